@@ -1,0 +1,35 @@
+"""Fixtures for the real servers. Their logs stay in pytest's temporary directory."""
+
+import secrets
+
+import pytest
+
+from tests.rig.kafka import Kafka
+from tests.rig.kubernetes import ControlPlane
+
+
+@pytest.fixture
+def control_plane(tmp_path_factory):
+    """An empty cluster for one test."""
+    with ControlPlane(log_dir=tmp_path_factory.mktemp("control-plane")) as plane:
+        yield plane
+
+
+@pytest.fixture(scope="module")
+def shared_control_plane(tmp_path_factory):
+    """One cluster for a module whose tests keep out of each other's way."""
+    with ControlPlane(log_dir=tmp_path_factory.mktemp("control-plane")) as plane:
+        yield plane
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    """One broker for the whole run. Tests keep apart by `prefix`."""
+    with Kafka(log_dir=tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker
+
+
+@pytest.fixture
+def prefix():
+    """A topic prefix that no other test uses."""
+    return f"t{secrets.token_hex(4)}."

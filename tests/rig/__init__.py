@@ -1,0 +1,1 @@
+"""Real Kubernetes and real Kafka on loopback, for tests and benchmarks."""

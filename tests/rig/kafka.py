@@ -1,0 +1,81 @@
+"""One real Kafka node, both broker and KRaft controller."""
+
+import secrets
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+from tests.rig import install, reaper
+from tests.rig.process import Process, free_port, run
+
+SETTINGS = {
+    "node.id": 1,
+    "process.roles": "broker,controller",
+    "controller.listener.names": "CONTROLLER",
+    "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
+    "offsets.topic.num.partitions": 1,
+    "offsets.topic.replication.factor": 1,
+    "transaction.state.log.num.partitions": 1,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "group.initial.rebalance.delay.ms": 0,
+    # As on a shared cluster, so that a topic nobody created fails here too.
+    "auto.create.topics.enable": "false",
+    # A dead writer's open transaction stalls readers until this sweep finds it.
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
+    "log.cleaner.backoff.ms": 500,
+    # The default of 128 MiB is allocated at start.
+    "log.cleaner.dedupe.buffer.size": 16 * 2**20,
+}
+
+# Topic settings that show compaction within about 2 s, as long as writes keep the segments rolling.
+FAST_COMPACTION = {"segment.ms": "500", "delete.retention.ms": "500", "min.cleanable.dirty.ratio": "0.01"}
+
+
+class Kafka:
+    """`with` starts the node, and at its end kills it and removes its data. `settings` override the broker's."""
+
+    def __init__(self, settings: Mapping[str, object] | None = None, *, log_dir: Path | None = None) -> None:
+        self.address = f"127.0.0.1:{free_port()}"
+        controller = f"127.0.0.1:{free_port()}"
+        self._state = reaper.scratch_directory()
+        self._properties = self._state / "server.properties"
+        properties = {
+            **SETTINGS,
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
+            "advertised.listeners": f"PLAINTEXT://{self.address}",
+            "controller.quorum.voters": f"1@{controller}",
+            "log.dirs": self._state / "data",
+            **(settings or {}),
+        }
+        self._properties.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
+        self._java = [
+            install.java(),
+            "-Xmx1g",
+            # A killed JVM leaves its performance counters behind in a temporary file.
+            "-XX:-UsePerfData",
+            "-Dorg.slf4j.simpleLogger.showDateTime=true",
+            "-cp",
+            install.kafka_jars() / "*",
+        ]
+        command = [*self._java, "kafka.Kafka", self._properties]
+        self.process = Process("kafka", command, ready="Kafka Server started", log_dir=log_dir)
+
+    def __enter__(self) -> Self:
+        cluster_id = f"--cluster-id={secrets.token_hex(11)}"
+        run([*self._java, "kafka.tools.StorageTool", "format", cluster_id, "--config", self._properties])
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.kill()
+        shutil.rmtree(self._state, ignore_errors=True)
+
+    def start(self) -> None:
+        """Start it on the same port and data as before."""
+        self.process.start()
+
+    def stop(self) -> None:
+        """Shut down cleanly. `process.kill()` is the crash."""
+        self.process.stop(timeout=60)
