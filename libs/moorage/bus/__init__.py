@@ -1,0 +1,1 @@
+"""The topics, in memory or on Kafka."""

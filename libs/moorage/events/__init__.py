@@ -1,0 +1,1 @@
+"""Every message: on the topics, and between a service's core and Kubernetes."""

@@ -1,0 +1,69 @@
+"""What the runner needs of a bus. Any call may raise `Unavailable`."""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import NamedTuple, Protocol
+
+from moorage.events.records import Record, Writer
+from moorage.events.work import Batch, Topic
+
+
+class LogReset(Exception):
+    """What was read so far no longer describes the log, so the reader must start again from empty."""
+
+
+class UnreadableRecord(Exception):
+    """A `state` record makes no sense to this version. Skipping it would corrupt the fold, so the reader stops."""
+
+
+class InDoubt(Exception):
+    """A writer was fenced, or cannot tell whether its commit landed. It must start over, at the Lease."""
+
+
+class Entry(NamedTuple):
+    offset: int
+    writer: Writer
+    # The token of the writer's epoch.
+    epoch: str
+    record: Record
+
+
+class Page(NamedTuple):
+    """Committed records in order. It may end inside a transaction."""
+
+    entries: Sequence[Entry]
+    # Every offset up to this one has been read. Markers and aborted records use up offsets too.
+    reached: int
+    # Whether all that was committed when reading began has been read.
+    caught_up: bool
+
+
+class StateWriter(Protocol):
+    async def commit(self, records: Sequence[Record]) -> int:
+        """Writes all of the records or none, and returns the offset of the last. Raises `InDoubt`."""
+
+
+class Bus(Protocol):
+    # True if only this process can see it.
+    private: bool
+
+    def connect(self) -> AbstractAsyncContextManager[None]:
+        """Creates missing topics. All other calls are made inside it; it can be entered again afterwards."""
+
+    def read_state(self) -> AsyncGenerator[Page]:
+        """Reads from the beginning for ever, and says so once caught up, even on an empty log.
+
+        Raises `LogReset` if the offsets go back or the reader may have fallen behind compaction.
+        """
+
+    def writer(self, name: Writer, epoch: str) -> AbstractAsyncContextManager[StateWriter]:
+        """Fences every earlier writer of that name."""
+
+    async def send(self, topic: Topic, batch: Batch) -> None:
+        """May split the batch, and may lose it. It does not wait for delivery."""
+
+    def receive(self, topic: Topic) -> AsyncGenerator[list[Batch]]:
+        """Yields what is sent from now, and perhaps some that was sent just before.
+
+        Receivers of `requests` share them out by owner. Unreadable batches are logged and skipped.
+        """

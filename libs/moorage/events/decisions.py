@@ -1,0 +1,77 @@
+"""What the binder writes to `state`."""
+
+from typing import Literal
+
+from moorage.events.records import Fact
+from moorage.model.meta import Struct
+from moorage.model.quantity import Amounts
+
+# The kinds of change that can undo a refusal.
+Help = Literal[
+    "room",  # a pod leaves a node
+    "nodes",  # a node appears or changes
+    "peers",  # a pod that matters to it comes or goes anywhere
+    "storage",  # a claim, a volume or a driver changes
+    "quota",  # quota is released, or a queue or flavor changes
+]
+
+
+class VolumeChoice(Struct, frozen=True):
+    """How an unbound claim is to be met."""
+
+    claim: str
+    # An existing PersistentVolume. Empty: one is provisioned for the node.
+    volume: str = ""
+
+
+class Placement(Fact, frozen=True, kw_only=True, tag="placement"):
+    """The pod with uid `id` has a node. It counts there from now, and this stays until it is bound or gone."""
+
+    node: str
+    at: float
+    volumes: tuple[VolumeChoice, ...] = ()
+    # Uids of the pods that must leave the node first.
+    waits_for: tuple[str, ...] = ()
+    # Set once it is being withdrawn: the last resourceVersion that a binding can have carried, and why.
+    withdrawn_at: str = ""
+    error: str = ""
+
+
+class Eviction(Fact, frozen=True, kw_only=True, tag="eviction"):
+    """The pod with uid `id` must make way. This stays until it has left its node."""
+
+    preemptor: str
+    node: str
+    profile: str
+
+
+class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
+    """The workload with uid `id` holds quota. Its JSON is also the stamp."""
+
+    attempt: int
+    cluster_queue: str
+    # The flavor of each resource charged.
+    flavors: dict[str, str]
+    charge: Amounts
+
+
+class Attempt(Fact, frozen=True, kw_only=True, tag="attempt"):
+    """The workload with uid `id` is to be tried again. Work for an earlier `number` is void."""
+
+    number: int
+    # Errors so far, which set the backoff. A conflict is not one.
+    failures: int = 0
+    not_before: float = 0.0
+
+
+class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
+    """No workload whose shape has the digest `id` could start, as of the offset `judged_at`."""
+
+    judged_at: int
+    # Only "Unschedulable" calls an autoscaler.
+    reason: Literal["Unschedulable", "WaitingForQuota", "Unsupported"]
+    message: str
+    helped_by: tuple[Help, ...] = ()
+    # What a node must have free before a change to it can help, scarcest first.
+    needs: tuple[tuple[str, int], ...] = ()
+    cluster_queue: str = ""

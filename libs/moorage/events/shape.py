@@ -1,0 +1,90 @@
+"""A pod as filters and scores see it. Pods of one shape are twins: what holds for one holds for all."""
+
+from typing import Literal
+
+from moorage.model.affinity import NodeAffinity
+from moorage.model.meta import Struct
+from moorage.model.quantity import Amounts
+from moorage.model.selectors import Selector
+from moorage.model.taints import Toleration
+
+
+class HostPort(Struct, frozen=True):
+    protocol: str
+    port: int
+    # Empty for every address.
+    address: str = ""
+
+
+class Spread(Struct, frozen=True):
+    """A topology spread constraint, with `matchLabelKeys` already in its selector."""
+
+    key: str
+    max_skew: int
+    selector: Selector | None
+    hard: bool = False
+    min_domains: int = 1
+    honor_affinity: bool = True
+    honor_taints: bool = False
+
+
+class Peers(Struct, frozen=True):
+    """Some pods: those that match `selector`, in a namespace that is listed or matches `namespace_selector`."""
+
+    selector: Selector | None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: Selector | None = None
+
+
+class PeerTerm(Struct, frozen=True):
+    """A pod affinity or anti-affinity term."""
+
+    key: str
+    peers: Peers
+    kind: Literal["affinity", "antiAffinity", "preference"]
+    # Of a preference; negative for anti-affinity.
+    weight: int = 0
+
+
+class ClaimUse(Struct, frozen=True):
+    name: str
+    # The uid of the pod that must own the claim, for a generic ephemeral volume.
+    owner: str = ""
+
+
+class InlineDisk(Struct, frozen=True):
+    """An in-tree disk named in the pod itself."""
+
+    source: str
+    name: str
+    read_only: bool = False
+
+
+class Shape(Struct, frozen=True, weakref=True):
+    namespace: str
+    requests: Amounts
+    # CPU and memory for the NodeResourcesFit score, while the pod is scored and once it is placed.
+    scored: tuple[int, int]
+    scored_placed: tuple[int, int]
+    # Empty for a pod of another scheduler.
+    profile: str = ""
+    local_queue: str = ""
+    priority: int = 0
+    preempts: bool = True
+    terminating: bool = False
+    labels: dict[str, str] = {}
+    # KIND/NAMESPACE/NAME of a controller whose selector gives default spreading.
+    owner: str = ""
+    node_selector: Selector = ()
+    node_affinity: NodeAffinity = NodeAffinity()
+    tolerations: tuple[Toleration, ...] = ()
+    ports: tuple[HostPort, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    peer_terms: tuple[PeerTerm, ...] = ()
+    images: tuple[str, ...] = ()
+    claims: tuple[ClaimUse, ...] = ()
+    disks: tuple[InlineDisk, ...] = ()
+    # Why Moorage refuses it outright.
+    unsupported: str = ""
+    # Of all the other fields.
+    digest: str = ""

@@ -1,0 +1,81 @@
+"""What the binder asks of Kubernetes. Each is one API call, guarded by the object's uid."""
+
+from typing import Literal
+
+from moorage.model.meta import Ref, Struct
+from moorage.model.pods import Condition
+
+
+class Bind(Struct, frozen=True):
+    """Fails with 409 unless the pod is unbound and still at `version`."""
+
+    pod: Ref
+    version: str
+    node: str
+    annotations: dict[str, str] = {}
+
+
+class MarkPod(Struct, frozen=True):
+    """Sets one condition in a pod's status."""
+
+    pod: Ref
+    condition: Condition
+    # Becomes lastProbeTime, so a mark made in another second always changes the pod.
+    at: float
+    # Whether the condition's status is new, which sets lastTransitionTime too.
+    transition: bool
+    # If given, fails with 409 unless the pod is still at this version.
+    version: str = ""
+    # None leaves it as it is, and "" clears it.
+    nominated_node: str | None = None
+
+
+class DeletePod(Struct, frozen=True):
+    """With the pod's own grace period."""
+
+    pod: Ref
+
+
+class SelectNode(Struct, frozen=True):
+    """Tells a claim's provisioner where the volume is wanted. Fails with 409 unless it is still at `version`."""
+
+    claim: Ref
+    version: str
+    node: str
+
+
+class ReserveVolume(Struct, frozen=True):
+    """Points a PersistentVolume at a claim. Fails with 409 unless the volume is still at `version`."""
+
+    volume: Ref
+    version: str
+    claim: Ref
+
+
+class Announce(Struct, frozen=True):
+    """Creates an Event."""
+
+    regarding: Ref
+    type: Literal["Normal", "Warning"]
+    reason: str
+    action: str
+    note: str
+    controller: str
+    at: float
+    related: Ref | None = None
+
+
+Write = Bind | MarkPod | DeletePod | SelectNode | ReserveVolume | Announce
+
+
+class Written(Struct, frozen=True):
+    """How a write ended."""
+
+    write: Write
+    # The HTTP status, or 0 when there was no answer and the write may have landed.
+    status: int
+    message: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300

@@ -1,0 +1,73 @@
+"""What every Kubernetes object has."""
+
+from datetime import datetime
+from typing import ClassVar
+
+import msgspec
+
+
+class Struct(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
+    """Spelled in JSON as Kubernetes spells it."""
+
+
+class Ref(Struct, frozen=True):
+    """Names one object, well enough to write to it or about it."""
+
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {qualified(self.namespace, self.name)}"
+
+
+class OwnerReference(Struct, frozen=True):
+    kind: str
+    name: str
+    api_version: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class ObjectMeta(Struct, frozen=True):
+    name: str = ""
+    generate_name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[OwnerReference, ...] = ()
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
+
+
+class Object(Struct, frozen=True, kw_only=True):
+    """A subclass is named as its kind is."""
+
+    api_version: ClassVar[str]
+    plural: ClassVar[str]
+    namespaced: ClassVar[bool] = False
+
+    metadata: ObjectMeta
+
+    @property
+    def ref(self) -> Ref:
+        return reference(type(self), self.metadata)
+
+
+def reference(kind: type[Object], metadata: ObjectMeta) -> Ref:
+    return Ref(kind.api_version, kind.__name__, metadata.namespace, metadata.name, metadata.uid)
+
+
+def qualified(namespace: str, name: str) -> str:
+    return f"{namespace}/{name}" if namespace else name

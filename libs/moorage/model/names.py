@@ -1,0 +1,19 @@
+"""The labels, annotations and API group that are Moorage's."""
+
+from collections.abc import Mapping
+
+GROUP = "moorage.dev"
+API_VERSION = f"{GROUP}/v1"
+KUEUE_GROUP = "kueue.x-k8s.io"
+SCHEDULER = "moorage"
+
+ADMISSION = f"{GROUP}/admission"
+HOLD = f"{GROUP}/hold"
+SIMULATE_COPIES = f"{GROUP}/simulate-copies"
+SIMULATE_RUNTIME = f"{GROUP}/simulate-runtime"
+SIMULATE_SUBMIT = f"{GROUP}/simulate-submit"
+
+
+def queueing_label(labels: Mapping[str, str], name: str, *, kueue: bool) -> str:
+    """A label that Kueue has too, such as `queue-name`. With `kueue`, its spelling counts as well."""
+    return labels.get(f"{GROUP}/{name}") or (labels.get(f"{KUEUE_GROUP}/{name}", "") if kueue else "")

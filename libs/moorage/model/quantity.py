@@ -1,0 +1,53 @@
+"""Kubernetes quantities, and the whole amounts that decisions are made in."""
+
+import re
+from collections.abc import Mapping
+from fractions import Fraction
+from functools import lru_cache
+from math import ceil
+
+Quantity = str | int | float
+# By resource: millicores for cpu, whole units for the rest.
+Amounts = dict[str, int]
+
+# Kubernetes caps amounts here too.
+LARGEST = 2**63 - 1
+
+_BINARY = ("Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
+_SUFFIXES = {suffix: Fraction(1024) ** power for power, suffix in enumerate(_BINARY, 1)} | {
+    suffix: Fraction(1000) ** power for power, suffix in enumerate(("n", "u", "m", "", *"kMGTPE"), -3)
+}
+# Lengths are bounded so that no input makes a huge integer.
+PATTERN = r"^([+-]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$"
+_QUANTITY = re.compile(PATTERN)
+
+
+def parse_quantity(quantity: Quantity) -> Fraction:
+    match = _QUANTITY.match(str(quantity).strip())
+    if not match:
+        raise ValueError(f"{str(quantity)[:80]!r} is not a quantity such as 2, 500m, 129e6 or 1.5Gi")
+    number, exponent, suffix = match.groups()
+    return Fraction(number) * (Fraction(10) ** int(exponent) if exponent else _SUFFIXES[suffix or ""])
+
+
+@lru_cache(maxsize=16384)
+def amount(resource: str, quantity: Quantity) -> int:
+    """Rounds up, as Kubernetes does."""
+    value = parse_quantity(quantity)
+    if value < 0:
+        raise ValueError(f"{quantity} is negative")
+    return min(ceil(value * 1000 if resource == "cpu" else value), LARGEST)
+
+
+def amounts(quantities: Mapping[str, Quantity]) -> Amounts:
+    return {resource: amount(resource, quantity) for resource, quantity in quantities.items()}
+
+
+def format_amount(resource: str, value: int) -> str:
+    if resource == "cpu":
+        return f"{value}m" if value % 1000 else str(value // 1000)
+    if value and (resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")):
+        for suffix in reversed(_BINARY):
+            if value % _SUFFIXES[suffix] == 0:
+                return f"{value // _SUFFIXES[suffix]}{suffix}"
+    return str(value)

@@ -1,0 +1,86 @@
+"""What a pod asks of its node, by kube-scheduler's arithmetic."""
+
+from collections.abc import Callable
+
+from moorage.model.pods import Container, Pod
+from moorage.model.quantity import LARGEST, Amounts, amounts
+
+# For the NodeResourcesFit score only, so that pods without requests still spread out.
+_WHEN_UNSTATED = {"cpu": 100, "memory": 200 * 2**20}
+
+
+def is_extended(resource: str) -> bool:
+    return "/" in resource and "kubernetes.io/" not in resource
+
+
+def pod_requests(pod: Pod) -> Amounts:
+    """Without the resources of which it asks nothing."""
+    total = _total(pod, _container_requests(pod), _pod_level(pod))
+    return {resource: min(total[resource], LARGEST) for resource in sorted(total) if total[resource]}
+
+
+def scored_requests(pod: Pod, *, placed: bool) -> tuple[int, int]:
+    """CPU and memory as the NodeResourcesFit score counts them.
+
+    kube-scheduler 1.34 overlooks pod-level requests while it scores a pod, and counts them once it is placed.
+    """
+    stated = _container_requests(pod)
+    pod_level = _pod_level(pod) if placed else {}
+    defaults = _WHEN_UNSTATED
+    if pod_level:
+        mentioned = _total(pod, stated, pod_level)
+        defaults = {resource: value for resource, value in defaults.items() if resource not in mentioned}
+    total = _total(pod, lambda container: defaults | stated(container), pod_level)
+    return min(total.get("cpu", 0), LARGEST), min(total.get("memory", 0), LARGEST)
+
+
+def _pod_level(pod: Pod) -> Amounts:
+    return amounts(pod.spec.resources.requests) if pod.spec.resources else {}
+
+
+def _container_requests(pod: Pod) -> Callable[[Container], Amounts]:
+    """While a container is being resized, the larger of what it wants and what it has."""
+    statuses = {s.name: s for s in (*pod.status.container_statuses, *pod.status.init_container_statuses)}
+
+    def requests(container: Container) -> Amounts:
+        wanted = amounts(container.resources.requests)
+        status = statuses.get(container.name)
+        if status is None or status.resources is None:
+            return wanted
+        if container in pod.spec.init_containers and container.restart_policy != "Always":
+            return wanted
+        resize = pod.status.condition("PodResizePending")
+        if resize and resize.reason == "Infeasible":
+            wanted = {}
+        _raise(wanted, amounts(status.resources.requests))
+        _raise(wanted, amounts(status.allocated_resources))
+        return wanted
+
+    return requests
+
+
+def _total(pod: Pod, requests: Callable[[Container], Amounts], pod_level: Amounts) -> Amounts:
+    total: Amounts = {}
+    peak: Amounts = {}
+    for container in pod.spec.init_containers:
+        if container.restart_policy == "Always":
+            _add(total, requests(container))
+        else:
+            # It runs beside the sidecars declared before it.
+            _raise(peak, _add(dict(total), requests(container)))
+    for container in pod.spec.containers:
+        _add(total, requests(container))
+    _raise(total, peak)
+    total.update(pod_level)
+    return _add(total, amounts(pod.spec.overhead)) if pod.spec.overhead else total
+
+
+def _add(total: Amounts, more: Amounts) -> Amounts:
+    for resource, value in more.items():
+        total[resource] = total.get(resource, 0) + value
+    return total
+
+
+def _raise(total: Amounts, floor: Amounts) -> None:
+    for resource, value in floor.items():
+        total[resource] = max(total.get(resource, 0), value)
