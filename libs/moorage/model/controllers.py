@@ -1,0 +1,127 @@
+"""The kinds that make pods."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from moorage.model.meta import Object, ObjectMeta, Struct
+from moorage.model.pods import Condition, PodTemplate
+from moorage.model.selectors import LabelSelector
+from moorage.model.storage import ClaimTemplate
+
+Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+
+
+class ReplicasSpec(Struct, frozen=True):
+    selector: LabelSelector
+    template: PodTemplate
+    replicas: Count = 1
+
+
+class Deployment(Object, frozen=True, kw_only=True):
+    api_version = "apps/v1"
+    plural = "deployments"
+    namespaced = True
+
+    spec: ReplicasSpec
+
+
+class ReplicaSet(Object, frozen=True, kw_only=True):
+    api_version = "apps/v1"
+    plural = "replicasets"
+    namespaced = True
+
+    spec: ReplicasSpec
+
+
+class Ordinals(Struct, frozen=True):
+    start: Count = 0
+
+
+class StatefulSetSpec(ReplicasSpec, frozen=True):
+    volume_claim_templates: tuple[ClaimTemplate, ...] = ()
+    ordinals: Ordinals = Ordinals()
+    pod_management_policy: Literal["OrderedReady", "Parallel"] = "OrderedReady"
+
+
+class StatefulSet(Object, frozen=True, kw_only=True):
+    api_version = "apps/v1"
+    plural = "statefulsets"
+    namespaced = True
+
+    spec: StatefulSetSpec
+
+
+class ReplicationControllerSpec(Struct, frozen=True):
+    template: PodTemplate
+    selector: dict[str, str] = {}
+    replicas: Count = 1
+
+
+class ReplicationController(Object, frozen=True, kw_only=True):
+    api_version = "v1"
+    plural = "replicationcontrollers"
+    namespaced = True
+
+    spec: ReplicationControllerSpec
+
+
+class DaemonSetSpec(Struct, frozen=True):
+    selector: LabelSelector
+    template: PodTemplate
+
+
+class DaemonSet(Object, frozen=True, kw_only=True):
+    api_version = "apps/v1"
+    plural = "daemonsets"
+    namespaced = True
+
+    spec: DaemonSetSpec
+
+
+class JobSpec(Struct, frozen=True):
+    template: PodTemplate
+    selector: LabelSelector | None = None
+    parallelism: Count = 1
+    # Absent, the Job is done once any pod has succeeded and the rest have ended.
+    completions: Count | None = None
+    completion_mode: Literal["NonIndexed", "Indexed"] = "NonIndexed"
+    suspend: bool = False
+    active_deadline_seconds: Annotated[int, Meta(ge=0)] | None = None
+
+
+class JobStatus(Struct, frozen=True):
+    succeeded: Count = 0
+    # Such as "1,3-5".
+    completed_indexes: str = ""
+    conditions: tuple[Condition, ...] = ()
+
+
+class Job(Object, frozen=True, kw_only=True):
+    api_version = "batch/v1"
+    plural = "jobs"
+    namespaced = True
+
+    spec: JobSpec
+    status: JobStatus = JobStatus()
+
+
+class JobTemplate(Struct, frozen=True):
+    spec: JobSpec
+    metadata: ObjectMeta = ObjectMeta()
+
+
+class CronJobSpec(Struct, frozen=True):
+    schedule: str
+    job_template: JobTemplate
+    time_zone: str = ""
+    concurrency_policy: Literal["Allow", "Forbid", "Replace"] = "Allow"
+    suspend: bool = False
+
+
+class CronJob(Object, frozen=True, kw_only=True):
+    api_version = "batch/v1"
+    plural = "cronjobs"
+    namespaced = True
+
+    spec: CronJobSpec
