@@ -24,6 +24,8 @@ DEFAULT_FILTERS = (
     "PodTopologySpread",
     "InterPodAffinity",
 )
+# Those whose preFilter can refuse a pod outright or narrow its nodes. It does so even if their filter is disabled.
+DEFAULT_PRE_FILTERS = ("NodeAffinity", "VolumeRestrictions", "VolumeBinding", "VolumeZone")
 DEFAULT_SCORES = (
     ("TaintToleration", 3),
     ("NodeAffinity", 2),
@@ -41,6 +43,7 @@ class Profile(Struct, frozen=True):
     name: str = SCHEDULER
     # 0 adapts to the size of the cluster.
     percentage_of_nodes_to_score: int = 100
+    pre_filters: tuple[str, ...] = DEFAULT_PRE_FILTERS
     filters: tuple[str, ...] = DEFAULT_FILTERS
     # Plugin and weight.
     scores: tuple[tuple[str, int], ...] = DEFAULT_SCORES

@@ -29,6 +29,8 @@ class Settings(Struct, frozen=True):
     # Seconds after which the queue manager repeats unanswered work.
     answer_deadline: float = 5.0
 
+    # The file to use when --kubeconfig names none.
+    kubeconfig: str = ""
     # Writes a second to the API server, and how many may come at once. 0 leaves it to the server to throttle.
     qps: float = 0.0
     burst: int = 0

@@ -1,0 +1,51 @@
+"""Moorage's own Configuration."""
+
+import re
+from typing import Any
+
+from msgspec.structs import replace
+
+from moorage.model.affinity import Positive
+from moorage.model.meta import Struct
+from moorage.runtime.configuration.fields import Place, decode, quoted, seconds
+from moorage.runtime.settings import Settings
+
+_UNSUPPORTED = (
+    "fairSharing",
+    "waitForPodsReady",
+    "resources",
+    "managedJobsNamespaceSelector",
+    "manageJobsWithoutQueueName",
+    "tenantOrder",
+)
+# A topic's name has at most 249 characters, and the longest that Moorage adds must fit too.
+_TOPIC_PREFIX = re.compile(r"[A-Za-z0-9._-]{0,200}")
+
+
+class _Configuration(Struct, frozen=True):
+    api_version: str
+    kind: str
+    adopt_kueue_labels: bool = False
+    topic_prefix: str = Settings().topic_prefix
+    window: Positive = Settings().window
+    answer_deadline: str | None = None
+
+
+def apply_own(settings: Settings, content: dict[str, Any], place: Place) -> Settings:
+    if used := [name for name in _UNSUPPORTED if name in content]:
+        raise place.error(f"Moorage does not support {', '.join(used)}")
+    own = decode(content, _Configuration, place)
+    if not _TOPIC_PREFIX.fullmatch(own.topic_prefix):
+        raise (place / "topicPrefix").error(
+            f"{quoted(own.topic_prefix)} cannot start a Kafka topic: use up to 200 letters, digits, '.', '_' and '-'"
+        )
+    deadline = settings.answer_deadline
+    if own.answer_deadline is not None and not (deadline := seconds(own.answer_deadline, place / "answerDeadline")):
+        raise (place / "answerDeadline").error("must be longer than 0")
+    return replace(
+        settings,
+        kueue_labels=own.adopt_kueue_labels,
+        topic_prefix=own.topic_prefix,
+        window=own.window,
+        answer_deadline=deadline,
+    )

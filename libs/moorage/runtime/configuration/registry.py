@@ -1,0 +1,62 @@
+"""kube-scheduler 1.34's plugins."""
+
+from moorage.runtime.configuration.fields import Place, quoted, suggestion
+
+SCHEDULER_API_VERSION = "kubescheduler.config.k8s.io/v1"
+
+# Where each can run. All are enabled by default, in this order.
+EXTENSION_POINTS = {
+    "SchedulingGates": ("preEnqueue",),
+    "PrioritySort": ("queueSort",),
+    "NodeUnschedulable": ("filter",),
+    "NodeName": ("filter",),
+    "TaintToleration": ("filter", "preScore", "score"),
+    "NodeAffinity": ("preFilter", "filter", "preScore", "score"),
+    "NodePorts": ("preFilter", "filter"),
+    "NodeResourcesFit": ("preFilter", "filter", "preScore", "score"),
+    "VolumeRestrictions": ("preFilter", "filter"),
+    "NodeVolumeLimits": ("preFilter", "filter"),
+    "VolumeBinding": ("preFilter", "filter", "preScore", "score", "reserve", "preBind"),
+    "VolumeZone": ("preFilter", "filter"),
+    "PodTopologySpread": ("preFilter", "filter", "preScore", "score"),
+    "InterPodAffinity": ("preFilter", "filter", "preScore", "score"),
+    "DynamicResources": ("preEnqueue", "preFilter", "filter", "postFilter", "reserve", "preBind"),
+    "DefaultPreemption": ("preEnqueue", "postFilter"),
+    "NodeResourcesBalancedAllocation": ("preScore", "score"),
+    "ImageLocality": ("score",),
+    "DefaultBinder": ("bind",),
+}
+
+# A plugin, a point at which it runs, and the earlier point without which kube-scheduler fails there for every pod.
+# The plugins not listed work out for themselves what the earlier point would have left them.
+PREREQUISITES = (
+    ("NodePorts", "filter", "preFilter"),
+    ("NodeResourcesFit", "filter", "preFilter"),
+    ("VolumeRestrictions", "filter", "preFilter"),
+    ("PodTopologySpread", "filter", "preFilter"),
+    ("InterPodAffinity", "filter", "preFilter"),
+    *(("VolumeBinding", point, "preFilter") for point in ("filter", "reserve", "preBind")),
+    *(("DynamicResources", point, "preFilter") for point in ("filter", "postFilter", "reserve", "preBind")),
+    ("TaintToleration", "score", "preScore"),
+    ("PodTopologySpread", "score", "preScore"),
+    ("InterPodAffinity", "score", "preScore"),
+)
+
+REMOVED = ("AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits")
+
+
+def require_known(name: str, place: Place) -> None:
+    if name in REMOVED:
+        raise place.error(f"{name} is no longer a plugin; NodeVolumeLimits does its work")
+    if name not in EXTENSION_POINTS:
+        raise place.error(f"{_unknown(name)}; Moorage does not support out-of-tree plugins")
+
+
+def warn_if_unknown(name: str, place: Place) -> None:
+    """For where kube-scheduler passes over a name that it does not know. That hides a misspelling."""
+    if name not in EXTENSION_POINTS:
+        place.warn(f"{_unknown(name)}, so this has no effect")
+
+
+def _unknown(name: str) -> str:
+    return f"unknown plugin {quoted(name)}{suggestion(name, EXTENSION_POINTS)}"
