@@ -1,6 +1,5 @@
 """Strict decoding, and messages that say which field of which file."""
 
-import difflib
 import logging
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from msgspec import Meta, inspect
 
 from moorage.model.duration import parse_duration
 from moorage.model.errors import BadInput
+from moorage.model.manifests.spelling import near_miss
 
 T = TypeVar("T")
 
@@ -49,7 +49,7 @@ def quoted(value: object) -> str:
 
 
 def suggestion(name: str, known: Collection[str]) -> str:
-    return "".join(f" (did you mean {close}?)" for close in difflib.get_close_matches(name[:100], known, 1, 0.8))
+    return f" (did you mean {meant}?)" if (meant := near_miss(name, known)) else ""
 
 
 def decode(content: object, kind: type[T], place: Place) -> T:

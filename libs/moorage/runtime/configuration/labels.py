@@ -3,17 +3,16 @@
 import re
 
 from moorage.model.affinity import NodeAffinity
+from moorage.model.manifests.rules import DNS_SUBDOMAIN
 from moorage.model.selectors import NodeSelectorTerm, Requirement
 from moorage.runtime.configuration.fields import Place, quoted
 
-_NAME = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
-_DNS_LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
-_KEY = re.compile(rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_NAME}")
-_VALUE = re.compile(f"({_NAME})?")
+_WORD = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?")
 
 
 def check_key(key: str, place: Place) -> None:
-    if not _KEY.fullmatch(key):
+    domain, slash, name = key.rpartition("/")
+    if not _WORD.fullmatch(name) or (slash and not DNS_SUBDOMAIN.fullmatch(domain)):
         raise place.error(f"{quoted(key)} is not a qualified name such as example.com/name")
 
 
@@ -39,7 +38,7 @@ def _check_expression(requirement: Requirement, place: Place) -> None:
     check_key(requirement.key, place / "key")
     operator, values = requirement.operator, requirement.values
     for index, value in enumerate(values):
-        if not _VALUE.fullmatch(value):
+        if value and not _WORD.fullmatch(value):
             raise (place / "values" / index).error(f"{quoted(value)} is not a label value")
     match operator:
         case "In" | "NotIn" if not values:

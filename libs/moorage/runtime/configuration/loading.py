@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from moorage.model.manifests import Document, read_documents
+from moorage.model.manifests.problems import shown
 from moorage.model.names import API_VERSION
 from moorage.runtime.configuration.fields import Place, quoted
 from moorage.runtime.configuration.own import apply_own
@@ -39,7 +40,7 @@ def _by_kind(paths: Sequence[str]) -> dict[str, Document]:
                 raise Place(document.source).error(f"a second {kind}; the first is in {found[kind].source}")
             found[kind] = document
         if len(found) == before:
-            raise Place(path).error("holds no configuration")
+            raise Place(shown(path)).error("holds no configuration")
     return found
 
 
