@@ -1,8 +1,21 @@
 """Leader election on Kubernetes Leases."""
 
-from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager
+import asyncio
+import logging
+import math
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Protocol
+
+from moorage.kube.port import Lease, Leases
+from moorage.model.errors import Unavailable
+from moorage.runtime.settings import Election
+
+log = logging.getLogger(__name__)
+
+# In seconds.
+LONGEST_POLL = 1.0
+RELEASE_TIMEOUT = 2.0
 
 
 class LeaseLost(Exception):
@@ -15,3 +28,193 @@ class Elector(Protocol):
 
         If one is lost, the body is cancelled and `LeaseLost` is raised.
         """
+
+
+class LeaseElector(Elector):
+    """Trusts no clock but the event loop's. `identity` must be unique among running processes."""
+
+    def __init__(self, leases: Leases, identity: str, election: Election) -> None:
+        self._leases = leases
+        self._identity = identity
+        self._election = election
+        # Concurrent calls share the identity, so only this keeps two of them off one Lease.
+        self._in_use: set[str] = set()
+
+    @asynccontextmanager
+    async def lead(self, services: Sequence[str]) -> AsyncIterator[None]:
+        leading = False
+        # A Lease lost while waiting for the next one interrupts nothing, so that only starts the wait again.
+        while not leading:
+            seats = [
+                _Seat(self._leases, f"moorage-{service}", self._identity, self._election)
+                for service in dict.fromkeys(services)
+            ]
+            deadline = asyncio.timeout(None)
+            term = _Term(seats, deadline, self._election, self._in_use)
+            try:
+                async with deadline:
+                    await term.begin()
+                    leading = True
+                    yield
+            except TimeoutError:
+                if not deadline.expired():
+                    raise
+            finally:
+                await term.end()
+        if deadline.expired():
+            raise LeaseLost(term.loss)
+
+
+class _Seat:
+    """One Lease, as one candidate sees it."""
+
+    def __init__(self, leases: Leases, name: str, identity: str, election: Election) -> None:
+        self.name = name
+        # Until when it may be acted on.
+        self.held_until = math.inf
+        # Why the latest call failed.
+        self.trouble = ""
+        self._leases = leases
+        self._identity = identity
+        self._election = election
+        self._clock = asyncio.get_running_loop().time
+        self._seen = Lease(name, "", 0)
+        # When this version was first seen. None before the first answer.
+        self._seen_since: float | None = None
+
+    @property
+    def free(self) -> bool:
+        if self._seen_since is None:
+            return False
+        expired = self._clock() >= self._seen_since + self._seen.duration_seconds
+        return expired or self._seen.holder in ("", self._identity)
+
+    async def look(self) -> None:
+        async with self._patience():
+            await self._read()
+            # While it is free, the trouble may be with taking it.
+            if not self.free:
+                self.trouble = ""
+
+    async def take(self) -> bool:
+        async with self._patience():
+            return await self._hold()
+        return False
+
+    async def renew(self) -> bool:
+        """False once it has passed to another."""
+        async with self._patience():
+            if not await self._hold():
+                # The version also moves when someone edits the Lease, or a renewal lands unanswered.
+                await self._read()
+                if self._seen.version and self._seen.holder != self._identity:
+                    self.held_until = -math.inf
+                    self.trouble = f"it is now held by {self._seen.holder or 'nobody'}"
+                    return False
+                await self._hold()
+        return True
+
+    async def release(self) -> None:
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(RELEASE_TIMEOUT):
+                # A write that was cut short may have landed.
+                await self._read()
+                while self._seen.holder == self._identity and not await self._write(""):
+                    await self._read()
+
+    async def _hold(self) -> bool:
+        # Counted from the asking: others may see the new version long before the answer gets here.
+        asked = self._clock()
+        if held := await self._write(self._identity):
+            self.held_until = asked + self._election.renew_deadline
+            self.trouble = ""
+        return held
+
+    async def _read(self) -> None:
+        self._saw(await self._leases.read_lease(self.name) or Lease(self.name, "", 0))
+
+    async def _write(self, holder: str) -> bool:
+        duration = math.ceil(self._election.lease_duration)
+        stored = await self._leases.write_lease(Lease(self.name, holder, duration, self._seen.version))
+        if stored is not None:
+            self._saw(stored)
+        return stored is not None
+
+    def _saw(self, lease: Lease) -> None:
+        if self._seen_since is None or lease.version != self._seen.version:
+            self._seen, self._seen_since = lease, self._clock()
+
+    @asynccontextmanager
+    async def _patience(self) -> AsyncIterator[None]:
+        """Ends a call that fails or hangs, in time for another try, and warns once for a run of them."""
+        try:
+            async with asyncio.timeout(self._election.renew_deadline / 2):
+                yield
+        except (Unavailable, TimeoutError) as error:
+            trouble = str(error) or "the Kubernetes API server did not answer in time"
+            if not self.trouble:
+                log.warning("Lease %s: %s; still trying", self.name, trouble)
+            self.trouble = trouble
+
+
+class _Term:
+    """One try at holding several Leases. It keeps `deadline` at the moment when the first of them runs out."""
+
+    def __init__(self, seats: list[_Seat], deadline: asyncio.Timeout, election: Election, in_use: set[str]) -> None:
+        self._seats = seats
+        self._deadline = deadline
+        self._election = election
+        self._in_use = in_use
+        self._clock = asyncio.get_running_loop().time
+        self._tried: list[_Seat] = []
+        self._renewals: list[asyncio.Task[None]] = []
+        self.loss = ""
+
+    async def begin(self) -> None:
+        """Watches all the Leases, so that they expire together, and takes them in order, so that none deadlocks."""
+        waiting = list(self._seats)
+        while waiting:
+            next_poll = self._clock() + min(self._election.retry_period, LONGEST_POLL)
+            await asyncio.gather(*(seat.look() for seat in waiting))
+            while waiting and await self._take(waiting[0]):
+                del waiting[0]
+            # With nothing left to wait for, this still lets a deadline that has already passed take effect.
+            await asyncio.sleep(next_poll - self._clock() if waiting else 0)
+
+    async def end(self) -> None:
+        for renewal in self._renewals:
+            renewal.cancel()
+        try:
+            await asyncio.gather(*(seat.release() for seat in self._tried))
+        finally:
+            self._in_use.difference_update(seat.name for seat in self._tried)
+
+    async def _take(self, seat: _Seat) -> bool:
+        if not seat.free:
+            return False
+        if seat not in self._tried:
+            if seat.name in self._in_use:
+                return False
+            self._in_use.add(seat.name)
+            self._tried.append(seat)
+        if not await seat.take():
+            return False
+        self._move_deadline()
+        self._renewals.append(asyncio.create_task(self._renew(seat)))
+        return True
+
+    async def _renew(self, seat: _Seat) -> None:
+        held, asked = True, self._clock()
+        while held:
+            await asyncio.sleep(asked + self._election.retry_period - self._clock())
+            asked = self._clock()
+            held = await seat.renew()
+            self._move_deadline()
+
+    def _move_deadline(self) -> None:
+        if self._deadline.expired():
+            return
+        first = min(self._tried, key=lambda seat: seat.held_until)
+        late = f"not renewed for {self._election.renew_deadline:g} s"
+        self.loss = f"lost the Lease {first.name}: {first.trouble or late}"
+        self._deadline.reschedule(first.held_until)

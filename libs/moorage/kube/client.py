@@ -1,0 +1,88 @@
+"""The client of a real API server."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from moorage.events.observations import Malformed, Observation, Seen
+from moorage.events.writes import Write, Written
+from moorage.kube.connection import Connection, Refused, Request
+from moorage.kube.credentials import find_credentials
+from moorage.kube.leases import LeaseStore
+from moorage.kube.port import Kubernetes, Lease, Leases
+from moorage.kube.reading import read_page
+from moorage.kube.watching import Outage, Watch, explain_refusal
+from moorage.kube.writing import Writer
+from moorage.model.errors import Unavailable
+from moorage.model.meta import Object
+
+# Seconds that the server has to answer the first request.
+CHECK_TIMEOUT = 15.0
+
+
+class Client(Kubernetes, Leases):
+    def __init__(self, connection: Connection, writer: Writer, leases: LeaseStore) -> None:
+        self._connection = connection
+        self._writer = writer
+        self._leases = leases
+        self._outage = Outage()
+
+    def watch(self, kind: type[Object]) -> AsyncGenerator[list[Observation]]:
+        return Watch(self._connection, kind, self._outage).run()
+
+    async def write(self, write: Write) -> Written:
+        return await self._writer.write(write)
+
+    async def read_lease(self, name: str) -> Lease | None:
+        return await self._leases.read(name)
+
+    async def write_lease(self, lease: Lease) -> Lease | None:
+        return await self._leases.write(lease)
+
+    async def snapshot(self, kinds: Iterable[type[Object]]) -> list[Seen | Malformed]:
+        """Lists each kind once, or raises `Unavailable`. A kind whose CRD is missing has no objects."""
+        objects: list[Seen | Malformed] = []
+        for kind in kinds:
+            continuation = ""
+            try:
+                while page := await read_page(self._connection, kind, continuation):
+                    objects += page.objects
+                    if not (continuation := page.continuation):
+                        break
+            except Refused as refusal:
+                raise Unavailable(explain_refusal(kind, refusal)) from None
+        return objects
+
+
+@asynccontextmanager
+async def connect(kubeconfig: str | None, *, qps: float = 0, burst: int = 0) -> AsyncIterator[Client]:
+    """Raises `BadInput` without usable credentials, and `Unavailable` if the server is down or rejects them.
+
+    With `qps` above 0, writes are limited to that many a second, and to `burst` at once. Leases are not limited.
+    """
+    credentials = await find_credentials(kubeconfig)
+    async with AsyncExitStack() as stack:
+        connection = Connection(credentials)
+        stack.push_async_callback(connection.close)
+        # A pool of their own, so that a renewal never has to find a live connection among those that writes left.
+        for_leases = Connection(credentials)
+        stack.push_async_callback(for_leases.close)
+        await _check(connection, credentials.source)
+        refreshing = asyncio.create_task(credentials.keep_fresh())
+        stack.callback(refreshing.cancel)
+        yield Client(connection, Writer(connection, qps, burst), LeaseStore(for_leases, credentials.namespace))
+
+
+async def _check(connection: Connection, source: str) -> None:
+    server = f"the Kubernetes API server at {connection.url}"
+    try:
+        await asyncio.wait_for(connection.call(Request("GET", "/version")), CHECK_TIMEOUT)
+    except TimeoutError:
+        raise Unavailable(f"cannot reach {server}: no answer in {CHECK_TIMEOUT:g} s") from None
+    except Refused as refusal:
+        code = refusal.status.code
+        if code == 401:
+            raise Unavailable(f"{server} rejected the credentials from {source} (401 Unauthorized)") from None
+        # A server that is only busy, or that hides its version, is there.
+        if code not in (403, 429):
+            raise Unavailable(f"cannot reach {server}: {code} {refusal.status.message}") from None

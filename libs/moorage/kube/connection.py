@@ -1,0 +1,156 @@
+"""HTTP to the API server, as bytes.
+
+kubernetes-asyncio sets up TLS and the session. Its generated methods and models are bypassed for their CPU cost.
+"""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import NamedTuple
+
+import aiohttp
+import msgspec
+from kubernetes_asyncio.client.rest import RESTClientObject
+from yarl import URL
+
+from moorage.kube.credentials import Credentials, describe
+from moorage.model.errors import BadInput, Unavailable
+
+JSON = "application/json"
+# In seconds. The server gives up on a request after 60.
+CONNECT_TIMEOUT = 10.0
+REQUEST_TIMEOUT = 65.0
+LONGEST_RETRY_AFTER = 600.0
+
+_FAILURES = (aiohttp.ClientError, OSError)
+
+
+class Request(NamedTuple):
+    method: str
+    # With its query, already encoded.
+    path: str
+    body: bytes | None = None
+    content_type: str = JSON
+
+
+class Answer(NamedTuple):
+    status: int
+    body: bytes
+
+
+class Status(msgspec.Struct, frozen=True):
+    """How the server explains a failure."""
+
+    code: int = 0
+    message: str = ""
+
+
+class Refused(Unavailable):
+    """The server answered, with a failure."""
+
+    def __init__(self, url: str, status: Status, retry_after: float | None = None) -> None:
+        super().__init__(f"the Kubernetes API server at {url} answered {status.code}: {status.message}")
+        self.status = status
+        # Seconds that the server asked us to wait.
+        self.retry_after = retry_after
+
+
+def collection(api_version: str, plural: str, namespace: str = "") -> str:
+    root = "/api/v1" if api_version == "v1" else f"/apis/{api_version}"
+    return f"{root}/namespaces/{namespace}/{plural}" if namespace else f"{root}/{plural}"
+
+
+class Connection:
+    """A pool with no limit of its own. Its calls raise `Refused`, or else `Unavailable` when there is no answer."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        configuration = credentials.configuration
+        self.url = str(configuration.host)
+        self._credentials = credentials
+        self._proxy = configuration.proxy
+        self._server_name = configuration.tls_server_name
+        self._timeout = aiohttp.ClientTimeout(total=REQUEST_TIMEOUT, connect=CONNECT_TIMEOUT)
+        try:
+            self._session: aiohttp.ClientSession = RESTClientObject(configuration, maxsize=0).pool_manager
+        except OSError as error:
+            raise BadInput(f"cannot use the certificates of {credentials.source}: {describe(error)}") from None
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def call(self, request: Request) -> Answer:
+        try:
+            async with await self._open(request, self._timeout) as response:
+                return Answer(response.status, await response.read())
+        except _FAILURES as error:
+            raise self._unreachable(error) from None
+
+    @asynccontextmanager
+    async def stream(self, path: str, silence: float) -> AsyncIterator[AsyncIterator[bytes]]:
+        """Gives the answer as it arrives. After `silence` seconds without a byte, the connection counts as dead."""
+        timeout = aiohttp.ClientTimeout(total=None, connect=CONNECT_TIMEOUT, sock_read=silence)
+        try:
+            async with await self._open(Request("GET", path), timeout) as response:
+                yield response.content.iter_any()
+        except _FAILURES as error:
+            raise self._unreachable(error) from None
+
+    async def _open(self, request: Request, limits: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
+        authorization = self._credentials.authorization
+        try:
+            return await self._send(request, limits, authorization)
+        except Refused as refusal:
+            if refusal.status.code != 401:
+                raise
+            await self._credentials.refresh()
+            if self._credentials.authorization == authorization:
+                raise
+        return await self._send(request, limits, self._credentials.authorization)
+
+    async def _send(
+        self, request: Request, limits: aiohttp.ClientTimeout, authorization: str
+    ) -> aiohttp.ClientResponse:
+        headers = {"Accept": JSON, "Content-Type": request.content_type, "User-Agent": "moorage"}
+        if authorization:
+            headers["Authorization"] = authorization
+        response = await self._session.request(
+            request.method,
+            URL(self.url + request.path, encoded=True),
+            data=request.body,
+            headers=headers,
+            timeout=limits,
+            allow_redirects=False,
+            proxy=self._proxy,
+            server_hostname=self._server_name,
+        )
+        if response.status < 300:
+            return response
+        async with response:
+            message = _message(await response.read()) or response.reason or ""
+        raise Refused(self.url, Status(response.status, message), _retry_after(response.headers))
+
+    def _unreachable(self, error: Exception) -> Unavailable:
+        return Unavailable(f"cannot reach the Kubernetes API server at {self.url}: {describe(error)}")
+
+
+def _message(body: bytes) -> str:
+    try:
+        return msgspec.json.decode(body, type=Status).message
+    except msgspec.DecodeError:
+        # A proxy or a load balancer answered.
+        return ""
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    value = headers.get("Retry-After", "")
+    try:
+        if value.isdigit():
+            seconds = float(value)
+        else:
+            # By the server's own clock, where it tells us the time.
+            now = parsedate_to_datetime(headers["Date"]) if "Date" in headers else datetime.now(UTC)
+            seconds = parsedate_to_datetime(value).timestamp() - now.timestamp()
+    except ValueError:
+        return None
+    return min(max(seconds, 0.0), LONGEST_RETRY_AFTER)

@@ -1,0 +1,78 @@
+"""Reads and writes coordination.k8s.io Leases."""
+
+import time
+from typing import Any
+
+import msgspec
+
+from moorage.kube.connection import Connection, Refused, Request, collection
+from moorage.kube.port import Lease
+from moorage.kube.requests import micro_time
+from moorage.model.errors import Unavailable
+
+
+class _Stored(msgspec.Struct):
+    """Whole, so that an update keeps what others have set."""
+
+    metadata: dict[str, Any]
+    spec: dict[str, Any] = {}
+
+    @property
+    def lease(self) -> Lease:
+        holder, duration = self.spec.get("holderIdentity", ""), self.spec.get("leaseDurationSeconds", 0)
+        return Lease(self.metadata["name"], holder, duration, self.metadata["resourceVersion"])
+
+
+class LeaseStore:
+    def __init__(self, connection: Connection, namespace: str) -> None:
+        self._connection = connection
+        self._path = collection("coordination.k8s.io/v1", "leases", namespace)
+        # By name, so that a renewal is one call.
+        self._latest: dict[str, _Stored] = {}
+
+    async def read(self, name: str) -> Lease | None:
+        stored = await self._call(Request("GET", f"{self._path}/{name}"), 404)
+        return stored.lease if stored else None
+
+    async def write(self, lease: Lease) -> Lease | None:
+        if not lease.version:
+            body = _updated(_Stored({"name": lease.name}), lease)
+            stored = await self._call(Request("POST", self._path, body), 409)
+            return stored.lease if stored else None
+        path = f"{self._path}/{lease.name}"
+        before = self._latest.get(lease.name)
+        if before is None or before.lease.version != lease.version:
+            before = await self._call(Request("GET", path), 404)
+        if before is None or before.lease.version != lease.version:
+            return None
+        stored = await self._call(Request("PUT", path, _updated(before, lease)), 404, 409)
+        return stored.lease if stored else None
+
+    async def _call(self, request: Request, *expected: int) -> _Stored | None:
+        """None if it fails with one of the `expected` statuses."""
+        try:
+            answer = await self._connection.call(request)
+            stored = msgspec.json.decode(answer.body, type=_Stored)
+        except Refused as refusal:
+            if refusal.status.code in expected:
+                return None
+            raise
+        except msgspec.DecodeError as error:
+            url = self._connection.url
+            raise Unavailable(f"the Kubernetes API server at {url} sent an unreadable Lease: {error}") from None
+        self._latest[stored.metadata["name"]] = stored
+        return stored
+
+
+def _updated(before: _Stored, lease: Lease) -> bytes:
+    now = micro_time(time.time())
+    spec = {
+        **before.spec,
+        "holderIdentity": lease.holder,
+        "leaseDurationSeconds": lease.duration_seconds,
+        "renewTime": now,
+    }
+    if lease.holder and lease.holder != before.spec.get("holderIdentity"):
+        spec["acquireTime"] = now
+        spec["leaseTransitions"] = before.spec.get("leaseTransitions", 0) + 1 if lease.version else 0
+    return msgspec.json.encode(_Stored(before.metadata, spec))

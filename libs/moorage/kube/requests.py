@@ -1,0 +1,105 @@
+"""The API call that carries out each write."""
+
+import secrets
+import socket
+import time
+from datetime import UTC, datetime
+from typing import assert_never
+
+from msgspec.json import encode
+
+from moorage.events.writes import Announce, Bind, DeletePod, MarkPod, ReserveVolume, SelectNode, Write
+from moorage.kube.connection import Request, collection
+from moorage.model.meta import Ref
+
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
+
+_MERGE = "application/merge-patch+json"
+_STRATEGIC_MERGE = "application/strategic-merge-patch+json"
+_HOST = socket.gethostname()
+# The API server's limits.
+_NAME_LENGTH = 253
+_INSTANCE_LENGTH = 128
+_NOTE_BYTES = 1024
+
+
+def request_for(write: Write) -> Request:
+    body: dict[str, object]
+    match write:
+        case Bind(pod=pod):
+            metadata = {"name": pod.name, "annotations": write.annotations, **_guard(pod, write.version)}
+            body = {"metadata": metadata, "target": {"kind": "Node", "name": write.node}}
+            return Request("POST", _path(pod, "pods") + "/binding", encode(body))
+        case Announce():
+            return _announce(write)
+        case MarkPod():
+            return _mark(write)
+        case DeletePod(pod=pod):
+            return Request("DELETE", _path(pod, "pods"), encode({"preconditions": _guard(pod, "")}))
+        case SelectNode(claim=claim):
+            body = {"metadata": {"annotations": {SELECTED_NODE: write.node}, **_guard(claim, write.version)}}
+            return Request("PATCH", _path(claim, "persistentvolumeclaims"), encode(body), _MERGE)
+        case ReserveVolume(volume=volume):
+            metadata = {"annotations": {BOUND_BY_CONTROLLER: "yes"}, **_guard(volume, write.version)}
+            body = {"metadata": metadata, "spec": {"claimRef": write.claim}}
+            return Request("PATCH", _path(volume, "persistentvolumes"), encode(body), _MERGE)
+    assert_never(write)
+
+
+def micro_time(at: float) -> str:
+    """The server insists on all six decimals."""
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="microseconds")
+
+
+def _path(ref: Ref, plural: str) -> str:
+    return f"{collection('v1', plural, ref.namespace)}/{ref.name}"
+
+
+def _guard(ref: Ref, version: str) -> dict[str, str]:
+    return {"uid": ref.uid, "resourceVersion": version} if version else {"uid": ref.uid}
+
+
+def _mark(write: MarkPod) -> Request:
+    now = datetime.fromtimestamp(int(write.at), UTC)
+    condition = {
+        "type": write.condition.type,
+        "status": write.condition.status,
+        # Sent even when empty, since the merge would keep what is left out.
+        "reason": write.condition.reason,
+        "message": write.condition.message,
+        "lastProbeTime": now,
+    }
+    if write.transition:
+        condition["lastTransitionTime"] = now
+    status: dict[str, object] = {"conditions": [condition]}
+    if write.nominated_node is not None:
+        status["nominatedNodeName"] = write.nominated_node
+    body = {"metadata": _guard(write.pod, write.version), "status": status}
+    return Request("PATCH", _path(write.pod, "pods") + "/status", encode(body), _STRATEGIC_MERGE)
+
+
+def _announce(write: Announce) -> Request:
+    # The time comes first, so that an object's Events are listed in order.
+    suffix = f".{time.time_ns():x}{secrets.token_hex(3)}"
+    body = {
+        "metadata": {"name": write.regarding.name[: _NAME_LENGTH - len(suffix)].rstrip(".-") + suffix},
+        "eventTime": micro_time(write.at),
+        "reportingController": write.controller,
+        "reportingInstance": f"{write.controller}-{_HOST}"[:_INSTANCE_LENGTH],
+        "action": write.action,
+        "reason": write.reason,
+        "regarding": write.regarding,
+        "related": write.related,
+        "note": _shorten(write.note),
+        "type": write.type,
+    }
+    path = collection("events.k8s.io/v1", "events", write.regarding.namespace or "default")
+    return Request("POST", path, encode(body))
+
+
+def _shorten(note: str) -> str:
+    encoded, ending = note.encode(), " ..."
+    if len(encoded) <= _NOTE_BYTES:
+        return note
+    return encoded[: _NOTE_BYTES - len(ending)].decode(errors="ignore") + ending

@@ -1,0 +1,171 @@
+"""List, then watch, through every kind of outage."""
+
+import asyncio
+import logging
+import random
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from moorage.events.observations import Listed, Listing, Observation
+from moorage.kube.connection import Connection, Refused, Request
+from moorage.kube.reading import query, read_event, read_page
+from moorage.model.errors import Unavailable
+from moorage.model.meta import Object
+
+log = logging.getLogger(__name__)
+
+# All in seconds. The server is asked to end each watch early, because only then does silence prove a dead connection.
+WATCH_LENGTH = (20, 40)
+SILENCE_MARGIN = 5.0
+# A watch that stays open this long has recovered, even with nothing to tell.
+STEADY = 1.0
+FIRST_BACKOFF = 0.1
+LONGEST_BACKOFF = 4.0
+CRD_POLL = 2.0
+
+# Answers that are about the server, and not about one kind.
+_SERVER_WIDE = (401, 429, 502, 503, 504)
+
+
+class Outage:
+    """Shared by the watches of every kind, so that they warn once between them."""
+
+    def __init__(self) -> None:
+        self._affected: set[Watch] = set()
+
+    def join(self, watch: "Watch", error: Unavailable) -> None:
+        if not self._affected:
+            log.warning("%s; still trying", error)
+        self._affected.add(watch)
+
+    def leave(self, watch: "Watch") -> None:
+        self._affected.discard(watch)
+
+
+class Watch:
+    def __init__(self, connection: Connection, kind: type[Object], outage: Outage) -> None:
+        self._connection = connection
+        self._kind = kind
+        self._outage = outage
+        # Where to resume: a watch from the version, or else a list from the continuation.
+        self._version = ""
+        self._continuation = ""
+        self._crd_missing = False
+        # Since it last recovered: the next pause, and the HTTP statuses already warned of.
+        self._backoff = 0.0
+        self._warned: set[int] = set()
+
+    async def run(self) -> AsyncGenerator[list[Observation]]:
+        try:
+            while True:
+                try:
+                    async with aclosing(self._follow() if self._version else self._list()) as batches:
+                        async for batch in batches:
+                            yield batch
+                except Unavailable as error:
+                    await self._pause(self._failed(error))
+        finally:
+            self._outage.leave(self)
+
+    async def _list(self) -> AsyncGenerator[list[Observation]]:
+        kind = self._kind
+        while (page := await read_page(self._connection, kind, self._continuation)) is not None:
+            batch: list[Observation] = [*page.objects] if self._continuation else [Listing(kind), *page.objects]
+            self._crd_missing = False
+            self._continuation = page.continuation
+            if not page.continuation:
+                self._version = page.version
+                yield [*batch, Listed(kind)]
+                return
+            yield batch
+        self._continuation = ""
+        self._recovered()
+        if not self._crd_missing:
+            self._crd_missing = True
+            log.warning(
+                "the cluster has no %s CRD; to use queues, run `moorage crds | kubectl apply -f -`", kind.__name__
+            )
+            yield [Listing(kind), Listed(kind)]
+        await asyncio.sleep(CRD_POLL)
+
+    async def _follow(self) -> AsyncGenerator[list[Observation]]:
+        if self._backoff:
+            await self._check_version()
+        clock = asyncio.get_running_loop()
+        length = random.randint(*WATCH_LENGTH)
+        path = query(
+            self._kind,
+            {"watch": 1, "allowWatchBookmarks": 1, "resourceVersion": self._version, "timeoutSeconds": length},
+        )
+        async with self._connection.stream(path, length + SILENCE_MARGIN) as chunks:
+            opened = clock.time()
+            steady = clock.call_later(STEADY, self._recovered)
+            try:
+                unfinished = b""
+                async for chunk in chunks:
+                    *lines, unfinished = (unfinished + chunk).split(b"\n")
+                    batch, error = self._read(lines)
+                    if batch:
+                        self._recovered()
+                        yield batch
+                    if error:
+                        raise error
+            finally:
+                steady.cancel()
+        # A server that ends every watch at once must not be asked in a tight loop.
+        if clock.time() - opened < STEADY:
+            await self._pause(0.0)
+
+    def _read(self, lines: list[bytes]) -> tuple[list[Observation], Unavailable | None]:
+        """Stops at an error, and keeps what came before it."""
+        batch: list[Observation] = []
+        try:
+            for line in lines:
+                observation, self._version = read_event(self._connection, self._kind, line)
+                if observation is not None:
+                    batch.append(observation)
+        except Unavailable as error:
+            return batch, error
+        return batch, None
+
+    async def _check_version(self) -> None:
+        """A server restored from a backup lets a watch from its future hang in silence, but refuses such a list."""
+        path = query(self._kind, {"limit": 1, "resourceVersion": self._version, "resourceVersionMatch": "NotOlderThan"})
+        await self._connection.call(Request("GET", path))
+
+    def _failed(self, error: Unavailable) -> float:
+        """Warns or starts over, as the error calls for. Returns the pause that the server asked for."""
+        if not isinstance(error, Refused):
+            # One dropped connection is not yet an outage.
+            if self._backoff:
+                self._outage.join(self, error)
+            return 0.0
+        code, message = error.status.code, error.status.message
+        if code == 410 or (code == 404 and self._version) or "Too large resource version" in message:
+            self._version = self._continuation = ""
+            return 0.0
+        if code in _SERVER_WIDE:
+            self._outage.join(self, error)
+        elif code not in self._warned:
+            self._warned.add(code)
+            self._outage.leave(self)
+            log.warning("%s; still trying", explain_refusal(self._kind, error))
+        return error.retry_after or 0.0
+
+    async def _pause(self, at_least: float) -> None:
+        pause = at_least + self._backoff * random.uniform(0.5, 1.0)
+        self._backoff = min(max(2 * self._backoff, FIRST_BACKOFF), LONGEST_BACKOFF)
+        await asyncio.sleep(pause)
+
+    def _recovered(self) -> None:
+        self._backoff = 0.0
+        self._warned.clear()
+        self._outage.leave(self)
+
+
+def explain_refusal(kind: type[Object], refusal: Refused) -> str:
+    group = kind.api_version.rpartition("/")[0]
+    resource = f"{kind.plural}.{group}" if group else kind.plural
+    if refusal.status.code == 403:
+        return f"Moorage needs permission to list and watch {resource} in all namespaces: {refusal}"
+    return f"cannot read {resource}: {refusal}"

@@ -1,0 +1,59 @@
+"""Writes, at the pace that the configuration and the server allow."""
+
+import asyncio
+
+from aiolimiter import AsyncLimiter
+
+from moorage.events.writes import Write, Written
+from moorage.kube.connection import Connection, Refused
+from moorage.kube.requests import request_for
+from moorage.model.errors import Unavailable
+
+# Each takes a connection of its own.
+IN_FLIGHT = 64
+TRIES = 10
+# Seconds to wait after a 429 that does not say.
+DEFAULT_RETRY_AFTER = 1.0
+
+
+class Writer:
+    def __init__(self, connection: Connection, qps: float, burst: int) -> None:
+        self._connection = connection
+        self._clock = asyncio.get_running_loop().time
+        self._in_flight = asyncio.Semaphore(IN_FLIGHT)
+        burst = max(burst, 1)
+        self._limiter = AsyncLimiter(burst, burst / qps) if qps > 0 else None
+        self._held_until = 0.0
+
+    async def write(self, write: Write) -> Written:
+        request = request_for(write)
+        async with self._in_flight:
+            for _ in range(TRIES):
+                await self._turn()
+                try:
+                    return Written(write, (await self._connection.call(request)).status)
+                except Refused as refusal:
+                    written = Written(write, refusal.status.code, refusal.status.message)
+                    if (pause := _pause_asked(refusal)) is None:
+                        break
+                    self._held_until = max(self._held_until, self._clock() + pause)
+                except Unavailable as error:
+                    return Written(write, 0, str(error))
+        return written
+
+    async def _turn(self) -> None:
+        """Waits for both the server's hold and the rate limit. A hold may begin or grow during either wait."""
+        while True:
+            if (hold := self._held_until - self._clock()) > 0:
+                await asyncio.sleep(hold)
+                continue
+            if self._limiter:
+                await self._limiter.acquire()
+            if self._held_until <= self._clock():
+                return
+
+
+def _pause_asked(refusal: Refused) -> float | None:
+    if refusal.status.code == 429:
+        return DEFAULT_RETRY_AFTER if refusal.retry_after is None else refusal.retry_after
+    return refusal.retry_after if refusal.status.code >= 500 else None
