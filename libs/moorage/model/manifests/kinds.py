@@ -1,0 +1,69 @@
+"""Which struct a document is, and Kueue's older spellings."""
+
+from functools import lru_cache
+from typing import Any
+
+from moorage.model import cluster, controllers, pod_defaults, pods, queues, storage
+from moorage.model.manifests.problems import FieldError, shown
+from moorage.model.manifests.spelling import near_miss
+from moorage.model.meta import Object
+from moorage.model.names import API_VERSION, GROUP, KUEUE_GROUP
+
+KINDS: dict[str, type[Object]] = {
+    name: kind
+    for module in (cluster, controllers, pod_defaults, pods, queues, storage)
+    for name, kind in vars(module).items()
+    if isinstance(kind, type) and issubclass(kind, Object) and kind is not Object
+}
+UNSUPPORTED_KINDS = ("Cohort", "WorkloadPriorityClass", "PlacementProfile", "Topology", "AdmissionCheck")
+
+_KUEUE_V1BETA1 = f"{KUEUE_GROUP}/v1beta1"
+_QUEUEING_VERSIONS = (API_VERSION, f"{KUEUE_GROUP}/v1beta2", _KUEUE_V1BETA1)
+_NAMES = (*KINDS, *UNSUPPORTED_KINDS, "List")
+
+
+@lru_cache(maxsize=256)
+def is_operators(api_version: str) -> bool:
+    """Whether the group is a third party's, whose Service or Job is not the one we know."""
+    group = api_version.rpartition("/")[0]
+    ours = group.startswith(("moorage.", "kueue.")) or near_miss(group, (GROUP, KUEUE_GROUP))
+    return "." in group and not group.endswith(".k8s.io") and not ours
+
+
+@lru_cache(maxsize=256)
+def struct_for(api_version: str, name: str) -> type[Object] | None:
+    """None for a kind that is not loaded. Raises FieldError for a misspelt kind or a wrong version."""
+    if is_operators(api_version) or name in UNSUPPORTED_KINDS:
+        return None
+    kind = KINDS.get(name)
+    if kind is None:
+        if meant := near_miss(name, _NAMES):
+            raise FieldError(f"unknown kind; did you mean {meant}?", "kind")
+        if api_version.startswith(f"{GROUP}/") and name != "Configuration":
+            raise FieldError(f"{GROUP} has no such kind", "kind")
+        return None
+    versions = _QUEUEING_VERSIONS if kind.api_version == API_VERSION else (kind.api_version,)
+    if api_version not in versions:
+        raise FieldError(f"expected {' or '.join(versions)}, got {shown(api_version)}", "apiVersion")
+    return kind
+
+
+def upgraded(content: dict[str, Any]) -> dict[str, Any]:
+    """A v1beta1 ClusterQueue as v1beta2 spells it, and anything else as it is."""
+    spec = content.get("spec")
+    if content["apiVersion"] != _KUEUE_V1BETA1 or content["kind"] != "ClusterQueue" or not isinstance(spec, dict):
+        return content
+    spec = dict(spec)
+    if cohort := spec.pop("cohort", None):
+        spec["cohortName"] = cohort
+    if checks := spec.pop("admissionChecks", None):
+        names = checks if isinstance(checks, list) else [checks]
+        spec["admissionChecksStrategy"] = {"admissionChecks": [{"name": name} for name in names]}
+    if isinstance(fungibility := spec.get("flavorFungibility"), dict):
+        spec["flavorFungibility"] = {
+            key: "MayStopSearch"
+            if (key, value) in (("whenCanBorrow", "Borrow"), ("whenCanPreempt", "Preempt"))
+            else value
+            for key, value in fungibility.items()
+        }
+    return content | {"spec": spec}

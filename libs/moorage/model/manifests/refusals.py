@@ -1,0 +1,80 @@
+"""What a manifest may say that would change a decision and is not supported. Each function says why, or nothing."""
+
+from typing import Any
+
+from moorage.model.controllers import (
+    CronJob,
+    DaemonSet,
+    Deployment,
+    Job,
+    ReplicaSet,
+    ReplicationController,
+    StatefulSet,
+)
+from moorage.model.manifests.kinds import UNSUPPORTED_KINDS, is_operators
+from moorage.model.manifests.problems import shown
+from moorage.model.manifests.rules import QUEUE_LABELS
+from moorage.model.meta import Object, ObjectMeta
+from moorage.model.names import GROUP
+from moorage.model.pods import Pod, PodTemplate
+from moorage.model.support import unsupported
+
+_PROFILE_ANNOTATIONS = (f"{GROUP}/profile", "com.openfaas.profile")
+_UNDECLARED_FLAVOR_FIELDS = ("costPerHour", "provisioningTimeout")
+
+
+def unsupported_document(content: dict[str, Any]) -> str:
+    """For what has no struct to be decoded into."""
+    kind = content["kind"]
+    if is_operators(content["apiVersion"]):
+        return _queue_label(_part(_part(content, "metadata"), "labels"), kind)
+    if kind in UNSUPPORTED_KINDS:
+        return f"Moorage does not support the kind {kind}"
+    if kind == "ResourceFlavor":
+        for field in _UNDECLARED_FLAVOR_FIELDS:
+            if _part(content, "spec").get(field):
+                return f"Moorage does not support spec.{field}"
+    return ""
+
+
+def unsupported_object(item: Object) -> str:
+    kind, labels = type(item).__name__, item.metadata.labels
+    match item:
+        case Job():
+            reason = _queue_label(labels, kind) or _template(item.spec.template)
+        case CronJob():
+            job = item.spec.job_template
+            reason = _queue_label(labels | job.metadata.labels, kind) or _template(job.spec.template)
+        case Deployment() | StatefulSet() | ReplicaSet() | ReplicationController() | DaemonSet():
+            template = item.spec.template
+            # A ReplicaSet wears its pods' labels.
+            own = {key: value for key, value in labels.items() if key not in template.metadata.labels}
+            reason = _queue_label(own, kind) or _template(template)
+        case _:
+            reason = unsupported(item, kueue_labels=True)
+    return reason or _profile(item.metadata)
+
+
+def _template(template: PodTemplate) -> str:
+    pod = Pod(metadata=template.metadata, spec=template.spec)
+    reason = unsupported(pod, kueue_labels=True) or _profile(template.metadata)
+    return reason and f"in the pod template, {reason}"
+
+
+def _queue_label(labels: dict[str, Any], kind: str) -> str:
+    for key in QUEUE_LABELS:
+        if labels.get(key):
+            return f"Moorage does not support the label {key} on a {shown(kind)}"
+    return ""
+
+
+def _profile(metadata: ObjectMeta) -> str:
+    for key in _PROFILE_ANNOTATIONS:
+        if metadata.annotations.get(key):
+            return f"Moorage does not support the annotation {key} (placement profiles)"
+    return ""
+
+
+def _part(mapping: dict[str, Any], key: str) -> dict[str, Any]:
+    part = mapping.get(key)
+    return part if isinstance(part, dict) else {}
