@@ -57,6 +57,8 @@ def _decoder(info: inspect.Type, closed: bool) -> Decode | None:
             return _choice(values)
         case inspect.StrType():
             return _text
+        case inspect.IntType():
+            return _integer
         case inspect.DateTimeType():
             return _time
     return None
@@ -165,7 +167,7 @@ def _mapping(item: Decode) -> Decode:
 def _choice(values: tuple[Any, ...]) -> Decode:
     def check(raw: Any) -> Any:
         if raw not in values:
-            raise FieldError(f"expected one of {', '.join(filter(None, values))}, got {described(raw)}")
+            raise FieldError(f"expected one of {', '.join(sorted(filter(None, values)))}, got {described(raw)}")
         return raw
 
     return check
@@ -176,6 +178,13 @@ def _text(raw: Any) -> str:
         hint = "; put it in quotes" if isinstance(raw, int | float) else ""
         raise FieldError(f"expected text, got {described(raw)}{hint}")
     return raw
+
+
+def _integer(raw: Any) -> int:
+    # Helm and data tools write 80.0 and 1e+06, and kubectl takes them.
+    if type(raw) is int or (type(raw) is float and raw.is_integer()):
+        return int(raw)
+    raise FieldError(f"expected a whole number, got {described(raw)}")
 
 
 def _time(raw: Any) -> datetime:

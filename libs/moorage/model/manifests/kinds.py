@@ -1,5 +1,6 @@
 """Which struct a document is, and Kueue's older spellings."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -33,6 +34,8 @@ def is_operators(api_version: str) -> bool:
 @lru_cache(maxsize=256)
 def struct_for(api_version: str, name: str) -> type[Object] | None:
     """None for a kind that is not loaded. Raises FieldError for a misspelt kind or a wrong version."""
+    if not re.fullmatch(r"[-A-Za-z0-9]+", name):
+        raise FieldError(f"{name[:80]!r} is not the name of a kind, which has only ASCII letters and digits", "kind")
     if is_operators(api_version) or name in UNSUPPORTED_KINDS:
         return None
     kind = KINDS.get(name)

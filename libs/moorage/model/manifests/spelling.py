@@ -23,7 +23,10 @@ _OFTEN_MISPLACED = frozenset({
 _CLOSED = (LabelSelector, Resources)
 # By struct, the fields of Kubernetes that would be taken for mistakes. A test holds this against the API's own list.
 _GENUINE = {
+    "PodStatus": {"resources"},
     "Resources": {"claims"},
+    "StorageRequest": {"limits"},
+    "StorageStatus": {"capacity"},
     "Taint": {"timeAdded"},
 }
 

@@ -25,6 +25,7 @@ _WORDS = {
 _OCTAL = re.compile(r"[-+]?0[0-7]{1,22}")
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,39}|0x[0-9a-fA-F]{1,16}|0o[0-7]{1,22}|0b[01]{1,64})")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_TAB_INDENT = re.compile(rb"\n *\t")
 _TYPED = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 # Roughly what punctuation and indentation add to each value.
 _OVERHEAD_BYTES = 8
@@ -39,7 +40,8 @@ def read_yaml(data: bytes, name: str) -> Iterator[tuple[Any, str]]:
         mark: Any = error.problem_mark
         where = f"line {mark.line + 1}, column {mark.column + 1}"
         context = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        raise BadInput(f"{name}, {where}: {error.problem}{context}") from None
+        hint = "; YAML is indented with spaces, not tabs" if _TAB_INDENT.search(data) and "token" in context else ""
+        raise BadInput(f"{name}, {where}: {error.problem}{context}{hint}") from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise BadInput(f"{name}, line {line}: not UTF-8 text ({error.reason})") from None

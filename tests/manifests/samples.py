@@ -1,0 +1,42 @@
+"""Small sound manifests, as mappings."""
+
+COPIES = "moorage.dev/simulate-copies"
+
+
+def manifest(api_version, kind, name="x", metadata=None, **fields):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, **(metadata or {})}, **fields}
+
+
+def container(name="c", **fields):
+    return {"name": name, "image": "i", **fields}
+
+
+def pod(name="web", metadata=None, **spec):
+    return manifest("v1", "Pod", name, metadata, spec={"containers": [container()], **spec})
+
+
+def asking(name="web", metadata=None, **resources):
+    return pod(name, metadata, containers=[container(resources=resources)])
+
+
+def node(name="n", metadata=None, **capacity):
+    return manifest("v1", "Node", name, metadata, status={"capacity": capacity})
+
+
+def template(metadata=None, **spec):
+    return {"metadata": {"labels": {"app": "a"}, **(metadata or {})}, "spec": {"containers": [container()], **spec}}
+
+
+def controller(kind="Deployment", metadata=None, **spec):
+    spec = {"selector": {"matchLabels": {"app": "a"}}, "template": template(), **spec}
+    return manifest("apps/v1", kind, metadata=metadata, spec=spec)
+
+
+def job(metadata=None, **spec):
+    return manifest("batch/v1", "Job", metadata=metadata, spec={"template": template(), **spec})
+
+
+def cluster_queue(api_version="moorage.dev/v1", quota=None, **spec):
+    flavor = {"name": "f", "resources": [{"name": "cpu", **(quota or {"nominalQuota": 4})}]}
+    groups = [{"coveredResources": ["cpu"], "flavors": [flavor]}]
+    return manifest(api_version, "ClusterQueue", spec={"resourceGroups": groups, **spec})
