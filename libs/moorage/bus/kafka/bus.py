@@ -1,0 +1,49 @@
+"""Puts the parts together behind the port."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+
+from moorage.bus.kafka import repairs
+from moorage.bus.kafka.clients import Cluster
+from moorage.bus.kafka.reader import read_state
+from moorage.bus.kafka.receiver import receive
+from moorage.bus.kafka.sender import Sender, open_sender
+from moorage.bus.kafka.topics import prepare_topics
+from moorage.bus.kafka.writer import open_writer
+from moorage.bus.port import Page, StateWriter
+from moorage.events.records import Writer
+from moorage.events.work import Batch, Topic
+
+
+class KafkaBus:
+    """`servers` is HOST:PORT[,HOST:PORT]. `prefix` starts every topic, group and transactional id."""
+
+    private = False
+
+    def __init__(self, servers: str, prefix: str) -> None:
+        repairs.apply()
+        self._cluster = Cluster(servers, prefix)
+        self._senders: list[Sender] = []
+
+    @asynccontextmanager
+    async def connect(self) -> AsyncIterator[None]:
+        partitions = await prepare_topics(self._cluster)
+        async with open_sender(self._cluster, partitions["requests"]) as sender:
+            # Services in one process may share the bus, and each connects for itself.
+            self._senders.append(sender)
+            try:
+                yield
+            finally:
+                self._senders.remove(sender)
+
+    def read_state(self) -> AsyncGenerator[Page]:
+        return read_state(self._cluster)
+
+    def writer(self, name: Writer, epoch: str) -> AbstractAsyncContextManager[StateWriter]:
+        return open_writer(self._cluster, name, epoch)
+
+    async def send(self, topic: Topic, batch: Batch) -> None:
+        self._senders[-1].send(topic, batch)
+
+    def receive(self, topic: Topic) -> AsyncGenerator[list[Batch]]:
+        return receive(self._cluster, topic)

@@ -1,0 +1,139 @@
+"""Opens and closes aiokafka's clients in bounded time, and turns their failures into `Unavailable`."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.conn import collect_hosts
+from aiokafka.errors import KafkaConnectionError, KafkaError
+
+from moorage.bus.kafka import repairs
+from moorage.model.errors import BadInput, Unavailable
+
+# Seconds. An outage shorter than PATIENCE is ridden out.
+PATIENCE = 30.0
+CONNECT_TIMEOUT = 9.0
+REQUEST_TIMEOUT = 5.0
+CLOSE_TIMEOUT = 1.0
+
+# What a call to aiokafka raises when the broker is at fault. TimeoutError is an OSError.
+FAILURES = (KafkaError, OSError)
+
+
+def cause(error: BaseException) -> str:
+    if isinstance(error, TimeoutError):
+        return "no answer in time"
+    if isinstance(error, OSError) and error.errno and error.errno > 0:
+        return os.strerror(error.errno)
+    return str(error) or type(error).__name__
+
+
+class Cluster:
+    """The brokers, and Moorage's corner of them."""
+
+    def __init__(self, servers: str, prefix: str) -> None:
+        try:
+            self._hosts = [(host, port) for host, port, _ in collect_hosts(servers, randomize=False)]
+            if not all(host and 0 < port < 2**16 for host, port in self._hosts):
+                raise ValueError(servers)
+        except ValueError:
+            raise BadInput(f"the Kafka address {servers!r} is not HOST:PORT[,HOST:PORT]") from None
+        self.servers = servers
+        self.prefix = prefix
+
+    def unreachable(self, why: str) -> Unavailable:
+        return Unavailable(f"cannot reach the Kafka broker at {self.servers}: {why}")
+
+    @asynccontextmanager
+    async def within(self, seconds: float) -> AsyncIterator[None]:
+        """Raises `Unavailable` if the calls inside fail, or take longer."""
+        try:
+            async with asyncio.timeout(seconds):
+                yield
+        except KafkaConnectionError:
+            raise self.unreachable(await self._diagnose()) from None
+        except FAILURES as error:
+            raise self.unreachable(cause(error)) from None
+
+    def admin(self) -> AbstractAsyncContextManager[AIOKafkaAdminClient]:
+        admin = AIOKafkaAdminClient(**self._settings(REQUEST_TIMEOUT))
+        return self._running(admin, admin.close, CONNECT_TIMEOUT)
+
+    def producer(self, **settings: object) -> AbstractAsyncContextManager[AIOKafkaProducer]:
+        producer = AIOKafkaProducer(**self._settings(REQUEST_TIMEOUT), compression_type="lz4", **settings)
+        return self._running(producer, producer.stop, PATIENCE)
+
+    def consumer(self, partition: TopicPartition, **settings: object) -> AbstractAsyncContextManager[AIOKafkaConsumer]:
+        """Reads one partition without a group. Seek or pause before the next await."""
+        consumer = AIOKafkaConsumer(**self._settings(REQUEST_TIMEOUT), enable_auto_commit=False, **settings)
+        consumer.assign([partition])
+        return self._running(consumer, consumer.stop, PATIENCE)
+
+    def member(self, topic: str, **settings: object) -> AbstractAsyncContextManager[AIOKafkaConsumer]:
+        # The request to join a group is answered only when the rebalance ends.
+        consumer = AIOKafkaConsumer(topic, **self._settings(3 * REQUEST_TIMEOUT), **settings)
+        return self._running(consumer, consumer.stop, PATIENCE)
+
+    def _settings(self, request_timeout: float) -> dict[str, object]:
+        return {
+            "bootstrap_servers": self.servers,
+            "client_id": "moorage",
+            "request_timeout_ms": int(request_timeout * 1000),
+        }
+
+    @asynccontextmanager
+    async def _running(self, client: Any, stop: Callable[[], Awaitable[None]], seconds: float) -> AsyncIterator[Any]:
+        try:
+            async with self.within(seconds):
+                await client.start()
+            yield client
+        finally:
+            await asyncio.shield(_close(client, stop))
+
+    async def _diagnose(self) -> str:
+        """Why the first address takes no connection, which aiokafka does not pass on."""
+        try:
+            async with asyncio.timeout(1):
+                _, stream = await asyncio.open_connection(*self._hosts[0])
+        except OSError as error:
+            return cause(error)
+        stream.close()
+        return "it takes connections, but drops them or does not speak plaintext Kafka"
+
+
+async def _close(client: Any, stop: Callable[[], Awaitable[None]]) -> None:
+    stopping = asyncio.ensure_future(stop())
+    await asyncio.wait([stopping], timeout=CLOSE_TIMEOUT)
+    await repairs.abandon(client)
+    with suppress(asyncio.CancelledError, *FAILURES):
+        await stopping
+
+
+class Poller:
+    """Takes records from a consumer, which would retry in silence for ever, and notices when its fetches stop."""
+
+    def __init__(self, cluster: Cluster, consumer: AIOKafkaConsumer) -> None:
+        self._cluster = cluster
+        self._consumer = consumer
+        self._answered: list[int | None] = []
+        # Counts only time spent waiting, so that a pause of this process is not taken for the broker's.
+        self._silence = 0.0
+
+    async def poll(self, seconds: float, limit: int) -> Sequence[Any]:
+        consumer = self._consumer
+        # A member of a group waits out a rebalance, whatever timeout it is given.
+        async with asyncio.timeout(PATIENCE):
+            fetched = await consumer.getmany(timeout_ms=seconds * 1000, max_records=limit)
+        if fetched:
+            self._silence = 0.0
+            return [message for messages in fetched.values() for message in messages]
+        answered = [consumer.last_poll_timestamp(partition) for partition in consumer.assignment()]
+        self._silence = self._silence + seconds if answered and answered == self._answered else 0.0
+        self._answered = answered
+        if self._silence > PATIENCE:
+            raise self._cluster.unreachable(f"no fetch was answered for {PATIENCE:g} s")
+        return []

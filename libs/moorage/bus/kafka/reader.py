@@ -1,0 +1,151 @@
+"""Reads `state`, and makes sure that what it has read still describes the log."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import OffsetOutOfRangeError
+
+from moorage.bus.kafka.clients import FAILURES, PATIENCE, REQUEST_TIMEOUT, Cluster, Poller, cause
+from moorage.bus.kafka.metadata import describe
+from moorage.bus.kafka.topics import setting
+from moorage.bus.port import Entry, LogReset, Page, UnreadableRecord
+from moorage.events.codec import decode_headers, decode_record
+from moorage.model.errors import Unavailable
+
+log = logging.getLogger(__name__)
+
+PAGE_RECORDS = 2000
+# Seconds. The broker answers a waiting fetch as soon as there is a record, so this adds no delay.
+IDLE_WAIT = 0.5
+CHECK_INTERVAL = 2.0
+
+
+class Identity:
+    """Checks now and then that the topic is still the one that was first seen. Offsets alone cannot tell."""
+
+    def __init__(self, cluster: Cluster, admin: AIOKafkaAdminClient, topic: str) -> None:
+        self._cluster = cluster
+        self._admin = admin
+        self._topic = topic
+        self._id: tuple[int, int] | None = None
+        self._checked = 0.0
+
+    async def check_if_due(self) -> None:
+        if abs(time.time() - self._checked) < CHECK_INTERVAL:
+            return
+        async with self._cluster.within(PATIENCE + REQUEST_TIMEOUT):
+            id = await self._ask()
+        if id is None:
+            raise Unavailable(f"the topic {self._topic} is gone from the Kafka broker at {self._cluster.servers}")
+        if self._id not in (None, id):
+            raise LogReset(f"the topic {self._topic} was deleted and made again")
+        self._id = id
+        self._checked = time.time()
+
+    async def _ask(self) -> tuple[int, int] | None:
+        deadline = time.monotonic() + PATIENCE
+        warned = False
+        while True:
+            try:
+                found = await describe(self._admin, self._topic)
+            except FAILURES as error:
+                if time.monotonic() > deadline:
+                    raise self._cluster.unreachable(f"no answer for {PATIENCE:g} s") from None
+                if not warned:
+                    log.warning("waiting for the Kafka broker at %s: %s", self._cluster.servers, cause(error))
+                    warned = True
+                await asyncio.sleep(0.2)
+            else:
+                return found.id if found else None
+
+
+class Horizon:
+    """Compaction keeps a deletion only for `retention`, so a reader must reach the head of the log that often.
+
+    It goes by the wall clock, which runs on while a process or its machine is suspended.
+    """
+
+    def __init__(self, partition: TopicPartition, retention: float) -> None:
+        self._partition = partition
+        self._retention = retention
+        self._at_head = self._asked = self._answered = time.time()
+
+    def check(self, consumer: AIOKafkaConsumer, position: int) -> None:
+        if (behind := time.time() - self._at_head) > self._retention:
+            raise LogReset(
+                f"this reader has been behind on {self._partition.topic} for {behind:.1f} s, "
+                f"and deletions are kept for only {self._retention:g} s"
+            )
+        if (answered_ms := consumer.last_poll_timestamp(self._partition)) is None:
+            return
+        if answered_ms / 1000 != self._answered:
+            # An answer may have sat in the socket, but it is newer than the answer before it.
+            self._asked, self._answered = self._answered, answered_ms / 1000
+        if position >= consumer.last_stable_offset(self._partition):
+            self._at_head = self._asked
+
+
+async def read_state(cluster: Cluster) -> AsyncGenerator[Page]:
+    partition = TopicPartition(cluster.prefix + "state", 0)
+    async with cluster.admin() as admin:
+        identity = Identity(cluster, admin, partition.topic)
+        await identity.check_if_due()
+        async with cluster.within(PATIENCE):
+            retention = int(await setting(admin, partition.topic, "delete.retention.ms")) / 1000
+        start, end = await _extent(cluster, partition)
+        idle_wait = max(0.01, min(IDLE_WAIT, retention / 10))
+        async with cluster.consumer(
+            partition,
+            isolation_level="read_committed",
+            auto_offset_reset="none",
+            fetch_max_wait_ms=int(idle_wait * 1000),
+        ) as consumer:
+            consumer.seek(partition, start)
+            poller, horizon = Poller(cluster, consumer), Horizon(partition, retention)
+            reached, wait = None, 0.0
+            while True:
+                messages = await _poll(cluster, poller, wait)
+                await identity.check_if_due()
+                position = await consumer.position(partition)
+                horizon.check(consumer, position)
+                if position - 1 != reached and (position > start or position >= end):
+                    reached = position - 1
+                    yield Page([_entry(message) for message in messages], reached, caught_up=position >= end)
+                if len(messages) == PAGE_RECORDS:
+                    # The rest is already fetched, so taking it would not let the event loop turn.
+                    await asyncio.sleep(0)
+                    wait = 0.0
+                else:
+                    # A poll does not return early for markers and aborted records, which may be all that is left.
+                    wait = idle_wait if position >= end else min(idle_wait, 0.05)
+
+
+async def _extent(cluster: Cluster, partition: TopicPartition) -> tuple[int, int]:
+    """The first offset and the end. A read_committed end would stop at an open transaction, short of later commits."""
+    async with cluster.consumer(partition) as consumer, cluster.within(PATIENCE):
+        consumer.pause(partition)
+        start = await consumer.beginning_offsets([partition])
+        end = await consumer.end_offsets([partition])
+    return start[partition], end[partition]
+
+
+async def _poll(cluster: Cluster, poller: Poller, seconds: float) -> Sequence[Any]:
+    try:
+        return await poller.poll(seconds, PAGE_RECORDS)
+    except OffsetOutOfRangeError:
+        raise LogReset(f"the topic {cluster.prefix}state no longer has the offset that comes next") from None
+    except FAILURES as error:
+        raise cluster.unreachable(cause(error)) from None
+
+
+def _entry(message: Any) -> Entry:
+    try:
+        writer, epoch = decode_headers(message.headers)
+        return Entry(message.offset, writer, epoch, decode_record(message.key, message.value))
+    except ValueError as error:
+        raise UnreadableRecord(f"cannot read {message.topic} at offset {message.offset}: {error}") from None

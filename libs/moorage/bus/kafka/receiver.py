@@ -1,0 +1,65 @@
+"""Receives work."""
+
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from moorage.bus.kafka.clients import FAILURES, PATIENCE, Cluster, Poller, cause
+from moorage.bus.kafka.losses import Losses
+from moorage.events.codec import decode_batch
+from moorage.events.work import Batch, Topic
+
+# Covers work sent while its receiver was starting.
+LOOK_BACK_SECONDS = 5
+POLL_RECORDS = 500
+
+
+async def receive(cluster: Cluster, topic: Topic) -> AsyncGenerator[list[Batch]]:
+    losses = Losses()
+    async with _shared(cluster, topic) if topic == "requests" else _recent(cluster, topic) as consumer:
+        poller = Poller(cluster, consumer)
+        while True:
+            try:
+                messages = await poller.poll(1.0, POLL_RECORDS)
+            except FAILURES as error:
+                raise cluster.unreachable(cause(error)) from None
+            batches = []
+            for message in messages:
+                try:
+                    batches.append(decode_batch(topic, message.value))
+                except (ValueError, RecursionError) as error:
+                    where = f"{message.topic}, partition {message.partition}, offset {message.offset}"
+                    losses.report(f"skipped unreadable work on {where}: {str(error)!r}")
+            if batches:
+                yield batches
+
+
+def _shared(cluster: Cluster, topic: Topic) -> AbstractAsyncContextManager[AIOKafkaConsumer]:
+    return cluster.member(
+        cluster.prefix + topic,
+        group_id=cluster.prefix + "scorers",
+        # A new group takes what was sent before its first member joined.
+        auto_offset_reset="earliest",
+        auto_commit_interval_ms=1000,
+        # The least that brokers allow by default.
+        session_timeout_ms=6000,
+        # Members learn of a rebalance from their heartbeats.
+        heartbeat_interval_ms=500,
+    )
+
+
+@asynccontextmanager
+async def _recent(cluster: Cluster, topic: Topic) -> AsyncIterator[AIOKafkaConsumer]:
+    partition = TopicPartition(cluster.prefix + topic, 0)
+    since_ms = (time.time() - LOOK_BACK_SECONDS) * 1000
+    async with cluster.consumer(partition, auto_offset_reset="earliest") as consumer:
+        consumer.pause(partition)
+        async with cluster.within(PATIENCE):
+            # The end comes first, so that nothing sent between the two questions is missed.
+            end = (await consumer.end_offsets([partition]))[partition]
+            recent = (await consumer.offsets_for_times({partition: since_ms}))[partition]
+        consumer.seek(partition, min(end, recent.offset) if recent else end)
+        consumer.resume(partition)
+        yield consumer

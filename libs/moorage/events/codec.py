@@ -1,0 +1,83 @@
+"""Records and batches as the bytes on a topic. Whatever cannot be converted raises ValueError."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+import msgspec
+
+from moorage.events import decisions, facts, records, storage
+from moorage.events.records import Fact, Record, Writer, tag
+from moorage.events.work import TOPICS, Batch, Topic, Work
+
+FORMAT = b"1"
+
+# Every module that defines a fact.
+_MODULES = (records, facts, storage, decisions)
+
+FACTS: dict[str, type[Fact]] = {
+    tag(kind): kind
+    for module in _MODULES
+    for kind in vars(module).values()
+    if isinstance(kind, type) and issubclass(kind, Fact) and kind is not Fact
+}
+
+
+def _batch_of(kind: type[Work]) -> type[msgspec.Struct]:
+    items = ("items", tuple[kind, ...])  # type: ignore[valid-type]
+    return msgspec.defstruct(f"{kind.__name__}Batch", [items], bases=(Batch,), kw_only=True, frozen=True)
+
+
+# Work has no tag, because its topic gives its type.
+BATCHES = {topic: _batch_of(kind) for kind, topic in TOPICS.items()}
+
+Headers = Sequence[tuple[str, bytes]]
+
+_WRITERS: dict[bytes | None, Writer] = {name.encode(): name for name in get_args(Writer)}
+_FACT_DECODERS = {name: msgspec.json.Decoder(kind) for name, kind in FACTS.items()}
+_BATCH_DECODERS = {topic: msgspec.json.Decoder(kind) for topic, kind in BATCHES.items()}
+
+
+def encode_headers(writer: Writer, epoch: str) -> Headers:
+    return [("format", FORMAT), ("writer", writer.encode()), ("epoch", epoch.encode())]
+
+
+def decode_headers(headers: Headers) -> tuple[Writer, str]:
+    """Returns the writer and its epoch."""
+    named = dict(headers)
+    if (version := named.get("format")) != FORMAT:
+        raise ValueError(f"unknown format version {version.decode()!r}" if version else "no format version")
+    writer, epoch = _WRITERS.get(named.get("writer")), named.get("epoch")
+    if writer is None or epoch is None:
+        raise ValueError("its headers do not name a known writer and an epoch")
+    return writer, epoch.decode()
+
+
+def encode_record(record: Record) -> tuple[bytes, bytes | None]:
+    """Returns the key and the value."""
+    key = f"{record.tag}/{record.id}".encode()
+    value = None if record.fact is None else msgspec.json.encode(record.fact)
+    # Structs do not check their fields, and one unreadable record would stop every reader for good.
+    decode_record(key, value)
+    return key, value
+
+
+def decode_record(key: bytes | None, value: bytes | None) -> Record:
+    name, slash, id = (key or b"").decode().partition("/")
+    if not slash:
+        raise ValueError(f"the key {name!r} is not TAG/ID")
+    if (decoder := _FACT_DECODERS.get(name)) is None:
+        raise ValueError(f"unknown tag {name!r}")
+    if value is None:
+        return Record(name, id, None)
+    fact = decoder.decode(value)
+    if fact.id != id:
+        raise ValueError(f"the key has the id {id!r}, but the value has {fact.id!r}")
+    return Record(name, id, fact)
+
+
+def encode_batch(batch: Batch) -> bytes:
+    return msgspec.json.encode(batch)
+
+
+def decode_batch(topic: Topic, value: bytes | None) -> Batch:
+    return Batch(**msgspec.structs.asdict(_BATCH_DECODERS[topic].decode(value or b"")))

@@ -1,0 +1,38 @@
+"""Makes a value of any message type with every field set, so that new types and fields are covered unasked."""
+
+from datetime import UTC, datetime
+
+from msgspec import inspect
+
+
+def sample(kind):
+    return _fill(inspect.type_info(kind))
+
+
+def _fill(info):
+    match info:
+        case inspect.StructType():
+            return info.cls(**{field.name: _fill(field.type) for field in info.fields})
+        case inspect.UnionType():
+            # A quantity is text or a number, but not just any text.
+            if any(isinstance(member, inspect.IntType) for member in info.types):
+                return 3
+            return _fill(next(member for member in info.types if not isinstance(member, inspect.NoneType)))
+        case inspect.LiteralType():
+            return info.values[-1]
+        case inspect.DictType():
+            return {_fill(info.key_type): _fill(info.value_type)}
+        case inspect.VarTupleType():
+            return (_fill(info.item_type),)
+        case inspect.TupleType():
+            return tuple(_fill(item) for item in info.item_types)
+        case inspect.IntType() if info.le is not None:
+            return info.le
+    return {
+        inspect.AnyType: {"any": [1]},
+        inspect.StrType: 'a/"é"\n船',
+        inspect.IntType: 2**62 + 1,
+        inspect.FloatType: 0.1,
+        inspect.BoolType: True,
+        inspect.DateTimeType: datetime(2026, 1, 2, tzinfo=UTC),
+    }[type(info)]
