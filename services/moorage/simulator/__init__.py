@@ -1,0 +1,1 @@
+"""A simulated Kubernetes and a virtual clock, on which the real services run."""

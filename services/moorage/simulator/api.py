@@ -1,0 +1,116 @@
+"""Watches and writes, with the real API server's preconditions and statuses."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from http import HTTPStatus
+from typing import TypeVar, assert_never
+
+from msgspec.structs import replace
+
+from moorage.events.observations import Gone, Listed, Listing, Observation, Seen
+from moorage.events.writes import Announce, Bind, DeletePod, MarkPod, ReserveVolume, SelectNode, Write, Written
+from moorage.model.meta import Object, Ref
+from moorage.model.names import SELECTED_NODE
+from moorage.model.pods import Pod
+from moorage.model.storage import PersistentVolume, PersistentVolumeClaim
+from moorage.simulator import kubelet
+from moorage.simulator.agenda import Agenda
+from moorage.simulator.pods import with_condition
+from moorage.simulator.storage import claim_ref
+from moorage.simulator.store import Store
+
+T = TypeVar("T", bound=Object)
+
+
+class _Refused(Exception):
+    def __init__(self, status: HTTPStatus, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class SimulatedKubernetes:
+    """Implements `moorage.kube.port.Kubernetes`."""
+
+    def __init__(self, store: Store, agenda: Agenda) -> None:
+        self._store = store
+        self._agenda = agenda
+
+    async def watch(self, kind: type[Object]) -> AsyncGenerator[list[Observation]]:
+        unsent: list[Observation] = [Listing(kind), *map(Seen, self._store.all(kind)), Listed(kind)]
+        news = asyncio.Event()
+
+        def changed(old: Object | None, new: Object | None) -> None:
+            if new is not None:
+                unsent.append(Seen(new))
+            elif old is not None:
+                unsent.append(Gone(old.ref))
+            news.set()
+
+        stop = self._store.listen(kind, changed)
+        try:
+            while True:
+                batch, unsent = unsent, []
+                news.clear()
+                yield batch
+                await news.wait()
+        finally:
+            stop()
+
+    async def write(self, write: Write) -> Written:
+        try:
+            self._apply(write)
+        except _Refused as refusal:
+            return Written(write, refusal.status.value, str(refusal))
+        return Written(write, 201 if isinstance(write, (Bind, Announce)) else 200)
+
+    def _apply(self, write: Write) -> None:
+        match write:
+            case Announce():
+                # No decision reads Events, so they are not kept.
+                pass
+            case Bind():
+                self._bind(write)
+            case MarkPod():
+                self._mark(write)
+            case DeletePod():
+                kubelet.delete(self._find(Pod, write.pod), self._store, self._agenda)
+            case SelectNode():
+                claim = self._find(PersistentVolumeClaim, write.claim, write.version)
+                annotations = claim.metadata.annotations | {SELECTED_NODE: write.node}
+                self._store.update(claim, replace(claim.metadata, annotations=annotations))
+            case ReserveVolume():
+                volume = self._find(PersistentVolume, write.volume, write.version)
+                self._store.update(volume, spec=replace(volume.spec, claim_ref=claim_ref(write.claim)))
+            case _:
+                assert_never(write)
+
+    def _bind(self, write: Bind) -> None:
+        pod = self._find(Pod, write.pod, write.version)
+        metadata, spec = pod.metadata, pod.spec
+        if metadata.deletion_timestamp:
+            raise _Refused(HTTPStatus.CONFLICT, f"{write.pod} is being deleted")
+        if spec.node_name:
+            raise _Refused(HTTPStatus.CONFLICT, f"{write.pod} is already assigned to node {spec.node_name}")
+        if spec.scheduling_gates:
+            raise _Refused(HTTPStatus.CONFLICT, f"{write.pod} has scheduling gates")
+        if write.annotations:
+            metadata = replace(metadata, annotations=metadata.annotations | write.annotations)
+        # Binding and starting are one change, which halves what a watcher has to read.
+        status = kubelet.running(pod, self._agenda)
+        self._store.update(pod, metadata, spec=replace(spec, node_name=write.node), status=status)
+
+    def _mark(self, write: MarkPod) -> None:
+        pod = self._find(Pod, write.pod, write.version)
+        nominated = pod.status.nominated_node_name if write.nominated_node is None else write.nominated_node
+        conditions = with_condition(pod.status, write.condition)
+        self._store.update(pod, status=replace(pod.status, conditions=conditions, nominated_node_name=nominated))
+
+    def _find(self, kind: type[T], ref: Ref, version: str = "") -> T:
+        item = self._store.get(kind, (ref.namespace, ref.name))
+        if item is None:
+            raise _Refused(HTTPStatus.NOT_FOUND, f"{ref} not found")
+        if item.metadata.uid != ref.uid:
+            raise _Refused(HTTPStatus.CONFLICT, f"{ref} has uid {item.metadata.uid}, not {ref.uid}")
+        if version and item.metadata.resource_version != version:
+            raise _Refused(HTTPStatus.CONFLICT, f"{ref} has been modified since version {version}")
+        return item

@@ -1,0 +1,110 @@
+"""A simulated cluster, assembled, and the arrival of the input in it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from moorage.model.cluster import Namespace
+from moorage.model.controllers import (
+    CronJob,
+    DaemonSet,
+    Deployment,
+    Job,
+    ReplicaSet,
+    ReplicationController,
+    StatefulSet,
+)
+from moorage.model.errors import BadInput
+from moorage.model.manifests import Manifest
+from moorage.model.manifests.defaults import ApiDefaults
+from moorage.model.meta import Object, ObjectMeta
+from moorage.model.pods import Pod
+from moorage.simulator import ownership
+from moorage.simulator.agenda import Agenda
+from moorage.simulator.controllers import Controllers, start_controllers
+from moorage.simulator.storage import Storage
+from moorage.simulator.store import Store, key_of
+
+# Time 0 when the input has no timestamps. A Monday, at midnight.
+DEFAULT_START = datetime(2024, 1, 1, tzinfo=UTC)
+
+_NAMESPACE_NAME = "kubernetes.io/metadata.name"
+_WORKLOADS = frozenset({Pod, Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet, Job, CronJob})
+
+
+class Cluster:
+    """The control plane. It is empty until `submit` or `arrive` is called, so that listeners can be added first."""
+
+    def __init__(
+        self, manifests: Sequence[Manifest], clock: Callable[[], float], *, repeat_cron_jobs: bool = False
+    ) -> None:
+        objects = [manifest.object for manifest in manifests]
+        self.agenda = Agenda(max(_timestamps(objects), default=DEFAULT_START).astimezone(UTC), clock)
+        self.store = Store(self.agenda, ApiDefaults(objects), filter(None, (item.metadata.uid for item in objects)))
+        self._manifests = manifests
+        self._namespaces = {""}
+        self._controllers = Controllers(self.store, self.agenda)
+        start_controllers(self._controllers, repeat_cron_jobs=repeat_cron_jobs)
+        Storage(self.store, self.agenda)
+
+    def submit(self) -> None:
+        """Creates what is there from the start, and puts the rest on the agenda."""
+        by_time: defaultdict[float, list[Manifest]] = defaultdict(list)
+        for manifest in self._manifests:
+            by_time[manifest.submit].append(manifest)
+        self.arrive(by_time.pop(0.0, []))
+        for seconds, manifests in by_time.items():
+            self.agenda.after(seconds, self.arrive, manifests)
+
+    def arrive(self, manifests: Sequence[Manifest]) -> None:
+        """Creates them all in one instant: first what pods depend on, then pods and their controllers, oldest first."""
+        now = self.agenda.timestamp()
+        manifests = sorted(
+            manifests, key=lambda m: (type(m.object) in _WORKLOADS, m.object.metadata.creation_timestamp or now)
+        )
+        objects = ownership.adopt([manifest.object for manifest in manifests])
+        implied = ownership.missing_replica_sets(objects)
+        self._controllers.parents = ownership.parents((*objects, *implied))
+        for manifest, item in zip(manifests, objects, strict=True):
+            try:
+                self._create(item)
+            except BadInput as error:
+                raise BadInput(f"{manifest.source}: {error}") from None
+        for item in implied:
+            self._create(item)
+        self.agenda.settle()
+
+    def _create(self, item: Object) -> None:
+        if isinstance(item, Namespace):
+            self._declare_namespace(item.metadata)
+            return
+        if item.metadata.namespace not in self._namespaces:
+            self._declare_namespace(ObjectMeta(name=item.metadata.namespace))
+        self.store.create(item)
+
+    def _declare_namespace(self, metadata: ObjectMeta) -> None:
+        """A namespace exists once something is in it, and takes its labels when its own manifest arrives."""
+        labels = metadata.labels | {_NAMESPACE_NAME: metadata.name}
+        namespace = Namespace(metadata=replace(metadata, labels=labels))
+        if implicit := self.store.get(Namespace, key_of(namespace)):
+            self.store.update(implicit, replace(implicit.metadata, labels=labels, annotations=metadata.annotations))
+        else:
+            self._namespaces.add(self.store.create(namespace).metadata.name)
+
+
+def starting_objects(manifests: Sequence[Manifest]) -> list[Object]:
+    """The cluster before any scheduling: all is submitted, and controllers have acted, but no time has passed."""
+    cluster = Cluster(manifests, lambda: 0.0)
+    cluster.arrive(manifests)
+    return cluster.store.everything()
+
+
+def _timestamps(objects: Sequence[Object]) -> Iterator[datetime]:
+    """Not deletionTimestamp, which lies in the future."""
+    for item in objects:
+        if item.metadata.creation_timestamp:
+            yield item.metadata.creation_timestamp
+        if isinstance(item, Pod) and item.status.start_time:
+            yield item.status.start_time

@@ -1,0 +1,21 @@
+"""The controllers of kube-controller-manager that bear on scheduling."""
+
+from moorage.simulator.controllers.base import Controllers
+from moorage.simulator.controllers.budgets import Budgets
+from moorage.simulator.controllers.cron_jobs import CronJobs
+from moorage.simulator.controllers.daemon_sets import DaemonSets
+from moorage.simulator.controllers.ephemeral import EphemeralClaims
+from moorage.simulator.controllers.jobs import Jobs
+from moorage.simulator.controllers.replicas import Deployments, ReplicaSets, ReplicationControllers
+from moorage.simulator.controllers.stateful_sets import StatefulSets
+
+__all__ = ["Controllers", "start_controllers"]
+
+
+def start_controllers(controllers: Controllers, *, repeat_cron_jobs: bool) -> None:
+    """They live on as listeners of the store."""
+    for controller in (Deployments, ReplicaSets, ReplicationControllers, StatefulSets, DaemonSets, Jobs):
+        controller(controllers)
+    CronJobs(controllers, repeat=repeat_cron_jobs)
+    EphemeralClaims(controllers.store)
+    Budgets(controllers.store, controllers.agenda)

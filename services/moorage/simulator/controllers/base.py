@@ -1,0 +1,98 @@
+"""What the controllers that make pods have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Generic, TypeVar
+
+from moorage.model.errors import BadInput
+from moorage.model.manifests import limits
+from moorage.model.meta import Object, ObjectMeta, OwnerReference
+from moorage.model.pods import Pod, PodTemplate
+from moorage.simulator.agenda import Agenda
+from moorage.simulator.store import Key, Store, key_of
+
+T = TypeVar("T", bound=Object)
+
+
+class Controllers:
+    """Passes each change of a pod to the controller of its owner, which is known by kind and name."""
+
+    def __init__(self, store: Store, agenda: Agenda) -> None:
+        self.store = store
+        self.agenda = agenda
+        self.by_kind: dict[str, Callable[[Key, Pod | None, Pod | None], None]] = {}
+        # Owners whose children arrive with them, and which must see them all before they make any.
+        self.parents: set[tuple[str, Key]] = set()
+        self._made = 0
+        store.listen(Pod, self._pod_changed)
+
+    def make_pod(
+        self, owner: Object, template: PodTemplate, *, name: str = "", prefix: str = "", labels: Mapping[str, str] = {}
+    ) -> Pod:
+        self._made += 1
+        # Loading cannot foresee how many pods DaemonSets and CronJobs will make.
+        if self._made > limits.OBJECTS:
+            raise BadInput(f"{owner.ref}: controllers have made more than the limit of {limits.OBJECTS:,} pods")
+        metadata = ObjectMeta(
+            name=name,
+            generate_name=prefix or f"{owner.metadata.name}-",
+            namespace=owner.metadata.namespace,
+            labels={**template.metadata.labels, **labels} if labels else template.metadata.labels,
+            annotations=template.metadata.annotations,
+            owner_references=owned_by(owner),
+        )
+        try:
+            return self.store.create(Pod(metadata=metadata, spec=template.spec))
+        except BadInput as error:
+            raise BadInput(f"{owner.ref} cannot make a pod: {error}") from None
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        pod = new or old
+        if pod and (owner := pod.metadata.controller) and (listener := self.by_kind.get(owner.kind)):
+            listener((pod.metadata.namespace, owner.name), old, new)
+
+
+class Controller(ABC, Generic[T]):
+    """Makes what the objects of one kind are missing. It never scales down."""
+
+    kind: type[T]
+
+    def __init__(self, controllers: Controllers) -> None:
+        self.controllers = controllers
+        self.store = controllers.store
+        self.agenda = controllers.agenda
+        self.store.listen(self.kind, self._owner_changed)
+
+    @abstractmethod
+    def sync(self, owner: T) -> None: ...
+
+    def wake(self, key: Key) -> None:
+        self.agenda.soon(self._sync, key)
+
+    def _sync(self, key: Key) -> None:
+        owner = self.store.get(self.kind, key)
+        if owner and owner.metadata.deletion_timestamp is None:
+            self.sync(owner)
+
+    def _owner_changed(self, old: T | None, new: T | None) -> None:
+        if new is None:
+            return
+        if old is None and (self.kind.__name__, key_of(new)) not in self.controllers.parents:
+            # At once, so that its pods take its place in the order of the input.
+            self._sync(key_of(new))
+        else:
+            self.wake(key_of(new))
+
+
+class PodController(Controller[T]):
+    def __init__(self, controllers: Controllers) -> None:
+        super().__init__(controllers)
+        controllers.by_kind[self.kind.__name__] = self.pod_changed
+
+    @abstractmethod
+    def pod_changed(self, owner: Key, old: Pod | None, new: Pod | None) -> None:
+        """The owner may not exist, or not yet."""
+
+
+def owned_by(owner: Object) -> tuple[OwnerReference, ...]:
+    return (OwnerReference(type(owner).__name__, owner.metadata.name, owner.api_version, owner.metadata.uid, True),)

@@ -1,0 +1,40 @@
+"""The claims of generic ephemeral volumes, which come and go with their pods."""
+
+from collections.abc import Iterator
+
+from moorage.model.meta import ObjectMeta
+from moorage.model.pods import Pod
+from moorage.model.storage import ClaimTemplate, PersistentVolumeClaim
+from moorage.simulator.controllers.base import owned_by
+from moorage.simulator.pods import active
+from moorage.simulator.store import Key, Store
+
+
+class EphemeralClaims:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        store.listen(Pod, self._pod_changed)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old is None and new and new.spec.volumes and active(new):
+            for key, template in _claims(new):
+                if self._store.get(PersistentVolumeClaim, key) is None:
+                    metadata = ObjectMeta(
+                        namespace=key[0],
+                        name=key[1],
+                        labels=template.metadata.labels,
+                        annotations=template.metadata.annotations,
+                        owner_references=owned_by(new),
+                    )
+                    self._store.create(PersistentVolumeClaim(metadata=metadata, spec=template.spec))
+        elif new is None and old:
+            for key, _ in _claims(old):
+                claim = self._store.get(PersistentVolumeClaim, key)
+                if claim and (owner := claim.metadata.controller) and owner.uid == old.metadata.uid:
+                    self._store.remove(claim)
+
+
+def _claims(pod: Pod) -> Iterator[tuple[Key, ClaimTemplate]]:
+    for volume in pod.spec.volumes:
+        if volume.ephemeral:
+            yield (pod.metadata.namespace, f"{pod.metadata.name}-{volume.name}"), volume.ephemeral.volume_claim_template

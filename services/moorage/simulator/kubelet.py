@@ -1,0 +1,91 @@
+"""Every node's kubelet: pods start at once, run for their runtime, and use all of their grace period."""
+
+from msgspec.structs import replace
+
+from moorage.model.controllers import Job
+from moorage.model.duration import parse_duration
+from moorage.model.names import SIMULATE_RUNTIME
+from moorage.model.pods import Condition, Pod, PodStatus
+from moorage.simulator.agenda import Agenda
+from moorage.simulator.pods import SCHEDULED, active, finished, with_condition
+from moorage.simulator.store import Key, Store, key_of
+
+_SCHEDULED = Condition(SCHEDULED, "True")
+# Their pods are meant to run for ever. A static pod's owner is its Node.
+_SERVERS = frozenset({"ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Node"})
+
+
+def running(pod: Pod, agenda: Agenda) -> PodStatus:
+    """The status of a pod that has just reached its node."""
+    return replace(
+        pod.status,
+        phase="Running",
+        conditions=with_condition(pod.status, _SCHEDULED),
+        nominated_node_name="",
+        start_time=pod.status.start_time or agenda.timestamp(),
+    )
+
+
+def delete(pod: Pod, store: Store, agenda: Agenda) -> None:
+    """Only a pod that is running has a grace period to wait for."""
+    if not pod.spec.node_name or finished(pod) or pod.spec.termination_grace_period_seconds == 0:
+        store.remove(pod)
+    elif pod.metadata.deletion_timestamp is None:
+        store.update(pod, replace(pod.metadata, deletion_timestamp=agenda.timestamp()))
+
+
+class Kubelet:
+    def __init__(self, store: Store, agenda: Agenda, default_runtime: float | None) -> None:
+        self._store = store
+        self._agenda = agenda
+        self._default_runtime = default_runtime
+        store.listen(Pod, self._pod_changed)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if new is None:
+            return
+        if new.metadata.deletion_timestamp and not (old and old.metadata.deletion_timestamp):
+            grace = new.spec.termination_grace_period_seconds if new.spec.node_name and not finished(new) else 0
+            self._agenda.after(max(grace, 0), self._remove, new)
+        elif new.spec.node_name and active(new):
+            if old is None:
+                # Its Job may come later in the same input.
+                self._agenda.soon(self._start, key_of(new))
+            elif not old.spec.node_name:
+                self._run(new)
+
+    def _start(self, key: Key) -> None:
+        """For a pod that was created with its node."""
+        if pod := self._store.get(Pod, key):
+            if pod.status.phase != "Running" or pod.status.start_time is None:
+                self._store.update(pod, status=running(pod, self._agenda))
+            self._run(pod)
+
+    def _run(self, pod: Pod) -> None:
+        if (runtime := self._runtime(pod)) is not None:
+            self._agenda.after(runtime, self._finish, pod)
+
+    def _runtime(self, pod: Pod) -> float | None:
+        text = pod.metadata.annotations.get(SIMULATE_RUNTIME)
+        owner = pod.metadata.controller
+        if text is None and owner and owner.kind == "Job":
+            job = self._store.get(Job, (pod.metadata.namespace, owner.name))
+            text = job.metadata.annotations.get(SIMULATE_RUNTIME) if job else None
+        if text is not None:
+            return parse_duration(text)
+        return None if owner and owner.kind in _SERVERS else self._default_runtime
+
+    def _finish(self, started: Pod) -> None:
+        if pod := self._current(started):
+            if pod.metadata.deletion_timestamp:
+                self._store.remove(pod)
+            else:
+                self._store.update(pod, status=replace(pod.status, phase="Succeeded"))
+
+    def _remove(self, deleted: Pod) -> None:
+        if pod := self._current(deleted):
+            self._store.remove(pod)
+
+    def _current(self, earlier: Pod) -> Pod | None:
+        pod = self._store.get(Pod, key_of(earlier))
+        return pod if pod and pod.metadata.uid == earlier.metadata.uid else None

@@ -1,0 +1,38 @@
+"""Reading and changing a pod's status."""
+
+from msgspec.structs import replace
+
+from moorage.model.pods import Condition, Pod, PodStatus
+
+SCHEDULED = "PodScheduled"
+_GATED = Condition(SCHEDULED, "False", "SchedulingGated", "Scheduling is blocked due to non-empty scheduling gates")
+
+
+def finished(pod: Pod) -> bool:
+    return pod.status.phase in ("Succeeded", "Failed")
+
+
+def active(pod: Pod | None) -> bool:
+    """Whether it exists and has neither finished nor been deleted."""
+    return pod is not None and pod.metadata.deletion_timestamp is None and not finished(pod)
+
+
+def disrupted(old: Pod | None, new: Pod | None) -> bool:
+    """Whether this change deleted it before it had finished."""
+    return active(old) and (new is None or new.metadata.deletion_timestamp is not None)
+
+
+def with_condition(status: PodStatus, condition: Condition) -> tuple[Condition, ...]:
+    return (*_without(status, condition.type), condition) if status.conditions else (condition,)
+
+
+def with_initial_status(pod: Pod) -> Pod:
+    """What another scheduler said of a pending pod is dropped, so that it is never taken for a result."""
+    if pod.spec.node_name or not (pod.status.conditions or pod.spec.scheduling_gates):
+        return pod
+    conditions = with_condition(pod.status, _GATED) if pod.spec.scheduling_gates else _without(pod.status, SCHEDULED)
+    return replace(pod, status=replace(pod.status, conditions=conditions))
+
+
+def _without(status: PodStatus, name: str) -> tuple[Condition, ...]:
+    return tuple(condition for condition in status.conditions if condition.type != name)

@@ -1,0 +1,100 @@
+"""The five scheduling services on a simulated Kubernetes, run on a virtual clock."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import Any, NamedTuple
+
+from moorage.binder.core import Binder
+from moorage.scorer.core import Scorer
+
+from moorage.bus.memory import MemoryBus
+from moorage.flavor_assigner.core import FlavorAssigner
+from moorage.model.manifests import Manifest
+from moorage.model.pods import Pod
+from moorage.queue_manager.core import QueueManager
+from moorage.runtime.runner import Runner
+from moorage.runtime.settings import Settings
+from moorage.simulator.api import SimulatedKubernetes
+from moorage.simulator.clock import VirtualLoop
+from moorage.simulator.cluster import Cluster
+from moorage.simulator.history import History
+from moorage.simulator.kubelet import Kubelet
+from moorage.simulator.result import Result, result_of
+from moorage.watcher.core import Watcher
+
+
+class Progress(NamedTuple):
+    judged: int
+    # Grows as controllers make more.
+    pods: int
+    seconds: float
+
+
+class _Unopposed:
+    def lead(self, services: Sequence[str]) -> AbstractAsyncContextManager[None]:
+        return nullcontext()
+
+
+class Simulation:
+    """Times are in seconds. It runs once."""
+
+    def __init__(
+        self,
+        manifests: Sequence[Manifest],
+        settings: Settings,
+        *,
+        seed: int,
+        until: float | None,
+        default_runtime: float | None,
+    ) -> None:
+        self._until = until
+        self._loop = loop = VirtualLoop()
+        self._cluster = Cluster(manifests, loop.time, repeat_cron_jobs=until is not None)
+        store, agenda = self._cluster.store, self._cluster.agenda
+        self._history = History(store, agenda)
+        Kubelet(store, agenda, default_runtime)
+        start = agenda.start.timestamp()
+        self._runner = Runner(
+            [Watcher, QueueManager, FlavorAssigner, Scorer, Binder],
+            settings=settings,
+            bus=MemoryBus(),
+            kubernetes=SimulatedKubernetes(store, agenda),
+            elector=_Unopposed(),
+            clock=lambda: start + loop.time(),
+            seed=seed,
+        )
+        self._admissions = self._runner.state.admissions.follow()
+        self._input_pods = sum(isinstance(manifest.object, Pod) for manifest in manifests)
+        loop.on_pause = self._note_admissions
+
+    def progress(self) -> Progress:
+        """Safe to call from another thread."""
+        return Progress(self._history.judged, max(len(self._history.pods), self._input_pods), self._loop.time())
+
+    def run(self) -> Result:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            at_rest = runner.run(self._until_rest())
+        store = self._cluster.store
+        seconds = store.changed_at if at_rest else self._loop.time()
+        return result_of(store, self._history, self._runner.state.admissions, seconds=seconds, at_rest=at_rest)
+
+    async def _until_rest(self) -> bool:
+        self._cluster.submit()
+        rested = self._loop.rest(self._until)
+        tasks: list[asyncio.Future[Any]] = [
+            asyncio.create_task(self._runner.run()),
+            asyncio.create_task(self._cluster.agenda.run()),
+        ]
+        try:
+            # Neither task ends but by an error, which is then raised here.
+            done, _ = await asyncio.wait([rested, *tasks], return_when=asyncio.FIRST_COMPLETED)
+            return bool(next((task for task in tasks if task in done), rested).result())
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    def _note_admissions(self) -> None:
+        for uid in self._admissions.take():
+            if admission := self._runner.state.admissions.get(uid):
+                self._history.note(admission)

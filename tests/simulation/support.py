@@ -1,0 +1,141 @@
+"""Small builders of manifests, and `simulate`, which runs them in this process."""
+
+import json
+import tempfile
+from contextlib import redirect_stdout
+from io import BytesIO, TextIOWrapper
+from pathlib import Path
+
+from moorage.cli.output import Format
+from moorage.cli.simulate import simulate as simulate_command
+
+GPU = "nvidia.com/gpu"
+ZONE = "topology.kubernetes.io/zone"
+
+
+def manifest(
+    api_version, kind, name, *, namespace=None, labels=None, submit=None, runtime=None, copies=None, meta=None, **fields
+):
+    """`submit`, `runtime` and `copies` are the simulate annotations. `meta` is any other metadata."""
+    simulated = {"submit": submit, "runtime": runtime, "copies": copies}
+    annotations = {f"moorage.dev/simulate-{key}": str(value) for key, value in _given(**simulated).items()}
+    metadata = _given(name=name, namespace=namespace, labels=labels) | (meta or {})
+    metadata["annotations"] = annotations | metadata.get("annotations", {})
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **_given(**fields)}
+
+
+def node(name, cpu=4, memory="16Gi", *, pods=110, gpus=None, zone=None, labels=None, spec=None, **options):
+    """With `copies`, it has no hostname label, since all would share it."""
+    hostname = None if options.get("copies") else name
+    labels = _given(**{"kubernetes.io/hostname": hostname, ZONE: zone}) | (labels or {})
+    allocatable = _given(cpu=cpu, memory=memory, pods=pods, **{GPU: gpus})
+    return manifest("v1", "Node", name, labels=labels, spec=spec, status={"allocatable": allocatable}, **options)
+
+
+def pod_spec(cpu=1, memory=None, *, gpus=None, **fields):
+    resources = {"requests": _given(cpu=cpu, memory=memory), "limits": _given(**{GPU: gpus})}
+    return {"containers": [{"name": "main", "image": "app", "resources": resources}], **_given(**fields)}
+
+
+def pod(name, cpu=1, memory=None, *, gpus=None, on=None, priority=None, queue=None, spec=None, labels=None, **options):
+    """`on` is the node that it is already bound to. `spec` has any other PodSpec fields."""
+    labels = _given(**{"moorage.dev/queue-name": queue}) | (labels or {})
+    spec = pod_spec(cpu, memory, gpus=gpus, nodeName=on, priority=priority) | (spec or {})
+    return manifest("v1", "Pod", name, labels=labels, spec=spec, **options)
+
+
+def controller(kind, name, spec=None, *, template=None, **options):
+    """Its pods have the label app=NAME, and the PodSpec `template`."""
+    labels = {"app": name}
+    pods = {"template": {"metadata": {"labels": labels}, "spec": template or pod_spec()}}
+    if kind == "ReplicationController":
+        return manifest("v1", kind, name, spec=pods | {"selector": labels} | (spec or {}), **options)
+    if kind == "Job":
+        pods["template"]["spec"] = pods["template"]["spec"] | {"restartPolicy": "Never"}
+        return manifest("batch/v1", kind, name, spec=pods | (spec or {}), **options)
+    return manifest("apps/v1", kind, name, spec=pods | {"selector": {"matchLabels": labels}} | (spec or {}), **options)
+
+
+def deployment(name, replicas, **options):
+    return controller("Deployment", name, {"replicas": replicas}, **options)
+
+
+def owned_by(kind, name):
+    """For `meta`."""
+    api_version = "batch/v1" if kind in ("Job", "CronJob") else "apps/v1"
+    owner = {"apiVersion": api_version, "kind": kind, "name": name, "uid": f"uid-{name}", "controller": True}
+    return {"ownerReferences": [owner]}
+
+
+def storage_class(name, *, provisioner="disk.example.com", wait=False, **fields):
+    mode = "WaitForFirstConsumer" if wait else "Immediate"
+    return manifest(
+        "storage.k8s.io/v1", "StorageClass", name, provisioner=provisioner, volumeBindingMode=mode, **fields
+    )
+
+
+def claim_spec(storage_class="", size="1Gi", **fields):
+    resources = {"requests": {"storage": size}}
+    return {"accessModes": ["ReadWriteOnce"], "resources": resources, "storageClassName": storage_class, **fields}
+
+
+def claim(name, storage_class="", size="1Gi", *, spec=None, **options):
+    return manifest("v1", "PersistentVolumeClaim", name, spec=claim_spec(storage_class, size) | (spec or {}), **options)
+
+
+def volume(name, storage_class="", size="1Gi", *, spec=None, **options):
+    spec = {
+        "accessModes": ["ReadWriteOnce"],
+        "capacity": {"storage": size},
+        "storageClassName": storage_class,
+        "csi": {"driver": "disk.example.com", "volumeHandle": name},
+    } | (spec or {})
+    return manifest("v1", "PersistentVolume", name, spec=spec, **options)
+
+
+def mounting(*claims):
+    """For a pod's `spec`."""
+    return {"volumes": [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]}
+
+
+def flavor(name, **spec):
+    return manifest("moorage.dev/v1", "ResourceFlavor", name, spec=spec)
+
+
+def queues(name, quotas, *, namespace=None, **spec):
+    """A ClusterQueue and a LocalQueue of one name. `quotas` is by flavor and resource."""
+    flavors = [
+        {"name": flavor, "resources": [{"name": resource, "nominalQuota": n} for resource, n in quota.items()]}
+        for flavor, quota in quotas.items()
+    ]
+    group = {"coveredResources": list(next(iter(quotas.values()))), "flavors": flavors}
+    spec = {"namespaceSelector": {}, "resourceGroups": [group], **spec}
+    return [
+        manifest("moorage.dev/v1", "ClusterQueue", name, spec=spec),
+        manifest("moorage.dev/v1", "LocalQueue", name, namespace=namespace, spec={"clusterQueue": name}),
+    ]
+
+
+def write(path, *objects):
+    """Each is a manifest, or a list of them. Returns the path as a string."""
+    items = [item for group in objects for item in (group if isinstance(group, list) else [group])]
+    Path(path).write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+    return str(path)
+
+
+def simulate(*objects, config=None, **options):
+    """What `moorage simulate -o json` prints. `config` is one document or a list; `options` are like `until="2h"`."""
+    printed = TextIOWrapper(BytesIO())
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(printed):
+        configs = [write(Path(folder, "config.json"), config)] if config else None
+        simulate_command([write(Path(folder, "cluster.json"), *objects)], configs, output=Format.JSON, **options)
+    return json.loads(printed.buffer.getvalue())
+
+
+def by_name(entries):
+    """`result["pods"]` or `result["workloads"]`, as a dict. Of two with one name, the later."""
+    return {entry["name"]: entry for entry in entries}
+
+
+def _given(**fields):
+    return {name: value for name, value in fields.items() if value is not None}
