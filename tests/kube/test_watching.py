@@ -62,6 +62,13 @@ def add_nodes(api, names):
     return [api.create(manifest("Node", name)) for name in names]
 
 
+def empower(api, account):
+    rbac = "rbac.authorization.k8s.io"
+    role = {"apiGroup": rbac, "kind": "ClusterRole", "name": "system:kube-scheduler"}
+    subjects = [{"kind": "ServiceAccount", "name": account, "namespace": "default"}]
+    api.create(manifest("ClusterRoleBinding", None, f"{rbac}/v1", roleRef=role, subjects=subjects))
+
+
 def is_watch(request):
     return "watch" in request.query
 
@@ -181,16 +188,13 @@ async def test_a_version_from_the_servers_future_lists_again(proxy, proxied, api
 
 async def test_a_missing_permission_is_named_and_never_counts_as_listed(api, powerless, follow, caplog):
     name, path = powerless
-    rbac = "rbac.authorization.k8s.io"
     async with connect(path) as client:
         nodes = follow(client)
         await until(lambda: warnings(caplog))
         await asyncio.sleep(0.3)
         assert nodes.log == []
 
-        role = {"apiGroup": rbac, "kind": "ClusterRole", "name": "system:kube-scheduler"}
-        subjects = [{"kind": "ServiceAccount", "name": name, "namespace": "default"}]
-        api.create(manifest("ClusterRoleBinding", None, f"{rbac}/v1", roleRef=role, subjects=subjects))
+        empower(api, name)
 
         await nodes.sees(LISTED)
     [warning] = warnings(caplog)
@@ -237,19 +241,43 @@ async def test_a_malformed_object_never_stops_the_others(client, api, follow):
     ]
 
 
-async def test_a_restart_is_survived_with_one_warning_for_all_kinds(plane, client, api, follow, caplog):
-    nodes, namespaces = follow(client), follow(client, Namespace)
-    await nodes.sees(LISTED)
-    await namespaces.sees(Listed(Namespace))
+async def test_nesting_too_deep_for_python_stops_nothing(proxy, proxied, api, follow):
+    def node(name):
+        nested = '{"a]\\"": [' * 4000 + "]}" * 4000
+        return f'{{"extra": {nested}, "metadata": {{"name": "{name}", "resourceVersion": "{now}"}}}}'
 
-    plane.stop_api_server()
-    await asyncio.to_thread(plane.start_api_server)
-    add_nodes(api, "a")
-    api.create(manifest("Namespace", "after"))
+    async def listed(_):
+        proxy.once(is_watch, answering(web.Response(text=f'{{"type": "ADDED", "object": {node("b")}}}\n')))
+        return web.Response(text=f'{{"metadata": {{"resourceVersion": "{now}"}}, "items": [{node("a")}]}}')
 
-    await nodes.sees("a")
-    await namespaces.sees("after")
-    [warning] = [warning for warning in warnings(caplog) if "permission" not in warning]
+    now = version(api.create(manifest("ConfigMap")))
+    add_nodes(api, "c")
+    proxy.once(lambda request: True, listed)
+    nodes = follow(proxied)
+
+    await nodes.sees("c")
+    assert nodes.log == [LISTING, "a", LISTED, "b", "c"]
+
+
+async def test_a_restart_is_survived_with_one_warning_for_all_kinds(plane, powerless, api, follow, caplog):
+    # Not as the admin, whom a starting server never forbids.
+    name, path = powerless
+    empower(api, name)
+    async with connect(path) as client:
+        nodes, namespaces = follow(client), follow(client, Namespace)
+        add_nodes(api, "a")
+        await nodes.sees("a")
+        await namespaces.sees(Listed(Namespace))
+        caplog.clear()
+
+        plane.stop_api_server()
+        await asyncio.to_thread(plane.start_api_server)
+        add_nodes(api, "b")
+        api.create(manifest("Namespace", "after"))
+
+        await nodes.sees("b")
+        await namespaces.sees("after")
+    [warning] = warnings(caplog)
     assert f"cannot reach the Kubernetes API server at {plane.url}" in warning
 
 

@@ -1,7 +1,8 @@
 """Lists and watch events, from bytes to observations."""
 
+import re
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from urllib.parse import urlencode
 
 import msgspec
@@ -12,7 +13,12 @@ from moorage.model.errors import Unavailable
 from moorage.model.meta import Object, Ref, Struct
 from moorage.model.names import API_VERSION
 
+T = TypeVar("T")
+
 PAGE_SIZE = 500
+# Far deeper than any struct reads.
+_DEEPEST = 100
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"|[\[\]{}]')
 
 
 class _Metadata(Struct, frozen=True):
@@ -66,7 +72,7 @@ async def read_page(connection: Connection, kind: type[Object], continuation: st
             return None
         raise
     try:
-        page = _LIST.decode(answer.body)
+        page = _decode(_LIST, answer.body)
         objects = [_observe(kind, item)[0] for item in page.items or ()]
     except msgspec.DecodeError as error:
         raise _unreadable(connection, kind, error) from None
@@ -76,22 +82,45 @@ async def read_page(connection: Connection, kind: type[Object], continuation: st
 def read_event(connection: Connection, kind: type[Object], line: bytes) -> tuple[Seen | Malformed | Gone | None, str]:
     """What one line of a watch says, which for a bookmark is nothing, and the version to resume from."""
     try:
-        event = _EVENT.decode(line)
+        event = _decode(_EVENT, line)
         if event.type in ("ADDED", "MODIFIED"):
             return _observe(kind, event.object)
         if event.type == "ERROR":
             raise Refused(connection.url, msgspec.json.decode(event.object, type=Status))
-        metadata = _HEADER.decode(event.object).metadata
+        metadata = _decode(_HEADER, event.object).metadata
     except msgspec.DecodeError as error:
         raise _unreadable(connection, kind, error) from None
     return Gone(metadata.ref(kind)) if event.type == "DELETED" else None, metadata.resource_version
 
 
+def _decode(decoder: msgspec.json.Decoder[T], text: bytes | msgspec.Raw) -> T:
+    try:
+        return decoder.decode(text)
+    except RecursionError:
+        # The server stores free-form fields nested deeper than Python can even skip over.
+        return decoder.decode(_prune(bytes(text)))
+
+
+def _prune(text: bytes) -> bytes:
+    """Puts null in the place of whatever is nested too deep."""
+    kept, start, depth = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(text):
+        if token[0] in (b"[", b"{"):
+            depth += 1
+            if depth == _DEEPEST:
+                kept.append(text[start : token.start()])
+        elif token[0] in (b"]", b"}"):
+            if depth == _DEEPEST:
+                start = token.end()
+            depth -= 1
+    return b"null".join([*kept, text[start:]])
+
+
 def _observe(kind: type[Object], raw: msgspec.Raw) -> tuple[Seen | Malformed, str]:
     try:
-        item = _decoder(kind).decode(raw)
+        item = _decode(_decoder(kind), raw)
     except msgspec.ValidationError as error:
-        metadata = _HEADER.decode(raw).metadata
+        metadata = _decode(_HEADER, raw).metadata
         return Malformed(metadata.ref(kind), str(error)), metadata.resource_version
     return Seen(item), item.metadata.resource_version
 

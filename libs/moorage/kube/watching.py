@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import random
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -22,6 +23,8 @@ STEADY = 1.0
 FIRST_BACKOFF = 0.1
 LONGEST_BACKOFF = 4.0
 CRD_POLL = 2.0
+# A server that has just started refuses for passing reasons: 403, until it has read its roles.
+STARTING = 10.0
 
 # Answers that are about the server, and not about one kind.
 _SERVER_WIDE = (401, 429, 502, 503, 504)
@@ -54,6 +57,8 @@ class Watch:
         # Since it last recovered: the next pause, and the HTTP statuses already warned of.
         self._backoff = 0.0
         self._warned: set[int] = set()
+        self._clock = asyncio.get_running_loop().time
+        self._unreachable_at = -math.inf
 
     async def run(self) -> AsyncGenerator[list[Observation]]:
         try:
@@ -91,15 +96,14 @@ class Watch:
     async def _follow(self) -> AsyncGenerator[list[Observation]]:
         if self._backoff:
             await self._check_version()
-        clock = asyncio.get_running_loop()
         length = random.randint(*WATCH_LENGTH)
         path = query(
             self._kind,
             {"watch": 1, "allowWatchBookmarks": 1, "resourceVersion": self._version, "timeoutSeconds": length},
         )
         async with self._connection.stream(path, length + SILENCE_MARGIN) as chunks:
-            opened = clock.time()
-            steady = clock.call_later(STEADY, self._recovered)
+            opened = self._clock()
+            steady = asyncio.get_running_loop().call_later(STEADY, self._recovered)
             try:
                 unfinished = b""
                 async for chunk in chunks:
@@ -113,7 +117,7 @@ class Watch:
             finally:
                 steady.cancel()
         # A server that ends every watch at once must not be asked in a tight loop.
-        if clock.time() - opened < STEADY:
+        if self._clock() - opened < STEADY:
             await self._pause(0.0)
 
     def _read(self, lines: list[bytes]) -> tuple[list[Observation], Unavailable | None]:
@@ -136,6 +140,7 @@ class Watch:
     def _failed(self, error: Unavailable) -> float:
         """Warns or starts over, as the error calls for. Returns the pause that the server asked for."""
         if not isinstance(error, Refused):
+            self._unreachable_at = self._clock()
             # One dropped connection is not yet an outage.
             if self._backoff:
                 self._outage.join(self, error)
@@ -144,7 +149,7 @@ class Watch:
         if code == 410 or (code == 404 and self._version) or "Too large resource version" in message:
             self._version = self._continuation = ""
             return 0.0
-        if code in _SERVER_WIDE:
+        if code in _SERVER_WIDE or self._clock() < self._unreachable_at + STARTING:
             self._outage.join(self, error)
         elif code not in self._warned:
             self._warned.add(code)
