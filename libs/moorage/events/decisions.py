@@ -5,6 +5,10 @@ from typing import Literal
 from moorage.events.records import Fact
 from moorage.model.meta import Struct
 from moorage.model.quantity import Amounts
+from moorage.model.selectors import Selector
+
+# Of a condition, in characters.
+MAX_MESSAGE = 32768
 
 # The kinds of change that can undo a refusal.
 Help = Literal[
@@ -32,9 +36,10 @@ class Placement(Fact, frozen=True, kw_only=True, tag="placement"):
     volumes: tuple[VolumeChoice, ...] = ()
     # Uids of the pods that must leave the node first.
     waits_for: tuple[str, ...] = ()
-    # Set once it is being withdrawn: the last resourceVersion that a binding can have carried, and why.
+    # Set once it is being withdrawn: the last resourceVersion that a binding can have carried.
     withdrawn_at: str = ""
-    error: str = ""
+    # Why it preempts, or why it is withdrawn.
+    message: str = ""
 
 
 class Eviction(Fact, frozen=True, kw_only=True, tag="eviction"):
@@ -74,4 +79,8 @@ class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
     helped_by: tuple[Help, ...] = ()
     # What a node must have free before a change to it can help, scarcest first.
     needs: tuple[tuple[str, int], ...] = ()
+    # Whether that node must also match the pod's node affinity, and have no taint that repels it.
+    selective: bool = False
+    # The pods whose coming or going can help.
+    watches: tuple[Selector, ...] = ()
     cluster_queue: str = ""

@@ -1,11 +1,12 @@
 """A pod as filters and scores see it. Pods of one shape are twins: what holds for one holds for all."""
 
+from collections.abc import Mapping
 from typing import Literal
 
-from moorage.model.affinity import NodeAffinity
+from moorage.model.affinity import NodeAffinity, TopologySpreadConstraint
 from moorage.model.meta import Struct
 from moorage.model.quantity import Amounts
-from moorage.model.selectors import Selector
+from moorage.model.selectors import Selector, having
 from moorage.model.taints import Toleration
 
 
@@ -88,3 +89,16 @@ class Shape(Struct, frozen=True, weakref=True):
     unsupported: str = ""
     # Of all the other fields.
     digest: str = ""
+
+
+def spread_of(constraint: TopologySpreadConstraint, selector: Selector | None, labels: Mapping[str, str]) -> Spread:
+    own = having({key: labels[key] for key in constraint.match_label_keys if key in labels})
+    return Spread(
+        key=constraint.topology_key,
+        max_skew=constraint.max_skew,
+        selector=None if selector is None else tuple(dict.fromkeys(selector + own)),
+        hard=constraint.when_unsatisfiable == "DoNotSchedule",
+        min_domains=constraint.min_domains or 1,
+        honor_affinity=constraint.node_affinity_policy == "Honor",
+        honor_taints=constraint.node_taints_policy == "Honor",
+    )

@@ -26,6 +26,10 @@ class Plan(Struct, frozen=True):
     # By resource.
     flavors: dict[str, str]
 
+    @property
+    def name(self) -> str:
+        return "+".join(dict.fromkeys(self.flavors.values()))
+
 
 class Request(Work, frozen=True, kw_only=True):
     """Asks for nodes."""
@@ -34,8 +38,13 @@ class Request(Work, frozen=True, kw_only=True):
     owner: str
     # In order of preference. None for a pod in no queue; empty when quota allows none.
     plans: tuple[Plan, ...] | None = None
-    # Why other plans are not offered.
-    passed_over: tuple[str, ...] = ()
+    # Each flavor that is not offered, and why. A reason that holds for the whole queue names none.
+    passed_over: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def options(self) -> tuple[Plan | None, ...]:
+        """What to try in turn. A pod in no queue is tried once, with no plan."""
+        return (None,) if self.plans is None else self.plans
 
 
 class Proposal(Work, frozen=True, kw_only=True):
@@ -43,8 +52,9 @@ class Proposal(Work, frozen=True, kw_only=True):
 
     nodes: tuple[str, ...] = ()
     plan: Plan | None = None
-    # Uids of the pods to evict from the one node offered.
-    victims: tuple[str, ...] = ()
+    # For a preemption: uids of the pods to evict from the one node offered, and why no node would do without.
+    victims: tuple[str, ...] | None = None
+    message: str = ""
     refusal: Refusal | None = None
 
 

@@ -21,7 +21,8 @@ CHECK_TIMEOUT = 15.0
 
 
 class Client(Kubernetes, Leases):
-    def __init__(self, connection: Connection, writer: Writer, leases: LeaseStore) -> None:
+    def __init__(self, connection: Connection, writer: Writer, leases: LeaseStore, namespace: str) -> None:
+        self.namespace = namespace
         self._connection = connection
         self._writer = writer
         self._leases = leases
@@ -70,7 +71,8 @@ async def connect(kubeconfig: str | None, *, qps: float = 0, burst: int = 0) -> 
         await _check(connection, credentials.source)
         refreshing = asyncio.create_task(credentials.keep_fresh())
         stack.callback(refreshing.cancel)
-        yield Client(connection, Writer(connection, qps, burst), LeaseStore(for_leases, credentials.namespace))
+        leases = LeaseStore(for_leases, credentials.lease_namespace)
+        yield Client(connection, Writer(connection, qps, burst), leases, credentials.namespace)
 
 
 async def _check(connection: Connection, source: str) -> None:

@@ -27,12 +27,15 @@ _Load = Callable[[Configuration], Awaitable[None]]
 
 
 class Credentials:
-    def __init__(self, source: str, load: _Load, configuration: Configuration, namespace: str) -> None:
+    def __init__(
+        self, source: str, load: _Load, configuration: Configuration, namespace: str, lease_namespace: str
+    ) -> None:
         # For messages, such as "kubeconfig FILE".
         self.source = source
         self.configuration = configuration
-        # Where the Leases are kept.
+        # The one that kubectl would look in.
         self.namespace = namespace
+        self.lease_namespace = lease_namespace
         self._load = load
         self._refreshing = asyncio.Lock()
         self._refreshes = 0
@@ -91,7 +94,8 @@ async def _from_service_account() -> Credentials:
         loader.load_and_set(configuration)
 
     try:
-        return Credentials(source, load, await _configure(load), (SERVICE_ACCOUNT / "namespace").read_text().strip())
+        namespace = (SERVICE_ACCOUNT / "namespace").read_text().strip()
+        return Credentials(source, load, await _configure(load), namespace, lease_namespace=namespace)
     except Exception as error:
         raise BadInput(f"cannot use {source}: {describe(error)} Mount its token, or pass --kubeconfig FILE") from None
 
@@ -100,7 +104,8 @@ async def _from_files(paths: list[Path]) -> Credentials:
     source = f"kubeconfig {os.pathsep.join(map(str, paths))}"
     merged = _merge(paths)
     try:
-        load = KubeConfigLoader(ConfigNode("the file", merged), config_base_path=None).load_and_set
+        loader = KubeConfigLoader(ConfigNode("the file", merged), config_base_path=None)
+        load, namespace = loader.load_and_set, loader.current_context["context"].get("namespace") or "default"
         configuration = await _configure(load)
         server = URL(str(configuration.host))
     # The loader checks little, so a wrong file or a failed plugin may raise anything.
@@ -111,7 +116,7 @@ async def _from_files(paths: list[Path]) -> Credentials:
     # Looked up once, because aiohttp's own lookup costs more than the rest of a request.
     if not configuration.proxy and server.host not in ("localhost", "127.0.0.1", "::1"):
         configuration.proxy = None if proxy_bypass(server.host) else getproxies().get(server.scheme)
-    return Credentials(source, load, configuration, "kube-system")
+    return Credentials(source, load, configuration, namespace, lease_namespace="kube-system")
 
 
 async def _configure(load: _Load) -> Configuration:

@@ -13,6 +13,9 @@ SIMULATE_COPIES = f"{GROUP}/simulate-copies"
 SIMULATE_RUNTIME = f"{GROUP}/simulate-runtime"
 SIMULATE_SUBMIT = f"{GROUP}/simulate-submit"
 
+# Kubernetes' own: on a claim, the node that its volume is wanted for.
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+
 
 def queueing_label(labels: Mapping[str, str], name: str, *, kueue: bool) -> str:
     """A label that Kueue has too, such as `queue-name`. With `kueue`, its spelling counts as well."""

@@ -48,6 +48,18 @@ def matches(selector: Selector | None, labels: Mapping[str, str]) -> bool:
     return selector is not None and all(requirement.accepts(labels.get(requirement.key)) for requirement in selector)
 
 
+# Stands in an index of labels for selectors that insist on none.
+ANY_LABEL = ("", "")
+
+
+def anchors(selector: Selector) -> list[tuple[str, str]]:
+    """Labels to index a selector under: whatever it matches has one of them."""
+    for requirement in selector:
+        if requirement.operator == "In":
+            return [(requirement.key, value) for value in dict.fromkeys(requirement.values)]
+    return [ANY_LABEL]
+
+
 class LabelSelector(Struct, frozen=True):
     match_labels: dict[str, str] = {}
     match_expressions: tuple[Requirement, ...] = ()
@@ -66,3 +78,11 @@ class NodeSelector(Struct, frozen=True):
     """Any one term must hold. An empty term matches nothing."""
 
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
+
+    def accepts(self, name: str, labels: Mapping[str, str]) -> bool:
+        return any(
+            (term.match_expressions or term.match_fields)
+            and matches(term.match_expressions, labels)
+            and all(requirement.accepts(name) for requirement in term.match_fields)
+            for term in self.node_selector_terms
+        )

@@ -12,6 +12,10 @@ class Taint(Struct, frozen=True):
     value: str = ""
 
 
+# What a pod must tolerate to go on a cordoned node.
+CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+
+
 class Toleration(Struct, frozen=True):
     key: str = ""
     operator: Literal["", "Equal", "Exists"] = ""

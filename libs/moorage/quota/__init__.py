@@ -1,0 +1,1 @@
+"""Which flavors a workload may have, and what it is charged."""

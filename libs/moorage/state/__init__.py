@@ -1,0 +1,1 @@
+"""The fold of the `state` topic, and its indexes."""

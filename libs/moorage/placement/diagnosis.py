@@ -1,0 +1,70 @@
+"""Why each node is refused, in kube-scheduler's words, and what could change that."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from moorage.events.decisions import Help
+from moorage.events.shape import Shape
+from moorage.model.selectors import Selector
+from moorage.placement.kernel import kernel
+from moorage.placement.nodes import Ints
+from moorage.placement.placer import Placer
+from moorage.placement.reasons import Reason
+
+
+def summary(nodes: int, counts: Mapping[str, int]) -> str:
+    # Sorted as text, so "10 ..." comes before "2 ...".
+    reasons = ", ".join(sorted(f"{count} {text}" for text, count in counts.items() if count))
+    return f"0/{nodes} nodes are available: {reasons}."
+
+
+class Diagnosis:
+    def __init__(self, placer: Placer, shape: Shape) -> None:
+        program = placer.program(shape)
+        self._nodes = len(placer.cluster.table)
+        self._shape = shape
+        self._rejection = program.rejection
+        filters = [] if program.rejection else program.filters
+        masks, self._verdicts = placer.sweep.diagnose(filters)
+        self._blame = [(each.reason, mask, kernel.count(mask)) for each, mask in zip(filters, masks, strict=True)]
+
+    @property
+    def message(self) -> str:
+        """For a pod that fits nowhere."""
+        if not self._nodes:
+            return "no nodes available to schedule pods"
+        if self._rejection:
+            return f"0/{self._nodes} nodes are available: {self._rejection.text}."
+        counts = Counter[str]()
+        for reason, _, count in self._blame:
+            counts[reason.text] += count
+        return summary(self._nodes, counts)
+
+    def reasons(self, row: int) -> list[str]:
+        return [self._rejection.text] if self._rejection else [r.text for r, mask, _ in self._blame if mask[row]]
+
+    @property
+    def resolvable(self) -> Ints:
+        """Marks the refused nodes on which evicting pods might help."""
+        return kernel.both(self._verdicts, kernel.below(self._verdicts, 2))
+
+    @property
+    def helped_by(self) -> set[Help]:
+        helps: set[Help] = {"nodes", *(reason.help for reason in self._reasons)}
+        # A claim or a driver's limit has a part in more reasons than it is named in.
+        return helps | {"storage"} if self._shape.claims or self._shape.disks else helps
+
+    @property
+    def watches(self) -> list[Selector]:
+        return [selector for reason in self._reasons for selector in reason.watches if selector is not None]
+
+    @property
+    def needs(self) -> tuple[tuple[str, int], ...]:
+        """What the resource filter asks of a node, scarcest first. With no nodes, any node is news."""
+        wanted = self._shape.requests | {"pods": 1}
+        by_scarcity = sorted(self._blame, key=lambda blame: -blame[2]) if self._nodes else []
+        return tuple((reason.resource, wanted[reason.resource]) for reason, _, _ in by_scarcity if reason.resource)
+
+    @property
+    def _reasons(self) -> list[Reason]:
+        return [self._rejection] if self._rejection else [reason for reason, _, count in self._blame if count]

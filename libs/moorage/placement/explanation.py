@@ -1,0 +1,54 @@
+"""Everything about one pod's choice of node, for people: every node is seen, and nothing is changed."""
+
+from moorage.events.shape import Shape
+from moorage.model.meta import Struct, qualified
+from moorage.placement.diagnosis import Diagnosis
+from moorage.placement.placer import Placer
+from moorage.placement.preemption import Preemption
+
+
+class NodeVerdict(Struct, frozen=True):
+    name: str
+    feasible: bool
+    reasons: list[str]
+    # Weighted, by plugin. A lone feasible node is not scored.
+    scores: dict[str, int]
+    total: int
+
+
+class Victims(Struct, frozen=True):
+    node: str
+    victims: list[str]
+
+
+class Explanation(Struct, frozen=True):
+    # Empty if a node fits.
+    message: str
+    preemption: Victims | None
+    # The best first, and then the refused.
+    nodes: list[NodeVerdict]
+
+
+def explain(placer: Placer, shape: Shape, nominated: str = "") -> Explanation:
+    if reason := placer.unsupported(shape):
+        return Explanation(reason, None, [])
+    program, sweep, table = placer.program(shape), placer.sweep, placer.cluster.table
+    diagnosis = Diagnosis(placer, shape)
+    reasons = {row: diagnosis.reasons(row) for row in table.rows.values()}
+    feasible = sum(not each for each in reasons.values())
+    points = {}
+    if feasible > 1:
+        sweep.narrow(program.filters)
+        points = {name: sweep.points(score, weight) for name, (score, weight) in program.scores.items()}
+    nodes = []
+    for row, refused in reasons.items():
+        scores = {} if refused else {name: by_row[row] for name, by_row in points.items()}
+        nodes.append(NodeVerdict(table.name(row), not refused, refused, scores, sum(scores.values())))
+    nodes.sort(key=lambda node: (not node.feasible, -node.total, node.name))
+    if feasible:
+        return Explanation("", None, nodes)
+    preemption = Preemption(placer, shape, diagnosis, placer.cluster.state.evictions)
+    if found := preemption.best(nominated):
+        victims = [qualified(victim.shape.namespace, victim.name) for victim in found.victims]
+        return Explanation(diagnosis.message, Victims(found.node, victims), nodes)
+    return Explanation(diagnosis.message + preemption.message, None, nodes)

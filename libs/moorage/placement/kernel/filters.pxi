@@ -1,0 +1,181 @@
+# Filters. Each marks the nodes that it refuses; plugins give them their columns and their meaning.
+
+cdef enum:
+    REFUSED = 1
+    # Evicting pods from the node would not help.
+    HOPELESS = 2
+
+
+cdef class Filter(Reader):
+    cdef readonly object reason
+    cdef int verdict
+
+    cdef int describe(self, reason) except -1:
+        self.reason = reason
+        self.verdict = REFUSED | HOPELESS if reason.hopeless else REFUSED
+        return 0
+
+    cdef int mark(self, View view, int* out) except -1:
+        raise NotImplementedError
+
+
+cdef class Marked(Filter):
+    """Refuses where a column is not zero."""
+
+    cdef array.array column
+
+    def __cinit__(self, reason, column):
+        self.describe(reason)
+        self.column = self.read(column, "i")
+
+    cdef int mark(self, View view, int* out) except -1:
+        cdef int i, count = view.count, verdict = self.verdict
+        cdef const int* column = self.column.data.as_ints
+        with nogil:
+            column = view.ints(column, 0)
+            for i in range(count):
+                out[i] |= verdict if column[i] else 0
+        return 0
+
+
+cdef class Insufficient(Filter):
+    """Refuses where the demand does not fit, and hopelessly where it would not fit an empty node."""
+
+    cdef Demand demand
+
+    def __cinit__(self, reason, Demand demand):
+        self.describe(reason)
+        self.demand = <Demand>self.rely_on(demand)
+
+    cdef int mark(self, View view, int* out) except -1:
+        cdef int i, count = view.count
+        cdef double amount = self.demand.amount
+        cdef const double* used = self.demand.used.data.as_doubles
+        cdef const double* limit = self.demand.limit.data.as_doubles
+        with nogil:
+            used, limit = view.reals(used, 0), view.reals(limit, 1)
+            for i in range(count):
+                out[i] |= (used[i] + amount > limit[i]) | (amount > limit[i]) << 1
+        return 0
+
+
+cdef class TooManyVolumes(Filter):
+    """Refuses where the pod needs new attachments, and they would pass the limit."""
+
+    cdef array.array attached, limit, new
+
+    def __cinit__(self, reason, attached, limit, new):
+        self.describe(reason)
+        self.attached = self.read(attached, "d")
+        self.limit = self.read(limit, "d")
+        self.new = self.read(new, "d")
+
+    cdef int mark(self, View view, int* out) except -1:
+        cdef int i, count = view.count
+        cdef const double* attached = self.attached.data.as_doubles
+        cdef const double* limit = self.limit.data.as_doubles
+        cdef const double* new = self.new.data.as_doubles
+        cdef double* spare = view.work[0]
+        with nogil:
+            attached, limit = view.reals(attached, 0), view.reals(limit, 1)
+            for i in range(count):
+                spare[i] = most(limit[i] - attached[i], 0)
+            new = view.reals(new, 0)
+            for i in range(count):
+                out[i] |= new[i] > spare[i]
+        return 0
+
+
+cdef class Crowded(Filter):
+    """Refuses where the node's domain holds more pods than are allowed, which here is none."""
+
+    cdef DomainCounts pods
+    cdef long long allowed
+
+    def __init__(self, reason, DomainCounts pods):
+        self.describe(reason)
+        self.pods = <DomainCounts>self.rely_on(pods)
+
+    cdef int prepare(self, int size) except -1:
+        return self.pods.prepare(size)
+
+    cdef int mark(self, View view, int* out) except -1:
+        cdef DomainCounts pods = self.pods
+        cdef int i, count = view.count, verdict = self.verdict
+        cdef long long allowed = self.allowed
+        cdef const int* domain = pods.domains.data.as_ints
+        if pods.total <= allowed:
+            return 0
+        with nogil:
+            domain = view.ints(domain, 0)
+            for i in range(count):
+                out[i] |= verdict if pods.at(domain[i]) > allowed else 0
+        return 0
+
+
+cdef class Skewed(Crowded):
+    """Refuses where one more pod would put the domain more than `max_skew` above the emptiest one."""
+
+    # Zero for a domain that has a node which counts, and else too large to be the least.
+    cdef array.array vacancy
+    cdef int slack
+    cdef bint enough_domains
+
+    def __init__(self, reason, DomainCounts pods, int max_skew, int min_domains, bint counts_itself):
+        super().__init__(reason, pods)
+        self.slack = max_skew - counts_itself
+        self.vacancy = array.array("i", [INT_MAX]) * pods.domain_count
+        cdef const int* domain = pods.domains.data.as_ints
+        cdef const int* excluded = NULL if pods.excluded is None else pods.excluded.data.as_ints
+        cdef int* vacancy = self.vacancy.data.as_ints
+        cdef int row, domains = 0
+        with nogil:
+            for row in range(pods.length):
+                if 0 < domain[row] < pods.domain_count and vacancy[domain[row]]:
+                    if not (excluded != NULL and excluded[row]):
+                        vacancy[domain[row]] = 0
+                        domains += 1
+        self.enough_domains = domains >= max(min_domains, 1)
+
+    cdef int prepare(self, int size) except -1:
+        self.pods.prepare(size)
+        cdef const int* sums = self.pods.sums.data.as_ints
+        cdef const int* vacancy = self.vacancy.data.as_ints
+        cdef int domain, domain_count = self.pods.domain_count, fewest = INT_MAX
+        with nogil:
+            for domain in range(domain_count):
+                fewest = min(fewest, sums[domain] | vacancy[domain])
+        self.allowed = <long long>self.slack + (fewest if self.enough_domains else 0)
+        return 0
+
+
+cdef class Lonely(Filter):
+    """Refuses unless each term's domain holds a pod. The first of a kind may go wherever the labels exist."""
+
+    cdef list terms
+    cdef bint matches_itself, first
+
+    def __cinit__(self, reason, list terms, bint matches_itself):
+        self.describe(reason)
+        self.terms = [self.rely_on(<DomainCounts?>pods) for pods in terms]
+        self.matches_itself = matches_itself
+
+    cdef int prepare(self, int size) except -1:
+        cdef DomainCounts pods
+        self.first = self.matches_itself
+        for pods in self.terms:
+            pods.prepare(size)
+            self.first &= pods.total == 0
+        return 0
+
+    cdef int mark(self, View view, int* out) except -1:
+        cdef DomainCounts pods
+        cdef int i, count = view.count, verdict = self.verdict
+        cdef bint first = self.first
+        cdef const int* domain
+        for pods in self.terms:
+            with nogil:
+                domain = view.ints(pods.domains.data.as_ints, 0)
+                for i in range(count):
+                    out[i] |= 0 if (domain[i] if first else pods.at(domain[i])) else verdict
+        return 0

@@ -1,0 +1,33 @@
+# A column is an array.array with one entry for each row of the node table: "i" for counts, ids and masks, "d" for
+# amounts. Doubles are exact up to 2**53, and unlike 64-bit integers they can be divided four at a time.
+# Python owns the columns and updates them in place. A mask is nonzero where a node is out.
+
+from cpython cimport array
+from libc.limits cimport INT_MAX
+from libc.math cimport log, sqrt
+from libc.string cimport memcpy, memset
+
+import array
+
+cdef extern from *:
+    """
+    #if defined(__x86_64__)
+    #define MOORAGE_HAS_AVX2 __builtin_cpu_supports("avx2")
+    #else
+    #define MOORAGE_HAS_AVX2 0
+    #endif
+    """
+    bint MOORAGE_HAS_AVX2
+
+
+def has_avx2():
+    return MOORAGE_HAS_AVX2
+
+
+include "columns.pxi"
+include "view.pxi"
+include "tallies.pxi"
+include "filters.pxi"
+include "resource_scores.pxi"
+include "relative_scores.pxi"
+include "sweep.pxi"

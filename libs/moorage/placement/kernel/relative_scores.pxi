@@ -1,0 +1,152 @@
+# Scores that are scaled by the other feasible nodes in view.
+
+cdef struct Extent:
+    double low
+    double high
+
+
+cdef Extent extent(const double* raw, const int* out, int count) noexcept nogil:
+    """The least and greatest of `raw` where `out` is zero. Four lanes, since a compiler may not reorder one."""
+    cdef double low[4]
+    cdef double high[4]
+    cdef int i, lane
+    for lane in range(4):
+        low[lane], high[lane] = NO_LIMIT, -NO_LIMIT
+    for i in range(count):
+        lane = i & 3
+        low[lane] = least(low[lane], NO_LIMIT if out[i] else raw[i])
+        high[lane] = most(high[lane], -NO_LIMIT if out[i] else raw[i])
+    return Extent(
+        least(least(low[0], low[1]), least(low[2], low[3])),
+        most(most(high[0], high[1]), most(high[2], high[3])),
+    )
+
+
+cdef class Proportion(Score):
+    """A column as a percentage of its greatest value, or with `reverse` 100 less that."""
+
+    cdef array.array column
+    cdef bint reverse
+
+    def __cinit__(self, column, bint reverse):
+        self.column = self.read(column, "d")
+        self.reverse = reverse
+
+    cdef int add(self, View view, double weight, double* total) except -1:
+        cdef int i, count = view.count
+        cdef double high, base = 100 if self.reverse else 0, sign = -1 if self.reverse else 1
+        cdef const double* raw = self.column.data.as_doubles
+        with nogil:
+            raw = view.reals(raw, 0)
+            high = most(extent(raw, view.refused, count).high, 1)
+            for i in range(count):
+                total[i] += weight * (base + sign * whole(100 * least(raw[i], high) / high))
+        return 0
+
+
+cdef class OfDomains(Score):
+    # Pairs of a DomainCounts and a number.
+    cdef list terms
+
+    cdef int take(self, list terms) except -1:
+        self.terms = [(self.rely_on(<DomainCounts?>pods), number) for pods, number in terms]
+        return 0
+
+    cdef int prepare(self, int size) except -1:
+        for pods, _ in self.terms:
+            (<DomainCounts>pods).prepare(size)
+        return 0
+
+
+cdef class Company(OfDomains):
+    """Pods in the node's domains times each term's weight, scaled from the worst node to the best."""
+
+    def __cinit__(self, list terms):
+        self.take(terms)
+
+    cdef int add(self, View view, double weight, double* total) except -1:
+        cdef DomainCounts pods
+        cdef int i, count = view.count
+        cdef double pull
+        cdef double* raw = view.zeroed(0)
+        cdef const int* domain
+        cdef Extent span
+        for pods, pull in self.terms:
+            with nogil:
+                domain = view.ints(pods.domains.data.as_ints, 0)
+                for i in range(count if pods.total else 0):
+                    raw[i] += pull * pods.at(domain[i])
+        with nogil:
+            span = extent(raw, view.refused, count)
+            for i in range(count if span.high > span.low else 0):
+                total[i] += weight * whole(
+                    100 * ((least(most(raw[i], span.low), span.high) - span.low) / (span.high - span.low))
+                )
+        return 0
+
+
+cdef class Evenness(OfDomains):
+    """Favours nodes whose domains hold few pods. Each term's number is its maxSkew.
+
+    In the terms marked `by_node`, every node is a domain of its own. Nodes that are `ignored` score nothing.
+    """
+
+    cdef list by_node
+    cdef array.array ignored
+
+    def __cinit__(self, list terms, list by_node, ignored):
+        self.take(terms)
+        self.by_node = by_node
+        self.ignored = self.read(ignored, "i")
+
+    cdef int add(self, View view, double weight, double* total) except -1:
+        cdef DomainCounts pods
+        cdef int i, max_skew, count = view.count
+        cdef bint by_node
+        cdef double* raw = view.zeroed(0)
+        cdef int* out = <int*>view.work[1]
+        cdef const int* ignored = self.ignored.data.as_ints
+        cdef Extent span
+        cdef double points
+        with nogil:
+            ignored = view.ints(ignored, 0)
+            for i in range(count):
+                out[i] = view.refused[i] | ignored[i]
+        for (pods, max_skew), by_node in zip(self.terms, self.by_node):
+            add_crowding(view, pods, max_skew, by_node, out, raw)
+        with nogil:
+            for i in range(count):
+                raw[i] = whole(least(raw[i] + 0.5, INT_MAX))
+            span = extent(raw, out, count)
+            for i in range(count):
+                points = span.high + span.low - least(most(raw[i], span.low), span.high)
+                points = whole(least(most(100 * points / most(span.high, 1), 0), 100)) if span.high > 0 else 100
+                total[i] += 0 if out[i] else weight * points
+        return 0
+
+
+cdef int add_crowding(View view, DomainCounts pods, int max_skew, bint by_node, const int* out, double* raw) except -1:
+    cdef array.array seen = new_ints(pods.domain_count)
+    cdef int* is_seen = seen.data.as_ints
+    cdef int i, domains = 0, count = view.count
+    cdef const int* domain
+    cdef const int* own
+    cdef double scale
+    with nogil:
+        domain = view.ints(pods.domains.data.as_ints, 0)
+        if by_node:
+            own = view.ints(pods.counts.data.as_ints, 1)
+            for i in range(count):
+                domains += out[i] == 0
+            scale = log(domains + 2)
+            for i in range(count):
+                raw[i] += own[i] * scale + (max_skew - 1) if domain[i] else 0
+        else:
+            for i in range(count):
+                if not out[i] and 0 <= domain[i] < pods.domain_count and not is_seen[domain[i]]:
+                    is_seen[domain[i]] = 1
+                    domains += 1
+            scale = log(domains + 2)
+            for i in range(count):
+                raw[i] += pods.at(domain[i]) * scale + (max_skew - 1) if domain[i] else 0
+    return 0

@@ -1,0 +1,166 @@
+# Runs filters and scores over the node table.
+
+cdef enum:
+    MAX_OFFERED = 32
+    # A sample is filtered at least this many nodes at a time.
+    STRIDE = 64
+
+
+cdef class Sweep:
+    """For a table of `size` rows, of which those marked `absent` hold no node."""
+
+    cdef View view
+    cdef array.array absent, sample
+    # Of the last call to `narrow`.
+    cdef readonly int feasible, examined
+
+    def __cinit__(self, int size, absent):
+        self.view = View(size)
+        self.absent = checked(absent, "i", size)
+        self.sample = new_ints(size)
+
+    def accepts(self, list filters, int row):
+        if not 0 <= row < self.view.size:
+            raise IndexError(row)
+        self.prepare(filters)
+        self.screen(filters, &row, 1)
+        self.view.look_at(NULL, 0)
+        return not self.view.refused[0]
+
+    def narrow(self, list filters):
+        """Finds all the feasible nodes."""
+        cdef int i, feasible = 0, size = self.view.size
+        cdef const int* refused = self.view.refused
+        self.prepare(filters)
+        self.screen(filters, NULL, size)
+        with nogil:
+            for i in range(size):
+                feasible += refused[i] == 0
+        self.feasible, self.examined = feasible, size
+
+    def narrow_to_sample(self, list filters, array.array order, int start, int want):
+        """Walks `order` from `start`, and round to its beginning, until `want` feasible nodes are found."""
+        cdef int i, stride, found = 0, examined = 0, length = len(order)
+        cdef const int* rows = checked(order, "i", 0).data.as_ints
+        cdef const int* refused = self.view.refused
+        cdef int* sample = self.sample.data.as_ints
+        if length > self.view.size or not 0 <= start < max(length, 1):
+            raise IndexError(start)
+        self.prepare(filters)
+        while found < want and examined < length:
+            stride = min(max(want - found, STRIDE), length - start, length - examined)
+            for i in range(stride):
+                if not 0 <= rows[start + i] < self.view.size:
+                    raise IndexError(rows[start + i])
+            self.screen(filters, rows + start, stride)
+            with nogil:
+                for i in range(stride):
+                    if found < want:
+                        sample[found] = rows[start + i]
+                        found += refused[i] == 0
+                        examined += 1
+            start = (start + stride) % length
+        self.view.look_at(sample, found)
+        memset(self.view.refused, 0, found * sizeof(int))
+        self.feasible, self.examined = found, examined
+
+    def best(self, list scores, int offered, unsigned int seed):
+        """The best rows among those narrowed to, in order. `scores` are (Score, weight); `seed` breaks ties."""
+        cdef View view = self.view
+        cdef int i, place, kept = 0, count = view.count
+        cdef double* total = view.total
+        cdef const int* refused = view.refused
+        cdef int best[MAX_OFFERED]
+        cdef double bar = -1
+        offered = max(min(offered, MAX_OFFERED), 1)
+        with nogil:
+            for i in range(count):
+                total[i] = jitter(i, seed)
+        for score, weight in scores:
+            if not isinstance(score, Constant):
+                self.rate(score, weight, total)
+        with nogil:
+            for i in range(count):
+                if total[i] > bar and not refused[i]:
+                    place = min(kept, offered - 1)
+                    while place > 0 and total[best[place - 1]] < total[i]:
+                        best[place] = best[place - 1]
+                        place -= 1
+                    best[place] = i
+                    kept = min(kept + 1, offered)
+                    bar = total[best[kept - 1]] if kept == offered else -1
+        return [best[place] if view.rows == NULL else view.rows[best[place]] for place in range(kept)]
+
+    def points(self, Score score, double weight):
+        """One score alone, by row, for the nodes narrowed to."""
+        cdef View view = self.view
+        cdef int i
+        memset(view.total, 0, view.count * sizeof(double))
+        self.rate(score, weight, view.total)
+        return {
+            i if view.rows == NULL else view.rows[i]: <long long>view.total[i]
+            for i in range(view.count)
+            if not view.refused[i]
+        }
+
+    def diagnose(self, list filters, int row=-1):
+        """For each filter a mask of the nodes that it is blamed for, and one column of their verdicts.
+
+        A node is blamed on its first failure, and on those that follow and `join` it. Given a row, only that is seen.
+        """
+        cdef Filter each
+        cdef array.array mask
+        cdef int i, count = 1 if row >= 0 else self.view.size
+        cdef array.array verdicts = new_ints(count)
+        cdef int* verdict = verdicts.data.as_ints
+        cdef int* settled = self.view.refused
+        cdef int* blamed
+        if row >= self.view.size:
+            raise IndexError(row)
+        self.prepare(filters)
+        self.screen([], &row if row >= 0 else NULL, count)
+        masks = []
+        for each in filters:
+            mask = new_ints(count)
+            blamed = mask.data.as_ints
+            if not each.reason.joins:
+                with nogil:
+                    for i in range(count):
+                        settled[i] |= verdict[i]
+            each.mark(self.view, blamed)
+            with nogil:
+                for i in range(count):
+                    blamed[i] = 0 if settled[i] else blamed[i]
+                    verdict[i] |= blamed[i]
+            masks.append(mask)
+        self.view.look_at(NULL, 0)
+        return masks, verdicts
+
+    cdef int prepare(self, list filters) except -1:
+        for each in filters:
+            self.ready(<Filter?>each)
+        return 0
+
+    cdef int ready(self, Reader reader) except -1:
+        if reader is None or reader.length < self.view.size:
+            raise ValueError("a column is shorter than the node table")
+        return reader.prepare(self.view.size)
+
+    cdef int screen(self, list filters, const int* rows, int count) except -1:
+        self.view.look_at(rows, count)
+        memcpy(self.view.refused, self.view.ints(self.absent.data.as_ints, 0), count * sizeof(int))
+        for each in filters:
+            (<Filter>each).mark(self.view, self.view.refused)
+        return 0
+
+    cdef int rate(self, Score score, double weight, double* total) except -1:
+        self.ready(score)
+        return score.add(self.view, weight, total)
+
+
+cdef inline double jitter(unsigned int place, unsigned int seed) noexcept nogil:
+    """Less than half a point, so that it orders equal totals and no others."""
+    cdef unsigned int mixed = (place + seed) * 0x9E3779B1U
+    mixed = (mixed ^ (mixed >> 15) ^ seed) * 0x85EBCA6BU
+    mixed = (mixed ^ (mixed >> 13)) * 0xC2B2AE35U
+    return <int>(mixed >> 1) * (1.0 / 4294967296.0)

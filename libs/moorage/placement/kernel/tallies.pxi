@@ -1,0 +1,91 @@
+# Sums over all nodes, which filters and scores then read node by node.
+
+cdef class DomainCounts(Reader):
+    """Pods in each topology domain. Domain 0 is that of nodes without the label, and holds none."""
+
+    cdef array.array counts, domains, excluded, sums
+    cdef int domain_count, total
+
+    def __cinit__(self, counts, domains, int domain_count, excluded=None):
+        self.counts = self.read(counts, "i")
+        self.domains = self.read(domains, "i")
+        self.excluded = None if excluded is None else self.read(excluded, "i")
+        self.domain_count = max(domain_count, 1)
+        self.sums = new_ints(self.domain_count)
+
+    cdef inline int at(self, int domain) noexcept nogil:
+        return self.sums.data.as_ints[domain if <unsigned int>domain < <unsigned int>self.domain_count else 0]
+
+    cdef int prepare(self, int size) except -1:
+        cdef const int* counts = self.counts.data.as_ints
+        cdef const int* domain = self.domains.data.as_ints
+        cdef const int* excluded = NULL if self.excluded is None else self.excluded.data.as_ints
+        cdef int* sums = self.sums.data.as_ints
+        cdef int row, total = 0, domain_count = self.domain_count
+        with nogil:
+            memset(sums, 0, domain_count * sizeof(int))
+            for row in range(size):
+                if counts[row] and 0 < domain[row] < domain_count and not (excluded != NULL and excluded[row]):
+                    sums[domain[row]] += counts[row]
+                    total += counts[row]
+        self.total = total
+        return 0
+
+
+cdef class Demand(Reader):
+    """What a pod would add of one resource, against what each node has and what is used there."""
+
+    cdef array.array used, limit
+    cdef double amount
+
+    def __init__(self, used, limit, double amount):
+        self.used = self.read(used, "d")
+        self.limit = self.read(limit, "d")
+        self.amount = amount
+
+
+# The limit of a driver that has none.
+UNLIMITED = 2.0**62
+cdef double NO_LIMIT = UNLIMITED
+
+
+cdef class FullestDriver(Demand):
+    """On each node, attached volumes and the limit for whichever of the pod's drivers would be the fullest.
+
+    A driver with no limit is left out, unless `levelled`: then the most that any node holds or allows stands in.
+    """
+
+    cdef list drivers
+    cdef bint levelled
+
+    def __init__(self, list drivers, bint levelled):
+        """Each driver is (attached, limit, new), three columns."""
+        self.drivers = [[self.read(column, "d") for column in driver] for driver in drivers]
+        self.levelled = levelled
+        self.used = new_reals(self.length if drivers else 0)
+        self.limit = self.read(array.copy(self.used), "d")
+
+    cdef int prepare(self, int size) except -1:
+        cdef array.array attached, limit, new
+        cdef double* used = self.used.data.as_doubles
+        cdef double* room = self.limit.data.as_doubles
+        cdef double stand_in, count, allowed
+        cdef bint fuller
+        cdef int row
+        memset(used, 0, size * sizeof(double))
+        memset(room, 0, size * sizeof(double))
+        for attached, limit, new in self.drivers:
+            with nogil:
+                stand_in = 0
+                for row in range(size if self.levelled else 0):
+                    count = attached.data.as_doubles[row] + new.data.as_doubles[row]
+                    allowed = limit.data.as_doubles[row]
+                    stand_in = most(stand_in, count if allowed == NO_LIMIT else allowed)
+                for row in range(size):
+                    count = attached.data.as_doubles[row] + new.data.as_doubles[row]
+                    allowed = limit.data.as_doubles[row]
+                    allowed = stand_in if allowed == NO_LIMIT else allowed
+                    fuller = (allowed > 0) & (count * room[row] >= used[row] * allowed)
+                    used[row] = count if fuller else used[row]
+                    room[row] = allowed if fuller else room[row]
+        return 0

@@ -1,0 +1,89 @@
+# The nodes that a pass looks at: every row, or a list of them.
+# For a list, columns are first gathered side by side, so each loop is written once and always vectorises.
+
+cdef enum:
+    GATHERS = 2
+    WORK = 5
+
+
+cdef class View:
+    cdef int size  # rows in the table
+    cdef int count  # rows in view
+    cdef const int* rows  # NULL for all
+    cdef int* refused  # by place in the view
+    cdef int* gathered_ints[GATHERS]
+    cdef double* gathered_reals[GATHERS]
+    cdef double* work[WORK]
+    cdef double* total
+    cdef list buffers
+
+    def __cinit__(self, int size):
+        cdef int slot
+        self.size = size
+        self.buffers = []
+        self.refused = self.int_buffer()
+        self.total = self.real_buffer()
+        for slot in range(GATHERS):
+            self.gathered_ints[slot] = self.int_buffer()
+            self.gathered_reals[slot] = self.real_buffer()
+        for slot in range(WORK):
+            self.work[slot] = self.real_buffer()
+
+    cdef int* int_buffer(self) except NULL:
+        cdef array.array buffer = new_ints(self.size + 1)
+        self.buffers.append(buffer)
+        return buffer.data.as_ints
+
+    cdef double* real_buffer(self) except NULL:
+        cdef array.array buffer = new_reals(self.size + 1)
+        self.buffers.append(buffer)
+        return buffer.data.as_doubles
+
+    cdef inline void look_at(self, const int* rows, int count) noexcept nogil:
+        self.rows = rows
+        self.count = count
+
+    cdef const int* ints(self, const int* column, int slot) noexcept nogil:
+        cdef int i
+        cdef int* out = self.gathered_ints[slot]
+        if self.rows == NULL:
+            return column
+        for i in range(self.count):
+            out[i] = column[self.rows[i]]
+        return out
+
+    cdef const double* reals(self, const double* column, int slot) noexcept nogil:
+        cdef int i
+        cdef double* out = self.gathered_reals[slot]
+        if self.rows == NULL:
+            return column
+        for i in range(self.count):
+            out[i] = column[self.rows[i]]
+        return out
+
+    cdef double* zeroed(self, int slot) noexcept nogil:
+        memset(self.work[slot], 0, self.count * sizeof(double))
+        return self.work[slot]
+
+
+cdef class Reader:
+    """Something that reads columns."""
+
+    cdef Py_ssize_t length  # of the shortest
+
+    def __cinit__(self):
+        self.length = INT_MAX
+
+    cdef array.array read(self, column, str typecode):
+        self.length = min(self.length, len(column))
+        return checked(column, typecode, 0)
+
+    cdef Reader rely_on(self, Reader other):
+        if other is None:
+            raise TypeError("expected a kernel object")
+        self.length = min(self.length, other.length)
+        return other
+
+    cdef int prepare(self, int size) except -1:
+        """Brings whatever it derives from its columns up to date."""
+        return 0

@@ -1,0 +1,118 @@
+"""The node table: a row for each node, and the columns that the kernel reads."""
+
+from array import array
+from collections.abc import Callable, Hashable
+from typing import Any, TypeAlias, TypeVar
+from weakref import WeakValueDictionary
+
+from moorage.events.facts import Node
+
+Ints: TypeAlias = "array[int]"
+Reals: TypeAlias = "array[float]"
+T = TypeVar("T")
+
+# Pods choose what gets remembered, so there must be an end to it.
+_MAX_REMEMBERED = 1024
+_MAX_ATTRIBUTES = 256
+
+
+class Attribute:
+    """One property of every node, such as a label's value, as small numbers. 0 stands for None."""
+
+    def __init__(self, read: Callable[[Node], Hashable], ids: Ints) -> None:
+        self.ids = ids
+        self.values: dict[Any, int] = {None: 0}
+        self._read = read
+
+    def update(self, row: int, node: Node | None) -> None:
+        self.ids[row] = self.values.setdefault(self._read(node), len(self.values)) if node else 0
+
+
+class NodeTable:
+    def __init__(self) -> None:
+        self.rows: dict[str, int] = {}
+        # By row. The row of a node that has gone is reused.
+        self.nodes: list[Node | None] = []
+        # Rises whenever something worked out from the nodes must be worked out again.
+        self.version = 0
+        self._capacity = 0
+        self._vacant: list[int] = []
+        self._growing = WeakValueDictionary[tuple[int, float], "array[Any]"]()
+        self._attributes: dict[Hashable, Attribute] = {}
+        self._remembered: dict[Hashable, Any] = {}
+        self.absent = self.ints(1)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def name(self, row: int) -> str:
+        node = self.nodes[row]
+        assert node
+        return node.id
+
+    def ints(self, fill: int = 0) -> Ints:
+        """A column that grows with the table."""
+        column = array("i", [fill]) * self._capacity
+        self._growing[id(column), fill] = column
+        return column
+
+    def reals(self, fill: float = 0) -> Reals:
+        column = array("d", [fill]) * self._capacity
+        self._growing[id(column), fill] = column
+        return column
+
+    def put(self, node: Node) -> int:
+        row = self.rows.get(node.id)
+        if row is None:
+            row = self.rows[node.id] = self._vacant.pop() if self._vacant else self._append()
+        self._set(row, node)
+        return row
+
+    def remove(self, name: str) -> None:
+        row = self.rows.pop(name)
+        self._vacant.append(row)
+        self._set(row, None)
+
+    def attribute(self, key: Hashable, read: Callable[[Node], Hashable]) -> Attribute:
+        attribute = self._attributes.get(key)
+        if attribute is None:
+            attribute = self._attributes[key] = Attribute(read, self.ints())
+            for row, node in enumerate(self.nodes):
+                attribute.update(row, node)
+        return attribute
+
+    def label(self, key: str) -> Attribute:
+        return self.attribute(("label", key), lambda node: node.labels.get(key))
+
+    def remember(self, key: Hashable, work_out: Callable[[], T]) -> T:
+        """Keeps a result until any node changes."""
+        if key not in self._remembered:
+            if len(self._remembered) >= _MAX_REMEMBERED:
+                self._forget()
+            self._remembered[key] = work_out()
+        result: T = self._remembered[key]
+        return result
+
+    def _append(self) -> int:
+        if len(self.nodes) == self._capacity:
+            more = max(self._capacity // 2, 16)
+            self._capacity += more
+            for (_, fill), column in self._growing.items():
+                column.extend(array(column.typecode, [fill]) * more)
+        self.nodes.append(None)
+        return len(self.nodes) - 1
+
+    def _set(self, row: int, node: Node | None) -> None:
+        self.nodes[row] = node
+        self.absent[row] = node is None
+        for attribute in self._attributes.values():
+            attribute.update(row, node)
+        self._forget()
+
+    def _forget(self) -> None:
+        self.version += 1
+        self._remembered.clear()
+        # Values such as host names outlive their nodes.
+        most = 2 * self._capacity
+        if len(self._attributes) > _MAX_ATTRIBUTES or any(len(a.values) > most for a in self._attributes.values()):
+            self._attributes.clear()

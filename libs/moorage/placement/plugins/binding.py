@@ -1,0 +1,154 @@
+"""VolumeBinding: whether a node can reach the pod's volumes, and how its unbound claims would be met there."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from moorage.events.decisions import VolumeChoice
+from moorage.events.shape import Shape
+from moorage.events.storage import Claim, Volume
+from moorage.model.meta import qualified
+from moorage.model.selectors import NodeSelector, Requirement, Selector
+from moorage.placement import masks
+from moorage.placement.cluster import Cluster
+from moorage.placement.kernel import kernel
+from moorage.placement.nodes import Ints, NodeTable
+from moorage.placement.profile import Profile
+from moorage.placement.reasons import Reason, Rejected
+
+_UNREACHABLE = Reason("node(s) didn't match PersistentVolume's node affinity", "storage", hopeless=True)
+_NO_VOLUME = Reason("node(s) didn't find available persistent volumes to bind", "storage", hopeless=True, joins=True)
+_NO_SPACE = _NO_VOLUME._replace(text="node(s) did not have enough free storage")
+_VOLUME_GONE = _NO_VOLUME._replace(text="node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)")
+
+
+class _Match(NamedTuple):
+    claim: Claim
+    volumes: list[Volume]
+    # By row, one more than the place in `volumes`. 0 where a volume would have to be made.
+    chosen: Ints
+
+
+def claims_are_usable(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
+    if shape.claims:
+        _claims(cluster, shape)
+    return []
+
+
+def binding(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
+    if not shape.claims:
+        return []
+    table, claims = cluster.table, _claims(cluster, shape)
+    unreachable, gone = _check_bound(cluster, [claim for claim in claims if claim.bound])
+    no_volume, no_space = _check_unbound(cluster, [claim for claim in claims if not claim.bound])
+    verdicts = {_UNREACHABLE: unreachable, _NO_VOLUME: no_volume, _NO_SPACE: no_space, _VOLUME_GONE: gone}
+    # The first is always there, or the next would join another plugin's reason.
+    return [
+        kernel.Marked(reason, mask)
+        for reason, mask in verdicts.items()
+        if mask is not masks.nowhere(table) or not reason.joins
+    ]
+
+
+def choose_volumes(cluster: Cluster, shape: Shape, node: str) -> tuple[VolumeChoice, ...]:
+    """For a node that has passed the filter."""
+    row = cluster.table.rows[node]
+    return tuple(
+        VolumeChoice(claim.id, volumes[chosen[row] - 1].id if chosen[row] else "")
+        for claim, volumes, chosen in _match(cluster, [claim for claim in _claims(cluster, shape) if not claim.bound])
+    )
+
+
+def _claims(cluster: Cluster, shape: Shape) -> list[Claim]:
+    state, claims = cluster.state, {}
+    for use in shape.claims:
+        claim, name = state.claims.get(qualified(shape.namespace, use.name)), f'persistentvolumeclaim "{use.name}"'
+        if claim is None:
+            missing = f"waiting for ephemeral volume controller to create the {name}"
+            raise Rejected(missing if use.owner else f"{name} not found", "storage")
+        if claim.lost:
+            raise Rejected(f'{name} bound to non-existent persistentvolume "{claim.volume}"', "storage")
+        if claim.terminating:
+            raise Rejected(f"{name} is being deleted", "storage")
+        if use.owner and use.owner != claim.owner:
+            raise Rejected(f"PVC {claim.id} was not created for this pod (pod is not owner)", "storage")
+        claims[claim.id] = claim
+    for claim in claims.values():
+        storage_class = state.storage_classes.get(claim.storage_class)
+        if not claim.bound and (claim.volume or not (storage_class and storage_class.waits_for_consumer)):
+            raise Rejected("pod has unbound immediate PersistentVolumeClaims", "storage")
+    return list(claims.values())
+
+
+def _check_bound(cluster: Cluster, claims: list[Claim]) -> tuple[Ints, Ints]:
+    """Nodes that cannot reach a volume, and nodes that fail because one is missing."""
+    table = cluster.table
+    failures: list[Ints] = []
+    for claim in claims:
+        volume = cluster.state.volumes.get(claim.volume)
+        if volume is None:
+            unreachable = masks.any_of(table, failures)
+            return unreachable, kernel.below(unreachable, 1)
+        if volume.node_affinity:
+            failures.append(masks.failing_terms(table, volume.node_affinity))
+    return masks.any_of(table, failures), masks.nowhere(table)
+
+
+def _check_unbound(cluster: Cluster, claims: list[Claim]) -> tuple[Ints, Ints]:
+    """Nodes for which no volume can be had, and nodes with no room for one. The first claim that fails decides."""
+    table = cluster.table
+    selected = [node for claim in claims if (node := cluster.supply.selected_node(claim))]
+    no_volume = masks.any_of(table, (masks.failing(masks.names(table), Requirement("", "In", (n,))) for n in selected))
+    no_space = masks.nowhere(table)
+    for claim, _, chosen in _match(cluster, claims):
+        undecided = kernel.unless(kernel.below(chosen, 1), kernel.either(no_volume, no_space))
+        storage_class = cluster.state.storage_classes[claim.storage_class]
+        if not storage_class.provisioner:
+            no_volume = kernel.either(no_volume, undecided)
+            continue
+        outside = masks.failing_terms(table, storage_class.topologies)
+        no_volume = kernel.either(no_volume, kernel.both(undecided, outside))
+        driver = cluster.state.drivers.get(storage_class.provisioner)
+        if driver and driver.reports_capacity:
+            no_space = kernel.either(no_space, kernel.both(kernel.unless(undecided, outside), _full(cluster, claim)))
+    return no_volume, no_space
+
+
+def _full(cluster: Cluster, claim: Claim) -> Ints:
+    roomy = cluster.table.ints()
+    for capacity in cluster.supply.capacities_for(claim):
+        kernel.fill_at(roomy, _rows(cluster.table, capacity.nodes), 1, [])
+    return kernel.below(roomy, 1)
+
+
+def _match(cluster: Cluster, claims: list[Claim]) -> list[_Match]:
+    """On each node the smallest claim chooses first, and takes the smallest volume that is left."""
+    table, supply = cluster.table, cluster.supply
+    places: dict[str, int] = {}
+    volumes: list[Volume] = []
+    matches: list[_Match] = []
+    for claim in sorted(claims, key=lambda claim: (not supply.selected_node(claim), claim.size)):
+        chosen, offered = table.ints(), Counter[NodeSelector | None]()
+        for volume in () if supply.selected_node(claim) else supply.volumes_for(claim):
+            offered[volume.node_affinity] += 1
+            # Of volumes that reach the same nodes, a pod cannot use more than it has claims.
+            if offered[volume.node_affinity] <= len(claims):
+                if volume.id not in places:
+                    volumes.append(volume)
+                    places[volume.id] = len(volumes)
+                rivals = [match.chosen for match in matches]
+                kernel.fill_at(chosen, _rows(table, volume.node_affinity or ()), places[volume.id], rivals)
+        matches.append(_Match(claim, volumes, chosen))
+    return matches
+
+
+def _rows(table: NodeTable, nodes: NodeSelector | Selector) -> Ints:
+    """Kept as short lists, and apart from masks, since local storage has a selector for every node."""
+    known: dict[NodeSelector | Selector, Ints] = table.remember("rows by selector", dict)
+    if nodes not in known:
+        mask = (
+            masks.no_term_holds(table, nodes)
+            if isinstance(nodes, NodeSelector)
+            else masks.some_label_fails(table, nodes)
+        )
+        known[nodes] = kernel.rows_of(kernel.below(mask, 1))
+    return known[nodes]

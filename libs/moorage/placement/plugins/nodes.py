@@ -1,0 +1,127 @@
+"""Plugins about the node itself: cordons, taints, node affinity, host ports and images."""
+
+from array import array
+
+from msgspec.structs import replace
+
+from moorage.events.shape import Shape
+from moorage.model.affinity import PreferredNodes
+from moorage.model.selectors import Requirement
+from moorage.model.taints import CORDON, Toleration, tolerated
+from moorage.placement import masks
+from moorage.placement.cluster import Cluster
+from moorage.placement.kernel import kernel
+from moorage.placement.nodes import NodeTable
+from moorage.placement.profile import Profile
+from moorage.placement.reasons import Reason, Rejected
+
+_CORDONED = Reason("node(s) were unschedulable", hopeless=True)
+_TAINTED = Reason("node(s) had untolerated taint(s)", hopeless=True)
+_NOT_NAMED = Reason("node(s) didn't satisfy plugin(s) [NodeAffinity]", hopeless=True)
+_NOT_ENFORCED = Reason("node(s) didn't match scheduler-enforced node affinity", hopeless=True)
+_UNMATCHED = Reason("node(s) didn't match Pod's node affinity/selector", hopeless=True)
+_PORT_TAKEN = Reason("node(s) didn't have free ports for the requested pod ports", "room")
+
+# Images count between these sizes; the upper one is for each container.
+_SMALL_IMAGE = 23 * 2**20
+_LARGE_IMAGE = 1000 * 2**20
+
+
+def cordons(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
+    cordoned = cluster.table.attribute("cordoned", lambda node: node.cordoned or None)
+    if len(cordoned.values) == 1 or tolerated(CORDON, shape.tolerations):
+        return []
+    return [kernel.Marked(_CORDONED, cordoned.ids)]
+
+
+def node_name(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
+    """A pod with `spec.nodeName` is already bound, so no scheduler is ever asked about it."""
+    return []
+
+
+def taints(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
+    if len(masks.taints(cluster.table).values) == 1:
+        return []
+    return [kernel.Marked(_TAINTED, masks.repelling(cluster.table, shape.tolerations))]
+
+
+def named_nodes(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
+    """When every term names its nodes, as a DaemonSet's pods do, the others are refused before any filter."""
+    required = shape.node_affinity.required
+    if not (required and required.node_selector_terms):
+        return []
+    named: set[str] = set()
+    for term in required.node_selector_terms:
+        lists = [set(field.values) for field in term.match_fields if field.operator == "In"]
+        if not lists:
+            return []
+        named |= set.intersection(*lists)
+    if not named:
+        raise Rejected("pod affinity terms conflict", "nodes")
+    others = masks.failing(masks.names(cluster.table), Requirement("metadata.name", "In", tuple(named)))
+    return [kernel.Marked(_NOT_NAMED, others)]
+
+
+def affinity(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
+    filters: list[kernel.Filter] = []
+    table, required = cluster.table, shape.node_affinity.required
+    if enforced := profile.added_affinity.required:
+        filters.append(kernel.Marked(_NOT_ENFORCED, masks.failing_terms(table, enforced)))
+    if required or shape.node_selector:
+        filters.append(kernel.Marked(_UNMATCHED, masks.unmatched(table, shape.node_selector, required)))
+    return filters
+
+
+def ports(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
+    filters: list[kernel.Filter] = []
+    for port in shape.ports:
+        rivals = (port, replace(port, address="")) if port.address else (("port", port.protocol, port.port),)
+        filters += [kernel.Marked(_PORT_TAKEN, cluster.census.marked(rival)) for rival in rivals]
+    return filters
+
+
+def soft_taints(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score:
+    table = cluster.table
+    return table.remember(("soft taints", shape.tolerations), lambda: _soft_taints(table, shape.tolerations))
+
+
+def _soft_taints(table: NodeTable, tolerations: tuple[Toleration, ...]) -> kernel.Score:
+    attribute = masks.taints(table)
+    counts = [
+        sum(taint.effect == "PreferNoSchedule" and not tolerated(taint, tolerations) for taint in each or ())
+        for each in attribute.values
+    ]
+    if not any(counts):
+        return kernel.Constant(100)
+    return kernel.Proportion(kernel.as_reals(kernel.lookup(attribute.ids, array("i", counts))), True)
+
+
+def preferred_affinity(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score | None:
+    table, terms = cluster.table, profile.added_affinity.preferred + shape.node_affinity.preferred
+    return table.remember(("preferred", terms), lambda: _preferred(table, terms)) if terms else None
+
+
+def _preferred(table: NodeTable, terms: tuple[PreferredNodes, ...]) -> kernel.Score:
+    weights = table.reals()
+    for term in terms:
+        matching = kernel.below(masks.failing_term(table, term.preference), 1)
+        kernel.add_at(weights, kernel.rows_of(matching), term.weight)
+    return kernel.Proportion(weights, False)
+
+
+def images(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score:
+    table, held = cluster.table, cluster.images.held
+
+    def score() -> kernel.Score:
+        # An image that few nodes hold counts for less, or those few would get every pod.
+        scaled = [
+            (int(size * (len(rows) / len(table))), rows) for size, rows in filter(None, map(held.get, shape.images))
+        ]
+        if sum(size for size, _ in scaled) <= _SMALL_IMAGE:
+            return kernel.Constant(0)
+        sizes = table.reals()
+        for size, rows in scaled:
+            kernel.add_at(sizes, rows, size)
+        return kernel.Ramp(sizes, _SMALL_IMAGE, _LARGE_IMAGE * len(shape.images))
+
+    return table.remember(("images", shape.images), score)

@@ -1,0 +1,61 @@
+"""InterPodAffinity: the pod's own terms, and those of placed pods that select it."""
+
+from moorage.events.shape import Peers, Shape
+from moorage.placement.census import Query
+from moorage.placement.cluster import Cluster
+from moorage.placement.kernel import kernel
+from moorage.placement.nodes import Ints
+from moorage.placement.profile import Profile
+from moorage.placement.reasons import Reason
+
+_UNWELCOME = Reason("node(s) didn't satisfy existing pods anti-affinity rules", "peers")
+
+
+def required(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
+    filters: list[kernel.Filter] = []
+    if shape.peer_terms:
+        filters += _attraction(cluster, shape)
+    for term in shape.peer_terms:
+        if term.kind == "antiAffinity":
+            reason = Reason("node(s) didn't match pod anti-affinity rules", "peers", watches=(term.peers.selector,))
+            filters.append(kernel.Crowded(reason, _by_domain(cluster, _selected(cluster, term.peers), term.key)))
+    for term in cluster.census.terms_about(shape):
+        if term.kind == "antiAffinity":
+            filters.append(kernel.Crowded(_UNWELCOME, _by_domain(cluster, cluster.census.marked(term), term.key)))
+    return filters
+
+
+def _attraction(cluster: Cluster, shape: Shape) -> list[kernel.Filter]:
+    terms = [term for term in shape.peer_terms if term.kind == "affinity"]
+    if not terms:
+        return []
+    # Only a pod that matches all the terms at once counts for any.
+    counts = _selected(cluster, *(term.peers for term in terms))
+    itself = all(cluster.census.includes(term.peers, shape.namespace, shape.labels) for term in terms)
+    reason = Reason(
+        "node(s) didn't match pod affinity rules", "peers", hopeless=True, watches=(terms[0].peers.selector,)
+    )
+    return [kernel.Lonely(reason, [_by_domain(cluster, counts, term.key) for term in terms], itself)]
+
+
+def preferred(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score | None:
+    terms = [
+        (_by_domain(cluster, _selected(cluster, term.peers), term.key), term.weight)
+        for term in shape.peer_terms
+        if term.kind == "preference"
+    ]
+    if not terms and profile.ignore_preferred_terms_of_existing_pods:
+        return None
+    for term in cluster.census.terms_about(shape):
+        if weight := profile.hard_pod_affinity_weight if term.kind == "affinity" else term.weight:
+            terms.append((_by_domain(cluster, cluster.census.marked(term), term.key), weight))
+    return kernel.Company(terms) if terms else None
+
+
+def _selected(cluster: Cluster, *all_of: Peers) -> Ints:
+    return cluster.census.selected(Query(all_of, with_terminating=True))
+
+
+def _by_domain(cluster: Cluster, counts: Ints, key: str) -> kernel.DomainCounts:
+    domains = cluster.table.label(key)
+    return kernel.DomainCounts(counts, domains.ids, len(domains.values))

@@ -1,0 +1,77 @@
+"""PodTopologySpread."""
+
+from moorage.events.shape import Peers, Shape, Spread, spread_of
+from moorage.model.affinity import TopologySpreadConstraint
+from moorage.model.selectors import Selector, matches
+from moorage.placement import masks
+from moorage.placement.census import Query
+from moorage.placement.cluster import Cluster
+from moorage.placement.kernel import kernel
+from moorage.placement.nodes import Ints
+from moorage.placement.profile import Profile
+from moorage.placement.reasons import Reason
+
+_HOSTNAME = "kubernetes.io/hostname"
+_SYSTEM_DEFAULTS = (
+    TopologySpreadConstraint(3, _HOSTNAME, "ScheduleAnyway"),
+    TopologySpreadConstraint(5, "topology.kubernetes.io/zone", "ScheduleAnyway"),
+)
+_SKEWED = "node(s) didn't match pod topology spread constraints"
+_UNLABELLED = Reason(f"{_SKEWED} (missing required label)", hopeless=True)
+
+
+def hard(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
+    if not (shape.spread or profile.default_constraints):
+        return []
+    constraints = [each for each in _constraints(cluster, profile, shape) if each.hard]
+    unlabelled = masks.lacking(cluster.table, (each.key for each in constraints))
+    filters: list[kernel.Filter] = []
+    for each in constraints:
+        reason = Reason(_SKEWED, "peers", watches=(each.selector,))
+        pods = _pods(cluster, shape, each, unlabelled)
+        filters.append(kernel.Marked(_UNLABELLED, masks.lacking(cluster.table, [each.key])))
+        filters.append(
+            kernel.Skewed(reason, pods, each.max_skew, each.min_domains, matches(each.selector, shape.labels))
+        )
+    return filters
+
+
+def soft(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score | None:
+    constraints = [each for each in _constraints(cluster, profile, shape) if not each.hard]
+    if not constraints:
+        return None
+    # The system's defaults must work on clusters without zones, so they ignore no node.
+    lenient = not shape.spread and profile.default_constraints is None
+    ignored = masks.lacking(cluster.table, () if lenient else (each.key for each in constraints))
+    terms = [(_pods(cluster, shape, each, ignored), each.max_skew) for each in constraints]
+    return kernel.Evenness(terms, [each.key == _HOSTNAME for each in constraints], ignored)
+
+
+def _constraints(cluster: Cluster, profile: Profile, shape: Shape) -> tuple[Spread, ...]:
+    if shape.spread:
+        return shape.spread
+    selector = _siblings(cluster, shape)
+    defaults = _SYSTEM_DEFAULTS if profile.default_constraints is None else profile.default_constraints
+    return tuple(spread_of(each, selector, {}) for each in defaults) if selector else ()
+
+
+def _siblings(cluster: Cluster, shape: Shape) -> Selector:
+    """Selects the pods that share this one's Services and its controller."""
+    services = cluster.services.members(shape.namespace) if shape.labels else ()
+    selector = [each for service in services if matches(service.selector, shape.labels) for each in service.selector]
+    if owner := cluster.state.owners.get(shape.owner):
+        selector += owner.selector
+    return tuple(dict.fromkeys(selector))
+
+
+def _pods(cluster: Cluster, shape: Shape, constraint: Spread, unlabelled: Ints) -> kernel.DomainCounts:
+    table, excluded = cluster.table, [unlabelled]
+    if constraint.honor_affinity and (shape.node_selector or shape.node_affinity.required):
+        excluded.append(masks.unmatched(table, shape.node_selector, shape.node_affinity.required))
+    if constraint.honor_taints:
+        excluded.append(masks.repelling(table, shape.tolerations))
+    # Here, as nowhere else in Kubernetes, an empty selector counts no pod.
+    peers = Peers(constraint.selector or None, (shape.namespace,))
+    counts = cluster.census.selected(Query((peers,), with_terminating=False))
+    domains = table.label(constraint.key)
+    return kernel.DomainCounts(counts, domains.ids, len(domains.values), masks.any_of(table, excluded))

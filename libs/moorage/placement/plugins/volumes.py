@@ -1,0 +1,114 @@
+"""VolumeRestrictions, NodeVolumeLimits and VolumeZone."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from moorage.events.shape import Shape
+from moorage.events.storage import Claim, Volume
+from moorage.model.meta import qualified
+from moorage.model.selectors import Requirement
+from moorage.placement import masks
+from moorage.placement.cluster import Cluster
+from moorage.placement.kernel import kernel
+from moorage.placement.nodes import Ints, NodeTable
+from moorage.placement.profile import Profile
+from moorage.placement.reasons import Reason, Rejected
+
+_DISK_TAKEN = Reason("node(s) had no available disk", "room")
+_CLAIM_TAKEN = Reason(
+    "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod",
+    "peers",
+)
+_TOO_MANY = Reason("node(s) exceed max volume count", "room")
+_WRONG_ZONE = Reason("node(s) had no available volume zone", "storage", hopeless=True)
+
+_SHARED_IF_READ_ONLY = ("kubernetes.io/gce-pd", "kubernetes.io/iscsi", "kubernetes.io/rbd")
+# Each with the label that a node may have in its place.
+_ZONE_LABELS = {
+    f"{prefix}.kubernetes.io/{level}": f"topology.kubernetes.io/{level}"
+    for prefix in ("failure-domain.beta", "topology")
+    for level in ("zone", "region")
+}
+
+
+def claims_exist(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
+    if shape.claims:
+        _named_claims(cluster, shape)
+    return []
+
+
+def volumes_exist(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
+    if shape.claims:
+        list(_volumes(cluster, shape))
+    return []
+
+
+def restrictions(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
+    if not (shape.claims or shape.disks):
+        return []
+    marked = cluster.census.marked
+    filters: list[kernel.Filter] = []
+    for disk in shape.disks:
+        if disk.source in _SHARED_IF_READ_ONLY and disk.read_only:
+            filters.append(kernel.Marked(_DISK_TAKEN, marked(replace(disk, read_only=False))))
+        elif disk.source in (*_SHARED_IF_READ_ONLY, "kubernetes.io/aws-ebs"):
+            filters.append(kernel.Marked(_DISK_TAKEN, marked(("disk", disk.source, disk.name))))
+    for claim in _named_claims(cluster, shape):
+        if "ReadWriteOncePod" in claim.access_modes:
+            # The whole cluster is one domain.
+            users = marked(("claim", shape.namespace, claim.object.name))
+            filters.append(kernel.Crowded(_CLAIM_TAKEN, kernel.DomainCounts(users, masks.everywhere(cluster.table), 2)))
+    return filters
+
+
+def limits(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
+    if not (shape.claims or shape.disks):
+        return []
+    return [kernel.TooManyVolumes(_TOO_MANY, *driver) for driver in cluster.attachments.columns(shape)]
+
+
+def zones(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
+    if not shape.claims:
+        return []
+    return [
+        kernel.Marked(_WRONG_ZONE, _outside(cluster.table, key, values))
+        for volume in _volumes(cluster, shape)
+        for key in _ZONE_LABELS
+        # A label with an empty part is not understood, and so not enforced.
+        if all(values := tuple(part.strip() for part in volume.labels.get(key, "").split("__")))
+    ]
+
+
+def _outside(table: NodeTable, key: str, values: tuple[str, ...]) -> Ints:
+    def failing(*selector: Requirement) -> Ints:
+        return masks.failing_labels(table, selector)
+
+    by_own = failing(Requirement(key, "In", values))
+    by_newer = failing(Requirement(key, "DoesNotExist"), Requirement(_ZONE_LABELS[key], "In", values))
+    has_zones = failing(*(Requirement(each, "DoesNotExist") for each in _ZONE_LABELS))
+    return kernel.both(has_zones, kernel.both(by_own, by_newer))
+
+
+def _named_claims(cluster: Cluster, shape: Shape) -> list[Claim]:
+    """Those that the pod names itself. These plugins pass over generic ephemeral volumes."""
+    claims = []
+    for use in shape.claims:
+        if not use.owner:
+            claim = cluster.state.claims.get(qualified(shape.namespace, use.name))
+            if claim is None:
+                raise Rejected(f'persistentvolumeclaim "{use.name}" not found', "storage")
+            claims.append(claim)
+    return claims
+
+
+def _volumes(cluster: Cluster, shape: Shape) -> Iterator[Volume]:
+    state = cluster.state
+    for claim in _named_claims(cluster, shape):
+        storage_class = state.storage_classes.get(claim.storage_class)
+        if volume := state.volumes.get(claim.volume):
+            yield volume
+        elif claim.volume:
+            raise Rejected(f'persistentvolume "{claim.volume}" not found', "storage")
+        elif not (storage_class and storage_class.waits_for_consumer):
+            raise Rejected("PersistentVolume had no name", "storage")

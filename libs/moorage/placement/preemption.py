@@ -1,0 +1,163 @@
+"""Priority preemption: kube-scheduler's choice of a node and of the pods to evict from it."""
+
+from array import array
+from collections import Counter
+from collections.abc import Container, Iterator
+from math import inf
+from typing import NamedTuple
+
+from moorage.events.decisions import Help
+from moorage.events.facts import Pod
+from moorage.events.shape import Shape
+from moorage.model.selectors import Selector, matches
+from moorage.placement.cluster import Cluster
+from moorage.placement.diagnosis import Diagnosis, summary
+from moorage.placement.kernel import kernel
+from moorage.placement.placer import Placer
+from moorage.placement.reasons import Reason
+
+_HOPELESS = "Preemption is not helpful for scheduling"
+_NO_VICTIMS = "No preemption victims found for incoming pod"
+
+
+class Candidate(NamedTuple):
+    node: str
+    # Most important first. There may be none, if pods that are already being evicted leave room enough.
+    victims: list[Pod]
+    # How many of them break a disruption budget.
+    violations: int
+
+    @property
+    def harm(self) -> tuple[float, ...]:
+        priorities = [victim.shape.priority for victim in self.victims]
+        # Priorities may be negative, and one more victim must never look better.
+        total = sum(priority + 2**31 for priority in priorities)
+        return self.violations, max(priorities, default=-inf), total, len(priorities), -_started(self.victims[:1])
+
+
+class Preemption:
+    """A search for one pod that fits nowhere. `doomed` holds the uids of pods already being evicted."""
+
+    def __init__(self, placer: Placer, shape: Shape, diagnosis: Diagnosis, doomed: Container[str]) -> None:
+        self._placer = placer
+        self._cluster = placer.cluster
+        self._shape = shape
+        self._profile = placer.program(shape).profile
+        self._doomed = doomed
+        resolvable = diagnosis.resolvable
+        self._resolvable = kernel.count(resolvable)
+        lower = kernel.below(self._cluster.resources.lowest_priority, shape.priority)
+        allowed = self._profile.preemption and shape.preempts
+        self._rows = kernel.rows_of(kernel.both(resolvable, lower)) if allowed else array("i")
+        # Why nodes failed even without their lower pods.
+        self._failures = Counter[Reason]()
+
+    def possible(self) -> bool:
+        return next(self._candidates(), None) is not None
+
+    def best(self, nominated: str = "") -> Candidate | None:
+        """A pod that is waiting for earlier victims to leave its `nominated` node does not look for more."""
+        row = self._cluster.table.rows.get(nominated)
+        again = self._try(row) if row is not None and row in self._rows else None
+        if again and all(victim.shape.terminating for victim in again.victims):
+            return again
+        profile, found = self._profile, []
+        share = self._resolvable * profile.min_candidate_nodes_percentage // 100
+        within_budgets = False
+        for candidate in self._candidates():
+            found.append(candidate)
+            within_budgets |= not candidate.violations
+            if within_budgets and len(found) >= max(share, profile.min_candidate_nodes_absolute):
+                break
+        return min(found, key=lambda candidate: candidate.harm, default=None)
+
+    @property
+    def message(self) -> str:
+        """What follows the refusal, after a search that found nothing."""
+        nodes = len(self._cluster.table)
+        if not (nodes and self._profile.preemption):
+            return ""
+        if not self._shape.preempts:
+            return " preemption: not eligible due to preemptionPolicy=Never."
+        counts = Counter({_HOPELESS: nodes - self._resolvable, _NO_VICTIMS: self._resolvable - len(self._rows)})
+        for reason, count in self._failures.items():
+            counts[reason.text] += count
+        return f" preemption: {summary(nodes, counts)}"
+
+    @property
+    def helped_by(self) -> set[Help]:
+        return {reason.help for reason in self._failures}
+
+    @property
+    def watches(self) -> list[Selector]:
+        return [selector for reason in self._failures for selector in reason.watches if selector is not None]
+
+    def _candidates(self) -> Iterator[Candidate]:
+        self._failures.clear()
+        if self._rows:
+            start = self._placer.random.randrange(len(self._rows))
+            for row in self._rows[start:] + self._rows[:start]:
+                if candidate := self._try(row):
+                    yield candidate
+
+    def _try(self, row: int) -> Candidate | None:
+        """Takes off every lower pod, then puts back all that can stay, the most important first."""
+        cluster, placer, shape = self._cluster, self._placer, self._shape
+        node = cluster.table.name(row)
+        lower = evictable(cluster, shape, node, self._doomed)
+        if not lower:
+            self._failures[Reason(_NO_VICTIMS)] += 1
+            return None
+        with cluster.without(lower):
+            filters = placer.program(shape).filters
+            if not placer.sweep.accepts(filters, row):
+                masks, _ = placer.sweep.diagnose(filters, row)
+                self._failures.update(each.reason for each, mask in zip(filters, masks, strict=True) if mask[0])
+                return None
+            pods = sorted((cluster.state.pods[uid] for uid in lower if uid not in self._doomed), key=_importance)
+            protected = self._protected(pods)
+            in_turn = [pod.id for pod in sorted(pods, key=lambda pod: pod.id not in protected)]
+            victims = [cluster.state.pods[uid] for uid in reprieve(placer, shape, node, in_turn)]
+        return Candidate(node, sorted(victims, key=_importance), sum(victim.id in protected for victim in victims))
+
+    def _protected(self, pods: list[Pod]) -> set[str]:
+        """Those that a budget would not cover, if all were evicted in this order."""
+        spent, protected = Counter[str](), set()
+        for pod in pods:
+            for budget in self._cluster.budgets.members(pod.shape.namespace) if pod.shape.labels else ():
+                if matches(budget.selector, pod.shape.labels) and pod.name not in budget.disrupted:
+                    spent[budget.id] += 1
+                    if spent[budget.id] > budget.allowed:
+                        protected.add(pod.id)
+        return protected
+
+
+def evictable(cluster: Cluster, shape: Shape, node: str, doomed: Container[str]) -> list[str]:
+    """One queued workload evicts another only by its queue's policy, never by pod priority."""
+    return [
+        uid
+        for uid, resident in cluster.residents.members(node).items()
+        if resident.priority < shape.priority
+        and uid in cluster.state.seats
+        and (uid in doomed or not (shape.local_queue and resident.local_queue))
+    ]
+
+
+def reprieve(placer: Placer, shape: Shape, node: str, lifted: list[str]) -> list[str]:
+    """Puts lifted pods back in turn while `shape` still fits, and returns those that cannot stay."""
+    victims = []
+    for uid in lifted:
+        placer.cluster.restore(uid)
+        if not placer.fits(shape, node):
+            placer.cluster.lift(uid)
+            victims.append(uid)
+    return victims
+
+
+def _started(pods: list[Pod]) -> float:
+    """A pod that has not started is the youngest."""
+    return min((pod.started for pod in pods if pod.started is not None), default=inf)
+
+
+def _importance(pod: Pod) -> tuple[int, float, int, str]:
+    return -pod.shape.priority, _started([pod]), pod.arrival, pod.id

@@ -1,0 +1,50 @@
+"""What a service is: a core that decides, and does no I/O."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Generic, TypeVar
+
+from moorage.events.records import Record, Writer
+from moorage.events.work import Topic, Work
+from moorage.events.writes import Write
+from moorage.model.meta import Object
+from moorage.runtime.settings import Settings
+from moorage.state.fold import State
+
+Message = TypeVar("Message")
+
+
+@dataclass(slots=True)
+class Step:
+    """What a core wants done."""
+
+    # Committed together, and folded before the next step.
+    records: list[Record] = field(default_factory=list)
+    work: list[Work] = field(default_factory=list)
+    # Each comes back as a `Written`. They are sent at once, so they must rest on earlier commits only.
+    writes: list[Write] = field(default_factory=list)
+    # When to step again if nothing else happens.
+    wake_at: float | None = None
+
+
+class Core(ABC, Generic[Message]):
+    """It is made anew for each term, and steps whenever `state` changes or messages arrive."""
+
+    name: ClassVar[str]
+    # False if any number may run at once.
+    elected: ClassVar[bool] = True
+    writer: ClassVar[Writer | None] = None
+    # Its messages come from this topic, already folded up to their offsets, and from watches of these kinds.
+    listens: ClassVar[Topic | None] = None
+    watches: ClassVar[tuple[type[Object], ...]] = ()
+
+    @abstractmethod
+    def __init__(self, state: State, settings: Settings, seed: int) -> None: ...
+
+    @abstractmethod
+    def step(self, now: float, inbox: Sequence[Message]) -> Step: ...
+
+
+def earliest(*times: float | None) -> float | None:
+    return min((time for time in times if time is not None), default=None)

@@ -1,0 +1,52 @@
+"""A process's one reader of `state`. Its services share the fold."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, contextmanager
+
+from moorage.bus.port import Bus, Entry, LogReset
+from moorage.events.records import Epoch
+from moorage.runtime import metrics
+from moorage.state.fold import State
+
+
+class Log:
+    def __init__(self) -> None:
+        self.state = State()
+        self.reached = -1
+        self.caught_up = False
+        self._alarms: list[asyncio.Event] = []
+
+    async def follow(self, bus: Bus) -> None:
+        async with aclosing(bus.read_state()) as pages:
+            async for page in pages:
+                for entry in page.entries:
+                    if self.caught_up:
+                        self._check_epoch(entry)
+                    self.state.apply(entry.offset, entry.record)
+                self.reached = max(page.reached, self.state.offset)
+                self.caught_up |= page.caught_up
+                metrics.OFFSET.set(self.reached)
+                for alarm in self._alarms:
+                    alarm.set()
+
+    @contextmanager
+    def ringing(self, alarm: asyncio.Event) -> Iterator[None]:
+        """Sets `alarm` whenever more has been folded."""
+        self._alarms.append(alarm)
+        try:
+            yield
+        finally:
+            self._alarms.remove(alarm)
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        with self.ringing(alarm := asyncio.Event()):
+            while not condition():
+                await alarm.wait()
+                alarm.clear()
+
+    def _check_epoch(self, entry: Entry) -> None:
+        """The chain of epochs is the log's id: a record from an epoch that never began here is from another log."""
+        epoch = self.state.epochs.get(entry.writer)
+        if epoch and epoch.token != entry.epoch and not isinstance(entry.record.fact, Epoch):
+            raise LogReset(f"the record at offset {entry.offset} is from a different log")
