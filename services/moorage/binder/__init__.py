@@ -1,0 +1,1 @@
+"""Rechecks proposals, commits them to `state`, and then makes Kubernetes match."""

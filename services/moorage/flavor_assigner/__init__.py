@@ -1,0 +1,1 @@
+"""Turns a nomination into the plans that quota allows."""

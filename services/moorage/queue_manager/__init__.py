@@ -1,0 +1,1 @@
+"""Orders who waits, and nominates those that are ready."""

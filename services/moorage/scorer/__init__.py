@@ -1,0 +1,1 @@
+"""Filters and scores nodes, and proposes the best to the binder."""

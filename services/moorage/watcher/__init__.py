@@ -1,0 +1,1 @@
+"""Lists and watches Kubernetes, and keeps `state` equal to what it sees."""

@@ -1,0 +1,36 @@
+"""Timers for a core, which has no clock of its own."""
+
+from heapq import heappop, heappush
+
+
+class Alarms:
+    """When to look at things again. Each id has one time at most."""
+
+    def __init__(self) -> None:
+        self._times: dict[str, float] = {}
+        self._heap: list[tuple[float, str]] = []
+
+    def __contains__(self, id: str) -> bool:
+        return id in self._times
+
+    def set(self, id: str, time: float) -> None:
+        if self._times.get(id) != time:
+            self._times[id] = time
+            heappush(self._heap, (time, id))
+
+    def cancel(self, id: str) -> None:
+        self._times.pop(id, None)
+
+    @property
+    def next(self) -> float | None:
+        while self._heap and self._times.get(self._heap[0][1]) != self._heap[0][0]:
+            heappop(self._heap)
+        return self._heap[0][0] if self._heap else None
+
+    def take_due(self, now: float) -> dict[str, None]:
+        due: dict[str, None] = {}
+        while (time := self.next) is not None and time <= now:
+            id = heappop(self._heap)[1]
+            del self._times[id]
+            due[id] = None
+        return due

@@ -1,0 +1,105 @@
+"""Keeps the first of the line in flight, a window at a time."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from sortedcontainers import SortedList
+
+from moorage.events.work import Nomination, Request, Work
+from moorage.runtime.core import Core, Step, earliest
+from moorage.runtime.settings import Settings
+from moorage.state.fold import State
+from moorage.state.line import Line
+from moorage.state.unanswered import Unanswered
+from moorage.state.workloads import Rank, Workload
+
+
+class QueueManager(Core[None]):
+    name = "queue-manager"
+
+    def __init__(self, state: State, settings: Settings, seed: int) -> None:
+        # Compaction may have removed the change that undid a refusal. Asking once more is always safe.
+        state.refused.lapse_all()
+        self._state = state
+        self._settings = settings
+        self._line = Line(state)
+        self._sent = Unanswered[Work](state)
+        self._ranks: SortedList[Rank] = SortedList()
+        self._deadlines: deque[tuple[float, Work]] = deque()
+        # Placed pods keep their place in the window until they are bound, so the API server sets the pace.
+        self._binding: dict[str, Work] = {}
+        self._placements = state.placements.follow()
+        # After a refusal the change that undid it probably helps few, so twins go one more for each that starts.
+        self._allowances: dict[str, int] = {}
+        self._refusals = state.refusals.follow()
+
+    def step(self, now: float, inbox: Sequence[None]) -> Step:
+        self._line.update(now)
+        self._read_answers()
+        self._expire(now)
+        work = []
+        while (workload := self._line.first()) and self._has_room_for(workload):
+            work.append(self._nominate(workload, now))
+        return Step(work=work, wake_at=earliest(self._line.wake_at, self._deadlines[0][0] if self._deadlines else None))
+
+    def _has_room_for(self, workload: Workload) -> bool:
+        # Work behind it does not count. The binder may be holding that work back until this is answered.
+        return self._ranks.bisect_left(workload.rank) + len(self._binding) < self._settings.window
+
+    def _nominate(self, workload: Workload, now: float) -> Work:
+        uid, offset = workload.id, self._state.offset
+        work: Work
+        if workload.shape.local_queue:
+            work = Nomination(workload=uid, attempt=workload.attempt, offset=offset)
+        else:
+            work = Request(workload=uid, attempt=workload.attempt, offset=offset, owner=workload.owner)
+        self._line.take(uid)
+        self._sent.add(work)
+        self._ranks.add(workload.rank)
+        self._deadlines.append((now + self._settings.answer_deadline, work))
+        self._pace(workload.shape.digest)
+        return work
+
+    def _read_answers(self) -> None:
+        state = self._state
+        for digest in self._refusals.take():
+            if digest in state.refusals:
+                self._allowances[digest] = 1
+            else:
+                self._allowances.pop(digest, None)
+            self._pace(digest)
+        for workload, work in self._sent.take_answered():
+            if workload.id in state.placements:
+                self._binding[workload.id] = work
+            if workload.id in state.seats and workload.shape.digest in self._allowances:
+                self._allowances[workload.shape.digest] += 1
+            self._put_back(workload)
+        for uid in self._placements.take():
+            if uid not in state.placements:
+                self._binding.pop(uid, None)
+
+    def _expire(self, now: float) -> None:
+        """Unanswered work goes back in line, to be repeated. A slow binding gives up its place in the window."""
+        while self._deadlines:
+            deadline, work = self._deadlines[0]
+            uid = work.workload
+            sent = self._sent.items.get(uid)
+            if sent and sent[1] is work:
+                if deadline > now:
+                    return
+                self._sent.remove(uid)
+                self._put_back(sent[0])
+            elif self._binding.get(uid) is work:
+                if deadline > now:
+                    return
+                del self._binding[uid]
+            self._deadlines.popleft()
+
+    def _put_back(self, workload: Workload) -> None:
+        self._ranks.remove(workload.rank)
+        self._line.put_back(workload.id)
+        self._pace(workload.shape.digest)
+
+    def _pace(self, digest: str) -> None:
+        allowance = self._allowances.get(digest)
+        self._line.pause(digest, allowance is not None and len(self._sent.twins.members(digest)) >= allowance)

@@ -1,0 +1,96 @@
+"""The kinds that are watched, and the fact that each becomes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from moorage.events import facts
+from moorage.events import storage as storage_facts
+from moorage.events.records import Fact, tag
+from moorage.model import cluster, controllers, queues, storage
+from moorage.model.meta import Object, Ref, qualified
+from moorage.model.pods import Pod
+from moorage.model.quantity import amounts
+from moorage.model.selectors import flatten, having
+from moorage.watcher import storage as project
+from moorage.watcher.pods import SPREADING_OWNERS
+
+# Takes the fact's id and the object. None stands for an object that cannot matter.
+Projection = Callable[[str, Any], Fact | None]
+
+
+def id_of(ref: Ref) -> str:
+    if ref.kind == "Pod":
+        return ref.uid
+    name = qualified(ref.namespace, ref.name)
+    return f"{ref.kind}/{name}" if ref.kind in SPREADING_OWNERS else name
+
+
+def _node(id: str, node: cluster.Node) -> facts.Node:
+    return facts.Node(
+        id=id,
+        allocatable=amounts(node.status.allocatable),
+        labels=node.metadata.labels,
+        taints=node.spec.taints,
+        cordoned=node.spec.unschedulable,
+        images={name: image.size_bytes for image in node.status.images for name in image.names or ()},
+    )
+
+
+def _namespace(id: str, namespace: cluster.Namespace) -> facts.Namespace:
+    return facts.Namespace(id=id, labels=namespace.metadata.labels)
+
+
+def _service(id: str, service: cluster.Service) -> facts.Service | None:
+    selector = having(service.spec.selector)
+    return facts.Service(id=id, namespace=service.metadata.namespace, selector=selector) if selector else None
+
+
+def _owner(id: str, owner: controllers.ReplicaSet | controllers.StatefulSet) -> facts.Owner:
+    return facts.Owner(id=id, selector=flatten(owner.spec.selector) or ())
+
+
+def _replication_controller(id: str, owner: controllers.ReplicationController) -> facts.Owner:
+    return facts.Owner(id=id, selector=having(owner.spec.selector))
+
+
+def _budget(id: str, budget: cluster.PodDisruptionBudget) -> facts.Budget | None:
+    # Preemption reads an empty selector as selecting nothing, unlike the Eviction API.
+    selector = flatten(budget.spec.selector)
+    status = budget.status or cluster.BudgetStatus()
+    if not selector:
+        return None
+    return facts.Budget(
+        id=id,
+        namespace=budget.metadata.namespace,
+        selector=selector,
+        allowed=status.disruptions_allowed,
+        disrupted=tuple(status.disrupted_pods),
+    )
+
+
+def _whole_spec(fact: type[facts.Flavor | facts.ClusterQueue | facts.LocalQueue]) -> tuple[type[Fact], Projection]:
+    return fact, lambda id, item: fact(id=id, spec=item.spec)
+
+
+# Pods are projected apart, since theirs depends on the settings.
+PROJECTIONS: dict[type[Object], tuple[type[Fact], Projection]] = {
+    cluster.Node: (facts.Node, _node),
+    cluster.Namespace: (facts.Namespace, _namespace),
+    cluster.Service: (facts.Service, _service),
+    cluster.PodDisruptionBudget: (facts.Budget, _budget),
+    controllers.ReplicaSet: (facts.Owner, _owner),
+    controllers.StatefulSet: (facts.Owner, _owner),
+    controllers.ReplicationController: (facts.Owner, _replication_controller),
+    storage.PersistentVolumeClaim: (storage_facts.Claim, project.claim),
+    storage.PersistentVolume: (storage_facts.Volume, project.volume),
+    storage.StorageClass: (storage_facts.StorageClass, project.storage_class),
+    storage.CSINode: (storage_facts.VolumeLimits, project.volume_limits),
+    storage.CSIDriver: (storage_facts.Driver, project.driver),
+    storage.CSIStorageCapacity: (storage_facts.Capacity, project.capacity),
+    storage.VolumeAttachment: (storage_facts.Attachment, project.attachment),
+    queues.ResourceFlavor: _whole_spec(facts.Flavor),
+    queues.ClusterQueue: _whole_spec(facts.ClusterQueue),
+    queues.LocalQueue: _whole_spec(facts.LocalQueue),
+}
+WATCHED: tuple[type[Object], ...] = (*PROJECTIONS, Pod)
+TAGS = {kind.__name__: tag(fact) for kind, (fact, _) in PROJECTIONS.items()} | {"Pod": tag(facts.Pod)}

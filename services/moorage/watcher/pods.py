@@ -1,0 +1,150 @@
+"""Projects a pod. Nothing of its environment, command line or secrets is even read."""
+
+from collections.abc import Iterator
+from hashlib import blake2b
+
+import msgspec
+from msgspec.structs import replace
+
+from moorage.events import facts
+from moorage.events.decisions import MAX_MESSAGE, Admission
+from moorage.events.shape import ClaimUse, HostPort, InlineDisk, Peers, PeerTerm, Shape, spread_of
+from moorage.model import names
+from moorage.model.affinity import Affinity, PodAffinityTerm
+from moorage.model.disks import disks_in
+from moorage.model.pods import Condition, Pod, PodSpec
+from moorage.model.quantity import LARGEST
+from moorage.model.requests import pod_requests, scored_requests
+from moorage.model.selectors import flatten, having
+from moorage.model.support import unsupported
+from moorage.runtime.settings import Settings
+
+SPREADING_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
+# A record must fit in a Kafka message, whose default limit is 1 MB.
+MAX_BYTES = 512 * 1024
+
+_NO_AFFINITY = Affinity()
+_canonical = msgspec.json.Encoder(order="deterministic").encode
+_read_stamp = msgspec.json.Decoder(Admission).decode
+
+
+def project_pod(pod: Pod, settings: Settings, before: facts.Pod | None) -> facts.Pod:
+    metadata, spec, status = pod.metadata, pod.spec, pod.status
+    controller, version = metadata.controller, metadata.resource_version
+    unbound = not spec.node_name
+    return facts.Pod(
+        id=metadata.uid,
+        name=metadata.name,
+        shape=shape_of(pod, settings),
+        created=metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else 0.0,
+        arrival=before.arrival if before else int(version) if version.isdecimal() else 0,
+        controller=controller.uid if controller else "",
+        node=spec.node_name,
+        phase=status.phase,
+        started=status.start_time.timestamp() if status.start_time else None,
+        grace_seconds=spec.termination_grace_period_seconds,
+        version=version if unbound else "",
+        held=unbound and (bool(spec.scheduling_gates) or metadata.annotations.get(names.HOLD) == "true"),
+        scheduled=_scheduled(pod) if unbound else None,
+        nominated_node=status.nominated_node_name if unbound else "",
+        stamp=None if unbound else _stamp(pod),
+    )
+
+
+def shape_of(pod: Pod, settings: Settings) -> Shape:
+    metadata, spec = pod.metadata, pod.spec
+    controller = metadata.controller
+    spreads = controller and controller.kind in SPREADING_OWNERS
+    scored = scored_requests(pod, placed=False)
+    shape = Shape(
+        namespace=metadata.namespace,
+        requests=pod_requests(pod),
+        scored=scored,
+        scored_placed=scored_requests(pod, placed=True) if spec.resources else scored,
+        profile=_profile(spec, settings),
+        local_queue=names.queueing_label(metadata.labels, "queue-name", kueue=settings.kueue_labels),
+        priority=spec.priority or 0,
+        preempts=spec.preemption_policy != "Never",
+        terminating=metadata.deletion_timestamp is not None,
+        labels=metadata.labels,
+        owner=f"{controller.kind}/{metadata.namespace}/{controller.name}" if controller and spreads else "",
+        node_selector=having(spec.node_selector),
+        node_affinity=spec.affinity.node_affinity,
+        tolerations=spec.tolerations,
+        ports=tuple(_ports(spec)),
+        spread=tuple(
+            spread_of(c, flatten(c.label_selector), metadata.labels) for c in spec.topology_spread_constraints
+        ),
+        peer_terms=() if spec.affinity == _NO_AFFINITY else tuple(_peer_terms(spec.affinity, metadata.namespace)),
+        images=tuple(_tagged(container.image) for container in (*spec.init_containers, *spec.containers)),
+        claims=tuple(_claims(pod)),
+        disks=tuple(InlineDisk(*disk) for volume in spec.volumes for disk in disks_in(volume)),
+        unsupported=unsupported(pod, kueue_labels=settings.kueue_labels),
+    )
+    encoded = _canonical(shape)
+    if len(encoded) > MAX_BYTES:
+        # Wherever it runs it must still take up its room.
+        reason = f"Moorage does not support more than {MAX_BYTES // 1024} KiB of labels and scheduling constraints"
+        shape = Shape(shape.namespace, shape.requests, scored, shape.scored_placed, shape.profile, unsupported=reason)
+        shape = replace(shape, priority=spec.priority or 0)
+        encoded = _canonical(shape)
+    return replace(shape, digest=blake2b(encoded, digest_size=16).hexdigest())
+
+
+def _profile(spec: PodSpec, settings: Settings) -> str:
+    for profile in settings.profiles:
+        if profile.name == spec.scheduler_name:
+            return profile.name
+    return settings.profiles[0].name if settings.claim_every_pod else ""
+
+
+def _scheduled(pod: Pod) -> Condition | None:
+    condition = pod.status.condition("PodScheduled")
+    return condition and replace(condition, message=condition.message[:MAX_MESSAGE])
+
+
+def _stamp(pod: Pod) -> Admission | None:
+    """One that is unreadable, or was copied from another pod, was not written by Moorage for this pod."""
+    text = pod.metadata.annotations.get(names.ADMISSION)
+    try:
+        stamp = _read_stamp(text) if text else None
+    except msgspec.DecodeError:
+        return None
+    if stamp is None or stamp.id != pod.metadata.uid or stamp.charge.keys() != stamp.flavors.keys():
+        return None
+    return stamp if all(0 <= amount <= LARGEST for amount in stamp.charge.values()) else None
+
+
+def _ports(spec: PodSpec) -> Iterator[HostPort]:
+    sidecars = (container for container in spec.init_containers if container.restart_policy == "Always")
+    for container in (*sidecars, *spec.containers):
+        for port in container.ports:
+            if port.host_port:
+                yield HostPort(port.protocol, port.host_port, "" if port.host_ip == "0.0.0.0" else port.host_ip)
+
+
+def _peer_terms(affinity: Affinity, namespace: str) -> Iterator[PeerTerm]:
+    def peers(term: PodAffinityTerm) -> Peers:
+        own = () if term.namespaces or term.namespace_selector is not None else (namespace,)
+        return Peers(flatten(term.label_selector), term.namespaces or own, flatten(term.namespace_selector))
+
+    for term in affinity.pod_affinity.required:
+        yield PeerTerm(term.topology_key, peers(term), "affinity")
+    for term in affinity.pod_anti_affinity.required:
+        yield PeerTerm(term.topology_key, peers(term), "antiAffinity")
+    for sign, terms in ((1, affinity.pod_affinity), (-1, affinity.pod_anti_affinity)):
+        for each in terms.preferred:
+            term = each.pod_affinity_term
+            yield PeerTerm(term.topology_key, peers(term), "preference", sign * each.weight)
+
+
+def _tagged(image: str) -> str:
+    return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"
+
+
+def _claims(pod: Pod) -> Iterator[ClaimUse]:
+    for volume in pod.spec.volumes:
+        if volume.persistent_volume_claim:
+            yield ClaimUse(volume.persistent_volume_claim.claim_name)
+        elif volume.ephemeral:
+            yield ClaimUse(f"{pod.metadata.name}-{volume.name}", owner=pod.metadata.uid)
