@@ -1,0 +1,33 @@
+# Each target installs what it needs. The machine must have Python 3.11 or later, make and a C compiler.
+
+PYTHON ?= python3
+UV := .tools/bin/uv
+RUN := $(UV) run --python $(PYTHON)
+
+.PHONY: demo test lint benchmark generated
+
+demo: $(UV)
+	@$(RUN) --quiet --no-dev moorage simulate examples/quickstart.yaml
+
+test: $(UV)
+	$(RUN) python -m tests.rig.install
+	$(RUN) pytest
+
+lint: $(UV)
+	$(RUN) ruff check
+	$(RUN) ruff format --check
+	$(RUN) cython-lint libs/moorage/placement/kernel/*.pyx libs/moorage/placement/kernel/*.pxi
+	$(RUN) mypy
+	$(RUN) lint-imports
+
+benchmark: $(UV)
+	$(RUN) python -m tests.benchmarks
+
+generated: $(UV)
+	$(RUN) python -m moorage.events.schemas schemas
+	$(RUN) moorage crds > k8s/crds.yaml
+
+$(UV):
+	@echo "Installing uv and Moorage's dependencies, and compiling the kernel" >&2
+	@$(PYTHON) -m venv .tools
+	@.tools/bin/python -m pip install --quiet 'uv>=0.13,<0.14'

@@ -1,0 +1,69 @@
+"""The result of `moorage explain`, for people."""
+
+from collections.abc import Iterator
+
+from moorage.cli.explaining import PodReport, Result
+from moorage.cli.output import printable, table
+from moorage.placement.explanation import NodeVerdict
+
+_BEST_NODES = 10
+_NODES_A_REASON = 4
+_HEADINGS = {
+    "TaintToleration": "TAINTS",
+    "NodeAffinity": "AFFINITY",
+    "NodeResourcesFit": "FIT",
+    "PodTopologySpread": "SPREAD",
+    "InterPodAffinity": "POD-AFFINITY",
+    "NodeResourcesBalancedAllocation": "BALANCE",
+    "ImageLocality": "IMAGES",
+}
+
+
+def sections(result: Result, *, all_nodes: bool) -> Iterator[str]:
+    if not result.pods:
+        yield "No pod is pending."
+    elif len(result.pods) == 1 or all_nodes:
+        for pod in result.pods:
+            yield printable(f"{pod.namespace}/{pod.name}: {_outcome(pod)}")
+            yield from _scores([node for node in pod.nodes if node.feasible], all_nodes)
+            yield _refusals([node for node in pod.nodes if not node.feasible], all_nodes)
+    else:
+        yield table(("NAMESPACE", "NAME", "OUTCOME"), ((pod.namespace, pod.name, _outcome(pod)) for pod in result.pods))
+    yield table(
+        ("NAMESPACE", "WORKLOAD", "CLUSTERQUEUE", "POSITION"),
+        ((each.namespace, each.name, each.cluster_queue, str(each.position)) for each in result.workloads),
+    )
+
+
+def _outcome(pod: PodReport) -> str:
+    bound = f"bound to {pod.node}; if it were pending: " if pod.node else ""
+    if pod.preemption:
+        victims = ", ".join(pod.preemption.victims)
+        return f"{bound}{pod.message} Preemption would make room on {pod.preemption.node} by evicting {victims}."
+    if pod.message:
+        return bound + pod.message
+    feasible = [node for node in pod.nodes if node.feasible]
+    ties = sum(node.total == feasible[0].total for node in feasible) - 1
+    tied = f", tied with {ties} more" if ties else ""
+    return f"{bound}fits {len(feasible)} of {len(pod.nodes)} nodes; the best is {feasible[0].name}{tied}"
+
+
+def _scores(nodes: list[NodeVerdict], all_nodes: bool) -> Iterator[str]:
+    if nodes and nodes[0].scores:
+        shown = nodes if all_nodes else nodes[:_BEST_NODES]
+        headings = ("NODE", "TOTAL", *(_HEADINGS.get(plugin, plugin) for plugin in nodes[0].scores))
+        text = table(headings, ((node.name, str(node.total), *map(str, node.scores.values())) for node in shown))
+        yield text + (f"\n... and {len(nodes) - len(shown)} more (--all-nodes)" if len(shown) < len(nodes) else "")
+
+
+def _refusals(nodes: list[NodeVerdict], all_nodes: bool) -> str:
+    if all_nodes:
+        return table(("REFUSED", "WHY"), ((node.name, "; ".join(node.reasons)) for node in nodes))
+    by_reason: dict[str, list[str]] = {}
+    for node in nodes:
+        by_reason.setdefault("; ".join(node.reasons), []).append(node.name)
+    rows = []
+    for why, names in sorted(by_reason.items(), key=lambda item: -len(item[1])):
+        more = ", ..." if len(names) > _NODES_A_REASON else ""
+        rows.append((str(len(names)), why, ", ".join(names[:_NODES_A_REASON]) + more))
+    return table(("REFUSED", "WHY", "NODES"), rows)

@@ -1,0 +1,49 @@
+"""The entry point."""
+
+import logging
+import sys
+
+import typer
+
+from moorage.cli.explain import explain
+from moorage.cli.output import printable
+from moorage.cli.run import run
+from moorage.cli.simulate import simulate
+from moorage.model.errors import BadInput, Unavailable
+
+app = typer.Typer(
+    help="A Kubernetes scheduler and job queue in one.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (run, simulate, explain):
+    app.command()(command)
+
+
+@app.command()
+def crds() -> None:
+    """Print the CustomResourceDefinitions, for kubectl apply -f -."""
+    import yaml
+
+    from moorage.model import crds
+
+    typer.echo(yaml.safe_dump_all(crds.crds(), sort_keys=False), nl=False)
+
+
+class _OneLine(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return f"{record.levelname.lower()}: {printable(record.message)}"
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLine())
+    logging.basicConfig(handlers=[handler])
+    try:
+        app()
+    except (BadInput, Unavailable) as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, BadInput) else 1)

@@ -1,0 +1,82 @@
+"""`moorage run`."""
+
+import re
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from moorage.model.errors import BadInput
+
+_ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]*):([0-9]{1,5})", re.ASCII)
+
+
+class ServiceName(StrEnum):
+    WATCHER = "watcher"
+    QUEUE_MANAGER = "queue-manager"
+    FLAVOR_ASSIGNER = "flavor-assigner"
+    SCORER = "scorer"
+    BINDER = "binder"
+
+
+def run(
+    services: Annotated[
+        list[ServiceName] | None, typer.Argument(metavar="[SERVICE]...", help="Which to run. Default: all of them.")
+    ] = None,
+    kubeconfig: Annotated[
+        str | None,
+        typer.Option(envvar="MOORAGE_KUBECONFIG", metavar="FILE", help="Default: KUBECONFIG, else in-cluster."),
+    ] = None,
+    bus: Annotated[
+        str, typer.Option(envvar="MOORAGE_BUS", metavar="URL", help="memory, or kafka://HOST:PORT[,HOST:PORT].")
+    ] = "memory",
+    config: Annotated[
+        list[str] | None,
+        typer.Option(
+            envvar="MOORAGE_CONFIG",
+            metavar="FILE",
+            help="A KubeSchedulerConfiguration or a Moorage Configuration. May repeat.",
+        ),
+    ] = None,
+    listen: Annotated[
+        str,
+        typer.Option(envvar="MOORAGE_LISTEN", metavar="HOST:PORT", help="For health and metrics. Port 0 picks one."),
+    ] = "127.0.0.1:0",
+    replace_default_scheduler: Annotated[
+        bool,
+        typer.Option(
+            "--replace-default-scheduler",
+            envvar="MOORAGE_REPLACE_DEFAULT_SCHEDULER",
+            help="Allow a profile named default-scheduler. Stop kube-scheduler first.",
+        ),
+    ] = False,
+) -> None:
+    """Schedule a real cluster."""
+    brokers, address = _brokers(bus), _address("--listen", listen)
+    names = [name for name in ServiceName if not services or name in services]
+    if brokers is None and len(names) < len(ServiceName):
+        raise BadInput("the memory bus connects only the services in one process: name none, or use --bus kafka://...")
+
+    from moorage.cli.serving import serve
+    from moorage.runtime.configuration import load_settings
+
+    settings = load_settings(config or [], live=True, replace_default_scheduler=replace_default_scheduler)
+    serve(names, settings, kubeconfig or settings.kubeconfig or None, brokers, address)
+
+
+def _brokers(bus: str) -> str | None:
+    if bus == "memory":
+        return None
+    if not bus.startswith("kafka://"):
+        raise BadInput(f"--bus: {bus!r} is neither memory nor kafka://HOST:PORT[,HOST:PORT]")
+    brokers = bus.removeprefix("kafka://")
+    for broker in brokers.split(","):
+        _address("--bus", broker)
+    return brokers
+
+
+def _address(option: str, text: str) -> tuple[str, int]:
+    match = _ADDRESS.fullmatch(text)
+    if not match or int(match[2]) > 65535:
+        raise BadInput(f"{option}: {text!r} is not HOST:PORT")
+    return match[1].strip("[]") or "127.0.0.1", int(match[2])

@@ -1,0 +1,68 @@
+"""Assembles the services of `moorage run`, and runs them until a signal."""
+
+import asyncio
+import gc
+import logging
+import secrets
+import signal
+import socket
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+import uvloop
+
+from moorage.binder.core import Binder
+from moorage.bus.memory import MemoryBus
+from moorage.bus.port import Bus, UnreadableRecord
+from moorage.flavor_assigner.core import FlavorAssigner
+from moorage.kube.client import connect
+from moorage.model.errors import Unavailable
+from moorage.queue_manager.core import QueueManager
+from moorage.runtime import health, tracing
+from moorage.runtime.leases import LeaseElector
+from moorage.runtime.runner import Runner, Service
+from moorage.runtime.settings import Settings
+from moorage.scorer.core import Scorer
+from moorage.watcher.core import Watcher
+
+_SERVICES: tuple[Service, ...] = (Watcher, QueueManager, FlavorAssigner, Scorer, Binder)
+
+
+def serve(
+    names: Sequence[str], settings: Settings, kubeconfig: str | None, brokers: str | None, listen: tuple[str, int]
+) -> None:
+    async def main() -> None:
+        task = asyncio.current_task()
+        assert task
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        async with connect(kubeconfig, qps=settings.qps, burst=settings.burst) as kubernetes:
+            runner = Runner(
+                [service for service in _SERVICES if service.name in names],
+                settings=settings,
+                bus=_bus(brokers, settings),
+                kubernetes=kubernetes,
+                elector=LeaseElector(kubernetes, f"{socket.gethostname()}_{secrets.token_hex(6)}", settings.election),
+                clock=time.time,
+                seed=secrets.randbits(64),
+            )
+            async with health.serving(*listen, runner.status):
+                await runner.run()
+
+    logging.getLogger("moorage").setLevel(logging.INFO)
+    # The fold is many small objects that live long and form no cycles, so frequent collection only costs time.
+    gc.set_threshold(50_000, 20, 20)
+    try:
+        with tracing.exporting(), suppress(asyncio.CancelledError):
+            uvloop.run(main())
+    except UnreadableRecord as error:
+        raise Unavailable(str(error)) from None
+
+
+def _bus(brokers: str | None, settings: Settings) -> Bus:
+    if brokers is None:
+        return MemoryBus()
+    from moorage.bus.kafka import KafkaBus
+
+    return KafkaBus(brokers, settings.topic_prefix)

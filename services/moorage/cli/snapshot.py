@@ -1,0 +1,59 @@
+"""A cluster at one moment, from files or from its API server, folded as the services would fold it."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from moorage.cli.output import warn
+from moorage.events.observations import Malformed, Seen
+from moorage.events.records import put
+from moorage.runtime.configuration import load_settings
+from moorage.runtime.settings import Settings
+from moorage.state.fold import State
+from moorage.watcher.core import Watcher
+
+
+class Snapshot(NamedTuple):
+    state: State
+    settings: Settings
+    # The one to look in when none is named.
+    namespace: str
+
+
+def of_files(paths: Sequence[str], config: Sequence[str], *, skip_unsupported: bool) -> Snapshot:
+    from moorage.model.manifests import load
+    from moorage.simulator.cluster import starting_objects
+
+    settings = load_settings(config, live=False)
+    manifests = load(paths, skip_unsupported=skip_unsupported)
+    for message in manifests.skipped:
+        warn(message)
+    objects = [Seen(item) for item in starting_objects(manifests.objects) if type(item) in Watcher.watches]
+    return Snapshot(_fold(objects, settings), settings, "default")
+
+
+def of_cluster(kubeconfig: str | None, config: Sequence[str]) -> Snapshot:
+    from moorage.kube.client import connect
+
+    # Nothing is written, so another scheduler's pods can be asked about too.
+    settings = replace(load_settings(config, live=True, replace_default_scheduler=True), claim_every_pod=True)
+
+    async def read() -> Snapshot:
+        async with connect(kubeconfig or settings.kubeconfig or None) as client:
+            return Snapshot(_fold(await client.snapshot(Watcher.watches), settings), settings, client.namespace)
+
+    return asyncio.run(read())
+
+
+def _fold(objects: Sequence[Seen | Malformed], settings: Settings) -> State:
+    state = State()
+    for record in Watcher(state, settings, 0).step(0.0, objects).records:
+        state.apply(state.offset + 1, record)
+    for pod in state.pods.values():
+        if pod.stamp and not pod.finished:
+            state.apply(state.offset + 1, put(pod.stamp))
+    for flaw in state.flaws.values():
+        warn(f"{flaw.object} is not used: {flaw.message}")
+    return state
