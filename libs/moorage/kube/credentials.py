@@ -105,7 +105,7 @@ async def _from_files(paths: list[Path]) -> Credentials:
     merged = _merge(paths)
     try:
         loader = KubeConfigLoader(ConfigNode("the file", merged), config_base_path=None)
-        load, namespace = loader.load_and_set, loader.current_context["context"].get("namespace") or "default"
+        load, namespace = loader.load_and_set, (loader.current_context or {})["context"].get("namespace")
         configuration = await _configure(load)
         server = URL(str(configuration.host))
     # The loader checks little, so a wrong file or a failed plugin may raise anything.
@@ -116,7 +116,7 @@ async def _from_files(paths: list[Path]) -> Credentials:
     # Looked up once, because aiohttp's own lookup costs more than the rest of a request.
     if not configuration.proxy and server.host not in ("localhost", "127.0.0.1", "::1"):
         configuration.proxy = None if proxy_bypass(server.host) else getproxies().get(server.scheme)
-    return Credentials(source, load, configuration, namespace, lease_namespace="kube-system")
+    return Credentials(source, load, configuration, namespace or "default", lease_namespace="kube-system")
 
 
 async def _configure(load: _Load) -> Configuration:
