@@ -1,8 +1,9 @@
 """The five scheduling services on a simulated Kubernetes, run on a virtual clock."""
 
 import asyncio
-from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from moorage.binder.core import Binder
@@ -73,7 +74,7 @@ class Simulation:
         return Progress(self._history.judged, max(len(self._history.pods), self._input_pods), self._loop.time())
 
     def run(self) -> Result:
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+        with _rare_collections(), asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             at_rest = runner.run(self._until_rest())
         store = self._cluster.store
         seconds = store.changed_at if at_rest else self._loop.time()
@@ -98,3 +99,14 @@ class Simulation:
         for uid in self._admissions.take():
             if admission := self._runner.state.admissions.get(uid):
                 self._history.note(admission)
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Nearly all that a simulation makes stays alive, so the cycle collector's usual pace is wasted."""
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000, 20, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
