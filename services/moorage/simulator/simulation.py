@@ -7,8 +7,6 @@ from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from moorage.binder.core import Binder
-from moorage.scorer.core import Scorer
-
 from moorage.bus.memory import MemoryBus
 from moorage.flavor_assigner.core import FlavorAssigner
 from moorage.model.manifests import Manifest
@@ -16,6 +14,7 @@ from moorage.model.pods import Pod
 from moorage.queue_manager.core import QueueManager
 from moorage.runtime.runner import Runner
 from moorage.runtime.settings import Settings
+from moorage.scorer.core import Scorer
 from moorage.simulator.api import SimulatedKubernetes
 from moorage.simulator.clock import VirtualLoop
 from moorage.simulator.cluster import Cluster
