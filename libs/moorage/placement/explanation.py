@@ -43,7 +43,7 @@ def explain(placer: Placer, shape: Shape, nominated: str = "") -> Explanation:
     nodes = []
     for row, refused in reasons.items():
         scores = {} if refused else {name: by_row[row] for name, by_row in points.items()}
-        nodes.append(NodeVerdict(table.name(row), not refused, refused, scores, sum(scores.values())))
+        nodes.append(NodeVerdict(table.names[row], not refused, refused, scores, sum(scores.values())))
     nodes.sort(key=lambda node: (not node.feasible, -node.total, node.name))
     if feasible:
         return Explanation("", None, nodes)

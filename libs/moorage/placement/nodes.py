@@ -33,6 +33,7 @@ class NodeTable:
         self.rows: dict[str, int] = {}
         # By row. The row of a node that has gone is reused.
         self.nodes: list[Node | None] = []
+        self.names: list[str] = []
         # Rises whenever something worked out from the nodes must be worked out again.
         self.version = 0
         self._capacity = 0
@@ -44,11 +45,6 @@ class NodeTable:
 
     def __len__(self) -> int:
         return len(self.rows)
-
-    def name(self, row: int) -> str:
-        node = self.nodes[row]
-        assert node
-        return node.id
 
     def ints(self, fill: int = 0) -> Ints:
         """A column that grows with the table."""
@@ -86,11 +82,11 @@ class NodeTable:
 
     def remember(self, key: Hashable, work_out: Callable[[], T]) -> T:
         """Keeps a result until any node changes."""
-        if key not in self._remembered:
+        result: T | None = self._remembered.get(key)
+        if result is None:
             if len(self._remembered) >= _MAX_REMEMBERED:
                 self._forget()
-            self._remembered[key] = work_out()
-        result: T = self._remembered[key]
+            result = self._remembered[key] = work_out()
         return result
 
     def _append(self) -> int:
@@ -100,10 +96,12 @@ class NodeTable:
             for (_, fill), column in self._growing.items():
                 column.extend(array(column.typecode, [fill]) * more)
         self.nodes.append(None)
+        self.names.append("")
         return len(self.nodes) - 1
 
     def _set(self, row: int, node: Node | None) -> None:
         self.nodes[row] = node
+        self.names[row] = node.id if node else ""
         self.absent[row] = node is None
         for attribute in self._attributes.values():
             attribute.update(row, node)

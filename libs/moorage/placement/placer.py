@@ -70,7 +70,7 @@ class Placer:
         if not sweep.feasible:
             return []
         scores = list(program.scores.values()) if sweep.feasible > 1 else []
-        return [table.name(row) for row in sweep.best(scores, OFFERED, self.random.getrandbits(32))]
+        return [table.names[row] for row in sweep.best(scores, OFFERED, self.random.getrandbits(32))]
 
     def fits(self, shape: Shape, node: str) -> bool:
         program, row = self.program(shape), self.cluster.table.rows.get(node)

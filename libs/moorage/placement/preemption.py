@@ -103,7 +103,7 @@ class Preemption:
     def _try(self, row: int) -> Candidate | None:
         """Takes off every lower pod, then puts back all that can stay, the most important first."""
         cluster, placer, shape = self._cluster, self._placer, self._shape
-        node = cluster.table.name(row)
+        node = cluster.table.names[row]
         lower = evictable(cluster, shape, node, self._doomed)
         if not lower:
             self._failures[Reason(_NO_VICTIMS)] += 1

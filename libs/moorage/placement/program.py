@@ -1,7 +1,5 @@
 """A pod's filters and scores, built once for each shape."""
 
-from functools import cached_property
-
 from moorage.events.shape import Shape
 from moorage.placement.cluster import Cluster
 from moorage.placement.kernel import kernel
@@ -24,6 +22,7 @@ class Program:
         self.rejection: Reason | None = None
         self._cluster = cluster
         self._shape = shape
+        self._scores: dict[str, tuple[kernel.Score, int]] | None = None
         try:
             for name in profile.pre_filters:
                 self.filters += PRE_FILTERS[name](cluster, profile, shape)
@@ -35,11 +34,12 @@ class Program:
         except Rejected as rejected:
             self.rejection = rejected.reason
 
-    @cached_property
+    @property
     def scores(self) -> dict[str, tuple[kernel.Score, int]]:
-        """With their weights, by plugin."""
-        return {
-            name: (score, weight)
-            for name, weight in self.profile.scores
-            if (score := SCORES[name](self._cluster, self.profile, self._shape))
-        }
+        """With their weights, by plugin. Built only when asked for, since the binder never does."""
+        if self._scores is None:
+            self._scores = {}
+            for name, weight in self.profile.scores:
+                if score := SCORES[name](self._cluster, self.profile, self._shape):
+                    self._scores[name] = score, weight
+        return self._scores

@@ -4,7 +4,7 @@
 
 from cpython cimport array
 from libc.limits cimport INT_MAX
-from libc.math cimport log, sqrt
+from libc.math cimport fabs, log, sqrt
 from libc.string cimport memcpy, memset
 
 import array

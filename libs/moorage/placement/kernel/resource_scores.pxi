@@ -143,13 +143,13 @@ cdef class Balance(OfDemands):
         cdef int i, count = view.count
         cdef double* a = view.work[0]
         cdef double* b = view.work[1]
-        cdef double gap
+        cdef double points
         with nogil:
             shares_used(view, first, a)
             shares_used(view, second, b)
             for i in range(count):
-                gap = most(a[i] - b[i], b[i] - a[i]) if least(a[i], b[i]) >= 0 else 0
-                total[i] += weight * whole((1 - gap / 2) * 100)
+                points = whole((1 - fabs(a[i] - b[i]) / 2) * 100)
+                total[i] += weight * most(points, 100 if least(a[i], b[i]) < 0 else 0)
         return 0
 
     cdef int add_many(self, View view, double weight, double* total) except -1:
@@ -179,7 +179,7 @@ cdef class Balance(OfDemands):
         with nogil:
             for i in range(count):
                 deviation = sqrt(squares[i] / most(counted[i], 1))
-                deviation = most(gap[i], -gap[i]) / 2 if counted[i] == 2 else deviation
+                deviation = fabs(gap[i]) / 2 if counted[i] == 2 else deviation
                 total[i] += weight * whole((1 - deviation) * 100)
         return 0
 

@@ -77,7 +77,7 @@ cdef class Sweep:
             for i in range(count):
                 total[i] = jitter(i, seed)
         for score, weight in scores:
-            if not isinstance(score, Constant):
+            if type(score) is not Constant:
                 self.rate(score, weight, total)
         with nogil:
             for i in range(count):

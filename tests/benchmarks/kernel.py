@@ -1,0 +1,77 @@
+"""Filtering and scoring 5,000 nodes for a pod of a shape not seen before, on one core.
+
+The time is that of `Placer.offer`: building the pod's program in Python, the kernel's passes, and naming the best.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from random import Random
+from statistics import median
+from time import perf_counter
+
+from moorage.placement.kernel import kernel
+from moorage.placement.placer import Placer
+from moorage.placement.profile import Profile
+from tests.benchmarks.clusters import HOSTNAME, ZONE, node_manifest, pod_manifest, shape, state_of
+
+NODES, PLACED, PODS, APPS = 5000, 20_000, 3000, 50
+
+
+def constraints(case, app):
+    selector = {"matchLabels": {"app": app}}
+    spread = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector}
+    term = {"topologyKey": HOSTNAME, "labelSelector": selector}
+    return {
+        "resources only": {},
+        "node selector": {"nodeSelector": {ZONE: "zone-1"}},
+        "hard zone spread": {"topologySpreadConstraints": [spread]},
+        "hostname anti-affinity": {
+            "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+        },
+    }[case]
+
+
+def measure():
+    random = Random(1)
+    placed = [
+        pod_manifest(
+            f"placed-{i}",
+            random.randint(100, 2000),
+            random.randint(128, 8192),
+            app=f"app-{i % APPS}",
+            nodeName=f"node-{random.randrange(NODES)}",
+        )
+        for i in range(PLACED)
+    ]
+    placer = Placer(state_of(map(node_manifest, range(NODES)), placed), [Profile()], seed=1)
+    placer.cluster.sync()
+    medians = {}
+    for case in ("resources only", "node selector", "hard zone spread", "hostname anti-affinity"):
+        apps = [f"app-{i % APPS}" for i in range(PODS)]
+        shapes = [shape(pod_manifest("p", 100 + i, 128 + i, app=a, **constraints(case, a))) for i, a in enumerate(apps)]
+        times = []
+        for each in shapes:
+            started = perf_counter()
+            offered = placer.offer(each)
+            times.append(perf_counter() - started)
+            assert offered
+        medians[case] = median(times) * 1e6
+    return {"build": kernel.__name__.rpartition(".")[2], "medians": medians}
+
+
+def main():
+    def in_new_process(build):
+        environment = os.environ | {"MOORAGE_KERNEL": build}
+        return json.loads(subprocess.check_output([sys.executable, "-m", __spec__.name], env=environment))
+
+    chosen, baseline = in_new_process(""), in_new_process("baseline")
+    print(f"| Pod, median of {PODS:,} | {chosen['build']} | {baseline['build']} | Ratio |\n| --- | --- | --- | --- |")
+    for case, time in chosen["medians"].items():
+        slower = baseline["medians"][case]
+        print(f"| {case} | {time:.0f} µs | {slower:.0f} µs | {slower / time:.1f}x |")
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure()))
