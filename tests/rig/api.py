@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlencode
 
 import urllib3
 
@@ -60,10 +61,10 @@ class Api:
     def get(self, kind: str, name: str, namespace: str = "default") -> dict:
         return self.request("GET", self._resource(kind).path(namespace, name))
 
-    def list(self, kind: str, namespace: str | None = None) -> list[dict]:
-        """The objects in one namespace, or by default in all."""
+    def list(self, kind: str, namespace: str | None = None, **query: object) -> list[dict]:
+        """The objects in one namespace, or by default in all. `query` is such as fieldSelector="spec.nodeName="."""
         resource = self._resource(kind)
-        items = self.request("GET", resource.path(namespace))["items"]
+        items = self.request("GET", f"{resource.path(namespace)}?{urlencode(query)}")["items"]
         # The server leaves these two out of a built-in kind's list items.
         return [{"apiVersion": resource.api_version, "kind": resource.kind, **item} for item in items]
 
@@ -79,6 +80,9 @@ class Api:
         # A Job's default policy orphans its pods, under a finalizer that only the garbage collector removes.
         options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
         return self.request("DELETE", self._resource(kind).path(namespace, name), options)
+
+    def delete_all(self, kind: str, namespace: str = "default") -> None:
+        self.request("DELETE", self._resource(kind).path(namespace), {"gracePeriodSeconds": 0})
 
     def request(self, method: str, path: str, body: object = None, content_type: str = "application/json"):
         """Any other call. Returns the decoded JSON, or the text of a reply that is not JSON."""

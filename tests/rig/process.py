@@ -31,13 +31,15 @@ def free_port() -> int:
                 return port
 
 
-def wait_for(condition: Callable[[], T | None], timeout: float = 30, what: str = "the condition") -> T:
+def wait_for(
+    condition: Callable[[], T | None], timeout: float = 30, what: str = "the condition", pause: float = 0.05
+) -> T:
     """Poll until the condition returns a truthy value, and return that value."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {timeout:g} s for {what}")
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
 
 
@@ -147,12 +149,7 @@ class Process:
 
     def stop(self, timeout: float = 10) -> None:
         """SIGTERM, then SIGKILL if the program outlasts the timeout."""
-        self.send_signal(signal.SIGTERM)
-        # A paused program acts on SIGTERM only once it runs again.
-        self.send_signal(signal.SIGCONT)
-        with contextlib.suppress(TimeoutError):
-            wait_for(lambda: not self.alive, timeout)
-        self.kill()
+        stop_all([self], timeout)
 
     def kill(self) -> None:
         """SIGKILL. Returns once the program is gone."""
@@ -163,6 +160,18 @@ class Process:
     def _error(self, problem: str) -> ProcessError:
         tail = "\n".join(line[:500] for line in self.log.splitlines()[-40:])
         return ProcessError(f"{self.name}: {problem}. The end of {self.log_path}:\n{tail}")
+
+
+def stop_all(processes: Sequence[Process], timeout: float = 10) -> None:
+    """SIGTERM to all at once, then SIGKILL to those that outlast the timeout."""
+    for process in processes:
+        process.send_signal(signal.SIGTERM)
+        # A paused program acts on SIGTERM only once it runs again.
+        process.send_signal(signal.SIGCONT)
+    with contextlib.suppress(TimeoutError):
+        wait_for(lambda: not any(process.alive for process in processes), timeout)
+    for process in processes:
+        process.kill()
 
 
 def run(command: Sequence[str | Path], *, input: str | None = None, env: Mapping[str, str] | None = None) -> str:
