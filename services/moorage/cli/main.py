@@ -35,7 +35,8 @@ def crds() -> None:
 
 class _OneLine(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        return f"{record.levelname.lower()}: {printable(record.message)}"
+        library = "" if record.name.startswith("moorage") else f"{record.name}: "
+        return f"{record.levelname.lower()}: {library}{printable(record.message)}"
 
 
 def main() -> None:
