@@ -15,6 +15,10 @@ SIMULATE_SUBMIT = f"{GROUP}/simulate-submit"
 
 # Kubernetes' own: on a claim, the node that its volume is wanted for.
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+# The older way to name a StorageClass. It wins over the field.
+BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
+NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 
 def queueing_label(labels: Mapping[str, str], name: str, *, kueue: bool) -> str:

@@ -21,10 +21,11 @@ from moorage.model.manifests import Manifest
 from moorage.model.manifests.defaults import ApiDefaults
 from moorage.model.meta import Object, ObjectMeta
 from moorage.model.pods import Pod
+from moorage.model.storage import PersistentVolume, PersistentVolumeClaim
 from moorage.simulator import ownership
 from moorage.simulator.agenda import Agenda
 from moorage.simulator.controllers import Controllers, start_controllers
-from moorage.simulator.storage import Storage
+from moorage.simulator.storage import PROVISIONED_BY, Storage
 from moorage.simulator.store import Store, key_of
 
 # Time 0 when the input has no timestamps. A Monday, at midnight.
@@ -42,12 +43,13 @@ class Cluster:
     ) -> None:
         objects = [manifest.object for manifest in manifests]
         self.agenda = Agenda(max(_timestamps(objects), default=DEFAULT_START).astimezone(UTC), clock)
-        self.store = Store(self.agenda, ApiDefaults(objects), filter(None, (item.metadata.uid for item in objects)))
+        dumped_uids = {item.metadata.uid for item in objects if item.metadata.uid}
+        self.store = Store(self.agenda, ApiDefaults(objects), dumped_uids)
         self._manifests = manifests
         self._namespaces = {""}
         self._controllers = Controllers(self.store, self.agenda)
         start_controllers(self._controllers, repeat_cron_jobs=repeat_cron_jobs)
-        Storage(self.store, self.agenda)
+        Storage(self.store, self.agenda, dumped_uids)
 
     def submit(self) -> None:
         """Creates what is there from the start, and puts the rest on the agenda."""
@@ -95,10 +97,30 @@ class Cluster:
 
 
 def starting_objects(manifests: Sequence[Manifest]) -> list[Object]:
-    """The cluster before any scheduling: all is submitted, and controllers have acted, but no time has passed."""
+    """The cluster before any scheduling: all is submitted, and controllers have acted, but no time has passed.
+
+    The claims and volumes of a dump stay as they were caught, even halfway through being bound.
+    """
     cluster = Cluster(manifests, lambda: 0.0)
     cluster.arrive(manifests)
-    return cluster.store.everything()
+    dumped = {manifest.object.metadata.uid: manifest.object for manifest in manifests if manifest.object.metadata.uid}
+    objects = []
+    for item in cluster.store.everything():
+        if not isinstance(item, PersistentVolume | PersistentVolumeClaim):
+            objects.append(item)
+        elif item.metadata.uid in dumped:
+            objects.append(dumped[item.metadata.uid])
+        elif _made_for(item) not in dumped:
+            objects.append(item)
+    return objects
+
+
+def _made_for(item: PersistentVolume | PersistentVolumeClaim) -> str:
+    """The uid of a provisioned volume's claim, or of an ephemeral claim's pod."""
+    if isinstance(item, PersistentVolume):
+        return item.spec.claim_ref.uid if item.spec.claim_ref and PROVISIONED_BY in item.metadata.annotations else ""
+    owner = item.metadata.controller
+    return owner.uid if owner and owner.kind == "Pod" else ""
 
 
 def _timestamps(objects: Sequence[Object]) -> Iterator[datetime]:

@@ -1,6 +1,7 @@
 """The PersistentVolume controller, and a provisioner for every class that names one."""
 
 from collections import defaultdict
+from collections.abc import Container
 
 from msgspec.structs import replace
 from sortedcontainers import SortedList
@@ -8,7 +9,7 @@ from sortedcontainers import SortedList
 from moorage.model.cluster import Node
 from moorage.model.disks import MIGRATED_TO
 from moorage.model.meta import ObjectMeta, Ref
-from moorage.model.names import SELECTED_NODE
+from moorage.model.names import BETA_CLASS, BIND_COMPLETED, NO_PROVISIONER, SELECTED_NODE
 from moorage.model.quantity import Quantity, amount
 from moorage.model.selectors import NodeSelector, NodeSelectorTerm, flatten, having, matches
 from moorage.model.storage import (
@@ -24,10 +25,7 @@ from moorage.model.storage import (
 from moorage.simulator.agenda import Agenda
 from moorage.simulator.store import Key, Store, key_of
 
-_BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
-_PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
-_BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
-_NO_PROVISIONER = "kubernetes.io/no-provisioner"
+PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 _ZONE = "topology.kubernetes.io/zone"
 _AVAILABLE, _BOUND, _RELEASED = (StorageStatus(phase) for phase in ("Available", "Bound", "Released"))
 
@@ -37,7 +35,8 @@ def claim_ref(claim: Ref) -> ClaimRef:
 
 
 class Storage:
-    def __init__(self, store: Store, agenda: Agenda) -> None:
+    def __init__(self, store: Store, agenda: Agenda, dumped_uids: Container[str]) -> None:
+        self._dumped_uids = dumped_uids
         self._store = store
         self._agenda = agenda
         # Size and name of the volumes that no claim has, by class.
@@ -53,7 +52,7 @@ class Storage:
         if new is None:
             if old is not None:
                 self._release(old)
-        elif not (new.spec.volume_name and _BIND_COMPLETED in new.metadata.annotations and new.status == _BOUND):
+        elif not (new.spec.volume_name and BIND_COMPLETED in new.metadata.annotations and new.status == _BOUND):
             self._unbound[key_of(new)] = None
             self._agenda.soon(self._sync_claim, key_of(new))
         else:
@@ -90,7 +89,7 @@ class Storage:
         if claim.spec.volume_name:
             volume = self._volume(claim.spec.volume_name)
             if volume and volume.spec.claim_ref is None:
-                return volume if _BIND_COMPLETED in claim.metadata.annotations or _suits(volume, claim) else None
+                return volume if BIND_COMPLETED in claim.metadata.annotations or _suits(volume, claim) else None
             return volume if volume and _points_at(volume, claim) else None
         volume = self._volume(self._reserved.get(key_of(claim), ""))
         if volume and _points_at(volume, claim) and _holds(volume, claim):
@@ -99,6 +98,9 @@ class Storage:
         node = self._store.get(Node, ("", claim.metadata.annotations.get(SELECTED_NODE, "")))
         if storage_class and storage_class.volume_binding_mode == "WaitForFirstConsumer":
             return self._provision(claim, storage_class, node) if node else None
+        if claim.metadata.uid in self._dumped_uids:
+            # The real controller has had its chance at this one, and something has stopped it.
+            return None
         return self._smallest_free(claim) or (self._provision(claim, storage_class, None) if storage_class else None)
 
     def _smallest_free(self, claim: PersistentVolumeClaim) -> PersistentVolume | None:
@@ -113,7 +115,7 @@ class Storage:
         self, claim: PersistentVolumeClaim, storage_class: StorageClass, node: Node | None
     ) -> PersistentVolume | None:
         # Provisioners refuse a claim that has a selector.
-        if storage_class.provisioner == _NO_PROVISIONER or claim.spec.selector is not None:
+        if storage_class.provisioner == NO_PROVISIONER or claim.spec.selector is not None:
             return None
         name = f"pvc-{claim.metadata.uid}"
         topology = having(_topology(storage_class, node))
@@ -127,21 +129,21 @@ class Storage:
             volume_attributes_class_name=claim.spec.volume_attributes_class_name,
             volume_mode=claim.spec.volume_mode,
         )
-        metadata = ObjectMeta(name=name, annotations={_PROVISIONED_BY: storage_class.provisioner})
+        metadata = ObjectMeta(name=name, annotations={PROVISIONED_BY: storage_class.provisioner})
         return self._store.create(PersistentVolume(metadata=metadata, spec=spec, status=_BOUND))
 
     def _bind(self, claim: PersistentVolumeClaim, volume: PersistentVolume) -> None:
         spec = replace(volume.spec, claim_ref=claim_ref(claim.ref))
         if (spec, _BOUND) != (volume.spec, volume.status):
             self._store.update(volume, spec=spec, status=_BOUND)
-        metadata = replace(claim.metadata, annotations=claim.metadata.annotations | {_BIND_COMPLETED: "yes"})
+        metadata = replace(claim.metadata, annotations=claim.metadata.annotations | {BIND_COMPLETED: "yes"})
         self._store.update(claim, metadata, spec=replace(claim.spec, volume_name=volume.metadata.name), status=_BOUND)
 
     def _release(self, claim: PersistentVolumeClaim) -> None:
         """By the default reclaim policies: a provisioned volume is deleted, and any other retained."""
         self._unbound.pop(key_of(claim), None)
         if (volume := self._volume(claim.spec.volume_name)) and _points_at(volume, claim):
-            if _PROVISIONED_BY in volume.metadata.annotations:
+            if PROVISIONED_BY in volume.metadata.annotations:
                 self._store.remove(volume)
             else:
                 self._store.update(volume, status=_RELEASED)
@@ -183,7 +185,7 @@ def _suits(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
 
 
 def _class_name(item: PersistentVolume | PersistentVolumeClaim) -> str:
-    return item.metadata.annotations.get(_BETA_CLASS, item.spec.storage_class_name or "")
+    return item.metadata.annotations.get(BETA_CLASS, item.spec.storage_class_name or "")
 
 
 def _size(quantities: dict[str, Quantity]) -> int:

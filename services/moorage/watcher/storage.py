@@ -4,11 +4,9 @@ from moorage.events import storage as facts
 from moorage.model import storage
 from moorage.model.disks import MIGRATED_TO, disks_in
 from moorage.model.meta import qualified
-from moorage.model.names import SELECTED_NODE
+from moorage.model.names import BETA_CLASS, BIND_COMPLETED, NO_PROVISIONER, SELECTED_NODE
 from moorage.model.quantity import amount
 from moorage.model.selectors import NodeSelector, NodeSelectorTerm, Requirement, flatten
-
-_OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
 
 
 def claim(id: str, item: storage.PersistentVolumeClaim) -> facts.Claim:
@@ -18,14 +16,14 @@ def claim(id: str, item: storage.PersistentVolumeClaim) -> facts.Claim:
         object=item.ref,
         version=metadata.resource_version,
         size=amount("storage", spec.resources.requests.get("storage", 0)),
-        storage_class=metadata.annotations.get(_OLD_CLASS, spec.storage_class_name or ""),
+        storage_class=metadata.annotations.get(BETA_CLASS, spec.storage_class_name or ""),
         attributes_class=spec.volume_attributes_class_name,
         access_modes=spec.access_modes,
         block=spec.volume_mode == "Block",
         selector=flatten(spec.selector) or (),
         owner=metadata.controller.uid if metadata.controller else "",
         volume=spec.volume_name,
-        bound=bool(spec.volume_name) and "pv.kubernetes.io/bind-completed" in metadata.annotations,
+        bound=bool(spec.volume_name) and BIND_COMPLETED in metadata.annotations,
         selected_node=metadata.annotations.get(SELECTED_NODE, "")[:253],
         lost=item.status.phase == "Lost",
         terminating=metadata.deletion_timestamp is not None,
@@ -41,12 +39,12 @@ def volume(id: str, item: storage.PersistentVolume) -> facts.Volume:
         object=item.ref,
         version=metadata.resource_version,
         size=amount("storage", spec.capacity.get("storage", 0)),
-        storage_class=metadata.annotations.get(_OLD_CLASS, spec.storage_class_name),
+        storage_class=metadata.annotations.get(BETA_CLASS, spec.storage_class_name),
         attributes_class=spec.volume_attributes_class_name,
         access_modes=spec.access_modes,
         block=spec.volume_mode == "Block",
         labels=metadata.labels,
-        node_affinity=spec.node_affinity.required,
+        node_affinity=_by_labels(spec.node_affinity.required),
         claim=qualified(spec.claim_ref.namespace, spec.claim_ref.name) if spec.claim_ref else "",
         claim_uid=spec.claim_ref.uid if spec.claim_ref else "",
         available=item.status.phase == "Available",
@@ -54,6 +52,13 @@ def volume(id: str, item: storage.PersistentVolume) -> facts.Volume:
         driver=driver,
         handle=handle,
     )
+
+
+def _by_labels(affinity: NodeSelector | None) -> NodeSelector | None:
+    """Kubernetes tests a volume's affinity on a node's labels alone, and takes every `matchFields` to hold."""
+    if affinity is None or any(t.match_fields and not t.match_expressions for t in affinity.node_selector_terms):
+        return None
+    return NodeSelector(tuple(NodeSelectorTerm(term.match_expressions) for term in affinity.node_selector_terms))
 
 
 def storage_class(id: str, item: storage.StorageClass) -> facts.StorageClass:
@@ -64,7 +69,7 @@ def storage_class(id: str, item: storage.StorageClass) -> facts.StorageClass:
     provisioner = MIGRATED_TO.get(item.provisioner, item.provisioner)
     return facts.StorageClass(
         id=id,
-        provisioner="" if provisioner == "kubernetes.io/no-provisioner" else provisioner,
+        provisioner="" if provisioner == NO_PROVISIONER else provisioner,
         waits_for_consumer=item.volume_binding_mode == "WaitForFirstConsumer",
         topologies=NodeSelector(terms) if terms else None,
     )

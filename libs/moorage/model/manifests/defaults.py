@@ -10,6 +10,7 @@ from moorage.model.affinity import PodAffinity, PodAffinityTerm
 from moorage.model.manifests.problems import FieldError, shown
 from moorage.model.manifests.rules import check_within_limits
 from moorage.model.meta import Object, ObjectMeta
+from moorage.model.names import BETA_CLASS
 from moorage.model.pod_defaults import Limit, LimitRange, PriorityClass, RuntimeClass
 from moorage.model.pods import Container, Pod, PodSpec, Resources
 from moorage.model.selectors import LabelSelector, Requirement
@@ -23,7 +24,6 @@ _DEFAULT_TOLERATIONS = tuple(
     for key in ("not-ready", "unreachable")
 )
 _IS_DEFAULT = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
-_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 
 
 class ApiDefaults:
@@ -71,7 +71,7 @@ class ApiDefaults:
     def claim(self, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
         if claim.metadata.uid or claim.spec.storage_class_name is not None:
             return claim
-        name = claim.metadata.annotations.get(_CLASS_ANNOTATION, self._storage_class)
+        name = claim.metadata.annotations.get(BETA_CLASS, self._storage_class)
         return replace(claim, spec=replace(claim.spec, storage_class_name=name))
 
     def _with_limits(self, spec: PodSpec, namespace: str) -> PodSpec:
