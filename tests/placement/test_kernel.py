@@ -1,0 +1,124 @@
+"""Both builds of the kernel against a few obvious lines of Python."""
+
+import importlib
+import math
+from array import array
+from collections import Counter
+from itertools import accumulate
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from moorage.placement.kernel import baseline
+from moorage.placement.reasons import Reason
+
+BUILDS = ["baseline", "avx2"] if baseline.has_avx2() else ["baseline"]
+SHORT = Reason("short")
+
+amounts = st.one_of(st.integers(0, 12), st.integers(0, 2**42))
+
+
+@pytest.fixture(scope="module", params=BUILDS)
+def kernel(request):
+    return importlib.import_module(f"moorage.placement.kernel.{request.param}")
+
+
+@st.composite
+def resources(draw):
+    """For each resource: what is used and allocatable on each node, what the pod asks, and its weight."""
+    nodes = draw(st.integers(1, 21))
+    column = st.lists(amounts, min_size=nodes, max_size=nodes)
+    return draw(st.lists(st.tuples(column, column, amounts, st.integers(1, 100)), min_size=1, max_size=4))
+
+
+def demands(kernel, resources):
+    return [kernel.Demand(array("d", used), array("d", limit), amount) for used, limit, amount, _ in resources]
+
+
+def sweep_of(kernel, nodes):
+    sweep = kernel.Sweep(nodes, array("i", [0] * nodes))
+    sweep.narrow([])
+    return sweep
+
+
+def by_node(resources):
+    """For each node: (used with the pod, allocatable, weight) of each resource that it has."""
+    rows = range(len(resources[0][0]))
+    return [
+        [(used[r] + amount, limit[r], weight) for used, limit, amount, weight in resources if limit[r]] for r in rows
+    ]
+
+
+@given(resources())
+@settings(deadline=None)
+def test_fit_refuses_exactly_the_nodes_without_room(kernel, resources):
+    nodes = len(resources[0][0])
+    filters = [kernel.Insufficient(SHORT, demand) for demand in demands(kernel, resources)]
+    fits = [all(used[row] + amount <= limit[row] for used, limit, amount, _ in resources) for row in range(nodes)]
+    sweep = sweep_of(kernel, nodes)
+    assert [sweep.accepts(filters, row) for row in range(nodes)] == fits
+    sweep.narrow(filters)
+    assert sorted(sweep.best([], 32, 0)) == [row for row in range(nodes) if fits[row]]
+
+
+@given(resources(), st.booleans())
+@settings(deadline=None)
+def test_allocation_is_integer_arithmetic(kernel, resources, packing):
+    def expected(node):
+        points = [(min(u, a) if packing else max(a - u, 0)) * 100 // a * weight for u, a, weight in node]
+        return sum(points) // sum(weight for *_, weight in node) if node else 0
+
+    score = kernel.Allocation(demands(kernel, resources), [weight for *_, weight in resources], packing)
+    assert list(sweep_of(kernel, len(resources[0][0])).points(score, 1).values()) == list(
+        map(expected, by_node(resources))
+    )
+
+
+@given(resources())
+@settings(deadline=None)
+def test_balance_rounds_as_floats_do_in_go(kernel, resources):
+    def expected(node):
+        shares = [min(used / limit, 1.0) for used, limit, _ in node]
+        deviation = 0.0
+        if len(shares) == 2:
+            deviation = abs((shares[0] - shares[1]) / 2)
+        elif len(shares) > 2:
+            # Not sum(), which is more exact than Go from Python 3.12 on.
+            *_, total = accumulate(shares)
+            *_, squares = accumulate((share - total / len(shares)) * (share - total / len(shares)) for share in shares)
+            deviation = math.sqrt(squares / len(shares))
+        return int((1 - deviation) * 100)
+
+    score = kernel.Balance(demands(kernel, resources))
+    assert list(sweep_of(kernel, len(resources[0][0])).points(score, 1).values()) == list(
+        map(expected, by_node(resources))
+    )
+
+
+def test_shares_of_eight_and_six_tenths_score_89(kernel):
+    score = kernel.Balance(demands(kernel, [([8], [10], 0, 1), ([6], [10], 0, 1)]))
+    assert sweep_of(kernel, 1).points(score, 1) == {0: 89}
+
+
+@given(st.lists(st.integers(0, 100), min_size=1, max_size=50), st.integers(1, 8), st.integers(0, 2**32 - 1))
+@settings(deadline=None)
+def test_the_best_nodes_come_first(kernel, points, offered, seed):
+    best = sweep_of(kernel, len(points)).best([(kernel.Ramp(array("d", points), 0, 100), 3)], offered, seed)
+    assert [points[row] for row in best] == sorted(points, reverse=True)[:offered]
+    assert len(set(best)) == len(best)
+
+
+def test_ties_are_broken_evenly(kernel):
+    sweep = sweep_of(kernel, 10)
+    wins = Counter(sweep.best([], 1, seed * 2654435761 % 2**32)[0] for seed in range(10_000))
+    assert all(850 < wins[row] < 1150 for row in range(10))
+
+
+def test_a_column_of_the_wrong_type_or_length_is_refused_and_never_read(kernel):
+    with pytest.raises(ValueError, match="type 'i'"):
+        kernel.Marked(SHORT, array("d", [0.0]))
+    with pytest.raises(ValueError, match="shorter than the node table"):
+        sweep_of(kernel, 4).narrow([kernel.Marked(SHORT, array("i", [0]))])
+    with pytest.raises(IndexError):
+        sweep_of(kernel, 4).accepts([], 4)
