@@ -175,6 +175,7 @@ def test_a_binding_that_is_refused_is_withdrawn_reported_and_tried_again_with_ba
             if isinstance(write, Bind) and write.pod.name == "denied":
                 tries.append(world.loop.time())
                 return 403
+            return 0
 
         world.refuse = refuse
         world.start()
