@@ -5,14 +5,14 @@ from typing import get_args
 
 import msgspec
 
-from moorage.events import decisions, facts, records, storage
+from moorage.events import admissions, decisions, facts, records, storage
 from moorage.events.records import Fact, Record, Writer, tag
 from moorage.events.work import TOPICS, Batch, Topic, Work
 
 FORMAT = b"1"
 
 # Every module that defines a fact.
-_MODULES = (records, facts, storage, decisions)
+_MODULES = (admissions, records, facts, storage, decisions)
 
 FACTS: dict[str, type[Fact]] = {
     tag(kind): kind

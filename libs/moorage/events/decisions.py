@@ -3,8 +3,8 @@
 from typing import Literal
 
 from moorage.events.records import Fact
+from moorage.events.shape import Shape
 from moorage.model.meta import Struct
-from moorage.model.quantity import Amounts
 from moorage.model.selectors import Selector
 
 # Of a condition, in characters.
@@ -50,27 +50,37 @@ class Eviction(Fact, frozen=True, kw_only=True, tag="eviction"):
     profile: str
 
 
-class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
-    """The workload with uid `id` holds quota. Its JSON is also the stamp."""
-
-    attempt: int
-    cluster_queue: str
-    # The flavor of each resource charged.
-    flavors: dict[str, str]
-    charge: Amounts
-
-
 class Attempt(Fact, frozen=True, kw_only=True, tag="attempt"):
     """The workload with uid `id` is to be tried again. Work for an earlier `number` is void."""
 
     number: int
     # Errors so far, which set the backoff. A conflict is not one.
     failures: int = 0
+    # While this is set the workload is backing off. The binder clears it when the time comes.
     not_before: float = 0.0
+    # The rest is for a queued workload. Its place in line, if no longer that of its creation:
+    queued_at: float | None = None
+    # How long it ran under earlier admissions.
+    ran_seconds: float = 0.0
+    # Autoscaled flavors that brought no nodes in time.
+    timed_out: tuple[str, ...] = ()
+    # A Job's pods as they really came, which is what it is judged by while its template's digest is this.
+    observed: Shape | None = None
+    observed_for: str = ""
+
+
+class Shortfall(Struct, frozen=True):
+    """At least this much must be released before a flavor can fit."""
+
+    flavor: str
+    resource: str
+    amount: int
+    # True if only what its own ClusterQueue releases counts, as when it cannot borrow more.
+    own: bool = False
 
 
 class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
-    """No workload whose shape has the digest `id` could start, as of the offset `judged_at`."""
+    """No workload with the digest `id` could start, as of the offset `judged_at`."""
 
     judged_at: int
     # Only "Unschedulable" calls an autoscaler.
@@ -84,3 +94,5 @@ class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
     # The pods whose coming or going can help.
     watches: tuple[Selector, ...] = ()
     cluster_queue: str = ""
+    # If given, released quota helps only once one of these has been made up. Otherwise any in its cohort tree does.
+    shortfalls: tuple[Shortfall, ...] = ()

@@ -3,13 +3,13 @@
 An `id` is the object's name, or NAMESPACE/NAME, unless its class says otherwise.
 """
 
-from moorage.events.decisions import Admission
+from moorage.events.admissions import Stamp, Template
 from moorage.events.records import Fact
 from moorage.events.shape import Shape
-from moorage.model.meta import Ref
+from moorage.model.meta import Ref, Struct
 from moorage.model.pods import Condition, Phase
 from moorage.model.quantity import Amounts
-from moorage.model.queues import ClusterQueueSpec, FlavorSpec, LocalQueueSpec
+from moorage.model.queues import ClusterQueueSpec, CohortSpec, FlavorSpec, LocalQueueSpec
 from moorage.model.selectors import Selector
 from moorage.model.taints import Taint
 
@@ -21,6 +21,18 @@ class Node(Fact, frozen=True, kw_only=True, tag="node"):
     cordoned: bool = False
     # Bytes, by each name of each image.
     images: dict[str, int] = {}
+
+
+class Terms(Struct, frozen=True):
+    """What a workload's labels and annotations say about how it queues."""
+
+    priority_class: str = ""
+    max_seconds: int = 0
+    # Of a Job that can start with fewer pods.
+    min_count: int = 0
+    # Of a pod in a pod group.
+    group: str = ""
+    group_size: int = 0
 
 
 class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
@@ -37,14 +49,18 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     phase: Phase = "Pending"
     started: float | None = None
     grace_seconds: int = 30
+    # By the hold annotation.
+    held: bool = False
+    # These two are kept only for a pod in a queue.
+    terms: Terms = Terms()
+    ready: bool = False
     # The rest is kept only while it is unbound, so that a running pod's status churn stays off the log.
     version: str = ""
-    # By a scheduling gate, or by the hold annotation.
-    held: bool = False
+    gated: bool = False
     scheduled: Condition | None = None
     nominated_node: str = ""
     # The admission that its stamp records, once it is bound.
-    stamp: Admission | None = None
+    stamp: Stamp | None = None
 
     @property
     def ref(self) -> Ref:
@@ -53,6 +69,41 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
+
+
+class Job(Fact, frozen=True, kw_only=True, tag="job"):
+    """A Job in a queue. `id` is its uid. It is described as its owner wrote it, before any admission changed it."""
+
+    name: str
+    # Of the pods that it will make.
+    shape: Shape
+    created: float
+    arrival: int = 0
+    terms: Terms = Terms()
+    generation: int
+    template: Template
+    # How many of its pods can still run at once.
+    count: int
+    suspended: bool = False
+    # Whether status.startTime is set, which freezes its template.
+    has_start_time: bool = False
+    # Whether ready and succeeded pods make up its size.
+    ready: bool = False
+    finished: bool = False
+    held: bool = False
+    # Whether it has any annotation, which a JSON patch must know.
+    annotated: bool = False
+    # The text of the waiting annotation.
+    waiting: str = ""
+    stamp: Stamp | None = None
+    # It joined its queue by Kueue's label, so Kueue may have started it.
+    from_kueue: bool = False
+    # Another scheduler binds its pods.
+    foreign: bool = False
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("batch/v1", "Job", self.shape.namespace, self.name, self.id)
 
 
 class Namespace(Fact, frozen=True, kw_only=True, tag="namespace"):
@@ -84,11 +135,24 @@ class Flavor(Fact, frozen=True, kw_only=True, tag="flavor"):
     spec: FlavorSpec
 
 
+class PriorityClass(Fact, frozen=True, kw_only=True, tag="priority-class"):
+    """A WorkloadPriorityClass."""
+
+    value: int
+
+
+class Cohort(Fact, frozen=True, kw_only=True, tag="cohort"):
+    object: Ref
+    spec: CohortSpec
+
+
 class ClusterQueue(Fact, frozen=True, kw_only=True, tag="cluster-queue"):
+    object: Ref
     spec: ClusterQueueSpec
 
 
 class LocalQueue(Fact, frozen=True, kw_only=True, tag="local-queue"):
+    object: Ref
     spec: LocalQueueSpec
 
 

@@ -70,6 +70,9 @@ class Shape(Struct, frozen=True, weakref=True):
     # Empty for a pod of another scheduler.
     profile: str = ""
     local_queue: str = ""
+    # For a pod in a queue: what it costs in quota, and a digest that the pods of one pod set share.
+    charge: Amounts = {}
+    role: str = ""
     priority: int = 0
     preempts: bool = True
     terminating: bool = False

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from moorage.events.decisions import Refusal
+from moorage.events.decisions import Refusal, Shortfall
 from moorage.model.meta import Struct
 
 Topic = Literal["nominations", "requests", "proposals"]
@@ -19,16 +19,32 @@ class Nomination(Work, frozen=True, kw_only=True):
     """A queued workload's turn has come."""
 
 
+class Share(Struct, frozen=True):
+    """What one pod set would get."""
+
+    count: int
+    # The flavor of each resource that it is charged for, `pods` included where the queue covers it.
+    flavors: dict[str, str]
+
+
 class Plan(Struct, frozen=True):
     """One way to admit a workload."""
 
     cluster_queue: str
-    # By resource.
-    flavors: dict[str, str]
+    # One for each of the workload's pod sets.
+    shares: tuple[Share, ...]
+    # Workloads whose quota it needs. Some may be on their way out already.
+    victims: tuple[str, ...] = ()
+    # Further workloads that its queue's policy would let it evict for their nodes, first choice first.
+    candidates: tuple[str, ...] = ()
+
+    @property
+    def flavors(self) -> list[str]:
+        return list(dict.fromkeys(flavor for share in self.shares for flavor in share.flavors.values()))
 
     @property
     def name(self) -> str:
-        return "+".join(dict.fromkeys(self.flavors.values()))
+        return "+".join(self.flavors)
 
 
 class Request(Work, frozen=True, kw_only=True):
@@ -40,6 +56,8 @@ class Request(Work, frozen=True, kw_only=True):
     plans: tuple[Plan, ...] | None = None
     # Each flavor that is not offered, and why. A reason that holds for the whole queue names none.
     passed_over: tuple[tuple[str, str], ...] = ()
+    # For the refusal, if it comes to that. None if no release of quota could change the offer.
+    shortfalls: tuple[Shortfall, ...] | None = ()
 
     @property
     def options(self) -> tuple[Plan | None, ...]:
@@ -50,12 +68,16 @@ class Request(Work, frozen=True, kw_only=True):
 class Proposal(Work, frozen=True, kw_only=True):
     """Nodes for a workload, best first, or the reason that there are none."""
 
+    # For a pod in no queue, alternatives. With a plan, one for each pod in turn, or none if they are to be provisioned.
     nodes: tuple[str, ...] = ()
+    # Its `victims` are then all the workloads to evict, for quota or for nodes.
     plan: Plan | None = None
-    # For a preemption: uids of the pods to evict from the one node offered, and why no node would do without.
+    # For a preemption: uids of the pods that must leave those nodes, and why no node would do without.
     victims: tuple[str, ...] | None = None
     message: str = ""
     refusal: Refusal | None = None
+    # From the flavor assigner: it must wait for the answers to other work, so none may be held back for it.
+    deferred: bool = False
 
 
 class Batch(Struct, frozen=True, kw_only=True):

@@ -1,9 +1,11 @@
 """What the binder asks of Kubernetes. Each is one API call, guarded by the object's uid."""
 
-from typing import Literal
+from typing import Any, Literal
 
+from moorage.events.admissions import Template
 from moorage.model.meta import Ref, Struct
 from moorage.model.pods import Condition
+from moorage.model.taints import Toleration
 
 
 class Bind(Struct, frozen=True):
@@ -52,6 +54,42 @@ class ReserveVolume(Struct, frozen=True):
     claim: Ref
 
 
+class Tolerate(Struct, frozen=True):
+    """Adds a flavor's tolerations to a pod. Fails with 409 unless it is still at `version`."""
+
+    pod: Ref
+    version: str
+    tolerations: tuple[Toleration, ...]
+
+
+class PatchJob(Struct, frozen=True):
+    """One JSON patch. Fails, with 409 or 422, unless the Job still has its uid and `generation`."""
+
+    job: Ref
+    generation: int
+    # Whether the Job has any annotation.
+    annotated: bool
+    # None removes one, which must be there.
+    annotations: dict[str, str | None] = {}
+    suspend: bool | None = None
+    # Replaces these fields whole. The server allows it only for a suspended Job with no startTime.
+    template: Template | None = None
+
+
+class ClearStartTime(Struct, frozen=True):
+    """Removes a suspended Job's status.startTime. Guarded as `PatchJob` is."""
+
+    job: Ref
+    generation: int
+
+
+class SetStatus(Struct, frozen=True):
+    """Replaces the status of a ClusterQueue, a LocalQueue or a Cohort."""
+
+    object: Ref
+    status: dict[str, Any]
+
+
 class Announce(Struct, frozen=True):
     """Creates an Event."""
 
@@ -65,7 +103,7 @@ class Announce(Struct, frozen=True):
     related: Ref | None = None
 
 
-Write = Bind | MarkPod | DeletePod | SelectNode | ReserveVolume | Announce
+Write = Bind | MarkPod | DeletePod | SelectNode | ReserveVolume | Tolerate | PatchJob | ClearStartTime | SetStatus | Announce
 
 
 class Written(Struct, frozen=True):

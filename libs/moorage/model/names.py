@@ -9,6 +9,7 @@ SCHEDULER = "moorage"
 
 ADMISSION = f"{GROUP}/admission"
 HOLD = f"{GROUP}/hold"
+WAITING = f"{GROUP}/waiting"
 SIMULATE_COPIES = f"{GROUP}/simulate-copies"
 SIMULATE_RUNTIME = f"{GROUP}/simulate-runtime"
 SIMULATE_SUBMIT = f"{GROUP}/simulate-submit"

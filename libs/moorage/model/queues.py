@@ -20,6 +20,10 @@ class FlavorSpec(Struct, frozen=True):
     tolerations: Annotated[tuple[Toleration, ...], Meta(max_length=8)] = ()
     topology_name: str = ""
     autoscaled: bool = False
+    # A duration, such as 10m.
+    provisioning_timeout: str = "10m"
+    # By resource: for a core, for a GiB of memory or storage, or else for a unit.
+    cost_per_hour: dict[str, Quantity] = {}
 
 
 class ResourceFlavor(Object, frozen=True, kw_only=True):
@@ -134,3 +138,28 @@ class LocalQueue(Object, frozen=True, kw_only=True):
     namespaced = True
 
     spec: LocalQueueSpec
+
+
+class CohortSpec(Struct, frozen=True):
+    parent_name: str = ""
+    resource_groups: Annotated[tuple[ResourceGroup, ...], Meta(max_length=16)] = ()
+    fair_sharing: FairSharing = FairSharing()
+
+
+class Cohort(Object, frozen=True, kw_only=True):
+    """ClusterQueues and other Cohorts that lend each other their unused quota."""
+
+    api_version = API_VERSION
+    plural = "cohorts"
+
+    spec: CohortSpec = CohortSpec()
+
+
+class WorkloadPriorityClass(Object, frozen=True, kw_only=True):
+    """A priority in the queue, which leaves the priority of the pods alone."""
+
+    api_version = API_VERSION
+    plural = "workloadpriorityclasses"
+
+    value: Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
+    description: Annotated[str, Meta(max_length=2048)] = ""

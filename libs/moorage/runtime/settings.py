@@ -1,6 +1,7 @@
 """Everything that can be configured, with every default filled in."""
 
 from moorage.model.meta import Struct
+from moorage.model.queueing import Queueing
 from moorage.placement.profile import Profile
 
 
@@ -20,6 +21,7 @@ class Settings(Struct, frozen=True):
     claim_every_pod: bool = False
     # Whether kueue.x-k8s.io/ labels count as Moorage's do.
     kueue_labels: bool = False
+    queueing: Queueing = Queueing()
 
     # In seconds, after a binding that failed. It doubles with each failure.
     initial_backoff: float = 1.0

@@ -2,38 +2,69 @@
 
 from typing import NamedTuple
 
-from moorage.events.decisions import Attempt
-from moorage.events.facts import Pod
 from moorage.events.shape import Shape
 
 
-class Rank(NamedTuple):
-    """Lower goes first: by priority, then age. Every service sorts alike, so none waits on another in a circle."""
+class Turn(NamedTuple):
+    """Its place in its queue. Lower goes first: by priority, then age."""
 
     negated_priority: int
-    created: float
+    queued_at: float
     arrival: int
     id: str
 
 
+class Rank(NamedTuple):
+    """Its claim to room. Every service sorts alike, so that none waits on another in a circle."""
+
+    negated_pod_priority: int
+    turn: Turn
+
+    @property
+    def id(self) -> str:
+        return self.turn.id
+
+
+class PodSet(NamedTuple):
+    # For a pod group, that of its first member.
+    shape: Shape
+    size: int
+    # Uids, unless the pods are yet to be made.
+    pods: tuple[str, ...] = ()
+
+
 class Workload(NamedTuple):
-    """One that Moorage has yet to start."""
+    """A Job, a pod group or one pod, that Moorage has yet to start."""
 
     id: str
-    shape: Shape
+    name: str
+    # Workloads with one digest are twins.
+    digest: str
+    pod_sets: tuple[PodSet, ...]
     rank: Rank
+    # Requests with the same owner reach the same scorer.
     owner: str
     attempt: int
-    not_before: float
-    # The offset from which it has been waiting in this shape.
+    backing_off: bool
+    # The offset from which it has been waiting with this digest.
     since: int
+    # The rest is for one in a queue. Empty if its LocalQueue does not exist.
+    cluster_queue: str = ""
+    # The fewest pods that a Job can start with, or 0 if it needs them all.
+    min_count: int = 0
+    timed_out: tuple[str, ...] = ()
+    # Why it cannot be admitted whatever the quota, such as a missing WorkloadPriorityClass.
+    problem: str = ""
 
+    @property
+    def shape(self) -> Shape:
+        return self.pod_sets[0].shape
 
-def is_waiting(pod: Pod) -> bool:
-    return bool(pod.shape.profile) and not (pod.node or pod.held or pod.finished or pod.shape.terminating)
+    @property
+    def queued(self) -> bool:
+        return bool(self.pod_sets[0].shape.local_queue)
 
-
-def workload_of(pod: Pod, attempt: Attempt | None, since: int) -> Workload:
-    rank = Rank(-pod.shape.priority, pod.created, pod.arrival, pod.id)
-    number, not_before = (attempt.number, attempt.not_before) if attempt else (0, 0.0)
-    return Workload(pod.id, pod.shape, rank, pod.controller or pod.id, number, not_before, since)
+    @property
+    def priority(self) -> int:
+        """In its queue."""
+        return -self.rank.turn.negated_priority

@@ -1,0 +1,118 @@
+"""Quota and nodes, given together: on the log as an Admission, and on the workload itself as a Stamp."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import msgspec
+
+from moorage.events.records import Fact
+from moorage.events.shape import Shape
+from moorage.model.meta import Struct
+from moorage.model.quantity import LARGEST, Amounts
+from moorage.model.taints import Toleration
+
+
+class Grant(Struct, frozen=True):
+    """What one pod set holds. `count` falls as its pods finish for good."""
+
+    role: str
+    count: int
+    # By resource: its flavor, and the amount for each pod.
+    flavors: dict[str, str]
+    charge: Amounts
+    # The flavors' own, as they were then, so that a change to a flavor leaves admitted work alone.
+    node_labels: dict[str, str] = {}
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class Slots(Struct, frozen=True):
+    """Room for one pod set. A slot counts as a pod of this shape, until a real one takes it."""
+
+    shape: Shape
+    # One for each pod. There are fewer while nodes are being provisioned.
+    nodes: tuple[str, ...]
+
+
+class Evicted(Struct, frozen=True):
+    # Such as Preempted, PodsReadyTimeout, ClusterQueueStopped or Deactivated.
+    reason: str
+    message: str
+    at: float
+    # The id of the preemptor.
+    by: str = ""
+
+
+class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
+    """The workload `id` holds quota, until its pods have left their nodes.
+
+    `id` is the uid of a Job or a pod, or group/NAMESPACE/NAME.
+    """
+
+    attempt: int
+    namespace: str
+    local_queue: str
+    cluster_queue: str
+    # What preemption compares: its priority in the queue, when it joined the queue, and when it was admitted.
+    priority: int
+    queued_at: float
+    at: float
+    grants: tuple[Grant, ...]
+    # One for each grant, or none for work that another scheduler places.
+    slots: tuple[Slots, ...] = ()
+    # While either is set it is a preemptor's claim: the workloads, with their attempts, and the pods that must go.
+    waits_for_workloads: dict[str, int] = {}
+    waits_for_pods: tuple[str, ...] = ()
+    # Whether its first pods have been placed, all together.
+    placed: bool = False
+    # Whether its pods have all been ready, and since when they no longer are.
+    was_ready: bool = False
+    unready_at: float | None = None
+    evicted: Evicted | None = None
+
+    @property
+    def is_claim(self) -> bool:
+        return bool(self.waits_for_workloads or self.waits_for_pods)
+
+
+def usage_of(grants: Iterable[Grant]) -> Counter[tuple[str, str]]:
+    """By flavor and resource."""
+    usage = Counter[tuple[str, str]]()
+    for grant in grants:
+        for resource, amount in grant.charge.items():
+            usage[grant.flavors[resource], resource] += amount * grant.count
+    return usage
+
+
+class Template(Struct, frozen=True):
+    """The fields of a Job that an admission changes."""
+
+    parallelism: int
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class Stamp(Struct, frozen=True):
+    """The JSON in the annotation moorage.dev/admission, from which an admission can be rebuilt without the log."""
+
+    # Of the Job or pod that bears it, so that a copy of the object is not taken for admitted.
+    uid: str
+    attempt: int
+    cluster_queue: str
+    at: float
+    grants: tuple[Grant, ...]
+    # A Job's own values, to put back when it is evicted.
+    restore: Template | None = None
+
+
+def read_stamp(text: str | None, uid: str) -> Stamp | None:
+    """One that is unreadable, or was copied from another object, was not written by Moorage for this one."""
+    try:
+        stamp = msgspec.json.decode(text, type=Stamp) if text else None
+    except msgspec.DecodeError:
+        return None
+    return stamp if stamp and stamp.uid == uid and all(map(_is_sound, stamp.grants)) else None
+
+
+def _is_sound(grant: Grant) -> bool:
+    amounts = grant.count, *grant.charge.values()
+    return grant.charge.keys() == grant.flavors.keys() and all(0 <= amount <= LARGEST for amount in amounts)

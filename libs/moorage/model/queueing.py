@@ -1,0 +1,43 @@
+"""The cluster-wide settings of queueing, with every default filled in."""
+
+from typing import Literal
+
+from moorage.model.meta import Struct
+from moorage.model.quantity import Quantity
+from moorage.model.selectors import Requirement, Selector
+
+FairSharingStrategy = Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
+
+
+class Transformation(Struct, frozen=True):
+    """Charges `outputs` for each unit of the resource `input`."""
+
+    input: str
+    outputs: dict[str, Quantity] = {}
+    strategy: Literal["Retain", "Replace"] = "Retain"
+    multiply_by: str = ""
+
+
+class WaitForPodsReady(Struct, frozen=True):
+    """In seconds."""
+
+    timeout: float
+    # 0 never evicts a workload that has once been ready.
+    recovery_timeout: float
+    # Whether an eviction sends it to the back of its priority, or it keeps its place.
+    requeue_at_eviction: bool = True
+    backoff_limit_count: int | None = None
+    backoff_base: float = 60.0
+    backoff_max: float = 3600.0
+
+
+class Queueing(Struct, frozen=True):
+    # Empty when fair sharing is off.
+    fair_sharing: tuple[FairSharingStrategy, ...] = ()
+    exclude_resource_prefixes: tuple[str, ...] = ()
+    transformations: tuple[Transformation, ...] = ()
+    wait_for_pods_ready: WaitForPodsReady | None = None
+    managed_namespaces: Selector = (Requirement("kubernetes.io/metadata.name", "NotIn", ("kube-system",)),)
+    manage_jobs_without_queue_name: bool = False
+    # Seconds that a started Job has to make all its pods.
+    arrival_deadline: float = 300.0
