@@ -1,5 +1,6 @@
 """The kinds that make pods."""
 
+from datetime import datetime
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -91,6 +92,9 @@ class JobSpec(Struct, frozen=True):
 
 
 class JobStatus(Struct, frozen=True):
+    start_time: datetime | None = None
+    active: Count = 0
+    ready: Count = 0
     succeeded: Count = 0
     # Such as "1,3-5".
     completed_indexes: str = ""
