@@ -1,1 +1,1 @@
-"""Which flavors a workload may have, and what it is charged."""
+"""Quota: what a workload is charged, which flavors it may have, and whom it may evict."""

@@ -1,0 +1,27 @@
+"""What a pod's requests cost in quota."""
+
+from fractions import Fraction
+from math import ceil
+
+from moorage.model.quantity import LARGEST, Amounts, parse_quantity
+from moorage.model.queueing import Queueing
+
+
+def charge(requests: Amounts, queueing: Queueing) -> Amounts:
+    """Excluded resources are dropped first, so they are never transformed."""
+    kept = {name: value for name, value in requests.items() if not name.startswith(queueing.exclude_resource_prefixes)}
+    rules = [rule for rule in queueing.transformations if rule.input in kept]
+    if not rules:
+        return kept
+    units = {name: Fraction(value, _per_unit(name)) for name, value in kept.items()}
+    replaced = {rule.input for rule in rules if rule.strategy == "Replace"}
+    totals = {name: value for name, value in units.items() if name not in replaced}
+    for rule in rules:
+        used = units[rule.input] * units.get(rule.multiply_by, 1)
+        for name, factor in rule.outputs.items():
+            totals[name] = totals.get(name, 0) + used * parse_quantity(factor)
+    return {name: min(ceil(value * _per_unit(name)), LARGEST) for name, value in totals.items()}
+
+
+def _per_unit(resource: str) -> int:
+    return 1000 if resource == "cpu" else 1

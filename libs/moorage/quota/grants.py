@@ -1,0 +1,44 @@
+"""What a plan gives a workload, and what that means for its pods."""
+
+from msgspec.structs import replace
+
+from moorage.events.admissions import Grant
+from moorage.events.shape import Shape
+from moorage.events.work import Plan
+from moorage.model.selectors import having
+from moorage.model.taints import Toleration
+from moorage.state.fold import State
+from moorage.state.workloads import Workload
+
+
+def grants(state: State, workload: Workload, plan: Plan) -> tuple[Grant, ...]:
+    """One for each pod set. A flavor that has been deleted since adds nothing to the pods."""
+    made = []
+    for pod_set, share in zip(workload.pod_sets, plan.shares, strict=True):
+        labels: dict[str, str] = {}
+        tolerations: dict[Toleration, None] = {}
+        for name in dict.fromkeys(share.flavors.values()):
+            if flavor := state.flavors.get(name):
+                labels |= flavor.spec.node_labels
+                tolerations |= dict.fromkeys(flavor.spec.tolerations)
+        shape = pod_set.shape
+        charge = {resource: 1 if resource == "pods" else shape.charge.get(resource, 0) for resource in share.flavors}
+        made.append(Grant(shape.role, share.count, share.flavors, charge, labels, tuple(tolerations)))
+    return tuple(made)
+
+
+def flavored(shape: Shape, grant: Grant) -> Shape:
+    """The shape to find nodes for: the pod's own, held to the nodes of its flavors. Itself, if they add nothing."""
+    if not (grant.node_labels or grant.tolerations):
+        return shape
+    selector = tuple(each for each in having(grant.node_labels) if each not in shape.node_selector)
+    tolerations = tuple(each for each in grant.tolerations if each not in shape.tolerations)
+    if not (selector or tolerations):
+        return shape
+    labels = [(each.key, *each.values) for each in selector]
+    return replace(
+        shape,
+        node_selector=shape.node_selector + selector,
+        tolerations=shape.tolerations + tolerations,
+        digest=f"{shape.digest} {labels}{tolerations or ''}",
+    )
