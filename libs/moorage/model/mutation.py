@@ -1,0 +1,57 @@
+"""What happens to a Job or a pod as it is created. The webhook does it to a cluster's, and the simulator to its own."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from moorage.model.controllers import Job
+from moorage.model.names import GROUP, queueing_label
+from moorage.model.pods import Pod, PodSpec
+from moorage.model.queueing import Queueing
+from moorage.model.selectors import matches
+
+Work = TypeVar("Work", Job, Pod)
+
+DEFAULT_QUEUE = "default"
+_MIRROR = "kubernetes.io/config.mirror"
+
+
+def is_managed(namespace: str, labels: Mapping[str, str], queueing: Queueing) -> bool:
+    return matches(queueing.managed_namespaces, {**labels, "kubernetes.io/metadata.name": namespace})
+
+
+def mutate(
+    obj: Work,
+    *,
+    queueing: Queueing,
+    kueue_labels: bool,
+    scheduler_names: Sequence[str],
+    namespace_labels: Mapping[str, str],
+    has_default_queue: bool,
+) -> Work:
+    """`scheduler_names` are the profiles', in order. What joins no queue is returned as it is."""
+    metadata = obj.metadata
+    managed = is_managed(metadata.namespace, namespace_labels, queueing)
+    if not queueing_label(metadata.labels, "queue-name", kueue=kueue_labels and managed):
+        if managed and has_default_queue and (isinstance(obj, Job) or _can_wait_alone(obj)):
+            labels = metadata.labels | {f"{GROUP}/queue-name": DEFAULT_QUEUE}
+            obj = replace(obj, metadata=replace(metadata, labels=labels))
+        elif not (managed and queueing.manage_jobs_without_queue_name and isinstance(obj, Job)):
+            return obj
+    if isinstance(obj, Pod):
+        return replace(obj, spec=_scheduled(obj.spec, scheduler_names))
+    template = replace(obj.spec.template, spec=_scheduled(obj.spec.template.spec, scheduler_names))
+    return replace(obj, spec=replace(obj.spec, suspend=True, template=template))
+
+
+def _can_wait_alone(pod: Pod) -> bool:
+    """A Job waits for its pods, and the others here have their node already."""
+    owner = pod.metadata.controller
+    if owner and owner.kind in ("Job", "DaemonSet") and owner.api_version in ("", "batch/v1", "apps/v1"):
+        return False
+    return not pod.spec.node_name and _MIRROR not in pod.metadata.annotations
+
+
+def _scheduled(spec: PodSpec, scheduler_names: Sequence[str]) -> PodSpec:
+    return spec if spec.scheduler_name in scheduler_names else replace(spec, scheduler_name=scheduler_names[0])
