@@ -102,18 +102,63 @@ def flavor(name, **spec):
     return manifest("moorage.dev/v1", "ResourceFlavor", name, spec=spec)
 
 
+def resource_group(quotas):
+    """`quotas` is by flavor and resource: a nominal quota, or fields such as {"nominalQuota": 4, "lendingLimit": 1}."""
+
+    def resources(quota):
+        return [{"name": name} | (n if isinstance(n, dict) else {"nominalQuota": n}) for name, n in quota.items()]
+
+    flavors = [{"name": flavor, "resources": resources(quota)} for flavor, quota in quotas.items()]
+    return {"coveredResources": list(next(iter(quotas.values()))), "flavors": flavors}
+
+
 def queues(name, quotas, *, namespace=None, **spec):
-    """A ClusterQueue and a LocalQueue of one name. `quotas` is by flavor and resource."""
-    flavors = [
-        {"name": flavor, "resources": [{"name": resource, "nominalQuota": n} for resource, n in quota.items()]}
-        for flavor, quota in quotas.items()
-    ]
-    group = {"coveredResources": list(next(iter(quotas.values()))), "flavors": flavors}
-    spec = {"namespaceSelector": {}, "resourceGroups": [group], **spec}
+    """A ClusterQueue and a LocalQueue of one name. `quotas` is as for `resource_group`."""
+    spec = {"namespaceSelector": {}, "resourceGroups": [resource_group(quotas)], **spec}
     return [
         manifest("moorage.dev/v1", "ClusterQueue", name, spec=spec),
         manifest("moorage.dev/v1", "LocalQueue", name, namespace=namespace, spec={"clusterQueue": name}),
     ]
+
+
+def cohort(name, quotas=None, *, parent=None, **spec):
+    groups = [resource_group(quotas)] if quotas else None
+    return manifest("moorage.dev/v1", "Cohort", name, spec=_given(parentName=parent, resourceGroups=groups) | spec)
+
+
+def priority_class(name, value):
+    """A WorkloadPriorityClass."""
+    return manifest("moorage.dev/v1", "WorkloadPriorityClass", name, value=value)
+
+
+def job(name, queue, pods=1, cpu=1, memory=None, *, gpus=None, priority_class=None, min_pods=None, **options):
+    """`pods` run at once, and complete it. `spec` has any other JobSpec fields, and `template` any PodSpec fields."""
+    spec = {"parallelism": pods, "completions": pods} | options.pop("spec", {})
+    template = pod_spec(cpu, memory, gpus=gpus) | options.pop("template", {})
+    labels = _own(queue_name=queue, priority_class=priority_class)
+    options = _marked(options, labels, _own(job_min_parallelism=min_pods))
+    made = controller("Job", name, spec, template=template, **options)
+    # With no label of their own, the pods of Jobs alike are twins.
+    del made["spec"]["template"]["metadata"]
+    return made
+
+
+def pod_group(name, queue, pods, cpu=1, memory=None, *, size=None, first=0, priority_class=None, **options):
+    """Pods named NAME-0, NAME-1 and so on, from `first`. `size` is the whole group's, if they are only part of it."""
+    labels = _own(pod_group_name=name, priority_class=priority_class)
+    options = _marked(options, labels, _own(pod_group_total_count=size or pods))
+    return [pod(f"{name}-{index}", cpu, memory, queue=queue, **options) for index in range(first, first + pods)]
+
+
+def _own(**values):
+    """Labels or annotations under moorage.dev/."""
+    return {f"moorage.dev/{key.replace('_', '-')}": str(value) for key, value in _given(**values).items()}
+
+
+def _marked(options, labels, annotations):
+    meta = options.get("meta", {})
+    meta = meta | {"annotations": annotations | meta.get("annotations", {})}
+    return options | {"labels": labels | options.get("labels", {}), "meta": meta}
 
 
 def write(path, *objects):
