@@ -40,3 +40,13 @@ def cluster_queue(api_version="moorage.dev/v1", quota=None, **spec):
     flavor = {"name": "f", "resources": [{"name": "cpu", **(quota or {"nominalQuota": 4})}]}
     groups = [{"coveredResources": ["cpu"], "flavors": [flavor]}]
     return manifest(api_version, "ClusterQueue", spec={"resourceGroups": groups, **spec})
+
+
+def cron_job(job, metadata=None):
+    spec = {"schedule": "@daily", "jobTemplate": {"metadata": job["metadata"], "spec": job["spec"]}}
+    return manifest("batch/v1", "CronJob", metadata=metadata, spec=spec)
+
+
+def member(name="web", size="2", queue="q", prefix="kueue.x-k8s.io"):
+    labels = {f"{prefix}/queue-name": queue, f"{prefix}/pod-group-name": "g"}
+    return pod(name, {"labels": labels, "annotations": {f"{prefix}/pod-group-total-count": size}})

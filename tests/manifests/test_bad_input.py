@@ -14,8 +14,10 @@ from tests.manifests.samples import (
     cluster_queue,
     container,
     controller,
+    cron_job,
     job,
     manifest,
+    member,
     node,
     pod,
     template,
@@ -147,22 +149,31 @@ def test_terminal_escapes_stay_text(refusal):
     assert "\x1b" not in refusal(pod("\x1b[2J", {"labels": {"\x1b[2J": "a"}}))
 
 
+def switched_on(name):
+    return {"annotations": {f"kueue.x-k8s.io/{name}": "true"}}
+
+
 UNSUPPORTED = {
     "spec.resourceClaims": pod(resourceClaims=[{"name": "gpu"}]),
     "in the pod template, Moorage does not support spec.resourceClaims": job(
         template=template(resourceClaims=[{"name": "gpu"}])
     ),
-    "the kind Cohort": manifest("kueue.x-k8s.io/v1beta2", "Cohort"),
+    "the kind Topology": manifest("kueue.x-k8s.io/v1beta2", "Topology"),
     "the kind PlacementProfile": manifest("moorage.dev/v1", "PlacementProfile"),
-    "spec.cohortName": cluster_queue("kueue.x-k8s.io/v1beta1", cohort="all"),
     "admission checks": cluster_queue("kueue.x-k8s.io/v1beta1", admissionChecks=["a"]),
-    "spec.costPerHour": manifest("moorage.dev/v1", "ResourceFlavor", spec={"costPerHour": {"cpu": 1}}),
-    "moorage.dev/queue-name on a Job": job(QUEUED),
-    "queue-name on a CronJob": manifest(
-        "batch/v1",
-        "CronJob",
-        spec={"schedule": "@daily", "jobTemplate": job(KUEUED) | {"kind": None, "apiVersion": None}},
+    "spec.admissionScope": cluster_queue(admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"}),
+    "spec.policies": cluster_queue(policies={"queueOrder": {"name": "Shortest"}}),
+    "spec.topologyName": manifest("moorage.dev/v1", "ResourceFlavor", spec={"topologyName": "racks"}),
+    "podset-required-topology": job(
+        KUEUED, template=template({"annotations": {"kueue.x-k8s.io/podset-required-topology": "rack"}})
     ),
+    "prebuilt-workload-name": job({"labels": KUEUED["labels"] | {"kueue.x-k8s.io/prebuilt-workload-name": "w"}}),
+    "pod-group-fast-admission": pod(metadata=KUEUED | switched_on("pod-group-fast-admission")),
+    "pod-group-serving": pod(metadata=KUEUED | switched_on("pod-group-serving")),
+    "job-completions-equal-parallelism": job(KUEUED | switched_on("job-completions-equal-parallelism")),
+    "elastic jobs": cron_job(job(KUEUED | switched_on("elastic-job"))),
+    "more than 10,000 pods (spec.parallelism)": job(QUEUED, parallelism=10_001),
+    "more than 10,000 pods (pod-group-total-count)": member(size="10001"),
     "kueue.x-k8s.io/queue-name on a RayJob": manifest("ray.io/v1", "RayJob", metadata=KUEUED),
     "queue-name on a DaemonSet": controller("DaemonSet", QUEUED),
     "moorage.dev/profile": annotated("moorage.dev/profile", "fast"),

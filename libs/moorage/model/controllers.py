@@ -90,6 +90,11 @@ class JobSpec(Struct, frozen=True):
     suspend: bool = False
     active_deadline_seconds: Annotated[int, Meta(ge=0)] | None = None
 
+    @property
+    def size(self) -> int:
+        """How many of its pods run at once, at the start."""
+        return self.parallelism if self.completions is None else min(self.parallelism, self.completions)
+
 
 class JobStatus(Struct, frozen=True):
     start_time: datetime | None = None

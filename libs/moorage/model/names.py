@@ -14,6 +14,8 @@ SIMULATE_COPIES = f"{GROUP}/simulate-copies"
 SIMULATE_RUNTIME = f"{GROUP}/simulate-runtime"
 SIMULATE_SUBMIT = f"{GROUP}/simulate-submit"
 
+KUEUE_GATES = (f"{KUEUE_GROUP}/admission", f"{KUEUE_GROUP}/topology")
+
 # Kubernetes' own: on a claim, the node that its volume is wanted for.
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"

@@ -1,17 +1,36 @@
 """Flavors and queues, with the fields of Kueue's v1beta2. The CRDs are generated from these structs."""
 
+from collections.abc import Iterator
+from fractions import Fraction
+from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from moorage.model.duration import parse_duration
 from moorage.model.meta import Object, Struct
 from moorage.model.names import API_VERSION
-from moorage.model.quantity import Quantity, amount
+from moorage.model.pods import Priority
+from moorage.model.quantity import Quantity, parse_quantity
 from moorage.model.selectors import LabelSelector
 from moorage.model.taints import Taint, Toleration
 
 Name = Annotated[str, Meta(min_length=1, max_length=253)]
 StopPolicy = Literal["None", "Hold", "HoldAndDrain"]
+
+# Kueue's limits: on the flavors and on the resources of a queue, and on their pairs in one group.
+MOST_NAMES = 256
+MOST_QUOTAS = 512
+
+
+def _not_negative(field: str, quantity: Quantity) -> Fraction:
+    try:
+        value = parse_quantity(quantity)
+    except ValueError as error:
+        raise ValueError(f"{field}: {error}") from None
+    if value < 0:
+        raise ValueError(f"{field}: {quantity} is negative")
+    return value
 
 
 class FlavorSpec(Struct, frozen=True):
@@ -24,6 +43,32 @@ class FlavorSpec(Struct, frozen=True):
     provisioning_timeout: str = "10m"
     # By resource: for a core, for a GiB of memory or storage, or else for a unit.
     cost_per_hour: dict[str, Quantity] = {}
+
+    def __post_init__(self) -> None:
+        try:
+            timeout = parse_duration(self.provisioning_timeout)
+        except ValueError as error:
+            raise ValueError(f"provisioningTimeout: {error}") from None
+        if not timeout:
+            raise ValueError("provisioningTimeout: must be longer than 0")
+        for resource, cost in self.cost_per_hour.items():
+            _not_negative(f"costPerHour[{resource!r}]", cost)
+        if len({(taint.key, taint.effect) for taint in self.node_taints}) < len(self.node_taints):
+            raise ValueError("nodeTaints: two have the same key and effect")
+        for index, toleration in enumerate(self.tolerations):
+            if fault := _toleration_fault(toleration):
+                raise ValueError(f"tolerations[{index}]: {fault}")
+
+
+def _toleration_fault(toleration: Toleration) -> str:
+    """The API server would refuse to add such a toleration to a pod."""
+    if toleration.operator == "Exists" and toleration.value:
+        return "Exists takes no value"
+    if toleration.operator != "Exists" and not toleration.key:
+        return "operator must be Exists where there is no key"
+    if toleration.toleration_seconds is not None and toleration.effect != "NoExecute":
+        return "tolerationSeconds needs the effect NoExecute"
+    return ""
 
 
 class ResourceFlavor(Object, frozen=True, kw_only=True):
@@ -42,16 +87,21 @@ class ResourceQuota(Struct, frozen=True):
     lending_limit: Quantity | None = None
 
     def __post_init__(self) -> None:
-        try:
-            amount(self.name, self.nominal_quota)
-        except ValueError as error:
-            raise ValueError(f"nominalQuota: {error}") from None
+        _not_negative("nominalQuota", self.nominal_quota)
+        for field, limit in self.limits.items():
+            _not_negative(field, limit)
+
+    @property
+    def limits(self) -> dict[str, Quantity]:
+        """Those that are set, by field."""
+        limits = {"borrowingLimit": self.borrowing_limit, "lendingLimit": self.lending_limit}
+        return {field: limit for field, limit in limits.items() if limit is not None}
 
 
 class FlavorQuotas(Struct, frozen=True):
     name: Name
     resources: Annotated[tuple[ResourceQuota, ...], Meta(min_length=1, max_length=64)]
-    priority: int | None = None
+    priority: Priority | None = None
 
 
 class ResourceGroup(Struct, frozen=True):
@@ -62,11 +112,48 @@ class ResourceGroup(Struct, frozen=True):
         for flavor in self.flavors:
             if sorted(quota.name for quota in flavor.resources) != sorted(self.covered_resources):
                 raise ValueError(f"flavor {flavor.name} must list exactly the coveredResources")
+        if len(self.flavors) * len(self.covered_resources) > MOST_QUOTAS:
+            raise ValueError(f"flavors times coveredResources may not pass {MOST_QUOTAS}")
+        for earlier, later in pairwise(self.flavors):
+            if (earlier.priority is None) != (later.priority is None):
+                without = earlier if earlier.priority is None else later
+                raise ValueError(f"flavor {without.name} has no priority; give one to all the group's flavors or none")
+            if (later.priority or 0) > (earlier.priority or 0):
+                raise ValueError(
+                    f"flavor priorities may not rise along the list, but {later.name} ({later.priority}) "
+                    f"follows {earlier.name} ({earlier.priority})"
+                )
+
+
+def _check_groups(groups: tuple[ResourceGroup, ...], parent_field: str, parent: str) -> None:
+    _once("resource", [resource for group in groups for resource in group.covered_resources])
+    _once("flavor", [flavor.name for group in groups for flavor in group.flavors])
+    if not parent:
+        for where, quota in _quotas(groups):
+            for field in quota.limits:
+                raise ValueError(f"{where}: {field} needs a {parent_field}")
+
+
+def _quotas(groups: tuple[ResourceGroup, ...]) -> Iterator[tuple[str, ResourceQuota]]:
+    for group in groups:
+        for flavor in group.flavors:
+            for quota in flavor.resources:
+                yield f"resourceGroups: {quota.name} of flavor {flavor.name}", quota
+
+
+def _once(what: str, names: list[str]) -> None:
+    if len(names) > MOST_NAMES:
+        raise ValueError(f"resourceGroups: there may be at most {MOST_NAMES} {what}s")
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise ValueError(f"resourceGroups: {what} {name} is listed twice")
+        seen.add(name)
 
 
 class BorrowWithinCohort(Struct, frozen=True):
     policy: Literal["Never", "LowerPriority"] = "Never"
-    max_priority_threshold: int | None = None
+    max_priority_threshold: Priority | None = None
 
 
 class Preemption(Struct, frozen=True):
@@ -74,15 +161,27 @@ class Preemption(Struct, frozen=True):
     reclaim_within_cohort: Literal["Never", "LowerPriority", "Any"] = "Never"
     borrow_within_cohort: BorrowWithinCohort = BorrowWithinCohort()
 
+    def __post_init__(self) -> None:
+        if self.borrow_within_cohort.policy != "Never" and self.reclaim_within_cohort == "Never":
+            raise ValueError("borrowWithinCohort needs a reclaimWithinCohort other than Never")
+
 
 class FlavorFungibility(Struct, frozen=True):
     when_can_borrow: Literal["MayStopSearch", "TryNextFlavor"] = "MayStopSearch"
     when_can_preempt: Literal["MayStopSearch", "TryNextFlavor"] = "TryNextFlavor"
     preference: Literal["BorrowingOverPreemption", "PreemptionOverBorrowing"] | None = None
 
+    def __post_init__(self) -> None:
+        if self.preference and not self.when_can_borrow == self.when_can_preempt == "TryNextFlavor":
+            raise ValueError("preference needs both whenCanBorrow and whenCanPreempt to be TryNextFlavor")
+
 
 class FairSharing(Struct, frozen=True):
     weight: Quantity = 1
+
+    def __post_init__(self) -> None:
+        if 0 < _not_negative("weight", self.weight) <= Fraction(1, 10**9):
+            raise ValueError("weight: must be 0, or above 1e-9")
 
 
 class ClusterQueueSpec(Struct, frozen=True):
@@ -102,17 +201,12 @@ class ClusterQueueSpec(Struct, frozen=True):
     policies: dict[str, Any] = {}
 
     def __post_init__(self) -> None:
-        groups = self.resource_groups
-        _once("resource", [resource for group in groups for resource in group.covered_resources])
-        _once("flavor", [flavor.name for group in groups for flavor in group.flavors])
-
-
-def _once(what: str, names: list[str]) -> None:
-    seen = set()
-    for name in names:
-        if name in seen:
-            raise ValueError(f"resourceGroups: {what} {name} is listed twice")
-        seen.add(name)
+        _check_groups(self.resource_groups, "cohortName", self.cohort_name)
+        # A Cohort is free of this rule, since it lends its children's quota too.
+        for where, quota in _quotas(self.resource_groups):
+            lent, nominal = quota.lending_limit, quota.nominal_quota
+            if lent is not None and parse_quantity(lent) > parse_quantity(nominal):
+                raise ValueError(f"{where}: lendingLimit {lent} is above nominalQuota {nominal}")
 
 
 class ClusterQueue(Object, frozen=True, kw_only=True):
@@ -145,6 +239,9 @@ class CohortSpec(Struct, frozen=True):
     resource_groups: Annotated[tuple[ResourceGroup, ...], Meta(max_length=16)] = ()
     fair_sharing: FairSharing = FairSharing()
 
+    def __post_init__(self) -> None:
+        _check_groups(self.resource_groups, "parentName", self.parent_name)
+
 
 class Cohort(Object, frozen=True, kw_only=True):
     """ClusterQueues and other Cohorts that lend each other their unused quota."""
@@ -161,5 +258,5 @@ class WorkloadPriorityClass(Object, frozen=True, kw_only=True):
     api_version = API_VERSION
     plural = "workloadpriorityclasses"
 
-    value: Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
+    value: Priority
     description: Annotated[str, Meta(max_length=2048)] = ""

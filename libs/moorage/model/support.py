@@ -1,47 +1,74 @@
 """What would change a decision and is not supported. It is refused by name, never ignored."""
 
-from moorage.model.meta import Object
-from moorage.model.names import queueing_label
-from moorage.model.pods import Pod
-from moorage.model.queues import ClusterQueue, LocalQueue, Preemption, ResourceFlavor
+from collections.abc import Iterator
 
-_QUEUEING_LABELS = ("pod-group-name", "priority-class", "max-exec-time-seconds")
+from moorage.model.controllers import Job
+from moorage.model.meta import Object, ObjectMeta
+from moorage.model.names import queueing_label
+from moorage.model.pods import Pod, PodSpec
+from moorage.model.queues import ClusterQueue, ResourceFlavor
+from moorage.model.terms import key_used
+
+LARGEST_GANG = 10_000
+
+_TOPOLOGY = "topology-aware scheduling"
+# With the feature that each belongs to.
+_ANNOTATIONS = {
+    "podset-required-topology": _TOPOLOGY,
+    "podset-preferred-topology": _TOPOLOGY,
+    "podset-unconstrained-topology": _TOPOLOGY,
+    "podset-slice-required-topology": _TOPOLOGY,
+    "podset-slice-required-topology-constraints": _TOPOLOGY,
+    "podset-slice-size": _TOPOLOGY,
+    "podset-group-name": _TOPOLOGY,
+    "pod-group-fast-admission": "admitting a group before its pods exist",
+    "pod-group-serving": "groups that never finish",
+    "job-completions-equal-parallelism": "completions that follow parallelism",
+    "elastic-job": "elastic jobs",
+}
 
 
 def unsupported(item: Object, *, kueue_labels: bool) -> str:
-    """Says why `item` is refused, or nothing if it is not."""
-    used = [feature for feature, present in _features(item, kueue_labels).items() if present]
+    """Says why `item` is refused, or nothing if it is not. A Job is judged only if it is in a queue."""
+    used = dict.fromkeys(_features(item, kueue_labels))
     return f"Moorage does not support {', '.join(used)}" if used else ""
 
 
-def _features(item: Object, kueue_labels: bool) -> dict[str, object]:
+def _features(item: Object, kueue: bool) -> Iterator[str]:
     match item:
         case Pod(spec=spec, metadata=metadata):
-            features: dict[str, object] = {"spec.resourceClaims": spec.resource_claims}
-            if queueing_label(metadata.labels, "queue-name", kueue=kueue_labels):
-                for label in _QUEUEING_LABELS:
-                    features[f"the label {label}"] = queueing_label(metadata.labels, label, kueue=kueue_labels)
-            return features
-        case ResourceFlavor(spec=flavor):
-            return {
-                "spec.topologyName (topology-aware flavors)": flavor.topology_name,
-                "spec.autoscaled": flavor.autoscaled,
-                # They would have to be written into the pod before it is bound.
-                "spec.tolerations": flavor.tolerations,
-            }
+            yield from _in_pod_spec(spec)
+            if queueing_label(metadata.labels, "queue-name", kueue=kueue):
+                yield from _in_metadata(metadata, kueue)
+                size = queueing_label(metadata.annotations, "pod-group-total-count", kueue=kueue)
+                if size.isdecimal() and float(size) > LARGEST_GANG:
+                    yield f"a gang of more than {LARGEST_GANG:,} pods (pod-group-total-count)"
+        case Job(spec=job, metadata=metadata) if queueing_label(metadata.labels, "queue-name", kueue=kueue):
+            yield from _in_pod_spec(job.template.spec)
+            yield from _in_metadata(metadata, kueue)
+            yield from _in_metadata(job.template.metadata, kueue)
+            if job.size > LARGEST_GANG:
+                yield f"a gang of more than {LARGEST_GANG:,} pods (spec.parallelism)"
+        case ResourceFlavor(spec=flavor) if flavor.topology_name:
+            yield "spec.topologyName (topology-aware flavors)"
         case ClusterQueue(spec=queue):
-            flavors = [flavor for group in queue.resource_groups for flavor in group.flavors]
-            return {
-                "spec.admissionChecksStrategy (admission checks)": queue.admission_checks_strategy,
-                "spec.admissionScope": queue.admission_scope,
-                "spec.cohortName (cohorts)": queue.cohort_name,
-                "spec.queueingStrategy: StrictFIFO": queue.queueing_strategy == "StrictFIFO",
-                "spec.flavorAssignmentStrategy": queue.flavor_assignment_strategy not in (None, "InOrder"),
-                "spec.resourceGroups[].flavors[].priority": any(flavor.priority is not None for flavor in flavors),
-                "spec.preemption": queue.preemption != Preemption(),
-                "spec.policies": queue.policies,
-                "spec.stopPolicy: HoldAndDrain": queue.stop_policy == "HoldAndDrain",
-            }
-        case LocalQueue(spec=local):
-            return {"spec.stopPolicy: HoldAndDrain": local.stop_policy == "HoldAndDrain"}
-    return {}
+            if any(queue.admission_checks_strategy.values()):
+                yield "spec.admissionChecksStrategy (admission checks)"
+            if queue.admission_scope not in ({}, {"admissionMode": "NoAdmissionFairSharing"}):
+                yield "spec.admissionScope (usage-based admission fair sharing)"
+            if queue.policies:
+                yield "spec.policies"
+
+
+def _in_pod_spec(spec: PodSpec) -> Iterator[str]:
+    if spec.resource_claims:
+        yield "spec.resourceClaims"
+
+
+def _in_metadata(metadata: ObjectMeta, kueue: bool) -> Iterator[str]:
+    if key := key_used(metadata.labels, "prebuilt-workload-name", kueue=kueue):
+        yield f"the label {key} (prebuilt Workloads)"
+    for name, feature in _ANNOTATIONS.items() if metadata.annotations else ():
+        key = key_used(metadata.annotations, name, kueue=kueue)
+        if key and metadata.annotations[key] != "false":
+            yield f"the annotation {key} ({feature})"

@@ -6,17 +6,18 @@ from typing import Any
 from msgspec.structs import replace
 
 from moorage.model.cluster import NodeStatus
-from moorage.model.controllers import Deployment, JobSpec, ReplicationControllerSpec, StatefulSet
+from moorage.model.controllers import Deployment, Job, JobSpec, ReplicationControllerSpec, StatefulSet
 from moorage.model.manifests.rules import QUEUE_LABELS
 from moorage.model.meta import ObjectMeta
-from moorage.model.names import GROUP, KUEUE_GROUP
+from moorage.model.names import KUEUE_GATES
 from moorage.model.pod_defaults import Limit
 from moorage.model.pods import Container, Pod, PodSpec, Resources
 from moorage.model.quantity import Quantity, format_amount
 from moorage.model.requests import pod_requests
 from moorage.model.storage import PersistentVolume, PersistentVolumeClaim, StorageStatus
+from moorage.model.terms import spellings
 
-_INHERITED_LABELS = (*QUEUE_LABELS, f"{GROUP}/priority-class", f"{KUEUE_GROUP}/priority-class")
+_INHERITED_LABELS = spellings("queue-name", "priority-class")
 
 
 def completed(struct: object) -> object:
@@ -32,6 +33,9 @@ def _container(container: Container) -> Container:
 
 
 def _pod_spec(spec: PodSpec) -> PodSpec:
+    if spec.scheduling_gates:
+        # They hold a pod until Kueue admits it, which Moorage does by not binding it.
+        spec = replace(spec, scheduling_gates=tuple(g for g in spec.scheduling_gates if g.name not in KUEUE_GATES))
     if spec.host_network:
         spec = replace(spec, containers=_on_host(spec.containers), init_containers=_on_host(spec.init_containers))
     if spec.resources and (spec.resources.requests or spec.resources.limits):
@@ -80,6 +84,12 @@ def _job(spec: JobSpec) -> JobSpec:
     return replace(spec, completions=1) if spec.completion_mode == "Indexed" and spec.completions is None else spec
 
 
+def _labelled_job(job: Job) -> Job:
+    """A Job without labels takes those of its template, and so its queue."""
+    labels = job.metadata.labels or job.spec.template.metadata.labels
+    return replace(job, metadata=replace(job.metadata, labels=labels))
+
+
 def _volume(volume: PersistentVolume) -> PersistentVolume:
     # The API server says Pending, and the volume controller changes that at once.
     return volume if volume.status.phase else replace(volume, status=StorageStatus("Available"))
@@ -102,6 +112,7 @@ def _queued(owner: Deployment | StatefulSet) -> Deployment | StatefulSet:
 _COMPLETIONS: dict[type, Callable[[Any], object]] = {
     Container: _container,
     Deployment: _queued,
+    Job: _labelled_job,
     JobSpec: _job,
     Limit: _limit,
     NodeStatus: _node_status,

@@ -16,9 +16,10 @@ KINDS: dict[str, type[Object]] = {
     for name, kind in vars(module).items()
     if isinstance(kind, type) and issubclass(kind, Object) and kind is not Object
 }
-UNSUPPORTED_KINDS = ("Cohort", "WorkloadPriorityClass", "PlacementProfile", "Topology", "AdmissionCheck")
+UNSUPPORTED_KINDS = ("PlacementProfile", "Topology", "AdmissionCheck")
 
 _KUEUE_V1BETA1 = f"{KUEUE_GROUP}/v1beta1"
+_KUEUE_V1ALPHA1 = f"{KUEUE_GROUP}/v1alpha1"
 _QUEUEING_VERSIONS = (API_VERSION, f"{KUEUE_GROUP}/v1beta2", _KUEUE_V1BETA1)
 _NAMES = (*KINDS, *UNSUPPORTED_KINDS, "List")
 
@@ -46,19 +47,21 @@ def struct_for(api_version: str, name: str) -> type[Object] | None:
             raise FieldError(f"{GROUP} has no such kind", "kind")
         return None
     versions = _QUEUEING_VERSIONS if kind.api_version == API_VERSION else (kind.api_version,)
-    if api_version not in versions:
+    if api_version not in versions and (kind, api_version) != (queues.Cohort, _KUEUE_V1ALPHA1):
         raise FieldError(f"expected {' or '.join(versions)}, got {shown(api_version)}", "apiVersion")
     return kind
 
 
 def upgraded(content: dict[str, Any]) -> dict[str, Any]:
-    """A v1beta1 ClusterQueue as v1beta2 spells it, and anything else as it is."""
+    """An older ClusterQueue or Cohort as v1beta2 spells it, and anything else as it is."""
     spec = content.get("spec")
-    if content["apiVersion"] != _KUEUE_V1BETA1 or content["kind"] != "ClusterQueue" or not isinstance(spec, dict):
+    if content["apiVersion"] not in (_KUEUE_V1BETA1, _KUEUE_V1ALPHA1) or not isinstance(spec, dict):
         return content
-    spec = dict(spec)
-    if cohort := spec.pop("cohort", None):
-        spec["cohortName"] = cohort
+    if content["kind"] == "Cohort":
+        return content | {"spec": _renamed(spec, "parent", "parentName")}
+    if content["kind"] != "ClusterQueue":
+        return content
+    spec = _renamed(spec, "cohort", "cohortName")
     if checks := spec.pop("admissionChecks", None):
         names = checks if isinstance(checks, list) else [checks]
         spec["admissionChecksStrategy"] = {"admissionChecks": [{"name": name} for name in names]}
@@ -70,3 +73,9 @@ def upgraded(content: dict[str, Any]) -> dict[str, Any]:
             for key, value in fungibility.items()
         }
     return content | {"spec": spec}
+
+
+def _renamed(spec: dict[str, Any], old: str, new: str) -> dict[str, Any]:
+    if spec.get(old) and spec.get(new, spec[old]) != spec[old]:
+        raise FieldError(f"is the older name of {new}; give only one", "spec", old)
+    return {new if key == old else key: value for key, value in spec.items() if key != old or value}

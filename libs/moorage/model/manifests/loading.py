@@ -16,8 +16,10 @@ from moorage.model.manifests.documents import Document, read_documents
 from moorage.model.manifests.kinds import KINDS, struct_for, upgraded
 from moorage.model.manifests.problems import FieldError, described, shown
 from moorage.model.manifests.refusals import unsupported_document, unsupported_object
-from moorage.model.meta import Object, qualified
-from moorage.model.names import API_VERSION, SIMULATE_SUBMIT
+from moorage.model.meta import Object, ObjectMeta, qualified
+from moorage.model.names import API_VERSION, SIMULATE_SUBMIT, queueing_label
+from moorage.model.pods import Pod
+from moorage.model.terms import read_terms
 
 _NOT_APPLIED = {
     ("v1", "ResourceQuota"): "a ResourceQuota is not applied, so pods that it would refuse are scheduled",
@@ -76,6 +78,7 @@ def load(paths: Sequence[str], *, skip_unsupported: bool = False) -> Manifests:
                 if not skip_unsupported:
                     raise BadInput(f"{_heading(document)}: {reason}; --skip-unsupported leaves it out") from None
                 skipped.append(f"{_heading(document)}: skipped: {reason}")
+        _check_pod_groups(written)
         objects = list(_manifests(written))
     return Manifests(objects, skipped + _podless_nodes(objects))
 
@@ -117,7 +120,27 @@ def _object(document: Document, warnings: list[str]) -> Object | None:
     item = naming.in_namespace(decode(upgraded(content), kind))
     if reason := unsupported_object(item):
         raise _Unsupported(reason)
+    if isinstance(item, controllers.CronJob) and _queue(item.metadata) and not _queue(item.spec.job_template.metadata):
+        warnings.append(f"{_heading(document)}: its Jobs join no queue; the label belongs in spec.jobTemplate.metadata")
     return item
+
+
+def _queue(metadata: ObjectMeta) -> str:
+    return queueing_label(metadata.labels, "queue-name", kueue=True)
+
+
+def _check_pod_groups(written: list[_Written]) -> None:
+    first: dict[tuple[str, str], tuple[str, int, str]] = {}
+    for pod, _, source, _ in written:
+        # A cluster may hold a group whose members disagree, and its dump must still load.
+        if not isinstance(pod, Pod) or pod.metadata.uid or not (queue := _queue(pod.metadata)):
+            continue
+        terms = read_terms(pod.metadata, kueue=True)
+        if group := terms["group"]:
+            *agreed, where = first.setdefault((pod.metadata.namespace, group), (queue, terms["group_size"], source))
+            if agreed != [queue, terms["group_size"]]:
+                problem = f"queue-name and pod-group-total-count must be those of its member at {where}"
+                raise BadInput(f"{source}, pod group {group}: {problem}")
 
 
 def _heading(document: Document) -> str:

@@ -20,7 +20,6 @@ from moorage.model.pods import Pod, PodTemplate
 from moorage.model.support import unsupported
 
 _PROFILE_ANNOTATIONS = (f"{GROUP}/profile", "com.openfaas.profile")
-_UNDECLARED_FLAVOR_FIELDS = ("costPerHour", "provisioningTimeout")
 
 
 def unsupported_document(content: dict[str, Any]) -> str:
@@ -30,10 +29,6 @@ def unsupported_document(content: dict[str, Any]) -> str:
         return _queue_label(_part(_part(content, "metadata"), "labels"), kind)
     if kind in UNSUPPORTED_KINDS:
         return f"Moorage does not support the kind {kind}"
-    if kind == "ResourceFlavor":
-        for field in _UNDECLARED_FLAVOR_FIELDS:
-            if _part(content, "spec").get(field):
-                return f"Moorage does not support spec.{field}"
     return ""
 
 
@@ -41,13 +36,13 @@ def unsupported_object(item: Object) -> str:
     kind, labels = type(item).__name__, item.metadata.labels
     match item:
         case Job():
-            reason = _queue_label(labels, kind) or _template(item.spec.template)
+            reason = _template(item.spec.template) or unsupported(item, kueue_labels=True)
         case CronJob():
             job = item.spec.job_template
-            reason = _queue_label(labels | job.metadata.labels, kind) or _template(job.spec.template)
+            reason = unsupported_object(Job(metadata=job.metadata, spec=job.spec))
         case Deployment() | StatefulSet() | ReplicaSet() | ReplicationController() | DaemonSet():
             template = item.spec.template
-            # A ReplicaSet wears its pods' labels.
+            # A ReplicaSet wears its pods' labels, and a Deployment or a StatefulSet has handed them its own.
             own = {key: value for key, value in labels.items() if key not in template.metadata.labels}
             reason = _queue_label(own, kind) or _template(template)
         case _:

@@ -7,15 +7,23 @@ from typing import Any
 
 from moorage.model.affinity import PodAffinityTerm, TopologySpreadConstraint
 from moorage.model.cluster import BudgetSpec, NodeStatus
-from moorage.model.controllers import DaemonSetSpec, JobSpec, ReplicasSpec, ReplicationControllerSpec, StatefulSetSpec
+from moorage.model.controllers import (
+    DaemonSetSpec,
+    Job,
+    JobSpec,
+    JobTemplate,
+    ReplicasSpec,
+    ReplicationControllerSpec,
+    StatefulSetSpec,
+)
 from moorage.model.duration import parse_duration
 from moorage.model.manifests.problems import FieldError, described
 from moorage.model.manifests.spelling import near_miss
 from moorage.model.meta import ObjectMeta
-from moorage.model.names import GROUP, KUEUE_GROUP, SIMULATE_COPIES, SIMULATE_RUNTIME, SIMULATE_SUBMIT
-from moorage.model.pods import Container, PodSpec, PodTemplate, Resources
+from moorage.model.names import GROUP, SIMULATE_COPIES, SIMULATE_RUNTIME, SIMULATE_SUBMIT
+from moorage.model.pods import Container, Pod, PodSpec, PodTemplate, Resources
 from moorage.model.quantity import Quantity, amount, parse_quantity
-from moorage.model.queues import FlavorSpec
+from moorage.model.queues import ClusterQueueSpec, CohortSpec, FlavorQuotas, FlavorSpec, LocalQueueSpec
 from moorage.model.requests import is_extended
 from moorage.model.selectors import (
     LabelSelector,
@@ -27,6 +35,7 @@ from moorage.model.selectors import (
     matches,
 )
 from moorage.model.taints import Taint, Toleration
+from moorage.model.terms import ANNOTATIONS, LABELS, read_terms, spellings
 
 _PART = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 DNS_LABEL = re.compile(rf"(?=.{{1,63}}\Z){_PART}")
@@ -35,7 +44,9 @@ _LABEL_WORD = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _LABEL_FORM = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
 _CONTAINER_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 _SIMULATE = (SIMULATE_COPIES, SIMULATE_RUNTIME, SIMULATE_SUBMIT)
-QUEUE_LABELS = (f"{GROUP}/queue-name", f"{KUEUE_GROUP}/queue-name")
+QUEUE_LABELS = spellings("queue-name")
+_QUEUEING_LABELS = spellings(*LABELS)
+_QUEUEING_ANNOTATIONS = spellings(*ANNOTATIONS)
 
 
 def check_quantity(raw: Any) -> Quantity:
@@ -53,10 +64,21 @@ def _key_fault(key: str) -> str:
     prefix, slash, name = key.rpartition("/")
     if not _LABEL_WORD.fullmatch(name) or (slash and not DNS_SUBDOMAIN.fullmatch(prefix)):
         return f"not a valid key: after an optional DNS name and '/', it has {_LABEL_FORM}"
-    if key in _SIMULATE:
+    if key in _SIMULATE or key in _QUEUEING_ANNOTATIONS:
         return "this is an annotation, not a label"
-    if key not in QUEUE_LABELS and (meant := near_miss(key, QUEUE_LABELS)):
+    if key not in _QUEUEING_LABELS and (meant := near_miss(key, _QUEUEING_LABELS)):
         return f"unknown label; did you mean {meant}?"
+    return ""
+
+
+@lru_cache(maxsize=4096)
+def _annotation_fault(key: str) -> str:
+    if key in _QUEUEING_LABELS:
+        return "this is a label, not an annotation"
+    if key.startswith(f"{GROUP}/sim") and key not in _SIMULATE:
+        return f"unknown annotation; expected one of {', '.join(_SIMULATE)}"
+    if key not in _QUEUEING_ANNOTATIONS and (meant := near_miss(key, _QUEUEING_ANNOTATIONS)):
+        return f"unknown annotation; did you mean {meant}?"
     return ""
 
 
@@ -80,13 +102,26 @@ def _metadata(metadata: ObjectMeta) -> None:
                 parse_duration(value)
             except ValueError as error:
                 raise FieldError(str(error), "annotations", key) from None
-        elif key in QUEUE_LABELS:
-            raise FieldError("this is a label, not an annotation", "annotations", key)
-        elif key.startswith(f"{GROUP}/sim") and key != SIMULATE_COPIES:
-            raise FieldError(f"unknown annotation; expected one of {', '.join(_SIMULATE)}", "annotations", key)
+        elif fault := _annotation_fault(key):
+            raise FieldError(fault, "annotations", key)
+
+
+def _terms(item: Pod | PodTemplate | Job | JobTemplate) -> None:
+    metadata = item.metadata
+    if not metadata.labels and not metadata.annotations:
+        return
+    try:
+        least = read_terms(metadata, kueue=True)["min_count"]
+    except ValueError as error:
+        raise FieldError(str(error), "metadata") from None
+    # A Job from a cluster may have been started at its least size.
+    if least and isinstance(item.spec, JobSpec) and not metadata.uid and least >= item.spec.size:
+        problem = f"job-min-parallelism is {least}, and must be below the Job's {item.spec.size} pods"
+        raise FieldError(problem, "metadata", "annotations")
 
 
 def _template(template: PodTemplate) -> None:
+    _terms(template)
     for key in (SIMULATE_COPIES, SIMULATE_SUBMIT):
         if key in template.metadata.annotations:
             raise FieldError("belongs on the object, not on its template", "metadata", "annotations", key)
@@ -217,17 +252,29 @@ def _flavor(spec: FlavorSpec) -> None:
     _labels(spec.node_labels, "nodeLabels")
 
 
+def _reference(name: str, field: str) -> None:
+    if name and not DNS_SUBDOMAIN.fullmatch(name):
+        raise FieldError(f"{name[:80]!r} cannot be a name, which has lower-case letters, digits, '-' or '.'", field)
+
+
 RULES: dict[type, Callable[[Any], None]] = {
     BudgetSpec: _budget,
+    ClusterQueueSpec: lambda spec: _reference(spec.cohort_name, "cohortName"),
+    CohortSpec: lambda spec: _reference(spec.parent_name, "parentName"),
     Container: _container,
     DaemonSetSpec: _selects_own_pods,
+    FlavorQuotas: lambda flavor: _reference(flavor.name, "name"),
     FlavorSpec: _flavor,
+    Job: _terms,
     JobSpec: _job,
+    JobTemplate: _terms,
     LabelSelector: _label_selector,
+    LocalQueueSpec: lambda spec: _reference(spec.cluster_queue, "clusterQueue"),
     NodeSelector: _node_selector,
     NodeSelectorTerm: _node_selector_term,
     NodeStatus: _node_status,
     ObjectMeta: _metadata,
+    Pod: _terms,
     PodAffinityTerm: _topology_key,
     PodSpec: _pod_spec,
     PodTemplate: _template,
