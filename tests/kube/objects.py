@@ -18,6 +18,11 @@ def pod(name=None):
     return manifest("Pod", name, spec={"containers": [{"name": "main", "image": "none"}]})
 
 
+def job(name=None, **spec):
+    template = {"spec": {**pod()["spec"], "restartPolicy": "Never"}}
+    return manifest("Job", name, "batch/v1", spec={"suspend": True, "parallelism": 3, "template": template, **spec})
+
+
 def custom(kind, spec, name=None):
     return manifest(kind, name, "moorage.dev/v1", spec=spec)
 

@@ -8,15 +8,31 @@ from typing import assert_never
 
 from msgspec.json import encode
 
-from moorage.events.writes import Announce, Bind, DeletePod, MarkPod, ReserveVolume, SelectNode, Write
+from moorage.events.writes import (
+    Announce,
+    Bind,
+    ClearStartTime,
+    DeletePod,
+    MarkPod,
+    PatchJob,
+    ReserveVolume,
+    SelectNode,
+    SetStatus,
+    Tolerate,
+    Write,
+)
+from moorage.kube import patches
 from moorage.kube.connection import Request, collection
 from moorage.model.meta import Ref
+from moorage.model.queues import ClusterQueue, Cohort, LocalQueue
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 
 _MERGE = "application/merge-patch+json"
 _STRATEGIC_MERGE = "application/strategic-merge-patch+json"
+_JSON_PATCH = "application/json-patch+json"
+_WITH_STATUS = {kind.__name__: kind.plural for kind in (ClusterQueue, Cohort, LocalQueue)}
 _HOST = socket.gethostname()
 # The API server's limits.
 _NAME_LENGTH = 253
@@ -44,7 +60,24 @@ def request_for(write: Write) -> Request:
             metadata = {"annotations": {BOUND_BY_CONTROLLER: "yes"}, **_guard(volume, write.version)}
             body = {"metadata": metadata, "spec": {"claimRef": write.claim}}
             return Request("PATCH", _path(volume, "persistentvolumes"), encode(body), _MERGE)
+        case Tolerate():
+            return _patch(_path(write.pod, "pods"), patches.more_tolerations(write))
+        case PatchJob():
+            return _patch(_path(write.job, "jobs"), patches.job(write))
+        case ClearStartTime():
+            return _patch(_path(write.job, "jobs") + "/status", patches.no_start_time(write))
+        case SetStatus(object=item):
+            return _patch(_path(item, _WITH_STATUS[item.kind]) + "/status", patches.status(write))
     assert_never(write)
+
+
+def fallback_for(write: Write) -> Request | None:
+    """What to try if the server cannot apply the first request. A JSON patch cannot append to a missing list."""
+    return _patch(_path(write.pod, "pods"), patches.first_tolerations(write)) if isinstance(write, Tolerate) else None
+
+
+def _patch(path: str, operations: list[patches.Operation]) -> Request:
+    return Request("PATCH", path, encode(operations), _JSON_PATCH)
 
 
 def micro_time(at: float) -> str:
@@ -53,7 +86,7 @@ def micro_time(at: float) -> str:
 
 
 def _path(ref: Ref, plural: str) -> str:
-    return f"{collection('v1', plural, ref.namespace)}/{ref.name}"
+    return f"{collection(ref.api_version, plural, ref.namespace)}/{ref.name}"
 
 
 def _guard(ref: Ref, version: str) -> dict[str, str]:

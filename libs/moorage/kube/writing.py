@@ -5,8 +5,8 @@ import asyncio
 from aiolimiter import AsyncLimiter
 
 from moorage.events.writes import Write, Written
-from moorage.kube.connection import Connection, Refused
-from moorage.kube.requests import request_for
+from moorage.kube.connection import Connection, Refused, Request
+from moorage.kube.requests import fallback_for, request_for
 from moorage.model.errors import Unavailable
 
 # Each takes a connection of its own.
@@ -26,7 +26,13 @@ class Writer:
         self._held_until = 0.0
 
     async def write(self, write: Write) -> Written:
-        request = request_for(write)
+        written = await self._send(write, request_for(write))
+        if written.status == 422 and (fallback := fallback_for(write)):
+            second = await self._send(write, fallback)
+            return written if second.status == 422 else second
+        return written
+
+    async def _send(self, write: Write, request: Request) -> Written:
         async with self._in_flight:
             for _ in range(TRIES):
                 await self._turn()
