@@ -62,6 +62,10 @@ class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
     # While either is set it is a preemptor's claim: the workloads, with their attempts, and the pods that must go.
     waits_for_workloads: dict[str, int] = {}
     waits_for_pods: tuple[str, ...] = ()
+    # Deadlines run from here: when it stopped being a claim, or was adopted.
+    active_since: float = 0.0
+    # Members of a pod group that have succeeded, and whose quota has been given back.
+    succeeded: tuple[str, ...] = ()
     # Whether its first pods have been placed, all together.
     placed: bool = False
     # Whether its pods have all been ready, and since when they no longer are.

@@ -16,7 +16,8 @@ Help = Literal[
     "nodes",  # a node appears or changes
     "peers",  # a pod that matters to it comes or goes anywhere
     "storage",  # a claim, a volume or a driver changes
-    "quota",  # quota is released, or a queue or flavor changes
+    "quota",  # quota is released in its cohort tree
+    "queues",  # a queue, a cohort or a flavor changes
 ]
 
 
@@ -54,12 +55,15 @@ class Attempt(Fact, frozen=True, kw_only=True, tag="attempt"):
     """The workload with uid `id` is to be tried again. Work for an earlier `number` is void."""
 
     number: int
-    # Errors so far, which set the backoff. A conflict is not one.
+    # Errors so far, which set the backoff, and proposals rejected in a row.
     failures: int = 0
+    conflicts: int = 0
     # While this is set the workload is backing off. The binder clears it when the time comes.
     not_before: float = 0.0
     # The rest is for a queued workload. Its place in line, if no longer that of its creation:
     queued_at: float | None = None
+    # How often its pods did not come, fit or get ready in time.
+    false_starts: int = 0
     # How long it ran under earlier admissions.
     ran_seconds: float = 0.0
     # Autoscaled flavors that brought no nodes in time.

@@ -103,7 +103,18 @@ class Announce(Struct, frozen=True):
     related: Ref | None = None
 
 
-Write = Bind | MarkPod | DeletePod | SelectNode | ReserveVolume | Tolerate | PatchJob | ClearStartTime | SetStatus | Announce
+Write = (
+    Bind
+    | MarkPod
+    | DeletePod
+    | SelectNode
+    | ReserveVolume
+    | Tolerate
+    | PatchJob
+    | ClearStartTime
+    | SetStatus
+    | Announce
+)
 
 
 class Written(Struct, frozen=True):

@@ -4,22 +4,24 @@ Records may come in any order, since compaction removes some and Kubernetes orde
 So every index is worked out afresh from the facts under one id, and never from the step between two records.
 """
 
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from msgspec.structs import force_setattr
 
 from moorage.events import decisions, facts, storage
+from moorage.events.admissions import Admission, usage_of
 from moorage.events.records import Epoch, Fact, Record, Synced, tag
 from moorage.events.shape import Shape
 from moorage.events.work import Work
-from moorage.model.meta import qualified
+from moorage.state.assembly import JOB_ROLE, Assembly, group_id, is_over, needs_node, plain_workload
+from moorage.state.queues import Queues
 from moorage.state.refusals import Change, Refusals
-from moorage.state.seats import Seat, seat_of
+from moorage.state.seats import Seating, seat_of
 from moorage.state.table import Index, Table
-from moorage.state.workloads import Workload, is_waiting, workload_of
+from moorage.state.waiting import WaitingRoom
+from moorage.state.workloads import Workload
 
 F = TypeVar("F", bound=Fact)
 # Called with an id and the fact that it had before.
@@ -38,15 +40,19 @@ class State:
 
         self.nodes = self._table(facts.Node, self._node_changed)
         self.pods = self._table(facts.Pod, self._pod_changed)
-        self.namespaces = self._table(facts.Namespace, self._helping(Change("peers"), Change("quota")))
+        self.jobs = self._table(facts.Job, self._job_changed)
+        self.namespaces = self._table(facts.Namespace, self._namespace_changed)
         self.services = self._table(facts.Service, self._helping(Change("peers")))
         self.owners = self._table(facts.Owner, self._helping(Change("peers")))
         self.budgets = self._table(facts.Budget)
-        self.flaws = self._table(facts.Flaw, self._helping(Change("quota")))
 
-        self.flavors = self._table(facts.Flavor, self._helping(Change("quota")))
-        self.cluster_queues = self._table(facts.ClusterQueue, self._helping(Change("quota")))
-        self.local_queues = self._table(facts.LocalQueue, self._helping(Change("quota")))
+        queues_changed = self._helping(Change("queues"))
+        self.flaws = self._table(facts.Flaw, queues_changed)
+        self.flavors = self._table(facts.Flavor, queues_changed)
+        self.cohorts = self._table(facts.Cohort, queues_changed)
+        self.cluster_queues = self._table(facts.ClusterQueue, self._cluster_queue_changed)
+        self.local_queues = self._table(facts.LocalQueue, lambda id, old: self._requeue([id]))
+        self.priority_classes = self._table(facts.PriorityClass, lambda id, old: self._requeue(self.queues.members))
 
         storage_changed = self._helping(Change("storage"))
         self.claims = self._table(storage.Claim, storage_changed)
@@ -57,28 +63,35 @@ class State:
         self.capacities = self._table(storage.Capacity, storage_changed)
         self.attachments = self._table(storage.Attachment, storage_changed)
 
-        self.placements = self._table(decisions.Placement, self._pod_changed)
-        self.admissions = self._table(decisions.Admission, self._admission_changed)
-        self.attempts = self._table(decisions.Attempt, self._pod_changed)
+        self.placements = self._table(decisions.Placement, lambda uid, old: self._index_pod(uid))
+        self.admissions = self._table(Admission, self._admission_changed)
+        self.attempts = self._table(decisions.Attempt, self._attempt_changed)
         self.evictions = self._table(decisions.Eviction)
         self.refusals = self._table(decisions.Refusal, self._refusal_changed)
 
-        self.seats = Table[Seat]()
-        self.residents = Index[str, Shape]()
-        self.waiting = Table[Workload]()
-        # Waiting workloads, by the digest of their shape.
-        self.twins = Index[str, Workload]()
-        self.waiting_shapes = Table[Shape]()
-        self.refused = Refusals(self.nodes, self.residents, self.waiting_shapes)
-        # By ClusterQueue, flavor and resource.
-        self.usage = Counter[tuple[str, str, str]]()
+        self._seating = Seating(self._notice)
+        self.seats, self.residents, self.vacant = self._seating.seats, self._seating.residents, self._seating.vacant
+        self.queues = Queues(self.cluster_queues, self.cohorts)
+        self._room = WaitingRoom(self.queues, lambda digest: self.refused.lapse(digest), self._strict_head_left)
+        self.waiting, self.twins, self.waiting_shapes = self._room.workloads, self._room.twins, self._room.shapes
+        self.refused: Refusals = Refusals(self.nodes, self.residents, self.waiting_shapes, self.queues.root)
+        self.assembly = Assembly(
+            self.local_queues, self.cluster_queues, self.namespaces, self.priority_classes, self.attempts
+        )
+
+        # The pods of each queued workload, and the other way round.
+        self.members = Index[str, facts.Pod]()
+        self.workload_ids: dict[str, str] = {}
+        # Queued workloads that have not ended. Followers hear of any change to one's Job, pods or admission.
+        self.queued = Table[bool]()
+        self._controlled = Index[str, None]()
         self._refused_at: dict[str, int] = {}
         self._shapes = WeakValueDictionary[str, Shape]()
 
     def apply(self, offset: int, record: Record) -> None:
         self.offset = offset
         fact = record.fact
-        if type(fact) is facts.Pod:
+        if isinstance(fact, facts.Pod | facts.Job):
             # Twins share one shape, which saves memory and lets `is` compare them.
             force_setattr(fact, "shape", self._shapes.setdefault(fact.shape.digest, fact.shape))
         table = self.tables[record.tag]
@@ -98,17 +111,17 @@ class State:
         workload = self.waiting.get(work.workload)
         if workload is None or workload.attempt != work.attempt or workload.since > work.offset:
             return None
-        return None if self._refused_at.get(workload.shape.digest, -1) > work.offset else workload
+        refused = self._refused_at.get(workload.digest, -1) > work.offset
+        return None if refused or self.queues.blocks(workload) else workload
 
     def refusal_of(self, workload: Workload) -> decisions.Refusal | None:
         """Why it waits, as last heard. A refusal that had lapsed before it came says nothing about it."""
-        digest = workload.shape.digest
+        digest = workload.digest
         heard = digest in self.refused.standing or self._refused_at.get(digest, -1) > workload.since
         return self.refusals.get(digest) if heard else None
 
-    def cluster_queue_of(self, shape: Shape) -> str:
-        local_queue = self.local_queues.get(qualified(shape.namespace, shape.local_queue))
-        return local_queue.spec.cluster_queue if local_queue else ""
+    def role_of(self, pod: facts.Pod) -> str:
+        return JOB_ROLE if self.workload_ids.get(pod.id) == pod.controller else pod.shape.role
 
     def _table(self, kind: type[F], react: Reaction | None = None) -> Table[F]:
         table = self.tables[tag(kind)] = Table[F]()
@@ -116,12 +129,11 @@ class State:
             self._reactions[tag(kind)] = react
         return table
 
-    def _helping(self, *changes: Change) -> Reaction:
-        def react(id: str, old: Fact | None) -> None:
-            for change in changes:
-                self.refused.notice(self.offset, change)
+    def _notice(self, change: Change) -> None:
+        self.refused.notice(self.offset, change)
 
-        return react
+    def _helping(self, change: Change) -> Reaction:
+        return lambda id, old: self._notice(change)
 
     def _resynced(self, id: str, old: Synced | None) -> None:
         # A new binder may have replayed a compacted log, and all must agree with it on who is ready.
@@ -130,59 +142,109 @@ class State:
     def _node_changed(self, name: str, old: facts.Node | None) -> None:
         node = self.nodes.get(name)
         if node and not (old and _same_but_for_images(old, node)):
-            self.refused.notice(self.offset, Change("nodes", node=name))
+            self._notice(Change("nodes", node=name))
         if not (old and node and old.labels == node.labels and old.taints == node.taints):
             # Topology domains may have come or gone, which can open other nodes.
-            self.refused.notice(self.offset, Change("peers"))
+            self._notice(Change("peers"))
 
-    def _pod_changed(self, uid: str, old: Fact | None) -> None:
-        pod, placement = self.pods.get(uid), self.placements.get(uid)
-        self._reseat(uid, seat_of(pod, placement))
-        waits = pod and is_waiting(pod) and not placement and uid not in self.admissions
-        self._requeue(uid, pod if waits else None)
+    def _namespace_changed(self, name: str, old: facts.Namespace | None) -> None:
+        self._notice(Change("peers"))
+        self._requeue(id for id in self.queues.members if id.startswith(f"{name}/"))
 
-    def _reseat(self, uid: str, seat: Seat | None) -> None:
-        old = self.seats.get(uid)
-        if seat == old:
+    def _cluster_queue_changed(self, name: str, old: facts.ClusterQueue | None) -> None:
+        self._notice(Change("queues"))
+        self._requeue(queue.id for queue in self.local_queues.values() if queue.spec.cluster_queue == name)
+
+    def _requeue(self, local_queues: Iterable[str]) -> None:
+        for id in [id for queue in local_queues for id in self.queues.members.members(queue)]:
+            self._index_queued(id)
+            if workload := self.waiting.get(id):
+                self.refused.lapse(workload.digest)
+                self._room.stir(id)
+
+    def _strict_head_left(self, head: Workload) -> None:
+        if head.digest in self.refusals:
+            # It may have been holding its cohort's quota.
+            self._notice(Change("quota", cluster_queue=head.cluster_queue))
+
+    def _pod_changed(self, uid: str, old: facts.Pod | None) -> None:
+        pod = self.pods.get(uid)
+        if old and old.controller and not (pod and pod.controller == old.controller):
+            self._controlled.discard(old.controller, uid)
+        if pod and pod.controller:
+            self._controlled.add(pod.controller, uid, None)
+        self._index_pod(uid, reassemble=not (old and pod and _queues_alike(old, pod)))
+
+    def _job_changed(self, uid: str, old: Fact | None) -> None:
+        if (old is None) != (uid not in self.jobs):
+            self._index_pods_of(uid)
+        self._index_queued(uid)
+
+    def _attempt_changed(self, id: str, old: Fact | None) -> None:
+        if id in self.pods:
+            self._index_pod(id)
+        else:
+            self._index_queued(id)
+
+    def _admission_changed(self, id: str, old: Admission | None) -> None:
+        admission = self.admissions.get(id)
+        if id not in self.jobs and not (old and admission):
+            self._index_pods_of(id)
+        self._seating.set_slots(old, admission)
+        if old:
+            kept = admission.grants if admission and admission.cluster_queue == old.cluster_queue else ()
+            if released := usage_of(old.grants) - usage_of(kept):
+                self._notice(Change("quota", cluster_queue=old.cluster_queue, released=released))
+            if admission and admission.priority < old.priority:
+                self._notice(Change("queues"))
+        self._index_queued(id)
+
+    def _index_pods_of(self, controller: str) -> None:
+        for uid in self._controlled.members(controller):
+            self._index_pod(uid)
+
+    def _index_pod(self, uid: str, *, reassemble: bool = True) -> None:
+        pod, placement, before = self.pods.get(uid), self.placements.get(uid), self.workload_ids.pop(uid, "")
+        workload = ""
+        if pod:
+            # A deleted Job's pods stay its own for as long as it is charged for them.
+            if pod.controller in self.jobs or (pod.controller in self.admissions and pod.controller not in self.pods):
+                workload = pod.controller
+            elif pod.shape.local_queue:
+                workload = group_id(pod)
+        if before and before != workload:
+            self.members.discard(before, uid)
+        if pod and workload:
+            self.workload_ids[uid] = workload
+            self.members.add(workload, uid, pod)
+        self._seating.seat_pod(uid, seat_of(pod, placement), workload, self.role_of(pod) if pod and workload else "")
+        if before and before != workload:
+            self._index_queued(before)
+        if workload != uid:
+            waits = pod and not (workload or placement or uid in self.admissions) and needs_node(pod)
+            self._room.put(uid, plain_workload(pod, self.attempts.get(uid)) if pod and waits else None, self.offset)
+        if workload and (reassemble or before != workload):
+            self._index_queued(workload)
+        elif workload:
+            self.queued.put(workload, self.queued.get(workload))
+
+    def _index_queued(self, id: str) -> None:
+        job, members, workload = self.jobs.get(id), self.members.members(id), None
+        if id in self.pods and not members:
+            # It has left its queue, and is a plain pod again once its admission is gone.
+            self.queued.put(id, id in self.admissions or None)
+            self._index_pod(id)
             return
-        self.seats.put(uid, seat)
-        if old:
-            self.residents.discard(old.node, uid)
-        if seat:
-            self.residents.add(seat.node, uid, seat.shape)
-            self.refused.notice(self.offset, Change("peers", peer=seat.shape))
-        if old:
-            self.refused.notice(self.offset, Change("room", node=old.node))
-            self.refused.notice(self.offset, Change("peers", peer=old.shape))
-            if old.volumes:
-                self.refused.notice(self.offset, Change("storage"))
-
-    def _requeue(self, uid: str, pod: facts.Pod | None) -> None:
-        old = self.waiting.get(uid)
-        reshaped = old is not None and (pod is None or pod.shape is not old.shape)
-        since = old.since if old and not reshaped else self.offset
-        new = workload_of(pod, self.attempts.get(uid), since) if pod else None
-        if new == old:
-            return
-        self.waiting.put(uid, new)
-        if new:
-            if new.shape.digest not in self.twins:
-                self.waiting_shapes.put(new.shape.digest, new.shape)
-            self.twins.add(new.shape.digest, uid, new)
-        if old and reshaped:
-            self.twins.discard(old.shape.digest, uid)
-            if old.shape.digest not in self.twins:
-                self.waiting_shapes.put(old.shape.digest, None)
-                self.refused.lapse(old.shape.digest)
-
-    def _admission_changed(self, uid: str, old: decisions.Admission | None) -> None:
-        for admission, sign in ((self.admissions.get(uid), 1), (old, -1)):
-            if admission:
-                for resource, amount in admission.charge.items():
-                    self.usage[admission.cluster_queue, admission.flavors[resource], resource] += sign * amount
-        if old:
-            self.refused.notice(self.offset, Change("quota", cluster_queue=old.cluster_queue))
-        self._pod_changed(uid, None)
+        admitted = id in self.admissions
+        alive = admitted or (not job.finished if job else not all(map(is_over, members.values())))
+        self.queued.put(id, alive or None)
+        if alive and not admitted and not any(pod.id in self.seats or pod.held for pod in members.values()):
+            if job is None:
+                ours = any(map(needs_node, members.values()))
+                workload = self.assembly.of_pods(id, members) if ours else None
+            elif job.suspended and job.count and not job.held:
+                workload = self.assembly.of_job(job)
+        self._room.put(id, workload, self.offset)
 
     def _refusal_changed(self, digest: str, old: decisions.Refusal | None) -> None:
         refusal = self.refusals.get(digest)
@@ -198,3 +260,14 @@ class State:
 
 def _same_but_for_images(a: facts.Node, b: facts.Node) -> bool:
     return (a.allocatable, a.labels, a.taints, a.cordoned) == (b.allocatable, b.labels, b.taints, b.cordoned)
+
+
+def _queues_alike(a: facts.Pod, b: facts.Pod) -> bool:
+    """Telling each pod of a large group why it waits must not cost a look at the whole group."""
+    return a.shape is b.shape and (a.node, a.phase, a.held, a.gated, a.terms) == (
+        b.node,
+        b.phase,
+        b.held,
+        b.gated,
+        b.terms,
+    )

@@ -1,142 +1,168 @@
-"""The one definition of ready: waiting, not held, not backing off, and with no refusal standing against it."""
+"""The one definition of ready.
 
-from collections.abc import Iterator
-from heapq import heappop, heappush
+A workload is ready if it waits, is not held or backing off, is not behind the head of a StrictFIFO queue, and has no
+refusal standing against it.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from sortedcontainers import SortedList
 
 from moorage.state.fold import State
-from moorage.state.workloads import Rank, Workload
+from moorage.state.workloads import Rank, Turn, Workload
+
+K = TypeVar("K", Rank, Turn)
 
 
 class _Twins:
     """Twins stand in line behind their head, so that a refusal parks any number of them in one move."""
 
-    def __init__(self, cluster_queue: str) -> None:
-        self.cluster_queue = cluster_queue
+    def __init__(self, queue: str | None) -> None:
+        self.queue = queue
         self.ranks: SortedList[Rank] = SortedList()
         self.sinces: SortedList[int] = SortedList()
-        self.head: tuple[Rank, str] | None = None
+        self.head: Rank | None = None
 
 
 class Line:
     """The ready workloads in order, less those that its owner has taken out."""
 
     def __init__(self, state: State) -> None:
+        # By ClusterQueue, the head of each set of twins. Those whose LocalQueue is missing are under "".
+        self.queues: dict[str, SortedList[Turn]] = {}
         self._state = state
         self._waiting = state.waiting.follow()
         self._refused = state.refused.standing.follow()
-        self._local_queues = state.local_queues.follow()
         self._members: dict[str, Workload] = {}
-        self._twins: dict[str, _Twins] = {}
-        # The head of each set of twins, under None and again under its ClusterQueue.
-        self._heads: dict[str | None, SortedList[tuple[Rank, str]]] = {None: SortedList()}
-        self._backing_off: list[tuple[float, str]] = []
+        # By digest, then queue. Twins are in two queues only while their LocalQueue is being pointed elsewhere.
+        self._twins: dict[str, dict[str | None, _Twins]] = {}
+        self._unqueued: SortedList[Rank] = SortedList()
+        self._queue_heads: SortedList[Rank] = SortedList()
+        self._head_of: dict[str, Rank] = {}
+        self._stirred: dict[str, None] = {}
         self._taken: set[str] = set()
         self._paused: set[str] = set()
-        self._now = 0.0
 
-    def update(self, now: float) -> bool:
+    def update(self) -> bool:
         """Returns whether the order may have changed."""
-        self._now = now
-        uids, digests, queues = self._waiting.take(), self._refused.take(), self._local_queues.take()
-        while self._backing_off and self._backing_off[0][0] <= now:
-            uids[heappop(self._backing_off)[1]] = None
-        for uid in uids:
-            self._refresh(uid)
+        ids, digests = self._waiting.take(), self._refused.take()
+        for id in ids:
+            self._refresh(id)
         for digest in digests:
-            self._advance(digest)
-        if queues:
-            # A LocalQueue may have come to lead to another ClusterQueue.
-            queued = [uid for uid, workload in self._members.items() if workload.shape.local_queue]
-            for uid in queued:
-                self._leave(uid)
-            for uid in queued:
-                self._refresh(uid)
-        return bool(uids or digests or queues)
+            self._advance_all(digest)
+        return bool(ids or digests)
 
-    @property
-    def wake_at(self) -> float | None:
-        """When the next backoff ends."""
-        return self._backing_off[0][0] if self._backing_off else None
+    def first_unqueued(self) -> Workload | None:
+        return self._members[self._unqueued[0].id] if self._unqueued else None
 
-    def first(self) -> Workload | None:
-        heads = self._heads[None]
-        return self._members[heads[0][0].id] if heads else None
+    def head(self, cluster_queue: str) -> Workload | None:
+        rank = self._head_of.get(cluster_queue)
+        return self._members[rank.id] if rank else None
 
-    def take(self, uid: str) -> None:
-        self._taken.add(uid)
-        self._leave(uid)
+    def take_stirred(self) -> dict[str, None]:
+        """The ClusterQueues whose head has changed."""
+        stirred, self._stirred = self._stirred, {}
+        return stirred
 
-    def put_back(self, uid: str) -> None:
-        self._taken.discard(uid)
-        self._refresh(uid)
+    def take(self, id: str) -> None:
+        self._taken.add(id)
+        self._leave(id)
+
+    def put_back(self, id: str) -> None:
+        self._taken.discard(id)
+        self._refresh(id)
 
     def pause(self, digest: str, paused: bool) -> None:
         """Keeps a set of twins out of the order, or lets them back."""
         if paused != (digest in self._paused):
             self._paused ^= {digest}
-            self._advance(digest)
+            self._advance_all(digest)
 
-    def outranked(self, workload: Workload, offset: int) -> bool:
-        """Whether work that was ready at `offset` goes before it: by priority for room, and by rank in its queue."""
-        return any(self._ready_since(digest) <= offset for digest in self._ahead(workload))
+    def outranked(self, workload: Workload, offset: int, deferred: Callable[[str], bool]) -> bool:
+        """Whether work that was ready at `offset` goes before it, and can be answered without waiting for it."""
+        return any(self._ready_since(other) <= offset for other in self._ahead(workload, deferred))
 
-    def _ahead(self, workload: Workload) -> Iterator[str]:
-        for rank, digest in self._heads[None]:
-            if rank.negated_priority >= workload.rank.negated_priority:
+    def _ahead(self, workload: Workload, deferred: Callable[[str], bool]) -> Iterator[Workload]:
+        priority, root = workload.rank.negated_pod_priority, self._state.queues.root
+        for rank in self._unqueued:
+            if rank.negated_pod_priority >= priority:
                 break
-            yield digest
-        if workload.shape.local_queue:
-            for rank, digest in self._heads.get(self._state.cluster_queue_of(workload.shape), ()):
-                if rank >= workload.rank:
-                    break
-                yield digest
+            yield self._members[rank.id]
+        # Within a cohort tree the flavor assigner's order of tenants holds, and not pod priority.
+        for rank in self._queue_heads:
+            if rank.negated_pod_priority >= priority:
+                break
+            head = self._members[rank.id]
+            if not (
+                deferred(head.id) or (workload.queued and root(head.cluster_queue) == root(workload.cluster_queue))
+            ):
+                yield head
+        own = self.head(workload.cluster_queue) if workload.queued else None
+        if own and own.rank < workload.rank and own.rank.turn < workload.rank.turn and not deferred(own.id):
+            yield own
 
-    def _ready_since(self, digest: str) -> int:
-        lapsed = self._state.refusals.get(digest)
-        return max(self._twins[digest].sinces[0], lapsed.judged_at + 1 if lapsed else 0)
+    def _ready_since(self, workload: Workload) -> int:
+        lapsed = self._state.refusals.get(workload.digest)
+        twins = self._twins[workload.digest][lane_of(workload)]
+        return max(twins.sinces[0], lapsed.judged_at + 1 if lapsed else 0)
 
-    def _refresh(self, uid: str) -> None:
-        self._leave(uid)
-        workload = self._state.waiting.get(uid)
-        if workload is None or uid in self._taken:
+    def _refresh(self, id: str) -> None:
+        self._leave(id)
+        workload = self._state.waiting.get(id)
+        if workload is None or id in self._taken or workload.backing_off or self._state.queues.blocks(workload):
             return
-        if workload.not_before > self._now:
-            heappush(self._backing_off, (workload.not_before, uid))
-            return
-        self._members[uid] = workload
-        shape = workload.shape
-        twins = self._twins.get(shape.digest)
-        if twins is None:
-            twins = self._twins[shape.digest] = _Twins(shape.local_queue and self._state.cluster_queue_of(shape))
+        self._members[id] = workload
+        queue, by_queue = lane_of(workload), self._twins.setdefault(workload.digest, {})
+        twins = by_queue.get(queue) or by_queue.setdefault(queue, _Twins(queue))
         twins.ranks.add(workload.rank)
         twins.sinces.add(workload.since)
-        self._advance(shape.digest)
+        self._advance(workload.digest, twins)
 
-    def _leave(self, uid: str) -> None:
-        if workload := self._members.pop(uid, None):
-            digest = workload.shape.digest
-            twins = self._twins[digest]
+    def _leave(self, id: str) -> None:
+        if workload := self._members.get(id):
+            by_queue = self._twins[workload.digest]
+            twins = by_queue[lane_of(workload)]
             twins.ranks.remove(workload.rank)
             twins.sinces.remove(workload.since)
-            self._advance(digest)
+            self._advance(workload.digest, twins)
+            del self._members[id]
             if not twins.ranks:
-                del self._twins[digest]
+                del by_queue[twins.queue]
+                if not by_queue:
+                    del self._twins[workload.digest]
 
-    def _advance(self, digest: str) -> None:
-        twins = self._twins.get(digest)
-        if twins is None:
-            return
+    def _advance_all(self, digest: str) -> None:
+        for twins in self._twins.get(digest, {}).values():
+            self._advance(digest, twins)
+
+    def _advance(self, digest: str, twins: _Twins) -> None:
         parked = digest in self._paused or digest in self._state.refused.standing
-        head = (twins.ranks[0], digest) if twins.ranks and not parked else None
-        if head == twins.head:
+        old, new = twins.head, twins.ranks[0] if twins.ranks and not parked else None
+        if new == old:
             return
-        for lane in (None, twins.cluster_queue) if twins.cluster_queue else (None,):
-            if lane not in self._heads:
-                self._heads[lane] = SortedList()
-            if twins.head:
-                self._heads[lane].remove(twins.head)
-            if head:
-                self._heads[lane].add(head)
-        twins.head = head
+        twins.head = new
+        if twins.queue is None:
+            _replace(self._unqueued, old, new)
+            return
+        turns = self.queues.get(twins.queue) or self.queues.setdefault(twins.queue, SortedList())
+        _replace(turns, old.turn if old else None, new.turn if new else None)
+        before, after = self._head_of.pop(twins.queue, None), self._members[turns[0].id].rank if turns else None
+        if after:
+            self._head_of[twins.queue] = after
+        else:
+            del self.queues[twins.queue]
+        if before != after:
+            _replace(self._queue_heads, before, after)
+            self._stirred[twins.queue] = None
+
+
+def lane_of(workload: Workload) -> str | None:
+    return workload.cluster_queue if workload.queued else None
+
+
+def _replace(items: SortedList[K], old: K | None, new: K | None) -> None:
+    if old:
+        items.remove(old)
+    if new:
+        items.add(new)

@@ -5,8 +5,8 @@ A refusal reaches the log after the offset it was judged at, so recent changes a
 And a change must not cost a look at every refusal, so each kind of change has an index.
 """
 
-from collections import deque
-from collections.abc import Iterator, Mapping
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Mapping
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from moorage.events.facts import Node
 from moorage.events.shape import Shape
 from moorage.model.selectors import ANY_LABEL, Selector, anchors, matches
 from moorage.model.taints import repels
+from moorage.state.shortfalls import Pool, Shortfalls
 from moorage.state.table import Index, Table
 
 # A refusal with more changes of one kind behind it than this is tried again unexamined.
@@ -31,10 +32,21 @@ class Change(NamedTuple):
     # The pod that came or went.
     peer: Shape | None = None
     cluster_queue: str = ""
+    # By flavor and resource.
+    released: Mapping[tuple[str, str], int] | None = None
 
 
 class Refusals:
-    def __init__(self, nodes: Mapping[str, Node], residents: Index[str, Shape], shapes: Mapping[str, Shape]) -> None:
+    def __init__(
+        self,
+        nodes: Mapping[str, Node],
+        residents: Index[str, Shape],
+        shapes: Mapping[str, Shape],
+        root_of: Callable[[str], str],
+    ) -> None:
+        self._root_of = root_of
+        self._shortfalls = Shortfalls()
+        self._groups: dict[str, list[tuple[Help, object]]] = {}
         self.standing = Table[Refusal]()
         self._nodes = nodes
         self._residents = residents
@@ -49,8 +61,13 @@ class Refusals:
         self.lapse(refusal.id)
         if any(self._overtaken(refusal, self._shapes[refusal.id], help) for help in refusal.helped_by):
             return
+        short = self._still_short(refusal)
+        if any(amount <= 0 for amount in short.values()):
+            return
+        self._shortfalls.add(refusal.id, short)
         self.standing.put(refusal.id, refusal)
-        for group in _groups(refusal):
+        self._groups[refusal.id] = list(_groups(refusal, self._root_of(refusal.cluster_queue)))
+        for group in self._groups[refusal.id]:
             self._index.add(group, refusal.id, None)
         resource, amount = _scarcest(refusal)
         self._by_need.setdefault(resource, SortedList()).add((amount, refusal.id))
@@ -60,7 +77,8 @@ class Refusals:
         if refusal is None:
             return
         self.standing.put(digest, None)
-        for group in _groups(refusal):
+        self._shortfalls.discard(digest)
+        for group in self._groups.pop(digest):
             self._index.discard(group, digest)
         resource, amount = _scarcest(refusal)
         self._by_need[resource].remove((amount, digest))
@@ -71,16 +89,41 @@ class Refusals:
 
     def notice(self, offset: int, change: Change) -> None:
         self._recent.setdefault(change.help, deque(maxlen=_RECENT)).append((offset, change))
-        if (change.help, None) in self._index:
+        if change.help == "quota":
+            unmeasured = self._index.members(("quota", self._root_of(change.cluster_queue)))
+            for digest in [*unmeasured, *self._shortfalls.release(self._pools(change))]:
+                self.lapse(digest)
+        elif (change.help, None) in self._index:
             room = _Room(self._nodes, self._residents, change)
             for digest in dict.fromkeys(self._candidates(change, room)):
                 refusal = self.standing[digest]
                 if change.help in refusal.helped_by and _helps(change, room, refusal, self._shapes[digest]):
                     self.lapse(digest)
 
-    def _overtaken(self, refusal: Refusal, shape: Shape, help: Help) -> bool:
+    def _since(self, refusal: Refusal, help: Help) -> list[Change]:
         recent = reversed(self._recent.get(help, ()))
-        since = [change for _, change in takewhile(lambda entry: entry[0] > refusal.judged_at, recent)]
+        return [change for _, change in takewhile(lambda entry: entry[0] > refusal.judged_at, recent)]
+
+    def _pools(self, change: Change) -> Counter[Pool]:
+        scopes = change.cluster_queue, self._root_of(change.cluster_queue)
+        return Counter({(scope, *key): amount for key, amount in (change.released or {}).items() for scope in scopes})
+
+    def _still_short(self, refusal: Refusal) -> Counter[Pool]:
+        """Its shortfalls, less what has been released since it was judged."""
+        short = Counter[Pool]()
+        for each in refusal.shortfalls:
+            scope = refusal.cluster_queue if each.own else self._root_of(refusal.cluster_queue)
+            pool = scope, each.flavor, each.resource
+            short[pool] = min(each.amount, short.get(pool, each.amount))
+        for change in self._since(refusal, "quota") if short else ():
+            short.subtract({pool: amount for pool, amount in self._pools(change).items() if pool in short})
+        return short
+
+    def _overtaken(self, refusal: Refusal, shape: Shape, help: Help) -> bool:
+        since = self._since(refusal, help)
+        if help == "quota" and len(since) < _RECENT:
+            root = self._root_of(refusal.cluster_queue)
+            return not refusal.shortfalls and any(self._root_of(change.cluster_queue) == root for change in since)
         return len(since) == _RECENT or any(
             _helps(change, _Room(self._nodes, self._residents, change), refusal, shape) for change in since
         )
@@ -93,7 +136,7 @@ class Refusals:
             for label in (*change.peer.labels.items(), ANY_LABEL):
                 yield from self._index.members(("peers", label))
         else:
-            yield from self._index.members((change.help, change.cluster_queue or None))
+            yield from self._index.members((change.help, None))
 
 
 class _Room:
@@ -141,14 +184,14 @@ def _helps(change: Change, room: _Room, refusal: Refusal, shape: Shape) -> bool:
             or any(matches(selector, shape.labels) for selector in _repelled(peer))
             or any(claim.name == other.name for claim in shape.claims for other in peer.claims)
         )
-    return change.cluster_queue in ("", refusal.cluster_queue)
+    return True
 
 
-def _groups(refusal: Refusal) -> Iterator[tuple[Help, object]]:
+def _groups(refusal: Refusal, root: str) -> Iterator[tuple[Help, object]]:
     for help in refusal.helped_by:
         yield help, None
-    if "quota" in refusal.helped_by:
-        yield "quota", refusal.cluster_queue
+    if "quota" in refusal.helped_by and not refusal.shortfalls:
+        yield "quota", root
     for selector in refusal.watches:
         for label in anchors(selector):
             yield "peers", label

@@ -1,10 +1,15 @@
-"""Which pods take up room on which nodes."""
+"""What takes up room on which nodes: pods, and the slots that no pod has taken yet."""
 
+from collections import Counter
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from moorage.events.admissions import Admission
 from moorage.events.decisions import Placement, VolumeChoice
 from moorage.events.facts import Pod
 from moorage.events.shape import Shape
+from moorage.state.refusals import Change
+from moorage.state.table import Index, Table
 
 
 class Seat(NamedTuple):
@@ -14,6 +19,22 @@ class Seat(NamedTuple):
     volumes: tuple[VolumeChoice, ...] = ()
 
 
+class Spot(NamedTuple):
+    """One pod set's slots on one node."""
+
+    workload: str
+    role: str
+    node: str
+
+    def slot(self, index: int) -> str:
+        return f"{self.workload}#{self.role}#{self.node}#{index}"
+
+
+def workload_of_slot(id: str) -> str:
+    """Empty for a pod's uid."""
+    return id.partition("#")[0] if "#" in id else ""
+
+
 def seat_of(pod: Pod | None, placement: Placement | None) -> Seat | None:
     """A pod counts from the moment it is placed, and once only."""
     if pod is None or pod.finished:
@@ -21,3 +42,76 @@ def seat_of(pod: Pod | None, placement: Placement | None) -> Seat | None:
     if pod.node:
         return Seat(pod.node, pod.shape)
     return Seat(placement.node, pod.shape, placement.volumes) if placement else None
+
+
+class Seating:
+    def __init__(self, notice: Callable[[Change], None]) -> None:
+        # By a pod's uid or a slot's id.
+        self.seats = Table[Seat]()
+        self.residents = Index[str, Shape]()
+        # The ids of vacant slots, by workload.
+        self.vacant = Index[str, Spot]()
+        self._notice = notice
+        self._slots: dict[Spot, tuple[Shape, int]] = {}
+        self._taken = Counter[Spot]()
+        self._spots: dict[str, Spot] = {}
+
+    def seat_pod(self, uid: str, seat: Seat | None, workload: str, role: str) -> None:
+        """A pod of a queued workload takes one of its slots on that node, and leaves it vacant again."""
+        old, new = self._spots.get(uid), Spot(workload, role, seat.node) if seat and workload else None
+        if old != new and old:
+            del self._spots[uid]
+            self._taken[old] -= 1
+            if not self._taken[old]:
+                del self._taken[old]
+            self._fit_slots(old)
+        self._put(uid, seat)
+        if old != new and new:
+            self._spots[uid] = new
+            self._taken[new] += 1
+            self._fit_slots(new, frees_room=False)
+
+    def set_slots(self, old: Admission | None, new: Admission | None) -> None:
+        before, after = dict(_spots_of(old)), dict(_spots_of(new))
+        for spot in before:
+            del self._slots[spot]
+        self._slots.update(after)
+        for spot in after | before:
+            self._fit_slots(spot)
+
+    def _fit_slots(self, spot: Spot, *, frees_room: bool = True) -> None:
+        wanted = 0
+        if spot in self._slots:
+            shape, count = self._slots[spot]
+            wanted = max(count - self._taken[spot], 0)
+            for index in range(wanted):
+                self._put(spot.slot(index), Seat(spot.node, shape))
+                self.vacant.add(spot.workload, spot.slot(index), spot)
+        while spot.slot(wanted) in self.seats:
+            self._put(spot.slot(wanted), None, frees_room=frees_room)
+            self.vacant.discard(spot.workload, spot.slot(wanted))
+            wanted += 1
+
+    def _put(self, id: str, seat: Seat | None, *, frees_room: bool = True) -> None:
+        old = self.seats.get(id)
+        if seat == old:
+            return
+        self.seats.put(id, seat)
+        if old:
+            self.residents.discard(old.node, id)
+        if seat:
+            self.residents.add(seat.node, id, seat.shape)
+            self._notice(Change("peers", peer=seat.shape))
+        if old:
+            if frees_room:
+                self._notice(Change("room", node=old.node))
+            self._notice(Change("peers", peer=old.shape))
+            if old.volumes:
+                self._notice(Change("storage"))
+
+
+def _spots_of(admission: Admission | None) -> Iterator[tuple[Spot, tuple[Shape, int]]]:
+    if admission and admission.slots and not admission.evicted:
+        for grant, slots in zip(admission.grants, admission.slots, strict=True):
+            for node, count in Counter(slots.nodes).items():
+                yield Spot(admission.id, grant.role, node), (slots.shape, count)

@@ -25,12 +25,12 @@ class Unanswered(Generic[W]):
         if workload:
             self.remove(workload.id)
             self.items[workload.id] = workload, work
-            self.twins.add(workload.shape.digest, workload.id, None)
+            self.twins.add(workload.digest, workload.id, None)
         return workload
 
     def remove(self, uid: str) -> None:
         if item := self.items.pop(uid, None):
-            self.twins.discard(item[0].shape.digest, uid)
+            self.twins.discard(item[0].digest, uid)
 
     def take_answered(self) -> list[tuple[Workload, W]]:
         suspects = self._waiting.take()

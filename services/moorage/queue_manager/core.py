@@ -1,17 +1,20 @@
 """Keeps the first of the line in flight, a window at a time."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 
 from sortedcontainers import SortedList
 
 from moorage.events.work import Nomination, Request, Work
-from moorage.runtime.core import Core, Step, earliest
+from moorage.runtime.core import Core, Step
 from moorage.runtime.settings import Settings
 from moorage.state.fold import State
-from moorage.state.line import Line
+from moorage.state.line import Line, lane_of
 from moorage.state.unanswered import Unanswered
-from moorage.state.workloads import Rank, Workload
+from moorage.state.workloads import Turn, Workload
+
+# Every ClusterQueue has a window of its own, so that no tenant loses quota for being nominated late.
+_QUEUE_WINDOW = 64
 
 
 class QueueManager(Core[None]):
@@ -24,7 +27,9 @@ class QueueManager(Core[None]):
         self._settings = settings
         self._line = Line(state)
         self._sent = Unanswered[Work](state)
-        self._ranks: SortedList[Rank] = SortedList()
+        # In flight, by ClusterQueue, and under None for pods in no queue.
+        self._turns: defaultdict[str | None, SortedList[Turn]] = defaultdict(SortedList)
+        self._freed: dict[str, None] = {}
         self._deadlines: deque[tuple[float, Work]] = deque()
         # Placed pods keep their place in the window until they are bound, so the API server sets the pace.
         self._binding: dict[str, Work] = {}
@@ -34,30 +39,35 @@ class QueueManager(Core[None]):
         self._refusals = state.refusals.follow()
 
     def step(self, now: float, inbox: Sequence[None]) -> Step:
-        self._line.update(now)
+        self._line.update()
         self._read_answers()
         self._expire(now)
         work = []
-        while (workload := self._line.first()) and self._has_room_for(workload):
+        while (workload := self._line.first_unqueued()) and self._has_room_for(workload):
             work.append(self._nominate(workload, now))
-        return Step(work=work, wake_at=earliest(self._line.wake_at, self._deadlines[0][0] if self._deadlines else None))
+        queues, self._freed = self._line.take_stirred() | self._freed, {}
+        for queue in queues:
+            while (workload := self._line.head(queue)) and self._has_room_for(workload):
+                work.append(self._nominate(workload, now))
+        return Step(work=work, wake_at=self._deadlines[0][0] if self._deadlines else None)
 
     def _has_room_for(self, workload: Workload) -> bool:
         # Work behind it does not count. The binder may be holding that work back until this is answered.
-        return self._ranks.bisect_left(workload.rank) + len(self._binding) < self._settings.window
+        ahead = self._turns[lane_of(workload)].bisect_left(workload.rank.turn)
+        return ahead < _QUEUE_WINDOW if workload.queued else ahead + len(self._binding) < self._settings.window
 
     def _nominate(self, workload: Workload, now: float) -> Work:
         uid, offset = workload.id, self._state.offset
         work: Work
-        if workload.shape.local_queue:
+        if workload.queued:
             work = Nomination(workload=uid, attempt=workload.attempt, offset=offset)
         else:
             work = Request(workload=uid, attempt=workload.attempt, offset=offset, owner=workload.owner)
         self._line.take(uid)
         self._sent.add(work)
-        self._ranks.add(workload.rank)
+        self._turns[lane_of(workload)].add(workload.rank.turn)
         self._deadlines.append((now + self._settings.answer_deadline, work))
-        self._pace(workload.shape.digest)
+        self._pace(workload.digest)
         return work
 
     def _read_answers(self) -> None:
@@ -71,8 +81,8 @@ class QueueManager(Core[None]):
         for workload, work in self._sent.take_answered():
             if workload.id in state.placements:
                 self._binding[workload.id] = work
-            if workload.id in state.seats and workload.shape.digest in self._allowances:
-                self._allowances[workload.shape.digest] += 1
+            if (workload.id in state.seats or workload.id in state.admissions) and workload.digest in self._allowances:
+                self._allowances[workload.digest] += 1
             self._put_back(workload)
         for uid in self._placements.take():
             if uid not in state.placements:
@@ -96,9 +106,11 @@ class QueueManager(Core[None]):
             self._deadlines.popleft()
 
     def _put_back(self, workload: Workload) -> None:
-        self._ranks.remove(workload.rank)
+        self._turns[lane_of(workload)].remove(workload.rank.turn)
+        if workload.queued:
+            self._freed[workload.cluster_queue] = None
         self._line.put_back(workload.id)
-        self._pace(workload.shape.digest)
+        self._pace(workload.digest)
 
     def _pace(self, digest: str) -> None:
         allowance = self._allowances.get(digest)

@@ -1,0 +1,68 @@
+"""Who waits in which queue, and which queues share quota."""
+
+from collections.abc import Mapping
+
+from sortedcontainers import SortedList
+
+from moorage.events.facts import ClusterQueue, Cohort
+from moorage.model.meta import qualified
+from moorage.state.table import Index
+from moorage.state.workloads import Turn, Workload
+
+_NOBODY: SortedList[Turn] = SortedList()
+
+
+class Queues:
+    def __init__(self, cluster_queues: Mapping[str, ClusterQueue], cohorts: Mapping[str, Cohort]) -> None:
+        # Waiting workloads, by the id of their LocalQueue.
+        self.members = Index[str, None]()
+        self._cluster_queues = cluster_queues
+        self._cohorts = cohorts
+        self._orders: dict[str, SortedList[Turn]] = {}
+
+    def cohorts_above(self, cluster_queue: str) -> list[str]:
+        """From its own up to the root, or once round a cycle."""
+        queue, names = self._cluster_queues.get(cluster_queue), []
+        name = queue.spec.cohort_name if queue else ""
+        while name and name not in names:
+            names.append(name)
+            name = cohort.spec.parent_name if (cohort := self._cohorts.get(name)) else ""
+        return names
+
+    def root(self, cluster_queue: str) -> str:
+        """The same for all the queues that can borrow from each other."""
+        above = self.cohorts_above(cluster_queue)
+        return f"cohort/{above[-1]}" if above else f"queue/{cluster_queue}"
+
+    def order(self, cluster_queue: str) -> SortedList[Turn]:
+        """Those in line, refused or not. One that is backing off or has a problem stands aside."""
+        return self._orders.get(cluster_queue, _NOBODY)
+
+    def strict_head(self, cluster_queue: str) -> str:
+        queue, order = self._cluster_queues.get(cluster_queue), self.order(cluster_queue)
+        return order[0].id if order and queue and queue.spec.queueing_strategy == "StrictFIFO" else ""
+
+    def blocks(self, workload: Workload) -> bool:
+        """Whether it stands behind the head of a StrictFIFO queue."""
+        return _in_line(workload) and self.strict_head(workload.cluster_queue) not in ("", workload.id)
+
+    def add(self, workload: Workload) -> None:
+        self.members.add(local_queue_of(workload), workload.id, None)
+        if _in_line(workload):
+            self._orders.setdefault(workload.cluster_queue, SortedList()).add(workload.rank.turn)
+
+    def remove(self, workload: Workload) -> None:
+        self.members.discard(local_queue_of(workload), workload.id)
+        if _in_line(workload):
+            order = self._orders[workload.cluster_queue]
+            order.remove(workload.rank.turn)
+            if not order:
+                del self._orders[workload.cluster_queue]
+
+
+def local_queue_of(workload: Workload) -> str:
+    return qualified(workload.shape.namespace, workload.shape.local_queue)
+
+
+def _in_line(workload: Workload) -> bool:
+    return bool(workload.cluster_queue) and not (workload.backing_off or workload.problem)
