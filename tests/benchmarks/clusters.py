@@ -7,7 +7,7 @@ from moorage.model.cluster import Node
 from moorage.model.pods import Pod
 from moorage.runtime.settings import Settings
 from moorage.state.fold import State
-from moorage.watcher.core import Watcher
+from moorage.watcher.core import Watcher, whole_cluster
 from moorage.watcher.pods import shape_of
 
 ZONE = "topology.kubernetes.io/zone"
@@ -40,7 +40,7 @@ def pod_manifest(name, millicores, mebibytes, *, app="plain", scheduler="moorage
 def state_of(nodes, pods=()):
     objects = [msgspec.convert(node, Node) for node in nodes] + [msgspec.convert(pod, Pod) for pod in pods]
     state = State()
-    for offset, record in enumerate(Watcher(state, Settings(), 0).step(0, [Seen(each) for each in objects]).records):
+    for offset, record in enumerate(Watcher(state, Settings(), 0).step(0, whole_cluster(map(Seen, objects))).records):
         state.apply(offset, record)
     return state
 

@@ -11,7 +11,7 @@ from moorage.placement.explanation import explain
 from moorage.placement.placer import Placer
 from moorage.runtime.settings import Settings
 from moorage.state.fold import State
-from moorage.watcher.core import Watcher
+from moorage.watcher.core import Watcher, whole_cluster
 from moorage.watcher.pods import shape_of
 from tests.simulation.support import ZONE, claim, manifest, mounting, node, pod, storage_class, volume
 
@@ -86,6 +86,7 @@ def verdicts(placer, shape):
 def test_an_old_placer_agrees_with_a_new_one(seed):
     random, state = Random(seed), State()
     watcher, old = Watcher(state, SETTINGS, 0), Placer(state, SETTINGS.profiles, 0)
+    watcher.step(0, whole_cluster([]))
     probes = [shape_of(as_object(random_pod(random, "probe")), SETTINGS) for _ in range(6)]
     feasible = 0
     for _ in range(60):

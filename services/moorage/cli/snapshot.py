@@ -8,11 +8,10 @@ from msgspec.structs import replace
 
 from moorage.cli.output import warn
 from moorage.events.observations import Malformed, Seen
-from moorage.events.records import put
 from moorage.runtime.configuration import load_settings
 from moorage.runtime.settings import Settings
 from moorage.state.fold import State
-from moorage.watcher.core import Watcher
+from moorage.watcher.core import Watcher, whole_cluster
 
 
 class Snapshot(NamedTuple):
@@ -30,8 +29,10 @@ def of_files(paths: Sequence[str], config: Sequence[str], *, skip_unsupported: b
     manifests = load(paths, skip_unsupported=skip_unsupported)
     for message in manifests.skipped:
         warn(message)
-    objects = [Seen(item) for item in starting_objects(manifests.objects) if type(item) in Watcher.watches]
-    return Snapshot(_fold(objects, settings), settings, "default")
+    objects = starting_objects(manifests.objects, settings)
+    return Snapshot(
+        _fold([Seen(item) for item in objects if type(item) in Watcher.watches], settings), settings, "default"
+    )
 
 
 def of_cluster(kubeconfig: str | None, config: Sequence[str]) -> Snapshot:
@@ -49,11 +50,8 @@ def of_cluster(kubeconfig: str | None, config: Sequence[str]) -> Snapshot:
 
 def _fold(objects: Sequence[Seen | Malformed], settings: Settings) -> State:
     state = State()
-    for record in Watcher(state, settings, 0).step(0.0, objects).records:
+    for record in Watcher(state, settings, 0).step(0.0, whole_cluster(objects)).records:
         state.apply(state.offset + 1, record)
-    for pod in state.pods.values():
-        if pod.stamp and not pod.finished:
-            state.apply(state.offset + 1, put(pod.stamp))
     for flaw in state.flaws.values():
         warn(f"{flaw.object} is not used: {flaw.message}")
     return state

@@ -1,6 +1,7 @@
 """Turns observations into the records that make `state` match them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import msgspec
 
@@ -8,16 +9,24 @@ from moorage.events import facts
 from moorage.events.decisions import MAX_MESSAGE
 from moorage.events.observations import Gone, Listed, Listing, Malformed, Observation, Seen
 from moorage.events.records import Fact, Record, Synced, put, tag
+from moorage.model.controllers import Job
 from moorage.model.meta import Object, Ref
 from moorage.model.pods import Pod
 from moorage.model.support import unsupported
 from moorage.runtime.core import Core, Step
 from moorage.runtime.settings import Settings
 from moorage.state.fold import State
+from moorage.watcher.jobs import project_job
 from moorage.watcher.kinds import PROJECTIONS, TAGS, WATCHED, id_of
 from moorage.watcher.pods import MAX_BYTES, SPREADING_OWNERS, project_pod
+from moorage.watcher.surroundings import DEFAULTING, SURROUNDING, Surroundings
 
 _FLAW = tag(facts.Flaw)
+
+
+def whole_cluster(objects: Iterable[Observation]) -> list[Observation]:
+    """For a new Watcher that has no watches: these objects are all that there is."""
+    return [*objects, *map(Listed, WATCHED)]
 
 
 class Watcher(Core[Observation]):
@@ -32,20 +41,24 @@ class Watcher(Core[Observation]):
         self._listing: dict[str, set[str]] = {kind.__name__: set() for kind in WATCHED}
         # This step's view, by tag and id. Only the last word on each object is written.
         self._latest: dict[tuple[str, str], Fact | None] = {}
+        self._surroundings = Surroundings(settings)
+        # What is heard of pods and Jobs before their surroundings are first listed. None from then on.
+        self._early: list[Observation] | None = []
 
     def step(self, now: float, inbox: Sequence[Observation]) -> Step:
         for observation in inbox:
-            match observation:
-                case Seen(item):
-                    self._see(item)
-                case Gone(ref):
-                    self._forget(TAGS[ref.kind], id_of(ref))
-                case Malformed(ref, message):
-                    self._reject(ref, message)
-                case Listing(kind):
-                    self._listing[kind.__name__] = set()
-                case Listed(kind):
-                    self._forget_unlisted(kind.__name__)
+            if self._early is not None and _kind_of(observation) in ("Pod", "Job"):
+                self._early.append(observation)
+            else:
+                self._observe(observation)
+        if self._early is not None and SURROUNDING.isdisjoint(self._listing):
+            early, self._early = self._early, None
+            # No pod or Job has been projected yet, so none is outdated.
+            self._surroundings.take_outdated()
+            for observation in early:
+                self._observe(observation)
+        for item in self._surroundings.take_outdated():
+            self._set(TAGS[type(item).__name__], item.metadata.uid, *self._judge(item.ref, item.metadata.uid, item))
         latest, self._latest = self._latest, {}
         tables = self._state.tables
         records = [Record(name, id, fact) for (name, id), fact in latest.items() if fact != tables[name].get(id)]
@@ -56,32 +69,57 @@ class Watcher(Core[Observation]):
             records.append(put(Synced(id=binder.id, token=binder.token)))
         return Step(records=records)
 
-    def _see(self, item: Object) -> None:
-        ref = item.ref
-        id = id_of(ref)
+    def _observe(self, observation: Observation) -> None:
+        match observation:
+            case Seen(item):
+                ref = item.ref
+                id = id_of(ref)
+                self._surroundings.see(id, item)
+                self._note(ref, id, *self._judge(ref, id, item))
+            case Gone(ref):
+                id = id_of(ref)
+                self._surroundings.forget(id, ref)
+                self._forget(TAGS[ref.kind], id)
+            case Malformed(ref, message):
+                id = id_of(ref)
+                self._surroundings.forget(id, ref)
+                self._note(ref, id, *self._rejected(ref, id, message))
+            case Listing(kind):
+                self._listing[kind.__name__] = set()
+            case Listed(kind):
+                self._surroundings.forget_unlisted(kind, self._listing[kind.__name__])
+                self._forget_unlisted(kind.__name__)
+
+    def _judge(self, ref: Ref, id: str, item: Object) -> tuple[Fact | None, facts.Flaw | None]:
         try:
-            fact = self._project(id, item)
+            return self._project(id, item), None
         except ValueError as error:
-            self._reject(ref, str(error))
-        else:
-            self._note(ref, id, fact, None)
+            return self._rejected(ref, id, str(error))
 
     def _project(self, id: str, item: Object) -> Fact | None:
+        fact: Fact | None = None
         if isinstance(item, Pod):
-            return project_pod(item, self._settings, self._state.pods.get(id))
-        if reason := unsupported(item, kueue_labels=self._settings.kueue_labels):
+            return project_pod(item, self._surroundings.settings(item.metadata.namespace), self._known("Pod", id))
+        if isinstance(item, Job):
+            settings = self._surroundings.settings(item.metadata.namespace)
+            fact = project_job(item, settings, self._surroundings.defaults, self._known("Job", id))
+        elif reason := unsupported(item, kueue_labels=self._settings.kueue_labels):
             raise ValueError(reason)
-        fact = PROJECTIONS[type(item)][1](id, item)
+        elif not isinstance(item, DEFAULTING):
+            fact = PROJECTIONS[type(item)][1](id, item)
         if len(msgspec.json.encode(fact)) > MAX_BYTES:
             raise ValueError(f"Moorage does not support more than {MAX_BYTES // 1024} KiB of fields that it must read")
         return fact
 
-    def _reject(self, ref: Ref, message: str) -> None:
-        id = id_of(ref)
-        # A running pod keeps the room that it was last known to take. Anything else is not used at all.
-        pod = self._state.pods.get(id) if ref.kind == "Pod" else None
+    def _known(self, kind: str, id: str) -> Any:
+        return self._latest.get((TAGS[kind], id)) or self._state.tables[TAGS[kind]].get(id)
+
+    def _rejected(self, ref: Ref, id: str, message: str) -> tuple[Fact | None, facts.Flaw]:
+        """What runs keeps the room and quota that it was last known to take. Anything else is not used at all."""
+        state = self._state
+        runs = (ref.kind == "Pod" and id in state.seats) or (ref.kind == "Job" and id in state.admissions)
         flaw = facts.Flaw(id=f"{TAGS[ref.kind]}/{id}", object=ref, message=message[:MAX_MESSAGE])
-        self._note(ref, id, pod if pod and id in self._state.seats else None, flaw)
+        return self._known(ref.kind, id) if runs else None, flaw
 
     def _note(self, ref: Ref, id: str, fact: Fact | None, flaw: facts.Flaw | None) -> None:
         self._set(TAGS[ref.kind], id, fact, flaw)
@@ -92,7 +130,8 @@ class Watcher(Core[Observation]):
         self._set(name, id, None, None)
 
     def _set(self, name: str, id: str, fact: Fact | None, flaw: facts.Flaw | None) -> None:
-        self._latest[name, id] = fact
+        if name in self._state.tables:
+            self._latest[name, id] = fact
         self._latest[_FLAW, f"{name}/{id}"] = flaw
 
     def _forget_unlisted(self, kind: str) -> None:
@@ -101,10 +140,21 @@ class Watcher(Core[Observation]):
         flawed = (id_of(flaw.object) for flaw in self._state.flaws.values() if flaw.object.kind == kind)
         # These kinds share a table.
         prefix = f"{kind}/" if kind in SPREADING_OWNERS else ""
-        for id in (*self._state.tables[name], *flawed, *(id for other, id in self._latest if other == name)):
+        for id in (*self._state.tables.get(name, ()), *flawed, *(id for other, id in self._latest if other == name)):
             if id not in listed and id.startswith(prefix):
                 self._forget(name, id)
 
 
+def _kind_of(observation: Observation) -> str:
+    match observation:
+        case Seen(item):
+            return type(item).__name__
+        case Gone(ref) | Malformed(ref):
+            return ref.kind
+        case Listing(kind) | Listed(kind):
+            return kind.__name__
+
+
 def _releases(record: Record) -> bool:
-    return record.fact is None or (type(record.fact) is facts.Pod and record.fact.finished)
+    fact = record.fact
+    return fact is None or (isinstance(fact, facts.Pod | facts.Job) and fact.finished)

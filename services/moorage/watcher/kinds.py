@@ -13,13 +13,14 @@ from moorage.model.quantity import amounts
 from moorage.model.selectors import flatten, having
 from moorage.watcher import storage as project
 from moorage.watcher.pods import SPREADING_OWNERS
+from moorage.watcher.surroundings import DEFAULTING
 
 # Takes the fact's id and the object. None stands for an object that cannot matter.
 Projection = Callable[[str, Any], Fact | None]
 
 
 def id_of(ref: Ref) -> str:
-    if ref.kind == "Pod":
+    if ref.kind in ("Pod", "Job"):
         return ref.uid
     name = qualified(ref.namespace, ref.name)
     return f"{ref.kind}/{name}" if ref.kind in SPREADING_OWNERS else name
@@ -68,11 +69,19 @@ def _budget(id: str, budget: cluster.PodDisruptionBudget) -> facts.Budget | None
     )
 
 
-def _whole_spec(fact: type[facts.Flavor | facts.ClusterQueue | facts.LocalQueue]) -> tuple[type[Fact], Projection]:
-    return fact, lambda id, item: fact(id=id, spec=item.spec)
+def _flavor(id: str, flavor: queues.ResourceFlavor) -> facts.Flavor:
+    return facts.Flavor(id=id, spec=flavor.spec)
 
 
-# Pods are projected apart, since theirs depends on the settings.
+def _priority_class(id: str, priority: queues.WorkloadPriorityClass) -> facts.PriorityClass:
+    return facts.PriorityClass(id=id, value=priority.value)
+
+
+def _whole_spec(fact: type[facts.Cohort | facts.ClusterQueue | facts.LocalQueue]) -> tuple[type[Fact], Projection]:
+    return fact, lambda id, item: fact(id=id, object=item.ref, spec=item.spec)
+
+
+# Pods and Jobs are projected apart, since theirs depend on the settings and on other objects.
 PROJECTIONS: dict[type[Object], tuple[type[Fact], Projection]] = {
     cluster.Node: (facts.Node, _node),
     cluster.Namespace: (facts.Namespace, _namespace),
@@ -88,9 +97,16 @@ PROJECTIONS: dict[type[Object], tuple[type[Fact], Projection]] = {
     storage.CSIDriver: (storage_facts.Driver, project.driver),
     storage.CSIStorageCapacity: (storage_facts.Capacity, project.capacity),
     storage.VolumeAttachment: (storage_facts.Attachment, project.attachment),
-    queues.ResourceFlavor: _whole_spec(facts.Flavor),
+    queues.ResourceFlavor: (facts.Flavor, _flavor),
+    queues.WorkloadPriorityClass: (facts.PriorityClass, _priority_class),
+    queues.Cohort: _whole_spec(facts.Cohort),
     queues.ClusterQueue: _whole_spec(facts.ClusterQueue),
     queues.LocalQueue: _whole_spec(facts.LocalQueue),
 }
-WATCHED: tuple[type[Object], ...] = (*PROJECTIONS, Pod)
-TAGS = {kind.__name__: tag(fact) for kind, (fact, _) in PROJECTIONS.items()} | {"Pod": tag(facts.Pod)}
+WATCHED: tuple[type[Object], ...] = (*PROJECTIONS, *DEFAULTING, controllers.Job, Pod)
+# By kind. One that becomes no fact has its own name, which keys its flaws.
+TAGS = (
+    {kind.__name__: kind.__name__ for kind in DEFAULTING}
+    | {kind.__name__: tag(fact) for kind, (fact, _) in PROJECTIONS.items()}
+    | {"Job": tag(facts.Job), "Pod": tag(facts.Pod)}
+)

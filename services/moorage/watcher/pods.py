@@ -7,62 +7,111 @@ import msgspec
 from msgspec.structs import replace
 
 from moorage.events import facts
-from moorage.events.decisions import MAX_MESSAGE, Admission
+from moorage.events.admissions import read_stamp
+from moorage.events.decisions import MAX_MESSAGE
 from moorage.events.shape import ClaimUse, HostPort, InlineDisk, Peers, PeerTerm, Shape, spread_of
 from moorage.model import names
 from moorage.model.affinity import Affinity, PodAffinityTerm
 from moorage.model.disks import disks_in
-from moorage.model.pods import Condition, Pod, PodSpec
-from moorage.model.quantity import LARGEST
+from moorage.model.meta import ObjectMeta
+from moorage.model.pods import Condition, Pod, PodSpec, PodStatus
 from moorage.model.requests import pod_requests, scored_requests
 from moorage.model.selectors import flatten, having
 from moorage.model.support import unsupported
+from moorage.model.terms import read_terms
+from moorage.quota.charges import charge
 from moorage.runtime.settings import Settings
 
 SPREADING_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
 # A record must fit in a Kafka message, whose default limit is 1 MB.
 MAX_BYTES = 512 * 1024
 
+_ESSENTIAL = (
+    "namespace",
+    "requests",
+    "scored",
+    "scored_placed",
+    "profile",
+    "priority",
+    "local_queue",
+    "charge",
+    "role",
+)
 _NO_AFFINITY = Affinity()
 _canonical = msgspec.json.Encoder(order="deterministic").encode
-_read_stamp = msgspec.json.Decoder(Admission).decode
+_NO_TERMS = facts.Terms()
 
 
 def project_pod(pod: Pod, settings: Settings, before: facts.Pod | None) -> facts.Pod:
+    """`settings` are those for its namespace."""
     metadata, spec, status = pod.metadata, pod.spec, pod.status
-    controller, version = metadata.controller, metadata.resource_version
+    controller, shape = metadata.controller, shape_of(pod, settings)
     unbound = not spec.node_name
+    ready = status.condition("Ready") if shape.local_queue else None
     return facts.Pod(
         id=metadata.uid,
         name=metadata.name,
-        shape=shape_of(pod, settings),
-        created=metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else 0.0,
-        arrival=before.arrival if before else int(version) if version.isdecimal() else 0,
+        shape=shape,
+        created=created_at(metadata),
+        arrival=before.arrival if before else arrival_of(metadata),
         controller=controller.uid if controller else "",
         node=spec.node_name,
         phase=status.phase,
         started=status.start_time.timestamp() if status.start_time else None,
         grace_seconds=spec.termination_grace_period_seconds,
-        version=version if unbound else "",
-        held=unbound and (bool(spec.scheduling_gates) or metadata.annotations.get(names.HOLD) == "true"),
+        held=metadata.annotations.get(names.HOLD) == "true",
+        terms=terms_of(metadata, settings)[0] if shape.local_queue else _NO_TERMS,
+        ready=ready is not None and ready.status == "True",
+        version=metadata.resource_version if unbound else "",
+        gated=unbound and bool(spec.scheduling_gates),
         scheduled=_scheduled(pod) if unbound else None,
         nominated_node=status.nominated_node_name if unbound else "",
-        stamp=None if unbound else _stamp(pod),
+        stamp=None if unbound else read_stamp(metadata.annotations.get(names.ADMISSION), metadata.uid),
     )
 
 
+def created_at(metadata: ObjectMeta) -> float:
+    return metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else 0.0
+
+
+def arrival_of(metadata: ObjectMeta) -> int:
+    return int(metadata.resource_version) if metadata.resource_version.isdecimal() else 0
+
+
+def terms_of(metadata: ObjectMeta, settings: Settings) -> tuple[facts.Terms, str]:
+    """Or else none, and what is wrong with them."""
+    try:
+        return facts.Terms(**read_terms(metadata, kueue=settings.kueue_labels)), ""
+    except ValueError as error:
+        return _NO_TERMS, str(error)
+
+
 def shape_of(pod: Pod, settings: Settings) -> Shape:
+    shape = unqueued_shape(pod, settings)
+    labels = pod.metadata.labels
+    if labels and (queue := names.queueing_label(labels, "queue-name", kueue=settings.kueue_labels)):
+        shape = replace(
+            shape,
+            local_queue=queue,
+            charge=charge(shape.requests, settings.queueing),
+            role=_role(pod, shape),
+            unsupported=shape.unsupported or terms_of(pod.metadata, settings)[1],
+        )
+    return sealed(shape)
+
+
+def unqueued_shape(pod: Pod, settings: Settings) -> Shape:
+    """It has no digest until it is `sealed`."""
     metadata, spec = pod.metadata, pod.spec
     controller = metadata.controller
     spreads = controller and controller.kind in SPREADING_OWNERS
     scored = scored_requests(pod, placed=False)
-    shape = Shape(
+    return Shape(
         namespace=metadata.namespace,
         requests=pod_requests(pod),
         scored=scored,
         scored_placed=scored_requests(pod, placed=True) if spec.resources else scored,
-        profile=_profile(spec, settings),
-        local_queue=names.queueing_label(metadata.labels, "queue-name", kueue=settings.kueue_labels),
+        profile=profile_of(spec, settings),
         priority=spec.priority or 0,
         preempts=spec.preemption_policy != "Never",
         terminating=metadata.deletion_timestamp is not None,
@@ -81,17 +130,19 @@ def shape_of(pod: Pod, settings: Settings) -> Shape:
         disks=tuple(InlineDisk(*disk) for volume in spec.volumes for disk in disks_in(volume)),
         unsupported=unsupported(pod, kueue_labels=settings.kueue_labels),
     )
+
+
+def sealed(shape: Shape) -> Shape:
     encoded = _canonical(shape)
     if len(encoded) > MAX_BYTES:
-        # Wherever it runs it must still take up its room.
+        # Wherever it runs it must still take up its room and its quota.
         reason = f"Moorage does not support more than {MAX_BYTES // 1024} KiB of labels and scheduling constraints"
-        shape = Shape(shape.namespace, shape.requests, scored, shape.scored_placed, shape.profile, unsupported=reason)
-        shape = replace(shape, priority=spec.priority or 0)
+        shape = Shape(**{field: getattr(shape, field) for field in _ESSENTIAL}, unsupported=reason)
         encoded = _canonical(shape)
     return replace(shape, digest=blake2b(encoded, digest_size=16).hexdigest())
 
 
-def _profile(spec: PodSpec, settings: Settings) -> str:
+def profile_of(spec: PodSpec, settings: Settings) -> str:
     for profile in settings.profiles:
         if profile.name == spec.scheduler_name:
             return profile.name
@@ -103,16 +154,12 @@ def _scheduled(pod: Pod) -> Condition | None:
     return condition and replace(condition, message=condition.message[:MAX_MESSAGE])
 
 
-def _stamp(pod: Pod) -> Admission | None:
-    """One that is unreadable, or was copied from another pod, was not written by Moorage for this pod."""
-    text = pod.metadata.annotations.get(names.ADMISSION)
-    try:
-        stamp = _read_stamp(text) if text else None
-    except msgspec.DecodeError:
-        return None
-    if stamp is None or stamp.id != pod.metadata.uid or stamp.charge.keys() != stamp.flavors.keys():
-        return None
-    return stamp if all(0 <= amount <= LARGEST for amount in stamp.charge.values()) else None
+def _role(pod: Pod, shape: Shape) -> str:
+    """It leaves out what changes once a pod is admitted: its tolerations, and the sizes in its status."""
+    resizable = pod.status.container_statuses or pod.status.init_container_statuses
+    requests = pod_requests(replace(pod, status=PodStatus())) if resizable else shape.requests
+    alike = requests, shape.node_selector, pod.spec.affinity, shape.ports, shape.priority
+    return blake2b(_canonical(alike), digest_size=8).hexdigest()
 
 
 def _ports(spec: PodSpec) -> Iterator[HostPort]:

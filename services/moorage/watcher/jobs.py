@@ -1,0 +1,128 @@
+"""Projects a Job in a queue. Of its template, as of a pod, only what bears on scheduling is read."""
+
+from typing import cast
+
+from msgspec.structs import replace
+
+from moorage.events import facts
+from moorage.events.admissions import Stamp, Template, read_stamp
+from moorage.events.decisions import MAX_MESSAGE
+from moorage.events.shape import Shape
+from moorage.model import names
+from moorage.model.controllers import Job
+from moorage.model.manifests.completion import completed
+from moorage.model.manifests.defaults import ApiDefaults
+from moorage.model.meta import ObjectMeta
+from moorage.model.mutation import DEFAULT_QUEUE
+from moorage.model.pods import Pod, PodSpec
+from moorage.model.support import unsupported
+from moorage.quota.charges import charge
+from moorage.runtime.settings import Settings
+from moorage.watcher.pods import arrival_of, created_at, profile_of, sealed, terms_of, unqueued_shape
+
+_ROLE = "main"
+_NAME_LABELS = ("job-name", "batch.kubernetes.io/job-name")
+_UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
+
+
+def project_job(job: Job, settings: Settings, defaults: ApiDefaults, before: facts.Job | None) -> facts.Job | None:
+    """`settings` are those for its namespace. None if it is in no queue."""
+    metadata, spec, status = job.metadata, job.spec, job.status
+    stamp = read_stamp(metadata.annotations.get(names.ADMISSION), metadata.uid)
+    labelled = names.queueing_label(metadata.labels, "queue-name", kueue=settings.kueue_labels)
+    queue = labelled or _unlabelled_queue(settings, stamp, before)
+    if not queue:
+        return None
+    pod = spec.template.spec
+    template = (stamp and stamp.restore) or Template(spec.parallelism, pod.node_selector, pod.tolerations)
+    terms, problem = terms_of(metadata, settings)
+    problem = unsupported(job if labelled else _in_queue(job, queue), kueue_labels=settings.kueue_labels) or problem
+    shape = _pod_shape(job, template, settings, defaults)
+    shape = replace(
+        shape,
+        profile=settings.profiles[0].name,
+        local_queue=queue,
+        charge=charge(shape.requests, settings.queueing),
+        role=_ROLE,
+        unsupported=problem or shape.unsupported,
+    )
+    return facts.Job(
+        id=metadata.uid,
+        name=metadata.name,
+        shape=sealed(shape),
+        created=created_at(metadata),
+        arrival=before.arrival if before else arrival_of(metadata),
+        terms=terms,
+        generation=metadata.generation,
+        template=template,
+        count=_count(job, template.parallelism if spec.suspend else spec.parallelism),
+        suspended=spec.suspend,
+        has_start_time=status.start_time is not None,
+        ready=status.ready + status.succeeded >= spec.size,
+        # One that is being deleted makes no more pods.
+        finished=_has_ended(job) or metadata.deletion_timestamp is not None,
+        held=metadata.annotations.get(names.HOLD) == "true",
+        annotated=bool(metadata.annotations),
+        waiting=metadata.annotations.get(names.WAITING, "")[:MAX_MESSAGE],
+        stamp=stamp,
+        from_kueue=bool(labelled) and not names.queueing_label(metadata.labels, "queue-name", kueue=False),
+        foreign=not profile_of(pod, settings),
+    )
+
+
+def _unlabelled_queue(settings: Settings, stamp: Stamp | None, before: facts.Job | None) -> str:
+    """Removing the label must not free the quota of a Job that goes on running."""
+    if stamp and before:
+        return before.shape.local_queue
+    return DEFAULT_QUEUE if stamp or settings.queueing.manage_jobs_without_queue_name else ""
+
+
+def _in_queue(job: Job, queue: str) -> Job:
+    labels = job.metadata.labels | {f"{names.GROUP}/queue-name": queue}
+    return replace(job, metadata=replace(job.metadata, labels=labels))
+
+
+def _has_ended(job: Job) -> bool:
+    return any(each.type in ("Complete", "Failed") and each.status == "True" for each in job.status.conditions)
+
+
+def _count(job: Job, parallelism: int) -> int:
+    """As in Kueue, a Job that runs one pod at a time gives nothing back until it has finished."""
+    completions = parallelism if job.spec.completions is None else job.spec.completions
+    return max(min(parallelism, completions - (job.status.succeeded if parallelism > 1 else 0)), 0)
+
+
+def _pod_shape(job: Job, template: Template, settings: Settings, defaults: ApiDefaults) -> Shape:
+    spec = _pod_spec(job.spec.template.spec, template)
+    pod = Pod(metadata=ObjectMeta(namespace=job.metadata.namespace, labels=_pod_labels(job)), spec=spec)
+    try:
+        pod = defaults.pod(pod)
+    except ValueError as error:
+        return replace(unqueued_shape(pod, settings), unsupported=f"the API server would refuse its pods: {error}")
+    return unqueued_shape(pod, settings)
+
+
+def _pod_spec(spec: PodSpec, template: Template) -> PodSpec:
+    """The API server completes a pod, but not a template."""
+    spec = replace(
+        spec,
+        containers=tuple(map(completed, spec.containers)),
+        init_containers=tuple(map(completed, spec.init_containers)),
+        node_selector=template.node_selector,
+        tolerations=template.tolerations,
+        # Each pod gets claims of its own, which do not exist yet.
+        volumes=tuple(volume for volume in spec.volumes if not volume.ephemeral),
+    )
+    return cast(PodSpec, completed(spec))
+
+
+def _pod_labels(job: Job) -> dict[str, str]:
+    """The labels that name the Job are kept only where its own terms could select them, so that Jobs can be twins."""
+    labels, spec = job.spec.template.metadata.labels, job.spec.template.spec
+    affinities = spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity
+    if not (spec.topology_spread_constraints or any(each.required or each.preferred for each in affinities)):
+        return {key: value for key, value in labels.items() if key not in _NAME_LABELS and key not in _UID_LABELS}
+    if job.spec.selector:
+        # The API server has written them into the template, or was told not to.
+        return labels
+    return labels | dict.fromkeys(_NAME_LABELS, job.metadata.name) | dict.fromkeys(_UID_LABELS, job.metadata.uid)

@@ -1,0 +1,91 @@
+"""What a pod's fact says, and what it must never say."""
+
+import msgspec
+import pytest
+
+from moorage.events.facts import Terms
+from moorage.model.queueing import Queueing
+from tests.simulation.support import job, pod, pod_group
+
+READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+
+
+def test_a_queued_pod_has_terms_and_a_charge_and_another_has_neither(watching):
+    watched = watching(queueing=Queueing(exclude_resource_prefixes=("memory",)))
+    member = watched.fact(pod_group("g", "q", 2, 1, "1Gi", priority_class="high")[0])
+    assert (member.terms, member.shape.charge) == (Terms("high", group="g", group_size=2), {"cpu": 1000})
+    plain = watched.fact(pod("p", labels={"moorage.dev/priority-class": "high"}))
+    assert (plain.terms, plain.shape.charge, plain.shape.role) == (Terms(), {}, "")
+
+
+def test_only_a_queued_pod_becoming_ready_reaches_the_log(watching):
+    running = {"phase": "Running"}
+    watched = watching(pod("plain", on="n", status=running), pod("queued", on="n", queue="q", status=running))
+    [record] = watched.see(pod("plain", on="n", status=READY), pod("queued", on="n", queue="q", status=READY))
+    assert (record.id, record.fact.ready) == ("queued", True)
+
+
+def test_a_hold_is_told_from_a_gate_and_counts_on_a_node_too(watching):
+    gated = watching().fact(pod("p", spec={"schedulingGates": [{"name": "wait"}]}))
+    held = watching().fact(pod("p", on="n", queue="q", meta={"annotations": {"moorage.dev/hold": "true"}}))
+    assert [(fact.gated, fact.held) for fact in (gated, held)] == [(True, False), (False, True)]
+
+
+def test_a_role_outlasts_binding_resizing_and_a_flavors_tolerations(watching):
+    resized = READY | {"containerStatuses": [{"name": "main", "resources": {"requests": {"cpu": 3}}}]}
+    tolerating = {"tolerations": [{"key": "spot", "operator": "Exists"}]}
+    before = watching().fact(pod("a", queue="q")).shape
+    after = watching().fact(pod("b", queue="q", on="n", labels={"rank": "1"}, spec=tolerating, status=resized)).shape
+    assert after.requests == {"cpu": 3000}
+    assert after.role == before.role
+
+
+def test_pods_that_need_different_room_have_different_roles(watching):
+    terms = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "disk", "operator": "Exists"}]}]}
+    ported = {"name": "main", "resources": {"requests": {"cpu": 1}}, "ports": [{"hostPort": 80}]}
+    changes = [
+        {},
+        {"cpu": 2},
+        {"priority": 5},
+        {"spec": {"nodeSelector": {"disk": "ssd"}}},
+        {"spec": {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}},
+        {"spec": {"containers": [ported]}},
+    ]
+    assert len({watching().fact(pod("p", queue="q", **change)).shape.role for change in changes}) == len(changes)
+
+
+def test_a_bad_group_size_is_the_reason_that_it_cannot_start(watching):
+    shape = watching().fact(pod_group("g", "q", 1, size="many")[0]).shape
+    assert shape.local_queue == "q"
+    assert "moorage.dev/pod-group-total-count must be a whole number" in shape.unsupported
+
+
+def test_a_pod_too_large_for_the_log_still_takes_its_room_and_quota(watching):
+    shape = watching().fact(pod("p", queue="q", on="n", labels={f"k{n}": "v" * 63 for n in range(9000)})).shape
+    assert (shape.requests, shape.charge, shape.local_queue, shape.labels) == ({"cpu": 1000}, {"cpu": 1000}, "q", {})
+    assert "512 KiB" in shape.unsupported
+
+
+@pytest.mark.parametrize("kind", ["Pod", "Job"])
+def test_no_environment_command_or_secret_name_reaches_a_fact(watching, kind):
+    container = {
+        "name": "main",
+        "image": "public-image",
+        "command": ["private-command"],
+        "args": ["private-argument"],
+        "env": [
+            {"name": "A", "value": "private-value"},
+            {"name": "B", "valueFrom": {"secretKeyRef": {"name": "private-secret", "key": "private-key"}}},
+        ],
+        "envFrom": [{"secretRef": {"name": "private-secret"}}],
+    }
+    spec = {
+        "containers": [container],
+        "imagePullSecrets": [{"name": "private-secret"}],
+        "volumes": [{"name": "v", "secret": {"secretName": "private-secret"}}],
+    }
+    meta = {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": "private-value"}}
+    made = pod("w", queue="q", spec=spec, meta=meta) if kind == "Pod" else job("w", "q", template=spec, meta=meta)
+    written = msgspec.json.encode(watching().see(made))
+    assert b"public-image" in written
+    assert b"private" not in written
