@@ -8,18 +8,21 @@ import pytest
 from moorage.events.writes import Bind, DeletePod
 from moorage.model.manifests import load
 from moorage.model.pods import Pod
+from moorage.runtime.configuration import load_settings
 from moorage.simulator.api import SimulatedKubernetes
 from moorage.simulator.clock import VirtualLoop
 from moorage.simulator.cluster import Cluster
 from moorage.simulator.kubelet import Kubelet
 from tests.simulation.support import write
 
+OFFLINE = load_settings([], live=False)
+
 
 class Bench:
     def __init__(self, runner, manifests, default_runtime, repeat_cron_jobs):
         self.run = runner.run
         self.loop = runner.get_loop()
-        cluster = Cluster(manifests, self.loop.time, repeat_cron_jobs=repeat_cron_jobs)
+        cluster = Cluster(manifests, self.loop.time, OFFLINE, repeat_cron_jobs=repeat_cron_jobs)
         self.store, self.start = cluster.store, cluster.agenda.start
         self.api = SimulatedKubernetes(cluster.store, cluster.agenda)
         Kubelet(cluster.store, cluster.agenda, default_runtime)

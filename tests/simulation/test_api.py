@@ -65,7 +65,7 @@ def test_a_binding_starts_the_pod_and_gives_it_its_annotations(cluster):
     after = bench.pod("p")
     assert after.spec.node_name == "n"
     assert after.metadata.annotations == before.metadata.annotations | {"stamp": "x"}
-    assert after.status.conditions == (Condition("PodScheduled", "True"),)
+    assert after.status.conditions == (Condition("PodScheduled", "True"), Condition("Ready", "True"))
     assert (after.status.phase, after.status.nominated_node_name) == ("Running", "")
     assert after.status.start_time == bench.start + timedelta(seconds=7)
 

@@ -7,6 +7,7 @@ from moorage.model.controllers import Job, ReplicaSet
 from moorage.model.errors import BadInput
 from moorage.model.pods import Pod
 from moorage.model.storage import PersistentVolumeClaim
+from moorage.runtime.settings import Settings
 from moorage.simulator.cluster import starting_objects
 from tests.simulation.support import (
     claim,
@@ -235,7 +236,8 @@ def test_starting_objects_have_everything_submitted_and_no_time_passed(manifests
             deployment("web", 2),
             storage_class("fast"),
             claim("data", "fast"),
-        )
+        ),
+        Settings(),
     )
     pods = [item for item in objects if isinstance(item, Pod)]
     assert [(each.status.phase, each.status.nominated_node_name) for each in pods] == [

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from moorage.cli.output import printable, table
-from moorage.simulator.result import Result, Summary, Usage, WorkloadResult
+from moorage.simulator.result import QueueResult, QuotaUse, Result, Summary, Usage, WorkloadResult
 
 _BINARY = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 
@@ -20,10 +20,19 @@ def sections(result: Result) -> Iterator[str]:
         ((pod.namespace, pod.name, pod.state, pod.node or "-", note(pod.message)) for pod in result.pods),
     )
     yield table(
-        ("NAMESPACE", "WORKLOAD", "STATE", "CLUSTER QUEUE", "FLAVORS", "ADMITTED", "WHY"),
+        ("NAMESPACE", "WORKLOAD", "STATE", "CLUSTER QUEUE", "FLAVORS", "PODS", "ADMITTED", "EVICTIONS", "WHY"),
         ((*_workload_row(workload), note(workload.message)) for workload in result.workloads),
     )
     yield "\n".join(f"{number} {printable(message)}" for message, number in notes.items())
+    queues = result.summary.queues
+    yield table(
+        ("CLUSTER QUEUE", "PENDING", "ADMITTED", "FINISHED", "MEDIAN WAIT", "P95", "LONGEST", "EVICTIONS"),
+        (_queue_row(name, queue) for name, queue in queues.items()),
+    )
+    yield table(
+        ("CLUSTER QUEUE", "FLAVOR", "RESOURCE", "NOMINAL", "UTILISATION", "PEAK BORROWED", "BORROWED x HOURS"),
+        (_quota_row(name, quota) for name, queue in queues.items() for quota in queue.quotas),
+    )
     yield table(
         ("RESOURCE", "REQUESTED", "ALLOCATABLE", "SHARE"),
         (_usage_row(resource, usage) for resource, usage in result.summary.resources.items()),
@@ -41,7 +50,22 @@ def clock_time(seconds: float) -> str:
 def _workload_row(workload: WorkloadResult) -> tuple[str, ...]:
     flavors = ",".join(dict.fromkeys(workload.flavors.values()))
     admitted = "-" if workload.admitted_at is None else clock_time(workload.admitted_at)
-    return workload.namespace, workload.name, workload.state, workload.cluster_queue or "-", flavors or "-", admitted
+    names = workload.namespace, workload.name, workload.state, workload.cluster_queue or "-", flavors or "-"
+    return *names, str(workload.count or "-"), admitted, str(workload.evictions)
+
+
+def _queue_row(name: str, queue: QueueResult) -> tuple[str, ...]:
+    counts = (str(queue.workloads[state]) for state in ("Pending", "Admitted", "Finished"))
+    waits = queue.wait_seconds
+    times = map(clock_time, (waits.median, waits.p95, waits.longest)) if waits else ("-", "-", "-")
+    evictions = ", ".join(f"{count} {reason}" for reason, count in queue.evictions.items())
+    return name, *counts, *times, evictions or "0"
+
+
+def _quota_row(queue: str, quota: QuotaUse) -> tuple[str, ...]:
+    resource, share = quota.resource, "-" if quota.utilisation is None else f"{quota.utilisation:.0%}"
+    borrowed = _amount(resource, quota.peak_borrowed), _amount(resource, quota.borrowed_hours)
+    return queue, quota.flavor, resource, _amount(resource, quota.nominal), share, *borrowed
 
 
 def _usage_row(resource: str, usage: Usage) -> tuple[str, ...]:

@@ -8,14 +8,29 @@ from typing import TypeVar, assert_never
 from msgspec.structs import replace
 
 from moorage.events.observations import Gone, Listed, Listing, Observation, Seen
-from moorage.events.writes import Announce, Bind, DeletePod, MarkPod, ReserveVolume, SelectNode, Write, Written
+from moorage.events.writes import (
+    Announce,
+    Bind,
+    ClearStartTime,
+    DeletePod,
+    MarkPod,
+    PatchJob,
+    ReserveVolume,
+    SelectNode,
+    SetStatus,
+    Tolerate,
+    Write,
+    Written,
+)
+from moorage.model.controllers import Job, JobSpec
+from moorage.model.manifests.kinds import KINDS
 from moorage.model.meta import Object, Ref
 from moorage.model.names import SELECTED_NODE
 from moorage.model.pods import Pod
 from moorage.model.storage import PersistentVolume, PersistentVolumeClaim
 from moorage.simulator import kubelet
 from moorage.simulator.agenda import Agenda
-from moorage.simulator.pods import with_condition
+from moorage.simulator.pods import with_conditions
 from moorage.simulator.storage import claim_ref
 from moorage.simulator.store import Store
 
@@ -81,6 +96,19 @@ class SimulatedKubernetes:
             case ReserveVolume():
                 volume = self._find(PersistentVolume, write.volume, write.version)
                 self._store.update(volume, spec=replace(volume.spec, claim_ref=claim_ref(write.claim)))
+            case Tolerate():
+                pod = self._find(Pod, write.pod, write.version)
+                tolerations = tuple(dict.fromkeys(pod.spec.tolerations + write.tolerations))
+                self._store.update(pod, spec=replace(pod.spec, tolerations=tolerations))
+            case PatchJob():
+                job = self._find_job(write)
+                metadata = replace(job.metadata, annotations=_patched_annotations(job, write))
+                self._store.update(job, metadata, spec=_patched_spec(job, write))
+            case ClearStartTime():
+                self._clear_start_time(self._find_job(write))
+            case SetStatus():
+                # No decision reads a queue's status either.
+                self._find(KINDS[write.object.kind], write.object)
             case _:
                 assert_never(write)
 
@@ -102,8 +130,19 @@ class SimulatedKubernetes:
     def _mark(self, write: MarkPod) -> None:
         pod = self._find(Pod, write.pod, write.version)
         nominated = pod.status.nominated_node_name if write.nominated_node is None else write.nominated_node
-        conditions = with_condition(pod.status, write.condition)
+        conditions = with_conditions(pod.status, write.condition)
         self._store.update(pod, status=replace(pod.status, conditions=conditions, nominated_node_name=nominated))
+
+    def _clear_start_time(self, job: Job) -> None:
+        if not job.spec.suspend:
+            raise _invalid(f"{job.ref}: status.startTime cannot be removed unless it is suspended")
+        self._store.update(job, status=replace(job.status, start_time=None))
+
+    def _find_job(self, write: PatchJob | ClearStartTime) -> Job:
+        job = self._find(Job, write.job)
+        if job.metadata.generation != write.generation:
+            raise _invalid(f"{write.job} is at generation {job.metadata.generation}, not {write.generation}")
+        return job
 
     def _find(self, kind: type[T], ref: Ref, version: str = "") -> T:
         item = self._store.get(kind, (ref.namespace, ref.name))
@@ -114,3 +153,27 @@ class SimulatedKubernetes:
         if version and item.metadata.resource_version != version:
             raise _Refused(HTTPStatus.CONFLICT, f"{ref} has been modified since version {version}")
         return item
+
+
+def _invalid(message: str) -> _Refused:
+    return _Refused(HTTPStatus.UNPROCESSABLE_ENTITY, message)
+
+
+def _patched_annotations(job: Job, write: PatchJob) -> dict[str, str]:
+    annotations = job.metadata.annotations
+    if write.annotations and write.annotated != bool(annotations):
+        raise _invalid(f"{write.job} has {'some' if annotations else 'no'} annotations")
+    for key, value in write.annotations.items():
+        if value is None and key not in annotations:
+            raise _invalid(f"{write.job} has no annotation {key}")
+    return {key: value for key, value in {**annotations, **write.annotations}.items() if value is not None}
+
+
+def _patched_spec(job: Job, write: PatchJob) -> JobSpec:
+    spec = job.spec if write.suspend is None else replace(job.spec, suspend=write.suspend)
+    if (wanted := write.template) is None:
+        return spec
+    pod = replace(spec.template.spec, node_selector=wanted.node_selector, tolerations=wanted.tolerations)
+    if pod != spec.template.spec and (job.status.start_time or not job.spec.suspend):
+        raise _invalid(f"{write.job}: spec.template is immutable unless it is suspended and has no status.startTime")
+    return replace(spec, parallelism=wanted.parallelism, template=replace(spec.template, spec=pod))

@@ -31,8 +31,6 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self._now = 0.0
         self._until = math.inf
         self._rested: asyncio.Future[bool] | None = None
-        # Called when all the work of an instant is done, before the clock moves.
-        self.on_pause: Callable[[], None] = lambda: None
 
     def time(self) -> float:
         return self._now
@@ -44,7 +42,6 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         return self._rested
 
     def _wait(self, timeout: float | None) -> None:
-        self.on_pause()
         waiter = self._rested if self._rested and not self._rested.done() else None
         if timeout is None:
             if waiter is None:

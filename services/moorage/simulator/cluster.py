@@ -22,11 +22,13 @@ from moorage.model.manifests.defaults import ApiDefaults
 from moorage.model.meta import Object, ObjectMeta
 from moorage.model.pods import Pod
 from moorage.model.storage import PersistentVolume, PersistentVolumeClaim
+from moorage.runtime.settings import Settings
 from moorage.simulator import ownership
 from moorage.simulator.agenda import Agenda
 from moorage.simulator.controllers import Controllers, start_controllers
 from moorage.simulator.storage import PROVISIONED_BY, Storage
 from moorage.simulator.store import Store, key_of
+from moorage.simulator.webhook import Webhook
 
 # Time 0 when the input has no timestamps. A Monday, at midnight.
 DEFAULT_START = datetime(2024, 1, 1, tzinfo=UTC)
@@ -39,12 +41,17 @@ class Cluster:
     """The control plane. It is empty until `submit` or `arrive` is called, so that listeners can be added first."""
 
     def __init__(
-        self, manifests: Sequence[Manifest], clock: Callable[[], float], *, repeat_cron_jobs: bool = False
+        self,
+        manifests: Sequence[Manifest],
+        clock: Callable[[], float],
+        settings: Settings,
+        *,
+        repeat_cron_jobs: bool = False,
     ) -> None:
         objects = [manifest.object for manifest in manifests]
         self.agenda = Agenda(max(_timestamps(objects), default=DEFAULT_START).astimezone(UTC), clock)
         dumped_uids = {item.metadata.uid for item in objects if item.metadata.uid}
-        self.store = Store(self.agenda, ApiDefaults(objects), dumped_uids)
+        self.store = Store(self.agenda, ApiDefaults(objects), Webhook(settings), dumped_uids)
         self._manifests = manifests
         self._namespaces = {""}
         self._controllers = Controllers(self.store, self.agenda)
@@ -96,12 +103,12 @@ class Cluster:
             self._namespaces.add(self.store.create(namespace).metadata.name)
 
 
-def starting_objects(manifests: Sequence[Manifest]) -> list[Object]:
+def starting_objects(manifests: Sequence[Manifest], settings: Settings) -> list[Object]:
     """The cluster before any scheduling: all is submitted, and controllers have acted, but no time has passed.
 
     The claims and volumes of a dump stay as they were caught, even halfway through being bound.
     """
-    cluster = Cluster(manifests, lambda: 0.0)
+    cluster = Cluster(manifests, lambda: 0.0, settings)
     cluster.arrive(manifests)
     dumped = {manifest.object.metadata.uid: manifest.object for manifest in manifests if manifest.object.metadata.uid}
     objects = []

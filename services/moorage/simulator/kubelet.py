@@ -1,4 +1,4 @@
-"""Every node's kubelet: pods start at once, run for their runtime, and use all of their grace period."""
+"""Every node's kubelet: pods are ready at once, run for their runtime, and use all of their grace period."""
 
 from msgspec.structs import replace
 
@@ -7,7 +7,7 @@ from moorage.model.duration import parse_duration
 from moorage.model.names import SIMULATE_RUNTIME
 from moorage.model.pods import Condition, Pod, PodStatus
 from moorage.simulator.agenda import Agenda
-from moorage.simulator.pods import SCHEDULED, active, finished, with_condition
+from moorage.simulator.pods import READY, SCHEDULED, active, finished, ready, with_conditions
 from moorage.simulator.store import Key, Store, key_of
 
 _SCHEDULED = Condition(SCHEDULED, "True")
@@ -20,7 +20,7 @@ def running(pod: Pod, agenda: Agenda) -> PodStatus:
     return replace(
         pod.status,
         phase="Running",
-        conditions=with_condition(pod.status, _SCHEDULED),
+        conditions=with_conditions(pod.status, _SCHEDULED, READY),
         nominated_node_name="",
         start_time=pod.status.start_time or agenda.timestamp(),
     )
@@ -57,7 +57,7 @@ class Kubelet:
     def _start(self, key: Key) -> None:
         """For a pod that was created with its node."""
         if pod := self._store.get(Pod, key):
-            if pod.status.phase != "Running" or pod.status.start_time is None:
+            if pod.status.phase != "Running" or pod.status.start_time is None or not ready(pod):
                 self._store.update(pod, status=running(pod, self._agenda))
             self._run(pod)
 

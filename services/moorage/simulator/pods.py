@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from moorage.model.pods import Condition, Pod, PodStatus
 
 SCHEDULED = "PodScheduled"
+READY = Condition("Ready", "True")
 _GATED = Condition(SCHEDULED, "False", "SchedulingGated", "Scheduling is blocked due to non-empty scheduling gates")
 
 
@@ -17,22 +18,28 @@ def active(pod: Pod | None) -> bool:
     return pod is not None and pod.metadata.deletion_timestamp is None and not finished(pod)
 
 
+def ready(pod: Pod | None) -> bool:
+    return pod is not None and READY in pod.status.conditions and active(pod)
+
+
 def disrupted(old: Pod | None, new: Pod | None) -> bool:
     """Whether this change deleted it before it had finished."""
     return active(old) and (new is None or new.metadata.deletion_timestamp is not None)
 
 
-def with_condition(status: PodStatus, condition: Condition) -> tuple[Condition, ...]:
-    return (*_without(status, condition.type), condition) if status.conditions else (condition,)
+def with_conditions(status: PodStatus, *conditions: Condition) -> tuple[Condition, ...]:
+    if not status.conditions:
+        return conditions
+    return (*_without(status, *(condition.type for condition in conditions)), *conditions)
 
 
 def with_initial_status(pod: Pod) -> Pod:
     """What another scheduler said of a pending pod is dropped, so that it is never taken for a result."""
     if pod.spec.node_name or not (pod.status.conditions or pod.spec.scheduling_gates):
         return pod
-    conditions = with_condition(pod.status, _GATED) if pod.spec.scheduling_gates else _without(pod.status, SCHEDULED)
+    conditions = with_conditions(pod.status, _GATED) if pod.spec.scheduling_gates else _without(pod.status, SCHEDULED)
     return replace(pod, status=replace(pod.status, conditions=conditions))
 
 
-def _without(status: PodStatus, name: str) -> tuple[Condition, ...]:
-    return tuple(condition for condition in status.conditions if condition.type != name)
+def _without(status: PodStatus, *names: str) -> tuple[Condition, ...]:
+    return tuple(condition for condition in status.conditions if condition.type not in names)

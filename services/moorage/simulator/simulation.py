@@ -7,7 +7,6 @@ from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from moorage.binder.core import Binder
-from moorage.bus.memory import MemoryBus
 from moorage.flavor_assigner.core import FlavorAssigner
 from moorage.model.manifests import Manifest
 from moorage.model.pods import Pod
@@ -18,9 +17,10 @@ from moorage.scorer.core import Scorer
 from moorage.simulator.api import SimulatedKubernetes
 from moorage.simulator.clock import VirtualLoop
 from moorage.simulator.cluster import Cluster
-from moorage.simulator.history import History
+from moorage.simulator.history import History, TappedBus
 from moorage.simulator.kubelet import Kubelet
-from moorage.simulator.result import Result, result_of
+from moorage.simulator.report import result_of
+from moorage.simulator.result import Result
 from moorage.watcher.core import Watcher
 
 
@@ -50,7 +50,7 @@ class Simulation:
     ) -> None:
         self._until = until
         self._loop = loop = VirtualLoop()
-        self._cluster = Cluster(manifests, loop.time, repeat_cron_jobs=until is not None)
+        self._cluster = Cluster(manifests, loop.time, settings, repeat_cron_jobs=until is not None)
         store, agenda = self._cluster.store, self._cluster.agenda
         self._history = History(store, agenda)
         Kubelet(store, agenda, default_runtime)
@@ -58,15 +58,13 @@ class Simulation:
         self._runner = Runner(
             [Watcher, QueueManager, FlavorAssigner, Scorer, Binder],
             settings=settings,
-            bus=MemoryBus(),
+            bus=TappedBus(self._history.committed),
             kubernetes=SimulatedKubernetes(store, agenda),
             elector=_Unopposed(),
             clock=lambda: start + loop.time(),
             seed=seed,
         )
-        self._admissions = self._runner.state.admissions.follow()
         self._input_pods = sum(isinstance(manifest.object, Pod) for manifest in manifests)
-        loop.on_pause = self._note_admissions
 
     def progress(self) -> Progress:
         """Safe to call from another thread."""
@@ -77,7 +75,7 @@ class Simulation:
             at_rest = runner.run(self._until_rest())
         store = self._cluster.store
         seconds = store.changed_at if at_rest else self._loop.time()
-        return result_of(store, self._history, self._runner.state.admissions, seconds=seconds, at_rest=at_rest)
+        return result_of(store, self._history, self._runner.state, seconds=seconds, at_rest=at_rest)
 
     async def _until_rest(self) -> bool:
         self._cluster.submit()
@@ -93,11 +91,6 @@ class Simulation:
         finally:
             for task in tasks:
                 task.cancel()
-
-    def _note_admissions(self) -> None:
-        for uid in self._admissions.take():
-            if admission := self._runner.state.admissions.get(uid):
-                self._history.note(admission)
 
 
 @contextmanager

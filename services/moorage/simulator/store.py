@@ -7,13 +7,18 @@ from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
+from moorage.model.cluster import Namespace
+from moorage.model.controllers import Job
 from moorage.model.errors import BadInput
 from moorage.model.manifests.defaults import ApiDefaults
 from moorage.model.meta import Object, ObjectMeta
+from moorage.model.mutation import DEFAULT_QUEUE, Work
 from moorage.model.pods import Pod
+from moorage.model.queues import LocalQueue
 from moorage.model.storage import PersistentVolumeClaim
 from moorage.simulator.agenda import Agenda
 from moorage.simulator.pods import with_initial_status
+from moorage.simulator.webhook import Webhook
 
 T = TypeVar("T", bound=Object)
 # Namespace and name.
@@ -27,9 +32,10 @@ _STRIDE = 8_868_113
 
 
 class Store:
-    def __init__(self, agenda: Agenda, defaults: ApiDefaults, input_uids: Iterable[str]) -> None:
+    def __init__(self, agenda: Agenda, defaults: ApiDefaults, webhook: Webhook, input_uids: Iterable[str]) -> None:
         self._agenda = agenda
         self._defaults = defaults
+        self._webhook = webhook
         self._objects: defaultdict[type[Object], dict[Key, Any]] = defaultdict(dict)
         self._listeners: defaultdict[type[Object], list[Callable[[Any, Any], None]]] = defaultdict(list)
         self._version = 0
@@ -65,6 +71,7 @@ class Store:
             name=key[1],
             uid=metadata.uid or self._new_uid(),
             resource_version=self._next_version(),
+            generation=metadata.generation or 1,
             creation_timestamp=metadata.creation_timestamp or self._agenda.timestamp(),
         )
         item = self._objects[kind][key] = replace(item, metadata=metadata)
@@ -74,7 +81,8 @@ class Store:
     def update(self, item: T, metadata: ObjectMeta | None = None, **changes: object) -> T:
         """Stores `item`, which must be the current version, with some of its fields replaced."""
         kind = type(item)
-        metadata = replace(metadata or item.metadata, resource_version=self._next_version())
+        generation = item.metadata.generation + ("spec" in changes and changes["spec"] != getattr(item, "spec", None))
+        metadata = replace(metadata or item.metadata, resource_version=self._next_version(), generation=generation)
         changed = self._objects[kind][key_of(item)] = replace(item, metadata=metadata, **changes)
         self._tell(kind, item, changed)
         return changed
@@ -85,10 +93,19 @@ class Store:
     def _admit(self, item: Object) -> Object:
         if isinstance(item, Pod):
             try:
-                return with_initial_status(self._defaults.pod(item))
+                pod = self._defaults.pod(item)
             except ValueError as error:
                 raise BadInput(str(error)) from None
+            return with_initial_status(self._mutated(pod))
+        if isinstance(item, Job):
+            return self._mutated(item)
         return self._defaults.claim(item) if isinstance(item, PersistentVolumeClaim) else item
+
+    def _mutated(self, item: Work) -> Work:
+        name = item.metadata.namespace
+        namespace, queue = self.get(Namespace, ("", name)), self.get(LocalQueue, (name, DEFAULT_QUEUE))
+        labels = namespace.metadata.labels if namespace else {}
+        return self._webhook.admit(item, labels, has_default_queue=queue is not None)
 
     def _tell(self, kind: type[Object], old: Object | None, new: Object | None) -> None:
         self.changed_at = self._agenda.clock()

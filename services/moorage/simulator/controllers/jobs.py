@@ -4,6 +4,7 @@ import heapq
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from msgspec.structs import replace
 
@@ -11,7 +12,7 @@ from moorage.model.controllers import Job
 from moorage.model.pods import Condition, Pod
 from moorage.simulator import kubelet
 from moorage.simulator.controllers.base import Controllers, PodController
-from moorage.simulator.pods import active, disrupted
+from moorage.simulator.pods import active, disrupted, ready
 from moorage.simulator.store import Key, Store, key_of
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
@@ -20,9 +21,13 @@ _RANGE = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10}))?")
 
 @dataclass(slots=True)
 class _Progress:
-    started: bool = False
+    known: bool = False
+    running: bool = False
+    # How many times it has been started or resumed.
+    runs: int = 0
     # Names of pods.
     active: dict[str, None] = field(default_factory=dict)
+    ready: int = 0
     succeeded: int = 0
     # The rest is for an Indexed Job. Indexes that are done or have a pod:
     taken: set[int] = field(default_factory=set)
@@ -57,6 +62,9 @@ class Jobs(PodController[Job]):
     def pod_changed(self, owner: Key, old: Pod | None, new: Pod | None) -> None:
         progress = self._progress[owner]
         succeeded = new is not None and new.status.phase == "Succeeded"
+        if change := ready(new) - ready(old):
+            progress.ready += change
+            self.wake(owner)
         if old is None and new:
             if active(new):
                 progress.active[new.metadata.name] = None
@@ -73,34 +81,49 @@ class Jobs(PodController[Job]):
             self.wake(owner)
 
     def sync(self, owner: Job) -> None:
-        spec, progress = owner.spec, self._progress[key_of(owner)]
-        if spec.suspend or ended(owner):
-            for name in list(progress.active):
-                if pod := self.store.get(Pod, (owner.metadata.namespace, name)):
-                    kubelet.delete(pod, self.store, self.agenda)
-            return
-        if not progress.started:
-            self._start(owner, progress)
+        progress, status = self._progress[key_of(owner)], owner.status
+        if not progress.known:
+            _recall(owner, progress)
+        if owner.spec.suspend or ended(owner):
+            progress.running = False
+            self._delete_pods(owner, progress)
+        else:
+            if not progress.running:
+                status = replace(status, start_time=self._start(owner, progress))
+            if not self._scale(owner, progress):
+                status = replace(status, conditions=(*status.conditions, Condition("Complete", "True")))
+        status = replace(status, active=len(progress.active), ready=progress.ready, succeeded=progress.succeeded)
+        if status != owner.status:
+            self.store.update(owner, status=status)
+
+    def _start(self, job: Job, progress: _Progress) -> datetime:
+        """Returns its startTime. That and its deadline begin anew each time it is resumed."""
+        progress.running = True
+        progress.runs += 1
+        if job.spec.active_deadline_seconds is not None:
+            self.agenda.after(job.spec.active_deadline_seconds, self._expire, (key_of(job), progress.runs))
+        return (progress.runs == 1 and job.status.start_time) or self.agenda.timestamp()
+
+    def _scale(self, job: Job, progress: _Progress) -> bool:
+        """Returns whether it has any work left."""
+        spec = job.spec
         if spec.completions is None:
             left = 0 if progress.succeeded else max(spec.parallelism, 1)
         else:
             left = spec.completions - progress.succeeded
-        if left <= 0 and not progress.active:
-            end(owner, self.store, Condition("Complete", "True"))
         for _ in range(min(left, spec.parallelism) - len(progress.active)):
-            self._make_pod(owner, progress)
+            self._make_pod(job, progress)
+        return left > 0 or bool(progress.active)
 
-    def _start(self, job: Job, progress: _Progress) -> None:
-        progress.started = True
-        # A dump may lack the pods that its status counts.
-        progress.succeeded = max(progress.succeeded, job.status.succeeded)
-        for first, last in _RANGE.findall(job.status.completed_indexes):
-            progress.taken.update(range(int(first), min(int(last or first) + 1, job.spec.completions or 0)))
-        if job.spec.active_deadline_seconds is not None:
-            self.agenda.after(job.spec.active_deadline_seconds, self._expire, key_of(job))
+    def _delete_pods(self, job: Job, progress: _Progress) -> None:
+        for name in list(progress.active):
+            if pod := self.store.get(Pod, (job.metadata.namespace, name)):
+                kubelet.delete(pod, self.store, self.agenda)
 
-    def _expire(self, key: Key) -> None:
-        if (job := self.store.get(Job, key)) and not ended(job):
+    def _expire(self, run: tuple[Key, int]) -> None:
+        key, number = run
+        progress = self._progress[key]
+        if progress.running and progress.runs == number and (job := self.store.get(Job, key)) and not ended(job):
             end(job, self.store, Condition("Failed", "True", "DeadlineExceeded"))
 
     def _make_pod(self, job: Job, progress: _Progress) -> None:
@@ -111,6 +134,14 @@ class Jobs(PodController[Job]):
             labels[_INDEX] = str(progress.take_index())
             prefix = f"{name}-{labels[_INDEX]}-"
         self.controllers.make_pod(job, job.spec.template, prefix=prefix, labels=labels)
+
+
+def _recall(job: Job, progress: _Progress) -> None:
+    """A dump may lack the pods that its status counts."""
+    progress.known = True
+    progress.succeeded = max(progress.succeeded, job.status.succeeded)
+    for first, last in _RANGE.findall(job.status.completed_indexes):
+        progress.taken.update(range(int(first), min(int(last or first) + 1, job.spec.completions or 0)))
 
 
 def _index(pod: Pod) -> int | None:

@@ -1,0 +1,186 @@
+"""Works out the result from what a simulation leaves behind."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from math import ceil
+from statistics import median
+from typing import NamedTuple
+
+from moorage.model.cluster import Node
+from moorage.model.meta import qualified
+from moorage.model.names import queueing_label
+from moorage.model.pods import Pod
+from moorage.model.quantity import amounts
+from moorage.model.requests import pod_requests
+from moorage.simulator.history import Arrival, Career, History
+from moorage.simulator.metering import Meter
+from moorage.simulator.pods import SCHEDULED, finished
+from moorage.simulator.result import (
+    PodResult,
+    PodState,
+    QueueResult,
+    QuotaUse,
+    Result,
+    Summary,
+    Usage,
+    Waits,
+    WorkloadResult,
+    WorkloadState,
+)
+from moorage.simulator.store import Store
+from moorage.state.fold import State
+
+_NO_CAREER = Career()
+_WORKLOAD_STATES = ("Pending", "Admitted", "Finished")
+
+
+class _Workload(NamedTuple):
+    id: str
+    namespace: str
+    name: str
+    local_queue: str
+    arrival: Arrival
+    finished: bool
+    message: str
+
+
+def result_of(store: Store, history: History, state: State, *, seconds: float, at_rest: bool) -> Result:
+    pods = {uid: _pod_result(pod, history) for uid, pod in history.pods.items()}
+    workloads = []
+    members: defaultdict[str, list[WorkloadResult]] = defaultdict(list)
+    waits: defaultdict[str, list[float]] = defaultdict(list)
+    for workload in _workloads(history, state, pods):
+        career = history.careers.get(workload.id, _NO_CAREER)
+        outcome = _workload_result(workload, career, state)
+        workloads.append(outcome)
+        members[outcome.cluster_queue].append(outcome)
+        if career.first_admitted_at is not None and not workload.arrival.running:
+            waits[outcome.cluster_queue].append(career.first_admitted_at - workload.arrival.at)
+    nodes = store.all(Node)
+    summary = Summary(
+        simulated_seconds=round(seconds, 3),
+        at_rest=at_rest,
+        nodes=len(nodes),
+        pods=_count(pods.values(), "Pending", "Running", "Succeeded", "Preempted"),
+        workloads=_count(workloads, *_WORKLOAD_STATES),
+        resources=_usage(nodes, store.all(Pod)),
+        queues={
+            name: QueueResult(
+                workloads=_count(members[name], *_WORKLOAD_STATES),
+                wait_seconds=_waits(sorted(waits[name])) if waits[name] else None,
+                quotas=list(_quotas(meter, seconds)),
+                evictions=dict(sorted(meter.evictions.items())),
+            )
+            for name, meter in history.meters.items()
+        },
+    )
+    return Result(list(pods.values()), workloads, summary)
+
+
+def _pod_result(pod: Pod, history: History) -> PodResult:
+    metadata, node = pod.metadata, pod.spec.node_name
+    gone = metadata.uid in history.gone
+    state: PodState = "Running" if node else "Pending"
+    cause = None if node else pod.status.condition(SCHEDULED)
+    if metadata.uid in history.evicted:
+        return PodResult(metadata.namespace, metadata.name, node or None, "Preempted", history.evicted[metadata.uid])
+    if finished(pod):
+        state, cause = "Succeeded" if pod.status.phase == "Succeeded" else "Failed", None
+    elif gone or metadata.deletion_timestamp:
+        cause = pod.status.condition("DisruptionTarget")
+        if cause and cause.status == "True":
+            state = "Preempted"
+        else:
+            state, cause = "Deleted" if gone else state, None
+    return PodResult(metadata.namespace, metadata.name, node or None, state, cause.message if cause else "")
+
+
+def _workloads(history: History, state: State, pods: dict[str, PodResult]) -> Iterable[_Workload]:
+    """In order of arrival. A pod group has the place of its first member."""
+    found: dict[str, _Workload] = {}
+    for uid, arrival in history.arrivals.items():
+        if job := state.jobs.get(uid):
+            shape = job.shape
+            found[uid] = _Workload(
+                uid, shape.namespace, job.name, shape.local_queue, arrival, job.finished, job.waiting
+            )
+        elif (pod := history.pods.get(uid)) and (queue := _own_queue(pod, state)):
+            outcome = pods[uid]
+            group = queueing_label(pod.metadata.labels, "pod-group-name", kueue=True)
+            id = f"group/{outcome.namespace}/{group}" if group else uid
+            ended = outcome.state not in ("Pending", "Running")
+            member = _Workload(id, outcome.namespace, group or outcome.name, queue, arrival, ended, outcome.message)
+            first = found.setdefault(id, member)
+            if first.finished and not ended:
+                found[id] = first._replace(finished=False, message=outcome.message)
+    return found.values()
+
+
+def _own_queue(pod: Pod, state: State) -> str:
+    owner, labels = pod.metadata.controller, pod.metadata.labels
+    return "" if not labels or (owner and owner.uid in state.jobs) else queueing_label(labels, "queue-name", kueue=True)
+
+
+def _workload_result(workload: _Workload, career: Career, state: State) -> WorkloadResult:
+    standing: WorkloadState = "Admitted" if career.held and not career.held.evicted else "Pending"
+    local = state.local_queues.get(qualified(workload.namespace, workload.local_queue))
+    latest = career.admission
+    flavors: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for grant in latest.grants if latest else ():
+        for resource, flavor in grant.flavors.items():
+            flavors[resource][flavor] = None
+    return WorkloadResult(
+        namespace=workload.namespace,
+        name=workload.name,
+        cluster_queue=latest.cluster_queue if latest else local.spec.cluster_queue if local else "",
+        state="Finished" if workload.finished else standing,
+        flavors={resource: ",".join(flavors[resource]) for resource in sorted(flavors)},
+        count=sum(grant.count for grant in latest.grants) if latest else 0,
+        admitted_at=None if career.admitted_at is None else round(career.admitted_at, 3),
+        evictions=career.evictions,
+        message=workload.message,
+    )
+
+
+def _waits(ascending: Sequence[float]) -> Waits:
+    figures = median(ascending), ascending[ceil(len(ascending) * 95 / 100) - 1], ascending[-1]
+    return Waits(*(round(seconds, 3) for seconds in figures))
+
+
+def _quotas(meter: Meter, end: float) -> Iterator[QuotaUse]:
+    lifetime = end - meter.opened_at
+    for (flavor, resource), gauge in meter.gauges.items():
+        gauge.advance(end)
+        mean = gauge.used / lifetime if lifetime > 0 else gauge.level
+        yield QuotaUse(
+            flavor=flavor,
+            resource=resource,
+            nominal=_units(resource, gauge.nominal),
+            utilisation=round(mean / gauge.nominal, 4) if gauge.nominal else None,
+            peak_borrowed=_units(resource, max(gauge.peak_borrowed, gauge.borrowing)),
+            borrowed_hours=round(_units(resource, gauge.borrowed) / 3600, 3),
+        )
+
+
+def _count(results: Iterable[PodResult | WorkloadResult], *always: str) -> dict[str, int]:
+    return dict.fromkeys(always, 0) | Counter(result.state for result in results)
+
+
+def _usage(nodes: Iterable[Node], pods: Iterable[Pod]) -> dict[str, Usage]:
+    allocatable: Counter[str] = Counter()
+    requested: Counter[str] = Counter()
+    for node in nodes:
+        allocatable.update(amounts(node.status.allocatable))
+    for pod in pods:
+        if pod.spec.node_name and not finished(pod):
+            requested["pods"] += 1
+            for resource, value in pod_requests(pod).items():
+                requested[resource] += value
+    return {
+        resource: Usage(_units(resource, requested[resource]), _units(resource, allocatable[resource]))
+        for resource in sorted(allocatable + requested)
+    }
+
+
+def _units(resource: str, value: float) -> float:
+    return value / 1000 if resource == "cpu" else value
