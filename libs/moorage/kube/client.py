@@ -9,6 +9,7 @@ from moorage.events.writes import Write, Written
 from moorage.kube.connection import Connection, Refused, Request
 from moorage.kube.credentials import find_credentials
 from moorage.kube.leases import LeaseStore
+from moorage.kube.objects import Objects
 from moorage.kube.port import Kubernetes, Lease, Leases
 from moorage.kube.reading import read_page
 from moorage.kube.watching import Outage, Watch, explain_refusal
@@ -23,6 +24,7 @@ CHECK_TIMEOUT = 15.0
 class Client(Kubernetes, Leases):
     def __init__(self, connection: Connection, writer: Writer, leases: LeaseStore, namespace: str) -> None:
         self.namespace = namespace
+        self.objects = Objects(connection)
         self._connection = connection
         self._writer = writer
         self._leases = leases

@@ -3,6 +3,7 @@
 from moorage.model.meta import Struct
 from moorage.model.queueing import Queueing
 from moorage.placement.profile import Profile
+from moorage.runtime.webhook import WebhookSettings
 
 
 class Election(Struct, frozen=True):
@@ -38,3 +39,5 @@ class Settings(Struct, frozen=True):
     burst: int = 0
     election: Election = Election()
     topic_prefix: str = "moorage."
+    # Given, the webhook starts with the other services.
+    webhook: WebhookSettings | None = None

@@ -9,6 +9,7 @@ from moorage.model.affinity import Positive
 from moorage.model.meta import Struct
 from moorage.runtime.configuration.fields import Place, decode, quoted, seconds
 from moorage.runtime.settings import Settings
+from moorage.runtime.webhook import WebhookSettings
 
 _UNSUPPORTED = (
     "fairSharing",
@@ -29,6 +30,7 @@ class _Configuration(Struct, frozen=True):
     topic_prefix: str = Settings().topic_prefix
     window: Positive = Settings().window
     answer_deadline: str | None = None
+    webhook: WebhookSettings | None = None
 
 
 def apply_own(settings: Settings, content: dict[str, Any], place: Place) -> Settings:
@@ -48,4 +50,5 @@ def apply_own(settings: Settings, content: dict[str, Any], place: Place) -> Sett
         topic_prefix=own.topic_prefix,
         window=own.window,
         answer_deadline=deadline,
+        webhook=own.webhook,
     )

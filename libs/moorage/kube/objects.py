@@ -1,0 +1,45 @@
+"""Single objects as plain JSON, whole, so that an update keeps what others have set."""
+
+from typing import Any
+
+import msgspec
+
+from moorage.kube.connection import Connection, Refused, Request, collection
+from moorage.model.errors import Unavailable
+
+Json = dict[str, Any]
+
+
+class Objects:
+    """Each call raises `Unavailable` when there is no clear answer."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    async def read(self, api_version: str, plural: str, name: str, namespace: str = "") -> Json | None:
+        return await self._call(Request("GET", f"{collection(api_version, plural, namespace)}/{name}"), 404)
+
+    async def write(self, plural: str, content: Json) -> Json | None:
+        """Replaces it, or creates it if it has no resourceVersion. None if someone else wrote first."""
+        metadata, body = content["metadata"], msgspec.json.encode(content)
+        path = collection(content["apiVersion"], plural, metadata.get("namespace", ""))
+        if "resourceVersion" in metadata:
+            return await self._call(Request("PUT", f"{path}/{metadata['name']}", body), 404, 409)
+        return await self._call(Request("POST", path, body), 409)
+
+    async def username(self) -> str:
+        """Who the server takes this client for."""
+        review = await self._call(Request("POST", collection("authentication.k8s.io/v1", "selfsubjectreviews"), b"{}"))
+        assert review is not None
+        return str(review["status"]["userInfo"]["username"])
+
+    async def _call(self, request: Request, *expected: int) -> Json | None:
+        try:
+            return msgspec.json.decode((await self._connection.call(request)).body, type=Json)
+        except Refused as refusal:
+            if refusal.status.code in expected:
+                return None
+            raise
+        except msgspec.DecodeError as error:
+            url = self._connection.url
+            raise Unavailable(f"the Kubernetes API server at {url} sent an unreadable object: {error}") from None
