@@ -2,48 +2,27 @@
 #
 #   moorage simulate examples/quickstart.yaml
 #
-# Add --until 10m to stop while two of the training pods still wait for quota.
+# Two teams have four GPUs each. Research borrows the idle four, until product wants them back.
+# Add --until 20m to stop while research waits, and see why.
 
-# Two CPU nodes, cpu-0 and cpu-1.
-apiVersion: v1
-kind: Node
-metadata:
-  name: cpu
-  annotations: {moorage.dev/simulate-copies: "2"}
-status:
-  allocatable: {cpu: 8, memory: 32Gi, pods: 110}
----
-# Two nodes with four GPUs each. The taint keeps other pods off them.
+# The taint keeps other pods off it.
 apiVersion: v1
 kind: Node
 metadata:
   name: gpu
   labels: {accelerator: a100}
-  annotations: {moorage.dev/simulate-copies: "2"}
 spec:
   taints: [{key: nvidia.com/gpu, effect: NoSchedule}]
 status:
-  allocatable: {cpu: 16, memory: 64Gi, pods: 110, nvidia.com/gpu: 4}
+  allocatable: {cpu: 32, memory: 256Gi, pods: 110, nvidia.com/gpu: 8}
 ---
-# In no queue, so its pods start as soon as there is room.
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: web}
-spec:
-  replicas: 2
-  selector:
-    matchLabels: {app: web}
-  template:
-    metadata:
-      labels: {app: web}
-    spec:
-      containers:
-        - name: web
-          image: nginx
-          resources:
-            requests: {cpu: 2, memory: 4Gi}
+apiVersion: v1
+kind: Node
+metadata: {name: small}
+status:
+  allocatable: {cpu: 8, memory: 32Gi, pods: 110}
 ---
-# No node has this much memory. The result says so.
+# In no queue, so it needs only room. No node that it tolerates has this much memory, and the result says so.
 apiVersion: v1
 kind: Pod
 metadata: {name: too-big}
@@ -54,47 +33,78 @@ spec:
       resources:
         requests: {memory: 100Gi}
 ---
-# The research team may use four of the eight GPUs at a time.
+# A Job that is given this flavor gets its selector and its toleration.
 apiVersion: moorage.dev/v1
 kind: ResourceFlavor
 metadata: {name: a100}
 spec:
   nodeLabels: {accelerator: a100}
+  tolerations: [{key: nvidia.com/gpu, operator: Exists}]
 ---
+# Queues in one cohort lend each other what they do not use.
 apiVersion: moorage.dev/v1
 kind: ClusterQueue
 metadata: {name: research}
 spec:
+  cohortName: company
   namespaceSelector: {}
   resourceGroups:
-    - coveredResources: [cpu, memory, nvidia.com/gpu]
-      flavors:
-        - name: a100
-          resources:
-            - {name: cpu, nominalQuota: 16}
-            - {name: memory, nominalQuota: 64Gi}
-            - {name: nvidia.com/gpu, nominalQuota: 4}
+    - coveredResources: [nvidia.com/gpu]
+      flavors: [{name: a100, resources: [{name: nvidia.com/gpu, nominalQuota: 4}]}]
+---
+apiVersion: moorage.dev/v1
+kind: ClusterQueue
+metadata: {name: product}
+spec:
+  cohortName: company
+  namespaceSelector: {}
+  preemption: {reclaimWithinCohort: Any}
+  resourceGroups:
+    - coveredResources: [nvidia.com/gpu]
+      flavors: [{name: a100, resources: [{name: nvidia.com/gpu, nominalQuota: 4}]}]
 ---
 apiVersion: moorage.dev/v1
 kind: LocalQueue
 metadata: {name: gpus, namespace: research}
 spec: {clusterQueue: research}
 ---
-# Four half-hour runs of two GPUs each. Two fit the quota, and two wait their turn.
-apiVersion: v1
-kind: Pod
+apiVersion: moorage.dev/v1
+kind: LocalQueue
+metadata: {name: gpus, namespace: product}
+spec: {clusterQueue: product}
+---
+# An hour on all eight GPUs, so it borrows four.
+apiVersion: batch/v1
+kind: Job
 metadata:
   name: train
   namespace: research
   labels: {moorage.dev/queue-name: gpus}
-  annotations:
-    moorage.dev/simulate-copies: "4"
-    moorage.dev/simulate-runtime: 30m
+  annotations: {moorage.dev/simulate-runtime: 1h}
 spec:
-  tolerations: [{key: nvidia.com/gpu, operator: Exists}]
-  containers:
-    - name: train
-      image: pytorch/pytorch
-      resources:
-        requests: {cpu: 4, memory: 16Gi}
-        limits: {nvidia.com/gpu: 2}
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+        - name: train
+          image: pytorch/pytorch
+          resources:
+            limits: {nvidia.com/gpu: 8}
+---
+# It comes ten minutes later and is within its own quota, so it preempts the borrower.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: evaluate
+  namespace: product
+  labels: {moorage.dev/queue-name: gpus}
+  annotations: {moorage.dev/simulate-submit: 10m, moorage.dev/simulate-runtime: 30m}
+spec:
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+        - name: evaluate
+          image: pytorch/pytorch
+          resources:
+            limits: {nvidia.com/gpu: 4}

@@ -45,6 +45,7 @@ def test_a_result_has_every_pod_and_what_the_nodes_hold():
             "memory": {"requested": 2**20, "allocatable": 2**30},
             "pods": {"requested": 1, "allocatable": 110},
         },
+        "queues": {},
     }
 
 

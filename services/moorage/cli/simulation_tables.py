@@ -6,6 +6,8 @@ from moorage.cli.output import printable, table
 from moorage.simulator.result import QueueResult, QuotaUse, Result, Summary, Usage, WorkloadResult
 
 _BINARY = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
+_QUEUE_HEADINGS = ("CLUSTER QUEUE", "WAIT P50/P95/MAX", "EVICTIONS")
+_QUOTA_HEADINGS = ("FLAVOR", "RESOURCE", "QUOTA", "USED", "BORROWED PEAK/HOURS")
 
 
 def sections(result: Result) -> Iterator[str]:
@@ -24,14 +26,9 @@ def sections(result: Result) -> Iterator[str]:
         ((*_workload_row(workload), note(workload.message)) for workload in result.workloads),
     )
     yield "\n".join(f"{number} {printable(message)}" for message, number in notes.items())
-    queues = result.summary.queues
     yield table(
-        ("CLUSTER QUEUE", "PENDING", "ADMITTED", "FINISHED", "MEDIAN WAIT", "P95", "LONGEST", "EVICTIONS"),
-        (_queue_row(name, queue) for name, queue in queues.items()),
-    )
-    yield table(
-        ("CLUSTER QUEUE", "FLAVOR", "RESOURCE", "NOMINAL", "UTILISATION", "PEAK BORROWED", "BORROWED x HOURS"),
-        (_quota_row(name, quota) for name, queue in queues.items() for quota in queue.quotas),
+        (*_QUEUE_HEADINGS, *_QUOTA_HEADINGS),
+        (row for name, queue in result.summary.queues.items() for row in _queue_rows(name, queue)),
     )
     yield table(
         ("RESOURCE", "REQUESTED", "ALLOCATABLE", "SHARE"),
@@ -54,18 +51,20 @@ def _workload_row(workload: WorkloadResult) -> tuple[str, ...]:
     return *names, str(workload.count or "-"), admitted, str(workload.evictions)
 
 
-def _queue_row(name: str, queue: QueueResult) -> tuple[str, ...]:
-    counts = (str(queue.workloads[state]) for state in ("Pending", "Admitted", "Finished"))
+def _queue_rows(name: str, queue: QueueResult) -> Iterator[tuple[str, ...]]:
+    """One for each flavor and resource. What holds for the whole queue is in the first."""
     waits = queue.wait_seconds
-    times = map(clock_time, (waits.median, waits.p95, waits.longest)) if waits else ("-", "-", "-")
-    evictions = ", ".join(f"{count} {reason}" for reason, count in queue.evictions.items())
-    return name, *counts, *times, evictions or "0"
+    times = "/".join(map(clock_time, (waits.median, waits.p95, waits.longest))) if waits else "-"
+    whole = times, ", ".join(f"{count} {reason}" for reason, count in queue.evictions.items()) or "0"
+    for cells in list(map(_quota_cells, queue.quotas)) or [("-",) * len(_QUOTA_HEADINGS)]:
+        yield name, *whole, *cells
+        whole = "", ""
 
 
-def _quota_row(queue: str, quota: QuotaUse) -> tuple[str, ...]:
+def _quota_cells(quota: QuotaUse) -> tuple[str, ...]:
     resource, share = quota.resource, "-" if quota.utilisation is None else f"{quota.utilisation:.0%}"
-    borrowed = _amount(resource, quota.peak_borrowed), _amount(resource, quota.borrowed_hours)
-    return queue, quota.flavor, resource, _amount(resource, quota.nominal), share, *borrowed
+    borrowed = f"{_amount(resource, quota.peak_borrowed)}/{_amount(resource, quota.borrowed_hours)}"
+    return quota.flavor, resource, _amount(resource, quota.nominal), share, borrowed
 
 
 def _usage_row(resource: str, usage: Usage) -> tuple[str, ...]:

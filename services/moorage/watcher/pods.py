@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from moorage.events import facts
 from moorage.events.admissions import read_stamp
 from moorage.events.decisions import MAX_MESSAGE
-from moorage.events.shape import ClaimUse, HostPort, InlineDisk, Peers, PeerTerm, Shape, spread_of
+from moorage.events.shape import ClaimUse, HostPort, InlineDisk, Peers, PeerTerm, Shape, Spread, spread_of
 from moorage.model import names
 from moorage.model.affinity import Affinity, PodAffinityTerm
 from moorage.model.disks import disks_in
@@ -121,13 +121,11 @@ def unqueued_shape(pod: Pod, settings: Settings) -> Shape:
         node_affinity=spec.affinity.node_affinity,
         tolerations=spec.tolerations,
         ports=tuple(_ports(spec)),
-        spread=tuple(
-            spread_of(c, flatten(c.label_selector), metadata.labels) for c in spec.topology_spread_constraints
-        ),
+        spread=tuple(_spread(pod)) if spec.topology_spread_constraints else (),
         peer_terms=() if spec.affinity == _NO_AFFINITY else tuple(_peer_terms(spec.affinity, metadata.namespace)),
-        images=tuple(_tagged(container.image) for container in (*spec.init_containers, *spec.containers)),
-        claims=tuple(_claims(pod)),
-        disks=tuple(InlineDisk(*disk) for volume in spec.volumes for disk in disks_in(volume)),
+        images=tuple([_tagged(container.image) for container in spec.init_containers + spec.containers]),
+        claims=tuple(_claims(pod)) if spec.volumes else (),
+        disks=tuple(InlineDisk(*disk) for volume in spec.volumes for disk in disks_in(volume)) if spec.volumes else (),
         unsupported=unsupported(pod, kueue_labels=settings.kueue_labels),
     )
 
@@ -168,6 +166,11 @@ def _ports(spec: PodSpec) -> Iterator[HostPort]:
         for port in container.ports:
             if port.host_port:
                 yield HostPort(port.protocol, port.host_port, "" if port.host_ip == "0.0.0.0" else port.host_ip)
+
+
+def _spread(pod: Pod) -> Iterator[Spread]:
+    for constraint in pod.spec.topology_spread_constraints:
+        yield spread_of(constraint, flatten(constraint.label_selector), pod.metadata.labels)
 
 
 def _peer_terms(affinity: Affinity, namespace: str) -> Iterator[PeerTerm]:
