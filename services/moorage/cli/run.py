@@ -17,11 +17,15 @@ class ServiceName(StrEnum):
     FLAVOR_ASSIGNER = "flavor-assigner"
     SCORER = "scorer"
     BINDER = "binder"
+    WEBHOOK = "webhook"
 
 
 def run(
     services: Annotated[
-        list[ServiceName] | None, typer.Argument(metavar="[SERVICE]...", help="Which to run. Default: all of them.")
+        list[ServiceName] | None,
+        typer.Argument(
+            metavar="[SERVICE]...", help="Which to run. Default: all, the webhook only if it is configured."
+        ),
     ] = None,
     kubeconfig: Annotated[
         str | None,
@@ -53,14 +57,17 @@ def run(
 ) -> None:
     """Schedule a real cluster."""
     brokers, address = _brokers(bus), _address("--listen", listen)
-    names = [name for name in ServiceName if not services or name in services]
-    if brokers is None and len(names) < len(ServiceName):
+    on_the_bus = [name for name in ServiceName if name != ServiceName.WEBHOOK]
+    names: list[str] = [name for name in on_the_bus if not services or name in services]
+    if brokers is None and names and names != on_the_bus:
         raise BadInput("the memory bus connects only the services in one process: name none, or use --bus kafka://...")
 
     from moorage.cli.serving import serve
     from moorage.runtime.configuration import load_settings
 
     settings = load_settings(config or [], live=True, replace_default_scheduler=replace_default_scheduler)
+    if ServiceName.WEBHOOK in services if services else settings.webhook:
+        names.append(ServiceName.WEBHOOK)
     serve(names, settings, kubeconfig or settings.kubeconfig or None, brokers, address)
 
 

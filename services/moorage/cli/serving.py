@@ -25,6 +25,7 @@ from moorage.runtime.runner import Runner, Service
 from moorage.runtime.settings import Settings
 from moorage.scorer.core import Scorer
 from moorage.watcher.core import Watcher
+from moorage.webhook.server import Webhook
 
 _SERVICES: tuple[Service, ...] = (Watcher, QueueManager, FlavorAssigner, Scorer, Binder)
 
@@ -38,8 +39,9 @@ def serve(
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         async with connect(kubeconfig, qps=settings.qps, burst=settings.burst) as kubernetes:
+            services = [service for service in _SERVICES if service.name in names]
             runner = Runner(
-                [service for service in _SERVICES if service.name in names],
+                services,
                 settings=settings,
                 bus=_bus(brokers, settings),
                 kubernetes=kubernetes,
@@ -47,8 +49,11 @@ def serve(
                 clock=time.time,
                 seed=secrets.randbits(64),
             )
-            async with health.serving(*listen, runner.status):
-                await runner.run()
+            parts: list[Runner | Webhook] = [runner] if services else []
+            if Webhook.name in names:
+                parts.append(Webhook(settings, kubernetes))
+            async with health.serving(*listen, lambda: dict(item for part in parts for item in part.status().items())):
+                await _together(parts)
 
     logging.getLogger("moorage").setLevel(logging.INFO)
     # The fold is many small objects that live long and form no cycles, so frequent collection only costs time.
@@ -58,6 +63,16 @@ def serve(
             uvloop.run(main())
     except UnreadableRecord as error:
         raise Unavailable(str(error)) from None
+
+
+async def _together(parts: Sequence[Runner | Webhook]) -> None:
+    """Until one fails, which stops the other."""
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            for part in parts:
+                tasks.create_task(part.run())
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from errors.exceptions[0].__cause__
 
 
 def _bus(brokers: str | None, settings: Settings) -> Bus:

@@ -1,0 +1,170 @@
+# The webhook's Service and registrations. The webhook fills in caBundle. See docs/webhook.md.
+apiVersion: v1
+kind: Service
+metadata:
+  name: moorage-webhook
+  namespace: moorage-system
+spec:
+  selector:
+    moorage.dev/webhook: "true"
+  ports:
+    - {name: https, port: 443, targetPort: 9443}
+---
+apiVersion: v1
+kind: List
+items:
+  # One document, so that the two registrations can share their conditions.
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingWebhookConfiguration
+    metadata:
+      name: moorage-webhook
+    webhooks:
+      - name: marked.moorage.dev
+        failurePolicy: Fail
+        admissionReviewVersions: [v1]
+        sideEffects: None
+        reinvocationPolicy: IfNeeded
+        clientConfig: &mutate
+          service: {name: moorage-webhook, namespace: moorage-system, port: 443, path: /mutate}
+        namespaceSelector: &namespaces
+          matchExpressions:
+            - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, moorage-system]}
+        rules:
+          - &new-jobs {operations: [CREATE], apiGroups: [batch], apiVersions: [v1], resources: [jobs]}
+          - &new-pods {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
+          - {operations: [CREATE, UPDATE], apiGroups: [batch], apiVersions: [v1], resources: [cronjobs]}
+          - operations: [CREATE, UPDATE]
+            apiGroups: [apps]
+            apiVersions: [v1]
+            resources: [deployments, statefulsets, daemonsets]
+        matchConditions:
+          # It has, or had, a queue label or a stamp, on itself or on a template.
+          - &marked
+            name: marked
+            expression: >-
+              [object, oldObject].exists(o, o != null &&
+                [o.?metadata, o.?spec.?template.?metadata, o.?spec.?jobTemplate.?metadata,
+                 o.?spec.?jobTemplate.?spec.?template.?metadata].exists(m,
+                  m.?labels[?"moorage.dev/queue-name"].hasValue() ||
+                  m.?labels[?"kueue.x-k8s.io/queue-name"].hasValue() ||
+                  m.?annotations[?"moorage.dev/admission"].hasValue()))
+          # Other updates never wait for the webhook: status, finalizers, suspending, and the hold annotation.
+          - &bears-on-queueing
+            name: bears-on-queueing
+            expression: >-
+              oldObject == null ||
+              oldObject.?spec.?suspend.orValue(false) && !object.?spec.?suspend.orValue(false) ||
+              oldObject.?spec.?parallelism != object.?spec.?parallelism ||
+              [[object, oldObject].map(o,
+                [o.?metadata, o.?spec.?template.?metadata, o.?spec.?jobTemplate.?metadata,
+                 o.?spec.?jobTemplate.?spec.?template.?metadata].map(m,
+                  ["moorage.dev/", "kueue.x-k8s.io/"].map(prefix,
+                    ["admission", "queue-name", "priority-class", "max-exec-time-seconds", "job-min-parallelism",
+                     "pod-group-name", "pod-group-total-count"].map(key,
+                      [m.?labels[?(prefix + key)], m.?annotations[?(prefix + key)]]))))
+              ].all(marks, marks[0] != marks[1])
+
+      # For a default LocalQueue, and for manageJobsWithoutQueueName.
+      - name: unmarked.moorage.dev
+        failurePolicy: Ignore
+        timeoutSeconds: 3
+        admissionReviewVersions: [v1]
+        sideEffects: None
+        clientConfig: *mutate
+        namespaceSelector: *namespaces
+        objectSelector: &no-own-label
+          matchExpressions:
+            - {key: moorage.dev/queue-name, operator: DoesNotExist}
+        rules: [*new-jobs, *new-pods]
+
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingWebhookConfiguration
+    metadata:
+      name: moorage-webhook
+    webhooks:
+      - name: marked.moorage.dev
+        failurePolicy: Fail
+        admissionReviewVersions: [v1]
+        sideEffects: None
+        clientConfig: &validate
+          service: {name: moorage-webhook, namespace: moorage-system, port: 443, path: /validate}
+        namespaceSelector: *namespaces
+        rules:
+          - operations: [CREATE, UPDATE]
+            apiGroups: [""]
+            apiVersions: [v1]
+            resources: [pods, pods/status, pods/binding, bindings, replicationcontrollers]
+          - operations: [CREATE, UPDATE]
+            apiGroups: [batch]
+            apiVersions: [v1]
+            resources: [jobs, jobs/status, cronjobs]
+          - operations: [CREATE, UPDATE]
+            apiGroups: [apps]
+            apiVersions: [v1]
+            resources: [deployments, statefulsets, daemonsets, replicasets]
+        matchConditions:
+          - *marked
+          - *bears-on-queueing
+          # So that Moorage goes on admitting work while the webhook is down.
+          - &not-moorage
+            name: not-moorage
+            expression: '!request.userInfo.username.startsWith("system:serviceaccount:moorage-system:")'
+
+      - name: unmarked.moorage.dev
+        failurePolicy: Ignore
+        timeoutSeconds: 3
+        admissionReviewVersions: [v1]
+        sideEffects: None
+        clientConfig: *validate
+        namespaceSelector: *namespaces
+        objectSelector: *no-own-label
+        rules:
+          - {operations: [UPDATE], apiGroups: [batch], apiVersions: [v1], resources: [jobs]}
+        matchConditions: [*bears-on-queueing, *not-moorage]
+
+      - name: queues.moorage.dev
+        failurePolicy: Fail
+        admissionReviewVersions: [v1]
+        sideEffects: None
+        clientConfig: *validate
+        namespaceSelector: *namespaces
+        rules:
+          - operations: [CREATE, UPDATE]
+            apiGroups: [moorage.dev]
+            apiVersions: [v1]
+            resources: [resourceflavors, clusterqueues, localqueues, cohorts, workloadpriorityclasses]
+
+      # A queue label on another operator's kind, such as a JobSet. A selector cannot say "or", so there are two.
+      - name: operators.moorage.dev
+        failurePolicy: Fail
+        admissionReviewVersions: [v1]
+        sideEffects: None
+        clientConfig: *validate
+        namespaceSelector: *namespaces
+        objectSelector:
+          matchExpressions:
+            - {key: moorage.dev/queue-name, operator: Exists}
+        rules: &every-kind
+          - {operations: [CREATE, UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], scope: Namespaced}
+        matchConditions: &newly-labelled-by-an-operator
+          - name: an-operators-kind
+            expression: >-
+              request.kind.group.contains(".") && !request.kind.group.endsWith(".k8s.io") &&
+              !(request.kind.group in ["moorage.dev", "kueue.x-k8s.io"])
+          - name: newly-labelled
+            expression: >-
+              ["moorage.dev/queue-name", "kueue.x-k8s.io/queue-name"].exists(key,
+                object.metadata.?labels[?key].hasValue() &&
+                (oldObject == null || !oldObject.metadata.?labels[?key].hasValue()))
+
+      - name: operators.kueue.moorage.dev
+        failurePolicy: Fail
+        admissionReviewVersions: [v1]
+        sideEffects: None
+        clientConfig: *validate
+        namespaceSelector: *namespaces
+        objectSelector:
+          matchExpressions:
+            - {key: kueue.x-k8s.io/queue-name, operator: Exists}
+        rules: *every-kind
+        matchConditions: *newly-labelled-by-an-operator

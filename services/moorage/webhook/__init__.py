@@ -1,0 +1,1 @@
+"""Changes and checks objects as the API server receives them."""

@@ -1,0 +1,98 @@
+"""The webhook's changes, as a JSON patch that touches nothing else."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from moorage.model.controllers import Job
+from moorage.model.names import ADMISSION, queueing_label
+from moorage.model.pods import Pod
+from moorage.model.terms import spellings
+from moorage.webhook.review import TEMPLATES, Context, Json, Path, Request, part
+
+_INHERITING = ("Deployment", "StatefulSet", "CronJob")
+_INHERITED = spellings("queue-name", "priority-class")
+
+# None removes what is at the path.
+Change = tuple[Path, object]
+
+
+def patch_for(request: Request, context: Context) -> list[Json]:
+    changes: list[Change] = []
+    if request.builtin and request.old_object is None:
+        changes += _without_stamps(request)
+        changes += _joining(request, context)
+    if request.builtin in _INHERITING:
+        changes += _inheriting(request, context)
+    return _operations(request.object, changes)
+
+
+def _without_stamps(request: Request) -> Iterator[Change]:
+    """A new object has not been admitted, whatever it is a copy of."""
+    for place in ((), *TEMPLATES.get(request.builtin, ())):
+        if ADMISSION in part(request.object, *place, "metadata", "annotations"):
+            yield (*place, "metadata", "annotations", ADMISSION), None
+
+
+def _joining(request: Request, context: Context) -> Iterator[Change]:
+    try:
+        if request.builtin == "Job":
+            job = request.decode(request.object, Job)
+            yield from _differences((), job, context.created(job))
+        elif request.builtin == "Pod":
+            pod = request.decode(request.object, Pod)
+            yield from _differences((), pod, context.created(pod))
+    except msgspec.ValidationError:
+        # The API server has yet to validate it, and words that better. What it lets through is checked afterwards.
+        return
+
+
+def _differences(path: Path, before: object, after: object) -> Iterator[Change]:
+    if before == after:
+        return
+    if isinstance(after, msgspec.Struct):
+        for name, key in zip(after.__struct_fields__, after.__struct_encode_fields__, strict=True):
+            yield from _differences((*path, key), getattr(before, name), getattr(after, name))
+    elif isinstance(before, dict) and isinstance(after, dict):
+        for key in before | after:
+            yield from _differences((*path, key), before.get(key), after.get(key))
+    else:
+        yield path, after
+
+
+def _inheriting(request: Request, context: Context) -> Iterator[Change]:
+    """The template follows its owner's labels, also when one that it took from them is removed."""
+    path = (*TEMPLATES[request.builtin][0], "metadata", "labels")
+    now, before = _bequest(request.object, context), _bequest(request.old_object, context)
+    template, selected = part(request.object, *path), part(request.object, "spec", "selector", "matchLabels")
+    for key, value in (before | now).items():
+        if key in now and template.get(key) != value:
+            yield (*path, key), value
+        elif key not in now and template.get(key) == value and key not in selected:
+            yield (*path, key), None
+
+
+def _bequest(owner: Json | None, context: Context) -> dict[str, str]:
+    labels = part(owner, "metadata", "labels")
+    if not queueing_label(labels, "queue-name", kueue=context.kueue):
+        return {}
+    return {key: labels[key] for key in _INHERITED if key in labels}
+
+
+def _operations(content: Json, changes: list[Change]) -> list[Json]:
+    operations: list[Json] = []
+    made: set[Path] = set()
+    for path, value in changes:
+        if value is None:
+            operations.append({"op": "remove", "path": _pointer(path)})
+            continue
+        for parent in (path[:length] for length in range(1, len(path))):
+            if parent not in made and part(content, *parent[:-1]).get(parent[-1]) is None:
+                made.add(parent)
+                operations.append({"op": "add", "path": _pointer(parent), "value": {}})
+        operations.append({"op": "add", "path": _pointer(path), "value": value})
+    return operations
+
+
+def _pointer(path: Path) -> str:
+    return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path)

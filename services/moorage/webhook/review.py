@@ -1,0 +1,100 @@
+"""One request of the API server, and what the rules need to know to judge it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from moorage.model.meta import Struct
+from moorage.model.mutation import Work, is_managed, mutate
+from moorage.runtime.settings import Settings
+
+Json = dict[str, Any]
+Path = tuple[str, ...]
+
+_POD_TEMPLATE = ("spec", "template")
+# By built-in kind, where its templates are, outermost first.
+TEMPLATES: dict[str, tuple[Path, ...]] = {
+    "Job": (_POD_TEMPLATE,),
+    "CronJob": (("spec", "jobTemplate"), ("spec", "jobTemplate", *_POD_TEMPLATE)),
+    "Deployment": (_POD_TEMPLATE,),
+    "StatefulSet": (_POD_TEMPLATE,),
+    "DaemonSet": (_POD_TEMPLATE,),
+    "ReplicaSet": (_POD_TEMPLATE,),
+    "ReplicationController": (_POD_TEMPLATE,),
+}
+
+
+class Kind(Struct, frozen=True):
+    kind: str
+    group: str = ""
+
+
+class User(Struct, frozen=True):
+    username: str = ""
+
+
+class Request(Struct, frozen=True):
+    """The objects stay plain JSON, since a struct would drop what it does not declare."""
+
+    uid: str
+    kind: Kind
+    object: Json
+    # None at creation.
+    old_object: Json | None = None
+    namespace: str = ""
+    user_info: User = User()
+
+    @property
+    def builtin(self) -> str:
+        """The kind's name, unless it is from a CRD, whose Job is not the one we know."""
+        return self.kind.kind if self.kind.group in ("", "apps", "batch") else ""
+
+    def decode(self, content: Json, kind: type[Work]) -> Work:
+        """Raises ValidationError."""
+        metadata = part(content, "metadata") | {"namespace": self.namespace}
+        return msgspec.convert(content | {"metadata": metadata}, kind)
+
+
+class Review(Struct, frozen=True):
+    request: Request
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    settings: Settings
+    namespace: str
+    namespace_labels: Mapping[str, str]
+    has_default_queue: bool
+    from_moorage: bool
+
+    @property
+    def managed(self) -> bool:
+        return is_managed(self.namespace, self.namespace_labels, self.settings.queueing)
+
+    @property
+    def kueue(self) -> bool:
+        """Whether Kueue's spellings count here."""
+        return self.settings.kueue_labels and self.managed
+
+    @property
+    def scheduler_names(self) -> list[str]:
+        return [profile.name for profile in self.settings.profiles]
+
+    def created(self, work: Work) -> Work:
+        return mutate(
+            work,
+            queueing=self.settings.queueing,
+            kueue_labels=self.settings.kueue_labels,
+            scheduler_names=self.scheduler_names,
+            namespace_labels=self.namespace_labels,
+            has_default_queue=self.has_default_queue,
+        )
+
+
+def part(content: Json | None, *path: str) -> Json:
+    """The mapping at `path`. Empty if there is none."""
+    for key in path:
+        content = content.get(key) if isinstance(content, dict) else None
+    return content if isinstance(content, dict) else {}

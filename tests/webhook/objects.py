@@ -1,0 +1,51 @@
+"""Objects as people write them."""
+
+QUEUE = "moorage.dev/queue-name"
+KUEUES = "kueue.x-k8s.io/queue-name"
+STAMP = "moorage.dev/admission"
+
+
+def pod_spec(**fields):
+    container = {"name": "main", "image": "app", "env": [{"name": "KEPT", "value": "yes"}]}
+    return {"containers": [container], **fields}
+
+
+def _object(api_version, kind, name, labels, annotations, spec):
+    metadata = {"name": name, "labels": labels, "annotations": annotations}
+    return {"apiVersion": api_version, "kind": kind, "metadata": {k: v for k, v in metadata.items() if v}, "spec": spec}
+
+
+def pod(labels=None, annotations=None, name="work", **spec):
+    return _object("v1", "Pod", name, labels, annotations, pod_spec(**spec))
+
+
+def job(labels=None, annotations=None, name="work", **spec):
+    template = {"spec": pod_spec(restartPolicy="Never")}
+    return _object("batch/v1", "Job", name, labels, annotations, {"template": template, **spec})
+
+
+def deployment(labels=None, kind="Deployment"):
+    template = {"metadata": {"labels": {"app": "web"}}, "spec": pod_spec()}
+    return _object(
+        "apps/v1", kind, "work", labels, None, {"selector": {"matchLabels": {"app": "web"}}, "template": template}
+    )
+
+
+def cron_job(labels=None):
+    spec = {"schedule": "0 * * * *", "jobTemplate": {"spec": job()["spec"]}}
+    return _object("batch/v1", "CronJob", "work", labels, None, spec)
+
+
+def local_queue(name):
+    return _object("moorage.dev/v1", "LocalQueue", name, None, None, {"clusterQueue": "shared"})
+
+
+def cluster_queue(*priorities, **spec):
+    resources = [{"name": "cpu", "nominalQuota": 4}]
+    flavors = [{"name": f"f{n}", "priority": p, "resources": resources} for n, p in enumerate(priorities or [0])]
+    groups = [{"coveredResources": ["cpu"], "flavors": flavors}]
+    return _object("moorage.dev/v1", "ClusterQueue", "shared", None, None, {"resourceGroups": groups, **spec})
+
+
+def inside(namespace, obj):
+    return obj | {"metadata": obj["metadata"] | {"namespace": namespace}}
