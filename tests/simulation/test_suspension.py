@@ -118,4 +118,5 @@ def test_tolerations_are_added_to_a_pod_at_the_version_that_was_seen(cluster):
 def test_a_status_is_taken_only_for_a_queue_that_exists(cluster):
     bench = cluster(queues("q", {"f": {"cpu": 1}}))
     ref = bench.get(ClusterQueue, "q").ref
-    assert [bench.write(SetStatus(each, {})) for each in (ref, replace(ref, name="other"))] == [200, 404]
+    refs = ref, replace(ref, name="other"), replace(ref, uid="other")
+    assert [bench.write(SetStatus(each, {})) for each in refs] == [200, 404, 422]

@@ -97,7 +97,7 @@ class SimulatedKubernetes:
                 volume = self._find(PersistentVolume, write.volume, write.version)
                 self._store.update(volume, spec=replace(volume.spec, claim_ref=claim_ref(write.claim)))
             case Tolerate():
-                pod = self._find(Pod, write.pod, write.version)
+                pod = self._find(Pod, write.pod, write.version, json_patch=True)
                 tolerations = tuple(dict.fromkeys(pod.spec.tolerations + write.tolerations))
                 self._store.update(pod, spec=replace(pod.spec, tolerations=tolerations))
             case PatchJob():
@@ -108,7 +108,7 @@ class SimulatedKubernetes:
                 self._clear_start_time(self._find_job(write))
             case SetStatus():
                 # No decision reads a queue's status either.
-                self._find(KINDS[write.object.kind], write.object)
+                self._find(KINDS[write.object.kind], write.object, json_patch=True)
             case _:
                 assert_never(write)
 
@@ -139,17 +139,19 @@ class SimulatedKubernetes:
         self._store.update(job, status=replace(job.status, start_time=None))
 
     def _find_job(self, write: PatchJob | ClearStartTime) -> Job:
-        job = self._find(Job, write.job)
+        job = self._find(Job, write.job, json_patch=True)
         if job.metadata.generation != write.generation:
             raise _invalid(f"{write.job} is at generation {job.metadata.generation}, not {write.generation}")
         return job
 
-    def _find(self, kind: type[T], ref: Ref, version: str = "") -> T:
+    def _find(self, kind: type[T], ref: Ref, version: str = "", *, json_patch: bool = False) -> T:
+        """A JSON patch whose test fails is invalid, where another write is in conflict."""
         item = self._store.get(kind, (ref.namespace, ref.name))
         if item is None:
             raise _Refused(HTTPStatus.NOT_FOUND, f"{ref} not found")
         if item.metadata.uid != ref.uid:
-            raise _Refused(HTTPStatus.CONFLICT, f"{ref} has uid {item.metadata.uid}, not {ref.uid}")
+            status = HTTPStatus.UNPROCESSABLE_ENTITY if json_patch else HTTPStatus.CONFLICT
+            raise _Refused(status, f"{ref} has uid {item.metadata.uid}, not {ref.uid}")
         if version and item.metadata.resource_version != version:
             raise _Refused(HTTPStatus.CONFLICT, f"{ref} has been modified since version {version}")
         return item

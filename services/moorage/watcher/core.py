@@ -102,7 +102,7 @@ class Watcher(Core[Observation]):
             return project_pod(item, self._surroundings.settings(item.metadata.namespace), self._known("Pod", id))
         if isinstance(item, Job):
             settings = self._surroundings.settings(item.metadata.namespace)
-            fact = project_job(item, settings, self._surroundings.defaults, self._known("Job", id))
+            fact = project_job(item, settings, self._surroundings.shapes, self._known("Job", id))
         elif reason := unsupported(item, kueue_labels=self._settings.kueue_labels):
             raise ValueError(reason)
         elif not isinstance(item, DEFAULTING):

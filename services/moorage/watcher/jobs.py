@@ -1,31 +1,23 @@
 """Projects a Job in a queue. Of its template, as of a pod, only what bears on scheduling is read."""
 
-from typing import cast
-
 from msgspec.structs import replace
 
 from moorage.events import facts
 from moorage.events.admissions import Stamp, Template, read_stamp
 from moorage.events.decisions import MAX_MESSAGE
-from moorage.events.shape import Shape
 from moorage.model import names
 from moorage.model.controllers import Job
-from moorage.model.manifests.completion import completed
-from moorage.model.manifests.defaults import ApiDefaults
-from moorage.model.meta import ObjectMeta
 from moorage.model.mutation import DEFAULT_QUEUE
-from moorage.model.pods import Pod, PodSpec
 from moorage.model.support import unsupported
 from moorage.quota.charges import charge
 from moorage.runtime.settings import Settings
-from moorage.watcher.pods import arrival_of, created_at, profile_of, sealed, terms_of, unqueued_shape
+from moorage.watcher.pods import arrival_of, created_at, profile_of, sealed, terms_of
+from moorage.watcher.templates import TemplateShapes
 
 _ROLE = "main"
-_NAME_LABELS = ("job-name", "batch.kubernetes.io/job-name")
-_UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 
 
-def project_job(job: Job, settings: Settings, defaults: ApiDefaults, before: facts.Job | None) -> facts.Job | None:
+def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: facts.Job | None) -> facts.Job | None:
     """`settings` are those for its namespace. None if it is in no queue."""
     metadata, spec, status = job.metadata, job.spec, job.status
     stamp = read_stamp(metadata.annotations.get(names.ADMISSION), metadata.uid)
@@ -37,7 +29,7 @@ def project_job(job: Job, settings: Settings, defaults: ApiDefaults, before: fac
     template = (stamp and stamp.restore) or Template(spec.parallelism, pod.node_selector, pod.tolerations)
     terms, problem = terms_of(metadata, settings)
     problem = unsupported(job if labelled else _in_queue(job, queue), kueue_labels=settings.kueue_labels) or problem
-    shape = _pod_shape(job, template, settings, defaults)
+    shape = shapes.of(job, template, settings)
     shape = replace(
         shape,
         profile=settings.profiles[0].name,
@@ -90,39 +82,3 @@ def _count(job: Job, parallelism: int) -> int:
     """As in Kueue, a Job that runs one pod at a time gives nothing back until it has finished."""
     completions = parallelism if job.spec.completions is None else job.spec.completions
     return max(min(parallelism, completions - (job.status.succeeded if parallelism > 1 else 0)), 0)
-
-
-def _pod_shape(job: Job, template: Template, settings: Settings, defaults: ApiDefaults) -> Shape:
-    spec = _pod_spec(job.spec.template.spec, template)
-    pod = Pod(metadata=ObjectMeta(namespace=job.metadata.namespace, labels=_pod_labels(job)), spec=spec)
-    try:
-        pod = defaults.pod(pod)
-    except ValueError as error:
-        return replace(unqueued_shape(pod, settings), unsupported=f"the API server would refuse its pods: {error}")
-    return unqueued_shape(pod, settings)
-
-
-def _pod_spec(spec: PodSpec, template: Template) -> PodSpec:
-    """The API server completes a pod, but not a template."""
-    spec = replace(
-        spec,
-        containers=tuple(map(completed, spec.containers)),
-        init_containers=tuple(map(completed, spec.init_containers)),
-        node_selector=template.node_selector,
-        tolerations=template.tolerations,
-        # Each pod gets claims of its own, which do not exist yet.
-        volumes=tuple(volume for volume in spec.volumes if not volume.ephemeral),
-    )
-    return cast(PodSpec, completed(spec))
-
-
-def _pod_labels(job: Job) -> dict[str, str]:
-    """The labels that name the Job are kept only where its own terms could select them, so that Jobs can be twins."""
-    labels, spec = job.spec.template.metadata.labels, job.spec.template.spec
-    affinities = spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity
-    if not (spec.topology_spread_constraints or any(each.required or each.preferred for each in affinities)):
-        return {key: value for key, value in labels.items() if key not in _NAME_LABELS and key not in _UID_LABELS}
-    if job.spec.selector:
-        # The API server has written them into the template, or was told not to.
-        return labels
-    return labels | dict.fromkeys(_NAME_LABELS, job.metadata.name) | dict.fromkeys(_UID_LABELS, job.metadata.uid)

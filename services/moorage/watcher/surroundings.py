@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from moorage.model.cluster import Namespace
 from moorage.model.controllers import Job
-from moorage.model.manifests.defaults import ApiDefaults
 from moorage.model.meta import Object, Ref
 from moorage.model.mutation import is_managed
 from moorage.model.names import ADMISSION, queueing_label
 from moorage.model.pod_defaults import LimitRange, PriorityClass, RuntimeClass
 from moorage.model.pods import Pod
 from moorage.runtime.settings import Settings
+from moorage.watcher.templates import TemplateShapes
 
 # These become no facts of their own.
 DEFAULTING: tuple[type[Object], ...] = (LimitRange, PriorityClass, RuntimeClass)
@@ -33,17 +33,17 @@ class Surroundings:
         self._by_namespace: dict[str, Settings] = {}
         # By kind and id.
         self._sources: dict[tuple[str, str], Object] = {}
-        self._defaults: ApiDefaults | None = None
+        self._shapes: TemplateShapes | None = None
         # By namespace and uid.
         self._dependents: defaultdict[str, dict[str, Pod | Job]] = defaultdict(dict)
         # Where something has changed. "" is everywhere.
         self._changed: set[str] = set()
 
     @property
-    def defaults(self) -> ApiDefaults:
-        if self._defaults is None:
-            self._defaults = ApiDefaults(self._sources.values())
-        return self._defaults
+    def shapes(self) -> TemplateShapes:
+        if self._shapes is None:
+            self._shapes = TemplateShapes(self._sources.values())
+        return self._shapes
 
     def settings(self, namespace: str) -> Settings:
         """As they apply there."""
@@ -101,5 +101,5 @@ class Surroundings:
         return isinstance(item, Job) and unlabelled
 
     def _defaults_changed(self, source: Object) -> None:
-        self._defaults = None
+        self._shapes = None
         self._changed.add(source.metadata.namespace)

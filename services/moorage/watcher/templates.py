@@ -1,0 +1,70 @@
+"""The pods that a Job will make, with what the API server will add to them."""
+
+from collections.abc import Iterable
+from typing import cast
+
+from msgspec.json import encode
+from msgspec.structs import replace
+
+from moorage.events.admissions import Template
+from moorage.events.shape import Shape
+from moorage.model.controllers import Job
+from moorage.model.manifests.completion import completed
+from moorage.model.manifests.defaults import ApiDefaults
+from moorage.model.meta import Object, ObjectMeta
+from moorage.model.pods import Pod, PodSpec
+from moorage.runtime.settings import Settings
+from moorage.watcher.pods import unqueued_shape
+
+_NAME_LABELS = ("job-name", "batch.kubernetes.io/job-name")
+_UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
+_REMEMBERED = 4096
+
+
+class TemplateShapes:
+    """Many Jobs are alike, and most changes to one leave its template alone, so recent shapes are remembered."""
+
+    def __init__(self, defaulting: Iterable[Object]) -> None:
+        self._defaults = ApiDefaults(defaulting)
+        self._recent: dict[bytes, Shape] = {}
+
+    def of(self, job: Job, template: Template, settings: Settings) -> Shape:
+        metadata = ObjectMeta(namespace=job.metadata.namespace, labels=_pod_labels(job))
+        spec = replace(job.spec.template.spec, node_selector=template.node_selector, tolerations=template.tolerations)
+        key = encode((metadata, spec, settings.kueue_labels))
+        if key not in self._recent:
+            if len(self._recent) >= _REMEMBERED:
+                self._recent.clear()
+            self._recent[key] = self._shape(Pod(metadata=metadata, spec=_pod_spec(spec)), settings)
+        return self._recent[key]
+
+    def _shape(self, pod: Pod, settings: Settings) -> Shape:
+        try:
+            pod = self._defaults.pod(pod)
+        except ValueError as error:
+            return replace(unqueued_shape(pod, settings), unsupported=f"the API server would refuse its pods: {error}")
+        return unqueued_shape(pod, settings)
+
+
+def _pod_spec(spec: PodSpec) -> PodSpec:
+    """The API server completes a pod, but not a template."""
+    spec = replace(
+        spec,
+        containers=tuple(map(completed, spec.containers)),
+        init_containers=tuple(map(completed, spec.init_containers)),
+        # Each pod gets claims of its own, which do not exist yet.
+        volumes=tuple(volume for volume in spec.volumes if not volume.ephemeral),
+    )
+    return cast(PodSpec, completed(spec))
+
+
+def _pod_labels(job: Job) -> dict[str, str]:
+    """The labels that name the Job are kept only where its own terms could select them, so that Jobs can be twins."""
+    labels, spec = job.spec.template.metadata.labels, job.spec.template.spec
+    affinities = spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity
+    if not (spec.topology_spread_constraints or any(each.required or each.preferred for each in affinities)):
+        return {key: value for key, value in labels.items() if key not in _NAME_LABELS and key not in _UID_LABELS}
+    if job.spec.selector:
+        # The API server has written them into the template, or was told not to.
+        return labels
+    return labels | dict.fromkeys(_NAME_LABELS, job.metadata.name) | dict.fromkeys(_UID_LABELS, job.metadata.uid)
