@@ -3,44 +3,202 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from moorage.events.admissions import usage_of
 from moorage.events.decisions import Shortfall
 from moorage.events.work import Plan
 from moorage.model.queueing import Queueing
+from moorage.quota.choice import Choice, Option, contest, shares_of
+from moorage.quota.eligibility import Need, agree, closed, inactive, mismatch, needs_of
+from moorage.quota.forest import Forest, Tenure
+from moorage.quota.shortfalls import shortfalls
+from moorage.quota.status import queue_status, share_status
+from moorage.quota.tree import Holder, Queue, Trial, Usage
+from moorage.quota.victims import preempts
 from moorage.state.fold import State
+from moorage.state.table import Index
 from moorage.state.workloads import Workload
 
 
 class Offer(NamedTuple):
+    """The first three are as in a Request."""
+
     plans: tuple[Plan, ...]
     passed_over: tuple[tuple[str, str], ...]
     shortfalls: tuple[Shortfall, ...] | None
+    # What each plan comes to.
+    options: tuple[Option, ...] = ()
 
 
 class Ledger:
+    """It answers as of the last `sync`."""
+
     def __init__(self, state: State, queueing: Queueing) -> None:
-        raise NotImplementedError
+        self._state = state
+        self._queueing = queueing
+        self._queues = state.cluster_queues.follow()
+        self._cohorts = state.cohorts.follow()
+        self._admissions = state.admissions.follow()
+        self._forest = Forest()
+        self._holds: dict[str, Plan] = {}
+        # The holds that would evict each workload.
+        self._preemptors = Index[str, None]()
+        # By ClusterQueue.
+        self._claims = Index[str, Holder]()
 
     def sync(self) -> None:
-        raise NotImplementedError
+        for name in self._cohorts.take():
+            cohort = self._state.cohorts.get(name)
+            self._forest.set_cohort(name, cohort.spec if cohort else None)
+        for name in self._queues.take():
+            queue = self._state.cluster_queues.get(name)
+            self._forest.set_queue(name, queue.spec if queue else None)
+        for id in self._admissions.take():
+            self._refresh(id)
 
     def hold(self, workload: Workload, plan: Plan) -> None:
-        raise NotImplementedError
+        """Charges the plan, and counts its victims as being evicted, until it is released or on the log."""
+        id = workload.id
+        self.release(id)
+        if id in self._state.admissions:
+            return
+        self._refresh(id)
+        self._holds[id] = plan
+        self._forest.charge(Holder(0, 0.0, id, plan.cluster_queue, 0.0, _usage(workload, plan)), Tenure.HELD)
+        for victim in plan.victims:
+            self._preemptors.add(victim, id, None)
+            self._refresh(victim)
 
     def release(self, id: str) -> None:
-        raise NotImplementedError
+        if plan := self._holds.pop(id, None):
+            self._forest.discharge(id)
+            for victim in plan.victims:
+                self._preemptors.discard(victim, id)
+                self._refresh(victim)
+
+    def queue(self, name: str) -> Queue:
+        return self._forest.queue(name)
+
+    def choice(self, workload: Workload) -> Choice | None:
+        """The flavors and victims of an offer, without the rest. None if its queue is closed to it."""
+        queue = self.queue(workload.cluster_queue)
+        return None if closed(self._state, workload, queue) else Choice(self._state, queue, workload, self._queueing)
 
     def offer(self, workload: Workload) -> Offer:
-        raise NotImplementedError
+        choice = self.choice(workload)
+        if choice is None:
+            return Offer((), (("", closed(self._state, workload, self.queue(workload.cluster_queue))),), None)
+        plans = tuple(self._plan(choice, option) for option in choice.options)
+        return Offer(plans, choice.passed_over(), shortfalls(choice, self._queueing), tuple(choice.options))
 
     def allows(self, workload: Workload, plan: Plan) -> bool:
-        raise NotImplementedError
+        """Whether a plan, which may be stale or malformed, can be committed now."""
+        queue = self.queue(workload.cluster_queue)
+        if closed(self._state, workload, queue) or not self._suits(workload, queue, plan):
+            return False
+        usage, tree = _usage(workload, plan), queue.tree
+        if not plan.victims and workload.id not in self._holds:
+            return queue.fits(usage)
+        charged = [self._forest.charged[id] for id in dict.fromkeys(plan.victims) if id in self._forest.charged]
+        victims = [holder for holder, tenure in charged if tenure is Tenure.ADMITTED]
+        if any(victim.queue not in tree.queues for victim in victims):
+            return False
+        with Trial(tree, self._held(queue, [workload.id])):
+            with Trial(tree, [*victims, *(holder for holder, _ in charged if holder.id in tree.leaving)]):
+                if not queue.fits(usage):
+                    return False
+            with Trial(tree, tree.leaving.values()):
+                return not victims or contest(queue, workload, usage, self._queueing).permits(victims)
 
     def status(self, kind: str, name: str) -> dict[str, Any]:
-        """`kind` is ClusterQueue or Cohort."""
-        raise NotImplementedError
+        """For a ClusterQueue or a Cohort. Holds are no part of it."""
+        node = self.queue(name) if kind == "ClusterQueue" else self._forest.cohort(name)
+        member = next((each for each in node.walk() if isinstance(each, Queue)), None) if node else None
+        if member is None:
+            return share_status(node)
+        with Trial(member.tree, self._held(member, list(self._holds))):
+            return queue_status(member, self._claims.members(name).values()) if node is member else share_status(node)
 
     def inactive(self, cluster_queue: str) -> tuple[str, str] | None:
-        raise NotImplementedError
+        """The reason and message of its Active condition, when that is false."""
+        return inactive(self._state, self.queue(cluster_queue))
 
     def infer(self, workload: Workload, node_labels: Mapping[str, str]) -> Plan | None:
-        raise NotImplementedError
+        """What to charge work that runs already, with that node selector or on a node with those labels.
+
+        Resources that its queue does not cover go uncharged. None if the queue is missing, or the labels rule out
+        every flavor of a resource group.
+        """
+        if workload.cluster_queue not in self._state.cluster_queues:
+            return None
+        queue = self.queue(workload.cluster_queue)
+        needs, counts = needs_of(workload, queue), tuple(pod_set.size for pod_set in workload.pod_sets)
+        flavors = tuple(self._likeliest(queue, need, counts[need.pod_set], node_labels) for need in needs)
+        return Plan(queue.name, shares_of(needs, flavors, counts)) if all(flavors) else None
+
+    def _likeliest(self, queue: Queue, need: Need, count: int, labels: Mapping[str, str]) -> str:
+        """Best is a flavor with all its labels there; then the one with the most; then one with quota left."""
+        ranks = {}
+        for name in (flavor.name for flavor in need.flavors if flavor.name in self._state.flavors):
+            own = self._state.flavors[name].spec.node_labels
+            if all(labels.get(key, value) == value for key, value in own.items()):
+                ranks[name] = not own.keys() <= labels.keys(), -len(own), not queue.fits(need.usage(name, count))
+        return min(ranks, key=ranks.__getitem__, default="")
+
+    def _refresh(self, id: str) -> None:
+        """Brings the charge for one id into line with the log."""
+        if old := self._forest.charged.get(id):
+            self._claims.discard(old[0].queue, id)
+        admission = self._state.admissions.get(id)
+        if admission is None:
+            if old and id not in self._holds:
+                self._forest.discharge(id)
+            return
+        self.release(id)
+        usage = {key: value for key, value in usage_of(admission.grants).items() if value}
+        holder = Holder(admission.priority, -admission.at, id, admission.cluster_queue, admission.queued_at, usage)
+        self._forest.charge(holder, Tenure.LEAVING if admission.evicted or id in self._preemptors else Tenure.ADMITTED)
+        if admission.is_claim:
+            self._claims.add(holder.queue, id, holder)
+
+    def _held(self, queue: Queue, ids: list[str]) -> list[Holder]:
+        """The holds among these ids that are in the queue's tree."""
+        holders = (self._forest.charged[id][0] for id in ids if id in self._holds)
+        return [holder for holder in holders if holder.queue in queue.tree.queues]
+
+    def _plan(self, choice: Choice, option: Option) -> Plan:
+        queue, leaving = choice.queue, choice.queue.tree.leaving
+        candidates = []
+        if preempts(queue):
+            with Trial(queue.tree, leaving.values()):
+                victims = [victim for victim in option.victims if victim.id not in leaving]
+                candidates = contest(queue, choice.workload, option.usage, self._queueing).candidates(victims)
+        shares = shares_of(choice.needs, option.flavors, option.counts)
+        return Plan(queue.name, shares, tuple(each.id for each in option.victims), tuple(c.id for c in candidates))
+
+    def _suits(self, workload: Workload, queue: Queue, plan: Plan) -> bool:
+        if plan.cluster_queue != queue.name or len(plan.shares) != len(workload.pod_sets):
+            return False
+        needs, flavors = needs_of(workload, queue), []
+        for need in needs:
+            name = plan.shares[need.pod_set].flavors.get(next(iter(need.charge)), "")
+            if not any(flavor.name == name for flavor in need.flavors):
+                return False
+            if mismatch(self._state.flavors[name].spec, workload.pod_sets[need.pod_set].shape):
+                return False
+            flavors.append(name)
+        if plan.shares != shares_of(needs, tuple(flavors), tuple(share.count for share in plan.shares)):
+            return False
+        return all(
+            min(workload.min_count or pod_set.size, pod_set.size) <= share.count <= pod_set.size
+            and agree(self._state, share.flavors.values())
+            for pod_set, share in zip(workload.pod_sets, plan.shares, strict=True)
+        )
+
+
+def _usage(workload: Workload, plan: Plan) -> Usage:
+    usage: Usage = {}
+    for pod_set, share in zip(workload.pod_sets, plan.shares, strict=True):
+        for resource, flavor in share.flavors.items():
+            if value := share.count * (1 if resource == "pods" else pod_set.shape.charge.get(resource, 0)):
+                usage[flavor, resource] = usage.get((flavor, resource), 0) + value
+    return usage

@@ -1,0 +1,61 @@
+"""Which tenant goes first, among the heads of the queues in one cohort tree."""
+
+from collections.abc import Iterator, Sequence
+from heapq import heappop, heappush
+from typing import NamedTuple
+
+from moorage.quota.choice import Option
+from moorage.quota.tree import FairShare, Node, Queue, Trial, Usage
+from moorage.state.workloads import Turn, Workload
+
+
+class Head(NamedTuple):
+    queue: Queue
+    workload: Workload
+    # Its first choice.
+    option: Option
+
+
+def tenant_order(heads: Sequence[Head], fair: bool) -> Iterator[Head]:
+    """Under fair sharing, what the caller charges for one head counts towards the choice of the next."""
+    if not fair or len(heads) < 2:
+        return iter(sorted(heads, key=lambda head: (head.option.level, head.workload.rank.turn)))
+    return _knockout(heads, depth=1)
+
+
+def _knockout(heads: Sequence[Head], depth: int) -> Iterator[Head]:
+    """Merges the winners of each child of the cohort that the heads share. A pick moves only its own child's share."""
+    children: dict[Node, list[Head]] = {}
+    for head in heads:
+        children.setdefault(head.queue.path[-1 - depth], []).append(head)
+    heap: list[tuple[tuple[bool, FairShare, Turn], Head, Node, Iterator[Head]]] = []
+
+    def enter(child: Node, winners: Iterator[Head]) -> None:
+        if head := next(winners, None):
+            heappush(heap, (_standing(child, head), head, child, winners))
+
+    for child, members in children.items():
+        enter(child, iter(members) if isinstance(child, Queue) else _knockout(members, depth + 1))
+    while heap:
+        _, head, child, winners = heappop(heap)
+        yield head
+        enter(child, winners)
+
+
+def _standing(node: Node, head: Head) -> tuple[bool, FairShare, Turn]:
+    with Trial(head.queue.tree) as trial:
+        trial.add(head.queue, head.option.usage)
+        return node.borrows(head.option.usage), node.share(), head.workload.rank.turn
+
+
+def kept_by(head: Head) -> Usage:
+    """The quota that a StrictFIFO head keeps from those after it, while it waits for a flavor with no victims."""
+    if head.queue.spec.preemption.reclaim_within_cohort == "Any":
+        # It can always take its quota back.
+        return {}
+    kept = {}
+    for key, value in head.option.usage.items():
+        pool = head.queue.pools[key]
+        limit = pool.borrowing_limit if head.option.level else 0
+        kept[key] = value if limit is None else min(value, pool.quota + limit - pool.used)
+    return {key: value for key, value in kept.items() if value > 0}

@@ -1,0 +1,35 @@
+"""The figures in the status of a ClusterQueue or a Cohort."""
+
+from collections.abc import Iterable
+from math import ceil
+from typing import Any
+
+from moorage.model.quantity import LARGEST, format_amount
+from moorage.quota.tree import Holder, Node, Queue, Trial
+
+
+def share_status(node: Node | None) -> dict[str, Any]:
+    weightless, value = node.share() if node else (False, 0)
+    return {"fairSharing": {"weightedShare": LARGEST if weightless else min(ceil(value), LARGEST)}}
+
+
+def queue_status(queue: Queue, claims: Iterable[Holder]) -> dict[str, Any]:
+    """A preemptor's claim has reserved its quota, but does not use it yet."""
+    status = {"flavorsReservation": _by_flavor(queue), **share_status(queue)}
+    with Trial(queue.tree, claims):
+        return status | {"flavorsUsage": _by_flavor(queue)}
+
+
+def _by_flavor(queue: Queue) -> list[dict[str, Any]]:
+    return [
+        {"name": flavor.name, "resources": [_totals(queue, flavor.name, each.name) for each in flavor.resources]}
+        for group in queue.spec.resource_groups
+        for flavor in group.flavors
+    ]
+
+
+def _totals(queue: Queue, flavor: str, resource: str) -> dict[str, str]:
+    pool = queue.pools[flavor, resource]
+    borrowed = max(0, pool.used - pool.quota) if queue.parent else 0
+    total = format_amount(resource, pool.used)
+    return {"name": resource, "total": total, "borrowed": format_amount(resource, borrowed)}

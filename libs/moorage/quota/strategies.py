@@ -1,0 +1,124 @@
+"""The order in which a resource group's flavors are preferred. docs/flavors.md gives the reasons."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from fractions import Fraction
+from typing import NamedTuple
+
+from moorage.model.quantity import parse_quantity
+from moorage.model.queues import ClusterQueueSpec, FlavorFungibility, FlavorQuotas, FlavorSpec
+from moorage.quota.tree import Usage
+
+
+class Mode(IntEnum):
+    """What it takes to get some quota, best first."""
+
+    FIT = 0
+    # Evictions in other queues only, or in its own too.
+    RECLAIM = 1
+    PREEMPT = 2
+    # It is entitled to evict, but there is nobody whose eviction would do.
+    NO_CANDIDATES = 3
+    NO_FIT = 4
+
+
+class Outcome(NamedTuple):
+    """For one resource of one flavor. The last two are measured with any victims gone."""
+
+    mode: Mode
+    level: int = 0
+    # How far the queue would then be beyond its nominal quota.
+    excess: int = 0
+
+
+class Bid(NamedTuple):
+    """A flavor that could meet a need."""
+
+    flavor: FlavorQuotas
+    spec: FlavorSpec
+    usage: Usage
+    # One for each entry of `usage`.
+    outcomes: list[Outcome]
+
+    @property
+    def fits(self) -> bool:
+        return all(outcome.mode is Mode.FIT for outcome in self.outcomes)
+
+
+def strategy_of(spec: ClusterQueueSpec) -> str:
+    tiered = (group.flavors[0].priority is not None for group in spec.resource_groups)
+    return spec.flavor_assignment_strategy or ("MinimizeBorrowing" if any(tiered) else "InOrder")
+
+
+def fits_first(spec: ClusterQueueSpec) -> bool:
+    """Whether any fit beats any preemption."""
+    rules = spec.flavor_fungibility
+    patient = rules.when_can_preempt == "TryNextFlavor" and rules.preference != "PreemptionOverBorrowing"
+    return patient or strategy_of(spec) != "InOrder"
+
+
+def ranked(spec: ClusterQueueSpec, bids: Sequence[Bid]) -> list[Bid]:
+    """The strategy's choice, then its choice without that one, and so on. Ties keep the order of the list."""
+    if len(bids) < 2:
+        return list(bids)
+    strategy = strategy_of(spec)
+    if strategy == "MinimizeBorrowing":
+        return sorted(bids, key=lambda bid: (_tier(bid), _borrowed(bid)))
+    if strategy == "LowestCost":
+        return sorted(bids, key=lambda bid: (_tier(bid), _cost(bid), _borrowed(bid)))
+    left, order = list(bids), []
+    while left:
+        priority = min(left, key=_tier).flavor.priority if left[0].flavor.priority is not None else None
+        order.append(_scan(spec.flavor_fungibility, [bid for bid in left if bid.flavor.priority == priority]))
+        left = [bid for bid in left if bid is not order[-1]]
+    return order
+
+
+def stops_search(rules: FlavorFungibility, bid: Bid) -> bool:
+    mode, level, _ = _worst(rules, bid)
+    return (
+        mode is not Mode.NO_CANDIDATES
+        and (mode is Mode.FIT or rules.when_can_preempt == "MayStopSearch")
+        and (level == 0 or rules.when_can_borrow == "MayStopSearch")
+    )
+
+
+def _scan(rules: FlavorFungibility, bids: Sequence[Bid]) -> Bid:
+    for bid in bids:
+        if stops_search(rules, bid):
+            return bid
+    return min(bids, key=lambda bid: _badness(rules, _worst(rules, bid)))
+
+
+def _worst(rules: FlavorFungibility, bid: Bid) -> Outcome:
+    return max(bid.outcomes, key=lambda outcome: _badness(rules, outcome), default=Outcome(Mode.FIT))
+
+
+def _badness(rules: FlavorFungibility, outcome: Outcome) -> tuple[int, int]:
+    if rules.preference == "PreemptionOverBorrowing":
+        return outcome.level, outcome.mode
+    return outcome.mode, outcome.level
+
+
+def _tier(bid: Bid) -> tuple[bool, bool, int]:
+    hopeless = any(outcome.mode is Mode.NO_CANDIDATES for outcome in bid.outcomes)
+    return not bid.fits, hopeless, -(bid.flavor.priority or 0)
+
+
+def _borrowed(bid: Bid) -> tuple[Fraction | int, Fraction | int]:
+    """The largest part of a resource's request that is borrowed, then the sum, which orders as the mean does."""
+    pairs = zip(bid.usage.values(), bid.outcomes, strict=True)
+    parts = [Fraction(min(outcome.excess, value), value) for value, outcome in pairs if outcome.excess > 0]
+    return max(parts, default=0), sum(parts)
+
+
+def _cost(bid: Bid) -> Fraction | int:
+    prices = bid.spec.cost_per_hour
+    used = [(resource, value) for (_, resource), value in bid.usage.items() if resource in prices]
+    return sum(parse_quantity(prices[resource]) * value / _priced_unit(resource) for resource, value in used)
+
+
+def _priced_unit(resource: str) -> int:
+    if resource == "cpu":
+        return 1000
+    return 2**30 if resource in ("memory", "storage", "ephemeral-storage") or resource.startswith("hugepages-") else 1

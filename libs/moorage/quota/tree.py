@@ -1,0 +1,224 @@
+"""The arithmetic of a cohort tree, whose leaves are ClusterQueues and whose inner nodes are cohorts."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from moorage.model.quantity import amount, parse_quantity
+from moorage.model.queues import ClusterQueueSpec, CohortSpec
+
+# A flavor and a resource.
+Key = tuple[str, str]
+# No amount is zero.
+Usage = dict[Key, int]
+
+
+class Holder(NamedTuple):
+    """A workload that is charged. They sort as victims are chosen: by priority, then the latest admitted."""
+
+    priority: int
+    negated_at: float
+    id: str
+    queue: str
+    queued_at: float
+    usage: Usage
+
+
+class FairShare(NamedTuple):
+    """How much a node borrows, for its weight. One that borrows with no weight is above all others."""
+
+    weightless: bool
+    value: float
+
+
+class Pool:
+    """One resource of one flavor at one node."""
+
+    __slots__ = ("borrowing_limit", "height", "parent", "potential", "quota", "used", "withheld")
+
+    def __init__(self, node: "Node", key: Key) -> None:
+        self.parent: Pool | None = node.parent.pools[key] if node.parent else None
+        self.height = node.height
+        # Its own nominal quota and what its children lend. Of that, `withheld` is not lent to its parent.
+        self.quota = node.quota.get(key, 0)
+        self.withheld = node.withheld.get(key, 0)
+        self.borrowing_limit = node.borrowing_limits.get(key)
+        # At a cohort, only what its children use beyond what they withhold.
+        self.used = 0
+        # What would be available if nothing were in use.
+        self.potential: int = self.withheld + self.parent.potential if self.parent else self.quota
+        if self.borrowing_limit is not None:
+            self.potential = min(self.potential, self.quota + self.borrowing_limit)
+
+    def add(self, value: int) -> None:
+        pool: Pool | None = self
+        while pool and value:
+            beyond = pool.used - pool.withheld
+            pool.used += value
+            if pool.withheld:
+                value = max(0, beyond + value) - max(0, beyond)
+            pool = pool.parent
+
+    def available(self) -> int:
+        """Negative where quota has been lowered, or a preemptor is charged on top of its victims."""
+        if self.parent is None:
+            return self.quota - self.used
+        available = self.parent.available()
+        if self.withheld > self.used:
+            available += self.withheld - self.used
+        if self.borrowing_limit is None:
+            return available
+        return min(available, self.quota + self.borrowing_limit - self.used)
+
+    def lender(self, value: int) -> "Pool":
+        """The lowest pool on the way up that holds `value` more without borrowing, or else the root's."""
+        pool = self
+        while pool.parent and pool.used + value > pool.quota:
+            value = pool.passed_up(value)
+            pool = pool.parent
+        return pool
+
+    def passed_up(self, value: int) -> int:
+        return max(0, value - max(0, self.withheld - self.used))
+
+
+class _Pools(dict[Key, Pool]):
+    """Made on first use, so usage of a flavor that is no longer listed has a pool too, with no quota."""
+
+    def __init__(self, node: "Node") -> None:
+        self._node = node
+
+    def __missing__(self, key: Key) -> Pool:
+        pool = self[key] = Pool(self._node, key)
+        return pool
+
+
+class Node:
+    """A cohort. Its children must be made first."""
+
+    def __init__(self, name: str, spec: CohortSpec | ClusterQueueSpec, children: Iterable["Node"] = ()) -> None:
+        self.name = name
+        self.parent: Node | None = None
+        self.children = list(children)
+        self.height: int = max((child.height + 1 for child in self.children), default=0)
+        self.weight = float(parse_quantity(spec.fair_sharing.weight))
+        self.pools = _Pools(self)
+        self.quota: dict[Key, int] = {}
+        self.borrowing_limits: dict[Key, int] = {}
+        self.withheld: dict[Key, int] = {}
+        for child in self.children:
+            child.parent = self
+            for key, quota in child.quota.items():
+                self.quota[key] = self.quota.get(key, 0) + quota - child.withheld.get(key, 0)
+        for flavor in (flavor for group in spec.resource_groups for flavor in group.flavors):
+            for each in flavor.resources:
+                key = flavor.name, each.name
+                self.quota[key] = self.quota.get(key, 0) + amount(each.name, each.nominal_quota)
+                if each.borrowing_limit is not None:
+                    self.borrowing_limits[key] = amount(each.name, each.borrowing_limit)
+                if each.lending_limit is not None:
+                    self.withheld[key] = max(0, self.quota[key] - amount(each.name, each.lending_limit))
+
+    @cached_property
+    def path(self) -> list["Node"]:
+        """From itself up to the root."""
+        return [self, *self.parent.path] if self.parent else [self]
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def borrows(self, keys: Iterable[Key]) -> bool:
+        return any((pool := self.pools[key]).used > pool.quota for key in keys)
+
+    def share(self) -> FairShare:
+        """Its dominant resource's part of all that it could be lent, in thousandths."""
+        if self.parent is None:
+            return FairShare(False, 0.0)
+        borrowed: dict[str, int] = {}
+        for (_, resource), pool in self.pools.items():
+            if pool.used > pool.quota:
+                borrowed[resource] = borrowed.get(resource, 0) + pool.used - pool.quota
+        lendable = self.parent.lendable
+        ratio = max((value * 1000 / lendable[name] for name, value in borrowed.items() if name in lendable), default=0)
+        return FairShare(False, ratio / self.weight) if self.weight else FairShare(ratio > 0, ratio)
+
+    @cached_property
+    def lendable(self) -> dict[str, int]:
+        """By resource, over all flavors."""
+        lendable: dict[str, int] = {}
+        for key in self.path[-1].quota:
+            if potential := self.pools[key].potential:
+                lendable[key[1]] = lendable.get(key[1], 0) + potential
+        return lendable
+
+
+class Queue(Node):
+    tree: "Tree"
+
+    def __init__(self, name: str, spec: ClusterQueueSpec, evictable: list[Holder]) -> None:
+        super().__init__(name, spec)
+        self.spec = spec
+        # Sorted. Those that are admitted, and not being evicted.
+        self.evictable = evictable
+
+    def add(self, usage: Usage, sign: int = 1) -> None:
+        pools = self.pools
+        for key, value in usage.items():
+            pools[key].add(sign * value)
+
+    def fits(self, usage: Usage) -> bool:
+        return all(value <= self.pools[key].available() for key, value in usage.items())
+
+    def within_nominal(self, usage: Usage) -> bool:
+        return all((pool := self.pools[key]).used + value <= pool.quota for key, value in usage.items())
+
+    def level(self, usage: Usage) -> int:
+        """How far up the tree it must go to borrow this much more. 0 if it need not borrow."""
+        return max((self.pools[key].lender(value).height for key, value in usage.items()), default=0)
+
+
+class Tree:
+    def __init__(self, root: Node, cycle: str = "") -> None:
+        self.root = root
+        # A cohort that is its own ancestor. Each queue below it stands alone, and admits nothing.
+        self.cycle = cycle
+        self.queues = {node.name: node for node in root.walk() if isinstance(node, Queue)}
+        # Those that are being evicted, and are charged until their pods have left.
+        self.leaving: dict[str, Holder] = {}
+        for queue in self.queues.values():
+            queue.tree = self
+
+
+class Trial:
+    """Changes to a tree's usage that are undone at the end of a `with`."""
+
+    def __init__(self, tree: Tree, without: Iterable[Holder] = ()) -> None:
+        self._queues = tree.queues
+        self._added: list[tuple[Queue, Usage, int]] = []
+        # In the order of their removal.
+        self.gone: dict[str, Holder] = {}
+        for holder in without:
+            self.remove(holder)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for queue, usage, sign in self._added:
+            queue.add(usage, -sign)
+        for holder in self.gone.values():
+            self._queues[holder.queue].add(holder.usage)
+
+    def add(self, queue: Queue, usage: Usage, sign: int = 1) -> None:
+        queue.add(usage, sign)
+        self._added.append((queue, usage, sign))
+
+    def remove(self, holder: Holder) -> None:
+        self._queues[holder.queue].add(holder.usage, -1)
+        self.gone[holder.id] = holder
+
+    def restore(self, holder: Holder) -> None:
+        self._queues[holder.queue].add(holder.usage)
+        del self.gone[holder.id]

@@ -1,0 +1,122 @@
+"""What classic and fair-share preemption have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+from math import inf
+
+from moorage.model.queueing import Queueing
+from moorage.quota.tree import Holder, Node, Queue, Trial, Usage
+from moorage.state.workloads import Workload
+
+MAX_CANDIDATES = 256
+
+
+def outranked(workload: Workload, home: Queue, queue: Queue, ceiling: float = inf) -> Iterator[Holder]:
+    """Those in `queue`, up to a priority, that the policy of the workload's own queue lets it evict."""
+    for holder in queue.evictable:
+        if holder.priority > ceiling:
+            return
+        if outranks(workload, home, queue, holder):
+            yield holder
+        elif holder.priority != workload.priority or not is_by_age(home, queue):
+            return
+
+
+def outranks(workload: Workload, home: Queue, queue: Queue, holder: Holder) -> bool:
+    preemption = home.spec.preemption
+    policy = preemption.within_cluster_queue if queue is home else preemption.reclaim_within_cohort
+    if policy == "Never" or queue.spec.stop_policy != "None":
+        return False
+    if policy == "Any" or holder.priority < workload.priority:
+        return True
+    newer = holder.queued_at > workload.rank.turn.queued_at
+    return newer and holder.priority == workload.priority and is_by_age(home, queue)
+
+
+def is_by_age(home: Queue, queue: Queue) -> bool:
+    return queue is home and home.spec.preemption.within_cluster_queue == "LowerOrNewerEqualPriority"
+
+
+def reclaims(queue: Queue) -> bool:
+    return queue.parent is not None and queue.spec.preemption.reclaim_within_cohort != "Never"
+
+
+def preempts(queue: Queue) -> bool:
+    return queue.spec.preemption.within_cluster_queue != "Never" or reclaims(queue)
+
+
+def pare(trial: Trial, fits: Callable[[], bool]) -> list[Holder]:
+    """Restores each that there is still room for, from the last removed back. Returns the others."""
+    removed = list(trial.gone.values())
+    for holder in reversed(removed):
+        trial.restore(holder)
+        if not fits():
+            trial.remove(holder)
+    return [holder for holder in removed if holder.id in trial.gone]
+
+
+class Contest(ABC):
+    """A workload's bid for `usage`. Those who are leaving already must have been taken out of the tree."""
+
+    def __init__(self, home: Queue, workload: Workload, usage: Usage, queueing: Queueing) -> None:
+        self._home = home
+        self._workload = workload
+        self._usage = usage
+        self._queueing = queueing
+        # If no quota is short, the contest is for nodes, and any part of the request may be what they lack.
+        short = [key for key, value in usage.items() if value > home.pools[key].available()]
+        self._contested = short or list(usage)
+
+    @abstractmethod
+    def search(self) -> list[Holder] | None:
+        """Victims that make it fit, none of which could be spared."""
+
+    def candidates(self, victims: Sequence[Holder]) -> list[Holder]:
+        """Those who could be evicted besides. Any selection from them is permitted, so the scorer needs no policy."""
+        with Trial(self._home.tree, victims) as trial:
+            outsiders = self._outsiders(trial) if reclaims(self._home) else ()
+            own = (holder for holder in self._evictable(self._home) if holder.id not in trial.gone)
+            return list(islice(chain(outsiders, own), MAX_CANDIDATES))
+
+    def permits(self, victims: Sequence[Holder]) -> bool:
+        """Whether policy allows all of them to be evicted together."""
+        queues = self._home.tree.queues
+        for victim in victims:
+            if not (outranks(self._workload, self._home, queues[victim.queue], victim) and self._contests(victim)):
+                return False
+        return all(victim.queue == self._home.name for victim in victims) or self._permits_outsiders(victims)
+
+    @abstractmethod
+    def _outsiders(self, trial: Trial) -> Iterator[Holder]:
+        """Candidates in other queues. Each is removed, so that the next is judged without it."""
+
+    @abstractmethod
+    def _permits_outsiders(self, victims: Sequence[Holder]) -> bool: ...
+
+    def _contests(self, holder: Holder) -> bool:
+        return not holder.usage.keys().isdisjoint(self._contested)
+
+    def _evictable(self, queue: Queue, ceiling: float = inf) -> Iterator[Holder]:
+        return filter(self._contests, outranked(self._workload, self._home, queue, ceiling))
+
+    def _branch(self, queue: Queue) -> list[Node]:
+        """From another queue up to just below the cohort that it shares with the preemptor's."""
+        return [node for node in queue.path if node not in self._home.path]
+
+    def _branches(self, victims: Sequence[Holder]) -> dict[Node, list[Holder]]:
+        """The victims under each node of those branches."""
+        under: dict[Node, list[Holder]] = {}
+        for victim in victims:
+            for node in self._branch(self._home.tree.queues[victim.queue]):
+                under.setdefault(node, []).append(victim)
+        return under
+
+    def _before_last(self, victims: Sequence[Holder], test: Callable[[], bool]) -> bool:
+        """Whether one of them, all now gone, could have gone last with the test holding. It then held for the rest."""
+        for victim in victims:
+            with Trial(self._home.tree) as trial:
+                trial.add(self._home.tree.queues[victim.queue], victim.usage)
+                if test():
+                    return True
+        return False
