@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from random import Random
 from typing import Any
 
+from moorage.bus.memory import MemoryBus
 from moorage.bus.port import Bus, InDoubt, LogReset
 from moorage.kube.port import Kubernetes
 from moorage.model.errors import Unavailable
@@ -55,10 +56,11 @@ class Runner:
 
     async def run(self) -> None:
         """For ever. A bus that cannot be reached at the start is an error; later it is waited for."""
-        bus, connected = self._host.bus, False
+        private, connected = self._host.bus.private, False
         # Services on a private bus are useless apart, so they lead together or not at all.
-        teams = [self._services] if bus.private else [[service] for service in self._services]
+        teams = [self._services] if private else [[service] for service in self._services]
         while True:
+            bus = self._host.bus
             try:
                 async with bus.connect(), asyncio.TaskGroup() as tasks:
                     connected = True
@@ -70,7 +72,9 @@ class Runner:
                 if not (connected and isinstance(cause, LogReset | Unavailable)):
                     raise cause from cause.__cause__
                 self._log = Log()
-                await _start_over("reading the log from its beginning", cause)
+                if private:
+                    self._host = self._host._replace(bus=MemoryBus())
+                await _start_over("starting over, empty" if private else "reading the log from its beginning", cause)
 
     async def _serve(self, team: Sequence[Service]) -> None:
         elected = [service.name for service in team if service.elected]
@@ -84,6 +88,9 @@ class Runner:
                 cause = _cause(error)
                 if not isinstance(cause, LeaseLost | InDoubt):
                     raise
+                if self._host.bus.private:
+                    # The next leader cannot see this log, and will give away the room and quota that it promises.
+                    raise LogReset(str(cause)) from None
                 await _start_over(f"{', '.join(elected)} starting over at the Lease", cause)
 
 
