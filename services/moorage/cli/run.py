@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -31,7 +32,8 @@ def run(
         str, typer.Option(envvar="MOORAGE_BUS", metavar="URL", help="memory, or kafka://HOST:PORT[,HOST:PORT].")
     ] = "memory",
     config: Annotated[
-        list[str] | None,
+        # As paths, so that the variable is split like PATH, and not at spaces.
+        list[Path] | None,
         typer.Option(
             envvar="MOORAGE_CONFIG",
             metavar="FILE",
@@ -60,7 +62,8 @@ def run(
     from moorage.cli.serving import serve
     from moorage.runtime.configuration import load_settings
 
-    settings = load_settings(config or [], live=True, replace_default_scheduler=replace_default_scheduler)
+    files = [str(path) for path in config or ()]
+    settings = load_settings(files, live=True, replace_default_scheduler=replace_default_scheduler)
     serve(names, settings, kubeconfig or settings.kubeconfig or None, brokers, address)
 
 
@@ -71,7 +74,8 @@ def _brokers(bus: str) -> str | None:
         raise BadInput(f"--bus: {bus!r} is neither memory nor kafka://HOST:PORT[,HOST:PORT]")
     brokers = bus.removeprefix("kafka://")
     for broker in brokers.split(","):
-        _address("--bus", broker)
+        if _address("--bus", broker)[1] == 0 or broker.startswith(":"):
+            raise BadInput(f"--bus: {broker!r} is not HOST:PORT")
     return brokers
 
 
