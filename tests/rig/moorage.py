@@ -1,5 +1,6 @@
 """`moorage run` as its users run it: a process of its own, seen only through its log and its HTTP endpoints."""
 
+import functools
 import itertools
 import json
 import re
@@ -67,7 +68,7 @@ class Moorage(Process):
         config = log_dir / f"{name}.yaml"
         bus = f"kafka://{kafka}" if kafka else "memory"
         command = [PROGRAM, "run", *services, f"--kubeconfig={kubeconfig}", f"--bus={bus}", f"--config={config}"]
-        super().__init__(name, command, env=env, log_dir=log_dir)
+        super().__init__(name, command, env={**bytecode_cache(), **(env or {})}, log_dir=log_dir)
         self.services = tuple(services) or SERVICES
         self._log_before_start = 0
         documents = [
@@ -109,7 +110,15 @@ class Moorage(Process):
         samples = [sample for family in families for sample in family.samples if sample.name == name]
         return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
-    @property
-    def defects(self) -> list[str]:
-        """The lines of the log that no outage excuses: tracebacks, errors, and warnings from Python or asyncio."""
-        return _DEFECT.findall(self.log)
+
+@functools.cache
+def bytecode_cache() -> dict[str, str]:
+    """Variables that give the run a cache of its own, where bytecode is off. Compiling takes seconds at each start."""
+    if not sys.dont_write_bytecode:
+        return {}
+    return {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(reaper.scratch_directory())}
+
+
+def find_defects(log: str) -> list[str]:
+    """The lines that no outage excuses: tracebacks, errors, and warnings from Python or asyncio."""
+    return _DEFECT.findall(log)
