@@ -46,9 +46,11 @@ class Placement(Fact, frozen=True, kw_only=True, tag="placement"):
 class Eviction(Fact, frozen=True, kw_only=True, tag="eviction"):
     """The pod with uid `id` must make way. This stays until it has left its node."""
 
+    # The id of a pod or a queued workload. Empty if it is evicted for the reason in `message`.
     preemptor: str
     node: str
     profile: str
+    message: str = ""
 
 
 class Attempt(Fact, frozen=True, kw_only=True, tag="attempt"):

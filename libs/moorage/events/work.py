@@ -59,11 +59,6 @@ class Request(Work, frozen=True, kw_only=True):
     # For the refusal, if it comes to that. None if no release of quota could change the offer.
     shortfalls: tuple[Shortfall, ...] | None = ()
 
-    @property
-    def options(self) -> tuple[Plan | None, ...]:
-        """What to try in turn. A pod in no queue is tried once, with no plan."""
-        return (None,) if self.plans is None else self.plans
-
 
 class Proposal(Work, frozen=True, kw_only=True):
     """Nodes for a workload, best first, or the reason that there are none."""

@@ -56,13 +56,13 @@ class Placer:
                 self._programs[shape.digest] = program
         return program
 
-    def offer(self, shape: Shape) -> list[str]:
+    def offer(self, shape: Shape, *, every_node: bool = False) -> list[str]:
         """Feasible nodes, best first. There are none only if no node at all is feasible."""
         program, table, sweep = self.program(shape), self.cluster.table, self.sweep
         if program.rejection:
             return []
         wanted = nodes_to_score(len(table), program.profile.percentage_of_nodes_to_score)
-        if wanted == len(table):
+        if every_node or wanted == len(table):
             sweep.narrow(program.filters)
         else:
             sweep.narrow_to_sample(program.filters, zones_in_turn(table), self._cursor % len(table), wanted)

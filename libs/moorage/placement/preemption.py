@@ -2,7 +2,7 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Container, Iterator
 from math import inf
 from typing import NamedTuple
 
@@ -24,21 +24,33 @@ class Candidate(NamedTuple):
     node: str
     # Most important first. There may be none, if pods that are already being evicted leave room enough.
     victims: list[Pod]
+    priorities: list[int]
     # How many of them break a disruption budget.
     violations: int
 
     @property
     def harm(self) -> tuple[float, ...]:
-        priorities = [victim.shape.priority for victim in self.victims]
+        priorities = self.priorities
         # Priorities may be negative, and one more victim must never look better.
         total = sum(priority + 2**31 for priority in priorities)
         return self.violations, max(priorities, default=-inf), total, len(priorities), -_started(self.victims[:1])
 
 
 class Preemption:
-    """A search for one pod that fits nowhere. `doomed` holds the uids of pods already being evicted."""
+    """A search for one pod that fits nowhere. `doomed` holds the uids of pods already being evicted.
 
-    def __init__(self, placer: Placer, shape: Shape, diagnosis: Diagnosis, doomed: Container[str]) -> None:
+    For a pod of a queued workload, `candidates` are the other workloads that its queue's policy lets it evict.
+    """
+
+    def __init__(
+        self,
+        placer: Placer,
+        shape: Shape,
+        diagnosis: Diagnosis,
+        doomed: Container[str],
+        candidates: Collection[str] = (),
+    ) -> None:
+        self._allowed = frozenset(candidates)
         self._placer = placer
         self._cluster = placer.cluster
         self._shape = shape
@@ -47,8 +59,13 @@ class Preemption:
         resolvable = diagnosis.resolvable
         self._resolvable = kernel.count(resolvable)
         lower = kernel.below(self._cluster.resources.lowest_priority, shape.priority)
-        allowed = self._profile.preemption and shape.preempts
-        self._rows = kernel.rows_of(kernel.both(resolvable, lower)) if allowed else array("i")
+        self._by_priority = self._profile.preemption and shape.preempts
+        worth_a_try = lower if self._by_priority else array("i", [0]) * len(lower)
+        state, rows = self._cluster.state, self._cluster.table.rows
+        for uid in (uid for workload in candidates for uid in state.members.members(workload)):
+            if (seat := state.seats.get(uid)) and seat.node in rows:
+                worth_a_try[rows[seat.node]] = 1
+        self._rows = kernel.rows_of(kernel.both(resolvable, worth_a_try))
         # Why nodes failed even without their lower pods.
         self._failures = Counter[Reason]()
 
@@ -104,7 +121,10 @@ class Preemption:
         """Takes off every lower pod, then puts back all that can stay, the most important first."""
         cluster, placer, shape = self._cluster, self._placer, self._shape
         node = cluster.table.names[row]
-        lower = evictable(cluster, shape, node, self._doomed)
+        residents, owners = cluster.residents.members(node), cluster.state.workload_ids
+        lower = [uid for uid in residents if owners.get(uid) in self._allowed]
+        if self._by_priority:
+            lower = list(dict.fromkeys(lower + evictable(cluster, shape, node, self._doomed)))
         if not lower:
             self._failures[Reason(_NO_VICTIMS)] += 1
             return None
@@ -114,11 +134,19 @@ class Preemption:
                 masks, _ = placer.sweep.diagnose(filters, row)
                 self._failures.update(each.reason for each, mask in zip(filters, masks, strict=True) if mask[0])
                 return None
-            pods = sorted((cluster.state.pods[uid] for uid in lower if uid not in self._doomed), key=_importance)
+            pods = sorted((cluster.state.pods[uid] for uid in lower if uid not in self._doomed), key=self._importance)
             protected = self._protected(pods)
             in_turn = [pod.id for pod in sorted(pods, key=lambda pod: pod.id not in protected)]
             victims = [cluster.state.pods[uid] for uid in reprieve(placer, shape, node, in_turn)]
-        return Candidate(node, sorted(victims, key=_importance), sum(victim.id in protected for victim in victims))
+        victims.sort(key=self._importance)
+        priorities = [-self._importance(victim)[0] for victim in victims]
+        return Candidate(node, victims, priorities, sum(victim.id in protected for victim in victims))
+
+    def _importance(self, pod: Pod) -> tuple[int, float, int, str]:
+        """Between queued workloads it is their priority in the queue that counts."""
+        state = self._cluster.state
+        admission = state.admissions.get(state.workload_ids.get(pod.id, "")) if self._allowed else None
+        return -(admission.priority if admission else pod.shape.priority), _started([pod]), pod.arrival, pod.id
 
     def _protected(self, pods: list[Pod]) -> set[str]:
         """Those that a budget would not cover, if all were evicted in this order."""
@@ -133,13 +161,15 @@ class Preemption:
 
 
 def evictable(cluster: Cluster, shape: Shape, node: str, doomed: Container[str]) -> list[str]:
-    """One queued workload evicts another only by its queue's policy, never by pod priority."""
+    """By pod priority, which never lets one queued workload evict another. Slots and assumed pods stay."""
+    state = cluster.state
     return [
         uid
         for uid, resident in cluster.residents.members(node).items()
         if resident.priority < shape.priority
-        and uid in cluster.state.seats
-        and (uid in doomed or not (shape.local_queue and resident.local_queue))
+        and uid in state.pods
+        and uid in state.seats
+        and (uid in doomed or not (shape.local_queue and uid in state.workload_ids))
     ]
 
 
@@ -157,7 +187,3 @@ def reprieve(placer: Placer, shape: Shape, node: str, lifted: list[str]) -> list
 def _started(pods: list[Pod]) -> float:
     """A pod that has not started is the youngest."""
     return min((pod.started for pod in pods if pod.started is not None), default=inf)
-
-
-def _importance(pod: Pod) -> tuple[int, float, int, str]:
-    return -pod.shape.priority, _started([pod]), pod.arrival, pod.id

@@ -52,7 +52,7 @@ class Assembly(NamedTuple):
     def of_job(self, job: Job) -> Workload:
         attempt = self.attempts.get(job.id, _FIRST)
         shape = attempt.observed if attempt.observed and attempt.observed_for == job.shape.digest else job.shape
-        return self._queued(job.id, job.name, job, (PodSet(shape, job.count),), "")
+        return self.queued(job.id, job.name, job, (PodSet(shape, job.count),))
 
     def of_pods(self, id: str, members: Mapping[str, Pod]) -> Workload | None:
         """A pod group is complete once its living and succeeded members make up its size. Later ones are spare."""
@@ -66,7 +66,7 @@ class Assembly(NamedTuple):
             pods = in_order(pod for pod in members.values() if pod.node or needs_node(pod) if not is_over(pod))
         if len(pods) < size or size < 1:
             problem = f"pod group {name} is waiting for all its {first.terms.group_size} pods"
-            return self._queued(id, name, first, (PodSet(first.shape, 1),), problem)
+            return self.queued(id, name, first, (PodSet(first.shape, 1),), problem)
         by_role: dict[str, list[Pod]] = {}
         for pod in pods[:size]:
             by_role.setdefault(pod.shape.role, []).append(pod)
@@ -74,7 +74,7 @@ class Assembly(NamedTuple):
         terms = {(pod.shape.local_queue, pod.terms.group_size) for pod in pods}
         problem = f"the pods of group {name} disagree on its queue or its size" if len(terms) > 1 else ""
         problem = next((pod.shape.unsupported for pod in pods if pod.shape.unsupported), problem)
-        return self._queued(id, name, pods[0], pod_sets, problem, [pod.shape.digest for pod in pods[:size]])
+        return self.queued(id, name, pods[0], pod_sets, problem, [pod.shape.digest for pod in pods[:size]])
 
     def priority(self, subject: Job | Pod) -> int | None:
         """None if its WorkloadPriorityClass is missing."""
@@ -83,13 +83,13 @@ class Assembly(NamedTuple):
         known = self.priority_classes.get(subject.terms.priority_class)
         return known.value if known else None
 
-    def _queued(
+    def queued(
         self,
         id: str,
         name: str,
         subject: Job | Pod,
         pod_sets: tuple[PodSet, ...],
-        problem: str,
+        problem: str = "",
         members: Iterable[str] = (),
     ) -> Workload:
         attempt, shape, priority = self.attempts.get(id, _FIRST), pod_sets[0].shape, self.priority(subject)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from moorage.events.shape import Shape
+from moorage.events.work import Plan
 
 
 class Turn(NamedTuple):
@@ -68,3 +69,10 @@ class Workload(NamedTuple):
     def priority(self) -> int:
         """In its queue."""
         return -self.rank.turn.negated_priority
+
+    def takes(self, plan: Plan) -> bool:
+        """Whether the plan has a share of a possible size for each of its pod sets."""
+        return len(plan.shares) == len(self.pod_sets) and all(
+            (self.min_count or pod_set.size) <= share.count <= pod_set.size
+            for pod_set, share in zip(self.pod_sets, plan.shares, strict=True)
+        )

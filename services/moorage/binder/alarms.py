@@ -10,13 +10,13 @@ class Alarms:
         self._times: dict[str, float] = {}
         self._heap: list[tuple[float, str]] = []
 
-    def __contains__(self, id: str) -> bool:
-        return id in self._times
-
     def set(self, id: str, time: float) -> None:
         if self._times.get(id) != time:
             self._times[id] = time
             heappush(self._heap, (time, id))
+
+    def bring_forward(self, id: str, time: float) -> None:
+        self.set(id, min(time, self._times.get(id, time)))
 
     def cancel(self, id: str) -> None:
         self._times.pop(id, None)

@@ -1,24 +1,27 @@
 """Sends a workload round again."""
 
-from moorage.events.decisions import Admission, Attempt, Placement
-from moorage.events.records import Record, delete, put
+from msgspec.structs import replace
+
+from moorage.binder.draft import Draft
+from moorage.events.admissions import Admission
+from moorage.events.decisions import Placement
 from moorage.runtime.settings import Settings
-from moorage.state.fold import State
 
 # So many conflicts are no longer bad luck: the scorers may be configured differently from the binder.
 _PATIENCE = 10
 
 
-def try_again(state: State, settings: Settings, uid: str, now: float, *, failed: bool) -> list[Record]:
-    """Raises its attempt, which voids all earlier work, and gives up whatever it held."""
-    last = state.attempts.get(uid) or Attempt(id=uid, number=0)
-    failures, not_before = last.failures, 0.0
-    if failed or last.number >= _PATIENCE:
-        not_before = now + min(settings.initial_backoff * 2 ** min(failures, 62), settings.max_backoff)
-        failures += 1
-    records = [put(Attempt(id=uid, number=last.number + 1, failures=failures, not_before=not_before))]
-    if uid in state.placements:
-        records.append(delete(Placement, uid))
-    if uid in state.admissions:
-        records.append(delete(Admission, uid))
-    return records
+def doubled(base: float, times: int, limit: float) -> float:
+    return float(min(base * 2 ** min(times, 62), limit))
+
+
+def try_again(draft: Draft, settings: Settings, id: str, now: float, *, failed: bool) -> None:
+    """Raises its attempt, which voids all earlier work, and gives up whatever a single pod held."""
+    last = draft.attempt(id)
+    attempt = replace(last, number=last.number + 1, conflicts=0 if failed else last.conflicts + 1)
+    if failed or last.conflicts >= _PATIENCE:
+        pause = doubled(settings.initial_backoff, last.failures, settings.max_backoff)
+        attempt = replace(attempt, failures=last.failures + 1, not_before=now + pause)
+    draft.put(attempt)
+    draft.delete(Placement, id)
+    draft.delete(Admission, id)

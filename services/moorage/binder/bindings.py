@@ -9,31 +9,33 @@ from functools import partial
 from heapq import heappop, heappush
 from math import inf
 
-import msgspec
 from msgspec.structs import replace
 
 from moorage.binder.alarms import Alarms
 from moorage.binder.attempts import try_again
+from moorage.binder.draft import Draft
 from moorage.binder.handshake import Handshake, Withdraw
+from moorage.binder.jobs import stamp_text
+from moorage.binder.limits import VICTIM_SLACK
 from moorage.binder.notices import failed_scheduling, mark_unscheduled, scheduled
 from moorage.binder.outbox import Outbox
 from moorage.binder.preemptors import victims_left
-from moorage.binder.upkeep import is_over
+from moorage.events.admissions import Admission, Grant
 from moorage.events.decisions import MAX_MESSAGE, Placement
 from moorage.events.facts import Pod
-from moorage.events.records import Record, put
-from moorage.events.writes import Bind, MarkPod, SelectNode, Write, Written
+from moorage.events.writes import Bind, MarkPod, SelectNode, Tolerate, Write, Written
 from moorage.model.names import ADMISSION
 from moorage.placement.placer import Placer
+from moorage.quota.grants import flavored
 from moorage.runtime.settings import Settings
+from moorage.state.assembly import is_over
 from moorage.state.fold import State
+from moorage.state.seats import workload_of_slot
 from moorage.state.table import Index, take_all
 
 # Tries of one write that the server answers with an error that may pass.
 _TRIES = 4
 _LONGEST_PAUSE = 5.0
-# How long past their grace period a preemptor waits for its victims.
-_VICTIM_SLACK = 60.0
 
 
 @dataclass(slots=True)
@@ -51,7 +53,8 @@ class _Progress:
 
 
 class Bindings:
-    def __init__(self, state: State, settings: Settings, placer: Placer, outbox: Outbox) -> None:
+    def __init__(self, state: State, settings: Settings, placer: Placer, outbox: Outbox, draft: Draft) -> None:
+        self._draft = draft
         self._state = state
         self._settings = settings
         self._placer = placer
@@ -69,7 +72,7 @@ class Bindings:
         self._now = 0.0
         self.alarms = Alarms()
 
-    def advance(self, now: float) -> list[Record]:
+    def advance(self, now: float) -> None:
         self._now = now
         uids = take_all(self._own_feeds) | self.alarms.take_due(now)
         for kind, feed in self._other_feeds.items():
@@ -78,13 +81,12 @@ class Bindings:
                 uids |= self._awaiting.members(f"{kind}/{id}")
         for uid in uids:
             self._look_again(uid)
-        records: list[Record] = []
         while self._due and self._outbox.has_room("bindings"):
             uid = heappop(self._due)[-1]
             self._queued.remove(uid)
-            if found := self._open(uid):
-                records += self._advance(*found)
-        return records
+            # Another part may have changed it in this step, and then it comes round again.
+            if (found := self._open(uid)) and self._draft.get(Placement, uid) is found[1]:
+                self._advance(*found)
 
     def _open(self, uid: str) -> tuple[Pod, Placement] | None:
         pod, placement = self._state.pods.get(uid), self._state.placements.get(uid)
@@ -102,27 +104,44 @@ class Bindings:
         if progress := self._progress.pop(uid, None):
             self._await(uid, progress, [], None)
 
-    def _advance(self, pod: Pod, placement: Placement) -> list[Record]:
+    def _advance(self, pod: Pod, placement: Placement) -> None:
         state, uid = self._state, pod.id
         progress = self._progress.get(uid) or self._progress.setdefault(uid, _Progress(Handshake(state, placement)))
         if progress.in_flight:
-            return []
+            return
         if placement.withdrawn_at:
             if pod.version != placement.withdrawn_at:
-                return try_again(state, self._settings, uid, self._now, failed=True)
-            self._send(pod, progress, mark_unscheduled(pod, "SchedulerError", placement.message, placement.at))
-            return []
+                try_again(self._draft, self._settings, uid, self._now, failed=True)
+            else:
+                self._send(pod, progress, mark_unscheduled(pod, "SchedulerError", placement.message, placement.at))
+            return
         try:
             self._check(pod, placement, progress)
             if not self._waits_for_victims(pod, placement, progress):
                 self._check_room(pod, placement)
                 if not self._waits_for_volumes(pod, placement, progress):
-                    admission = state.admissions.get(uid)
-                    stamp = {ADMISSION: msgspec.json.encode(admission).decode()} if admission else {}
-                    self._send(pod, progress, Bind(pod.ref, pod.version, placement.node, stamp))
+                    self._send(pod, progress, self._binding(pod, placement))
         except Withdraw as reason:
-            return [put(replace(placement, withdrawn_at=pod.version, at=self._now, message=str(reason)[:MAX_MESSAGE]))]
-        return []
+            self._draft.put(
+                replace(placement, withdrawn_at=pod.version, at=self._now, message=str(reason)[:MAX_MESSAGE])
+            )
+
+    def _admission(self, pod: Pod) -> tuple[Admission, Grant] | None:
+        admission = self._state.admissions.get(self._state.workload_ids.get(pod.id, ""))
+        if admission is None or admission.evicted or admission.is_claim:
+            return None
+        role = self._state.role_of(pod)
+        return next(((admission, grant) for grant in admission.grants if grant.role == role), None)
+
+    def _binding(self, pod: Pod, placement: Placement) -> Bind | Tolerate:
+        admitted = self._admission(pod)
+        # A Job has the stamp and the tolerations for all its pods.
+        if admitted is None or pod.controller in self._state.jobs:
+            return Bind(pod.ref, pod.version, placement.node)
+        admission, grant = admitted
+        if lacking := tuple(each for each in grant.tolerations if each not in pod.shape.tolerations):
+            return Tolerate(pod.ref, pod.version, lacking)
+        return Bind(pod.ref, pod.version, placement.node, {ADMISSION: stamp_text(admission, pod.id)})
 
     def _check(self, pod: Pod, placement: Placement, progress: _Progress) -> None:
         state = self._state
@@ -131,24 +150,29 @@ class Bindings:
         if placement.node not in state.nodes:
             raise Withdraw(f"node {placement.node} has gone")
         if pod.id in state.evictions:
-            raise Withdraw(f"its place on node {placement.node} went to a pod of higher priority")
-        if pod.held or bool(pod.shape.local_queue) != (pod.id in state.admissions):
-            raise Withdraw("it was held, or joined or left a queue, before it could be bound")
+            raise Withdraw(state.evictions[pod.id].message or f"its place on node {placement.node} went to a preemptor")
+        if pod.held or (pod.id in state.workload_ids and not self._admission(pod)):
+            raise Withdraw("it was held, or lost its admission, before it could be bound")
 
     def _check_room(self, pod: Pod, placement: Placement) -> None:
         """The node may have changed since the commit, and other schedulers do not see placements."""
-        placements, node = self._state.placements, placement.node
-        residents = self._placer.cluster.residents.members(node)
-        # Preemptors that still wait are counted on top of their victims.
-        preemptors = [uid for uid in residents if uid in placements and victims_left(self._state, placements[uid])]
-        with self._placer.cluster.without([pod.id, *preemptors]):
-            if not self._placer.has_room(pod.shape, node):
+        node, admitted = placement.node, self._admission(pod)
+        claims = [id for id in self._placer.cluster.residents.members(node) if self._is_claim(id)]
+        with self._placer.cluster.without([pod.id, *claims]):
+            if not self._placer.has_room(flavored(pod.shape, admitted[1]) if admitted else pod.shape, node):
                 raise Withdraw(f"node {node} no longer suits it")
+
+    def _is_claim(self, id: str) -> bool:
+        """Preemptors that still wait are counted on top of their victims."""
+        if placement := self._state.placements.get(id):
+            return bool(placement.waits_for and victims_left(self._state, placement))
+        admission = self._state.admissions.get(workload_of_slot(id))
+        return admission is not None and admission.is_claim
 
     def _waits_for_victims(self, pod: Pod, placement: Placement, progress: _Progress) -> bool:
         if not (placement.waits_for and (victims := victims_left(self._state, placement))):
             return False
-        deadline = placement.at + max(self._state.pods[uid].grace_seconds for uid in victims) + _VICTIM_SLACK
+        deadline = placement.at + max(self._state.pods[uid].grace_seconds for uid in victims) + VICTIM_SLACK
         if self._now >= deadline:
             raise Withdraw(f"the pods that it preempted have not left node {placement.node}")
         self._await(pod.id, progress, [f"seat/{uid}" for uid in victims], deadline)

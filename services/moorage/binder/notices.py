@@ -1,10 +1,14 @@
 """The conditions and Events that people and autoscalers read, worded as kube-scheduler words them."""
 
+from typing import Literal
+
 from moorage.events.decisions import Eviction
-from moorage.events.facts import Flaw, Pod
+from moorage.events.facts import Flaw, Job, Pod
 from moorage.events.writes import Announce, MarkPod
-from moorage.model.names import SCHEDULER
+from moorage.model.names import HOLD, SCHEDULER
 from moorage.model.pods import Condition
+
+ON_HOLD = f"it is on hold until the annotation {HOLD} is removed"
 
 
 def scheduled(pod: Pod, node: str, now: float) -> Announce:
@@ -29,14 +33,21 @@ def mark_unscheduled(pod: Pod, reason: str, message: str, now: float, nominated_
 
 
 def mark_victim(victim: Pod, eviction: Eviction, now: float) -> MarkPod:
-    message = f"{eviction.profile}: preempting to accommodate a higher priority pod"
-    return MarkPod(victim.ref, Condition("DisruptionTarget", "True", "PreemptionByScheduler", message), now, True)
+    message = eviction.message or f"{eviction.profile}: preempting to accommodate a higher priority pod"
+    reason = "EvictionByQueue" if eviction.message else "PreemptionByScheduler"
+    return MarkPod(victim.ref, Condition("DisruptionTarget", "True", reason, message), now, True)
 
 
 def preempted(victim: Pod, eviction: Eviction, preemptor: Pod | None, now: float) -> Announce:
-    note = f"Preempted by pod {eviction.preemptor} on node {eviction.node}"
+    if eviction.message:
+        return Announce(victim.ref, "Warning", "Evicted", "Evicting", eviction.message, SCHEDULER, now)
+    note = f"Preempted by {'pod' if preemptor else 'workload'} {eviction.preemptor} on node {eviction.node}"
     related = preemptor.ref if preemptor else None
     return Announce(victim.ref, "Normal", "Preempted", "Preempting", note, eviction.profile, now, related)
+
+
+def job_event(job: Job, type: Literal["Normal", "Warning"], reason: str, note: str, now: float) -> Announce:
+    return Announce(job.ref, type, reason, "Queueing", note, job.shape.profile, now)
 
 
 def flawed(flaw: Flaw, now: float) -> Announce:

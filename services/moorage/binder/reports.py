@@ -1,97 +1,132 @@
-"""Tells each waiting pod why it waits, and each flawed object what is wrong. Only changes are written."""
+"""Tells each waiting pod and Job why it waits, and each flawed object what is wrong. Only changes are written."""
 
-from collections import OrderedDict
-from functools import partial
+from collections.abc import Iterable, Iterator
 
 from moorage.binder.alarms import Alarms
-from moorage.binder.notices import failed_scheduling, flawed, mark_unscheduled
+from moorage.binder.errands import Errands
+from moorage.binder.notices import ON_HOLD, failed_scheduling, flawed, job_event, mark_unscheduled
 from moorage.binder.outbox import Outbox
 from moorage.binder.preemptors import victims_left
-from moorage.events.facts import Pod
-from moorage.events.writes import MarkPod, Written
+from moorage.events.facts import Job, Pod
+from moorage.events.writes import MarkPod, PatchJob, Write, Written
+from moorage.model.names import WAITING
+from moorage.state.assembly import needs_node
 from moorage.state.fold import State
-from moorage.state.table import Index, take_all
+from moorage.state.table import Index, Table, take_all
+from moorage.state.workloads import Workload
 
-_RETRY_SECONDS = 5.0
 # A full cluster's figures change with every pod. More twins than this hear of it only so often.
 _CROWD = 100
 _CROWD_SECONDS = 60.0
 
 
 class Reports:
-    def __init__(self, state: State, outbox: Outbox) -> None:
+    def __init__(self, state: State, outbox: Outbox, notes: Table[tuple[str, str]]) -> None:
         self._state = state
         self._outbox = outbox
-        self._pod_feeds = state.pods.follow(), state.waiting.follow(), state.placements.follow()
+        self._notes = notes
+        self._objects = state.pods.follow(), state.jobs.follow(), state.placements.follow(), notes.follow()
+        self._workloads = state.waiting.follow()
         self._refusals = state.refusals.follow()
         self._flaws = state.flaws.follow()
-        self._due = OrderedDict[str, None]()
         # By digest: the message that the twins were last given and when, and those that have come since.
         self._told: dict[str, tuple[str, float]] = {}
         self._latecomers = Index[str, None]()
-        # By uid, the version that a mark was sent for. The next must wait for a newer one.
-        self._marked: dict[str, str] = {}
-        self.pod_alarms = Alarms()
-        self.crowd_alarms = Alarms()
+        self.errands = Errands(outbox, "reports", self._wanted, self._written)
+        self.alarms = Alarms()
 
     def advance(self, now: float) -> None:
         state = self._state
         for id in self._flaws.take():
             if flaw := state.flaws.get(id):
                 self._outbox.events.append(flawed(flaw, now))
-        for digest in self._refusals.take() | self.crowd_alarms.take_due(now):
+        for digest in self._refusals.take() | self.alarms.take_due(now):
             self._refusal_changed(digest, now)
-        for uid in take_all(self._pod_feeds):
-            self._pod_changed(uid)
-        for uid in self.pod_alarms.take_due(now):
-            self._marked.pop(uid, None)
-            self._pod_changed(uid)
-        while self._due and self._outbox.has_room("reports"):
-            pod = state.pods.get(self._due.popitem(last=False)[0])
-            if pod and self._marked.get(pod.id) != pod.version and (mark := self._mark(pod, now)):
-                self._marked[pod.id] = pod.version
-                self._outbox.send("reports", mark, partial(self._answered, pod, mark))
+        ids = take_all(self._objects) | dict.fromkeys(self._bearers(self._workloads.take()))
+        self.errands.stir(id for id in ids if self._may_need_telling(id))
+        self.errands.advance(now)
+
+    def _bearers(self, workloads: Iterable[str]) -> Iterator[str]:
+        """The objects that show why these workloads wait."""
+        for id in workloads:
+            yield from self._state.members.members(id) if id.startswith("group/") else (id,)
+
+    def _may_need_telling(self, id: str) -> bool:
+        """Most pods are bound without ever waiting, and must not crowd the errands."""
+        workload, placement = self._workload_of(id), self._state.placements.get(id)
+        if workload:
+            return workload.digest in self._told or workload.queued
+        job = self._state.jobs.get(id)
+        return (
+            id in self.errands
+            or id in self._notes
+            or bool(placement and placement.waits_for)
+            or bool(job and job.suspended)
+        )
+
+    def _workload_of(self, id: str) -> Workload | None:
+        return self._state.waiting.get(self._state.workload_ids.get(id, id))
 
     def _refusal_changed(self, digest: str, now: float) -> None:
         refusal, twins = self._state.refusals.get(digest), self._state.twins.members(digest)
-        self._due.update(self._latecomers.pop(digest, {}))
+        self.errands.stir(self._latecomers.pop(digest, {}))
         if refusal is None:
             self._told.pop(digest, None)
-            self.crowd_alarms.cancel(digest)
+            self.alarms.cancel(digest)
             return
         message, at = self._told.get(digest, (None, -_CROWD_SECONDS))
         if message == refusal.message:
             return
         if len(twins) > _CROWD and now < at + _CROWD_SECONDS:
-            self.crowd_alarms.set(digest, at + _CROWD_SECONDS)
+            self.alarms.set(digest, at + _CROWD_SECONDS)
         else:
             self._told[digest] = refusal.message, now
-            self._due.update(dict.fromkeys(twins))
+            self.errands.stir(self._bearers(twins))
 
-    def _pod_changed(self, uid: str) -> None:
-        state = self._state
-        workload, placement = state.waiting.get(uid), state.placements.get(uid)
-        if (workload and workload.shape.digest in self._told) or (placement and placement.waits_for):
-            self._due[uid] = None
-        elif not workload:
-            self._marked.pop(uid, None)
-            self.pod_alarms.cancel(uid)
+    def _wanted(self, id: str) -> Write | None:
+        if job := self._state.jobs.get(id):
+            return self._annotation(job)
+        pod = self._state.pods.get(id)
+        return self._mark(pod) if pod and needs_node(pod) else None
 
-    def _mark(self, pod: Pod, now: float) -> MarkPod | None:
-        state = self._state
-        workload, placement = state.waiting.get(pod.id), state.placements.get(pod.id)
-        if workload and (refusal := state.refusal_of(workload)):
-            mark = mark_unscheduled(pod, refusal.reason, refusal.message, now)
-        elif placement and not (pod.node or placement.withdrawn_at) and victims_left(state, placement):
-            mark = mark_unscheduled(pod, "Unschedulable", placement.message, now, placement.node)
+    def _why(self, id: str) -> tuple[str, str] | None:
+        workload = self._workload_of(id)
+        if workload is None:
+            return self._notes.get(id)
+        if self._state.queues.blocks(workload):
+            return "WaitingForQuota", f"it is behind others in the StrictFIFO ClusterQueue {workload.cluster_queue}"
+        if refusal := self._state.refusal_of(workload):
+            return refusal.reason, refusal.message
+        if workload.digest in self._told:
+            self._latecomers.add(workload.digest, id, None)
+        return None
+
+    def _annotation(self, job: Job) -> PatchJob | None:
+        admission = self._state.admissions.get(job.id)
+        if not job.suspended or job.finished or (admission and (admission.evicted or not admission.is_claim)):
+            return None
+        if admission:
+            message = "it is admitted, and waits for the work that it preempted to leave"
+        elif job.held:
+            # If Moorage put it on hold, the annotation already says why.
+            message = job.waiting if job.waiting.endswith(ON_HOLD) else ON_HOLD
         else:
-            if workload and workload.shape.digest in self._told:
-                self._latecomers.add(workload.shape.digest, pod.id, None)
+            _, message = self._why(job.id) or ("", job.waiting)
+        return None if message == job.waiting else PatchJob(job.ref, job.generation, job.annotated, {WAITING: message})
+
+    def _mark(self, pod: Pod) -> MarkPod | None:
+        placement = self._state.placements.get(pod.id)
+        if placement and not placement.withdrawn_at and victims_left(self._state, placement):
+            mark = mark_unscheduled(pod, "Unschedulable", placement.message, 0.0, placement.node)
+        elif not placement and (why := self._why(pod.id)):
+            mark = mark_unscheduled(pod, *why, 0.0)
+        else:
             return None
         return None if mark.condition == pod.scheduled and mark.nominated_node is None else mark
 
-    def _answered(self, pod: Pod, mark: MarkPod, written: Written, now: float) -> None:
-        if written.ok:
-            self._outbox.events.append(failed_scheduling(pod, mark.condition.message, now))
-        elif pod.id in self._marked:
-            self.pod_alarms.set(pod.id, now + _RETRY_SECONDS)
+    def _written(self, id: str, written: Written, now: float) -> None:
+        write, pod, job = written.write, self._state.pods.get(id), self._state.jobs.get(id)
+        if written.ok and isinstance(write, MarkPod) and pod:
+            self._outbox.events.append(failed_scheduling(pod, write.condition.message, now))
+        if written.ok and isinstance(write, PatchJob) and job:
+            self._outbox.events.append(job_event(job, "Normal", "Waiting", write.annotations[WAITING] or "", now))

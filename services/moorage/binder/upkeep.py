@@ -1,49 +1,45 @@
-"""Drops decisions that have served their purpose, and adopts admissions that the log has lost."""
+"""Drops decisions that have served their purpose, and ends backoffs."""
 
-from collections.abc import Iterator
+from msgspec.structs import replace
 
-from moorage.events.decisions import Admission, Attempt, Eviction, Placement, Refusal
-from moorage.events.facts import Pod
-from moorage.events.records import Record, delete, put
+from moorage.binder.alarms import Alarms
+from moorage.binder.draft import Draft
+from moorage.events.decisions import Attempt, Eviction, Placement, Refusal
+from moorage.state.assembly import is_over
 from moorage.state.fold import State
 from moorage.state.table import take_all
 
 
-def is_over(pod: Pod | None) -> bool:
-    """It holds nothing and never will. The API server does not bind a pod that is being deleted."""
-    return pod is None or pod.finished or (pod.shape.terminating and not pod.node)
-
-
 class Upkeep:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, draft: Draft) -> None:
         self._state = state
-        tables = state.pods, state.placements, state.admissions, state.attempts, state.evictions
-        self._by_pod = [table.follow() for table in tables]
-        self._by_shape = state.refusals.follow(), state.waiting_shapes.follow()
+        self._draft = draft
+        tables = state.pods, state.placements, state.attempts, state.evictions, state.queued
+        self._by_id = [table.follow() for table in tables]
+        self._by_digest = state.refusals.follow(), state.waiting_shapes.follow()
+        self.alarms = Alarms()
 
-    def records(self) -> list[Record]:
-        state = self._state
-        records: list[Record] = []
-        for uid in take_all(self._by_pod):
-            records += self._settle(uid)
-        for digest in take_all(self._by_shape):
-            if digest in state.refusals and digest not in state.waiting_shapes:
-                records.append(delete(Refusal, digest))
-        return records
+    def advance(self, now: float) -> None:
+        for id in take_all(self._by_id) | self.alarms.take_due(now):
+            self._settle(id, now)
+        for digest in take_all(self._by_digest):
+            if digest not in self._state.waiting_shapes:
+                self._draft.delete(Refusal, digest)
 
-    def _settle(self, uid: str) -> Iterator[Record]:
-        state = self._state
-        pod, admission = state.pods.get(uid), state.admissions.get(uid)
-        over, bound, placed = is_over(pod), bool(pod and pod.node), uid in state.placements
-        # A stamp can be edited, so it overrules the log only where the log missed the binding.
-        if pod and pod.stamp and not over and pod.stamp != admission and (placed or not admission):
-            yield put(pod.stamp)
-        elif admission and (over or not (bound or placed)):
-            yield delete(Admission, uid)
-        if placed and (over or bound):
-            yield delete(Placement, uid)
-        if uid in state.attempts and (over or bound):
-            yield delete(Attempt, uid)
-        eviction, seat = state.evictions.get(uid), state.seats.get(uid)
+    def _settle(self, id: str, now: float) -> None:
+        state, draft = self._state, self._draft
+        pod = state.pods.get(id)
+        done = is_over(pod) or bool(pod and pod.node)
+        if done and id in state.placements:
+            draft.delete(Placement, id)
+        if attempt := state.attempts.get(id):
+            if done and id not in state.queued:
+                draft.delete(Attempt, id)
+                self.alarms.cancel(id)
+            elif attempt.not_before > now:
+                self.alarms.set(id, attempt.not_before)
+            elif attempt.not_before:
+                draft.put(replace(attempt, not_before=0.0))
+        eviction, seat = state.evictions.get(id), state.seats.get(id)
         if eviction and not (seat and seat.node == eviction.node):
-            yield delete(Eviction, uid)
+            draft.delete(Eviction, id)

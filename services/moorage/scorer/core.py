@@ -5,19 +5,16 @@ But a proposal may still be rejected, so it is never a reason to refuse another 
 And the binder holds back a proposal for those ahead of it, so each request sees only the proposals ahead of it.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
-from moorage.events.decisions import MAX_MESSAGE, Refusal
-from moorage.events.shape import Shape
-from moorage.events.work import Plan, Proposal, Request, Work
-from moorage.placement.diagnosis import Diagnosis
+from moorage.events.decisions import Refusal
+from moorage.events.work import Proposal, Request, Work
+from moorage.placement.gangs import seats_of
 from moorage.placement.placer import Placer
-from moorage.placement.preemption import Preemption
-from moorage.quota.flavors import flavored
 from moorage.runtime.core import Core, Step
 from moorage.runtime.settings import Settings
-from moorage.scorer.refusing import Hope, judge
+from moorage.scorer import gangs, pods
+from moorage.scorer.answers import Found, Hope
 from moorage.state.fold import State
 from moorage.state.unanswered import Unanswered
 from moorage.state.workloads import Workload
@@ -36,6 +33,8 @@ class Scorer(Core[Request]):
         self._cluster = self._placer.cluster
         self._requested = Unanswered[Request](state)
         self._proposed = Unanswered[Proposal](state)
+        # The ids of the seats assumed for each proposal.
+        self._seats: dict[str, list[str]] = {}
         self._out: list[Work] = []
 
     def step(self, now: float, inbox: Sequence[Request]) -> Step:
@@ -43,83 +42,101 @@ class Scorer(Core[Request]):
         self._requested.take_answered()
         answered = self._proposed.take_answered()
         for workload, _ in answered:
-            self._cluster.forget(workload.id)
+            self._forget(workload.id)
         for request in inbox:
-            if self._requested.add(request):
-                self._proposed.remove(request.workload)
-                self._cluster.forget(request.workload)
+            if (asked := self._state.unanswered(request)) and _is_for(request, asked):
+                self._requested.add(request)
+                self._proposed.remove(asked.id)
+                self._forget(asked.id)
         if self._requested.items and (inbox or answered):
             stuck = self._try_each(self._requested.in_order(), self._place)
             self._try_each(self._refuse_hopeless(stuck), self._preempt)
         work, self._out = self._out, []
         return Step(work=work)
 
-    def _try_each(self, asked: list[Asked], attempt: Callable[[Workload, Request], bool]) -> list[Asked]:
+    def _try_each(self, asked: list[Asked], attempt: Callable[[Workload, Request], Found | None]) -> list[Asked]:
         """Returns those that failed."""
         if not asked:
             return []
         first, stuck = asked[0][0].rank, []
         behind = sorted((w.rank for w, _ in self._proposed.items.values() if w.rank > first), reverse=True)
         failed: dict[str, Request] = {}
-        with self._cluster.without(rank.id for rank in behind):
+        with self._cluster.without(id for rank in behind for id in self._seats[rank.id]):
             for workload, request in asked:
                 while behind and behind[-1] < workload.rank:
-                    self._cluster.restore(behind.pop().id)
-                twin = failed.get(workload.shape.digest)
-                if (twin and twin.plans == request.plans) or not attempt(workload, request):
-                    failed[workload.shape.digest] = request
+                    for id in self._seats[behind.pop().id]:
+                        self._cluster.restore(id)
+                twin = failed.get(workload.digest)
+                if not (twin and twin.plans == request.plans) and (found := attempt(workload, request)):
+                    self._propose(request, found)
+                else:
+                    failed[workload.digest] = request
                     stuck.append((workload, request))
         return stuck
 
-    def _place(self, workload: Workload, request: Request) -> bool:
-        placer, nominated = self._placer, self._state.pods[workload.id].nominated_node
-        for plan, shape in self._shapes(workload, request):
-            # The room that a preemption made for it comes first, unscored.
-            if nodes := [nominated] if nominated and placer.fits(shape, nominated) else placer.offer(shape):
-                self._cluster.assume(workload.id, placer.seat(workload.shape, nodes[0]))
-                self._proposed.add(self._answer(request, nodes=tuple(nodes), plan=plan))
-                return True
-        return False
+    def _place(self, workload: Workload, request: Request) -> Found | None:
+        if self._placer.unsupported(workload.shape):
+            return None
+        return (gangs.place if workload.queued else pods.place)(self._placer, workload, request)
 
     def _refuse_hopeless(self, stuck: list[Asked]) -> list[Asked]:
         """Returns those that preemption could help. The rest are refused, or left deferred."""
         verdicts: dict[str, tuple[Request, Refusal | Hope]] = {}
         preemptors = []
-        with self._cluster.without(self._cluster.assumed if stuck else ()):
+        # A refusal rests on the log alone.
+        with self._cluster.without(
+            [id for id in self._cluster.assumed if id not in self._state.seats] if stuck else ()
+        ):
             for workload, request in stuck:
-                digest = workload.shape.digest
+                digest = workload.digest
                 if digest not in verdicts or verdicts[digest][0].plans != request.plans:
-                    verdicts[digest] = request, judge(self._placer, workload.shape, request)
+                    verdicts[digest] = request, self._judge(workload, request)
                 verdict = verdicts[digest][1]
                 if verdict is Hope.PREEMPTS:
                     preemptors.append((workload, request))
                 elif isinstance(verdict, Refusal):
-                    self._answer(request, refusal=verdict)
+                    self._answer(request, Found((), {}), verdict)
         return preemptors
 
-    def _preempt(self, workload: Workload, request: Request) -> bool:
-        placer = self._placer
-        doomed = {uid for _, proposal in self._proposed.items.values() for uid in proposal.victims or ()}
-        doomed.update(self._state.evictions)
-        for plan, shape in self._shapes(workload, request):
-            diagnosis = Diagnosis(placer, shape)
-            preemption = Preemption(placer, shape, diagnosis, doomed)
-            if found := preemption.best(self._state.pods[workload.id].nominated_node):
-                self._cluster.assume(workload.id, placer.seat(workload.shape, found.node))
-                victims, message = tuple(victim.id for victim in found.victims), diagnosis.message[:MAX_MESSAGE]
-                self._proposed.add(
-                    self._answer(request, nodes=(found.node,), plan=plan, victims=victims, message=message)
-                )
-                return True
-        return False
+    def _judge(self, workload: Workload, request: Request) -> Refusal | Hope:
+        if reason := self._placer.unsupported(workload.shape):
+            return Refusal(id=workload.digest, judged_at=self._state.offset, reason="Unsupported", message=reason)
+        return (gangs.judge if workload.queued else pods.judge)(self._placer, workload, request)
 
-    def _shapes(self, workload: Workload, request: Request) -> Iterator[tuple[Plan | None, Shape]]:
-        if not self._placer.unsupported(workload.shape):
-            for plan in request.options:
-                yield plan, flavored(self._state, workload.shape, plan)
+    def _preempt(self, workload: Workload, request: Request) -> Found | None:
+        doomed = set(self._state.evictions)
+        for _, proposal in self._proposed.items.values():
+            doomed.update(proposal.victims or ())
+            if proposal.plan and proposal.plan.victims:
+                doomed.update(uid for uid in seats_of(self._state, proposal.plan.victims) if uid in self._state.pods)
+        return (gangs.preempt if workload.queued else pods.preempt)(self._placer, workload, request, doomed)
 
-    def _answer(self, request: Request, **answer: Any) -> Proposal:
-        proposal = Proposal(workload=request.workload, attempt=request.attempt, offset=self._state.offset, **answer)
+    def _propose(self, request: Request, found: Found) -> None:
+        for id, seat in found.seats.items():
+            self._cluster.assume(id, seat)
+        self._seats[request.workload] = list(found.seats)
+        self._proposed.add(self._answer(request, found, None))
+
+    def _answer(self, request: Request, found: Found, refusal: Refusal | None) -> Proposal:
+        proposal = Proposal(
+            workload=request.workload,
+            attempt=request.attempt,
+            offset=self._state.offset,
+            nodes=found.nodes,
+            plan=found.plan,
+            victims=found.victims,
+            message=found.message,
+            refusal=refusal,
+        )
         self._requested.remove(request.workload)
         self._out.append(proposal)
         return proposal
+
+    def _forget(self, workload: str) -> None:
+        for id in self._seats.pop(workload, ()):
+            self._cluster.forget(id)
+
+
+def _is_for(request: Request, workload: Workload) -> bool:
+    """Work topics are open to garbage, which must not stop a scorer."""
+    return all(workload.takes(plan) for plan in request.plans or ())

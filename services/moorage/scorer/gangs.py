@@ -1,0 +1,87 @@
+"""Room for a queued workload. Every plan is tried as it is before any is tried with more victims, or fewer pods."""
+
+from collections.abc import Container
+
+from msgspec.structs import replace
+
+from moorage.events.decisions import MAX_MESSAGE, Help, Refusal
+from moorage.events.work import Plan, Request
+from moorage.model.selectors import Selector
+from moorage.placement.diagnosis import Diagnosis
+from moorage.placement.gangs import Gang, can_provision
+from moorage.placement.placer import Placer
+from moorage.quota.reasons import by_flavor
+from moorage.scorer.answers import Found, Hope
+from moorage.state.workloads import Workload
+
+
+def place(placer: Placer, workload: Workload, request: Request) -> Found | None:
+    for plan in request.plans or ():
+        with (gang := Gang(placer, workload, plan)).trial():
+            if gang.place():
+                return Found(tuple(gang.nodes), gang.seats, plan)
+        if can_provision(placer.cluster.state, workload, plan):
+            return Found((), {}, plan)
+    return None
+
+
+def preempt(placer: Placer, workload: Workload, request: Request, doomed: Container[str]) -> Found | None:
+    for plan in request.plans or ():
+        with (gang := Gang(placer, workload, plan)).trial():
+            if gang.preempt(doomed):
+                final = replace(plan, victims=tuple(gang.victim_workloads))
+                return Found(tuple(gang.nodes), gang.seats, final, tuple(gang.victim_pods))
+    return _shrink(placer, workload, request) if workload.min_count else None
+
+
+def _shrink(placer: Placer, workload: Workload, request: Request) -> Found | None:
+    """The most pods that any plan has nodes for. Victims for quota were chosen for the full size, so those are out."""
+    best = None
+    for plan in (plan for plan in request.plans or () if not plan.victims):
+        with (gang := Gang(placer, workload, plan)).trial():
+            gang.place()
+        if len(gang.nodes) >= (len(best.nodes) + 1 if best else workload.min_count):
+            smaller = replace(plan, shares=(replace(plan.shares[0], count=len(gang.nodes)),))
+            best = Found(tuple(gang.nodes), gang.seats, smaller)
+    return best
+
+
+def judge(placer: Placer, workload: Workload, request: Request) -> Refusal | Hope:
+    if place(placer, workload, request):
+        return Hope.FITS
+    if preempt(placer, workload, request, placer.cluster.state.evictions):
+        return Hope.PREEMPTS
+    plans = request.plans or ()
+    messages = []
+    helped_by: set[Help] = {"queues"} if request.shortfalls is None else {"queues", "quota"}
+    watches: list[Selector] = []
+    needs: tuple[tuple[str, int], ...] = ()
+    for plan in plans:
+        gang, diagnosis = _diagnose(placer, workload, plan)
+        some = f"only {len(gang.nodes)} of {len(gang.pods)} pods fit; for the next, " if gang.nodes else ""
+        messages.append((plan.name, some + diagnosis.message))
+        helped_by |= diagnosis.helped_by
+        watches += diagnosis.watches
+        needs = diagnosis.needs
+    # Room for one pod is the test of a useful change only if the pods are alike, and no workload could be evicted.
+    simple = len(workload.pod_sets) == 1 and not any(plan.victims or plan.candidates for plan in plans)
+    return Refusal(
+        id=workload.digest,
+        # Quota was judged before nodes were.
+        judged_at=request.offset,
+        # It takes no quota unless its nodes fit, so its pods must not call an autoscaler.
+        reason="WaitingForQuota",
+        message=by_flavor((*messages, *request.passed_over))[:MAX_MESSAGE],
+        helped_by=tuple(sorted(helped_by)),
+        needs=needs if simple else (),
+        watches=tuple(dict.fromkeys(watches)),
+        cluster_queue=workload.cluster_queue,
+        shortfalls=request.shortfalls or (),
+    )
+
+
+def _diagnose(placer: Placer, workload: Workload, plan: Plan) -> tuple[Gang, Diagnosis]:
+    with (gang := Gang(placer, workload, plan)).trial():
+        gang.place()
+        # Ties are broken at random, so pods of mixed shapes may just have fitted this time.
+        return gang, Diagnosis(placer, gang.next_shape or gang.pods[-1][2])
