@@ -185,6 +185,8 @@ class Tree:
         # A cohort that is its own ancestor. Each queue below it stands alone, and admits nothing.
         self.cycle = cycle
         self.queues = {node.name: node for node in root.walk() if isinstance(node, Queue)}
+        # The StrictFIFO queues that can keep quota from others.
+        self.strict = [name for name, q in self.queues.items() if q.parent and q.spec.queueing_strategy == "StrictFIFO"]
         # Those that are being evicted, and are charged until their pods have left.
         self.leaving: dict[str, Holder] = {}
         for queue in self.queues.values():

@@ -1,12 +1,17 @@
-"""Offers each nominated workload every flavor with quota left, in the queue's order."""
+"""Takes each cohort tree's nominations in the order of its tenants, and offers each the plans that quota allows."""
 
 from collections.abc import Iterator, Sequence
 
-from moorage.events.work import Nomination, Request
-from moorage.quota.plans import Held, Options, has_quota, options
+from moorage.events.work import Nomination, Proposal, Request, Work
+from moorage.flavor_assigner.cycle import Cycle
+from moorage.flavor_assigner.holds import Holds
+from moorage.quota.ledger import Ledger
+from moorage.quota.tree import Tree
 from moorage.runtime.core import Core, Step
 from moorage.runtime.settings import Settings
 from moorage.state.fold import State
+from moorage.state.line import Line
+from moorage.state.table import take_all
 from moorage.state.unanswered import Unanswered
 from moorage.state.workloads import Workload
 
@@ -17,52 +22,71 @@ class FlavorAssigner(Core[Nomination]):
 
     def __init__(self, state: State, settings: Settings, seed: int) -> None:
         self._state = state
+        self._fair = bool(settings.queueing.fair_sharing)
+        self._line = Line(state)
+        self._log = Ledger(state, settings.queueing)
+        self._holds = Holds(Ledger(state, settings.queueing))
+        self._edits = [state.cluster_queues.follow(), state.cohorts.follow(), state.flavors.follow()]
         self._nominated = Unanswered[Nomination](state)
-        # Each holds the quota of its first plan until it is answered.
         self._requested = Unanswered[Request](state)
 
     def step(self, now: float, inbox: Sequence[Nomination]) -> Step:
-        self._nominated.take_answered()
-        answered = self._requested.take_answered()
+        stirred = self._catch_up()
         for nomination in inbox:
-            if self._nominated.add(nomination):
-                self._requested.remove(nomination.workload)
-        if not (self._nominated.items and (inbox or answered)):
+            if workload := self._nominated.add(nomination):
+                # Nominated again, so its request may have been lost.
+                self._withdraw(workload)
+                stirred[workload.cluster_queue] = None
+        stirred |= self._line.take_stirred()
+        if not self._nominated.items:
             return Step()
-        return Step(work=list(self._assign()))
+        trees = {self._log.queue(name).tree: None for name in stirred}
+        work: list[Work] = [request for tree in trees for request in self._assign(tree)]
+        self._line.take_stirred()
+        for id in dict.fromkeys(nomination.workload for nomination in inbox):
+            if item := self._nominated.items.get(id):
+                work.append(Proposal(workload=id, attempt=item[0].attempt, offset=self._state.offset, deferred=True))
+        return Step(work=work)
 
-    def _assign(self) -> Iterator[Request]:
-        """Each yields only to the work ahead of it, which the binder never holds back on its account."""
-        held, ahead = Held(), self._requested.in_order()[::-1]
-        # Twins have the same options, and where one must wait so must those behind it.
-        on_the_log: dict[str, Options | None] = {}
-        for workload, _ in self._nominated.in_order():
-            while ahead and ahead[-1][0].rank < workload.rank:
-                _hold(held, *ahead.pop())
-            shape = workload.shape
-            if shape.digest not in on_the_log:
-                on_the_log[shape.digest] = options(self._state, shape)
-            offer = on_the_log[shape.digest]
-            if offer is None:
-                continue
-            if offer.plans and not has_quota(self._state, shape, offer.plans[0], held):
-                # Only unanswered work is in its way, and that may yet fail. Defer it, and do not refuse.
-                on_the_log[shape.digest] = None
-                continue
+    def _catch_up(self) -> dict[str, None]:
+        """Returns the ClusterQueues whose trees may be able to move on."""
+        self._line.update()
+        self._log.sync()
+        self._holds.ledger.sync()
+        self._nominated.take_answered()
+        stirred: dict[str, None] = {}
+        for workload, _ in self._requested.take_answered():
+            self._holds.remove(workload)
+            self._line.put_back(workload.id)
+            stirred[workload.cluster_queue] = None
+        if take_all(self._edits):
+            stirred |= dict.fromkeys(self._line.queues)
+        return stirred
+
+    def _withdraw(self, workload: Workload) -> None:
+        if workload.id in self._requested.items:
+            self._requested.remove(workload.id)
+            self._holds.remove(workload)
+            self._line.put_back(workload.id)
+
+    def _assign(self, tree: Tree) -> Iterator[Request]:
+        state, owner = self._state, ""
+        cycle = Cycle(state, self._line, self._log, self._holds, tree, self._fair)
+        for workload, offer in cycle.run(self._nominated.items):
+            name = workload.cluster_queue
+            owner = owner or (state.queues.root(name) if tree.queues[name].spec.cohort_name else name)
             request = Request(
                 workload=workload.id,
                 attempt=workload.attempt,
-                offset=self._state.offset,
-                owner=workload.owner,
+                offset=state.offset,
+                owner=owner,
                 plans=offer.plans,
                 passed_over=offer.passed_over,
+                shortfalls=offer.shortfalls,
             )
             self._nominated.remove(workload.id)
             self._requested.add(request)
-            _hold(held, workload, request)
+            self._line.take(workload.id)
+            if offer.plans:
+                self._holds.add(workload, offer.plans[0])
             yield request
-
-
-def _hold(held: Held, workload: Workload, request: Request) -> None:
-    if request.plans:
-        held.hold(workload.shape, request.plans[0])
