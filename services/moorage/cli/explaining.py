@@ -1,7 +1,5 @@
 """The result of `moorage explain`."""
 
-from collections import Counter
-
 from msgspec.structs import replace
 
 from moorage.cli.snapshot import Snapshot
@@ -11,8 +9,8 @@ from moorage.model.errors import BadInput
 from moorage.model.meta import Struct
 from moorage.placement.explanation import Explanation, NodeVerdict, Victims, explain
 from moorage.placement.placer import Placer
-from moorage.quota.flavors import flavored
-from moorage.quota.plans import by_flavor, options
+from moorage.quota.grants import flavored, grants
+from moorage.quota.reasons import by_flavor
 
 
 class PodReport(Struct, frozen=True):
@@ -66,13 +64,9 @@ class _Explainer:
         self._placer = Placer(state, snapshot.settings.profiles, seed=0)
         self._placer.cluster.sync()
         self._known: dict[tuple[str, str], Explanation] = {}
-        self._positions: dict[str, int] = {}
-        lengths = Counter[str]()
-        for workload in sorted(state.waiting.values(), key=lambda workload: workload.rank):
-            if workload.shape.local_queue:
-                queue = state.cluster_queue_of(workload.shape)
-                lengths[queue] += 1
-                self._positions[workload.id] = lengths[queue]
+        self._ledger = snapshot.ledger
+        lines = map(state.queues.order, state.cluster_queues)
+        self._positions = {turn.id: position for line in lines for position, turn in enumerate(line, 1)}
 
     def add(self, pod: Pod) -> None:
         if pod.id in self._positions and not pod.shape.unsupported:
@@ -93,8 +87,11 @@ class _Explainer:
     def _explain_queued(self, pod: Pod) -> Explanation:
         """By the first plan that fits, else the first for which preemption would make room, else the first."""
         state, shape = self._state, pod.shape
-        offer = options(state, shape)
-        tried = [(plan.name, self._explain(pod, flavored(state, shape, plan))) for plan in offer.plans]
+        workload = state.waiting[pod.id]
+        offer = self._ledger.offer(workload)
+        tried = [
+            (plan.name, self._explain(pod, flavored(shape, grants(state, workload, plan)[0]))) for plan in offer.plans
+        ]
         flavors = [FlavorReport(name, each.message) for name, each in tried] + [
             FlavorReport(*out) for out in offer.passed_over
         ]
@@ -105,6 +102,6 @@ class _Explainer:
         )
         message = "" if tried and not found.message else by_flavor((each.name, each.reason) for each in flavors)
         named = [each for each in flavors if each.name]
-        queue, position = state.cluster_queue_of(shape), self._positions[pod.id]
+        queue, position = workload.cluster_queue, self._positions[pod.id]
         self.result.workloads.append(WorkloadReport(shape.namespace, pod.name, queue, position, message, named))
         return replace(found, message=message)
