@@ -30,8 +30,7 @@ class Cycle:
 
     def run(self, nominated: Container[str]) -> Iterator[tuple[Workload, Offer]]:
         """The caller takes each out of the line, and holds its first plan, before asking for the next."""
-        fewer, more = sorted((self._tree.queues, self._line.queues), key=len)
-        queues = sorted(name for name in fewer if name in more)
+        queues = sorted(self._tree.queues.keys() & self._line.queues.keys())
         while queues and all(head.id in nominated for name in queues if (head := self._line.head(name))):
             heads: list[tuple[Workload, Offer]] = []
             for name in queues:
