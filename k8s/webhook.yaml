@@ -154,8 +154,8 @@ items:
           - name: newly-labelled
             expression: >-
               ["moorage.dev/queue-name", "kueue.x-k8s.io/queue-name"].exists(key,
-                object.metadata.?labels[?key].hasValue() &&
-                (oldObject == null || !oldObject.metadata.?labels[?key].hasValue()))
+                object.metadata.?labels[?key].orValue("") != "" &&
+                (oldObject == null || oldObject.metadata.?labels[?key].orValue("") == ""))
 
       - name: operators.kueue.moorage.dev
         failurePolicy: Fail

@@ -40,11 +40,12 @@ def local_queue(name):
     return _object("moorage.dev/v1", "LocalQueue", name, None, None, {"clusterQueue": "shared"})
 
 
-def cluster_queue(*priorities, **spec):
-    resources = [{"name": "cpu", "nominalQuota": 4}]
-    flavors = [{"name": f"f{n}", "priority": p, "resources": resources} for n, p in enumerate(priorities or [0])]
+def cluster_queue(lending=2, **spec):
+    flavors = [{"name": "any", "resources": [{"name": "cpu", "nominalQuota": 4, "lendingLimit": lending}]}]
     groups = [{"coveredResources": ["cpu"], "flavors": flavors}]
-    return _object("moorage.dev/v1", "ClusterQueue", "shared", None, None, {"resourceGroups": groups, **spec})
+    return _object(
+        "moorage.dev/v1", "ClusterQueue", "shared", None, None, {"resourceGroups": groups, "cohortName": "all", **spec}
+    )
 
 
 def inside(namespace, obj):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.rig.api import ApiError
-from tests.rig.moorage import Moorage
+from tests.rig.moorage import Moorage, find_defects
 from tests.rig.process import wait_for
 from tests.rig.webhook import MANIFESTS, NAMESPACE, Impersonating, install_webhook, wait_answering
 from tests.webhook.objects import (
@@ -53,7 +53,7 @@ def webhook(plane, tmp_path_factory):
     ) as it:
         wait_answering(plane)
         yield it
-        assert it.defects == []
+        assert find_defects(it.log) == []
 
 
 @pytest.fixture
@@ -178,7 +178,7 @@ def test_a_running_job_cannot_grow_or_change_queue(plane, user, ns):
 @pytest.mark.parametrize(
     ("obj", "why"),
     [
-        (cluster_queue(1, 2), "priorit"),
+        (cluster_queue(lending=5), "lendingLimit"),
         (
             cluster_queue(admissionChecksStrategy={"admissionChecks": [{"name": "x"}]}),
             "does not support spec.admissionC",
@@ -200,9 +200,9 @@ def test_a_mistake_is_refused_by_name(user, obj, why):
 
 
 def test_a_sound_queue_is_accepted_and_its_changes_are_checked(user):
-    user.create(cluster_queue(2, 1))
-    with pytest.raises(ApiError, match=r"denied the request.*priorit"):
-        user.patch("ClusterQueue", "shared", {"spec": cluster_queue(1, 2)["spec"]})
+    user.create(cluster_queue())
+    with pytest.raises(ApiError, match=r"denied the request.*lendingLimit"):
+        user.patch("ClusterQueue", "shared", {"spec": cluster_queue(lending=5)["spec"]})
 
 
 @pytest.mark.parametrize("namespace", ["kube-system", NAMESPACE])

@@ -7,10 +7,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from moorage.model.errors import BadInput
+from moorage.kube.client import connect
+from moorage.model.errors import BadInput, Unavailable
 from moorage.runtime.configuration import load_settings
+from moorage.runtime.webhook import WebhookSettings
 from moorage.webhook.certificates import Keyring
-from tests.rig.moorage import Moorage
+from moorage.webhook.tls import GivenFiles, SharedSecret, Tls
+from tests.rig.moorage import Moorage, find_defects
 from tests.rig.process import free_port, wait_for
 from tests.rig.webhook import NAME, NAMESPACE, REGISTRATIONS, install_webhook, wait_answering
 from tests.webhook.objects import QUEUE, pod
@@ -29,8 +32,8 @@ def block(plane):
     return install_webhook(plane)
 
 
-def webhook(plane, log_dir, block, services=("webhook",)):
-    return Moorage(plane.kubeconfig, services, configuration={"webhook": block}, log_dir=log_dir)
+def webhook(plane, log_dir, block, services=("webhook",), kafka=None):
+    return Moorage(plane.kubeconfig, services, kafka=kafka, configuration={"webhook": block}, log_dir=log_dir)
 
 
 def bundles(plane):
@@ -88,14 +91,16 @@ def test_racing_replicas_rotate_without_a_gap(plane, block, tmp_path):
         stored = plane.api.get("Secret", f"{NAME}-tls", NAMESPACE)["data"]
         assert b64decode(stored["tls.crt"]) == seen[0][-1]
         assert len({*seen[0], *seen[1]}) == 2
-        assert one.defects == other.defects == []
+        assert find_defects(one.log + other.log) == []
 
 
 def test_given_files_are_reloaded_and_the_registrations_left_alone(plane, block, tmp_path):
     first, second, before = fresh(), fresh(datetime.now(UTC) - timedelta(days=1)), bundles(plane)
     certificate, key = tmp_path / "tls.crt", tmp_path / "tls.key"
     certificate.write_bytes(first.certificate), key.write_bytes(first.key)
-    with webhook(plane, tmp_path, block | {"certFile": str(certificate), "keyFile": str(key)}) as process:
+    files = {"certFile": str(certificate), "keyFile": str(key)}
+    # No broker is there, and none is needed.
+    with webhook(plane, tmp_path, block | files, kafka=f"127.0.0.1:{free_port()}") as process:
         process.wait_deciding()
         certificate.write_bytes(second.certificate)
         process.wait_until(lambda: "not a PEM certificate and its unencrypted key" in process.log)
@@ -116,11 +121,21 @@ def test_it_is_not_ready_until_it_has_a_certificate(plane, block, tmp_path):
         assert "the webhook other is not registered" in process.log
 
 
-def test_missing_files_are_bad_input(plane, block, tmp_path):
-    files = {"certFile": str(tmp_path / "absent.crt"), "keyFile": str(tmp_path / "absent.key")}
-    with webhook(plane, tmp_path, block | files) as process:
-        assert process.wait() == 2
-        assert "No such file" in process.log
+async def test_someone_elses_secret_is_left_alone(plane, block):
+    metadata, data = {"name": "theirs-tls", "namespace": NAMESPACE}, {"tls.crt": "", "tls.key": ""}
+    plane.api.create(
+        {"apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/tls", "metadata": metadata, "data": data}
+    )
+    async with connect(str(plane.kubeconfig)) as client:
+        with pytest.raises(Unavailable, match="is not the webhook's own"):
+            await SharedSecret(WebhookSettings(service_name="theirs"), Tls(), client.objects).refresh()
+    assert plane.api.get("Secret", "theirs-tls", NAMESPACE)["data"] == data
+
+
+def test_missing_files_are_bad_input(tmp_path):
+    settings = WebhookSettings(cert_file=str(tmp_path / "absent.crt"), key_file=str(tmp_path / "absent.key"))
+    with pytest.raises(BadInput, match=r"absent\.crt.*No such file"):
+        GivenFiles(settings, Tls())
 
 
 @pytest.mark.parametrize(

@@ -153,8 +153,6 @@ def _queue_object_faults(request: Request, context: Context) -> Iterator[str]:
         return
     if reason := unsupported(item, kueue_labels=context.kueue):
         yield reason
-    if isinstance(item, LocalQueue) and part(old, "spec").get("clusterQueue") not in (None, item.spec.cluster_queue):
-        yield "spec.clusterQueue cannot change: create another LocalQueue"
 
 
 def _worded(error: msgspec.ValidationError) -> str:

@@ -107,6 +107,11 @@ class SharedSecret:
             "kind": "Secret",
             "metadata": {"name": self._secret, "namespace": self._namespace},
         }
+        if secret.get("type", "Opaque") != "Opaque":
+            raise Unavailable(
+                f"the Secret {self._namespace}/{self._secret} is not the webhook's own, so it is left alone; "
+                "mount it and set certFile and keyFile, or delete it"
+            )
         try:
             stored = msgspec.convert(secret.get("data", {}), Keyring)
             # Every API server needs a moment to see a changed registration.
