@@ -23,23 +23,24 @@ def run(*arguments, stdin="", **environment):
     return subprocess.run([*COMMAND, *arguments], input=stdin, env=env, capture_output=True, text=True, check=False)
 
 
-def test_the_quickstart_fits_one_screen_and_shows_a_wait_and_a_misfit():
+def test_the_quickstart_fits_one_screen_and_shows_borrowing_a_preemption_and_a_misfit():
     done = run(QUICKSTART)
     assert (done.returncode, done.stderr) == (0, "")
     lines = done.stdout.splitlines()
     rows = [line.split() for line in lines]
     assert len(lines) <= 24
     assert ["default", "too-big", "Pending", "-", "[1]"] in rows
-    assert any(line.startswith("[1] 0/4 nodes are available: 2 Insufficient memory") for line in lines)
-    assert ["research", "train-3", "Finished", "research", "a100", "30m"] in rows
-    assert lines[-1] == "Nothing more happens after 1h. Nodes: 4. Pods: 1 pending, 2 running, 4 succeeded."
+    assert any(line.startswith("[1] 0/2 nodes are available: 1 Insufficient memory") for line in lines)
+    assert ["research", "train", "Finished", "research", "a100", "1", "40m30s", "1"] in rows
+    assert ["research", "0s/0s/0s", "1", "Preempted", "a100", "nvidia.com/gpu", "4", "140%", "4/4.7"] in rows
+    assert lines[-1] == "Nothing more happens after 1h40m30s. Nodes: 2. Pods: 1 pending, 2 succeeded, 1 preempted."
 
 
 def test_json_and_yaml_say_the_same():
-    as_json = run(QUICKSTART, "--until", "10m", "-o", "json")
-    as_yaml = run("-", "--until", "10m", "-o", "yaml", stdin=Path(QUICKSTART).read_text())
+    as_json = run(QUICKSTART, "--until", "20m", "-o", "json")
+    as_yaml = run("-", "--until", "20m", "-o", "yaml", stdin=Path(QUICKSTART).read_text())
     assert yaml.safe_load(as_yaml.stdout) == json.loads(as_json.stdout)
-    assert json.loads(as_json.stdout)["summary"]["workloads"] == {"Pending": 2, "Admitted": 2, "Finished": 0}
+    assert json.loads(as_json.stdout)["summary"]["workloads"] == {"Pending": 1, "Admitted": 1, "Finished": 0}
 
 
 def test_the_seed_alone_decides_the_bytes(tmp_path):
@@ -108,7 +109,7 @@ def test_a_long_run_shows_a_progress_bar_on_a_terminal():
         printed = process.stdout.read()
     os.close(screen)
     assert process.returncode == 0
-    assert len(json.loads(printed)["pods"]) == 7
+    assert len(json.loads(printed)["pods"]) == 4
 
 
 def test_a_table_aligns_wide_characters_and_spells_out_control_characters():

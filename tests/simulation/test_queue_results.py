@@ -42,7 +42,7 @@ def test_a_waiting_job_has_no_pods_and_says_why_it_waits():
     result = simulate(TEAMS, job("large", "lender", 5), job("lost", "nowhere"))
     large, lost = result["workloads"]
     assert result["pods"] == []
-    assert "quota" in large["message"]
+    assert "5 cpu" in large["message"]
     assert (lost["state"], lost["clusterQueue"]) == ("Pending", "")
     assert "nowhere" in lost["message"]
 
