@@ -128,7 +128,7 @@ def test_faults_never_overcommit_and_once_they_stop_all_that_fits_starts(seed):
     world.run(script)
     assert_all_that_fits_started(world.store)
     assert (world.state.placements, world.state.evictions) == ({}, {})
-    assert world.state.usage["q", "f", "cpu"] == 1000 * sum(cpu(pod) for pod in running(world.store) if queued(pod))
+    assert world.charged_cpu() == sum(cpu(pod) for pod in running(world.store) if queued(pod))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

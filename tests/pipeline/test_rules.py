@@ -6,20 +6,15 @@ from itertools import pairwise
 import pytest
 
 from moorage.binder.core import Binder
-from moorage.events.work import Batch, Plan, Proposal
+from moorage.events.work import Batch, Plan, Proposal, Share
 from moorage.events.writes import Bind, MarkPod
 from moorage.flavor_assigner.core import FlavorAssigner
 from moorage.model.cluster import Node
 from moorage.queue_manager.core import QueueManager
 from moorage.scorer.core import Scorer
 from moorage.watcher.core import Watcher
-from tests.pipeline.world import World
+from tests.pipeline.world import scenario
 from tests.simulation.support import flavor, node, pod, queues
-
-
-def scenario(*objects, **options):
-    """Runs the decorated script at once."""
-    return lambda script: World(*objects, **options).run(script)
 
 
 def binds(world):
@@ -101,7 +96,7 @@ def test_a_proposal_that_no_longer_holds_raises_the_attempt():
         assert world.nodes_by_pod() == {}, "work for an old attempt is void"
 
 
-@pytest.mark.parametrize("plan", [None, Plan("q", {"cpu": "f"})], ids=["no plan", "a plan over quota"])
+@pytest.mark.parametrize("plan", [None, Plan("q", (Share(1, {"cpu": "f"}),))], ids=["no plan", "a plan over quota"])
 def test_the_binder_rechecks_quota(plan):
     @scenario(node("n"), flavor("f"), queues("q", {"f": {"cpu": 1}}), pod("p", cpu=2, queue="q"))
     async def _(world):
@@ -214,7 +209,7 @@ def test_with_the_log_lost_stamps_keep_quota_charged():
         world.lose_log()
         await world.settle()
         assert sorted(world.nodes_by_pod()) == ["p-0", "p-1", "p-2"]
-        assert world.state.usage["q", "f", "cpu"] == 3000
+        assert world.charged_cpu() == 3
 
 
 def test_a_watcher_derives_the_deletes_that_it_missed():

@@ -89,7 +89,7 @@ class World:
         self.settings = Settings(claim_every_pod=True, **settings)
         self.services = [*ELECTED, *[Scorer] * scorers]
         self.loop = VirtualLoop()
-        self.cluster = Cluster(manifests, self.loop.time)
+        self.cluster = Cluster(manifests, self.loop.time, self.settings)
         self.store = self.cluster.store
         Kubelet(self.store, self.cluster.agenda, None)
         self.api = SimulatedKubernetes(self.store, self.cluster.agenda)
@@ -163,8 +163,17 @@ class World:
         """As the binder has it."""
         return self.processes[self.services.index(Binder)][1].state
 
+    def charged_cpu(self):
+        grants = [grant for admission in self.state.admissions.values() for grant in admission.grants]
+        return sum(grant.count * grant.charge["cpu"] for grant in grants) / 1000
+
     def pod(self, name):
         return self.store.get(Pod, ("default", name))
 
     def nodes_by_pod(self):
         return {pod.metadata.name: pod.spec.node_name for pod in self.store.all(Pod) if pod.spec.node_name}
+
+
+def scenario(*objects, **options):
+    """Runs the decorated script at once."""
+    return lambda script: World(*objects, **options).run(script)
