@@ -63,7 +63,7 @@ class Ledger:
             return
         self._refresh(id)
         self._holds[id] = plan
-        self._forest.charge(Holder(0, 0.0, id, plan.cluster_queue, 0.0, _usage(workload, plan)), Tenure.HELD)
+        self._forest.charge(Holder(0, 0.0, id, plan.cluster_queue, 0.0, _usage(workload, plan), 0), Tenure.HELD)
         for victim in plan.victims:
             self._preemptors.add(victim, id, None)
             self._refresh(victim)
@@ -155,10 +155,11 @@ class Ledger:
             return
         self.release(id)
         usage = {key: value for key, value in usage_of(admission.grants).items() if value}
-        holder = Holder(admission.priority, -admission.at, id, admission.cluster_queue, admission.queued_at, usage)
+        queue = admission.cluster_queue
+        holder = Holder(admission.priority, -admission.at, id, queue, admission.queued_at, usage, admission.attempt)
         self._forest.charge(holder, Tenure.LEAVING if admission.evicted or id in self._preemptors else Tenure.ADMITTED)
         if admission.is_claim:
-            self._claims.add(holder.queue, id, holder)
+            self._claims.add(queue, id, holder)
 
     def _held(self, queue: Queue, ids: list[str]) -> list[Holder]:
         """The holds among these ids that are in the queue's tree."""

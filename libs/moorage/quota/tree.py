@@ -22,6 +22,7 @@ class Holder(NamedTuple):
     queue: str
     queued_at: float
     usage: Usage
+    attempt: int
 
 
 class FairShare(NamedTuple):

@@ -10,32 +10,48 @@ from moorage.quota.tree import Holder, Node, Queue, Trial, Usage
 from moorage.state.workloads import Workload
 
 MAX_CANDIDATES = 256
+# Kueue's rules let workloads evict each other in a circle for ever, by way of reclaimWithinCohort: Any. So between two
+# that have both reached this attempt, it goes by priority and then age. Every other policy does already, and each
+# workload passes its early attempts only once, so evictions must end.
+_SETTLING_ATTEMPT = 2
 
 
 def outranked(workload: Workload, home: Queue, queue: Queue, ceiling: float = inf) -> Iterator[Holder]:
     """Those in `queue`, up to a priority, that the policy of the workload's own queue lets it evict."""
+    policy = _policy(home, queue)
+    if policy == "Never":
+        return
+    if policy != "Any":
+        ceiling = min(ceiling, workload.priority - (policy == "LowerPriority"))
     for holder in queue.evictable:
         if holder.priority > ceiling:
             return
-        if outranks(workload, home, queue, holder):
+        if _passes(policy, workload, holder):
             yield holder
-        elif holder.priority != workload.priority or not is_by_age(home, queue):
-            return
 
 
-def outranks(workload: Workload, home: Queue, queue: Queue, holder: Holder) -> bool:
+def goes_by_age(workload: Workload, home: Queue) -> bool:
+    """Whether it may have other victims than its twins have."""
+    own = home.spec.preemption.within_cluster_queue == "LowerOrNewerEqualPriority"
+    return own or workload.attempt >= _SETTLING_ATTEMPT
+
+
+def _policy(home: Queue, queue: Queue) -> str:
+    if queue.spec.stop_policy != "None":
+        return "Never"
     preemption = home.spec.preemption
-    policy = preemption.within_cluster_queue if queue is home else preemption.reclaim_within_cohort
-    if policy == "Never" or queue.spec.stop_policy != "None":
+    return preemption.within_cluster_queue if queue is home else preemption.reclaim_within_cohort
+
+
+def _passes(policy: str, workload: Workload, holder: Holder) -> bool:
+    if policy == "Never":
         return False
-    if policy == "Any" or holder.priority < workload.priority:
+    if holder.priority < workload.priority:
         return True
-    newer = holder.queued_at > workload.rank.turn.queued_at
-    return newer and holder.priority == workload.priority and is_by_age(home, queue)
-
-
-def is_by_age(home: Queue, queue: Queue) -> bool:
-    return queue is home and home.spec.preemption.within_cluster_queue == "LowerOrNewerEqualPriority"
+    if policy == "Any" and min(workload.attempt, holder.attempt) < _SETTLING_ATTEMPT:
+        return True
+    newer = holder.priority == workload.priority and holder.queued_at > workload.rank.turn.queued_at
+    return newer and policy != "LowerPriority"
 
 
 def reclaims(queue: Queue) -> bool:
@@ -83,7 +99,8 @@ class Contest(ABC):
         """Whether policy allows all of them to be evicted together."""
         queues = self._home.tree.queues
         for victim in victims:
-            if not (outranks(self._workload, self._home, queues[victim.queue], victim) and self._contests(victim)):
+            policy = _policy(self._home, queues[victim.queue])
+            if not (_passes(policy, self._workload, victim) and self._contests(victim)):
                 return False
         return all(victim.queue == self._home.name for victim in victims) or self._permits_outsiders(victims)
 

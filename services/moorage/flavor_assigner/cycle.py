@@ -8,7 +8,7 @@ from moorage.quota.ledger import Ledger, Offer
 from moorage.quota.order import Head, kept_by, tenant_order
 from moorage.quota.strategies import strategy_of
 from moorage.quota.tree import Tree, Trial, Usage
-from moorage.quota.victims import is_by_age
+from moorage.quota.victims import goes_by_age
 from moorage.state.fold import State
 from moorage.state.line import Line
 from moorage.state.workloads import Workload
@@ -24,7 +24,7 @@ class Cycle:
         self._holds = holds
         self._tree = tree
         self._fair = fair
-        self._offers: dict[tuple[str, int, float], Offer] = {}
+        self._offers: dict[str, Offer] = {}
         self._deferred: list[Workload] = []
         self._waiters: dict[str, Head | None] = {}
 
@@ -111,8 +111,7 @@ class Cycle:
 
     def _offer(self, workload: Workload) -> Offer:
         """The log stands still during a cycle, so twins share one."""
-        queue = self._log.queue(workload.cluster_queue)
-        key = workload.digest, workload.priority, workload.rank.turn.queued_at if is_by_age(queue, queue) else 0
+        key = workload.id if goes_by_age(workload, self._log.queue(workload.cluster_queue)) else workload.digest
         if key not in self._offers:
             self._offers[key] = self._log.offer(workload)
         return self._offers[key]
