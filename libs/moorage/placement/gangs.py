@@ -125,6 +125,16 @@ class Gang:
         self._placer.cluster.assume(id, self.seats[id])
 
 
+def diagnose(placer: Placer, workload: Workload, plan: Plan) -> tuple[str, Diagnosis]:
+    """Why a plan's pods do not all fit: in words, and for the first pod that has no node."""
+    with (gang := Gang(placer, workload, plan)).trial():
+        gang.place()
+        # Ties are broken at random, so pods of mixed shapes may just have fitted this time.
+        diagnosis = Diagnosis(placer, gang.next_shape or gang.pods[-1][2])
+    some = f"only {len(gang.nodes)} of {len(gang.pods)} pods fit; for the next, " if gang.nodes else ""
+    return some + diagnosis.message, diagnosis
+
+
 def _size(shape: Shape) -> tuple[int, int, int]:
     devices = sum(amount for resource, amount in shape.requests.items() if "/" in resource)
     return devices, shape.requests.get("cpu", 0), shape.requests.get("memory", 0)

@@ -5,10 +5,9 @@ from collections.abc import Container
 from msgspec.structs import replace
 
 from moorage.events.decisions import MAX_MESSAGE, Help, Refusal
-from moorage.events.work import Plan, Request
+from moorage.events.work import Request
 from moorage.model.selectors import Selector
-from moorage.placement.diagnosis import Diagnosis
-from moorage.placement.gangs import Gang, can_provision
+from moorage.placement.gangs import Gang, can_provision, diagnose
 from moorage.placement.placer import Placer
 from moorage.quota.reasons import by_flavor
 from moorage.scorer.answers import Found, Hope
@@ -57,9 +56,8 @@ def judge(placer: Placer, workload: Workload, request: Request) -> Refusal | Hop
     watches: list[Selector] = []
     needs: tuple[tuple[str, int], ...] = ()
     for plan in plans:
-        gang, diagnosis = _diagnose(placer, workload, plan)
-        some = f"only {len(gang.nodes)} of {len(gang.pods)} pods fit; for the next, " if gang.nodes else ""
-        messages.append((plan.name, some + diagnosis.message))
+        message, diagnosis = diagnose(placer, workload, plan)
+        messages.append((plan.name, message))
         helped_by |= diagnosis.helped_by
         watches += diagnosis.watches
         needs = diagnosis.needs
@@ -78,10 +76,3 @@ def judge(placer: Placer, workload: Workload, request: Request) -> Refusal | Hop
         cluster_queue=workload.cluster_queue,
         shortfalls=request.shortfalls or (),
     )
-
-
-def _diagnose(placer: Placer, workload: Workload, plan: Plan) -> tuple[Gang, Diagnosis]:
-    with (gang := Gang(placer, workload, plan)).trial():
-        gang.place()
-        # Ties are broken at random, so pods of mixed shapes may just have fitted this time.
-        return gang, Diagnosis(placer, gang.next_shape or gang.pods[-1][2])
