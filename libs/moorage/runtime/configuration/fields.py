@@ -90,6 +90,12 @@ def seconds(duration: str, place: Place) -> float:
         raise place.error(str(error)) from None
 
 
+def positive_seconds(duration: str | None, default: float, place: Place) -> float:
+    if not (value := default if duration is None else seconds(duration, place)):
+        raise place.error("must be longer than 0")
+    return value
+
+
 def refuse_repeats(keys: Iterable[Hashable], place: Place) -> None:
     """`place` is the list that the keys come from."""
     seen = set()

@@ -4,7 +4,7 @@ import re
 
 from moorage.model.affinity import NodeAffinity
 from moorage.model.manifests.rules import DNS_SUBDOMAIN
-from moorage.model.selectors import NodeSelectorTerm, Requirement
+from moorage.model.selectors import LabelSelector, NodeSelectorTerm, Requirement
 from moorage.runtime.configuration.fields import Place, quoted
 
 _WORD = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?")
@@ -14,6 +14,18 @@ def check_key(key: str, place: Place) -> None:
     domain, slash, name = key.rpartition("/")
     if not _WORD.fullmatch(name) or (slash and not DNS_SUBDOMAIN.fullmatch(domain)):
         raise place.error(f"{quoted(key)} is not a qualified name such as example.com/name")
+
+
+def check_label_selector(selector: LabelSelector, place: Place) -> None:
+    for key, value in selector.match_labels.items():
+        check_key(key, place / "matchLabels")
+        if value and not _WORD.fullmatch(value):
+            raise (place / "matchLabels" / key).error(f"{quoted(value)} is not a label value")
+    for index, requirement in enumerate(selector.match_expressions):
+        here = place / "matchExpressions" / index
+        if requirement.operator in ("Gt", "Lt"):
+            raise (here / "operator").error(f"{requirement.operator} is for node affinity only")
+        _check_expression(requirement, here)
 
 
 def check_node_affinity(affinity: NodeAffinity, place: Place) -> None:

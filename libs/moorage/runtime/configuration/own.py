@@ -6,24 +6,17 @@ from typing import Any
 from msgspec.structs import replace
 
 from moorage.model.affinity import Positive
-from moorage.model.meta import Struct
-from moorage.runtime.configuration.fields import Place, decode, quoted, seconds
+from moorage.runtime.configuration.fields import Place, decode, positive_seconds, quoted
+from moorage.runtime.configuration.queueing import QueueingFields, read_queueing
 from moorage.runtime.settings import Settings
 from moorage.runtime.webhook import WebhookSettings
 
-_UNSUPPORTED = (
-    "fairSharing",
-    "waitForPodsReady",
-    "resources",
-    "managedJobsNamespaceSelector",
-    "manageJobsWithoutQueueName",
-    "tenantOrder",
-)
+_UNSUPPORTED = ("tenantOrder", "admissionFairSharing", "multiKueue")
 # A topic's name has at most 249 characters, and the longest that Moorage adds must fit too.
 _TOPIC_PREFIX = re.compile(r"[A-Za-z0-9._-]{0,200}")
 
 
-class _Configuration(Struct, frozen=True):
+class _Configuration(QueueingFields, frozen=True, kw_only=True):
     api_version: str
     kind: str
     adopt_kueue_labels: bool = False
@@ -41,14 +34,12 @@ def apply_own(settings: Settings, content: dict[str, Any], place: Place) -> Sett
         raise (place / "topicPrefix").error(
             f"{quoted(own.topic_prefix)} cannot start a Kafka topic: use up to 200 letters, digits, '.', '_' and '-'"
         )
-    deadline = settings.answer_deadline
-    if own.answer_deadline is not None and not (deadline := seconds(own.answer_deadline, place / "answerDeadline")):
-        raise (place / "answerDeadline").error("must be longer than 0")
     return replace(
         settings,
         kueue_labels=own.adopt_kueue_labels,
         topic_prefix=own.topic_prefix,
         window=own.window,
-        answer_deadline=deadline,
+        answer_deadline=positive_seconds(own.answer_deadline, settings.answer_deadline, place / "answerDeadline"),
+        queueing=read_queueing(own, place),
         webhook=own.webhook,
     )
