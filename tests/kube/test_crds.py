@@ -3,11 +3,14 @@
 import msgspec
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from moorage.events.observations import Seen
+from moorage.events.writes import SetStatus
 from moorage.model.crds import crds
-from moorage.model.queues import ClusterQueue, LocalQueue, ResourceFlavor
-from tests.kube.objects import custom
+from moorage.model.queues import ClusterQueue, Cohort, LocalQueue, ResourceFlavor
+from tests.kube.objects import custom, manifest, ref
+from tests.manifests.queue_mistakes import BEYOND_THE_CRD, MISTAKES, SOUND
 from tests.rig.api import ApiError
 
 
@@ -27,9 +30,11 @@ def with_quota(quantity, **flavor):
 FULL_FLAVOR = {
     "nodeLabels": {"pool": "spot"},
     "nodeTaints": [{"key": "spot", "effect": "NoSchedule"}],
-    "tolerations": [{"key": "spot", "operator": "Exists", "tolerationSeconds": 5}],
+    "tolerations": [{"key": "spot", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 5}],
     "topologyName": "racks",
     "autoscaled": True,
+    "provisioningTimeout": "1h30m",
+    "costPerHour": {"cpu": 0.03, "nvidia.com/gpu": "2.5"},
 }
 FULL_QUEUE = {
     **with_quota(4, priority=2),
@@ -37,7 +42,10 @@ FULL_QUEUE = {
     "cohortName": "all",
     "queueingStrategy": "StrictFIFO",
     "flavorFungibility": {"whenCanBorrow": "TryNextFlavor"},
-    "preemption": {"borrowWithinCohort": {"policy": "LowerPriority", "maxPriorityThreshold": 10}},
+    "preemption": {
+        "reclaimWithinCohort": "Any",
+        "borrowWithinCohort": {"policy": "LowerPriority", "maxPriorityThreshold": 10},
+    },
     "fairSharing": {"weight": 0.75},
     "admissionChecksStrategy": {"admissionChecks": [{"name": "provisioning", "onFlavors": ["spot"]}]},
     "admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"},
@@ -59,6 +67,8 @@ def test_the_checked_in_file_is_current(pytestconfig):
         (ClusterQueue, {"namespaceSelector": None}),
         (ClusterQueue, FULL_QUEUE),
         *((ClusterQueue, with_quota(quantity)) for quantity in (0, 2, 0.5, "0.5", "500m", "129e6", "1.5Gi")),
+        (Cohort, {}),
+        (Cohort, {**with_quota(4), "parentName": "all", "fairSharing": {"weight": 2}}),
         (LocalQueue, {"clusterQueue": "team-a", "stopPolicy": "Hold"}),
     ],
 )
@@ -83,6 +93,7 @@ async def test_an_object_reads_back_as_it_was_written(client, api, kind, spec):
         ("ResourceFlavor", {"nodeLabels": {str(n): "x" for n in range(9)}}, "nodeLabels"),
         ("ResourceFlavor", {"nodeTaints": [{"key": "spot"}]}, "effect"),
         ("LocalQueue", {"clusterQueue": ""}, "clusterQueue"),
+        ("LocalQueue", {"clusterQueue": "Team A"}, "clusterQueue"),
         ("LocalQueue", None, "spec"),
     ],
 )
@@ -97,6 +108,71 @@ def test_kubectl_applies_lists_and_explains_them(plane):
 
     heading, row = plane.kubectl("get", "mcq", "shown").splitlines()
 
-    assert heading.split() == ["NAME", "COHORT", "STRATEGY", "STOP", "POLICY", "AGE"]
-    assert row.split()[:4] == ["shown", "research", "BestEffortFIFO", "None"]
+    assert heading.split() == ["NAME", "COHORT", "STRATEGY", "ACTIVE", "PENDING", "ADMITTED", "AGE"]
+    assert row.split()[:3] == ["shown", "research", "BestEffortFIFO"]
     assert ClusterQueue.__doc__ in plane.kubectl("explain", "clusterqueue")
+
+
+@pytest.mark.parametrize("mistake", [m for m in MISTAKES if m not in BEYOND_THE_CRD], ids=lambda m: m.message)
+def test_the_server_rejects_what_the_structs_do(api, mistake):
+    with pytest.raises(ApiError, match=r"^422") as caught:
+        api.create(custom(mistake.kind, mistake.spec))
+
+    assert (mistake.served or mistake.message) in str(caught.value)
+
+
+@pytest.mark.parametrize("case", SOUND)
+def test_the_server_accepts_what_the_structs_do(api, case):
+    kind, spec = SOUND[case]
+
+    assert api.create(custom(kind, spec))["spec"]["resourceGroups"] == spec["resourceGroups"]
+
+
+def test_a_local_queue_cannot_move_to_another_cluster_queue(api):
+    name = ref(api.create(custom("LocalQueue", {"clusterQueue": "a"}))).name
+
+    assert api.patch("LocalQueue", name, {"spec": {"stopPolicy": "Hold"}})["spec"]["stopPolicy"] == "Hold"
+    with pytest.raises(ApiError, match="clusterQueue is immutable"):
+        api.patch("LocalQueue", name, {"spec": {"clusterQueue": "b"}})
+
+
+def test_a_priority_class_needs_a_32_bit_value(plane, api):
+    def create(**fields):
+        return api.create(manifest("WorkloadPriorityClass", None, "moorage.dev/v1", **fields))
+
+    assert plane.kubectl("get", "mwpc", ref(create(value=-7)).name, "--no-headers").split()[1] == "-7"
+    for fields in ({}, {"value": 2**31}):
+        with pytest.raises(ApiError, match=r"^422.*value"):
+            create(**fields)
+
+
+USAGE = [{"name": "spot", "resources": [{"name": "cpu", "total": "1500m", "borrowed": "0"}]}]
+SHARE = {"fairSharing": {"weightedShare": 2**63 - 1}}
+ACTIVE = {"type": "Active", "status": "True", "reason": "Ready", "lastTransitionTime": "2027-01-15T08:00:00Z"}
+COUNTS = {"pendingWorkloads": 7, "reservingWorkloads": 3, "admittedWorkloads": 2}
+STATUS = {"conditions": [ACTIVE], "flavorsReservation": USAGE, "flavorsUsage": USAGE, **COUNTS, **SHARE}
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "status"),
+    [(ClusterQueue, {}, STATUS), (LocalQueue, {"clusterQueue": "a"}, STATUS), (Cohort, {}, SHARE)],
+)
+async def test_a_status_is_replaced_whole_and_is_not_read_back(client, api, kind, spec, status):
+    created = api.create(custom(kind.__name__, spec))
+    item = ref(created)
+
+    assert (await client.write(SetStatus(item, status))).ok
+    assert (await client.write(SetStatus(replace(item, uid="an-earlier-one"), {}))).status == 422
+    stored = api.get(item.kind, item.name)
+    assert (stored["status"], stored["metadata"]["generation"]) == (status, 1)
+    assert "status" not in msgspec.to_builtins(msgspec.convert(stored, kind))
+
+    assert (await client.write(SetStatus(item, {"fairSharing": {}}))).ok
+    assert api.get(item.kind, item.name)["status"] == {"fairSharing": {}}
+
+
+async def test_kubectl_shows_whether_a_queue_is_active_and_how_many_wait(plane, client, api):
+    item = ref(api.create(custom("LocalQueue", {"clusterQueue": "a"})))
+    await client.write(SetStatus(item, STATUS))
+
+    assert plane.kubectl("get", "mlq", item.name, "--no-headers").split()[1:5] == ["a", "True", "7", "2"]

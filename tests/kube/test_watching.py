@@ -221,20 +221,20 @@ async def test_a_kind_is_empty_while_its_crd_is_missing(client, api, follow, cap
 
 
 async def test_a_malformed_object_never_stops_the_others(client, api, follow):
-    quota = {"name": "spot", "resources": [{"name": "cpu", "nominalQuota": 1}]}
-    mismatched = {"resourceGroups": [{"coveredResources": ["memory"], "flavors": [quota]}]}
+    quota = {"name": "spot", "resources": [{"name": "cpu", "nominalQuota": 1, "lendingLimit": 2}]}
+    overlent = {"cohortName": "all", "resourceGroups": [{"coveredResources": ["cpu"], "flavors": [quota]}]}
     api.create(crds()[1])
-    listed = api.create(custom("ClusterQueue", mismatched, "a"))
+    listed = api.create(custom("ClusterQueue", overlent, "a"))
     api.create(custom("ClusterQueue", {}, "b"))
     queues = follow(client, ClusterQueue)
     await queues.sees(Listed(ClusterQueue))
 
-    watched = api.create(custom("ClusterQueue", mismatched, "c"))
+    watched = api.create(custom("ClusterQueue", overlent, "c"))
     api.create(custom("ClusterQueue", {}, "d"))
     api.delete("ClusterQueue", "a")
 
     await queues.sees(Gone(ref(listed)))
-    message = "flavor spot must list exactly the coveredResources - at `$.spec.resourceGroups[0]`"
+    message = "resourceGroups: cpu of flavor spot: lendingLimit 2 is above nominalQuota 1 - at `$.spec`"
     assert queues.log == [
         *(Listing(ClusterQueue), Malformed(ref(listed), message), "b", Listed(ClusterQueue)),
         *(Malformed(ref(watched), message), "d", Gone(ref(listed))),

@@ -1,37 +1,63 @@
 """CustomResourceDefinitions, generated from the structs that read their objects."""
 
 import inspect
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import inspect as types
 
+from moorage.model.crd_rules import KEYWORDS, RULES
 from moorage.model.meta import Object
 from moorage.model.names import GROUP
 from moorage.model.quantity import PATTERN, Quantity
-from moorage.model.queues import ClusterQueue, LocalQueue, ResourceFlavor
+from moorage.model.queue_status import CohortStatus, QueueStatus
+from moorage.model.queues import ClusterQueue, Cohort, LocalQueue, ResourceFlavor, WorkloadPriorityClass
 
 _Schema = dict[str, Any]
 
 _QUANTITY = types.type_info(Quantity)
 
 
+class _Column(NamedTuple):
+    name: str
+    path: str
+    type: str = "string"
+    # Shown only with -o wide.
+    wide: bool = False
+
+
 class _Kind(NamedTuple):
     struct: type[Object]
-    # Kueue's, after an "m", so that both can be installed.
+    # Kueue's, or the kind's initials, after an "m", so that both can be installed.
     short_name: str
-    # JSONPaths, by heading.
-    columns: dict[str, str]
+    columns: tuple[_Column, ...]
+    status: type | None = None
 
 
+_QUEUE_COLUMNS = (
+    _Column("Active", '.status.conditions[?(@.type=="Active")].status'),
+    _Column("Pending", ".status.pendingWorkloads", "integer"),
+    _Column("Admitted", ".status.admittedWorkloads", "integer"),
+    _Column("Stop Policy", ".spec.stopPolicy", wide=True),
+)
+_SHARE = _Column("Share", ".status.fairSharing.weightedShare", "integer", wide=True)
+_AGE = _Column("Age", ".metadata.creationTimestamp", "date")
 _KINDS = (
-    _Kind(ResourceFlavor, "mrf", {"Node Labels": ".spec.nodeLabels"}),
+    _Kind(
+        ResourceFlavor,
+        "mrf",
+        (_Column("Node Labels", ".spec.nodeLabels"), _Column("Autoscaled", ".spec.autoscaled", "boolean")),
+    ),
     _Kind(
         ClusterQueue,
         "mcq",
-        {"Cohort": ".spec.cohortName", "Strategy": ".spec.queueingStrategy", "Stop Policy": ".spec.stopPolicy"},
+        (_Column("Cohort", ".spec.cohortName"), _Column("Strategy", ".spec.queueingStrategy"), *_QUEUE_COLUMNS, _SHARE),
+        QueueStatus,
     ),
-    _Kind(LocalQueue, "mlq", {"ClusterQueue": ".spec.clusterQueue", "Stop Policy": ".spec.stopPolicy"}),
+    _Kind(LocalQueue, "mlq", (_Column("ClusterQueue", ".spec.clusterQueue"), *_QUEUE_COLUMNS), QueueStatus),
+    _Kind(Cohort, "mco", (_Column("Parent", ".spec.parentName"), _SHARE), CohortStatus),
+    _Kind(WorkloadPriorityClass, "mwpc", (_Column("Value", ".value", "integer"),)),
 )
 
 
@@ -45,8 +71,12 @@ def _crd(kind: _Kind) -> dict[str, Any]:
     # The server knows these three, and a CRD may say no more of them.
     own = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": {"type": "object"}}
     schema["properties"] |= own
-    columns = [{"name": name, "type": "string", "jsonPath": path} for name, path in kind.columns.items()]
-    age = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
+    if kind.status:
+        schema["properties"]["status"] = _schema(types.type_info(kind.status))
+    columns = [
+        _given(name=column.name, type=column.type, jsonPath=column.path, priority=1 if column.wide else None)
+        for column in (*kind.columns, _AGE)
+    ]
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -66,7 +96,8 @@ def _crd(kind: _Kind) -> dict[str, Any]:
                     "name": struct.api_version.partition("/")[2],
                     "served": True,
                     "storage": True,
-                    "additionalPrinterColumns": [*columns, age],
+                    "additionalPrinterColumns": columns,
+                    **({"subresources": {"status": {}}} if kind.status else {}),
                     "schema": {"openAPIV3Schema": schema},
                 }
             ],
@@ -99,6 +130,8 @@ def _schema(info: types.Type) -> _Schema:
             return _given(type="integer", format="int64", minimum=info.ge, maximum=info.le)
         case types.BoolType():
             return {"type": "boolean"}
+        case types.DateTimeType():
+            return {"type": "string", "format": "date-time"}
     raise TypeError(f"a CRD cannot hold {info}")
 
 
@@ -107,7 +140,9 @@ def _struct(info: types.StructType) -> _Schema:
     for field in info.fields:
         if issubclass(info.cls, Object) and field.name == "metadata":
             continue
-        schema = properties[field.encode_name] = _schema(field.type)
+        schema = properties[field.encode_name] = _schema(field.type) | deepcopy(
+            KEYWORDS.get((info.cls, field.name), {})
+        )
         # The server fills these in, so that `kubectl get` shows what is in force.
         if isinstance(field.default, str | int) and field.default:
             schema["default"] = field.default
@@ -115,7 +150,9 @@ def _struct(info: types.StructType) -> _Schema:
             schema["default"] = {}
     required = [field.encode_name for field in info.fields if field.required and field.encode_name in properties]
     description = inspect.cleandoc(info.cls.__doc__) if info.cls.__doc__ else None
-    return _given(description=description, type="object", required=required or None, properties=properties)
+    rules = [{"rule": rule, "message": message} for message, rule in RULES.get(info.cls, {}).items()]
+    whole = _given(description=description, type="object", required=required or None, properties=properties)
+    return whole | {"x-kubernetes-validations": rules} if rules else whole
 
 
 def _union(info: types.UnionType) -> _Schema:

@@ -4,6 +4,7 @@ import re
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = re.compile(rf"([0-9]{{1,20}}(?:\.[0-9]{{0,20}})?|\.[0-9]{{1,20}})({'|'.join(_SECONDS)})")
+PATTERN = f"^(?:{_PART.pattern})+$"
 # Go's own limit, about 292 years.
 _LONGEST_SECONDS = 2**63 / 1e9
 
