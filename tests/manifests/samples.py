@@ -1,5 +1,7 @@
 """Small sound manifests, as mappings."""
 
+import copy
+
 COPIES = "moorage.dev/simulate-copies"
 
 
@@ -50,3 +52,14 @@ def cron_job(job, metadata=None):
 def member(name="web", size="2", queue="q", prefix="kueue.x-k8s.io"):
     labels = {f"{prefix}/queue-name": queue, f"{prefix}/pod-group-name": "g"}
     return pod(name, {"labels": labels, "annotations": {f"{prefix}/pod-group-total-count": size}})
+
+
+def damaged(value):
+    """The value with each of its parts in turn replaced by each kind of nonsense."""
+    yield from (None, True, -1, 10**30, 1.5, "", "?", [], [None], {}, {"a": None})
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            for part in damaged(value[key]):
+                changed = copy.copy(value)
+                changed[key] = part
+                yield changed

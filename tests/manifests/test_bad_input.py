@@ -1,6 +1,5 @@
 """Whatever is wrong is refused with the file, the object and the field."""
 
-import copy
 import json
 
 import pytest
@@ -15,6 +14,7 @@ from tests.manifests.samples import (
     container,
     controller,
     cron_job,
+    damaged,
     job,
     manifest,
     member,
@@ -187,17 +187,6 @@ def test_what_is_unsupported_is_refused_by_name_or_listed(read, refusal, feature
     loaded = read(UNSUPPORTED[feature], pod("kept"), skip_unsupported=True)
     assert [manifest.object.metadata.name for manifest in loaded.objects] == ["kept"]
     assert [feature in line for line in loaded.skipped] == [True]
-
-
-def damaged(value):
-    """The value with each of its parts in turn replaced by each kind of nonsense."""
-    yield from (None, True, -1, 10**30, 1.5, "", "?", [], [None], {}, {"a": None})
-    if isinstance(value, dict | list):
-        for key in value if isinstance(value, dict) else range(len(value)):
-            for part in damaged(value[key]):
-                changed = copy.copy(value)
-                changed[key] = part
-                yield changed
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """Reads and writes coordination.k8s.io Leases."""
 
 import time
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -23,6 +24,16 @@ class _Stored(msgspec.Struct):
         return Lease(self.metadata["name"], holder, duration, self.metadata["resourceVersion"])
 
 
+class _List(msgspec.Struct):
+    items: list[_Stored]
+
+
+class HeldLease(NamedTuple):
+    namespace: str
+    holder: str
+    duration_seconds: int
+
+
 class LeaseStore:
     def __init__(self, connection: Connection, namespace: str) -> None:
         self._connection = connection
@@ -33,6 +44,17 @@ class LeaseStore:
     async def read(self, name: str) -> Lease | None:
         stored = await self._call(Request("GET", f"{self._path}/{name}"), 404)
         return stored.lease if stored else None
+
+    async def held(self, name: str) -> list[HeldLease]:
+        """Those of this name in any namespace that, by this machine's clock, have not run out."""
+        path = f"{collection('coordination.k8s.io/v1', 'leases')}?fieldSelector=metadata.name%3D{name}"
+        held = []
+        for stored in msgspec.json.decode((await self._connection.call(Request("GET", path))).body, type=_List).items:
+            lease = stored.lease
+            renewed = datetime.fromisoformat(stored.spec.get("renewTime") or stored.metadata["creationTimestamp"])
+            if lease.holder and time.time() < renewed.timestamp() + lease.duration_seconds:
+                held.append(HeldLease(stored.metadata["namespace"], lease.holder, lease.duration_seconds))
+        return held
 
     async def write(self, lease: Lease) -> Lease | None:
         if not lease.version:

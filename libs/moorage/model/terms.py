@@ -10,6 +10,8 @@ from moorage.model.names import GROUP, KUEUE_GROUP
 # Each is spelled after Moorage's prefix or Kueue's.
 LABELS = ("queue-name", "priority-class", "max-exec-time-seconds", "pod-group-name")
 ANNOTATIONS = ("job-min-parallelism", "pod-group-total-count")
+# The labels that a Deployment, a StatefulSet or a CronJob hands to its template.
+INHERITED = ("queue-name", "priority-class")
 
 _LARGEST = 2**31 - 1
 

@@ -1,23 +1,33 @@
 """The defaults that a struct takes from its own fields. Templates take them too, for the pods made from them."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from moorage.model.cluster import NodeStatus
-from moorage.model.controllers import Deployment, Job, JobSpec, ReplicationControllerSpec, StatefulSet
+from moorage.model.controllers import (
+    CronJob,
+    Deployment,
+    Job,
+    JobSpec,
+    JobTemplate,
+    ReplicationControllerSpec,
+    StatefulSet,
+)
 from moorage.model.manifests.rules import QUEUE_LABELS
 from moorage.model.meta import ObjectMeta
 from moorage.model.names import KUEUE_GATES
 from moorage.model.pod_defaults import Limit
-from moorage.model.pods import Container, Pod, PodSpec, Resources
+from moorage.model.pods import Container, Pod, PodSpec, PodTemplate, Resources
 from moorage.model.quantity import Quantity, format_amount
 from moorage.model.requests import pod_requests
 from moorage.model.storage import PersistentVolume, PersistentVolumeClaim, StorageStatus
-from moorage.model.terms import spellings
+from moorage.model.terms import INHERITED, spellings
 
-_INHERITED_LABELS = spellings("queue-name", "priority-class")
+Template = TypeVar("Template", PodTemplate, JobTemplate)
+
+_INHERITED_LABELS = spellings(*INHERITED)
 
 
 def completed(struct: object) -> object:
@@ -101,16 +111,23 @@ def _claim(claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
 
 def _queued(owner: Deployment | StatefulSet) -> Deployment | StatefulSet:
     """As in Kueue, each of its pods joins the queue."""
-    labels, template = owner.metadata.labels, owner.spec.template
-    if not any(labels.get(key) for key in QUEUE_LABELS):
-        return owner
-    inherited = {key: labels[key] for key in _INHERITED_LABELS if key in labels}
-    template = replace(template, metadata=replace(template.metadata, labels=template.metadata.labels | inherited))
-    return replace(owner, spec=replace(owner.spec, template=template))
+    return replace(owner, spec=replace(owner.spec, template=_inheriting(owner.spec.template, owner.metadata)))
+
+
+def _cron_job(owner: CronJob) -> CronJob:
+    return replace(owner, spec=replace(owner.spec, job_template=_inheriting(owner.spec.job_template, owner.metadata)))
+
+
+def _inheriting(template: Template, owner: ObjectMeta) -> Template:
+    if not any(owner.labels.get(key) for key in QUEUE_LABELS):
+        return template
+    inherited = {key: owner.labels[key] for key in _INHERITED_LABELS if key in owner.labels}
+    return replace(template, metadata=replace(template.metadata, labels=template.metadata.labels | inherited))
 
 
 _COMPLETIONS: dict[type, Callable[[Any], object]] = {
     Container: _container,
+    CronJob: _cron_job,
     Deployment: _queued,
     Job: _labelled_job,
     JobSpec: _job,

@@ -104,3 +104,10 @@ def _unlisted(value: Any, file: str, source: str) -> Iterator[Document]:
     for index, item in enumerate(items):
         where = f"{source}, items[{index}]" if len(items) > 1 else source
         yield from _unlisted(implied | item if implied and isinstance(item, dict) else item, file, where)
+
+
+def part_of(value: Any, *path: str) -> dict[str, Any]:
+    """The mapping at `path`, or an empty one."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}

@@ -11,10 +11,11 @@ from moorage.model.controllers import (
     ReplicationController,
     StatefulSet,
 )
+from moorage.model.manifests.documents import part_of
 from moorage.model.manifests.kinds import UNSUPPORTED_KINDS, is_operators
 from moorage.model.manifests.problems import shown
 from moorage.model.manifests.rules import QUEUE_LABELS
-from moorage.model.meta import Object, ObjectMeta
+from moorage.model.meta import Object
 from moorage.model.names import GROUP
 from moorage.model.pods import Pod, PodTemplate
 from moorage.model.support import unsupported
@@ -26,7 +27,7 @@ def unsupported_document(content: dict[str, Any]) -> str:
     """For what has no struct to be decoded into."""
     kind = content["kind"]
     if is_operators(content["apiVersion"]):
-        return _queue_label(_part(_part(content, "metadata"), "labels"), kind)
+        return _queue_label(part_of(content, "metadata", "labels"), kind)
     if kind in UNSUPPORTED_KINDS:
         return f"Moorage does not support the kind {kind}"
     return ""
@@ -47,12 +48,12 @@ def unsupported_object(item: Object) -> str:
             reason = _queue_label(own, kind) or _template(template)
         case _:
             reason = unsupported(item, kueue_labels=True)
-    return reason or _profile(item.metadata)
+    return reason or unsupported_profile(item.metadata.annotations)
 
 
 def _template(template: PodTemplate) -> str:
     pod = Pod(metadata=template.metadata, spec=template.spec)
-    reason = unsupported(pod, kueue_labels=True) or _profile(template.metadata)
+    reason = unsupported(pod, kueue_labels=True) or unsupported_profile(template.metadata.annotations)
     return reason and f"in the pod template, {reason}"
 
 
@@ -63,13 +64,8 @@ def _queue_label(labels: dict[str, Any], kind: str) -> str:
     return ""
 
 
-def _profile(metadata: ObjectMeta) -> str:
+def unsupported_profile(annotations: dict[str, Any]) -> str:
     for key in _PROFILE_ANNOTATIONS:
-        if metadata.annotations.get(key):
+        if annotations.get(key):
             return f"Moorage does not support the annotation {key} (placement profiles)"
     return ""
-
-
-def _part(mapping: dict[str, Any], key: str) -> dict[str, Any]:
-    part = mapping.get(key)
-    return part if isinstance(part, dict) else {}

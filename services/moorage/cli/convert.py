@@ -1,0 +1,35 @@
+"""`moorage convert`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from moorage.cli.output import Format, show, warn
+
+
+class ManifestFormat(StrEnum):
+    YAML = "yaml"
+    JSON = "json"
+
+
+def convert(
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders, or - for standard input.")],
+    skip_unsupported: Annotated[
+        bool, typer.Option("--skip-unsupported", help="List unsupported objects and go on without them.")
+    ] = False,
+    output: Annotated[
+        ManifestFormat, typer.Option("--output", "-o", help="How to print the objects.")
+    ] = ManifestFormat.YAML,
+) -> None:
+    """Print Kueue's objects and labels as Moorage's. Changes no file."""
+    from moorage.model.manifests import conversion
+    from moorage.model.manifests.yaml_writer import write_yaml
+
+    objects, warnings = conversion.convert(paths, skip_unsupported=skip_unsupported)
+    for message in warnings:
+        warn(message)
+    if output is ManifestFormat.JSON:
+        show({"apiVersion": "v1", "kind": "List", "items": objects}, Format.JSON, list)
+    else:
+        typer.echo(write_yaml(objects).encode(), nl=False)

@@ -1,0 +1,194 @@
+"""`moorage convert` changes what is Kueue's, and nothing else."""
+
+import json
+
+import pytest
+import yaml
+
+from moorage.model.errors import BadInput
+from moorage.model.manifests.conversion import convert
+from tests.manifests.samples import (
+    cluster_queue,
+    container,
+    controller,
+    cron_job,
+    damaged,
+    job,
+    manifest,
+    member,
+    pod,
+    template,
+)
+
+K, M = "kueue.x-k8s.io", "moorage.dev"
+V1, V2 = f"{K}/v1beta1", f"{K}/v1beta2"
+# Each would be read as something else if it were written bare.
+TEXTS = ["y", "N", "on", "1e3", "08", "0o7", "0x1F", "1_000", ".5", "12:30", "2027-01-15", "~", "", "="]
+TEXTS += ["two\nlines\n", " indented\n\n", "naïve ☃ 🚢", "\x1b[2J", "a\x85b\u2028c", "tab\t\r\n"]
+SETTINGS = manifest("v1", "ConfigMap", data={f"k{n}": text for n, text in enumerate([*TEXTS, f"{K}/queue-name"])})
+
+
+def queued(prefix, **more):
+    return {"labels": {f"{prefix}/queue-name": "q", f"{prefix}/priority-class": "high"}, **more}
+
+
+def batch(prefix, **pod_spec):
+    metadata = queued(prefix, annotations={f"{prefix}/job-min-parallelism": "2", "example.com/note": "kept"})
+    variable = {"name": "Q", "valueFrom": {"fieldRef": {"fieldPath": f"metadata.labels['{prefix}/queue-name']"}}}
+    spec = template(restartPolicy="Never", containers=[container(env=[variable])], **pod_spec)
+    return job(metadata, parallelism=3, backoffLimit=7, template=spec)
+
+
+def selecting(prefix, **pod_spec):
+    labels = {f"{prefix}/queue-name": "q"}
+    selector = {"matchLabels": labels, "matchExpressions": [{"key": f"{prefix}/queue-name", "operator": "Exists"}]}
+    return controller("StatefulSet", selector=selector, template=template({"labels": labels}, **pod_spec))
+
+
+def merged(item, metadata=None, **spec):
+    return item | {"metadata": item["metadata"] | (metadata or {}), "spec": item["spec"] | spec}
+
+
+OURS = {"schedulerName": "moorage"}
+DUMPED = {
+    "uid": "u",
+    "resourceVersion": "5",
+    "generation": 2,
+    "creationTimestamp": "2027-01-15T08:00:00Z",
+    "managedFields": [{"manager": "kueue"}],
+    "finalizers": [f"{K}/resource-in-use"],
+    "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "{}"},
+}
+OWN_GATE = {"name": "example.com/own"}
+CASES = {
+    "a v1beta1 queue": (
+        cluster_queue(V1, cohort="all", admissionChecks=[], flavorFungibility={"whenCanPreempt": "Preempt"}),
+        cluster_queue(cohortName="all", flavorFungibility={"whenCanPreempt": "MayStopSearch"}),
+    ),
+    "a dumped queue": (
+        manifest(V2, "LocalQueue", metadata=DUMPED | {"labels": {"a": "b"}}, spec={"clusterQueue": "x"}, status={}),
+        manifest(f"{M}/v1", "LocalQueue", metadata={"labels": {"a": "b"}}, spec={"clusterQueue": "x"}),
+    ),
+    "a cohort": (
+        manifest(f"{K}/v1alpha1", "Cohort", spec={"parent": "all"}),
+        manifest(f"{M}/v1", "Cohort", spec={"parentName": "all"}),
+    ),
+    "a flavor": (manifest(V2, "ResourceFlavor"), manifest(f"{M}/v1", "ResourceFlavor")),
+    "a priority": tuple(manifest(version, "WorkloadPriorityClass", value=9) for version in (V1, f"{M}/v1")),
+    "a Job": (batch(K), batch(M, **OURS)),
+    "a CronJob": (cron_job(batch(K)), cron_job(batch(M, **OURS))),
+    "a labelled CronJob": (
+        cron_job(job(template=template(restartPolicy="Never")), {"name": "y", **queued(K)}),
+        cron_job(job(queued(M), template=template(restartPolicy="Never", **OURS)), {"name": "y", **queued(M)}),
+    ),
+    "a Deployment": (
+        controller(metadata=queued(K)),
+        controller(metadata=queued(M), template=template({"labels": {"app": "a"} | queued(M)["labels"]}, **OURS)),
+    ),
+    "a selector": (selecting(K), selecting(M, **OURS)),
+    "a gated pod": (
+        merged(member(), {"finalizers": [f"{K}/managed"]}, schedulingGates=[{"name": f"{K}/admission"}, OWN_GATE]),
+        merged(member(prefix=M), schedulingGates=[OWN_GATE], **OURS),
+    ),
+    "a profile's pod": (pod("packed", queued(M), schedulerName="packed"),) * 2,
+    "a pod in no queue": (pod("plain", resourceClaims=[{"name": "a", "resourceClaimName": "b"}]),) * 2,
+    "text": (SETTINGS, SETTINGS),
+}
+
+
+@pytest.fixture
+def converted(tmp_path):
+    def converted(*items, **options):
+        (tmp_path / "a.json").write_text(json.dumps(items))
+        return convert([str(tmp_path / "a.json")], **options)
+
+    return converted
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_an_object_is_rewritten_once(converted, case):
+    before, after = CASES[case]
+    assert converted(before) == ([after], [])
+    assert converted(after) == ([after], [])
+
+
+def test_the_server_accepts_the_output_and_reads_its_text_as_text(plane, moorage):
+    source = json.dumps([before for before, _ in CASES.values()])
+    done = moorage("convert", "-", stdin=source)
+    assert (done.returncode, done.stderr) == (0, "")
+
+    assert len(plane.kubectl("apply", "-f", "-", input=done.stdout).splitlines()) == len(CASES)
+    assert plane.api.get("ConfigMap", "x")["data"] == SETTINGS["data"]
+    assert moorage("convert", "-", stdin=done.stdout).stdout == done.stdout
+    as_json = json.loads(moorage("convert", "-", "-o", "json", stdin=source).stdout)
+    assert as_json["items"] == list(yaml.safe_load_all(done.stdout))
+    assert "\x1b" not in done.stdout
+
+
+def test_what_anchors_share_is_converted_only_where_it_is_queued(tmp_path):
+    (tmp_path / "a.yaml").write_text(
+        yaml.safe_dump([plain := pod("a"), plain | {"metadata": {"name": "b"} | queued(K)}])
+    )
+    assert [item["spec"].get("schedulerName") for item in convert([str(tmp_path)]).objects] == [None, "moorage"]
+
+
+def operators(metadata, **pod_spec):
+    return manifest("example.com/v1", "Training", spec={"workers": [{"template": template(metadata, **pod_spec)}]})
+
+
+def test_an_operators_pod_template_is_converted(converted):
+    assert converted(operators(queued(K))).objects == [operators(queued(M), **OURS)]
+
+
+def test_what_its_owner_may_not_expect_gives_a_warning(converted):
+    owned = manifest(V2, "Workload", metadata={"ownerReferences": [{"kind": "Job", "name": "x"}]})
+    objects, (replaced, left_out) = converted(batch(K, schedulerName="other"), owned)
+
+    assert objects == [batch(M, **OURS)]
+    assert replaced.endswith("Job default/x: schedulerName other is replaced by moorage")
+    assert "Workload x: left out" in left_out
+
+
+UNSUPPORTED = {
+    "admission checks": cluster_queue(V1, admissionChecks=["a"]),
+    "the kind Topology": manifest(V2, "Topology"),
+    "the kind MultiKueueCluster": manifest(V2, "MultiKueueCluster"),
+    "the kind Workload": manifest(V2, "Workload"),
+    "Kueue's Configuration": {"apiVersion": f"config.{V2}", "kind": "Configuration"},
+    "queue-name on a JobSet": manifest("jobset.x-k8s.io/v1alpha2", "JobSet", metadata=queued(K)),
+    "elastic jobs": job(queued(K, annotations={f"{K}/elastic-job": "true"})),
+    "podset-required-topology": operators(queued(K, annotations={f"{K}/podset-required-topology": "rack"})),
+    "OpenFaaS's kind Profile": manifest("openfaas.com/v1", "Profile"),
+    "com.openfaas.profile": controller(template=template({"annotations": {"com.openfaas.profile": "fast"}})),
+}
+
+
+@pytest.mark.parametrize("feature", UNSUPPORTED)
+def test_what_is_unsupported_is_refused_by_name_or_listed(converted, feature):
+    with pytest.raises(BadInput, match=feature):
+        converted(UNSUPPORTED[feature])
+    objects, [warning] = converted(UNSUPPORTED[feature], SETTINGS, skip_unsupported=True)
+    assert (objects, feature in warning) == ([SETTINGS], True)
+
+
+def test_two_spellings_that_differ_are_refused(converted):
+    with pytest.raises(BadInput, match="differ; keep one"):
+        converted(job({"labels": {f"{K}/queue-name": "a", f"{M}/queue-name": "b"}}))
+
+
+def test_a_fault_prints_no_object(moorage):
+    done = moorage("convert", "-", stdin=json.dumps([SETTINGS, cluster_queue(V2, quota={"nominalQuota": -1})]))
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "ClusterQueue x: spec.resourceGroups[0].flavors[0].resources[0].nominalQuota: -1 is negative" in done.stderr
+
+
+def test_damage_raises_nothing_but_bad_input(converted):
+    sound = (controller(metadata=queued(K)), CASES["a gated pod"][0], CASES["a dumped queue"][0], operators(queued(K)))
+    messages = []
+    for content in (content for item in sound for content in damaged(item)):
+        try:
+            converted(content)
+        except BadInput as error:
+            messages.append(str(error))
+    assert messages
+    assert all("a.json" in message for message in messages)
