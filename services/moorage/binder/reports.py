@@ -25,7 +25,9 @@ class Reports:
         self._state = state
         self._outbox = outbox
         self._notes = notes
-        self._objects = state.pods.follow(), state.jobs.follow(), state.placements.follow(), notes.follow()
+        self._objects = [
+            table.follow() for table in (state.pods, state.jobs, state.placements, state.admissions, notes)
+        ]
         self._workloads = state.waiting.follow()
         self._refusals = state.refusals.follow()
         self._flaws = state.flaws.follow()
