@@ -5,14 +5,13 @@ import time
 
 from tests.live.objects import pod
 from tests.rig.checks import Checks
-from tests.rig.moorage import ELECTED, PROGRAM, Moorage, bytecode_cache, find_defects
+from tests.rig.moorage import BRIEF_LEASES, ELECTED, PROGRAM, Moorage, bytecode_cache, find_defects
 from tests.rig.process import ProcessError, run, stop_all, wait_for
 
 # In seconds. Only a failing test waits this long.
 PATIENCE = 90
 APART = [[service] for service in (*ELECTED, "scorer", "scorer")]
 
-_LONG_LEASES = {"leaderElection": {"leaseDuration": "1h", "renewDeadline": "30m", "retryPeriod": "1s"}}
 _markers = itertools.count()
 
 
@@ -28,7 +27,7 @@ class Cluster:
 
         Unless `brief_leases`, a busy machine cannot cost it a Lease, so no restart can hide a fault.
         """
-        scheduler = ({} if brief_leases else _LONG_LEASES) | (scheduler or {})
+        scheduler = (BRIEF_LEASES if brief_leases else {}) | (scheduler or {})
         env = {"PYTHONWARNINGS": "default::ResourceWarning", **(env or {})}
         started = [
             Moorage(self.plane.kubeconfig, team, scheduler=scheduler, env=env, log_dir=self._log_dir, **options)

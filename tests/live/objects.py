@@ -4,14 +4,15 @@ from tests.rig.checks import QUEUE_LABEL
 
 ZONE = "topology.kubernetes.io/zone"
 HOSTNAME = "kubernetes.io/hostname"
+GPU = "nvidia.com/gpu"
 
 
 def manifest(api_version, kind, name, labels=None, **fields):
     return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "labels": labels or {}}, **fields}
 
 
-def node(name, cpu=1, labels=None, **spec):
-    status = {"allocatable": {"cpu": str(cpu), "memory": "64Gi", "pods": "110"}}
+def node(name, cpu=1, labels=None, gpus=0, **spec):
+    status = {"allocatable": {"cpu": str(cpu), "memory": "64Gi", "pods": "110", **({GPU: str(gpus)} if gpus else {})}}
     return manifest("v1", "Node", name, {HOSTNAME: name, **(labels or {})}, spec=spec, status=status)
 
 

@@ -8,6 +8,9 @@ from tests.live.objects import node, pod, queue, queued_pod
 from tests.rig.moorage import PROGRAM, bytecode_cache
 from tests.rig.process import run
 
+# A mistake that the CRD's own rules cannot see.
+OVERLENT = {"name": "malformed", "resources": [{"name": "cpu", "nominalQuota": 1, "lendingLimit": 2}]}
+
 
 def test_a_bound_pod_gets_a_scheduled_event(served):
     served.create(node("n"), pod("p"))
@@ -122,14 +125,10 @@ def test_a_pod_with_resource_claims_is_refused_by_name_while_others_go_on(served
         (
             "malformed",
             {
-                "resourceGroups": [
-                    {
-                        "coveredResources": ["memory"],
-                        "flavors": [{"name": "malformed", "resources": [{"name": "cpu", "nominalQuota": 1}]}],
-                    }
-                ]
+                "cohortName": "shared",
+                "resourceGroups": [{"coveredResources": ["cpu"], "flavors": [OVERLENT]}],
             },
-            "must list exactly the coveredResources",
+            "lendingLimit 2 is above nominalQuota 1",
         ),
     ],
     ids=["unsupported", "malformed"],

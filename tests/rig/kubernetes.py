@@ -71,8 +71,13 @@ class ControlPlane:
 
     def start_controllers(self, *names: str) -> Process:
         """Run kube-controller-manager with only these controllers, such as "job" and "garbagecollector"."""
+        # Moorage's webhook trusts the admin, whom Moorage runs as, and a real cluster's controllers are someone else.
+        config = json.loads(self.kubeconfig.read_text())
+        config["users"][0]["user"] |= {"as": "controllers", "as-groups": ["system:masters"]}
+        path = self._state / f"controllers-{len(self._clients)}.json"
+        path.write_text(json.dumps(config))
         flags = [
-            f"--kubeconfig={self.kubeconfig}",
+            f"--kubeconfig={path}",
             f"--controllers={','.join(names)}",
             f"--kube-api-qps={QPS}",
             f"--kube-api-burst={QPS}",

@@ -18,8 +18,9 @@ from tests.rig.process import Process
 PROGRAM = Path(sys.executable).with_name("moorage")
 ELECTED = ("watcher", "queue-manager", "flavor-assigner", "binder")
 SERVICES = (*ELECTED, "scorer")
-# Short enough to wait out after a kill, and long enough for a busy machine to renew in time.
-QUICK_ELECTION = {"leaseDuration": "5s", "renewDeadline": "4s", "retryPeriod": "500ms"}
+# For a test that waits out a takeover. A very busy machine can fail to renew these in time.
+BRIEF_LEASES = {"leaderElection": {"leaseDuration": "5s", "renewDeadline": "4s", "retryPeriod": "500ms"}}
+_LONG_LEASES = {"leaderElection": {"leaseDuration": "1h", "renewDeadline": "30m", "retryPeriod": "1s"}}
 
 _RESOURCES = [{"name": name, "weight": 1} for name in ("cpu", "memory", "attachable-volumes")]
 # Any KubeSchedulerConfiguration brings kube-scheduler's defaults with it. These put Moorage's own back.
@@ -75,7 +76,7 @@ class Moorage(Process):
             {
                 "apiVersion": "kubescheduler.config.k8s.io/v1",
                 "kind": "KubeSchedulerConfiguration",
-                "leaderElection": QUICK_ELECTION,
+                **_LONG_LEASES,
                 **_OWN_DEFAULTS,
                 **(scheduler or {}),
             },
