@@ -46,10 +46,11 @@ class Placement(Fact, frozen=True, kw_only=True, tag="placement"):
 class Eviction(Fact, frozen=True, kw_only=True, tag="eviction"):
     """The pod with uid `id` must make way. This stays until it has left its node."""
 
-    # The id of a pod or a queued workload. Empty if it is evicted for the reason in `message`.
+    # The id of a pod or a queued workload, if it makes way for one.
     preemptor: str
     node: str
     profile: str
+    # Why, for a pod that goes with its queued workload.
     message: str = ""
 
 
@@ -102,3 +103,5 @@ class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
     cluster_queue: str = ""
     # If given, released quota helps only once one of these has been made up. Otherwise any in its cohort tree does.
     shortfalls: tuple[Shortfall, ...] = ()
+    # Every reader sees a refusal lapse for itself. The binder says so too, since compaction may remove the cause.
+    lapsed: bool = False

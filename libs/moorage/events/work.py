@@ -71,8 +71,9 @@ class Proposal(Work, frozen=True, kw_only=True):
     victims: tuple[str, ...] | None = None
     message: str = ""
     refusal: Refusal | None = None
-    # From the flavor assigner: it must wait for the answers to other work, so none may be held back for it.
-    deferred: bool = False
+    # From the flavor assigner: it waits for the answers to other work, whose lowest pod priority this is.
+    # Only work below that may be set aside for it, or they could wait for each other.
+    deferred_to: int | None = None
 
 
 class Batch(Struct, frozen=True, kw_only=True):

@@ -25,7 +25,9 @@ class Log:
                         self._check_epoch(entry)
                     self.state.apply(entry.offset, entry.record)
                 self.reached = max(page.reached, self.state.offset)
-                self.caught_up |= page.caught_up
+                if page.caught_up and not self.caught_up:
+                    self.caught_up = True
+                    self.state.end_replay()
                 metrics.OFFSET.set(self.reached)
                 for alarm in self._alarms:
                     alarm.set()

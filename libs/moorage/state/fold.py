@@ -86,6 +86,7 @@ class State:
         self.queued = Table[bool]()
         self._controlled = Index[str, None]()
         self._refused_at: dict[str, int] = {}
+        self._synced_at = -1
         self._shapes = WeakValueDictionary[str, Shape]()
 
     def apply(self, offset: int, record: Record) -> None:
@@ -99,6 +100,13 @@ class State:
         table.put(record.id, fact)
         if react := self._reactions.get(record.tag):
             react(record.id, old)
+
+    def end_replay(self) -> None:
+        """A compacted log both hides changes and shows old facts as new, so take the binder's word on refusals."""
+        self.refused.forget_changes()
+        for digest, refusal in self.refusals.items():
+            if not refusal.lapsed and self._refused_at[digest] > self._synced_at and digest in self.waiting_shapes:
+                self.refused.record(refusal)
 
     @property
     def synced_epoch(self) -> str:
@@ -138,6 +146,7 @@ class State:
     def _resynced(self, id: str, old: Synced | None) -> None:
         # A new binder may have replayed a compacted log, and all must agree with it on who is ready.
         self.refused.lapse_all()
+        self._synced_at = self.offset
 
     def _node_changed(self, name: str, old: facts.Node | None) -> None:
         node = self.nodes.get(name)
@@ -242,17 +251,17 @@ class State:
             if job is None:
                 ours = any(map(needs_node, members.values()))
                 workload = self.assembly.of_pods(id, members) if ours else None
-            elif job.suspended and job.count and not job.held:
+            elif job.suspended and not job.held:
                 workload = self.assembly.of_job(job)
         self._room.put(id, workload, self.offset)
 
     def _refusal_changed(self, digest: str, old: decisions.Refusal | None) -> None:
         refusal = self.refusals.get(digest)
-        if refusal:
-            self._refused_at[digest] = self.offset
-        else:
+        if refusal is None:
             self._refused_at.pop(digest, None)
-        if refusal and digest in self.waiting_shapes:
+        elif not refusal.lapsed:
+            self._refused_at[digest] = self.offset
+        if refusal and not refusal.lapsed and digest in self.waiting_shapes:
             self.refused.record(refusal)
         else:
             self.refused.lapse(digest)

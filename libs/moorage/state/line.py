@@ -79,11 +79,11 @@ class Line:
             self._paused ^= {digest}
             self._advance_all(digest)
 
-    def outranked(self, workload: Workload, offset: int, deferred: Callable[[str], bool]) -> bool:
+    def outranked(self, workload: Workload, offset: int, deferred_to: Callable[[str], int | None]) -> bool:
         """Whether work that was ready at `offset` goes before it, and can be answered without waiting for it."""
-        return any(self._ready_since(other) <= offset for other in self._ahead(workload, deferred))
+        return any(self._ready_since(other) <= offset for other in self._ahead(workload, deferred_to))
 
-    def _ahead(self, workload: Workload, deferred: Callable[[str], bool]) -> Iterator[Workload]:
+    def _ahead(self, workload: Workload, deferred_to: Callable[[str], int | None]) -> Iterator[Workload]:
         priority, root = workload.rank.negated_pod_priority, self._state.queues.root
         for rank in self._unqueued:
             if rank.negated_pod_priority >= priority:
@@ -94,12 +94,11 @@ class Line:
             if rank.negated_pod_priority >= priority:
                 break
             head = self._members[rank.id]
-            if not (
-                deferred(head.id) or (workload.queued and root(head.cluster_queue) == root(workload.cluster_queue))
-            ):
+            floor, same_tree = deferred_to(head.id), root(head.cluster_queue) == root(workload.cluster_queue)
+            if (floor is None or floor > workload.shape.priority) and not (workload.queued and same_tree):
                 yield head
         own = self.head(workload.cluster_queue) if workload.queued else None
-        if own and own.rank < workload.rank and own.rank.turn < workload.rank.turn and not deferred(own.id):
+        if own and own.rank < workload.rank and own.rank.turn < workload.rank.turn and deferred_to(own.id) is None:
             yield own
 
     def _ready_since(self, workload: Workload) -> int:

@@ -87,6 +87,9 @@ class Refusals:
         for digest in list(self.standing):
             self.lapse(digest)
 
+    def forget_changes(self) -> None:
+        self._recent.clear()
+
     def notice(self, offset: int, change: Change) -> None:
         self._recent.setdefault(change.help, deque(maxlen=_RECENT)).append((offset, change))
         if change.help == "quota":

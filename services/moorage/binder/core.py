@@ -43,6 +43,7 @@ class Binder(Core[Proposal | Written]):
         self._parts = self._admissions, preemptors, bindings, jobs, evictions, reports, statuses
         with_alarms = self._upkeep, self._admissions, preemptors, bindings, evictions, reports, statuses
         self._alarms = [each.alarms for each in (*with_alarms, jobs.errands, reports.errands, statuses.errands)]
+        self._alarms.append(self._upkeep.lapses)
 
     def step(self, now: float, inbox: Sequence[Proposal | Written]) -> Step:
         # 1. Catch up.

@@ -61,7 +61,7 @@ class Draft:
             self.put(replace(last, number=max(last.number, admission.attempt) + 1, conflicts=0, ran_seconds=ran))
         why = admission.evicted or why
         for uid in self._state.members.members(id):
-            self.evict_pod(uid, why.by, profile, "" if why.by else why.message)
+            self.evict_pod(uid, why.by, profile, why.message)
 
     def take(self) -> list[Record]:
         """A reader may stop midway, and must not see room or quota that is taken again, so releases come last."""

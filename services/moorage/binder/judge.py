@@ -40,7 +40,7 @@ class Judge:
         self._proposals.take_answered()
         self._deferred.take_answered()
         for proposal in proposals:
-            if not proposal.deferred:
+            if proposal.deferred_to is None:
                 self._proposals.add(proposal)
                 self._deferred.remove(proposal.workload)
             elif proposal.workload not in self._proposals.items:
@@ -56,7 +56,7 @@ class Judge:
                 if refusal.id not in refused:
                     refused.add(refusal.id)
                     self._draft.put(refusal)
-            elif self._line.outranked(workload, proposal.offset, self._deferred.items.__contains__):
+            elif self._line.outranked(workload, proposal.offset, self._deferred_to):
                 # Set aside: that work may want the same room or quota.
                 continue
             elif self._acceptor.accept(workload, proposal, now):
@@ -65,6 +65,10 @@ class Judge:
             else:
                 try_again(self._draft, self._settings, workload.id, now, failed=False)
             self._proposals.remove(workload.id)
+
+    def _deferred_to(self, id: str) -> int | None:
+        item = self._deferred.items.get(id)
+        return item[1].deferred_to if item else None
 
     def _refusal(self, workload: Workload, proposal: Proposal) -> Refusal | None:
         if reason := self._placer.unsupported(workload.shape):

@@ -34,7 +34,7 @@ def mark_unscheduled(pod: Pod, reason: str, message: str, now: float, nominated_
 
 def mark_victim(victim: Pod, eviction: Eviction, now: float) -> MarkPod:
     message = eviction.message or f"{eviction.profile}: preempting to accommodate a higher priority pod"
-    reason = "EvictionByQueue" if eviction.message else "PreemptionByScheduler"
+    reason = "PreemptionByScheduler" if eviction.preemptor else "EvictionByQueue"
     return MarkPod(victim.ref, Condition("DisruptionTarget", "True", reason, message), now, True)
 
 

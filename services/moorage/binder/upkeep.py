@@ -9,6 +9,9 @@ from moorage.state.assembly import is_over
 from moorage.state.fold import State
 from moorage.state.table import take_all
 
+# Most lapsed refusals are replaced or dropped sooner than this, which saves writing that they lapsed.
+_LAPSE_SECONDS = 1.0
+
 
 class Upkeep:
     def __init__(self, state: State, draft: Draft) -> None:
@@ -16,15 +19,28 @@ class Upkeep:
         self._draft = draft
         tables = state.pods, state.placements, state.attempts, state.evictions, state.queued
         self._by_id = [table.follow() for table in tables]
-        self._by_digest = state.refusals.follow(), state.waiting_shapes.follow()
+        self._by_digest = state.refusals.follow(), state.waiting_shapes.follow(), state.refused.standing.follow()
         self.alarms = Alarms()
+        self.lapses = Alarms()
 
     def advance(self, now: float) -> None:
         for id in take_all(self._by_id) | self.alarms.take_due(now):
             self._settle(id, now)
-        for digest in take_all(self._by_digest):
-            if digest not in self._state.waiting_shapes:
-                self._draft.delete(Refusal, digest)
+        due = self.lapses.take_due(now)
+        for digest in take_all(self._by_digest) | due:
+            self._settle_refusal(digest, now, overdue=digest in due)
+
+    def _settle_refusal(self, digest: str, now: float, *, overdue: bool) -> None:
+        state, refusal = self._state, self._state.refusals.get(digest)
+        if digest not in state.waiting_shapes:
+            self._draft.delete(Refusal, digest)
+            self.lapses.cancel(digest)
+        elif refusal is None or refusal.lapsed or digest in state.refused.standing:
+            self.lapses.cancel(digest)
+        elif overdue:
+            self._draft.put(replace(refusal, lapsed=True))
+        else:
+            self.lapses.bring_forward(digest, now + _LAPSE_SECONDS)
 
     def _settle(self, id: str, now: float) -> None:
         state, draft = self._state, self._draft

@@ -43,10 +43,19 @@ class FlavorAssigner(Core[Nomination]):
         trees = {self._log.queue(name).tree: None for name in stirred}
         work: list[Work] = [request for tree in trees for request in self._assign(tree)]
         self._line.take_stirred()
-        for id in dict.fromkeys(nomination.workload for nomination in inbox):
-            if item := self._nominated.items.get(id):
-                work.append(Proposal(workload=id, attempt=item[0].attempt, offset=self._state.offset, deferred=True))
+        ids = dict.fromkeys(nomination.workload for nomination in inbox)
+        if deferred := [item[0] for id in ids if (item := self._nominated.items.get(id))]:
+            work += self._tell_binder(deferred)
         return Step(work=work)
+
+    def _tell_binder(self, deferred: list[Workload]) -> Iterator[Proposal]:
+        lowest: dict[Tree, int] = {}
+        for workload, _ in self._requested.items.values():
+            tree, priority = self._log.queue(workload.cluster_queue).tree, workload.shape.priority
+            lowest[tree] = min(priority, lowest.get(tree, priority))
+        for workload in deferred:
+            floor = lowest.get(self._log.queue(workload.cluster_queue).tree, workload.shape.priority)
+            yield Proposal(workload=workload.id, attempt=workload.attempt, offset=self._state.offset, deferred_to=floor)
 
     def _catch_up(self) -> dict[str, None]:
         """Returns the ClusterQueues whose trees may be able to move on."""

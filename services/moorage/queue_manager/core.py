@@ -21,8 +21,6 @@ class QueueManager(Core[None]):
     name = "queue-manager"
 
     def __init__(self, state: State, settings: Settings, seed: int) -> None:
-        # Compaction may have removed the change that undid a refusal. Asking once more is always safe.
-        state.refused.lapse_all()
         self._state = state
         self._settings = settings
         self._line = Line(state)
@@ -73,10 +71,10 @@ class QueueManager(Core[None]):
     def _read_answers(self) -> None:
         state = self._state
         for digest in self._refusals.take():
-            if digest in state.refusals:
-                self._allowances[digest] = 1
-            else:
+            if digest not in state.refusals:
                 self._allowances.pop(digest, None)
+            elif not state.refusals[digest].lapsed:
+                self._allowances[digest] = 1
             self._pace(digest)
         for workload, work in self._sent.take_answered():
             if workload.id in state.placements:
