@@ -9,6 +9,7 @@ from moorage.events.writes import Write, Written
 from moorage.kube.connection import Connection, Refused, Request
 from moorage.kube.credentials import find_credentials
 from moorage.kube.leases import LeaseStore
+from moorage.kube.namespaced import Forbidden, list_in
 from moorage.kube.objects import Objects
 from moorage.kube.port import Kubernetes, Lease, Leases
 from moorage.kube.reading import read_page
@@ -53,8 +54,12 @@ class Client(Kubernetes, Leases):
                     if not (continuation := page.continuation):
                         break
             except Refused as refusal:
-                raise Unavailable(explain_refusal(kind, refusal)) from None
+                failure = Forbidden if refusal.status.code == 403 else Unavailable
+                raise failure(explain_refusal(kind, refusal)) from None
         return objects
+
+    async def list_in(self, kind: type[Object], namespace: str) -> list[Seen | Malformed]:
+        return await list_in(self._connection, kind, namespace)
 
 
 @asynccontextmanager

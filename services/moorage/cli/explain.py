@@ -4,54 +4,50 @@ from typing import Annotated
 
 import typer
 
+from moorage.cli import sources
 from moorage.cli.output import Format, FormatOption, show
 from moorage.model.errors import BadInput
+
+_KINDS = {
+    **dict.fromkeys(("", "pod", "pods", "po"), "pod"),
+    **dict.fromkeys(("job", "jobs", "job.batch", "jobs.batch"), "job"),
+    **dict.fromkeys(("group", "groups", "podgroup"), "group"),
+}
 
 
 def explain(
     target: Annotated[
-        str | None, typer.Argument(metavar="[pod/NAME]", help="Default: every pending pod, each judged alone.")
+        str | None,
+        typer.Argument(metavar="[pod/NAME|job/NAME|group/NAME]", help="Default: all that is pending, each alone."),
     ] = None,
-    files: Annotated[
-        list[str] | None,
-        typer.Option("--filename", "-f", metavar="PATH", help="Read manifests instead of a cluster. May repeat."),
-    ] = None,
-    kubeconfig: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Default: KUBECONFIG, else in-cluster.")
-    ] = None,
-    config: Annotated[
-        list[str] | None,
-        typer.Option(metavar="FILE", help="A KubeSchedulerConfiguration or a Moorage Configuration. May repeat."),
-    ] = None,
-    namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Default: the context's, else default.")
-    ] = None,
-    all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")] = False,
+    files: sources.Files = None,
+    kubeconfig: sources.Kubeconfig = None,
+    config: sources.Config = None,
+    namespace: sources.Namespace = None,
+    all_namespaces: sources.AllNamespaces = False,
     all_nodes: Annotated[bool, typer.Option("--all-nodes", help="List every node in the table.")] = False,
-    skip_unsupported: Annotated[
-        bool, typer.Option("--skip-unsupported", help="List unsupported objects and go on without them.")
-    ] = False,
+    skip_unsupported: sources.SkipUnsupported = False,
     output: FormatOption = Format.TABLE,
+    bus: sources.Bus = None,
 ) -> None:
-    """Say why a pod waits, or where it would go and why. Changes nothing."""
-    if files and kubeconfig:
-        raise BadInput("give -f or --kubeconfig, not both")
-    name = _pod_name(target) if target is not None else None
+    """Say why a pod or a Job waits, or where it would go and why. Changes nothing."""
+    named = _kind_and_name(target) if target is not None else None
 
     from moorage.cli import snapshot
-    from moorage.cli.explaining import explain_pods
+    from moorage.cli.explaining import Explainer
     from moorage.cli.explanation_tables import sections
 
-    if files:
-        cluster = snapshot.of_files(files, config or [], skip_unsupported=skip_unsupported)
-    else:
-        cluster = snapshot.of_cluster(kubeconfig, config or [])
-    result = explain_pods(cluster, None if all_namespaces else namespace or cluster.namespace, name)
-    show(result, output, lambda: sections(result, all_nodes=all_nodes))
+    source = sources.Source(files, kubeconfig, config, namespace, all_namespaces, skip_unsupported)
+    explainer = Explainer(snapshot.take(source))
+    result = explainer.named(*named) if named else explainer.pending()
+    nothing = f"{target} is in no queue, and has no pending pod." if named else "Nothing is pending."
+    show(
+        result, output, lambda: sections(result, all_nodes=all_nodes) if result.pods or result.workloads else [nothing]
+    )
 
 
-def _pod_name(target: str) -> str:
+def _kind_and_name(target: str) -> tuple[str, str]:
     kind, _, name = target.rpartition("/")
-    if kind.lower() not in ("", "pod", "pods", "po") or not name:
-        raise BadInput(f"cannot explain {target}: only pod/NAME is supported")
-    return name
+    if kind.lower() not in _KINDS or not name:
+        raise BadInput(f"cannot explain {target}: only pod/NAME, job/NAME and group/NAME are supported")
+    return _KINDS[kind.lower()], name

@@ -2,15 +2,16 @@
 
 from msgspec.structs import replace
 
+from moorage.binder.notices import ON_HOLD
 from moorage.cli.snapshot import Snapshot
+from moorage.cli.workload_reports import GATED, NOTHING_WRITTEN, Reporter, WorkloadReport, written_on
+from moorage.events.admissions import Grant
 from moorage.events.facts import Pod
 from moorage.events.shape import Shape
 from moorage.model.errors import BadInput
 from moorage.model.meta import Struct
 from moorage.placement.explanation import Explanation, NodeVerdict, Victims, explain
-from moorage.placement.placer import Placer
 from moorage.quota.grants import flavored, grants
-from moorage.quota.reasons import by_flavor
 
 
 class PodReport(Struct, frozen=True):
@@ -23,85 +24,80 @@ class PodReport(Struct, frozen=True):
     nodes: list[NodeVerdict]
 
 
-class FlavorReport(Struct, frozen=True):
-    name: str
-    # Empty if it would do.
-    reason: str
-
-
-class WorkloadReport(Struct, frozen=True):
-    namespace: str
-    name: str
-    cluster_queue: str
-    # From 1, among those that wait in its ClusterQueue.
-    position: int
-    message: str
-    flavors: list[FlavorReport]
-
-
 class Result(Struct, frozen=True):
     pods: list[PodReport]
     workloads: list[WorkloadReport]
 
 
-def explain_pods(snapshot: Snapshot, namespace: str | None, name: str | None) -> Result:
-    state = snapshot.state
-    pods = [pod for pod in state.pods.values() if namespace in (None, pod.shape.namespace)]
-    if name is None:
-        pods = [pod for pod in pods if not (pod.node or pod.finished or pod.shape.terminating)]
-    elif not (pods := [pod for pod in pods if pod.name == name]):
-        raise BadInput(f"there is no pod {name} in {f'namespace {namespace}' if namespace else 'any namespace'}")
-    explainer = _Explainer(snapshot)
-    for pod in sorted(pods, key=lambda pod: (pod.shape.namespace, pod.name)):
-        explainer.add(pod)
-    return explainer.result
-
-
-class _Explainer:
+class Explainer:
     def __init__(self, snapshot: Snapshot) -> None:
-        self.result = Result([], [])
-        self._state = state = snapshot.state
-        self._placer = Placer(state, snapshot.settings.profiles, seed=0)
-        self._placer.cluster.sync()
+        self._snapshot = snapshot
+        self._state = snapshot.state
+        self._pods = [pod for pod in self._state.pods.values() if snapshot.covers(pod.shape.namespace)]
+        self._reporter = Reporter(snapshot)
         self._known: dict[tuple[str, str], Explanation] = {}
-        self._ledger = snapshot.ledger
-        lines = map(state.queues.order, state.cluster_queues)
-        self._positions = {turn.id: position for line in lines for position, turn in enumerate(line, 1)}
+        self._workloads: dict[str, WorkloadReport] = {}
 
-    def add(self, pod: Pod) -> None:
-        if pod.id in self._positions and not pod.shape.unsupported:
-            found = self._explain_queued(pod)
+    def pending(self) -> Result:
+        waiting = [id for id in self._reporter.unfinished() if id not in self._state.admissions]
+        return self._result([pod for pod in self._pods if _is_pending(pod)], waiting)
+
+    def named(self, kind: str, name: str) -> Result:
+        """`kind` is pod, job or group."""
+        state, snapshot = self._state, self._snapshot
+        if kind == "pod":
+            pods = [pod for pod in self._pods if pod.name == name]
+            ids = [state.workload_ids[pod.id] for pod in pods if pod.id in state.workload_ids]
+        elif kind == "job":
+            ids = [job.uid for job in snapshot.jobs if job.name == name and snapshot.covers(job.namespace)]
+            pods = [pod for pod in self._pods if pod.controller in ids and _is_pending(pod)]
         else:
-            found = self._explain(pod, pod.shape)
-        message = "it is held back by a scheduling gate or the hold annotation" if pod.held else found.message
-        report = PodReport(pod.shape.namespace, pod.name, pod.node or None, message, found.preemption, found.nodes)
-        self.result.pods.append(report)
+            members = [pod for pod in self._pods if pod.terms.group == name and pod.controller not in state.jobs]
+            ids = [state.workload_ids[pod.id] for pod in members]
+            pods = [pod for pod in members if _is_pending(pod)]
+        if not (pods or ids):
+            where = f"namespace {snapshot.namespace}" if snapshot.namespace else "any namespace"
+            raise BadInput(f"there is no {kind} {name} in {where}")
+        return self._result(pods, [id for id in dict.fromkeys(ids) if id in state.jobs or id in state.members])
+
+    def _result(self, pods: list[Pod], workloads: list[str]) -> Result:
+        reports = [self._report(pod) for pod in sorted(pods, key=lambda pod: (pod.shape.namespace, pod.name))]
+        return Result(reports, self._reporter.reports(workloads))
+
+    def _report(self, pod: Pod) -> PodReport:
+        if self._snapshot.whole:
+            found = self._judge(pod)
+        else:
+            found = Explanation("" if pod.node else written_on(pod) or NOTHING_WRITTEN, None, [])
+        message = GATED if pod.gated else ON_HOLD if pod.held and not pod.node else found.message
+        return PodReport(pod.shape.namespace, pod.name, pod.node or None, message, found.preemption, found.nodes)
+
+    def _judge(self, pod: Pod) -> Explanation:
+        """A pod in a queue is held to the flavors that its workload has, or would get."""
+        state, id = self._state, self._state.workload_ids.get(pod.id)
+        if id is None or pod.shape.unsupported or id not in state.queued:
+            return self._explain(pod, pod.shape)
+        if admission := state.admissions.get(id):
+            return self._explain(pod, self._flavored(pod, admission.grants))
+        found, workload = Explanation("", None, []), state.waiting.get(id)
+        if workload and (plan := self._reporter.prospects.of(workload).plan):
+            found = self._explain(pod, self._flavored(pod, grants(state, workload, plan)))
+        if id not in self._workloads:
+            self._workloads[id] = self._reporter.report(id)
+        # Whom it may preempt is its queue's to say, and is in its workload's report.
+        return replace(found, message=self._workloads[id].message or found.message, preemption=None)
+
+    def _flavored(self, pod: Pod, granted: tuple[Grant, ...]) -> Shape:
+        role = self._state.role_of(pod)
+        return next((flavored(pod.shape, grant) for grant in granted if grant.role == role), pod.shape)
 
     def _explain(self, pod: Pod, shape: Shape) -> Explanation:
-        key = shape.digest, pod.id if pod.node else pod.nominated_node
+        placer, key = self._reporter.prospects.placer, (shape.digest, pod.id if pod.node else pod.nominated_node)
         if key not in self._known:
-            with self._placer.cluster.without([pod.id]):
-                self._known[key] = explain(self._placer, shape, pod.nominated_node)
+            with placer.cluster.without([pod.id]):
+                self._known[key] = explain(placer, shape, pod.nominated_node)
         return self._known[key]
 
-    def _explain_queued(self, pod: Pod) -> Explanation:
-        """By the first plan that fits, else the first for which preemption would make room, else the first."""
-        state, shape = self._state, pod.shape
-        workload = state.waiting[pod.id]
-        offer = self._ledger.offer(workload)
-        tried = [
-            (plan.name, self._explain(pod, flavored(shape, grants(state, workload, plan)[0]))) for plan in offer.plans
-        ]
-        flavors = [FlavorReport(name, each.message) for name, each in tried] + [
-            FlavorReport(*out) for out in offer.passed_over
-        ]
-        found = min(
-            (each for _, each in tried),
-            key=lambda each: (bool(each.message), not each.preemption),
-            default=Explanation("", None, []),
-        )
-        message = "" if tried and not found.message else by_flavor((each.name, each.reason) for each in flavors)
-        named = [each for each in flavors if each.name]
-        queue, position = workload.cluster_queue, self._positions[pod.id]
-        self.result.workloads.append(WorkloadReport(shape.namespace, pod.name, queue, position, message, named))
-        return replace(found, message=message)
+
+def _is_pending(pod: Pod) -> bool:
+    return not (pod.node or pod.finished or pod.shape.terminating)

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from moorage.cli.explaining import PodReport, Result
 from moorage.cli.output import printable, table
+from moorage.cli.workload_reports import WorkloadReport, outcome, target
 from moorage.placement.explanation import NodeVerdict
+from moorage.quota.reasons import by_flavor
 
 _BEST_NODES = 10
 _NODES_A_REASON = 4
@@ -20,19 +22,31 @@ _HEADINGS = {
 
 
 def sections(result: Result, *, all_nodes: bool) -> Iterator[str]:
-    if not result.pods:
-        yield "No pod is pending."
-    elif len(result.pods) == 1 or all_nodes:
+    if len(result.workloads) == 1:
+        yield from _workload(result.workloads[0])
+    else:
+        yield table(("NAMESPACE", "WORKLOAD", "CLUSTERQUEUE", "POSITION", "OUTCOME"), map(_row, result.workloads))
+    if len(result.pods) == 1 or all_nodes:
         for pod in result.pods:
             yield printable(f"{pod.namespace}/{pod.name}: {_outcome(pod)}")
             yield from _scores([node for node in pod.nodes if node.feasible], all_nodes)
             yield _refusals([node for node in pod.nodes if not node.feasible], all_nodes)
     else:
         yield table(("NAMESPACE", "NAME", "OUTCOME"), ((pod.namespace, pod.name, _outcome(pod)) for pod in result.pods))
-    yield table(
-        ("NAMESPACE", "WORKLOAD", "CLUSTERQUEUE", "POSITION"),
-        ((each.namespace, each.name, each.cluster_queue, str(each.position)) for each in result.workloads),
-    )
+
+
+def _row(report: WorkloadReport) -> tuple[str, ...]:
+    return report.namespace, target(report), report.cluster_queue or "-", str(report.position or "-"), outcome(report)
+
+
+def _workload(report: WorkloadReport) -> Iterator[str]:
+    place = f"{target(report)} in namespace {report.namespace}, LocalQueue {report.local_queue}"
+    place += f", ClusterQueue {report.cluster_queue}" if report.cluster_queue else ""
+    place += f", position {report.position}" if report.position else ""
+    in_table = report.flavors and report.message == by_flavor((each.name, each.reason) for each in report.flavors)
+    verdict = "it waits, since no flavor can take it" if in_table and not report.admission else outcome(report)
+    yield f"{printable(place)}:\n{printable(verdict)}"
+    yield table(("FLAVOR", "VERDICT"), ((each.name, each.reason or "has quota and nodes") for each in report.flavors))
 
 
 def _outcome(pod: PodReport) -> str:
@@ -42,6 +56,8 @@ def _outcome(pod: PodReport) -> str:
         return f"{bound}{pod.message} Preemption would make room on {pod.preemption.node} by evicting {victims}."
     if pod.message:
         return bound + pod.message
+    if not pod.nodes:
+        return f"bound to {pod.node}"
     feasible = [node for node in pod.nodes if node.feasible]
     ties = sum(node.total == feasible[0].total for node in feasible) - 1
     tied = f", tied with {ties} more" if ties else ""

@@ -6,6 +6,7 @@ import sys
 import typer
 
 from moorage.cli.explain import explain
+from moorage.cli.get import get
 from moorage.cli.output import printable
 from moorage.cli.run import run
 from moorage.cli.simulate import simulate
@@ -19,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, simulate, explain):
+for command in (run, simulate, explain, get):
     app.command()(command)
 
 

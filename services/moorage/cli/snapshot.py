@@ -3,63 +3,120 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from moorage.binder.adoption import adopt
 from moorage.cli.output import warn
+from moorage.cli.sources import Source
 from moorage.events.observations import Malformed, Seen
 from moorage.events.records import put
+from moorage.model.controllers import Job
+from moorage.model.errors import BadInput
+from moorage.model.pods import Pod
 from moorage.quota.ledger import Ledger
 from moorage.runtime.configuration import load_settings
 from moorage.runtime.settings import Settings
 from moorage.state.fold import State
 from moorage.watcher.core import Watcher, whole_cluster
+from moorage.watcher.pods import created_at
+
+if TYPE_CHECKING:
+    from moorage.kube.client import Client
 
 
-class Snapshot(NamedTuple):
-    state: State
-    ledger: Ledger
-    settings: Settings
-    # The one to look in when none is named.
-    namespace: str
+class Snapshot:
+    def __init__(
+        self,
+        objects: Sequence[Seen | Malformed],
+        settings: Settings,
+        namespace: str | None,
+        now: float | None,
+        *,
+        whole: bool = True,
+    ) -> None:
+        self.settings = settings
+        # The one asked about, or None for all.
+        self.namespace = namespace
+        # None for manifests that bear no dates.
+        self.now = now
+        # If not, it has only the Jobs and pods of one namespace, and nothing can be judged on it.
+        self.whole = whole
+        # State has only those in a queue.
+        self.jobs = [each.object.ref for each in objects if isinstance(each, Seen) and isinstance(each.object, Job)]
+        self.state = state = State()
+        for record in Watcher(state, settings, 0).step(0.0, whole_cluster(objects)).records:
+            state.apply(state.offset + 1, record)
+        for flaw in state.flaws.values():
+            warn(f"{flaw.object} is not used: {flaw.message}")
+        self.ledger = Ledger(state, settings.queueing)
+        self.ledger.sync()
+        for admission in [found for id in state.queued if (found := adopt(state, self.ledger, id, now or 0.0))]:
+            state.apply(state.offset + 1, put(admission))
+        self.ledger.sync()
+
+    def covers(self, namespace: str) -> bool:
+        return self.namespace in (None, namespace)
 
 
-def of_files(paths: Sequence[str], config: Sequence[str], *, skip_unsupported: bool) -> Snapshot:
+def take(source: Source, *, needs_cluster: bool = False) -> Snapshot:
+    """Unless it `needs_cluster`, someone who may not list the cluster gets what their namespace holds."""
+    if source.files and source.kubeconfig:
+        raise BadInput("give -f or --kubeconfig, not both")
+    return _of_files(source) if source.files else asyncio.run(_of_cluster(source, needs_cluster))
+
+
+def _of_files(source: Source) -> Snapshot:
     from moorage.model.manifests import load
     from moorage.simulator.cluster import starting_objects
 
-    settings = load_settings(config, live=False)
-    manifests = load(paths, skip_unsupported=skip_unsupported)
+    settings = load_settings(source.config or [], live=False)
+    manifests = load(source.files or [], skip_unsupported=source.skip_unsupported)
     for message in manifests.skipped:
         warn(message)
     objects = starting_objects(manifests.objects, settings)
-    return _fold([Seen(item) for item in objects if type(item) in Watcher.watches], settings, "default")
+    dated = any(each.object.metadata.creation_timestamp for each in manifests.objects)
+    now = max((created_at(item.metadata) for item in objects), default=None) if dated else None
+    seen = [Seen(item) for item in objects if type(item) in Watcher.watches]
+    return Snapshot(seen, settings, None if source.all_namespaces else source.namespace or "default", now)
 
 
-def of_cluster(kubeconfig: str | None, config: Sequence[str]) -> Snapshot:
+async def _of_cluster(source: Source, needs_cluster: bool) -> Snapshot:
     from moorage.kube.client import connect
+    from moorage.kube.namespaced import Forbidden
 
     # Nothing is written, so another scheduler's pods can be asked about too.
-    settings = replace(load_settings(config, live=True, replace_default_scheduler=True), claim_every_pod=True)
+    settings = load_settings(source.config or [], live=True, replace_default_scheduler=True)
+    settings = replace(settings, claim_every_pod=True)
+    async with connect(source.kubeconfig or settings.kubeconfig or None) as client:
+        namespace = None if source.all_namespaces else source.namespace or client.namespace
+        try:
+            return Snapshot(await client.snapshot(Watcher.watches), settings, namespace, time.time())
+        except Forbidden as error:
+            if needs_cluster:
+                raise
+            if namespace is None:
+                raise Forbidden(f"{error}. Without -A, rights in one namespace are enough") from None
+        objects = await _own_objects(client, namespace)
+    warn(f"you may not list the whole cluster, so this is only what Moorage last wrote in namespace {namespace}")
+    # Such a user seldom has the configuration that says whether Kueue's labels count.
+    return Snapshot(objects, replace(settings, kueue_labels=True), namespace, time.time(), whole=False)
 
-    async def read() -> Snapshot:
-        async with connect(kubeconfig or settings.kubeconfig or None) as client:
-            return _fold(await client.snapshot(Watcher.watches), settings, client.namespace)
 
-    return asyncio.run(read())
+async def _own_objects(client: "Client", namespace: str) -> list[Seen | Malformed]:
+    """The right to list either kind is enough."""
+    from moorage.kube.namespaced import Forbidden
 
-
-def _fold(objects: Sequence[Seen | Malformed], settings: Settings, namespace: str) -> Snapshot:
-    state = State()
-    for record in Watcher(state, settings, 0).step(0.0, whole_cluster(objects)).records:
-        state.apply(state.offset + 1, record)
-    for flaw in state.flaws.values():
-        warn(f"{flaw.object} is not used: {flaw.message}")
-    ledger, now = Ledger(state, settings.queueing), time.time()
-    ledger.sync()
-    for admission in [found for id in state.queued if (found := adopt(state, ledger, id, now))]:
-        state.apply(state.offset + 1, put(admission))
-    ledger.sync()
-    return Snapshot(state, ledger, settings, namespace)
+    objects: list[Seen | Malformed] = []
+    refusals: list[str] = []
+    for kind in (Job, Pod):
+        try:
+            objects += await client.list_in(kind, namespace)
+        except Forbidden as error:
+            if refusals:
+                raise
+            refusals.append(str(error))
+    for message in refusals:
+        warn(message)
+    return objects

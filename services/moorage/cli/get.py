@@ -1,0 +1,38 @@
+"""`moorage get`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from moorage.cli import sources
+from moorage.cli.output import Format, FormatOption, show
+
+
+class Subject(StrEnum):
+    QUEUES = "queues"
+    WORKLOADS = "workloads"
+
+
+def get(
+    subject: Annotated[Subject, typer.Argument(metavar="queues|workloads", help="ClusterQueues, or what is in them.")],
+    files: sources.Files = None,
+    kubeconfig: sources.Kubeconfig = None,
+    config: sources.Config = None,
+    namespace: sources.Namespace = None,
+    all_namespaces: sources.AllNamespaces = False,
+    skip_unsupported: sources.SkipUnsupported = False,
+    output: FormatOption = Format.TABLE,
+    bus: sources.Bus = None,
+) -> None:
+    """Show each queue's usage, or who waits in what order. Changes nothing."""
+    from moorage.cli import get_queues, get_workloads, snapshot
+
+    source = sources.Source(files, kubeconfig, config, namespace, all_namespaces, skip_unsupported)
+    cluster = snapshot.take(source, needs_cluster=subject is Subject.QUEUES)
+    if subject is Subject.QUEUES:
+        queues = get_queues.reports(cluster)
+        show({"queues": queues}, output, lambda: get_queues.sections(queues))
+    else:
+        workloads = get_workloads.reports(cluster)
+        show({"workloads": workloads}, output, lambda: get_workloads.sections(workloads, cluster.namespace))

@@ -1,0 +1,72 @@
+"""The result of `moorage get queues`."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from moorage.cli.output import table
+from moorage.cli.snapshot import Snapshot
+from moorage.model.meta import Struct
+from moorage.model.quantity import format_amount
+
+
+class QuotaReport(Struct, frozen=True):
+    flavor: str
+    resource: str
+    quota: str
+    usage: str
+    borrowed: str
+
+
+class QueueReport(Struct, frozen=True):
+    name: str
+    cohort: str
+    strategy: str
+    active: bool
+    # Why it is not active.
+    message: str
+    pending: int
+    admitted: int
+    quotas: list[QuotaReport]
+
+
+def reports(snapshot: Snapshot) -> list[QueueReport]:
+    state, made = snapshot.state, []
+    pending = Counter(workload.cluster_queue for workload in state.waiting.values())
+    admitted = Counter(admission.cluster_queue for admission in state.admissions.values())
+    for name, queue in sorted(state.cluster_queues.items()):
+        _, message = snapshot.ledger.inactive(name) or ("", "")
+        report = QueueReport(
+            name=name,
+            cohort=queue.spec.cohort_name,
+            strategy=queue.spec.queueing_strategy,
+            active=not message,
+            message=message,
+            pending=pending[name],
+            admitted=admitted[name],
+            quotas=list(_quotas(snapshot, name)),
+        )
+        made.append(report)
+    return made
+
+
+def _quotas(snapshot: Snapshot, queue: str) -> Iterator[QuotaReport]:
+    pools = snapshot.ledger.queue(queue).pools
+    for flavor in snapshot.ledger.status("ClusterQueue", queue)["flavorsReservation"]:
+        for each in flavor["resources"]:
+            quota = format_amount(each["name"], pools[flavor["name"], each["name"]].quota)
+            yield QuotaReport(flavor["name"], each["name"], quota, each["total"], each["borrowed"])
+
+
+def sections(queues: list[QueueReport]) -> Iterator[str]:
+    if not queues:
+        yield "There is no ClusterQueue."
+    yield table(("CLUSTERQUEUE", "COHORT", "STRATEGY", "PENDING", "ADMITTED", "ACTIVE"), map(_row, queues))
+    yield table(
+        ("CLUSTERQUEUE", "FLAVOR", "RESOURCE", "QUOTA", "USAGE", "BORROWED"),
+        ((queue.name, q.flavor, q.resource, q.quota, q.usage, q.borrowed) for queue in queues for q in queue.quotas),
+    )
+
+
+def _row(queue: QueueReport) -> tuple[str, ...]:
+    active = "yes" if queue.active else f"no: {queue.message}"
+    return queue.name, queue.cohort or "-", queue.strategy, str(queue.pending), str(queue.admitted), active

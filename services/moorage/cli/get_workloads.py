@@ -1,0 +1,44 @@
+"""The result of `moorage get workloads`."""
+
+from collections.abc import Iterator
+
+from moorage.cli.output import printable, table
+from moorage.cli.snapshot import Snapshot
+from moorage.cli.workload_reports import Reporter, WorkloadReport, outcome, target
+
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
+
+
+def reports(snapshot: Snapshot) -> list[WorkloadReport]:
+    reporter = Reporter(snapshot)
+    return reporter.reports(reporter.unfinished())
+
+
+def sections(workloads: list[WorkloadReport], namespace: str | None) -> Iterator[str]:
+    if not workloads:
+        yield printable(f"No workload is queued in {f'namespace {namespace}' if namespace else 'any namespace'}.")
+    rows = [_cells(each) for each in workloads]
+    # A column that is empty throughout, such as the age of plain manifests, is left out.
+    headings = [heading for heading in (rows[0] if rows else ()) if any(row[heading] for row in rows)]
+    yield table(headings, ([row[heading] or "-" for heading in headings] for row in rows))
+
+
+def _cells(report: WorkloadReport) -> dict[str, str]:
+    granted = report.admission if report.state == "Admitted" else None
+    return {
+        "NAMESPACE": report.namespace,
+        "NAME": target(report),
+        "QUEUE": report.local_queue,
+        "CLUSTERQUEUE": report.cluster_queue,
+        "STATE": report.state,
+        "PRIORITY": "" if report.priority is None else str(report.priority),
+        "POSITION": str(report.position or ""),
+        "PODS": str(granted.pods if granted else report.pods),
+        "FLAVORS": "+".join(granted.flavors) if granted else "",
+        "AGE": "" if report.age_seconds is None else _age(report.age_seconds),
+        "WHY": "" if granted else outcome(report),
+    }
+
+
+def _age(seconds: int) -> str:
+    return next((f"{seconds // size}{unit}" for unit, size in _UNITS if seconds >= 2 * size), f"{seconds}s")
