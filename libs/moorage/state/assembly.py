@@ -52,7 +52,8 @@ class Assembly(NamedTuple):
     def of_job(self, job: Job) -> Workload:
         attempt = self.attempts.get(job.id, _FIRST)
         shape = attempt.observed if attempt.observed and attempt.observed_for == job.shape.digest else job.shape
-        return self.queued(job.id, job.name, job, (PodSet(shape, job.count),))
+        problem = "" if job.template.parallelism else "it asks for no pods: its parallelism is 0"
+        return self.queued(job.id, job.name, job, (PodSet(shape, job.count),), problem)
 
     def of_pods(self, id: str, members: Mapping[str, Pod]) -> Workload | None:
         """A pod group is complete once its living and succeeded members make up its size. Later ones are spare."""

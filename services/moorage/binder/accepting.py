@@ -103,6 +103,7 @@ class Acceptor:
                 active_since=now,
                 grants=gang.grants,
                 slots=() if job and job.foreign else tuple(slots),
+                placed=not gang.pods,
                 waits_for_workloads=victims,
                 waits_for_pods=tuple(leaving),
                 succeeded=() if job else tuple(pod.id for pod in members if pod.phase == "Succeeded"),
