@@ -62,6 +62,8 @@ class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
     # While either is set it is a preemptor's claim: the workloads, with their attempts, and the pods that must go.
     waits_for_workloads: dict[str, int] = {}
     waits_for_pods: tuple[str, ...] = ()
+    # How often it had been preempted before.
+    preemptions: int = 0
     # Deadlines run from here: when it stopped being a claim, or was adopted.
     active_since: float = 0.0
     # Members of a pod group that have succeeded, and whose quota has been given back.

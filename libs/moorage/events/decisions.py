@@ -67,6 +67,7 @@ class Attempt(Fact, frozen=True, kw_only=True, tag="attempt"):
     queued_at: float | None = None
     # How often its pods did not come, fit or get ready in time.
     false_starts: int = 0
+    preemptions: int = 0
     # How long it ran under earlier admissions.
     ran_seconds: float = 0.0
     # Autoscaled flavors that brought no nodes in time.

@@ -8,7 +8,7 @@ from moorage.events.observations import Malformed, Observation, Seen
 from moorage.events.writes import Write, Written
 from moorage.kube.connection import Connection, Refused, Request
 from moorage.kube.credentials import find_credentials
-from moorage.kube.leases import LeaseStore
+from moorage.kube.leases import HeldLease, LeaseStore
 from moorage.kube.namespaced import Forbidden, list_in
 from moorage.kube.objects import Objects
 from moorage.kube.port import Kubernetes, Lease, Leases
@@ -42,6 +42,9 @@ class Client(Kubernetes, Leases):
 
     async def write_lease(self, lease: Lease) -> Lease | None:
         return await self._leases.write(lease)
+
+    async def held_leases(self, name: str) -> list[HeldLease]:
+        return await self._leases.held(name)
 
     async def snapshot(self, kinds: Iterable[type[Object]]) -> list[Seen | Malformed]:
         """Lists each kind once, or raises `Unavailable`. A kind whose CRD is missing has no objects."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import TypedDict
 
 from moorage.model.meta import ObjectMeta
@@ -24,6 +25,7 @@ class TermFields(TypedDict):
     group_size: int
 
 
+@cache
 def spellings(*names: str) -> tuple[str, ...]:
     return tuple(f"{group}/{name}" for name in names for group in (GROUP, KUEUE_GROUP))
 

@@ -61,7 +61,9 @@ class Ledger:
         self.release(id)
         if id in self._state.admissions:
             return
-        self._refresh(id)
+        if id in self._forest.charged:
+            # Its last admission has gone since the last sync.
+            self._refresh(id)
         self._holds[id] = plan
         self._forest.charge(Holder(0, 0.0, id, plan.cluster_queue, 0.0, _usage(workload, plan), 0), Tenure.HELD)
         for victim in plan.victims:
@@ -156,7 +158,7 @@ class Ledger:
         self.release(id)
         usage = {key: value for key, value in usage_of(admission.grants).items() if value}
         queue = admission.cluster_queue
-        holder = Holder(admission.priority, -admission.at, id, queue, admission.queued_at, usage, admission.attempt)
+        holder = Holder(admission.priority, -admission.at, id, queue, admission.queued_at, usage, admission.preemptions)
         self._forest.charge(holder, Tenure.LEAVING if admission.evicted or id in self._preemptors else Tenure.ADMITTED)
         if admission.is_claim:
             self._claims.add(queue, id, holder)

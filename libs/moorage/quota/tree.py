@@ -22,7 +22,7 @@ class Holder(NamedTuple):
     queue: str
     queued_at: float
     usage: Usage
-    attempt: int
+    preemptions: int
 
 
 class FairShare(NamedTuple):

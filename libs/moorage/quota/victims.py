@@ -11,9 +11,9 @@ from moorage.state.workloads import Workload
 
 MAX_CANDIDATES = 256
 # Kueue's rules let workloads evict each other in a circle for ever, by way of reclaimWithinCohort: Any. So between two
-# that have both reached this attempt, it goes by priority and then age. Every other policy does already, and each
-# workload passes its early attempts only once, so evictions must end.
-_SETTLING_ATTEMPT = 2
+# that have both been preempted this often, it goes by priority and then age. Every other policy does already, and each
+# workload has its first preemptions only once, so evictions must end.
+_SETTLING = 2
 
 
 def outranked(workload: Workload, home: Queue, queue: Queue, ceiling: float = inf) -> Iterator[Holder]:
@@ -33,7 +33,7 @@ def outranked(workload: Workload, home: Queue, queue: Queue, ceiling: float = in
 def goes_by_age(workload: Workload, home: Queue) -> bool:
     """Whether it may have other victims than its twins have."""
     own = home.spec.preemption.within_cluster_queue == "LowerOrNewerEqualPriority"
-    return own or workload.attempt >= _SETTLING_ATTEMPT
+    return own or workload.preemptions >= _SETTLING
 
 
 def _policy(home: Queue, queue: Queue) -> str:
@@ -48,7 +48,7 @@ def _passes(policy: str, workload: Workload, holder: Holder) -> bool:
         return False
     if holder.priority < workload.priority:
         return True
-    if policy == "Any" and min(workload.attempt, holder.attempt) < _SETTLING_ATTEMPT:
+    if policy == "Any" and min(workload.preemptions, holder.preemptions) < _SETTLING:
         return True
     newer = holder.priority == workload.priority and holder.queued_at > workload.rank.turn.queued_at
     return newer and policy != "LowerPriority"

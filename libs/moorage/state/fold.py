@@ -201,7 +201,9 @@ class State:
             self._index_pods_of(id)
         self._seating.set_slots(old, admission)
         if old:
-            kept = admission.grants if admission and admission.cluster_queue == old.cluster_queue else ()
+            # A preemptor can claim the quota of evicted work at once, so that counts as a release too.
+            stays = admission and admission.cluster_queue == old.cluster_queue and admission.evicted == old.evicted
+            kept = admission.grants if admission and stays else ()
             if released := usage_of(old.grants) - usage_of(kept):
                 self._notice(Change("quota", cluster_queue=old.cluster_queue, released=released))
             if admission and admission.priority < old.priority:

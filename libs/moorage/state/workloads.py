@@ -56,6 +56,7 @@ class Workload(NamedTuple):
     timed_out: tuple[str, ...] = ()
     # Why it cannot be admitted whatever the quota, such as a missing WorkloadPriorityClass.
     problem: str = ""
+    preemptions: int = 0
 
     @property
     def shape(self) -> Shape:

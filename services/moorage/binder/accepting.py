@@ -103,6 +103,7 @@ class Acceptor:
                 active_since=now,
                 grants=gang.grants,
                 slots=() if job and job.foreign else tuple(slots),
+                preemptions=workload.preemptions,
                 placed=not gang.pods,
                 waits_for_workloads=victims,
                 waits_for_pods=tuple(leaving),

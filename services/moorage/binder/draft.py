@@ -58,7 +58,8 @@ class Draft:
             self.put(replace(admission, evicted=why))
             last = self.attempt(id)
             ran = last.ran_seconds + (0.0 if admission.is_claim else max(why.at - admission.at, 0.0))
-            self.put(replace(last, number=max(last.number, admission.attempt) + 1, conflicts=0, ran_seconds=ran))
+            number, preemptions = max(last.number, admission.attempt) + 1, last.preemptions + bool(why.by)
+            self.put(replace(last, number=number, conflicts=0, ran_seconds=ran, preemptions=preemptions))
         why = admission.evicted or why
         for uid in self._state.members.members(id):
             self.evict_pod(uid, why.by, profile, why.message)

@@ -5,9 +5,11 @@ import sys
 
 import typer
 
+from moorage.cli.convert import convert
 from moorage.cli.explain import explain
 from moorage.cli.get import get
 from moorage.cli.output import printable
+from moorage.cli.release import release
 from moorage.cli.run import run
 from moorage.cli.simulate import simulate
 from moorage.model.errors import BadInput, Unavailable
@@ -20,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, simulate, explain, get):
+for command in (run, simulate, explain, get, convert, release):
     app.command()(command)
 
 
