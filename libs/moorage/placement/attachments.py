@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
 
 from moorage.events.shape import Shape
-from moorage.model.disks import MIGRATED_TO
+from moorage.model.disks import MIGRATED_TO, csi_identity
 from moorage.model.meta import qualified
 from moorage.placement.kernel import kernel
 from moorage.placement.nodes import NodeTable, Reals
@@ -106,7 +106,7 @@ class Attachments:
         self._hold(id, _Holder(attachment.node, None, volumes, (f"volume/{attachment.volume}",)))
 
     def _resolve(self, shape: Shape, read: list[str]) -> tuple[Attachable, ...]:
-        inline = (Attachable(MIGRATED_TO[disk.source], disk.name) for disk in shape.disks if disk.source in MIGRATED_TO)
+        inline = (Attachable(*csi_identity(d.source, d.name)) for d in shape.disks if d.source in MIGRATED_TO)
         return tuple(dict.fromkeys((*inline, *self._claimed(shape, read))))
 
     def _claimed(self, shape: Shape, read: list[str]) -> Iterator[Attachable]:

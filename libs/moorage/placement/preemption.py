@@ -42,7 +42,9 @@ class Preemption:
         self._placer = placer
         self._cluster = placer.cluster
         self._shape = shape
-        self._profile = placer.program(shape).profile
+        program = placer.program(shape)
+        self._profile = program.profile
+        self._rejected = program.rejection is not None
         self._doomed = doomed
         resolvable = diagnosis.resolvable
         self._resolvable = kernel.count(resolvable)
@@ -75,7 +77,7 @@ class Preemption:
     def message(self) -> str:
         """What follows the refusal, after a search that found nothing."""
         nodes = len(self._cluster.table)
-        if not (nodes and self._profile.preemption):
+        if self._rejected or not (nodes and self._profile.preemption):
             return ""
         if not self._shape.preempts:
             return " preemption: not eligible due to preemptionPolicy=Never."

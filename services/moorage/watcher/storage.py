@@ -2,7 +2,7 @@
 
 from moorage.events import storage as facts
 from moorage.model import storage
-from moorage.model.disks import MIGRATED_TO, disks_in
+from moorage.model.disks import MIGRATED_TO, csi_identity, disks_in, migrated_affinity
 from moorage.model.meta import qualified
 from moorage.model.names import BETA_CLASS, BIND_COMPLETED, NO_PROVISIONER, SELECTED_NODE
 from moorage.model.quantity import amount
@@ -32,7 +32,7 @@ def claim(id: str, item: storage.PersistentVolumeClaim) -> facts.Claim:
 
 def volume(id: str, item: storage.PersistentVolume) -> facts.Volume:
     metadata, spec = item.metadata, item.spec
-    migrated = ((MIGRATED_TO[plugin], name) for plugin, name, _ in disks_in(spec) if plugin in MIGRATED_TO)
+    migrated = (csi_identity(plugin, name) for plugin, name, _ in disks_in(spec) if plugin in MIGRATED_TO)
     driver, handle = (spec.csi.driver, spec.csi.volume_handle) if spec.csi else next(migrated, ("", ""))
     return facts.Volume(
         id=id,
@@ -44,7 +44,7 @@ def volume(id: str, item: storage.PersistentVolume) -> facts.Volume:
         access_modes=spec.access_modes,
         block=spec.volume_mode == "Block",
         labels=metadata.labels,
-        node_affinity=_by_labels(spec.node_affinity.required),
+        node_affinity=_by_labels(migrated_affinity(item)),
         claim=qualified(spec.claim_ref.namespace, spec.claim_ref.name) if spec.claim_ref else "",
         claim_uid=spec.claim_ref.uid if spec.claim_ref else "",
         available=item.status.phase == "Available",

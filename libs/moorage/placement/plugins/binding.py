@@ -70,7 +70,8 @@ def _claims(cluster: Cluster, shape: Shape) -> list[Claim]:
         if claim.terminating:
             raise Rejected(f"{name} is being deleted", "storage")
         if use.owner and use.owner != claim.owner:
-            raise Rejected(f"PVC {claim.id} was not created for this pod (pod is not owner)", "storage")
+            pod = qualified(shape.namespace, owner.name if (owner := state.pods.get(use.owner)) else use.owner)
+            raise Rejected(f"PVC {claim.id} was not created for pod {pod} (pod is not owner)", "storage")
         claims[claim.id] = claim
     for claim in claims.values():
         storage_class = state.storage_classes.get(claim.storage_class)
