@@ -13,6 +13,8 @@ from moorage.state.workloads import PodSet, Rank, Turn, Workload
 
 # The role of every pod of a Job.
 JOB_ROLE = "main"
+# Every pod of a group bears a stamp that lists them all.
+_MAX_POD_SETS = 32
 _FIRST = Attempt(id="", number=0)
 
 
@@ -74,6 +76,8 @@ class Assembly(NamedTuple):
         pod_sets = tuple(PodSet(set_[0].shape, len(set_), tuple(pod.id for pod in set_)) for set_ in by_role.values())
         terms = {(pod.shape.local_queue, pod.terms.group_size) for pod in pods}
         problem = f"the pods of group {name} disagree on its queue or its size" if len(terms) > 1 else ""
+        if len(pod_sets) > _MAX_POD_SETS:
+            pod_sets, problem = pod_sets[:1], f"Moorage does not support a pod group of over {_MAX_POD_SETS} shapes"
         problem = next((pod.shape.unsupported for pod in pods if pod.shape.unsupported), problem)
         return self.queued(id, name, pods[0], pod_sets, problem, [pod.shape.digest for pod in pods[:size]])
 

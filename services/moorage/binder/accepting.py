@@ -1,5 +1,6 @@
 """The recheck of one proposal. If it holds, the preemptor's claim and then the evictions go into the draft."""
 
+import msgspec
 from msgspec.structs import replace
 
 from moorage.binder.draft import Draft
@@ -13,6 +14,13 @@ from moorage.placement.placer import Placer
 from moorage.placement.preemption import evictable, reprieve
 from moorage.quota.ledger import Ledger
 from moorage.state.workloads import PodSet, Workload
+
+# Below Kafka's 1 MB, with room for an admission to grow.
+_MAX_BYTES = 768 * 1024
+
+
+class TooLarge(Exception):
+    """Its admission would not fit in a record."""
 
 
 class Acceptor:
@@ -90,26 +98,29 @@ class Acceptor:
             Slots(_slot_shape(each), gang.nodes_of(i) if placed else ()) for i, each in enumerate(workload.pod_sets)
         ]
         members = state.members.members(workload.id).values()
-        draft.put(
-            Admission(
-                id=workload.id,
-                attempt=workload.attempt,
-                namespace=workload.shape.namespace,
-                local_queue=workload.shape.local_queue,
-                cluster_queue=plan.cluster_queue,
-                priority=workload.priority,
-                queued_at=workload.rank.turn.queued_at,
-                at=now,
-                active_since=now,
-                grants=gang.grants,
-                slots=() if job and job.foreign else tuple(slots),
-                preemptions=workload.preemptions,
-                placed=not gang.pods,
-                waits_for_workloads=victims,
-                waits_for_pods=tuple(leaving),
-                succeeded=() if job else tuple(pod.id for pod in members if pod.phase == "Succeeded"),
-            )
+        admitted = Admission(
+            id=workload.id,
+            attempt=workload.attempt,
+            namespace=workload.shape.namespace,
+            local_queue=workload.shape.local_queue,
+            cluster_queue=plan.cluster_queue,
+            priority=workload.priority,
+            queued_at=workload.rank.turn.queued_at,
+            at=now,
+            active_since=now,
+            grants=gang.grants,
+            slots=() if job and job.foreign else tuple(slots),
+            preemptions=workload.preemptions,
+            placed=not gang.pods,
+            waits_for_workloads=victims,
+            waits_for_pods=tuple(leaving),
+            succeeded=() if job else tuple(pod.id for pod in members if pod.phase == "Succeeded"),
         )
+        if len(msgspec.json.encode(admitted)) > _MAX_BYTES:
+            raise TooLarge(
+                f"Moorage does not support a workload whose pod sets and nodes take over {_MAX_BYTES // 1024} KiB"
+            )
+        draft.put(admitted)
         self._ledger.hold(workload, plan)
         for id, seat in gang.seats.items() if placed else ():
             draft.assume(id, seat)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from moorage.binder.accepting import Acceptor
+from moorage.binder.accepting import Acceptor, TooLarge
 from moorage.binder.attempts import try_again
 from moorage.binder.draft import Draft
 from moorage.events.decisions import Refusal
@@ -59,12 +59,22 @@ class Judge:
             elif self._line.outranked(workload, proposal.offset, self._deferred_to):
                 # Set aside: that work may want the same room or quota.
                 continue
-            elif self._acceptor.accept(workload, proposal, now):
+            else:
+                self._commit(workload, proposal, now)
+            self._proposals.remove(workload.id)
+
+    def _commit(self, workload: Workload, proposal: Proposal, now: float) -> None:
+        try:
+            if self._acceptor.accept(workload, proposal, now):
                 self._accepted.append(workload.id)
                 self._line.take(workload.id)
             else:
                 try_again(self._draft, self._settings, workload.id, now, failed=False)
-            self._proposals.remove(workload.id)
+        except TooLarge as error:
+            self._draft.put(self._unsupported(workload, str(error)))
+
+    def _unsupported(self, workload: Workload, message: str) -> Refusal:
+        return Refusal(id=workload.digest, judged_at=self._state.offset, reason="Unsupported", message=message)
 
     def _deferred_to(self, id: str) -> int | None:
         item = self._deferred.items.get(id)
@@ -72,5 +82,5 @@ class Judge:
 
     def _refusal(self, workload: Workload, proposal: Proposal) -> Refusal | None:
         if reason := self._placer.unsupported(workload.shape):
-            return Refusal(id=workload.digest, judged_at=self._state.offset, reason="Unsupported", message=reason)
+            return self._unsupported(workload, reason)
         return proposal.refusal if proposal.refusal and proposal.refusal.id == workload.digest else None
