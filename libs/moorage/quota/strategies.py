@@ -57,6 +57,11 @@ def fits_first(spec: ClusterQueueSpec) -> bool:
     return patient or strategy_of(spec) != "InOrder"
 
 
+def heeds_borrowing(spec: ClusterQueueSpec) -> bool:
+    """Whether the order of flavors that all fit depends on how much each would borrow."""
+    return spec.flavor_fungibility.when_can_borrow == "TryNextFlavor" or strategy_of(spec) != "InOrder"
+
+
 def ranked(spec: ClusterQueueSpec, bids: Sequence[Bid]) -> list[Bid]:
     """The strategy's choice, then its choice without that one, and so on. Ties keep the order of the list."""
     if len(bids) < 2:

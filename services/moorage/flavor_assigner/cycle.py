@@ -127,7 +127,7 @@ def _fits(ledger: Ledger, cluster_queue: str, option: Option, kept: dict[str, Us
 
 def _narrowed(offer: Offer, options: list[Option]) -> Offer:
     """With the plans for these options only, in their order."""
-    if len(options) == len(offer.plans) == 1:
+    if [each.flavors for each in options] == [each.flavors for each in offer.options]:
         return offer
     plans = {option.flavors: plan for option, plan in zip(offer.options, offer.plans, strict=True)}
     return Offer(tuple(plans[each.flavors] for each in options), offer.passed_over, offer.shortfalls, tuple(options))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from moorage.events.work import Plan
 from moorage.quota.choice import Option
 from moorage.quota.ledger import Ledger
+from moorage.quota.strategies import heeds_borrowing
 from moorage.state.table import Index
 from moorage.state.workloads import Turn, Workload
 
@@ -39,9 +40,14 @@ class Holds:
         return options
 
     def _reorder(self, workload: Workload, offered: Sequence[Option]) -> list[Option] | None:
-        if len(offered) == 1 and not offered[0].victims:
-            queue, (flavors, counts, usage, _, _) = self.ledger.queue(workload.cluster_queue), offered[0]
-            return [Option(flavors, counts, usage, queue.level(usage))] if queue.fits(usage) else None
+        queue = self.ledger.queue(workload.cluster_queue)
+        if not any(option.victims for option in offered):
+            # The usual case, which needs no second search.
+            if not all(queue.fits(option.usage) for option in offered):
+                return None
+            options = [Option(flavors, counts, usage, queue.level(usage)) for flavors, counts, usage, _, _ in offered]
+            if len(options) == 1 or not (any(option.level for option in options) and heeds_borrowing(queue.spec)):
+                return options
         choice = self.ledger.choice(workload)
         return choice.options if choice and set(map(_gist, choice.options)) == set(map(_gist, offered)) else None
 
