@@ -2,13 +2,17 @@
 
 from collections import Counter
 
+import pytest
+
 from tests.simulation.support import (
     GPU,
     by_name,
+    controller,
     flavor,
     job,
     manifest,
     node,
+    owned_by,
     pod,
     pod_group,
     priority_class,
@@ -198,3 +202,27 @@ def test_a_pod_group_too_varied_or_too_large_for_a_record_is_refused_and_others_
     assert "over 32 shapes" in result["varied"]["message"]
     assert "over 768 KiB" in result["large"]["message"]
     assert result["j"]["state"] == "Admitted"
+
+
+def test_another_operators_pods_become_a_pod_group_by_the_labels_on_its_templates():
+    owned = owned_by("RayCluster", "train-7")
+    head, workers = (
+        pod_group("train-7", "q", 1, size=3, meta=owned),
+        pod_group("train-7", "q", 2, 3, size=3, first=1, meta=owned),
+    )
+    short = simulate(pool("a", 2), queues("q", {"a": {"cpu": 6}}), head, workers)
+    assert ([each["name"] for each in short["workloads"]], running(short)) == (["train-7"], {})
+    assert sum(running(simulate(pool("a", 2), queues("q", {"a": {"cpu": 7}}), head, workers)).values()) == 3
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+def test_each_replica_in_a_queue_is_a_workload_of_its_own(kind):
+    replicas = controller(kind, "web", {"replicas": 3}, labels={"moorage.dev/queue-name": "q"})
+    result = simulate(pool("a", 1), queues("q", {"a": {"cpu": 2}}), replicas)
+    assert [each["state"] for each in result["workloads"]] == ["Admitted", "Admitted", "Pending"]
+
+
+def test_a_job_waits_for_its_priority_class():
+    cluster = pool("a", 1), queues("q", {"a": {"cpu": 1}}), job("j", "q", priority_class="late")
+    assert workloads(*cluster)["j"]["message"] == "WorkloadPriorityClass late does not exist"
+    assert workloads(*cluster, priority_class("late", 1, submit="1m"))["j"]["admittedAt"] == 60

@@ -11,10 +11,9 @@ from moorage.model.mutation import DEFAULT_QUEUE
 from moorage.model.support import unsupported
 from moorage.quota.charges import charge
 from moorage.runtime.settings import Settings
+from moorage.state.assembly import JOB_ROLE
 from moorage.watcher.pods import arrival_of, created_at, profile_of, sealed, terms_of
 from moorage.watcher.templates import TemplateShapes
-
-_ROLE = "main"
 
 
 def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: facts.Job | None) -> facts.Job | None:
@@ -35,7 +34,7 @@ def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: fa
         profile=settings.profiles[0].name,
         local_queue=queue,
         charge=charge(shape.requests, settings.queueing),
-        role=_ROLE,
+        role=JOB_ROLE,
         unsupported=problem or shape.unsupported,
     )
     return facts.Job(
