@@ -225,4 +225,9 @@ def test_each_replica_in_a_queue_is_a_workload_of_its_own(kind):
 def test_a_job_waits_for_its_priority_class():
     cluster = pool("a", 1), queues("q", {"a": {"cpu": 1}}), job("j", "q", priority_class="late")
     assert workloads(*cluster)["j"]["message"] == "WorkloadPriorityClass late does not exist"
-    assert workloads(*cluster, priority_class("late", 1, submit="1m"))["j"]["admittedAt"] == 60
+    assert (
+        workloads(*cluster, manifest("moorage.dev/v1", "WorkloadPriorityClass", "late", value=1, submit="1m"))["j"][
+            "admittedAt"
+        ]
+        == 60
+    )
