@@ -81,7 +81,11 @@ class Webhook:
             await asyncio.Future()
         finally:
             self._listening = False
+            # The API server keeps its connections, and would not finish a TLS goodbye before the loop closes.
+            transports = [each.transport for each in runner.server.connections] if runner.server else []
             await runner.cleanup()
+            for transport in filter(None, transports):
+                transport.abort()
 
     async def _answer(self, judge: Callable[[Request, Context], Json], http: web.Request) -> web.Response:
         try:
