@@ -80,7 +80,7 @@ def test_a_replica_that_leads_again_drops_what_it_decided_before(cluster):
     cluster.api.create_all([node("n", cpu=100), *queue("team", cpu=30)])
     cluster.api.create_all(queued_pod(f"low{i}", "team") for i in range(30))
     [first] = cluster.run(brief_leases=True, scheduler={"clientConnection": {"qps": 5, "burst": 1}})
-    cluster.wait(lambda: first.metric("moorage_records_total", type="admission") == 30, "it to give out the quota")
+    cluster.wait(lambda: first.metric("moorage_records_total", type="placement") >= 30, "it to place all thirty")
     first.send_signal(signal.SIGSTOP)
     assert len(cluster.unbound()) > 5
     # Its successor has a log of its own, and gives what is left of the same quota to these.
