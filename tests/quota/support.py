@@ -77,14 +77,14 @@ class Books:
     def apply(self, *manifests):
         self.write(*(put(fact_of(m)) for each in manifests for m in (each if isinstance(each, list) else [each])))
 
-    def workload(self, queue, cpu=1, *, name=None, pods=1, priority=0, min_count=0, attempt=0, spec=None, **requests):
+    def workload(self, queue, cpu=1, *, name=None, pods=1, priority=0, min_count=0, preempted=0, spec=None, **requests):
         """`cpu` may instead be a list of pod sets, each a pair of its requests and its size."""
         now = next(self.clock)
         name = name or f"w{now}"
         sets = cpu if isinstance(cpu, list) else [({"cpu": cpu, **requests}, pods)]
         pod_sets = tuple(PodSet(shape(queue, wanted, **(spec or {})), size) for wanted, size in sets)
         rank = Rank(0, Turn(-priority, now, now, name))
-        return Workload(name, name, name, pod_sets, rank, name, attempt, False, 0, queue, min_count)
+        return Workload(name, name, name, pod_sets, rank, name, 0, False, 0, queue, min_count, preemptions=preempted)
 
     def offer(self, *args, **options):
         return self.ledger.offer(self.workload(*args, **options))
@@ -110,7 +110,8 @@ class Books:
     def admit(self, workload, plan):
         admission = Admission(
             id=workload.id,
-            attempt=workload.attempt,
+            attempt=0,
+            preemptions=workload.preemptions,
             namespace="default",
             local_queue=workload.cluster_queue,
             cluster_queue=workload.cluster_queue,

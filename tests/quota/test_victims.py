@@ -206,12 +206,12 @@ def test_equals_do_not_trade_places():
 
 
 @pytest.mark.parametrize(
-    ("attempts", "priority", "victims"), [((1, 9), 0, ["w"]), ((9, 1), 0, ["w"]), ((2, 2), 0, None), ((2, 2), 6, ["w"])]
+    ("times", "priority", "victims"), [((1, 9), 0, ["w"]), ((9, 1), 0, ["w"]), ((2, 2), 0, None), ((2, 2), 6, ["w"])]
 )
-def test_between_two_that_have_both_been_tried_twice_reclaiming_goes_by_priority(attempts, priority, victims):
+def test_between_two_that_have_both_been_preempted_twice_reclaiming_goes_by_priority(times, priority, victims):
     books = Books(queue("x", 1, cohort="all", reclaim="Any"), queue("y", 0, cohort="all"))
-    books.run("w", "y", priority=5, attempt=attempts[0])
-    assert books.victims("x", priority=priority, attempt=attempts[1]) == victims
+    books.run("w", "y", priority=5, preempted=times[0])
+    assert books.victims("x", priority=priority, preempted=times[1]) == victims
 
 
 @pytest.mark.parametrize("seed", range(40))
