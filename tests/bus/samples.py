@@ -1,5 +1,6 @@
 """Makes a value of any message type with every field set, so that new types and fields are covered unasked."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from msgspec import inspect
@@ -9,10 +10,21 @@ def sample(kind):
     return _fill(inspect.type_info(kind))
 
 
+def _struct(info):
+    """A field is left at its default where the struct's own rules refuse the sample."""
+    values = {field.name: _fill(field.type) for field in info.fields if field.required}
+    for field in info.fields:
+        more = values | {field.name: _fill(field.type)}
+        with suppress(ValueError):
+            info.cls(**more)
+            values = more
+    return info.cls(**values)
+
+
 def _fill(info):
     match info:
         case inspect.StructType():
-            return info.cls(**{field.name: _fill(field.type) for field in info.fields})
+            return _struct(info)
         case inspect.UnionType():
             # A quantity is text or a number, but not just any text.
             if any(isinstance(member, inspect.IntType) for member in info.types):

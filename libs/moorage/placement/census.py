@@ -65,10 +65,12 @@ class Census:
             _fill(column, self._marks.get(mark, {}))
         return column
 
+    @property
+    def has_terms(self) -> bool:
+        return bool(self._terms_by_label)
+
     def terms_about(self, shape: Shape) -> list[PeerTerm]:
         """The distinct terms of placed pods that select this one."""
-        if not self._terms_by_label:
-            return []
         terms = (term for label in (*shape.labels.items(), ANY_LABEL) for term in self._terms_by_label.get(label, ()))
         return [term for term in terms if self.includes(term.peers, shape.namespace, shape.labels)]
 

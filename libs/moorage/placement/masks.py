@@ -4,8 +4,9 @@ from array import array
 from collections.abc import Iterable
 from functools import reduce
 
+from moorage.events.facts import Node
 from moorage.model.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector
-from moorage.model.taints import Toleration, repels
+from moorage.model.taints import Taint, Toleration, repels
 from moorage.placement.kernel import kernel
 from moorage.placement.nodes import Attribute, Ints, NodeTable
 
@@ -28,7 +29,19 @@ def names(table: NodeTable) -> Attribute:
 
 
 def taints(table: NodeTable) -> Attribute:
-    return table.attribute("taints", lambda node: node.taints or None)
+    return table.attribute("taints", _taints)
+
+
+def cordons(table: NodeTable) -> Attribute:
+    return table.attribute("cordoned", _cordoned)
+
+
+def _taints(node: Node) -> tuple[Taint, ...] | None:
+    return node.taints or None
+
+
+def _cordoned(node: Node) -> bool | None:
+    return node.cordoned or None
 
 
 def failing(attribute: Attribute, requirement: Requirement) -> Ints:

@@ -43,6 +43,27 @@ cdef class Ramp(Score):
         return 0
 
 
+cdef struct Columns:
+    const double* used
+    const double* limit
+    double amount
+
+
+cdef inline Columns columns_of(View view, Demand demand, int slot) noexcept nogil:
+    cdef const double* used = view.reals(demand.used.data.as_doubles, slot)
+    return Columns(used, view.reals(demand.limit.data.as_doubles, slot + 1), demand.amount)
+
+
+cdef inline double share_of(double used, double limit) noexcept nogil:
+    return least(used / most(limit, 1), 1)
+
+
+cdef inline double allocated(double used, double limit, double packing) noexcept nogil:
+    """The whole percent left free, or if `packing` is 1 the whole percent used. 0 where there is no limit."""
+    cdef double taken = least(used, limit)
+    return whole((limit - taken + packing * (2 * taken - limit)) * 100 / most(limit, 1))
+
+
 cdef class OfDemands(Score):
     """A resource that a node does not have is left out on that node."""
 
@@ -70,11 +91,31 @@ cdef class Allocation(OfDemands):
         self.packing = packing
 
     cdef int add(self, View view, double weight, double* total) except -1:
+        if len(self.demands) == 2:
+            return self.add_pair(view, weight, total, self.demands[0], self.demands[1])
+        return self.add_many(view, weight, total)
+
+    cdef int add_pair(self, View view, double weight, double* total, Demand first, Demand second) except -1:
+        """CPU and memory, the usual case, in one pass."""
+        cdef int i, count = view.count
+        cdef double packing = self.packing, share_a = self.weights[0], share_b = self.weights[1], points, scale
+        cdef double per_a = 1 / share_a, per_b = 1 / share_b, per_both = 1 / (share_a + share_b)
+        cdef Columns a, b
+        with nogil:
+            a, b = columns_of(view, first, 0), columns_of(view, second, 2)
+            for i in range(count):
+                points = share_a * allocated(a.used[i] + a.amount, a.limit[i], packing)
+                points += share_b * allocated(b.used[i] + b.amount, b.limit[i], packing)
+                scale = per_both if b.limit[i] > 0 else per_a
+                scale = scale if a.limit[i] > 0 else per_b
+                # These are small whole numbers, so the half makes multiplying round as dividing would.
+                total[i] += weight * whole((points + 0.5) * scale)
+        return 0
+
+    cdef int add_many(self, View view, double weight, double* total) except -1:
         cdef Demand demand
         cdef int i, count = view.count
-        cdef double share, amount, taken
-        # One loop serves both: the part that scores is taken, or limit - taken.
-        cdef double of_limit = not self.packing, of_taken = 1 if self.packing else -1
+        cdef double share, amount, packing = self.packing
         cdef const double* used
         cdef const double* limit
         cdef double* points = view.zeroed(0)
@@ -84,8 +125,7 @@ cdef class Allocation(OfDemands):
             with nogil:
                 used, limit = view.reals(demand.used.data.as_doubles, 0), view.reals(demand.limit.data.as_doubles, 1)
                 for i in range(count):
-                    taken = least(used[i] + amount, limit[i])
-                    points[i] += share * whole((of_limit * limit[i] + of_taken * taken) * 100 / most(limit[i], 1))
+                    points[i] += share * allocated(used[i] + amount, limit[i], packing)
                     shares[i] += share if limit[i] > 0 else 0
         with nogil:
             for i in range(count):
@@ -141,15 +181,15 @@ cdef class Balance(OfDemands):
 
     cdef int add_pair(self, View view, double weight, double* total, Demand first, Demand second) except -1:
         cdef int i, count = view.count
-        cdef double* a = view.work[0]
-        cdef double* b = view.work[1]
-        cdef double points
+        cdef double gap
+        cdef Columns a, b
         with nogil:
-            shares_used(view, first, a)
-            shares_used(view, second, b)
+            a, b = columns_of(view, first, 0), columns_of(view, second, 2)
             for i in range(count):
-                points = whole((1 - fabs(a[i] - b[i]) / 2) * 100)
-                total[i] += weight * most(points, 100 if least(a[i], b[i]) < 0 else 0)
+                gap = share_of(a.used[i] + a.amount, a.limit[i]) - share_of(b.used[i] + b.amount, b.limit[i])
+                # Limits are whole numbers, so the last factor is 0 where one is missing, and else 1.
+                gap = fabs(gap) * least(least(a.limit[i], b.limit[i]), 1)
+                total[i] += weight * whole((1 - gap / 2) * 100)
         return 0
 
     cdef int add_many(self, View view, double weight, double* total) except -1:
@@ -191,5 +231,5 @@ cdef void shares_used(View view, Demand demand, double* out) noexcept nogil:
     cdef const double* used = view.reals(demand.used.data.as_doubles, 0)
     cdef const double* limit = view.reals(demand.limit.data.as_doubles, 1)
     for i in range(count):
-        share = least((used[i] + amount) / most(limit[i], 1), 1)
+        share = share_of(used[i] + amount, limit[i])
         out[i] = share if limit[i] > 0 else -1

@@ -2,7 +2,7 @@
 # For a list, columns are first gathered side by side, so each loop is written once and always vectorises.
 
 cdef enum:
-    GATHERS = 2
+    GATHERS = 4
     WORK = 5
 
 

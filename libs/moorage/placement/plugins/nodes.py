@@ -22,13 +22,15 @@ _NOT_ENFORCED = Reason("node(s) didn't match scheduler-enforced node affinity", 
 _UNMATCHED = Reason("node(s) didn't match Pod's node affinity/selector", hopeless=True)
 _PORT_TAKEN = Reason("node(s) didn't have free ports for the requested pod ports", "room")
 
+_FULL_MARKS, _NO_MARKS = kernel.Constant(100), kernel.Constant(0)
+
 # Images count between these sizes; the upper one is for each container.
 _SMALL_IMAGE = 23 * 2**20
 _LARGE_IMAGE = 1000 * 2**20
 
 
 def cordons(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
-    cordoned = cluster.table.attribute("cordoned", lambda node: node.cordoned or None)
+    cordoned = masks.cordons(cluster.table)
     if len(cordoned.values) == 1 or tolerated(CORDON, shape.tolerations):
         return []
     return [kernel.Marked(_CORDONED, cordoned.ids)]
@@ -82,6 +84,8 @@ def ports(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filte
 
 def soft_taints(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score:
     table = cluster.table
+    if len(masks.taints(table).values) == 1:
+        return _FULL_MARKS
     return table.remember(("soft taints", shape.tolerations), lambda: _soft_taints(table, shape.tolerations))
 
 
@@ -92,7 +96,7 @@ def _soft_taints(table: NodeTable, tolerations: tuple[Toleration, ...]) -> kerne
         for each in attribute.values
     ]
     if not any(counts):
-        return kernel.Constant(100)
+        return _FULL_MARKS
     return kernel.Proportion(kernel.as_reals(kernel.lookup(attribute.ids, array("i", counts))), True)
 
 
@@ -111,6 +115,8 @@ def _preferred(table: NodeTable, terms: tuple[PreferredNodes, ...]) -> kernel.Sc
 
 def images(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score:
     table, held = cluster.table, cluster.images.held
+    if held.keys().isdisjoint(shape.images):
+        return _NO_MARKS
 
     def score() -> kernel.Score:
         # An image that few nodes hold counts for less, or those few would get every pod.
@@ -118,7 +124,7 @@ def images(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score:
             (int(size * (len(rows) / len(table))), rows) for size, rows in filter(None, map(held.get, shape.images))
         ]
         if sum(size for size, _ in scaled) <= _SMALL_IMAGE:
-            return kernel.Constant(0)
+            return _NO_MARKS
         sizes = table.reals()
         for size, rows in scaled:
             kernel.add_at(sizes, rows, size)

@@ -12,9 +12,9 @@ _UNWELCOME = Reason("node(s) didn't satisfy existing pods anti-affinity rules", 
 
 
 def required(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
-    filters: list[kernel.Filter] = []
-    if shape.peer_terms:
-        filters += _attraction(cluster, shape)
+    if not (shape.peer_terms or cluster.census.has_terms):
+        return []
+    filters = _attraction(cluster, shape)
     for term in shape.peer_terms:
         if term.kind == "antiAffinity":
             reason = Reason("node(s) didn't match pod anti-affinity rules", "peers", watches=(term.peers.selector,))
@@ -39,6 +39,8 @@ def _attraction(cluster: Cluster, shape: Shape) -> list[kernel.Filter]:
 
 
 def preferred(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score | None:
+    if not (shape.peer_terms or cluster.census.has_terms):
+        return None
     terms = [
         (_by_domain(cluster, _selected(cluster, term.peers), term.key), term.weight)
         for term in shape.peer_terms

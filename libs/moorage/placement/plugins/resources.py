@@ -18,10 +18,10 @@ _TOO_MANY_PODS = Reason("Too many pods", "room", resource="pods")
 
 
 def fit(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
-    demand = cluster.resources.demand
+    demand, ignores = cluster.resources.demand, profile.ignored_resources or profile.ignored_resource_groups
     filters: list[kernel.Filter] = [kernel.Insufficient(_TOO_MANY_PODS, demand("pods", 1))]
     for resource, amount in shape.requests.items():
-        if not _ignored(profile, resource):
+        if not (ignores and _ignored(profile, resource)):
             filters.append(kernel.Insufficient(_insufficient(resource), demand(resource, amount)))
     return filters
 
