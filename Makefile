@@ -2,7 +2,7 @@
 
 PYTHON ?= python3
 UV := .tools/bin/uv
-RUN := $(UV) run --python $(PYTHON)
+RUN := $(UV) run --compile-bytecode --python $(PYTHON)
 
 .PHONY: demo test lint benchmark generated
 
@@ -11,7 +11,7 @@ demo: $(UV)
 
 test: $(UV)
 	$(RUN) python -m tests.rig.install
-	$(RUN) pytest
+	$(RUN) pytest --numprocesses 2 --dist loadfile
 
 lint: $(UV)
 	$(RUN) ruff check

@@ -18,7 +18,7 @@ def test_each_flavor_has_its_reason_whether_quota_or_nodes():
     assert (workload["position"], workload["admission"]) == (2, None)
     assert "more than the whole quota" in reasons["small"]
     assert reasons["large"] == "only 2 of 3 pods fit; for the next, 0/1 nodes are available: 1 Insufficient cpu."
-    assert all(reason in workload["message"] for reason in reasons.values())
+    assert all(reason.rstrip(".") in workload["message"] for reason in reasons.values())
 
 
 @pytest.mark.parametrize(

@@ -205,3 +205,15 @@ def test_waiting_jobs_cost_nothing_while_nothing_changes_and_one_end_does_not_re
         await world.settle(2 * 3600)
         assert len(world.state.waiting) == 580
         assert sum(len(batch.items) for topic, batch in world.sent if topic == "nominations") <= 3
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_queue_that_appears_while_a_refusal_is_on_its_way_is_not_missed(seed):
+    cluster_queue, local_queue = queues("q", {"f": {"cpu": 1}})
+    local_queue["metadata"]["annotations"] = {"moorage.dev/simulate-submit": f"{10 + seed / 10}s"}
+
+    @scenario(node("n"), flavor("f"), cluster_queue, local_queue, job("j", "q", submit="10s"), seed=seed, max_lag=0.2)
+    async def _(world):
+        world.start()
+        await world.settle()
+        assert list(world.nodes_by_pod().values()) == ["n"]

@@ -104,7 +104,17 @@ class Assembly(NamedTuple):
         problem = shape.unsupported or problem or (self._shut_out(local, shape) if local else "")
         min_count = subject.terms.min_count if subject.terms.min_count < pod_sets[0].size else 0
         sizes = [(each.shape.digest, each.size) for each in pod_sets]
-        alike = sizes, sorted(members), priority, min_count, attempt.timed_out, attempt.preemptions, problem
+        cluster_queue = local.spec.cluster_queue if local else ""
+        alike = (
+            sizes,
+            sorted(members),
+            cluster_queue,
+            priority,
+            min_count,
+            attempt.timed_out,
+            attempt.preemptions,
+            problem,
+        )
         queued_at = subject.created if attempt.queued_at is None else attempt.queued_at
         turn = Turn(-(priority or 0), queued_at, subject.arrival, id)
         return Workload(
@@ -117,7 +127,7 @@ class Assembly(NamedTuple):
             attempt=attempt.number,
             backing_off=bool(attempt.not_before),
             since=0,
-            cluster_queue=local.spec.cluster_queue if local else "",
+            cluster_queue=cluster_queue,
             min_count=min_count,
             timed_out=attempt.timed_out,
             problem=problem,

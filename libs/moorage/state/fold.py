@@ -167,9 +167,8 @@ class State:
     def _requeue(self, local_queues: Iterable[str]) -> None:
         for id in [id for queue in local_queues for id in self.queues.members.members(queue)]:
             self._index_queued(id)
-            if workload := self.waiting.get(id):
-                self.refused.lapse(workload.digest)
-                self._room.stir(id)
+            # Its queue may have become StrictFIFO, or stopped being so.
+            self._room.stir(id)
 
     def _strict_head_left(self, head: Workload) -> None:
         if head.digest in self.refusals:

@@ -35,8 +35,7 @@ class Line:
         self._waiting = state.waiting.follow()
         self._refused = state.refused.standing.follow()
         self._members: dict[str, Workload] = {}
-        # By digest, then queue. Twins are in two queues only while their LocalQueue is being pointed elsewhere.
-        self._twins: dict[str, dict[str | None, _Twins]] = {}
+        self._twins: dict[str, _Twins] = {}
         self._unqueued: SortedList[Rank] = SortedList()
         self._queue_heads: SortedList[Rank] = SortedList()
         self._head_of: dict[str, Rank] = {}
@@ -50,7 +49,7 @@ class Line:
         for id in ids:
             self._refresh(id)
         for digest in digests:
-            self._advance_all(digest)
+            self._advance(digest)
         return bool(ids or digests)
 
     def first_unqueued(self) -> Workload | None:
@@ -77,7 +76,7 @@ class Line:
         """Keeps a set of twins out of the order, or lets them back."""
         if paused != (digest in self._paused):
             self._paused ^= {digest}
-            self._advance_all(digest)
+            self._advance(digest)
 
     def outranked(self, workload: Workload, offset: int, deferred_to: Callable[[str], int | None]) -> bool:
         """Whether work that was ready at `offset` goes before it, and can be answered without waiting for it."""
@@ -103,8 +102,7 @@ class Line:
 
     def _ready_since(self, workload: Workload) -> int:
         lapsed = self._state.refusals.get(workload.digest)
-        twins = self._twins[workload.digest][lane_of(workload)]
-        return max(twins.sinces[0], lapsed.judged_at + 1 if lapsed else 0)
+        return max(self._twins[workload.digest].sinces[0], lapsed.judged_at + 1 if lapsed else 0)
 
     def _refresh(self, id: str) -> None:
         self._leave(id)
@@ -112,30 +110,25 @@ class Line:
         if workload is None or id in self._taken or workload.backing_off or self._state.queues.blocks(workload):
             return
         self._members[id] = workload
-        queue, by_queue = lane_of(workload), self._twins.setdefault(workload.digest, {})
-        twins = by_queue.get(queue) or by_queue.setdefault(queue, _Twins(queue))
+        twins = self._twins.get(workload.digest) or self._twins.setdefault(workload.digest, _Twins(lane_of(workload)))
         twins.ranks.add(workload.rank)
         twins.sinces.add(workload.since)
-        self._advance(workload.digest, twins)
+        self._advance(workload.digest)
 
     def _leave(self, id: str) -> None:
         if workload := self._members.get(id):
-            by_queue = self._twins[workload.digest]
-            twins = by_queue[lane_of(workload)]
+            twins = self._twins[workload.digest]
             twins.ranks.remove(workload.rank)
             twins.sinces.remove(workload.since)
-            self._advance(workload.digest, twins)
+            self._advance(workload.digest)
             del self._members[id]
             if not twins.ranks:
-                del by_queue[twins.queue]
-                if not by_queue:
-                    del self._twins[workload.digest]
+                del self._twins[workload.digest]
 
-    def _advance_all(self, digest: str) -> None:
-        for twins in self._twins.get(digest, {}).values():
-            self._advance(digest, twins)
-
-    def _advance(self, digest: str, twins: _Twins) -> None:
+    def _advance(self, digest: str) -> None:
+        twins = self._twins.get(digest)
+        if twins is None:
+            return
         parked = digest in self._paused or digest in self._state.refused.standing
         old, new = twins.head, twins.ranks[0] if twins.ranks and not parked else None
         if new == old:
