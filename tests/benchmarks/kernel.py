@@ -16,7 +16,7 @@ from moorage.placement.placer import Placer
 from moorage.placement.profile import Profile
 from tests.benchmarks.clusters import HOSTNAME, ZONE, node_manifest, pod_manifest, shape, state_of
 
-NODES, PLACED, PODS, APPS = 5000, 20_000, 3000, 50
+NODES, PLACED, PODS, APPS, RUNS = 5000, 20_000, 3000, 50, 7
 
 
 def constraints(case, app):
@@ -66,11 +66,12 @@ def main():
         environment = os.environ | {"MOORAGE_KERNEL": build}
         return json.loads(subprocess.check_output([sys.executable, "-m", __spec__.name], env=environment))
 
-    chosen, baseline = in_new_process(""), in_new_process("baseline")
-    print(f"| Pod, median of {PODS:,} | {chosen['build']} | {baseline['build']} | Ratio |\n| --- | --- | --- | --- |")
-    for case, time in chosen["medians"].items():
-        slower = baseline["medians"][case]
-        print(f"| {case} | {time:.0f} µs | {slower:.0f} µs | {slower / time:.1f}x |")
+    chosen, baseline = zip(*[(in_new_process(""), in_new_process("baseline")) for _ in range(RUNS)], strict=True)
+    print(f"| Pod | {chosen[0]['build']} | {baseline[0]['build']} | Ratio |\n| --- | --- | --- | --- |")
+    for case in chosen[0]["medians"]:
+        times = [sorted(run["medians"][case] for run in runs) for runs in (chosen, baseline)]
+        cells = " | ".join(f"{median(each):.0f} µs ({each[0]:.0f} to {each[-1]:.0f})" for each in times)
+        print(f"| {case} | {cells} | {median(times[1]) / median(times[0]):.1f}x |")
 
 
 if __name__ == "__main__":

@@ -101,7 +101,7 @@ def test_shares_of_eight_and_six_tenths_score_89(kernel):
     assert sweep_of(kernel, 1).points(score, 1) == {0: 89}
 
 
-@given(st.lists(st.integers(0, 100), min_size=1, max_size=50), st.integers(1, 8), st.integers(0, 2**32 - 1))
+@given(st.lists(st.integers(0, 100), min_size=1, max_size=150), st.integers(1, 8), st.integers(0, 2**32 - 1))
 @settings(deadline=None)
 def test_the_best_nodes_come_first(kernel, points, offered, seed):
     best = sweep_of(kernel, len(points)).best([(kernel.Ramp(array("d", points), 0, 100), 3)], offered, seed)

@@ -8,21 +8,21 @@ from moorage.placement.cluster import Cluster
 from moorage.placement.kernel import kernel
 from moorage.placement.plugins.binding import choose_volumes
 from moorage.placement.profile import Profile
-from moorage.placement.program import Program
+from moorage.placement.program import Plugins, Program
 from moorage.placement.tree import nodes_to_score, zones_in_turn
 from moorage.state.fold import State
 from moorage.state.seats import Seat
 
 # The best node, and spares in case the binder finds it taken.
 OFFERED = 8
-_MAX_PROGRAMS = 512
+_MAX_PROGRAMS = 256
 
 
 class Placer:
     def __init__(self, state: State, profiles: Sequence[Profile], seed: int) -> None:
         self.cluster = Cluster(state)
         self.random = Random(seed)
-        self._profiles = {profile.name: profile for profile in profiles}
+        self._profiles = {profile.name: Plugins(profile) for profile in profiles}
         self._programs: dict[str, Program] = {}
         self._version = -1
         self._sweep = kernel.Sweep(0, self.cluster.table.absent), 0
@@ -61,11 +61,12 @@ class Placer:
         program, table, sweep = self.program(shape), self.cluster.table, self.sweep
         if program.rejection:
             return []
-        wanted = nodes_to_score(len(table), program.profile.percentage_of_nodes_to_score)
-        if every_node or wanted == len(table):
+        nodes, percentage = len(table.rows), program.profile.percentage_of_nodes_to_score
+        wanted = nodes if every_node or percentage == 100 else nodes_to_score(nodes, percentage)
+        if wanted == nodes:
             sweep.narrow(program.filters)
         else:
-            sweep.narrow_to_sample(program.filters, zones_in_turn(table), self._cursor % len(table), wanted)
+            sweep.narrow_to_sample(program.filters, zones_in_turn(table), self._cursor % nodes, wanted)
             self._cursor += sweep.examined
         if not sweep.feasible:
             return []
@@ -83,5 +84,5 @@ class Placer:
 
     def seat(self, shape: Shape, node: str) -> Seat:
         """For a node that fits."""
-        binds = shape.claims and "VolumeBinding" in self._profiles[shape.profile].filters
+        binds = shape.claims and "VolumeBinding" in self._profiles[shape.profile].profile.filters
         return Seat(node, shape, choose_volumes(self.cluster, shape, node) if binds else ())

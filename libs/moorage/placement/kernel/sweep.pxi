@@ -4,6 +4,8 @@ cdef enum:
     MAX_OFFERED = 32
     # A sample is filtered at least this many nodes at a time.
     STRIDE = 64
+    # Few nodes beat the best so far, so they are passed over this many at a time.
+    BLOCK = 32
 
 
 cdef class Sweep:
@@ -67,7 +69,7 @@ cdef class Sweep:
     def best(self, list scores, int offered, unsigned int seed):
         """The best rows among those narrowed to, in order. `scores` are (Score, weight); `seed` breaks ties."""
         cdef View view = self.view
-        cdef int i, place, kept = 0, count = view.count
+        cdef int i, block, start, place, kept = 0, count = view.count
         cdef double* total = view.total
         cdef const int* refused = view.refused
         cdef int best[MAX_OFFERED]
@@ -75,20 +77,24 @@ cdef class Sweep:
         offered = max(min(offered, MAX_OFFERED), 1)
         with nogil:
             for i in range(count):
-                total[i] = jitter(i, seed)
+                total[i] = jitter(i, seed) - (refused[i] != 0) * NO_LIMIT
         for score, weight in scores:
             if type(score) is not Constant:
                 self.rate(score, weight, total)
         with nogil:
-            for i in range(count):
-                if total[i] > bar and not refused[i]:
-                    place = min(kept, offered - 1)
-                    while place > 0 and total[best[place - 1]] < total[i]:
-                        best[place] = best[place - 1]
-                        place -= 1
-                    best[place] = i
-                    kept = min(kept + 1, offered)
-                    bar = total[best[kept - 1]] if kept == offered else -1
+            for block in range((count + BLOCK - 1) // BLOCK):
+                start = block * BLOCK
+                if start + BLOCK <= count and not any_above(total + start, bar):
+                    continue
+                for i in range(start, min(start + BLOCK, count)):
+                    if total[i] > bar:
+                        place = min(kept, offered - 1)
+                        while place > 0 and total[best[place - 1]] < total[i]:
+                            best[place] = best[place - 1]
+                            place -= 1
+                        best[place] = i
+                        kept = min(kept + 1, offered)
+                        bar = total[best[kept - 1]] if kept == offered else -1
         return [best[place] if view.rows == NULL else view.rows[best[place]] for place in range(kept)]
 
     def points(self, Score score, double weight):
@@ -156,6 +162,14 @@ cdef class Sweep:
     cdef int rate(self, Score score, double weight, double* total) except -1:
         self.ready(score)
         return score.add(self.view, weight, total)
+
+
+cdef inline bint any_above(const double* totals, double bar) noexcept nogil:
+    cdef int i
+    cdef long long above = 0
+    for i in range(BLOCK):
+        above += totals[i] > bar
+    return above != 0
 
 
 cdef inline double jitter(unsigned int place, unsigned int seed) noexcept nogil:

@@ -29,8 +29,7 @@ class _Match(NamedTuple):
 
 
 def claims_are_usable(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
-    if shape.claims:
-        _claims(cluster, shape)
+    _claims(cluster, shape)
     return []
 
 

@@ -33,20 +33,16 @@ _ZONE_LABELS = {
 
 
 def claims_exist(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
-    if shape.claims:
-        _named_claims(cluster, shape)
+    _named_claims(cluster, shape)
     return []
 
 
 def volumes_exist(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
-    if shape.claims:
-        list(_volumes(cluster, shape))
+    list(_volumes(cluster, shape))
     return []
 
 
 def restrictions(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
-    if not (shape.claims or shape.disks):
-        return []
     marked = cluster.census.marked
     filters: list[kernel.Filter] = []
     for disk in shape.disks:
@@ -63,14 +59,10 @@ def restrictions(cluster: Cluster, profile: Profile, shape: Shape) -> list[kerne
 
 
 def limits(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
-    if not (shape.claims or shape.disks):
-        return []
     return [kernel.TooManyVolumes(_TOO_MANY, *driver) for driver in cluster.attachments.columns(shape)]
 
 
 def zones(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
-    if not shape.claims:
-        return []
     return [
         kernel.Marked(_WRONG_ZONE, _outside(cluster.table, key, values))
         for volume in _volumes(cluster, shape)
