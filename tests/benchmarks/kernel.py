@@ -1,6 +1,6 @@
 """Filtering and scoring 5,000 nodes for a pod of a shape not seen before, on one core.
 
-The time is that of `Placer.offer`: building the pod's program in Python, the kernel's passes, and naming the best.
+A new shape costs two things: building its program in Python, and `Placer.offer`, which runs the kernel on every node.
 """
 
 import json
@@ -51,13 +51,19 @@ def measure():
     for case in ("resources only", "node selector", "hard zone spread", "hostname anti-affinity"):
         apps = [f"app-{i % APPS}" for i in range(PODS)]
         shapes = [shape(pod_manifest("p", 100 + i, 128 + i, app=a, **constraints(case, a))) for i, a in enumerate(apps)]
-        times = []
+        whole, kernel_alone = [], []
         for each in shapes:
             started = perf_counter()
+            program = placer.program(each)
+            assert program.scores
+            built = perf_counter()
             offered = placer.offer(each)
-            times.append(perf_counter() - started)
+            ended = perf_counter()
             assert offered
-        medians[case] = median(times) * 1e6
+            whole.append(ended - started)
+            kernel_alone.append(ended - built)
+        medians[f"{case} | filter, score and choose"] = median(kernel_alone) * 1e6
+        medians[f"{case} | with building its program"] = median(whole) * 1e6
     return {"build": kernel.__name__.rpartition(".")[2], "medians": medians}
 
 
@@ -67,7 +73,7 @@ def main():
         return json.loads(subprocess.check_output([sys.executable, "-m", __spec__.name], env=environment))
 
     chosen, baseline = zip(*[(in_new_process(""), in_new_process("baseline")) for _ in range(RUNS)], strict=True)
-    print(f"| Pod | {chosen[0]['build']} | {baseline[0]['build']} | Ratio |\n| --- | --- | --- | --- |")
+    print(f"| Pod | Time to | {chosen[0]['build']} | {baseline[0]['build']} | Ratio |\n|{' --- |' * 5}")
     for case in chosen[0]["medians"]:
         times = [sorted(run["medians"][case] for run in runs) for runs in (chosen, baseline)]
         cells = " | ".join(f"{median(each):.0f} µs ({each[0]:.0f} to {each[-1]:.0f})" for each in times)
