@@ -13,6 +13,8 @@ from moorage.state.workloads import PodSet, Rank, Turn, Workload
 
 # The role of every pod of a Job.
 JOB_ROLE = "main"
+# A pod group has no uid, so its id is this and then NAMESPACE/NAME.
+GROUP_PREFIX = "group/"
 # Every pod of a group bears a stamp that lists them all.
 _MAX_POD_SETS = 32
 _FIRST = Attempt(id="", number=0)
@@ -29,7 +31,7 @@ def needs_node(pod: Pod) -> bool:
 
 def group_id(pod: Pod) -> str:
     """The workload of a pod that joins a queue by its own label."""
-    return f"group/{pod.shape.namespace}/{pod.terms.group}" if pod.terms.group else pod.id
+    return f"{GROUP_PREFIX}{pod.shape.namespace}/{pod.terms.group}" if pod.terms.group else pod.id
 
 
 def in_order(pods: Iterable[Pod]) -> list[Pod]:

@@ -10,7 +10,7 @@ from moorage.binder.preemptors import victims_left
 from moorage.events.facts import Job, Pod
 from moorage.events.writes import MarkPod, PatchJob, Write, Written
 from moorage.model.names import WAITING
-from moorage.state.assembly import needs_node
+from moorage.state.assembly import GROUP_PREFIX, needs_node
 from moorage.state.fold import State
 from moorage.state.table import Index, Table, take_all
 from moorage.state.workloads import Workload
@@ -51,7 +51,7 @@ class Reports:
     def _bearers(self, workloads: Iterable[str]) -> Iterator[str]:
         """The objects that show why these workloads wait."""
         for id in workloads:
-            yield from self._state.members.members(id) if id.startswith("group/") else (id,)
+            yield from self._state.members.members(id) if id.startswith(GROUP_PREFIX) else (id,)
 
     def _may_need_telling(self, id: str) -> bool:
         """Most pods are bound without ever waiting, and must not crowd the errands."""

@@ -9,6 +9,7 @@ from moorage.placement.gangs import Gang, diagnose
 from moorage.placement.placer import Placer
 from moorage.quota.victims import goes_by_age
 from moorage.scorer import gangs
+from moorage.state.assembly import GROUP_PREFIX
 from moorage.state.fold import State
 from moorage.state.workloads import Workload
 
@@ -26,7 +27,7 @@ class Prospect(NamedTuple):
 def name_of(state: State, id: str) -> str:
     """NAMESPACE/NAME of a workload or a pod."""
     subject = state.jobs.get(id) or state.pods.get(id)
-    return qualified(subject.shape.namespace, subject.name) if subject else id.removeprefix("group/")
+    return qualified(subject.shape.namespace, subject.name) if subject else id.removeprefix(GROUP_PREFIX)
 
 
 class Prospects:

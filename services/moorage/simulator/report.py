@@ -28,6 +28,7 @@ from moorage.simulator.result import (
     WorkloadState,
 )
 from moorage.simulator.store import Store
+from moorage.state.assembly import GROUP_PREFIX
 from moorage.state.fold import State
 
 _NO_CAREER = Career()
@@ -107,7 +108,7 @@ def _workloads(history: History, state: State, pods: dict[str, PodResult]) -> It
         elif (pod := history.pods.get(uid)) and (queue := _own_queue(pod, state)):
             outcome = pods[uid]
             group = queueing_label(pod.metadata.labels, "pod-group-name", kueue=True)
-            id = f"group/{outcome.namespace}/{group}" if group else uid
+            id = f"{GROUP_PREFIX}{outcome.namespace}/{group}" if group else uid
             ended = outcome.state not in ("Pending", "Running")
             member = _Workload(id, outcome.namespace, group or outcome.name, queue, arrival, ended, outcome.message)
             first = found.setdefault(id, member)
