@@ -217,3 +217,21 @@ def test_a_queue_that_appears_while_a_refusal_is_on_its_way_is_not_missed(seed):
         world.start()
         await world.settle()
         assert list(world.nodes_by_pod().values()) == ["n"]
+
+
+@pytest.mark.parametrize(("recovers", "running"), [(True, 2), (False, 0)])
+def test_a_workload_that_stops_being_ready_has_the_recovery_timeout_to_get_ready_again(recovers, running):
+    policy = WaitForPodsReady(timeout=10, recovery_timeout=100)
+
+    @scenario(node("n"), *QUEUE, pod_group("g", "q", 2), queueing=Queueing(wait_for_pods_ready=policy))
+    async def _(world):
+        world.start()
+        await world.settle()
+        ready = world.pod("g-0").status
+        world.store.update(world.pod("g-0"), status=replace(ready, conditions=(Condition("Ready", "False"),)))
+        await asyncio.sleep(99)
+        assert [admission.evicted for admission in world.state.admissions.values()] == [None]
+        if recovers:
+            world.store.update(world.pod("g-0"), status=ready)
+        await world.settle()
+        assert len(world.nodes_by_pod()) == running

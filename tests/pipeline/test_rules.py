@@ -7,14 +7,15 @@ import pytest
 
 from moorage.binder.core import Binder
 from moorage.events.work import Batch, Plan, Proposal, Share
-from moorage.events.writes import Bind, MarkPod
+from moorage.events.writes import Bind, MarkPod, SelectNode
 from moorage.flavor_assigner.core import FlavorAssigner
 from moorage.model.cluster import Node
+from moorage.placement.profile import Profile
 from moorage.queue_manager.core import QueueManager
 from moorage.scorer.core import Scorer
 from moorage.watcher.core import Watcher
 from tests.pipeline.world import scenario
-from tests.simulation.support import flavor, node, pod, queues
+from tests.simulation.support import claim, flavor, mounting, node, pod, queues, storage_class
 
 
 def binds(world):
@@ -239,3 +240,18 @@ def test_nothing_of_a_pod_stays_on_the_log_once_it_is_gone():
         await world.settle()
         left = {name for name, table in world.state.tables.items() if table}
         assert left == {"epoch", "synced", "node", "namespace", "flavor", "cluster-queue", "local-queue"}
+
+
+def test_a_placement_is_withdrawn_when_its_volumes_are_not_bound_in_time():
+    waiting = storage_class("s", wait=True), claim("c", "s"), pod("p", spec=mounting("c"))
+
+    @scenario(node("n"), *waiting, profiles=(Profile(bind_timeout_seconds=30),))
+    async def _(world):
+        # The write is acknowledged, and no provisioner ever acts on it.
+        world.refuse = lambda write: isinstance(write, SelectNode) and 200
+        world.start()
+        await asyncio.sleep(29)
+        assert world.pod("p").status.condition("PodScheduled") is None
+        await asyncio.sleep(1.5)
+        assert world.pod("p").status.condition("PodScheduled").message == "its volumes were not bound within 30 seconds"
+        assert (world.state.placements, binds(world)) == ({}, [])
