@@ -1,6 +1,7 @@
 """Everything that can be configured, with every default filled in."""
 
 from moorage.model.meta import Struct
+from moorage.model.policies import Registry
 from moorage.model.queueing import Queueing
 from moorage.placement.profile import Profile
 from moorage.runtime.webhook import WebhookSettings
@@ -23,6 +24,7 @@ class Settings(Struct, frozen=True):
     # Whether kueue.x-k8s.io/ labels count as Moorage's do.
     kueue_labels: bool = False
     queueing: Queueing = Queueing()
+    policies: Registry = Registry()
 
     # In seconds, after a binding that failed. It doubles with each failure.
     initial_backoff: float = 1.0

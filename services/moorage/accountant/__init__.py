@@ -1,0 +1,1 @@
+"""Keeps usage and cost per tenant, from `audit`."""

@@ -1,0 +1,1 @@
+"""Turns committed `state` into the public `audit` stream."""
