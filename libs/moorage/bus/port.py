@@ -26,6 +26,8 @@ class Entry(NamedTuple):
     # The token of the writer's epoch.
     epoch: str
     record: Record
+    # When it was written, in seconds, by Kafka's timestamp. 0 on a bus that keeps no time.
+    at: float = 0.0
 
 
 class Page(NamedTuple):

@@ -41,6 +41,10 @@ def encode_headers(writer: Writer, epoch: str) -> Headers:
     return [("format", FORMAT), ("writer", writer.encode()), ("epoch", epoch.encode())]
 
 
+def with_trace(headers: Headers, record: Record) -> Headers:
+    return [*headers, ("traceparent", record.traceparent.encode())] if record.traceparent else headers
+
+
 def decode_headers(headers: Headers) -> tuple[Writer, str]:
     """Returns the writer and its epoch."""
     named = dict(headers)
@@ -61,7 +65,7 @@ def encode_record(record: Record) -> tuple[bytes, bytes | None]:
     return key, value
 
 
-def decode_record(key: bytes | None, value: bytes | None) -> Record:
+def decode_record(key: bytes | None, value: bytes | None, headers: Headers = ()) -> Record:
     name, slash, id = (key or b"").decode().partition("/")
     if not slash:
         raise ValueError(f"the key {name!r} is not TAG/ID")
@@ -72,6 +76,10 @@ def decode_record(key: bytes | None, value: bytes | None) -> Record:
     fact = decoder.decode(value)
     if fact.id != id:
         raise ValueError(f"the key has the id {id!r}, but the value has {fact.id!r}")
+    for header, text in headers:
+        if header == "traceparent" and text:
+            # A damaged one only ends a trace, so it must not stop the reader.
+            return Record(name, id, fact, text.decode("latin-1"))
     return Record(name, id, fact)
 
 

@@ -22,6 +22,8 @@ class Record(Struct, frozen=True):
     id: str
     # None deletes.
     fact: Fact | None
+    # W3C trace context, if its workload is traced. It travels as a header, and is no part of the fact.
+    traceparent: str = ""
 
 
 def put(fact: Fact) -> Record:

@@ -13,6 +13,8 @@ class Work(Struct, frozen=True, kw_only=True):
     attempt: int
     # The offset of `state` at which its sender judged it.
     offset: int
+    # W3C trace context, if the workload is traced. The runner sets it.
+    traceparent: str = ""
 
 
 class Nomination(Work, frozen=True, kw_only=True):
