@@ -8,6 +8,7 @@ from typing import Any
 import aiokafka.client
 from aiokafka import AIOKafkaProducer
 from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.errors import KafkaError
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
@@ -17,9 +18,19 @@ def apply() -> None:
     logger = logging.getLogger("aiokafka")
     if logger.level == logging.NOTSET:
         logger.setLevel(logging.CRITICAL)
+    logging.getLogger("asyncio").addFilter(_is_news)
     # Most brokers would otherwise make a deleted `state` again, uncompacted, as soon as a client asked after it.
     aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
     PartitionRecords._contains_abort_marker = _contains_abort_marker
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """A failed client copies its error to futures that nobody awaits, and asyncio logs each whenever it is collected.
+
+    The call that met the error has reported it. Filtering the log covers every loop, even one that has closed.
+    """
+    error = record.exc_info[1] if record.exc_info else None
+    return not (isinstance(error, KafkaError) and "exception was never retrieved" in record.getMessage())
 
 
 def _contains_abort_marker(_: object, batch: Any) -> bool:
@@ -35,30 +46,11 @@ async def abandon(client: Any) -> None:
     while tasks := [task for task in asyncio.all_tasks() if _runs_method_of(task, parts)]:
         for task in tasks:
             task.cancel()
-        await asyncio.wait(tasks, timeout=0.05)
-        _retrieve(tasks)
-    if isinstance(client, AIOKafkaProducer):
-        _retrieve_failures(client)
-        await client.client.close()
-    else:
-        await client._client.close()
+        # Gathering takes their errors, which say only that they were cut short.
+        await asyncio.wait([asyncio.gather(*tasks, return_exceptions=True)], timeout=0.05)
+    await (client.client if isinstance(client, AIOKafkaProducer) else client._client).close()
 
 
 def _runs_method_of(task: asyncio.Task[Any], parts: list[object]) -> bool:
     frame = getattr(task.get_coro(), "cr_frame", None)
     return frame is not None and any(frame.f_locals.get("self") is part for part in parts)
-
-
-def _retrieve_failures(producer: Any) -> None:
-    """A failed producer sets its error on futures that nobody awaits, and asyncio would print each one."""
-    for batches in producer._message_accumulator._batches.values():
-        for batch in batches:
-            _retrieve([batch.future, batch._drain_waiter])
-    if producer._txn_manager and (waiter := producer._txn_manager.wait_for_transaction_end()):
-        _retrieve([waiter])
-
-
-def _retrieve(futures: list[Any]) -> None:
-    for future in futures:
-        if future.done() and not future.cancelled():
-            future.exception()
