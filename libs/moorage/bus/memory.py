@@ -97,6 +97,10 @@ class MemoryBus:
                 entries = await inbox.take()
                 yield Page(entries, entries[-1].offset, caught_up=True)
 
+    async def state_heads(self) -> AsyncGenerator[int]:
+        while True:
+            yield self._log.reached
+
     @asynccontextmanager
     async def writer(self, name: Writer, epoch: str) -> AsyncIterator[StateWriter]:
         writer = self._log.writers[name] = MemoryWriter(self._log, name, epoch)

@@ -58,6 +58,9 @@ class Bus(Protocol):
         Raises `LogReset` if the offsets go back or the reader may have fallen behind compaction.
         """
 
+    def state_heads(self) -> AsyncGenerator[int]:
+        """Yields, each time it is asked, the `reached` of a reader that is up to date. It needs no `connect`."""
+
     def writer(self, name: Writer, epoch: str) -> AbstractAsyncContextManager[StateWriter]:
         """Fences every earlier writer of that name."""
 

@@ -48,6 +48,11 @@ class Runner:
     def state(self) -> State:
         return self._log.state
 
+    @property
+    def parts(self) -> tuple[Bus, Log, list[Term]]:
+        """For probes and gauges. Each is replaced when something starts over."""
+        return self._host.bus, self._log, list(self._terms.values())
+
     def status(self) -> dict[str, str]:
         """By service: `starting` until the log is read, then `standing by` or `deciding`."""
         idle = "standing by" if self._log.caught_up else "starting"

@@ -7,6 +7,7 @@ from moorage.binder.attempts import try_again
 from moorage.binder.draft import Draft
 from moorage.events.decisions import Refusal
 from moorage.events.work import Proposal
+from moorage.model.reports import Judged, report
 from moorage.placement.placer import Placer
 from moorage.quota.ledger import Ledger
 from moorage.runtime.settings import Settings
@@ -53,6 +54,7 @@ class Judge:
         refused: set[str] = set()
         for workload, proposal in self._proposals.in_order():
             if refusal := self._refusal(workload, proposal):
+                report(Judged(workload.id, "refused"))
                 if refusal.id not in refused:
                     refused.add(refusal.id)
                     self._draft.put(refusal)
@@ -66,11 +68,14 @@ class Judge:
     def _commit(self, workload: Workload, proposal: Proposal, now: float) -> None:
         try:
             if self._acceptor.accept(workload, proposal, now):
+                report(Judged(workload.id, "accepted" if proposal.nodes else "provisioning"))
                 self._accepted.append(workload.id)
                 self._line.take(workload.id)
             else:
+                report(Judged(workload.id, "conflict" if proposal.nodes else "outdated"))
                 try_again(self._draft, self._settings, workload.id, now, failed=False)
         except TooLarge as error:
+            report(Judged(workload.id, "refused"))
             self._draft.put(self._unsupported(workload, str(error)))
 
     def _unsupported(self, workload: Workload, message: str) -> Refusal:

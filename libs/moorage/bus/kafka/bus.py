@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from moorage.bus.kafka import repairs
 from moorage.bus.kafka.clients import Cluster
+from moorage.bus.kafka.head import state_heads
 from moorage.bus.kafka.reader import read_state
 from moorage.bus.kafka.receiver import receive
 from moorage.bus.kafka.sender import Sender, open_sender
@@ -38,6 +39,9 @@ class KafkaBus:
 
     def read_state(self) -> AsyncGenerator[Page]:
         return read_state(self._cluster)
+
+    def state_heads(self) -> AsyncGenerator[int]:
+        return state_heads(self._cluster)
 
     def writer(self, name: Writer, epoch: str) -> AbstractAsyncContextManager[StateWriter]:
         return open_writer(self._cluster, name, epoch)

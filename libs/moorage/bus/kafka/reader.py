@@ -146,6 +146,7 @@ async def _poll(cluster: Cluster, poller: Poller, seconds: float) -> Sequence[An
 def _entry(message: Any) -> Entry:
     try:
         writer, epoch = decode_headers(message.headers)
-        return Entry(message.offset, writer, epoch, decode_record(message.key, message.value))
+        record = decode_record(message.key, message.value, message.headers)
+        return Entry(message.offset, writer, epoch, record, message.timestamp / 1000)
     except ValueError as error:
         raise UnreadableRecord(f"cannot read {message.topic} at offset {message.offset}: {error}") from None

@@ -10,7 +10,7 @@ from aiokafka import AIOKafkaProducer
 from moorage.bus.kafka.clients import CLOSE_TIMEOUT, Cluster, cause
 from moorage.bus.kafka.topics import MAX_RECORD_BYTES
 from moorage.bus.port import InDoubt, StateWriter
-from moorage.events.codec import Headers, encode_headers, encode_record
+from moorage.events.codec import Headers, encode_headers, encode_record, with_trace
 from moorage.events.records import Record, Writer
 from moorage.model.errors import BadInput
 
@@ -64,8 +64,9 @@ class KafkaWriter:
                     raise ValueError(f"it takes {size:,} bytes, and a record may take {MAX_RECORD_BYTES:,}")
             except ValueError as error:
                 raise BadInput(f"cannot write {record.tag} {record.id!r} to {self._topic}: {error}") from None
+            headers = with_trace(self._headers, record)
             # An empty batch takes a record of any size.
-            while batches[-1].append(timestamp=None, key=key, value=value, headers=self._headers) is None:
+            while batches[-1].append(timestamp=None, key=key, value=value, headers=headers) is None:
                 batches.append(self._producer.create_batch())
         return batches
 

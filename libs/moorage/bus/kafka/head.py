@@ -1,0 +1,18 @@
+"""Asks how far `state` goes, on a connection of its own, so that the answer does not depend on the reader."""
+
+from collections.abc import AsyncGenerator
+
+from aiokafka import TopicPartition
+
+from moorage.bus.kafka.clients import REQUEST_TIMEOUT, Cluster
+
+
+async def state_heads(cluster: Cluster) -> AsyncGenerator[int]:
+    partition = TopicPartition(cluster.prefix + "state", 0)
+    # Like the reader, it stops short of an open transaction.
+    async with cluster.consumer(partition, isolation_level="read_committed") as consumer:
+        consumer.pause(partition)
+        while True:
+            async with cluster.within(REQUEST_TIMEOUT):
+                ends = await consumer.end_offsets([partition])
+            yield ends[partition] - 1
