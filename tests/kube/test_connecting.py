@@ -18,12 +18,22 @@ from moorage.model.pods import Pod
 from moorage.model.queues import ClusterQueue
 from tests.kube.objects import pod, until
 from tests.kube.proxy import answering, hang, kubeconfig, status
-from tests.rig.process import free_port
+from tests.rig.process import free_port, run
 
 
 async def namespaces(path):
     async with connect(path) as client:
         return {seen.object.metadata.name for seen in await client.snapshot([Namespace])}
+
+
+def test_the_librarys_generated_models_are_loaded_only_for_whoever_asks():
+    script = """
+import sys, moorage.kube.client
+print("kubernetes_asyncio.client.models.v1_pod" in sys.modules)
+from kubernetes_asyncio import client
+print(client.V1Pod(kind="Pod").kind)
+"""
+    assert run([sys.executable, "-c", script]).split() == ["False", "Pod"]
 
 
 async def test_with_no_credentials_it_says_what_to_pass():

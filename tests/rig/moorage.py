@@ -1,6 +1,5 @@
 """`moorage run` as its users run it: a process of its own, seen only through its log and its HTTP endpoints."""
 
-import functools
 import itertools
 import json
 import re
@@ -112,12 +111,9 @@ class Moorage(Process):
         return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
 
-@functools.cache
 def bytecode_cache() -> dict[str, str]:
-    """Variables that give the run a cache of its own, where bytecode is off. Compiling takes seconds at each start."""
-    if not sys.dont_write_bytecode:
-        return {}
-    return {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(reaper.scratch_directory())}
+    """Variables that let a process keep its bytecode, where that is off. Compiling takes seconds at each start."""
+    return {"PYTHONDONTWRITEBYTECODE": ""}
 
 
 def find_defects(log: str) -> list[str]:

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import aiohttp
 import msgspec
-from kubernetes_asyncio.client.rest import RESTClientObject
 from yarl import URL
 
 from moorage.kube.credentials import Credentials, describe
+from moorage.kube.library import RESTClientObject
 from moorage.model.errors import BadInput, Unavailable
 
 JSON = "application/json"

@@ -9,11 +9,9 @@ from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
 import msgspec
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.config.incluster_config import InClusterConfigLoader
-from kubernetes_asyncio.config.kube_config import ConfigNode, KubeConfigLoader
 from yarl import URL
 
+from moorage.kube.library import ConfigNode, Configuration, InClusterConfigLoader, KubeConfigLoader
 from moorage.model.errors import BadInput
 
 log = logging.getLogger(__name__)
