@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import Literal
 
 import msgspec
 
 from moorage.events.records import Fact
 from moorage.events.shape import Shape
 from moorage.model.meta import Struct
+from moorage.model.prices import decimal_price
 from moorage.model.quantity import LARGEST, Amounts
 from moorage.model.taints import Toleration
 
@@ -23,6 +25,8 @@ class Grant(Struct, frozen=True):
     # The flavors' own, as they were then, so that a change to a flavor leaves admitted work alone.
     node_labels: dict[str, str] = {}
     tolerations: tuple[Toleration, ...] = ()
+    # By resource, as a decimal number. One that costs nothing has none.
+    prices: dict[str, str] = {}
 
 
 class Slots(Struct, frozen=True):
@@ -74,6 +78,14 @@ class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
     was_ready: bool = False
     unready_at: float | None = None
     evicted: Evicted | None = None
+    # The rest is for history. An admission outlasts a workload that is deleted, so it bears the name.
+    kind: Literal["Job", "PodGroup", "Pod"] = "Pod"
+    name: str = ""
+    # By flavor: how much lay beyond its queue's nominal quota when it was decided.
+    borrowed: dict[str, Amounts] = {}
+    # Each plan or flavor that it did not get, and why.
+    passed_over: tuple[tuple[str, str], ...] = ()
+    adopted: bool = False
 
     @property
     def is_claim(self) -> bool:
@@ -114,11 +126,15 @@ def read_stamp(text: str | None, uid: str) -> Stamp | None:
     """One that is unreadable, or was copied from another object, was not written by Moorage for this one."""
     try:
         stamp = msgspec.json.decode(text, type=Stamp) if text else None
-    except msgspec.DecodeError:
+        return stamp if stamp and stamp.uid == uid and all(map(_is_sound, stamp.grants)) else None
+    except ValueError:
         return None
-    return stamp if stamp and stamp.uid == uid and all(map(_is_sound, stamp.grants)) else None
 
 
 def _is_sound(grant: Grant) -> bool:
     amounts = grant.count, *grant.charge.values()
-    return grant.charge.keys() == grant.flavors.keys() and all(0 <= amount <= LARGEST for amount in amounts)
+    return (
+        grant.charge.keys() == grant.flavors.keys()
+        and all(0 <= amount <= LARGEST for amount in amounts)
+        and all(price == decimal_price(price) for price in grant.prices.values())
+    )

@@ -1,0 +1,332 @@
+"""The `audit` topic: CloudEvents 1.0 in structured JSON. It is a public contract, and docs/audit-events.md explains it.
+
+Fields and types may be added under one `formatversion`. None is removed, renamed or given another meaning.
+"""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, Literal, get_args
+
+import msgspec
+from msgspec import Meta
+
+from moorage.events.admissions import Template
+from moorage.events.facts import Terms
+from moorage.events.shape import Shape
+
+SOURCE = "moorage.dev/auditor"
+TYPE_PREFIX = "dev.moorage."
+HEADERS = (("content-type", b"application/cloudevents+json"),)
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+_LAST_SECOND = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+
+Time = Annotated[datetime, Meta(tz=True)]
+# Millicores for cpu, bytes for memory and storage, whole units for the rest.
+Amount = Annotated[int, Meta(ge=0)]
+# A decimal number, as text so that it stays exact: for an hour of a core, of a GiB, or else of a unit.
+Price = Annotated[str, Meta(pattern=r"^[0-9]+(\.[0-9]+)?$", max_length=2000)]
+
+
+class Data(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """Every field is written, even at its default."""
+
+
+class Name(Data, frozen=True, kw_only=True):
+    """A pod group has no uid of its own, so its `uid` is group/NAMESPACE/NAME."""
+
+    kind: Literal["Job", "PodGroup", "Pod"]
+    namespace: str
+    name: str
+    uid: str
+
+
+class About(Data, frozen=True, kw_only=True):
+    """How the data of every event about work begins. `workload.uid` is the record's key."""
+
+    workload: Name
+    # Set if the event is about one pod, which may be the whole workload.
+    pod: Name | None = None
+    # Empty for work in no queue.
+    local_queue: str = ""
+    cluster_queue: str = ""
+
+
+class Request(Data, frozen=True, kw_only=True):
+    """What a Job or a pod asks for."""
+
+    created_at: Time
+    # Orders those created within one second.
+    arrival: int = 0
+    # Of the pod, or of each pod of the Job.
+    shape: Shape
+    # How many pods can run at once.
+    pods: int = 1
+    terms: Terms = Terms()
+    # A Job's own parallelism, node selector and tolerations.
+    template: Template | None = None
+    # The uid of a pod's controller.
+    controller: str = ""
+    # Of a pod that is bound already.
+    node: str = ""
+    grace_seconds: int = 30
+    held: bool = False
+    gated: bool = False
+    other_scheduler: bool = False
+
+
+class Share(Data, frozen=True, kw_only=True):
+    """The quota of one resource in one flavor, for all of a workload's pods."""
+
+    flavor: str
+    resource: str
+    amount: Amount
+    # How much of it lay beyond the ClusterQueue's nominal quota, and the flavor's price, both as at admission.
+    borrowed: Amount = 0
+    price: Price = "0"
+
+
+class PassedOver(Data, frozen=True, kw_only=True):
+    # A flavor, or several joined by +.
+    plan: str
+    reason: str
+
+
+class Quota(Data, frozen=True, kw_only=True):
+    """What an admission holds."""
+
+    admitted_at: Time
+    attempt: int
+    priority: int
+    pods: int
+    shares: tuple[Share, ...]
+
+
+class Submission(About, frozen=True, kw_only=True):
+    request: Request
+
+
+class Standing(About, frozen=True, kw_only=True):
+    # None for a pod group, whose pods have their own, and for a workload that is gone but for its quota.
+    request: Request | None = None
+    # None unless it is admitted. It is given in the workload's own event, and not in those of its pods.
+    quota: Quota | None = None
+
+
+class Refusal(About, frozen=True, kw_only=True):
+    # Unschedulable, WaitingForQuota or Unsupported.
+    reason: str
+    message: str
+
+
+class Holding(About, frozen=True, kw_only=True):
+    quota: Quota
+
+
+class Admission(Holding, frozen=True, kw_only=True):
+    passed_over: tuple[PassedOver, ...] = ()
+    # It was found running, since `quota.admittedAt`, and the log did not know.
+    adopted: bool = False
+
+
+class Placement(About, frozen=True, kw_only=True):
+    node: str
+    # Why it preempts, or why the placement is withdrawn.
+    message: str = ""
+
+
+class Eviction(About, frozen=True, kw_only=True):
+    # Such as Preempted, PodsReadyTimeout, ClusterQueueStopped or Deactivated.
+    reason: str
+    message: str
+    by: Name | None = None
+
+
+class Ending(About, frozen=True, kw_only=True):
+    outcome: Literal["Succeeded", "Failed", "Deleted"]
+    # Of a pod that had a node, and that its kubelet had started.
+    node: str = ""
+    started_at: Time | None = None
+
+
+class Object(Data, frozen=True, kw_only=True):
+    """A Node, a Namespace, or one of Moorage's own kinds."""
+
+    kind: str
+    namespace: str = ""
+    name: str
+    # With only the fields that bear on scheduling. As it last stood, if it has been removed.
+    manifest: dict[str, Any]
+
+
+class Loss(Data, frozen=True, kw_only=True):
+    # Compacted, LogReplaced or PositionLost.
+    reason: str
+    message: str
+    # Events may be missing from then until this event's time. None if it is not known since when.
+    since: Time | None = None
+
+
+class Event(msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
+    specversion: Literal["1.0"] = "1.0"
+    # Ids sort, as text, in the order of events. One that is not above the highest so far in its partition is a repeat.
+    id: Annotated[str, Meta(pattern=r"^[0-9]{13}-[0-9]{15}-[0-9]{2}-")]
+    source: str = SOURCE
+    # NAMESPACE/KIND/NAME, or KIND/NAME.
+    subject: str
+    # When it was written to the log, to the millisecond.
+    time: Time
+    datacontenttype: Literal["application/json"] = "application/json"
+    formatversion: Literal[1] = 1
+
+
+class Gap(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "gap"):
+    """Some history is lost. It goes to every partition, and `existing` and `ongoing` events follow for all there is."""
+
+    data: Loss
+
+
+class Existing(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "existing"):
+    """An object as it stands, restated at the first change of each day (UTC) and after a gap."""
+
+    data: Object
+
+
+class Ongoing(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "ongoing"):
+    """Unfinished work as it stands, restated at the same times."""
+
+    data: Standing
+
+
+class Changed(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "changed"):
+    """An object was made or changed."""
+
+    data: Object
+
+
+class Removed(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "removed"):
+    """An object was deleted, or can no longer be used."""
+
+    data: Object
+
+
+class Submitted(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "submitted"):
+    """A queued Job, or any pod but those that such a Job makes, was first seen."""
+
+    data: Submission
+
+
+class Updated(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "updated"):
+    """Its queue, size, terms, hold or gates changed."""
+
+    data: Submission
+
+
+class Released(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "released"):
+    """A workload gave its quota back. Billing ends."""
+
+    data: About
+
+
+class Reserved(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "reserved"):
+    """Quota and nodes are kept for a preemptor until its victims have left. This is not billed."""
+
+    data: Admission
+
+
+class Admitted(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "admitted"):
+    """A workload holds quota, and may start. Billing begins."""
+
+    data: Admission
+
+
+class Resized(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "resized"):
+    """A workload holds less quota, since some of its pods have finished for good."""
+
+    data: Holding
+
+
+class Placed(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "placed"):
+    """Moorage chose a pod's node."""
+
+    data: Placement
+
+
+class Withdrawn(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "withdrawn"):
+    """Moorage took a placement back before the pod was bound."""
+
+    data: Placement
+
+
+class Bound(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "bound"):
+    """Kubernetes shows a pod on its node, whichever scheduler put it there."""
+
+    data: Placement
+
+
+class Evicted(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "evicted"):
+    """A queued workload, or a pod in no queue, must leave. A workload holds its quota until it is `released`."""
+
+    data: Eviction
+
+
+class Finished(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "finished"):
+    """A queued Job, a pod group or a pod ended, or was deleted before it did."""
+
+    data: Ending
+
+
+class Refused(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "refused"):
+    """A workload cannot start. It is said again only when the reason changes."""
+
+    data: Refusal
+
+
+# Events from one record of `state` come in this order, and their ids hold their place in it. Add new types at the end.
+AnyEvent = (
+    Gap
+    | Existing
+    | Ongoing
+    | Changed
+    | Removed
+    | Submitted
+    | Updated
+    | Released
+    | Reserved
+    | Admitted
+    | Resized
+    | Placed
+    | Withdrawn
+    | Bound
+    | Evicted
+    | Finished
+    | Refused
+)
+# By the name that users give a type, such as "admitted".
+TYPES: dict[str, type[AnyEvent]] = {kind.__name__.lower(): kind for kind in get_args(AnyEvent)}
+
+_DECODER = msgspec.json.Decoder(AnyEvent)
+
+
+def decode_event(value: bytes | None) -> AnyEvent:
+    """Raises ValueError."""
+    event: AnyEvent = _DECODER.decode(value or b"")
+    return event
+
+
+def key_of(event: AnyEvent) -> str:
+    """Events with one key share a partition, and so stay in order."""
+    return event.data.workload.uid if isinstance(event.data, About) else event.subject
+
+
+def moment(seconds: float) -> datetime:
+    """A time on the log as an event gives it."""
+    return from_milliseconds(round(min(max(seconds, 0), _LAST_SECOND) * 1000))
+
+
+def from_milliseconds(count: int) -> datetime:
+    return _EPOCH + count * _MILLISECOND
+
+
+def milliseconds(time: datetime) -> int:
+    return (time - _EPOCH) // _MILLISECOND

@@ -1,0 +1,25 @@
+"""A flavor's `costPerHour`, in exact arithmetic."""
+
+from decimal import Context, Decimal
+from functools import lru_cache
+
+from moorage.model.quantity import Quantity, parse_quantity
+
+# More digits than any quantity has.
+_EXACT = Context(prec=200)
+
+
+def priced_unit(resource: str) -> int:
+    """The amount that a price is for: a core, a GiB, or one."""
+    if resource == "cpu":
+        return 1000
+    return 2**30 if resource in ("memory", "storage", "ephemeral-storage") or resource.startswith("hugepages-") else 1
+
+
+@lru_cache(maxsize=1024)
+def decimal_price(price: Quantity) -> str:
+    """Such as 0.25 for 250m. Raises ValueError."""
+    value = parse_quantity(price)
+    if value < 0:
+        raise ValueError(f"{price} is negative")
+    return f"{_EXACT.divide(Decimal(value.numerator), value.denominator):f}"
