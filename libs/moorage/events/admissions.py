@@ -9,7 +9,7 @@ import msgspec
 from moorage.events.records import Fact
 from moorage.events.shape import Shape
 from moorage.model.meta import Struct
-from moorage.model.prices import decimal_price
+from moorage.model.prices import PRICE
 from moorage.model.quantity import LARGEST, Amounts
 from moorage.model.taints import Toleration
 
@@ -126,9 +126,9 @@ def read_stamp(text: str | None, uid: str) -> Stamp | None:
     """One that is unreadable, or was copied from another object, was not written by Moorage for this one."""
     try:
         stamp = msgspec.json.decode(text, type=Stamp) if text else None
-        return stamp if stamp and stamp.uid == uid and all(map(_is_sound, stamp.grants)) else None
-    except ValueError:
+    except msgspec.DecodeError:
         return None
+    return stamp if stamp and stamp.uid == uid and all(map(_is_sound, stamp.grants)) else None
 
 
 def _is_sound(grant: Grant) -> bool:
@@ -136,5 +136,5 @@ def _is_sound(grant: Grant) -> bool:
     return (
         grant.charge.keys() == grant.flavors.keys()
         and all(0 <= amount <= LARGEST for amount in amounts)
-        and all(price == decimal_price(price) for price in grant.prices.values())
+        and all(map(PRICE.fullmatch, grant.prices.values()))
     )

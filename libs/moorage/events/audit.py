@@ -12,6 +12,7 @@ from msgspec import Meta
 from moorage.events.admissions import Template
 from moorage.events.facts import Terms
 from moorage.events.shape import Shape
+from moorage.model.prices import PRICE
 
 SOURCE = "moorage.dev/auditor"
 TYPE_PREFIX = "dev.moorage."
@@ -25,7 +26,7 @@ Time = Annotated[datetime, Meta(tz=True)]
 # Millicores for cpu, bytes for memory and storage, whole units for the rest.
 Amount = Annotated[int, Meta(ge=0)]
 # A decimal number, as text so that it stays exact: for an hour of a core, of a GiB, or else of a unit.
-Price = Annotated[str, Meta(pattern=r"^[0-9]+(\.[0-9]+)?$", max_length=2000)]
+Price = Annotated[str, Meta(pattern=PRICE.pattern)]
 
 
 class Data(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):

@@ -8,6 +8,7 @@ from moorage.events.records import Fact
 from moorage.events.shape import Shape
 from moorage.model.meta import Ref, Struct
 from moorage.model.pods import Condition, Phase
+from moorage.model.profiles import ProfileSpec
 from moorage.model.quantity import Amounts
 from moorage.model.queues import ClusterQueueSpec, CohortSpec, FlavorSpec, LocalQueueSpec
 from moorage.model.selectors import Selector
@@ -21,6 +22,18 @@ class Node(Fact, frozen=True, kw_only=True, tag="node"):
     cordoned: bool = False
     # Bytes, by each name of each image.
     images: dict[str, int] = {}
+
+
+class NodeAnnotations(Fact, frozen=True, kw_only=True, tag="node-annotations"):
+    """Only those that a policy reads. They are apart from the node, since a measurement changes far more often."""
+
+    values: dict[str, str]
+
+
+class PlacementProfile(Fact, frozen=True, kw_only=True, tag="placement-profile"):
+    """Without `podSpec` and `resources`, which are in its pods by the time that they are scheduled."""
+
+    spec: ProfileSpec
 
 
 class Terms(Struct, frozen=True):
@@ -90,6 +103,8 @@ class Job(Fact, frozen=True, kw_only=True, tag="job"):
     # Whether ready and succeeded pods make up its size.
     ready: bool = False
     finished: bool = False
+    # Complete or Failed. One that is finished with neither is being deleted.
+    ended: str = ""
     held: bool = False
     # Whether it has any annotation, which a JSON patch must know.
     annotated: bool = False

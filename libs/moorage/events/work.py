@@ -76,6 +76,8 @@ class Proposal(Work, frozen=True, kw_only=True):
     # From the flavor assigner: it waits for the answers to other work, whose lowest pod priority this is.
     # Only work below that may be set aside for it, or they could wait for each other.
     deferred_to: int | None = None
+    # With a plan: each plan or flavor that it does not get, and why.
+    passed_over: tuple[tuple[str, str], ...] = ()
 
 
 class Batch(Struct, frozen=True, kw_only=True):

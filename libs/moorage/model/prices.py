@@ -1,10 +1,12 @@
 """A flavor's `costPerHour`, in exact arithmetic."""
 
+import re
 from decimal import Context, Decimal
 from functools import lru_cache
 
 from moorage.model.quantity import Quantity, parse_quantity
 
+PRICE = re.compile(r"^[0-9]{1,1100}(\.[0-9]{1,1100})?$")
 # More digits than any quantity has.
 _EXACT = Context(prec=200)
 
@@ -18,8 +20,6 @@ def priced_unit(resource: str) -> int:
 
 @lru_cache(maxsize=1024)
 def decimal_price(price: Quantity) -> str:
-    """Such as 0.25 for 250m. Raises ValueError."""
+    """Such as 0.25 for 250m."""
     value = parse_quantity(price)
-    if value < 0:
-        raise ValueError(f"{price} is negative")
     return f"{_EXACT.divide(Decimal(value.numerator), value.denominator):f}"

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from moorage.events.admissions import Grant
 from moorage.events.shape import Shape
 from moorage.events.work import Plan
+from moorage.model.prices import decimal_price
 from moorage.model.selectors import having
 from moorage.model.taints import Toleration
 from moorage.state.fold import State
@@ -23,7 +24,12 @@ def grants(state: State, workload: Workload, plan: Plan) -> tuple[Grant, ...]:
                 tolerations |= dict.fromkeys(flavor.spec.tolerations)
         shape = pod_set.shape
         charge = {resource: 1 if resource == "pods" else shape.charge.get(resource, 0) for resource in share.flavors}
-        made.append(Grant(shape.role, share.count, share.flavors, charge, labels, tuple(tolerations)))
+        prices = {
+            resource: decimal_price(price)
+            for resource, name in share.flavors.items()
+            if (flavor := state.flavors.get(name)) and (price := flavor.spec.cost_per_hour.get(resource))
+        }
+        made.append(Grant(shape.role, share.count, share.flavors, charge, labels, tuple(tolerations), prices))
     return tuple(made)
 
 

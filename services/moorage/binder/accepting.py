@@ -4,6 +4,7 @@ import msgspec
 from msgspec.structs import replace
 
 from moorage.binder.draft import Draft
+from moorage.binder.grounds import borrowed, kind_of
 from moorage.events.admissions import Admission, Evicted, Slots
 from moorage.events.decisions import Eviction, Placement
 from moorage.events.shape import Shape
@@ -114,6 +115,10 @@ class Acceptor:
             placed=not gang.pods,
             waits_for_workloads=victims,
             waits_for_pods=tuple(leaving),
+            kind=kind_of(state, workload.id),
+            name=workload.name,
+            borrowed=borrowed(state, self._ledger, plan, gang.grants),
+            passed_over=proposal.passed_over,
             succeeded=() if job else tuple(pod.id for pod in members if pod.phase == "Succeeded"),
         )
         if len(msgspec.json.encode(admitted)) > _MAX_BYTES:

@@ -4,6 +4,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
+from moorage.binder.grounds import kind_of
 from moorage.binder.slots import seated
 from moorage.events.admissions import Admission, Grant, Slots, Stamp
 from moorage.events.facts import Job, Pod
@@ -84,4 +85,7 @@ def _admission(state: State, workload: Workload, stamp: Stamp, job: Job | None, 
         slots=() if job and job.foreign else tuple(slots),
         succeeded=() if job else tuple(pod.id for pod in members if pod.phase == "Succeeded"),
         placed=any(pod.node for pod in members),
+        kind=kind_of(state, workload.id),
+        name=workload.name,
+        adopted=True,
     )

@@ -15,6 +15,7 @@ from moorage.runtime.core import Core, Step
 from moorage.runtime.settings import Settings
 from moorage.scorer import gangs, pods
 from moorage.scorer.answers import Found, Hope
+from moorage.scorer.passed_over import passed_over
 from moorage.state.fold import State
 from moorage.state.unanswered import Unanswered
 from moorage.state.workloads import Workload
@@ -127,6 +128,7 @@ class Scorer(Core[Request]):
             victims=found.victims,
             message=found.message,
             refusal=refusal,
+            passed_over=passed_over(request, found.plan),
         )
         self._requested.remove(request.workload)
         self._out.append(proposal)

@@ -51,7 +51,8 @@ def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: fa
         has_start_time=status.start_time is not None,
         ready=status.ready + status.succeeded >= spec.size,
         # One that is being deleted makes no more pods.
-        finished=_has_ended(job) or metadata.deletion_timestamp is not None,
+        finished=bool(_ended(job)) or metadata.deletion_timestamp is not None,
+        ended=_ended(job),
         held=metadata.annotations.get(names.HOLD) == "true",
         annotated=bool(metadata.annotations),
         waiting=metadata.annotations.get(names.WAITING, "")[:MAX_MESSAGE],
@@ -73,8 +74,9 @@ def _in_queue(job: Job, queue: str) -> Job:
     return replace(job, metadata=replace(job.metadata, labels=labels))
 
 
-def _has_ended(job: Job) -> bool:
-    return any(each.type in ("Complete", "Failed") and each.status == "True" for each in job.status.conditions)
+def _ended(job: Job) -> str:
+    holding = (each.type for each in job.status.conditions if each.status == "True")
+    return next((name for name in holding if name in ("Complete", "Failed")), "")
 
 
 def _count(job: Job, parallelism: int) -> int:
