@@ -12,8 +12,8 @@ from statistics import median
 from time import perf_counter
 
 from moorage.placement.kernel import kernel
-from moorage.placement.placer import Placer
-from moorage.placement.profile import Profile
+from moorage.runtime.placing import placer_for
+from moorage.runtime.settings import Settings
 from tests.benchmarks.clusters import HOSTNAME, ZONE, node_manifest, pod_manifest, shape, state_of
 
 NODES, PLACED, PODS, APPS, RUNS = 5000, 20_000, 3000, 50, 7
@@ -45,7 +45,7 @@ def measure():
         )
         for i in range(PLACED)
     ]
-    placer = Placer(state_of(map(node_manifest, range(NODES)), placed), [Profile()], seed=1)
+    placer = placer_for(state_of(map(node_manifest, range(NODES)), placed), Settings(), seed=1)
     placer.cluster.sync()
     medians = {}
     for case in ("resources only", "node selector", "hard zone spread", "hostname anti-affinity"):

@@ -6,8 +6,9 @@ from time import perf_counter
 
 from msgspec.structs import replace
 
-from moorage.placement.placer import Placer
 from moorage.placement.profile import Profile
+from moorage.runtime.placing import placer_for
+from moorage.runtime.settings import Settings
 from tests.benchmarks.clusters import node_manifest, pod_manifest, shape, state_of
 
 NODES, PODS, COMPARED_EVERY = 5000, 40_000, 100
@@ -22,7 +23,7 @@ def totals(placer, pod):
 
 
 def fill(profile, pods):
-    placer = Placer(state_of(map(node_manifest, range(NODES))), [profile], seed=1)
+    placer = placer_for(state_of(map(node_manifest, range(NODES))), Settings(profiles=(profile,)), seed=1)
     placer.cluster.sync()
     times, lost = [], []
     for index, pod in enumerate(pods):

@@ -8,7 +8,7 @@ import pytest
 from moorage.events.observations import Gone, Seen
 from moorage.model import cluster, pods, storage
 from moorage.placement.explanation import explain
-from moorage.placement.placer import Placer
+from moorage.runtime.placing import placer_for
 from moorage.runtime.settings import Settings
 from moorage.state.fold import State
 from moorage.watcher.core import Watcher, whole_cluster
@@ -85,7 +85,7 @@ def verdicts(placer, shape):
 @pytest.mark.parametrize("seed", range(20))
 def test_an_old_placer_agrees_with_a_new_one(seed):
     random, state = Random(seed), State()
-    watcher, old = Watcher(state, SETTINGS, 0), Placer(state, SETTINGS.profiles, 0)
+    watcher, old = Watcher(state, SETTINGS, 0), placer_for(state, SETTINGS, 0)
     watcher.step(0, whole_cluster([]))
     probes = [shape_of(as_object(random_pod(random, "probe")), SETTINGS) for _ in range(6)]
     feasible = 0
@@ -93,7 +93,7 @@ def test_an_old_placer_agrees_with_a_new_one(seed):
         objects = [as_object(random_object(random)) for _ in range(random.randint(1, 8))]
         for record in watcher.step(0, [Gone(o.ref) if random.random() < 0.2 else Seen(o) for o in objects]).records:
             state.apply(state.offset + 1, record)
-        new = Placer(state, SETTINGS.profiles, 0)
+        new = placer_for(state, SETTINGS, 0)
         old.cluster.sync()
         new.cluster.sync()
         for probe in probes:

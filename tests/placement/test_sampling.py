@@ -5,9 +5,10 @@ from collections import Counter
 import pytest
 
 from moorage.placement.kernel import kernel
-from moorage.placement.placer import Placer
 from moorage.placement.profile import Profile
 from moorage.placement.tree import nodes_to_score
+from moorage.runtime.placing import placer_for
+from moorage.runtime.settings import Settings
 from tests.benchmarks.clusters import ZONE, node_manifest, pod_manifest, shape, state_of
 from tests.placement.support import explain, scheduler_config
 from tests.simulation.support import node, pod
@@ -25,7 +26,7 @@ def state():
 
 
 def placer_at(state, percentage, seed=0):
-    placer = Placer(state, [Profile(percentage_of_nodes_to_score=percentage)], seed)
+    placer = placer_for(state, Settings(profiles=(Profile(percentage_of_nodes_to_score=percentage),)), seed)
     placer.cluster.sync()
     return placer
 

@@ -6,6 +6,7 @@ from moorage.events.records import put
 from moorage.model.cluster import Namespace
 from moorage.model.controllers import Job
 from moorage.model.pod_defaults import LimitRange, PriorityClass, RuntimeClass
+from moorage.model.profiles import PlacementProfile
 from moorage.model.queueing import Queueing
 from moorage.model.selectors import having
 from tests.simulation.support import cohort, job, manifest, node, pod, priority_class, queues
@@ -30,7 +31,7 @@ def test_pods_and_jobs_wait_until_namespaces_and_defaults_are_listed(watching):
     watched = watching(listed=False, kueue_labels=True, queueing=OPTED_IN)
     assert [record.id for record in watched.see(pod("p", labels=KUEUE), job("j", "q"), node("n"))] == ["n"]
     watched.see(namespace(queued="yes"), FOR_ALL)
-    assert watched.step(*map(Listed, (Namespace, LimitRange, PriorityClass))) == []
+    assert watched.step(*map(Listed, (Namespace, LimitRange, PriorityClass, PlacementProfile))) == []
     p, j = (record.fact for record in watched.step(Listed(RuntimeClass)))
     assert (p.shape.local_queue, j.shape.priority) == ("q", 7)
 

@@ -18,6 +18,7 @@ Help = Literal[
     "storage",  # a claim, a volume or a driver changes
     "quota",  # quota is released in its cohort tree
     "queues",  # a queue, a cohort or a flavor changes
+    "profiles",  # a PlacementProfile changes, or who may use it
 ]
 
 
@@ -101,6 +102,8 @@ class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
     selective: bool = False
     # The pods whose coming or going can help.
     watches: tuple[Selector, ...] = ()
+    # The labels and annotations of nodes whose change can help. None stands for any.
+    keys: tuple[str, ...] | None = None
     cluster_queue: str = ""
     # If given, released quota helps only once one of these has been made up. Otherwise any in its cohort tree does.
     shortfalls: tuple[Shortfall, ...] = ()

@@ -69,6 +69,8 @@ class Shape(Struct, frozen=True, weakref=True):
     scored_placed: tuple[int, int]
     # Empty for a pod of another scheduler.
     profile: str = ""
+    # Those that its annotations name. Those that select it by its labels are found when it is placed.
+    placement_profiles: tuple[str, ...] = ()
     local_queue: str = ""
     # For a pod in a queue: what it costs in quota, and a digest that the pods of one pod set share.
     charge: Amounts = {}
@@ -77,7 +79,7 @@ class Shape(Struct, frozen=True, weakref=True):
     preempts: bool = True
     terminating: bool = False
     labels: dict[str, str] = {}
-    # KIND/NAMESPACE/NAME of a controller whose selector gives default spreading.
+    # KIND/NAMESPACE/NAME of its controller.
     owner: str = ""
     node_selector: Selector = ()
     node_affinity: NodeAffinity = NodeAffinity()

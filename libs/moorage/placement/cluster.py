@@ -6,9 +6,12 @@ from contextlib import contextmanager
 from moorage.events.facts import Node
 from moorage.events.shape import Shape
 from moorage.placement.attachments import Attachments
+from moorage.placement.catalogue import PlacementProfiles
 from moorage.placement.census import Census
 from moorage.placement.images import Images
+from moorage.placement.metadata import Metadata
 from moorage.placement.nodes import NodeTable
+from moorage.placement.replicas import ReplicaGroups
 from moorage.placement.resources import Resources
 from moorage.placement.supply import Supply
 from moorage.state.fold import State
@@ -29,6 +32,11 @@ class Cluster:
         self.budgets = Grouping(state.budgets, lambda budget: budget.namespace)
         self.seats: dict[str, Seat] = {}
         self.residents = Index[str, Shape]()
+        # Rises whenever a pod comes or goes.
+        self.moves = 0
+        self.metadata = Metadata(state, self.table)
+        self.profiles = PlacementProfiles(state)
+        self.replicas = ReplicaGroups(self.table, self.profiles, self.seats)
         # Pods that this service has put somewhere, though the log has not.
         self.assumed: dict[str, Seat] = {}
         self._node_feed = state.nodes.follow()
@@ -40,15 +48,17 @@ class Cluster:
     @property
     def version(self) -> int:
         """While it stays the same, filters and scores built for a pod without volumes stay valid."""
-        return self.table.version + self.census.version + self._spreading_version
+        return self.table.version + self.census.version + self._spreading_version + self.profiles.version
 
     def sync(self) -> None:
+        namespaces = self._namespace_feed.take()
+        self.profiles.sync(namespaces_changed=bool(namespaces))
         for name in self._node_feed.take():
             self._set_node(name, self.state.nodes.get(name))
-        if self._namespace_feed.take():
+        if namespaces:
             self.census.drop_columns()
         self._spreading_version += sum(bool(feed.take()) for feed in self._spreading_feeds)
-        for part in (self.attachments, self.supply, self.services, self.budgets):
+        for part in (self.attachments, self.supply, self.services, self.budgets, self.metadata):
             part.sync()
         for uid in self._seat_feed.take():
             self.restore(uid)
@@ -83,8 +93,10 @@ class Cluster:
         old = self.seats.get(uid)
         if seat == old:
             return
+        self.moves += 1
         if old:
             del self.seats[uid]
+            self.replicas.count(old, -1)
             self.residents.discard(old.node, uid)
             self._count(old.node, old.shape, -1)
             if old.shape.claims or old.shape.disks:
@@ -92,6 +104,7 @@ class Cluster:
                 self.supply.count(uid, old, -1)
         if seat:
             self.seats[uid] = seat
+            self.replicas.count(seat, 1)
             self.residents.add(seat.node, uid, seat.shape)
             self._count(seat.node, seat.shape, 1)
             if seat.shape.claims or seat.shape.disks:
@@ -114,6 +127,7 @@ class Cluster:
                 row = self.table.put(node)
                 self.resources.set_node(row, node)
                 self.attachments.set_node(name)
+                self.metadata.set_node(row)
             elif row is not None:
                 self.table.remove(name)
                 self.attachments.clear_row(row)

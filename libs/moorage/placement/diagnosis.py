@@ -23,6 +23,7 @@ class Diagnosis:
         program = placer.program(shape)
         self._nodes = len(placer.cluster.table)
         self._shape = shape
+        self._program = program
         self._rejection = program.rejection
         filters = [] if program.rejection else program.filters
         masks, self._verdicts = placer.sweep.diagnose(filters)
@@ -50,17 +51,29 @@ class Diagnosis:
 
     @property
     def helped_by(self) -> set[Help]:
-        helps: set[Help] = {"nodes", *(reason.help for reason in self._reasons)}
+        helps: set[Help] = {"nodes", "profiles", *(reason.help for reason in self._reasons)}
+        if self._program.policy_filters:
+            # What a policy says of one node may depend on any other.
+            helps.add("peers")
         # A claim or a driver's limit has a part in more reasons than it is named in.
         return helps | {"storage"} if self._shape.claims or self._shape.disks else helps
 
     @property
     def watches(self) -> list[Selector]:
+        if any(policy.reads_usage for policy in self._program.policy_filters):
+            return [()]
         return [selector for reason in self._reasons for selector in reason.watches if selector is not None]
+
+    @property
+    def keys(self) -> tuple[str, ...] | None:
+        keys = self._program.node_keys
+        return None if keys is None else tuple(sorted(keys))
 
     @property
     def needs(self) -> tuple[tuple[str, int], ...]:
         """What the resource filter asks of a node, scarcest first. With no nodes, any node is news."""
+        if self._program.policy_filters:
+            return ()
         wanted = self._shape.requests | {"pods": 1}
         by_scarcity = sorted(self._blame, key=lambda blame: -blame[2]) if self._nodes else []
         return tuple((reason.resource, wanted[reason.resource]) for reason, _, _ in by_scarcity if reason.resource)

@@ -27,6 +27,8 @@ class Explanation(Struct, frozen=True):
     preemption: Victims | None
     # The best first, and then the refused.
     nodes: list[NodeVerdict]
+    # The scores that count for nothing, and why.
+    warnings: tuple[str, ...] = ()
 
 
 def explain(placer: Placer, shape: Shape, nominated: str = "") -> Explanation:
@@ -46,7 +48,8 @@ def explain(placer: Placer, shape: Shape, nominated: str = "") -> Explanation:
         nodes.append(NodeVerdict(table.names[row], not refused, refused, scores, sum(scores.values())))
     nodes.sort(key=lambda node: (not node.feasible, -node.total, node.name))
     if feasible:
-        return Explanation("", None, nodes)
+        failed = [each for each in program.policy_scores.values() if each.error]
+        return Explanation("", None, nodes, tuple(f"the score {each.name} failed ({each.error})" for each in failed))
     preemption = Preemption(placer, shape, diagnosis, placer.cluster.state.evictions)
     if found := preemption.best(nominated):
         victims = [qualified(victim.shape.namespace, victim.name) for victim in found.victims]

@@ -1,9 +1,12 @@
 """Finds nodes for a pod, and checks that a node still suits one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from random import Random
 
 from moorage.events.shape import Shape
+from moorage.model.errors import BadInput
+from moorage.model.profiles import ProfileSpec
+from moorage.placement.catalogue import Applied
 from moorage.placement.cluster import Cluster
 from moorage.placement.kernel import kernel
 from moorage.placement.plugins.binding import choose_volumes
@@ -17,12 +20,19 @@ from moorage.state.seats import Seat
 OFFERED = 8
 _MAX_PROGRAMS = 256
 
+# Lays a PlacementProfile over a profile, or raises BadInput.
+Overlay = Callable[[Profile, ProfileSpec], Profile]
+
 
 class Placer:
-    def __init__(self, state: State, profiles: Sequence[Profile], seed: int) -> None:
+    def __init__(self, state: State, profiles: Sequence[Profile], seed: int, overlay: Overlay) -> None:
         self.cluster = Cluster(state)
         self.random = Random(seed)
         self._profiles = {profile.name: Plugins(profile) for profile in profiles}
+        self._overlay = overlay
+        # By the names of a profile and of the PlacementProfiles over it.
+        self._overlaid: dict[tuple[str, ...], Plugins] = {}
+        self._overlaid_for = -1
         self._programs: dict[str, Program] = {}
         self._version = -1
         self._sweep = kernel.Sweep(0, self.cluster.table.absent), 0
@@ -40,7 +50,7 @@ class Placer:
         """Why the pod cannot be judged at all, if so. Ask before anything else."""
         if shape.profile not in self._profiles:
             return f"the watcher knows the profile {shape.profile}, but this service was configured without it"
-        return shape.unsupported
+        return shape.unsupported or self._plugins(shape).problem
 
     def program(self, shape: Shape) -> Program:
         cluster = self.cluster
@@ -50,10 +60,12 @@ class Placer:
             self._programs.clear()
         program = self._programs.get(shape.digest)
         if program is None:
-            program = Program(cluster, self._profiles[shape.profile], shape)
+            program = Program(cluster, self._plugins(shape), shape)
             # Which volumes a pod would add changes with every other pod that has them.
             if not (shape.claims or shape.disks):
                 self._programs[shape.digest] = program
+        if program.changeable:
+            program.refresh(self.sweep)
         return program
 
     def offer(self, shape: Shape, *, every_node: bool = False) -> list[str]:
@@ -84,5 +96,30 @@ class Placer:
 
     def seat(self, shape: Shape, node: str) -> Seat:
         """For a node that fits."""
-        binds = shape.claims and "VolumeBinding" in self._profiles[shape.profile].profile.filters
+        binds = shape.claims and "VolumeBinding" in self._plugins(shape).profile.filters
         return Seat(node, shape, choose_volumes(self.cluster, shape, node) if binds else ())
+
+    def _plugins(self, shape: Shape) -> Plugins:
+        base, profiles = self._profiles[shape.profile], self.cluster.profiles
+        applied = profiles.of(shape)
+        if applied.problem:
+            return Plugins(base.profile, problem=applied.problem)
+        if not applied.profiles:
+            return base
+        if self._overlaid_for != profiles.version or len(self._overlaid) > _MAX_PROGRAMS:
+            self._overlaid_for = profiles.version
+            self._overlaid.clear()
+        key = shape.profile, *applied.names
+        if key not in self._overlaid:
+            self._overlaid[key] = self._lay(applied, base.profile)
+        return self._overlaid[key]
+
+    def _lay(self, applied: Applied, profile: Profile) -> Plugins:
+        for each in applied.profiles:
+            try:
+                profile = self._overlay(profile, each.spec)
+            except BadInput as error:
+                # The watcher accepted it, but for another scheduler profile, or with policies that are missing here.
+                name = each.metadata.name
+                return Plugins(profile, problem=f"the PlacementProfile {name!r} does not suit {profile.name}: {error}")
+        return Plugins(profile, applied.replicating)

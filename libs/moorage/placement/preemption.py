@@ -57,6 +57,7 @@ class Preemption:
         program = placer.program(shape)
         self._profile = program.profile
         self._rejected = program.rejection is not None
+        self._tiers = program.tiers
         self._doomed = doomed
         resolvable = diagnosis.resolvable
         self._resolvable = kernel.count(resolvable)
@@ -88,7 +89,7 @@ class Preemption:
             within_budgets |= not candidate.violations
             if within_budgets and len(found) >= max(share, profile.min_candidate_nodes_absolute):
                 break
-        return min(found, key=lambda candidate: candidate.harm, default=None)
+        return min(found, key=self._preference, default=None)
 
     @property
     def message(self) -> str:
@@ -111,11 +112,19 @@ class Preemption:
     def watches(self) -> list[Selector]:
         return [selector for reason in self._failures for selector in reason.watches if selector is not None]
 
+    def _preference(self, candidate: Candidate) -> tuple[float, ...]:
+        """Only disruption budgets count for more than the order of replica targets."""
+        return candidate.violations, self._tier(self._cluster.table.rows[candidate.node]), *candidate.harm
+
+    def _tier(self, row: int) -> int:
+        return next((index for index, tier in enumerate(self._tiers) if not tier.outside[row]), len(self._tiers))
+
     def _candidates(self) -> Iterator[Candidate]:
         self._failures.clear()
         if self._rows:
             start = self._placer.random.randrange(len(self._rows))
-            for row in self._rows[start:] + self._rows[:start]:
+            rows = self._rows[start:] + self._rows[:start]
+            for row in sorted(rows, key=self._tier) if self._tiers else rows:
                 if candidate := self._try(row):
                     yield candidate
 

@@ -1,6 +1,6 @@
 """How pods with one `schedulerName` are placed: a kube-scheduler profile with every default filled in."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from moorage.model.affinity import NodeAffinity, TopologySpreadConstraint
 from moorage.model.meta import Struct
@@ -37,6 +37,14 @@ DEFAULT_SCORES = (
 )
 
 
+class NodePolicy(NamedTuple):
+    name: str
+    # A NodeFilter, a NodeScore or both, made from its arguments.
+    policy: object
+    # The keys of the node annotations that it reads.
+    annotations: tuple[str, ...]
+
+
 class Profile(Struct, frozen=True):
     """The defaults are the `moorage` profile's. kube-scheduler's differ in sampling and in the scored resources."""
 
@@ -47,6 +55,8 @@ class Profile(Struct, frozen=True):
     filters: tuple[str, ...] = DEFAULT_FILTERS
     # Plugin and weight.
     scores: tuple[tuple[str, int], ...] = DEFAULT_SCORES
+    # Each runs only where `filters` or `scores` names it.
+    policies: tuple[NodePolicy, ...] = ()
 
     # NodeResourcesFit
     ignored_resources: tuple[str, ...] = ()

@@ -1,40 +1,62 @@
 """A pod's filters and scores, built once for each shape."""
 
+from collections.abc import Iterator
+
 from moorage.events.shape import Shape
+from moorage.model.profiles import PlacementProfile
+from moorage.model.selectors import Selector, having
 from moorage.placement.cluster import Cluster
 from moorage.placement.kernel import kernel
 from moorage.placement.plugins import FILTERS, PRE_FILTERS, SCORES
+from moorage.placement.policies import PolicyPlugin
 from moorage.placement.profile import Profile
 from moorage.placement.reasons import Reason, Rejected
+from moorage.placement.replicas import Tier
 
 # Those that depend on nothing but the node and the pods on it.
 _LOCAL = ("NodeUnschedulable", "TaintToleration", "NodeAffinity", "NodePorts", "NodeResourcesFit")
 _OF_VOLUMES = ("VolumeRestrictions", "NodeVolumeLimits", "VolumeBinding", "VolumeZone")
+_JOB_NAME = "batch.kubernetes.io/job-name"
 
 
 class Plugins:
-    """A profile's filter plugins in order, each with whether it is local."""
+    """A profile's filter plugins in order, each with whether it is local, and what PlacementProfiles add."""
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: Profile, replicating: PlacementProfile | None = None, problem: str = "") -> None:
         self.profile = profile
+        self.replicating = replicating
+        # Why its pods cannot be placed at all.
+        self.problem = problem
         named = [(name, PRE_FILTERS[name], False) for name in profile.pre_filters]
-        named += [(name, FILTERS[name], name in _LOCAL) for name in profile.filters]
+        named += [(name, FILTERS[name], name in _LOCAL) for name in profile.filters if name in FILTERS]
         self.with_volumes = [(plugin, local) for _, plugin, local in named]
         self.without_volumes = [(plugin, local) for name, plugin, local in named if name not in _OF_VOLUMES]
+        self.policies = {each.name: each for each in profile.policies}
+        self.policy_filters = [self.policies[name] for name in profile.filters if name not in FILTERS]
 
 
 class Program:
-    """The kernel objects read live columns, so a program follows pods as they come and go."""
+    """The kernel objects read live columns, so a program follows pods as they come and go.
+
+    Policies and `replicas` cannot do that. With them it is `changeable`, and must be refreshed before each use.
+    """
 
     def __init__(self, cluster: Cluster, plugins: Plugins, shape: Shape) -> None:
         self.profile = profile = plugins.profile
         self.filters: list[kernel.Filter] = []
         self.local_filters: list[kernel.Filter] = []
         # Set if no node need be looked at.
-        self.rejection: Reason | None = None
+        self.rejection = Reason(plugins.problem, "profiles", hopeless=True) if plugins.problem else None
+        self.changeable = bool(plugins.policies or plugins.replicating)
+        self.policy_filters = [PolicyPlugin(cluster, each, shape, "filter") for each in plugins.policy_filters]
+        self.policy_scores: dict[str, PolicyPlugin] = {}
+        self.tiers: list[Tier] = []
         self._cluster = cluster
+        self._plugins = plugins
         self._shape = shape
         self._scores: dict[str, tuple[kernel.Score, int]] | None = None
+        self._built_in = self.filters
+        self._refreshed_at = -1, -1
         try:
             for plugin, local in plugins.with_volumes if shape.claims or shape.disks else plugins.without_volumes:
                 if filters := plugin(cluster, profile, shape):
@@ -42,7 +64,7 @@ class Program:
                     if local:
                         self.local_filters += filters
         except Rejected as rejected:
-            self.rejection = rejected.reason
+            self.rejection = self.rejection or rejected.reason
 
     @property
     def scores(self) -> dict[str, tuple[kernel.Score, int]]:
@@ -50,6 +72,56 @@ class Program:
         if self._scores is None:
             self._scores = {}
             for name, weight in self.profile.scores:
-                if score := SCORES[name](self._cluster, self.profile, self._shape):
+                if name not in SCORES:
+                    policy = self._plugins.policies[name]
+                    self.policy_scores[name] = PolicyPlugin(self._cluster, policy, self._shape, "score")
+                    self._scores[name] = self.policy_scores[name].score(), weight
+                elif score := SCORES[name](self._cluster, self.profile, self._shape):
                     self._scores[name] = score, weight
+        for name, plugin in self.policy_scores.items():
+            self._scores[name] = plugin.score(), self._scores[name][1]
         return self._scores
+
+    def refresh(self, sweep: kernel.Sweep) -> None:
+        """Adds the policies' filters, and keeps the pod to the first tier of `replicas` in which a node fits."""
+        cluster = self._cluster
+        now = cluster.moves, cluster.metadata.version
+        if self.rejection or now == self._refreshed_at:
+            return
+        self._refreshed_at = now
+        self.filters = self._built_in + [each.filter() for each in self.policy_filters]
+        if replicating := self._plugins.replicating:
+            closed, self.tiers = cluster.replicas.choice(replicating, self._shape, self._siblings(replicating))
+            self.filters = closed + self.filters
+            for tier in self.tiers:
+                within = [*self.filters, kernel.Marked(tier.reason, tier.outside)]
+                sweep.narrow(within)
+                if sweep.feasible:
+                    self.filters = within
+                    break
+
+    @property
+    def node_keys(self) -> set[str] | None:
+        """The labels and annotations of nodes that its filters read. With volumes it could be any."""
+        return None if self._shape.claims or self._shape.disks else set(self._node_keys())
+
+    def _node_keys(self) -> Iterator[str]:
+        shape, profile, replicating = self._shape, self.profile, self._plugins.replicating
+        yield from (requirement.key for requirement in shape.node_selector)
+        for required in filter(None, (shape.node_affinity.required, profile.added_affinity.required)):
+            yield from (each.key for term in required.node_selector_terms for each in term.match_expressions)
+        yield from (each.key for each in shape.spread)
+        yield from (each.topology_key for each in profile.default_constraints or ())
+        yield from (term.key for term in (*shape.peer_terms, *self._cluster.census.terms_about(shape)))
+        yield from (key for policy in self.policy_filters for key in policy.keys)
+        if replicating and replicating.spec.replicas:
+            yield from (key for target in replicating.spec.replicas.targets for key in target.node_selector)
+
+    def _siblings(self, replicating: PlacementProfile) -> Selector:
+        """Selects at least the pods that are counted with this one."""
+        shape, replicas = self._shape, replicating.spec.replicas
+        keys = replicas.group_by if replicas else ()
+        if not keys and (owner := self._cluster.state.owners.get(shape.owner)):
+            return owner.selector
+        keys = keys or ((_JOB_NAME,) if shape.owner.startswith("Job/") else ())
+        return having({key: shape.labels[key] for key in keys if key in shape.labels})

@@ -29,6 +29,12 @@ class Resources:
         none = self._none
         return kernel.Demand(self._requested.get(resource, none), self._allocatable.get(resource, none), amount)
 
+    def allocatable(self, resource: str) -> Reals:
+        return self._allocatable.get(resource, self._none)
+
+    def requested(self, resource: str) -> Reals:
+        return self._requested.get(resource, self._none)
+
     def scored_demand(self, resource: str, shape: Shape) -> kernel.Demand:
         """Of cpu or memory, counting containers that ask for none as asking for a little."""
         amount = shape.scored[resource == "memory"]

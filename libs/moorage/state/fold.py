@@ -16,6 +16,7 @@ from moorage.events.records import Epoch, Fact, Record, Synced, tag
 from moorage.events.shape import Shape
 from moorage.events.work import Work
 from moorage.state.assembly import JOB_ROLE, Assembly, group_id, is_over, needs_node, plain_workload
+from moorage.state.node_changes import annotation_changes, node_changes
 from moorage.state.queues import Queues
 from moorage.state.refusals import Change, Refusals
 from moorage.state.seats import Seating, seat_of
@@ -39,6 +40,8 @@ class State:
         self._synced = self._table(Synced, self._resynced)
 
         self.nodes = self._table(facts.Node, self._node_changed)
+        self.node_annotations = self._table(facts.NodeAnnotations, self._annotations_changed)
+        self.placement_profiles = self._table(facts.PlacementProfile, self._helping(Change("profiles")))
         self.pods = self._table(facts.Pod, self._pod_changed)
         self.jobs = self._table(facts.Job, self._job_changed)
         self.namespaces = self._table(facts.Namespace, self._namespace_changed)
@@ -47,7 +50,7 @@ class State:
         self.budgets = self._table(facts.Budget)
 
         queues_changed = self._helping(Change("queues"))
-        self.flaws = self._table(facts.Flaw, queues_changed)
+        self.flaws = self._table(facts.Flaw, self._flaw_changed)
         self.flavors = self._table(facts.Flavor, queues_changed)
         self.cohorts = self._table(facts.Cohort, queues_changed)
         self.cluster_queues = self._table(facts.ClusterQueue, self._cluster_queue_changed)
@@ -149,15 +152,20 @@ class State:
         self._synced_at = self.offset
 
     def _node_changed(self, name: str, old: facts.Node | None) -> None:
-        node = self.nodes.get(name)
-        if node and not (old and _same_but_for_images(old, node)):
-            self._notice(Change("nodes", node=name))
-        if not (old and node and old.labels == node.labels and old.taints == node.taints):
-            # Topology domains may have come or gone, which can open other nodes.
-            self._notice(Change("peers"))
+        for change in node_changes(old, self.nodes.get(name)):
+            self._notice(change)
+
+    def _annotations_changed(self, name: str, old: facts.NodeAnnotations | None) -> None:
+        for change in annotation_changes(old, self.node_annotations.get(name)):
+            self._notice(change)
+
+    def _flaw_changed(self, id: str, old: facts.Flaw | None) -> None:
+        self._notice(Change("profiles" if id.startswith(f"{tag(facts.PlacementProfile)}/") else "queues"))
 
     def _namespace_changed(self, name: str, old: facts.Namespace | None) -> None:
         self._notice(Change("peers"))
+        if any(profile.spec.namespace_selector for profile in self.placement_profiles.values()):
+            self._notice(Change("profiles"))
         self._requeue(id for id in self.queues.members if id.startswith(f"{name}/"))
 
     def _cluster_queue_changed(self, name: str, old: facts.ClusterQueue | None) -> None:
@@ -266,10 +274,6 @@ class State:
             self.refused.record(refusal)
         else:
             self.refused.lapse(digest)
-
-
-def _same_but_for_images(a: facts.Node, b: facts.Node) -> bool:
-    return (a.allocatable, a.labels, a.taints, a.cordoned) == (b.allocatable, b.labels, b.taints, b.cordoned)
 
 
 def _queues_alike(a: facts.Pod, b: facts.Pod) -> bool:

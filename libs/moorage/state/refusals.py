@@ -34,6 +34,8 @@ class Change(NamedTuple):
     cluster_queue: str = ""
     # By flavor and resource.
     released: Mapping[tuple[str, str], int] | None = None
+    # The labels or annotations of a node that have changed, if nothing else of it has.
+    keys: frozenset[str] = frozenset()
 
 
 class Refusals:
@@ -132,7 +134,10 @@ class Refusals:
         )
 
     def _candidates(self, change: Change, room: "_Room") -> Iterator[str]:
-        if change.node:
+        if change.keys:
+            for key in (*sorted(change.keys), ""):
+                yield from self._index.members(("nodes", key))
+        elif change.node:
             for resource, needs in self._by_need.items():
                 yield from (digest for _, digest in needs.irange(maximum=(room.allocatable(resource) + 1, "")))
         elif change.peer and not (change.peer.claims or _repelled(change.peer)):
@@ -178,6 +183,8 @@ def _selects(shape: Shape, node: Node) -> bool:
 
 
 def _helps(change: Change, room: _Room, refusal: Refusal, shape: Shape) -> bool:
+    if change.keys and refusal.keys is not None and change.keys.isdisjoint(refusal.keys):
+        return False
     if change.node:
         return room.holds(refusal, shape)
     if peer := change.peer:
@@ -195,6 +202,9 @@ def _groups(refusal: Refusal, root: str) -> Iterator[tuple[Help, object]]:
         yield help, None
     if "quota" in refusal.helped_by and not refusal.shortfalls:
         yield "quota", root
+    if "nodes" in refusal.helped_by or "peers" in refusal.helped_by:
+        for key in ("",) if refusal.keys is None else refusal.keys:
+            yield "nodes", key
     for selector in refusal.watches:
         for label in anchors(selector):
             yield "peers", label

@@ -15,9 +15,9 @@ from moorage.binder.statuses import Statuses
 from moorage.binder.upkeep import Upkeep
 from moorage.events.work import Proposal
 from moorage.events.writes import Written
-from moorage.placement.placer import Placer
 from moorage.quota.ledger import Ledger
 from moorage.runtime.core import Core, Step, earliest
+from moorage.runtime.placing import placer_for
 from moorage.runtime.settings import Settings
 from moorage.state.fold import State
 
@@ -28,7 +28,7 @@ class Binder(Core[Proposal | Written]):
     listens = "proposals"
 
     def __init__(self, state: State, settings: Settings, seed: int) -> None:
-        self._placer = placer = Placer(state, settings.profiles, seed)
+        self._placer = placer = placer_for(state, settings, seed)
         self._ledger = ledger = Ledger(state, settings.queueing)
         self._draft = draft = Draft(state, placer.cluster)
         self._outbox = outbox = Outbox()

@@ -79,7 +79,13 @@ class Judge:
             self._draft.put(self._unsupported(workload, str(error)))
 
     def _unsupported(self, workload: Workload, message: str) -> Refusal:
-        return Refusal(id=workload.digest, judged_at=self._state.offset, reason="Unsupported", message=message)
+        return Refusal(
+            id=workload.digest,
+            judged_at=self._state.offset,
+            reason="Unsupported",
+            message=message,
+            helped_by=("profiles",),
+        )
 
     def _deferred_to(self, id: str) -> int | None:
         item = self._deferred.items.get(id)

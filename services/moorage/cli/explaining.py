@@ -22,6 +22,9 @@ class PodReport(Struct, frozen=True):
     message: str
     preemption: Victims | None
     nodes: list[NodeVerdict]
+    # The PlacementProfiles that apply to it. A later one wins.
+    profiles: tuple[str, ...]
+    warnings: tuple[str, ...]
 
 
 class Result(Struct, frozen=True):
@@ -70,7 +73,17 @@ class Explainer:
         else:
             found = Explanation("" if pod.node else written_on(pod) or NOTHING_WRITTEN, None, [])
         message = GATED if pod.gated else ON_HOLD if pod.held and not pod.node else found.message
-        return PodReport(pod.shape.namespace, pod.name, pod.node or None, message, found.preemption, found.nodes)
+        profiles = self._reporter.prospects.placer.cluster.profiles.of(pod.shape).names
+        return PodReport(
+            pod.shape.namespace,
+            pod.name,
+            pod.node or None,
+            message,
+            found.preemption,
+            found.nodes,
+            profiles,
+            found.warnings,
+        )
 
     def _judge(self, pod: Pod) -> Explanation:
         """A pod in a queue is held to the flavors that its workload has, or would get."""

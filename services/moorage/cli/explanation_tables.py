@@ -29,6 +29,8 @@ def sections(result: Result, *, all_nodes: bool) -> Iterator[str]:
     if len(result.pods) == 1 or all_nodes:
         for pod in result.pods:
             yield printable(f"{pod.namespace}/{pod.name}: {_outcome(pod)}")
+            if pod.profiles:
+                yield printable(f"PlacementProfiles: {', '.join(pod.profiles)}")
             yield from _scores([node for node in pod.nodes if node.feasible], all_nodes)
             yield _refusals([node for node in pod.nodes if not node.feasible], all_nodes)
     else:
@@ -61,7 +63,8 @@ def _outcome(pod: PodReport) -> str:
     feasible = [node for node in pod.nodes if node.feasible]
     ties = sum(node.total == feasible[0].total for node in feasible) - 1
     tied = f", tied with {ties} more" if ties else ""
-    return f"{bound}fits {len(feasible)} of {len(pod.nodes)} nodes; the best is {feasible[0].name}{tied}"
+    warned = "".join(f"; {warning}" for warning in pod.warnings)
+    return f"{bound}fits {len(feasible)} of {len(pod.nodes)} nodes; the best is {feasible[0].name}{tied}{warned}"
 
 
 def _scores(nodes: list[NodeVerdict], all_nodes: bool) -> Iterator[str]:

@@ -6,8 +6,8 @@ from moorage.cli.snapshot import Snapshot
 from moorage.events.work import Plan, Request
 from moorage.model.meta import qualified
 from moorage.placement.gangs import Gang, diagnose
-from moorage.placement.placer import Placer
 from moorage.quota.victims import goes_by_age
+from moorage.runtime.placing import placer_for
 from moorage.scorer import gangs
 from moorage.state.assembly import GROUP_PREFIX
 from moorage.state.fold import State
@@ -34,7 +34,7 @@ class Prospects:
     def __init__(self, snapshot: Snapshot) -> None:
         self._state = snapshot.state
         self._ledger = snapshot.ledger
-        self.placer = Placer(snapshot.state, snapshot.settings.profiles, seed=0)
+        self.placer = placer_for(snapshot.state, snapshot.settings, seed=0)
         self.placer.cluster.sync()
         self._known: dict[str, Prospect] = {}
 

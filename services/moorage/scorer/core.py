@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from moorage.events.decisions import Refusal
 from moorage.events.work import Proposal, Request, Work
 from moorage.placement.gangs import seats_of
-from moorage.placement.placer import Placer
 from moorage.runtime.core import Core, Step
+from moorage.runtime.placing import placer_for
 from moorage.runtime.settings import Settings
 from moorage.scorer import gangs, pods
 from moorage.scorer.answers import Found, Hope
@@ -30,7 +30,7 @@ class Scorer(Core[Request]):
 
     def __init__(self, state: State, settings: Settings, seed: int) -> None:
         self._state = state
-        self._placer = Placer(state, settings.profiles, seed)
+        self._placer = placer_for(state, settings, seed)
         self._cluster = self._placer.cluster
         self._requested = Unanswered[Request](state)
         self._proposed = Unanswered[Proposal](state)
@@ -101,7 +101,13 @@ class Scorer(Core[Request]):
 
     def _judge(self, workload: Workload, request: Request) -> Refusal | Hope:
         if reason := self._placer.unsupported(workload.shape):
-            return Refusal(id=workload.digest, judged_at=self._state.offset, reason="Unsupported", message=reason)
+            return Refusal(
+                id=workload.digest,
+                judged_at=self._state.offset,
+                reason="Unsupported",
+                message=reason,
+                helped_by=("profiles",),
+            )
         return (gangs.judge if workload.queued else pods.judge)(self._placer, workload, request)
 
     def _preempt(self, workload: Workload, request: Request) -> Found | None:

@@ -55,12 +55,15 @@ def judge(placer: Placer, workload: Workload, request: Request) -> Refusal | Hop
     helped_by: set[Help] = {"queues"} if request.shortfalls is None else {"queues", "quota"}
     watches: list[Selector] = []
     needs: tuple[tuple[str, int], ...] = ()
+    # A diagnosis is of one pod set, and the others may read other labels.
+    keys: set[str] | None = set() if len(workload.pod_sets) == 1 else None
     for plan in plans:
         message, diagnosis = diagnose(placer, workload, plan)
         messages.append((plan.name, message))
         helped_by |= diagnosis.helped_by
         watches += diagnosis.watches
         needs = diagnosis.needs
+        keys = None if keys is None or diagnosis.keys is None else keys.union(diagnosis.keys)
     # Room for one pod is the test of a useful change only if the pods are alike, and no workload could be evicted.
     simple = len(workload.pod_sets) == 1 and not any(plan.victims or plan.candidates for plan in plans)
     return Refusal(
@@ -73,6 +76,7 @@ def judge(placer: Placer, workload: Workload, request: Request) -> Refusal | Hop
         helped_by=tuple(sorted(helped_by)),
         needs=needs if simple else (),
         watches=tuple(dict.fromkeys(watches)),
+        keys=None if keys is None else tuple(sorted(keys)),
         cluster_queue=workload.cluster_queue,
         shortfalls=request.shortfalls or (),
     )

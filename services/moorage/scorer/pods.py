@@ -45,4 +45,5 @@ def judge(placer: Placer, workload: Workload, request: Request) -> Refusal | Hop
         needs=needs,
         selective=bool(needs) and "NodeAffinity" in filters and "TaintToleration" in filters,
         watches=tuple(dict.fromkeys(diagnosis.watches + preemption.watches)),
+        keys=diagnosis.keys,
     )

@@ -9,19 +9,25 @@ from moorage.events import facts
 from moorage.events.decisions import MAX_MESSAGE
 from moorage.events.observations import Gone, Listed, Listing, Malformed, Observation, Seen
 from moorage.events.records import Fact, Record, Synced, put, tag
+from moorage.model.cluster import Node
 from moorage.model.controllers import Job
+from moorage.model.errors import BadInput
 from moorage.model.meta import Object, Ref
 from moorage.model.pods import Pod
+from moorage.model.profiles import PlacementProfile
 from moorage.model.support import unsupported
+from moorage.runtime.configuration.placement_profiles import check_profile
 from moorage.runtime.core import Core, Step
 from moorage.runtime.settings import Settings
 from moorage.state.fold import State
+from moorage.watcher.annotations import Annotations
 from moorage.watcher.jobs import project_job
 from moorage.watcher.kinds import PROJECTIONS, TAGS, WATCHED, id_of
 from moorage.watcher.pods import MAX_BYTES, SPREADING_OWNERS, project_pod
 from moorage.watcher.surroundings import DEFAULTING, SURROUNDING, Surroundings
 
-_FLAW = tag(facts.Flaw)
+_FLAW, _NODE, _PROFILE = tag(facts.Flaw), tag(facts.Node), tag(facts.PlacementProfile)
+_ANNOTATIONS = tag(facts.NodeAnnotations)
 
 
 def whole_cluster(objects: Iterable[Observation]) -> list[Observation]:
@@ -42,6 +48,7 @@ class Watcher(Core[Observation]):
         # This step's view, by tag and id. Only the last word on each object is written.
         self._latest: dict[tuple[str, str], Fact | None] = {}
         self._surroundings = Surroundings(settings)
+        self._annotations = Annotations(settings, state.placement_profiles)
         # What is heard of pods and Jobs before their surroundings are first listed. None from then on.
         self._early: list[Observation] | None = []
 
@@ -60,6 +67,9 @@ class Watcher(Core[Observation]):
         for item in self._surroundings.take_outdated():
             self._set(TAGS[type(item).__name__], item.metadata.uid, *self._judge(item.ref, item.metadata.uid, item))
         latest, self._latest = self._latest, {}
+        if annotations := {(_ANNOTATIONS, name): fact for name, fact in self._annotations.take()}:
+            # First, so that no reader has a node or a profile without them.
+            latest = {**annotations, **latest}
         tables = self._state.tables
         records = [Record(name, id, fact) for (name, id), fact in latest.items() if fact != tables[name].get(id)]
         # A reader may stop midway, and must not see room that is already taken again.
@@ -75,6 +85,8 @@ class Watcher(Core[Observation]):
                 ref = item.ref
                 id = id_of(ref)
                 self._surroundings.see(id, item)
+                if isinstance(item, Node):
+                    self._annotations.set_node(id, item.metadata.annotations)
                 self._note(ref, id, *self._judge(ref, id, item))
             case Gone(ref):
                 id = id_of(ref)
@@ -93,7 +105,7 @@ class Watcher(Core[Observation]):
     def _judge(self, ref: Ref, id: str, item: Object) -> tuple[Fact | None, facts.Flaw | None]:
         try:
             return self._project(id, item), None
-        except ValueError as error:
+        except (ValueError, BadInput) as error:
             return self._rejected(ref, id, str(error))
 
     def _project(self, id: str, item: Object) -> Fact | None:
@@ -106,6 +118,8 @@ class Watcher(Core[Observation]):
         elif reason := unsupported(item, kueue_labels=self._settings.kueue_labels):
             raise ValueError(reason)
         elif not isinstance(item, DEFAULTING):
+            if isinstance(item, PlacementProfile):
+                check_profile(item, self._settings)
             fact = PROJECTIONS[type(item)][1](id, item)
         if len(msgspec.json.encode(fact)) > MAX_BYTES:
             raise ValueError(f"Moorage does not support more than {MAX_BYTES // 1024} KiB of fields that it must read")
@@ -133,6 +147,10 @@ class Watcher(Core[Observation]):
         if name in self._state.tables:
             self._latest[name, id] = fact
         self._latest[_FLAW, f"{name}/{id}"] = flaw
+        if name == _PROFILE:
+            self._annotations.set_profile(id, fact if isinstance(fact, facts.PlacementProfile) else None)
+        elif name == _NODE and fact is None:
+            self._annotations.set_node(id, {})
 
     def _forget_unlisted(self, kind: str) -> None:
         """Deletes that happened while nobody watched show only as absence from a list."""

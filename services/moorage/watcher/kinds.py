@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from moorage.events import facts
 from moorage.events import storage as storage_facts
 from moorage.events.records import Fact, tag
 from moorage.model import cluster, controllers, queues, storage
 from moorage.model.meta import Object, Ref, qualified
-from moorage.model.pods import Pod
+from moorage.model.pods import Pod, Resources
+from moorage.model.profiles import PlacementProfile
 from moorage.model.quantity import amounts
 from moorage.model.selectors import flatten, having
 from moorage.watcher import storage as project
@@ -77,6 +80,11 @@ def _priority_class(id: str, priority: queues.WorkloadPriorityClass) -> facts.Pr
     return facts.PriorityClass(id=id, value=priority.value)
 
 
+def _placement_profile(id: str, profile: PlacementProfile) -> facts.PlacementProfile:
+    # A podSpec may hold environment variables, which never go on the log.
+    return facts.PlacementProfile(id=id, spec=replace(profile.spec, pod_spec={}, resources=Resources()))
+
+
 def _whole_spec(fact: type[facts.Cohort | facts.ClusterQueue | facts.LocalQueue]) -> tuple[type[Fact], Projection]:
     return fact, lambda id, item: fact(id=id, object=item.ref, spec=item.spec)
 
@@ -99,6 +107,7 @@ PROJECTIONS: dict[type[Object], tuple[type[Fact], Projection]] = {
     storage.VolumeAttachment: (storage_facts.Attachment, project.attachment),
     queues.ResourceFlavor: (facts.Flavor, _flavor),
     queues.WorkloadPriorityClass: (facts.PriorityClass, _priority_class),
+    PlacementProfile: (facts.PlacementProfile, _placement_profile),
     queues.Cohort: _whole_spec(facts.Cohort),
     queues.ClusterQueue: _whole_spec(facts.ClusterQueue),
     queues.LocalQueue: _whole_spec(facts.LocalQueue),

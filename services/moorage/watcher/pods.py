@@ -15,6 +15,7 @@ from moorage.model.affinity import Affinity, PodAffinityTerm
 from moorage.model.disks import disks_in
 from moorage.model.meta import ObjectMeta
 from moorage.model.pods import Condition, Pod, PodSpec, PodStatus
+from moorage.model.profiles import named_profiles
 from moorage.model.requests import pod_requests, scored_requests
 from moorage.model.selectors import flatten, having
 from moorage.model.support import unsupported
@@ -104,7 +105,6 @@ def unqueued_shape(pod: Pod, settings: Settings) -> Shape:
     """It has no digest until it is `sealed`."""
     metadata, spec = pod.metadata, pod.spec
     controller = metadata.controller
-    spreads = controller and controller.kind in SPREADING_OWNERS
     scored = scored_requests(pod, placed=False)
     return Shape(
         namespace=metadata.namespace,
@@ -112,11 +112,12 @@ def unqueued_shape(pod: Pod, settings: Settings) -> Shape:
         scored=scored,
         scored_placed=scored_requests(pod, placed=True) if spec.resources else scored,
         profile=profile_of(spec, settings),
+        placement_profiles=tuple(named_profiles(metadata.annotations)) if metadata.annotations else (),
         priority=spec.priority or 0,
         preempts=spec.preemption_policy != "Never",
         terminating=metadata.deletion_timestamp is not None,
         labels=metadata.labels,
-        owner=f"{controller.kind}/{metadata.namespace}/{controller.name}" if controller and spreads else "",
+        owner=f"{controller.kind}/{metadata.namespace}/{controller.name}" if controller else "",
         node_selector=having(spec.node_selector),
         node_affinity=spec.affinity.node_affinity,
         tolerations=spec.tolerations,

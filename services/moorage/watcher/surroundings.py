@@ -11,12 +11,15 @@ from moorage.model.mutation import is_managed
 from moorage.model.names import ADMISSION, queueing_label
 from moorage.model.pod_defaults import LimitRange, PriorityClass, RuntimeClass
 from moorage.model.pods import Pod
+from moorage.model.profiles import PlacementProfile
 from moorage.runtime.settings import Settings
 from moorage.watcher.templates import TemplateShapes
 
 # These become no facts of their own.
 DEFAULTING: tuple[type[Object], ...] = (LimitRange, PriorityClass, RuntimeClass)
-SURROUNDING = frozenset({"Namespace", *(kind.__name__ for kind in DEFAULTING)})
+# These have a part in the shape of a Job's pods.
+_SHAPING = (*DEFAULTING, PlacementProfile)
+SURROUNDING = frozenset({"Namespace", *(kind.__name__ for kind in _SHAPING)})
 
 
 class Surroundings:
@@ -61,7 +64,7 @@ class Surroundings:
             self._by_namespace[name] = self._settings_for(name, item.metadata.labels)
             if self._by_namespace[name] is not before:
                 self._changed.add(name)
-        elif isinstance(item, DEFAULTING) and self._sources.get((type(item).__name__, id)) != item:
+        elif isinstance(item, _SHAPING) and self._sources.get((type(item).__name__, id)) != item:
             self._sources[type(item).__name__, id] = item
             self._defaults_changed(item)
 

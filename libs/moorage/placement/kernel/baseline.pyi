@@ -73,6 +73,9 @@ class Balance(Score):
 class Proportion(Score):
     def __init__(self, column: _Reals, reverse: bool) -> None: ...
 
+class Ranking(Score):
+    def __init__(self, column: _Reals) -> None: ...
+
 class Company(Score):
     def __init__(self, terms: list[tuple[DomainCounts, int]]) -> None: ...
 

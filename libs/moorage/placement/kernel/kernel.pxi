@@ -3,8 +3,9 @@
 # Python owns the columns and updates them in place. A mask is nonzero where a node is out.
 
 from cpython cimport array
+from libc.float cimport DBL_MAX
 from libc.limits cimport INT_MAX
-from libc.math cimport fabs, log, sqrt
+from libc.math cimport fabs, isfinite, log, sqrt
 from libc.string cimport memcpy, memset
 
 import array

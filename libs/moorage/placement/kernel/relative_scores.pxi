@@ -150,3 +150,29 @@ cdef int add_crowding(View view, DomainCounts pods, int max_skew, bint by_node, 
             for i in range(count):
                 raw[i] += pods.at(domain[i]) * scale + (max_skew - 1) if domain[i] else 0
     return 0
+
+
+cdef class Ranking(Score):
+    """Any numbers: 100 for the greatest, down to 1 for the least. What is not finite gets 0."""
+
+    cdef array.array column
+
+    def __cinit__(self, column):
+        self.column = self.read(column, "d")
+
+    cdef int add(self, View view, double weight, double* total) except -1:
+        cdef int i, count = view.count
+        cdef double low = DBL_MAX, high = -DBL_MAX
+        cdef const double* raw = self.column.data.as_doubles
+        with nogil:
+            raw = view.reals(raw, 0)
+            # Halved, so that no difference overflows.
+            for i in range(count):
+                if isfinite(raw[i]) and not view.refused[i]:
+                    low, high = least(low, raw[i] / 2), most(high, raw[i] / 2)
+            for i in range(count):
+                if raw[i] / 2 == high:
+                    total[i] += weight * 100
+                elif low <= raw[i] / 2 < high:
+                    total[i] += weight * least(1 + whole(99 * ((raw[i] / 2 - low) / (high - low))), 99)
+        return 0

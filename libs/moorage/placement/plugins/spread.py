@@ -37,7 +37,7 @@ def hard(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter
 
 
 def soft(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score | None:
-    if not (shape.spread or shape.owner or cluster.state.services):
+    if not (shape.spread or shape.owner in cluster.state.owners or cluster.state.services):
         return None
     constraints = [each for each in _constraints(cluster, profile, shape) if not each.hard]
     if not constraints:

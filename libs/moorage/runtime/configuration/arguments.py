@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta
 from msgspec.structs import replace
 
 from moorage.model.affinity import NodeAffinity, TopologySpreadConstraint
 from moorage.model.meta import Struct
+from moorage.model.plugins import PluginConfig
 from moorage.placement.profile import Profile
 from moorage.runtime.configuration.fields import (
     Count,
@@ -24,14 +25,10 @@ from moorage.runtime.configuration.registry import (
     EXTENSION_POINTS,
     REMOVED,
     SCHEDULER_API_VERSION,
+    Points,
     require_known,
     warn_if_unknown,
 )
-
-
-class PluginConfig(Struct, frozen=True):
-    name: str
-    args: dict[str, Any] = {}
 
 
 class _Args(Struct, frozen=True):
@@ -196,21 +193,26 @@ _ARGS: dict[str, type[_Args]] = {
 }
 
 
-def apply_arguments(profile: Profile, configs: Sequence[PluginConfig], place: Place) -> Profile:
+def apply_arguments(profile: Profile, configs: Sequence[PluginConfig], points: Points, place: Place) -> Profile:
     """A plugin that `configs` leaves out gets kube-scheduler's defaults, whatever `profile` had."""
-    refuse_repeats((config.name for config in configs), place)
     for defaults in _ARGS.values():
         profile = defaults().apply(profile, place)
+    return override_arguments(profile, configs, points, place)
+
+
+def override_arguments(profile: Profile, configs: Sequence[PluginConfig], points: Points, place: Place) -> Profile:
+    """Replaces all the arguments of each of kube-scheduler's plugins that `configs` names."""
+    refuse_repeats((config.name for config in configs), place)
     for index, config in enumerate(configs):
         if config.name in _ARGS:
             here = place / index / "args"
             profile = _decode_args(config, here).apply(profile, here)
         elif config.name in REMOVED:
-            require_known(config.name, place / index)
+            require_known(config.name, points, place / index)
         elif config.name in EXTENSION_POINTS and config.args:
             (place / index / "args").warn(f"{config.name} takes no args, so these have no effect")
         else:
-            warn_if_unknown(config.name, place / index)
+            warn_if_unknown(config.name, points, place / index)
     return profile
 
 

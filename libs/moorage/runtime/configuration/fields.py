@@ -28,18 +28,22 @@ class Place:
 
     source: str
     path: str = ""
+    # Whether a warning is an error.
+    strict: bool = False
 
     def __truediv__(self, step: str | int) -> "Place":
         path = f"{self.path}[{step}]" if isinstance(step, int) else f"{self.path}.{step}"
-        return Place(self.source, path.removeprefix("."))
+        return Place(self.source, path.removeprefix("."), self.strict)
 
     def __str__(self) -> str:
-        return f"{self.source}: {self.path}" if self.path else self.source
+        return ": ".join(filter(None, (self.source, self.path)))
 
     def error(self, problem: str) -> BadInput:
         return BadInput(f"{self}: {problem}")
 
     def warn(self, problem: str) -> None:
+        if self.strict:
+            raise self.error(problem)
         _log.warning("%s: %s", self, problem)
 
 

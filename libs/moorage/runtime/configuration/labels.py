@@ -16,11 +16,15 @@ def check_key(key: str, place: Place) -> None:
         raise place.error(f"{quoted(key)} is not a qualified name such as example.com/name")
 
 
-def check_label_selector(selector: LabelSelector, place: Place) -> None:
-    for key, value in selector.match_labels.items():
-        check_key(key, place / "matchLabels")
+def check_labels(labels: dict[str, str], place: Place) -> None:
+    for key, value in labels.items():
+        check_key(key, place)
         if value and not _WORD.fullmatch(value):
-            raise (place / "matchLabels" / key).error(f"{quoted(value)} is not a label value")
+            raise (place / key).error(f"{quoted(value)} is not a label value")
+
+
+def check_label_selector(selector: LabelSelector, place: Place) -> None:
+    check_labels(selector.match_labels, place / "matchLabels")
     for index, requirement in enumerate(selector.match_expressions):
         here = place / "matchExpressions" / index
         if requirement.operator in ("Gt", "Lt"):

@@ -24,7 +24,9 @@ def load_settings(paths: Sequence[str], *, live: bool, replace_default_scheduler
     settings = Settings()
     if document := documents.get(_SCHEDULER_KIND):
         place = Place(document.source)
-        settings = scheduler_settings(document.content, place, live=live, replace_default=replace_default_scheduler)
+        settings = scheduler_settings(
+            document.content, place, settings.policies, live=live, replace_default=replace_default_scheduler
+        )
     if document := documents.get(_OWN_KIND):
         settings = apply_own(settings, document.content, Place(document.source))
     return settings if live else replace(settings, claim_every_pod=True, kueue_labels=True)

@@ -4,8 +4,11 @@ from moorage.runtime.configuration.fields import Place, quoted, suggestion
 
 SCHEDULER_API_VERSION = "kubescheduler.config.k8s.io/v1"
 
-# Where each can run. All are enabled by default, in this order.
-EXTENSION_POINTS = {
+# By plugin, where it can run.
+Points = dict[str, tuple[str, ...]]
+
+# All are enabled by default, in this order.
+EXTENSION_POINTS: Points = {
     "SchedulingGates": ("preEnqueue",),
     "PrioritySort": ("queueSort",),
     "NodeUnschedulable": ("filter",),
@@ -45,18 +48,19 @@ PREREQUISITES = (
 REMOVED = ("AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits")
 
 
-def require_known(name: str, place: Place) -> None:
+def require_known(name: str, points: Points, place: Place) -> None:
     if name in REMOVED:
         raise place.error(f"{name} is no longer a plugin; NodeVolumeLimits does its work")
-    if name not in EXTENSION_POINTS:
-        raise place.error(f"{_unknown(name)}; Moorage does not support out-of-tree plugins")
+    if name not in points:
+        hint = "Moorage does not support out-of-tree plugins, except for those that `moorage policies` lists"
+        raise place.error(f"{_unknown(name, points)}; {hint}")
 
 
-def warn_if_unknown(name: str, place: Place) -> None:
+def warn_if_unknown(name: str, points: Points, place: Place) -> None:
     """For where kube-scheduler passes over a name that it does not know. That hides a misspelling."""
-    if name not in EXTENSION_POINTS:
-        place.warn(f"{_unknown(name)}, so this has no effect")
+    if name not in points:
+        place.warn(f"{_unknown(name, points)}, so this has no effect")
 
 
-def _unknown(name: str) -> str:
-    return f"unknown plugin {quoted(name)}{suggestion(name, EXTENSION_POINTS)}"
+def _unknown(name: str, points: Points) -> str:
+    return f"unknown plugin {quoted(name)}{suggestion(name, points)}"

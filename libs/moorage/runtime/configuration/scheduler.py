@@ -8,10 +8,13 @@ from msgspec.structs import replace
 from moorage.model.affinity import Positive
 from moorage.model.meta import Struct
 from moorage.model.names import SCHEDULER
+from moorage.model.plugins import PluginConfig, Plugins
+from moorage.model.policies import Registry
 from moorage.placement.profile import Profile
-from moorage.runtime.configuration.arguments import PluginConfig, apply_arguments
+from moorage.runtime.configuration.arguments import apply_arguments
 from moorage.runtime.configuration.fields import Count, Percentage, Place, decode, refuse_repeats, seconds
-from moorage.runtime.configuration.plugins import Plugins, apply_plugins
+from moorage.runtime.configuration.node_policies import apply_policies, extension_points
+from moorage.runtime.configuration.plugins import apply_plugins
 from moorage.runtime.settings import Election, Settings
 
 _DEFAULT_SCHEDULER = "default-scheduler"
@@ -65,7 +68,9 @@ class _Configuration(Struct, frozen=True):
     delay_cache_until_active: bool = False
 
 
-def scheduler_settings(content: dict[str, Any], place: Place, *, live: bool, replace_default: bool) -> Settings:
+def scheduler_settings(
+    content: dict[str, Any], place: Place, registry: Registry, *, live: bool, replace_default: bool
+) -> Settings:
     written = decode(content, _Configuration, place)
     if written.extenders:
         raise place.error("Moorage does not support extenders")
@@ -73,7 +78,7 @@ def scheduler_settings(content: dict[str, Any], place: Place, *, live: bool, rep
         raise (place / "podMaxBackoffSeconds").error(
             f"{written.pod_max_backoff_seconds} is less than podInitialBackoffSeconds"
         )
-    profiles = _profiles(written, place / "profiles", live=live)
+    profiles = _profiles(written, registry, place / "profiles", live=live)
     for index, profile in enumerate(profiles):
         if live and profile.name == _DEFAULT_SCHEDULER and not replace_default:
             raise (place / "profiles" / index / "schedulerName").error(
@@ -86,6 +91,7 @@ def scheduler_settings(content: dict[str, Any], place: Place, *, live: bool, rep
     limited = client.qps >= 0
     return Settings(
         profiles=profiles,
+        policies=registry,
         initial_backoff=float(written.pod_initial_backoff_seconds),
         max_backoff=float(written.pod_max_backoff_seconds),
         kubeconfig=client.kubeconfig,
@@ -95,11 +101,11 @@ def scheduler_settings(content: dict[str, Any], place: Place, *, live: bool, rep
     )
 
 
-def _profiles(configuration: _Configuration, place: Place, *, live: bool) -> tuple[Profile, ...]:
+def _profiles(configuration: _Configuration, registry: Registry, place: Place, *, live: bool) -> tuple[Profile, ...]:
     entries = configuration.profiles or (_Profile(),)
     if len(entries) == 1 and entries[0].scheduler_name is None:
         entries = (replace(entries[0], scheduler_name=SCHEDULER if live else _DEFAULT_SCHEDULER),)
-    profiles = []
+    profiles, points = [], extension_points(registry)
     for index, entry in enumerate(entries):
         here = place / index
         if not entry.scheduler_name:
@@ -113,8 +119,9 @@ def _profiles(configuration: _Configuration, place: Place, *, live: bool) -> tup
                 configuration.percentage_of_nodes_to_score if percentage is None else percentage
             ),
         )
-        profile = apply_plugins(profile, entry.plugins, here / "plugins", live=live)
-        profiles.append(apply_arguments(profile, entry.plugin_config, here / "pluginConfig"))
+        profile = apply_plugins(profile, entry.plugins, points, here / "plugins", live=live)
+        profile = apply_arguments(profile, entry.plugin_config, points, here / "pluginConfig")
+        profiles.append(apply_policies(profile, entry.plugin_config, registry, here / "pluginConfig"))
     refuse_repeats((profile.name for profile in profiles), place)
     return tuple(profiles)
 

@@ -1,0 +1,184 @@
+"""`replicas`: so many of a group's pods here, then so many there.
+
+Nothing is stored. The vacancies follow from where the group's pods are, so one that dies leaves its own behind.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from typing import NamedTuple
+
+from moorage.events.shape import Shape
+from moorage.model.profiles import PlacementProfile, Replicas, ReplicaTarget
+from moorage.model.selectors import Requirement, Selector, having, matches
+from moorage.placement import masks
+from moorage.placement.catalogue import PlacementProfiles
+from moorage.placement.kernel import kernel
+from moorage.placement.nodes import Ints, NodeTable
+from moorage.placement.reasons import Reason
+from moorage.state.seats import Seat
+
+# The indexes of the targets that a node belongs to.
+Membership = tuple[int, ...]
+# The profile, the namespace, and then the owner or the values of the `groupBy` labels.
+GroupKey = tuple[str | None, ...]
+
+
+class Vacancy(NamedTuple):
+    target: int
+    missing: int
+    # A pod in any of these fills it: in one that overlaps it, the newcomer frees a pod that can count for this one.
+    through: list[int]
+
+
+def vacancies(counts: list[int], pods: Mapping[Membership, int]) -> Iterator[Vacancy]:
+    """Targets may share nodes, and a pod counts for one only. So this is a matching, of earlier targets first."""
+    spare = Counter(pods)
+    held = [Counter[Membership]() for _ in counts]
+    for target, missing in enumerate(counts):
+        while missing:
+            # For each target that could give up a pod: which target would take it, and from which nodes.
+            gives: dict[int, tuple[int, Membership]] = {}
+            reached, free = [target], None
+            for taker in reached:
+                kinds = [kind for kind in pods if taker in kind]
+                if free := next((kind for kind in kinds if spare[kind]), None):
+                    break
+                for kind in kinds:
+                    for holder in kind:
+                        if held[holder][kind] and holder not in reached:
+                            gives[holder] = taker, kind
+                            reached.append(holder)
+            if not free:
+                yield Vacancy(target, missing, reached)
+                break
+            chain = [taker]
+            while chain[-1] != target:
+                chain.append(gives[chain[-1]][0])
+            moved = min(missing, spare[free], *(held[giver][gives[giver][1]] for giver in chain[:-1]))
+            spare[free] -= moved
+            held[taker][free] += moved
+            for giver in chain[:-1]:
+                receiver, kind = gives[giver]
+                held[giver][kind] -= moved
+                held[receiver][kind] += moved
+            missing -= moved
+
+
+class Targets:
+    """One profile's targets, for as long as no node changes."""
+
+    def __init__(self, table: NodeTable, targets: tuple[ReplicaTarget, ...]) -> None:
+        self._table = table
+        self._wanted = [(target.node_name, having(target.node_selector)) for target in targets]
+        self.outside = [
+            masks.failing(masks.names(table), Requirement("metadata.name", "In", (name,)))
+            if name
+            else masks.some_label_fails(table, selector)
+            for name, selector in self._wanted
+        ]
+        self.inside_any = kernel.below(reduce(kernel.both, self.outside), 1)
+
+    def membership(self, name: str) -> Membership:
+        row = self._table.rows.get(name)
+        node = None if row is None else self._table.nodes[row]
+        wanted = enumerate(self._wanted if node else ())
+        return tuple(
+            i for i, (named, labels) in wanted if node and named in ("", name) and matches(labels, node.labels)
+        )
+
+
+class _Group:
+    def __init__(self) -> None:
+        self.by_node = Counter[str]()
+        self._targets: Targets | None = None
+        self._by_membership = Counter[Membership]()
+
+    def count(self, node: str, sign: int) -> None:
+        self.by_node[node] += sign
+        if not self.by_node[node]:
+            del self.by_node[node]
+        if self._targets:
+            self._by_membership[self._targets.membership(node)] += sign
+
+    def by_membership(self, targets: Targets) -> Mapping[Membership, int]:
+        if targets is not self._targets:
+            self._targets, self._by_membership = targets, Counter()
+            for node, pods in self.by_node.items():
+                self._by_membership[targets.membership(node)] += pods
+        return self._by_membership
+
+
+class Tier(NamedTuple):
+    """Nodes to try before those of any later tier."""
+
+    outside: Ints
+    # What the other nodes are told while one of these fits.
+    reason: Reason
+
+
+class Choice(NamedTuple):
+    # They refuse whatever else is free.
+    filters: list[kernel.Filter]
+    tiers: list[Tier]
+
+
+class ReplicaGroups:
+    """Where the pods of each group are. Nothing is counted until a pod with `replicas` wants a node."""
+
+    def __init__(self, table: NodeTable, profiles: PlacementProfiles, seats: Mapping[str, Seat]) -> None:
+        self._table = table
+        self._profiles = profiles
+        self._seats = seats
+        self._groups: dict[GroupKey, _Group] = {}
+        self._counted_for = -1
+
+    def count(self, seat: Seat, sign: int) -> None:
+        if self._counted_for != self._profiles.version or seat.shape.terminating:
+            return
+        if profile := self._profiles.of(seat.shape).replicating:
+            key = _group_key(profile, seat.shape)
+            group = self._groups.get(key) or self._groups.setdefault(key, _Group())
+            group.count(seat.node, sign)
+            if not group.by_node:
+                del self._groups[key]
+
+    def choice(self, profile: PlacementProfile, shape: Shape, siblings: Selector) -> Choice:
+        """Where the group's next pod may go. `siblings` selects at least the pods of the group."""
+        if self._counted_for != self._profiles.version:
+            self._groups, self._counted_for = {}, self._profiles.version
+            for seat in self._seats.values():
+                self.count(seat, 1)
+        table, name, replicas = self._table, profile.metadata.name, _replicas(profile)
+        targets = table.remember(("targets", name, self._counted_for), lambda: Targets(table, replicas.targets))
+        group = self._groups.get(_group_key(profile, shape))
+        pods = group.by_membership(targets) if group else {}
+
+        def reason(text: str) -> Reason:
+            return Reason(f"node(s) {text} of PlacementProfile {name}", "peers", hopeless=True, watches=(siblings,))
+
+        tiers = []
+        for index, missing, through in vacancies([target.count for target in replicas.targets], pods):
+            target = replicas.targets[index]
+            which = f"{_described(target)}, with {target.count - missing} of {target.count}"
+            outside = reduce(kernel.both, (targets.outside[each] for each in through))
+            tiers.append(Tier(outside, reason(f"weren't in the next replica target ({which})")))
+        if replicas.overflow == "Anywhere":
+            return Choice([], [*tiers, Tier(targets.inside_any, reason("were in a filled replica target"))])
+        closed = reduce(kernel.both, (tier.outside for tier in tiers), masks.everywhere(table))
+        text = "weren't in an unfilled replica target" if tiers else "couldn't take overflow from the filled targets"
+        return Choice([kernel.Marked(reason(text), closed)], tiers)
+
+
+def _replicas(profile: PlacementProfile) -> Replicas:
+    assert profile.spec.replicas
+    return profile.spec.replicas
+
+
+def _group_key(profile: PlacementProfile, shape: Shape) -> GroupKey:
+    keys = _replicas(profile).group_by
+    return profile.metadata.name, shape.namespace, *(map(shape.labels.get, keys) if keys else [shape.owner])
+
+
+def _described(target: ReplicaTarget) -> str:
+    return target.node_name or ",".join(f"{key}={value}" for key, value in target.node_selector.items())
