@@ -18,6 +18,7 @@ Help = Literal[
     "storage",  # a claim, a volume or a driver changes
     "quota",  # quota is released in its cohort tree
     "queues",  # a queue, a cohort or a flavor changes
+    "running",  # a workload that it watches gains or loses quota in its ClusterQueue
     "profiles",  # a PlacementProfile changes, or who may use it
 ]
 
@@ -76,6 +77,17 @@ class Attempt(Fact, frozen=True, kw_only=True, tag="attempt"):
     # A Job's pods as they really came, which is what it is judged by while its template's digest is this.
     observed: Shape | None = None
     observed_for: str = ""
+    # How often a requeue policy has sent it round again, after an eviction and after a refusal.
+    requeues: int = 0
+    refusals: int = 0
+    # The offset at which the last of those refusals was judged.
+    refused_at: int = -1
+
+
+class Served(Fact, frozen=True, kw_only=True, tag="served"):
+    """The LocalQueue or ClusterQueue `id` was last admitted from at this turn. Kept only where a policy may read it."""
+
+    turn: int
 
 
 class Shortfall(Struct, frozen=True):
@@ -107,5 +119,7 @@ class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
     cluster_queue: str = ""
     # If given, released quota helps only once one of these has been made up. Otherwise any in its cohort tree does.
     shortfalls: tuple[Shortfall, ...] = ()
+    # When a workload that it could evict stops being protected. The binder ends the refusal then.
+    retry_at: float | None = None
     # Every reader sees a refusal lapse for itself. The binder says so too, since compaction may remove the cause.
     lapsed: bool = False

@@ -93,6 +93,8 @@ class Job(Fact, frozen=True, kw_only=True, tag="job"):
     created: float
     arrival: int = 0
     terms: Terms = Terms()
+    # Its own, which only policies read.
+    labels: dict[str, str] = {}
     generation: int
     template: Template
     # How many of its pods can still run at once.

@@ -4,6 +4,7 @@ from typing import Literal
 
 from moorage.events.decisions import Refusal, Shortfall
 from moorage.model.meta import Struct
+from moorage.model.reports import PolicyFailed
 
 Topic = Literal["nominations", "requests", "proposals"]
 
@@ -60,6 +61,8 @@ class Request(Work, frozen=True, kw_only=True):
     passed_over: tuple[tuple[str, str], ...] = ()
     # For the refusal, if it comes to that. None if no release of quota could change the offer.
     shortfalls: tuple[Shortfall, ...] | None = ()
+    # For the refusal too.
+    retry_at: float | None = None
 
 
 class Proposal(Work, frozen=True, kw_only=True):
@@ -76,6 +79,8 @@ class Proposal(Work, frozen=True, kw_only=True):
     # From the flavor assigner: it waits for the answers to other work, whose lowest pod priority this is.
     # Only work below that may be set aside for it, or they could wait for each other.
     deferred_to: int | None = None
+    # From the flavor assigner, for the status of their queues. A proposal that has any is for no workload.
+    failures: tuple[PolicyFailed, ...] = ()
     # With a plan: each plan or flavor that it does not get, and why.
     passed_over: tuple[tuple[str, str], ...] = ()
 
@@ -86,8 +91,8 @@ class Batch(Struct, frozen=True, kw_only=True):
     # The binder's epoch, which ties the offsets inside to one log.
     epoch: str
     items: tuple[Work, ...]
-    # W3C trace context.
-    trace: dict[str, str] = {}
+    # In seconds, by its sender's clock. It serves only to measure lag.
+    sent_at: float = 0.0
 
 
 TOPICS: dict[type[Work], Topic] = {Nomination: "nominations", Request: "requests", Proposal: "proposals"}

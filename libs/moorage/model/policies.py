@@ -10,7 +10,11 @@ from moorage.model.meta import Struct
 Point = TypeVar("Point")
 
 
-class Policy(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+class Args(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    """The base of a struct inside a policy's `args`."""
+
+
+class Policy(Args, frozen=True):
     """The base of every policy. Its fields are its `args`, and its methods say at which extension points it fits."""
 
 
@@ -19,9 +23,31 @@ class PolicyChoice(Struct, frozen=True):
     args: dict[str, Any] = {}
 
 
+class QueuePolicies(Struct, frozen=True):
+    queue_order: PolicyChoice | None = None
+    admission_filters: Annotated[tuple[PolicyChoice, ...], msgspec.Meta(max_length=16)] = ()
+    flavor_order: PolicyChoice | None = None
+    victim_order: PolicyChoice | None = None
+    requeue: PolicyChoice | None = None
+
+    def __bool__(self) -> bool:
+        return any(msgspec.structs.astuple(self))
+
+
+class CohortPolicies(Struct, frozen=True):
+    tenant_order: PolicyChoice | None = None
+
+
 class Registry:
     def __init__(self, policies: Iterable[type[Policy]] = ()) -> None:
-        self.policies = {policy.__name__: policy for policy in policies}
+        """Raises ValueError if two have one name."""
+        self.policies: dict[str, type[Policy]] = {}
+        for policy in policies:
+            first = self.policies.setdefault(policy.__name__, policy)
+            if first is not policy:
+                raise ValueError(
+                    f"two policies are named {policy.__name__}: one in {first.__module__}, one in {policy.__module__}"
+                )
 
     def fitting(self, point: type[Any]) -> list[str]:
         """`point` is a runtime-checkable protocol."""
@@ -35,6 +61,8 @@ class Registry:
         try:
             policy = msgspec.convert(choice.args, self.policies[choice.name])
         except msgspec.ValidationError as error:
-            raise ValueError(f"bad args for {choice.name}: {error}") from None
+            raise ValueError(f"bad args for {choice.name}: {error!s:.500}") from None
+        except (Exception, SystemExit) as error:
+            raise ValueError(f"bad args for {choice.name}: {type(error).__name__}: {error!s:.500}") from None
         assert isinstance(policy, point)
         return policy

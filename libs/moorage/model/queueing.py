@@ -3,6 +3,7 @@
 from typing import Literal
 
 from moorage.model.meta import Struct
+from moorage.model.policies import PolicyChoice
 from moorage.model.quantity import Quantity
 from moorage.model.selectors import Requirement, Selector
 
@@ -41,3 +42,5 @@ class Queueing(Struct, frozen=True):
     manage_jobs_without_queue_name: bool = False
     # Seconds that a started Job has to make all its pods.
     arrival_deadline: float = 300.0
+    # For the cohorts that name none.
+    tenant_order: PolicyChoice | None = None

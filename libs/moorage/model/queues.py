@@ -11,6 +11,7 @@ from moorage.model.duration import parse_duration
 from moorage.model.meta import Object, Struct
 from moorage.model.names import API_VERSION
 from moorage.model.pods import Priority
+from moorage.model.policies import CohortPolicies, QueuePolicies
 from moorage.model.quantity import Quantity, parse_quantity
 from moorage.model.selectors import LabelSelector
 from moorage.model.taints import Taint, Toleration
@@ -195,10 +196,10 @@ class ClusterQueueSpec(Struct, frozen=True):
     preemption: Preemption = Preemption()
     fair_sharing: FairSharing = FairSharing()
     stop_policy: StopPolicy = "None"
+    policies: QueuePolicies = QueuePolicies()
     # Declared so that they are refused by name, and not dropped by the API server.
     admission_checks_strategy: dict[str, Any] = {}
     admission_scope: dict[str, Any] = {}
-    policies: dict[str, Any] = {}
 
     def __post_init__(self) -> None:
         _check_groups(self.resource_groups, "cohortName", self.cohort_name)
@@ -238,6 +239,7 @@ class CohortSpec(Struct, frozen=True):
     parent_name: str = ""
     resource_groups: Annotated[tuple[ResourceGroup, ...], Meta(max_length=16)] = ()
     fair_sharing: FairSharing = FairSharing()
+    policies: CohortPolicies = CohortPolicies()
 
     def __post_init__(self) -> None:
         _check_groups(self.resource_groups, "parentName", self.parent_name)

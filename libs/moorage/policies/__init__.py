@@ -1,6 +1,54 @@
 """Everything that a policy is written with. The built-in policies, in this package, import nothing else."""
 
-from moorage.model.policies import Policy
+from moorage.model.duration import parse_duration
+from moorage.model.points import (
+    AdmissionFilter,
+    FlavorOrder,
+    GiveUp,
+    Key,
+    OrdersLocalQueues,
+    Protects,
+    QueueOrder,
+    ReadsLabels,
+    Requeue,
+    RequeuesRefused,
+    Retry,
+    TenantOrder,
+    VictimOrder,
+)
+from moorage.model.policies import Args, Policy
+from moorage.model.views import Cluster, Demand, Flavor, LocalQueue, Running, Tenant, Workload
 from moorage.placement.points import NodeFilter, NodeScore, NodesView, PodView, ReadsAnnotations
+from moorage.quota.strategies import in_listed_order
 
-__all__ = ["NodeFilter", "NodeScore", "NodesView", "PodView", "Policy", "ReadsAnnotations"]
+__all__ = [
+    "AdmissionFilter",
+    "Args",
+    "Cluster",
+    "Demand",
+    "Flavor",
+    "FlavorOrder",
+    "GiveUp",
+    "Key",
+    "LocalQueue",
+    "NodeFilter",
+    "NodeScore",
+    "NodesView",
+    "OrdersLocalQueues",
+    "PodView",
+    "Policy",
+    "Protects",
+    "QueueOrder",
+    "ReadsAnnotations",
+    "ReadsLabels",
+    "Requeue",
+    "RequeuesRefused",
+    "Retry",
+    "Running",
+    "Tenant",
+    "TenantOrder",
+    "VictimOrder",
+    "Workload",
+    "in_listed_order",
+    "parse_duration",
+]

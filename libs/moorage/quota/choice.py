@@ -11,7 +11,7 @@ from moorage.model.queueing import Queueing
 from moorage.quota.classic import Classic
 from moorage.quota.eligibility import Need, agree, mismatch, needs_of
 from moorage.quota.fair import Fair
-from moorage.quota.strategies import Bid, Mode, Outcome, fits_first, ranked, stops_search, strategy_of
+from moorage.quota.strategies import Bid, Mode, Outcome, chooses_as_kueue, fits_first, ranked
 from moorage.quota.tree import Holder, Key, Queue, Trial, Usage
 from moorage.quota.victims import Contest, pare, preempts, reclaims
 from moorage.state.fold import State
@@ -146,11 +146,9 @@ class Choice:
 
     def _insists(self, bids: tuple[Bid, ...]) -> bool:
         """Kueue, having weighed a group's whole list, waits for the best flavor even if it finds no victims there."""
-        spec = self.queue.spec
-        if len(self._full) > 1 or strategy_of(spec) != "InOrder":
+        if len(self._full) > 1 or not chooses_as_kueue(self.queue.spec):
             return False
-        short = [bid for bid in bids if not bid.fits]
-        return not any(bid.flavor.priority is not None or stops_search(spec.flavor_fungibility, bid) for bid in short)
+        return not any(bid.priority is not None or bid.ends_search for bid in bids if not bid.fits)
 
     def _combinations(
         self, counts: tuple[int, ...], chosen: tuple[Bid, ...], usage: Usage
@@ -161,12 +159,12 @@ class Choice:
             return
         need = self.needs[len(chosen)]
         beside = [bid.flavor.name for bid, met in zip(chosen, self.needs, strict=False) if met.pod_set == need.pod_set]
-        bids = []
+        bids, rules = [], self.queue.spec.flavor_fungibility
         for flavor in need.flavors:
             wanted = need.usage(flavor.name, counts[need.pod_set])
             outcomes = [self._outcome(key, usage.get(key, 0) + value) for key, value in wanted.items()]
             if Outcome(Mode.NO_FIT) not in outcomes and (not beside or agree(self._state, [*beside, flavor.name])):
-                bids.append(Bid(flavor, self._state.flavors[flavor.name].spec, wanted, outcomes))
+                bids.append(Bid(flavor, self._state.flavors[flavor.name].spec, wanted, outcomes, rules))
         for index, bid in enumerate(ranked(self.queue.spec, bids)):
             self._steps += 1
             if self._steps > _MAX_STEPS:

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from enum import IntEnum
 from fractions import Fraction
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import NamedTuple, TypeVar
 
 from moorage.model.quantity import parse_quantity
 from moorage.model.queues import ClusterQueueSpec, FlavorFungibility, FlavorQuotas, FlavorSpec
+from moorage.model.views import Flavor
 from moorage.quota.tree import Usage
 
 
@@ -39,10 +41,51 @@ class Bid(NamedTuple):
     usage: Usage
     # One for each entry of `usage`.
     outcomes: list[Outcome]
+    rules: FlavorFungibility
+
+    # These mean what they mean in the view.
+
+    @property
+    def priority(self) -> int | None:
+        return self.flavor.priority
 
     @property
     def fits(self) -> bool:
         return all(outcome.mode is Mode.FIT for outcome in self.outcomes)
+
+    @property
+    def tier(self) -> tuple[bool, bool, int]:
+        hopeless = any(outcome.mode is Mode.NO_CANDIDATES for outcome in self.outcomes)
+        return not self.fits, hopeless, -(self.flavor.priority or 0)
+
+    @property
+    def ends_search(self) -> bool:
+        mode, level, _ = _worst(self)
+        return (
+            mode is not Mode.NO_CANDIDATES
+            and (mode is Mode.FIT or self.rules.when_can_preempt == "MayStopSearch")
+            and (level == 0 or self.rules.when_can_borrow == "MayStopSearch")
+        )
+
+    @property
+    def drawback(self) -> tuple[int, int]:
+        return _badness(self.rules, _worst(self))
+
+    def view(self) -> Flavor:
+        return Flavor(
+            name=self.flavor.name,
+            node_labels=MappingProxyType(self.spec.node_labels),
+            priority=self.priority,
+            fits=self.fits,
+            tier=self.tier,
+            borrowed=_borrowed(self),
+            cost=_cost(self),
+            ends_search=self.ends_search,
+            drawback=self.drawback,
+        )
+
+
+Listed = TypeVar("Listed", Bid, Flavor)
 
 
 def strategy_of(spec: ClusterQueueSpec) -> str:
@@ -54,7 +97,11 @@ def fits_first(spec: ClusterQueueSpec) -> bool:
     """Whether any fit beats any preemption."""
     rules = spec.flavor_fungibility
     patient = rules.when_can_preempt == "TryNextFlavor" and rules.preference != "PreemptionOverBorrowing"
-    return patient or strategy_of(spec) != "InOrder"
+    return patient or (strategy_of(spec) != "InOrder" and not spec.policies.flavor_order)
+
+
+def chooses_as_kueue(spec: ClusterQueueSpec) -> bool:
+    return strategy_of(spec) == "InOrder" and not spec.policies.flavor_order
 
 
 def heeds_borrowing(spec: ClusterQueueSpec) -> bool:
@@ -68,46 +115,32 @@ def ranked(spec: ClusterQueueSpec, bids: Sequence[Bid]) -> list[Bid]:
         return list(bids)
     strategy = strategy_of(spec)
     if strategy == "MinimizeBorrowing":
-        return sorted(bids, key=lambda bid: (_tier(bid), _borrowed(bid)))
+        return sorted(bids, key=lambda bid: (bid.tier, _borrowed(bid)))
     if strategy == "LowestCost":
-        return sorted(bids, key=lambda bid: (_tier(bid), _cost(bid), _borrowed(bid)))
-    left, order = list(bids), []
+        return sorted(bids, key=lambda bid: (bid.tier, _cost(bid), _borrowed(bid)))
+    return in_listed_order(bids)
+
+
+def in_listed_order(flavors: Sequence[Listed]) -> list[Listed]:
+    """Kueue's choice within the best tier, then its choice without that one, and so on."""
+    left, order = list(flavors), []
     while left:
-        priority = min(left, key=_tier).flavor.priority if left[0].flavor.priority is not None else None
-        order.append(_scan(spec.flavor_fungibility, [bid for bid in left if bid.flavor.priority == priority]))
-        left = [bid for bid in left if bid is not order[-1]]
+        priority = min(left, key=lambda each: each.tier).priority if left[0].priority is not None else None
+        equals = [each for each in left if each.priority == priority]
+        best = next((each for each in equals if each.ends_search), None) or min(equals, key=lambda each: each.drawback)
+        order.append(best)
+        left = [each for each in left if each is not best]
     return order
 
 
-def stops_search(rules: FlavorFungibility, bid: Bid) -> bool:
-    mode, level, _ = _worst(rules, bid)
-    return (
-        mode is not Mode.NO_CANDIDATES
-        and (mode is Mode.FIT or rules.when_can_preempt == "MayStopSearch")
-        and (level == 0 or rules.when_can_borrow == "MayStopSearch")
-    )
-
-
-def _scan(rules: FlavorFungibility, bids: Sequence[Bid]) -> Bid:
-    for bid in bids:
-        if stops_search(rules, bid):
-            return bid
-    return min(bids, key=lambda bid: _badness(rules, _worst(rules, bid)))
-
-
-def _worst(rules: FlavorFungibility, bid: Bid) -> Outcome:
-    return max(bid.outcomes, key=lambda outcome: _badness(rules, outcome), default=Outcome(Mode.FIT))
+def _worst(bid: Bid) -> Outcome:
+    return max(bid.outcomes, key=lambda outcome: _badness(bid.rules, outcome), default=Outcome(Mode.FIT))
 
 
 def _badness(rules: FlavorFungibility, outcome: Outcome) -> tuple[int, int]:
     if rules.preference == "PreemptionOverBorrowing":
         return outcome.level, outcome.mode
     return outcome.mode, outcome.level
-
-
-def _tier(bid: Bid) -> tuple[bool, bool, int]:
-    hopeless = any(outcome.mode is Mode.NO_CANDIDATES for outcome in bid.outcomes)
-    return not bid.fits, hopeless, -(bid.flavor.priority or 0)
 
 
 def _borrowed(bid: Bid) -> tuple[Fraction | int, Fraction | int]:

@@ -79,4 +79,5 @@ def judge(placer: Placer, workload: Workload, request: Request) -> Refusal | Hop
         keys=None if keys is None else tuple(sorted(keys)),
         cluster_queue=workload.cluster_queue,
         shortfalls=request.shortfalls or (),
+        retry_at=request.retry_at,
     )

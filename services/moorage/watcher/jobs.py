@@ -15,6 +15,9 @@ from moorage.state.assembly import JOB_ROLE
 from moorage.watcher.pods import arrival_of, created_at, profile_of, sealed, terms_of
 from moorage.watcher.templates import TemplateShapes
 
+# With its shape they must fit in one record.
+_MAX_LABELS = 512
+
 
 def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: facts.Job | None) -> facts.Job | None:
     """`settings` are those for its namespace. None if it is in no queue."""
@@ -27,6 +30,9 @@ def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: fa
     pod = spec.template.spec
     template = (stamp and stamp.restore) or Template(spec.parallelism, pod.node_selector, pod.tolerations)
     terms, problem = terms_of(metadata, settings)
+    labels = metadata.labels
+    if len(labels) > _MAX_LABELS:
+        labels, problem = {}, f"Moorage does not support a Job with more than {_MAX_LABELS} labels"
     problem = unsupported(job if labelled else _in_queue(job, queue), kueue_labels=settings.kueue_labels) or problem
     shape = shapes.of(job, template, settings)
     shape = replace(
@@ -44,6 +50,7 @@ def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: fa
         created=created_at(metadata),
         arrival=before.arrival if before else arrival_of(metadata),
         terms=terms,
+        labels=labels,
         generation=metadata.generation,
         template=template,
         count=_count(job, template.parallelism if spec.suspend else spec.parallelism),

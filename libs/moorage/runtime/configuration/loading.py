@@ -9,6 +9,7 @@ from moorage.model.manifests.problems import shown
 from moorage.model.names import API_VERSION
 from moorage.runtime.configuration.fields import Place, quoted
 from moorage.runtime.configuration.own import apply_own
+from moorage.runtime.configuration.policies import load_policies
 from moorage.runtime.configuration.registry import SCHEDULER_API_VERSION
 from moorage.runtime.configuration.scheduler import scheduler_settings
 from moorage.runtime.settings import Settings
@@ -21,7 +22,7 @@ _KINDS = ((SCHEDULER_API_VERSION, _SCHEDULER_KIND), (API_VERSION, _OWN_KIND))
 def load_settings(paths: Sequence[str], *, live: bool, replace_default_scheduler: bool = False) -> Settings:
     """Raises BadInput that names the file and the field. What is accepted but has no effect is logged."""
     documents = _by_kind(paths)
-    settings = Settings()
+    settings = Settings(policies=load_policies(documents.get(_OWN_KIND)))
     if document := documents.get(_SCHEDULER_KIND):
         place = Place(document.source)
         settings = scheduler_settings(

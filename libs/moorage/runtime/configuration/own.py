@@ -5,13 +5,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from moorage.bus.settings import KafkaSettings
 from moorage.model.affinity import Positive
 from moorage.runtime.configuration.fields import Place, decode, positive_seconds, quoted
+from moorage.runtime.configuration.policies import check_tenant_order
 from moorage.runtime.configuration.queueing import QueueingFields, read_queueing
 from moorage.runtime.settings import Settings
 from moorage.runtime.webhook import WebhookSettings
 
-_UNSUPPORTED = ("tenantOrder", "admissionFairSharing", "multiKueue")
+_UNSUPPORTED = ("admissionFairSharing", "multiKueue")
 # A topic's name has at most 249 characters, and the longest that Moorage adds must fit too.
 _TOPIC_PREFIX = re.compile(r"[A-Za-z0-9._-]{0,200}")
 
@@ -21,15 +23,19 @@ class _Configuration(QueueingFields, frozen=True, kw_only=True):
     kind: str
     adopt_kueue_labels: bool = False
     topic_prefix: str = Settings().topic_prefix
+    kafka: KafkaSettings = KafkaSettings()
     window: Positive = Settings().window
     answer_deadline: str | None = None
     webhook: WebhookSettings | None = None
+    # They are loaded before either document is read.
+    policy_modules: tuple[str, ...] = ()
 
 
 def apply_own(settings: Settings, content: dict[str, Any], place: Place) -> Settings:
     if used := [name for name in _UNSUPPORTED if name in content]:
         raise place.error(f"Moorage does not support {', '.join(used)}")
     own = decode(content, _Configuration, place)
+    check_tenant_order(own.tenant_order, settings.policies, place / "tenantOrder")
     if not _TOPIC_PREFIX.fullmatch(own.topic_prefix):
         raise (place / "topicPrefix").error(
             f"{quoted(own.topic_prefix)} cannot start a Kafka topic: use up to 200 letters, digits, '.', '_' and '-'"
@@ -38,6 +44,7 @@ def apply_own(settings: Settings, content: dict[str, Any], place: Place) -> Sett
         settings,
         kueue_labels=own.adopt_kueue_labels,
         topic_prefix=own.topic_prefix,
+        kafka=own.kafka,
         window=own.window,
         answer_deadline=positive_seconds(own.answer_deadline, settings.answer_deadline, place / "answerDeadline"),
         queueing=read_queueing(own, place),

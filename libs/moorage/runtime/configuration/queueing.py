@@ -3,6 +3,7 @@
 from typing import Literal
 
 from moorage.model.meta import Struct
+from moorage.model.policies import PolicyChoice
 from moorage.model.quantity import amount
 from moorage.model.queueing import FairSharingStrategy, Queueing, Transformation, WaitForPodsReady
 from moorage.model.selectors import LabelSelector, Selector, flatten, matches
@@ -48,6 +49,7 @@ class QueueingFields(Struct, frozen=True, kw_only=True):
     managed_jobs_namespace_selector: LabelSelector | None = None
     manage_jobs_without_queue_name: bool = False
     arrival_deadline: str | None = None
+    tenant_order: PolicyChoice | None = None
 
 
 def read_queueing(written: QueueingFields, place: Place) -> Queueing:
@@ -62,6 +64,7 @@ def read_queueing(written: QueueingFields, place: Place) -> Queueing:
         arrival_deadline=positive_seconds(
             written.arrival_deadline, Queueing().arrival_deadline, place / "arrivalDeadline"
         ),
+        tenant_order=written.tenant_order,
     )
 
 

@@ -1,0 +1,101 @@
+"""What policies are shown. Every view is read-only. Amounts are whole numbers: millicores of cpu, bytes, or units."""
+
+from collections.abc import Collection, Mapping
+from fractions import Fraction
+from typing import Protocol
+
+import msgspec
+
+
+class Demand(msgspec.Struct, frozen=True, kw_only=True):
+    """What a workload asks for. It has no name and no age, so one answer holds for all that ask alike."""
+
+    namespace: str
+    local_queue: str
+    cluster_queue: str
+    priority: int
+    # Its pods' labels, with a Job's own laid over them.
+    labels: Mapping[str, str]
+    pods: int
+    # Of all its pods together.
+    requests: Mapping[str, int]
+
+
+class Workload(Demand, frozen=True, kw_only=True):
+    """A Job, a pod group or one pod."""
+
+    name: str
+    # Seconds since 1970: its creation, unless it has been sent to the back since.
+    queued_at: float
+    # From the label max-exec-time-seconds.
+    max_seconds: int | None
+    preemptions: int
+
+
+class Running(Workload, frozen=True, kw_only=True):
+    """A workload that holds quota."""
+
+    admitted_at: float
+
+
+class LocalQueue(msgspec.Struct, frozen=True, kw_only=True):
+    namespace: str
+    name: str
+    # Its spec.fairSharing.weight.
+    weight: float
+    # How many of its workloads hold quota, and how much.
+    running: int
+    usage: Mapping[str, int]
+    # The nominal quota of its ClusterQueue, over all flavors.
+    quota: Mapping[str, int]
+    # Higher for one that was admitted from more recently. 0 if it never was.
+    last_turn: int
+
+
+class Tenant(msgspec.Struct, frozen=True, kw_only=True):
+    """A ClusterQueue or a Cohort, among the children of one Cohort."""
+
+    name: str
+    weight: float
+    # The workload that it would admit next, and how many its queue has had since the others were last all served.
+    head: Workload
+    round: int
+    # How many levels up the cohort tree the head must go to borrow. 0 if it need not.
+    borrowing_level: int
+    # With the head admitted: whether the tenant borrows, and its weighted share as in status.fairSharing.
+    borrows: bool
+    share: float
+    # Higher for one that was admitted from more recently. 0 if it never was.
+    last_turn: int
+
+
+class Flavor(msgspec.Struct, frozen=True, kw_only=True):
+    """A flavor that quota may allow for one pod set's part of one resource group."""
+
+    name: str
+    node_labels: Mapping[str, str]
+    priority: int | None
+    # Whether there is quota for it with nobody evicted.
+    fits: bool
+    # Sorts a fit before a preemption, and then a higher priority before a lower.
+    tier: tuple[bool, bool, int]
+    # The largest part of a resource's request that would be borrowed, and the sum of the parts.
+    borrowed: tuple[Fraction | int, Fraction | int]
+    # For an hour, by the flavor's costPerHour.
+    cost: Fraction | int
+    # By the queue's flavorFungibility: whether to look no further, and else how bad it is.
+    ends_search: bool
+    drawback: tuple[int, int]
+
+
+class Cluster(Protocol):
+    """A filter's refusal stands until something that it read here changes."""
+
+    def running(self, label: str | None = None, value: str = "") -> Collection[Running]:
+        """The workloads that hold quota in this ClusterQueue: all, or those where `label` is `value`."""
+
+    def capacity(self, resource: str) -> int:
+        """Allocatable on all nodes that are not cordoned."""
+
+    def free(self, resource: str) -> int:
+        """The capacity, less what pods and admitted workloads request of it."""
