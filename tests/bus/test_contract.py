@@ -5,7 +5,7 @@ from contextlib import aclosing
 
 import pytest
 
-from moorage.bus.kafka import KafkaBus
+from moorage.bus.kafka import Cluster, KafkaBus
 from moorage.bus.memory import MemoryBus
 from moorage.bus.port import InDoubt
 from moorage.events.codec import FACTS
@@ -29,7 +29,9 @@ from tests.bus.samples import sample
 
 @pytest.fixture(params=["memory", "kafka"])
 def unconnected(request, prefix):
-    return MemoryBus() if request.param == "memory" else KafkaBus(request.getfixturevalue("kafka").address, prefix)
+    if request.param == "memory":
+        return MemoryBus()
+    return KafkaBus(Cluster(request.getfixturevalue("kafka").address, prefix))
 
 
 @pytest.fixture
@@ -127,7 +129,7 @@ async def test_every_kind_of_fact_arrives_as_written(bus):
 
 @pytest.mark.parametrize(("kind", "topic"), TOPICS.items(), ids=TOPICS.values())
 async def test_every_kind_of_work_arrives_as_sent(bus, kind, topic):
-    batch = Batch(epoch="e", items=(sample(kind),), trace={"traceparent": "00-1-2-01"})
+    batch = Batch(epoch="e", items=(sample(kind),), sent_at=1.5)
     async with aclosing(bus.receive(topic)) as received:
         batches, _ = await asyncio.gather(anext(received), bus.send(topic, batch))
     assert batches == [batch]

@@ -1,18 +1,15 @@
-"""What an operator meets: flags, variables, exit codes, probes, metrics and traces."""
+"""What an operator meets: flags, variables, exit codes, probes and metrics."""
 
 import json
 import os
 import signal
 import socket
 import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import urllib3
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from tests.live.objects import node, pod, queue, queued_pod
+from tests.live.objects import node, pod
 from tests.rig.moorage import PROGRAM, SERVICES, bytecode_cache, find_defects
 from tests.rig.process import Process, free_port
 
@@ -141,41 +138,3 @@ def test_metrics_count_one_write_for_each_binding(cluster):
     assert moorage.metric("moorage_records_total", type="placement") == 3
     assert moorage.metric("moorage_deciding") == len(SERVICES)
     assert moorage.metric("moorage_state_offset") > 0
-
-
-@pytest.fixture
-def collector():
-    """An OTLP/HTTP receiver: its URL, and the spans that have come."""
-    spans = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            request = ExportTraceServiceRequest.FromString(self.rfile.read(int(self.headers["Content-Length"])))
-            spans.extend(span for each in request.resource_spans for scope in each.scope_spans for span in scope.spans)
-            self.send_response(200)
-            self.send_header("Content-Length", "0")
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever).start()
-        yield f"http://127.0.0.1:{server.server_port}", spans
-        server.shutdown()
-
-
-def test_one_trace_follows_a_batch_through_the_services(collector, cluster, on_kafka):
-    url, spans = collector
-    cluster.install_crds()
-    cluster.create(node("n"), *queue("team", cpu=1))
-    cluster.run(*([service] for service in SERVICES), env={"OTEL_EXPORTER_OTLP_ENDPOINT": url}, **on_kafka)
-
-    cluster.create(queued_pod("p", "team"))
-    cluster.wait_bound("p")
-    # Exiting sends what is still buffered.
-    cluster.stop()
-
-    by_id = {span.span_id: span for span in spans}
-    chain = [max((s for s in spans if s.name == "binder" and s.parent_span_id), key=lambda s: s.start_time_unix_nano)]
-    while parent := by_id.get(chain[0].parent_span_id):
-        chain.insert(0, parent)
-    assert [span.name for span in chain] == ["queue-manager", "flavor-assigner", "scorer", "binder"]
-    assert len({span.trace_id for span in chain}) == 1

@@ -14,14 +14,17 @@ logger = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def serving(host: str, port: int, status: Callable[[], dict[str, str]]) -> AsyncIterator[None]:
-    """/healthz answers while the event loop turns. /readyz also needs the log to be read; a standby is ready."""
+    """/healthz fails if a service is stuck, and /readyz also until the log is read. A standby is ready."""
+
+    def answer(*failing: str) -> web.Response:
+        services = status()
+        return web.json_response(services, status=200 if set(failing).isdisjoint(services.values()) else 503)
 
     async def healthz(request: web.Request) -> web.Response:
-        return web.json_response(status())
+        return answer("stuck")
 
     async def readyz(request: web.Request) -> web.Response:
-        services = status()
-        return web.json_response(services, status=503 if "starting" in services.values() else 200)
+        return answer("stuck", "starting")
 
     app = web.Application()
     app.add_routes(

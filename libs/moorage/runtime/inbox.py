@@ -41,16 +41,16 @@ class Inbox:
                 self._batches += ((max(work.offset for work in b.items), b) for b in batches if b.items)
                 self.alarm.set()
 
-    def take(self) -> tuple[list[object], list[dict[str, str]]]:
-        """The messages, and the trace context of each batch among them. Work stays until its offset is folded."""
+    def take(self) -> tuple[list[object], list[float]]:
+        """The messages, and when each batch among them was sent. Work stays until its offset is folded."""
         messages, self._messages = self._messages, []
         self._emptied.set()
-        traces = []
+        sent = []
         for _ in range(len(self._batches)):
             offset, batch = self._batches.popleft()
             if offset > self._log.reached:
                 self._batches.append((offset, batch))
             elif batch.epoch == self._log.state.synced_epoch:
                 messages += batch.items
-                traces.append(batch.trace)
-        return messages, traces
+                sent.append(batch.sent_at)
+        return messages, sent

@@ -6,7 +6,6 @@ from contextlib import aclosing, contextmanager
 
 from moorage.bus.port import Bus, Entry, LogReset
 from moorage.events.records import Epoch
-from moorage.runtime import metrics
 from moorage.state.fold import State
 
 
@@ -15,6 +14,8 @@ class Log:
         self.state = State()
         self.reached = -1
         self.caught_up = False
+        # By tag and id, the trace context that a fact's latest record bore.
+        self.traces: dict[tuple[str, str], str] = {}
         self._alarms: list[asyncio.Event] = []
 
     async def follow(self, bus: Bus) -> None:
@@ -23,12 +24,16 @@ class Log:
                 for entry in page.entries:
                     if self.caught_up:
                         self._check_epoch(entry)
-                    self.state.apply(entry.offset, entry.record)
+                    record = entry.record
+                    self.state.apply(entry.offset, record)
+                    if record.traceparent:
+                        self.traces[record.tag, record.id] = record.traceparent
+                    elif self.traces:
+                        self.traces.pop((record.tag, record.id), None)
                 self.reached = max(page.reached, self.state.offset)
                 if page.caught_up and not self.caught_up:
                     self.caught_up = True
                     self.state.end_replay()
-                metrics.OFFSET.set(self.reached)
                 for alarm in self._alarms:
                     alarm.set()
 

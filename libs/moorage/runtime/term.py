@@ -5,19 +5,22 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
 from random import Random
 from typing import Any, NamedTuple
 
 from moorage.bus.port import Bus, InDoubt, LogReset, StateWriter
 from moorage.events.records import Epoch, Record, put
 from moorage.events.work import TOPICS, Batch, Topic, Work
-from moorage.events.writes import Write
+from moorage.events.writes import Bind, Write
 from moorage.kube.port import Kubernetes
-from moorage.runtime import metrics, tracing
+from moorage.model.reports import Judged, Report, listening
+from moorage.runtime import metrics, narrator
 from moorage.runtime.core import Core, Step
 from moorage.runtime.inbox import Inbox
 from moorage.runtime.log import Log
+from moorage.runtime.meter import Binding, Meter
+from moorage.runtime.narrator import Narrator, Telling
 from moorage.runtime.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -35,7 +38,9 @@ class Host(NamedTuple):
 
 class Term:
     def __init__(self, service: type[Core[Any]], host: Host, log: Log) -> None:
-        self.deciding = False
+        self.name = service.name
+        self.running = self.deciding = False
+        self.steps = 0
         self._service = service
         self._host = host
         self._log = log
@@ -43,10 +48,20 @@ class Term:
         self._tasks = asyncio.TaskGroup()
         self._token = f"{host.random.getrandbits(64):016x}"
         self._writer: StateWriter | None = None
+        self._judged: list[Judged] = []
+        self._meter: Meter | None = None
+        self._narrator = Narrator(service.name, log) if narrator.is_wanted() else None
+
+    @property
+    def owes_a_step(self) -> bool:
+        return self.deciding and self._inbox.alarm.is_set()
 
     async def run(self) -> None:
         service, log, bus = self._service, self._log, self._host.bus
         async with AsyncExitStack() as stack:
+            self.running = True
+            stack.callback(setattr, self, "running", False)
+            stack.enter_context(listening(self._hear))
             if service.writer:
                 self._writer = await stack.enter_async_context(bus.writer(service.writer, self._token))
             await stack.enter_async_context(self._tasks)
@@ -78,14 +93,14 @@ class Term:
         host, alarm, epoch = self._host, self._inbox.alarm, self._epoch
         core = self._service(self._log.state, host.settings, host.random.getrandbits(32))
         timer = None
-        self._report(deciding=True)
+        self._meter = Meter(self._log.state, host.settings) if self._service.writer == "binder" else None
+        self.deciding = True
+        logger.info("%s is deciding", self.name)
         try:
             while self._epoch == epoch:
                 alarm.clear()
-                started = time.time_ns()
-                messages, causes = self._inbox.take()
-                step = core.step(host.clock(), messages)
-                await self._carry_out(step, epoch, started, causes)
+                step = self._step(core)
+                await self._carry_out(step, epoch)
                 if timer:
                     timer.cancel()
                 if step.wake_at is not None:
@@ -94,43 +109,62 @@ class Term:
                     timer = asyncio.get_running_loop().call_later(delay, alarm.set)
                 await alarm.wait()
         finally:
-            self._report(deciding=False)
+            # The meter follows the fold, and would go on gathering its changes.
+            self.deciding, self._meter = False, None
             if timer:
                 timer.cancel()
 
-    def _report(self, *, deciding: bool) -> None:
-        self.deciding = deciding
-        if deciding:
-            logger.info("%s is deciding", self._service.name)
-        metrics.DECIDING.labels(self._service.name).set(deciding)
+    def _hear(self, report: Report) -> None:
+        if isinstance(report, Judged):
+            self._judged.append(report)
 
-    async def _carry_out(self, step: Step, epoch: str, started: int, causes: list[dict[str, str]]) -> None:
+    def _step(self, core: Core[Any]) -> Step:
+        now, started = self._host.clock(), time.perf_counter()
+        self.steps += 1
+        self._judged.clear()
+        messages, sent = self._inbox.take()
+        for sent_at in sent:
+            metrics.WORK_LAG.observe(max(now - sent_at, 0.0), str(self._service.listens))
+        if self._narrator:
+            self._narrator.begin(messages)
+        step = core.step(now, messages)
+        metrics.STEP_SECONDS.observe(time.perf_counter() - started, self.name)
+        if self._meter:
+            self._meter.step(now, self._judged, step.records)
+        return step
+
+    async def _carry_out(self, step: Step, epoch: str) -> None:
+        host = self._host
         for write in step.writes:
-            self._tasks.create_task(self._write(write))
-        if not (step.records or step.work):
-            return
-        by_topic: dict[Topic, list[Work]] = {}
-        for work in step.work:
-            by_topic.setdefault(TOPICS[type(work)], []).append(work)
-        with tracing.span(self._service.name, started, causes, records=len(step.records), work=len(step.work)) as trace:
+            binding = self._meter.binding(host.clock(), write) if self._meter and isinstance(write, Bind) else None
+            self._tasks.create_task(self._write(write, binding, self._narrator and self._narrator.write(write)))
+        with self._narrator.telling(step, self._judged) if self._narrator else nullcontext():
+            by_topic: dict[Topic, list[Work]] = {}
+            for work in step.work:
+                by_topic.setdefault(TOPICS[type(work)], []).append(work)
             for topic, items in by_topic.items():
-                await self._host.bus.send(topic, Batch(epoch=epoch, items=tuple(items), trace=trace))
-                metrics.WORK.labels(topic).inc(len(items))
+                await host.bus.send(topic, Batch(epoch=epoch, items=tuple(items), sent_at=host.clock()))
+                metrics.WORK.add(topic, count=len(items))
             if step.records:
                 await self._commit(step.records)
 
     async def _commit(self, records: Sequence[Record]) -> None:
         """Returns once the records are read back, so a writer's State is a plain fold, like any other's."""
         assert self._writer, f"{self._service.name} may not write state"
-        log, before = self._log, self._log.reached
+        log, before, started = self._log, self._log.reached, time.perf_counter()
         offset = await self._writer.commit(records)
         if offset <= before:
             raise LogReset(f"a commit landed at offset {offset}, though {before} had been read")
         for tag, count in Counter(record.tag for record in records if record.fact).items():
-            metrics.RECORDS.labels(tag).inc(count)
+            metrics.RECORDS.add(tag, count=count)
         await log.until(lambda: log.reached >= offset)
+        metrics.COMMIT_SECONDS.observe(time.perf_counter() - started, self.name)
 
-    async def _write(self, write: Write) -> None:
+    async def _write(self, write: Write, binding: Binding | None, telling: Telling | None) -> None:
         written = await self._host.kubernetes.write(write)
-        metrics.WRITES.labels(type(write).__name__, written.status).inc()
+        metrics.WRITES.add(type(write).__name__, str(written.status))
+        if binding and written.ok:
+            binding.count(self._host.clock())
+        if telling:
+            telling.answered(written)
         self._inbox.put(written)

@@ -8,7 +8,7 @@ import typer
 from moorage.cli.convert import convert
 from moorage.cli.explain import explain
 from moorage.cli.get import get
-from moorage.cli.output import printable
+from moorage.cli.logs import Text
 from moorage.cli.release import release
 from moorage.cli.run import run
 from moorage.cli.simulate import simulate
@@ -36,18 +36,12 @@ def crds() -> None:
     typer.echo(yaml.safe_dump_all(crds.crds(), sort_keys=False), nl=False)
 
 
-class _OneLine(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        library = "" if record.name.startswith("moorage") else f"{record.name}: "
-        return f"{record.levelname.lower()}: {library}{printable(record.message)}"
-
-
 def main() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_OneLine())
+    handler.setFormatter(Text())
     logging.basicConfig(handlers=[handler])
     try:
         app()
     except (BadInput, Unavailable) as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
+        logging.getLogger("moorage").error("%s", error)
         sys.exit(2 if isinstance(error, BadInput) else 1)

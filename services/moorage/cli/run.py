@@ -1,15 +1,16 @@
 """`moorage run`."""
 
-import re
+import gc
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from moorage.cli import logs
+from moorage.cli.addresses import host_and_port
+from moorage.cli.bus import BusOption, brokers, kafka_cluster
 from moorage.model.errors import BadInput
-
-_ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]*):([0-9]{1,5})", re.ASCII)
 
 
 class ServiceName(StrEnum):
@@ -32,9 +33,7 @@ def run(
         str | None,
         typer.Option(envvar="MOORAGE_KUBECONFIG", metavar="FILE", help="Default: KUBECONFIG, else in-cluster."),
     ] = None,
-    bus: Annotated[
-        str, typer.Option(envvar="MOORAGE_BUS", metavar="URL", help="memory, or kafka://HOST:PORT[,HOST:PORT].")
-    ] = "memory",
+    bus: BusOption = "memory",
     config: Annotated[
         # As paths, so that the variable is split like PATH, and not at spaces.
         list[Path] | None,
@@ -56,38 +55,26 @@ def run(
             help="Allow a profile named default-scheduler. Stop kube-scheduler first.",
         ),
     ] = False,
+    log_format: logs.LogFormatOption = logs.LogFormat.TEXT,
+    log_level: logs.LogLevelOption = logs.LogLevel.INFO,
 ) -> None:
     """Schedule a real cluster."""
-    brokers, address = _brokers(bus), _address("--listen", listen)
+    logs.configure(log_format, log_level, ",".join(services or ["all"]))
+    servers, address = brokers(bus), host_and_port("--listen", listen)
     on_the_bus = [name for name in ServiceName if name != ServiceName.WEBHOOK]
     names: list[str] = [name for name in on_the_bus if not services or name in services]
-    if brokers is None and names and names != on_the_bus:
+    if servers is None and names and names != on_the_bus:
         raise BadInput("the memory bus connects only the services in one process: name none, or use --bus kafka://...")
+
+    # Imports, and then the fold, make many small objects that live long, so frequent collection only costs time.
+    gc.set_threshold(50_000, 20, 20)
 
     from moorage.cli.serving import serve
     from moorage.runtime.configuration import load_settings
 
     files = [str(path) for path in config or ()]
     settings = load_settings(files, live=True, replace_default_scheduler=replace_default_scheduler)
+    cluster = kafka_cluster(bus, settings) if servers and names else None
     if ServiceName.WEBHOOK in services if services else settings.webhook:
         names.append(ServiceName.WEBHOOK)
-    serve(names, settings, kubeconfig or settings.kubeconfig or None, brokers, address)
-
-
-def _brokers(bus: str) -> str | None:
-    if bus == "memory":
-        return None
-    if not bus.startswith("kafka://"):
-        raise BadInput(f"--bus: {bus!r} is neither memory nor kafka://HOST:PORT[,HOST:PORT]")
-    brokers = bus.removeprefix("kafka://")
-    for broker in brokers.split(","):
-        if _address("--bus", broker)[1] == 0 or broker.startswith(":"):
-            raise BadInput(f"--bus: {broker!r} is not HOST:PORT")
-    return brokers
-
-
-def _address(option: str, text: str) -> tuple[str, int]:
-    match = _ADDRESS.fullmatch(text)
-    if not match or int(match[2]) > 65535:
-        raise BadInput(f"{option}: {text!r} is not HOST:PORT")
-    return match[1].strip("[]") or "127.0.0.1", int(match[2])
+    serve(names, settings, kubeconfig or settings.kubeconfig or None, cluster, address)

@@ -1,37 +1,44 @@
 """Assembles the services of `moorage run`, and runs them until a signal."""
 
 import asyncio
-import gc
-import logging
 import secrets
 import signal
 import socket
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import uvloop
+from prometheus_client import REGISTRY
 
 from moorage.binder.core import Binder
 from moorage.bus.memory import MemoryBus
-from moorage.bus.port import Bus, UnreadableRecord
+from moorage.bus.port import UnreadableRecord
+from moorage.cli.bus import kafka_bus
 from moorage.flavor_assigner.core import FlavorAssigner
 from moorage.kube.client import connect
 from moorage.model.errors import Unavailable
+from moorage.model.reports import listening
 from moorage.queue_manager.core import QueueManager
 from moorage.runtime import health, tracing
 from moorage.runtime.leases import LeaseElector
 from moorage.runtime.runner import Runner, Service
 from moorage.runtime.settings import Settings
+from moorage.runtime.warnings import PolicyErrors
+from moorage.runtime.watchdog import Watchdog
 from moorage.scorer.core import Scorer
 from moorage.watcher.core import Watcher
 from moorage.webhook.server import Webhook
+
+if TYPE_CHECKING:
+    from moorage.bus.kafka import Cluster
 
 _SERVICES: tuple[Service, ...] = (Watcher, QueueManager, FlavorAssigner, Scorer, Binder)
 
 
 def serve(
-    names: Sequence[str], settings: Settings, kubeconfig: str | None, brokers: str | None, listen: tuple[str, int]
+    names: Sequence[str], settings: Settings, kubeconfig: str | None, cluster: "Cluster | None", listen: tuple[str, int]
 ) -> None:
     async def main() -> None:
         task = asyncio.current_task()
@@ -43,29 +50,31 @@ def serve(
             runner = Runner(
                 services,
                 settings=settings,
-                bus=_bus(brokers, settings),
+                bus=await kafka_bus(cluster, kubernetes, names) if cluster else MemoryBus(),
                 kubernetes=kubernetes,
                 elector=LeaseElector(kubernetes, f"{socket.gethostname()}_{secrets.token_hex(6)}", settings.election),
                 clock=time.time,
                 seed=secrets.randbits(64),
             )
-            parts: list[Runner | Webhook] = [runner] if services else []
+            parts: list[Runner | Watchdog | Webhook] = []
+            if services:
+                REGISTRY.register(watchdog := Watchdog(runner))
+                # In this order, so that "stuck" replaces the runner's word.
+                parts += runner, watchdog
             if Webhook.name in names:
                 parts.append(Webhook(settings, kubernetes))
             async with health.serving(*listen, lambda: dict(item for part in parts for item in part.status().items())):
                 await _together(parts)
 
-    logging.getLogger("moorage").setLevel(logging.INFO)
-    # The fold is many small objects that live long and form no cycles, so frequent collection only costs time.
-    gc.set_threshold(50_000, 20, 20)
+    process_name = f"moorage-{names[0]}" if len(names) == 1 else "moorage"
     try:
-        with tracing.exporting(), suppress(asyncio.CancelledError):
+        with tracing.exporting(process_name), listening(PolicyErrors()), suppress(asyncio.CancelledError):
             uvloop.run(main())
     except UnreadableRecord as error:
         raise Unavailable(str(error)) from None
 
 
-async def _together(parts: Sequence[Runner | Webhook]) -> None:
+async def _together(parts: Sequence[Runner | Watchdog | Webhook]) -> None:
     """Until one fails, which stops the other."""
     try:
         async with asyncio.TaskGroup() as tasks:
@@ -73,11 +82,3 @@ async def _together(parts: Sequence[Runner | Webhook]) -> None:
                 tasks.create_task(part.run())
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from errors.exceptions[0].__cause__
-
-
-def _bus(brokers: str | None, settings: Settings) -> Bus:
-    if brokers is None:
-        return MemoryBus()
-    from moorage.bus.kafka import KafkaBus
-
-    return KafkaBus(brokers, settings.topic_prefix)
