@@ -6,17 +6,20 @@ import msgspec
 import pytest
 
 from moorage.events.observations import Gone, Seen
-from moorage.model import cluster, pods, storage
+from moorage.model import cluster, pods, profiles, storage
+from moorage.model.policies import Registry
 from moorage.placement.explanation import explain
+from moorage.policies.node_metric import NodeMetric
 from moorage.runtime.placing import placer_for
 from moorage.runtime.settings import Settings
 from moorage.state.fold import State
 from moorage.watcher.core import Watcher, whole_cluster
 from moorage.watcher.pods import shape_of
+from tests.placement.bench import PERF, plugin, profile
 from tests.simulation.support import ZONE, claim, manifest, mounting, node, pod, storage_class, volume
 
-SETTINGS = Settings(claim_every_pod=True)
-KINDS = vars(cluster) | vars(pods) | vars(storage)
+SETTINGS = Settings(policies=Registry([NodeMetric]), claim_every_pod=True)
+KINDS = vars(cluster) | vars(pods) | vars(profiles) | vars(storage)
 BOUND = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
 
 
@@ -56,8 +59,17 @@ def random_object(random):
     attached = {"attacher": "disk.example.com", "nodeName": n, "source": {"persistentVolumeName": f"v{c}"}}
     made_node = node(n, random.choice([2, 8]), zone=random.choice(["z1", "z2", None]), spec={"taints": taints})
     made_node["status"]["images"] = [{"names": ["app:latest"], "sizeBytes": 2**30}] * (random.random() < 0.5)
+    made_node["metadata"]["annotations"] = {PERF: random.choice(["1", "2", "3", "none"])}
+    targets = [{"nodeName": n, "count": 1}, {"nodeSelector": {ZONE: "z1"}, "count": random.randrange(4)}]
+    placing = profile(
+        podSelector={"matchLabels": {"app": random.choice("ab")}},
+        namespaceSelector={"matchLabels": {"tier": "x"}},
+        replicas={"targets": targets, "overflow": random.choice(["Anywhere", "Pending"])},
+        **plugin("score", "NodeMetric", annotation=PERF),
+    )
     return random.choice(
         [
+            placing,
             made_node,
             made_node,
             *[random_pod(random, f"p{random.randrange(30)}", n)] * 4,

@@ -6,11 +6,13 @@ from itertools import product
 from pathlib import Path
 from random import Random
 
+import msgspec
 import pytest
 
 from moorage.model.manifests import read_documents
 from moorage.model.pods import Pod
 from moorage.model.policies import Registry
+from moorage.model.profiles import PlacementProfile
 from moorage.placement.replicas import vacancies
 from moorage.policies.node_metric import NodeMetric
 from tests.pipeline.world import scenario
@@ -158,6 +160,19 @@ def test_a_job_larger_than_its_targets_takes_no_quota_if_overflow_is_pending():
     (workload,) = simulate(replicas(overflow="Pending"), nodes(), QUEUE, profiled(job("j", "q", 6)))["workloads"]
     assert workload["state"] == "Pending"
     assert "only 5 of 6 pods fit" in workload["message"]
+
+
+def test_a_queued_job_waits_for_a_missing_profile_and_takes_no_quota():
+    @scenario(replicas(), nodes(), QUEUE, profiled(job("j", "q", 3)))
+    async def _(world):
+        world.store.remove(world.store.all(PlacementProfile)[0])
+        world.start()
+        await world.settle()
+        assert [job.waiting for job in world.state.jobs.values()] == ["there is no PlacementProfile 'p'"]
+        assert world.charged_cpu() == 0
+        world.store.create(msgspec.convert(replicas(), PlacementProfile))
+        await world.settle()
+        assert Counter(world.nodes_by_pod().values()) == {"named": 2, "class": 1}
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("MOORAGE_SEEDS", "6"))))

@@ -18,7 +18,7 @@ from moorage.watcher.templates import TemplateShapes
 # These become no facts of their own.
 DEFAULTING: tuple[type[Object], ...] = (LimitRange, PriorityClass, RuntimeClass)
 # These have a part in the shape of a Job's pods.
-_SHAPING = (*DEFAULTING, PlacementProfile)
+_SHAPING: tuple[type[Object], ...] = (*DEFAULTING, PlacementProfile)
 SURROUNDING = frozenset({"Namespace", *(kind.__name__ for kind in _SHAPING)})
 
 

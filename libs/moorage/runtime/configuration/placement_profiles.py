@@ -54,7 +54,7 @@ def overlay(base: Profile, spec: ProfileSpec, registry: Registry) -> Profile:
 
 
 def annotations_read(base: Profile, spec: ProfileSpec, registry: Registry) -> set[str]:
-    """None, if it cannot be laid over `base`."""
+    """Empty if it cannot be laid over `base`."""
     try:
         return {key for policy in overlay(base, spec, registry).policies for key in policy.annotations}
     except BadInput:
