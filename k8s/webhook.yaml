@@ -64,7 +64,29 @@ items:
                       [m.?labels[?(prefix + key)], m.?annotations[?(prefix + key)]]))))
               ].all(marks, marks[0] != marks[1])
 
-      # For a default LocalQueue, and for manageJobsWithoutQueueName.
+      # A pod or Job that names a profile is never made without it.
+      - name: profiles.moorage.dev
+        failurePolicy: Fail
+        admissionReviewVersions: [v1]
+        sideEffects: None
+        reinvocationPolicy: IfNeeded
+        clientConfig: *mutate
+        namespaceSelector: *namespaces
+        rules: [*new-jobs, *new-pods]
+        matchConditions:
+          - &names-a-profile
+            name: names-a-profile
+            expression: >-
+              [object.?metadata, object.?spec.?template.?metadata, object.?spec.?jobTemplate.?metadata,
+               object.?spec.?jobTemplate.?spec.?template.?metadata].exists(m,
+                ["moorage.dev/profile", "com.openfaas.profile"].exists(key, m.?annotations[?key].orValue("") != ""))
+          # A Job's pods have had theirs through its template.
+          - name: not-yet-applied
+            expression: >-
+              !object.metadata.?annotations[?"moorage.dev/applied-profiles"].hasValue() ||
+              !object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "Job")
+
+      # For a default LocalQueue, for manageJobsWithoutQueueName, and for a profile's podSelector.
       - name: unmarked.moorage.dev
         failurePolicy: Ignore
         timeoutSeconds: 3
@@ -122,6 +144,23 @@ items:
           - {operations: [UPDATE], apiGroups: [batch], apiVersions: [v1], resources: [jobs]}
         matchConditions: [*bears-on-queueing, *not-moorage]
 
+      # It only warns, of a template whose pods would be refused or would miss their profile.
+      - name: profiles.moorage.dev
+        failurePolicy: Ignore
+        timeoutSeconds: 3
+        admissionReviewVersions: [v1]
+        sideEffects: None
+        clientConfig: *validate
+        namespaceSelector: *namespaces
+        rules:
+          - *new-jobs
+          - {operations: [CREATE, UPDATE], apiGroups: [batch], apiVersions: [v1], resources: [cronjobs]}
+          - operations: [CREATE, UPDATE]
+            apiGroups: [apps]
+            apiVersions: [v1]
+            resources: [deployments, statefulsets, daemonsets]
+        matchConditions: [*names-a-profile]
+
       - name: queues.moorage.dev
         failurePolicy: Fail
         admissionReviewVersions: [v1]
@@ -132,7 +171,7 @@ items:
           - operations: [CREATE, UPDATE]
             apiGroups: [moorage.dev]
             apiVersions: [v1]
-            resources: [resourceflavors, clusterqueues, localqueues, cohorts, workloadpriorityclasses]
+            resources: [resourceflavors, clusterqueues, localqueues, cohorts, workloadpriorityclasses, placementprofiles]
 
       # A queue label on another operator's kind, such as a JobSet. A selector cannot say "or", so there are two.
       - name: operators.moorage.dev

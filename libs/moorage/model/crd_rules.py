@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from moorage.model import duration, queues
+from moorage.model import duration, profiles, queues
 from moorage.model.taints import Toleration
 
 _NAME = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
@@ -73,6 +73,11 @@ RULES: dict[type, dict[str, str]] = {
     queues.ClusterQueueSpec: _group_rules("cohortName"),
     queues.CohortSpec: _group_rules("parentName"),
     queues.LocalQueueSpec: {"clusterQueue is immutable": "self.clusterQueue == oldSelf.clusterQueue"},
+    profiles.ReplicaTarget: {
+        "give either nodeName or nodeSelector": (
+            "(has(self.nodeName) && self.nodeName != '') != (has(self.nodeSelector) && size(self.nodeSelector) > 0)"
+        )
+    },
 }
 
 # Further schema keywords, by struct and field.
@@ -86,4 +91,5 @@ KEYWORDS: dict[tuple[type, str], dict[str, Any]] = {
     (queues.ClusterQueueSpec, "cohort_name"): _REFERENCE,
     (queues.CohortSpec, "parent_name"): _REFERENCE,
     (queues.LocalQueueSpec, "cluster_queue"): _REFERENCE,
+    (profiles.ReplicaTarget, "node_name"): _REFERENCE,
 }

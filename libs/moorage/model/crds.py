@@ -10,6 +10,7 @@ from msgspec import inspect as types
 from moorage.model.crd_rules import KEYWORDS, RULES
 from moorage.model.meta import Object
 from moorage.model.names import GROUP
+from moorage.model.profiles import PlacementProfile
 from moorage.model.quantity import PATTERN, Quantity
 from moorage.model.queue_status import CohortStatus, QueueStatus
 from moorage.model.queues import ClusterQueue, Cohort, LocalQueue, ResourceFlavor, WorkloadPriorityClass
@@ -58,6 +59,11 @@ _KINDS = (
     _Kind(LocalQueue, "mlq", (_Column("ClusterQueue", ".spec.clusterQueue"), *_QUEUE_COLUMNS), QueueStatus),
     _Kind(Cohort, "mco", (_Column("Parent", ".spec.parentName"), _SHARE), CohortStatus),
     _Kind(WorkloadPriorityClass, "mwpc", (_Column("Value", ".value", "integer"),)),
+    _Kind(
+        PlacementProfile,
+        "mpp",
+        (_Column("Pods", ".spec.podSelector"), _Column("Namespaces", ".spec.namespaceSelector", wide=True)),
+    ),
 )
 
 

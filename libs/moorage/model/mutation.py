@@ -6,6 +6,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from moorage.model.controllers import Job
+from moorage.model.meta import ObjectMeta
 from moorage.model.names import GROUP, queueing_label
 from moorage.model.pods import Pod, PodSpec
 from moorage.model.queueing import Queueing
@@ -47,10 +48,18 @@ def mutate(
 
 def _can_wait_alone(pod: Pod) -> bool:
     """A Job waits for its pods, and the others here have their node already."""
-    owner = pod.metadata.controller
-    if owner and owner.kind in ("Job", "DaemonSet") and owner.api_version in ("", "batch/v1", "apps/v1"):
-        return False
-    return not pod.spec.node_name and _MIRROR not in pod.metadata.annotations
+    return not (made_by(pod.metadata, "Job", "DaemonSet") or pod.spec.node_name or is_mirror(pod.metadata))
+
+
+def made_by(pod: ObjectMeta, *kinds: str) -> bool:
+    """Whether its controller is of one of these built-in kinds."""
+    owner = pod.controller
+    return owner is not None and owner.kind in kinds and owner.api_version in ("", "batch/v1", "apps/v1")
+
+
+def is_mirror(pod: ObjectMeta) -> bool:
+    """Whether it only shows a static pod, which its kubelet runs already."""
+    return _MIRROR in pod.annotations
 
 
 def _scheduled(spec: PodSpec, scheduler_names: Sequence[str]) -> PodSpec:

@@ -15,6 +15,8 @@ PROFILE = f"{GROUP}/profile"
 OPENFAAS_PROFILE = "com.openfaas.profile"
 # In the order in which they apply.
 PROFILE_ANNOTATIONS = (OPENFAAS_PROFILE, PROFILE)
+# Written with the changes that they make.
+APPLIED_PROFILES = f"{GROUP}/applied-profiles"
 
 MOST_TARGETS = 256
 
@@ -39,6 +41,13 @@ class Replicas(Struct, frozen=True):
     overflow: Literal["Anywhere", "Pending"] = "Anywhere"
 
 
+class Merge(Struct, frozen=True):
+    """Departures from how Kubernetes merges podSpec."""
+
+    tolerations: Literal["Replace", "Append"] = "Replace"
+    affinity: Literal["Merge", "Replace"] = "Merge"
+
+
 class ProfileSpec(Struct, frozen=True):
     # Absent, every namespace may use it.
     namespace_selector: LabelSelector | None = None
@@ -46,6 +55,7 @@ class ProfileSpec(Struct, frozen=True):
     pod_selector: LabelSelector | None = None
     # A strategic merge patch. It stays plain JSON, since a struct would drop what it does not declare.
     pod_spec: dict[str, Any] = {}
+    merge: Merge = Merge()
     resources: Resources = Resources()
     percentage_of_nodes_to_score: Annotated[int, Meta(ge=0, le=100)] | None = None
     plugins: Plugins | None = None

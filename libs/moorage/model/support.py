@@ -6,6 +6,7 @@ from moorage.model.controllers import Job
 from moorage.model.meta import Object, ObjectMeta
 from moorage.model.names import queueing_label
 from moorage.model.pods import Pod, PodSpec
+from moorage.model.profiles import PlacementProfile
 from moorage.model.queues import ClusterQueue, ResourceFlavor
 from moorage.model.terms import key_used
 
@@ -49,6 +50,8 @@ def _features(item: Object, kueue: bool) -> Iterator[str]:
             yield from _in_metadata(job.template.metadata, kueue)
             if job.size > LARGEST_GANG:
                 yield f"a gang of more than {LARGEST_GANG:,} pods (spec.parallelism)"
+        case PlacementProfile(spec=profile) if profile.pod_spec.get("resourceClaims"):
+            yield "spec.podSpec.resourceClaims"
         case ResourceFlavor(spec=flavor) if flavor.topology_name:
             yield "spec.topologyName (topology-aware flavors)"
         case ClusterQueue(spec=queue):

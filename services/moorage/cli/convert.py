@@ -22,7 +22,7 @@ def convert(
         ManifestFormat, typer.Option("--output", "-o", help="How to print the objects.")
     ] = ManifestFormat.YAML,
 ) -> None:
-    """Print Kueue's objects and labels as Moorage's. Changes no file."""
+    """Print Kueue's objects and labels, and OpenFaaS's Profiles, as Moorage's. Changes no file."""
     from moorage.model.manifests import conversion
     from moorage.model.manifests.yaml_writer import write_yaml
 

@@ -14,6 +14,7 @@ from moorage.model.manifests.defaults import ApiDefaults
 from moorage.model.meta import Object, ObjectMeta
 from moorage.model.mutation import DEFAULT_QUEUE, Work
 from moorage.model.pods import Pod
+from moorage.model.profiles import PlacementProfile
 from moorage.model.queues import LocalQueue
 from moorage.model.storage import PersistentVolumeClaim
 from moorage.simulator.agenda import Agenda
@@ -92,20 +93,27 @@ class Store:
 
     def _admit(self, item: Object) -> Object:
         if isinstance(item, Pod):
+            labels = self._namespace_labels(item)
             try:
-                pod = self._defaults.pod(item)
+                # Profiles first. A real server fills in its defaults before the webhook, but again after it.
+                pod = self._defaults.pod(self._webhook.with_profiles(item, labels))
             except ValueError as error:
                 raise BadInput(str(error)) from None
-            return with_initial_status(self._mutated(pod))
+            return with_initial_status(self._mutated(pod, labels))
         if isinstance(item, Job):
-            return self._mutated(item)
+            labels = self._namespace_labels(item)
+            return self._mutated(self._webhook.with_profiles(item, labels), labels)
+        if isinstance(item, PlacementProfile):
+            self._webhook.accept(item)
         return self._defaults.claim(item) if isinstance(item, PersistentVolumeClaim) else item
 
-    def _mutated(self, item: Work) -> Work:
-        name = item.metadata.namespace
-        namespace, queue = self.get(Namespace, ("", name)), self.get(LocalQueue, (name, DEFAULT_QUEUE))
-        labels = namespace.metadata.labels if namespace else {}
-        return self._webhook.admit(item, labels, has_default_queue=queue is not None)
+    def _namespace_labels(self, item: Object) -> dict[str, str]:
+        namespace = self.get(Namespace, ("", item.metadata.namespace))
+        return namespace.metadata.labels if namespace else {}
+
+    def _mutated(self, item: Work, namespace_labels: dict[str, str]) -> Work:
+        queue = self.get(LocalQueue, (item.metadata.namespace, DEFAULT_QUEUE))
+        return self._webhook.admit(item, namespace_labels, has_default_queue=queue is not None)
 
     def _tell(self, kind: type[Object], old: Object | None, new: Object | None) -> None:
         self.changed_at = self._agenda.clock()

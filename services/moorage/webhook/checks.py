@@ -5,18 +5,25 @@ from collections.abc import Iterator
 import msgspec
 
 from moorage.model.controllers import Job
+from moorage.model.errors import BadInput
+from moorage.model.manifests.checking import Unsupported, checked_object
 from moorage.model.manifests.kinds import is_operators
+from moorage.model.manifests.problems import FieldError
+from moorage.model.manifests.profile_rules import misplaced_annotation
 from moorage.model.meta import Object
 from moorage.model.mutation import DEFAULT_QUEUE, Work
 from moorage.model.names import ADMISSION, GROUP, HOLD
 from moorage.model.pods import Pod
+from moorage.model.profiles import PlacementProfile
 from moorage.model.queues import ClusterQueue, Cohort, LocalQueue, ResourceFlavor, WorkloadPriorityClass
 from moorage.model.support import unsupported
+from moorage.runtime.configuration.placement_profiles import check_profile
 from moorage.webhook.marks import PRIORITY_CLASS, QUEUE, Marks
 from moorage.webhook.review import TEMPLATES, Context, Json, Request, part
 
-_QUEUE_KINDS: dict[str, type[Object]] = {
-    kind.__name__: kind for kind in (ClusterQueue, Cohort, LocalQueue, ResourceFlavor, WorkloadPriorityClass)
+_OWN_KINDS: dict[str, type[Object]] = {
+    kind.__name__: kind
+    for kind in (ClusterQueue, Cohort, LocalQueue, PlacementProfile, ResourceFlavor, WorkloadPriorityClass)
 }
 # Their own queue label means nothing. A ReplicaSet wears its pods' labels, which is no mistake.
 _NOT_INHERITING = ("DaemonSet", "ReplicaSet", "ReplicationController")
@@ -36,7 +43,7 @@ def trespasses(request: Request, context: Context) -> list[str]:
 def mistakes(request: Request, context: Context) -> list[str]:
     new, old = request.object, request.old_object
     if request.kind.group == GROUP:
-        return list(_queue_object_faults(request, context))
+        return list(_own_object_faults(request, context))
     found = list(_faults(request, new, context))
     if old is None:
         return found
@@ -52,6 +59,14 @@ def mistakes(request: Request, context: Context) -> list[str]:
 
 
 def warnings(request: Request, context: Context) -> list[str]:
+    found = [*_labelled_late(request, context), *misplaced_annotation(request.object)]
+    # A Deployment may well be applied just before its profile.
+    if context.placement.refusal and request.builtin not in ("Job", "Pod"):
+        found.append(f"its pods will be refused: {context.placement.refusal}")
+    return found
+
+
+def _labelled_late(request: Request, context: Context) -> list[str]:
     """schedulerName cannot change, so it is too late for what is labelled after its creation."""
     if request.old_object is None or request.builtin not in ("Job", "Pod"):
         return []
@@ -142,9 +157,12 @@ def _would_be_defaulted(request: Request, context: Context) -> bool:
     return request.builtin == "Job" and context.managed and context.has_default_queue
 
 
-def _queue_object_faults(request: Request, context: Context) -> Iterator[str]:
-    kind, new, old = _QUEUE_KINDS.get(request.kind.kind), request.object, request.old_object
+def _own_object_faults(request: Request, context: Context) -> Iterator[str]:
+    kind, new, old = _OWN_KINDS.get(request.kind.kind), request.object, request.old_object
     if kind is None or (old is not None and new | {"metadata": None} == old | {"metadata": None}):
+        return
+    if kind is PlacementProfile:
+        yield from _profile_faults(new, context)
         return
     try:
         item = msgspec.convert(new, kind)
@@ -153,6 +171,14 @@ def _queue_object_faults(request: Request, context: Context) -> Iterator[str]:
         return
     if reason := unsupported(item, kueue_labels=context.kueue):
         yield reason
+
+
+def _profile_faults(content: Json, context: Context) -> Iterator[str]:
+    try:
+        profile = checked_object(content, PlacementProfile)
+        check_profile(profile, context.settings)
+    except (FieldError, Unsupported, BadInput) as error:
+        yield str(error)
 
 
 def _worded(error: msgspec.ValidationError) -> str:

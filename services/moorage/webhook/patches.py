@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 
 import msgspec
+from msgspec.structs import replace
 
 from moorage.model.controllers import Job
+from moorage.model.manifests.profiling import profiled, receipt, without_scheduling
 from moorage.model.names import ADMISSION, queueing_label
 from moorage.model.pods import Pod
+from moorage.model.profiles import APPLIED_PROFILES
 from moorage.model.terms import spellings
 from moorage.webhook.review import TEMPLATES, Context, Json, Path, Request, part
 
@@ -18,6 +21,30 @@ Change = tuple[Path, object]
 
 
 def patch_for(request: Request, context: Context) -> list[Json]:
+    """Profiles come first, so that queued work ends with Moorage's schedulerName whatever they say."""
+    if request.builtin not in ("Job", "Pod") or not context.placement.profiles:
+        return _queueing(request, context)
+    content = _with_profiles(request, context)
+    operations = _operations(request.object, list(_differences((), request.object, content)))
+    return operations + _queueing(replace(request, object=content), context)
+
+
+def _with_profiles(request: Request, context: Context) -> Json:
+    placement, path = context.placement, request.pod_path
+    spec = part(request.object, *path, "spec")
+    if placement.replaced_runtime:
+        spec = without_scheduling(spec, placement.replaced_runtime)
+    spec = profiled(spec, placement.pod, [each.spec for each in placement.profiles], context.scheduler_names)
+    content = _with(request.object, (*path, "spec"), spec)
+    return _with(content, (*path, "metadata", "annotations", APPLIED_PROFILES), receipt(placement.profiles))
+
+
+def _with(content: Json, path: Path, value: object) -> Json:
+    key, *rest = path
+    return content | {key: _with(part(content, key), tuple(rest), value) if rest else value}
+
+
+def _queueing(request: Request, context: Context) -> list[Json]:
     changes: list[Change] = []
     if request.builtin and request.old_object is None:
         changes += _without_stamps(request)

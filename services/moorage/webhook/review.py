@@ -6,8 +6,10 @@ from typing import Any
 
 import msgspec
 
-from moorage.model.meta import Struct
+from moorage.model.meta import ObjectMeta, Struct
 from moorage.model.mutation import Work, is_managed, mutate
+from moorage.model.pod_defaults import RuntimeScheduling
+from moorage.model.profiles import PlacementProfile
 from moorage.runtime.settings import Settings
 
 Json = dict[str, Any]
@@ -51,6 +53,11 @@ class Request(Struct, frozen=True):
         """The kind's name, unless it is from a CRD, whose Job is not the one we know."""
         return self.kind.kind if self.kind.group in ("", "apps", "batch") else ""
 
+    @property
+    def pod_path(self) -> Path:
+        """Where its pod template is. Empty for a pod."""
+        return TEMPLATES[self.builtin][-1] if self.builtin in TEMPLATES else ()
+
     def decode(self, content: Json, kind: type[Work]) -> Work:
         """Raises ValidationError."""
         metadata = part(content, "metadata") | {"namespace": self.namespace}
@@ -61,6 +68,20 @@ class Review(Struct, frozen=True):
     request: Request
 
 
+class Placement(Struct, frozen=True):
+    """The PlacementProfiles that a request's pod, or pod template, has yet to take."""
+
+    pod: ObjectMeta = ObjectMeta()
+    profiles: tuple[PlacementProfile, ...] = ()
+    # Why no such pod may be created.
+    refusal: str = ""
+    # Of the pod's own RuntimeClass, if a profile replaces it.
+    replaced_runtime: RuntimeScheduling | None = None
+
+
+_UNPLACED = Placement()
+
+
 @dataclass(frozen=True, slots=True)
 class Context:
     settings: Settings
@@ -68,6 +89,7 @@ class Context:
     namespace_labels: Mapping[str, str]
     has_default_queue: bool
     from_moorage: bool
+    placement: Placement = _UNPLACED
 
     @property
     def managed(self) -> bool:

@@ -16,6 +16,7 @@ from moorage.runtime.webhook import WebhookSettings
 from moorage.webhook import checks
 from moorage.webhook.namespaces import Namespaces
 from moorage.webhook.patches import patch_for
+from moorage.webhook.profiles import Profiles
 from moorage.webhook.review import Context, Json, Request, Review
 from moorage.webhook.tls import GivenFiles, SharedSecret, Tls
 
@@ -36,6 +37,8 @@ class Webhook:
         self._own = own = settings.webhook or WebhookSettings()
         self._kubernetes = kubernetes
         self._namespaces = Namespaces(kubernetes)
+        self._profiles = Profiles(kubernetes, self._namespaces)
+        self._mirrors = (*self._namespaces.mirrors, self._profiles.mirror)
         self._tls = tls = Tls()
         self._certificates = GivenFiles(own, tls) if own.cert_file else SharedSecret(own, tls, kubernetes.objects)
         self._trusted = set(own.trusted_users)
@@ -48,12 +51,12 @@ class Webhook:
         """For ever. It listens only once it can answer rightly."""
         try:
             async with asyncio.TaskGroup() as tasks:
-                for mirror in self._namespaces.mirrors:
+                for mirror in self._mirrors:
                     tasks.create_task(mirror.follow(self._kubernetes))
                 self._trusted |= {await _persist(self._kubernetes.objects.username)} - {"system:anonymous"}
                 await _persist(self._certificates.refresh)
                 tasks.create_task(self._keep_certificates())
-                for mirror in self._namespaces.mirrors:
+                for mirror in self._mirrors:
                     await mirror.listed.wait()
                 await self._listen()
         except* Unavailable as errors:
@@ -91,6 +94,7 @@ class Webhook:
         try:
             request = msgspec.json.decode(await http.read(), type=Review).request
             labels = await self._namespaces.labels(request.namespace)
+            placement = await self._profiles.placement(request, labels)
         except (msgspec.DecodeError, RecursionError) as error:
             raise web.HTTPBadRequest(text=f"not an AdmissionReview: {error}") from None
         except Unavailable as error:
@@ -102,6 +106,7 @@ class Webhook:
             labels,
             has_default_queue=self._namespaces.has_default_queue(request.namespace),
             from_moorage=user in self._trusted or user.startswith(f"system:serviceaccount:{self._own.namespace}:"),
+            placement=placement,
         )
         response = {"uid": request.uid, **judge(request, context)}
         review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
@@ -109,6 +114,8 @@ class Webhook:
 
 
 def _mutation(request: Request, context: Context) -> Json:
+    if context.placement.refusal and request.builtin in ("Job", "Pod"):
+        return {"allowed": False, "status": {"code": 400, "message": context.placement.refusal}}
     if patch := patch_for(request, context):
         return {"allowed": True, "patchType": "JSONPatch", "patch": msgspec.json.encode(patch)}
     return {"allowed": True}

@@ -2,16 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
+from moorage.model.controllers import CronJob
 from moorage.model.errors import BadInput
-from moorage.model.manifests import naming
-from moorage.model.manifests.decoding import decode
+from moorage.model.manifests import naming, openfaas
+from moorage.model.manifests.decoding import Kind, decode
 from moorage.model.manifests.documents import Document, read_documents
 from moorage.model.manifests.kinds import KINDS, struct_for, upgraded
 from moorage.model.manifests.problems import FieldError, described, shown
+from moorage.model.manifests.profile_rules import check_pod_spec, misplaced_annotation
 from moorage.model.manifests.refusals import unsupported_document, unsupported_object
 from moorage.model.meta import Object, qualified
 from moorage.model.names import API_VERSION
+from moorage.model.profiles import PROFILE, PlacementProfile
 
 _NOT_APPLIED = {
     ("v1", "ResourceQuota"): "a ResourceQuota is not applied, so pods that it would refuse are scheduled",
@@ -60,15 +64,28 @@ def checked(document: Document, warnings: list[str]) -> Object | None:
     """None for a kind that is not loaded."""
     content = document.content
     kind = struct_for(*identify(document))
+    if openfaas.is_profile(content):
+        with openfaas.as_written():
+            return checked_object(openfaas.as_placement_profile(content), PlacementProfile)
     if reason := unsupported_document(content):
         raise Unsupported(reason)
     if kind is None:
         if warning := _NOT_APPLIED.get((content["apiVersion"], content["kind"])):
             warnings.append(f"{heading(document)}: {warning}")
         return None
-    item = naming.in_namespace(decode(upgraded(content), kind))
+    item = checked_object(upgraded(content), kind)
+    if PROFILE in item.metadata.annotations or kind is CronJob:
+        warnings += (f"{heading(document)}: {warning}" for warning in misplaced_annotation(content))
+    return item
+
+
+def checked_object(content: dict[str, Any], kind: type[Kind]) -> Kind:
+    """Raises FieldError or Unsupported."""
+    item = naming.in_namespace(decode(content, kind))
     if reason := unsupported_object(item):
         raise Unsupported(reason)
+    if isinstance(item, PlacementProfile):
+        check_pod_spec(item)
     return item
 
 

@@ -1,13 +1,13 @@
-"""Kueue's manifests as Moorage's. It works on plain mappings, so that fields no struct knows are kept."""
+"""Kueue's and OpenFaaS's manifests as Moorage's. It works on plain mappings, to keep fields that no struct knows."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from moorage.model.manifests import openfaas
 from moorage.model.manifests.checking import Unsupported, checked, documents, heading, identify, located
 from moorage.model.manifests.decoding import decode
 from moorage.model.manifests.documents import Document, part_of
 from moorage.model.manifests.kinds import is_operators, upgraded
-from moorage.model.manifests.problems import shown
 from moorage.model.manifests.refusals import unsupported_document, unsupported_object
 from moorage.model.manifests.relabelling import Json, Relabelling, drop_items
 from moorage.model.names import API_VERSION, GROUP, KUEUE_GROUP
@@ -23,7 +23,7 @@ _SERVER_SET = (
     "managedFields",
     "selfLink",
 )
-# It describes Kueue's object, and kubectl would compare the new one against it.
+# It describes the old object, and kubectl would compare the new one against it.
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
@@ -40,11 +40,11 @@ def convert(paths: Sequence[str], *, skip_unsupported: bool = False) -> Converte
         with located(document, warnings, skip_unsupported=skip_unsupported):
             api_version, kind = identify(document)
             group = api_version.partition("/")[0]
-            if f".{group}".endswith(".openfaas.com"):
-                raise Unsupported(f"Moorage does not support OpenFaaS's kind {shown(kind)}")
             if group == f"config.{KUEUE_GROUP}":
                 raise Unsupported("Kueue's Configuration is not converted; copy its queueing fields into Moorage's")
-            if group != KUEUE_GROUP:
+            if openfaas.is_profile(document.content):
+                objects.append(_profile(document, warnings))
+            elif group != KUEUE_GROUP:
                 objects.append(_other(document, warnings))
             elif kind == "Workload" and part_of(document.content, "metadata").get("ownerReferences"):
                 warnings.append(f"{heading(document)}: left out, since Moorage queues its owner directly")
@@ -53,11 +53,21 @@ def convert(paths: Sequence[str], *, skip_unsupported: bool = False) -> Converte
     return Converted(objects, warnings)
 
 
+def _profile(document: Document, warnings: list[str]) -> Json:
+    checked(document, warnings)
+    if part_of(document.content, "spec").get("strategy"):
+        warnings.append(f"{heading(document)}: spec.strategy is left out, since it is a Deployment's and not a pod's")
+    return _as_new(openfaas.as_placement_profile(document.content))
+
+
 def _queue_object(document: Document, warnings: list[str]) -> Json:
     item = checked(document, warnings)
     if item is None:
         raise Unsupported(f"Moorage does not support the kind {document.content['kind']}")
-    content = upgraded(document.content)
+    return _as_new(upgraded(document.content))
+
+
+def _as_new(content: Json) -> Json:
     metadata = {key: value for key, value in content["metadata"].items() if key not in _SERVER_SET}
     # Only Kueue would ever remove it.
     drop_items(metadata, "finalizers", [f"{KUEUE_GROUP}/resource-in-use"])
@@ -74,7 +84,7 @@ def _other(document: Document, warnings: list[str]) -> Json:
     content = document.content
     relabelling = Relabelling(content)
     foreign = is_operators(content["apiVersion"])
-    if reason := (foreign and unsupported_document(content)) or relabelling.profile:
+    if foreign and (reason := unsupported_document(content)):
         raise Unsupported(reason)
     if relabelling.result != content or relabelling.queued or content["apiVersion"].startswith(f"{GROUP}/"):
         checked(document, warnings)

@@ -21,6 +21,7 @@ from moorage.model.manifests.spelling import mistake
 from moorage.model.meta import Object, ObjectMeta
 from moorage.model.names import API_VERSION
 from moorage.model.pods import Container, PodSpec, Resources
+from moorage.model.profiles import ProfileSpec
 from moorage.model.taints import Toleration
 
 Decode = Callable[[Any], Any]
@@ -36,6 +37,12 @@ def decode(content: dict[str, Any], kind: type[Kind]) -> Kind:
     """Raises FieldError."""
     # Moorage declares every field of its own kinds.
     decoded: Kind = _struct(kind, kind.api_version == API_VERSION)(content)
+    return decoded
+
+
+def decode_pod_spec(content: dict[str, Any]) -> PodSpec:
+    """Raises FieldError."""
+    decoded: PodSpec = _struct(PodSpec, False)(content)
     return decoded
 
 
@@ -69,6 +76,9 @@ def _struct(cls: type, closed: bool) -> Decode:
     info = inspect.type_info(cls)
     assert isinstance(info, inspect.StructType)
     fields = {field.encode_name: _decoder(field.type, closed) for field in info.fields}
+    if cls is ProfileSpec:
+        # It is a patch, whose nulls must stay.
+        fields["podSpec"] = None
     # To Kubernetes, an empty choice is one not made.
     choices = {field.encode_name for field in info.fields if isinstance(field.type, inspect.LiteralType)}
     rule = RULES.get(cls)

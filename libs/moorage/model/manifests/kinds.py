@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from moorage.model import cluster, controllers, pod_defaults, pods, queues, storage
+from moorage.model import cluster, controllers, pod_defaults, pods, profiles, queues, storage
 from moorage.model.manifests.problems import FieldError, shown
 from moorage.model.manifests.spelling import near_miss
 from moorage.model.meta import Object
@@ -12,11 +12,11 @@ from moorage.model.names import API_VERSION, GROUP, KUEUE_GROUP
 
 KINDS: dict[str, type[Object]] = {
     name: kind
-    for module in (cluster, controllers, pod_defaults, pods, queues, storage)
+    for module in (cluster, controllers, pod_defaults, pods, profiles, queues, storage)
     for name, kind in vars(module).items()
     if isinstance(kind, type) and issubclass(kind, Object) and kind is not Object
 }
-UNSUPPORTED_KINDS = ("PlacementProfile", "Topology", "AdmissionCheck")
+UNSUPPORTED_KINDS = ("Topology", "AdmissionCheck")
 
 _KUEUE_V1BETA1 = f"{KUEUE_GROUP}/v1beta1"
 _KUEUE_V1ALPHA1 = f"{KUEUE_GROUP}/v1alpha1"
@@ -46,7 +46,8 @@ def struct_for(api_version: str, name: str) -> type[Object] | None:
         if api_version.startswith(f"{GROUP}/") and name != "Configuration":
             raise FieldError(f"{GROUP} has no such kind", "kind")
         return None
-    versions = _QUEUEING_VERSIONS if kind.api_version == API_VERSION else (kind.api_version,)
+    kueues_too = kind.api_version == API_VERSION and kind is not profiles.PlacementProfile
+    versions = _QUEUEING_VERSIONS if kueues_too else (kind.api_version,)
     if api_version not in versions and (kind, api_version) != (queues.Cohort, _KUEUE_V1ALPHA1):
         raise FieldError(f"expected {' or '.join(versions)}, got {shown(api_version)}", "apiVersion")
     return kind

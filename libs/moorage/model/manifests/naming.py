@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from moorage.model.cluster import Namespace, Node, PodDisruptionBudget
 from moorage.model.manifests import limits
+from moorage.model.manifests.decoding import Kind
 from moorage.model.manifests.problems import FieldError
 from moorage.model.manifests.rules import DNS_LABEL, DNS_SUBDOMAIN
 from moorage.model.meta import Object
@@ -31,7 +32,7 @@ def identity(item: Object) -> Identity:
     return type(item), item.metadata.namespace, item.metadata.name
 
 
-def in_namespace(item: Object) -> Object:
+def in_namespace(item: Kind) -> Kind:
     """With the namespace it would have in a cluster. Raises FieldError for a bad name or namespace."""
     metadata = item.metadata
     if not metadata.name and not metadata.generate_name:

@@ -16,11 +16,8 @@ from moorage.model.manifests.kinds import UNSUPPORTED_KINDS, is_operators
 from moorage.model.manifests.problems import shown
 from moorage.model.manifests.rules import QUEUE_LABELS
 from moorage.model.meta import Object
-from moorage.model.names import GROUP
 from moorage.model.pods import Pod, PodTemplate
 from moorage.model.support import unsupported
-
-_PROFILE_ANNOTATIONS = (f"{GROUP}/profile", "com.openfaas.profile")
 
 
 def unsupported_document(content: dict[str, Any]) -> str:
@@ -48,12 +45,12 @@ def unsupported_object(item: Object) -> str:
             reason = _queue_label(own, kind) or _template(template)
         case _:
             reason = unsupported(item, kueue_labels=True)
-    return reason or unsupported_profile(item.metadata.annotations)
+    return reason
 
 
 def _template(template: PodTemplate) -> str:
     pod = Pod(metadata=template.metadata, spec=template.spec)
-    reason = unsupported(pod, kueue_labels=True) or unsupported_profile(template.metadata.annotations)
+    reason = unsupported(pod, kueue_labels=True)
     return reason and f"in the pod template, {reason}"
 
 
@@ -61,11 +58,4 @@ def _queue_label(labels: dict[str, Any], kind: str) -> str:
     for key in QUEUE_LABELS:
         if labels.get(key):
             return f"Moorage does not support the label {key} on a {shown(kind)}"
-    return ""
-
-
-def unsupported_profile(annotations: dict[str, Any]) -> str:
-    for key in _PROFILE_ANNOTATIONS:
-        if annotations.get(key):
-            return f"Moorage does not support the annotation {key} (placement profiles)"
     return ""

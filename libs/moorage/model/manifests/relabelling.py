@@ -5,7 +5,6 @@ from typing import Any
 
 from moorage.model.manifests.documents import part_of
 from moorage.model.manifests.problems import FieldError, shown
-from moorage.model.manifests.refusals import unsupported_profile
 from moorage.model.names import GROUP, KUEUE_GATES, KUEUE_GROUP, SCHEDULER
 from moorage.model.terms import ANNOTATIONS, INHERITED, LABELS
 
@@ -27,8 +26,6 @@ class Relabelling:
         self.warnings: list[str] = []
         # The pods and pod templates in `result` that are in a queue, by their own label or their owner's.
         self.queued: list[Json] = []
-        # Why its placement profile is refused, if it names one.
-        self.profile = ""
         self.result: Json = self._part(content, {})
         self._hand_down()
 
@@ -43,7 +40,6 @@ class Relabelling:
         result = {key: self._field(key, part, below) for key, part in value.items()}
         if part_of(value, "metadata") and _holds_pods(value):
             result["metadata"] = _metadata(result["metadata"])
-            self.profile = self.profile or unsupported_profile(part_of(value, "metadata", "annotations"))
         if "containers" in part_of(value, "spec"):
             self._queue(result, below)
         return result

@@ -22,6 +22,7 @@ from moorage.model.manifests.spelling import near_miss
 from moorage.model.meta import ObjectMeta
 from moorage.model.names import GROUP, SIMULATE_COPIES, SIMULATE_RUNTIME, SIMULATE_SUBMIT
 from moorage.model.pods import Container, Pod, PodSpec, PodTemplate, Resources
+from moorage.model.profiles import PROFILE, PROFILE_ANNOTATIONS, ProfileSpec, ReplicaTarget
 from moorage.model.quantity import Quantity, amount, parse_quantity
 from moorage.model.queues import ClusterQueueSpec, CohortSpec, FlavorQuotas, FlavorSpec, LocalQueueSpec
 from moorage.model.requests import is_extended
@@ -47,6 +48,7 @@ _SIMULATE = (SIMULATE_COPIES, SIMULATE_RUNTIME, SIMULATE_SUBMIT)
 QUEUE_LABELS = spellings("queue-name")
 _QUEUEING_LABELS = spellings(*LABELS)
 _QUEUEING_ANNOTATIONS = spellings(*ANNOTATIONS)
+_ANNOTATIONS = (*_QUEUEING_ANNOTATIONS, *PROFILE_ANNOTATIONS)
 
 
 def check_quantity(raw: Any) -> Quantity:
@@ -64,7 +66,7 @@ def _key_fault(key: str) -> str:
     prefix, slash, name = key.rpartition("/")
     if not _LABEL_WORD.fullmatch(name) or (slash and not DNS_SUBDOMAIN.fullmatch(prefix)):
         return f"not a valid key: after an optional DNS name and '/', it has {_LABEL_FORM}"
-    if key in _SIMULATE or key in _QUEUEING_ANNOTATIONS:
+    if key in _SIMULATE or key in _QUEUEING_ANNOTATIONS or key == PROFILE:
         return "this is an annotation, not a label"
     if key not in _QUEUEING_LABELS and (meant := near_miss(key, _QUEUEING_LABELS)):
         return f"unknown label; did you mean {meant}?"
@@ -77,7 +79,7 @@ def _annotation_fault(key: str) -> str:
         return "this is a label, not an annotation"
     if key.startswith(f"{GROUP}/sim") and key not in _SIMULATE:
         return f"unknown annotation; expected one of {', '.join(_SIMULATE)}"
-    if key not in _QUEUEING_ANNOTATIONS and (meant := near_miss(key, _QUEUEING_ANNOTATIONS)):
+    if key not in _ANNOTATIONS and (meant := near_miss(key, _ANNOTATIONS)):
         return f"unknown annotation; did you mean {meant}?"
     return ""
 
@@ -133,7 +135,7 @@ def _whole(quantities: Mapping[str, Quantity], *path: str) -> None:
             raise FieldError(f"must be a whole number, not {quantity}", *path, resource)
 
 
-def _resources(resources: Resources) -> None:
+def check_resources(resources: Resources) -> None:
     for field, quantities in (("requests", resources.requests), ("limits", resources.limits)):
         _whole(quantities, "resources", field)
         for resource in quantities:
@@ -153,7 +155,7 @@ def check_within_limits(resources: Resources) -> None:
 
 
 def _container(container: Container) -> None:
-    _resources(container.resources)
+    check_resources(container.resources)
     if container.restart_policy not in ("", "Always", "OnFailure", "Never"):
         problem = f"expected one of Always, OnFailure, Never, got {described(container.restart_policy)}"
         raise FieldError(problem, "restartPolicy")
@@ -164,7 +166,7 @@ def _pod_spec(spec: PodSpec) -> None:
         raise FieldError("needs at least one container", "containers")
     _labels(spec.node_selector, "nodeSelector")
     if spec.resources:
-        _resources(spec.resources)
+        check_resources(spec.resources)
 
 
 def _node_status(status: NodeStatus) -> None:
@@ -252,24 +254,24 @@ def _flavor(spec: FlavorSpec) -> None:
     _labels(spec.node_labels, "nodeLabels")
 
 
-def _reference(name: str, field: str) -> None:
+def check_reference(name: str, field: str) -> None:
     if name and not DNS_SUBDOMAIN.fullmatch(name):
         raise FieldError(f"{name[:80]!r} cannot be a name, which has lower-case letters, digits, '-' or '.'", field)
 
 
 RULES: dict[type, Callable[[Any], None]] = {
     BudgetSpec: _budget,
-    ClusterQueueSpec: lambda spec: _reference(spec.cohort_name, "cohortName"),
-    CohortSpec: lambda spec: _reference(spec.parent_name, "parentName"),
+    ClusterQueueSpec: lambda spec: check_reference(spec.cohort_name, "cohortName"),
+    CohortSpec: lambda spec: check_reference(spec.parent_name, "parentName"),
     Container: _container,
     DaemonSetSpec: _selects_own_pods,
-    FlavorQuotas: lambda flavor: _reference(flavor.name, "name"),
+    FlavorQuotas: lambda flavor: check_reference(flavor.name, "name"),
     FlavorSpec: _flavor,
     Job: _terms,
     JobSpec: _job,
     JobTemplate: _terms,
     LabelSelector: _label_selector,
-    LocalQueueSpec: lambda spec: _reference(spec.cluster_queue, "clusterQueue"),
+    LocalQueueSpec: lambda spec: check_reference(spec.cluster_queue, "clusterQueue"),
     NodeSelector: _node_selector,
     NodeSelectorTerm: _node_selector_term,
     NodeStatus: _node_status,
@@ -278,6 +280,8 @@ RULES: dict[type, Callable[[Any], None]] = {
     PodAffinityTerm: _topology_key,
     PodSpec: _pod_spec,
     PodTemplate: _template,
+    ProfileSpec: lambda spec: check_resources(spec.resources),
+    ReplicaTarget: lambda target: check_reference(target.node_name, "nodeName"),
     ReplicasSpec: _selects_own_pods,
     ReplicationControllerSpec: _replication_controller,
     Requirement: _requirement,

@@ -82,7 +82,10 @@ class CronJobs(Controller[CronJob]):
             annotations=({SIMULATE_RUNTIME: runtime} if runtime else {}) | template.metadata.annotations,
             owner_references=owned_by(cron),
         )
-        self.store.create(Job(metadata=metadata, spec=template.spec))
+        try:
+            self.store.create(Job(metadata=metadata, spec=template.spec))
+        except BadInput as error:
+            raise BadInput(f"{cron.ref} cannot make a Job: {error}") from None
 
 
 def _next_run(cron: CronJob, after: datetime) -> datetime | None:

@@ -1,0 +1,103 @@
+"""Finds the PlacementProfiles of a new pod, Job or template."""
+
+import logging
+from collections.abc import Iterable, Mapping
+
+import msgspec
+from msgspec.structs import replace
+
+from moorage.events.observations import Malformed, Seen
+from moorage.kube.client import Client
+from moorage.model.manifests.problems import FieldError
+from moorage.model.manifests.profile_rules import check_pod_spec
+from moorage.model.manifests.profiling import as_its_pods, due
+from moorage.model.manifests.rules import DNS_SUBDOMAIN, check_resources
+from moorage.model.meta import Object, ObjectMeta
+from moorage.model.pod_defaults import RuntimeClass, RuntimeScheduling
+from moorage.model.profiles import Catalogue, PlacementProfile
+from moorage.model.support import unsupported
+from moorage.webhook.mirror import Mirror
+from moorage.webhook.namespaces import Namespaces
+from moorage.webhook.review import TEMPLATES, Placement, Request, part
+
+logger = logging.getLogger(__name__)
+
+
+class _Sorted:
+    """A profile that was stored while no webhook checked it may be unusable."""
+
+    def __init__(self, objects: Iterable[Object | Malformed]) -> None:
+        self.faults: dict[str, str] = {}
+        sound = []
+        for item in objects:
+            if not isinstance(item, PlacementProfile):
+                assert isinstance(item, Malformed)
+                self.faults[item.object.name] = item.message
+            elif fault := _fault(item):
+                self.faults[item.metadata.name] = fault
+            else:
+                sound.append(item)
+        self.catalogue = Catalogue(sound)
+
+    def placement(self, pod: ObjectMeta, namespace: str, labels: Mapping[str, str]) -> Placement:
+        applying = due(self.catalogue, pod, namespace, labels)
+        broken = [
+            f"the PlacementProfile {n!r} is unusable: {self.faults[n]}" for n in applying.unknown if n in self.faults
+        ]
+        return Placement(pod, applying.profiles, "; ".join(broken) or applying.refusal(namespace))
+
+
+def _fault(profile: PlacementProfile) -> str:
+    try:
+        check_pod_spec(profile)
+        check_resources(profile.spec.resources)
+    except (FieldError, ValueError) as error:
+        return str(error)
+    return unsupported(profile, kueue_labels=False)
+
+
+class Profiles:
+    def __init__(self, kubernetes: Client, namespaces: Namespaces) -> None:
+        self.mirror = Mirror(PlacementProfile)
+        self._kubernetes = kubernetes
+        self._namespaces = namespaces
+        self._known, self._version = _Sorted(()), 0
+
+    async def placement(self, request: Request, labels: Mapping[str, str]) -> Placement:
+        """Raises `Unavailable`."""
+        if (pod := _new_pod(request)) is None:
+            return Placement()
+        found = self._watched().placement(pod, request.namespace, labels)
+        if found.refusal:
+            # The watches may not yet show a profile, or a namespace's label, that is a moment old.
+            listed = await self._kubernetes.snapshot([PlacementProfile])
+            current = _Sorted(each.object if isinstance(each, Seen) else each for each in listed)
+            found = current.placement(pod, request.namespace, await self._namespaces.read_labels(request.namespace))
+        if found.profiles and request.builtin == "Pod":
+            found = replace(found, replaced_runtime=await self._replaced_runtime(request, found))
+        return found
+
+    def _watched(self) -> _Sorted:
+        if self._version != self.mirror.version:
+            before, self._known, self._version = self._known, _Sorted(self.mirror.objects.values()), self.mirror.version
+            for name, fault in self._known.faults.items() - before.faults.items():
+                logger.warning("the PlacementProfile %s is not used: %s", name, fault)
+        return self._known
+
+    async def _replaced_runtime(self, request: Request, placement: Placement) -> RuntimeScheduling | None:
+        own = name = part(request.object, "spec").get("runtimeClassName")
+        for profile in placement.profiles:
+            name = profile.spec.pod_spec.get("runtimeClassName", name)
+        if not own or name == own or not DNS_SUBDOMAIN.fullmatch(own):
+            return None
+        content = await self._kubernetes.objects.read(RuntimeClass.api_version, RuntimeClass.plural, own)
+        return msgspec.convert(content, RuntimeClass).scheduling if content else None
+
+
+def _new_pod(request: Request) -> ObjectMeta | None:
+    """The metadata of the pod that is being made, or that a template will make."""
+    kind = request.builtin
+    if kind not in ("Pod", *TEMPLATES) or (kind in ("Pod", "Job") and request.old_object is not None):
+        return None
+    pod = msgspec.convert(part(request.object, *request.pod_path, "metadata"), ObjectMeta)
+    return as_its_pods(pod, msgspec.convert(part(request.object, "metadata"), ObjectMeta)) if kind == "Job" else pod
