@@ -159,7 +159,9 @@ UNSUPPORTED = {
         template=template(resourceClaims=[{"name": "gpu"}])
     ),
     "the kind Topology": manifest("kueue.x-k8s.io/v1beta2", "Topology"),
-    "the kind PlacementProfile": manifest("moorage.dev/v1", "PlacementProfile"),
+    "spec.podSpec.resourceClaims": manifest(
+        "moorage.dev/v1", "PlacementProfile", spec={"podSpec": {"resourceClaims": [{"name": "gpu"}]}}
+    ),
     "admission checks": cluster_queue("kueue.x-k8s.io/v1beta1", admissionChecks=["a"]),
     "spec.admissionScope": cluster_queue(admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"}),
     "spec.policies": cluster_queue(policies={"queueOrder": {"name": "Shortest"}}),
@@ -176,8 +178,6 @@ UNSUPPORTED = {
     "more than 10,000 pods (pod-group-total-count)": member(size="10001"),
     "kueue.x-k8s.io/queue-name on a RayJob": manifest("ray.io/v1", "RayJob", metadata=KUEUED),
     "queue-name on a DaemonSet": controller("DaemonSet", QUEUED),
-    "moorage.dev/profile": annotated("moorage.dev/profile", "fast"),
-    "com.openfaas.profile": controller(template=template({"annotations": {"com.openfaas.profile": "fast"}})),
 }
 
 

@@ -158,8 +158,6 @@ UNSUPPORTED = {
     "queue-name on a JobSet": manifest("jobset.x-k8s.io/v1alpha2", "JobSet", metadata=queued(K)),
     "elastic jobs": job(queued(K, annotations={f"{K}/elastic-job": "true"})),
     "podset-required-topology": operators(queued(K, annotations={f"{K}/podset-required-topology": "rack"})),
-    "OpenFaaS's kind Profile": manifest("openfaas.com/v1", "Profile"),
-    "com.openfaas.profile": controller(template=template({"annotations": {"com.openfaas.profile": "fast"}})),
 }
 
 

@@ -2,6 +2,7 @@
 
 QUEUE = "moorage.dev/queue-name"
 KUEUES = "kueue.x-k8s.io/queue-name"
+PROFILE = "moorage.dev/profile"
 STAMP = "moorage.dev/admission"
 
 
@@ -46,6 +47,10 @@ def cluster_queue(lending=2, **spec):
     return _object(
         "moorage.dev/v1", "ClusterQueue", "shared", None, None, {"resourceGroups": groups, "cohortName": "all", **spec}
     )
+
+
+def profile(name, **spec):
+    return _object("moorage.dev/v1", "PlacementProfile", name, None, None, spec)
 
 
 def inside(namespace, obj):

@@ -3,9 +3,8 @@
 import pytest
 
 from tests.rig.api import ApiError
-from tests.rig.moorage import Moorage, find_defects
 from tests.rig.process import wait_for
-from tests.rig.webhook import MANIFESTS, NAMESPACE, Impersonating, install_webhook, wait_answering
+from tests.rig.webhook import NAMESPACE, Impersonating, wait_answering
 from tests.webhook.objects import (
     KUEUES,
     QUEUE,
@@ -37,35 +36,10 @@ JOB_SETS = {
 }
 
 
-@pytest.fixture(scope="module")
-def plane(shared_control_plane):
-    return shared_control_plane
-
-
 @pytest.fixture(scope="module", autouse=True)
-def webhook(plane, tmp_path_factory):
-    plane.kubectl("apply", "-f", MANIFESTS.with_name("crds.yaml"))
+def job_sets(plane, webhook):
     plane.api.create(JOB_SETS)
     plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
-    configuration = {"adoptKueueLabels": True, "webhook": install_webhook(plane) | {"trustedUsers": ["friend"]}}
-    with Moorage(
-        plane.kubeconfig, ["webhook"], configuration=configuration, log_dir=tmp_path_factory.mktemp("log")
-    ) as it:
-        wait_answering(plane)
-        yield it
-        assert find_defects(it.log) == []
-
-
-@pytest.fixture
-def ns(plane, prefix):
-    name = prefix.rstrip(".")
-    plane.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
-    return name
-
-
-@pytest.fixture(scope="module")
-def user(plane):
-    return Impersonating(plane, "alice")
 
 
 def annotated(value):
@@ -218,7 +192,12 @@ def test_while_it_is_down_only_what_opted_in_is_refused(plane, webhook, user, ns
     webhook.stop()
     try:
         assert webhook.returncode == 0
-        for obj in (job({QUEUE: "q"}, name="x"), pod({KUEUES: "q"}, name="x"), pod(None, {STAMP: "s"}, "x")):
+        for obj in (
+            job({QUEUE: "q"}, name="x"),
+            pod({KUEUES: "q"}, name="x"),
+            pod(None, {STAMP: "s"}, "x"),
+            pod(None, {"com.openfaas.profile": "p"}, "x"),
+        ):
             with pytest.raises(ApiError, match="failed calling webhook"):
                 user.create(inside(ns, obj))
         with pytest.raises(ApiError, match="failed calling webhook"):
@@ -226,7 +205,9 @@ def test_while_it_is_down_only_what_opted_in_is_refused(plane, webhook, user, ns
 
         assert user.create(inside(ns, job(name="plain")))["spec"]["suspend"] is False
         user.create(inside(ns, deployment()))
-        user.create(inside("kube-system", pod({QUEUE: "q"})))
+        user.create(inside(ns, pod(name="plain")))
+        for namespace in ("kube-system", NAMESPACE):
+            user.create(inside(namespace, pod({QUEUE: "q"}, {"moorage.dev/profile": "p"})))
         Impersonating(plane, f"system:serviceaccount:{NAMESPACE}:binder").patch("Job", "work", START, ns)
         user.patch("Pod", "work", {"status": {"phase": "Running"}}, ns, "status")
         user.patch("Job", "work", {"metadata": {"annotations": {"moorage.dev/hold": "true"}}}, ns)
