@@ -34,7 +34,7 @@ class Webhook:
         self._unseen = ("kube-system", (settings.webhook or WebhookSettings()).namespace)
         self._catalogue = Catalogue()
         # Replicas share a spec, and so its merge. The entry holds that spec, so that no other can take its id.
-        self._merged: dict[tuple[int, bool, *tuple[str, ...]], tuple[PodSpec, PodSpec, str]] = {}
+        self._merged: dict[tuple[int, bool, str], tuple[PodSpec, PodSpec, str]] = {}
 
     def accept(self, profile: PlacementProfile) -> None:
         """Raises BadInput."""
@@ -60,8 +60,8 @@ class Webhook:
             raise BadInput(applying.refusal(namespace))
         if not (profiles := applying.profiles):
             return made
-        names = [profile.metadata.name for profile in profiles]
-        key = (id(made.spec), made_by(pod, "Job"), *names)
+        names = ", ".join(profile.metadata.name for profile in profiles)
+        key = (id(made.spec), made_by(pod, "Job"), names)
         if key not in self._merged:
             if len(self._merged) >= 4096:
                 self._merged.clear()
@@ -69,7 +69,7 @@ class Webhook:
             try:
                 spec = decode_pod_spec(profiled(plain, pod, [each.spec for each in profiles], self._scheduler_names))
             except FieldError as error:
-                raise BadInput(f"with the PlacementProfile {', '.join(names)}: {error.under('spec')}") from None
+                raise BadInput(f"with the PlacementProfile {names}: {error.under('spec')}") from None
             self._merged[key] = made.spec, spec, receipt(profiles)
         _, spec, applied = self._merged[key]
         annotations = made.metadata.annotations | {APPLIED_PROFILES: applied}

@@ -66,7 +66,7 @@ def profiled(spec: Json, pod: ObjectMeta, profiles: Sequence[ProfileSpec], sched
     if node:
         result = _confined(result, node)
     # The pod's own first, since a merge puts new containers in front.
-    first = next(iter(spec.get("containers") or ()), {}).get("name")
+    first = next((each.get("name") for each in spec.get("containers") or ()), None)
     if resources.requests or resources.limits:
         result["containers"] = [
             _with_resources(each, resources, pod) if each.get("name") == first else each
