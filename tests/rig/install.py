@@ -23,6 +23,7 @@ KAFKA = "4.3.1"
 SLF4J = "1.7.36"
 JAVA = 17
 MAVEN = "3.9"
+PROMETHEUS = "2.34"
 
 POM = f"""\
 <project>
@@ -44,6 +45,11 @@ def kubernetes_programs() -> Path:
     """The directory of etcd, kube-apiserver, kube-controller-manager, kube-scheduler and kubectl."""
     specs = [f"kubernetes-server =={KUBERNETES}", f"kubernetes-client =={KUBERNETES}", f"etcd {ETCD}.*"]
     return _once(f"kubernetes-{KUBERNETES}-etcd-{ETCD}", functools.partial(_install_conda, specs)) / "bin"
+
+
+def prometheus_program() -> Path:
+    specs = [f"prometheus {PROMETHEUS}.*"]
+    return _once(f"prometheus-{PROMETHEUS}", functools.partial(_install_conda, specs)) / "bin" / "prometheus"
 
 
 def kafka_jars() -> Path:
@@ -116,4 +122,4 @@ def _install_kafka(target: Path) -> None:
 
 
 if __name__ == "__main__":
-    print(kubernetes_programs(), kafka_jars(), java(), sep="\n")
+    print(kubernetes_programs(), kafka_jars(), java(), prometheus_program(), sep="\n")

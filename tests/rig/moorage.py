@@ -39,7 +39,7 @@ _OWN_DEFAULTS = {
         }
     ],
 }
-_ADDRESS = re.compile(r"health and metrics are at (\S+)")
+_ADDRESS = re.compile(r'health and metrics are at ([^\s"]+)')
 _DEFECT = re.compile(r"^(?:Traceback|Exception ignored|error:|critical:|warning: asyncio:|.*\wWarning:).*", re.M)
 _numbers = itertools.count()
 

@@ -58,13 +58,14 @@ def about(state: State, id: str) -> Attributes:
 def of_work(state: State, work: Work) -> Attributes:
     attributes = about(state, work.workload) | {"attempt": work.attempt}
     if isinstance(work, Request):
-        passed_over = (f"{flavor}: {why}" if flavor else why for flavor, why in work.passed_over)
-        attributes |= _given(flavors=(plan.name for plan in work.plans or ()), passed_over=passed_over)
+        attributes |= _given(flavors=(plan.name for plan in work.plans or ()))
     elif isinstance(work, Proposal):
         plan = work.plan
         victims = dict.fromkeys((*(plan.victims if plan else ()), *(work.victims or ())))
         attributes |= _given(nodes=work.nodes, flavors=plan.flavors if plan else (), victims=_names(state, victims))
         attributes |= of_fact(state, work.refusal)
+    if isinstance(work, Request | Proposal):
+        attributes |= _given(passed_over=(f"{flavor}: {why}" if flavor else why for flavor, why in work.passed_over))
     return attributes
 
 

@@ -137,7 +137,8 @@ class Term:
         host = self._host
         for write in step.writes:
             binding = self._meter.binding(host.clock(), write) if self._meter and isinstance(write, Bind) else None
-            self._tasks.create_task(self._write(write, binding, self._narrator and self._narrator.write(write)))
+            telling = self._narrator.write(write) if self._narrator else None
+            self._tasks.create_task(self._write(write, binding, telling))
         with self._narrator.telling(step, self._judged) if self._narrator else nullcontext():
             by_topic: dict[Topic, list[Work]] = {}
             for work in step.work:

@@ -51,7 +51,7 @@ class Json(logging.Formatter):
             "level": record.levelname.lower(),
             "service": self._service,
             "logger": record.name,
-            "message": record.getMessage(),
+            "msg": record.getMessage(),
         }
         return json.dumps(line | _fields(self, record))
 
