@@ -3,7 +3,7 @@ import gc
 
 import pytest
 
-from moorage.bus.kafka import KafkaBus
+from moorage.bus.kafka import Cluster, KafkaBus
 
 
 @pytest.fixture
@@ -20,6 +20,6 @@ async def tidy(caplog):
 
 @pytest.fixture
 async def kafka_bus(kafka, prefix, tidy):
-    bus = KafkaBus(kafka.address, prefix)
+    bus = KafkaBus(Cluster(kafka.address, prefix))
     async with bus.connect():
         yield bus

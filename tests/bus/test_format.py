@@ -2,8 +2,6 @@
 
 import importlib
 import pkgutil
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -13,7 +11,6 @@ from moorage.events.facts import Namespace
 from moorage.events.records import Fact, delete, tag
 from moorage.events.work import TOPICS, Work
 from tests.bus.helpers import namespace
-from tests.rig.process import run
 
 
 def defined(base):
@@ -65,15 +62,6 @@ def test_a_senseless_record_is_refused(key, value, message):
 def test_senseless_headers_are_refused(headers, message):
     with pytest.raises(ValueError, match=message):
         decode_headers(headers)
-
-
-def test_the_published_schemas_are_current(tmp_path):
-    run([sys.executable, "-m", "moorage.events.schemas", tmp_path])
-    names = {path.name for path in tmp_path.iterdir()}
-    assert names == {"state.json", "nominations.json", "requests.json", "proposals.json"}
-    published = Path(__file__).parents[2] / "schemas"
-    stale = [name for name in names if (tmp_path / name).read_text() != (published / name).read_text()]
-    assert not stale, "run: python -m moorage.events.schemas schemas"
 
 
 def test_the_pinned_aiokafka_suits_faust():

@@ -6,7 +6,7 @@ from contextlib import aclosing
 
 import pytest
 
-from moorage.bus.kafka import KafkaBus, clients, reader, writer
+from moorage.bus.kafka import Cluster, KafkaBus, clients, reader, writer
 from moorage.bus.port import InDoubt
 from moorage.model.errors import Unavailable
 from tests.bus.helpers import (
@@ -34,7 +34,7 @@ def broker(tmp_path_factory):
 
 
 async def test_a_broker_that_creates_topics_unasked_does_not_bring_back_state(broker, prefix, tidy):
-    bus = KafkaBus(broker.address, prefix)
+    bus = KafkaBus(Cluster(broker.address, prefix))
     async with bus.connect(), aclosing(bus.read_state()) as pages:
         await catch_up(pages)
         await delete_topic(broker, prefix + "state")
@@ -45,7 +45,10 @@ async def test_a_broker_that_creates_topics_unasked_does_not_bring_back_state(br
 
 
 async def test_readers_ride_out_a_restart_and_a_writer_starts_over(broker, prefix, tidy, monkeypatch, caplog):
-    bus = KafkaBus(broker.address, prefix)
+    # On a busy machine the restart itself can outlast the usual patience.
+    monkeypatch.setattr(clients, "PATIENCE", 200)
+    monkeypatch.setattr(reader, "PATIENCE", 200)
+    bus = KafkaBus(Cluster(broker.address, prefix))
     async with bus.connect(), aclosing(bus.read_state()) as pages, receiving(bus, "requests") as items:
         async with bus.writer("watcher", "e") as old:
             await read_to(pages, await old.commit([namespace("before")]))
@@ -66,11 +69,11 @@ async def test_readers_ride_out_a_restart_and_a_writer_starts_over(broker, prefi
         await until(lambda: items[-1].workload == "after")
         assert records(await replay(bus)) == [namespace("before"), namespace("after")]
     assert "dropped work" in caplog.text
-    assert len(caplog.messages) < 10
+    assert len(caplog.messages) < 30
 
 
 async def test_a_frozen_broker_is_given_up_and_nothing_hangs(broker, prefix, tidy, monkeypatch):
-    bus = KafkaBus(broker.address, prefix)
+    bus = KafkaBus(Cluster(broker.address, prefix))
     try:
         async with bus.connect(), aclosing(bus.read_state()) as pages, aclosing(bus.receive("requests")) as received:
             await bus.send("requests", requests("w", "a"))

@@ -7,7 +7,7 @@ from contextlib import aclosing
 import pytest
 from aiokafka import AIOKafkaProducer
 
-from moorage.bus.kafka import KafkaBus
+from moorage.bus.kafka import Cluster, KafkaBus
 from moorage.bus.port import InDoubt, LogReset, UnreadableRecord
 from moorage.events.codec import encode_headers
 from moorage.events.decisions import Attempt
@@ -57,7 +57,7 @@ async def test_a_successor_clears_the_transaction_that_a_dead_writer_left_open(k
 
 async def test_nothing_is_committed_when_the_broker_refuses_a_part(kafka, prefix, tidy):
     await create_topic(kafka, prefix + "state", {"cleanup.policy": "compact", "max.message.bytes": "100000"})
-    bus = KafkaBus(kafka.address, prefix)
+    bus = KafkaBus(Cluster(kafka.address, prefix))
     async with bus.connect():
         with pytest.raises(InDoubt, match="MessageSizeTooLarge"):
             await commit(bus, namespace("accepted"), namespace("refused", padding=noise(600_000)))
@@ -130,9 +130,9 @@ async def test_a_topic_made_again_resets_its_reader(kafka, prefix, kafka_bus, be
 
 
 async def test_compaction_resets_a_reader_left_behind_and_no_other(kafka, prefix, tidy):
-    settings = {"cleanup.policy": "compact", **FAST_COMPACTION, "delete.retention.ms": "2000"}
+    settings = {"cleanup.policy": "compact", **FAST_COMPACTION, "delete.retention.ms": "5000"}
     await create_topic(kafka, prefix + "state", settings)
-    bus = KafkaBus(kafka.address, prefix)
+    bus = KafkaBus(Cluster(kafka.address, prefix))
     async with bus.connect(), aclosing(bus.read_state()) as behind, aclosing(bus.read_state()) as abreast:
         # Compaction empties the batch of this abort's marker, but keeps it as the binder's last word.
         async with open_transaction(kafka, prefix, "binder", namespace("aborted")):
@@ -149,5 +149,5 @@ async def test_compaction_resets_a_reader_left_behind_and_no_other(kafka, prefix
                     await asyncio.sleep(0.2)
             await writer.commit([namespace("end")])
         assert delete(Namespace, "deleted") in records(following.result())
-        with pytest.raises(LogReset, match="deletions are kept for only 2 s"):
+        with pytest.raises(LogReset, match="deletions are kept for only 5 s"):
             await anext(behind)

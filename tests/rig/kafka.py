@@ -2,7 +2,7 @@
 
 import secrets
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +13,6 @@ SETTINGS = {
     "node.id": 1,
     "process.roles": "broker,controller",
     "controller.listener.names": "CONTROLLER",
-    "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
     "offsets.topic.num.partitions": 1,
     "offsets.topic.replication.factor": 1,
     "transaction.state.log.num.partitions": 1,
@@ -36,15 +35,28 @@ FAST_COMPACTION = {"segment.ms": "500", "delete.retention.ms": "500", "min.clean
 class Kafka:
     """`with` starts the node, and at its end kills it and removes its data. `settings` override the broker's."""
 
-    def __init__(self, settings: Mapping[str, object] | None = None, *, log_dir: Path | None = None) -> None:
+    def __init__(
+        self,
+        settings: Mapping[str, object] | None = None,
+        *,
+        listeners: Sequence[str] = (),
+        format_options: Sequence[str] = (),
+        log_dir: Path | None = None,
+    ) -> None:
+        """`listeners` are further protocols, such as "SASL_SSL". `addresses` has the HOST:PORT of each."""
         self.address = f"127.0.0.1:{free_port()}"
+        self.addresses = {"PLAINTEXT": self.address} | {name: f"127.0.0.1:{free_port()}" for name in listeners}
+        self._format_options = format_options
+        advertised = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
+        protocols = ",".join(f"{name}:{name}" for name in self.addresses)
         controller = f"127.0.0.1:{free_port()}"
         self._state = reaper.scratch_directory()
         self._properties = self._state / "server.properties"
         properties = {
             **SETTINGS,
-            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
-            "advertised.listeners": f"PLAINTEXT://{self.address}",
+            "listeners": f"{advertised},CONTROLLER://{controller}",
+            "advertised.listeners": advertised,
+            "listener.security.protocol.map": f"{protocols},CONTROLLER:PLAINTEXT",
             "controller.quorum.voters": f"1@{controller}",
             "log.dirs": self._state / "data",
             **(settings or {}),
@@ -63,8 +75,8 @@ class Kafka:
         self.process = Process("kafka", command, ready="Kafka Server started", log_dir=log_dir)
 
     def __enter__(self) -> Self:
-        cluster_id = f"--cluster-id={secrets.token_hex(11)}"
-        run([*self._java, "kafka.tools.StorageTool", "format", cluster_id, "--config", self._properties])
+        options = [f"--cluster-id={secrets.token_hex(11)}", *self._format_options]
+        run([*self._java, "kafka.tools.StorageTool", "format", *options, "--config", self._properties])
         self.start()
         return self
 

@@ -10,6 +10,7 @@ from moorage.events.records import Fact, Record, Writer, tag
 from moorage.events.work import TOPICS, Batch, Topic, Work
 
 FORMAT = b"1"
+FORMAT_HEADERS = (("format", FORMAT),)
 
 # Every module that defines a fact.
 _MODULES = (admissions, records, facts, storage, decisions)
@@ -38,18 +39,22 @@ _BATCH_DECODERS = {topic: msgspec.json.Decoder(kind) for topic, kind in BATCHES.
 
 
 def encode_headers(writer: Writer, epoch: str) -> Headers:
-    return [("format", FORMAT), ("writer", writer.encode()), ("epoch", epoch.encode())]
+    return [*FORMAT_HEADERS, ("writer", writer.encode()), ("epoch", epoch.encode())]
 
 
 def with_trace(headers: Headers, record: Record) -> Headers:
     return [*headers, ("traceparent", record.traceparent.encode())] if record.traceparent else headers
 
 
+def check_format(headers: Headers) -> None:
+    if (version := dict(headers).get("format")) != FORMAT:
+        raise ValueError(f"unknown format version {version.decode()!r}" if version else "no format version")
+
+
 def decode_headers(headers: Headers) -> tuple[Writer, str]:
     """Returns the writer and its epoch."""
+    check_format(headers)
     named = dict(headers)
-    if (version := named.get("format")) != FORMAT:
-        raise ValueError(f"unknown format version {version.decode()!r}" if version else "no format version")
     writer, epoch = _WRITERS.get(named.get("writer")), named.get("epoch")
     if writer is None or epoch is None:
         raise ValueError("its headers do not name a known writer and an epoch")

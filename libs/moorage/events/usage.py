@@ -1,5 +1,7 @@
 """What the auditor and the accountant keep for themselves, each on a compacted topic."""
 
+from typing import Literal
+
 from moorage.events.audit import Loss, Share
 from moorage.model.meta import Struct
 
@@ -10,11 +12,13 @@ USAGE_TABLE = "usage"
 CHANGELOG_TOPIC = f"{ACCOUNTANT_GROUP}-{USAGE_TABLE}-changelog"
 
 
-class Position(Struct, frozen=True, kw_only=True):
+class Position(Struct, frozen=True, kw_only=True, omit_defaults=False):
     """Every event from `state` up to `offset` is on `audit`."""
 
-    # The id of the `state` topic.
+    formatversion: Literal[1] = 1
+    # The ids of the two topics.
     log: str
+    audit: str
     # Starts each id. It is the time, in milliseconds, at which auditing began or last went on after a gap.
     era: int
     offset: int = -1
@@ -30,8 +34,11 @@ class Position(Struct, frozen=True, kw_only=True):
     gap: Loss | None = None
 
 
-class Row(Struct, frozen=True, kw_only=True, tag_field="type"):
+class Row(Struct, frozen=True, kw_only=True, tag_field="type", omit_defaults=False):
     """A value in the accountant's table. Times are in milliseconds."""
+
+    # In the value, because Faust writes no headers to a changelog.
+    formatversion: Literal[1] = 1
 
 
 class Total(Row, frozen=True, kw_only=True, tag="total"):

@@ -1,5 +1,6 @@
 """Everything that can be configured, with every default filled in."""
 
+from moorage.bus.settings import KafkaSettings
 from moorage.model.meta import Struct
 from moorage.model.policies import Registry
 from moorage.model.queueing import Queueing
@@ -41,5 +42,6 @@ class Settings(Struct, frozen=True):
     burst: int = 0
     election: Election = Election()
     topic_prefix: str = "moorage."
+    kafka: KafkaSettings = KafkaSettings()
     # Given, the webhook starts with the other services.
     webhook: WebhookSettings | None = None

@@ -9,9 +9,11 @@ from moorage.cli.convert import convert
 from moorage.cli.explain import explain
 from moorage.cli.get import get
 from moorage.cli.logs import Text
+from moorage.cli.policies import policies, warning_of_failures
 from moorage.cli.release import release
 from moorage.cli.run import run
 from moorage.cli.simulate import simulate
+from moorage.cli.topics import topics
 from moorage.model.errors import BadInput, Unavailable
 
 app = typer.Typer(
@@ -22,8 +24,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, simulate, explain, get, convert, release):
+for command in (run, simulate, explain, get, topics, convert, release):
     app.command()(command)
+app.command()(policies)
+
+
+@app.callback()
+def _before(context: typer.Context) -> None:
+    # `run` logs and counts them itself.
+    if context.invoked_subcommand != "run":
+        context.with_resource(warning_of_failures())
 
 
 @app.command()

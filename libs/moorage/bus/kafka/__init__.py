@@ -1,5 +1,6 @@
 """The bus on Kafka."""
 
 from moorage.bus.kafka.bus import KafkaBus
+from moorage.bus.kafka.clients import Cluster, Tenant
 
-__all__ = ["KafkaBus"]
+__all__ = ["Cluster", "KafkaBus", "Tenant"]

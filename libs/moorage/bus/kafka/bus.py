@@ -3,7 +3,6 @@
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
-from moorage.bus.kafka import repairs
 from moorage.bus.kafka.clients import Cluster
 from moorage.bus.kafka.head import state_heads
 from moorage.bus.kafka.reader import read_state
@@ -17,13 +16,10 @@ from moorage.events.work import Batch, Topic
 
 
 class KafkaBus:
-    """`servers` is HOST:PORT[,HOST:PORT]. `prefix` starts every topic, group and transactional id."""
-
     private = False
 
-    def __init__(self, servers: str, prefix: str) -> None:
-        repairs.apply()
-        self._cluster = Cluster(servers, prefix)
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
         self._senders: list[Sender] = []
 
     @asynccontextmanager

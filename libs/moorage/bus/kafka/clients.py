@@ -1,17 +1,21 @@
 """Opens and closes aiokafka's clients in bounded time, and turns their failures into `Unavailable`."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import collect_hosts
-from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.errors import KafkaConnectionError
 
 from moorage.bus.kafka import repairs
+from moorage.bus.kafka.diagnosis import FAILURES as FAILURES
+from moorage.bus.kafka.diagnosis import cause as cause
+from moorage.bus.kafka.diagnosis import diagnose
+from moorage.bus.kafka.security import BadSecret, Security
+from moorage.bus.settings import KafkaSettings
 from moorage.model.errors import BadInput, Unavailable
 
 # Seconds. An outage shorter than PATIENCE is ridden out.
@@ -20,22 +24,20 @@ CONNECT_TIMEOUT = 9.0
 REQUEST_TIMEOUT = 5.0
 CLOSE_TIMEOUT = 1.0
 
-# What a call to aiokafka raises when the broker is at fault. TimeoutError is an OSError.
-FAILURES = (KafkaError, OSError)
 
+class Tenant(NamedTuple):
+    """The Kubernetes cluster that is about to use the topics, and which of its services."""
 
-def cause(error: BaseException) -> str:
-    if isinstance(error, TimeoutError):
-        return "no answer in time"
-    if isinstance(error, OSError) and error.errno and error.errno > 0:
-        return os.strerror(error.errno)
-    return str(error) or type(error).__name__
+    # Of its kube-system namespace.
+    uid: str
+    services: tuple[str, ...]
 
 
 class Cluster:
-    """The brokers, and Moorage's corner of them."""
+    """The brokers at HOST:PORT[,HOST:PORT]. `prefix` starts every topic, group and transactional id."""
 
-    def __init__(self, servers: str, prefix: str) -> None:
+    def __init__(self, servers: str, prefix: str, settings: KafkaSettings | None = None) -> None:
+        repairs.apply()
         try:
             self._hosts = [(host, port) for host, port, _ in collect_hosts(servers, randomize=False)]
             if not all(host and 0 < port < 2**16 for host, port in self._hosts):
@@ -44,6 +46,14 @@ class Cluster:
             raise BadInput(f"the Kafka address {servers!r} is not HOST:PORT[,HOST:PORT]") from None
         self.servers = servers
         self.prefix = prefix
+        self.settings = settings or KafkaSettings()
+        # Once it is set, `prepare_topics` also checks the ACLs, and whose the topics are.
+        self.tenant: Tenant | None = None
+        self.security = Security(self.settings)
+        try:
+            self.security.for_connection()
+        except BadSecret as error:
+            raise BadInput(str(error)) from None
 
     def unreachable(self, why: str) -> Unavailable:
         return Unavailable(f"cannot reach the Kafka broker at {self.servers}: {why}")
@@ -55,7 +65,7 @@ class Cluster:
             async with asyncio.timeout(seconds):
                 yield
         except KafkaConnectionError:
-            raise self.unreachable(await self._diagnose()) from None
+            raise self.unreachable(await diagnose(self._hosts, self.security)) from None
         except FAILURES as error:
             raise self.unreachable(cause(error)) from None
 
@@ -83,6 +93,7 @@ class Cluster:
             "bootstrap_servers": self.servers,
             "client_id": "moorage",
             "request_timeout_ms": int(request_timeout * 1000),
+            **self.security.for_client(),
         }
 
     @asynccontextmanager
@@ -93,16 +104,6 @@ class Cluster:
             yield client
         finally:
             await asyncio.shield(_close(client, stop))
-
-    async def _diagnose(self) -> str:
-        """Why the first address takes no connection, which aiokafka does not pass on."""
-        try:
-            async with asyncio.timeout(1):
-                _, stream = await asyncio.open_connection(*self._hosts[0])
-        except OSError as error:
-            return cause(error)
-        stream.close()
-        return "it takes connections, but drops them or does not speak plaintext Kafka"
 
 
 async def _close(client: Any, stop: Callable[[], Awaitable[None]]) -> None:

@@ -71,20 +71,22 @@ class _Request(Request[_Question]):  # type: ignore[misc]
         self._topic = topic
 
     def build(self, question: type[_Question]) -> _Question:
-        return question([((0, 0), self._topic, {})], False, False, False, {})
+        return question([((0, 0), self._topic, {})], False, False, True, {})
 
 
 class Description(NamedTuple):
     id: tuple[int, int]
     partitions: int
+    # A bit for each operation that the ACLs allow this client.
+    operations: int
 
 
 async def describe(admin: AIOKafkaAdminClient, topic: str) -> Description | None:
     """None if there is no such topic."""
     answer = await admin._send_request(_Request(topic))
-    [(error, _, id, _, partitions, *_)] = answer.topics
+    [(error, _, id, _, partitions, operations, _)] = answer.topics
     if error == UnknownTopicOrPartitionError.errno:
         return None
     if error:
         raise for_code(error)(topic)
-    return Description(id, len(partitions))
+    return Description(id, len(partitions), operations)

@@ -8,7 +8,8 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from moorage.bus.kafka.clients import FAILURES, PATIENCE, Cluster, Poller, cause
 from moorage.bus.kafka.losses import Losses
-from moorage.events.codec import decode_batch
+from moorage.events.codec import check_format, decode_batch
+from moorage.events.topics import GROUPS
 from moorage.events.work import Batch, Topic
 
 # Covers work sent while its receiver was starting.
@@ -28,6 +29,7 @@ async def receive(cluster: Cluster, topic: Topic) -> AsyncGenerator[list[Batch]]
             batches = []
             for message in messages:
                 try:
+                    check_format(message.headers)
                     batches.append(decode_batch(topic, message.value))
                 except (ValueError, RecursionError) as error:
                     where = f"{message.topic}, partition {message.partition}, offset {message.offset}"
@@ -39,7 +41,7 @@ async def receive(cluster: Cluster, topic: Topic) -> AsyncGenerator[list[Batch]]
 def _shared(cluster: Cluster, topic: Topic) -> AbstractAsyncContextManager[AIOKafkaConsumer]:
     return cluster.member(
         cluster.prefix + topic,
-        group_id=cluster.prefix + "scorers",
+        group_id=cluster.prefix + GROUPS["scorer"],
         # A new group takes what was sent before its first member joined.
         auto_offset_reset="earliest",
         auto_commit_interval_ms=1000,

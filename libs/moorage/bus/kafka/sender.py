@@ -12,7 +12,7 @@ from moorage.bus.kafka.clients import FAILURES, Cluster, cause
 from moorage.bus.kafka.losses import Losses
 from moorage.bus.kafka.topics import MAX_RECORD_BYTES
 from moorage.bus.sharing import share
-from moorage.events.codec import encode_batch
+from moorage.events.codec import FORMAT_HEADERS, encode_batch
 from moorage.events.work import Batch, Topic
 
 BACKLOG_RECORDS = 4096
@@ -40,7 +40,9 @@ class Sender:
         while True:
             topic, partition, value = await self._backlog.get()
             try:
-                delivery = await self._producer.send(self._prefix + topic, value, partition=partition)
+                delivery = await self._producer.send(
+                    self._prefix + topic, value, partition=partition, headers=list(FORMAT_HEADERS)
+                )
             # aiokafka asserts that the partition exists, and a topic made again may have fewer.
             except (*FAILURES, AssertionError) as error:
                 self._lose(topic, cause(error))

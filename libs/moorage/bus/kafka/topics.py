@@ -1,60 +1,81 @@
-"""The topics, their settings, and their creation."""
+"""Checks the topics, and creates those that are missing."""
 
 import asyncio
 import re
-from typing import NamedTuple
+from collections.abc import Mapping
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
+from aiokafka.errors import (
+    TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
+    UnknownTopicOrPartitionError,
+    for_code,
+)
 
-from moorage.bus.kafka.clients import CONNECT_TIMEOUT, Cluster
-from moorage.bus.kafka.metadata import Description, describe
+from moorage.bus.kafka.clients import CONNECT_TIMEOUT, PATIENCE, Cluster
+from moorage.bus.kafka.metadata import describe
+from moorage.bus.kafka.ownership import check_owner
+from moorage.bus.kafka.rights import missing_rights
+from moorage.bus.settings import KafkaSettings
+from moorage.events.topics import LAYOUTS, OWNER_TOPIC
+from moorage.events.usage import CHANGELOG_TOPIC
 from moorage.model.errors import BadInput, Unavailable
-
-MINUTE_MS = 60_000
-HOUR_MS = 60 * MINUTE_MS
+from moorage.model.meta import Struct
 
 # Leaves room for framing under a broker's default limit of 1 MiB.
 MAX_RECORD_BYTES = 1_000_000
+# Where there are as many brokers.
+REPLICAS = 3
 
 
-class Layout(NamedTuple):
+class TopicSpec(Struct, frozen=True):
+    name: str
     partitions: int
-    settings: dict[str, object]
+    replication_factor: int
+    configs: dict[str, str]
 
 
-_COMPACTED = {
-    "cleanup.policy": "compact",
-    "min.compaction.lag.ms": HOUR_MS,
-    "delete.retention.ms": 24 * HOUR_MS,
-    # The open segment is never compacted, and every restart replays it.
-    "segment.ms": HOUR_MS,
-    "segment.bytes": 128 * 2**20,
-}
-_BRIEF = {"cleanup.policy": "delete", "retention.ms": 5 * MINUTE_MS, "segment.ms": 5 * MINUTE_MS}
+def topic_spec(name: str, prefix: str, settings: KafkaSettings, brokers: int, found: Mapping[str, int]) -> TopicSpec:
+    """`found` has the partitions of the topics that exist."""
+    replicas = settings.replication_factor or (REPLICAS if brokers >= REPLICAS else 1)
+    in_sync = settings.min_in_sync_replicas or (2 if replicas >= REPLICAS else 1)
+    configs = {**LAYOUTS[name].settings, "min.insync.replicas": in_sync}
+    if name == "audit":
+        configs["retention.ms"] = settings.audit_retention_ms
+    partitions = _required(name, settings, found)[0] or LAYOUTS[name].partitions
+    return TopicSpec(prefix + name, partitions, replicas, {key: str(value) for key, value in configs.items()})
 
-LAYOUTS = {
-    "state": Layout(1, _COMPACTED),
-    "nominations": Layout(1, _BRIEF),
-    "requests": Layout(12, _BRIEF),
-    "proposals": Layout(1, _BRIEF),
-}
+
+def _required(name: str, settings: KafkaSettings, found: Mapping[str, int]) -> tuple[int | None, str]:
+    """How many partitions a topic must have, if that is fixed, and why."""
+    if name == "requests":
+        return settings.request_partitions, "as kafka.requestPartitions says"
+    if name not in ("audit", CHANGELOG_TOPIC):
+        return 1, "to keep its order"
+    if settings.audit_partitions:
+        return settings.audit_partitions, "as kafka.auditPartitions says"
+    return found.get("audit") or found.get(CHANGELOG_TOPIC), "like the audit topic"
 
 
 async def prepare_topics(cluster: Cluster) -> dict[str, int]:
-    """Creates those that are missing, checks `state`, and returns how many partitions each has."""
+    """Returns how many partitions each has. Whatever it refuses, it refuses before it has written to any."""
     if not re.fullmatch(r"[A-Za-z0-9._-]{0,200}", cluster.prefix):
         raise BadInput(f"the topic prefix {cluster.prefix!r} must be at most 200 letters, digits, '.', '_' or '-'")
-    async with cluster.admin() as admin, cluster.within(CONNECT_TIMEOUT):
-        partitions = {name: (await _ensure(cluster, admin, name)).partitions for name in LAYOUTS}
-        state = cluster.prefix + "state"
-        policy = await setting(admin, state, "cleanup.policy")
-    if partitions["state"] != 1:
-        raise BadInput(f"the topic {state} has {partitions['state']} partitions, but must have one to keep its order")
-    if policy != "compact":
-        raise BadInput(f"the topic {state} has cleanup.policy={policy}, but must have compact, or facts would expire")
-    return partitions
+    async with cluster.admin() as admin:
+        async with cluster.within(CONNECT_TIMEOUT):
+            found = await _survey(cluster, admin)
+            for name in found:
+                await _check(cluster, admin, name, found)
+        for name in LAYOUTS:
+            if name not in found:
+                async with cluster.within(PATIENCE):
+                    found[name] = await _create(cluster, admin, name, found)
+                    # Another process may have made it first, and differently.
+                    await _check(cluster, admin, name, found)
+            if name == OWNER_TOPIC and cluster.tenant:
+                await check_owner(cluster, cluster.tenant.uid)
+    return found
 
 
 async def setting(admin: AIOKafkaAdminClient, topic: str, name: str) -> str:
@@ -64,24 +85,58 @@ async def setting(admin: AIOKafkaAdminClient, topic: str, name: str) -> str:
         if not error:
             return str(entries[0][1])
         if error != UnknownTopicOrPartitionError.errno:
-            raise for_code(error)(message)
+            raise for_code(error)(f"{topic}: {message}")
         # Not every broker has heard of a new topic yet.
         await asyncio.sleep(0.05)
 
 
-async def _ensure(cluster: Cluster, admin: AIOKafkaAdminClient, name: str) -> Description:
+async def _survey(cluster: Cluster, admin: AIOKafkaAdminClient) -> dict[str, int]:
+    """The partitions of the topics that exist. Raises `Unavailable` if the tenant's services lack an ACL."""
+    found, allowed = {}, {}
+    for name in LAYOUTS:
+        topic = cluster.prefix + name
+        try:
+            if description := await describe(admin, topic):
+                found[name], allowed[topic] = description.partitions, description.operations
+        except TopicAuthorizationFailedError:
+            allowed[topic] = 0
+    if cluster.tenant and (missing := await missing_rights(admin, cluster.tenant.services, cluster.prefix, allowed)):
+        raise Unavailable(
+            f"the ACLs of the Kafka broker at {cluster.servers} do not allow {', '.join(missing)}. "
+            "`moorage topics` lists what each service needs"
+        )
+    return found
+
+
+async def _check(cluster: Cluster, admin: AIOKafkaAdminClient, name: str, found: Mapping[str, int]) -> None:
     topic = cluster.prefix + name
-    while (found := await describe(admin, topic)) is None:
-        brokers = len((await admin.describe_cluster())["brokers"])
-        replicas, in_sync = (3, 2) if brokers >= 3 else (1, 1)
-        partitions, settings = LAYOUTS[name]
-        configs = {key: str(value) for key, value in {**settings, "min.insync.replicas": in_sync}.items()}
-        answer = await admin.create_topics([NewTopic(topic, partitions, replicas, topic_configs=configs)])
-        [(_, error, message)] = answer.topic_errors
+    required, why = _required(name, cluster.settings, found)
+    if required and found[name] != required:
+        raise BadInput(
+            f"the topic {topic} has {found[name]} partition{'s' * (found[name] != 1)}, but must have {required}, "
+            f"{why}. Make it as `moorage topics` shows, or change the Configuration"
+        )
+    policy, wanted = await setting(admin, topic, "cleanup.policy"), LAYOUTS[name].settings["cleanup.policy"]
+    if policy != wanted:
+        raise BadInput(
+            f"the topic {topic} has cleanup.policy={policy}, but must have {wanted}, or records would be lost. "
+            "Set it as `moorage topics` shows, or use another topicPrefix"
+        )
+
+
+async def _create(cluster: Cluster, admin: AIOKafkaAdminClient, name: str, found: Mapping[str, int]) -> int:
+    brokers = len((await admin.describe_cluster())["brokers"])
+    spec = topic_spec(name, cluster.prefix, cluster.settings, brokers, found)
+    topic = NewTopic(spec.name, spec.partitions, spec.replication_factor, topic_configs=spec.configs)
+    while (description := await describe(admin, spec.name)) is None:
+        [(_, error, message)] = (await admin.create_topics([topic])).topic_errors
         if error == TopicAlreadyExistsError.errno:
             # Another process won the race, or this broker has yet to hear of it.
             await asyncio.sleep(0.02)
         elif error:
-            why = message or for_code(error).__name__
-            raise Unavailable(f"the Kafka broker at {cluster.servers} refuses to create the topic {topic}: {why}")
-    return found
+            why = (message or for_code(error).__name__).rstrip(".")
+            raise Unavailable(
+                f"the Kafka broker at {cluster.servers} refuses to create the topic {spec.name}: {why}. "
+                "`moorage topics` shows how to make it"
+            )
+    return description.partitions

@@ -1,0 +1,62 @@
+"""The least ACLs for each service, and a check at the start that the broker grants them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, get_args
+
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import for_code
+from aiokafka.protocol.coordination import FindCoordinatorRequest
+
+from moorage.bus.kafka.diagnosis import REFUSALS
+from moorage.events.records import Writer
+from moorage.events.topics import GROUPS, LAYOUTS, SERVICES
+from moorage.model.meta import Struct
+
+# Kafka's numbers for them.
+OPERATIONS = {"Read": 3, "Write": 4, "Describe": 8, "DescribeConfigs": 10}
+_COORDINATORS = {"Group": 0, "TransactionalId": 1}
+# What a broker sends in place of a topic's allowed operations if it does not tell them.
+_UNTOLD = -(2**31)
+
+
+class Acl(Struct, frozen=True):
+    """Allows operations on the one resource of exactly this name."""
+
+    service: str
+    resource_type: Literal["Topic", "Group", "TransactionalId"]
+    name: str
+    operations: tuple[str, ...]
+
+
+def least_acls(service: str, prefix: str) -> Iterator[Acl]:
+    for name, layout in LAYOUTS.items():
+        operations = ["Read"] * (service in layout.readers) + ["Write"] * (service in layout.writers)
+        if service in SERVICES:
+            # It checks every topic before it starts. Read and Write imply Describe.
+            operations = [*(operations or ["Describe"]), "DescribeConfigs"]
+        elif name == "state":
+            # Every reader of it asks how long deletions are kept.
+            operations.append("DescribeConfigs")
+        if operations:
+            yield Acl(service, "Topic", prefix + name, tuple(operations))
+    if service in GROUPS:
+        yield Acl(service, "Group", prefix + GROUPS[service], ("Read",))
+    if service in get_args(Writer):
+        yield Acl(service, "TransactionalId", prefix + service, ("Write",))
+
+
+async def missing_rights(
+    admin: AIOKafkaAdminClient, services: Sequence[str], prefix: str, allowed: Mapping[str, int]
+) -> list[str]:
+    """In words. `allowed` has, for each topic that is not known to be missing, a bit for each allowed operation."""
+    missing = []
+    for acl in (acl for service in services for acl in least_acls(service, prefix)):
+        if acl.resource_type == "Topic":
+            bits = allowed.get(acl.name, _UNTOLD)
+            denied = [name for name in acl.operations if bits != _UNTOLD and not bits >> OPERATIONS[name] & 1]
+        else:
+            answer = await admin._send_request(FindCoordinatorRequest(acl.name, _COORDINATORS[acl.resource_type]))
+            denied = list(acl.operations) if issubclass(for_code(answer.error_code), REFUSALS) else []
+        if denied:
+            missing.append(f"{' and '.join(denied)} on {acl.resource_type} {acl.name}")
+    return list(dict.fromkeys(missing))

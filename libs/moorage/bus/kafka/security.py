@@ -1,0 +1,114 @@
+"""TLS and SASL. The files are read again for every connection, so a rotated secret needs no restart."""
+
+import logging
+import ssl
+from pathlib import Path
+from typing import Any
+
+import aiokafka.client
+from aiokafka.conn import AIOKafkaConnection, create_conn
+
+from moorage.bus.settings import KafkaSettings, Tls
+
+
+class BadSecret(OSError):
+    """A file cannot be used. It is an OSError so that aiokafka tries again, as it must halfway through a rotation."""
+
+
+class Security:
+    def __init__(self, settings: KafkaSettings) -> None:
+        self.tls = settings.tls
+        self.sasl = settings.sasl
+        self.protocol = ("SASL_" if self.sasl else "") + ("SSL" if self.tls else "PLAINTEXT")
+        self._context: tuple[list[bytes], ssl.SSLContext] | None = None
+        aiokafka.client.create_conn = _connect
+        # At DEBUG it prints each request, and with PLAIN one of them holds the password.
+        logging.getLogger("aiokafka.conn").addFilter(_above_debug)
+
+    def for_client(self) -> dict[str, Any]:
+        """A client's arguments. It keeps them for life, so this object stands in for whatever comes from a file."""
+        return self._arguments(self if self.tls else None, self, self)
+
+    def for_connection(self) -> dict[str, Any]:
+        """The arguments as the files now have them. Raises `BadSecret`."""
+        context = self._current_context(self.tls) if self.tls else None
+        if not self.sasl:
+            return self._arguments(context, None, None)
+        return self._arguments(context, self.username(), _line("sasl.passwordFile", self.sasl.password_file))
+
+    def username(self) -> str:
+        assert self.sasl
+        return _line("sasl.usernameFile", self.sasl.username_file) if self.sasl.username_file else self.sasl.username
+
+    def _arguments(self, context: object, username: object, password: object) -> dict[str, Any]:
+        arguments = {"security_protocol": self.protocol, "ssl_context": context}
+        if self.sasl:
+            arguments |= {
+                "sasl_mechanism": self.sasl.mechanism,
+                "sasl_plain_username": username,
+                "sasl_plain_password": password,
+            }
+        return arguments
+
+    def _current_context(self, tls: Tls) -> ssl.SSLContext:
+        files = {"tls.caFile": tls.ca_file, "tls.certFile": tls.cert_file, "tls.keyFile": tls.key_file}
+        contents = [_read(field, path) for field, path in files.items() if path]
+        # Loading a bundle of authorities blocks the event loop for tens of milliseconds.
+        if self._context is None or self._context[0] != contents:
+            self._context = contents, _context(tls)
+        return self._context[1]
+
+
+async def _connect(host: str, port: int, **arguments: Any) -> AIOKafkaConnection:
+    security = arguments["ssl_context"] or arguments["sasl_plain_password"]
+    if isinstance(security, Security):
+        arguments |= security.for_connection()
+    return await create_conn(host, port, **arguments)
+
+
+def _above_debug(record: logging.LogRecord) -> bool:
+    return record.levelno > logging.DEBUG
+
+
+def _context(tls: Tls) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=tls.ca_file)
+    except ssl.SSLError:
+        raise BadSecret(f"kafka.tls.caFile: {tls.ca_file} holds no certificate in PEM") from None
+    if not tls.cert_file:
+        return context
+
+    def key_password() -> str:
+        # Without this OpenSSL would ask on the terminal.
+        if not tls.key_password_file:
+            raise BadSecret(f"kafka.tls.keyFile: {tls.key_file} is encrypted, so give keyPasswordFile")
+        return _line("tls.keyPasswordFile", tls.key_password_file)
+
+    try:
+        context.load_cert_chain(tls.cert_file, tls.key_file, key_password)
+    except ssl.SSLError:
+        opened = f" that {tls.key_password_file} opens" if tls.key_password_file else ""
+        raise BadSecret(
+            f"kafka.tls: {tls.cert_file} and {tls.key_file} are not a certificate and its key in PEM{opened}"
+        ) from None
+    return context
+
+
+def _read(field: str, path: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise BadSecret(f"kafka.{field}: cannot read {path}: {error.strerror}") from None
+
+
+def _line(field: str, path: str) -> str:
+    """Spaces may be part of a password, but a line's end never is."""
+    try:
+        lines = _read(field, path).decode("utf-8-sig").strip("\r\n")
+    except UnicodeDecodeError:
+        raise BadSecret(f"kafka.{field}: {path} is not UTF-8 text") from None
+    if not lines:
+        raise BadSecret(f"kafka.{field}: {path} is empty")
+    if "\n" in lines:
+        raise BadSecret(f"kafka.{field}: {path} must hold one line")
+    return lines

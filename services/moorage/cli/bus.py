@@ -1,0 +1,65 @@
+"""`--bus`. Every command reaches Kafka from here, so all have the same prefix, TLS and SASL."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from moorage.cli.addresses import host_and_port
+from moorage.model.errors import BadInput, Unavailable
+
+if TYPE_CHECKING:
+    from moorage.bus.kafka import Cluster, KafkaBus
+    from moorage.kube.client import Client
+    from moorage.runtime.settings import Settings
+
+_KAFKA = "kafka://HOST:PORT[,HOST:PORT]"
+
+BusOption = Annotated[str, typer.Option("--bus", envvar="MOORAGE_BUS", metavar="URL", help=f"memory, or {_KAFKA}.")]
+# For commands that read what only Kafka keeps.
+KafkaOption = Annotated[
+    str | None,
+    typer.Option(
+        "--bus", envvar="MOORAGE_BUS", metavar="URL", help=f"{_KAFKA}. The prefix, TLS and SASL come from --config."
+    ),
+]
+
+
+def brokers(bus: str) -> str | None:
+    """HOST:PORT[,HOST:PORT], or None for the memory bus."""
+    if bus == "memory":
+        return None
+    if "@" in bus:
+        # Not quoted, because a password may be in it.
+        raise BadInput("--bus takes no user or password: give them in the Configuration, under kafka.sasl")
+    if not bus.startswith("kafka://"):
+        raise BadInput(f"--bus: {bus!r} is neither memory nor {_KAFKA}")
+    servers = bus.removeprefix("kafka://")
+    for server in servers.split(","):
+        if host_and_port("--bus", server)[1] == 0 or server.startswith(":"):
+            raise BadInput(f"--bus: {server!r} is not HOST:PORT")
+    return servers
+
+
+def kafka_cluster(bus: str | None, settings: "Settings") -> "Cluster":
+    """Checks the secrets' files, and connects to nothing yet."""
+    if bus is None or (servers := brokers(bus)) is None:
+        raise BadInput(f"this needs the log, which only Kafka keeps: give --bus {_KAFKA}")
+    from moorage.bus.kafka import Cluster
+
+    return Cluster(servers, settings.topic_prefix, settings.kafka)
+
+
+async def kafka_bus(cluster: "Cluster", kubernetes: "Client", services: Sequence[str]) -> "KafkaBus":
+    """Also tells `cluster` its tenant, so that no service touches the topics of another Kubernetes cluster."""
+    from moorage.bus.kafka import KafkaBus, Tenant
+
+    what = "the namespace kube-system, whose uid tells which cluster the Kafka topics belong to"
+    try:
+        namespace = await kubernetes.objects.read("v1", "namespaces", "kube-system")
+    except Unavailable as error:
+        raise Unavailable(f"cannot read {what}: {error}") from None
+    if namespace is None:
+        raise Unavailable(f"cannot find {what}")
+    cluster.tenant = Tenant(namespace["metadata"]["uid"], tuple(services))
+    return KafkaBus(cluster)

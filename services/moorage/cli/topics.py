@@ -1,0 +1,34 @@
+"""`moorage topics`."""
+
+from collections.abc import Iterator
+
+from moorage.cli.output import Format, FormatOption, show, table
+from moorage.cli.sources import Config
+
+
+def topics(config: Config = None, output: FormatOption = Format.TABLE) -> None:
+    """Print the Kafka topics to create, and the least ACLs for each service. It connects to nothing."""
+    from moorage.bus.kafka.rights import least_acls
+    from moorage.bus.kafka.topics import REPLICAS, topic_spec
+    from moorage.events.topics import COMMANDS, LAYOUTS, SERVICES
+    from moorage.runtime.configuration import load_settings
+
+    settings = load_settings(config or (), live=False)
+    specs = [topic_spec(name, settings.topic_prefix, settings.kafka, REPLICAS, {}) for name in LAYOUTS]
+    acls = [acl for service in (*SERVICES, COMMANDS) for acl in least_acls(service, settings.topic_prefix)]
+
+    def sections() -> Iterator[str]:
+        yield table(
+            ["TOPIC", "PARTITIONS", "REPLICAS", "CONFIGS"],
+            ([spec.name, str(spec.partitions), str(spec.replication_factor), _pairs(spec.configs)] for spec in specs),
+        )
+        yield table(
+            ["SERVICE", "RESOURCE", "NAME", "OPERATIONS"],
+            ([acl.service, acl.resource_type, acl.name, ",".join(acl.operations)] for acl in acls),
+        )
+
+    show({"topics": specs, "acls": acls}, output, sections)
+
+
+def _pairs(configs: dict[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in configs.items())
