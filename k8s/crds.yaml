@@ -434,13 +434,76 @@ spec:
                 - HoldAndDrain
                 - None
                 default: None
+              policies:
+                type: object
+                properties:
+                  queueOrder:
+                    type: object
+                    required:
+                    - name
+                    properties:
+                      name:
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                      args:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                  admissionFilters:
+                    type: array
+                    maxItems: 16
+                    items:
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        name:
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        args:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                  flavorOrder:
+                    type: object
+                    required:
+                    - name
+                    properties:
+                      name:
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                      args:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                  victimOrder:
+                    type: object
+                    required:
+                    - name
+                    properties:
+                      name:
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                      args:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                  requeue:
+                    type: object
+                    required:
+                    - name
+                    properties:
+                      name:
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                      args:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
               admissionChecksStrategy:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               admissionScope:
-                type: object
-                x-kubernetes-preserve-unknown-fields: true
-              policies:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-validations:
@@ -1001,6 +1064,21 @@ spec:
                       - []
                       - {}
                     default: 1
+              policies:
+                type: object
+                properties:
+                  tenantOrder:
+                    type: object
+                    required:
+                    - name
+                    properties:
+                      name:
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                      args:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-validations:
             - rule: has(self.parentName) && self.parentName != '' || !has(self.resourceGroups)
                 || self.resourceGroups.all(g, g.flavors.all(f, f.resources.all(r,
@@ -1070,6 +1148,634 @@ spec:
           description:
             type: string
             maxLength: 2048
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: placementprofiles.moorage.dev
+spec:
+  group: moorage.dev
+  scope: Cluster
+  names:
+    kind: PlacementProfile
+    singular: placementprofile
+    plural: placementprofiles
+    shortNames:
+    - mpp
+    categories:
+    - moorage
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Pods
+      type: string
+      jsonPath: .spec.podSelector
+    - name: Namespaces
+      type: string
+      jsonPath: .spec.namespaceSelector
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: Where and how the pods that use it are placed.
+        type: object
+        properties:
+          spec:
+            type: object
+            properties:
+              namespaceSelector:
+                type: object
+                properties:
+                  matchLabels:
+                    type: object
+                    additionalProperties:
+                      type: string
+                  matchExpressions:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - key
+                      - operator
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          type: string
+                          enum:
+                          - DoesNotExist
+                          - Exists
+                          - Gt
+                          - In
+                          - Lt
+                          - NotIn
+                        values:
+                          type: array
+                          items:
+                            type: string
+              podSelector:
+                type: object
+                properties:
+                  matchLabels:
+                    type: object
+                    additionalProperties:
+                      type: string
+                  matchExpressions:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - key
+                      - operator
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          type: string
+                          enum:
+                          - DoesNotExist
+                          - Exists
+                          - Gt
+                          - In
+                          - Lt
+                          - NotIn
+                        values:
+                          type: array
+                          items:
+                            type: string
+              podSpec:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              merge:
+                description: Departures from how Kubernetes merges podSpec.
+                type: object
+                properties:
+                  tolerations:
+                    type: string
+                    enum:
+                    - Append
+                    - Replace
+                    default: Replace
+                  affinity:
+                    type: string
+                    enum:
+                    - Merge
+                    - Replace
+                    default: Merge
+              resources:
+                type: object
+                properties:
+                  requests:
+                    type: object
+                    additionalProperties:
+                      description: A quantity that is not negative, such as 2, 0.5,
+                        500m or 1.5Gi.
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                      minimum: 0
+                      maxItems: 0
+                      maxProperties: 0
+                      not:
+                        enum:
+                        - true
+                        - false
+                        - []
+                        - {}
+                  limits:
+                    type: object
+                    additionalProperties:
+                      description: A quantity that is not negative, such as 2, 0.5,
+                        500m or 1.5Gi.
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                      minimum: 0
+                      maxItems: 0
+                      maxProperties: 0
+                      not:
+                        enum:
+                        - true
+                        - false
+                        - []
+                        - {}
+              percentageOfNodesToScore:
+                type: integer
+                format: int64
+                minimum: 0
+                maximum: 100
+              plugins:
+                type: object
+                properties:
+                  multiPoint:
+                    type: object
+                    properties:
+                      enabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                      disabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                  preEnqueue:
+                    type: object
+                    properties:
+                      enabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                      disabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                  queueSort:
+                    type: object
+                    properties:
+                      enabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                      disabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                  preFilter:
+                    type: object
+                    properties:
+                      enabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                      disabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                  filter:
+                    type: object
+                    properties:
+                      enabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                      disabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                  postFilter:
+                    type: object
+                    properties:
+                      enabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                      disabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                  preScore:
+                    type: object
+                    properties:
+                      enabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                      disabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                  score:
+                    type: object
+                    properties:
+                      enabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                      disabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                  reserve:
+                    type: object
+                    properties:
+                      enabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                      disabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                  permit:
+                    type: object
+                    properties:
+                      enabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                      disabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                  preBind:
+                    type: object
+                    properties:
+                      enabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                      disabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                  bind:
+                    type: object
+                    properties:
+                      enabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                      disabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                  postBind:
+                    type: object
+                    properties:
+                      enabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+                      disabled:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              type: string
+                            weight:
+                              type: integer
+                              format: int64
+                              minimum: -2147483648
+                              maximum: 2147483647
+              pluginConfig:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - name
+                  properties:
+                    name:
+                      type: string
+                    args:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+              replicas:
+                description: Fills the targets in order. Pods are counted together
+                  if they agree on the groupBy labels, or else by owner.
+                type: object
+                required:
+                - targets
+                properties:
+                  targets:
+                    type: array
+                    minItems: 1
+                    maxItems: 256
+                    items:
+                      description: So many replicas on one node, or among the nodes
+                        that have some labels.
+                      type: object
+                      required:
+                      - count
+                      properties:
+                        count:
+                          type: integer
+                          format: int64
+                          minimum: 0
+                          maximum: 2147483647
+                        nodeName:
+                          type: string
+                          maxLength: 253
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                        nodeSelector:
+                          type: object
+                          additionalProperties:
+                            type: string
+                      x-kubernetes-validations:
+                      - rule: (has(self.nodeName) && self.nodeName != '') != (has(self.nodeSelector)
+                          && size(self.nodeSelector) > 0)
+                        message: give either nodeName or nodeSelector
+                  groupBy:
+                    type: array
+                    items:
+                      type: string
+                  overflow:
+                    type: string
+                    enum:
+                    - Anywhere
+                    - Pending
+                    default: Anywhere
+            default: {}
           apiVersion:
             type: string
           kind:

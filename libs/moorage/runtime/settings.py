@@ -1,6 +1,6 @@
 """Everything that can be configured, with every default filled in."""
 
-from moorage.bus.settings import KafkaSettings
+from moorage.model.kafka import KafkaSettings
 from moorage.model.meta import Struct
 from moorage.model.policies import Registry
 from moorage.model.queueing import Queueing

@@ -15,8 +15,8 @@ from moorage.bus.kafka.diagnosis import FAILURES as FAILURES
 from moorage.bus.kafka.diagnosis import cause as cause
 from moorage.bus.kafka.diagnosis import diagnose
 from moorage.bus.kafka.security import BadSecret, Security
-from moorage.bus.settings import KafkaSettings
 from moorage.model.errors import BadInput, Unavailable
+from moorage.model.kafka import KafkaSettings
 
 # Seconds. An outage shorter than PATIENCE is ridden out.
 PATIENCE = 30.0

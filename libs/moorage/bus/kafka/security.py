@@ -8,7 +8,7 @@ from typing import Any
 import aiokafka.client
 from aiokafka.conn import AIOKafkaConnection, create_conn
 
-from moorage.bus.settings import KafkaSettings, Tls
+from moorage.model.kafka import KafkaSettings, Tls
 
 
 class BadSecret(OSError):

@@ -17,10 +17,10 @@ from moorage.bus.kafka.clients import CONNECT_TIMEOUT, PATIENCE, Cluster
 from moorage.bus.kafka.metadata import describe
 from moorage.bus.kafka.ownership import check_owner
 from moorage.bus.kafka.rights import missing_rights
-from moorage.bus.settings import KafkaSettings
 from moorage.events.topics import LAYOUTS, OWNER_TOPIC
 from moorage.events.usage import CHANGELOG_TOPIC
 from moorage.model.errors import BadInput, Unavailable
+from moorage.model.kafka import KafkaSettings
 from moorage.model.meta import Struct
 
 # Leaves room for framing under a broker's default limit of 1 MiB.

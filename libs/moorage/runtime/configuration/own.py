@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from moorage.bus.settings import KafkaSettings
 from moorage.model.affinity import Positive
+from moorage.model.kafka import KafkaSettings
 from moorage.runtime.configuration.fields import Place, decode, positive_seconds, quoted
 from moorage.runtime.configuration.policies import check_tenant_order
 from moorage.runtime.configuration.queueing import QueueingFields, read_queueing
