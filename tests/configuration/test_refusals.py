@@ -14,7 +14,7 @@ REFUSED = MISTAKES | {
     "renewDeadline: must be longer than 1.2 times retryPeriod": scheduler(leaderElection={"retryPeriod": "9s"}),
     r"unknown field '\x1b[31m'": SCHEDULER | {"\x1b[31m": 1},
     "not apiVersion 'v1' and kind 'ConfigMap'": {"apiVersion": "v1", "kind": "ConfigMap"},
-    "Moorage does not support tenantOrder": OWN | {"tenantOrder": {"name": "a"}},
+    "tenantOrder: unknown policy 'a'; there are Classic": OWN | {"tenantOrder": {"name": "a"}},
     "unknown field 'topicprefix' (did you mean topicPrefix?)": OWN | {"topicprefix": "a."},
     "topicPrefix: 'a/' cannot start a Kafka topic": OWN | {"topicPrefix": "a/"},
     "use up to 200 letters": OWN | {"topicPrefix": "a" * 201},

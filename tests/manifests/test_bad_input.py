@@ -164,7 +164,6 @@ UNSUPPORTED = {
     ),
     "admission checks": cluster_queue("kueue.x-k8s.io/v1beta1", admissionChecks=["a"]),
     "spec.admissionScope": cluster_queue(admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"}),
-    "spec.policies": cluster_queue(policies={"queueOrder": {"name": "Shortest"}}),
     "spec.topologyName": manifest("moorage.dev/v1", "ResourceFlavor", spec={"topologyName": "racks"}),
     "podset-required-topology": job(
         KUEUED, template=template({"annotations": {"kueue.x-k8s.io/podset-required-topology": "rack"}})

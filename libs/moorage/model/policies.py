@@ -49,6 +49,9 @@ class Registry:
                     f"two policies are named {policy.__name__}: one in {first.__module__}, one in {policy.__module__}"
                 )
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Registry) and self.policies == other.policies
+
     def fitting(self, point: type[Any]) -> list[str]:
         """`point` is a runtime-checkable protocol."""
         return sorted(name for name, policy in self.policies.items() if issubclass(policy, point))

@@ -59,8 +59,6 @@ def _features(item: Object, kueue: bool) -> Iterator[str]:
                 yield "spec.admissionChecksStrategy (admission checks)"
             if queue.admission_scope not in ({}, {"admissionMode": "NoAdmissionFairSharing"}):
                 yield "spec.admissionScope (usage-based admission fair sharing)"
-            if queue.policies:
-                yield "spec.policies"
 
 
 def _in_pod_spec(spec: PodSpec) -> Iterator[str]:

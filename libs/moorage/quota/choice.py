@@ -11,8 +11,10 @@ from moorage.model.queueing import Queueing
 from moorage.quota.classic import Classic
 from moorage.quota.eligibility import Need, agree, mismatch, needs_of
 from moorage.quota.fair import Fair
+from moorage.quota.flavor_order import preferred
 from moorage.quota.strategies import Bid, Mode, Outcome, chooses_as_kueue, fits_first, ranked
 from moorage.quota.tree import Holder, Key, Queue, Trial, Usage
+from moorage.quota.victim_order import VictimOrders
 from moorage.quota.victims import Contest, pare, preempts, reclaims
 from moorage.state.fold import State
 from moorage.state.workloads import Workload
@@ -36,8 +38,8 @@ class Option(NamedTuple):
     victims: tuple[Holder, ...] = ()
 
 
-def contest(queue: Queue, workload: Workload, usage: Usage, queueing: Queueing) -> Contest:
-    return (Fair if queueing.fair_sharing else Classic)(queue, workload, usage, queueing)
+def contest(queue: Queue, workload: Workload, usage: Usage, queueing: Queueing, orders: VictimOrders) -> Contest:
+    return (Fair if queueing.fair_sharing else Classic)(queue, workload, usage, queueing, orders)
 
 
 def shares_of(needs: list[Need], flavors: Flavors, counts: tuple[int, ...]) -> tuple[Share, ...]:
@@ -50,7 +52,10 @@ def shares_of(needs: list[Need], flavors: Flavors, counts: tuple[int, ...]) -> t
 class Choice:
     """For a workload whose queue is open to it. It lasts only while the tree's usage stays as it is."""
 
-    def __init__(self, state: State, queue: Queue, workload: Workload, queueing: Queueing) -> None:
+    def __init__(
+        self, state: State, queue: Queue, workload: Workload, queueing: Queueing, orders: VictimOrders
+    ) -> None:
+        self._orders = orders
         self._state = state
         self._queueing = queueing
         self.queue = queue
@@ -59,6 +64,7 @@ class Choice:
         self._outcomes: dict[tuple[Key, int], Outcome] = {}
         self._steps = 0
         self._unsuited: dict[str, str] = {}
+        self._left_out: dict[str, str] = {}
         self.needs = [self._suited(need) for need in needs_of(workload, queue)]
         self._full = tuple(pod_set.size for pod_set in workload.pod_sets)
         shrinks = len(self._full) == 1 and 0 < workload.min_count < self._full[0]
@@ -70,7 +76,7 @@ class Choice:
     def passed_over(self) -> tuple[tuple[str, str], ...]:
         """No text gives what is in use, or every release would rewrite the message of everything that waits."""
         offered = {flavor for option in self.options for flavor in option.flavors}
-        reasons = dict(self._unsuited)
+        reasons = self._left_out | self._unsuited
         for need in self.needs:
             for flavor in need.flavors:
                 if flavor.name not in offered and (reason := self._short(need, flavor.name)):
@@ -165,7 +171,7 @@ class Choice:
             outcomes = [self._outcome(key, usage.get(key, 0) + value) for key, value in wanted.items()]
             if Outcome(Mode.NO_FIT) not in outcomes and (not beside or agree(self._state, [*beside, flavor.name])):
                 bids.append(Bid(flavor, self._state.flavors[flavor.name].spec, wanted, outcomes, rules))
-        for index, bid in enumerate(ranked(self.queue.spec, bids)):
+        for index, bid in enumerate(self._ranked(bids)):
             self._steps += 1
             if self._steps > _MAX_STEPS:
                 return
@@ -173,6 +179,15 @@ class Choice:
             if self._can_free or bid.fits or (index == 0 and self._steps == len(chosen) + 1):
                 total = usage | {key: usage.get(key, 0) + value for key, value in bid.usage.items()}
                 yield from self._combinations(counts, (*chosen, bid), total)
+
+    def _ranked(self, bids: list[Bid]) -> list[Bid]:
+        chosen = self._state.policies.chosen.get(self.queue.name)
+        if not (chosen and chosen.flavor_order):
+            return ranked(self.queue.spec, bids)
+        order = preferred(chosen.flavor_order, self.queue.spec, self.workload, bids)
+        left_out = {bid.flavor.name for bid in bids} - {bid.flavor.name for bid in order}
+        self._left_out |= dict.fromkeys(left_out, f"flavorOrder {chosen.flavor_order.name} leaves it out")
+        return order
 
     def _outcome(self, key: Key, value: int) -> Outcome:
         pool = self.queue.pools[key]
@@ -205,7 +220,9 @@ class Choice:
         return policy != "Never" or (bool(self._queueing.fair_sharing) and reclaims(self.queue))
 
     def _search(self, usage: Usage) -> list[Holder] | None:
-        return contest(self.queue, self.workload, usage, self._queueing).search() if preempts(self.queue) else None
+        if not preempts(self.queue):
+            return None
+        return contest(self.queue, self.workload, usage, self._queueing, self._orders).search()
 
     def _victims(self, usage: Usage) -> tuple[Holder, ...] | None:
         """Nobody is evicted for quota that is on its way back already."""

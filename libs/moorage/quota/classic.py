@@ -95,7 +95,8 @@ class Classic(Contest):
             ceiling = self._ceiling(owed, borrowing)
             lines = [self._evictable(queue, ceiling) for queue in rivals if rivals[queue] == owed]
             # merge reads ahead, so the test is made again on what comes out.
-            yield from filter(self._borrowed, merge(*(takewhile(self._borrowed, line) for line in lines)))
+            key = partial(self._orders.key, self._home) if self._home.spec.policies.victim_order else None
+            yield from filter(self._borrowed, merge(*(takewhile(self._borrowed, line) for line in lines), key=key))
 
     def _borrowed(self, holder: Holder) -> bool:
         return all(node.borrows(self._contested) for node in self._branch(self._home.tree.queues[holder.queue]))

@@ -52,6 +52,11 @@ def inactive(state: State, queue: Queue) -> tuple[str, str] | None:
                 return "FlavorNotFound", f"ClusterQueue {name} is inactive: {cause}"
     if queue.tree.cycle:
         return "Unknown", f"ClusterQueue {name} is inactive: Cohort {queue.tree.cycle} is its own ancestor"
+    if (chosen := state.policies.chosen.get(name)) and chosen.problem:
+        return "InvalidPolicy", f"ClusterQueue {name} is inactive: {chosen.problem}"
+    for node in queue.path if queue.tree.orders_tenants else ():
+        if node.tenant_order and isinstance(problem := state.policies.tenant_order(node.name, node.tenant_order), str):
+            return "InvalidPolicy", f"ClusterQueue {name} is inactive: Cohort {node.name}: {problem}"
     return None
 
 

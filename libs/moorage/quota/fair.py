@@ -6,6 +6,7 @@ from functools import partial
 
 from moorage.model.queueing import FairSharingStrategy, Queueing
 from moorage.quota.tree import FairShare, Holder, Node, Queue, Trial, Usage
+from moorage.quota.victim_order import VictimOrders
 from moorage.quota.victims import Contest, pare, reclaims
 from moorage.state.workloads import Workload
 
@@ -16,8 +17,8 @@ Lines = dict[Queue, deque[Holder]]
 class Fair(Contest):
     """Every share is taken with the preemptor charged."""
 
-    def __init__(self, home: Queue, workload: Workload, usage: Usage, queueing: Queueing) -> None:
-        super().__init__(home, workload, usage, queueing)
+    def __init__(self, home: Queue, workload: Workload, usage: Usage, queueing: Queueing, orders: VictimOrders) -> None:
+        super().__init__(home, workload, usage, queueing, orders)
         # A queue that stays within its nominal quota takes that back whatever the shares.
         self._owed = home.within_nominal({key: usage[key] for key in self._contested})
         rivals = home.tree.queues.values() if reclaims(home) else ()
@@ -140,7 +141,8 @@ class Fair(Contest):
                 if not isinstance(child, Queue):
                     ranked.append(((not weightless, -share, 0), child))
                 elif line := lines.get(child):
-                    ranked.append(((not weightless, -share, 1, child is self._home, line[0]), child))
+                    first = self._orders.key(self._home, line[0])
+                    ranked.append(((not weightless, -share, 1, child is self._home, first), child))
         for _, child in sorted(ranked, key=lambda entry: entry[0]):
             if queue := self._highest(child, lines, nodes):
                 return queue

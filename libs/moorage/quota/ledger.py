@@ -1,6 +1,7 @@
 """Quota as the log has it, with what is promised to work that is not on the log yet."""
 
 from collections.abc import Mapping
+from math import inf
 from typing import Any, NamedTuple
 
 from moorage.events.admissions import usage_of
@@ -9,10 +10,12 @@ from moorage.events.work import Plan
 from moorage.model.queueing import Queueing
 from moorage.quota.choice import Choice, Option, contest, shares_of
 from moorage.quota.eligibility import Need, agree, closed, inactive, mismatch, needs_of
+from moorage.quota.filters import Filters, Wait
 from moorage.quota.forest import Forest, Tenure
 from moorage.quota.shortfalls import shortfalls
 from moorage.quota.status import queue_status, share_status
 from moorage.quota.tree import Holder, Queue, Trial, Usage
+from moorage.quota.victim_order import VictimOrders
 from moorage.quota.victims import preempts
 from moorage.state.fold import State
 from moorage.state.table import Index
@@ -20,13 +23,16 @@ from moorage.state.workloads import Workload
 
 
 class Offer(NamedTuple):
-    """The first three are as in a Request."""
+    """Its fields mean what a Request's do."""
 
     plans: tuple[Plan, ...]
     passed_over: tuple[tuple[str, str], ...]
     shortfalls: tuple[Shortfall, ...] | None
     # What each plan comes to.
     options: tuple[Option, ...] = ()
+    retry_at: float | None = None
+    # From an admission filter, which needs no scorer to refuse.
+    wait: Wait | None = None
 
 
 class Ledger:
@@ -39,13 +45,21 @@ class Ledger:
         self._cohorts = state.cohorts.follow()
         self._admissions = state.admissions.follow()
         self._forest = Forest()
+        self._filters = Filters(state)
+        self._victim_orders = VictimOrders(state)
+        self._now = 0.0
         self._holds: dict[str, Plan] = {}
+        self._held_workloads: dict[str, Workload] = {}
         # The holds that would evict each workload.
         self._preemptors = Index[str, None]()
         # By ClusterQueue.
         self._claims = Index[str, Holder]()
 
-    def sync(self) -> None:
+    def sync(self, now: float = 0.0) -> None:
+        """Only policies read the time."""
+        self._now = now
+        self._filters.sync()
+        self._victim_orders.sync(now)
         for name in self._cohorts.take():
             cohort = self._state.cohorts.get(name)
             self._forest.set_cohort(name, cohort.spec if cohort else None)
@@ -64,7 +78,7 @@ class Ledger:
         if id in self._forest.charged:
             # Its last admission has gone since the last sync.
             self._refresh(id)
-        self._holds[id] = plan
+        self._holds[id], self._held_workloads[id] = plan, workload
         self._forest.charge(Holder(0, 0.0, id, plan.cluster_queue, 0.0, _usage(workload, plan), 0), Tenure.HELD)
         for victim in plan.victims:
             self._preemptors.add(victim, id, None)
@@ -72,6 +86,7 @@ class Ledger:
 
     def release(self, id: str) -> None:
         if plan := self._holds.pop(id, None):
+            del self._held_workloads[id]
             self._forest.discharge(id)
             for victim in plan.victims:
                 self._preemptors.discard(victim, id)
@@ -80,22 +95,38 @@ class Ledger:
     def queue(self, name: str) -> Queue:
         return self._forest.queue(name)
 
+    def wait(self, workload: Workload) -> Wait | None:
+        """Why an admission filter refuses it, if one does. Holds count as admitted."""
+        return self._filters.wait(workload, self._held_workloads, self._now)
+
+    def orders_tenants(self, cluster_queue: str) -> bool:
+        """Whether a tenantOrder has a say anywhere in its cohort tree."""
+        queue = self.queue(cluster_queue)
+        return queue.parent is not None and (queue.tree.orders_tenants or self._queueing.tenant_order is not None)
+
     def choice(self, workload: Workload) -> Choice | None:
         """The flavors and victims of an offer, without the rest. None if its queue is closed to it."""
         queue = self.queue(workload.cluster_queue)
-        return None if closed(self._state, workload, queue) else Choice(self._state, queue, workload, self._queueing)
+        if closed(self._state, workload, queue) or self.wait(workload):
+            return None
+        return Choice(self._state, queue, workload, self._queueing, self._victim_orders)
 
     def offer(self, workload: Workload) -> Offer:
-        choice = self.choice(workload)
-        if choice is None:
-            return Offer((), (("", closed(self._state, workload, self.queue(workload.cluster_queue))),), None)
+        queue, orders = self.queue(workload.cluster_queue), self._victim_orders
+        if reason := closed(self._state, workload, queue):
+            return Offer((), (("", reason),), None)
+        if wait := self.wait(workload):
+            return Offer((), (("", wait.message),), None, wait=wait)
+        orders.protected_until = None
+        choice = Choice(self._state, queue, workload, self._queueing, orders)
         plans = tuple(self._plan(choice, option) for option in choice.options)
-        return Offer(plans, choice.passed_over(), shortfalls(choice, self._queueing), tuple(choice.options))
+        offer = Offer(plans, choice.passed_over(), shortfalls(choice, self._queueing), tuple(choice.options))
+        return _protected(offer, orders.protected_until)
 
     def allows(self, workload: Workload, plan: Plan) -> bool:
         """Whether a plan, which may be stale or malformed, can be committed now."""
         queue = self.queue(workload.cluster_queue)
-        if closed(self._state, workload, queue) or not self._suits(workload, queue, plan):
+        if closed(self._state, workload, queue) or not self._suits(workload, queue, plan) or self.wait(workload):
             return False
         usage, tree = _usage(workload, plan), queue.tree
         if not plan.victims and workload.id not in self._holds:
@@ -109,7 +140,8 @@ class Ledger:
                 if not queue.fits(usage):
                     return False
             with Trial(tree, tree.leaving.values()):
-                return not victims or contest(queue, workload, usage, self._queueing).permits(victims)
+                orders = self._victim_orders
+                return not victims or contest(queue, workload, usage, self._queueing, orders).permits(victims)
 
     def status(self, kind: str, name: str) -> dict[str, Any]:
         """For a ClusterQueue or a Cohort. Holds are no part of it."""
@@ -174,7 +206,8 @@ class Ledger:
         if preempts(queue):
             with Trial(queue.tree, leaving.values()):
                 victims = [victim for victim in option.victims if victim.id not in leaving]
-                candidates = contest(queue, choice.workload, option.usage, self._queueing).candidates(victims)
+                bid = contest(queue, choice.workload, option.usage, self._queueing, self._victim_orders)
+                candidates = bid.candidates(victims)
         shares = shares_of(choice.needs, option.flavors, option.counts)
         return Plan(queue.name, shares, tuple(each.id for each in option.victims), tuple(c.id for c in candidates))
 
@@ -196,6 +229,13 @@ class Ledger:
             and agree(self._state, share.flavors.values())
             for pod_set, share in zip(workload.pod_sets, plan.shares, strict=True)
         )
+
+
+def _protected(offer: Offer, until: float | None) -> Offer:
+    if until is None:
+        return offer
+    reason = f"a victimOrder protects work that it could preempt{'' if until == inf else ', for now'}"
+    return offer._replace(passed_over=(*offer.passed_over, ("", reason)), retry_at=None if until == inf else until)
 
 
 def _usage(workload: Workload, plan: Plan) -> Usage:

@@ -103,6 +103,7 @@ class Node:
         self.children = list(children)
         self.height: int = max((child.height + 1 for child in self.children), default=0)
         self.weight = float(parse_quantity(spec.fair_sharing.weight))
+        self.tenant_order = spec.policies.tenant_order if isinstance(spec, CohortSpec) else None
         self.pools = _Pools(self)
         self.quota: dict[Key, int] = {}
         self.borrowing_limits: dict[Key, int] = {}
@@ -188,6 +189,7 @@ class Tree:
         self.queues = {node.name: node for node in root.walk() if isinstance(node, Queue)}
         # The StrictFIFO queues that can keep quota from others.
         self.strict = [name for name, q in self.queues.items() if q.parent and q.spec.queueing_strategy == "StrictFIFO"]
+        self.orders_tenants = any(node.tenant_order for node in root.walk())
         # Those that are being evicted, and are charged until their pods have left.
         self.leaving: dict[str, Holder] = {}
         for queue in self.queues.values():

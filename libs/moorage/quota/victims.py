@@ -7,6 +7,7 @@ from math import inf
 
 from moorage.model.queueing import Queueing
 from moorage.quota.tree import Holder, Node, Queue, Trial, Usage
+from moorage.quota.victim_order import VictimOrders
 from moorage.state.workloads import Workload
 
 MAX_CANDIDATES = 256
@@ -75,7 +76,8 @@ def pare(trial: Trial, fits: Callable[[], bool]) -> list[Holder]:
 class Contest(ABC):
     """A workload's bid for `usage`. Those who are leaving already must have been taken out of the tree."""
 
-    def __init__(self, home: Queue, workload: Workload, usage: Usage, queueing: Queueing) -> None:
+    def __init__(self, home: Queue, workload: Workload, usage: Usage, queueing: Queueing, orders: VictimOrders) -> None:
+        self._orders = orders
         self._home = home
         self._workload = workload
         self._usage = usage
@@ -100,7 +102,8 @@ class Contest(ABC):
         queues = self._home.tree.queues
         for victim in victims:
             policy = _policy(self._home, queues[victim.queue])
-            if not (_passes(policy, self._workload, victim) and self._contests(victim)):
+            allowed = _passes(policy, self._workload, victim) and self._contests(victim)
+            if not allowed or self._orders.protects(self._home, victim):
                 return False
         return all(victim.queue == self._home.name for victim in victims) or self._permits_outsiders(victims)
 
@@ -115,7 +118,8 @@ class Contest(ABC):
         return not holder.usage.keys().isdisjoint(self._contested)
 
     def _evictable(self, queue: Queue, ceiling: float = inf) -> Iterator[Holder]:
-        return filter(self._contests, outranked(self._workload, self._home, queue, ceiling))
+        allowed = filter(self._contests, outranked(self._workload, self._home, queue, ceiling))
+        return self._orders.arranged(self._home, queue, allowed)
 
     def _branch(self, queue: Queue) -> list[Node]:
         """From another queue up to just below the cohort that it shares with the preemptor's."""

@@ -5,17 +5,20 @@ from collections.abc import Callable, Iterator
 from contextlib import aclosing, contextmanager
 
 from moorage.bus.port import Bus, Entry, LogReset
-from moorage.events.records import Epoch
+from moorage.events.records import Epoch, Synced
+from moorage.model.policies import Registry
 from moorage.state.fold import State
 
 
 class Log:
-    def __init__(self) -> None:
-        self.state = State()
+    def __init__(self, policies: Registry | None = None) -> None:
+        self.state = State(policies)
         self.reached = -1
         self.caught_up = False
         # By tag and id, the trace context that a fact's latest record bore.
         self.traces: dict[tuple[str, str], str] = {}
+        # By the token of each epoch on this log, the offset of its latest record.
+        self.written: dict[str, int] = {}
         self._alarms: list[asyncio.Event] = []
 
     async def follow(self, bus: Bus) -> None:
@@ -25,6 +28,7 @@ class Log:
                     if self.caught_up:
                         self._check_epoch(entry)
                     record = entry.record
+                    self.written[entry.epoch] = entry.offset
                     self.state.apply(entry.offset, record)
                     if record.traceparent:
                         self.traces[record.tag, record.id] = record.traceparent
@@ -54,6 +58,7 @@ class Log:
 
     def _check_epoch(self, entry: Entry) -> None:
         """The chain of epochs is the log's id: a record from an epoch that never began here is from another log."""
-        epoch = self.state.epochs.get(entry.writer)
-        if epoch and epoch.token != entry.epoch and not isinstance(entry.record.fact, Epoch):
+        epoch, fact = self.state.epochs.get(entry.writer), entry.record.fact
+        known = isinstance(fact, Epoch) or (epoch and epoch.token == entry.epoch)
+        if not known or (isinstance(fact, Synced) and fact.token not in self.written):
             raise LogReset(f"the record at offset {entry.offset} is from a different log")

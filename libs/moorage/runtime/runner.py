@@ -41,7 +41,7 @@ class Runner:
         self._services = services
         self._host = Host(settings, bus, kubernetes, clock, Random(seed))
         self._elector = elector
-        self._log = Log()
+        self._log = Log(settings.policies)
         self._terms: dict[str, Term] = {}
 
     @property
@@ -64,31 +64,39 @@ class Runner:
         private, connected = self._host.bus.private, False
         # Services on a private bus are useless apart, so they lead together or not at all.
         teams = [self._services] if private else [[service] for service in self._services]
+
+        async def session(bus: Bus) -> None:
+            nonlocal connected
+            async with bus.connect(), asyncio.TaskGroup() as tasks:
+                connected = True
+                tasks.create_task(self._log.follow(bus))
+                for team in teams:
+                    tasks.create_task(self._serve(team))
+
         while True:
-            bus = self._host.bus
             try:
-                async with bus.connect(), asyncio.TaskGroup() as tasks:
-                    connected = True
-                    tasks.create_task(self._log.follow(bus))
-                    for team in teams:
-                        tasks.create_task(self._serve(team))
+                await asyncio.create_task(session(self._host.bus))
             except Exception as error:
                 cause = _cause(error)
                 if not (connected and isinstance(cause, LogReset | Unavailable)):
                     raise cause from cause.__cause__
-                self._log = Log()
+                self._log = Log(self._host.settings.policies)
                 if private:
                     self._host = self._host._replace(bus=MemoryBus())
                 await _start_over("starting over, empty" if private else "reading the log from its beginning", cause)
 
     async def _serve(self, team: Sequence[Service]) -> None:
         elected = [service.name for service in team if service.elected]
+
+        async def lead() -> None:
+            async with self._elector.lead(elected) if elected else nullcontext(), asyncio.TaskGroup() as tasks:
+                for service in team:
+                    term = self._terms[service.name] = Term(service, self._host, self._log)
+                    tasks.create_task(term.run())
+
         while True:
             try:
-                async with self._elector.lead(elected) if elected else nullcontext(), asyncio.TaskGroup() as tasks:
-                    for service in team:
-                        term = self._terms[service.name] = Term(service, self._host, self._log)
-                        tasks.create_task(term.run())
+                await asyncio.create_task(lead())
             except Exception as error:
                 cause = _cause(error)
                 if not isinstance(cause, LeaseLost | InDoubt):
@@ -110,6 +118,9 @@ def _cause(error: Exception) -> Exception:
 
 
 async def _start_over(what: str, cause: Exception) -> None:
+    # A task group drops a cancellation that meets an error. It also miscounts them, so each try has its own task.
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
     logger.warning("%s; %s", cause, what)
     metrics.RESTARTS.labels(type(cause).__name__).inc()
     await asyncio.sleep(_PAUSE_SECONDS)

@@ -9,6 +9,7 @@ from moorage.events.facts import ClusterQueue, Job, LocalQueue, Namespace, Pod, 
 from moorage.events.shape import Shape
 from moorage.model.meta import qualified
 from moorage.model.selectors import flatten, matches
+from moorage.state.policies import Policies, only
 from moorage.state.workloads import PodSet, Rank, Turn, Workload
 
 # The role of every pod of a Job.
@@ -52,6 +53,7 @@ class Assembly(NamedTuple):
     namespaces: Mapping[str, Namespace]
     priority_classes: Mapping[str, PriorityClass]
     attempts: Mapping[str, Attempt]
+    policies: Policies
 
     def of_job(self, job: Job) -> Workload:
         attempt = self.attempts.get(job.id, _FIRST)
@@ -107,6 +109,8 @@ class Assembly(NamedTuple):
         min_count = subject.terms.min_count if subject.terms.min_count < pod_sets[0].size else 0
         sizes = [(each.shape.digest, each.size) for each in pod_sets]
         cluster_queue = local.spec.cluster_queue if local else ""
+        job_labels = subject.labels if isinstance(subject, Job) else {}
+        chosen = self.policies.chosen.get(cluster_queue)
         alike = (
             sizes,
             sorted(members),
@@ -116,6 +120,7 @@ class Assembly(NamedTuple):
             attempt.timed_out,
             attempt.preemptions,
             problem,
+            sorted(only(job_labels, chosen.label_keys).items()) if chosen else [],
         )
         queued_at = subject.created if attempt.queued_at is None else attempt.queued_at
         turn = Turn(-(priority or 0), queued_at, subject.arrival, id)
@@ -134,6 +139,8 @@ class Assembly(NamedTuple):
             timed_out=attempt.timed_out,
             problem=problem,
             preemptions=attempt.preemptions,
+            job_labels=job_labels,
+            max_seconds=subject.terms.max_seconds,
         )
 
     def _shut_out(self, local: LocalQueue, shape: Shape) -> str:

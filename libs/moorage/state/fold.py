@@ -15,10 +15,15 @@ from moorage.events.admissions import Admission, usage_of
 from moorage.events.records import Epoch, Fact, Record, Synced, tag
 from moorage.events.shape import Shape
 from moorage.events.work import Work
+from moorage.model.policies import Registry
 from moorage.state.assembly import JOB_ROLE, Assembly, group_id, is_over, needs_node, plain_workload
 from moorage.state.node_changes import annotation_changes, node_changes
+from moorage.state.policies import Policies
+from moorage.state.policing import Policing
 from moorage.state.queues import Queues
+from moorage.state.ranking import Ranking
 from moorage.state.refusals import Change, Refusals
+from moorage.state.running import Roll
 from moorage.state.seats import Seating, seat_of
 from moorage.state.table import Index, Table
 from moorage.state.waiting import WaitingRoom
@@ -30,7 +35,8 @@ Reaction = Callable[[str, Any], None]
 
 
 class State:
-    def __init__(self) -> None:
+    def __init__(self, policies: Registry | None = None) -> None:
+        """Without the policies it has the same facts, but not the same order or twins."""
         # Of the last record folded.
         self.offset = -1
         self.tables: dict[str, Table[Any]] = {}
@@ -54,7 +60,7 @@ class State:
         self.flavors = self._table(facts.Flavor, queues_changed)
         self.cohorts = self._table(facts.Cohort, queues_changed)
         self.cluster_queues = self._table(facts.ClusterQueue, self._cluster_queue_changed)
-        self.local_queues = self._table(facts.LocalQueue, lambda id, old: self._requeue([id]))
+        self.local_queues = self._table(facts.LocalQueue, self._local_queue_changed)
         self.priority_classes = self._table(facts.PriorityClass, lambda id, old: self._requeue(self.queues.members))
 
         storage_changed = self._helping(Change("storage"))
@@ -70,21 +76,26 @@ class State:
         self.admissions = self._table(Admission, self._admission_changed)
         self.attempts = self._table(decisions.Attempt, self._attempt_changed)
         self.evictions = self._table(decisions.Eviction)
+        self.served = self._table(decisions.Served, lambda id, old: self._policing.lane_changed(id))
         self.refusals = self._table(decisions.Refusal, self._refusal_changed)
 
         self._seating = Seating(self._notice)
         self.seats, self.residents, self.vacant = self._seating.seats, self._seating.residents, self._seating.vacant
         self.queues = Queues(self.cluster_queues, self.cohorts)
-        self._room = WaitingRoom(self.queues, lambda digest: self.refused.lapse(digest), self._strict_head_left)
+        self.policies = Policies(policies or Registry())
+        self.ranking = ranking = Ranking(self.policies, self.cluster_queues)
+        self._room = WaitingRoom(self.queues, lambda id: self.refused.lapse(id), self._strict_head_left, ranking)
+        self._policing: Policing = Policing(self, self._room, self._notice)
         self.waiting, self.twins, self.waiting_shapes = self._room.workloads, self._room.twins, self._room.shapes
         self.refused: Refusals = Refusals(self.nodes, self.residents, self.waiting_shapes, self.queues.root)
         self.assembly = Assembly(
-            self.local_queues, self.cluster_queues, self.namespaces, self.priority_classes, self.attempts
+            self.local_queues, self.cluster_queues, self.namespaces, self.priority_classes, self.attempts, self.policies
         )
 
         # The pods of each queued workload, and the other way round.
         self.members = Index[str, facts.Pod]()
         self.workload_ids: dict[str, str] = {}
+        self.running = Roll(self.admissions, self.jobs, self.members)
         # Queued workloads that have not ended. Followers hear of any change to one's Job, pods or admission.
         self.queued = Table[bool]()
         self._controlled = Index[str, None]()
@@ -170,7 +181,12 @@ class State:
 
     def _cluster_queue_changed(self, name: str, old: facts.ClusterQueue | None) -> None:
         self._notice(Change("queues"))
+        self._policing.cluster_queue_changed(name)
         self._requeue(queue.id for queue in self.local_queues.values() if queue.spec.cluster_queue == name)
+
+    def _local_queue_changed(self, id: str, old: facts.LocalQueue | None) -> None:
+        self._policing.lane_changed(id)
+        self._requeue([id])
 
     def _requeue(self, local_queues: Iterable[str]) -> None:
         for id in [id for queue in local_queues for id in self.queues.members.members(queue)]:
@@ -247,6 +263,8 @@ class State:
             self.queued.put(workload, self.queued.get(workload))
 
     def _index_queued(self, id: str) -> None:
+        if self.policies.chosen:
+            self._policing.workload_changed(id)
         job, members, workload = self.jobs.get(id), self.members.members(id), None
         if id in self.pods and not members:
             # It has left its queue, and is a plain pod again once its admission is gone.

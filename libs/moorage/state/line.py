@@ -5,14 +5,12 @@ refusal standing against it.
 """
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 from sortedcontainers import SortedList
 
 from moorage.state.fold import State
-from moorage.state.workloads import Rank, Turn, Workload
-
-K = TypeVar("K", Rank, Turn)
+from moorage.state.order import Order
+from moorage.state.workloads import Place, Rank, Workload
 
 
 class _Twins:
@@ -20,9 +18,9 @@ class _Twins:
 
     def __init__(self, queue: str | None) -> None:
         self.queue = queue
-        self.ranks: SortedList[Rank] = SortedList()
+        self.ranks: SortedList[Rank | Place] = SortedList()
         self.sinces: SortedList[int] = SortedList()
-        self.head: Rank | None = None
+        self.head: Workload | None = None
 
 
 class Line:
@@ -30,10 +28,11 @@ class Line:
 
     def __init__(self, state: State) -> None:
         # By ClusterQueue, the head of each set of twins. Those whose LocalQueue is missing are under "".
-        self.queues: dict[str, SortedList[Turn]] = {}
+        self.queues: dict[str, Order] = {}
         self._state = state
         self._waiting = state.waiting.follow()
         self._refused = state.refused.standing.follow()
+        self._lanes = state.queues.lane_keys.follow()
         self._members: dict[str, Workload] = {}
         self._twins: dict[str, _Twins] = {}
         self._unqueued: SortedList[Rank] = SortedList()
@@ -45,12 +44,16 @@ class Line:
 
     def update(self) -> bool:
         """Returns whether the order may have changed."""
-        ids, digests = self._waiting.take(), self._refused.take()
+        ids, digests, lanes = self._waiting.take(), self._refused.take(), self._lanes.take()
         for id in ids:
             self._refresh(id)
         for digest in digests:
             self._advance(digest)
-        return bool(ids or digests)
+        for local in filter(None, map(self._state.local_queues.get, lanes)):
+            if order := self.queues.get(local.spec.cluster_queue):
+                order.rekey(local.id)
+                self._crown(local.spec.cluster_queue)
+        return bool(ids or digests or lanes)
 
     def first_unqueued(self) -> Workload | None:
         return self._members[self._unqueued[0].id] if self._unqueued else None
@@ -97,7 +100,8 @@ class Line:
             if (floor is None or floor > workload.shape.priority) and not (workload.queued and same_tree):
                 yield head
         own = self.head(workload.cluster_queue) if workload.queued else None
-        if own and own.rank < workload.rank and own.rank.turn < workload.rank.turn and deferred_to(own.id) is None:
+        queues = self._state.queues
+        if own and own.rank < workload.rank and queues.precedes(own, workload) and deferred_to(own.id) is None:
             yield own
 
     def _ready_since(self, workload: Workload) -> int:
@@ -110,15 +114,15 @@ class Line:
         if workload is None or id in self._taken or workload.backing_off or self._state.queues.blocks(workload):
             return
         self._members[id] = workload
-        twins = self._twins.get(workload.digest) or self._twins.setdefault(workload.digest, _Twins(lane_of(workload)))
-        twins.ranks.add(workload.rank)
+        twins = self._twins.get(workload.digest) or self._twins.setdefault(workload.digest, _Twins(_queue_of(workload)))
+        twins.ranks.add(workload.rank if twins.queue is None else workload.place)
         twins.sinces.add(workload.since)
         self._advance(workload.digest)
 
     def _leave(self, id: str) -> None:
         if workload := self._members.get(id):
             twins = self._twins[workload.digest]
-            twins.ranks.remove(workload.rank)
+            twins.ranks.remove(workload.rank if twins.queue is None else workload.place)
             twins.sinces.remove(workload.since)
             self._advance(workload.digest)
             del self._members[id]
@@ -130,30 +134,37 @@ class Line:
         if twins is None:
             return
         parked = digest in self._paused or digest in self._state.refused.standing
-        old, new = twins.head, twins.ranks[0] if twins.ranks and not parked else None
-        if new == old:
+        old, new = twins.head, self._members[twins.ranks[0].id] if twins.ranks and not parked else None
+        if new is old:
             return
         twins.head = new
         if twins.queue is None:
-            _replace(self._unqueued, old, new)
+            _replace(self._unqueued, old.rank if old else None, new.rank if new else None)
             return
-        turns = self.queues.get(twins.queue) or self.queues.setdefault(twins.queue, SortedList())
-        _replace(turns, old.turn if old else None, new.turn if new else None)
-        before, after = self._head_of.pop(twins.queue, None), self._members[turns[0].id].rank if turns else None
+        order = self.queues.get(twins.queue) or self.queues.setdefault(twins.queue, Order(self._state.queues.lane_keys))
+        if old:
+            order.remove(old.lane, old.place)
+        if new:
+            order.add(new.lane, new.place)
+        self._crown(twins.queue)
+
+    def _crown(self, queue: str) -> None:
+        order = self.queues[queue]
+        before, after = self._head_of.pop(queue, None), self._members[order.first.id].rank if order else None
         if after:
-            self._head_of[twins.queue] = after
+            self._head_of[queue] = after
         else:
-            del self.queues[twins.queue]
+            del self.queues[queue]
         if before != after:
             _replace(self._queue_heads, before, after)
-            self._stirred[twins.queue] = None
+            self._stirred[queue] = None
 
 
-def lane_of(workload: Workload) -> str | None:
+def _queue_of(workload: Workload) -> str | None:
     return workload.cluster_queue if workload.queued else None
 
 
-def _replace(items: SortedList[K], old: K | None, new: K | None) -> None:
+def _replace(items: SortedList[Rank], old: Rank | None, new: Rank | None) -> None:
     if old:
         items.remove(old)
     if new:

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 
-from sortedcontainers import SortedList
-
 from moorage.events.facts import ClusterQueue, Cohort
 from moorage.model.meta import qualified
-from moorage.state.table import Index
-from moorage.state.workloads import Turn, Workload
+from moorage.state.order import Order
+from moorage.state.policies import Comparable
+from moorage.state.table import Index, Table
+from moorage.state.workloads import Workload
 
-_NOBODY: SortedList[Turn] = SortedList()
+_NOBODY = Order({})
 
 
 class Queues:
@@ -18,7 +18,9 @@ class Queues:
         self.members = Index[str, None]()
         self._cluster_queues = cluster_queues
         self._cohorts = cohorts
-        self._orders: dict[str, SortedList[Turn]] = {}
+        self._orders: dict[str, Order] = {}
+        # By the id of a LocalQueue, where a queueOrder orders those.
+        self.lane_keys = Table[Comparable]()
 
     def cohorts_above(self, cluster_queue: str) -> list[str]:
         """From its own up to the root, or once round a cycle."""
@@ -34,28 +36,39 @@ class Queues:
         above = self.cohorts_above(cluster_queue)
         return f"cohort/{above[-1]}" if above else f"queue/{cluster_queue}"
 
-    def order(self, cluster_queue: str) -> SortedList[Turn]:
+    def order(self, cluster_queue: str) -> Order:
         """Those in line, refused or not. One that is backing off or has a problem stands aside."""
         return self._orders.get(cluster_queue, _NOBODY)
 
     def strict_head(self, cluster_queue: str) -> str:
         queue, order = self._cluster_queues.get(cluster_queue), self.order(cluster_queue)
-        return order[0].id if order and queue and queue.spec.queueing_strategy == "StrictFIFO" else ""
+        return order.first.id if order and queue and queue.spec.queueing_strategy == "StrictFIFO" else ""
 
     def blocks(self, workload: Workload) -> bool:
         """Whether it stands behind the head of a StrictFIFO queue."""
         return _in_line(workload) and self.strict_head(workload.cluster_queue) not in ("", workload.id)
 
+    def precedes(self, one: Workload, other: Workload) -> bool:
+        """For two in one queue."""
+        keys = self.lane_keys
+        return (keys.get(one.lane, ()), one.place) < (keys.get(other.lane, ()), other.place)
+
+    def rekey(self, cluster_queue: str, lane: str, key: Comparable | None) -> None:
+        self.lane_keys.put(lane, key)
+        self.order(cluster_queue).rekey(lane)
+
     def add(self, workload: Workload) -> None:
         self.members.add(local_queue_of(workload), workload.id, None)
         if _in_line(workload):
-            self._orders.setdefault(workload.cluster_queue, SortedList()).add(workload.rank.turn)
+            if workload.cluster_queue not in self._orders:
+                self._orders[workload.cluster_queue] = Order(self.lane_keys)
+            self._orders[workload.cluster_queue].add(workload.lane, workload.place)
 
     def remove(self, workload: Workload) -> None:
         self.members.discard(local_queue_of(workload), workload.id)
         if _in_line(workload):
             order = self._orders[workload.cluster_queue]
-            order.remove(workload.rank.turn)
+            order.remove(workload.lane, workload.place)
             if not order:
                 del self._orders[workload.cluster_queue]
 

@@ -36,6 +36,8 @@ class Change(NamedTuple):
     released: Mapping[tuple[str, str], int] | None = None
     # The labels or annotations of a node that have changed, if nothing else of it has.
     keys: frozenset[str] = frozenset()
+    # Of the workload that has gained or lost quota.
+    labels: Mapping[str, str] | None = None
 
 
 class Refusals:
@@ -50,6 +52,8 @@ class Refusals:
         self._shortfalls = Shortfalls()
         self._groups: dict[str, list[tuple[Help, object]]] = {}
         self.standing = Table[Refusal]()
+        # The offset at which quota or room was last freed.
+        self.freed_at = -1
         self._nodes = nodes
         self._residents = residents
         self._shapes = shapes
@@ -94,6 +98,8 @@ class Refusals:
 
     def notice(self, offset: int, change: Change) -> None:
         self._recent.setdefault(change.help, deque(maxlen=_RECENT)).append((offset, change))
+        if change.released or change.help == "room":
+            self.freed_at = offset
         if change.help == "quota":
             unmeasured = self._index.members(("quota", self._root_of(change.cluster_queue)))
             for digest in [*unmeasured, *self._shortfalls.release(self._pools(change))]:
@@ -137,6 +143,9 @@ class Refusals:
         if change.keys:
             for key in (*sorted(change.keys), ""):
                 yield from self._index.members(("nodes", key))
+        elif change.labels is not None:
+            for label in (*change.labels.items(), ANY_LABEL):
+                yield from self._index.members(("running", (change.cluster_queue, label)))
         elif change.node:
             for resource, needs in self._by_need.items():
                 yield from (digest for _, digest in needs.irange(maximum=(room.allocatable(resource) + 1, "")))
@@ -185,6 +194,9 @@ def _selects(shape: Shape, node: Node) -> bool:
 def _helps(change: Change, room: _Room, refusal: Refusal, shape: Shape) -> bool:
     if change.keys and refusal.keys is not None and change.keys.isdisjoint(refusal.keys):
         return False
+    if change.labels is not None:
+        watched = any(matches(selector, change.labels) for selector in refusal.watches)
+        return watched and change.cluster_queue == refusal.cluster_queue
     if change.node:
         return room.holds(refusal, shape)
     if peer := change.peer:
@@ -207,7 +219,7 @@ def _groups(refusal: Refusal, root: str) -> Iterator[tuple[Help, object]]:
             yield "nodes", key
     for selector in refusal.watches:
         for label in anchors(selector):
-            yield "peers", label
+            yield ("running", (refusal.cluster_queue, label)) if "running" in refusal.helped_by else ("peers", label)
 
 
 def _scarcest(refusal: Refusal) -> tuple[str, int]:

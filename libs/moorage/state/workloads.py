@@ -1,13 +1,14 @@
 """Who waits."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from moorage.events.shape import Shape
 from moorage.events.work import Plan
 
 
 class Turn(NamedTuple):
-    """Its place in its queue. Lower goes first: by priority, then age."""
+    """The default order of a queue. Lower goes first: by priority, then age."""
 
     negated_priority: int
     queued_at: float
@@ -19,6 +20,17 @@ class Rank(NamedTuple):
     """Its claim to room. Every service sorts alike, so that none waits on another in a circle."""
 
     negated_pod_priority: int
+    turn: Turn
+
+    @property
+    def id(self) -> str:
+        return self.turn.id
+
+
+class Place(NamedTuple):
+    """Its place in its queue. A queueOrder has no say in its Rank, and so gains nothing over other queues."""
+
+    key: tuple[Any, ...]
     turn: Turn
 
     @property
@@ -57,6 +69,20 @@ class Workload(NamedTuple):
     # Why it cannot be admitted whatever the quota, such as a missing WorkloadPriorityClass.
     problem: str = ""
     preemptions: int = 0
+    # For policies: a Job's own labels, and its max-exec-time-seconds.
+    job_labels: Mapping[str, str] = {}
+    max_seconds: int = 0
+    # From its queueOrder. A lane is the id of its LocalQueue.
+    key: tuple[Any, ...] = ()
+    lane: str = ""
+
+    @property
+    def place(self) -> Place:
+        return Place(self.key, self.rank.turn)
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return {**self.shape.labels, **self.job_labels}
 
     @property
     def shape(self) -> Shape:

@@ -5,8 +5,9 @@ from msgspec.structs import replace
 
 from moorage.binder.draft import Draft
 from moorage.binder.grounds import borrowed, kind_of
+from moorage.binder.requeuing import preempt
 from moorage.events.admissions import Admission, Evicted, Slots
-from moorage.events.decisions import Eviction, Placement
+from moorage.events.decisions import Eviction, Placement, Served
 from moorage.events.shape import Shape
 from moorage.events.work import Plan, Proposal
 from moorage.model.meta import qualified
@@ -127,6 +128,7 @@ class Acceptor:
             )
         draft.put(admitted)
         self._ledger.hold(workload, plan)
+        self._note_turn(workload)
         for id, seat in gang.seats.items() if placed else ():
             draft.assume(id, seat)
         for id in victims:
@@ -134,6 +136,14 @@ class Acceptor:
         for uid in leaving:
             draft.evict_pod(uid, workload.id, workload.shape.profile)
         return True
+
+    def _note_turn(self, workload: Workload) -> None:
+        """An admission ends with its workload, but taking turns needs a longer memory."""
+        queue, turn = workload.cluster_queue, self._draft.offset
+        if workload.lane:
+            self._draft.put(Served(id=workload.lane, turn=turn))
+        if self._ledger.orders_tenants(queue):
+            self._draft.put(Served(id=queue, turn=turn))
 
     def _may_evict(self, shape: Shape, uid: str) -> bool:
         seat = self._state.seats.get(uid)
@@ -147,7 +157,7 @@ class Acceptor:
 
     def _evict(self, id: str, preemptor: Workload, where: str, now: float) -> None:
         message = f"Preempted by {qualified(preemptor.shape.namespace, preemptor.name)} {where}"
-        self._draft.evict_workload(id, Evicted("Preempted", message, now, preemptor.id), preemptor.shape.profile)
+        preempt(self._state, self._draft, id, Evicted("Preempted", message, now, preemptor.id), preemptor.shape.profile)
 
 
 def _slot_shape(pod_set: PodSet) -> Shape:

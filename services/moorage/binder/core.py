@@ -39,6 +39,7 @@ class Binder(Core[Proposal | Written]):
         bindings = Bindings(state, settings, placer, outbox, draft)
         jobs, evictions = Jobs(state, outbox), Evictions(state, outbox, draft)
         reports, statuses = Reports(state, outbox, self._admissions.notes), Statuses(state, ledger, outbox)
+        self._failures = statuses.failures
         # In the order in which they get to write to Kubernetes.
         self._parts = self._admissions, preemptors, bindings, jobs, evictions, reports, statuses
         with_alarms = self._upkeep, self._admissions, preemptors, bindings, evictions, reports, statuses
@@ -48,9 +49,11 @@ class Binder(Core[Proposal | Written]):
     def step(self, now: float, inbox: Sequence[Proposal | Written]) -> Step:
         # 1. Catch up.
         self._placer.cluster.sync()
-        self._ledger.sync()
+        self._ledger.sync(now)
         self._draft.folded()
-        self._judge.hear([message for message in inbox if isinstance(message, Proposal)])
+        proposals = [message for message in inbox if isinstance(message, Proposal)]
+        self._judge.hear(proposals)
+        self._failures.hear(failure for proposal in proposals for failure in proposal.failures)
         for message in inbox:
             if isinstance(message, Written):
                 self._outbox.answer(message, now)

@@ -33,6 +33,11 @@ class Draft:
         record = self._records.get((tag(kind), id))
         return cast("F | None", record.fact if record else self._state.tables[tag(kind)].get(id))
 
+    @property
+    def offset(self) -> int:
+        """Rises with each new record, and is never beyond where the last of them will be."""
+        return self._state.offset + len(self._records)
+
     def attempt(self, id: str) -> Attempt:
         return self.get(Attempt, id) or Attempt(id=id, number=0)
 

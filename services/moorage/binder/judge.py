@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from moorage.binder.accepting import Acceptor, TooLarge
 from moorage.binder.attempts import try_again
 from moorage.binder.draft import Draft
+from moorage.binder.requeuing import requeue_refused
 from moorage.events.decisions import Refusal
 from moorage.events.work import Proposal
 from moorage.model.reports import Judged, report
@@ -58,6 +59,7 @@ class Judge:
                 if refusal.id not in refused:
                     refused.add(refusal.id)
                     self._draft.put(refusal)
+                    requeue_refused(self._state, self._draft, workload, refusal, now)
             elif self._line.outranked(workload, proposal.offset, self._deferred_to):
                 # Set aside: that work may want the same room or quota.
                 continue

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from moorage.binder.alarms import Alarms
 from moorage.binder.errands import Errands
+from moorage.binder.failures import Failures
 from moorage.binder.outbox import Outbox
 from moorage.events.admissions import Admission, usage_of
 from moorage.events.facts import LocalQueue
@@ -42,16 +43,17 @@ class Statuses:
         # These are by KIND/ID. Counts of workloads are by field, and amounts by field, flavor and resource.
         self._counts: dict[str, Counter[str]] = {}
         self._amounts: dict[str, Counter[tuple[str, str, str]]] = {}
-        self._conditions: dict[str, dict[str, str]] = {}
+        self._conditions: dict[str, list[dict[str, str]]] = {}
         self._rested_at: dict[str, float] = {}
         self._last: dict[str, SetStatus] = {}
         self._now = 0.0
+        self.failures = Failures(state)
         self.errands = Errands(outbox, "reports", self._wanted, self._written)
         self.alarms = Alarms()
 
     def advance(self, now: float) -> None:
         state, self._now = self._state, now
-        keys = self.alarms.take_due(now)
+        keys = self.alarms.take_due(now) | {f"ClusterQueue/{name}": None for name in self.failures.take_changed()}
         for id in take_all(self._workloads):
             old, new = self._entries.pop(id, None), self._entry(id)
             if new:
@@ -102,10 +104,10 @@ class Statuses:
         if kind == "Cohort" and (cohort := state.cohorts.get(id)):
             write = SetStatus(cohort.object, self._ledger.status(kind, id))
         elif kind == "ClusterQueue" and (queue := state.cluster_queues.get(id)):
-            status["conditions"] = [self._active(key, self._ledger.inactive(id))]
+            status["conditions"] = self._dated(key, _active(self._ledger.inactive(id)), self.failures.condition(id))
             write = SetStatus(queue.object, status | self._ledger.status(kind, id))
         elif kind == "LocalQueue" and (local := state.local_queues.get(id)):
-            status["conditions"] = [self._active(key, self._local_inactive(local))]
+            status["conditions"] = self._dated(key, _active(self._local_inactive(local)))
             write = SetStatus(
                 local.object,
                 status | {name: self._totals(key, name) for name in ("flavorsReservation", "flavorsUsage")},
@@ -129,16 +131,13 @@ class Statuses:
         inactive = self._ledger.inactive(name)
         return ("ClusterQueueIsInactive", inactive[1]) if inactive else None
 
-    def _active(self, key: str, inactive: tuple[str, str] | None) -> dict[str, str]:
-        reason, message = inactive or ("Ready", "Can admit new workloads")
-        condition = {"type": "Active", "status": str(not inactive), "reason": reason, "message": message}
-        last = self._conditions.get(key)
+    def _dated(self, key: str, *conditions: dict[str, str] | None) -> list[dict[str, str]]:
+        since = {(last["type"], last["status"]): last["lastTransitionTime"] for last in self._conditions.get(key, ())}
         now = datetime.fromtimestamp(self._now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        condition["lastTransitionTime"] = (
-            last["lastTransitionTime"] if last and last["status"] == condition["status"] else now
-        )
-        self._conditions[key] = condition
-        return condition
+        self._conditions[key] = [
+            each | {"lastTransitionTime": since.get((each["type"], each["status"]), now)} for each in conditions if each
+        ]
+        return self._conditions[key]
 
     def _totals(self, key: str, field: str) -> list[dict[str, Any]]:
         by_flavor: dict[str, list[dict[str, str]]] = {}
@@ -146,3 +145,8 @@ class Statuses:
             if name == field:
                 by_flavor.setdefault(flavor, []).append({"name": resource, "total": format_amount(resource, amount)})
         return [{"name": flavor, "resources": resources} for flavor, resources in by_flavor.items()]
+
+
+def _active(inactive: tuple[str, str] | None) -> dict[str, str]:
+    reason, message = inactive or ("Ready", "Can admit new workloads")
+    return {"type": "Active", "status": str(not inactive), "reason": reason, "message": message}

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from moorage.binder.alarms import Alarms
 from moorage.binder.draft import Draft
-from moorage.events.decisions import Attempt, Eviction, Placement, Refusal
+from moorage.events.decisions import Attempt, Eviction, Placement, Refusal, Served
 from moorage.state.assembly import is_over
 from moorage.state.fold import State
 from moorage.state.table import take_all
@@ -20,6 +20,7 @@ class Upkeep:
         tables = state.pods, state.placements, state.attempts, state.evictions, state.queued
         self._by_id = [table.follow() for table in tables]
         self._by_digest = state.refusals.follow(), state.waiting_shapes.follow(), state.refused.standing.follow()
+        self._by_queue = state.served.follow(), state.local_queues.follow(), state.cluster_queues.follow()
         self.alarms = Alarms()
         self.lapses = Alarms()
 
@@ -29,14 +30,19 @@ class Upkeep:
         due = self.lapses.take_due(now)
         for digest in take_all(self._by_digest) | due:
             self._settle_refusal(digest, now, overdue=digest in due)
+        for id in take_all(self._by_queue):
+            if id not in self._state.local_queues and id not in self._state.cluster_queues:
+                self._draft.delete(Served, id)
 
     def _settle_refusal(self, digest: str, now: float, *, overdue: bool) -> None:
         state, refusal = self._state, self._state.refusals.get(digest)
         if digest not in state.waiting_shapes:
             self._draft.delete(Refusal, digest)
             self.lapses.cancel(digest)
-        elif refusal is None or refusal.lapsed or digest in state.refused.standing:
+        elif refusal is None or refusal.lapsed or (digest in state.refused.standing and refusal.retry_at is None):
             self.lapses.cancel(digest)
+        elif digest in state.refused.standing and refusal.retry_at is not None and refusal.retry_at > now:
+            self.lapses.set(digest, refusal.retry_at)
         elif overdue:
             self._draft.put(replace(refusal, lapsed=True))
         else:

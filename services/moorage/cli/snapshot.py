@@ -45,7 +45,7 @@ class Snapshot:
         self.whole = whole
         # State has only those in a queue.
         self.jobs = [each.object.ref for each in objects if isinstance(each, Seen) and isinstance(each.object, Job)]
-        self.state = state = State()
+        self.state = state = State(settings.policies)
         for record in Watcher(state, settings, 0).step(0.0, whole_cluster(objects)).records:
             state.apply(state.offset + 1, record)
         for flaw in state.flaws.values():
@@ -54,7 +54,7 @@ class Snapshot:
         self.ledger.sync()
         for admission in [found for id in state.queued if (found := adopt(state, self.ledger, id, now or 0.0))]:
             state.apply(state.offset + 1, put(admission))
-        self.ledger.sync()
+        self.ledger.sync(now or 0.0)
 
     def covers(self, namespace: str) -> bool:
         return self.namespace in (None, namespace)

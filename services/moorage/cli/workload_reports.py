@@ -117,6 +117,8 @@ class Reporter:
     def _judged(self, report: WorkloadReport, workload: Workload) -> WorkloadReport:
         prospect, queues = self.prospects.of(workload), self._state.queues
         report = replace(report, flavors=[FlavorReport(*each) for each in prospect.reasons if each[0]])
+        if workload.backing_off:
+            return replace(report, message="it is backing off before it is tried again")
         if queues.blocks(workload):
             head = name_of(self._state, queues.strict_head(workload.cluster_queue))
             return replace(report, message=f"it is behind {head} in the StrictFIFO ClusterQueue {report.cluster_queue}")

@@ -1,6 +1,7 @@
 """Takes each cohort tree's nominations in the order of its tenants, and offers each the plans that quota allows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+from itertools import takewhile
 
 from moorage.events.work import Nomination, Proposal, Request, Work
 from moorage.flavor_assigner.cycle import Cycle
@@ -22,16 +23,16 @@ class FlavorAssigner(Core[Nomination]):
 
     def __init__(self, state: State, settings: Settings, seed: int) -> None:
         self._state = state
-        self._fair = bool(settings.queueing.fair_sharing)
+        self._queueing = settings.queueing
         self._line = Line(state)
         self._log = Ledger(state, settings.queueing)
-        self._holds = Holds(Ledger(state, settings.queueing))
+        self._holds = Holds(state, Ledger(state, settings.queueing))
         self._edits = [state.cluster_queues.follow(), state.cohorts.follow(), state.flavors.follow()]
         self._nominated = Unanswered[Nomination](state)
         self._requested = Unanswered[Request](state)
 
     def step(self, now: float, inbox: Sequence[Nomination]) -> Step:
-        stirred = self._catch_up()
+        stirred = self._catch_up(now)
         for nomination in inbox:
             if workload := self._nominated.add(nomination):
                 # Nominated again, so its request may have been lost.
@@ -41,11 +42,14 @@ class FlavorAssigner(Core[Nomination]):
         if not self._nominated.items:
             return Step()
         trees = {self._log.queue(name).tree: None for name in stirred}
+        self._reopen(trees)
         work: list[Work] = [request for tree in trees for request in self._assign(tree)]
         self._line.take_stirred()
         ids = dict.fromkeys(nomination.workload for nomination in inbox)
         if deferred := [item[0] for id in ids if (item := self._nominated.items.get(id))]:
             work += self._tell_binder(deferred)
+        if failures := self._state.policies.take_failures():
+            work.append(Proposal(workload="", attempt=0, offset=self._state.offset, failures=failures))
         return Step(work=work)
 
     def _tell_binder(self, deferred: list[Workload]) -> Iterator[Proposal]:
@@ -57,11 +61,11 @@ class FlavorAssigner(Core[Nomination]):
             floor = lowest.get(self._log.queue(workload.cluster_queue).tree, workload.shape.priority)
             yield Proposal(workload=workload.id, attempt=workload.attempt, offset=self._state.offset, deferred_to=floor)
 
-    def _catch_up(self) -> dict[str, None]:
+    def _catch_up(self, now: float) -> dict[str, None]:
         """Returns the ClusterQueues whose trees may be able to move on."""
         self._line.update()
-        self._log.sync()
-        self._holds.ledger.sync()
+        self._log.sync(now)
+        self._holds.ledger.sync(now)
         self._nominated.take_answered()
         stirred: dict[str, None] = {}
         for workload, _ in self._requested.take_answered():
@@ -72,15 +76,23 @@ class FlavorAssigner(Core[Nomination]):
             stirred |= dict.fromkeys(self._line.queues)
         return stirred
 
+    def _reopen(self, trees: Container[Tree]) -> None:
+        """A request with no plan holds nothing, so work behind it would take what has been released since."""
+        freed_at, sent = self._state.refused.freed_at, self._requested.items.values()
+        for workload, request in list(takewhile(lambda each: each[1].offset < freed_at, sent)):
+            if not request.plans and self._log.queue(workload.cluster_queue).tree in trees:
+                self._withdraw(workload)
+                self._nominated.add(Nomination(workload=workload.id, attempt=workload.attempt, offset=request.offset))
+
     def _withdraw(self, workload: Workload) -> None:
         if workload.id in self._requested.items:
             self._requested.remove(workload.id)
             self._holds.remove(workload)
             self._line.put_back(workload.id)
 
-    def _assign(self, tree: Tree) -> Iterator[Request]:
+    def _assign(self, tree: Tree) -> Iterator[Work]:
         state, owner = self._state, ""
-        cycle = Cycle(state, self._line, self._log, self._holds, tree, self._fair)
+        cycle = Cycle(state, self._line, self._log, self._holds, tree, self._queueing)
         for workload, offer in cycle.run(self._nominated.items):
             name = workload.cluster_queue
             owner = owner or (state.queues.root(name) if tree.queues[name].spec.cohort_name else name)
@@ -92,10 +104,15 @@ class FlavorAssigner(Core[Nomination]):
                 plans=offer.plans,
                 passed_over=offer.passed_over,
                 shortfalls=offer.shortfalls,
+                retry_at=offer.retry_at,
             )
             self._nominated.remove(workload.id)
             self._requested.add(request)
             self._line.take(workload.id)
             if offer.plans:
                 self._holds.add(workload, offer.plans[0])
-            yield request
+            if offer.wait:
+                refusal = offer.wait.refusal(workload, state.offset)
+                yield Proposal(workload=workload.id, attempt=workload.attempt, offset=state.offset, refusal=refusal)
+            else:
+                yield request

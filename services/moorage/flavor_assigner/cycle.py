@@ -3,10 +3,12 @@
 from collections.abc import Container, Iterator
 
 from moorage.flavor_assigner.holds import Holds
+from moorage.model.queueing import Queueing
 from moorage.quota.choice import Option
 from moorage.quota.ledger import Ledger, Offer
 from moorage.quota.order import Head, kept_by, tenant_order
-from moorage.quota.strategies import strategy_of
+from moorage.quota.strategies import chooses_as_kueue
+from moorage.quota.tenant_order import Tenants
 from moorage.quota.tree import Tree, Trial, Usage
 from moorage.quota.victims import goes_by_age
 from moorage.state.fold import State
@@ -17,13 +19,15 @@ from moorage.state.workloads import Workload
 class Cycle:
     """What a workload may have is decided on `log`. The holds only put that in order, or make it wait."""
 
-    def __init__(self, state: State, line: Line, log: Ledger, holds: Holds, tree: Tree, fair: bool) -> None:
+    def __init__(self, state: State, line: Line, log: Ledger, holds: Holds, tree: Tree, queueing: Queueing) -> None:
         self._state = state
         self._line = line
         self._log = log
         self._holds = holds
         self._tree = tree
-        self._fair = fair
+        self._fair = bool(queueing.fair_sharing)
+        by_policy = log.orders_tenants(next(iter(tree.queues)))
+        self._tenants = Tenants(state.policies, queueing, holds.last_turn) if by_policy else None
         self._offers: dict[str, Offer] = {}
         self._deferred: list[Workload] = []
         self._waiters: dict[str, Head | None] = {}
@@ -43,6 +47,9 @@ class Cycle:
                     yield head, offer
             if len(heads) < sum(name in self._line.queues for name in queues):
                 break
+            # The other tenants wait too, or they would have all the turns.
+            if any(self._holds.keep_back(workload) for workload, _ in heads):
+                break
             yield from self._take_turns(heads)
             stuck = {workload.cluster_queue for workload in self._deferred}
             queues = [name for name in queues if name in self._line.queues and name not in stuck]
@@ -57,7 +64,8 @@ class Cycle:
             judged[workload.id] = offer, options
             heads.append(Head(ledger.queue(workload.cluster_queue), workload, (options or offer.options)[0]))
         kept: dict[str, Usage] = {}
-        for turn, head in enumerate(tenant_order(heads + self._strict_waiters() if heads else [], self._fair)):
+        heads += self._strict_waiters() if heads else []
+        for turn, head in enumerate(self._tenants.order(heads) if self._tenants else tenant_order(heads, self._fair)):
             queue, workload, _ = head
             if workload.id not in judged:
                 kept[queue.name] = kept_by(head)
@@ -73,6 +81,10 @@ class Cycle:
                 self._holds.add(workload, offer.plans[0])
             else:
                 yield workload, _narrowed(offer, options)
+            if self._tenants:
+                # A policy chooses again after each, so it can give one tenant several in a row.
+                self._tenants.rounds[queue.name] += 1
+                return
 
     def _beside(
         self, kept: dict[str, Usage], head: Head, offer: Offer, options: list[Option]
@@ -80,7 +92,7 @@ class Cycle:
         """What is left of an offer, given the quota that StrictFIFO heads before it keep."""
         name = head.queue.name
         left = [option for option in options if _fits(self._log, name, option, kept)]
-        if left[:1] != options[:1] and strategy_of(head.queue.spec) == "InOrder":
+        if left[:1] != options[:1] and chooses_as_kueue(head.queue.spec):
             # Kueue has chosen the flavor by now, and does not choose again.
             left = []
         borrows_for_holds = options[0].level > offer.options[0].level
@@ -130,4 +142,4 @@ def _narrowed(offer: Offer, options: list[Option]) -> Offer:
     if [each.flavors for each in options] == [each.flavors for each in offer.options]:
         return offer
     plans = {option.flavors: plan for option, plan in zip(offer.options, offer.plans, strict=True)}
-    return Offer(tuple(plans[each.flavors] for each in options), offer.passed_over, offer.shortfalls, tuple(options))
+    return offer._replace(plans=tuple(plans[each.flavors] for each in options), options=tuple(options))

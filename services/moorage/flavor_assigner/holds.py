@@ -6,28 +6,52 @@ from moorage.events.work import Plan
 from moorage.quota.choice import Option
 from moorage.quota.ledger import Ledger
 from moorage.quota.strategies import heeds_borrowing
+from moorage.state.fold import State
 from moorage.state.table import Index
-from moorage.state.workloads import Turn, Workload
+from moorage.state.workloads import Place, Workload
 
 
 class Holds:
     """Each holds its first plan. Any may yet fail for want of nodes, so none is a reason to refuse."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, state: State, ledger: Ledger) -> None:
+        self._state = state
         self.ledger = ledger
-        # Both by ClusterQueue. No hold has a later turn than `_last`.
+        # Both by ClusterQueue. No hold has a later place than `_last`.
         self._held = Index[str, tuple[Workload, Plan]]()
-        self._last: dict[str, Turn] = {}
+        self._last: dict[str, Place] = {}
+        # Holds are numbered. By ClusterQueue, the latest.
+        self._count = 0
+        self._numbers: dict[str, int] = {}
 
     def add(self, workload: Workload, plan: Plan) -> None:
-        queue, turn = workload.cluster_queue, workload.rank.turn
-        self._last[queue] = max(turn, self._last[queue]) if queue in self._held else turn
+        queue, place = workload.cluster_queue, workload.place
+        self._last[queue] = max(place, self._last[queue]) if queue in self._held else place
+        self._numbers[queue] = self._count = self._count + 1
         self._held.add(queue, workload.id, (workload, plan))
         self.ledger.hold(workload, plan)
 
     def remove(self, workload: Workload) -> None:
         self._held.discard(workload.cluster_queue, workload.id)
         self.ledger.release(workload.id)
+
+    def last_turn(self, cluster_queue: str) -> int:
+        """A hold is later than any turn on the log."""
+        if cluster_queue in self._held:
+            return self._state.offset + self._numbers[cluster_queue]
+        served = self._state.served.get(cluster_queue)
+        return served.turn if served else 0
+
+    def keep_back(self, workload: Workload) -> bool:
+        """Whether its queueOrder needs the holds of its queue answered first.
+
+        Scorers give room by Rank, so it must not join work that it would overtake there. And where LocalQueues are
+        ordered, each answer may change who is next.
+        """
+        held = (other for other, _ in self._held.members(workload.cluster_queue).values())
+        return bool(workload.key) and any(
+            workload.lane or (other.place < workload.place and other.rank > workload.rank) for other in held
+        )
 
     def reorder(self, workload: Workload, offered: Sequence[Option]) -> list[Option] | None:
         """The options as they rank with the holds. None if the holds close one, or change who would be evicted."""
@@ -41,9 +65,9 @@ class Holds:
 
     def _reorder(self, workload: Workload, offered: Sequence[Option]) -> list[Option] | None:
         queue = self.ledger.queue(workload.cluster_queue)
-        if not any(option.victims for option in offered):
+        if not (queue.spec.policies.flavor_order or any(option.victims for option in offered)):
             # The usual case, which needs no second search.
-            if not all(queue.fits(option.usage) for option in offered):
+            if not all(queue.fits(option.usage) for option in offered) or self.ledger.wait(workload):
                 return None
             options = [Option(flavors, counts, usage, queue.level(usage)) for flavors, counts, usage, _, _ in offered]
             if len(options) == 1 or not (any(option.level for option in options) and heeds_borrowing(queue.spec)):
@@ -52,10 +76,10 @@ class Holds:
         return choice.options if choice and set(map(_gist, choice.options)) == set(map(_gist, offered)) else None
 
     def _behind(self, workload: Workload) -> list[tuple[Workload, Plan]]:
-        held, turn = self._held.members(workload.cluster_queue), workload.rank.turn
-        if not held or self._last[workload.cluster_queue] < turn:
+        held, place = self._held.members(workload.cluster_queue), workload.place
+        if not held or self._last[workload.cluster_queue] < place:
             return []
-        return [each for each in held.values() if each[0].rank.turn > turn]
+        return [each for each in held.values() if each[0].place > place]
 
 
 def _gist(option: Option) -> object:

@@ -9,9 +9,9 @@ from moorage.events.work import Nomination, Request, Work
 from moorage.runtime.core import Core, Step
 from moorage.runtime.settings import Settings
 from moorage.state.fold import State
-from moorage.state.line import Line, lane_of
+from moorage.state.line import Line
 from moorage.state.unanswered import Unanswered
-from moorage.state.workloads import Turn, Workload
+from moorage.state.workloads import Place, Turn, Workload
 
 # Every ClusterQueue has a window of its own, so that no tenant loses quota for being nominated late.
 _QUEUE_WINDOW = 64
@@ -25,8 +25,9 @@ class QueueManager(Core[None]):
         self._settings = settings
         self._line = Line(state)
         self._sent = Unanswered[Work](state)
-        # In flight, by ClusterQueue, and under None for pods in no queue.
-        self._turns: defaultdict[str | None, SortedList[Turn]] = defaultdict(SortedList)
+        # In flight: by ClusterQueue and lane, and the pods in no queue.
+        self._places: defaultdict[tuple[str, str], SortedList[Place]] = defaultdict(SortedList)
+        self._turns: SortedList[Turn] = SortedList()
         self._freed: dict[str, None] = {}
         self._deadlines: deque[tuple[float, Work]] = deque()
         # Placed pods keep their place in the window until they are bound, so the API server sets the pace.
@@ -51,19 +52,21 @@ class QueueManager(Core[None]):
 
     def _has_room_for(self, workload: Workload) -> bool:
         # Work behind it does not count. The binder may be holding that work back until this is answered.
-        ahead = self._turns[lane_of(workload)].bisect_left(workload.rank.turn)
-        return ahead < _QUEUE_WINDOW if workload.queued else ahead + len(self._binding) < self._settings.window
+        if workload.queued:
+            return self._places[workload.cluster_queue, workload.lane].bisect_left(workload.place) < _QUEUE_WINDOW
+        return self._turns.bisect_left(workload.rank.turn) + len(self._binding) < self._settings.window
 
     def _nominate(self, workload: Workload, now: float) -> Work:
         uid, offset = workload.id, self._state.offset
         work: Work
         if workload.queued:
             work = Nomination(workload=uid, attempt=workload.attempt, offset=offset)
+            self._places[workload.cluster_queue, workload.lane].add(workload.place)
         else:
             work = Request(workload=uid, attempt=workload.attempt, offset=offset, owner=workload.owner)
+            self._turns.add(workload.rank.turn)
         self._line.take(uid)
         self._sent.add(work)
-        self._turns[lane_of(workload)].add(workload.rank.turn)
         self._deadlines.append((now + self._settings.answer_deadline, work))
         self._pace(workload.digest)
         return work
@@ -104,9 +107,11 @@ class QueueManager(Core[None]):
             self._deadlines.popleft()
 
     def _put_back(self, workload: Workload) -> None:
-        self._turns[lane_of(workload)].remove(workload.rank.turn)
         if workload.queued:
+            self._places[workload.cluster_queue, workload.lane].remove(workload.place)
             self._freed[workload.cluster_queue] = None
+        else:
+            self._turns.remove(workload.rank.turn)
         self._line.put_back(workload.id)
         self._pace(workload.digest)
 

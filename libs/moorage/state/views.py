@@ -1,0 +1,70 @@
+"""Workloads as policies see them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+
+from msgspec.structs import asdict
+
+from moorage.events.admissions import Admission
+from moorage.events.facts import Job, Pod
+from moorage.model import views
+from moorage.state.policies import only
+from moorage.state.workloads import Workload
+
+
+def demand_of(workload: Workload, label_keys: tuple[str, ...] | None) -> views.Demand:
+    """All of it is in the workload's digest."""
+    return views.Demand(
+        namespace=workload.shape.namespace,
+        local_queue=workload.shape.local_queue,
+        cluster_queue=workload.cluster_queue,
+        priority=workload.priority,
+        labels=MappingProxyType(only(workload.labels, label_keys)),
+        pods=sum(each.size for each in workload.pod_sets),
+        requests=_total((each.shape.requests, each.size) for each in workload.pod_sets),
+    )
+
+
+def view_of(workload: Workload) -> views.Workload:
+    return views.Workload(
+        **asdict(demand_of(workload, None)),
+        name=workload.name,
+        queued_at=workload.rank.turn.queued_at,
+        max_seconds=workload.max_seconds or None,
+        preemptions=workload.preemptions,
+    )
+
+
+def as_running(workload: Workload, at: float) -> views.Running:
+    """As it would be if it were admitted."""
+    return views.Running(**asdict(view_of(workload)), admitted_at=at)
+
+
+def running_view(admission: Admission, subject: Job | Pod | None) -> views.Running:
+    """`subject` is its Job or its first pod, unless that has gone."""
+    shapes = [each.shape for each in admission.slots] or [subject.shape if subject else None] * len(admission.grants)
+    pairs = zip(shapes, admission.grants, strict=True)
+    labels = (subject.shape.labels | (subject.labels if isinstance(subject, Job) else {})) if subject else {}
+    return views.Running(
+        namespace=admission.namespace,
+        local_queue=admission.local_queue,
+        cluster_queue=admission.cluster_queue,
+        priority=admission.priority,
+        labels=MappingProxyType(labels),
+        pods=sum(grant.count for grant in admission.grants),
+        requests=_total((shape.requests if shape else grant.charge, grant.count) for shape, grant in pairs),
+        name=(subject.terms.group or subject.name) if subject else admission.name,
+        queued_at=admission.queued_at,
+        max_seconds=(subject.terms.max_seconds or None) if subject else None,
+        preemptions=admission.preemptions,
+        admitted_at=admission.at,
+    )
+
+
+def _total(parts: Iterable[tuple[Mapping[str, int], int]]) -> Mapping[str, int]:
+    total = Counter[str]()
+    for requests, count in parts:
+        for resource, amount in requests.items():
+            total[resource] += amount * count
+    return MappingProxyType(dict(total))
