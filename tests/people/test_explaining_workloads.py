@@ -87,8 +87,8 @@ def test_a_job_in_no_queue_explains_its_pending_pods():
     [
         ("explain job/nobody", "no job nobody in namespace default"),
         ("explain group/nobody -A", "no group nobody in any namespace"),
-        ("explain --bus memory", "--bus is not supported"),
-        ("get queues --bus memory", "--bus is not supported"),
+        ("explain --bus memory", "--bus"),
+        ("get queues --bus memory", "--bus"),
         ("get workloads --kubeconfig file", "not both"),
     ],
 )

@@ -161,7 +161,7 @@ class Object(Data, frozen=True, kw_only=True):
 
 
 class Loss(Data, frozen=True, kw_only=True):
-    # Compacted, LogReplaced or PositionLost.
+    # Compacted, LogReplaced, AuditReplaced or PositionLost.
     reason: str
     message: str
     # Events may be missing from then until this event's time. None if it is not known since when.

@@ -6,13 +6,6 @@ import typer
 
 from moorage.cli import sources
 from moorage.cli.output import Format, FormatOption, show
-from moorage.model.errors import BadInput
-
-_KINDS = {
-    **dict.fromkeys(("", "pod", "pods", "po"), "pod"),
-    **dict.fromkeys(("job", "jobs", "job.batch", "jobs.batch"), "job"),
-    **dict.fromkeys(("group", "groups", "podgroup"), "group"),
-}
 
 
 def explain(
@@ -31,23 +24,16 @@ def explain(
     bus: sources.Bus = None,
 ) -> None:
     """Say why a pod or a Job waits, or where it would go and why. Changes nothing."""
-    named = _kind_and_name(target) if target is not None else None
+    named = sources.kind_and_name(target, "explain") if target is not None else None
 
     from moorage.cli import snapshot
     from moorage.cli.explaining import Explainer
     from moorage.cli.explanation_tables import sections
 
-    source = sources.Source(files, kubeconfig, config, namespace, all_namespaces, skip_unsupported)
+    source = sources.Source(files, kubeconfig, config, namespace, all_namespaces, skip_unsupported, bus)
     explainer = Explainer(snapshot.take(source))
     result = explainer.named(*named) if named else explainer.pending()
     nothing = f"{target} is in no queue, and has no pending pod." if named else "Nothing is pending."
     show(
         result, output, lambda: sections(result, all_nodes=all_nodes) if result.pods or result.workloads else [nothing]
     )
-
-
-def _kind_and_name(target: str) -> tuple[str, str]:
-    kind, _, name = target.rpartition("/")
-    if kind.lower() not in _KINDS or not name:
-        raise BadInput(f"cannot explain {target}: only pod/NAME, job/NAME and group/NAME are supported")
-    return _KINDS[kind.lower()], name

@@ -28,7 +28,7 @@ def get(
     """Show each queue's usage, or who waits in what order. Changes nothing."""
     from moorage.cli import get_queues, get_workloads, snapshot
 
-    source = sources.Source(files, kubeconfig, config, namespace, all_namespaces, skip_unsupported)
+    source = sources.Source(files, kubeconfig, config, namespace, all_namespaces, skip_unsupported, bus)
     cluster = snapshot.take(source, needs_cluster=subject is Subject.QUEUES)
     if subject is Subject.QUEUES:
         queues = get_queues.reports(cluster)

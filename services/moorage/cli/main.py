@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from moorage.cli.audit import audit
 from moorage.cli.convert import convert
 from moorage.cli.explain import explain
 from moorage.cli.get import get
@@ -14,6 +15,7 @@ from moorage.cli.release import release
 from moorage.cli.run import run
 from moorage.cli.simulate import simulate
 from moorage.cli.topics import topics
+from moorage.cli.usage import usage
 from moorage.model.errors import BadInput, Unavailable
 
 app = typer.Typer(
@@ -24,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, simulate, explain, get, topics, convert, release):
+for command in (run, simulate, explain, get, audit, usage, topics, convert, release):
     app.command()(command)
 app.command()(policies)
 

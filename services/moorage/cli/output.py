@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+_FORMULA = ("=", "+", "-", "@")
+
 
 class Format(StrEnum):
     TABLE = "table"
@@ -44,6 +46,20 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
         widest = max(widths)
         columns.append([cell + " " * (widest - width) for cell, width in zip(cells, widths, strict=True)])
     return "\n".join("   ".join(cells).rstrip() for cells in zip(*columns, strict=True))
+
+
+def csv_text(rows: Iterable[Sequence[str | float]]) -> str:
+    """Text is quoted, and text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    import csv
+    import io
+
+    def inert(cell: str | float) -> str | float:
+        risky = isinstance(cell, str) and (cell.lstrip().startswith(_FORMULA) or cell.startswith(("\t", "\r", "\n")))
+        return f"'{cell}" if risky else cell
+
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(inert, row) for row in rows)
+    return text.getvalue()
 
 
 def warn(message: str) -> None:

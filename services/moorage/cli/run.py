@@ -20,6 +20,11 @@ class ServiceName(StrEnum):
     SCORER = "scorer"
     BINDER = "binder"
     WEBHOOK = "webhook"
+    AUDITOR = "auditor"
+    ACCOUNTANT = "accountant"
+
+
+_HISTORY = (ServiceName.AUDITOR, ServiceName.ACCOUNTANT)
 
 
 def run(
@@ -61,8 +66,12 @@ def run(
     """Schedule a real cluster."""
     logs.configure(log_format, log_level, ",".join(services or ["all"]))
     servers, address = brokers(bus), host_and_port("--listen", listen)
-    on_the_bus = [name for name in ServiceName if name != ServiceName.WEBHOOK]
+    on_the_bus = [name for name in ServiceName if name not in (ServiceName.WEBHOOK, *_HISTORY)]
     names: list[str] = [name for name in on_the_bus if not services or name in services]
+    history = [name for name in _HISTORY if name in (services or ())]
+    if servers is None and history:
+        raise BadInput(f"the {history[0]} needs the history that only Kafka keeps: use --bus kafka://...")
+    names += history
     if servers is None and names and names != on_the_bus:
         raise BadInput("the memory bus connects only the services in one process: name none, or use --bus kafka://...")
 

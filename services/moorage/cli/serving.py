@@ -7,7 +7,7 @@ import socket
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import uvloop
 from prometheus_client import REGISTRY
@@ -37,6 +37,12 @@ if TYPE_CHECKING:
 _SERVICES: tuple[Service, ...] = (Watcher, QueueManager, FlavorAssigner, Scorer, Binder)
 
 
+class _Part(Protocol):
+    def status(self) -> dict[str, str]: ...
+
+    async def run(self) -> None: ...
+
+
 def serve(
     names: Sequence[str], settings: Settings, kubeconfig: str | None, cluster: "Cluster | None", listen: tuple[str, int]
 ) -> None:
@@ -47,20 +53,25 @@ def serve(
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         async with connect(kubeconfig, qps=settings.qps, burst=settings.burst) as kubernetes:
             services = [service for service in _SERVICES if service.name in names]
+            elector = LeaseElector(kubernetes, f"{socket.gethostname()}_{secrets.token_hex(6)}", settings.election)
             runner = Runner(
                 services,
                 settings=settings,
                 bus=await kafka_bus(cluster, kubernetes, names) if cluster else MemoryBus(),
                 kubernetes=kubernetes,
-                elector=LeaseElector(kubernetes, f"{socket.gethostname()}_{secrets.token_hex(6)}", settings.election),
+                elector=elector,
                 clock=time.time,
                 seed=secrets.randbits(64),
             )
-            parts: list[Runner | Watchdog | Webhook] = []
+            parts: list[_Part] = []
             if services:
                 REGISTRY.register(watchdog := Watchdog(runner))
                 # In this order, so that "stuck" replaces the runner's word.
                 parts += runner, watchdog
+            if cluster:
+                from moorage.cli.history_services import history_services
+
+                parts += history_services(names, cluster, elector, settings)
             if Webhook.name in names:
                 parts.append(Webhook(settings, kubernetes))
             async with health.serving(*listen, lambda: dict(item for part in parts for item in part.status().items())):
@@ -74,7 +85,7 @@ def serve(
         raise Unavailable(str(error)) from None
 
 
-async def _together(parts: Sequence[Runner | Watchdog | Webhook]) -> None:
+async def _together(parts: Sequence[_Part]) -> None:
     """Until one fails, which stops the other."""
     try:
         async with asyncio.TaskGroup() as tasks:

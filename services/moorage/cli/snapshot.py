@@ -1,4 +1,4 @@
-"""A cluster at one moment, from files or from its API server, folded as the services would fold it."""
+"""A cluster at one moment, from files, its API server or the log, folded as the services would fold it."""
 
 import asyncio
 import time
@@ -14,6 +14,7 @@ from moorage.events.observations import Malformed, Seen
 from moorage.events.records import put
 from moorage.model.controllers import Job
 from moorage.model.errors import BadInput
+from moorage.model.meta import Ref
 from moorage.model.pods import Pod
 from moorage.quota.ledger import Ledger
 from moorage.runtime.configuration import load_settings
@@ -29,7 +30,8 @@ if TYPE_CHECKING:
 class Snapshot:
     def __init__(
         self,
-        objects: Sequence[Seen | Malformed],
+        state: State,
+        jobs: list[Ref],
         settings: Settings,
         namespace: str | None,
         now: float | None,
@@ -44,10 +46,8 @@ class Snapshot:
         # If not, it has only the Jobs and pods of one namespace, and nothing can be judged on it.
         self.whole = whole
         # State has only those in a queue.
-        self.jobs = [each.object.ref for each in objects if isinstance(each, Seen) and isinstance(each.object, Job)]
-        self.state = state = State(settings.policies)
-        for record in Watcher(state, settings, 0).step(0.0, whole_cluster(objects)).records:
-            state.apply(state.offset + 1, record)
+        self.jobs = jobs
+        self.state = state
         for flaw in state.flaws.values():
             warn(f"{flaw.object} is not used: {flaw.message}")
         self.ledger = Ledger(state, settings.queueing)
@@ -64,7 +64,42 @@ def take(source: Source, *, needs_cluster: bool = False) -> Snapshot:
     """Unless it `needs_cluster`, someone who may not list the cluster gets what their namespace holds."""
     if source.files and source.kubeconfig:
         raise BadInput("give -f or --kubeconfig, not both")
+    if source.bus is not None:
+        if source.files or source.kubeconfig:
+            raise BadInput(f"give {'-f' if source.files else '--kubeconfig'} or --bus, not both")
+        return _of_log(source)
     return _of_files(source) if source.files else asyncio.run(_of_cluster(source, needs_cluster))
+
+
+def _watched(objects: Sequence[Seen | Malformed], settings: Settings) -> tuple[State, list[Ref], Settings]:
+    state = State(settings.policies)
+    for record in Watcher(state, settings, 0).step(0.0, whole_cluster(objects)).records:
+        state.apply(state.offset + 1, record)
+    jobs = [each.object.ref for each in objects if isinstance(each, Seen) and isinstance(each.object, Job)]
+    return state, jobs, settings
+
+
+def _of_log(source: Source) -> Snapshot:
+    from moorage.cli.bus import kafka_cluster
+    from moorage.cli.history import fold_log
+
+    settings = load_settings(source.config or [], live=True, replace_default_scheduler=True)
+    state = State(settings.policies)
+    asyncio.run(fold_log(kafka_cluster(source.bus, settings), state))
+    if not state.synced_epoch:
+        warn("the watcher has yet to compare this log with the cluster, so it may be incomplete or stale")
+    jobs = {job.id: job.ref for job in state.jobs.values()}
+    for pod in list(state.pods.values()):
+        shape = pod.shape
+        # The log knows a Job in no queue only by its pods.
+        if pod.controller and (name := shape.labels.get("job-name")):
+            jobs.setdefault(pod.controller, Ref("batch/v1", "Job", shape.namespace, name, pod.controller))
+        if not shape.profile:
+            # As on a cluster, another scheduler's pods can be asked about too.
+            claimed = replace(shape, profile=settings.profiles[0].name, digest=f"{shape.digest} claimed")
+            state.apply(state.offset + 1, put(replace(pod, shape=claimed)))
+    namespace = None if source.all_namespaces else source.namespace or "default"
+    return Snapshot(state, list(jobs.values()), settings, namespace, time.time())
 
 
 def _of_files(source: Source) -> Snapshot:
@@ -79,7 +114,7 @@ def _of_files(source: Source) -> Snapshot:
     dated = any(each.object.metadata.creation_timestamp for each in manifests.objects)
     now = max((created_at(item.metadata) for item in objects), default=None) if dated else None
     seen = [Seen(item) for item in objects if type(item) in Watcher.watches]
-    return Snapshot(seen, settings, None if source.all_namespaces else source.namespace or "default", now)
+    return Snapshot(*_watched(seen, settings), None if source.all_namespaces else source.namespace or "default", now)
 
 
 async def _of_cluster(source: Source, needs_cluster: bool) -> Snapshot:
@@ -92,7 +127,7 @@ async def _of_cluster(source: Source, needs_cluster: bool) -> Snapshot:
     async with connect(source.kubeconfig or settings.kubeconfig or None) as client:
         namespace = None if source.all_namespaces else source.namespace or client.namespace
         try:
-            return Snapshot(await client.snapshot(Watcher.watches), settings, namespace, time.time())
+            return Snapshot(*_watched(await client.snapshot(Watcher.watches), settings), namespace, time.time())
         except Forbidden as error:
             if needs_cluster:
                 raise
@@ -101,7 +136,7 @@ async def _of_cluster(source: Source, needs_cluster: bool) -> Snapshot:
         objects = await _own_objects(client, namespace)
     warn(f"you may not list the whole cluster, so this is only what Moorage last wrote in namespace {namespace}")
     # Such a user seldom has the configuration that says whether Kueue's labels count.
-    return Snapshot(objects, replace(settings, kueue_labels=True), namespace, time.time(), whole=False)
+    return Snapshot(*_watched(objects, replace(settings, kueue_labels=True)), namespace, time.time(), whole=False)
 
 
 async def _own_objects(client: "Client", namespace: str) -> list[Seen | Malformed]:

@@ -22,14 +22,14 @@ AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Loo
 SkipUnsupported = Annotated[
     bool, typer.Option("--skip-unsupported", help="List unsupported objects and go on without them.")
 ]
+# With no variable, which would clash with -f and --kubeconfig.
+Bus = Annotated[str | None, typer.Option(metavar="URL", help="Read the log at kafka://HOST:PORT instead of a cluster.")]
 
-
-def _refuse_bus(address: str | None) -> None:
-    if address is not None:
-        raise BadInput("--bus is not supported by this command: give -f or --kubeconfig")
-
-
-Bus = Annotated[str | None, typer.Option(hidden=True, callback=_refuse_bus)]
+_KINDS = {
+    **dict.fromkeys(("", "pod", "pods", "po"), "pod"),
+    **dict.fromkeys(("job", "jobs", "job.batch", "jobs.batch"), "job"),
+    **dict.fromkeys(("group", "groups", "podgroup"), "group"),
+}
 
 
 class Source(NamedTuple):
@@ -39,3 +39,14 @@ class Source(NamedTuple):
     namespace: str | None
     all_namespaces: bool
     skip_unsupported: bool
+    bus: str | None
+
+
+def kind_and_name(target: str, verb: str, *more: str) -> tuple[str, str]:
+    """The kind is pod, job, group, or one of `more`."""
+    kinds = _KINDS | {spelling: kind for kind in more for spelling in (kind, f"{kind}s")}
+    kind, _, name = target.rpartition("/")
+    if kind.lower() not in kinds or not name:
+        *others, last = (f"{each}/NAME" for each in dict.fromkeys(kinds.values()))
+        raise BadInput(f"cannot {verb} {target}: only {', '.join(others)} and {last} are supported")
+    return kinds[kind.lower()], name

@@ -1,0 +1,158 @@
+"""The Faust app: one agent on `audit`, and one table.
+
+Totals, runs and marks share the table so that one changelog keeps their writes in order. The marks, and not the
+group's offsets, say what has been counted: Faust may commit an offset before its writes land, or skip an event.
+"""
+
+import asyncio
+import time
+from collections import Counter, deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
+from typing import Any
+
+import faust
+from faust.types import TP
+from moorage.bus.kafka.credentials import faust_credentials
+
+from moorage.accountant.billing import Books
+from moorage.bus.kafka import Cluster
+from moorage.bus.kafka.history import open_reader
+from moorage.events.audit import decode_event
+from moorage.events.usage import ACCOUNTANT_GROUP, USAGE_TABLE
+
+# In seconds. The least that a broker allows by default.
+SESSION = 6.0
+# Events after which the mark is written, even if none of them was billed.
+_MARK_EVERY = 5000
+
+
+class _App(faust.App):
+    def _create_directories(self) -> None:
+        """Its table is in memory, and its file system may be read-only."""
+
+
+class _Table(faust.Table[bytes, bytes]):
+    """Keeps each write to the changelog, with the time of it, until it has landed."""
+
+    unsettled: deque[tuple[float, asyncio.Future[Any]]]
+
+    def send_changelog(self, *args: Any, **kwargs: Any) -> Any:
+        write = super().send_changelog(*args, **kwargs)
+        self.unsettled.append((time.time(), write))
+        return write
+
+
+class Counting:
+    """`check` is called before each event, and must not return if the partition may have passed to another."""
+
+    def __init__(
+        self, cluster: Cluster, partitions: int, check: Callable[[], None], warn: Callable[[str], None]
+    ) -> None:
+        self.results = Counter[str]()
+        self._cluster = cluster
+        self._check = check
+        self._warn = warn
+        self._books: dict[int, Books] = {}
+        self._audit = cluster.prefix + "audit"
+        self.app = app = _App(
+            cluster.prefix + ACCOUNTANT_GROUP,
+            broker=[f"kafka://{server}" for server in cluster.servers.split(",")],
+            broker_client_id="moorage",
+            broker_credentials=faust_credentials(cluster),
+            broker_session_timeout=SESSION,
+            broker_heartbeat_interval=1.0,
+            key_serializer="raw",
+            value_serializer="raw",
+            store="memory://",
+            table_standby_replicas=0,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            topic_partitions=partitions,
+            web_enabled=False,
+            Table=_Table,
+        )
+        self._table: Any = app.Table(USAGE_TABLE, key_type=bytes, value_type=bytes, partitions=partitions)
+        self._table.unsettled = self.unsettled = deque[tuple[float, asyncio.Future[Any]]]()
+        self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        app.agent(app.topic(self._audit), name="count")(self._count)
+        app.on_partitions_revoked.connect(self._hand_over)
+        app.on_rebalance_complete.connect(self._take_over)
+
+    @property
+    def active(self) -> bool:
+        return bool(self.app.rebalancing_count) and not self.app.rebalancing
+
+    @property
+    def lag(self) -> int:
+        ends = {index: self._end(index) for index in self._books} if self.active else {}
+        return sum(max(end - self._books[index].mark.next_offset, 0) for index, end in ends.items())
+
+    def drop_settled(self) -> None:
+        """Raises the error of a write that failed."""
+        while self.unsettled and self.unsettled[0][1].done():
+            self.unsettled.popleft()[1].result()
+
+    async def _count(self, stream: Any) -> AsyncIterator[None]:
+        async for event in stream.events():
+            try:
+                await self._receive(event.message)
+            except Exception as error:
+                # Faust would take the event for done, and go on.
+                self.failure.set_exception(error)
+                await asyncio.Event().wait()
+            yield None
+
+    async def _receive(self, message: Any) -> None:
+        index, offset = message.partition, message.offset
+        books = self._books.get(index) or self._books.setdefault(index, Books(self._table, index))
+        if offset > books.mark.next_offset:
+            await self._fetch_skipped(books, index, range(books.mark.next_offset, offset))
+        self._apply(books, index, offset, message.value)
+        if offset + 1 >= self._end(index) or offset % _MARK_EVERY == 0:
+            # So a partition's last event is done only once all has landed, and else it comes again.
+            books.write_mark()
+            await self._settle()
+
+    async def _fetch_skipped(self, books: Books, index: int, offsets: range) -> None:
+        async with open_reader(self._cluster, "audit") as reader:
+            kept = (await reader.extents())[index]
+            if books.mark.applied and kept.start > offsets.start:
+                lost = f"{kept.start - offsets.start} events in partition {index} of {self._audit}"
+                self._warn(f"{lost} expired before they were counted")
+            async with aclosing(reader.read({index: range(max(kept.start, offsets.start), offsets.stop)})) as skipped:
+                async for delivery in skipped:
+                    for each in delivery.messages:
+                        self._apply(books, index, each.offset, each.value)
+
+    def _apply(self, books: Books, index: int, offset: int, value: bytes | None) -> None:
+        self._check()
+        self.drop_settled()
+        try:
+            result = "counted" if books.count(offset, decode_event(value)) else "repeated"
+        except ValueError as error:
+            self._warn(f"skipped the record at offset {offset} in partition {index} of {self._audit}: {error}")
+            books.pass_over(offset)
+            result = "unreadable"
+        self.results[result] += 1
+
+    def _end(self, index: int) -> int:
+        return self.app.consumer.highwater(TP(self._audit, index)) or 0
+
+    async def _settle(self) -> None:
+        if self.unsettled:
+            await asyncio.wait([write for _, write in self.unsettled])
+        self.drop_settled()
+
+    async def _hand_over(self, *_: object, **__: object) -> None:
+        """Faust's own flush gives up after a moment, and whoever reads the changelog next must find every write."""
+        await self._settle()
+        self._books.clear()
+
+    async def _take_over(self, *_: object, **__: object) -> None:
+        """Faust keeps rows that it wrote for a partition that has moved on, and they would be stale if it came back."""
+        own = {partition.partition for partition in self.app.consumer.assignment()}
+        rows = self._table.data
+        for key in [key for key in rows if int(key.partition(b"/")[0]) not in own]:
+            del rows[key]
+        self._books = {index: Books(self._table, index) for index in own}

@@ -1,0 +1,118 @@
+"""The process that Faust runs in. It takes `Orders` on standard input, and ends when that is closed.
+
+Faust cannot be stopped in bounded time, nor started again after a crash. But a crash costs the totals nothing, so on
+any doubt this process ends at once, and the accountant starts another.
+"""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import NoReturn
+
+import msgspec
+from faust.contrib.asgi import faust_app_running
+
+from moorage.accountant.app import SESSION, Counting
+from moorage.accountant.reports import Orders, Report
+from moorage.bus.kafka import Cluster
+
+# In seconds. After a longer silence the group may have given its partitions to another, whose rows it would overwrite.
+_SILENCE = SESSION - 1.5
+_STUCK = 120.0
+_LEAVING = 1.0
+_TICK = 0.25
+
+
+class _Worker:
+    def __init__(self, orders: Orders) -> None:
+        self._awake = time.time()
+        cluster = Cluster(orders.servers, orders.prefix, orders.kafka)
+        self._counting = Counting(
+            cluster, orders.partitions, self._check, lambda text: _say(Report(warning=text[:500]))
+        )
+
+    async def run(self) -> NoReturn:
+        loop, dismissed = asyncio.get_running_loop(), asyncio.Event()
+        _in_background(self._keep_time)
+        _in_background(lambda: _await_dismissal(lambda: loop.call_soon_threadsafe(dismissed.set)))
+        parts = self._serve(dismissed), self._report()
+        ended, _ = await asyncio.wait(
+            [*map(asyncio.create_task, parts), self._counting.failure], return_when="FIRST_COMPLETED"
+        )
+        error = ended.pop().exception() or self._counting.app.crash_reason
+        _end(f"{type(error).__name__}: {error}" if error else "")
+
+    async def _serve(self, dismissed: asyncio.Event) -> None:
+        async with faust_app_running(self._counting.app) as app:
+            await app.wait_for_stopped(dismissed.wait())
+            if app.crash_reason:
+                _end(f"{type(app.crash_reason).__name__}: {app.crash_reason}")
+
+    async def _report(self) -> None:
+        counting = self._counting
+        last, progress, progressed = Report(), 0, time.monotonic()
+        while True:
+            await asyncio.sleep(_TICK)
+            self._check()
+            counting.drop_settled()
+            report = Report(counting.active, dict(counting.results), counting.lag)
+            counting.results.clear()
+            if report != last or report.events:
+                _say(last := report)
+            recovered = sum(offset or 0 for offset in counting.app.tables.recovery.active_offsets.values())
+            if report.events or recovered != progress or (report.counting and not report.lag):
+                progress, progressed = recovered, time.monotonic()
+            elif time.monotonic() - progressed > _STUCK:
+                _end(f"it has made no progress for {_STUCK:g} s")
+
+    def _check(self) -> None:
+        now, unsettled = time.time(), self._counting.unsettled
+        if self._counting.app.rebalancing_count and now - self._awake > _SILENCE:
+            _end(f"it was paused for {now - self._awake:.1f} s")
+        if unsettled and not unsettled[0][1].done() and now - unsettled[0][0] > _SILENCE:
+            _end(f"a write to the changelog went unanswered for {_SILENCE:g} s")
+
+    def _keep_time(self) -> None:
+        """In a thread, as the heartbeats are, so that it stops only if the whole process does."""
+        while time.time() - self._awake <= _SILENCE or not self._counting.app.rebalancing_count:
+            self._awake = time.time()
+            time.sleep(_TICK)
+
+
+def _await_dismissal(dismiss: Callable[[], object]) -> None:
+    sys.stdin.buffer.read()
+    dismiss()
+    # Time to leave the group, which spares the others the wait for its session to end.
+    time.sleep(_LEAVING)
+    _end("")
+
+
+def _in_background(work: Callable[[], None]) -> None:
+    threading.Thread(target=work, daemon=True).start()
+
+
+def _say(report: Report) -> None:
+    os.write(sys.stdout.fileno(), msgspec.json.encode(report) + b"\n")
+
+
+def _end(why: str) -> NoReturn:
+    try:
+        print(why, file=sys.stderr, flush=True)
+    finally:
+        os._exit(1 if why else 0)
+
+
+async def _main() -> None:
+    await _Worker(msgspec.json.decode(sys.stdin.buffer.readline(), type=Orders)).run()
+
+
+if __name__ == "__main__":
+    # A terminal sends it to both processes, and the accountant then ends this one.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    logging.disable()
+    asyncio.run(_main())

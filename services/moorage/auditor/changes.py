@@ -1,0 +1,156 @@
+"""What one record means. Each function takes the State after the record, and the fact before and after it."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+from moorage.auditor import objects
+from moorage.auditor.work import (
+    admission_heading,
+    asks_alike,
+    heading,
+    heading_of,
+    of_queued_job,
+    quota_of,
+    request_of,
+)
+from moorage.events import audit
+from moorage.events.admissions import Admission, usage_of
+from moorage.events.decisions import Eviction, Placement
+from moorage.events.facts import Job, Pod
+from moorage.events.records import Fact, tag
+from moorage.state.assembly import group_id
+from moorage.state.fold import State
+
+# An event without its envelope.
+News = tuple[type[audit.AnyEvent], audit.Data]
+Outcome = Literal["Succeeded", "Failed", "Deleted"]
+
+_JOB_OUTCOMES: dict[str, Outcome] = {"Complete": "Succeeded", "Failed": "Failed"}
+
+
+def _object(state: State, old: Fact | None, new: Fact | None) -> Iterator[News]:
+    if new and objects.is_news(old, new):
+        yield audit.Changed, objects.described(state, new)
+    elif old and not new:
+        yield audit.Removed, objects.described(state, old)
+
+
+def _job(state: State, old: Job | None, new: Job | None) -> Iterator[News]:
+    if new:
+        yield from _asking(state, old, new)
+    if (job := new or old) and _ends(old, new):
+        yield audit.Finished, audit.Ending(**heading(state, job), outcome=_JOB_OUTCOMES.get(job.ended, "Deleted"))
+
+
+def _pod(state: State, old: Pod | None, new: Pod | None) -> Iterator[News]:
+    made_by_job = new is not None and of_queued_job(state, new)
+    if new and not made_by_job:
+        yield from _asking(state, old, new)
+    # Another scheduler's pod may be bound by the time that it is first seen, and then `submitted` has its node.
+    if new and new.node and (not old.node if old else made_by_job):
+        yield audit.Bound, audit.Placement(**heading(state, new), node=new.node)
+    if (pod := new or old) and _ends(old, new):
+        about, outcome = heading(state, pod), _outcome(new)
+        started = None if pod.started is None else audit.moment(pod.started)
+        yield audit.Finished, audit.Ending(**about, outcome=outcome, node=pod.node, started_at=started)
+        if about["workload"].kind == "PodGroup":
+            members = state.members.members(group_id(pod)).values()
+            if all(member.finished for member in members):
+                succeeded = sum(member.phase == "Succeeded" for member in members)
+                if outcome == "Succeeded" and succeeded < pod.terms.group_size:
+                    outcome = "Failed"
+                yield audit.Finished, audit.Ending(**about | {"pod": None}, outcome=outcome)
+
+
+def _asking(state: State, old: Job | Pod | None, new: Job | Pod) -> Iterator[News]:
+    if old is None or not (new.finished or asks_alike(old, new)):
+        yield (
+            audit.Updated if old else audit.Submitted,
+            audit.Submission(**heading(state, new), request=request_of(new)),
+        )
+
+
+def _ends(old: Job | Pod | None, new: Job | Pod | None) -> bool:
+    return (new is None or new.finished) and not (old and old.finished)
+
+
+def _outcome(pod: Pod | None) -> Outcome:
+    if pod and pod.phase == "Succeeded":
+        return "Succeeded"
+    return "Failed" if pod and not pod.shape.terminating else "Deleted"
+
+
+def _admission(state: State, old: Admission | None, new: Admission | None) -> Iterator[News]:
+    if new is None:
+        if old:
+            yield audit.Released, audit.About(**admission_heading(old))
+        return
+    if old and (old.attempt != new.attempt or (old.at != new.at and not old.is_claim)):
+        # A newer stamp has been adopted in its place.
+        old = None
+    about = admission_heading(new)
+    if old is None or old.is_claim != new.is_claim:
+        passed_over = tuple(audit.PassedOver(plan=plan, reason=reason) for plan, reason in new.passed_over)
+        data = audit.Admission(**about, quota=quota_of(new), passed_over=passed_over, adopted=new.adopted)
+        yield audit.Reserved if new.is_claim else audit.Admitted, data
+    elif not new.is_claim and old.grants != new.grants and usage_of(old.grants) != usage_of(new.grants):
+        yield audit.Resized, audit.Holding(**about, quota=quota_of(new))
+    if (why := new.evicted) and not (old and old.evicted):
+        yield audit.Evicted, audit.Eviction(**about, reason=why.reason, message=why.message, by=_name(state, why.by))
+
+
+def _placement(state: State, old: Placement | None, new: Placement | None) -> Iterator[News]:
+    # A pod that was deleted while the binder placed it has had its last event.
+    if not (new and (pod := state.pods.get(new.id))):
+        return
+    if old is None or old.node != new.node or bool(old.withdrawn_at) != bool(new.withdrawn_at):
+        data = audit.Placement(**heading(state, pod), node=new.node, message=new.message)
+        yield audit.Withdrawn if new.withdrawn_at else audit.Placed, data
+
+
+def _eviction(state: State, old: Eviction | None, new: Eviction | None) -> Iterator[News]:
+    # A queued workload is evicted whole, and its admission says so.
+    if old or not (new and (pod := state.pods.get(new.id))) or state.workload_ids.get(new.id) in state.admissions:
+        return
+    by = _name(state, new.preemptor)
+    preemptor = f"{by.namespace}/{by.name}" if by else "work that has since gone"
+    message = new.message or f"Preempted by {preemptor} on node {new.node}"
+    yield audit.Evicted, audit.Eviction(**heading(state, pod), reason="Preempted", message=message, by=by)
+
+
+def _name(state: State, id: str) -> audit.Name | None:
+    about = heading_of(state, id) if id else None
+    return (about.get("pod") or about["workload"]) if about else None
+
+
+# By tag.
+MEANINGS: dict[str, Callable[[State, Any, Any], Iterator[News]]] = {
+    **dict.fromkeys(objects.KINDS, _object),
+    tag(Job): _job,
+    tag(Pod): _pod,
+    tag(Admission): _admission,
+    tag(Placement): _placement,
+    tag(Eviction): _eviction,
+}
+
+
+def standing(state: State) -> Iterator[News]:
+    """All that there is, in the order of the events' ids."""
+    existing = [objects.described(state, fact) for name in objects.KINDS for fact in state.tables[name].values()]
+    for each in sorted(existing, key=subject_of):
+        yield audit.Existing, each
+    subjects: dict[str, Job | Pod] = {**state.jobs, **state.pods}
+    unfinished = {id: subject for id, subject in subjects.items() if not subject.finished}
+    for id in sorted({*unfinished, *state.admissions}):
+        subject, admission = unfinished.get(id), state.admissions.get(id)
+        about = admission_heading(admission) if admission else heading(state, unfinished[id])
+        request = request_of(subject) if subject else None
+        quota = quota_of(admission) if admission and not admission.is_claim else None
+        yield audit.Ongoing, audit.Standing(**about, request=request, quota=quota)
+
+
+def subject_of(data: audit.Data) -> str:
+    named = (data.pod or data.workload) if isinstance(data, audit.About) else data
+    if not isinstance(named, audit.Name | audit.Object):
+        return "log"
+    return f"{named.namespace}/{named.kind.lower()}/{named.name}".removeprefix("/")

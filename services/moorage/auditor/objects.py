@@ -1,0 +1,61 @@
+"""Nodes, namespaces and Moorage's own kinds, as the manifests that would make them."""
+
+from typing import Any
+
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from moorage.events import audit, facts
+from moorage.events.records import Fact, tag
+from moorage.model.names import API_VERSION
+from moorage.model.quantity import format_amount
+from moorage.state.fold import State
+
+# By tag.
+KINDS = {
+    tag(facts.Node): "Node",
+    tag(facts.Namespace): "Namespace",
+    tag(facts.Flavor): "ResourceFlavor",
+    tag(facts.PriorityClass): "WorkloadPriorityClass",
+    tag(facts.Cohort): "Cohort",
+    tag(facts.ClusterQueue): "ClusterQueue",
+    tag(facts.LocalQueue): "LocalQueue",
+    tag(facts.PlacementProfile): "PlacementProfile",
+}
+
+
+def is_news(old: Fact | None, new: Fact) -> bool:
+    """A node's images change with every pull, so they are told only along with something else."""
+    if isinstance(old, facts.Node) and isinstance(new, facts.Node):
+        return replace(old, images=new.images) != new
+    return old != new
+
+
+def described(state: State, fact: Fact) -> audit.Object:
+    kind = KINDS[tag(type(fact))]
+    namespace, _, name = fact.id.rpartition("/")
+    metadata: dict[str, Any] = {"name": name, **({"namespace": namespace} if namespace else {})}
+    manifest: dict[str, Any] = {"apiVersion": API_VERSION, "kind": kind, "metadata": metadata}
+    match fact:
+        case facts.Node():
+            measured = state.node_annotations.get(name)
+            metadata |= {"labels": fact.labels, "annotations": measured.values if measured else {}}
+            manifest |= {"apiVersion": "v1", **_node(fact)}
+        case facts.Namespace():
+            metadata["labels"] = fact.labels
+            manifest["apiVersion"] = "v1"
+        case facts.PriorityClass():
+            manifest["value"] = fact.value
+        case facts.Flavor() | facts.Cohort() | facts.ClusterQueue() | facts.LocalQueue() | facts.PlacementProfile():
+            manifest["spec"] = to_builtins(fact.spec)
+    return audit.Object(kind=kind, namespace=namespace, name=name, manifest=manifest)
+
+
+def _node(node: facts.Node) -> dict[str, Any]:
+    return {
+        "spec": {"taints": to_builtins(node.taints), "unschedulable": node.cordoned},
+        "status": {
+            "allocatable": {resource: format_amount(resource, value) for resource, value in node.allocatable.items()},
+            "images": [{"names": [name], "sizeBytes": size} for name, size in node.images.items()],
+        },
+    }

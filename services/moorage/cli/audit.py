@@ -1,0 +1,61 @@
+"""`moorage audit`."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+
+from moorage.cli import sources
+from moorage.cli.bus import KafkaOption, kafka_cluster
+from moorage.cli.output import Format, FormatOption
+from moorage.cli.periods import time_of
+from moorage.model.errors import BadInput
+
+_TIME = "So long ago, such as 24h, or a time such as 2026-03-01T12:00:00Z."
+
+
+def audit(
+    target: Annotated[
+        str | None, typer.Argument(metavar="[job/NAME|pod/NAME|group/NAME|node/NAME]", help="Default: everything.")
+    ] = None,
+    bus: KafkaOption = None,
+    config: sources.Config = None,
+    namespace: Annotated[
+        str | None,
+        typer.Option("--namespace", "-n", metavar="NAME", help="Default: default, or all for a queue or a node."),
+    ] = None,
+    all_namespaces: sources.AllNamespaces = False,
+    queue: Annotated[str | None, typer.Option(metavar="NAME", help="A ClusterQueue or a LocalQueue.")] = None,
+    types: Annotated[
+        list[str] | None, typer.Option("--type", metavar="TYPE[,TYPE]", help="Such as admitted or evicted. May repeat.")
+    ] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help=_TIME)] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help=_TIME)] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing events as they come.")] = False,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Print what was decided, and why. With -o json, a line for each event."""
+    now = datetime.now(UTC)
+    start = None if since is None else time_of("--since", since, now)
+    end = None if until is None else time_of("--until", until, now)
+    if start and end and start > end:
+        raise BadInput("--since is later than --until")
+    if follow and end:
+        raise BadInput("give --follow or --until, not both")
+    named = None if target is None else sources.kind_and_name(target, "audit", "node")
+    wide = queue or (named and named[0] == "node")
+    scope = None if all_namespaces else namespace or (None if wide else "default")
+
+    import asyncio
+
+    from moorage.cli.audit_filter import Filter, chosen_types
+    from moorage.cli.audit_lines import print_events
+    from moorage.runtime.configuration import load_settings
+
+    wanted = Filter(chosen_types(types), named, scope, queue, start, end)
+    cluster = kafka_cluster(bus, load_settings(config or [], live=True, replace_default_scheduler=True))
+    try:
+        asyncio.run(print_events(cluster, wanted, output, follow=follow))
+    except KeyboardInterrupt:
+        if not follow:
+            raise

@@ -1,0 +1,125 @@
+"""What the commands read from Kafka. Nothing here joins a group, writes, or creates a topic."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from datetime import datetime
+from typing import NamedTuple
+
+from moorage.accountant.billing import decode_row
+from moorage.bus.kafka import Cluster
+from moorage.bus.kafka.history import Message, extents_of, find, open_reader, saved_position
+from moorage.bus.kafka.reader import read_state
+from moorage.bus.port import LogReset, UnreadableRecord
+from moorage.cli.output import warn
+from moorage.events.audit import AnyEvent, Gap, decode_event
+from moorage.events.usage import CHANGELOG_TOPIC, AnyRow, Mark
+from moorage.model.errors import Unavailable
+from moorage.state.fold import State
+
+# Of unreadable records.
+_MOST_WARNINGS = 10
+
+
+class Heard(NamedTuple):
+    event: AnyEvent
+    # As it is on the topic, with any fields that a later version added.
+    text: bytes
+
+
+class _Sifter:
+    """Drops repeats and what cannot be read."""
+
+    def __init__(self, topic: str) -> None:
+        # By partition.
+        self.highest: dict[int, str] = {}
+        self._topic = topic
+        self._gaps: set[str] = set()
+        self._unreadable = 0
+
+    def sift(self, message: Message) -> Heard | None:
+        try:
+            event = decode_event(message.value)
+        except ValueError as error:
+            self._unreadable += 1
+            where = f"offset {message.offset} in partition {message.partition} of {self._topic}"
+            if self._unreadable <= _MOST_WARNINGS:
+                last = "; any more are skipped in silence" if self._unreadable == _MOST_WARNINGS else ""
+                warn(f"skipped the record at {where}: {str(error)[:200]}{last}")
+            return None
+        if event.id <= self.highest.get(message.partition, ""):
+            return None
+        self.highest[message.partition] = event.id
+        if isinstance(event, Gap):
+            if event.id in self._gaps:
+                return None
+            self._gaps.add(event.id)
+        return Heard(event, message.value or b"")
+
+
+async def read_events(
+    cluster: Cluster, since: datetime | None = None, *, follow: bool = False
+) -> AsyncGenerator[list[Heard]]:
+    """Each event once, and in order. It may begin a little before `since`."""
+    sifter, held = _Sifter(cluster.prefix + "audit"), list[Heard]()
+    async with open_reader(cluster, "audit") as reader:
+        extents = await reader.extents(since.timestamp() if since else None)
+        async with aclosing(reader.read(extents, follow=follow)) as deliveries:
+            async for messages, unfinished in deliveries:
+                held += filter(None, map(sifter.sift, messages))
+                held.sort(key=lambda each: each.event.id)
+                # A partition that has more to give may have an earlier event than those past its latest.
+                limit = min((sifter.highest.get(partition, "") for partition in unfinished), default=None)
+                count = sum(limit is None or each.event.id <= limit for each in held)
+                if count:
+                    yield held[:count]
+                    del held[:count]
+
+
+class Tables(NamedTuple):
+    rows: list[AnyRow]
+    # Events that no accountant has counted, and offsets of `state` that the auditor has not reached.
+    uncounted: int
+    unaudited: int
+
+
+async def read_tables(cluster: Cluster) -> Tables:
+    rows: dict[bytes | None, AnyRow | None] = {}
+    counted: dict[int, int] = {}
+    # An event's writes end with a mark. Half of them would count some work twice.
+    partial: dict[int, dict[bytes | None, AnyRow | None]] = {}
+    async with open_reader(cluster, CHANGELOG_TOPIC) as reader, aclosing(reader.read(await reader.extents())) as read:
+        async for delivery in read:
+            for partition, offset, key, value in delivery.messages:
+                try:
+                    row = partial.setdefault(partition, {})[key] = decode_row(value) if value else None
+                except ValueError as error:
+                    where = f"offset {offset} in partition {partition} of {cluster.prefix}{CHANGELOG_TOPIC}"
+                    raise Unavailable(f"cannot read {where}: {error}") from None
+                if isinstance(row, Mark):
+                    rows |= partial.pop(partition)
+                    counted[partition] = row.next_offset
+    try:
+        position = await saved_position(cluster)
+    except UnreadableRecord as error:
+        raise Unavailable(str(error)) from None
+    audit, state = await extents_of(cluster, "audit"), (await extents_of(cluster, "state"))[0]
+    uncounted = sum(len(range(max(each.start, counted.get(index, 0)), each.stop)) for index, each in audit.items())
+    reached = position.offset + 1 if position else 0
+    return Tables(
+        list(filter(None, rows.values())), uncounted, state.stop - reached if reached <= state.stop else len(state)
+    )
+
+
+async def fold_log(cluster: Cluster, state: State) -> None:
+    async with cluster.admin() as admin:
+        await find(cluster, admin, "state")
+    try:
+        async with aclosing(read_state(cluster)) as pages:
+            async for page in pages:
+                for entry in page.entries:
+                    state.apply(entry.offset, entry.record)
+                if page.caught_up:
+                    break
+    except (LogReset, UnreadableRecord) as error:
+        raise Unavailable(str(error)) from None
+    state.end_replay()

@@ -1,0 +1,36 @@
+"""Times and days, as options take them."""
+
+from datetime import UTC, date, datetime, timedelta
+
+from moorage.model.duration import parse_duration
+from moorage.model.errors import BadInput
+
+
+def time_of(option: str, text: str, now: datetime) -> datetime:
+    """So long ago, such as 24h, or a date or time in ISO 8601. One without a zone is in UTC."""
+    try:
+        return now - timedelta(seconds=parse_duration(text))
+    except ValueError:
+        pass
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise BadInput(
+            f"{option}: {text!r:.100} is neither a duration such as 90m or 7d, nor a time such as 2026-03-01T12:00:00Z"
+        ) from None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def day_of(option: str, text: str, now: datetime) -> date:
+    """A date, or the day that it was so long ago."""
+    try:
+        return (now - timedelta(seconds=parse_duration(text))).date()
+    except ValueError:
+        pass
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise BadInput(
+            f"{option}: {text!r:.100} is neither a day such as 2026-03-01 nor a duration such as 7d. "
+            "Usage is kept by the day, in UTC"
+        ) from None

@@ -1,0 +1,44 @@
+"""A statement as `moorage usage` prints it. Only here are its figures rounded."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+from moorage.accountant.statement import Line
+from moorage.cli.output import printable, table
+from moorage.model.prices import priced_unit
+
+_PLACES = 9
+# A price may be larger than any float.
+_LARGEST = 10**300
+
+
+def records(words: Sequence[str], lines: Sequence[Line]) -> list[dict[str, object]]:
+    return [
+        {
+            **dict(zip(words, line.names, strict=True)),
+            "hours": {resource: _number(hours) for resource, hours in line.hours.items()},
+            "cost": _number(line.cost),
+        }
+        for line in lines
+    ]
+
+
+def grid(words: Sequence[str], lines: Sequence[Line]) -> list[Sequence[str | float]]:
+    """A row of headings, and then one for each line."""
+    resources = sorted({resource for line in lines for resource in line.hours})
+    hours = (f"{resource} {'GiB-hours' if priced_unit(resource) == 2**30 else 'hours'}" for resource in resources)
+    rows: list[Sequence[str | float]] = [[*words, *hours, "cost"]]
+    for line in lines:
+        figures = *(line.hours.get(resource, Fraction()) for resource in resources), line.cost
+        rows.append([*line.names, *map(_number, figures)])
+    return rows
+
+
+def table_of(words: Sequence[str], lines: Sequence[Line]) -> str:
+    headings, *rows = grid(words, lines)
+    cells = ([cell if isinstance(cell, str) else f"{cell:,.4f}" for cell in row] for row in rows)
+    return table([printable(str(heading)).upper() for heading in headings], cells)
+
+
+def _number(value: Fraction) -> float:
+    return float(min(round(value, _PLACES), _LARGEST))
