@@ -67,6 +67,12 @@ def test_what_cannot_be_honoured_is_refused_by_name(collector, monkeypatch, capl
     assert "secret" not in f"{refusal.value}{caplog.text}"
 
 
+def test_a_setting_that_the_sdk_rejects_is_bad_input(collector, monkeypatch):
+    monkeypatch.setenv("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", "x")
+    with pytest.raises(BadInput, match="OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"), tracing.exporting("moorage"):
+        pass
+
+
 def test_a_collector_that_refuses_every_batch_costs_one_warning(collector, monkeypatch):
     # pytest's own handler also hears loggers that do not propagate.
     monkeypatch.setattr(logging.root, "handlers", [heard := BufferingHandler(100)])
