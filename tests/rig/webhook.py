@@ -6,7 +6,7 @@ from tests.rig.api import Api, ApiError
 from tests.rig.kubernetes import ControlPlane
 from tests.rig.process import free_port, wait_for
 
-MANIFESTS = Path(__file__).parents[2] / "k8s" / "webhook.yaml"
+MANIFESTS = Path(__file__).parents[2] / "k8s" / "base" / "webhook.yaml"
 NAME = "moorage-webhook"
 NAMESPACE = "moorage-system"
 REGISTRATIONS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
@@ -21,7 +21,7 @@ class Impersonating(Api):
 
 
 def install_webhook(plane: ControlPlane) -> dict:
-    """Applies k8s/webhook.yaml, and returns the `webhook` block of a Configuration that serves it.
+    """Applies k8s/base/webhook.yaml, and returns the `webhook` block of a Configuration that serves it.
 
     From now on queue objects and queued work are refused, until Moorage runs with that block. See `wait_answering`.
     """

@@ -1,4 +1,4 @@
-"""The real API server, calling the webhook through k8s/webhook.yaml."""
+"""The real API server, calling the webhook through k8s/base/webhook.yaml."""
 
 import pytest
 

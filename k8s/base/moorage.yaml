@@ -1,0 +1,3 @@
+apiVersion: moorage.dev/v1
+kind: Configuration
+webhook: {address: 0.0.0.0}

@@ -1,0 +1,74 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: moorage-binder
+  labels: {app.kubernetes.io/name: moorage, app.kubernetes.io/component: binder}
+spec:
+  # A leader and a warm standby.
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: moorage, app.kubernetes.io/component: binder}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: moorage, app.kubernetes.io/component: binder}
+    spec:
+      serviceAccountName: moorage-binder
+      containers:
+        - name: moorage
+          args: [run, binder]
+          resources:
+            requests: {cpu: 250m, memory: 256Mi}
+            limits: {cpu: "2", memory: 2Gi}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: moorage-binder}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: moorage, app.kubernetes.io/component: binder}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: moorage-binder}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: moorage-binder}
+rules:
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  # To add a flavor's tolerations, and to evict.
+  - {apiGroups: [""], resources: [pods], verbs: [patch, delete]}
+  - {apiGroups: [""], resources: [pods/status, persistentvolumeclaims, persistentvolumes], verbs: [patch]}
+  - {apiGroups: [batch], resources: [jobs, jobs/status], verbs: [patch]}
+  - {apiGroups: [moorage.dev], resources: [localqueues/status, clusterqueues/status, cohorts/status], verbs: [patch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  # Its uid says which cluster the topics belong to.
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: moorage-binder}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: moorage-binder}
+subjects: [{kind: ServiceAccount, name: moorage-binder, namespace: moorage-system}]
+---
+# Made here, because a right to create cannot be limited to one name.
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata: {name: moorage-binder}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: moorage-binder}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [moorage-binder]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: moorage-binder}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: moorage-binder}
+subjects: [{kind: ServiceAccount, name: moorage-binder, namespace: moorage-system}]

@@ -1,0 +1,89 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: moorage-watcher
+  labels: {app.kubernetes.io/name: moorage, app.kubernetes.io/component: watcher}
+spec:
+  # A leader and a warm standby.
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: moorage, app.kubernetes.io/component: watcher}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: moorage, app.kubernetes.io/component: watcher}
+    spec:
+      serviceAccountName: moorage-watcher
+      containers:
+        - name: moorage
+          args: [run, watcher]
+          resources:
+            requests: {cpu: 250m, memory: 256Mi}
+            limits: {cpu: "2", memory: 2Gi}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: moorage-watcher}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: moorage, app.kubernetes.io/component: watcher}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: moorage-watcher}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: moorage-watcher}
+rules:
+  - apiGroups: [""]
+    resources:
+      - nodes
+      - namespaces
+      - pods
+      - services
+      - limitranges
+      - replicationcontrollers
+      - persistentvolumeclaims
+      - persistentvolumes
+    verbs: [list, watch]
+  - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+    verbs: [list, watch]
+  - apiGroups: [moorage.dev]
+    resources: [localqueues, clusterqueues, cohorts, resourceflavors, workloadpriorityclasses, placementprofiles]
+    verbs: [list, watch]
+  # Its uid says which cluster the topics belong to.
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: moorage-watcher}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: moorage-watcher}
+subjects: [{kind: ServiceAccount, name: moorage-watcher, namespace: moorage-system}]
+---
+# Made here, because a right to create cannot be limited to one name.
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata: {name: moorage-watcher}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: moorage-watcher}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [moorage-watcher]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: moorage-watcher}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: moorage-watcher}
+subjects: [{kind: ServiceAccount, name: moorage-watcher, namespace: moorage-system}]

@@ -1,0 +1,74 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: moorage-webhook
+  labels: {app.kubernetes.io/name: moorage, app.kubernetes.io/component: webhook}
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: moorage, app.kubernetes.io/component: webhook}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: moorage, app.kubernetes.io/component: webhook, moorage.dev/webhook: "true"}
+    spec:
+      serviceAccountName: moorage-webhook
+      containers:
+        - name: moorage
+          args: [run, webhook]
+          ports:
+            - {name: webhook, containerPort: 9443}
+          # It answers until the API server has stopped calling this pod.
+          lifecycle:
+            preStop: {sleep: {seconds: 5}}
+          resources:
+            requests: {cpu: 100m, memory: 128Mi}
+            limits: {cpu: "2", memory: 512Mi}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: moorage-webhook}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: moorage, app.kubernetes.io/component: webhook}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: moorage-webhook}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: moorage-webhook}
+rules:
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  - {apiGroups: [moorage.dev], resources: [localqueues, placementprofiles], verbs: [list, watch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get]}
+  # To fill in caBundle.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [moorage-webhook]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: moorage-webhook}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: moorage-webhook}
+subjects: [{kind: ServiceAccount, name: moorage-webhook, namespace: moorage-system}]
+---
+# The webhook fills it. Whoever may create a Secret here can get the token of any account here, so it may not.
+apiVersion: v1
+kind: Secret
+metadata: {name: moorage-webhook-tls}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: moorage-webhook}
+rules:
+  - {apiGroups: [""], resources: [secrets], resourceNames: [moorage-webhook-tls], verbs: [get, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: moorage-webhook}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: moorage-webhook}
+subjects: [{kind: ServiceAccount, name: moorage-webhook, namespace: moorage-system}]

@@ -1,0 +1,4 @@
+$patch: delete
+apiVersion: any
+kind: any
+metadata: {name: any}
