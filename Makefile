@@ -25,7 +25,7 @@ benchmark: $(UV)
 
 generated: $(UV)
 	$(RUN) python -m moorage.events.schemas schemas
-	$(RUN) moorage crds > k8s/crds.yaml
+	$(RUN) moorage crds > k8s/base/crds.yaml
 
 $(UV):
 	@echo "Installing uv and Moorage's dependencies, and compiling the kernel" >&2

@@ -54,7 +54,7 @@ FULL_QUEUE = {
 
 
 def test_the_checked_in_file_is_current(pytestconfig):
-    assert (pytestconfig.rootpath / "k8s/crds.yaml").read_text() == yaml.safe_dump_all(crds(), sort_keys=False)
+    assert (pytestconfig.rootpath / "k8s/base/crds.yaml").read_text() == yaml.safe_dump_all(crds(), sort_keys=False)
 
 
 @pytest.mark.parametrize(

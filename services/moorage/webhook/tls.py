@@ -98,7 +98,7 @@ class SharedSecret:
             self._published, self._published_at = ring.bundle, time.monotonic()
         was_registered, self._registered = self._registered, all(found.values())
         if was_registered and not self._registered:
-            logger.warning("the webhook %s is not registered; apply k8s/webhook.yaml", self._service)
+            logger.warning("the webhook %s is not registered; apply k8s/base/webhook.yaml", self._service)
         return True
 
     async def _keyring(self) -> Keyring | None:
@@ -123,7 +123,8 @@ class SharedSecret:
             self._tls.serve(ring.certificate, ring.key)
         except (ValueError, ssl.SSLError):
             raise Unavailable(
-                f"the Secret {self._namespace}/{self._secret} holds no usable certificate; delete it to get a new one"
+                f"the Secret {self._namespace}/{self._secret} holds no usable certificate; "
+                "delete it, and apply the manifests again"
             ) from None
         except OSError as error:
             raise Unavailable(f"the webhook cannot load its certificate: {error}") from None
