@@ -8,7 +8,7 @@ from moorage.policies import GiveUp, Policy, Retry, Workload, parse_duration
 
 
 class ExponentialBackoff(Policy, frozen=True):
-    """After each eviction it waits twice as long, from `base` up to `max`. After `retries` of them it is put on hold."""
+    """Each eviction doubles the wait, from `base` up to `max`. One more than `retries` puts it on hold."""
 
     base: str = "10s"
     max: str = "10m"

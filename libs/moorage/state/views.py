@@ -43,8 +43,8 @@ def as_running(workload: Workload, at: float) -> views.Running:
 
 def running_view(admission: Admission, subject: Job | Pod | None) -> views.Running:
     """`subject` is its Job or its first pod, unless that has gone."""
-    shapes = [each.shape for each in admission.slots] or [subject.shape if subject else None] * len(admission.grants)
-    pairs = zip(shapes, admission.grants, strict=True)
+    grants = admission.grants
+    requests = [each.shape.requests for each in admission.slots] or [each.charge for each in grants]
     labels = (subject.shape.labels | (subject.labels if isinstance(subject, Job) else {})) if subject else {}
     return views.Running(
         namespace=admission.namespace,
@@ -52,8 +52,8 @@ def running_view(admission: Admission, subject: Job | Pod | None) -> views.Runni
         cluster_queue=admission.cluster_queue,
         priority=admission.priority,
         labels=MappingProxyType(labels),
-        pods=sum(grant.count for grant in admission.grants),
-        requests=_total((shape.requests if shape else grant.charge, grant.count) for shape, grant in pairs),
+        pods=sum(grant.count for grant in grants),
+        requests=_total(zip(requests, (grant.count for grant in grants), strict=True)),
         name=(subject.terms.group or subject.name) if subject else admission.name,
         queued_at=admission.queued_at,
         max_seconds=(subject.terms.max_seconds or None) if subject else None,

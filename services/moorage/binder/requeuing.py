@@ -78,7 +78,7 @@ def preempt(state: State, draft: Draft, id: str, why: Evicted, profile: str) -> 
 
 
 def requeue_refused(state: State, draft: Draft, workload: Workload, refusal: Refusal, now: float) -> None:
-    """Standing aside can itself end refusals. So that this cannot go round for ever, something must be freed between."""
+    """Standing aside can itself end refusals. To rule out a loop, something must be freed before it does so again."""
     policy = _policy(state, workload.cluster_queue)
     if not (policy and policy.can(RequeuesRefused)) or workload.problem or refusal.reason != "WaitingForQuota":
         return
