@@ -2,12 +2,13 @@
 
 import asyncio
 import math
+import time
 from contextlib import aclosing
 
 import pytest
 from aiokafka import AIOKafkaProducer
 
-from moorage.bus.kafka import Cluster, KafkaBus
+from moorage.bus.kafka import Cluster, KafkaBus, clients
 from moorage.bus.port import InDoubt, LogReset, UnreadableRecord
 from moorage.events.codec import encode_headers
 from moorage.events.decisions import Attempt
@@ -105,6 +106,18 @@ async def test_an_unreadable_record_stops_the_reader(kafka, prefix, kafka_bus, k
         sent = await producer.send_and_wait(prefix + "state", value, key, headers=headers)
     with pytest.raises(UnreadableRecord, match=f"{prefix}state at offset {sent.offset}: {message}"):
         await replay(kafka_bus)
+
+
+async def test_a_reader_that_was_paused_does_not_blame_the_broker(kafka_bus, monkeypatch):
+    async with aclosing(kafka_bus.read_state()) as pages:
+        await catch_up(pages)
+        with monkeypatch.context() as patch:
+            patch.setattr(clients, "PATIENCE", 0.1)
+            reading = asyncio.create_task(anext(pages))
+            await asyncio.sleep(0)
+        time.sleep(0.2)  # noqa: ASYNC251
+        await commit(kafka_bus, namespace("after"))
+        assert records((await reading).entries) == [namespace("after")]
 
 
 async def test_a_reader_notices_that_the_topic_is_gone(kafka, prefix, kafka_bus):

@@ -137,6 +137,9 @@ async def _extent(cluster: Cluster, partition: TopicPartition) -> tuple[int, int
 async def _poll(cluster: Cluster, poller: Poller, seconds: float) -> Sequence[Any]:
     try:
         return await poller.poll(seconds, PAGE_RECORDS)
+    except TimeoutError:
+        # Outside a group a poll ends by itself, so this process was paused. What it has read is still good.
+        return []
     except OffsetOutOfRangeError:
         raise LogReset(f"the topic {cluster.prefix}state no longer has the offset that comes next") from None
     except FAILURES as error:
@@ -149,4 +152,8 @@ def _entry(message: Any) -> Entry:
         record = decode_record(message.key, message.value, message.headers)
         return Entry(message.offset, writer, epoch, record, message.timestamp / 1000)
     except ValueError as error:
-        raise UnreadableRecord(f"cannot read {message.topic} at offset {message.offset}: {error}") from None
+        raise UnreadableRecord(
+            f"cannot read {message.topic} at offset {message.offset}: {error}. If a newer Moorage wrote it, upgrade "
+            f"this one. Otherwise delete the topic {message.topic} and start again: it is rebuilt from Kubernetes, "
+            "and running work is not disturbed"
+        ) from None

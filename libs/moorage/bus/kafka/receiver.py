@@ -25,6 +25,9 @@ async def receive(cluster: Cluster, topic: Topic) -> AsyncGenerator[list[Batch]]
             try:
                 messages = await poller.poll(1.0, POLL_RECORDS)
             except FAILURES as error:
+                # Outside a group a poll ends by itself, so only a pause of this process makes one time out.
+                if isinstance(error, TimeoutError) and topic != "requests":
+                    continue
                 raise cluster.unreachable(cause(error)) from None
             batches = []
             for message in messages:
