@@ -279,18 +279,3 @@ async def test_a_restart_is_survived_with_one_warning_for_all_kinds(plane, power
         await namespaces.sees("after")
     [warning] = warnings(caplog)
     assert f"cannot reach the Kubernetes API server at {plane.url}" in warning
-
-
-async def test_a_delete_missed_across_compaction_shows_in_the_next_list(plane, proxy, proxied, api, follow):
-    async def meanwhile(_):
-        api.delete("Node", "a")
-        plane.stop_api_server()
-        plane.compact()
-        plane.start_api_server()
-
-    add_nodes(api, "ab")
-    proxy.once(is_watch, meanwhile)
-    nodes = follow(proxied)
-
-    await nodes.sees(LISTED, 2)
-    assert nodes.log == [LISTING, "a", "b", LISTED, LISTING, "b", LISTED]

@@ -1,5 +1,6 @@
 """A cluster as a live test sees it, and the Moorage processes that it starts there."""
 
+import functools
 import itertools
 import time
 
@@ -13,6 +14,11 @@ PATIENCE = 90
 APART = [[service] for service in (*ELECTED, "scorer", "scorer")]
 
 _markers = itertools.count()
+
+
+@functools.cache
+def _crds():
+    return run([PROGRAM, "crds"], env=bytecode_cache())
 
 
 class Cluster:
@@ -60,7 +66,7 @@ class Cluster:
             raise ProcessError(f"{error}{logs}") from None
 
     def install_crds(self):
-        self.plane.kubectl("apply", "-f", "-", input=run([PROGRAM, "crds"], env=bytecode_cache()))
+        self.plane.kubectl("apply", "--server-side", "-f", "-", input=_crds())
 
     def create(self, *objects):
         """In order."""
@@ -142,3 +148,5 @@ class Cluster:
     def empty(self):
         for kind in ("Pod", "Node", "PodDisruptionBudget"):
             self.api.delete_all(kind)
+        for job in self.api.list("Job", "default"):
+            self.api.delete("Job", job["metadata"]["name"])

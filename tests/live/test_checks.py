@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.live.objects import node, pod, queue, queued_pod
-from tests.rig.checks import Checks
+from tests.live.objects import manifest, node, pod, queue, queued_pod
+from tests.live.team import pod_spec
+from tests.rig.checks import QUEUE_LABEL, Checks
 
 
 def test_an_overcommitted_node_is_found_with_sidecars_and_init_containers_counted(cluster):
@@ -34,6 +35,22 @@ def test_quota_excuses_a_pending_pod_and_must_not_be_passed(cluster):
 
     cluster.create(queued_pod("second", "team", nodeName="n"))
     assert Checks(cluster.api).problems() == ["ClusterQueue team uses 2 cpu of 1"]
+
+
+def test_a_job_is_stranded_only_if_all_its_pods_fit_and_its_pods_are_charged_to_its_queue(cluster):
+    def job(name, pods):
+        spec = {"suspend": True, "parallelism": pods, "template": {"spec": pod_spec()}}
+        return manifest("batch/v1", "Job", name, {QUEUE_LABEL: "batch"}, spec=spec)
+
+    cluster.install_crds()
+    *_, pair = cluster.create(node("a"), node("b"), *queue("batch", cpu=3), job("trio", 3), job("pair", 2))
+    assert Checks(cluster.api).problems() == ["Job default/pair is suspended but fits nodes a, b"]
+
+    member = pod("member", cpu=4, nodeName="c")
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "pair", "uid": pair["metadata"]["uid"]}
+    member["metadata"]["ownerReferences"] = [owner]
+    cluster.create(node("c", cpu=4), member)
+    assert Checks(cluster.api).problems() == ["ClusterQueue batch uses 4 cpu of 3"]
 
 
 def test_a_pod_that_they_cannot_judge_is_an_error(cluster):

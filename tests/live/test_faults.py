@@ -1,125 +1,245 @@
-"""Kubernetes or Kafka fails under a running Moorage."""
+"""One cluster goes through every fault in turn, on Kafka, while pods and queued Jobs keep arriving.
 
-import asyncio
+Throughout, no node or quota is passed and no running work changes. After each fault new work must start in every
+stream, and then all that fits. `Traffic` checks that, from the API server alone.
+"""
+
+import itertools
+import secrets
 import signal
 
-from aiokafka.admin import AIOKafkaAdminClient
+import pytest
 
-from tests.live.cluster import APART
-from tests.live.objects import manifest, node, pod, queue, queued_pod
-from tests.rig.api import ApiError
-from tests.rig.checks import QUEUE_LABEL, Checks
-
-POLICIES = "admissionregistration.k8s.io/v1"
-# Keeps a run going for long enough to be interrupted.
-SLOWLY = {"clientConnection": {"qps": 50, "burst": 10}}
+from tests.live.cluster import Cluster
+from tests.live.fleet import Fleet
+from tests.live.objects import node, pod
+from tests.live.traffic import Traffic
+from tests.rig.kafka import FAST_COMPACTION
+from tests.rig.moorage import ELECTED
 
 
-def wait_midway(cluster, bound):
-    cluster.wait(lambda: len(cluster.api.list("Pod", fieldSelector="spec.nodeName!=")) >= bound, f"{bound} bindings")
-
-
-def test_a_pod_deleted_during_an_api_server_restart_frees_its_room(cluster):
-    cluster.api.create_all(node(f"n{i}", cpu=10) for i in range(20))
-    cluster.create(pod("resident", cpu=10, nodeName="n0"))
-    cluster.api.create_all(pod(f"p{i}") for i in range(200))
-    [moorage] = cluster.start(scheduler=SLOWLY)
-    wait_midway(cluster, 20)
-
-    cluster.plane.stop_api_server()
-    cluster.wait(lambda: f"cannot reach the Kubernetes API server at {cluster.plane.url}" in moorage.log, "a warning")
-    # Paused, it cannot see the deletion before compaction has removed every trace of it.
-    moorage.send_signal(signal.SIGSTOP)
-    cluster.plane.start_api_server()
-    assert len(cluster.unbound()) > 50
-    cluster.api.delete("Pod", "resident")
-    cluster.plane.stop_api_server()
-    cluster.plane.compact()
-    cluster.plane.start_api_server()
-    moorage.send_signal(signal.SIGCONT)
-
-    cluster.wait_all_bound()
-    assert Checks(cluster.api).problems() == []
-    assert moorage.metric("moorage_restarts_total") == 0
-
-
-def test_a_denied_binding_is_withdrawn_and_succeeds_once_the_policy_goes(cluster):
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/binding"]}
-    validation = {"expression": "request.name != 'denied'", "message": "not this one"}
-    policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]}
-    binding = {"policyName": "deny", "validationActions": ["Deny"]}
-    cluster.create(
-        manifest(POLICIES, "ValidatingAdmissionPolicy", "deny", spec=policy),
-        manifest(POLICIES, "ValidatingAdmissionPolicyBinding", "deny", spec=binding),
-        node("n"),
-        pod("denied"),
-        pod("other"),
-    )
-    cluster.wait(lambda: is_denied(cluster, "denied"), "the policy to take effect")
-    cluster.run()
-
-    refusal = cluster.wait_event("denied", "FailedScheduling")
-
-    assert refusal["note"].startswith("the API server refused to bind it: ")
-    assert "not this one" in refusal["note"]
-    # It is the older, so the node's one core was its own until the withdrawal.
-    assert cluster.wait_bound("other") == "n"
-    cluster.wait_refused("denied", "Insufficient cpu")
-    cluster.api.delete("Pod", "other")
-    assert cluster.wait_refused("denied", "not this one")["reason"] == "SchedulerError"
-
-    cluster.api.delete("ValidatingAdmissionPolicyBinding", "deny")
-
-    assert cluster.wait_bound("denied") == "n"
-
-
-def is_denied(cluster, name):
-    body = {"metadata": {"name": name}, "target": {"name": "n"}}
-    try:
-        cluster.api.request("POST", f"/api/v1/namespaces/default/pods/{name}/binding?dryRun=All", body)
-    except ApiError as error:
-        return "not this one" in str(error)
-    return False
-
-
-def test_without_the_crds_plain_pods_run_and_queues_start_when_they_appear(fresh_cluster):
-    cluster = fresh_cluster
-    [moorage] = cluster.run()
-    cluster.create(node("n", cpu=2), queued_pod("queued", "team"), pod("plain"))
-
-    assert cluster.wait_bound("plain") == "n"
-    cluster.wait_refused("queued", "LocalQueue default/team does not exist")
-    assert moorage.log.count("warning: the cluster has no ClusterQueue CRD") == 1
-    assert "moorage crds | kubectl apply -f -" in moorage.log
-
+@pytest.fixture(scope="module")
+def fleet(shared_control_plane, kafka, tmp_path_factory):
+    cluster = Cluster(shared_control_plane, tmp_path_factory.mktemp("moorage"))
     cluster.install_crds()
-    cluster.create(*queue("team", cpu=1))
-
-    assert cluster.wait_bound("queued") == "n"
-
-
-def test_deleting_every_topic_loses_neither_pods_nor_quota(cluster, on_kafka):
-    cluster.install_crds()
-    cluster.api.create_all([*queue("team", cpu=50), *(node(f"n{i}", cpu=10) for i in range(30))])
-    cluster.create(*(pod(f"p{i}") if i % 4 else queued_pod(f"q{i}", "team") for i in range(400)))
-    processes = cluster.start(*APART, scheduler=SLOWLY, **on_kafka)
-    wait_midway(cluster, 40)
-
-    asyncio.run(delete_topics(**on_kafka))
-
-    midway = Checks(cluster.api)
-    assert len(midway.stranded()) > 50
-    checks = cluster.wait_settled()
-    assert (checks.problems(), len(checks.bound)) == ([], 300)
-    assert sum(QUEUE_LABEL in each["metadata"].get("labels", {}) for each in checks.bound) == 50
-    for process in processes:
-        assert "reading the log from its beginning" in process.log
-
-
-async def delete_topics(kafka, prefix):
-    admin = AIOKafkaAdminClient(bootstrap_servers=kafka)
-    await admin.start()
+    cluster.plane.start_controllers("job")
     try:
-        await admin.delete_topics([topic for topic in await admin.list_topics() if topic.startswith(prefix)])
+        yield Fleet(cluster, kafka.address, f"t{secrets.token_hex(4)}.")
     finally:
-        await admin.close()
+        cluster.stop()
+
+
+@pytest.fixture(scope="module")
+def traffic(fleet):
+    traffic = Traffic(fleet.cluster)
+    traffic.wait_at_rest()
+    return traffic
+
+
+@pytest.mark.parametrize("service", ELECTED)
+def test_a_warm_standby_takes_over_from_a_killed_leader(fleet, traffic, service):
+    standby = fleet.stand_by(service)
+    with traffic.flowing():
+        assert standby.status() == {service: "standing by"}
+        assert standby.metric("moorage_state_offset") > 0
+
+        fleet.leaders[service].kill()
+
+        fleet.hasten_expiry(service)
+        fleet.promote(service, standby)
+
+
+def test_scorers_join_leave_and_are_killed_with_nothing_lost(fleet, traffic):
+    def wait_proposing(*scorers):
+        def proposals():
+            return [scorer.metric("moorage_work_total", topic="proposals") for scorer in scorers]
+
+        before = proposals()
+        traffic.wait(lambda: all(a > b for a, b in zip(proposals(), before, strict=True)), "each scorer to propose")
+
+    first, restarts = fleet.leaders["scorer"], fleet.restarts()
+    with traffic.flowing():
+        second, third = fleet.start("scorer"), fleet.start("scorer")
+        wait_proposing(first, second, third)
+
+        fleet.stop(first)
+        wait_proposing(second, third)
+
+        second.kill()
+        fleet.promote("scorer", third)
+
+    assert fleet.restarts() == restarts | {"scorer": 0}
+
+
+def test_a_frozen_watcher_that_wakes_is_fenced_and_can_lead_again(fleet, traffic):
+    frozen, standby = fleet.leaders["watcher"], fleet.stand_by("watcher")
+    with traffic.flowing():
+        frozen.send_signal(signal.SIGSTOP)
+        fleet.hasten_expiry("watcher")
+        standby.wait_deciding()
+        traffic.wait_starting()
+
+        # By its own clock it still holds the Lease, and its sockets are full of old news.
+        frozen.send_signal(signal.SIGCONT)
+
+        traffic.wait(lambda: frozen.status() == {"watcher": "standing by"}, "the old watcher to notice")
+        assert standby.status() == {"watcher": "deciding"}
+        assert standby.metric("moorage_restarts_total") == 0
+
+        # Its Lease would last an hour, so this shows the handover.
+        fleet.stop(standby)
+        frozen.wait_deciding()
+
+
+def test_a_frozen_binder_that_wakes_after_its_replacement_does_no_harm(fleet, traffic):
+    cluster, api = fleet.cluster, fleet.cluster.api
+
+    def bound():
+        pods = api.list("Pod", "default", fieldSelector="spec.nodeName!=")
+        return {each["metadata"]["uid"]: each["spec"]["nodeName"] for each in pods}
+
+    api.create_all(node(f"n{i}", cpu=10) for i in range(6))
+    # The limit leaves it with bindings that it has committed and not yet sent.
+    frozen = fleet.stand_by("binder", brief_leases=True, scheduler={"clientConnection": {"qps": 5, "burst": 1}})
+    with traffic.flowing():
+        fleet.stop(fleet.leaders["binder"])
+        frozen.wait_deciding()
+        api.create_all(pod(f"early{i}") for i in range(60))
+        traffic.wait(bound, "a binding")
+
+        frozen.send_signal(signal.SIGSTOP)
+
+        assert len(bound()) < 50
+        fleet.promote("binder", fleet.start("binder"))
+        traffic.wait(lambda: len(bound()) == 60, "the successor to bind the rest")
+        # Pods of the same names now want other room, and fill the nodes, so any stale binding would overcommit one.
+        api.delete_all("Pod")
+        api.create_all(pod(f"early{i}", cpu=2) for i in range(60))
+        before = traffic.wait(lambda: len(pods := bound()) == 30 and pods, "the nodes to fill")
+
+        frozen.send_signal(signal.SIGCONT)
+
+        traffic.wait(lambda: frozen.status() == {"binder": "standing by"}, "the old binder to notice")
+
+    assert bound() == before
+    assert fleet.restarts()["binder"] == 0
+    fleet.stop(frozen)
+    cluster.api.delete_all("Pod")
+
+
+def test_garbage_on_the_work_topics_is_skipped(fleet, traffic):
+    readers = {"nominations": "flavor-assigner", "requests": "scorer", "proposals": "binder"}
+    restarts = fleet.restarts()
+    with traffic.flowing():
+        for topic in readers:
+            fleet.topics.write(topic, b"no headers")
+            fleet.topics.write(topic, b"\xff", None, b'{"epoch":"e","items":[{}]}', b"[" * 100_000, format=b"1")
+
+    for topic, service in readers.items():
+        assert f"warning: skipped unreadable work on {fleet.prefix}{topic}, " in fleet.leaders[service].log
+    assert fleet.restarts() == restarts
+
+
+def test_a_broker_restart_is_waited_out(fleet, traffic, kafka):
+    with traffic.flowing():
+        kafka.stop()
+        try:
+            for process in fleet.leaders.values():
+                traffic.wait(lambda p=process: f"Kafka broker at {kafka.address}" in p.log, "a warning")
+        finally:
+            kafka.start()
+
+
+def test_what_is_deleted_around_an_api_server_restart_frees_its_room(fleet, traffic):
+    plane, watcher, restarts = fleet.cluster.plane, fleet.leaders["watcher"], fleet.restarts()
+    with traffic.flowing():
+        fleet.cluster.create(node("spare", labels={"spare": "yes"}), pod("resident", nodeName="spare"))
+        fleet.cluster.create(pod("heir", nodeSelector={"spare": "yes"}))
+        fleet.cluster.wait_refused("heir", "Insufficient cpu")
+
+        plane.stop_api_server()
+        try:
+            traffic.wait(lambda: f"cannot reach the Kubernetes API server at {plane.url}" in watcher.log, "a warning")
+            # Paused, it cannot resume its watches before the deletion, and compaction keeps it from resuming after.
+            watcher.send_signal(signal.SIGSTOP)
+            plane.compact()
+        finally:
+            plane.start_api_server()
+        plane.api.delete("Pod", "resident")
+        watcher.send_signal(signal.SIGCONT)
+
+        assert fleet.cluster.wait_bound("heir") == "spare"
+
+    assert fleet.restarts() == restarts
+
+
+def test_after_compaction_and_a_kill_of_everything_a_cold_start_carries_on(fleet, traffic):
+    topics, watcher, beats = fleet.topics, fleet.leaders["watcher"], itertools.count()
+    fleet.cluster.create(node("beacon", unschedulable=True))
+    with traffic.flowing():
+        # They took the topic's old settings on trust, so they must not read it under the new ones.
+        for process in fleet.leaders.values():
+            if process is not watcher:
+                process.kill()
+        before = topics.read("state")
+        topics.configure("state", {"cleanup.policy": "compact", **FAST_COMPACTION})
+
+        def compacted():
+            # Only writes make segments roll.
+            fleet.cluster.api.patch("Node", "beacon", {"metadata": {"labels": {"beat": str(next(beats))}}})
+            left = [each for each in topics.read("state") if each.offset <= before[-1].offset]
+            return all(each.value for each in left) and len({each.key for each in left}) == len(left) and left
+
+        assert any(each.value is None for each in before)
+        assert len(traffic.wait(compacted, "old versions and deletions to be compacted away")) < len(before)
+        watcher.kill()
+        topics.configure("state", {"cleanup.policy": "compact"})
+
+        fleet.hasten_expiry(*ELECTED)
+        fleet.start_all()
+        fleet.wait_deciding()
+
+
+def test_deleting_every_topic_loses_neither_work_nor_quota(fleet, traffic):
+    def resets():
+        return [process.log.count("reading the log from its beginning") for process in fleet.leaders.values()]
+
+    before = resets()
+    with traffic.flowing():
+        fleet.topics.delete(*fleet.topics.names())
+
+        traffic.wait(lambda: all(a > b for a, b in zip(resets(), before, strict=True)), "every service to start over")
+
+
+def test_a_switch_to_the_memory_bus_and_back_adopts_what_runs(fleet, traffic):
+    [alone] = fleet.cluster.start()
+    with traffic.flowing():
+        traffic.wait(lambda: set(alone.status().values()) == {"standing by"}, "it to wait for the Leases")
+        fleet.stop(*fleet.leaders.values())
+        alone.wait_deciding()
+
+    # What started meanwhile is unknown to the log on Kafka, which still holds work that has finished.
+    with traffic.flowing():
+        fleet.start_all()
+        fleet.stop(alone)
+        fleet.wait_deciding()
+
+
+def test_an_unreadable_state_record_stops_every_reader_and_the_advice_works(fleet, traffic):
+    state = f"{fleet.prefix}state"
+    # Their errors are expected.
+    for process in fleet.leaders.values():
+        fleet.cluster.processes.remove(process)
+    with traffic.flowing():
+        offset = fleet.topics.write("state", b"not a record")
+
+        for process in fleet.leaders.values():
+            assert process.wait(90) == 1
+            assert "Traceback" not in process.log
+            error = process.log.splitlines()[-1]
+            assert error.startswith(f"error: cannot read {state} at offset {offset}: ")
+            assert f"delete the topic {state} and start again" in error
+
+        fleet.topics.delete("state")
+        fleet.start_all()
+        fleet.wait_deciding()

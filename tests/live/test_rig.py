@@ -1,34 +1,14 @@
 """The rig itself works, so a failure in another live test is about Moorage."""
 
-import asyncio
 import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 from tests.rig.api import ApiError
 from tests.rig.process import Process, ProcessError, wait_for
-
-
-def test_the_job_controller_makes_a_pod_and_kube_scheduler_binds_it(shared_control_plane):
-    api = shared_control_plane.api
-    shared_control_plane.start_controllers("job")
-    shared_control_plane.start_scheduler()
-    status = {"allocatable": {"cpu": "4", "memory": "8Gi", "pods": "10"}}
-    api.create({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1"}, "status": status})
-    template = {"spec": {"restartPolicy": "Never", "containers": [{"name": "main", "image": "none"}]}}
-    api.create({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j"}, "spec": {"template": template}})
-
-    [pod] = wait_for(lambda: [pod for pod in api.list("Pod") if "nodeName" in pod["spec"]], what="a bound pod")
-
-    assert pod["spec"]["nodeName"] == "n1"
-    api.patch("Pod", pod["metadata"]["name"], {"status": {"phase": "Succeeded"}}, subresource="status")
-    wait_for(lambda: api.get("Job", "j")["status"].get("succeeded"), what="the Job to count its pod")
-    assert shared_control_plane.kubectl("get", "nodes", "-o", "name") == "node/n1\n"
 
 
 def test_the_client_finds_a_custom_kind_and_reports_the_servers_errors(shared_control_plane):
@@ -52,8 +32,8 @@ def test_the_client_finds_a_custom_kind_and_reports_the_servers_errors(shared_co
         api.get("Buoy", "a")
 
 
-def test_a_restart_keeps_the_objects_and_compaction_expires_their_versions(control_plane):
-    api = control_plane.api
+def test_a_restart_keeps_the_objects_and_compaction_expires_their_versions(shared_control_plane):
+    control_plane, api = shared_control_plane, shared_control_plane.api
     created = api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "kept"}})
     version = created["metadata"]["resourceVersion"]
 
@@ -64,21 +44,6 @@ def test_a_restart_keeps_the_objects_and_compaction_expires_their_versions(contr
     assert api.get("ConfigMap", "kept") == created
     event = api.request("GET", f"/api/v1/configmaps?watch=1&timeoutSeconds=5&resourceVersion={version}")
     assert event["object"]["code"] == 410
-
-
-async def test_kafka_round_trips_a_record(kafka, prefix):
-    topic = f"{prefix}records"
-    admin = AIOKafkaAdminClient(bootstrap_servers=kafka.address)
-    await admin.start()
-    await admin.create_topics([NewTopic(topic, num_partitions=1, replication_factor=1)])
-    await admin.close()
-    async with AIOKafkaProducer(bootstrap_servers=kafka.address) as producer:
-        await producer.send_and_wait(topic, b"ahoy")
-
-    async with AIOKafkaConsumer(topic, bootstrap_servers=kafka.address, auto_offset_reset="earliest") as consumer:
-        record = await asyncio.wait_for(consumer.getone(), 30)
-
-    assert record.value == b"ahoy"
 
 
 def test_a_program_that_cannot_start_raises_with_its_log():

@@ -23,14 +23,19 @@ _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 
 
 class Checks:
-    """The cluster as it is now. Make one once the scheduler has settled."""
+    """The cluster as it is now. `breaches` holds at any moment, and the rest once the scheduler has settled."""
 
     def __init__(self, api: Api, scheduler: str = "moorage") -> None:
         self._nodes = {node["metadata"]["name"]: node for node in api.list("Node")}
-        pods = [pod for pod in api.list("Pod") if pod["status"]["phase"] not in ("Succeeded", "Failed")]
+        self.pods = api.list("Pod")
+        # By uid. Listed after the pods, so that each pod's Job is among them unless it has been deleted.
+        self.jobs = {job["metadata"]["uid"]: job for job in api.list("Job")}
+        pods = [pod for pod in self.pods if pod["status"]["phase"] not in ("Succeeded", "Failed")]
         self.bound = [pod for pod in pods if "nodeName" in pod["spec"]]
         self.pending = [pod for pod in pods if _waits_for(scheduler, pod)]
-        self._quotas = {queue["metadata"]["name"]: _quota(queue) for queue in _custom(api, "clusterqueues")}
+        self._queues = {queue["metadata"]["name"]: queue for queue in _custom(api, "clusterqueues")}
+        self._quotas = {name: _quota(queue) for name, queue in self._queues.items()}
+        self._flavors = {each["metadata"]["name"]: each.get("spec", {}) for each in _custom(api, "resourceflavors")}
         self._routes = {_name(queue): queue["spec"]["clusterQueue"] for queue in _custom(api, "localqueues")}
         self._free = {name: _amounts(node["status"]["allocatable"]) for name, node in self._nodes.items()}
         self._charged = defaultdict[str, Counter](Counter)
@@ -41,7 +46,10 @@ class Checks:
                 self._charged[queue].update(wanted)
 
     def problems(self) -> list[str]:
-        return self.overcommitted() + self.over_quota() + self.stranded()
+        return self.breaches() + self.stranded()
+
+    def breaches(self) -> list[str]:
+        return self.overcommitted() + self.over_quota()
 
     def overcommitted(self) -> list[str]:
         return [
@@ -60,32 +68,48 @@ class Checks:
         ]
 
     def stranded(self) -> list[str]:
-        """Pending pods that have both a node and the quota to run now."""
+        """Pending pods and suspended Jobs that have both the nodes and the quota to run now."""
         found = []
         for pod in self.pending:
-            spec, wanted = pod["spec"], requests(pod)
-            ports = [port for container in spec["containers"] for port in container.get("ports", ())]
-            if ports or spec.keys() & {"affinity", "topologySpreadConstraints", "volumes", "resourceClaims"}:
-                raise NotImplementedError(f"cannot judge pod {_name(pod)} by resources, selectors and taints alone")
-            if self._has_quota(pod, wanted) and (node := self._node_for(spec, wanted)):
-                found.append(f"pod {_name(pod)} is pending but fits node {node}")
+            if nodes := self._room_for(pod, pod, 1):
+                found.append(f"pod {_name(pod)} is pending but fits node {nodes}")
+        for job in self.jobs.values():
+            spec = job["spec"]
+            waits = spec["suspend"] and self._queue_of(job)
+            if waits and (nodes := self._room_for(job, spec["template"], spec["parallelism"])):
+                found.append(f"Job {_name(job)} is suspended but fits nodes {nodes}")
         return found
 
-    def _node_for(self, spec: dict, wanted: Counter) -> str | None:
+    def _room_for(self, workload: dict, pod: dict, count: int) -> str | None:
+        """The nodes that would take so many of this pod, if its queue would too."""
+        spec, wanted = pod["spec"], requests(pod)
+        ports = [port for container in spec["containers"] for port in container.get("ports", ())]
+        if ports or spec.keys() & {"affinity", "topologySpreadConstraints", "volumes", "resourceClaims"}:
+            raise NotImplementedError(f"cannot judge {_name(workload)} by resources, selectors and taints alone")
+        if queue := self._queue_of(workload):
+            charged = self._charged[queue]
+            if any(charged[name] + count * wanted[name] > limit for name, limit in self._quotas[queue].items()):
+                return None
+            for group in self._queues[queue]["spec"].get("resourceGroups", ()):
+                spec = _flavored(spec, self._flavors[group["flavors"][0]["name"]])
+        nodes = []
         for name, free in self._free.items():
-            if all(free[resource] >= need for resource, need in wanted.items()) and _accepts(self._nodes[name], spec):
-                return name
+            times = min(free[resource] // need for resource, need in wanted.items() if need)
+            if times > 0 and _accepts(self._nodes[name], spec):
+                nodes += [name] * min(times, count)
+                if len(nodes) >= count:
+                    return ", ".join(nodes[:count])
         return None
 
-    def _has_quota(self, pod: dict, wanted: Counter) -> bool:
-        if not (queue := self._queue_of(pod)):
-            return True
-        charged = self._charged[queue]
-        return all(charged[resource] + wanted[resource] <= limit for resource, limit in self._quotas[queue].items())
+    def _queue_of(self, item: dict) -> str | None:
+        """A Job's pod is in its Job's queue."""
+        metadata = self.jobs.get(owner_of(item), item)["metadata"]
+        local = metadata.get("labels", {}).get(QUEUE_LABEL)
+        return local and self._routes[f"{metadata['namespace']}/{local}"]
 
-    def _queue_of(self, pod: dict) -> str | None:
-        local = pod["metadata"].get("labels", {}).get(QUEUE_LABEL)
-        return local and self._routes[f"{pod['metadata']['namespace']}/{local}"]
+
+def owner_of(item: dict) -> str | None:
+    return next((owner["uid"] for owner in item["metadata"].get("ownerReferences", ())), None)
 
 
 @cache
@@ -120,6 +144,13 @@ def _waits_for(scheduler: str, pod: dict) -> bool:
     spec = pod["spec"]
     left_alone = "nodeName" in spec or spec.get("schedulingGates") or "deletionTimestamp" in pod["metadata"]
     return spec["schedulerName"] == scheduler and not left_alone
+
+
+def _flavored(spec: dict, flavor: dict) -> dict:
+    return {
+        "nodeSelector": spec.get("nodeSelector", {}) | flavor.get("nodeLabels", {}),
+        "tolerations": [*spec.get("tolerations", ()), *flavor.get("tolerations", ())],
+    }
 
 
 def _accepts(node: dict, spec: dict) -> bool:
