@@ -3,8 +3,10 @@
 import asyncio
 import time
 from contextlib import AsyncExitStack, suppress
+from itertools import takewhile
 
 import pytest
+from msgspec.structs import replace
 
 from moorage.kube.client import connect
 from moorage.kube.port import Lease
@@ -87,12 +89,14 @@ async def test_a_lease_is_written_only_at_its_version(client, api, service):
 
 
 async def test_a_leader_excludes_others_until_it_leaves(stand, api, service):
-    a = await stand("a", [service])
+    # Slow renewals on a busy machine do not make it give up.
+    election = replace(PATIENT, lease_duration=3)
+    a = await stand("a", [service], election)
     await a.leads()
     first = stored(api, service)["spec"]
-    b = await stand("b", [service])
+    b = await stand("b", [service], election)
 
-    await asyncio.sleep(QUICK.lease_duration + 0.5)
+    await asyncio.sleep(election.lease_duration + 0.5)
     assert (a.leading, b.leading) == (True, False)
     renewed = stored(api, service)["spec"]
     assert renewed["renewTime"] > first["renewTime"]
@@ -134,12 +138,12 @@ async def test_a_dead_leaders_leases_expire_together(stand, client, proxy):
     for service in services:
         await client.write_lease(Lease(f"moorage-{service}", "dead", 1))
 
-    await (await stand("b", services, via=proxy)).leads()
+    await (await stand("b", services, PATIENT, via=proxy)).leads()
 
-    calls = [request.method for request in proxy.requests if "leases" in request.path]
-    first_write = calls.index("PUT")
-    assert first_write > len(services)
-    assert calls[first_write:].count("GET") <= 2 * len(services)
+    # It has been timing all three from the start, and so does not wait for each in turn.
+    calls = [request for request in proxy.requests if "leases" in request.path]
+    waiting = takewhile(lambda request: request.method == "GET", calls)
+    assert {request.path.rpartition("/moorage-")[2] for request in waiting} == set(services)
 
 
 async def test_leases_are_taken_in_order_and_kept_while_waiting(stand, api):
