@@ -7,10 +7,10 @@ from aiokafka import AIOKafkaProducer
 
 from moorage.bus.kafka import Cluster, Tenant
 from moorage.bus.kafka.topics import prepare_topics, setting
-from moorage.bus.settings import KafkaSettings
 from moorage.events.codec import FORMAT_HEADERS, encode_batch
 from moorage.events.topics import LAYOUTS
 from moorage.model.errors import BadInput, Unavailable
+from moorage.model.kafka import KafkaSettings
 from tests.bus.helpers import administering, create_topic, delete_topic, noise, nominations, receiving, requests, until
 from tests.rig.process import free_port
 

@@ -1,0 +1,76 @@
+"""A cluster whose log has every kind of fact and of work. It ends halfway through a preemption."""
+
+from moorage.events.topics import LAYOUTS
+from tests.live.objects import manifest, node, pod, queue, queued_pod
+from tests.rig.checks import QUEUE_LABEL
+
+DRIVER = "disk.example.com"
+APP = {"app": "web"}
+STORAGE = "storage.k8s.io/v1"
+
+
+def surroundings():
+    template = {"metadata": {"labels": APP}, "spec": pod("")["spec"]}
+    disk = {"accessModes": ["ReadWriteOnce"], "storageClassName": "disks"}
+    volume = disk | {"capacity": {"storage": "1Gi"}, "csi": {"driver": DRIVER, "volumeHandle": "data"}}
+    attached = {"attacher": DRIVER, "nodeName": "small", "source": {"persistentVolumeName": "data"}}
+    limits = {"drivers": [{"name": DRIVER, "nodeID": "small", "allocatable": {"count": 8}}]}
+    metric = {"name": "NodeMetric", "args": {"annotation": "example.com/speed", "prefer": "Highest"}}
+    profile = {"plugins": {"score": {"enabled": [{"name": "NodeMetric"}]}}, "pluginConfig": [metric]}
+    selector = {"selector": {"matchLabels": APP}}
+    return [
+        manifest("v1", "Service", "web", spec={"selector": APP, "clusterIP": "None"}),
+        manifest("apps/v1", "ReplicaSet", "web", spec=selector | {"replicas": 0, "template": template}),
+        manifest("policy/v1", "PodDisruptionBudget", "web", spec=selector | {"minAvailable": 1}),
+        manifest("scheduling.k8s.io/v1", "PriorityClass", "urgent", value=1000),
+        manifest(STORAGE, "StorageClass", "disks", provisioner=DRIVER, volumeBindingMode="WaitForFirstConsumer"),
+        manifest(STORAGE, "CSIDriver", DRIVER, spec={"storageCapacity": True}),
+        manifest(STORAGE, "CSINode", "small", spec=limits),
+        manifest(STORAGE, "CSIStorageCapacity", "disks", storageClassName="disks", capacity="1Ti", nodeTopology={}),
+        manifest(STORAGE, "VolumeAttachment", "data", spec=attached),
+        manifest("v1", "PersistentVolume", "data", spec=volume),
+        manifest("v1", "PersistentVolumeClaim", "data", spec=disk | {"resources": {"requests": {"storage": "1Gi"}}}),
+        manifest("moorage.dev/v1", "PlacementProfile", "fast", spec=profile),
+        manifest("moorage.dev/v1", "WorkloadPriorityClass", "high", value=100),
+        manifest("moorage.dev/v1", "Cohort", "company", spec={}),
+        manifest("moorage.dev/v1", "ResourceFlavor", "racks", spec={"topologyName": "racks", "nodeLabels": APP}),
+    ]
+
+
+def job(name, pods):
+    template = {"spec": pod("", restartPolicy="Never")["spec"]}
+    spec = {"suspend": True, "parallelism": pods, "completions": pods, "template": template}
+    return manifest("batch/v1", "Job", name, {QUEUE_LABEL: "research"}, spec=spec)
+
+
+def play(cluster):
+    """`cluster` is a live one, with the CRDs and with Moorage running. Returns the kinds of object that it made."""
+    big = node("big", 8, {"size": "big"})
+    big["metadata"]["annotations"] = {"example.com/speed": "9"}
+    flavor, *queues = queue(
+        "research", 3, cohortName="company", policies={"queueOrder": {"name": "LocalQueueFairShare"}}
+    )
+    flavor["spec"] = {"nodeLabels": {"size": "big"}, "costPerHour": {"cpu": 0.04}}
+    made = cluster.create(*surroundings(), flavor, *queues, big, node("small", 1, {"size": "small"}))
+
+    cluster.create(queued_pod("held", "research"))
+    cluster.wait_bound("held")
+    cluster.plane.kubectl("annotate", "pod/held", "moorage.dev/hold=true")
+    cluster.wait(lambda: "deletionTimestamp" in cluster.api.get("Pod", "held")["metadata"], "the hold to evict")
+    cluster.api.delete_all("Pod")
+
+    cluster.create(job("train", 2))
+    cluster.wait(lambda: not cluster.api.get("Job", "train")["spec"]["suspend"], "the Job to start")
+    cluster.create(job("waits", 2), pod("victim", nodeSelector={"size": "small"}))
+    cluster.wait(lambda: cluster.api.get("Job", "waits")["metadata"].get("annotations"), "the Job to be told why")
+    cluster.wait_bound("victim")
+    cluster.create(pod("preemptor", nodeSelector={"size": "small"}, priorityClassName="urgent"))
+    # With no kubelet, it never finishes leaving.
+    cluster.wait(lambda: "deletionTimestamp" in cluster.api.get("Pod", "victim")["metadata"], "the victim's eviction")
+    return [*dict.fromkeys(each["kind"] for each in made), "Job", "Pod"]
+
+
+def complete(records):
+    """The records, once every topic has some and the auditor has come to the scenario's end."""
+    told = any(record.topic == "audit" and "preemptor" in record.value for record in records)
+    return told and {record.topic for record in records} == set(LAYOUTS) and records
