@@ -2,10 +2,10 @@
 
 import argparse
 
-from tests.benchmarks import idle_queues, kernel, live, sampling
+from tests.benchmarks import failover, idle_queues, kernel, live, sampling
 
 parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
-parser.add_argument("names", nargs="*", metavar="kernel|sampling|idle-queues|live", help="default: all")
+parser.add_argument("names", nargs="*", metavar="kernel|sampling|idle-queues|live|failover", help="default: all")
 parser.add_argument("--rounds", type=int, default=3, help="of the live benchmark")
 arguments = parser.parse_args()
 
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "sampling": sampling.main,
     "idle-queues": idle_queues.main,
     "live": lambda: live.main(arguments.rounds),
+    "failover": failover.main,
 }
 if unknown := set(arguments.names) - set(BENCHMARKS):
     parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")

@@ -13,8 +13,8 @@ from moorage.runtime.settings import Election
 
 log = logging.getLogger(__name__)
 
-# In seconds.
-LONGEST_POLL = 1.0
+# In seconds. A standby sees a release within one poll, and an expiry within two: one to see the last renewal.
+LONGEST_POLL = 0.5
 RELEASE_TIMEOUT = 2.0
 
 
