@@ -85,6 +85,14 @@ class Placer:
         scores = list(program.scores.values()) if sweep.feasible > 1 else []
         return [table.names[row] for row in sweep.best(scores, OFFERED, self.random.getrandbits(32))]
 
+    def offer_with_spares(self, shape: Shape) -> list[str]:
+        """When scorers pack nodes they all want the same few, so those are followed by ever less wanted ones."""
+        best = self.offer(shape)
+        if len(best) < OFFERED:
+            return best
+        names, rows = self.cluster.table.names, self.sweep.spares(OFFERED, self.random.getrandbits(32))
+        return list(dict.fromkeys(best + [names[row] for row in rows]))
+
     def fits(self, shape: Shape, node: str) -> bool:
         program, row = self.program(shape), self.cluster.table.rows.get(node)
         return row is not None and not program.rejection and self.sweep.accepts(program.filters, row)

@@ -14,7 +14,7 @@ from moorage.state.workloads import Workload
 def place(placer: Placer, workload: Workload, request: Request) -> Found | None:
     shape, nominated = workload.shape, placer.cluster.state.pods[workload.id].nominated_node
     # The room that a preemption made for it comes first, unscored.
-    nodes = [nominated] if nominated and placer.fits(shape, nominated) else placer.offer(shape)
+    nodes = [nominated] if nominated and placer.fits(shape, nominated) else placer.offer_with_spares(shape)
     return Found(tuple(nodes), {workload.id: placer.seat(shape, nodes[0])}) if nodes else None
 
 

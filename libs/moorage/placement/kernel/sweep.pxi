@@ -2,6 +2,8 @@
 
 cdef enum:
     MAX_OFFERED = 32
+    # The most nodes that a spare is the best of.
+    MAX_GROUP = 128
     # A sample is filtered at least this many nodes at a time.
     STRIDE = 64
     # Few nodes beat the best so far, so they are passed over this many at a time.
@@ -96,6 +98,31 @@ cdef class Sweep:
                         kept = min(kept + 1, offered)
                         bar = total[best[kept - 1]] if kept == offered else -1
         return [best[place] if view.rows == NULL else view.rows[best[place]] for place in range(kept)]
+
+    def spares(self, int passed, unsigned int seed):
+        """After `best`: rows that rank about `passed`th, twice as far down, and so on, and then one of the last.
+
+        The best of one in k nodes ranks about kth, so this needs no sort, and looks at few nodes.
+        """
+        cdef View view = self.view
+        cdef int top, left, bottom = -1, count = view.count, group = min(self.feasible // max(passed, 2), MAX_GROUP)
+        cdef int i = seed % max(count, 1)
+        found = []
+        while group:
+            top, left = -1, group
+            while left:
+                if not view.refused[i]:
+                    left -= 1
+                    if top < 0 or view.total[i] > view.total[top]:
+                        top = i
+                    if bottom < 0 or view.total[i] < view.total[bottom]:
+                        bottom = i
+                i = i + 1 if i + 1 < count else 0
+            found.append(top)
+            group //= 2
+        if found:
+            found.append(bottom)
+        return found if view.rows == NULL else [view.rows[i] for i in found]
 
     def points(self, Score score, double weight):
         """One score alone, by row, for the nodes narrowed to."""
