@@ -26,6 +26,13 @@ from tests.simulation.support import write
 ELECTED = (Watcher, QueueManager, FlavorAssigner, Binder)
 
 
+def cluster_of(objects, loop, settings):
+    with tempfile.TemporaryDirectory() as folder:
+        cluster = Cluster(load([write(Path(folder, "cluster.json"), *objects)]).objects, loop.time, settings)
+    Kubelet(cluster.store, cluster.agenda, None)
+    return cluster
+
+
 class Unopposed:
     def lead(self, services):
         return nullcontext()
@@ -83,15 +90,12 @@ class ShakyKubernetes:
 
 class World:
     def __init__(self, *objects, seed=0, scorers=1, max_lag=0.0, fault_rate=0.0, **settings):
-        with tempfile.TemporaryDirectory() as folder:
-            manifests = load([write(Path(folder, "cluster.json"), *objects)]).objects
         self.random, self.max_lag, self.fault_rate = Random(seed), max_lag, fault_rate
         self.settings = Settings(claim_every_pod=True, **settings)
         self.services = [*ELECTED, *[Scorer] * scorers]
         self.loop = VirtualLoop()
-        self.cluster = Cluster(manifests, self.loop.time, self.settings)
+        self.cluster = cluster_of(objects, self.loop, self.settings)
         self.store = self.cluster.store
-        Kubelet(self.store, self.cluster.agenda, None)
         self.api = SimulatedKubernetes(self.store, self.cluster.agenda)
         self.bus = MemoryBus()
         self.sent, self.writes = [], []

@@ -18,6 +18,8 @@ from moorage.state.seats import Seat
 
 # The best node, and spares in case the binder finds it taken.
 OFFERED = 8
+# So short a ranking gives few spares, and is drawn from twice.
+_FEW_NODES = 256
 _MAX_PROGRAMS = 256
 
 # Lays a PlacementProfile over a profile, or raises BadInput.
@@ -90,8 +92,9 @@ class Placer:
         best = self.offer(shape)
         if len(best) < OFFERED:
             return best
-        names, rows = self.cluster.table.names, self.sweep.spares(OFFERED, self.random.getrandbits(32))
-        return list(dict.fromkeys(best + [names[row] for row in rows]))
+        names, sweep = self.cluster.table.names, self.sweep
+        draws = [sweep.spares(OFFERED, self.random.getrandbits(32)) for _ in range(1 + (sweep.feasible < _FEW_NODES))]
+        return list(dict.fromkeys(best + [names[row] for rows in zip(*draws, strict=True) for row in rows]))
 
     def fits(self, shape: Shape, node: str) -> bool:
         program, row = self.program(shape), self.cluster.table.rows.get(node)

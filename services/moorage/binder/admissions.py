@@ -130,7 +130,7 @@ class Admissions:
         )
 
     def _shrunk(self, admission: Admission, job: Job | None) -> Admission:
-        """Gives back the quota and slots of pods that will not be needed again."""
+        """Gives back the quota and slots of pods that will not be needed again. The other slots follow their pods."""
         state, occupied = self._state, seated(self._state, admission.id)
         members = state.members.members(admission.id).values()
         counted = set(admission.succeeded)
@@ -142,10 +142,10 @@ class Admissions:
             grants.append(replace(grant, count=min(grant.count, max(needed, len(occupied.get(grant.role, ()))))))
         changed = replace(admission, grants=tuple(grants), succeeded=admission.succeeded + tuple(p.id for p in done))
         for index, grant in enumerate(grants if admission.slots else ()):
-            if grant.count < len(admission.slots[index].nodes):
-                nodes = occupied.get(grant.role, [])
-                changed = with_slots(changed, index, (nodes + vacancies(admission, index, nodes))[: grant.count])
-        return changed
+            nodes = occupied.get(grant.role, [])
+            changed = with_slots(changed, index, (nodes + vacancies(admission, index, nodes))[: grant.count])
+        # A log that was rolled back may have lost the commit that placed its pods.
+        return replace(changed, placed=True) if occupied and not changed.placed else changed
 
     def _readiness(self, admission: Admission, job: Job | None, living: list[Pod], now: float) -> Admission:
         if not self._queueing.wait_for_pods_ready or admission.is_claim:

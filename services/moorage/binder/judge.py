@@ -69,7 +69,7 @@ class Judge:
 
     def _commit(self, workload: Workload, proposal: Proposal, now: float) -> None:
         try:
-            if self._acceptor.accept(workload, proposal, now):
+            if not self._robs_head(workload, proposal) and self._acceptor.accept(workload, proposal, now):
                 report(Judged(workload.id, "accepted" if proposal.nodes else "provisioning"))
                 self._accepted.append(workload.id)
                 self._line.take(workload.id)
@@ -79,6 +79,23 @@ class Judge:
         except TooLarge as error:
             report(Judged(workload.id, "refused"))
             self._draft.put(self._unsupported(workload, str(error)))
+
+    def _robs_head(self, workload: Workload, proposal: Proposal) -> bool:
+        """Whether it would take the last quota that work before it in its queue could have.
+
+        Work of lower pod priority cannot be waited for, since a scorer may be deferring it for this very proposal. The
+        flavor assigner leaves it quota, but may have counted on some that has gone since.
+        """
+        ledger, plan = self._ledger, proposal.plan
+        head = self._line.head(workload.cluster_queue) if workload.queued else None
+        if not (plan and head and head.rank > workload.rank and self._state.queues.precedes(head, workload)):
+            return False
+        if not (ledger.allows(workload, plan) and ledger.offer(head).plans):
+            return False
+        ledger.hold(workload, plan)
+        left = ledger.offer(head).plans
+        ledger.release(workload.id)
+        return not left
 
     def _unsupported(self, workload: Workload, message: str) -> Refusal:
         return Refusal(

@@ -1,0 +1,35 @@
+"""Runs the fault simulation, and prints how often each fault struck and each kind of decision was made."""
+
+import argparse
+import sys
+import traceback
+from collections import Counter
+
+from tests.faults.checks import Violation
+from tests.faults.simulation import Simulation, repeat_command
+
+parser = argparse.ArgumentParser(prog="python -m tests.faults", description=__doc__)
+parser.add_argument("--seed", type=int, default=0, help="the first (default: 0)")
+parser.add_argument("--seeds", type=int, default=1, help="how many (default: 1)")
+parser.add_argument("--trace", action="store_true", help="print every fault, record, batch of work and API write")
+arguments = parser.parse_args()
+
+times, seeds, failed = Counter(), Counter(), []
+for seed in range(arguments.seed, arguments.seed + arguments.seeds):
+    simulation = Simulation(seed, print if arguments.trace else None)
+    try:
+        simulation.run()
+    except Exception as error:
+        failed.append(seed)
+        what = error if isinstance(error, Violation) else traceback.format_exc()
+        print(f"seed {seed} failed: {what}\n  repeat it: {repeat_command(seed)}", flush=True)
+    times.update(simulation.weather.tally)
+    seeds.update(simulation.weather.tally.keys())
+    if (done := seed + 1 - arguments.seed) % 100 == 0:
+        print(f"{done} seeds run", file=sys.stderr, flush=True)
+
+print(f"\n{'times':>8} {'seeds':>6}")
+for name in sorted(times, key=str.lower):
+    print(f"{times[name]:8} {seeds[name]:6}  {name}")
+print(f"\n{len(failed)} of {arguments.seeds} seeds failed", *failed)
+sys.exit(bool(failed))

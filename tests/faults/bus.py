@@ -1,0 +1,151 @@
+"""One process's connection to the simulated Kafka, and the work topics."""
+
+import asyncio
+from collections import defaultdict, deque
+from contextlib import asynccontextmanager, nullcontext
+
+from moorage.bus.memory import Inbox
+from moorage.bus.port import InDoubt, LogReset, Page
+from moorage.bus.sharing import share
+from tests.faults.broker import TRANSACTION_TIMEOUT, Cursor
+
+PARTITIONS = 12
+# In seconds: how far back a new receiver reads, and how long a dead scorer keeps its partitions.
+LOOK_BACK = {"nominations": 5, "requests": 1, "proposals": 5}
+SESSION = 6
+
+
+class WorkTopics:
+    def __init__(self, loop, weather, checks):
+        self._loop, self._weather, self._checks = loop, weather, checks
+        self._receivers = defaultdict(list)
+        self._recent = defaultdict(lambda: deque(maxlen=32))
+        # By sender and topic, when its last batch arrives.
+        self._arrivals = defaultdict(float)
+
+    def send(self, sender, topic, batch):
+        weather, now = self._weather, self._loop.time()
+        self._checks.sent(topic, [(work.workload, work.attempt, work.offset) for work in batch.items])
+        if weather.strikes("work lost"):
+            return
+        arrival = self._arrivals[sender, topic] = max(now + weather.latency(), self._arrivals[sender, topic] + 1e-6)
+        # A producer's retry comes after what it sent later.
+        delays = [weather.random.uniform(0, 8) if weather.strikes("work delayed and overtaken") else arrival - now]
+        if weather.strikes("work repeated"):
+            delays.append(weather.random.uniform(0, 8))
+        for delay in delays:
+            self._loop.after(delay, self._append, topic, batch)
+
+    def join(self, topic, inbox):
+        self._receivers[topic].append(inbox)
+        for at, batch in self._recent[topic]:
+            if at >= self._loop.time() - LOOK_BACK[topic]:
+                self._deliver(topic, batch, self._receivers[topic] if topic == "requests" else [inbox])
+
+    def leave(self, topic, inbox, cleanly):
+        self._loop.after(0 if cleanly else SESSION, self._receivers[topic].remove, inbox)
+
+    def _append(self, topic, batch):
+        self._recent[topic].append((self._loop.time(), batch))
+        self._deliver(topic, batch, self._receivers[topic])
+
+    def _deliver(self, topic, batch, inboxes):
+        if topic != "requests":
+            for inbox in inboxes:
+                inbox.add([batch])
+        elif inboxes:
+            for partition, part in share(batch, PARTITIONS).items():
+                inboxes[partition % len(inboxes)].add([part])
+
+
+class Bus:
+    private = False
+
+    def __init__(self, process, loop, weather, broker, topics):
+        self.process, self.loop, self.weather, self.broker, self._topics = process, loop, weather, broker, topics
+
+    def connect(self):
+        return nullcontext()
+
+    async def travel(self):
+        await asyncio.sleep(max(self.broker.down_until - self.loop.time(), 0) + self.weather.latency())
+
+    async def read_state(self):
+        broker, process, weather = self.broker, self.process, self.weather
+        cursor, end, losses = Cursor(process, asyncio.Event()), broker.end, broker.losses
+        process.read, process.misled = -1, False
+        broker.cursors.append(cursor)
+        try:
+            while True:
+                await self.travel()
+                if weather.strikes("slow reader"):
+                    await asyncio.sleep(weather.random.uniform(0, 4))
+                await process.reach("while reading")
+                cursor.news.clear()
+                if cursor.doom or cursor.position > broker.end or (losses != broker.losses and not cursor.caught_up):
+                    raise LogReset(cursor.doom or "the offsets have gone back")
+                entries, position = broker.fetch(cursor.position), max(broker.stable, cursor.position)
+                if len(entries) > 1 and weather.strikes("page cut short"):
+                    entries = entries[: weather.random.randrange(1, len(entries))]
+                    position = entries[-1].offset + 1
+                    cursor.news.set()
+                cursor.position, process.read = position, position - 1
+                cursor.caught_up |= position >= end
+                yield Page(entries, position - 1, cursor.caught_up)
+                await cursor.news.wait()
+        finally:
+            broker.cursors.remove(cursor)
+
+    @asynccontextmanager
+    async def writer(self, name, epoch):
+        producer = Producer(self, name, epoch)
+        await self.travel()
+        await self.process.reach("before fencing")
+        self.broker.fence(name, producer)
+        yield producer
+
+    async def send(self, topic, batch):
+        await self.process.reach("before sending work")
+        self._topics.send(self.process.name, topic, batch)
+
+    async def receive(self, topic):
+        await self.process.reach()
+        self._topics.join(topic, inbox := Inbox())
+        try:
+            while True:
+                yield await inbox.take()
+        finally:
+            self._topics.leave(topic, inbox, cleanly=topic != "requests" or not self.process.dead)
+
+
+class Producer:
+    def __init__(self, bus, name, epoch):
+        self._bus, self._name, self._epoch = bus, name, epoch
+
+    async def commit(self, records):
+        bus, process = self._bus, self._bus.process
+        read, losses = None if process.misled else process.read, bus.broker.losses
+        await process.reach("before a commit")
+        transaction = await asyncio.shield(bus.loop.spawn(self._land(records, read, losses)))
+        await process.reach("after a commit")
+        if not (transaction and transaction.committed) or bus.weather.strikes("commit landed unanswered"):
+            raise InDoubt("the commit was not acknowledged")
+        return transaction.entries[-1].offset
+
+    async def _land(self, records, read, losses):
+        bus, broker, process = self._bus, self._bus.broker, self._bus.process
+        await bus.travel()
+        if broker.has_fenced(self._name, self):
+            bus.weather.tally["commit fenced"] += 1
+            return None
+        if self._epoch in broker.out_of_sequence:
+            return None
+        transaction = broker.begin(self._name, self._epoch, records, read if losses == broker.losses else None)
+        timeout = bus.loop.after(TRANSACTION_TIMEOUT, broker.finish, transaction, False)
+        process.risk("inside a commit")
+        await process.awake()
+        if not process.dead:
+            await bus.travel()
+            timeout.cancel()
+            broker.finish(transaction, committed=not bus.weather.strikes("commit aborted"))
+        return transaction

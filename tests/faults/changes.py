@@ -1,0 +1,91 @@
+"""What people and other controllers do to a cluster while Moorage is deciding."""
+
+from msgspec.structs import replace
+
+from moorage.model.cluster import Node
+from moorage.model.controllers import Job
+from moorage.model.meta import ObjectMeta
+from moorage.model.names import HOLD
+from moorage.model.pods import Container, Pod, PodSpec, Resources
+from moorage.model.queues import ClusterQueue
+from moorage.model.taints import Taint
+from moorage.simulator import kubelet
+
+
+class Changes:
+    def __init__(self, cluster, random):
+        self._store, self._agenda, self._random = cluster.store, cluster.agenda, random
+        # By name: the kind that it befalls, and what happens to one.
+        self._changes = {
+            "node deleted": (Node, self._delete_with_pods),
+            "node cordoned or uncordoned": (Node, lambda n: self._edit(n, unschedulable=not n.spec.unschedulable)),
+            "node tainted or untainted": (Node, self._taint),
+            "node resized": (Node, self._resize),
+            "pod bound by another scheduler": (Node, self._intrude),
+            "pod deleted": (Pod, lambda pod: kubelet.delete(pod, self._store, self._agenda)),
+            "pod failed": (Pod, self._fail),
+            "pod annotated": (Pod, lambda pod: self._annotate(pod, "example.com/note")),
+            "Job deleted": (Job, self._delete_with_pods),
+            "Job held or released": (Job, lambda job: self._annotate(job, HOLD)),
+            "quota changed": (ClusterQueue, self._change_quota),
+            "queue stopped or resumed": (ClusterQueue, self._stop),
+        }
+
+    def make_one(self):
+        """Returns its name, or nothing if there was nothing to change."""
+        name, (kind, change) = self._random.choice(list(self._changes.items()))
+        items = self._store.all(kind)
+        return items and change(self._random.choice(items)) is not False and name
+
+    def _edit(self, item, **fields):
+        self._store.update(item, spec=replace(item.spec, **fields))
+
+    def _annotate(self, item, key):
+        annotations = dict(item.metadata.annotations)
+        if not annotations.pop(key, None):
+            annotations[key] = "true"
+        self._store.update(item, replace(item.metadata, annotations=annotations))
+
+    def _delete_with_pods(self, item):
+        self._store.remove(item)
+        self._agenda.after(self._random.uniform(0, 3), self._collect, item)
+
+    def _collect(self, gone):
+        for pod in self._store.all(Pod):
+            if pod.spec.node_name == gone.metadata.name:
+                self._store.remove(pod)
+            elif pod.metadata.controller and pod.metadata.controller.uid == gone.metadata.uid:
+                kubelet.delete(pod, self._store, self._agenda)
+        # A binding may still be on its way to the node.
+        if isinstance(gone, Node) and self._agenda.clock() < 90:
+            self._agenda.after(15, self._collect, gone)
+
+    def _taint(self, node):
+        self._edit(node, taints=() if node.spec.taints else (Taint(key="example.com/busy", effect="NoSchedule"),))
+
+    def _resize(self, node):
+        allocatable = node.status.allocatable | {"cpu": self._random.randint(1, 6)}
+        self._store.update(node, status=replace(node.status, allocatable=allocatable))
+
+    def _intrude(self, node):
+        metadata = ObjectMeta(generate_name="intruder-", namespace="default")
+        container = Container(name="main", image="app", resources=Resources({"cpu": 1}))
+        self._store.create(Pod(metadata=metadata, spec=PodSpec(containers=(container,), node_name=node.metadata.name)))
+
+    def _fail(self, pod):
+        if pod.status.phase != "Running":
+            return False
+        return self._store.update(pod, status=replace(pod.status, phase="Failed"))
+
+    def _change_quota(self, queue):
+        (group,) = queue.spec.resource_groups
+        flavors = list(group.flavors)
+        index = self._random.randrange(len(flavors))
+        (quota,) = flavors[index].resources
+        nominal = self._random.randint(int(quota.lending_limit or 0), 6)
+        flavors[index] = replace(flavors[index], resources=(replace(quota, nominal_quota=nominal),))
+        self._edit(queue, resource_groups=(replace(group, flavors=tuple(flavors)),))
+
+    def _stop(self, queue):
+        stopped = queue.spec.stop_policy != "None"
+        self._edit(queue, stop_policy="None" if stopped else self._random.choice(["Hold", "HoldAndDrain"]))

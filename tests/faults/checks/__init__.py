@@ -1,0 +1,72 @@
+"""The invariants, checked on plain JSON. Nothing in this package imports Moorage, so it shares no mistake with it."""
+
+import json
+from contextlib import contextmanager
+
+from tests.faults.checks import commits, evictions, order, rest
+from tests.faults.checks.api import Api
+from tests.faults.checks.log import Log
+from tests.faults.checks.violation import Violation, require
+
+__all__ = ["Checks", "Violation"]
+
+# Commits, batches of work and API writes. No seed needs a third of this, so more is a loop.
+_MOST_ACTS = 10_000
+
+
+class Checks:
+    def __init__(self, tally, clock, trace):
+        self.log = Log()
+        self._api = Api(self.log)
+        self._tally, self._clock, self._trace = tally, clock, trace
+        # By topic, workload and attempt: the earliest offset at which it was judged.
+        self._asked = {}
+        self._acts, self._last_act = 0, 0.0
+
+    def note(self, text):
+        if self._trace:
+            self._trace(f"{self._clock():9.3f} {text}")
+
+    def committed(self, writer, first, encoded, read):
+        self._act(f"{writer} commits, having read to {read}")
+        records = []
+        for offset, (key, value) in enumerate(encoded, first):
+            self.note(f"    {offset} {key.decode()} {value and value.decode()}")
+            records.append((offset, *key.decode().split("/", 1), value and json.loads(value)))
+        if commit := self.log.append(writer, records, read):
+            self._tally.update(commits.check(commit))
+            self._tally.update(evictions.check(commit))
+            order.check(commit, self.log, self._asked)
+
+    def lost(self, offset):
+        self.note(f"the log is lost from offset {offset}")
+        self.log.cut(offset)
+        self._asked.clear()
+
+    def sent(self, topic, items):
+        self._act(f"{topic}: {items}")
+        for workload, attempt, offset in items:
+            key = topic, workload, attempt
+            self._asked[key] = min(offset, self._asked.get(key, offset))
+
+    @contextmanager
+    def writing(self, write, *, orphaned):
+        """An orphaned write was decided on a part of the log that has since been lost."""
+        self._act(f"{'orphaned ' * orphaned}write {write}")
+        self._api.writer = "orphan" if orphaned else "binder"
+        try:
+            yield
+        finally:
+            self._api.writer = None
+
+    def changed(self, kind, item, *, gone):
+        self._tally.update(self._api.changed(kind, item, gone))
+
+    def at_rest(self, quiet_since):
+        require(self._last_act < quiet_since, "quiet", f"it was still busy at {self._last_act:.0f} s")
+        self._tally.update(rest.check(self.log.view(), self._api))
+
+    def _act(self, text):
+        self.note(text)
+        self._acts, self._last_act = self._acts + 1, self._clock()
+        require(self._acts < _MOST_ACTS, "quiet", "it is going round in a loop")

@@ -1,0 +1,131 @@
+"""What one commit gives out: room, within every hard constraint; quota, within its limits; and gangs, whole."""
+
+from collections import Counter
+
+from tests.faults.checks.nodes import objection
+from tests.faults.checks.view import is_claim, usage
+from tests.faults.checks.violation import Violation, require
+
+
+def check(commit):
+    """Yields the name of each thing that it did."""
+    before, after = commit.before, commit.after
+    admitted = new_admissions(commit)
+    for id, admission in after.admissions.items():
+        old = before.admissions.get(id)
+        if id in admitted:
+            yield from _check_admission(commit, admission)
+        elif _is_new(admission, old):
+            yield "adoption"
+        elif admission.get("placed") and not old.get("placed"):
+            seated = sum(bool(after.node_of(pod)) for pod in after.members[id])
+            require(seated >= admission["grants"][0]["count"], "gang", f"only {seated} pods of {id} are placed")
+    _check_quota(after, admitted)
+    for id in new_placements(commit):
+        yield "placement"
+        require(id in after.pods and not before.node_of(before.pods[id]), "room", f"{id} is gone or has a node")
+        if workload := after.workload_of(after.pods[id]):
+            _check_member(after, workload, id)
+    yield from (
+        "withdrawal"
+        for id, new in after.placements.items()
+        if "withdrawnAt" in new.keys() - before.placements.get(id, {}).keys()
+    )
+    _check_seats(commit, admitted)
+
+
+def new_admissions(commit):
+    """Those that give quota out. An adoption only writes down what was given before."""
+    old, after = commit.before.admissions, commit.after
+    return {
+        id: new for id, new in after.admissions.items() if _is_new(new, old.get(id)) and not _is_stamped(after, new)
+    }
+
+
+def new_placements(commit):
+    old = commit.before.placements
+    return [id for id, new in commit.after.placements.items() if new["node"] != old.get(id, {}).get("node")]
+
+
+def _is_new(admission, old):
+    """A claim gets a new time when its victims have left."""
+    return old is None or old["attempt"] != admission["attempt"] or (old["at"] != admission["at"] and not is_claim(old))
+
+
+def _is_stamped(view, admission):
+    bearers = [view.jobs[admission["id"]]] if admission["id"] in view.jobs else view.members[admission["id"]]
+    return any(each.get("stamp", {}).get("at") == admission["at"] for each in bearers)
+
+
+def _check_admission(commit, admission):
+    id, (grant,), (slots,) = admission["id"], admission["grants"], admission["slots"]
+    workload = commit.before.waiting.get(id)
+    require(workload, "admission", f"{id} was not waiting")
+    require(workload.queue == admission["clusterQueue"], "admission", f"{id} waits in {workload.queue}")
+    require("stopPolicy" not in commit.before.queue(workload.queue), "admission", f"{workload.queue} is stopped")
+    require(grant["charge"]["cpu"] == workload.shape["requests"]["cpu"], "quota", f"{id} is charged wrongly")
+    require(workload.least <= grant["count"] == len(slots["nodes"]) <= workload.count, "gang", f"{id} lacks slots")
+    require(not commit.after.is_filtered_out(id, workload.queue), "admission", f"{id} passes its queue's filter")
+    yield "admission"
+    if "policies" in commit.after.queue(workload.queue):
+        yield "admission under a queue policy"
+    if grant["count"] < workload.count:
+        yield "admission with fewer pods"
+    key = workload.queue, grant["flavors"]["cpu"]
+    if usage(commit.after.admissions.values())[key] > commit.after.quotas.nominal(*key) and not is_claim(admission):
+        yield "admission that borrows"
+
+
+def _check_member(view, workload, pod):
+    admission = view.admissions.get(workload)
+    require(admission and not is_claim(admission), "admission", f"{pod} is placed, and {workload} is not admitted")
+    seated = sum(bool(view.node_of(each)) for each in view.members[workload])
+    require(seated <= admission["grants"][0]["count"], "quota", f"{workload} has more pods than it is charged for")
+
+
+def _check_quota(view, admitted):
+    """Each must fit once the evicted have gone, and unless it waits for that, now as well."""
+    counted = [each for id, each in view.admissions.items() if id not in admitted]
+    for id, admission in admitted.items():
+        (((queue, flavor), amount),) = usage([admission]).items()
+        later = [each for each in counted if "evicted" not in each]
+        now = [each for each in counted if not is_claim(each)]
+        for others in [later] if is_claim(admission) else [later, now]:
+            require(view.quotas.allow(usage(others), queue, flavor, amount), "quota", f"{id} takes {queue} too far")
+        counted.append(admission)
+
+
+def _check_seats(commit, admitted):
+    """There must be an order in which each new seat could be taken."""
+    before, after = commit.before, commit.after
+    placed, gained = set(new_placements(commit)), set()
+    for id, admission in after.admissions.items():
+        if id in admitted or not _is_new(admission, before.admissions.get(id)):
+            gained |= {(id, node) for node in _slots(admission) - _slots(before.admissions.get(id, {}))}
+    new = [seat for seat in after.seats if seat.id in placed or seat.id[:2] in gained]
+    seats = [seat for seat in after.seats if seat not in new]
+    # For spreading, what the commit releases may count either way.
+    ids = {seat.id for seat in after.seats}
+    released = [seat for seat in before.seats if seat.id not in ids and "spread" in seat.shape]
+    while new:
+        found = {seat.id: _objection(after, seats, seat) and _objection(after, seats + released, seat) for seat in new}
+        fitting = next((seat for seat in new if not found[seat.id]), None)
+        if fitting is None:
+            invariant, why = found[new[0].id]
+            raise Violation(invariant, f"{new[0].id} is given node {new[0].node}: {why}")
+        new.remove(fitting)
+        seats.append(fitting)
+
+
+def _slots(admission):
+    return Counter(node for slots in admission.get("slots", ()) for node in slots["nodes"])
+
+
+def _objection(view, seats, seat):
+    """A claim counts on the departure of those that are leaving its own node, or its workload's victims."""
+    workload = view.workload_of(view.pods[seat.id]) if seat.id in view.pods else seat.id[0]
+    labels = view.admissions[workload]["grants"][0].get("nodeLabels") if workload else None
+    if not seat.claim:
+        return objection(view, seats, seat.shape, seat.node, labels)
+    staying = [each for each in seats if not (each.leaving and (workload or each.node == seat.node))]
+    return objection(view, staying, seat.shape, seat.node, labels)

@@ -1,0 +1,92 @@
+"""After the faults: the log is true, nothing is left half done, and all that fits has started."""
+
+import json
+
+from tests.faults.checks.api import cpu
+from tests.faults.checks.nodes import could_start, has_nodes, is_pinned, objection
+from tests.faults.checks.view import is_claim, is_over, priority
+from tests.faults.checks.violation import require
+
+
+def check(view, api):
+    """Yields a name for each workload that rightly still waits."""
+    _check_mirror(view, api.objects)
+    require(not (view.placements or view.evictions), "finished", f"{[*view.placements, *view.evictions]} are half done")
+    for id in view.admissions:
+        _check_admission(view, id)
+    for id in view.members:
+        require(not (id and view.running(id)) or id in view.admissions, "quota", f"{id} runs, and is not charged")
+    for id, attempt in view.facts["attempt"].items():
+        require(not attempt.get("notBefore"), "finished", f"{id} is backing off for good")
+    for id, job in view.jobs.items():
+        runs = not (job.get("suspended") or job.get("finished"))
+        require(not runs or id in view.admissions, "admission", f"{job['name']} is running, and is not admitted")
+    for workload in view.waiting.values():
+        require(not could_start(view, workload), "all that fits", f"{workload.name} would fit")
+        _check_waiting(view, workload)
+        yield "left waiting"
+
+
+def _check_mirror(view, objects):
+    def same(what, on_log, real):
+        require(on_log == real, "mirror", f"{what}: {sorted(on_log.items() ^ real.items(), key=str)}")
+
+    same(
+        "pods",
+        {id: (p.get("node"), p.get("phase", "Pending"), p["shape"]["requests"]["cpu"]) for id, p in view.pods.items()},
+        {
+            id: (pod["spec"].get("nodeName"), pod.get("status", {}).get("phase", "Pending"), cpu(pod))
+            for id, pod in objects["Pod"].items()
+        },
+    )
+    same(
+        "Jobs",
+        {id: job["generation"] for id, job in view.jobs.items()},
+        {id: job["metadata"]["generation"] for id, job in objects["Job"].items()},
+    )
+    same(
+        "nodes",
+        {name: (n["allocatable"]["cpu"], n.get("cordoned"), "taints" in n) for name, n in view.nodes.items()},
+        {
+            node["metadata"]["name"]: (
+                int(node["status"]["allocatable"]["cpu"]) * 1000,
+                node.get("spec", {}).get("unschedulable"),
+                "taints" in node.get("spec", {}),
+            )
+            for node in objects["Node"].values()
+        },
+    )
+    same(
+        "queues",
+        {name: json.dumps(view.queue(name)) for name in view.facts["cluster-queue"]},
+        {queue["metadata"]["name"]: json.dumps(queue["spec"]) for queue in objects["ClusterQueue"].values()},
+    )
+
+
+def _check_admission(view, id):
+    admission, job = view.admissions[id], view.jobs.get(id)
+    (grant,), running = admission["grants"], view.running(id)
+    living = [pod for pod in view.members[id] if not is_over(pod)]
+    require(living and not (job and job.get("suspended")), "outlives", f"{id} holds quota, and has no pods")
+    require(not (is_claim(admission) or "evicted" in admission), "finished", f"{id} is half admitted or half evicted")
+    require(len(running) <= grant["count"], "quota", f"{id} has more pods than it is charged for")
+    # A member that is lost keeps its quota for a replacement, so only a Job's charge is known.
+    require(not job or grant["count"] <= job["count"], "outlives", f"{id} holds quota for pods that have finished")
+    for pod in living if len(running) < grant["count"] else ():
+        seats = [seat for seat in view.seats if seat.id[0] != id]
+        fits = "node" not in pod and has_nodes(view, seats, pod["shape"], 1, grant["nodeLabels"])
+        require(not fits, "gang", f"{pod['name']} would fit, and its gang runs without it")
+
+
+def _check_waiting(view, workload):
+    job, shape = view.jobs.get(workload.id), workload.shape
+    pods = view.members[workload.id] if workload.queue else [view.pods[workload.id]]
+    told = job.get("waiting") if job else all(pod.get("scheduled") for pod in pods if not is_over(pod))
+    require(told, "finished", f"{workload.name} is not told why it waits")
+    if not workload.queue and shape.get("preempts", True):
+        lower = {s.id for s in view.seats if s.id in view.pods and priority(s.shape) < priority(shape)}
+        # A replica waits for a place at its profile's targets, and does not take a fellow's.
+        lower -= {s.id for s in view.seats if is_pinned(shape) and is_pinned(s.shape)}
+        for node in view.nodes:
+            seats = [seat for seat in view.seats if seat.node != node or seat.id not in lower]
+            require(objection(view, seats, shape, node), "all that fits", f"{workload.name} could preempt on {node}")

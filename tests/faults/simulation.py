@@ -1,0 +1,211 @@
+"""One seed: a storm of faults and changes, then calm, with the invariants checked throughout."""
+
+import asyncio
+import logging
+from itertools import count
+from random import Random
+from types import SimpleNamespace
+
+import msgspec
+
+from moorage.model.cluster import Node
+from moorage.model.controllers import Job
+from moorage.model.pods import Pod
+from moorage.model.policies import Registry
+from moorage.model.queues import ClusterQueue, Cohort
+from moorage.policies import builtin
+from moorage.runtime.leases import LeaseElector
+from moorage.runtime.runner import Runner
+from moorage.runtime.settings import Settings
+from moorage.scorer.core import Scorer
+from tests.faults.broker import Broker
+from tests.faults.bus import Bus, WorkTopics
+from tests.faults.changes import Changes
+from tests.faults.checks import Checks, Violation
+from tests.faults.clusters import STORM, generate
+from tests.faults.kubernetes import Client, Server
+from tests.faults.processes import Machines, Process
+from tests.faults.weather import Weather
+from tests.pipeline.world import ELECTED, cluster_of
+
+_RISKS = {
+    "while reading": 0.001,
+    "before sending work": 0.005,
+    "before fencing": 0.05,
+    "before a commit": 0.01,
+    "inside a commit": 0.005,
+    "after a commit": 0.005,
+    "before an API write": 0.005,
+}
+# The chance of each fault at each call that it can strike.
+CALL_FAULTS = {f"{fault} {where}": rate for where, rate in _RISKS.items() for fault in ("crash", "pause")} | {
+    "work lost": 0.1,
+    "work repeated": 0.1,
+    "work delayed and overtaken": 0.1,
+    "slow reader": 0.02,
+    "page cut short": 0.3,
+    "commit aborted": 0.01,
+    "commit landed unanswered": 0.01,
+    "watch lagging": 0.05,
+    "watch broken and relisted": 0.05,
+    "watch cut short": 0.2,
+    "API error": 0.15,
+    "API write timed out": 0.05,
+    "API write landed unanswered": 0.1,
+    "API write timed out and landed late": 0.1,
+    "Lease call failed": 0.1,
+    "Lease write landed unanswered": 0.1,
+}
+# And in each second.
+TIMED_FAULTS = {
+    "crash at rest": 0.03,
+    "pause at rest": 0.03,
+    "clean restart": 0.05,
+    "compaction and a cold start": 0.06,
+    "log wiped": 0.04,
+    "log rolled back": 0.04,
+    "broker outage": 0.02,
+    "API outage": 0.02,
+}
+# Seconds for all pauses, Leases and late writes to run out, and then for all work and backoffs.
+_CLEARING, _CALM = 20, 7200
+_POLICIES = Registry([getattr(builtin, name) for name in builtin.__all__])
+
+
+def repeat_command(seed):
+    return f"python -m tests.faults --seed {seed} --trace"
+
+
+class Simulation:
+    def __init__(self, seed, trace=None, rates=None):
+        """`rates` replaces the faults that the seed would choose."""
+        self.random = random = Random(seed)
+        # Faults hide each other, so each seed has only some.
+        share = random.choice([0.15, 0.4, 0.7])
+        chosen = {fault: rate for fault, rate in (CALL_FAULTS | TIMED_FAULTS).items() if random.random() < share}
+        self.weather = Weather(random, rates or chosen, max_lag=random.choice([0.01, 0.1, 0.3]))
+        self.settings = Settings(claim_every_pod=True, window=random.choice([4, 1024]), policies=_POLICIES)
+        self.election = SimpleNamespace(lease_duration=5, renew_deadline=4, retry_period=1.5)
+        self.loop = Machines()
+        self.cluster = cluster_of(generate(random), self.loop, self.settings)
+        self.checks = Checks(self.weather.tally, self.loop.time, trace)
+        self.broker = Broker(self.loop, self.weather, self.checks)
+        self.topics = WorkTopics(self.loop, self.weather, self.checks)
+        self.server = Server(self.cluster)
+        self.processes = []
+        self._numbers = count()
+        for kind in (Node, Pod, Job, ClusterQueue, Cohort):
+            self.cluster.store.listen(kind, self._changed)
+
+    def run(self):
+        """Raises `Violation`, or whatever a service raised."""
+        logging.disable(logging.WARNING)
+        try:
+            with asyncio.Runner(loop_factory=lambda: self.loop) as runner:
+                runner.run(self._until_failure())
+        finally:
+            logging.disable(logging.NOTSET)
+        return self
+
+    async def _until_failure(self):
+        await asyncio.wait([self.loop.spawn(self._play()), self.loop.failure], return_when=asyncio.FIRST_COMPLETED)
+        failure = self.loop.failure.result() if self.loop.failure.done() else None
+        for process in self.processes:
+            process.dead = True
+            process.stop()
+        if failure:
+            raise failure
+
+    async def _play(self):
+        self.cluster.submit()
+        self.loop.spawn(self.cluster.agenda.run())
+        for services in self._deployment():
+            self._launch(services)
+        await self._storm()
+        self.weather.rates = {}
+        await asyncio.sleep(_CLEARING)
+        self._stop_polling()
+        await asyncio.sleep(_CALM)
+        self.checks.at_rest(quiet_since=self.loop.time() - _CALM / 2)
+        self._compare_folds()
+
+    def _deployment(self):
+        random = self.random
+        if random.random() < 0.5:
+            return [(*ELECTED, Scorer)] * random.randint(2, 3)
+        standbys = random.sample(ELECTED, 2)
+        return [(service,) for service in (*ELECTED, *standbys, *[Scorer] * random.randint(1, 3))]
+
+    def _launch(self, services):
+        loop, weather, start = self.loop, self.weather, self.cluster.agenda.start.timestamp()
+        name = f"{services[0].name if len(services) == 1 else 'all'}-{next(self._numbers)}"
+        process = Process(name, services, loop, weather, self._replace)
+        client = Client(process, loop, weather, self.server, self.broker, self.checks)
+        runner = Runner(
+            services,
+            settings=self.settings,
+            bus=Bus(process, loop, weather, self.broker, self.topics),
+            kubernetes=client,
+            elector=LeaseElector(client, name, self.election),
+            clock=lambda: start + loop.time(),
+            seed=self.random.getrandbits(32),
+        )
+        process.start(runner)
+        self.processes.append(process)
+
+    def _replace(self, process):
+        self.checks.note(f"{process.name} has ended")
+        if process in self.processes:
+            self.processes.remove(process)
+            self.loop.after(self.random.uniform(0, 4), self._launch, process.services)
+
+    async def _storm(self):
+        random, changes = self.random, Changes(self.cluster, self.random)
+        restlessness = random.choice([0, 0.15, 0.5])
+        for _ in range(STORM):
+            await asyncio.sleep(random.uniform(0, 2))
+            if random.random() < restlessness and (change := changes.make_one()):
+                self.weather.tally[change] += 1
+                self.checks.note(change)
+            for fault in TIMED_FAULTS:
+                if self.processes and self.weather.strikes(fault):
+                    self.checks.note(fault)
+                    self._strike(fault, random.choice(self.processes))
+
+    def _strike(self, fault, process):
+        match fault:
+            case "crash at rest":
+                process.kill()
+            case "pause at rest":
+                process.freeze()
+            case "clean restart":
+                process.stop()
+                self._replace(process)
+            case "compaction and a cold start":
+                self.broker.compact()
+                process.kill()
+            case "log wiped":
+                self.broker.wipe()
+            case "log rolled back":
+                self.broker.roll_back()
+            case "broker outage":
+                self.broker.down_until = self.loop.time() + self.random.uniform(1, 8)
+            case "API outage":
+                self.server.down_until = self.loop.time() + self.random.uniform(1, 8)
+
+    def _stop_polling(self):
+        """Hours of renewals would be most of a seed's cost. No leader is restarted, which could hide a stall."""
+        self.election.retry_period, self.election.renew_deadline, self.election.lease_duration = 1e5, 2e5, 3e5
+        self.server.answers_standbys = False
+
+    def _changed(self, old, new):
+        self.checks.changed(type(new or old).__name__, msgspec.to_builtins(new or old), gone=new is None)
+
+    def _compare_folds(self):
+        for process in self.processes:
+            tables = process.runner.state.tables
+            fold = {
+                tag: msgspec.json.decode(msgspec.json.encode(dict(table))) for tag, table in tables.items() if table
+            }
+            if fold != {tag: facts for tag, facts in self.checks.log.facts.items() if facts}:
+                raise Violation("fold", f"{process.name} has another state than the log's")

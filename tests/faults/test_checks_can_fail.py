@@ -1,0 +1,67 @@
+"""With one safeguard taken out of Moorage, some seed must break an invariant."""
+
+import pytest
+
+from moorage.binder.accepting import Acceptor
+from moorage.quota.ledger import Ledger
+from moorage.state.fold import State
+from moorage.state.line import Line
+from tests.faults.broker import Broker
+from tests.faults.checks import Violation
+from tests.faults.simulation import Simulation
+
+
+def without_the_recheck_of_nodes(patch):
+    find_room = Acceptor._find_room
+
+    def trusting(self, shape, proposal):
+        known = proposal.victims is None and proposal.nodes[0] in self._state.nodes
+        return (proposal.nodes[0], ()) if known else find_room(self, shape, proposal)
+
+    patch(Acceptor, "_find_room", trusting)
+
+
+def without_the_recheck_of_quota(patch):
+    patch(Ledger, "allows", lambda self, workload, plan: True)
+
+
+def without_the_fence(patch):
+    patch(Broker, "fence", lambda self, name, producer: None)
+    patch(Broker, "has_fenced", lambda self, name, producer: False)
+
+
+def without_the_wait_for_synced(patch):
+    patch(State, "synced_epoch", property(lambda self: epoch.token if (epoch := self.epochs.get("binder")) else ""))
+
+
+def without_setting_proposals_aside(patch):
+    patch(Line, "outranked", lambda *arguments: False)
+
+
+# Each with the faults that it guards against, so that few seeds are needed, and the invariants that may catch it.
+LATE_WORK = {"work delayed and overtaken": 0.3}
+OVERSPENT = {"room", "constraints", "quota", "admission"}
+SAFEGUARDS = [
+    (without_the_recheck_of_nodes, LATE_WORK, {"room", "constraints"}),
+    (without_the_recheck_of_quota, LATE_WORK, {"quota", "admission"}),
+    (without_the_fence, {"pause before a commit": 0.1}, OVERSPENT),
+    (without_the_wait_for_synced, {"log rolled back": 0.2, "watch lagging": 0.15}, OVERSPENT),
+    (without_setting_proposals_aside, {"slow reader": 0.3, "work lost": 0.3}, {"order"}),
+]
+
+
+def broken_invariant(seed, rates):
+    try:
+        Simulation(seed, rates=rates).run()
+    except Violation as violation:
+        return violation.invariant
+    return None
+
+
+@pytest.mark.parametrize(("remove", "rates", "invariants"), SAFEGUARDS, ids=[each[0].__name__ for each in SAFEGUARDS])
+def test_a_missing_safeguard_is_caught(remove, rates, invariants):
+    with pytest.MonkeyPatch.context() as patching:
+        remove(patching.setattr)
+        caught = next((seed for seed in range(200) if broken_invariant(seed, rates) in invariants), None)
+    assert caught is not None
+    assert broken_invariant(caught, rates) is None, "with the safeguard, the same seed must pass"

@@ -1,0 +1,132 @@
+"""What the fault simulation has found, each cut down to one scene."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+from msgspec.structs import replace
+
+from moorage.binder.core import Binder
+from moorage.bus.memory import MemoryWriter
+from moorage.bus.port import Entry, InDoubt, LogReset, Page
+from moorage.events.facts import Namespace
+from moorage.events.records import Epoch, Synced, put
+from moorage.events.work import Batch, Plan, Proposal, Share
+from moorage.flavor_assigner.core import FlavorAssigner
+from moorage.queue_manager.core import QueueManager
+from moorage.runtime.log import Log
+from moorage.scorer.core import Scorer
+from moorage.watcher.core import Watcher
+from tests.benchmarks import conflicts
+from tests.pipeline.world import scenario
+from tests.simulation.support import flavor, job, node, pod, priority_class, queues
+
+QUEUE = node("n", cpu=8), flavor("f"), queues("q", {"f": {"cpu": 2}}), priority_class("high", 100)
+# The first in its queue has the lower pod priority, so the binder does not wait for it.
+FIRST = job("first", "q", 2, priority_class="high")
+
+
+def admitted(world):
+    return sorted(admission.name for admission in world.state.admissions.values())
+
+
+def test_a_running_job_is_not_evicted_when_a_rollback_loses_the_placing_of_its_pods():
+    @scenario(node("a"), node("b"), *QUEUE[1:], job("j", "q", 2))
+    async def _(world):
+        world.start()
+        await world.settle()
+        running, (admission,) = world.nodes_by_pod(), world.state.admissions.values()
+        planned = replace(admission, placed=False, slots=(replace(admission.slots[0], nodes=("b", "b")),))
+        world.kill()
+        await asyncio.sleep(1)
+        async with world.bus.writer("binder", "earlier") as writer:
+            await writer.commit([put(planned)])
+        world.start()
+        await world.settle()
+        assert world.nodes_by_pod() == running
+        assert len(world.state.seats) == 2, "its slots follow its pods"
+
+
+def test_a_stop_that_meets_a_commit_in_doubt_is_not_lost():
+    @scenario(node("n"))
+    async def _(world):
+        @asynccontextmanager
+        async def writer(name, epoch):
+            task.cancel()
+            raise InDoubt("fenced")
+            yield
+
+        world.bus.writer = writer
+        task, _ = world.launch(Binder)
+        await asyncio.sleep(0.5)
+        assert task.cancelled()
+
+
+def test_a_writer_starts_over_when_its_acknowledged_commit_never_comes_back(monkeypatch):
+    commit, lost = MemoryWriter.commit, []
+
+    async def losing_one(self, records):
+        if lost or not any(record.tag == "pod" for record in records):
+            return await commit(self, records)
+        lost.append(records)
+        return self._log.reached + len(records)
+
+    monkeypatch.setattr(MemoryWriter, "commit", losing_one)
+
+    @scenario(node("n"), pod("p", submit="1s"))
+    async def _(world):
+        world.start()
+        await world.settle()
+        assert (len(lost), world.nodes_by_pod()) == (1, {"p": "n"})
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        Entry(9, "binder", "missed", put(Namespace(id="a"))),
+        Entry(9, "watcher", "w", put(Synced(id="binder", token="b"))),
+    ],
+    ids=["its record", "its answer"],
+)
+async def test_a_reader_that_slept_through_a_rollback_knows_by_the_epoch_that_it_missed(entry):
+    class Bus:
+        async def read_state(self):
+            yield Page([Entry(0, "watcher", "w", put(Epoch(id="watcher", token="w")))], 0, caught_up=True)
+            yield Page([entry], 9, caught_up=True)
+
+    with pytest.raises(LogReset):
+        await Log().follow(Bus())
+
+
+def test_quota_released_while_a_refusal_is_on_its_way_does_not_go_to_work_behind_it():
+    brief = job("brief", "q", 2, runtime="2s", priority_class="high")
+    first = job("first", "q", 2, priority_class="high", submit="1s")
+
+    @scenario(*QUEUE, brief, first, job("behind", "q", template={"priority": 10}, submit="3s"))
+    async def _(world):
+        world.start()
+        await asyncio.sleep(0.5)
+        world.kill(Scorer)
+        await asyncio.sleep(3)
+        requests = [work for topic, batch in world.sent if topic == "requests" for work in batch.items]
+        assert [world.state.jobs[each.workload].name for each in requests if each.plans] == ["brief", "first"]
+
+
+def test_the_binder_rejects_a_plan_that_would_take_the_quota_of_work_before_it():
+    @scenario(*QUEUE, FIRST, job("behind", "q", template={"priority": 10}))
+    async def _(world):
+        world.start(Watcher, QueueManager, FlavorAssigner, Binder)
+        await asyncio.sleep(1)
+        state, plan = world.state, Plan("q", (Share(1, {"cpu": "f"}),))
+        behind = next(id for id, each in state.jobs.items() if each.name == "behind")
+        proposal = Proposal(workload=behind, attempt=0, offset=state.offset, nodes=("n",), plan=plan)
+        await world.bus.send("proposals", Batch(epoch=state.synced_epoch, items=(proposal,)))
+        world.start(Scorer)
+        await world.settle()
+        assert admitted(world) == ["first"]
+
+
+def test_scorers_that_pack_a_nearly_full_cluster_seldom_lose_every_node_that_they_offer():
+    verdicts = conflicts.on_virtual_clock("MostAllocated", scorers=4, nodes=150)
+    assert verdicts["accepted"] > 500
+    assert conflicts.rate(verdicts) < 0.05
