@@ -37,7 +37,7 @@ def asyncapi() -> Json:
 def _channel(topic: str, layout: Layout) -> Json:
     settings = {**layout.settings, "cleanup.policy": [layout.settings["cleanup.policy"]]}
     key, headers = _envelope(topic)
-    message = {
+    message: Json = {
         "headers": headers,
         "payload": {"$ref": f"{topic}.json"},
         "bindings": {"kafka": {"key": key, **_BINDING}},
