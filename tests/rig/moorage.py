@@ -48,7 +48,8 @@ class Moorage(Process):
     """One process with the named `services`, or all of them. `start` returns at once; `wait_deciding` waits.
 
     `kafka` is a broker's HOST:PORT, and without it the bus is in memory. `scheduler` replaces top-level fields of the
-    KubeSchedulerConfiguration, and `configuration` those of Moorage's own.
+    KubeSchedulerConfiguration, and `configuration` those of Moorage's own. On Kafka, "all" leaves out the auditor and
+    the accountant unless `history` is set.
     """
 
     def __init__(
@@ -58,6 +59,7 @@ class Moorage(Process):
         *,
         kafka: str | None = None,
         prefix: str = "moorage.",
+        history: bool = False,
         scheduler: Mapping[str, object] | None = None,
         configuration: Mapping[str, object] | None = None,
         env: Mapping[str, str] | None = None,
@@ -67,7 +69,10 @@ class Moorage(Process):
         log_dir = log_dir or reaper.scratch_directory()
         config = log_dir / f"{name}.yaml"
         bus = f"kafka://{kafka}" if kafka else "memory"
-        command = [PROGRAM, "run", *services, f"--kubeconfig={kubeconfig}", f"--bus={bus}", f"--config={config}"]
+        named = services
+        if kafka and not (services or history):
+            named = (*SERVICES, "webhook") if "webhook" in (configuration or {}) else SERVICES
+        command = [PROGRAM, "run", *named, f"--kubeconfig={kubeconfig}", f"--bus={bus}", f"--config={config}"]
         super().__init__(name, command, env={**bytecode_cache(), **(env or {})}, log_dir=log_dir)
         self.services = tuple(services) or SERVICES
         self._log_before_start = 0

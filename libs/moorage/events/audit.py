@@ -66,6 +66,8 @@ class Request(Data, frozen=True, kw_only=True):
     terms: Terms = Terms()
     # A Job's own parallelism, node selector and tolerations.
     template: Template | None = None
+    # A Job's own.
+    labels: dict[str, str] = {}
     # The uid of a pod's controller.
     controller: str = ""
     # Of a pod that is bound already.

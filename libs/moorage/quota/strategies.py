@@ -6,6 +6,7 @@ from fractions import Fraction
 from types import MappingProxyType
 from typing import NamedTuple, TypeVar
 
+from moorage.model.prices import priced_unit
 from moorage.model.quantity import parse_quantity
 from moorage.model.queues import ClusterQueueSpec, FlavorFungibility, FlavorQuotas, FlavorSpec
 from moorage.model.views import Flavor
@@ -153,10 +154,4 @@ def _borrowed(bid: Bid) -> tuple[Fraction | int, Fraction | int]:
 def _cost(bid: Bid) -> Fraction | int:
     prices = bid.spec.cost_per_hour
     used = [(resource, value) for (_, resource), value in bid.usage.items() if resource in prices]
-    return sum(parse_quantity(prices[resource]) * value / _priced_unit(resource) for resource, value in used)
-
-
-def _priced_unit(resource: str) -> int:
-    if resource == "cpu":
-        return 1000
-    return 2**30 if resource in ("memory", "storage", "ephemeral-storage") or resource.startswith("hugepages-") else 1
+    return sum(parse_quantity(prices[resource]) * value / priced_unit(resource) for resource, value in used)

@@ -9,14 +9,15 @@ import time
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
-from typing import Any
+from typing import Any, cast
 
 import faust
+from faust.tables import TableManager
 from faust.types import TP
-from moorage.bus.kafka.credentials import faust_credentials
 
 from moorage.accountant.billing import Books
 from moorage.bus.kafka import Cluster
+from moorage.bus.kafka.credentials import faust_credentials
 from moorage.bus.kafka.history import open_reader
 from moorage.events.audit import decode_event
 from moorage.events.usage import ACCOUNTANT_GROUP, USAGE_TABLE
@@ -72,7 +73,7 @@ class Counting:
             web_enabled=False,
             Table=_Table,
         )
-        self._table: Any = app.Table(USAGE_TABLE, key_type=bytes, value_type=bytes, partitions=partitions)
+        self._table = cast(_Table, app.Table(USAGE_TABLE, key_type=bytes, value_type=bytes, partitions=partitions))
         self._table.unsettled = self.unsettled = deque[tuple[float, asyncio.Future[Any]]]()
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         app.agent(app.topic(self._audit), name="count")(self._count)
@@ -87,6 +88,11 @@ class Counting:
     def lag(self) -> int:
         ends = {index: self._end(index) for index in self._books} if self.active else {}
         return sum(max(end - self._books[index].mark.next_offset, 0) for index, end in ends.items())
+
+    @property
+    def recovered(self) -> int:
+        """Changes while it reads the changelog."""
+        return sum(filter(None, cast(TableManager, self.app.tables).recovery.active_offsets.values()))
 
     def drop_settled(self) -> None:
         """Raises the error of a write that failed."""

@@ -48,7 +48,7 @@ class _Worker:
         _end(f"{type(error).__name__}: {error}" if error else "")
 
     async def _serve(self, dismissed: asyncio.Event) -> None:
-        async with faust_app_running(self._counting.app) as app:
+        async with faust_app_running(app := self._counting.app):
             await app.wait_for_stopped(dismissed.wait())
             if app.crash_reason:
                 _end(f"{type(app.crash_reason).__name__}: {app.crash_reason}")
@@ -64,7 +64,7 @@ class _Worker:
             counting.results.clear()
             if report != last or report.events:
                 _say(last := report)
-            recovered = sum(offset or 0 for offset in counting.app.tables.recovery.active_offsets.values())
+            recovered = counting.recovered
             if report.events or recovered != progress or (report.counting and not report.lag):
                 progress, progressed = recovered, time.monotonic()
             elif time.monotonic() - progressed > _STUCK:

@@ -59,7 +59,8 @@ def _pod(state: State, old: Pod | None, new: Pod | None) -> Iterator[News]:
                 succeeded = sum(member.phase == "Succeeded" for member in members)
                 if outcome == "Succeeded" and succeeded < pod.terms.group_size:
                     outcome = "Failed"
-                yield audit.Finished, audit.Ending(**about | {"pod": None}, outcome=outcome)
+                about["pod"] = None
+                yield audit.Finished, audit.Ending(**about, outcome=outcome)
 
 
 def _asking(state: State, old: Job | Pod | None, new: Job | Pod) -> Iterator[News]:

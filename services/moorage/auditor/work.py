@@ -63,7 +63,8 @@ def request_of(subject: Job | Pod) -> audit.Request:
         "held": subject.held,
     }
     if isinstance(subject, Job):
-        return audit.Request(**shared, pods=subject.count, template=subject.template, other_scheduler=subject.foreign)
+        shared |= {"pods": subject.count, "template": subject.template, "labels": subject.labels}
+        return audit.Request(**shared, other_scheduler=subject.foreign)
     return audit.Request(
         **shared,
         controller=subject.controller,

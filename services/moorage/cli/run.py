@@ -31,7 +31,7 @@ def run(
     services: Annotated[
         list[ServiceName] | None,
         typer.Argument(
-            metavar="[SERVICE]...", help="Which to run. Default: all, the webhook only if it is configured."
+            metavar="[SERVICE]...", help="Which to run. Default: all that the bus and the configuration allow."
         ),
     ] = None,
     kubeconfig: Annotated[
@@ -68,7 +68,7 @@ def run(
     servers, address = brokers(bus), host_and_port("--listen", listen)
     on_the_bus = [name for name in ServiceName if name not in (ServiceName.WEBHOOK, *_HISTORY)]
     names: list[str] = [name for name in on_the_bus if not services or name in services]
-    history = [name for name in _HISTORY if name in (services or ())]
+    history = [name for name in _HISTORY if (name in services if services else servers)]
     if servers is None and history:
         raise BadInput(f"the {history[0]} needs the history that only Kafka keeps: use --bus kafka://...")
     names += history

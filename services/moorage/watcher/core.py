@@ -47,6 +47,8 @@ class Watcher(Core[Observation]):
         self._listing: dict[str, set[str]] = {kind.__name__: set() for kind in WATCHED}
         # This step's view, by tag and id. Only the last word on each object is written.
         self._latest: dict[tuple[str, str], Fact | None] = {}
+        # But history needs to know how a Job or a pod ended, even if it is deleted at once.
+        self._endings: list[Record] = []
         self._surroundings = Surroundings(settings)
         self._annotations = Annotations(settings, state.placement_profiles)
         # What is heard of pods and Jobs before their surroundings are first listed. None from then on.
@@ -72,6 +74,8 @@ class Watcher(Core[Observation]):
             latest = {**annotations, **latest}
         tables = self._state.tables
         records = [Record(name, id, fact) for (name, id), fact in latest.items() if fact != tables[name].get(id)]
+        endings, self._endings = self._endings, []
+        records += (each for ending in endings for each in (ending, Record(ending.tag, ending.id, None)))
         # A reader may stop midway, and must not see room that is already taken again.
         records.sort(key=_releases)
         binder = self._state.epochs.get("binder")
@@ -141,7 +145,11 @@ class Watcher(Core[Observation]):
             self._listing[ref.kind].add(id)
 
     def _forget(self, name: str, id: str) -> None:
+        last = self._latest.get((name, id))
         self._set(name, id, None, None)
+        if isinstance(last, facts.Pod | facts.Job) and last.finished and last != self._state.tables[name].get(id):
+            self._endings.append(put(last))
+            del self._latest[name, id]
 
     def _set(self, name: str, id: str, fact: Fact | None, flaw: facts.Flaw | None) -> None:
         if name in self._state.tables:
