@@ -5,7 +5,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, nullcontext
+from contextlib import AsyncExitStack, nullcontext, suppress
 from random import Random
 from typing import Any, NamedTuple
 
@@ -24,6 +24,9 @@ from moorage.runtime.narrator import Narrator, Telling
 from moorage.runtime.settings import Settings
 
 logger = logging.getLogger(__name__)
+
+# Well past the time for which another writer's open transaction can hold readers back.
+_READ_BACK_SECONDS = 60
 
 
 class Host(NamedTuple):
@@ -154,11 +157,15 @@ class Term:
         assert self._writer, f"{self._service.name} may not write state"
         log, before, started = self._log, self._log.reached, time.perf_counter()
         offset = await self._writer.commit(records)
-        if offset <= before:
+        if offset - len(records) < before:
             raise LogReset(f"a commit landed at offset {offset}, though {before} had been read")
         for tag, count in Counter(record.tag for record in records if record.fact).items():
             metrics.RECORDS.add(tag, count=count)
-        await log.until(lambda: log.reached >= offset)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_READ_BACK_SECONDS if log.caught_up else None):
+                await log.until(lambda: log.reached >= offset)
+        if log.written.get(self._token) != offset:
+            raise InDoubt(f"the commit at offset {offset} was acknowledged, but is not on the log")
         metrics.COMMIT_SECONDS.observe(time.perf_counter() - started, self.name)
 
     async def _write(self, write: Write, binding: Binding | None, telling: Telling | None) -> None:
