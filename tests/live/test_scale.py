@@ -46,7 +46,8 @@ def test_pods_keep_their_hard_constraints_and_bind_until_quota_or_room_runs_out(
     checks = cluster.wait_settled()
 
     assert checks.problems() == []
-    assert (len(checks.bound), len(having(QUEUE_LABEL, checks.bound)), len(checks.pending)) == (2060, 100, 100)
+    assert len(checks.bound) == sum(CORES.values()) > 2000
+    assert (len(having(QUEUE_LABEL, checks.bound)), len(checks.pending)) == (100, 100)
     waiting = having(QUEUE_LABEL, checks.pending)
     assert {each["status"]["conditions"][0]["reason"] for each in waiting} == {"WaitingForQuota"}
     for app in range(4):
