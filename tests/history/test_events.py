@@ -9,10 +9,13 @@ from moorage.auditor.translation import Translator
 from moorage.events import audit
 from moorage.events.decisions import Placement, Refusal
 from moorage.events.facts import Node
+from moorage.events.observations import Gone, Seen
 from moorage.events.records import delete, put
 from moorage.model.manifests import load
+from moorage.runtime.settings import Settings
+from moorage.watcher.core import Watcher, whole_cluster
 from tests.history.support import START, folded, name_of, translated
-from tests.simulation.support import write
+from tests.simulation.support import pod, write
 
 
 @pytest.fixture(scope="module")
@@ -131,3 +134,18 @@ def test_a_restart_anywhere_on_a_compacted_log_gives_the_same_events(log, events
         assert fold.checksum == position.checksum
         assert translated(log[done : done + 25], Translator(fold, position)) == events[told : counts[done + 25]], offset
     assert folded(list(latest.values())[1:]).checksum != position.checksum
+
+
+def test_a_pod_that_is_deleted_as_soon_as_it_succeeds_is_told_to_have_succeeded(tmp_path):
+    [loaded] = load([write(tmp_path / "pod.json", pod("brief", on="n", meta={"uid": "u"}))]).objects
+    running = loaded.object
+    done = replace(running, status=replace(running.status, phase="Succeeded"))
+    translator = Translator(fold := folded([]), START)
+    watcher, told = Watcher(fold.state, Settings(), 0), []
+
+    for observations in (whole_cluster([Seen(running)]), [Seen(done), Gone(done.ref)]):
+        records = watcher.step(0.0, observations).records
+        told += translated([(n, 0.0, each) for n, each in enumerate(records, fold.state.offset + 1)], translator)
+
+    assert (list(map(name_of, told)), told[-1].data.outcome) == (["submitted", "finished"], "Succeeded")
+    assert not fold.state.pods

@@ -94,6 +94,12 @@ class Counting:
         """Changes while it reads the changelog."""
         return sum(filter(None, cast(TableManager, self.app.tables).recovery.active_offsets.values()))
 
+    async def rewind(self) -> None:
+        """For when events wait and none comes, because the group's offsets are past the marks."""
+        for index, books in list(self._books.items()):
+            if self.active and books.mark.next_offset < self._end(index):
+                await self.app.consumer.seek(TP(self._audit, index), books.mark.next_offset)
+
     def drop_settled(self) -> None:
         """Raises the error of a write that failed."""
         while self.unsettled and self.unsettled[0][1].done():

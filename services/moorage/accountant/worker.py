@@ -23,6 +23,7 @@ from moorage.bus.kafka import Cluster
 
 # In seconds. After a longer silence the group may have given its partitions to another, whose rows it would overwrite.
 _SILENCE = SESSION - 1.5
+_IDLE = 2.0
 _STUCK = 120.0
 _LEAVING = 1.0
 _TICK = 0.25
@@ -55,7 +56,7 @@ class _Worker:
 
     async def _report(self) -> None:
         counting = self._counting
-        last, progress, progressed = Report(), 0, time.monotonic()
+        last, progress, progressed, rewound = Report(), 0, time.monotonic(), 0.0
         while True:
             await asyncio.sleep(_TICK)
             self._check()
@@ -69,6 +70,9 @@ class _Worker:
                 progress, progressed = recovered, time.monotonic()
             elif time.monotonic() - progressed > _STUCK:
                 _end(f"it has made no progress for {_STUCK:g} s")
+            elif report.counting and time.monotonic() - max(progressed, rewound) > _IDLE:
+                await counting.rewind()
+                rewound = time.monotonic()
 
     def _check(self) -> None:
         now, unsettled = time.time(), self._counting.unsettled
