@@ -1,4 +1,4 @@
-"""What the fault simulation has found, each cut down to one scene."""
+"""Faults and races that once broke an invariant, each cut down to one scene."""
 
 import asyncio
 from contextlib import asynccontextmanager
@@ -11,23 +11,13 @@ from moorage.bus.memory import MemoryWriter
 from moorage.bus.port import Entry, InDoubt, LogReset, Page
 from moorage.events.facts import Namespace
 from moorage.events.records import Epoch, Synced, put
-from moorage.events.work import Batch, Plan, Proposal, Share
-from moorage.flavor_assigner.core import FlavorAssigner
-from moorage.queue_manager.core import QueueManager
 from moorage.runtime.log import Log
 from moorage.scorer.core import Scorer
-from moorage.watcher.core import Watcher
 from tests.benchmarks import conflicts
 from tests.pipeline.world import scenario
 from tests.simulation.support import flavor, job, node, pod, priority_class, queues
 
 QUEUE = node("n", cpu=8), flavor("f"), queues("q", {"f": {"cpu": 2}}), priority_class("high", 100)
-# The first in its queue has the lower pod priority, so the binder does not wait for it.
-FIRST = job("first", "q", 2, priority_class="high")
-
-
-def admitted(world):
-    return sorted(admission.name for admission in world.state.admissions.values())
 
 
 def test_a_running_job_is_not_evicted_when_a_rollback_loses_the_placing_of_its_pods():
@@ -112,18 +102,18 @@ def test_quota_released_while_a_refusal_is_on_its_way_does_not_go_to_work_behind
         assert [world.state.jobs[each.workload].name for each in requests if each.plans] == ["brief", "first"]
 
 
-def test_the_binder_rejects_a_plan_that_would_take_the_quota_of_work_before_it():
-    @scenario(*QUEUE, FIRST, job("behind", "q", template={"priority": 10}))
+def test_work_keeps_the_quota_of_its_second_flavor_from_work_behind_it_that_has_higher_pod_priority():
+    flavors = [flavor(name, nodeLabels={"pool": name}) for name in "ab"]
+    queue = queues("q", {"a": {"cpu": 2}, "b": {"cpu": 2}})
+    behind = job("behind", "q", template={"priority": 10, "nodeSelector": {"pool": "b"}})
+
+    @scenario(
+        node("n", labels={"pool": "b"}), flavors, queue, QUEUE[-1], job("first", "q", 2, priority_class="high"), behind
+    )
     async def _(world):
-        world.start(Watcher, QueueManager, FlavorAssigner, Binder)
-        await asyncio.sleep(1)
-        state, plan = world.state, Plan("q", (Share(1, {"cpu": "f"}),))
-        behind = next(id for id, each in state.jobs.items() if each.name == "behind")
-        proposal = Proposal(workload=behind, attempt=0, offset=state.offset, nodes=("n",), plan=plan)
-        await world.bus.send("proposals", Batch(epoch=state.synced_epoch, items=(proposal,)))
-        world.start(Scorer)
+        world.start()
         await world.settle()
-        assert admitted(world) == ["first"]
+        assert [admission.name for admission in world.state.admissions.values()] == ["first"]
 
 
 def test_scorers_that_pack_a_nearly_full_cluster_seldom_lose_every_node_that_they_offer():

@@ -81,21 +81,24 @@ class Judge:
             self._draft.put(self._unsupported(workload, str(error)))
 
     def _robs_head(self, workload: Workload, proposal: Proposal) -> bool:
-        """Whether it would take the last quota that work before it in its queue could have.
+        """Whether it would take quota that work before it in its queue could have without evicting anybody.
 
         Work of lower pod priority cannot be waited for, since a scorer may be deferring it for this very proposal. The
-        flavor assigner leaves it quota, but may have counted on some that has gone since.
+        flavor assigner leaves it quota, but for its first plan only, and may have counted on some that has gone since.
         """
         ledger, plan = self._ledger, proposal.plan
         head = self._line.head(workload.cluster_queue) if workload.queued else None
         if not (plan and head and head.rank > workload.rank and self._state.queues.precedes(head, workload)):
             return False
-        if not (ledger.allows(workload, plan) and ledger.offer(head).plans):
+        if not (ledger.allows(workload, plan) and (before := self._open_to(head))):
             return False
         ledger.hold(workload, plan)
-        left = ledger.offer(head).plans
+        after = self._open_to(head)
         ledger.release(workload.id)
-        return not left
+        return not before <= after
+
+    def _open_to(self, workload: Workload) -> set[str]:
+        return {plan.name for plan in self._ledger.offer(workload).plans if not plan.victims}
 
     def _unsupported(self, workload: Workload, message: str) -> Refusal:
         return Refusal(

@@ -48,10 +48,10 @@ def has_nodes(view, seats, shape, count=1, flavor_labels=None):
     return True
 
 
-def flavors_with_quota(view, workload):
-    """Each StrictFIFO head elsewhere is taken to hold all that it asks for, on every flavor."""
+def flavors_with_quota(view, workload, *, surely=True):
+    """To be sure, each StrictFIFO head elsewhere is taken to hold all that it asks for, on every flavor."""
     used, quotas = usage(view.admissions.values()), view.quotas
-    for name in view.facts["cluster-queue"]:
+    for name in view.facts["cluster-queue"] if surely else ():
         for head in view.line(name)[:1] if is_strict(view, name) and name != workload.queue else ():
             used.update({(name, flavor): head.count * head.shape["charge"]["cpu"] for flavor in quotas.flavors(name)})
     amount = workload.least * workload.shape["charge"]["cpu"]

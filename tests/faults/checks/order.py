@@ -43,7 +43,7 @@ def _goes_before(view, loser, winner, outcome):
         fellows = (w for w in view.waiting.values() if loser.queue and quotas.root(w.queue) == quotas.root(loser.queue))
         return first and all(priority(each.shape) > priority(winner.shape) for each in (loser, *fellows))
     # Within a cohort tree it is about quota: by turn in one queue, and otherwise those that need not borrow first.
-    if flavors_with_quota(outcome, loser):
+    if flavors_with_quota(outcome, loser, surely=False):
         return False
     if loser.queue == winner.queue:
         return loser.turn < winner.turn
