@@ -1,0 +1,3 @@
+# See docs/configuration.md.
+apiVersion: moorage.dev/v1
+kind: Configuration
