@@ -24,6 +24,7 @@ SLF4J = "1.7.36"
 JAVA = 17
 MAVEN = "3.9"
 PROMETHEUS = "2.34"
+COMPOSE = "5.5"
 
 POM = f"""\
 <project>
@@ -50,6 +51,11 @@ def kubernetes_programs() -> Path:
 def prometheus_program() -> Path:
     specs = [f"prometheus {PROMETHEUS}.*"]
     return _once(f"prometheus-{PROMETHEUS}", functools.partial(_install_conda, specs)) / "bin" / "prometheus"
+
+
+def compose_program() -> Path:
+    specs = [f"docker-compose {COMPOSE}.*"]
+    return _once(f"docker-compose-{COMPOSE}", functools.partial(_install_conda, specs)) / "bin" / "docker-compose"
 
 
 def kafka_jars() -> Path:
@@ -122,4 +128,4 @@ def _install_kafka(target: Path) -> None:
 
 
 if __name__ == "__main__":
-    print(kubernetes_programs(), kafka_jars(), java(), prometheus_program(), sep="\n")
+    print(kubernetes_programs(), kafka_jars(), java(), prometheus_program(), compose_program(), sep="\n")

@@ -1,0 +1,86 @@
+"""Work that between it needs every right that Moorage has."""
+
+import pytest
+
+from tests.live.objects import HOSTNAME, manifest, node, pod
+from tests.live.team import POOL, STAMP, Team, annotation, pod_spec, toleration
+from tests.rig.api import ApiError
+from tests.rig.checks import QUEUE_LABEL
+
+
+def play(cluster):
+    team = Team(cluster, "lab")
+    cluster.plane.start_controllers("job")
+    _queued_work(cluster, team)
+    _profile(cluster, team)
+    _preemption(cluster)
+    _volumes(cluster)
+
+
+def _queued_work(cluster, team):
+    team.add_flavor("cheap")
+    team.create(manifest("moorage.dev/v1", "Cohort", "campus", spec={}))
+    team.create(manifest("moorage.dev/v1", "WorkloadPriorityClass", "urgent", value=100))
+    team.add_queues({"cheap": 2}, cohortName="campus", preemption={"withinClusterQueue": "LowerPriority"})
+    cluster.create(*team.nodes("cheap", 2))
+
+    assert team.submit("first")["spec"]["suspend"]
+    assert team.wait_running("first") == ["cheap-0", "cheap-1"]
+    with pytest.raises(ApiError, match=r"403.*admission webhook"):
+        team.patch("Job", "first", {"metadata": {"annotations": {STAMP: "{}"}}})
+
+    team.submit("second", pods=1, priority_class="urgent")
+    team.wait_running("second")
+    team.wait_waiting("first", "")
+    team.wait_event("second", "Admitted")
+
+    team.create(manifest("v1", "Pod", "alone", {QUEUE_LABEL: team.name}, spec=pod_spec()))
+    team.wait(lambda: annotation(team.get("Pod", "alone"), STAMP), "the pod to be bound with a stamp")
+    assert toleration("cheap") in team.get("Pod", "alone")["spec"]["tolerations"]
+    team.wait_status(pending=1, admitted=2, usage={"cheap": 2})
+    team.wait(lambda: "status" in team.get("Cohort", "campus"), "the Cohort's status")
+
+
+def _profile(cluster, team):
+    def naming(profile):
+        made = manifest("v1", "Pod", "function", spec=pod_spec(runtimeClassName="plain"))
+        made["metadata"]["annotations"] = {"moorage.dev/profile": profile}
+        return made
+
+    cluster.create(*(manifest("node.k8s.io/v1", "RuntimeClass", name, handler=name) for name in ("plain", "sandbox")))
+    cluster.create(node("board", labels={POOL: "boards"}))
+    fields = {"runtimeClassName": "sandbox", "nodeSelector": {POOL: "boards"}, "schedulerName": "moorage"}
+    team.create(manifest("moorage.dev/v1", "PlacementProfile", "boards", spec={"podSpec": fields}))
+    with pytest.raises(ApiError, match="misspelt"):
+        team.create(naming("misspelt"))
+    assert team.create(naming("boards"))["spec"]["runtimeClassName"] == "sandbox"
+    team.wait(lambda: team.get("Pod", "function")["spec"].get("nodeName") == "board", "the function to be bound")
+
+
+def _preemption(cluster):
+    cluster.create(manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=1000), node("full"))
+    cluster.create(pod("victim", nodeSelector={HOSTNAME: "full"}))
+    cluster.wait_bound("victim")
+    cluster.create(pod("preemptor", priorityClassName="high", nodeSelector={HOSTNAME: "full"}))
+    cluster.wait(lambda: "deletionTimestamp" in cluster.api.get("Pod", "victim")["metadata"], "the victim's deletion")
+    cluster.api.delete("Pod", "victim")
+    assert cluster.wait_bound("preemptor") == "full"
+
+
+def _volumes(cluster):
+    """As far as Moorage's own writes. The rest of the handshake is the volume controller's."""
+    size, modes = {"storage": "1Gi"}, ["ReadWriteOnce"]
+    disk = {"storageClassName": "static", "accessModes": modes, "capacity": size, "hostPath": {"path": "/mnt/disk"}}
+    cluster.create(node("roomy", cpu=8), manifest("v1", "PersistentVolume", "disk", spec=disk))
+    cluster.api.patch("PersistentVolume", "disk", {"status": {"phase": "Available"}}, subresource="status")
+    for name, provisioner in {"static": "kubernetes.io/no-provisioner", "dynamic": "disks.example.com"}.items():
+        fields = {"provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer"}
+        claim = {"storageClassName": name, "accessModes": modes, "resources": {"requests": size}}
+        cluster.create(
+            manifest("storage.k8s.io/v1", "StorageClass", name, **fields),
+            manifest("v1", "PersistentVolumeClaim", name, spec=claim),
+            pod(name, volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": name}}]),
+        )
+    cluster.wait(lambda: "claimRef" in cluster.api.get("PersistentVolume", "disk")["spec"], "the volume's reservation")
+    selected = "volume.kubernetes.io/selected-node"
+    cluster.wait(lambda: annotation(cluster.api.get("PersistentVolumeClaim", "dynamic"), selected), "a selected node")
