@@ -13,6 +13,9 @@ from tests.rig.process import ProcessError, run, stop_all, wait_for
 PATIENCE = 90
 APART = [[service] for service in (*ELECTED, "scorer", "scorer")]
 
+# A request that is cut short at exit may still be saying its TLS goodbye when the loop closes. That is no leak.
+_WARNINGS = "default::ResourceWarning,ignore::ResourceWarning:asyncio.runners"
+
 _markers = itertools.count()
 
 
@@ -34,7 +37,7 @@ class Cluster:
         Unless `brief_leases`, a busy machine cannot cost it a Lease, so no restart can hide a fault.
         """
         scheduler = (BRIEF_LEASES if brief_leases else {}) | (scheduler or {})
-        env = {"PYTHONWARNINGS": "default::ResourceWarning", **(env or {})}
+        env = {"PYTHONWARNINGS": _WARNINGS, **(env or {})}
         started = [
             Moorage(self.plane.kubeconfig, team, scheduler=scheduler, env=env, log_dir=self._log_dir, **options)
             for team in teams or [()]

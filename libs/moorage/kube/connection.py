@@ -92,7 +92,12 @@ class Connection:
         timeout = aiohttp.ClientTimeout(total=None, connect=CONNECT_TIMEOUT, sock_read=silence)
         try:
             async with await self._open(Request("GET", path), timeout) as response:
-                yield response.content.iter_any()
+                try:
+                    yield response.content.iter_any()
+                finally:
+                    # Left midway, it cannot be used again, and a TLS goodbye might outlast the process.
+                    if response.connection and response.connection.transport:
+                        response.connection.transport.abort()
         except _FAILURES as error:
             raise self._unreachable(error) from None
 
