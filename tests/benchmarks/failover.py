@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from time import monotonic, sleep
 
-from urllib3.exceptions import ProtocolError
+from urllib3.exceptions import HTTPError
 
 from tests.benchmarks.live import DEFAULT_ELECTION, watch_bindings
 from tests.live.cluster import Cluster
@@ -32,11 +32,11 @@ ENDINGS = {"kill -9": signal.SIGKILL, "clean stop": signal.SIGTERM}
 class Arrivals:
     """Makes pods, every other one in a queue, and times their bindings."""
 
-    def __init__(self, plane):
-        self._api = plane.api
+    def __init__(self, cluster):
+        self._cluster = cluster
         self._numbers = itertools.count()
         self._bound = {}
-        threading.Thread(target=self._watch, args=[watch_bindings(plane)], daemon=True).start()
+        threading.Thread(target=self._watch, daemon=True).start()
 
     @contextmanager
     def measuring(self):
@@ -51,7 +51,7 @@ class Arrivals:
             finally:
                 stopping.set()
             making.result()
-        wait_for(lambda: all(name in self._bound for name in made), 120, "every pod to be bound")
+        self._cluster.wait(lambda: all(name in self._bound for name in made), "every pod to be bound")
         times = sorted(self._bound[name] for name in made)
         figures.append(max(self._bound[name] - at for name, at in made.items()))
         figures.append(max(later - earlier for earlier, later in itertools.pairwise(times)))
@@ -60,16 +60,17 @@ class Arrivals:
         while not stopping.wait(1 / PODS_A_SECOND):
             name = f"p{(number := next(self._numbers))}"
             made[name] = monotonic()
-            self._api.create(queued_pod(name, "team") if number % 2 else pod(name))
+            self._cluster.api.create(queued_pod(name, "team") if number % 2 else pod(name))
 
-    def _watch(self, bindings):
-        unfinished = b""
-        # It ends with the API server.
-        with suppress(ProtocolError):
-            for chunk in bindings.stream():
-                *lines, unfinished = (unfinished + chunk).split(b"\n")
-                for line in lines:
-                    self._bound.setdefault(json.loads(line)["object"]["metadata"]["name"], monotonic())
+    def _watch(self):
+        # The API server ends a watch that falls behind. A new one starts with all that is bound.
+        with suppress(HTTPError):
+            while True:
+                unfinished = b""
+                for chunk in watch_bindings(self._cluster.plane).stream():
+                    *lines, unfinished = (unfinished + chunk).split(b"\n")
+                    for line in lines:
+                        self._bound.setdefault(json.loads(line)["object"]["metadata"].get("name"), monotonic())
 
 
 def wait_renewal(api, service):
@@ -91,7 +92,7 @@ def main():
         stack.callback(cluster.stop)
         cluster.install_crds()
         plane.api.create_all([*queue("team", cpu=100 * NODES), *(node(f"n{i}", cpu=100) for i in range(NODES))])
-        arrivals = Arrivals(plane)
+        arrivals = Arrivals(cluster)
 
         def start(*services):
             return cluster.start(*([each] for each in services), kafka=kafka.address, scheduler=DEFAULT_ELECTION)
