@@ -4,14 +4,18 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --compile-bytecode --python $(PYTHON)
 
-.PHONY: demo test lint benchmark generated
+.PHONY: demo test test-browser lint benchmark generated
 
 demo: $(UV)
 	@$(RUN) --quiet --no-dev moorage simulate examples/quickstart.yaml
 
 test: $(UV)
 	$(RUN) python -m tests.rig.install
-	$(RUN) pytest --numprocesses 2 --dist loadfile
+	$(RUN) pytest --numprocesses 2 --dist loadfile -m "not browser"
+
+# Needs chromium on PATH.
+test-browser: $(UV)
+	$(RUN) pytest -m browser tests/what_if
 
 lint: $(UV)
 	$(RUN) ruff check

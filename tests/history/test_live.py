@@ -9,12 +9,15 @@ from datetime import datetime, timedelta
 from fractions import Fraction
 from pathlib import Path
 
+import yaml
 from aiokafka import AIOKafkaProducer
 
+from moorage.events.audit import decode_event
 from moorage.events.topics import LAYOUTS
 from tests.history.scenario import ABORTED, PLANTED
 from tests.history.support import raw_records
 from tests.rig.process import Process
+from tests.what_if.support import audited, decisions
 
 EXAMPLE = Path(__file__).parents[2] / "examples/audit_consumer.py"
 
@@ -97,6 +100,26 @@ def test_the_totals_are_those_computed_by_hand(history):
     heading, _, b = csv.reader(io.StringIO(sheet), quoting=csv.QUOTE_NONNUMERIC)
     assert heading == ["queue", "cpu hours", "cost"]
     assert b == ["b", usage["usage"][2]["hours"]["cpu"], usage["usage"][2]["cost"]]
+
+
+def test_simulating_the_export_reproduces_the_admissions_flavors_and_evictions(history):
+    def untimed(events):
+        return {name: [(kind, *flavors) for kind, _, *flavors in steps] for name, steps in decisions(events).items()}
+
+    events = [decode_event(json.dumps(event).encode()) for event in history.events("-A")]
+    admitted = ("admitted", ("reserved", 4000))
+    assert untimed(events)["train"] == [admitted, ("evicted",), ("released",), admitted, ("released",)]
+
+    whole = history.moorage("export", "--since=2h")
+
+    assert untimed(audited(list(yaml.safe_load_all(whole.stdout)))) == untimed(events)
+    assert "history begins at" in whole.stderr
+    assert PLANTED not in whole.stdout
+
+    # From the instant that urgent arrives, when train is running already.
+    [arrival] = history.events("job/urgent", "-n", "b", "--type=submitted")
+    rest = history.moorage("export", f"--since={arrival['time']}").stdout
+    assert untimed(audited(list(yaml.safe_load_all(rest)))) == untimed(events) | {"train": untimed(events)["train"][1:]}
 
 
 def test_explain_and_get_read_the_log(history):

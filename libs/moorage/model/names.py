@@ -11,8 +11,12 @@ ADMISSION = f"{GROUP}/admission"
 HOLD = f"{GROUP}/hold"
 WAITING = f"{GROUP}/waiting"
 SIMULATE_COPIES = f"{GROUP}/simulate-copies"
+SIMULATE_DELETE = f"{GROUP}/simulate-delete"
+SIMULATE_RESUME = f"{GROUP}/simulate-resume"
+SIMULATE_RUNTIMES = f"{GROUP}/simulate-runtimes"
 SIMULATE_RUNTIME = f"{GROUP}/simulate-runtime"
 SIMULATE_SUBMIT = f"{GROUP}/simulate-submit"
+SIMULATE_UPDATE = f"{GROUP}/simulate-update"
 
 KUEUE_GATES = (f"{KUEUE_GROUP}/admission", f"{KUEUE_GROUP}/topology")
 

@@ -6,7 +6,7 @@ from moorage.model.pods import Container, Pod
 from moorage.model.quantity import LARGEST, Amounts, amounts
 
 # For the NodeResourcesFit score only, so that pods without requests still spread out.
-_WHEN_UNSTATED = {"cpu": 100, "memory": 200 * 2**20}
+WHEN_UNSTATED = {"cpu": 100, "memory": 200 * 2**20}
 
 
 def is_extended(resource: str) -> bool:
@@ -26,7 +26,7 @@ def scored_requests(pod: Pod, *, placed: bool) -> tuple[int, int]:
     """
     stated = _container_requests(pod)
     pod_level = _pod_level(pod) if placed else {}
-    defaults = _WHEN_UNSTATED
+    defaults = WHEN_UNSTATED
     if pod_level:
         mentioned = _total(pod, stated, pod_level)
         defaults = {resource: value for resource, value in defaults.items() if resource not in mentioned}

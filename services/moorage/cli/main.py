@@ -8,6 +8,7 @@ import typer
 from moorage.cli.audit import audit
 from moorage.cli.convert import convert
 from moorage.cli.explain import explain
+from moorage.cli.export import export
 from moorage.cli.get import get
 from moorage.cli.logs import Text
 from moorage.cli.policies import policies, warning_of_failures
@@ -26,9 +27,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, simulate, explain, get, audit, usage, topics, convert, release):
+for command in (run, simulate, explain, get, audit, usage, export, topics, policies, convert, release):
     app.command()(command)
-app.command()(policies)
 
 
 @app.callback()

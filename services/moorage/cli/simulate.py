@@ -1,12 +1,24 @@
 """`moorage simulate`."""
 
-from typing import Annotated
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from moorage.cli.output import Format, FormatOption, show, warn
 from moorage.cli.progress import Standing, progress_bar
 from moorage.model.errors import BadInput
+
+if TYPE_CHECKING:
+    from moorage.model.manifests import Manifest
+    from moorage.simulator.changes import Changes
+    from moorage.simulator.report import Run
+    from moorage.simulator.simulation import Simulation
+
+_MOST_NAMED = 10
 
 
 def simulate(
@@ -27,28 +39,99 @@ def simulate(
         bool, typer.Option("--skip-unsupported", help="List unsupported objects and go on without them.")
     ] = False,
     output: FormatOption = Format.TABLE,
+    versus: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CHANGES",
+            help="Run again with these objects or configuration in place of their namesakes, and compare. May repeat.",
+        ),
+    ] = None,
+    report: Annotated[str | None, typer.Option(metavar="FILE.html", help="Also write a page of charts.")] = None,
 ) -> None:
     """Schedule manifests on a virtual clock until nothing more can happen."""
-    from moorage.cli.simulation_tables import clock_time, sections
+    from moorage.cli import comparison_table, simulation_tables
     from moorage.model.manifests import load
-    from moorage.runtime.configuration import load_settings
+    from moorage.runtime.configuration.loading import read_configuration, settings_of
+    from moorage.simulator.changes import read_changes
+    from moorage.simulator.comparison import compare
     from moorage.simulator.simulation import Simulation
 
     limit, runtime = _seconds("--until", until), _seconds("--default-runtime", default_runtime)
-    settings = load_settings(config or [], live=False)
+    if [*paths, *(config or []), *(versus or [])].count("-") > 1:
+        raise BadInput("standard input can be read only once, and - is given more often")
+    if report is not None:
+        _check_writable(report)
+    configuration = read_configuration(config or [])
+    settings = settings_of(configuration, live=False)
     with progress_bar("Reading manifests"):
+        changes = read_changes(versus, skip_unsupported=skip_unsupported) if versus else None
         manifests = load(paths, skip_unsupported=skip_unsupported)
     for message in manifests.skipped:
         warn(message)
-    simulation = Simulation(manifests.objects, settings, seed=seed, until=limit, default_runtime=runtime)
+    inputs = {"Before" if changes else "Result": (manifests.objects, settings)}
+    if changes:
+        inputs["After"] = (
+            _changed(manifests.objects, changes),
+            settings_of(configuration | changes.configuration, live=False),
+        )
+    runs = [
+        _run(Simulation(*each, seed=seed, until=limit, default_runtime=runtime, record=report is not None))
+        for each in inputs.values()
+    ]
+    if changes:
+        compared = compare(*runs)
+        show(compared, output, lambda: comparison_table.sections(compared))
+    else:
+        show(runs[0].result, output, lambda: simulation_tables.sections(runs[0].result))
+    if report is not None:
+        from moorage.simulator.page import render
+
+        with _writing(report):
+            Path(report).write_text(render(runs, list(inputs)), encoding="utf-8")
+
+
+def _changed(manifests: "list[Manifest]", changes: "Changes") -> "list[Manifest]":
+    from moorage.simulator.changes import changed
+
+    objects, added = changed(manifests, changes.manifests)
+    for message in changes.manifests.skipped:
+        warn(message)
+    for each in added[:_MOST_NAMED]:
+        warn(f"{each.source}: nothing has this name, so it is added")
+    if len(added) > _MOST_NAMED:
+        warn(f"--versus adds {len(added) - _MOST_NAMED:,} more objects")
+    return objects
+
+
+def _run(simulation: "Simulation") -> "Run":
+    from moorage.cli.simulation_tables import clock_time
 
     def standing() -> Standing:
         judged, pods, seconds = simulation.progress()
         return Standing(judged, pods or None, f"{judged:,} of {pods:,} pods, at {clock_time(seconds)}")
 
     with progress_bar("Simulating", standing):
-        result = simulation.run()
-    show(result, output, lambda: sections(result))
+        return simulation.run()
+
+
+def _check_writable(report: str) -> None:
+    """It leaves the folder as it was, in case the simulation fails."""
+    # With the file's name left out, the next argument would be overwritten.
+    if not report.lower().endswith((".html", ".htm")):
+        raise BadInput(f"--report: {report!r} does not end in .html")
+    with _writing(report):
+        existed = os.path.lexists(report)
+        Path(report).open("ab").close()
+        if not existed:
+            os.remove(report)
+
+
+@contextmanager
+def _writing(report: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"--report: cannot write {report!r}: {error.strerror}") from None
 
 
 def _seconds(option: str, text: str | None) -> float | None:

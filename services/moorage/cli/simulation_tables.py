@@ -34,7 +34,7 @@ def sections(result: Result) -> Iterator[str]:
         ("RESOURCE", "REQUESTED", "ALLOCATABLE", "SHARE"),
         (_usage_row(resource, usage) for resource, usage in result.summary.resources.items()),
     )
-    yield _last_line(result.summary)
+    yield last_line(result.summary)
 
 
 def clock_time(seconds: float) -> str:
@@ -83,7 +83,7 @@ def _number(value: float, decimals: int) -> str:
     return f"{value:.{decimals}f}".rstrip("0").rstrip(".")
 
 
-def _last_line(summary: Summary) -> str:
+def last_line(summary: Summary) -> str:
     ending = "Nothing more happens after" if summary.at_rest else "Stopped at"
     states = ", ".join(f"{count:,} {state.lower()}" for state, count in summary.pods.items() if count)
     return f"{ending} {clock_time(summary.simulated_seconds)}. Nodes: {summary.nodes:,}. Pods: {states or 'none'}."

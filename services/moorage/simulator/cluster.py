@@ -26,6 +26,7 @@ from moorage.runtime.settings import Settings
 from moorage.simulator import ownership
 from moorage.simulator.agenda import Agenda
 from moorage.simulator.controllers import Controllers, start_controllers
+from moorage.simulator.revisions import Revisions
 from moorage.simulator.storage import PROVISIONED_BY, Storage
 from moorage.simulator.store import Store, key_of
 from moorage.simulator.webhook import Webhook
@@ -53,19 +54,36 @@ class Cluster:
         dumped_uids = {item.metadata.uid for item in objects if item.metadata.uid}
         self.store = Store(self.agenda, ApiDefaults(objects), Webhook(settings), dumped_uids)
         self._manifests = manifests
-        self._namespaces = {""}
         self._controllers = Controllers(self.store, self.agenda)
         start_controllers(self._controllers, repeat_cron_jobs=repeat_cron_jobs)
         Storage(self.store, self.agenda, dumped_uids)
+        revised = any(each.update or each.delete is not None for each in manifests)
+        self._revisions = Revisions(self.store, self.agenda) if revised else None
 
     def submit(self) -> None:
         """Creates what is there from the start, and puts the rest on the agenda."""
         by_time: defaultdict[float, list[Manifest]] = defaultdict(list)
         for manifest in self._manifests:
-            by_time[manifest.submit].append(manifest)
-        self.arrive(by_time.pop(0.0, []))
+            # What is gone by the time that it would come never does.
+            if manifest.delete is None or manifest.delete > manifest.submit or manifest.update:
+                by_time[manifest.submit].append(manifest)
+        self._happen(by_time.pop(0.0, []))
         for seconds, manifests in by_time.items():
-            self.agenda.after(seconds, self.arrive, manifests)
+            self.agenda.after(seconds, self._happen, manifests)
+
+    def _happen(self, manifests: Sequence[Manifest]) -> None:
+        self.arrive([each for each in manifests if not each.update])
+        if (revisions := self._revisions) is None:
+            return
+        for each in manifests:
+            try:
+                # A node or a queue can come back. Work that has gone stays so.
+                if each.update and not revisions.update(each.object) and type(each.object) not in _WORKLOADS:
+                    self._create(each.object)
+            except BadInput as error:
+                raise BadInput(f"{each.source}: {error}") from None
+            if each.delete is not None:
+                self.agenda.after(max(each.delete - each.submit, 0), revisions.delete, each.object)
 
     def arrive(self, manifests: Sequence[Manifest]) -> None:
         """Creates them all in one instant: first what pods depend on, then pods and their controllers, oldest first."""
@@ -89,8 +107,8 @@ class Cluster:
         if isinstance(item, Namespace):
             self._declare_namespace(item.metadata)
             return
-        if item.metadata.namespace not in self._namespaces:
-            self._declare_namespace(ObjectMeta(name=item.metadata.namespace))
+        if (namespace := item.metadata.namespace) and not self.store.get(Namespace, ("", namespace)):
+            self._declare_namespace(ObjectMeta(name=namespace))
         self.store.create(item)
 
     def _declare_namespace(self, metadata: ObjectMeta) -> None:
@@ -100,7 +118,7 @@ class Cluster:
         if implicit := self.store.get(Namespace, key_of(namespace)):
             self.store.update(implicit, replace(implicit.metadata, labels=labels, annotations=metadata.annotations))
         else:
-            self._namespaces.add(self.store.create(namespace).metadata.name)
+            self.store.create(namespace)
 
 
 def starting_objects(manifests: Sequence[Manifest], settings: Settings) -> list[Object]:
@@ -108,6 +126,7 @@ def starting_objects(manifests: Sequence[Manifest], settings: Settings) -> list[
 
     The claims and volumes of a dump stay as they were caught, even halfway through being bound.
     """
+    manifests = [manifest for manifest in manifests if not manifest.update]
     cluster = Cluster(manifests, lambda: 0.0, settings)
     cluster.arrive(manifests)
     dumped = {manifest.object.metadata.uid: manifest.object for manifest in manifests if manifest.object.metadata.uid}

@@ -12,11 +12,11 @@ from moorage.events.admissions import Admission
 from moorage.events.records import Record, Writer, tag
 from moorage.model.controllers import Job
 from moorage.model.pods import Pod
-from moorage.model.queues import ClusterQueue
+from moorage.model.queues import ClusterQueue, LocalQueue
 from moorage.simulator.agenda import Agenda
 from moorage.simulator.metering import Meter
 from moorage.simulator.pods import disrupted
-from moorage.simulator.store import Store
+from moorage.simulator.store import Key, Store, key_of
 
 _ADMISSION = tag(Admission)
 
@@ -51,7 +51,11 @@ class History:
         self._agenda = agenda
         # By uid, in order of creation: each as it was last seen.
         self.pods: dict[str, Pod] = {}
-        self.gone: set[str] = set()
+        self.deleted_jobs: dict[str, Job] = {}
+        # Of Jobs and pods: when each was removed.
+        self.gone: dict[str, float] = {}
+        # By namespace and name: the ClusterQueue that each LocalQueue last led to.
+        self.routes: dict[Key, str] = {}
         # By the uid of each pod that went because its Job was evicted: why.
         self.evicted: dict[str, str] = {}
         # Of Jobs and pods, by uid and in order.
@@ -64,6 +68,7 @@ class History:
         store.listen(Pod, self._pod_changed)
         store.listen(Job, self._job_changed)
         store.listen(ClusterQueue, self._queue_changed)
+        store.listen(LocalQueue, self._route_changed)
 
     def committed(self, records: Sequence[Record]) -> None:
         for record in records:
@@ -89,12 +94,19 @@ class History:
                 career.first_admitted_at = now
 
     def _queue_changed(self, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
-        if new and not old:
-            self.meters[new.metadata.name].open(self._agenda.clock(), new.spec)
+        if queue := new or old:
+            self.meters[queue.metadata.name].set_quotas(self._agenda.clock(), new.spec if new else None)
+
+    def _route_changed(self, old: LocalQueue | None, new: LocalQueue | None) -> None:
+        if new:
+            self.routes[key_of(new)] = new.spec.cluster_queue
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         if new and not old:
             self.arrivals[new.metadata.uid] = Arrival(self._agenda.clock(), not new.spec.suspend)
+        elif old and not new:
+            self.deleted_jobs[old.metadata.uid] = old
+            self.gone[old.metadata.uid] = self._agenda.clock()
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old and disrupted(old, new) and (owner := old.metadata.controller):
@@ -103,7 +115,7 @@ class History:
                 self.evicted[old.metadata.uid] = career.last.evicted.message
         if new is None:
             if old is not None:
-                self.gone.add(old.metadata.uid)
+                self.gone[old.metadata.uid] = self._agenda.clock()
             return
         self.pods[new.metadata.uid] = new
         if old is None:

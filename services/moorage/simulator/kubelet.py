@@ -4,10 +4,20 @@ from msgspec.structs import replace
 
 from moorage.model.controllers import Job
 from moorage.model.duration import parse_duration
-from moorage.model.names import SIMULATE_RUNTIME
+from moorage.model.manifests.timing import parse_runtimes
+from moorage.model.names import SIMULATE_RESUME, SIMULATE_RUNTIME, SIMULATE_RUNTIMES
 from moorage.model.pods import Condition, Pod, PodStatus
 from moorage.simulator.agenda import Agenda
-from moorage.simulator.pods import READY, SCHEDULED, active, finished, ready, with_conditions
+from moorage.simulator.pods import (
+    READY,
+    SCHEDULED,
+    active,
+    completion_index,
+    disrupted,
+    finished,
+    ready,
+    with_conditions,
+)
 from moorage.simulator.store import Key, Store, key_of
 
 _SCHEDULED = Condition(SCHEDULED, "True")
@@ -39,9 +49,15 @@ class Kubelet:
         self._store = store
         self._agenda = agenda
         self._default_runtime = default_runtime
+        # For Jobs that resume. By a running pod's uid, when it will be done; by Job and index, the seconds still to go.
+        self._due: dict[str, tuple[tuple[str, int | None], float]] = {}
+        self._left: dict[tuple[str, int | None], float] = {}
         store.listen(Pod, self._pod_changed)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old and old.metadata.uid in self._due and disrupted(old, new):
+            share, due = self._due.pop(old.metadata.uid)
+            self._left[share] = max(due - self._agenda.clock(), 0)
         if new is None:
             return
         if new.metadata.deletion_timestamp and not (old and old.metadata.deletion_timestamp):
@@ -62,17 +78,25 @@ class Kubelet:
             self._run(pod)
 
     def _run(self, pod: Pod) -> None:
-        if (runtime := self._runtime(pod)) is not None:
-            self._agenda.after(runtime, self._finish, pod)
-
-    def _runtime(self, pod: Pod) -> float | None:
-        text = pod.metadata.annotations.get(SIMULATE_RUNTIME)
         owner = pod.metadata.controller
-        if text is None and owner and owner.kind == "Job":
-            job = self._store.get(Job, (pod.metadata.namespace, owner.name))
-            text = job.metadata.annotations.get(SIMULATE_RUNTIME) if job else None
-        if text is not None:
+        job = self._store.get(Job, (pod.metadata.namespace, owner.name)) if owner and owner.kind == "Job" else None
+        if (runtime := self._runtime(pod, job.metadata.annotations if job else {})) is None:
+            return
+        if job and job.metadata.annotations.get(SIMULATE_RESUME) == "true":
+            share = job.metadata.uid, completion_index(pod)
+            runtime = self._left.pop(share, runtime)
+            self._due[pod.metadata.uid] = share, self._agenda.clock() + runtime
+        self._agenda.after(runtime, self._finish, pod)
+
+    def _runtime(self, pod: Pod, of_job: dict[str, str]) -> float | None:
+        text = pod.metadata.annotations.get(SIMULATE_RUNTIME)
+        if text is None and SIMULATE_RUNTIMES in of_job:
+            runtimes = parse_runtimes(of_job[SIMULATE_RUNTIMES])
+            if (listed := runtimes[min(completion_index(pod) or 0, len(runtimes) - 1)]) is not None:
+                return listed
+        if text := text or of_job.get(SIMULATE_RUNTIME):
             return parse_duration(text)
+        owner = pod.metadata.controller
         return None if owner and owner.kind in _SERVERS else self._default_runtime
 
     def _finish(self, started: Pod) -> None:

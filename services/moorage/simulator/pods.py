@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from moorage.model.pods import Condition, Pod, PodStatus
 
 SCHEDULED = "PodScheduled"
+COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 READY = Condition("Ready", "True")
 _GATED = Condition(SCHEDULED, "False", "SchedulingGated", "Scheduling is blocked due to non-empty scheduling gates")
 
@@ -25,6 +26,11 @@ def ready(pod: Pod | None) -> bool:
 def disrupted(old: Pod | None, new: Pod | None) -> bool:
     """Whether this change deleted it before it had finished."""
     return active(old) and (new is None or new.metadata.deletion_timestamp is not None)
+
+
+def completion_index(pod: Pod) -> int | None:
+    text = pod.metadata.labels.get(COMPLETION_INDEX) or pod.metadata.annotations.get(COMPLETION_INDEX, "")
+    return int(text) if text.isdecimal() and len(text) <= 10 else None
 
 
 def with_conditions(status: PodStatus, *conditions: Condition) -> tuple[Condition, ...]:

@@ -7,14 +7,14 @@ from statistics import median
 from typing import NamedTuple
 
 from moorage.model.cluster import Node
-from moorage.model.meta import qualified
 from moorage.model.names import queueing_label
 from moorage.model.pods import Pod
 from moorage.model.quantity import amounts
 from moorage.model.requests import pod_requests
 from moorage.simulator.history import Arrival, Career, History
-from moorage.simulator.metering import Meter
+from moorage.simulator.metering import Meter, utilisation
 from moorage.simulator.pods import SCHEDULED, finished
+from moorage.simulator.recording import Recording
 from moorage.simulator.result import (
     PodResult,
     PodState,
@@ -45,18 +45,38 @@ class _Workload(NamedTuple):
     message: str
 
 
-def result_of(store: Store, history: History, state: State, *, seconds: float, at_rest: bool) -> Result:
+class Fate(NamedTuple):
+    """A workload, with more than the result tells of it."""
+
+    id: str
+    outcome: WorkloadResult
+    arrival: Arrival
+    # Until its first admission. None if it had none.
+    wait: float | None
+
+
+class Run(NamedTuple):
+    result: Result
+    seconds: float
+    fates: list[Fate]
+    history: History
+    recording: Recording | None = None
+
+
+def run_of(store: Store, history: History, state: State, *, seconds: float, at_rest: bool) -> Run:
     pods = {uid: _pod_result(pod, history) for uid, pod in history.pods.items()}
-    workloads = []
+    workloads, fates = [], []
     members: defaultdict[str, list[WorkloadResult]] = defaultdict(list)
     waits: defaultdict[str, list[float]] = defaultdict(list)
     for workload in _workloads(history, state, pods):
         career = history.careers.get(workload.id, _NO_CAREER)
-        outcome = _workload_result(workload, career, state)
+        outcome = _workload_result(workload, career, history)
         workloads.append(outcome)
         members[outcome.cluster_queue].append(outcome)
-        if career.first_admitted_at is not None and not workload.arrival.running:
-            waits[outcome.cluster_queue].append(career.first_admitted_at - workload.arrival.at)
+        wait = None if career.first_admitted_at is None else career.first_admitted_at - workload.arrival.at
+        fates.append(Fate(workload.id, outcome, workload.arrival, wait))
+        if wait is not None and not workload.arrival.running:
+            waits[outcome.cluster_queue].append(wait)
     nodes = store.all(Node)
     summary = Summary(
         simulated_seconds=round(seconds, 3),
@@ -75,7 +95,7 @@ def result_of(store: Store, history: History, state: State, *, seconds: float, a
             for name, meter in history.meters.items()
         },
     )
-    return Result(list(pods.values()), workloads, summary)
+    return Run(Result(list(pods.values()), workloads, summary), seconds, fates, history)
 
 
 def _pod_result(pod: Pod, history: History) -> PodResult:
@@ -105,7 +125,11 @@ def _workloads(history: History, state: State, pods: dict[str, PodResult]) -> It
             found[uid] = _Workload(
                 uid, shape.namespace, job.name, shape.local_queue, arrival, job.finished, job.waiting
             )
-        elif (pod := history.pods.get(uid)) and (queue := _own_queue(pod, state)):
+        elif deleted := history.deleted_jobs.get(uid):
+            metadata = deleted.metadata
+            if (queue := queueing_label(metadata.labels, "queue-name", kueue=True)) or uid in history.careers:
+                found[uid] = _Workload(uid, metadata.namespace, metadata.name, queue, arrival, True, "")
+        elif (pod := history.pods.get(uid)) and (queue := _own_queue(pod, history, state)):
             outcome = pods[uid]
             group = queueing_label(pod.metadata.labels, "pod-group-name", kueue=True)
             id = f"{GROUP_PREFIX}{outcome.namespace}/{group}" if group else uid
@@ -117,14 +141,16 @@ def _workloads(history: History, state: State, pods: dict[str, PodResult]) -> It
     return found.values()
 
 
-def _own_queue(pod: Pod, state: State) -> str:
+def _own_queue(pod: Pod, history: History, state: State) -> str:
     owner, labels = pod.metadata.controller, pod.metadata.labels
-    return "" if not labels or (owner and owner.uid in state.jobs) else queueing_label(labels, "queue-name", kueue=True)
+    if not labels or (owner and (owner.uid in state.jobs or owner.uid in history.deleted_jobs)):
+        return ""
+    return queueing_label(labels, "queue-name", kueue=True)
 
 
-def _workload_result(workload: _Workload, career: Career, state: State) -> WorkloadResult:
+def _workload_result(workload: _Workload, career: Career, history: History) -> WorkloadResult:
     standing: WorkloadState = "Admitted" if career.held and not career.held.evicted else "Pending"
-    local = state.local_queues.get(qualified(workload.namespace, workload.local_queue))
+    route = history.routes.get((workload.namespace, workload.local_queue), "")
     latest = career.admission
     flavors: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for grant in latest.grants if latest else ():
@@ -133,7 +159,7 @@ def _workload_result(workload: _Workload, career: Career, state: State) -> Workl
     return WorkloadResult(
         namespace=workload.namespace,
         name=workload.name,
-        cluster_queue=latest.cluster_queue if latest else local.spec.cluster_queue if local else "",
+        cluster_queue=latest.cluster_queue if latest else route,
         state="Finished" if workload.finished else standing,
         flavors={resource: ",".join(flavors[resource]) for resource in sorted(flavors)},
         count=sum(grant.count for grant in latest.grants) if latest else 0,
@@ -149,15 +175,13 @@ def _waits(ascending: Sequence[float]) -> Waits:
 
 
 def _quotas(meter: Meter, end: float) -> Iterator[QuotaUse]:
-    lifetime = end - meter.opened_at
     for (flavor, resource), gauge in meter.gauges.items():
         gauge.advance(end)
-        mean = gauge.used / lifetime if lifetime > 0 else gauge.level
         yield QuotaUse(
             flavor=flavor,
             resource=resource,
             nominal=_units(resource, gauge.nominal),
-            utilisation=round(mean / gauge.nominal, 4) if gauge.nominal else None,
+            utilisation=utilisation([gauge]),
             peak_borrowed=_units(resource, max(gauge.peak_borrowed, gauge.borrowing)),
             borrowed_hours=round(_units(resource, gauge.borrowed) / 3600, 3),
         )

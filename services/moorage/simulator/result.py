@@ -55,7 +55,7 @@ class QuotaUse(_Part, frozen=True):
     flavor: str
     resource: str
     nominal: int | float
-    # The mean use since the queue appeared, over the nominal quota. Borrowing can take it above 1.
+    # Use over nominal quota, both summed over the queue's life. Borrowing can take it above 1.
     utilisation: float | None
     peak_borrowed: int | float
     borrowed_hours: float

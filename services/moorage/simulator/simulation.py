@@ -7,6 +7,7 @@ from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from moorage.binder.core import Binder
+from moorage.events.records import Record
 from moorage.flavor_assigner.core import FlavorAssigner
 from moorage.model.manifests import Manifest
 from moorage.model.pods import Pod
@@ -19,8 +20,8 @@ from moorage.simulator.clock import VirtualLoop
 from moorage.simulator.cluster import Cluster
 from moorage.simulator.history import History, TappedBus
 from moorage.simulator.kubelet import Kubelet
-from moorage.simulator.report import result_of
-from moorage.simulator.result import Result
+from moorage.simulator.recording import Recording
+from moorage.simulator.report import Run, run_of
 from moorage.watcher.core import Watcher
 
 
@@ -47,18 +48,20 @@ class Simulation:
         seed: int,
         until: float | None,
         default_runtime: float | None,
+        record: bool = False,
     ) -> None:
         self._until = until
         self._loop = loop = VirtualLoop()
         self._cluster = Cluster(manifests, loop.time, settings, repeat_cron_jobs=until is not None)
         store, agenda = self._cluster.store, self._cluster.agenda
         self._history = History(store, agenda)
+        self._recording = Recording(store, agenda, self._history) if record else None
         Kubelet(store, agenda, default_runtime)
         start = agenda.start.timestamp()
         self._runner = Runner(
             [Watcher, QueueManager, FlavorAssigner, Scorer, Binder],
             settings=settings,
-            bus=TappedBus(self._history.committed),
+            bus=TappedBus(self._committed),
             kubernetes=SimulatedKubernetes(store, agenda),
             elector=_Unopposed(),
             clock=lambda: start + loop.time(),
@@ -70,12 +73,18 @@ class Simulation:
         """Safe to call from another thread."""
         return Progress(self._history.judged, max(len(self._history.pods), self._input_pods), self._loop.time())
 
-    def run(self) -> Result:
+    def run(self) -> Run:
         with _rare_collections(), asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             at_rest = runner.run(self._until_rest())
         store = self._cluster.store
         seconds = store.changed_at if at_rest else self._loop.time()
-        return result_of(store, self._history, self._runner.state, seconds=seconds, at_rest=at_rest)
+        run = run_of(store, self._history, self._runner.state, seconds=seconds, at_rest=at_rest)
+        return run._replace(recording=self._recording)
+
+    def _committed(self, records: Sequence[Record]) -> None:
+        self._history.committed(records)
+        if self._recording:
+            self._recording.committed(records)
 
     async def _until_rest(self) -> bool:
         self._cluster.submit()

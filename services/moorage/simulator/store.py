@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from itertools import count
 from typing import Any, TypeVar, cast
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from moorage.model.cluster import Namespace
 from moorage.model.controllers import Job
@@ -88,7 +88,16 @@ class Store:
         self._tell(kind, item, changed)
         return changed
 
+    def supersede(self, item: T, version: T) -> None:
+        """Stores `version` in place of `item`, whose uid it must have."""
+        if isinstance(version, PlacementProfile):
+            self._webhook.forget(version.metadata.name)
+            self._webhook.accept(version)
+        self.update(item, **asdict(version))
+
     def remove(self, item: Object) -> None:
+        if isinstance(item, PlacementProfile):
+            self._webhook.forget(item.metadata.name)
         self._tell(type(item), self._objects[type(item)].pop(key_of(item)), None)
 
     def _admit(self, item: Object) -> Object:

@@ -41,6 +41,10 @@ class Webhook:
         check_profile(profile, self._settings)
         self._catalogue = Catalogue((*self._catalogue.by_name.values(), profile))
 
+    def forget(self, name: str) -> None:
+        self._catalogue = Catalogue(each for other, each in self._catalogue.by_name.items() if other != name)
+        self._merged.clear()
+
     def with_profiles(self, item: Work, namespace_labels: Mapping[str, str]) -> Work:
         """Raises BadInput."""
         namespace = item.metadata.namespace

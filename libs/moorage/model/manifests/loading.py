@@ -1,20 +1,21 @@
 """From paths to objects: read, decode, refuse, then name and copy."""
 
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from moorage.model import controllers
 from moorage.model.cluster import Node
-from moorage.model.duration import parse_duration
 from moorage.model.errors import BadInput
 from moorage.model.manifests import limits, naming
 from moorage.model.manifests.checking import checked, documents, located
+from moorage.model.manifests.documents import Document
 from moorage.model.manifests.problems import FieldError
+from moorage.model.manifests.timing import Timing, timing_of
 from moorage.model.meta import Object
-from moorage.model.names import SIMULATE_SUBMIT, queueing_label
+from moorage.model.names import queueing_label
 from moorage.model.pods import Pod
 from moorage.model.terms import read_terms
 
@@ -26,6 +27,11 @@ class Manifest:
     source: str
     # Seconds from the start of a simulation.
     submit: float = 0.0
+    # Whether it is a later version of its namesake.
+    update: bool = False
+    delete: float | None = None
+    # The name in the file, if it is one of that object's copies.
+    copy_of: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +40,8 @@ class Manifests:
     objects: list[Manifest]
     # What was dropped as unsupported, and warnings.
     skipped: list[str]
+    # Those that were written with a number of copies, even none.
+    copied: tuple[naming.Identity, ...] = ()
 
 
 class _Written(NamedTuple):
@@ -43,25 +51,33 @@ class _Written(NamedTuple):
     file: str
     source: str
     copies: int | None
+    timing: Timing
 
 
 def load(paths: Sequence[str], *, skip_unsupported: bool = False) -> Manifests:
     """Raises BadInput, naming the file, the object and the field."""
-    written: list[_Written] = []
     skipped: list[str] = []
+    return load_documents(documents(paths, skipped), skipped, skip_unsupported=skip_unsupported)
+
+
+def load_documents(given: Iterable[Document], skipped: list[str], *, skip_unsupported: bool) -> Manifests:
+    written: list[_Written] = []
     total = 0
     with _collector_paused():
-        for document in documents(paths, skipped):
+        for document in given:
             with located(document, skipped, skip_unsupported=skip_unsupported):
                 if item := checked(document, skipped):
                     copies = naming.copy_count(item)
                     total += (1 + _pods_asked(item)) * (1 if copies is None else copies)
                     if total > limits.OBJECTS:
                         raise FieldError(f"with copies and replicas, passes the limit of {limits.OBJECTS:,} objects")
-                    written.append(_Written(item, document.file, document.source, copies))
+                    written.append(_Written(item, document.file, document.source, copies, timing_of(item)))
         _check_pod_groups(written)
         objects = list(_manifests(written))
-    return Manifests(objects, skipped + _podless_nodes(objects))
+    copied = tuple(
+        naming.identity(each.object) for each in written if each.copies is not None and not each.timing.update
+    )
+    return Manifests(objects, skipped + _podless_nodes(objects), copied)
 
 
 @contextmanager
@@ -78,7 +94,7 @@ def _collector_paused() -> Iterator[None]:
 
 def _check_pod_groups(written: list[_Written]) -> None:
     first: dict[tuple[str, str], tuple[str, int, str]] = {}
-    for pod, _, source, _ in written:
+    for pod, _, source, *_ in written:
         # A cluster may hold a group whose members disagree, and its dump must still load.
         if not isinstance(pod, Pod) or pod.metadata.uid or not pod.metadata.labels:
             continue
@@ -119,13 +135,13 @@ def _job_pods(spec: controllers.JobSpec, *path: str) -> tuple[int, tuple[str, ..
 
 def _manifests(written: list[_Written]) -> Iterator[Manifest]:
     generator = naming.NameGenerator({naming.identity(entry.object) for entry in written})
-    sources: dict[naming.Identity, str] = {}
+    sources: dict[tuple[naming.Identity, float | None], str] = {}
     uids: dict[str, str] = {}
-    for original, file, source, copies in written:
-        submit = parse_duration(original.metadata.annotations.get(SIMULATE_SUBMIT, "0"))
+    for original, file, source, copies, timing in written:
         named = original if original.metadata.name else generator.named(original)
         for item in (named,) if copies is None else naming.copies(named, copies):
-            identity, uid = naming.identity(item), item.metadata.uid
+            identity = naming.identity(item), timing.submit if timing.update else None
+            uid = "" if timing.update else item.metadata.uid
             if identity in sources:
                 raise BadInput(f"{source}, {item.ref}: metadata.name: duplicate of the object at {sources[identity]}")
             if uid in uids:
@@ -133,7 +149,8 @@ def _manifests(written: list[_Written]) -> Iterator[Manifest]:
             sources[identity] = source
             if uid:
                 uids[uid] = source
-            yield Manifest(naming.labelled(item), f"{file}, {item.ref}", submit)
+            copy_of = "" if copies is None else named.metadata.name
+            yield Manifest(naming.labelled(item), f"{file}, {item.ref}", *timing, copy_of)
 
 
 def _podless_nodes(manifests: list[Manifest]) -> list[str]:

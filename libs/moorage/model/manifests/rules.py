@@ -19,8 +19,18 @@ from moorage.model.controllers import (
 from moorage.model.duration import parse_duration
 from moorage.model.manifests.problems import FieldError, described
 from moorage.model.manifests.spelling import near_miss
+from moorage.model.manifests.timing import parse_runtimes
 from moorage.model.meta import ObjectMeta
-from moorage.model.names import GROUP, SIMULATE_COPIES, SIMULATE_RUNTIME, SIMULATE_SUBMIT
+from moorage.model.names import (
+    GROUP,
+    SIMULATE_COPIES,
+    SIMULATE_DELETE,
+    SIMULATE_RESUME,
+    SIMULATE_RUNTIME,
+    SIMULATE_RUNTIMES,
+    SIMULATE_SUBMIT,
+    SIMULATE_UPDATE,
+)
 from moorage.model.pods import Container, Pod, PodSpec, PodTemplate, Resources
 from moorage.model.profiles import PROFILE, PROFILE_ANNOTATIONS, ProfileSpec, ReplicaTarget
 from moorage.model.quantity import Quantity, amount, parse_quantity
@@ -44,7 +54,8 @@ DNS_SUBDOMAIN = re.compile(rf"(?=.{{1,253}}\Z){_PART}(\.{_PART})*")
 _LABEL_WORD = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _LABEL_FORM = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
 _CONTAINER_RESOURCES = ("cpu", "memory", "ephemeral-storage")
-_SIMULATE = (SIMULATE_COPIES, SIMULATE_RUNTIME, SIMULATE_SUBMIT)
+_DURATIONS = (SIMULATE_RUNTIME, SIMULATE_SUBMIT, SIMULATE_UPDATE, SIMULATE_DELETE)
+_SIMULATE = (SIMULATE_COPIES, *_DURATIONS, SIMULATE_RUNTIMES, SIMULATE_RESUME)
 QUEUE_LABELS = spellings("queue-name")
 _QUEUEING_LABELS = spellings(*LABELS)
 _QUEUEING_ANNOTATIONS = spellings(*ANNOTATIONS)
@@ -99,11 +110,13 @@ def _labels(labels: Mapping[str, str], field: str) -> None:
 def _metadata(metadata: ObjectMeta) -> None:
     _labels(metadata.labels, "labels")
     for key, value in metadata.annotations.items():
-        if key in (SIMULATE_RUNTIME, SIMULATE_SUBMIT):
+        if key in _DURATIONS or key == SIMULATE_RUNTIMES:
             try:
-                parse_duration(value)
+                (parse_runtimes if key == SIMULATE_RUNTIMES else parse_duration)(value)
             except ValueError as error:
                 raise FieldError(str(error), "annotations", key) from None
+        elif key == SIMULATE_RESUME and value not in ("true", "false"):
+            raise FieldError(f'expected "true" or "false", got {described(value)}', "annotations", key)
         elif fault := _annotation_fault(key):
             raise FieldError(fault, "annotations", key)
 
@@ -124,8 +137,8 @@ def _terms(item: Pod | PodTemplate | Job | JobTemplate) -> None:
 
 def _template(template: PodTemplate) -> None:
     _terms(template)
-    for key in (SIMULATE_COPIES, SIMULATE_SUBMIT):
-        if key in template.metadata.annotations:
+    for key in _SIMULATE:
+        if key in template.metadata.annotations and key != SIMULATE_RUNTIME:
             raise FieldError("belongs on the object, not on its template", "metadata", "annotations", key)
 
 

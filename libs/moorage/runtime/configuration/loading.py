@@ -1,6 +1,6 @@
 """Finds the two documents among the files, and lays each over the defaults."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -21,7 +21,11 @@ _KINDS = ((SCHEDULER_API_VERSION, _SCHEDULER_KIND), (API_VERSION, _OWN_KIND))
 
 def load_settings(paths: Sequence[str], *, live: bool, replace_default_scheduler: bool = False) -> Settings:
     """Raises BadInput that names the file and the field. What is accepted but has no effect is logged."""
-    documents = _by_kind(paths)
+    return settings_of(read_configuration(paths), live=live, replace_default_scheduler=replace_default_scheduler)
+
+
+def settings_of(documents: Mapping[str, Document], *, live: bool, replace_default_scheduler: bool = False) -> Settings:
+    """`documents` are by kind."""
     settings = Settings(policies=load_policies(documents.get(_OWN_KIND)))
     if document := documents.get(_SCHEDULER_KIND):
         place = Place(document.source)
@@ -33,7 +37,11 @@ def load_settings(paths: Sequence[str], *, live: bool, replace_default_scheduler
     return settings if live else replace(settings, claim_every_pod=True, kueue_labels=True)
 
 
-def _by_kind(paths: Sequence[str]) -> dict[str, Document]:
+def is_configuration(document: Document) -> bool:
+    return (document.content.get("apiVersion"), document.content.get("kind")) in _KINDS
+
+
+def read_configuration(paths: Sequence[str]) -> dict[str, Document]:
     found: dict[str, Document] = {}
     for path in paths:
         before = len(found)

@@ -9,13 +9,13 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from moorage.model.controllers import Job
+from moorage.model.names import SIMULATE_RESUME, SIMULATE_RUNTIMES
 from moorage.model.pods import Condition, Pod
 from moorage.simulator import kubelet
 from moorage.simulator.controllers.base import Controllers, PodController
-from moorage.simulator.pods import active, disrupted, ready
+from moorage.simulator.pods import COMPLETION_INDEX, active, completion_index, disrupted, ready
 from moorage.simulator.store import Key, Store, key_of
 
-_INDEX = "batch.kubernetes.io/job-completion-index"
 _RANGE = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10}))?")
 
 
@@ -69,12 +69,12 @@ class Jobs(PodController[Job]):
             if active(new):
                 progress.active[new.metadata.name] = None
             progress.succeeded += succeeded
-            if (succeeded or active(new)) and (index := _index(new)) is not None:
+            if (succeeded or active(new)) and (index := completion_index(new)) is not None:
                 progress.taken.add(index)
         elif old and active(old) and not active(new):
             del progress.active[old.metadata.name]
             progress.succeeded += succeeded
-            if disrupted(old, new) and (index := _index(old)) is not None:
+            if disrupted(old, new) and (index := completion_index(old)) is not None:
                 progress.taken.discard(index)
                 if index < progress.next_index:
                     heapq.heappush(progress.lost, index)
@@ -127,13 +127,17 @@ class Jobs(PodController[Job]):
             end(job, self.store, Condition("Failed", "True", "DeadlineExceeded"))
 
     def _make_pod(self, job: Job, progress: _Progress) -> None:
-        name, prefix = job.metadata.name, ""
+        name, prefix, template = job.metadata.name, "", job.spec.template
         labels = {"job-name": name, "controller-uid": job.metadata.uid}
         labels |= {f"batch.kubernetes.io/{key}": value for key, value in labels.items()}
         if job.spec.completion_mode == "Indexed":
-            labels[_INDEX] = str(progress.take_index())
-            prefix = f"{name}-{labels[_INDEX]}-"
-        self.controllers.make_pod(job, job.spec.template, prefix=prefix, labels=labels)
+            labels[COMPLETION_INDEX] = str(progress.take_index())
+            prefix = f"{name}-{labels[COMPLETION_INDEX]}-"
+        elif SIMULATE_RUNTIMES in job.metadata.annotations or SIMULATE_RESUME in job.metadata.annotations:
+            # The kubelet must tell its pods apart. As a label, the index would keep them from being twins.
+            annotations = template.metadata.annotations | {COMPLETION_INDEX: str(progress.take_index())}
+            template = replace(template, metadata=replace(template.metadata, annotations=annotations))
+        self.controllers.make_pod(job, template, prefix=prefix, labels=labels)
 
 
 def _recall(job: Job, progress: _Progress) -> None:
@@ -142,8 +146,3 @@ def _recall(job: Job, progress: _Progress) -> None:
     progress.succeeded = max(progress.succeeded, job.status.succeeded)
     for first, last in _RANGE.findall(job.status.completed_indexes):
         progress.taken.update(range(int(first), min(int(last or first) + 1, job.spec.completions or 0)))
-
-
-def _index(pod: Pod) -> int | None:
-    text = pod.metadata.labels.get(_INDEX) or pod.metadata.annotations.get(_INDEX, "")
-    return int(text) if text.isdecimal() and len(text) <= 10 else None

@@ -1,0 +1,38 @@
+"""`moorage export`."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+
+from moorage.cli import sources
+from moorage.cli.bus import KafkaOption, kafka_cluster
+from moorage.cli.periods import time_of
+from moorage.model.errors import BadInput
+
+_TIME = "So long ago, such as 24h, or a time such as 2026-03-01T12:00:00Z."
+
+
+def export(
+    since: Annotated[str, typer.Option(metavar="TIME", help=_TIME)],
+    until: Annotated[str | None, typer.Option(metavar="TIME", help=f"{_TIME} Default: now.")] = None,
+    bus: KafkaOption = None,
+    config: sources.Config = None,
+) -> None:
+    """Print the nodes, queues and arrivals of a period, as input for simulate."""
+    now = datetime.now(UTC)
+    start = time_of("--since", since, now)
+    end = now if until is None else time_of("--until", until, now)
+    if start > min(end, now):
+        raise BadInput("--since is later than --until" if start <= now else "--since is in the future")
+
+    import asyncio
+
+    from moorage.cli.exporting import print_export, read_period
+    from moorage.cli.progress import progress_bar
+    from moorage.runtime.configuration import load_settings
+
+    cluster = kafka_cluster(bus, load_settings(config or [], live=True, replace_default_scheduler=True))
+    with progress_bar("Reading history"):
+        chronicle = asyncio.run(read_period(cluster, start, min(end, now)))
+    print_export(chronicle)

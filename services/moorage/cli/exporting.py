@@ -1,0 +1,71 @@
+"""Reads a period of `audit`, and prints it as manifests."""
+
+from contextlib import aclosing
+from datetime import UTC, datetime
+from itertools import islice
+from math import ceil
+
+import typer
+
+from moorage.bus.kafka import Cluster
+from moorage.cli.history import read_events
+from moorage.cli.output import warn
+from moorage.cli.simulation_tables import clock_time
+from moorage.model.errors import BadInput
+from moorage.model.manifests.yaml_writer import write_yaml
+from moorage.simulator.export.chronicle import Chronicle
+from moorage.simulator.export.manifests import Export
+
+_NEVER_KEPT = (
+    "an export has no configuration, PodDisruptionBudgets, Services, controllers other than queued Jobs, "
+    "profiles' podSpec and resources, or evictions before its start; give simulate the cluster's --config"
+)
+_MOST_NAMED = 10
+_BATCH = 1000
+
+
+async def read_period(cluster: Cluster, since: datetime, until: datetime) -> Chronicle:
+    """It reads on past `until` to learn how long the period's work ran."""
+    chronicle = Chronicle(since.timestamp(), until.timestamp())
+    # All is restated at the first change of each day. If nothing has changed since, an earlier day has it.
+    for first in (since.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0), None):
+        async with aclosing(read_events(cluster, first)) as pages:
+            async for page in pages:
+                for event, _ in page:
+                    if first is None or event.time >= first:
+                        chronicle.read(event)
+                if chronicle.complete:
+                    break
+        if not chronicle.empty:
+            break
+    if chronicle.empty:
+        raise BadInput(f"{cluster.prefix}audit has no events; is the auditor running?")
+    if chronicle.start > chronicle.until:
+        raise BadInput(f"history begins at {_time(chronicle.start)}, after --until")
+    if chronicle.start > since.timestamp():
+        warn(f"history begins at {_time(chronicle.start)}, and so does the export")
+    return chronicle
+
+
+def print_export(chronicle: Chronicle) -> None:
+    export = Export(chronicle)
+    length = clock_time(ceil(chronicle.until - chronicle.start))
+    typer.echo(f"# From {_time(chronicle.start)} to {_time(chronicle.until)}. To end there too:")
+    typer.echo(f"#\n#   moorage simulate FILE --until {length}")
+    documents = export.documents()
+    while batch := list(islice(documents, _BATCH)):
+        typer.echo(f"---\n{write_yaml(batch)}".encode(), nl=False)
+    for gap in chronicle.gaps:
+        since = f"from {_time(gap.data.since.timestamp())} " if gap.data.since else ""
+        warn(
+            f"history has a gap {since}up to {_time(gap.time.timestamp())} ({gap.data.reason}): what came and went "
+            "within it is missing, and other changes are dated at its end"
+        )
+    for loss, whom in export.losses.items():
+        more = f" and {len(whom) - _MOST_NAMED:,} more" if len(whom) > _MOST_NAMED else ""
+        warn(f"{loss}: {', '.join(whom[:_MOST_NAMED])}{more}")
+    warn(_NEVER_KEPT)
+
+
+def _time(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -1,0 +1,1 @@
+"""From the events of `audit` back to input for a simulation."""

@@ -1,0 +1,177 @@
+"""What `audit` tells of a period: each object's versions, and each Job's and pod's life. Times are in epoch seconds."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from moorage.events import audit
+
+ObjectKey = tuple[str, str, str]
+
+
+@dataclass(slots=True)
+class Life:
+    """Of a queued Job, or of any pod."""
+
+    name: audit.Name
+    # The uid of its workload.
+    workload: str
+    seen: float
+    # With their times. A pod that a queued Job made may have none.
+    requests: list[tuple[float, audit.Request]] = field(default_factory=list)
+    node: str = ""
+    bound: float | None = None
+    # Whether it was on its node when it was first seen, so that `bound` is only an estimate.
+    found_bound: bool = False
+    # Of a pod on a node: when it was evicted, or its Job deleted.
+    dismissed: float | None = None
+    end: float | None = None
+    outcome: str = ""
+
+
+class Chronicle:
+    """Takes events in order, from a restatement or the beginning of `audit`."""
+
+    def __init__(self, since: float, until: float) -> None:
+        self.start, self.until = since, until
+        self.empty = True
+        # A version is None from when the object is removed.
+        self.objects: defaultdict[ObjectKey, list[tuple[float, dict[str, Any] | None]]] = defaultdict(list)
+        self.lives: dict[str, Life] = {}
+        # These three are by the uid of a workload.
+        self.pods: defaultdict[str, list[Life]] = defaultdict(list)
+        self.holdings: defaultdict[str, list[tuple[float, tuple[str, audit.Quota] | None]]] = defaultdict(list)
+        # When it was first heard of, if it held quota already.
+        self.found_admitted: dict[str, float] = {}
+        self.gaps: list[audit.Gap] = []
+        self._unfinished: set[str] = set()
+        # While all is being restated after a gap: its time, and what has yet to be.
+        self._gap_at: float | None = None
+        self._missing: set[ObjectKey | str] = set()
+        self._now = since
+
+    @property
+    def complete(self) -> bool:
+        """Whether no later event can add anything."""
+        return self._now > self.until and not self._unfinished and not self.empty
+
+    def read(self, event: audit.AnyEvent) -> None:
+        self._now = at = event.time.timestamp()
+        restated = isinstance(event, audit.Existing | audit.Ongoing)
+        if self.empty and not restated:
+            self.start = max(self.start, at)
+        self.empty = False
+        if not restated:
+            self.close()
+        if isinstance(event, audit.Gap):
+            self._gap_at, self._missing = at, {*self.objects, *self._unfinished}
+            since = event.data.since
+            if at > self.start and (self._unfinished or since is None or since.timestamp() <= self.until):
+                self.gaps.append(event)
+        elif isinstance(event, audit.Existing | audit.Changed | audit.Removed):
+            self._object(event, at)
+        elif isinstance(event, audit.Ongoing):
+            self._ongoing(event.data, at)
+        else:
+            self._work(event, at)
+
+    def close(self) -> None:
+        """What was not restated after a gap went during it."""
+        if (at := self._gap_at) is None:
+            return
+        for key in self._missing:
+            if isinstance(key, str):
+                self._end(key, at, "Deleted")
+            elif at <= self.until:
+                self._version(key, at, None)
+        self._gap_at, self._missing = None, set()
+
+    def _object(self, event: audit.Existing | audit.Changed | audit.Removed, at: float) -> None:
+        key = event.data.kind, event.data.namespace, event.data.name
+        self._missing.discard(key)
+        if isinstance(event, audit.Existing) and self._gap_at is None and key not in self.objects:
+            # No event has told of it, so it is older than all that were read.
+            at = min(at, self.start)
+        if at <= self.until:
+            self._version(key, at, None if isinstance(event, audit.Removed) else event.data.manifest)
+
+    def _version(self, key: ObjectKey, at: float, manifest: dict[str, Any] | None) -> None:
+        versions, at = self.objects[key], max(at, self.start)
+        if versions and versions[-1][0] == at:
+            versions.pop()
+        if manifest != (versions[-1][1] if versions else None):
+            versions.append((at, manifest))
+
+    def _ongoing(self, data: audit.Standing, at: float) -> None:
+        name, request, quota = data.pod or data.workload, data.request, data.quota
+        self._missing.discard(name.uid)
+        if self._gap_at is None:
+            began = request.created_at if request else quota.admitted_at if quota else None
+            at = min(at, began.timestamp()) if began else at
+        if request and name.uid not in self.lives:
+            self._asked(data, request, at)
+        elif request and request.node:
+            self._bind(self.lives[name.uid], request.node, self._now)
+        if quota and data.workload.uid not in self.holdings:
+            self.holdings[data.workload.uid].append((at, (data.cluster_queue, quota)))
+            self.found_admitted[data.workload.uid] = at
+
+    def _work(self, event: audit.AnyEvent, at: float) -> None:
+        data = event.data
+        if not isinstance(data, audit.About):
+            return
+        workload, uid = data.workload.uid, (data.pod or data.workload).uid
+        match event:
+            case audit.Submitted() if uid not in self.lives:
+                self._asked(data, event.data.request, at)
+            case audit.Updated() if uid in self.lives and at <= self.until:
+                self.lives[uid].requests.append((at, event.data.request))
+            case audit.Bound() if life := self.lives.get(uid) or self._born(data, at):
+                self._bind(life, event.data.node, at)
+            case audit.Admitted() | audit.Resized():
+                if isinstance(event, audit.Admitted) and event.data.adopted and workload not in self.holdings:
+                    self.found_admitted[workload] = at
+                self.holdings[workload].append((at, (data.cluster_queue, event.data.quota)))
+            case audit.Evicted():
+                self._dismiss(workload, None if data.local_queue else uid, at)
+                self.holdings[workload].append((at, None))
+            case audit.Released():
+                self.holdings[workload].append((at, None))
+            case audit.Finished() if uid in self._unfinished:
+                life, started = self.lives[uid], event.data.started_at
+                if life.found_bound and started:
+                    life.bound = min(started.timestamp(), max(life.seen, self.start))
+                if life.name.kind == "Job" and event.data.outcome == "Deleted":
+                    self._dismiss(uid, None, at)
+                self._end(uid, at, event.data.outcome)
+
+    def _dismiss(self, workload: str, only: str | None, at: float) -> None:
+        for pod in self.pods.get(workload, ()):
+            if pod.node and pod.end is None and pod.dismissed is None and only in (None, pod.name.uid):
+                pod.dismissed = at
+
+    def _asked(self, about: audit.About, request: audit.Request, at: float) -> None:
+        if life := self._born(about, at):
+            life.requests.append((at, request))
+            if request.node:
+                life.found_bound = True
+                self._bind(life, request.node, at)
+
+    def _born(self, about: audit.About, at: float) -> Life | None:
+        """After the period, only the pods of its Jobs still matter."""
+        if at > self.until and about.workload.uid not in self._unfinished:
+            return None
+        name = about.pod or about.workload
+        self._unfinished.add(name.uid)
+        life = self.lives[name.uid] = Life(name, about.workload.uid, at)
+        if about.pod:
+            self.pods[life.workload].append(life)
+        return life
+
+    def _bind(self, life: Life, node: str, at: float) -> None:
+        if life.bound is None:
+            life.node, life.bound = node, at
+
+    def _end(self, uid: str, at: float, outcome: str) -> None:
+        self._unfinished.discard(uid)
+        self.lives[uid].end, self.lives[uid].outcome = at, outcome

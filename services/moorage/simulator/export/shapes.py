@@ -1,0 +1,94 @@
+"""A pod that has a given shape. It is the watcher's projection in reverse."""
+
+from typing import Any, cast
+
+from moorage.events.shape import PeerTerm, Shape, Spread
+from moorage.model.affinity import Affinity, PodAffinity, PodAffinityTerm, PreferredPods, TopologySpreadConstraint
+from moorage.model.meta import ObjectMeta
+from moorage.model.pods import Container, ContainerPort, PodSpec, PodTemplate, Resources
+from moorage.model.profiles import PROFILE
+from moorage.model.quantity import Amounts, Quantity, format_amount
+from moorage.model.requests import WHEN_UNSTATED
+from moorage.model.selectors import LabelSelector, Selector
+
+
+def template_of(shape: Shape) -> PodTemplate:
+    """Without its volumes."""
+    containers, overhead, pod_level = _containers(shape)
+    spec = PodSpec(
+        containers=containers,
+        overhead=_quantities(overhead),
+        resources=Resources(_quantities(pod_level)) if pod_level else None,
+        scheduler_name=shape.profile or "default-scheduler",
+        node_selector={each.key: each.values[0] for each in shape.node_selector},
+        affinity=Affinity(shape.node_affinity, _company(shape, "affinity", 1), _company(shape, "antiAffinity", -1)),
+        tolerations=shape.tolerations,
+        topology_spread_constraints=tuple(map(_constraint, shape.spread)),
+        priority=shape.priority or None,
+        preemption_policy=None if shape.preempts else "Never",
+    )
+    annotations = {PROFILE: ",".join(shape.placement_profiles)} if shape.placement_profiles else {}
+    return PodTemplate(spec, ObjectMeta(labels=shape.labels, annotations=annotations))
+
+
+def _containers(shape: Shape) -> tuple[tuple[Container, ...], Amounts, Amounts]:
+    """One for each image, then the overhead and the pod's own requests.
+
+    The first asks for everything. A container that states no cpu or memory is scored as if it asked for a little, so
+    as many leave them unstated as it takes to give the same score.
+    """
+    images = shape.images or ("",)
+    asks: list[Amounts] = [{} for _ in images]
+    asks[0] |= {resource: value for resource, value in shape.requests.items() if resource not in WHEN_UNSTATED}
+    overhead: Amounts = {}
+    pod_level: Amounts = {}
+    for (resource, assumed), scored, placed in zip(
+        WHEN_UNSTATED.items(), shape.scored, shape.scored_placed, strict=True
+    ):
+        wanted = shape.requests.get(resource, 0)
+        if scored != placed or scored < wanted:
+            pod_level[resource], wanted = wanted, scored
+        stating = max(len(images) - (scored - wanted) // assumed, 0)
+        for index in range(stating):
+            asks[index][resource] = 0 if index else wanted
+        if wanted and not stating:
+            overhead[resource] = wanted
+    ports = tuple(ContainerPort(each.port, each.port, each.address, cast(Any, each.protocol)) for each in shape.ports)
+    containers = (
+        Container(f"c{index}", image, Resources(_quantities(ask)), () if index else ports)
+        for index, (image, ask) in enumerate(zip(images, asks, strict=True))
+    )
+    return tuple(containers), overhead, pod_level
+
+
+def _quantities(amounts: Amounts) -> dict[str, Quantity]:
+    return {resource: format_amount(resource, value) for resource, value in amounts.items()}
+
+
+def _company(shape: Shape, kind: str, sign: int) -> PodAffinity:
+    terms = shape.peer_terms
+    return PodAffinity(
+        required=tuple(_term(each) for each in terms if each.kind == kind),
+        preferred=tuple(PreferredPods(abs(each.weight), _term(each)) for each in terms if each.weight * sign > 0),
+    )
+
+
+def _term(term: PeerTerm) -> PodAffinityTerm:
+    peers = term.peers
+    return PodAffinityTerm(term.key, _selector(peers.selector), peers.namespaces, _selector(peers.namespace_selector))
+
+
+def _constraint(spread: Spread) -> TopologySpreadConstraint:
+    return TopologySpreadConstraint(
+        max_skew=spread.max_skew,
+        topology_key=spread.key,
+        when_unsatisfiable="DoNotSchedule" if spread.hard else "ScheduleAnyway",
+        label_selector=_selector(spread.selector),
+        min_domains=spread.min_domains if spread.min_domains > 1 else None,
+        node_affinity_policy="Honor" if spread.honor_affinity else "Ignore",
+        node_taints_policy="Honor" if spread.honor_taints else "Ignore",
+    )
+
+
+def _selector(selector: Selector | None) -> LabelSelector | None:
+    return None if selector is None else LabelSelector(match_expressions=selector)
