@@ -108,6 +108,8 @@ def test_much_is_paged_grouped_and_searched(opened):
         assert "quota" in queued
         assert "Insufficient cpu" in loose
 
+        page.get_by_role("button", name="95th percentile").click()
+        assert texts(page, "#queues td button")[:3] == ["q1", "q0", "q2"]
         page.locator("#timeline").get_by_role("button", name="Next").click()
         assert texts(page, "#timeline .ytick") == [f"default/w-{index}" for index in range(30, 60)]
         page.get_by_label("Find a workload").fill("w-69")

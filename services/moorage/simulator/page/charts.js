@@ -16,6 +16,7 @@ const short = text => plain(text.length > 30 ? `${text.slice(0, 12)}…${text.sl
 const wrapped = text => (text.slice(0, 480).match(/.{1,60}(?:\s|$)|.{1,60}/gs) ?? []).map(plain).join("<br>");
 const numbers = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 const number = value => numbers.format(value);
+const money = value => value.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const sum = values => values.reduce((total, value) => total + value, 0);
 const largest = values => values.reduce((most, value) => Math.max(most, value), 0);
 const timeAxis = () => ({ range: [0, END / TICK], ticksuffix: TICK_NAME, showgrid: false, zeroline: false });

@@ -75,13 +75,16 @@ function drawSummary(body) {
   const tile = (value, label) => element("div", "tile", element("b", "", value), element("span", "", label));
   body.append(sides(run => {
     const queues = [...run.queues.values()].filter(queue => chosen(queue.name));
-    const total = field => number(sum(queues.map(queue => queue.figures[field])));
+    const total = (field, spell = number) => spell(sum(queues.map(queue => queue.figures[field])));
     return [element("h2", "", run.title), element("div", "tiles",
       tile(duration(run.seconds), run.atRest ? "until all was at rest" : "until it was stopped"),
       tile(total("workloads"), "workloads"), tile(total("neverStarted"), "never started"),
-      tile(total("evictions"), "evictions"), tile(total("cost"), "cost"))];
+      tile(total("evictions"), "evictions"), tile(total("cost", money), "cost"))];
   }));
 }
+
+// The column of figures by which the last run's queues are sorted, largest first. Without one, by name.
+let sortedBy = -1;
 
 function drawQueues(body, search, paged) {
   const resource = resourceChoice.value;
@@ -95,7 +98,7 @@ function drawQueues(body, search, paged) {
     ["Never started", figures => figures.neverStarted, number, true],
     [`${resource} used`, figures => figures.utilisation[resource], share => `${Math.round(share * 100)}%`, false],
     ["Evictions", figures => figures.evictions, number, true],
-    ["Cost", figures => figures.cost, number, true],
+    ["Cost", figures => figures.cost, money, true],
   ];
   const cell = (name, [, read, spell, ranked]) => {
     const values = runs.map(run => run.queues.has(name) ? read(run.queues.get(name).figures) ?? null : null);
@@ -105,9 +108,16 @@ function drawQueues(body, search, paged) {
     return element("td", "", `${before} → `, element("span", verdict, after));
   };
   const choose = name => () => { queueChoice.selectedIndex = queueNames.indexOf(name) + 1; drawAll(); };
-  const names = paged(queueNames.filter(name => chosen(name) && name.includes(search)), 12);
+  const weight = name => {
+    const figures = runs.at(-1).queues.get(name)?.figures;
+    return Math.min((figures && columns[sortedBy]?.[1](figures)) ?? -1, Number.MAX_VALUE);
+  };
+  const sorter = (text, index) => element("th", index - 1 === sortedBy ? "sorted" : "",
+    button(text, () => { sortedBy = index - 1; document.getElementById("queues").oninput(); }));
+  const matching = queueNames.filter(name => chosen(name) && name.includes(search));
+  const names = paged(matching.sort((a, b) => weight(b) - weight(a)), 12);
   body.append(!names.length ? empty("No queues.", search) : element("table", "",
-    element("tr", "", ...["ClusterQueue", ...columns.map(column => column[0])].map(text => element("th", "", text))),
+    element("tr", "", ...["ClusterQueue", ...columns.map(column => column[0])].map(sorter)),
     ...names.map(name => element("tr", "", element("td", "", button(queueTitle(name), choose(name))),
       ...columns.map(column => cell(name, column))))));
 }
