@@ -1,11 +1,17 @@
 """Fixtures for the real servers. Their logs stay in pytest's temporary directory."""
 
+import os
 import secrets
 
 import pytest
 
 from tests.rig.kafka import Kafka
 from tests.rig.kubernetes import ControlPlane
+
+# The programs that tests start live briefly, so they are tuned for a cheap start. Benchmarks do not read this.
+os.environ.setdefault("GOGC", "600")
+os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms256m")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture

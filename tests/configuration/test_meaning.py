@@ -3,9 +3,11 @@ from msgspec.structs import replace
 
 from moorage.placement.profile import DEFAULT_FILTERS, DEFAULT_SCORES, Profile
 from moorage.runtime.configuration import load_settings
+from moorage.runtime.configuration.policies import load_policies
 from moorage.runtime.settings import Election, Settings
 from tests.configuration.documents import OWN, SCHEDULER, args, off, on, plugins, ratio, scheduler, spread, strategy
 
+INSTALLED = load_policies(None)
 KUBE_SCHEDULERS = Profile(
     name="default-scheduler",
     percentage_of_nodes_to_score=0,
@@ -19,16 +21,17 @@ def scores(**weights):
 
 
 def test_without_a_file_the_moorage_profile_applies():
-    assert load_settings([], live=True) == Settings()
+    assert load_settings([], live=True) == Settings(policies=INSTALLED)
 
 
 def test_offline_every_pod_and_kueues_labels_count(load):
-    assert load(OWN | {"adoptKueueLabels": False}) == Settings(claim_every_pod=True, kueue_labels=True)
+    expected = Settings(claim_every_pod=True, kueue_labels=True, policies=INSTALLED)
+    assert load(OWN | {"adoptKueueLabels": False}) == expected
 
 
 def test_an_empty_scheduler_configuration_brings_kube_schedulers_defaults(load):
     assert load(SCHEDULER, live=True) == Settings(
-        profiles=(replace(KUBE_SCHEDULERS, name="moorage"),), qps=50, burst=100
+        profiles=(replace(KUBE_SCHEDULERS, name="moorage"),), qps=50, burst=100, policies=INSTALLED
     )
 
 
