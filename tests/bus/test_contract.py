@@ -51,7 +51,7 @@ async def test_records_come_in_order_with_their_writer_epoch_and_offset(bus):
         await catch_up(pages)
         offsets = [await w.commit([a, b]), await bi.commit([c]), await w.commit([d])]
         entries = await read_to(pages, offsets[-1])
-    assert [entry[1:] for entry in entries] == [
+    assert [(entry.writer, entry.epoch, entry.record) for entry in entries] == [
         ("watcher", "w", a),
         ("watcher", "w", b),
         ("binder", "b", c),

@@ -9,7 +9,7 @@ from moorage.model.prices import priced_unit
 
 _PLACES = 9
 # A price may be larger than any float.
-_LARGEST = 10**300
+_LARGEST = Fraction(10**300)
 
 
 def records(words: Sequence[str], lines: Sequence[Line]) -> list[dict[str, object]]:
