@@ -97,6 +97,9 @@ class Webhook:
             placement = await self._profiles.placement(request, labels)
         except (msgspec.DecodeError, RecursionError) as error:
             raise web.HTTPBadRequest(text=f"not an AdmissionReview: {error}") from None
+        except ConnectionError:
+            # The API server hangs up when its own client does.
+            raise web.HTTPBadRequest(text="the review was cut short") from None
         except Unavailable as error:
             raise web.HTTPServiceUnavailable(text=str(error)) from None
         user = request.user_info.username
