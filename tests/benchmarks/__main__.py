@@ -1,27 +1,74 @@
-"""Prints the tables in docs/performance.md. Run nothing else meanwhile."""
+"""Prints the tables in docs/performance.md, and each run's figures on standard error. Run nothing else meanwhile."""
 
 import argparse
 
-from tests.benchmarks import conflicts, failover, idle_queues, kernel, live, memory, sampling
-
-parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
-parser.add_argument(
-    "names", nargs="*", metavar="kernel|sampling|idle-queues|live|failover|conflicts|memory", help="default: all"
+from tests.benchmarks import (
+    admission,
+    conflicts,
+    failover,
+    idle_queues,
+    kernel,
+    latency,
+    live,
+    memory,
+    sampling,
+    scale,
+    scorers,
 )
-parser.add_argument("--rounds", type=int, default=3, help="of the live benchmark")
-arguments = parser.parse_args()
+from tests.benchmarks.contenders import TITLES
+from tests.benchmarks.options import Options
 
 BENCHMARKS = {
     "kernel": kernel.main,
     "sampling": sampling.main,
     "idle-queues": idle_queues.main,
-    "live": lambda: live.main(arguments.rounds),
-    "failover": failover.main,
-    "conflicts": conflicts.main,
-    "memory": memory.main,
+    "live": live.main,
+    "latency": latency.main,
+    "admission": admission.main,
+    "scorers": scorers.main,
+    "scale": scale.main,
+    "failover": lambda options: failover.main(),
+    "conflicts": lambda options: conflicts.main(),
+    "memory": lambda options: memory.main(),
 }
-if unknown := set(arguments.names) - set(BENCHMARKS):
-    parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
-for name in arguments.names or BENCHMARKS:
+CASES = {"live": live.CASES, "admission": admission.CASES, "scale": scale.CASES}
+
+
+def positive(kind):
+    def number(text):
+        if not 0 < (value := kind(text)) < float("inf"):
+            raise argparse.ArgumentTypeError(f"{text} is not a positive number")
+        return value
+
+    return number
+
+
+def names(text):
+    return text.split(",")
+
+
+parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)}. Default: all")
+parser.add_argument("--rounds", type=positive(int), default=3, help="runs to take each median of. Default: 3")
+parser.add_argument(
+    "--scale", type=positive(float), default=1, help="multiplies sizes, except in failover, conflicts and memory"
+)
+parser.add_argument(
+    "--cases", type=names, default=[], help="; ".join(f"of {name}: {','.join(each)}" for name, each in CASES.items())
+)
+parser.add_argument("--contenders", type=names, default=[], help=f"of live, latency and admission: {','.join(TITLES)}")
+arguments = parser.parse_args()
+
+chosen = arguments.names or list(BENCHMARKS)
+for what, given, known in (
+    ("benchmark", chosen, list(BENCHMARKS)),
+    ("case", arguments.cases, [case for name in chosen for case in CASES.get(name, ())]),
+    ("contender", arguments.contenders, list(TITLES)),
+):
+    if unknown := [each for each in given if each not in known]:
+        parser.error(f"no such {what}: {', '.join(unknown)}. Choose from: {', '.join(known) or 'none'}")
+if arguments.cases and not arguments.names:
+    chosen = [name for name, cases in CASES.items() if set(cases) & set(arguments.cases)]
+for name in chosen:
     print(f"\n{name}\n", flush=True)
-    BENCHMARKS[name]()
+    BENCHMARKS[name](Options(arguments.rounds, arguments.scale, arguments.cases, arguments.contenders))

@@ -13,6 +13,7 @@ from moorage.watcher.pods import shape_of
 ZONE = "topology.kubernetes.io/zone"
 HOSTNAME = "kubernetes.io/hostname"
 SIZES = ((16, 64), (32, 128), (64, 256))
+SHAPES = 50
 
 
 def node_manifest(index):
@@ -47,3 +48,23 @@ def state_of(nodes, pods=()):
 
 def shape(manifest):
     return shape_of(msgspec.convert(manifest, Pod), Settings())
+
+
+def shaped_pod(name, index, **options):
+    """Of one of 50 shapes."""
+    return pod_manifest(name, 100 + index % SHAPES * 10, 128 + index % SHAPES * 32, **options)
+
+
+def unique_pod(name, index):
+    """No two of the first 200,000 have the same size."""
+    return pod_manifest(name, 100 + index % 499, 128 + index % 1567)
+
+
+def zone_spread(app):
+    rule = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}
+    return {"topologySpreadConstraints": [rule | {"labelSelector": {"matchLabels": {"app": app}}}]}
+
+
+def anti_affinity(app):
+    term = {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": app}}}
+    return {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}

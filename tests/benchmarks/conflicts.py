@@ -61,7 +61,7 @@ def on_kafka(strategy, scorers):
         binder, *others = map(start, ["binder", "watcher", "flavor-assigner", *["scorer"] * scorers])
         for process in (binder, *others):
             process.wait_deciding()
-        binder.wait_until(lambda: asyncio.run(_group_size(address)) == scorers, 90, "every scorer to join")
+        binder.wait_until(lambda: asyncio.run(group_size(address, "moorage.")) == scorers, 90, "every scorer to join")
         start("queue-manager")
         binder.wait_until(lambda: _all_answered(plane), 300, "every pod to be bound or refused")
         assert Checks(plane.api).problems() == []
@@ -69,11 +69,11 @@ def on_kafka(strategy, scorers):
         return {result: binder.metric("moorage_proposals_total", result=result) for result in ("accepted", "conflict")}
 
 
-async def _group_size(address):
+async def group_size(address, prefix):
     admin = AIOKafkaAdminClient(bootstrap_servers=address)
     await admin.start()
     try:
-        (answer,) = await admin.describe_consumer_groups(["moorage.scorers"])
+        (answer,) = await admin.describe_consumer_groups([f"{prefix}scorers"])
     finally:
         await admin.close()
     (group,) = answer.to_object()["groups"]

@@ -11,9 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from time import monotonic, sleep
 
+import urllib3
 from urllib3.exceptions import HTTPError
 
-from tests.benchmarks.live import DEFAULT_ELECTION, watch_bindings
+from tests.benchmarks.contenders import DEFAULT_ELECTION
 from tests.live.cluster import Cluster
 from tests.live.objects import node, pod, queue, queued_pod
 from tests.rig import reaper
@@ -71,6 +72,13 @@ class Arrivals:
                     *lines, unfinished = (unfinished + chunk).split(b"\n")
                     for line in lines:
                         self._bound.setdefault(json.loads(line)["object"]["metadata"].get("name"), monotonic())
+
+
+def watch_bindings(plane):
+    """A line for each pod as it is bound."""
+    pool = urllib3.PoolManager(ca_certs=str(plane.ca_file), headers={"Authorization": f"Bearer {plane.token}"})
+    fields = {"watch": "1", "fieldSelector": "spec.nodeName!=", "resourceVersion": "0"}
+    return pool.request("GET", f"{plane.url}/api/v1/pods", fields=fields, preload_content=False, timeout=300)
 
 
 def wait_renewal(api, service):

@@ -1,104 +1,142 @@
-"""Moorage beside the real kube-scheduler: waiting pods of 50 shapes, from the first binding to the last.
+"""Moorage beside the real kube-scheduler and a loop that binds blindly, each on its own copy of one control plane."""
 
-Each contender gets a fresh control plane, with its client rate limit lifted, and writes an Event for every pod.
-"""
-
-import os
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from pathlib import Path
-from statistics import median
-from time import monotonic
-from typing import NamedTuple
+from functools import partial
+from statistics import median, quantiles
+from time import monotonic, sleep
 
-import urllib3
-
-from tests.benchmarks.clusters import node_manifest, pod_manifest
+from tests.benchmarks import cases, contenders, watching
+from tests.benchmarks.clusters import SHAPES, node_manifest, pod_manifest, shaped_pod
+from tests.benchmarks.contenders import BLIND, BLIND_EVENTS, ONE, PEER, SCHEDULERS, TITLES
+from tests.benchmarks.meters import cpu_seconds, mebibytes, wait_quiet
+from tests.benchmarks.options import ratio, table
+from tests.benchmarks.planes import filled
 from tests.rig.checks import Checks
-from tests.rig.kafka import Kafka
-from tests.rig.kubernetes import ControlPlane
-from tests.rig.moorage import SERVICES, Moorage
 
-NODES, PODS, SHAPES = 5000, 8000, 50
-PEER = "kube-scheduler"
-DEFAULT_ELECTION = {"leaderElection": {}}
+CASES = (*cases.CASES, "stream")
+NODES, UNSCHEDULABLE, STREAM, STREAM_RATE = 5000, 10_000, 2000, 100
 
 
-class Run(NamedTuple):
-    pods_a_second: float
-    cpu_seconds: float
+def drain(restored, case, nodes, pods, name):
+    with restored() as (plane, stack):
+        bindings = watching.bindings(plane)
+        started, processes = contenders.start(name, plane, stack, blind=("pods", pods, nodes))
+        first, last = bindings.wait(pods, processes)
+        figures = {"rate": (pods - 1) / (last - first), "last": last - started}
+        figures["cpu to binding"] = cpu_seconds(*processes) / pods
+        for events in watching.event_counts(plane):
+            figures |= {"events": events, "last event": monotonic() - started, "cpu": cpu_seconds(*processes) / pods}
+        figures["peak"] = sum(map(mebibytes, processes))
+        checks = Checks(plane.api)
+        waited = [pod for pod in checks.bound if pod["metadata"]["name"].startswith("pod-")]
+        assert (len(waited), checks.pending, checks.breaches()) == (pods, [], [])
+        if name not in (BLIND, BLIND_EVENTS):
+            assert not (problems := case.problems(waited)), problems[:10]
+        contenders.check_logs(processes)
+        return figures
 
 
-def kube_scheduler(plane, stack):
-    return [plane.start_scheduler({"profiles": [{"schedulerName": "moorage"}]})]
+def compare(options, case, nodes):
+    pods = options.sized(case.pods, 10)
+    with filled(*case.objects(nodes, pods)) as restored:
+        results = options.in_turn(case.contenders, partial(drain, restored, case, nodes, pods))
+    targets = {name: f"at least {least}x" for name, least in case.targets}
+    table(
+        f"{case.title}: {nodes:,} nodes, {pods:,} waiting pods, median of {options.rounds}. "
+        "The rate is from the first binding to the last, and times are from the start of the process.",
+        [
+            *("", "Pods/s", "Against kube-scheduler", "Target", "Of the blind loop", "Of that with Events"),
+            *("Last binding", "Last Event", "Events"),
+        ],
+        (
+            [
+                *(TITLES[name], f"{each['rate']:.0f}", ratio(results, name, PEER, "rate"), targets.get(name, "")),
+                *(ratio(results, name, ceiling, "rate", "{:.0%}") for ceiling in (BLIND, BLIND_EVENTS)),
+                f"{each['last']:.1f} s",
+                f"{each['last event']:.1f} s" if each["events"] else "",
+                f"{each['events']:,.0f}",
+            ]
+            for name, each in results.items()
+        ),
+    )
+    table(
+        "CPU a pod, from the start of the process, and peak memory. Both leave out the broker.",
+        [
+            *("", "To the last binding", "To the last Event", "Against kube-scheduler", "Target"),
+            *("Peak", "Against kube-scheduler", "Target"),
+        ],
+        (
+            [
+                *(TITLES[name], f"{each['cpu to binding'] * 1000:.2f} ms", f"{each['cpu'] * 1000:.2f} ms"),
+                *(ratio(results, name, PEER, "cpu"), "at most 0.33x" if name == ONE and targets else ""),
+                f"{each['peak']:.0f} MiB",
+                *(ratio(results, name, PEER, "peak"), "at most 1x" if name == ONE and targets else ""),
+            ]
+            for name, each in results.items()
+        ),
+    )
 
 
-def one_process(plane, stack):
-    return [stack.enter_context(Moorage(plane.kubeconfig, scheduler=DEFAULT_ELECTION))]
+def follow_stream(restored, stuck, pods, name):
+    with restored() as (plane, stack):
+        marks = watching.Watch(plane, watching.PODS, "spec.nodeName=")
+        started, processes = contenders.start(name, plane, stack)
+        _, marked = marks.wait(stuck, processes)
+        wait_quiet(*processes, plane.api_server)
+        bindings, made, before, began = watching.bindings(plane), {}, cpu_seconds(*processes), monotonic()
+
+        def arrive(index):
+            pod = shaped_pod(f"pod-{index}", index)
+            del pod["metadata"]["uid"]
+            # Waits count from when it was due, so a contender gains nothing by slowing the API server.
+            due = made[f"pod-{index}"] = began + index / STREAM_RATE
+            sleep(max(0, due - monotonic()))
+            plane.api.create(pod)
+
+        with ThreadPoolExecutor(8) as threads:
+            list(threads.map(arrive, range(pods)))
+        first, last = bindings.wait(pods, processes)
+        wait_quiet(*processes)
+        waits = [bindings.times[pod] - at for pod, at in made.items()]
+        figures = {
+            "marked": marked - started,
+            "rate": (pods - 1) / (last - first),
+            "median": median(waits),
+            "p99": quantiles(waits, n=100, method="inclusive")[-1],
+            "cpu": (cpu_seconds(*processes) - before) / pods,
+            "peak": sum(map(mebibytes, processes)),
+        }
+        checks = Checks(plane.api)
+        assert (len(checks.bound), len(checks.pending), checks.breaches()) == (pods, stuck, [])
+        contenders.check_logs(processes)
+        return figures
 
 
-def five_processes(plane, stack):
-    address = stack.enter_context(Kafka()).address
-    return [
-        stack.enter_context(Moorage(plane.kubeconfig, [service], kafka=address, scheduler=DEFAULT_ELECTION))
-        for service in SERVICES
-    ]
+def stream(options, nodes):
+    stuck, pods = options.sized(UNSCHEDULABLE), options.sized(STREAM, 10)
+    too_large = (pod_manifest(f"stuck-{i}", 100_000 + i % SHAPES * 10, 128) for i in range(stuck))
+    with filled(map(node_manifest, range(nodes)), too_large) as restored:
+        results = options.in_turn(SCHEDULERS, partial(follow_stream, restored, stuck, pods))
+    table(
+        f"{pods:,} pods arrive at {STREAM_RATE} a second, once {stuck:,} of 50 shapes are marked unschedulable on "
+        f"{nodes:,} nodes. Median of {options.rounds}.",
+        ["", "Start to all marked", "Pods/s", "Median wait", "Against kube-scheduler", "p99", "CPU a pod", "Peak"],
+        (
+            [
+                *(TITLES[name], f"{each['marked']:.1f} s", f"{each['rate']:.0f}", f"{each['median'] * 1000:.1f} ms"),
+                *(ratio(results, name, PEER, "median"), f"{each['p99'] * 1000:.0f} ms"),
+                *(f"{each['cpu'] * 1000:.2f} ms", f"{each['peak']:.0f} MiB"),
+            ]
+            for name, each in results.items()
+        ),
+    )
 
 
-CONTENDERS = {
-    PEER: kube_scheduler,
-    "Moorage, one process": one_process,
-    "Moorage, five processes on Kafka": five_processes,
-}
-
-
-def watch_bindings(plane):
-    """A line for each pod as it is bound. They are only counted, to take little from the two cores."""
-    pool = urllib3.PoolManager(ca_certs=str(plane.ca_file), headers={"Authorization": f"Bearer {plane.token}"})
-    fields = {"watch": "1", "fieldSelector": "spec.nodeName!=", "resourceVersion": "0"}
-    return pool.request("GET", f"{plane.url}/api/v1/pods", fields=fields, preload_content=False, timeout=300)
-
-
-def cpu_seconds(process):
-    user, system = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-
-def run(start):
-    with ExitStack() as stack:
-        plane = stack.enter_context(ControlPlane())
-        plane.api.create_all(map(node_manifest, range(NODES)))
-        pods = [pod_manifest(f"pod-{i}", 100 + i % SHAPES * 10, 128 + i % SHAPES * 32) for i in range(PODS)]
-        plane.api.create_all(pod | {"metadata": {"name": pod["metadata"]["name"]}} for pod in pods)
-        bindings = stack.enter_context(watch_bindings(plane))
-        with ThreadPoolExecutor(1) as counter:
-            timing = counter.submit(first_to_last, bindings)
-            processes = start(plane, stack)
-            seconds = timing.result()
-        result = Run(PODS / seconds, sum(map(cpu_seconds, processes)))
-        assert Checks(plane.api).problems() == []
-        return result
-
-
-def first_to_last(bindings):
-    first, count = None, 0
-    for chunk in bindings.stream():
-        first = first or monotonic()
-        count += chunk.count(b"\n")
-        if count >= PODS:
-            return monotonic() - first
-    raise RuntimeError(f"the watch ended after {count} bindings")
-
-
-def main(rounds):
-    runs = {name: [] for name in CONTENDERS}
-    for _ in range(rounds):
-        for name, start in CONTENDERS.items():
-            runs[name].append(run(start))
-    medians = {name: Run(*map(median, zip(*each, strict=True))) for name, each in runs.items()}
-    print(f"| Median of {rounds} | Pods a second | Against {PEER} | Own CPU, against {PEER} |")
-    print("| --- | --- | --- | --- |")
-    for name, (rate, cpu) in medians.items():
-        rates = ", ".join(f"{each.pods_a_second:.0f}" for each in runs[name])
-        peer = medians[PEER]
-        print(f"| {name} | {rate:.0f} ({rates}) | {rate / peer.pods_a_second:.2f}x | {cpu / peer.cpu_seconds:.2f}x |")
+def main(options):
+    # Nine nodes have every size in every zone.
+    nodes = options.sized(NODES, 9)
+    for name in options.cases_of(CASES):
+        if name == "stream":
+            stream(options, nodes)
+        else:
+            compare(options, cases.CASES[name], nodes)

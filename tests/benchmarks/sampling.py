@@ -22,8 +22,8 @@ def totals(placer, pod):
     return {placer.cluster.table.names[row]: sum(each[row] for each in points) for row in points[0]}
 
 
-def fill(profile, pods):
-    placer = placer_for(state_of(map(node_manifest, range(NODES))), Settings(profiles=(profile,)), seed=1)
+def fill(profile, nodes, pods):
+    placer = placer_for(state_of(map(node_manifest, range(nodes))), Settings(profiles=(profile,)), seed=1)
     placer.cluster.sync()
     times, lost = [], []
     for index, pod in enumerate(pods):
@@ -37,16 +37,17 @@ def fill(profile, pods):
     return median(times), lost, len(placer.cluster.residents)
 
 
-def main():
-    random = Random(1)
-    pods = [shape(pod_manifest("p", random.randint(100, 4000), random.randint(128, 16384))) for _ in range(PODS)]
+def main(options):
+    random, nodes, count = Random(1), options.sized(NODES, 9), options.sized(PODS)
+    pods = [shape(pod_manifest("p", random.randint(100, 4000), random.randint(128, 16384))) for _ in range(count)]
+    print(f"{count:,} pods on {nodes:,} nodes.\n")
     print("| Strategy | Nodes scored | Time a pod | Got a best node | Points short of the best, mean | Nodes used |")
     print("| --- | --- | --- | --- | --- | --- |")
     for strategy in ("LeastAllocated", "MostAllocated"):
         whole = None
         for percentage in (100, 50, 10, 5):
             profile = replace(Profile(), fit_strategy=strategy, percentage_of_nodes_to_score=percentage)
-            time, lost, used = fill(profile, pods)
+            time, lost, used = fill(profile, nodes, pods)
             whole = whole or time
             best = lost.count(0) / len(lost)
             print(f"| {strategy} | {percentage}% | {time / whole:.2f}x | {best:.0%} | {mean(lost):.1f} | {used:,} |")

@@ -1,0 +1,127 @@
+"""The clusters of the live benchmark, and what must hold in each afterwards. Waiting pods are pod-0, pod-1, ..."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tests.benchmarks.clusters import (
+    ZONE,
+    anti_affinity,
+    node_manifest,
+    pod_manifest,
+    shaped_pod,
+    unique_pod,
+    zone_spread,
+)
+from tests.benchmarks.contenders import BLIND, BLIND_EVENTS, KAFKA, ONE, PEER_ALL, SCHEDULERS
+from tests.live.objects import manifest
+
+APPS, ZONES, DRIVER, ATTACHMENTS = 50, 3, "disks.example.com", 25
+
+
+def shapes(nodes, pods):
+    return [map(node_manifest, range(nodes)), (shaped_pod(f"pod-{i}", i) for i in range(pods))]
+
+
+def sizes(nodes, pods):
+    return [map(node_manifest, range(nodes)), (unique_pod(f"pod-{i}", i) for i in range(pods))]
+
+
+def apps(rule):
+    def objects(nodes, pods):
+        names = [f"app-{i % APPS}" for i in range(pods)]
+        waiting = (shaped_pod(f"pod-{i}", i, app=app, **rule(app)) for i, app in enumerate(names))
+        return [map(node_manifest, range(nodes)), waiting]
+
+    return objects
+
+
+def volumes(nodes, pods):
+    def limit(index):
+        driver = {"name": DRIVER, "nodeID": f"node-{index}", "allocatable": {"count": ATTACHMENTS}}
+        return manifest("storage.k8s.io/v1", "CSINode", f"node-{index}", spec={"drivers": [driver]})
+
+    def with_volume(index):
+        name, size, modes = f"data-{index}", {"storage": "1Gi"}, {"accessModes": ["ReadWriteOnce"]}
+        term = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [f"zone-{index % ZONES}"]}]}
+        volume = {
+            "capacity": size,
+            "csi": {"driver": DRIVER, "volumeHandle": name},
+            "claimRef": {"namespace": "default", "name": name},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
+        }
+        yield manifest("v1", "PersistentVolume", name, spec=modes | volume)
+        claim = manifest("v1", "PersistentVolumeClaim", name, spec=modes | {"resources": {"requests": size}})
+        claim["spec"]["volumeName"] = name
+        claim["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
+        yield claim
+        mount = {"name": "data", "persistentVolumeClaim": {"claimName": name}}
+        yield shaped_pod(f"pod-{index}", index, volumes=[mount])
+
+    users = (each for index in range(pods) for each in with_volume(index))
+    return [map(node_manifest, range(nodes)), map(limit, range(nodes)), users]
+
+
+def preemption(nodes, pods):
+    def small(index):
+        return node_manifest(index) | {"status": node_manifest(0)["status"]}
+
+    # With no grace period, a victim goes without a kubelet.
+    running = (
+        pod_manifest(f"low-{i}", 8000, 1024, nodeName=f"node-{i // 2}", terminationGracePeriodSeconds=0)
+        for i in range(2 * nodes)
+    )
+    high = manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=1000)
+    waiting = (pod_manifest(f"pod-{i}", 8000, 1024, priorityClassName="high") for i in range(pods))
+    return [[high], map(small, range(nodes)), running, waiting]
+
+
+def _node(pod):
+    return int(pod["spec"]["nodeName"].removeprefix("node-"))
+
+
+def _zone(pod):
+    return node_manifest(_node(pod))["metadata"]["labels"][ZONE]
+
+
+def skewed(pods):
+    zones = defaultdict(lambda: {f"zone-{i}": 0 for i in range(ZONES)})
+    for pod in pods:
+        zones[pod["metadata"]["labels"]["app"]][_zone(pod)] += 1
+    return [f"{app} is spread {each}" for app, each in zones.items() if max(each.values()) - min(each.values()) > 1]
+
+
+def together(pods):
+    counts = Counter((pod["metadata"]["labels"]["app"], _node(pod)) for pod in pods)
+    return [f"{app} has {count} pods on node-{node}" for (app, node), count in counts.items() if count > 1]
+
+
+def unattachable(pods):
+    by_index = {int(pod["metadata"]["name"].removeprefix("pod-")): pod for pod in pods}
+    astray = [
+        f"pod-{i} is outside its volume's zone" for i, pod in by_index.items() if _zone(pod) != f"zone-{i % ZONES}"
+    ]
+    return astray + [f"node-{node} has {n} volumes" for node, n in Counter(map(_node, pods)).items() if n > ATTACHMENTS]
+
+
+class Case(NamedTuple):
+    title: str
+    # Of the numbers of nodes and of pods: groups of objects, to be created in turn.
+    objects: Callable
+    # Of the bound pods: what is wrong, beyond overcommitted nodes.
+    problems: Callable = lambda pods: []
+    # By contender, the least ratio to kube-scheduler's rate.
+    targets: tuple[tuple[str, float], ...] = ()
+    contenders: tuple[str, ...] = (*SCHEDULERS, BLIND, BLIND_EVENTS)
+    pods: int = 8000
+
+
+_PLAIN, _CONSTRAINED = ((ONE, 2), (KAFKA, 1.3)), ((ONE, 5), (KAFKA, 3))
+CASES = {
+    "shapes": Case("50 shapes", shapes, targets=_PLAIN, contenders=(*SCHEDULERS, PEER_ALL, BLIND, BLIND_EVENTS)),
+    "sizes": Case("Every pod a different size", sizes, targets=_PLAIN),
+    "spread": Case("50 apps, hard zone spread", apps(zone_spread), skewed, _CONSTRAINED),
+    "anti-affinity": Case("50 apps, hostname anti-affinity", apps(anti_affinity), together, _CONSTRAINED),
+    "volumes": Case("Every pod with a bound, zonal CSI volume", volumes, unattachable),
+    "preemption": Case("Every pod evicts one of a node's two", preemption, contenders=SCHEDULERS, pods=1000),
+}

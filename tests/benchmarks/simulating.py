@@ -1,0 +1,99 @@
+"""`moorage` as a command, from the start of the process to its end, with reading the input and printing the result."""
+
+import json
+import os
+import subprocess
+from collections import Counter
+from contextlib import suppress
+from statistics import median
+from time import monotonic
+
+from tests.benchmarks.admission import COHORTS, QUEUES, queued_job, tenants
+from tests.benchmarks.clusters import SIZES, node_manifest, shaped_pod
+from tests.benchmarks.meters import mebibytes
+from tests.rig import reaper
+from tests.rig.checks import requests
+from tests.rig.moorage import PROGRAM, bytecode_cache
+from tests.rig.process import run
+from tests.simulation.support import write
+
+NODES, PODS, JOBS = 5000, 150_000, 20_000
+# Cores for each queue, so that nearly all Jobs wait.
+QUOTA = 4
+
+
+def _simulate(options, name, objects, check):
+    folder = reaper.scratch_directory()
+    command, output = [PROGRAM, "simulate", write(folder / "cluster.json", objects), "-o", "json"], folder / "result"
+
+    def measure():
+        started, peak = monotonic(), 0
+        with output.open("w") as out, subprocess.Popen(command, stdout=out, env=os.environ | bytecode_cache()) as child:
+            # The peak that wait4 reports would include this process's own.
+            while child.returncode is None:
+                peak = max(peak, mebibytes(child))
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(0.02)
+        seconds = monotonic() - started
+        assert child.returncode == 0
+        check(json.loads(output.read_text()))
+        return {"seconds": seconds, "peak": peak}
+
+    return options.repeated(name, measure)
+
+
+def _placing(options, nodes, count):
+    pods = {f"pod-{i}": shaped_pod(f"pod-{i}", i) for i in range(count)}
+
+    def check(result):
+        assert [pod["state"] for pod in result["pods"]] == ["Running"] * count
+        taken = {index: Counter() for index in range(nodes)}
+        for pod in result["pods"]:
+            taken[int(pod["node"].removeprefix("node-"))].update(requests(pods[pod["name"]]))
+        for index, used in taken.items():
+            cpu, memory = SIZES[index % 3]
+            assert used <= Counter(cpu=cpu, memory=memory * 2**30, pods=110), f"node-{index} is overcommitted"
+
+    return _simulate(options, f"{count} pods", [*map(node_manifest, range(nodes)), *pods.values()], check)
+
+
+def _queueing(options, count):
+    def check(result):
+        assert [workload["state"] for workload in result["workloads"]] == ["Finished"] * count
+        starts = Counter(workload["admittedAt"] for workload in result["workloads"])
+        assert max(starts.values(), default=0) <= QUOTA * QUEUES
+
+    jobs = (queued_job(index, runtime="1m") for index in range(count))
+    return _simulate(options, f"{count} Jobs", [*map(node_manifest, range(9)), *tenants(QUOTA, COHORTS), *jobs], check)
+
+
+def _growth(what, none, tenth, whole):
+    """Start-up would hide a cost that grows, so the target is for the time beyond that of a run with none."""
+    none, tenth, whole = (each["seconds"] for each in (none, tenth, whole))
+    yield f"Ten times the {what}: time", f"{whole / tenth:.1f}x ({tenth:.1f} s to {whole:.1f} s)", "at most 12x"
+    net = f"{(whole - none) / (tenth - none):.1f}x" if tenth > 1.1 * none else "too brief to tell"
+    yield f"The same, less the {none:.1f} s of a run with none", net, "at most 12x"
+
+
+def pods(options):
+    nodes, tenth = options.sized(NODES, 9), options.sized(PODS // 10)
+    *_, whole = runs = [_placing(options, nodes, count) for count in (0, tenth, tenth * 10)]
+    what = f"`moorage simulate`, {tenth * 10:,} pods of 50 shapes on {nodes:,} nodes"
+    yield what, f"{tenth * 10 / whole['seconds']:,.0f} pods/s", "at least 4,000"
+    yield "Its peak memory", f"{whole['peak'] / 1024:.2f} GiB", "under 1.5 GiB"
+    yield from _growth(f"pods, from {tenth:,}", *runs)
+
+
+def workloads(options):
+    tenth = options.sized(JOBS // 10)
+    runs = [_queueing(options, count) for count in (0, tenth, tenth * 10)]
+    yield from _growth(f"waiting Jobs, from {tenth:,}, run {QUOTA * QUEUES} at a time to their end", *runs)
+
+
+def usage(options):
+    def seconds():
+        started = monotonic()
+        assert "simulate" in run([PROGRAM, "--help"], env=bytecode_cache())
+        return monotonic() - started
+
+    yield "`moorage --help`", f"{median(seconds() for _ in range(5 * options.rounds)):.2f} s", "at most 0.3 s"
