@@ -96,7 +96,7 @@ def test_an_order_falls_back_for_the_whole_queue_until_the_workload_that_it_fail
 def test_a_bad_choice_makes_its_queues_inactive_until_it_is_mended():
     bad = {
         "unknown": ({"queueOrder": use("os.system")}, "queueOrder: unknown policy 'os.system'; there are Ageing, "),
-        "misplaced": ({"requeue": use("Ageing")}, "requeue: unknown policy 'Ageing'"),
+        "misplaced": ({"requeue": use("Ageing")}, "requeue: Ageing is for another extension point"),
         "misspelt": (
             {"queueOrder": use("Ageing", evry="1m")},
             "bad args for Ageing: Object contains unknown field `evry`",

@@ -60,7 +60,9 @@ class Registry:
         """Raises ValueError, with the cause, for an unknown name or bad arguments."""
         names = self.fitting(point)
         if choice.name not in names:
-            raise ValueError(f"unknown policy {choice.name!r}; there are {', '.join(names) or 'none'}")
+            known = choice.name in self.policies
+            fault = f"{choice.name} is for another extension point" if known else f"unknown policy {choice.name!r}"
+            raise ValueError(f"{fault}; there are {', '.join(names) or 'none'}")
         try:
             policy = msgspec.convert(choice.args, self.policies[choice.name])
         except msgspec.ValidationError as error:
