@@ -11,6 +11,7 @@ from tests.benchmarks.contenders import BLIND, BLIND_EVENTS, ONE, PEER, SCHEDULE
 from tests.benchmarks.meters import cpu_seconds, mebibytes, wait_quiet
 from tests.benchmarks.options import ratio, table
 from tests.benchmarks.planes import filled
+from tests.rig.api import THREADS
 from tests.rig.checks import Checks
 
 CASES = (*cases.CASES, "stream")
@@ -82,6 +83,9 @@ def follow_stream(restored, stuck, pods, name):
         marks = watching.Watch(plane, watching.PODS, "spec.nodeName=")
         started, processes = contenders.start(name, plane, stack)
         _, marked = marks.wait(stuck, processes)
+        threads = stack.enter_context(ThreadPoolExecutor(THREADS))
+        # Opens their connections, which the first pods would otherwise wait for.
+        list(threads.map(lambda _: plane.api.list("Node", limit=1), range(4 * THREADS)))
         wait_quiet(*processes, plane.api_server)
         bindings, made, before, began = watching.bindings(plane), {}, cpu_seconds(*processes), monotonic()
 
@@ -93,8 +97,7 @@ def follow_stream(restored, stuck, pods, name):
             sleep(max(0, due - monotonic()))
             plane.api.create(pod)
 
-        with ThreadPoolExecutor(8) as threads:
-            list(threads.map(arrive, range(pods)))
+        list(threads.map(arrive, range(pods)))
         first, last = bindings.wait(pods, processes)
         wait_quiet(*processes)
         waits = [bindings.times[pod] - at for pod, at in made.items()]
