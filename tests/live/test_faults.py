@@ -243,3 +243,15 @@ def test_an_unreadable_state_record_stops_every_reader_and_the_advice_works(flee
         fleet.topics.delete("state")
         fleet.start_all()
         fleet.wait_deciding()
+
+
+def test_work_that_is_disturbed_would_be_noticed(fleet, traffic):
+    """It comes last, since it spoils the cluster."""
+    hold = {"metadata": {"annotations": {"moorage.dev/hold": "true"}}}
+    for job in fleet.cluster.api.list("Job"):
+        fleet.cluster.api.patch("Job", job["metadata"]["name"], hold, namespace=job["metadata"]["namespace"])
+
+    with pytest.raises(AssertionError):
+        traffic.wait(traffic.wait_at_rest, "the check to fail")
+
+    assert any("was disturbed" in problem for problem in traffic.problems)
