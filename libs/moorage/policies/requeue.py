@@ -19,7 +19,7 @@ class ExponentialBackoff(Policy, frozen=True):
 
     def __post_init__(self) -> None:
         if not 0 < parse_duration(self.base) <= parse_duration(self.max):
-            raise ValueError("base must be longer than 0, and no longer than max")
+            raise ValueError(f"base ({self.base}) must be longer than 0, and no longer than max ({self.max})")
 
     def after_eviction(self, workload: Workload, reason: str, retries: int) -> Retry | GiveUp:
         return GiveUp() if self.retries is not None and retries >= self.retries else self._retry(retries)
