@@ -104,6 +104,8 @@ def _check_seats(commit, admitted):
             gained |= {(id, node) for node in _slots(admission) - _slots(before.admissions.get(id, {}))}
     new = [seat for seat in after.seats if seat.id in placed or seat.id[:2] in gained]
     seats = [seat for seat in after.seats if seat not in new]
+    # A claim may be counted on top of its victims, so it must not be in the way of a seat that was taken before it.
+    new.sort(key=lambda seat: seat.claim)
     # For spreading, what the commit releases may count either way.
     ids = {seat.id for seat in after.seats}
     released = [seat for seat in before.seats if seat.id not in ids and "spread" in seat.shape]
