@@ -11,8 +11,11 @@ from moorage.bus.memory import MemoryWriter
 from moorage.bus.port import Entry, InDoubt, LogReset, Page
 from moorage.events.facts import Namespace
 from moorage.events.records import Epoch, Synced, put
+from moorage.events.work import Batch, Proposal
+from moorage.quota.ledger import Ledger
 from moorage.runtime.log import Log
 from moorage.scorer.core import Scorer
+from moorage.watcher.core import Watcher
 from tests.benchmarks import conflicts
 from tests.pipeline.world import scenario
 from tests.simulation.support import flavor, job, node, pod, priority_class, queues
@@ -114,6 +117,29 @@ def test_work_keeps_the_quota_of_its_second_flavor_from_work_behind_it_that_has_
         world.start()
         await world.settle()
         assert [admission.name for admission in world.state.admissions.values()] == ["first"]
+
+
+@pytest.mark.parametrize(("quota", "admitted"), [(2, []), (3, ["behind"])])
+def test_an_old_proposal_does_not_take_the_quota_of_deferred_work_before_it(quota, admitted):
+    queue, jobs = queues("q", {"f": {"cpu": quota}}), [job("first", "q", 2, priority_class="high"), job("behind", "q")]
+
+    @scenario(*QUEUE[:2], queue, QUEUE[-1], *jobs)
+    async def _(world):
+        world.start(Watcher, Binder)
+        await world.settle()
+        state = world.state
+        first, behind = sorted(state.waiting.values(), key=lambda each: each.rank)
+        ledger = Ledger(state, world.settings.queueing)
+        ledger.sync(0)
+        items = (
+            Proposal(
+                workload=behind.id, attempt=0, offset=state.offset, nodes=("n",), plan=ledger.offer(behind).plans[0]
+            ),
+            Proposal(workload=first.id, attempt=0, offset=state.offset, deferred_to=0),
+        )
+        await world.bus.send("proposals", Batch(epoch=state.synced_epoch, items=items))
+        await asyncio.sleep(1)
+        assert [admission.name for admission in state.admissions.values()] == admitted
 
 
 def test_scorers_that_pack_a_nearly_full_cluster_seldom_lose_every_node_that_they_offer():

@@ -83,12 +83,15 @@ class Judge:
     def _robs_head(self, workload: Workload, proposal: Proposal) -> bool:
         """Whether it would take quota that work before it in its queue could have without evicting anybody.
 
-        Work of lower pod priority cannot be waited for, since a scorer may be deferring it for this very proposal. The
-        flavor assigner leaves it quota, but for its first plan only, and may have counted on some that has gone since.
+        Work that is deferred, or has lower pod priority, cannot be waited for: it may be waiting for this very
+        proposal. The flavor assigner leaves it quota, but for its first plan only, and may have counted on some that
+        has gone since.
         """
         ledger, plan = self._ledger, proposal.plan
         head = self._line.head(workload.cluster_queue) if workload.queued else None
-        if not (plan and head and head.rank > workload.rank and self._state.queues.precedes(head, workload)):
+        if not (plan and head and self._state.queues.precedes(head, workload)):
+            return False
+        if head.rank < workload.rank and head.id not in self._deferred.items:
             return False
         if not (ledger.allows(workload, plan) and (before := self._open_to(head))):
             return False
