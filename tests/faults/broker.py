@@ -58,9 +58,12 @@ class Broker:
     def has_fenced(self, name, producer):
         return self._producers[name] is not producer
 
-    def begin(self, writer, epoch, records, read):
+    def begin(self, writer, epoch, records, sequence, read):
         encoded = [encode_record(record) for record in records]
-        entries = [Entry(offset, writer, epoch, decode_record(*each)) for offset, each in enumerate(encoded, self.end)]
+        entries = [
+            Entry(self.end + index, writer, epoch, decode_record(*each), sequence=sequence + index)
+            for index, each in enumerate(encoded)
+        ]
         transaction = Transaction(writer, self.end, entries, encoded, read)
         self.end += len(records)
         self._unstable.append(transaction)

@@ -121,6 +121,7 @@ class Bus:
 class Producer:
     def __init__(self, bus, name, epoch):
         self._bus, self._name, self._epoch = bus, name, epoch
+        self._written = 0
 
     async def commit(self, records):
         bus, process = self._bus, self._bus.process
@@ -130,6 +131,7 @@ class Producer:
         await process.reach("after a commit")
         if not (transaction and transaction.committed) or bus.weather.strikes("commit landed unanswered"):
             raise InDoubt("the commit was not acknowledged")
+        self._written += len(records)
         return transaction.entries[-1].offset
 
     async def _land(self, records, read, losses):
@@ -140,7 +142,8 @@ class Producer:
             return None
         if self._epoch in broker.out_of_sequence:
             return None
-        transaction = broker.begin(self._name, self._epoch, records, read if losses == broker.losses else None)
+        read = read if losses == broker.losses else None
+        transaction = broker.begin(self._name, self._epoch, records, self._written, read)
         timeout = bus.loop.after(TRANSACTION_TIMEOUT, broker.finish, transaction, False)
         process.risk("inside a commit")
         await process.awake()

@@ -28,6 +28,8 @@ class Entry(NamedTuple):
     record: Record
     # When it was written, in seconds, by Kafka's timestamp. 0 on a bus that keeps no time.
     at: float = 0.0
+    # How many records its epoch wrote before it. None if it does not say, as on a bus that cannot be rolled back.
+    sequence: int | None = None
 
 
 class Page(NamedTuple):

@@ -62,6 +62,7 @@ def _envelope(topic: str) -> tuple[Json, Json]:
     state["properties"] |= {
         "writer": {"enum": list(get_args(Writer))},
         "epoch": _text("The token of the writer's epoch."),
+        "sequence": _text("How many records the epoch wrote before this one.") | {"pattern": "^[0-9]+$"},
         "traceparent": _text("W3C trace context, if the workload is traced."),
     }
     return {

@@ -42,6 +42,15 @@ def encode_headers(writer: Writer, epoch: str) -> Headers:
     return [*FORMAT_HEADERS, ("writer", writer.encode()), ("epoch", epoch.encode())]
 
 
+def with_sequence(headers: Headers, sequence: int) -> Headers:
+    return [*headers, ("sequence", b"%d" % sequence)]
+
+
+def decode_sequence(headers: Headers) -> int | None:
+    text = dict(headers).get("sequence")
+    return None if text is None else int(text)
+
+
 def with_trace(headers: Headers, record: Record) -> Headers:
     return [*headers, ("traceparent", record.traceparent.encode())] if record.traceparent else headers
 

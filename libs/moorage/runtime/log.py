@@ -19,6 +19,8 @@ class Log:
         self.traces: dict[tuple[str, str], str] = {}
         # By the token of each epoch on this log, the offset of its latest record.
         self.written: dict[str, int] = {}
+        # And the sequence number that is due next.
+        self._due: dict[str, int] = {}
         self._alarms: list[asyncio.Event] = []
 
     async def follow(self, bus: Bus) -> None:
@@ -27,6 +29,8 @@ class Log:
                 for entry in page.entries:
                     if self.caught_up:
                         self._check_epoch(entry)
+                    if entry.sequence is not None:
+                        self._check_sequence(entry, entry.sequence)
                     record = entry.record
                     self.written[entry.epoch] = entry.offset
                     self.state.apply(entry.offset, record)
@@ -55,6 +59,12 @@ class Log:
             while not condition():
                 await alarm.wait()
                 alarm.clear()
+
+    def _check_sequence(self, entry: Entry, sequence: int) -> None:
+        """A log that is rolled back can grow past a reader's place again before the reader looks."""
+        if self.caught_up and sequence != self._due.get(entry.epoch, 0):
+            raise LogReset(f"the record at offset {entry.offset} does not follow the {entry.writer}'s last")
+        self._due[entry.epoch] = sequence + 1
 
     def _check_epoch(self, entry: Entry) -> None:
         """The chain of epochs is the log's id: a record from an epoch that never began here is from another log."""

@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 # Well past the time for which another writer's open transaction can hold readers back.
 _READ_BACK_SECONDS = 60
+_ASK_AGAIN_SECONDS = 30
 
 
 class Host(NamedTuple):
@@ -81,8 +82,18 @@ class Term:
                 self._tasks.create_task(self._inbox.fill(self._host.kubernetes.watch(kind)))
             stack.enter_context(log.ringing(self._inbox.alarm))
             while True:
-                await log.until(lambda: self._epoch)
+                await self._until_synced()
                 await self._decide()
+
+    async def _until_synced(self) -> None:
+        """The binder repeats its epoch. A watcher that skipped it, in a rollback, would otherwise never find out."""
+        repeats = self._service.writer == "binder"
+        while not self._epoch:
+            try:
+                async with asyncio.timeout(_ASK_AGAIN_SECONDS if repeats else None):
+                    await self._log.until(lambda: self._epoch)
+            except TimeoutError:
+                await self._commit([put(Epoch(id="binder", token=self._token))])
 
     @property
     def _epoch(self) -> str:

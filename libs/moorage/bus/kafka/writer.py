@@ -10,7 +10,7 @@ from aiokafka import AIOKafkaProducer
 from moorage.bus.kafka.clients import CLOSE_TIMEOUT, Cluster, cause
 from moorage.bus.kafka.topics import MAX_RECORD_BYTES
 from moorage.bus.port import InDoubt, StateWriter
-from moorage.events.codec import Headers, encode_headers, encode_record, with_trace
+from moorage.events.codec import Headers, encode_headers, encode_record, with_sequence, with_trace
 from moorage.events.records import Record, Writer
 from moorage.model.errors import BadInput
 
@@ -24,6 +24,7 @@ class KafkaWriter:
         self._producer = producer
         self._topic = topic
         self._headers = headers
+        self._written = 0
         # True from the start of a transaction until it is known to have committed.
         self._unsettled = False
 
@@ -45,6 +46,7 @@ class KafkaWriter:
         except Exception as error:
             raise InDoubt(f"cannot commit to {self._topic}: {cause(error)}") from error
         self._unsettled = False
+        self._written += len(records)
         return int(delivered.offset + batches[-1].record_count() - 1)
 
     async def abort(self) -> None:
@@ -57,14 +59,14 @@ class KafkaWriter:
     def _pack(self, records: Sequence[Record]) -> list[Any]:
         """Done before the transaction begins, so a record that cannot be written leaves nothing behind."""
         batches = [self._producer.create_batch()]
-        for record in records:
+        for sequence, record in enumerate(records, self._written):
             try:
                 key, value = encode_record(record)
                 if (size := len(key) + len(value or b"")) > MAX_RECORD_BYTES:
                     raise ValueError(f"it takes {size:,} bytes, and a record may take {MAX_RECORD_BYTES:,}")
             except ValueError as error:
                 raise BadInput(f"cannot write {record.tag} {record.id!r} to {self._topic}: {error}") from None
-            headers = with_trace(self._headers, record)
+            headers = with_trace(with_sequence(self._headers, sequence), record)
             # An empty batch takes a record of any size.
             while batches[-1].append(timestamp=None, key=key, value=value, headers=headers) is None:
                 batches.append(self._producer.create_batch())
