@@ -45,6 +45,16 @@ async def test_a_missing_topic_is_named_and_not_created(command, kafka, prefix, 
         assert [topic for topic in await admin.list_topics() if topic.startswith(prefix)] == []
 
 
+@pytest.mark.parametrize("command", ["audit", "usage", "export --since=1h", "topics"])
+def test_the_configuration_comes_from_the_variable_that_run_reads(command, monkeypatch, tmp_path):
+    first = tmp_path / "with space.yaml"
+    first.write_text("{apiVersion: moorage.dev/v1, kind: Configuration}")
+    monkeypatch.setenv("MOORAGE_CONFIG", f"{first}:{tmp_path / 'absent.yaml'}")
+
+    with pytest.raises(BadInput, match=r"absent\.yaml"):
+        moorage(*command.split())
+
+
 def test_text_stays_text_in_csv():
     formulas = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1"]
     plain = ['say "hi"', "two\nlines", "a,b", "007", "größe"]

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from moorage.cli import sources
-from moorage.cli.bus import KafkaOption, kafka_cluster
+from moorage.cli.bus import ConfigOption, KafkaOption, configured_cluster
 from moorage.cli.output import Format, FormatOption
 from moorage.cli.periods import time_of
 from moorage.model.errors import BadInput
@@ -19,7 +19,7 @@ def audit(
         str | None, typer.Argument(metavar="[job/NAME|pod/NAME|group/NAME|node/NAME]", help="Default: everything.")
     ] = None,
     bus: KafkaOption = None,
-    config: sources.Config = None,
+    config: ConfigOption = None,
     namespace: Annotated[
         str | None,
         typer.Option("--namespace", "-n", metavar="NAME", help="Default: default, or all for a queue or a node."),
@@ -50,10 +50,9 @@ def audit(
 
     from moorage.cli.audit_filter import Filter, chosen_types
     from moorage.cli.audit_lines import print_events
-    from moorage.runtime.configuration import load_settings
 
     wanted = Filter(chosen_types(types), named, scope, queue, start, end)
-    cluster = kafka_cluster(bus, load_settings(config or [], live=True, replace_default_scheduler=True))
+    cluster = configured_cluster(bus, config)
     try:
         asyncio.run(print_events(cluster, wanted, output, follow=follow))
     except KeyboardInterrupt:

@@ -1,6 +1,7 @@
 """`--bus`. Every command reaches Kafka from here, so all have the same prefix, TLS and SASL."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -21,6 +22,16 @@ KafkaOption = Annotated[
     str | None,
     typer.Option(
         "--bus", envvar="MOORAGE_BUS", metavar="URL", help=f"{_KAFKA}. The prefix, TLS and SASL come from --config."
+    ),
+]
+ConfigOption = Annotated[
+    # As paths, so that the variable is split like PATH, and not at spaces.
+    list[Path] | None,
+    typer.Option(
+        "--config",
+        envvar="MOORAGE_CONFIG",
+        metavar="FILE",
+        help="A KubeSchedulerConfiguration or a Moorage Configuration. May repeat.",
     ),
 ]
 
@@ -48,6 +59,14 @@ def kafka_cluster(bus: str | None, settings: "Settings") -> "Cluster":
     from moorage.bus.kafka import Cluster
 
     return Cluster(servers, settings.topic_prefix, settings.kafka)
+
+
+def configured_cluster(bus: str | None, config: Sequence[Path] | None) -> "Cluster":
+    """For a command that only reads, and so takes any configuration that `run` could have."""
+    from moorage.runtime.configuration import load_settings
+
+    files = [str(path) for path in config or ()]
+    return kafka_cluster(bus, load_settings(files, live=True, replace_default_scheduler=True))
 
 
 async def kafka_bus(cluster: "Cluster", kubernetes: "Client", services: Sequence[str]) -> "KafkaBus":

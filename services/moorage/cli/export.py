@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from moorage.cli import sources
-from moorage.cli.bus import KafkaOption, kafka_cluster
+from moorage.cli.bus import ConfigOption, KafkaOption, configured_cluster
 from moorage.cli.periods import time_of
 from moorage.model.errors import BadInput
 
@@ -17,7 +16,7 @@ def export(
     since: Annotated[str, typer.Option(metavar="TIME", help=_TIME)],
     until: Annotated[str | None, typer.Option(metavar="TIME", help=f"{_TIME} Default: now.")] = None,
     bus: KafkaOption = None,
-    config: sources.Config = None,
+    config: ConfigOption = None,
 ) -> None:
     """Print the nodes, queues and arrivals of a period, as input for simulate."""
     now = datetime.now(UTC)
@@ -30,9 +29,8 @@ def export(
 
     from moorage.cli.exporting import print_export, read_period
     from moorage.cli.progress import progress_bar
-    from moorage.runtime.configuration import load_settings
 
-    cluster = kafka_cluster(bus, load_settings(config or [], live=True, replace_default_scheduler=True))
+    cluster = configured_cluster(bus, config)
     with progress_bar("Reading history"):
         chronicle = asyncio.run(read_period(cluster, start, min(end, now)))
     print_export(chronicle)

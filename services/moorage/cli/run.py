@@ -2,14 +2,13 @@
 
 import gc
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from moorage.cli import logs
 from moorage.cli.addresses import host_and_port
-from moorage.cli.bus import BusOption, brokers, kafka_cluster
+from moorage.cli.bus import BusOption, ConfigOption, brokers, kafka_cluster
 from moorage.model.errors import BadInput
 
 
@@ -39,15 +38,7 @@ def run(
         typer.Option(envvar="MOORAGE_KUBECONFIG", metavar="FILE", help="Default: KUBECONFIG, else in-cluster."),
     ] = None,
     bus: BusOption = "memory",
-    config: Annotated[
-        # As paths, so that the variable is split like PATH, and not at spaces.
-        list[Path] | None,
-        typer.Option(
-            envvar="MOORAGE_CONFIG",
-            metavar="FILE",
-            help="A KubeSchedulerConfiguration or a Moorage Configuration. May repeat.",
-        ),
-    ] = None,
+    config: ConfigOption = None,
     listen: Annotated[
         str,
         typer.Option(envvar="MOORAGE_LISTEN", metavar="HOST:PORT", help="For health and metrics. Port 0 picks one."),

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
+from moorage.cli.bus import ConfigOption
 from moorage.cli.output import Format, FormatOption, show, table
-from moorage.cli.sources import Config
 
 
-def topics(config: Config = None, output: FormatOption = Format.TABLE) -> None:
+def topics(config: ConfigOption = None, output: FormatOption = Format.TABLE) -> None:
     """Print the Kafka topics to create, and the least ACLs for each service. It connects to nothing."""
     from moorage.bus.kafka.rights import least_acls
     from moorage.bus.kafka.topics import REPLICAS, topic_spec
     from moorage.events.topics import COMMANDS, LAYOUTS, SERVICES
     from moorage.runtime.configuration import load_settings
 
-    settings = load_settings(config or (), live=False)
+    settings = load_settings([str(path) for path in config or ()], live=False)
     specs = [topic_spec(name, settings.topic_prefix, settings.kafka, REPLICAS, {}) for name in LAYOUTS]
     acls = [acl for service in (*SERVICES, COMMANDS) for acl in least_acls(service, settings.topic_prefix)]
 

@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from moorage.cli import sources
-from moorage.cli.bus import KafkaOption, kafka_cluster
+from moorage.cli.bus import ConfigOption, KafkaOption, configured_cluster
 from moorage.cli.output import Format, csv_text, show, warn
 from moorage.cli.periods import day_of
 from moorage.model.errors import BadInput
@@ -25,7 +24,7 @@ class UsageFormat(StrEnum):
 
 def usage(
     bus: KafkaOption = None,
-    config: sources.Config = None,
+    config: ConfigOption = None,
     start: Annotated[
         str | None,
         typer.Option(
@@ -55,9 +54,8 @@ def usage(
     from moorage.cli import usage_lines
     from moorage.cli.history import read_tables
     from moorage.events.audit import milliseconds
-    from moorage.runtime.configuration import load_settings
 
-    cluster = kafka_cluster(bus, load_settings(config or [], live=True, replace_default_scheduler=True))
+    cluster = configured_cluster(bus, config)
     tables = asyncio.run(read_tables(cluster))
     now = datetime.now(UTC)
     lines = statement(tables.rows, [_FIELDS[word] for word in words], first, last, milliseconds(now))
