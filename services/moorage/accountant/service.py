@@ -27,6 +27,8 @@ RESTARTS = Counter("moorage_accountant_restarts", "Times that the Faust worker w
 _PAUSE = 2.0
 _CHECK_INTERVAL = 2.0
 _LEAVING = 3.0
+# A minute. Counting checks leaves out an outage of the broker, and a pause of the whole process.
+_STUCK_CHECKS = 30
 
 
 class Accountant:
@@ -35,12 +37,14 @@ class Accountant:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._status = "starting"
+        # Since the worker last reported.
+        self._checks = 0
         self._skipped = Losses()
         for result in ("counted", "repeated", "unreadable"):
             EVENTS.labels(result)
 
     def status(self) -> dict[str, str]:
-        return {self.name: self._status}
+        return {self.name: "stuck" if self._checks >= _STUCK_CHECKS else self._status}
 
     async def run(self) -> None:
         """For ever. A bus that cannot be reached at the start is an error; later it is waited for."""
@@ -75,7 +79,11 @@ class Accountant:
                 while not (await asyncio.wait([ending], timeout=_CHECK_INTERVAL))[0]:
                     if await topics() != first:
                         raise Unavailable(f"the topic {cluster.prefix}audit or its changelog was made again")
+                    self._checks += 1
+                    if self._checks == _STUCK_CHECKS:
+                        logger.error("accountant is stuck: its Faust worker has said nothing for a minute")
             finally:
+                self._checks = 0
                 worker.stdin.close()
                 await asyncio.wait([ending], timeout=_LEAVING)
                 with suppress(ProcessLookupError):
@@ -87,6 +95,7 @@ class Accountant:
         assert worker.stdout
         async for line in worker.stdout:
             report = msgspec.json.decode(line, type=Report)
+            self._checks = 0
             if report.warning:
                 self._skipped.report(report.warning)
                 continue

@@ -27,6 +27,8 @@ _IDLE = 2.0
 _STUCK = 120.0
 _LEAVING = 1.0
 _TICK = 0.25
+# The accountant takes a long silence for a stuck worker.
+_REPEAT = 5.0
 
 
 class _Worker:
@@ -57,14 +59,16 @@ class _Worker:
     async def _report(self) -> None:
         counting = self._counting
         last, progress, progressed, rewound = Report(), 0, time.monotonic(), 0.0
+        said = 0.0
         while True:
             await asyncio.sleep(_TICK)
             self._check()
             counting.drop_settled()
             report = Report(counting.active, dict(counting.results), counting.lag)
             counting.results.clear()
-            if report != last or report.events:
+            if report != last or report.events or time.monotonic() - said > _REPEAT:
                 _say(last := report)
+                said = time.monotonic()
             recovered = counting.recovered
             if report.events or recovered != progress or (report.counting and not report.lag):
                 progress, progressed = recovered, time.monotonic()

@@ -12,8 +12,10 @@ from contextlib import aclosing
 from msgspec.structs import replace
 from prometheus_client import Counter, Gauge
 
+from moorage.auditor.progress import Progress
 from moorage.auditor.translation import Fold, Translator
 from moorage.bus.kafka import Cluster
+from moorage.bus.kafka.head import state_heads
 from moorage.bus.kafka.history import extents_of, saved_position
 from moorage.bus.kafka.holes import Compaction, watch_compaction
 from moorage.bus.kafka.publisher import Publisher, open_publisher
@@ -59,11 +61,12 @@ class Auditor:
         self._elector = elector
         self._policies = policies
         self._status = "starting"
+        self._progress = Progress()
         # So that an alert on its increase sees the first one.
         EVENTS.labels("gap")
 
     def status(self) -> dict[str, str]:
-        return {self.name: self._status}
+        return {self.name: "stuck" if self._progress.stuck else self._status}
 
     async def run(self) -> None:
         """For ever. A bus that cannot be reached at the start is an error; later it is waited for."""
@@ -72,7 +75,12 @@ class Auditor:
         while True:
             try:
                 async with self._elector.lead([self.name]):
-                    await self._lead()
+                    watching = asyncio.create_task(self._progress.watch(lambda: state_heads(self._cluster)))
+                    try:
+                        await self._lead()
+                    finally:
+                        watching.cancel()
+                        await asyncio.wait([watching])
             except LeaseLost as error:
                 logger.warning("%s; auditor starting over at the Lease", error)
 
@@ -84,6 +92,8 @@ class Auditor:
                     await self._audit(publisher, compaction)
             except (LogReset, Unavailable) as error:
                 logger.warning("%s; the auditor starts again from its saved position", error)
+                # It has said what is wrong, and a restart would not mend it.
+                self._progress.moved(-1)
             finally:
                 self._status = "standing by"
             await asyncio.sleep(_PAUSE)
@@ -109,6 +119,7 @@ class Auditor:
         fold, translator = Fold(self._policies), None
         async with aclosing(read_state(self._cluster)) as pages:
             async for page in pages:
+                self._progress.moved(page.reached)
                 entries = page.entries
                 if translator is None:
                     told = [entry for entry in entries if entry.offset <= position.offset]
@@ -149,6 +160,7 @@ class Auditor:
             whole = False
             while not whole:
                 page = await anext(pages)
+                self._progress.moved(page.reached)
                 for entry in page.entries:
                     fold.apply(entry.offset, entry.record)
                     at = entry.at

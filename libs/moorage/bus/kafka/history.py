@@ -117,4 +117,7 @@ async def saved_position(cluster: Cluster) -> Position | None:
     try:
         return msgspec.json.decode(value, type=Position) if value else None
     except msgspec.DecodeError as error:
-        raise UnreadableRecord(f"cannot read {cluster.prefix}{POSITION_TOPIC} at offset {last[0]}: {error}") from None
+        raise UnreadableRecord(
+            f"cannot read {cluster.prefix}{POSITION_TOPIC} at offset {last[0]}: {error}. If a newer Moorage wrote it, "
+            "upgrade this one. Otherwise delete that topic: the auditor then publishes a gap, and goes on"
+        ) from None
