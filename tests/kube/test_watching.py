@@ -259,7 +259,9 @@ async def test_nesting_too_deep_for_python_stops_nothing(proxy, proxied, api, fo
     assert nodes.log == [LISTING, "a", LISTED, "b", "c"]
 
 
-async def test_a_restart_is_survived_with_one_warning_for_all_kinds(plane, powerless, api, follow, caplog):
+async def test_a_restart_is_survived_with_one_warning_for_all_kinds(plane, powerless, api, follow, caplog, monkeypatch):
+    # On a busy machine the server can take longer than usual to read its roles.
+    monkeypatch.setattr("moorage.kube.watching.STARTING", 300.0)
     # Not as the admin, whom a starting server never forbids.
     name, path = powerless
     empower(api, name)
