@@ -6,16 +6,19 @@ import time
 from contextlib import aclosing
 
 import pytest
-from aiokafka import AIOKafkaProducer
+from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.admin import RecordsToDelete
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from moorage.bus.kafka import Cluster, KafkaBus, clients
 from moorage.bus.port import InDoubt, LogReset, UnreadableRecord
 from moorage.events.codec import encode_headers
 from moorage.events.decisions import Attempt
 from moorage.events.facts import Namespace
-from moorage.events.records import delete, put
+from moorage.events.records import Epoch, delete, put
 from moorage.model.errors import BadInput, Unavailable
 from tests.bus.helpers import (
+    administering,
     catch_up,
     commit,
     create_topic,
@@ -54,6 +57,23 @@ async def test_a_successor_clears_the_transaction_that_a_dead_writer_left_open(k
         pass
     await commit(kafka_bus, namespace("successor"), name="binder")
     assert records(await replay(kafka_bus)) == [namespace("successor")]
+
+
+async def test_at_a_new_epoch_a_reader_notices_that_the_last_record_it_read_is_gone(kafka, prefix, kafka_bus):
+    topic = prefix + "state"
+    await commit(kafka_bus, namespace("a"))
+    async with aclosing(kafka_bus.read_state()) as pages:
+        await catch_up(pages)
+        offset = await commit(kafka_bus, put(Epoch(id="watcher", token="first")))
+        await read_to(pages, offset)
+
+        async with administering(kafka) as admin:
+            # Only then may records be deleted.
+            await admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, topic, {"cleanup.policy": "delete"})])
+            await admin.delete_records({TopicPartition(topic, 0): RecordsToDelete(offset + 1)})
+
+        with pytest.raises(LogReset, match=f"no longer has the record that was read at offset {offset}"):
+            await read_to(pages, await commit(kafka_bus, put(Epoch(id="watcher", token="second"))))
 
 
 async def test_nothing_is_committed_when_the_broker_refuses_a_part(kafka, prefix, tidy):

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, nullcontext
 from moorage.bus.memory import Inbox
 from moorage.bus.port import InDoubt, LogReset, Page
 from moorage.bus.sharing import share
+from moorage.events.records import Epoch
 from tests.faults.broker import TRANSACTION_TIMEOUT, Cursor
 
 PARTITIONS = 12
@@ -73,7 +74,7 @@ class Bus:
     async def read_state(self):
         broker, process, weather = self.broker, self.process, self.weather
         cursor, end, losses = Cursor(process, asyncio.Event()), broker.end, broker.losses
-        process.read, process.misled = -1, False
+        process.read, process.misled, last = -1, False, None
         broker.cursors.append(cursor)
         try:
             while True:
@@ -89,6 +90,10 @@ class Bus:
                     entries = entries[: weather.random.randrange(1, len(entries))]
                     position = entries[-1].offset + 1
                     cursor.news.set()
+                begins = any(isinstance(each.record.fact, Epoch) for each in entries)
+                if begins and last and cursor.caught_up and last not in broker.entries:
+                    raise LogReset("the last record that was read is gone")
+                last = entries[-1] if entries else last
                 cursor.position, process.read = position, position - 1
                 cursor.caught_up |= position >= end
                 yield Page(entries, position - 1, cursor.caught_up)

@@ -57,7 +57,8 @@ class Bus(Protocol):
     def read_state(self) -> AsyncGenerator[Page]:
         """Reads from the beginning for ever, and says so once caught up, even on an empty log.
 
-        Raises `LogReset` if the offsets go back or the reader may have fallen behind compaction.
+        Raises `LogReset` if the offsets go back, if the reader may have fallen behind compaction, or if an epoch begins
+        and the last record that was read is gone.
         """
 
     def state_heads(self) -> AsyncGenerator[int]:

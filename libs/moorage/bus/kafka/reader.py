@@ -15,6 +15,7 @@ from moorage.bus.kafka.metadata import describe
 from moorage.bus.kafka.topics import setting
 from moorage.bus.port import Entry, LogReset, Page, UnreadableRecord
 from moorage.events.codec import decode_headers, decode_record, decode_sequence
+from moorage.events.records import Epoch
 from moorage.model.errors import Unavailable
 
 log = logging.getLogger(__name__)
@@ -107,15 +108,18 @@ async def read_state(cluster: Cluster) -> AsyncGenerator[Page]:
         ) as consumer:
             consumer.seek(partition, start)
             poller, horizon = Poller(cluster, consumer), Horizon(partition, retention)
-            reached, wait = None, 0.0
+            reached, wait, last = None, 0.0, None
             while True:
                 messages = await _poll(cluster, poller, wait)
                 await identity.check_if_due()
                 position = await consumer.position(partition)
                 horizon.check(consumer, position)
                 if position - 1 != reached and (position > start or position >= end):
-                    reached = position - 1
-                    yield Page([_entry(message) for message in messages], reached, caught_up=position >= end)
+                    entries, replayed = [_entry(message) for message in messages], (reached or 0) + 1 >= end
+                    if last and replayed and any(isinstance(entry.record.fact, Epoch) for entry in entries):
+                        await _check_still_there(cluster, partition, last)
+                    reached, last = position - 1, messages[-1] if messages else last
+                    yield Page(entries, reached, caught_up=position >= end)
                 if len(messages) == PAGE_RECORDS:
                     # The rest is already fetched, so taking it would not let the event loop turn.
                     await asyncio.sleep(0)
@@ -132,6 +136,16 @@ async def _extent(cluster: Cluster, partition: TopicPartition) -> tuple[int, int
         start = await consumer.beginning_offsets([partition])
         end = await consumer.end_offsets([partition])
     return start[partition], end[partition]
+
+
+async def _check_still_there(cluster: Cluster, partition: TopicPartition, read: Any) -> None:
+    """A log that is rolled back can grow past a reader's place unseen, and new epochs may be all that shows it."""
+    async with cluster.consumer(partition, auto_offset_reset="earliest", fetch_max_wait_ms=10) as consumer:
+        consumer.seek(partition, read.offset)
+        async with cluster.within(PATIENCE):
+            found = await consumer.getone()
+    if (found.offset, found.timestamp, found.headers) != (read.offset, read.timestamp, read.headers):
+        raise LogReset(f"the topic {partition.topic} no longer has the record that was read at offset {read.offset}")
 
 
 async def _poll(cluster: Cluster, poller: Poller, seconds: float) -> Sequence[Any]:
