@@ -103,9 +103,10 @@ def rate(verdicts):
     return verdicts["conflict"] / (verdicts["conflict"] + verdicts["accepted"])
 
 
-def main(measure=on_kafka):
+def main():
     print(f"| {NODES} nodes, {len(cluster(NODES)[2]):,} pods |", *(f"{n} scorer{'s' * (n > 1)} |" for n in SCORERS))
     print("| --- " * (len(SCORERS) + 1) + "|")
-    for name, strategy in STRATEGIES.items():
-        runs = [measure(strategy, scorers) for scorers in SCORERS]
-        print(f"| {name} |", *(f"{rate(run):.1%} ({run['conflict']:.0f}) |" for run in runs), flush=True)
+    for host, measure in (("on Kafka", on_kafka), ("virtual clock", on_virtual_clock)):
+        for name, strategy in STRATEGIES.items():
+            runs = [measure(strategy, scorers) for scorers in SCORERS]
+            print(f"| {name}, {host} |", *(f"{rate(run):.1%} ({run['conflict']:.0f}) |" for run in runs), flush=True)
