@@ -123,3 +123,8 @@ class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
     retry_at: float | None = None
     # Every reader sees a refusal lapse for itself. The binder says so too, since compaction may remove the cause.
     lapsed: bool = False
+
+
+def unsupported(digest: str, judged_at: int, message: str) -> Refusal:
+    """The cause may be a PlacementProfile, so a change to one ends it."""
+    return Refusal(id=digest, judged_at=judged_at, reason="Unsupported", message=message, helped_by=("profiles",))

@@ -6,7 +6,7 @@ from moorage.binder.accepting import Acceptor, TooLarge
 from moorage.binder.attempts import try_again
 from moorage.binder.draft import Draft
 from moorage.binder.requeuing import requeue_refused
-from moorage.events.decisions import Refusal
+from moorage.events.decisions import Refusal, unsupported
 from moorage.events.work import Proposal
 from moorage.model.reports import Judged, report
 from moorage.placement.placer import Placer
@@ -104,13 +104,7 @@ class Judge:
         return {plan.name for plan in self._ledger.offer(workload).plans if not plan.victims}
 
     def _unsupported(self, workload: Workload, message: str) -> Refusal:
-        return Refusal(
-            id=workload.digest,
-            judged_at=self._state.offset,
-            reason="Unsupported",
-            message=message,
-            helped_by=("profiles",),
-        )
+        return unsupported(workload.digest, self._state.offset, message)
 
     def _deferred_to(self, id: str) -> int | None:
         item = self._deferred.items.get(id)

@@ -7,7 +7,7 @@ And the binder holds back a proposal for those ahead of it, so each request sees
 
 from collections.abc import Callable, Sequence
 
-from moorage.events.decisions import Refusal
+from moorage.events.decisions import Refusal, unsupported
 from moorage.events.work import Proposal, Request, Work
 from moorage.placement.gangs import seats_of
 from moorage.runtime.core import Core, Step
@@ -101,13 +101,7 @@ class Scorer(Core[Request]):
 
     def _judge(self, workload: Workload, request: Request) -> Refusal | Hope:
         if reason := self._placer.unsupported(workload.shape):
-            return Refusal(
-                id=workload.digest,
-                judged_at=self._state.offset,
-                reason="Unsupported",
-                message=reason,
-                helped_by=("profiles",),
-            )
+            return unsupported(workload.digest, self._state.offset, reason)
         return (gangs.judge if workload.queued else pods.judge)(self._placer, workload, request)
 
     def _preempt(self, workload: Workload, request: Request) -> Found | None:
