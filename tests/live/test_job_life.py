@@ -1,6 +1,8 @@
-"""A queued Job from beginning to end, with the real Job controller and the webhook. Some Jobs have Kueue's labels."""
+"""A queued Job from beginning to end, with the real Job controller and the webhook."""
 
 import re
+
+import pytest
 
 from tests.live.cluster import APART
 from tests.live.objects import manifest
@@ -20,11 +22,13 @@ def wait_share(team, cohort, share):
     team.wait(lambda: shown() == share, f"Cohort {cohort} to have a share of {share}")
 
 
-def test_a_job_waits_starts_is_preempted_starts_on_another_flavor_and_finishes(fresh_cluster, on_kafka):
+@pytest.mark.parametrize(("bus", "group"), [("memory", KUEUES), ("kafka", "moorage.dev")], ids=["memory", "kafka"])
+def test_a_job_waits_starts_is_preempted_starts_on_another_flavor_and_finishes(fresh_cluster, request, bus, group):
     cluster = fresh_cluster
     cluster.install_crds()
     cluster.plane.start_controllers("job")
-    serve(cluster, *APART, ["webhook"], configuration={"adoptKueueLabels": True, "fairSharing": {}}, **on_kafka)
+    teams, options = ([*APART, ["webhook"]], request.getfixturevalue("on_kafka")) if bus == "kafka" else ([], {})
+    serve(cluster, *teams, configuration={"adoptKueueLabels": group == KUEUES, "fairSharing": {}}, **options)
     team = Team(cluster, "research")
     team.create(manifest("moorage.dev/v1", "WorkloadPriorityClass", "urgent", value=1000))
     team.create(manifest("moorage.dev/v1", "Cohort", "company", spec=resource_group({"spot": 2})))
@@ -36,11 +40,11 @@ def test_a_job_waits_starts_is_preempted_starts_on_another_flavor_and_finishes(f
     team.add_queues({"owned": 2, "spot": 0}, cohortName="science", preemption={"withinClusterQueue": "LowerPriority"})
     team.wait_active()
     for name, node in (("first", "owned-0"), ("second", "spot-0")):
-        team.submit(name, priority_class="urgent")
+        team.submit(name, priority_class="urgent", group=group)
         assert team.wait_running(name) == [node] * 2
 
     # It waits, and says why.
-    created = team.submit("train", group=KUEUES)
+    created = team.submit("train", group=group)
     assert (created["spec"]["suspend"], created["spec"]["template"]["spec"]["schedulerName"]) == (True, "moorage")
     why = team.wait_waiting("train", "flavor owned: insufficient unused quota for cpu")
     assert "flavor spot: insufficient unused quota for cpu" in why
@@ -63,7 +67,7 @@ def test_a_job_waits_starts_is_preempted_starts_on_another_flavor_and_finishes(f
 
     # It is preempted, and is slow to leave.
     team.kubelet.lingering = True
-    team.submit("deadline", priority_class="urgent", group=KUEUES)
+    team.submit("deadline", priority_class="urgent", group=group)
     team.wait(lambda: all("deletionTimestamp" in each["metadata"] for each in team.pods("train")), "its pods to stop")
     team.wait_event("train", "Preempted")
     team.wait_waiting("deadline", "waits for the work that it preempted to leave")
@@ -87,6 +91,6 @@ def test_a_job_waits_starts_is_preempted_starts_on_another_flavor_and_finishes(f
     assert (status["succeeded"], status.get("failed", 0)) == (2, 0)
     team.wait_status(pending=0, admitted=1, usage={"owned": 2})
     wait_share(team, "science", 0)
-    team.submit("next")
+    team.submit("next", group=group)
     assert team.wait_running("next") == ["spot-0"] * 2
     assert annotation(team.get("Job", "deadline"), STAMP)
