@@ -1,33 +1,43 @@
 """Filtering and scoring 5,000 nodes for a pod of a shape not seen before, on one core.
 
-A new shape costs two things: building its program in Python, and `Placer.offer`, which runs the kernel on every node.
+It times the scorer's call, `Placer.offer_with_spares`, and then places the pod. Every other pod has its program built
+beforehand, which leaves the kernel's part.
 """
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from random import Random
-from statistics import median
+from statistics import mean, median
 from time import perf_counter
 
+from msgspec.structs import replace
+
+from hatch_build import FLAGS, FOLDER
+from moorage.events.facts import Owner
+from moorage.events.records import put
+from moorage.model.selectors import having
 from moorage.placement.kernel import kernel
 from moorage.runtime.placing import placer_for
 from moorage.runtime.settings import Settings
 from tests.benchmarks.clusters import ZONE, anti_affinity, node_manifest, pod_manifest, shape, state_of, zone_spread
 from tests.benchmarks.options import table
+from tests.rig import reaper
 
 NODES, PLACED, PODS, APPS = 5000, 20_000, 3000, 50
-# Of an app's name, the fields of its pods. And the target, in microseconds.
+# Of an app's name, the fields of its pods. Whether they have a ReplicaSet. And the target, in microseconds.
 CASES = {
-    "Resources only": (lambda app: {}, 25),
-    "Node selector": (lambda app: {"nodeSelector": {ZONE: "zone-1"}}, None),
-    "Hard zone spread": (zone_spread, 100),
-    "Hostname anti-affinity": (anti_affinity, 100),
+    "Resources only": (lambda app: {}, False, 25),
+    "Node selector": (lambda app: {"nodeSelector": {ZONE: "zone-1"}}, False, None),
+    "Hard zone spread": (zone_spread, False, 100),
+    "Hostname anti-affinity": (anti_affinity, False, 100),
+    "A Deployment's default spread": (lambda app: {}, True, 100),
 }
 
 
-def measure(nodes, running, pods):
+def cluster_of(nodes, running):
     random = Random(1)
     placed = [
         pod_manifest(
@@ -39,48 +49,74 @@ def measure(nodes, running, pods):
         )
         for i in range(running)
     ]
-    placer = placer_for(state_of(map(node_manifest, range(nodes)), placed), Settings(), seed=1)
+    state = state_of(map(node_manifest, range(nodes)), placed)
+    for app in (f"app-{i}" for i in range(APPS)):
+        state.apply(state.offset + 1, put(Owner(id=f"ReplicaSet/default/{app}", selector=having({"app": app}))))
+    return state
+
+
+def new_shapes(case, count):
+    fields, owned, _ = CASES[case]
+    for i in range(count):
+        app = f"app-{i // 2 % APPS}"
+        made = shape(pod_manifest("p", 100 + i, 128 + i, app=app, **fields(app)))
+        yield replace(made, owner=f"ReplicaSet/default/{app}") if owned else made
+
+
+def microseconds(state, shapes):
+    """The mean without building the program, and with it."""
+    placer, times = placer_for(state, Settings(), seed=1), ([], [])
     placer.cluster.sync()
-    medians = {}
-    for case, (fields, _) in CASES.items():
-        apps = [f"app-{i % APPS}" for i in range(pods)]
-        shapes = [shape(pod_manifest("p", 100 + i, 128 + i, app=a, **fields(a))) for i, a in enumerate(apps)]
-        whole, kernel_alone = [], []
-        for each in shapes:
-            started = perf_counter()
-            program = placer.program(each)
-            assert program.scores
-            built = perf_counter()
-            offered = placer.offer(each)
-            ended = perf_counter()
-            assert offered
-            whole.append(ended - started)
-            kernel_alone.append(ended - built)
-        medians[case] = [median(kernel_alone) * 1e6, median(whole) * 1e6]
-    return {"build": kernel.__name__.rpartition(".")[2], "medians": medians}
+    for index, each in enumerate(shapes):
+        # The first pods of an app also pay for counting its running pods, once.
+        if index % 2 == 0 or index < 2 * APPS:
+            assert placer.program(each).scores
+        started = perf_counter()
+        offered = placer.offer_with_spares(each)
+        times[index % 2].append(perf_counter() - started)
+        placer.cluster.assume(str(index), placer.seat(each, offered[0]))
+    return [mean(each[APPS:]) * 1e6 for each in times]
+
+
+def measure(nodes, running, pods):
+    state = cluster_of(nodes, running)
+    means = {case: microseconds(state, list(new_shapes(case, 2 * APPS + pods))) for case in CASES}
+    return {"build": kernel.__name__.rpartition(".")[2], "means": means}
+
+
+def scalar_copy():
+    """A folder to put first on the path, in which the portable kernel is compiled with no vector instructions."""
+    folder = reaper.scratch_directory()
+    shutil.copytree(FOLDER.parent, folder / FOLDER.parent.relative_to("libs"))
+    flags = [*FLAGS, "-fno-tree-vectorize", "-fno-tree-slp-vectorize"]
+    build = f"import hatch_build; hatch_build.build_kernel({{'baseline': {flags}}}, {str(folder)!r})"
+    subprocess.run([sys.executable, "-c", build], check=True, stdout=subprocess.DEVNULL)
+    return folder
 
 
 def main(options):
-    nodes, running, pods = sizes = options.sized(NODES, 9), options.sized(PLACED), options.sized(PODS)
+    nodes, running, pods = sizes = options.sized(NODES, 9), options.sized(PLACED), options.sized(PODS, 2)
+    portable = {"MOORAGE_KERNEL": "baseline"}
+    builds = {"MOORAGE_KERNEL": ""}, portable, portable | {"PYTHONPATH": str(scalar_copy())}
 
     def in_new_process(build):
         command = [sys.executable, "-m", __spec__.name, *map(str, sizes)]
-        return json.loads(subprocess.check_output(command, env=os.environ | {"MOORAGE_KERNEL": build}))
+        return json.loads(subprocess.check_output(command, env=os.environ | build))
 
     def rows():
-        for case, (_, target) in CASES.items():
+        for case, (*_, target) in CASES.items():
             for part, what in enumerate(("Filter, score and choose", "With building its program")):
-                times = [sorted(run["medians"][case][part] for run in runs) for runs in (chosen, baseline)]
-                cells = [f"{median(each):.0f} µs ({each[0]:.0f} to {each[-1]:.0f})" for each in times]
-                gain = f"{median(times[1]) / median(times[0]):.1f}x"
-                yield ["" if part else case, what, cells[0], f"{target} µs" if target else "", cells[1], gain]
+                times = [sorted(run["means"][case][part] for run in runs) for runs in by_build]
+                best, *others = [f"{median(each):.0f} µs ({each[0]:.0f} to {each[-1]:.0f})" for each in times]
+                gain = f"{median(times[-1]) / median(times[0]):.1f}x"
+                yield ["" if part else case, what, best, f"{target} µs" if target else "", *others, gain]
 
     # Runs are brief and vary widely, so there are more of them.
     count = 2 * options.rounds + 1
-    chosen, baseline = zip(*[(in_new_process(""), in_new_process("baseline")) for _ in range(count)], strict=True)
+    by_build = list(zip(*[list(map(in_new_process, builds)) for _ in range(count)], strict=True))
     table(
-        f"{nodes:,} nodes that hold {running:,} pods. Median and range of {count} runs, each of {pods:,} pods.",
-        ["Pod", "Time to", chosen[0]["build"], "Target", baseline[0]["build"], "Ratio"],
+        f"{nodes:,} nodes that hold {running:,} pods. Median and range of {count} means of {pods:,} pods.",
+        ["Pod", "Time to", by_build[0][0]["build"], "Target", "baseline", "scalar", "Against scalar"],
         rows(),
     )
 
