@@ -17,6 +17,7 @@ from moorage.model.points import (
     VictimOrder,
 )
 from moorage.model.policies import Args, Policy
+from moorage.model.resources import check_resource_name
 from moorage.model.views import Cluster, Demand, Flavor, LocalQueue, Running, Tenant, Workload
 from moorage.placement.points import NodeFilter, NodeScore, NodesView, PodView, ReadsAnnotations
 from moorage.quota.strategies import in_listed_order
@@ -49,6 +50,7 @@ __all__ = [
     "TenantOrder",
     "VictimOrder",
     "Workload",
+    "check_resource_name",
     "in_listed_order",
     "parse_duration",
 ]

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from moorage.policies import Cluster, Demand, Policy
+from moorage.policies import Cluster, Demand, Policy, check_resource_name
 
 
 class MaxRunningPerLabel(Policy, frozen=True):
@@ -28,6 +28,10 @@ class ClusterHeadroom(Policy, frozen=True):
 
     percent: Annotated[float, Meta(ge=0, le=100)]
     resources: Annotated[tuple[str, ...], Meta(min_length=1)] = ("cpu", "memory")
+
+    def __post_init__(self) -> None:
+        for resource in self.resources:
+            check_resource_name(resource)
 
     def label_keys(self) -> list[str]:
         return []

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from moorage.policies import Args, Key, LocalQueue, Policy, Workload, parse_duration
+from moorage.policies import Args, Key, LocalQueue, Policy, Workload, check_resource_name, parse_duration
 
 
 class PriorityFIFO(Policy, frozen=True):
@@ -28,6 +28,8 @@ class SortKey(Args, frozen=True):
             raise ValueError("the key Label needs a label, and only it takes a label or an order")
         if (self.key == "Request") != bool(self.resource):
             raise ValueError("the key Request needs a resource, and only it takes one")
+        if self.resource:
+            check_resource_name(self.resource)
 
     def of(self, workload: Workload) -> Key:
         """A workload that has no value comes last, in either direction."""

@@ -36,6 +36,7 @@ from moorage.model.profiles import PROFILE, PROFILE_ANNOTATIONS, ProfileSpec, Re
 from moorage.model.quantity import Quantity, amount, parse_quantity
 from moorage.model.queues import ClusterQueueSpec, CohortSpec, FlavorQuotas, FlavorSpec, LocalQueueSpec
 from moorage.model.requests import is_extended
+from moorage.model.resources import CONTAINER_RESOURCES, check_resource_name
 from moorage.model.selectors import (
     LabelSelector,
     NodeSelector,
@@ -53,7 +54,6 @@ DNS_LABEL = re.compile(rf"(?=.{{1,63}}\Z){_PART}")
 DNS_SUBDOMAIN = re.compile(rf"(?=.{{1,253}}\Z){_PART}(\.{_PART})*")
 _LABEL_WORD = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _LABEL_FORM = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
-_CONTAINER_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 _DURATIONS = (SIMULATE_RUNTIME, SIMULATE_SUBMIT, SIMULATE_UPDATE, SIMULATE_DELETE)
 _SIMULATE = (SIMULATE_COPIES, *_DURATIONS, SIMULATE_RUNTIMES, SIMULATE_RESUME)
 QUEUE_LABELS = spellings("queue-name")
@@ -154,9 +154,10 @@ def check_resources(resources: Resources) -> None:
         for resource in quantities:
             if "/" in resource:
                 _label(resource, "", "resources", field, resource)
-            elif resource not in _CONTAINER_RESOURCES and not resource.startswith("hugepages-"):
-                expected = f"{', '.join(_CONTAINER_RESOURCES)}, hugepages-SIZE or a name such as nvidia.com/gpu"
-                raise FieldError(f"unknown resource; expected {expected}", "resources", field, resource)
+            try:
+                check_resource_name(resource)
+            except ValueError as error:
+                raise FieldError(str(error), "resources", field, resource) from None
     check_within_limits(resources)
 
 
@@ -183,7 +184,7 @@ def _pod_spec(spec: PodSpec) -> None:
 
 
 def _node_status(status: NodeStatus) -> None:
-    known = (*_CONTAINER_RESOURCES, "pods")
+    known = (*CONTAINER_RESOURCES, "pods")
     for field, quantities in (("capacity", status.capacity), ("allocatable", status.allocatable)):
         _whole(quantities, field)
         for resource in quantities:
