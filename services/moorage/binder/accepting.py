@@ -4,9 +4,9 @@ import msgspec
 from msgspec.structs import replace
 
 from moorage.binder.draft import Draft
-from moorage.binder.grounds import borrowed, kind_of
+from moorage.binder.grounds import admission_of, borrowed
 from moorage.binder.requeuing import preempt
-from moorage.events.admissions import Admission, Evicted, Slots
+from moorage.events.admissions import Evicted, Slots
 from moorage.events.decisions import Eviction, Placement, Served
 from moorage.events.shape import Shape
 from moorage.events.work import Plan, Proposal
@@ -95,32 +95,17 @@ class Acceptor:
         leaving = [
             id for id in (*pods, *seats_of(state, victims)) if id in state.pods and state.seats[id].node in nodes
         ]
-        job = state.jobs.get(workload.id)
         slots = [
             Slots(_slot_shape(each), gang.nodes_of(i) if placed else ()) for i, each in enumerate(workload.pod_sets)
         ]
-        members = state.members.members(workload.id).values()
-        admitted = Admission(
-            id=workload.id,
-            attempt=workload.attempt,
-            namespace=workload.shape.namespace,
-            local_queue=workload.shape.local_queue,
-            cluster_queue=plan.cluster_queue,
-            priority=workload.priority,
-            queued_at=workload.rank.turn.queued_at,
-            at=now,
-            active_since=now,
-            grants=gang.grants,
-            slots=() if job and job.foreign else tuple(slots),
+        admitted = replace(
+            admission_of(state, workload, plan.cluster_queue, gang.grants, slots, now),
             preemptions=workload.preemptions,
             placed=not gang.pods,
             waits_for_workloads=victims,
             waits_for_pods=tuple(leaving),
-            kind=kind_of(state, workload.id),
-            name=workload.name,
             borrowed=borrowed(state, self._ledger, plan, gang.grants),
             passed_over=proposal.passed_over,
-            succeeded=() if job else tuple(pod.id for pod in members if pod.phase == "Succeeded"),
         )
         if len(msgspec.json.encode(admitted)) > _MAX_BYTES:
             raise TooLarge(

@@ -4,7 +4,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from moorage.binder.grounds import kind_of
+from moorage.binder.grounds import admission_of
 from moorage.binder.slots import seated
 from moorage.events.admissions import Admission, Grant, Slots, Stamp
 from moorage.events.facts import Job, Pod
@@ -71,21 +71,10 @@ def _admission(state: State, workload: Workload, stamp: Stamp, job: Job | None, 
         for grant in stamp.grants
     ]
     slots = [Slots(shapes.get(g.role, workload.shape), tuple(nodes.get(g.role, ()))[: g.count]) for g in granted]
-    return Admission(
-        id=workload.id,
+    return replace(
+        admission_of(state, workload, stamp.cluster_queue, granted, slots, now),
         attempt=stamp.attempt,
-        namespace=workload.shape.namespace,
-        local_queue=workload.shape.local_queue,
-        cluster_queue=stamp.cluster_queue,
-        priority=workload.priority,
-        queued_at=workload.rank.turn.queued_at,
         at=stamp.at,
-        active_since=now,
-        grants=tuple(granted),
-        slots=() if job and job.foreign else tuple(slots),
-        succeeded=() if job else tuple(pod.id for pod in members if pod.phase == "Succeeded"),
         placed=any(pod.node for pod in members),
-        kind=kind_of(state, workload.id),
-        name=workload.name,
         adopted=True,
     )

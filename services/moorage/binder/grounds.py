@@ -1,19 +1,38 @@
-"""What an admission records for history's sake."""
+"""What an admission records, whether it is decided or adopted."""
 
-from typing import Literal
+from collections.abc import Iterable
 
-from moorage.events.admissions import Grant, usage_of
+from moorage.events.admissions import Admission, Grant, Slots, usage_of
 from moorage.events.work import Plan
 from moorage.model.quantity import Amounts
 from moorage.quota.ledger import Ledger
 from moorage.state.assembly import GROUP_PREFIX
 from moorage.state.fold import State
+from moorage.state.workloads import Workload
 
 
-def kind_of(state: State, workload: str) -> Literal["Job", "PodGroup", "Pod"]:
-    if workload in state.jobs:
-        return "Job"
-    return "PodGroup" if workload.startswith(GROUP_PREFIX) else "Pod"
+def admission_of(
+    state: State, workload: Workload, cluster_queue: str, grants: Iterable[Grant], slots: Iterable[Slots], now: float
+) -> Admission:
+    id, job = workload.id, state.jobs.get(workload.id)
+    return Admission(
+        id=id,
+        attempt=workload.attempt,
+        namespace=workload.shape.namespace,
+        local_queue=workload.shape.local_queue,
+        cluster_queue=cluster_queue,
+        priority=workload.priority,
+        queued_at=workload.rank.turn.queued_at,
+        at=now,
+        active_since=now,
+        grants=tuple(grants),
+        slots=() if job and job.foreign else tuple(slots),
+        succeeded=()
+        if job
+        else tuple(uid for uid, pod in state.members.members(id).items() if pod.phase == "Succeeded"),
+        kind="Job" if job else "PodGroup" if id.startswith(GROUP_PREFIX) else "Pod",
+        name=workload.name,
+    )
 
 
 def borrowed(state: State, ledger: Ledger, plan: Plan, grants: tuple[Grant, ...]) -> dict[str, Amounts]:

@@ -78,7 +78,7 @@ class Judge:
                 try_again(self._draft, self._settings, workload.id, now, failed=False)
         except TooLarge as error:
             report(Judged(workload.id, "refused"))
-            self._draft.put(self._unsupported(workload, str(error)))
+            self._draft.put(unsupported(workload.digest, self._state.offset, str(error)))
 
     def _robs_head(self, workload: Workload, proposal: Proposal) -> bool:
         """Whether it would take quota that work before it in its queue could have without evicting anybody.
@@ -103,14 +103,11 @@ class Judge:
     def _open_to(self, workload: Workload) -> set[str]:
         return {plan.name for plan in self._ledger.offer(workload).plans if not plan.victims}
 
-    def _unsupported(self, workload: Workload, message: str) -> Refusal:
-        return unsupported(workload.digest, self._state.offset, message)
-
     def _deferred_to(self, id: str) -> int | None:
         item = self._deferred.items.get(id)
         return item[1].deferred_to if item else None
 
     def _refusal(self, workload: Workload, proposal: Proposal) -> Refusal | None:
         if reason := self._placer.unsupported(workload.shape):
-            return self._unsupported(workload, reason)
+            return unsupported(workload.digest, self._state.offset, reason)
         return proposal.refusal if proposal.refusal and proposal.refusal.id == workload.digest else None
