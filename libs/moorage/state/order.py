@@ -29,6 +29,10 @@ class Order:
         return (place for _, place in merge(*lanes))
 
     @property
+    def lanes(self) -> int:
+        return len(self._lanes)
+
+    @property
     def first(self) -> Place:
         return self._lanes[""][0] if "" in self._lanes else self._heads[0][1]
 

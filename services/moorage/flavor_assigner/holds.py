@@ -46,12 +46,14 @@ class Holds:
         """Whether its queueOrder needs the holds of its queue answered first.
 
         Scorers give room by Rank, so it must not join work that it would overtake there. And where LocalQueues are
-        ordered, each answer may change who is next.
+        ordered and several have work waiting, each answer may change who is next.
         """
-        held = (other for other, _ in self._held.members(workload.cluster_queue).values())
-        return bool(workload.key) and any(
-            workload.lane or (other.place < workload.place and other.rank > workload.rank) for other in held
-        )
+        if not (workload.key and (held := self._held.get(workload.cluster_queue))):
+            return False
+        if self._state.queues.order(workload.cluster_queue).lanes > 1:
+            return True
+        place = workload.place
+        return any(other.rank > workload.rank and other.place < place for other, _ in held.values())
 
     def reorder(self, workload: Workload, offered: Sequence[Option]) -> list[Option] | None:
         """The options as they rank with the holds. None if the holds close one, or change who would be evicted."""
