@@ -1,11 +1,10 @@
 """Large simulations, the replay of a large log, memory under churn, and the command's start."""
 
 import asyncio
-import secrets
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from time import monotonic
-from uuid import UUID
+from uuid import NAMESPACE_DNS, uuid4, uuid5
 
 from tests.benchmarks import contenders, simulating, watching
 from tests.benchmarks.admission import QUEUES, queued_job, tenants
@@ -20,15 +19,23 @@ from tests.rig.kubernetes import ControlPlane
 from tests.rig.moorage import Moorage
 
 CHURN_ROUNDS, CHURN_NODES, CHURN_PODS, CHURN_JOBS = 10, 500, 2000, 300
+STARTED = "2024-01-01T00:00:00Z"
+# The API server gives these to every pod, so every pod's record has them.
+TOLERATIONS = [
+    {"key": f"node.kubernetes.io/{key}", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
+    for key in ("not-ready", "unreachable")
+]
 
 
 def replay(options):
     nodes, pods = options.sized(simulating.NODES, 9), options.sized(simulating.PODS)
 
     def running(index):
-        pod = shaped_pod(f"pod-{index}", index // 30, app=f"app-{index // 30}", nodeName=f"node-{index % nodes}")
-        pod["metadata"]["uid"] = str(UUID(bytes=secrets.token_bytes(16)))
-        return pod | {"status": {"phase": "Running"}}
+        app, spec = f"app-{index // 30}", {"nodeName": f"node-{index % nodes}", "tolerations": TOLERATIONS}
+        pod = shaped_pod(f"pod-{index}", index // 30, app=app, **spec)
+        owner = {"kind": "ReplicaSet", "name": app, "uid": str(uuid5(NAMESPACE_DNS, app)), "controller": True}
+        pod["metadata"] |= {"uid": str(uuid4()), "ownerReferences": [owner], "creationTimestamp": STARTED}
+        return pod | {"status": {"phase": "Running", "startTime": STARTED}}
 
     async def write(records):
         async with log_of(kafka, "moorage.", records):

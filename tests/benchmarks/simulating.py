@@ -9,7 +9,7 @@ from statistics import median
 from time import monotonic
 
 from tests.benchmarks.admission import COHORTS, QUEUES, queued_job, tenants
-from tests.benchmarks.clusters import SIZES, node_manifest, shaped_pod
+from tests.benchmarks.clusters import SHAPES, SIZES, node_manifest, shaped_pod
 from tests.benchmarks.meters import mebibytes
 from tests.rig import reaper
 from tests.rig.checks import requests
@@ -26,6 +26,8 @@ def _simulate(options, name, objects, check):
     folder = reaper.scratch_directory()
     command, output = [PROGRAM, "simulate", write(folder / "cluster.json", objects), "-o", "json"], folder / "result"
 
+    checked = set()
+
     def measure():
         started, peak = monotonic(), 0
         with output.open("w") as out, subprocess.Popen(command, stdout=out, env=os.environ | bytecode_cache()) as child:
@@ -36,25 +38,36 @@ def _simulate(options, name, objects, check):
                     child.wait(0.02)
         seconds = monotonic() - started
         assert child.returncode == 0
-        check(json.loads(output.read_text()))
+        # The same seed gives the same result, so one check serves every round.
+        if (printed := output.read_bytes()) not in checked:
+            check(json.loads(printed))
+            checked.add(printed)
         return {"seconds": seconds, "peak": peak}
 
     return options.repeated(name, measure)
 
 
 def _placing(options, nodes, count):
-    pods = {f"pod-{i}": shaped_pod(f"pod-{i}", i) for i in range(count)}
+    pods = [shaped_pod(f"pod-{i}", i) for i in range(count)]
+    for pod in pods:
+        # With a uid it would pass for a dump, and be spared the API server's defaults and the webhook.
+        del pod["metadata"]["uid"]
+    needs = [requests(pod) for pod in pods[:SHAPES]]
 
     def check(result):
         assert [pod["state"] for pod in result["pods"]] == ["Running"] * count
         taken = {index: Counter() for index in range(nodes)}
         for pod in result["pods"]:
-            taken[int(pod["node"].removeprefix("node-"))].update(requests(pods[pod["name"]]))
+            taken[_number(pod["node"])].update(needs[_number(pod["name"]) % SHAPES])
         for index, used in taken.items():
             cpu, memory = SIZES[index % 3]
             assert used <= Counter(cpu=cpu, memory=memory * 2**30, pods=110), f"node-{index} is overcommitted"
 
-    return _simulate(options, f"{count} pods", [*map(node_manifest, range(nodes)), *pods.values()], check)
+    return _simulate(options, f"{count} pods", [*map(node_manifest, range(nodes)), *pods], check)
+
+
+def _number(name):
+    return int(name.rpartition("-")[2])
 
 
 def _queueing(options, count):

@@ -26,9 +26,13 @@ from tests.simulation.support import write
 ELECTED = (Watcher, QueueManager, FlavorAssigner, Binder)
 
 
-def cluster_of(objects, loop, settings):
+def manifests_of(objects):
     with tempfile.TemporaryDirectory() as folder:
-        cluster = Cluster(load([write(Path(folder, "cluster.json"), *objects)]).objects, loop.time, settings)
+        return load([write(Path(folder, "cluster.json"), *objects)]).objects
+
+
+def cluster_of(objects, loop, settings):
+    cluster = Cluster(manifests_of(objects), loop.time, settings)
     Kubelet(cluster.store, cluster.agenda, None)
     return cluster
 

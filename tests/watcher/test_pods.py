@@ -1,11 +1,15 @@
 """What a pod's fact says, and what it must never say."""
 
+from unittest.mock import Mock
+
 import msgspec
 import pytest
 
 from moorage.events.facts import Terms
 from moorage.model.queueing import Queueing
-from tests.simulation.support import job, pod, pod_group
+from moorage.runtime.settings import Settings
+from moorage.watcher import twins
+from tests.simulation.support import claim_spec, job, pod, pod_group
 
 READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
 
@@ -89,3 +93,41 @@ def test_no_environment_command_or_secret_name_reaches_a_fact(watching, kind):
     written = msgspec.json.encode(watching().see(made))
     assert b"public-image" in written
     assert b"private" not in written
+
+
+def test_replicas_share_one_working_out_of_their_shape_as_they_are_bound_and_annotated(watching, monkeypatch):
+    def replica(name, **options):
+        return pod(name, spec={"volumes": [{"name": f"token-{name}", "projected": {}}]}, **options)
+
+    watched, worked_out = watching(), Mock(wraps=twins.shape_of)
+    monkeypatch.setattr(twins, "shape_of", worked_out)
+    watched.see(replica("a"), replica("b"))
+    watched.see(replica("a", on="n", status=READY, meta={"annotations": {"example.com/address": "10.0.0.1"}}))
+    assert worked_out.call_count == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"labels": {"app": "web"}},
+        {"namespace": "other"},
+        {"meta": {"deletionTimestamp": "2024-01-01T00:00:00Z"}},
+        {"meta": {"ownerReferences": [{"kind": "ReplicaSet", "name": "web", "controller": True}]}},
+        {"meta": {"annotations": {"moorage.dev/profile": "spot"}}},
+        {"meta": {"annotations": {"moorage.dev/podset-group-name": "g"}}},
+        {"meta": {"annotations": {"moorage.dev/pod-group-total-count": "2"}}},
+        {"spec": {"volumes": [{"name": "v", "gcePersistentDisk": {"pdName": "disk"}}]}},
+        {"spec": {"volumes": [{"name": "v", "ephemeral": {"volumeClaimTemplate": {"spec": claim_spec()}}}]}},
+        {"status": {"containerStatuses": [{"name": "main", "resources": {"requests": {"cpu": 2}}}]}},
+        {
+            "status": {
+                "containerStatuses": [{"name": "main", "resources": {"requests": {"cpu": "500m"}}}],
+                "conditions": [{"type": "PodResizePending", "status": "True", "reason": "Infeasible"}],
+            }
+        },
+    ],
+)
+def test_a_pod_that_differs_from_those_before_it_has_its_own_shape(watching, options):
+    watched, other = watching(), pod("other", queue="q", **options)
+    usual = watched.fact(pod("usual", queue="q")).shape
+    assert usual != watched.fact(other).shape == twins.shape_of(watched.stored(other), Settings())

@@ -1,5 +1,6 @@
 """The `state` topic. A record sets or deletes one keyed fact, whole."""
 
+from functools import cache
 from typing import Literal
 
 from moorage.model.meta import Struct
@@ -13,6 +14,7 @@ class Fact(Struct, frozen=True, kw_only=True, tag_field="type"):
     id: str
 
 
+@cache
 def tag(kind: type[Fact]) -> str:
     return str(kind.__struct_config__.tag)
 

@@ -61,7 +61,7 @@ class InlineDisk(Struct, frozen=True):
     read_only: bool = False
 
 
-class Shape(Struct, frozen=True, weakref=True):
+class Shape(Struct, frozen=True, weakref=True, gc=True):
     namespace: str
     requests: Amounts
     # CPU and memory for the NodeResourcesFit score, while the pod is scored and once it is placed.

@@ -6,8 +6,8 @@ from typing import ClassVar
 import msgspec
 
 
-class Struct(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
-    """Spelled in JSON as Kubernetes spells it."""
+class Struct(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
+    """Spelled in JSON as Kubernetes spells it. It is plain data that forms no cycle, so the collector passes it by."""
 
 
 class Ref(Struct, frozen=True):

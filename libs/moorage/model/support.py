@@ -14,7 +14,7 @@ LARGEST_GANG = 10_000
 
 _TOPOLOGY = "topology-aware scheduling"
 # With the feature that each belongs to.
-_ANNOTATIONS = {
+ANNOTATIONS = {
     "podset-required-topology": _TOPOLOGY,
     "podset-preferred-topology": _TOPOLOGY,
     "podset-unconstrained-topology": _TOPOLOGY,
@@ -69,7 +69,7 @@ def _in_pod_spec(spec: PodSpec) -> Iterator[str]:
 def _in_metadata(metadata: ObjectMeta, kueue: bool) -> Iterator[str]:
     if key := key_used(metadata.labels, "prebuilt-workload-name", kueue=kueue):
         yield f"the label {key} (prebuilt Workloads)"
-    for name, feature in _ANNOTATIONS.items() if metadata.annotations else ():
+    for name, feature in ANNOTATIONS.items() if metadata.annotations else ():
         key = key_used(metadata.annotations, name, kueue=kueue)
         if key and metadata.annotations[key] != "false":
             yield f"the annotation {key} ({feature})"

@@ -32,7 +32,8 @@ def spellings(*names: str) -> tuple[str, ...]:
 
 def key_used(entries: Mapping[str, str], name: str, *, kueue: bool) -> str:
     """The key under which `name` has a value, or nothing. Moorage's spelling wins over Kueue's."""
-    return next((key for key in spellings(name)[: 2 if kueue else 1] if entries.get(key)), "")
+    ours, kueues = spellings(name)
+    return ours if entries.get(ours) else kueues if kueue and entries.get(kueues) else ""
 
 
 def read_terms(metadata: ObjectMeta, *, kueue: bool) -> TermFields:

@@ -39,12 +39,12 @@ def in_order(pods: Iterable[Pod]) -> list[Pod]:
     return sorted(pods, key=lambda pod: (pod.created, pod.arrival, pod.id))
 
 
-def plain_workload(pod: Pod, attempt: Attempt | None) -> Workload:
+def plain_workload(pod: Pod, attempt: Attempt | None, since: int) -> Workload:
     shape, attempt = pod.shape, attempt or _FIRST
     rank = Rank(-shape.priority, Turn(-shape.priority, pod.created, pod.arrival, pod.id))
     pod_sets = (PodSet(shape, 1, (pod.id,)),)
-    owner = pod.controller or pod.id
-    return Workload(pod.id, pod.name, shape.digest, pod_sets, rank, owner, attempt.number, bool(attempt.not_before), 0)
+    owner, backing_off = pod.controller or pod.id, bool(attempt.not_before)
+    return Workload(pod.id, pod.name, shape.digest, pod_sets, rank, owner, attempt.number, backing_off, since)
 
 
 class Assembly(NamedTuple):

@@ -33,6 +33,8 @@ F = TypeVar("F", bound=Fact)
 # Called with an id and the fact that it had before.
 Reaction = Callable[[str, Any], None]
 
+_SHAPED = (facts.Pod, facts.Job)
+
 
 class State:
     def __init__(self, policies: Registry | None = None) -> None:
@@ -72,7 +74,7 @@ class State:
         self.capacities = self._table(storage.Capacity, storage_changed)
         self.attachments = self._table(storage.Attachment, storage_changed)
 
-        self.placements = self._table(decisions.Placement, lambda uid, old: self._index_pod(uid))
+        self.placements = self._table(decisions.Placement, self._placement_changed)
         self.admissions = self._table(Admission, self._admission_changed)
         self.attempts = self._table(decisions.Attempt, self._attempt_changed)
         self.evictions = self._table(decisions.Eviction)
@@ -106,14 +108,17 @@ class State:
     def apply(self, offset: int, record: Record) -> None:
         self.offset = offset
         fact = record.fact
-        if isinstance(fact, facts.Pod | facts.Job):
-            # Twins share one shape, which saves memory and lets `is` compare them.
-            force_setattr(fact, "shape", self._shapes.setdefault(fact.shape.digest, fact.shape))
+        if isinstance(fact, _SHAPED):
+            force_setattr(fact, "shape", self.shared(fact.shape))
         table = self.tables[record.tag]
         old = table.get(record.id)
         table.put(record.id, fact)
         if react := self._reactions.get(record.tag):
             react(record.id, old)
+
+    def shared(self, shape: Shape) -> Shape:
+        """Twins share one shape, which saves memory and lets `is` compare them."""
+        return self._shapes.setdefault(shape.digest, shape)
 
     def end_replay(self) -> None:
         """A compacted log both hides changes and shows old facts as new, so take the binder's word on refusals."""
@@ -205,7 +210,13 @@ class State:
             self._controlled.discard(old.controller, uid)
         if pod and pod.controller:
             self._controlled.add(pod.controller, uid, None)
-        self._index_pod(uid, reassemble=not (old and pod and _queues_alike(old, pod)))
+        self._index_pod(uid, reassemble=not (old and pod and uid in self.workload_ids and _queues_alike(old, pod)))
+
+    def _placement_changed(self, uid: str, old: Fact | None) -> None:
+        pod = self.pods.get(uid)
+        # Once a plain pod is bound, its placement has no say.
+        if not (pod and pod.node) or uid in self.workload_ids:
+            self._index_pod(uid)
 
     def _job_changed(self, uid: str, old: Fact | None) -> None:
         if (old is None) != (uid not in self.jobs):
@@ -255,8 +266,10 @@ class State:
         if before and before != workload:
             self._index_queued(before)
         if workload != uid:
-            waits = pod and not (workload or placement or uid in self.admissions) and needs_node(pod)
-            self._room.put(uid, plain_workload(pod, self.attempts.get(uid)) if pod and waits else None, self.offset)
+            if pod and not (workload or placement or uid in self.admissions) and needs_node(pod):
+                self._room.put(uid, plain_workload(pod, self.attempts.get(uid), self.offset), self.offset)
+            elif uid in self.waiting:
+                self._room.put(uid, None, self.offset)
         if workload and (reassemble or before != workload):
             self._index_queued(workload)
         elif workload:

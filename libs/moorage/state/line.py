@@ -5,6 +5,7 @@ refusal standing against it.
 """
 
 from collections.abc import Callable, Iterator
+from math import inf
 
 from sortedcontainers import SortedList
 
@@ -19,7 +20,8 @@ class _Twins:
     def __init__(self, queue: str | None) -> None:
         self.queue = queue
         self.ranks: SortedList[Rank | Place] = SortedList()
-        self.sinces: SortedList[int] = SortedList()
+        # Kept only once they have been ahead of a proposal.
+        self.sinces: SortedList[int] | None = None
         self.head: Workload | None = None
 
 
@@ -36,6 +38,9 @@ class Line:
         self._members: dict[str, Workload] = {}
         self._twins: dict[str, _Twins] = {}
         self._unqueued: SortedList[Rank] = SortedList()
+        # Pods in no queue are put in order only when that is asked for. None of these has a higher priority than this.
+        self._unsorted: dict[str, Workload] = {}
+        self._unsorted_priority = -inf
         self._queue_heads: SortedList[Rank] = SortedList()
         self._head_of: dict[str, Rank] = {}
         self._stirred: dict[str, None] = {}
@@ -56,6 +61,8 @@ class Line:
         return bool(ids or digests or lanes)
 
     def first_unqueued(self) -> Workload | None:
+        if self._unsorted:
+            self._sort()
         return self._members[self._unqueued[0].id] if self._unqueued else None
 
     def head(self, cluster_queue: str) -> Workload | None:
@@ -83,6 +90,10 @@ class Line:
 
     def outranked(self, workload: Workload, offset: int, deferred_to: Callable[[str], int | None]) -> bool:
         """Whether work that was ready at `offset` goes before it, and can be answered without waiting for it."""
+        if self._unsorted_priority > workload.shape.priority:
+            self._sort()
+        if not (self._unqueued or self._queue_heads):
+            return False
         return any(self._ready_since(other) <= offset for other in self._ahead(workload, deferred_to))
 
     def _ahead(self, workload: Workload, deferred_to: Callable[[str], int | None]) -> Iterator[Workload]:
@@ -105,25 +116,42 @@ class Line:
             yield own
 
     def _ready_since(self, workload: Workload) -> int:
-        lapsed = self._state.refusals.get(workload.digest)
-        return max(self._twins[workload.digest].sinces[0], lapsed.judged_at + 1 if lapsed else 0)
+        twins, lapsed = self._twins[workload.digest], self._state.refusals.get(workload.digest)
+        if twins.sinces is None:
+            twins.sinces = SortedList(self._members[rank.id].since for rank in twins.ranks)
+        return max(twins.sinces[0], lapsed.judged_at + 1 if lapsed else 0)
 
     def _refresh(self, id: str) -> None:
         self._leave(id)
         workload = self._state.waiting.get(id)
-        if workload is None or id in self._taken or workload.backing_off or self._state.queues.blocks(workload):
+        if workload is None or id in self._taken or workload.backing_off:
             return
-        self._members[id] = workload
+        if not workload.queued:
+            self._unsorted[id] = workload
+            self._unsorted_priority = max(self._unsorted_priority, workload.shape.priority)
+        elif not self._state.queues.blocks(workload):
+            self._join(workload)
+
+    def _sort(self) -> None:
+        unsorted, self._unsorted, self._unsorted_priority = self._unsorted, {}, -inf
+        for workload in unsorted.values():
+            self._join(workload)
+
+    def _join(self, workload: Workload) -> None:
+        self._members[workload.id] = workload
         twins = self._twins.get(workload.digest) or self._twins.setdefault(workload.digest, _Twins(_queue_of(workload)))
         twins.ranks.add(workload.rank if twins.queue is None else workload.place)
-        twins.sinces.add(workload.since)
+        if twins.sinces is not None:
+            twins.sinces.add(workload.since)
         self._advance(workload.digest)
 
     def _leave(self, id: str) -> None:
+        self._unsorted.pop(id, None)
         if workload := self._members.get(id):
             twins = self._twins[workload.digest]
             twins.ranks.remove(workload.rank if twins.queue is None else workload.place)
-            twins.sinces.remove(workload.since)
+            if twins.sinces is not None:
+                twins.sinces.remove(workload.since)
             self._advance(workload.digest)
             del self._members[id]
             if not twins.ranks:

@@ -8,11 +8,12 @@ from moorage.events.admissions import Admission
 from moorage.events.decisions import Placement, VolumeChoice
 from moorage.events.facts import Pod
 from moorage.events.shape import Shape
+from moorage.model.meta import Struct
 from moorage.state.refusals import Change
 from moorage.state.table import Index, Table
 
 
-class Seat(NamedTuple):
+class Seat(Struct, frozen=True):
     node: str
     shape: Shape
     # What was chosen for its unbound claims, until it is bound.

@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 G = TypeVar("G")
 T = TypeVar("T")
@@ -11,12 +11,15 @@ T = TypeVar("T")
 class Feed:
     """The ids that were set or deleted since it was last taken, each once, in order."""
 
-    __slots__ = ("__weakref__", "_ids")
+    __slots__ = ("__weakref__", "_ids", "_table")
 
-    def __init__(self, ids: Iterable[str]) -> None:
-        self._ids = dict.fromkeys(ids)
+    def __init__(self, table: "Table[Any]") -> None:
+        self._table = table
+        self._ids = dict.fromkeys(table)
 
     def take(self) -> dict[str, None]:
+        if self._table._changed:
+            self._table._tell()
         ids, self._ids = self._ids, {}
         return ids
 
@@ -29,14 +32,19 @@ def take_all(feeds: Iterable[Feed]) -> dict[str, None]:
 
 
 class Table(dict[str, T]):
+    __slots__ = ("_changed", "_feeds")
+
     def __init__(self) -> None:
         # Weak, because a core that has lost its Lease is simply dropped.
         self._feeds: list[weakref.ref[Feed]] = []
+        # Gathered until any feed is taken, so that a change costs the same however many follow.
+        self._changed: dict[str, None] = {}
 
     def follow(self) -> Feed:
         """The feed starts with every id, so a follower needs no other way to load."""
+        self._tell()
         feed = Feed(self)
-        self._feeds = [*(ref for ref in self._feeds if ref()), weakref.ref(feed)]
+        self._feeds.append(weakref.ref(feed, self._unfollow))
         return feed
 
     def put(self, id: str, value: T | None) -> None:
@@ -44,13 +52,24 @@ class Table(dict[str, T]):
             self.pop(id, None)
         else:
             self[id] = value
+        if self._feeds:
+            self._changed[id] = None
+
+    def _tell(self) -> None:
+        changed, self._changed = self._changed, {}
         for ref in self._feeds:
             if feed := ref():
-                feed._ids[id] = None
+                feed._ids |= changed
+
+    def _unfollow(self, gone: "weakref.ref[Feed]") -> None:
+        # A new list, since the collector may call this while `_tell` goes through the old one.
+        self._feeds = [ref for ref in self._feeds if ref is not gone]
 
 
 class Index(dict[G, dict[str, T]]):
     """Values by id, in groups. A group exists only while it has members."""
+
+    __slots__ = ()
 
     def add(self, group: G, id: str, value: T) -> None:
         self.setdefault(group, {})[id] = value

@@ -33,8 +33,10 @@ class Unanswered(Generic[W]):
             self.twins.discard(item[0].digest, uid)
 
     def take_answered(self) -> list[tuple[Workload, W]]:
-        suspects = self._waiting.take()
-        for digest in self._refusals.take():
+        suspects, digests = self._waiting.take(), self._refusals.take()
+        if not self.items:
+            return []
+        for digest in digests:
             suspects.update(self.twins.members(digest))
         answered = [item for uid in suspects if (item := self.items.get(uid)) and not self._state.unanswered(item[1])]
         for workload, _ in answered:

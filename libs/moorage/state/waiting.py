@@ -52,13 +52,17 @@ class WaitingRoom:
         if new:
             # Work that was judged by another order is void.
             stays = old and same and old.key == new.key and old.lane == new.lane
-            new = new._replace(since=old.since if old and stays else offset)
+            since = old.since if old and stays else offset
+            new = new if new.since == since else new._replace(since=since)
         if new == old:
             return
-        heads = {each.cluster_queue: self._head(each.cluster_queue) for each in (old, new) if each and each.queued}
-        self.workloads.put(id, new)
+        heads: dict[str, Workload | None] = {}
+        if new and new.queued:
+            heads[new.cluster_queue] = self._head(new.cluster_queue)
         if old and old.queued:
+            heads = {old.cluster_queue: self._head(old.cluster_queue), **heads}
             self._queues.remove(old)
+        self.workloads.put(id, new)
         if new:
             if new.queued:
                 self._queues.add(new)

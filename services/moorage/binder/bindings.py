@@ -157,9 +157,13 @@ class Bindings:
     def _check_room(self, pod: Pod, placement: Placement) -> None:
         """The node may have changed since the commit, and other schedulers do not see placements."""
         node, admitted = placement.node, self._admission(pod)
+        shape = flavored(pod.shape, admitted[1]) if admitted else pod.shape
+        # It is counted there already. Where there is room for it twice, nobody need be taken off to see.
+        if self._placer.has_room(shape, node):
+            return
         claims = [id for id in self._placer.cluster.residents.members(node) if self._is_claim(id)]
         with self._placer.cluster.without([pod.id, *claims]):
-            if not self._placer.has_room(flavored(pod.shape, admitted[1]) if admitted else pod.shape, node):
+            if not self._placer.has_room(shape, node):
                 raise Withdraw(f"node {node} no longer suits it")
 
     def _is_claim(self, id: str) -> bool:

@@ -1,5 +1,7 @@
 """The entry point."""
 
+import atexit
+import gc
 import logging
 import sys
 
@@ -52,6 +54,8 @@ def main() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(Text())
     logging.basicConfig(handlers=[handler])
+    # Python would otherwise take apart all that is left, which after a large simulation takes seconds.
+    atexit.register(gc.freeze)
     try:
         app()
     except (BadInput, Unavailable) as error:

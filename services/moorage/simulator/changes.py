@@ -2,10 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from moorage.model.errors import BadInput
 from moorage.model.manifests import Document, Manifest, Manifests
@@ -85,10 +84,10 @@ def _succeeding(change: Manifest, first: Manifest, last: Manifest) -> Manifest:
     own, old = change.object.metadata, first.object.metadata
     timed = any(key in own.annotations for key in _RUNNING)
     inherited = {key: old.annotations[key] for key in _RUNNING if key in old.annotations and not timed}
-    metadata = structs.replace(own, annotations=inherited | own.annotations, creation_timestamp=old.creation_timestamp)
+    metadata = replace(own, annotations=inherited | own.annotations, creation_timestamp=old.creation_timestamp)
     return replace(
         change,
-        object=structs.replace(change.object, metadata=metadata),
+        object=replace(change.object, metadata=metadata),
         submit=change.submit if SIMULATE_SUBMIT in own.annotations else first.submit,
         delete=last.delete if change.delete is None else change.delete,
     )
@@ -96,5 +95,5 @@ def _succeeding(change: Manifest, first: Manifest, last: Manifest) -> Manifest:
 
 def _undated(change: Manifest) -> Manifest:
     """The timestamp of an object that was copied from a cluster would move time 0."""
-    metadata = structs.replace(change.object.metadata, creation_timestamp=None)
-    return replace(change, object=structs.replace(change.object, metadata=metadata))
+    metadata = replace(change.object.metadata, creation_timestamp=None)
+    return replace(change, object=replace(change.object, metadata=metadata))

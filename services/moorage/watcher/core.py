@@ -25,6 +25,7 @@ from moorage.watcher.jobs import project_job
 from moorage.watcher.kinds import PROJECTIONS, TAGS, WATCHED, id_of
 from moorage.watcher.pods import MAX_BYTES, SPREADING_OWNERS, project_pod
 from moorage.watcher.surroundings import DEFAULTING, SURROUNDING, Surroundings
+from moorage.watcher.twins import PodShapes
 
 _FLAW, _NODE, _PROFILE = tag(facts.Flaw), tag(facts.Node), tag(facts.PlacementProfile)
 _ANNOTATIONS = tag(facts.NodeAnnotations)
@@ -50,6 +51,7 @@ class Watcher(Core[Observation]):
         # But history needs to know how a Job or a pod ended, even if it is deleted at once.
         self._endings: list[Record] = []
         self._surroundings = Surroundings(settings)
+        self._shapes = PodShapes(state)
         self._annotations = Annotations(settings, state.placement_profiles)
         # What is heard of pods and Jobs before their surroundings are first listed. None from then on.
         self._early: list[Observation] | None = []
@@ -115,7 +117,8 @@ class Watcher(Core[Observation]):
     def _project(self, id: str, item: Object) -> Fact | None:
         fact: Fact | None = None
         if isinstance(item, Pod):
-            return project_pod(item, self._surroundings.settings(item.metadata.namespace), self._known("Pod", id))
+            settings = self._surroundings.settings(item.metadata.namespace)
+            return project_pod(item, self._shapes.of(item, settings), settings, self._known("Pod", id))
         if isinstance(item, Job):
             settings = self._surroundings.settings(item.metadata.namespace)
             fact = project_job(item, settings, self._surroundings.shapes, self._known("Job", id))
@@ -154,7 +157,9 @@ class Watcher(Core[Observation]):
     def _set(self, name: str, id: str, fact: Fact | None, flaw: facts.Flaw | None) -> None:
         if name in self._state.tables:
             self._latest[name, id] = fact
-        self._latest[_FLAW, f"{name}/{id}"] = flaw
+        key = f"{name}/{id}"
+        if flaw or key in self._state.flaws or (_FLAW, key) in self._latest:
+            self._latest[_FLAW, key] = flaw
         if name == _PROFILE:
             self._annotations.set_profile(id, fact if isinstance(fact, facts.PlacementProfile) else None)
         elif name == _NODE and fact is None:

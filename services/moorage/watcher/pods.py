@@ -43,11 +43,10 @@ _canonical = msgspec.json.Encoder(order="deterministic").encode
 _NO_TERMS = facts.Terms()
 
 
-def project_pod(pod: Pod, settings: Settings, before: facts.Pod | None) -> facts.Pod:
+def project_pod(pod: Pod, shape: Shape, settings: Settings, before: facts.Pod | None) -> facts.Pod:
     """`settings` are those for its namespace."""
     metadata, spec, status = pod.metadata, pod.spec, pod.status
-    controller, shape = metadata.controller, shape_of(pod, settings)
-    unbound = not spec.node_name
+    controller, unbound = metadata.controller, not spec.node_name
     ready = status.condition("Ready") if shape.local_queue else None
     return facts.Pod(
         id=metadata.uid,

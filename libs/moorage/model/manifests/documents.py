@@ -6,9 +6,10 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
+
+import msgspec
 
 from moorage.model.errors import BadInput
 from moorage.model.manifests import limits
@@ -20,8 +21,7 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 _OPENS_AS_JSON = re.compile(rb"\s*[{\[]")
 
 
-@dataclass(frozen=True, slots=True)
-class Document:
+class Document(msgspec.Struct, frozen=True):
     # Aliases make documents share parts, so this is for reading only.
     content: dict[str, Any]
     # Such as "a.yaml".

@@ -3,7 +3,6 @@
 import gc
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from moorage.model import controllers
@@ -14,14 +13,13 @@ from moorage.model.manifests.checking import checked, documents, located
 from moorage.model.manifests.documents import Document
 from moorage.model.manifests.problems import FieldError
 from moorage.model.manifests.timing import Timing, timing_of
-from moorage.model.meta import Object
+from moorage.model.meta import Object, Struct
 from moorage.model.names import queueing_label
 from moorage.model.pods import Pod
 from moorage.model.terms import read_terms
 
 
-@dataclass(frozen=True, slots=True)
-class Manifest:
+class Manifest(Struct, frozen=True):
     object: Object
     # Such as "a.yaml, Pod default/web".
     source: str
@@ -34,8 +32,7 @@ class Manifest:
     copy_of: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Manifests:
+class Manifests(Struct, frozen=True):
     # In file order.
     objects: list[Manifest]
     # What was dropped as unsupported, and warnings.
@@ -99,8 +96,7 @@ def _check_pod_groups(written: list[_Written]) -> None:
         if not isinstance(pod, Pod) or pod.metadata.uid or not pod.metadata.labels:
             continue
         queue = queueing_label(pod.metadata.labels, "queue-name", kueue=True)
-        terms = read_terms(pod.metadata, kueue=True)
-        if queue and (group := terms["group"]):
+        if queue and (group := (terms := read_terms(pod.metadata, kueue=True))["group"]):
             *agreed, where = first.setdefault((pod.metadata.namespace, group), (queue, terms["group_size"], source))
             if agreed != [queue, terms["group_size"]]:
                 problem = f"queue-name and pod-group-total-count must be those of its member at {where}"
@@ -109,6 +105,8 @@ def _check_pod_groups(written: list[_Written]) -> None:
 
 def _pods_asked(item: Object) -> int:
     match item:
+        case Pod():
+            return 0
         case controllers.Job():
             count, path = _job_pods(item.spec, "spec")
         case controllers.CronJob():
