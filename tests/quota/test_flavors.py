@@ -1,6 +1,7 @@
 """Which flavors are offered, and in what order."""
 
 import pytest
+from msgspec.structs import replace
 
 from moorage.model.selectors import having
 from moorage.model.taints import Toleration
@@ -128,7 +129,7 @@ def test_some_reasons_hold_for_the_whole_queue():
         "ClusterQueue x does not cover memory": books.workload("x", memory=1),
         "LocalQueue default/y does not exist": books.workload("y"),
         "the namespaceSelector of ClusterQueue private does not match namespace default": books.workload("private"),
-        "its class is missing": books.workload("x")._replace(problem="its class is missing"),
+        "its class is missing": replace(books.workload("x"), problem="its class is missing"),
     }
     for reason, workload in reasons.items():
         assert books.ledger.offer(workload)[:3] == ((), (("", reason),), None)

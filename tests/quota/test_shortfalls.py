@@ -4,6 +4,7 @@ from collections import Counter
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from moorage.events.admissions import usage_of
 from moorage.events.decisions import Shortfall
@@ -55,7 +56,7 @@ def test_no_flavor_opens_before_a_shortfall_is_made_up(seed):
             watched.append((workload, offer, []))
         if offer.plans:
             leaving += offer.plans[0].victims
-            books.admit(workload._replace(id=f"twin of {workload.id}"), offer.plans[0])
+            books.admit(replace(workload, id=f"twin of {workload.id}"), offer.plans[0])
         if books.state.admissions and random.random() < 0.3:
             leaving.append(random.choice(sorted(books.state.admissions)))
         gone = [books.state.admissions[id] for id in dict.fromkeys(leaving)]

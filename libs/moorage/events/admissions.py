@@ -1,6 +1,5 @@
 """Quota and nodes, given together: on the log as an Admission, and on the workload itself as a Stamp."""
 
-from collections import Counter
 from collections.abc import Iterable
 from typing import Literal
 
@@ -92,12 +91,13 @@ class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
         return bool(self.waits_for_workloads or self.waits_for_pods)
 
 
-def usage_of(grants: Iterable[Grant]) -> Counter[tuple[str, str]]:
+def usage_of(grants: Iterable[Grant]) -> dict[tuple[str, str], int]:
     """By flavor and resource."""
-    usage = Counter[tuple[str, str]]()
+    usage: dict[tuple[str, str], int] = {}
     for grant in grants:
         for resource, amount in grant.charge.items():
-            usage[grant.flavors[resource], resource] += amount * grant.count
+            key = grant.flavors[resource], resource
+            usage[key] = usage.get(key, 0) + amount * grant.count
     return usage
 
 

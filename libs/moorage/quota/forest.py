@@ -28,6 +28,8 @@ class Forest:
         # Both by queue, which need not exist.
         self._holders = Index[str, Holder]()
         self._evictable = defaultdict[str, list[Holder]](list)
+        # Queues that do not exist, and are remembered only while somebody is charged in them.
+        self._missing: set[str] = set()
 
     def set_queue(self, name: str, spec: ClusterQueueSpec | None) -> None:
         if old := self._queue_specs.pop(name, None):
@@ -37,6 +39,9 @@ class Forest:
             self._queue_specs[name] = spec
             self._member_queues.add(spec.cohort_name, name, None)
             self._fell(self._cohorts.get(self._top(spec.cohort_name)))
+            self._missing.discard(name)
+        else:
+            self._missing.add(name)
 
     def set_cohort(self, name: str, spec: CohortSpec | None) -> None:
         if old := self._cohort_specs.pop(name, None):
@@ -51,6 +56,8 @@ class Forest:
         """One that does not exist has no quota and no cohort."""
         if name not in self._queues:
             spec = self._queue_specs.get(name)
+            if spec is None:
+                self._missing.add(name)
             top = self._top(spec.cohort_name) if spec else ""
             if top and not self._parent(top):
                 self._plant(Tree(self._grow(top)))
@@ -63,6 +70,12 @@ class Forest:
         if name not in self._cohorts and not self._parent(top := self._top(name)):
             self._plant(Tree(self._grow(top)))
         return self._cohorts.get(name)
+
+    def prune(self) -> None:
+        for name in [name for name in self._missing if name not in self._holders]:
+            self._missing.remove(name)
+            self._queues.pop(name, None)
+            self._evictable.pop(name, None)
 
     def charge(self, holder: Holder, tenure: Tenure) -> None:
         """Replaces whatever its id was charged."""

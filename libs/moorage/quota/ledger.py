@@ -68,6 +68,7 @@ class Ledger:
             self._forest.set_queue(name, queue.spec if queue else None)
         for id in self._admissions.take():
             self._refresh(id)
+        self._forest.prune()
 
     def hold(self, workload: Workload, plan: Plan) -> None:
         """Charges the plan, and counts its victims as being evicted, until it is released or on the log."""

@@ -237,8 +237,8 @@ class State:
         if old:
             # A preemptor can claim the quota of evicted work at once, so that counts as a release too.
             stays = admission and admission.cluster_queue == old.cluster_queue and admission.evicted == old.evicted
-            kept = admission.grants if admission and stays else ()
-            if released := usage_of(old.grants) - usage_of(kept):
+            held, kept = usage_of(old.grants), usage_of(admission.grants if admission and stays else ())
+            if released := {key: less for key, amount in held.items() if (less := amount - kept.get(key, 0)) > 0}:
                 self._notice(Change("quota", cluster_queue=old.cluster_queue, released=released))
             if admission and admission.priority < old.priority:
                 self._notice(Change("queues"))

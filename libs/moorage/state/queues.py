@@ -41,12 +41,16 @@ class Queues:
         return self._orders.get(cluster_queue, _NOBODY)
 
     def strict_head(self, cluster_queue: str) -> str:
-        queue, order = self._cluster_queues.get(cluster_queue), self.order(cluster_queue)
-        return order.first.id if order and queue and queue.spec.queueing_strategy == "StrictFIFO" else ""
+        queue = self._cluster_queues.get(cluster_queue)
+        if queue is None or queue.spec.queueing_strategy != "StrictFIFO":
+            return ""
+        order = self._orders.get(cluster_queue)
+        return order.first.id if order else ""
 
     def blocks(self, workload: Workload) -> bool:
         """Whether it stands behind the head of a StrictFIFO queue."""
-        return _in_line(workload) and self.strict_head(workload.cluster_queue) not in ("", workload.id)
+        queue = workload.cluster_queue
+        return bool(queue) and self.strict_head(queue) not in ("", workload.id) and _in_line(workload)
 
     def precedes(self, one: Workload, other: Workload) -> bool:
         """For two in one queue."""

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from hashlib import blake2b
 
+from msgspec.structs import replace
+
 from moorage.events.facts import ClusterQueue
 from moorage.model.reports import PolicyFailed
 from moorage.model.views import LocalQueue
@@ -44,9 +46,9 @@ class Ranking:
         rule = self._cluster_queues[queue].spec.preemption.within_cluster_queue
         if rule == "LowerOrNewerEqualPriority" or workload.preemptions:
             # Its victims may depend on its age, so it can be refused for a twin only if that is no older.
-            workload = workload._replace(digest=blake2b(f"{workload.digest}{key}".encode(), digest_size=16).hexdigest())
+            workload = replace(workload, digest=blake2b(f"{workload.digest}{key}".encode(), digest_size=16).hexdigest())
         lane = local_queue_of(workload) if chosen.has_lanes else ""
-        keyed = workload._replace(key=(key, turn.queued_at, turn.arrival), lane=lane)
+        keyed = replace(workload, key=(key, turn.queued_at, turn.arrival), lane=lane)
         self._keyed.add(queue, id, keyed)
         return workload if queue in self._failures else keyed
 
@@ -69,7 +71,7 @@ class Ranking:
                 self.broken.put(queue, failure)
             if bool(failure) != was_broken:
                 for workload in self._keyed.members(queue).values():
-                    yield workload._replace(key=(), lane="") if failure else workload
+                    yield replace(workload, key=(), lane="") if failure else workload
 
     def _fail(self, queue: str, id: str, error: PolicyError) -> None:
         self._queue_of[id] = queue

@@ -23,7 +23,8 @@ class Unanswered(Generic[W]):
         """Replaces other work for the same workload. Work that is already answered is dropped."""
         workload = self._state.unanswered(work)
         if workload:
-            self.remove(workload.id)
+            if workload.id in self.items:
+                self.remove(workload.id)
             self.items[workload.id] = workload, work
             self.twins.add(workload.digest, workload.id, None)
         return workload

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from moorage.events.shape import Shape
 from moorage.model.views import LocalQueue
 from moorage.state.queues import Queues
@@ -53,7 +55,7 @@ class WaitingRoom:
             # Work that was judged by another order is void.
             stays = old and same and old.key == new.key and old.lane == new.lane
             since = old.since if old and stays else offset
-            new = new if new.since == since else new._replace(since=since)
+            new = new if new.since == since else replace(new, since=since)
         if new == old:
             return
         heads: dict[str, Workload | None] = {}

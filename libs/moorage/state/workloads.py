@@ -1,10 +1,12 @@
 """Who waits."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from moorage.events.shape import Shape
 from moorage.events.work import Plan
+from moorage.model.meta import Struct
 
 
 class Turn(NamedTuple):
@@ -38,7 +40,7 @@ class Place(NamedTuple):
         return self.turn.id
 
 
-class PodSet(NamedTuple):
+class PodSet(Struct, frozen=True):
     # For a pod group, that of its first member.
     shape: Shape
     size: int
@@ -46,7 +48,7 @@ class PodSet(NamedTuple):
     pods: tuple[str, ...] = ()
 
 
-class Workload(NamedTuple):
+class Workload(Struct, frozen=True):
     """A Job, a pod group or one pod, that Moorage has yet to start."""
 
     id: str
@@ -70,7 +72,7 @@ class Workload(NamedTuple):
     problem: str = ""
     preemptions: int = 0
     # For policies: a Job's own labels, and its max-exec-time-seconds.
-    job_labels: Mapping[str, str] = {}
+    job_labels: Mapping[str, str] = MappingProxyType({})
     max_seconds: int = 0
     # From its queueOrder. A lane is the id of its LocalQueue.
     key: tuple[Any, ...] = ()

@@ -103,7 +103,7 @@ class Admissions:
             changed = changed if priority in (None, changed.priority) else replace(changed, priority=priority)
             held = job.held if job else any(pod.held for pod in living)
             limit = min(limits(state, self._queueing, changed, subject, held), default=None)
-            if changed.slots and not changed.is_claim and not (limit and limit.at <= now):
+            if living and changed.slots and not changed.is_claim and not (limit and limit.at <= now):
                 changed, limit = self._fill(changed, subject, now, held)
             if limit and limit.at <= now:
                 evict(state, self._queueing, self._draft, admission, limit, living, now)
@@ -133,6 +133,8 @@ class Admissions:
         """Gives back the quota and slots of pods that will not be needed again. The other slots follow their pods."""
         state, occupied = self._state, seated(self._state, admission.id)
         members = state.members.members(admission.id).values()
+        if job and not members and _is_whole(admission, job):
+            return admission
         counted = set(admission.succeeded)
         done = [] if job else [pod for pod in members if pod.phase == "Succeeded" and pod.id not in counted]
         by_role = Counter(pod.shape.role for pod in done)
@@ -174,6 +176,13 @@ class Admissions:
         if notes:
             self._told[admission.id] = list(notes)
         return changed, min(limits(self._state, self._queueing, changed, subject, held), default=None)
+
+
+def _is_whole(admission: Admission, job: Job) -> bool:
+    """Whether the Job still needs every pod that it has quota or a slot for."""
+    pairs = zip(admission.grants, admission.slots, strict=False)
+    spare_slots = any(len(slots.nodes) > grant.count for grant, slots in pairs)
+    return not spare_slots and all(grant.count <= job.count for grant in admission.grants)
 
 
 def _has_stopped(job: Job, admission: Admission) -> bool:

@@ -43,6 +43,6 @@ def borrowed(state: State, ledger: Ledger, plan: Plan, grants: tuple[Grant, ...]
     beyond: dict[str, Amounts] = {}
     for (flavor, resource), amount in usage_of(grants).items():
         pool = pools[flavor, resource]
-        if (excess := min(pool.used - freed[flavor, resource] + amount - pool.quota, amount)) > 0:
+        if (excess := min(pool.used - freed.get((flavor, resource), 0) + amount - pool.quota, amount)) > 0:
             beyond.setdefault(flavor, {})[resource] = excess
     return beyond

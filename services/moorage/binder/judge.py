@@ -39,6 +39,7 @@ class Judge:
             self._line.put_back(id)
         self._accepted.clear()
         self._news |= self._line.update() or bool(proposals)
+        self._line.take_stirred()
         self._proposals.take_answered()
         self._deferred.take_answered()
         for proposal in proposals:
@@ -88,7 +89,7 @@ class Judge:
         has gone since.
         """
         ledger, plan = self._ledger, proposal.plan
-        head = self._line.head(workload.cluster_queue) if workload.queued else None
+        head = self._line.head(workload.cluster_queue) if plan and workload.queued else None
         if not (plan and head and self._state.queues.precedes(head, workload)):
             return False
         if head.rank < workload.rank and head.id not in self._deferred.items:

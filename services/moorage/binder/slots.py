@@ -48,6 +48,8 @@ def seated(state: State, workload: str) -> dict[str, list[str]]:
 
 def vacancies(admission: Admission, index: int, occupied: list[str]) -> list[str]:
     """The nodes of a pod set's slots that no pod has taken, in order."""
+    if not occupied:
+        return list(admission.slots[index].nodes)
     left, vacant = Counter(occupied), []
     for node in admission.slots[index].nodes:
         if left[node] > 0:
@@ -59,7 +61,7 @@ def vacancies(admission: Admission, index: int, occupied: list[str]) -> list[str
 
 def with_slots(admission: Admission, index: int, nodes: list[str]) -> Admission:
     slots = admission.slots[index]
-    if Counter(nodes) == Counter(slots.nodes):
+    if sorted(nodes) == sorted(slots.nodes):
         return admission
     return replace(
         admission, slots=(*admission.slots[:index], replace(slots, nodes=tuple(nodes)), *admission.slots[index + 1 :])
@@ -75,7 +77,9 @@ class Usher:
 
     def fill(self, admission: Admission, now: float) -> Filled:
         """Its first pods are placed only when all have arrived and passed. Replacements go one at a time."""
-        occupied, arrived = seated(self._state, admission.id), self._arrived(admission.id)
+        if not (arrived := self._arrived(admission.id)):
+            return Filled(admission, [], None, [])
+        occupied = seated(self._state, admission.id)
         wanted = [max(grant.count - len(occupied.get(grant.role, ())), 0) for grant in admission.grants]
         due = [arrived.pop(grant.role, []) for grant in admission.grants]
         extra = [pod for pods, count in zip(due, wanted, strict=True) for pod in pods[count:]]

@@ -1,6 +1,6 @@
 """The status of ClusterQueues, LocalQueues and Cohorts, in Kueue's fields."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -41,8 +41,8 @@ class Statuses:
         ]
         self._entries: dict[str, _Entry] = {}
         # These are by KIND/ID. Counts of workloads are by field, and amounts by field, flavor and resource.
-        self._counts: dict[str, Counter[str]] = {}
-        self._amounts: dict[str, Counter[tuple[str, str, str]]] = {}
+        self._counts = defaultdict[str, Counter[str]](Counter)
+        self._amounts = defaultdict[str, Counter[tuple[str, str, str]]](Counter)
         self._conditions: dict[str, list[dict[str, str]]] = {}
         self._rested_at: dict[str, float] = {}
         self._last: dict[str, SetStatus] = {}
@@ -81,11 +81,11 @@ class Statuses:
         admission, keys = entry.admission, [f"ClusterQueue/{entry.cluster_queue}", f"LocalQueue/{entry.local_queue}"]
         started = admission is not None and not admission.is_claim
         for key in keys:
-            counts = self._counts.setdefault(key, Counter())
+            counts = self._counts[key]
             counts["reservingWorkloads" if admission else "pendingWorkloads"] += sign
             counts["admittedWorkloads"] += sign * started
         if admission:
-            amounts = self._amounts.setdefault(keys[1], Counter())
+            amounts = self._amounts[keys[1]]
             for (flavor, resource), amount in usage_of(admission.grants).items():
                 amounts["flavorsReservation", flavor, resource] += sign * amount
                 amounts["flavorsUsage", flavor, resource] += sign * amount * started

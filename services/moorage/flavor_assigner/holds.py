@@ -32,7 +32,11 @@ class Holds:
         self.ledger.hold(workload, plan)
 
     def remove(self, workload: Workload) -> None:
-        self._held.discard(workload.cluster_queue, workload.id)
+        queue = workload.cluster_queue
+        self._held.discard(queue, workload.id)
+        if queue not in self._held:
+            self._last.pop(queue, None)
+            self._numbers.pop(queue, None)
         self.ledger.release(workload.id)
 
     def last_turn(self, cluster_queue: str) -> int:

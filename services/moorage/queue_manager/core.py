@@ -53,8 +53,10 @@ class QueueManager(Core[None]):
     def _has_room_for(self, workload: Workload) -> bool:
         # Work behind it does not count. The binder may be holding that work back until this is answered.
         if workload.queued:
-            return self._places[workload.cluster_queue, workload.lane].bisect_left(workload.place) < _QUEUE_WINDOW
-        return self._turns.bisect_left(workload.rank.turn) + len(self._binding) < self._settings.window
+            places = self._places.get((workload.cluster_queue, workload.lane))
+            return not places or len(places) < _QUEUE_WINDOW or places.bisect_left(workload.place) < _QUEUE_WINDOW
+        room = self._settings.window - len(self._binding)
+        return len(self._turns) < room or self._turns.bisect_left(workload.rank.turn) < room
 
     def _nominate(self, workload: Workload, now: float) -> Work:
         uid, offset = workload.id, self._state.offset
@@ -76,13 +78,14 @@ class QueueManager(Core[None]):
         for digest in self._refusals.take():
             if digest not in state.refusals:
                 self._allowances.pop(digest, None)
+                self._line.pause(digest, False)
             elif not state.refusals[digest].lapsed:
                 self._allowances[digest] = 1
             self._pace(digest)
         for workload, work in self._sent.take_answered():
             if workload.id in state.placements:
                 self._binding[workload.id] = work
-            if (workload.id in state.seats or workload.id in state.admissions) and workload.digest in self._allowances:
+            if workload.digest in self._allowances and (workload.id in state.seats or workload.id in state.admissions):
                 self._allowances[workload.digest] += 1
             self._put_back(workload)
         for uid in self._placements.take():
@@ -108,7 +111,10 @@ class QueueManager(Core[None]):
 
     def _put_back(self, workload: Workload) -> None:
         if workload.queued:
-            self._places[workload.cluster_queue, workload.lane].remove(workload.place)
+            key = workload.cluster_queue, workload.lane
+            self._places[key].remove(workload.place)
+            if not self._places[key]:
+                del self._places[key]
             self._freed[workload.cluster_queue] = None
         else:
             self._turns.remove(workload.rank.turn)
@@ -116,5 +122,5 @@ class QueueManager(Core[None]):
         self._pace(workload.digest)
 
     def _pace(self, digest: str) -> None:
-        allowance = self._allowances.get(digest)
-        self._line.pause(digest, allowance is not None and len(self._sent.twins.members(digest)) >= allowance)
+        if allowance := self._allowances.get(digest):
+            self._line.pause(digest, len(self._sent.twins.members(digest)) >= allowance)
