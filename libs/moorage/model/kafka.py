@@ -1,5 +1,6 @@
 """The `kafka` block of the Configuration. It names the files that hold secrets, and never holds one itself."""
 
+import re
 from typing import Annotated
 
 from msgspec import Meta
@@ -70,3 +71,11 @@ class KafkaSettings(Struct, frozen=True):
     @property
     def audit_retention_ms(self) -> int:
         return -1 if self.audit_retention == "forever" else int(parse_duration(self.audit_retention) * 1000)
+
+
+def topic_prefix_fault(prefix: str) -> str:
+    """Empty if there is none."""
+    # A topic's name has at most 249 characters, and the longest that Moorage adds must fit too.
+    if re.fullmatch(r"[A-Za-z0-9._-]{0,200}", prefix):
+        return ""
+    return f"{prefix!r:.100} cannot start a Kafka topic: use up to 200 letters, digits, '.', '_' and '-'"

@@ -1,7 +1,6 @@
 """Checks the topics, and creates those that are missing."""
 
 import asyncio
-import re
 from collections.abc import Mapping
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
@@ -20,7 +19,7 @@ from moorage.bus.kafka.rights import missing_rights
 from moorage.events.topics import LAYOUTS, OWNER_TOPIC
 from moorage.events.usage import CHANGELOG_TOPIC
 from moorage.model.errors import BadInput, Unavailable
-from moorage.model.kafka import KafkaSettings
+from moorage.model.kafka import KafkaSettings, topic_prefix_fault
 from moorage.model.meta import Struct
 
 # Leaves room for framing under a broker's default limit of 1 MiB.
@@ -60,8 +59,8 @@ def _required(name: str, settings: KafkaSettings, found: Mapping[str, int]) -> t
 
 async def prepare_topics(cluster: Cluster) -> dict[str, int]:
     """Returns how many partitions each has. Whatever it refuses, it refuses before it has written to any."""
-    if not re.fullmatch(r"[A-Za-z0-9._-]{0,200}", cluster.prefix):
-        raise BadInput(f"the topic prefix {cluster.prefix!r} must be at most 200 letters, digits, '.', '_' or '-'")
+    if fault := topic_prefix_fault(cluster.prefix):
+        raise BadInput(f"the prefix {fault}")
     async with cluster.admin() as admin:
         async with cluster.within(CONNECT_TIMEOUT):
             found = await _survey(cluster, admin)

@@ -1,21 +1,18 @@
 """Moorage's own Configuration."""
 
-import re
 from typing import Any
 
 from msgspec.structs import replace
 
 from moorage.model.affinity import Positive
-from moorage.model.kafka import KafkaSettings
-from moorage.runtime.configuration.fields import Place, decode, positive_seconds, quoted
+from moorage.model.kafka import KafkaSettings, topic_prefix_fault
+from moorage.runtime.configuration.fields import Place, decode, positive_seconds
 from moorage.runtime.configuration.policies import check_tenant_order
 from moorage.runtime.configuration.queueing import QueueingFields, read_queueing
 from moorage.runtime.settings import Settings
 from moorage.runtime.webhook import WebhookSettings
 
 _UNSUPPORTED = ("admissionFairSharing", "multiKueue")
-# A topic's name has at most 249 characters, and the longest that Moorage adds must fit too.
-_TOPIC_PREFIX = re.compile(r"[A-Za-z0-9._-]{0,200}")
 
 
 class _Configuration(QueueingFields, frozen=True, kw_only=True):
@@ -36,10 +33,8 @@ def apply_own(settings: Settings, content: dict[str, Any], place: Place) -> Sett
         raise place.error(f"Moorage does not support {', '.join(used)}")
     own = decode(content, _Configuration, place)
     check_tenant_order(own.tenant_order, settings.policies, place / "tenantOrder")
-    if not _TOPIC_PREFIX.fullmatch(own.topic_prefix):
-        raise (place / "topicPrefix").error(
-            f"{quoted(own.topic_prefix)} cannot start a Kafka topic: use up to 200 letters, digits, '.', '_' and '-'"
-        )
+    if fault := topic_prefix_fault(own.topic_prefix):
+        raise (place / "topicPrefix").error(fault)
     return replace(
         settings,
         kueue_labels=own.adopt_kueue_labels,
