@@ -7,15 +7,15 @@ group's offsets, say what has been counted: Faust may commit an offset before it
 import asyncio
 import time
 from collections import Counter, deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import aclosing
 from typing import Any, cast
 
 import faust
 from faust.tables import TableManager
-from faust.types import TP
+from faust.types import TP, EventT
 
-from moorage.accountant.billing import Books
+from moorage.accountant.billing import Books, foreign, partition_of
 from moorage.bus.kafka import Cluster
 from moorage.bus.kafka.credentials import faust_credentials
 from moorage.bus.kafka.history import open_reader
@@ -34,9 +34,20 @@ class _App(faust.App):
 
 
 class _Table(faust.Table[bytes, bytes]):
-    """Keeps each write to the changelog, with the time of it, until it has landed."""
+    """Keeps each write to the changelog, with the time of it, until it has landed. Reads only its own rows."""
 
     unsettled: deque[tuple[float, asyncio.Future[Any]]]
+    warn: Callable[[str], None]
+
+    def apply_changelog_batch(self, batch: Iterable[EventT[Any]]) -> None:
+        own = []
+        for event in batch:
+            message = event.message
+            if partition_of(message.key) == message.partition:
+                own.append(event)
+            else:
+                self.warn(foreign(message.offset, message.partition, message.topic))
+        super().apply_changelog_batch(own)
 
     def send_changelog(self, *args: Any, **kwargs: Any) -> Any:
         write = super().send_changelog(*args, **kwargs)
@@ -75,6 +86,7 @@ class Counting:
         )
         self._table = cast(_Table, app.Table(USAGE_TABLE, key_type=bytes, value_type=bytes, partitions=partitions))
         self._table.unsettled = self.unsettled = deque[tuple[float, asyncio.Future[Any]]]()
+        self._table.warn = warn
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         app.agent(app.topic(self._audit), name="count")(self._count)
         app.on_partitions_revoked.connect(self._hand_over)
@@ -165,6 +177,6 @@ class Counting:
         """Faust keeps rows that it wrote for a partition that has moved on, and they would be stale if it came back."""
         own = {partition.partition for partition in self.app.consumer.assignment()}
         rows = self._table.data
-        for key in [key for key in rows if int(key.partition(b"/")[0]) not in own]:
+        for key in [key for key in rows if partition_of(key) not in own]:
             del rows[key]
         self._books = {index: Books(self._table, index) for index in own}

@@ -5,6 +5,7 @@ the last few. An event writes totals, then runs, then the mark. If it is read ag
 `applied` shows what it has already changed.
 """
 
+import re
 from collections.abc import Iterable, Iterator, MutableMapping
 from fractions import Fraction
 from typing import TypeVar
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 
 from moorage.events import audit
 from moorage.events.usage import AnyRow, Mark, Run, Total
+from moorage.model.errors import Unavailable
 from moorage.model.prices import priced_unit
 
 HOUR = 3_600_000
@@ -25,6 +27,17 @@ _LONGEST_DAYS = 3660
 R = TypeVar("R", Total, Run, Mark)
 
 decode_row = msgspec.json.Decoder(AnyRow).decode
+_KEY = re.compile(rb"(0|[1-9]\d{0,8})/(?:mark|(?:run|total)/.*)", re.DOTALL)
+
+
+def partition_of(key: bytes | None) -> int | None:
+    """Whose row it is. None for a key that no accountant wrote."""
+    found = _KEY.fullmatch(key or b"")
+    return int(found[1]) if found else None
+
+
+def foreign(offset: int, partition: int, topic: str) -> str:
+    return f"skipped the record at offset {offset} in partition {partition} of {topic}: no accountant wrote its key"
 
 
 def accrued(run: Run, until: int) -> Iterator[Total]:
@@ -138,4 +151,11 @@ class Books:
         return "/".join((str(self._partition), *parts)).encode()
 
     def _get(self, kind: type[R], key: bytes) -> R | None:
-        return msgspec.json.decode(self._table[key], type=kind) if key in self._table else None
+        try:
+            return msgspec.json.decode(self._table[key], type=kind) if key in self._table else None
+        except ValueError as error:
+            # The event is not at fault, and to pass it over would lose its usage.
+            raise Unavailable(
+                f"cannot read the row {key.decode(errors='replace')!r} of the accountant's changelog: {error}. "
+                "If a newer Moorage wrote it, upgrade. Otherwise stop the accountants and delete that topic"
+            ) from None

@@ -5,7 +5,7 @@ from contextlib import aclosing
 from datetime import datetime
 from typing import NamedTuple
 
-from moorage.accountant.billing import decode_row
+from moorage.accountant.billing import decode_row, foreign, partition_of
 from moorage.bus.kafka import Cluster
 from moorage.bus.kafka.history import Message, extents_of, find, open_reader, saved_position
 from moorage.bus.kafka.reader import read_state
@@ -26,6 +26,16 @@ class Heard(NamedTuple):
     text: bytes
 
 
+class _Skipped:
+    def __init__(self) -> None:
+        self._count = 0
+
+    def report(self, message: str) -> None:
+        self._count += 1
+        if self._count <= _MOST_WARNINGS:
+            warn(message + "; any more are skipped in silence" * (self._count == _MOST_WARNINGS))
+
+
 class _Sifter:
     """Drops repeats and what cannot be read."""
 
@@ -34,17 +44,14 @@ class _Sifter:
         self.highest: dict[int, str] = {}
         self._topic = topic
         self._gaps: set[str] = set()
-        self._unreadable = 0
+        self._skipped = _Skipped()
 
     def sift(self, message: Message) -> Heard | None:
         try:
             event = decode_event(message.value)
         except ValueError as error:
-            self._unreadable += 1
             where = f"offset {message.offset} in partition {message.partition} of {self._topic}"
-            if self._unreadable <= _MOST_WARNINGS:
-                last = "; any more are skipped in silence" if self._unreadable == _MOST_WARNINGS else ""
-                warn(f"skipped the record at {where}: {str(error)[:200]}{last}")
+            self._skipped.report(f"skipped the record at {where}: {str(error)[:200]}")
             return None
         if event.id <= self.highest.get(message.partition, ""):
             return None
@@ -87,13 +94,17 @@ async def read_tables(cluster: Cluster) -> Tables:
     counted: dict[int, int] = {}
     # An event's writes end with a mark. Half of them would count some work twice.
     partial: dict[int, dict[bytes | None, AnyRow | None]] = {}
+    topic, skipped = cluster.prefix + CHANGELOG_TOPIC, _Skipped()
     async with open_reader(cluster, CHANGELOG_TOPIC) as reader, aclosing(reader.read(await reader.extents())) as read:
         async for delivery in read:
             for partition, offset, key, value in delivery.messages:
+                if partition_of(key) != partition:
+                    skipped.report(foreign(offset, partition, topic))
+                    continue
                 try:
                     row = partial.setdefault(partition, {})[key] = decode_row(value) if value else None
                 except ValueError as error:
-                    where = f"offset {offset} in partition {partition} of {cluster.prefix}{CHANGELOG_TOPIC}"
+                    where = f"offset {offset} in partition {partition} of {topic}"
                     raise Unavailable(f"cannot read {where}: {error}") from None
                 if isinstance(row, Mark):
                     rows |= partial.pop(partition)
