@@ -76,6 +76,13 @@ groups:
         annotations:
           summary: "The policy {{ $labels.policy }} fails at {{ $labels.point }}. The log has the error."
 
+      - alert: MoorageHistoryFailing
+        # The accountant also replaces its worker after a pause or an outage, so a few of those are no fault.
+        expr: increase(moorage_history_failures_total[15m]) > 0 or increase(moorage_accountant_restarts_total[15m]) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: "The auditor or the accountant fails in {{ $labels.instance }}. The log has the error."
+
       - alert: MoorageAuditGap
         expr: |
           sum(

@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from prometheus_client import REGISTRY
 
 from moorage.auditor.progress import Progress
 from moorage.bus.kafka import Cluster
@@ -67,13 +68,18 @@ class FaultyOnce:
 
 
 @pytest.mark.parametrize("fault", [KeyError("a bug"), UnreadableRecord("a bad position"), "stuck"])
-def test_beside_scheduling_a_fault_is_logged_and_the_service_starts_again(fault, caplog):
+def test_beside_scheduling_a_fault_is_logged_and_counted_and_the_service_starts_again(fault, caplog):
+    def failures():
+        return REGISTRY.get_sample_value("moorage_history_failures_total", {"service": "auditor"})
+
     service = Contained(FaultyOnce(fault))
+    before = failures()
 
     assert watched(service.run(), lambda: service.status()["auditor"], 100) == ["deciding", "failed", "deciding"]
     [record] = caplog.records
     assert str(fault) in record.message
     assert bool(record.exc_info) == isinstance(fault, KeyError)
+    assert failures() == before + 1
 
 
 @pytest.mark.parametrize(("others", "contained"), [([], False), (["binder"], True), (["webhook"], True)])

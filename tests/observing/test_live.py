@@ -7,8 +7,8 @@ import pytest
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-import moorage.accountant.service  # noqa: F401
 from moorage.auditor import service as auditor
+from moorage.cli import history_services
 from moorage.runtime import metrics
 from tests.live.cluster import Cluster
 from tests.live.objects import manifest, node, pod, queue
@@ -121,6 +121,7 @@ def test_every_metric_and_label_that_the_alerts_and_the_dashboard_name_is_export
         ("moorage_policy_errors", metrics.POLICY_ERRORS.labels),
         ("moorage_restarts", metrics.RESTARTS._labelnames),
         ("moorage_audit_events", auditor.EVENTS._labelnames),
+        ("moorage_history_failures", history_services.FAILURES._labelnames),
     ):
         assert name in {family.name for family in families}
         labels[f"{name}_total"] = {"instance", *names}

@@ -4,6 +4,8 @@ import asyncio
 import logging
 from collections.abc import Sequence
 
+from prometheus_client import Counter
+
 from moorage.accountant.service import Accountant
 from moorage.auditor.service import Auditor
 from moorage.bus.kafka import Cluster
@@ -13,6 +15,8 @@ from moorage.runtime.leases import Elector
 from moorage.runtime.settings import Settings
 
 logger = logging.getLogger(__name__)
+
+FAILURES = Counter("moorage_history_failures", "Times that a history service failed beside others.", ["service"])
 
 # In seconds.
 _CHECK_INTERVAL = 5.0
@@ -25,6 +29,7 @@ class Contained:
     def __init__(self, service: Auditor | Accountant) -> None:
         self._service = service
         self._failed = False
+        self._failures = FAILURES.labels(service.name)
 
     def status(self) -> dict[str, str]:
         return {self._service.name: "failed"} if self._failed or self._stuck() else self._service.status()
@@ -41,6 +46,7 @@ class Contained:
             finally:
                 running.cancel()
                 await asyncio.wait([running])
+            self._failures.inc()
             error = Unavailable("it was stuck") if running.cancelled() else running.exception()
             trace = None if isinstance(error, BadInput | Unavailable | UnreadableRecord) else error
             logger.error("%s failed, and starts again in %g s: %s", self._service.name, _PAUSE, error, exc_info=trace)
