@@ -1,7 +1,7 @@
 """Filtering and scoring 5,000 nodes for a pod of a shape not seen before, on one core.
 
-It times the scorer's call, `Placer.offer_with_spares`, and then places the pod. Every other pod has its program built
-beforehand, which leaves the kernel's part.
+It times the scorer's call, `Placer.offer_with_spares`, and then places the pod. In one of two passes each pod has
+its program built beforehand, which leaves the kernel's part.
 """
 
 import json
@@ -58,29 +58,30 @@ def cluster_of(nodes, running):
 def new_shapes(case, count):
     fields, owned, _ = CASES[case]
     for i in range(count):
-        app = f"app-{i // 2 % APPS}"
+        app = f"app-{i % APPS}"
         made = shape(pod_manifest("p", 100 + i, 128 + i, app=app, **fields(app)))
         yield replace(made, owner=f"ReplicaSet/default/{app}") if owned else made
 
 
-def microseconds(state, shapes):
-    """The mean without building the program, and with it."""
-    placer, times = placer_for(state, Settings(), seed=1), ([], [])
+def microseconds(state, shapes, *, built):
+    placer, times = placer_for(state, Settings(), seed=1), []
     placer.cluster.sync()
     for index, each in enumerate(shapes):
-        # The first pods of an app also pay for counting its running pods, once.
-        if index % 2 == 0 or index < 2 * APPS:
+        if built:
             assert placer.program(each).scores
         started = perf_counter()
         offered = placer.offer_with_spares(each)
-        times[index % 2].append(perf_counter() - started)
+        times.append(perf_counter() - started)
         placer.cluster.assume(str(index), placer.seat(each, offered[0]))
-    return [mean(each[APPS:]) * 1e6 for each in times]
+    # The first pod of an app also pays for counting its running pods, once.
+    return mean(times[APPS:]) * 1e6
 
 
 def measure(nodes, running, pods):
-    state = cluster_of(nodes, running)
-    means = {case: microseconds(state, list(new_shapes(case, 2 * APPS + pods))) for case in CASES}
+    state, means = cluster_of(nodes, running), {}
+    for case in CASES:
+        shapes = list(new_shapes(case, APPS + pods))
+        means[case] = [microseconds(state, shapes, built=built) for built in (True, False)]
     return {"build": kernel.__name__.rpartition(".")[2], "means": means}
 
 
