@@ -2,18 +2,16 @@
 
 from array import array
 from collections.abc import Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from moorage.events.shape import Shape
 from moorage.model.disks import MIGRATED_TO, csi_identity
 from moorage.model.meta import qualified
+from moorage.placement.counting import tally_in
 from moorage.placement.kernel import kernel
 from moorage.placement.nodes import NodeTable, Reals
 from moorage.state.fold import State
 from moorage.state.table import Index
-
-G = TypeVar("G")
-K = TypeVar("K")
 
 
 class Attachable(NamedTuple):
@@ -138,8 +136,8 @@ class Attachments:
         for volume in holder.volumes:
             attached, _ = self._driver(volume.driver)
             if holder.shape:
-                _tally(self._by_pods, volume, holder.node, sign)
-            if _tally(self._by_node, holder.node, volume, sign) and row is not None:
+                tally_in(self._by_pods, volume, holder.node, sign)
+            if tally_in(self._by_node, holder.node, volume, sign) and row is not None:
                 attached[row] += sign
 
     def _driver(self, driver: str) -> tuple[Reals, Reals]:
@@ -153,14 +151,3 @@ class Attachments:
         limits = self._state.volume_limits.get(node)
         self._limits[driver][row] = limits.limits.get(driver, kernel.UNLIMITED) if limits else kernel.UNLIMITED
         self._attached[driver][row] = sum(volume.driver == driver for volume in self._by_node.get(node, ()))
-
-
-def _tally(counts: dict[G, dict[K, int]], group: G, key: K, sign: int) -> bool:
-    """Returns whether the key has just come or gone."""
-    members = counts.setdefault(group, {})
-    members[key] = count = members.get(key, 0) + sign
-    if not count:
-        del members[key]
-        if not members:
-            del counts[group]
-    return count == (sign > 0)

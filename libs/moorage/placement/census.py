@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 from moorage.events.facts import Namespace
 from moorage.events.shape import Peers, PeerTerm, Shape
 from moorage.model.selectors import ANY_LABEL, anchors, matches
+from moorage.placement.counting import tally, tally_in
 from moorage.placement.nodes import Ints, NodeTable
 
 K = TypeVar("K")
@@ -22,12 +23,8 @@ class Query(NamedTuple):
     with_terminating: bool
 
 
-class _Look(NamedTuple):
-    """All that a selector can see of a pod."""
-
-    namespace: str
-    labels: tuple[Label, ...]
-    terminating: bool
+# All that a selector can see of a pod: its namespace, its labels, and whether it is terminating.
+_Look = tuple[str, tuple[Label, ...], bool]
 
 
 class Census:
@@ -82,13 +79,14 @@ class Census:
         return matches(peers.selector, labels)
 
     def count(self, row: int, shape: Shape, sign: int) -> None:
-        look = _Look(shape.namespace, tuple(shape.labels.items()), shape.terminating)
+        look = shape.namespace, tuple(shape.labels.items()), shape.terminating
         crowd, columns = self._looks.get(look) or self._meet(look)
         for column in columns:
             column[row] += sign
-        if not _tally(crowd, row, sign):
+        tally(crowd, row, sign)
+        if not crowd:
             del self._looks[look]
-            _unlist(self._looks_by_label, (*look.labels, ANY_LABEL), look)
+            _unlist(self._looks_by_label, (*shape.labels.items(), ANY_LABEL), look)
         if shape.peer_terms or shape.ports or shape.claims or shape.disks:
             for mark in marks(shape):
                 self._count_mark(row, mark, sign)
@@ -108,17 +106,18 @@ class Census:
                 columns.clear()
 
     def _meet(self, look: _Look) -> tuple[Crowd, list[Ints]]:
+        _, labels, _ = look
         columns = []
-        for label in (*look.labels, ANY_LABEL):
+        for label in (*labels, ANY_LABEL):
             self._looks_by_label.setdefault(label, {})[look] = None
             columns += [self._selected[q] for q in self._queries_by_label.get(label, ()) if self._selects(q, look)]
         entry = self._looks[look] = Crowd(), columns
         return entry
 
     def _selects(self, query: Query, look: _Look) -> bool:
-        labels = dict(look.labels)
-        counts = query.with_terminating or not look.terminating
-        return counts and all(self.includes(peers, look.namespace, labels) for peers in query.all_of)
+        namespace, labels, terminating = look
+        counts = query.with_terminating or not terminating
+        return counts and all(self.includes(peers, namespace, dict(labels)) for peers in query.all_of)
 
     def _count_mark(self, row: int, mark: Hashable, sign: int) -> None:
         if mark not in self._marks and isinstance(mark, PeerTerm):
@@ -127,10 +126,8 @@ class Census:
                 self._terms_by_label.setdefault(label, {})[mark] = None
         if (column := self._marked.get(mark)) is not None:
             column[row] += sign
-        if not _tally(self._marks.setdefault(mark, {}), row, sign):
-            del self._marks[mark]
-            if isinstance(mark, PeerTerm):
-                _unlist(self._terms_by_label, _anchors(mark.peers), mark)
+        if tally_in(self._marks, mark, row, sign) and mark not in self._marks and isinstance(mark, PeerTerm):
+            _unlist(self._terms_by_label, _anchors(mark.peers), mark)
 
 
 def marks(shape: Shape) -> Iterator[Hashable]:
@@ -152,15 +149,6 @@ def _anchors(peers: Peers) -> list[Label]:
 def _fill(column: Ints, crowd: Crowd) -> None:
     for row, pods in crowd.items():
         column[row] += pods
-
-
-def _tally(crowd: Crowd, row: int, sign: int) -> bool:
-    """Returns whether anyone is left."""
-    if pods := crowd.get(row, 0) + sign:
-        crowd[row] = pods
-    else:
-        del crowd[row]
-    return bool(crowd)
 
 
 def _unlist(index: dict[Label, dict[K, None]], labels: Iterable[Label], key: K) -> None:

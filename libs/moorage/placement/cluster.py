@@ -115,7 +115,7 @@ class Cluster:
         # A pod may come before its node, or outlast it.
         row = self.table.rows.get(node)
         if row is not None:
-            self.resources.count(row, shape, sign, self.residents.members(node).values())
+            self.resources.count(row, shape, sign, self.residents.members(node))
             self.census.count(row, shape, sign)
 
     def _set_node(self, name: str, node: Node | None) -> None:

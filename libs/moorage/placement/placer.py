@@ -1,6 +1,7 @@
 """Finds nodes for a pod, and checks that a node still suits one."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from random import Random
 
 from moorage.events.shape import Shape
@@ -72,7 +73,22 @@ class Placer:
 
     def offer(self, shape: Shape, *, every_node: bool = False) -> list[str]:
         """Feasible nodes, best first. There are none only if no node at all is feasible."""
-        program, table, sweep = self.program(shape), self.cluster.table, self.sweep
+        names = self.cluster.table.names
+        return [names[row] for row in self._best_rows(shape, self.sweep, every_node)]
+
+    def offer_with_spares(self, shape: Shape) -> list[str]:
+        """When scorers pack nodes they all want the same few, so those are followed by ever less wanted ones."""
+        names, sweep = self.cluster.table.names, self.sweep
+        rows = self._best_rows(shape, sweep, every_node=False)
+        if len(rows) == OFFERED:
+            spares = sweep.spares(OFFERED, self.random.getrandbits(32))
+            if sweep.feasible < _FEW_NODES:
+                spares = list(chain(*zip(spares, sweep.spares(OFFERED, self.random.getrandbits(32)), strict=True)))
+            rows += spares
+        return [names[row] for row in dict.fromkeys(rows)]
+
+    def _best_rows(self, shape: Shape, sweep: kernel.Sweep, every_node: bool) -> list[int]:
+        program, table = self.program(shape), self.cluster.table
         if program.rejection:
             return []
         nodes, percentage = len(table.rows), program.profile.percentage_of_nodes_to_score
@@ -85,16 +101,7 @@ class Placer:
         if not sweep.feasible:
             return []
         scores = list(program.scores.values()) if sweep.feasible > 1 else []
-        return [table.names[row] for row in sweep.best(scores, OFFERED, self.random.getrandbits(32))]
-
-    def offer_with_spares(self, shape: Shape) -> list[str]:
-        """When scorers pack nodes they all want the same few, so those are followed by ever less wanted ones."""
-        best = self.offer(shape)
-        if len(best) < OFFERED:
-            return best
-        names, sweep = self.cluster.table.names, self.sweep
-        draws = [sweep.spares(OFFERED, self.random.getrandbits(32)) for _ in range(1 + (sweep.feasible < _FEW_NODES))]
-        return list(dict.fromkeys(best + [names[row] for rows in zip(*draws, strict=True) for row in rows]))
+        return sweep.best(scores, OFFERED, self.random.getrandbits(32))
 
     def fits(self, shape: Shape, node: str) -> bool:
         program, row = self.program(shape), self.cluster.table.rows.get(node)

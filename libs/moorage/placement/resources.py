@@ -1,7 +1,6 @@
 """What each node has, and what its pods have asked for."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from moorage.events.facts import Node
 from moorage.events.shape import Shape
@@ -9,7 +8,7 @@ from moorage.placement.kernel import kernel
 from moorage.placement.nodes import NodeTable, Reals
 
 # Doubles hold whole numbers exactly below this. A node is taken to have less, and a request this large never fits.
-_EXACT = 2**53
+_EXACT = 2.0**53
 _NO_POD = 2**31 - 1
 
 
@@ -19,11 +18,10 @@ class Resources:
         self._none = table.reals()
         self._allocatable: dict[str, Reals] = {}
         self._requested: dict[str, Reals] = {}
-        self._scored = {"cpu": table.reals(), "memory": table.reals()}
+        self._scored = table.reals(), table.reals()
         self._pods = self._column("pods")
         # The lowest priority on each node, which tells where preemption is worth a try.
         self.lowest_priority = table.ints(_NO_POD)
-        self._priorities: dict[int, Counter[int]] = {}
 
     def demand(self, resource: str, amount: int) -> kernel.Demand:
         none = self._none
@@ -37,8 +35,8 @@ class Resources:
 
     def scored_demand(self, resource: str, shape: Shape) -> kernel.Demand:
         """Of cpu or memory, counting containers that ask for none as asking for a little."""
-        amount = shape.scored[resource == "memory"]
-        return kernel.Demand(self._scored[resource], self._allocatable.get(resource, self._none), amount)
+        which = resource == "memory"
+        return kernel.Demand(self._scored[which], self._allocatable.get(resource, self._none), shape.scored[which])
 
     def set_node(self, row: int, node: Node) -> None:
         for resource in node.allocatable:
@@ -46,35 +44,34 @@ class Resources:
         for resource, column in self._allocatable.items():
             column[row] = min(node.allocatable.get(resource, 0), _EXACT - 1)
 
-    def count(self, row: int, shape: Shape, sign: int, residents: Iterable[Shape]) -> None:
+    def count(self, row: int, shape: Shape, sign: int, residents: Mapping[str, Shape]) -> None:
         """Adds a pod to a node or takes it off. `residents` are all that are then on it."""
-        if self._add(row, shape, sign) >= _EXACT:
+        if not self._add(row, shape, sign):
             # A sum has been rounded, so taking off would not undo adding.
-            for column in (*self._requested.values(), *self._scored.values()):
+            for column in (*self._requested.values(), *self._scored):
                 column[row] = 0
-            for resident in residents:
+            for resident in residents.values():
                 self._add(row, resident, 1)
-        priorities = self._priorities.get(row)
-        if priorities is None:
-            priorities = self._priorities[row] = Counter()
-        priorities[shape.priority] += sign
-        if not priorities[shape.priority]:
-            del priorities[shape.priority]
-        self.lowest_priority[row] = min(priorities) if priorities else _NO_POD
+        if sign > 0:
+            if shape.priority < self.lowest_priority[row]:
+                self.lowest_priority[row] = shape.priority
+        elif shape.priority == self.lowest_priority[row]:
+            self.lowest_priority[row] = _lowest(residents.values(), shape.priority)
 
-    def _add(self, row: int, shape: Shape, sign: int) -> float:
-        """Returns the largest of the sums as they were before."""
-        cpu, memory = self._scored.values()
-        largest = max(cpu[row], memory[row])
+    def _add(self, row: int, shape: Shape, sign: int) -> bool:
+        """Returns whether the sums were exact before."""
+        cpu, memory = self._scored
+        exact = cpu[row] < _EXACT and memory[row] < _EXACT
         cpu[row] += sign * shape.scored_placed[0]
         memory[row] += sign * shape.scored_placed[1]
         self._pods[row] += sign
         for resource, amount in shape.requests.items():
-            column = self._column(resource)
-            if column[row] > largest:
-                largest = column[row]
-            column[row] += sign * amount
-        return largest
+            column = self._requested.get(resource) or self._column(resource)
+            before = column[row]
+            if before >= _EXACT:
+                exact = False
+            column[row] = before + sign * amount
+        return exact
 
     def _column(self, resource: str) -> Reals:
         column = self._requested.get(resource)
@@ -82,3 +79,13 @@ class Resources:
             self._allocatable[resource] = self._table.reals()
             column = self._requested[resource] = self._table.reals()
         return column
+
+
+def _lowest(pods: Iterable[Shape], floor: int) -> int:
+    """Their lowest priority. None is below `floor`, and as a rule the first is at it."""
+    lowest = _NO_POD
+    for pod in pods:
+        if pod.priority == floor:
+            return floor
+        lowest = min(lowest, pod.priority)
+    return lowest

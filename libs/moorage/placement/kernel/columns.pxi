@@ -1,5 +1,9 @@
 # Whole-column arithmetic, from which plugins build their masks.
 
+cdef enum:
+    # A compiler may not reorder a search for the greatest double, so nodes are dealt in turn to this many searches.
+    LANES = 64
+
 cdef array.array _INTS = array.array("i")
 cdef array.array _REALS = array.array("d")
 
@@ -12,10 +16,10 @@ cdef inline array.array new_reals(Py_ssize_t length):
     return array.clone(_REALS, length, zero=True)
 
 
-cdef array.array checked(array.array column, str typecode, Py_ssize_t length):
+cdef array.array checked(array.array column, char typecode, Py_ssize_t length):
     """The loops trust their pointers, so every column passes through here first."""
-    if column is None or column.ob_descr.typecode != ord(typecode) or len(column) < length:
-        raise ValueError(f"expected an array of at least {length} of type {typecode!r}")
+    if column is None or column.ob_descr.typecode != typecode or Py_SIZE(column) < length:
+        raise ValueError(f"expected an array of at least {length} of type {chr(typecode)!r}")
     return column
 
 
@@ -35,8 +39,8 @@ cdef inline double whole(double value) noexcept nogil:
 def lookup(array.array ids, array.array table):
     """table[ids[row]]"""
     cdef Py_ssize_t row, length = len(ids), entries = len(table)
-    cdef const int* id_of = checked(ids, "i", 0).data.as_ints
-    cdef const int* values = checked(table, "i", 1).data.as_ints
+    cdef const int* id_of = checked(ids, b"i", 0).data.as_ints
+    cdef const int* values = checked(table, b"i", 1).data.as_ints
     cdef array.array result = new_ints(length)
     cdef int* out = result.data.as_ints
     with nogil:
@@ -47,7 +51,7 @@ def lookup(array.array ids, array.array table):
 
 def as_reals(array.array column):
     cdef Py_ssize_t row, length = len(column)
-    cdef const int* values = checked(column, "i", 0).data.as_ints
+    cdef const int* values = checked(column, b"i", 0).data.as_ints
     cdef array.array result = new_reals(length)
     cdef double* out = result.data.as_doubles
     with nogil:
@@ -58,8 +62,8 @@ def as_reals(array.array column):
 
 cdef array.array combine(array.array a, array.array b, int a_alone, int b_alone, int together):
     cdef Py_ssize_t row, length = len(a)
-    cdef const int* left = checked(a, "i", 0).data.as_ints
-    cdef const int* right = checked(b, "i", length).data.as_ints
+    cdef const int* left = checked(a, b"i", 0).data.as_ints
+    cdef const int* right = checked(b, b"i", length).data.as_ints
     cdef array.array result = new_ints(length)
     cdef int* out = result.data.as_ints
     with nogil:
@@ -82,7 +86,7 @@ def unless(a, b):
 
 def below(array.array column, long long bound):
     cdef Py_ssize_t row, length = len(column)
-    cdef const int* values = checked(column, "i", 0).data.as_ints
+    cdef const int* values = checked(column, b"i", 0).data.as_ints
     cdef array.array result = new_ints(length)
     cdef int* out = result.data.as_ints
     with nogil:
@@ -93,7 +97,7 @@ def below(array.array column, long long bound):
 
 def count(array.array mask):
     cdef Py_ssize_t row, length = len(mask)
-    cdef const int* marked = checked(mask, "i", 0).data.as_ints
+    cdef const int* marked = checked(mask, b"i", 0).data.as_ints
     cdef int total = 0
     with nogil:
         for row in range(length):
@@ -117,8 +121,8 @@ def rows_of(array.array mask):
 def add_at(array.array total, array.array rows, double value):
     """total[row] += value, for each of rows."""
     cdef Py_ssize_t index, listed = len(rows), length = len(total)
-    cdef const int* at = checked(rows, "i", 0).data.as_ints
-    cdef double* out = checked(total, "d", 0).data.as_doubles
+    cdef const int* at = checked(rows, b"i", 0).data.as_ints
+    cdef double* out = checked(total, b"d", 0).data.as_doubles
     with nogil:
         for index in range(listed):
             if 0 <= at[index] < length:
@@ -127,13 +131,13 @@ def add_at(array.array total, array.array rows, double value):
 
 def fill_at(array.array chosen, array.array rows, int choice, list rivals):
     """Gives `choice` to each of rows that has none yet, and at which no rival column has it."""
-    cdef array.array rival, open_rows = array.copy(checked(rows, "i", 0))
+    cdef array.array rival, open_rows = array.copy(checked(rows, b"i", 0))
     cdef Py_ssize_t index, listed = len(rows), length = len(chosen)
     cdef int* at = open_rows.data.as_ints
-    cdef int* out = checked(chosen, "i", 0).data.as_ints
+    cdef int* out = checked(chosen, b"i", 0).data.as_ints
     cdef const int* taken
     for rival in rivals:
-        taken = checked(rival, "i", length).data.as_ints
+        taken = checked(rival, b"i", length).data.as_ints
         with nogil:
             for index in range(listed):
                 if 0 <= at[index] < length and taken[at[index]] == choice:

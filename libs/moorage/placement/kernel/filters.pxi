@@ -26,7 +26,7 @@ cdef class Marked(Filter):
 
     def __cinit__(self, reason, column):
         self.describe(reason)
-        self.column = self.read(column, "i")
+        self.column = self.read(column, b"i")
 
     cdef int mark(self, View view, int* out) except -1:
         cdef int i, count = view.count, verdict = self.verdict
@@ -59,6 +59,18 @@ cdef class Insufficient(Filter):
         return 0
 
 
+cdef void mark_short(View view, Demand first, Demand second, Demand third, int* out) noexcept nogil:
+    """What three `Insufficient` would refuse, in one pass: pods, CPU and memory are the usual case."""
+    cdef int i, count = view.count
+    cdef Columns a = columns_of(view, first, 0), b = columns_of(view, second, 2), c = columns_of(view, third, 4)
+    for i in range(count):
+        out[i] |= most(most(excess(a, i), excess(b, i)), excess(c, i)) > 0
+
+
+cdef inline double excess(Columns of, int i) noexcept nogil:
+    return of.used[i] + of.amount - of.limit[i]
+
+
 cdef class TooManyVolumes(Filter):
     """Refuses where the pod needs new attachments, and they would pass the limit."""
 
@@ -66,9 +78,9 @@ cdef class TooManyVolumes(Filter):
 
     def __cinit__(self, reason, attached, limit, new):
         self.describe(reason)
-        self.attached = self.read(attached, "d")
-        self.limit = self.read(limit, "d")
-        self.new = self.read(new, "d")
+        self.attached = self.read(attached, b"d")
+        self.limit = self.read(limit, b"d")
+        self.new = self.read(new, b"d")
 
     cdef int mark(self, View view, int* out) except -1:
         cdef int i, count = view.count
@@ -96,20 +108,20 @@ cdef class Crowded(Filter):
         self.describe(reason)
         self.pods = <DomainCounts>self.rely_on(pods)
 
-    cdef int prepare(self, int size) except -1:
-        return self.pods.prepare(size)
+    cdef int prepare(self, View view) except -1:
+        return self.pods.prepare(view)
 
     cdef int mark(self, View view, int* out) except -1:
         cdef DomainCounts pods = self.pods
         cdef int i, count = view.count, verdict = self.verdict
-        cdef long long allowed = self.allowed
-        cdef const int* domain = pods.domains.data.as_ints
+        cdef int allowed = min(self.allowed, INT_MAX)
+        cdef const int* near
         if pods.total <= allowed:
             return 0
         with nogil:
-            domain = view.ints(domain, 0)
+            near = pods.around(view, view.ints(pods.domains.data.as_ints, 0), 1)
             for i in range(count):
-                out[i] |= verdict if pods.at(domain[i]) > allowed else 0
+                out[i] |= verdict if near[i] > allowed else 0
         return 0
 
 
@@ -128,17 +140,19 @@ cdef class Skewed(Crowded):
         cdef const int* domain = pods.domains.data.as_ints
         cdef const int* excluded = NULL if pods.excluded is None else pods.excluded.data.as_ints
         cdef int* vacancy = self.vacancy.data.as_ints
-        cdef int row, domains = 0
+        cdef int row, domains = 0, labelled = pods.domain_count - 1
         with nogil:
             for row in range(pods.length):
+                if domains == labelled:
+                    break
                 if 0 < domain[row] < pods.domain_count and vacancy[domain[row]]:
                     if not (excluded != NULL and excluded[row]):
                         vacancy[domain[row]] = 0
                         domains += 1
         self.enough_domains = domains >= max(min_domains, 1)
 
-    cdef int prepare(self, int size) except -1:
-        self.pods.prepare(size)
+    cdef int prepare(self, View view) except -1:
+        self.pods.prepare(view)
         cdef const int* sums = self.pods.sums.data.as_ints
         cdef const int* vacancy = self.vacancy.data.as_ints
         cdef int domain, domain_count = self.pods.domain_count, fewest = INT_MAX
@@ -160,11 +174,11 @@ cdef class Lonely(Filter):
         self.terms = [self.rely_on(<DomainCounts?>pods) for pods in terms]
         self.matches_itself = matches_itself
 
-    cdef int prepare(self, int size) except -1:
+    cdef int prepare(self, View view) except -1:
         cdef DomainCounts pods
         self.first = self.matches_itself
         for pods in self.terms:
-            pods.prepare(size)
+            pods.prepare(view)
             self.first &= pods.total == 0
         return 0
 
@@ -173,9 +187,11 @@ cdef class Lonely(Filter):
         cdef int i, count = view.count, verdict = self.verdict
         cdef bint first = self.first
         cdef const int* domain
+        cdef const int* welcome
         for pods in self.terms:
             with nogil:
                 domain = view.ints(pods.domains.data.as_ints, 0)
+                welcome = domain if first else pods.around(view, domain, 1)
                 for i in range(count):
-                    out[i] |= 0 if (domain[i] if first else pods.at(domain[i])) else verdict
+                    out[i] |= 0 if welcome[i] else verdict
         return 0

@@ -3,6 +3,7 @@
 # Python owns the columns and updates them in place. A mask is nonzero where a node is out.
 
 from cpython cimport array
+from cpython.object cimport Py_SIZE
 from libc.float cimport DBL_MAX
 from libc.limits cimport INT_MAX
 from libc.math cimport fabs, isfinite, log, sqrt
@@ -31,4 +32,5 @@ include "tallies.pxi"
 include "filters.pxi"
 include "resource_scores.pxi"
 include "relative_scores.pxi"
+include "leaders.pxi"
 include "sweep.pxi"

@@ -6,20 +6,22 @@ cdef struct Extent:
 
 
 cdef Extent extent(const double* raw, const int* out, int count) noexcept nogil:
-    """The least and greatest of `raw` where `out` is zero. Four lanes, since a compiler may not reorder one."""
-    cdef double low[4]
-    cdef double high[4]
-    cdef int i, lane
-    for lane in range(4):
-        low[lane], high[lane] = NO_LIMIT, -NO_LIMIT
-    for i in range(count):
-        lane = i & 3
-        low[lane] = least(low[lane], NO_LIMIT if out[i] else raw[i])
-        high[lane] = most(high[lane], -NO_LIMIT if out[i] else raw[i])
-    return Extent(
-        least(least(low[0], low[1]), least(low[2], low[3])),
-        most(most(high[0], high[1]), most(high[2], high[3])),
-    )
+    """The least and greatest of `raw` where `out` is zero."""
+    cdef double low[LANES]
+    cdef double high[LANES]
+    cdef double value
+    cdef Py_ssize_t turn, lane
+    cdef Extent span = Extent(NO_LIMIT, -NO_LIMIT)
+    for lane in range(LANES):
+        low[lane], high[lane] = span.low, span.high
+    for turn in range((count + LANES - 1) // LANES):
+        for lane in range(min(count - turn * LANES, LANES)):
+            value = raw[turn * LANES + lane]
+            low[lane] = least(low[lane], NO_LIMIT if out[turn * LANES + lane] else value)
+            high[lane] = most(high[lane], -NO_LIMIT if out[turn * LANES + lane] else value)
+    for lane in range(LANES):
+        span = Extent(least(span.low, low[lane]), most(span.high, high[lane]))
+    return span
 
 
 cdef class Proportion(Score):
@@ -29,7 +31,7 @@ cdef class Proportion(Score):
     cdef bint reverse
 
     def __cinit__(self, column, bint reverse):
-        self.column = self.read(column, "d")
+        self.column = self.read(column, b"d")
         self.reverse = reverse
 
     cdef int add(self, View view, double weight, double* total) except -1:
@@ -52,9 +54,9 @@ cdef class OfDomains(Score):
         self.terms = [(self.rely_on(<DomainCounts?>pods), number) for pods, number in terms]
         return 0
 
-    cdef int prepare(self, int size) except -1:
+    cdef int prepare(self, View view) except -1:
         for pods, _ in self.terms:
-            (<DomainCounts>pods).prepare(size)
+            (<DomainCounts>pods).prepare(view)
         return 0
 
 
@@ -69,13 +71,14 @@ cdef class Company(OfDomains):
         cdef int i, count = view.count
         cdef double pull
         cdef double* raw = view.zeroed(0)
-        cdef const int* domain
+        cdef const int* near
         cdef Extent span
         for pods, pull in self.terms:
-            with nogil:
-                domain = view.ints(pods.domains.data.as_ints, 0)
-                for i in range(count if pods.total else 0):
-                    raw[i] += pull * pods.at(domain[i])
+            if pods.total:
+                with nogil:
+                    near = pods.around(view, view.ints(pods.domains.data.as_ints, 0), 1)
+                    for i in range(count):
+                        raw[i] += pull * near[i]
         with nogil:
             span = extent(raw, view.refused, count)
             for i in range(count if span.high > span.low else 0):
@@ -97,7 +100,7 @@ cdef class Evenness(OfDomains):
     def __cinit__(self, list terms, list by_node, ignored):
         self.take(terms)
         self.by_node = by_node
-        self.ignored = self.read(ignored, "i")
+        self.ignored = self.read(ignored, b"i")
 
     cdef int add(self, View view, double weight, double* total) except -1:
         cdef DomainCounts pods
@@ -126,29 +129,29 @@ cdef class Evenness(OfDomains):
 
 
 cdef int add_crowding(View view, DomainCounts pods, int max_skew, bint by_node, const int* out, double* raw) except -1:
-    cdef array.array seen = new_ints(pods.domain_count)
+    cdef int domain_count = pods.domain_count
+    cdef array.array seen = new_ints(0 if by_node else domain_count)
     cdef int* is_seen = seen.data.as_ints
     cdef int i, domains = 0, count = view.count
     cdef const int* domain
-    cdef const int* own
-    cdef double scale
+    cdef const int* near
+    cdef double scale, crowding
     with nogil:
         domain = view.ints(pods.domains.data.as_ints, 0)
         if by_node:
-            own = view.ints(pods.counts.data.as_ints, 1)
+            near = view.ints(pods.counts.data.as_ints, 1)
             for i in range(count):
                 domains += out[i] == 0
-            scale = log(domains + 2)
-            for i in range(count):
-                raw[i] += own[i] * scale + (max_skew - 1) if domain[i] else 0
         else:
+            near = pods.around(view, domain, 1)
             for i in range(count):
-                if not out[i] and 0 <= domain[i] < pods.domain_count and not is_seen[domain[i]]:
+                if 0 <= domain[i] < domain_count and not is_seen[domain[i]] and not out[i]:
                     is_seen[domain[i]] = 1
                     domains += 1
-            scale = log(domains + 2)
-            for i in range(count):
-                raw[i] += pods.at(domain[i]) * scale + (max_skew - 1) if domain[i] else 0
+        scale = log(domains + 2)
+        for i in range(count):
+            crowding = near[i] * scale + (max_skew - 1)
+            raw[i] += crowding if domain[i] else 0
     return 0
 
 
@@ -158,7 +161,7 @@ cdef class Ranking(Score):
     cdef array.array column
 
     def __cinit__(self, column):
-        self.column = self.read(column, "d")
+        self.column = self.read(column, b"d")
 
     cdef int add(self, View view, double weight, double* total) except -1:
         cdef int i, count = view.count

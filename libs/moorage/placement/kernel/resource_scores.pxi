@@ -28,7 +28,7 @@ cdef class Ramp(Score):
     cdef double low, high
 
     def __cinit__(self, column, double low, double high):
-        self.column = self.read(column, "d")
+        self.column = self.read(column, b"d")
         self.low = low
         self.high = max(high, low + 1)
 
@@ -43,25 +43,19 @@ cdef class Ramp(Score):
         return 0
 
 
-cdef struct Columns:
-    const double* used
-    const double* limit
-    double amount
-
-
-cdef inline Columns columns_of(View view, Demand demand, int slot) noexcept nogil:
-    cdef const double* used = view.reals(demand.used.data.as_doubles, slot)
-    return Columns(used, view.reals(demand.limit.data.as_doubles, slot + 1), demand.amount)
+cdef inline double divisor(double limit) noexcept nogil:
+    """A whole number as it is, but never zero. Adding is quicker than comparing."""
+    return limit + 1e-30
 
 
 cdef inline double share_of(double used, double limit) noexcept nogil:
-    return least(used / most(limit, 1), 1)
+    return least(used / divisor(limit), 1)
 
 
-cdef inline double allocated(double used, double limit, double packing) noexcept nogil:
-    """The whole percent left free, or if `packing` is 1 the whole percent used. 0 where there is no limit."""
+cdef inline double allocated(double used, double limit, bint packing) noexcept nogil:
+    """The whole percent left free, or with `packing` the whole percent used. 0 where there is no limit."""
     cdef double taken = least(used, limit)
-    return whole((limit - taken + packing * (2 * taken - limit)) * 100 / most(limit, 1))
+    return whole((taken if packing else limit - taken) * 100 / divisor(limit))
 
 
 cdef class OfDemands(Score):
@@ -73,9 +67,9 @@ cdef class OfDemands(Score):
         self.demands = [self.rely_on(<Demand?>demand) for demand in demands]
         return 0
 
-    cdef int prepare(self, int size) except -1:
+    cdef int prepare(self, View view) except -1:
         for demand in self.demands:
-            (<Demand>demand).prepare(size)
+            (<Demand>demand).prepare(view)
         return 0
 
 
@@ -98,7 +92,8 @@ cdef class Allocation(OfDemands):
     cdef int add_pair(self, View view, double weight, double* total, Demand first, Demand second) except -1:
         """CPU and memory, the usual case, in one pass."""
         cdef int i, count = view.count
-        cdef double packing = self.packing, share_a = self.weights[0], share_b = self.weights[1], points, scale
+        cdef bint packing = self.packing
+        cdef double share_a = self.weights[0], share_b = self.weights[1], points, scale
         cdef double per_a = 1 / share_a, per_b = 1 / share_b, per_both = 1 / (share_a + share_b)
         cdef Columns a, b
         with nogil:
@@ -115,7 +110,8 @@ cdef class Allocation(OfDemands):
     cdef int add_many(self, View view, double weight, double* total) except -1:
         cdef Demand demand
         cdef int i, count = view.count
-        cdef double share, amount, packing = self.packing
+        cdef bint packing = self.packing
+        cdef double share, amount
         cdef const double* used
         cdef const double* limit
         cdef double* points = view.zeroed(0)
@@ -142,7 +138,7 @@ cdef class Curve(OfDemands):
     def __cinit__(self, list demands, list weights, curve):
         self.take(demands)
         self.weights = weights
-        self.curve = checked(curve, "d", 101)
+        self.curve = checked(curve, b"d", 101)
 
     cdef int add(self, View view, double weight, double* total) except -1:
         cdef Demand demand
@@ -187,8 +183,8 @@ cdef class Balance(OfDemands):
             a, b = columns_of(view, first, 0), columns_of(view, second, 2)
             for i in range(count):
                 gap = share_of(a.used[i] + a.amount, a.limit[i]) - share_of(b.used[i] + b.amount, b.limit[i])
-                # Limits are whole numbers, so the last factor is 0 where one is missing, and else 1.
-                gap = fabs(gap) * least(least(a.limit[i], b.limit[i]), 1)
+                # Limits are whole numbers, so this is 0 where one is missing, and else changes nothing.
+                gap = least(fabs(gap), a.limit[i] * b.limit[i])
                 total[i] += weight * whole((1 - gap / 2) * 100)
         return 0
 

@@ -1,13 +1,10 @@
 # Runs filters and scores over the node table.
 
 cdef enum:
-    MAX_OFFERED = 32
     # The most nodes that a spare is the best of.
     MAX_GROUP = 128
     # A sample is filtered at least this many nodes at a time.
     STRIDE = 64
-    # Few nodes beat the best so far, so they are passed over this many at a time.
-    BLOCK = 32
 
 
 cdef class Sweep:
@@ -20,7 +17,7 @@ cdef class Sweep:
 
     def __cinit__(self, int size, absent):
         self.view = View(size)
-        self.absent = checked(absent, "i", size)
+        self.absent = checked(absent, b"i", size)
         self.sample = new_ints(size)
 
     def accepts(self, list filters, int row):
@@ -45,7 +42,7 @@ cdef class Sweep:
     def narrow_to_sample(self, list filters, array.array order, int start, int want):
         """Walks `order` from `start`, and round to its beginning, until `want` feasible nodes are found."""
         cdef int i, stride, found = 0, examined = 0, length = len(order)
-        cdef const int* rows = checked(order, "i", 0).data.as_ints
+        cdef const int* rows = checked(order, b"i", 0).data.as_ints
         cdef const int* refused = self.view.refused
         cdef int* sample = self.sample.data.as_ints
         if length > self.view.size or not 0 <= start < max(length, 1):
@@ -71,12 +68,10 @@ cdef class Sweep:
     def best(self, list scores, int offered, unsigned int seed):
         """The best rows among those narrowed to, in order. `scores` are (Score, weight); `seed` breaks ties."""
         cdef View view = self.view
-        cdef int i, block, start, place, kept = 0, count = view.count
+        cdef int i, place, count = view.count
         cdef double* total = view.total
         cdef const int* refused = view.refused
-        cdef int best[MAX_OFFERED]
-        cdef double bar = -1
-        offered = max(min(offered, MAX_OFFERED), 1)
+        cdef Leaders best
         with nogil:
             for i in range(count):
                 total[i] = jitter(i, seed) - (refused[i] != 0) * NO_LIMIT
@@ -84,20 +79,8 @@ cdef class Sweep:
             if type(score) is not Constant:
                 self.rate(score, weight, total)
         with nogil:
-            for block in range((count + BLOCK - 1) // BLOCK):
-                start = block * BLOCK
-                if start + BLOCK <= count and not any_above(total + start, bar):
-                    continue
-                for i in range(start, min(start + BLOCK, count)):
-                    if total[i] > bar:
-                        place = min(kept, offered - 1)
-                        while place > 0 and total[best[place - 1]] < total[i]:
-                            best[place] = best[place - 1]
-                            place -= 1
-                        best[place] = i
-                        kept = min(kept + 1, offered)
-                        bar = total[best[kept - 1]] if kept == offered else -1
-        return [best[place] if view.rows == NULL else view.rows[best[place]] for place in range(kept)]
+            best = greatest(total, count, max(min(offered, MAX_OFFERED), 1))
+        return [best.at[place] if view.rows == NULL else view.rows[best.at[place]] for place in range(best.count)]
 
     def spares(self, int passed, unsigned int seed):
         """After `best`: rows that rank about `passed`th, twice as far down, and so on, and then one of the last.
@@ -107,16 +90,17 @@ cdef class Sweep:
         cdef View view = self.view
         cdef int top, left, bottom = -1, count = view.count, group = min(self.feasible // max(passed, 2), MAX_GROUP)
         cdef int i = seed % max(count, 1)
+        cdef double high, low = DBL_MAX
         found = []
         while group:
-            top, left = -1, group
+            top, high, left = -1, -DBL_MAX, group
             while left:
                 if not view.refused[i]:
                     left -= 1
-                    if top < 0 or view.total[i] > view.total[top]:
-                        top = i
-                    if bottom < 0 or view.total[i] < view.total[bottom]:
-                        bottom = i
+                    if view.total[i] > high:
+                        top, high = i, view.total[i]
+                    if view.total[i] < low:
+                        bottom, low = i, view.total[i]
                 i = i + 1 if i + 1 < count else 0
             found.append(top)
             group //= 2
@@ -177,26 +161,32 @@ cdef class Sweep:
     cdef int ready(self, Reader reader) except -1:
         if reader is None or reader.length < self.view.size:
             raise ValueError("a column is shorter than the node table")
-        return reader.prepare(self.view.size)
+        return reader.prepare(self.view)
 
     cdef int screen(self, list filters, const int* rows, int count) except -1:
+        cdef Demand first = None, second = None, third
         self.view.look_at(rows, count)
         memcpy(self.view.refused, self.view.ints(self.absent.data.as_ints, 0), count * sizeof(int))
         for each in filters:
-            (<Filter>each).mark(self.view, self.view.refused)
+            if type(each) is not Insufficient:
+                (<Filter>each).mark(self.view, self.view.refused)
+            elif first is None:
+                first = second = (<Insufficient>each).demand
+            elif second is first:
+                second = (<Insufficient>each).demand
+            else:
+                third = (<Insufficient>each).demand
+                with nogil:
+                    mark_short(self.view, first, second, third, self.view.refused)
+                first = None
+        if first is not None:
+            with nogil:
+                mark_short(self.view, first, second, second, self.view.refused)
         return 0
 
     cdef int rate(self, Score score, double weight, double* total) except -1:
         self.ready(score)
         return score.add(self.view, weight, total)
-
-
-cdef inline bint any_above(const double* totals, double bar) noexcept nogil:
-    cdef int i
-    cdef long long above = 0
-    for i in range(BLOCK):
-        above += totals[i] > bar
-    return above != 0
 
 
 cdef inline double jitter(unsigned int place, unsigned int seed) noexcept nogil:

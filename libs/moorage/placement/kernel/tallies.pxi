@@ -7,25 +7,38 @@ cdef class DomainCounts(Reader):
     cdef int domain_count, total
 
     def __cinit__(self, counts, domains, int domain_count, excluded=None):
-        self.counts = self.read(counts, "i")
-        self.domains = self.read(domains, "i")
-        self.excluded = None if excluded is None else self.read(excluded, "i")
+        self.counts = self.read(counts, b"i")
+        self.domains = self.read(domains, b"i")
+        self.excluded = None if excluded is None else self.read(excluded, b"i")
         self.domain_count = max(domain_count, 1)
         self.sums = new_ints(self.domain_count)
 
-    cdef inline int at(self, int domain) noexcept nogil:
-        return self.sums.data.as_ints[domain if <unsigned int>domain < <unsigned int>self.domain_count else 0]
+    cdef const int* around(self, View view, const int* domain, int slot) noexcept nogil:
+        """For each node in view, the pods in its `domain`. A loop of its own, so that those that follow vectorise."""
+        cdef const int* sums = self.sums.data.as_ints
+        cdef int* out = view.gathered_ints[slot]
+        cdef unsigned int last = self.domain_count - 1
+        cdef int i, count = view.count
+        for i in range(count):
+            out[i] = sums[domain[i] if <unsigned int>domain[i] <= last else 0]
+        return out
 
-    cdef int prepare(self, int size) except -1:
+    cdef int prepare(self, View view) except -1:
         cdef const int* counts = self.counts.data.as_ints
         cdef const int* domain = self.domains.data.as_ints
         cdef const int* excluded = NULL if self.excluded is None else self.excluded.data.as_ints
         cdef int* sums = self.sums.data.as_ints
-        cdef int row, total = 0, domain_count = self.domain_count
+        cdef int* occupied = view.gathered_ints[0]
+        cdef int i, row, found = 0, total = 0, size = view.size, domain_count = self.domain_count
         with nogil:
             memset(sums, 0, domain_count * sizeof(int))
+            # Listed first, since a branch on each node could not be predicted.
             for row in range(size):
-                if counts[row] and 0 < domain[row] < domain_count and not (excluded != NULL and excluded[row]):
+                occupied[found] = row
+                found += counts[row] != 0
+            for i in range(found):
+                row = occupied[i]
+                if 0 < domain[row] < domain_count and not (excluded != NULL and excluded[row]):
                     sums[domain[row]] += counts[row]
                     total += counts[row]
         self.total = total
@@ -39,9 +52,20 @@ cdef class Demand(Reader):
     cdef double amount
 
     def __init__(self, used, limit, double amount):
-        self.used = self.read(used, "d")
-        self.limit = self.read(limit, "d")
+        self.used = self.read(used, b"d")
+        self.limit = self.read(limit, b"d")
         self.amount = amount
+
+
+cdef struct Columns:
+    const double* used
+    const double* limit
+    double amount
+
+
+cdef inline Columns columns_of(View view, Demand demand, int slot) noexcept nogil:
+    cdef const double* used = view.reals(demand.used.data.as_doubles, slot)
+    return Columns(used, view.reals(demand.limit.data.as_doubles, slot + 1), demand.amount)
 
 
 # The limit of a driver that has none.
@@ -60,18 +84,18 @@ cdef class FullestDriver(Demand):
 
     def __init__(self, list drivers, bint levelled):
         """Each driver is (attached, limit, new), three columns."""
-        self.drivers = [[self.read(column, "d") for column in driver] for driver in drivers]
+        self.drivers = [[self.read(column, b"d") for column in driver] for driver in drivers]
         self.levelled = levelled
         self.used = new_reals(self.length if drivers else 0)
-        self.limit = self.read(array.copy(self.used), "d")
+        self.limit = self.read(array.copy(self.used), b"d")
 
-    cdef int prepare(self, int size) except -1:
+    cdef int prepare(self, View view) except -1:
         cdef array.array attached, limit, new
         cdef double* used = self.used.data.as_doubles
         cdef double* room = self.limit.data.as_doubles
         cdef double stand_in, count, allowed
         cdef bint fuller
-        cdef int row
+        cdef int row, size = view.size
         memset(used, 0, size * sizeof(double))
         memset(room, 0, size * sizeof(double))
         for attached, limit, new in self.drivers:

@@ -2,7 +2,7 @@
 # For a list, columns are first gathered side by side, so each loop is written once and always vectorises.
 
 cdef enum:
-    GATHERS = 4
+    GATHERS = 6
     WORK = 5
 
 
@@ -74,9 +74,9 @@ cdef class Reader:
     def __cinit__(self):
         self.length = INT_MAX
 
-    cdef array.array read(self, column, str typecode):
-        self.length = min(self.length, len(column))
-        return checked(column, typecode, 0)
+    cdef array.array read(self, column, char typecode):
+        self.length = min(self.length, Py_SIZE(checked(column, typecode, 0)))
+        return column
 
     cdef Reader rely_on(self, Reader other):
         if other is None:
@@ -84,6 +84,6 @@ cdef class Reader:
         self.length = min(self.length, other.length)
         return other
 
-    cdef int prepare(self, int size) except -1:
+    cdef int prepare(self, View view) except -1:
         """Brings whatever it derives from its columns up to date."""
         return 0
