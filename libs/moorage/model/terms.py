@@ -32,6 +32,8 @@ def spellings(*names: str) -> tuple[str, ...]:
 
 def key_used(entries: Mapping[str, str], name: str, *, kueue: bool) -> str:
     """The key under which `name` has a value, or nothing. Moorage's spelling wins over Kueue's."""
+    if not entries:
+        return ""
     ours, kueues = spellings(name)
     return ours if entries.get(ours) else kueues if kueue and entries.get(kueues) else ""
 

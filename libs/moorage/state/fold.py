@@ -108,10 +108,10 @@ class State:
     def apply(self, offset: int, record: Record) -> None:
         self.offset = offset
         fact = record.fact
-        if isinstance(fact, _SHAPED):
-            force_setattr(fact, "shape", self.shared(fact.shape))
         table = self.tables[record.tag]
         old = table.get(record.id)
+        if isinstance(fact, _SHAPED) and not (old and old.shape is fact.shape):
+            force_setattr(fact, "shape", self.shared(fact.shape))
         table.put(record.id, fact)
         if react := self._reactions.get(record.tag):
             react(record.id, old)
@@ -139,7 +139,7 @@ class State:
         if workload is None or workload.attempt != work.attempt or workload.since > work.offset:
             return None
         refused = self._refused_at.get(workload.digest, -1) > work.offset
-        return None if refused or self.queues.blocks(workload) else workload
+        return None if refused or (workload.cluster_queue and self.queues.blocks(workload)) else workload
 
     def refusal_of(self, workload: Workload) -> decisions.Refusal | None:
         """Why it waits, as last heard. A refusal that had lapsed before it came says nothing about it."""

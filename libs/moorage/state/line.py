@@ -63,7 +63,7 @@ class Line:
     def first_unqueued(self) -> Workload | None:
         if self._unsorted:
             self._sort()
-        return self._members[self._unqueued[0].id] if self._unqueued else None
+        return self._members[self._unqueued[0].turn.id] if self._unqueued else None
 
     def head(self, cluster_queue: str) -> Workload | None:
         rank = self._head_of.get(cluster_queue)
@@ -122,13 +122,15 @@ class Line:
         return max(twins.sinces[0], lapsed.judged_at + 1 if lapsed else 0)
 
     def _refresh(self, id: str) -> None:
-        self._leave(id)
+        if id in self._members or id in self._unsorted:
+            self._leave(id)
         workload = self._state.waiting.get(id)
         if workload is None or id in self._taken or workload.backing_off:
             return
-        if not workload.queued:
+        if not (shape := workload.shape).local_queue:
             self._unsorted[id] = workload
-            self._unsorted_priority = max(self._unsorted_priority, workload.shape.priority)
+            if shape.priority > self._unsorted_priority:
+                self._unsorted_priority = shape.priority
         elif not self._state.queues.blocks(workload):
             self._join(workload)
 
@@ -146,14 +148,17 @@ class Line:
         self._advance(workload.digest)
 
     def _leave(self, id: str) -> None:
-        self._unsorted.pop(id, None)
-        if workload := self._members.get(id):
+        if self._unsorted.pop(id, None):
+            return
+        if workload := self._members.pop(id, None):
             twins = self._twins[workload.digest]
-            twins.ranks.remove(workload.rank if twins.queue is None else workload.place)
+            if workload is twins.head:
+                twins.ranks.pop(0)
+            else:
+                twins.ranks.remove(workload.rank if twins.queue is None else workload.place)
             if twins.sinces is not None:
                 twins.sinces.remove(workload.since)
             self._advance(workload.digest)
-            del self._members[id]
             if not twins.ranks:
                 del self._twins[workload.digest]
 
@@ -162,7 +167,7 @@ class Line:
         if twins is None:
             return
         parked = digest in self._paused or digest in self._state.refused.standing
-        old, new = twins.head, self._members[twins.ranks[0].id] if twins.ranks and not parked else None
+        old, new = twins.head, self._members[twins.ranks[0].turn.id] if twins.ranks and not parked else None
         if new is old:
             return
         twins.head = new
@@ -193,7 +198,9 @@ def _queue_of(workload: Workload) -> str | None:
 
 
 def _replace(items: SortedList[Rank], old: Rank | None, new: Rank | None) -> None:
-    if old:
+    if old and old is items[0]:
+        items.pop(0)
+    elif old:
         items.remove(old)
     if new:
         items.add(new)

@@ -44,7 +44,9 @@ class Table(dict[str, T]):
         """The feed starts with every id, so a follower needs no other way to load."""
         self._tell()
         feed = Feed(self)
-        self._feeds.append(weakref.ref(feed, self._unfollow))
+        # Apart from the append, since making it may start the collector, which may replace the list.
+        ref = weakref.ref(feed, self._unfollow)
+        self._feeds.append(ref)
         return feed
 
     def put(self, id: str, value: T | None) -> None:
@@ -72,7 +74,10 @@ class Index(dict[G, dict[str, T]]):
     __slots__ = ()
 
     def add(self, group: G, id: str, value: T) -> None:
-        self.setdefault(group, {})[id] = value
+        if members := self.get(group):
+            members[id] = value
+        else:
+            self[group] = {id: value}
 
     def discard(self, group: G, id: str) -> None:
         members = self.get(group)

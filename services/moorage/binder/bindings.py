@@ -79,8 +79,10 @@ class Bindings:
             ids = feed.take()
             for id in ids if self._awaiting else ():
                 uids |= self._awaiting.members(f"{kind}/{id}")
+        placements = self._state.placements
         for uid in uids:
-            self._look_again(uid)
+            if uid in placements or uid in self._progress:
+                self._look_again(uid)
         while self._due and self._outbox.has_room("bindings"):
             uid = heappop(self._due)[-1]
             self._queued.remove(uid)
@@ -94,15 +96,12 @@ class Bindings:
 
     def _look_again(self, uid: str) -> None:
         if not (found := self._open(uid)):
-            self._close(uid)
+            if progress := self._progress.pop(uid, None):
+                self._await(uid, progress, [], None)
         elif uid not in self._queued:
             pod, placement = found
             self._queued.add(uid)
             heappush(self._due, (-pod.shape.priority, placement.at, pod.arrival, uid))
-
-    def _close(self, uid: str) -> None:
-        if progress := self._progress.pop(uid, None):
-            self._await(uid, progress, [], None)
 
     def _advance(self, pod: Pod, placement: Placement) -> None:
         state, uid = self._state, pod.id

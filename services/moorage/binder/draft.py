@@ -26,12 +26,14 @@ class Draft:
         self._records[record.tag, record.id] = record
 
     def delete(self, kind: type[Fact], id: str) -> None:
-        if id in self._state.tables[tag(kind)] or (tag(kind), id) in self._records:
-            self._records[tag(kind), id] = delete(kind, id)
+        name = tag(kind)
+        if id in self._state.tables[name] or (name, id) in self._records:
+            self._records[name, id] = delete(kind, id)
 
     def get(self, kind: type[F], id: str) -> F | None:
-        record = self._records.get((tag(kind), id))
-        return cast("F | None", record.fact if record else self._state.tables[tag(kind)].get(id))
+        name = tag(kind)
+        record = self._records.get((name, id))
+        return cast("F | None", record.fact if record else self._state.tables[name].get(id))
 
     @property
     def offset(self) -> int:
@@ -77,6 +79,6 @@ class Draft:
     def folded(self) -> None:
         """The last step's records are in State now, and replace what was assumed."""
         for id in self._moved:
-            self._cluster.forget(id)
+            self._cluster.assumed.pop(id, None)
             self._cluster.restore(id)
         self._moved.clear()

@@ -13,7 +13,6 @@ from moorage.model.names import WAITING
 from moorage.state.assembly import GROUP_PREFIX, needs_node
 from moorage.state.fold import State
 from moorage.state.table import Index, Table, take_all
-from moorage.state.workloads import Workload
 
 # A full cluster's figures change with every pod. More twins than this hear of it only so often.
 _CROWD = 100
@@ -45,29 +44,31 @@ class Reports:
         for digest in self._refusals.take() | self.alarms.take_due(now):
             self._refusal_changed(digest, now)
         ids = take_all(self._objects) | dict.fromkeys(self._bearers(self._workloads.take()))
-        self.errands.stir(id for id in ids if self._may_need_telling(id))
+        self.errands.stir(self._may_need_telling(ids))
         self.errands.advance(now)
 
     def _bearers(self, workloads: Iterable[str]) -> Iterator[str]:
         """The objects that show why these workloads wait."""
         for id in workloads:
-            yield from self._state.members.members(id) if id.startswith(GROUP_PREFIX) else (id,)
+            if id.startswith(GROUP_PREFIX):
+                yield from self._state.members.members(id)
+            else:
+                yield id
 
-    def _may_need_telling(self, id: str) -> bool:
+    def _may_need_telling(self, ids: Iterable[str]) -> Iterator[str]:
         """Most pods are bound without ever waiting, and must not crowd the errands."""
-        workload, placement = self._workload_of(id), self._state.placements.get(id)
-        if workload:
-            return workload.digest in self._told or workload.queued
-        job = self._state.jobs.get(id)
-        return (
-            id in self.errands
-            or id in self._notes
-            or bool(placement and placement.waits_for)
-            or bool(job and job.suspended)
-        )
-
-    def _workload_of(self, id: str) -> Workload | None:
-        return self._state.waiting.get(self._state.workload_ids.get(id, id))
+        state = self._state
+        for id in ids:
+            if workload := state.waiting.get(state.workload_ids.get(id, id)):
+                if workload.digest in self._told or workload.queued:
+                    yield id
+            elif (
+                id in self.errands
+                or id in self._notes
+                or ((placement := state.placements.get(id)) and placement.waits_for)
+                or ((job := state.jobs.get(id)) and job.suspended)
+            ):
+                yield id
 
     def _refusal_changed(self, digest: str, now: float) -> None:
         refusal, twins = self._state.refusals.get(digest), self._state.twins.members(digest)
@@ -92,7 +93,7 @@ class Reports:
         return self._mark(pod) if pod and needs_node(pod) else None
 
     def _why(self, id: str) -> tuple[str, str] | None:
-        workload = self._workload_of(id)
+        workload = self._state.waiting.get(self._state.workload_ids.get(id, id))
         if workload is None:
             return self._notes.get(id)
         if self._state.queues.blocks(workload):

@@ -25,13 +25,15 @@ class Upkeep:
         self.lapses = Alarms()
 
     def advance(self, now: float) -> None:
+        state = self._state
         for id in take_all(self._by_id) | self.alarms.take_due(now):
-            self._settle(id, now)
+            if id in state.placements or id in state.attempts or id in state.evictions:
+                self._settle(id, now)
         due = self.lapses.take_due(now)
         for digest in take_all(self._by_digest) | due:
             self._settle_refusal(digest, now, overdue=digest in due)
         for id in take_all(self._by_queue):
-            if id not in self._state.local_queues and id not in self._state.cluster_queues:
+            if id not in state.local_queues and id not in state.cluster_queues:
                 self._draft.delete(Served, id)
 
     def _settle_refusal(self, digest: str, now: float, *, overdue: bool) -> None:
@@ -51,7 +53,7 @@ class Upkeep:
     def _settle(self, id: str, now: float) -> None:
         state, draft = self._state, self._draft
         pod = state.pods.get(id)
-        done = is_over(pod) or bool(pod and pod.node)
+        done = (pod and pod.node) or is_over(pod)
         if done and id in state.placements:
             draft.delete(Placement, id)
         if attempt := state.attempts.get(id):

@@ -11,6 +11,7 @@ from moorage.bus.port import StateWriter
 from moorage.events.admissions import Admission
 from moorage.events.records import Record, Writer, tag
 from moorage.model.controllers import Job
+from moorage.model.meta import Struct
 from moorage.model.pods import Pod
 from moorage.model.queues import ClusterQueue, LocalQueue
 from moorage.simulator.agenda import Agenda
@@ -21,7 +22,7 @@ from moorage.simulator.store import Key, Store, key_of
 _ADMISSION = tag(Admission)
 
 
-class Arrival(NamedTuple):
+class Arrival(Struct, frozen=True):
     at: float
     # Whether it came already running, as from a dump.
     running: bool
@@ -109,7 +110,7 @@ class History:
             self.gone[old.metadata.uid] = self._agenda.clock()
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if old and disrupted(old, new) and (owner := old.metadata.controller):
+        if old and self.careers and disrupted(old, new) and (owner := old.metadata.controller):
             career = self.careers.get(owner.uid)
             if career and career.last and career.last.evicted:
                 self.evicted[old.metadata.uid] = career.last.evicted.message

@@ -84,7 +84,7 @@ def run_of(store: Store, history: History, state: State, *, seconds: float, at_r
         nodes=len(nodes),
         pods=_count(pods.values(), "Pending", "Running", "Succeeded", "Preempted"),
         workloads=_count(workloads, *_WORKLOAD_STATES),
-        resources=_usage(nodes, store.all(Pod)),
+        resources=_usage(nodes, store.all(Pod), state),
         queues={
             name: QueueResult(
                 workloads=_count(members[name], *_WORKLOAD_STATES),
@@ -191,19 +191,20 @@ def _count(results: Iterable[PodResult | WorkloadResult], *always: str) -> dict[
     return dict.fromkeys(always, 0) | Counter(result.state for result in results)
 
 
-def _usage(nodes: Iterable[Node], pods: Iterable[Pod]) -> dict[str, Usage]:
+def _usage(nodes: Iterable[Node], pods: Iterable[Pod], state: State) -> dict[str, Usage]:
     allocatable: Counter[str] = Counter()
-    requested: Counter[str] = Counter()
+    requested: defaultdict[str, int] = defaultdict(int)
     for node in nodes:
         allocatable.update(amounts(node.status.allocatable))
     for pod in pods:
         if pod.spec.node_name and not finished(pod):
             requested["pods"] += 1
-            for resource, value in pod_requests(pod).items():
+            known = state.pods.get(pod.metadata.uid)
+            for resource, value in (known.shape.requests if known else pod_requests(pod)).items():
                 requested[resource] += value
     return {
         resource: Usage(_units(resource, requested[resource]), _units(resource, allocatable[resource]))
-        for resource in sorted(allocatable + requested)
+        for resource in sorted(allocatable + Counter(requested))
     }
 
 

@@ -8,7 +8,7 @@ PodState = Literal["Pending", "Running", "Succeeded", "Preempted", "Failed", "De
 WorkloadState = Literal["Pending", "Admitted", "Finished"]
 
 
-class _Part(msgspec.Struct, frozen=True, rename="camel"):
+class _Part(msgspec.Struct, frozen=True, rename="camel", gc=False):
     """Unlike a Kubernetes object, it prints every field."""
 
 

@@ -29,6 +29,7 @@ from moorage.watcher.twins import PodShapes
 
 _FLAW, _NODE, _PROFILE = tag(facts.Flaw), tag(facts.Node), tag(facts.PlacementProfile)
 _ANNOTATIONS = tag(facts.NodeAnnotations)
+_ENDING = (facts.Pod, facts.Job)
 
 
 def whole_cluster(objects: Iterable[Observation]) -> list[Observation]:
@@ -87,7 +88,8 @@ class Watcher(Core[Observation]):
 
     def _observe(self, observation: Observation) -> None:
         match observation:
-            case Seen(item):
+            case Seen():
+                item = observation.object
                 ref = item.ref
                 id = id_of(ref)
                 self._surroundings.see(id, item)
@@ -150,7 +152,7 @@ class Watcher(Core[Observation]):
     def _forget(self, name: str, id: str) -> None:
         last = self._latest.get((name, id))
         self._set(name, id, None, None)
-        if isinstance(last, facts.Pod | facts.Job) and last.finished and last != self._state.tables[name].get(id):
+        if isinstance(last, _ENDING) and last.finished and last != self._state.tables[name].get(id):
             self._endings.append(put(last))
             del self._latest[name, id]
 
@@ -178,8 +180,8 @@ class Watcher(Core[Observation]):
 
 def _kind_of(observation: Observation) -> str:
     match observation:
-        case Seen(item):
-            return type(item).__name__
+        case Seen():
+            return type(observation.object).__name__
         case Gone(ref) | Malformed(ref):
             return ref.kind
         case Listing(kind) | Listed(kind):
@@ -188,4 +190,4 @@ def _kind_of(observation: Observation) -> str:
 
 def _releases(record: Record) -> bool:
     fact = record.fact
-    return fact is None or (isinstance(fact, facts.Pod | facts.Job) and fact.finished)
+    return fact is None or (isinstance(fact, _ENDING) and fact.finished)

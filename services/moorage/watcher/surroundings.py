@@ -54,7 +54,7 @@ class Surroundings:
 
     def see(self, id: str, item: Object) -> None:
         name = item.metadata.name
-        if isinstance(item, Pod | Job):
+        if isinstance(item, (Pod, Job)):
             if self._depends(item):
                 self._dependents[item.metadata.namespace][id] = item
             elif kept := self._dependents.get(item.metadata.namespace):

@@ -3,7 +3,6 @@
 import gc
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from moorage.model import controllers
 from moorage.model.cluster import Node
@@ -41,7 +40,7 @@ class Manifests(Struct, frozen=True):
     copied: tuple[naming.Identity, ...] = ()
 
 
-class _Written(NamedTuple):
+class _Written(Struct, frozen=True):
     """An object as it stands in its file. Nothing is copied until all are known to be within the limits."""
 
     object: Object
@@ -91,7 +90,8 @@ def _collector_paused() -> Iterator[None]:
 
 def _check_pod_groups(written: list[_Written]) -> None:
     first: dict[tuple[str, str], tuple[str, int, str]] = {}
-    for pod, _, source, *_ in written:
+    for entry in written:
+        pod, source = entry.object, entry.source
         # A cluster may hold a group whose members disagree, and its dump must still load.
         if not isinstance(pod, Pod) or pod.metadata.uid or not pod.metadata.labels:
             continue
@@ -132,10 +132,11 @@ def _job_pods(spec: controllers.JobSpec, *path: str) -> tuple[int, tuple[str, ..
 
 
 def _manifests(written: list[_Written]) -> Iterator[Manifest]:
-    generator = naming.NameGenerator({naming.identity(entry.object) for entry in written})
+    generator = naming.NameGenerator(entry.object for entry in written)
     sources: dict[tuple[naming.Identity, float | None], str] = {}
     uids: dict[str, str] = {}
-    for original, file, source, copies, timing in written:
+    for entry in written:
+        original, source, copies, timing = entry.object, entry.source, entry.copies, entry.timing
         named = original if original.metadata.name else generator.named(original)
         for item in (named,) if copies is None else naming.copies(named, copies):
             identity = naming.identity(item), timing.submit if timing.update else None
@@ -148,7 +149,7 @@ def _manifests(written: list[_Written]) -> Iterator[Manifest]:
             if uid:
                 uids[uid] = source
             copy_of = "" if copies is None else named.metadata.name
-            yield Manifest(naming.labelled(item), f"{file}, {item.ref}", *timing, copy_of)
+            yield Manifest(naming.labelled(item), f"{entry.file}, {item.ref}", *timing, copy_of)
 
 
 def _podless_nodes(manifests: list[Manifest]) -> list[str]:

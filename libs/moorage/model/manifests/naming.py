@@ -3,7 +3,8 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -83,9 +84,13 @@ def labelled(item: Object) -> Object:
 class NameGenerator:
     """Serves `generateName`, with the same names on every run."""
 
-    def __init__(self, taken: set[Identity]) -> None:
-        self._taken = taken
+    def __init__(self, others: Iterable[Object]) -> None:
+        self._others = others
         self._drawn: Counter[str] = Counter()
+
+    @cached_property
+    def _taken(self) -> set[Identity]:
+        return set(map(identity, self._others))
 
     def named(self, item: Object) -> Object:
         prefix = item.metadata.generate_name[:58]

@@ -33,6 +33,8 @@ def unsupported_document(content: dict[str, Any]) -> str:
 def unsupported_object(item: Object) -> str:
     kind, labels = type(item).__name__, item.metadata.labels
     match item:
+        case Pod():
+            reason = unsupported(item, kueue_labels=True)
         case Job():
             reason = _template(item.spec.template) or unsupported(item, kueue_labels=True)
         case CronJob():

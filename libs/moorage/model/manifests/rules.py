@@ -59,6 +59,7 @@ _SIMULATE = (SIMULATE_COPIES, *_DURATIONS, SIMULATE_RUNTIMES, SIMULATE_RESUME)
 QUEUE_LABELS = spellings("queue-name")
 _QUEUEING_LABELS = spellings(*LABELS)
 _QUEUEING_ANNOTATIONS = spellings(*ANNOTATIONS)
+_TERMS = frozenset(_QUEUEING_LABELS + _QUEUEING_ANNOTATIONS)
 _ANNOTATIONS = (*_QUEUEING_ANNOTATIONS, *PROFILE_ANNOTATIONS)
 
 
@@ -123,7 +124,7 @@ def _metadata(metadata: ObjectMeta) -> None:
 
 def _terms(item: Pod | PodTemplate | Job | JobTemplate) -> None:
     metadata = item.metadata
-    if not metadata.labels and not metadata.annotations:
+    if _TERMS.isdisjoint(metadata.labels) and _TERMS.isdisjoint(metadata.annotations):
         return
     try:
         least = read_terms(metadata, kueue=True)["min_count"]

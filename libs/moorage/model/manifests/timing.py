@@ -31,11 +31,14 @@ class Timing(NamedTuple):
     delete: float | None = None
 
 
+_AT_ONCE = Timing()
+
+
 def timing_of(item: Object) -> Timing:
     """Raises FieldError."""
     annotations = item.metadata.annotations
     if not annotations:
-        return Timing()
+        return _AT_ONCE
     for key in (SIMULATE_RUNTIMES, SIMULATE_RESUME):
         if key in annotations and not isinstance(item, Job):
             raise _fault("belongs on a Job", key)
