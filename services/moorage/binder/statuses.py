@@ -55,6 +55,8 @@ class Statuses:
         state, self._now = self._state, now
         keys = self.alarms.take_due(now) | {f"ClusterQueue/{name}": None for name in self.failures.take_changed()}
         for id in take_all(self._workloads):
+            if id not in state.queued and id not in self._entries:
+                continue
             old, new = self._entries.pop(id, None), self._entry(id)
             if new:
                 self._entries[id] = new
@@ -68,6 +70,8 @@ class Statuses:
                 ("Cohort", state.cohorts),
             ):
                 keys |= dict.fromkeys(f"{kind}/{id}" for id in table)
+            # And those that have gone, so that they are forgotten.
+            keys |= dict.fromkeys(self._last)
         self.errands.stir(keys)
         self.errands.advance(now)
 
@@ -115,6 +119,10 @@ class Statuses:
         else:
             for memory in (self._conditions, self._rested_at, self._last):
                 memory.pop(key, None)
+            # Workloads may outlast their queue, and it may come back.
+            if not any(counts.values()):
+                self._counts.pop(key, None)
+                self._amounts.pop(key, None)
             return None
         self._last[key] = write
         return write
