@@ -6,10 +6,20 @@ from collections import Counter, deque
 from types import FunctionType, ModuleType
 from weakref import WeakValueDictionary
 
-from moorage.model.cluster import Namespace
 from moorage.state.table import Index
 from tests.pipeline.world import World, manifests_of
-from tests.simulation.support import flavor, job, node, pod, pod_group, queues
+from tests.simulation.support import (
+    claim,
+    deployment,
+    flavor,
+    job,
+    mounting,
+    node,
+    pod,
+    pod_group,
+    queues,
+    storage_class,
+)
 
 # Each is emptied when it passes a limit of its own, which these few rounds do not reach.
 CACHES = {"Attribute.values", "Census._marked", "Census._queries_by_label", "Census._selected"}
@@ -27,6 +37,12 @@ def generation(n):
         *(pod(f"apart-{n}-{i}", f"{100 + n}m", labels={"app": f"app-{n}"}, spec=spec) for i in range(3)),
         pod(f"plain-{n}", f"{200 + n}m", priority=n),
         pod(f"huge-{n}", 100 + n, priority=10 + n),
+        storage_class(f"class-{n}", wait=True),
+        claim(f"claim-{n}", f"class-{n}"),
+        pod(f"mounts-{n}", spec=mounting(f"claim-{n}")),
+        pod(f"guest-{n}", namespace=f"team-{n}"),
+        deployment(f"web-{n}", 2),
+        job(f"lost-{n}", f"missing-{n}"),
         job(f"runs-{n}", f"queue-{n}", 2),
         job(f"waits-{n}", f"queue-{n}", 10 + n),
         pod_group(f"group-{n}", f"queue-{n}", 2, f"{300 + n}m"),
@@ -62,8 +78,8 @@ def growth():
         for n in range(5):
             world.cluster.arrive(manifests_of(generation(n)))
             await world.settle()
-            assert (len(world.nodes_by_pod()), len(world.state.admissions), len(world.state.waiting)) == (7, 2, 3)
-            while left := [item for item in world.store.everything() if not isinstance(item, Namespace)]:
+            assert (len(world.nodes_by_pod()), len(world.state.admissions), len(world.state.waiting)) == (11, 2, 4)
+            while left := world.store.everything():
                 world.store.remove(left[-1])
             await world.settle()
             runners = [runner for _, runner in world.processes.values()]
