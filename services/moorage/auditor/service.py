@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from prometheus_client import Counter, Gauge
 
 from moorage.auditor.progress import Progress
-from moorage.auditor.translation import Fold, Translator
+from moorage.auditor.translation import DAY_SECONDS, Fold, Translator
 from moorage.bus.kafka import Cluster
 from moorage.bus.kafka.head import state_heads
 from moorage.bus.kafka.history import extents_of, saved_position
@@ -177,7 +177,7 @@ class Auditor:
             era=_next_era(lost.era),
             offset=offset,
             at=at,
-            day=int(at // 86400),
+            day=int(at // DAY_SECONDS),
             checksum=fold.checksum,
             gap=loss,
         )

@@ -14,7 +14,7 @@ from moorage.events.usage import Position
 from moorage.model.policies import Registry
 from moorage.state.fold import State
 
-_DAY = 86400
+DAY_SECONDS = 86400
 _REFUSAL = tag(Refusal)
 _RANKS = {kind: rank for rank, kind in enumerate(audit.TYPES.values())}
 
@@ -64,9 +64,9 @@ class Translator:
     def read(self, offset: int, at: float, record: Record) -> Iterator[audit.AnyEvent]:
         """Take all of its events before reading the next."""
         state, self._at = self._state, at
-        if at // _DAY > self._day:
+        if at // DAY_SECONDS > self._day:
             # Whatever stands still for longer than `audit` is kept would otherwise be lost to its readers.
-            self._day = int(at // _DAY)
+            self._day = int(at // DAY_SECONDS)
             yield from self._events(standing(state), offset)
         old = state.tables[record.tag].get(record.id)
         self._fold.apply(offset, record)

@@ -8,10 +8,8 @@ import typer
 from moorage.cli import sources
 from moorage.cli.bus import ConfigOption, KafkaOption, configured_cluster
 from moorage.cli.output import Format, FormatOption
-from moorage.cli.periods import time_of
+from moorage.cli.periods import TIME_HELP, time_of
 from moorage.model.errors import BadInput
-
-_TIME = "So long ago, such as 24h, or a time such as 2026-03-01T12:00:00Z."
 
 
 def audit(
@@ -29,8 +27,8 @@ def audit(
     types: Annotated[
         list[str] | None, typer.Option("--type", metavar="TYPE[,TYPE]", help="Such as admitted or evicted. May repeat.")
     ] = None,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help=_TIME)] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help=_TIME)] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help=TIME_HELP)] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help=TIME_HELP)] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing events as they come.")] = False,
     output: FormatOption = Format.TABLE,
 ) -> None:

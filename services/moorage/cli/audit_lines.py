@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import aclosing
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -13,6 +12,7 @@ from moorage.bus.kafka import Cluster
 from moorage.cli.audit_filter import Filter
 from moorage.cli.history import Heard, read_events
 from moorage.cli.output import Format, printable
+from moorage.cli.periods import time_text
 from moorage.events import audit
 from moorage.model.quantity import format_amount
 
@@ -44,22 +44,19 @@ class _Timeline:
     def lines(self, chosen: list[Heard]) -> bytes:
         rows = [] if self._width else [("TIME", "EVENT", "SUBJECT", "DETAILS")]
         for event, _ in chosen:
-            rows.append((_time(event.time), type(event).__name__.lower(), printable(event.subject), _details(event)))
+            rows.append(
+                (time_text(event.time), type(event).__name__.lower(), printable(event.subject), _details(event))
+            )
         width = self._width = max(self._width, *(len(row[2]) for row in rows))
         lines = (f"{time:24}   {name:9}   {subject:{width}}   {printable(rest)}" for time, name, subject, rest in rows)
         return "".join(f"{line.rstrip()}\n" for line in lines).encode()
 
 
-def _time(time: datetime) -> str:
-    return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
 def _details(event: audit.AnyEvent) -> str:
     match data := event.data:
         case audit.Loss():
-            return (
-                f"events {f'since {_time(data.since)}' if data.since else 'before this'} may be missing: {data.message}"
-            )
+            when = f"since {time_text(data.since)}" if data.since else "before this"
+            return f"events {when} may be missing: {data.message}"
         case audit.Object():
             return "" if isinstance(event, audit.Removed) else _outline(data.manifest)
         case audit.Submission():
@@ -69,7 +66,7 @@ def _details(event: audit.AnyEvent) -> str:
         case audit.Refusal():
             return data.message
         case audit.Admission():
-            found = data.adopted and f"found running since {_time(data.quota.admitted_at)}"
+            found = data.adopted and f"found running since {time_text(data.quota.admitted_at)}"
             waits = isinstance(event, audit.Reserved) and "waits for its victims to leave"
             passed = (f"passed over {each.plan}: {each.reason}" for each in data.passed_over)
             return _joined([_quota(data, data.quota), found, waits, *passed])

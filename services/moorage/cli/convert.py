@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from moorage.cli.output import Format, show, warn
+from moorage.cli.sources import SkipUnsupported
 
 
 class ManifestFormat(StrEnum):
@@ -15,9 +16,7 @@ class ManifestFormat(StrEnum):
 
 def convert(
     paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders, or - for standard input.")],
-    skip_unsupported: Annotated[
-        bool, typer.Option("--skip-unsupported", help="List unsupported objects and go on without them.")
-    ] = False,
+    skip_unsupported: SkipUnsupported = False,
     output: Annotated[
         ManifestFormat, typer.Option("--output", "-o", help="How to print the objects.")
     ] = ManifestFormat.YAML,

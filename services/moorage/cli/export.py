@@ -6,15 +6,13 @@ from typing import Annotated
 import typer
 
 from moorage.cli.bus import ConfigOption, KafkaOption, configured_cluster
-from moorage.cli.periods import time_of
+from moorage.cli.periods import TIME_HELP, time_of
 from moorage.model.errors import BadInput
-
-_TIME = "So long ago, such as 24h, or a time such as 2026-03-01T12:00:00Z."
 
 
 def export(
-    since: Annotated[str, typer.Option(metavar="TIME", help=_TIME)],
-    until: Annotated[str | None, typer.Option(metavar="TIME", help=f"{_TIME} Default: now.")] = None,
+    since: Annotated[str, typer.Option(metavar="TIME", help=TIME_HELP)],
+    until: Annotated[str | None, typer.Option(metavar="TIME", help=f"{TIME_HELP} Default: now.")] = None,
     bus: KafkaOption = None,
     config: ConfigOption = None,
 ) -> None:

@@ -1,9 +1,11 @@
-"""Times and days, as options take them."""
+"""Times and days, as options take them and results give them."""
 
 from datetime import UTC, date, datetime, timedelta
 
 from moorage.model.duration import parse_duration
 from moorage.model.errors import BadInput
+
+TIME_HELP = "So long ago, such as 24h, or a time such as 2026-03-01T12:00:00Z."
 
 
 def time_of(option: str, text: str, now: datetime) -> datetime:
@@ -34,3 +36,7 @@ def day_of(option: str, text: str, now: datetime) -> date:
             f"{option}: {text!r:.100} is neither a day such as 2026-03-01 nor a duration such as 7d. "
             "Usage is kept by the day, in UTC"
         ) from None
+
+
+def time_text(time: datetime) -> str:
+    return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

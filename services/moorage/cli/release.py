@@ -5,14 +5,13 @@ from typing import Annotated
 import typer
 
 from moorage.cli.output import Format, FormatOption, show
+from moorage.cli.sources import Kubeconfig
 from moorage.model.errors import BadInput
 
 
 def release(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")] = False,
-    kubeconfig: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Default: KUBECONFIG, else in-cluster.")
-    ] = None,
+    kubeconfig: Kubeconfig = None,
     config: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="The configuration that Moorage ran with. May repeat.")
     ] = None,

@@ -8,7 +8,7 @@ import typer
 
 from moorage.cli.bus import ConfigOption, KafkaOption, configured_cluster
 from moorage.cli.output import Format, csv_text, show, warn
-from moorage.cli.periods import day_of
+from moorage.cli.periods import day_of, time_text
 from moorage.model.errors import BadInput
 
 # The field of a Total that each word stands for.
@@ -69,7 +69,7 @@ def usage(
     result = {
         "from": first.isoformat(),
         "to": last.isoformat(),
-        "asOf": now.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+        "asOf": time_text(now),
         "behind": {"auditEvents": tables.uncounted, "stateOffsets": tables.unaudited},
         "usage": usage_lines.records(words, lines),
     }

@@ -7,6 +7,7 @@ import msgspec
 from moorage.model.controllers import Job
 from moorage.model.errors import BadInput
 from moorage.model.manifests.checking import Unsupported, checked_object
+from moorage.model.manifests.documents import part_of
 from moorage.model.manifests.kinds import is_operators
 from moorage.model.manifests.problems import FieldError
 from moorage.model.manifests.profile_rules import misplaced_annotation
@@ -19,7 +20,7 @@ from moorage.model.queues import ClusterQueue, Cohort, LocalQueue, ResourceFlavo
 from moorage.model.support import unsupported
 from moorage.runtime.configuration.placement_profiles import check_profile
 from moorage.webhook.marks import PRIORITY_CLASS, QUEUE, Marks
-from moorage.webhook.review import TEMPLATES, Context, Json, Request, part
+from moorage.webhook.review import TEMPLATES, Context, Json, Request
 
 _OWN_KINDS: dict[str, type[Object]] = {
     kind.__name__: kind
@@ -72,7 +73,7 @@ def _labelled_late(request: Request, context: Context) -> list[str]:
         return []
     if Marks(request.old_object, kueue=context.kueue).queue or not Marks(request.object, kueue=context.kueue).queue:
         return []
-    spec = part(request.object, "spec", "template", "spec") or part(request.object, "spec")
+    spec = part_of(request.object, "spec", "template", "spec") or part_of(request.object, "spec")
     if (scheduler := spec.get("schedulerName")) in context.scheduler_names:
         return []
     return [f"its pods stay with {scheduler}; for Moorage to place them, create it again with the label"]
@@ -81,14 +82,14 @@ def _labelled_late(request: Request, context: Context) -> list[str]:
 def _stamp_writes(request: Request) -> Iterator[str]:
     for place in ((), *TEMPLATES.get(request.builtin, ())):
         path = (*place, "metadata", "annotations")
-        before, after = (part(content, *path).get(ADMISSION) for content in (request.old_object, request.object))
+        before, after = (part_of(content, *path).get(ADMISSION) for content in (request.old_object, request.object))
         if before != after:
             verb = "add" if before is None else "remove" if after is None else "change"
             yield f"only Moorage may {verb} {ADMISSION} in {'.'.join(path)}"
 
 
 def _resumption(new: Json, old: Json, context: Context) -> Iterator[str]:
-    if not part(old, "spec").get("suspend") or part(new, "spec").get("suspend"):
+    if not part_of(old, "spec").get("suspend") or part_of(new, "spec").get("suspend"):
         return
     if queue := Marks(new, kueue=context.kueue).queue or Marks(old, kueue=context.kueue).queue:
         yield f"only Moorage may resume this Job, which it does when the queue {queue} admits it"
@@ -97,7 +98,7 @@ def _resumption(new: Json, old: Json, context: Context) -> Iterator[str]:
 
 
 def _changes_once_admitted(new: Json, old: Json, context: Context) -> Iterator[str]:
-    if ADMISSION not in part(old, "metadata", "annotations") or _finished(old):
+    if ADMISSION not in part_of(old, "metadata", "annotations") or _finished(old):
         return
     before, after = Marks(old, kueue=context.kueue), Marks(new, kueue=context.kueue)
     changed = [
@@ -106,21 +107,21 @@ def _changes_once_admitted(new: Json, old: Json, context: Context) -> Iterator[s
         # As in Kueue, one priority class may replace another.
         if value != after.values[name] and not (name == PRIORITY_CLASS and value and after.values[name])
     ]
-    if part(old, "spec").get("parallelism") != part(new, "spec").get("parallelism"):
+    if part_of(old, "spec").get("parallelism") != part_of(new, "spec").get("parallelism"):
         changed.append("spec.parallelism")
     if changed:
         yield f'{", ".join(changed)} cannot change while it is admitted; the annotation {HOLD}: "true" evicts it'
 
 
 def _finished(content: Json) -> bool:
-    status = part(content, "status")
+    status = part_of(content, "status")
     ended = (c["type"] in ("Complete", "Failed") and c["status"] == "True" for c in status.get("conditions") or ())
     return status.get("phase") in ("Succeeded", "Failed") or any(ended)
 
 
 def _faults(request: Request, content: Json, context: Context) -> Iterator[str]:
     kind, marks = request.builtin, Marks(content, kueue=context.kueue)
-    templates = {place: Marks(part(content, *place), kueue=context.kueue) for place in TEMPLATES.get(kind, ())}
+    templates = {place: Marks(part_of(content, *place), kueue=context.kueue) for place in TEMPLATES.get(kind, ())}
     if marks.queue and (
         is_operators(f"{request.kind.group}/")
         or (kind in _NOT_INHERITING and not any(template.queue for template in templates.values()))

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from moorage.model.manifests.documents import part_of
 from moorage.model.manifests.rules import DNS_SUBDOMAIN
 from moorage.model.meta import ObjectMeta
 from moorage.model.names import queueing_label
 from moorage.model.terms import ANNOTATIONS, LABELS, key_used, read_terms
-from moorage.webhook.review import Json, part
+from moorage.webhook.review import Json
 
 QUEUE = "queue-name"
 PRIORITY_CLASS = "priority-class"
@@ -14,10 +15,10 @@ PRIORITY_CLASS = "priority-class"
 
 class Marks:
     def __init__(self, content: Json, *, kueue: bool) -> None:
-        self._spec = part(content, "spec")
+        self._spec = part_of(content, "spec")
         self._kueue = kueue
-        self._labels = part(content, "metadata", "labels")
-        self._annotations = part(content, "metadata", "annotations")
+        self._labels = part_of(content, "metadata", "labels")
+        self._annotations = part_of(content, "metadata", "annotations")
         # By name without its prefix. Empty where it is absent.
         self.values = {name: queueing_label(self._labels, name, kueue=kueue) for name in LABELS} | {
             name: queueing_label(self._annotations, name, kueue=kueue) for name in ANNOTATIONS

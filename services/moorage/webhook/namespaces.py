@@ -2,10 +2,10 @@
 
 from moorage.kube.client import Client
 from moorage.model.cluster import Namespace
+from moorage.model.manifests.documents import part_of
 from moorage.model.mutation import DEFAULT_QUEUE
 from moorage.model.queues import LocalQueue
 from moorage.webhook.mirror import Mirror
-from moorage.webhook.review import part
 
 
 class Namespaces:
@@ -20,7 +20,7 @@ class Namespaces:
         return await self.read_labels(namespace) if namespace else {}
 
     async def read_labels(self, namespace: str) -> dict[str, str]:
-        return part(await self._objects.read("v1", "namespaces", namespace), "metadata", "labels")
+        return part_of(await self._objects.read("v1", "namespaces", namespace), "metadata", "labels")
 
     def has_default_queue(self, namespace: str) -> bool:
         return isinstance(self._queues.objects.get((namespace, DEFAULT_QUEUE)), LocalQueue)

@@ -6,15 +6,16 @@ import msgspec
 from msgspec.structs import replace
 
 from moorage.model.controllers import Job
+from moorage.model.manifests.documents import part_of
 from moorage.model.manifests.profiling import profiled, receipt, without_scheduling
 from moorage.model.names import ADMISSION, queueing_label
 from moorage.model.pods import Pod
 from moorage.model.profiles import APPLIED_PROFILES
-from moorage.model.terms import spellings
-from moorage.webhook.review import TEMPLATES, Context, Json, Path, Request, part
+from moorage.model.terms import INHERITED, spellings
+from moorage.webhook.review import TEMPLATES, Context, Json, Path, Request
 
 _INHERITING = ("Deployment", "StatefulSet", "CronJob")
-_INHERITED = spellings("queue-name", "priority-class")
+_INHERITED = spellings(*INHERITED)
 
 # None removes what is at the path.
 Change = tuple[Path, object]
@@ -31,7 +32,7 @@ def patch_for(request: Request, context: Context) -> list[Json]:
 
 def _with_profiles(request: Request, context: Context) -> Json:
     placement, path = context.placement, request.pod_path
-    spec = part(request.object, *path, "spec")
+    spec = part_of(request.object, *path, "spec")
     if placement.replaced_runtime:
         spec = without_scheduling(spec, placement.replaced_runtime)
     spec = profiled(spec, placement.pod, [each.spec for each in placement.profiles], context.scheduler_names)
@@ -41,7 +42,7 @@ def _with_profiles(request: Request, context: Context) -> Json:
 
 def _with(content: Json, path: Path, value: object) -> Json:
     key, *rest = path
-    return content | {key: _with(part(content, key), tuple(rest), value) if rest else value}
+    return content | {key: _with(part_of(content, key), tuple(rest), value) if rest else value}
 
 
 def _queueing(request: Request, context: Context) -> list[Json]:
@@ -57,7 +58,7 @@ def _queueing(request: Request, context: Context) -> list[Json]:
 def _without_stamps(request: Request) -> Iterator[Change]:
     """A new object has not been admitted, whatever it is a copy of."""
     for place in ((), *TEMPLATES.get(request.builtin, ())):
-        if ADMISSION in part(request.object, *place, "metadata", "annotations"):
+        if ADMISSION in part_of(request.object, *place, "metadata", "annotations"):
             yield (*place, "metadata", "annotations", ADMISSION), None
 
 
@@ -91,7 +92,7 @@ def _inheriting(request: Request, context: Context) -> Iterator[Change]:
     """The template follows its owner's labels, also when one that it took from them is removed."""
     path = (*TEMPLATES[request.builtin][0], "metadata", "labels")
     now, before = _bequest(request.object, context), _bequest(request.old_object, context)
-    template, selected = part(request.object, *path), part(request.object, "spec", "selector", "matchLabels")
+    template, selected = part_of(request.object, *path), part_of(request.object, "spec", "selector", "matchLabels")
     for key, value in (before | now).items():
         if key in now and template.get(key) != value:
             yield (*path, key), value
@@ -100,7 +101,7 @@ def _inheriting(request: Request, context: Context) -> Iterator[Change]:
 
 
 def _bequest(owner: Json | None, context: Context) -> dict[str, str]:
-    labels = part(owner, "metadata", "labels")
+    labels = part_of(owner, "metadata", "labels")
     if not queueing_label(labels, "queue-name", kueue=context.kueue):
         return {}
     return {key: labels[key] for key in _INHERITED if key in labels}
@@ -114,7 +115,7 @@ def _operations(content: Json, changes: list[Change]) -> list[Json]:
             operations.append({"op": "remove", "path": _pointer(path)})
             continue
         for parent in (path[:length] for length in range(1, len(path))):
-            if parent not in made and part(content, *parent[:-1]).get(parent[-1]) is None:
+            if parent not in made and part_of(content, *parent[:-1]).get(parent[-1]) is None:
                 made.add(parent)
                 operations.append({"op": "add", "path": _pointer(parent), "value": {}})
         operations.append({"op": "add", "path": _pointer(path), "value": value})

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from moorage.events.observations import Malformed, Seen
 from moorage.kube.client import Client
+from moorage.model.manifests.documents import part_of
 from moorage.model.manifests.problems import FieldError
 from moorage.model.manifests.profile_rules import check_pod_spec
 from moorage.model.manifests.profiling import as_its_pods, due
@@ -18,7 +19,7 @@ from moorage.model.profiles import Catalogue, PlacementProfile
 from moorage.model.support import unsupported
 from moorage.webhook.mirror import Mirror
 from moorage.webhook.namespaces import Namespaces
-from moorage.webhook.review import TEMPLATES, Placement, Request, part
+from moorage.webhook.review import TEMPLATES, Placement, Request
 
 logger = logging.getLogger(__name__)
 
@@ -85,7 +86,7 @@ class Profiles:
         return self._known
 
     async def _replaced_runtime(self, request: Request, placement: Placement) -> RuntimeScheduling | None:
-        own = name = part(request.object, "spec").get("runtimeClassName")
+        own = name = part_of(request.object, "spec").get("runtimeClassName")
         for profile in placement.profiles:
             name = profile.spec.pod_spec.get("runtimeClassName", name)
         if not own or name == own or not DNS_SUBDOMAIN.fullmatch(own):
@@ -99,5 +100,5 @@ def _new_pod(request: Request) -> ObjectMeta | None:
     kind = request.builtin
     if kind not in ("Pod", *TEMPLATES) or (kind in ("Pod", "Job") and request.old_object is not None):
         return None
-    pod = msgspec.convert(part(request.object, *request.pod_path, "metadata"), ObjectMeta)
-    return as_its_pods(pod, msgspec.convert(part(request.object, "metadata"), ObjectMeta)) if kind == "Job" else pod
+    pod = msgspec.convert(part_of(request.object, *request.pod_path, "metadata"), ObjectMeta)
+    return as_its_pods(pod, msgspec.convert(part_of(request.object, "metadata"), ObjectMeta)) if kind == "Job" else pod

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from moorage.model.manifests.documents import part_of
 from moorage.model.meta import ObjectMeta, Struct
 from moorage.model.mutation import Work, is_managed, mutate
 from moorage.model.pod_defaults import RuntimeScheduling
@@ -60,7 +61,7 @@ class Request(Struct, frozen=True):
 
     def decode(self, content: Json, kind: type[Work]) -> Work:
         """Raises ValidationError."""
-        metadata = part(content, "metadata") | {"namespace": self.namespace}
+        metadata = part_of(content, "metadata") | {"namespace": self.namespace}
         return msgspec.convert(content | {"metadata": metadata}, kind)
 
 
@@ -113,10 +114,3 @@ class Context:
             namespace_labels=self.namespace_labels,
             has_default_queue=self.has_default_queue,
         )
-
-
-def part(content: Json | None, *path: str) -> Json:
-    """The mapping at `path`. Empty if there is none."""
-    for key in path:
-        content = content.get(key) if isinstance(content, dict) else None
-    return content if isinstance(content, dict) else {}

@@ -8,11 +8,11 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from moorage.model.affinity import NodeAffinity, TopologySpreadConstraint
+from moorage.model.controllers import Count
 from moorage.model.meta import Struct
 from moorage.model.plugins import PluginConfig
 from moorage.placement.profile import Profile
 from moorage.runtime.configuration.fields import (
-    Count,
     Percentage,
     Place,
     decode,

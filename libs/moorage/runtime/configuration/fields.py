@@ -14,9 +14,6 @@ from moorage.model.manifests.spelling import near_miss
 
 T = TypeVar("T")
 
-INT32_MAX = 2**31 - 1
-Int32 = Annotated[int, Meta(ge=-INT32_MAX - 1, le=INT32_MAX)]
-Count = Annotated[int, Meta(ge=0, le=INT32_MAX)]
 Percentage = Annotated[int, Meta(ge=0, le=100)]
 
 _log = logging.getLogger(__name__)

@@ -2,12 +2,13 @@
 
 from typing import Literal
 
+from moorage.model.controllers import Count
 from moorage.model.meta import Struct
 from moorage.model.policies import PolicyChoice
 from moorage.model.quantity import amount
 from moorage.model.queueing import FairSharingStrategy, Queueing, Transformation, WaitForPodsReady
 from moorage.model.selectors import LabelSelector, Selector, flatten, matches
-from moorage.runtime.configuration.fields import Count, Place, positive_seconds, refuse_repeats, seconds
+from moorage.runtime.configuration.fields import Place, positive_seconds, refuse_repeats, seconds
 from moorage.runtime.configuration.labels import check_key, check_label_selector
 
 _BOTH: tuple[FairSharingStrategy, ...] = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")

@@ -6,13 +6,14 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from moorage.model.affinity import Positive
+from moorage.model.controllers import Count
 from moorage.model.meta import Struct
 from moorage.model.names import SCHEDULER
 from moorage.model.plugins import PluginConfig, Plugins
 from moorage.model.policies import Registry
 from moorage.placement.profile import Profile
 from moorage.runtime.configuration.arguments import apply_arguments
-from moorage.runtime.configuration.fields import Count, Percentage, Place, decode, refuse_repeats, seconds
+from moorage.runtime.configuration.fields import Percentage, Place, decode, refuse_repeats, seconds
 from moorage.runtime.configuration.node_policies import apply_policies, extension_points
 from moorage.runtime.configuration.plugins import apply_plugins
 from moorage.runtime.settings import Election, Settings
