@@ -27,7 +27,8 @@ class Feed:
 def take_all(feeds: Iterable[Feed]) -> dict[str, None]:
     ids: dict[str, None] = {}
     for feed in feeds:
-        ids |= feed.take()
+        if feed._ids or feed._table._changed:
+            ids |= feed.take()
     return ids
 
 

@@ -29,7 +29,7 @@ class Alarms:
 
     def take_due(self, now: float) -> dict[str, None]:
         due: dict[str, None] = {}
-        while (time := self.next) is not None and time <= now:
+        while self._heap and (time := self.next) is not None and time <= now:
             id = heappop(self._heap)[1]
             del self._times[id]
             due[id] = None
