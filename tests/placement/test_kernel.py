@@ -122,3 +122,40 @@ def test_a_column_of_the_wrong_type_or_length_is_refused_and_never_read(kernel):
         sweep_of(kernel, 4).narrow([kernel.Marked(SHORT, array("i", [0]))])
     with pytest.raises(IndexError):
         sweep_of(kernel, 4).accepts([], 4)
+
+
+@given(st.integers(1, 700), st.integers(1, 200), st.integers(1, 32), st.randoms(use_true_random=True))
+@settings(deadline=None)
+def test_the_best_are_found_among_many_however_they_are_spaced(kernel, nodes, spacing, offered, random):
+    points = [random.randint(0, 50) + 50 * (row % spacing == 0) for row in range(nodes)]
+    refused = [random.random() < 0.3 for _ in points]
+    sweep = sweep_of(kernel, nodes)
+    sweep.narrow([kernel.Marked(SHORT, array("i", refused))])
+    best = sweep.best([(kernel.Ramp(array("d", points), 0, 100), 1)], offered, random.getrandbits(32))
+    feasible = {row: points[row] for row in range(nodes) if not refused[row]}
+    assert [feasible.pop(row) for row in best] + sorted(feasible.values(), reverse=True) == sorted(
+        (each for each, out in zip(points, refused, strict=True) if not out), reverse=True
+    )
+    assert len(best) == offered or not feasible
+
+
+@given(st.integers(1, 200), st.integers(1, 6), st.integers(0, 9), st.booleans(), st.randoms(use_true_random=True))
+@settings(deadline=None)
+def test_evenness_counts_only_the_domains_of_nodes_that_are_scored(kernel, nodes, zones, most, by_node, random):
+    pods, domain = ([random.randint(0, top) for _ in range(nodes)] for top in (most, zones))
+    refused, ignored = ([random.random() < share for _ in range(nodes)] for share in (random.random(), 0.1))
+    scored = [row for row in range(nodes) if not (refused[row] or ignored[row])]
+    scale = math.log((len(scored) if by_node else len({domain[row] for row in scored})) + 2)
+
+    def crowding(row):
+        near = pods[row] if by_node else sum(n for n, zone in zip(pods, domain, strict=True) if zone == domain[row])
+        return int(near * scale + 0.5) if domain[row] else 0
+
+    raw = {row: crowding(row) for row in scored}
+    low, high = min(raw.values(), default=0), max(raw.values(), default=0)
+    expected = {row: 100 * (high + low - each) // high if high else 100 for row, each in raw.items()}
+    counts = kernel.DomainCounts(array("i", pods), array("i", domain), zones + 1)
+    sweep = sweep_of(kernel, nodes)
+    sweep.narrow([kernel.Marked(SHORT, array("i", refused))])
+    points = sweep.points(kernel.Evenness([(counts, 1)], [by_node], array("i", ignored)), 1)
+    assert points == {row: expected.get(row, 0) for row in range(nodes) if not refused[row]}

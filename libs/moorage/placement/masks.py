@@ -78,8 +78,8 @@ def failing_labels(table: NodeTable, selector: Selector) -> Ints:
     return table.remember(selector, lambda: some_label_fails(table, selector))
 
 
-def lacking(table: NodeTable, keys: Iterable[str]) -> Ints:
-    return failing_labels(table, tuple(Requirement(key, "Exists") for key in keys))
+def lacking(table: NodeTable, *keys: str) -> Ints:
+    return table.remember(("lacking", keys), lambda: any_of(table, (kernel.below(table.label(k).ids, 1) for k in keys)))
 
 
 def failing_terms(table: NodeTable, selector: NodeSelector | None) -> Ints:

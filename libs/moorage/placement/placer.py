@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import chain
+from operator import itemgetter
 from random import Random
 
 from moorage.events.shape import Shape
@@ -22,6 +23,7 @@ OFFERED = 8
 # So short a ranking gives few spares, and is drawn from twice.
 _FEW_NODES = 256
 _MAX_PROGRAMS = 256
+_MAX_MET = 1024
 
 # Lays a PlacementProfile over a profile, or raises BadInput.
 Overlay = Callable[[Profile, ProfileSpec], Profile]
@@ -37,6 +39,7 @@ class Placer:
         self._overlaid: dict[tuple[str, ...], Plugins] = {}
         self._overlaid_for = -1
         self._programs: dict[str, Program] = {}
+        self._met: set[str] = set()
         self._version = -1
         self._sweep = kernel.Sweep(0, self.cluster.table.absent), 0
         # Where the next sample starts. Scorers differ, so that they do not all want the same nodes.
@@ -55,7 +58,8 @@ class Placer:
             return f"the watcher knows the profile {shape.profile}, but this service was configured without it"
         return shape.unsupported or self._plugins(shape).problem
 
-    def program(self, shape: Shape) -> Program:
+    def program(self, shape: Shape, *, in_passing: bool = False) -> Program:
+        """`in_passing` keeps it only if the shape comes again. Programs that are never reused crowd the CPU's cache."""
         cluster = self.cluster
         cluster.census.trim()
         if self._version != cluster.version or len(self._programs) > _MAX_PROGRAMS:
@@ -65,7 +69,7 @@ class Placer:
         if program is None:
             program = Program(cluster, self._plugins(shape), shape)
             # Which volumes a pod would add changes with every other pod that has them.
-            if not (shape.claims or shape.disks):
+            if not (shape.claims or shape.disks) and (program.changeable or not in_passing or self._meet(shape)):
                 self._programs[shape.digest] = program
         if program.changeable:
             program.refresh(self.sweep)
@@ -80,15 +84,16 @@ class Placer:
         """When scorers pack nodes they all want the same few, so those are followed by ever less wanted ones."""
         names, sweep = self.cluster.table.names, self.sweep
         rows = self._best_rows(shape, sweep, every_node=False)
-        if len(rows) == OFFERED:
-            spares = sweep.spares(OFFERED, self.random.getrandbits(32))
-            if sweep.feasible < _FEW_NODES:
-                spares = list(chain(*zip(spares, sweep.spares(OFFERED, self.random.getrandbits(32)), strict=True)))
-            rows += spares
-        return [names[row] for row in dict.fromkeys(rows)]
+        if len(rows) < OFFERED:
+            return [names[row] for row in rows]
+        spares = sweep.spares(OFFERED, self.random.getrandbits(32))
+        if sweep.feasible < _FEW_NODES:
+            spares = list(chain(*zip(spares, sweep.spares(OFFERED, self.random.getrandbits(32)), strict=True)))
+        # Each name is a cache miss. In one call they overlap.
+        return list(itemgetter(*dict.fromkeys(rows + spares))(names))
 
     def _best_rows(self, shape: Shape, sweep: kernel.Sweep, every_node: bool) -> list[int]:
-        program, table = self.program(shape), self.cluster.table
+        program, table = self.program(shape, in_passing=True), self.cluster.table
         if program.rejection:
             return []
         nodes, percentage = len(table.rows), program.profile.percentage_of_nodes_to_score
@@ -100,7 +105,7 @@ class Placer:
             self._cursor += sweep.examined
         if not sweep.feasible:
             return []
-        scores = list(program.scores.values()) if sweep.feasible > 1 else []
+        scores = program.scores.values() if sweep.feasible > 1 else ()
         return sweep.best(scores, OFFERED, self.random.getrandbits(32))
 
     def fits(self, shape: Shape, node: str) -> bool:
@@ -116,6 +121,15 @@ class Placer:
         """For a node that fits."""
         binds = shape.claims and "VolumeBinding" in self._plugins(shape).profile.filters
         return Seat(node, shape, choose_volumes(self.cluster, shape, node) if binds else ())
+
+    def _meet(self, shape: Shape) -> bool:
+        """Returns whether it was met lately."""
+        if shape.digest in self._met:
+            return True
+        if len(self._met) == _MAX_MET:
+            self._met.clear()
+        self._met.add(shape.digest)
+        return False
 
     def _plugins(self, shape: Shape) -> Plugins:
         base, profiles = self._profiles[shape.profile], self.cluster.profiles

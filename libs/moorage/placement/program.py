@@ -31,6 +31,8 @@ class Plugins:
         named += [(name, FILTERS[name], name in _LOCAL) for name in profile.filters if name in FILTERS]
         self.with_volumes = [(plugin, local) for _, plugin, local in named]
         self.without_volumes = [(plugin, local) for name, plugin, local in named if name not in _OF_VOLUMES]
+        # With no plugin, it is a policy.
+        self.scores = [(name, SCORES.get(name), weight) for name, weight in profile.scores]
         self.policies = {each.name: each for each in profile.policies}
         self.policy_filters = [self.policies[name] for name in profile.filters if name not in FILTERS]
 
@@ -48,7 +50,9 @@ class Program:
         # Set if no node need be looked at.
         self.rejection = Reason(plugins.problem, "profiles", hopeless=True) if plugins.problem else None
         self.changeable = bool(plugins.policies or plugins.replicating)
-        self.policy_filters = [PolicyPlugin(cluster, each, shape, "filter") for each in plugins.policy_filters]
+        self.policy_filters: list[PolicyPlugin] = []
+        for policy in plugins.policy_filters:
+            self.policy_filters.append(PolicyPlugin(cluster, policy, shape, "filter"))
         self.policy_scores: dict[str, PolicyPlugin] = {}
         self.tiers: list[Tier] = []
         self._cluster = cluster
@@ -69,18 +73,20 @@ class Program:
     @property
     def scores(self) -> dict[str, tuple[kernel.Score, int]]:
         """With their weights, by plugin. Built only when asked for, since the binder never does."""
-        if self._scores is None:
-            self._scores = {}
-            for name, weight in self.profile.scores:
-                if name not in SCORES:
-                    policy = self._plugins.policies[name]
-                    self.policy_scores[name] = PolicyPlugin(self._cluster, policy, self._shape, "score")
-                    self._scores[name] = self.policy_scores[name].score(), weight
-                elif score := SCORES[name](self._cluster, self.profile, self._shape):
-                    self._scores[name] = score, weight
-        for name, plugin in self.policy_scores.items():
-            self._scores[name] = plugin.score(), self._scores[name][1]
-        return self._scores
+        scores = self._scores
+        if scores is None:
+            scores = self._scores = {}
+            cluster, profile, shape = self._cluster, self.profile, self._shape
+            for name, plugin, weight in self._plugins.scores:
+                if plugin is None:
+                    self.policy_scores[name] = PolicyPlugin(cluster, self._plugins.policies[name], shape, "score")
+                    scores[name] = self.policy_scores[name].score(), weight
+                elif score := plugin(cluster, profile, shape):
+                    scores[name] = score, weight
+        if self.policy_scores:
+            for name, policy in self.policy_scores.items():
+                scores[name] = policy.score(), scores[name][1]
+        return scores
 
     def refresh(self, sweep: kernel.Sweep) -> None:
         """Adds the policies' filters, and keeps the pod to the first tier of `replicas` in which a node fits."""

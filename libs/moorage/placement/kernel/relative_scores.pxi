@@ -9,16 +9,16 @@ cdef Extent extent(const double* raw, const int* out, int count) noexcept nogil:
     """The least and greatest of `raw` where `out` is zero."""
     cdef double low[LANES]
     cdef double high[LANES]
-    cdef double value
+    cdef double value, away
     cdef Py_ssize_t turn, lane
     cdef Extent span = Extent(NO_LIMIT, -NO_LIMIT)
     for lane in range(LANES):
         low[lane], high[lane] = span.low, span.high
     for turn in range((count + LANES - 1) // LANES):
         for lane in range(min(count - turn * LANES, LANES)):
-            value = raw[turn * LANES + lane]
-            low[lane] = least(low[lane], NO_LIMIT if out[turn * LANES + lane] else value)
-            high[lane] = most(high[lane], -NO_LIMIT if out[turn * LANES + lane] else value)
+            value, away = raw[turn * LANES + lane], (out[turn * LANES + lane] != 0) * NO_LIMIT
+            low[lane] = least(low[lane], value + away)
+            high[lane] = most(high[lane], value - away)
     for lane in range(LANES):
         span = Extent(least(span.low, low[lane]), most(span.high, high[lane]))
     return span
@@ -102,6 +102,12 @@ cdef class Evenness(OfDomains):
         self.by_node = by_node
         self.ignored = self.read(ignored, b"i")
 
+    cdef int prepare(self, View view) except -1:
+        for (pods, _), by_node in zip(self.terms, self.by_node):
+            if not by_node:
+                (<DomainCounts>pods).prepare(view)
+        return 0
+
     cdef int add(self, View view, double weight, double* total) except -1:
         cdef DomainCounts pods
         cdef int i, max_skew, count = view.count
@@ -110,7 +116,7 @@ cdef class Evenness(OfDomains):
         cdef int* out = <int*>view.work[1]
         cdef const int* ignored = self.ignored.data.as_ints
         cdef Extent span
-        cdef double points
+        cdef double points, low, high, scale, floor
         with nogil:
             ignored = view.ints(ignored, 0)
             for i in range(count):
@@ -121,10 +127,11 @@ cdef class Evenness(OfDomains):
             for i in range(count):
                 raw[i] = whole(least(raw[i] + 0.5, INT_MAX))
             span = extent(raw, out, count)
-            for i in range(count):
-                points = span.high + span.low - least(most(raw[i], span.low), span.high)
-                points = whole(least(most(100 * points / most(span.high, 1), 0), 100)) if span.high > 0 else 100
-                total[i] += 0 if out[i] else weight * points
+            low, high, scale = span.low, span.high, most(span.high, 1)
+            floor = 0 if high > 0 else 100
+            for i in range(count if high >= low else 0):
+                points = floor + whole(100 * (high + low - least(most(raw[i], low), high)) / scale)
+                total[i] += (weight - weight * (out[i] != 0)) * points
         return 0
 
 
@@ -132,7 +139,7 @@ cdef int add_crowding(View view, DomainCounts pods, int max_skew, bint by_node, 
     cdef int domain_count = pods.domain_count
     cdef array.array seen = new_ints(0 if by_node else domain_count)
     cdef int* is_seen = seen.data.as_ints
-    cdef int i, domains = 0, count = view.count
+    cdef int i, domains = 0, unlabelled = 0, count = view.count
     cdef const int* domain
     cdef const int* near
     cdef double scale, crowding
@@ -145,13 +152,17 @@ cdef int add_crowding(View view, DomainCounts pods, int max_skew, bint by_node, 
         else:
             near = pods.around(view, domain, 1)
             for i in range(count):
-                if 0 <= domain[i] < domain_count and not is_seen[domain[i]] and not out[i]:
+                if 0 < domain[i] < domain_count and not is_seen[domain[i]] and not out[i]:
                     is_seen[domain[i]] = 1
                     domains += 1
-        scale = log(domains + 2)
+                    if domains == domain_count - 1:
+                        break
+            for i in range(count):
+                unlabelled |= (domain[i] | out[i]) == 0
+        scale = log(domains + unlabelled + 2)
         for i in range(count):
             crowding = near[i] * scale + (max_skew - 1)
-            raw[i] += crowding if domain[i] else 0
+            raw[i] += crowding * (domain[i] != 0)
     return 0
 
 

@@ -65,7 +65,7 @@ cdef class Sweep:
         memset(self.view.refused, 0, found * sizeof(int))
         self.feasible, self.examined = found, examined
 
-    def best(self, list scores, int offered, unsigned int seed):
+    def best(self, scores, int offered, unsigned int seed):
         """The best rows among those narrowed to, in order. `scores` are (Score, weight); `seed` breaks ties."""
         cdef View view = self.view
         cdef int i, place, count = view.count
@@ -74,7 +74,7 @@ cdef class Sweep:
         cdef Leaders best
         with nogil:
             for i in range(count):
-                total[i] = jitter(i, seed) - (refused[i] != 0) * NO_LIMIT
+                total[i] = jitter(i, seed) - refused[i] * NO_LIMIT
         for score, weight in scores:
             if type(score) is not Constant:
                 self.rate(score, weight, total)

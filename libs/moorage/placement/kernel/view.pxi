@@ -4,6 +4,7 @@
 cdef enum:
     GATHERS = 6
     WORK = 5
+    CACHE_LINE = 64
 
 
 cdef class View:
@@ -21,23 +22,19 @@ cdef class View:
         cdef int slot
         self.size = size
         self.buffers = []
-        self.refused = self.int_buffer()
-        self.total = self.real_buffer()
+        self.refused = <int*>self.buffer()
+        self.total = <double*>self.buffer()
         for slot in range(GATHERS):
-            self.gathered_ints[slot] = self.int_buffer()
-            self.gathered_reals[slot] = self.real_buffer()
+            self.gathered_ints[slot] = <int*>self.buffer()
+            self.gathered_reals[slot] = <double*>self.buffer()
         for slot in range(WORK):
-            self.work[slot] = self.real_buffer()
+            self.work[slot] = <double*>self.buffer()
 
-    cdef int* int_buffer(self) except NULL:
-        cdef array.array buffer = new_ints(self.size + 1)
+    cdef void* buffer(self) except NULL:
+        """Room for a double or an int for each row. It is aligned, so that no vector lies across two cache lines."""
+        cdef array.array buffer = new_reals(self.size + 1 + CACHE_LINE // sizeof(double))
         self.buffers.append(buffer)
-        return buffer.data.as_ints
-
-    cdef double* real_buffer(self) except NULL:
-        cdef array.array buffer = new_reals(self.size + 1)
-        self.buffers.append(buffer)
-        return buffer.data.as_doubles
+        return buffer.data.as_chars + -<size_t>buffer.data.as_chars % CACHE_LINE
 
     cdef inline void look_at(self, const int* rows, int count) noexcept nogil:
         self.rows = rows

@@ -24,12 +24,12 @@ def hard(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter
     if not (shape.spread or profile.default_constraints):
         return []
     constraints = [each for each in _constraints(cluster, profile, shape) if each.hard]
-    unlabelled = masks.lacking(cluster.table, (each.key for each in constraints))
+    unlabelled = masks.lacking(cluster.table, *[each.key for each in constraints])
     filters: list[kernel.Filter] = []
     for each in constraints:
         reason = Reason(_SKEWED, "peers", watches=(each.selector,))
         pods = _pods(cluster, shape, each, unlabelled)
-        filters.append(kernel.Marked(_UNLABELLED, masks.lacking(cluster.table, [each.key])))
+        filters.append(kernel.Marked(_UNLABELLED, masks.lacking(cluster.table, each.key)))
         filters.append(
             kernel.Skewed(reason, pods, each.max_skew, each.min_domains, matches(each.selector, shape.labels))
         )
@@ -43,8 +43,8 @@ def soft(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score | Non
     if not constraints:
         return None
     # The system's defaults must work on clusters without zones, so they ignore no node.
-    lenient = not shape.spread and profile.default_constraints is None
-    ignored = masks.lacking(cluster.table, () if lenient else (each.key for each in constraints))
+    table, lenient = cluster.table, not shape.spread and profile.default_constraints is None
+    ignored = masks.nowhere(table) if lenient else masks.lacking(table, *[each.key for each in constraints])
     terms = [(_pods(cluster, shape, each, ignored), each.max_skew) for each in constraints]
     return kernel.Evenness(terms, [each.key == _HOSTNAME for each in constraints], ignored)
 
