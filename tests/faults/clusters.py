@@ -1,5 +1,7 @@
 """A small, crowded cluster and its work, from a seed."""
 
+from copy import deepcopy
+
 from tests.simulation.support import ZONE, cohort, flavor, job, manifest, node, pod, pod_group, priority_class, queues
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -12,7 +14,8 @@ def _selecting(app):
     return {"labelSelector": {"matchLabels": {"app": app}}}
 
 
-_APART = {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": HOSTNAME, **_selecting("alone")}]}
+_SHUNNED = {"matchExpressions": [{"key": "app", "operator": "In", "values": ["alone", "shunned"]}]}
+_APART = {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": HOSTNAME, "labelSelector": _SHUNNED}]}
 _EVEN = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule", **_selecting("spread")}
 _APPS = {
     "plain": {},
@@ -132,6 +135,14 @@ def _job(random, index, names, timing):
         **timing,
     )
     made["spec"]["template"]["metadata"] = {"labels": {"app": app}}
+    return [made, *(_variant(random, made, run) for run in range(random.choice([0, 0, 0, 1, 3])))]
+
+
+def _variant(random, original, run):
+    """Quota cannot tell it from the original, but the anti-affinity of other pods may."""
+    made = deepcopy(original)
+    made["metadata"]["name"] += f"v{run}"
+    made["spec"]["template"]["metadata"]["labels"] = {"app": random.choice(["plain", "shunned"]), "run": str(run % 2)}
     return made
 
 

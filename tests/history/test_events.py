@@ -90,6 +90,16 @@ def test_a_new_reason_reaches_every_twin(log):
     assert [event.data.message for event in news] == ["another"] * 3
 
 
+def test_twins_that_a_refusal_sets_apart_hear_of_it_once(log):
+    until = next(n for n, (_, at, _) in enumerate(log) if at - log[0][1] > 3.5 * 3600)
+    state = folded(log[:until]).state
+    [refusal], [digest] = state.refusals.values(), {each.finer_digest for each in state.waiting.values()}
+
+    news = extended(log[:until], put(replace(refusal, id=digest, message="no nodes")))
+
+    assert [event.data.message for event in news] == ["no nodes"] * 3
+
+
 def test_a_withdrawn_placement_is_told(log):
     until, placement = next((n, r.fact) for n, (_, _, r) in enumerate(log, 1) if isinstance(r.fact, Placement))
 

@@ -1,7 +1,6 @@
 """Makes workloads out of Jobs and pods."""
 
-from collections.abc import Iterable, Mapping
-from hashlib import blake2b
+from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
 from moorage.events.decisions import Attempt
@@ -10,6 +9,7 @@ from moorage.events.shape import Shape
 from moorage.model.meta import qualified
 from moorage.model.selectors import flatten, matches
 from moorage.state.policies import Policies, only
+from moorage.state.twins import digests, is_particular
 from moorage.state.workloads import PodSet, Rank, Turn, Workload
 
 # The role of every pod of a Job.
@@ -54,6 +54,7 @@ class Assembly(NamedTuple):
     priority_classes: Mapping[str, PriorityClass]
     attempts: Mapping[str, Attempt]
     policies: Policies
+    refusals: Container[str]
 
     def of_job(self, job: Job) -> Workload:
         attempt = self.attempts.get(job.id, _FIRST)
@@ -107,13 +108,10 @@ class Assembly(NamedTuple):
             problem = problem or f"WorkloadPriorityClass {subject.terms.priority_class} does not exist"
         problem = shape.unsupported or problem or (self._shut_out(local, shape) if local else "")
         min_count = subject.terms.min_count if subject.terms.min_count < pod_sets[0].size else 0
-        sizes = [(each.shape.digest, each.size) for each in pod_sets]
         cluster_queue = local.spec.cluster_queue if local else ""
         job_labels = subject.labels if isinstance(subject, Job) else {}
         chosen = self.policies.chosen.get(cluster_queue)
-        alike = (
-            sizes,
-            sorted(members),
+        terms = (
             cluster_queue,
             priority,
             min_count,
@@ -122,12 +120,15 @@ class Assembly(NamedTuple):
             problem,
             sorted(only(job_labels, chosen.label_keys).items()) if chosen else [],
         )
+        particular = is_particular(self.cluster_queues.get(cluster_queue), attempt.preemptions)
+        digest, finer_digest = digests(pod_sets, members, terms, self.refusals, particular=particular)
         queued_at = subject.created if attempt.queued_at is None else attempt.queued_at
         turn = Turn(-(priority or 0), queued_at, subject.arrival, id)
         return Workload(
             id=id,
             name=name,
-            digest=blake2b(repr(alike).encode(), digest_size=16).hexdigest(),
+            digest=digest,
+            finer_digest=finer_digest,
             pod_sets=pod_sets,
             rank=Rank(-shape.priority, turn),
             owner=id,

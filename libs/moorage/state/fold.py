@@ -91,7 +91,13 @@ class State:
         self.waiting, self.twins, self.waiting_shapes = self._room.workloads, self._room.twins, self._room.shapes
         self.refused: Refusals = Refusals(self.nodes, self.residents, self.waiting_shapes, self.queues.root)
         self.assembly = Assembly(
-            self.local_queues, self.cluster_queues, self.namespaces, self.priority_classes, self.attempts, self.policies
+            self.local_queues,
+            self.cluster_queues,
+            self.namespaces,
+            self.priority_classes,
+            self.attempts,
+            self.policies,
+            self.refusals,
         )
 
         # The pods of each queued workload, and the other way round.
@@ -297,6 +303,10 @@ class State:
 
     def _refusal_changed(self, digest: str, old: decisions.Refusal | None) -> None:
         refusal = self.refusals.get(digest)
+        # A refusal by their full digest sets queued workloads apart from their twins, until it is deleted.
+        regrouped = self._room.identical.members(digest) if refusal else self.twins.members(digest)
+        for id in [id for id in regrouped if self.waiting[id].queued]:
+            self._index_queued(id)
         if refusal is None:
             self._refused_at.pop(digest, None)
         elif not refusal.lapsed:

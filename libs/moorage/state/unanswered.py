@@ -39,7 +39,14 @@ class Unanswered(Generic[W]):
             return []
         for digest in digests:
             suspects.update(self.twins.members(digest))
-        answered = [item for uid in suspects if (item := self.items.get(uid)) and not self._state.unanswered(item[1])]
+        answered = []
+        for item in filter(None, map(self.items.get, suspects)):
+            if (workload := self._state.unanswered(item[1])) is None:
+                answered.append(item)
+            elif workload.digest != item[0].digest:
+                self.twins.discard(item[0].digest, workload.id)
+                self.twins.add(workload.digest, workload.id, None)
+                self.items[workload.id] = workload, item[1]
         for workload, _ in answered:
             self.remove(workload.id)
         return answered

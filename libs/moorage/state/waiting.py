@@ -24,6 +24,8 @@ class WaitingRoom:
         # By digest: the twins, and the shape of their first pod set.
         self.twins = Index[str, Workload]()
         self.shapes = Table[Shape]()
+        # By their finer digest, those that have one.
+        self.identical = Index[str, None]()
         self._queues = queues
         self._ranking = ranking
         self._last_twin_left = last_twin_left
@@ -53,7 +55,7 @@ class WaitingRoom:
         same = old is not None and new is not None and old.digest == new.digest
         if new:
             # Work that was judged by another order is void.
-            stays = old and same and old.key == new.key and old.lane == new.lane
+            stays = old and old.full_digest == new.full_digest and old.key == new.key and old.lane == new.lane
             since = old.since if old and stays else offset
             new = new if new.since == since else replace(new, since=since)
         if new == old:
@@ -64,10 +66,13 @@ class WaitingRoom:
         if old and old.queued:
             heads = {old.cluster_queue: self._head(old.cluster_queue), **heads}
             self._queues.remove(old)
+            self.identical.discard(old.finer_digest, id)
         self.workloads.put(id, new)
         if new:
             if new.queued:
                 self._queues.add(new)
+            if new.finer_digest:
+                self.identical.add(new.finer_digest, id, None)
             if new.digest not in self.twins:
                 self.shapes.put(new.digest, new.shape)
             self.twins.add(new.digest, id, new)

@@ -77,6 +77,13 @@ class Workload(Struct, frozen=True):
     # From its queueOrder. A lane is the id of its LocalQueue.
     key: tuple[Any, ...] = ()
     lane: str = ""
+    # Set while `digest` covers only what quota reads. See `twins`.
+    finer_digest: str = ""
+
+    @property
+    def full_digest(self) -> str:
+        """The same for those that nodes cannot tell apart either."""
+        return self.finer_digest or self.digest
 
     @property
     def place(self) -> Place:

@@ -40,6 +40,9 @@ class Refusals:
                 if workload.digest == before:
                     continue
             self._unrefused.discard(before, id)
+            if workload and workload.since < state.offset and not workload.finer_digest:
+                # A refusal has just set it apart from its twins, and `of_twins` tells of that.
+                continue
             if workload and (refusal := state.refusal_of(workload)):
                 yield from self._refused(id, refusal)
             elif workload and workload.digest in state.refusals:

@@ -79,7 +79,7 @@ class Judge:
                 try_again(self._draft, self._settings, workload.id, now, failed=False)
         except TooLarge as error:
             report(Judged(workload.id, "refused"))
-            self._draft.put(unsupported(workload.digest, self._state.offset, str(error)))
+            self._draft.put(unsupported(workload.full_digest, self._state.offset, str(error)))
 
     def _robs_head(self, workload: Workload, proposal: Proposal) -> bool:
         """Whether it would take quota that work before it in its queue could have without evicting anybody.
@@ -110,5 +110,6 @@ class Judge:
 
     def _refusal(self, workload: Workload, proposal: Proposal) -> Refusal | None:
         if reason := self._placer.unsupported(workload.shape):
-            return unsupported(workload.digest, self._state.offset, reason)
-        return proposal.refusal if proposal.refusal and proposal.refusal.id == workload.digest else None
+            return unsupported(workload.full_digest, self._state.offset, reason)
+        refusal = proposal.refusal
+        return refusal if refusal and refusal.id in (workload.digest, workload.full_digest) else None

@@ -40,7 +40,7 @@ class Prospects:
 
     def of(self, workload: Workload) -> Prospect:
         queue = self._ledger.queue(workload.cluster_queue)
-        key = workload.id if goes_by_age(workload, queue) else workload.digest
+        key = workload.id if goes_by_age(workload, queue) else workload.full_digest
         if key not in self._known:
             self._known[key] = self._judge(workload)
         return self._known[key]

@@ -85,12 +85,17 @@ class QueueManager(Core[None]):
         for workload, work in self._sent.take_answered():
             if workload.id in state.placements:
                 self._binding[workload.id] = work
-            if workload.digest in self._allowances and (workload.id in state.seats or workload.id in state.admissions):
+            if workload.digest in self._allowances and self._has_left_its_twins(workload):
                 self._allowances[workload.digest] += 1
             self._put_back(workload)
         for uid in self._placements.take():
             if uid not in state.placements:
                 self._binding.pop(uid, None)
+
+    def _has_left_its_twins(self, workload: Workload) -> bool:
+        """It has started, or has had an offer of quota and been refused for want of nodes."""
+        state = self._state
+        return workload.id in state.seats or workload.id in state.admissions or workload.finer_digest in state.refusals
 
     def _expire(self, now: float) -> None:
         """Unanswered work goes back in line, to be repeated. A slow binding gives up its place in the window."""

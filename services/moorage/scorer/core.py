@@ -67,11 +67,11 @@ class Scorer(Core[Request]):
                 while behind and behind[-1] < workload.rank:
                     for id in self._seats[behind.pop().id]:
                         self._cluster.restore(id)
-                twin = failed.get(workload.digest)
+                twin = failed.get(workload.full_digest)
                 if not (twin and twin.plans == request.plans) and (found := attempt(workload, request)):
                     self._propose(request, found)
                 else:
-                    failed[workload.digest] = request
+                    failed[workload.full_digest] = request
                     stuck.append((workload, request))
         return stuck
 
@@ -89,7 +89,7 @@ class Scorer(Core[Request]):
             [id for id in self._cluster.assumed if id not in self._state.seats] if stuck else ()
         ):
             for workload, request in stuck:
-                digest = workload.digest
+                digest = workload.full_digest
                 if digest not in verdicts or verdicts[digest][0].plans != request.plans:
                     verdicts[digest] = request, self._judge(workload, request)
                 verdict = verdicts[digest][1]
@@ -101,7 +101,7 @@ class Scorer(Core[Request]):
 
     def _judge(self, workload: Workload, request: Request) -> Refusal | Hope:
         if reason := self._placer.unsupported(workload.shape):
-            return unsupported(workload.digest, self._state.offset, reason)
+            return unsupported(workload.full_digest, self._state.offset, reason)
         return (gangs.judge if workload.queued else pods.judge)(self._placer, workload, request)
 
     def _preempt(self, workload: Workload, request: Request) -> Found | None:

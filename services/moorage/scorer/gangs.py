@@ -67,7 +67,7 @@ def judge(placer: Placer, workload: Workload, request: Request) -> Refusal | Hop
     # Room for one pod is the test of a useful change only if the pods are alike, and no workload could be evicted.
     simple = len(workload.pod_sets) == 1 and not any(plan.victims or plan.candidates for plan in plans)
     return Refusal(
-        id=workload.digest,
+        id=workload.full_digest if plans else workload.digest,
         # Quota was judged before nodes were.
         judged_at=request.offset,
         # It takes no quota unless its nodes fit, so its pods must not call an autoscaler.
