@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import aiohttp
 import msgspec
@@ -16,6 +16,8 @@ from yarl import URL
 from moorage.kube.credentials import Credentials, describe
 from moorage.kube.library import RESTClientObject
 from moorage.model.errors import BadInput, Unavailable
+
+T = TypeVar("T")
 
 JSON = "application/json"
 # In seconds. The server gives up on a request after 60.
@@ -85,6 +87,17 @@ class Connection:
                 return Answer(response.status, await response.read())
         except _FAILURES as error:
             raise self._unreachable(error) from None
+
+    async def fetch(self, request: Request, shape: type[T], *expected: int) -> T | None:
+        """The object that the server answers with. None if it fails with one of the `expected` statuses."""
+        try:
+            return msgspec.json.decode((await self.call(request)).body, type=shape)
+        except Refused as refusal:
+            if refusal.status.code in expected:
+                return None
+            raise
+        except msgspec.DecodeError as error:
+            raise Unavailable(f"the Kubernetes API server at {self.url} sent an unreadable object: {error}") from None
 
     @asynccontextmanager
     async def stream(self, path: str, silence: float) -> AsyncIterator[AsyncIterator[bytes]]:

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from moorage.kube.connection import Connection, Refused, Request, collection
+from moorage.kube.connection import Connection, Request, collection
 from moorage.kube.port import Lease
 from moorage.kube.requests import micro_time
-from moorage.model.errors import Unavailable
 
 
 class _Stored(msgspec.Struct):
@@ -71,18 +70,9 @@ class LeaseStore:
         return stored.lease if stored else None
 
     async def _call(self, request: Request, *expected: int) -> _Stored | None:
-        """None if it fails with one of the `expected` statuses."""
-        try:
-            answer = await self._connection.call(request)
-            stored = msgspec.json.decode(answer.body, type=_Stored)
-        except Refused as refusal:
-            if refusal.status.code in expected:
-                return None
-            raise
-        except msgspec.DecodeError as error:
-            url = self._connection.url
-            raise Unavailable(f"the Kubernetes API server at {url} sent an unreadable Lease: {error}") from None
-        self._latest[stored.metadata["name"]] = stored
+        stored = await self._connection.fetch(request, _Stored, *expected)
+        if stored:
+            self._latest[stored.metadata["name"]] = stored
         return stored
 
 

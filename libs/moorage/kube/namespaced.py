@@ -6,31 +6,21 @@ import msgspec
 
 from moorage.events.observations import Malformed, Seen
 from moorage.kube.connection import Connection, Refused, Request, collection
+from moorage.kube.reading import decode_page
 from moorage.model.errors import Unavailable
-from moorage.model.meta import Object, Struct, reference
+from moorage.model.meta import Object
 
 
 class Forbidden(Unavailable):
     """The server knows the user, and does not let them list this."""
 
 
-class _Items(Struct, frozen=True):
-    items: list[msgspec.Raw] | None = None
-
-
 async def list_in(connection: Connection, kind: type[Object], namespace: str) -> list[Seen | Malformed]:
     path = collection(kind.api_version, kind.plural, quote(namespace, safe=""))
     try:
         answer = await connection.call(Request("GET", path))
-        return [_read(kind, raw) for raw in msgspec.json.decode(answer.body, type=_Items).items or ()]
+        return decode_page(kind, answer.body).objects
     except (Refused, msgspec.DecodeError) as error:
         forbidden = isinstance(error, Refused) and error.status.code == 403
         message = f"cannot list {kind.plural} in namespace {namespace}: {error}"
         raise (Forbidden if forbidden else Unavailable)(message) from None
-
-
-def _read(kind: type[Object], raw: msgspec.Raw) -> Seen | Malformed:
-    try:
-        return Seen(msgspec.json.decode(raw, type=kind))
-    except msgspec.ValidationError as error:
-        return Malformed(reference(kind, msgspec.json.decode(raw, type=Object).metadata), str(error))

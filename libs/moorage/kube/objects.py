@@ -4,8 +4,7 @@ from typing import Any
 
 import msgspec
 
-from moorage.kube.connection import Connection, Refused, Request, collection
-from moorage.model.errors import Unavailable
+from moorage.kube.connection import Connection, Request, collection
 
 Json = dict[str, Any]
 
@@ -34,12 +33,4 @@ class Objects:
         return str(review["status"]["userInfo"]["username"])
 
     async def _call(self, request: Request, *expected: int) -> Json | None:
-        try:
-            return msgspec.json.decode((await self._connection.call(request)).body, type=Json)
-        except Refused as refusal:
-            if refusal.status.code in expected:
-                return None
-            raise
-        except msgspec.DecodeError as error:
-            url = self._connection.url
-            raise Unavailable(f"the Kubernetes API server at {url} sent an unreadable object: {error}") from None
+        return await self._connection.fetch(request, Json, *expected)

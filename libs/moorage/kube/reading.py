@@ -72,10 +72,14 @@ async def read_page(connection: Connection, kind: type[Object], continuation: st
             return None
         raise
     try:
-        page = _decode(_LIST, answer.body)
-        objects = [_observe(kind, item)[0] for item in page.items or ()]
+        return decode_page(kind, answer.body)
     except msgspec.DecodeError as error:
         raise _unreadable(connection, kind, error) from None
+
+
+def decode_page(kind: type[Object], body: bytes) -> Page:
+    page = _decode(_LIST, body)
+    objects = [_observe(kind, item)[0] for item in page.items or ()]
     return Page(objects, page.metadata.resource_version, page.metadata.continuation)
 
 

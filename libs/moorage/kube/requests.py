@@ -24,9 +24,9 @@ from moorage.events.writes import (
 from moorage.kube import patches
 from moorage.kube.connection import Request, collection
 from moorage.model.meta import Ref
+from moorage.model.names import SELECTED_NODE
 from moorage.model.queues import ClusterQueue, Cohort, LocalQueue
 
-SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 
 _MERGE = "application/merge-patch+json"
