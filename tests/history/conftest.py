@@ -1,12 +1,9 @@
-import asyncio
-
 import pytest
 
-from moorage.bus.memory import MemoryLog
 from moorage.events.facts import Job
 from tests.history.scenario import Scenario
 from tests.live.cluster import Cluster
-from tests.simulation.support import flavor, job, node, pod, pod_group, queues, simulate
+from tests.simulation.support import flavor, job, logged, node, pod, pod_group, queues
 
 DAY_OF_WORK = [
     node("n", 8),
@@ -40,15 +37,6 @@ def history(shared_control_plane, kafka, tmp_path_factory):
 @pytest.fixture(scope="session")
 def log():
     """The simulator's `state` for DAY_OF_WORK, as (offset, time, record). It begins at midnight."""
-    entries, append = [], MemoryLog.append
-
-    def tapped(self, writer, epoch, records):
-        now = asyncio.get_running_loop().time()
-        entries.extend((offset, now, record) for offset, record in enumerate(records, self.reached + 1))
-        append(self, writer, epoch, records)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(MemoryLog, "append", tapped)
-        simulate(*DAY_OF_WORK)
+    entries = logged(*DAY_OF_WORK)
     start = min(record.fact.created for _, _, record in entries if isinstance(record.fact, Job))
     return [(offset, start + at, record) for offset, at, record in entries]

@@ -1,11 +1,14 @@
 """Small builders of manifests, and `simulate`, which runs them in this process."""
 
+import asyncio
 import json
 import tempfile
 from contextlib import redirect_stdout
 from io import BytesIO, TextIOWrapper
 from pathlib import Path
+from unittest.mock import patch
 
+from moorage.bus.memory import MemoryLog
 from moorage.cli.output import Format
 from moorage.cli.simulate import simulate as simulate_command
 
@@ -175,6 +178,20 @@ def simulate(*objects, config=None, **options):
         configs = [write(Path(folder, "config.json"), config)] if config else None
         simulate_command([write(Path(folder, "cluster.json"), *objects)], configs, output=Format.JSON, **options)
     return json.loads(printed.buffer.getvalue())
+
+
+def logged(*objects, **options):
+    """What a simulation writes to `state`, as (offset, seconds since its start, record)."""
+    entries, append = [], MemoryLog.append
+
+    def tapped(self, writer, epoch, records):
+        now = asyncio.get_running_loop().time()
+        entries.extend((offset, now, record) for offset, record in enumerate(records, self.reached + 1))
+        append(self, writer, epoch, records)
+
+    with patch.object(MemoryLog, "append", tapped):
+        simulate(*objects, **options)
+    return entries
 
 
 def by_name(entries):

@@ -1,20 +1,17 @@
 """Histories made by simulation and the auditor's own translation, and their exports."""
 
-import asyncio
 import json
 from collections import defaultdict
 from typing import NamedTuple
 
 import msgspec
-import pytest
 
-from moorage.bus.memory import MemoryLog
 from moorage.events.audit import decode_event
 from moorage.simulator.cluster import DEFAULT_START
 from moorage.simulator.export.chronicle import Chronicle
 from moorage.simulator.export.manifests import Export
 from tests.history.support import name_of, translated
-from tests.simulation.support import simulate
+from tests.simulation.support import logged
 
 START = DEFAULT_START.timestamp()
 HOUR = 3600
@@ -36,16 +33,7 @@ class Exported(NamedTuple):
 
 def audited(*objects, start=0, **options):
     """The events of a simulation whose time 0 is `start` seconds after START, as they would come from Kafka."""
-    log, append = [], MemoryLog.append
-
-    def tapped(self, writer, epoch, records):
-        now = START + start + asyncio.get_running_loop().time()
-        log.extend((offset, now, record) for offset, record in enumerate(records, self.reached + 1))
-        append(self, writer, epoch, records)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(MemoryLog, "append", tapped)
-        simulate(*objects, **options)
+    log = [(offset, START + start + at, record) for offset, at, record in logged(*objects, **options)]
     return [decode_event(msgspec.json.encode(event)) for event in translated(log)]
 
 
