@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from moorage.model.controllers import Job
 from moorage.model.meta import ObjectMeta
-from moorage.model.names import GROUP, queueing_label
+from moorage.model.names import GROUP, NAMESPACE_NAME, queueing_label
 from moorage.model.pods import Pod, PodSpec
 from moorage.model.queueing import Queueing
 from moorage.model.selectors import matches
@@ -19,7 +19,7 @@ _MIRROR = "kubernetes.io/config.mirror"
 
 
 def is_managed(namespace: str, labels: Mapping[str, str], queueing: Queueing) -> bool:
-    return matches(queueing.managed_namespaces, {**labels, "kubernetes.io/metadata.name": namespace})
+    return matches(queueing.managed_namespaces, {**labels, NAMESPACE_NAME: namespace})
 
 
 def mutate(

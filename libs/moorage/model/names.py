@@ -1,4 +1,4 @@
-"""The labels, annotations and API group that are Moorage's."""
+"""Moorage's labels, annotations and API group, and those of Kubernetes and Kueue that it reads."""
 
 from collections.abc import Mapping
 
@@ -20,7 +20,12 @@ SIMULATE_UPDATE = f"{GROUP}/simulate-update"
 
 KUEUE_GATES = (f"{KUEUE_GROUP}/admission", f"{KUEUE_GROUP}/topology")
 
-# Kubernetes' own: on a claim, the node that its volume is wanted for.
+# Kubernetes' own.
+HOSTNAME = "kubernetes.io/hostname"
+NAMESPACE_NAME = "kubernetes.io/metadata.name"
+JOB_NAMES = ("job-name", "batch.kubernetes.io/job-name")
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# On a claim, the node that its volume is wanted for.
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 # The older way to name a StorageClass. It wins over the field.

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from msgspec import Meta
 
 from moorage.model.meta import Object, ObjectMeta, Struct
-from moorage.model.names import API_VERSION, GROUP
+from moorage.model.names import API_VERSION, GROUP, NAMESPACE_NAME
 from moorage.model.plugins import PluginConfig, Plugins
 from moorage.model.pods import Resources
 from moorage.model.selectors import LabelSelector, flatten, matches
@@ -120,7 +120,7 @@ class Catalogue:
             return _NOTHING
         named = named_profiles(annotations)
         selected = [name for name, selector in self._selecting if name not in named and matches(selector, pod.labels)]
-        labels = {**namespace_labels, "kubernetes.io/metadata.name": namespace}
+        labels = {**namespace_labels, NAMESPACE_NAME: namespace}
         usable = {
             name: profile
             for name in (*selected, *named)

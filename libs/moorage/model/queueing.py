@@ -3,6 +3,7 @@
 from typing import Literal
 
 from moorage.model.meta import Struct
+from moorage.model.names import NAMESPACE_NAME
 from moorage.model.policies import PolicyChoice
 from moorage.model.quantity import Quantity
 from moorage.model.selectors import Requirement, Selector
@@ -38,7 +39,7 @@ class Queueing(Struct, frozen=True):
     exclude_resource_prefixes: tuple[str, ...] = ()
     transformations: tuple[Transformation, ...] = ()
     wait_for_pods_ready: WaitForPodsReady | None = None
-    managed_namespaces: Selector = (Requirement("kubernetes.io/metadata.name", "NotIn", ("kube-system",)),)
+    managed_namespaces: Selector = (Requirement(NAMESPACE_NAME, "NotIn", ("kube-system",)),)
     manage_jobs_without_queue_name: bool = False
     # Seconds that a started Job has to make all its pods.
     arrival_deadline: float = 300.0

@@ -20,6 +20,7 @@ from moorage.model.errors import BadInput
 from moorage.model.manifests import Manifest
 from moorage.model.manifests.defaults import ApiDefaults
 from moorage.model.meta import Object, ObjectMeta
+from moorage.model.names import NAMESPACE_NAME
 from moorage.model.pods import Pod
 from moorage.model.storage import PersistentVolume, PersistentVolumeClaim
 from moorage.runtime.settings import Settings
@@ -34,7 +35,6 @@ from moorage.simulator.webhook import Webhook
 # Time 0 when the input has no timestamps. A Monday, at midnight.
 DEFAULT_START = datetime(2024, 1, 1, tzinfo=UTC)
 
-_NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _WORKLOADS = frozenset({Pod, Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet, Job, CronJob})
 
 
@@ -113,7 +113,7 @@ class Cluster:
 
     def _declare_namespace(self, metadata: ObjectMeta) -> None:
         """A namespace exists once something is in it, and takes its labels when its own manifest arrives."""
-        labels = metadata.labels | {_NAMESPACE_NAME: metadata.name}
+        labels = metadata.labels | {NAMESPACE_NAME: metadata.name}
         namespace = Namespace(metadata=replace(metadata, labels=labels))
         if implicit := self.store.get(Namespace, key_of(namespace)):
             self.store.update(implicit, replace(implicit.metadata, labels=labels, annotations=metadata.annotations))

@@ -11,6 +11,7 @@ from moorage.model.cluster import Namespace
 from moorage.model.controllers import Job
 from moorage.model.errors import BadInput
 from moorage.model.manifests.defaults import ApiDefaults
+from moorage.model.manifests.naming import ALPHABET
 from moorage.model.meta import Object, ObjectMeta
 from moorage.model.mutation import DEFAULT_QUEUE, Work
 from moorage.model.pods import Pod
@@ -25,8 +26,6 @@ T = TypeVar("T", bound=Object)
 # Namespace and name.
 Key = tuple[str, str]
 
-# Kubernetes's letters for generated names, which spell no words.
-_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 _LONGEST_PREFIX = 58
 # Shares no factor with the alphabet's length, so that stepping by it visits every suffix once.
 _STRIDE = 8_868_113
@@ -153,6 +152,6 @@ def spell(number: int, length: int) -> str:
     """The last digits of `number`, in the alphabet of generated names."""
     letters = ""
     for _ in range(length):
-        number, digit = divmod(number, len(_ALPHABET))
-        letters += _ALPHABET[digit]
+        number, digit = divmod(number, len(ALPHABET))
+        letters += ALPHABET[digit]
     return letters

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from moorage.events import facts
-from moorage.runtime.configuration.node_policies import LAST_APPLIED
+from moorage.model.names import LAST_APPLIED
 from moorage.runtime.configuration.placement_profiles import annotations_read
 from moorage.runtime.settings import Settings
 

@@ -12,13 +12,13 @@ from moorage.model.controllers import Job
 from moorage.model.manifests.completion import completed
 from moorage.model.manifests.defaults import ApiDefaults
 from moorage.model.meta import Object, ObjectMeta, OwnerReference
+from moorage.model.names import JOB_NAMES
 from moorage.model.pods import Pod, PodSpec
 from moorage.model.profiles import PROFILE_ANNOTATIONS, PlacementProfile, named_profiles
 from moorage.model.selectors import flatten, matches
 from moorage.runtime.settings import Settings
 from moorage.watcher.pods import unqueued_shape
 
-_NAME_LABELS = ("job-name", "batch.kubernetes.io/job-name")
 _UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 _REMEMBERED = 4096
 
@@ -78,7 +78,7 @@ def _pod_spec(spec: PodSpec) -> PodSpec:
 
 def _tells_jobs_apart(profile: PlacementProfile) -> bool:
     keys = (requirement.key for requirement in flatten(profile.spec.pod_selector) or ())
-    return bool(profile.spec.replicas) or any(key in _NAME_LABELS or key in _UID_LABELS for key in keys)
+    return bool(profile.spec.replicas) or any(key in JOB_NAMES or key in _UID_LABELS for key in keys)
 
 
 def _selects_pods(spec: PodSpec) -> bool:
@@ -87,7 +87,7 @@ def _selects_pods(spec: PodSpec) -> bool:
 
 
 def _anonymous(labels: dict[str, str]) -> dict[str, str]:
-    return {key: value for key, value in labels.items() if key not in _NAME_LABELS and key not in _UID_LABELS}
+    return {key: value for key, value in labels.items() if key not in JOB_NAMES and key not in _UID_LABELS}
 
 
 def _labels(job: Job) -> dict[str, str]:
@@ -95,4 +95,4 @@ def _labels(job: Job) -> dict[str, str]:
     if job.spec.selector:
         # The API server has written them into the template, or was told not to.
         return labels
-    return labels | dict.fromkeys(_NAME_LABELS, job.metadata.name) | dict.fromkeys(_UID_LABELS, job.metadata.uid)
+    return labels | dict.fromkeys(JOB_NAMES, job.metadata.name) | dict.fromkeys(_UID_LABELS, job.metadata.uid)

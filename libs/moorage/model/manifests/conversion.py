@@ -10,7 +10,7 @@ from moorage.model.manifests.documents import Document, part_of
 from moorage.model.manifests.kinds import is_operators, upgraded
 from moorage.model.manifests.refusals import unsupported_document, unsupported_object
 from moorage.model.manifests.relabelling import Json, Relabelling, drop_items
-from moorage.model.names import API_VERSION, GROUP, KUEUE_GROUP
+from moorage.model.names import API_VERSION, GROUP, KUEUE_GROUP, LAST_APPLIED
 from moorage.model.pods import Pod
 
 _SERVER_SET = (
@@ -23,8 +23,6 @@ _SERVER_SET = (
     "managedFields",
     "selfLink",
 )
-# It describes the old object, and kubectl would compare the new one against it.
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 class Converted(NamedTuple):
@@ -71,8 +69,9 @@ def _as_new(content: Json) -> Json:
     metadata = {key: value for key, value in content["metadata"].items() if key not in _SERVER_SET}
     # Only Kueue would ever remove it.
     drop_items(metadata, "finalizers", [f"{KUEUE_GROUP}/resource-in-use"])
-    if _LAST_APPLIED in (annotations := part_of(metadata, "annotations")):
-        metadata["annotations"] = {key: value for key, value in annotations.items() if key != _LAST_APPLIED}
+    # It describes the old object, and kubectl would compare the new one against it.
+    if LAST_APPLIED in (annotations := part_of(metadata, "annotations")):
+        metadata["annotations"] = {key: value for key, value in annotations.items() if key != LAST_APPLIED}
         if not metadata["annotations"]:
             del metadata["annotations"]
     kept = {key: value for key, value in content.items() if key != "status"}

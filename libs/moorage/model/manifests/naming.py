@@ -14,19 +14,18 @@ from moorage.model.manifests.decoding import Kind
 from moorage.model.manifests.problems import FieldError
 from moorage.model.manifests.rules import DNS_LABEL, DNS_SUBDOMAIN
 from moorage.model.meta import Object
-from moorage.model.names import SIMULATE_COPIES
+from moorage.model.names import HOSTNAME, NAMESPACE_NAME, SIMULATE_COPIES
 from moorage.model.storage import CSIDriver
 
 Identity = tuple[type[Object], str, str]
 
-_HOSTNAME = "kubernetes.io/hostname"
 _LABEL_FORM = "at most 63 lower-case letters, digits or '-', with a letter or digit at each end"
 _SUBDOMAIN_FORM = "at most 253 lower-case letters, digits, '-' or '.', with a letter or digit at each end"
 # Kubernetes lets these kinds have names that are not DNS names.
 _FREELY_NAMED = (PodDisruptionBudget, CSIDriver)
 _FREE_NAME = re.compile(r"[-\w.:]{1,253}")
-# Kubernetes' own, which spells no words.
-_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
+# Kubernetes' own for generated names. It spells no words.
+ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 
 
 def identity(item: Object) -> Identity:
@@ -65,9 +64,9 @@ def copies(item: Object, count: int) -> Iterator[Object]:
     metadata = item.metadata
     annotations = {key: value for key, value in metadata.annotations.items() if key != SIMULATE_COPIES}
     # Nodes with one hostname would be one topology domain.
-    hostname = metadata.labels.get(_HOSTNAME) if isinstance(item, Node) else None
+    hostname = metadata.labels.get(HOSTNAME) if isinstance(item, Node) else None
     for index in range(count):
-        labels = metadata.labels | {_HOSTNAME: f"{hostname}-{index}"} if hostname else metadata.labels
+        labels = metadata.labels | {HOSTNAME: f"{hostname}-{index}"} if hostname else metadata.labels
         uid = metadata.uid and f"{metadata.uid}-{index}"
         own = replace(metadata, name=f"{metadata.name}-{index}", uid=uid, labels=labels, annotations=annotations)
         yield replace(item, metadata=own)
@@ -77,7 +76,7 @@ def labelled(item: Object) -> Object:
     """A Namespace has its name as a label."""
     if not isinstance(item, Namespace):
         return item
-    labels = item.metadata.labels | {"kubernetes.io/metadata.name": item.metadata.name}
+    labels = item.metadata.labels | {NAMESPACE_NAME: item.metadata.name}
     return replace(item, metadata=replace(item.metadata, labels=labels))
 
 
@@ -97,7 +96,7 @@ class NameGenerator:
         while True:
             self._drawn[prefix] += 1
             digest = hashlib.sha256(f"{prefix}/{self._drawn[prefix]}".encode()).digest()
-            name = prefix + "".join(_ALPHABET[byte % len(_ALPHABET)] for byte in digest[:5])
+            name = prefix + "".join(ALPHABET[byte % len(ALPHABET)] for byte in digest[:5])
             named = replace(item, metadata=replace(item.metadata, name=name))
             if identity(named) not in self._taken:
                 self._taken.add(identity(named))

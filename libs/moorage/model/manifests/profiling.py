@@ -12,7 +12,7 @@ from moorage.model.manifests.documents import part_of
 from moorage.model.manifests.merging import Json, merged
 from moorage.model.meta import ObjectMeta
 from moorage.model.mutation import is_mirror, made_by
-from moorage.model.names import SCHEDULER
+from moorage.model.names import JOB_NAMES, SCHEDULER
 from moorage.model.pod_defaults import RuntimeScheduling
 from moorage.model.pods import Resources
 from moorage.model.profiles import APPLIED_PROFILES, Applying, Catalogue, PlacementProfile, ProfileSpec
@@ -21,7 +21,6 @@ from moorage.model.requests import is_extended
 from moorage.model.taints import Toleration
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_JOB_NAME = ("job-name", "batch.kubernetes.io/job-name")
 # Such as "LimitRanger plugin set: cpu, memory request for container app; cpu limit for container app".
 _LIMIT_RANGER = "kubernetes.io/limit-ranger"
 _DEFAULTED = re.compile(r"[:;] ([^:;]+) (request|limit) for container ([^;]+)")
@@ -31,7 +30,7 @@ _DERIVED = {"priorityClassName": ("priority", "preemptionPolicy"), "runtimeClass
 
 def as_its_pods(template: ObjectMeta, job: ObjectMeta) -> ObjectMeta:
     """The API server adds the Job's name to the template's labels, but only after the webhook."""
-    return replace(template, labels=dict.fromkeys(_JOB_NAME, job.name) | template.labels)
+    return replace(template, labels=dict.fromkeys(JOB_NAMES, job.name) | template.labels)
 
 
 def due(catalogue: Catalogue, pod: ObjectMeta, namespace: str, namespace_labels: Mapping[str, str]) -> Applying:

@@ -52,7 +52,7 @@ from moorage.model.terms import ANNOTATIONS, LABELS, read_terms, spellings
 _PART = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 DNS_LABEL = re.compile(rf"(?=.{{1,63}}\Z){_PART}")
 DNS_SUBDOMAIN = re.compile(rf"(?=.{{1,253}}\Z){_PART}(\.{_PART})*")
-_LABEL_WORD = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+LABEL_WORD = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _LABEL_FORM = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
 _DURATIONS = (SIMULATE_RUNTIME, SIMULATE_SUBMIT, SIMULATE_UPDATE, SIMULATE_DELETE)
 _SIMULATE = (SIMULATE_COPIES, *_DURATIONS, SIMULATE_RUNTIMES, SIMULATE_RESUME)
@@ -73,10 +73,14 @@ def check_quantity(raw: Any) -> Quantity:
     return raw
 
 
+def is_label_key(key: str) -> bool:
+    prefix, slash, name = key.rpartition("/")
+    return bool(LABEL_WORD.fullmatch(name) and (not slash or DNS_SUBDOMAIN.fullmatch(prefix)))
+
+
 @lru_cache(maxsize=4096)
 def _key_fault(key: str) -> str:
-    prefix, slash, name = key.rpartition("/")
-    if not _LABEL_WORD.fullmatch(name) or (slash and not DNS_SUBDOMAIN.fullmatch(prefix)):
+    if not is_label_key(key):
         return f"not a valid key: after an optional DNS name and '/', it has {_LABEL_FORM}"
     if key in _SIMULATE or key in _QUEUEING_ANNOTATIONS or key == PROFILE:
         return "this is an annotation, not a label"
@@ -99,7 +103,7 @@ def _annotation_fault(key: str) -> str:
 def _label(key: str, value: str, *path: str) -> None:
     if fault := _key_fault(key):
         raise FieldError(fault, *path)
-    if value and not _LABEL_WORD.fullmatch(value):
+    if value and not LABEL_WORD.fullmatch(value):
         raise FieldError(f"{value[:80]!r} is not a label value, which has {_LABEL_FORM}", *path)
 
 

@@ -1,25 +1,20 @@
 """Checks of label keys and node selectors. The API server makes them for a pod, but never sees a configuration."""
 
-import re
-
 from moorage.model.affinity import NodeAffinity
-from moorage.model.manifests.rules import DNS_SUBDOMAIN
+from moorage.model.manifests.rules import LABEL_WORD, is_label_key
 from moorage.model.selectors import LabelSelector, NodeSelectorTerm, Requirement
 from moorage.runtime.configuration.fields import Place, quoted
 
-_WORD = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?")
-
 
 def check_key(key: str, place: Place) -> None:
-    domain, slash, name = key.rpartition("/")
-    if not _WORD.fullmatch(name) or (slash and not DNS_SUBDOMAIN.fullmatch(domain)):
+    if not is_label_key(key):
         raise place.error(f"{quoted(key)} is not a qualified name such as example.com/name")
 
 
 def check_labels(labels: dict[str, str], place: Place) -> None:
     for key, value in labels.items():
         check_key(key, place)
-        if value and not _WORD.fullmatch(value):
+        if value and not LABEL_WORD.fullmatch(value):
             raise (place / key).error(f"{quoted(value)} is not a label value")
 
 
@@ -54,7 +49,7 @@ def _check_expression(requirement: Requirement, place: Place) -> None:
     check_key(requirement.key, place / "key")
     operator, values = requirement.operator, requirement.values
     for index, value in enumerate(values):
-        if value and not _WORD.fullmatch(value):
+        if value and not LABEL_WORD.fullmatch(value):
             raise (place / "values" / index).error(f"{quoted(value)} is not a label value")
     match operator:
         case "In" | "NotIn" if not values:

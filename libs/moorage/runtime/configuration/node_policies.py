@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from moorage.model.names import LAST_APPLIED
 from moorage.model.plugins import PluginConfig
 from moorage.model.policies import PolicyChoice, Registry
 from moorage.placement.points import NodeFilter, NodeScore, ReadsAnnotations
@@ -12,8 +13,6 @@ from moorage.runtime.configuration.fields import Place
 from moorage.runtime.configuration.labels import check_key
 from moorage.runtime.configuration.registry import EXTENSION_POINTS, Points
 
-# It repeats the whole object.
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _PROTOCOLS = {"filter": NodeFilter, "score": NodeScore}
 
 
@@ -50,6 +49,7 @@ def _make(config: PluginConfig, point: str, registry: Registry, place: Place) ->
     for key in keys:
         # Unlike a label's, an annotation's domain may have capitals.
         check_key(str(key).lower(), place)
+        # It repeats the whole object.
         if key == LAST_APPLIED:
             raise place.error(f"{config.name} may not read {LAST_APPLIED}")
     return NodePolicy(config.name, policy, keys)

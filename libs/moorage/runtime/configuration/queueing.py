@@ -4,6 +4,7 @@ from typing import Literal
 
 from moorage.model.controllers import Count
 from moorage.model.meta import Struct
+from moorage.model.names import NAMESPACE_NAME
 from moorage.model.policies import PolicyChoice
 from moorage.model.quantity import amount
 from moorage.model.queueing import FairSharingStrategy, Queueing, Transformation, WaitForPodsReady
@@ -123,6 +124,6 @@ def _managed(written: LabelSelector | None, place: Place) -> Selector:
         return Queueing().managed_namespaces
     check_label_selector(written, place)
     selector = flatten(written) or ()
-    if matches(selector, {"kubernetes.io/metadata.name": "kube-system"}):
+    if matches(selector, {NAMESPACE_NAME: "kube-system"}):
         raise place.error("must not match the namespace kube-system")
     return selector

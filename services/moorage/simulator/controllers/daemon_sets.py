@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from moorage.model.cluster import Node
 from moorage.model.controllers import DaemonSet
 from moorage.model.pods import Pod, PodSpec
-from moorage.model.selectors import NodeSelector, NodeSelectorTerm, having, matches
+from moorage.model.selectors import NodeSelector, NodeSelectorTerm, having
 from moorage.model.taints import Toleration, repels
 from moorage.simulator.controllers.base import Controllers, PodController
 from moorage.simulator.pods import finished
@@ -72,11 +72,7 @@ def _selects(spec: PodSpec, node: Node) -> bool:
     if spec.node_name not in ("", name) or not spec.node_selector.items() <= labels.items():
         return False
     required = spec.affinity.node_affinity.required
-    return required is None or any(
-        matches(term.match_expressions, labels) and matches(term.match_fields, {_NAME: name})
-        for term in required.node_selector_terms
-        if term.match_expressions or term.match_fields
-    )
+    return required is None or required.accepts(name, labels)
 
 
 def _node_name(pod: Pod) -> str:

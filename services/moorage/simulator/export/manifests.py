@@ -15,6 +15,7 @@ from moorage.model import names
 from moorage.model.controllers import Job
 from moorage.model.manifests.timing import UNSTATED
 from moorage.model.meta import ObjectMeta, OwnerReference
+from moorage.model.names import JOB_NAMES
 from moorage.model.pods import Pod
 from moorage.model.queues import FlavorSpec
 from moorage.simulator.export import work
@@ -230,7 +231,7 @@ class Export:
     def _running_pods(self, job: Job, left: Sequence[Completion], origin: float, *, resumes: bool) -> Iterator[Pod]:
         own, template = job.metadata, job.spec.template
         owner = OwnerReference("Job", own.name, job.api_version, own.uid, True)
-        labels = template.metadata.labels | dict.fromkeys(("job-name", "batch.kubernetes.io/job-name"), own.name)
+        labels = template.metadata.labels | dict.fromkeys(JOB_NAMES, own.name)
         for index, completion in enumerate(left):
             for stretch in completion.stretches:
                 if not self._is_running(stretch.pod, origin) or (stretch.stop is not None and stretch.stop < origin):
