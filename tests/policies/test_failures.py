@@ -107,6 +107,7 @@ def test_a_bad_choice_makes_its_queues_inactive_until_it_is_mended():
             "bad args for ClusterHeadroom: unknown resource 'memroy'; expected cpu, memory",
         ),
         "keys": ({"queueOrder": use("SortKeys", by=[{"key": "Request", "resource": "gpu"}])}, "unknown resource 'gpu'"),
+        "victims": ({"victimOrder": use("LeastWorkLost", resource="gpu")}, "unknown resource 'gpu'"),
     }
     objects = [*BASE, cohort("top", policies={"tenantOrder": use("Nobody")}), cohort("below", parent="top")]
     objects += [*queue("member", 1, {"cohortName": "below"}), *queue("sound")]

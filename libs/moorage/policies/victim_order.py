@@ -1,6 +1,6 @@
 """Who may be evicted, and who first."""
 
-from moorage.policies import Key, Policy, Running, parse_duration
+from moorage.policies import Key, Policy, Running, check_resource_name, parse_duration
 
 
 class LowestPriorityNewest(Policy, frozen=True):
@@ -14,6 +14,9 @@ class LeastWorkLost(Policy, frozen=True):
     """The victim whose request of `resource`, times how long it has run, is least goes first."""
 
     resource: str = "cpu"
+
+    def __post_init__(self) -> None:
+        check_resource_name(self.resource)
 
     def victim_key(self, victim: Running, now: float) -> Key:
         seconds, size = now - victim.admitted_at, victim.requests.get(self.resource, 0)
