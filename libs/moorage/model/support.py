@@ -8,7 +8,7 @@ from moorage.model.names import queueing_label
 from moorage.model.pods import Pod, PodSpec
 from moorage.model.profiles import PlacementProfile
 from moorage.model.queues import ClusterQueue, ResourceFlavor
-from moorage.model.terms import key_used
+from moorage.model.terms import key_used, spellings
 
 LARGEST_GANG = 10_000
 
@@ -27,6 +27,7 @@ ANNOTATIONS = {
     "job-completions-equal-parallelism": "completions that follow parallelism",
     "elastic-job": "elastic jobs",
 }
+_SPELT = frozenset(spellings(*ANNOTATIONS))
 
 
 def unsupported(item: Object, *, kueue_labels: bool) -> str:
@@ -69,7 +70,9 @@ def _in_pod_spec(spec: PodSpec) -> Iterator[str]:
 def _in_metadata(metadata: ObjectMeta, kueue: bool) -> Iterator[str]:
     if key := key_used(metadata.labels, "prebuilt-workload-name", kueue=kueue):
         yield f"the label {key} (prebuilt Workloads)"
-    for name, feature in ANNOTATIONS.items() if metadata.annotations else ():
+    if _SPELT.isdisjoint(metadata.annotations):
+        return
+    for name, feature in ANNOTATIONS.items():
         key = key_used(metadata.annotations, name, kueue=kueue)
         if key and metadata.annotations[key] != "false":
             yield f"the annotation {key} ({feature})"

@@ -85,12 +85,12 @@ class Seating:
         if spot in self._slots:
             shape, count = self._slots[spot]
             wanted = max(count - self._taken[spot], 0)
-            for index in range(wanted):
-                self._put(spot.slot(index), Seat(spot.node, shape))
-                self.vacant.add(spot.workload, spot.slot(index), spot)
-        while spot.slot(wanted) in self.seats:
-            self._put(spot.slot(wanted), None, frees_room=frees_room)
-            self.vacant.discard(spot.workload, spot.slot(wanted))
+            for id in map(spot.slot, range(wanted)):
+                self._put(id, Seat(spot.node, shape))
+                self.vacant.add(spot.workload, id, spot)
+        while (id := spot.slot(wanted)) in self.seats:
+            self._put(id, None, frees_room=frees_room)
+            self.vacant.discard(spot.workload, id)
             wanted += 1
 
     def _put(self, id: str, seat: Seat | None, *, frees_room: bool = True) -> None:

@@ -37,6 +37,8 @@ from moorage.state.table import Index, take_all
 _TRIES = 4
 _LONGEST_PAUSE = 5.0
 
+_Admitted = tuple[Admission, Grant]
+
 
 @dataclass(slots=True)
 class _Progress:
@@ -114,26 +116,26 @@ class Bindings:
             else:
                 self._send(pod, progress, mark_unscheduled(pod, "SchedulerError", placement.message, placement.at))
             return
+        admitted = self._admission(pod) if uid in state.workload_ids else None
         try:
-            self._check(pod, placement, progress)
-            if not self._waits_for_victims(pod, placement, progress):
-                self._check_room(pod, placement)
-                if not self._waits_for_volumes(pod, placement, progress):
-                    self._send(pod, progress, self._binding(pod, placement))
+            self._check(pod, placement, progress, admitted)
+            if not (placement.waits_for and self._waits_for_victims(pod, placement, progress)):
+                self._check_room(pod, placement.node, admitted)
+                if not (placement.volumes and self._waits_for_volumes(pod, placement, progress)):
+                    self._send(pod, progress, self._binding(pod, placement, admitted))
         except Withdraw as reason:
             self._draft.put(
                 replace(placement, withdrawn_at=pod.version, at=self._now, message=str(reason)[:MAX_MESSAGE])
             )
 
-    def _admission(self, pod: Pod) -> tuple[Admission, Grant] | None:
-        admission = self._state.admissions.get(self._state.workload_ids.get(pod.id, ""))
+    def _admission(self, pod: Pod) -> _Admitted | None:
+        admission = self._state.admissions.get(self._state.workload_ids[pod.id])
         if admission is None or admission.evicted or admission.is_claim:
             return None
         role = self._state.role_of(pod)
         return next(((admission, grant) for grant in admission.grants if grant.role == role), None)
 
-    def _binding(self, pod: Pod, placement: Placement) -> Bind | Tolerate:
-        admitted = self._admission(pod)
+    def _binding(self, pod: Pod, placement: Placement, admitted: _Admitted | None) -> Bind | Tolerate:
         # A Job has the stamp and the tolerations for all its pods.
         if admitted is None or pod.controller in self._state.jobs:
             return Bind(pod.ref, pod.version, placement.node)
@@ -142,7 +144,7 @@ class Bindings:
             return Tolerate(pod.ref, pod.version, lacking)
         return Bind(pod.ref, pod.version, placement.node, {ADMISSION: stamp_text(admission, pod.id)})
 
-    def _check(self, pod: Pod, placement: Placement, progress: _Progress) -> None:
+    def _check(self, pod: Pod, placement: Placement, progress: _Progress, admitted: _Admitted | None) -> None:
         state = self._state
         if reason := progress.error or self._placer.unsupported(pod.shape):
             raise Withdraw(reason)
@@ -150,12 +152,11 @@ class Bindings:
             raise Withdraw(f"node {placement.node} has gone")
         if pod.id in state.evictions:
             raise Withdraw(state.evictions[pod.id].message or f"its place on node {placement.node} went to a preemptor")
-        if pod.held or (pod.id in state.workload_ids and not self._admission(pod)):
+        if pod.held or (pod.id in state.workload_ids and not admitted):
             raise Withdraw("it was held, or lost its admission, before it could be bound")
 
-    def _check_room(self, pod: Pod, placement: Placement) -> None:
+    def _check_room(self, pod: Pod, node: str, admitted: _Admitted | None) -> None:
         """The node may have changed since the commit, and other schedulers do not see placements."""
-        node, admitted = placement.node, self._admission(pod)
         shape = flavored(pod.shape, admitted[1]) if admitted else pod.shape
         # It is counted there already. Where there is room for it twice, nobody need be taken off to see.
         if self._placer.has_room(shape, node):
@@ -173,7 +174,7 @@ class Bindings:
         return admission is not None and admission.is_claim
 
     def _waits_for_victims(self, pod: Pod, placement: Placement, progress: _Progress) -> bool:
-        if not (placement.waits_for and (victims := victims_left(self._state, placement))):
+        if not (victims := victims_left(self._state, placement)):
             return False
         deadline = placement.at + max(self._state.pods[uid].grace_seconds for uid in victims) + VICTIM_SLACK
         if self._now >= deadline:
@@ -182,7 +183,7 @@ class Bindings:
         return True
 
     def _waits_for_volumes(self, pod: Pod, placement: Placement, progress: _Progress) -> bool:
-        if not (placement.volumes and (keys := progress.handshake.waits_on())):
+        if not (keys := progress.handshake.waits_on()):
             return False
         if progress.volumes_since is None:
             progress.volumes_since = self._now

@@ -93,7 +93,7 @@ def _check_pod_groups(written: list[_Written]) -> None:
     for entry in written:
         pod, source = entry.object, entry.source
         # A cluster may hold a group whose members disagree, and its dump must still load.
-        if not isinstance(pod, Pod) or pod.metadata.uid or not pod.metadata.labels:
+        if not isinstance(pod, Pod) or pod.metadata.uid or not pod.metadata.annotations:
             continue
         queue = queueing_label(pod.metadata.labels, "queue-name", kueue=True)
         if queue and (group := (terms := read_terms(pod.metadata, kueue=True))["group"]):
