@@ -22,7 +22,7 @@ from tests.simulation.support import (
 )
 
 # Each is emptied when it passes a limit of its own, which these few rounds do not reach.
-CACHES = {"Attribute.values", "Census._marked", "Census._queries_by_label", "Census._selected"}
+CACHES = {"Attribute.values", "Census._marked", "Census._queries_by_label", "Census._selected", "Placer._met"}
 
 
 def generation(n):
