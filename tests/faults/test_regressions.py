@@ -119,23 +119,24 @@ def test_work_keeps_the_quota_of_its_second_flavor_from_work_behind_it_that_has_
         assert [admission.name for admission in world.state.admissions.values()] == ["first"]
 
 
+@pytest.mark.parametrize("hopeless", [[], [job("huge", "q", 9, priority_class="high")]], ids=["head", "next"])
 @pytest.mark.parametrize(("quota", "admitted"), [(2, []), (3, ["behind"])])
-def test_an_old_proposal_does_not_take_the_quota_of_deferred_work_before_it(quota, admitted):
+def test_an_old_proposal_does_not_take_the_quota_of_deferred_work_before_it(quota, admitted, hopeless):
     queue, jobs = queues("q", {"f": {"cpu": quota}}), [job("first", "q", 2, priority_class="high"), job("behind", "q")]
 
-    @scenario(*QUEUE[:2], queue, QUEUE[-1], *jobs)
+    @scenario(*QUEUE[:2], queue, QUEUE[-1], *hopeless, *jobs)
     async def _(world):
         world.start(Watcher, Binder)
         await world.settle()
         state = world.state
-        first, behind = sorted(state.waiting.values(), key=lambda each: each.rank)
+        *ahead, behind = sorted(state.waiting.values(), key=lambda each: each.rank)
         ledger = Ledger(state, world.settings.queueing)
         ledger.sync(0)
         items = (
             Proposal(
                 workload=behind.id, attempt=0, offset=state.offset, nodes=("n",), plan=ledger.offer(behind).plans[0]
             ),
-            Proposal(workload=first.id, attempt=0, offset=state.offset, deferred_to=0),
+            *(Proposal(workload=each.id, attempt=0, offset=state.offset, deferred_to=0) for each in ahead),
         )
         await world.bus.send("proposals", Batch(epoch=state.synced_epoch, items=items))
         await asyncio.sleep(1)

@@ -6,6 +6,7 @@ LocalQueue. Only the first of each lane competes, so a new key for a lane moves 
 
 from collections.abc import Iterator, Mapping
 from heapq import merge
+from itertools import repeat
 
 from sortedcontainers import SortedList
 
@@ -25,7 +26,7 @@ class Order:
         return bool(self._lanes)
 
     def __iter__(self) -> Iterator[Place]:
-        lanes = ([(self._lane_keys.get(lane, ()), place) for place in places] for lane, places in self._lanes.items())
+        lanes = (zip(repeat(self._lane_keys.get(lane, ())), places) for lane, places in self._lanes.items())
         return (place for _, place in merge(*lanes))
 
     @property

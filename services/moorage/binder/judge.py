@@ -1,6 +1,7 @@
 """Many propose, one commits: every proposal is checked again, against the newest state and with the same kernel."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from moorage.binder.accepting import Acceptor, TooLarge
 from moorage.binder.attempts import try_again
@@ -89,17 +90,27 @@ class Judge:
         has gone since.
         """
         ledger, plan = self._ledger, proposal.plan
-        head = self._line.head(workload.cluster_queue) if plan and workload.queued else None
-        if not (plan and head and self._state.queues.precedes(head, workload)):
+        if not (plan and workload.queued):
             return False
-        if head.rank < workload.rank and head.id not in self._deferred.items:
-            return False
-        if not (ledger.allows(workload, plan) and (before := self._open_to(head))):
-            return False
-        ledger.hold(workload, plan)
-        after = self._open_to(head)
-        ledger.release(workload.id)
-        return not before <= after
+        for head in self._before(workload):
+            if head.rank < workload.rank and head.id not in self._deferred.items:
+                return False
+            # One with no plan is about to be refused, and the next is then the head.
+            if before := self._open_to(head):
+                if not ledger.allows(workload, plan):
+                    return False
+                ledger.hold(workload, plan)
+                after = self._open_to(head)
+                ledger.release(workload.id)
+                return not before <= after
+        return False
+
+    def _before(self, workload: Workload) -> Iterator[Workload]:
+        """The ready work before it in its queue, in order, and only the first of any twins."""
+        state = self._state
+        if self._line.head(workload.cluster_queue) is not workload:
+            line = (state.waiting[place.id] for place in self._line.queues.get(workload.cluster_queue, ()))
+            yield from takewhile(lambda other: state.queues.precedes(other, workload), line)
 
     def _open_to(self, workload: Workload) -> set[str]:
         return {plan.name for plan in self._ledger.offer(workload).plans if not plan.victims}
