@@ -26,6 +26,8 @@ class Settings(Struct, frozen=True):
     kueue_labels: bool = False
     queueing: Queueing = Queueing()
     policies: Registry = Registry()
+    # Whether Events are written and decisions counted. In a simulation nobody could read either.
+    observed: bool = True
 
     # In seconds, after a binding that failed. It doubles with each failure.
     initial_backoff: float = 1.0

@@ -107,7 +107,8 @@ class Term:
         host, alarm, epoch = self._host, self._inbox.alarm, self._epoch
         core = self._service(self._log.state, host.settings, host.random.getrandbits(32))
         timer = None
-        self._meter = Meter(self._log.state, host.settings) if self._service.writer == "binder" else None
+        if self._service.writer == "binder" and host.settings.observed:
+            self._meter = Meter(self._log.state, host.settings)
         self.deciding = True
         logger.info("%s is deciding", self.name)
         try:

@@ -18,8 +18,8 @@ _MAX_EVENTS = 100_000
 class Outbox:
     """API writes are the scarce thing, so reports only trickle while there are pods to bind."""
 
-    def __init__(self) -> None:
-        self.events: deque[Announce] = deque(maxlen=_MAX_EVENTS)
+    def __init__(self, *, events: bool) -> None:
+        self.events: deque[Announce] = deque(maxlen=_MAX_EVENTS if events else 0)
         self._new: list[Write] = []
         self._flying = Counter[Lane]()
         # By the identity of the write, which is kept alive here.

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from moorage.binder.core import Binder
 from moorage.events.records import Record
 from moorage.flavor_assigner.core import FlavorAssigner
@@ -60,7 +62,7 @@ class Simulation:
         start = agenda.start.timestamp()
         self._runner = Runner(
             [Watcher, QueueManager, FlavorAssigner, Scorer, Binder],
-            settings=settings,
+            settings=replace(settings, observed=False),
             bus=TappedBus(self._committed),
             kubernetes=SimulatedKubernetes(store, agenda),
             elector=_Unopposed(),
