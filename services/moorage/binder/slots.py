@@ -22,7 +22,6 @@ _TRIES = 16
 
 
 class Misfit(NamedTuple):
-    pod: Pod
     message: str
     # It failed on something that may be about to appear, such as its own ephemeral claim.
     early: bool
@@ -101,7 +100,7 @@ class Usher:
                     self._cluster.assume(pod.id, seats[pod.id])
                     nodes.append(node)
                 elif misfit is None:
-                    misfit = self._misfit(pod, shape, vacant)
+                    misfit = self._misfit(shape, vacant)
                 if misfit and not admission.placed:
                     self._undo(seats, taken)
                     return Filled(admission, [pod for pods in due for pod in pods], misfit, extra)
@@ -150,12 +149,12 @@ class Usher:
             taken.append(vacant.pop(0)[0])
         return offered[0] if offered else ""
 
-    def _misfit(self, pod: Pod, shape: Shape, vacant: list[tuple[str, str]]) -> Misfit:
+    def _misfit(self, shape: Shape, vacant: list[tuple[str, str]]) -> Misfit:
         if reason := self._placer.unsupported(shape):
-            return Misfit(pod, reason, early=False)
+            return Misfit(reason, early=False)
         with self._cluster.without(slot for slot, _ in vacant[:1]):
             message = Diagnosis(self._placer, shape).message[:MAX_MESSAGE]
-        return Misfit(pod, message, early=self._placer.program(shape).rejection is not None)
+        return Misfit(message, early=self._placer.program(shape).rejection is not None)
 
     def _undo(self, seats: dict[str, Seat], taken: list[str]) -> None:
         for uid in seats:
