@@ -7,7 +7,7 @@ from time import monotonic
 from moorage.model.names import ADMISSION
 from tests.benchmarks import contenders, watching
 from tests.benchmarks.clusters import node_manifest
-from tests.benchmarks.contenders import BLIND, KAFKA, ONE, PEER, SCHEDULERS, TITLES
+from tests.benchmarks.contenders import BLIND, COLD, KAFKA, ONE, PEER, SCHEDULERS, TITLES
 from tests.benchmarks.meters import cpu_seconds, mebibytes, wait_quiet
 from tests.benchmarks.options import ratio, table
 from tests.benchmarks.planes import filled
@@ -53,7 +53,7 @@ def one_pod_jobs(options, nodes):
     jobs = options.sized(JOBS, 10)
     groups = map(node_manifest, range(nodes)), tenants(-(-jobs // QUEUES), COHORTS), map(queued_job, range(jobs))
     with filled(*groups) as restored:
-        results = options.in_turn((ONE, KAFKA, BLIND), partial(start_jobs, restored, jobs, nodes))
+        results = options.in_turn((ONE, KAFKA, COLD, BLIND), partial(start_jobs, restored, jobs, nodes))
     table(
         f"{jobs:,} suspended one-pod Jobs in {QUEUES} queues of {COHORTS} cohorts, on {nodes:,} nodes, with no Job "
         f"controller. First start to last, median of {options.rounds}.",

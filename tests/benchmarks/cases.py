@@ -13,7 +13,7 @@ from tests.benchmarks.clusters import (
     unique_pod,
     zone_spread,
 )
-from tests.benchmarks.contenders import BLIND, BLIND_EVENTS, KAFKA, ONE, PEER_ALL, SCHEDULERS
+from tests.benchmarks.contenders import BLIND, BLIND_EVENTS, COLD, KAFKA, ONE, PEER_ALL, SCHEDULERS
 from tests.live.objects import manifest
 
 APPS, ZONES, DRIVER, ATTACHMENTS = 50, 3, "disks.example.com", 25
@@ -118,7 +118,7 @@ class Case(NamedTuple):
 
 _PLAIN, _CONSTRAINED = ((ONE, 2), (KAFKA, 1.3)), ((ONE, 5), (KAFKA, 3))
 CASES = {
-    "shapes": Case("50 shapes", shapes, targets=_PLAIN, contenders=(*SCHEDULERS, PEER_ALL, BLIND, BLIND_EVENTS)),
+    "shapes": Case("50 shapes", shapes, targets=_PLAIN, contenders=(*SCHEDULERS, COLD, PEER_ALL, BLIND, BLIND_EVENTS)),
     "sizes": Case("Every pod a different size", sizes, targets=_PLAIN),
     "spread": Case("50 apps, hard zone spread", apps(zone_spread), skewed, _CONSTRAINED),
     "anti-affinity": Case("50 apps, hostname anti-affinity", apps(anti_affinity), together, _CONSTRAINED),

@@ -1,21 +1,24 @@
 """Who is measured. None has a client rate limit, and Moorage has its default profile, Events and metrics."""
 
+import secrets
 import sys
 from time import monotonic
 
+from tests.benchmarks.broker import warm_broker
 from tests.benchmarks.meters import wait_quiet
 from tests.rig.kafka import Kafka
 from tests.rig.moorage import SERVICES, Moorage, bytecode_cache, find_defects
 from tests.rig.process import Process
 
 PEER, PEER_ALL, ONE, KAFKA = "kube-scheduler", "kube-scheduler-all", "one", "kafka"
-BLIND, BLIND_EVENTS = "blind", "blind-events"
+COLD, BLIND, BLIND_EVENTS = "kafka-cold", "blind", "blind-events"
 SCHEDULERS = (PEER, ONE, KAFKA)
 TITLES = {
     PEER: "kube-scheduler",
     PEER_ALL: "kube-scheduler, scoring all nodes",
     ONE: "Moorage, one process",
     KAFKA: "Moorage, five processes on Kafka",
+    COLD: "The same, on a broker just started",
     BLIND: "Blind loop",
     BLIND_EVENTS: "Blind loop with Events",
 }
@@ -24,8 +27,8 @@ DEFAULT_ELECTION = {"leaderElection": {}}
 
 def start(name, plane, stack, blind=()):
     """When it was started, and its processes. The broker is not one of them. `blind` is the blind loop's arguments."""
-    if name == KAFKA:
-        broker = stack.enter_context(Kafka())
+    if name in (KAFKA, COLD):
+        broker = warm_broker() if name == KAFKA else stack.enter_context(Kafka())
         wait_quiet(broker.process)
     started = monotonic()
     if name in (PEER, PEER_ALL):
@@ -33,11 +36,9 @@ def start(name, plane, stack, blind=()):
         return started, [plane.start_scheduler(config)]
     if name == ONE:
         processes = [Moorage(plane.kubeconfig, scheduler=DEFAULT_ELECTION)]
-    elif name == KAFKA:
-        processes = [
-            Moorage(plane.kubeconfig, [service], kafka=broker.address, scheduler=DEFAULT_ELECTION)
-            for service in SERVICES
-        ]
+    elif name in (KAFKA, COLD):
+        options = {"kafka": broker.address, "prefix": f"run-{secrets.token_hex(4)}.", "scheduler": DEFAULT_ELECTION}
+        processes = [Moorage(plane.kubeconfig, [service], **options) for service in SERVICES]
     else:
         arguments = [plane.kubeconfig, *map(str, blind), *["--events"] * (name == BLIND_EVENTS)]
         processes = [Process(name, [sys.executable, "-m", "tests.benchmarks.blind", *arguments], env=bytecode_cache())]

@@ -6,7 +6,7 @@ from time import monotonic, sleep
 
 from tests.benchmarks import contenders, watching
 from tests.benchmarks.clusters import node_manifest, shaped_pod
-from tests.benchmarks.contenders import KAFKA, ONE, PEER, SCHEDULERS, TITLES
+from tests.benchmarks.contenders import COLD, KAFKA, ONE, PEER, SCHEDULERS, TITLES
 from tests.benchmarks.meters import cpu_seconds
 from tests.benchmarks.options import table
 from tests.benchmarks.planes import filled
@@ -33,7 +33,7 @@ def measure(restored, pods, idle_seconds, name):
         before, began = [cpu_seconds(process) for process in processes], monotonic()
         sleep(idle_seconds)
         for process, used in zip(processes, before, strict=True):
-            service = process.services[0] if name == KAFKA else "all"
+            service = process.services[0] if name in (KAFKA, COLD) else "all"
             figures[service] = (cpu_seconds(process) - used) / (monotonic() - began)
         checks = Checks(plane.api)
         assert (len(checks.bound), checks.problems()) == (pods, [])
@@ -44,7 +44,7 @@ def measure(restored, pods, idle_seconds, name):
 def main(options):
     nodes, pods, idle_seconds = options.sized(NODES, 9), options.sized(PODS, 5), options.sized(IDLE_SECONDS, 2)
     with filled(map(node_manifest, range(nodes))) as restored:
-        results = options.in_turn(SCHEDULERS, partial(measure, restored, pods, idle_seconds))
+        results = options.in_turn((*SCHEDULERS, COLD), partial(measure, restored, pods, idle_seconds))
     table(
         f"Creation to binding: the median of {pods} pods on {nodes:,} nodes, median of {options.rounds}.",
         ["", "Latency", "Against kube-scheduler", "Target"],
@@ -64,6 +64,6 @@ def main(options):
             [TITLES[name], service, f"{share:.2%}", "" if name == PEER else "under 2%"]
             for name, each in results.items()
             for service, share in each.items()
-            if service != "ms"
+            if service != "ms" and name != COLD
         ),
     )
