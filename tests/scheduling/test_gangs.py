@@ -91,6 +91,13 @@ def test_partial_admission_shrinks_to_the_quota_and_to_the_nodes():
     assert (result["workloads"][0]["count"], len(result["pods"]), len(running(result))) == (4, 4, 4)
 
 
+@pytest.mark.parametrize(("nodes", "count", "low"), [(4, 4, "Pending"), (3, 2, "Admitted")])
+def test_a_job_that_nodes_cannot_hold_after_preempting_shrinks_to_the_unused_quota(nodes, count, low):
+    jobs = job("low", "q"), job("j", "q", 4, min_pods=1, priority_class="high", submit="1m")
+    result = workloads(pool("a", nodes, 1), queues("q", {"a": {"cpu": 4}}, **PREEMPTING), CLASSES, *jobs)
+    assert (result["j"]["count"], result["low"]["state"]) == (count, low)
+
+
 def test_a_pod_group_of_mixed_shapes_waits_for_all_its_members_and_then_starts_whole():
     group = pod_group("g", "q", 2, size=3), pod_group("g", "q", 1, cpu=4, size=3, first=2, submit="1m")
     cluster = pool("a", 2), queues("q", {"a": {"cpu": 6}}), *group

@@ -121,7 +121,23 @@ class Choice:
                 break
             options += self._at((smaller[index],), taken)
             smaller = smaller[index + 1 :]
+        if self.fewest != self._full:
+            options += [shrunk for option in options if option.victims and (shrunk := self._without_victims(option))]
         return options[:MAX_PLANS]
+
+    def _without_victims(self, option: Option) -> Option | None:
+        """The most pods that its flavors have unused quota for, in case nodes cannot hold it as it is."""
+
+        def usage(count: int) -> Usage:
+            pairs = zip(self.needs, option.flavors, strict=True)
+            return {key: value for need, flavor in pairs for key, value in need.usage(flavor, count).items()}
+
+        counts = range(option.counts[0] - 1, self.fewest[0] - 1, -1)
+        index = bisect_left(counts, True, key=lambda count: self.queue.fits(usage(count)))
+        if index == len(counts):
+            return None
+        used = usage(counts[index])
+        return Option(option.flavors, (counts[index],), used, self.queue.level(used))
 
     def _first_that_fits(self, counts: range, taken: Collection[Flavors]) -> int:
         return bisect_left(counts, True, key=lambda count: any(self._feasible((count,), taken)))

@@ -139,7 +139,8 @@ def _fits(ledger: Ledger, cluster_queue: str, option: Option, kept: dict[str, Us
 
 def _narrowed(offer: Offer, options: list[Option]) -> Offer:
     """With the plans for these options only, in their order."""
-    if [each.flavors for each in options] == [each.flavors for each in offer.options]:
+    kept, offered = ([(each.flavors, each.counts) for each in some] for some in (options, offer.options))
+    if kept == offered:
         return offer
-    plans = {option.flavors: plan for option, plan in zip(offer.options, offer.plans, strict=True)}
-    return offer._replace(plans=tuple(plans[each.flavors] for each in options), options=tuple(options))
+    plans = dict(zip(offered, offer.plans, strict=True))
+    return offer._replace(plans=tuple(plans[each] for each in kept), options=tuple(options))

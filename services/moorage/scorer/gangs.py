@@ -1,11 +1,11 @@
 """Room for a queued workload. Every plan is tried as it is before any is tried with more victims, or fewer pods."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 
 from msgspec.structs import replace
 
 from moorage.events.decisions import MAX_MESSAGE, Help, Refusal
-from moorage.events.work import Request
+from moorage.events.work import Plan, Request
 from moorage.model.selectors import Selector
 from moorage.placement.gangs import Gang, can_provision, diagnose
 from moorage.placement.placer import Placer
@@ -14,8 +14,18 @@ from moorage.scorer.answers import Found, Hope
 from moorage.state.workloads import Workload
 
 
-def place(placer: Placer, workload: Workload, request: Request) -> Found | None:
+def _largest(workload: Workload, request: Request) -> Sequence[Plan]:
+    """A second plan for the same flavors has fewer pods and no victims, and is only for shrinking."""
+    if not workload.min_count:
+        return request.plans or ()
+    first: dict[str, Plan] = {}
     for plan in request.plans or ():
+        first.setdefault(plan.name, plan)
+    return list(first.values())
+
+
+def place(placer: Placer, workload: Workload, request: Request) -> Found | None:
+    for plan in _largest(workload, request):
         with (gang := Gang(placer, workload, plan)).trial():
             if gang.place():
                 return Found(tuple(gang.nodes), gang.seats, plan)
@@ -25,7 +35,7 @@ def place(placer: Placer, workload: Workload, request: Request) -> Found | None:
 
 
 def preempt(placer: Placer, workload: Workload, request: Request, doomed: Container[str]) -> Found | None:
-    for plan in request.plans or ():
+    for plan in _largest(workload, request):
         with (gang := Gang(placer, workload, plan)).trial():
             if gang.preempt(doomed):
                 final = replace(plan, victims=tuple(gang.victim_workloads))
@@ -50,7 +60,7 @@ def judge(placer: Placer, workload: Workload, request: Request) -> Refusal | Hop
         return Hope.FITS
     if preempt(placer, workload, request, placer.cluster.state.evictions):
         return Hope.PREEMPTS
-    plans = request.plans or ()
+    plans = _largest(workload, request)
     messages = []
     helped_by: set[Help] = {"queues"} if request.shortfalls is None else {"queues", "quota"}
     watches: list[Selector] = []
