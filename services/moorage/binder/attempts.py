@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from moorage.binder.draft import Draft
 from moorage.events.admissions import Admission
-from moorage.events.decisions import Placement
+from moorage.events.decisions import Eviction, Placement
 from moorage.runtime.settings import Settings
 
 # So many conflicts are no longer bad luck: the scorers may be configured differently from the binder.
@@ -24,4 +24,5 @@ def try_again(draft: Draft, settings: Settings, id: str, now: float, *, failed: 
         attempt = replace(attempt, failures=last.failures + 1, not_before=now + pause)
     draft.put(attempt)
     draft.delete(Placement, id)
+    draft.delete(Eviction, id)
     draft.delete(Admission, id)
