@@ -31,7 +31,8 @@ def headers_of(raw):
 
 def entry_of(raw):
     record = decode_record(raw.key.encode(), raw.value and raw.value.encode(), headers_of(raw))
-    return Entry(raw.offset, *decode_headers(headers_of(raw)), record)
+    writer, epoch, _ = decode_headers(headers_of(raw))
+    return Entry(raw.offset, writer, epoch, record)
 
 
 def decoded(raw):

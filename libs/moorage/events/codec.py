@@ -46,28 +46,25 @@ def with_sequence(headers: Headers, sequence: int) -> Headers:
     return [*headers, ("sequence", b"%d" % sequence)]
 
 
-def decode_sequence(headers: Headers) -> int | None:
-    text = dict(headers).get("sequence")
-    return None if text is None else int(text)
-
-
 def with_trace(headers: Headers, record: Record) -> Headers:
     return [*headers, ("traceparent", record.traceparent.encode())] if record.traceparent else headers
 
 
-def check_format(headers: Headers) -> None:
-    if (version := dict(headers).get("format")) != FORMAT:
-        raise ValueError(f"unknown format version {version.decode()!r}" if version else "no format version")
-
-
-def decode_headers(headers: Headers) -> tuple[Writer, str]:
-    """Returns the writer and its epoch."""
-    check_format(headers)
+def check_format(headers: Headers) -> dict[str, bytes]:
+    """Returns the headers by name."""
     named = dict(headers)
-    writer, epoch = _WRITERS.get(named.get("writer")), named.get("epoch")
+    if (version := named.get("format")) != FORMAT:
+        raise ValueError(f"unknown format version {version.decode()!r}" if version else "no format version")
+    return named
+
+
+def decode_headers(headers: Headers) -> tuple[Writer, str, int | None]:
+    """Returns the writer, its epoch, and the record's place in that epoch's sequence."""
+    named = check_format(headers)
+    writer, epoch, sequence = _WRITERS.get(named.get("writer")), named.get("epoch"), named.get("sequence")
     if writer is None or epoch is None:
         raise ValueError("its headers do not name a known writer and an epoch")
-    return writer, epoch.decode()
+    return writer, epoch.decode(), None if sequence is None else int(sequence)
 
 
 def encode_record(record: Record) -> tuple[bytes, bytes | None]:

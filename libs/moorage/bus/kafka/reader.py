@@ -14,7 +14,7 @@ from moorage.bus.kafka.clients import FAILURES, PATIENCE, REQUEST_TIMEOUT, Clust
 from moorage.bus.kafka.metadata import describe
 from moorage.bus.kafka.topics import setting
 from moorage.bus.port import Entry, LogReset, Page, UnreadableRecord
-from moorage.events.codec import decode_headers, decode_record, decode_sequence
+from moorage.events.codec import decode_headers, decode_record
 from moorage.events.records import Epoch
 from moorage.model.errors import Unavailable
 
@@ -162,9 +162,9 @@ async def _poll(cluster: Cluster, poller: Poller, seconds: float) -> Sequence[An
 
 def _entry(message: Any) -> Entry:
     try:
-        writer, epoch = decode_headers(message.headers)
+        writer, epoch, sequence = decode_headers(message.headers)
         record = decode_record(message.key, message.value, message.headers)
-        return Entry(message.offset, writer, epoch, record, message.timestamp / 1000, decode_sequence(message.headers))
+        return Entry(message.offset, writer, epoch, record, message.timestamp / 1000, sequence)
     except ValueError as error:
         raise UnreadableRecord(
             f"cannot read {message.topic} at offset {message.offset}: {error}. If a newer Moorage wrote it, upgrade "
