@@ -25,6 +25,8 @@ CONNECT_TIMEOUT = 10.0
 REQUEST_TIMEOUT = 65.0
 LONGEST_RETRY_AFTER = 600.0
 
+# As for kube-scheduler, compressing a list would cost the server more than sending it.
+_HEADERS = {"Accept": JSON, "Accept-Encoding": "identity", "User-Agent": "moorage"}
 _FAILURES = (aiohttp.ClientError, OSError)
 
 
@@ -129,7 +131,7 @@ class Connection:
     async def _send(
         self, request: Request, limits: aiohttp.ClientTimeout, authorization: str
     ) -> aiohttp.ClientResponse:
-        headers = {"Accept": JSON, "Content-Type": request.content_type, "User-Agent": "moorage"}
+        headers = {**_HEADERS, "Content-Type": request.content_type}
         if authorization:
             headers["Authorization"] = authorization
         response = await self._session.request(
