@@ -65,8 +65,9 @@ class Kafka:
         self._java = [
             install.java(),
             "-Xmx1g",
-            # A killed JVM leaves its performance counters behind in a temporary file.
+            # A killed JVM leaves its performance counters and its native libraries behind in temporary files.
             "-XX:-UsePerfData",
+            f"-Djava.io.tmpdir={self._state}",
             "-Dorg.slf4j.simpleLogger.showDateTime=true",
             "-cp",
             install.kafka_jars() / "*",
