@@ -6,6 +6,7 @@ from itertools import pairwise
 import pytest
 
 from moorage.binder.core import Binder
+from moorage.bus.memory import MemoryWriter
 from moorage.events.work import Batch, Plan, Proposal, Share
 from moorage.events.writes import Bind, MarkPod, SelectNode
 from moorage.flavor_assigner.core import FlavorAssigner
@@ -255,3 +256,24 @@ def test_a_placement_is_withdrawn_when_its_volumes_are_not_bound_in_time():
         await asyncio.sleep(1.5)
         assert world.pod("p").status.condition("PodScheduled").message == "its volumes were not bound within 30 seconds"
         assert (world.state.placements, binds(world)) == ({}, [])
+
+
+def test_commits_grow_under_load_and_a_lone_pod_does_not_wait(monkeypatch):
+    commit, commits = MemoryWriter.commit, []
+
+    async def noted(writer, records):
+        commits.append(len(records))
+        return await commit(writer, records)
+
+    monkeypatch.setattr(MemoryWriter, "commit", noted)
+    flood = [pod(f"p{index}", "1m", submit=f"{10_000 + index}ms") for index in range(1000)]
+
+    @scenario(node("n", copies=10), pod("lone", "1m", submit="5s"), flood)
+    async def _(world):
+        world.start()
+        await asyncio.sleep(5.001)
+        assert list(world.nodes_by_pod()) == ["lone"]
+        commits.clear()
+        await world.settle()
+        assert len(world.nodes_by_pod()) == 1001
+        assert len(commits) < 100

@@ -28,6 +28,10 @@ logger = logging.getLogger(__name__)
 # Well past the time for which another writer's open transaction can hold readers back.
 _READ_BACK_SECONDS = 60
 _ASK_AGAIN_SECONDS = 30
+# A transaction costs the broker and every reader much the same whatever it holds. So a commit puts off the next by this
+# much for each of its records, up to a limit, and under load they grow large. A lone pod never waits.
+_PAUSE_PER_RECORD = 0.003
+_LONGEST_PAUSE = 0.1
 
 
 class Host(NamedTuple):
@@ -52,6 +56,7 @@ class Term:
         self._tasks = asyncio.TaskGroup()
         self._token = f"{host.random.getrandbits(64):016x}"
         self._writer: StateWriter | None = None
+        self._next_commit = 0.0
         self._judged: list[Judged] = []
         self._meter: Meter | None = None
         self._narrator = Narrator(service.name, log) if narrator.is_wanted() else None
@@ -162,7 +167,15 @@ class Term:
                 await host.bus.send(topic, Batch(epoch=epoch, items=tuple(items), sent_at=host.clock()))
                 metrics.WORK.add(topic, count=len(items))
             if step.records:
+                if not host.bus.private:
+                    await self._pace(len(step.records))
                 await self._commit(step.records)
+
+    async def _pace(self, records: int) -> None:
+        clock = asyncio.get_running_loop().time
+        if (pause := self._next_commit - clock()) > 0:
+            await asyncio.sleep(pause)
+        self._next_commit = clock() + min(records * _PAUSE_PER_RECORD, _LONGEST_PAUSE)
 
     async def _commit(self, records: Sequence[Record]) -> None:
         """Returns once the records are read back, so a writer's State is a plain fold, like any other's."""

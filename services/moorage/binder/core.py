@@ -31,7 +31,7 @@ class Binder(Core[Proposal | Written]):
         self._placer = placer = placer_for(state, settings, seed)
         self._ledger = ledger = Ledger(state, settings.queueing)
         self._draft = draft = Draft(state, placer.cluster)
-        self._outbox = outbox = Outbox(events=settings.observed)
+        self._outbox = outbox = Outbox(settings)
         self._judge = Judge(state, settings, placer, ledger, draft)
         self._admissions = Admissions(state, settings, placer, ledger, draft)
         self._upkeep = Upkeep(state, draft)

@@ -5,12 +5,16 @@ from collections.abc import Callable
 from typing import Literal
 
 from moorage.events.writes import Announce, Write, Written
+from moorage.runtime.settings import Settings
 
 Lane = Literal["bindings", "evictions", "reports"]
 # Called with the answer and the time.
 Then = Callable[[Written, float], None]
 
-_IN_FLIGHT: dict[Lane, int] = {"bindings": 48, "evictions": 16, "reports": 16}
+# Enough to keep the API server busy while the binder waits for a commit.
+_IN_FLIGHT: dict[Lane, int] = {"bindings": 192, "evictions": 64, "reports": 16}
+# What has been sent cannot be overtaken or taken back, so under a rate limit there is less of it.
+_IN_FLIGHT_LIMITED: dict[Lane, int] = {"bindings": 48, "evictions": 16, "reports": 16}
 # Events are a courtesy. Past this backlog the oldest are dropped.
 _MAX_EVENTS = 100_000
 
@@ -18,8 +22,9 @@ _MAX_EVENTS = 100_000
 class Outbox:
     """API writes are the scarce thing, so reports only trickle while there are pods to bind."""
 
-    def __init__(self, *, events: bool) -> None:
-        self.events: deque[Announce] = deque(maxlen=_MAX_EVENTS if events else 0)
+    def __init__(self, settings: Settings) -> None:
+        self.events: deque[Announce] = deque(maxlen=_MAX_EVENTS if settings.observed else 0)
+        self._most = _IN_FLIGHT_LIMITED if settings.qps > 0 else _IN_FLIGHT
         self._new: list[Write] = []
         self._flying = Counter[Lane]()
         # By the identity of the write, which is kept alive here.
@@ -27,7 +32,7 @@ class Outbox:
 
     def has_room(self, lane: Lane) -> bool:
         trickle = lane == "reports" and self._flying["bindings"]
-        return self._flying[lane] < (1 if trickle else _IN_FLIGHT[lane])
+        return self._flying[lane] < (1 if trickle else self._most[lane])
 
     def send(self, lane: Lane, write: Write, then: Then | None = None) -> None:
         self._new.append(write)
