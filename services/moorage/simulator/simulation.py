@@ -108,7 +108,7 @@ class Simulation:
 def _rare_collections() -> Iterator[None]:
     """Nearly all that a simulation makes stays alive, so the cycle collector's usual pace is wasted."""
     usual = gc.get_threshold()
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(1_000_000, 100, 100)
     try:
         yield
     finally:
