@@ -15,7 +15,8 @@ def check(commit):
         old = before.admissions.get(id)
         if id in admitted:
             yield from _check_admission(commit, admission)
-        elif _is_new(admission, old):
+        # After a rollback the log may have only the claim of a Job that has since started.
+        elif _is_new(admission, old) or (admission["at"] != old["at"] and _is_stamped(after, admission)):
             yield "adoption"
         elif admission.get("placed") and not old.get("placed"):
             seated = sum(bool(after.node_of(pod)) for pod in after.members[id])
