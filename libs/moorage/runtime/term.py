@@ -154,11 +154,11 @@ class Term:
         return step
 
     async def _carry_out(self, step: Step, epoch: str) -> None:
-        host = self._host
+        host, writes = self._host, []
         for write in step.writes:
             binding = self._meter.binding(host.clock(), write) if self._meter and isinstance(write, Bind) else None
             telling = self._narrator.write(write) if self._narrator else None
-            self._tasks.create_task(self._write(write, binding, telling))
+            writes.append(self._tasks.create_task(self._write(write, binding, telling)))
         with self._narrator.telling(step, self._judged) if self._narrator else nullcontext():
             by_topic: dict[Topic, list[Work]] = {}
             for work in step.work:
@@ -168,13 +168,14 @@ class Term:
                 metrics.WORK.add(topic, count=len(items))
             if step.records:
                 if not host.bus.private:
-                    await self._pace(len(step.records))
+                    await self._pace(len(step.records), writes)
                 await self._commit(step.records)
 
-    async def _pace(self, records: int) -> None:
+    async def _pace(self, records: int, writes: list[asyncio.Task[None]]) -> None:
+        """The pause ends early if the step's writes are all answered, so that a fast API server is not left idle."""
         clock = asyncio.get_running_loop().time
         if (pause := self._next_commit - clock()) > 0:
-            await asyncio.sleep(pause)
+            await (asyncio.wait(writes, timeout=pause) if writes else asyncio.sleep(pause))
         self._next_commit = clock() + min(records * _PAUSE_PER_RECORD, _LONGEST_PAUSE)
 
     async def _commit(self, records: Sequence[Record]) -> None:
