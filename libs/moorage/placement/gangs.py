@@ -14,6 +14,9 @@ from moorage.state.fold import State
 from moorage.state.seats import Seat, Spot
 from moorage.state.workloads import Workload
 
+# A gang's search for victims cannot be paused, so its pods share this many nodes to choose from, and each has a few.
+_CHOICES, _FEWEST_CHOICES = 5000, 10
+
 
 def seats_of(state: State, workloads: Iterable[str]) -> list[str]:
     """The pods and vacant slots that would go with these workloads."""
@@ -87,10 +90,11 @@ class Gang:
     def preempt(self, doomed: Container[str]) -> bool:
         """As `place`, but makes room where it must, from the plan's candidates and from unqueued pods."""
         placer, state = self._placer, self._placer.cluster.state
+        most = max(_CHOICES // len(self.pods), _FEWEST_CHOICES) if self.pods else 0
         while not self.place():
             shape = self.next_shape
             assert shape
-            found = Preemption(placer, shape, Diagnosis(placer, shape), doomed, self._plan.candidates).best()
+            found = Preemption(placer, shape, Diagnosis(placer, shape), doomed, self._plan.candidates).best(most=most)
             if found is None:
                 return False
             going_anyway = [uid for uid in placer.cluster.residents.members(found.node) if uid in doomed]

@@ -15,6 +15,7 @@ from moorage.placement.plugins.binding import choose_volumes
 from moorage.placement.profile import Profile
 from moorage.placement.program import Plugins, Program
 from moorage.placement.tree import nodes_to_score, zones_in_turn
+from moorage.placement.trials import Trials
 from moorage.state.fold import State
 from moorage.state.seats import Seat
 
@@ -32,6 +33,7 @@ Overlay = Callable[[Profile, ProfileSpec], Profile]
 class Placer:
     def __init__(self, state: State, profiles: Sequence[Profile], seed: int, overlay: Overlay) -> None:
         self.cluster = Cluster(state)
+        self.trials = Trials(self.cluster)
         self.random = Random(seed)
         self._profiles = {profile.name: Plugins(profile) for profile in profiles}
         self._overlay = overlay

@@ -4,7 +4,6 @@ from array import array
 from collections import Counter
 from collections.abc import Collection, Container, Iterator
 from math import inf
-from typing import NamedTuple
 
 from moorage.events.decisions import Help
 from moorage.events.facts import Pod
@@ -15,25 +14,10 @@ from moorage.placement.diagnosis import Diagnosis, summary
 from moorage.placement.kernel import kernel
 from moorage.placement.placer import Placer
 from moorage.placement.reasons import Reason
+from moorage.placement.trials import Candidate, Outcome
 
 _HOPELESS = "Preemption is not helpful for scheduling"
 _NO_VICTIMS = "No preemption victims found for incoming pod"
-
-
-class Candidate(NamedTuple):
-    node: str
-    # Most important first. There may be none, if pods that are already being evicted leave room enough.
-    victims: list[Pod]
-    priorities: list[int]
-    # How many of them break a disruption budget.
-    violations: int
-
-    @property
-    def harm(self) -> tuple[float, ...]:
-        priorities = self.priorities
-        # Priorities may be negative, and one more victim must never look better.
-        total = sum(priority + 2**31 for priority in priorities)
-        return self.violations, max(priorities, default=-inf), total, len(priorities), -_started(self.victims[:1])
 
 
 class Preemption:
@@ -71,23 +55,30 @@ class Preemption:
         self._rows = kernel.rows_of(kernel.both(resolvable, worth_a_try))
         # Why nodes failed even without their lower pods.
         self._failures = Counter[Reason]()
+        # Twins share their trials, unless the outcome on one node can depend on the others.
+        shared = not (program.changeable or shape.claims or shape.disks) and program.filters == program.local_filters
+        self._twins = (shape.digest, self._allowed, state.offset if candidates else 0) if shared else None
+        placer.trials.begin_search()
 
     def possible(self) -> bool:
         return next(self._candidates(), None) is not None
 
-    def best(self, nominated: str = "") -> Candidate | None:
-        """A pod that is waiting for earlier victims to leave its `nominated` node does not look for more."""
+    def best(self, nominated: str = "", most: float = inf) -> Candidate | None:
+        """A pod that is waiting for earlier victims to leave its `nominated` node does not look for more.
+
+        `most` lowers the number of nodes that the profile would have it choose from.
+        """
         row = self._cluster.table.rows.get(nominated)
         again = self._try(row) if row is not None and row in self._rows else None
-        if again and all(victim.shape.terminating for victim in again.victims):
+        if isinstance(again, Candidate) and all(victim.shape.terminating for victim in again.victims):
             return again
         profile, found = self._profile, []
         share = self._resolvable * profile.min_candidate_nodes_percentage // 100
-        within_budgets = False
+        enough, within_budgets = min(max(share, profile.min_candidate_nodes_absolute), most), False
         for candidate in self._candidates():
             found.append(candidate)
             within_budgets |= not candidate.violations
-            if within_budgets and len(found) >= max(share, profile.min_candidate_nodes_absolute):
+            if within_budgets and len(found) >= enough:
                 break
         return min(found, key=self._preference, default=None)
 
@@ -114,7 +105,8 @@ class Preemption:
 
     def _preference(self, candidate: Candidate) -> tuple[float, ...]:
         """Only disruption budgets count for more than the order of replica targets."""
-        return candidate.violations, self._tier(self._cluster.table.rows[candidate.node]), *candidate.harm
+        tier = self._tier(self._cluster.table.rows[candidate.node]) if self._tiers else 0
+        return candidate.violations, tier, *candidate.harm
 
     def _tier(self, row: int) -> int:
         return next((index for index, tier in enumerate(self._tiers) if not tier.outside[row]), len(self._tiers))
@@ -125,10 +117,20 @@ class Preemption:
             start = self._placer.random.randrange(len(self._rows))
             rows = self._rows[start:] + self._rows[:start]
             for row in sorted(rows, key=self._tier) if self._tiers else rows:
-                if candidate := self._try(row):
-                    yield candidate
+                if isinstance(outcome := self._recall(row), Candidate):
+                    yield outcome
+                else:
+                    self._failures.update(outcome)
 
-    def _try(self, row: int) -> Candidate | None:
+    def _recall(self, row: int) -> Outcome:
+        if self._twins is None:
+            return self._try(row)
+        trials, node = self._placer.trials, self._cluster.table.names[row]
+        if (outcome := trials.get(node, self._twins, self._doomed)) is None:
+            trials.put(node, self._twins, outcome := self._try(row))
+        return outcome
+
+    def _try(self, row: int) -> Outcome:
         """Takes off every lower pod, then puts back all that can stay, the most important first."""
         cluster, placer, shape = self._cluster, self._placer, self._shape
         node = cluster.table.names[row]
@@ -137,27 +139,28 @@ class Preemption:
         if self._by_priority:
             lower = list(dict.fromkeys(lower + evictable(cluster, shape, node, self._doomed)))
         if not lower:
-            self._failures[Reason(_NO_VICTIMS)] += 1
-            return None
+            return [Reason(_NO_VICTIMS)]
         with cluster.without(lower):
             filters = placer.program(shape).filters
             if not placer.sweep.accepts(filters, row):
                 masks, _ = placer.sweep.diagnose(filters, row)
-                self._failures.update(each.reason for each, mask in zip(filters, masks, strict=True) if mask[0])
-                return None
+                return [each.reason for each, mask in zip(filters, masks, strict=True) if mask[0]]
             pods = sorted((cluster.state.pods[uid] for uid in lower if uid not in self._doomed), key=self._importance)
             protected = self._protected(pods)
             in_turn = [pod.id for pod in sorted(pods, key=lambda pod: pod.id not in protected)]
             victims = [cluster.state.pods[uid] for uid in reprieve(placer, shape, node, in_turn)]
         victims.sort(key=self._importance)
         priorities = [-self._importance(victim)[0] for victim in victims]
-        return Candidate(node, victims, priorities, sum(victim.id in protected for victim in victims))
+        # Priorities may be negative, and one more victim must never look better.
+        total = sum(priority + 2**31 for priority in priorities)
+        harm = max(priorities, default=-inf), total, len(victims), -_started(victims[0]) if victims else -inf
+        return Candidate(node, victims, sum(victim.id in protected for victim in victims), harm)
 
     def _importance(self, pod: Pod) -> tuple[int, float, int, str]:
         """Between queued workloads it is their priority in the queue that counts."""
         state = self._cluster.state
         admission = state.admissions.get(state.workload_ids.get(pod.id, "")) if self._allowed else None
-        return -(admission.priority if admission else pod.shape.priority), _started([pod]), pod.arrival, pod.id
+        return -(admission.priority if admission else pod.shape.priority), _started(pod), pod.arrival, pod.id
 
     def _protected(self, pods: list[Pod]) -> set[str]:
         """Those that a budget would not cover, if all were evicted in this order."""
@@ -195,6 +198,6 @@ def reprieve(placer: Placer, shape: Shape, node: str, lifted: list[str]) -> list
     return victims
 
 
-def _started(pods: list[Pod]) -> float:
+def _started(pod: Pod) -> float:
     """A pod that has not started is the youngest."""
-    return min((pod.started for pod in pods if pod.started is not None), default=inf)
+    return inf if pod.started is None else pod.started

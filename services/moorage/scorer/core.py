@@ -5,7 +5,7 @@ But a proposal may still be rejected, so it is never a reason to refuse another 
 And the binder holds back a proposal for those ahead of it, so each request sees only the proposals ahead of it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from moorage.events.decisions import Refusal, unsupported
 from moorage.events.work import Proposal, Request, Work
@@ -22,6 +22,11 @@ from moorage.state.workloads import Workload
 
 Asked = tuple[Workload, Request]
 
+# A search for victims tries hundreds of nodes, and while a step lasts nothing is sent and no Lease is renewed. So each
+# part of a step ends once it has moved this many pods in trials, and a step has only so many preemptors.
+_MAX_MOVES = 30_000
+_MAX_PREEMPTORS = 64
+
 
 class Scorer(Core[Request]):
     name = "scorer"
@@ -37,6 +42,7 @@ class Scorer(Core[Request]):
         # The ids of the seats assumed for each proposal.
         self._seats: dict[str, list[str]] = {}
         self._out: list[Work] = []
+        self._unfinished = False
 
     def step(self, now: float, inbox: Sequence[Request]) -> Step:
         self._cluster.sync()
@@ -49,11 +55,24 @@ class Scorer(Core[Request]):
                 self._requested.add(request)
                 self._proposed.remove(asked.id)
                 self._forget(asked.id)
-        if self._requested.items and (inbox or answered):
+        if self._requested.items and (inbox or answered or self._unfinished):
+            self._unfinished = False
             stuck = self._try_each(self._requested.in_order(), self._place)
             self._try_each(self._refuse_hopeless(stuck), self._preempt)
+        if not self._requested.items:
+            self._placer.trials.clear()
         work, self._out = self._out, []
-        return Step(work=work)
+        # If it got nowhere, the first requests wait for proposals to be answered.
+        self._unfinished &= bool(work)
+        return Step(work=work, wake_at=now if self._unfinished else None)
+
+    def _for_a_while(self, asked: list[Asked]) -> Iterator[Asked]:
+        last = self._cluster.moves + _MAX_MOVES
+        for each in asked:
+            if self._cluster.moves > last:
+                self._unfinished = True
+                return
+            yield each
 
     def _try_each(self, asked: list[Asked], attempt: Callable[[Workload, Request], Found | None]) -> list[Asked]:
         """Returns those that failed."""
@@ -63,7 +82,7 @@ class Scorer(Core[Request]):
         behind = sorted((w.rank for w, _ in self._proposed.items.values() if w.rank > first), reverse=True)
         failed: dict[str, Request] = {}
         with self._cluster.without(id for rank in behind for id in self._seats[rank.id]):
-            for workload, request in asked:
+            for workload, request in self._for_a_while(asked):
                 while behind and behind[-1] < workload.rank:
                     for id in self._seats[behind.pop().id]:
                         self._cluster.restore(id)
@@ -83,12 +102,15 @@ class Scorer(Core[Request]):
     def _refuse_hopeless(self, stuck: list[Asked]) -> list[Asked]:
         """Returns those that preemption could help. The rest are refused, or left deferred."""
         verdicts: dict[str, tuple[Request, Refusal | Hope]] = {}
-        preemptors = []
+        preemptors: list[Asked] = []
         # A refusal rests on the log alone.
         with self._cluster.without(
             [id for id in self._cluster.assumed if id not in self._state.seats] if stuck else ()
         ):
-            for workload, request in stuck:
+            for workload, request in self._for_a_while(stuck):
+                if len(preemptors) == _MAX_PREEMPTORS:
+                    self._unfinished = True
+                    break
                 digest = workload.full_digest
                 if digest not in verdicts or verdicts[digest][0].plans != request.plans:
                     verdicts[digest] = request, self._judge(workload, request)

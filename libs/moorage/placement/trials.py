@@ -1,0 +1,57 @@
+"""What preempting on each node would take, kept for identical pods while that node stays as it is."""
+
+from collections.abc import Container, Hashable
+from typing import NamedTuple
+
+from moorage.events.facts import Pod
+from moorage.placement.cluster import Cluster
+from moorage.placement.reasons import Reason
+
+_MAX_OUTCOMES = 50_000
+
+
+class Candidate(NamedTuple):
+    node: str
+    # Most important first. There may be none, if pods that are already being evicted leave room enough.
+    victims: list[Pod]
+    # How many of them break a disruption budget.
+    violations: int
+    # The lower the better.
+    harm: tuple[float, ...]
+
+
+# Or why the pod would not fit even without the node's lower pods.
+Outcome = Candidate | list[Reason]
+
+
+class Trials:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._basis: object = None
+        self._nodes: dict[str, tuple[object, dict[Hashable, Outcome]]] = {}
+        self._added = 0
+
+    def begin_search(self) -> None:
+        basis = self._cluster.version, list(self._cluster.state.budgets.values())
+        if basis != self._basis or self._added > _MAX_OUTCOMES:
+            self.clear()
+            self._basis = basis
+
+    def get(self, node: str, key: Hashable, doomed: Container[str]) -> Outcome | None:
+        pods, seats = self._cluster.state.pods, self._cluster.state.seats
+        residents = self._cluster.residents.members(node)
+        now = {uid: (shape, pods.get(uid), uid in seats, uid in doomed) for uid, shape in residents.items()}
+        known = self._nodes.get(node)
+        if known and known[0] == now:
+            return known[1].get(key)
+        self._nodes[node] = now, {}
+        return None
+
+    def put(self, node: str, key: Hashable, outcome: Outcome) -> None:
+        """After a `get` for the node that found nothing."""
+        self._nodes[node][1][key] = outcome
+        self._added += 1
+
+    def clear(self) -> None:
+        self._nodes.clear()
+        self._added = 0
