@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from tests.benchmarks.clusters import (
@@ -62,7 +63,7 @@ def volumes(nodes, pods):
     return [map(node_manifest, range(nodes)), map(limit, range(nodes)), users]
 
 
-def preemption(nodes, pods):
+def preemption(nodes, pods, step=0):
     def small(index):
         return node_manifest(index) | {"status": node_manifest(0)["status"]}
 
@@ -72,7 +73,7 @@ def preemption(nodes, pods):
         for i in range(2 * nodes)
     )
     high = manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=1000)
-    waiting = (pod_manifest(f"pod-{i}", 8000, 1024, priorityClassName="high") for i in range(pods))
+    waiting = (pod_manifest(f"pod-{i}", 8000, 1024 + i * step, priorityClassName="high") for i in range(pods))
     return [[high], map(small, range(nodes)), running, waiting]
 
 
@@ -114,14 +115,17 @@ class Case(NamedTuple):
     targets: tuple[tuple[str, float], ...] = ()
     contenders: tuple[str, ...] = (*SCHEDULERS, BLIND, BLIND_EVENTS)
     pods: int = 8000
+    evicts: bool = False
 
 
 _PLAIN, _CONSTRAINED = ((ONE, 2), (KAFKA, 1.3)), ((ONE, 5), (KAFKA, 3))
+_EVICTING = {"contenders": SCHEDULERS, "pods": 1000, "evicts": True}
 CASES = {
     "shapes": Case("50 shapes", shapes, targets=_PLAIN, contenders=(*SCHEDULERS, COLD, PEER_ALL, BLIND, BLIND_EVENTS)),
     "sizes": Case("Every pod a different size", sizes, targets=_PLAIN),
     "spread": Case("50 apps, hard zone spread", apps(zone_spread), skewed, _CONSTRAINED),
     "anti-affinity": Case("50 apps, hostname anti-affinity", apps(anti_affinity), together, _CONSTRAINED),
     "volumes": Case("Every pod with a bound, zonal CSI volume", volumes, unattachable),
-    "preemption": Case("Every pod evicts one of a node's two", preemption, contenders=SCHEDULERS, pods=1000),
+    "preemption": Case("Every pod evicts one of a node's two", preemption, **_EVICTING),
+    "preemption-sizes": Case("Every pod evicts one, and is a different size", partial(preemption, step=1), **_EVICTING),
 }

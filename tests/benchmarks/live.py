@@ -31,6 +31,11 @@ def drain(restored, case, nodes, pods, name):
         checks = Checks(plane.api)
         waited = [pod for pod in checks.bound if pod["metadata"]["name"].startswith("pod-")]
         assert (len(waited), checks.pending, checks.breaches()) == (pods, [], [])
+        if case.evicts:
+            figures["victims"] = 2 * nodes - (len(checks.bound) - pods)
+            assert name == PEER or figures["victims"] == pods, "it evicted more than it needed"
+            # The search comes before the first binding, and kube-scheduler then binds all in a burst.
+            figures["rate"] = pods / (last - started)
         if name not in (BLIND, BLIND_EVENTS):
             assert not (problems := case.problems(waited)), problems[:10]
         contenders.check_logs(processes)
@@ -42,12 +47,13 @@ def compare(options, case, nodes):
     with filled(*case.objects(nodes, pods)) as restored:
         results = options.in_turn(case.contenders, partial(drain, restored, case, nodes, pods))
     targets = {name: f"at least {least}x" for name, least in case.targets}
+    since = "the start of the process" if case.evicts else "the first binding"
     table(
         f"{case.title}: {nodes:,} nodes, {pods:,} waiting pods, median of {options.rounds}. "
-        "The rate is from the first binding to the last, and times are from the start of the process.",
+        f"The rate is from {since} to the last binding, and times are from the start of the process.",
         [
             *("", "Pods/s", "Against kube-scheduler", "Target", "Of the blind loop", "Of that with Events"),
-            *("Last binding", "Last Event", "Events"),
+            *("Last binding", "Last Event", "Events", "Victims"),
         ],
         (
             [
@@ -56,6 +62,7 @@ def compare(options, case, nodes):
                 f"{each['last']:.1f} s",
                 f"{each['last event']:.1f} s" if each["events"] else "",
                 f"{each['events']:,.0f}",
+                f"{each['victims']:,.0f}" if case.evicts else "",
             ]
             for name, each in results.items()
         ),
