@@ -45,7 +45,9 @@ async def test_a_missing_topic_is_named_and_not_created(command, kafka, prefix, 
         assert [topic for topic in await admin.list_topics() if topic.startswith(prefix)] == []
 
 
-@pytest.mark.parametrize("command", ["audit", "usage", "export --since=1h", "topics"])
+@pytest.mark.parametrize(
+    "command", ["audit", "usage", "export --since=1h", "topics", "release", "get queues", "explain"]
+)
 def test_the_configuration_comes_from_the_variable_that_run_reads(command, monkeypatch, tmp_path):
     first = tmp_path / "with space.yaml"
     first.write_text("{apiVersion: moorage.dev/v1, kind: Configuration}")

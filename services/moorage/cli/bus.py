@@ -65,8 +65,7 @@ def configured_cluster(bus: str | None, config: Sequence[Path] | None) -> "Clust
     """For a command that only reads, and so takes any configuration that `run` could have."""
     from moorage.runtime.configuration import load_settings
 
-    files = [str(path) for path in config or ()]
-    return kafka_cluster(bus, load_settings(files, live=True, replace_default_scheduler=True))
+    return kafka_cluster(bus, load_settings(config or [], live=True, replace_default_scheduler=True))
 
 
 async def kafka_bus(cluster: "Cluster", kubernetes: "Client", services: Sequence[str]) -> "KafkaBus":

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from moorage.cli import sources
+from moorage.cli.bus import ConfigOption
 from moorage.cli.output import Format, FormatOption, show
 
 
@@ -15,7 +16,7 @@ def explain(
     ] = None,
     files: sources.Files = None,
     kubeconfig: sources.Kubeconfig = None,
-    config: sources.Config = None,
+    config: ConfigOption = None,
     namespace: sources.Namespace = None,
     all_namespaces: sources.AllNamespaces = False,
     all_nodes: Annotated[bool, typer.Option("--all-nodes", help="List every node in the table.")] = False,

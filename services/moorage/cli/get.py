@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from moorage.cli import sources
+from moorage.cli.bus import ConfigOption
 from moorage.cli.output import Format, FormatOption, show
 
 
@@ -18,7 +19,7 @@ def get(
     subject: Annotated[Subject, typer.Argument(metavar="queues|workloads", help="ClusterQueues, or what is in them.")],
     files: sources.Files = None,
     kubeconfig: sources.Kubeconfig = None,
-    config: sources.Config = None,
+    config: ConfigOption = None,
     namespace: sources.Namespace = None,
     all_namespaces: sources.AllNamespaces = False,
     skip_unsupported: sources.SkipUnsupported = False,

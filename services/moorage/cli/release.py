@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from moorage.cli.bus import ConfigOption
 from moorage.cli.output import Format, FormatOption, show
 from moorage.cli.sources import Kubeconfig
 from moorage.model.errors import BadInput
@@ -12,9 +13,7 @@ from moorage.model.errors import BadInput
 def release(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")] = False,
     kubeconfig: Kubeconfig = None,
-    config: Annotated[
-        list[str] | None, typer.Option(metavar="FILE", help="The configuration that Moorage ran with. May repeat.")
-    ] = None,
+    config: ConfigOption = None,
     namespace: Annotated[
         str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Only this namespace.")
     ] = None,

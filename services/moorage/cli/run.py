@@ -72,8 +72,7 @@ def run(
     from moorage.cli.serving import serve
     from moorage.runtime.configuration import load_settings
 
-    files = [str(path) for path in config or ()]
-    settings = load_settings(files, live=True, replace_default_scheduler=replace_default_scheduler)
+    settings = load_settings(config or [], live=True, replace_default_scheduler=replace_default_scheduler)
     cluster = kafka_cluster(bus, settings) if servers and names else None
     if ServiceName.WEBHOOK in services if services else settings.webhook:
         names.append(ServiceName.WEBHOOK)

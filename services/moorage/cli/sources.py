@@ -1,5 +1,6 @@
 """The options by which `explain` and `get` are told what to read."""
 
+from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import typer
@@ -11,10 +12,6 @@ Files = Annotated[
     typer.Option("--filename", "-f", metavar="PATH", help="Read manifests instead of a cluster. May repeat."),
 ]
 Kubeconfig = Annotated[str | None, typer.Option(metavar="FILE", help="Default: KUBECONFIG, else in-cluster.")]
-Config = Annotated[
-    list[str] | None,
-    typer.Option(metavar="FILE", help="A KubeSchedulerConfiguration or a Moorage Configuration. May repeat."),
-]
 Namespace = Annotated[
     str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Default: the context's, else default.")
 ]
@@ -35,7 +32,7 @@ _KINDS = {
 class Source(NamedTuple):
     files: list[str] | None
     kubeconfig: str | None
-    config: list[str] | None
+    config: list[Path] | None
     namespace: str | None
     all_namespaces: bool
     skip_unsupported: bool

@@ -13,7 +13,7 @@ def topics(config: ConfigOption = None, output: FormatOption = Format.TABLE) -> 
     from moorage.events.topics import COMMANDS, LAYOUTS, SERVICES
     from moorage.runtime.configuration import load_settings
 
-    settings = load_settings([str(path) for path in config or ()], live=False)
+    settings = load_settings(config or [], live=False)
     specs = [topic_spec(name, settings.topic_prefix, settings.kafka, REPLICAS, {}) for name in LAYOUTS]
     acls = [acl for service in (*SERVICES, COMMANDS) for acl in least_acls(service, settings.topic_prefix)]
 

@@ -1,6 +1,7 @@
 """Finds the two documents among the files, and lays each over the defaults."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -19,7 +20,7 @@ _OWN_KIND = "Configuration"
 _KINDS = ((SCHEDULER_API_VERSION, _SCHEDULER_KIND), (API_VERSION, _OWN_KIND))
 
 
-def load_settings(paths: Sequence[str], *, live: bool, replace_default_scheduler: bool = False) -> Settings:
+def load_settings(paths: Sequence[str | Path], *, live: bool, replace_default_scheduler: bool = False) -> Settings:
     """Raises BadInput that names the file and the field. What is accepted but has no effect is logged."""
     return settings_of(read_configuration(paths), live=live, replace_default_scheduler=replace_default_scheduler)
 
@@ -41,9 +42,9 @@ def is_configuration(document: Document) -> bool:
     return (document.content.get("apiVersion"), document.content.get("kind")) in _KINDS
 
 
-def read_configuration(paths: Sequence[str]) -> dict[str, Document]:
+def read_configuration(paths: Sequence[str | Path]) -> dict[str, Document]:
     found: dict[str, Document] = {}
-    for path in paths:
+    for path in map(str, paths):
         before = len(found)
         for document in read_documents(path):
             kind = _kind(document)
