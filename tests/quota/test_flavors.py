@@ -124,11 +124,10 @@ def test_each_flavor_that_is_passed_over_has_its_reason():
 
 
 def test_some_reasons_hold_for_the_whole_queue():
-    books = Books(queue("x", 4), queue("private", 4, namespaceSelector={"matchLabels": {"team": "b"}}))
+    books = Books(queue("x", 4))
     reasons = {
         "ClusterQueue x does not cover memory": books.workload("x", memory=1),
         "LocalQueue default/y does not exist": books.workload("y"),
-        "the namespaceSelector of ClusterQueue private does not match namespace default": books.workload("private"),
         "its class is missing": replace(books.workload("x"), problem="its class is missing"),
     }
     for reason, workload in reasons.items():

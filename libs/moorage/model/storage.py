@@ -184,7 +184,6 @@ class AttachmentSource(Struct, frozen=True):
 
 
 class AttachmentSpec(Struct, frozen=True):
-    attacher: str
     node_name: str
     source: AttachmentSource = AttachmentSource()
 

@@ -68,8 +68,9 @@ class Cluster:
         self.restore(uid)
 
     def forget(self, uid: str) -> None:
-        if self.assumed.pop(uid, None):
-            self.restore(uid)
+        """Leaves it where the log has it, if anywhere."""
+        self.assumed.pop(uid, None)
+        self.restore(uid)
 
     def lift(self, uid: str) -> None:
         """Takes a pod off its node for a trial, until `restore`."""

@@ -9,7 +9,7 @@ from moorage.events.shape import Shape
 from moorage.model.meta import qualified
 from moorage.model.quantity import Amounts
 from moorage.model.queues import FlavorQuotas, FlavorSpec
-from moorage.model.selectors import Selector, flatten, matches
+from moorage.model.selectors import Selector, matches
 from moorage.model.taints import repels
 from moorage.quota.tree import Queue, Usage
 from moorage.state.fold import State
@@ -64,18 +64,12 @@ def closed(state: State, workload: Workload, queue: Queue) -> str:
     """Why the workload's queue cannot admit it at all, if so."""
     shape = workload.shape
     local_id = qualified(shape.namespace, shape.local_queue)
-    local = state.local_queues.get(local_id)
-    if local is None:
+    if local_id not in state.local_queues:
         return f"LocalQueue {local_id} {_missing(state, LocalQueue, local_id)}"
     if workload.problem:
         return workload.problem
-    if local.spec.stop_policy != "None":
-        return f"LocalQueue {local_id} is stopped"
     if condition := inactive(state, queue):
         return condition[1]
-    namespace = state.namespaces.get(shape.namespace)
-    if not (namespace and matches(flatten(queue.spec.namespace_selector), namespace.labels)):
-        return f"the namespaceSelector of ClusterQueue {queue.name} does not match namespace {shape.namespace}"
     covered = {resource for group in queue.spec.resource_groups for resource in group.covered_resources}
     for pod_set in workload.pod_sets:
         for resource, value in pod_set.shape.charge.items():

@@ -176,8 +176,10 @@ class Narrator:
         for each in judged:
             workload = self._state.waiting[each.workload]
             key = "admission" if workload.queued else "placement", workload.id
-            refusal = facts.get(("refusal", workload.full_digest)) or facts.get(("refusal", workload.digest))
-            fact = refusal if each.verdict == "refused" else facts.get(key)
+            if each.verdict == "refused":
+                fact = facts.get(("refusal", workload.full_digest)) or facts.get(("refusal", workload.digest))
+            else:
+                fact = facts.get(key)
             describe = partial(self._describe, workload.id, fact, {"result": each.verdict})
             fresh[key] = self._tell("decide", self._cause(workload.id), describe)
             self._heard.pop(workload.id, None)

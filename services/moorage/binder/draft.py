@@ -79,6 +79,5 @@ class Draft:
     def folded(self) -> None:
         """The last step's records are in State now, and replace what was assumed."""
         for id in self._moved:
-            self._cluster.assumed.pop(id, None)
-            self._cluster.restore(id)
+            self._cluster.forget(id)
         self._moved.clear()

@@ -76,9 +76,7 @@ class Usher:
 
     def fill(self, admission: Admission, now: float) -> Filled:
         """Its first pods are placed only when all have arrived and passed. Replacements go one at a time."""
-        if not (arrived := self._arrived(admission.id)):
-            return Filled(admission, [], None, [])
-        occupied = seated(self._state, admission.id)
+        arrived, occupied = self._arrived(admission.id), seated(self._state, admission.id)
         wanted = [max(grant.count - len(occupied.get(grant.role, ())), 0) for grant in admission.grants]
         due = [arrived.pop(grant.role, []) for grant in admission.grants]
         extra = [pod for pods, count in zip(due, wanted, strict=True) for pod in pods[count:]]
