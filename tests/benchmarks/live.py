@@ -134,7 +134,7 @@ def stream(options, nodes):
         (
             [
                 *(TITLES[name], f"{each['marked']:.1f} s", f"{each['rate']:.0f}", f"{each['median'] * 1000:.1f} ms"),
-                *(ratio(results, name, PEER, "median"), f"{each['p99'] * 1000:.0f} ms"),
+                *(ratio(results, name, PEER, "median", "{:.2g}x"), f"{each['p99'] * 1000:.0f} ms"),
                 *(f"{each['cpu'] * 1000:.2f} ms", f"{each['peak']:.0f} MiB"),
             ]
             for name, each in results.items()

@@ -58,6 +58,7 @@ class Preemption:
         # Twins share their trials, unless the outcome on one node can depend on the others.
         shared = not (program.changeable or shape.claims or shape.disks) and program.filters == program.local_filters
         self._twins = (shape.digest, self._allowed, state.offset if candidates else 0) if shared else None
+        self._to_beat: tuple[float, ...] = (inf,)
         placer.trials.begin_search()
 
     def possible(self) -> bool:
@@ -68,19 +69,19 @@ class Preemption:
 
         `most` lowers the number of nodes that the profile would have it choose from.
         """
-        row = self._cluster.table.rows.get(nominated)
+        row, self._to_beat = self._cluster.table.rows.get(nominated), (inf,)
         again = self._try(row) if row is not None and row in self._rows else None
         if isinstance(again, Candidate) and all(victim.shape.terminating for victim in again.victims):
             return again
-        profile, found = self._profile, []
+        profile, best = self._profile, None
         share = self._resolvable * profile.min_candidate_nodes_percentage // 100
-        enough, within_budgets = min(max(share, profile.min_candidate_nodes_absolute), most), False
-        for candidate in self._candidates():
-            found.append(candidate)
-            within_budgets |= not candidate.violations
-            if within_budgets and len(found) >= enough:
+        enough = min(max(share, profile.min_candidate_nodes_absolute), most)
+        for count, candidate in enumerate(self._candidates(), 1):
+            if (preference := self._preference(candidate)) < self._to_beat:
+                best, self._to_beat = candidate, preference
+            if count >= enough and best and not best.violations:
                 break
-        return min(found, key=self._preference, default=None)
+        return best
 
     @property
     def message(self) -> str:
@@ -126,7 +127,9 @@ class Preemption:
         if self._twins is None:
             return self._try(row)
         trials, node = self._placer.trials, self._cluster.table.names[row]
-        if (outcome := trials.get(node, self._twins, self._doomed)) is None:
+        outcome = trials.get(node, self._twins, self._doomed)
+        rough = isinstance(outcome, Candidate) and outcome.rough and self._preference(outcome) < self._to_beat
+        if outcome is None or rough:
             trials.put(node, self._twins, outcome := self._try(row))
         return outcome
 
@@ -146,15 +149,22 @@ class Preemption:
                 masks, _ = placer.sweep.diagnose(filters, row)
                 return [each.reason for each, mask in zip(filters, masks, strict=True) if mask[0]]
             pods = sorted((cluster.state.pods[uid] for uid in lower if uid not in self._doomed), key=self._importance)
+            if len(pods) == len(lower):
+                at_best = Candidate(node, [], 0, self._harm(pods[-1:]), rough=True)
+                if self._preference(at_best) >= self._to_beat:
+                    return at_best
             protected = self._protected(pods)
             in_turn = [pod.id for pod in sorted(pods, key=lambda pod: pod.id not in protected)]
             victims = [cluster.state.pods[uid] for uid in reprieve(placer, shape, node, in_turn)]
         victims.sort(key=self._importance)
+        return Candidate(node, victims, sum(victim.id in protected for victim in victims), self._harm(victims))
+
+    def _harm(self, victims: list[Pod]) -> tuple[float, ...]:
+        if not victims:
+            return (-inf,)
         priorities = [-self._importance(victim)[0] for victim in victims]
         # Priorities may be negative, and one more victim must never look better.
-        total = sum(priority + 2**31 for priority in priorities)
-        harm = max(priorities, default=-inf), total, len(victims), -_started(victims[0]) if victims else -inf
-        return Candidate(node, victims, sum(victim.id in protected for victim in victims), harm)
+        return priorities[0], sum(priorities) + len(victims) * 2**31, len(victims), -_started(victims[0])
 
     def _importance(self, pod: Pod) -> tuple[int, float, int, str]:
         """Between queued workloads it is their priority in the queue that counts."""

@@ -18,6 +18,8 @@ class Candidate(NamedTuple):
     violations: int
     # The lower the better.
     harm: tuple[float, ...]
+    # The pod would fit, but another node was better whatever the victims here. `harm` is then the least that it can be.
+    rough: bool = False
 
 
 # Or why the pod would not fit even without the node's lower pods.
@@ -48,7 +50,7 @@ class Trials:
         return None
 
     def put(self, node: str, key: Hashable, outcome: Outcome) -> None:
-        """After a `get` for the node that found nothing."""
+        """Only just after a `get` for the node."""
         self._nodes[node][1][key] = outcome
         self._added += 1
 
