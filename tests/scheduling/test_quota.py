@@ -54,6 +54,13 @@ WAITS = {
     ),
     "ResourceFlavor gone does not exist": (queues("q", {"gone": {"cpu": 1}}), {}),
     "ClusterQueue q is stopped": (queues("q", {"spot": {"cpu": 1}}, stopPolicy="Hold"), {}),
+    "LocalQueue default/q is stopped": (
+        [
+            queues("q", {"spot": {"cpu": 1}})[0],
+            manifest("moorage.dev/v1", "LocalQueue", "q", spec={"clusterQueue": "q", "stopPolicy": "Hold"}),
+        ],
+        {},
+    ),
     "does not match namespace default": (queues("q", {"spot": {"cpu": 1}}, namespaceSelector=None), {}),
     "does not cover memory": (queues("q", {"spot": {"cpu": 1}}), {"memory": "1Gi"}),
     "more than the whole quota of 500m": (queues("q", {"spot": {"cpu": 0.5}}), {}),
