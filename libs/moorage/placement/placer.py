@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from itertools import chain
-from operator import itemgetter
 from random import Random
 
 from moorage.events.shape import Shape
@@ -64,7 +63,7 @@ class Placer:
         """`in_passing` keeps it only if the shape comes again. Programs that are never reused crowd the CPU's cache."""
         cluster = self.cluster
         cluster.census.trim()
-        if self._version != cluster.version or len(self._programs) > _MAX_PROGRAMS:
+        if self._version != cluster.version:
             self._version = cluster.version
             self._programs.clear()
         program = self._programs.get(shape.digest)
@@ -72,6 +71,8 @@ class Placer:
             program = Program(cluster, self._plugins(shape), shape)
             # Which volumes a pod would add changes with every other pod that has them.
             if not (shape.claims or shape.disks) and (program.changeable or not in_passing or self._meet(shape)):
+                if len(self._programs) > _MAX_PROGRAMS:
+                    self._programs.clear()
                 self._programs[shape.digest] = program
         if program.changeable:
             program.refresh(self.sweep)
@@ -79,20 +80,18 @@ class Placer:
 
     def offer(self, shape: Shape, *, every_node: bool = False) -> list[str]:
         """Feasible nodes, best first. There are none only if no node at all is feasible."""
-        names = self.cluster.table.names
-        return [names[row] for row in self._best_rows(shape, self.sweep, every_node)]
+        return kernel.named(self._best_rows(shape, self.sweep, every_node), self.cluster.table.names)
 
     def offer_with_spares(self, shape: Shape) -> list[str]:
         """When scorers pack nodes they all want the same few, so those are followed by ever less wanted ones."""
-        names, sweep = self.cluster.table.names, self.sweep
+        sweep = self.sweep
         rows = self._best_rows(shape, sweep, every_node=False)
-        if len(rows) < OFFERED:
-            return [names[row] for row in rows]
-        spares = sweep.spares(OFFERED, self.random.getrandbits(32))
-        if sweep.feasible < _FEW_NODES:
-            spares = list(chain(*zip(spares, sweep.spares(OFFERED, self.random.getrandbits(32)), strict=True)))
-        # Each name is a cache miss. In one call they overlap.
-        return list(itemgetter(*dict.fromkeys(rows + spares))(names))
+        if len(rows) == OFFERED:
+            spares = sweep.spares(OFFERED, self.random.getrandbits(32))
+            if sweep.feasible < _FEW_NODES:
+                spares = list(chain(*zip(spares, sweep.spares(OFFERED, self.random.getrandbits(32)), strict=True)))
+            rows += spares
+        return kernel.named(rows, self.cluster.table.names)
 
     def _best_rows(self, shape: Shape, sweep: kernel.Sweep, every_node: bool) -> list[int]:
         program, table = self.program(shape, in_passing=True), self.cluster.table

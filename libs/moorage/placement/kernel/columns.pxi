@@ -118,6 +118,24 @@ def rows_of(array.array mask):
     return result
 
 
+def named(list rows not None, list names not None):
+    """names[row] for each of a few rows, without repeats."""
+    cdef Py_ssize_t row, earlier, found = 0
+    cdef array.array distinct = new_ints(len(rows))
+    cdef int* at = distinct.data.as_ints
+    for row in rows:
+        if not 0 <= row < len(names):
+            raise IndexError(row)
+        # Each name is a cache miss. Asked for early, they overlap.
+        __builtin_prefetch(PyList_GET_ITEM(names, row))
+        at[found] = row
+        earlier = 0
+        while at[earlier] != row:
+            earlier += 1
+        found += earlier == found
+    return [names[at[earlier]] for earlier in range(found)]
+
+
 def add_at(array.array total, array.array rows, double value):
     """total[row] += value, for each of rows."""
     cdef Py_ssize_t index, listed = len(rows), length = len(total)

@@ -3,6 +3,7 @@
 # Python owns the columns and updates them in place. A mask is nonzero where a node is out.
 
 from cpython cimport array
+from cpython.list cimport PyList_GET_ITEM
 from cpython.object cimport Py_SIZE
 from libc.float cimport DBL_MAX
 from libc.limits cimport INT_MAX
@@ -20,6 +21,7 @@ cdef extern from *:
     #endif
     """
     bint MOORAGE_HAS_AVX2
+    void __builtin_prefetch(const void* address) nogil
 
 
 def has_avx2():
