@@ -115,6 +115,15 @@ def test_ties_are_broken_evenly(kernel):
     assert all(850 < wins[row] < 1150 for row in range(10))
 
 
+@given(st.lists(st.integers(0, 9)))
+def test_each_offered_node_is_named_once_and_in_order(kernel, rows):
+    names = [f"node-{row}" for row in range(10)]
+    assert kernel.named(rows, names) == [names[row] for row in dict.fromkeys(rows)]
+    for missing in (-1, 10):
+        with pytest.raises(IndexError):
+            kernel.named([*rows, missing], names)
+
+
 def test_a_column_of_the_wrong_type_or_length_is_refused_and_never_read(kernel):
     with pytest.raises(ValueError, match="type 'i'"):
         kernel.Marked(SHORT, array("d", [0.0]))
