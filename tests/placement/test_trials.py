@@ -1,5 +1,6 @@
-"""Many preemptors at once: twins share their trials, and no step of the scorer grows with the crowd."""
+"""Many preemptors at once: they share their trials, and no step of the scorer grows with the crowd."""
 
+from math import inf
 from random import Random
 
 import pytest
@@ -24,11 +25,11 @@ def full(nodes, pods=2):
     ]
 
 
-def search(placer, shape, doomed=()):
+def search(placer, shape, doomed=(), most=inf, seed=0):
     placer.cluster.sync()
-    placer.random.seed(0)
+    placer.random.seed(seed)
     preemption = Preemption(placer, shape, Diagnosis(placer, shape), doomed)
-    found = preemption.best()
+    found = preemption.best(most=most)
     return (found.node, found.victims, found.violations) if found else preemption.message
 
 
@@ -53,37 +54,60 @@ def change(bench, random, doomed):
             bench.see(node(f"n{where}", random.randint(2, 4), zone=f"z{where % 2}"))
 
 
+@pytest.mark.parametrize("most", [inf, 2], ids=["all nodes", "two nodes"])
 @pytest.mark.parametrize("spec", [{}, ALONE_IN_ZONE], ids=["plain", "anti-affinity"])
-def test_a_search_finds_what_a_first_search_would_whatever_has_changed(spec):
+def test_a_search_finds_what_a_first_search_would_whatever_has_changed(spec, most):
     nodes = [node(f"n{i}", 3, zone=f"z{i % 2}") for i in range(4)]
-    bench = Bench(*nodes, pod("x", 2, priority=5, spec=spec), pod("y", 3, priority=5, spec=spec))
+    asks = {"x": (2, 5), "y": (3, 5), "z": (2, 1)}
+    bench = Bench(*nodes, *(pod(name, cpu, priority=priority, spec=spec) for name, (cpu, priority) in asks.items()))
     first, random, doomed, results = placer_for(bench.state, bench.settings, 0), Random(0), set(), []
     for _ in range(1500):
         change(bench, random, doomed)
-        for name in "xy":
+        for name in asks:
             shape = bench.state.pods[name].shape
             first.trials.clear()
-            results.append(search(bench.placer, shape, doomed))
-            assert results[-1] == search(first, shape, doomed)
+            results.append(search(bench.placer, shape, doomed, most))
+            assert results[-1] == search(first, shape, doomed, most)
     assert {type(each) for each in results} == {tuple, str}
 
 
-def test_a_twin_tries_only_the_node_that_has_changed():
-    bench = Bench(*full(50), pod("x", priority=5))
-    cluster, shape, costs = bench.placer.cluster, bench.state.pods["x"].shape, []
+@pytest.mark.parametrize(("cpu", "saving"), [("1", 50), ("900m", 15)], ids=["a twin", "another size"])
+def test_the_next_preemptor_tries_only_the_nodes_that_have_changed_or_could_be_best(cpu, saving):
+    bench = Bench(*full(50), pod("x", priority=5), pod("y", cpu, priority=5))
+    cluster, costs = bench.placer.cluster, []
     cluster.sync()
-    for doomed in (), ("low-7",):
+    for name, doomed in ("x", ()), ("y", ("low-7",)):
         before = cluster.moves
-        found = search(bench.placer, shape, doomed)
+        found = search(bench.placer, bench.state.pods[name].shape, doomed)
         costs.append(cluster.moves - before)
     assert found == ("n3", [], 0)
-    assert costs[1] <= costs[0] / 50
+    assert costs[1] <= costs[0] / saving
+
+
+@pytest.mark.parametrize(("cpu", "port"), [(2, False), (1, True)], ids=["larger", "wants a port"])
+def test_a_node_that_suited_another_preemptor_does_not_count_toward_the_nodes_to_choose_from(cpu, port):
+    def with_port(each):
+        each["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
+        return each
+
+    nodes = [node(f"n{i}", 2) for i in range(8)]
+    good = [pod(f"low-{i}", 2, on=f"n{i}", priority=i) for i in (0, 4)]
+    others = [i for i in range(8) if i % 4]
+    middling = [pod(f"middling-{i}", on=f"n{i}", priority=5) for i in others]
+    staying = [with_port(pod(f"high-{i}", on=f"n{i}", priority=99)) for i in others]
+    y = pod("y", cpu, priority=9)
+    bench = Bench(*nodes, *good, *middling, *staying, pod("x", priority=9), with_port(y) if port else y)
+    for seed in range(20):
+        search(bench.placer, bench.state.pods["x"].shape, seed=seed)
+        assert search(bench.placer, bench.state.pods["y"].shape, most=2, seed=seed)[0] == "n0"
+        bench.placer.trials.clear()
 
 
 @pytest.mark.parametrize(("pods_a_node", "count", "most_a_step"), [(1, 80, 64), (20, 30, 10)])
 def test_a_scorer_answers_a_crowd_of_preemptors_in_order_and_a_few_at_a_time(pods_a_node, count, most_a_step):
     crowd = [f"high-{i}" for i in range(count)]
-    bench = Bench(*full(100, pods_a_node), *(pod(name, f"{1000 - i}m", priority=5) for i, name in enumerate(crowd)))
+    # Pods of different priorities share no trials.
+    bench = Bench(*full(100, pods_a_node), *(pod(name, priority=1000 - i) for i, name in enumerate(crowd)))
     scorer = Scorer(bench.state, bench.settings, 0)
     requests = [Request(workload=name, attempt=0, offset=bench.state.offset, owner="") for name in crowd]
     steps = [scorer.step(0.0, requests)]

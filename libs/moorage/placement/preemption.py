@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter
 from collections.abc import Collection, Container, Iterator
+from itertools import dropwhile
 from math import inf
 
 from moorage.events.decisions import Help
@@ -14,7 +15,7 @@ from moorage.placement.diagnosis import Diagnosis, summary
 from moorage.placement.kernel import kernel
 from moorage.placement.placer import Placer
 from moorage.placement.reasons import Reason
-from moorage.placement.trials import Candidate, Outcome
+from moorage.placement.trials import Candidate, Outcome, Outdone
 
 _HOPELESS = "Preemption is not helpful for scheduling"
 _NO_VICTIMS = "No preemption victims found for incoming pod"
@@ -57,7 +58,14 @@ class Preemption:
         self._failures = Counter[Reason]()
         # Twins share their trials, unless the outcome on one node can depend on the others.
         shared = not (program.changeable or shape.claims or shape.disks) and program.filters == program.local_filters
-        self._twins = (shape.digest, self._allowed, state.offset if candidates else 0) if shared else None
+        rights = self._allowed, state.offset if candidates else 0
+        self._twins = (shape.digest, rights) if shared else None
+        # Where only room can be lacking, pods of any size that may evict the same pods share what is `Outdone`.
+        lacks = [each.reason.resource for each in dropwhile(lambda each: each.reason.hopeless, program.filters)]
+        same_victims = self._by_priority, shape.priority, bool(shape.local_queue), rights
+        self._peers = same_victims if all(lacks) else self._twins
+        wanted = shape.requests | {"pods": 1}
+        self._needs = [(resource, wanted[resource]) for resource in lacks if resource]
         self._to_beat: tuple[float, ...] = (inf,)
         placer.trials.begin_search()
 
@@ -118,20 +126,25 @@ class Preemption:
             start = self._placer.random.randrange(len(self._rows))
             rows = self._rows[start:] + self._rows[:start]
             for row in sorted(rows, key=self._tier) if self._tiers else rows:
-                if isinstance(outcome := self._recall(row), Candidate):
-                    yield outcome
-                else:
+                if isinstance(outcome := self._recall(row), list):
                     self._failures.update(outcome)
+                else:
+                    yield outcome.at_best if isinstance(outcome, Outdone) else outcome
 
     def _recall(self, row: int) -> Outcome:
         if self._twins is None:
             return self._try(row)
         trials, node = self._placer.trials, self._cluster.table.names[row]
-        outcome = trials.get(node, self._twins, self._doomed)
-        rough = isinstance(outcome, Candidate) and outcome.rough and self._preference(outcome) < self._to_beat
-        if outcome is None or rough:
-            trials.put(node, self._twins, outcome := self._try(row))
+        known = trials.on(node, self._doomed)
+        outcome = known.get(self._twins) or known.get(self._peers)
+        if outcome is None or (isinstance(outcome, Outdone) and not self._still_holds(outcome)):
+            outcome = self._try(row)
+            trials.put(node, self._peers if isinstance(outcome, Outdone) else self._twins, outcome)
         return outcome
+
+    def _still_holds(self, outdone: Outdone) -> bool:
+        fits = all(amount <= outdone.room.get(resource, 0) for resource, amount in self._needs)
+        return fits and self._preference(outdone.at_best) >= self._to_beat
 
     def _try(self, row: int) -> Outcome:
         """Takes off every lower pod, then puts back all that can stay, the most important first."""
@@ -150,9 +163,9 @@ class Preemption:
                 return [each.reason for each, mask in zip(filters, masks, strict=True) if mask[0]]
             pods = sorted((cluster.state.pods[uid] for uid in lower if uid not in self._doomed), key=self._importance)
             if len(pods) == len(lower):
-                at_best = Candidate(node, [], 0, self._harm(pods[-1:]), rough=True)
+                at_best = Candidate(node, [], 0, self._harm(pods[-1:]))
                 if self._preference(at_best) >= self._to_beat:
-                    return at_best
+                    return Outdone(at_best, {each: cluster.resources.free(each, row) for each, _ in self._needs})
             protected = self._protected(pods)
             in_turn = [pod.id for pod in sorted(pods, key=lambda pod: pod.id not in protected)]
             victims = [cluster.state.pods[uid] for uid in reprieve(placer, shape, node, in_turn)]

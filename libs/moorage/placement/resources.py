@@ -33,6 +33,9 @@ class Resources:
     def requested(self, resource: str) -> Reals:
         return self._requested.get(resource, self._none)
 
+    def free(self, resource: str, row: int) -> float:
+        return self.allocatable(resource)[row] - self.requested(resource)[row]
+
     def scored_demand(self, resource: str, shape: Shape) -> kernel.Demand:
         """Of cpu or memory, counting containers that ask for none as asking for a little."""
         which = resource == "memory"

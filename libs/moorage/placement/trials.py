@@ -1,6 +1,6 @@
-"""What preempting on each node would take, kept for identical pods while that node stays as it is."""
+"""What preempting on each node would take, kept for similar pods while that node stays as it is."""
 
-from collections.abc import Container, Hashable
+from collections.abc import Container, Hashable, Mapping
 from typing import NamedTuple
 
 from moorage.events.facts import Pod
@@ -18,12 +18,19 @@ class Candidate(NamedTuple):
     violations: int
     # The lower the better.
     harm: tuple[float, ...]
-    # The pod would fit, but another node was better whatever the victims here. `harm` is then the least that it can be.
-    rough: bool = False
+
+
+class Outdone(NamedTuple):
+    """The pod would fit, but another node was better whatever the victims here."""
+
+    # With no victims, and the least harm that any could do.
+    at_best: Candidate
+    # What the node has free without its lower pods, of the resources that the pod asked for.
+    room: dict[str, float]
 
 
 # Or why the pod would not fit even without the node's lower pods.
-Outcome = Candidate | list[Reason]
+Outcome = Candidate | Outdone | list[Reason]
 
 
 class Trials:
@@ -39,18 +46,17 @@ class Trials:
             self.clear()
             self._basis = basis
 
-    def get(self, node: str, key: Hashable, doomed: Container[str]) -> Outcome | None:
+    def on(self, node: str, doomed: Container[str]) -> Mapping[Hashable, Outcome]:
         pods, seats = self._cluster.state.pods, self._cluster.state.seats
         residents = self._cluster.residents.members(node)
         now = {uid: (shape, pods.get(uid), uid in seats, uid in doomed) for uid, shape in residents.items()}
         known = self._nodes.get(node)
-        if known and known[0] == now:
-            return known[1].get(key)
-        self._nodes[node] = now, {}
-        return None
+        if not (known and known[0] == now):
+            known = self._nodes[node] = now, {}
+        return known[1]
 
     def put(self, node: str, key: Hashable, outcome: Outcome) -> None:
-        """Only just after a `get` for the node."""
+        """Only just after `on` for the node."""
         self._nodes[node][1][key] = outcome
         self._added += 1
 
