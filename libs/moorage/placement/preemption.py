@@ -64,8 +64,7 @@ class Preemption:
         lacks = [each.reason.resource for each in dropwhile(lambda each: each.reason.hopeless, program.filters)]
         same_victims = self._by_priority, shape.priority, bool(shape.local_queue), rights
         self._peers = same_victims if all(lacks) else self._twins
-        wanted = shape.requests | {"pods": 1}
-        self._needs = [(resource, wanted[resource]) for resource in lacks if resource]
+        self._needs = diagnosis.needs if shared else ()
         self._to_beat: tuple[float, ...] = (inf,)
         placer.trials.begin_search()
 
