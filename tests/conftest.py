@@ -12,19 +12,21 @@ from tests.rig.kubernetes import ControlPlane
 os.environ.setdefault("GOGC", "600")
 os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms256m")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# The admin is exempt from it anyway. tests/deploying keeps it, since there Moorage runs with its own rights.
+_NO_FLOW_CONTROL = ["--enable-priority-and-fairness=false"]
 
 
 @pytest.fixture
 def control_plane(tmp_path_factory):
     """An empty cluster for one test."""
-    with ControlPlane(log_dir=tmp_path_factory.mktemp("control-plane")) as plane:
+    with ControlPlane(_NO_FLOW_CONTROL, log_dir=tmp_path_factory.mktemp("control-plane")) as plane:
         yield plane
 
 
 @pytest.fixture(scope="module")
 def shared_control_plane(tmp_path_factory):
     """One cluster for a module whose tests keep out of each other's way."""
-    with ControlPlane(log_dir=tmp_path_factory.mktemp("control-plane")) as plane:
+    with ControlPlane(_NO_FLOW_CONTROL, log_dir=tmp_path_factory.mktemp("control-plane")) as plane:
         yield plane
 
 

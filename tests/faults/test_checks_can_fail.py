@@ -45,7 +45,7 @@ SAFEGUARDS = [
     (without_the_recheck_of_nodes, LATE_WORK, {"room", "constraints"}),
     (without_the_recheck_of_quota, LATE_WORK, {"quota", "admission"}),
     (without_the_fence, {"pause before a commit": 0.1}, OVERSPENT),
-    (without_the_wait_for_synced, {"log rolled back": 0.2, "watch lagging": 0.15}, OVERSPENT),
+    (without_the_wait_for_synced, {"log rolled back": 0.3, "watch lagging": 0.3}, OVERSPENT),
     (without_setting_proposals_aside, {"slow reader": 0.3, "work lost": 0.3}, {"order"}),
 ]
 

@@ -52,7 +52,8 @@ def test_after_a_kill_of_everything_midway_every_pod_that_fits_is_bound(fresh_cl
     cluster.api.create_all([*in_queue[:60], *(pod(f"p{i}", cpu=2 if i % 5 < 3 else 1) for i in range(2000))])
     # The limit keeps it from finishing between two looks.
     doomed = cluster.start(*teams, brief_leases=True, scheduler={"clientConnection": {"qps": 200}}, **options)
-    bound_in_queue = {"labelSelector": QUEUE_LABEL, "fieldSelector": "spec.nodeName!="}
+    # From the server's cache, so that a look is quick.
+    bound_in_queue = {"labelSelector": QUEUE_LABEL, "fieldSelector": "spec.nodeName!=", "resourceVersion": "0"}
     cluster.wait(lambda: len(cluster.api.list("Pod", **bound_in_queue)) >= 30, "some of the quota to be used")
 
     for process in doomed:

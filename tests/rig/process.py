@@ -36,11 +36,14 @@ def wait_for(
 ) -> T:
     """Poll until the condition returns a truthy value, and return that value."""
     deadline = time.monotonic() + timeout
-    while not (value := condition()):
-        if time.monotonic() > deadline:
+    while True:
+        began = time.monotonic()
+        if value := condition():
+            return value
+        if (now := time.monotonic()) > deadline:
             raise TimeoutError(f"waited {timeout:g} s for {what}")
-        time.sleep(pause)
-    return value
+        # A costly look, such as a list of every pod, would otherwise take the CPU from what it waits for.
+        time.sleep(max(pause, min(4 * (now - began), 1.5)))
 
 
 class ProcessError(RuntimeError):
