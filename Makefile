@@ -4,13 +4,15 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --compile-bytecode --python $(PYTHON)
 
-.PHONY: demo test test-browser lint benchmark generated
+.PHONY: demo rig test test-browser lint benchmark generated
 
 demo: $(UV)
 	@$(RUN) --quiet --no-dev moorage simulate examples/quickstart.yaml
 
-test: $(UV)
+rig: $(UV)
 	$(RUN) python -m tests.rig.install
+
+test: rig
 	$(RUN) pytest --numprocesses 2 --dist loadfile -m "not browser"
 
 # Needs chromium on PATH.
