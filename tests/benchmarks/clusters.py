@@ -2,10 +2,10 @@
 
 import msgspec
 
+from moorage.config.settings import Settings
 from moorage.events.observations import Seen
 from moorage.model.cluster import Node
 from moorage.model.pods import Pod
-from moorage.runtime.settings import Settings
 from moorage.state.fold import State
 from moorage.watcher.core import Watcher, whole_cluster
 from moorage.watcher.pods import shape_of

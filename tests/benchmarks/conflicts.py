@@ -12,7 +12,7 @@ from random import Random
 
 from aiokafka.admin import AIOKafkaAdminClient
 
-from moorage.model.reports import listening
+from moorage.model.notifications import listening
 from moorage.placement.profile import Profile
 from tests.benchmarks.clusters import SIZES, node_manifest, pod_manifest
 from tests.pipeline.world import World

@@ -20,13 +20,13 @@ def measure(count, waiting_in_each):
     async def script(world):
         world.start()
         await asyncio.sleep(1800)
-        assert len(world.state.waiting) == count * waiting_in_each
+        assert len(world.state.pending) == count * waiting_in_each
         for _ in range(2):
             world.sent.clear()
             started = process_time()
             await asyncio.sleep(3600)
             costs.append((process_time() - started, sum(len(batch.items) for _, batch in world.sent)))
-        assert len(world.state.waiting) == count * waiting_in_each - 1
+        assert len(world.state.pending) == count * waiting_in_each - 1
 
     world.run(script)
     return costs

@@ -16,12 +16,12 @@ from time import perf_counter
 from msgspec.structs import replace
 
 from hatch_build import FLAGS, FOLDER
+from moorage.config.placing import placer_for
+from moorage.config.settings import Settings
 from moorage.events.facts import Owner
 from moorage.events.records import put
 from moorage.model.selectors import having
 from moorage.placement.kernel import kernel
-from moorage.runtime.placing import placer_for
-from moorage.runtime.settings import Settings
 from tests.benchmarks.clusters import ZONE, anti_affinity, node_manifest, pod_manifest, shape, state_of, zone_spread
 from tests.benchmarks.options import table
 from tests.rig import reaper
@@ -70,9 +70,9 @@ def microseconds(state, shapes, *, built):
         if built:
             assert placer.program(each).scores
         started = perf_counter()
-        offered = placer.offer_with_spares(each)
+        offered = placer.best_nodes_with_spares(each)
         times.append(perf_counter() - started)
-        placer.cluster.assume(str(index), placer.seat(each, offered[0]))
+        placer.cluster.assume(str(index), placer.occupant(each, offered[0]))
     # The first pod of an app also pays for counting its running pods, once.
     return mean(times[APPS:]) * 1e6
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import msgspec
 
+from moorage.config.placing import placer_for
+from moorage.config.settings import Settings
 from moorage.events.codec import decode_record, encode_record
 from moorage.events.observations import Seen
 from moorage.model.cluster import Node
 from moorage.model.pods import Pod
-from moorage.runtime.placing import placer_for
-from moorage.runtime.settings import Settings
 from moorage.state.fold import State
 from moorage.watcher.core import Watcher, whole_cluster
 from tests.benchmarks.clusters import node_manifest, pod_manifest, shape
@@ -47,7 +47,7 @@ def measure():
         fold(running(index, nodes) for index in range(len(state.pods), pods))
         assert (len(state.nodes), len(state.pods)) == (nodes, pods)
         placer.cluster.sync()
-        assert placer.offer(shape(pod_manifest("new", 100, 128))) or not nodes
+        assert placer.best_nodes(shape(pod_manifest("new", 100, 128))) or not nodes
         peaks.append(int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) // 1024)
     return peaks
 

@@ -6,9 +6,9 @@ from time import perf_counter
 
 from msgspec.structs import replace
 
+from moorage.config.placing import placer_for
+from moorage.config.settings import Settings
 from moorage.placement.profile import Profile
-from moorage.runtime.placing import placer_for
-from moorage.runtime.settings import Settings
 from tests.benchmarks.clusters import node_manifest, pod_manifest, shape, state_of
 
 NODES, PODS, COMPARED_EVERY = 5000, 40_000, 100
@@ -28,13 +28,13 @@ def fill(profile, nodes, pods):
     times, lost = [], []
     for index, pod in enumerate(pods):
         started = perf_counter()
-        node = placer.offer(pod)[0]
+        node = placer.best_nodes(pod)[0]
         times.append(perf_counter() - started)
         if index % COMPARED_EVERY == 0:
             scores = totals(placer, pod)
             lost.append(max(scores.values()) - scores[node])
-        placer.cluster.assume(str(index), placer.seat(pod, node))
-    return median(times), lost, len(placer.cluster.residents)
+        placer.cluster.assume(str(index), placer.occupant(pod, node))
+    return median(times), lost, len(placer.cluster.node_occupants)
 
 
 def main(options):

@@ -52,7 +52,7 @@ def replay(options):
 
     with ControlPlane() as plane, Kafka() as kafka:
         state = state_of(map(node_manifest, range(nodes)), map(running, range(pods)))
-        assert len(state.seats) == pods
+        assert len(state.occupants) == pods
         asyncio.run(write(records_of(state)))
         result = options.repeated("replay", measure)
     what = f"A scorer starts and replays {nodes:,} nodes and {pods:,} running pods, in apps of 30, from Kafka"

@@ -39,8 +39,8 @@ class Bench:
         self._plane, self._kafka = plane, kafka
         self._state = state_of(map(node_manifest, range(nodes)), (unique_pod(f"pod-{i}", i) for i in range(pods)))
         self._records = records_of(self._state)
-        self._waiting = sorted(self._state.waiting.values(), key=lambda workload: workload.rank)
-        assert len({workload.digest for workload in self._waiting}) == pods
+        self._waiting = sorted(self._state.pending.values(), key=lambda workload: workload.node_order)
+        assert len({workload.class_key for workload in self._waiting}) == pods
 
     async def score(self, count):
         """The figures, and the proposals in the order of the line."""

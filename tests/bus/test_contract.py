@@ -127,7 +127,7 @@ async def test_every_kind_of_fact_arrives_as_written(bus):
     assert records(await replay(bus)) == facts
 
 
-@pytest.mark.parametrize(("kind", "topic"), TOPICS.items(), ids=TOPICS.values())
+@pytest.mark.parametrize(("kind", "topic"), TOPICS.items(), ids=[kind.__name__ for kind in TOPICS])
 async def test_every_kind_of_work_arrives_as_sent(bus, kind, topic):
     batch = Batch(epoch="e", items=(sample(kind),), sent_at=1.5)
     async with aclosing(bus.receive(topic)) as received:

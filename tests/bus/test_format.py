@@ -6,6 +6,7 @@ import pkgutil
 import pytest
 
 import moorage.events
+from moorage.events import codec
 from moorage.events.codec import FACTS, decode_headers, decode_record, encode_headers, encode_record
 from moorage.events.facts import Namespace
 from moorage.events.records import Fact, delete, tag
@@ -22,7 +23,7 @@ def defined(base):
 
 def test_the_codec_knows_every_kind_of_fact_and_work():
     assert set(defined(Fact)) == set(FACTS.values())
-    assert set(defined(Work)) == set(TOPICS)
+    assert set(defined(Work)) == {*TOPICS, codec.Proposal}
 
 
 def test_tags_are_unique_and_written_out():

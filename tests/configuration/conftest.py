@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from moorage.runtime.configuration import load_settings
+from moorage.config import load_settings
 
 
 @pytest.fixture

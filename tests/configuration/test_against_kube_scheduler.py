@@ -8,12 +8,12 @@ import msgspec
 import pytest
 import yaml
 
+from moorage.config.known_plugins import EXTENSION_POINTS
+from moorage.config.settings import Election
 from moorage.model.affinity import NodeAffinity, TopologySpreadConstraint
 from moorage.model.duration import parse_duration
 from moorage.model.errors import BadInput
 from moorage.placement.profile import DEFAULT_PRE_FILTERS
-from moorage.runtime.configuration.registry import EXTENSION_POINTS
-from moorage.runtime.settings import Election
 from tests.configuration import varied
 from tests.configuration.documents import SCHEDULER, off, scheduler
 from tests.configuration.mistakes import MISTAKES

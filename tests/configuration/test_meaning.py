@@ -1,10 +1,10 @@
 import pytest
 from msgspec.structs import replace
 
+from moorage.config import load_settings
+from moorage.config.policies import load_policies
+from moorage.config.settings import Election, Settings
 from moorage.placement.profile import DEFAULT_FILTERS, DEFAULT_SCORES, Profile
-from moorage.runtime.configuration import load_settings
-from moorage.runtime.configuration.policies import load_policies
-from moorage.runtime.settings import Election, Settings
 from tests.configuration.documents import OWN, SCHEDULER, args, off, on, plugins, ratio, scheduler, spread, strategy
 
 INSTALLED = load_policies(None)

@@ -1,7 +1,7 @@
 import pytest
 
+from moorage.config import load_settings
 from moorage.model.errors import BadInput
-from moorage.runtime.configuration import load_settings
 from tests.configuration.documents import OWN, SCHEDULER, off, on, plugins, scheduler
 from tests.configuration.mistakes import MISTAKES
 

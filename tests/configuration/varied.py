@@ -1,6 +1,6 @@
 """Random configurations that kube-scheduler accepts and that Moorage supports."""
 
-from moorage.runtime.configuration.registry import EXTENSION_POINTS
+from moorage.config.known_plugins import EXTENSION_POINTS
 from tests.configuration.documents import PREFERRED, REQUIRED, off, on, scheduler
 
 FIXED = ("SchedulingGates", "PrioritySort", "DefaultBinder")

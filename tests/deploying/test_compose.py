@@ -11,7 +11,7 @@ import yaml
 from moorage.cli.bus import brokers
 from moorage.cli.main import app
 from moorage.cli.run import ServiceName
-from moorage.runtime.configuration import load_settings
+from moorage.config import load_settings
 from tests.rig.install import KAFKA, compose_program
 
 ROOT = Path(__file__).parents[2]

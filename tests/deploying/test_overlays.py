@@ -7,7 +7,7 @@ from copy import deepcopy
 import pytest
 import yaml
 
-from moorage.runtime.webhook import WebhookSettings
+from moorage.config.webhook import WebhookSettings
 from tests.deploying import rights, scenario
 from tests.deploying.installation import ROOT, Installation, documented, render
 from tests.deploying.network import Peer, connects, peer_of, selects

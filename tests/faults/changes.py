@@ -9,7 +9,7 @@ from moorage.model.names import HOLD
 from moorage.model.pods import Container, Pod, PodSpec, Resources
 from moorage.model.queues import ClusterQueue
 from moorage.model.taints import Taint
-from moorage.simulator import kubelet
+from moorage.simulator.cluster import kubelet
 
 
 class Changes:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from moorage.events.writes import Written
 from moorage.model.errors import Unavailable
-from moorage.simulator.api import SimulatedKubernetes
+from moorage.simulator.cluster.api import SimulatedKubernetes
 
 
 class Server(SimulatedKubernetes):

@@ -22,7 +22,7 @@ class _Ready(deque):
         handle = deque.popleft(self)
         process = handle._context.get(_PROCESS)
         if process and process.frozen:
-            process.held.append(handle)
+            process.on_hold.append(handle)
             return self._nothing
         return handle
 
@@ -72,7 +72,7 @@ class Process:
     def __init__(self, name, services, loop, weather, replace):
         self.name, self.services = name, services
         self.frozen = self.dead = False
-        self.held = []
+        self.on_hold = []
         # The offset of `state` that it has read to, and whether it has read records that the log no longer has.
         self.read, self.misled = -1, False
         self.runner = self._task = None
@@ -122,6 +122,6 @@ class Process:
 
     def _thaw(self):
         self.frozen = False
-        self._loop._ready.extend(self.held)
-        self.held.clear()
+        self._loop._ready.extend(self.on_hold)
+        self.on_hold.clear()
         self._thawed.set()

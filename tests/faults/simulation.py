@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import msgspec
 
+from moorage.config.settings import Settings
 from moorage.model.cluster import Node
 from moorage.model.controllers import Job
 from moorage.model.pods import Pod
@@ -16,7 +17,6 @@ from moorage.model.queues import ClusterQueue, Cohort
 from moorage.policies import builtin
 from moorage.runtime.leases import LeaseElector
 from moorage.runtime.runner import Runner
-from moorage.runtime.settings import Settings
 from moorage.scorer.core import Scorer
 from tests.faults.broker import Broker
 from tests.faults.bus import Bus, WorkTopics

@@ -2,10 +2,10 @@
 
 import pytest
 
-from moorage.binder.accepting import Acceptor
+from moorage.binder.commit.recheck import Acceptor
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
-from moorage.state.line import Line
+from moorage.state.pending.ready import ReadyQueue
 from tests.faults.broker import Broker
 from tests.faults.checks import Violation
 from tests.faults.simulation import Simulation
@@ -35,7 +35,7 @@ def without_the_wait_for_synced(patch):
 
 
 def without_setting_proposals_aside(patch):
-    patch(Line, "outranked", lambda *arguments: False)
+    patch(ReadyQueue, "outranked", lambda *arguments: False)
 
 
 # Each with the faults that it guards against, so that few seeds are needed, and the invariants that may catch it.

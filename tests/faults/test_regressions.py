@@ -11,7 +11,7 @@ from moorage.bus.memory import MemoryWriter
 from moorage.bus.port import Entry, InDoubt, LogReset, Page
 from moorage.events.facts import Namespace
 from moorage.events.records import Epoch, Synced, put
-from moorage.events.work import Batch, Proposal
+from moorage.events.work import Batch, Deferred, Proposal
 from moorage.quota.ledger import Ledger
 from moorage.runtime.log import Log
 from moorage.scorer.core import Scorer
@@ -37,7 +37,7 @@ def test_a_running_job_is_not_evicted_when_a_rollback_loses_the_placing_of_its_p
         world.start()
         await world.settle()
         assert world.nodes_by_pod() == running
-        assert len(world.state.seats) == 2, "its slots follow its pods"
+        assert len(world.state.occupants) == 2, "its slots follow its pods"
 
 
 def test_a_stop_that_meets_a_commit_in_doubt_is_not_lost():
@@ -129,14 +129,14 @@ def test_an_old_proposal_does_not_take_the_quota_of_deferred_work_before_it(quot
         world.start(Watcher, Binder)
         await world.settle()
         state = world.state
-        *ahead, behind = sorted(state.waiting.values(), key=lambda each: each.rank)
+        *ahead, behind = sorted(state.pending.values(), key=lambda each: each.node_order)
         ledger = Ledger(state, world.settings.queueing)
         ledger.sync(0)
         items = (
             Proposal(
-                workload=behind.id, attempt=0, offset=state.offset, nodes=("n",), plan=ledger.offer(behind).plans[0]
+                workload=behind.id, attempt=0, offset=state.offset, nodes=("n",), plan=ledger.plans_for(behind).plans[0]
             ),
-            *(Proposal(workload=each.id, attempt=0, offset=state.offset, deferred_to=0) for each in ahead),
+            *(Deferred(workload=each.id, attempt=0, offset=state.offset, deferred_to=0) for each in ahead),
         )
         await world.bus.send("proposals", Batch(epoch=state.synced_epoch, items=items))
         await asyncio.sleep(1)

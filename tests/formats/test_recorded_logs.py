@@ -7,11 +7,11 @@ import pytest
 
 from moorage.bus.memory import MemoryBus
 from moorage.bus.port import Entry
+from moorage.config import load_settings
 from moorage.events.audit import decode_event
 from moorage.events.codec import BATCHES, FORMAT, check_format, decode_batch, decode_headers, decode_record
 from moorage.events.topics import OWNER_TOPIC, Ownership
 from moorage.events.usage import CHANGELOG_TOPIC, POSITION_TOPIC, AnyRow, Position
-from moorage.runtime.configuration import load_settings
 from moorage.state.fold import State
 from tests.formats.recording import load, path_of
 from tests.pipeline.world import World
@@ -100,7 +100,7 @@ def test_it_folds_to_what_the_cluster_was_like(recording):
     assert {id: pod.node for id, pod in state.pods.items()} == {uid["victim"]: "small", uid["preemptor"]: ""}
     [grant] = state.admissions[uid["train"]].grants
     assert (list(state.admissions), grant.count, grant.charge["cpu"]) == ([uid["train"]], 2, 1000)
-    assert list(state.waiting) == [uid["waits"]]
+    assert list(state.pending) == [uid["waits"]]
     assert state.evictions[uid["victim"]].preemptor == uid["preemptor"]
     assert state.placements[uid["preemptor"]].waits_for == (uid["victim"],)
 

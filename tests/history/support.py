@@ -8,8 +8,8 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from moorage.accountant.billing import Books, decode_row
 from moorage.accountant.statement import statement
 from moorage.auditor.translation import Fold, Translator
+from moorage.config.settings import Settings
 from moorage.events.usage import Position
-from moorage.runtime.settings import Settings
 
 START = Position(log="l", audit="a", era=1)
 

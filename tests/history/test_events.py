@@ -6,13 +6,13 @@ import pytest
 from msgspec.structs import replace
 
 from moorage.auditor.translation import Translator
+from moorage.config.settings import Settings
 from moorage.events import audit
 from moorage.events.decisions import Placement, Refusal
 from moorage.events.facts import Node
 from moorage.events.observations import Gone, Seen
 from moorage.events.records import delete, put
-from moorage.model.manifests import load
-from moorage.runtime.settings import Settings
+from moorage.manifests import load
 from moorage.watcher.core import Watcher, whole_cluster
 from tests.history.support import START, folded, name_of, translated
 from tests.simulation.support import pod, write
@@ -77,7 +77,7 @@ def test_each_twin_is_refused_once_however_often_the_log_repeats_the_reason(log,
     refused = [event for event in events if isinstance(event, audit.Refused) and "twin" in event.subject]
 
     assert sorted(event.data.workload.name for event in refused) == ["late-twin", "twin-0", "twin-1"]
-    written = [at for _, at, record in log if isinstance(record.fact, Refusal) and not record.fact.lapsed]
+    written = [at for _, at, record in log if isinstance(record.fact, Refusal) and not record.fact.cleared]
     assert len([at for at in written if audit.moment(at) > refused[-1].time]) >= 2
 
 
@@ -93,7 +93,7 @@ def test_a_new_reason_reaches_every_twin(log):
 def test_twins_that_a_refusal_sets_apart_hear_of_it_once(log):
     until = next(n for n, (_, at, _) in enumerate(log) if at - log[0][1] > 3.5 * 3600)
     state = folded(log[:until]).state
-    [refusal], [digest] = state.refusals.values(), {each.finer_digest for each in state.waiting.values()}
+    [refusal], [digest] = state.refusals.values(), {each.finer_digest for each in state.pending.values()}
 
     news = extended(log[:until], put(replace(refusal, id=digest, message="no nodes")))
 

@@ -12,9 +12,9 @@ from moorage.bus.kafka.history import saved_position
 from moorage.bus.kafka.publisher import open_publisher
 from moorage.bus.kafka.topics import prepare_topics
 from moorage.cli.history import read_events
+from moorage.config.settings import Settings
 from moorage.events.facts import Namespace
 from moorage.events.records import Epoch, Synced, delete, put
-from moorage.runtime.settings import Settings
 from tests.bus.helpers import administering, commit, delete_topic, namespace, open_transaction, replay
 from tests.history.support import name_of, raw_records
 from tests.pipeline.world import Unopposed

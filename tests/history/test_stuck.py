@@ -9,8 +9,8 @@ from moorage.auditor.progress import Progress
 from moorage.bus.kafka import Cluster
 from moorage.bus.port import UnreadableRecord
 from moorage.cli.history_services import Contained, history_services
+from moorage.config.settings import Settings
 from moorage.model.errors import Unavailable
-from moorage.runtime.settings import Settings
 from moorage.simulator.clock import VirtualLoop
 
 

@@ -8,10 +8,10 @@ from itertools import takewhile
 import pytest
 from msgspec.structs import replace
 
+from moorage.config.settings import Election
 from moorage.kube.client import connect
 from moorage.kube.port import Lease
 from moorage.runtime.leases import LeaseElector, LeaseLost
-from moorage.runtime.settings import Election
 from tests.kube.objects import unique, until
 from tests.kube.proxy import drop, hang
 

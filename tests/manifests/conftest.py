@@ -1,8 +1,8 @@
 import pytest
 import yaml
 
+from moorage.manifests import load
 from moorage.model.errors import BadInput
-from moorage.model.manifests import load
 
 
 @pytest.fixture

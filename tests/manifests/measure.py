@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from moorage.model.manifests import load
+from moorage.manifests import load
 from tests.manifests.samples import COPIES, container, node, pod
 
 NODES, PODS = 5000, 150_000

@@ -5,8 +5,9 @@ import json
 import pytest
 import yaml
 
+from moorage.manifests import load
 from moorage.model.errors import BadInput
-from moorage.model.manifests import limits, load
+from moorage.rules import input_limits
 from tests.manifests.samples import (
     COPIES,
     asking,
@@ -112,12 +113,12 @@ BROKEN = {
     "template": ("a.yaml", "a: {{ .Values.a }}", "must be rendered first"),
     "laughs": ("a.yaml", LAUGHS, "aliases expand past the limit of 4 MiB"),
     "recursive alias": ("a.yaml", "a: &a [*a]", "inside its own anchor"),
-    "deep by aliases": ("a.yaml", CHAIN, limits.TOO_DEEP),
-    "deep": ("a.yaml", "a: " + "[" * 201 + "]" * 201, limits.TOO_DEEP),
+    "deep by aliases": ("a.yaml", CHAIN, input_limits.TOO_DEEP),
+    "deep": ("a.yaml", "a: " + "[" * 201 + "]" * 201, input_limits.TOO_DEEP),
     # Some builds of libyaml stop at a depth of their own, in their own words.
     "very deep": ("a.yaml", "a: " + "[" * 100_000, "nest"),
-    "json very deep": ("a.json", "[" * 100_000 + "]" * 100_000, limits.TOO_DEEP),
-    "json deep": ("a.json", "[" * 201 + "]" * 201, limits.TOO_DEEP),
+    "json very deep": ("a.json", "[" * 100_000 + "]" * 100_000, input_limits.TOO_DEEP),
+    "json deep": ("a.json", "[" * 201 + "]" * 201, input_limits.TOO_DEEP),
 }
 
 
@@ -135,7 +136,7 @@ def test_aliases_are_limited_across_a_file(refusal):
 
 def test_a_file_past_the_size_limit_is_refused_unread(tmp_path):
     with open(tmp_path / "big.yaml", "wb") as file:
-        file.truncate(limits.FILE_BYTES + 1)
+        file.truncate(input_limits.FILE_BYTES + 1)
     with pytest.raises(BadInput, match="larger than the limit of 8 GiB"):
         load([file.name])
 

@@ -3,8 +3,8 @@
 import msgspec
 import pytest
 
-from moorage.model.manifests.defaults import ApiDefaults
 from moorage.model.quantity import amounts
+from moorage.rules.api_defaults import ApiDefaults
 from tests.manifests.samples import asking, container, manifest, node, pod
 from tests.rig.api import ApiError
 from tests.rig.process import wait_for

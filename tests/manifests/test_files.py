@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 import pytest
 import yaml
 
+from moorage.manifests import load
 from moorage.model.duration import parse_duration
 from moorage.model.errors import BadInput
-from moorage.model.manifests import load
 from moorage.model.requests import pod_requests
 from tests.manifests.samples import COPIES, asking, cluster_queue, controller, manifest, node, pod
 

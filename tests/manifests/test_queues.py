@@ -3,7 +3,7 @@
 import pytest
 
 from moorage.model.meta import ObjectMeta
-from moorage.model.terms import read_terms
+from moorage.model.queue_labels import read_terms
 from tests.manifests.queue_mistakes import MISTAKES, SOUND
 from tests.manifests.samples import cluster_queue, cron_job, job, manifest, member, pod, template
 

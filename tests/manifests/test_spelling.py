@@ -8,9 +8,9 @@ from kubernetes_asyncio import client
 from msgspec import inspect
 
 import moorage.model
-from moorage.model.manifests.kinds import KINDS, struct_for
-from moorage.model.manifests.spelling import mistake
 from moorage.model.meta import Object
+from moorage.rules.known_kinds import KINDS, struct_for
+from moorage.rules.spelling import mistake
 
 
 def structs_in(info):

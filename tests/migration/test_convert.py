@@ -5,8 +5,8 @@ import json
 import pytest
 import yaml
 
+from moorage.manifests.from_kueue import convert
 from moorage.model.errors import BadInput
-from moorage.model.manifests.conversion import convert
 from tests.manifests.samples import (
     cluster_queue,
     container,

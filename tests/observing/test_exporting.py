@@ -7,7 +7,7 @@ from logging.handlers import BufferingHandler
 import pytest
 
 from moorage.model.errors import BadInput
-from moorage.runtime import tracing
+from moorage.runtime.telemetry import tracing
 from tests.rig.process import wait_for
 
 

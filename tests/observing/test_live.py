@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from moorage.auditor import service as auditor
 from moorage.cli import history_services
-from moorage.runtime import metrics
+from moorage.runtime.telemetry import metrics
 from tests.live.cluster import Cluster
 from tests.live.objects import manifest, node, pod, queue
 from tests.live.team import HOLD, Team, pod_spec

@@ -6,12 +6,12 @@ import pytest
 
 from moorage.binder.core import Binder
 from moorage.events.writes import Bind
+from moorage.model.notifications import PolicyFailed, listening, report
 from moorage.model.queues import ClusterQueue
-from moorage.model.reports import PolicyFailed, listening, report
 from moorage.queue_manager.core import QueueManager
-from moorage.runtime import metrics
-from moorage.runtime.warnings import PolicyErrors
-from moorage.runtime.watchdog import Watchdog
+from moorage.runtime.telemetry import metrics
+from moorage.runtime.telemetry.warnings import PolicyErrors
+from moorage.runtime.telemetry.watchdog import Watchdog
 from moorage.scorer.core import Scorer
 from tests.pipeline.world import scenario
 from tests.simulation.support import flavor, job, node, pod, priority_class, queues

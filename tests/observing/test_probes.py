@@ -9,8 +9,8 @@ import pytest
 
 from moorage.model.errors import Unavailable
 from moorage.queue_manager.core import QueueManager
-from moorage.runtime import health
-from moorage.runtime.watchdog import Watchdog
+from moorage.runtime.telemetry import health
+from moorage.runtime.telemetry.watchdog import Watchdog
 from tests.pipeline.world import scenario
 from tests.simulation.support import node, pod
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from moorage.binder.core import Binder
 from moorage.events.writes import Bind
-from moorage.runtime import tracing
+from moorage.runtime.telemetry import tracing
 from moorage.watcher.core import Watcher
 from tests.pipeline.world import World
 from tests.simulation.support import flavor, job, node, pod, pod_group, priority_class, queues

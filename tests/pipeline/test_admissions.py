@@ -63,7 +63,7 @@ def test_one_write_starts_a_job_and_one_binds_each_pod():
             Bind,
             Bind,
         ]
-        assert len(world.state.seats) == 3, "a slot and its pod are charged once"
+        assert len(world.state.occupants) == 3, "a slot and its pod are charged once"
 
 
 def test_pods_that_come_larger_than_planned_are_planned_again():
@@ -96,7 +96,7 @@ def test_a_gang_whose_pods_do_not_all_arrive_binds_none_and_is_evicted():
     async def _(world):
         world.start()
         await asyncio.sleep(62)
-        assert (job_named(world, "j").spec.suspend, world.nodes_by_pod(), world.state.seats) == (True, {}, {})
+        assert (job_named(world, "j").spec.suspend, world.nodes_by_pod(), world.state.occupants) == (True, {}, {})
 
 
 def test_pods_that_never_get_ready_back_off_and_are_finally_put_on_hold():
@@ -201,9 +201,9 @@ def test_waiting_jobs_cost_nothing_while_nothing_changes_and_one_end_does_not_re
         world.sent.clear()
         world.writes.clear()
         await asyncio.sleep(3600)
-        assert (len(world.state.waiting), world.sent, world.writes) == (581, [], [])
+        assert (len(world.state.pending), world.sent, world.writes) == (581, [], [])
         await world.settle(2 * 3600)
-        assert len(world.state.waiting) == 580
+        assert len(world.state.pending) == 580
         assert sum(len(batch.items) for topic, batch in world.sent if topic == "nominations") <= 3
 
 

@@ -78,7 +78,7 @@ def growth():
         for n in range(5):
             world.cluster.arrive(manifests_of(generation(n)))
             await world.settle()
-            assert (len(world.nodes_by_pod()), len(world.state.admissions), len(world.state.waiting)) == (11, 2, 4)
+            assert (len(world.nodes_by_pod()), len(world.state.admissions), len(world.state.pending)) == (11, 2, 4)
             while left := world.store.everything():
                 world.store.remove(left[-1])
             await world.settle()
@@ -89,7 +89,7 @@ def growth():
             rounds.append(entries([*runners, *steppers, world.bus], outside))
 
     world.run(script)
-    assert {"Bindings._progress", "QueueManager._binding", "Scorer._seats", "Watcher._latest"} <= rounds[-1].keys()
+    assert {"Bindings._progress", "QueueManager._binding", "Scorer._occupants", "Watcher._latest"} <= rounds[-1].keys()
     return dict(rounds[-1] - rounds[1])
 
 

@@ -51,7 +51,7 @@ def test_a_refusal_for_want_of_nodes_covers_none_that_nodes_can_tell_apart():
         assert admitted(world) == ["late", "welcome"]
         [refusal] = world.state.refusals.values()
         assert "anti-affinity" in refusal.message
-        assert len(world.state.twins.members(refusal.id)) == 2
+        assert len(world.state.classes.members(refusal.id)) == 2
         await world.settle()
         assert admitted(world) == ["late", "shunned-0", "shunned-1", "welcome"]
         assert not world.state.refusals
@@ -69,7 +69,7 @@ def test_a_new_process_groups_jobs_as_the_last_did():
         world.start()
         await asyncio.sleep(20)
         assert admitted(world) == ["welcome"]
-        assert world.state.refusals.keys() == world.state.twins.keys() == before.keys()
+        assert world.state.refusals.keys() == world.state.classes.keys() == before.keys()
         await world.settle()
         assert admitted(world) == ["shunned", "welcome"]
 
@@ -84,12 +84,12 @@ def test_jobs_are_twins_again_once_the_refusal_that_set_them_apart_is_deleted():
         await world.settle()
         world.kill()
         state = world.state
-        shunned, second = sorted(state.waiting.values(), key=lambda workload: workload.rank)
-        assert shunned.digest != second.digest
+        shunned, second = sorted(state.pending.values(), key=lambda workload: workload.node_order)
+        assert shunned.class_key != second.class_key
         # The binder may delete it just as another such Job arrives.
-        state.apply(state.offset + 1, delete(Refusal, shunned.digest))
-        assert state.twins.members(second.digest).keys() == {shunned.id, second.id}
-        assert state.waiting[shunned.id].since == shunned.since
+        state.apply(state.offset + 1, delete(Refusal, shunned.class_key))
+        assert state.classes.members(second.class_key).keys() == {shunned.id, second.id}
+        assert state.pending[shunned.id].since == shunned.since
 
 
 def test_an_admission_filter_is_asked_about_each_job_that_it_can_tell_apart():

@@ -8,18 +8,18 @@ from random import Random
 
 from moorage.binder.core import Binder
 from moorage.bus.memory import MemoryBus
+from moorage.config.settings import Settings
 from moorage.events.writes import Written
 from moorage.flavor_assigner.core import FlavorAssigner
-from moorage.model.manifests import load
+from moorage.manifests import load
 from moorage.model.pods import Pod
 from moorage.queue_manager.core import QueueManager
 from moorage.runtime.runner import Runner
-from moorage.runtime.settings import Settings
 from moorage.scorer.core import Scorer
-from moorage.simulator.api import SimulatedKubernetes
 from moorage.simulator.clock import VirtualLoop
-from moorage.simulator.cluster import Cluster
-from moorage.simulator.kubelet import Kubelet
+from moorage.simulator.cluster.api import SimulatedKubernetes
+from moorage.simulator.cluster.assembly import Cluster
+from moorage.simulator.cluster.kubelet import Kubelet
 from moorage.watcher.core import Watcher
 from tests.simulation.support import write
 

@@ -2,13 +2,13 @@
 
 from collections import Counter
 
+from moorage.config.placing import placer_for
+from moorage.config.settings import Settings
 from moorage.events.records import put
 from moorage.events.work import Request
 from moorage.model.policies import Registry
 from moorage.placement.explanation import explain
 from moorage.policies.node_metric import NodeMetric
-from moorage.runtime.placing import placer_for
-from moorage.runtime.settings import Settings
 from moorage.scorer.core import Scorer
 from moorage.watcher.core import whole_cluster
 from tests.simulation.support import manifest, node, pod
@@ -72,4 +72,4 @@ class Bench(Watched):
         return proposal.refusal.message
 
     def refused(self, name="x"):
-        return self.state.waiting[name].digest in self.state.refused.standing
+        return self.state.pending[name].class_key in self.state.active_refusals

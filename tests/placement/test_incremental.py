@@ -5,13 +5,13 @@ from random import Random
 import msgspec
 import pytest
 
+from moorage.config.placing import placer_for
+from moorage.config.settings import Settings
 from moorage.events.observations import Gone, Seen
 from moorage.model import cluster, pods, profiles, storage
 from moorage.model.policies import Registry
 from moorage.placement.explanation import explain
 from moorage.policies.node_metric import NodeMetric
-from moorage.runtime.placing import placer_for
-from moorage.runtime.settings import Settings
 from moorage.state.fold import State
 from moorage.watcher.core import Watcher, whole_cluster
 from moorage.watcher.pods import shape_of

@@ -4,8 +4,8 @@ from random import Random
 
 from msgspec.structs import replace
 
-from moorage.placement.cluster import Cluster
-from moorage.state.seats import Seat
+from moorage.placement.snapshot import Cluster
+from moorage.state.occupancy import Occupant
 from tests.benchmarks.clusters import node_manifest, pod_manifest, shape, state_of
 
 
@@ -19,5 +19,7 @@ def test_it_follows_pods_as_they_come_and_go():
         if random.random() < 0.5:
             cluster.forget(uid)
         else:
-            cluster.assume(uid, Seat("node-0", replace(plain, priority=random.randint(-2, 2))))
-        assert lowest[0] == min((seat.shape.priority for seat in cluster.seats.values()), default=when_empty)
+            cluster.assume(uid, Occupant("node-0", replace(plain, priority=random.randint(-2, 2))))
+        assert lowest[0] == min(
+            (occupant.shape.priority for occupant in cluster.occupants.values()), default=when_empty
+        )

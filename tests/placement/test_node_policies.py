@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from moorage.events.work import Batch, Proposal
+from moorage.model.notifications import listening
 from moorage.model.policies import Registry
-from moorage.model.reports import listening
 from moorage.policies import Policy
 from tests.pipeline.world import Binder, QueueManager, Watcher, scenario
 from tests.placement.bench import PERF, Bench, measured, plugin, profile, user

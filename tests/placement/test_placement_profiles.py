@@ -43,7 +43,7 @@ def test_sampling_is_set_for_each_profile():
     bench = Bench(profile(percentageOfNodesToScore=50), user(), pod("plain"), *(node(f"n{i}") for i in range(220)))
     bench.placer.cluster.sync()
     for name, scored in (("x", 110), ("plain", 220)):
-        bench.placer.offer(bench.state.pods[name].shape)
+        bench.placer.best_nodes(bench.state.pods[name].shape)
         assert bench.placer.sweep.feasible == scored
 
 

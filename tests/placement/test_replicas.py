@@ -9,7 +9,7 @@ from random import Random
 import msgspec
 import pytest
 
-from moorage.model.manifests import read_documents
+from moorage.manifests import read_documents
 from moorage.model.pods import Pod
 from moorage.model.policies import Registry
 from moorage.model.profiles import PlacementProfile

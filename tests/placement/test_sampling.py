@@ -4,11 +4,11 @@ from collections import Counter
 
 import pytest
 
+from moorage.config.placing import placer_for
+from moorage.config.settings import Settings
 from moorage.placement.kernel import kernel
 from moorage.placement.profile import Profile
-from moorage.placement.tree import nodes_to_score
-from moorage.runtime.placing import placer_for
-from moorage.runtime.settings import Settings
+from moorage.placement.sampling import nodes_to_score
 from tests.benchmarks.clusters import ZONE, node_manifest, pod_manifest, shape, state_of
 from tests.placement.support import explain, scheduler_config
 from tests.simulation.support import node, pod
@@ -32,7 +32,7 @@ def placer_at(state, percentage, seed=0):
 
 
 def scored(placer, pod=POD):
-    assert placer.offer(pod)
+    assert placer.best_nodes(pod)
     return [placer.cluster.table.nodes[row] for row in placer.sweep.points(kernel.Constant(0), 1)]
 
 
@@ -68,8 +68,10 @@ def test_a_lone_feasible_node_is_always_found(state):
     placer = placer_at(state, 10)
     for index in range(0, 5000, 37):
         name = f"node-{index}"
-        assert placer.offer(shape(pod_manifest("p", 1, 1, nodeSelector={"kubernetes.io/hostname": name}))) == [name]
-        placer.offer(POD)
+        assert placer.best_nodes(shape(pod_manifest("p", 1, 1, nodeSelector={"kubernetes.io/hostname": name}))) == [
+            name
+        ]
+        placer.best_nodes(POD)
 
 
 def test_scorers_start_at_different_places(state):

@@ -5,12 +5,12 @@ from random import Random
 
 import pytest
 
+from moorage.config.placing import placer_for
 from moorage.events.work import Plan, Request, Share
 from moorage.placement.diagnosis import Diagnosis
-from moorage.placement.gangs import Gang
 from moorage.placement.preemption import Preemption
-from moorage.runtime.placing import placer_for
 from moorage.scorer.core import Scorer
+from moorage.solver.gang import Gang
 from tests.placement.bench import Bench
 from tests.simulation.support import ZONE, job, manifest, node, pod
 
@@ -125,7 +125,7 @@ def test_a_large_gang_finds_its_victims_without_a_whole_search_for_each_pod(monk
     monkeypatch.setattr(Preemption, "_recall", lambda self, row: looks.append(row) or recall(self, row))
     bench.placer.cluster.sync()
     plan = Plan(cluster_queue="q", shares=(Share(count=500, flavors={}),))
-    with (gang := Gang(bench.placer, bench.state.waiting["gang"], plan)).trial():
+    with (gang := Gang(bench.placer, bench.state.pending["gang"], plan)).trial():
         assert gang.preempt(())
     assert len(gang.victim_pods) == 500
     assert len(looks) <= 5000

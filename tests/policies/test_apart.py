@@ -8,10 +8,10 @@ from random import Random
 import pytest
 
 from moorage.binder.core import Binder
+from moorage.config import load_settings
 from moorage.events.records import put
 from moorage.events.work import Batch, Plan, Proposal, Share
 from moorage.model.controllers import Job
-from moorage.runtime.configuration import load_settings
 from moorage.state.fold import State
 from moorage.watcher.core import Watcher
 from tests.pipeline.world import World
@@ -98,7 +98,7 @@ def test_the_binder_commits_no_more_than_a_filter_allows_whatever_it_is_sent():
         world.start(Watcher, Binder)
         await world.settle()
         state, plan = world.state, Plan("q", (Share(1, {"cpu": "a"}),))
-        items = [Proposal(workload=id, attempt=0, offset=state.offset, nodes=("n",), plan=plan) for id in state.waiting]
+        items = [Proposal(workload=id, attempt=0, offset=state.offset, nodes=("n",), plan=plan) for id in state.pending]
         assert len(items) == 2
         await world.bus.send("proposals", Batch(epoch=state.synced_epoch, items=tuple(items)))
         await world.settle()

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from moorage.config import load_settings
 from moorage.model.errors import BadInput
 from moorage.policies import builtin
-from moorage.runtime.configuration import load_settings
 from tests.people.support import moorage, parsed, running
 from tests.policies.support import BASE, ODD, configuration, queue, use
 from tests.simulation.support import by_name, job, write

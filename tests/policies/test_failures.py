@@ -3,11 +3,11 @@
 import pytest
 from msgspec.structs import replace
 
+from moorage.config import load_settings
 from moorage.events.writes import SetStatus
+from moorage.model.notifications import PolicyFailed, listening
 from moorage.model.policies import PolicyChoice, QueuePolicies, Registry
 from moorage.model.queues import ClusterQueue
-from moorage.model.reports import PolicyFailed, listening
-from moorage.runtime.configuration import load_settings
 from tests.pipeline.world import World
 from tests.policies import odd
 from tests.policies.support import BASE, ODD, WITHIN, order, queue, use, workloads

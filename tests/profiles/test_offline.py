@@ -2,15 +2,15 @@
 
 import pytest
 
+from moorage.config.settings import Settings
+from moorage.manifests import load
+from moorage.manifests.from_kueue import convert
 from moorage.model.errors import BadInput
-from moorage.model.manifests import load
-from moorage.model.manifests.conversion import convert
-from moorage.model.manifests.profiling import profiled
 from moorage.model.meta import ObjectMeta
 from moorage.model.pods import Pod, Resources
 from moorage.model.profiles import Catalogue, ProfileSpec
-from moorage.runtime.settings import Settings
-from moorage.simulator.cluster import starting_objects
+from moorage.rules.apply_profiles import profiled
+from moorage.simulator.cluster.assembly import starting_objects
 from tests.simulation.support import GPU, by_name, flavor, job, manifest, node, pod, queues, simulate, write
 
 PROFILE, OPENFAAS = "moorage.dev/profile", "com.openfaas.profile"

@@ -16,7 +16,7 @@ from moorage.model.queueing import Queueing
 from moorage.quota.grants import grants
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
-from moorage.state.workloads import PodSet, Rank, Turn, Workload
+from moorage.state.pending.workload import DefaultSortKey, NodeSortKey, PendingWorkload, PodSet
 from tests.quota.worlds import random_tenants
 from tests.simulation.support import GPU, flavor, queues
 
@@ -46,7 +46,7 @@ def tiered(made, *priorities):
 def shape(queue, requests, **fields):
     charge = amounts(requests)
     digest = repr((queue, charge, fields))
-    return Shape("default", charge, (0, 0), (0, 0), local_queue=queue, charge=charge, digest=digest, **fields)
+    return Shape("default", charge, (0, 0), (0, 0), local_queue=queue, charge=charge, key=digest, **fields)
 
 
 def fact_of(manifest):
@@ -83,11 +83,13 @@ class Books:
         name = name or f"w{now}"
         sets = cpu if isinstance(cpu, list) else [({"cpu": cpu, **requests}, pods)]
         pod_sets = tuple(PodSet(shape(queue, wanted, **(spec or {})), size) for wanted, size in sets)
-        rank = Rank(0, Turn(-priority, now, now, name))
-        return Workload(name, name, name, pod_sets, rank, name, 0, False, 0, queue, min_count, preemptions=preempted)
+        rank = NodeSortKey(0, DefaultSortKey(-priority, now, now, name))
+        return PendingWorkload(
+            name, name, name, pod_sets, rank, name, 0, False, 0, queue, min_count, preemptions=preempted
+        )
 
     def offer(self, *args, **options):
-        return self.ledger.offer(self.workload(*args, **options))
+        return self.ledger.plans_for(self.workload(*args, **options))
 
     def flavors(self, *args, **options):
         """The name of each plan on offer."""
@@ -96,7 +98,7 @@ class Books:
     def victims(self, *args, **options):
         """Those of the first plan, which the ledger's own recheck must allow. None if there is no plan."""
         workload = self.workload(*args, **options)
-        plans = self.ledger.offer(workload).plans
+        plans = self.ledger.plans_for(workload).plans
         assert all(self.ledger.allows(workload, plan) for plan in plans)
         return list(plans[0].victims) if plans else None
 
@@ -116,7 +118,7 @@ class Books:
             local_queue=workload.cluster_queue,
             cluster_queue=workload.cluster_queue,
             priority=workload.priority,
-            queued_at=workload.rank.turn.queued_at,
+            queued_at=workload.default_order.queued_at,
             at=next(self.clock),
             grants=grants(self.state, workload, plan),
             waits_for_workloads=dict.fromkeys(plan.victims, 0),

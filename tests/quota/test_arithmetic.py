@@ -43,7 +43,7 @@ def test_a_workload_is_offered_exactly_the_flavors_that_break_no_limit(random):
         workload = books.workload(name, [({resource: size}, 1)])
         usage = sum(running.values(), Counter())
         wanted = {each: Counter({(name, each, resource): size}) for each in "ab"}
-        plans = books.ledger.offer(workload).plans
+        plans = books.ledger.plans_for(workload).plans
         assert {plan.name for plan in plans} == {each for each in "ab" if not breaches(tenants, usage + wanted[each])}
         if plans:
             books.admit(workload, plans[0])
@@ -132,17 +132,17 @@ def test_an_inactive_queue_gives_kueues_reason():
 def test_a_hold_counts_until_it_is_released_and_is_never_counted_twice():
     books = Books(queue("x", 4))
     workload = books.workload("x", 3)
-    plan = books.ledger.offer(workload).plans[0]
-    books.ledger.hold(workload, plan)
+    plan = books.ledger.plans_for(workload).plans[0]
+    books.ledger.assume(workload, plan)
     assert books.flavors("x", 2) == []
     assert books.ledger.allows(workload, plan)
-    books.ledger.release(workload.id)
+    books.ledger.forget(workload.id)
     assert books.flavors("x", 4) == ["a"]
-    books.ledger.hold(workload, plan)
+    books.ledger.assume(workload, plan)
     books.admit(workload, plan)
-    books.ledger.hold(workload, plan)
+    books.ledger.assume(workload, plan)
     assert books.flavors("x", 1) == ["a"]
-    books.ledger.release(workload.id)
+    books.ledger.forget(workload.id)
     assert books.flavors("x", 2) == []
     books.finish(workload.id)
     assert books.flavors("x", 4) == ["a"]
@@ -157,9 +157,9 @@ def test_status_has_totals_what_is_borrowed_and_the_weighted_share():
     )
     books.run("w", "x", "3500m")
     claimant, held = books.workload("x"), books.workload("x")
-    plan = books.ledger.offer(claimant).plans[0]
+    plan = books.ledger.plans_for(claimant).plans[0]
     books.admit(claimant, replace(plan, victims=("someone",)))
-    books.ledger.hold(held, plan)
+    books.ledger.assume(held, plan)
     for ledger in books.ledger, Ledger(books.state, FAIR):
         ledger.sync()
         assert ledger.status("ClusterQueue", "x") == {
@@ -192,7 +192,7 @@ def test_a_malformed_plan_is_not_allowed(shares):
     taint = {"key": "spot", "effect": "NoSchedule"}
     books = Books(flavor("b", nodeTaints=[taint]), queue("x", {each: {"cpu": 9, "memory": 9} for each in "ab"}))
     workload = books.workload("x", 1, memory=1, pods=4, min_count=2)
-    (plan,) = books.ledger.offer(workload).plans
+    (plan,) = books.ledger.plans_for(workload).plans
     assert books.ledger.allows(workload, plan)
     assert not books.ledger.allows(workload, replace(plan, shares=shares))
 
@@ -211,7 +211,7 @@ def test_a_malformed_plan_is_not_allowed(shares):
 def test_a_stale_plan_is_not_allowed(change):
     books = Books(queue("x", 4))
     workload = books.workload("x", 3)
-    (plan,) = books.ledger.offer(workload).plans
+    (plan,) = books.ledger.plans_for(workload).plans
     change(books)
     assert not books.ledger.allows(workload, plan)
 

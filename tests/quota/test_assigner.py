@@ -1,12 +1,12 @@
 """The flavor assigner alone: the order of tenants, and what it does while requests are unanswered."""
 
+from moorage.config.settings import Settings
 from moorage.events import facts
 from moorage.events.admissions import Template
 from moorage.events.decisions import Refusal
 from moorage.events.records import delete, put
-from moorage.events.work import Nomination, Proposal
+from moorage.events.work import Deferred, Nomination
 from moorage.flavor_assigner.core import FlavorAssigner
-from moorage.runtime.settings import Settings
 from tests.quota.support import FAIR, Books, cpus, queue, shape
 from tests.simulation.support import cohort
 
@@ -28,8 +28,7 @@ class Desk(Books):
         inbox = [Nomination(workload=id, attempt=0, offset=self.state.offset) for id in nominated]
         sent = []
         for work in self.assigner.step(0, inbox).work:
-            if isinstance(work, Proposal):
-                assert work.deferred_to is not None
+            if isinstance(work, Deferred):
                 sent.append(f"{work.workload} deferred")
             else:
                 self.requests[work.workload] = work
@@ -37,10 +36,10 @@ class Desk(Books):
         return sent
 
     def commit(self, id):
-        self.admit(self.state.waiting[id], self.requests[id].plans[0])
+        self.admit(self.state.pending[id], self.requests[id].plans[0])
 
     def refuse(self, id):
-        digest, offset = self.state.waiting[id].digest, self.state.offset
+        digest, offset = self.state.pending[id].class_key, self.state.offset
         self.write(put(Refusal(id=digest, judged_at=offset, reason="WaitingForQuota", message="")))
 
 

@@ -35,7 +35,7 @@ def test_a_grant_counts_pods_where_they_are_covered_and_carries_its_flavors_labe
     spot = flavor("a", nodeLabels={"pool": "spot"}, tolerations=[{"key": "spot", "operator": "Exists"}])
     books = Books(spot, queue("x", {"a": {"cpu": 99, "pods": 3}}))
     workload = books.workload("x", 2, pods=3)
-    assert grants(books.state, workload, books.ledger.offer(workload).plans[0]) == (
+    assert grants(books.state, workload, books.ledger.plans_for(workload).plans[0]) == (
         Grant(
             "",
             3,
@@ -55,4 +55,4 @@ def test_a_flavored_shape_is_a_new_one_only_if_something_is_added():
     tolerant = flavored(own, Grant("", 1, {}, {}, {"card": "t4"}, (Toleration("spot"),)))
     assert set(labelled.node_selector) == set(having({"pool": "spot", "card": "t4"}))
     assert tolerant.tolerations == (Toleration("spot"),)
-    assert len({own.digest, labelled.digest, tolerant.digest}) == 3
+    assert len({own.key, labelled.key, tolerant.key}) == 3

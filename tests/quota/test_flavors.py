@@ -131,7 +131,7 @@ def test_some_reasons_hold_for_the_whole_queue():
         "its class is missing": replace(books.workload("x"), problem="its class is missing"),
     }
     for reason, workload in reasons.items():
-        assert books.ledger.offer(workload)[:3] == ((), (("", reason),), None)
+        assert books.ledger.plans_for(workload)[:3] == ((), (("", reason),), None)
     assert books.flavors("x", memory=0) == ["a"]
 
 

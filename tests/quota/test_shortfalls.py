@@ -50,7 +50,7 @@ def test_no_flavor_opens_before_a_shortfall_is_made_up(seed):
     watched = []
     for _ in range(40):
         workload = random_workload(random, books, names)
-        offer = books.ledger.offer(workload)
+        offer = books.ledger.plans_for(workload)
         leaving = []
         if offer.shortfalls != ():
             watched.append((workload, offer, []))
@@ -64,4 +64,4 @@ def test_no_flavor_opens_before_a_shortfall_is_made_up(seed):
         for waiter, old, released in watched[-8:]:
             released += [(each.cluster_queue, Counter(usage_of(each.grants))) for each in gone]
             if not any(made_up(each, waiter.cluster_queue, released) for each in old.shortfalls or ()):
-                assert {plan.name for plan in books.ledger.offer(waiter).plans} <= {plan.name for plan in old.plans}
+                assert {plan.name for plan in books.ledger.plans_for(waiter).plans} <= {plan.name for plan in old.plans}

@@ -100,11 +100,11 @@ def test_a_victims_quota_is_not_promised_twice():
     books.run("early", "x", 2, priority=-1)
     books.run("late", "x", 2, priority=-1)
     first, second = books.workload("x", 2), books.workload("x", 2)
-    (plan,) = books.ledger.offer(first).plans
-    books.ledger.hold(first, plan)
+    (plan,) = books.ledger.plans_for(first).plans
+    books.ledger.assume(first, plan)
     assert not books.ledger.allows(second, plan)
     assert books.victims("x", 2) == ["late", "early"]
-    books.ledger.release(first.id)
+    books.ledger.forget(first.id)
     assert books.victims("x", 2) == ["late"]
 
 
@@ -114,7 +114,7 @@ def test_the_recheck_refuses_victims_that_policy_protects_and_ignores_those_that
     books.run("stranger", "elsewhere")
     books.run("own", "x", priority=-1)
     workload = books.workload("x", 3)
-    (plan,) = books.ledger.offer(workload).plans
+    (plan,) = books.ledger.plans_for(workload).plans
 
     def allows(*victims):
         return books.ledger.allows(workload, replace(plan, victims=victims))
@@ -186,7 +186,7 @@ def test_the_share_test_must_hold_for_the_final_victims():
     books.run("own", "x", 2, priority=-1)
     books.run("third", "z", 4)
     workload = books.workload("x", 5)
-    assert books.ledger.offer(workload).plans == ()
+    assert books.ledger.plans_for(workload).plans == ()
     assert not books.ledger.allows(workload, replace(books.ledger.infer(workload, {}), victims=("theirs",)))
 
 
@@ -220,7 +220,7 @@ def test_every_plan_offered_passes_the_recheck_with_any_of_its_candidates(seed):
     books, names = random_books(random)
     for _ in range(30):
         workload = random_workload(random, books, names)
-        plans = books.ledger.offer(workload).plans
+        plans = books.ledger.plans_for(workload).plans
         for plan in plans:
             more = tuple(id for id in plan.candidates if random.random() < 0.6)
             assert books.ledger.allows(workload, plan)

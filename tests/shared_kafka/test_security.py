@@ -11,8 +11,8 @@ from aiokafka.admin import NewTopic
 from aiokafka.protocol.admin import CreateAclsRequest
 
 from moorage.bus.kafka import Cluster, Tenant
-from moorage.bus.kafka.metadata import describe
-from moorage.bus.kafka.rights import OPERATIONS
+from moorage.bus.kafka.acls import OPERATIONS
+from moorage.bus.kafka.topic_id import describe
 from moorage.bus.kafka.topics import prepare_topics
 from moorage.events.topics import COMMANDS, LAYOUTS, SERVICES
 from moorage.model.errors import Unavailable

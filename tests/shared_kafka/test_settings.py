@@ -9,9 +9,9 @@ from moorage.bus.kafka.topics import topic_spec
 from moorage.cli.bus import kafka_cluster
 from moorage.cli.output import Format
 from moorage.cli.topics import topics
+from moorage.config import load_settings
 from moorage.model.errors import BadInput
 from moorage.model.kafka import KafkaSettings
-from moorage.runtime.configuration import load_settings
 from tests.rig.certificates import Authority
 
 LOGIN = {"mechanism": "PLAIN", "username": "u", "passwordFile": "password"}

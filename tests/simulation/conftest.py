@@ -5,14 +5,14 @@ from contextlib import ExitStack
 
 import pytest
 
+from moorage.config import load_settings
 from moorage.events.writes import Bind, DeletePod
-from moorage.model.manifests import load
+from moorage.manifests import load
 from moorage.model.pods import Pod
-from moorage.runtime.configuration import load_settings
-from moorage.simulator.api import SimulatedKubernetes
 from moorage.simulator.clock import VirtualLoop
-from moorage.simulator.cluster import Cluster
-from moorage.simulator.kubelet import Kubelet
+from moorage.simulator.cluster.api import SimulatedKubernetes
+from moorage.simulator.cluster.assembly import Cluster
+from moorage.simulator.cluster.kubelet import Kubelet
 from tests.simulation.support import write
 
 OFFLINE = load_settings([], live=False)

@@ -2,13 +2,13 @@ from datetime import timedelta
 
 import pytest
 
+from moorage.config.settings import Settings
 from moorage.model.cluster import Node, PodDisruptionBudget
 from moorage.model.controllers import Job, ReplicaSet
 from moorage.model.errors import BadInput
 from moorage.model.pods import Pod
 from moorage.model.storage import PersistentVolumeClaim
-from moorage.runtime.settings import Settings
-from moorage.simulator.cluster import starting_objects
+from moorage.simulator.cluster.assembly import starting_objects
 from tests.simulation.support import (
     claim,
     claim_spec,

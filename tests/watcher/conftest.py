@@ -5,9 +5,9 @@ from itertools import count
 import msgspec
 import pytest
 
+from moorage.config.settings import Settings
 from moorage.events.observations import Gone, Seen
-from moorage.model.manifests.kinds import KINDS
-from moorage.runtime.settings import Settings
+from moorage.rules.known_kinds import KINDS
 from moorage.state.fold import State
 from moorage.watcher.core import Watcher, whole_cluster
 

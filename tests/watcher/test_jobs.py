@@ -30,7 +30,7 @@ def test_only_a_job_in_a_queue_is_a_fact(watching):
     watched = watching()
     assert watched.see(job("plain", None)) == []
     fact = watched.fact(job("j", "q", 4, priority_class="high", min_pods=2, spec={"suspend": True}))
-    assert (fact.shape.local_queue, fact.shape.role, fact.shape.charge) == ("q", "main", {"cpu": 1000})
+    assert (fact.shape.local_queue, fact.shape.pod_set_name, fact.shape.charge) == ("q", "main", {"cpu": 1000})
     assert (fact.count, fact.suspended, fact.annotated, fact.from_kueue) == (4, True, True, False)
     assert fact.terms == Terms(priority_class="high", min_count=2)
     assert watched.fact(job("j", None)) is None
@@ -120,10 +120,10 @@ def test_jobs_alike_are_twins_unless_their_terms_could_select_their_own_pods(wat
         return [watching().fact(with_server_labels(job(name, "q", template=template))).shape for name in "ab"]
 
     a, b = shapes(volumes=[{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim_spec()}}}])
-    assert (a.digest, a.labels, a.claims) == (b.digest, {"app": "x"}, ())
+    assert (a.key, a.labels, a.volume_claims) == (b.key, {"app": "x"}, ())
     spread = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {}}
     a, b = shapes(topologySpreadConstraints=[spread | {"matchLabelKeys": ["job-name"]}])
-    assert a.digest != b.digest
+    assert a.key != b.key
     assert a.spread[0].selector == having({"job-name": "a"})
 
 

@@ -5,10 +5,10 @@ from unittest.mock import Mock
 import msgspec
 import pytest
 
+from moorage.config.settings import Settings
 from moorage.events.facts import Terms
 from moorage.model.queueing import Queueing
-from moorage.runtime.settings import Settings
-from moorage.watcher import twins
+from moorage.watcher import shape_cache
 from tests.simulation.support import claim_spec, job, pod, pod_group
 
 READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
@@ -19,7 +19,7 @@ def test_a_queued_pod_has_terms_and_a_charge_and_another_has_neither(watching):
     member = watched.fact(pod_group("g", "q", 2, 1, "1Gi", priority_class="high")[0])
     assert (member.terms, member.shape.charge) == (Terms("high", group="g", group_size=2), {"cpu": 1000})
     plain = watched.fact(pod("p", labels={"moorage.dev/priority-class": "high"}))
-    assert (plain.terms, plain.shape.charge, plain.shape.role) == (Terms(), {}, "")
+    assert (plain.terms, plain.shape.charge, plain.shape.pod_set_name) == (Terms(), {}, "")
 
 
 def test_only_a_queued_pod_becoming_ready_reaches_the_log(watching):
@@ -32,7 +32,7 @@ def test_only_a_queued_pod_becoming_ready_reaches_the_log(watching):
 def test_a_hold_is_told_from_a_gate_and_counts_on_a_node_too(watching):
     gated = watching().fact(pod("p", spec={"schedulingGates": [{"name": "wait"}]}))
     held = watching().fact(pod("p", on="n", queue="q", meta={"annotations": {"moorage.dev/hold": "true"}}))
-    assert [(fact.gated, fact.held) for fact in (gated, held)] == [(True, False), (False, True)]
+    assert [(fact.gated, fact.on_hold) for fact in (gated, held)] == [(True, False), (False, True)]
 
 
 def test_a_role_outlasts_binding_resizing_and_a_flavors_tolerations(watching):
@@ -41,7 +41,7 @@ def test_a_role_outlasts_binding_resizing_and_a_flavors_tolerations(watching):
     before = watching().fact(pod("a", queue="q")).shape
     after = watching().fact(pod("b", queue="q", on="n", labels={"rank": "1"}, spec=tolerating, status=resized)).shape
     assert after.requests == {"cpu": 3000}
-    assert after.role == before.role
+    assert after.pod_set_name == before.pod_set_name
 
 
 def test_pods_that_need_different_room_have_different_roles(watching):
@@ -55,7 +55,9 @@ def test_pods_that_need_different_room_have_different_roles(watching):
         {"spec": {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}},
         {"spec": {"containers": [ported]}},
     ]
-    assert len({watching().fact(pod("p", queue="q", **change)).shape.role for change in changes}) == len(changes)
+    assert len({watching().fact(pod("p", queue="q", **change)).shape.pod_set_name for change in changes}) == len(
+        changes
+    )
 
 
 def test_a_bad_group_size_is_the_reason_that_it_cannot_start(watching):
@@ -99,8 +101,8 @@ def test_replicas_share_one_working_out_of_their_shape_as_they_are_bound_and_ann
     def replica(name, **options):
         return pod(name, spec={"volumes": [{"name": f"token-{name}", "projected": {}}]}, **options)
 
-    watched, worked_out = watching(), Mock(wraps=twins.shape_of)
-    monkeypatch.setattr(twins, "shape_of", worked_out)
+    watched, worked_out = watching(), Mock(wraps=shape_cache.shape_of)
+    monkeypatch.setattr(shape_cache, "shape_of", worked_out)
     watched.see(replica("a"), replica("b"))
     watched.see(replica("a", on="n", status=READY, meta={"annotations": {"example.com/address": "10.0.0.1"}}))
     assert worked_out.call_count == 1
@@ -130,4 +132,4 @@ def test_replicas_share_one_working_out_of_their_shape_as_they_are_bound_and_ann
 def test_a_pod_that_differs_from_those_before_it_has_its_own_shape(watching, options):
     watched, other = watching(), pod("other", queue="q", **options)
     usual = watched.fact(pod("usual", queue="q")).shape
-    assert usual != watched.fact(other).shape == twins.shape_of(watched.stored(other), Settings())
+    assert usual != watched.fact(other).shape == shape_cache.shape_of(watched.stored(other), Settings())

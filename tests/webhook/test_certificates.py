@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from moorage.config import load_settings
+from moorage.config.webhook import WebhookSettings
 from moorage.kube.client import connect
 from moorage.model.errors import BadInput, Unavailable
-from moorage.runtime.configuration import load_settings
-from moorage.runtime.webhook import WebhookSettings
 from moorage.webhook.certificates import Keyring
 from moorage.webhook.tls import GivenFiles, SharedSecret, Tls
 from tests.rig.moorage import Moorage, find_defects

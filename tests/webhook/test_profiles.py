@@ -5,11 +5,11 @@ import json
 import msgspec
 import pytest
 
-from moorage.model.manifests import load
-from moorage.model.manifests.merging import MERGE_KEYS, merged
+from moorage.config.settings import Settings
+from moorage.manifests import load
 from moorage.model.pods import Pod, PodSpec
-from moorage.runtime.settings import Settings
-from moorage.simulator.cluster import starting_objects
+from moorage.rules.strategic_merge import MERGE_KEYS, merged
+from moorage.simulator.cluster.assembly import starting_objects
 from tests.rig.api import ApiError
 from tests.rig.process import wait_for
 from tests.webhook.objects import PROFILE, QUEUE, deployment, inside, job, pod, profile

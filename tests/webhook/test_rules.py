@@ -3,10 +3,10 @@
 import msgspec
 import pytest
 
+from moorage.config.settings import Settings
 from moorage.model.queueing import Queueing
 from moorage.model.selectors import having
 from moorage.placement.profile import Profile
-from moorage.runtime.settings import Settings
 from moorage.webhook import checks
 from moorage.webhook.patches import patch_for
 from moorage.webhook.review import Context, Request

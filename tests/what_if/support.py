@@ -7,9 +7,9 @@ from typing import NamedTuple
 import msgspec
 
 from moorage.events.audit import decode_event
-from moorage.simulator.cluster import DEFAULT_START
-from moorage.simulator.export.chronicle import Chronicle
-from moorage.simulator.export.manifests import Export
+from moorage.simulator.cluster.assembly import DEFAULT_START
+from moorage.whatif.export.manifests import Export
+from moorage.whatif.export.timeline import Chronicle
 from tests.history.support import name_of, translated
 from tests.simulation.support import logged
 

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import sync_playwright
 
-from moorage.model.manifests import load
-from moorage.runtime.configuration import load_settings
-from moorage.simulator.page import render
+from moorage.config import load_settings
+from moorage.manifests import load
 from moorage.simulator.simulation import Simulation
+from moorage.whatif.report import render
 from tests.people.support import moorage
 from tests.simulation.support import flavor, job, node, pod, queues, simulate, write
 from tests.what_if.test_versus import GPU_EXAMPLE

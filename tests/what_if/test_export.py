@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from moorage.cli.exporting import print_export
 from moorage.cli.main import app
 from moorage.events import audit
-from moorage.simulator.export.chronicle import Chronicle
+from moorage.whatif.export.timeline import Chronicle
 from tests.history.support import name_of
 from tests.simulation.support import (
     by_name,

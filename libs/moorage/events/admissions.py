@@ -16,7 +16,7 @@ from moorage.model.taints import Toleration
 class Grant(Struct, frozen=True):
     """What one pod set holds. `count` falls as its pods finish for good."""
 
-    role: str
+    pod_set_name: str = msgspec.field(name="role")
     count: int
     # By resource: its flavor, and the amount for each pod.
     flavors: dict[str, str]

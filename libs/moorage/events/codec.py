@@ -1,13 +1,14 @@
 """Records and batches as the bytes on a topic. Whatever cannot be converted raises ValueError."""
 
 from collections.abc import Sequence
-from typing import get_args
+from typing import Any, get_args
 
 import msgspec
 
-from moorage.events import admissions, decisions, facts, records, storage
+from moorage.events import admissions, decisions, facts, records, storage, work
 from moorage.events.records import Fact, Record, Writer, tag
-from moorage.events.work import TOPICS, Batch, Topic, Work
+from moorage.events.work import Batch, Topic, Work
+from moorage.model.notifications import PolicyFailed
 
 FORMAT = b"1"
 FORMAT_HEADERS = (("format", FORMAT),)
@@ -23,13 +24,33 @@ FACTS: dict[str, type[Fact]] = {
 }
 
 
-def _batch_of(kind: type[Work]) -> type[msgspec.Struct]:
+class Proposal(Work, frozen=True, kw_only=True):
+    """One of four messages: a refusal, a deferral, failures of policies, or else nodes for a workload."""
+
+    nodes: tuple[str, ...] = ()
+    plan: work.Plan | None = None
+    victims: tuple[str, ...] | None = None
+    message: str = ""
+    refusal: decisions.Refusal | None = None
+    deferred_to: int | None = None
+    failures: tuple[PolicyFailed, ...] = ()
+    passed_over: tuple[tuple[str, str], ...] = ()
+
+    def as_sent(self) -> Work:
+        """The four share this one struct on the wire, and only the fields that are set tell them apart."""
+        kind: type[Work] = work.PolicyFailures if self.failures else work.Refused if self.refusal else work.Proposal
+        kind = kind if self.deferred_to is None else work.Deferred
+        return kind(**{name: getattr(self, name) for name in kind.__struct_fields__})
+
+
+def _batch_of(kind: type[Work]) -> type[Any]:
     items = ("items", tuple[kind, ...])  # type: ignore[valid-type]
     return msgspec.defstruct(f"{kind.__name__}Batch", [items], bases=(Batch,), kw_only=True, frozen=True)
 
 
 # Work has no tag, because its topic gives its type.
-BATCHES = {topic: _batch_of(kind) for kind, topic in TOPICS.items()}
+_ITEMS: dict[Topic, type[Work]] = {"nominations": work.Nomination, "requests": work.Request, "proposals": Proposal}
+BATCHES = {topic: _batch_of(kind) for topic, kind in _ITEMS.items()}
 
 Headers = Sequence[tuple[str, bytes]]
 
@@ -99,4 +120,6 @@ def encode_batch(batch: Batch) -> bytes:
 
 
 def decode_batch(topic: Topic, value: bytes | None) -> Batch:
-    return Batch(**msgspec.structs.asdict(_BATCH_DECODERS[topic].decode(value or b"")))
+    batch = _BATCH_DECODERS[topic].decode(value or b"")
+    items = tuple(item.as_sent() if isinstance(item, Proposal) else item for item in batch.items)
+    return Batch(epoch=batch.epoch, items=items, sent_at=batch.sent_at)

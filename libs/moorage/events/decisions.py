@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec import field
+
 from moorage.events.records import Fact
 from moorage.events.shape import Shape
 from moorage.model.meta import Struct
@@ -122,7 +124,7 @@ class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
     # When a workload that it could evict stops being protected. The binder ends the refusal then.
     retry_at: float | None = None
     # Every reader sees a refusal lapse for itself. The binder says so too, since compaction may remove the cause.
-    lapsed: bool = False
+    cleared: bool = field(default=False, name="lapsed")
 
 
 def unsupported(digest: str, judged_at: int, message: str) -> Refusal:

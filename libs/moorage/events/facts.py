@@ -3,6 +3,8 @@
 An `id` is the object's name, or NAMESPACE/NAME, unless its class says otherwise.
 """
 
+from msgspec import field
+
 from moorage.events.admissions import Stamp, Template
 from moorage.events.records import Fact
 from moorage.events.shape import Shape
@@ -63,7 +65,7 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     started: float | None = None
     grace_seconds: int = 30
     # By the hold annotation.
-    held: bool = False
+    on_hold: bool = field(default=False, name="held")
     # These two are kept only for a pod in a queue.
     terms: Terms = Terms()
     ready: bool = False
@@ -107,7 +109,7 @@ class Job(Fact, frozen=True, kw_only=True, tag="job"):
     finished: bool = False
     # Complete or Failed. One that is finished with neither is being deleted.
     ended: str = ""
-    held: bool = False
+    on_hold: bool = field(default=False, name="held")
     # Whether it has any annotation, which a JSON patch must know.
     annotated: bool = False
     # The text of the waiting annotation.

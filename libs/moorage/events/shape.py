@@ -1,13 +1,19 @@
 """A pod as filters and scores see it. Pods of one shape are twins: what holds for one holds for all."""
 
 from collections.abc import Mapping
-from typing import Literal
+from hashlib import blake2b
+from typing import Any, Literal
+
+from msgspec import field, json
+from msgspec.structs import force_setattr, replace
 
 from moorage.model.affinity import NodeAffinity, TopologySpreadConstraint
 from moorage.model.meta import Struct
 from moorage.model.quantity import Amounts
 from moorage.model.selectors import Selector, having
 from moorage.model.taints import Toleration
+
+_canonical = json.Encoder(order="deterministic").encode
 
 
 class HostPort(Struct, frozen=True):
@@ -74,7 +80,7 @@ class Shape(Struct, frozen=True, weakref=True, gc=True):
     local_queue: str = ""
     # For a pod in a queue: what it costs in quota, and a digest that the pods of one pod set share.
     charge: Amounts = {}
-    role: str = ""
+    pod_set_name: str = field(default="", name="role")
     priority: int = 0
     preempts: bool = True
     terminating: bool = False
@@ -88,12 +94,24 @@ class Shape(Struct, frozen=True, weakref=True, gc=True):
     spread: tuple[Spread, ...] = ()
     peer_terms: tuple[PeerTerm, ...] = ()
     images: tuple[str, ...] = ()
-    claims: tuple[ClaimUse, ...] = ()
+    volume_claims: tuple[ClaimUse, ...] = field(default=(), name="claims")
     disks: tuple[InlineDisk, ...] = ()
     # Why Moorage refuses it outright.
     unsupported: str = ""
-    # Of all the other fields.
-    digest: str = ""
+    # A hash of all the other fields, which only `derive` works out. Two shapes are equal if their keys are.
+    key: str = field(default="", name="digest")
+
+
+def hash_of(value: object, size: int = 16) -> str:
+    """The same in every process, whatever the order in which a mapping was filled."""
+    return blake2b(_canonical(value), digest_size=size).hexdigest()
+
+
+def derive(shape: Shape, **changes: Any) -> Shape:
+    """A copy of the shape with these changes, and the key that its fields then have."""
+    derived = replace(shape, key="", **changes)
+    force_setattr(derived, "key", hash_of(derived))
+    return derived
 
 
 def spread_of(constraint: TopologySpreadConstraint, selector: Selector | None, labels: Mapping[str, str]) -> Spread:

@@ -1,10 +1,10 @@
 """The work topics. Work is only a hint: losing, repeating or delaying it is harmless."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from moorage.events.decisions import Refusal, Shortfall
 from moorage.model.meta import Struct
-from moorage.model.reports import PolicyFailed
+from moorage.model.notifications import PolicyFailed
 
 Topic = Literal["nominations", "requests", "proposals"]
 
@@ -66,23 +66,42 @@ class Request(Work, frozen=True, kw_only=True):
 
 
 class Proposal(Work, frozen=True, kw_only=True):
-    """Nodes for a workload, best first, or the reason that there are none."""
+    """A scorer has found room for the workload."""
 
-    # For a pod in no queue, alternatives. With a plan, one for each pod in turn, or none if they are to be provisioned.
+    # A pod in no queue gets alternatives, best first. With a plan there is one node for each pod, or none at all if
+    # an autoscaler is to provide them.
     nodes: tuple[str, ...] = ()
-    # Its `victims` are then all the workloads to evict, for quota or for nodes.
+    # Its `victims` are all the workloads to evict, whether for their quota or for their nodes.
     plan: Plan | None = None
-    # For a preemption: uids of the pods that must leave those nodes, and why no node would do without.
+    # For a preemption: the uids of the pods that must leave those nodes, and why no node would do without that.
     victims: tuple[str, ...] | None = None
     message: str = ""
-    refusal: Refusal | None = None
-    # From the flavor assigner: it waits for the answers to other work, whose lowest pod priority this is.
-    # Only work below that may be set aside for it, or they could wait for each other.
-    deferred_to: int | None = None
-    # From the flavor assigner, for the status of their queues. A proposal that has any is for no workload.
-    failures: tuple[PolicyFailed, ...] = ()
-    # With a plan: each plan or flavor that it does not get, and why.
+    # With a plan: each plan or flavor that the workload does not get, and why.
     passed_over: tuple[tuple[str, str], ...] = ()
+
+
+class Refused(Work, frozen=True, kw_only=True):
+    """The workload cannot start, and neither can any other of its equivalence class."""
+
+    refusal: Refusal
+
+
+class Deferred(Work, frozen=True, kw_only=True):
+    """The flavor assigner cannot plan the workload until other requests of its cohort tree are answered."""
+
+    # The lowest pod priority among those requests. The binder may keep only work below it waiting for this workload,
+    # or the two could wait for each other.
+    deferred_to: int
+
+
+class PolicyFailures(Work, frozen=True, kw_only=True):
+    """The flavor assigner's news for the status of queues. It is about no workload."""
+
+    failures: tuple[PolicyFailed, ...]
+
+
+# All that the binder can be told on the topic `proposals`.
+ToBinder = Proposal | Refused | Deferred | PolicyFailures
 
 
 class Batch(Struct, frozen=True, kw_only=True):
@@ -95,4 +114,5 @@ class Batch(Struct, frozen=True, kw_only=True):
     sent_at: float = 0.0
 
 
-TOPICS: dict[type[Work], Topic] = {Nomination: "nominations", Request: "requests", Proposal: "proposals"}
+TOPICS: dict[type[Work], Topic] = {Nomination: "nominations", Request: "requests"}
+TOPICS |= dict.fromkeys(get_args(ToBinder), "proposals")

@@ -1,7 +1,7 @@
 """What every Kubernetes object has."""
 
 from datetime import datetime
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -72,3 +72,10 @@ def reference(kind: type[Object], metadata: ObjectMeta) -> Ref:
 
 def qualified(namespace: str, name: str) -> str:
     return f"{namespace}/{name}" if namespace else name
+
+
+def part_of(value: Any, *path: str) -> dict[str, Any]:
+    """The mapping at `path`, or an empty one."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}

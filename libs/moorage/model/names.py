@@ -31,6 +31,7 @@ BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 # The older way to name a StorageClass. It wins over the field.
 BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
+ON_HOLD = f"it is on hold until the annotation {HOLD} is removed"
 
 
 def queueing_label(labels: Mapping[str, str], name: str, *, kueue: bool) -> str:

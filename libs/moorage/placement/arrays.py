@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from moorage.events.shape import Shape
-from moorage.model.reports import PolicyFailed, report
-from moorage.placement.cluster import Cluster
-from moorage.placement.metadata import Source
-from moorage.placement.nodes import Reals
+from moorage.model.notifications import PolicyFailed, report
+from moorage.placement.index.node_numbers import Source
+from moorage.placement.index.nodes import Reals
 from moorage.placement.points import NodeFilter, NodeScore, NodesView, PodView
 from moorage.placement.profile import NodePolicy
+from moorage.placement.snapshot import Cluster
 
 _MAX_ERROR = 300
 _TEXT = np.dtypes.StringDType()

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from moorage.events.decisions import Help
 from moorage.events.shape import Shape
 from moorage.model.selectors import Selector
+from moorage.placement.index.nodes import Ints
 from moorage.placement.kernel import kernel
-from moorage.placement.nodes import Ints
 from moorage.placement.placer import Placer
 from moorage.placement.reasons import Reason
 
@@ -56,7 +56,7 @@ class Diagnosis:
             # What a policy says of one node may depend on any other.
             helps.add("peers")
         # A claim or a driver's limit has a part in more reasons than it is named in.
-        return helps | {"storage"} if self._shape.claims or self._shape.disks else helps
+        return helps | {"storage"} if self._shape.volume_claims or self._shape.disks else helps
 
     @property
     def watches(self) -> list[Selector]:

@@ -7,16 +7,16 @@ from random import Random
 from moorage.events.shape import Shape
 from moorage.model.errors import BadInput
 from moorage.model.profiles import ProfileSpec
-from moorage.placement.catalogue import Applied
-from moorage.placement.cluster import Cluster
+from moorage.placement.applied_profiles import Applied
 from moorage.placement.kernel import kernel
 from moorage.placement.plugins.binding import choose_volumes
+from moorage.placement.preemption_cache import Trials
 from moorage.placement.profile import Profile
 from moorage.placement.program import Plugins, Program
-from moorage.placement.tree import nodes_to_score, zones_in_turn
-from moorage.placement.trials import Trials
+from moorage.placement.sampling import nodes_to_score, zones_in_turn
+from moorage.placement.snapshot import Cluster
 from moorage.state.fold import State
-from moorage.state.seats import Seat
+from moorage.state.occupancy import Occupant
 
 # The best node, and spares in case the binder finds it taken.
 OFFERED = 8
@@ -66,23 +66,23 @@ class Placer:
         if self._version != cluster.version:
             self._version = cluster.version
             self._programs.clear()
-        program = self._programs.get(shape.digest)
+        program = self._programs.get(shape.key)
         if program is None:
             program = Program(cluster, self._plugins(shape), shape)
             # Which volumes a pod would add changes with every other pod that has them.
-            if not (shape.claims or shape.disks) and (program.changeable or not in_passing or self._meet(shape)):
+            if not (shape.volume_claims or shape.disks) and (program.changeable or not in_passing or self._meet(shape)):
                 if len(self._programs) > _MAX_PROGRAMS:
                     self._programs.clear()
-                self._programs[shape.digest] = program
+                self._programs[shape.key] = program
         if program.changeable:
             program.refresh(self.sweep)
         return program
 
-    def offer(self, shape: Shape, *, every_node: bool = False) -> list[str]:
+    def best_nodes(self, shape: Shape, *, every_node: bool = False) -> list[str]:
         """Feasible nodes, best first. There are none only if no node at all is feasible."""
         return kernel.named(self._best_rows(shape, self.sweep, every_node), self.cluster.table.names)
 
-    def offer_with_spares(self, shape: Shape) -> list[str]:
+    def best_nodes_with_spares(self, shape: Shape) -> list[str]:
         """When scorers pack nodes they all want the same few, so those are followed by ever less wanted ones."""
         sweep = self.sweep
         rows = self._best_rows(shape, sweep, every_node=False)
@@ -118,18 +118,18 @@ class Placer:
         program, row = self.program(shape), self.cluster.table.rows.get(node)
         return row is not None and self.sweep.accepts(program.local_filters, row)
 
-    def seat(self, shape: Shape, node: str) -> Seat:
+    def occupant(self, shape: Shape, node: str) -> Occupant:
         """For a node that fits."""
-        binds = shape.claims and "VolumeBinding" in self._plugins(shape).profile.filters
-        return Seat(node, shape, choose_volumes(self.cluster, shape, node) if binds else ())
+        binds = shape.volume_claims and "VolumeBinding" in self._plugins(shape).profile.filters
+        return Occupant(node, shape, choose_volumes(self.cluster, shape, node) if binds else ())
 
     def _meet(self, shape: Shape) -> bool:
         """Returns whether it was met lately."""
-        if shape.digest in self._met:
+        if shape.key in self._met:
             return True
         if len(self._met) == _MAX_MET:
             self._met.clear()
-        self._met.add(shape.digest)
+        self._met.add(shape.key)
         return False
 
     def _plugins(self, shape: Shape) -> Plugins:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal
 
 from moorage.events.shape import Shape
-from moorage.placement.cluster import Cluster
 from moorage.placement.kernel import kernel
 from moorage.placement.profile import NodePolicy
 from moorage.placement.reasons import Reason
+from moorage.placement.snapshot import Cluster
 
 if TYPE_CHECKING:
     from moorage.placement.arrays import Answer

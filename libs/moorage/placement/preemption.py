@@ -10,12 +10,12 @@ from moorage.events.decisions import Help
 from moorage.events.facts import Pod
 from moorage.events.shape import Shape
 from moorage.model.selectors import Selector, matches
-from moorage.placement.cluster import Cluster
 from moorage.placement.diagnosis import Diagnosis, summary
 from moorage.placement.kernel import kernel
 from moorage.placement.placer import Placer
+from moorage.placement.preemption_cache import Candidate, Outcome, Outdone
 from moorage.placement.reasons import Reason
-from moorage.placement.trials import Candidate, Outcome, Outdone
+from moorage.placement.snapshot import Cluster
 
 _HOPELESS = "Preemption is not helpful for scheduling"
 _NO_VICTIMS = "No preemption victims found for incoming pod"
@@ -51,15 +51,17 @@ class Preemption:
         worth_a_try = lower if self._by_priority else array("i", [0]) * len(lower)
         state, rows = self._cluster.state, self._cluster.table.rows
         for uid in (uid for workload in candidates for uid in state.members.members(workload)):
-            if (seat := state.seats.get(uid)) and seat.node in rows:
-                worth_a_try[rows[seat.node]] = 1
+            if (occupant := state.occupants.get(uid)) and occupant.node in rows:
+                worth_a_try[rows[occupant.node]] = 1
         self._rows = kernel.rows_of(kernel.both(resolvable, worth_a_try))
         # Why nodes failed even without their lower pods.
         self._failures = Counter[Reason]()
         # Twins share their trials, unless the outcome on one node can depend on the others.
-        shared = not (program.changeable or shape.claims or shape.disks) and program.filters == program.local_filters
+        shared = (
+            not (program.changeable or shape.volume_claims or shape.disks) and program.filters == program.local_filters
+        )
         rights = self._allowed, state.offset if candidates else 0
-        self._twins = (shape.digest, rights) if shared else None
+        self._twins = (shape.key, rights) if shared else None
         # Where only room can be lacking, pods of any size that may evict the same pods share what is `Outdone`.
         lacks = [each.reason.resource for each in dropwhile(lambda each: each.reason.hopeless, program.filters)]
         same_victims = self._by_priority, shape.priority, bool(shape.local_queue), rights
@@ -149,8 +151,8 @@ class Preemption:
         """Takes off every lower pod, then puts back all that can stay, the most important first."""
         cluster, placer, shape = self._cluster, self._placer, self._shape
         node = cluster.table.names[row]
-        residents, owners = cluster.residents.members(node), cluster.state.workload_ids
-        lower = [uid for uid in residents if owners.get(uid) in self._allowed]
+        node_occupants, owners = cluster.node_occupants.members(node), cluster.state.workload_ids
+        lower = [uid for uid in node_occupants if owners.get(uid) in self._allowed]
         if self._by_priority:
             lower = list(dict.fromkeys(lower + evictable(cluster, shape, node, self._doomed)))
         if not lower:
@@ -201,10 +203,10 @@ def evictable(cluster: Cluster, shape: Shape, node: str, doomed: Container[str])
     state = cluster.state
     return [
         uid
-        for uid, resident in cluster.residents.members(node).items()
+        for uid, resident in cluster.node_occupants.members(node).items()
         if resident.priority < shape.priority
         and uid in state.pods
-        and uid in state.seats
+        and uid in state.occupants
         and (uid in doomed or not (shape.local_queue and uid in state.workload_ids))
     ]
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from moorage.events.shape import Shape
 from moorage.model.profiles import PlacementProfile
 from moorage.model.selectors import Selector, having
-from moorage.placement.cluster import Cluster
 from moorage.placement.kernel import kernel
 from moorage.placement.plugins import FILTERS, PRE_FILTERS, SCORES
 from moorage.placement.policies import PolicyPlugin
 from moorage.placement.profile import Profile
 from moorage.placement.reasons import Reason, Rejected
 from moorage.placement.replicas import Tier
+from moorage.placement.snapshot import Cluster
 
 # Those that depend on nothing but the node and the pods on it.
 _LOCAL = ("NodeUnschedulable", "TaintToleration", "NodeAffinity", "NodePorts", "NodeResourcesFit")
@@ -62,7 +62,9 @@ class Program:
         self._built_in = self.filters
         self._refreshed_at = -1, -1
         try:
-            for plugin, local in plugins.with_volumes if shape.claims or shape.disks else plugins.without_volumes:
+            for plugin, local in (
+                plugins.with_volumes if shape.volume_claims or shape.disks else plugins.without_volumes
+            ):
                 if filters := plugin(cluster, profile, shape):
                     self.filters += filters
                     if local:
@@ -109,7 +111,7 @@ class Program:
     @property
     def node_keys(self) -> set[str] | None:
         """The labels and annotations of nodes that its filters read. With volumes it could be any."""
-        return None if self._shape.claims or self._shape.disks else set(self._node_keys())
+        return None if self._shape.volume_claims or self._shape.disks else set(self._node_keys())
 
     def _node_keys(self) -> Iterator[str]:
         shape, profile, replicating = self._shape, self.profile, self._plugins.replicating

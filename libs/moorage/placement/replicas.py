@@ -11,12 +11,12 @@ from typing import NamedTuple
 from moorage.events.shape import Shape
 from moorage.model.profiles import PlacementProfile, Replicas, ReplicaTarget
 from moorage.model.selectors import Requirement, Selector, having, matches
-from moorage.placement import masks
-from moorage.placement.catalogue import PlacementProfiles
+from moorage.placement.applied_profiles import PlacementProfiles
+from moorage.placement.index import masks
+from moorage.placement.index.nodes import Ints, NodeTable
 from moorage.placement.kernel import kernel
-from moorage.placement.nodes import Ints, NodeTable
 from moorage.placement.reasons import Reason
-from moorage.state.seats import Seat
+from moorage.state.occupancy import Occupant
 
 # The indexes of the targets that a node belongs to.
 Membership = tuple[int, ...]
@@ -126,20 +126,20 @@ class Choice(NamedTuple):
 class ReplicaGroups:
     """Where the pods of each group are. Nothing is counted until a pod with `replicas` wants a node."""
 
-    def __init__(self, table: NodeTable, profiles: PlacementProfiles, seats: Mapping[str, Seat]) -> None:
+    def __init__(self, table: NodeTable, profiles: PlacementProfiles, occupants: Mapping[str, Occupant]) -> None:
         self._table = table
         self._profiles = profiles
-        self._seats = seats
+        self._occupants = occupants
         self._groups: dict[GroupKey, _Group] = {}
         self._counted_for = -1
 
-    def count(self, seat: Seat, sign: int) -> None:
-        if self._counted_for != self._profiles.version or seat.shape.terminating:
+    def count(self, occupant: Occupant, sign: int) -> None:
+        if self._counted_for != self._profiles.version or occupant.shape.terminating:
             return
-        if profile := self._profiles.of(seat.shape).replicating:
-            key = _group_key(profile, seat.shape)
+        if profile := self._profiles.of(occupant.shape).replicating:
+            key = _group_key(profile, occupant.shape)
             group = self._groups.get(key) or self._groups.setdefault(key, _Group())
-            group.count(seat.node, sign)
+            group.count(occupant.node, sign)
             if not group.by_node:
                 del self._groups[key]
 
@@ -147,8 +147,8 @@ class ReplicaGroups:
         """Where the group's next pod may go. `siblings` selects at least the pods of the group."""
         if self._counted_for != self._profiles.version:
             self._groups, self._counted_for = {}, self._profiles.version
-            for seat in self._seats.values():
-                self.count(seat, 1)
+            for occupant in self._occupants.values():
+                self.count(occupant, 1)
         table, name, replicas = self._table, profile.metadata.name, _replicas(profile)
         targets = table.remember(("targets", name, self._counted_for), lambda: Targets(table, replicas.targets))
         group = self._groups.get(_group_key(profile, shape))

@@ -1,7 +1,7 @@
 """Everything that a policy is written with. The built-in policies, in this package, import nothing else."""
 
 from moorage.model.duration import parse_duration
-from moorage.model.points import (
+from moorage.model.extension_points import (
     AdmissionFilter,
     FlavorOrder,
     GiveUp,
@@ -17,10 +17,10 @@ from moorage.model.points import (
     VictimOrder,
 )
 from moorage.model.policies import Args, Policy
+from moorage.model.policy_views import Cluster, Demand, Flavor, LocalQueue, Running, Tenant, Workload
 from moorage.model.resources import check_resource_name
-from moorage.model.views import Cluster, Demand, Flavor, LocalQueue, Running, Tenant, Workload
 from moorage.placement.points import NodeFilter, NodeScore, NodesView, PodView, ReadsAnnotations
-from moorage.quota.strategies import in_listed_order
+from moorage.quota.flavors.strategies import in_listed_order
 
 __all__ = [
     "AdmissionFilter",

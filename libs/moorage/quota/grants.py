@@ -1,18 +1,16 @@
 """What a plan gives a workload, and what that means for its pods."""
 
-from msgspec.structs import replace
-
 from moorage.events.admissions import Grant
-from moorage.events.shape import Shape
+from moorage.events.shape import Shape, derive
 from moorage.events.work import Plan
 from moorage.model.prices import decimal_price
 from moorage.model.selectors import having
 from moorage.model.taints import Toleration
 from moorage.state.fold import State
-from moorage.state.workloads import Workload
+from moorage.state.pending.workload import PendingWorkload
 
 
-def grants(state: State, workload: Workload, plan: Plan) -> tuple[Grant, ...]:
+def grants(state: State, workload: PendingWorkload, plan: Plan) -> tuple[Grant, ...]:
     """One for each pod set. A flavor that has been deleted since adds nothing to the pods."""
     made = []
     for pod_set, share in zip(workload.pod_sets, plan.shares, strict=True):
@@ -29,7 +27,7 @@ def grants(state: State, workload: Workload, plan: Plan) -> tuple[Grant, ...]:
             for resource, name in share.flavors.items()
             if (flavor := state.flavors.get(name)) and (price := flavor.spec.cost_per_hour.get(resource))
         }
-        made.append(Grant(shape.role, share.count, share.flavors, charge, labels, tuple(tolerations), prices))
+        made.append(Grant(shape.pod_set_name, share.count, share.flavors, charge, labels, tuple(tolerations), prices))
     return tuple(made)
 
 
@@ -41,10 +39,4 @@ def flavored(shape: Shape, grant: Grant) -> Shape:
     tolerations = tuple(each for each in grant.tolerations if each not in shape.tolerations)
     if not (selector or tolerations):
         return shape
-    labels = [(each.key, *each.values) for each in selector]
-    return replace(
-        shape,
-        node_selector=shape.node_selector + selector,
-        tolerations=shape.tolerations + tolerations,
-        digest=f"{shape.digest} {labels}{tolerations or ''}",
-    )
+    return derive(shape, node_selector=shape.node_selector + selector, tolerations=shape.tolerations + tolerations)

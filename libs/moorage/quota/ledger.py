@@ -8,18 +8,18 @@ from moorage.events.admissions import usage_of
 from moorage.events.decisions import Shortfall
 from moorage.events.work import Plan
 from moorage.model.queueing import Queueing
-from moorage.quota.choice import Choice, Option, contest, shares_of
-from moorage.quota.eligibility import Need, agree, closed, inactive, mismatch, needs_of
-from moorage.quota.filters import Filters, Wait
-from moorage.quota.forest import Forest, Tenure
-from moorage.quota.shortfalls import shortfalls
+from moorage.quota.admission_filters import Filters, Wait
+from moorage.quota.cohort_cache import Forest, Tenure
+from moorage.quota.cohort_tree import Holder, Queue, Trial, Usage
+from moorage.quota.flavors.eligibility import Need, agree, closed, inactive, mismatch, needs_of
+from moorage.quota.flavors.search import Choice, Option, contest, shares_of
+from moorage.quota.flavors.shortfalls import shortfalls
+from moorage.quota.preemption.base import preempts
+from moorage.quota.preemption.policy import VictimOrders
 from moorage.quota.status import queue_status, share_status
-from moorage.quota.tree import Holder, Queue, Trial, Usage
-from moorage.quota.victim_order import VictimOrders
-from moorage.quota.victims import preempts
 from moorage.state.fold import State
+from moorage.state.pending.workload import PendingWorkload
 from moorage.state.table import Index
-from moorage.state.workloads import Workload
 
 
 class Offer(NamedTuple):
@@ -49,7 +49,7 @@ class Ledger:
         self._victim_orders = VictimOrders(state)
         self._now = 0.0
         self._holds: dict[str, Plan] = {}
-        self._held_workloads: dict[str, Workload] = {}
+        self._held_workloads: dict[str, PendingWorkload] = {}
         # The holds that would evict each workload.
         self._preemptors = Index[str, None]()
         # By ClusterQueue.
@@ -70,10 +70,10 @@ class Ledger:
             self._refresh(id)
         self._forest.prune()
 
-    def hold(self, workload: Workload, plan: Plan) -> None:
+    def assume(self, workload: PendingWorkload, plan: Plan) -> None:
         """Charges the plan, and counts its victims as being evicted, until it is released or on the log."""
         id = workload.id
-        self.release(id)
+        self.forget(id)
         if id in self._state.admissions:
             return
         if id in self._forest.charged:
@@ -85,7 +85,7 @@ class Ledger:
             self._preemptors.add(victim, id, None)
             self._refresh(victim)
 
-    def release(self, id: str) -> None:
+    def forget(self, id: str) -> None:
         if plan := self._holds.pop(id, None):
             del self._held_workloads[id]
             self._forest.discharge(id)
@@ -96,7 +96,7 @@ class Ledger:
     def queue(self, name: str) -> Queue:
         return self._forest.queue(name)
 
-    def wait(self, workload: Workload) -> Wait | None:
+    def wait(self, workload: PendingWorkload) -> Wait | None:
         """Why an admission filter refuses it, if one does. Holds count as admitted."""
         return self._filters.wait(workload, self._held_workloads, self._now)
 
@@ -105,14 +105,14 @@ class Ledger:
         queue = self.queue(cluster_queue)
         return queue.parent is not None and (queue.tree.orders_tenants or self._queueing.tenant_order is not None)
 
-    def choice(self, workload: Workload) -> Choice | None:
+    def choice(self, workload: PendingWorkload) -> Choice | None:
         """The flavors and victims of an offer, without the rest. None if its queue is closed to it."""
         queue = self.queue(workload.cluster_queue)
         if closed(self._state, workload, queue) or self.wait(workload):
             return None
         return Choice(self._state, queue, workload, self._queueing, self._victim_orders)
 
-    def offer(self, workload: Workload) -> Offer:
+    def plans_for(self, workload: PendingWorkload) -> Offer:
         queue, orders = self.queue(workload.cluster_queue), self._victim_orders
         if reason := closed(self._state, workload, queue):
             return Offer((), (("", reason),), None)
@@ -124,7 +124,7 @@ class Ledger:
         offer = Offer(plans, choice.passed_over(), shortfalls(choice, self._queueing), tuple(choice.options))
         return _protected(offer, orders.protected_until)
 
-    def allows(self, workload: Workload, plan: Plan) -> bool:
+    def allows(self, workload: PendingWorkload, plan: Plan) -> bool:
         """Whether a plan, which may be stale or malformed, can be committed now."""
         queue = self.queue(workload.cluster_queue)
         if closed(self._state, workload, queue) or not self._suits(workload, queue, plan) or self.wait(workload):
@@ -157,7 +157,7 @@ class Ledger:
         """The reason and message of its Active condition, when that is false."""
         return inactive(self._state, self.queue(cluster_queue))
 
-    def infer(self, workload: Workload, node_labels: Mapping[str, str]) -> Plan | None:
+    def infer(self, workload: PendingWorkload, node_labels: Mapping[str, str]) -> Plan | None:
         """What to charge work that runs already, with that node selector or on a node with those labels.
 
         Resources that its queue does not cover go uncharged. None if the queue is missing, or the labels rule out
@@ -188,7 +188,7 @@ class Ledger:
             if old and id not in self._holds:
                 self._forest.discharge(id)
             return
-        self.release(id)
+        self.forget(id)
         usage = {key: value for key, value in usage_of(admission.grants).items() if value}
         queue = admission.cluster_queue
         holder = Holder(admission.priority, -admission.at, id, queue, admission.queued_at, usage, admission.preemptions)
@@ -212,7 +212,7 @@ class Ledger:
         shares = shares_of(choice.needs, option.flavors, option.counts)
         return Plan(queue.name, shares, tuple(each.id for each in option.victims), tuple(c.id for c in candidates))
 
-    def _suits(self, workload: Workload, queue: Queue, plan: Plan) -> bool:
+    def _suits(self, workload: PendingWorkload, queue: Queue, plan: Plan) -> bool:
         if plan.cluster_queue != queue.name or len(plan.shares) != len(workload.pod_sets):
             return False
         needs, flavors = needs_of(workload, queue), []
@@ -239,7 +239,7 @@ def _protected(offer: Offer, until: float | None) -> Offer:
     return offer._replace(passed_over=(*offer.passed_over, ("", reason)), retry_at=None if until == inf else until)
 
 
-def _usage(workload: Workload, plan: Plan) -> Usage:
+def _usage(workload: PendingWorkload, plan: Plan) -> Usage:
     usage: Usage = {}
     for pod_set, share in zip(workload.pod_sets, plan.shares, strict=True):
         for resource, flavor in share.flavors.items():

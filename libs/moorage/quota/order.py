@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from moorage.quota.choice import Option
-from moorage.quota.tree import FairShare, Node, Queue, Trial, Usage
-from moorage.state.workloads import Turn, Workload
+from moorage.quota.cohort_tree import FairShare, Node, Queue, Trial, Usage
+from moorage.quota.flavors.search import Option
+from moorage.state.pending.workload import DefaultSortKey, PendingWorkload
 
 
 class Head(NamedTuple):
     queue: Queue
-    workload: Workload
+    workload: PendingWorkload
     # Its first choice.
     option: Option
 
@@ -19,7 +19,7 @@ class Head(NamedTuple):
 def tenant_order(heads: Sequence[Head], fair: bool) -> Iterator[Head]:
     """Under fair sharing, what the caller charges for one head counts towards the choice of the next."""
     if not fair or len(heads) < 2:
-        return iter(sorted(heads, key=lambda head: (head.option.level, head.workload.rank.turn)))
+        return iter(sorted(heads, key=lambda head: (head.option.level, head.workload.default_order)))
     return _knockout(heads, depth=1)
 
 
@@ -28,7 +28,7 @@ def _knockout(heads: Sequence[Head], depth: int) -> Iterator[Head]:
     children: dict[Node, list[Head]] = {}
     for head in heads:
         children.setdefault(head.queue.path[-1 - depth], []).append(head)
-    heap: list[tuple[tuple[bool, FairShare, Turn], Head, Node, Iterator[Head]]] = []
+    heap: list[tuple[tuple[bool, FairShare, DefaultSortKey], Head, Node, Iterator[Head]]] = []
 
     def enter(child: Node, winners: Iterator[Head]) -> None:
         if head := next(winners, None):
@@ -42,10 +42,10 @@ def _knockout(heads: Sequence[Head], depth: int) -> Iterator[Head]:
         enter(child, winners)
 
 
-def _standing(node: Node, head: Head) -> tuple[bool, FairShare, Turn]:
+def _standing(node: Node, head: Head) -> tuple[bool, FairShare, DefaultSortKey]:
     with Trial(head.queue.tree) as trial:
         trial.add(head.queue, head.option.usage)
-        return node.borrows(head.option.usage), node.share(), head.workload.rank.turn
+        return node.borrows(head.option.usage), node.share(), head.workload.default_order
 
 
 def kept_by(head: Head) -> Usage:

@@ -5,7 +5,7 @@ from math import ceil
 from typing import Any
 
 from moorage.model.quantity import LARGEST, format_amount
-from moorage.quota.tree import Holder, Node, Queue, Trial
+from moorage.quota.cohort_tree import Holder, Node, Queue, Trial
 
 
 def share_status(node: Node | None) -> dict[str, Any]:

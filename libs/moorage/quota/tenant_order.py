@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from math import inf
 
-from moorage.model.points import TenantOrder
+from moorage.model.extension_points import TenantOrder
+from moorage.model.policy_views import Tenant
 from moorage.model.queueing import Queueing
-from moorage.model.views import Tenant
+from moorage.quota.cohort_tree import Node, Queue, Trial
 from moorage.quota.order import Head
-from moorage.quota.tree import Node, Queue, Trial
-from moorage.state.policies import Comparable, Guarded, Policies, PolicyError, comparable
-from moorage.state.views import view_of
+from moorage.state.policy.guard import Comparable, Guarded, Policies, PolicyError, comparable
+from moorage.state.policy.views import view_of
 
 
 class Tenants:
@@ -40,7 +40,7 @@ class Tenants:
             children.setdefault(head.queue.path[-1 - depth], []).append(head)
         winners = [(child, self._winner(members, depth + 1)) for child, members in children.items()]
         keys = self._keys(heads[0].queue.path[-depth], [(self._view(*each), each[1]) for each in winners])
-        return min(zip(keys, winners, strict=True), key=lambda each: (each[0], each[1][1].workload.rank.turn))[1][1]
+        return min(zip(keys, winners, strict=True), key=lambda each: (each[0], each[1][1].workload.default_order))[1][1]
 
     def _keys(self, cohort: Node, tenants: list[tuple[Tenant, Head]]) -> list[Comparable]:
         if cohort not in self._failed and (order := self._order_of(cohort)):

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Generic, TypeVar
 
+from moorage.config.settings import Settings
 from moorage.events.records import Record, Writer
 from moorage.events.work import Topic, Work
 from moorage.events.writes import Write
 from moorage.model.meta import Object
-from moorage.runtime.settings import Settings
 from moorage.state.fold import State
 
 Message = TypeVar("Message")

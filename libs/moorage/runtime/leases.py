@@ -7,9 +7,9 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Protocol
 
+from moorage.config.settings import Election
 from moorage.kube.port import Lease, Leases
 from moorage.model.errors import Unavailable
-from moorage.runtime.settings import Election
 
 log = logging.getLogger(__name__)
 

@@ -9,14 +9,14 @@ from typing import Any
 
 from moorage.bus.memory import MemoryBus
 from moorage.bus.port import Bus, InDoubt, LogReset
+from moorage.config.settings import Settings
 from moorage.kube.port import Kubernetes
 from moorage.model.errors import Unavailable
-from moorage.runtime import metrics
 from moorage.runtime.core import Core
+from moorage.runtime.leadership import Host, Term
 from moorage.runtime.leases import Elector, LeaseLost
 from moorage.runtime.log import Log
-from moorage.runtime.settings import Settings
-from moorage.runtime.term import Host, Term
+from moorage.runtime.telemetry import metrics
 from moorage.state.fold import State
 
 logger = logging.getLogger(__name__)

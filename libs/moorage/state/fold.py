@@ -16,18 +16,18 @@ from moorage.events.records import Epoch, Fact, Record, Synced, tag
 from moorage.events.shape import Shape
 from moorage.events.work import Work
 from moorage.model.policies import Registry
-from moorage.state.assembly import JOB_ROLE, Assembly, group_id, is_over, needs_node, plain_workload
-from moorage.state.node_changes import annotation_changes, node_changes
-from moorage.state.policies import Policies
-from moorage.state.policing import Policing
-from moorage.state.queues import Queues
-from moorage.state.ranking import Ranking
-from moorage.state.refusals import Change, Refusals
-from moorage.state.running import Roll
-from moorage.state.seats import Seating, seat_of
+from moorage.state.occupancy import Occupancy, occupant_of
+from moorage.state.pending.assembly import JOB_ROLE, Assembly, group_id, is_over, needs_node, plain_workload
+from moorage.state.pending.index import WaitingRoom
+from moorage.state.pending.policy_keys import Ranking
+from moorage.state.pending.queues import Queues
+from moorage.state.pending.workload import PendingWorkload
+from moorage.state.policy.admitted import Roll
+from moorage.state.policy.guard import Policies
+from moorage.state.policy.inputs import Policing
+from moorage.state.refusals.node_changes import annotation_changes, node_changes
+from moorage.state.refusals.tracker import Change, Refusals
 from moorage.state.table import Index, Table
-from moorage.state.waiting import WaitingRoom
-from moorage.state.workloads import Workload
 
 F = TypeVar("F", bound=Fact)
 # Called with an id and the fact that it had before.
@@ -66,7 +66,7 @@ class State:
         self.priority_classes = self._table(facts.PriorityClass, lambda id, old: self._requeue(self.queues.members))
 
         storage_changed = self._helping(Change("storage"))
-        self.claims = self._table(storage.Claim, storage_changed)
+        self.volume_claims = self._table(storage.Claim, storage_changed)
         self.volumes = self._table(storage.Volume, storage_changed)
         self.storage_classes = self._table(storage.StorageClass, storage_changed)
         self.volume_limits = self._table(storage.VolumeLimits, storage_changed)
@@ -81,15 +81,22 @@ class State:
         self.served = self._table(decisions.Served, lambda id, old: self._policing.lane_changed(id))
         self.refusals = self._table(decisions.Refusal, self._refusal_changed)
 
-        self._seating = Seating(self._notice)
-        self.seats, self.residents, self.vacant = self._seating.seats, self._seating.residents, self._seating.vacant
+        self._occupancy = Occupancy(self._notice)
+        self.occupants, self.node_occupants, self.vacant_slots = (
+            self._occupancy.occupants,
+            self._occupancy.node_occupants,
+            self._occupancy.vacant_slots,
+        )
         self.queues = Queues(self.cluster_queues, self.cohorts)
         self.policies = Policies(policies or Registry())
-        self.ranking = ranking = Ranking(self.policies, self.cluster_queues)
-        self._room = WaitingRoom(self.queues, lambda id: self.refused.lapse(id), self._strict_head_left, ranking)
+        self.policy_keys = ranking = Ranking(self.policies, self.cluster_queues)
+        self._room = WaitingRoom(
+            self.queues, lambda id: self.refusal_tracker.lapse(id), self._strict_head_left, ranking
+        )
         self._policing: Policing = Policing(self, self._room, self._notice)
-        self.waiting, self.twins, self.waiting_shapes = self._room.workloads, self._room.twins, self._room.shapes
-        self.refused: Refusals = Refusals(self.nodes, self.residents, self.waiting_shapes, self.queues.root)
+        self.pending, self.classes, self.class_shapes = self._room.workloads, self._room.classes, self._room.shapes
+        self.refusal_tracker: Refusals = Refusals(self.nodes, self.node_occupants, self.class_shapes, self.queues.root)
+        self.active_refusals = self.refusal_tracker.standing
         self.assembly = Assembly(
             self.local_queues,
             self.cluster_queues,
@@ -103,7 +110,7 @@ class State:
         # The pods of each queued workload, and the other way round.
         self.members = Index[str, facts.Pod]()
         self.workload_ids: dict[str, str] = {}
-        self.running = Roll(self.admissions, self.jobs, self.members)
+        self.admitted_views = Roll(self.admissions, self.jobs, self.members)
         # Queued workloads that have not ended. Followers hear of any change to one's Job, pods or admission.
         self.queued = Table[bool]()
         self._controlled = Index[str, None]()
@@ -124,14 +131,14 @@ class State:
 
     def shared(self, shape: Shape) -> Shape:
         """Twins share one shape, which saves memory and lets `is` compare them."""
-        return self._shapes.setdefault(shape.digest, shape)
+        return self._shapes.setdefault(shape.key, shape)
 
     def end_replay(self) -> None:
         """A compacted log both hides changes and shows old facts as new, so take the binder's word on refusals."""
-        self.refused.forget_changes()
-        for digest, refusal in self.refusals.items():
-            if not refusal.lapsed and self._refused_at[digest] > self._synced_at and digest in self.waiting_shapes:
-                self.refused.record(refusal)
+        self.refusal_tracker.forget_changes()
+        for class_key, refusal in self.refusals.items():
+            if not refusal.cleared and self._refused_at[class_key] > self._synced_at and class_key in self.class_shapes:
+                self.refusal_tracker.record(refusal)
 
     @property
     def synced_epoch(self) -> str:
@@ -139,22 +146,22 @@ class State:
         epoch, synced = self.epochs.get("binder"), self._synced.get("binder")
         return epoch.token if epoch and synced and synced.token == epoch.token else ""
 
-    def unanswered(self, work: Work) -> Workload | None:
+    def unanswered(self, work: Work) -> PendingWorkload | None:
         """The workload that `work` is for, unless the log has answered or outdated it since it was judged."""
-        workload = self.waiting.get(work.workload)
+        workload = self.pending.get(work.workload)
         if workload is None or workload.attempt != work.attempt or workload.since > work.offset:
             return None
-        refused = self._refused_at.get(workload.digest, -1) > work.offset
+        refused = self._refused_at.get(workload.class_key, -1) > work.offset
         return None if refused or (workload.cluster_queue and self.queues.blocks(workload)) else workload
 
-    def refusal_of(self, workload: Workload) -> decisions.Refusal | None:
+    def refusal_of(self, workload: PendingWorkload) -> decisions.Refusal | None:
         """Why it waits, as last heard. A refusal that had lapsed before it came says nothing about it."""
-        digest = workload.digest
-        heard = digest in self.refused.standing or self._refused_at.get(digest, -1) > workload.since
-        return self.refusals.get(digest) if heard else None
+        class_key = workload.class_key
+        heard = class_key in self.active_refusals or self._refused_at.get(class_key, -1) > workload.since
+        return self.refusals.get(class_key) if heard else None
 
-    def role_of(self, pod: facts.Pod) -> str:
-        return JOB_ROLE if self.workload_ids.get(pod.id) == pod.controller else pod.shape.role
+    def pod_set_of(self, pod: facts.Pod) -> str:
+        return JOB_ROLE if self.workload_ids.get(pod.id) == pod.controller else pod.shape.pod_set_name
 
     def _table(self, kind: type[F], react: Reaction | None = None) -> Table[F]:
         table = self.tables[tag(kind)] = Table[F]()
@@ -163,14 +170,14 @@ class State:
         return table
 
     def _notice(self, change: Change) -> None:
-        self.refused.notice(self.offset, change)
+        self.refusal_tracker.notice(self.offset, change)
 
     def _helping(self, change: Change) -> Reaction:
         return lambda id, old: self._notice(change)
 
     def _resynced(self, id: str, old: Synced | None) -> None:
         # A new binder may have replayed a compacted log, and all must agree with it on who is ready.
-        self.refused.lapse_all()
+        self.refusal_tracker.lapse_all()
         self._synced_at = self.offset
 
     def _node_changed(self, name: str, old: facts.Node | None) -> None:
@@ -205,8 +212,8 @@ class State:
             # Its queue may have become StrictFIFO, or stopped being so.
             self._room.stir(id)
 
-    def _strict_head_left(self, head: Workload) -> None:
-        if head.digest in self.refusals:
+    def _strict_head_left(self, head: PendingWorkload) -> None:
+        if head.class_key in self.refusals:
             # It may have been holding its cohort's quota.
             self._notice(Change("quota", cluster_queue=head.cluster_queue))
 
@@ -239,7 +246,7 @@ class State:
         admission = self.admissions.get(id)
         if id not in self.jobs and not (old and admission):
             self._index_pods_of(id)
-        self._seating.set_slots(old, admission)
+        self._occupancy.set_slots(old, admission)
         if old:
             # A preemptor can claim the quota of evicted work at once, so that counts as a release too.
             stays = admission and admission.cluster_queue == old.cluster_queue and admission.evicted == old.evicted
@@ -268,13 +275,15 @@ class State:
         if pod and workload:
             self.workload_ids[uid] = workload
             self.members.add(workload, uid, pod)
-        self._seating.seat_pod(uid, seat_of(pod, placement), workload, self.role_of(pod) if pod and workload else "")
+        self._occupancy.put_pod(
+            uid, occupant_of(pod, placement), workload, self.pod_set_of(pod) if pod and workload else ""
+        )
         if before and before != workload:
             self._index_queued(before)
         if workload != uid:
             if pod and not (workload or placement or uid in self.admissions) and needs_node(pod):
                 self._room.put(uid, plain_workload(pod, self.attempts.get(uid), self.offset), self.offset)
-            elif uid in self.waiting:
+            elif uid in self.pending:
                 self._room.put(uid, None, self.offset)
         if workload and (reassemble or before != workload):
             self._index_queued(workload)
@@ -293,36 +302,36 @@ class State:
         admitted = id in self.admissions
         alive = admitted or (not job.finished if job else not all(map(is_over, members.values())))
         self.queued.put(id, alive or None)
-        if alive and not admitted and not any(pod.id in self.seats or pod.held for pod in members.values()):
+        if alive and not admitted and not any(pod.id in self.occupants or pod.on_hold for pod in members.values()):
             if job is None:
                 ours = any(map(needs_node, members.values()))
                 workload = self.assembly.of_pods(id, members) if ours else None
-            elif job.suspended and not job.held:
+            elif job.suspended and not job.on_hold:
                 workload = self.assembly.of_job(job)
         self._room.put(id, workload, self.offset)
 
-    def _refusal_changed(self, digest: str, old: decisions.Refusal | None) -> None:
-        refusal = self.refusals.get(digest)
+    def _refusal_changed(self, class_key: str, old: decisions.Refusal | None) -> None:
+        refusal = self.refusals.get(class_key)
         # A refusal by their full digest sets queued workloads apart from their twins, until it is deleted.
-        regrouped = self._room.identical.members(digest) if refusal else self.twins.members(digest)
-        for id in [id for id in regrouped if self.waiting[id].queued]:
+        regrouped = self._room.identical.members(class_key) if refusal else self.classes.members(class_key)
+        for id in [id for id in regrouped if self.pending[id].queued]:
             self._index_queued(id)
         if refusal is None:
-            self._refused_at.pop(digest, None)
-        elif not refusal.lapsed:
-            self._refused_at[digest] = self.offset
-        if refusal and not refusal.lapsed and digest in self.waiting_shapes:
-            self.refused.record(refusal)
+            self._refused_at.pop(class_key, None)
+        elif not refusal.cleared:
+            self._refused_at[class_key] = self.offset
+        if refusal and not refusal.cleared and class_key in self.class_shapes:
+            self.refusal_tracker.record(refusal)
         else:
-            self.refused.lapse(digest)
+            self.refusal_tracker.lapse(class_key)
 
 
 def _queues_alike(a: facts.Pod, b: facts.Pod) -> bool:
     """Telling each pod of a large group why it waits must not cost a look at the whole group."""
-    return a.shape is b.shape and (a.node, a.phase, a.held, a.gated, a.terms) == (
+    return a.shape is b.shape and (a.node, a.phase, a.on_hold, a.gated, a.terms) == (
         b.node,
         b.phase,
-        b.held,
+        b.on_hold,
         b.gated,
         b.terms,
     )

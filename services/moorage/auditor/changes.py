@@ -18,8 +18,8 @@ from moorage.events.admissions import Admission, usage_of
 from moorage.events.decisions import Eviction, Placement
 from moorage.events.facts import Job, Pod
 from moorage.events.records import Fact, tag
-from moorage.state.assembly import group_id
 from moorage.state.fold import State
+from moorage.state.pending.assembly import group_id
 
 # An event without its envelope.
 News = tuple[type[audit.AnyEvent], audit.Data]

@@ -19,13 +19,13 @@ class Refusals:
 
     def __init__(self, state: State, unrefused: Iterable[str]) -> None:
         self._state = state
-        self._feed = state.waiting.follow()
-        self._digests = {id: state.waiting[id].digest for id in self._feed.take()}
+        self._feed = state.pending.follow()
+        self._digests = {id: state.pending[id].class_key for id in self._feed.take()}
         # By digest: those that came when its refusal had lapsed, and so have not been refused yet.
         self._unrefused = Index[str, None]()
         for id in unrefused:
-            if digest := self._digests.get(id):
-                self._unrefused.add(digest, id, None)
+            if class_key := self._digests.get(id):
+                self._unrefused.add(class_key, id, None)
 
     @property
     def unrefused(self) -> tuple[str, ...]:
@@ -34,10 +34,10 @@ class Refusals:
     def of_newcomers(self) -> Iterator[News]:
         state = self._state
         for id in self._feed.take():
-            workload, before = state.waiting.get(id), self._digests.pop(id, "")
+            workload, before = state.pending.get(id), self._digests.pop(id, "")
             if workload:
-                self._digests[id] = workload.digest
-                if workload.digest == before:
+                self._digests[id] = workload.class_key
+                if workload.class_key == before:
                     continue
             self._unrefused.discard(before, id)
             if workload and workload.since < state.offset and not workload.finer_digest:
@@ -45,17 +45,17 @@ class Refusals:
                 continue
             if workload and (refusal := state.refusal_of(workload)):
                 yield from self._refused(id, refusal)
-            elif workload and workload.digest in state.refusals:
-                self._unrefused.add(workload.digest, id, None)
+            elif workload and workload.class_key in state.refusals:
+                self._unrefused.add(workload.class_key, id, None)
 
-    def of_twins(self, digest: str, old: Refusal | None) -> Iterator[News]:
-        new = self._state.refusals.get(digest)
-        if new and new.lapsed:
+    def of_twins(self, class_key: str, old: Refusal | None) -> Iterator[News]:
+        new = self._state.refusals.get(class_key)
+        if new and new.cleared:
             return
-        unrefused = self._unrefused.pop(digest, {})
+        unrefused = self._unrefused.pop(class_key, {})
         if new:
             same = old and (old.reason, old.message) == (new.reason, new.message)
-            for id in unrefused if same else self._state.twins.members(digest):
+            for id in unrefused if same else self._state.classes.members(class_key):
                 yield from self._refused(id, new)
 
     def _refused(self, id: str, refusal: Refusal) -> Iterator[News]:

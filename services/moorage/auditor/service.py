@@ -15,9 +15,9 @@ from prometheus_client import Counter, Gauge
 from moorage.auditor.progress import Progress
 from moorage.auditor.translation import DAY_SECONDS, Fold, Translator
 from moorage.bus.kafka import Cluster
+from moorage.bus.kafka.compaction import Compaction, watch_compaction
 from moorage.bus.kafka.head import state_heads
 from moorage.bus.kafka.history import extents_of, saved_position
-from moorage.bus.kafka.holes import Compaction, watch_compaction
 from moorage.bus.kafka.publisher import Publisher, open_publisher
 from moorage.bus.kafka.reader import PAGE_RECORDS, read_state
 from moorage.bus.kafka.topics import prepare_topics

@@ -6,8 +6,8 @@ from moorage.events import audit
 from moorage.events.admissions import Admission, usage_of
 from moorage.events.facts import Job, Pod
 from moorage.model.meta import qualified
-from moorage.state.assembly import GROUP_PREFIX, group_id
 from moorage.state.fold import State
+from moorage.state.pending.assembly import GROUP_PREFIX, group_id
 
 # The fields of `audit.About`, with which the data of every event about work begins.
 Heading = dict[str, Any]
@@ -60,7 +60,7 @@ def request_of(subject: Job | Pod) -> audit.Request:
         "arrival": subject.arrival,
         "shape": subject.shape,
         "terms": subject.terms,
-        "held": subject.held,
+        "held": subject.on_hold,
     }
     if isinstance(subject, Job):
         shared |= {"pods": subject.count, "template": subject.template, "labels": subject.labels}
@@ -119,4 +119,4 @@ def _queued(state: State, workload: audit.Name, subject: Job | Pod) -> Heading:
 
 def _asked(subject: Job | Pod) -> tuple[object, ...]:
     own = subject.template.parallelism if isinstance(subject, Job) else subject.gated
-    return subject.shape.local_queue, subject.shape.requests, subject.terms, subject.held, own
+    return subject.shape.local_queue, subject.shape.requests, subject.terms, subject.on_hold, own

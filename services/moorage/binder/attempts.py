@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from moorage.binder.draft import Draft
+from moorage.binder.transaction import Draft
+from moorage.config.settings import Settings
 from moorage.events.admissions import Admission
 from moorage.events.decisions import Eviction, Placement
-from moorage.runtime.settings import Settings
 
 # So many conflicts are no longer bad luck: the scorers may be configured differently from the binder.
 _PATIENCE = 10

@@ -2,27 +2,27 @@
 
 from collections.abc import Sequence
 
-from moorage.binder.admissions import Admissions
-from moorage.binder.bindings import Bindings
-from moorage.binder.draft import Draft
-from moorage.binder.evictions import Evictions
-from moorage.binder.jobs import Jobs
-from moorage.binder.judge import Judge
-from moorage.binder.outbox import Outbox
-from moorage.binder.preemptors import Preemptors
-from moorage.binder.reports import Reports
-from moorage.binder.statuses import Statuses
-from moorage.binder.upkeep import Upkeep
-from moorage.events.work import Proposal
+from moorage.binder.commit.proposals import Judge
+from moorage.binder.lifecycle.admissions import Admissions
+from moorage.binder.lifecycle.cleanup import Upkeep
+from moorage.binder.lifecycle.nominated_pods import Preemptors
+from moorage.binder.sync.bindings import Bindings
+from moorage.binder.sync.evictions import Evictions
+from moorage.binder.sync.outbox import Outbox
+from moorage.binder.sync.queue_status import Statuses
+from moorage.binder.sync.waiting_reasons import Reports
+from moorage.binder.sync.workloads import Jobs
+from moorage.binder.transaction import Draft
+from moorage.config.placing import placer_for
+from moorage.config.settings import Settings
+from moorage.events.work import PolicyFailures, ToBinder
 from moorage.events.writes import Written
 from moorage.quota.ledger import Ledger
 from moorage.runtime.core import Core, Step, earliest
-from moorage.runtime.placing import placer_for
-from moorage.runtime.settings import Settings
 from moorage.state.fold import State
 
 
-class Binder(Core[Proposal | Written]):
+class Binder(Core[ToBinder | Written]):
     name = "binder"
     writer = "binder"
     listens = "proposals"
@@ -46,17 +46,17 @@ class Binder(Core[Proposal | Written]):
         self._alarms = [each.alarms for each in (*with_alarms, jobs.errands, reports.errands, statuses.errands)]
         self._alarms.append(self._upkeep.lapses)
 
-    def step(self, now: float, inbox: Sequence[Proposal | Written]) -> Step:
+    def step(self, now: float, inbox: Sequence[ToBinder | Written]) -> Step:
         # 1. Catch up.
         self._placer.cluster.sync()
         self._ledger.sync(now)
         self._draft.folded()
-        proposals = [message for message in inbox if isinstance(message, Proposal)]
-        self._judge.hear(proposals)
-        self._failures.hear(failure for proposal in proposals for failure in proposal.failures)
+        self._judge.hear([each for each in inbox if not isinstance(each, Written | PolicyFailures)])
         for message in inbox:
             if isinstance(message, Written):
                 self._outbox.answer(message, now)
+            elif isinstance(message, PolicyFailures):
+                self._failures.hear(message.failures)
 
         # 2. Work that is running unknown to the log goes on it first, before it is stopped or its quota given away.
         if not self._admissions.adopt(now):

@@ -11,8 +11,8 @@ from moorage.model.errors import BadInput, Unavailable
 
 if TYPE_CHECKING:
     from moorage.bus.kafka import Cluster, KafkaBus
+    from moorage.config.settings import Settings
     from moorage.kube.client import Client
-    from moorage.runtime.settings import Settings
 
 _KAFKA = "kafka://HOST:PORT[,HOST:PORT]"
 
@@ -63,7 +63,7 @@ def kafka_cluster(bus: str | None, settings: "Settings") -> "Cluster":
 
 def configured_cluster(bus: str | None, config: Sequence[Path] | None) -> "Cluster":
     """For a command that only reads, and so takes any configuration that `run` could have."""
-    from moorage.runtime.configuration import load_settings
+    from moorage.config import load_settings
 
     return kafka_cluster(bus, load_settings(config or [], live=True, replace_default_scheduler=True))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from moorage.cli.output import table
 from moorage.cli.simulation_tables import clock_time, last_line
-from moorage.simulator.comparison import ComparedResult, Figures, Pair
+from moorage.whatif.comparison import ComparedResult, Figures, Pair
 
 
 def sections(result: ComparedResult) -> Iterator[str]:

@@ -22,10 +22,10 @@ def convert(
     ] = ManifestFormat.YAML,
 ) -> None:
     """Print Kueue's objects and labels, and OpenFaaS's Profiles, as Moorage's. Changes no file."""
-    from moorage.model.manifests import conversion
-    from moorage.model.manifests.yaml_writer import write_yaml
+    from moorage.manifests import from_kueue
+    from moorage.manifests.yaml_writer import write_yaml
 
-    objects, warnings = conversion.convert(paths, skip_unsupported=skip_unsupported)
+    objects, warnings = from_kueue.convert(paths, skip_unsupported=skip_unsupported)
     for message in warnings:
         warn(message)
     if output is ManifestFormat.JSON:

@@ -28,8 +28,8 @@ def explain(
     named = sources.kind_and_name(target, "explain") if target is not None else None
 
     from moorage.cli import snapshot
-    from moorage.cli.explaining import Explainer
     from moorage.cli.explanation_tables import sections
+    from moorage.query.explain import Explainer
 
     source = sources.Source(files, kubeconfig, config, namespace, all_namespaces, skip_unsupported, bus)
     explainer = Explainer(snapshot.take(source))

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from moorage.cli.explaining import PodReport, Result
 from moorage.cli.output import printable, table
-from moorage.cli.workload_reports import WorkloadReport, outcome, target
 from moorage.placement.explanation import NodeVerdict
+from moorage.query.explain import PodReport, Result
+from moorage.query.workloads import WorkloadReport, outcome, target
 from moorage.quota.reasons import by_flavor
 
 _BEST_NODES = 10

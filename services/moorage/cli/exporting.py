@@ -11,10 +11,10 @@ from moorage.bus.kafka import Cluster
 from moorage.cli.history import read_events
 from moorage.cli.output import warn
 from moorage.cli.simulation_tables import clock_time
+from moorage.manifests.yaml_writer import write_yaml
 from moorage.model.errors import BadInput
-from moorage.model.manifests.yaml_writer import write_yaml
-from moorage.simulator.export.chronicle import Chronicle
-from moorage.simulator.export.manifests import Export
+from moorage.whatif.export.manifests import Export
+from moorage.whatif.export.timeline import Chronicle
 
 _NEVER_KEPT = (
     "an export has no configuration, PodDisruptionBudgets, Services, controllers other than queued Jobs, "

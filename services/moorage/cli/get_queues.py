@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from moorage.cli.output import table
-from moorage.cli.snapshot import Snapshot
 from moorage.model.meta import Struct
 from moorage.model.quantity import format_amount
+from moorage.query.snapshot import Snapshot
 
 
 class QuotaReport(Struct, frozen=True):
@@ -31,7 +31,7 @@ class QueueReport(Struct, frozen=True):
 
 def reports(snapshot: Snapshot) -> list[QueueReport]:
     state, made = snapshot.state, []
-    pending = Counter(workload.cluster_queue for workload in state.waiting.values())
+    pending = Counter(workload.cluster_queue for workload in state.pending.values())
     admitted = Counter(admission.cluster_queue for admission in state.admissions.values())
     for name, queue in sorted(state.cluster_queues.items()):
         _, message = snapshot.ledger.inactive(name) or ("", "")

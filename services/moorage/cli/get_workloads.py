@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from moorage.cli.output import printable, table
-from moorage.cli.snapshot import Snapshot
-from moorage.cli.workload_reports import Reporter, WorkloadReport, outcome, target
+from moorage.query.snapshot import Snapshot
+from moorage.query.workloads import Reporter, WorkloadReport, outcome, target
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 

@@ -10,9 +10,9 @@ from moorage.accountant.service import Accountant
 from moorage.auditor.service import Auditor
 from moorage.bus.kafka import Cluster
 from moorage.bus.port import UnreadableRecord
+from moorage.config.settings import Settings
 from moorage.model.errors import BadInput, Unavailable
 from moorage.runtime.leases import Elector
-from moorage.runtime.settings import Settings
 
 logger = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ def policies(
 ) -> None:
     """List the policies that queues and profiles can name, with their arguments."""
     from moorage.cli.policy_reports import reports, sections
-    from moorage.runtime.configuration import load_settings
+    from moorage.config import load_settings
 
     found = reports(load_settings(config or [], live=False).policies)
     show({"policies": found}, output, lambda: sections(found))
@@ -24,7 +24,7 @@ def policies(
 
 def warning_of_failures() -> AbstractContextManager[None]:
     """Once for each policy in each queue."""
-    from moorage.model.reports import PolicyFailed, Report, listening
+    from moorage.model.notifications import PolicyFailed, Report, listening
 
     seen = set()
 

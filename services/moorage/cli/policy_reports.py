@@ -7,7 +7,7 @@ import msgspec
 from msgspec import inspect as types
 
 from moorage.cli.output import table
-from moorage.model.points import QUEUE_POINTS
+from moorage.model.extension_points import QUEUE_POINTS
 from moorage.model.policies import Policy, Registry
 from moorage.placement.points import NodeFilter, NodeScore
 

@@ -31,7 +31,7 @@ def release(
     import asyncio
 
     from moorage.cli.releasing import release_cluster, sections
-    from moorage.runtime.configuration import load_settings
+    from moorage.config import load_settings
 
     settings = load_settings(config or [], live=True, replace_default_scheduler=True)
     result = asyncio.run(

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 import msgspec
 
 from moorage.cli.output import table, warn
+from moorage.config.settings import Settings
 from moorage.events.admissions import read_stamp
 from moorage.events.observations import Malformed
 from moorage.events.writes import ClearStartTime, PatchJob
@@ -22,10 +23,9 @@ from moorage.model.controllers import (
 )
 from moorage.model.errors import BadInput, Unavailable
 from moorage.model.meta import Object
-from moorage.model.mutation import is_managed
 from moorage.model.names import ADMISSION, HOLD, WAITING, queueing_label
 from moorage.model.pods import Pod, PodSpec
-from moorage.runtime.settings import Settings
+from moorage.rules.mutation import is_managed
 
 _BINDER_LEASE = "moorage-binder"
 _KINDS = (Namespace, Job, Pod, CronJob, Deployment, StatefulSet, DaemonSet, ReplicaSet, ReplicationController)

@@ -70,7 +70,7 @@ def run(
     gc.set_threshold(50_000, 20, 20)
 
     from moorage.cli.serving import serve
-    from moorage.runtime.configuration import load_settings
+    from moorage.config import load_settings
 
     settings = load_settings(config or [], live=True, replace_default_scheduler=replace_default_scheduler)
     cluster = kafka_cluster(bus, settings) if servers and names else None

@@ -16,17 +16,17 @@ from moorage.binder.core import Binder
 from moorage.bus.memory import MemoryBus
 from moorage.bus.port import UnreadableRecord
 from moorage.cli.bus import kafka_bus
+from moorage.config.settings import Settings
 from moorage.flavor_assigner.core import FlavorAssigner
 from moorage.kube.client import connect
 from moorage.model.errors import Unavailable
-from moorage.model.reports import listening
+from moorage.model.notifications import listening
 from moorage.queue_manager.core import QueueManager
-from moorage.runtime import health, tracing
 from moorage.runtime.leases import LeaseElector
 from moorage.runtime.runner import Runner, Service
-from moorage.runtime.settings import Settings
-from moorage.runtime.warnings import PolicyErrors
-from moorage.runtime.watchdog import Watchdog
+from moorage.runtime.telemetry import health, tracing
+from moorage.runtime.telemetry.warnings import PolicyErrors
+from moorage.runtime.telemetry.watchdog import Watchdog
 from moorage.scorer.core import Scorer
 from moorage.watcher.core import Watcher
 from moorage.webhook.server import Webhook

@@ -13,10 +13,10 @@ from moorage.cli.progress import Standing, progress_bar
 from moorage.model.errors import BadInput
 
 if TYPE_CHECKING:
-    from moorage.model.manifests import Manifest
-    from moorage.simulator.changes import Changes
-    from moorage.simulator.report import Run
+    from moorage.manifests import Manifest
+    from moorage.simulator.results.summary import Run
     from moorage.simulator.simulation import Simulation
+    from moorage.whatif.changes import Changes
 
 _MOST_NAMED = 10
 
@@ -50,11 +50,11 @@ def simulate(
 ) -> None:
     """Schedule manifests on a virtual clock until nothing more can happen."""
     from moorage.cli import comparison_table, simulation_tables
-    from moorage.model.manifests import load
-    from moorage.runtime.configuration.loading import read_configuration, settings_of
-    from moorage.simulator.changes import read_changes
-    from moorage.simulator.comparison import compare
+    from moorage.config.loading import read_configuration, settings_of
+    from moorage.manifests import load
     from moorage.simulator.simulation import Simulation
+    from moorage.whatif.changes import read_changes
+    from moorage.whatif.comparison import compare
 
     limit, runtime = _seconds("--until", until), _seconds("--default-runtime", default_runtime)
     if [*paths, *(config or []), *(versus or [])].count("-") > 1:
@@ -84,14 +84,14 @@ def simulate(
     else:
         show(runs[0].result, output, lambda: simulation_tables.sections(runs[0].result))
     if report is not None:
-        from moorage.simulator.page import render
+        from moorage.whatif.report import render
 
         with _writing(report):
             Path(report).write_text(render(runs, list(inputs)), encoding="utf-8")
 
 
 def _changed(manifests: "list[Manifest]", changes: "Changes") -> "list[Manifest]":
-    from moorage.simulator.changes import changed
+    from moorage.whatif.changes import changed
 
     objects, added = changed(manifests, changes.manifests)
     for message in changes.manifests.skipped:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from moorage.cli.output import printable, table
-from moorage.simulator.result import QueueResult, QuotaUse, Result, Summary, Usage, WorkloadResult
+from moorage.simulator.results.schema import QueueResult, QuotaUse, Result, Summary, Usage, WorkloadResult
 
 _BINARY = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 _QUEUE_HEADINGS = ("CLUSTER QUEUE", "WAIT P50/P95/MAX", "EVICTIONS")

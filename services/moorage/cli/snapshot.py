@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from moorage.binder.adoption import adopt
 from moorage.cli.output import warn
 from moorage.cli.sources import Source
+from moorage.config import load_settings
+from moorage.config.settings import Settings
 from moorage.events.observations import Malformed, Seen
 from moorage.events.records import put
+from moorage.events.shape import derive
 from moorage.model.controllers import Job
 from moorage.model.errors import BadInput
 from moorage.model.meta import Ref
 from moorage.model.pods import Pod
-from moorage.quota.ledger import Ledger
-from moorage.runtime.configuration import load_settings
-from moorage.runtime.settings import Settings
+from moorage.query.snapshot import Snapshot
 from moorage.state.fold import State
 from moorage.watcher.core import Watcher, whole_cluster
 from moorage.watcher.pods import created_at
@@ -27,41 +27,15 @@ if TYPE_CHECKING:
     from moorage.kube.client import Client
 
 
-class Snapshot:
-    def __init__(
-        self,
-        state: State,
-        jobs: list[Ref],
-        settings: Settings,
-        namespace: str | None,
-        now: float | None,
-        *,
-        whole: bool = True,
-    ) -> None:
-        self.settings = settings
-        # The one asked about, or None for all.
-        self.namespace = namespace
-        # None for manifests that bear no dates.
-        self.now = now
-        # If not, it has only the Jobs and pods of one namespace, and nothing can be judged on it.
-        self.whole = whole
-        # State has only those in a queue.
-        self.jobs = jobs
-        self.state = state
-        for flaw in state.flaws.values():
-            warn(f"{flaw.object} is not used: {flaw.message}")
-        self.ledger = Ledger(state, settings.queueing)
-        self.ledger.sync()
-        for admission in [found for id in state.queued if (found := adopt(state, self.ledger, id, now or 0.0))]:
-            state.apply(state.offset + 1, put(admission))
-        self.ledger.sync(now or 0.0)
-
-    def covers(self, namespace: str) -> bool:
-        return self.namespace in (None, namespace)
-
-
 def take(source: Source, *, needs_cluster: bool = False) -> Snapshot:
     """Unless it `needs_cluster`, someone who may not list the cluster gets what their namespace holds."""
+    snapshot = _take(source, needs_cluster)
+    for flaw in snapshot.state.flaws.values():
+        warn(f"{flaw.object} is not used: {flaw.message}")
+    return snapshot
+
+
+def _take(source: Source, needs_cluster: bool) -> Snapshot:
     if source.files and source.kubeconfig:
         raise BadInput("give -f or --kubeconfig, not both")
     if source.bus is not None:
@@ -96,15 +70,15 @@ def _of_log(source: Source) -> Snapshot:
             jobs.setdefault(pod.controller, Ref("batch/v1", "Job", shape.namespace, name, pod.controller))
         if not shape.profile:
             # As on a cluster, another scheduler's pods can be asked about too.
-            claimed = replace(shape, profile=settings.profiles[0].name, digest=f"{shape.digest} claimed")
+            claimed = derive(shape, profile=settings.profiles[0].name)
             state.apply(state.offset + 1, put(replace(pod, shape=claimed)))
     namespace = None if source.all_namespaces else source.namespace or "default"
     return Snapshot(state, list(jobs.values()), settings, namespace, time.time())
 
 
 def _of_files(source: Source) -> Snapshot:
-    from moorage.model.manifests import load
-    from moorage.simulator.cluster import starting_objects
+    from moorage.manifests import load
+    from moorage.simulator.cluster.assembly import starting_objects
 
     settings = load_settings(source.config or [], live=False)
     manifests = load(source.files or [], skip_unsupported=source.skip_unsupported)

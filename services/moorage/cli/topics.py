@@ -8,10 +8,10 @@ from moorage.cli.output import Format, FormatOption, show, table
 
 def topics(config: ConfigOption = None, output: FormatOption = Format.TABLE) -> None:
     """Print the Kafka topics to create, and the least ACLs for each service. It connects to nothing."""
-    from moorage.bus.kafka.rights import least_acls
+    from moorage.bus.kafka.acls import least_acls
     from moorage.bus.kafka.topics import REPLICAS, topic_spec
+    from moorage.config import load_settings
     from moorage.events.topics import COMMANDS, LAYOUTS, SERVICES
-    from moorage.runtime.configuration import load_settings
 
     settings = load_settings(config or [], live=False)
     specs = [topic_spec(name, settings.topic_prefix, settings.kafka, REPLICAS, {}) for name in LAYOUTS]

@@ -3,18 +3,18 @@
 from collections.abc import Container, Iterator, Sequence
 from itertools import takewhile
 
-from moorage.events.work import Nomination, Proposal, Request, Work
+from moorage.config.settings import Settings
+from moorage.events.work import Deferred, Nomination, PolicyFailures, Refused, Request, Work
+from moorage.flavor_assigner.assumed import Holds
 from moorage.flavor_assigner.cycle import Cycle
-from moorage.flavor_assigner.holds import Holds
+from moorage.quota.cohort_tree import Tree
 from moorage.quota.ledger import Ledger
-from moorage.quota.tree import Tree
 from moorage.runtime.core import Core, Step
-from moorage.runtime.settings import Settings
 from moorage.state.fold import State
-from moorage.state.line import Line
+from moorage.state.in_flight import InFlight
+from moorage.state.pending.ready import ReadyQueue
+from moorage.state.pending.workload import PendingWorkload
 from moorage.state.table import take_all
-from moorage.state.unanswered import Unanswered
-from moorage.state.workloads import Workload
 
 
 class FlavorAssigner(Core[Nomination]):
@@ -24,12 +24,12 @@ class FlavorAssigner(Core[Nomination]):
     def __init__(self, state: State, settings: Settings, seed: int) -> None:
         self._state = state
         self._queueing = settings.queueing
-        self._line = Line(state)
+        self._ready = ReadyQueue(state)
         self._log = Ledger(state, settings.queueing)
         self._holds = Holds(state, Ledger(state, settings.queueing))
         self._edits = [state.cluster_queues.follow(), state.cohorts.follow(), state.flavors.follow()]
-        self._nominated = Unanswered[Nomination](state)
-        self._requested = Unanswered[Request](state)
+        self._nominated = InFlight[Nomination](state)
+        self._requested = InFlight[Request](state)
 
     def step(self, now: float, inbox: Sequence[Nomination]) -> Step:
         stirred = self._catch_up(now)
@@ -38,61 +38,61 @@ class FlavorAssigner(Core[Nomination]):
                 # Nominated again, so its request may have been lost.
                 self._withdraw(workload)
                 stirred[workload.cluster_queue] = None
-        stirred |= self._line.take_stirred()
+        stirred |= self._ready.take_changed_heads()
         if not self._nominated.items:
             return Step()
         trees = {self._log.queue(name).tree: None for name in stirred}
         self._reopen(trees)
         work: list[Work] = [request for tree in trees for request in self._assign(tree)]
-        self._line.take_stirred()
+        self._ready.take_changed_heads()
         ids = dict.fromkeys(nomination.workload for nomination in inbox)
         if deferred := [item[0] for id in ids if (item := self._nominated.items.get(id))]:
             work += self._tell_binder(deferred)
         if failures := self._state.policies.take_failures():
-            work.append(Proposal(workload="", attempt=0, offset=self._state.offset, failures=failures))
+            work.append(PolicyFailures(workload="", attempt=0, offset=self._state.offset, failures=failures))
         return Step(work=work)
 
-    def _tell_binder(self, deferred: list[Workload]) -> Iterator[Proposal]:
+    def _tell_binder(self, deferred: list[PendingWorkload]) -> Iterator[Deferred]:
         lowest: dict[Tree, int] = {}
         for workload, _ in self._requested.items.values():
             tree, priority = self._log.queue(workload.cluster_queue).tree, workload.shape.priority
             lowest[tree] = min(priority, lowest.get(tree, priority))
         for workload in deferred:
             floor = lowest.get(self._log.queue(workload.cluster_queue).tree, workload.shape.priority)
-            yield Proposal(workload=workload.id, attempt=workload.attempt, offset=self._state.offset, deferred_to=floor)
+            yield Deferred(workload=workload.id, attempt=workload.attempt, offset=self._state.offset, deferred_to=floor)
 
     def _catch_up(self, now: float) -> dict[str, None]:
         """Returns the ClusterQueues whose trees may be able to move on."""
-        self._line.update()
+        self._ready.update()
         self._log.sync(now)
         self._holds.ledger.sync(now)
         self._nominated.take_answered()
         stirred: dict[str, None] = {}
         for workload, _ in self._requested.take_answered():
             self._holds.remove(workload)
-            self._line.put_back(workload.id)
+            self._ready.put_back(workload.id)
             stirred[workload.cluster_queue] = None
         if take_all(self._edits):
-            stirred |= dict.fromkeys(self._line.queues)
+            stirred |= dict.fromkeys(self._ready.queues)
         return stirred
 
     def _reopen(self, trees: Container[Tree]) -> None:
         """A request with no plan holds nothing, so work behind it would take what has been released since."""
-        freed_at, sent = self._state.refused.freed_at, self._requested.items.values()
+        freed_at, sent = self._state.refusal_tracker.freed_at, self._requested.items.values()
         for workload, request in list(takewhile(lambda each: each[1].offset < freed_at, sent)):
             if not request.plans and self._log.queue(workload.cluster_queue).tree in trees:
                 self._withdraw(workload)
                 self._nominated.add(Nomination(workload=workload.id, attempt=workload.attempt, offset=request.offset))
 
-    def _withdraw(self, workload: Workload) -> None:
+    def _withdraw(self, workload: PendingWorkload) -> None:
         if workload.id in self._requested.items:
             self._requested.remove(workload.id)
             self._holds.remove(workload)
-            self._line.put_back(workload.id)
+            self._ready.put_back(workload.id)
 
     def _assign(self, tree: Tree) -> Iterator[Work]:
         state, owner = self._state, ""
-        cycle = Cycle(state, self._line, self._log, self._holds, tree, self._queueing)
+        cycle = Cycle(state, self._ready, self._log, self._holds, tree, self._queueing)
         for workload, offer in cycle.run(self._nominated.items):
             name = workload.cluster_queue
             owner = owner or (state.queues.root(name) if tree.queues[name].spec.cohort_name else name)
@@ -108,11 +108,11 @@ class FlavorAssigner(Core[Nomination]):
             )
             self._nominated.remove(workload.id)
             self._requested.add(request)
-            self._line.take(workload.id)
+            self._ready.take(workload.id)
             if offer.plans:
                 self._holds.add(workload, offer.plans[0])
             if offer.wait:
                 refusal = offer.wait.refusal(workload, state.offset)
-                yield Proposal(workload=workload.id, attempt=workload.attempt, offset=state.offset, refusal=refusal)
+                yield Refused(workload=workload.id, attempt=workload.attempt, offset=state.offset, refusal=refusal)
             else:
                 yield request

@@ -2,26 +2,28 @@
 
 from collections.abc import Container, Iterator
 
-from moorage.flavor_assigner.holds import Holds
+from moorage.flavor_assigner.assumed import Holds
 from moorage.model.queueing import Queueing
-from moorage.quota.choice import Option
+from moorage.quota.cohort_tree import Tree, Trial, Usage
+from moorage.quota.flavors.search import Option
+from moorage.quota.flavors.strategies import chooses_as_kueue
 from moorage.quota.ledger import Ledger, Offer
 from moorage.quota.order import Head, kept_by, tenant_order
-from moorage.quota.strategies import chooses_as_kueue
+from moorage.quota.preemption.base import goes_by_age
 from moorage.quota.tenant_order import Tenants
-from moorage.quota.tree import Tree, Trial, Usage
-from moorage.quota.victims import goes_by_age
 from moorage.state.fold import State
-from moorage.state.line import Line
-from moorage.state.workloads import Workload
+from moorage.state.pending.ready import ReadyQueue
+from moorage.state.pending.workload import PendingWorkload
 
 
 class Cycle:
     """What a workload may have is decided on `log`. The holds only put that in order, or make it wait."""
 
-    def __init__(self, state: State, line: Line, log: Ledger, holds: Holds, tree: Tree, queueing: Queueing) -> None:
+    def __init__(
+        self, state: State, line: ReadyQueue, log: Ledger, holds: Holds, tree: Tree, queueing: Queueing
+    ) -> None:
         self._state = state
-        self._line = line
+        self._ready = line
         self._log = log
         self._holds = holds
         self._tree = tree
@@ -29,34 +31,34 @@ class Cycle:
         by_policy = log.orders_tenants(next(iter(tree.queues)))
         self._tenants = Tenants(state.policies, queueing, holds.last_turn) if by_policy else None
         self._offers: dict[str, Offer] = {}
-        self._deferred: list[Workload] = []
+        self._deferred: list[PendingWorkload] = []
         self._waiters: dict[str, Head | None] = {}
 
-    def run(self, nominated: Container[str]) -> Iterator[tuple[Workload, Offer]]:
+    def run(self, nominated: Container[str]) -> Iterator[tuple[PendingWorkload, Offer]]:
         """The caller takes each out of the line, and holds its first plan, before asking for the next."""
-        queues = sorted(self._tree.queues.keys() & self._line.queues.keys())
-        while queues and all(head.id in nominated for name in queues if (head := self._line.head(name))):
-            heads: list[tuple[Workload, Offer]] = []
+        queues = sorted(self._tree.queues.keys() & self._ready.queues.keys())
+        while queues and all(head.id in nominated for name in queues if (head := self._ready.head(name))):
+            heads: list[tuple[PendingWorkload, Offer]] = []
             for name in queues:
                 # A refusal takes nothing, so it does not use up its queue's turn.
-                while (head := self._line.head(name)) and head.id in nominated:
+                while (head := self._ready.head(name)) and head.id in nominated:
                     offer = self._offer(head)
                     if offer.plans:
                         heads.append((head, offer))
                         break
                     yield head, offer
-            if len(heads) < sum(name in self._line.queues for name in queues):
+            if len(heads) < sum(name in self._ready.queues for name in queues):
                 break
             # The other tenants wait too, or they would have all the turns.
             if any(self._holds.keep_back(workload) for workload, _ in heads):
                 break
             yield from self._take_turns(heads)
             stuck = {workload.cluster_queue for workload in self._deferred}
-            queues = [name for name in queues if name in self._line.queues and name not in stuck]
+            queues = [name for name in queues if name in self._ready.queues and name not in stuck]
         for workload in self._deferred:
             self._holds.remove(workload)
 
-    def _take_turns(self, offers: list[tuple[Workload, Offer]]) -> Iterator[tuple[Workload, Offer]]:
+    def _take_turns(self, offers: list[tuple[PendingWorkload, Offer]]) -> Iterator[tuple[PendingWorkload, Offer]]:
         ledger = self._holds.ledger
         judged, heads = {}, []
         for workload, offer in offers:
@@ -113,19 +115,19 @@ class Cycle:
         for name in self._tree.strict:
             id = self._state.queues.strict_head(name)
             if id and id not in self._waiters:
-                choice = self._log.choice(self._state.waiting[id])
+                choice = self._log.choice(self._state.pending[id])
                 awaited = choice.awaited if choice and not choice.options else None
                 queue = self._holds.ledger.queue(name)
-                self._waiters[id] = Head(queue, self._state.waiting[id], awaited) if awaited else None
+                self._waiters[id] = Head(queue, self._state.pending[id], awaited) if awaited else None
             if waiter := self._waiters.get(id):
                 waiters.append(waiter)
         return waiters
 
-    def _offer(self, workload: Workload) -> Offer:
+    def _offer(self, workload: PendingWorkload) -> Offer:
         """The log stands still during a cycle, so twins share one."""
-        key = workload.id if goes_by_age(workload, self._log.queue(workload.cluster_queue)) else workload.digest
+        key = workload.id if goes_by_age(workload, self._log.queue(workload.cluster_queue)) else workload.class_key
         if key not in self._offers:
-            self._offers[key] = self._log.offer(workload)
+            self._offers[key] = self._log.plans_for(workload)
         return self._offers[key]
 
 

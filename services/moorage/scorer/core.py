@@ -7,20 +7,20 @@ And the binder holds back a proposal for those ahead of it, so each request sees
 
 from collections.abc import Callable, Iterator, Sequence
 
+from moorage.config.placing import placer_for
+from moorage.config.settings import Settings
 from moorage.events.decisions import Refusal, unsupported
-from moorage.events.work import Proposal, Request, Work
-from moorage.placement.gangs import seats_of
+from moorage.events.work import Proposal, Refused, Request, Work
 from moorage.runtime.core import Core, Step
-from moorage.runtime.placing import placer_for
-from moorage.runtime.settings import Settings
-from moorage.scorer import gangs, pods
-from moorage.scorer.answers import Found, Hope
 from moorage.scorer.passed_over import passed_over
+from moorage.solver import queued, unqueued
+from moorage.solver.gang import occupants_of
+from moorage.solver.solution import Found, Hope
 from moorage.state.fold import State
-from moorage.state.unanswered import Unanswered
-from moorage.state.workloads import Workload
+from moorage.state.in_flight import InFlight
+from moorage.state.pending.workload import PendingWorkload
 
-Asked = tuple[Workload, Request]
+Asked = tuple[PendingWorkload, Request]
 
 # A search for victims tries hundreds of nodes, and while a step lasts nothing is sent and no Lease is renewed. So each
 # part of a step ends once it has moved this many pods in trials, and a step has only so many preemptors.
@@ -37,10 +37,10 @@ class Scorer(Core[Request]):
         self._state = state
         self._placer = placer_for(state, settings, seed)
         self._cluster = self._placer.cluster
-        self._requested = Unanswered[Request](state)
-        self._proposed = Unanswered[Proposal](state)
+        self._requested = InFlight[Request](state)
+        self._proposed = InFlight[Proposal](state)
         # The ids of the seats assumed for each proposal.
-        self._seats: dict[str, list[str]] = {}
+        self._occupants: dict[str, list[str]] = {}
         self._out: list[Work] = []
         self._unfinished = False
 
@@ -74,30 +74,30 @@ class Scorer(Core[Request]):
                 return
             yield each
 
-    def _try_each(self, asked: list[Asked], attempt: Callable[[Workload, Request], Found | None]) -> list[Asked]:
+    def _try_each(self, asked: list[Asked], attempt: Callable[[PendingWorkload, Request], Found | None]) -> list[Asked]:
         """Returns those that failed."""
         if not asked:
             return []
-        first, stuck = asked[0][0].rank, []
-        behind = sorted((w.rank for w, _ in self._proposed.items.values() if w.rank > first), reverse=True)
+        first, stuck = asked[0][0].node_order, []
+        behind = sorted((w.node_order for w, _ in self._proposed.items.values() if w.node_order > first), reverse=True)
         failed: dict[str, Request] = {}
-        with self._cluster.without(id for rank in behind for id in self._seats[rank.id]):
+        with self._cluster.without(id for rank in behind for id in self._occupants[rank.id]):
             for workload, request in self._for_a_while(asked):
-                while behind and behind[-1] < workload.rank:
-                    for id in self._seats[behind.pop().id]:
+                while behind and behind[-1] < workload.node_order:
+                    for id in self._occupants[behind.pop().id]:
                         self._cluster.restore(id)
-                twin = failed.get(workload.full_digest)
+                twin = failed.get(workload.full_key)
                 if not (twin and twin.plans == request.plans) and (found := attempt(workload, request)):
                     self._propose(request, found)
                 else:
-                    failed[workload.full_digest] = request
+                    failed[workload.full_key] = request
                     stuck.append((workload, request))
         return stuck
 
-    def _place(self, workload: Workload, request: Request) -> Found | None:
+    def _place(self, workload: PendingWorkload, request: Request) -> Found | None:
         if self._placer.unsupported(workload.shape):
             return None
-        return (gangs.place if workload.queued else pods.place)(self._placer, workload, request)
+        return (queued.place if workload.queued else unqueued.place)(self._placer, workload, request)
 
     def _refuse_hopeless(self, stuck: list[Asked]) -> list[Asked]:
         """Returns those that preemption could help. The rest are refused, or left deferred."""
@@ -105,42 +105,42 @@ class Scorer(Core[Request]):
         preemptors: list[Asked] = []
         # A refusal rests on the log alone.
         with self._cluster.without(
-            [id for id in self._cluster.assumed if id not in self._state.seats] if stuck else ()
+            [id for id in self._cluster.assumed if id not in self._state.occupants] if stuck else ()
         ):
             for workload, request in self._for_a_while(stuck):
                 if len(preemptors) == _MAX_PREEMPTORS:
                     self._unfinished = True
                     break
-                digest = workload.full_digest
-                if digest not in verdicts or verdicts[digest][0].plans != request.plans:
-                    verdicts[digest] = request, self._judge(workload, request)
-                verdict = verdicts[digest][1]
+                class_key = workload.full_key
+                if class_key not in verdicts or verdicts[class_key][0].plans != request.plans:
+                    verdicts[class_key] = request, self._judge(workload, request)
+                verdict = verdicts[class_key][1]
                 if verdict is Hope.PREEMPTS:
                     preemptors.append((workload, request))
                 elif isinstance(verdict, Refusal):
-                    self._answer(request, Found((), {}), verdict)
+                    offset = self._state.offset
+                    self._answer(Refused(workload=workload.id, attempt=request.attempt, offset=offset, refusal=verdict))
         return preemptors
 
-    def _judge(self, workload: Workload, request: Request) -> Refusal | Hope:
+    def _judge(self, workload: PendingWorkload, request: Request) -> Refusal | Hope:
         if reason := self._placer.unsupported(workload.shape):
-            return unsupported(workload.full_digest, self._state.offset, reason)
-        return (gangs.judge if workload.queued else pods.judge)(self._placer, workload, request)
+            return unsupported(workload.full_key, self._state.offset, reason)
+        return (queued.judge if workload.queued else unqueued.judge)(self._placer, workload, request)
 
-    def _preempt(self, workload: Workload, request: Request) -> Found | None:
+    def _preempt(self, workload: PendingWorkload, request: Request) -> Found | None:
         doomed = set(self._state.evictions)
         for _, proposal in self._proposed.items.values():
             doomed.update(proposal.victims or ())
             if proposal.plan and proposal.plan.victims:
-                doomed.update(uid for uid in seats_of(self._state, proposal.plan.victims) if uid in self._state.pods)
-        return (gangs.preempt if workload.queued else pods.preempt)(self._placer, workload, request, doomed)
+                doomed.update(
+                    uid for uid in occupants_of(self._state, proposal.plan.victims) if uid in self._state.pods
+                )
+        return (queued.preempt if workload.queued else unqueued.preempt)(self._placer, workload, request, doomed)
 
     def _propose(self, request: Request, found: Found) -> None:
-        for id, seat in found.seats.items():
-            self._cluster.assume(id, seat)
-        self._seats[request.workload] = list(found.seats)
-        self._proposed.add(self._answer(request, found, None))
-
-    def _answer(self, request: Request, found: Found, refusal: Refusal | None) -> Proposal:
+        for id, occupant in found.occupants.items():
+            self._cluster.assume(id, occupant)
+        self._occupants[request.workload] = list(found.occupants)
         proposal = Proposal(
             workload=request.workload,
             attempt=request.attempt,
@@ -149,18 +149,20 @@ class Scorer(Core[Request]):
             plan=found.plan,
             victims=found.victims,
             message=found.message,
-            refusal=refusal,
             passed_over=passed_over(request, found.plan),
         )
-        self._requested.remove(request.workload)
-        self._out.append(proposal)
-        return proposal
+        self._proposed.add(proposal)
+        self._answer(proposal)
+
+    def _answer(self, answer: Proposal | Refused) -> None:
+        self._requested.remove(answer.workload)
+        self._out.append(answer)
 
     def _forget(self, workload: str) -> None:
-        for id in self._seats.pop(workload, ()):
+        for id in self._occupants.pop(workload, ()):
             self._cluster.forget(id)
 
 
-def _is_for(request: Request, workload: Workload) -> bool:
+def _is_for(request: Request, workload: PendingWorkload) -> bool:
     """Work topics are open to garbage, which must not stop a scorer."""
     return all(workload.takes(plan) for plan in request.plans or ())

@@ -9,21 +9,21 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from moorage.binder.core import Binder
+from moorage.config.settings import Settings
 from moorage.events.records import Record
 from moorage.flavor_assigner.core import FlavorAssigner
-from moorage.model.manifests import Manifest
+from moorage.manifests import Manifest
 from moorage.model.pods import Pod
 from moorage.queue_manager.core import QueueManager
 from moorage.runtime.runner import Runner
-from moorage.runtime.settings import Settings
 from moorage.scorer.core import Scorer
-from moorage.simulator.api import SimulatedKubernetes
 from moorage.simulator.clock import VirtualLoop
-from moorage.simulator.cluster import Cluster
-from moorage.simulator.history import History, TappedBus
-from moorage.simulator.kubelet import Kubelet
-from moorage.simulator.recording import Recording
-from moorage.simulator.report import Run, run_of
+from moorage.simulator.cluster.api import SimulatedKubernetes
+from moorage.simulator.cluster.assembly import Cluster
+from moorage.simulator.cluster.kubelet import Kubelet
+from moorage.simulator.results.history import History, TappedBus
+from moorage.simulator.results.recording import Recording
+from moorage.simulator.results.summary import Run, run_of
 from moorage.watcher.core import Watcher
 
 

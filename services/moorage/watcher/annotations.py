@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
+from moorage.config.placement_profiles import annotations_read
+from moorage.config.settings import Settings
 from moorage.events import facts
 from moorage.model.names import LAST_APPLIED
-from moorage.runtime.configuration.placement_profiles import annotations_read
-from moorage.runtime.settings import Settings
 
 # Of one node. What goes beyond reads as missing, so that the record fits in a Kafka message however it is escaped.
 _MAX_CHARACTERS = 64 * 1024

@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 
+from moorage.config.placement_profiles import check_profile
+from moorage.config.settings import Settings
 from moorage.events import facts
 from moorage.events.decisions import MAX_MESSAGE
 from moorage.events.observations import Gone, Listed, Listing, Malformed, Observation, Seen
@@ -15,17 +17,15 @@ from moorage.model.errors import BadInput
 from moorage.model.meta import Object, Ref
 from moorage.model.pods import Pod
 from moorage.model.profiles import PlacementProfile
-from moorage.model.support import unsupported
-from moorage.runtime.configuration.placement_profiles import check_profile
+from moorage.rules.unsupported import unsupported
 from moorage.runtime.core import Core, Step
-from moorage.runtime.settings import Settings
 from moorage.state.fold import State
 from moorage.watcher.annotations import Annotations
+from moorage.watcher.dependencies import DEFAULTING, SURROUNDING, Surroundings
 from moorage.watcher.jobs import project_job
 from moorage.watcher.kinds import PROJECTIONS, TAGS, WATCHED, id_of
 from moorage.watcher.pods import MAX_BYTES, SPREADING_OWNERS, project_pod
-from moorage.watcher.surroundings import DEFAULTING, SURROUNDING, Surroundings
-from moorage.watcher.twins import PodShapes
+from moorage.watcher.shape_cache import PodShapes
 
 _FLAW, _NODE, _PROFILE = tag(facts.Flaw), tag(facts.Node), tag(facts.PlacementProfile)
 _ANNOTATIONS = tag(facts.NodeAnnotations)
@@ -140,7 +140,7 @@ class Watcher(Core[Observation]):
     def _rejected(self, ref: Ref, id: str, message: str) -> tuple[Fact | None, facts.Flaw]:
         """What runs keeps the room and quota that it was last known to take. Anything else is not used at all."""
         state = self._state
-        runs = (ref.kind == "Pod" and id in state.seats) or (ref.kind == "Job" and id in state.admissions)
+        runs = (ref.kind == "Pod" and id in state.occupants) or (ref.kind == "Job" and id in state.admissions)
         flaw = facts.Flaw(id=f"{TAGS[ref.kind]}/{id}", object=ref, message=message[:MAX_MESSAGE])
         return self._known(ref.kind, id) if runs else None, flaw
 

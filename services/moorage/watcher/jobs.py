@@ -2,16 +2,16 @@
 
 from msgspec.structs import replace
 
+from moorage.config.settings import Settings
 from moorage.events import facts
 from moorage.events.admissions import Stamp, Template, read_stamp
 from moorage.events.decisions import MAX_MESSAGE
 from moorage.model import names
 from moorage.model.controllers import Job
-from moorage.model.mutation import DEFAULT_QUEUE
-from moorage.model.support import unsupported
 from moorage.quota.charges import charge
-from moorage.runtime.settings import Settings
-from moorage.state.assembly import JOB_ROLE
+from moorage.rules.mutation import DEFAULT_QUEUE
+from moorage.rules.unsupported import unsupported
+from moorage.state.pending.assembly import JOB_ROLE
 from moorage.watcher.pods import arrival_of, created_at, profile_of, sealed, terms_of
 from moorage.watcher.templates import TemplateShapes
 
@@ -40,7 +40,7 @@ def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: fa
         profile=settings.profiles[0].name,
         local_queue=queue,
         charge=charge(shape.requests, settings.queueing),
-        role=JOB_ROLE,
+        pod_set_name=JOB_ROLE,
         unsupported=problem or shape.unsupported,
     )
     return facts.Job(
@@ -60,7 +60,7 @@ def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: fa
         # One that is being deleted makes no more pods.
         finished=bool(_ended(job)) or metadata.deletion_timestamp is not None,
         ended=_ended(job),
-        held=metadata.annotations.get(names.HOLD) == "true",
+        on_hold=metadata.annotations.get(names.HOLD) == "true",
         annotated=bool(metadata.annotations),
         waiting=metadata.annotations.get(names.WAITING, "")[:MAX_MESSAGE],
         stamp=stamp,

@@ -15,8 +15,8 @@ from moorage.model.profiles import PlacementProfile
 from moorage.model.quantity import amounts
 from moorage.model.selectors import flatten, having
 from moorage.watcher import storage as project
+from moorage.watcher.dependencies import DEFAULTING
 from moorage.watcher.pods import SPREADING_OWNERS
-from moorage.watcher.surroundings import DEFAULTING
 
 # Takes the fact's id and the object. None stands for an object that cannot matter.
 Projection = Callable[[str, Any], Fact | None]

@@ -1,27 +1,37 @@
 """Projects a pod. Nothing of its environment, command line or secrets is even read."""
 
 from collections.abc import Iterator
-from hashlib import blake2b
 
 import msgspec
 from msgspec.structs import replace
 
+from moorage.config.settings import Settings
 from moorage.events import facts
 from moorage.events.admissions import read_stamp
 from moorage.events.decisions import MAX_MESSAGE
-from moorage.events.shape import ClaimUse, HostPort, InlineDisk, Peers, PeerTerm, Shape, Spread, spread_of
+from moorage.events.shape import (
+    ClaimUse,
+    HostPort,
+    InlineDisk,
+    Peers,
+    PeerTerm,
+    Shape,
+    Spread,
+    derive,
+    hash_of,
+    spread_of,
+)
 from moorage.model import names
 from moorage.model.affinity import Affinity, PodAffinityTerm
 from moorage.model.disks import disks_in
 from moorage.model.meta import ObjectMeta
 from moorage.model.pods import Condition, Pod, PodSpec, PodStatus
 from moorage.model.profiles import named_profiles
+from moorage.model.queue_labels import read_terms
 from moorage.model.requests import pod_requests, scored_requests
 from moorage.model.selectors import flatten, having
-from moorage.model.support import unsupported
-from moorage.model.terms import read_terms
 from moorage.quota.charges import charge
-from moorage.runtime.settings import Settings
+from moorage.rules.unsupported import unsupported
 
 SPREADING_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
 # A record must fit in a Kafka message, whose default limit is 1 MB.
@@ -36,10 +46,9 @@ _ESSENTIAL = (
     "priority",
     "local_queue",
     "charge",
-    "role",
+    "pod_set_name",
 )
 _NO_AFFINITY = Affinity()
-_canonical = msgspec.json.Encoder(order="deterministic").encode
 _NO_TERMS = facts.Terms()
 
 
@@ -59,7 +68,7 @@ def project_pod(pod: Pod, shape: Shape, settings: Settings, before: facts.Pod | 
         phase=status.phase,
         started=status.start_time.timestamp() if status.start_time else None,
         grace_seconds=spec.termination_grace_period_seconds,
-        held=metadata.annotations.get(names.HOLD) == "true",
+        on_hold=metadata.annotations.get(names.HOLD) == "true",
         terms=terms_of(metadata, settings)[0] if shape.local_queue else _NO_TERMS,
         ready=ready is not None and ready.status == "True",
         version=metadata.resource_version if unbound else "",
@@ -94,7 +103,7 @@ def shape_of(pod: Pod, settings: Settings) -> Shape:
             shape,
             local_queue=queue,
             charge=charge(shape.requests, settings.queueing),
-            role=_role(pod, shape),
+            pod_set_name=_role(pod, shape),
             unsupported=shape.unsupported or terms_of(pod.metadata, settings)[1],
         )
     return sealed(shape)
@@ -124,20 +133,18 @@ def unqueued_shape(pod: Pod, settings: Settings) -> Shape:
         spread=tuple(_spread(pod)) if spec.topology_spread_constraints else (),
         peer_terms=() if spec.affinity == _NO_AFFINITY else tuple(_peer_terms(spec.affinity, metadata.namespace)),
         images=tuple([_tagged(container.image) for container in spec.init_containers + spec.containers]),
-        claims=tuple(_claims(pod)) if spec.volumes else (),
+        volume_claims=tuple(_claims(pod)) if spec.volumes else (),
         disks=tuple(InlineDisk(*disk) for volume in spec.volumes for disk in disks_in(volume)) if spec.volumes else (),
         unsupported=unsupported(pod, kueue_labels=settings.kueue_labels),
     )
 
 
 def sealed(shape: Shape) -> Shape:
-    encoded = _canonical(shape)
-    if len(encoded) > MAX_BYTES:
+    if len(msgspec.json.encode(shape)) > MAX_BYTES:
         # Wherever it runs it must still take up its room and its quota.
         reason = f"Moorage does not support more than {MAX_BYTES // 1024} KiB of labels and scheduling constraints"
         shape = Shape(**{field: getattr(shape, field) for field in _ESSENTIAL}, unsupported=reason)
-        encoded = _canonical(shape)
-    return replace(shape, digest=blake2b(encoded, digest_size=16).hexdigest())
+    return derive(shape)
 
 
 def profile_of(spec: PodSpec, settings: Settings) -> str:
@@ -157,7 +164,7 @@ def _role(pod: Pod, shape: Shape) -> str:
     resizable = pod.status.container_statuses or pod.status.init_container_statuses
     requests = pod_requests(replace(pod, status=PodStatus())) if resizable else shape.requests
     alike = requests, shape.node_selector, pod.spec.affinity, shape.ports, shape.priority
-    return blake2b(_canonical(alike), digest_size=8).hexdigest()
+    return hash_of(alike, size=8)
 
 
 def _ports(spec: PodSpec) -> Iterator[HostPort]:

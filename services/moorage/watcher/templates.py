@@ -6,17 +6,17 @@ from typing import cast
 from msgspec.json import encode
 from msgspec.structs import replace
 
+from moorage.config.settings import Settings
 from moorage.events.admissions import Template
 from moorage.events.shape import Shape
 from moorage.model.controllers import Job
-from moorage.model.manifests.completion import completed
-from moorage.model.manifests.defaults import ApiDefaults
 from moorage.model.meta import Object, ObjectMeta, OwnerReference
 from moorage.model.names import JOB_NAMES
 from moorage.model.pods import Pod, PodSpec
 from moorage.model.profiles import PROFILE_ANNOTATIONS, PlacementProfile, named_profiles
 from moorage.model.selectors import flatten, matches
-from moorage.runtime.settings import Settings
+from moorage.rules.api_defaults import ApiDefaults
+from moorage.rules.struct_defaults import completed
 from moorage.watcher.pods import unqueued_shape
 
 _UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")

@@ -4,21 +4,20 @@ from collections.abc import Iterator
 
 import msgspec
 
+from moorage.config.placement_profiles import check_profile
+from moorage.manifests.checking import Unsupported, checked_object
 from moorage.model.controllers import Job
 from moorage.model.errors import BadInput
-from moorage.model.manifests.checking import Unsupported, checked_object
-from moorage.model.manifests.documents import part_of
-from moorage.model.manifests.kinds import is_operators
-from moorage.model.manifests.problems import FieldError
-from moorage.model.manifests.profile_rules import misplaced_annotation
-from moorage.model.meta import Object
-from moorage.model.mutation import DEFAULT_QUEUE, Work
+from moorage.model.meta import Object, part_of
 from moorage.model.names import ADMISSION, GROUP, HOLD
 from moorage.model.pods import Pod
 from moorage.model.profiles import PlacementProfile
 from moorage.model.queues import ClusterQueue, Cohort, LocalQueue, ResourceFlavor, WorkloadPriorityClass
-from moorage.model.support import unsupported
-from moorage.runtime.configuration.placement_profiles import check_profile
+from moorage.rules.errors import FieldError
+from moorage.rules.known_kinds import is_operators
+from moorage.rules.mutation import DEFAULT_QUEUE, Work
+from moorage.rules.unsupported import unsupported
+from moorage.rules.validate_profiles import misplaced_annotation
 from moorage.webhook.marks import PRIORITY_CLASS, QUEUE, Marks
 from moorage.webhook.review import TEMPLATES, Context, Json, Request
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from moorage.model.manifests.documents import part_of
-from moorage.model.manifests.rules import DNS_SUBDOMAIN
-from moorage.model.meta import ObjectMeta
+from moorage.model.meta import ObjectMeta, part_of
 from moorage.model.names import queueing_label
-from moorage.model.terms import ANNOTATIONS, LABELS, key_used, read_terms
+from moorage.model.queue_labels import ANNOTATIONS, LABELS, key_used, read_terms
+from moorage.rules.validation import DNS_SUBDOMAIN
 from moorage.webhook.review import Json
 
 QUEUE = "queue-name"

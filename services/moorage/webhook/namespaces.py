@@ -2,9 +2,9 @@
 
 from moorage.kube.client import Client
 from moorage.model.cluster import Namespace
-from moorage.model.manifests.documents import part_of
-from moorage.model.mutation import DEFAULT_QUEUE
+from moorage.model.meta import part_of
 from moorage.model.queues import LocalQueue
+from moorage.rules.mutation import DEFAULT_QUEUE
 from moorage.webhook.mirror import Mirror
 
 

@@ -6,12 +6,12 @@ import msgspec
 from msgspec.structs import replace
 
 from moorage.model.controllers import Job
-from moorage.model.manifests.documents import part_of
-from moorage.model.manifests.profiling import profiled, receipt, without_scheduling
+from moorage.model.meta import part_of
 from moorage.model.names import ADMISSION, queueing_label
 from moorage.model.pods import Pod
 from moorage.model.profiles import APPLIED_PROFILES
-from moorage.model.terms import INHERITED, spellings
+from moorage.model.queue_labels import INHERITED, spellings
+from moorage.rules.apply_profiles import profiled, receipt, without_scheduling
 from moorage.webhook.review import TEMPLATES, Context, Json, Path, Request
 
 _INHERITING = ("Deployment", "StatefulSet", "CronJob")

@@ -8,15 +8,14 @@ from msgspec.structs import replace
 
 from moorage.events.observations import Malformed, Seen
 from moorage.kube.client import Client
-from moorage.model.manifests.documents import part_of
-from moorage.model.manifests.problems import FieldError
-from moorage.model.manifests.profile_rules import check_pod_spec
-from moorage.model.manifests.profiling import as_its_pods, due
-from moorage.model.manifests.rules import DNS_SUBDOMAIN, check_resources
-from moorage.model.meta import Object, ObjectMeta
+from moorage.model.meta import Object, ObjectMeta, part_of
 from moorage.model.pod_defaults import RuntimeClass, RuntimeScheduling
 from moorage.model.profiles import Catalogue, PlacementProfile
-from moorage.model.support import unsupported
+from moorage.rules.apply_profiles import as_its_pods, due
+from moorage.rules.errors import FieldError
+from moorage.rules.unsupported import unsupported
+from moorage.rules.validate_profiles import check_pod_spec
+from moorage.rules.validation import DNS_SUBDOMAIN, check_resources
 from moorage.webhook.mirror import Mirror
 from moorage.webhook.namespaces import Namespaces
 from moorage.webhook.review import TEMPLATES, Placement, Request

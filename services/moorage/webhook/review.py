@@ -6,12 +6,11 @@ from typing import Any
 
 import msgspec
 
-from moorage.model.manifests.documents import part_of
-from moorage.model.meta import ObjectMeta, Struct
-from moorage.model.mutation import Work, is_managed, mutate
+from moorage.config.settings import Settings
+from moorage.model.meta import ObjectMeta, Struct, part_of
 from moorage.model.pod_defaults import RuntimeScheduling
 from moorage.model.profiles import PlacementProfile
-from moorage.runtime.settings import Settings
+from moorage.rules.mutation import Work, is_managed, mutate
 
 Json = dict[str, Any]
 Path = tuple[str, ...]

@@ -9,10 +9,10 @@ from typing import TypeVar
 import msgspec
 from aiohttp import web
 
+from moorage.config.settings import Settings
+from moorage.config.webhook import WebhookSettings
 from moorage.kube.client import Client
 from moorage.model.errors import Unavailable
-from moorage.runtime.settings import Settings
-from moorage.runtime.webhook import WebhookSettings
 from moorage.webhook import checks
 from moorage.webhook.namespaces import Namespaces
 from moorage.webhook.patches import patch_for

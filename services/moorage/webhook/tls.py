@@ -10,10 +10,10 @@ from tempfile import NamedTemporaryFile
 
 import msgspec
 
+from moorage.config.webhook import WebhookSettings
 from moorage.kube.objects import Json, Objects
 from moorage.model.duration import parse_duration
 from moorage.model.errors import BadInput, Unavailable
-from moorage.runtime.webhook import WebhookSettings
 from moorage.webhook.certificates import Keyring
 
 logger = logging.getLogger(__name__)

@@ -103,32 +103,35 @@ def _check_seats(commit, admitted):
     for id, admission in after.admissions.items():
         if id in admitted or not _is_new(admission, before.admissions.get(id)):
             gained |= {(id, node) for node in _slots(admission) - _slots(before.admissions.get(id, {}))}
-    new = [seat for seat in after.seats if seat.id in placed or seat.id[:2] in gained]
-    seats = [seat for seat in after.seats if seat not in new]
+    new = [occupant for occupant in after.occupants if occupant.id in placed or occupant.id[:2] in gained]
+    occupants = [occupant for occupant in after.occupants if occupant not in new]
     # A claim may be counted on top of its victims, so it must not be in the way of a seat that was taken before it.
-    new.sort(key=lambda seat: seat.claim)
+    new.sort(key=lambda occupant: occupant.claim)
     # For spreading, what the commit releases may count either way.
-    ids = {seat.id for seat in after.seats}
-    released = [seat for seat in before.seats if seat.id not in ids and "spread" in seat.shape]
+    ids = {occupant.id for occupant in after.occupants}
+    released = [occupant for occupant in before.occupants if occupant.id not in ids and "spread" in occupant.shape]
     while new:
-        found = {seat.id: _objection(after, seats, seat) and _objection(after, seats + released, seat) for seat in new}
-        fitting = next((seat for seat in new if not found[seat.id]), None)
+        found = {
+            occupant.id: _objection(after, occupants, occupant) and _objection(after, occupants + released, occupant)
+            for occupant in new
+        }
+        fitting = next((occupant for occupant in new if not found[occupant.id]), None)
         if fitting is None:
             invariant, why = found[new[0].id]
             raise Violation(invariant, f"{new[0].id} is given node {new[0].node}: {why}")
         new.remove(fitting)
-        seats.append(fitting)
+        occupants.append(fitting)
 
 
 def _slots(admission):
     return Counter(node for slots in admission.get("slots", ()) for node in slots["nodes"])
 
 
-def _objection(view, seats, seat):
+def _objection(view, occupants, occupant):
     """A claim counts on the departure of those that are leaving its own node, or its workload's victims."""
-    workload = view.workload_of(view.pods[seat.id]) if seat.id in view.pods else seat.id[0]
+    workload = view.workload_of(view.pods[occupant.id]) if occupant.id in view.pods else occupant.id[0]
     labels = view.admissions[workload]["grants"][0].get("nodeLabels") if workload else None
-    if not seat.claim:
-        return objection(view, seats, seat.shape, seat.node, labels)
-    staying = [each for each in seats if not (each.leaving and (workload or each.node == seat.node))]
-    return objection(view, staying, seat.shape, seat.node, labels)
+    if not occupant.claim:
+        return objection(view, occupants, occupant.shape, occupant.node, labels)
+    staying = [each for each in occupants if not (each.leaving and (workload or each.node == occupant.node))]
+    return objection(view, staying, occupant.shape, occupant.node, labels)

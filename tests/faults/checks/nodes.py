@@ -2,15 +2,15 @@
 
 from collections import Counter
 
-from tests.faults.checks.view import Seat, usage
+from tests.faults.checks.view import Occupant, usage
 
 
-def objection(view, seats, shape, name, flavor_labels=None):
+def objection(view, occupants, shape, name, flavor_labels=None):
     """The invariant that it would break beside `seats`, and how. None if it fits."""
     node = view.nodes.get(name)
     if node is None or node.get("cordoned") or node.get("taints"):
         return "constraints", "the node is missing, cordoned or tainted"
-    labels, here = node["labels"], [seat.shape for seat in seats if seat.node == name]
+    labels, here = node["labels"], [occupant.shape for occupant in occupants if occupant.node == name]
     if sum(each["requests"]["cpu"] for each in (shape, *here)) > node["allocatable"]["cpu"]:
         return "room", "the node has too little CPU"
     if not (_selects(shape.get("nodeSelector", ()), labels) and (flavor_labels or {}).items() <= labels.items()):
@@ -21,7 +21,9 @@ def objection(view, seats, shape, name, flavor_labels=None):
         targets = view.facts["placement-profile"].get("pinning", {}).get("spec", {}).get("replicas", {}).get("targets")
         if sum(map(is_pinned, here)) >= sum(each["count"] for each in targets or () if each["nodeName"] == name):
             return "constraints", "the node is no target of its profile, or has all its replicas"
-    placed = [(seat.shape, view.nodes[seat.node]["labels"]) for seat in seats if seat.node in view.nodes]
+    placed = [
+        (occupant.shape, view.nodes[occupant.node]["labels"]) for occupant in occupants if occupant.node in view.nodes
+    ]
     if any(_repels(shape, other, labels, there) or _repels(other, shape, labels, there) for other, there in placed):
         return "constraints", "anti-affinity"
     for spread in shape.get("spread", ()):
@@ -37,14 +39,14 @@ def objection(view, seats, shape, name, flavor_labels=None):
     return None
 
 
-def has_nodes(view, seats, shape, count=1, flavor_labels=None):
+def has_nodes(view, occupants, shape, count=1, flavor_labels=None):
     """The pods are alike, so taking the first node for each loses nothing."""
-    seats = list(seats)
+    occupants = list(occupants)
     for _ in range(count):
-        node = next((name for name in view.nodes if not objection(view, seats, shape, name, flavor_labels)), None)
+        node = next((name for name in view.nodes if not objection(view, occupants, shape, name, flavor_labels)), None)
         if node is None:
             return False
-        seats.append(Seat(None, node, shape))
+        occupants.append(Occupant(None, node, shape))
     return True
 
 
@@ -61,13 +63,13 @@ def flavors_with_quota(view, workload, *, surely=True):
 def could_start(view, workload):
     """Without evicting anybody."""
     if not workload.queue:
-        return has_nodes(view, view.seats, workload.shape)
+        return has_nodes(view, view.occupants, workload.shape)
     flavors, queue = view.facts["flavor"], workload.queue
     blocked = is_strict(view, queue) and view.line(queue)[0].id != workload.id
     if blocked or "stopPolicy" in view.queue(queue) or view.is_filtered_out(workload.id, queue):
         return False
     return all(name in flavors for name in view.quotas.flavors(queue)) and any(
-        has_nodes(view, view.seats, workload.shape, workload.least, flavors[name]["spec"]["nodeLabels"])
+        has_nodes(view, view.occupants, workload.shape, workload.least, flavors[name]["spec"]["nodeLabels"])
         for name in flavors_with_quota(view, workload)
     )
 

@@ -73,8 +73,8 @@ def _check_admission(view, id):
     # A member that is lost keeps its quota for a replacement, so only a Job's charge is known.
     require(not job or grant["count"] <= job["count"], "outlives", f"{id} holds quota for pods that have finished")
     for pod in living if len(running) < grant["count"] else ():
-        seats = [seat for seat in view.seats if seat.id[0] != id]
-        fits = "node" not in pod and has_nodes(view, seats, pod["shape"], 1, grant["nodeLabels"])
+        occupants = [occupant for occupant in view.occupants if occupant.id[0] != id]
+        fits = "node" not in pod and has_nodes(view, occupants, pod["shape"], 1, grant["nodeLabels"])
         require(not fits, "gang", f"{pod['name']} would fit, and its gang runs without it")
 
 
@@ -84,9 +84,11 @@ def _check_waiting(view, workload):
     told = job.get("waiting") if job else all(pod.get("scheduled") for pod in pods if not is_over(pod))
     require(told, "finished", f"{workload.name} is not told why it waits")
     if not workload.queue and shape.get("preempts", True):
-        lower = {s.id for s in view.seats if s.id in view.pods and priority(s.shape) < priority(shape)}
+        lower = {s.id for s in view.occupants if s.id in view.pods and priority(s.shape) < priority(shape)}
         # A replica waits for a place at its profile's targets, and does not take a fellow's.
-        lower -= {s.id for s in view.seats if is_pinned(shape) and is_pinned(s.shape)}
+        lower -= {s.id for s in view.occupants if is_pinned(shape) and is_pinned(s.shape)}
         for node in view.nodes:
-            seats = [seat for seat in view.seats if seat.node != node or seat.id not in lower]
-            require(objection(view, seats, shape, node), "all that fits", f"{workload.name} could preempt on {node}")
+            occupants = [occupant for occupant in view.occupants if occupant.node != node or occupant.id not in lower]
+            require(
+                objection(view, occupants, shape, node), "all that fits", f"{workload.name} could preempt on {node}"
+            )

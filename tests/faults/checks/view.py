@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tests.faults.checks.quota import Quotas
 
 
-class Seat(NamedTuple):
+class Occupant(NamedTuple):
     """A pod that is on a node or placed there, or a slot that no pod has taken."""
 
     id: object
@@ -111,21 +111,21 @@ class View:
         return members
 
     @cached_property
-    def seats(self):
-        seats = []
+    def occupants(self):
+        occupants = []
         for id, pod in self.pods.items():
             if node := self.node_of(pod):
                 victims = [self.pods.get(uid) for uid in self.placements.get(id, {}).get("waitsFor", ())]
                 claim = "node" not in pod and any(victim and self.node_of(victim) == node for victim in victims)
-                seats.append(Seat(id, node, pod["shape"], id in self.evictions, claim))
+                occupants.append(Occupant(id, node, pod["shape"], id in self.evictions, claim))
         for id, admission in self.admissions.items():
             for slots in () if "evicted" in admission else admission.get("slots", ()):
                 taken = Counter(map(self.node_of, self.members[id]))
                 for node, count in (Counter(slots["nodes"]) - taken).items():
-                    seats += [
-                        Seat((id, node, i), node, slots["shape"], claim=is_claim(admission)) for i in range(count)
+                    occupants += [
+                        Occupant((id, node, i), node, slots["shape"], claim=is_claim(admission)) for i in range(count)
                     ]
-        return seats
+        return occupants
 
     @cached_property
     def waiting(self):

@@ -9,7 +9,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
 from moorage.bus.kafka.clients import CONNECT_TIMEOUT, PATIENCE, Cluster, Poller
-from moorage.bus.kafka.metadata import describe
+from moorage.bus.kafka.topic_id import describe
 from moorage.bus.port import UnreadableRecord
 from moorage.events.usage import POSITION_TOPIC, Position
 from moorage.model.errors import Unavailable

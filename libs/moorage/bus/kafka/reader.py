@@ -11,7 +11,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import OffsetOutOfRangeError
 
 from moorage.bus.kafka.clients import FAILURES, PATIENCE, REQUEST_TIMEOUT, Cluster, Poller, cause
-from moorage.bus.kafka.metadata import describe
+from moorage.bus.kafka.topic_id import describe
 from moorage.bus.kafka.topics import setting
 from moorage.bus.port import Entry, LogReset, Page, UnreadableRecord
 from moorage.events.codec import decode_headers, decode_record

@@ -12,10 +12,10 @@ from aiokafka.errors import (
     for_code,
 )
 
+from moorage.bus.kafka.acls import missing_rights
 from moorage.bus.kafka.clients import CONNECT_TIMEOUT, PATIENCE, Cluster
-from moorage.bus.kafka.metadata import describe
 from moorage.bus.kafka.ownership import check_owner
-from moorage.bus.kafka.rights import missing_rights
+from moorage.bus.kafka.topic_id import describe
 from moorage.events.topics import LAYOUTS, OWNER_TOPIC
 from moorage.events.usage import CHANGELOG_TOPIC
 from moorage.model.errors import BadInput, Unavailable

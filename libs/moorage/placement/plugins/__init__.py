@@ -6,10 +6,10 @@ A plugin is a function that turns one pod into kernel objects over the cluster's
 from collections.abc import Callable
 
 from moorage.events.shape import Shape
-from moorage.placement.cluster import Cluster
 from moorage.placement.kernel import kernel
 from moorage.placement.plugins import binding, nodes, peers, resources, spread, volumes
 from moorage.placement.profile import Profile
+from moorage.placement.snapshot import Cluster
 
 # May raise `Rejected`.
 FilterPlugin = Callable[[Cluster, Profile, Shape], list[kernel.Filter]]

@@ -8,12 +8,12 @@ from moorage.events.shape import Shape
 from moorage.events.storage import Claim, Volume
 from moorage.model.meta import qualified
 from moorage.model.selectors import NodeSelector, Requirement, Selector
-from moorage.placement import masks
-from moorage.placement.cluster import Cluster
+from moorage.placement.index import masks
+from moorage.placement.index.nodes import Ints, NodeTable
 from moorage.placement.kernel import kernel
-from moorage.placement.nodes import Ints, NodeTable
 from moorage.placement.profile import Profile
 from moorage.placement.reasons import Reason, Rejected
+from moorage.placement.snapshot import Cluster
 
 _UNREACHABLE = Reason("node(s) didn't match PersistentVolume's node affinity", "storage", hopeless=True)
 _NO_VOLUME = Reason("node(s) didn't find available persistent volumes to bind", "storage", hopeless=True, joins=True)
@@ -34,7 +34,7 @@ def claims_are_usable(cluster: Cluster, profile: Profile, shape: Shape) -> list[
 
 
 def binding(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
-    if not shape.claims:
+    if not shape.volume_claims:
         return []
     table, claims = cluster.table, _claims(cluster, shape)
     unreachable, gone = _check_bound(cluster, [claim for claim in claims if claim.bound])
@@ -59,8 +59,11 @@ def choose_volumes(cluster: Cluster, shape: Shape, node: str) -> tuple[VolumeCho
 
 def _claims(cluster: Cluster, shape: Shape) -> list[Claim]:
     state, claims = cluster.state, {}
-    for use in shape.claims:
-        claim, name = state.claims.get(qualified(shape.namespace, use.name)), f'persistentvolumeclaim "{use.name}"'
+    for use in shape.volume_claims:
+        claim, name = (
+            state.volume_claims.get(qualified(shape.namespace, use.name)),
+            f'persistentvolumeclaim "{use.name}"',
+        )
         if claim is None:
             missing = f"waiting for ephemeral volume controller to create the {name}"
             raise Rejected(missing if use.owner else f"{name} not found", "storage")

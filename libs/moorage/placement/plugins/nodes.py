@@ -8,12 +8,12 @@ from moorage.events.shape import Shape
 from moorage.model.affinity import PreferredNodes
 from moorage.model.selectors import Requirement
 from moorage.model.taints import CORDON, Toleration, tolerated
-from moorage.placement import masks
-from moorage.placement.cluster import Cluster
+from moorage.placement.index import masks
+from moorage.placement.index.nodes import NodeTable
 from moorage.placement.kernel import kernel
-from moorage.placement.nodes import NodeTable
 from moorage.placement.profile import Profile
 from moorage.placement.reasons import Reason, Rejected
+from moorage.placement.snapshot import Cluster
 
 _CORDONED = Reason("node(s) were unschedulable", hopeless=True)
 _TAINTED = Reason("node(s) had untolerated taint(s)", hopeless=True)
@@ -114,7 +114,7 @@ def _preferred(table: NodeTable, terms: tuple[PreferredNodes, ...]) -> kernel.Sc
 
 
 def images(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score:
-    table, held = cluster.table, cluster.images.held
+    table, held = cluster.table, cluster.images.on_hold
     if held.keys().isdisjoint(shape.images):
         return _NO_MARKS
 

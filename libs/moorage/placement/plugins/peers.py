@@ -1,12 +1,12 @@
 """InterPodAffinity: the pod's own terms, and those of placed pods that select it."""
 
 from moorage.events.shape import Peers, Shape
-from moorage.placement.census import Query
-from moorage.placement.cluster import Cluster
+from moorage.placement.index.nodes import Ints
+from moorage.placement.index.pod_counts import Query
 from moorage.placement.kernel import kernel
-from moorage.placement.nodes import Ints
 from moorage.placement.profile import Profile
 from moorage.placement.reasons import Reason
+from moorage.placement.snapshot import Cluster
 
 _UNWELCOME = Reason("node(s) didn't satisfy existing pods anti-affinity rules", "peers")
 

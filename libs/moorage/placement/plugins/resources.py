@@ -6,11 +6,11 @@ from itertools import pairwise
 
 from moorage.events.shape import Shape
 from moorage.model.requests import is_extended
-from moorage.placement.cluster import Cluster
+from moorage.placement.index.nodes import Reals
 from moorage.placement.kernel import kernel
-from moorage.placement.nodes import Reals
 from moorage.placement.profile import ATTACHABLE_VOLUMES, Profile
 from moorage.placement.reasons import Reason
+from moorage.placement.snapshot import Cluster
 
 # These count on every node that has them. Any other counts only for a pod that asks for it.
 _ALWAYS_SCORED = ("cpu", "memory", "ephemeral-storage")
@@ -65,7 +65,7 @@ def balance(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score | 
 
 def _demand(cluster: Cluster, shape: Shape, resource: str, *, levelled: bool) -> kernel.Demand | None:
     if resource == ATTACHABLE_VOLUMES:
-        drivers = cluster.attachments.columns(shape) if shape.claims or shape.disks else None
+        drivers = cluster.attachments.columns(shape) if shape.volume_claims or shape.disks else None
         return kernel.FullestDriver(drivers, levelled) if drivers else None
     amount = shape.requests.get(resource, 0)
     return cluster.resources.demand(resource, amount) if amount or resource in _ALWAYS_SCORED else None

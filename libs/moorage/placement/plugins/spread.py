@@ -3,13 +3,13 @@
 from moorage.events.shape import Peers, Shape, Spread, spread_of
 from moorage.model.affinity import TopologySpreadConstraint
 from moorage.model.selectors import Selector, matches
-from moorage.placement import masks
-from moorage.placement.census import Query
-from moorage.placement.cluster import Cluster
+from moorage.placement.index import masks
+from moorage.placement.index.nodes import Ints
+from moorage.placement.index.pod_counts import Query
 from moorage.placement.kernel import kernel
-from moorage.placement.nodes import Ints
 from moorage.placement.profile import Profile
 from moorage.placement.reasons import Reason
+from moorage.placement.snapshot import Cluster
 
 _HOSTNAME = "kubernetes.io/hostname"
 _SYSTEM_DEFAULTS = (

@@ -8,12 +8,12 @@ from moorage.events.shape import Shape
 from moorage.events.storage import Claim, Volume
 from moorage.model.meta import qualified
 from moorage.model.selectors import Requirement
-from moorage.placement import masks
-from moorage.placement.cluster import Cluster
+from moorage.placement.index import masks
+from moorage.placement.index.nodes import Ints, NodeTable
 from moorage.placement.kernel import kernel
-from moorage.placement.nodes import Ints, NodeTable
 from moorage.placement.profile import Profile
 from moorage.placement.reasons import Reason, Rejected
+from moorage.placement.snapshot import Cluster
 
 _DISK_TAKEN = Reason("node(s) had no available disk", "room")
 _CLAIM_TAKEN = Reason(
@@ -85,9 +85,9 @@ def _outside(table: NodeTable, key: str, values: tuple[str, ...]) -> Ints:
 def _named_claims(cluster: Cluster, shape: Shape) -> list[Claim]:
     """Those that the pod names itself. These plugins pass over generic ephemeral volumes."""
     claims = []
-    for use in shape.claims:
+    for use in shape.volume_claims:
         if not use.owner:
-            claim = cluster.state.claims.get(qualified(shape.namespace, use.name))
+            claim = cluster.state.volume_claims.get(qualified(shape.namespace, use.name))
             if claim is None:
                 raise Rejected(f'persistentvolumeclaim "{use.name}" not found', "storage")
             claims.append(claim)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
 from moorage.model.errors import BadInput
-from moorage.model.manifests import limits
 from moorage.model.meta import Object, ObjectMeta, OwnerReference
 from moorage.model.pods import Pod, PodTemplate
-from moorage.simulator.agenda import Agenda
-from moorage.simulator.store import Key, Store, key_of
+from moorage.rules import input_limits
+from moorage.simulator.cluster.agenda import Agenda
+from moorage.simulator.cluster.store import Key, Store, key_of
 
 T = TypeVar("T", bound=Object)
 
@@ -31,8 +31,8 @@ class Controllers:
     ) -> Pod:
         self._made += 1
         # Loading cannot foresee how many pods DaemonSets and CronJobs will make.
-        if self._made > limits.OBJECTS:
-            raise BadInput(f"{owner.ref}: controllers have made more than the limit of {limits.OBJECTS:,} pods")
+        if self._made > input_limits.OBJECTS:
+            raise BadInput(f"{owner.ref}: controllers have made more than the limit of {input_limits.OBJECTS:,} pods")
         metadata = ObjectMeta(
             name=name,
             generate_name=prefix or f"{owner.metadata.name}-",

@@ -7,10 +7,10 @@ from moorage.model.cluster import BudgetSpec, BudgetStatus, PodDisruptionBudget
 from moorage.model.controllers import ReplicaSet, ReplicationController, StatefulSet
 from moorage.model.pods import Pod
 from moorage.model.selectors import flatten, matches
-from moorage.simulator.agenda import Agenda
-from moorage.simulator.pods import active
-from moorage.simulator.selecting import SelectorIndex
-from moorage.simulator.store import Key, Store, key_of
+from moorage.simulator.cluster.agenda import Agenda
+from moorage.simulator.cluster.pods import active
+from moorage.simulator.cluster.selecting import SelectorIndex
+from moorage.simulator.cluster.store import Key, Store, key_of
 
 _SCALED: dict[str, type[ReplicaSet | ReplicationController | StatefulSet]] = {
     kind.__name__: kind for kind in (ReplicaSet, ReplicationController, StatefulSet)

@@ -11,9 +11,9 @@ from moorage.model.errors import BadInput
 from moorage.model.meta import ObjectMeta
 from moorage.model.names import SIMULATE_RUNTIME
 from moorage.model.pods import Condition
+from moorage.simulator.cluster.store import Key, key_of
 from moorage.simulator.controllers.base import Controller, Controllers, owned_by
 from moorage.simulator.controllers.jobs import end, ended
-from moorage.simulator.store import Key, key_of
 
 
 class CronJobs(Controller[CronJob]):

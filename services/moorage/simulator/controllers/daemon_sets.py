@@ -9,9 +9,9 @@ from moorage.model.controllers import DaemonSet
 from moorage.model.pods import Pod, PodSpec
 from moorage.model.selectors import NodeSelector, NodeSelectorTerm, having
 from moorage.model.taints import Toleration, repels
+from moorage.simulator.cluster.pods import finished
+from moorage.simulator.cluster.store import Key, key_of
 from moorage.simulator.controllers.base import Controllers, PodController
-from moorage.simulator.pods import finished
-from moorage.simulator.store import Key, key_of
 
 _NAME = "metadata.name"
 _TOLERATIONS = (

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from moorage.model.meta import ObjectMeta
 from moorage.model.pods import Pod
 from moorage.model.storage import ClaimTemplate, PersistentVolumeClaim
+from moorage.simulator.cluster.pods import active
+from moorage.simulator.cluster.store import Key, Store
 from moorage.simulator.controllers.base import owned_by
-from moorage.simulator.pods import active
-from moorage.simulator.store import Key, Store
 
 
 class EphemeralClaims:

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from moorage.model.controllers import Job
 from moorage.model.names import SIMULATE_RESUME, SIMULATE_RUNTIMES
 from moorage.model.pods import Condition, Pod
-from moorage.simulator import kubelet
+from moorage.simulator.cluster import kubelet
+from moorage.simulator.cluster.pods import COMPLETION_INDEX, active, completion_index, disrupted, ready
+from moorage.simulator.cluster.store import Key, Store, key_of
 from moorage.simulator.controllers.base import Controllers, PodController
-from moorage.simulator.pods import COMPLETION_INDEX, active, completion_index, disrupted, ready
-from moorage.simulator.store import Key, Store, key_of
 
 _RANGE = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10}))?")
 

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from moorage.model.controllers import Deployment, ReplicaSet, ReplicasSpec, ReplicationController
 from moorage.model.meta import ObjectMeta
 from moorage.model.pods import Pod
+from moorage.simulator.cluster.pods import active, disrupted
+from moorage.simulator.cluster.store import Key, key_of, spell
 from moorage.simulator.controllers.base import Controller, Controllers, PodController, owned_by
-from moorage.simulator.pods import active, disrupted
-from moorage.simulator.store import Key, key_of, spell
 
 T = TypeVar("T", ReplicaSet, ReplicationController)
 

@@ -6,9 +6,9 @@ from moorage.model.controllers import StatefulSet
 from moorage.model.meta import ObjectMeta
 from moorage.model.pods import Pod
 from moorage.model.storage import ClaimSource, PersistentVolumeClaim, Volume
+from moorage.simulator.cluster.pods import disrupted
+from moorage.simulator.cluster.store import Key, key_of
 from moorage.simulator.controllers.base import Controllers, PodController
-from moorage.simulator.pods import disrupted
-from moorage.simulator.store import Key, key_of
 
 
 class StatefulSets(PodController[StatefulSet]):

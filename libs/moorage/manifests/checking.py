@@ -1,0 +1,101 @@
+"""From one document to its object, or to the reason why it is wrong or unsupported."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from moorage.manifests import openfaas
+from moorage.manifests.documents import Document, read_documents
+from moorage.model.controllers import CronJob
+from moorage.model.errors import BadInput
+from moorage.model.meta import Object, qualified
+from moorage.model.names import API_VERSION
+from moorage.model.profiles import PROFILE, PlacementProfile
+from moorage.rules import naming
+from moorage.rules.decoding import Kind, decode
+from moorage.rules.errors import FieldError, described, shown
+from moorage.rules.known_kinds import KINDS, struct_for, upgraded
+from moorage.rules.unsupported_manifests import unsupported_document, unsupported_object
+from moorage.rules.validate_profiles import check_pod_spec, misplaced_annotation
+
+_NOT_APPLIED = {
+    ("v1", "ResourceQuota"): "a ResourceQuota is not applied, so pods that it would refuse are scheduled",
+    (API_VERSION, "Configuration"): "not applied unless it is given with --config",
+    ("kubescheduler.config.k8s.io/v1", "KubeSchedulerConfiguration"): "not applied unless it is given with --config",
+}
+
+
+class Unsupported(Exception):
+    pass
+
+
+def documents(paths: Sequence[str], warnings: list[str]) -> Iterator[Document]:
+    for path in paths:
+        document = None
+        for document in read_documents(path):
+            yield document
+        if document is None:
+            warnings.append(f"{'standard input' if path == '-' else shown(path)}: holds no objects")
+
+
+@contextmanager
+def located(document: Document, warnings: list[str], *, skip_unsupported: bool) -> Iterator[None]:
+    """Turns a fault of `document` into BadInput, or a warning, that says where it is."""
+    try:
+        yield
+    except FieldError as error:
+        raise BadInput(f"{heading(document)}: {error}") from None
+    except Unsupported as reason:
+        if not skip_unsupported:
+            raise BadInput(f"{heading(document)}: {reason}; --skip-unsupported leaves it out") from None
+        warnings.append(f"{heading(document)}: skipped: {reason}")
+
+
+def identify(document: Document) -> tuple[str, str]:
+    """Its apiVersion and kind."""
+    content = document.content
+    for field in ("kind", "apiVersion"):
+        value = content.get(field)
+        if not value or not isinstance(value, str):
+            raise FieldError(f"expected text, got {described(value)}" if value else "is required", field)
+    return content["apiVersion"], content["kind"]
+
+
+def checked(document: Document, warnings: list[str]) -> Object | None:
+    """None for a kind that is not loaded."""
+    content = document.content
+    kind = struct_for(*identify(document))
+    if openfaas.is_profile(content):
+        with openfaas.as_written():
+            return checked_object(openfaas.as_placement_profile(content), PlacementProfile)
+    if reason := unsupported_document(content):
+        raise Unsupported(reason)
+    if kind is None:
+        if warning := _NOT_APPLIED.get((content["apiVersion"], content["kind"])):
+            warnings.append(f"{heading(document)}: {warning}")
+        return None
+    item = checked_object(upgraded(content), kind)
+    if PROFILE in item.metadata.annotations or kind is CronJob:
+        warnings += (f"{heading(document)}: {warning}" for warning in misplaced_annotation(content))
+    return item
+
+
+def checked_object(content: dict[str, Any], kind: type[Kind]) -> Kind:
+    """Raises FieldError or Unsupported."""
+    item = naming.in_namespace(decode(content, kind))
+    if reason := unsupported_object(item):
+        raise Unsupported(reason)
+    if isinstance(item, PlacementProfile):
+        check_pod_spec(item)
+    return item
+
+
+def heading(document: Document) -> str:
+    """Names a document that may be wrong in any way."""
+    kind, metadata = document.content.get("kind"), document.content.get("metadata")
+    given = {key: value for key, value in metadata.items() if type(value) is str} if isinstance(metadata, dict) else {}
+    kind = kind if isinstance(kind, str) else ""
+    name = given.get("name") or given.get("generateName", "")
+    namespace = given.get("namespace") or ("default" if kind in KINDS and KINDS[kind].namespaced else "")
+    title = f"{kind} {name and qualified(namespace, name)}".strip()
+    return f"{document.source}, {shown(title)}" if title else document.source

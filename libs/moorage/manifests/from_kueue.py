@@ -1,0 +1,95 @@
+"""Kueue's and OpenFaaS's manifests as Moorage's. It works on plain mappings, to keep fields that no struct knows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from moorage.manifests import openfaas
+from moorage.manifests.checking import Unsupported, checked, documents, heading, identify, located
+from moorage.manifests.documents import Document
+from moorage.manifests.kueue_labels import Json, Relabelling, drop_items
+from moorage.model.meta import part_of
+from moorage.model.names import API_VERSION, GROUP, KUEUE_GROUP, LAST_APPLIED
+from moorage.model.pods import Pod
+from moorage.rules.decoding import decode
+from moorage.rules.known_kinds import is_operators, upgraded
+from moorage.rules.unsupported_manifests import unsupported_document, unsupported_object
+
+_SERVER_SET = (
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "managedFields",
+    "selfLink",
+)
+
+
+class Converted(NamedTuple):
+    objects: list[Json]
+    # What was left out, and what changed that its owner may not expect.
+    warnings: list[str]
+
+
+def convert(paths: Sequence[str], *, skip_unsupported: bool = False) -> Converted:
+    """Raises BadInput, naming the file, the object and the field."""
+    objects, warnings = list[Json](), list[str]()
+    for document in documents(paths, warnings):
+        with located(document, warnings, skip_unsupported=skip_unsupported):
+            api_version, kind = identify(document)
+            group = api_version.partition("/")[0]
+            if group == f"config.{KUEUE_GROUP}":
+                raise Unsupported("Kueue's Configuration is not converted; copy its queueing fields into Moorage's")
+            if openfaas.is_profile(document.content):
+                objects.append(_profile(document, warnings))
+            elif group != KUEUE_GROUP:
+                objects.append(_other(document, warnings))
+            elif kind == "Workload" and part_of(document.content, "metadata").get("ownerReferences"):
+                warnings.append(f"{heading(document)}: left out, since Moorage queues its owner directly")
+            else:
+                objects.append(_queue_object(document, warnings))
+    return Converted(objects, warnings)
+
+
+def _profile(document: Document, warnings: list[str]) -> Json:
+    checked(document, warnings)
+    if part_of(document.content, "spec").get("strategy"):
+        warnings.append(f"{heading(document)}: spec.strategy is left out, since it is a Deployment's and not a pod's")
+    return _as_new(openfaas.as_placement_profile(document.content))
+
+
+def _queue_object(document: Document, warnings: list[str]) -> Json:
+    item = checked(document, warnings)
+    if item is None:
+        raise Unsupported(f"Moorage does not support the kind {document.content['kind']}")
+    return _as_new(upgraded(document.content))
+
+
+def _as_new(content: Json) -> Json:
+    metadata = {key: value for key, value in content["metadata"].items() if key not in _SERVER_SET}
+    # Only Kueue would ever remove it.
+    drop_items(metadata, "finalizers", [f"{KUEUE_GROUP}/resource-in-use"])
+    # It describes the old object, and kubectl would compare the new one against it.
+    if LAST_APPLIED in (annotations := part_of(metadata, "annotations")):
+        metadata["annotations"] = {key: value for key, value in annotations.items() if key != LAST_APPLIED}
+        if not metadata["annotations"]:
+            del metadata["annotations"]
+    kept = {key: value for key, value in content.items() if key != "status"}
+    return kept | {"apiVersion": API_VERSION, "metadata": metadata}
+
+
+def _other(document: Document, warnings: list[str]) -> Json:
+    """What has nothing to do with queueing is not even checked."""
+    content = document.content
+    relabelling = Relabelling(content)
+    foreign = is_operators(content["apiVersion"])
+    if foreign and (reason := unsupported_document(content)):
+        raise Unsupported(reason)
+    if relabelling.result != content or relabelling.queued or content["apiVersion"].startswith(f"{GROUP}/"):
+        checked(document, warnings)
+    for template in relabelling.queued if foreign else ():
+        if reason := unsupported_object(decode({"metadata": {}} | template, Pod)):
+            raise Unsupported(f"in a pod template, {reason}")
+    warnings += (f"{heading(document)}: {warning}" for warning in relabelling.warnings)
+    return relabelling.result

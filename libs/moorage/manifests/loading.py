@@ -1,0 +1,162 @@
+"""From paths to objects: read, decode, refuse, then name and copy."""
+
+import gc
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from moorage.manifests.checking import checked, documents, located
+from moorage.manifests.documents import Document
+from moorage.model import controllers
+from moorage.model.cluster import Node
+from moorage.model.errors import BadInput
+from moorage.model.meta import Object, Struct
+from moorage.model.names import queueing_label
+from moorage.model.pods import Pod
+from moorage.model.queue_labels import read_terms
+from moorage.rules import input_limits, naming
+from moorage.rules.errors import FieldError
+from moorage.rules.timing import Timing, timing_of
+
+
+class Manifest(Struct, frozen=True):
+    object: Object
+    # Such as "a.yaml, Pod default/web".
+    source: str
+    # Seconds from the start of a simulation.
+    submit: float = 0.0
+    # Whether it is a later version of its namesake.
+    update: bool = False
+    delete: float | None = None
+    # The name in the file, if it is one of that object's copies.
+    copy_of: str = ""
+
+
+class Manifests(Struct, frozen=True):
+    # In file order.
+    objects: list[Manifest]
+    # What was dropped as unsupported, and warnings.
+    skipped: list[str]
+    # Those that were written with a number of copies, even none.
+    copied: tuple[naming.Identity, ...] = ()
+
+
+class _Written(Struct, frozen=True):
+    """An object as it stands in its file. Nothing is copied until all are known to be within the limits."""
+
+    object: Object
+    file: str
+    source: str
+    copies: int | None
+    timing: Timing
+
+
+def load(paths: Sequence[str], *, skip_unsupported: bool = False) -> Manifests:
+    """Raises BadInput, naming the file, the object and the field."""
+    skipped: list[str] = []
+    return load_documents(documents(paths, skipped), skipped, skip_unsupported=skip_unsupported)
+
+
+def load_documents(given: Iterable[Document], skipped: list[str], *, skip_unsupported: bool) -> Manifests:
+    written: list[_Written] = []
+    total = 0
+    with _collector_paused():
+        for document in given:
+            with located(document, skipped, skip_unsupported=skip_unsupported):
+                if item := checked(document, skipped):
+                    copies = naming.copy_count(item)
+                    total += (1 + _pods_asked(item)) * (1 if copies is None else copies)
+                    if total > input_limits.OBJECTS:
+                        raise FieldError(
+                            f"with copies and replicas, passes the limit of {input_limits.OBJECTS:,} objects"
+                        )
+                    written.append(_Written(item, document.file, document.source, copies, timing_of(item)))
+        _check_pod_groups(written)
+        objects = list(_manifests(written))
+    copied = tuple(
+        naming.identity(each.object) for each in written if each.copies is not None and not each.timing.update
+    )
+    return Manifests(objects, skipped + _podless_nodes(objects), copied)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Loading makes no cycles, and the collector would walk all that is loaded again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def _check_pod_groups(written: list[_Written]) -> None:
+    first: dict[tuple[str, str], tuple[str, int, str]] = {}
+    for entry in written:
+        pod, source = entry.object, entry.source
+        # A cluster may hold a group whose members disagree, and its dump must still load.
+        if not isinstance(pod, Pod) or pod.metadata.uid or not pod.metadata.annotations:
+            continue
+        queue = queueing_label(pod.metadata.labels, "queue-name", kueue=True)
+        if queue and (group := (terms := read_terms(pod.metadata, kueue=True))["group"]):
+            *agreed, where = first.setdefault((pod.metadata.namespace, group), (queue, terms["group_size"], source))
+            if agreed != [queue, terms["group_size"]]:
+                problem = f"queue-name and pod-group-total-count must be those of its member at {where}"
+                raise BadInput(f"{source}, pod group {group}: {problem}")
+
+
+def _pods_asked(item: Object) -> int:
+    match item:
+        case Pod():
+            return 0
+        case controllers.Job():
+            count, path = _job_pods(item.spec, "spec")
+        case controllers.CronJob():
+            count, path = _job_pods(item.spec.job_template.spec, "spec", "jobTemplate", "spec")
+        case (
+            controllers.Deployment()
+            | controllers.ReplicaSet()
+            | controllers.StatefulSet()
+            | controllers.ReplicationController()
+        ):
+            count, path = item.spec.replicas, ("spec", "replicas")
+        case _:
+            return 0
+    if count > input_limits.COPIES:
+        raise FieldError(f"{count:,} is above the limit of {input_limits.COPIES:,}", *path)
+    return count
+
+
+def _job_pods(spec: controllers.JobSpec, *path: str) -> tuple[int, tuple[str, ...]]:
+    if spec.completions is None:
+        return spec.parallelism, (*path, "parallelism")
+    return spec.completions, (*path, "completions")
+
+
+def _manifests(written: list[_Written]) -> Iterator[Manifest]:
+    generator = naming.NameGenerator(entry.object for entry in written)
+    sources: dict[tuple[naming.Identity, float | None], str] = {}
+    uids: dict[str, str] = {}
+    for entry in written:
+        original, source, copies, timing = entry.object, entry.source, entry.copies, entry.timing
+        named = original if original.metadata.name else generator.named(original)
+        for item in (named,) if copies is None else naming.copies(named, copies):
+            identity = naming.identity(item), timing.submit if timing.update else None
+            uid = "" if timing.update else item.metadata.uid
+            if identity in sources:
+                raise BadInput(f"{source}, {item.ref}: metadata.name: duplicate of the object at {sources[identity]}")
+            if uid in uids:
+                raise BadInput(f"{source}, {item.ref}: metadata.uid: duplicate of the uid at {uids[uid]}; remove it")
+            sources[identity] = source
+            if uid:
+                uids[uid] = source
+            copy_of = "" if copies is None else named.metadata.name
+            yield Manifest(naming.labelled(item), f"{entry.file}, {item.ref}", *timing, copy_of)
+
+
+def _podless_nodes(manifests: list[Manifest]) -> list[str]:
+    sources = [m.source for m in manifests if isinstance(m.object, Node) and "pods" not in m.object.status.allocatable]
+    if not sources:
+        return []
+    others = f" and {len(sources) - 1:,} more" if len(sources) > 1 else ""
+    return [f"{sources[0]}{others}: a Node without status.allocatable.pods can hold no pod; 110 is usual"]

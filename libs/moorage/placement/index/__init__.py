@@ -1,0 +1,1 @@
+"""The indexes of nodes and their occupants that plugins read."""

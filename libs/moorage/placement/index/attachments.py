@@ -1,0 +1,153 @@
+"""How many distinct volumes each CSI driver has attached to each node, and how many it may."""
+
+from array import array
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from moorage.events.shape import Shape
+from moorage.model.disks import MIGRATED_TO, csi_identity
+from moorage.model.meta import qualified
+from moorage.placement.index.counting import tally_in
+from moorage.placement.index.nodes import NodeTable, Reals
+from moorage.placement.kernel import kernel
+from moorage.state.fold import State
+from moorage.state.table import Index
+
+
+class Attachable(NamedTuple):
+    driver: str
+    # A volume's handle, or the claim that will become one.
+    name: str
+
+
+class _Holder(NamedTuple):
+    """A pod, or a VolumeAttachment if it has no shape."""
+
+    node: str
+    shape: Shape | None
+    volumes: tuple[Attachable, ...]
+    # The facts that were read to find them.
+    read: tuple[str, ...]
+
+
+class Attachments:
+    def __init__(self, state: State, table: NodeTable) -> None:
+        self._state = state
+        self._table = table
+        self._feeds = {name: state.tables[name].follow() for name in ("claim", "volume", "storage-class")}
+        self._objects = state.attachments.follow()
+        self._limit_feed = state.volume_limits.follow()
+        self._holders: dict[str, _Holder] = {}
+        self._readers = Index[str, None]()
+        # By node and volume, and for pods alone by volume and node: how many hold it.
+        self._by_node: dict[str, dict[Attachable, int]] = {}
+        self._by_pods: dict[Attachable, dict[str, int]] = {}
+        self._attached: dict[str, Reals] = {}
+        self._limits: dict[str, Reals] = {}
+
+    def columns(self, shape: Shape) -> list[tuple[Reals, Reals, Reals]]:
+        """For each driver that the pod uses: volumes attached, the limit, and those that the pod would add.
+
+        As in kube-scheduler, a volume that is attached but used by no pod there still counts as new.
+        """
+        by_driver: dict[str, list[Attachable]] = {}
+        for volume in self._resolve(shape, []):
+            by_driver.setdefault(volume.driver, []).append(volume)
+        result = []
+        for driver, volumes in by_driver.items():
+            attached, limit = self._driver(driver)
+            new = array("d", [len(volumes)]) * len(attached)
+            for volume in volumes:
+                rows = (self._table.rows.get(node) for node in self._by_pods.get(volume, ()))
+                kernel.add_at(new, array("i", [row for row in rows if row is not None]), -1)
+            result.append((attached, limit, new))
+        return result
+
+    def sync(self) -> None:
+        for name, feed in self._feeds.items():
+            for id in feed.take():
+                for key in list(self._readers.members(f"{name}/{id}")):
+                    holder = self._holders[key]
+                    if holder.shape:
+                        self.occupant(key, holder.node, holder.shape)
+                    else:
+                        self._attach(key)
+        for id in self._objects.take():
+            self._attach(id)
+        for node in self._limit_feed.take():
+            self.set_node(node)
+
+    def set_node(self, node: str) -> None:
+        if (row := self._table.rows.get(node)) is not None:
+            for driver in self._attached:
+                self._fill(driver, node, row)
+
+    def clear_row(self, row: int) -> None:
+        for driver, attached in self._attached.items():
+            attached[row], self._limits[driver][row] = 0, kernel.UNLIMITED
+
+    def occupant(self, uid: str, node: str, shape: Shape) -> None:
+        read: list[str] = []
+        volumes = self._resolve(shape, read)
+        self._hold(uid, _Holder(node, shape, volumes, tuple(read)))
+
+    def unseat(self, uid: str) -> None:
+        self._hold(uid, None)
+
+    def _attach(self, id: str) -> None:
+        attachment = self._state.attachments.get(id)
+        if attachment is None:
+            self._hold(id, None)
+            return
+        volume = self._state.volumes.get(attachment.volume)
+        volumes = (Attachable(volume.driver, volume.handle),) if volume and volume.driver else ()
+        self._hold(id, _Holder(attachment.node, None, volumes, (f"volume/{attachment.volume}",)))
+
+    def _resolve(self, shape: Shape, read: list[str]) -> tuple[Attachable, ...]:
+        inline = (Attachable(*csi_identity(d.source, d.name)) for d in shape.disks if d.source in MIGRATED_TO)
+        return tuple(dict.fromkeys((*inline, *self._claimed(shape, read))))
+
+    def _claimed(self, shape: Shape, read: list[str]) -> Iterator[Attachable]:
+        state = self._state
+        for use in shape.volume_claims:
+            id = qualified(shape.namespace, use.name)
+            read.append(f"claim/{id}")
+            if claim := state.volume_claims.get(id):
+                read += (f"volume/{claim.volume}", f"storage-class/{claim.storage_class}")
+                volume, storage_class = state.volumes.get(claim.volume), state.storage_classes.get(claim.storage_class)
+                if volume and volume.driver:
+                    yield Attachable(volume.driver, volume.handle)
+                elif not volume and storage_class and storage_class.provisioner:
+                    yield Attachable(storage_class.provisioner, f"claim/{id}")
+
+    def _hold(self, key: str, holder: _Holder | None) -> None:
+        if old := self._holders.pop(key, None):
+            self._count(old, -1)
+            for fact in old.read:
+                self._readers.discard(fact, key)
+        if holder:
+            self._holders[key] = holder
+            self._count(holder, 1)
+            for fact in holder.read:
+                self._readers.add(fact, key, None)
+
+    def _count(self, holder: _Holder, sign: int) -> None:
+        row = self._table.rows.get(holder.node)
+        for volume in holder.volumes:
+            attached, _ = self._driver(volume.driver)
+            if holder.shape:
+                tally_in(self._by_pods, volume, holder.node, sign)
+            if tally_in(self._by_node, holder.node, volume, sign) and row is not None:
+                attached[row] += sign
+
+    def _driver(self, driver: str) -> tuple[Reals, Reals]:
+        if driver not in self._attached:
+            self._attached[driver], self._limits[driver] = self._table.reals(), self._table.reals(kernel.UNLIMITED)
+            for node, row in self._table.rows.items():
+                self._fill(driver, node, row)
+        return self._attached[driver], self._limits[driver]
+
+    def _fill(self, driver: str, node: str, row: int) -> None:
+        limits = self._state.volume_limits.get(node)
+        self._limits[driver][row] = limits.limits.get(driver, kernel.UNLIMITED) if limits else kernel.UNLIMITED
+        self._attached[driver][row] = sum(volume.driver == driver for volume in self._by_node.get(node, ()))

@@ -1,0 +1,104 @@
+"""Which nodes fail a selector or repel a pod. Python judges each distinct value once, and the kernel each node."""
+
+from array import array
+from collections.abc import Iterable
+from functools import reduce
+
+from moorage.events.facts import Node
+from moorage.model.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector
+from moorage.model.taints import Taint, Toleration, repels
+from moorage.placement.index.nodes import Attribute, Ints, NodeTable
+from moorage.placement.kernel import kernel
+
+
+def nowhere(table: NodeTable) -> Ints:
+    return table.remember("nowhere", lambda: table.ints(0))
+
+
+def everywhere(table: NodeTable) -> Ints:
+    return table.remember("everywhere", lambda: table.ints(1))
+
+
+def any_of(table: NodeTable, masks: Iterable[Ints]) -> Ints:
+    listed = list(masks)
+    return reduce(kernel.either, listed) if listed else nowhere(table)
+
+
+def names(table: NodeTable) -> Attribute:
+    return table.attribute("name", lambda node: node.id)
+
+
+def taints(table: NodeTable) -> Attribute:
+    return table.attribute("taints", _taints)
+
+
+def cordons(table: NodeTable) -> Attribute:
+    return table.attribute("cordoned", _cordoned)
+
+
+def _taints(node: Node) -> tuple[Taint, ...] | None:
+    return node.taints or None
+
+
+def _cordoned(node: Node) -> bool | None:
+    return node.cordoned or None
+
+
+def failing(attribute: Attribute, requirement: Requirement) -> Ints:
+    if requirement.operator in ("Gt", "Lt"):
+        verdicts = array("i", [not requirement.accepts(value) for value in attribute.values])
+    else:
+        # There may be a value for every node, but all that are not named fare alike.
+        verdicts = array("i", [requirement.operator in ("In", "DoesNotExist")]) * len(attribute.values)
+        for value in (None, *requirement.values):
+            if value in attribute.values:
+                verdicts[attribute.values[value]] = not requirement.accepts(value)
+    return kernel.lookup(attribute.ids, verdicts)
+
+
+def some_label_fails(table: NodeTable, selector: Selector) -> Ints:
+    return any_of(table, (failing(table.label(requirement.key), requirement) for requirement in selector))
+
+
+def failing_term(table: NodeTable, term: NodeSelectorTerm) -> Ints:
+    if not (term.match_expressions or term.match_fields):
+        return everywhere(table)
+    by_name = (failing(names(table), requirement) for requirement in term.match_fields)
+    return any_of(table, (some_label_fails(table, term.match_expressions), *by_name))
+
+
+def no_term_holds(table: NodeTable, selector: NodeSelector) -> Ints:
+    return reduce(kernel.both, (failing_term(table, term) for term in selector.node_selector_terms), everywhere(table))
+
+
+# The rest are remembered, as many pods ask the same.
+
+
+def failing_labels(table: NodeTable, selector: Selector) -> Ints:
+    return table.remember(selector, lambda: some_label_fails(table, selector))
+
+
+def lacking(table: NodeTable, *keys: str) -> Ints:
+    return table.remember(("lacking", keys), lambda: any_of(table, (kernel.below(table.label(k).ids, 1) for k in keys)))
+
+
+def failing_terms(table: NodeTable, selector: NodeSelector | None) -> Ints:
+    return nowhere(table) if selector is None else table.remember(selector, lambda: no_term_holds(table, selector))
+
+
+def unmatched(table: NodeTable, selector: Selector, affinity: NodeSelector | None) -> Ints:
+    """Nodes that fail a pod's nodeSelector or its required node affinity."""
+    if affinity is None:
+        return failing_labels(table, selector)
+    return table.remember(
+        ("unmatched", selector, affinity),
+        lambda: kernel.either(failing_labels(table, selector), failing_terms(table, affinity)),
+    )
+
+
+def repelling(table: NodeTable, tolerations: tuple[Toleration, ...]) -> Ints:
+    def mask() -> Ints:
+        verdicts = array("i", [repels(each or (), tolerations) is not None for each in taints(table).values])
+        return kernel.lookup(taints(table).ids, verdicts) if any(verdicts) else nowhere(table)
+
+    return table.remember(("repelling", tolerations), mask)

@@ -1,0 +1,136 @@
+"""One service's picture of the nodes and their pods: `state`, plus what the service has assumed."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from moorage.events.facts import Node
+from moorage.events.shape import Shape
+from moorage.placement.applied_profiles import PlacementProfiles
+from moorage.placement.index.attachments import Attachments
+from moorage.placement.index.images import Images
+from moorage.placement.index.node_numbers import Metadata
+from moorage.placement.index.nodes import NodeTable
+from moorage.placement.index.pod_counts import Census
+from moorage.placement.index.resources import Resources
+from moorage.placement.index.volumes import Supply
+from moorage.placement.replicas import ReplicaGroups
+from moorage.state.fold import State
+from moorage.state.occupancy import Occupant
+from moorage.state.table import Grouping, Index
+
+
+class Cluster:
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.table = NodeTable()
+        self.resources = Resources(self.table)
+        self.census = Census(self.table, state.namespaces)
+        self.images = Images()
+        self.attachments = Attachments(state, self.table)
+        self.supply = Supply(state)
+        self.services = Grouping(state.services, lambda service: service.namespace)
+        self.budgets = Grouping(state.budgets, lambda budget: budget.namespace)
+        self.occupants: dict[str, Occupant] = {}
+        self.node_occupants = Index[str, Shape]()
+        # Rises whenever a pod comes or goes.
+        self.moves = 0
+        self.metadata = Metadata(state, self.table)
+        self.profiles = PlacementProfiles(state)
+        self.replicas = ReplicaGroups(self.table, self.profiles, self.occupants)
+        # Pods that this service has put somewhere, though the log has not.
+        self.assumed: dict[str, Occupant] = {}
+        self._node_feed = state.nodes.follow()
+        self._occupant_feed = state.occupants.follow()
+        self._namespace_feed = state.namespaces.follow()
+        self._spreading_feeds = state.services.follow(), state.owners.follow()
+        self._spreading_version = 0
+
+    @property
+    def version(self) -> int:
+        """While it stays the same, filters and scores built for a pod without volumes stay valid."""
+        return self.table.version + self.census.version + self._spreading_version + self.profiles.version
+
+    def sync(self) -> None:
+        namespaces = self._namespace_feed.take()
+        self.profiles.sync(namespaces_changed=bool(namespaces))
+        for name in self._node_feed.take():
+            self._set_node(name, self.state.nodes.get(name))
+        if namespaces:
+            self.census.drop_columns()
+        self._spreading_version += sum(bool(feed.take()) for feed in self._spreading_feeds)
+        for part in (self.attachments, self.supply, self.services, self.budgets, self.metadata):
+            part.sync()
+        for uid in self._occupant_feed.take():
+            self.restore(uid)
+
+    def assume(self, uid: str, occupant: Occupant) -> None:
+        self.assumed[uid] = occupant
+        self.restore(uid)
+
+    def forget(self, uid: str) -> None:
+        """Leaves it where the log has it, if anywhere."""
+        self.assumed.pop(uid, None)
+        self.restore(uid)
+
+    def lift(self, uid: str) -> None:
+        """Takes a pod off its node for a trial, until `restore`."""
+        self._move(uid, None)
+
+    def restore(self, uid: str) -> None:
+        self._move(uid, self.state.occupants.get(uid) or self.assumed.get(uid))
+
+    @contextmanager
+    def without(self, uids: Iterable[str]) -> Iterator[None]:
+        lifted = [uid for uid in uids if uid in self.occupants]
+        for uid in lifted:
+            self.lift(uid)
+        try:
+            yield
+        finally:
+            for uid in lifted:
+                self.restore(uid)
+
+    def _move(self, uid: str, occupant: Occupant | None) -> None:
+        old = self.occupants.get(uid)
+        if occupant == old:
+            return
+        self.moves += 1
+        if old:
+            del self.occupants[uid]
+            self.replicas.count(old, -1)
+            self.node_occupants.discard(old.node, uid)
+            self._count(old.node, old.shape, -1)
+            if old.shape.volume_claims or old.shape.disks:
+                self.attachments.unseat(uid)
+                self.supply.count(uid, old, -1)
+        if occupant:
+            self.occupants[uid] = occupant
+            self.replicas.count(occupant, 1)
+            self.node_occupants.add(occupant.node, uid, occupant.shape)
+            self._count(occupant.node, occupant.shape, 1)
+            if occupant.shape.volume_claims or occupant.shape.disks:
+                self.attachments.occupant(uid, occupant.node, occupant.shape)
+                self.supply.count(uid, occupant, 1)
+
+    def _count(self, node: str, shape: Shape, sign: int) -> None:
+        # A pod may come before its node, or outlast it.
+        row = self.table.rows.get(node)
+        if row is not None:
+            self.resources.count(row, shape, sign, self.node_occupants.members(node))
+            self.census.count(row, shape, sign)
+
+    def _set_node(self, name: str, node: Node | None) -> None:
+        row = self.table.rows.get(name)
+        old = None if row is None else self.table.nodes[row]
+        # Its pods come and go with it, so that a row is empty when it is reused.
+        with self.without(() if old and node else self.node_occupants.members(name)):
+            if node:
+                row = self.table.put(node)
+                self.resources.set_node(row, node)
+                self.attachments.set_node(name)
+                self.metadata.set_node(row)
+            elif row is not None:
+                self.table.remove(name)
+                self.attachments.clear_row(row)
+        if row is not None:
+            self.images.replace(row, old, node)

@@ -1,0 +1,116 @@
+"""The result of `moorage explain`."""
+
+from msgspec.structs import replace
+
+from moorage.events.admissions import Grant
+from moorage.events.facts import Pod
+from moorage.events.shape import Shape
+from moorage.model.errors import BadInput
+from moorage.model.meta import Struct
+from moorage.model.names import ON_HOLD
+from moorage.placement.explanation import Explanation, NodeVerdict, Victims, explain
+from moorage.query.snapshot import Snapshot
+from moorage.query.workloads import GATED, NOTHING_WRITTEN, Reporter, WorkloadReport, written_on
+from moorage.quota.grants import flavored, grants
+
+
+class PodReport(Struct, frozen=True):
+    namespace: str
+    name: str
+    # Set if it is already bound. It is then judged as if it were not.
+    node: str | None
+    message: str
+    preemption: Victims | None
+    nodes: list[NodeVerdict]
+    # The PlacementProfiles that apply to it. A later one wins.
+    profiles: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+class Result(Struct, frozen=True):
+    pods: list[PodReport]
+    workloads: list[WorkloadReport]
+
+
+class Explainer:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._state = snapshot.state
+        self._pods = [pod for pod in self._state.pods.values() if snapshot.covers(pod.shape.namespace)]
+        self._reporter = Reporter(snapshot)
+        self._known: dict[tuple[str, str], Explanation] = {}
+        self._workloads: dict[str, WorkloadReport] = {}
+
+    def pending(self) -> Result:
+        waiting = [id for id in self._reporter.unfinished() if id not in self._state.admissions]
+        return self._result([pod for pod in self._pods if _is_pending(pod)], waiting)
+
+    def named(self, kind: str, name: str) -> Result:
+        """`kind` is pod, job or group."""
+        state, snapshot = self._state, self._snapshot
+        if kind == "pod":
+            pods = [pod for pod in self._pods if pod.name == name]
+            ids = [state.workload_ids[pod.id] for pod in pods if pod.id in state.workload_ids]
+        elif kind == "job":
+            ids = [job.uid for job in snapshot.jobs if job.name == name and snapshot.covers(job.namespace)]
+            pods = [pod for pod in self._pods if pod.controller in ids and _is_pending(pod)]
+        else:
+            members = [pod for pod in self._pods if pod.terms.group == name and pod.controller not in state.jobs]
+            ids = [state.workload_ids[pod.id] for pod in members]
+            pods = [pod for pod in members if _is_pending(pod)]
+        if not (pods or ids):
+            where = f"namespace {snapshot.namespace}" if snapshot.namespace else "any namespace"
+            raise BadInput(f"there is no {kind} {name} in {where}")
+        return self._result(pods, [id for id in dict.fromkeys(ids) if id in state.jobs or id in state.members])
+
+    def _result(self, pods: list[Pod], workloads: list[str]) -> Result:
+        reports = [self._report(pod) for pod in sorted(pods, key=lambda pod: (pod.shape.namespace, pod.name))]
+        return Result(reports, self._reporter.reports(workloads))
+
+    def _report(self, pod: Pod) -> PodReport:
+        if self._snapshot.whole:
+            found = self._judge(pod)
+        else:
+            found = Explanation("" if pod.node else written_on(pod) or NOTHING_WRITTEN, None, [])
+        message = GATED if pod.gated else ON_HOLD if pod.on_hold and not pod.node else found.message
+        profiles = self._reporter.prospects.placer.cluster.profiles.of(pod.shape).names
+        return PodReport(
+            pod.shape.namespace,
+            pod.name,
+            pod.node or None,
+            message,
+            found.preemption,
+            found.nodes,
+            profiles,
+            found.warnings,
+        )
+
+    def _judge(self, pod: Pod) -> Explanation:
+        """A pod in a queue is held to the flavors that its workload has, or would get."""
+        state, id = self._state, self._state.workload_ids.get(pod.id)
+        if id is None or pod.shape.unsupported or id not in state.queued:
+            return self._explain(pod, pod.shape)
+        if admission := state.admissions.get(id):
+            return self._explain(pod, self._flavored(pod, admission.grants))
+        found, workload = Explanation("", None, []), state.pending.get(id)
+        if workload and (plan := self._reporter.prospects.of(workload).plan):
+            found = self._explain(pod, self._flavored(pod, grants(state, workload, plan)))
+        if id not in self._workloads:
+            self._workloads[id] = self._reporter.report(id)
+        # Whom it may preempt is its queue's to say, and is in its workload's report.
+        return replace(found, message=self._workloads[id].message or found.message, preemption=None)
+
+    def _flavored(self, pod: Pod, granted: tuple[Grant, ...]) -> Shape:
+        role = self._state.pod_set_of(pod)
+        return next((flavored(pod.shape, grant) for grant in granted if grant.pod_set_name == role), pod.shape)
+
+    def _explain(self, pod: Pod, shape: Shape) -> Explanation:
+        placer, key = self._reporter.prospects.placer, (shape.key, pod.id if pod.node else pod.nominated_node)
+        if key not in self._known:
+            with placer.cluster.without([pod.id]):
+                self._known[key] = explain(placer, shape, pod.nominated_node)
+        return self._known[key]
+
+
+def _is_pending(pod: Pod) -> bool:
+    return not (pod.node or pod.finished or pod.shape.terminating)

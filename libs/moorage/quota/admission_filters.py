@@ -1,0 +1,145 @@
+"""Asks a queue's admission filters, and notes what they read, which is what can end their refusal."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from functools import partial
+from typing import NamedTuple
+
+from moorage.events.decisions import Help, Refusal
+from moorage.model.extension_points import AdmissionFilter
+from moorage.model.policy_views import Demand, Running
+from moorage.model.quantity import Amounts
+from moorage.model.selectors import ANY_LABEL, Selector, having
+from moorage.state.fold import State
+from moorage.state.occupancy import Occupant
+from moorage.state.pending.workload import PendingWorkload
+from moorage.state.policy.guard import Nonsense, PolicyError, encodable
+from moorage.state.policy.views import as_running, demand_of
+
+_MAX_REASON = 1024
+# With more, it watches every workload of its queue.
+_MAX_WATCHES = 32
+
+
+class Wait(NamedTuple):
+    message: str
+    helped_by: tuple[Help, ...] = ("queues",)
+    watches: tuple[Selector, ...] = ()
+
+    def refusal(self, workload: PendingWorkload, offset: int) -> Refusal:
+        return Refusal(
+            id=workload.class_key,
+            judged_at=offset,
+            reason="WaitingForQuota",
+            message=self.message,
+            helped_by=self.helped_by,
+            watches=self.watches,
+            keys=(),
+            cluster_queue=workload.cluster_queue,
+        )
+
+
+class _Totals:
+    """What the nodes that are not cordoned have, and what is seated on them."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._feeds = state.nodes.follow(), state.occupants.follow()
+        self._nodes: dict[str, Amounts] = {}
+        self._occupants: dict[str, Occupant] = {}
+        self.capacity = Counter[str]()
+        self.used = Counter[str]()
+        self.sync()
+
+    def sync(self) -> None:
+        state = self._state
+        names, ids = (feed.take() for feed in self._feeds)
+        for name in names:
+            node, old = state.nodes.get(name), self._nodes.pop(name, None)
+            self.capacity.subtract(old or {})
+            if node and not node.cordoned:
+                self._nodes[name] = node.allocatable
+                self.capacity.update(node.allocatable)
+            if (old is None) == (name in self._nodes):
+                ids |= dict.fromkeys(state.node_occupants.members(name))
+        for id in ids:
+            if before := self._occupants.pop(id, None):
+                self.used.subtract(before.shape.requests | {"pods": 1})
+            if (occupant := state.occupants.get(id)) and occupant.node in self._nodes:
+                self._occupants[id] = occupant
+                self.used.update(occupant.shape.requests | {"pods": 1})
+
+
+class Filters:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        # Kept from the first time that a filter asks.
+        self._totals: _Totals | None = None
+
+    def sync(self) -> None:
+        if self._totals:
+            self._totals.sync()
+
+    def totals(self) -> _Totals:
+        self._totals = self._totals or _Totals(self._state)
+        return self._totals
+
+    def wait(self, workload: PendingWorkload, held: Mapping[str, PendingWorkload], now: float) -> Wait | None:
+        """Why it must wait, if so. Those in `held` count as admitted."""
+        queue = workload.cluster_queue
+        chosen = self._state.policies.chosen.get(queue)
+        for each in chosen.filters if chosen else ():
+            others = [other for id, other in held.items() if id != workload.id]
+            cluster = _Cluster(self._state, self, queue, others, now)
+            try:
+                reason = each.ask(queue, partial(_reason, demand_of(workload, each.label_keys), cluster))
+            except PolicyError as error:
+                return cluster._wait(str(error))
+            if reason:
+                return cluster._wait(f"{each.name}: {reason}")
+        return None
+
+
+class _Cluster:
+    def __init__(self, state: State, filters: Filters, queue: str, held: list[PendingWorkload], now: float) -> None:
+        self._labelled = state.admitted_views.labelled
+        self._filters = filters
+        self._queue = queue
+        self._held = held
+        self._now = now
+        self._labels_read: dict[tuple[str, str], None] = {}
+        self._nodes_read = False
+
+    def running(self, label: str | None = None, value: str = "") -> Collection[Running]:
+        if not (isinstance(label, str | None) and isinstance(value, str)):
+            raise TypeError("a label and its value are strings")
+        wanted = (label, value) if label else ANY_LABEL
+        self._labels_read[wanted] = None
+        ours = (each for each in self._held if each.cluster_queue == self._queue)
+        held = (as_running(each, self._now) for each in ours if not label or each.labels.get(label) == value)
+        return (*self._labelled.members((self._queue, wanted)).values(), *held)
+
+    def capacity(self, resource: str) -> int:
+        self._nodes_read = True
+        return self._filters.totals().capacity[resource]
+
+    def free(self, resource: str) -> int:
+        pod_sets = (pod_set for each in self._held for pod_set in each.pod_sets)
+        held = sum(each.size * (1 if resource == "pods" else each.shape.requests.get(resource, 0)) for each in pod_sets)
+        return self.capacity(resource) - self._filters.totals().used[resource] - held
+
+    def _wait(self, message: str) -> Wait:
+        read = self._labels_read
+        everyone = ANY_LABEL in read or len(read) > _MAX_WATCHES
+        watches = ((),) if everyone else tuple(having({encodable(key): encodable(value)}) for key, value in read)
+        helped_by: list[Help] = ["queues", "running"] if read else ["queues"]
+        # A node's going is among the changes to peers.
+        helped_by += ("nodes", "peers", "room") if self._nodes_read else ()
+        return Wait(message, tuple(helped_by), watches)
+
+
+def _reason(demand: Demand, cluster: _Cluster, policy: AdmissionFilter) -> str:
+    reason = policy.reason_to_wait(demand, cluster)
+    if not isinstance(reason, str | None):
+        raise Nonsense(f"expected a string or None, got {type(reason).__name__}")
+    return encodable((reason or "")[:_MAX_REASON])

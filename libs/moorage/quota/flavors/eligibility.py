@@ -1,0 +1,107 @@
+"""What a workload may have, whatever quota is in use."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from moorage.events.facts import ClusterQueue, Flavor, LocalQueue
+from moorage.events.records import Fact, tag
+from moorage.events.shape import Shape
+from moorage.model.meta import qualified
+from moorage.model.quantity import Amounts
+from moorage.model.queues import FlavorQuotas, FlavorSpec
+from moorage.model.selectors import Selector, matches
+from moorage.model.taints import repels
+from moorage.quota.cohort_tree import Queue, Usage
+from moorage.state.fold import State
+from moorage.state.pending.workload import PendingWorkload
+
+
+class Need(NamedTuple):
+    """What one pod set asks of one resource group. It is met from a single flavor."""
+
+    pod_set: int
+    # For each pod.
+    charge: Amounts
+    flavors: tuple[FlavorQuotas, ...]
+
+    def usage(self, flavor: str, count: int) -> Usage:
+        return {(flavor, resource): value * count for resource, value in self.charge.items() if value and count}
+
+
+def needs_of(workload: PendingWorkload, queue: Queue) -> list[Need]:
+    needs = []
+    for index, pod_set in enumerate(workload.pod_sets):
+        wanted = pod_set.shape.charge | {"pods": 1}
+        for group in queue.spec.resource_groups:
+            if charge := {resource: wanted[resource] for resource in group.covered_resources if resource in wanted}:
+                needs.append(Need(index, charge, group.flavors))
+    return needs
+
+
+def inactive(state: State, queue: Queue) -> tuple[str, str] | None:
+    """The reason and message of a ClusterQueue's Active condition, when that is false."""
+    name = queue.name
+    if name not in state.cluster_queues:
+        return "Unknown", f"ClusterQueue {name} {_missing(state, ClusterQueue, name)}"
+    if queue.spec.stop_policy != "None":
+        return "Stopped", f"ClusterQueue {name} is stopped"
+    for group in queue.spec.resource_groups:
+        for flavor in group.flavors:
+            if flavor.name not in state.flavors:
+                cause = f"ResourceFlavor {flavor.name} {_missing(state, Flavor, flavor.name)}"
+                return "FlavorNotFound", f"ClusterQueue {name} is inactive: {cause}"
+    if queue.tree.cycle:
+        return "Unknown", f"ClusterQueue {name} is inactive: Cohort {queue.tree.cycle} is its own ancestor"
+    if (chosen := state.policies.chosen.get(name)) and chosen.problem:
+        return "InvalidPolicy", f"ClusterQueue {name} is inactive: {chosen.problem}"
+    for node in queue.path if queue.tree.orders_tenants else ():
+        if node.tenant_order and isinstance(problem := state.policies.tenant_order(node.name, node.tenant_order), str):
+            return "InvalidPolicy", f"ClusterQueue {name} is inactive: Cohort {node.name}: {problem}"
+    return None
+
+
+def closed(state: State, workload: PendingWorkload, queue: Queue) -> str:
+    """Why the workload's queue cannot admit it at all, if so."""
+    shape = workload.shape
+    local_id = qualified(shape.namespace, shape.local_queue)
+    if local_id not in state.local_queues:
+        return f"LocalQueue {local_id} {_missing(state, LocalQueue, local_id)}"
+    if workload.problem:
+        return workload.problem
+    if condition := inactive(state, queue):
+        return condition[1]
+    covered = {resource for group in queue.spec.resource_groups for resource in group.covered_resources}
+    for pod_set in workload.pod_sets:
+        for resource, value in pod_set.shape.charge.items():
+            if value and resource not in covered:
+                return f"ClusterQueue {queue.name} does not cover {resource}"
+    return ""
+
+
+def mismatch(flavor: FlavorSpec, shape: Shape) -> str:
+    """Why the pod can never run on this flavor's nodes, if so. Only the flavor's own label keys are compared."""
+    if flavor.node_taints and (taint := repels(flavor.node_taints, shape.tolerations + flavor.tolerations)):
+        return f"untolerated taint {taint.key}"
+    required = shape.node_affinity.required
+    if not (shape.node_selector or required):
+        return ""
+
+    def allows(selector: Selector) -> bool:
+        return matches(tuple(each for each in selector if each.key in flavor.node_labels), flavor.node_labels)
+
+    terms = required.node_selector_terms if required else ()
+    if not allows(shape.node_selector) or (terms and not any(allows(term.match_expressions) for term in terms)):
+        return "its node labels do not match the pod's node affinity/selector"
+    return ""
+
+
+def agree(state: State, flavors: Iterable[str]) -> bool:
+    """Whether one node could be of all these flavors."""
+    labels: dict[str, str] = {}
+    wanted = (label for name in flavors for label in state.flavors[name].spec.node_labels.items())
+    return all(labels.setdefault(key, value) == value for key, value in wanted)
+
+
+def _missing(state: State, kind: type[Fact], id: str) -> str:
+    flaw = state.flaws.get(f"{tag(kind)}/{id}")
+    return f"is refused: {flaw.message}" if flaw else "does not exist"

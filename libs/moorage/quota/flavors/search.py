@@ -1,0 +1,251 @@
+"""The ways in which a workload could be admitted now, best first."""
+
+from bisect import bisect_left
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from moorage.events.work import Share
+from moorage.model.quantity import format_amount
+from moorage.model.queueing import Queueing
+from moorage.quota.cohort_tree import Holder, Key, Queue, Trial, Usage
+from moorage.quota.flavors.eligibility import Need, agree, mismatch, needs_of
+from moorage.quota.flavors.policy import preferred
+from moorage.quota.flavors.strategies import Bid, Mode, Outcome, chooses_as_kueue, fits_first, ranked
+from moorage.quota.preemption.base import Contest, pare, preempts, reclaims
+from moorage.quota.preemption.classic import Classic
+from moorage.quota.preemption.fair import Fair
+from moorage.quota.preemption.policy import VictimOrders
+from moorage.state.fold import State
+from moorage.state.pending.workload import PendingWorkload
+
+# Plans multiply across resource groups and pod sets. A request must stay small, and the search for them short.
+MAX_PLANS = 256
+_MAX_STEPS = 8192
+
+# A flavor for each need.
+Flavors = tuple[str, ...]
+
+
+class Option(NamedTuple):
+    flavors: Flavors
+    # For each pod set.
+    counts: tuple[int, ...]
+    usage: Usage
+    # How far up the tree it borrows.
+    level: int
+    # Those who are leaving already come first.
+    victims: tuple[Holder, ...] = ()
+
+
+def contest(queue: Queue, workload: PendingWorkload, usage: Usage, queueing: Queueing, orders: VictimOrders) -> Contest:
+    return (Fair if queueing.fair_sharing else Classic)(queue, workload, usage, queueing, orders)
+
+
+def shares_of(needs: list[Need], flavors: Flavors, counts: tuple[int, ...]) -> tuple[Share, ...]:
+    by_resource: list[dict[str, str]] = [{} for _ in counts]
+    for need, flavor in zip(needs, flavors, strict=True):
+        by_resource[need.pod_set] |= dict.fromkeys(need.charge, flavor)
+    return tuple(map(Share, counts, by_resource))
+
+
+class Choice:
+    """For a workload whose queue is open to it. It lasts only while the tree's usage stays as it is."""
+
+    def __init__(
+        self, state: State, queue: Queue, workload: PendingWorkload, queueing: Queueing, orders: VictimOrders
+    ) -> None:
+        self._orders = orders
+        self._state = state
+        self._queueing = queueing
+        self.queue = queue
+        self.workload = workload
+        self._can_free = preempts(queue) or bool(queue.tree.leaving)
+        self._outcomes: dict[tuple[Key, int], Outcome] = {}
+        self._steps = 0
+        self._unsuited: dict[str, str] = {}
+        self._left_out: dict[str, str] = {}
+        self.needs = [self._suited(need) for need in needs_of(workload, queue)]
+        self._full = tuple(pod_set.size for pod_set in workload.pod_sets)
+        shrinks = len(self._full) == 1 and 0 < workload.min_count < self._full[0]
+        self.fewest = (workload.min_count,) if shrinks else self._full
+        # The first choice at full size, if it is entitled to evict for that but finds no victims.
+        self.awaited: Option | None = None
+        self.options = self._options()
+
+    def passed_over(self) -> tuple[tuple[str, str], ...]:
+        """No text gives what is in use, or every release would rewrite the message of everything that waits."""
+        offered = {flavor for option in self.options for flavor in option.flavors}
+        reasons = self._left_out | self._unsuited
+        for need in self.needs:
+            for flavor in need.flavors:
+                if flavor.name not in offered and (reason := self._short(need, flavor.name)):
+                    reasons[flavor.name] = reason
+        listed = [flavor.name for group in self.queue.spec.resource_groups for flavor in group.flavors]
+        pairs = tuple((name, reasons[name]) for name in listed if name in reasons and name not in offered)
+        if self.options or any(all(flavor.name in reasons for flavor in need.flavors) for need in self.needs):
+            return pairs
+        if self.awaited and len(self._full) == 1 and self.queue.spec.flavor_fungibility.preference:
+            return (*pairs, ("", "flavorFungibility prefers waiting for its own quota to borrowing"))
+        return (*pairs, ("", "no combination of flavors has both matching node labels and enough unused quota"))
+
+    def _suited(self, need: Need) -> Need:
+        shape = self.workload.pod_sets[need.pod_set].shape
+        suited = []
+        for flavor in need.flavors:
+            if reason := mismatch(self._state.flavors[flavor.name].spec, shape):
+                self._unsuited[flavor.name] = reason
+            else:
+                suited.append(flavor)
+        return Need(need.pod_set, need.charge, tuple(suited))
+
+    def _short(self, need: Need, flavor: str) -> str:
+        usage, pools = need.usage(flavor, self.fewest[need.pod_set]), self.queue.pools
+        for key, value in usage.items():
+            if value > pools[key].potential:
+                asker = "the pod" if sum(self._full) == 1 else "the workload"
+                asked, most = (format_amount(key[1], each) for each in (value, pools[key].potential))
+                limit = f"the {most} that its queue can have or borrow" if self.queue.parent else None
+                return f"{asker} asks for {asked} {key[1]}, more than {limit or f'the whole quota of {most}'}"
+        short = (key[1] for key, value in usage.items() if value > pools[key].available())
+        return next((f"insufficient unused quota for {resource}" for resource in short), "")
+
+    def _options(self) -> list[Option]:
+        """Preempting at full size beats shrinking. Flavors that cannot hold it all follow, at the most they can."""
+        options = self._at(self._full, ())
+        smaller = range(self._full[0] - 1, self.fewest[0] - 1, -1)
+        while smaller and len(options) < MAX_PLANS:
+            taken = {option.flavors for option in options}
+            index = self._first_that_fits(smaller, taken)
+            if index == len(smaller):
+                break
+            options += self._at((smaller[index],), taken)
+            smaller = smaller[index + 1 :]
+        if self.fewest != self._full:
+            options += [shrunk for option in options if option.victims and (shrunk := self._without_victims(option))]
+        return options[:MAX_PLANS]
+
+    def _without_victims(self, option: Option) -> Option | None:
+        """The most pods that its flavors have unused quota for, in case nodes cannot hold it as it is."""
+
+        def usage(count: int) -> Usage:
+            pairs = zip(self.needs, option.flavors, strict=True)
+            return {key: value for need, flavor in pairs for key, value in need.usage(flavor, count).items()}
+
+        counts = range(option.counts[0] - 1, self.fewest[0] - 1, -1)
+        index = bisect_left(counts, True, key=lambda count: self.queue.fits(usage(count)))
+        if index == len(counts):
+            return None
+        used = usage(counts[index])
+        return Option(option.flavors, (counts[index],), used, self.queue.level(used))
+
+    def _first_that_fits(self, counts: range, taken: Collection[Flavors]) -> int:
+        return bisect_left(counts, True, key=lambda count: any(self._feasible((count,), taken)))
+
+    def _at(self, counts: tuple[int, ...], taken: Collection[Flavors]) -> list[Option]:
+        options = list(islice(self._feasible(counts, taken), MAX_PLANS))
+        if len(options) > 1 and self._can_free and fits_first(self.queue.spec):
+            options.sort(key=lambda option: bool(option.victims))
+        return options
+
+    def _feasible(self, counts: tuple[int, ...], taken: Collection[Flavors]) -> Iterator[Option]:
+        self._steps = 0
+        first = not taken
+        for bids, usage in self._combinations(counts, (), {}):
+            flavors = tuple(bid.flavor.name for bid in bids)
+            if flavors in taken:
+                continue
+            level = max((outcome.level for bid in bids for outcome in bid.outcomes), default=0)
+            victims = () if all(bid.fits for bid in bids) else self._victims(usage)
+            if victims is not None:
+                yield Option(flavors, counts, usage, level, victims)
+            elif first:
+                if counts == self._full:
+                    self.awaited = Option(flavors, counts, usage, level)
+                if self._insists(bids):
+                    return
+            first = False
+
+    def _insists(self, bids: tuple[Bid, ...]) -> bool:
+        """Kueue, having weighed a group's whole list, waits for the best flavor even if it finds no victims there."""
+        if len(self._full) > 1 or not chooses_as_kueue(self.queue.spec):
+            return False
+        return not any(bid.priority is not None or bid.ends_search for bid in bids if not bid.fits)
+
+    def _combinations(
+        self, counts: tuple[int, ...], chosen: tuple[Bid, ...], usage: Usage
+    ) -> Iterator[tuple[tuple[Bid, ...], Usage]]:
+        """Needs are met in order, and each sees what the earlier ones took."""
+        if len(chosen) == len(self.needs):
+            yield chosen, usage
+            return
+        need = self.needs[len(chosen)]
+        beside = [bid.flavor.name for bid, met in zip(chosen, self.needs, strict=False) if met.pod_set == need.pod_set]
+        bids, rules = [], self.queue.spec.flavor_fungibility
+        for flavor in need.flavors:
+            wanted = need.usage(flavor.name, counts[need.pod_set])
+            outcomes = [self._outcome(key, usage.get(key, 0) + value) for key, value in wanted.items()]
+            if Outcome(Mode.NO_FIT) not in outcomes and (not beside or agree(self._state, [*beside, flavor.name])):
+                bids.append(Bid(flavor, self._state.flavors[flavor.name].spec, wanted, outcomes, rules))
+        for index, bid in enumerate(self._ranked(bids)):
+            self._steps += 1
+            if self._steps > _MAX_STEPS:
+                return
+            # A flavor that is out of reach matters only as the very first choice.
+            if self._can_free or bid.fits or (index == 0 and self._steps == len(chosen) + 1):
+                total = usage | {key: usage.get(key, 0) + value for key, value in bid.usage.items()}
+                yield from self._combinations(counts, (*chosen, bid), total)
+
+    def _ranked(self, bids: list[Bid]) -> list[Bid]:
+        chosen = self._state.policies.chosen.get(self.queue.name)
+        if not (chosen and chosen.flavor_order):
+            return ranked(self.queue.spec, bids)
+        order = preferred(chosen.flavor_order, self.queue.spec, self.workload, bids)
+        left_out = {bid.flavor.name for bid in bids} - {bid.flavor.name for bid in order}
+        self._left_out |= dict.fromkeys(left_out, f"flavorOrder {chosen.flavor_order.name} leaves it out")
+        return order
+
+    def _outcome(self, key: Key, value: int) -> Outcome:
+        pool = self.queue.pools[key]
+        if value <= pool.available():
+            return Outcome(Mode.FIT, pool.lender(value).height, pool.used + value - pool.quota)
+        if value > pool.potential:
+            return Outcome(Mode.NO_FIT)
+        if (key, value) not in self._outcomes:
+            self._outcomes[key, value] = self._outcome_of_preempting(key, value)
+        return self._outcomes[key, value]
+
+    def _outcome_of_preempting(self, key: Key, value: int) -> Outcome:
+        queue, pool = self.queue, self.queue.pools[key]
+        with Trial(queue.tree, queue.tree.leaving.values()) as trial:
+            mode = Mode.RECLAIM
+            if value > pool.available():
+                if not (value <= pool.quota or pool.lender(value).parent or self._evicts_to_borrow()):
+                    return Outcome(Mode.NO_FIT)
+                victims = self._search({key: value})
+                if victims is None:
+                    mode = Mode.NO_CANDIDATES
+                for victim in victims or ():
+                    trial.remove(victim)
+                    if victim.queue == queue.name:
+                        mode = Mode.PREEMPT
+            return Outcome(mode, pool.lender(value).height, pool.used + value - pool.quota)
+
+    def _evicts_to_borrow(self) -> bool:
+        policy = self.queue.spec.preemption.borrow_within_cohort.policy
+        return policy != "Never" or (bool(self._queueing.fair_sharing) and reclaims(self.queue))
+
+    def _search(self, usage: Usage) -> list[Holder] | None:
+        if not preempts(self.queue):
+            return None
+        return contest(self.queue, self.workload, usage, self._queueing, self._orders).search()
+
+    def _victims(self, usage: Usage) -> tuple[Holder, ...] | None:
+        """Nobody is evicted for quota that is on its way back already."""
+        queue, tree = self.queue, self.queue.tree
+        with Trial(tree, sorted(tree.leaving.values())) as leaving:
+            victims = [] if queue.fits(usage) else self._search(usage)
+            if victims is None:
+                return None
+            with Trial(tree, victims):
+                return (*pare(leaving, lambda: queue.fits(usage)), *victims)

@@ -1,0 +1,86 @@
+"""How much must be released before a workload is worth judging again.
+
+Each is a lower bound: a release raises what is available by no more than its own size, and what is admitted meanwhile
+can at best be evicted again.
+"""
+
+from collections.abc import Iterable
+
+from moorage.events.decisions import Shortfall
+from moorage.model.queueing import Queueing
+from moorage.quota.cohort_tree import Queue, Trial, Usage
+from moorage.quota.flavors.search import Choice
+from moorage.quota.preemption.base import outranked, reclaims
+
+
+def shortfalls(choice: Choice, queueing: Queueing) -> tuple[Shortfall, ...] | None:
+    """Empty if any release in the tree may help, and None if none can."""
+    home = choice.queue
+    if choice.options and reclaims(home):
+        # It may be refused for want of nodes, and any release can change whom it may evict for those.
+        return ()
+    offered = {pair for option in choice.options for pair in enumerate(option.flavors)}
+    # For each need, what it would take of each flavor that is not offered, but could be.
+    wanted = [
+        [
+            usage
+            for flavor in need.flavors
+            if (index, flavor.name) not in offered
+            and _possible(home, usage := need.usage(flavor.name, choice.fewest[need.pod_set]))
+        ]
+        for index, need in enumerate(choice.needs)
+    ]
+    # Pod sets that share a group compete, so a flavor can be offered to each and still be short for them together.
+    if choice.options and len(choice.fewest) > 1:
+        return ()
+    if not (any(wanted) if choice.options else all(wanted)):
+        return None
+    with Trial(home.tree, home.tree.leaving.values()) as trial:
+        # In a flat cohort under the classic rules, it can take from others only what is within its nominal quota.
+        only_nominal = (
+            len(home.path) == 2
+            and not queueing.fair_sharing
+            and home.spec.preemption.borrow_within_cohort.policy == "Never"
+        )
+        for queue in home.tree.queues.values() if reclaims(home) and not only_nominal else [home]:
+            trial.add(queue, _total(holder.usage for holder in outranked(choice.workload, home, queue)), -1)
+        bounds = [_bounds(home, usages, reclaims(home) and only_nominal) for usages in wanted]
+    if not choice.options:
+        # Every need must be met, so the bounds of any one will do.
+        return next((tuple(each) for each in bounds if each), ())
+    return () if None in bounds else tuple(shortfall for each in bounds for shortfall in each or ())
+
+
+def _possible(home: Queue, usage: Usage) -> bool:
+    return all(value <= home.pools[key].potential for key, value in usage.items())
+
+
+def _total(usages: Iterable[Usage]) -> Usage:
+    total: Usage = {}
+    for usage in usages:
+        for key, value in usage.items():
+            total[key] = total.get(key, 0) + value
+    return total
+
+
+def _bounds(home: Queue, usages: list[Usage], by_reclaiming: bool) -> list[Shortfall] | None:
+    """One for each way to each flavor. None if some way is barred by something other than an amount."""
+    found = []
+    for usage in usages:
+        pools = {key: home.pools[key] for key in usage}
+        at_limit = {
+            key: pool.used + usage[key] - pool.quota - ((pool.borrowing_limit or 0) if pool.parent else 0)
+            for key, pool in pools.items()
+            if pool.borrowing_limit is not None or pool.parent is None
+        }
+        unavailable = {key: usage[key] - pool.available() for key, pool in pools.items()}
+        found.append(_largest(usage, at_limit, own=True) or _largest(usage, unavailable, own=False))
+        if by_reclaiming and all(usage[key] <= pool.quota for key, pool in pools.items()):
+            beyond_nominal = {key: pool.used + usage[key] - pool.quota for key, pool in pools.items()}
+            found.append(_largest(usage, beyond_nominal, own=True))
+    return None if None in found else [shortfall for shortfall in found if shortfall]
+
+
+def _largest(usage: Usage, lacking: Usage, own: bool) -> Shortfall | None:
+    key = max(lacking, key=lambda key: lacking[key] / usage[key], default=None)
+    return Shortfall(*key, lacking[key], own) if key and lacking[key] > 0 else None

@@ -1,0 +1,157 @@
+"""The order in which a resource group's flavors are preferred. docs/flavors.md gives the reasons."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from fractions import Fraction
+from types import MappingProxyType
+from typing import NamedTuple, TypeVar
+
+from moorage.model.policy_views import Flavor
+from moorage.model.prices import priced_unit
+from moorage.model.quantity import parse_quantity
+from moorage.model.queues import ClusterQueueSpec, FlavorFungibility, FlavorQuotas, FlavorSpec
+from moorage.quota.cohort_tree import Usage
+
+
+class Mode(IntEnum):
+    """What it takes to get some quota, best first."""
+
+    FIT = 0
+    # Evictions in other queues only, or in its own too.
+    RECLAIM = 1
+    PREEMPT = 2
+    # It is entitled to evict, but there is nobody whose eviction would do.
+    NO_CANDIDATES = 3
+    NO_FIT = 4
+
+
+class Outcome(NamedTuple):
+    """For one resource of one flavor. The last two are measured with any victims gone."""
+
+    mode: Mode
+    level: int = 0
+    # How far the queue would then be beyond its nominal quota.
+    excess: int = 0
+
+
+class Bid(NamedTuple):
+    """A flavor that could meet a need."""
+
+    flavor: FlavorQuotas
+    spec: FlavorSpec
+    usage: Usage
+    # One for each entry of `usage`.
+    outcomes: list[Outcome]
+    rules: FlavorFungibility
+
+    # These mean what they mean in the view.
+
+    @property
+    def priority(self) -> int | None:
+        return self.flavor.priority
+
+    @property
+    def fits(self) -> bool:
+        return all(outcome.mode is Mode.FIT for outcome in self.outcomes)
+
+    @property
+    def tier(self) -> tuple[bool, bool, int]:
+        hopeless = any(outcome.mode is Mode.NO_CANDIDATES for outcome in self.outcomes)
+        return not self.fits, hopeless, -(self.flavor.priority or 0)
+
+    @property
+    def ends_search(self) -> bool:
+        mode, level, _ = _worst(self)
+        return (
+            mode is not Mode.NO_CANDIDATES
+            and (mode is Mode.FIT or self.rules.when_can_preempt == "MayStopSearch")
+            and (level == 0 or self.rules.when_can_borrow == "MayStopSearch")
+        )
+
+    @property
+    def drawback(self) -> tuple[int, int]:
+        return _badness(self.rules, _worst(self))
+
+    def view(self) -> Flavor:
+        return Flavor(
+            name=self.flavor.name,
+            node_labels=MappingProxyType(self.spec.node_labels),
+            priority=self.priority,
+            fits=self.fits,
+            tier=self.tier,
+            borrowed=_borrowed(self),
+            cost=_cost(self),
+            ends_search=self.ends_search,
+            drawback=self.drawback,
+        )
+
+
+Listed = TypeVar("Listed", Bid, Flavor)
+
+
+def strategy_of(spec: ClusterQueueSpec) -> str:
+    tiered = (group.flavors[0].priority is not None for group in spec.resource_groups)
+    return spec.flavor_assignment_strategy or ("MinimizeBorrowing" if any(tiered) else "InOrder")
+
+
+def fits_first(spec: ClusterQueueSpec) -> bool:
+    """Whether any fit beats any preemption."""
+    rules = spec.flavor_fungibility
+    patient = rules.when_can_preempt == "TryNextFlavor" and rules.preference != "PreemptionOverBorrowing"
+    return patient or (strategy_of(spec) != "InOrder" and not spec.policies.flavor_order)
+
+
+def chooses_as_kueue(spec: ClusterQueueSpec) -> bool:
+    return strategy_of(spec) == "InOrder" and not spec.policies.flavor_order
+
+
+def heeds_borrowing(spec: ClusterQueueSpec) -> bool:
+    """Whether the order of flavors that all fit depends on how much each would borrow."""
+    return spec.flavor_fungibility.when_can_borrow == "TryNextFlavor" or strategy_of(spec) != "InOrder"
+
+
+def ranked(spec: ClusterQueueSpec, bids: Sequence[Bid]) -> list[Bid]:
+    """The strategy's choice, then its choice without that one, and so on. Ties keep the order of the list."""
+    if len(bids) < 2:
+        return list(bids)
+    strategy = strategy_of(spec)
+    if strategy == "MinimizeBorrowing":
+        return sorted(bids, key=lambda bid: (bid.tier, _borrowed(bid)))
+    if strategy == "LowestCost":
+        return sorted(bids, key=lambda bid: (bid.tier, _cost(bid), _borrowed(bid)))
+    return in_listed_order(bids)
+
+
+def in_listed_order(flavors: Sequence[Listed]) -> list[Listed]:
+    """Kueue's choice within the best tier, then its choice without that one, and so on."""
+    left, order = list(flavors), []
+    while left:
+        priority = min(left, key=lambda each: each.tier).priority if left[0].priority is not None else None
+        equals = [each for each in left if each.priority == priority]
+        best = next((each for each in equals if each.ends_search), None) or min(equals, key=lambda each: each.drawback)
+        order.append(best)
+        left = [each for each in left if each is not best]
+    return order
+
+
+def _worst(bid: Bid) -> Outcome:
+    return max(bid.outcomes, key=lambda outcome: _badness(bid.rules, outcome), default=Outcome(Mode.FIT))
+
+
+def _badness(rules: FlavorFungibility, outcome: Outcome) -> tuple[int, int]:
+    if rules.preference == "PreemptionOverBorrowing":
+        return outcome.level, outcome.mode
+    return outcome.mode, outcome.level
+
+
+def _borrowed(bid: Bid) -> tuple[Fraction | int, Fraction | int]:
+    """The largest part of a resource's request that is borrowed, then the sum, which orders as the mean does."""
+    pairs = zip(bid.usage.values(), bid.outcomes, strict=True)
+    parts = [Fraction(min(outcome.excess, value), value) for value, outcome in pairs if outcome.excess > 0]
+    return max(parts, default=0), sum(parts)
+
+
+def _cost(bid: Bid) -> Fraction | int:
+    prices = bid.spec.cost_per_hour
+    used = [(resource, value) for (_, resource), value in bid.usage.items() if resource in prices]
+    return sum(parse_quantity(prices[resource]) * value / priced_unit(resource) for resource, value in used)

@@ -1,0 +1,1 @@
+"""Which admitted workloads a queue's rules let a pending one evict."""

@@ -1,0 +1,145 @@
+"""What classic and fair-share preemption have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+from math import inf
+
+from moorage.model.queueing import Queueing
+from moorage.quota.cohort_tree import Holder, Node, Queue, Trial, Usage
+from moorage.quota.preemption.policy import VictimOrders
+from moorage.state.pending.workload import PendingWorkload
+
+MAX_CANDIDATES = 256
+# Kueue's rules let workloads evict each other in a circle for ever, by way of reclaimWithinCohort: Any. So between two
+# that have both been preempted this often, it goes by priority and then age. Every other policy does already, and each
+# workload has its first preemptions only once, so evictions must end.
+_SETTLING = 2
+
+
+def outranked(workload: PendingWorkload, home: Queue, queue: Queue, ceiling: float = inf) -> Iterator[Holder]:
+    """Those in `queue`, up to a priority, that the policy of the workload's own queue lets it evict."""
+    policy = _policy(home, queue)
+    if policy == "Never":
+        return
+    if policy != "Any":
+        ceiling = min(ceiling, workload.priority - (policy == "LowerPriority"))
+    for holder in queue.evictable:
+        if holder.priority > ceiling:
+            return
+        if _passes(policy, workload, holder):
+            yield holder
+
+
+def goes_by_age(workload: PendingWorkload, home: Queue) -> bool:
+    """Whether it may have other victims than its twins have."""
+    own = home.spec.preemption.within_cluster_queue == "LowerOrNewerEqualPriority"
+    return own or workload.preemptions >= _SETTLING
+
+
+def _policy(home: Queue, queue: Queue) -> str:
+    if queue.spec.stop_policy != "None":
+        return "Never"
+    preemption = home.spec.preemption
+    return preemption.within_cluster_queue if queue is home else preemption.reclaim_within_cohort
+
+
+def _passes(policy: str, workload: PendingWorkload, holder: Holder) -> bool:
+    if policy == "Never":
+        return False
+    if holder.priority < workload.priority:
+        return True
+    if policy == "Any" and min(workload.preemptions, holder.preemptions) < _SETTLING:
+        return True
+    newer = holder.priority == workload.priority and holder.queued_at > workload.default_order.queued_at
+    return newer and policy != "LowerPriority"
+
+
+def reclaims(queue: Queue) -> bool:
+    return queue.parent is not None and queue.spec.preemption.reclaim_within_cohort != "Never"
+
+
+def preempts(queue: Queue) -> bool:
+    return queue.spec.preemption.within_cluster_queue != "Never" or reclaims(queue)
+
+
+def pare(trial: Trial, fits: Callable[[], bool]) -> list[Holder]:
+    """Restores each that there is still room for, from the last removed back. Returns the others."""
+    removed = list(trial.gone.values())
+    for holder in reversed(removed):
+        trial.restore(holder)
+        if not fits():
+            trial.remove(holder)
+    return [holder for holder in removed if holder.id in trial.gone]
+
+
+class Contest(ABC):
+    """A workload's bid for `usage`. Those who are leaving already must have been taken out of the tree."""
+
+    def __init__(
+        self, home: Queue, workload: PendingWorkload, usage: Usage, queueing: Queueing, orders: VictimOrders
+    ) -> None:
+        self._orders = orders
+        self._home = home
+        self._workload = workload
+        self._usage = usage
+        self._queueing = queueing
+        # If no quota is short, the contest is for nodes, and any part of the request may be what they lack.
+        short = [key for key, value in usage.items() if value > home.pools[key].available()]
+        self._contested = short or list(usage)
+
+    @abstractmethod
+    def search(self) -> list[Holder] | None:
+        """Victims that make it fit, none of which could be spared."""
+
+    def candidates(self, victims: Sequence[Holder]) -> list[Holder]:
+        """Those who could be evicted besides. Any selection from them is permitted, so the scorer needs no policy."""
+        with Trial(self._home.tree, victims) as trial:
+            outsiders = self._outsiders(trial) if reclaims(self._home) else ()
+            own = (holder for holder in self._evictable(self._home) if holder.id not in trial.gone)
+            return list(islice(chain(outsiders, own), MAX_CANDIDATES))
+
+    def permits(self, victims: Sequence[Holder]) -> bool:
+        """Whether policy allows all of them to be evicted together."""
+        queues = self._home.tree.queues
+        for victim in victims:
+            policy = _policy(self._home, queues[victim.queue])
+            allowed = _passes(policy, self._workload, victim) and self._contests(victim)
+            if not allowed or self._orders.protects(self._home, victim):
+                return False
+        return all(victim.queue == self._home.name for victim in victims) or self._permits_outsiders(victims)
+
+    @abstractmethod
+    def _outsiders(self, trial: Trial) -> Iterator[Holder]:
+        """Candidates in other queues. Each is removed, so that the next is judged without it."""
+
+    @abstractmethod
+    def _permits_outsiders(self, victims: Sequence[Holder]) -> bool: ...
+
+    def _contests(self, holder: Holder) -> bool:
+        return not holder.usage.keys().isdisjoint(self._contested)
+
+    def _evictable(self, queue: Queue, ceiling: float = inf) -> Iterator[Holder]:
+        allowed = filter(self._contests, outranked(self._workload, self._home, queue, ceiling))
+        return self._orders.arranged(self._home, queue, allowed)
+
+    def _branch(self, queue: Queue) -> list[Node]:
+        """From another queue up to just below the cohort that it shares with the preemptor's."""
+        return [node for node in queue.path if node not in self._home.path]
+
+    def _branches(self, victims: Sequence[Holder]) -> dict[Node, list[Holder]]:
+        """The victims under each node of those branches."""
+        under: dict[Node, list[Holder]] = {}
+        for victim in victims:
+            for node in self._branch(self._home.tree.queues[victim.queue]):
+                under.setdefault(node, []).append(victim)
+        return under
+
+    def _before_last(self, victims: Sequence[Holder], test: Callable[[], bool]) -> bool:
+        """Whether one of them, all now gone, could have gone last with the test holding. It then held for the rest."""
+        for victim in victims:
+            with Trial(self._home.tree) as trial:
+                trial.add(self._home.tree.queues[victim.queue], victim.usage)
+                if test():
+                    return True
+        return False

@@ -1,0 +1,64 @@
+"""Applies victimOrders. A victim is protected by its own queue's policy and by its preemptor's, which also orders."""
+
+from collections.abc import Iterator
+from math import inf
+from typing import Any
+
+from moorage.model.extension_points import Protects
+from moorage.quota.cohort_tree import Holder, Queue
+from moorage.state.fold import State
+from moorage.state.policy.guard import Comparable, Guarded, PolicyError, comparable, number
+
+
+class VictimOrders:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._now = 0.0
+        # By the queue whose policy was asked, and the victim: its key, and the end of its protection.
+        self._answers: dict[tuple[str, str], tuple[Comparable, float]] = {}
+        self._failed: set[str] = set()
+        # When the first of those that have been passed over for their protection loses it.
+        self.protected_until: float | None = None
+
+    def sync(self, now: float) -> None:
+        self._now = now
+        self._answers.clear()
+        self._failed.clear()
+
+    def arranged(self, home: Queue, queue: Queue, holders: Iterator[Holder]) -> Iterator[Holder]:
+        """Those of `queue` that `home` may evict now, in order."""
+        if not (home.spec.policies.victim_order or queue.spec.policies.victim_order):
+            return holders
+        exposed = [holder for holder in holders if not self.protects(home, holder)]
+        judge = home if home.spec.policies.victim_order else queue
+        return iter(sorted(exposed, key=lambda holder: self.key(judge, holder)))
+
+    def key(self, home: Queue, holder: Holder) -> tuple[Comparable, Holder]:
+        return self._answer(home.name, holder)[0] if home.spec.policies.victim_order else (), holder
+
+    def protects(self, home: Queue, holder: Holder) -> bool:
+        until = max(self._answer(home.name, holder)[1], self._answer(holder.queue, holder)[1])
+        if until > self._now:
+            self.protected_until = min(until, inf if self.protected_until is None else self.protected_until)
+        return until > self._now
+
+    def _answer(self, queue: str, holder: Holder) -> tuple[Comparable, float]:
+        chosen = self._state.policies.chosen.get(queue)
+        if not (chosen and chosen.victim_order):
+            return (), -inf
+        if (queue, holder.id) not in self._answers:
+            self._answers[queue, holder.id] = self._ask(chosen.victim_order, queue, holder.id)
+        key, until = self._answers[queue, holder.id]
+        return () if queue in self._failed else key, until
+
+    def _ask(self, order: Guarded[Any], queue: str, id: str) -> tuple[Comparable, float]:
+        """One failure gives all the default order, but takes nobody else's protection away."""
+        victim, until = self._state.admitted_views.view(id), -inf
+        try:
+            if order.can(Protects):
+                until = order.ask(queue, lambda policy: float(number(policy.protected_until(victim))))
+            if queue not in self._failed:
+                return order.ask(queue, lambda policy: comparable(policy.victim_key(victim, self._now))), until
+        except PolicyError:
+            self._failed.add(queue)
+        return (), until

@@ -1,0 +1,1 @@
+"""What the API server and Moorage's webhook do to an object: defaults, mutation and validation."""

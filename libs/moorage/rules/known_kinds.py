@@ -1,0 +1,82 @@
+"""Which struct a document is, and Kueue's older spellings."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from moorage.model import cluster, controllers, pod_defaults, pods, profiles, queues, storage
+from moorage.model.meta import Object
+from moorage.model.names import API_VERSION, GROUP, KUEUE_GROUP
+from moorage.rules.errors import FieldError, shown
+from moorage.rules.spelling import near_miss
+
+KINDS: dict[str, type[Object]] = {
+    name: kind
+    for module in (cluster, controllers, pod_defaults, pods, profiles, queues, storage)
+    for name, kind in vars(module).items()
+    if isinstance(kind, type) and issubclass(kind, Object) and kind is not Object
+}
+UNSUPPORTED_KINDS = ("Topology", "AdmissionCheck")
+
+_KUEUE_V1BETA1 = f"{KUEUE_GROUP}/v1beta1"
+_KUEUE_V1ALPHA1 = f"{KUEUE_GROUP}/v1alpha1"
+_QUEUEING_VERSIONS = (API_VERSION, f"{KUEUE_GROUP}/v1beta2", _KUEUE_V1BETA1)
+_NAMES = (*KINDS, *UNSUPPORTED_KINDS, "List")
+
+
+@lru_cache(maxsize=256)
+def is_operators(api_version: str) -> bool:
+    """Whether the group is a third party's, whose Service or Job is not the one we know."""
+    group = api_version.rpartition("/")[0]
+    ours = group.startswith(("moorage.", "kueue.")) or near_miss(group, (GROUP, KUEUE_GROUP))
+    return "." in group and not group.endswith(".k8s.io") and not ours
+
+
+@lru_cache(maxsize=256)
+def struct_for(api_version: str, name: str) -> type[Object] | None:
+    """None for a kind that is not loaded. Raises FieldError for a misspelt kind or a wrong version."""
+    if not re.fullmatch(r"[-A-Za-z0-9]+", name):
+        raise FieldError(f"{name[:80]!r} is not the name of a kind, which has only ASCII letters and digits", "kind")
+    if is_operators(api_version) or name in UNSUPPORTED_KINDS:
+        return None
+    kind = KINDS.get(name)
+    if kind is None:
+        if meant := near_miss(name, _NAMES):
+            raise FieldError(f"unknown kind; did you mean {meant}?", "kind")
+        if api_version.startswith(f"{GROUP}/") and name != "Configuration":
+            raise FieldError(f"{GROUP} has no such kind", "kind")
+        return None
+    kueues_too = kind.api_version == API_VERSION and kind is not profiles.PlacementProfile
+    versions = _QUEUEING_VERSIONS if kueues_too else (kind.api_version,)
+    if api_version not in versions and (kind, api_version) != (queues.Cohort, _KUEUE_V1ALPHA1):
+        raise FieldError(f"expected {' or '.join(versions)}, got {shown(api_version)}", "apiVersion")
+    return kind
+
+
+def upgraded(content: dict[str, Any]) -> dict[str, Any]:
+    """An older ClusterQueue or Cohort as v1beta2 spells it, and anything else as it is."""
+    spec = content.get("spec")
+    if content["apiVersion"] not in (_KUEUE_V1BETA1, _KUEUE_V1ALPHA1) or not isinstance(spec, dict):
+        return content
+    if content["kind"] == "Cohort":
+        return content | {"spec": _renamed(spec, "parent", "parentName")}
+    if content["kind"] != "ClusterQueue":
+        return content
+    spec = _renamed(spec, "cohort", "cohortName")
+    if checks := spec.pop("admissionChecks", None):
+        names = checks if isinstance(checks, list) else [checks]
+        spec["admissionChecksStrategy"] = {"admissionChecks": [{"name": name} for name in names]}
+    if isinstance(fungibility := spec.get("flavorFungibility"), dict):
+        spec["flavorFungibility"] = {
+            key: "MayStopSearch"
+            if (key, value) in (("whenCanBorrow", "Borrow"), ("whenCanPreempt", "Preempt"))
+            else value
+            for key, value in fungibility.items()
+        }
+    return content | {"spec": spec}
+
+
+def _renamed(spec: dict[str, Any], old: str, new: str) -> dict[str, Any]:
+    if spec.get(old) and spec.get(new, spec[old]) != spec[old]:
+        raise FieldError(f"is the older name of {new}; give only one", "spec", old)
+    return {new if key == old else key: value for key, value in spec.items() if key != old or value}

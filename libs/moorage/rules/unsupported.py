@@ -1,0 +1,78 @@
+"""What would change a decision and is not supported. It is refused by name, never ignored."""
+
+from collections.abc import Iterator
+
+from moorage.model.controllers import Job
+from moorage.model.meta import Object, ObjectMeta
+from moorage.model.names import queueing_label
+from moorage.model.pods import Pod, PodSpec
+from moorage.model.profiles import PlacementProfile
+from moorage.model.queue_labels import key_used, spellings
+from moorage.model.queues import ClusterQueue, ResourceFlavor
+
+LARGEST_GANG = 10_000
+
+_TOPOLOGY = "topology-aware scheduling"
+# With the feature that each belongs to.
+ANNOTATIONS = {
+    "podset-required-topology": _TOPOLOGY,
+    "podset-preferred-topology": _TOPOLOGY,
+    "podset-unconstrained-topology": _TOPOLOGY,
+    "podset-slice-required-topology": _TOPOLOGY,
+    "podset-slice-required-topology-constraints": _TOPOLOGY,
+    "podset-slice-size": _TOPOLOGY,
+    "podset-group-name": _TOPOLOGY,
+    "pod-group-fast-admission": "admitting a group before its pods exist",
+    "pod-group-serving": "groups that never finish",
+    "job-completions-equal-parallelism": "completions that follow parallelism",
+    "elastic-job": "elastic jobs",
+}
+_SPELT = frozenset(spellings(*ANNOTATIONS))
+
+
+def unsupported(item: Object, *, kueue_labels: bool) -> str:
+    """Says why `item` is refused, or nothing if it is not. A Job is judged only if it is in a queue."""
+    used = dict.fromkeys(_features(item, kueue_labels))
+    return f"Moorage does not support {', '.join(used)}" if used else ""
+
+
+def _features(item: Object, kueue: bool) -> Iterator[str]:
+    match item:
+        case Pod(spec=spec, metadata=metadata):
+            yield from _in_pod_spec(spec)
+            if queueing_label(metadata.labels, "queue-name", kueue=kueue):
+                yield from _in_metadata(metadata, kueue)
+                size = queueing_label(metadata.annotations, "pod-group-total-count", kueue=kueue)
+                if size.isdecimal() and float(size) > LARGEST_GANG:
+                    yield f"a gang of more than {LARGEST_GANG:,} pods (pod-group-total-count)"
+        case Job(spec=job, metadata=metadata) if queueing_label(metadata.labels, "queue-name", kueue=kueue):
+            yield from _in_pod_spec(job.template.spec)
+            yield from _in_metadata(metadata, kueue)
+            yield from _in_metadata(job.template.metadata, kueue)
+            if job.size > LARGEST_GANG:
+                yield f"a gang of more than {LARGEST_GANG:,} pods (spec.parallelism)"
+        case PlacementProfile(spec=profile) if profile.pod_spec.get("resourceClaims"):
+            yield "spec.podSpec.resourceClaims"
+        case ResourceFlavor(spec=flavor) if flavor.topology_name:
+            yield "spec.topologyName (topology-aware flavors)"
+        case ClusterQueue(spec=queue):
+            if any(queue.admission_checks_strategy.values()):
+                yield "spec.admissionChecksStrategy (admission checks)"
+            if queue.admission_scope not in ({}, {"admissionMode": "NoAdmissionFairSharing"}):
+                yield "spec.admissionScope (usage-based admission fair sharing)"
+
+
+def _in_pod_spec(spec: PodSpec) -> Iterator[str]:
+    if spec.resource_claims:
+        yield "spec.resourceClaims"
+
+
+def _in_metadata(metadata: ObjectMeta, kueue: bool) -> Iterator[str]:
+    if key := key_used(metadata.labels, "prebuilt-workload-name", kueue=kueue):
+        yield f"the label {key} (prebuilt Workloads)"
+    if _SPELT.isdisjoint(metadata.annotations):
+        return
+    for name, feature in ANNOTATIONS.items():
+        key = key_used(metadata.annotations, name, kueue=kueue)
+        if key and metadata.annotations[key] != "false":
+            yield f"the annotation {key} ({feature})"

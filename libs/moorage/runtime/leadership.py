@@ -1,0 +1,204 @@
+"""One term of one service: from taking its Lease until any doubt."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, nullcontext, suppress
+from random import Random
+from typing import Any, NamedTuple
+
+from moorage.bus.port import Bus, InDoubt, LogReset, StateWriter
+from moorage.config.settings import Settings
+from moorage.events.records import Epoch, Record, put
+from moorage.events.work import TOPICS, Batch, Topic, Work
+from moorage.events.writes import Bind, Write
+from moorage.kube.port import Kubernetes
+from moorage.model.notifications import Judged, Report, listening
+from moorage.runtime.core import Core, Step
+from moorage.runtime.inbox import Inbox
+from moorage.runtime.log import Log
+from moorage.runtime.telemetry import metrics, spans
+from moorage.runtime.telemetry.decision_metrics import Binding, Meter
+from moorage.runtime.telemetry.spans import Narrator, Telling
+
+logger = logging.getLogger(__name__)
+
+# Well past the time for which another writer's open transaction can hold readers back.
+_READ_BACK_SECONDS = 60
+_ASK_AGAIN_SECONDS = 30
+# A transaction costs the broker and every reader much the same whatever it holds. So a commit puts off the next by this
+# much for each of its records, up to a limit, and under load they grow large. A lone pod never waits.
+_PAUSE_PER_RECORD = 0.003
+_LONGEST_PAUSE = 0.1
+
+
+class Host(NamedTuple):
+    """What a process gives its services."""
+
+    settings: Settings
+    bus: Bus
+    kubernetes: Kubernetes
+    clock: Callable[[], float]
+    random: Random
+
+
+class Term:
+    def __init__(self, service: type[Core[Any]], host: Host, log: Log) -> None:
+        self.name = service.name
+        self.running = self.deciding = False
+        self.steps = 0
+        self._service = service
+        self._host = host
+        self._log = log
+        self._inbox = Inbox(log)
+        self._tasks = asyncio.TaskGroup()
+        self._token = f"{host.random.getrandbits(64):016x}"
+        self._writer: StateWriter | None = None
+        self._next_commit = 0.0
+        self._judged: list[Judged] = []
+        self._meter: Meter | None = None
+        self._narrator = Narrator(service.name, log) if spans.is_wanted() else None
+
+    @property
+    def owes_a_step(self) -> bool:
+        return self.deciding and self._inbox.alarm.is_set()
+
+    async def run(self) -> None:
+        service, log, bus = self._service, self._log, self._host.bus
+        async with AsyncExitStack() as stack:
+            self.running = True
+            stack.callback(setattr, self, "running", False)
+            stack.enter_context(listening(self._hear))
+            if service.writer:
+                self._writer = await stack.enter_async_context(bus.writer(service.writer, self._token))
+            await stack.enter_async_context(self._tasks)
+            if not service.elected:
+                # Joining the group takes work away from the others, so first be able to do it.
+                await log.until(lambda: log.caught_up)
+            if service.listens:
+                self._tasks.create_task(self._inbox.fill_with_work(bus.receive(service.listens)))
+            if service.writer:
+                await self._commit([put(Epoch(id=service.writer, token=self._token))])
+            await log.until(lambda: log.caught_up)
+            # Only now, so that no list is older than what a predecessor wrote.
+            for kind in service.watches:
+                self._tasks.create_task(self._inbox.fill(self._host.kubernetes.watch(kind)))
+            stack.enter_context(log.ringing(self._inbox.alarm))
+            while True:
+                await self._until_synced()
+                await self._decide()
+
+    async def _until_synced(self) -> None:
+        """The binder repeats its epoch. A watcher that skipped it, in a rollback, would otherwise never find out."""
+        repeats = self._service.writer == "binder"
+        while not self._epoch:
+            try:
+                async with asyncio.timeout(_ASK_AGAIN_SECONDS if repeats else None):
+                    await self._log.until(lambda: self._epoch)
+            except TimeoutError:
+                await self._commit([put(Epoch(id="binder", token=self._token))])
+
+    @property
+    def _epoch(self) -> str:
+        """What a core's memory is good for. The watcher's is its own term; the rest wait for its `synced`."""
+        state, writer = self._log.state, self._service.writer
+        if writer and state.epochs[writer].token != self._token:
+            raise InDoubt(f"another {writer} has taken over the log")
+        return self._token if writer == "watcher" else state.synced_epoch
+
+    async def _decide(self) -> None:
+        host, alarm, epoch = self._host, self._inbox.alarm, self._epoch
+        core = self._service(self._log.state, host.settings, host.random.getrandbits(32))
+        timer = None
+        if self._service.writer == "binder" and host.settings.observed:
+            self._meter = Meter(self._log.state, host.settings)
+        self.deciding = True
+        logger.info("%s is deciding", self.name)
+        try:
+            while self._epoch == epoch:
+                alarm.clear()
+                step = self._step(core)
+                await self._carry_out(step, epoch)
+                if timer:
+                    timer.cancel()
+                if step.wake_at is not None:
+                    # A little late, so that rounding never wakes it just before the time.
+                    delay = max(step.wake_at - host.clock(), 0) + 1e-6
+                    timer = asyncio.get_running_loop().call_later(delay, alarm.set)
+                await alarm.wait()
+        finally:
+            # The meter follows the fold, and would go on gathering its changes.
+            self.deciding, self._meter = False, None
+            if timer:
+                timer.cancel()
+
+    def _hear(self, report: Report) -> None:
+        if isinstance(report, Judged):
+            self._judged.append(report)
+
+    def _step(self, core: Core[Any]) -> Step:
+        now, started = self._host.clock(), time.perf_counter()
+        self.steps += 1
+        self._judged.clear()
+        messages, sent = self._inbox.take()
+        for sent_at in sent:
+            metrics.WORK_LAG.observe(max(now - sent_at, 0.0), str(self._service.listens))
+        if self._narrator:
+            self._narrator.begin(messages)
+        step = core.step(now, messages)
+        metrics.STEP_SECONDS.observe(time.perf_counter() - started, self.name)
+        if self._meter:
+            self._meter.step(now, self._judged, step.records)
+        return step
+
+    async def _carry_out(self, step: Step, epoch: str) -> None:
+        host, writes = self._host, []
+        for write in step.writes:
+            binding = self._meter.binding(host.clock(), write) if self._meter and isinstance(write, Bind) else None
+            telling = self._narrator.write(write) if self._narrator else None
+            writes.append(self._tasks.create_task(self._write(write, binding, telling)))
+        with self._narrator.telling(step, self._judged) if self._narrator else nullcontext():
+            by_topic: dict[Topic, list[Work]] = {}
+            for work in step.work:
+                by_topic.setdefault(TOPICS[type(work)], []).append(work)
+            for topic, items in by_topic.items():
+                await host.bus.send(topic, Batch(epoch=epoch, items=tuple(items), sent_at=host.clock()))
+                metrics.WORK.add(topic, count=len(items))
+            if step.records:
+                if not host.bus.private:
+                    await self._pace(len(step.records), writes)
+                await self._commit(step.records)
+
+    async def _pace(self, records: int, writes: list[asyncio.Task[None]]) -> None:
+        """The pause ends early if the step's writes are all answered, so that a fast API server is not left idle."""
+        clock = asyncio.get_running_loop().time
+        if (pause := self._next_commit - clock()) > 0:
+            await (asyncio.wait(writes, timeout=pause) if writes else asyncio.sleep(pause))
+        self._next_commit = clock() + min(records * _PAUSE_PER_RECORD, _LONGEST_PAUSE)
+
+    async def _commit(self, records: Sequence[Record]) -> None:
+        """Returns once the records are read back, so a writer's State is a plain fold, like any other's."""
+        assert self._writer, f"{self._service.name} may not write state"
+        log, before, started = self._log, self._log.reached, time.perf_counter()
+        offset = await self._writer.commit(records)
+        if offset - len(records) < before:
+            raise LogReset(f"a commit landed at offset {offset}, though {before} had been read")
+        for tag, count in Counter(record.tag for record in records if record.fact).items():
+            metrics.RECORDS.add(tag, count=count)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_READ_BACK_SECONDS if log.caught_up else None):
+                await log.until(lambda: log.reached >= offset)
+        if log.written.get(self._token) != offset:
+            raise InDoubt(f"the commit at offset {offset} was acknowledged, but is not on the log")
+        metrics.COMMIT_SECONDS.observe(time.perf_counter() - started, self.name)
+
+    async def _write(self, write: Write, binding: Binding | None, telling: Telling | None) -> None:
+        written = await self._host.kubernetes.write(write)
+        metrics.WRITES.add(type(write).__name__, str(written.status))
+        if binding and written.ok:
+            binding.count(self._host.clock())
+        if telling:
+            telling.answered(written)
+        self._inbox.put(written)

@@ -1,0 +1,1 @@
+"""Metrics, traces and health probes. The runner reports what passes through it, so that cores need not."""

@@ -1,0 +1,118 @@
+"""A decision in the words of a span's attributes, or a log line's fields."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+from moorage.events.admissions import Admission
+from moorage.events.decisions import Eviction, Placement, Refusal
+from moorage.events.facts import Job, Pod
+from moorage.events.records import Fact
+from moorage.events.work import Proposal, Refused, Request, Work
+from moorage.events.writes import Bind, MarkPod, PatchJob, Write
+from moorage.model.meta import qualified
+from moorage.model.names import WAITING
+from moorage.state.fold import State
+from moorage.state.pending.assembly import group_id
+
+Attributes = dict[str, str | int | tuple[str, ...]]
+
+# A gang may have thousands of nodes, and a collector refuses spans past some size.
+_MOST_ITEMS = 32
+_MOST_CHARACTERS = 1024
+
+
+def name_of(state: State, id: str) -> str:
+    """Such as job/NAMESPACE/NAME."""
+    subject = state.jobs.get(id) or state.pods.get(id)
+    return _name(subject) if subject else id
+
+
+def workload_of(state: State, pod: Pod) -> str:
+    """It holds for a pod that is not folded yet."""
+    if pod.controller in state.jobs:
+        return pod.controller
+    return group_id(pod) if pod.shape.local_queue else pod.id
+
+
+def of_subject(state: State, subject: Pod | Job) -> Attributes:
+    id = workload_of(state, subject) if isinstance(subject, Pod) else subject.id
+    own = id == subject.id
+    return _given(
+        workload=_name(subject) if own else name_of(state, id),
+        pod="" if own else subject.name,
+        uid=subject.id,
+        local_queue=subject.shape.local_queue,
+        profile=subject.shape.profile,
+    )
+
+
+def about(state: State, id: str) -> Attributes:
+    """Says whose span it is. `id` is a workload's, or that of one of its pods."""
+    subject = state.jobs.get(id) or state.pods.get(id)
+    attributes = of_subject(state, subject) if subject else _given(workload=id)
+    id = state.workload_ids.get(id, id)
+    queued = state.admissions.get(id) or state.pending.get(id)
+    return attributes | _given(cluster_queue=queued.cluster_queue if queued else "")
+
+
+def of_work(state: State, work: Work) -> Attributes:
+    attributes = about(state, work.workload) | {"attempt": work.attempt}
+    if isinstance(work, Request):
+        attributes |= _given(flavors=(plan.name for plan in work.plans or ()))
+    elif isinstance(work, Proposal):
+        plan = work.plan
+        victims = dict.fromkeys((*(plan.victims if plan else ()), *(work.victims or ())))
+        attributes |= _given(nodes=work.nodes, flavors=plan.flavors if plan else (), victims=_names(state, victims))
+    elif isinstance(work, Refused):
+        attributes |= of_fact(state, work.refusal)
+    if isinstance(work, Request | Proposal):
+        attributes |= _given(passed_over=(f"{flavor}: {why}" if flavor else why for flavor, why in work.passed_over))
+    return attributes
+
+
+def of_fact(state: State, fact: Fact | None) -> Attributes:
+    match fact:
+        case Placement():
+            return _given(node=fact.node, victims=_names(state, fact.waits_for), message=fact.message)
+        case Admission(evicted=None):
+            return _given(
+                flavors=dict.fromkeys(flavor for grant in fact.grants for flavor in grant.flavors.values()),
+                nodes=dict.fromkeys(node for slots in fact.slots for node in slots.nodes),
+                victims=_names(state, dict.fromkeys((*fact.waits_for_workloads, *fact.waits_for_pods))),
+            )
+        case Admission(evicted=why) if why:
+            return _given(reason=why.reason, message=why.message, preemptor=name_of(state, why.by))
+        case Eviction():
+            return _given(node=fact.node, message=fact.message, preemptor=name_of(state, fact.preemptor))
+        case Refusal():
+            return _given(refusal=fact.reason, message=fact.message)
+    return {}
+
+
+def of_write(write: Write) -> Attributes:
+    match write:
+        case Bind():
+            return _given(node=write.node)
+        case MarkPod(condition=condition):
+            return _given(reason=condition.reason, message=condition.message)
+        case PatchJob():
+            action = {None: "", True: "suspend", False: "start"}[write.suspend]
+            return _given(action=action, message=write.annotations.get(WAITING) or "")
+    return {}
+
+
+def _name(subject: Pod | Job) -> str:
+    return f"{type(subject).__name__.lower()}/{qualified(subject.shape.namespace, subject.name)}"
+
+
+def _names(state: State, ids: Iterable[str]) -> Iterable[str]:
+    return (name_of(state, id) for id in ids)
+
+
+def _given(**values: Iterable[str]) -> Attributes:
+    """Those that are not empty, cut to size."""
+    cut = {
+        name: value[:_MOST_CHARACTERS] if isinstance(value, str) else tuple(islice(value, _MOST_ITEMS))
+        for name, value in values.items()
+    }
+    return {name: value for name, value in cut.items() if value}

@@ -1,0 +1,37 @@
+"""Warnings about trouble that can recur thousands of times a second."""
+
+import logging
+import time
+
+from moorage.model.notifications import PolicyFailed, Report
+from moorage.runtime.telemetry import metrics
+
+logger = logging.getLogger(__name__)
+
+
+class Throttle:
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._quiet_until: dict[object, float] = {}
+
+    def allows(self, key: object = None) -> bool:
+        now = time.monotonic()
+        if now < self._quiet_until.get(key, now):
+            return False
+        self._quiet_until[key] = now + self._seconds
+        return True
+
+
+class PolicyErrors:
+    """A listener for reports. It counts every error, and logs one a minute for each policy at each place."""
+
+    def __init__(self) -> None:
+        self._throttle = Throttle(60)
+
+    def __call__(self, report: Report) -> None:
+        if isinstance(report, PolicyFailed):
+            key = report.point, report.policy, report.cluster_queue
+            metrics.POLICY_ERRORS.add(*key)
+            if self._throttle.allows(key):
+                where = f" of ClusterQueue {report.cluster_queue}" if report.cluster_queue else ""
+                logger.warning("policy %s failed at %s%s: %s", report.policy, report.point, where, report.message)

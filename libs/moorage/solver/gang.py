@@ -1,0 +1,146 @@
+"""Nodes for all of a queued workload's pods, or for none."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager
+
+from moorage.events.shape import Shape
+from moorage.events.work import Plan
+from moorage.placement.diagnosis import Diagnosis
+from moorage.placement.placer import Placer
+from moorage.placement.preemption import Preemption
+from moorage.quota.grants import flavored, grants
+from moorage.state.fold import State
+from moorage.state.occupancy import Occupant, SlotGroup
+from moorage.state.pending.workload import PendingWorkload
+
+# A gang's search for victims cannot be paused, so its pods share this many nodes to choose from, and each has a few.
+_CHOICES, _FEWEST_CHOICES = 5000, 10
+
+
+def occupants_of(state: State, workloads: Iterable[str]) -> list[str]:
+    """The pods and vacant slots that would go with these workloads."""
+    ids = (
+        id for workload in workloads for id in (*state.members.members(workload), *state.vacant_slots.members(workload))
+    )
+    return [id for id in ids if id in state.occupants]
+
+
+def can_provision(state: State, workload: PendingWorkload, plan: Plan) -> bool:
+    """Whether it may be admitted without nodes. Nobody is evicted for nodes that may never come."""
+    autoscaled = [name for name in plan.flavors if (flavor := state.flavors.get(name)) and flavor.spec.autoscaled]
+    return bool(autoscaled) and not plan.victims and not any(name in workload.timed_out for name in autoscaled)
+
+
+class Gang:
+    """One try at one plan. Pods are assumed one by one inside `trial`, and all is undone on leaving it."""
+
+    def __init__(self, placer: Placer, workload: PendingWorkload, plan: Plan) -> None:
+        state = placer.cluster.state
+        self.grants = grants(state, workload, plan)
+        # For each pod: the index of its pod set, its own shape, and the shape to find a node for.
+        self.pods: list[tuple[int, Shape, Shape]] = []
+        # The largest go first, while there is most choice.
+        for index in sorted(range(len(self.grants)), key=lambda i: _size(workload.pod_sets[i].shape), reverse=True):
+            pod_set, grant = workload.pod_sets[index], self.grants[index]
+            if pod_set.pods:
+                shapes = (state.pods[uid].shape for uid in pod_set.pods)
+                self.pods += [(index, shape, flavored(shape, grant)) for shape in shapes]
+            else:
+                self.pods += [(index, pod_set.shape, flavored(pod_set.shape, grant))] * grant.count
+        self.nodes: list[str] = []
+        # By the id that the fold will give each slot.
+        self.occupants: dict[str, Occupant] = {}
+        # Workloads to evict whole, and pods in no queue.
+        self.victim_workloads = dict.fromkeys(plan.victims)
+        self.victim_pods: dict[str, None] = {}
+        self._placer = placer
+        self._workload = workload
+        self._plan = plan
+        self._lifted: list[str] = []
+        self._on = Counter[SlotGroup]()
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        cluster = self._placer.cluster
+        self.lift(occupants_of(cluster.state, self._plan.victims))
+        try:
+            yield
+        finally:
+            for id in self.occupants:
+                cluster.forget(id)
+            for id in self._lifted:
+                cluster.restore(id)
+
+    @property
+    def next_shape(self) -> Shape | None:
+        """Of the first pod without a node."""
+        return self.pods[len(self.nodes)][2] if len(self.nodes) < len(self.pods) else None
+
+    def place(self, suggested: Iterable[str] = ()) -> bool:
+        """Goes on until all are placed or one fits nowhere. A suggested node is taken if it still fits."""
+        placer, suggestions = self._placer, iter(suggested)
+        while shape := self.next_shape:
+            node = next(suggestions, "")
+            if not (node and placer.fits(shape, node)):
+                if not (offered := placer.best_nodes(shape, every_node=len(self.pods) > 1)):
+                    return False
+                node = offered[0]
+            self._put(node)
+        return True
+
+    def preempt(self, doomed: Container[str]) -> bool:
+        """As `place`, but makes room where it must, from the plan's candidates and from unqueued pods."""
+        placer, state = self._placer, self._placer.cluster.state
+        most = max(_CHOICES // len(self.pods), _FEWEST_CHOICES) if self.pods else 0
+        while not self.place():
+            shape = self.next_shape
+            assert shape
+            found = Preemption(placer, shape, Diagnosis(placer, shape), doomed, self._plan.candidates).best(most=most)
+            if found is None:
+                return False
+            going_anyway = [uid for uid in placer.cluster.node_occupants.members(found.node) if uid in doomed]
+            self._put(found.node)
+            for uid in (*(victim.id for victim in found.victims), *going_anyway):
+                owner = state.workload_ids.get(uid, "")
+                if owner in self._plan.candidates and uid not in doomed:
+                    self.victim_workloads[owner] = None
+                    self.lift(occupants_of(state, [owner]))
+                else:
+                    self.victim_pods[uid] = None
+                    self.lift([uid])
+        return True
+
+    def lift(self, ids: Iterable[str]) -> None:
+        cluster = self._placer.cluster
+        for id in ids:
+            if id in cluster.occupants:
+                cluster.lift(id)
+                self._lifted.append(id)
+
+    def nodes_of(self, index: int) -> tuple[str, ...]:
+        return tuple(node for (each, _, _), node in zip(self.pods, self.nodes, strict=False) if each == index)
+
+    def _put(self, node: str) -> None:
+        index, shape, _ = self.pods[len(self.nodes)]
+        spot = SlotGroup(self._workload.id, self.grants[index].pod_set_name, node)
+        id = spot.slot(self._on[spot])
+        self._on[spot] += 1
+        self.nodes.append(node)
+        self.occupants[id] = self._placer.occupant(shape, node)
+        self._placer.cluster.assume(id, self.occupants[id])
+
+
+def diagnose(placer: Placer, workload: PendingWorkload, plan: Plan) -> tuple[str, Diagnosis]:
+    """Why a plan's pods do not all fit: in words, and for the first pod that has no node."""
+    with (gang := Gang(placer, workload, plan)).trial():
+        gang.place()
+        # Ties are broken at random, so pods of mixed shapes may just have fitted this time.
+        diagnosis = Diagnosis(placer, gang.next_shape or gang.pods[-1][2])
+    some = f"only {len(gang.nodes)} of {len(gang.pods)} pods fit; for the next, " if gang.nodes else ""
+    return some + diagnosis.message, diagnosis
+
+
+def _size(shape: Shape) -> tuple[int, int, int]:
+    devices = sum(amount for resource, amount in shape.requests.items() if "/" in resource)
+    return devices, shape.requests.get("cpu", 0), shape.requests.get("memory", 0)

@@ -1,0 +1,93 @@
+"""Room for a queued workload. Every plan is tried as it is before any is tried with more victims, or fewer pods."""
+
+from collections.abc import Container, Sequence
+
+from msgspec.structs import replace
+
+from moorage.events.decisions import MAX_MESSAGE, Help, Refusal
+from moorage.events.work import Plan, Request
+from moorage.model.selectors import Selector
+from moorage.placement.placer import Placer
+from moorage.quota.reasons import by_flavor
+from moorage.solver.gang import Gang, can_provision, diagnose
+from moorage.solver.solution import Found, Hope
+from moorage.state.pending.workload import PendingWorkload
+
+
+def _largest(workload: PendingWorkload, request: Request) -> Sequence[Plan]:
+    """A second plan for the same flavors has fewer pods and no victims, and is only for shrinking."""
+    if not workload.min_count:
+        return request.plans or ()
+    first: dict[str, Plan] = {}
+    for plan in request.plans or ():
+        first.setdefault(plan.name, plan)
+    return list(first.values())
+
+
+def place(placer: Placer, workload: PendingWorkload, request: Request) -> Found | None:
+    for plan in _largest(workload, request):
+        with (gang := Gang(placer, workload, plan)).trial():
+            if gang.place():
+                return Found(tuple(gang.nodes), gang.occupants, plan)
+        if can_provision(placer.cluster.state, workload, plan):
+            return Found((), {}, plan)
+    return None
+
+
+def preempt(placer: Placer, workload: PendingWorkload, request: Request, doomed: Container[str]) -> Found | None:
+    for plan in _largest(workload, request):
+        with (gang := Gang(placer, workload, plan)).trial():
+            if gang.preempt(doomed):
+                final = replace(plan, victims=tuple(gang.victim_workloads))
+                return Found(tuple(gang.nodes), gang.occupants, final, tuple(gang.victim_pods))
+    return _shrink(placer, workload, request) if workload.min_count else None
+
+
+def _shrink(placer: Placer, workload: PendingWorkload, request: Request) -> Found | None:
+    """The most pods that any plan has nodes for. Victims for quota were chosen for the full size, so those are out."""
+    best = None
+    for plan in (plan for plan in request.plans or () if not plan.victims):
+        with (gang := Gang(placer, workload, plan)).trial():
+            gang.place()
+        if len(gang.nodes) >= (len(best.nodes) + 1 if best else workload.min_count):
+            smaller = replace(plan, shares=(replace(plan.shares[0], count=len(gang.nodes)),))
+            best = Found(tuple(gang.nodes), gang.occupants, smaller)
+    return best
+
+
+def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusal | Hope:
+    if place(placer, workload, request):
+        return Hope.FITS
+    if preempt(placer, workload, request, placer.cluster.state.evictions):
+        return Hope.PREEMPTS
+    plans = _largest(workload, request)
+    messages = []
+    helped_by: set[Help] = {"queues"} if request.shortfalls is None else {"queues", "quota"}
+    watches: list[Selector] = []
+    needs: tuple[tuple[str, int], ...] = ()
+    # A diagnosis is of one pod set, and the others may read other labels.
+    keys: set[str] | None = set() if len(workload.pod_sets) == 1 else None
+    for plan in plans:
+        message, diagnosis = diagnose(placer, workload, plan)
+        messages.append((plan.name, message))
+        helped_by |= diagnosis.helped_by
+        watches += diagnosis.watches
+        needs = diagnosis.needs
+        keys = None if keys is None or diagnosis.keys is None else keys.union(diagnosis.keys)
+    # Room for one pod is the test of a useful change only if the pods are alike, and no workload could be evicted.
+    simple = len(workload.pod_sets) == 1 and not any(plan.victims or plan.candidates for plan in plans)
+    return Refusal(
+        id=workload.full_key if plans else workload.class_key,
+        # Quota was judged before nodes were.
+        judged_at=request.offset,
+        # It takes no quota unless its nodes fit, so its pods must not call an autoscaler.
+        reason="WaitingForQuota",
+        message=by_flavor((*messages, *request.passed_over))[:MAX_MESSAGE],
+        helped_by=tuple(sorted(helped_by)),
+        needs=needs if simple else (),
+        watches=tuple(dict.fromkeys(watches)),
+        keys=None if keys is None else tuple(sorted(keys)),
+        cluster_queue=workload.cluster_queue,
+        shortfalls=request.shortfalls or (),
+        retry_at=request.retry_at,
+    )

@@ -1,0 +1,49 @@
+"""Room for a pod in no queue."""
+
+from collections.abc import Container
+
+from moorage.events.decisions import MAX_MESSAGE, Refusal
+from moorage.events.work import Request
+from moorage.placement.diagnosis import Diagnosis
+from moorage.placement.placer import Placer
+from moorage.placement.preemption import Preemption
+from moorage.solver.solution import Found, Hope
+from moorage.state.pending.workload import PendingWorkload
+
+
+def place(placer: Placer, workload: PendingWorkload, request: Request) -> Found | None:
+    shape, nominated = workload.shape, placer.cluster.state.pods[workload.id].nominated_node
+    # The room that a preemption made for it comes first, unscored.
+    nodes = [nominated] if nominated and placer.fits(shape, nominated) else placer.best_nodes_with_spares(shape)
+    return Found(tuple(nodes), {workload.id: placer.occupant(shape, nodes[0])}) if nodes else None
+
+
+def preempt(placer: Placer, workload: PendingWorkload, request: Request, doomed: Container[str]) -> Found | None:
+    shape, nominated = workload.shape, placer.cluster.state.pods[workload.id].nominated_node
+    diagnosis = Diagnosis(placer, shape)
+    if not (found := Preemption(placer, shape, diagnosis, doomed).best(nominated)):
+        return None
+    occupants, victims = {workload.id: placer.occupant(shape, found.node)}, tuple(victim.id for victim in found.victims)
+    return Found((found.node,), occupants, victims=victims, message=diagnosis.message[:MAX_MESSAGE])
+
+
+def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusal | Hope:
+    shape, state = workload.shape, placer.cluster.state
+    if placer.best_nodes(shape):
+        return Hope.FITS
+    diagnosis = Diagnosis(placer, shape)
+    preemption = Preemption(placer, shape, diagnosis, state.evictions)
+    if preemption.possible():
+        return Hope.PREEMPTS
+    filters, needs = placer.program(shape).profile.filters, diagnosis.needs
+    return Refusal(
+        id=workload.class_key,
+        judged_at=state.offset,
+        reason="Unschedulable",
+        message=(diagnosis.message + preemption.message)[:MAX_MESSAGE],
+        helped_by=tuple(sorted(diagnosis.helped_by | preemption.helped_by)),
+        needs=needs,
+        selective=bool(needs) and "NodeAffinity" in filters and "TaintToleration" in filters,
+        watches=tuple(dict.fromkeys(diagnosis.watches + preemption.watches)),
+        keys=diagnosis.keys,
+    )

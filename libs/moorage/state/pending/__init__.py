@@ -1,0 +1,1 @@
+"""The workloads that are not admitted: what each asks for, its equivalence class, and its place in the queue order."""

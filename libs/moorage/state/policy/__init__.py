@@ -1,0 +1,1 @@
+"""The queues' policies: calling them safely, and keeping what they read up to date."""

@@ -1,0 +1,1 @@
+"""Which refusals are active, and which changes clear them."""

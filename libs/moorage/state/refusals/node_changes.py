@@ -1,0 +1,32 @@
+"""Which refusals a change to a node could help. A label that holds a measurement must not wake them all."""
+
+from collections.abc import Iterator, Mapping
+
+from moorage.events import facts
+from moorage.state.refusals.tracker import Change
+
+
+def node_changes(old: facts.Node | None, new: facts.Node | None) -> Iterator[Change]:
+    if not (old and new and old.taints == new.taints):
+        if new:
+            yield Change("nodes", node=new.id)
+        # Topology domains may have come or gone, which can open other nodes.
+        yield Change("peers")
+        return
+    keys = _differing(old.labels, new.labels)
+    if (old.allocatable, old.cordoned) != (new.allocatable, new.cordoned):
+        yield Change("nodes", node=new.id)
+    elif keys:
+        yield Change("nodes", node=new.id, keys=keys)
+    if keys:
+        yield Change("peers", keys=keys)
+
+
+def annotation_changes(old: facts.NodeAnnotations | None, new: facts.NodeAnnotations | None) -> Iterator[Change]:
+    """Only policies read them, and what a policy says of one node may depend on any other, as with peers."""
+    if keys := _differing(old.values if old else {}, new.values if new else {}):
+        yield Change("peers", keys=keys)
+
+
+def _differing(old: Mapping[str, str], new: Mapping[str, str]) -> frozenset[str]:
+    return frozenset(key for key, _ in old.items() ^ new.items())

@@ -1,0 +1,1 @@
+"""Checks proposals against the newest state, and commits those that still hold."""

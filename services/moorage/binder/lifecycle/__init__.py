@@ -1,0 +1,1 @@
+"""Moves each admission through its phases, and removes decisions that have served their purpose."""

@@ -1,0 +1,1 @@
+"""Writes to Kubernetes until it matches what is committed on the log."""

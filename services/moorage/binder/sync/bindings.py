@@ -1,0 +1,243 @@
+"""Closes the gap between committed placements and Kubernetes.
+
+It works from the log alone, so a successor finishes whatever is left. A binding carries the pod's resourceVersion.
+To withdraw one that may be on its way, the binder changes the pod and waits to see it still unbound.
+"""
+
+from dataclasses import dataclass, field
+from functools import partial
+from heapq import heappop, heappush
+from math import inf
+
+from msgspec.structs import replace
+
+from moorage.binder.attempts import try_again
+from moorage.binder.lifecycle.nominated_pods import victims_left
+from moorage.binder.sync.messages import failed_scheduling, mark_unscheduled, scheduled
+from moorage.binder.sync.outbox import Outbox
+from moorage.binder.sync.volume_binding import Handshake, Withdraw
+from moorage.binder.sync.workloads import stamp_text
+from moorage.binder.timers import Alarms
+from moorage.binder.transaction import Draft
+from moorage.config.settings import Settings
+from moorage.events.admissions import Admission, Grant
+from moorage.events.decisions import MAX_MESSAGE, Placement
+from moorage.events.facts import Pod
+from moorage.events.writes import Bind, MarkPod, SelectNode, Tolerate, Write, Written
+from moorage.model.names import ADMISSION
+from moorage.placement.placer import Placer
+from moorage.quota.grants import flavored
+from moorage.state.fold import State
+from moorage.state.lifecycle import VICTIM_SLACK
+from moorage.state.occupancy import workload_of_slot
+from moorage.state.pending.assembly import is_over
+from moorage.state.table import Index, take_all
+
+# Tries of one write that the server answers with an error that may pass.
+_TRIES = 4
+_LONGEST_PAUSE = 5.0
+
+_Admitted = tuple[Admission, Grant]
+
+
+@dataclass(slots=True)
+class _Progress:
+    handshake: Handshake
+    in_flight: bool = False
+    last: Write | None = None
+    # `last` is not sent again before this.
+    retry_at: float = 0.0
+    failures: int = 0
+    # Set when `last` is given up on.
+    error: str = ""
+    awaited: list[str] = field(default_factory=list)
+    volumes_since: float | None = None
+
+
+class Bindings:
+    def __init__(self, state: State, settings: Settings, placer: Placer, outbox: Outbox, draft: Draft) -> None:
+        self._draft = draft
+        self._state = state
+        self._settings = settings
+        self._placer = placer
+        self._outbox = outbox
+        self._own_feeds = state.placements.follow(), state.pods.follow(), state.evictions.follow()
+        self._other_feeds = {
+            "seat": state.occupants.follow(),
+            "claim": state.volume_claims.follow(),
+            "volume": state.volumes.follow(),
+        }
+        self._awaiting = Index[str, None]()
+        self._progress: dict[str, _Progress] = {}
+        self._due: list[tuple[int, float, int, str]] = []
+        self._queued: set[str] = set()
+        self._now = 0.0
+        self.alarms = Alarms()
+
+    def advance(self, now: float) -> None:
+        self._now = now
+        uids = take_all(self._own_feeds) | self.alarms.take_due(now)
+        for kind, feed in self._other_feeds.items():
+            ids = feed.take()
+            for id in ids if self._awaiting else ():
+                uids |= self._awaiting.members(f"{kind}/{id}")
+        placements = self._state.placements
+        for uid in uids:
+            if uid in placements or uid in self._progress:
+                self._look_again(uid)
+        while self._due and self._outbox.has_room("bindings"):
+            uid = heappop(self._due)[-1]
+            self._queued.remove(uid)
+            # Another part may have changed it in this step, and then it comes round again.
+            if (found := self._open(uid)) and self._draft.get(Placement, uid) is found[1]:
+                self._advance(*found)
+
+    def _open(self, uid: str) -> tuple[Pod, Placement] | None:
+        pod, placement = self._state.pods.get(uid), self._state.placements.get(uid)
+        return (pod, placement) if pod and placement and not pod.node and not is_over(pod) else None
+
+    def _look_again(self, uid: str) -> None:
+        if not (found := self._open(uid)):
+            if progress := self._progress.pop(uid, None):
+                self._await(uid, progress, [], None)
+        elif uid not in self._queued:
+            pod, placement = found
+            self._queued.add(uid)
+            heappush(self._due, (-pod.shape.priority, placement.at, pod.arrival, uid))
+
+    def _advance(self, pod: Pod, placement: Placement) -> None:
+        state, uid = self._state, pod.id
+        progress = self._progress.get(uid) or self._progress.setdefault(uid, _Progress(Handshake(state, placement)))
+        if progress.in_flight:
+            return
+        if placement.withdrawn_at:
+            if pod.version != placement.withdrawn_at:
+                try_again(self._draft, self._settings, uid, self._now, failed=True)
+            else:
+                self._send(pod, progress, mark_unscheduled(pod, "SchedulerError", placement.message, placement.at))
+            return
+        admitted = self._admission(pod) if uid in state.workload_ids else None
+        try:
+            self._check(pod, placement, progress, admitted)
+            if not (placement.waits_for and self._waits_for_victims(pod, placement, progress)):
+                self._check_room(pod, placement.node, admitted)
+                if not (placement.volumes and self._waits_for_volumes(pod, placement, progress)):
+                    self._send(pod, progress, self._binding(pod, placement, admitted))
+        except Withdraw as reason:
+            self._draft.put(
+                replace(placement, withdrawn_at=pod.version, at=self._now, message=str(reason)[:MAX_MESSAGE])
+            )
+
+    def _admission(self, pod: Pod) -> _Admitted | None:
+        admission = self._state.admissions.get(self._state.workload_ids[pod.id])
+        if admission is None or admission.evicted or admission.is_claim:
+            return None
+        role = self._state.pod_set_of(pod)
+        return next(((admission, grant) for grant in admission.grants if grant.pod_set_name == role), None)
+
+    def _binding(self, pod: Pod, placement: Placement, admitted: _Admitted | None) -> Bind | Tolerate:
+        # A Job has the stamp and the tolerations for all its pods.
+        if admitted is None or pod.controller in self._state.jobs:
+            return Bind(pod.ref, pod.version, placement.node)
+        admission, grant = admitted
+        if lacking := tuple(each for each in grant.tolerations if each not in pod.shape.tolerations):
+            return Tolerate(pod.ref, pod.version, lacking)
+        return Bind(pod.ref, pod.version, placement.node, {ADMISSION: stamp_text(admission, pod.id)})
+
+    def _check(self, pod: Pod, placement: Placement, progress: _Progress, admitted: _Admitted | None) -> None:
+        state = self._state
+        if reason := progress.error or self._placer.unsupported(pod.shape):
+            raise Withdraw(reason)
+        if placement.node not in state.nodes:
+            raise Withdraw(f"node {placement.node} has gone")
+        if pod.id in state.evictions:
+            raise Withdraw(state.evictions[pod.id].message or f"its place on node {placement.node} went to a preemptor")
+        if pod.on_hold or (pod.id in state.workload_ids and not admitted):
+            raise Withdraw("it was held, or lost its admission, before it could be bound")
+
+    def _check_room(self, pod: Pod, node: str, admitted: _Admitted | None) -> None:
+        """The node may have changed since the commit, and other schedulers do not see placements."""
+        shape = flavored(pod.shape, admitted[1]) if admitted else pod.shape
+        # It is counted there already. Where there is room for it twice, nobody need be taken off to see.
+        if self._placer.has_room(shape, node):
+            return
+        claims = [id for id in self._placer.cluster.node_occupants.members(node) if self._is_claim(id)]
+        with self._placer.cluster.without([pod.id, *claims]):
+            if not self._placer.has_room(shape, node):
+                raise Withdraw(f"node {node} no longer suits it")
+
+    def _is_claim(self, id: str) -> bool:
+        """Preemptors that still wait are counted on top of their victims."""
+        if placement := self._state.placements.get(id):
+            return bool(placement.waits_for and victims_left(self._state, placement))
+        admission = self._state.admissions.get(workload_of_slot(id))
+        return admission is not None and admission.is_claim
+
+    def _waits_for_victims(self, pod: Pod, placement: Placement, progress: _Progress) -> bool:
+        if not (victims := victims_left(self._state, placement)):
+            return False
+        deadline = placement.at + max(self._state.pods[uid].grace_seconds for uid in victims) + VICTIM_SLACK
+        if self._now >= deadline:
+            raise Withdraw(f"the pods that it preempted have not left node {placement.node}")
+        self._await(pod.id, progress, [f"seat/{uid}" for uid in victims], deadline)
+        return True
+
+    def _waits_for_volumes(self, pod: Pod, placement: Placement, progress: _Progress) -> bool:
+        if not (keys := progress.handshake.waits_on()):
+            return False
+        if progress.volumes_since is None:
+            progress.volumes_since = self._now
+        # Never none: the first write deserves an answer.
+        timeout = max(self._placer.program(pod.shape).profile.bind_timeout_seconds, 1)
+        if self._now >= progress.volumes_since + timeout:
+            raise Withdraw(f"its volumes were not bound within {timeout} seconds")
+        self._await(pod.id, progress, keys, progress.volumes_since + timeout)
+        if write := progress.handshake.next_write():
+            self._send(pod, progress, write)
+        return True
+
+    def _await(self, uid: str, progress: _Progress, keys: list[str], deadline: float | None) -> None:
+        for key in progress.awaited:
+            self._awaiting.discard(key, uid)
+        for key in keys:
+            self._awaiting.add(key, uid, None)
+        progress.awaited = keys
+        if deadline is None:
+            self.alarms.cancel(uid)
+        else:
+            self.alarms.set(uid, deadline)
+
+    def _send(self, pod: Pod, progress: _Progress, write: Write) -> None:
+        if write != progress.last:
+            progress.failures = 0
+        elif self._now < progress.retry_at:
+            if progress.retry_at != inf:
+                self.alarms.set(pod.id, progress.retry_at)
+            return
+        progress.last, progress.in_flight = write, True
+        self._outbox.send("bindings", write, partial(self._answered, pod, progress))
+
+    def _answered(self, pod: Pod, progress: _Progress, written: Written, now: float) -> None:
+        write = written.write
+        progress.in_flight = False
+        if written.ok:
+            progress.retry_at = inf
+            if isinstance(write, Bind):
+                self._outbox.events.append(scheduled(pod, write.node, now))
+                return
+            if isinstance(write, MarkPod):
+                self._outbox.events.append(failed_scheduling(pod, write.condition.message, now))
+            if isinstance(write, SelectNode):
+                progress.handshake.selected(write)
+        else:
+            progress.failures += 1
+            # A conflict means that news is on its way, and that ends the pause by changing the write.
+            outdated = written.status in (404, 409)
+            progress.retry_at = now + (
+                _LONGEST_PAUSE if outdated else min(0.25 * 2 ** min(progress.failures, 8), _LONGEST_PAUSE)
+            )
+            passing = outdated or written.status == 429 or written.status >= 500
+            # With no answer at all the server is down, and withdrawing would need it too.
+            if written.status and not (passing and progress.failures < _TRIES):
+                progress.error = f"the API server refused to bind it: {written.message}"
+        self._look_again(pod.id)

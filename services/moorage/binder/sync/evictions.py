@@ -1,0 +1,74 @@
+"""Carries out committed evictions: the DisruptionTarget condition, then a delete with the pod's own grace period."""
+
+from collections import OrderedDict
+from functools import partial
+
+from moorage.binder.sync.messages import mark_victim, preempted
+from moorage.binder.sync.outbox import Outbox
+from moorage.binder.timers import Alarms
+from moorage.binder.transaction import Draft
+from moorage.events.decisions import Eviction
+from moorage.events.facts import Pod
+from moorage.events.writes import DeletePod, MarkPod, Written
+from moorage.state.fold import State
+from moorage.state.table import take_all
+
+_RETRY_SECONDS = 2.0
+
+
+class Evictions:
+    def __init__(self, state: State, outbox: Outbox, draft: Draft) -> None:
+        self._draft = draft
+        self._state = state
+        self._outbox = outbox
+        self._feeds = state.evictions.follow(), state.pods.follow()
+        self._due = OrderedDict[str, None]()
+        self._begun: set[str] = set()
+        self.alarms = Alarms()
+
+    def advance(self, now: float) -> None:
+        state = self._state
+        for uid in take_all(self._feeds):
+            if uid in state.evictions:
+                self._due[uid] = None
+            else:
+                self._begun.discard(uid)
+                self.alarms.cancel(uid)
+        for uid in self.alarms.take_due(now):
+            self._begun.discard(uid)
+            if self._is_needed(uid):
+                self._due[uid] = None
+            else:
+                # It has failed, and nobody needs it any more.
+                self._draft.delete(Eviction, uid)
+        while self._due and self._outbox.has_room("evictions"):
+            uid = self._due.popitem(last=False)[0]
+            eviction, victim = state.evictions.get(uid), state.pods.get(uid)
+            # A victim that is only placed has its placement withdrawn instead.
+            if not (eviction and victim and victim.node == eviction.node):
+                continue
+            # A queued Job is suspended instead. Its controller would count a deleted pod as a failure.
+            if victim.controller in state.jobs:
+                continue
+            if not (victim.finished or victim.shape.terminating or uid in self._begun):
+                self._begun.add(uid)
+                self._outbox.send(
+                    "evictions", mark_victim(victim, eviction, now), partial(self._go_on, victim, eviction)
+                )
+
+    def _is_needed(self, uid: str) -> bool:
+        state = self._state
+        return (
+            uid in state.workload_ids
+            or any(uid in placement.waits_for for placement in state.placements.values())
+            or any(uid in admission.waits_for_pods for admission in state.admissions.values())
+        )
+
+    def _go_on(self, victim: Pod, eviction: Eviction, written: Written, now: float) -> None:
+        if not written.ok:
+            if victim.id in self._begun:
+                self.alarms.set(victim.id, now + _RETRY_SECONDS)
+        elif isinstance(written.write, MarkPod):
+            self._outbox.send("evictions", DeletePod(victim.ref), partial(self._go_on, victim, eviction))
+        else:
+            self._outbox.events.append(preempted(victim, eviction, self._state.pods.get(eviction.preemptor), now))

@@ -1,0 +1,160 @@
+"""The status of ClusterQueues, LocalQueues and Cohorts, in Kueue's fields."""
+
+from collections import Counter, defaultdict
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from moorage.binder.sync.outbox import Outbox
+from moorage.binder.sync.policy_failures import Failures
+from moorage.binder.sync.reconciler import Errands
+from moorage.binder.timers import Alarms
+from moorage.events.admissions import Admission, usage_of
+from moorage.events.facts import LocalQueue
+from moorage.events.writes import SetStatus, Written
+from moorage.model.meta import qualified
+from moorage.model.quantity import format_amount
+from moorage.quota.ledger import Ledger
+from moorage.state.fold import State
+from moorage.state.pending.queues import local_queue_of
+from moorage.state.table import take_all
+
+# Each object's status is written this often at most.
+_SECONDS_BETWEEN = 2.0
+
+
+class _Entry(NamedTuple):
+    """What one workload adds to the figures of its two queues."""
+
+    cluster_queue: str
+    local_queue: str
+    admission: Admission | None
+
+
+class Statuses:
+    def __init__(self, state: State, ledger: Ledger, outbox: Outbox) -> None:
+        self._state = state
+        self._ledger = ledger
+        self._workloads = state.pending.follow(), state.admissions.follow()
+        self._objects = [
+            table.follow()
+            for table in (state.cluster_queues, state.local_queues, state.cohorts, state.flavors, state.flaws)
+        ]
+        self._entries: dict[str, _Entry] = {}
+        # These are by KIND/ID. Counts of workloads are by field, and amounts by field, flavor and resource.
+        self._counts = defaultdict[str, Counter[str]](Counter)
+        self._amounts = defaultdict[str, Counter[tuple[str, str, str]]](Counter)
+        self._conditions: dict[str, list[dict[str, str]]] = {}
+        self._rested_at: dict[str, float] = {}
+        self._last: dict[str, SetStatus] = {}
+        self._now = 0.0
+        self.failures = Failures(state)
+        self.errands = Errands(outbox, "reports", self._wanted, self._written)
+        self.alarms = Alarms()
+
+    def advance(self, now: float) -> None:
+        state, self._now = self._state, now
+        keys = self.alarms.take_due(now) | {f"ClusterQueue/{name}": None for name in self.failures.take_changed()}
+        for id in take_all(self._workloads):
+            if id not in state.queued and id not in self._entries:
+                continue
+            old, new = self._entries.pop(id, None), self._entry(id)
+            if new:
+                self._entries[id] = new
+            for entry, sign in ((old, -1), (new, 1)) if old != new else ():
+                if entry:
+                    keys |= self._count(entry, sign)
+        if take_all(self._objects):
+            for kind, table in (
+                ("ClusterQueue", state.cluster_queues),
+                ("LocalQueue", state.local_queues),
+                ("Cohort", state.cohorts),
+            ):
+                keys |= dict.fromkeys(f"{kind}/{id}" for id in table)
+            # And those that have gone, so that they are forgotten.
+            keys |= dict.fromkeys(self._last)
+        self.errands.stir(keys)
+        self.errands.advance(now)
+
+    def _entry(self, id: str) -> _Entry | None:
+        if admission := self._state.admissions.get(id):
+            return _Entry(admission.cluster_queue, qualified(admission.namespace, admission.local_queue), admission)
+        workload = self._state.pending.get(id)
+        return _Entry(workload.cluster_queue, local_queue_of(workload), None) if workload and workload.queued else None
+
+    def _count(self, entry: _Entry, sign: int) -> dict[str, None]:
+        admission, keys = entry.admission, [f"ClusterQueue/{entry.cluster_queue}", f"LocalQueue/{entry.local_queue}"]
+        started = admission is not None and not admission.is_claim
+        for key in keys:
+            counts = self._counts[key]
+            counts["reservingWorkloads" if admission else "pendingWorkloads"] += sign
+            counts["admittedWorkloads"] += sign * started
+        if admission:
+            amounts = self._amounts[keys[1]]
+            for (flavor, resource), amount in usage_of(admission.grants).items():
+                amounts["flavorsReservation", flavor, resource] += sign * amount
+                amounts["flavorsUsage", flavor, resource] += sign * amount * started
+            keys += [f"Cohort/{name}" for name in self._state.queues.cohorts_above(entry.cluster_queue)]
+        return dict.fromkeys(keys)
+
+    def _wanted(self, key: str) -> SetStatus | None:
+        state, (kind, _, id) = self._state, key.partition("/")
+        if self._now < self._rested_at.get(key, 0.0):
+            self.alarms.set(key, self._rested_at[key])
+            return self._last.get(key)
+        counts = self._counts.get(key, Counter())
+        status: dict[str, Any] = {
+            name: counts[name] for name in ("pendingWorkloads", "reservingWorkloads", "admittedWorkloads")
+        }
+        if kind == "Cohort" and (cohort := state.cohorts.get(id)):
+            write = SetStatus(cohort.object, self._ledger.status(kind, id))
+        elif kind == "ClusterQueue" and (queue := state.cluster_queues.get(id)):
+            status["conditions"] = self._dated(key, _active(self._ledger.inactive(id)), self.failures.condition(id))
+            write = SetStatus(queue.object, status | self._ledger.status(kind, id))
+        elif kind == "LocalQueue" and (local := state.local_queues.get(id)):
+            status["conditions"] = self._dated(key, _active(self._local_inactive(local)))
+            write = SetStatus(
+                local.object,
+                status | {name: self._totals(key, name) for name in ("flavorsReservation", "flavorsUsage")},
+            )
+        else:
+            for memory in (self._conditions, self._rested_at, self._last):
+                memory.pop(key, None)
+            # Workloads may outlast their queue, and it may come back.
+            if not any(counts.values()):
+                self._counts.pop(key, None)
+                self._amounts.pop(key, None)
+            return None
+        self._last[key] = write
+        return write
+
+    def _written(self, key: str, written: Written, now: float) -> None:
+        self._rested_at[key] = now + _SECONDS_BETWEEN
+
+    def _local_inactive(self, local: LocalQueue) -> tuple[str, str] | None:
+        name = local.spec.cluster_queue
+        if local.spec.stop_policy != "None":
+            return "Stopped", "The LocalQueue is stopped"
+        if name not in self._state.cluster_queues:
+            return "ClusterQueueDoesNotExist", f"ClusterQueue {name} does not exist, or is refused"
+        inactive = self._ledger.inactive(name)
+        return ("ClusterQueueIsInactive", inactive[1]) if inactive else None
+
+    def _dated(self, key: str, *conditions: dict[str, str] | None) -> list[dict[str, str]]:
+        since = {(last["type"], last["status"]): last["lastTransitionTime"] for last in self._conditions.get(key, ())}
+        now = datetime.fromtimestamp(self._now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        self._conditions[key] = [
+            each | {"lastTransitionTime": since.get((each["type"], each["status"]), now)} for each in conditions if each
+        ]
+        return self._conditions[key]
+
+    def _totals(self, key: str, field: str) -> list[dict[str, Any]]:
+        by_flavor: dict[str, list[dict[str, str]]] = {}
+        for (name, flavor, resource), amount in sorted(self._amounts.get(key, {}).items()):
+            if name == field:
+                by_flavor.setdefault(flavor, []).append({"name": resource, "total": format_amount(resource, amount)})
+        return [{"name": flavor, "resources": resources} for flavor, resources in by_flavor.items()]
+
+
+def _active(inactive: tuple[str, str] | None) -> dict[str, str]:
+    reason, message = inactive or ("Ready", "Can admit new workloads")
+    return {"type": "Active", "status": str(not inactive), "reason": reason, "message": message}

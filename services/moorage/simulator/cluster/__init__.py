@@ -1,0 +1,1 @@
+"""The simulated Kubernetes: its API server, kubelets, storage and admission webhook."""

@@ -1,0 +1,181 @@
+"""Watches and writes, with the real API server's preconditions and statuses."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from http import HTTPStatus
+from typing import TypeVar, assert_never
+
+from msgspec.structs import replace
+
+from moorage.events.observations import Gone, Listed, Listing, Observation, Seen
+from moorage.events.writes import (
+    Announce,
+    Bind,
+    ClearStartTime,
+    DeletePod,
+    MarkPod,
+    PatchJob,
+    ReserveVolume,
+    SelectNode,
+    SetStatus,
+    Tolerate,
+    Write,
+    Written,
+)
+from moorage.model.controllers import Job, JobSpec
+from moorage.model.meta import Object, Ref
+from moorage.model.names import SELECTED_NODE
+from moorage.model.pods import Pod
+from moorage.model.storage import PersistentVolume, PersistentVolumeClaim
+from moorage.rules.known_kinds import KINDS
+from moorage.simulator.cluster import kubelet
+from moorage.simulator.cluster.agenda import Agenda
+from moorage.simulator.cluster.pods import with_conditions
+from moorage.simulator.cluster.storage import claim_ref
+from moorage.simulator.cluster.store import Store
+
+T = TypeVar("T", bound=Object)
+
+
+class _Refused(Exception):
+    def __init__(self, status: HTTPStatus, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class SimulatedKubernetes:
+    """Implements `moorage.kube.port.Kubernetes`."""
+
+    def __init__(self, store: Store, agenda: Agenda) -> None:
+        self._store = store
+        self._agenda = agenda
+
+    async def watch(self, kind: type[Object]) -> AsyncGenerator[list[Observation]]:
+        unsent: list[Observation] = [Listing(kind), *map(Seen, self._store.all(kind)), Listed(kind)]
+        news = asyncio.Event()
+
+        def changed(old: Object | None, new: Object | None) -> None:
+            if new is not None:
+                unsent.append(Seen(new))
+            elif old is not None:
+                unsent.append(Gone(old.ref))
+            news.set()
+
+        stop = self._store.listen(kind, changed)
+        try:
+            while True:
+                batch, unsent = unsent, []
+                news.clear()
+                yield batch
+                await news.wait()
+        finally:
+            stop()
+
+    async def write(self, write: Write) -> Written:
+        try:
+            self._apply(write)
+        except _Refused as refusal:
+            return Written(write, refusal.status.value, str(refusal))
+        return Written(write, 201 if isinstance(write, (Bind, Announce)) else 200)
+
+    def _apply(self, write: Write) -> None:
+        match write:
+            case Announce():
+                # No decision reads Events, so they are not kept.
+                pass
+            case Bind():
+                self._bind(write)
+            case MarkPod():
+                self._mark(write)
+            case DeletePod():
+                kubelet.delete(self._find(Pod, write.pod), self._store, self._agenda)
+            case SelectNode():
+                claim = self._find(PersistentVolumeClaim, write.claim, write.version)
+                annotations = claim.metadata.annotations | {SELECTED_NODE: write.node}
+                self._store.update(claim, replace(claim.metadata, annotations=annotations))
+            case ReserveVolume():
+                volume = self._find(PersistentVolume, write.volume, write.version)
+                self._store.update(volume, spec=replace(volume.spec, claim_ref=claim_ref(write.claim)))
+            case Tolerate():
+                pod = self._find(Pod, write.pod, write.version, json_patch=True)
+                tolerations = tuple(dict.fromkeys(pod.spec.tolerations + write.tolerations))
+                self._store.update(pod, spec=replace(pod.spec, tolerations=tolerations))
+            case PatchJob():
+                job = self._find_job(write)
+                metadata = replace(job.metadata, annotations=_patched_annotations(job, write))
+                self._store.update(job, metadata, spec=_patched_spec(job, write))
+            case ClearStartTime():
+                self._clear_start_time(self._find_job(write))
+            case SetStatus():
+                # No decision reads a queue's status either.
+                self._find(KINDS[write.object.kind], write.object, json_patch=True)
+            case _:
+                assert_never(write)
+
+    def _bind(self, write: Bind) -> None:
+        pod = self._find(Pod, write.pod, write.version)
+        metadata, spec = pod.metadata, pod.spec
+        if metadata.deletion_timestamp:
+            raise _Refused(HTTPStatus.CONFLICT, f"{write.pod} is being deleted")
+        if spec.node_name:
+            raise _Refused(HTTPStatus.CONFLICT, f"{write.pod} is already assigned to node {spec.node_name}")
+        if spec.scheduling_gates:
+            raise _Refused(HTTPStatus.CONFLICT, f"{write.pod} has scheduling gates")
+        if write.annotations:
+            metadata = replace(metadata, annotations=metadata.annotations | write.annotations)
+        # Binding and starting are one change, which halves what a watcher has to read.
+        status = kubelet.running(pod, self._agenda)
+        self._store.update(pod, metadata, spec=replace(spec, node_name=write.node), status=status)
+
+    def _mark(self, write: MarkPod) -> None:
+        pod = self._find(Pod, write.pod, write.version)
+        nominated = pod.status.nominated_node_name if write.nominated_node is None else write.nominated_node
+        conditions = with_conditions(pod.status, write.condition)
+        self._store.update(pod, status=replace(pod.status, conditions=conditions, nominated_node_name=nominated))
+
+    def _clear_start_time(self, job: Job) -> None:
+        if not job.spec.suspend:
+            raise _invalid(f"{job.ref}: status.startTime cannot be removed unless it is suspended")
+        self._store.update(job, status=replace(job.status, start_time=None))
+
+    def _find_job(self, write: PatchJob | ClearStartTime) -> Job:
+        job = self._find(Job, write.job, json_patch=True)
+        if job.metadata.generation != write.generation:
+            raise _invalid(f"{write.job} is at generation {job.metadata.generation}, not {write.generation}")
+        return job
+
+    def _find(self, kind: type[T], ref: Ref, version: str = "", *, json_patch: bool = False) -> T:
+        """A JSON patch whose test fails is invalid, where another write is in conflict."""
+        item = self._store.get(kind, (ref.namespace, ref.name))
+        if item is None:
+            raise _Refused(HTTPStatus.NOT_FOUND, f"{ref} not found")
+        if item.metadata.uid != ref.uid:
+            status = HTTPStatus.UNPROCESSABLE_ENTITY if json_patch else HTTPStatus.CONFLICT
+            raise _Refused(status, f"{ref} has uid {item.metadata.uid}, not {ref.uid}")
+        if version and item.metadata.resource_version != version:
+            raise _Refused(HTTPStatus.CONFLICT, f"{ref} has been modified since version {version}")
+        return item
+
+
+def _invalid(message: str) -> _Refused:
+    return _Refused(HTTPStatus.UNPROCESSABLE_ENTITY, message)
+
+
+def _patched_annotations(job: Job, write: PatchJob) -> dict[str, str]:
+    annotations = job.metadata.annotations
+    if write.annotations and write.annotated != bool(annotations):
+        raise _invalid(f"{write.job} has {'some' if annotations else 'no'} annotations")
+    for key, value in write.annotations.items():
+        if value is None and key not in annotations:
+            raise _invalid(f"{write.job} has no annotation {key}")
+    return {key: value for key, value in {**annotations, **write.annotations}.items() if value is not None}
+
+
+def _patched_spec(job: Job, write: PatchJob) -> JobSpec:
+    spec = job.spec if write.suspend is None else replace(job.spec, suspend=write.suspend)
+    if (wanted := write.template) is None:
+        return spec
+    pod = replace(spec.template.spec, node_selector=wanted.node_selector, tolerations=wanted.tolerations)
+    if pod != spec.template.spec and (job.status.start_time or not job.spec.suspend):
+        raise _invalid(f"{write.job}: spec.template is immutable unless it is suspended and has no status.startTime")
+    return replace(spec, parallelism=wanted.parallelism, template=replace(spec.template, spec=pod))

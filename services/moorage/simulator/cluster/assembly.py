@@ -1,0 +1,158 @@
+"""A simulated cluster, assembled, and the arrival of the input in it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from moorage.config.settings import Settings
+from moorage.manifests import Manifest
+from moorage.model.cluster import Namespace
+from moorage.model.controllers import (
+    CronJob,
+    DaemonSet,
+    Deployment,
+    Job,
+    ReplicaSet,
+    ReplicationController,
+    StatefulSet,
+)
+from moorage.model.errors import BadInput
+from moorage.model.meta import Object, ObjectMeta
+from moorage.model.names import NAMESPACE_NAME
+from moorage.model.pods import Pod
+from moorage.model.storage import PersistentVolume, PersistentVolumeClaim
+from moorage.rules.api_defaults import ApiDefaults
+from moorage.simulator.cluster import ownership
+from moorage.simulator.cluster.agenda import Agenda
+from moorage.simulator.cluster.revisions import Revisions
+from moorage.simulator.cluster.storage import PROVISIONED_BY, Storage
+from moorage.simulator.cluster.store import Store, key_of
+from moorage.simulator.cluster.webhook import Webhook
+from moorage.simulator.controllers import Controllers, start_controllers
+
+# Time 0 when the input has no timestamps. A Monday, at midnight.
+DEFAULT_START = datetime(2024, 1, 1, tzinfo=UTC)
+
+_WORKLOADS = frozenset({Pod, Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet, Job, CronJob})
+
+
+class Cluster:
+    """The control plane. It is empty until `submit` or `arrive` is called, so that listeners can be added first."""
+
+    def __init__(
+        self,
+        manifests: Sequence[Manifest],
+        clock: Callable[[], float],
+        settings: Settings,
+        *,
+        repeat_cron_jobs: bool = False,
+    ) -> None:
+        objects = [manifest.object for manifest in manifests]
+        self.agenda = Agenda(max(_timestamps(objects), default=DEFAULT_START).astimezone(UTC), clock)
+        dumped_uids = {item.metadata.uid for item in objects if item.metadata.uid}
+        self.store = Store(self.agenda, ApiDefaults(objects), Webhook(settings), dumped_uids)
+        self._manifests = manifests
+        self._controllers = Controllers(self.store, self.agenda)
+        start_controllers(self._controllers, repeat_cron_jobs=repeat_cron_jobs)
+        Storage(self.store, self.agenda, dumped_uids)
+        revised = any(each.update or each.delete is not None for each in manifests)
+        self._revisions = Revisions(self.store, self.agenda) if revised else None
+
+    def submit(self) -> None:
+        """Creates what is there from the start, and puts the rest on the agenda."""
+        by_time: defaultdict[float, list[Manifest]] = defaultdict(list)
+        for manifest in self._manifests:
+            # What is gone by the time that it would come never does.
+            if manifest.delete is None or manifest.delete > manifest.submit or manifest.update:
+                by_time[manifest.submit].append(manifest)
+        self._happen(by_time.pop(0.0, []))
+        for seconds, manifests in by_time.items():
+            self.agenda.after(seconds, self._happen, manifests)
+
+    def _happen(self, manifests: Sequence[Manifest]) -> None:
+        self.arrive([each for each in manifests if not each.update])
+        if (revisions := self._revisions) is None:
+            return
+        for each in manifests:
+            try:
+                # A node or a queue can come back. Work that has gone stays so.
+                if each.update and not revisions.update(each.object) and type(each.object) not in _WORKLOADS:
+                    self._create(each.object)
+            except BadInput as error:
+                raise BadInput(f"{each.source}: {error}") from None
+            if each.delete is not None:
+                self.agenda.after(max(each.delete - each.submit, 0), revisions.delete, each.object)
+
+    def arrive(self, manifests: Sequence[Manifest]) -> None:
+        """Creates them all in one instant: first what pods depend on, then pods and their controllers, oldest first."""
+        now = self.agenda.timestamp()
+        manifests = sorted(
+            manifests, key=lambda m: (type(m.object) in _WORKLOADS, m.object.metadata.creation_timestamp or now)
+        )
+        objects = ownership.adopt([manifest.object for manifest in manifests])
+        implied = ownership.missing_replica_sets(objects)
+        self._controllers.parents = ownership.parents((*objects, *implied))
+        for manifest, item in zip(manifests, objects, strict=True):
+            try:
+                self._create(item)
+            except BadInput as error:
+                raise BadInput(f"{manifest.source}: {error}") from None
+        for item in implied:
+            self._create(item)
+        self.agenda.settle()
+
+    def _create(self, item: Object) -> None:
+        if isinstance(item, Namespace):
+            self._declare_namespace(item.metadata)
+            return
+        if (namespace := item.metadata.namespace) and not self.store.get(Namespace, ("", namespace)):
+            self._declare_namespace(ObjectMeta(name=namespace))
+        self.store.create(item)
+
+    def _declare_namespace(self, metadata: ObjectMeta) -> None:
+        """A namespace exists once something is in it, and takes its labels when its own manifest arrives."""
+        labels = metadata.labels | {NAMESPACE_NAME: metadata.name}
+        namespace = Namespace(metadata=replace(metadata, labels=labels))
+        if implicit := self.store.get(Namespace, key_of(namespace)):
+            self.store.update(implicit, replace(implicit.metadata, labels=labels, annotations=metadata.annotations))
+        else:
+            self.store.create(namespace)
+
+
+def starting_objects(manifests: Sequence[Manifest], settings: Settings) -> list[Object]:
+    """The cluster before any scheduling: all is submitted, and controllers have acted, but no time has passed.
+
+    The claims and volumes of a dump stay as they were caught, even halfway through being bound.
+    """
+    manifests = [manifest for manifest in manifests if not manifest.update]
+    cluster = Cluster(manifests, lambda: 0.0, settings)
+    cluster.arrive(manifests)
+    dumped = {manifest.object.metadata.uid: manifest.object for manifest in manifests if manifest.object.metadata.uid}
+    objects = []
+    for item in cluster.store.everything():
+        if not isinstance(item, PersistentVolume | PersistentVolumeClaim):
+            objects.append(item)
+        elif item.metadata.uid in dumped:
+            objects.append(dumped[item.metadata.uid])
+        elif _made_for(item) not in dumped:
+            objects.append(item)
+    return objects
+
+
+def _made_for(item: PersistentVolume | PersistentVolumeClaim) -> str:
+    """The uid of a provisioned volume's claim, or of an ephemeral claim's pod."""
+    if isinstance(item, PersistentVolume):
+        return item.spec.claim_ref.uid if item.spec.claim_ref and PROVISIONED_BY in item.metadata.annotations else ""
+    owner = item.metadata.controller
+    return owner.uid if owner and owner.kind == "Pod" else ""
+
+
+def _timestamps(objects: Sequence[Object]) -> Iterator[datetime]:
+    """Not deletionTimestamp, which lies in the future."""
+    for item in objects:
+        if item.metadata.creation_timestamp:
+            yield item.metadata.creation_timestamp
+        if isinstance(item, Pod) and item.status.start_time:
+            yield item.status.start_time

@@ -1,0 +1,95 @@
+"""What Moorage's webhook does to the Jobs, pods and PlacementProfiles that a simulation creates."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from moorage.config.placement_profiles import check_profile
+from moorage.config.settings import Settings
+from moorage.config.webhook import WebhookSettings
+from moorage.model.controllers import Job
+from moorage.model.errors import BadInput
+from moorage.model.meta import ObjectMeta
+from moorage.model.names import queueing_label
+from moorage.model.pods import Pod, PodSpec, PodTemplate
+from moorage.model.profiles import APPLIED_PROFILES, Catalogue, PlacementProfile
+from moorage.rules.apply_profiles import as_its_pods, due, profiled, receipt
+from moorage.rules.decoding import decode_pod_spec
+from moorage.rules.errors import FieldError
+from moorage.rules.mutation import Work, made_by, mutate
+
+Made = TypeVar("Made", Pod, PodTemplate)
+
+
+class Webhook:
+    """An object with a uid comes from a dump, and has been through its own cluster's webhooks."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._scheduler_names = [profile.name for profile in settings.profiles]
+        self._everywhere = replace(settings.queueing, managed_namespaces=())
+        # The registration leaves these out.
+        self._unseen = ("kube-system", (settings.webhook or WebhookSettings()).namespace)
+        self._catalogue = Catalogue()
+        # Replicas share a spec, and so its merge. The entry holds that spec, so that no other can take its id.
+        self._merged: dict[tuple[int, bool, str], tuple[PodSpec, PodSpec, str]] = {}
+
+    def accept(self, profile: PlacementProfile) -> None:
+        """Raises BadInput."""
+        check_profile(profile, self._settings)
+        self._catalogue = Catalogue((*self._catalogue.by_name.values(), profile))
+
+    def forget(self, name: str) -> None:
+        self._catalogue = Catalogue(each for other, each in self._catalogue.by_name.items() if other != name)
+        self._merged.clear()
+
+    def with_profiles(self, item: Work, namespace_labels: Mapping[str, str]) -> Work:
+        """Raises BadInput."""
+        namespace = item.metadata.namespace
+        if item.metadata.uid or namespace in self._unseen:
+            return item
+        if isinstance(item, Job):
+            template = item.spec.template
+            template = self._profiled(
+                template, as_its_pods(template.metadata, item.metadata), namespace, namespace_labels
+            )
+            return replace(item, spec=replace(item.spec, template=template))
+        return self._profiled(item, item.metadata, namespace, namespace_labels)
+
+    def _profiled(self, made: Made, pod: ObjectMeta, namespace: str, labels: Mapping[str, str]) -> Made:
+        applying = due(self._catalogue, pod, namespace, labels)
+        if applying.unknown or applying.forbidden:
+            raise BadInput(applying.refusal(namespace))
+        if not (profiles := applying.profiles):
+            return made
+        names = ", ".join(profile.metadata.name for profile in profiles)
+        key = (id(made.spec), made_by(pod, "Job"), names)
+        if key not in self._merged:
+            if len(self._merged) >= 4096:
+                self._merged.clear()
+            plain = msgspec.json.decode(msgspec.json.encode(made.spec))
+            try:
+                spec = decode_pod_spec(profiled(plain, pod, [each.spec for each in profiles], self._scheduler_names))
+            except FieldError as error:
+                raise BadInput(f"with the PlacementProfile {names}: {error.under('spec')}") from None
+            self._merged[key] = made.spec, spec, receipt(profiles)
+        _, spec, applied = self._merged[key]
+        annotations = made.metadata.annotations | {APPLIED_PROFILES: applied}
+        return replace(made, spec=spec, metadata=replace(made.metadata, annotations=annotations))
+
+    def admit(self, item: Work, namespace_labels: Mapping[str, str], *, has_default_queue: bool) -> Work:
+        if item.metadata.uid:
+            return item
+        settings = self._settings
+        # Offline, Kueue's label counts in every namespace.
+        labelled = settings.claim_every_pod and queueing_label(item.metadata.labels, "queue-name", kueue=True)
+        return mutate(
+            item,
+            queueing=self._everywhere if labelled else settings.queueing,
+            kueue_labels=settings.kueue_labels,
+            scheduler_names=self._scheduler_names,
+            namespace_labels=namespace_labels,
+            has_default_queue=has_default_queue,
+        )

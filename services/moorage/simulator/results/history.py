@@ -1,0 +1,152 @@
+"""What a result needs and neither Kubernetes nor the log keeps: pods that are gone, and admissions that have ended."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from moorage.bus.memory import MemoryBus
+from moorage.bus.port import StateWriter
+from moorage.events.admissions import Admission
+from moorage.events.records import Record, Writer, tag
+from moorage.model.controllers import Job
+from moorage.model.meta import Struct
+from moorage.model.pods import Pod
+from moorage.model.queues import ClusterQueue, LocalQueue
+from moorage.simulator.cluster.agenda import Agenda
+from moorage.simulator.cluster.pods import disrupted
+from moorage.simulator.cluster.store import Key, Store, key_of
+from moorage.simulator.results.metering import Meter
+
+_ADMISSION = tag(Admission)
+
+
+class Arrival(Struct, frozen=True):
+    at: float
+    # Whether it came already running, as from a dump.
+    running: bool
+
+
+@dataclass(slots=True)
+class Career:
+    """The admissions of one workload."""
+
+    # As it was last on the log, and whether it still is.
+    last: Admission | None = None
+    stands: bool = False
+    # The latest to get past being a claim, as it was then, and when that was.
+    admission: Admission | None = None
+    admitted_at: float | None = None
+    first_admitted_at: float | None = None
+    evictions: int = 0
+
+    @property
+    def held(self) -> Admission | None:
+        """A claim is not yet in use."""
+        return self.last if self.stands and self.last and not self.last.is_claim else None
+
+
+class History:
+    def __init__(self, store: Store, agenda: Agenda) -> None:
+        self._agenda = agenda
+        # By uid, in order of creation: each as it was last seen.
+        self.pods: dict[str, Pod] = {}
+        self.deleted_jobs: dict[str, Job] = {}
+        # Of Jobs and pods: when each was removed.
+        self.gone: dict[str, float] = {}
+        # By namespace and name: the ClusterQueue that each LocalQueue last led to.
+        self.routes: dict[Key, str] = {}
+        # By the uid of each pod that went because its Job was evicted: why.
+        self.evicted: dict[str, str] = {}
+        # Of Jobs and pods, by uid and in order.
+        self.arrivals: dict[str, Arrival] = {}
+        self.careers: defaultdict[str, Career] = defaultdict(Career)
+        # By ClusterQueue.
+        self.meters: defaultdict[str, Meter] = defaultdict(Meter)
+        # Pods that have a node, have been refused one, or are not waiting for one.
+        self.judged = 0
+        store.listen(Pod, self._pod_changed)
+        store.listen(Job, self._job_changed)
+        store.listen(ClusterQueue, self._queue_changed)
+        store.listen(LocalQueue, self._route_changed)
+
+    def committed(self, records: Sequence[Record]) -> None:
+        for record in records:
+            if record.tag == _ADMISSION:
+                self._note(self.careers[record.id], record.fact if isinstance(record.fact, Admission) else None)
+
+    def _note(self, career: Career, admission: Admission | None) -> None:
+        now, held, last = self._agenda.clock(), career.held, career.last if career.stands else None
+        if held:
+            self.meters[held.cluster_queue].add(now, held.grants, -1)
+        career.last, career.stands = admission or career.last, admission is not None
+        if admission is None:
+            return
+        if admission.evicted and not (last and last.evicted and last.attempt == admission.attempt):
+            career.evictions += 1
+            self.meters[admission.cluster_queue].evictions[admission.evicted.reason] += 1
+        if admission.is_claim:
+            return
+        self.meters[admission.cluster_queue].add(now, admission.grants, 1)
+        if not (held and held.attempt == admission.attempt):
+            career.admission, career.admitted_at = admission, now
+            if career.first_admitted_at is None:
+                career.first_admitted_at = now
+
+    def _queue_changed(self, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
+        if queue := new or old:
+            self.meters[queue.metadata.name].set_quotas(self._agenda.clock(), new.spec if new else None)
+
+    def _route_changed(self, old: LocalQueue | None, new: LocalQueue | None) -> None:
+        if new:
+            self.routes[key_of(new)] = new.spec.cluster_queue
+
+    def _job_changed(self, old: Job | None, new: Job | None) -> None:
+        if new and not old:
+            self.arrivals[new.metadata.uid] = Arrival(self._agenda.clock(), not new.spec.suspend)
+        elif old and not new:
+            self.deleted_jobs[old.metadata.uid] = old
+            self.gone[old.metadata.uid] = self._agenda.clock()
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old and self.careers and disrupted(old, new) and (owner := old.metadata.controller):
+            career = self.careers.get(owner.uid)
+            if career and career.last and career.last.evicted:
+                self.evicted[old.metadata.uid] = career.last.evicted.message
+        if new is None:
+            if old is not None:
+                self.gone[old.metadata.uid] = self._agenda.clock()
+            return
+        self.pods[new.metadata.uid] = new
+        if old is None:
+            self.arrivals[new.metadata.uid] = Arrival(self._agenda.clock(), bool(new.spec.node_name))
+        if old is None or not old.spec.node_name:
+            self.judged += _judged(new) - (old is not None and _judged(old))
+
+
+def _judged(pod: Pod) -> bool:
+    return bool(pod.spec.node_name or pod.status.conditions)
+
+
+class _TappedWriter(NamedTuple):
+    writer: StateWriter
+    tap: Callable[[Sequence[Record]], None]
+
+    async def commit(self, records: Sequence[Record]) -> int:
+        offset = await self.writer.commit(records)
+        self.tap(records)
+        return offset
+
+
+class TappedBus(MemoryBus):
+    """Shows `tap` each of the binder's commits. A reader of the fold would miss what comes and goes in one instant."""
+
+    def __init__(self, tap: Callable[[Sequence[Record]], None]) -> None:
+        super().__init__()
+        self._tap = tap
+
+    @asynccontextmanager
+    async def writer(self, name: Writer, epoch: str) -> AsyncIterator[StateWriter]:
+        async with super().writer(name, epoch) as writer:
+            yield _TappedWriter(writer, self._tap) if name == "binder" else writer

@@ -1,0 +1,212 @@
+"""Works out the result from what a simulation leaves behind."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from math import ceil
+from statistics import median
+from typing import NamedTuple
+
+from moorage.model.cluster import Node
+from moorage.model.names import queueing_label
+from moorage.model.pods import Pod
+from moorage.model.quantity import amounts
+from moorage.model.requests import pod_requests
+from moorage.simulator.cluster.pods import SCHEDULED, finished
+from moorage.simulator.cluster.store import Store
+from moorage.simulator.results.history import Arrival, Career, History
+from moorage.simulator.results.metering import Meter, utilisation
+from moorage.simulator.results.recording import Recording
+from moorage.simulator.results.schema import (
+    PodResult,
+    PodState,
+    QueueResult,
+    QuotaUse,
+    Result,
+    Summary,
+    Usage,
+    Waits,
+    WorkloadResult,
+    WorkloadState,
+)
+from moorage.state.fold import State
+from moorage.state.pending.assembly import GROUP_PREFIX
+
+_NO_CAREER = Career()
+_WORKLOAD_STATES = ("Pending", "Admitted", "Finished")
+
+
+class _Workload(NamedTuple):
+    id: str
+    namespace: str
+    name: str
+    local_queue: str
+    arrival: Arrival
+    finished: bool
+    message: str
+
+
+class Fate(NamedTuple):
+    """A workload, with more than the result tells of it."""
+
+    id: str
+    outcome: WorkloadResult
+    arrival: Arrival
+    # Until its first admission. None if it had none.
+    wait: float | None
+
+
+class Run(NamedTuple):
+    result: Result
+    seconds: float
+    fates: list[Fate]
+    history: History
+    recording: Recording | None = None
+
+
+def run_of(store: Store, history: History, state: State, *, seconds: float, at_rest: bool) -> Run:
+    pods = {uid: _pod_result(pod, history) for uid, pod in history.pods.items()}
+    workloads, fates = [], []
+    members: defaultdict[str, list[WorkloadResult]] = defaultdict(list)
+    waits: defaultdict[str, list[float]] = defaultdict(list)
+    for workload in _workloads(history, state, pods):
+        career = history.careers.get(workload.id, _NO_CAREER)
+        outcome = _workload_result(workload, career, history)
+        workloads.append(outcome)
+        members[outcome.cluster_queue].append(outcome)
+        wait = None if career.first_admitted_at is None else career.first_admitted_at - workload.arrival.at
+        fates.append(Fate(workload.id, outcome, workload.arrival, wait))
+        if wait is not None and not workload.arrival.running:
+            waits[outcome.cluster_queue].append(wait)
+    nodes = store.all(Node)
+    summary = Summary(
+        simulated_seconds=round(seconds, 3),
+        at_rest=at_rest,
+        nodes=len(nodes),
+        pods=_count(pods.values(), "Pending", "Running", "Succeeded", "Preempted"),
+        workloads=_count(workloads, *_WORKLOAD_STATES),
+        resources=_usage(nodes, store.all(Pod), state),
+        queues={
+            name: QueueResult(
+                workloads=_count(members[name], *_WORKLOAD_STATES),
+                wait_seconds=_waits(sorted(waits[name])) if waits[name] else None,
+                quotas=list(_quotas(meter, seconds)),
+                evictions=dict(sorted(meter.evictions.items())),
+            )
+            for name, meter in history.meters.items()
+        },
+    )
+    return Run(Result(list(pods.values()), workloads, summary), seconds, fates, history)
+
+
+def _pod_result(pod: Pod, history: History) -> PodResult:
+    metadata, node = pod.metadata, pod.spec.node_name
+    gone = metadata.uid in history.gone
+    state: PodState = "Running" if node else "Pending"
+    cause = None if node else pod.status.condition(SCHEDULED)
+    if metadata.uid in history.evicted:
+        return PodResult(metadata.namespace, metadata.name, node or None, "Preempted", history.evicted[metadata.uid])
+    if finished(pod):
+        state, cause = "Succeeded" if pod.status.phase == "Succeeded" else "Failed", None
+    elif gone or metadata.deletion_timestamp:
+        cause = pod.status.condition("DisruptionTarget")
+        if cause and cause.status == "True":
+            state = "Preempted"
+        else:
+            state, cause = "Deleted" if gone else state, None
+    return PodResult(metadata.namespace, metadata.name, node or None, state, cause.message if cause else "")
+
+
+def _workloads(history: History, state: State, pods: dict[str, PodResult]) -> Iterable[_Workload]:
+    """In order of arrival. A pod group has the place of its first member."""
+    found: dict[str, _Workload] = {}
+    for uid, arrival in history.arrivals.items():
+        if job := state.jobs.get(uid):
+            shape = job.shape
+            found[uid] = _Workload(
+                uid, shape.namespace, job.name, shape.local_queue, arrival, job.finished, job.waiting
+            )
+        elif deleted := history.deleted_jobs.get(uid):
+            metadata = deleted.metadata
+            if (queue := queueing_label(metadata.labels, "queue-name", kueue=True)) or uid in history.careers:
+                found[uid] = _Workload(uid, metadata.namespace, metadata.name, queue, arrival, True, "")
+        elif (pod := history.pods.get(uid)) and (queue := _own_queue(pod, history, state)):
+            outcome = pods[uid]
+            group = queueing_label(pod.metadata.labels, "pod-group-name", kueue=True)
+            id = f"{GROUP_PREFIX}{outcome.namespace}/{group}" if group else uid
+            ended = outcome.state not in ("Pending", "Running")
+            member = _Workload(id, outcome.namespace, group or outcome.name, queue, arrival, ended, outcome.message)
+            first = found.setdefault(id, member)
+            if first.finished and not ended:
+                found[id] = first._replace(finished=False, message=outcome.message)
+    return found.values()
+
+
+def _own_queue(pod: Pod, history: History, state: State) -> str:
+    owner, labels = pod.metadata.controller, pod.metadata.labels
+    if not labels or (owner and (owner.uid in state.jobs or owner.uid in history.deleted_jobs)):
+        return ""
+    return queueing_label(labels, "queue-name", kueue=True)
+
+
+def _workload_result(workload: _Workload, career: Career, history: History) -> WorkloadResult:
+    standing: WorkloadState = "Admitted" if career.held and not career.held.evicted else "Pending"
+    route = history.routes.get((workload.namespace, workload.local_queue), "")
+    latest = career.admission
+    flavors: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for grant in latest.grants if latest else ():
+        for resource, flavor in grant.flavors.items():
+            flavors[resource][flavor] = None
+    return WorkloadResult(
+        namespace=workload.namespace,
+        name=workload.name,
+        cluster_queue=latest.cluster_queue if latest else route,
+        state="Finished" if workload.finished else standing,
+        flavors={resource: ",".join(flavors[resource]) for resource in sorted(flavors)},
+        count=sum(grant.count for grant in latest.grants) if latest else 0,
+        admitted_at=None if career.admitted_at is None else round(career.admitted_at, 3),
+        evictions=career.evictions,
+        message=workload.message,
+    )
+
+
+def _waits(ascending: Sequence[float]) -> Waits:
+    figures = median(ascending), ascending[ceil(len(ascending) * 95 / 100) - 1], ascending[-1]
+    return Waits(*(round(seconds, 3) for seconds in figures))
+
+
+def _quotas(meter: Meter, end: float) -> Iterator[QuotaUse]:
+    for (flavor, resource), gauge in meter.gauges.items():
+        gauge.advance(end)
+        yield QuotaUse(
+            flavor=flavor,
+            resource=resource,
+            nominal=_units(resource, gauge.nominal),
+            utilisation=utilisation([gauge]),
+            peak_borrowed=_units(resource, max(gauge.peak_borrowed, gauge.borrowing)),
+            borrowed_hours=round(_units(resource, gauge.borrowed) / 3600, 3),
+        )
+
+
+def _count(results: Iterable[PodResult | WorkloadResult], *always: str) -> dict[str, int]:
+    return dict.fromkeys(always, 0) | Counter(result.state for result in results)
+
+
+def _usage(nodes: Iterable[Node], pods: Iterable[Pod], state: State) -> dict[str, Usage]:
+    allocatable: Counter[str] = Counter()
+    requested: defaultdict[str, int] = defaultdict(int)
+    for node in nodes:
+        allocatable.update(amounts(node.status.allocatable))
+    for pod in pods:
+        if pod.spec.node_name and not finished(pod):
+            requested["pods"] += 1
+            known = state.pods.get(pod.metadata.uid)
+            for resource, value in (known.shape.requests if known else pod_requests(pod)).items():
+                requested[resource] += value
+    return {
+        resource: Usage(_units(resource, requested[resource]), _units(resource, allocatable[resource]))
+        for resource in sorted(allocatable + Counter(requested))
+    }
+
+
+def _units(resource: str, value: float) -> float:
+    return value / 1000 if resource == "cpu" else value

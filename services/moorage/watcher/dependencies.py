@@ -1,0 +1,108 @@
+"""The objects that a pod's or a Job's fact depends on, besides its own."""
+
+from collections import defaultdict
+
+from msgspec.structs import replace
+
+from moorage.config.settings import Settings
+from moorage.model.cluster import Namespace
+from moorage.model.controllers import Job
+from moorage.model.meta import Object, Ref
+from moorage.model.names import ADMISSION, queueing_label
+from moorage.model.pod_defaults import LimitRange, PriorityClass, RuntimeClass
+from moorage.model.pods import Pod
+from moorage.model.profiles import PlacementProfile
+from moorage.rules.mutation import is_managed
+from moorage.watcher.templates import TemplateShapes
+
+# These become no facts of their own.
+DEFAULTING: tuple[type[Object], ...] = (LimitRange, PriorityClass, RuntimeClass)
+# These have a part in the shape of a Job's pods.
+_SHAPING: tuple[type[Object], ...] = (*DEFAULTING, PlacementProfile)
+SURROUNDING = frozenset({"Namespace", *(kind.__name__ for kind in _SHAPING)})
+
+
+class Surroundings:
+    """Keeps those objects, and the pods and Jobs that must be projected again when one of them changes."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._managed = settings
+        self._unmanaged = replace(
+            settings,
+            # Offline, which is where every pod is claimed, Kueue's spellings count everywhere.
+            kueue_labels=settings.kueue_labels and settings.claim_every_pod,
+            queueing=replace(settings.queueing, manage_jobs_without_queue_name=False),
+        )
+        self._by_namespace: dict[str, Settings] = {}
+        # By kind and id.
+        self._sources: dict[tuple[str, str], Object] = {}
+        self._shapes: TemplateShapes | None = None
+        # By namespace and uid.
+        self._dependents: defaultdict[str, dict[str, Pod | Job]] = defaultdict(dict)
+        # Where something has changed. "" is everywhere.
+        self._changed: set[str] = set()
+
+    @property
+    def shapes(self) -> TemplateShapes:
+        if self._shapes is None:
+            self._shapes = TemplateShapes(self._sources.values())
+        return self._shapes
+
+    def settings(self, namespace: str) -> Settings:
+        """As they apply there."""
+        return self._by_namespace.get(namespace) or self._settings_for(namespace, {})
+
+    def see(self, id: str, item: Object) -> None:
+        name = item.metadata.name
+        if isinstance(item, (Pod, Job)):
+            if self._depends(item):
+                self._dependents[item.metadata.namespace][id] = item
+            elif kept := self._dependents.get(item.metadata.namespace):
+                kept.pop(id, None)
+        elif isinstance(item, Namespace):
+            before = self.settings(name)
+            self._by_namespace[name] = self._settings_for(name, item.metadata.labels)
+            if self._by_namespace[name] is not before:
+                self._changed.add(name)
+        elif isinstance(item, _SHAPING) and self._sources.get((type(item).__name__, id)) != item:
+            self._sources[type(item).__name__, id] = item
+            self._defaults_changed(item)
+
+    def forget(self, id: str, ref: Ref) -> None:
+        if ref.kind == "Namespace":
+            self._by_namespace.pop(id, None)
+            if not self._dependents.get(id):
+                self._dependents.pop(id, None)
+        elif source := self._sources.pop((ref.kind, id), None):
+            self._defaults_changed(source)
+        elif ref.kind in ("Pod", "Job") and (kept := self._dependents.get(ref.namespace)):
+            kept.pop(id, None)
+
+    def forget_unlisted(self, kind: type[Object], listed: set[str]) -> None:
+        known: list[tuple[str, Object]] = [(id, item) for (_, id), item in self._sources.items()]
+        if kind in (Pod, Job):
+            known = [entry for kept in self._dependents.values() for entry in kept.items()]
+        for id, item in known:
+            if type(item) is kind and id not in listed:
+                self.forget(id, item.ref)
+
+    def take_outdated(self) -> list[Pod | Job]:
+        changed, self._changed = self._changed, set()
+        namespaces = self._dependents if "" in changed else sorted(changed)
+        return [item for namespace in namespaces for item in self._dependents.get(namespace, {}).values()]
+
+    def _settings_for(self, namespace: str, labels: dict[str, str]) -> Settings:
+        return self._managed if is_managed(namespace, labels, self._managed.queueing) else self._unmanaged
+
+    def _depends(self, item: Pod | Job) -> bool:
+        settings, metadata = self._managed, item.metadata
+        if isinstance(item, Pod) and settings.kueue_labels == self._unmanaged.kueue_labels:
+            return False
+        if queueing_label(metadata.labels, "queue-name", kueue=settings.kueue_labels):
+            return True
+        unlabelled = settings.queueing.manage_jobs_without_queue_name or ADMISSION in metadata.annotations
+        return isinstance(item, Job) and unlabelled
+
+    def _defaults_changed(self, source: Object) -> None:
+        self._shapes = None
+        self._changed.add(source.metadata.namespace)

@@ -1,0 +1,1 @@
+"""Replays real history under other settings: export, comparison and the report."""

@@ -1,0 +1,278 @@
+"""The manifests that replay a Chronicle, and what they leave out."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count
+from math import ceil
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from moorage.events import audit
+from moorage.events.admissions import Stamp
+from moorage.model import names
+from moorage.model.controllers import Job
+from moorage.model.meta import ObjectMeta, OwnerReference
+from moorage.model.names import JOB_NAMES
+from moorage.model.pods import Pod
+from moorage.model.queues import FlavorSpec
+from moorage.rules.timing import UNSTATED
+from moorage.simulator.cluster.pods import COMPLETION_INDEX
+from moorage.state.pending.assembly import JOB_ROLE
+from moorage.whatif.export import work
+from moorage.whatif.export.runtimes import Completion, completions, shutdown_seconds
+from moorage.whatif.export.timeline import Chronicle, Life
+
+Document = dict[str, Any]
+
+_VOLUMES = "volumes are not in history, so these are exported without theirs"
+_UNSUPPORTED = "these were refused as unsupported, and are left out"
+_FOREIGN = "another scheduler placed the pods of these Jobs, and in a simulation Moorage does"
+_UNFINISHED = "these have not finished, so they run for ever, or for --default-runtime"
+_RENAMED = "these had the name of an earlier one, and are renamed"
+
+
+def duration(seconds: float) -> str:
+    return f"{max(seconds, 0):.3f}".rstrip("0").rstrip(".") + "s"
+
+
+class Export:
+    def __init__(self, chronicle: Chronicle) -> None:
+        chronicle.close()
+        self._chronicle = chronicle
+        self._start = chronicle.start
+        # By what could not be carried over: whom that concerns.
+        self.losses: defaultdict[str, list[str]] = defaultdict(list)
+        self._flavors = {
+            name: msgspec.convert(manifest["spec"], FlavorSpec) for name, manifest in self._firsts("ResourceFlavor")
+        }
+        self._node_labels = {name: manifest["metadata"]["labels"] for name, manifest in self._firsts("Node")}
+        self._names = {_named(life.name) for life in chronicle.lives.values()}
+        self._used: set[str] = set()
+        self._stamps: dict[str, Stamp | None] = {}
+
+    def documents(self) -> Iterator[Document]:
+        """Objects, then work in order of arrival. `losses` is complete once they have all been taken."""
+        for versions in self._chronicle.objects.values():
+            yield from self._versions(versions)
+        lives = filter(self._is_exported, self._chronicle.lives.values())
+        for life in sorted(lives, key=lambda each: (self._origin(each), *_turn(each.requests[0][1]))):
+            made = self._job(life) if life.name.kind == "Job" else self._pod(life)
+            yield from ({"apiVersion": each.api_version, "kind": type(each).__name__} | _plain(each) for each in made)
+
+    def _firsts(self, kind: str) -> Iterator[tuple[str, Document]]:
+        for (its_kind, _, name), versions in self._chronicle.objects.items():
+            if its_kind == kind and versions and (manifest := versions[0][1]):
+                yield name, manifest
+
+    def _versions(self, versions: Sequence[tuple[float, Document | None]]) -> Iterator[Document]:
+        for index, (at, manifest) in enumerate(versions):
+            if manifest is None:
+                continue
+            gone = next((then for then, following in versions[index + 1 : index + 2] if following is None), None)
+            annotations = manifest["metadata"].get("annotations", {}) | self._timing(at, gone, update=index > 0)
+            metadata = manifest["metadata"] | {"annotations": annotations}
+            if at == self._start:
+                # It fixes time 0.
+                metadata["creationTimestamp"] = msgspec.to_builtins(work.timestamp(at))
+            yield manifest | {"metadata": {key: value for key, value in metadata.items() if value}}
+
+    def _timing(self, at: float, gone: float | None, *, update: bool) -> dict[str, str]:
+        timing = {}
+        if update or at > self._start:
+            timing[names.SIMULATE_UPDATE if update else names.SIMULATE_SUBMIT] = duration(at - self._start)
+        if gone is not None:
+            timing[names.SIMULATE_DELETE] = duration(gone - self._start)
+        return timing
+
+    def _origin(self, life: Life) -> float:
+        """When it enters the simulation. Another scheduler's pod does so once it takes room."""
+        foreign = life.bound if life.requests[0][1].other_scheduler else None
+        found = self._chronicle.found_admitted.get(life.workload)
+        return max(self._start, life.seen, foreign or 0, found or 0)
+
+    def _is_exported(self, life: Life) -> bool:
+        of_job = life.name.uid != life.workload and life.workload in self._chronicle.lives
+        if of_job or not life.requests or (origin := self._origin(life)) > self._chronicle.until:
+            return False
+        request = life.requests[-1][1]
+        if life.end is not None and life.end <= origin:
+            return False
+        if life.name.kind == "Pod" and request.other_scheduler and not life.node:
+            return False
+        if request.shape.unsupported and not (life.node or life.workload in self._chronicle.holdings):
+            self.losses[_UNSUPPORTED].append(_named(life.name))
+            return False
+        return True
+
+    def _holding(self, life: Life) -> tuple[str, audit.Quota] | None:
+        """The ClusterQueue and the quota that its workload has as it enters."""
+        found = self._chronicle.found_admitted.get(life.workload)
+        holdings = self._chronicle.holdings.get(life.workload, ())
+        return next((held for at, held in reversed(holdings) if at < self._start or at == found), None)
+
+    def _is_running(self, pod: Life, origin: float) -> bool:
+        if pod.bound is None or (pod.end is not None and pod.end <= origin):
+            return False
+        return pod.bound < self._start or (pod.bound <= origin and (pod.found_bound or pod.bound < origin))
+
+    def _requests(self, life: Life) -> list[tuple[float, audit.Request]]:
+        """As it enters, then each later one."""
+        origin = self._origin(life)
+        requests = list({max(at, origin): request for at, request in life.requests}.items())
+        if requests[0][1].shape.volume_claims or requests[0][1].shape.disks:
+            self.losses[_VOLUMES].append(_named(life.name))
+        return requests
+
+    def _name(self, life: Life) -> audit.Name:
+        """Under another policy, two that had one name in turn might meet."""
+        name = life.name
+        if _named(name) in self._used:
+            others = (replace(name, name=f"{name.name[:55].rstrip('.')}-{number}") for number in count(2))
+            name = next(each for each in others if _named(each) not in self._names)
+            self.losses[_RENAMED].append(_named(name))
+        self._names.add(_named(name))
+        self._used.add(_named(name))
+        return name
+
+    def _placed(
+        self, life: Life, versions: Sequence[tuple[float, ObjectMeta]], gone: float | None
+    ) -> Iterator[ObjectMeta]:
+        """Each version's metadata, with its place in time."""
+        created = life.requests[0][1].created_at
+        for index, (at, metadata) in enumerate(versions):
+            timing = self._timing(at, gone if index == len(versions) - 1 else None, update=index > 0)
+            older = created if created.timestamp() <= self._start else None
+            yield work.annotated(replace(metadata, creation_timestamp=older), timing)
+
+    def _pod(self, life: Life) -> Iterator[Pod]:
+        requests, name, origin = self._requests(life), self._name(life), self._origin(life)
+        request = requests[0][1]
+        shutdown = shutdown_seconds([life])
+        grace = request.grace_seconds if shutdown is None else _whole(shutdown)
+        pods = [work.pod_of(name, each, grace) for _, each in requests]
+        gone, annotations = None, {}
+        if life.end is None:
+            if not request.shape.owner or request.shape.owner.startswith("Job/"):
+                self.losses[_UNFINISHED].append(_named(name))
+        elif life.bound is not None and life.outcome != "Deleted" and shutdown is None:
+            since = origin if life.found_bound else max(life.bound, origin)
+            annotations[names.SIMULATE_RUNTIME] = duration(life.end - since)
+        else:
+            # It must outlast the instant of its eviction, or there would be nothing to evict.
+            gone = life.end + (0.001 if shutdown == 0 else 0)
+        if request.other_scheduler or self._is_running(life, origin):
+            # A later startTime would move time 0.
+            pods[0] = work.on_node(pods[0], life.node, life.bound if (life.bound or 0) < self._start else None)
+            if stamp := self._pod_stamp(life):
+                pods[0] = _with(pods[0], work.stamp_annotation(replace(stamp, uid=life.name.uid)))
+        versions = [
+            (at, work.annotated(pod.metadata, annotations)) for (at, _), pod in zip(requests, pods, strict=True)
+        ]
+        for pod, metadata in zip(pods, self._placed(life, versions, gone), strict=True):
+            yield replace(pod, metadata=metadata)
+
+    def _pod_stamp(self, life: Life) -> Stamp | None:
+        """One for its whole group."""
+        if life.workload not in self._stamps and (held := self._holding(life)):
+            queue, quota = held
+            members = [
+                (work.pod_of(each.name, request, 0), request.shape, self._node_labels.get(each.node, {}))
+                for each in self._chronicle.pods[life.workload]
+                if each.requests and self._is_running(each, self._origin(life))
+                for request in (each.requests[0][1],)
+            ]
+            grants = tuple(work.pod_grants(members, quota, self._flavors))
+            self._stamps[life.workload] = Stamp("", quota.attempt, queue, quota.admitted_at.timestamp(), grants)
+        return self._stamps.get(life.workload)
+
+    def _job(self, life: Life) -> Iterator[Job | Pod]:
+        requests, name, origin = self._requests(life), self._name(life), self._origin(life)
+        request, held = requests[0][1], self._holding(life)
+        pods = self._chronicle.pods[life.workload]
+        admissions = ((at, each[1].pods) for at, each in self._chronicle.holdings[life.workload] if each)
+        found = life.workload in self._chronicle.found_admitted
+        every = completions(life, pods, None if found else next(admissions, None))
+        left = [each for each in every if not (each.done and (each.stretches[-1].stop or 0) <= origin)]
+        if every and not left and life.end is not None:
+            return
+        size = held[1].pods if held else 1 if len(left) < len(every) else request.pods
+        # One that was done with fewer pods than it asked for is of the kind that states no completions.
+        total = None if life.outcome == "Succeeded" and 0 < len(left) < size else max(len(left), size)
+        shutdown = shutdown_seconds(pods)
+        stated = next((pod.requests[0][1] for pod in pods if pod.requests), request).grace_seconds
+        jobs = [
+            work.job_of(name, each, total, stated if shutdown is None else _whole(shutdown)) for _, each in requests
+        ]
+        if held:
+            queue, quota = held
+            grant = work.grant_of(JOB_ROLE, quota.pods, request.shape, quota.shares, self._flavors)
+            stamp = Stamp(name.uid, quota.attempt, queue, quota.admitted_at.timestamp(), (grant,))
+            jobs[0] = work.started(jobs[0], stamp)
+        if life.end is None:
+            self.losses[_UNFINISHED].append(_named(name))
+        if request.other_scheduler:
+            self.losses[_FOREIGN].append(_named(name))
+        resumes = any(each.resumed for each in left)
+        runtimes = [each.runtime(origin, resumes=resumes) for each in left]
+        runtimes += [None] * ((total or 0) - len(left))
+        # Without all its runtimes it would never end, so it goes when it did.
+        gone = life.end if life.outcome == "Deleted" or None in runtimes else None
+        annotations = _runtime_annotations(runtimes, resumes=resumes)
+        versions = [
+            (at, work.annotated(job.metadata, annotations)) for (at, _), job in zip(requests, jobs, strict=True)
+        ]
+        for job, metadata in zip(jobs, self._placed(life, versions, gone), strict=True):
+            yield replace(job, metadata=metadata)
+        if held:
+            yield from self._running_pods(jobs[0], left, origin, resumes=resumes)
+
+    def _running_pods(self, job: Job, left: Sequence[Completion], origin: float, *, resumes: bool) -> Iterator[Pod]:
+        own, template = job.metadata, job.spec.template
+        owner = OwnerReference("Job", own.name, job.api_version, own.uid, True)
+        labels = template.metadata.labels | dict.fromkeys(JOB_NAMES, own.name)
+        for index, completion in enumerate(left):
+            for stretch in completion.stretches:
+                if not self._is_running(stretch.pod, origin) or (stretch.stop is not None and stretch.stop < origin):
+                    continue
+                annotations = template.metadata.annotations | self._timing(origin, None, update=False)
+                annotations[COMPLETION_INDEX] = str(index)
+                if (runtime := completion.runtime(origin, resumes=resumes)) is not None:
+                    annotations[names.SIMULATE_RUNTIME] = duration(runtime - (0 if resumes else origin - stretch.start))
+                name = self._name(stretch.pod)
+                metadata = ObjectMeta(name.name, namespace=name.namespace, uid=name.uid, owner_references=(owner,))
+                pod = Pod(metadata=replace(metadata, labels=labels, annotations=annotations), spec=template.spec)
+                yield work.on_node(pod, stretch.pod.node, stretch.start if stretch.start < self._start else None)
+
+
+def _runtime_annotations(runtimes: Sequence[float | None], *, resumes: bool) -> dict[str, str]:
+    texts = [UNSTATED if each is None else duration(each) for each in runtimes]
+    annotations = {names.SIMULATE_RESUME: "true"} if resumes else {}
+    if len(set(texts)) > 1:
+        annotations[names.SIMULATE_RUNTIMES] = ",".join(texts)
+    elif texts and texts[0] != UNSTATED:
+        annotations[names.SIMULATE_RUNTIME] = texts[0]
+    return annotations
+
+
+def _whole(seconds: float) -> int:
+    """A grace period is in whole seconds."""
+    return ceil(round(seconds, 2))
+
+
+def _turn(request: audit.Request) -> tuple[float, int]:
+    return request.created_at.timestamp(), request.arrival
+
+
+def _named(name: audit.Name) -> str:
+    return f"{name.kind} {name.namespace}/{name.name}"
+
+
+def _with(pod: Pod, annotations: dict[str, str]) -> Pod:
+    return replace(pod, metadata=work.annotated(pod.metadata, annotations))
+
+
+def _plain(item: Job | Pod) -> Document:
+    document: Document = msgspec.json.decode(msgspec.json.encode(item))
+    return document

@@ -1,0 +1,132 @@
+"""Jobs and pods, as they arrived or as they stood at the start."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+
+import msgspec
+from msgspec.structs import replace
+
+from moorage.config.settings import Settings
+from moorage.events import audit
+from moorage.events.admissions import Grant, Stamp, Template
+from moorage.events.shape import Shape
+from moorage.model import names
+from moorage.model.controllers import Job, JobSpec, JobStatus
+from moorage.model.meta import ObjectMeta, OwnerReference
+from moorage.model.pods import Named, Pod, PodStatus, PodTemplate
+from moorage.model.profiles import APPLIED_PROFILES
+from moorage.model.queue_labels import spellings
+from moorage.model.queues import FlavorSpec
+from moorage.watcher.pods import shape_of
+from moorage.whatif.export.shapes import template_of
+
+_GATE = Named(f"{names.GROUP}/exported")
+_OFFLINE = Settings(claim_every_pod=True, kueue_labels=True)
+
+
+def job_of(name: audit.Name, request: audit.Request, completions: int | None, grace: int) -> Job:
+    """As it waits."""
+    template = template_of(request.shape)
+    # Its shape has what the profiles did, so its pods need none of them to exist.
+    applied = {APPLIED_PROFILES: "exported"} if request.shape.placement_profiles else {}
+    template = PodTemplate(
+        replace(template.spec, termination_grace_period_seconds=grace),
+        replace(template.metadata, annotations=template.metadata.annotations | applied),
+    )
+    spec = JobSpec(template, parallelism=request.pods, completions=completions, suspend=True)
+    return Job(metadata=_metadata(name, request, request.labels, {}), spec=spec)
+
+
+def pod_of(name: audit.Name, request: audit.Request, grace: int) -> Pod:
+    """As it waits."""
+    template = template_of(request.shape)
+    metadata = _metadata(name, request, request.shape.labels, template.metadata.annotations)
+    if request.shape.owner:
+        kind, _, owner = request.shape.owner.split("/", 2)
+        metadata = replace(metadata, owner_references=(OwnerReference(kind, owner, "", request.controller, True),))
+    gates = (_GATE,) if request.gated else ()
+    spec = replace(template.spec, termination_grace_period_seconds=grace, scheduling_gates=gates)
+    return Pod(metadata=metadata, spec=spec)
+
+
+def on_node(pod: Pod, node: str, since: float | None) -> Pod:
+    status = PodStatus(phase="Running", start_time=None if since is None else timestamp(since))
+    return replace(pod, spec=replace(pod.spec, node_name=node, scheduling_gates=()), status=status)
+
+
+def started(job: Job, stamp: Stamp) -> Job:
+    """As the binder leaves it."""
+    [grant], pod = stamp.grants, job.spec.template.spec
+    stamp = replace(stamp, restore=Template(job.spec.parallelism, pod.node_selector, pod.tolerations))
+    tolerations = tuple(dict.fromkeys(pod.tolerations + grant.tolerations))
+    pod = replace(pod, node_selector=pod.node_selector | grant.node_labels, tolerations=tolerations)
+    spec = replace(job.spec, suspend=False, parallelism=grant.count, template=replace(job.spec.template, spec=pod))
+    status = JobStatus(start_time=timestamp(stamp.at))
+    return replace(job, metadata=annotated(job.metadata, stamp_annotation(stamp)), spec=spec, status=status)
+
+
+def stamp_annotation(stamp: Stamp) -> dict[str, str]:
+    return {names.ADMISSION: msgspec.json.encode(stamp).decode()}
+
+
+def annotated(metadata: ObjectMeta, annotations: Mapping[str, str]) -> ObjectMeta:
+    return replace(metadata, annotations={**metadata.annotations, **annotations})
+
+
+def timestamp(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def grant_of(
+    role: str, count: int, shape: Shape, shares: Sequence[audit.Share], flavors: Mapping[str, FlavorSpec]
+) -> Grant:
+    """Of two shares of one resource, the later counts."""
+    chosen = {each.resource: each for each in shares if each.resource in ("pods", *shape.charge)}
+    specs = [flavors[name] for name in dict.fromkeys(each.flavor for each in chosen.values()) if name in flavors]
+    return Grant(
+        pod_set_name=role,
+        count=count,
+        flavors={resource: each.flavor for resource, each in chosen.items()},
+        charge={resource: 1 if resource == "pods" else shape.charge[resource] for resource in chosen},
+        node_labels={key: value for spec in specs for key, value in spec.node_labels.items()},
+        tolerations=tuple(dict.fromkeys(each for spec in specs for each in spec.tolerations)),
+        prices={resource: each.price for resource, each in chosen.items() if each.price != "0"},
+    )
+
+
+def pod_grants(
+    members: Sequence[tuple[Pod, Shape, Mapping[str, str]]], quota: audit.Quota, flavors: Mapping[str, FlavorSpec]
+) -> Iterator[Grant]:
+    """`members` have their nodes' labels, which tell a pod set's flavor where a group holds several."""
+    roles = [shape_of(pod, _OFFLINE).pod_set_name for pod, _, _ in members]
+    counts = Counter(roles)
+    for role, (_, shape, labels) in dict(zip(roles, members, strict=True)).items():
+        suits = {name for name, spec in flavors.items() if spec.node_labels.items() <= labels.items()}
+        shares = [each for wanted in (False, True) for each in quota.shares if (each.flavor in suits) == wanted]
+        yield grant_of(role, counts[role], shape, shares, flavors)
+
+
+def _metadata(
+    name: audit.Name, request: audit.Request, labels: Mapping[str, str], annotations: Mapping[str, str]
+) -> ObjectMeta:
+    """With its uid, so that neither the API server's defaults nor the webhook are applied a second time."""
+    terms, labels = request.terms, dict(labels)
+    queueing = {
+        "queue-name": request.shape.local_queue,
+        "priority-class": terms.priority_class,
+        "max-exec-time-seconds": str(terms.max_seconds or ""),
+        "pod-group-name": terms.group,
+    }
+    for key, value in queueing.items():
+        # Offline, Kueue's spelling always counts, even if it did not in the cluster.
+        if names.queueing_label(labels, key, kueue=True) != value:
+            labels = {other: text for other, text in labels.items() if other not in spellings(key)}
+            labels |= {f"{names.GROUP}/{key}": value} if value else {}
+    said = {
+        f"{names.GROUP}/job-min-parallelism": terms.min_count,
+        f"{names.GROUP}/pod-group-total-count": terms.group_size,
+        names.HOLD: request.held and "true",
+    }
+    annotations = {**annotations, **{key: str(value) for key, value in said.items() if value}}
+    return ObjectMeta(name=name.name, namespace=name.namespace, uid=name.uid, labels=labels, annotations=annotations)

@@ -1,0 +1,99 @@
+"""A recorded run, as the page's script reads it. What comes in tens of thousands is written as arrays."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from moorage.model.names import queueing_label
+from moorage.model.prices import priced_unit
+from moorage.simulator.results.recording import Presence, Recording
+from moorage.simulator.results.summary import Run
+from moorage.whatif.comparison import figures
+
+
+class _Workload(NamedTuple):
+    name: str
+    queue: str
+    arrival: float
+    # None if it never started.
+    wait: float | None
+    came_running: bool
+    # None unless it has finished.
+    end: float | None
+    # Each is start, end, flavors, and why it was evicted.
+    stints: list[tuple[float, float, str, str]]
+
+
+def describe(run: Run, title: str, seconds: float) -> dict[str, Any]:
+    """Amounts are in cores, GiB or units."""
+    recording = run.recording
+    assert recording is not None
+    sizes: dict[tuple[tuple[str, int], ...], int] = {}
+
+    def presences(all: Iterable[Presence]) -> list[tuple[str, int, float, float]]:
+        return [
+            (
+                each.node,
+                sizes.setdefault(tuple(each.amounts.items()), len(sizes)),
+                *_span(each.start, each.end, seconds),
+            )
+            for each in all
+        ]
+
+    nodes, pods = presences(recording.nodes), presences(recording.pods)
+    return {
+        "title": title,
+        "seconds": run.seconds,
+        "atRest": run.result.summary.at_rest,
+        "queues": [
+            {"name": name, "figures": each, "levels": list(_levels(recording, name))}
+            for name, each in figures(run, seconds).items()
+        ],
+        "workloads": list(_workloads(run, recording, seconds)),
+        "nodes": nodes,
+        "pods": pods,
+        "sizes": [{resource: value / priced_unit(resource) for resource, value in size} for size in sizes],
+        "waiting": _waiting(run),
+    }
+
+
+def _span(start: float, end: float | None, seconds: float) -> tuple[float, float]:
+    """What never ends goes past the right edge, so that it shows even in a run that takes no time."""
+    return round(start, 3), max(seconds, 1) if end is None else round(end, 3)
+
+
+def _levels(recording: Recording, queue: str) -> Iterator[dict[str, Any]]:
+    for (flavor, resource), steps in recording.levels[queue].items():
+        unit = priced_unit(resource)
+        yield {
+            "flavor": flavor,
+            "resource": resource,
+            "steps": [(round(at, 3), used / unit, quota / unit) for at, (used, quota) in steps.items()],
+        }
+
+
+def _workloads(run: Run, recording: Recording, seconds: float) -> Iterator[_Workload]:
+    for id, outcome, arrival, wait in run.fates:
+        stints = [(*_span(each.start, each.end, seconds), each.flavors, each.eviction) for each in recording.stints[id]]
+        end = run.history.gone.get(id, stints[-1][1] if stints else arrival.at)
+        yield _Workload(
+            f"{outcome.namespace}/{outcome.name}",
+            outcome.cluster_queue,
+            round(arrival.at, 3),
+            None if wait is None else round(wait, 3),
+            arrival.running,
+            round(end, 3) if outcome.state == "Finished" else None,
+            stints,
+        )
+
+
+def _waiting(run: Run) -> list[tuple[str, str, list[str]]]:
+    """Names, by ClusterQueue and reason. The largest group is first."""
+    groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for workload in run.result.workloads:
+        if workload.state == "Pending":
+            groups[workload.cluster_queue, workload.message].append(f"{workload.namespace}/{workload.name}")
+    for pod, outcome in zip(run.history.pods.values(), run.result.pods, strict=True):
+        if outcome.state == "Pending" and not queueing_label(pod.metadata.labels, "queue-name", kueue=True):
+            groups["", outcome.message].append(f"{outcome.namespace}/{outcome.name}")
+    return sorted(((*key, names) for key, names in groups.items()), key=lambda group: -len(group[2]))
