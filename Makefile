@@ -17,7 +17,7 @@ test: rig
 
 # Needs chromium on PATH.
 test-browser: $(UV)
-	$(RUN) pytest -m browser tests/what_if
+	$(RUN) pytest -m browser tests/whatif
 
 lint: $(UV)
 	$(RUN) ruff check

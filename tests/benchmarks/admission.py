@@ -12,7 +12,7 @@ from tests.benchmarks.meters import cpu_seconds, mebibytes, wait_quiet
 from tests.benchmarks.options import ratio, table
 from tests.benchmarks.planes import filled
 from tests.rig.checks import Checks, owner_of
-from tests.simulation.support import flavor, job, queues
+from tests.simulator.support import flavor, job, queues
 
 CASES = ("jobs", "gangs")
 NODES, JOBS, QUEUES, COHORTS, GANGS, GANG_SIZE = 500, 3000, 30, 5, 100, 32

@@ -4,7 +4,7 @@ import asyncio
 from time import process_time
 
 from tests.pipeline.world import World
-from tests.simulation.support import flavor, job, node, queues
+from tests.simulator.support import flavor, job, node, queues
 
 QUEUES = 1000
 

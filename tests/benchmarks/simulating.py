@@ -15,7 +15,7 @@ from tests.rig import reaper
 from tests.rig.checks import requests
 from tests.rig.moorage import PROGRAM, bytecode_cache
 from tests.rig.process import run
-from tests.simulation.support import write
+from tests.simulator.support import write
 
 NODES, PODS, JOBS = 5000, 150_000, 20_000
 # Cores for each queue, so that nearly all Jobs wait.

@@ -4,7 +4,7 @@ import gzip
 import json
 
 from tests.conformance.test_recordings import recordings
-from tests.simulation.support import simulate
+from tests.simulator.support import simulate
 
 
 def settled(workload):

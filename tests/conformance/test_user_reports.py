@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from tests.placement.support import explain, scheduler_config
-from tests.simulation.support import (
+from tests.simulator.support import (
     by_name,
     claim,
     deployment,

@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 
-from tests.simulation.support import ZONE, cohort, flavor, job, manifest, node, pod, pod_group, priority_class, queues
+from tests.simulator.support import ZONE, cohort, flavor, job, manifest, node, pod, pod_group, priority_class, queues
 
 HOSTNAME = "kubernetes.io/hostname"
 FLAVORS = ("a", "b")

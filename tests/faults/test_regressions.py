@@ -18,7 +18,7 @@ from moorage.scorer.core import Scorer
 from moorage.watcher.core import Watcher
 from tests.benchmarks import conflicts
 from tests.pipeline.world import scenario
-from tests.simulation.support import flavor, job, node, pod, priority_class, queues
+from tests.simulator.support import flavor, job, node, pod, priority_class, queues
 
 QUEUE = node("n", cpu=8), flavor("f"), queues("q", {"f": {"cpu": 2}}), priority_class("high", 100)
 

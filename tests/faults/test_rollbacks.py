@@ -11,7 +11,7 @@ from moorage.events.records import Epoch, put
 from moorage.runtime.log import Log
 from moorage.watcher.core import Watcher
 from tests.pipeline.world import scenario
-from tests.simulation.support import node, pod
+from tests.simulator.support import node, pod
 
 FACT = put(Namespace(id="a"))
 

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from moorage.state.table import Index
 from tests.pipeline.world import World, manifests_of
-from tests.simulation.support import (
+from tests.simulator.support import (
     claim,
     deployment,
     flavor,
@@ -106,4 +106,4 @@ def test_an_index_that_never_forgot_would_be_noticed(monkeypatch):
             index.setdefault("gone", {})[id] = None
 
     monkeypatch.setattr(Index, "discard", leaky)
-    assert any(name.endswith(".residents") for name in growth())
+    assert any(name.endswith(".node_occupants") for name in growth())

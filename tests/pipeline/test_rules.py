@@ -16,7 +16,7 @@ from moorage.queue_manager.core import QueueManager
 from moorage.scorer.core import Scorer
 from moorage.watcher.core import Watcher
 from tests.pipeline.world import scenario
-from tests.simulation.support import claim, flavor, mounting, node, pod, queues, storage_class
+from tests.simulator.support import claim, flavor, mounting, node, pod, queues, storage_class
 
 
 def binds(world):

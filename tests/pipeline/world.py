@@ -21,7 +21,7 @@ from moorage.simulator.cluster.api import SimulatedKubernetes
 from moorage.simulator.cluster.assembly import Cluster
 from moorage.simulator.cluster.kubelet import Kubelet
 from moorage.watcher.core import Watcher
-from tests.simulation.support import write
+from tests.simulator.support import write
 
 ELECTED = (Watcher, QueueManager, FlavorAssigner, Binder)
 

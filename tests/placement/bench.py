@@ -11,7 +11,7 @@ from moorage.placement.explanation import explain
 from moorage.policies.node_metric import NodeMetric
 from moorage.scorer.core import Scorer
 from moorage.watcher.core import whole_cluster
-from tests.simulation.support import manifest, node, pod
+from tests.simulator.support import manifest, node, pod
 from tests.watcher.conftest import Watched
 
 PERF = "example.com/perf"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typer.testing import CliRunner
 
 from moorage.cli.main import app
-from tests.simulation.support import write
+from tests.simulator.support import write
 
 
 def run_explain(*objects, config=None, arguments=()):

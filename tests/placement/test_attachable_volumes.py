@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from tests.placement.support import explain, scheduler_config
-from tests.simulation.support import claim, claim_spec, manifest, mounting, node, pod, simulate, storage_class
+from tests.simulator.support import claim, claim_spec, manifest, mounting, node, pod, simulate, storage_class
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 FIT, BALANCE = "NodeResourcesFit", "NodeResourcesBalancedAllocation"

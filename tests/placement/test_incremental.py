@@ -16,7 +16,7 @@ from moorage.state.fold import State
 from moorage.watcher.core import Watcher, whole_cluster
 from moorage.watcher.pods import shape_of
 from tests.placement.bench import PERF, plugin, profile
-from tests.simulation.support import ZONE, claim, manifest, mounting, node, pod, storage_class, volume
+from tests.simulator.support import ZONE, claim, manifest, mounting, node, pod, storage_class, volume
 
 SETTINGS = Settings(policies=Registry([NodeMetric]), claim_every_pod=True)
 KINDS = vars(cluster) | vars(pods) | vars(profiles) | vars(storage)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.placement.bench import PERF, Bench, counts, measured, plugin, profile, user
 from tests.placement.support import run_explain, scheduler_config
-from tests.simulation.support import deployment, node, pod, simulate
+from tests.simulator.support import deployment, node, pod, simulate
 
 BY_PERF = plugin("score", "NodeMetric", annotation=PERF)
 

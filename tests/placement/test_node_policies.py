@@ -13,7 +13,7 @@ from moorage.model.policies import Registry
 from moorage.policies import Policy
 from tests.pipeline.world import Binder, QueueManager, Watcher, scenario
 from tests.placement.bench import PERF, Bench, measured, plugin, profile, user
-from tests.simulation.support import node, pod
+from tests.simulator.support import node, pod
 
 
 class Headroom(Policy, frozen=True):

@@ -8,7 +8,7 @@ from moorage.model import profiles
 from moorage.placement.profile import Profile
 from tests.pipeline.world import scenario
 from tests.placement.bench import PERF, Bench, measured, plugin, profile, user
-from tests.simulation.support import manifest, node, pod
+from tests.simulator.support import manifest, node, pod
 
 PACKING = [{"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}]
 CLUSTER = node("busy"), node("idle"), pod("on", 2, on="busy")

@@ -17,7 +17,7 @@ from moorage.placement.replicas import vacancies
 from moorage.policies.node_metric import NodeMetric
 from tests.pipeline.world import scenario
 from tests.placement.bench import PERF, Bench, counts, measured, plugin, profile, user, using
-from tests.simulation.support import by_name, deployment, flavor, job, node, owned_by, pod, queues, simulate
+from tests.simulator.support import by_name, deployment, flavor, job, node, owned_by, pod, queues, simulate
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "function-placement.yaml"
 PI4 = {"model": "pi4"}

@@ -11,7 +11,7 @@ from moorage.placement.profile import Profile
 from moorage.placement.sampling import nodes_to_score
 from tests.benchmarks.clusters import ZONE, node_manifest, pod_manifest, shape, state_of
 from tests.placement.support import explain, scheduler_config
-from tests.simulation.support import node, pod
+from tests.simulator.support import node, pod
 
 ZONES = ["large"] * 3500 + ["medium"] * 1200 + ["small"] * 300
 POD = shape(pod_manifest("p", 100, 128))

@@ -1,6 +1,6 @@
 """One large node, and queues with policies."""
 
-from tests.simulation.support import flavor, node, priority_class, queues, simulate
+from tests.simulator.support import flavor, node, priority_class, queues, simulate
 
 BASE = [node("n", 1000), flavor("a"), priority_class("high", 10)]
 WITHIN = {"preemption": {"withinClusterQueue": "LowerPriority"}}

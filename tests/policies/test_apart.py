@@ -16,7 +16,7 @@ from moorage.state.fold import State
 from moorage.watcher.core import Watcher
 from tests.pipeline.world import World
 from tests.policies.support import queue, use
-from tests.simulation.support import cohort, flavor, job, manifest, node, priority_class
+from tests.simulator.support import cohort, flavor, job, manifest, node, priority_class
 
 SEEDS = range(int(os.environ.get("MOORAGE_SEEDS", "6")))
 REGISTRY = load_settings([], live=False).policies

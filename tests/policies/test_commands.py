@@ -9,9 +9,9 @@ import pytest
 from moorage.config import load_settings
 from moorage.model.errors import BadInput
 from moorage.policies import builtin
-from tests.people.support import moorage, parsed, running
 from tests.policies.support import BASE, ODD, configuration, queue, use
-from tests.simulation.support import by_name, job, write
+from tests.query.support import moorage, parsed, running
+from tests.simulator.support import by_name, job, write
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/shortest-first"

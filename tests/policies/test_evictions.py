@@ -3,7 +3,7 @@
 import pytest
 
 from tests.policies.support import ODD, WITHIN, configuration, order, queue, starts, use, workloads
-from tests.simulation.support import flavor, job, node, priority_class, simulate
+from tests.simulator.support import flavor, job, node, priority_class, simulate
 
 STRICT = {"queueingStrategy": "StrictFIFO"}
 HIGH = {"priority_class": "high"}

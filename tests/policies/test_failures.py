@@ -11,7 +11,7 @@ from moorage.model.queues import ClusterQueue
 from tests.pipeline.world import World
 from tests.policies import odd
 from tests.policies.support import BASE, ODD, WITHIN, order, queue, use, workloads
-from tests.simulation.support import cohort, job
+from tests.simulator.support import cohort, job
 
 REGISTRY = Registry([*load_settings([], live=False).policies.policies.values(), odd.Broken, odd.ByTier, odd.Invents])
 CAUSES = {

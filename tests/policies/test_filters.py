@@ -1,7 +1,7 @@
 """Admission filters: who waits, and what lets them in."""
 
 from tests.policies.support import ODD, queue, starts, use, workloads
-from tests.simulation.support import flavor, job, node, pod, pod_group
+from tests.simulator.support import flavor, job, node, pod, pod_group
 
 PER_USER = [use("MaxRunningPerLabel", label="user", max=2)]
 HEADROOM = [use("ClusterHeadroom", percent=25)]

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.policies.support import BASE, ODD, configuration, order, queue, starts, use, workloads
-from tests.simulation.support import cohort, flavor, job, manifest, node, queues
+from tests.simulator.support import cohort, flavor, job, manifest, node, queues
 
 STRICT = {"queueingStrategy": "StrictFIFO"}
 

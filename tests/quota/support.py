@@ -18,7 +18,7 @@ from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
 from moorage.state.pending.workload import DefaultSortKey, NodeSortKey, PendingWorkload, PodSet
 from tests.quota.worlds import random_tenants
-from tests.simulation.support import GPU, flavor, queues
+from tests.simulator.support import GPU, flavor, queues
 
 FINAL, INITIAL = "LessThanOrEqualToFinalShare", "LessThanInitialShare"
 FAIR = Queueing(fair_sharing=(FINAL, INITIAL))

@@ -14,7 +14,7 @@ from moorage.model.quantity import LARGEST
 from moorage.quota.ledger import Ledger
 from tests.quota.support import FAIR, Books, cpus, queue
 from tests.quota.worlds import KEYS, breaches, random_tenants
-from tests.simulation.support import cohort, flavor
+from tests.simulator.support import cohort, flavor
 
 CPU = "a", "cpu"
 

@@ -7,7 +7,7 @@ from moorage.model.taints import Toleration
 from moorage.quota.charges import charge
 from moorage.quota.grants import flavored, grants
 from tests.quota.support import Books, queue, shape
-from tests.simulation.support import flavor
+from tests.simulator.support import flavor
 
 
 def test_excluded_resources_are_neither_charged_nor_transformed():

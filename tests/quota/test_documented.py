@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.quota.support import queue, tiered
-from tests.simulation.support import by_name, flavor, job, node, simulate
+from tests.simulator.support import by_name, flavor, job, node, simulate
 
 PAGE = Path(__file__).parents[2] / "docs" / "flavors.md"
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from moorage.model.selectors import having
 from moorage.model.taints import Toleration
 from tests.quota.support import Books, cpus, queue, tiered
-from tests.simulation.support import flavor, resource_group
+from tests.simulator.support import flavor, resource_group
 
 LENDER = queue("lender", {each: {"cpu": 100, "memory": 100} for each in "abc"}, cohort="all")
 

@@ -10,7 +10,7 @@ from moorage.model.queueing import Queueing
 from tests.pipeline.world import World
 from tests.quota.support import FAIR, FINAL, INITIAL, queue
 from tests.quota.worlds import FLAVORS, breaches, random_tenants
-from tests.simulation.support import GPU, flavor, job, node, priority_class
+from tests.simulator.support import GPU, flavor, job, node, priority_class
 
 
 class Scenario:

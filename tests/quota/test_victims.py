@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from moorage.model.queueing import Queueing
 from tests.quota.support import FAIR, FINAL, INITIAL, Books, queue, random_books, random_workload
-from tests.simulation.support import cohort
+from tests.simulator.support import cohort
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ def test_within_a_queue(policy, for_one, for_two):
     workloads = [books.workload("x", cpu) for cpu in (1, 2, 3)]
     books.run("newer", "x")
     books.run("low", "x", priority=-1)
-    offers = map(books.ledger.offer, workloads)
+    offers = map(books.ledger.plans_for, workloads)
     assert [list(offer.plans[0].victims) if offer.plans else None for offer in offers] == [for_one, for_two, None]
 
 

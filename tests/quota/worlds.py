@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from math import inf
 
-from tests.simulation.support import cohort, queues
+from tests.simulator.support import cohort, queues
 
 FLAVORS = ("a", "b")
 RESOURCES = ("cpu", "nvidia.com/gpu")

@@ -6,7 +6,7 @@ from moorage.events.observations import Listed, Seen
 from moorage.model.cluster import Node
 from moorage.watcher.core import Watcher
 from tests.placement.bench import PERF, Bench, measured, plugin, profile
-from tests.simulation.support import node
+from tests.simulator.support import node
 
 READER = profile(**plugin("score", "NodeMetric", annotation=PERF))
 

@@ -8,7 +8,7 @@ from moorage.events.facts import Terms
 from moorage.model.queueing import Queueing
 from moorage.model.selectors import having
 from moorage.model.taints import Toleration
-from tests.simulation.support import ZONE, claim_spec, job, manifest
+from tests.simulator.support import ZONE, claim_spec, job, manifest
 
 SPOT = {"nodeSelector": {"disk": "ssd", "pool": "spot"}, "tolerations": [{"key": "spot", "operator": "Exists"}]}
 

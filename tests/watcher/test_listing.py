@@ -9,7 +9,7 @@ from moorage.model.pod_defaults import LimitRange, PriorityClass, RuntimeClass
 from moorage.model.profiles import PlacementProfile
 from moorage.model.queueing import Queueing
 from moorage.model.selectors import having
-from tests.simulation.support import cohort, job, manifest, node, pod, priority_class, queues
+from tests.simulator.support import cohort, job, manifest, node, pod, priority_class, queues
 
 KUEUE = {"kueue.x-k8s.io/queue-name": "q"}
 OPTED_IN = Queueing(managed_namespaces=having({"queued": "yes"}))

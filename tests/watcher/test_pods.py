@@ -9,7 +9,7 @@ from moorage.config.settings import Settings
 from moorage.events.facts import Terms
 from moorage.model.queueing import Queueing
 from moorage.watcher import shape_cache
-from tests.simulation.support import claim_spec, job, pod, pod_group
+from tests.simulator.support import claim_spec, job, pod, pod_group
 
 READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
 

@@ -1,0 +1,3 @@
+from tests.auditor.conftest import log
+
+__all__ = ["log"]

@@ -1,0 +1,3 @@
+from tests.manifests.conftest import objects, read, refusal
+
+__all__ = ["objects", "read", "refusal"]
