@@ -93,9 +93,9 @@ def test_a_new_reason_reaches_every_twin(log):
 def test_twins_that_a_refusal_sets_apart_hear_of_it_once(log):
     until = next(n for n, (_, at, _) in enumerate(log) if at - log[0][1] > 3.5 * 3600)
     state = folded(log[:until]).state
-    [refusal], [digest] = state.refusals.values(), {each.finer_digest for each in state.pending.values()}
+    [refusal], [full_key] = state.refusals.values(), {each.full_key for each in state.pending.values()}
 
-    news = extended(log[:until], put(replace(refusal, id=digest, message="no nodes")))
+    news = extended(log[:until], put(replace(refusal, id=full_key, message="no nodes")))
 
     assert [event.data.message for event in news] == ["no nodes"] * 3
 

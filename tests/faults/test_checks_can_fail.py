@@ -2,23 +2,23 @@
 
 import pytest
 
-from moorage.binder.commit.recheck import Acceptor
+from moorage.binder.commit.recheck import Recheck
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
-from moorage.state.pending.ready import ReadyQueue
+from moorage.state.ready import ReadyQueue
 from tests.faults.broker import Broker
 from tests.faults.checks import Violation
 from tests.faults.simulation import Simulation
 
 
 def without_the_recheck_of_nodes(patch):
-    find_room = Acceptor._find_room
+    find_room = Recheck._find_room
 
     def trusting(self, shape, proposal):
         known = proposal.victims is None and proposal.nodes[0] in self._state.nodes
         return (proposal.nodes[0], ()) if known else find_room(self, shape, proposal)
 
-    patch(Acceptor, "_find_room", trusting)
+    patch(Recheck, "_find_room", trusting)
 
 
 def without_the_recheck_of_quota(patch):

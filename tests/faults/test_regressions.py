@@ -102,7 +102,7 @@ def test_quota_released_while_a_refusal_is_on_its_way_does_not_go_to_work_behind
         world.kill(Scorer)
         await asyncio.sleep(3)
         requests = [work for topic, batch in world.sent if topic == "requests" for work in batch.items]
-        assert [world.state.jobs[each.workload].name for each in requests if each.plans] == ["brief", "first"]
+        assert [world.state.controllers[each.workload].name for each in requests if each.plans] == ["brief", "first"]
 
 
 def test_work_keeps_the_quota_of_its_second_flavor_from_work_behind_it_that_has_higher_pod_priority():

@@ -168,7 +168,7 @@ def test_a_queued_job_waits_for_a_missing_profile_and_takes_no_quota():
         world.store.remove(world.store.all(PlacementProfile)[0])
         world.start()
         await world.settle()
-        assert [job.waiting for job in world.state.jobs.values()] == ["there is no PlacementProfile 'p'"]
+        assert [job.waiting for job in world.state.controllers.values()] == ["there is no PlacementProfile 'p'"]
         assert world.charged_cpu() == 0
         world.store.create(msgspec.convert(replicas(), PlacementProfile))
         await world.settle()

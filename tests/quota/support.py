@@ -9,6 +9,7 @@ from moorage.events import facts
 from moorage.events.admissions import Admission, Evicted
 from moorage.events.records import delete, put
 from moorage.events.shape import Shape
+from moorage.kinds.workload import PodSet
 from moorage.model import queues as objects
 from moorage.model.meta import Ref
 from moorage.model.quantity import amounts
@@ -16,7 +17,7 @@ from moorage.model.queueing import Queueing
 from moorage.quota.grants import grants
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
-from moorage.state.pending.workload import DefaultSortKey, NodeSortKey, PendingWorkload, PodSet
+from moorage.state.pending_workload import DefaultSortKey, NodeSortKey, PendingWorkload
 from tests.quota.worlds import random_tenants
 from tests.simulator.support import GPU, flavor, queues
 

@@ -69,12 +69,12 @@ def test_the_shape_has_what_the_api_server_will_add_to_the_pods(watching):
 def test_a_job_is_projected_again_as_its_priority_class_comes_and_goes(watching):
     watched = watching(job("j", "q", template={"priorityClassName": "urgent"}), job("other", "q"))
     urgent = manifest("scheduling.k8s.io/v1", "PriorityClass", "urgent", value=7)
-    missing = watched.state.jobs["j"]
+    missing = watched.state.controllers["j"]
     assert "there is no PriorityClass urgent" in missing.shape.unsupported
     [record] = watched.see(urgent)
     assert (record.fact.shape.priority, record.fact.shape.unsupported) == (7, "")
     watched.delete(urgent)
-    assert watched.state.jobs["j"] == missing
+    assert watched.state.controllers["j"] == missing
 
 
 def test_a_deleted_job_does_not_come_back_when_a_default_changes(watching):

@@ -41,7 +41,9 @@ def test_kueues_label_counts_only_while_the_namespace_is_managed(watching):
     watched = watching(namespace(), *work, kueue_labels=True, queueing=OPTED_IN)
 
     def queued():
-        return watched.state.pods["p"].shape.local_queue, {id: j.from_kueue for id, j in watched.state.jobs.items()}
+        return watched.state.pods["p"].shape.local_queue, {
+            id: j.from_kueue for id, j in watched.state.controllers.items()
+        }
 
     assert queued() == ("", {"own": False})
     watched.see(namespace(queued="yes"))
@@ -61,12 +63,12 @@ def test_what_is_missing_from_a_new_list_is_forgotten(watching):
     watched.step(Listing(Job), Seen(watched.stored(job("kept", "q"))), Listed(Job))
     assert watched.step(Listing(PriorityClass)) == []
     watched.step(Listed(PriorityClass))
-    assert {id: fact.shape.priority for id, fact in watched.state.jobs.items()} == {"kept": 0}
+    assert {id: fact.shape.priority for id, fact in watched.state.controllers.items()} == {"kept": 0}
 
 
 def test_a_job_keeps_the_arrival_that_it_was_first_seen_with(watching):
     watched = watching(job("first", "q"), job("second", "q"), job("first", "q", 2))
-    assert watched.state.jobs["first"].arrival < watched.state.jobs["second"].arrival
+    assert watched.state.controllers["first"].arrival < watched.state.controllers["second"].arrival
 
 
 def test_an_unreadable_object_is_a_flaw_and_an_admitted_job_keeps_its_fact(watching):
@@ -77,7 +79,7 @@ def test_an_unreadable_object_is_a_flaw_and_an_admitted_job_keeps_its_fact(watch
     admission = Admission(id="admitted", attempt=0, priority=0, queued_at=0, at=0, grants=(), **queue)
     state.apply(state.offset + 1, put(admission))
     watched.step(*(Malformed(watched.stored(document).ref, "unreadable") for document in documents))
-    assert list(state.jobs) == ["admitted"]
+    assert list(state.controllers) == ["admitted"]
     assert [flaw.object.name for flaw in state.flaws.values()] == ["admitted", "waiting", "all"]
     watched.see(*documents)
     assert not state.flaws

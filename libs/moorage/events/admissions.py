@@ -12,9 +12,13 @@ from moorage.model.prices import PRICE
 from moorage.model.quantity import LARGEST, Amounts
 from moorage.model.taints import Toleration
 
+KindName = Literal["Job", "PodGroup", "Pod"]
+# Two reasons for an eviction. After either, the workload stays on hold until its owner removes the annotation.
+RAN_TOO_LONG, RETRIED_TOO_OFTEN = "MaximumExecutionTimeExceeded", "RequeuingLimitExceeded"
+
 
 class Grant(Struct, frozen=True):
-    """What one pod set holds. `count` falls as its pods finish for good."""
+    """The quota of one pod set. `count` falls as its pods finish for good."""
 
     pod_set_name: str = msgspec.field(name="role")
     count: int
@@ -44,9 +48,13 @@ class Evicted(Struct, frozen=True):
     # The id of the preemptor.
     by: str = ""
 
+    @property
+    def puts_on_hold(self) -> bool:
+        return self.reason in (RAN_TOO_LONG, RETRIED_TOO_OFTEN)
+
 
 class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
-    """The workload `id` holds quota, until its pods have left their nodes.
+    """The workload `id` has quota, until its pods have left their nodes. `state.lifecycle` says what phase it is in.
 
     `id` is the uid of a Job or a pod, or group/NAMESPACE/NAME.
     """
@@ -62,12 +70,12 @@ class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
     grants: tuple[Grant, ...]
     # One for each grant, or none for work that another scheduler places.
     slots: tuple[Slots, ...] = ()
-    # While either is set it is a preemptor's claim: the workloads, with their attempts, and the pods that must go.
+    # While either is set it is a reservation. They are the workloads, with their attempts, and the pods that must go.
     waits_for_workloads: dict[str, int] = {}
     waits_for_pods: tuple[str, ...] = ()
     # How often it had been preempted before.
     preemptions: int = 0
-    # Deadlines run from here: when it stopped being a claim, or was adopted.
+    # Deadlines run from here: when it stopped being a reservation, or was adopted.
     active_since: float = 0.0
     # Members of a pod group that have succeeded, and whose quota has been given back.
     succeeded: tuple[str, ...] = ()
@@ -78,7 +86,7 @@ class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
     unready_at: float | None = None
     evicted: Evicted | None = None
     # The rest is for history. An admission outlasts a workload that is deleted, so it bears the name.
-    kind: Literal["Job", "PodGroup", "Pod"] = "Pod"
+    kind: KindName = "Pod"
     name: str = ""
     # By flavor: how much lay beyond its queue's nominal quota when it was decided.
     borrowed: dict[str, Amounts] = {}
@@ -87,8 +95,13 @@ class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
     adopted: bool = False
 
     @property
-    def is_claim(self) -> bool:
-        return bool(self.waits_for_workloads or self.waits_for_pods)
+    def flavors(self) -> list[str]:
+        return list(dict.fromkeys(flavor for grant in self.grants for flavor in grant.flavors.values()))
+
+    @property
+    def count(self) -> int:
+        """How many pods it has quota for."""
+        return sum(grant.count for grant in self.grants)
 
 
 def usage_of(grants: Iterable[Grant]) -> dict[tuple[str, str], int]:
@@ -122,8 +135,13 @@ class Stamp(Struct, frozen=True):
     restore: Template | None = None
 
 
+def stamp_text(admission: Admission, uid: str, restore: Template | None = None) -> str:
+    stamp = Stamp(uid, admission.attempt, admission.cluster_queue, admission.at, admission.grants, restore)
+    return msgspec.json.encode(stamp).decode()
+
+
 def read_stamp(text: str | None, uid: str) -> Stamp | None:
-    """One that is unreadable, or was copied from another object, was not written by Moorage for this one."""
+    """None if the stamp is unreadable or was copied from another object, as Moorage did not write it for this one."""
     try:
         stamp = msgspec.json.decode(text, type=Stamp) if text else None
     except msgspec.DecodeError:

@@ -12,12 +12,12 @@ from moorage.model.selectors import Selector
 # Of a condition, in characters.
 MAX_MESSAGE = 32768
 
-# The kinds of change that can undo a refusal.
+# The kinds of change that can clear a refusal.
 Help = Literal[
     "room",  # a pod leaves a node
     "nodes",  # a node appears or changes
     "peers",  # a pod that matters to it comes or goes anywhere
-    "storage",  # a claim, a volume or a driver changes
+    "storage",  # a volume claim, a volume or a driver changes
     "quota",  # quota is released in its cohort tree
     "queues",  # a queue, a cohort or a flavor changes
     "running",  # a workload that it watches gains or loses quota in its ClusterQueue
@@ -26,7 +26,7 @@ Help = Literal[
 
 
 class VolumeChoice(Struct, frozen=True):
-    """How an unbound claim is to be met."""
+    """How an unbound volume claim is to be met."""
 
     claim: str
     # An existing PersistentVolume. Empty: one is provisioned for the node.
@@ -67,7 +67,7 @@ class Attempt(Fact, frozen=True, kw_only=True, tag="attempt"):
     conflicts: int = 0
     # While this is set the workload is backing off. The binder clears it when the time comes.
     not_before: float = 0.0
-    # The rest is for a queued workload. Its place in line, if no longer that of its creation:
+    # The rest is for a queued workload. Its age in the queue order counts from here, if not from its creation.
     queued_at: float | None = None
     # How often its pods did not come, fit or get ready in time.
     false_starts: int = 0
@@ -76,7 +76,7 @@ class Attempt(Fact, frozen=True, kw_only=True, tag="attempt"):
     ran_seconds: float = 0.0
     # Autoscaled flavors that brought no nodes in time.
     timed_out: tuple[str, ...] = ()
-    # A Job's pods as they really came, which is what it is judged by while its template's digest is this.
+    # A Job's pods as they really came, which is what it is judged by while the key of its template's shape is this.
     observed: Shape | None = None
     observed_for: str = ""
     # How often a requeue policy has sent it round again, after an eviction and after a refusal.
@@ -103,7 +103,7 @@ class Shortfall(Struct, frozen=True):
 
 
 class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
-    """No workload with the digest `id` could start, as of the offset `judged_at`."""
+    """No workload with the class key `id` could start, as of the offset `judged_at`."""
 
     judged_at: int
     # Only "Unschedulable" calls an autoscaler.
@@ -121,12 +121,12 @@ class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
     cluster_queue: str = ""
     # If given, released quota helps only once one of these has been made up. Otherwise any in its cohort tree does.
     shortfalls: tuple[Shortfall, ...] = ()
-    # When a workload that it could evict stops being protected. The binder ends the refusal then.
+    # When a workload that it could evict stops being protected. The binder clears the refusal then.
     retry_at: float | None = None
-    # Every reader sees a refusal lapse for itself. The binder says so too, since compaction may remove the cause.
+    # Every reader sees for itself that a change clears it. The binder says so too, as compaction may remove the cause.
     cleared: bool = field(default=False, name="lapsed")
 
 
-def unsupported(digest: str, judged_at: int, message: str) -> Refusal:
-    """The cause may be a PlacementProfile, so a change to one ends it."""
-    return Refusal(id=digest, judged_at=judged_at, reason="Unsupported", message=message, helped_by=("profiles",))
+def unsupported(key: str, judged_at: int, message: str) -> Refusal:
+    """The cause may be a PlacementProfile, so a change to one clears it."""
+    return Refusal(id=key, judged_at=judged_at, reason="Unsupported", message=message, helped_by=("profiles",))

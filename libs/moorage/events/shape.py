@@ -1,4 +1,4 @@
-"""A pod as filters and scores see it. Pods of one shape are twins: what holds for one holds for all."""
+"""A pod as filters and scores see it. What holds for one pod holds for all the pods of its shape."""
 
 from collections.abc import Mapping
 from hashlib import blake2b
@@ -78,7 +78,7 @@ class Shape(Struct, frozen=True, weakref=True, gc=True):
     # Those that its annotations name. Those that select it by its labels are found when it is placed.
     placement_profiles: tuple[str, ...] = ()
     local_queue: str = ""
-    # For a pod in a queue: what it costs in quota, and a digest that the pods of one pod set share.
+    # For a pod in a queue: what it costs in quota, and a name that the pods of one pod set share.
     charge: Amounts = {}
     pod_set_name: str = field(default="", name="role")
     priority: int = 0

@@ -19,7 +19,7 @@ class Work(Struct, frozen=True, kw_only=True):
 
 
 class Nomination(Work, frozen=True, kw_only=True):
-    """A queued workload's turn has come."""
+    """A queued workload is ready, and near the head of its queue."""
 
 
 class Share(Struct, frozen=True):
@@ -57,9 +57,9 @@ class Request(Work, frozen=True, kw_only=True):
     owner: str
     # In order of preference. None for a pod in no queue; empty when quota allows none.
     plans: tuple[Plan, ...] | None = None
-    # Each flavor that is not offered, and why. A reason that holds for the whole queue names none.
+    # Each flavor that is in no plan, and why. A reason that holds for the whole queue names none.
     passed_over: tuple[tuple[str, str], ...] = ()
-    # For the refusal, if it comes to that. None if no release of quota could change the offer.
+    # For the refusal, if it comes to that. None if no release of quota could change the plans.
     shortfalls: tuple[Shortfall, ...] | None = ()
     # For the refusal too.
     retry_at: float | None = None

@@ -7,6 +7,8 @@ from moorage.model.meta import Ref, Struct
 from moorage.model.pods import Condition
 from moorage.model.taints import Toleration
 
+EventType = Literal["Normal", "Warning"]
+
 
 class Bind(Struct, frozen=True):
     """Fails with 409 unless the pod is unbound and still at `version`."""
@@ -39,7 +41,7 @@ class DeletePod(Struct, frozen=True):
 
 
 class SelectNode(Struct, frozen=True):
-    """Tells a claim's provisioner where the volume is wanted. Fails with 409 unless it is still at `version`."""
+    """Tells a volume claim's provisioner where the volume is wanted. Fails with 409 unless it is still at `version`."""
 
     claim: Ref
     version: str
@@ -94,7 +96,7 @@ class Announce(Struct, frozen=True):
     """Creates an Event."""
 
     regarding: Ref
-    type: Literal["Normal", "Warning"]
+    type: EventType
     reason: str
     action: str
     note: str

@@ -50,7 +50,7 @@ class Preemption:
         self._by_priority = self._profile.preemption and shape.preempts
         worth_a_try = lower if self._by_priority else array("i", [0]) * len(lower)
         state, rows = self._cluster.state, self._cluster.table.rows
-        for uid in (uid for workload in candidates for uid in state.members.members(workload)):
+        for uid in (uid for workload in candidates for uid in state.pods_of(workload)):
             if (occupant := state.occupants.get(uid)) and occupant.node in rows:
                 worth_a_try[rows[occupant.node]] = 1
         self._rows = kernel.rows_of(kernel.both(resolvable, worth_a_try))

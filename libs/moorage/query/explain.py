@@ -1,16 +1,20 @@
 """The result of `moorage explain`."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from moorage.events.admissions import Grant
 from moorage.events.facts import Pod
 from moorage.events.shape import Shape
+from moorage.kinds.pod_group import GATED, POD
+from moorage.kinds.workload import Workload
 from moorage.model.errors import BadInput
 from moorage.model.meta import Struct
 from moorage.model.names import ON_HOLD
 from moorage.placement.explanation import Explanation, NodeVerdict, Victims, explain
 from moorage.query.snapshot import Snapshot
-from moorage.query.workloads import GATED, NOTHING_WRITTEN, Reporter, WorkloadReport, written_on
+from moorage.query.workloads import NOTHING_WRITTEN, Reporter, WorkloadReport
 from moorage.quota.grants import flavored, grants
 
 
@@ -39,11 +43,11 @@ class Explainer:
         self._pods = [pod for pod in self._state.pods.values() if snapshot.covers(pod.shape.namespace)]
         self._reporter = Reporter(snapshot)
         self._known: dict[tuple[str, str], Explanation] = {}
-        self._workloads: dict[str, WorkloadReport] = {}
+        self._messages: dict[str, str] = {}
 
     def pending(self) -> Result:
-        waiting = [id for id in self._reporter.unfinished() if id not in self._state.admissions]
-        return self._result([pod for pod in self._pods if _is_pending(pod)], waiting)
+        workloads = [each for each in self._reporter.unfinished() if each.admission is None]
+        return self._result([pod for pod in self._pods if _is_pending(pod)], workloads)
 
     def named(self, kind: str, name: str) -> Result:
         """`kind` is pod, job or group."""
@@ -55,15 +59,15 @@ class Explainer:
             ids = [job.uid for job in snapshot.jobs if job.name == name and snapshot.covers(job.namespace)]
             pods = [pod for pod in self._pods if pod.controller in ids and _is_pending(pod)]
         else:
-            members = [pod for pod in self._pods if pod.terms.group == name and pod.controller not in state.jobs]
+            members = [pod for pod in self._pods if pod.terms.group == name and pod.controller not in state.controllers]
             ids = [state.workload_ids[pod.id] for pod in members]
             pods = [pod for pod in members if _is_pending(pod)]
         if not (pods or ids):
             where = f"namespace {snapshot.namespace}" if snapshot.namespace else "any namespace"
             raise BadInput(f"there is no {kind} {name} in {where}")
-        return self._result(pods, [id for id in dict.fromkeys(ids) if id in state.jobs or id in state.members])
+        return self._result(pods, filter(None, map(state.workloads.get, dict.fromkeys(ids))))
 
-    def _result(self, pods: list[Pod], workloads: list[str]) -> Result:
+    def _result(self, pods: list[Pod], workloads: Iterable[Workload]) -> Result:
         reports = [self._report(pod) for pod in sorted(pods, key=lambda pod: (pod.shape.namespace, pod.name))]
         return Result(reports, self._reporter.reports(workloads))
 
@@ -71,9 +75,9 @@ class Explainer:
         if self._snapshot.whole:
             found = self._judge(pod)
         else:
-            found = Explanation("" if pod.node else written_on(pod) or NOTHING_WRITTEN, None, [])
+            found = Explanation("" if pod.node else POD.message(pod) or NOTHING_WRITTEN, None, [])
         message = GATED if pod.gated else ON_HOLD if pod.on_hold and not pod.node else found.message
-        profiles = self._reporter.prospects.placer.cluster.profiles.of(pod.shape).names
+        profiles = self._reporter.forecasts.placer.cluster.profiles.of(pod.shape).names
         return PodReport(
             pod.shape.namespace,
             pod.name,
@@ -86,30 +90,31 @@ class Explainer:
         )
 
     def _judge(self, pod: Pod) -> Explanation:
-        """A pod in a queue is held to the flavors that its workload has, or would get."""
-        state, id = self._state, self._state.workload_ids.get(pod.id)
-        if id is None or pod.shape.unsupported or id not in state.queued:
+        """A pod in a queue is tried only on the flavors that its workload has, or would get."""
+        workload = self._state.workload_of(pod.id)
+        if workload is None or pod.shape.unsupported or workload.ended:
             return self._explain(pod, pod.shape)
-        if admission := state.admissions.get(id):
-            return self._explain(pod, self._flavored(pod, admission.grants))
-        found, workload = Explanation("", None, []), state.pending.get(id)
-        if workload and (plan := self._reporter.prospects.of(workload).plan):
-            found = self._explain(pod, self._flavored(pod, grants(state, workload, plan)))
-        if id not in self._workloads:
-            self._workloads[id] = self._reporter.report(id)
-        # Whom it may preempt is its queue's to say, and is in its workload's report.
-        return replace(found, message=self._workloads[id].message or found.message, preemption=None)
-
-    def _flavored(self, pod: Pod, granted: tuple[Grant, ...]) -> Shape:
-        role = self._state.pod_set_of(pod)
-        return next((flavored(pod.shape, grant) for grant in granted if grant.pod_set_name == role), pod.shape)
+        if workload.admission:
+            return self._explain(pod, _flavored(workload, pod, workload.admission.grants))
+        found, pending = Explanation("", None, []), self._state.pending.get(workload.id)
+        if pending and (plan := self._reporter.forecasts.of(pending).plan):
+            found = self._explain(pod, _flavored(workload, pod, grants(self._state, pending, plan)))
+        if workload.id not in self._messages:
+            self._messages[workload.id] = self._reporter.report(workload).message
+        # Its queue decides whom it may preempt, so the victims are in its workload's report and not in the pod's.
+        return replace(found, message=self._messages[workload.id] or found.message, preemption=None)
 
     def _explain(self, pod: Pod, shape: Shape) -> Explanation:
-        placer, key = self._reporter.prospects.placer, (shape.key, pod.id if pod.node else pod.nominated_node)
+        placer, key = self._reporter.forecasts.placer, (shape.key, pod.id if pod.node else pod.nominated_node)
         if key not in self._known:
             with placer.cluster.without([pod.id]):
                 self._known[key] = explain(placer, shape, pod.nominated_node)
         return self._known[key]
+
+
+def _flavored(workload: Workload, pod: Pod, granted: tuple[Grant, ...]) -> Shape:
+    pod_set = workload.kind.pod_set_of(pod)
+    return next((flavored(pod.shape, grant) for grant in granted if grant.pod_set_name == pod_set), pod.shape)
 
 
 def _is_pending(pod: Pod) -> bool:

@@ -1,14 +1,14 @@
-"""A cluster at one moment, with its quota worked out."""
+"""A cluster at one moment, which is all that a query reads."""
 
 from moorage.config.settings import Settings
-from moorage.events.records import put
 from moorage.model.meta import Ref
-from moorage.quota.adoption import adopt
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
 
 
 class Snapshot:
+    """A query makes its trials on a ledger and a placer of its own, so it never changes the State."""
+
     def __init__(
         self,
         state: State,
@@ -17,22 +17,19 @@ class Snapshot:
         namespace: str | None,
         now: float | None,
         *,
-        whole: bool = True,
+        whole: bool,
     ) -> None:
-        self.settings = settings
-        # The one asked about, or None for all.
-        self.namespace = namespace
-        # None for manifests that bear no dates.
-        self.now = now
-        # If not, it has only the Jobs and pods of one namespace, and nothing can be judged on it.
-        self.whole = whole
-        # State has only those in a queue.
-        self.jobs = jobs
         self.state = state
+        self.settings = settings
+        # Every Job that can be asked about by name. The State has only those that are in a queue.
+        self.jobs = jobs
+        # The namespace that is asked about, or None for all.
+        self.namespace = namespace
+        # None for manifests that have no dates.
+        self.now = now
+        # If false, the State has only the Jobs and pods of one namespace, so no decision can be worked out from it.
+        self.whole = whole
         self.ledger = Ledger(state, settings.queueing)
-        self.ledger.sync()
-        for admission in [found for id in state.queued if (found := adopt(state, self.ledger, id, now or 0.0))]:
-            state.apply(state.offset + 1, put(admission))
         self.ledger.sync(now or 0.0)
 
     def covers(self, namespace: str) -> bool:

@@ -12,7 +12,7 @@ from moorage.model.quantity import Amounts
 from moorage.model.selectors import ANY_LABEL, Selector, having
 from moorage.state.fold import State
 from moorage.state.occupancy import Occupant
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.pending_workload import PendingWorkload
 from moorage.state.policy.guard import Nonsense, PolicyError, encodable
 from moorage.state.policy.views import as_running, demand_of
 
@@ -102,7 +102,7 @@ class Filters:
 
 class _Cluster:
     def __init__(self, state: State, filters: Filters, queue: str, held: list[PendingWorkload], now: float) -> None:
-        self._labelled = state.admitted_views.labelled
+        self._labelled = state.policy_inputs.labelled
         self._filters = filters
         self._queue = queue
         self._held = held

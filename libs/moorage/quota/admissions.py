@@ -1,53 +1,94 @@
-"""What an admission records, whether it is decided or adopted."""
+"""Builds an admission: for a plan that has been accepted, or for a workload that is found running without one."""
 
+from collections import Counter
 from collections.abc import Iterable
 
-from moorage.events.admissions import Admission, Grant, Slots, usage_of
+from msgspec.structs import replace
+
+from moorage.events.admissions import Admission, Grant, Slots, Stamp, usage_of
 from moorage.events.work import Plan
+from moorage.kinds.workload import Workload
 from moorage.model.quantity import Amounts
+from moorage.quota.grants import grants
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
-from moorage.state.pending.assembly import GROUP_PREFIX
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.lifecycle import with_pods_placed
+from moorage.state.pending.assembly import FIRST_ATTEMPT, assemble
+from moorage.state.pending_workload import PendingWorkload
 
 
 def admission_of(
-    state: State,
-    workload: PendingWorkload,
-    cluster_queue: str,
-    grants: Iterable[Grant],
-    slots: Iterable[Slots],
-    now: float,
+    state: State, pending: PendingWorkload, queue: str, granted: Iterable[Grant], slots: Iterable[Slots], now: float
 ) -> Admission:
-    id, job = workload.id, state.jobs.get(workload.id)
+    workload = state.workloads[pending.id]
     return Admission(
-        id=id,
-        attempt=workload.attempt,
-        namespace=workload.shape.namespace,
-        local_queue=workload.shape.local_queue,
-        cluster_queue=cluster_queue,
-        priority=workload.priority,
-        queued_at=workload.default_order.queued_at,
+        id=pending.id,
+        attempt=pending.attempt,
+        namespace=pending.shape.namespace,
+        local_queue=pending.shape.local_queue,
+        cluster_queue=queue,
+        priority=pending.priority,
+        queued_at=pending.default_order.queued_at,
         at=now,
         active_since=now,
-        grants=tuple(grants),
-        slots=() if job and job.foreign else tuple(slots),
-        succeeded=()
-        if job
-        else tuple(uid for uid, pod in state.members.members(id).items() if pod.phase == "Succeeded"),
-        kind="Job" if job else "PodGroup" if id.startswith(GROUP_PREFIX) else "Pod",
-        name=workload.name,
+        grants=tuple(granted),
+        slots=tuple(slots) if workload.kind.takes_slots(workload) else (),
+        succeeded=workload.kind.succeeded(workload),
+        kind=workload.kind.name,
+        name=pending.name,
     )
 
 
-def borrowed(state: State, ledger: Ledger, plan: Plan, grants: tuple[Grant, ...]) -> dict[str, Amounts]:
-    """How much of `grants` lies beyond the queue's nominal quota once the plan's victims have gone."""
+def borrowed(state: State, ledger: Ledger, plan: Plan, granted: tuple[Grant, ...]) -> dict[str, Amounts]:
+    """By flavor, how much of these grants lies beyond the queue's nominal quota once the plan's victims have gone."""
     victims = filter(None, map(state.admissions.get, dict.fromkeys(plan.victims)))
     freed = usage_of(grant for each in victims if each.cluster_queue == plan.cluster_queue for grant in each.grants)
     pools = ledger.queue(plan.cluster_queue).pools
     beyond: dict[str, Amounts] = {}
-    for (flavor, resource), amount in usage_of(grants).items():
+    for (flavor, resource), amount in usage_of(granted).items():
         pool = pools[flavor, resource]
         if (excess := min(pool.used - freed.get((flavor, resource), 0) + amount - pool.quota, amount)) > 0:
             beyond.setdefault(flavor, {})[resource] = excess
     return beyond
+
+
+def adopt(state: State, ledger: Ledger, workload: Workload, now: float) -> Admission | None:
+    """An admission for a running workload, rebuilt from its stamp or else inferred from where Kueue started it.
+
+    Returns None if the workload is not running, or if the log knows of something newer than the stamp.
+    """
+    if (started := workload.kind.started(workload)) is None:
+        return None
+    known, attempt, stamp = workload.admission, state.attempts.get(workload.id), started.stamp
+    if known and not (stamp and stamp.at > known.at):
+        return None
+    # The write that started a controller may have been on its way when the admission was taken back.
+    if workload.controller and attempt and not known and (stamp.attempt if stamp else -1) < attempt.number:
+        return None
+    asked = workload.kind.running(workload, started, attempt or FIRST_ATTEMPT)
+    pending = assemble(state, state.policies, workload, asked)
+    if stamp is None:
+        nodes = (state.nodes.get(occupant.node) for uid in workload.pods if (occupant := state.occupants.get(uid)))
+        labels = next((node.labels for node in nodes if node), {})
+        plan = ledger.infer(pending, labels | {each.key: each.values[0] for each in started.shape.node_selector})
+        if plan is None:
+            return None
+        stamp = Stamp(pending.id, pending.attempt, plan.cluster_queue, now, grants(state, pending, plan))
+    return _from_stamp(state, workload, pending, stamp, now)
+
+
+def _from_stamp(state: State, workload: Workload, pending: PendingWorkload, stamp: Stamp, now: float) -> Admission:
+    granted, pods = stamp.grants, workload.pods.values()
+    if not workload.controller:
+        # With no controller to make more, it needs quota only for its living pods, and to replace failed ones.
+        needed = Counter({each.shape.pod_set_name: each.size for each in pending.pod_sets})
+        needed.update(pod.shape.pod_set_name for pod in pods if pod.phase == "Failed")
+        granted = tuple(replace(grant, count=min(grant.count, needed[grant.pod_set_name])) for grant in granted)
+    shapes, nodes = {each.shape.pod_set_name: each.shape for each in pending.pod_sets}, state.nodes_of(workload)
+    slots = [
+        Slots(shapes.get(grant.pod_set_name, pending.shape), tuple(nodes.get(grant.pod_set_name, ()))[: grant.count])
+        for grant in granted
+    ]
+    admission = admission_of(state, pending, stamp.cluster_queue, granted, slots, now)
+    admission = replace(admission, attempt=stamp.attempt, at=stamp.at, adopted=True)
+    return with_pods_placed(admission) if any(pod.node for pod in pods) else admission

@@ -7,7 +7,7 @@ from moorage.model.prices import decimal_price
 from moorage.model.selectors import having
 from moorage.model.taints import Toleration
 from moorage.state.fold import State
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.pending_workload import PendingWorkload
 
 
 def grants(state: State, workload: PendingWorkload, plan: Plan) -> tuple[Grant, ...]:

@@ -18,7 +18,8 @@ from moorage.quota.preemption.base import preempts
 from moorage.quota.preemption.policy import VictimOrders
 from moorage.quota.status import queue_status, share_status
 from moorage.state.fold import State
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.lifecycle import is_evicting, is_reservation
+from moorage.state.pending_workload import PendingWorkload
 from moorage.state.table import Index
 
 
@@ -192,8 +193,10 @@ class Ledger:
         usage = {key: value for key, value in usage_of(admission.grants).items() if value}
         queue = admission.cluster_queue
         holder = Holder(admission.priority, -admission.at, id, queue, admission.queued_at, usage, admission.preemptions)
-        self._forest.charge(holder, Tenure.LEAVING if admission.evicted or id in self._preemptors else Tenure.ADMITTED)
-        if admission.is_claim:
+        self._forest.charge(
+            holder, Tenure.LEAVING if is_evicting(admission) or id in self._preemptors else Tenure.ADMITTED
+        )
+        if is_reservation(admission):
             self._claims.add(queue, id, holder)
 
     def _held(self, queue: Queue, ids: list[str]) -> list[Holder]:

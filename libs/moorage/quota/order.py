@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from moorage.quota.cohort_tree import FairShare, Node, Queue, Trial, Usage
 from moorage.quota.flavors.search import Option
-from moorage.state.pending.workload import DefaultSortKey, PendingWorkload
+from moorage.state.pending_workload import DefaultSortKey, PendingWorkload
 
 
 class Head(NamedTuple):

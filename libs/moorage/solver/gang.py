@@ -12,7 +12,7 @@ from moorage.placement.preemption import Preemption
 from moorage.quota.grants import flavored, grants
 from moorage.state.fold import State
 from moorage.state.occupancy import Occupant, SlotGroup
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.pending_workload import PendingWorkload
 
 # A gang's search for victims cannot be paused, so its pods share this many nodes to choose from, and each has a few.
 _CHOICES, _FEWEST_CHOICES = 5000, 10
@@ -20,9 +20,7 @@ _CHOICES, _FEWEST_CHOICES = 5000, 10
 
 def occupants_of(state: State, workloads: Iterable[str]) -> list[str]:
     """The pods and vacant slots that would go with these workloads."""
-    ids = (
-        id for workload in workloads for id in (*state.members.members(workload), *state.vacant_slots.members(workload))
-    )
+    ids = (id for workload in workloads for id in (*state.pods_of(workload), *state.vacant_slots.members(workload)))
     return [id for id in ids if id in state.occupants]
 
 

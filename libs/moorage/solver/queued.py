@@ -11,7 +11,7 @@ from moorage.placement.placer import Placer
 from moorage.quota.reasons import by_flavor
 from moorage.solver.gang import Gang, can_provision, diagnose
 from moorage.solver.solution import Found, Hope
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.pending_workload import PendingWorkload
 
 
 def _largest(workload: PendingWorkload, request: Request) -> Sequence[Plan]:

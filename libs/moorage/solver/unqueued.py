@@ -8,7 +8,7 @@ from moorage.placement.diagnosis import Diagnosis
 from moorage.placement.placer import Placer
 from moorage.placement.preemption import Preemption
 from moorage.solver.solution import Found, Hope
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.pending_workload import PendingWorkload
 
 
 def place(placer: Placer, workload: PendingWorkload, request: Request) -> Found | None:

@@ -1,153 +1,117 @@
-"""State: the fold of the `state` topic.
+"""State: the fold of the `state` topic, with the indexes that every service reads.
 
-Records may come in any order, since compaction removes some and Kubernetes orders nothing across kinds.
-So every index is worked out afresh from the facts under one id, and never from the step between two records.
+Records may come in any order, since compaction removes some and Kubernetes orders nothing across kinds. So when a
+fact changes, its indexes are worked out afresh from all the facts under its id, and never from the difference between
+two records.
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from operator import attrgetter
+from typing import Any
 from weakref import WeakValueDictionary
 
 from msgspec.structs import force_setattr
 
 from moorage.events import decisions, facts, storage
 from moorage.events.admissions import Admission, usage_of
-from moorage.events.records import Epoch, Fact, Record, Synced, tag
+from moorage.events.records import Fact, Record, Synced, tag
 from moorage.events.shape import Shape
 from moorage.events.work import Work
+from moorage.kinds.pods import needs_node
+from moorage.kinds.workload import Workload, WorkloadObject
 from moorage.model.policies import Registry
+from moorage.state.facts import Facts
+from moorage.state.lifecycle import is_evicting
 from moorage.state.occupancy import Occupancy, occupant_of
-from moorage.state.pending.assembly import JOB_ROLE, Assembly, group_id, is_over, needs_node, plain_workload
-from moorage.state.pending.index import WaitingRoom
-from moorage.state.pending.policy_keys import Ranking
-from moorage.state.pending.queues import Queues
-from moorage.state.pending.workload import PendingWorkload
-from moorage.state.policy.admitted import Roll
+from moorage.state.pending.assembly import FIRST_ATTEMPT, assemble, unqueued_pod
+from moorage.state.pending.index import PendingIndex
+from moorage.state.pending_workload import PendingWorkload
 from moorage.state.policy.guard import Policies
-from moorage.state.policy.inputs import Policing
+from moorage.state.policy.inputs import PolicyInputs
 from moorage.state.refusals.node_changes import annotation_changes, node_changes
-from moorage.state.refusals.tracker import Change, Refusals
-from moorage.state.table import Index, Table
+from moorage.state.refusals.tracker import Change, RefusalTracker
+from moorage.state.table import Index
 
-F = TypeVar("F", bound=Fact)
-# Called with an id and the fact that it had before.
+# It is called with the id of a fact that has changed, and the fact that the id had before.
 Reaction = Callable[[str, Any], None]
+_STORAGE = (storage.Claim, storage.Volume, storage.StorageClass, storage.VolumeLimits, storage.Driver)
+# What a pending workload depends on in each of its pods, beside the pod's shape.
+_queueing_fields = attrgetter("node", "phase", "on_hold", "gated", "terms")
 
-_SHAPED = (facts.Pod, facts.Job)
 
-
-class State:
+class State(Facts):
     def __init__(self, policies: Registry | None = None) -> None:
-        """Without the policies it has the same facts, but not the same order or twins."""
-        # Of the last record folded.
-        self.offset = -1
-        self.tables: dict[str, Table[Any]] = {}
-        self._reactions: dict[str, Reaction] = {}
-
-        self.epochs = self._table(Epoch)
-        self._synced = self._table(Synced, self._resynced)
-
-        self.nodes = self._table(facts.Node, self._node_changed)
-        self.node_annotations = self._table(facts.NodeAnnotations, self._annotations_changed)
-        self.placement_profiles = self._table(facts.PlacementProfile, self._helping(Change("profiles")))
-        self.pods = self._table(facts.Pod, self._pod_changed)
-        self.jobs = self._table(facts.Job, self._job_changed)
-        self.namespaces = self._table(facts.Namespace, self._namespace_changed)
-        self.services = self._table(facts.Service, self._helping(Change("peers")))
-        self.owners = self._table(facts.Owner, self._helping(Change("peers")))
-        self.budgets = self._table(facts.Budget)
-
-        queues_changed = self._helping(Change("queues"))
-        self.flaws = self._table(facts.Flaw, self._flaw_changed)
-        self.flavors = self._table(facts.Flavor, queues_changed)
-        self.cohorts = self._table(facts.Cohort, queues_changed)
-        self.cluster_queues = self._table(facts.ClusterQueue, self._cluster_queue_changed)
-        self.local_queues = self._table(facts.LocalQueue, self._local_queue_changed)
-        self.priority_classes = self._table(facts.PriorityClass, lambda id, old: self._requeue(self.queues.members))
-
-        storage_changed = self._helping(Change("storage"))
-        self.volume_claims = self._table(storage.Claim, storage_changed)
-        self.volumes = self._table(storage.Volume, storage_changed)
-        self.storage_classes = self._table(storage.StorageClass, storage_changed)
-        self.volume_limits = self._table(storage.VolumeLimits, storage_changed)
-        self.drivers = self._table(storage.Driver, storage_changed)
-        self.capacities = self._table(storage.Capacity, storage_changed)
-        self.attachments = self._table(storage.Attachment, storage_changed)
-
-        self.placements = self._table(decisions.Placement, self._placement_changed)
-        self.admissions = self._table(Admission, self._admission_changed)
-        self.attempts = self._table(decisions.Attempt, self._attempt_changed)
-        self.evictions = self._table(decisions.Eviction)
-        self.served = self._table(decisions.Served, lambda id, old: self._policing.lane_changed(id))
-        self.refusals = self._table(decisions.Refusal, self._refusal_changed)
-
-        self._occupancy = Occupancy(self._notice)
-        self.occupants, self.node_occupants, self.vacant_slots = (
-            self._occupancy.occupants,
-            self._occupancy.node_occupants,
-            self._occupancy.vacant_slots,
-        )
-        self.queues = Queues(self.cluster_queues, self.cohorts)
+        """A State without the policies has the same facts, but may have other queue orders and equivalence classes."""
+        super().__init__()
         self.policies = Policies(policies or Registry())
-        self.policy_keys = ranking = Ranking(self.policies, self.cluster_queues)
-        self._room = WaitingRoom(
-            self.queues, lambda id: self.refusal_tracker.lapse(id), self._strict_head_left, ranking
-        )
-        self._policing: Policing = Policing(self, self._room, self._notice)
-        self.pending, self.classes, self.class_shapes = self._room.workloads, self._room.classes, self._room.shapes
-        self.refusal_tracker: Refusals = Refusals(self.nodes, self.node_occupants, self.class_shapes, self.queues.root)
-        self.active_refusals = self.refusal_tracker.standing
-        self.assembly = Assembly(
-            self.local_queues,
-            self.cluster_queues,
-            self.namespaces,
-            self.priority_classes,
-            self.attempts,
-            self.policies,
-            self.refusals,
-        )
+        self._occupancy = occupancy = Occupancy(self._notice)
+        self.occupants, self.node_occupants = occupancy.occupants, occupancy.node_occupants
+        self.vacant_slots = occupancy.vacant_slots
+        self._pending = index = PendingIndex(self, self.policies, self._class_emptied, self._strict_head_left)
+        self.pending, self.classes, self.class_shapes = index.workloads, index.classes, index.class_shapes
+        self.queues, self.policy_keys = index.queues, index.policy_keys
+        self.policy_inputs = PolicyInputs(self, self.policies, index.put_local_queue, self._notice)
+        self.refusal_tracker = RefusalTracker(self.nodes, self.node_occupants, self.class_shapes, self.queues.root)
+        self.active_refusals = self.refusal_tracker.active
 
-        # The pods of each queued workload, and the other way round.
-        self.members = Index[str, facts.Pod]()
-        self.workload_ids: dict[str, str] = {}
-        self.admitted_views = Roll(self.admissions, self.jobs, self.members)
-        # Queued workloads that have not ended. Followers hear of any change to one's Job, pods or admission.
-        self.queued = Table[bool]()
+        # The pods of each queued workload, and the uids of all pods by the uid of their controller.
+        self._workload_pods = Index[str, facts.Pod]()
         self._controlled = Index[str, None]()
+        # The offsets of each class's latest refusal, and of the watcher's latest answer to a binder.
         self._refused_at: dict[str, int] = {}
         self._synced_at = -1
         self._shapes = WeakValueDictionary[str, Shape]()
+
+        reactions: dict[type[Fact], Reaction] = {
+            Synced: self._resynced,
+            facts.Node: self._node_changed,
+            facts.NodeAnnotations: self._annotations_changed,
+            facts.PlacementProfile: self._noticing(Change("profiles")),
+            facts.Pod: self._pod_changed,
+            facts.Job: self._controller_changed,
+            facts.Namespace: self._namespace_changed,
+            **dict.fromkeys((facts.Service, facts.Owner), self._noticing(Change("peers"))),
+            facts.Flaw: self._flaw_changed,
+            **dict.fromkeys((facts.Flavor, facts.Cohort), self._noticing(Change("queues"))),
+            facts.ClusterQueue: self._cluster_queue_changed,
+            facts.LocalQueue: self._local_queue_changed,
+            facts.PriorityClass: lambda id, old: self._index_queues(self.queues.members),
+            **dict.fromkeys((*_STORAGE, storage.Capacity, storage.Attachment), self._noticing(Change("storage"))),
+            decisions.Placement: self._placement_changed,
+            Admission: self._admission_changed,
+            decisions.Attempt: lambda id, old: self._index_pod(id) if id in self.pods else self._index_workload(id),
+            decisions.Served: lambda id, old: self.policy_inputs.local_queue_changed(id),
+            decisions.Refusal: self._refusal_changed,
+        }
+        self._reactions = {tag(kind): react for kind, react in reactions.items()}
 
     def apply(self, offset: int, record: Record) -> None:
         self.offset = offset
         fact = record.fact
         table = self.tables[record.tag]
         old = table.get(record.id)
-        if isinstance(fact, _SHAPED) and not (old and old.shape is fact.shape):
+        if isinstance(fact, WorkloadObject) and not (old and old.shape is fact.shape):
             force_setattr(fact, "shape", self.shared(fact.shape))
         table.put(record.id, fact)
         if react := self._reactions.get(record.tag):
             react(record.id, old)
 
     def shared(self, shape: Shape) -> Shape:
-        """Twins share one shape, which saves memory and lets `is` compare them."""
+        """The one object for all equal shapes, which saves memory and lets `is` compare them."""
         return self._shapes.setdefault(shape.key, shape)
 
     def end_replay(self) -> None:
-        """A compacted log both hides changes and shows old facts as new, so take the binder's word on refusals."""
+        """Takes the binder's word on which refusals are active.
+
+        A replay cannot work that out, because a compacted log both hides changes and shows old facts as if new.
+        """
         self.refusal_tracker.forget_changes()
-        for class_key, refusal in self.refusals.items():
-            if not refusal.cleared and self._refused_at[class_key] > self._synced_at and class_key in self.class_shapes:
+        for key, refusal in self.refusals.items():
+            if not refusal.cleared and self._refused_at[key] > self._synced_at and key in self.class_shapes:
                 self.refusal_tracker.record(refusal)
 
-    @property
-    def synced_epoch(self) -> str:
-        """The binder's epoch once the watcher has answered it. Until then it is empty, and nothing is decided."""
-        epoch, synced = self.epochs.get("binder"), self._synced.get("binder")
-        return epoch.token if epoch and synced and synced.token == epoch.token else ""
-
     def unanswered(self, work: Work) -> PendingWorkload | None:
-        """The workload that `work` is for, unless the log has answered or outdated it since it was judged."""
+        """The workload that `work` is for, unless the log has answered or outdated the work since it was sent."""
         workload = self.pending.get(work.workload)
         if workload is None or workload.attempt != work.attempt or workload.since > work.offset:
             return None
@@ -155,29 +119,37 @@ class State:
         return None if refused or (workload.cluster_queue and self.queues.blocks(workload)) else workload
 
     def refusal_of(self, workload: PendingWorkload) -> decisions.Refusal | None:
-        """Why it waits, as last heard. A refusal that had lapsed before it came says nothing about it."""
-        class_key = workload.class_key
-        heard = class_key in self.active_refusals or self._refused_at.get(class_key, -1) > workload.since
-        return self.refusals.get(class_key) if heard else None
+        """The latest refusal of the workload's class, unless that was cleared before the workload joined the class."""
+        key = workload.class_key
+        applies = key in self.active_refusals or self._refused_at.get(key, -1) > workload.since
+        return self.refusals.get(key) if applies else None
 
-    def pod_set_of(self, pod: facts.Pod) -> str:
-        return JOB_ROLE if self.workload_ids.get(pod.id) == pod.controller else pod.shape.pod_set_name
-
-    def _table(self, kind: type[F], react: Reaction | None = None) -> Table[F]:
-        table = self.tables[tag(kind)] = Table[F]()
-        if react:
-            self._reactions[tag(kind)] = react
-        return table
+    def nodes_of(self, workload: Workload) -> dict[str, list[str]]:
+        """The node of each of the workload's pods that has one, by pod set."""
+        nodes: dict[str, list[str]] = {}
+        for pod in workload.pods.values():
+            if occupant := self.occupants.get(pod.id):
+                nodes.setdefault(workload.kind.pod_set_of(pod), []).append(occupant.node)
+        return nodes
 
     def _notice(self, change: Change) -> None:
         self.refusal_tracker.notice(self.offset, change)
 
-    def _helping(self, change: Change) -> Reaction:
+    def _noticing(self, change: Change) -> Reaction:
         return lambda id, old: self._notice(change)
 
+    def _class_emptied(self, class_key: str) -> None:
+        self.refusal_tracker.clear(class_key)
+
+    def _strict_head_left(self, head: PendingWorkload) -> None:
+        if head.class_key in self.refusals:
+            # While it was refused, it may have kept others in its cohort from borrowing the quota that it waited for.
+            self._notice(Change("quota", cluster_queue=head.cluster_queue))
+
     def _resynced(self, id: str, old: Synced | None) -> None:
-        # A new binder may have replayed a compacted log, and all must agree with it on who is ready.
-        self.refusal_tracker.lapse_all()
+        # A new binder may have replayed a compacted log. All must agree with it on who is ready, so all start afresh.
+        for class_key in list(self.active_refusals):
+            self.refusal_tracker.clear(class_key)
         self._synced_at = self.offset
 
     def _node_changed(self, name: str, old: facts.Node | None) -> None:
@@ -195,27 +167,22 @@ class State:
         self._notice(Change("peers"))
         if any(profile.spec.namespace_selector for profile in self.placement_profiles.values()):
             self._notice(Change("profiles"))
-        self._requeue(id for id in self.queues.members if id.startswith(f"{name}/"))
+        self._index_queues(id for id in self.queues.members if id.startswith(f"{name}/"))
 
     def _cluster_queue_changed(self, name: str, old: facts.ClusterQueue | None) -> None:
         self._notice(Change("queues"))
-        self._policing.cluster_queue_changed(name)
-        self._requeue(queue.id for queue in self.local_queues.values() if queue.spec.cluster_queue == name)
+        self.policy_inputs.cluster_queue_changed(name)
+        self._index_queues(queue.id for queue in self.local_queues.values() if queue.spec.cluster_queue == name)
 
     def _local_queue_changed(self, id: str, old: facts.LocalQueue | None) -> None:
-        self._policing.lane_changed(id)
-        self._requeue([id])
+        self.policy_inputs.local_queue_changed(id)
+        self._index_queues([id])
 
-    def _requeue(self, local_queues: Iterable[str]) -> None:
+    def _index_queues(self, local_queues: Iterable[str]) -> None:
         for id in [id for queue in local_queues for id in self.queues.members.members(queue)]:
-            self._index_queued(id)
-            # Its queue may have become StrictFIFO, or stopped being so.
-            self._room.stir(id)
-
-    def _strict_head_left(self, head: PendingWorkload) -> None:
-        if head.class_key in self.refusals:
-            # It may have been holding its cohort's quota.
-            self._notice(Change("quota", cluster_queue=head.cluster_queue))
+            self._index_workload(id)
+            # Even if the workload is unchanged, its queue may have become StrictFIFO or stopped being so.
+            self._pending.touch(id)
 
     def _pod_changed(self, uid: str, old: facts.Pod | None) -> None:
         pod = self.pods.get(uid)
@@ -223,115 +190,93 @@ class State:
             self._controlled.discard(old.controller, uid)
         if pod and pod.controller:
             self._controlled.add(pod.controller, uid, None)
-        self._index_pod(uid, reassemble=not (old and pod and uid in self.workload_ids and _queues_alike(old, pod)))
+        # The binder tells each pod of a large group why it waits. Each such write must not cost a look at all of them.
+        alike = old and pod and uid in self.workload_ids and old.shape is pod.shape
+        self._index_pod(uid, reassemble=not (alike and _queueing_fields(old) == _queueing_fields(pod)))
 
     def _placement_changed(self, uid: str, old: Fact | None) -> None:
         pod = self.pods.get(uid)
-        # Once a plain pod is bound, its placement has no say.
+        # Fast path. Once a pod in no queue is bound, no index depends on its placement.
         if not (pod and pod.node) or uid in self.workload_ids:
             self._index_pod(uid)
 
-    def _job_changed(self, uid: str, old: Fact | None) -> None:
-        if (old is None) != (uid not in self.jobs):
+    def _controller_changed(self, uid: str, old: Fact | None) -> None:
+        if (old is None) != (uid not in self.controllers):
             self._index_pods_of(uid)
-        self._index_queued(uid)
-
-    def _attempt_changed(self, id: str, old: Fact | None) -> None:
-        if id in self.pods:
-            self._index_pod(id)
-        else:
-            self._index_queued(id)
+        self._index_workload(uid)
 
     def _admission_changed(self, id: str, old: Admission | None) -> None:
         admission = self.admissions.get(id)
-        if id not in self.jobs and not (old and admission):
+        if id not in self.controllers and not (old and admission):
+            # A deleted controller keeps its pods for just as long as it has an admission.
             self._index_pods_of(id)
         self._occupancy.set_slots(old, admission)
         if old:
-            # A preemptor can claim the quota of evicted work at once, so that counts as a release too.
-            stays = admission and admission.cluster_queue == old.cluster_queue and admission.evicted == old.evicted
-            held, kept = usage_of(old.grants), usage_of(admission.grants if admission and stays else ())
-            if released := {key: less for key, amount in held.items() if (less := amount - kept.get(key, 0)) > 0}:
+            # A preemptor can reserve the quota of evicted work at once, so an eviction counts as a release too.
+            same_queue = admission and admission.cluster_queue == old.cluster_queue
+            stays = same_queue and is_evicting(admission) == is_evicting(old)
+            had, kept = usage_of(old.grants), usage_of(admission.grants if admission and stays else ())
+            if released := {key: less for key, amount in had.items() if (less := amount - kept.get(key, 0)) > 0}:
                 self._notice(Change("quota", cluster_queue=old.cluster_queue, released=released))
             if admission and admission.priority < old.priority:
+                # With a lower priority it may have become a possible victim.
                 self._notice(Change("queues"))
-        self._index_queued(id)
+        self._index_workload(id)
 
     def _index_pods_of(self, controller: str) -> None:
         for uid in self._controlled.members(controller):
             self._index_pod(uid)
 
     def _index_pod(self, uid: str, *, reassemble: bool = True) -> None:
+        """Files the pod under its workload and its node. A pod in no queue is a pending workload by itself."""
         pod, placement, before = self.pods.get(uid), self.placements.get(uid), self.workload_ids.pop(uid, "")
-        workload = ""
-        if pod:
-            # A deleted Job's pods stay its own for as long as it is charged for them.
-            if pod.controller in self.jobs or (pod.controller in self.admissions and pod.controller not in self.pods):
-                workload = pod.controller
-            elif pod.shape.local_queue:
-                workload = group_id(pod)
-        if before and before != workload:
-            self.members.discard(before, uid)
-        if pod and workload:
-            self.workload_ids[uid] = workload
-            self.members.add(workload, uid, pod)
-        self._occupancy.put_pod(
-            uid, occupant_of(pod, placement), workload, self.pod_set_of(pod) if pod and workload else ""
-        )
-        if before and before != workload:
-            self._index_queued(before)
-        if workload != uid:
-            if pod and not (workload or placement or uid in self.admissions) and needs_node(pod):
-                self._room.put(uid, plain_workload(pod, self.attempts.get(uid), self.offset), self.offset)
+        id, pod_set = self.workload_id(pod) if pod else "", ""
+        if before and before != id:
+            self._workload_pods.discard(before, uid)
+        if pod and id:
+            self.workload_ids[uid], pod_set = id, self.kind_of(id).pod_set_of(pod)
+            self._workload_pods.add(id, uid, pod)
+        self._occupancy.put_pod(uid, occupant_of(pod, placement), id, pod_set)
+        if before and before != id:
+            self._index_workload(before)
+        if id != uid:
+            if pod and not (id or placement or uid in self.admissions) and needs_node(pod):
+                self._pending.put(uid, unqueued_pod(pod, self.attempts.get(uid, FIRST_ATTEMPT), self.offset))
             elif uid in self.pending:
-                self._room.put(uid, None, self.offset)
-        if workload and (reassemble or before != workload):
-            self._index_queued(workload)
-        elif workload:
-            self.queued.put(workload, self.queued.get(workload))
+                self._pending.put(uid, None)
+        if id and (reassemble or before != id):
+            self._index_workload(id)
+        elif id:
+            # The workload shares the pods' index, so it has the new pod already. Its followers only need telling.
+            self.workloads.put(id, self.workloads[id])
 
-    def _index_queued(self, id: str) -> None:
+    def _index_workload(self, id: str) -> None:
+        """Brings a queued workload up to date, and works out whether it is pending."""
+        controller, pods, admission = self.controllers.get(id), self._workload_pods.members(id), self.admissions.get(id)
+        workload = Workload(id, self.kind_of(id), controller, pods, admission)
+        self.workloads.put(id, workload if controller or pods or admission else None)
         if self.policies.chosen:
-            self._policing.workload_changed(id)
-        job, members, workload = self.jobs.get(id), self.members.members(id), None
-        if id in self.pods and not members:
-            # It has left its queue, and is a plain pod again once its admission is gone.
-            self.queued.put(id, id in self.admissions or None)
+            self.policy_inputs.workload_changed(id)
+        if id in self.pods and not pods:
+            # This pod has left its queue. Once its admission has gone too, it is scheduled as a pod in no queue.
             self._index_pod(id)
             return
-        admitted = id in self.admissions
-        alive = admitted or (not job.finished if job else not all(map(is_over, members.values())))
-        self.queued.put(id, alive or None)
-        if alive and not admitted and not any(pod.id in self.occupants or pod.on_hold for pod in members.values()):
-            if job is None:
-                ours = any(map(needs_node, members.values()))
-                workload = self.assembly.of_pods(id, members) if ours else None
-            elif job.suspended and not job.on_hold:
-                workload = self.assembly.of_job(job)
-        self._room.put(id, workload, self.offset)
+        # A workload that was evicted is not pending again until its pods have left their nodes.
+        idle = admission is None and not any(pod.id in self.occupants or pod.on_hold for pod in pods.values())
+        asked = workload.kind.asked(workload, self.attempts.get(id, FIRST_ATTEMPT)) if idle else None
+        self._pending.put(id, assemble(self, self.policies, workload, asked) if asked else None)
 
-    def _refusal_changed(self, class_key: str, old: decisions.Refusal | None) -> None:
-        refusal = self.refusals.get(class_key)
-        # A refusal by their full digest sets queued workloads apart from their twins, until it is deleted.
-        regrouped = self._room.identical.members(class_key) if refusal else self.classes.members(class_key)
+    def _refusal_changed(self, key: str, old: decisions.Refusal | None) -> None:
+        refusal = self.refusals.get(key)
+        # A refusal under a full key moves those workloads into a class of their own, and its deletion moves them back.
+        regrouped = self._pending.by_full_key.members(key) if refusal else self.classes.members(key)
         for id in [id for id in regrouped if self.pending[id].queued]:
-            self._index_queued(id)
+            self._index_workload(id)
         if refusal is None:
-            self._refused_at.pop(class_key, None)
+            self._refused_at.pop(key, None)
         elif not refusal.cleared:
-            self._refused_at[class_key] = self.offset
-        if refusal and not refusal.cleared and class_key in self.class_shapes:
+            self._refused_at[key] = self.offset
+        if refusal and not refusal.cleared and key in self.class_shapes:
             self.refusal_tracker.record(refusal)
         else:
-            self.refusal_tracker.lapse(class_key)
-
-
-def _queues_alike(a: facts.Pod, b: facts.Pod) -> bool:
-    """Telling each pod of a large group why it waits must not cost a look at the whole group."""
-    return a.shape is b.shape and (a.node, a.phase, a.on_hold, a.gated, a.terms) == (
-        b.node,
-        b.phase,
-        b.on_hold,
-        b.gated,
-        b.terms,
-    )
+            self.refusal_tracker.clear(key)

@@ -1,10 +1,10 @@
-"""A service's own work, kept until `state` answers it."""
+"""The work that a service has sent or received, which it keeps until `state` answers or outdates it."""
 
 from typing import Generic, TypeVar
 
 from moorage.events.work import Work
 from moorage.state.fold import State
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.pending_workload import PendingWorkload
 from moorage.state.table import Index
 
 W = TypeVar("W", bound=Work)
@@ -13,14 +13,14 @@ W = TypeVar("W", bound=Work)
 class InFlight(Generic[W]):
     def __init__(self, state: State) -> None:
         self._state = state
-        self._waiting = state.pending.follow()
+        self._pending = state.pending.follow()
         self._refusals = state.refusals.follow()
-        # By uid, oldest first.
+        # By the id of the workload, oldest first, and then those ids by class key.
         self.items: dict[str, tuple[PendingWorkload, W]] = {}
         self.classes = Index[str, None]()
 
     def add(self, work: W) -> PendingWorkload | None:
-        """Replaces other work for the same workload. Work that is already answered is dropped."""
+        """Replaces any other work for the same workload. Returns None, and keeps nothing, if it is answered already."""
         workload = self._state.unanswered(work)
         if workload:
             if workload.id in self.items:
@@ -34,13 +34,13 @@ class InFlight(Generic[W]):
             self.classes.discard(item[0].class_key, uid)
 
     def take_answered(self) -> list[tuple[PendingWorkload, W]]:
-        suspects, class_keys = self._waiting.take(), self._refusals.take()
+        changed, class_keys = self._pending.take(), self._refusals.take()
         if not self.items:
             return []
         for class_key in class_keys:
-            suspects.update(self.classes.members(class_key))
+            changed.update(self.classes.members(class_key))
         answered = []
-        for item in filter(None, map(self.items.get, suspects)):
+        for item in filter(None, map(self.items.get, changed)):
             if (workload := self._state.unanswered(item[1])) is None:
                 answered.append(item)
             elif workload.class_key != item[0].class_key:

@@ -1,81 +1,153 @@
-"""The reasons to evict an admitted workload, other than preemption, and when each falls due."""
+"""The phases of an admission, the transitions between them, and each phase's deadlines.
+
+The log stores an admission as plain fields, and this is the only file that works a phase out from them. The binder
+moves an admission on with the functions here. The diagram in docs/architecture.md is drawn from `TRANSITIONS`, and a
+test checks that the fault simulation makes exactly those transitions.
+"""
 
 from collections.abc import Iterator
+from enum import Enum
 from typing import NamedTuple
 
-from moorage.events.admissions import Admission
-from moorage.events.facts import Job, Pod
+from msgspec.structs import replace
+
+from moorage.events.admissions import RAN_TOO_LONG, Admission
+from moorage.kinds.workload import Workload
 from moorage.model.duration import parse_duration
 from moorage.model.meta import qualified
 from moorage.model.queueing import Queueing
-from moorage.state.fold import State
+from moorage.state.facts import Facts
 
-# A Job that is evicted for one of these is put on hold, until its owner takes the annotation off.
-DEACTIVATING = ("MaximumExecutionTimeExceeded", "RequeuingLimitExceeded")
-# After these it backs off.
-FALSE_STARTS = ("PodsReadyTimeout", "PodsDidNotArrive", "PodsDidNotFit")
-
-# How long past their grace period a preemptor waits for its victims.
+# How many seconds past their grace period a preemptor waits for its victims.
 VICTIM_SLACK = 60.0
 
 
-class Limit(NamedTuple):
+class Phase(Enum):
+    # Quota and nodes are promised to it, but its victims have not left yet.
+    RESERVED = "Reserved"
+    # It has started with quota but no nodes, which an autoscaler is to provide.
+    PROVISIONING = "Provisioning"
+    # It has started and has its slots. Its pods are placed together, once they have all arrived.
+    AWAITING_PODS = "AwaitingPods"
+    # Its first pods have been placed, or another scheduler places them. Replacements are placed one at a time.
+    RUNNING = "Running"
+    # It is being stopped, and keeps its quota until its pods have left their nodes.
+    EVICTING = "Evicting"
+
+
+# From one phase to the next, and why. None stands for having no admission.
+TRANSITIONS: dict[tuple[Phase | None, Phase | None], str] = {
+    (None, Phase.RESERVED): "it preempts",
+    (None, Phase.PROVISIONING): "it has quota, but no nodes",
+    (None, Phase.AWAITING_PODS): "it has quota and nodes",
+    (None, Phase.RUNNING): "it is adopted, or needs no slots",
+    (Phase.RESERVED, Phase.AWAITING_PODS): "its victims have left",
+    (Phase.RESERVED, Phase.RUNNING): "its victims have left, and its pods exist",
+    (Phase.PROVISIONING, Phase.RUNNING): "its pods fit on new nodes",
+    (Phase.AWAITING_PODS, Phase.RUNNING): "all its pods have arrived",
+    **{(phase, Phase.EVICTING): "preempted, or a deadline" for phase in Phase if phase is not Phase.EVICTING},
+    **{(phase, None): "its pods have left" if phase is Phase.EVICTING else "it has finished" for phase in Phase},
+}
+
+
+def phase_of(admission: Admission) -> Phase:
+    if admission.evicted:
+        return Phase.EVICTING
+    if is_reservation(admission):
+        return Phase.RESERVED
+    if admission.placed or not admission.slots:
+        return Phase.RUNNING
+    return Phase.AWAITING_PODS if any(slots.nodes for slots in admission.slots) else Phase.PROVISIONING
+
+
+def is_reservation(admission: Admission) -> bool:
+    """True if the workload has never started under this admission: it is Reserved, or was evicted while it was."""
+    return bool(admission.waits_for_workloads or admission.waits_for_pods)
+
+
+def is_evicting(admission: Admission | None) -> bool:
+    return admission is not None and phase_of(admission) is Phase.EVICTING
+
+
+def may_run(admission: Admission) -> bool:
+    """True in the phases in which the workload is started and its pods may be bound."""
+    return phase_of(admission) not in (Phase.RESERVED, Phase.EVICTING)
+
+
+def with_victims_gone(admission: Admission, now: float) -> Admission:
+    """Ends the phase Reserved. The workload's run time and its deadlines count from now."""
+    return replace(admission, waits_for_workloads={}, waits_for_pods=(), at=now, active_since=now)
+
+
+def with_pods_placed(admission: Admission) -> Admission:
+    """Ends the phase Provisioning or AwaitingPods."""
+    return replace(admission, placed=True)
+
+
+def with_readiness(admission: Admission, ready: bool, now: float) -> Admission:
+    """Notes whether its pods are all ready, for the two deadlines of waitForPodsReady."""
+    if ready:
+        return replace(admission, was_ready=True, unready_at=None)
+    return replace(admission, unready_at=now) if admission.was_ready and admission.unready_at is None else admission
+
+
+class Deadline(NamedTuple):
+    """When a workload is to be evicted if nothing changes, and what it is then told."""
+
     at: float
     reason: str
     message: str
 
 
-def has_stamp_of(job: Job, admission: Admission) -> bool:
-    return job.stamp is not None and (job.stamp.attempt, job.stamp.at) == (admission.attempt, admission.at)
+def next_deadline(facts: Facts, queueing: Queueing, workload: Workload, admission: Admission) -> Deadline | None:
+    """For any phase but Evicting. `admission` may be newer than the workload's own."""
+    deadlines = *_stop_requests(facts, workload, admission), *_waits(facts, queueing, workload, admission)
+    return min(deadlines, default=None)
 
 
-def provisioning(state: State, admission: Admission) -> dict[str, float]:
-    """While it waits for its first nodes: its autoscaled flavors, and the seconds that each is given."""
-    if admission.placed or any(slots.nodes for slots in admission.slots):
-        return {}
-    flavors = (state.flavors.get(name) for grant in admission.grants for name in grant.flavors.values())
-    return {f.id: parse_duration(f.spec.provisioning_timeout) for f in flavors if f and f.spec.autoscaled}
+def provisioning_timeouts(facts: Facts, admission: Admission) -> dict[str, float]:
+    """The admission's autoscaled flavors, and the seconds that each has to provide nodes."""
+    flavors = filter(None, map(facts.flavors.get, admission.flavors))
+    return {each.id: parse_duration(each.spec.provisioning_timeout) for each in flavors if each.spec.autoscaled}
 
 
-def limits(state: State, queueing: Queueing, admission: Admission, subject: Job | Pod, held: bool) -> Iterator[Limit]:
-    yield from _orders(state, admission, subject, held)
-    since = admission.active_since
-    if admission.is_claim:
-        victims = (pod for id in admission.waits_for_workloads for pod in state.members.members(id).values())
-        pods = (*victims, *filter(None, map(state.pods.get, admission.waits_for_pods)))
-        grace = max((pod.grace_seconds for pod in pods), default=0)
-        yield Limit(since + grace + VICTIM_SLACK, "VictimsDidNotLeave", "The work that it preempted has not left")
+def _waits(facts: Facts, queueing: Queueing, workload: Workload, admission: Admission) -> Iterator[Deadline]:
+    phase, since = phase_of(admission), admission.active_since
+    if phase is Phase.RESERVED:
+        uids = (*(uid for id in admission.waits_for_workloads for uid in facts.pods_of(id)), *admission.waits_for_pods)
+        grace = max((pod.grace_seconds for pod in filter(None, map(facts.pods.get, uids))), default=0)
+        yield Deadline(since + grace + VICTIM_SLACK, "VictimsDidNotLeave", "The work that it preempted has not left")
         return
-    if seconds := subject.terms.max_seconds:
-        attempt = state.attempts.get(admission.id)
+    if seconds := workload.object.terms.max_seconds:
+        attempt = facts.attempts.get(admission.id)
         left = seconds - (attempt.ran_seconds if attempt else 0.0)
-        yield Limit(admission.at + left, DEACTIVATING[0], f"It has run for its maximum of {seconds} seconds")
-    if admission.slots and not admission.placed:
-        if timeouts := provisioning(state, admission):
-            message = f"No nodes came in time for flavor {', '.join(timeouts)}"
-            yield Limit(since + min(timeouts.values()), "ProvisioningTimeout", message)
-            return
+        yield Deadline(admission.at + left, RAN_TOO_LONG, f"It has run for its maximum of {seconds} seconds")
+    if phase is Phase.PROVISIONING and (timeouts := provisioning_timeouts(facts, admission)):
+        message = f"No nodes came in time for flavor {', '.join(timeouts)}"
+        yield Deadline(since + min(timeouts.values()), "ProvisioningTimeout", message)
+        return
+    # A workload that was adopted before it had any pods is Provisioning too, but waits for no autoscaler.
+    if phase is not Phase.RUNNING:
         message = f"Its pods were not all placed within {queueing.arrival_deadline:g} seconds"
-        yield Limit(since + queueing.arrival_deadline, "PodsDidNotArrive", message)
+        yield Deadline(since + queueing.arrival_deadline, "PodsDidNotArrive", message)
     if wait := queueing.wait_for_pods_ready:
         if not admission.was_ready:
-            yield Limit(
-                since + wait.timeout, "PodsReadyTimeout", f"Its pods were not ready in {wait.timeout:g} seconds"
-            )
+            message = f"Its pods were not ready in {wait.timeout:g} seconds"
+            yield Deadline(since + wait.timeout, "PodsReadyTimeout", message)
         elif admission.unready_at is not None and wait.recovery_timeout:
             message = f"Its pods did not recover in {wait.recovery_timeout:g} seconds"
-            yield Limit(admission.unready_at + wait.recovery_timeout, "PodsReadyTimeout", message)
+            yield Deadline(admission.unready_at + wait.recovery_timeout, "PodsReadyTimeout", message)
 
 
-def _orders(state: State, admission: Admission, subject: Job | Pod, held: bool) -> Iterator[Limit]:
-    """What someone has asked for, and so is due at once."""
-    if held:
-        yield Limit(0.0, "Deactivated", "It has the hold annotation")
-    if isinstance(subject, Job) and subject.suspended and has_stamp_of(subject, admission):
-        yield Limit(0.0, "Suspended", "It was suspended; the hold annotation would also keep it out of its queue")
-    queue = state.cluster_queues.get(admission.cluster_queue)
+def _stop_requests(facts: Facts, workload: Workload, admission: Admission) -> Iterator[Deadline]:
+    """Somebody has asked for the workload to stop, so these are due at once, in every phase."""
+    if workload.kind.is_on_hold(workload):
+        yield Deadline(0.0, "Deactivated", "It has the hold annotation")
+    if workload.kind.was_stopped_by_owner(workload):
+        yield Deadline(0.0, "Suspended", "It was suspended; the hold annotation would also keep it out of its queue")
+    queue = facts.cluster_queues.get(admission.cluster_queue)
     if queue and queue.spec.stop_policy == "HoldAndDrain":
-        yield Limit(0.0, "ClusterQueueStopped", f"ClusterQueue {queue.id} is being drained")
-    local = state.local_queues.get(qualified(admission.namespace, admission.local_queue))
+        yield Deadline(0.0, "ClusterQueueStopped", f"ClusterQueue {queue.id} is being drained")
+    local = facts.local_queues.get(qualified(admission.namespace, admission.local_queue))
     if local and local.spec.stop_policy == "HoldAndDrain":
-        yield Limit(0.0, "LocalQueueStopped", f"LocalQueue {local.id} is being drained")
+        yield Deadline(0.0, "LocalQueueStopped", f"LocalQueue {local.id} is being drained")

@@ -9,14 +9,17 @@ from moorage.events.decisions import Placement, VolumeChoice
 from moorage.events.facts import Pod
 from moorage.events.shape import Shape
 from moorage.model.meta import Struct
+from moorage.state.lifecycle import is_evicting
 from moorage.state.refusals.tracker import Change
 from moorage.state.table import Index, Table
 
 
 class Occupant(Struct, frozen=True):
+    """A pod or a vacant slot that counts on a node."""
+
     node: str
     shape: Shape
-    # What was chosen for its unbound claims, until it is bound.
+    # What was chosen for its unbound volume claims. It is kept until the pod is bound.
     volumes: tuple[VolumeChoice, ...] = ()
 
 
@@ -32,12 +35,12 @@ class SlotGroup(NamedTuple):
 
 
 def workload_of_slot(id: str) -> str:
-    """Empty for a pod's uid."""
+    """The workload that the occupant with this id is a slot of. Empty if the occupant is a pod."""
     return id.partition("#")[0] if "#" in id else ""
 
 
 def occupant_of(pod: Pod | None, placement: Placement | None) -> Occupant | None:
-    """A pod counts from the moment it is placed, and once only."""
+    """A pod counts on a node from the moment that it is placed there, and not only once it is bound."""
     if pod is None or pod.finished:
         return None
     if pod.node:
@@ -47,50 +50,55 @@ def occupant_of(pod: Pod | None, placement: Placement | None) -> Occupant | None
 
 class Occupancy:
     def __init__(self, notice: Callable[[Change], None]) -> None:
-        # By a pod's uid or a slot's id.
+        # By a pod's uid or a slot's id, and then the shapes of the same occupants by node.
         self.occupants = Table[Occupant]()
         self.node_occupants = Index[str, Shape]()
         # The ids of vacant slots, by workload.
         self.vacant_slots = Index[str, SlotGroup]()
         self._notice = notice
+        # For each group of slots: their shape and number, and how many of them pods have taken.
         self._slots: dict[SlotGroup, tuple[Shape, int]] = {}
         self._taken = Counter[SlotGroup]()
-        self._spots: dict[str, SlotGroup] = {}
+        self._group_of: dict[str, SlotGroup] = {}
 
-    def put_pod(self, uid: str, occupant: Occupant | None, workload: str, role: str) -> None:
-        """A pod of a queued workload takes one of its slots on that node, and leaves it vacant again."""
-        old, new = self._spots.get(uid), SlotGroup(workload, role, occupant.node) if occupant and workload else None
+    def put_pod(self, uid: str, occupant: Occupant | None, workload: str, pod_set_name: str) -> None:
+        """A queued pod takes one of its pod set's slots on its node. When the pod goes, that slot is vacant again."""
+        old, new = (
+            self._group_of.get(uid),
+            SlotGroup(workload, pod_set_name, occupant.node) if occupant and workload else None,
+        )
         if old != new and old:
-            del self._spots[uid]
+            del self._group_of[uid]
             self._taken[old] -= 1
             if not self._taken[old]:
                 del self._taken[old]
-            self._fit_slots(old)
+            self._update_vacant(old)
         self._put(uid, occupant)
         if old != new and new:
-            self._spots[uid] = new
+            self._group_of[uid] = new
             self._taken[new] += 1
-            self._fit_slots(new, frees_room=False)
+            self._update_vacant(new, frees_room=False)
 
     def set_slots(self, old: Admission | None, new: Admission | None) -> None:
-        before, after = dict(_spots_of(old)), dict(_spots_of(new))
-        for spot in before:
-            del self._slots[spot]
+        before, after = dict(_slot_groups(old)), dict(_slot_groups(new))
+        for group in before:
+            del self._slots[group]
         self._slots.update(after)
-        for spot in after | before:
-            self._fit_slots(spot)
+        for group in after | before:
+            self._update_vacant(group)
 
-    def _fit_slots(self, spot: SlotGroup, *, frees_room: bool = True) -> None:
+    def _update_vacant(self, group: SlotGroup, *, frees_room: bool = True) -> None:
+        """Makes the group's vacant slots the right number. A slot that goes because a pod took it frees no room."""
         wanted = 0
-        if spot in self._slots:
-            shape, count = self._slots[spot]
-            wanted = max(count - self._taken[spot], 0)
-            for id in map(spot.slot, range(wanted)):
-                self._put(id, Occupant(spot.node, shape))
-                self.vacant_slots.add(spot.workload, id, spot)
-        while (id := spot.slot(wanted)) in self.occupants:
+        if group in self._slots:
+            shape, count = self._slots[group]
+            wanted = max(count - self._taken[group], 0)
+            for id in map(group.slot, range(wanted)):
+                self._put(id, Occupant(group.node, shape))
+                self.vacant_slots.add(group.workload, id, group)
+        while (id := group.slot(wanted)) in self.occupants:
             self._put(id, None, frees_room=frees_room)
-            self.vacant_slots.discard(spot.workload, id)
+            self.vacant_slots.discard(group.workload, id)
             wanted += 1
 
     def _put(self, id: str, occupant: Occupant | None, *, frees_room: bool = True) -> None:
@@ -111,8 +119,8 @@ class Occupancy:
                 self._notice(Change("storage"))
 
 
-def _spots_of(admission: Admission | None) -> Iterator[tuple[SlotGroup, tuple[Shape, int]]]:
-    if admission and admission.slots and not admission.evicted:
+def _slot_groups(admission: Admission | None) -> Iterator[tuple[SlotGroup, tuple[Shape, int]]]:
+    if admission and admission.slots and not is_evicting(admission):
         for grant, slots in zip(admission.grants, admission.slots, strict=True):
             for node, count in Counter(slots.nodes).items():
                 yield SlotGroup(admission.id, grant.pod_set_name, node), (slots.shape, count)

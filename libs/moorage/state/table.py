@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Feed:
-    """The ids that were set or deleted since it was last taken, each once, in order."""
+    """The ids in a table that were set or deleted since the feed was last taken. Each comes once, in order."""
 
     __slots__ = ("__weakref__", "_ids", "_table")
 
@@ -36,16 +36,17 @@ class Table(dict[str, T]):
     __slots__ = ("_changed", "_feeds")
 
     def __init__(self) -> None:
-        # Weak, because a core that has lost its Lease is simply dropped.
+        # The references are weak, because a core that has lost its Lease is simply dropped with its feeds.
         self._feeds: list[weakref.ref[Feed]] = []
-        # Gathered until any feed is taken, so that a change costs the same however many follow.
+        # Changes gather here until any feed is taken, so that a change costs the same however many feeds follow.
         self._changed: dict[str, None] = {}
 
     def follow(self) -> Feed:
         """The feed starts with every id, so a follower needs no other way to load."""
         self._tell()
         feed = Feed(self)
-        # Apart from the append, since making it may start the collector, which may replace the list.
+        # The reference is made before the list is looked up. Making it can run the garbage collector, which can call
+        # `_unfollow` and so replace the list.
         ref = weakref.ref(feed, self._unfollow)
         self._feeds.append(ref)
         return feed
@@ -65,7 +66,7 @@ class Table(dict[str, T]):
                 feed._ids |= changed
 
     def _unfollow(self, gone: "weakref.ref[Feed]") -> None:
-        # A new list, since the collector may call this while `_tell` goes through the old one.
+        # This makes a new list, because the garbage collector may call it while `_tell` goes through the old one.
         self._feeds = [ref for ref in self._feeds if ref is not gone]
 
 
@@ -92,7 +93,7 @@ class Index(dict[G, dict[str, T]]):
 
 
 class Grouping(Generic[T]):
-    """A table's values by some property of theirs, as of the last `sync`. None leaves a value out."""
+    """A table's values in groups, as of the last `sync`. A value whose group is None is left out."""
 
     def __init__(self, table: Table[T], group_of: Callable[[T], str | None]) -> None:
         self._table = table

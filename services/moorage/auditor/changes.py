@@ -1,31 +1,31 @@
 """What one record means. Each function takes the State after the record, and the fact before and after it."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Any
 
 from moorage.auditor import objects
 from moorage.auditor.work import (
     admission_heading,
     asks_alike,
+    has_queued_controller,
     heading,
     heading_of,
-    of_queued_job,
     quota_of,
     request_of,
 )
 from moorage.events import audit
 from moorage.events.admissions import Admission, usage_of
 from moorage.events.decisions import Eviction, Placement
-from moorage.events.facts import Job, Pod
+from moorage.events.facts import Pod
 from moorage.events.records import Fact, tag
+from moorage.kinds import CONTROLLER_TAG, kind_of
+from moorage.kinds.pod_group import POD, POD_GROUP
+from moorage.kinds.workload import WorkloadObject
 from moorage.state.fold import State
-from moorage.state.pending.assembly import group_id
+from moorage.state.lifecycle import is_evicting, is_reservation
 
 # An event without its envelope.
 News = tuple[type[audit.AnyEvent], audit.Data]
-Outcome = Literal["Succeeded", "Failed", "Deleted"]
-
-_JOB_OUTCOMES: dict[str, Outcome] = {"Complete": "Succeeded", "Failed": "Failed"}
 
 
 def _object(state: State, old: Fact | None, new: Fact | None) -> Iterator[News]:
@@ -35,50 +35,41 @@ def _object(state: State, old: Fact | None, new: Fact | None) -> Iterator[News]:
         yield audit.Removed, objects.described(state, old)
 
 
-def _job(state: State, old: Job | None, new: Job | None) -> Iterator[News]:
+def _controller(state: State, old: WorkloadObject | None, new: WorkloadObject | None) -> Iterator[News]:
     if new:
         yield from _asking(state, old, new)
-    if (job := new or old) and _ends(old, new):
-        yield audit.Finished, audit.Ending(**heading(state, job), outcome=_JOB_OUTCOMES.get(job.ended, "Deleted"))
+    if (item := new or old) and _ends(old, new):
+        yield audit.Finished, audit.Ending(**heading(state, item), outcome=kind_of(item).outcome(item))
 
 
 def _pod(state: State, old: Pod | None, new: Pod | None) -> Iterator[News]:
-    made_by_job = new is not None and of_queued_job(state, new)
-    if new and not made_by_job:
+    # What a controller's pods ask for has been told with the controller.
+    controlled = new is not None and has_queued_controller(state, new)
+    if new and not controlled:
         yield from _asking(state, old, new)
     # Another scheduler's pod may be bound by the time that it is first seen, and then `submitted` has its node.
-    if new and new.node and (not old.node if old else made_by_job):
+    if new and new.node and (not old.node if old else controlled):
         yield audit.Bound, audit.Placement(**heading(state, new), node=new.node)
     if (pod := new or old) and _ends(old, new):
-        about, outcome = heading(state, pod), _outcome(new)
+        about, outcome = heading(state, pod), POD.outcome(pod)
         started = None if pod.started is None else audit.moment(pod.started)
         yield audit.Finished, audit.Ending(**about, outcome=outcome, node=pod.node, started_at=started)
-        if about["workload"].kind == "PodGroup":
-            members = state.members.members(group_id(pod)).values()
-            if all(member.finished for member in members):
-                succeeded = sum(member.phase == "Succeeded" for member in members)
-                if outcome == "Succeeded" and succeeded < pod.terms.group_size:
-                    outcome = "Failed"
-                about["pod"] = None
-                yield audit.Finished, audit.Ending(**about, outcome=outcome)
+        members = state.pods_of(about["workload"].uid).values()
+        if about["workload"].kind == POD_GROUP.name and all(member.finished for member in members):
+            if outcome == "Succeeded" and sum(each.phase == "Succeeded" for each in members) < pod.terms.group_size:
+                outcome = "Failed"
+            about["pod"] = None
+            yield audit.Finished, audit.Ending(**about, outcome=outcome)
 
 
-def _asking(state: State, old: Job | Pod | None, new: Job | Pod) -> Iterator[News]:
+def _asking(state: State, old: WorkloadObject | None, new: WorkloadObject) -> Iterator[News]:
     if old is None or not (new.finished or asks_alike(old, new)):
-        yield (
-            audit.Updated if old else audit.Submitted,
-            audit.Submission(**heading(state, new), request=request_of(new)),
-        )
+        data = audit.Submission(**heading(state, new), request=request_of(new))
+        yield audit.Updated if old else audit.Submitted, data
 
 
-def _ends(old: Job | Pod | None, new: Job | Pod | None) -> bool:
+def _ends(old: WorkloadObject | None, new: WorkloadObject | None) -> bool:
     return (new is None or new.finished) and not (old and old.finished)
-
-
-def _outcome(pod: Pod | None) -> Outcome:
-    if pod and pod.phase == "Succeeded":
-        return "Succeeded"
-    return "Failed" if pod and not pod.shape.terminating else "Deleted"
 
 
 def _admission(state: State, old: Admission | None, new: Admission | None) -> Iterator[News]:
@@ -86,17 +77,17 @@ def _admission(state: State, old: Admission | None, new: Admission | None) -> It
         if old:
             yield audit.Released, audit.About(**admission_heading(old))
         return
-    if old and (old.attempt != new.attempt or (old.at != new.at and not old.is_claim)):
+    if old and (old.attempt != new.attempt or (old.at != new.at and not is_reservation(old))):
         # A newer stamp has been adopted in its place.
         old = None
     about = admission_heading(new)
-    if old is None or old.is_claim != new.is_claim:
+    if old is None or is_reservation(old) != is_reservation(new):
         passed_over = tuple(audit.PassedOver(plan=plan, reason=reason) for plan, reason in new.passed_over)
         data = audit.Admission(**about, quota=quota_of(new), passed_over=passed_over, adopted=new.adopted)
-        yield audit.Reserved if new.is_claim else audit.Admitted, data
-    elif not new.is_claim and old.grants != new.grants and usage_of(old.grants) != usage_of(new.grants):
+        yield audit.Reserved if is_reservation(new) else audit.Admitted, data
+    elif not is_reservation(new) and old.grants != new.grants and usage_of(old.grants) != usage_of(new.grants):
         yield audit.Resized, audit.Holding(**about, quota=quota_of(new))
-    if (why := new.evicted) and not (old and old.evicted):
+    if (why := new.evicted) and not is_evicting(old):
         yield audit.Evicted, audit.Eviction(**about, reason=why.reason, message=why.message, by=_name(state, why.by))
 
 
@@ -127,7 +118,7 @@ def _name(state: State, id: str) -> audit.Name | None:
 # By tag.
 MEANINGS: dict[str, Callable[[State, Any, Any], Iterator[News]]] = {
     **dict.fromkeys(objects.KINDS, _object),
-    tag(Job): _job,
+    CONTROLLER_TAG: _controller,
     tag(Pod): _pod,
     tag(Admission): _admission,
     tag(Placement): _placement,
@@ -135,18 +126,17 @@ MEANINGS: dict[str, Callable[[State, Any, Any], Iterator[News]]] = {
 }
 
 
-def standing(state: State) -> Iterator[News]:
-    """All that there is, in the order of the events' ids."""
+def restatement(state: State) -> Iterator[News]:
+    """An event for every object and unfinished workload, in the order of the events' ids."""
     existing = [objects.described(state, fact) for name in objects.KINDS for fact in state.tables[name].values()]
     for each in sorted(existing, key=subject_of):
         yield audit.Existing, each
-    subjects: dict[str, Job | Pod] = {**state.jobs, **state.pods}
-    unfinished = {id: subject for id, subject in subjects.items() if not subject.finished}
+    unfinished = {id: item for id, item in {**state.controllers, **state.pods}.items() if not item.finished}
     for id in sorted({*unfinished, *state.admissions}):
-        subject, admission = unfinished.get(id), state.admissions.get(id)
+        item, admission = unfinished.get(id), state.admissions.get(id)
         about = admission_heading(admission) if admission else heading(state, unfinished[id])
-        request = request_of(subject) if subject else None
-        quota = quota_of(admission) if admission and not admission.is_claim else None
+        request = request_of(item) if item else None
+        quota = quota_of(admission) if admission and not is_reservation(admission) else None
         yield audit.Ongoing, audit.Standing(**about, request=request, quota=quota)
 
 

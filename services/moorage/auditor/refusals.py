@@ -1,4 +1,4 @@
-"""One refusal on the log covers many twins. Each gets an event of its own, and another only if the reason changes."""
+"""One refusal on the log covers a whole class. Each workload gets its own event, and another if the reason changes."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -15,16 +15,16 @@ _MOST_KEPT = 1000
 
 
 class Refusals:
-    """It takes each waiting workload to have been told of its twins' refusal, but for those in `unrefused`."""
+    """Takes each pending workload to have been told of its class's refusal, except for those in `unrefused`."""
 
     def __init__(self, state: State, unrefused: Iterable[str]) -> None:
         self._state = state
         self._feed = state.pending.follow()
-        self._digests = {id: state.pending[id].class_key for id in self._feed.take()}
-        # By digest: those that came when its refusal had lapsed, and so have not been refused yet.
+        self._class_keys = {id: state.pending[id].class_key for id in self._feed.take()}
+        # By class key: the workloads that came after the refusal was cleared, and so have not been refused yet.
         self._unrefused = Index[str, None]()
         for id in unrefused:
-            if class_key := self._digests.get(id):
+            if class_key := self._class_keys.get(id):
                 self._unrefused.add(class_key, id, None)
 
     @property
@@ -34,21 +34,21 @@ class Refusals:
     def of_newcomers(self) -> Iterator[News]:
         state = self._state
         for id in self._feed.take():
-            workload, before = state.pending.get(id), self._digests.pop(id, "")
+            workload, before = state.pending.get(id), self._class_keys.pop(id, "")
             if workload:
-                self._digests[id] = workload.class_key
+                self._class_keys[id] = workload.class_key
                 if workload.class_key == before:
                     continue
             self._unrefused.discard(before, id)
-            if workload and workload.since < state.offset and not workload.finer_digest:
-                # A refusal has just set it apart from its twins, and `of_twins` tells of that.
+            if workload and workload.since < state.offset and not workload.grouped_by_quota:
+                # A refusal has just moved it to the class of its full key, and `of_class` tells of that.
                 continue
             if workload and (refusal := state.refusal_of(workload)):
                 yield from self._refused(id, refusal)
             elif workload and workload.class_key in state.refusals:
                 self._unrefused.add(workload.class_key, id, None)
 
-    def of_twins(self, class_key: str, old: Refusal | None) -> Iterator[News]:
+    def of_class(self, class_key: str, old: Refusal | None) -> Iterator[News]:
         new = self._state.refusals.get(class_key)
         if new and new.cleared:
             return

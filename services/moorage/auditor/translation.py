@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from moorage.auditor.changes import MEANINGS, News, standing, subject_of
+from moorage.auditor.changes import MEANINGS, News, restatement, subject_of
 from moorage.auditor.refusals import Refusals
 from moorage.events import audit
 from moorage.events.decisions import Refusal
@@ -59,7 +59,7 @@ class Translator:
         """If it starts at the end of a gap: that gap, and all that there is after it."""
         if loss := self._start.gap:
             yield from self._events([(audit.Gap, loss)], self._start.offset)
-            yield from self._events(standing(self._state), self._start.offset)
+            yield from self._events(restatement(self._state), self._start.offset)
 
     def read(self, offset: int, at: float, record: Record) -> Iterator[audit.AnyEvent]:
         """Take all of its events before reading the next."""
@@ -67,12 +67,12 @@ class Translator:
         if at // DAY_SECONDS > self._day:
             # Whatever stands still for longer than `audit` is kept would otherwise be lost to its readers.
             self._day = int(at // DAY_SECONDS)
-            yield from self._events(standing(state), offset)
+            yield from self._events(restatement(state), offset)
         old = state.tables[record.tag].get(record.id)
         self._fold.apply(offset, record)
         news = list(self._refusals.of_newcomers())
         if record.tag == _REFUSAL:
-            news += self._refusals.of_twins(record.id, old)
+            news += self._refusals.of_class(record.id, old)
         elif meaning := MEANINGS.get(record.tag):
             news += meaning(state, old, record.fact)
         if news:

@@ -1,42 +1,45 @@
-"""Jobs, pods and admissions, as events describe them."""
+"""Workloads, pods and admissions, as events describe them."""
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from moorage.events import audit
 from moorage.events.admissions import Admission, usage_of
-from moorage.events.facts import Job, Pod
+from moorage.events.facts import Pod
+from moorage.kinds import kind_of
+from moorage.kinds.pod_group import group_id
+from moorage.kinds.workload import WorkloadObject
 from moorage.model.meta import qualified
 from moorage.state.fold import State
-from moorage.state.pending.assembly import GROUP_PREFIX, group_id
 
 # The fields of `audit.About`, with which the data of every event about work begins.
 Heading = dict[str, Any]
 
 
 def heading_of(state: State, id: str) -> Heading | None:
-    """For a workload or a pod. None once the log has forgotten it."""
-    if subject := state.jobs.get(id) or state.pods.get(id):
-        return heading(state, subject)
+    """The heading for a workload or a pod. None once the log has forgotten it."""
+    if item := state.object(id):
+        return heading(state, item)
     if admission := state.admissions.get(id):
         return admission_heading(admission)
-    member = next(iter(state.members.members(id).values()), None)
-    return heading(state, member) | {"pod": None} if member and id.startswith(GROUP_PREFIX) else None
+    member = next(iter(state.pods_of(id).values()), None)
+    return heading(state, member) | {"pod": None} if member else None
 
 
-def heading(state: State, subject: Job | Pod) -> Heading:
-    namespace = subject.shape.namespace
-    if isinstance(subject, Job):
-        return _queued(state, audit.Name(kind="Job", namespace=namespace, name=subject.name, uid=subject.id), subject)
-    pod = audit.Name(kind="Pod", namespace=namespace, name=subject.name, uid=subject.id)
-    if of_queued_job(state, subject):
-        return (heading_of(state, subject.controller) or {}) | {"pod": pod}
-    workload = pod
-    if subject.terms.group:
-        workload = audit.Name(kind="PodGroup", namespace=namespace, name=subject.terms.group, uid=group_id(subject))
-    elif subject.controller and not subject.shape.local_queue and (job := subject.shape.labels.get("job-name")):
+def heading(state: State, item: WorkloadObject) -> Heading:
+    namespace, kind = item.shape.namespace, kind_of(item)
+    own = audit.Name(kind=kind.name, namespace=namespace, name=kind.name_of(item), uid=item.id)
+    if not isinstance(item, Pod):
+        return _queued(state, own, item)
+    pod = audit.Name(kind="Pod", namespace=namespace, name=item.name, uid=item.id)
+    if has_queued_controller(state, item):
+        return (heading_of(state, item.controller) or {}) | {"pod": pod}
+    workload = replace(own, uid=group_id(item))
+    if item.controller and not item.shape.local_queue and (job := item.shape.labels.get("job-name")):
         # Its Job is in no queue, or has gone.
-        workload = audit.Name(kind="Job", namespace=namespace, name=job, uid=subject.controller)
-    return _queued(state, workload, subject) | {"pod": pod}
+        workload = audit.Name(kind="Job", namespace=namespace, name=job, uid=item.controller)
+    return _queued(state, workload, item) | {"pod": pod}
 
 
 def admission_heading(admission: Admission) -> Heading:
@@ -49,34 +52,19 @@ def admission_heading(admission: Admission) -> Heading:
     }
 
 
-def of_queued_job(state: State, pod: Pod) -> bool:
-    admission = state.admissions.get(pod.controller)
-    return pod.controller in state.jobs or (admission is not None and admission.kind == "Job")
+def has_queued_controller(state: State, pod: Pod) -> bool:
+    return state.kind_of(pod.controller).makes_pods
 
 
-def request_of(subject: Job | Pod) -> audit.Request:
-    shared: dict[str, Any] = {
-        "created_at": audit.moment(subject.created),
-        "arrival": subject.arrival,
-        "shape": subject.shape,
-        "terms": subject.terms,
-        "held": subject.on_hold,
-    }
-    if isinstance(subject, Job):
-        shared |= {"pods": subject.count, "template": subject.template, "labels": subject.labels}
-        return audit.Request(**shared, other_scheduler=subject.foreign)
+def request_of(item: WorkloadObject) -> audit.Request:
+    created, own = audit.moment(item.created), kind_of(item).audit_fields(item)
     return audit.Request(
-        **shared,
-        controller=subject.controller,
-        node=subject.node,
-        grace_seconds=subject.grace_seconds,
-        gated=subject.gated,
-        other_scheduler=not subject.shape.profile,
+        created_at=created, arrival=item.arrival, shape=item.shape, terms=item.terms, held=item.on_hold, **own
     )
 
 
-def asks_alike(old: Job | Pod, new: Job | Pod) -> bool:
-    """Leaves out what an admission, or a pod's own progress, changes."""
+def asks_alike(old: WorkloadObject, new: WorkloadObject) -> bool:
+    """Compares what their owner asks for, and leaves out what an admission or a pod's own progress changes."""
     return _asked(old) == _asked(new)
 
 
@@ -98,13 +86,13 @@ def quota_of(admission: Admission) -> audit.Quota:
         admitted_at=audit.moment(admission.at),
         attempt=admission.attempt,
         priority=admission.priority,
-        pods=sum(grant.count for grant in admission.grants),
+        pods=admission.count,
         shares=shares,
     )
 
 
-def _queued(state: State, workload: audit.Name, subject: Job | Pod) -> Heading:
-    local_queue = subject.shape.local_queue
+def _queued(state: State, workload: audit.Name, item: WorkloadObject) -> Heading:
+    local_queue = item.shape.local_queue
     if not local_queue:
         return {"workload": workload}
     if admission := state.admissions.get(workload.uid):
@@ -117,6 +105,7 @@ def _queued(state: State, workload: audit.Name, subject: Job | Pod) -> Heading:
     }
 
 
-def _asked(subject: Job | Pod) -> tuple[object, ...]:
-    own = subject.template.parallelism if isinstance(subject, Job) else subject.gated
-    return subject.shape.local_queue, subject.shape.requests, subject.terms, subject.on_hold, own
+def _asked(item: WorkloadObject) -> tuple[object, ...]:
+    own = kind_of(item).audit_fields(item)
+    parallelism = own["template"].parallelism if "template" in own else None
+    return item.shape.local_queue, item.shape.requests, item.terms, item.on_hold, parallelism, own.get("gated")

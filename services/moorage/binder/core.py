@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from moorage.binder.commit.proposals import Judge
+from moorage.binder.commit.proposals import Proposals
 from moorage.binder.lifecycle.admissions import Admissions
-from moorage.binder.lifecycle.cleanup import Upkeep
-from moorage.binder.lifecycle.nominated_pods import Preemptors
+from moorage.binder.lifecycle.cleanup import Cleanup
+from moorage.binder.lifecycle.nominated_pods import NominatedPods
 from moorage.binder.sync.bindings import Bindings
 from moorage.binder.sync.evictions import Evictions
 from moorage.binder.sync.outbox import Outbox
-from moorage.binder.sync.queue_status import Statuses
-from moorage.binder.sync.waiting_reasons import Reports
-from moorage.binder.sync.workloads import Jobs
-from moorage.binder.transaction import Draft
+from moorage.binder.sync.queue_status import QueueStatuses
+from moorage.binder.sync.waiting_reasons import WaitingReasons
+from moorage.binder.sync.workloads import Controllers
+from moorage.binder.transaction import Transaction
 from moorage.config.placing import placer_for
 from moorage.config.settings import Settings
 from moorage.events.work import PolicyFailures, ToBinder
@@ -30,42 +30,43 @@ class Binder(Core[ToBinder | Written]):
     def __init__(self, state: State, settings: Settings, seed: int) -> None:
         self._placer = placer = placer_for(state, settings, seed)
         self._ledger = ledger = Ledger(state, settings.queueing)
-        self._draft = draft = Draft(state, placer.cluster)
+        self._txn = txn = Transaction(state, placer.cluster)
         self._outbox = outbox = Outbox(settings)
-        self._judge = Judge(state, settings, placer, ledger, draft)
-        self._admissions = Admissions(state, settings, placer, ledger, draft)
-        self._upkeep = Upkeep(state, draft)
-        preemptors = Preemptors(state, settings, placer, draft)
-        bindings = Bindings(state, settings, placer, outbox, draft)
-        jobs, evictions = Jobs(state, outbox), Evictions(state, outbox, draft)
-        reports, statuses = Reports(state, outbox, self._admissions.notes), Statuses(state, ledger, outbox)
+        self._proposals = Proposals(state, settings, placer, ledger, txn)
+        self._admissions = admissions = Admissions(state, settings, placer, ledger, txn)
+        cleanup, nominated = Cleanup(state, txn), NominatedPods(state, settings, placer, txn)
+        bindings, controllers = Bindings(state, settings, placer, outbox, txn), Controllers(state, outbox)
+        evictions, reasons = Evictions(state, outbox, txn), WaitingReasons(state, outbox, admissions.notes)
+        statuses = QueueStatuses(state, ledger, outbox)
         self._failures = statuses.failures
-        # In the order in which they get to write to Kubernetes.
-        self._parts = self._admissions, preemptors, bindings, jobs, evictions, reports, statuses
-        with_alarms = self._upkeep, self._admissions, preemptors, bindings, evictions, reports, statuses
-        self._alarms = [each.alarms for each in (*with_alarms, jobs.errands, reports.errands, statuses.errands)]
-        self._alarms.append(self._upkeep.lapses)
+        # Earlier parts get to write to Kubernetes first.
+        self._parts = cleanup, admissions, nominated, bindings, controllers, evictions, reasons, statuses
+        self._timers = [
+            each.timers for each in (cleanup, admissions, nominated, bindings, evictions, reasons, statuses)
+        ]
+        self._timers += cleanup.refusal_timers, controllers.retries, reasons.retries, statuses.retries
 
     def step(self, now: float, inbox: Sequence[ToBinder | Written]) -> Step:
-        # 1. Catch up.
+        # 1. Catch up with the log and with the messages that have come.
         self._placer.cluster.sync()
         self._ledger.sync(now)
-        self._draft.folded()
-        self._judge.hear([each for each in inbox if not isinstance(each, Written | PolicyFailures)])
+        self._txn.folded()
+        self._proposals.receive([each for each in inbox if not isinstance(each, Written | PolicyFailures)])
         for message in inbox:
             if isinstance(message, Written):
                 self._outbox.answer(message, now)
             elif isinstance(message, PolicyFailures):
-                self._failures.hear(message.failures)
+                self._failures.receive(message.failures)
 
-        # 2. Work that is running unknown to the log goes on it first, before it is stopped or its quota given away.
+        # 2. Adopt running work that the log does not know. That must be committed before anything else is done, or the
+        # work would be stopped, or its quota given away.
         if not self._admissions.adopt(now):
-            # 3. Drop what is done with, and act on earlier commits.
-            self._upkeep.advance(now)
+            # 3. Act on earlier commits.
             for part in self._parts:
                 part.advance(now)
-            # 4. Decide.
-            self._judge.decide(now)
 
-        wake_at = earliest(*(each.next for each in self._alarms))
-        return Step(records=self._draft.take(), writes=self._outbox.take(), wake_at=wake_at)
+            # 4. Commit new decisions.
+            self._proposals.decide(now)
+
+        wake_at = earliest(*(each.next for each in self._timers))
+        return Step(records=self._txn.take(), writes=self._outbox.take(), wake_at=wake_at)

@@ -3,8 +3,8 @@
 from heapq import heappop, heappush
 
 
-class Alarms:
-    """When to look at things again. Each id has one time at most."""
+class Timers:
+    """When to look at each id again. An id has at most one time, and an outdated entry of the heap is skipped."""
 
     def __init__(self) -> None:
         self._times: dict[str, float] = {}

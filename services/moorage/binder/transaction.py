@@ -1,4 +1,4 @@
-"""What the binder has decided in this step, and the log does not show yet."""
+"""The records that the binder has decided on in this step. They are committed together when the step ends."""
 
 from typing import TypeVar, cast
 
@@ -9,12 +9,13 @@ from moorage.events.decisions import Attempt, Eviction
 from moorage.events.records import Fact, Record, delete, put, tag
 from moorage.placement.snapshot import Cluster
 from moorage.state.fold import State
+from moorage.state.lifecycle import is_evicting, is_reservation
 from moorage.state.occupancy import Occupant
 
 F = TypeVar("F", bound=Fact)
 
 
-class Draft:
+class Transaction:
     def __init__(self, state: State, cluster: Cluster) -> None:
         self._state = state
         self._cluster = cluster
@@ -31,13 +32,14 @@ class Draft:
             self._records[name, id] = delete(kind, id)
 
     def get(self, kind: type[F], id: str) -> F | None:
+        """The fact as it will be once this transaction is committed."""
         name = tag(kind)
         record = self._records.get((name, id))
         return cast("F | None", record.fact if record else self._state.tables[name].get(id))
 
     @property
     def offset(self) -> int:
-        """Rises with each new record, and is never beyond where the last of them will be."""
+        """A number that rises with each new record, and never passes the offset that the last of them will get."""
         return self._state.offset + len(self._records)
 
     def attempt(self, id: str) -> Attempt:
@@ -57,27 +59,30 @@ class Draft:
             self.put(Eviction(id=uid, preemptor=preemptor, node=occupant.node, profile=profile, message=message))
 
     def evict_workload(self, id: str, why: Evicted, profile: str) -> None:
-        """It stays charged until its pods have left, and then waits again with the attempt that is raised here."""
+        """Moves a workload to the phase Evicting, and evicts any pod of it that has not been evicted yet.
+
+        Its queue stays charged until its pods have left. It is then pending again, with the attempt raised here.
+        """
         admission = self.get(Admission, id)
         if admission is None:
             return
-        if not admission.evicted:
+        if not is_evicting(admission):
             self.put(replace(admission, evicted=why))
             last = self.attempt(id)
-            ran = last.ran_seconds + (0.0 if admission.is_claim else max(why.at - admission.at, 0.0))
+            ran = last.ran_seconds + (0.0 if is_reservation(admission) else max(why.at - admission.at, 0.0))
             number, preemptions = max(last.number, admission.attempt) + 1, last.preemptions + bool(why.by)
             self.put(replace(last, number=number, conflicts=0, ran_seconds=ran, preemptions=preemptions))
         why = admission.evicted or why
-        for uid in self._state.members.members(id):
+        for uid in self._state.pods_of(id):
             self.evict_pod(uid, why.by, profile, why.message)
 
     def take(self) -> list[Record]:
-        """A reader may stop midway, and must not see room or quota that is taken again, so releases come last."""
+        """Deletions come last. A reader that stops midway must not see room or quota as free if it is taken again."""
         records, self._records = list(self._records.values()), {}
         return sorted(records, key=lambda record: record.fact is None)
 
     def folded(self) -> None:
-        """The last step's records are in State now, and replace what was assumed."""
+        """Forgets what the last step assumed, since its records are in the State now."""
         for id in self._moved:
             self._cluster.forget(id)
         self._moved.clear()

@@ -27,13 +27,16 @@ def get(
     bus: sources.Bus = None,
 ) -> None:
     """Show each queue's usage, or who waits in what order. Changes nothing."""
-    from moorage.cli import get_queues, get_workloads, snapshot
+    from moorage.cli import get_tables, snapshot
+    from moorage.query.queues import queue_reports
+    from moorage.query.workloads import Reporter
 
     source = sources.Source(files, kubeconfig, config, namespace, all_namespaces, skip_unsupported, bus)
     cluster = snapshot.take(source, needs_cluster=subject is Subject.QUEUES)
     if subject is Subject.QUEUES:
-        queues = get_queues.reports(cluster)
-        show({"queues": queues}, output, lambda: get_queues.sections(queues))
+        queues = queue_reports(cluster)
+        show({"queues": queues}, output, lambda: get_tables.queue_sections(queues))
     else:
-        workloads = get_workloads.reports(cluster)
-        show({"workloads": workloads}, output, lambda: get_workloads.sections(workloads, cluster.namespace))
+        reporter = Reporter(cluster)
+        workloads = reporter.reports(reporter.unfinished())
+        show({"workloads": workloads}, output, lambda: get_tables.workload_sections(workloads, cluster.namespace))

@@ -19,6 +19,8 @@ from moorage.model.errors import BadInput
 from moorage.model.meta import Ref
 from moorage.model.pods import Pod
 from moorage.query.snapshot import Snapshot
+from moorage.quota.admissions import adopt
+from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
 from moorage.watcher.core import Watcher, whole_cluster
 from moorage.watcher.pods import created_at
@@ -29,13 +31,6 @@ if TYPE_CHECKING:
 
 def take(source: Source, *, needs_cluster: bool = False) -> Snapshot:
     """Unless it `needs_cluster`, someone who may not list the cluster gets what their namespace holds."""
-    snapshot = _take(source, needs_cluster)
-    for flaw in snapshot.state.flaws.values():
-        warn(f"{flaw.object} is not used: {flaw.message}")
-    return snapshot
-
-
-def _take(source: Source, needs_cluster: bool) -> Snapshot:
     if source.files and source.kubeconfig:
         raise BadInput("give -f or --kubeconfig, not both")
     if source.bus is not None:
@@ -43,6 +38,19 @@ def _take(source: Source, needs_cluster: bool) -> Snapshot:
             raise BadInput(f"give {'-f' if source.files else '--kubeconfig'} or --bus, not both")
         return _of_log(source)
     return _of_files(source) if source.files else asyncio.run(_of_cluster(source, needs_cluster))
+
+
+def _snapshot(
+    state: State, jobs: list[Ref], settings: Settings, namespace: str | None, now: float | None, *, whole: bool = True
+) -> Snapshot:
+    """Adopts running workloads first, as the binder would, so that their quota counts."""
+    for flaw in state.flaws.values():
+        warn(f"{flaw.object} is not used: {flaw.message}")
+    ledger = Ledger(state, settings.queueing)
+    ledger.sync()
+    for admission in list(filter(None, (adopt(state, ledger, each, now or 0.0) for each in state.workloads.values()))):
+        state.apply(state.offset + 1, put(admission))
+    return Snapshot(state, jobs, settings, namespace, now, whole=whole)
 
 
 def _watched(objects: Sequence[Seen | Malformed], settings: Settings) -> tuple[State, list[Ref], Settings]:
@@ -62,7 +70,7 @@ def _of_log(source: Source) -> Snapshot:
     asyncio.run(fold_log(kafka_cluster(source.bus, settings), state))
     if not state.synced_epoch:
         warn("the watcher has yet to compare this log with the cluster, so it may be incomplete or stale")
-    jobs = {job.id: job.ref for job in state.jobs.values()}
+    jobs = {job.id: job.ref for job in state.controllers.values()}
     for pod in list(state.pods.values()):
         shape = pod.shape
         # The log knows a Job in no queue only by its pods.
@@ -73,7 +81,7 @@ def _of_log(source: Source) -> Snapshot:
             claimed = derive(shape, profile=settings.profiles[0].name)
             state.apply(state.offset + 1, put(replace(pod, shape=claimed)))
     namespace = None if source.all_namespaces else source.namespace or "default"
-    return Snapshot(state, list(jobs.values()), settings, namespace, time.time())
+    return _snapshot(state, list(jobs.values()), settings, namespace, time.time())
 
 
 def _of_files(source: Source) -> Snapshot:
@@ -88,7 +96,7 @@ def _of_files(source: Source) -> Snapshot:
     dated = any(each.object.metadata.creation_timestamp for each in manifests.objects)
     now = max((created_at(item.metadata) for item in objects), default=None) if dated else None
     seen = [Seen(item) for item in objects if type(item) in Watcher.watches]
-    return Snapshot(*_watched(seen, settings), None if source.all_namespaces else source.namespace or "default", now)
+    return _snapshot(*_watched(seen, settings), None if source.all_namespaces else source.namespace or "default", now)
 
 
 async def _of_cluster(source: Source, needs_cluster: bool) -> Snapshot:
@@ -101,7 +109,7 @@ async def _of_cluster(source: Source, needs_cluster: bool) -> Snapshot:
     async with connect(source.kubeconfig or settings.kubeconfig or None) as client:
         namespace = None if source.all_namespaces else source.namespace or client.namespace
         try:
-            return Snapshot(*_watched(await client.snapshot(Watcher.watches), settings), namespace, time.time())
+            return _snapshot(*_watched(await client.snapshot(Watcher.watches), settings), namespace, time.time())
         except Forbidden as error:
             if needs_cluster:
                 raise
@@ -110,7 +118,7 @@ async def _of_cluster(source: Source, needs_cluster: bool) -> Snapshot:
         objects = await _own_objects(client, namespace)
     warn(f"you may not list the whole cluster, so this is only what Moorage last wrote in namespace {namespace}")
     # Such a user seldom has the configuration that says whether Kueue's labels count.
-    return Snapshot(*_watched(objects, replace(settings, kueue_labels=True)), namespace, time.time(), whole=False)
+    return _snapshot(*_watched(objects, replace(settings, kueue_labels=True)), namespace, time.time(), whole=False)
 
 
 async def _own_objects(client: "Client", namespace: str) -> list[Seen | Malformed]:

@@ -7,7 +7,7 @@ from moorage.quota.flavors.search import Option
 from moorage.quota.flavors.strategies import heeds_borrowing
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
-from moorage.state.pending.workload import PendingWorkload, QueueSortKey
+from moorage.state.pending_workload import PendingWorkload, QueueSortKey
 from moorage.state.table import Index
 
 

@@ -12,8 +12,8 @@ from moorage.quota.ledger import Ledger
 from moorage.runtime.core import Core, Step
 from moorage.state.fold import State
 from moorage.state.in_flight import InFlight
-from moorage.state.pending.ready import ReadyQueue
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.pending_workload import PendingWorkload
+from moorage.state.ready import ReadyQueue
 from moorage.state.table import take_all
 
 

@@ -12,8 +12,8 @@ from moorage.quota.order import Head, kept_by, tenant_order
 from moorage.quota.preemption.base import goes_by_age
 from moorage.quota.tenant_order import Tenants
 from moorage.state.fold import State
-from moorage.state.pending.ready import ReadyQueue
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.pending_workload import PendingWorkload
+from moorage.state.ready import ReadyQueue
 
 
 class Cycle:

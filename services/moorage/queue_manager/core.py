@@ -10,8 +10,8 @@ from moorage.events.work import Nomination, Request, Work
 from moorage.runtime.core import Core, Step
 from moorage.state.fold import State
 from moorage.state.in_flight import InFlight
-from moorage.state.pending.ready import ReadyQueue
-from moorage.state.pending.workload import DefaultSortKey, PendingWorkload, QueueSortKey
+from moorage.state.pending_workload import DefaultSortKey, PendingWorkload, QueueSortKey
+from moorage.state.ready import ReadyQueue
 
 # Every ClusterQueue has a window of its own, so that no tenant loses quota for being nominated late.
 _QUEUE_WINDOW = 64
@@ -96,7 +96,9 @@ class QueueManager(Core[None]):
         """It has started, or has had an offer of quota and been refused for want of nodes."""
         state = self._state
         return (
-            workload.id in state.occupants or workload.id in state.admissions or workload.finer_digest in state.refusals
+            workload.id in state.occupants
+            or workload.id in state.admissions
+            or (workload.grouped_by_quota and workload.full_key in state.refusals)
         )
 
     def _expire(self, now: float) -> None:

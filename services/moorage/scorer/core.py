@@ -18,7 +18,7 @@ from moorage.solver.gang import occupants_of
 from moorage.solver.solution import Found, Hope
 from moorage.state.fold import State
 from moorage.state.in_flight import InFlight
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.pending_workload import PendingWorkload
 
 Asked = tuple[PendingWorkload, Request]
 

@@ -6,12 +6,12 @@ from moorage.config.settings import Settings
 from moorage.events import facts
 from moorage.events.admissions import Stamp, Template, read_stamp
 from moorage.events.decisions import MAX_MESSAGE
+from moorage.kinds.job import JOB_POD_SET
 from moorage.model import names
 from moorage.model.controllers import Job
 from moorage.quota.charges import charge
 from moorage.rules.mutation import DEFAULT_QUEUE
 from moorage.rules.unsupported import unsupported
-from moorage.state.pending.assembly import JOB_ROLE
 from moorage.watcher.pods import arrival_of, created_at, profile_of, sealed, terms_of
 from moorage.watcher.templates import TemplateShapes
 
@@ -40,7 +40,7 @@ def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: fa
         profile=settings.profiles[0].name,
         local_queue=queue,
         charge=charge(shape.requests, settings.queueing),
-        pod_set_name=JOB_ROLE,
+        pod_set_name=JOB_POD_SET,
         unsupported=problem or shape.unsupported,
     )
     return facts.Job(

@@ -13,7 +13,7 @@ from moorage.model.selectors import Selector, matches
 from moorage.model.taints import repels
 from moorage.quota.cohort_tree import Queue, Usage
 from moorage.state.fold import State
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.pending_workload import PendingWorkload
 
 
 class Need(NamedTuple):

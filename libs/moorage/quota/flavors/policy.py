@@ -7,7 +7,7 @@ from moorage.model.extension_points import FlavorOrder
 from moorage.model.policy_views import Flavor
 from moorage.model.queues import ClusterQueueSpec
 from moorage.quota.flavors.strategies import Bid, ranked
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.pending_workload import PendingWorkload
 from moorage.state.policy.guard import Guarded, Nonsense, PolicyError
 from moorage.state.policy.views import demand_of
 

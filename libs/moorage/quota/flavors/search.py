@@ -17,7 +17,7 @@ from moorage.quota.preemption.classic import Classic
 from moorage.quota.preemption.fair import Fair
 from moorage.quota.preemption.policy import VictimOrders
 from moorage.state.fold import State
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.pending_workload import PendingWorkload
 
 # Plans multiply across resource groups and pod sets. A request must stay small, and the search for them short.
 MAX_PLANS = 256

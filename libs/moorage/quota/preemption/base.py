@@ -8,7 +8,7 @@ from math import inf
 from moorage.model.queueing import Queueing
 from moorage.quota.cohort_tree import Holder, Node, Queue, Trial, Usage
 from moorage.quota.preemption.policy import VictimOrders
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.pending_workload import PendingWorkload
 
 MAX_CANDIDATES = 256
 # Kueue's rules let workloads evict each other in a circle for ever, by way of reclaimWithinCohort: Any. So between two

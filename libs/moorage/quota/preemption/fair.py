@@ -8,7 +8,7 @@ from moorage.model.queueing import FairSharingStrategy, Queueing
 from moorage.quota.cohort_tree import FairShare, Holder, Node, Queue, Trial, Usage
 from moorage.quota.preemption.base import Contest, pare, reclaims
 from moorage.quota.preemption.policy import VictimOrders
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.pending_workload import PendingWorkload
 
 # Each queue's candidates, in order.
 Lines = dict[Queue, deque[Holder]]

@@ -8,6 +8,7 @@ from moorage.model.extension_points import Protects
 from moorage.quota.cohort_tree import Holder, Queue
 from moorage.state.fold import State
 from moorage.state.policy.guard import Comparable, Guarded, PolicyError, comparable, number
+from moorage.state.policy.views import running_view
 
 
 class VictimOrders:
@@ -53,7 +54,7 @@ class VictimOrders:
 
     def _ask(self, order: Guarded[Any], queue: str, id: str) -> tuple[Comparable, float]:
         """One failure gives all the default order, but takes nobody else's protection away."""
-        victim, until = self._state.admitted_views.view(id), -inf
+        victim, until = running_view(self._state, id), -inf
         try:
             if order.can(Protects):
                 until = order.ask(queue, lambda policy: float(number(policy.protected_until(victim))))

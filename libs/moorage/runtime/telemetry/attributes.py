@@ -5,14 +5,14 @@ from itertools import islice
 
 from moorage.events.admissions import Admission
 from moorage.events.decisions import Eviction, Placement, Refusal
-from moorage.events.facts import Job, Pod
+from moorage.events.facts import Pod
 from moorage.events.records import Fact
 from moorage.events.work import Proposal, Refused, Request, Work
 from moorage.events.writes import Bind, MarkPod, PatchJob, Write
+from moorage.kinds.workload import WorkloadObject
 from moorage.model.meta import qualified
 from moorage.model.names import WAITING
 from moorage.state.fold import State
-from moorage.state.pending.assembly import group_id
 
 Attributes = dict[str, str | int | tuple[str, ...]]
 
@@ -23,33 +23,28 @@ _MOST_CHARACTERS = 1024
 
 def name_of(state: State, id: str) -> str:
     """Such as job/NAMESPACE/NAME."""
-    subject = state.jobs.get(id) or state.pods.get(id)
-    return _name(subject) if subject else id
+    item = state.object(id)
+    return _name(item) if item else id
 
 
-def workload_of(state: State, pod: Pod) -> str:
-    """It holds for a pod that is not folded yet."""
-    if pod.controller in state.jobs:
-        return pod.controller
-    return group_id(pod) if pod.shape.local_queue else pod.id
+def workload_id(state: State, item: WorkloadObject) -> str:
+    return (state.workload_id(item) if isinstance(item, Pod) else "") or item.id
 
 
-def of_subject(state: State, subject: Pod | Job) -> Attributes:
-    id = workload_of(state, subject) if isinstance(subject, Pod) else subject.id
-    own = id == subject.id
+def of_object(state: State, item: WorkloadObject) -> Attributes:
+    own = (id := workload_id(state, item)) == item.id
     return _given(
-        workload=_name(subject) if own else name_of(state, id),
-        pod="" if own else subject.name,
-        uid=subject.id,
-        local_queue=subject.shape.local_queue,
-        profile=subject.shape.profile,
+        workload=_name(item) if own else name_of(state, id),
+        pod="" if own else item.name,
+        uid=item.id,
+        local_queue=item.shape.local_queue,
+        profile=item.shape.profile,
     )
 
 
 def about(state: State, id: str) -> Attributes:
     """Says whose span it is. `id` is a workload's, or that of one of its pods."""
-    subject = state.jobs.get(id) or state.pods.get(id)
-    attributes = of_subject(state, subject) if subject else _given(workload=id)
+    attributes = of_object(state, item) if (item := state.object(id)) else _given(workload=id)
     id = state.workload_ids.get(id, id)
     queued = state.admissions.get(id) or state.pending.get(id)
     return attributes | _given(cluster_queue=queued.cluster_queue if queued else "")
@@ -76,7 +71,7 @@ def of_fact(state: State, fact: Fact | None) -> Attributes:
             return _given(node=fact.node, victims=_names(state, fact.waits_for), message=fact.message)
         case Admission(evicted=None):
             return _given(
-                flavors=dict.fromkeys(flavor for grant in fact.grants for flavor in grant.flavors.values()),
+                flavors=fact.flavors,
                 nodes=dict.fromkeys(node for slots in fact.slots for node in slots.nodes),
                 victims=_names(state, dict.fromkeys((*fact.waits_for_workloads, *fact.waits_for_pods))),
             )
@@ -101,8 +96,8 @@ def of_write(write: Write) -> Attributes:
     return {}
 
 
-def _name(subject: Pod | Job) -> str:
-    return f"{type(subject).__name__.lower()}/{qualified(subject.shape.namespace, subject.name)}"
+def _name(item: WorkloadObject) -> str:
+    return f"{item.ref.kind.lower()}/{qualified(item.shape.namespace, item.name)}"
 
 
 def _names(state: State, ids: Iterable[str]) -> Iterable[str]:

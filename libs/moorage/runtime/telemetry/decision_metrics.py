@@ -10,10 +10,11 @@ from moorage.events.admissions import Admission
 from moorage.events.decisions import Eviction, Placement
 from moorage.events.records import Record
 from moorage.events.writes import Bind
+from moorage.kinds.pods import needs_node
 from moorage.model.notifications import Judged, Verdict
 from moorage.runtime.telemetry import metrics
 from moorage.state.fold import State
-from moorage.state.pending.assembly import needs_node
+from moorage.state.lifecycle import is_evicting
 
 # kube-scheduler's label stops here too.
 _MANY_ATTEMPTS = 15
@@ -95,5 +96,5 @@ class Meter:
         # One that is adopted from a stamp was not waiting.
         if old is None and admission.id in self._state.pending:
             metrics.ADMISSION_WAIT.observe(max(admission.at - admission.queued_at, 0.0), admission.cluster_queue)
-        if admission.evicted and not (old and old.evicted):
+        if admission.evicted and not is_evicting(old):
             metrics.EVICTIONS.add(admission.cluster_queue, admission.evicted.reason)

@@ -7,11 +7,11 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 
 from moorage.events.admissions import Admission, usage_of
 from moorage.events.facts import Pod
+from moorage.kinds.pods import is_over
 from moorage.model.quantity import amount
 from moorage.runtime.telemetry.series import Labels
 from moorage.state.fold import State
-from moorage.state.pending.assembly import is_over
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.pending_workload import PendingWorkload
 
 _STATUSES = ("ready", "blocked", "refused", "backoff")
 _POD_QUEUES = {"ready": "active", "backoff": "backoff", "refused": "unschedulable"}
@@ -25,7 +25,7 @@ def gauge(name: str, help: str, labels: Labels, values: Mapping[Labels, float]) 
 
 
 def cluster_gauges(state: State, now: float) -> Iterator[Metric]:
-    yield from _waiting(state, now)
+    yield from _pending(state, now)
     yield from _quota(state)
     pods = Counter[Labels]({(queue,): 0 for queue in (*_POD_QUEUES.values(), "gated")})
     for pod in state.pods.values():
@@ -50,7 +50,7 @@ def _pod_queue(state: State, pod: Pod) -> str:
     return "unschedulable" if pod.scheduled and pod.scheduled.reason == "Unschedulable" else "active"
 
 
-def _waiting(state: State, now: float) -> Iterator[Metric]:
+def _pending(state: State, now: float) -> Iterator[Metric]:
     pending = Counter[Labels]({(name, status): 0 for name in state.cluster_queues for status in _STATUSES})
     longest: dict[Labels, float] = {(name,): 0.0 for name in state.cluster_queues}
     ready = 0
@@ -74,15 +74,15 @@ def _quota(state: State) -> Iterator[Metric]:
         for flavor in group.flavors
         for quota in flavor.resources
     }
-    held: dict[str, list[Admission]] = {name: [] for name in state.cluster_queues}
+    by_queue: dict[str, list[Admission]] = {name: [] for name in state.cluster_queues}
     for admission in state.admissions.values():
-        if admission.cluster_queue in held:
-            held[admission.cluster_queue].append(admission)
+        if admission.cluster_queue in by_queue:
+            by_queue[admission.cluster_queue].append(admission)
     used = dict.fromkeys(nominal, 0)
-    for name, admissions in held.items():
+    for name, admissions in by_queue.items():
         usage = usage_of(grant for admission in admissions for grant in admission.grants)
         used |= {(name, flavor, resource): total for (flavor, resource), total in usage.items()}
-    admitted: dict[Labels, float] = {(name,): len(admissions) for name, admissions in held.items()}
+    admitted: dict[Labels, float] = {(name,): len(admissions) for name, admissions in by_queue.items()}
     labels = "cluster_queue", "flavor", "resource"
     yield gauge("moorage_admitted_workloads", "Workloads that hold quota", ("cluster_queue",), admitted)
     yield gauge("moorage_quota_nominal", "Nominal quota, in cores, bytes or units", labels, _in_base_units(nominal))

@@ -17,15 +17,18 @@ from msgspec.structs import replace
 
 from moorage.events.admissions import Admission
 from moorage.events.decisions import Eviction, Placement
-from moorage.events.facts import Job, Pod
+from moorage.events.facts import Pod
 from moorage.events.records import Fact, Record
 from moorage.events.work import Deferred, Work
 from moorage.events.writes import Bind, ClearStartTime, DeletePod, MarkPod, PatchJob, Tolerate, Write, Written
+from moorage.kinds import CONTROLLER_TAG
+from moorage.kinds.workload import WorkloadObject
 from moorage.model.notifications import Judged
 from moorage.runtime.core import Step
 from moorage.runtime.log import Log
 from moorage.runtime.telemetry import attributes, tracing
 from moorage.runtime.telemetry.attributes import Attributes
+from moorage.state.lifecycle import is_evicting
 
 if TYPE_CHECKING:
     from moorage.runtime.telemetry.otlp import OpenSpan
@@ -105,7 +108,7 @@ class Narrator:
             parent = self._context(id, "eviction", "placement", "pod")
         elif isinstance(write, PatchJob | ClearStartTime):
             id = write.job.uid
-            parent = self._context(id, "admission", "job")
+            parent = self._context(id, "admission", CONTROLLER_TAG)
         else:
             return None
         before = len(self._open)
@@ -126,8 +129,8 @@ class Narrator:
         return ""
 
     def _root(self, workload: str) -> str:
-        member = next(iter(self._state.members.members(workload)), "")
-        return self._context(workload, "pod", "job") or self._context(member, "pod")
+        member = next(iter(self._state.pods_of(workload)), "")
+        return self._context(workload, "pod", CONTROLLER_TAG) or self._context(member, "pod")
 
     def _cause(self, workload: str) -> str:
         return self._heard.get(workload) or self._root(workload)
@@ -137,7 +140,7 @@ class Narrator:
         begun: dict[str, str] = {}
         for index, record in enumerate(records):
             fact = record.fact
-            if not isinstance(fact, Pod | Job):
+            if not isinstance(fact, WorkloadObject):
                 continue
             if fact.id in state.tables[record.tag]:
                 root = self._context(fact.id, record.tag)
@@ -146,17 +149,15 @@ class Narrator:
             if root:
                 records[index] = replace(record, traceparent=root)
 
-    def _arrive(self, subject: Pod | Job, begun: dict[str, str]) -> str:
+    def _arrive(self, item: WorkloadObject, begun: dict[str, str]) -> str:
         """Returns the context of its workload's first span."""
-        state = self._state
-        id = attributes.workload_of(state, subject) if isinstance(subject, Pod) else subject.id
-        describe = partial(attributes.of_subject, state, subject)
-        if id in begun or id in state.jobs or id in state.members:
+        id, describe = attributes.workload_id(self._state, item), partial(attributes.of_object, self._state, item)
+        if id in begun or id in self._state.workloads:
             root = begun[id] if id in begun else self._root(id)
             self._tell("watch", root, describe)
             return root
-        started = subject.stamp if isinstance(subject, Job) else subject.node or not subject.shape.profile
-        if started or subject.finished:
+        started = item.node or not item.shape.profile if isinstance(item, Pod) else item.stamp
+        if started or item.finished:
             return ""
         begun[id] = self._tell("watch", None, describe)
         return begun[id]
@@ -194,7 +195,7 @@ class Narrator:
         old, kept = self._state.tables[record.tag].get(fact.id), self._context(fact.id, record.tag)
         describe = partial(self._describe, fact.id, fact, {})
         if isinstance(fact, Admission):
-            evicted = fact.evicted and not (old and old.evicted)
+            evicted = is_evicting(fact) and not is_evicting(old)
             return self._tell("evict", kept or self._root(fact.id), describe) if evicted else kept
         if old is None:
             workload = self._state.workload_ids.get(fact.id, fact.id)

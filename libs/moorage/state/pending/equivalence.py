@@ -1,50 +1,48 @@
-"""Which queued workloads one refusal answers for.
+"""Equivalence classes: the queued workloads that one refusal answers for.
 
-Most wait for quota, and many differ only in what quota never reads, such as a label or an image. So they start as twins
-of all that quota cannot tell apart, and a release costs one judgement for each size of workload, not one for each.
-Nodes do tell them apart. Such a refusal bears the full digest, and while it is on the log those with that digest are
-twins of each other only. It stays there for as long as any of them waits.
+Most workloads wait for quota, and many differ only in things that quota never reads, such as a label or an image. So
+they start out grouped by a *quota key*, and a release costs one decision for each size of workload, not one for each
+workload.
+
+Nodes do tell such workloads apart. A refusal for want of nodes is therefore stored under a *full key*, which covers
+everything. While that refusal is on the log, the workloads with that full key form a class of their own. The binder
+keeps it there for as long as any of them is pending.
 """
 
 from collections.abc import Container, Iterable, Sequence
-from hashlib import blake2b
-
-import msgspec
 
 from moorage.events.facts import ClusterQueue
-from moorage.events.shape import Shape
-from moorage.state.pending.workload import PodSet
-
-_canonical = msgspec.json.Encoder(order="deterministic").encode
+from moorage.events.shape import Shape, hash_of
+from moorage.kinds.workload import PodSet
 
 
-def is_particular(queue: ClusterQueue | None, preemptions: int) -> bool:
-    """Whether more than its size may decide on its quota: a policy that is shown it, or victims that go by age."""
+def victims_go_by_age(queue: ClusterQueue, preemptions: int) -> bool:
+    """True if two workloads that ask for the same may be allowed different victims, because one is older."""
+    return bool(preemptions) or queue.spec.preemption.within_cluster_queue == "LowerOrNewerEqualPriority"
+
+
+def needs_full_key(queue: ClusterQueue | None, preemptions: int) -> bool:
+    """True if more than its size may decide on a workload's quota: its age, or a policy that is shown the workload."""
     if queue is None:
         return False
-    policies = queue.spec.policies
-    by_age = preemptions or queue.spec.preemption.within_cluster_queue == "LowerOrNewerEqualPriority"
-    return bool(by_age or policies.admission_filters or policies.flavor_order or policies.requeue)
+    chosen = queue.spec.policies
+    return victims_go_by_age(queue, preemptions) or any((chosen.admission_filters, chosen.flavor_order, chosen.requeue))
 
 
 def class_keys(
-    pod_sets: Sequence[PodSet], members: Iterable[str], terms: object, refusals: Container[str], *, particular: bool
+    pod_sets: Sequence[PodSet], pod_keys: Iterable[str], terms: object, refusals: Container[str], *, always_full: bool
 ) -> tuple[str, str]:
-    """A Workload's `digest` and `finer_digest`. `members` are the digests of its pods, and `terms` all the rest."""
-    # With `particular` in it, an edit of the queue that regroups its workloads also voids the work in flight for them.
-    full = _digest([(each.shape.key, each.size) for each in pod_sets], sorted(members), terms, particular)
-    if particular or full in refusals:
-        return full, ""
-    return _digest([(_for_quota(each.shape), each.size) for each in pod_sets], terms), full
+    """A workload's class key and full key. `pod_keys` are its pods' shape keys, and `terms` all else that counts."""
+    # `always_full` is hashed too, so that an edit of the queue that regroups its workloads voids their work in flight.
+    full = hash_of(([(each.shape.key, each.size) for each in pod_sets], sorted(pod_keys), terms, always_full))
+    if always_full or full in refusals:
+        return full, full
+    return hash_of(([(_read_by_quota(each.shape), each.size) for each in pod_sets], terms)), full
 
 
-def _for_quota(shape: Shape) -> object:
-    """What an offer depends on. With the profiles, a pod that names a missing one hears of that at once."""
+def _read_by_quota(shape: Shape) -> object:
+    """Quota does not read the placement profiles. They are here so that a pod naming a missing one is told at once."""
     return (
         (shape.namespace, shape.local_queue, shape.charge, shape.priority, shape.placement_profiles),
         (shape.node_selector, shape.node_affinity.required, shape.tolerations),
     )
-
-
-def _digest(*alike: object) -> str:
-    return blake2b(_canonical(alike), digest_size=16).hexdigest()

@@ -1,106 +1,107 @@
-"""The waiting workloads, and their indexes."""
+"""The pending workloads, indexed by id, by equivalence class and by queue."""
 
 from collections.abc import Callable
+from operator import attrgetter
 
 from msgspec.structs import replace
 
 from moorage.events.shape import Shape
 from moorage.model.policy_views import LocalQueue
-from moorage.state.pending.policy_keys import Ranking
+from moorage.state.facts import Facts
+from moorage.state.pending.policy_keys import PolicyKeys
 from moorage.state.pending.queues import Queues
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.pending_workload import PendingWorkload
+from moorage.state.policy.guard import Policies
 from moorage.state.table import Index, Table
 
+# Work in flight for a workload is void once any of these has changed.
+_judged_by = attrgetter("full_key", "policy_key", "ordered_local_queue")
 
-class WaitingRoom:
+
+class PendingIndex:
     def __init__(
         self,
-        queues: Queues,
-        last_twin_left: Callable[[str], None],
-        head_left: Callable[[PendingWorkload], None],
-        ranking: Ranking,
+        facts: Facts,
+        policies: Policies,
+        on_class_empty: Callable[[str], None],
+        on_strict_head_left: Callable[[PendingWorkload], None],
     ) -> None:
         self.workloads = Table[PendingWorkload]()
-        # By digest: the twins, and the shape of their first pod set.
+        # Both are by class key: the workloads of each class, and the shape of its first pod set.
         self.classes = Index[str, PendingWorkload]()
-        self.shapes = Table[Shape]()
-        # By their finer digest, those that have one.
-        self.identical = Index[str, None]()
-        self._queues = queues
-        self._ranking = ranking
-        self._last_twin_left = last_twin_left
-        self._head_left = head_left
+        self.class_shapes = Table[Shape]()
+        # The workloads that are grouped by their quota key, by their full key.
+        self.by_full_key = Index[str, None]()
+        self.queues = Queues(facts)
+        self.policy_keys = PolicyKeys(policies, facts.cluster_queues)
+        self._facts = facts
+        self._on_class_empty = on_class_empty
+        self._on_strict_head_left = on_strict_head_left
 
-    def put(self, id: str, new: PendingWorkload | None, offset: int) -> None:
-        if self._ranking.idle:
-            self._put(id, new, offset)
+    def put(self, id: str, new: PendingWorkload | None) -> None:
+        if self.policy_keys.idle:
+            self._put(id, new)
         else:
-            self._put(id, self._ranking.rank(id, new), offset)
-            self._put_moved(offset)
+            self._put(id, self.policy_keys.with_key(id, new))
+            self._put_reordered()
 
-    def put_lane(self, id: str, cluster_queue: str, view: LocalQueue | None, offset: int) -> None:
-        key = self._ranking.lane_key(id, cluster_queue, view)
-        if key != self._queues.lane_keys.get(id):
-            before = self._head(cluster_queue)
-            self._queues.rekey(cluster_queue, id, key)
-            self._head_moved(cluster_queue, before)
-        self._put_moved(offset)
+    def put_local_queue(self, id: str, cluster_queue: str, view: LocalQueue | None) -> None:
+        """Sorts a LocalQueue in again. It has a `view` only if a policy orders the LocalQueues of its ClusterQueue."""
+        key = self.policy_keys.local_queue_key(id, cluster_queue, view)
+        if key != self.queues.local_queue_keys.get(id):
+            before = self._strict_head(cluster_queue)
+            self.queues.rekey(cluster_queue, id, key)
+            self._check_strict_head(cluster_queue, before)
+        self._put_reordered()
 
-    def _put_moved(self, offset: int) -> None:
-        for workload in self._ranking.take_moved():
-            self._put(workload.id, workload, offset)
+    def touch(self, id: str) -> None:
+        """Tells followers to look again at a workload that has not changed, but may have become ready or blocked."""
+        if workload := self.workloads.get(id):
+            self.workloads.put(id, workload)
 
-    def _put(self, id: str, new: PendingWorkload | None, offset: int) -> None:
+    def _put_reordered(self) -> None:
+        for workload in self.policy_keys.take_reordered():
+            self._put(workload.id, workload)
+
+    def _put(self, id: str, new: PendingWorkload | None) -> None:
         old = self.workloads.get(id)
-        same = old is not None and new is not None and old.class_key == new.class_key
         if new:
-            # Work that was judged by another order is void.
-            stays = (
-                old
-                and old.full_key == new.full_key
-                and old.policy_key == new.policy_key
-                and old.ordered_local_queue == new.ordered_local_queue
-            )
-            since = old.since if old and stays else offset
+            since = old.since if old and _judged_by(old) == _judged_by(new) else self._facts.offset
             new = new if new.since == since else replace(new, since=since)
         if new == old:
             return
         heads: dict[str, PendingWorkload | None] = {}
         if new and new.queued:
-            heads[new.cluster_queue] = self._head(new.cluster_queue)
+            heads[new.cluster_queue] = self._strict_head(new.cluster_queue)
         if old and old.queued:
-            heads = {old.cluster_queue: self._head(old.cluster_queue), **heads}
-            self._queues.remove(old)
-            self.identical.discard(old.finer_digest, id)
+            heads = {old.cluster_queue: self._strict_head(old.cluster_queue), **heads}
+            self.queues.remove(old)
+            self.by_full_key.discard(old.full_key, id)
         self.workloads.put(id, new)
         if new:
             if new.queued:
-                self._queues.add(new)
-            if new.finer_digest:
-                self.identical.add(new.finer_digest, id, None)
+                self.queues.add(new)
+                if new.grouped_by_quota:
+                    self.by_full_key.add(new.full_key, id, None)
             if new.class_key not in self.classes:
-                self.shapes.put(new.class_key, new.shape)
+                self.class_shapes.put(new.class_key, new.shape)
             self.classes.add(new.class_key, id, new)
-        if old and not same:
+        if old and not (new and new.class_key == old.class_key):
             self.classes.discard(old.class_key, id)
             if old.class_key not in self.classes:
-                self.shapes.put(old.class_key, None)
-                self._last_twin_left(old.class_key)
+                self.class_shapes.put(old.class_key, None)
+                self._on_class_empty(old.class_key)
         for queue, before in heads.items():
-            self._head_moved(queue, before)
+            self._check_strict_head(queue, before)
 
-    def _head_moved(self, cluster_queue: str, before: PendingWorkload | None) -> None:
-        after = self._queues.strict_head(cluster_queue)
+    def _check_strict_head(self, cluster_queue: str, before: PendingWorkload | None) -> None:
+        """When a StrictFIFO queue gets a new head, that one is no longer blocked and the old one may be."""
+        after = self.queues.strict_head(cluster_queue)
         if after != (before.id if before else ""):
-            self.stir(after)
+            self.touch(after)
             if before:
-                self.stir(before.id)
-                self._head_left(before)
+                self.touch(before.id)
+                self._on_strict_head_left(before)
 
-    def stir(self, id: str) -> None:
-        """Tells followers to look again at a workload that may have become ready, or stopped being so."""
-        if workload := self.workloads.get(id):
-            self.workloads.put(id, workload)
-
-    def _head(self, cluster_queue: str) -> PendingWorkload | None:
-        return self.workloads.get(self._queues.strict_head(cluster_queue))
+    def _strict_head(self, cluster_queue: str) -> PendingWorkload | None:
+        return self.workloads.get(self.queues.strict_head(cluster_queue))

@@ -1,60 +1,66 @@
-"""Asks each queueOrder for its keys. While it fails for anyone in its queue, the whole queue has the default order."""
+"""Asks each queueOrder policy for its sort keys.
+
+Keys from a policy cannot be compared with default ones. So while a policy fails for any workload or LocalQueue, its
+whole ClusterQueue falls back to the default order.
+"""
 
 from collections.abc import Iterator, Mapping
-from hashlib import blake2b
 
 from msgspec.structs import replace
 
 from moorage.events.facts import ClusterQueue
+from moorage.events.shape import hash_of
 from moorage.model.notifications import PolicyFailed
 from moorage.model.policy_views import LocalQueue
-from moorage.state.pending.queues import local_queue_of
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.pending.equivalence import victims_go_by_age
+from moorage.state.pending_workload import PendingWorkload
 from moorage.state.policy.guard import Comparable, Policies, PolicyError, comparable
 from moorage.state.policy.views import view_of
 from moorage.state.table import Index, Table
 
 
-class Ranking:
+class PolicyKeys:
     def __init__(self, policies: Policies, cluster_queues: Mapping[str, ClusterQueue]) -> None:
         self._chosen = policies.chosen
         self._cluster_queues = cluster_queues
-        # By ClusterQueue: its workloads with their keys, and the failures by the id of a workload or a LocalQueue.
+        # Both are by ClusterQueue: its workloads with their keys, and its failures by workload or LocalQueue.
         self._keyed = Index[str, PendingWorkload]()
         self._failures = Index[str, PolicyFailed]()
         self._queue_of: dict[str, str] = {}
+        # The queues whose failures have changed since `take_reordered`.
         self._touched: dict[str, None] = {}
-        # The queues that have fallen back, and why.
+        # The queues that have fallen back to the default order, and why.
         self.broken = Table[PolicyFailed]()
 
     @property
     def idle(self) -> bool:
+        """True in the usual case that no queue has a policy, so that the fold can skip all this."""
         return not (self._chosen or self._queue_of)
 
-    def rank(self, id: str, workload: PendingWorkload | None) -> PendingWorkload | None:
+    def with_key(self, id: str, workload: PendingWorkload | None) -> PendingWorkload | None:
+        """The workload with the key that its queue's policy gives it. None says that it is no longer pending."""
         self._forget(id)
         chosen = self._chosen.get(workload.cluster_queue) if workload else None
         if not (workload and chosen and chosen.queue_order) or workload.problem:
             return workload
-        queue, view, turn = workload.cluster_queue, view_of(workload), workload.default_order
+        queue, view, default = workload.cluster_queue, view_of(workload), workload.default_order
         self._queue_of[id] = queue
         try:
             key = chosen.queue_order.ask(queue, lambda policy: comparable(policy.sort_key(view)))
         except PolicyError as error:
             self._fail(queue, id, error)
             key = ()
-        rule = self._cluster_queues[queue].spec.preemption.within_cluster_queue
-        if rule == "LowerOrNewerEqualPriority" or workload.preemptions:
-            # Its victims may depend on its age, so it can be refused for a twin only if that is no older.
-            workload = replace(
-                workload, class_key=blake2b(f"{workload.class_key}{key}".encode(), digest_size=16).hexdigest()
-            )
-        lane = local_queue_of(workload) if chosen.has_lanes else ""
-        keyed = replace(workload, policy_key=(key, turn.queued_at, turn.arrival), ordered_local_queue=lane)
+        if victims_go_by_age(self._cluster_queues[queue], workload.preemptions):
+            # The first of a class is refused for all the others, so it must be the oldest, which has the most possible
+            # victims. That holds only among workloads with the same key, so the key splits the class.
+            class_key = hash_of((workload.full_key, str(key)))
+            workload = replace(workload, class_key=class_key, full_key=class_key)
+        local = workload.local_queue_id if chosen.orders_local_queues else ""
+        keyed = replace(workload, policy_key=(key, default.queued_at, default.arrival), ordered_local_queue=local)
         self._keyed.add(queue, id, keyed)
         return workload if queue in self._failures else keyed
 
-    def lane_key(self, id: str, cluster_queue: str, view: LocalQueue | None) -> Comparable | None:
+    def local_queue_key(self, id: str, cluster_queue: str, view: LocalQueue | None) -> Comparable | None:
         self._forget(id)
         if view is None or not (order := self._chosen[cluster_queue].queue_order):
             return None
@@ -64,8 +70,8 @@ class Ranking:
             self._fail(cluster_queue, id, error)
             return None
 
-    def take_moved(self) -> Iterator[PendingWorkload]:
-        """The workloads of the queues that have just fallen back, or recovered."""
+    def take_reordered(self) -> Iterator[PendingWorkload]:
+        """The workloads of the queues that have just fallen back or recovered, with the keys that they now have."""
         touched, self._touched = self._touched, {}
         for queue in touched:
             failure, was_broken = next(iter(self._failures.members(queue).values()), None), queue in self.broken

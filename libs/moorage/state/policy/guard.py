@@ -16,12 +16,12 @@ from moorage.model.policies import PolicyChoice, QueuePolicies, Registry
 P = TypeVar("P")
 T = TypeVar("T")
 
-# Any two compare.
+# A sort key from a policy, in a form in which any two can be compared.
 Comparable: TypeAlias = tuple[Any, ...]
 
 
 class PolicyError(Exception):
-    """It has been reported. The caller falls back or refuses."""
+    """A policy has failed, and that has been reported. The caller falls back to a default, or refuses the workload."""
 
     def __init__(self, failure: PolicyFailed) -> None:
         super().__init__(described(failure))
@@ -37,7 +37,11 @@ def described(failure: PolicyFailed) -> str:
 
 
 def comparable(key: object) -> Comparable:
-    """Every process must come to one order whichever keys it happens to compare, so kinds are given an order too."""
+    """Puts numbers before strings, and strings before tuples.
+
+    Python would raise an error on comparing them, but only in a process that happened to compare those two keys.
+    Every process must come to the same order.
+    """
     if isinstance(key, tuple | list):
         return 2, tuple(map(comparable, key))
     if isinstance(key, str):
@@ -54,19 +58,21 @@ def number(value: object, expected: str = "a number") -> int | float | Fraction:
 
 
 class Guarded(Generic[P]):
+    """A policy that can only be called through `ask`, so that no failure of it can stop a service."""
+
     def __init__(self, point: str, policy: P, heard: Callable[[PolicyFailed], None]) -> None:
         self.name = type(policy).__name__
         self._point = point
         self._policy = policy
         self._heard = heard
-        # None for all.
+        # The labels that the policy says it reads. None stands for all.
         self.label_keys: tuple[str, ...] | None = None
 
     def can(self, extra: type) -> bool:
         return isinstance(self._policy, extra)
 
     def ask(self, cluster_queue: str, question: Callable[[P], T]) -> T:
-        """Raises PolicyError, and nothing else."""
+        """Whatever the policy raises, this raises only PolicyError."""
         try:
             return question(self._policy)
         except (Exception, SystemExit) as error:
@@ -77,8 +83,10 @@ class Guarded(Generic[P]):
 
 
 class Chosen(NamedTuple):
+    """The policies of one ClusterQueue."""
+
     spec: QueuePolicies
-    # Why the queue is inactive. It then has no policy.
+    # Why the policies could not be made. The queue is then inactive, and has none of them.
     problem: str = ""
     queue_order: Guarded[Any] | None = None
     filters: tuple[Guarded[extension_points.AdmissionFilter], ...] = ()
@@ -86,17 +94,17 @@ class Chosen(NamedTuple):
     victim_order: Guarded[Any] | None = None
     requeue: Guarded[Any] | None = None
     # Whether its queueOrder orders LocalQueues too.
-    has_lanes: bool = False
-    # The labels that can change a verdict, or None for all.
+    orders_local_queues: bool = False
+    # The labels that its filters and its flavorOrder read, which can split an equivalence class. None stands for all.
     label_keys: frozenset[str] | None = frozenset()
 
 
 class Policies:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
-        # Only for the ClusterQueues that name any.
+        # By ClusterQueue. A queue that names no policy has no entry.
         self.chosen: dict[str, Chosen] = {}
-        # By the name of a Cohort, and under "" the Configuration's.
+        # By the name of a Cohort. The default from the Configuration is under "".
         self._tenant_orders: dict[str, tuple[PolicyChoice, Guarded[extension_points.TenantOrder] | str]] = {}
         self._failures: dict[tuple[str, str, str], PolicyFailed] = {}
 
@@ -110,7 +118,7 @@ class Policies:
                 self.chosen[name] = Chosen(queue.spec.policies, str(error))
 
     def tenant_order(self, cohort: str, choice: PolicyChoice) -> Guarded[extension_points.TenantOrder] | str:
-        """Or else what is wrong with the choice."""
+        """The cohort's tenantOrder policy, or a message that says why it cannot be made."""
         if cohort not in self._tenant_orders or self._tenant_orders[cohort][0] != choice:
             try:
                 self._tenant_orders[cohort] = choice, self._make("tenantOrder", choice)
@@ -119,7 +127,7 @@ class Policies:
         return self._tenant_orders[cohort][1]
 
     def take_failures(self) -> tuple[PolicyFailed, ...]:
-        """The latest of each policy in each queue. Those of a queueOrder are in every fold, and so not here."""
+        """The latest failure of each policy in each queue. A queueOrder's are left out, since every fold sees them."""
         failures, self._failures = self._failures, {}
         return tuple(failures.values())
 
@@ -149,7 +157,7 @@ class Policies:
             flavor_order=flavor_order,
             victim_order=self._make("victimOrder", spec.victim_order) if spec.victim_order else None,
             requeue=self._make("requeue", spec.requeue) if spec.requeue else None,
-            has_lanes=order is not None and order.can(extension_points.OrdersLocalQueues),
+            orders_local_queues=order is not None and order.can(extension_points.OrdersLocalQueues),
             label_keys=read,
         )
 
@@ -174,5 +182,5 @@ def _cause(error: BaseException) -> str:
 
 
 def encodable(text: str) -> str:
-    """A lone surrogate could not be written to the log."""
+    """Replaces lone surrogates, which could not be written to the log."""
     return text.encode(errors="replace").decode()

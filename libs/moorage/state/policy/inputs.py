@@ -1,64 +1,94 @@
-"""Keeps what policies read, and the keys of lanes, in step with the fold."""
+"""Keeps what policies read up to date: the admitted workloads of their queues, and the usage of each LocalQueue.
+
+Only queues that have a policy are indexed, so other queues pay nothing for this.
+"""
 
 from collections import Counter
 from collections.abc import Callable
 from types import MappingProxyType
-from typing import TYPE_CHECKING
 
+from moorage.events.admissions import Grant, usage_of
 from moorage.events.facts import LocalQueue
 from moorage.model import policy_views
 from moorage.model.meta import qualified
+from moorage.model.policy_views import Running
 from moorage.model.quantity import amount, parse_quantity
-from moorage.state.pending.index import WaitingRoom
+from moorage.model.selectors import ANY_LABEL
+from moorage.state.facts import Facts
+from moorage.state.policy.guard import Policies
+from moorage.state.policy.views import running_view
 from moorage.state.refusals.tracker import Change
-
-if TYPE_CHECKING:
-    from moorage.state.fold import State
+from moorage.state.table import Index
 
 
-class Policing:
-    def __init__(self, state: "State", room: WaitingRoom, notice: Callable[[Change], None]) -> None:
-        self._state = state
-        self._room = room
+class PolicyInputs:
+    def __init__(
+        self,
+        facts: Facts,
+        policies: Policies,
+        put_local_queue: Callable[[str, str, policy_views.LocalQueue | None], None],
+        notice: Callable[[Change], None],
+    ) -> None:
+        self._facts = facts
+        self._policies = policies
+        self._put_local_queue = put_local_queue
         self._notice = notice
+        self._admitted: dict[str, tuple[Running, tuple[Grant, ...]]] = {}
+        # By ClusterQueue and label. Each workload is also listed under ANY_LABEL.
+        self.labelled = Index[tuple[str, tuple[str, str]], Running]()
+        # By ClusterQueue and LocalQueue: the amount of each resource, and under "" the number of workloads.
+        self._usage: dict[tuple[str, str], Counter[str]] = {}
 
     def cluster_queue_changed(self, name: str) -> None:
-        state = self._state
-        had = name in state.policies.chosen
-        state.policies.refresh(name, state.cluster_queues.get(name))
-        if had != (name in state.policies.chosen):
-            for id in [id for id, admission in state.admissions.items() if admission.cluster_queue == name]:
+        facts, chosen = self._facts, self._policies.chosen
+        had_policies = name in chosen
+        self._policies.refresh(name, facts.cluster_queues.get(name))
+        if had_policies != (name in chosen):
+            for id in [id for id, admission in facts.admissions.items() if admission.cluster_queue == name]:
                 self.workload_changed(id)
-        if had or name in state.policies.chosen:
-            for id in [id for id, local in state.local_queues.items() if local.spec.cluster_queue == name]:
-                self.lane_changed(id)
+        if had_policies or name in chosen:
+            for id in [id for id, local in facts.local_queues.items() if local.spec.cluster_queue == name]:
+                self.local_queue_changed(id)
 
     def workload_changed(self, id: str) -> None:
-        state = self._state
-        admission = state.admissions.get(id)
-        if admission and admission.cluster_queue not in state.policies.chosen:
-            admission = None
-        changed = state.admitted_views.put(id, admission) if admission or id in state.admitted_views.entries else ()
-        for view in changed:
+        admission, old, new = self._facts.admissions.get(id), self._admitted.pop(id, None), None
+        if admission and admission.cluster_queue in self._policies.chosen:
+            new = self._admitted[id] = running_view(self._facts, id), admission.grants
+        changed = [(*entry, sign) for entry, sign in ((old, -1), (new, 1)) if entry and old != new]
+        for view, grants, sign in changed:
+            self._count(id, view, grants, sign)
             self._notice(Change("running", cluster_queue=view.cluster_queue, labels=view.labels))
-        for lane in dict.fromkeys(qualified(view.namespace, view.local_queue) for view in changed):
-            self.lane_changed(lane)
+        for local_queue in dict.fromkeys(qualified(view.namespace, view.local_queue) for view, _, _ in changed):
+            self.local_queue_changed(local_queue)
 
-    def lane_changed(self, id: str) -> None:
-        state, local = self._state, self._state.local_queues.get(id)
+    def local_queue_changed(self, id: str) -> None:
+        local = self._facts.local_queues.get(id)
         queue = local.spec.cluster_queue if local else ""
-        chosen = state.policies.chosen.get(queue)
-        view = self._view(local) if local and chosen and chosen.has_lanes else None
-        self._room.put_lane(id, queue, view, state.offset)
+        chosen = self._policies.chosen.get(queue)
+        self._put_local_queue(id, queue, self._view(local) if local and chosen and chosen.orders_local_queues else None)
+
+    def _count(self, id: str, view: Running, grants: tuple[Grant, ...], sign: int) -> None:
+        for label in (*view.labels.items(), ANY_LABEL):
+            if sign > 0:
+                self.labelled.add((view.cluster_queue, label), id, view)
+            else:
+                self.labelled.discard((view.cluster_queue, label), id)
+        key = view.cluster_queue, qualified(view.namespace, view.local_queue)
+        usage = self._usage.setdefault(key, Counter())
+        usage[""] += sign
+        for (_, resource), used in usage_of(grants).items():
+            usage[resource] += sign * used
+        if not usage[""]:
+            del self._usage[key]
 
     def _view(self, local: LocalQueue) -> policy_views.LocalQueue:
-        state, name = self._state, local.spec.cluster_queue
-        usage, quota = state.admitted_views.usage.get((name, local.id), Counter()), Counter[str]()
-        for group in state.cluster_queues[name].spec.resource_groups:
+        name = local.spec.cluster_queue
+        usage, quota = self._usage.get((name, local.id), Counter()), Counter[str]()
+        for group in self._facts.cluster_queues[name].spec.resource_groups:
             for each in (each for flavor in group.flavors for each in flavor.resources):
                 quota[each.name] += amount(each.name, each.nominal_quota)
         namespace, _, own_name = local.id.partition("/")
-        served = state.served.get(local.id)
+        served = self._facts.served.get(local.id)
         return policy_views.LocalQueue(
             namespace=namespace,
             name=own_name,

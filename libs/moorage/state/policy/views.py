@@ -6,15 +6,15 @@ from types import MappingProxyType
 
 from msgspec.structs import asdict
 
-from moorage.events.admissions import Admission
-from moorage.events.facts import Job, Pod
+from moorage.kinds.pods import creation_order
 from moorage.model import policy_views
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.facts import Facts
+from moorage.state.pending_workload import PendingWorkload
 from moorage.state.policy.guard import only
 
 
 def demand_of(workload: PendingWorkload, label_keys: tuple[str, ...] | None) -> policy_views.Demand:
-    """All of it is in the workload's digest."""
+    """It shows only what the workload's class key covers, so a policy's answer holds for the whole class."""
     return policy_views.Demand(
         namespace=workload.shape.namespace,
         local_queue=workload.shape.local_queue,
@@ -37,26 +37,27 @@ def view_of(workload: PendingWorkload) -> policy_views.Workload:
 
 
 def as_running(workload: PendingWorkload, at: float) -> policy_views.Running:
-    """As it would be if it were admitted."""
+    """The view that a pending workload would have if it were admitted at this time."""
     return policy_views.Running(**asdict(view_of(workload)), admitted_at=at)
 
 
-def running_view(admission: Admission, subject: Job | Pod | None) -> policy_views.Running:
-    """`subject` is its Job or its first pod, unless that has gone."""
-    grants = admission.grants
-    requests = [each.shape.requests for each in admission.slots] or [each.charge for each in grants]
-    labels = (subject.shape.labels | (subject.labels if isinstance(subject, Job) else {})) if subject else {}
+def running_view(facts: Facts, id: str) -> policy_views.Running:
+    """The view of an admitted workload, whose objects may have gone already."""
+    workload, admission = facts.workloads[id], facts.admissions[id]
+    # The first pod speaks for a group even after it has finished, so that the group's labels do not change as it runs.
+    item = workload.controller or min(workload.pods.values(), key=creation_order, default=None)
+    requests = [each.shape.requests for each in admission.slots] or [each.charge for each in admission.grants]
     return policy_views.Running(
         namespace=admission.namespace,
         local_queue=admission.local_queue,
         cluster_queue=admission.cluster_queue,
         priority=admission.priority,
-        labels=MappingProxyType(labels),
-        pods=sum(grant.count for grant in grants),
-        requests=_total(zip(requests, (grant.count for grant in grants), strict=True)),
-        name=(subject.terms.group or subject.name) if subject else admission.name,
+        labels=MappingProxyType({**item.shape.labels, **workload.kind.labels(item)} if item else {}),
+        pods=admission.count,
+        requests=_total(zip(requests, (grant.count for grant in admission.grants), strict=True)),
+        name=workload.kind.name_of(item) if item else admission.name,
         queued_at=admission.queued_at,
-        max_seconds=(subject.terms.max_seconds or None) if subject else None,
+        max_seconds=(item.terms.max_seconds or None) if item else None,
         preemptions=admission.preemptions,
         admitted_at=admission.at,
     )

@@ -1,4 +1,7 @@
-"""Which refusals a change to a node could help. A label that holds a measurement must not wake them all."""
+"""Says exactly what has changed on a node, so that only the refusals that it could help are cleared.
+
+A label that holds a measurement changes all the time, and must not clear them all.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -23,7 +26,7 @@ def node_changes(old: facts.Node | None, new: facts.Node | None) -> Iterator[Cha
 
 
 def annotation_changes(old: facts.NodeAnnotations | None, new: facts.NodeAnnotations | None) -> Iterator[Change]:
-    """Only policies read them, and what a policy says of one node may depend on any other, as with peers."""
+    """Only policies read annotations. What a policy says of one node may depend on any other, as with pod affinity."""
     if keys := _differing(old.values if old else {}, new.values if new else {}):
         yield Change("peers", keys=keys)
 

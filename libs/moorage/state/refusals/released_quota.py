@@ -1,4 +1,4 @@
-"""Counts the quota that is released, so that a refusal lapses only once enough has been."""
+"""Counts the quota that is released, so that a refusal is cleared only once its shortfall has been made up."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -9,25 +9,25 @@ from sortedcontainers import SortedList
 Pool = tuple[str, str, str]
 
 
-class Shortfalls:
+class ReleasedQuota:
     def __init__(self) -> None:
         self._released = Counter[Pool]()
-        # For each pool, the totals at which refusals are made up.
-        self._marks: dict[Pool, SortedList[tuple[int, str]]] = {}
-        self._by_digest: dict[str, dict[Pool, int]] = {}
+        # For each pool, the refusals sorted by the total of released quota at which each is cleared.
+        self._thresholds: dict[Pool, SortedList[tuple[int, str]]] = {}
+        self._by_class: dict[str, dict[Pool, int]] = {}
 
     def add(self, class_key: str, short: Mapping[Pool, int]) -> None:
-        marks = self._by_digest[class_key] = {pool: self._released[pool] + amount for pool, amount in short.items()}
-        for pool, mark in marks.items():
-            self._marks.setdefault(pool, SortedList()).add((mark, class_key))
+        thresholds = self._by_class[class_key] = {pool: self._released[pool] + amount for pool, amount in short.items()}
+        for pool, threshold in thresholds.items():
+            self._thresholds.setdefault(pool, SortedList()).add((threshold, class_key))
 
     def discard(self, class_key: str) -> None:
-        for pool, mark in self._by_digest.pop(class_key, {}).items():
-            self._marks[pool].remove((mark, class_key))
+        for pool, threshold in self._by_class.pop(class_key, {}).items():
+            self._thresholds[pool].remove((threshold, class_key))
 
     def release(self, released: Mapping[Pool, int]) -> Iterator[str]:
-        """The refusals that it makes up."""
+        """Counts a release, and returns the class keys of the refusals whose shortfall is now made up."""
         for pool, amount in released.items():
-            if marks := self._marks.get(pool):
+            if thresholds := self._thresholds.get(pool):
                 self._released[pool] += amount
-                yield from (class_key for _, class_key in marks.irange(maximum=(self._released[pool] + 1, "")))
+                yield from (class_key for _, class_key in thresholds.irange(maximum=(self._released[pool] + 1, "")))

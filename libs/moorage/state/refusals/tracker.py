@@ -1,8 +1,8 @@
-"""Which refusals still stand.
+"""Tracks which refusals are still active.
 
-The simple rule is that a refusal lapses at the first later change that could help it. Two things complicate that.
-A refusal reaches the log after the offset it was judged at, so recent changes are kept and tried against it.
-And a change must not cost a look at every refusal, so each kind of change has an index.
+The simple rule is that the first later change that could help a refusal clears it. Two things complicate that. A
+refusal reaches the log some time after the offset at which it was decided, so recent changes are kept and tried
+against each new refusal. And a change must not cost a look at every refusal, so each kind of change has an index.
 """
 
 from collections import Counter, deque
@@ -17,30 +17,30 @@ from moorage.events.facts import Node
 from moorage.events.shape import Shape
 from moorage.model.selectors import ANY_LABEL, Selector, anchors, matches
 from moorage.model.taints import repels
-from moorage.state.refusals.released_quota import Pool, Shortfalls
+from moorage.state.refusals.released_quota import Pool, ReleasedQuota
 from moorage.state.table import Index, Table
 
-# A refusal with more changes of one kind behind it than this is tried again unexamined.
+# How many recent changes of each kind are kept. A refusal that is older than all of them is cleared to be safe.
 _RECENT = 256
 
 
 class Change(NamedTuple):
-    """With no particulars, it helps every refusal of its kind."""
+    """Something that may help refusals. If only `help` is given, it clears every refusal that waits for that kind."""
 
     help: Help
     node: str = ""
     # The pod that came or went.
     peer: Shape | None = None
     cluster_queue: str = ""
-    # By flavor and resource.
+    # The quota that was released, by flavor and resource.
     released: Mapping[tuple[str, str], int] | None = None
     # The labels or annotations of a node that have changed, if nothing else of it has.
     keys: frozenset[str] = frozenset()
-    # Of the workload that has gained or lost quota.
+    # The labels of the workload that has gained or lost quota.
     labels: Mapping[str, str] | None = None
 
 
-class Refusals:
+class RefusalTracker:
     def __init__(
         self,
         nodes: Mapping[str, Node],
@@ -49,49 +49,48 @@ class Refusals:
         root_of: Callable[[str], str],
     ) -> None:
         self._root_of = root_of
-        self._shortfalls = Shortfalls()
+        self._released = ReleasedQuota()
         self._groups: dict[str, list[tuple[Help, object]]] = {}
-        self.standing = Table[Refusal]()
+        # By class key.
+        self.active = Table[Refusal]()
         # The offset at which quota or room was last freed.
         self.freed_at = -1
         self._nodes = nodes
         self._node_occupants = node_occupants
         self._shapes = shapes
         self._recent: dict[Help, deque[tuple[int, Change]]] = {}
-        # Under (help, None) are all of one kind; the other groups narrow that down.
+        # The class keys of active refusals. Under (help, None) are all that wait for that kind of change, and the
+        # other groups narrow those down by cohort tree or by label.
         self._index = Index[tuple[Help, object], None]()
-        # By scarcest resource, those that need the least of it first.
+        # Refusals by the resource that they are shortest of, sorted by how much of it they need on one node.
         self._by_need: dict[str, SortedList[tuple[int, str]]] = {}
 
     def record(self, refusal: Refusal) -> None:
-        self.lapse(refusal.id)
-        if any(self._overtaken(refusal, self._shapes[refusal.id], help) for help in refusal.helped_by):
+        """Makes the refusal active, unless something that could help it has happened since it was decided."""
+        self.clear(refusal.id)
+        if any(self._helped_since(refusal, self._shapes[refusal.id], help) for help in refusal.helped_by):
             return
         short = self._still_short(refusal)
         if any(amount <= 0 for amount in short.values()):
             return
-        self._shortfalls.add(refusal.id, short)
-        self.standing.put(refusal.id, refusal)
+        self._released.add(refusal.id, short)
+        self.active.put(refusal.id, refusal)
         self._groups[refusal.id] = list(_groups(refusal, self._root_of(refusal.cluster_queue)))
         for group in self._groups[refusal.id]:
             self._index.add(group, refusal.id, None)
         resource, amount = _scarcest(refusal)
         self._by_need.setdefault(resource, SortedList()).add((amount, refusal.id))
 
-    def lapse(self, class_key: str) -> None:
-        refusal = self.standing.get(class_key)
+    def clear(self, class_key: str) -> None:
+        refusal = self.active.get(class_key)
         if refusal is None:
             return
-        self.standing.put(class_key, None)
-        self._shortfalls.discard(class_key)
+        self.active.put(class_key, None)
+        self._released.discard(class_key)
         for group in self._groups.pop(class_key):
             self._index.discard(group, class_key)
         resource, amount = _scarcest(refusal)
         self._by_need[resource].remove((amount, class_key))
-
-    def lapse_all(self) -> None:
-        for class_key in list(self.standing):
-            self.lapse(class_key)
 
     def forget_changes(self) -> None:
         self._recent.clear()
@@ -101,15 +100,16 @@ class Refusals:
         if change.released or change.help == "room":
             self.freed_at = offset
         if change.help == "quota":
+            # A refusal that gives no shortfalls is cleared by any release in its cohort tree.
             unmeasured = self._index.members(("quota", self._root_of(change.cluster_queue)))
-            for class_key in [*unmeasured, *self._shortfalls.release(self._pools(change))]:
-                self.lapse(class_key)
+            for class_key in [*unmeasured, *self._released.release(self._pools(change))]:
+                self.clear(class_key)
         elif (change.help, None) in self._index:
-            room = _Room(self._nodes, self._node_occupants, change)
+            room = _NodeRoom(self._nodes, self._node_occupants, change)
             for class_key in dict.fromkeys(self._candidates(change, room)):
-                refusal = self.standing[class_key]
+                refusal = self.active[class_key]
                 if change.help in refusal.helped_by and _helps(change, room, refusal, self._shapes[class_key]):
-                    self.lapse(class_key)
+                    self.clear(class_key)
 
     def _since(self, refusal: Refusal, help: Help) -> list[Change]:
         recent = reversed(self._recent.get(help, ()))
@@ -120,7 +120,7 @@ class Refusals:
         return Counter({(scope, *key): amount for key, amount in (change.released or {}).items() for scope in scopes})
 
     def _still_short(self, refusal: Refusal) -> Counter[Pool]:
-        """Its shortfalls, less what has been released since it was judged."""
+        """The refusal's shortfalls, less the quota that has been released since it was decided."""
         short = Counter[Pool]()
         for each in refusal.shortfalls:
             scope = refusal.cluster_queue if each.own else self._root_of(refusal.cluster_queue)
@@ -130,16 +130,17 @@ class Refusals:
             short.subtract({pool: amount for pool, amount in self._pools(change).items() if pool in short})
         return short
 
-    def _overtaken(self, refusal: Refusal, shape: Shape, help: Help) -> bool:
+    def _helped_since(self, refusal: Refusal, shape: Shape, help: Help) -> bool:
         since = self._since(refusal, help)
         if help == "quota" and len(since) < _RECENT:
             root = self._root_of(refusal.cluster_queue)
             return not refusal.shortfalls and any(self._root_of(change.cluster_queue) == root for change in since)
         return len(since) == _RECENT or any(
-            _helps(change, _Room(self._nodes, self._node_occupants, change), refusal, shape) for change in since
+            _helps(change, _NodeRoom(self._nodes, self._node_occupants, change), refusal, shape) for change in since
         )
 
-    def _candidates(self, change: Change, room: "_Room") -> Iterator[str]:
+    def _candidates(self, change: Change, room: "_NodeRoom") -> Iterator[str]:
+        """The refusals that the change might help, found through the narrowest index that applies."""
         if change.keys:
             for key in (*sorted(change.keys), ""):
                 yield from self._index.members(("nodes", key))
@@ -156,19 +157,20 @@ class Refusals:
             yield from self._index.members((change.help, None))
 
 
-class _Room:
-    """What a changed node can offer. Pods that the asker could preempt are no obstacle."""
+class _NodeRoom:
+    """The room on a node that has changed. Pods that the refused workload could preempt count as free room."""
 
     def __init__(self, nodes: Mapping[str, Node], node_occupants: Index[str, Shape], change: Change) -> None:
         self._node = nodes.get(change.node)
-        # A node that has changed is judged as if empty. If it is full, the next refusal will wait for room.
+        # When the node itself has changed, it is taken to be empty. If it is full, the workload is refused again, and
+        # that refusal waits for room.
         self._node_occupants = node_occupants.members(change.node) if change.help == "room" else {}
         self._free: dict[tuple[str, int | None], int] = {}
 
     def allocatable(self, resource: str) -> int:
         return self._node.allocatable.get(resource, 0) if self._node else 0
 
-    def holds(self, refusal: Refusal, shape: Shape) -> bool:
+    def could_take(self, refusal: Refusal, shape: Shape) -> bool:
         floor = shape.priority if shape.preempts else None
         if self._node is None or any(need > self._left(resource, floor) for resource, need in refusal.needs):
             return False
@@ -191,16 +193,16 @@ def _selects(shape: Shape, node: Node) -> bool:
     )
 
 
-def _helps(change: Change, room: _Room, refusal: Refusal, shape: Shape) -> bool:
+def _helps(change: Change, room: _NodeRoom, refusal: Refusal, shape: Shape) -> bool:
     if change.keys and refusal.keys is not None and change.keys.isdisjoint(refusal.keys):
         return False
     if change.labels is not None:
         watched = any(matches(selector, change.labels) for selector in refusal.watches)
         return watched and change.cluster_queue == refusal.cluster_queue
     if change.node:
-        return room.holds(refusal, shape)
+        return room.could_take(refusal, shape)
     if peer := change.peer:
-        # Namespaces are left out: waking too many is only slow.
+        # Namespaces are not compared. That clears too many refusals, which costs time but is never wrong.
         return (
             any(matches(selector, peer.labels) for selector in refusal.watches)
             or any(matches(selector, shape.labels) for selector in _repelled(peer))

@@ -1,192 +1,150 @@
-"""The life of an admission: claim, start, shrink as pods finish, evict, release."""
+"""Runs each admission: starts it when its victims have left, places its pods, shrinks it, evicts it and releases it.
 
-from collections import Counter
+`state.lifecycle` defines the phases and their deadlines. This file decides when to look at an admission, and acts.
+"""
 
 from msgspec.structs import replace
 
 from moorage.binder.lifecycle.requeue import evict
-from moorage.binder.lifecycle.slots import Usher, vacancies, with_slots
-from moorage.binder.timers import Alarms
-from moorage.binder.transaction import Draft
+from moorage.binder.lifecycle.slots import SlotFiller, vacant_nodes, with_slots
+from moorage.binder.timers import Timers
+from moorage.binder.transaction import Transaction
 from moorage.config.settings import Settings
 from moorage.events.admissions import Admission
-from moorage.events.facts import Job, Pod
+from moorage.kinds.workload import Workload
 from moorage.placement.placer import Placer
-from moorage.quota.adoption import adopt, seated
+from moorage.quota.admissions import adopt
 from moorage.quota.ledger import Ledger
+from moorage.state import lifecycle
 from moorage.state.fold import State
-from moorage.state.lifecycle import DEACTIVATING, Limit, limits
-from moorage.state.pending.assembly import is_over
+from moorage.state.lifecycle import Deadline, Phase, phase_of
 from moorage.state.table import Index, Table, take_all
 
 _SECONDS_BETWEEN_LOOKS = 1.0
 
 
 class Admissions:
-    def __init__(self, state: State, settings: Settings, placer: Placer, ledger: Ledger, draft: Draft) -> None:
+    def __init__(self, state: State, settings: Settings, placer: Placer, ledger: Ledger, txn: Transaction) -> None:
         self._state = state
         self._queueing = settings.queueing
         self._ledger = ledger
-        self._draft = draft
-        self._usher = Usher(placer, draft)
-        self._queued = state.queued.follow()
+        self._txn = txn
+        self._filler = SlotFiller(placer, txn)
+        self._workloads = state.workloads.follow()
         self._occupants = state.occupants.follow()
-        self._queues = [
-            table.follow()
-            for table in (state.cluster_queues, state.local_queues, state.priority_classes, state.flavors)
-        ]
+        queues = state.cluster_queues, state.local_queues, state.priority_classes, state.flavors
+        self._queues = [table.follow() for table in queues]
         self._supply = [table.follow() for table in (state.nodes, state.volume_claims, state.volumes)]
         self._due: dict[str, None] = {}
-        # Claims, by each workload or pod that they wait for.
-        self._claimants = Index[str, None]()
-        self._homeless: set[str] = set()
-        self._told: dict[str, list[str]] = {}
-        # Why pods of admitted workloads have no node: a reason and a message, by uid.
+        # The ids of reservations, by each workload or pod that they wait for.
+        self._reservations = Index[str, None]()
+        # The workloads that have a pod which fits on no node.
+        self._short_of_room: set[str] = set()
+        # Why a pod of an admitted workload has no node: a reason and a message, by uid. Then those uids by workload.
         self.notes = Table[tuple[str, str]]()
-        self.alarms = Alarms()
+        self._noted: dict[str, list[str]] = {}
+        self.timers = Timers()
 
     def adopt(self, now: float) -> bool:
-        """Returns whether it did. Adopted quota must be on the log before any more is given."""
+        """Gives an admission to each workload that is running without one, and returns whether there was any."""
         state = self._state
-        self._due |= self._queued.take()
+        self._due |= self._workloads.take()
         if take_all(self._queues):
-            self._due |= dict.fromkeys(id for id in state.queued if id not in state.pending)
-        adopted = [
-            found for id in self._due if id not in state.pending and (found := adopt(state, self._ledger, id, now))
-        ]
+            self._due |= dict.fromkeys(id for id in state.workloads if id not in state.pending)
+        others = [workload for id in self._due if id not in state.pending and (workload := state.workloads.get(id))]
+        adopted = [found for workload in others if (found := adopt(state, self._ledger, workload, now))]
         for admission in adopted:
-            self._draft.put(admission)
+            self._txn.put(admission)
         return bool(adopted)
 
     def advance(self, now: float) -> None:
-        due, self._due = self._due | self.alarms.take_due(now), {}
+        due, self._due = self._due | self.timers.take_due(now), {}
         occupants, supply = self._occupants.take(), take_all(self._supply)
-        for id in (*due, *occupants) if self._claimants else ():
-            due |= self._claimants.pop(id, {})
+        for id in (*due, *occupants) if self._reservations else ():
+            due |= self._reservations.pop(id, {})
         if supply:
-            due |= dict.fromkeys(sorted(self._homeless))
-        elif self._homeless and any(id not in self._state.occupants for id in occupants):
-            for id in sorted(self._homeless):
-                self.alarms.bring_forward(id, now + _SECONDS_BETWEEN_LOOKS)
+            due |= dict.fromkeys(sorted(self._short_of_room))
+        elif self._short_of_room and any(id not in self._state.occupants for id in occupants):
+            # On a busy cluster pods leave all the time, so the room that they free is looked at only so often.
+            for id in sorted(self._short_of_room):
+                self.timers.bring_forward(id, now + _SECONDS_BETWEEN_LOOKS)
         admitted = [admission for id in due if (admission := self._state.admissions.get(id))]
         for id in due:
-            self.alarms.cancel(id)
-            self._homeless.discard(id)
-            for uid in self._told.pop(id, ()):
+            self.timers.cancel(id)
+            self._short_of_room.discard(id)
+            for uid in self._noted.pop(id, ()):
                 self.notes.put(uid, None)
         for admission in sorted(admitted, key=lambda each: (-each.priority, each.queued_at)):
-            self._review(admission, now)
+            self._review(self._state.workloads[admission.id], admission, now)
 
-    def _review(self, admission: Admission, now: float) -> None:
-        state, id = self._state, admission.id
-        job, members = state.jobs.get(id), state.members.members(id)
-        living = [pod for pod in members.values() if not is_over(pod)]
-        on_nodes = any(pod.id in state.occupants for pod in living)
-        if admission.evicted:
-            self._draft.evict_workload(id, admission.evicted, living[0].shape.profile if living else "")
-            if not on_nodes and (job is None or job.finished or _has_stopped(job, admission)):
-                self._draft.delete(Admission, id)
-        elif (job.finished and not on_nodes) if job else not living:
-            self._draft.delete(Admission, id)
-        else:
-            self._run(admission, job, living, now)
+    def _review(self, workload: Workload, admission: Admission, now: float) -> None:
+        living, kind = workload.living, workload.kind
+        on_nodes = any(pod.id in self._state.occupants for pod in living)
+        if why := admission.evicted:
+            self._txn.evict_workload(workload.id, why, living[0].shape.profile if living else "")
+        if not on_nodes and (kind.has_stopped(workload) if why else kind.is_finished(workload)):
+            self._txn.delete(Admission, workload.id)
+        elif not why:
+            self._run(workload, admission, now)
 
-    def _run(self, admission: Admission, job: Job | None, living: list[Pod], now: float) -> None:
-        state, subject = self._state, job or living[0]
-        changed = self._shrunk(self._awaited(admission, now), job)
-        # Its Job has ended or gone, and only its pods are left.
-        if job.finished if job else not subject.shape.local_queue:
+    def _run(self, workload: Workload, admission: Admission, now: float) -> None:
+        state, kind = self._state, workload.kind
+        changed = self._shrunk(workload, self._started(admission, now))
+        if not kind.expects_pods(workload):
             changed = replace(changed, slots=())
         else:
-            priority = state.assembly.priority(subject)
-            changed = self._readiness(changed, job, living, now)
-            changed = changed if priority in (None, changed.priority) else replace(changed, priority=priority)
-            held = job.on_hold if job else any(pod.on_hold for pod in living)
-            limit = min(limits(state, self._queueing, changed, subject, held), default=None)
-            if living and changed.slots and not changed.is_claim and not (limit and limit.at <= now):
-                changed, limit = self._fill(changed, subject, now, held)
-            if limit and limit.at <= now:
-                evict(state, self._queueing, self._draft, admission, limit, living, now)
+            if self._queueing.wait_for_pods_ready and lifecycle.may_run(changed):
+                changed = lifecycle.with_readiness(changed, kind.is_ready(workload, changed.count), now)
+            if (priority := state.queue_priority(workload.object)) not in (None, changed.priority):
+                changed = replace(changed, priority=priority)
+            deadline = lifecycle.next_deadline(state, self._queueing, workload, changed)
+            if workload.pods and changed.slots and lifecycle.may_run(changed) and not (deadline and deadline.at <= now):
+                changed, deadline = self._place_pods(workload, changed, now)
+            if deadline and deadline.at <= now:
+                evict(state, self._queueing, self._txn, workload, deadline, now)
                 return
-            if limit:
-                self.alarms.set(admission.id, limit.at)
+            if deadline:
+                self.timers.set(workload.id, deadline.at)
         if changed != admission:
-            self._draft.put(changed)
+            self._txn.put(changed)
 
-    def _awaited(self, admission: Admission, now: float) -> Admission:
-        """A claim becomes a plain admission once its victims have given up their quota and left their nodes."""
-        if not admission.is_claim:
+    def _started(self, admission: Admission, now: float) -> Admission:
+        """Starts a reservation once its victims have given up their quota and have left their nodes."""
+        if phase_of(admission) is not Phase.RESERVED:
             return admission
-        state = self._state
-        workloads = admission.waits_for_workloads.items()
+        state, workloads = self._state, admission.waits_for_workloads.items()
         left = [id for id, attempt in workloads if (each := state.admissions.get(id)) and each.attempt == attempt]
         left += [uid for uid in admission.waits_for_pods if uid in state.occupants and uid in state.evictions]
         for id in left:
-            self._claimants.add(id, admission.id, None)
-        return (
-            admission
-            if left
-            else replace(admission, waits_for_workloads={}, waits_for_pods=(), at=now, active_since=now)
-        )
+            self._reservations.add(id, admission.id, None)
+        return admission if left else lifecycle.with_victims_gone(admission, now)
 
-    def _shrunk(self, admission: Admission, job: Job | None) -> Admission:
-        """Gives back the quota and slots of pods that will not be needed again. The other slots follow their pods."""
-        state, occupied = self._state, seated(self._state, admission.id)
-        members = state.members.members(admission.id).values()
-        if job and not members and _is_whole(admission, job):
-            return admission
-        counted = set(admission.succeeded)
-        done = [] if job else [pod for pod in members if pod.phase == "Succeeded" and pod.id not in counted]
-        by_role = Counter(pod.shape.pod_set_name for pod in done)
-        grants = []
-        for grant in admission.grants:
-            needed = job.count if job else grant.count - by_role[grant.pod_set_name]
-            grants.append(
-                replace(grant, count=min(grant.count, max(needed, len(occupied.get(grant.pod_set_name, ())))))
-            )
-        changed = replace(admission, grants=tuple(grants), succeeded=admission.succeeded + tuple(p.id for p in done))
-        for index, grant in enumerate(grants if admission.slots else ()):
+    def _shrunk(self, workload: Workload, admission: Admission) -> Admission:
+        """Gives back the quota and slots of pods that will not run again, and moves the others to their pods' nodes."""
+        kind, occupied = workload.kind, self._state.nodes_of(workload)
+        changed, grants = admission, []
+        for index, grant in enumerate(admission.grants):
             nodes = occupied.get(grant.pod_set_name, [])
-            changed = with_slots(changed, index, (nodes + vacancies(admission, index, nodes))[: grant.count])
-        # A log that was rolled back may have lost the commit that placed its pods.
-        return replace(changed, placed=True) if occupied and not changed.placed else changed
+            count = min(grant.count, max(kind.pods_needed(workload, grant), len(nodes)))
+            grants.append(replace(grant, count=count))
+            if admission.slots:
+                changed = with_slots(changed, index, (nodes + vacant_nodes(admission, index, nodes))[:count])
+        succeeded = tuple(dict.fromkeys(admission.succeeded + kind.succeeded(workload)))
+        changed = replace(changed, grants=tuple(grants), succeeded=succeeded)
+        # A log that was rolled back may have lost the commit that placed the pods.
+        return lifecycle.with_pods_placed(changed) if occupied else changed
 
-    def _readiness(self, admission: Admission, job: Job | None, living: list[Pod], now: float) -> Admission:
-        if not self._queueing.wait_for_pods_ready or admission.is_claim:
-            return admission
-        if job:
-            ready = job.ready and not job.suspended
-        else:
-            ready = sum(pod.ready for pod in living) >= sum(grant.count for grant in admission.grants)
-        if ready:
-            return replace(admission, was_ready=True, unready_at=None)
-        return replace(admission, unready_at=now) if admission.was_ready and admission.unready_at is None else admission
-
-    def _fill(self, admission: Admission, subject: Job | Pod, now: float, held: bool) -> tuple[Admission, Limit | None]:
-        filled = self._usher.fill(admission, now)
-        misfit, changed = filled.misfit, filled.admission
-        notes = {pod.id: ("WaitingForQuota", "its workload was admitted for fewer pods") for pod in filled.extra}
+    def _place_pods(self, workload: Workload, admission: Admission, now: float) -> tuple[Admission, Deadline | None]:
+        changed, unplaced, misfit, extra = self._filler.fill(workload, admission, now)
+        notes = {pod.id: ("WaitingForQuota", "its workload was admitted for fewer pods") for pod in extra}
         if misfit:
-            had_nodes = not admission.placed and any(slots.nodes for slots in admission.slots)
-            if had_nodes and not misfit.early:
-                return admission, Limit(0.0, "PodsDidNotFit", f"Its pods did not fit as they came: {misfit.message}")
-            self._homeless.add(admission.id)
-            # Unschedulable is what an autoscaler looks for.
-            notes |= {pod.id: ("Unschedulable", misfit.message) for pod in filled.homeless}
+            if phase_of(admission) is Phase.AWAITING_PODS and not misfit.may_pass:
+                return admission, Deadline(0.0, "PodsDidNotFit", f"Its pods did not fit as they came: {misfit.message}")
+            self._short_of_room.add(workload.id)
+            # An autoscaler adds nodes only for pods whose reason is Unschedulable.
+            notes |= {pod.id: ("Unschedulable", misfit.message) for pod in unplaced}
         for uid, note in notes.items():
             self.notes.put(uid, note)
         if notes:
-            self._told[admission.id] = list(notes)
-        return changed, min(limits(self._state, self._queueing, changed, subject, held), default=None)
-
-
-def _is_whole(admission: Admission, job: Job) -> bool:
-    """Whether the Job still needs every pod that it has quota or a slot for."""
-    pairs = zip(admission.grants, admission.slots, strict=False)
-    spare_slots = any(len(slots.nodes) > grant.count for grant, slots in pairs)
-    return not spare_slots and all(grant.count <= job.count for grant in admission.grants)
-
-
-def _has_stopped(job: Job, admission: Admission) -> bool:
-    deactivated = admission.evicted is not None and admission.evicted.reason in DEACTIVATING
-    return job.suspended and (job.on_hold or not deactivated)
+            self._noted[workload.id] = list(notes)
+        return changed, lifecycle.next_deadline(self._state, self._queueing, workload, changed)

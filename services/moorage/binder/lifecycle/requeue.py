@@ -1,88 +1,107 @@
-"""What becomes of a workload that is evicted or refused: where it stands in line, and when."""
+"""Sends a workload back to its queue after a conflict, an eviction or a refusal, with its backoff and queue order."""
 
 from typing import Any
 
 from msgspec.structs import replace
 
-from moorage.binder.attempts import doubled
-from moorage.binder.transaction import Draft
-from moorage.events.admissions import Admission, Evicted, Grant
-from moorage.events.decisions import MAX_MESSAGE, Attempt, Refusal
-from moorage.events.facts import Pod
+from moorage.binder.transaction import Transaction
+from moorage.config.settings import Settings
+from moorage.events.admissions import RETRIED_TOO_OFTEN, Admission, Evicted, Grant
+from moorage.events.decisions import MAX_MESSAGE, Attempt, Eviction, Placement, Refusal
 from moorage.events.shape import Shape, derive
+from moorage.kinds.workload import Workload
 from moorage.model.extension_points import GiveUp, RequeuesRefused, Retry
 from moorage.model.queueing import Queueing, WaitForPodsReady
 from moorage.model.selectors import having
 from moorage.state.fold import State
-from moorage.state.lifecycle import DEACTIVATING, FALSE_STARTS, Limit, provisioning
-from moorage.state.pending.workload import PendingWorkload
+from moorage.state.lifecycle import Deadline, is_evicting, provisioning_timeouts
+from moorage.state.pending_workload import PendingWorkload
 from moorage.state.policy.guard import Guarded, Nonsense, PolicyError, number
-from moorage.state.policy.views import view_of
+from moorage.state.policy.views import running_view, view_of
 
-# For pods that do not come or do not fit, which waitForPodsReady need not be set for.
-_FALSE_START = WaitForPodsReady(
-    0, 0, requeue_at_eviction=False, backoff_limit_count=10, backoff_base=5, backoff_max=600
-)
+# A workload that is evicted for one of these reasons never really got going. It backs off before it is tried again.
+_FALSE_STARTS = ("PodsReadyTimeout", "PodsDidNotArrive", "PodsDidNotFit")
+# The backoff for pods that do not arrive or do not fit, which applies even if waitForPodsReady is not configured.
+_DEFAULT_BACKOFF = WaitForPodsReady(0, 0, False, backoff_limit_count=10, backoff_base=5, backoff_max=600)
 _LONGEST_BACKOFF = 365 * 86400
+# So many conflicts in a row are not bad luck. The scorers may be configured differently from the binder.
+_MAX_CONFLICTS = 10
 
 
-def evict(
-    state: State, queueing: Queueing, draft: Draft, admission: Admission, limit: Limit, living: list[Pod], now: float
-) -> None:
-    id, reason, message = admission.id, limit.reason, limit.message
-    policy = queueing.wait_for_pods_ready if reason == "PodsReadyTimeout" else _FALSE_START
-    assert policy
-    tries = draft.attempt(id).false_starts
-    answer = _ask(state, draft, admission, reason) if reason in FALSE_STARTS else None
-    # Pods can fail to fit in no time, so that limit holds whatever a policy says, or it could loop.
-    most = policy.backoff_limit_count if answer is None or reason == "PodsDidNotFit" else None
+def try_again(txn: Transaction, settings: Settings, id: str, now: float, *, failed: bool) -> None:
+    """Raises the workload's attempt, which voids all earlier work for it, and takes back what it had been given."""
+    last = txn.attempt(id)
+    attempt = replace(last, number=last.number + 1, conflicts=0 if failed else last.conflicts + 1)
+    if failed or last.conflicts >= _MAX_CONFLICTS:
+        pause = _doubled(settings.initial_backoff, last.failures, settings.max_backoff)
+        attempt = replace(attempt, failures=last.failures + 1, not_before=now + pause)
+    txn.put(attempt)
+    for kind in (Placement, Eviction, Admission):
+        txn.delete(kind, id)
+
+
+def evict(state: State, queueing: Queueing, txn: Transaction, workload: Workload, due: Deadline, now: float) -> None:
+    """Evicts a workload whose deadline has come, and decides whether and when it is tried again."""
+    id, reason, message, living = workload.id, due.reason, due.message, workload.living
+    admission, tries = state.admissions[id], txn.attempt(id).false_starts
+    backoff = (queueing.wait_for_pods_ready if reason == "PodsReadyTimeout" else None) or _DEFAULT_BACKOFF
+    answer = _ask(state, txn, admission, reason) if reason in _FALSE_STARTS else None
+    # Pods can fail to fit at once, so a policy that always retries them would loop. That limit therefore always holds.
+    most = backoff.backoff_limit_count if answer is None or reason == "PodsDidNotFit" else None
     if isinstance(answer, GiveUp):
-        reason, message = _given_up(message, draft.attempt(id).requeues)
-    elif reason in FALSE_STARTS and most is not None and tries >= most:
+        reason, message = _given_up(message, txn.attempt(id).requeues)
+    elif reason in _FALSE_STARTS and most is not None and tries >= most:
         reason, message = _given_up(message, tries)
-    draft.evict_workload(id, Evicted(reason, message[:MAX_MESSAGE], now), living[0].shape.profile if living else "")
+    why = Evicted(reason, message[:MAX_MESSAGE], now)
+    txn.evict_workload(id, why, living[0].shape.profile if living else "")
 
-    attempt = draft.attempt(id)
-    if reason in (*DEACTIVATING, "Deactivated"):
+    attempt = txn.attempt(id)
+    if why.puts_on_hold or reason == "Deactivated":
+        # Once its owner takes it off hold, it starts with a clean record.
         attempt = Attempt(id=id, number=attempt.number)
     elif reason == "ProvisioningTimeout":
-        attempt = replace(attempt, timed_out=(*attempt.timed_out, *provisioning(state, admission)))
+        attempt = replace(attempt, timed_out=(*attempt.timed_out, *provisioning_timeouts(state, admission)))
     elif isinstance(answer, Retry):
         attempt = _requeued(replace(attempt, false_starts=tries + 1, requeues=attempt.requeues + 1), answer, now)
-    elif reason in FALSE_STARTS:
+    elif reason in _FALSE_STARTS:
         attempt = replace(
             attempt,
             false_starts=tries + 1,
-            not_before=now + doubled(policy.backoff_base, tries, policy.backoff_max),
-            queued_at=now if policy.requeue_at_eviction else attempt.queued_at,
+            not_before=now + _doubled(backoff.backoff_base, tries, backoff.backoff_max),
+            queued_at=now if backoff.requeue_at_eviction else attempt.queued_at,
         )
-    if reason == "PodsDidNotFit" and (job := state.jobs.get(id)):
-        observed = _as_template(living[0].shape, job.shape, admission.grants[0])
-        attempt = replace(attempt, observed=observed, observed_for=job.shape.key)
-    draft.put(attempt)
+    if reason == "PodsDidNotFit" and (controller := workload.controller):
+        # Its real pods differ from its template, so the next attempt is planned with their shape.
+        observed = _as_template(living[0].shape, controller.shape, admission.grants[0])
+        attempt = replace(attempt, observed=observed, observed_for=controller.shape.key)
+    txn.put(attempt)
 
 
-def preempt(state: State, draft: Draft, id: str, why: Evicted, profile: str) -> None:
-    admission = draft.get(Admission, id)
-    fresh = admission and not admission.evicted and id in state.admissions
-    answer = _ask(state, draft, admission, why.reason) if admission and fresh else None
+def preempt(state: State, txn: Transaction, id: str, why: Evicted, profile: str) -> None:
+    """Evicts a victim. Its queue's requeue policy is asked only once for each admission."""
+    admission = txn.get(Admission, id)
+    fresh = admission and not is_evicting(admission) and id in state.admissions
+    answer = _ask(state, txn, admission, why.reason) if admission and fresh else None
     if isinstance(answer, GiveUp):
-        reason, message = _given_up(why.message, draft.attempt(id).requeues)
+        reason, message = _given_up(why.message, txn.attempt(id).requeues)
         why = replace(why, reason=reason, message=message)
-    draft.evict_workload(id, why, profile)
-    attempt = draft.attempt(id)
+    txn.evict_workload(id, why, profile)
+    attempt = txn.attempt(id)
     if isinstance(answer, GiveUp):
-        draft.put(Attempt(id=id, number=attempt.number, ran_seconds=attempt.ran_seconds))
+        txn.put(Attempt(id=id, number=attempt.number, ran_seconds=attempt.ran_seconds))
     elif answer:
-        draft.put(_requeued(replace(attempt, requeues=attempt.requeues + 1), answer, why.at))
+        txn.put(_requeued(replace(attempt, requeues=attempt.requeues + 1), answer, why.at))
 
 
-def requeue_refused(state: State, draft: Draft, workload: PendingWorkload, refusal: Refusal, now: float) -> None:
-    """Standing aside can itself end refusals. To rule out a loop, something must be freed before it does so again."""
+def requeue_refused(state: State, txn: Transaction, workload: PendingWorkload, refusal: Refusal, now: float) -> None:
+    """Lets a requeue policy send a refused workload to the back of its queue, or make it back off.
+
+    That can itself clear refusals, and so could loop. It therefore happens again only after something has been freed.
+    """
     policy = _policy(state, workload.cluster_queue)
     if not (policy and policy.can(RequeuesRefused)) or workload.problem or refusal.reason != "WaitingForQuota":
         return
-    attempt, view = draft.attempt(workload.id), view_of(workload)
+    attempt, view = txn.attempt(workload.id), view_of(workload)
     if attempt.refusals and state.refusal_tracker.freed_at <= attempt.refused_at:
         return
 
@@ -96,7 +115,7 @@ def requeue_refused(state: State, draft: Draft, workload: PendingWorkload, refus
         return
     if retry:
         again = _requeued(replace(attempt, number=attempt.number + 1), retry, now)
-        draft.put(replace(again, refusals=attempt.refusals + 1, refused_at=state.offset))
+        txn.put(replace(again, refusals=attempt.refusals + 1, refused_at=state.offset))
 
 
 def _policy(state: State, cluster_queue: str) -> Guarded[Any] | None:
@@ -104,11 +123,11 @@ def _policy(state: State, cluster_queue: str) -> Guarded[Any] | None:
     return chosen.requeue if chosen else None
 
 
-def _ask(state: State, draft: Draft, admission: Admission, reason: str) -> Retry | GiveUp | None:
-    """None if its queue has no policy, or that fails."""
+def _ask(state: State, txn: Transaction, admission: Admission, reason: str) -> Retry | GiveUp | None:
+    """The requeue policy's answer to an eviction. None if the queue has no such policy, or if the policy fails."""
     if not (requeue := _policy(state, admission.cluster_queue)):
         return None
-    view, retries = state.admitted_views.view(admission.id), draft.attempt(admission.id).requeues
+    view, retries = running_view(state, admission.id), txn.attempt(admission.id).requeues
 
     def question(policy: Any) -> Retry | GiveUp:
         answer = policy.after_eviction(view, reason, retries)
@@ -133,12 +152,16 @@ def _requeued(attempt: Attempt, retry: Retry, now: float) -> Attempt:
     return replace(attempt, not_before=not_before, queued_at=now if retry.to_back else attempt.queued_at, refusals=0)
 
 
+def _doubled(base: float, times: int, most: float) -> float:
+    return float(min(base * 2 ** min(times, 62), most))
+
+
 def _given_up(message: str, retries: int) -> tuple[str, str]:
-    return DEACTIVATING[1], f"{message}, and it has been tried {retries + 1} time{'s' * bool(retries)}"
+    return RETRIED_TOO_OFTEN, f"{message}, and it has been tried {retries + 1} time{'s' * bool(retries)}"
 
 
 def _as_template(real: Shape, template: Shape, grant: Grant) -> Shape:
-    """A Job's real pod, without what is that pod's alone or came from this admission."""
+    """The shape of a controller's real pod, without what belongs to that one pod or was added by this admission."""
     added = set(having(grant.node_labels)) - set(template.node_selector)
     return derive(
         real,

@@ -1,7 +1,8 @@
-"""Closes the gap between committed placements and Kubernetes.
+"""Binds each pod that has a placement on the log.
 
-It works from the log alone, so a successor finishes whatever is left. A binding carries the pod's resourceVersion.
-To withdraw one that may be on its way, the binder changes the pod and waits to see it still unbound.
+This works from the log alone, so a binder that takes over finishes whatever is left. A Binding carries the pod's
+resourceVersion. To withdraw a Binding that may be on its way, the binder changes the pod, which makes that Binding
+fail, and waits to see the pod still unbound.
 """
 
 from dataclasses import dataclass, field
@@ -11,29 +12,28 @@ from math import inf
 
 from msgspec.structs import replace
 
-from moorage.binder.attempts import try_again
 from moorage.binder.lifecycle.nominated_pods import victims_left
+from moorage.binder.lifecycle.requeue import try_again
 from moorage.binder.sync.messages import failed_scheduling, mark_unscheduled, scheduled
 from moorage.binder.sync.outbox import Outbox
-from moorage.binder.sync.volume_binding import Handshake, Withdraw
-from moorage.binder.sync.workloads import stamp_text
-from moorage.binder.timers import Alarms
-from moorage.binder.transaction import Draft
+from moorage.binder.sync.volume_binding import VolumeBinding, Withdraw
+from moorage.binder.timers import Timers
+from moorage.binder.transaction import Transaction
 from moorage.config.settings import Settings
-from moorage.events.admissions import Admission, Grant
+from moorage.events.admissions import Admission, Grant, stamp_text
 from moorage.events.decisions import MAX_MESSAGE, Placement
 from moorage.events.facts import Pod
 from moorage.events.writes import Bind, MarkPod, SelectNode, Tolerate, Write, Written
+from moorage.kinds.pods import is_over
 from moorage.model.names import ADMISSION
 from moorage.placement.placer import Placer
 from moorage.quota.grants import flavored
 from moorage.state.fold import State
-from moorage.state.lifecycle import VICTIM_SLACK
+from moorage.state.lifecycle import VICTIM_SLACK, is_reservation, may_run
 from moorage.state.occupancy import workload_of_slot
-from moorage.state.pending.assembly import is_over
 from moorage.state.table import Index, take_all
 
-# Tries of one write that the server answers with an error that may pass.
+# How often one write is tried if the server answers with an error that may pass.
 _TRIES = 4
 _LONGEST_PAUSE = 5.0
 
@@ -42,45 +42,48 @@ _Admitted = tuple[Admission, Grant]
 
 @dataclass(slots=True)
 class _Progress:
-    handshake: Handshake
+    """How far the binding of one pod has come."""
+
+    volumes: VolumeBinding
     in_flight: bool = False
     last: Write | None = None
-    # `last` is not sent again before this.
+    # The last write is not sent again before this time.
     retry_at: float = 0.0
     failures: int = 0
-    # Set when `last` is given up on.
+    # Set when the binder gives up on the last write, and then the placement is withdrawn.
     error: str = ""
+    # The facts that it waits on, as KIND/ID.
     awaited: list[str] = field(default_factory=list)
     volumes_since: float | None = None
 
 
 class Bindings:
-    def __init__(self, state: State, settings: Settings, placer: Placer, outbox: Outbox, draft: Draft) -> None:
-        self._draft = draft
+    def __init__(self, state: State, settings: Settings, placer: Placer, outbox: Outbox, txn: Transaction) -> None:
+        self._txn = txn
         self._state = state
         self._settings = settings
         self._placer = placer
         self._outbox = outbox
         self._own_feeds = state.placements.follow(), state.pods.follow(), state.evictions.follow()
         self._other_feeds = {
-            "seat": state.occupants.follow(),
+            "occupant": state.occupants.follow(),
             "claim": state.volume_claims.follow(),
             "volume": state.volumes.follow(),
         }
-        self._awaiting = Index[str, None]()
+        self._waiting_on = Index[str, None]()
         self._progress: dict[str, _Progress] = {}
         self._due: list[tuple[int, float, int, str]] = []
         self._queued: set[str] = set()
         self._now = 0.0
-        self.alarms = Alarms()
+        self.timers = Timers()
 
     def advance(self, now: float) -> None:
         self._now = now
-        uids = take_all(self._own_feeds) | self.alarms.take_due(now)
+        uids = take_all(self._own_feeds) | self.timers.take_due(now)
         for kind, feed in self._other_feeds.items():
             ids = feed.take()
-            for id in ids if self._awaiting else ():
-                uids |= self._awaiting.members(f"{kind}/{id}")
+            for id in ids if self._waiting_on else ():
+                uids |= self._waiting_on.members(f"{kind}/{id}")
         placements = self._state.placements
         for uid in uids:
             if uid in placements or uid in self._progress:
@@ -88,16 +91,16 @@ class Bindings:
         while self._due and self._outbox.has_room("bindings"):
             uid = heappop(self._due)[-1]
             self._queued.remove(uid)
-            # Another part may have changed it in this step, and then it comes round again.
-            if (found := self._open(uid)) and self._draft.get(Placement, uid) is found[1]:
+            # If another part of the binder has changed the placement in this step, it is looked at after the commit.
+            if (found := self._unbound(uid)) and self._txn.get(Placement, uid) is found[1]:
                 self._advance(*found)
 
-    def _open(self, uid: str) -> tuple[Pod, Placement] | None:
+    def _unbound(self, uid: str) -> tuple[Pod, Placement] | None:
         pod, placement = self._state.pods.get(uid), self._state.placements.get(uid)
         return (pod, placement) if pod and placement and not pod.node and not is_over(pod) else None
 
     def _look_again(self, uid: str) -> None:
-        if not (found := self._open(uid)):
+        if not (found := self._unbound(uid)):
             if progress := self._progress.pop(uid, None):
                 self._await(uid, progress, [], None)
         elif uid not in self._queued:
@@ -107,12 +110,12 @@ class Bindings:
 
     def _advance(self, pod: Pod, placement: Placement) -> None:
         state, uid = self._state, pod.id
-        progress = self._progress.get(uid) or self._progress.setdefault(uid, _Progress(Handshake(state, placement)))
+        progress = self._progress.get(uid) or self._progress.setdefault(uid, _Progress(VolumeBinding(state, placement)))
         if progress.in_flight:
             return
         if placement.withdrawn_at:
             if pod.version != placement.withdrawn_at:
-                try_again(self._draft, self._settings, uid, self._now, failed=True)
+                try_again(self._txn, self._settings, uid, self._now, failed=True)
             else:
                 self._send(pod, progress, mark_unscheduled(pod, "SchedulerError", placement.message, placement.at))
             return
@@ -124,20 +127,19 @@ class Bindings:
                 if not (placement.volumes and self._waits_for_volumes(pod, placement, progress)):
                     self._send(pod, progress, self._binding(pod, placement, admitted))
         except Withdraw as reason:
-            self._draft.put(
-                replace(placement, withdrawn_at=pod.version, at=self._now, message=str(reason)[:MAX_MESSAGE])
-            )
+            self._txn.put(replace(placement, withdrawn_at=pod.version, at=self._now, message=str(reason)[:MAX_MESSAGE]))
 
     def _admission(self, pod: Pod) -> _Admitted | None:
-        admission = self._state.admissions.get(self._state.workload_ids[pod.id])
-        if admission is None or admission.evicted or admission.is_claim:
+        """The admission and the grant that a queued pod may be bound under."""
+        workload = self._state.workload_of(pod.id)
+        if not (workload and (admission := workload.admission) and may_run(admission)):
             return None
-        role = self._state.pod_set_of(pod)
-        return next(((admission, grant) for grant in admission.grants if grant.pod_set_name == role), None)
+        pod_set = workload.kind.pod_set_of(pod)
+        return next(((admission, grant) for grant in admission.grants if grant.pod_set_name == pod_set), None)
 
     def _binding(self, pod: Pod, placement: Placement, admitted: _Admitted | None) -> Bind | Tolerate:
-        # A Job has the stamp and the tolerations for all its pods.
-        if admitted is None or pod.controller in self._state.jobs:
+        # A controller carries the stamp and the tolerations for all its pods. Other queued pods need their own.
+        if admitted is None or pod.controller in self._state.controllers:
             return Bind(pod.ref, pod.version, placement.node)
         admission, grant = admitted
         if lacking := tuple(each for each in grant.tolerations if each not in pod.shape.tolerations):
@@ -156,22 +158,23 @@ class Bindings:
             raise Withdraw("it was held, or lost its admission, before it could be bound")
 
     def _check_room(self, pod: Pod, node: str, admitted: _Admitted | None) -> None:
-        """The node may have changed since the commit, and other schedulers do not see placements."""
+        """Checks the node again. It may have changed since the commit, and other schedulers do not see placements."""
         shape = flavored(pod.shape, admitted[1]) if admitted else pod.shape
-        # It is counted there already. Where there is room for it twice, nobody need be taken off to see.
+        # Fast path. The node's usage already includes this pod. If a second copy would fit, the pod certainly does,
+        # so we need not remove it to check.
         if self._placer.has_room(shape, node):
             return
-        claims = [id for id in self._placer.cluster.node_occupants.members(node) if self._is_claim(id)]
-        with self._placer.cluster.without([pod.id, *claims]):
+        reserved = [id for id in self._placer.cluster.node_occupants.members(node) if self._waits_for_its_victims(id)]
+        with self._placer.cluster.without([pod.id, *reserved]):
             if not self._placer.has_room(shape, node):
                 raise Withdraw(f"node {node} no longer suits it")
 
-    def _is_claim(self, id: str) -> bool:
-        """Preemptors that still wait are counted on top of their victims."""
+    def _waits_for_its_victims(self, id: str) -> bool:
+        """Such an occupant counts on the node on top of its victims, and must not make the node look too full."""
         if placement := self._state.placements.get(id):
             return bool(placement.waits_for and victims_left(self._state, placement))
         admission = self._state.admissions.get(workload_of_slot(id))
-        return admission is not None and admission.is_claim
+        return admission is not None and is_reservation(admission)
 
     def _waits_for_victims(self, pod: Pod, placement: Placement, progress: _Progress) -> bool:
         if not (victims := victims_left(self._state, placement)):
@@ -179,40 +182,40 @@ class Bindings:
         deadline = placement.at + max(self._state.pods[uid].grace_seconds for uid in victims) + VICTIM_SLACK
         if self._now >= deadline:
             raise Withdraw(f"the pods that it preempted have not left node {placement.node}")
-        self._await(pod.id, progress, [f"seat/{uid}" for uid in victims], deadline)
+        self._await(pod.id, progress, [f"occupant/{uid}" for uid in victims], deadline)
         return True
 
     def _waits_for_volumes(self, pod: Pod, placement: Placement, progress: _Progress) -> bool:
-        if not (keys := progress.handshake.waits_on()):
+        if not (keys := progress.volumes.waits_on()):
             return False
         if progress.volumes_since is None:
             progress.volumes_since = self._now
-        # Never none: the first write deserves an answer.
+        # Even a timeout of 0 gives the first write a second to be answered.
         timeout = max(self._placer.program(pod.shape).profile.bind_timeout_seconds, 1)
         if self._now >= progress.volumes_since + timeout:
             raise Withdraw(f"its volumes were not bound within {timeout} seconds")
         self._await(pod.id, progress, keys, progress.volumes_since + timeout)
-        if write := progress.handshake.next_write():
+        if write := progress.volumes.next_write():
             self._send(pod, progress, write)
         return True
 
     def _await(self, uid: str, progress: _Progress, keys: list[str], deadline: float | None) -> None:
         for key in progress.awaited:
-            self._awaiting.discard(key, uid)
+            self._waiting_on.discard(key, uid)
         for key in keys:
-            self._awaiting.add(key, uid, None)
+            self._waiting_on.add(key, uid, None)
         progress.awaited = keys
         if deadline is None:
-            self.alarms.cancel(uid)
+            self.timers.cancel(uid)
         else:
-            self.alarms.set(uid, deadline)
+            self.timers.set(uid, deadline)
 
     def _send(self, pod: Pod, progress: _Progress, write: Write) -> None:
         if write != progress.last:
             progress.failures = 0
         elif self._now < progress.retry_at:
             if progress.retry_at != inf:
-                self.alarms.set(pod.id, progress.retry_at)
+                self.timers.set(pod.id, progress.retry_at)
             return
         progress.last, progress.in_flight = write, True
         self._outbox.send("bindings", write, partial(self._answered, pod, progress))
@@ -228,16 +231,16 @@ class Bindings:
             if isinstance(write, MarkPod):
                 self._outbox.events.append(failed_scheduling(pod, write.condition.message, now))
             if isinstance(write, SelectNode):
-                progress.handshake.selected(write)
+                progress.volumes.selected(write)
         else:
             progress.failures += 1
-            # A conflict means that news is on its way, and that ends the pause by changing the write.
+            # After a 404 or a 409 the watcher will report a newer pod. That changes the write, which ends the pause.
             outdated = written.status in (404, 409)
             progress.retry_at = now + (
                 _LONGEST_PAUSE if outdated else min(0.25 * 2 ** min(progress.failures, 8), _LONGEST_PAUSE)
             )
             passing = outdated or written.status == 429 or written.status >= 500
-            # With no answer at all the server is down, and withdrawing would need it too.
+            # If there was no answer at all, the server is down. Withdrawing would need it too, so the write is retried.
             if written.status and not (passing and progress.failures < _TRIES):
                 progress.error = f"the API server refused to bind it: {written.message}"
         self._look_again(pod.id)

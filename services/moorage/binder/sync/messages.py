@@ -1,10 +1,9 @@
 """The conditions and Events that people and autoscalers read, worded as kube-scheduler words them."""
 
-from typing import Literal
-
 from moorage.events.decisions import Eviction
-from moorage.events.facts import Flaw, Job, Pod
-from moorage.events.writes import Announce, MarkPod
+from moorage.events.facts import Flaw, Pod
+from moorage.events.writes import Announce, EventType, MarkPod
+from moorage.kinds.workload import WorkloadObject
 from moorage.model.names import SCHEDULER
 from moorage.model.pods import Condition
 
@@ -19,7 +18,7 @@ def failed_scheduling(pod: Pod, message: str, now: float) -> Announce:
 
 
 def mark_unscheduled(pod: Pod, reason: str, message: str, now: float, nominated_node: str = "") -> MarkPod:
-    """It carries the pod's version, so it can never land on a pod that has been bound since."""
+    """The write carries the pod's resourceVersion, so it can never land on a pod that has been bound since."""
     return MarkPod(
         pod.ref,
         Condition("PodScheduled", "False", reason, message),
@@ -44,8 +43,8 @@ def preempted(victim: Pod, eviction: Eviction, preemptor: Pod | None, now: float
     return Announce(victim.ref, "Normal", "Preempted", "Preempting", note, eviction.profile, now, related)
 
 
-def job_event(job: Job, type: Literal["Normal", "Warning"], reason: str, note: str, now: float) -> Announce:
-    return Announce(job.ref, type, reason, "Queueing", note, job.shape.profile, now)
+def workload_event(on: WorkloadObject, type: EventType, reason: str, note: str, now: float) -> Announce:
+    return Announce(on.ref, type, reason, "Queueing", note, on.shape.profile, now)
 
 
 def flawed(flaw: Flaw, now: float) -> Announce:

@@ -7,43 +7,43 @@ from typing import Literal
 from moorage.config.settings import Settings
 from moorage.events.writes import Announce, Write, Written
 
-Lane = Literal["bindings", "evictions", "reports"]
-# Called with the answer and the time.
+Channel = Literal["bindings", "evictions", "reports"]
+# A callback, which is given the answer to a write and the time.
 Then = Callable[[Written, float], None]
 
-# Enough to keep the API server busy while the binder waits for a commit.
-_IN_FLIGHT: dict[Lane, int] = {"bindings": 192, "evictions": 64, "reports": 16}
-# What has been sent cannot be overtaken or taken back, so under a rate limit there is less of it.
-_IN_FLIGHT_LIMITED: dict[Lane, int] = {"bindings": 48, "evictions": 16, "reports": 16}
-# Events are a courtesy. Past this backlog the oldest are dropped.
+# How many writes each channel may have in flight. It is enough to keep the API server busy during a commit.
+_IN_FLIGHT: dict[Channel, int] = {"bindings": 192, "evictions": 64, "reports": 16}
+# A write that has been sent cannot be overtaken or taken back. Under a rate limit they wait long, so fewer are sent.
+_IN_FLIGHT_LIMITED: dict[Channel, int] = {"bindings": 48, "evictions": 16, "reports": 16}
+# Nothing depends on Events, so the oldest are dropped when this many are waiting.
 _MAX_EVENTS = 100_000
 
 
 class Outbox:
-    """API writes are the scarce thing, so reports only trickle while there are pods to bind."""
+    """API writes are scarce, so conditions, status and Events go one at a time while there are pods to bind."""
 
     def __init__(self, settings: Settings) -> None:
         self.events: deque[Announce] = deque(maxlen=_MAX_EVENTS if settings.observed else 0)
         self._most = _IN_FLIGHT_LIMITED if settings.qps > 0 else _IN_FLIGHT
         self._new: list[Write] = []
-        self._flying = Counter[Lane]()
-        # By the identity of the write, which is kept alive here.
-        self._callbacks: dict[int, tuple[Write, Lane, Then | None]] = {}
+        self._in_flight = Counter[Channel]()
+        # The key is the `id()` of a write. The write is kept in the value, so that no other object can get that id.
+        self._callbacks: dict[int, tuple[Write, Channel, Then | None]] = {}
 
-    def has_room(self, lane: Lane) -> bool:
-        trickle = lane == "reports" and self._flying["bindings"]
-        return self._flying[lane] < (1 if trickle else self._most[lane])
+    def has_room(self, channel: Channel) -> bool:
+        trickle = channel == "reports" and self._in_flight["bindings"]
+        return self._in_flight[channel] < (1 if trickle else self._most[channel])
 
-    def send(self, lane: Lane, write: Write, then: Then | None = None) -> None:
+    def send(self, channel: Channel, write: Write, then: Then | None = None) -> None:
         self._new.append(write)
-        self._flying[lane] += 1
-        self._callbacks[id(write)] = write, lane, then
+        self._in_flight[channel] += 1
+        self._callbacks[id(write)] = write, channel, then
 
     def answer(self, written: Written, now: float) -> None:
-        # It may be for the core of an earlier epoch.
+        # An answer that has no entry is to a write that was sent in an earlier epoch.
         if entry := self._callbacks.pop(id(written.write), None):
-            _, lane, then = entry
-            self._flying[lane] -= 1
+            _, channel, then = entry
+            self._in_flight[channel] -= 1
             if then:
                 then(written, now)
 

@@ -1,4 +1,4 @@
-"""How each queue's policies have failed, for its status."""
+"""Remembers how each queue's policies have failed, for the PolicyFailed condition in its status."""
 
 from collections.abc import Iterable
 
@@ -8,33 +8,33 @@ from moorage.state.fold import State
 from moorage.state.policy.guard import described
 
 
-class Failures:
-    """A queueOrder's ends when it works again. Any other stays until the policies change or the binder restarts."""
+class PolicyFailureLog:
+    """A queueOrder's failure ends when it works again. Others stay until the policies change or the binder restarts."""
 
     def __init__(self, state: State) -> None:
         self._state = state
         self._orders = state.policy_keys.broken.follow()
-        # By ClusterQueue: the policies that it had then, and the failures by extension point and policy.
-        self._heard: dict[str, tuple[object, dict[tuple[str, str], PolicyFailed]]] = {}
+        # By ClusterQueue: the policies that it had when they failed, and the failures by extension point and policy.
+        self._failures: dict[str, tuple[object, dict[tuple[str, str], PolicyFailed]]] = {}
         self._changed: dict[str, None] = {}
 
-    def hear(self, failures: Iterable[PolicyFailed]) -> None:
+    def receive(self, failures: Iterable[PolicyFailed]) -> None:
         for failure in failures:
             queue = failure.cluster_queue
             if queue in self._state.cluster_queues:
-                known = self._standing(queue)
-                # The first is kept, or a message that names each workload would rewrite the status without end.
+                known = self._current(queue)
+                # Only the first failure is kept. Otherwise a message that names the workload would keep changing.
                 known.setdefault((failure.point, failure.policy), failure)
-                self._heard[queue] = self._choices(queue), known
+                self._failures[queue] = self._choices(queue), known
                 self._changed[queue] = None
 
     def take_changed(self) -> dict[str, None]:
-        self.hear(self._state.policies.take_failures())
+        self.receive(self._state.policies.take_failures())
         changed, self._changed = self._changed, {}
         return changed | self._orders.take()
 
     def condition(self, queue: str) -> dict[str, str] | None:
-        failures = list(filter(None, (self._state.policy_keys.broken.get(queue), *self._standing(queue).values())))
+        failures = list(filter(None, (self._state.policy_keys.broken.get(queue), *self._current(queue).values())))
         if not failures:
             return None
         reason = failures[0].point[0].upper() + failures[0].point[1:]
@@ -45,10 +45,10 @@ class Failures:
             "message": "; ".join(map(described, failures)),
         }
 
-    def _standing(self, queue: str) -> dict[tuple[str, str], PolicyFailed]:
-        if queue in self._heard and self._heard[queue][0] != self._choices(queue):
-            del self._heard[queue]
-        return self._heard[queue][1] if queue in self._heard else {}
+    def _current(self, queue: str) -> dict[tuple[str, str], PolicyFailed]:
+        if queue in self._failures and self._failures[queue][0] != self._choices(queue):
+            del self._failures[queue]
+        return self._failures[queue][1] if queue in self._failures else {}
 
     def _choices(self, queue: str) -> tuple[object, list[PolicyChoice | None]]:
         state, fact = self._state, self._state.cluster_queues[queue]

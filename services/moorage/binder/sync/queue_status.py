@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from moorage.binder.sync.outbox import Outbox
-from moorage.binder.sync.policy_failures import Failures
-from moorage.binder.sync.reconciler import Errands
-from moorage.binder.timers import Alarms
+from moorage.binder.sync.policy_failures import PolicyFailureLog
+from moorage.binder.sync.reconciler import Reconciler
+from moorage.binder.timers import Timers
 from moorage.events.admissions import Admission, usage_of
 from moorage.events.facts import LocalQueue
 from moorage.events.writes import SetStatus, Written
@@ -15,10 +15,10 @@ from moorage.model.meta import qualified
 from moorage.model.quantity import format_amount
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
-from moorage.state.pending.queues import local_queue_of
+from moorage.state.lifecycle import is_reservation
 from moorage.state.table import take_all
 
-# Each object's status is written this often at most.
+# The least number of seconds between two writes of one object's status.
 _SECONDS_BETWEEN = 2.0
 
 
@@ -30,8 +30,9 @@ class _Entry(NamedTuple):
     admission: Admission | None
 
 
-class Statuses:
+class QueueStatuses(Reconciler):
     def __init__(self, state: State, ledger: Ledger, outbox: Outbox) -> None:
+        super().__init__(outbox, "reports")
         self._state = state
         self._ledger = ledger
         self._workloads = state.pending.follow(), state.admissions.follow()
@@ -44,18 +45,17 @@ class Statuses:
         self._counts = defaultdict[str, Counter[str]](Counter)
         self._amounts = defaultdict[str, Counter[tuple[str, str, str]]](Counter)
         self._conditions: dict[str, list[dict[str, str]]] = {}
-        self._rested_at: dict[str, float] = {}
+        self._not_before: dict[str, float] = {}
         self._last: dict[str, SetStatus] = {}
         self._now = 0.0
-        self.failures = Failures(state)
-        self.errands = Errands(outbox, "reports", self._wanted, self._written)
-        self.alarms = Alarms()
+        self.failures = PolicyFailureLog(state)
+        self.timers = Timers()
 
     def advance(self, now: float) -> None:
         state, self._now = self._state, now
-        keys = self.alarms.take_due(now) | {f"ClusterQueue/{name}": None for name in self.failures.take_changed()}
+        keys = self.timers.take_due(now) | {f"ClusterQueue/{name}": None for name in self.failures.take_changed()}
         for id in take_all(self._workloads):
-            if id not in state.queued and id not in self._entries:
+            if id not in state.workloads and id not in self._entries:
                 continue
             old, new = self._entries.pop(id, None), self._entry(id)
             if new:
@@ -64,26 +64,23 @@ class Statuses:
                 if entry:
                     keys |= self._count(entry, sign)
         if take_all(self._objects):
-            for kind, table in (
-                ("ClusterQueue", state.cluster_queues),
-                ("LocalQueue", state.local_queues),
-                ("Cohort", state.cohorts),
-            ):
-                keys |= dict.fromkeys(f"{kind}/{id}" for id in table)
-            # And those that have gone, so that they are forgotten.
+            keys |= dict.fromkeys(f"ClusterQueue/{id}" for id in state.cluster_queues)
+            keys |= dict.fromkeys(f"LocalQueue/{id}" for id in state.local_queues)
+            keys |= dict.fromkeys(f"Cohort/{id}" for id in state.cohorts)
+            # Objects that have been deleted are looked at too, so that they are forgotten.
             keys |= dict.fromkeys(self._last)
-        self.errands.stir(keys)
-        self.errands.advance(now)
+        self.enqueue(keys)
+        super().advance(now)
 
     def _entry(self, id: str) -> _Entry | None:
         if admission := self._state.admissions.get(id):
             return _Entry(admission.cluster_queue, qualified(admission.namespace, admission.local_queue), admission)
         workload = self._state.pending.get(id)
-        return _Entry(workload.cluster_queue, local_queue_of(workload), None) if workload and workload.queued else None
+        return _Entry(workload.cluster_queue, workload.local_queue_id, None) if workload and workload.queued else None
 
     def _count(self, entry: _Entry, sign: int) -> dict[str, None]:
         admission, keys = entry.admission, [f"ClusterQueue/{entry.cluster_queue}", f"LocalQueue/{entry.local_queue}"]
-        started = admission is not None and not admission.is_claim
+        started = admission is not None and not is_reservation(admission)
         for key in keys:
             counts = self._counts[key]
             counts["reservingWorkloads" if admission else "pendingWorkloads"] += sign
@@ -98,8 +95,8 @@ class Statuses:
 
     def _wanted(self, key: str) -> SetStatus | None:
         state, (kind, _, id) = self._state, key.partition("/")
-        if self._now < self._rested_at.get(key, 0.0):
-            self.alarms.set(key, self._rested_at[key])
+        if self._now < self._not_before.get(key, 0.0):
+            self.timers.set(key, self._not_before[key])
             return self._last.get(key)
         counts = self._counts.get(key, Counter())
         status: dict[str, Any] = {
@@ -117,9 +114,9 @@ class Statuses:
                 status | {name: self._totals(key, name) for name in ("flavorsReservation", "flavorsUsage")},
             )
         else:
-            for memory in (self._conditions, self._rested_at, self._last):
+            for memory in (self._conditions, self._not_before, self._last):
                 memory.pop(key, None)
-            # Workloads may outlast their queue, and it may come back.
+            # The counts are kept while workloads outlast their queue, since the queue may be created again.
             if not any(counts.values()):
                 self._counts.pop(key, None)
                 self._amounts.pop(key, None)
@@ -128,7 +125,7 @@ class Statuses:
         return write
 
     def _written(self, key: str, written: Written, now: float) -> None:
-        self._rested_at[key] = now + _SECONDS_BETWEEN
+        self._not_before[key] = now + _SECONDS_BETWEEN
 
     def _local_inactive(self, local: LocalQueue) -> tuple[str, str] | None:
         name = local.spec.cluster_queue

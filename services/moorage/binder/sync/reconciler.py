@@ -1,65 +1,66 @@
-"""Writes that only make an object say what the log says, and so can be put off, repeated or dropped."""
+"""Writes that only make an object say what the log says. Any of them can be put off, repeated or dropped."""
 
+from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 
 from msgspec.structs import replace
 
-from moorage.binder.sync.outbox import Lane, Outbox
-from moorage.binder.timers import Alarms
+from moorage.binder.sync.outbox import Channel, Outbox
+from moorage.binder.timers import Timers
 from moorage.events.writes import MarkPod, Write, Written
 
 _RETRY_SECONDS = 5.0
 
 
-class Errands:
-    """`wanted` gives the write that an id needs, at the moment it can be sent. The same one is not sent twice."""
+class Reconciler(ABC):
+    """A work queue of ids, as in a Kubernetes controller. Each id has at most one write in flight."""
 
-    def __init__(
-        self,
-        outbox: Outbox,
-        lane: Lane,
-        wanted: Callable[[str], Write | None],
-        then: Callable[[str, Written, float], None],
-    ) -> None:
+    def __init__(self, outbox: Outbox, channel: Channel) -> None:
         self._outbox = outbox
-        self._lane = lane
-        self._wanted = wanted
-        self._then = then
+        self._channel = channel
         self._due = OrderedDict[str, None]()
-        self._last: dict[str, Write] = {}
-        self._flying: set[str] = set()
-        self.alarms = Alarms()
+        # The last write for each id. The watcher may not have seen its effect yet, so it is not sent again.
+        self._sent: dict[str, Write] = {}
+        self._in_flight: set[str] = set()
+        self.retries = Timers()
+
+    @abstractmethod
+    def _wanted(self, id: str) -> Write | None:
+        """The write that the id needs. It is asked for only when it can be sent, so that it is up to date."""
+
+    @abstractmethod
+    def _written(self, id: str, written: Written, now: float) -> None: ...
 
     def __contains__(self, id: str) -> bool:
-        return id in self._last
+        return id in self._sent
 
-    def stir(self, ids: Iterable[str]) -> None:
+    def enqueue(self, ids: Iterable[str]) -> None:
         self._due.update(dict.fromkeys(ids))
 
     def advance(self, now: float) -> None:
-        for id in self.alarms.take_due(now):
-            self._last.pop(id, None)
+        for id in self.retries.take_due(now):
+            self._sent.pop(id, None)
             self._due[id] = None
-        while self._due and self._outbox.has_room(self._lane):
+        while self._due and self._outbox.has_room(self._channel):
             id = self._due.popitem(last=False)[0]
-            if id in self._flying:
+            if id in self._in_flight:
                 continue
             write = self._wanted(id)
             if write is None:
-                self._last.pop(id, None)
-                self.alarms.cancel(id)
-            elif write != self._last.get(id):
-                self._last[id] = write
-                self._flying.add(id)
-                self.alarms.cancel(id)
+                self._sent.pop(id, None)
+                self.retries.cancel(id)
+            elif write != self._sent.get(id):
+                self._sent[id] = write
+                self._in_flight.add(id)
+                self.retries.cancel(id)
                 timed = replace(write, at=now) if isinstance(write, MarkPod) else write
-                self._outbox.send(self._lane, timed, partial(self._answered, id))
+                self._outbox.send(self._channel, timed, partial(self._answered, id))
 
     def _answered(self, id: str, written: Written, now: float) -> None:
-        self._flying.remove(id)
+        self._in_flight.remove(id)
         self._due[id] = None
         if not written.ok:
-            self.alarms.set(id, now + _RETRY_SECONDS)
-        self._then(id, written, now)
+            self.retries.set(id, now + _RETRY_SECONDS)
+        self._written(id, written, now)

@@ -1,4 +1,4 @@
-"""The WaitForFirstConsumer handshake: a pod's claims are bound before the pod is."""
+"""Binds a pod's WaitForFirstConsumer volume claims, which must happen before the pod itself is bound."""
 
 from moorage.events.decisions import Placement, VolumeChoice
 from moorage.events.storage import Claim
@@ -10,15 +10,15 @@ class Withdraw(Exception):
     """The placement cannot be carried out. The text tells the pod's owner why."""
 
 
-class Handshake:
+class VolumeBinding:
     def __init__(self, state: State, placement: Placement) -> None:
         self._state = state
         self._placement = placement
-        # By claim, a version after which it is known to name the node.
+        # By volume claim, a version after which the claim is known to have had the selected-node annotation.
         self._selected_after: dict[str, str] = {}
 
     def waits_on(self) -> list[str]:
-        """The keys of the facts that it still waits on. None, once the pod can be bound."""
+        """The volume claims and volumes that are not bound yet, as KIND/ID. It is empty once the pod can be bound."""
         keys = []
         for choice in self._placement.volumes:
             claim = self._claim(choice)
@@ -57,7 +57,7 @@ class Handshake:
         if claim.selected_node == node:
             self._selected_after[claim.id] = ""
             return None
-        # A provisioner that gives up takes the annotation off again.
+        # A provisioner that gives up removes the selected-node annotation again.
         if claim.selected_node or self._selected_after.get(claim.id, claim.version) != claim.version:
             raise Withdraw(f'provisioning failed for persistentvolumeclaim "{claim.id}" on node {node}')
         return SelectNode(claim.object, claim.version, node)

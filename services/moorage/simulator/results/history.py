@@ -18,6 +18,7 @@ from moorage.simulator.cluster.agenda import Agenda
 from moorage.simulator.cluster.pods import disrupted
 from moorage.simulator.cluster.store import Key, Store, key_of
 from moorage.simulator.results.metering import Meter
+from moorage.state.lifecycle import is_evicting, is_reservation
 
 _ADMISSION = tag(Admission)
 
@@ -29,22 +30,22 @@ class Arrival(Struct, frozen=True):
 
 
 @dataclass(slots=True)
-class Career:
+class Admissions:
     """The admissions of one workload."""
 
     # As it was last on the log, and whether it still is.
     last: Admission | None = None
-    stands: bool = False
-    # The latest to get past being a claim, as it was then, and when that was.
+    on_log: bool = False
+    # The latest to get past being a reservation, as it was then, and when that was.
     admission: Admission | None = None
     admitted_at: float | None = None
     first_admitted_at: float | None = None
     evictions: int = 0
 
     @property
-    def held(self) -> Admission | None:
-        """A claim is not yet in use."""
-        return self.last if self.stands and self.last and not self.last.is_claim else None
+    def in_use(self) -> Admission | None:
+        """Its present admission, unless that is a reservation, whose quota is not in use yet."""
+        return self.last if self.on_log and self.last and not is_reservation(self.last) else None
 
 
 class History:
@@ -61,7 +62,7 @@ class History:
         self.evicted: dict[str, str] = {}
         # Of Jobs and pods, by uid and in order.
         self.arrivals: dict[str, Arrival] = {}
-        self.careers: defaultdict[str, Career] = defaultdict(Career)
+        self.admissions: defaultdict[str, Admissions] = defaultdict(Admissions)
         # By ClusterQueue.
         self.meters: defaultdict[str, Meter] = defaultdict(Meter)
         # Pods that have a node, have been refused one, or are not waiting for one.
@@ -74,25 +75,25 @@ class History:
     def committed(self, records: Sequence[Record]) -> None:
         for record in records:
             if record.tag == _ADMISSION:
-                self._note(self.careers[record.id], record.fact if isinstance(record.fact, Admission) else None)
+                self._note(self.admissions[record.id], record.fact if isinstance(record.fact, Admission) else None)
 
-    def _note(self, career: Career, admission: Admission | None) -> None:
-        now, held, last = self._agenda.clock(), career.held, career.last if career.stands else None
-        if held:
-            self.meters[held.cluster_queue].add(now, held.grants, -1)
-        career.last, career.stands = admission or career.last, admission is not None
+    def _note(self, admissions: Admissions, admission: Admission | None) -> None:
+        now, in_use, last = self._agenda.clock(), admissions.in_use, admissions.last if admissions.on_log else None
+        if in_use:
+            self.meters[in_use.cluster_queue].add(now, in_use.grants, -1)
+        admissions.last, admissions.on_log = admission or admissions.last, admission is not None
         if admission is None:
             return
-        if admission.evicted and not (last and last.evicted and last.attempt == admission.attempt):
-            career.evictions += 1
+        if admission.evicted and not (last and is_evicting(last) and last.attempt == admission.attempt):
+            admissions.evictions += 1
             self.meters[admission.cluster_queue].evictions[admission.evicted.reason] += 1
-        if admission.is_claim:
+        if is_reservation(admission):
             return
         self.meters[admission.cluster_queue].add(now, admission.grants, 1)
-        if not (held and held.attempt == admission.attempt):
-            career.admission, career.admitted_at = admission, now
-            if career.first_admitted_at is None:
-                career.first_admitted_at = now
+        if not (in_use and in_use.attempt == admission.attempt):
+            admissions.admission, admissions.admitted_at = admission, now
+            if admissions.first_admitted_at is None:
+                admissions.first_admitted_at = now
 
     def _queue_changed(self, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
         if queue := new or old:
@@ -110,10 +111,10 @@ class History:
             self.gone[old.metadata.uid] = self._agenda.clock()
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if old and self.careers and disrupted(old, new) and (owner := old.metadata.controller):
-            career = self.careers.get(owner.uid)
-            if career and career.last and career.last.evicted:
-                self.evicted[old.metadata.uid] = career.last.evicted.message
+        if old and self.admissions and disrupted(old, new) and (owner := old.metadata.controller):
+            admissions = self.admissions.get(owner.uid)
+            if admissions and admissions.last and admissions.last.evicted:
+                self.evicted[old.metadata.uid] = admissions.last.evicted.message
         if new is None:
             if old is not None:
                 self.gone[old.metadata.uid] = self._agenda.clock()

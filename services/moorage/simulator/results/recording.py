@@ -15,6 +15,7 @@ from moorage.simulator.cluster.agenda import Agenda
 from moorage.simulator.cluster.pods import finished
 from moorage.simulator.cluster.store import Store
 from moorage.simulator.results.history import History
+from moorage.state.lifecycle import is_reservation
 
 _ADMISSION = tag(Admission)
 
@@ -59,7 +60,7 @@ class Recording:
 
     def committed(self, records: Sequence[Record]) -> None:
         for record in records:
-            if record.tag == _ADMISSION and (last := self._history.careers[record.id].last):
+            if record.tag == _ADMISSION and (last := self._history.admissions[record.id].last):
                 self._read_meter(last.cluster_queue)
                 self._note(self.stints[record.id], record.fact if isinstance(record.fact, Admission) else None)
 
@@ -67,11 +68,10 @@ class Recording:
         current = stints[-1] if stints and stints[-1].end is None else None
         if current and not (admission and admission.attempt == current.attempt):
             current.end, current = self._clock(), None
-        if admission is None or admission.is_claim:
+        if admission is None or is_reservation(admission):
             return
         if current is None:
-            flavors = dict.fromkeys(flavor for grant in admission.grants for flavor in grant.flavors.values())
-            stints.append(Stint(admission.attempt, ", ".join(flavors), self._clock()))
+            stints.append(Stint(admission.attempt, ", ".join(admission.flavors), self._clock()))
         if admission.evicted:
             stints[-1].eviction = admission.evicted.message or admission.evicted.reason
 

@@ -6,6 +6,8 @@ from math import ceil
 from statistics import median
 from typing import NamedTuple
 
+from moorage.kinds import kind_of
+from moorage.kinds.pod_group import GROUP_PREFIX
 from moorage.model.cluster import Node
 from moorage.model.names import queueing_label
 from moorage.model.pods import Pod
@@ -13,7 +15,7 @@ from moorage.model.quantity import amounts
 from moorage.model.requests import pod_requests
 from moorage.simulator.cluster.pods import SCHEDULED, finished
 from moorage.simulator.cluster.store import Store
-from moorage.simulator.results.history import Arrival, Career, History
+from moorage.simulator.results.history import Admissions, Arrival, History
 from moorage.simulator.results.metering import Meter, utilisation
 from moorage.simulator.results.recording import Recording
 from moorage.simulator.results.schema import (
@@ -29,9 +31,9 @@ from moorage.simulator.results.schema import (
     WorkloadState,
 )
 from moorage.state.fold import State
-from moorage.state.pending.assembly import GROUP_PREFIX
+from moorage.state.lifecycle import is_evicting
 
-_NO_CAREER = Career()
+_NEVER_ADMITTED = Admissions()
 _WORKLOAD_STATES = ("Pending", "Admitted", "Finished")
 
 
@@ -69,11 +71,11 @@ def run_of(store: Store, history: History, state: State, *, seconds: float, at_r
     members: defaultdict[str, list[WorkloadResult]] = defaultdict(list)
     waits: defaultdict[str, list[float]] = defaultdict(list)
     for workload in _workloads(history, state, pods):
-        career = history.careers.get(workload.id, _NO_CAREER)
-        outcome = _workload_result(workload, career, history)
+        admissions = history.admissions.get(workload.id, _NEVER_ADMITTED)
+        outcome = _workload_result(workload, admissions, history)
         workloads.append(outcome)
         members[outcome.cluster_queue].append(outcome)
-        wait = None if career.first_admitted_at is None else career.first_admitted_at - workload.arrival.at
+        wait = None if admissions.first_admitted_at is None else admissions.first_admitted_at - workload.arrival.at
         fates.append(Fate(workload.id, outcome, workload.arrival, wait))
         if wait is not None and not workload.arrival.running:
             waits[outcome.cluster_queue].append(wait)
@@ -120,14 +122,12 @@ def _workloads(history: History, state: State, pods: dict[str, PodResult]) -> It
     """In order of arrival. A pod group has the place of its first member."""
     found: dict[str, _Workload] = {}
     for uid, arrival in history.arrivals.items():
-        if job := state.jobs.get(uid):
-            shape = job.shape
-            found[uid] = _Workload(
-                uid, shape.namespace, job.name, shape.local_queue, arrival, job.finished, job.waiting
-            )
+        if item := state.controllers.get(uid):
+            shape, message = item.shape, kind_of(item).message(item)
+            found[uid] = _Workload(uid, shape.namespace, item.name, shape.local_queue, arrival, item.finished, message)
         elif deleted := history.deleted_jobs.get(uid):
             metadata = deleted.metadata
-            if (queue := queueing_label(metadata.labels, "queue-name", kueue=True)) or uid in history.careers:
+            if (queue := queueing_label(metadata.labels, "queue-name", kueue=True)) or uid in history.admissions:
                 found[uid] = _Workload(uid, metadata.namespace, metadata.name, queue, arrival, True, "")
         elif (pod := history.pods.get(uid)) and (queue := _own_queue(pod, history, state)):
             outcome = pods[uid]
@@ -143,15 +143,15 @@ def _workloads(history: History, state: State, pods: dict[str, PodResult]) -> It
 
 def _own_queue(pod: Pod, history: History, state: State) -> str:
     owner, labels = pod.metadata.controller, pod.metadata.labels
-    if not labels or (owner and (owner.uid in state.jobs or owner.uid in history.deleted_jobs)):
+    if not labels or (owner and (owner.uid in state.controllers or owner.uid in history.deleted_jobs)):
         return ""
     return queueing_label(labels, "queue-name", kueue=True)
 
 
-def _workload_result(workload: _Workload, career: Career, history: History) -> WorkloadResult:
-    standing: WorkloadState = "Admitted" if career.held and not career.held.evicted else "Pending"
+def _workload_result(workload: _Workload, admissions: Admissions, history: History) -> WorkloadResult:
+    state: WorkloadState = "Admitted" if admissions.in_use and not is_evicting(admissions.in_use) else "Pending"
     route = history.routes.get((workload.namespace, workload.local_queue), "")
-    latest = career.admission
+    latest = admissions.admission
     flavors: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for grant in latest.grants if latest else ():
         for resource, flavor in grant.flavors.items():
@@ -160,11 +160,11 @@ def _workload_result(workload: _Workload, career: Career, history: History) -> W
         namespace=workload.namespace,
         name=workload.name,
         cluster_queue=latest.cluster_queue if latest else route,
-        state="Finished" if workload.finished else standing,
+        state="Finished" if workload.finished else state,
         flavors={resource: ",".join(flavors[resource]) for resource in sorted(flavors)},
-        count=sum(grant.count for grant in latest.grants) if latest else 0,
-        admitted_at=None if career.admitted_at is None else round(career.admitted_at, 3),
-        evictions=career.evictions,
+        count=latest.count if latest else 0,
+        admitted_at=None if admissions.admitted_at is None else round(admissions.admitted_at, 3),
+        evictions=admissions.evictions,
         message=workload.message,
     )
 

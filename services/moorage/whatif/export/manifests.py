@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from moorage.events import audit
 from moorage.events.admissions import Stamp
+from moorage.kinds.job import JOB_POD_SET
 from moorage.model import names
 from moorage.model.controllers import Job
 from moorage.model.meta import ObjectMeta, OwnerReference
@@ -19,7 +20,6 @@ from moorage.model.pods import Pod
 from moorage.model.queues import FlavorSpec
 from moorage.rules.timing import UNSTATED
 from moorage.simulator.cluster.pods import COMPLETION_INDEX
-from moorage.state.pending.assembly import JOB_ROLE
 from moorage.whatif.export import work
 from moorage.whatif.export.runtimes import Completion, completions, shutdown_seconds
 from moorage.whatif.export.timeline import Chronicle, Life
@@ -207,7 +207,7 @@ class Export:
         ]
         if held:
             queue, quota = held
-            grant = work.grant_of(JOB_ROLE, quota.pods, request.shape, quota.shares, self._flavors)
+            grant = work.grant_of(JOB_POD_SET, quota.pods, request.shape, quota.shares, self._flavors)
             stamp = Stamp(name.uid, quota.attempt, queue, quota.admitted_at.timestamp(), (grant,))
             jobs[0] = work.started(jobs[0], stamp)
         if life.end is None:

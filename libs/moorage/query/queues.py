@@ -1,9 +1,8 @@
-"""The result of `moorage get queues`."""
+"""Each ClusterQueue's quota and usage, for `get queues`. Users' scripts read these structs as JSON."""
 
 from collections import Counter
 from collections.abc import Iterator
 
-from moorage.cli.output import table
 from moorage.model.meta import Struct
 from moorage.model.quantity import format_amount
 from moorage.query.snapshot import Snapshot
@@ -29,7 +28,7 @@ class QueueReport(Struct, frozen=True):
     quotas: list[QuotaReport]
 
 
-def reports(snapshot: Snapshot) -> list[QueueReport]:
+def queue_reports(snapshot: Snapshot) -> list[QueueReport]:
     state, made = snapshot.state, []
     pending = Counter(workload.cluster_queue for workload in state.pending.values())
     admitted = Counter(admission.cluster_queue for admission in state.admissions.values())
@@ -55,18 +54,3 @@ def _quotas(snapshot: Snapshot, queue: str) -> Iterator[QuotaReport]:
         for each in flavor["resources"]:
             quota = format_amount(each["name"], pools[flavor["name"], each["name"]].quota)
             yield QuotaReport(flavor["name"], each["name"], quota, each["total"], each["borrowed"])
-
-
-def sections(queues: list[QueueReport]) -> Iterator[str]:
-    if not queues:
-        yield "There is no ClusterQueue."
-    yield table(("CLUSTERQUEUE", "COHORT", "STRATEGY", "PENDING", "ADMITTED", "ACTIVE"), map(_row, queues))
-    yield table(
-        ("CLUSTERQUEUE", "FLAVOR", "RESOURCE", "QUOTA", "USAGE", "BORROWED"),
-        ((queue.name, q.flavor, q.resource, q.quota, q.usage, q.borrowed) for queue in queues for q in queue.quotas),
-    )
-
-
-def _row(queue: QueueReport) -> tuple[str, ...]:
-    active = "yes" if queue.active else f"no: {queue.message}"
-    return queue.name, queue.cohort or "-", queue.strategy, str(queue.pending), str(queue.admitted), active

@@ -1,20 +1,30 @@
-"""The result of `moorage get workloads`."""
+"""The results of `moorage get`, for people."""
 
 from collections.abc import Iterator
 
 from moorage.cli.output import printable, table
-from moorage.query.snapshot import Snapshot
-from moorage.query.workloads import Reporter, WorkloadReport, outcome, target
+from moorage.query.queues import QueueReport
+from moorage.query.workloads import WorkloadReport, outcome, target
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 
 
-def reports(snapshot: Snapshot) -> list[WorkloadReport]:
-    reporter = Reporter(snapshot)
-    return reporter.reports(reporter.unfinished())
+def queue_sections(queues: list[QueueReport]) -> Iterator[str]:
+    if not queues:
+        yield "There is no ClusterQueue."
+    yield table(("CLUSTERQUEUE", "COHORT", "STRATEGY", "PENDING", "ADMITTED", "ACTIVE"), map(_row, queues))
+    yield table(
+        ("CLUSTERQUEUE", "FLAVOR", "RESOURCE", "QUOTA", "USAGE", "BORROWED"),
+        ((queue.name, q.flavor, q.resource, q.quota, q.usage, q.borrowed) for queue in queues for q in queue.quotas),
+    )
 
 
-def sections(workloads: list[WorkloadReport], namespace: str | None) -> Iterator[str]:
+def _row(queue: QueueReport) -> tuple[str, ...]:
+    active = "yes" if queue.active else f"no: {queue.message}"
+    return queue.name, queue.cohort or "-", queue.strategy, str(queue.pending), str(queue.admitted), active
+
+
+def workload_sections(workloads: list[WorkloadReport], namespace: str | None) -> Iterator[str]:
     if not workloads:
         yield printable(f"No workload is queued in {f'namespace {namespace}' if namespace else 'any namespace'}.")
     rows = [_cells(each) for each in workloads]

@@ -1,0 +1,168 @@
+"""A batch/v1 Job. It waits suspended, is started by one patch, and is stopped by suspending it again."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+from moorage.events.admissions import Admission, Grant, Template, stamp_text
+from moorage.events.decisions import Attempt
+from moorage.events.facts import Job, Pod
+from moorage.events.writes import ClearStartTime, PatchJob, Write
+from moorage.kinds.pod_group import PodGroupKind
+from moorage.kinds.workload import Asked, Outcome, PodSet, Workload, WorkloadKind, WorkloadObject
+from moorage.model.names import ADMISSION, HOLD, ON_HOLD, WAITING
+
+# The name of a Job's only pod set.
+JOB_POD_SET = "main"
+_OUTCOMES: dict[str, Outcome] = {"Complete": "Succeeded", "Failed": "Failed"}
+
+
+class JobKind(WorkloadKind):
+    def name_of(self, item: WorkloadObject) -> str:
+        return item.name
+
+    def size(self, item: WorkloadObject) -> int:
+        return cast(Job, item).count
+
+    def labels(self, item: WorkloadObject) -> Mapping[str, str]:
+        return cast(Job, item).labels
+
+    def asked(self, workload: Workload, attempt: Attempt) -> Asked | None:
+        job = _job(workload)
+        return self.running(workload, job, attempt) if job.suspended and not (job.on_hold or job.finished) else None
+
+    def why_not_asking(self, workload: Workload) -> str:
+        if not (job := _job(workload)).suspended:
+            return "it is not suspended, and has no admission"
+        return "its earlier pods have yet to leave their nodes" if job.count else "it has no pods to run"
+
+    def pod_set_of(self, pod: Pod) -> str:
+        return JOB_POD_SET
+
+    def takes_slots(self, workload: Workload) -> bool:
+        return not _job(workload).foreign
+
+    def is_on_hold(self, workload: Workload) -> bool:
+        return _job(workload).on_hold
+
+    def is_suspended(self, workload: Workload) -> bool:
+        return _job(workload).suspended
+
+    def was_stopped_by_owner(self, workload: Workload) -> bool:
+        return _job(workload).suspended and _is_stamped(workload)
+
+    def has_stopped(self, workload: Workload) -> bool:
+        job = _job(workload)
+        return job.finished or (job.suspended and not _needs_hold(workload))
+
+    def is_ready(self, workload: Workload, pods: int) -> bool:
+        return _job(workload).ready and not _job(workload).suspended
+
+    def is_finished(self, workload: Workload) -> bool:
+        return _job(workload).finished
+
+    def expects_pods(self, workload: Workload) -> bool:
+        return not _job(workload).finished
+
+    def succeeded(self, workload: Workload) -> tuple[str, ...]:
+        return ()
+
+    def pods_needed(self, workload: Workload, grant: Grant) -> int:
+        return _job(workload).count
+
+    def started(self, workload: Workload) -> WorkloadObject | None:
+        job = _job(workload)
+        return job if (job.stamp or job.from_kueue) and not (job.suspended or job.finished) else None
+
+    def running(self, workload: Workload, started: WorkloadObject, attempt: Attempt) -> Asked:
+        """If its real pods once differed from its template, as when a webhook adds to them, their shape is used."""
+        job = _job(workload)
+        shape = attempt.observed if attempt.observed and attempt.observed_for == job.shape.key else job.shape
+        problem = "" if job.template.parallelism else "it asks for no pods: its parallelism is 0"
+        return Asked(job, (PodSet(shape, job.count),), problem)
+
+    def start(self, workload: Workload, admission: Admission) -> Write | None:
+        job, grant = _job(workload), admission.grants[0]
+        if _is_stamped(workload):
+            return _patch(job, {WAITING: None}) if job.waiting and not job.suspended else None
+        if not job.suspended:
+            return _patch(job, {ADMISSION: stamp_text(admission, job.id, _without_flavors(job.template, grant))})
+        if job.has_start_time:
+            return ClearStartTime(job.ref, job.generation)
+        own = job.template
+        template = Template(
+            parallelism=own.parallelism if grant.count >= job.count else grant.count,
+            node_selector=own.node_selector | grant.node_labels,
+            tolerations=tuple(dict.fromkeys(own.tolerations + grant.tolerations)),
+        )
+        annotations: dict[str, str | None] = {ADMISSION: stamp_text(admission, job.id, own)}
+        return _patch(job, annotations | ({WAITING: None} if job.waiting else {}), suspend=False, template=template)
+
+    def stop(self, workload: Workload, *, tried_before: bool) -> Write | None:
+        job, admission = _job(workload), workload.admission
+        message = admission.evicted.message if admission and admission.evicted else ""
+        if _needs_hold(workload):
+            return _patch(job, {WAITING: f"{message}; {ON_HOLD}", HOLD: "true"}, suspend=True)
+        # A Job that Kueue started is left running until its queue exists and can be charged for it.
+        if job.suspended or (job.from_kueue and not (admission or job.stamp or tried_before)):
+            return None
+        return _patch(job, {WAITING: message or "It was running without being admitted"}, suspend=True)
+
+    def restore(self, workload: Workload) -> Write | None:
+        job = _job(workload)
+        if not (job.suspended and job.stamp):
+            return None
+        if job.has_start_time:
+            return ClearStartTime(job.ref, job.generation)
+        return _patch(job, {ADMISSION: None}, template=job.template)
+
+    def set_message(self, workload: Workload, message: str) -> Write | None:
+        return None if message == _job(workload).waiting else _patch(_job(workload), {WAITING: message})
+
+    def message(self, item: WorkloadObject) -> str:
+        return cast(Job, item).waiting
+
+    def outcome(self, item: WorkloadObject) -> Outcome:
+        return _OUTCOMES.get(cast(Job, item).ended, "Deleted")
+
+    def audit_fields(self, item: WorkloadObject) -> dict[str, Any]:
+        job = cast(Job, item)
+        return {"pods": job.count, "template": job.template, "labels": job.labels, "other_scheduler": job.foreign}
+
+
+class DeletedJobKind(PodGroupKind):
+    """The pods that a deleted Job leaves behind. Its queue stays charged for them until they have gone."""
+
+    def pod_set_of(self, pod: Pod) -> str:
+        return JOB_POD_SET
+
+
+def _job(workload: Workload) -> Job:
+    return cast(Job, workload.controller)
+
+
+def _is_stamped(workload: Workload) -> bool:
+    """True if the Job's stamp is that of its present admission."""
+    stamp, admission = _job(workload).stamp, workload.admission
+    return bool(stamp and admission and (stamp.attempt, stamp.at) == (admission.attempt, admission.at))
+
+
+def _needs_hold(workload: Workload) -> bool:
+    """True if the Job was evicted for a reason that puts it on hold, and does not have the annotation yet."""
+    why = workload.admission.evicted if workload.admission else None
+    return why is not None and why.puts_on_hold and not _job(workload).on_hold
+
+
+def _without_flavors(template: Template, grant: Grant) -> Template:
+    """Kueue adds its flavor's selector and tolerations to a Job that it starts, so the Job's own are what is left."""
+    selector = {key: value for key, value in template.node_selector.items() if grant.node_labels.get(key) != value}
+    tolerations = tuple(each for each in template.tolerations if each not in grant.tolerations)
+    return Template(template.parallelism, selector, tolerations)
+
+
+def _patch(
+    job: Job, annotations: dict[str, str | None], *, suspend: bool | None = None, template: Template | None = None
+) -> PatchJob:
+    return PatchJob(job.ref, job.generation, job.annotated, annotations, suspend, template)
+
+
+JOB, DELETED_JOB = JobKind("Job", makes_pods=True), DeletedJobKind("Job", makes_pods=True)

@@ -1,0 +1,187 @@
+"""A workload, and the questions that only its kind can answer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple
+
+from moorage.events.admissions import Admission, Grant, KindName
+from moorage.events.decisions import Attempt
+from moorage.events.facts import Job, Pod
+from moorage.events.shape import Shape
+from moorage.events.writes import Write
+from moorage.kinds.pods import creation_order, is_over
+from moorage.model.meta import Struct
+
+# The object that carries a workload's name, queue and annotations. Outside this package the type checker allows only
+# the fields that all of them have.
+WorkloadObject = Job | Pod
+Outcome = Literal["Succeeded", "Failed", "Deleted"]
+
+
+class PodSet(Struct, frozen=True):
+    """A workload's identical pods."""
+
+    # If the pods exist already, this is the first one's shape.
+    shape: Shape
+    size: int
+    # The uids of the pods, unless a controller has yet to make them.
+    pods: tuple[str, ...] = ()
+
+
+class Asked(NamedTuple):
+    """What a workload asks to be admitted with."""
+
+    # Its priority, age and other terms are read from this object.
+    object: WorkloadObject
+    pod_sets: tuple[PodSet, ...]
+    # Why it cannot be admitted, whatever quota and nodes are free.
+    problem: str = ""
+
+
+class Workload(Struct, frozen=True):
+    """What starts together through a queue, whether it is pending, admitted or finished."""
+
+    # The uid of its controller or of its only pod, or group/NAMESPACE/NAME.
+    id: str
+    kind: "WorkloadKind"
+    # The object that makes its pods, such as a Job. Pods that join a queue by their own labels have none.
+    controller: WorkloadObject | None
+    # By uid, finished pods included.
+    pods: Mapping[str, Pod]
+    admission: Admission | None
+
+    @property
+    def object(self) -> WorkloadObject:
+        """Its controller, or else its oldest living pod. There is neither if only its admission is left."""
+        return self.controller or min(self.pods.values(), key=lambda pod: (is_over(pod), creation_order(pod)))
+
+    @property
+    def living(self) -> list[Pod]:
+        return [pod for pod in self.pods.values() if not is_over(pod)]
+
+    @property
+    def ended(self) -> bool:
+        """True once it has finished and has given its quota back."""
+        return self.admission is None and self.kind.is_finished(self)
+
+
+class WorkloadKind(ABC):
+    """How to read, start and stop one kind of workload.
+
+    The methods with a body are right for pods that have no controller. Those are started by binding them and stopped
+    by deleting them, so they need no other write.
+    """
+
+    def __init__(self, name: KindName, *, makes_pods: bool = False) -> None:
+        self.name = name
+        # Whether pods belong to the workload by naming it as their controller.
+        self.makes_pods = makes_pods
+
+    # What it asks for.
+
+    @abstractmethod
+    def name_of(self, item: WorkloadObject) -> str: ...
+
+    @abstractmethod
+    def size(self, item: WorkloadObject) -> int:
+        """How many pods it runs at once."""
+
+    def labels(self, item: WorkloadObject) -> Mapping[str, str]:
+        """The labels that it has beside those of its pods."""
+        return {}
+
+    @abstractmethod
+    def asked(self, workload: Workload, attempt: Attempt) -> Asked | None:
+        """The pod sets to admit it with. None if it is not asking to be admitted."""
+
+    @abstractmethod
+    def why_not_asking(self, workload: Workload) -> str:
+        """For a workload that is neither pending, admitted, finished nor on hold."""
+
+    @abstractmethod
+    def pod_set_of(self, pod: Pod) -> str:
+        """The name of the pod set that one of its pods belongs to."""
+
+    def by_rank(self, pods: Iterable[Pod]) -> list[Pod]:
+        """Its pods in the order in which they take their pod set's slots."""
+        return sorted(pods, key=creation_order)
+
+    def takes_slots(self, workload: Workload) -> bool:
+        """False if another scheduler places its pods, so that Moorage gives it quota only."""
+        return True
+
+    # How far it has come.
+
+    @abstractmethod
+    def is_on_hold(self, workload: Workload) -> bool: ...
+
+    def is_suspended(self, workload: Workload) -> bool:
+        return False
+
+    def was_stopped_by_owner(self, workload: Workload) -> bool:
+        """True if Moorage started it under its present admission, and somebody has suspended it since."""
+        return False
+
+    def has_stopped(self, workload: Workload) -> bool:
+        """For an evicted workload: true once it will make no more pods."""
+        return True
+
+    @abstractmethod
+    def is_ready(self, workload: Workload, pods: int) -> bool:
+        """Whether its pods are all ready, given how many it is admitted for."""
+
+    @abstractmethod
+    def is_finished(self, workload: Workload) -> bool: ...
+
+    @abstractmethod
+    def expects_pods(self, workload: Workload) -> bool:
+        """False once the pods that are left will not be replaced, so that its vacant slots can go."""
+
+    @abstractmethod
+    def succeeded(self, workload: Workload) -> tuple[str, ...]:
+        """The uids of succeeded pods that its admission must remember, because no controller counts them."""
+
+    @abstractmethod
+    def pods_needed(self, workload: Workload, grant: Grant) -> int:
+        """How many pods of this pod set it can still run at once."""
+
+    # Adopting it, if it runs with no admission on the log.
+
+    @abstractmethod
+    def started(self, workload: Workload) -> WorkloadObject | None:
+        """The object with its newest stamp, if it is running and Moorage or Kueue may have started it."""
+
+    @abstractmethod
+    def running(self, workload: Workload, started: WorkloadObject, attempt: Attempt) -> Asked:
+        """The pod sets that it is running with."""
+
+    # Writing to it. Each method gives the next write that is needed, or None if the object is as it should be.
+
+    def start(self, workload: Workload, admission: Admission) -> Write | None:
+        return None
+
+    def stop(self, workload: Workload, *, tried_before: bool) -> Write | None:
+        """For a workload that may not run. `tried_before` says that the log has an attempt for it."""
+        return None
+
+    def restore(self, workload: Workload) -> Write | None:
+        """Takes back what `start` changed in a workload that has stopped."""
+        return None
+
+    def set_message(self, workload: Workload, message: str) -> Write | None:
+        """Tells its owner why it waits."""
+        return None
+
+    # What history and commands say of it.
+
+    @abstractmethod
+    def message(self, item: WorkloadObject) -> str:
+        """Why it waits, as last written on the object."""
+
+    @abstractmethod
+    def outcome(self, item: WorkloadObject) -> Outcome:
+        """How an object ended that has finished or has been deleted."""
+
+    @abstractmethod
+    def audit_fields(self, item: WorkloadObject) -> dict[str, Any]:
+        """The fields of `audit.Request` that differ from kind to kind."""

@@ -1,0 +1,103 @@
+"""The tables of `state`: every fact that is on the log, and the workloads that those facts make up."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar, cast
+
+from moorage.events import decisions, facts, storage
+from moorage.events.admissions import Admission
+from moorage.events.records import Epoch, Fact, Synced, tag
+from moorage.kinds import kind_of_id
+from moorage.kinds.pod_group import group_id
+from moorage.kinds.workload import Workload, WorkloadKind, WorkloadObject
+from moorage.state.table import Table
+
+F = TypeVar("F", bound=Fact)
+
+
+class Facts:
+    """The part of State that its indexes read. Only the fold writes to it."""
+
+    def __init__(self) -> None:
+        # The offset of the last record that was folded.
+        self.offset = -1
+        # All the tables of facts, by their tag on the log.
+        self.tables: dict[str, Table[Any]] = {}
+        self.epochs = self._table(Epoch)
+        self.synced = self._table(Synced)
+
+        self.nodes = self._table(facts.Node)
+        self.node_annotations = self._table(facts.NodeAnnotations)
+        self.placement_profiles = self._table(facts.PlacementProfile)
+        self.pods = self._table(facts.Pod)
+        # The queued objects that make their own pods. Only their kind reads more than the fields that all have.
+        self.controllers = cast("Table[WorkloadObject]", self._table(facts.Job))
+        self.namespaces = self._table(facts.Namespace)
+        self.services = self._table(facts.Service)
+        self.owners = self._table(facts.Owner)
+        self.budgets = self._table(facts.Budget)
+
+        self.flaws = self._table(facts.Flaw)
+        self.flavors = self._table(facts.Flavor)
+        self.cohorts = self._table(facts.Cohort)
+        self.cluster_queues = self._table(facts.ClusterQueue)
+        self.local_queues = self._table(facts.LocalQueue)
+        self.priority_classes = self._table(facts.PriorityClass)
+
+        self.volume_claims = self._table(storage.Claim)
+        self.volumes = self._table(storage.Volume)
+        self.storage_classes = self._table(storage.StorageClass)
+        self.volume_limits = self._table(storage.VolumeLimits)
+        self.drivers = self._table(storage.Driver)
+        self.capacities = self._table(storage.Capacity)
+        self.attachments = self._table(storage.Attachment)
+
+        self.placements = self._table(decisions.Placement)
+        self.admissions = self._table(Admission)
+        self.attempts = self._table(decisions.Attempt)
+        self.evictions = self._table(decisions.Eviction)
+        self.served = self._table(decisions.Served)
+        self.refusals = self._table(decisions.Refusal)
+
+        # Every workload in a queue, pending and admitted alike, for as long as any object or admission of it is left.
+        # Followers hear of any change to one's controller, pods or admission.
+        self.workloads = Table[Workload]()
+        # The id of each queued pod's workload, by the pod's uid.
+        self.workload_ids: dict[str, str] = {}
+
+    @property
+    def synced_epoch(self) -> str:
+        """The binder's epoch once the watcher has answered it. Until then it is empty, and nothing is decided."""
+        epoch, synced = self.epochs.get("binder"), self.synced.get("binder")
+        return epoch.token if epoch and synced and synced.token == epoch.token else ""
+
+    def object(self, uid: str) -> WorkloadObject | None:
+        return self.controllers.get(uid) or self.pods.get(uid)
+
+    def kind_of(self, id: str) -> WorkloadKind:
+        return kind_of_id(id, self.controllers.get(id), self.admissions.get(id))
+
+    def workload_id(self, pod: facts.Pod) -> str:
+        """The id of the pod's workload, or "" if it is in no queue. The pod itself need not be on the log."""
+        owner = pod.controller
+        if (owner in self.controllers or owner in self.admissions) and self.kind_of(owner).makes_pods:
+            return owner
+        return group_id(pod) if pod.shape.local_queue else ""
+
+    def workload_of(self, uid: str) -> Workload | None:
+        """The workload of a queued pod."""
+        return self.workloads.get(self.workload_ids.get(uid, ""))
+
+    def pods_of(self, id: str) -> Mapping[str, facts.Pod]:
+        """The pods of a queued workload, by uid. An id that is not a workload's has none."""
+        return workload.pods if (workload := self.workloads.get(id)) else {}
+
+    def queue_priority(self, item: WorkloadObject) -> int | None:
+        """A workload's priority in its queue. None if it names a WorkloadPriorityClass that does not exist."""
+        if not item.terms.priority_class:
+            return item.shape.priority
+        known = self.priority_classes.get(item.terms.priority_class)
+        return known.value if known else None
+
+    def _table(self, kind: type[F]) -> Table[F]:
+        table = self.tables[tag(kind)] = Table[F]()
+        return table

@@ -1,0 +1,118 @@
+"""A pending workload as the deciding services see it, and the keys by which they sort it. Lower keys go first."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from moorage.events.shape import Shape
+from moorage.events.work import Plan
+from moorage.kinds.workload import PodSet
+from moorage.model.meta import Struct, qualified
+
+
+class DefaultSortKey(NamedTuple):
+    """The queue order when no policy sets one: by priority in the queue, and then by age."""
+
+    negated_priority: int
+    queued_at: float
+    arrival: int
+    id: str
+
+
+class NodeSortKey(NamedTuple):
+    """The order in which workloads get nodes. All services use this one, so none can wait for another in a circle."""
+
+    negated_pod_priority: int
+    default: DefaultSortKey
+
+    @property
+    def id(self) -> str:
+        return self.default.id
+
+
+class QueueSortKey(NamedTuple):
+    """The order within one queue. A queueOrder policy has a say only here, so it gains nothing over other queues."""
+
+    policy_key: tuple[Any, ...]
+    default: DefaultSortKey
+
+    @property
+    def id(self) -> str:
+        return self.default.id
+
+
+class PendingWorkload(Struct, frozen=True):
+    """What a workload asks for while it is not admitted. A pod in no queue is one too, until it has a node."""
+
+    id: str
+    name: str
+    # Workloads with the same class key form an equivalence class, and one refusal answers for them all. It is their
+    # quota key until nodes refuse them, and their full key from then on. See `pending.equivalence`.
+    class_key: str
+    full_key: str
+    pod_sets: tuple[PodSet, ...]
+    node_order: NodeSortKey
+    # Requests with the same owner reach the same scorer.
+    owner: str
+    attempt: int
+    backing_off: bool
+    # The offset from which it has been pending with this full key and this queue order.
+    since: int = 0
+
+    # The other fields are for a workload in a queue. This one is empty if its LocalQueue does not exist.
+    cluster_queue: str = ""
+    # The fewest pods that it can start with, or 0 if it needs them all.
+    min_count: int = 0
+    # The autoscaled flavors that did not provide nodes for it in time.
+    timed_out: tuple[str, ...] = ()
+    # Why it cannot be admitted whatever the quota, such as a missing WorkloadPriorityClass.
+    problem: str = ""
+    preemptions: int = 0
+    # Only policies read these two: the labels that it has beside its pods', and its max-exec-time-seconds.
+    own_labels: Mapping[str, str] = MappingProxyType({})
+    max_seconds: int = 0
+    # The sort key that its queue's queueOrder gave it.
+    policy_key: tuple[Any, ...] = ()
+    # The id of its LocalQueue if that policy orders LocalQueues too, and otherwise empty.
+    ordered_local_queue: str = ""
+
+    @property
+    def grouped_by_quota(self) -> bool:
+        """True while its class may also hold workloads that nodes would tell apart from it."""
+        return self.class_key != self.full_key
+
+    @property
+    def default_order(self) -> DefaultSortKey:
+        return self.node_order.default
+
+    @property
+    def queue_order(self) -> QueueSortKey:
+        return QueueSortKey(self.policy_key, self.node_order.default)
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return {**self.shape.labels, **self.own_labels}
+
+    @property
+    def shape(self) -> Shape:
+        return self.pod_sets[0].shape
+
+    @property
+    def queued(self) -> bool:
+        return bool(self.pod_sets[0].shape.local_queue)
+
+    @property
+    def local_queue_id(self) -> str:
+        return qualified(self.shape.namespace, self.shape.local_queue)
+
+    @property
+    def priority(self) -> int:
+        """Its priority in the queue, which may differ from that of its pods."""
+        return -self.node_order.default.negated_priority
+
+    def takes(self, plan: Plan) -> bool:
+        """True if the plan gives each of its pod sets a number of pods that it can start with."""
+        return len(plan.shares) == len(self.pod_sets) and all(
+            (self.min_count or pod_set.size) <= share.count <= pod_set.size
+            for pod_set, share in zip(self.pod_sets, plan.shares, strict=True)
+        )

@@ -1,0 +1,212 @@
+"""The one definition of ready.
+
+A workload is ready if it is pending, is not backing off, is not behind the head of a StrictFIFO queue, and its
+equivalence class has no active refusal. A workload that is on hold is not pending at all.
+"""
+
+from collections.abc import Callable, Iterator
+from math import inf
+
+from sortedcontainers import SortedList
+
+from moorage.state.fold import State
+from moorage.state.pending.queue_order import SortedQueue
+from moorage.state.pending_workload import NodeSortKey, PendingWorkload, QueueSortKey
+
+# For a workload that the flavor assigner has deferred, the lowest pod priority that it waits for. Otherwise None.
+DeferredTo = Callable[[str], int | None]
+
+
+class _Class:
+    """One equivalence class. Only its head is sorted among other work, so a refusal removes all of it in one move."""
+
+    def __init__(self, first: PendingWorkload) -> None:
+        # None for pods in no queue.
+        self.queue = first.cluster_queue if first.queued else None
+        self.order: SortedList[NodeSortKey | QueueSortKey] = SortedList()
+        # The `since` of each member. It is kept only from the first time that the binder asks.
+        self.sinces: SortedList[int] | None = None
+        self.head: PendingWorkload | None = None
+
+    def sort_key(self, workload: PendingWorkload) -> NodeSortKey | QueueSortKey:
+        return workload.node_order if self.queue is None else workload.queue_order
+
+
+class ReadyQueue:
+    """The ready workloads in order. Each service has its own, and takes out the workloads that it is working on."""
+
+    def __init__(self, state: State) -> None:
+        # The head of each class, by ClusterQueue. Workloads whose LocalQueue is missing are under "".
+        self.queues: dict[str, SortedQueue] = {}
+        self._state = state
+        self._feeds = state.pending.follow(), state.active_refusals.follow(), state.queues.local_queue_keys.follow()
+        self._members: dict[str, PendingWorkload] = {}
+        self._classes: dict[str, _Class] = {}
+        # The head of each class of pods in no queue.
+        self._unqueued: SortedList[NodeSortKey] = SortedList()
+        # Most services seldom need the order of pods in no queue, so new ones wait here until it is asked for.
+        self._unsorted: dict[str, PendingWorkload] = {}
+        self._highest_unsorted_priority = -inf
+        # The head of each ClusterQueue, in node order and by the queue's name.
+        self._queue_heads: SortedList[NodeSortKey] = SortedList()
+        self._head_of: dict[str, NodeSortKey] = {}
+        self._changed_heads: dict[str, None] = {}
+        self._taken: set[str] = set()
+        self._paused: set[str] = set()
+
+    def update(self) -> bool:
+        """Catches up with the State, and returns whether the order may have changed."""
+        ids, class_keys, local_queues = (feed.take() for feed in self._feeds)
+        for id in ids:
+            self._refresh(id)
+        for class_key in class_keys:
+            self._update_class_head(class_key)
+        for local in filter(None, map(self._state.local_queues.get, local_queues)):
+            if order := self.queues.get(local.spec.cluster_queue):
+                order.rekey(local.id)
+                self._update_queue_head(local.spec.cluster_queue)
+        return bool(ids or class_keys or local_queues)
+
+    def first_unqueued(self) -> PendingWorkload | None:
+        if self._unsorted:
+            self._sort()
+        return self._members[self._unqueued[0].default.id] if self._unqueued else None
+
+    def head(self, cluster_queue: str) -> PendingWorkload | None:
+        key = self._head_of.get(cluster_queue)
+        return self._members[key.id] if key else None
+
+    def take_changed_heads(self) -> dict[str, None]:
+        """The ClusterQueues whose first ready workload has changed since this was last called."""
+        changed, self._changed_heads = self._changed_heads, {}
+        return changed
+
+    def take(self, id: str) -> None:
+        self._taken.add(id)
+        self._remove(id)
+
+    def put_back(self, id: str) -> None:
+        self._taken.discard(id)
+        self._refresh(id)
+
+    def pause(self, class_key: str, paused: bool) -> None:
+        """Keeps a whole equivalence class out of the order, or lets it back in."""
+        if paused != (class_key in self._paused):
+            self._paused ^= {class_key}
+            self._update_class_head(class_key)
+
+    def outranked(self, workload: PendingWorkload, offset: int, deferred_to: DeferredTo) -> bool:
+        """True if the workload must wait for the answer to other work, which was ready at `offset` and goes first."""
+        if self._highest_unsorted_priority > workload.shape.priority:
+            self._sort()
+        if not (self._unqueued or self._queue_heads):
+            return False
+        return any(self._ready_since(other) <= offset for other in self._ahead(workload, deferred_to))
+
+    def _ahead(self, workload: PendingWorkload, deferred_to: DeferredTo) -> Iterator[PendingWorkload]:
+        """Deferred work is left out if it may be waiting for this very workload, since neither would ever go."""
+        priority, queues = workload.node_order.negated_pod_priority, self._state.queues
+        for key in self._unqueued:
+            if key.negated_pod_priority >= priority:
+                break
+            yield self._members[key.id]
+        for key in self._queue_heads:
+            if key.negated_pod_priority >= priority:
+                break
+            head = self._members[key.id]
+            # Within one cohort tree the flavor assigner's order of tenants decides, and pod priority does not.
+            same_tree = workload.queued and queues.root(head.cluster_queue) == queues.root(workload.cluster_queue)
+            if not same_tree and ((floor := deferred_to(head.id)) is None or floor > workload.shape.priority):
+                yield head
+        own = self.head(workload.cluster_queue) if workload.queued else None
+        first = own and own.node_order < workload.node_order and queues.precedes(own, workload)
+        if own and first and deferred_to(own.id) is None:
+            yield own
+
+    def _ready_since(self, workload: PendingWorkload) -> int:
+        """The offset from which some member of the workload's class has been ready."""
+        members, cleared = self._classes[workload.class_key], self._state.refusals.get(workload.class_key)
+        if members.sinces is None:
+            members.sinces = SortedList(self._members[key.id].since for key in members.order)
+        return max(members.sinces[0], cleared.judged_at + 1 if cleared else 0)
+
+    def _refresh(self, id: str) -> None:
+        if id in self._members or id in self._unsorted:
+            self._remove(id)
+        workload = self._state.pending.get(id)
+        if workload is None or id in self._taken or workload.backing_off:
+            return
+        if not (shape := workload.shape).local_queue:
+            self._unsorted[id] = workload
+            if shape.priority > self._highest_unsorted_priority:
+                self._highest_unsorted_priority = shape.priority
+        elif not self._state.queues.blocks(workload):
+            self._add(workload)
+
+    def _sort(self) -> None:
+        unsorted, self._unsorted, self._highest_unsorted_priority = self._unsorted, {}, -inf
+        for workload in unsorted.values():
+            self._add(workload)
+
+    def _add(self, workload: PendingWorkload) -> None:
+        self._members[workload.id], class_key = workload, workload.class_key
+        members = self._classes.get(class_key) or self._classes.setdefault(class_key, _Class(workload))
+        members.order.add(members.sort_key(workload))
+        if members.sinces is not None:
+            members.sinces.add(workload.since)
+        self._update_class_head(class_key)
+
+    def _remove(self, id: str) -> None:
+        if self._unsorted.pop(id, None):
+            return
+        if workload := self._members.pop(id, None):
+            members = self._classes[workload.class_key]
+            if workload is members.head:
+                members.order.pop(0)
+            else:
+                members.order.remove(members.sort_key(workload))
+            if members.sinces is not None:
+                members.sinces.remove(workload.since)
+            self._update_class_head(workload.class_key)
+            if not members.order:
+                del self._classes[workload.class_key]
+
+    def _update_class_head(self, class_key: str) -> None:
+        members = self._classes.get(class_key)
+        if members is None:
+            return
+        ready = members.order and class_key not in self._paused and class_key not in self._state.active_refusals
+        old, new = members.head, self._members[members.order[0].default.id] if ready else None
+        if new is old:
+            return
+        members.head = new
+        if (queue := members.queue) is None:
+            _replace(self._unqueued, old.node_order if old else None, new.node_order if new else None)
+            return
+        keys = self._state.queues.local_queue_keys
+        order = self.queues.get(queue) or self.queues.setdefault(queue, SortedQueue(keys))
+        if old:
+            order.remove(old)
+        if new:
+            order.add(new)
+        self._update_queue_head(queue)
+
+    def _update_queue_head(self, queue: str) -> None:
+        order = self.queues[queue]
+        before, after = self._head_of.pop(queue, None), self._members[order.first.id].node_order if order else None
+        if after:
+            self._head_of[queue] = after
+        else:
+            del self.queues[queue]
+        if before != after:
+            _replace(self._queue_heads, before, after)
+            self._changed_heads[queue] = None
+
+
+def _replace(keys: SortedList[NodeSortKey], old: NodeSortKey | None, new: NodeSortKey | None) -> None:
+    if old and old is keys[0]:
+        keys.pop(0)
+    elif old:
+        keys.remove(old)
+    if new:
+        keys.add(new)
