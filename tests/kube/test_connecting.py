@@ -26,12 +26,17 @@ async def namespaces(path):
         return {seen.object.metadata.name for seen in await client.snapshot([Namespace])}
 
 
-def test_the_librarys_generated_models_are_loaded_only_for_whoever_asks():
+def test_the_librarys_generated_models_are_loaded_only_on_connecting():
     script = """
-import sys, moorage.kube.client
-print("kubernetes_asyncio.client.models.v1_pod" in sys.modules)
-from kubernetes_asyncio import client
-print(client.V1Pod(kind="Pod").kind)
+import asyncio, contextlib, sys
+import moorage.cli.serving
+from moorage.kube.client import connect
+from moorage.model.errors import BadInput
+
+print("kubernetes_asyncio" in sys.modules)
+with contextlib.suppress(BadInput):
+    asyncio.run(connect(None).__aenter__())
+print(sys.modules["kubernetes_asyncio"].client.V1Pod(kind="Pod").kind)
 """
     assert run([sys.executable, "-c", script]).split() == ["False", "Pod"]
 

@@ -2,12 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 
 from moorage.events.observations import Malformed, Observation, Seen
 from moorage.events.writes import Write, Written
 from moorage.kube.connection import Connection, Refused, Request
-from moorage.kube.credentials import find_credentials
 from moorage.kube.leases import HeldLease, LeaseStore
 from moorage.kube.namespaced import Forbidden, list_in
 from moorage.kube.objects import Objects
@@ -71,18 +70,19 @@ async def connect(kubeconfig: str | None, *, qps: float = 0, burst: int = 0) -> 
 
     With `qps` above 0, writes are limited to that many a second, and to `burst` at once. Leases are not limited.
     """
+    # Deferred, because importing kubernetes-asyncio is slow and takes much memory.
+    from moorage.kube.credentials import find_credentials
+
     credentials = await find_credentials(kubeconfig)
-    async with AsyncExitStack() as stack:
-        connection = Connection(credentials)
-        stack.push_async_callback(connection.close)
-        # A pool of their own, so that a renewal never has to find a live connection among those that writes left.
-        for_leases = Connection(credentials)
-        stack.push_async_callback(for_leases.close)
+    # Leases have their own pool, so that a renewal never picks up a dead connection that a write left behind.
+    async with aclosing(Connection(credentials)) as connection, aclosing(Connection(credentials)) as for_leases:
         await _check(connection, credentials.source)
-        refreshing = asyncio.create_task(credentials.keep_fresh())
-        stack.callback(refreshing.cancel)
         leases = LeaseStore(for_leases, credentials.lease_namespace)
-        yield Client(connection, Writer(connection, qps, burst), leases, credentials.namespace)
+        refreshing = asyncio.create_task(credentials.keep_fresh())
+        try:
+            yield Client(connection, Writer(connection, qps, burst), leases, credentials.namespace)
+        finally:
+            refreshing.cancel()
 
 
 async def _check(connection: Connection, source: str) -> None:

@@ -7,15 +7,16 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import aiohttp
 import msgspec
 from yarl import URL
 
-from moorage.kube.credentials import Credentials, describe
-from moorage.kube.library import RESTClientObject
-from moorage.model.errors import BadInput, Unavailable
+from moorage.model.errors import Unavailable
+
+if TYPE_CHECKING:
+    from moorage.kube.credentials import Credentials
 
 T = TypeVar("T")
 
@@ -68,19 +69,16 @@ def collection(api_version: str, plural: str, namespace: str = "") -> str:
 class Connection:
     """A pool with no limit of its own. Its calls raise `Refused`, or else `Unavailable` when there is no answer."""
 
-    def __init__(self, credentials: Credentials) -> None:
+    def __init__(self, credentials: "Credentials") -> None:
         configuration = credentials.configuration
         self.url = str(configuration.host)
         self._credentials = credentials
         self._proxy = configuration.proxy
         self._server_name = configuration.tls_server_name
         self._timeout = aiohttp.ClientTimeout(total=REQUEST_TIMEOUT, connect=CONNECT_TIMEOUT)
-        try:
-            self._session: aiohttp.ClientSession = RESTClientObject(configuration, maxsize=0).pool_manager
-        except OSError as error:
-            raise BadInput(f"cannot use the certificates of {credentials.source}: {describe(error)}") from None
+        self._session = credentials.open_session()
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._session.close()
 
     async def call(self, request: Request) -> Answer:
@@ -152,6 +150,11 @@ class Connection:
 
     def _unreachable(self, error: Exception) -> Unavailable:
         return Unavailable(f"cannot reach the Kubernetes API server at {self.url}: {describe(error)}")
+
+
+def describe(error: BaseException) -> str:
+    """The error's message on one line, or its type's name if it has no message."""
+    return " ".join(str(error).split()) or ("timed out" if isinstance(error, TimeoutError) else type(error).__name__)
 
 
 def _message(body: bytes) -> str:

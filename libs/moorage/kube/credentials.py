@@ -1,4 +1,8 @@
-"""Where the API server is, and how to sign in to it."""
+"""Finds the API server and the credentials for it, in kubeconfigs or in the pod's service account.
+
+This is the only module that uses kubernetes-asyncio. Importing any part of that library loads some 800 generated
+modules, so `connect` imports this module only when it is called.
+"""
 
 import asyncio
 import logging
@@ -8,10 +12,15 @@ from pathlib import Path
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
+import aiohttp
 import msgspec
+from kubernetes_asyncio.client import Configuration
+from kubernetes_asyncio.client.rest import RESTClientObject
+from kubernetes_asyncio.config.incluster_config import InClusterConfigLoader
+from kubernetes_asyncio.config.kube_config import ConfigNode, KubeConfigLoader
 from yarl import URL
 
-from moorage.kube.library import ConfigNode, Configuration, InClusterConfigLoader, KubeConfigLoader
+from moorage.kube.connection import describe
 from moorage.model.errors import BadInput
 
 log = logging.getLogger(__name__)
@@ -43,6 +52,13 @@ class Credentials:
         """The header's value. Empty with a client certificate."""
         return str(self.configuration.api_key.get("BearerToken", "")).strip()
 
+    def open_session(self) -> aiohttp.ClientSession:
+        """An HTTP session with the cluster's TLS settings, and no limit on its connections."""
+        try:
+            return RESTClientObject(self.configuration, maxsize=0).pool_manager
+        except OSError as error:
+            raise BadInput(f"cannot use the certificates of {self.source}: {describe(error)}") from None
+
     async def refresh(self) -> None:
         """Reads the token again, or runs its plugin if it is about to expire. Concurrent calls do that once."""
         before = self._refreshes
@@ -69,11 +85,6 @@ async def find_credentials(kubeconfig: str | None) -> Credentials:
     if os.environ.get("KUBERNETES_SERVICE_HOST"):
         return await _from_service_account()
     raise BadInput("no cluster to connect to: pass --kubeconfig FILE, set KUBECONFIG, or run in a pod")
-
-
-def describe(error: BaseException) -> str:
-    """On one line, and never empty."""
-    return " ".join(str(error).split()) or ("timed out" if isinstance(error, TimeoutError) else type(error).__name__)
 
 
 def _kubeconfigs(given: str | None) -> list[Path]:
