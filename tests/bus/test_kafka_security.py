@@ -12,7 +12,7 @@ from aiokafka.protocol.admin import CreateAclsRequest
 
 from moorage.bus.kafka import Cluster, Tenant
 from moorage.bus.kafka.acls import OPERATIONS
-from moorage.bus.kafka.topic_id import describe
+from moorage.bus.kafka.aiokafka_internals import describe
 from moorage.bus.kafka.topics import prepare_topics
 from moorage.events.topics import COMMANDS, LAYOUTS, SERVICES
 from moorage.model.errors import Unavailable

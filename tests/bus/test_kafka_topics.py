@@ -6,7 +6,8 @@ import pytest
 from aiokafka import AIOKafkaProducer
 
 from moorage.bus.kafka import Cluster, Tenant
-from moorage.bus.kafka.topics import prepare_topics, setting
+from moorage.bus.kafka.aiokafka_internals import topic_setting
+from moorage.bus.kafka.topics import prepare_topics
 from moorage.events.codec import FORMAT_HEADERS, encode_batch
 from moorage.events.topics import LAYOUTS
 from moorage.model.errors import BadInput, Unavailable
@@ -32,17 +33,17 @@ async def premade(kafka, topic, settings, partitions=1):
     await create_topic(kafka, topic, settings, partitions)
     async with administering(kafka) as admin:
         # This waits until the broker knows the topic.
-        await setting(admin, topic, "cleanup.policy")
+        await topic_setting(admin, topic, "cleanup.policy")
 
 
 async def test_services_may_race_to_create_the_topics(kafka, prefix, tidy):
     await asyncio.gather(*(connect(kafka.address, prefix) for _ in range(6)))
     async with administering(kafka) as admin:
         topics = [topic for topic in await admin.describe_topics() if topic["topic"].startswith(prefix)]
-        assert await setting(admin, prefix + "state", "cleanup.policy") == "compact"
-        assert await setting(admin, prefix + "state", "delete.retention.ms") == "86400000"
-        assert await setting(admin, prefix + "requests", "retention.ms") == "300000"
-        assert await setting(admin, prefix + "audit", "retention.ms") == str(90 * 86_400_000)
+        assert await topic_setting(admin, prefix + "state", "cleanup.policy") == "compact"
+        assert await topic_setting(admin, prefix + "state", "delete.retention.ms") == "86400000"
+        assert await topic_setting(admin, prefix + "requests", "retention.ms") == "300000"
+        assert await topic_setting(admin, prefix + "audit", "retention.ms") == str(90 * 86_400_000)
     partitions = {topic["topic"].removeprefix(prefix): len(topic["partitions"]) for topic in topics}
     assert partitions == dict.fromkeys(LAYOUTS, 1) | {"requests": 12, "audit": 12, CHANGELOG: 12}
 
@@ -51,7 +52,7 @@ async def test_topics_are_made_as_configured(kafka, prefix):
     found = await connect(kafka.address, prefix, request_partitions=2, audit_partitions=3, audit_retention="forever")
     assert (found["requests"], found["audit"], found[CHANGELOG]) == (2, 3, 3)
     async with administering(kafka) as admin:
-        assert await setting(admin, prefix + "audit", "retention.ms") == "-1"
+        assert await topic_setting(admin, prefix + "audit", "retention.ms") == "-1"
 
 
 async def test_more_replicas_than_brokers_are_refused_in_the_brokers_words(kafka, prefix):

@@ -11,7 +11,7 @@ from prometheus_client import Counter, Gauge
 
 from moorage.accountant.reports import Orders, Report
 from moorage.bus.kafka import Cluster
-from moorage.bus.kafka.history import Topic, find
+from moorage.bus.kafka.history import find
 from moorage.bus.kafka.losses import Losses
 from moorage.bus.kafka.topics import prepare_topics
 from moorage.events.usage import CHANGELOG_TOPIC
@@ -64,15 +64,16 @@ class Accountant:
         await prepare_topics(cluster)
         async with cluster.admin() as admin:
 
-            async def topics() -> list[Topic]:
-                return [await find(cluster, admin, name) for name in ("audit", CHANGELOG_TOPIC)]
+            async def topics() -> list[tuple[str, int]]:
+                found = [await find(cluster, admin, name) for name in ("audit", CHANGELOG_TOPIC)]
+                return [(topic.id, topic.partitions) for topic in found]
 
             first = await topics()
             # With -P, no file in the working directory can stand in for a module.
             command = sys.executable, "-P", "-m", "moorage.accountant.worker"
             worker = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, stderr=PIPE)
             assert worker.stdin
-            orders = Orders(cluster.servers, cluster.prefix, cluster.settings, first[0].partitions)
+            orders = Orders(cluster.servers, cluster.prefix, cluster.settings, partitions=first[0][1])
             worker.stdin.write(msgspec.json.encode(orders) + b"\n")
             ending = asyncio.gather(self._listen(worker), _last_words(worker))
             try:

@@ -5,8 +5,8 @@ from typing import Literal, get_args
 
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import for_code
-from aiokafka.protocol.coordination import FindCoordinatorRequest
 
+from moorage.bus.kafka.aiokafka_internals import coordinator_error
 from moorage.bus.kafka.diagnosis import REFUSALS
 from moorage.events.records import Writer
 from moorage.events.topics import GROUPS, LAYOUTS, SERVICES
@@ -14,7 +14,6 @@ from moorage.model.meta import Struct
 
 # Kafka's numbers for them.
 OPERATIONS = {"Read": 3, "Write": 4, "Describe": 8, "DescribeConfigs": 10}
-_COORDINATORS = {"Group": 0, "TransactionalId": 1}
 # What a broker sends in place of a topic's allowed operations if it does not tell them.
 _UNTOLD = -(2**31)
 
@@ -55,8 +54,8 @@ async def missing_rights(
             bits = allowed.get(acl.name, _UNTOLD)
             denied = [name for name in acl.operations if bits != _UNTOLD and not bits >> OPERATIONS[name] & 1]
         else:
-            answer = await admin._send_request(FindCoordinatorRequest(acl.name, _COORDINATORS[acl.resource_type]))
-            denied = list(acl.operations) if issubclass(for_code(answer.error_code), REFUSALS) else []
+            error = for_code(await coordinator_error(admin, acl.resource_type, acl.name))
+            denied = list(acl.operations) if issubclass(error, REFUSALS) else []
         if denied:
             missing.append(f"{' and '.join(denied)} on {acl.resource_type} {acl.name}")
     return list(dict.fromkeys(missing))

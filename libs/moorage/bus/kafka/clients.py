@@ -1,16 +1,16 @@
 """Opens and closes aiokafka's clients in bounded time, and turns their failures into `Unavailable`."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.conn import collect_hosts
-from aiokafka.errors import KafkaConnectionError
+from aiokafka.errors import KafkaConnectionError, KafkaError
 
-from moorage.bus.kafka import repairs
+from moorage.bus.kafka.aiokafka_internals import abandon, parse_hosts
 from moorage.bus.kafka.diagnosis import FAILURES as FAILURES
 from moorage.bus.kafka.diagnosis import cause as cause
 from moorage.bus.kafka.diagnosis import diagnose
@@ -25,6 +25,22 @@ REQUEST_TIMEOUT = 5.0
 CLOSE_TIMEOUT = 1.0
 
 
+def _worth_logging(record: logging.LogRecord) -> bool:
+    """False for asyncio's reports of Kafka errors that were never retrieved.
+
+    A failed client copies its error to futures that nobody awaits, though the call that met the error has reported it.
+    A log filter covers every event loop, even one that has closed by the time the futures are collected.
+    """
+    error = record.exc_info[1] if record.exc_info else None
+    return not (isinstance(error, KafkaError) and "exception was never retrieved" in record.getMessage())
+
+
+logging.getLogger("asyncio").addFilter(_worth_logging)
+# aiokafka logs every retry during an outage, ten times a second. The bus reports outages itself.
+if logging.getLogger("aiokafka").level == logging.NOTSET:
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+
+
 class Tenant(NamedTuple):
     """The Kubernetes cluster that is about to use the topics, and which of its services."""
 
@@ -37,11 +53,8 @@ class Cluster:
     """The brokers at HOST:PORT[,HOST:PORT]. `prefix` starts every topic, group and transactional id."""
 
     def __init__(self, servers: str, prefix: str, settings: KafkaSettings | None = None) -> None:
-        repairs.apply()
         try:
-            self._hosts = [(host, port) for host, port, _ in collect_hosts(servers, randomize=False)]
-            if not all(host and 0 < port < 2**16 for host, port in self._hosts):
-                raise ValueError(servers)
+            self._hosts = parse_hosts(servers)
         except ValueError:
             raise BadInput(f"the Kafka address {servers!r} is not HOST:PORT[,HOST:PORT]") from None
         self.servers = servers
@@ -109,7 +122,7 @@ class Cluster:
 async def _close(client: Any, stop: Callable[[], Awaitable[None]]) -> None:
     stopping = asyncio.ensure_future(stop())
     await asyncio.wait([stopping], timeout=CLOSE_TIMEOUT)
-    await repairs.abandon(client)
+    await abandon(client)
     with suppress(asyncio.CancelledError, *FAILURES):
         await stopping
 

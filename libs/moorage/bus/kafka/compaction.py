@@ -9,14 +9,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.errors import LeaderNotAvailableError, OffsetOutOfRangeError, for_code
-from aiokafka.protocol.fetch import FetchRequest
 
+from moorage.bus.kafka.aiokafka_internals import fetch_batches, topic_setting
 from moorage.bus.kafka.clients import PATIENCE, Cluster
 from moorage.bus.kafka.history import find
-from moorage.bus.kafka.topics import setting
 
-_FETCH_BYTES = 2**20
 # Of a record batch: its first offset, its length from there on, its last offset less the first, and its records.
 _HEADER = struct.Struct(">qi11xi30xi")
 _BEFORE_LENGTH = 12
@@ -29,7 +26,7 @@ class Compaction:
         # The topic's id.
         self.log = log
         self._cluster = cluster
-        self._client = consumer._client
+        self._consumer = consumer
         self._partition = TopicPartition(cluster.prefix + "state", 0)
         self._lag = lag
 
@@ -42,7 +39,7 @@ class Compaction:
             return False
         async with self._cluster.within(PATIENCE):
             while first <= last:
-                data, start = await self._fetch(first), 0
+                data, start = await fetch_batches(self._consumer, self._partition, first), 0
                 if len(data) < _HEADER.size:
                     return True
                 while first <= last and start + _HEADER.size <= len(data):
@@ -52,17 +49,6 @@ class Compaction:
                     first, start = base + count, start + _BEFORE_LENGTH + length
         return False
 
-    async def _fetch(self, offset: int) -> bytes:
-        partition = self._partition
-        leader = self._client.cluster.leader_for_partition(partition)
-        if leader is None or leader < 0:
-            raise LeaderNotAvailableError(partition.topic)
-        request = FetchRequest(0, 1, _FETCH_BYTES, 0, [(partition.topic, [(0, offset, _FETCH_BYTES)])])
-        [(_, [(_, error, *_, data)])] = (await self._client.send(leader, request)).topics
-        if error and error != OffsetOutOfRangeError.errno:
-            raise for_code(error)(partition.topic)
-        return bytes(data or b"")
-
 
 @asynccontextmanager
 async def watch_compaction(cluster: Cluster) -> AsyncIterator[Compaction]:
@@ -70,7 +56,7 @@ async def watch_compaction(cluster: Cluster) -> AsyncIterator[Compaction]:
     async with cluster.admin() as admin:
         topic = await find(cluster, admin, "state")
         async with cluster.within(PATIENCE):
-            lag = int(await setting(admin, partition.topic, "min.compaction.lag.ms")) / 1000
+            lag = int(await topic_setting(admin, partition.topic, "min.compaction.lag.ms")) / 1000
     async with cluster.consumer(partition) as consumer:
         consumer.pause(partition)
         yield Compaction(cluster, consumer, topic.id, lag)

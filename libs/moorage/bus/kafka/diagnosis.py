@@ -3,15 +3,10 @@
 import asyncio
 import os
 import ssl
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import Any
 
 from aiokafka import errors
-from aiokafka.conn import AIOKafkaConnection, create_conn
-from aiokafka.protocol.admin import SaslHandShakeRequest
-from aiokafka.protocol.metadata import MetadataRequest
 
+from moorage.bus.kafka.aiokafka_internals import PROBE_TIMEOUT, probe_mechanisms, probe_metadata
 from moorage.bus.kafka.security import BadSecret, Security
 
 # What a call to aiokafka raises when the broker is at fault. TimeoutError is an OSError.
@@ -23,9 +18,6 @@ REFUSALS = (
     errors.TransactionalIdAuthorizationFailed,
     errors.ClusterAuthorizationFailedError,
 )
-
-# In seconds.
-_PROBE_TIMEOUT = 3.0
 
 
 def cause(error: BaseException) -> str:
@@ -57,8 +49,7 @@ async def diagnose(hosts: list[tuple[str, int]], security: Security) -> str:
 async def _diagnose(host: str, port: int, security: Security) -> str:
     try:
         arguments = security.for_connection()
-        async with _connection(host, port, **arguments) as connection:
-            await connection.send(MetadataRequest([]))
+        await probe_metadata(host, port, **arguments)
     except BadSecret as error:
         return str(error)
     except ssl.SSLCertVerificationError as error:
@@ -101,28 +92,16 @@ async def _mechanisms(host: str, port: int, context: ssl.SSLContext | None) -> l
     """The SASL mechanisms that it offers, or None if it does not answer."""
     protocol = "SSL" if context else "PLAINTEXT"
     try:
-        async with _connection(host, port, security_protocol=protocol, ssl_context=context) as connection:
-            return sorted((await connection.send(SaslHandShakeRequest(""))).enabled_mechanisms)
+        return await probe_mechanisms(host, port, security_protocol=protocol, ssl_context=context)
     except FAILURES:
         return None
 
 
 async def _speaks_tls(host: str, port: int) -> bool:
     try:
-        async with asyncio.timeout(_PROBE_TIMEOUT):
+        async with asyncio.timeout(PROBE_TIMEOUT):
             # This context trusts nobody, so the handshake ends as soon as a certificate is shown.
             await asyncio.open_connection(host, port, ssl=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
     except OSError as error:
         return isinstance(error, ssl.SSLCertVerificationError)
     return True
-
-
-@asynccontextmanager
-async def _connection(host: str, port: int, **arguments: Any) -> AsyncIterator[AIOKafkaConnection]:
-    connection = await create_conn(
-        host, port, client_id="moorage", request_timeout_ms=_PROBE_TIMEOUT * 1000, **arguments
-    )
-    try:
-        yield connection
-    finally:
-        connection.close()

@@ -8,8 +8,8 @@ import msgspec
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
+from moorage.bus.kafka.aiokafka_internals import Topic, describe
 from moorage.bus.kafka.clients import CONNECT_TIMEOUT, PATIENCE, Cluster, Poller
-from moorage.bus.kafka.topic_id import describe
 from moorage.bus.port import UnreadableRecord
 from moorage.events.usage import POSITION_TOPIC, Position
 from moorage.model.errors import Unavailable
@@ -17,12 +17,6 @@ from moorage.model.errors import Unavailable
 _PAGE_RECORDS = 2000
 # In seconds.
 _WAIT = 0.25
-
-
-class Topic(NamedTuple):
-    # Tells it from one that is made again under its name.
-    id: str
-    partitions: int
 
 
 class Message(NamedTuple):
@@ -48,7 +42,7 @@ async def find(cluster: Cluster, admin: AIOKafkaAdminClient, name: str) -> Topic
             f"there is no topic {cluster.prefix}{name} on the Kafka broker at {cluster.servers}: "
             "Moorage has not run on it, or --config must give its topicPrefix"
         )
-    return Topic("".join(f"{half % 2**64:016x}" for half in found.id), found.partitions)
+    return found
 
 
 class Reader:

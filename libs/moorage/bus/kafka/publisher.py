@@ -10,8 +10,9 @@ import msgspec
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
 
+from moorage.bus.kafka.aiokafka_internals import Topic
 from moorage.bus.kafka.clients import PATIENCE, Cluster, cause
-from moorage.bus.kafka.history import Topic, find
+from moorage.bus.kafka.history import find
 from moorage.bus.kafka.topics import MAX_RECORD_BYTES
 from moorage.bus.port import LogReset
 from moorage.events.audit import HEADERS, AnyEvent, Gap, key_of, milliseconds

@@ -10,9 +10,8 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import OffsetOutOfRangeError
 
+from moorage.bus.kafka.aiokafka_internals import describe, topic_setting
 from moorage.bus.kafka.clients import FAILURES, PATIENCE, REQUEST_TIMEOUT, Cluster, Poller, cause
-from moorage.bus.kafka.topic_id import describe
-from moorage.bus.kafka.topics import setting
 from moorage.bus.port import Entry, LogReset, Page, UnreadableRecord
 from moorage.events.codec import decode_headers, decode_record
 from moorage.events.records import Epoch
@@ -33,7 +32,7 @@ class Identity:
         self._cluster = cluster
         self._admin = admin
         self._topic = topic
-        self._id: tuple[int, int] | None = None
+        self._id: str | None = None
         self._checked = 0.0
 
     async def check_if_due(self) -> None:
@@ -48,7 +47,7 @@ class Identity:
         self._id = id
         self._checked = time.time()
 
-    async def _ask(self) -> tuple[int, int] | None:
+    async def _ask(self) -> str | None:
         deadline = time.monotonic() + PATIENCE
         warned = False
         while True:
@@ -97,7 +96,7 @@ async def read_state(cluster: Cluster) -> AsyncGenerator[Page]:
         identity = Identity(cluster, admin, partition.topic)
         await identity.check_if_due()
         async with cluster.within(PATIENCE):
-            retention = int(await setting(admin, partition.topic, "delete.retention.ms")) / 1000
+            retention = int(await topic_setting(admin, partition.topic, "delete.retention.ms")) / 1000
         start, end = await _extent(cluster, partition)
         idle_wait = max(0.01, min(IDLE_WAIT, retention / 10))
         async with cluster.consumer(

@@ -1,12 +1,8 @@
 """TLS and SASL. The files are read again for every connection, so a rotated secret needs no restart."""
 
-import logging
 import ssl
 from pathlib import Path
 from typing import Any
-
-import aiokafka.client
-from aiokafka.conn import AIOKafkaConnection, create_conn
 
 from moorage.model.kafka import KafkaSettings, Tls
 
@@ -21,9 +17,6 @@ class Security:
         self.sasl = settings.sasl
         self.protocol = ("SASL_" if self.sasl else "") + ("SSL" if self.tls else "PLAINTEXT")
         self._context: tuple[list[bytes], ssl.SSLContext] | None = None
-        aiokafka.client.create_conn = _connect
-        # At DEBUG it prints each request, and with PLAIN one of them holds the password.
-        logging.getLogger("aiokafka.conn").addFilter(_above_debug)
 
     def for_client(self) -> dict[str, Any]:
         """A client's arguments. It keeps them for life, so this object stands in for whatever comes from a file."""
@@ -32,13 +25,10 @@ class Security:
     def for_connection(self) -> dict[str, Any]:
         """The arguments as the files now have them. Raises `BadSecret`."""
         context = self._current_context(self.tls) if self.tls else None
-        if not self.sasl:
+        if (sasl := self.sasl) is None:
             return self._arguments(context, None, None)
-        return self._arguments(context, self.username(), _line("sasl.passwordFile", self.sasl.password_file))
-
-    def username(self) -> str:
-        assert self.sasl
-        return _line("sasl.usernameFile", self.sasl.username_file) if self.sasl.username_file else self.sasl.username
+        username = _line("sasl.usernameFile", sasl.username_file) if sasl.username_file else sasl.username
+        return self._arguments(context, username, _line("sasl.passwordFile", sasl.password_file))
 
     def _arguments(self, context: object, username: object, password: object) -> dict[str, Any]:
         arguments = {"security_protocol": self.protocol, "ssl_context": context}
@@ -57,17 +47,6 @@ class Security:
         if self._context is None or self._context[0] != contents:
             self._context = contents, _context(tls)
         return self._context[1]
-
-
-async def _connect(host: str, port: int, **arguments: Any) -> AIOKafkaConnection:
-    security = arguments["ssl_context"] or arguments["sasl_plain_password"]
-    if isinstance(security, Security):
-        arguments |= security.for_connection()
-    return await create_conn(host, port, **arguments)
-
-
-def _above_debug(record: logging.LogRecord) -> bool:
-    return record.levelno > logging.DEBUG
 
 
 def _context(tls: Tls) -> ssl.SSLContext:

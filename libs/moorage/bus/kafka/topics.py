@@ -4,18 +4,12 @@ import asyncio
 from collections.abc import Mapping
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
-from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import (
-    TopicAlreadyExistsError,
-    TopicAuthorizationFailedError,
-    UnknownTopicOrPartitionError,
-    for_code,
-)
+from aiokafka.errors import TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
 
 from moorage.bus.kafka.acls import missing_rights
+from moorage.bus.kafka.aiokafka_internals import describe, topic_setting
 from moorage.bus.kafka.clients import CONNECT_TIMEOUT, PATIENCE, Cluster
 from moorage.bus.kafka.ownership import check_owner
-from moorage.bus.kafka.topic_id import describe
 from moorage.events.topics import LAYOUTS, OWNER_TOPIC
 from moorage.events.usage import CHANGELOG_TOPIC
 from moorage.model.errors import BadInput, Unavailable
@@ -77,18 +71,6 @@ async def prepare_topics(cluster: Cluster) -> dict[str, int]:
     return found
 
 
-async def setting(admin: AIOKafkaAdminClient, topic: str, name: str) -> str:
-    while True:
-        [answer] = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic, {name: None})])
-        [(error, message, _, _, entries)] = answer.resources
-        if not error:
-            return str(entries[0][1])
-        if error != UnknownTopicOrPartitionError.errno:
-            raise for_code(error)(f"{topic}: {message}")
-        # Not every broker has heard of a new topic yet.
-        await asyncio.sleep(0.05)
-
-
 async def _survey(cluster: Cluster, admin: AIOKafkaAdminClient) -> dict[str, int]:
     """The partitions of the topics that exist. Raises `Unavailable` if the tenant's services lack an ACL."""
     found, allowed = {}, {}
@@ -115,7 +97,7 @@ async def _check(cluster: Cluster, admin: AIOKafkaAdminClient, name: str, found:
             f"the topic {topic} has {found[name]} partition{'s' * (found[name] != 1)}, but must have {required}, "
             f"{why}. Make it as `moorage topics` shows, or change the Configuration"
         )
-    policy, wanted = await setting(admin, topic, "cleanup.policy"), LAYOUTS[name].settings["cleanup.policy"]
+    policy, wanted = await topic_setting(admin, topic, "cleanup.policy"), LAYOUTS[name].settings["cleanup.policy"]
     if policy != wanted:
         raise BadInput(
             f"the topic {topic} has cleanup.policy={policy}, but must have {wanted}, or records would be lost. "

@@ -1,4 +1,4 @@
-"""What is mended in aiokafka."""
+"""What the Kafka bus keeps out of the log."""
 
 import asyncio
 import gc
@@ -7,7 +7,7 @@ import pytest
 import uvloop
 from aiokafka.errors import ProducerFenced
 
-from moorage.bus.kafka import repairs
+import moorage.bus.kafka  # noqa: F401
 
 
 @pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
@@ -24,7 +24,6 @@ def test_kafka_errors_that_nobody_awaits_are_not_logged_and_other_errors_are(run
         await asyncio.wait(failed)
         return failed
 
-    repairs.apply()
     gc.collect()
     caplog.clear()
 
