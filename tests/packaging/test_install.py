@@ -43,6 +43,13 @@ def test_the_wheel_simulates_the_example_as_the_checkout_does(installed):
     assert python_with(installed, *arguments).stdout == run(sys.executable, *arguments)
 
 
+def test_the_version_comes_from_the_installed_metadata(installed, tmp_path):
+    site = shutil.copytree(installed, tmp_path / "site")
+    [metadata] = site.glob("moorage-*.dist-info/METADATA")
+    metadata.write_text(metadata.read_text().replace("\nVersion: ", "\nVersion: 9!", 1))
+    assert python_with(site, "-m", "moorage.cli", "--version").stdout.startswith("moorage 9!")
+
+
 def test_a_missing_kernel_is_an_error_that_says_what_to_do(installed, tmp_path):
     site = shutil.copytree(installed, tmp_path / "site", ignore=shutil.ignore_patterns("*.so"))
     done = python_with(site, "-m", "moorage.cli", "simulate", ROOT / "examples/quickstart.yaml")

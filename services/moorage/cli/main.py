@@ -4,6 +4,7 @@ import atexit
 import gc
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
@@ -33,9 +34,20 @@ for command in (run, simulate, explain, get, audit, usage, export, topics, polic
     app.command()(command)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"moorage {version('moorage')}")
+        raise typer.Exit
+
+
+_VERSION = typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+
+
 @app.callback()
-def _before(context: typer.Context) -> None:
-    # `run` logs and counts them itself.
+def _before(context: typer.Context, version: Annotated[bool, _VERSION] = False) -> None:
+    # `run` logs and counts the failures of policies itself.
     if context.invoked_subcommand != "run":
         context.with_resource(warning_of_failures())
 
