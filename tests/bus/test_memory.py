@@ -4,7 +4,7 @@ import asyncio
 from contextlib import aclosing
 
 from moorage.bus.memory import MemoryBus
-from moorage.bus.sharing import share
+from moorage.bus.port import share
 from moorage.events.facts import Namespace
 from moorage.events.records import delete
 from tests.bus.helpers import commit, namespace, nominations, records, replay, requests

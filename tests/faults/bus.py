@@ -5,8 +5,7 @@ from collections import defaultdict, deque
 from contextlib import asynccontextmanager, nullcontext
 
 from moorage.bus.memory import Inbox
-from moorage.bus.port import InDoubt, LogReset, Page
-from moorage.bus.sharing import share
+from moorage.bus.port import InDoubt, LogReset, Page, share
 from moorage.events.records import Epoch
 from tests.faults.broker import TRANSACTION_TIMEOUT, Cursor
 

@@ -160,15 +160,15 @@ async def test_in_a_pod_it_follows_the_token_file_and_keeps_leases_in_its_namesp
 
     async def rotate():
         while True:
-            await client.read_lease("in-cluster")
+            await client.leases.read_lease("in-cluster")
 
     async with connect(None) as client:
-        await client.write_lease(Lease("in-cluster", "me", 15))
+        await client.leases.write_lease(Lease("in-cluster", "me", 15))
         assert plane.api.get("Lease", "in-cluster", "default")["spec"]["holderIdentity"] == "me"
 
         (tmp_path / "token").unlink()
         await until(lambda: "cannot refresh the token" in caplog.text)
-        assert await client.read_lease("in-cluster")
+        assert await client.leases.read_lease("in-cluster")
 
         [user] = json.loads((tmp_path / "kubeconfig").read_text())["users"]
         (tmp_path / "token").write_text(user["user"]["token"])

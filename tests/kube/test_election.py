@@ -49,7 +49,7 @@ async def stand(plane, proxy):
 
         async def start(identity, services, election=QUICK, via=None):
             client = await stack.enter_async_context(connect(str((via or plane).kubeconfig)))
-            candidate = Candidate(LeaseElector(client, identity, election), services)
+            candidate = Candidate(LeaseElector(client.leases, identity, election), services)
             stack.push_async_callback(candidate.stop)
             return candidate
 
@@ -77,15 +77,15 @@ def edit(api, service, changes):
 
 async def test_a_lease_is_written_only_at_its_version(client, api, service):
     name = f"moorage-{service}"
-    assert await client.read_lease(name) is None
-    first = await client.write_lease(Lease(name, "a", 15))
-    second = await client.write_lease(first)
+    assert await client.leases.read_lease(name) is None
+    first = await client.leases.write_lease(Lease(name, "a", 15))
+    second = await client.leases.write_lease(first)
 
-    assert await client.read_lease(name) == second != first
-    assert await client.write_lease(first) is None
-    assert await client.write_lease(Lease(name, "b", 15)) is None
+    assert await client.leases.read_lease(name) == second != first
+    assert await client.leases.write_lease(first) is None
+    assert await client.leases.write_lease(Lease(name, "b", 15)) is None
     api.delete("Lease", name, "kube-system")
-    assert await client.write_lease(second) is None
+    assert await client.leases.write_lease(second) is None
 
 
 async def test_a_leader_excludes_others_until_it_leaves(stand, api, service):
@@ -114,7 +114,7 @@ async def test_however_it_leaves_every_lease_is_released(client, api, service, f
     services = [service, unique("watcher")]
     raised = None
     try:
-        async with LeaseElector(client, "a", PATIENT).lead(services):
+        async with LeaseElector(client.leases, "a", PATIENT).lead(services):
             assert holders(api, *services) == ["a", "a"]
             if failure:
                 raise failure
@@ -126,17 +126,17 @@ async def test_however_it_leaves_every_lease_is_released(client, api, service, f
 
 
 async def test_a_lease_that_names_this_identity_is_taken_at_once(stand, client, service):
-    left = await client.write_lease(Lease(f"moorage-{service}", "a", 3600))
+    left = await client.leases.write_lease(Lease(f"moorage-{service}", "a", 3600))
 
     await (await stand("a", [service], PATIENT)).leads()
 
-    assert (await client.read_lease(left.name)).version != left.version
+    assert (await client.leases.read_lease(left.name)).version != left.version
 
 
 async def test_a_dead_leaders_leases_expire_together(stand, client, proxy):
     services = [unique("service") for _ in range(3)]
     for service in services:
-        await client.write_lease(Lease(f"moorage-{service}", "dead", 1))
+        await client.leases.write_lease(Lease(f"moorage-{service}", "dead", 1))
 
     await (await stand("b", services, PATIENT, via=proxy)).leads()
 
@@ -210,7 +210,7 @@ async def test_a_leader_that_was_frozen_does_nothing_more(client, service):
     acted = []
 
     async def lead():
-        async with LeaseElector(client, "a", QUICK).lead([service]):
+        async with LeaseElector(client.leases, "a", QUICK).lead([service]):
             asyncio.get_running_loop().call_soon(time.sleep, QUICK.renew_deadline + 0.1)
             await asyncio.sleep(0.05)
             acted.append("after waking")
@@ -245,7 +245,7 @@ async def test_an_unanswered_renewal_an_edit_or_a_deletion_loses_nothing(stand, 
 
 
 async def test_one_elector_leads_several_services_at_once_but_each_only_once(client, api, service):
-    elector, other = LeaseElector(client, "a", PATIENT), unique("watcher")
+    elector, other = LeaseElector(client.leases, "a", PATIENT), unique("watcher")
     first, beside = Candidate(elector, [service]), Candidate(elector, [other])
     await first.leads()
     await beside.leads()

@@ -219,7 +219,7 @@ async def test_past_the_burst_writes_wait_and_leases_do_not(plane, api, created)
         writes = [asyncio.create_task(client.write(announce(ref(created)))) for _ in range(5)]
         await asyncio.gather(*writes[:3])
 
-        assert await client.write_lease(Lease(unique("lease"), "me", 15))
+        assert await client.leases.write_lease(Lease(unique("lease"), "me", 15))
         assert len(events_about(api, created)) == 3
         for write in writes[3:]:
             assert write.cancel()
@@ -233,6 +233,6 @@ async def test_leases_do_not_queue_behind_writes_that_hang(proxy, proxied, creat
     writes = [asyncio.create_task(proxied.write(announce(ref(created)))) for _ in range(3 * writing.IN_FLIGHT)]
     await until(lambda: len(proxy.requests) >= writing.IN_FLIGHT)
 
-    assert await proxied.write_lease(Lease(unique("lease"), "me", 15))
+    assert await proxied.leases.write_lease(Lease(unique("lease"), "me", 15))
     assert len(proxy.requests) == writing.IN_FLIGHT + 1
     assert all(write.cancel() for write in writes)

@@ -6,8 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, S
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from typing import Generic, TypeVar
 
-from moorage.bus.port import Entry, InDoubt, Page, StateWriter
-from moorage.bus.sharing import share
+from moorage.bus.port import Entry, InDoubt, Page, StateWriter, share
 from moorage.events.records import Record, Writer
 from moorage.events.work import Batch, Topic
 

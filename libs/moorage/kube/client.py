@@ -10,7 +10,7 @@ from moorage.kube.connection import Connection, Refused, Request
 from moorage.kube.leases import HeldLease, LeaseStore
 from moorage.kube.namespaced import Forbidden, list_in
 from moorage.kube.objects import Objects
-from moorage.kube.port import Kubernetes, Lease, Leases
+from moorage.kube.port import Kubernetes
 from moorage.kube.reading import read_page
 from moorage.kube.watching import Outage, Watch, explain_refusal
 from moorage.kube.writing import Writer
@@ -21,13 +21,13 @@ from moorage.model.meta import Object
 CHECK_TIMEOUT = 15.0
 
 
-class Client(Kubernetes, Leases):
+class Client(Kubernetes):
     def __init__(self, connection: Connection, writer: Writer, leases: LeaseStore, namespace: str) -> None:
         self.namespace = namespace
         self.objects = Objects(connection)
+        self.leases = leases
         self._connection = connection
         self._writer = writer
-        self._leases = leases
         self._outage = Outage()
 
     def watch(self, kind: type[Object]) -> AsyncGenerator[list[Observation]]:
@@ -36,14 +36,8 @@ class Client(Kubernetes, Leases):
     async def write(self, write: Write) -> Written:
         return await self._writer.write(write)
 
-    async def read_lease(self, name: str) -> Lease | None:
-        return await self._leases.read(name)
-
-    async def write_lease(self, lease: Lease) -> Lease | None:
-        return await self._leases.write(lease)
-
     async def held_leases(self, name: str) -> list[HeldLease]:
-        return await self._leases.held(name)
+        return await self.leases.held(name)
 
     async def snapshot(self, kinds: Iterable[type[Object]]) -> list[Seen | Malformed]:
         """Lists each kind once, or raises `Unavailable`. A kind whose CRD is missing has no objects."""

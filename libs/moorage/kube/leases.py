@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from moorage.kube.connection import Connection, Request, collection
-from moorage.kube.port import Lease
+from moorage.kube.port import Lease, Leases
 from moorage.kube.requests import micro_time
 
 
@@ -33,16 +33,15 @@ class HeldLease(NamedTuple):
     duration_seconds: int
 
 
-class LeaseStore:
+class LeaseStore(Leases):
     def __init__(self, connection: Connection, namespace: str) -> None:
         self._connection = connection
         self._path = collection("coordination.k8s.io/v1", "leases", namespace)
         # By name, so that a renewal is one call.
         self._latest: dict[str, _Stored] = {}
 
-    async def read(self, name: str) -> Lease | None:
-        stored = await self._call(Request("GET", f"{self._path}/{name}"), 404)
-        return stored.lease if stored else None
+    async def read_lease(self, name: str) -> Lease | None:
+        return await self._call(Request("GET", f"{self._path}/{name}"), 404)
 
     async def held(self, name: str) -> list[HeldLease]:
         """Those of this name in any namespace that, by this machine's clock, have not run out."""
@@ -55,25 +54,21 @@ class LeaseStore:
                 held.append(HeldLease(stored.metadata["namespace"], lease.holder, lease.duration_seconds))
         return held
 
-    async def write(self, lease: Lease) -> Lease | None:
+    async def write_lease(self, lease: Lease) -> Lease | None:
         if not lease.version:
-            body = _updated(_Stored({"name": lease.name}), lease)
-            stored = await self._call(Request("POST", self._path, body), 409)
-            return stored.lease if stored else None
-        path = f"{self._path}/{lease.name}"
-        before = self._latest.get(lease.name)
-        if before is None or before.lease.version != lease.version:
-            before = await self._call(Request("GET", path), 404)
-        if before is None or before.lease.version != lease.version:
-            return None
-        stored = await self._call(Request("PUT", path, _updated(before, lease)), 404, 409)
-        return stored.lease if stored else None
+            return await self._call(Request("POST", self._path, _updated(_Stored({"name": lease.name}), lease)), 409)
+        cached = self._latest.get(lease.name)
+        if cached is None or cached.lease.version != lease.version:
+            current = await self.read_lease(lease.name)
+            if current is None or current.version != lease.version:
+                return None
+        body = _updated(self._latest[lease.name], lease)
+        return await self._call(Request("PUT", f"{self._path}/{lease.name}", body), 404, 409)
 
-    async def _call(self, request: Request, *expected: int) -> _Stored | None:
-        stored = await self._connection.fetch(request, _Stored, *expected)
-        if stored:
+    async def _call(self, request: Request, *expected: int) -> Lease | None:
+        if stored := await self._connection.fetch(request, _Stored, *expected):
             self._latest[stored.metadata["name"]] = stored
-        return stored
+        return stored.lease if stored else None
 
 
 def _updated(before: _Stored, lease: Lease) -> bytes:

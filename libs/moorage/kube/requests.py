@@ -21,11 +21,12 @@ from moorage.events.writes import (
     Tolerate,
     Write,
 )
-from moorage.kube import patches
 from moorage.kube.connection import Request, collection
 from moorage.model.meta import Ref
 from moorage.model.names import SELECTED_NODE
 from moorage.model.queues import ClusterQueue, Cohort, LocalQueue
+
+_Operation = dict[str, object]
 
 BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 
@@ -61,22 +62,31 @@ def request_for(write: Write) -> Request:
             body = {"metadata": metadata, "spec": {"claimRef": write.claim}}
             return Request("PATCH", _path(volume, "persistentvolumes"), encode(body), _MERGE)
         case Tolerate():
-            return _patch(_path(write.pod, "pods"), patches.more_tolerations(write))
+            return _tolerate(write, [_set("/spec/tolerations/-", toleration) for toleration in write.tolerations])
         case PatchJob():
-            return _patch(_path(write.job, "jobs"), patches.job(write))
+            return _patch(_path(write.job, "jobs"), _job_changes(write))
         case ClearStartTime():
-            return _patch(_path(write.job, "jobs") + "/status", patches.no_start_time(write))
+            guard = [*_same_job(write.job, write.generation), _test("/spec/suspend", True)]
+            # Setting null, unlike removing the field, succeeds even if the Job controller has cleared it first.
+            return _patch(_path(write.job, "jobs") + "/status", [*guard, _set("/status/startTime", None)])
         case SetStatus(object=item):
-            return _patch(_path(item, _WITH_STATUS[item.kind]) + "/status", patches.status(write))
+            operations = [_test("/metadata/uid", item.uid), _set("/status", write.status)]
+            return _patch(_path(item, _WITH_STATUS[item.kind]) + "/status", operations)
     assert_never(write)
 
 
 def fallback_for(write: Write) -> Request | None:
     """What to try if the server cannot apply the first request. A JSON patch cannot append to a missing list."""
-    return _patch(_path(write.pod, "pods"), patches.first_tolerations(write)) if isinstance(write, Tolerate) else None
+    return _tolerate(write, _created("/spec/tolerations", write.tolerations)) if isinstance(write, Tolerate) else None
 
 
-def _patch(path: str, operations: list[patches.Operation]) -> Request:
+def _tolerate(write: Tolerate, operations: list[_Operation]) -> Request:
+    # The resourceVersion is set, not tested, so that the server answers a conflict with 409 instead of 422.
+    guard = [_test("/metadata/uid", write.pod.uid), _set("/metadata/resourceVersion", write.version)]
+    return _patch(_path(write.pod, "pods"), guard + operations)
+
+
+def _patch(path: str, operations: list[_Operation]) -> Request:
     return Request("PATCH", path, encode(operations), _JSON_PATCH)
 
 
@@ -136,3 +146,38 @@ def _shorten(note: str) -> str:
     if len(encoded) <= _NOTE_BYTES:
         return note
     return encoded[: _NOTE_BYTES - len(ending)].decode(errors="ignore") + ending
+
+
+def _job_changes(write: PatchJob) -> list[_Operation]:
+    operations = _same_job(write.job, write.generation)
+    if write.annotations and not write.annotated:
+        operations += _created("/metadata/annotations", {})
+    for key, value in write.annotations.items():
+        path = "/metadata/annotations/" + key.replace("~", "~0").replace("/", "~1")
+        operations.append({"op": "remove", "path": path} if value is None else _set(path, value))
+    if write.suspend is not None:
+        operations.append(_set("/spec/suspend", write.suspend))
+    if template := write.template:
+        operations += [
+            _set("/spec/parallelism", template.parallelism),
+            _set("/spec/template/spec/nodeSelector", template.node_selector),
+            _set("/spec/template/spec/tolerations", template.tolerations),
+        ]
+    return operations
+
+
+def _same_job(job: Ref, generation: int) -> list[_Operation]:
+    return [_test("/metadata/uid", job.uid), _test("/metadata/generation", generation)]
+
+
+def _created(path: str, value: object) -> list[_Operation]:
+    """To the API server a missing field tests as null, so this fails rather than replace what another has put there."""
+    return [_test(path, None), _set(path, value)]
+
+
+def _test(path: str, value: object) -> _Operation:
+    return {"op": "test", "path": path, "value": value}
+
+
+def _set(path: str, value: object) -> _Operation:
+    return {"op": "add", "path": path, "value": value}

@@ -23,7 +23,7 @@ class Writer:
         self._in_flight = asyncio.Semaphore(IN_FLIGHT)
         burst = max(burst, 1)
         self._limiter = AsyncLimiter(burst, burst / qps) if qps > 0 else None
-        self._held_until = 0.0
+        self._paused_until = 0.0
 
     async def write(self, write: Write) -> Written:
         written = await self._send(write, request_for(write))
@@ -35,27 +35,27 @@ class Writer:
     async def _send(self, write: Write, request: Request) -> Written:
         async with self._in_flight:
             for _ in range(TRIES):
-                await self._turn()
+                await self._wait_until_allowed()
                 try:
                     return Written(write, (await self._connection.call(request)).status)
                 except Refused as refusal:
                     written = Written(write, refusal.status.code, refusal.status.message)
                     if (pause := _pause_asked(refusal)) is None:
                         break
-                    self._held_until = max(self._held_until, self._clock() + pause)
+                    self._paused_until = max(self._paused_until, self._clock() + pause)
                 except Unavailable as error:
                     return Written(write, 0, str(error))
         return written
 
-    async def _turn(self) -> None:
+    async def _wait_until_allowed(self) -> None:
         """Waits for both the server's hold and the rate limit. A hold may begin or grow during either wait."""
         while True:
-            if (hold := self._held_until - self._clock()) > 0:
-                await asyncio.sleep(hold)
+            if (pause := self._paused_until - self._clock()) > 0:
+                await asyncio.sleep(pause)
                 continue
             if self._limiter:
                 await self._limiter.acquire()
-            if self._held_until <= self._clock():
+            if self._paused_until <= self._clock():
                 return
 
 

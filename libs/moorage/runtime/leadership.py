@@ -3,9 +3,9 @@
 import asyncio
 import logging
 import time
-from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, nullcontext, suppress
+from collections import Counter, deque
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import AsyncExitStack, aclosing, nullcontext, suppress
 from random import Random
 from typing import Any, NamedTuple
 
@@ -17,7 +17,6 @@ from moorage.events.writes import Bind, Write
 from moorage.kube.port import Kubernetes
 from moorage.model.notifications import Judged, Report, listening
 from moorage.runtime.core import Core, Step
-from moorage.runtime.inbox import Inbox
 from moorage.runtime.log import Log
 from moorage.runtime.telemetry import metrics, spans
 from moorage.runtime.telemetry.decision_metrics import Binding, Meter
@@ -32,6 +31,10 @@ _ASK_AGAIN_SECONDS = 30
 # much for each of its records, up to a limit, and under load they grow large. A lone pod never waits.
 _PAUSE_PER_RECORD = 0.003
 _LONGEST_PAUSE = 0.1
+# Watches pause when the inbox has this many messages, which bounds the size of the watcher's transactions.
+_MAX_MESSAGES = 4096
+# Lost work is sent again, so past this many batches the inbox drops the oldest.
+_MAX_BATCHES = 4096
 
 
 class Host(NamedTuple):
@@ -44,7 +47,53 @@ class Host(NamedTuple):
     random: Random
 
 
+class Inbox:
+    """Gathers a core's messages between its steps."""
+
+    def __init__(self, log: Log) -> None:
+        self.alarm = asyncio.Event()
+        self._log = log
+        self._messages: list[object] = []
+        self._batches: deque[tuple[int, Batch]] = deque(maxlen=_MAX_BATCHES)
+        self._emptied = asyncio.Event()
+
+    def put(self, message: object) -> None:
+        self._messages.append(message)
+        self.alarm.set()
+
+    async def fill(self, source: AsyncGenerator[Sequence[object]]) -> None:
+        async with aclosing(source):
+            async for messages in source:
+                self._messages += messages
+                self.alarm.set()
+                while len(self._messages) >= _MAX_MESSAGES:
+                    self._emptied.clear()
+                    await self._emptied.wait()
+
+    async def fill_with_work(self, source: AsyncGenerator[list[Batch]]) -> None:
+        async with aclosing(source):
+            async for batches in source:
+                self._batches += ((max(work.offset for work in b.items), b) for b in batches if b.items)
+                self.alarm.set()
+
+    def take(self) -> tuple[list[object], list[float]]:
+        """The messages, and when each batch among them was sent. Work stays until its offset is folded."""
+        messages, self._messages = self._messages, []
+        self._emptied.set()
+        sent = []
+        for _ in range(len(self._batches)):
+            offset, batch = self._batches.popleft()
+            if offset > self._log.reached:
+                self._batches.append((offset, batch))
+            elif batch.epoch == self._log.state.synced_epoch:
+                messages += batch.items
+                sent.append(batch.sent_at)
+        return messages, sent
+
+
 class Term:
+    """Steps one service's core and does its I/O, for as long as this process leads that service."""
+
     def __init__(self, service: type[Core[Any]], host: Host, log: Log) -> None:
         self.name = service.name
         self.running = self.deciding = False

@@ -45,27 +45,27 @@ class LeaseElector(Elector):
         leading = False
         # A Lease lost while waiting for the next one interrupts nothing, so that only starts the wait again.
         while not leading:
-            seats = [
-                _Seat(self._leases, f"moorage-{service}", self._identity, self._election)
+            locks = [
+                _Lock(self._leases, f"moorage-{service}", self._identity, self._election)
                 for service in dict.fromkeys(services)
             ]
             deadline = asyncio.timeout(None)
-            term = _Term(seats, deadline, self._election, self._in_use)
+            campaign = _Campaign(locks, deadline, self._election, self._in_use)
             try:
                 async with deadline:
-                    await term.begin()
+                    await campaign.begin()
                     leading = True
                     yield
             except TimeoutError:
                 if not deadline.expired():
                     raise
             finally:
-                await term.end()
+                await campaign.end()
         if deadline.expired():
-            raise LeaseLost(term.loss)
+            raise LeaseLost(campaign.loss)
 
 
-class _Seat:
+class _Lock:
     """One Lease, as one candidate sees it."""
 
     def __init__(self, leases: Leases, name: str, identity: str, election: Election) -> None:
@@ -90,20 +90,20 @@ class _Seat:
         return expired or self._seen.holder in ("", self._identity)
 
     async def look(self) -> None:
-        async with self._patience():
+        async with self._bounded_call():
             await self._read()
             # While it is free, the trouble may be with taking it.
             if not self.free:
                 self.trouble = ""
 
     async def take(self) -> bool:
-        async with self._patience():
+        async with self._bounded_call():
             return await self._hold()
         return False
 
     async def renew(self) -> bool:
         """False once it has passed to another."""
-        async with self._patience():
+        async with self._bounded_call():
             if not await self._hold():
                 # The version also moves when someone edits the Lease, or a renewal lands unanswered.
                 await self._read()
@@ -145,7 +145,7 @@ class _Seat:
             self._seen, self._seen_since = lease, self._clock()
 
     @asynccontextmanager
-    async def _patience(self) -> AsyncIterator[None]:
+    async def _bounded_call(self) -> AsyncIterator[None]:
         """Ends a call that fails or hangs, in time for another try, and warns once for a run of them."""
         try:
             async with asyncio.timeout(self._election.renew_deadline / 2):
@@ -157,25 +157,25 @@ class _Seat:
             self.trouble = trouble
 
 
-class _Term:
+class _Campaign:
     """One try at holding several Leases. It keeps `deadline` at the moment when the first of them runs out."""
 
-    def __init__(self, seats: list[_Seat], deadline: asyncio.Timeout, election: Election, in_use: set[str]) -> None:
-        self._seats = seats
+    def __init__(self, locks: list[_Lock], deadline: asyncio.Timeout, election: Election, in_use: set[str]) -> None:
+        self._locks = locks
         self._deadline = deadline
         self._election = election
         self._in_use = in_use
         self._clock = asyncio.get_running_loop().time
-        self._tried: list[_Seat] = []
+        self._tried: list[_Lock] = []
         self._renewals: list[asyncio.Task[None]] = []
         self.loss = ""
 
     async def begin(self) -> None:
         """Watches all the Leases, so that they expire together, and takes them in order, so that none deadlocks."""
-        waiting = list(self._seats)
+        waiting = list(self._locks)
         while waiting:
             next_poll = self._clock() + min(self._election.retry_period, LONGEST_POLL)
-            await asyncio.gather(*(seat.look() for seat in waiting))
+            await asyncio.gather(*(lock.look() for lock in waiting))
             while waiting and await self._take(waiting[0]):
                 del waiting[0]
             # With nothing left to wait for, this still lets a deadline that has already passed take effect.
@@ -185,36 +185,36 @@ class _Term:
         for renewal in self._renewals:
             renewal.cancel()
         try:
-            await asyncio.gather(*(seat.release() for seat in self._tried))
+            await asyncio.gather(*(lock.release() for lock in self._tried))
         finally:
-            self._in_use.difference_update(seat.name for seat in self._tried)
+            self._in_use.difference_update(lock.name for lock in self._tried)
 
-    async def _take(self, seat: _Seat) -> bool:
-        if not seat.free:
+    async def _take(self, lock: _Lock) -> bool:
+        if not lock.free:
             return False
-        if seat not in self._tried:
-            if seat.name in self._in_use:
+        if lock not in self._tried:
+            if lock.name in self._in_use:
                 return False
-            self._in_use.add(seat.name)
-            self._tried.append(seat)
-        if not await seat.take():
+            self._in_use.add(lock.name)
+            self._tried.append(lock)
+        if not await lock.take():
             return False
         self._move_deadline()
-        self._renewals.append(asyncio.create_task(self._renew(seat)))
+        self._renewals.append(asyncio.create_task(self._renew(lock)))
         return True
 
-    async def _renew(self, seat: _Seat) -> None:
+    async def _renew(self, lock: _Lock) -> None:
         held, asked = True, self._clock()
         while held:
             await asyncio.sleep(asked + self._election.retry_period - self._clock())
             asked = self._clock()
-            held = await seat.renew()
+            held = await lock.renew()
             self._move_deadline()
 
     def _move_deadline(self) -> None:
         if self._deadline.expired():
             return
-        first = min(self._tried, key=lambda seat: seat.held_until)
+        first = min(self._tried, key=lambda lock: lock.held_until)
         late = f"not renewed for {self._election.renew_deadline:g} s"
         self.loss = f"lost the Lease {first.name}: {first.trouble or late}"
         self._deadline.reschedule(first.held_until)

@@ -17,7 +17,6 @@ from faust.types import TP, EventT
 
 from moorage.accountant.billing import Books, foreign, partition_of
 from moorage.bus.kafka import Cluster
-from moorage.bus.kafka.credentials import faust_credentials
 from moorage.bus.kafka.history import open_reader
 from moorage.events.audit import decode_event
 from moorage.events.usage import ACCOUNTANT_GROUP, USAGE_TABLE
@@ -71,7 +70,7 @@ class Counting:
             cluster.prefix + ACCOUNTANT_GROUP,
             broker=[f"kafka://{server}" for server in cluster.servers.split(",")],
             broker_client_id="moorage",
-            broker_credentials=faust_credentials(cluster),
+            broker_credentials=_credentials(cluster),
             broker_session_timeout=SESSION,
             broker_heartbeat_interval=1.0,
             key_serializer="raw",
@@ -180,3 +179,17 @@ class Counting:
         for key in [key for key in rows if partition_of(key) not in own]:
             del rows[key]
         self._books = {index: Books(self._table, index) for index in own}
+
+
+def _credentials(cluster: Cluster) -> faust.SASLCredentials | faust.SSLCredentials | None:
+    """The cluster's TLS and SASL settings, in the form that Faust takes."""
+    security = cluster.security
+    arguments = security.for_client()
+    if security.sasl:
+        return faust.SASLCredentials(
+            username=arguments["sasl_plain_username"],
+            password=arguments["sasl_plain_password"],
+            ssl_context=arguments["ssl_context"],
+            mechanism=security.sasl.mechanism,
+        )
+    return faust.SSLCredentials(arguments["ssl_context"]) if security.tls else None

@@ -9,10 +9,10 @@ from contextlib import suppress
 import msgspec
 from prometheus_client import Counter, Gauge
 
-from moorage.accountant.reports import Orders, Report
+from moorage.accountant.worker_messages import Orders, Report
 from moorage.bus.kafka import Cluster
 from moorage.bus.kafka.history import find
-from moorage.bus.kafka.losses import Losses
+from moorage.bus.kafka.sender import Losses
 from moorage.bus.kafka.topics import prepare_topics
 from moorage.events.usage import CHANGELOG_TOPIC
 from moorage.model.errors import Unavailable
@@ -75,7 +75,7 @@ class Accountant:
             assert worker.stdin
             orders = Orders(cluster.servers, cluster.prefix, cluster.settings, partitions=first[0][1])
             worker.stdin.write(msgspec.json.encode(orders) + b"\n")
-            ending = asyncio.gather(self._listen(worker), _last_words(worker))
+            ending = asyncio.gather(self._listen(worker), _last_error_line(worker))
             try:
                 while not (await asyncio.wait([ending], timeout=_CHECK_INTERVAL))[0]:
                     if await topics() != first:
@@ -108,7 +108,7 @@ class Accountant:
                 EVENTS.labels(result).inc(count)
 
 
-async def _last_words(worker: Process) -> str:
+async def _last_error_line(worker: Process) -> str:
     assert worker.stderr
     last = b""
     async for line in worker.stderr:

@@ -13,7 +13,7 @@ from moorage.events.usage import AnyRow, Run, Total
 from moorage.model.prices import priced_unit
 
 
-class Line(NamedTuple):
+class Entry(NamedTuple):
     # One for each field that is grouped by.
     names: tuple[str, ...]
     # By resource: hours of a core, of a GiB, or else of a unit.
@@ -21,7 +21,7 @@ class Line(NamedTuple):
     cost: Fraction
 
 
-def statement(rows: Iterable[AnyRow], by: Sequence[str], first: date, last: date, now: int) -> list[Line]:
+def statement(rows: Iterable[AnyRow], by: Sequence[str], first: date, last: date, now: int) -> list[Entry]:
     """`by` names fields of a Total. Both days count, and work that still runs counts up to `now`."""
     used = defaultdict[tuple[str, ...], Counter[str]](Counter)
     costs = defaultdict[tuple[str, ...], Fraction](Fraction)
@@ -29,7 +29,7 @@ def statement(rows: Iterable[AnyRow], by: Sequence[str], first: date, last: date
         names = tuple(getattr(total, field) for field in by)
         used[names].update(total.used)
         costs[names] += sum(map(Fraction, total.cost.values()))
-    return [Line(names, _hours(used[names]), costs[names]) for names in sorted(used)]
+    return [Entry(names, _hours(used[names]), costs[names]) for names in sorted(used)]
 
 
 def _totals(rows: Iterable[AnyRow], first: date, last: date, now: int) -> Iterator[Total]:

@@ -18,7 +18,7 @@ import msgspec
 from faust.contrib.asgi import faust_app_running
 
 from moorage.accountant.app import SESSION, Counting
-from moorage.accountant.reports import Orders, Report
+from moorage.accountant.worker_messages import Orders, Report
 from moorage.bus.kafka import Cluster
 
 # In seconds. After a longer silence the group may have given its partitions to another, whose rows it would overwrite.

@@ -46,8 +46,7 @@ def audit(
 
     import asyncio
 
-    from moorage.cli.audit_filter import Filter, chosen_types
-    from moorage.cli.audit_lines import print_events
+    from moorage.cli.audit_events import Filter, chosen_types, print_events
 
     wanted = Filter(chosen_types(types), named, scope, queue, start, end)
     cluster = configured_cluster(bus, config)

@@ -1,12 +1,12 @@
 """`--bus`. Every command reaches Kafka from here, so all have the same prefix, TLS and SASL."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from moorage.cli.addresses import host_and_port
 from moorage.model.errors import BadInput, Unavailable
 
 if TYPE_CHECKING:
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from moorage.config.settings import Settings
     from moorage.kube.client import Client
 
+_ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]*):([0-9]{1,5})", re.ASCII)
 _KAFKA = "kafka://HOST:PORT[,HOST:PORT]"
 
 BusOption = Annotated[str, typer.Option("--bus", envvar="MOORAGE_BUS", metavar="URL", help=f"memory, or {_KAFKA}.")]
@@ -34,6 +35,13 @@ ConfigOption = Annotated[
         help="A KubeSchedulerConfiguration or a Moorage Configuration. May repeat.",
     ),
 ]
+
+
+def host_and_port(option: str, text: str) -> tuple[str, int]:
+    match = _ADDRESS.fullmatch(text)
+    if not match or int(match[2]) > 65535:
+        raise BadInput(f"{option}: {text!r} is not HOST:PORT")
+    return match[1].strip("[]") or "127.0.0.1", int(match[2])
 
 
 def brokers(bus: str) -> str | None:

@@ -20,7 +20,7 @@ from moorage.state.fold import State
 _MOST_WARNINGS = 10
 
 
-class Heard(NamedTuple):
+class Received(NamedTuple):
     event: AnyEvent
     # As it is on the topic, with any fields that a later version added.
     text: bytes
@@ -36,7 +36,7 @@ class _Skipped:
             warn(message + "; any more are skipped in silence" * (self._count == _MOST_WARNINGS))
 
 
-class _Sifter:
+class _Deduplicator:
     """Drops repeats and what cannot be read."""
 
     def __init__(self, topic: str) -> None:
@@ -46,7 +46,7 @@ class _Sifter:
         self._gaps: set[str] = set()
         self._skipped = _Skipped()
 
-    def sift(self, message: Message) -> Heard | None:
+    def accept(self, message: Message) -> Received | None:
         try:
             event = decode_event(message.value)
         except ValueError as error:
@@ -60,26 +60,26 @@ class _Sifter:
             if event.id in self._gaps:
                 return None
             self._gaps.add(event.id)
-        return Heard(event, message.value or b"")
+        return Received(event, message.value or b"")
 
 
 async def read_events(
     cluster: Cluster, since: datetime | None = None, *, follow: bool = False
-) -> AsyncGenerator[list[Heard]]:
+) -> AsyncGenerator[list[Received]]:
     """Each event once, and in order. It may begin a little before `since`."""
-    sifter, held = _Sifter(cluster.prefix + "audit"), list[Heard]()
+    unique, buffered = _Deduplicator(cluster.prefix + "audit"), list[Received]()
     async with open_reader(cluster, "audit") as reader:
         extents = await reader.extents(since.timestamp() if since else None)
         async with aclosing(reader.read(extents, follow=follow)) as deliveries:
             async for messages, unfinished in deliveries:
-                held += filter(None, map(sifter.sift, messages))
-                held.sort(key=lambda each: each.event.id)
+                buffered += filter(None, map(unique.accept, messages))
+                buffered.sort(key=lambda each: each.event.id)
                 # A partition that has more to give may have an earlier event than those past its latest.
-                limit = min((sifter.highest.get(partition, "") for partition in unfinished), default=None)
-                count = sum(limit is None or each.event.id <= limit for each in held)
+                limit = min((unique.highest.get(partition, "") for partition in unfinished), default=None)
+                count = sum(limit is None or each.event.id <= limit for each in buffered)
                 if count:
-                    yield held[:count]
-                    del held[:count]
+                    yield buffered[:count]
+                    del buffered[:count]
 
 
 class Tables(NamedTuple):

@@ -4,27 +4,15 @@ import json
 import logging
 import sys
 from datetime import UTC, datetime
-from enum import StrEnum
 from types import TracebackType
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from moorage.cli.output import printable
 
-
-class LogFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
-class LogLevel(StrEnum):
-    DEBUG = "debug"
-    INFO = "info"
-    WARNING = "warning"
-    ERROR = "error"
-
-
+LogFormat = Literal["text", "json"]
+LogLevel = Literal["debug", "info", "warning", "error"]
 LogFormatOption = Annotated[
     LogFormat, typer.Option(envvar="MOORAGE_LOG_FORMAT", case_sensitive=False, help="How to write standard error.")
 ]
@@ -62,7 +50,7 @@ def configure(format: LogFormat, level: LogLevel, service: str) -> None:
     logging.getLogger("moorage").setLevel(number)
     # Libraries stay at warnings, since below that they print requests and credentials.
     root.setLevel(max(number, logging.WARNING))
-    if format == LogFormat.JSON:
+    if format == "json":
         for handler in root.handlers:
             handler.setFormatter(Json(service))
         logging.captureWarnings(True)

@@ -1,5 +1,6 @@
 """Times and days, as options take them and results give them."""
 
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 
 from moorage.model.duration import parse_duration
@@ -10,10 +11,8 @@ TIME_HELP = "So long ago, such as 24h, or a time such as 2026-03-01T12:00:00Z."
 
 def time_of(option: str, text: str, now: datetime) -> datetime:
     """So long ago, such as 24h, or a date or time in ISO 8601. One without a zone is in UTC."""
-    try:
+    with suppress(ValueError):
         return now - timedelta(seconds=parse_duration(text))
-    except ValueError:
-        pass
     try:
         time = datetime.fromisoformat(text)
     except ValueError:
@@ -25,10 +24,8 @@ def time_of(option: str, text: str, now: datetime) -> datetime:
 
 def day_of(option: str, text: str, now: datetime) -> date:
     """A date, or the day that it was so long ago."""
-    try:
+    with suppress(ValueError):
         return (now - timedelta(seconds=parse_duration(text))).date()
-    except ValueError:
-        pass
     try:
         return date.fromisoformat(text)
     except ValueError:

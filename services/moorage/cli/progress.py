@@ -18,13 +18,13 @@ class Standing(NamedTuple):
 
 
 @contextmanager
-def progress_bar(title: str, standing: Callable[[], Standing] = Standing) -> Iterator[None]:
-    """On standard error, if that is a terminal. `standing` is called from another thread, so the work pays nothing."""
+def progress_bar(title: str, progress: Callable[[], Standing] = Standing) -> Iterator[None]:
+    """On standard error, if that is a terminal. `progress` is called from another thread, so the work pays nothing."""
     if not sys.stderr.isatty():
         yield
         return
     ended = threading.Event()
-    thread = threading.Thread(target=_draw, args=(title, standing, ended), daemon=True)
+    thread = threading.Thread(target=_draw, args=(title, progress, ended), daemon=True)
     thread.start()
     try:
         yield
@@ -33,7 +33,7 @@ def progress_bar(title: str, standing: Callable[[], Standing] = Standing) -> Ite
         thread.join()
 
 
-def _draw(title: str, standing: Callable[[], Standing], ended: threading.Event) -> None:
+def _draw(title: str, progress: Callable[[], Standing], ended: threading.Event) -> None:
     if ended.wait(_PATIENCE_SECONDS):
         return
     from rich.console import Console
@@ -44,7 +44,7 @@ def _draw(title: str, standing: Callable[[], Standing], ended: threading.Event) 
     with Progress(*columns, console=console, auto_refresh=False, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=None)
         while True:
-            done, total, note = standing()
+            done, total, note = progress()
             bar.update(task, completed=done, total=total, description=note, refresh=True)
             if ended.wait(_REFRESH_SECONDS):
                 return

@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from moorage.cli import logs
-from moorage.cli.addresses import host_and_port
-from moorage.cli.bus import BusOption, ConfigOption, brokers, kafka_cluster
+from moorage.cli.bus import BusOption, ConfigOption, brokers, host_and_port, kafka_cluster
 from moorage.model.errors import BadInput
 
 
@@ -51,8 +50,8 @@ def run(
             help="Allow a profile named default-scheduler. Stop kube-scheduler first.",
         ),
     ] = False,
-    log_format: logs.LogFormatOption = logs.LogFormat.TEXT,
-    log_level: logs.LogLevelOption = logs.LogLevel.INFO,
+    log_format: logs.LogFormatOption = "text",
+    log_level: logs.LogLevelOption = "info",
 ) -> None:
     """Schedule a real cluster."""
     logs.configure(log_format, log_level, ",".join(services or ["all"]))

@@ -46,6 +46,8 @@ class _Part(Protocol):
 def serve(
     names: Sequence[str], settings: Settings, kubeconfig: str | None, cluster: "Cluster | None", listen: tuple[str, int]
 ) -> None:
+    identity = f"{socket.gethostname()}_{secrets.token_hex(6)}"
+
     async def main() -> None:
         task = asyncio.current_task()
         assert task
@@ -53,7 +55,7 @@ def serve(
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         async with connect(kubeconfig, qps=settings.qps, burst=settings.burst) as kubernetes:
             services = [service for service in _SERVICES if service.name in names]
-            elector = LeaseElector(kubernetes, f"{socket.gethostname()}_{secrets.token_hex(6)}", settings.election)
+            elector = LeaseElector(kubernetes.leases, identity, settings.election)
             runner = Runner(
                 services,
                 settings=settings,

@@ -1,8 +1,7 @@
 """`moorage usage`."""
 
 from datetime import UTC, datetime
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -11,15 +10,9 @@ from moorage.cli.output import Format, csv_text, show, warn
 from moorage.cli.periods import day_of, time_text
 from moorage.model.errors import BadInput
 
+_Format = Literal["table", "json", "yaml", "csv"]
 # The field of a Total that each word stands for.
 _FIELDS = {"queue": "cluster_queue", "namespace": "namespace", "flavor": "flavor", "day": "day"}
-
-
-class UsageFormat(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    YAML = "yaml"
-    CSV = "csv"
 
 
 def usage(
@@ -35,7 +28,7 @@ def usage(
     by: Annotated[
         list[str] | None, typer.Option(metavar="FIELD[,FIELD]", help="queue, namespace, flavor or day. Default: queue.")
     ] = None,
-    output: Annotated[UsageFormat, typer.Option("--output", "-o", help="How to print the result.")] = UsageFormat.TABLE,
+    output: Annotated[_Format, typer.Option("--output", "-o", help="How to print the result.")] = "table",
 ) -> None:
     """Print resource-hours and cost, by days in UTC. Work that is running counts."""
     now = datetime.now(UTC)
@@ -51,26 +44,26 @@ def usage(
     import asyncio
 
     from moorage.accountant.statement import statement
-    from moorage.cli import usage_lines
+    from moorage.cli import usage_tables
     from moorage.cli.history import read_tables
     from moorage.events.audit import milliseconds
 
     cluster = configured_cluster(bus, config)
     tables = asyncio.run(read_tables(cluster))
     now = datetime.now(UTC)
-    lines = statement(tables.rows, [_FIELDS[word] for word in words], first, last, milliseconds(now))
+    entries = statement(tables.rows, [_FIELDS[word] for word in words], first, last, milliseconds(now))
     if tables.uncounted:
         warn(f"the accountant is behind: {tables.uncounted:,} audit events are not counted here")
     if tables.unaudited:
         warn(f"the auditor is behind: the last {tables.unaudited:,} offsets of state are not counted here")
-    if output is UsageFormat.CSV:
-        typer.echo(csv_text(usage_lines.grid(words, lines)).encode(), nl=False)
+    if output == "csv":
+        typer.echo(csv_text(usage_tables.grid(words, entries)).encode(), nl=False)
         return
     result = {
         "from": first.isoformat(),
         "to": last.isoformat(),
         "asOf": time_text(now),
         "behind": {"auditEvents": tables.uncounted, "stateOffsets": tables.unaudited},
-        "usage": usage_lines.records(words, lines),
+        "usage": usage_tables.records(words, entries),
     }
-    show(result, Format(output), lambda: [usage_lines.table_of(words, lines) or f"No usage from {first} to {last}."])
+    show(result, Format(output), lambda: [usage_tables.table_of(words, entries) or f"No usage from {first} to {last}."])

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.errors import KafkaConnectionError, KafkaError, OffsetOutOfRangeError
 
 from moorage.bus.kafka.aiokafka_internals import abandon, parse_hosts
-from moorage.bus.kafka.diagnosis import FAILURES as FAILURES
-from moorage.bus.kafka.diagnosis import cause as cause
-from moorage.bus.kafka.diagnosis import diagnose
+from moorage.bus.kafka.diagnosis import FAILURES, cause, diagnose
 from moorage.bus.kafka.security import BadSecret, Security
+from moorage.bus.port import LogReset
 from moorage.model.errors import BadInput, Unavailable
 from moorage.model.kafka import KafkaSettings
 
@@ -136,6 +135,19 @@ class Poller:
         self._answered: list[int | None] = []
         # Counts only time spent waiting, so that a pause of this process is not taken for the broker's.
         self._silence = 0.0
+
+    async def next_records(self, seconds: float, limit: int, *, in_group: bool = False) -> Sequence[Any]:
+        """Like `poll`, but turns aiokafka's errors into `Unavailable` or `LogReset`."""
+        try:
+            return await self.poll(seconds, limit)
+        except OffsetOutOfRangeError:
+            # Only the reader of `state` asks for this error. The others skip to the earliest offset.
+            raise LogReset(f"the topic {self._cluster.prefix}state no longer has the offset that comes next") from None
+        except FAILURES as error:
+            # Outside a group a poll ends by itself, so a timeout means only that this process was paused.
+            if isinstance(error, TimeoutError) and not in_group:
+                return []
+            raise self._cluster.unreachable(cause(error)) from None
 
     async def poll(self, seconds: float, limit: int) -> Sequence[Any]:
         consumer = self._consumer

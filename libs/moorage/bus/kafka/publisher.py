@@ -11,7 +11,8 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
 
 from moorage.bus.kafka.aiokafka_internals import Topic
-from moorage.bus.kafka.clients import PATIENCE, Cluster, cause
+from moorage.bus.kafka.clients import PATIENCE, Cluster
+from moorage.bus.kafka.diagnosis import cause
 from moorage.bus.kafka.history import find
 from moorage.bus.kafka.topics import MAX_RECORD_BYTES
 from moorage.bus.port import LogReset
@@ -21,7 +22,7 @@ from moorage.events.usage import POSITION_TOPIC, Position
 log = logging.getLogger(__name__)
 
 _BATCH_BYTES = 256 * 1024
-_HELD_BYTES = 4 * 2**20
+_BUFFER_BYTES = 4 * 2**20
 
 
 class Publisher:
@@ -31,8 +32,8 @@ class Publisher:
         self._admin = admin
         self._producer = producer
         # By partition: the timestamp, key and value of each event that is yet to be written.
-        self._held: dict[int, list[tuple[int, bytes, bytes]]] = {}
-        self._held_bytes = 0
+        self._buffered: dict[int, list[tuple[int, bytes, bytes]]] = {}
+        self._buffered_bytes = 0
 
     async def send(self, event: AnyEvent) -> None:
         """It is sure to be on `audit` only after the next `save`."""
@@ -41,9 +42,9 @@ class Publisher:
             log.warning("left out event %s about %s, which takes %d bytes", event.id, event.subject, len(value))
             return
         for partition in range(count) if isinstance(event, Gap) else [crc32(key) % count]:
-            self._held.setdefault(partition, []).append((milliseconds(event.time), key, value))
-        self._held_bytes += len(value)
-        if self._held_bytes > _HELD_BYTES:
+            self._buffered.setdefault(partition, []).append((milliseconds(event.time), key, value))
+        self._buffered_bytes += len(value)
+        if self._buffered_bytes > _BUFFER_BYTES:
             await self._flush()
 
     async def save(self, position: Position) -> None:
@@ -53,11 +54,11 @@ class Publisher:
             await self._producer.send_and_wait(topic, value, b"position", partition=0)
 
     async def _flush(self) -> None:
-        held, self._held, self._held_bytes = self._held, {}, 0
-        if not held:
+        buffered, self._buffered, self._buffered_bytes = self._buffered, {}, 0
+        if not buffered:
             return
         async with self._cluster.within(PATIENCE):
-            results = await asyncio.gather(*map(self._write, held, held.values()), return_exceptions=True)
+            results = await asyncio.gather(*map(self._write, buffered, buffered.values()), return_exceptions=True)
         for result in results:
             # Not only KafkaError: a producer that has failed in the background trips aiokafka's assertions.
             if isinstance(result, BaseException):

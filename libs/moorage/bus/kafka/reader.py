@@ -3,15 +3,16 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.errors import OffsetOutOfRangeError
 
 from moorage.bus.kafka.aiokafka_internals import describe, topic_setting
-from moorage.bus.kafka.clients import FAILURES, PATIENCE, REQUEST_TIMEOUT, Cluster, Poller, cause
+from moorage.bus.kafka.clients import PATIENCE, REQUEST_TIMEOUT, Cluster, Poller
+from moorage.bus.kafka.diagnosis import FAILURES, cause
+from moorage.bus.kafka.history import extents_of
 from moorage.bus.port import Entry, LogReset, Page, UnreadableRecord
 from moorage.events.codec import decode_headers, decode_record
 from moorage.events.records import Epoch
@@ -97,7 +98,9 @@ async def read_state(cluster: Cluster) -> AsyncGenerator[Page]:
         await identity.check_if_due()
         async with cluster.within(PATIENCE):
             retention = int(await topic_setting(admin, partition.topic, "delete.retention.ms")) / 1000
-        start, end = await _extent(cluster, partition)
+        # This end counts open transactions. A read_committed end would stop at one, short of later commits.
+        extent = (await extents_of(cluster, "state"))[0]
+        start, end = extent.start, extent.stop
         idle_wait = max(0.01, min(IDLE_WAIT, retention / 10))
         async with cluster.consumer(
             partition,
@@ -109,7 +112,7 @@ async def read_state(cluster: Cluster) -> AsyncGenerator[Page]:
             poller, horizon = Poller(cluster, consumer), Horizon(partition, retention)
             reached, wait, last = None, 0.0, None
             while True:
-                messages = await _poll(cluster, poller, wait)
+                messages = await poller.next_records(wait, PAGE_RECORDS)
                 await identity.check_if_due()
                 position = await consumer.position(partition)
                 horizon.check(consumer, position)
@@ -128,15 +131,6 @@ async def read_state(cluster: Cluster) -> AsyncGenerator[Page]:
                     wait = idle_wait if position >= end else min(idle_wait, 0.05)
 
 
-async def _extent(cluster: Cluster, partition: TopicPartition) -> tuple[int, int]:
-    """The first offset and the end. A read_committed end would stop at an open transaction, short of later commits."""
-    async with cluster.consumer(partition) as consumer, cluster.within(PATIENCE):
-        consumer.pause(partition)
-        start = await consumer.beginning_offsets([partition])
-        end = await consumer.end_offsets([partition])
-    return start[partition], end[partition]
-
-
 async def _check_still_there(cluster: Cluster, partition: TopicPartition, read: Any) -> None:
     """A log that is rolled back can grow past a reader's place unseen, and new epochs may be all that shows it."""
     async with cluster.consumer(partition, auto_offset_reset="earliest", fetch_max_wait_ms=10) as consumer:
@@ -145,18 +139,6 @@ async def _check_still_there(cluster: Cluster, partition: TopicPartition, read: 
             found = await consumer.getone()
     if (found.offset, found.timestamp, found.headers) != (read.offset, read.timestamp, read.headers):
         raise LogReset(f"the topic {partition.topic} no longer has the record that was read at offset {read.offset}")
-
-
-async def _poll(cluster: Cluster, poller: Poller, seconds: float) -> Sequence[Any]:
-    try:
-        return await poller.poll(seconds, PAGE_RECORDS)
-    except TimeoutError:
-        # Outside a group a poll ends by itself, so this process was paused. What it has read is still good.
-        return []
-    except OffsetOutOfRangeError:
-        raise LogReset(f"the topic {cluster.prefix}state no longer has the offset that comes next") from None
-    except FAILURES as error:
-        raise cluster.unreachable(cause(error)) from None
 
 
 def _entry(message: Any) -> Entry:

@@ -6,8 +6,8 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from moorage.bus.kafka.clients import FAILURES, PATIENCE, Cluster, Poller, cause
-from moorage.bus.kafka.losses import Losses
+from moorage.bus.kafka.clients import PATIENCE, Cluster, Poller
+from moorage.bus.kafka.sender import Losses
 from moorage.events.codec import check_format, decode_batch
 from moorage.events.topics import GROUPS
 from moorage.events.work import Batch, Topic
@@ -22,15 +22,8 @@ async def receive(cluster: Cluster, topic: Topic) -> AsyncGenerator[list[Batch]]
     async with _shared(cluster, topic) if topic == "requests" else _recent(cluster, topic) as consumer:
         poller = Poller(cluster, consumer)
         while True:
-            try:
-                messages = await poller.poll(1.0, POLL_RECORDS)
-            except FAILURES as error:
-                # Outside a group a poll ends by itself, so only a pause of this process makes one time out.
-                if isinstance(error, TimeoutError) and topic != "requests":
-                    continue
-                raise cluster.unreachable(cause(error)) from None
             batches = []
-            for message in messages:
+            for message in await poller.next_records(1.0, POLL_RECORDS, in_group=topic == "requests"):
                 try:
                     check_format(message.headers)
                     batches.append(decode_batch(topic, message.value))

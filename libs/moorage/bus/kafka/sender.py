@@ -1,6 +1,9 @@
 """Sends work without ever waiting. What cannot be delivered is dropped, and the queue manager repeats it."""
 
 import asyncio
+import logging
+import math
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -8,15 +11,36 @@ from functools import partial
 from aiokafka import AIOKafkaProducer
 from msgspec.structs import replace
 
-from moorage.bus.kafka.clients import FAILURES, Cluster, cause
-from moorage.bus.kafka.losses import Losses
+from moorage.bus.kafka.clients import Cluster
+from moorage.bus.kafka.diagnosis import FAILURES, cause
 from moorage.bus.kafka.topics import MAX_RECORD_BYTES
-from moorage.bus.sharing import share
+from moorage.bus.port import share
 from moorage.events.codec import FORMAT_HEADERS, encode_batch
 from moorage.events.work import Batch, Topic
 
+log = logging.getLogger(__name__)
+
+QUIET_SECONDS = 10.0
 BACKLOG_RECORDS = 4096
 BATCH_BYTES = 256 * 1024
+
+
+class Losses:
+    """Warns of dropped or skipped records, at most once in `QUIET_SECONDS`, so as not to flood the log."""
+
+    def __init__(self) -> None:
+        self._reported = -math.inf
+        self._unreported = 0
+
+    def report(self, message: str) -> None:
+        if time.monotonic() - self._reported < QUIET_SECONDS:
+            self._unreported += 1
+            return
+        log.warning(
+            "%s%s", message, f" (and {self._unreported} more since the last report)" if self._unreported else ""
+        )
+        self._reported = time.monotonic()
+        self._unreported = 0
 
 
 class Sender:

@@ -1,16 +1,19 @@
 """Checks the topics, and creates those that are missing."""
 
 import asyncio
+import secrets
 from collections.abc import Mapping
 
+import msgspec
+from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
 
 from moorage.bus.kafka.acls import missing_rights
 from moorage.bus.kafka.aiokafka_internals import describe, topic_setting
 from moorage.bus.kafka.clients import CONNECT_TIMEOUT, PATIENCE, Cluster
-from moorage.bus.kafka.ownership import check_owner
-from moorage.events.topics import LAYOUTS, OWNER_TOPIC
+from moorage.events.codec import FORMAT_HEADERS, check_format
+from moorage.events.topics import LAYOUTS, OWNER_TOPIC, Ownership
 from moorage.events.usage import CHANGELOG_TOPIC
 from moorage.model.errors import BadInput, Unavailable
 from moorage.model.kafka import KafkaSettings, topic_prefix_fault
@@ -67,7 +70,7 @@ async def prepare_topics(cluster: Cluster) -> dict[str, int]:
                     # Another process may have made it first, and differently.
                     await _check(cluster, admin, name, found)
             if name == OWNER_TOPIC and cluster.tenant:
-                await check_owner(cluster, cluster.tenant.uid)
+                await _check_owner(cluster, cluster.tenant.uid)
     return found
 
 
@@ -121,3 +124,33 @@ async def _create(cluster: Cluster, admin: AIOKafkaAdminClient, name: str, found
                 "`moorage topics` shows how to make it"
             )
     return description.partitions
+
+
+async def _check_owner(cluster: Cluster, uid: str) -> None:
+    """Takes the topics if they are nobody's. Raises `BadInput` if they are another cluster's."""
+    topic = cluster.prefix + OWNER_TOPIC
+    partition = TopicPartition(topic, 0)
+    async with cluster.consumer(partition, auto_offset_reset="earliest", fetch_max_wait_ms=20) as consumer:
+        consumer.pause(partition)
+        async with cluster.within(PATIENCE):
+            if await consumer.beginning_offsets([partition]) == await consumer.end_offsets([partition]):
+                async with cluster.producer(acks="all") as producer:
+                    # No two keys are alike, so compaction never changes which record is first.
+                    key, value = secrets.token_hex(8).encode(), msgspec.json.encode(Ownership(uid))
+                    await producer.send_and_wait(topic, value, key, partition=0, headers=list(FORMAT_HEADERS))
+            consumer.resume(partition)
+            first = await consumer.getone()
+    try:
+        check_format(first.headers)
+        owner = msgspec.json.decode(first.value or b"", type=Ownership).cluster
+    except ValueError as error:
+        raise BadInput(
+            f"cannot tell which cluster the topics belong to: {topic} at offset {first.offset}: {error}. "
+            "If something else uses that topic, set another topicPrefix in the Configuration"
+        ) from None
+    if owner != uid:
+        raise BadInput(
+            f"the topics {cluster.prefix}* at {cluster.servers} belong to another Kubernetes cluster: its kube-system "
+            f"namespace has the uid {owner}, and this one's has {uid}. Give this cluster a topicPrefix of its own in "
+            f"the Configuration. If it replaces that cluster, stop Moorage there and delete the topic {topic}"
+        )

@@ -7,7 +7,8 @@ from typing import Any
 
 from aiokafka import AIOKafkaProducer
 
-from moorage.bus.kafka.clients import CLOSE_TIMEOUT, Cluster, cause
+from moorage.bus.kafka.clients import CLOSE_TIMEOUT, Cluster
+from moorage.bus.kafka.diagnosis import cause
 from moorage.bus.kafka.topics import MAX_RECORD_BYTES
 from moorage.bus.port import InDoubt, StateWriter
 from moorage.events.codec import Headers, encode_headers, encode_record, with_sequence, with_trace
