@@ -4,7 +4,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --compile-bytecode --python $(PYTHON)
 
-.PHONY: demo rig test test-browser lint benchmark generated
+.PHONY: demo rig test test-quick test-browser lint benchmark generated
 
 demo: $(UV)
 	@$(RUN) --quiet --no-dev moorage simulate examples/quickstart.yaml
@@ -14,6 +14,10 @@ rig: $(UV)
 
 test: rig
 	$(RUN) pytest --numprocesses 2 --dist loadfile -m "not browser"
+
+# Starts no server and needs no rig. A test that tries to start one fails.
+test-quick: $(UV)
+	$(RUN) pytest --numprocesses 2 --dist loadfile --quick
 
 # Needs chromium on PATH.
 test-browser: $(UV)

@@ -26,6 +26,9 @@ MAVEN = "3.9"
 PROMETHEUS = "2.34"
 COMPOSE = "5.5"
 
+# `pytest --quick` sets this variable. Every server's program comes from `_once`, which then refuses.
+QUICK_RUN = "MOORAGE_QUICK_TESTS"
+
 POM = f"""\
 <project>
   <modelVersion>4.0.0</modelVersion>
@@ -73,6 +76,8 @@ def _cache() -> Path:
 
 
 def _once(name: str, install: Callable[[Path], None]) -> Path:
+    if os.environ.get(QUICK_RUN):
+        raise RuntimeError(f"a quick run may not use {name}: mark this test with pytest.mark.server")
     # A conda prefix cannot be renamed into place, so a marker written last says that an install is whole.
     target = _cache() / name
     marker = target / ".installed"
