@@ -27,7 +27,7 @@ from tests.bus.helpers import (
 from tests.bus.samples import sample
 
 
-@pytest.fixture(params=["memory", "kafka"])
+@pytest.fixture(params=["memory", pytest.param("kafka", marks=pytest.mark.server)])
 def unconnected(request, prefix):
     if request.param == "memory":
         return MemoryBus()

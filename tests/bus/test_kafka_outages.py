@@ -26,6 +26,8 @@ from tests.bus.helpers import (
 )
 from tests.rig.kafka import Kafka
 
+pytestmark = pytest.mark.server
+
 
 @pytest.fixture(scope="module")
 def broker(tmp_path_factory):

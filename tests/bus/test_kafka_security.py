@@ -26,6 +26,8 @@ from tests.rig.moorage import PROGRAM, Moorage, bytecode_cache
 from tests.rig.process import run, wait_for
 from tests.rig.secure_kafka import SecureKafka, password_of
 
+pytestmark = pytest.mark.server
+
 RESOURCE_TYPES = {"Topic": 2, "Group": 3, "TransactionalId": 5}
 LITERAL = ALLOW = 3
 SMALL = {"requestPartitions": 2, "auditPartitions": 2}

@@ -14,6 +14,8 @@ from tests.conformance.differential.generator import generate
 from tests.conformance.differential.oracle import oracle
 from tests.conformance.differential.profiles import SCORES
 
+pytestmark = pytest.mark.server
+
 # Between them these exercise everything in features.py. A change to the generator may call for others.
 SEEDS = [0, 1, 2, 3, 4, 5, 8, 16]
 

@@ -14,6 +14,8 @@ from moorage.cli.run import ServiceName
 from moorage.config import load_settings
 from tests.rig.install import KAFKA, compose_program
 
+pytestmark = pytest.mark.server
+
 ROOT = Path(__file__).parents[2]
 COMPOSE = ROOT / "compose"
 

@@ -18,6 +18,8 @@ from tests.rig.process import wait_for
 from tests.rig.secure_kafka import SecureKafka, password_of
 from tests.rig.webhook import NAME, NAMESPACE, wait_answering
 
+pytestmark = pytest.mark.server
+
 ELECTED = [f"moorage-{name}" for name in ("watcher", "queue-manager", "flavor-assigner", "binder", "auditor")]
 ON_KAFKA = [*ELECTED, "moorage-scorer", "moorage-accountant"]
 APART = [*ON_KAFKA, NAME]

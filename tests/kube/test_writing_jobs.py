@@ -136,6 +136,7 @@ async def test_a_toleration_that_the_server_refuses_is_reported_in_its_words(cli
     assert (written.status, "not a key" in written.message) == (422, True)
 
 
+@pytest.mark.server
 async def test_a_pod_without_tolerations_gets_its_first(tmp_path):
     with ControlPlane(
         ["--disable-admission-plugins=DefaultTolerationSeconds,ServiceAccount"], log_dir=tmp_path

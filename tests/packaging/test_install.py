@@ -38,11 +38,13 @@ def python_with(site, *arguments):
     return subprocess.run(command, env={"PYTHONPATH": path}, cwd=site, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_the_wheel_simulates_the_example_as_the_checkout_does(installed):
     arguments = "-m", "moorage.cli", "simulate", ROOT / "examples/quickstart.yaml"
     assert python_with(installed, *arguments).stdout == run(sys.executable, *arguments)
 
 
+@pytest.mark.slow
 def test_the_version_comes_from_the_installed_metadata(installed, tmp_path):
     site = shutil.copytree(installed, tmp_path / "site")
     [metadata] = site.glob("moorage-*.dist-info/METADATA")
@@ -50,6 +52,7 @@ def test_the_version_comes_from_the_installed_metadata(installed, tmp_path):
     assert python_with(site, "-m", "moorage.cli", "--version").stdout.startswith("moorage 9!")
 
 
+@pytest.mark.slow
 def test_a_missing_kernel_is_an_error_that_says_what_to_do(installed, tmp_path):
     site = shutil.copytree(installed, tmp_path / "site", ignore=shutil.ignore_patterns("*.so"))
     done = python_with(site, "-m", "moorage.cli", "simulate", ROOT / "examples/quickstart.yaml")
@@ -57,6 +60,7 @@ def test_a_missing_kernel_is_an_error_that_says_what_to_do(installed, tmp_path):
     assert "compiled kernel is missing" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_kernel_cross_compiles_for_arm64(tmp_path):
     source, target = tmp_path / "baseline.c", tmp_path / "baseline.o"
     run(sys.executable, "-m", "cython", ROOT / KERNEL / "baseline.pyx", "-o", source)

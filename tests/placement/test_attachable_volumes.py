@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
 import yaml
 
 from tests.placement.support import explain, scheduler_config
@@ -32,6 +33,7 @@ def scores(*objects, config=None):
     return {each["name"]: (each["scores"][FIT], each["scores"][BALANCE]) for each in nodes if each["feasible"]}
 
 
+@pytest.mark.slow
 def test_the_example_strands_no_pod_where_kube_schedulers_scores_strand_many():
     cluster = json.loads(subprocess.check_output([sys.executable, EXAMPLES / "attachable_volumes.py"]))["items"]
     theirs = yaml.safe_load((EXAMPLES / "kube-scheduler-defaults.yaml").read_text())

@@ -95,6 +95,7 @@ def fires(prometheus, rule, end):
 
 
 @pytest.mark.parametrize(("alert", "changes"), CASES.values(), ids=CASES)
+@pytest.mark.server
 def test_each_trouble_fires_its_own_alert_and_no_other(prometheus, rules, alert, changes):
     start = next(_starts)
     series = []
@@ -108,10 +109,12 @@ def test_each_trouble_fires_its_own_alert_and_no_other(prometheus, rules, alert,
     )
 
 
+@pytest.mark.server
 def test_every_alert_has_a_case(rules):
     assert {rule["name"] for rule in rules} == {alert for alert, _ in CASES.values() if alert}
 
 
+@pytest.mark.server
 def test_the_dashboards_queries_are_valid(prometheus):
     for target in targets():
         assert prometheus.get("query", query=target["expr"].replace("$__rate_interval", "1m"))["resultType"] == "vector"
