@@ -42,14 +42,14 @@ async def run_accountant(cluster, until):
 
 
 async def check_that_all_is_counted(cluster, log):
-    def lines(rows):
+    def entries(rows):
         return statement(rows, ["day", "cluster_queue"], date.min, date.max, now=int(log[-1][1] * 1000))
 
     async def caught_up():
         return not (await read_tables(cluster)).uncounted
 
     await run_accountant(cluster, caught_up)
-    assert lines((await read_tables(cluster)).rows) == lines(map(decode_row, counted(translated(log)).values()))
+    assert entries((await read_tables(cluster)).rows) == entries(map(decode_row, counted(translated(log)).values()))
 
 
 async def write_rows(cluster, *rows):

@@ -88,13 +88,13 @@ async def test_a_commit_of_20_000_records_arrives_whole(bus):
     assert entries[-1].offset == last
 
 
-@pytest.mark.parametrize("turns", [1, 10, 40])
-async def test_a_cancelled_commit_writes_all_or_nothing(bus, turns):
+@pytest.mark.parametrize("iterations", [1, 10, 40])
+async def test_a_cancelled_commit_writes_all_or_nothing(bus, iterations):
     many = [namespace(str(n), padding="x" * 20_000) for n in range(200)]
     async with bus.writer("watcher", "e") as writer:
         await writer.commit([namespace("first")])
         committing = asyncio.create_task(writer.commit(many))
-        for _ in range(turns):
+        for _ in range(iterations):
             await asyncio.sleep(0.001)
         committing.cancel()
         await asyncio.wait([committing])

@@ -1,4 +1,4 @@
-"""A commit may seat a pod in free room, and a preemptor in its victim's room, on one node."""
+"""A commit may place a pod in free room, and a preemptor in its victim's room, on one node."""
 
 from contextlib import nullcontext
 

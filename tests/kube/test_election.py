@@ -43,7 +43,7 @@ class Candidate:
 
 
 @pytest.fixture
-async def stand(plane, proxy):
+async def campaign(plane, proxy):
     """Starts a candidate, with a client of its own."""
     async with AsyncExitStack() as stack:
 
@@ -88,13 +88,13 @@ async def test_a_lease_is_written_only_at_its_version(client, api, service):
     assert await client.leases.write_lease(second) is None
 
 
-async def test_a_leader_excludes_others_until_it_leaves(stand, api, service):
+async def test_a_leader_excludes_others_until_it_leaves(campaign, api, service):
     # Slow renewals on a busy machine do not make it give up.
     election = replace(PATIENT, lease_duration=3)
-    a = await stand("a", [service], election)
+    a = await campaign("a", [service], election)
     await a.leads()
     first = stored(api, service)["spec"]
-    b = await stand("b", [service], election)
+    b = await campaign("b", [service], election)
 
     await asyncio.sleep(election.lease_duration + 0.5)
     assert (a.leading, b.leading) == (True, False)
@@ -125,20 +125,20 @@ async def test_however_it_leaves_every_lease_is_released(client, api, service, f
     assert holders(api, *services) == ["", ""]
 
 
-async def test_a_lease_that_names_this_identity_is_taken_at_once(stand, client, service):
+async def test_a_lease_that_names_this_identity_is_taken_at_once(campaign, client, service):
     left = await client.leases.write_lease(Lease(f"moorage-{service}", "a", 3600))
 
-    await (await stand("a", [service], PATIENT)).leads()
+    await (await campaign("a", [service], PATIENT)).leads()
 
     assert (await client.leases.read_lease(left.name)).version != left.version
 
 
-async def test_a_dead_leaders_leases_expire_together(stand, client, proxy):
+async def test_a_dead_leaders_leases_expire_together(campaign, client, proxy):
     services = [unique("service") for _ in range(3)]
     for service in services:
         await client.leases.write_lease(Lease(f"moorage-{service}", "dead", 1))
 
-    await (await stand("b", services, PATIENT, via=proxy)).leads()
+    await (await campaign("b", services, PATIENT, via=proxy)).leads()
 
     # It has been timing all three from the start, and so does not wait for each in turn.
     calls = [request for request in proxy.requests if "leases" in request.path]
@@ -146,12 +146,12 @@ async def test_a_dead_leaders_leases_expire_together(stand, client, proxy):
     assert {request.path.rpartition("/moorage-")[2] for request in waiting} == set(services)
 
 
-async def test_leases_are_taken_in_order_and_kept_while_waiting(stand, api):
+async def test_leases_are_taken_in_order_and_kept_while_waiting(campaign, api):
     services = first, second, third = [unique("service") for _ in range(3)]
-    a = await stand("a", [second], PATIENT)
+    a = await campaign("a", [second], PATIENT)
     await a.leads()
 
-    b = await stand("b", services, PATIENT)
+    b = await campaign("b", services, PATIENT)
     await until(lambda: holders(api, first) == ["b"])
     taken = stored(api, first)["spec"]["renewTime"]
     await until(lambda: stored(api, first)["spec"]["renewTime"] > taken)
@@ -163,11 +163,11 @@ async def test_leases_are_taken_in_order_and_kept_while_waiting(stand, api):
     assert holders(api, *services) == ["b"] * 3
 
 
-async def test_a_lease_lost_while_waiting_for_the_next_is_waited_for_again(stand, api):
+async def test_a_lease_lost_while_waiting_for_the_next_is_waited_for_again(campaign, api):
     first, second = unique("service"), unique("service")
-    a = await stand("a", [second], PATIENT)
+    a = await campaign("a", [second], PATIENT)
     await a.leads()
-    b = await stand("b", [first, second], PATIENT)
+    b = await campaign("b", [first, second], PATIENT)
     await until(lambda: holders(api, first) == ["b"])
 
     edit(api, first, {"spec": {"holderIdentity": "c"}})
@@ -180,9 +180,9 @@ async def test_a_lease_lost_while_waiting_for_the_next_is_waited_for_again(stand
     await b.leads()
 
 
-async def test_another_holder_ends_the_lead_and_keeps_the_lease(stand, api, service):
+async def test_another_holder_ends_the_lead_and_keeps_the_lease(campaign, api, service):
     other = unique("watcher")
-    a = await stand("a", [other, service], PATIENT)
+    a = await campaign("a", [other, service], PATIENT)
     await a.leads()
 
     edit(api, service, {"spec": {"holderIdentity": "usurper"}})
@@ -192,10 +192,10 @@ async def test_another_holder_ends_the_lead_and_keeps_the_lease(stand, api, serv
     assert holders(api, other, service) == ["", "usurper"]
 
 
-async def test_a_leader_that_is_cut_off_stops_before_its_successor_starts(stand, proxy, service):
-    a = await stand("a", [service], via=proxy)
+async def test_a_leader_that_is_cut_off_stops_before_its_successor_starts(campaign, proxy, service):
+    a = await campaign("a", [service], via=proxy)
     await a.leads()
-    b = await stand("b", [service])
+    b = await campaign("b", [service])
 
     proxy.intercept = hang
 
@@ -220,7 +220,7 @@ async def test_a_leader_that_was_frozen_does_nothing_more(client, service):
     assert not acted
 
 
-async def test_an_unanswered_renewal_an_edit_or_a_deletion_loses_nothing(stand, proxy, api, service):
+async def test_an_unanswered_renewal_an_edit_or_a_deletion_loses_nothing(campaign, proxy, api, service):
     async def land_unanswered(request):
         (await proxy.forward(request)).release()
         return await drop(request)
@@ -229,7 +229,7 @@ async def test_an_unanswered_renewal_an_edit_or_a_deletion_loses_nothing(stand, 
         before = stored(api, service)["spec"]["renewTime"]
         await until(lambda: stored(api, service)["spec"]["renewTime"] > before)
 
-    a = await stand("a", [service], PATIENT, via=proxy)
+    a = await campaign("a", [service], PATIENT, via=proxy)
     await a.leads()
 
     proxy.once(lambda request: request.method == "PUT", land_unanswered)

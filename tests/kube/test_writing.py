@@ -105,7 +105,7 @@ async def test_a_delete_gives_the_pod_its_grace_period(client, api, created):
     assert api.get("Pod", ref(created).name)["metadata"]["deletionGracePeriodSeconds"] == 30
 
 
-async def test_a_node_is_selected_for_a_claim_at_its_version(client, api, claim):
+async def test_a_node_is_selected_for_a_volume_claim_at_its_version(client, api, claim):
     assert (await client.write(SelectNode(ref(claim), version(claim), "n1"))).ok
     assert (await client.write(SelectNode(ref(claim), version(claim), "n2"))).status == 409
 
@@ -113,7 +113,7 @@ async def test_a_node_is_selected_for_a_claim_at_its_version(client, api, claim)
     assert annotations == {"volume.kubernetes.io/selected-node": "n1"}
 
 
-async def test_a_volume_is_reserved_for_a_claim_at_its_version(client, api, claim, created):
+async def test_a_volume_is_reserved_for_a_volume_claim_at_its_version(client, api, claim, created):
     spec = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "hostPath": {"path": "/data"}}
     volume = api.create(manifest("PersistentVolume", spec=spec))
 

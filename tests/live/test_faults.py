@@ -153,7 +153,7 @@ def test_a_broker_restart_is_waited_out(fleet, traffic, kafka):
 def test_what_is_deleted_around_an_api_server_restart_frees_its_room(fleet, traffic):
     plane, watcher, restarts = fleet.cluster.plane, fleet.leaders["watcher"], fleet.restarts()
     with traffic.flowing():
-        fleet.cluster.create(node("spare", labels={"spare": "yes"}), pod("resident", nodeName="spare"))
+        fleet.cluster.create(node("spare", labels={"spare": "yes"}), pod("occupant", nodeName="spare"))
         fleet.cluster.create(pod("heir", nodeSelector={"spare": "yes"}))
         fleet.cluster.wait_refused("heir", "Insufficient cpu")
 
@@ -165,7 +165,7 @@ def test_what_is_deleted_around_an_api_server_restart_frees_its_room(fleet, traf
             plane.compact()
         finally:
             plane.start_api_server()
-        plane.api.delete("Pod", "resident")
+        plane.api.delete("Pod", "occupant")
         watcher.send_signal(signal.SIGCONT)
 
         assert fleet.cluster.wait_bound("heir") == "spare"

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class Inbox(Generic[T]):
-    """What waits for one reader."""
+    """The items that one reader has yet to take."""
 
     def __init__(self) -> None:
         self._waiting: list[T] = []

@@ -1,4 +1,4 @@
-"""What the runner needs of a bus. Any call may raise `Unavailable`."""
+"""What the runner needs of a bus, and how every bus shares out requests. Any call may raise `Unavailable`."""
 
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -31,7 +31,7 @@ class Entry(NamedTuple):
     record: Record
     # When it was written, in seconds, by Kafka's timestamp. 0 on a bus that keeps no time.
     at: float = 0.0
-    # How many records its epoch wrote before it. None if it does not say, as on a bus that cannot be rolled back.
+    # How many records its epoch wrote before it. None if the record has no number, as on the memory bus.
     sequence: int | None = None
 
 
@@ -81,7 +81,7 @@ class Bus(Protocol):
 
 
 def share(batch: Batch, ways: int) -> dict[int, Batch]:
-    """Splits a batch by a hash of each request's owner that every process agrees on. Other work is share 0."""
+    """Splits a batch among scorers, by a stable hash of each request's owner. Other kinds of work go to share 0."""
     if ways == 1:
         return {0: batch}
     shares: dict[int, list[Work]] = {}

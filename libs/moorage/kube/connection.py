@@ -33,7 +33,7 @@ _FAILURES = (aiohttp.ClientError, OSError)
 
 class Request(NamedTuple):
     method: str
-    # With its query, already encoded.
+    # The path includes the query, and is already URL-encoded.
     path: str
     body: bytes | None = None
     content_type: str = JSON
@@ -67,7 +67,7 @@ def collection(api_version: str, plural: str, namespace: str = "") -> str:
 
 
 class Connection:
-    """A pool with no limit of its own. Its calls raise `Refused`, or else `Unavailable` when there is no answer."""
+    """A pool of connections. Calls raise `Refused` for an error status, and `Unavailable` when there is no answer."""
 
     def __init__(self, credentials: "Credentials") -> None:
         configuration = credentials.configuration
@@ -108,7 +108,7 @@ class Connection:
                 try:
                     yield response.content.iter_any()
                 finally:
-                    # Left midway, it cannot be used again, and a TLS goodbye might outlast the process.
+                    # A half-read connection cannot be reused, and a graceful TLS shutdown might outlast the process.
                     if response.connection and response.connection.transport:
                         response.connection.transport.abort()
         except _FAILURES as error:
@@ -171,7 +171,7 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
         if value.isdigit():
             seconds = float(value)
         else:
-            # By the server's own clock, where it tells us the time.
+            # The value is a date. Compare it with the server's clock if the server sent its time.
             now = parsedate_to_datetime(headers["Date"]) if "Date" in headers else datetime.now(UTC)
             seconds = parsedate_to_datetime(value).timestamp() - now.timestamp()
     except ValueError:

@@ -37,10 +37,10 @@ class Credentials:
     def __init__(
         self, source: str, load: _Load, configuration: Configuration, namespace: str, lease_namespace: str
     ) -> None:
-        # For messages, such as "kubeconfig FILE".
+        # Where the credentials came from, for error messages. For example, "kubeconfig FILE".
         self.source = source
         self.configuration = configuration
-        # The one that kubectl would look in.
+        # The namespace that kubectl would use by default.
         self.namespace = namespace
         self.lease_namespace = lease_namespace
         self._load = load
@@ -49,7 +49,7 @@ class Credentials:
 
     @property
     def authorization(self) -> str:
-        """The header's value. Empty with a client certificate."""
+        """The value of the Authorization header. It is empty when a client certificate is used."""
         return str(self.configuration.api_key.get("BearerToken", "")).strip()
 
     def open_session(self) -> aiohttp.ClientSession:
@@ -79,7 +79,7 @@ class Credentials:
 
 
 async def find_credentials(kubeconfig: str | None) -> Credentials:
-    """From the given file, else from KUBECONFIG, else from the pod's service account."""
+    """Loads credentials from the given file, else from KUBECONFIG, else from the pod's service account."""
     if paths := _kubeconfigs(kubeconfig):
         return await _from_files(paths)
     if os.environ.get("KUBERNETES_SERVICE_HOST"):
@@ -122,7 +122,7 @@ async def _from_files(paths: list[Path]) -> Credentials:
         raise BadInput(f"cannot use {source}: {describe(error)}") from None
     if server.scheme not in ("http", "https") or not server.host:
         raise BadInput(f"cannot use {source}: the cluster's server must be a URL such as https://HOST:PORT")
-    # Looked up once, because aiohttp's own lookup costs more than the rest of a request.
+    # The proxy is looked up once, because aiohttp's own lookup costs more than the rest of a request.
     if not configuration.proxy and server.host not in ("localhost", "127.0.0.1", "::1"):
         configuration.proxy = None if proxy_bypass(server.host) else getproxies().get(server.scheme)
     return Credentials(source, load, configuration, namespace or "default", lease_namespace="kube-system")

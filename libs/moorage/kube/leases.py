@@ -12,7 +12,7 @@ from moorage.kube.requests import micro_time
 
 
 class _Stored(msgspec.Struct):
-    """Whole, so that an update keeps what others have set."""
+    """A Lease with all its fields, so that an update keeps what others have set."""
 
     metadata: dict[str, Any]
     spec: dict[str, Any] = {}
@@ -37,14 +37,14 @@ class LeaseStore(Leases):
     def __init__(self, connection: Connection, namespace: str) -> None:
         self._connection = connection
         self._path = collection("coordination.k8s.io/v1", "leases", namespace)
-        # By name, so that a renewal is one call.
+        # The last version seen of each Lease, by name, so that a renewal needs no read first.
         self._latest: dict[str, _Stored] = {}
 
     async def read_lease(self, name: str) -> Lease | None:
         return await self._call(Request("GET", f"{self._path}/{name}"), 404)
 
     async def held(self, name: str) -> list[HeldLease]:
-        """Those of this name in any namespace that, by this machine's clock, have not run out."""
+        """The Leases of this name, in any namespace, that have a holder and have not expired by the local clock."""
         path = f"{collection('coordination.k8s.io/v1', 'leases')}?fieldSelector=metadata.name%3D{name}"
         held = []
         for stored in msgspec.json.decode((await self._connection.call(Request("GET", path))).body, type=_List).items:

@@ -1,4 +1,4 @@
-"""Reading for someone whose rights end at their own namespace."""
+"""Lists objects in one namespace, for a user who may not list the whole cluster."""
 
 from urllib.parse import quote
 

@@ -1,4 +1,4 @@
-"""Single objects as plain JSON, whole, so that an update keeps what others have set."""
+"""Reads and writes single objects as plain JSON with all their fields, so that an update keeps what others have set."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ class Objects:
         return await self._fetch(Request("GET", f"{collection(api_version, plural, namespace)}/{name}"), Json, 404)
 
     async def write(self, plural: str, content: Json) -> Json | None:
-        """Replaces it, or creates it if it has no resourceVersion. None if someone else wrote first."""
+        """Replaces the object, or creates it if it has no resourceVersion. None if someone else wrote first."""
         metadata, body = content["metadata"], msgspec.json.encode(content)
         path = collection(content["apiVersion"], plural, metadata.get("namespace", ""))
         if "resourceVersion" in metadata:
@@ -27,7 +27,7 @@ class Objects:
         return await self._fetch(Request("POST", path, body), Json, 409)
 
     async def username(self) -> str:
-        """Who the server takes this client for."""
+        """The user that the API server authenticates this client as."""
         path = collection("authentication.k8s.io/v1", "selfsubjectreviews")
         review = await self._fetch(Request("POST", path, b"{}"), Json)
         assert review is not None

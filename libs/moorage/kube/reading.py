@@ -1,4 +1,4 @@
-"""Lists and watch events, from bytes to observations."""
+"""Decodes lists and watch events into observations."""
 
 import re
 from functools import cache
@@ -16,13 +16,13 @@ from moorage.model.names import API_VERSION
 T = TypeVar("T")
 
 PAGE_SIZE = 500
-# Far deeper than any struct reads.
+# JSON that is too deep to decode is cut off at this depth, which is far below any field that Moorage reads.
 _DEEPEST = 100
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"|[\[\]{}]')
 
 
 class _Metadata(Struct, frozen=True):
-    """Only what the server itself vouches for, so that it can be read from any object."""
+    """The fields that the API server always validates, so they can be decoded even from a malformed object."""
 
     name: str = ""
     namespace: str = ""
@@ -84,7 +84,7 @@ def decode_page(kind: type[Object], body: bytes) -> Page:
 
 
 def read_event(connection: Connection, kind: type[Object], line: bytes) -> tuple[Seen | Malformed | Gone | None, str]:
-    """What one line of a watch says, which for a bookmark is nothing, and the version to resume from."""
+    """Decodes one line of a watch. Returns its observation, or None for a bookmark, and the version to resume from."""
     try:
         event = _decode(_EVENT, line)
         if event.type in ("ADDED", "MODIFIED"):

@@ -1,4 +1,7 @@
-"""The API call that carries out each write."""
+"""Builds the API request for each write.
+
+JSON patches are used where a field is replaced whole, or where a write is guarded by more than a resourceVersion.
+"""
 
 import secrets
 import socket
@@ -91,7 +94,7 @@ def _patch(path: str, operations: list[_Operation]) -> Request:
 
 
 def micro_time(at: float) -> str:
-    """The server insists on all six decimals."""
+    """Formats a Kubernetes MicroTime, for which the API server requires all six decimals."""
     return datetime.fromtimestamp(at, UTC).isoformat(timespec="microseconds")
 
 
@@ -108,7 +111,7 @@ def _mark(write: MarkPod) -> Request:
     condition = {
         "type": write.condition.type,
         "status": write.condition.status,
-        # Sent even when empty, since the merge would keep what is left out.
+        # These are sent even when empty, since the merge would keep what is left out.
         "reason": write.condition.reason,
         "message": write.condition.message,
         "lastProbeTime": now,
@@ -171,7 +174,7 @@ def _same_job(job: Ref, generation: int) -> list[_Operation]:
 
 
 def _created(path: str, value: object) -> list[_Operation]:
-    """To the API server a missing field tests as null, so this fails rather than replace what another has put there."""
+    """Sets a field only if it is missing. To the API server, a missing field tests as null."""
     return [_test(path, None), _set(path, value)]
 
 

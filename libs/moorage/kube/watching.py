@@ -1,4 +1,4 @@
-"""List, then watch, through every kind of outage."""
+"""Lists and then watches one kind of object, and recovers from outages."""
 
 import asyncio
 import logging
@@ -18,12 +18,12 @@ log = logging.getLogger(__name__)
 # All in seconds. The server is asked to end each watch early, because only then does silence prove a dead connection.
 WATCH_LENGTH = (20, 40)
 SILENCE_MARGIN = 5.0
-# A watch that stays open this long has recovered, even with nothing to tell.
+# A watch that stays open this long counts as recovered, even if it has delivered no event.
 STEADY = 1.0
 FIRST_BACKOFF = 0.1
 LONGEST_BACKOFF = 4.0
 CRD_POLL = 2.0
-# A server that has just started refuses for passing reasons: 403, until it has read its roles.
+# A server that has just started answers 403 until it has loaded RBAC, so for this long that counts as an outage.
 STARTING = 10.0
 
 # Answers that are about the server, and not about one kind.
@@ -54,7 +54,7 @@ class Watch:
         self._version = ""
         self._continuation = ""
         self._crd_missing = False
-        # Since it last recovered: the next pause, and the HTTP statuses already warned of.
+        # The next pause, and the HTTP statuses already warned of. Both are reset when the watch recovers.
         self._backoff = 0.0
         self._warned: set[int] = set()
         self._clock = asyncio.get_running_loop().time
@@ -133,7 +133,10 @@ class Watch:
         return batch, None
 
     async def _check_version(self) -> None:
-        """A server restored from a backup lets a watch from its future hang in silence, but refuses such a list."""
+        """Raises `Refused` if the server is behind our resourceVersion, as it is after a restore from backup.
+
+        A watch from such a version would hang without an error, but a list is refused.
+        """
         path = query(self._kind, {"limit": 1, "resourceVersion": self._version, "resourceVersionMatch": "NotOlderThan"})
         await self._connection.call(Request("GET", path))
 

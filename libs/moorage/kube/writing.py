@@ -1,4 +1,4 @@
-"""Writes, at the pace that the configuration and the server allow."""
+"""Sends writes to the API server, at the pace that the configuration and the server allow."""
 
 import asyncio
 
@@ -9,10 +9,10 @@ from moorage.kube.connection import Connection, Refused, Request
 from moorage.kube.requests import fallback_for, request_for
 from moorage.model.errors import Unavailable
 
-# Each takes a connection of its own.
+# The most writes in flight at once. Each takes a connection of its own.
 IN_FLIGHT = 64
 TRIES = 10
-# Seconds to wait after a 429 that does not say.
+# Seconds to wait after a 429 with no Retry-After header.
 DEFAULT_RETRY_AFTER = 1.0
 
 
@@ -48,7 +48,7 @@ class Writer:
         return written
 
     async def _wait_until_allowed(self) -> None:
-        """Waits for both the server's hold and the rate limit. A hold may begin or grow during either wait."""
+        """Waits for the rate limit, and for any pause that the server asked for, which may grow in the meantime."""
         while True:
             if (pause := self._paused_until - self._clock()) > 0:
                 await asyncio.sleep(pause)

@@ -19,17 +19,17 @@ Message = TypeVar("Message")
 class Step:
     """What a core wants done."""
 
-    # Committed together, and folded before the next step.
+    # The records are committed together, and folded before the next step.
     records: list[Record] = field(default_factory=list)
     work: list[Work] = field(default_factory=list)
-    # Each comes back as a `Written`. They are sent at once, so they must rest on earlier commits only.
+    # Each is answered by a `Written`. Writes are sent before `records` commit, so they must not depend on those.
     writes: list[Write] = field(default_factory=list)
     # When to step again if nothing else happens.
     wake_at: float | None = None
 
 
 class Core(ABC, Generic[Message]):
-    """It is made anew for each term, and steps whenever `state` changes or messages arrive."""
+    """A service's decisions. A core is made anew for each term, and steps when `state` changes or messages arrive."""
 
     name: ClassVar[str]
     # False if any number may run at once.

@@ -1,4 +1,4 @@
-"""One term of one service: from taking its Lease until any doubt."""
+"""One term of one service, which lasts from taking its Lease until it loses the Lease or doubts the log."""
 
 import asyncio
 import logging
@@ -24,7 +24,8 @@ from moorage.runtime.telemetry.spans import Narrator, Telling
 
 logger = logging.getLogger(__name__)
 
-# Well past the time for which another writer's open transaction can hold readers back.
+# How long a writer waits to read its own commit back. It is well past the time for
+# which another writer's open transaction can hold readers back.
 _READ_BACK_SECONDS = 60
 _ASK_AGAIN_SECONDS = 30
 # A transaction costs the broker and every reader much the same whatever it holds. So a commit puts off the next by this
@@ -77,7 +78,7 @@ class Inbox:
                 self.alarm.set()
 
     def take(self) -> tuple[list[object], list[float]]:
-        """The messages, and when each batch among them was sent. Work stays until its offset is folded."""
+        """Returns the messages, and when each batch was sent. A batch is kept back until its offset is folded."""
         messages, self._messages = self._messages, []
         self._emptied.set()
         sent = []
@@ -124,14 +125,14 @@ class Term:
                 self._writer = await stack.enter_async_context(bus.writer(service.writer, self._token))
             await stack.enter_async_context(self._tasks)
             if not service.elected:
-                # Joining the group takes work away from the others, so first be able to do it.
+                # Joining the consumer group takes work from the other replicas, so catch up before joining.
                 await log.until(lambda: log.caught_up)
             if service.listens:
                 self._tasks.create_task(self._inbox.fill_with_work(bus.receive(service.listens)))
             if service.writer:
                 await self._commit([put(Epoch(id=service.writer, token=self._token))])
             await log.until(lambda: log.caught_up)
-            # Only now, so that no list is older than what a predecessor wrote.
+            # Watches start after the replay, so that no list is older than what a predecessor wrote.
             for kind in service.watches:
                 self._tasks.create_task(self._inbox.fill(self._host.kubernetes.watch(kind)))
             stack.enter_context(log.ringing(self._inbox.alarm))
@@ -140,7 +141,7 @@ class Term:
                 await self._decide()
 
     async def _until_synced(self) -> None:
-        """The binder repeats its epoch. A watcher that skipped it, in a rollback, would otherwise never find out."""
+        """Waits for the watcher's `synced`. The binder repeats its epoch, in case the watcher missed it."""
         repeats = self._service.writer == "binder"
         while not self._epoch:
             try:
@@ -151,7 +152,10 @@ class Term:
 
     @property
     def _epoch(self) -> str:
-        """What a core's memory is good for. The watcher's is its own term; the rest wait for its `synced`."""
+        """The epoch in which a core's memory is valid, or empty if the core must wait.
+
+        For the watcher that is its own epoch. For the others it is the binder's, once the watcher has answered it.
+        """
         state, writer = self._log.state, self._service.writer
         if writer and state.epochs[writer].token != self._token:
             raise InDoubt(f"another {writer} has taken over the log")
@@ -173,7 +177,7 @@ class Term:
                 if timer:
                     timer.cancel()
                 if step.wake_at is not None:
-                    # A little late, so that rounding never wakes it just before the time.
+                    # The timer is set a little late, so that rounding never wakes the core early.
                     delay = max(step.wake_at - host.clock(), 0) + 1e-6
                     timer = asyncio.get_running_loop().call_later(delay, alarm.set)
                 await alarm.wait()
@@ -221,7 +225,7 @@ class Term:
                 await self._commit(step.records)
 
     async def _pace(self, records: int, writes: list[asyncio.Task[None]]) -> None:
-        """The pause ends early if the step's writes are all answered, so that a fast API server is not left idle."""
+        """Pauses between commits. It stops once the step's writes are answered, so the API server is not left idle."""
         clock = asyncio.get_running_loop().time
         if (pause := self._next_commit - clock()) > 0:
             await (asyncio.wait(writes, timeout=pause) if writes else asyncio.sleep(pause))

@@ -31,13 +31,13 @@ class Elector(Protocol):
 
 
 class LeaseElector(Elector):
-    """Trusts no clock but the event loop's. `identity` must be unique among running processes."""
+    """Times Leases by the event loop's clock alone. `identity` must be unique among running processes."""
 
     def __init__(self, leases: Leases, identity: str, election: Election) -> None:
         self._leases = leases
         self._identity = identity
         self._election = election
-        # Concurrent calls share the identity, so only this keeps two of them off one Lease.
+        # Concurrent calls share the identity, so only this set stops two of them from holding the same Lease.
         self._in_use: set[str] = set()
 
     @asynccontextmanager
@@ -70,7 +70,7 @@ class _Lock:
 
     def __init__(self, leases: Leases, name: str, identity: str, election: Election) -> None:
         self.name = name
-        # Until when it may be acted on.
+        # The leader may act until this time, unless a renewal extends it.
         self.held_until = math.inf
         # Why the latest call failed.
         self.trouble = ""
@@ -92,7 +92,7 @@ class _Lock:
     async def look(self) -> None:
         async with self._bounded_call():
             await self._read()
-            # While it is free, the trouble may be with taking it.
+            # If the Lease is free, the failing call may be the write that takes it, so keep the message.
             if not self.free:
                 self.trouble = ""
 
@@ -102,7 +102,7 @@ class _Lock:
         return False
 
     async def renew(self) -> bool:
-        """False once it has passed to another."""
+        """Returns False if another candidate has taken the Lease."""
         async with self._bounded_call():
             if not await self._hold():
                 # The version also moves when someone edits the Lease, or a renewal lands unanswered.
@@ -123,7 +123,7 @@ class _Lock:
                     await self._read()
 
     async def _hold(self) -> bool:
-        # Counted from the asking: others may see the new version long before the answer gets here.
+        # The deadline counts from the request, since others may see the new version long before the answer arrives.
         asked = self._clock()
         if held := await self._write(self._identity):
             self.held_until = asked + self._election.renew_deadline
@@ -146,7 +146,7 @@ class _Lock:
 
     @asynccontextmanager
     async def _bounded_call(self) -> AsyncIterator[None]:
-        """Ends a call that fails or hangs, in time for another try, and warns once for a run of them."""
+        """Ends a call that fails or hangs, in time for another try. Warns once for each run of failures."""
         try:
             async with asyncio.timeout(self._election.renew_deadline / 2):
                 yield
@@ -171,7 +171,7 @@ class _Campaign:
         self.loss = ""
 
     async def begin(self) -> None:
-        """Watches all the Leases, so that they expire together, and takes them in order, so that none deadlocks."""
+        """Takes the Leases in order, to avoid deadlock. It polls them all meanwhile, so that they expire together."""
         waiting = list(self._locks)
         while waiting:
             next_poll = self._clock() + min(self._election.retry_period, LONGEST_POLL)

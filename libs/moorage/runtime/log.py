@@ -15,11 +15,11 @@ class Log:
         self.state = State(policies)
         self.reached = -1
         self.caught_up = False
-        # By tag and id, the trace context that a fact's latest record bore.
+        # By tag and id, the trace context of each fact's latest record.
         self.traces: dict[tuple[str, str], str] = {}
         # By the token of each epoch on this log, the offset of its latest record.
         self.written: dict[str, int] = {}
-        # And the sequence number that is due next.
+        # By the same tokens, the sequence number that each epoch's next record must have.
         self._due: dict[str, int] = {}
         self._alarms: list[asyncio.Event] = []
 
@@ -61,13 +61,13 @@ class Log:
                 alarm.clear()
 
     def _check_sequence(self, entry: Entry, sequence: int) -> None:
-        """A log that is rolled back can grow past a reader's place again before the reader looks."""
+        """Raises `LogReset` at a gap in sequence numbers, which shows a rollback even if the log has grown back."""
         if self.caught_up and sequence != self._due.get(entry.epoch, 0):
             raise LogReset(f"the record at offset {entry.offset} does not follow the {entry.writer}'s last")
         self._due[entry.epoch] = sequence + 1
 
     def _check_epoch(self, entry: Entry) -> None:
-        """The chain of epochs is the log's id: a record from an epoch that never began here is from another log."""
+        """Raises `LogReset` for a record whose epoch never began on this log, since it must be from another log."""
         epoch, fact = self.state.epochs.get(entry.writer), entry.record.fact
         known = isinstance(fact, Epoch) or (epoch and epoch.token == entry.epoch)
         if not known or (isinstance(fact, Synced) and fact.token not in self.written):

@@ -50,7 +50,7 @@ class Runner:
 
     @property
     def parts(self) -> tuple[Bus, Log, list[Term]]:
-        """For probes and gauges. Each is replaced when something starts over."""
+        """The current bus, log and terms, for probes and gauges. Do not keep them, since a restart replaces them."""
         return self._host.bus, self._log, list(self._terms.values())
 
     def status(self) -> dict[str, str]:
@@ -60,7 +60,7 @@ class Runner:
         return {service.name: "deciding" if service.name in deciding else idle for service in self._services}
 
     async def run(self) -> None:
-        """For ever. A bus that cannot be reached at the start is an error; later it is waited for."""
+        """Runs for ever. A bus that cannot be reached at the start is an error; later it is waited for."""
         private, connected = self._host.bus.private, False
         # Services on a private bus are useless apart, so they lead together or not at all.
         teams = [self._services] if private else [[service] for service in self._services]
@@ -102,7 +102,7 @@ class Runner:
                 if not isinstance(cause, LeaseLost | InDoubt):
                     raise
                 if self._host.bus.private:
-                    # The next leader cannot see this log, and will give away the room and quota that it promises.
+                    # The next leader cannot see this log, and may give away the room and quota committed on it.
                     raise LogReset(str(cause)) from None
                 await _start_over(f"{', '.join(elected)} starting over at the Lease", cause)
 
@@ -118,7 +118,8 @@ def _cause(error: Exception) -> Exception:
 
 
 async def _start_over(what: str, cause: Exception) -> None:
-    # A task group drops a cancellation that meets an error. It also miscounts them, so each try has its own task.
+    # A TaskGroup swallows a cancellation that coincides with an error, so it is raised again here. A TaskGroup also
+    # leaves `cancelling()` too high on its own task, which is why callers run each try in a new task.
     if (task := asyncio.current_task()) and task.cancelling():
         raise asyncio.CancelledError
     logger.warning("%s; %s", cause, what)

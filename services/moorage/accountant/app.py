@@ -1,7 +1,8 @@
 """The Faust app: one agent on `audit`, and one table.
 
-Totals, runs and marks share the table so that one changelog keeps their writes in order. The marks, and not the
-group's offsets, say what has been counted: Faust may commit an offset before its writes land, or skip an event.
+Totals, runs and marks share the table so that one changelog keeps their writes in order. A mark records how far
+a partition has been counted. The group's offsets cannot serve for that, because Faust may commit an offset before its
+writes land, or skip an event.
 """
 
 import asyncio
@@ -29,11 +30,11 @@ _MARK_EVERY = 5000
 
 class _App(faust.App):
     def _create_directories(self) -> None:
-        """Its table is in memory, and its file system may be read-only."""
+        """Creates nothing, because the table is in memory and the file system may be read-only."""
 
 
 class _Table(faust.Table[bytes, bytes]):
-    """Keeps each write to the changelog, with the time of it, until it has landed. Reads only its own rows."""
+    """Tracks each write to the changelog until it is acknowledged, and skips rows that no accountant wrote."""
 
     unsettled: deque[tuple[float, asyncio.Future[Any]]]
     warn: Callable[[str], None]
@@ -55,7 +56,10 @@ class _Table(faust.Table[bytes, bytes]):
 
 
 class Counting:
-    """`check` is called before each event, and must not return if the partition may have passed to another."""
+    """Counts `audit` events into the table.
+
+    `check` is called before each event. It must not return if another replica may have taken over the partition.
+    """
 
     def __init__(
         self, cluster: Cluster, partitions: int, check: Callable[[], None], warn: Callable[[str], None]
@@ -102,11 +106,11 @@ class Counting:
 
     @property
     def recovered(self) -> int:
-        """Changes while it reads the changelog."""
+        """A number that keeps changing while Faust replays the changelog, and so shows progress."""
         return sum(filter(None, cast(TableManager, self.app.tables).recovery.active_offsets.values()))
 
     async def rewind(self) -> None:
-        """For when events wait and none comes, because the group's offsets are past the marks."""
+        """Seeks back to the marks. If the group's offsets are past them, uncounted events would never arrive."""
         for index, books in list(self._books.items()):
             if self.active and books.mark.next_offset < self._end(index):
                 await self.app.consumer.seek(TP(self._audit, index), books.mark.next_offset)
@@ -121,7 +125,7 @@ class Counting:
             try:
                 await self._receive(event.message)
             except Exception as error:
-                # Faust would take the event for done, and go on.
+                # If the error escaped, Faust would acknowledge the event and go on. So report it, and block.
                 self.failure.set_exception(error)
                 await asyncio.Event().wait()
             yield None
@@ -133,7 +137,7 @@ class Counting:
             await self._fetch_skipped(books, index, range(books.mark.next_offset, offset))
         self._apply(books, index, offset, message.value)
         if offset + 1 >= self._end(index) or offset % _MARK_EVERY == 0:
-            # So a partition's last event is done only once all has landed, and else it comes again.
+            # Wait for the writes before acknowledging a partition's last event, so that a crash redelivers it.
             books.write_mark()
             await self._settle()
 
@@ -168,12 +172,12 @@ class Counting:
         self.drop_settled()
 
     async def _hand_over(self, *_: object, **__: object) -> None:
-        """Faust's own flush gives up after a moment, and whoever reads the changelog next must find every write."""
+        """Waits for every write, so that the partitions' next owner finds them. Faust's own flush gives up too soon."""
         await self._settle()
         self._books.clear()
 
     async def _take_over(self, *_: object, **__: object) -> None:
-        """Faust keeps rows that it wrote for a partition that has moved on, and they would be stale if it came back."""
+        """Drops the rows of partitions that have moved away. Faust keeps them, and they would be stale on a return."""
         own = {partition.partition for partition in self.app.consumer.assignment()}
         rows = self._table.data
         for key in [key for key in rows if partition_of(key) not in own]:

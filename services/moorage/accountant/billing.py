@@ -20,8 +20,9 @@ from moorage.model.prices import priced_unit
 
 HOUR = 3_600_000
 DAY = 24 * HOUR
-# Work that is found running is billed back for at most this long, and no time may lie further from the one before.
+# Work that is found already running is billed back for at most this long.
 _FOUND_DAYS = 366
+# An event whose time is further than this from the previous event's is rejected.
 _LONGEST_DAYS = 3660
 
 R = TypeVar("R", Total, Run, Mark)
@@ -31,7 +32,7 @@ _KEY = re.compile(rb"(0|[1-9]\d{0,8})/(?:mark|(?:run|total)/.*)", re.DOTALL)
 
 
 def partition_of(key: bytes | None) -> int | None:
-    """Whose row it is. None for a key that no accountant wrote."""
+    """The partition that a row's key belongs to. None for a key that no accountant wrote."""
     found = _KEY.fullmatch(key or b"")
     return int(found[1]) if found else None
 
@@ -41,7 +42,7 @@ def foreign(offset: int, partition: int, topic: str) -> str:
 
 
 def accrued(run: Run, until: int) -> Iterator[Total]:
-    """What it has used by then, for each day (UTC) and share."""
+    """What a run has used up to `until`, as one total for each day (UTC) and share."""
     start = run.since
     while start < until:
         end = min((start // DAY + 1) * DAY, until)
@@ -75,7 +76,7 @@ class Books:
         self.mark = self._written = self._get(Mark, self._key("mark")) or Mark()
 
     def count(self, offset: int, event: audit.AnyEvent) -> bool:
-        """False for a repeat. If it raises ValueError it has changed nothing."""
+        """Bills an event, or returns False if it is a repeat. If this raises ValueError, nothing has changed."""
         if event.id <= self.mark.applied:
             self.pass_over(offset)
             return False
@@ -84,7 +85,8 @@ class Books:
             raise ValueError(f"its time, {event.time:%Y-%m-%d}, is over ten years from that of the event before")
         billed = True
         if isinstance(event, audit.Gap):
-            # Nothing says when work ended in a gap, so all stops where it began. What went on is restated.
+            # Nobody knows what ended during a gap, so every run stops at the gap's start. The auditor then
+            # restates the work that is still running.
             settled = max(self.mark.at, audit.milliseconds(event.data.since) if event.data.since else 0)
             self._stop_all(event.id, min(settled, at + _LONGEST_DAYS * DAY))
         elif isinstance(event, audit.Released):
@@ -137,7 +139,7 @@ class Books:
             del self._table[key]
 
     def _add(self, id: str, parts: Iterable[Total]) -> None:
-        """One write for each total, since a second would be taken for a repeat."""
+        """Sums the parts first, since a second write to a total for the same event would be taken for a repeat."""
         sums: dict[bytes, Total] = {}
         for part in parts:
             key = self._key("total", part.day, part.cluster_queue, part.namespace, part.flavor)

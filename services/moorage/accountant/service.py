@@ -1,4 +1,4 @@
-"""The accountant, as `moorage run` sees it. It keeps a Faust worker running, and speaks for it."""
+"""The accountant, as `moorage run` sees it. It keeps a Faust worker running, and reports its status and metrics."""
 
 import asyncio
 import logging
@@ -27,7 +27,7 @@ RESTARTS = Counter("moorage_accountant_restarts", "Times that the Faust worker w
 _PAUSE = 2.0
 _CHECK_INTERVAL = 2.0
 _LEAVING = 3.0
-# A minute. Counting checks leaves out an outage of the broker, and a pause of the whole process.
+# About a minute. Checks are counted instead of seconds, so that a broker outage or a paused process is not blamed.
 _STUCK_CHECKS = 30
 
 
@@ -37,7 +37,7 @@ class Accountant:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._status = "starting"
-        # Since the worker last reported.
+        # How many checks have passed since the worker last reported.
         self._checks = 0
         self._skipped = Losses()
         for result in ("counted", "repeated", "unreadable"):
@@ -47,7 +47,7 @@ class Accountant:
         return {self.name: "stuck" if self._checks >= _STUCK_CHECKS else self._status}
 
     async def run(self) -> None:
-        """For ever. A bus that cannot be reached at the start is an error; later it is waited for."""
+        """Runs for ever. A bus that cannot be reached at the start is an error; later it is waited for."""
         await prepare_topics(self._cluster)
         while True:
             self._status = "standing by"

@@ -14,7 +14,7 @@ from moorage.model.prices import priced_unit
 
 
 class Entry(NamedTuple):
-    # One for each field that is grouped by.
+    # The value of each field that the statement is grouped by.
     names: tuple[str, ...]
     # By resource: hours of a core, of a GiB, or else of a unit.
     hours: dict[str, Fraction]

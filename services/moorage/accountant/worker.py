@@ -21,13 +21,13 @@ from moorage.accountant.app import SESSION, Counting
 from moorage.accountant.worker_messages import Orders, Report
 from moorage.bus.kafka import Cluster
 
-# In seconds. After a longer silence the group may have given its partitions to another, whose rows it would overwrite.
+# In seconds. After a longer silence another worker may own these partitions, and this one would overwrite its rows.
 _SILENCE = SESSION - 1.5
 _IDLE = 2.0
 _STUCK = 120.0
 _LEAVING = 1.0
 _TICK = 0.25
-# The accountant takes a long silence for a stuck worker.
+# An unchanged report is repeated this often, because the accountant takes a silent worker to be stuck.
 _REPEAT = 5.0
 
 
@@ -86,7 +86,7 @@ class _Worker:
             _end(f"a write to the changelog went unanswered for {_SILENCE:g} s")
 
     def _keep_time(self) -> None:
-        """In a thread, as the heartbeats are, so that it stops only if the whole process does."""
+        """Notes that the process is awake. Like Faust's heartbeats it has a thread, so a busy loop cannot stop it."""
         while time.time() - self._awake <= _SILENCE or not self._counting.app.rebalancing_count:
             self._awake = time.time()
             time.sleep(_TICK)
@@ -95,7 +95,7 @@ class _Worker:
 def _await_dismissal(dismiss: Callable[[], object]) -> None:
     sys.stdin.buffer.read()
     dismiss()
-    # Time to leave the group, which spares the others the wait for its session to end.
+    # Give Faust time to leave the group, so that the other workers need not wait for its session to expire.
     time.sleep(_LEAVING)
     _end("")
 
@@ -120,7 +120,7 @@ async def _main() -> None:
 
 
 if __name__ == "__main__":
-    # A terminal sends it to both processes, and the accountant then ends this one.
+    # A terminal sends SIGINT to both processes. This one waits for the accountant to end it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     logging.disable()
     asyncio.run(_main())

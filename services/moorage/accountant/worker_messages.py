@@ -8,14 +8,14 @@ class Orders(Struct, frozen=True):
     servers: str
     prefix: str
     kafka: KafkaSettings
-    # Of `audit`, and so of the changelog.
+    # The partition count of `audit`, which the changelog shares.
     partitions: int
 
 
 class Report(Struct, frozen=True):
-    # False while it joins the group or reads the changelog.
+    # False while the worker joins the group or reads the changelog.
     counting: bool = False
-    # Since the last report, by result.
+    # The events read since the last report, by result.
     events: dict[str, int] = {}
     # Events in its partitions that it has yet to count.
     lag: int = 0

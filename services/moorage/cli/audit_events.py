@@ -21,7 +21,7 @@ _KINDS = {"job": "Job", "group": "PodGroup"}
 
 
 def chosen_types(options: list[str] | None) -> frozenset[type[audit.AnyEvent]]:
-    """By default all but the restatements, which are no news."""
+    """The event types that --type names. The default is all but those that only restate what exists."""
     if not options:
         return frozenset(audit.TYPES.values()) - {audit.Existing, audit.Ongoing}
     names = [name.strip().lower().removeprefix(audit.TYPE_PREFIX) for each in options for name in each.split(",")]
@@ -32,7 +32,7 @@ def chosen_types(options: list[str] | None) -> frozenset[type[audit.AnyEvent]]:
 
 
 class Filter(NamedTuple):
-    """None allows all."""
+    """Which events to print. A field that is None allows every event."""
 
     types: frozenset[type[audit.AnyEvent]]
     # job, pod, group or node, and a name.
@@ -44,7 +44,7 @@ class Filter(NamedTuple):
 
     def allows(self, event: audit.AnyEvent) -> bool:
         data = event.data
-        # A gap bears on whatever was asked about, if any of it lies in the period.
+        # A gap may hide events about anything, so it is shown whenever it overlaps the period.
         start = data.since if isinstance(data, audit.Loss) else event.time
         if (self.since and event.time < self.since) or (self.until and start and start > self.until):
             return False
@@ -158,7 +158,7 @@ def _quota(about: audit.About, quota: audit.Quota) -> str:
 
 
 def _outline(manifest: dict[str, Any]) -> str:
-    """All but its name and a node's images."""
+    """Summarises a manifest by its value, labels, allocatable resources and spec."""
     labels, status = manifest.get("metadata", {}).get("labels"), manifest.get("status", {})
     parts = {"value": manifest.get("value"), "labels": labels, "allocatable": status.get("allocatable")}
     parts |= manifest.get("spec", {})

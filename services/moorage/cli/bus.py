@@ -1,4 +1,4 @@
-"""`--bus`. Every command reaches Kafka from here, so all have the same prefix, TLS and SASL."""
+"""The --bus and --config options. Every command reaches Kafka from here, so all use the same prefix, TLS and SASL."""
 
 import re
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ KafkaOption = Annotated[
     ),
 ]
 ConfigOption = Annotated[
-    # As paths, so that the variable is split like PATH, and not at spaces.
+    # The type is Path so that the variable is split like PATH, and not at spaces.
     list[Path] | None,
     typer.Option(
         "--config",
@@ -49,7 +49,7 @@ def brokers(bus: str) -> str | None:
     if bus == "memory":
         return None
     if "@" in bus:
-        # Not quoted, because a password may be in it.
+        # The message does not quote the URL, which may hold a password.
         raise BadInput("--bus takes no user or password: give them in the Configuration, under kafka.sasl")
     if not bus.startswith("kafka://"):
         raise BadInput(f"--bus: {bus!r} is neither memory nor {_KAFKA}")
@@ -70,14 +70,14 @@ def kafka_cluster(bus: str | None, settings: "Settings") -> "Cluster":
 
 
 def configured_cluster(bus: str | None, config: Sequence[Path] | None) -> "Cluster":
-    """For a command that only reads, and so takes any configuration that `run` could have."""
+    """The Kafka cluster for a command that only reads. It accepts any configuration that `run` could have."""
     from moorage.config import load_settings
 
     return kafka_cluster(bus, load_settings(config or [], live=True, replace_default_scheduler=True))
 
 
 async def kafka_bus(cluster: "Cluster", kubernetes: "Client", services: Sequence[str]) -> "KafkaBus":
-    """Also tells `cluster` its tenant, so that no service touches the topics of another Kubernetes cluster."""
+    """Makes the bus, and sets `cluster.tenant` so that no service touches another Kubernetes cluster's topics."""
     from moorage.bus.kafka import KafkaBus, Tenant
 
     what = "the namespace kube-system, whose uid tells which cluster the Kafka topics belong to"

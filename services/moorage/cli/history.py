@@ -16,13 +16,13 @@ from moorage.events.usage import CHANGELOG_TOPIC, AnyRow, Mark
 from moorage.model.errors import Unavailable
 from moorage.state.fold import State
 
-# Of unreadable records.
+# After this many warnings, unreadable records are skipped silently.
 _MOST_WARNINGS = 10
 
 
 class Received(NamedTuple):
     event: AnyEvent
-    # As it is on the topic, with any fields that a later version added.
+    # The event's bytes on the topic, with any fields that a later version added.
     text: bytes
 
 
@@ -40,7 +40,7 @@ class _Deduplicator:
     """Drops repeats and what cannot be read."""
 
     def __init__(self, topic: str) -> None:
-        # By partition.
+        # The highest event id seen in each partition.
         self.highest: dict[int, str] = {}
         self._topic = topic
         self._gaps: set[str] = set()
@@ -66,7 +66,7 @@ class _Deduplicator:
 async def read_events(
     cluster: Cluster, since: datetime | None = None, *, follow: bool = False
 ) -> AsyncGenerator[list[Received]]:
-    """Each event once, and in order. It may begin a little before `since`."""
+    """Yields each event once, in order. It may begin a little before `since`."""
     unique, buffered = _Deduplicator(cluster.prefix + "audit"), list[Received]()
     async with open_reader(cluster, "audit") as reader:
         extents = await reader.extents(since.timestamp() if since else None)
@@ -74,7 +74,7 @@ async def read_events(
             async for messages, unfinished in deliveries:
                 buffered += filter(None, map(unique.accept, messages))
                 buffered.sort(key=lambda each: each.event.id)
-                # A partition that has more to give may have an earlier event than those past its latest.
+                # An unfinished partition may still deliver any id above its highest, so later events must wait.
                 limit = min((unique.highest.get(partition, "") for partition in unfinished), default=None)
                 count = sum(limit is None or each.event.id <= limit for each in buffered)
                 if count:
@@ -92,7 +92,7 @@ class Tables(NamedTuple):
 async def read_tables(cluster: Cluster) -> Tables:
     rows: dict[bytes | None, AnyRow | None] = {}
     counted: dict[int, int] = {}
-    # An event's writes end with a mark. Half of them would count some work twice.
+    # Rows wait here for the mark that ends their event's writes. Using only some would count work twice.
     partial: dict[int, dict[bytes | None, AnyRow | None]] = {}
     topic, skipped = cluster.prefix + CHANGELOG_TOPIC, _Skipped()
     async with open_reader(cluster, CHANGELOG_TOPIC) as reader, aclosing(reader.read(await reader.extents())) as read:

@@ -45,7 +45,7 @@ class Json(logging.Formatter):
 
 
 def configure(format: LogFormat, level: LogLevel, service: str) -> None:
-    """For `moorage run`. `service` is for the records that name none."""
+    """Sets up logging for `moorage run`. `service` labels the records that name no service themselves."""
     root, number = logging.getLogger(), logging.getLevelNamesMapping()[level.upper()]
     logging.getLogger("moorage").setLevel(number)
     # Libraries stay at warnings, since below that they print requests and credentials.
@@ -67,6 +67,6 @@ def _fields(formatter: logging.Formatter, record: logging.LogRecord) -> dict[str
 
 
 def _word(value: object) -> str:
-    """Quoted if it could be taken for more than one field."""
+    """A field's value as text, quoted if it could be taken for more than one field."""
     text = ",".join(value) if isinstance(value, tuple) else str(value)
     return text if text and set(text).isdisjoint(' "=\\') else json.dumps(text, ensure_ascii=False)

@@ -10,7 +10,7 @@ TIME_HELP = "So long ago, such as 24h, or a time such as 2026-03-01T12:00:00Z."
 
 
 def time_of(option: str, text: str, now: datetime) -> datetime:
-    """So long ago, such as 24h, or a date or time in ISO 8601. One without a zone is in UTC."""
+    """Parses a duration before `now`, such as 24h, or an ISO 8601 date or time. The default zone is UTC."""
     with suppress(ValueError):
         return now - timedelta(seconds=parse_duration(text))
     try:
@@ -23,7 +23,7 @@ def time_of(option: str, text: str, now: datetime) -> datetime:
 
 
 def day_of(option: str, text: str, now: datetime) -> date:
-    """A date, or the day that it was so long ago."""
+    """Parses a date, or a duration before `now`, such as 7d."""
     with suppress(ValueError):
         return (now - timedelta(seconds=parse_duration(text))).date()
     try:

@@ -23,7 +23,7 @@ def policies(
 
 
 def warning_of_failures() -> AbstractContextManager[None]:
-    """Once for each policy in each queue."""
+    """Prints a warning when a policy fails, once for each policy in each queue."""
     from moorage.model.notifications import PolicyFailed, Report, listening
 
     seen = set()

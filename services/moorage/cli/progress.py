@@ -19,7 +19,7 @@ class Standing(NamedTuple):
 
 @contextmanager
 def progress_bar(title: str, progress: Callable[[], Standing] = Standing) -> Iterator[None]:
-    """On standard error, if that is a terminal. `progress` is called from another thread, so the work pays nothing."""
+    """Draws a bar on standard error, if that is a terminal. Another thread calls `progress`, so no work waits."""
     if not sys.stderr.isatty():
         yield
         return

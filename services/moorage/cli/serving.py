@@ -68,7 +68,7 @@ def serve(
             parts: list[_Part] = []
             if services:
                 REGISTRY.register(watchdog := Watchdog(runner))
-                # In this order, so that "stuck" replaces the runner's word.
+                # The watchdog comes second, so that its "stuck" overrides the runner's status.
                 parts += runner, watchdog
             if cluster:
                 from moorage.cli.history_services import history_services
@@ -88,7 +88,7 @@ def serve(
 
 
 async def _together(parts: Sequence[_Part]) -> None:
-    """Until one fails, which stops the other."""
+    """Runs the parts until one fails, which stops the others."""
     try:
         async with asyncio.TaskGroup() as tasks:
             for part in parts:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from tests.faults.checks.nodes import objection
-from tests.faults.checks.view import is_claim, usage
+from tests.faults.checks.view import is_reservation, usage
 from tests.faults.checks.violation import Violation, require
 
 
@@ -15,12 +15,12 @@ def check(commit):
         old = before.admissions.get(id)
         if id in admitted:
             yield from _check_admission(commit, admission)
-        # After a rollback the log may have only the claim of a Job that has since started.
+        # After a rollback the log may have only the reservation of a Job that has since started.
         elif _is_new(admission, old) or (admission["at"] != old["at"] and _is_stamped(after, admission)):
             yield "adoption"
         elif admission.get("placed") and not old.get("placed"):
-            seated = sum(bool(after.node_of(pod)) for pod in after.members[id])
-            require(seated >= admission["grants"][0]["count"], "gang", f"only {seated} pods of {id} are placed")
+            placed = sum(bool(after.node_of(pod)) for pod in after.members[id])
+            require(placed >= admission["grants"][0]["count"], "gang", f"only {placed} pods of {id} are placed")
     _check_quota(after, admitted)
     for id in new_placements(commit):
         yield "placement"
@@ -32,7 +32,7 @@ def check(commit):
         for id, new in after.placements.items()
         if "withdrawnAt" in new.keys() - before.placements.get(id, {}).keys()
     )
-    _check_seats(commit, admitted)
+    _check_occupants(commit, admitted)
 
 
 def new_admissions(commit):
@@ -49,19 +49,23 @@ def new_placements(commit):
 
 
 def _is_new(admission, old):
-    """A claim gets a new time when its victims have left."""
-    return old is None or old["attempt"] != admission["attempt"] or (old["at"] != admission["at"] and not is_claim(old))
+    """A reservation gets a new time when its victims have left."""
+    return (
+        old is None
+        or old["attempt"] != admission["attempt"]
+        or (old["at"] != admission["at"] and not is_reservation(old))
+    )
 
 
 def _is_stamped(view, admission):
-    bearers = [view.jobs[admission["id"]]] if admission["id"] in view.jobs else view.members[admission["id"]]
-    return any(each.get("stamp", {}).get("at") == admission["at"] for each in bearers)
+    stamped = [view.jobs[admission["id"]]] if admission["id"] in view.jobs else view.members[admission["id"]]
+    return any(each.get("stamp", {}).get("at") == admission["at"] for each in stamped)
 
 
 def _check_admission(commit, admission):
     id, (grant,), (slots,) = admission["id"], admission["grants"], admission["slots"]
-    workload = commit.before.waiting.get(id)
-    require(workload, "admission", f"{id} was not waiting")
+    workload = commit.before.pending.get(id)
+    require(workload, "admission", f"{id} was not pending")
     require(workload.queue == admission["clusterQueue"], "admission", f"{id} waits in {workload.queue}")
     require("stopPolicy" not in commit.before.queue(workload.queue), "admission", f"{workload.queue} is stopped")
     require(grant["charge"]["cpu"] == workload.shape["requests"]["cpu"], "quota", f"{id} is charged wrongly")
@@ -73,15 +77,18 @@ def _check_admission(commit, admission):
     if grant["count"] < workload.count:
         yield "admission with fewer pods"
     key = workload.queue, grant["flavors"]["cpu"]
-    if usage(commit.after.admissions.values())[key] > commit.after.quotas.nominal(*key) and not is_claim(admission):
+    borrows = usage(commit.after.admissions.values())[key] > commit.after.quotas.nominal(*key)
+    if borrows and not is_reservation(admission):
         yield "admission that borrows"
 
 
 def _check_member(view, workload, pod):
     admission = view.admissions.get(workload)
-    require(admission and not is_claim(admission), "admission", f"{pod} is placed, and {workload} is not admitted")
-    seated = sum(bool(view.node_of(each)) for each in view.members[workload])
-    require(seated <= admission["grants"][0]["count"], "quota", f"{workload} has more pods than it is charged for")
+    require(
+        admission and not is_reservation(admission), "admission", f"{pod} is placed, and {workload} is not admitted"
+    )
+    placed = sum(bool(view.node_of(each)) for each in view.members[workload])
+    require(placed <= admission["grants"][0]["count"], "quota", f"{workload} has more pods than it is charged for")
 
 
 def _check_quota(view, admitted):
@@ -90,14 +97,14 @@ def _check_quota(view, admitted):
     for id, admission in admitted.items():
         (((queue, flavor), amount),) = usage([admission]).items()
         later = [each for each in counted if "evicted" not in each]
-        now = [each for each in counted if not is_claim(each)]
-        for others in [later] if is_claim(admission) else [later, now]:
+        now = [each for each in counted if not is_reservation(each)]
+        for others in [later] if is_reservation(admission) else [later, now]:
             require(view.quotas.allow(usage(others), queue, flavor, amount), "quota", f"{id} takes {queue} too far")
         counted.append(admission)
 
 
-def _check_seats(commit, admitted):
-    """There must be an order in which each new seat could be taken."""
+def _check_occupants(commit, admitted):
+    """There must be an order in which each new occupant fits."""
     before, after = commit.before, commit.after
     placed, gained = set(new_placements(commit)), set()
     for id, admission in after.admissions.items():
@@ -105,8 +112,8 @@ def _check_seats(commit, admitted):
             gained |= {(id, node) for node in _slots(admission) - _slots(before.admissions.get(id, {}))}
     new = [occupant for occupant in after.occupants if occupant.id in placed or occupant.id[:2] in gained]
     occupants = [occupant for occupant in after.occupants if occupant not in new]
-    # A claim may be counted on top of its victims, so it must not be in the way of a seat that was taken before it.
-    new.sort(key=lambda occupant: occupant.claim)
+    # A reservation may be counted on top of its victims, so it must not be in the way of an earlier occupant.
+    new.sort(key=lambda occupant: occupant.reserved)
     # For spreading, what the commit releases may count either way.
     ids = {occupant.id for occupant in after.occupants}
     released = [occupant for occupant in before.occupants if occupant.id not in ids and "spread" in occupant.shape]
@@ -128,10 +135,10 @@ def _slots(admission):
 
 
 def _objection(view, occupants, occupant):
-    """A claim counts on the departure of those that are leaving its own node, or its workload's victims."""
+    """A reservation counts on the departure of those that are leaving its own node, or its workload's victims."""
     workload = view.workload_of(view.pods[occupant.id]) if occupant.id in view.pods else occupant.id[0]
     labels = view.admissions[workload]["grants"][0].get("nodeLabels") if workload else None
-    if not occupant.claim:
+    if not occupant.reserved:
         return objection(view, occupants, occupant.shape, occupant.node, labels)
     staying = [each for each in occupants if not (each.leaving and (workload or each.node == occupant.node))]
     return objection(view, staying, occupant.shape, occupant.node, labels)

@@ -6,7 +6,7 @@ from tests.faults.checks.view import Occupant, usage
 
 
 def objection(view, occupants, shape, name, flavor_labels=None):
-    """The invariant that it would break beside `seats`, and how. None if it fits."""
+    """The invariant that it would break beside `occupants`, and how. None if it fits."""
     node = view.nodes.get(name)
     if node is None or node.get("cordoned") or node.get("taints"):
         return "constraints", "the node is missing, cordoned or tainted"
@@ -54,7 +54,7 @@ def flavors_with_quota(view, workload, *, surely=True):
     """To be sure, each StrictFIFO head elsewhere is taken to hold all that it asks for, on every flavor."""
     used, quotas = usage(view.admissions.values()), view.quotas
     for name in view.facts["cluster-queue"] if surely else ():
-        for head in view.line(name)[:1] if is_strict(view, name) and name != workload.queue else ():
+        for head in view.pending_in(name)[:1] if is_strict(view, name) and name != workload.queue else ():
             used.update({(name, flavor): head.count * head.shape["charge"]["cpu"] for flavor in quotas.flavors(name)})
     amount = workload.least * workload.shape["charge"]["cpu"]
     return [flavor for flavor in quotas.flavors(workload.queue) if quotas.allow(used, workload.queue, flavor, amount)]
@@ -65,7 +65,7 @@ def could_start(view, workload):
     if not workload.queue:
         return has_nodes(view, view.occupants, workload.shape)
     flavors, queue = view.facts["flavor"], workload.queue
-    blocked = is_strict(view, queue) and view.line(queue)[0].id != workload.id
+    blocked = is_strict(view, queue) and view.pending_in(queue)[0].id != workload.id
     if blocked or "stopPolicy" in view.queue(queue) or view.is_filtered_out(workload.id, queue):
         return False
     return all(name in flavors for name in view.quotas.flavors(queue)) and any(

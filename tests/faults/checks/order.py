@@ -12,11 +12,15 @@ from tests.faults.checks.violation import require
 def check(commit, log, asked):
     before, after = commit.before, commit.after
     ids = (*new_admissions(commit), *new_placements(commit))
-    winners = [before.waiting[id] for id in dict.fromkeys(ids) if id in before.waiting]
-    for loser in [each for id, each in before.waiting.items() if id in after.waiting] if winners else ():
+    winners = [before.pending[id] for id in dict.fromkeys(ids) if id in before.pending]
+    for loser in [each for id, each in before.pending.items() if id in after.pending] if winners else ():
         for winner in winners:
             if winner.queue and winner.queue == loser.queue and is_strict(before, winner.queue):
-                require(winner.turn < loser.turn, "order", f"{winner.name} passes {loser.name} in a StrictFIFO queue")
+                require(
+                    winner.order_key < loser.order_key,
+                    "order",
+                    f"{winner.name} passes {loser.name} in a StrictFIFO queue",
+                )
         behind = [winner for winner in winners if _goes_before(before, loser, winner, after)]
         if not behind or could_start(after, loser) or not could_start(before, loser):
             continue
@@ -31,22 +35,22 @@ def check(commit, log, asked):
 
 
 def _was_wronged(view, loser, winner, outcome):
-    same = view.waiting.get(loser.id) == loser
+    same = view.pending.get(loser.id) == loser
     return same and _goes_before(view, loser, winner, outcome) and could_start(view, loser)
 
 
 def _goes_before(view, loser, winner, outcome):
     quotas = view.quotas
-    first = not loser.queue or view.line(loser.queue)[0].id == loser.id
+    first = not loser.queue or view.pending_in(loser.queue)[0].id == loser.id
     if not (loser.queue and winner.queue and quotas.root(loser.queue) == quotas.root(winner.queue)):
-        # The two orders can form a circle: it may stand behind a fellow tenant that stands behind the winner.
-        fellows = (w for w in view.waiting.values() if loser.queue and quotas.root(w.queue) == quotas.root(loser.queue))
+        # The two orders can form a circle: the loser may be behind a fellow tenant that is behind the winner.
+        fellows = (w for w in view.pending.values() if loser.queue and quotas.root(w.queue) == quotas.root(loser.queue))
         return first and all(priority(each.shape) > priority(winner.shape) for each in (loser, *fellows))
-    # Within a cohort tree it is about quota: by turn in one queue, and otherwise those that need not borrow first.
+    # In a cohort tree quota decides: queue order within a queue, and otherwise work that need not borrow is first.
     if flavors_with_quota(outcome, loser, surely=False):
         return False
     if loser.queue == winner.queue:
-        return loser.turn < winner.turn
+        return loser.order_key < winner.order_key
     classic = not any(cohort["spec"].get("policies") for cohort in view.facts["cohort"].values())
     return classic and first and not any(_would_borrow(view, loser)) and all(_would_borrow(view, winner))
 

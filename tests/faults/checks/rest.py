@@ -4,7 +4,7 @@ import json
 
 from tests.faults.checks.api import cpu
 from tests.faults.checks.nodes import could_start, has_nodes, is_pinned, objection
-from tests.faults.checks.view import is_claim, is_over, priority
+from tests.faults.checks.view import is_over, is_reservation, priority
 from tests.faults.checks.violation import require
 
 
@@ -21,9 +21,9 @@ def check(view, api):
     for id, job in view.jobs.items():
         runs = not (job.get("suspended") or job.get("finished"))
         require(not runs or id in view.admissions, "admission", f"{job['name']} is running, and is not admitted")
-    for workload in view.waiting.values():
+    for workload in view.pending.values():
         require(not could_start(view, workload), "all that fits", f"{workload.name} would fit")
-        _check_waiting(view, workload)
+        _check_pending(view, workload)
         yield "left waiting"
 
 
@@ -68,7 +68,9 @@ def _check_admission(view, id):
     (grant,), running = admission["grants"], view.running(id)
     living = [pod for pod in view.members[id] if not is_over(pod)]
     require(living and not (job and job.get("suspended")), "outlives", f"{id} holds quota, and has no pods")
-    require(not (is_claim(admission) or "evicted" in admission), "finished", f"{id} is half admitted or half evicted")
+    require(
+        not (is_reservation(admission) or "evicted" in admission), "finished", f"{id} is half admitted or half evicted"
+    )
     require(len(running) <= grant["count"], "quota", f"{id} has more pods than it is charged for")
     # A member that is lost keeps its quota for a replacement, so only a Job's charge is known.
     require(not job or grant["count"] <= job["count"], "outlives", f"{id} holds quota for pods that have finished")
@@ -78,15 +80,15 @@ def _check_admission(view, id):
         require(not fits, "gang", f"{pod['name']} would fit, and its gang runs without it")
 
 
-def _check_waiting(view, workload):
+def _check_pending(view, workload):
     job, shape = view.jobs.get(workload.id), workload.shape
     pods = view.members[workload.id] if workload.queue else [view.pods[workload.id]]
     told = job.get("waiting") if job else all(pod.get("scheduled") for pod in pods if not is_over(pod))
     require(told, "finished", f"{workload.name} is not told why it waits")
     if not workload.queue and shape.get("preempts", True):
-        lower = {s.id for s in view.occupants if s.id in view.pods and priority(s.shape) < priority(shape)}
+        lower = {each.id for each in view.occupants if each.id in view.pods and priority(each.shape) < priority(shape)}
         # A replica waits for a place at its profile's targets, and does not take a fellow's.
-        lower -= {s.id for s in view.occupants if is_pinned(shape) and is_pinned(s.shape)}
+        lower -= {each.id for each in view.occupants if is_pinned(shape) and is_pinned(each.shape)}
         for node in view.nodes:
             occupants = [occupant for occupant in view.occupants if occupant.node != node or occupant.id not in lower]
             require(

@@ -1,4 +1,4 @@
-"""What one moment of the log means: who takes up room and quota, and who waits."""
+"""What one moment of the log means: who takes up room and quota, and who is pending."""
 
 from collections import Counter, defaultdict
 from functools import cached_property
@@ -13,12 +13,13 @@ class Occupant(NamedTuple):
     id: object
     node: str
     shape: dict
-    # It is on its way out; it waits for others to go.
+    # It is being evicted.
     leaving: bool = False
-    claim: bool = False
+    # Its room is a reservation, which waits for victims to leave.
+    reserved: bool = False
 
 
-class Waiting(NamedTuple):
+class PendingWorkload(NamedTuple):
     id: str
     name: str
     shape: dict
@@ -27,14 +28,14 @@ class Waiting(NamedTuple):
     least: int = 1
     queue: str = ""
     # Lower goes first.
-    turn: tuple = ()
+    order_key: tuple = ()
 
 
 def is_over(pod):
     return pod.get("phase") in ("Succeeded", "Failed") or (pod["shape"].get("terminating") and "node" not in pod)
 
 
-def is_claim(admission):
+def is_reservation(admission):
     return "waitsForWorkloads" in admission or "waitsForPods" in admission
 
 
@@ -116,21 +117,24 @@ class View:
         for id, pod in self.pods.items():
             if node := self.node_of(pod):
                 victims = [self.pods.get(uid) for uid in self.placements.get(id, {}).get("waitsFor", ())]
-                claim = "node" not in pod and any(victim and self.node_of(victim) == node for victim in victims)
-                occupants.append(Occupant(id, node, pod["shape"], id in self.evictions, claim))
+                reserved = "node" not in pod and any(victim and self.node_of(victim) == node for victim in victims)
+                occupants.append(Occupant(id, node, pod["shape"], id in self.evictions, reserved))
         for id, admission in self.admissions.items():
             for slots in () if "evicted" in admission else admission.get("slots", ()):
                 taken = Counter(map(self.node_of, self.members[id]))
                 for node, count in (Counter(slots["nodes"]) - taken).items():
                     occupants += [
-                        Occupant((id, node, i), node, slots["shape"], claim=is_claim(admission)) for i in range(count)
+                        Occupant((id, node, i), node, slots["shape"], reserved=is_reservation(admission))
+                        for i in range(count)
                     ]
         return occupants
 
     @cached_property
-    def waiting(self):
+    def pending(self):
         """By id, those that could be started and are not backing off."""
-        found = [Waiting(pod["id"], pod["name"], pod["shape"]) for pod in self.members[None] if self._wants_node(pod)]
+        found = [
+            PendingWorkload(pod["id"], pod["name"], pod["shape"]) for pod in self.members[None] if self._wants_node(pod)
+        ]
         for id, job in self.jobs.items():
             if job.get("suspended") and not (job.get("held") or job.get("finished")):
                 least = min(job.get("terms", {}).get("minCount", job["count"]), job["count"])
@@ -143,19 +147,19 @@ class View:
                     found.append(self._queued(id, living[0], size, size))
         return {each.id: each for each in found if each and not self.attempt(each.id).get("notBefore")}
 
-    def line(self, queue):
-        return sorted((each for each in self.waiting.values() if each.queue == queue), key=lambda each: each.turn)
+    def pending_in(self, queue):
+        return sorted((each for each in self.pending.values() if each.queue == queue), key=lambda each: each.order_key)
 
     def _wants_node(self, pod):
         return not (is_over(pod) or self.node_of(pod))
 
-    def _queued(self, id, subject, count, least):
-        shape, named = subject["shape"], subject.get("terms", {}).get("priorityClass")
+    def _queued(self, id, source, count, least):
+        shape, named = source["shape"], source.get("terms", {}).get("priorityClass")
         local = self.facts["local-queue"].get(f"{shape['namespace']}/{shape.get('localQueue')}")
         value = self.facts["priority-class"].get(named, {}).get("value") if named else priority(shape)
         if id in self.admissions or any(map(self.node_of, self.members.get(id, ()))) or not local or value is None:
             return None
-        queue, since = local["spec"]["clusterQueue"], self.attempt(id).get("queuedAt", subject["created"])
+        queue, since = local["spec"]["clusterQueue"], self.attempt(id).get("queuedAt", source["created"])
         order = self.policy(queue, "queueOrder") or {}
         key = {"SortKeys": count, "Ageing": since - 5 * value}.get(order.get("name"), -value)
-        return Waiting(id, subject["name"], shape, count, least, queue, (key, since, subject["arrival"]))
+        return PendingWorkload(id, source["name"], shape, count, least, queue, (key, since, source["arrival"]))

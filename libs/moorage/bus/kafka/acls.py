@@ -12,9 +12,9 @@ from moorage.events.records import Writer
 from moorage.events.topics import GROUPS, LAYOUTS, SERVICES
 from moorage.model.meta import Struct
 
-# Kafka's numbers for them.
+# Kafka's numbers for the operations.
 OPERATIONS = {"Read": 3, "Write": 4, "Describe": 8, "DescribeConfigs": 10}
-# What a broker sends in place of a topic's allowed operations if it does not tell them.
+# A broker sends this value when it does not report a topic's allowed operations.
 _UNTOLD = -(2**31)
 
 
@@ -31,10 +31,10 @@ def least_acls(service: str, prefix: str) -> Iterator[Acl]:
     for name, layout in LAYOUTS.items():
         operations = ["Read"] * (service in layout.readers) + ["Write"] * (service in layout.writers)
         if service in SERVICES:
-            # It checks every topic before it starts. Read and Write imply Describe.
+            # A service checks every topic before it starts. Read and Write imply Describe.
             operations = [*(operations or ["Describe"]), "DescribeConfigs"]
         elif name == "state":
-            # Every reader of it asks how long deletions are kept.
+            # Every reader of `state` asks how long deletions are kept.
             operations.append("DescribeConfigs")
         if operations:
             yield Acl(service, "Topic", prefix + name, tuple(operations))
@@ -47,7 +47,7 @@ def least_acls(service: str, prefix: str) -> Iterator[Acl]:
 async def missing_rights(
     admin: AIOKafkaAdminClient, services: Sequence[str], prefix: str, allowed: Mapping[str, int]
 ) -> list[str]:
-    """In words. `allowed` has, for each topic that is not known to be missing, a bit for each allowed operation."""
+    """Describes each ACL that the services lack. `allowed` maps topics to bit masks of the operations allowed."""
     missing = []
     for acl in (acl for service in services for acl in least_acls(service, prefix)):
         if acl.resource_type == "Topic":

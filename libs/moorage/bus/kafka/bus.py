@@ -1,4 +1,4 @@
-"""Puts the parts together behind the port."""
+"""Implements the `Bus` protocol on Kafka."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager

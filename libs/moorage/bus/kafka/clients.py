@@ -17,7 +17,7 @@ from moorage.bus.port import LogReset
 from moorage.model.errors import BadInput, Unavailable
 from moorage.model.kafka import KafkaSettings
 
-# Seconds. An outage shorter than PATIENCE is ridden out.
+# In seconds. An outage shorter than PATIENCE raises no error.
 PATIENCE = 30.0
 CONNECT_TIMEOUT = 9.0
 REQUEST_TIMEOUT = 5.0
@@ -43,7 +43,7 @@ if logging.getLogger("aiokafka").level == logging.NOTSET:
 class Tenant(NamedTuple):
     """The Kubernetes cluster that is about to use the topics, and which of its services."""
 
-    # Of its kube-system namespace.
+    # The uid of the cluster's kube-system namespace.
     uid: str
     services: tuple[str, ...]
 
@@ -59,7 +59,7 @@ class Cluster:
         self.servers = servers
         self.prefix = prefix
         self.settings = settings or KafkaSettings()
-        # Once it is set, `prepare_topics` also checks the ACLs, and whose the topics are.
+        # If this is set, `prepare_topics` also checks the ACLs, and that the topics belong to this tenant.
         self.tenant: Tenant | None = None
         self.security = Security(self.settings)
         try:
@@ -127,7 +127,7 @@ async def _close(client: Any, stop: Callable[[], Awaitable[None]]) -> None:
 
 
 class Poller:
-    """Takes records from a consumer, which would retry in silence for ever, and notices when its fetches stop."""
+    """Polls a consumer, and raises `Unavailable` if its fetches go unanswered. aiokafka would retry for ever."""
 
     def __init__(self, cluster: Cluster, consumer: AIOKafkaConsumer) -> None:
         self._cluster = cluster

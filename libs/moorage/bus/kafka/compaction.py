@@ -1,6 +1,7 @@
 """Tells whether compaction has removed anything from a stretch of `state`.
 
-A consumer cannot: markers and aborted records leave the same holes in what it sees. The batches' own headers can.
+A consumer cannot tell, because transaction markers and aborted records also leave gaps in the offsets that it sees.
+So this module reads the headers of the raw record batches.
 """
 
 import struct
@@ -14,10 +15,10 @@ from moorage.bus.kafka.aiokafka_internals import fetch_batches, topic_setting
 from moorage.bus.kafka.clients import PATIENCE, Cluster
 from moorage.bus.kafka.history import find
 
-# Of a record batch: its first offset, its length from there on, its last offset less the first, and its records.
+# Four fields of a batch's header: its base offset, its length, its last offset delta, and its count of records.
 _HEADER = struct.Struct(">qi11xi30xi")
 _BEFORE_LENGTH = 12
-# The writers' clocks are not the broker's, and a replay takes time.
+# Only this share of the compaction lag is relied on, since clocks differ and a replay takes time.
 _MARGIN = 0.75
 
 

@@ -11,7 +11,7 @@ from moorage.bus.kafka.security import BadSecret, Security
 
 # What a call to aiokafka raises when the broker is at fault. TimeoutError is an OSError.
 FAILURES = (errors.KafkaError, OSError)
-# What it raises for want of an ACL.
+# What aiokafka raises when an ACL is missing.
 REFUSALS = (
     errors.TopicAuthorizationFailedError,
     errors.GroupAuthorizationFailedError,
@@ -33,7 +33,7 @@ def cause(error: BaseException) -> str:
 
 
 async def diagnose(hosts: list[tuple[str, int]], security: Security) -> str:
-    """Of the first address that takes a connection."""
+    """Says what is wrong with the first address that accepts a connection, or else why the last one refused."""
     for host, port in hosts:
         try:
             async with asyncio.timeout(1):
@@ -69,7 +69,7 @@ async def _diagnose(host: str, port: int, security: Security) -> str:
 
 
 async def _mismatch(host: str, port: int, security: Security, context: ssl.SSLContext | None) -> str:
-    """Finds out what the port expects. None of these questions carries a password."""
+    """Finds out what the port expects. None of these probes carries a password."""
     mechanisms = await _mechanisms(host, port, context)
     if mechanisms and not security.sasl:
         return f"this port needs SASL ({', '.join(mechanisms)}): set kafka.sasl in the Configuration"
@@ -89,7 +89,7 @@ async def _mismatch(host: str, port: int, security: Security, context: ssl.SSLCo
 
 
 async def _mechanisms(host: str, port: int, context: ssl.SSLContext | None) -> list[str] | None:
-    """The SASL mechanisms that it offers, or None if it does not answer."""
+    """The SASL mechanisms that the port offers, or None if it does not answer."""
     protocol = "SSL" if context else "PLAINTEXT"
     try:
         return await probe_mechanisms(host, port, security_protocol=protocol, ssl_context=context)

@@ -1,4 +1,4 @@
-"""Asks how far `state` goes, on a connection of its own, so that the answer does not depend on the reader."""
+"""Asks for the last offset of `state`. It uses its own connection, so a stuck reader cannot affect the answer."""
 
 from collections.abc import AsyncGenerator
 
@@ -9,7 +9,7 @@ from moorage.bus.kafka.clients import REQUEST_TIMEOUT, Cluster
 
 async def state_heads(cluster: Cluster) -> AsyncGenerator[int]:
     partition = TopicPartition(cluster.prefix + "state", 0)
-    # Like the reader, it stops short of an open transaction.
+    # Like the reader, this consumer stops short of an open transaction.
     async with cluster.consumer(partition, isolation_level="read_committed") as consumer:
         consumer.pause(partition)
         while True:

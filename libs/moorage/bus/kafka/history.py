@@ -27,14 +27,14 @@ class Message(NamedTuple):
 
 
 class Delivery(NamedTuple):
-    # Each partition's are in order.
+    # The messages of each partition are in order.
     messages: list[Message]
-    # The partitions that have more of what was asked for.
+    # The partitions that have not yet been read to the end of their extent.
     unfinished: frozenset[int]
 
 
 async def find(cluster: Cluster, admin: AIOKafkaAdminClient, name: str) -> Topic:
-    """`name` follows the prefix."""
+    """Describes a topic, or raises `Unavailable` if it is missing. `name` is without the prefix."""
     async with cluster.within(CONNECT_TIMEOUT):
         found = await describe(admin, cluster.prefix + name)
     if found is None:
@@ -46,7 +46,7 @@ async def find(cluster: Cluster, admin: AIOKafkaAdminClient, name: str) -> Topic
 
 
 class Reader:
-    """For one topic."""
+    """Reads chosen ranges of offsets from the partitions of one topic."""
 
     def __init__(self, cluster: Cluster, consumer: AIOKafkaConsumer, partitions: list[TopicPartition]) -> None:
         self._cluster = cluster
@@ -54,7 +54,7 @@ class Reader:
         self._partitions = partitions
 
     async def extents(self, since: float | None = None) -> dict[int, range]:
-        """By partition, the offsets that there are, from the first that is as late as `since`."""
+        """Each partition's range of offsets. With `since`, a range starts at the first record of that time or later."""
         consumer, partitions = self._consumer, self._partitions
         async with self._cluster.within(PATIENCE):
             starts, ends = await consumer.beginning_offsets(partitions), await consumer.end_offsets(partitions)
@@ -64,7 +64,7 @@ class Reader:
         return {each.partition: range(min(starts[each], ends[each]), ends[each]) for each in partitions}
 
     async def read(self, extents: Mapping[int, range], *, follow: bool = False) -> AsyncGenerator[Delivery]:
-        """Offsets that have expired are passed over. With `follow` it goes on past their ends, for ever."""
+        """Reads the extents, skipping expired offsets. With `follow`, it reads on past their ends for ever."""
         consumer, poller = self._consumer, Poller(self._cluster, self._consumer)
         consumer.pause(*self._partitions)
         for index, extent in extents.items():

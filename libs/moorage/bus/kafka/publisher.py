@@ -1,4 +1,4 @@
-"""Writes `audit`, and the auditor's position behind it."""
+"""Writes events to `audit`, and then saves the auditor's position."""
 
 import asyncio
 import logging
@@ -36,7 +36,7 @@ class Publisher:
         self._buffered_bytes = 0
 
     async def send(self, event: AnyEvent) -> None:
-        """It is sure to be on `audit` only after the next `save`."""
+        """Buffers an event, which is sure to be on `audit` only after the next `save`."""
         key, value, count = key_of(event).encode(), msgspec.json.encode(event), self.topic.partitions
         if len(key) + len(value) > MAX_RECORD_BYTES:
             log.warning("left out event %s about %s, which takes %d bytes", event.id, event.subject, len(value))
@@ -67,7 +67,7 @@ class Publisher:
             raise LogReset(f"the topic {self._cluster.prefix}audit was deleted and made again")
 
     async def _write(self, partition: int, events: list[tuple[int, bytes, bytes]]) -> None:
-        """A batch at a time, so that none can pass one that has failed."""
+        """Sends one batch at a time, so that no batch is stored after an earlier one has failed."""
         batches = [self._producer.create_batch()]
         for timestamp, key, value in events:
             while batches[-1].append(timestamp=timestamp, key=key, value=value, headers=list(HEADERS)) is None:

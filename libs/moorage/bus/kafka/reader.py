@@ -27,7 +27,7 @@ CHECK_INTERVAL = 2.0
 
 
 class Identity:
-    """Checks now and then that the topic is still the one that was first seen. Offsets alone cannot tell."""
+    """Checks now and then that the topic is still the one that was first seen. Offsets alone cannot show that."""
 
     def __init__(self, cluster: Cluster, admin: AIOKafkaAdminClient, topic: str) -> None:
         self._cluster = cluster
@@ -68,7 +68,7 @@ class Identity:
 class Horizon:
     """Compaction keeps a deletion only for `retention`, so a reader must reach the head of the log that often.
 
-    It goes by the wall clock, which runs on while a process or its machine is suspended.
+    This class uses the wall clock, which keeps running while a process or its machine is suspended.
     """
 
     def __init__(self, partition: TopicPartition, retention: float) -> None:
@@ -85,7 +85,7 @@ class Horizon:
         if (answered_ms := consumer.last_poll_timestamp(self._partition)) is None:
             return
         if answered_ms / 1000 != self._answered:
-            # An answer may have sat in the socket, but it is newer than the answer before it.
+            # An answer may have sat in the socket for long. All we know is that it was asked for after the last one.
             self._asked, self._answered = self._answered, answered_ms / 1000
         if position >= consumer.last_stable_offset(self._partition):
             self._at_head = self._asked
@@ -123,7 +123,7 @@ async def read_state(cluster: Cluster) -> AsyncGenerator[Page]:
                     reached, last = position - 1, messages[-1] if messages else last
                     yield Page(entries, reached, caught_up=position >= end)
                 if len(messages) == PAGE_RECORDS:
-                    # The rest is already fetched, so taking it would not let the event loop turn.
+                    # The rest is already fetched, so taking it would not yield to other tasks.
                     await asyncio.sleep(0)
                     wait = 0.0
                 else:
@@ -132,7 +132,10 @@ async def read_state(cluster: Cluster) -> AsyncGenerator[Page]:
 
 
 async def _check_still_there(cluster: Cluster, partition: TopicPartition, read: Any) -> None:
-    """A log that is rolled back can grow past a reader's place unseen, and new epochs may be all that shows it."""
+    """Raises `LogReset` if the last record that was read has changed or gone.
+
+    A log that is rolled back can grow past the reader's offset between two polls, with a new epoch as the only sign.
+    """
     async with cluster.consumer(partition, auto_offset_reset="earliest", fetch_max_wait_ms=10) as consumer:
         consumer.seek(partition, read.offset)
         async with cluster.within(PATIENCE):

@@ -1,4 +1,4 @@
-"""Receives work."""
+"""Receives batches from the work topics. Scorers share `requests` as a consumer group."""
 
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -12,7 +12,7 @@ from moorage.events.codec import check_format, decode_batch
 from moorage.events.topics import GROUPS
 from moorage.events.work import Batch, Topic
 
-# Covers work sent while its receiver was starting.
+# A receiver starts this far back, so that it gets the work that was sent while it was starting.
 LOOK_BACK_SECONDS = 5
 POLL_RECORDS = 500
 
@@ -41,7 +41,7 @@ def _shared(cluster: Cluster, topic: Topic) -> AbstractAsyncContextManager[AIOKa
         # A new group takes what was sent before its first member joined.
         auto_offset_reset="earliest",
         auto_commit_interval_ms=1000,
-        # The least that brokers allow by default.
+        # This is the shortest timeout that brokers allow by default.
         session_timeout_ms=6000,
         # Members learn of a rebalance from their heartbeats.
         heartbeat_interval_ms=500,
@@ -55,7 +55,7 @@ async def _recent(cluster: Cluster, topic: Topic) -> AsyncIterator[AIOKafkaConsu
     async with cluster.consumer(partition, auto_offset_reset="earliest") as consumer:
         consumer.pause(partition)
         async with cluster.within(PATIENCE):
-            # The end comes first, so that nothing sent between the two questions is missed.
+            # Ask for the end first, so that nothing sent between the two requests is missed.
             end = (await consumer.end_offsets([partition]))[partition]
             recent = (await consumer.offsets_for_times({partition: since_ms}))[partition]
         consumer.seek(partition, min(end, recent.offset) if recent else end)

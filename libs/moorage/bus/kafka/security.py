@@ -19,11 +19,15 @@ class Security:
         self._context: tuple[list[bytes], ssl.SSLContext] | None = None
 
     def for_client(self) -> dict[str, Any]:
-        """A client's arguments. It keeps them for life, so this object stands in for whatever comes from a file."""
+        """The arguments for an aiokafka client.
+
+        A client never reloads its arguments, so this object is passed in place of each value that comes from a file.
+        `aiokafka_internals` swaps in the current values whenever the client opens a connection.
+        """
         return self._arguments(self if self.tls else None, self, self)
 
     def for_connection(self) -> dict[str, Any]:
-        """The arguments as the files now have them. Raises `BadSecret`."""
+        """The arguments for one connection, with the files' current contents. Raises `BadSecret`."""
         context = self._current_context(self.tls) if self.tls else None
         if (sasl := self.sasl) is None:
             return self._arguments(context, None, None)
@@ -43,7 +47,7 @@ class Security:
     def _current_context(self, tls: Tls) -> ssl.SSLContext:
         files = {"tls.caFile": tls.ca_file, "tls.certFile": tls.cert_file, "tls.keyFile": tls.key_file}
         contents = [_read(field, path) for field, path in files.items() if path]
-        # Loading a bundle of authorities blocks the event loop for tens of milliseconds.
+        # The context is cached, because loading a CA bundle blocks the event loop for tens of milliseconds.
         if self._context is None or self._context[0] != contents:
             self._context = contents, _context(tls)
         return self._context[1]

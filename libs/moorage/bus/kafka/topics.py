@@ -1,4 +1,4 @@
-"""Checks the topics, and creates those that are missing."""
+"""Creates missing topics, checks their settings, and checks that they belong to this Kubernetes cluster."""
 
 import asyncio
 import secrets
@@ -21,7 +21,7 @@ from moorage.model.meta import Struct
 
 # Leaves room for framing under a broker's default limit of 1 MiB.
 MAX_RECORD_BYTES = 1_000_000
-# Where there are as many brokers.
+# The default replication factor, if there are at least this many brokers.
 REPLICAS = 3
 
 
@@ -33,7 +33,7 @@ class TopicSpec(Struct, frozen=True):
 
 
 def topic_spec(name: str, prefix: str, settings: KafkaSettings, brokers: int, found: Mapping[str, int]) -> TopicSpec:
-    """`found` has the partitions of the topics that exist."""
+    """How to create a topic. `found` has the partition count of each topic that exists."""
     replicas = settings.replication_factor or (REPLICAS if brokers >= REPLICAS else 1)
     in_sync = settings.min_in_sync_replicas or (2 if replicas >= REPLICAS else 1)
     configs = {**LAYOUTS[name].settings, "min.insync.replicas": in_sync}
@@ -55,7 +55,7 @@ def _required(name: str, settings: KafkaSettings, found: Mapping[str, int]) -> t
 
 
 async def prepare_topics(cluster: Cluster) -> dict[str, int]:
-    """Returns how many partitions each has. Whatever it refuses, it refuses before it has written to any."""
+    """Returns each topic's partition count. Every check is made before any state or work is written."""
     if fault := topic_prefix_fault(cluster.prefix):
         raise BadInput(f"the prefix {fault}")
     async with cluster.admin() as admin:
@@ -127,7 +127,10 @@ async def _create(cluster: Cluster, admin: AIOKafkaAdminClient, name: str, found
 
 
 async def _check_owner(cluster: Cluster, uid: str) -> None:
-    """Takes the topics if they are nobody's. Raises `BadInput` if they are another cluster's."""
+    """Records this cluster as the topics' owner if they have none. Raises `BadInput` if another cluster owns them.
+
+    If two clusters race, both write a record, and the one that Kafka stored first wins.
+    """
     topic = cluster.prefix + OWNER_TOPIC
     partition = TopicPartition(topic, 0)
     async with cluster.consumer(partition, auto_offset_reset="earliest", fetch_max_wait_ms=20) as consumer:

@@ -51,14 +51,14 @@ class KafkaWriter:
         return int(delivered.offset + batches[-1].record_count() - 1)
 
     async def abort(self) -> None:
-        """Spares readers the wait for an unfinished transaction to time out, if the broker allows."""
+        """Tries to abort an unfinished transaction, so that readers need not wait for it to time out."""
         if self._unsettled:
             with suppress(Exception):
                 async with asyncio.timeout(CLOSE_TIMEOUT):
                     await self._producer.abort_transaction()
 
     def _pack(self, records: Sequence[Record]) -> list[Any]:
-        """Done before the transaction begins, so a record that cannot be written leaves nothing behind."""
+        """Encodes the batches before the transaction begins, so that a record that is too large leaves nothing open."""
         batches = [self._producer.create_batch()]
         for sequence, record in enumerate(records, self._written):
             try:

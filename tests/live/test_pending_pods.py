@@ -24,7 +24,7 @@ def test_a_bound_pod_gets_a_scheduled_event(served):
 
 def test_a_pod_that_does_not_fit_is_told_once_in_kube_schedulers_words(served):
     served.add_nodes(node("n"))
-    served.create(pod("resident", nodeName="n"), pod("ours"), pod("theirs", schedulerName="default-scheduler"))
+    served.create(pod("occupant", nodeName="n"), pod("ours"), pod("theirs", schedulerName="default-scheduler"))
     with served.plane.start_scheduler():
         theirs = served.wait_refused("theirs", "Insufficient cpu")
 
@@ -47,7 +47,7 @@ def test_a_pod_that_does_not_fit_is_told_once_in_kube_schedulers_words(served):
         pytest.param({"taints": [{"key": "k", "effect": "NoSchedule"}]}, "untolerated taint", id="untainted"),
     ],
 )
-def test_a_waiting_pod_binds_when_its_node_opens(served, spec, saying):
+def test_a_pending_pod_binds_when_its_node_opens(served, spec, saying):
     served.create(node("n", **spec), pod("p"))
     served.wait_refused("p", saying)
 
@@ -57,7 +57,7 @@ def test_a_waiting_pod_binds_when_its_node_opens(served, spec, saying):
     assert served.condition("p")["status"] == "True"
 
 
-def test_a_waiting_pod_binds_when_a_node_is_added(served):
+def test_a_pending_pod_binds_when_a_node_is_added(served):
     served.create(node("small"), pod("p", cpu=2))
     served.wait_refused("p", "1 Insufficient cpu")
 
@@ -67,7 +67,7 @@ def test_a_waiting_pod_binds_when_a_node_is_added(served):
 
 
 @pytest.mark.parametrize("how", ["deleted", "finished"])
-def test_a_waiting_pod_binds_when_another_leaves(served, how):
+def test_a_pending_pod_binds_when_another_leaves(served, how):
     served.create(node("n"), pod("first"))
     served.wait_bound("first")
     served.create(pod("second"))
