@@ -12,7 +12,7 @@ from aiokafka.protocol.admin import CreateAclsRequest
 
 from moorage.bus.kafka import Cluster, Tenant
 from moorage.bus.kafka.acls import OPERATIONS
-from moorage.bus.kafka.topic_id import describe
+from moorage.bus.kafka.aiokafka_internals import describe
 from moorage.bus.kafka.topics import prepare_topics
 from moorage.events.topics import COMMANDS, LAYOUTS, SERVICES
 from moorage.model.errors import Unavailable
@@ -25,6 +25,8 @@ from tests.rig.certificates import Authority
 from tests.rig.moorage import PROGRAM, Moorage, bytecode_cache
 from tests.rig.process import run, wait_for
 from tests.rig.secure_kafka import SecureKafka, password_of
+
+pytestmark = pytest.mark.server
 
 RESOURCE_TYPES = {"Topic": 2, "Group": 3, "TransactionalId": 5}
 LITERAL = ALLOW = 3

@@ -26,12 +26,17 @@ async def namespaces(path):
         return {seen.object.metadata.name for seen in await client.snapshot([Namespace])}
 
 
-def test_the_librarys_generated_models_are_loaded_only_for_whoever_asks():
+def test_the_librarys_generated_models_are_loaded_only_on_connecting():
     script = """
-import sys, moorage.kube.client
-print("kubernetes_asyncio.client.models.v1_pod" in sys.modules)
-from kubernetes_asyncio import client
-print(client.V1Pod(kind="Pod").kind)
+import asyncio, contextlib, sys
+import moorage.cli.serving
+from moorage.kube.client import connect
+from moorage.model.errors import BadInput
+
+print("kubernetes_asyncio" in sys.modules)
+with contextlib.suppress(BadInput):
+    asyncio.run(connect(None).__aenter__())
+print(sys.modules["kubernetes_asyncio"].client.V1Pod(kind="Pod").kind)
 """
     assert run([sys.executable, "-c", script]).split() == ["False", "Pod"]
 
@@ -155,15 +160,15 @@ async def test_in_a_pod_it_follows_the_token_file_and_keeps_leases_in_its_namesp
 
     async def rotate():
         while True:
-            await client.read_lease("in-cluster")
+            await client.leases.read_lease("in-cluster")
 
     async with connect(None) as client:
-        await client.write_lease(Lease("in-cluster", "me", 15))
+        await client.leases.write_lease(Lease("in-cluster", "me", 15))
         assert plane.api.get("Lease", "in-cluster", "default")["spec"]["holderIdentity"] == "me"
 
         (tmp_path / "token").unlink()
         await until(lambda: "cannot refresh the token" in caplog.text)
-        assert await client.read_lease("in-cluster")
+        assert await client.leases.read_lease("in-cluster")
 
         [user] = json.loads((tmp_path / "kubeconfig").read_text())["users"]
         (tmp_path / "token").write_text(user["user"]["token"])

@@ -1,11 +1,14 @@
-"""What the runner needs of a bus. Any call may raise `Unavailable`."""
+"""What the runner needs of a bus, and how every bus shares out requests. Any call may raise `Unavailable`."""
 
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol
+from zlib import crc32
+
+from msgspec.structs import replace
 
 from moorage.events.records import Record, Writer
-from moorage.events.work import Batch, Topic
+from moorage.events.work import Batch, Request, Topic, Work
 
 
 class LogReset(Exception):
@@ -28,7 +31,7 @@ class Entry(NamedTuple):
     record: Record
     # When it was written, in seconds, by Kafka's timestamp. 0 on a bus that keeps no time.
     at: float = 0.0
-    # How many records its epoch wrote before it. None if it does not say, as on a bus that cannot be rolled back.
+    # How many records its epoch wrote before it. None if the record has no number, as on the memory bus.
     sequence: int | None = None
 
 
@@ -75,3 +78,14 @@ class Bus(Protocol):
 
         Receivers of `requests` share them out by owner. Unreadable batches are logged and skipped.
         """
+
+
+def share(batch: Batch, ways: int) -> dict[int, Batch]:
+    """Splits a batch among scorers, by a stable hash of each request's owner. Other kinds of work go to share 0."""
+    if ways == 1:
+        return {0: batch}
+    shares: dict[int, list[Work]] = {}
+    for item in batch.items:
+        index = crc32(item.owner.encode()) % ways if isinstance(item, Request) else 0
+        shares.setdefault(index, []).append(item)
+    return {index: replace(batch, items=tuple(items)) for index, items in shares.items()}

@@ -2,16 +2,15 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 
 from moorage.events.observations import Malformed, Observation, Seen
 from moorage.events.writes import Write, Written
 from moorage.kube.connection import Connection, Refused, Request
-from moorage.kube.credentials import find_credentials
 from moorage.kube.leases import HeldLease, LeaseStore
 from moorage.kube.namespaced import Forbidden, list_in
 from moorage.kube.objects import Objects
-from moorage.kube.port import Kubernetes, Lease, Leases
+from moorage.kube.port import Kubernetes
 from moorage.kube.reading import read_page
 from moorage.kube.watching import Outage, Watch, explain_refusal
 from moorage.kube.writing import Writer
@@ -22,13 +21,13 @@ from moorage.model.meta import Object
 CHECK_TIMEOUT = 15.0
 
 
-class Client(Kubernetes, Leases):
+class Client(Kubernetes):
     def __init__(self, connection: Connection, writer: Writer, leases: LeaseStore, namespace: str) -> None:
         self.namespace = namespace
         self.objects = Objects(connection)
+        self.leases = leases
         self._connection = connection
         self._writer = writer
-        self._leases = leases
         self._outage = Outage()
 
     def watch(self, kind: type[Object]) -> AsyncGenerator[list[Observation]]:
@@ -37,14 +36,8 @@ class Client(Kubernetes, Leases):
     async def write(self, write: Write) -> Written:
         return await self._writer.write(write)
 
-    async def read_lease(self, name: str) -> Lease | None:
-        return await self._leases.read(name)
-
-    async def write_lease(self, lease: Lease) -> Lease | None:
-        return await self._leases.write(lease)
-
     async def held_leases(self, name: str) -> list[HeldLease]:
-        return await self._leases.held(name)
+        return await self.leases.held(name)
 
     async def snapshot(self, kinds: Iterable[type[Object]]) -> list[Seen | Malformed]:
         """Lists each kind once, or raises `Unavailable`. A kind whose CRD is missing has no objects."""
@@ -71,18 +64,19 @@ async def connect(kubeconfig: str | None, *, qps: float = 0, burst: int = 0) -> 
 
     With `qps` above 0, writes are limited to that many a second, and to `burst` at once. Leases are not limited.
     """
+    # Deferred, because importing kubernetes-asyncio is slow and takes much memory.
+    from moorage.kube.credentials import find_credentials
+
     credentials = await find_credentials(kubeconfig)
-    async with AsyncExitStack() as stack:
-        connection = Connection(credentials)
-        stack.push_async_callback(connection.close)
-        # A pool of their own, so that a renewal never has to find a live connection among those that writes left.
-        for_leases = Connection(credentials)
-        stack.push_async_callback(for_leases.close)
+    # Leases have their own pool, so that a renewal never picks up a dead connection that a write left behind.
+    async with aclosing(Connection(credentials)) as connection, aclosing(Connection(credentials)) as for_leases:
         await _check(connection, credentials.source)
-        refreshing = asyncio.create_task(credentials.keep_fresh())
-        stack.callback(refreshing.cancel)
         leases = LeaseStore(for_leases, credentials.lease_namespace)
-        yield Client(connection, Writer(connection, qps, burst), leases, credentials.namespace)
+        refreshing = asyncio.create_task(credentials.keep_fresh())
+        try:
+            yield Client(connection, Writer(connection, qps, burst), leases, credentials.namespace)
+        finally:
+            refreshing.cancel()
 
 
 async def _check(connection: Connection, source: str) -> None:

@@ -1,4 +1,8 @@
-"""Where the API server is, and how to sign in to it."""
+"""Finds the API server and the credentials for it, in kubeconfigs or in the pod's service account.
+
+This is the only module that uses kubernetes-asyncio. Importing any part of that library loads some 800 generated
+modules, so `connect` imports this module only when it is called.
+"""
 
 import asyncio
 import logging
@@ -8,10 +12,15 @@ from pathlib import Path
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
+import aiohttp
 import msgspec
+from kubernetes_asyncio.client import Configuration
+from kubernetes_asyncio.client.rest import RESTClientObject
+from kubernetes_asyncio.config.incluster_config import InClusterConfigLoader
+from kubernetes_asyncio.config.kube_config import ConfigNode, KubeConfigLoader
 from yarl import URL
 
-from moorage.kube.library import ConfigNode, Configuration, InClusterConfigLoader, KubeConfigLoader
+from moorage.kube.connection import describe
 from moorage.model.errors import BadInput
 
 log = logging.getLogger(__name__)
@@ -28,10 +37,10 @@ class Credentials:
     def __init__(
         self, source: str, load: _Load, configuration: Configuration, namespace: str, lease_namespace: str
     ) -> None:
-        # For messages, such as "kubeconfig FILE".
+        # Where the credentials came from, for error messages. For example, "kubeconfig FILE".
         self.source = source
         self.configuration = configuration
-        # The one that kubectl would look in.
+        # The namespace that kubectl would use by default.
         self.namespace = namespace
         self.lease_namespace = lease_namespace
         self._load = load
@@ -40,8 +49,15 @@ class Credentials:
 
     @property
     def authorization(self) -> str:
-        """The header's value. Empty with a client certificate."""
+        """The value of the Authorization header. It is empty when a client certificate is used."""
         return str(self.configuration.api_key.get("BearerToken", "")).strip()
+
+    def open_session(self) -> aiohttp.ClientSession:
+        """An HTTP session with the cluster's TLS settings, and no limit on its connections."""
+        try:
+            return RESTClientObject(self.configuration, maxsize=0).pool_manager
+        except OSError as error:
+            raise BadInput(f"cannot use the certificates of {self.source}: {describe(error)}") from None
 
     async def refresh(self) -> None:
         """Reads the token again, or runs its plugin if it is about to expire. Concurrent calls do that once."""
@@ -63,17 +79,12 @@ class Credentials:
 
 
 async def find_credentials(kubeconfig: str | None) -> Credentials:
-    """From the given file, else from KUBECONFIG, else from the pod's service account."""
+    """Loads credentials from the given file, else from KUBECONFIG, else from the pod's service account."""
     if paths := _kubeconfigs(kubeconfig):
         return await _from_files(paths)
     if os.environ.get("KUBERNETES_SERVICE_HOST"):
         return await _from_service_account()
     raise BadInput("no cluster to connect to: pass --kubeconfig FILE, set KUBECONFIG, or run in a pod")
-
-
-def describe(error: BaseException) -> str:
-    """On one line, and never empty."""
-    return " ".join(str(error).split()) or ("timed out" if isinstance(error, TimeoutError) else type(error).__name__)
 
 
 def _kubeconfigs(given: str | None) -> list[Path]:
@@ -111,7 +122,7 @@ async def _from_files(paths: list[Path]) -> Credentials:
         raise BadInput(f"cannot use {source}: {describe(error)}") from None
     if server.scheme not in ("http", "https") or not server.host:
         raise BadInput(f"cannot use {source}: the cluster's server must be a URL such as https://HOST:PORT")
-    # Looked up once, because aiohttp's own lookup costs more than the rest of a request.
+    # The proxy is looked up once, because aiohttp's own lookup costs more than the rest of a request.
     if not configuration.proxy and server.host not in ("localhost", "127.0.0.1", "::1"):
         configuration.proxy = None if proxy_bypass(server.host) else getproxies().get(server.scheme)
     return Credentials(source, load, configuration, namespace or "default", lease_namespace="kube-system")

@@ -1,7 +1,8 @@
 """The Faust app: one agent on `audit`, and one table.
 
-Totals, runs and marks share the table so that one changelog keeps their writes in order. The marks, and not the
-group's offsets, say what has been counted: Faust may commit an offset before its writes land, or skip an event.
+Totals, runs and marks share the table so that one changelog keeps their writes in order. A mark records how far
+a partition has been counted. The group's offsets cannot serve for that, because Faust may commit an offset before its
+writes land, or skip an event.
 """
 
 import asyncio
@@ -17,7 +18,6 @@ from faust.types import TP, EventT
 
 from moorage.accountant.billing import Books, foreign, partition_of
 from moorage.bus.kafka import Cluster
-from moorage.bus.kafka.credentials import faust_credentials
 from moorage.bus.kafka.history import open_reader
 from moorage.events.audit import decode_event
 from moorage.events.usage import ACCOUNTANT_GROUP, USAGE_TABLE
@@ -30,11 +30,11 @@ _MARK_EVERY = 5000
 
 class _App(faust.App):
     def _create_directories(self) -> None:
-        """Its table is in memory, and its file system may be read-only."""
+        """Creates nothing, because the table is in memory and the file system may be read-only."""
 
 
 class _Table(faust.Table[bytes, bytes]):
-    """Keeps each write to the changelog, with the time of it, until it has landed. Reads only its own rows."""
+    """Tracks each write to the changelog until it is acknowledged, and skips rows that no accountant wrote."""
 
     unsettled: deque[tuple[float, asyncio.Future[Any]]]
     warn: Callable[[str], None]
@@ -56,7 +56,10 @@ class _Table(faust.Table[bytes, bytes]):
 
 
 class Counting:
-    """`check` is called before each event, and must not return if the partition may have passed to another."""
+    """Counts `audit` events into the table.
+
+    `check` is called before each event. It must not return if another replica may have taken over the partition.
+    """
 
     def __init__(
         self, cluster: Cluster, partitions: int, check: Callable[[], None], warn: Callable[[str], None]
@@ -71,7 +74,7 @@ class Counting:
             cluster.prefix + ACCOUNTANT_GROUP,
             broker=[f"kafka://{server}" for server in cluster.servers.split(",")],
             broker_client_id="moorage",
-            broker_credentials=faust_credentials(cluster),
+            broker_credentials=_credentials(cluster),
             broker_session_timeout=SESSION,
             broker_heartbeat_interval=1.0,
             key_serializer="raw",
@@ -103,11 +106,11 @@ class Counting:
 
     @property
     def recovered(self) -> int:
-        """Changes while it reads the changelog."""
+        """A number that keeps changing while Faust replays the changelog, and so shows progress."""
         return sum(filter(None, cast(TableManager, self.app.tables).recovery.active_offsets.values()))
 
     async def rewind(self) -> None:
-        """For when events wait and none comes, because the group's offsets are past the marks."""
+        """Seeks back to the marks. If the group's offsets are past them, uncounted events would never arrive."""
         for index, books in list(self._books.items()):
             if self.active and books.mark.next_offset < self._end(index):
                 await self.app.consumer.seek(TP(self._audit, index), books.mark.next_offset)
@@ -122,7 +125,7 @@ class Counting:
             try:
                 await self._receive(event.message)
             except Exception as error:
-                # Faust would take the event for done, and go on.
+                # If the error escaped, Faust would acknowledge the event and go on. So report it, and block.
                 self.failure.set_exception(error)
                 await asyncio.Event().wait()
             yield None
@@ -134,7 +137,7 @@ class Counting:
             await self._fetch_skipped(books, index, range(books.mark.next_offset, offset))
         self._apply(books, index, offset, message.value)
         if offset + 1 >= self._end(index) or offset % _MARK_EVERY == 0:
-            # So a partition's last event is done only once all has landed, and else it comes again.
+            # Wait for the writes before acknowledging a partition's last event, so that a crash redelivers it.
             books.write_mark()
             await self._settle()
 
@@ -169,14 +172,28 @@ class Counting:
         self.drop_settled()
 
     async def _hand_over(self, *_: object, **__: object) -> None:
-        """Faust's own flush gives up after a moment, and whoever reads the changelog next must find every write."""
+        """Waits for every write, so that the partitions' next owner finds them. Faust's own flush gives up too soon."""
         await self._settle()
         self._books.clear()
 
     async def _take_over(self, *_: object, **__: object) -> None:
-        """Faust keeps rows that it wrote for a partition that has moved on, and they would be stale if it came back."""
+        """Drops the rows of partitions that have moved away. Faust keeps them, and they would be stale on a return."""
         own = {partition.partition for partition in self.app.consumer.assignment()}
         rows = self._table.data
         for key in [key for key in rows if partition_of(key) not in own]:
             del rows[key]
         self._books = {index: Books(self._table, index) for index in own}
+
+
+def _credentials(cluster: Cluster) -> faust.SASLCredentials | faust.SSLCredentials | None:
+    """The cluster's TLS and SASL settings, in the form that Faust takes."""
+    security = cluster.security
+    arguments = security.for_client()
+    if security.sasl:
+        return faust.SASLCredentials(
+            username=arguments["sasl_plain_username"],
+            password=arguments["sasl_plain_password"],
+            ssl_context=arguments["ssl_context"],
+            mechanism=security.sasl.mechanism,
+        )
+    return faust.SSLCredentials(arguments["ssl_context"]) if security.tls else None

@@ -1,4 +1,4 @@
-"""The accountant, as `moorage run` sees it. It keeps a Faust worker running, and speaks for it."""
+"""The accountant, as `moorage run` sees it. It keeps a Faust worker running, and reports its status and metrics."""
 
 import asyncio
 import logging
@@ -9,10 +9,10 @@ from contextlib import suppress
 import msgspec
 from prometheus_client import Counter, Gauge
 
-from moorage.accountant.reports import Orders, Report
+from moorage.accountant.worker_messages import Orders, Report
 from moorage.bus.kafka import Cluster
-from moorage.bus.kafka.history import Topic, find
-from moorage.bus.kafka.losses import Losses
+from moorage.bus.kafka.history import find
+from moorage.bus.kafka.sender import Losses
 from moorage.bus.kafka.topics import prepare_topics
 from moorage.events.usage import CHANGELOG_TOPIC
 from moorage.model.errors import Unavailable
@@ -27,7 +27,7 @@ RESTARTS = Counter("moorage_accountant_restarts", "Times that the Faust worker w
 _PAUSE = 2.0
 _CHECK_INTERVAL = 2.0
 _LEAVING = 3.0
-# A minute. Counting checks leaves out an outage of the broker, and a pause of the whole process.
+# About a minute. Checks are counted instead of seconds, so that a broker outage or a paused process is not blamed.
 _STUCK_CHECKS = 30
 
 
@@ -37,7 +37,7 @@ class Accountant:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._status = "starting"
-        # Since the worker last reported.
+        # How many checks have passed since the worker last reported.
         self._checks = 0
         self._skipped = Losses()
         for result in ("counted", "repeated", "unreadable"):
@@ -47,7 +47,7 @@ class Accountant:
         return {self.name: "stuck" if self._checks >= _STUCK_CHECKS else self._status}
 
     async def run(self) -> None:
-        """For ever. A bus that cannot be reached at the start is an error; later it is waited for."""
+        """Runs for ever. A bus that cannot be reached at the start is an error; later it is waited for."""
         await prepare_topics(self._cluster)
         while True:
             self._status = "standing by"
@@ -64,17 +64,18 @@ class Accountant:
         await prepare_topics(cluster)
         async with cluster.admin() as admin:
 
-            async def topics() -> list[Topic]:
-                return [await find(cluster, admin, name) for name in ("audit", CHANGELOG_TOPIC)]
+            async def topics() -> list[tuple[str, int]]:
+                found = [await find(cluster, admin, name) for name in ("audit", CHANGELOG_TOPIC)]
+                return [(topic.id, topic.partitions) for topic in found]
 
             first = await topics()
             # With -P, no file in the working directory can stand in for a module.
             command = sys.executable, "-P", "-m", "moorage.accountant.worker"
             worker = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, stderr=PIPE)
             assert worker.stdin
-            orders = Orders(cluster.servers, cluster.prefix, cluster.settings, first[0].partitions)
+            orders = Orders(cluster.servers, cluster.prefix, cluster.settings, partitions=first[0][1])
             worker.stdin.write(msgspec.json.encode(orders) + b"\n")
-            ending = asyncio.gather(self._listen(worker), _last_words(worker))
+            ending = asyncio.gather(self._listen(worker), _last_error_line(worker))
             try:
                 while not (await asyncio.wait([ending], timeout=_CHECK_INTERVAL))[0]:
                     if await topics() != first:
@@ -107,7 +108,7 @@ class Accountant:
                 EVENTS.labels(result).inc(count)
 
 
-async def _last_words(worker: Process) -> str:
+async def _last_error_line(worker: Process) -> str:
     assert worker.stderr
     last = b""
     async for line in worker.stderr:

@@ -16,13 +16,13 @@ from moorage.events.usage import CHANGELOG_TOPIC, AnyRow, Mark
 from moorage.model.errors import Unavailable
 from moorage.state.fold import State
 
-# Of unreadable records.
+# After this many warnings, unreadable records are skipped silently.
 _MOST_WARNINGS = 10
 
 
-class Heard(NamedTuple):
+class Received(NamedTuple):
     event: AnyEvent
-    # As it is on the topic, with any fields that a later version added.
+    # The event's bytes on the topic, with any fields that a later version added.
     text: bytes
 
 
@@ -36,17 +36,17 @@ class _Skipped:
             warn(message + "; any more are skipped in silence" * (self._count == _MOST_WARNINGS))
 
 
-class _Sifter:
+class _Deduplicator:
     """Drops repeats and what cannot be read."""
 
     def __init__(self, topic: str) -> None:
-        # By partition.
+        # The highest event id seen in each partition.
         self.highest: dict[int, str] = {}
         self._topic = topic
         self._gaps: set[str] = set()
         self._skipped = _Skipped()
 
-    def sift(self, message: Message) -> Heard | None:
+    def accept(self, message: Message) -> Received | None:
         try:
             event = decode_event(message.value)
         except ValueError as error:
@@ -60,26 +60,26 @@ class _Sifter:
             if event.id in self._gaps:
                 return None
             self._gaps.add(event.id)
-        return Heard(event, message.value or b"")
+        return Received(event, message.value or b"")
 
 
 async def read_events(
     cluster: Cluster, since: datetime | None = None, *, follow: bool = False
-) -> AsyncGenerator[list[Heard]]:
-    """Each event once, and in order. It may begin a little before `since`."""
-    sifter, held = _Sifter(cluster.prefix + "audit"), list[Heard]()
+) -> AsyncGenerator[list[Received]]:
+    """Yields each event once, in order. It may begin a little before `since`."""
+    unique, buffered = _Deduplicator(cluster.prefix + "audit"), list[Received]()
     async with open_reader(cluster, "audit") as reader:
         extents = await reader.extents(since.timestamp() if since else None)
         async with aclosing(reader.read(extents, follow=follow)) as deliveries:
             async for messages, unfinished in deliveries:
-                held += filter(None, map(sifter.sift, messages))
-                held.sort(key=lambda each: each.event.id)
-                # A partition that has more to give may have an earlier event than those past its latest.
-                limit = min((sifter.highest.get(partition, "") for partition in unfinished), default=None)
-                count = sum(limit is None or each.event.id <= limit for each in held)
+                buffered += filter(None, map(unique.accept, messages))
+                buffered.sort(key=lambda each: each.event.id)
+                # An unfinished partition may still deliver any id above its highest, so later events must wait.
+                limit = min((unique.highest.get(partition, "") for partition in unfinished), default=None)
+                count = sum(limit is None or each.event.id <= limit for each in buffered)
                 if count:
-                    yield held[:count]
-                    del held[:count]
+                    yield buffered[:count]
+                    del buffered[:count]
 
 
 class Tables(NamedTuple):
@@ -92,7 +92,7 @@ class Tables(NamedTuple):
 async def read_tables(cluster: Cluster) -> Tables:
     rows: dict[bytes | None, AnyRow | None] = {}
     counted: dict[int, int] = {}
-    # An event's writes end with a mark. Half of them would count some work twice.
+    # Rows wait here for the mark that ends their event's writes. Using only some would count work twice.
     partial: dict[int, dict[bytes | None, AnyRow | None]] = {}
     topic, skipped = cluster.prefix + CHANGELOG_TOPIC, _Skipped()
     async with open_reader(cluster, CHANGELOG_TOPIC) as reader, aclosing(reader.read(await reader.extents())) as read:

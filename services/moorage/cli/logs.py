@@ -4,27 +4,15 @@ import json
 import logging
 import sys
 from datetime import UTC, datetime
-from enum import StrEnum
 from types import TracebackType
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from moorage.cli.output import printable
 
-
-class LogFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
-class LogLevel(StrEnum):
-    DEBUG = "debug"
-    INFO = "info"
-    WARNING = "warning"
-    ERROR = "error"
-
-
+LogFormat = Literal["text", "json"]
+LogLevel = Literal["debug", "info", "warning", "error"]
 LogFormatOption = Annotated[
     LogFormat, typer.Option(envvar="MOORAGE_LOG_FORMAT", case_sensitive=False, help="How to write standard error.")
 ]
@@ -57,12 +45,12 @@ class Json(logging.Formatter):
 
 
 def configure(format: LogFormat, level: LogLevel, service: str) -> None:
-    """For `moorage run`. `service` is for the records that name none."""
+    """Sets up logging for `moorage run`. `service` labels the records that name no service themselves."""
     root, number = logging.getLogger(), logging.getLevelNamesMapping()[level.upper()]
     logging.getLogger("moorage").setLevel(number)
     # Libraries stay at warnings, since below that they print requests and credentials.
     root.setLevel(max(number, logging.WARNING))
-    if format == LogFormat.JSON:
+    if format == "json":
         for handler in root.handlers:
             handler.setFormatter(Json(service))
         logging.captureWarnings(True)
@@ -79,6 +67,6 @@ def _fields(formatter: logging.Formatter, record: logging.LogRecord) -> dict[str
 
 
 def _word(value: object) -> str:
-    """Quoted if it could be taken for more than one field."""
+    """A field's value as text, quoted if it could be taken for more than one field."""
     text = ",".join(value) if isinstance(value, tuple) else str(value)
     return text if text and set(text).isdisjoint(' "=\\') else json.dumps(text, ensure_ascii=False)

@@ -1,34 +1,49 @@
 """Opens and closes aiokafka's clients in bounded time, and turns their failures into `Unavailable`."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.conn import collect_hosts
-from aiokafka.errors import KafkaConnectionError
+from aiokafka.errors import KafkaConnectionError, KafkaError, OffsetOutOfRangeError
 
-from moorage.bus.kafka import repairs
-from moorage.bus.kafka.diagnosis import FAILURES as FAILURES
-from moorage.bus.kafka.diagnosis import cause as cause
-from moorage.bus.kafka.diagnosis import diagnose
+from moorage.bus.kafka.aiokafka_internals import abandon, parse_hosts
+from moorage.bus.kafka.diagnosis import FAILURES, cause, diagnose
 from moorage.bus.kafka.security import BadSecret, Security
+from moorage.bus.port import LogReset
 from moorage.model.errors import BadInput, Unavailable
 from moorage.model.kafka import KafkaSettings
 
-# Seconds. An outage shorter than PATIENCE is ridden out.
+# In seconds. An outage shorter than PATIENCE raises no error.
 PATIENCE = 30.0
 CONNECT_TIMEOUT = 9.0
 REQUEST_TIMEOUT = 5.0
 CLOSE_TIMEOUT = 1.0
 
 
+def _worth_logging(record: logging.LogRecord) -> bool:
+    """False for asyncio's reports of Kafka errors that were never retrieved.
+
+    A failed client copies its error to futures that nobody awaits, though the call that met the error has reported it.
+    A log filter covers every event loop, even one that has closed by the time the futures are collected.
+    """
+    error = record.exc_info[1] if record.exc_info else None
+    return not (isinstance(error, KafkaError) and "exception was never retrieved" in record.getMessage())
+
+
+logging.getLogger("asyncio").addFilter(_worth_logging)
+# aiokafka logs every retry during an outage, ten times a second. The bus reports outages itself.
+if logging.getLogger("aiokafka").level == logging.NOTSET:
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+
+
 class Tenant(NamedTuple):
     """The Kubernetes cluster that is about to use the topics, and which of its services."""
 
-    # Of its kube-system namespace.
+    # The uid of the cluster's kube-system namespace.
     uid: str
     services: tuple[str, ...]
 
@@ -37,17 +52,14 @@ class Cluster:
     """The brokers at HOST:PORT[,HOST:PORT]. `prefix` starts every topic, group and transactional id."""
 
     def __init__(self, servers: str, prefix: str, settings: KafkaSettings | None = None) -> None:
-        repairs.apply()
         try:
-            self._hosts = [(host, port) for host, port, _ in collect_hosts(servers, randomize=False)]
-            if not all(host and 0 < port < 2**16 for host, port in self._hosts):
-                raise ValueError(servers)
+            self._hosts = parse_hosts(servers)
         except ValueError:
             raise BadInput(f"the Kafka address {servers!r} is not HOST:PORT[,HOST:PORT]") from None
         self.servers = servers
         self.prefix = prefix
         self.settings = settings or KafkaSettings()
-        # Once it is set, `prepare_topics` also checks the ACLs, and whose the topics are.
+        # If this is set, `prepare_topics` also checks the ACLs, and that the topics belong to this tenant.
         self.tenant: Tenant | None = None
         self.security = Security(self.settings)
         try:
@@ -109,13 +121,13 @@ class Cluster:
 async def _close(client: Any, stop: Callable[[], Awaitable[None]]) -> None:
     stopping = asyncio.ensure_future(stop())
     await asyncio.wait([stopping], timeout=CLOSE_TIMEOUT)
-    await repairs.abandon(client)
+    await abandon(client)
     with suppress(asyncio.CancelledError, *FAILURES):
         await stopping
 
 
 class Poller:
-    """Takes records from a consumer, which would retry in silence for ever, and notices when its fetches stop."""
+    """Polls a consumer, and raises `Unavailable` if its fetches go unanswered. aiokafka would retry for ever."""
 
     def __init__(self, cluster: Cluster, consumer: AIOKafkaConsumer) -> None:
         self._cluster = cluster
@@ -123,6 +135,19 @@ class Poller:
         self._answered: list[int | None] = []
         # Counts only time spent waiting, so that a pause of this process is not taken for the broker's.
         self._silence = 0.0
+
+    async def next_records(self, seconds: float, limit: int, *, in_group: bool = False) -> Sequence[Any]:
+        """Like `poll`, but turns aiokafka's errors into `Unavailable` or `LogReset`."""
+        try:
+            return await self.poll(seconds, limit)
+        except OffsetOutOfRangeError:
+            # Only the reader of `state` asks for this error. The others skip to the earliest offset.
+            raise LogReset(f"the topic {self._cluster.prefix}state no longer has the offset that comes next") from None
+        except FAILURES as error:
+            # Outside a group a poll ends by itself, so a timeout means only that this process was paused.
+            if isinstance(error, TimeoutError) and not in_group:
+                return []
+            raise self._cluster.unreachable(cause(error)) from None
 
     async def poll(self, seconds: float, limit: int) -> Sequence[Any]:
         consumer = self._consumer

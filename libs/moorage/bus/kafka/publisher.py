@@ -1,4 +1,4 @@
-"""Writes `audit`, and the auditor's position behind it."""
+"""Writes events to `audit`, and then saves the auditor's position."""
 
 import asyncio
 import logging
@@ -10,8 +10,10 @@ import msgspec
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
 
-from moorage.bus.kafka.clients import PATIENCE, Cluster, cause
-from moorage.bus.kafka.history import Topic, find
+from moorage.bus.kafka.aiokafka_internals import Topic
+from moorage.bus.kafka.clients import PATIENCE, Cluster
+from moorage.bus.kafka.diagnosis import cause
+from moorage.bus.kafka.history import find
 from moorage.bus.kafka.topics import MAX_RECORD_BYTES
 from moorage.bus.port import LogReset
 from moorage.events.audit import HEADERS, AnyEvent, Gap, key_of, milliseconds
@@ -20,7 +22,7 @@ from moorage.events.usage import POSITION_TOPIC, Position
 log = logging.getLogger(__name__)
 
 _BATCH_BYTES = 256 * 1024
-_HELD_BYTES = 4 * 2**20
+_BUFFER_BYTES = 4 * 2**20
 
 
 class Publisher:
@@ -30,19 +32,19 @@ class Publisher:
         self._admin = admin
         self._producer = producer
         # By partition: the timestamp, key and value of each event that is yet to be written.
-        self._held: dict[int, list[tuple[int, bytes, bytes]]] = {}
-        self._held_bytes = 0
+        self._buffered: dict[int, list[tuple[int, bytes, bytes]]] = {}
+        self._buffered_bytes = 0
 
     async def send(self, event: AnyEvent) -> None:
-        """It is sure to be on `audit` only after the next `save`."""
+        """Buffers an event, which is sure to be on `audit` only after the next `save`."""
         key, value, count = key_of(event).encode(), msgspec.json.encode(event), self.topic.partitions
         if len(key) + len(value) > MAX_RECORD_BYTES:
             log.warning("left out event %s about %s, which takes %d bytes", event.id, event.subject, len(value))
             return
         for partition in range(count) if isinstance(event, Gap) else [crc32(key) % count]:
-            self._held.setdefault(partition, []).append((milliseconds(event.time), key, value))
-        self._held_bytes += len(value)
-        if self._held_bytes > _HELD_BYTES:
+            self._buffered.setdefault(partition, []).append((milliseconds(event.time), key, value))
+        self._buffered_bytes += len(value)
+        if self._buffered_bytes > _BUFFER_BYTES:
             await self._flush()
 
     async def save(self, position: Position) -> None:
@@ -52,11 +54,11 @@ class Publisher:
             await self._producer.send_and_wait(topic, value, b"position", partition=0)
 
     async def _flush(self) -> None:
-        held, self._held, self._held_bytes = self._held, {}, 0
-        if not held:
+        buffered, self._buffered, self._buffered_bytes = self._buffered, {}, 0
+        if not buffered:
             return
         async with self._cluster.within(PATIENCE):
-            results = await asyncio.gather(*map(self._write, held, held.values()), return_exceptions=True)
+            results = await asyncio.gather(*map(self._write, buffered, buffered.values()), return_exceptions=True)
         for result in results:
             # Not only KafkaError: a producer that has failed in the background trips aiokafka's assertions.
             if isinstance(result, BaseException):
@@ -65,7 +67,7 @@ class Publisher:
             raise LogReset(f"the topic {self._cluster.prefix}audit was deleted and made again")
 
     async def _write(self, partition: int, events: list[tuple[int, bytes, bytes]]) -> None:
-        """A batch at a time, so that none can pass one that has failed."""
+        """Sends one batch at a time, so that no batch is stored after an earlier one has failed."""
         batches = [self._producer.create_batch()]
         for timestamp, key, value in events:
             while batches[-1].append(timestamp=timestamp, key=key, value=value, headers=list(HEADERS)) is None:

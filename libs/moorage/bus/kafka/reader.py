@@ -3,16 +3,16 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.errors import OffsetOutOfRangeError
 
-from moorage.bus.kafka.clients import FAILURES, PATIENCE, REQUEST_TIMEOUT, Cluster, Poller, cause
-from moorage.bus.kafka.topic_id import describe
-from moorage.bus.kafka.topics import setting
+from moorage.bus.kafka.aiokafka_internals import describe, topic_setting
+from moorage.bus.kafka.clients import PATIENCE, REQUEST_TIMEOUT, Cluster, Poller
+from moorage.bus.kafka.diagnosis import FAILURES, cause
+from moorage.bus.kafka.history import extents_of
 from moorage.bus.port import Entry, LogReset, Page, UnreadableRecord
 from moorage.events.codec import decode_headers, decode_record
 from moorage.events.records import Epoch
@@ -27,13 +27,13 @@ CHECK_INTERVAL = 2.0
 
 
 class Identity:
-    """Checks now and then that the topic is still the one that was first seen. Offsets alone cannot tell."""
+    """Checks now and then that the topic is still the one that was first seen. Offsets alone cannot show that."""
 
     def __init__(self, cluster: Cluster, admin: AIOKafkaAdminClient, topic: str) -> None:
         self._cluster = cluster
         self._admin = admin
         self._topic = topic
-        self._id: tuple[int, int] | None = None
+        self._id: str | None = None
         self._checked = 0.0
 
     async def check_if_due(self) -> None:
@@ -48,7 +48,7 @@ class Identity:
         self._id = id
         self._checked = time.time()
 
-    async def _ask(self) -> tuple[int, int] | None:
+    async def _ask(self) -> str | None:
         deadline = time.monotonic() + PATIENCE
         warned = False
         while True:
@@ -68,7 +68,7 @@ class Identity:
 class Horizon:
     """Compaction keeps a deletion only for `retention`, so a reader must reach the head of the log that often.
 
-    It goes by the wall clock, which runs on while a process or its machine is suspended.
+    This class uses the wall clock, which keeps running while a process or its machine is suspended.
     """
 
     def __init__(self, partition: TopicPartition, retention: float) -> None:
@@ -85,7 +85,7 @@ class Horizon:
         if (answered_ms := consumer.last_poll_timestamp(self._partition)) is None:
             return
         if answered_ms / 1000 != self._answered:
-            # An answer may have sat in the socket, but it is newer than the answer before it.
+            # An answer may have sat in the socket for long. All we know is that it was asked for after the last one.
             self._asked, self._answered = self._answered, answered_ms / 1000
         if position >= consumer.last_stable_offset(self._partition):
             self._at_head = self._asked
@@ -97,8 +97,10 @@ async def read_state(cluster: Cluster) -> AsyncGenerator[Page]:
         identity = Identity(cluster, admin, partition.topic)
         await identity.check_if_due()
         async with cluster.within(PATIENCE):
-            retention = int(await setting(admin, partition.topic, "delete.retention.ms")) / 1000
-        start, end = await _extent(cluster, partition)
+            retention = int(await topic_setting(admin, partition.topic, "delete.retention.ms")) / 1000
+        # This end counts open transactions. A read_committed end would stop at one, short of later commits.
+        extent = (await extents_of(cluster, "state"))[0]
+        start, end = extent.start, extent.stop
         idle_wait = max(0.01, min(IDLE_WAIT, retention / 10))
         async with cluster.consumer(
             partition,
@@ -110,7 +112,7 @@ async def read_state(cluster: Cluster) -> AsyncGenerator[Page]:
             poller, horizon = Poller(cluster, consumer), Horizon(partition, retention)
             reached, wait, last = None, 0.0, None
             while True:
-                messages = await _poll(cluster, poller, wait)
+                messages = await poller.next_records(wait, PAGE_RECORDS)
                 await identity.check_if_due()
                 position = await consumer.position(partition)
                 horizon.check(consumer, position)
@@ -121,7 +123,7 @@ async def read_state(cluster: Cluster) -> AsyncGenerator[Page]:
                     reached, last = position - 1, messages[-1] if messages else last
                     yield Page(entries, reached, caught_up=position >= end)
                 if len(messages) == PAGE_RECORDS:
-                    # The rest is already fetched, so taking it would not let the event loop turn.
+                    # The rest is already fetched, so taking it would not yield to other tasks.
                     await asyncio.sleep(0)
                     wait = 0.0
                 else:
@@ -129,35 +131,17 @@ async def read_state(cluster: Cluster) -> AsyncGenerator[Page]:
                     wait = idle_wait if position >= end else min(idle_wait, 0.05)
 
 
-async def _extent(cluster: Cluster, partition: TopicPartition) -> tuple[int, int]:
-    """The first offset and the end. A read_committed end would stop at an open transaction, short of later commits."""
-    async with cluster.consumer(partition) as consumer, cluster.within(PATIENCE):
-        consumer.pause(partition)
-        start = await consumer.beginning_offsets([partition])
-        end = await consumer.end_offsets([partition])
-    return start[partition], end[partition]
-
-
 async def _check_still_there(cluster: Cluster, partition: TopicPartition, read: Any) -> None:
-    """A log that is rolled back can grow past a reader's place unseen, and new epochs may be all that shows it."""
+    """Raises `LogReset` if the last record that was read has changed or gone.
+
+    A log that is rolled back can grow past the reader's offset between two polls, with a new epoch as the only sign.
+    """
     async with cluster.consumer(partition, auto_offset_reset="earliest", fetch_max_wait_ms=10) as consumer:
         consumer.seek(partition, read.offset)
         async with cluster.within(PATIENCE):
             found = await consumer.getone()
     if (found.offset, found.timestamp, found.headers) != (read.offset, read.timestamp, read.headers):
         raise LogReset(f"the topic {partition.topic} no longer has the record that was read at offset {read.offset}")
-
-
-async def _poll(cluster: Cluster, poller: Poller, seconds: float) -> Sequence[Any]:
-    try:
-        return await poller.poll(seconds, PAGE_RECORDS)
-    except TimeoutError:
-        # Outside a group a poll ends by itself, so this process was paused. What it has read is still good.
-        return []
-    except OffsetOutOfRangeError:
-        raise LogReset(f"the topic {cluster.prefix}state no longer has the offset that comes next") from None
-    except FAILURES as error:
-        raise cluster.unreachable(cause(error)) from None
 
 
 def _entry(message: Any) -> Entry:

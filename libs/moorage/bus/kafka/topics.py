@@ -1,22 +1,19 @@
-"""Checks the topics, and creates those that are missing."""
+"""Creates missing topics, checks their settings, and checks that they belong to this Kubernetes cluster."""
 
 import asyncio
+import secrets
 from collections.abc import Mapping
 
+import msgspec
+from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
-from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import (
-    TopicAlreadyExistsError,
-    TopicAuthorizationFailedError,
-    UnknownTopicOrPartitionError,
-    for_code,
-)
+from aiokafka.errors import TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
 
 from moorage.bus.kafka.acls import missing_rights
+from moorage.bus.kafka.aiokafka_internals import describe, topic_setting
 from moorage.bus.kafka.clients import CONNECT_TIMEOUT, PATIENCE, Cluster
-from moorage.bus.kafka.ownership import check_owner
-from moorage.bus.kafka.topic_id import describe
-from moorage.events.topics import LAYOUTS, OWNER_TOPIC
+from moorage.events.codec import FORMAT_HEADERS, check_format
+from moorage.events.topics import LAYOUTS, OWNER_TOPIC, Ownership
 from moorage.events.usage import CHANGELOG_TOPIC
 from moorage.model.errors import BadInput, Unavailable
 from moorage.model.kafka import KafkaSettings, topic_prefix_fault
@@ -24,7 +21,7 @@ from moorage.model.meta import Struct
 
 # Leaves room for framing under a broker's default limit of 1 MiB.
 MAX_RECORD_BYTES = 1_000_000
-# Where there are as many brokers.
+# The default replication factor, if there are at least this many brokers.
 REPLICAS = 3
 
 
@@ -36,7 +33,7 @@ class TopicSpec(Struct, frozen=True):
 
 
 def topic_spec(name: str, prefix: str, settings: KafkaSettings, brokers: int, found: Mapping[str, int]) -> TopicSpec:
-    """`found` has the partitions of the topics that exist."""
+    """How to create a topic. `found` has the partition count of each topic that exists."""
     replicas = settings.replication_factor or (REPLICAS if brokers >= REPLICAS else 1)
     in_sync = settings.min_in_sync_replicas or (2 if replicas >= REPLICAS else 1)
     configs = {**LAYOUTS[name].settings, "min.insync.replicas": in_sync}
@@ -58,7 +55,7 @@ def _required(name: str, settings: KafkaSettings, found: Mapping[str, int]) -> t
 
 
 async def prepare_topics(cluster: Cluster) -> dict[str, int]:
-    """Returns how many partitions each has. Whatever it refuses, it refuses before it has written to any."""
+    """Returns each topic's partition count. Every check is made before any state or work is written."""
     if fault := topic_prefix_fault(cluster.prefix):
         raise BadInput(f"the prefix {fault}")
     async with cluster.admin() as admin:
@@ -73,20 +70,8 @@ async def prepare_topics(cluster: Cluster) -> dict[str, int]:
                     # Another process may have made it first, and differently.
                     await _check(cluster, admin, name, found)
             if name == OWNER_TOPIC and cluster.tenant:
-                await check_owner(cluster, cluster.tenant.uid)
+                await _check_owner(cluster, cluster.tenant.uid)
     return found
-
-
-async def setting(admin: AIOKafkaAdminClient, topic: str, name: str) -> str:
-    while True:
-        [answer] = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic, {name: None})])
-        [(error, message, _, _, entries)] = answer.resources
-        if not error:
-            return str(entries[0][1])
-        if error != UnknownTopicOrPartitionError.errno:
-            raise for_code(error)(f"{topic}: {message}")
-        # Not every broker has heard of a new topic yet.
-        await asyncio.sleep(0.05)
 
 
 async def _survey(cluster: Cluster, admin: AIOKafkaAdminClient) -> dict[str, int]:
@@ -115,7 +100,7 @@ async def _check(cluster: Cluster, admin: AIOKafkaAdminClient, name: str, found:
             f"the topic {topic} has {found[name]} partition{'s' * (found[name] != 1)}, but must have {required}, "
             f"{why}. Make it as `moorage topics` shows, or change the Configuration"
         )
-    policy, wanted = await setting(admin, topic, "cleanup.policy"), LAYOUTS[name].settings["cleanup.policy"]
+    policy, wanted = await topic_setting(admin, topic, "cleanup.policy"), LAYOUTS[name].settings["cleanup.policy"]
     if policy != wanted:
         raise BadInput(
             f"the topic {topic} has cleanup.policy={policy}, but must have {wanted}, or records would be lost. "
@@ -139,3 +124,36 @@ async def _create(cluster: Cluster, admin: AIOKafkaAdminClient, name: str, found
                 "`moorage topics` shows how to make it"
             )
     return description.partitions
+
+
+async def _check_owner(cluster: Cluster, uid: str) -> None:
+    """Records this cluster as the topics' owner if they have none. Raises `BadInput` if another cluster owns them.
+
+    If two clusters race, both write a record, and the one that Kafka stored first wins.
+    """
+    topic = cluster.prefix + OWNER_TOPIC
+    partition = TopicPartition(topic, 0)
+    async with cluster.consumer(partition, auto_offset_reset="earliest", fetch_max_wait_ms=20) as consumer:
+        consumer.pause(partition)
+        async with cluster.within(PATIENCE):
+            if await consumer.beginning_offsets([partition]) == await consumer.end_offsets([partition]):
+                async with cluster.producer(acks="all") as producer:
+                    # No two keys are alike, so compaction never changes which record is first.
+                    key, value = secrets.token_hex(8).encode(), msgspec.json.encode(Ownership(uid))
+                    await producer.send_and_wait(topic, value, key, partition=0, headers=list(FORMAT_HEADERS))
+            consumer.resume(partition)
+            first = await consumer.getone()
+    try:
+        check_format(first.headers)
+        owner = msgspec.json.decode(first.value or b"", type=Ownership).cluster
+    except ValueError as error:
+        raise BadInput(
+            f"cannot tell which cluster the topics belong to: {topic} at offset {first.offset}: {error}. "
+            "If something else uses that topic, set another topicPrefix in the Configuration"
+        ) from None
+    if owner != uid:
+        raise BadInput(
+            f"the topics {cluster.prefix}* at {cluster.servers} belong to another Kubernetes cluster: its kube-system "
+            f"namespace has the uid {owner}, and this one's has {uid}. Give this cluster a topicPrefix of its own in "
+            f"the Configuration. If it replaces that cluster, stop Moorage there and delete the topic {topic}"
+        )
