@@ -123,12 +123,12 @@ def test_a_volume_that_is_still_detaching_counts_against_the_limit():
 @pytest.mark.parametrize(("size", "score"), [(76_595_659, 0), (765_956_590, 22)])
 def test_a_small_image_on_one_node_of_three_earns_nothing(size, score):
     """124392, and an image of ten times the size."""
-    holder = node("holder")
-    holder["status"]["images"] = [{"names": ["app:latest"], "sizeBytes": size}]
+    cached = node("cached")
+    cached["status"]["images"] = [{"names": ["app:latest"], "sizeBytes": size}]
 
-    nodes = explain(holder, node("a"), node("b"), pod("probe"))["default/probe"]["nodes"]
+    nodes = explain(cached, node("a"), node("b"), pod("probe"))["default/probe"]["nodes"]
 
-    assert {each["name"]: each["scores"]["ImageLocality"] for each in nodes} == {"holder": score, "a": 0, "b": 0}
+    assert {each["name"]: each["scores"]["ImageLocality"] for each in nodes} == {"cached": score, "a": 0, "b": 0}
 
 
 def test_a_pod_that_asks_for_nothing_fits_a_full_node():

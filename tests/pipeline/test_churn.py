@@ -22,7 +22,13 @@ from tests.simulator.support import (
 )
 
 # Each is emptied when it passes a limit of its own, which these few rounds do not reach.
-CACHES = {"Attribute.values", "Census._marked", "Census._queries_by_label", "Census._selected", "Placer._met"}
+CACHES = {
+    "Attribute.values",
+    "PodCounts._trait_columns",
+    "PodCounts._queries_by_label",
+    "PodCounts._query_columns",
+    "Placer._seen",
+}
 
 
 def generation(n):

@@ -103,9 +103,9 @@ def test_shares_of_eight_and_six_tenths_score_89(kernel):
 
 @given(st.lists(st.integers(0, 100), min_size=1, max_size=150), st.integers(1, 8), st.integers(0, 2**32 - 1))
 @settings(deadline=None)
-def test_the_best_nodes_come_first(kernel, points, offered, seed):
-    best = sweep_of(kernel, len(points)).best([(kernel.Ramp(array("d", points), 0, 100), 3)], offered, seed)
-    assert [points[row] for row in best] == sorted(points, reverse=True)[:offered]
+def test_the_best_nodes_come_first(kernel, points, wanted, seed):
+    best = sweep_of(kernel, len(points)).best([(kernel.Ramp(array("d", points), 0, 100), 3)], wanted, seed)
+    assert [points[row] for row in best] == sorted(points, reverse=True)[:wanted]
     assert len(set(best)) == len(best)
 
 
@@ -116,7 +116,7 @@ def test_ties_are_broken_evenly(kernel):
 
 
 @given(st.lists(st.integers(0, 9)))
-def test_each_offered_node_is_named_once_and_in_order(kernel, rows):
+def test_each_chosen_node_is_named_once_and_in_order(kernel, rows):
     names = [f"node-{row}" for row in range(10)]
     assert kernel.named(rows, names) == [names[row] for row in dict.fromkeys(rows)]
     for missing in (-1, 10):
@@ -135,22 +135,22 @@ def test_a_column_of_the_wrong_type_or_length_is_refused_and_never_read(kernel):
 
 @given(st.integers(1, 700), st.integers(1, 200), st.integers(1, 32), st.randoms(use_true_random=True))
 @settings(deadline=None)
-def test_the_best_are_found_among_many_however_they_are_spaced(kernel, nodes, spacing, offered, random):
+def test_the_best_are_found_among_many_however_they_are_spaced(kernel, nodes, spacing, wanted, random):
     points = [random.randint(0, 50) + 50 * (row % spacing == 0) for row in range(nodes)]
     refused = [random.random() < 0.3 for _ in points]
     sweep = sweep_of(kernel, nodes)
     sweep.narrow([kernel.Marked(SHORT, array("i", refused))])
-    best = sweep.best([(kernel.Ramp(array("d", points), 0, 100), 1)], offered, random.getrandbits(32))
+    best = sweep.best([(kernel.Ramp(array("d", points), 0, 100), 1)], wanted, random.getrandbits(32))
     feasible = {row: points[row] for row in range(nodes) if not refused[row]}
     assert [feasible.pop(row) for row in best] + sorted(feasible.values(), reverse=True) == sorted(
         (each for each, out in zip(points, refused, strict=True) if not out), reverse=True
     )
-    assert len(best) == offered or not feasible
+    assert len(best) == wanted or not feasible
 
 
 @given(st.integers(1, 200), st.integers(1, 6), st.integers(0, 9), st.booleans(), st.randoms(use_true_random=True))
 @settings(deadline=None)
-def test_evenness_counts_only_the_domains_of_nodes_that_are_scored(kernel, nodes, zones, most, by_node, random):
+def test_topology_spread_counts_only_the_domains_of_nodes_that_are_scored(kernel, nodes, zones, most, by_node, random):
     pods, domain = ([random.randint(0, top) for _ in range(nodes)] for top in (most, zones))
     refused, ignored = ([random.random() < share for _ in range(nodes)] for share in (random.random(), 0.1))
     scored = [row for row in range(nodes) if not (refused[row] or ignored[row])]
@@ -166,5 +166,5 @@ def test_evenness_counts_only_the_domains_of_nodes_that_are_scored(kernel, nodes
     counts = kernel.DomainCounts(array("i", pods), array("i", domain), zones + 1)
     sweep = sweep_of(kernel, nodes)
     sweep.narrow([kernel.Marked(SHORT, array("i", refused))])
-    points = sweep.points(kernel.Evenness([(counts, 1)], [by_node], array("i", ignored)), 1)
+    points = sweep.points(kernel.TopologySpread([(counts, 1)], [by_node], array("i", ignored)), 1)
     assert points == {row: expected.get(row, 0) for row in range(nodes) if not refused[row]}

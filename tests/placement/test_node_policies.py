@@ -142,7 +142,7 @@ def refused_by(name, *documents):
     return bench
 
 
-def test_a_refusal_lapses_when_an_annotation_that_the_filter_read_changes():
+def test_a_refusal_is_cleared_when_an_annotation_that_the_filter_read_changes():
     bench = refused_by("Cool", measured("a", 90))
     bench.see(measured("a", 90, labels={"other": "1"}), pod("on", on="a"))
     assert bench.refused()
@@ -151,13 +151,13 @@ def test_a_refusal_lapses_when_an_annotation_that_the_filter_read_changes():
     assert bench.feasible() == {"a"}
 
 
-def test_a_refusal_lapses_when_the_usage_that_the_filter_read_changes():
+def test_a_refusal_is_cleared_when_the_usage_that_the_filter_read_changes():
     bench = refused_by("Headroom", node("a"), pod("on", 2, on="a"))
     bench.delete(pod("on"))
     assert not bench.refused()
 
 
-def test_a_refusal_lapses_when_the_filter_may_think_better_of_another_node():
+def test_a_refusal_is_cleared_when_the_filter_may_think_better_of_another_node():
     cordoned = {"unschedulable": True}
     bench = refused_by("Largest", node("a", 4), node("b", 8, spec=cordoned))
     bench.see(node("b", "100m", spec=cordoned))

@@ -71,7 +71,7 @@ def test_a_search_finds_what_a_first_search_would_whatever_has_changed(spec, mos
     assert {type(each) for each in results} == {tuple, str}
 
 
-@pytest.mark.parametrize(("cpu", "saving"), [("1", 50), ("900m", 15)], ids=["a twin", "another size"])
+@pytest.mark.parametrize(("cpu", "saving"), [("1", 50), ("900m", 15)], ids=["the same shape", "another size"])
 def test_the_next_preemptor_tries_only_the_nodes_that_have_changed_or_could_be_best(cpu, saving):
     bench = Bench(*full(50), pod("x", priority=5), pod("y", cpu, priority=5))
     cluster, costs = bench.placer.cluster, []

@@ -13,7 +13,7 @@ from moorage.manifests import read_documents
 from moorage.model.pods import Pod
 from moorage.model.policies import Registry
 from moorage.model.profiles import PlacementProfile
-from moorage.placement.replicas import vacancies
+from moorage.placement.replicas import unfilled_targets
 from moorage.policies.node_metric import NodeMetric
 from tests.pipeline.world import scenario
 from tests.placement.bench import PERF, Bench, counts, measured, plugin, profile, user, using
@@ -77,7 +77,7 @@ def test_a_node_may_be_in_several_targets():
     assert placed(replicas(TARGETS[::-1]), *cluster, profiled(deployment("f", 6)))["other"] == 1
 
 
-def test_vacancies_are_those_of_the_best_of_all_ways_to_count_the_pods():
+def test_unfilled_targets_are_those_of_the_best_of_all_ways_to_count_the_pods():
     def filled(wanted, pods):
         ways = (Counter(way) for way in product(*(membership or [None] for membership in pods)))
         return max([min(way[target], count) for target, count in enumerate(wanted)] for way in ways)
@@ -86,7 +86,7 @@ def test_vacancies_are_those_of_the_best_of_all_ways_to_count_the_pods():
     kinds = [(), (0,), (1,), (2,), (0, 1), (0, 2), (1, 2), (0, 1, 2)]
     for _ in range(150):
         wanted, pods = [random.randrange(4) for _ in range(3)], random.choices(kinds, k=random.randrange(6))
-        found, best = list(vacancies(wanted, Counter(pods))), filled(wanted, pods)
+        found, best = list(unfilled_targets(wanted, Counter(pods))), filled(wanted, pods)
         missing = {target: count - best[target] for target, count in enumerate(wanted) if count > best[target]}
         assert {each.target: each.missing for each in found} == missing
         for first, kind in product(found[:1], kinds):

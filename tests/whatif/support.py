@@ -9,7 +9,7 @@ import msgspec
 from moorage.events.audit import decode_event
 from moorage.simulator.cluster.assembly import DEFAULT_START
 from moorage.whatif.export.manifests import Export
-from moorage.whatif.export.timeline import Chronicle
+from moorage.whatif.export.timeline import Timeline
 from tests.auditor.support import name_of, translated
 from tests.simulator.support import logged
 
@@ -38,10 +38,10 @@ def audited(*objects, start=0, **options):
 
 
 def exported(events, since=0, until=1000 * HOUR):
-    chronicle = Chronicle(START + since, START + until)
+    timeline = Timeline(START + since, START + until)
     for event in events:
-        chronicle.read(event)
-    export = Export(chronicle)
+        timeline.read(event)
+    export = Export(timeline)
     return Exported(json.loads(json.dumps(list(export.documents()))), export.losses)
 
 

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from moorage.cli.exporting import print_export
 from moorage.cli.main import app
 from moorage.events import audit
-from moorage.whatif.export.timeline import Chronicle
+from moorage.whatif.export.timeline import Timeline
 from tests.auditor.support import name_of
 from tests.simulator.support import (
     by_name,
@@ -211,11 +211,11 @@ def test_what_cannot_be_carried_over_is_named(capsys, tmp_path):
     last = events[-1]
     loss = audit.Loss(reason="Compacted", message="", since=last.time)
     gap = audit.Gap(id=last.id, subject="log", time=last.time + timedelta(hours=1), data=loss)
-    chronicle = Chronicle(START, START + 3 * HOUR)
+    timeline = Timeline(START, START + 3 * HOUR)
     for event in (*events, gap):
-        chronicle.read(event)
+        timeline.read(event)
 
-    print_export(chronicle)
+    print_export(timeline)
 
     printed = capsys.readouterr()
     assert "gap from 2024-01-01T01:00:00Z up to 2024-01-01T02:00:00Z (Compacted)" in printed.err

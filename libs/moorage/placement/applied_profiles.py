@@ -24,7 +24,7 @@ class Applied(NamedTuple):
         return tuple(profile.metadata.name for profile in self.profiles)
 
     @property
-    def replicating(self) -> PlacementProfile | None:
+    def replica_profile(self) -> PlacementProfile | None:
         """The one whose `replicas` count."""
         return next((profile for profile in reversed(self.profiles) if profile.spec.replicas), None)
 
@@ -32,7 +32,7 @@ class Applied(NamedTuple):
 _NONE = Applied()
 
 
-class PlacementProfiles:
+class AppliedProfiles:
     def __init__(self, state: State) -> None:
         # Rises whenever an answer may have changed.
         self.version = 0

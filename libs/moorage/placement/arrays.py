@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from moorage.events.shape import Shape
 from moorage.model.notifications import PolicyFailed, report
-from moorage.placement.index.node_numbers import Source
-from moorage.placement.index.nodes import Reals
+from moorage.placement.index.node_metadata import Source
+from moorage.placement.index.node_table import Reals
 from moorage.placement.points import NodeFilter, NodeScore, NodesView, PodView
 from moorage.placement.profile import NodePolicy
 from moorage.placement.snapshot import Cluster

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from moorage.events.decisions import Help
 from moorage.events.shape import Shape
 from moorage.model.selectors import Selector
-from moorage.placement.index.nodes import Ints
+from moorage.placement.index.node_table import Ints
 from moorage.placement.kernel import kernel
 from moorage.placement.placer import Placer
 from moorage.placement.reasons import Reason

@@ -9,8 +9,8 @@ from moorage.model.errors import BadInput
 from moorage.model.profiles import ProfileSpec
 from moorage.placement.applied_profiles import Applied
 from moorage.placement.kernel import kernel
-from moorage.placement.plugins.binding import choose_volumes
-from moorage.placement.preemption_cache import Trials
+from moorage.placement.plugins.volume_binding import choose_volumes
+from moorage.placement.preemption_cache import PreemptionCache
 from moorage.placement.profile import Profile
 from moorage.placement.program import Plugins, Program
 from moorage.placement.sampling import nodes_to_score, zones_in_turn
@@ -19,11 +19,11 @@ from moorage.state.fold import State
 from moorage.state.occupancy import Occupant
 
 # The best node, and spares in case the binder finds it taken.
-OFFERED = 8
+_BEST_NODES = 8
 # So short a ranking gives few spares, and is drawn from twice.
 _FEW_NODES = 256
 _MAX_PROGRAMS = 256
-_MAX_MET = 1024
+_MAX_SEEN = 1024
 
 # Lays a PlacementProfile over a profile, or raises BadInput.
 Overlay = Callable[[Profile, ProfileSpec], Profile]
@@ -32,7 +32,7 @@ Overlay = Callable[[Profile, ProfileSpec], Profile]
 class Placer:
     def __init__(self, state: State, profiles: Sequence[Profile], seed: int, overlay: Overlay) -> None:
         self.cluster = Cluster(state)
-        self.trials = Trials(self.cluster)
+        self.trials = PreemptionCache(self.cluster)
         self.random = Random(seed)
         self._profiles = {profile.name: Plugins(profile) for profile in profiles}
         self._overlay = overlay
@@ -40,7 +40,7 @@ class Placer:
         self._overlaid: dict[tuple[str, ...], Plugins] = {}
         self._overlaid_for = -1
         self._programs: dict[str, Program] = {}
-        self._met: set[str] = set()
+        self._seen: set[str] = set()
         self._version = -1
         self._sweep = kernel.Sweep(0, self.cluster.table.absent), 0
         # Where the next sample starts. Scorers differ, so that they do not all want the same nodes.
@@ -59,10 +59,10 @@ class Placer:
             return f"the watcher knows the profile {shape.profile}, but this service was configured without it"
         return shape.unsupported or self._plugins(shape).problem
 
-    def program(self, shape: Shape, *, in_passing: bool = False) -> Program:
+    def program(self, shape: Shape, *, cache_if_repeated: bool = False) -> Program:
         """`in_passing` keeps it only if the shape comes again. Programs that are never reused crowd the CPU's cache."""
         cluster = self.cluster
-        cluster.census.trim()
+        cluster.pod_counts.trim()
         if self._version != cluster.version:
             self._version = cluster.version
             self._programs.clear()
@@ -70,11 +70,13 @@ class Placer:
         if program is None:
             program = Program(cluster, self._plugins(shape), shape)
             # Which volumes a pod would add changes with every other pod that has them.
-            if not (shape.volume_claims or shape.disks) and (program.changeable or not in_passing or self._meet(shape)):
+            if not (shape.volume_claims or shape.disks) and (
+                program.needs_refresh or not cache_if_repeated or self._seen_before(shape)
+            ):
                 if len(self._programs) > _MAX_PROGRAMS:
                     self._programs.clear()
                 self._programs[shape.key] = program
-        if program.changeable:
+        if program.needs_refresh:
             program.refresh(self.sweep)
         return program
 
@@ -86,15 +88,15 @@ class Placer:
         """When scorers pack nodes they all want the same few, so those are followed by ever less wanted ones."""
         sweep = self.sweep
         rows = self._best_rows(shape, sweep, every_node=False)
-        if len(rows) == OFFERED:
-            spares = sweep.spares(OFFERED, self.random.getrandbits(32))
+        if len(rows) == _BEST_NODES:
+            spares = sweep.spares(_BEST_NODES, self.random.getrandbits(32))
             if sweep.feasible < _FEW_NODES:
-                spares = list(chain(*zip(spares, sweep.spares(OFFERED, self.random.getrandbits(32)), strict=True)))
+                spares = list(chain(*zip(spares, sweep.spares(_BEST_NODES, self.random.getrandbits(32)), strict=True)))
             rows += spares
         return kernel.named(rows, self.cluster.table.names)
 
     def _best_rows(self, shape: Shape, sweep: kernel.Sweep, every_node: bool) -> list[int]:
-        program, table = self.program(shape, in_passing=True), self.cluster.table
+        program, table = self.program(shape, cache_if_repeated=True), self.cluster.table
         if program.rejection:
             return []
         nodes, percentage = len(table.rows), program.profile.percentage_of_nodes_to_score
@@ -107,7 +109,7 @@ class Placer:
         if not sweep.feasible:
             return []
         scores = program.scores.values() if sweep.feasible > 1 else ()
-        return sweep.best(scores, OFFERED, self.random.getrandbits(32))
+        return sweep.best(scores, _BEST_NODES, self.random.getrandbits(32))
 
     def fits(self, shape: Shape, node: str) -> bool:
         program, row = self.program(shape), self.cluster.table.rows.get(node)
@@ -123,13 +125,13 @@ class Placer:
         binds = shape.volume_claims and "VolumeBinding" in self._plugins(shape).profile.filters
         return Occupant(node, shape, choose_volumes(self.cluster, shape, node) if binds else ())
 
-    def _meet(self, shape: Shape) -> bool:
+    def _seen_before(self, shape: Shape) -> bool:
         """Returns whether it was met lately."""
-        if shape.key in self._met:
+        if shape.key in self._seen:
             return True
-        if len(self._met) == _MAX_MET:
-            self._met.clear()
-        self._met.add(shape.key)
+        if len(self._seen) == _MAX_SEEN:
+            self._seen.clear()
+        self._seen.add(shape.key)
         return False
 
     def _plugins(self, shape: Shape) -> Plugins:
@@ -144,10 +146,10 @@ class Placer:
             self._overlaid.clear()
         key = shape.profile, *applied.names
         if key not in self._overlaid:
-            self._overlaid[key] = self._lay(applied, base.profile)
+            self._overlaid[key] = self._apply_overlays(applied, base.profile)
         return self._overlaid[key]
 
-    def _lay(self, applied: Applied, profile: Profile) -> Plugins:
+    def _apply_overlays(self, applied: Applied, profile: Profile) -> Plugins:
         for each in applied.profiles:
             try:
                 profile = self._overlay(profile, each.spec)
@@ -155,4 +157,4 @@ class Placer:
                 # The watcher accepted it, but for another scheduler profile, or with policies that are missing here.
                 name = each.metadata.name
                 return Plugins(profile, problem=f"the PlacementProfile {name!r} does not suit {profile.name}: {error}")
-        return Plugins(profile, applied.replicating)
+        return Plugins(profile, applied.replica_profile)

@@ -13,7 +13,7 @@ from moorage.model.selectors import Selector, matches
 from moorage.placement.diagnosis import Diagnosis, summary
 from moorage.placement.kernel import kernel
 from moorage.placement.placer import Placer
-from moorage.placement.preemption_cache import Candidate, Outcome, Outdone
+from moorage.placement.preemption_cache import Candidate, Outcome, Outranked
 from moorage.placement.reasons import Reason
 from moorage.placement.snapshot import Cluster
 
@@ -35,7 +35,7 @@ class Preemption:
         doomed: Container[str],
         candidates: Collection[str] = (),
     ) -> None:
-        self._allowed = frozenset(candidates)
+        self._evictable_workloads = frozenset(candidates)
         self._placer = placer
         self._cluster = placer.cluster
         self._shape = shape
@@ -58,14 +58,15 @@ class Preemption:
         self._failures = Counter[Reason]()
         # Twins share their trials, unless the outcome on one node can depend on the others.
         shared = (
-            not (program.changeable or shape.volume_claims or shape.disks) and program.filters == program.local_filters
+            not (program.needs_refresh or shape.volume_claims or shape.disks)
+            and program.filters == program.local_filters
         )
-        rights = self._allowed, state.offset if candidates else 0
-        self._twins = (shape.key, rights) if shared else None
+        rights = self._evictable_workloads, state.offset if candidates else 0
+        self._shape_key = (shape.key, rights) if shared else None
         # Where only room can be lacking, pods of any size that may evict the same pods share what is `Outdone`.
         lacks = [each.reason.resource for each in dropwhile(lambda each: each.reason.hopeless, program.filters)]
         same_victims = self._by_priority, shape.priority, bool(shape.local_queue), rights
-        self._peers = same_victims if all(lacks) else self._twins
+        self._priority_key = same_victims if all(lacks) else self._shape_key
         self._needs = diagnosis.needs if shared else ()
         self._to_beat: tuple[float, ...] = (inf,)
         placer.trials.begin_search()
@@ -116,7 +117,7 @@ class Preemption:
     def _preference(self, candidate: Candidate) -> tuple[float, ...]:
         """Only disruption budgets count for more than the order of replica targets."""
         tier = self._tier(self._cluster.table.rows[candidate.node]) if self._tiers else 0
-        return candidate.violations, tier, *candidate.harm
+        return candidate.violations, tier, *candidate.cost
 
     def _tier(self, row: int) -> int:
         return next((index for index, tier in enumerate(self._tiers) if not tier.outside[row]), len(self._tiers))
@@ -130,29 +131,29 @@ class Preemption:
                 if isinstance(outcome := self._recall(row), list):
                     self._failures.update(outcome)
                 else:
-                    yield outcome.at_best if isinstance(outcome, Outdone) else outcome
+                    yield outcome.at_best if isinstance(outcome, Outranked) else outcome
 
     def _recall(self, row: int) -> Outcome:
-        if self._twins is None:
+        if self._shape_key is None:
             return self._try(row)
         trials, node = self._placer.trials, self._cluster.table.names[row]
         known = trials.on(node, self._doomed)
-        outcome = known.get(self._twins) or known.get(self._peers)
-        if outcome is None or (isinstance(outcome, Outdone) and not self._still_holds(outcome)):
+        outcome = known.get(self._shape_key) or known.get(self._priority_key)
+        if outcome is None or (isinstance(outcome, Outranked) and not self._is_still_outranked(outcome)):
             outcome = self._try(row)
-            trials.put(node, self._peers if isinstance(outcome, Outdone) else self._twins, outcome)
+            trials.put(node, self._priority_key if isinstance(outcome, Outranked) else self._shape_key, outcome)
         return outcome
 
-    def _still_holds(self, outdone: Outdone) -> bool:
-        fits = all(amount <= outdone.room.get(resource, 0) for resource, amount in self._needs)
-        return fits and self._preference(outdone.at_best) >= self._to_beat
+    def _is_still_outranked(self, outranked: Outranked) -> bool:
+        fits = all(amount <= outranked.room.get(resource, 0) for resource, amount in self._needs)
+        return fits and self._preference(outranked.at_best) >= self._to_beat
 
     def _try(self, row: int) -> Outcome:
         """Takes off every lower pod, then puts back all that can stay, the most important first."""
         cluster, placer, shape = self._cluster, self._placer, self._shape
         node = cluster.table.names[row]
         node_occupants, owners = cluster.node_occupants.members(node), cluster.state.workload_ids
-        lower = [uid for uid in node_occupants if owners.get(uid) in self._allowed]
+        lower = [uid for uid in node_occupants if owners.get(uid) in self._evictable_workloads]
         if self._by_priority:
             lower = list(dict.fromkeys(lower + evictable(cluster, shape, node, self._doomed)))
         if not lower:
@@ -164,16 +165,16 @@ class Preemption:
                 return [each.reason for each, mask in zip(filters, masks, strict=True) if mask[0]]
             pods = sorted((cluster.state.pods[uid] for uid in lower if uid not in self._doomed), key=self._importance)
             if len(pods) == len(lower):
-                at_best = Candidate(node, [], 0, self._harm(pods[-1:]))
+                at_best = Candidate(node, [], 0, self._cost(pods[-1:]))
                 if self._preference(at_best) >= self._to_beat:
-                    return Outdone(at_best, {each: cluster.resources.free(each, row) for each, _ in self._needs})
+                    return Outranked(at_best, {each: cluster.resources.free(each, row) for each, _ in self._needs})
             protected = self._protected(pods)
             in_turn = [pod.id for pod in sorted(pods, key=lambda pod: pod.id not in protected)]
             victims = [cluster.state.pods[uid] for uid in reprieve(placer, shape, node, in_turn)]
         victims.sort(key=self._importance)
-        return Candidate(node, victims, sum(victim.id in protected for victim in victims), self._harm(victims))
+        return Candidate(node, victims, sum(victim.id in protected for victim in victims), self._cost(victims))
 
-    def _harm(self, victims: list[Pod]) -> tuple[float, ...]:
+    def _cost(self, victims: list[Pod]) -> tuple[float, ...]:
         if not victims:
             return (-inf,)
         priorities = [-self._importance(victim)[0] for victim in victims]
@@ -183,7 +184,7 @@ class Preemption:
     def _importance(self, pod: Pod) -> tuple[int, float, int, str]:
         """Between queued workloads it is their priority in the queue that counts."""
         state = self._cluster.state
-        admission = state.admissions.get(state.workload_ids.get(pod.id, "")) if self._allowed else None
+        admission = state.admissions.get(state.workload_ids.get(pod.id, "")) if self._evictable_workloads else None
         return -(admission.priority if admission else pod.shape.priority), _started(pod), pod.arrival, pod.id
 
     def _protected(self, pods: list[Pod]) -> set[str]:
@@ -203,8 +204,8 @@ def evictable(cluster: Cluster, shape: Shape, node: str, doomed: Container[str])
     state = cluster.state
     return [
         uid
-        for uid, resident in cluster.node_occupants.members(node).items()
-        if resident.priority < shape.priority
+        for uid, occupant in cluster.node_occupants.members(node).items()
+        if occupant.priority < shape.priority
         and uid in state.pods
         and uid in state.occupants
         and (uid in doomed or not (shape.local_queue and uid in state.workload_ids))

@@ -17,10 +17,10 @@ class Candidate(NamedTuple):
     # How many of them break a disruption budget.
     violations: int
     # The lower the better.
-    harm: tuple[float, ...]
+    cost: tuple[float, ...]
 
 
-class Outdone(NamedTuple):
+class Outranked(NamedTuple):
     """The pod would fit, but another node was better whatever the victims here."""
 
     # With no victims, and the least harm that any could do.
@@ -30,10 +30,10 @@ class Outdone(NamedTuple):
 
 
 # Or why the pod would not fit even without the node's lower pods.
-Outcome = Candidate | Outdone | list[Reason]
+Outcome = Candidate | Outranked | list[Reason]
 
 
-class Trials:
+class PreemptionCache:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._basis: object = None

@@ -22,9 +22,9 @@ _JOB_NAME = "batch.kubernetes.io/job-name"
 class Plugins:
     """A profile's filter plugins in order, each with whether it is local, and what PlacementProfiles add."""
 
-    def __init__(self, profile: Profile, replicating: PlacementProfile | None = None, problem: str = "") -> None:
+    def __init__(self, profile: Profile, replica_profile: PlacementProfile | None = None, problem: str = "") -> None:
         self.profile = profile
-        self.replicating = replicating
+        self.replica_profile = replica_profile
         # Why its pods cannot be placed at all.
         self.problem = problem
         named = [(name, PRE_FILTERS[name], False) for name in profile.pre_filters]
@@ -49,7 +49,7 @@ class Program:
         self.local_filters: list[kernel.Filter] = []
         # Set if no node need be looked at.
         self.rejection = Reason(plugins.problem, "profiles", hopeless=True) if plugins.problem else None
-        self.changeable = bool(plugins.policies or plugins.replicating)
+        self.needs_refresh = bool(plugins.policies or plugins.replica_profile)
         self.policy_filters: list[PolicyPlugin] = []
         for policy in plugins.policy_filters:
             self.policy_filters.append(PolicyPlugin(cluster, policy, shape, "filter"))
@@ -98,8 +98,8 @@ class Program:
             return
         self._refreshed_at = now
         self.filters = self._built_in + [each.filter() for each in self.policy_filters]
-        if replicating := self._plugins.replicating:
-            closed, self.tiers = cluster.replicas.choice(replicating, self._shape, self._siblings(replicating))
+        if replica_profile := self._plugins.replica_profile:
+            closed, self.tiers = cluster.replicas.choice(replica_profile, self._shape, self._siblings(replica_profile))
             self.filters = closed + self.filters
             for tier in self.tiers:
                 within = [*self.filters, kernel.Marked(tier.reason, tier.outside)]
@@ -114,20 +114,20 @@ class Program:
         return None if self._shape.volume_claims or self._shape.disks else set(self._node_keys())
 
     def _node_keys(self) -> Iterator[str]:
-        shape, profile, replicating = self._shape, self.profile, self._plugins.replicating
+        shape, profile, replica_profile = self._shape, self.profile, self._plugins.replica_profile
         yield from (requirement.key for requirement in shape.node_selector)
         for required in filter(None, (shape.node_affinity.required, profile.added_affinity.required)):
             yield from (each.key for term in required.node_selector_terms for each in term.match_expressions)
         yield from (each.key for each in shape.spread)
         yield from (each.topology_key for each in profile.default_constraints or ())
-        yield from (term.key for term in (*shape.peer_terms, *self._cluster.census.terms_about(shape)))
+        yield from (term.key for term in (*shape.peer_terms, *self._cluster.pod_counts.terms_selecting(shape)))
         yield from (key for policy in self.policy_filters for key in policy.keys)
-        if replicating and replicating.spec.replicas:
-            yield from (key for target in replicating.spec.replicas.targets for key in target.node_selector)
+        if replica_profile and replica_profile.spec.replicas:
+            yield from (key for target in replica_profile.spec.replicas.targets for key in target.node_selector)
 
-    def _siblings(self, replicating: PlacementProfile) -> Selector:
+    def _siblings(self, replica_profile: PlacementProfile) -> Selector:
         """Selects at least the pods that are counted with this one."""
-        shape, replicas = self._shape, replicating.spec.replicas
+        shape, replicas = self._shape, replica_profile.spec.replicas
         keys = replicas.group_by if replicas else ()
         if not keys and (owner := self._cluster.state.owners.get(shape.owner)):
             return owner.selector

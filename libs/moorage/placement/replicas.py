@@ -11,9 +11,9 @@ from typing import NamedTuple
 from moorage.events.shape import Shape
 from moorage.model.profiles import PlacementProfile, Replicas, ReplicaTarget
 from moorage.model.selectors import Requirement, Selector, having, matches
-from moorage.placement.applied_profiles import PlacementProfiles
+from moorage.placement.applied_profiles import AppliedProfiles
 from moorage.placement.index import masks
-from moorage.placement.index.nodes import Ints, NodeTable
+from moorage.placement.index.node_table import Ints, NodeTable
 from moorage.placement.kernel import kernel
 from moorage.placement.reasons import Reason
 from moorage.state.occupancy import Occupant
@@ -24,17 +24,17 @@ Membership = tuple[int, ...]
 GroupKey = tuple[str | None, ...]
 
 
-class Vacancy(NamedTuple):
+class UnfilledTarget(NamedTuple):
     target: int
     missing: int
     # A pod in any of these fills it: in one that overlaps it, the newcomer frees a pod that can count for this one.
     through: list[int]
 
 
-def vacancies(counts: list[int], pods: Mapping[Membership, int]) -> Iterator[Vacancy]:
+def unfilled_targets(counts: list[int], pods: Mapping[Membership, int]) -> Iterator[UnfilledTarget]:
     """Targets may share nodes, and a pod counts for one only. So this is a matching, of earlier targets first."""
     spare = Counter(pods)
-    held = [Counter[Membership]() for _ in counts]
+    assigned = [Counter[Membership]() for _ in counts]
     for target, missing in enumerate(counts):
         while missing:
             # For each target that could give up a pod: which target would take it, and from which nodes.
@@ -45,23 +45,23 @@ def vacancies(counts: list[int], pods: Mapping[Membership, int]) -> Iterator[Vac
                 if free := next((kind for kind in kinds if spare[kind]), None):
                     break
                 for kind in kinds:
-                    for holder in kind:
-                        if held[holder][kind] and holder not in reached:
-                            gives[holder] = taker, kind
-                            reached.append(holder)
+                    for giver in kind:
+                        if assigned[giver][kind] and giver not in reached:
+                            gives[giver] = taker, kind
+                            reached.append(giver)
             if not free:
-                yield Vacancy(target, missing, reached)
+                yield UnfilledTarget(target, missing, reached)
                 break
             chain = [taker]
             while chain[-1] != target:
                 chain.append(gives[chain[-1]][0])
-            moved = min(missing, spare[free], *(held[giver][gives[giver][1]] for giver in chain[:-1]))
+            moved = min(missing, spare[free], *(assigned[giver][gives[giver][1]] for giver in chain[:-1]))
             spare[free] -= moved
-            held[taker][free] += moved
+            assigned[taker][free] += moved
             for giver in chain[:-1]:
                 receiver, kind = gives[giver]
-                held[giver][kind] -= moved
-                held[receiver][kind] += moved
+                assigned[giver][kind] -= moved
+                assigned[receiver][kind] += moved
             missing -= moved
 
 
@@ -126,7 +126,7 @@ class Choice(NamedTuple):
 class ReplicaGroups:
     """Where the pods of each group are. Nothing is counted until a pod with `replicas` wants a node."""
 
-    def __init__(self, table: NodeTable, profiles: PlacementProfiles, occupants: Mapping[str, Occupant]) -> None:
+    def __init__(self, table: NodeTable, profiles: AppliedProfiles, occupants: Mapping[str, Occupant]) -> None:
         self._table = table
         self._profiles = profiles
         self._occupants = occupants
@@ -136,7 +136,7 @@ class ReplicaGroups:
     def count(self, occupant: Occupant, sign: int) -> None:
         if self._counted_for != self._profiles.version or occupant.shape.terminating:
             return
-        if profile := self._profiles.of(occupant.shape).replicating:
+        if profile := self._profiles.of(occupant.shape).replica_profile:
             key = _group_key(profile, occupant.shape)
             group = self._groups.get(key) or self._groups.setdefault(key, _Group())
             group.count(occupant.node, sign)
@@ -158,7 +158,7 @@ class ReplicaGroups:
             return Reason(f"node(s) {text} of PlacementProfile {name}", "peers", hopeless=True, watches=(siblings,))
 
         tiers = []
-        for index, missing, through in vacancies([target.count for target in replicas.targets], pods):
+        for index, missing, through in unfilled_targets([target.count for target in replicas.targets], pods):
             target = replicas.targets[index]
             which = f"{_described(target)}, with {target.count - missing} of {target.count}"
             outside = reduce(kernel.both, (targets.outside[each] for each in through))

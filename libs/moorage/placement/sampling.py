@@ -4,7 +4,7 @@ from array import array
 from itertools import zip_longest
 
 from moorage.events.facts import Node
-from moorage.placement.index.nodes import Ints, NodeTable
+from moorage.placement.index.node_table import Ints, NodeTable
 
 _FLOOR = 100
 

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 
 from moorage.events.facts import Node
 from moorage.events.shape import Shape
-from moorage.placement.applied_profiles import PlacementProfiles
+from moorage.placement.applied_profiles import AppliedProfiles
 from moorage.placement.index.attachments import Attachments
 from moorage.placement.index.images import Images
-from moorage.placement.index.node_numbers import Metadata
-from moorage.placement.index.nodes import NodeTable
-from moorage.placement.index.pod_counts import Census
+from moorage.placement.index.node_metadata import NodeMetadata
+from moorage.placement.index.node_table import NodeTable
+from moorage.placement.index.pod_counts import PodCounts
 from moorage.placement.index.resources import Resources
-from moorage.placement.index.volumes import Supply
+from moorage.placement.index.volume_supply import VolumeSupply
 from moorage.placement.replicas import ReplicaGroups
 from moorage.state.fold import State
 from moorage.state.occupancy import Occupant
@@ -24,18 +24,18 @@ class Cluster:
         self.state = state
         self.table = NodeTable()
         self.resources = Resources(self.table)
-        self.census = Census(self.table, state.namespaces)
+        self.pod_counts = PodCounts(self.table, state.namespaces)
         self.images = Images()
         self.attachments = Attachments(state, self.table)
-        self.supply = Supply(state)
+        self.volume_supply = VolumeSupply(state)
         self.services = Grouping(state.services, lambda service: service.namespace)
         self.budgets = Grouping(state.budgets, lambda budget: budget.namespace)
         self.occupants: dict[str, Occupant] = {}
         self.node_occupants = Index[str, Shape]()
         # Rises whenever a pod comes or goes.
         self.moves = 0
-        self.metadata = Metadata(state, self.table)
-        self.profiles = PlacementProfiles(state)
+        self.metadata = NodeMetadata(state, self.table)
+        self.profiles = AppliedProfiles(state)
         self.replicas = ReplicaGroups(self.table, self.profiles, self.occupants)
         # Pods that this service has put somewhere, though the log has not.
         self.assumed: dict[str, Occupant] = {}
@@ -48,7 +48,7 @@ class Cluster:
     @property
     def version(self) -> int:
         """While it stays the same, filters and scores built for a pod without volumes stay valid."""
-        return self.table.version + self.census.version + self._spreading_version + self.profiles.version
+        return self.table.version + self.pod_counts.version + self._spreading_version + self.profiles.version
 
     def sync(self) -> None:
         namespaces = self._namespace_feed.take()
@@ -56,9 +56,9 @@ class Cluster:
         for name in self._node_feed.take():
             self._set_node(name, self.state.nodes.get(name))
         if namespaces:
-            self.census.drop_columns()
+            self.pod_counts.drop_columns()
         self._spreading_version += sum(bool(feed.take()) for feed in self._spreading_feeds)
-        for part in (self.attachments, self.supply, self.services, self.budgets, self.metadata):
+        for part in (self.attachments, self.volume_supply, self.services, self.budgets, self.metadata):
             part.sync()
         for uid in self._occupant_feed.take():
             self.restore(uid)
@@ -101,23 +101,23 @@ class Cluster:
             self.node_occupants.discard(old.node, uid)
             self._count(old.node, old.shape, -1)
             if old.shape.volume_claims or old.shape.disks:
-                self.attachments.unseat(uid)
-                self.supply.count(uid, old, -1)
+                self.attachments.remove_pod(uid)
+                self.volume_supply.count(uid, old, -1)
         if occupant:
             self.occupants[uid] = occupant
             self.replicas.count(occupant, 1)
             self.node_occupants.add(occupant.node, uid, occupant.shape)
             self._count(occupant.node, occupant.shape, 1)
             if occupant.shape.volume_claims or occupant.shape.disks:
-                self.attachments.occupant(uid, occupant.node, occupant.shape)
-                self.supply.count(uid, occupant, 1)
+                self.attachments.add_pod(uid, occupant.node, occupant.shape)
+                self.volume_supply.count(uid, occupant, 1)
 
     def _count(self, node: str, shape: Shape, sign: int) -> None:
         # A pod may come before its node, or outlast it.
         row = self.table.rows.get(node)
         if row is not None:
             self.resources.count(row, shape, sign, self.node_occupants.members(node))
-            self.census.count(row, shape, sign)
+            self.pod_counts.count(row, shape, sign)
 
     def _set_node(self, name: str, node: Node | None) -> None:
         row = self.table.rows.get(name)

@@ -30,5 +30,5 @@ def export(
 
     cluster = configured_cluster(bus, config)
     with progress_bar("Reading history"):
-        chronicle = asyncio.run(read_period(cluster, start, min(end, now)))
-    print_export(chronicle)
+        timeline = asyncio.run(read_period(cluster, start, min(end, now)))
+    print_export(timeline)

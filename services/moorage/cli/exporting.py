@@ -14,7 +14,7 @@ from moorage.cli.simulation_tables import clock_time
 from moorage.manifests.yaml_writer import write_yaml
 from moorage.model.errors import BadInput
 from moorage.whatif.export.manifests import Export
-from moorage.whatif.export.timeline import Chronicle
+from moorage.whatif.export.timeline import Timeline
 
 _NEVER_KEPT = (
     "an export has no configuration, PodDisruptionBudgets, Services, controllers other than queued Jobs, "
@@ -24,38 +24,38 @@ _MOST_NAMED = 10
 _BATCH = 1000
 
 
-async def read_period(cluster: Cluster, since: datetime, until: datetime) -> Chronicle:
+async def read_period(cluster: Cluster, since: datetime, until: datetime) -> Timeline:
     """It reads on past `until` to learn how long the period's work ran."""
-    chronicle = Chronicle(since.timestamp(), until.timestamp())
+    timeline = Timeline(since.timestamp(), until.timestamp())
     # All is restated at the first change of each day. If nothing has changed since, an earlier day has it.
     for first in (since.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0), None):
         async with aclosing(read_events(cluster, first)) as pages:
             async for page in pages:
                 for event, _ in page:
                     if first is None or event.time >= first:
-                        chronicle.read(event)
-                if chronicle.complete:
+                        timeline.read(event)
+                if timeline.complete:
                     break
-        if not chronicle.empty:
+        if not timeline.empty:
             break
-    if chronicle.empty:
+    if timeline.empty:
         raise BadInput(f"{cluster.prefix}audit has no events; is the auditor running?")
-    if chronicle.start > chronicle.until:
-        raise BadInput(f"history begins at {_time(chronicle.start)}, after --until")
-    if chronicle.start > since.timestamp():
-        warn(f"history begins at {_time(chronicle.start)}, and so does the export")
-    return chronicle
+    if timeline.start > timeline.until:
+        raise BadInput(f"history begins at {_time(timeline.start)}, after --until")
+    if timeline.start > since.timestamp():
+        warn(f"history begins at {_time(timeline.start)}, and so does the export")
+    return timeline
 
 
-def print_export(chronicle: Chronicle) -> None:
-    export = Export(chronicle)
-    length = clock_time(ceil(chronicle.until - chronicle.start))
-    typer.echo(f"# From {_time(chronicle.start)} to {_time(chronicle.until)}. To end there too:")
+def print_export(timeline: Timeline) -> None:
+    export = Export(timeline)
+    length = clock_time(ceil(timeline.until - timeline.start))
+    typer.echo(f"# From {_time(timeline.start)} to {_time(timeline.until)}. To end there too:")
     typer.echo(f"#\n#   moorage simulate FILE --until {length}")
     documents = export.documents()
     while batch := list(islice(documents, _BATCH)):
         typer.echo(f"---\n{write_yaml(batch)}".encode(), nl=False)
-    for gap in chronicle.gaps:
+    for gap in timeline.gaps:
         since = f"from {_time(gap.data.since.timestamp())} " if gap.data.since else ""
         warn(
             f"history has a gap {since}up to {_time(gap.time.timestamp())} ({gap.data.reason}): what came and went "

@@ -106,11 +106,11 @@ def _changed(manifests: "list[Manifest]", changes: "Changes") -> "list[Manifest]
 def _run(simulation: "Simulation") -> "Run":
     from moorage.cli.simulation_tables import clock_time
 
-    def standing() -> Standing:
+    def read_progress() -> Standing:
         judged, pods, seconds = simulation.progress()
         return Standing(judged, pods or None, f"{judged:,} of {pods:,} pods, at {clock_time(seconds)}")
 
-    with progress_bar("Simulating", standing):
+    with progress_bar("Simulating", read_progress):
         return simulation.run()
 
 

@@ -8,7 +8,7 @@ from moorage.events.shape import Shape
 from moorage.model.disks import MIGRATED_TO, csi_identity
 from moorage.model.meta import qualified
 from moorage.placement.index.counting import tally_in
-from moorage.placement.index.nodes import NodeTable, Reals
+from moorage.placement.index.node_table import NodeTable, Reals
 from moorage.placement.kernel import kernel
 from moorage.state.fold import State
 from moorage.state.table import Index
@@ -20,7 +20,7 @@ class Attachable(NamedTuple):
     name: str
 
 
-class _Holder(NamedTuple):
+class _User(NamedTuple):
     """A pod, or a VolumeAttachment if it has no shape."""
 
     node: str
@@ -35,9 +35,9 @@ class Attachments:
         self._state = state
         self._table = table
         self._feeds = {name: state.tables[name].follow() for name in ("claim", "volume", "storage-class")}
-        self._objects = state.attachments.follow()
+        self._attachment_feed = state.attachments.follow()
         self._limit_feed = state.volume_limits.follow()
-        self._holders: dict[str, _Holder] = {}
+        self._users: dict[str, _User] = {}
         self._readers = Index[str, None]()
         # By node and volume, and for pods alone by volume and node: how many hold it.
         self._by_node: dict[str, dict[Attachable, int]] = {}
@@ -67,13 +67,13 @@ class Attachments:
         for name, feed in self._feeds.items():
             for id in feed.take():
                 for key in list(self._readers.members(f"{name}/{id}")):
-                    holder = self._holders[key]
-                    if holder.shape:
-                        self.occupant(key, holder.node, holder.shape)
+                    user = self._users[key]
+                    if user.shape:
+                        self.add_pod(key, user.node, user.shape)
                     else:
-                        self._attach(key)
-        for id in self._objects.take():
-            self._attach(id)
+                        self._sync_attachment(key)
+        for id in self._attachment_feed.take():
+            self._sync_attachment(id)
         for node in self._limit_feed.take():
             self.set_node(node)
 
@@ -86,28 +86,28 @@ class Attachments:
         for driver, attached in self._attached.items():
             attached[row], self._limits[driver][row] = 0, kernel.UNLIMITED
 
-    def occupant(self, uid: str, node: str, shape: Shape) -> None:
+    def add_pod(self, uid: str, node: str, shape: Shape) -> None:
         read: list[str] = []
         volumes = self._resolve(shape, read)
-        self._hold(uid, _Holder(node, shape, volumes, tuple(read)))
+        self._set_user(uid, _User(node, shape, volumes, tuple(read)))
 
-    def unseat(self, uid: str) -> None:
-        self._hold(uid, None)
+    def remove_pod(self, uid: str) -> None:
+        self._set_user(uid, None)
 
-    def _attach(self, id: str) -> None:
+    def _sync_attachment(self, id: str) -> None:
         attachment = self._state.attachments.get(id)
         if attachment is None:
-            self._hold(id, None)
+            self._set_user(id, None)
             return
         volume = self._state.volumes.get(attachment.volume)
         volumes = (Attachable(volume.driver, volume.handle),) if volume and volume.driver else ()
-        self._hold(id, _Holder(attachment.node, None, volumes, (f"volume/{attachment.volume}",)))
+        self._set_user(id, _User(attachment.node, None, volumes, (f"volume/{attachment.volume}",)))
 
     def _resolve(self, shape: Shape, read: list[str]) -> tuple[Attachable, ...]:
         inline = (Attachable(*csi_identity(d.source, d.name)) for d in shape.disks if d.source in MIGRATED_TO)
-        return tuple(dict.fromkeys((*inline, *self._claimed(shape, read))))
+        return tuple(dict.fromkeys((*inline, *self._of_volume_claims(shape, read))))
 
-    def _claimed(self, shape: Shape, read: list[str]) -> Iterator[Attachable]:
+    def _of_volume_claims(self, shape: Shape, read: list[str]) -> Iterator[Attachable]:
         state = self._state
         for use in shape.volume_claims:
             id = qualified(shape.namespace, use.name)
@@ -120,24 +120,24 @@ class Attachments:
                 elif not volume and storage_class and storage_class.provisioner:
                     yield Attachable(storage_class.provisioner, f"claim/{id}")
 
-    def _hold(self, key: str, holder: _Holder | None) -> None:
-        if old := self._holders.pop(key, None):
+    def _set_user(self, key: str, user: _User | None) -> None:
+        if old := self._users.pop(key, None):
             self._count(old, -1)
             for fact in old.read:
                 self._readers.discard(fact, key)
-        if holder:
-            self._holders[key] = holder
-            self._count(holder, 1)
-            for fact in holder.read:
+        if user:
+            self._users[key] = user
+            self._count(user, 1)
+            for fact in user.read:
                 self._readers.add(fact, key, None)
 
-    def _count(self, holder: _Holder, sign: int) -> None:
-        row = self._table.rows.get(holder.node)
-        for volume in holder.volumes:
+    def _count(self, user: _User, sign: int) -> None:
+        row = self._table.rows.get(user.node)
+        for volume in user.volumes:
             attached, _ = self._driver(volume.driver)
-            if holder.shape:
-                tally_in(self._by_pods, volume, holder.node, sign)
-            if tally_in(self._by_node, holder.node, volume, sign) and row is not None:
+            if user.shape:
+                tally_in(self._by_pods, volume, user.node, sign)
+            if tally_in(self._by_node, user.node, volume, sign) and row is not None:
                 attached[row] += sign
 
     def _driver(self, driver: str) -> tuple[Reals, Reals]:

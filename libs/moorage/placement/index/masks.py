@@ -7,7 +7,7 @@ from functools import reduce
 from moorage.events.facts import Node
 from moorage.model.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector
 from moorage.model.taints import Taint, Toleration, repels
-from moorage.placement.index.nodes import Attribute, Ints, NodeTable
+from moorage.placement.index.node_table import Attribute, Ints, NodeTable
 from moorage.placement.kernel import kernel
 
 

@@ -7,66 +7,66 @@ from moorage.events.facts import Namespace
 from moorage.events.shape import Peers, PeerTerm, Shape
 from moorage.model.selectors import ANY_LABEL, anchors, matches
 from moorage.placement.index.counting import tally, tally_in
-from moorage.placement.index.nodes import Ints, NodeTable
+from moorage.placement.index.node_table import Ints, NodeTable
 
 K = TypeVar("K")
 Label = tuple[str, str]
 # Pods by row.
-Crowd = dict[int, int]
+PodsByRow = dict[int, int]
 
 _MAX_COLUMNS = 1024
 
 
-class Query(NamedTuple):
+class PodQuery(NamedTuple):
     all_of: tuple[Peers, ...]
     # Terminating pods count for affinity, but not for spreading.
     with_terminating: bool
 
 
 # All that a selector can see of a pod: its namespace, its labels, and whether it is terminating.
-_Look = tuple[str, tuple[Label, ...], bool]
+_PodKey = tuple[str, tuple[Label, ...], bool]
 
 
-class Census:
+class PodCounts:
     def __init__(self, table: NodeTable, namespaces: Mapping[str, Namespace]) -> None:
         # Rises when a column is dropped, or a term appears that no pod had before.
         self.version = 0
         self._table = table
         self._namespaces = namespaces
-        self._looks: dict[_Look, tuple[Crowd, list[Ints]]] = {}
-        self._looks_by_label: dict[Label, dict[_Look, None]] = {}
-        self._selected: dict[Query, Ints] = {}
-        self._queries_by_label: dict[Label, list[Query]] = {}
-        self._marks: dict[Hashable, Crowd] = {}
-        self._marked: dict[Hashable, Ints] = {}
+        self._pods: dict[_PodKey, tuple[PodsByRow, list[Ints]]] = {}
+        self._keys_by_label: dict[Label, dict[_PodKey, None]] = {}
+        self._query_columns: dict[PodQuery, Ints] = {}
+        self._queries_by_label: dict[Label, list[PodQuery]] = {}
+        self._pods_by_trait: dict[Hashable, PodsByRow] = {}
+        self._trait_columns: dict[Hashable, Ints] = {}
         self._terms_by_label: dict[Label, dict[PeerTerm, None]] = {}
 
-    def selected(self, query: Query) -> Ints:
-        column = self._selected.get(query)
+    def selected(self, query: PodQuery) -> Ints:
+        column = self._query_columns.get(query)
         if column is None:
-            column = self._selected[query] = self._table.ints()
+            column = self._query_columns[query] = self._table.ints()
             for label in _anchors(query.all_of[0]):
                 self._queries_by_label.setdefault(label, []).append(query)
-                for look in self._looks_by_label.get(label, ()):
-                    if self._selects(query, look):
-                        crowd, columns = self._looks[look]
+                for key in self._keys_by_label.get(label, ()):
+                    if self._selects(query, key):
+                        by_row, columns = self._pods[key]
                         columns.append(column)
-                        _fill(column, crowd)
+                        _fill(column, by_row)
         return column
 
-    def marked(self, mark: Hashable) -> Ints:
+    def with_trait(self, trait: Hashable) -> Ints:
         """Pods that bear a mark: an affinity term, or one of those that `marks` gives."""
-        column = self._marked.get(mark)
+        column = self._trait_columns.get(trait)
         if column is None:
-            column = self._marked[mark] = self._table.ints()
-            _fill(column, self._marks.get(mark, {}))
+            column = self._trait_columns[trait] = self._table.ints()
+            _fill(column, self._pods_by_trait.get(trait, {}))
         return column
 
     @property
     def has_terms(self) -> bool:
         return bool(self._terms_by_label)
 
-    def terms_about(self, shape: Shape) -> list[PeerTerm]:
+    def terms_selecting(self, shape: Shape) -> list[PeerTerm]:
         """The distinct terms of placed pods that select this one."""
         terms = (term for label in (*shape.labels.items(), ANY_LABEL) for term in self._terms_by_label.get(label, ()))
         return [term for term in terms if self.includes(term.peers, shape.namespace, shape.labels)]
@@ -79,58 +79,62 @@ class Census:
         return matches(peers.selector, labels)
 
     def count(self, row: int, shape: Shape, sign: int) -> None:
-        look = shape.namespace, tuple(shape.labels.items()), shape.terminating
-        crowd, columns = self._looks.get(look) or self._meet(look)
+        key = shape.namespace, tuple(shape.labels.items()), shape.terminating
+        by_row, columns = self._pods.get(key) or self._add_key(key)
         for column in columns:
             column[row] += sign
-        tally(crowd, row, sign)
-        if not crowd:
-            del self._looks[look]
-            _unlist(self._looks_by_label, (*shape.labels.items(), ANY_LABEL), look)
+        tally(by_row, row, sign)
+        if not by_row:
+            del self._pods[key]
+            _unlist(self._keys_by_label, (*shape.labels.items(), ANY_LABEL), key)
         if shape.peer_terms or shape.ports or shape.volume_claims or shape.disks:
-            for mark in marks(shape):
-                self._count_mark(row, mark, sign)
+            for trait in _traits(shape):
+                self._count_trait(row, trait, sign)
 
     def trim(self) -> None:
         """Call it between pods, never while one's columns are being gathered."""
-        if len(self._selected) + len(self._marked) > _MAX_COLUMNS:
+        if len(self._query_columns) + len(self._trait_columns) > _MAX_COLUMNS:
             self.drop_columns()
 
     def drop_columns(self) -> None:
         self.version += 1
-        self._marked.clear()
-        if self._selected:
-            self._selected.clear()
+        self._trait_columns.clear()
+        if self._query_columns:
+            self._query_columns.clear()
             self._queries_by_label.clear()
-            for _, columns in self._looks.values():
+            for _, columns in self._pods.values():
                 columns.clear()
 
-    def _meet(self, look: _Look) -> tuple[Crowd, list[Ints]]:
-        _, labels, _ = look
+    def _add_key(self, key: _PodKey) -> tuple[PodsByRow, list[Ints]]:
+        _, labels, _ = key
         columns = []
         for label in (*labels, ANY_LABEL):
-            self._looks_by_label.setdefault(label, {})[look] = None
-            columns += [self._selected[q] for q in self._queries_by_label.get(label, ()) if self._selects(q, look)]
-        entry = self._looks[look] = Crowd(), columns
+            self._keys_by_label.setdefault(label, {})[key] = None
+            columns += [self._query_columns[q] for q in self._queries_by_label.get(label, ()) if self._selects(q, key)]
+        entry = self._pods[key] = PodsByRow(), columns
         return entry
 
-    def _selects(self, query: Query, look: _Look) -> bool:
-        namespace, labels, terminating = look
+    def _selects(self, query: PodQuery, key: _PodKey) -> bool:
+        namespace, labels, terminating = key
         counts = query.with_terminating or not terminating
         return counts and all(self.includes(peers, namespace, dict(labels)) for peers in query.all_of)
 
-    def _count_mark(self, row: int, mark: Hashable, sign: int) -> None:
-        if mark not in self._marks and isinstance(mark, PeerTerm):
+    def _count_trait(self, row: int, trait: Hashable, sign: int) -> None:
+        if trait not in self._pods_by_trait and isinstance(trait, PeerTerm):
             self.version += 1
-            for label in _anchors(mark.peers):
-                self._terms_by_label.setdefault(label, {})[mark] = None
-        if (column := self._marked.get(mark)) is not None:
+            for label in _anchors(trait.peers):
+                self._terms_by_label.setdefault(label, {})[trait] = None
+        if (column := self._trait_columns.get(trait)) is not None:
             column[row] += sign
-        if tally_in(self._marks, mark, row, sign) and mark not in self._marks and isinstance(mark, PeerTerm):
-            _unlist(self._terms_by_label, _anchors(mark.peers), mark)
+        if (
+            tally_in(self._pods_by_trait, trait, row, sign)
+            and trait not in self._pods_by_trait
+            and isinstance(trait, PeerTerm)
+        ):
+            _unlist(self._terms_by_label, _anchors(trait.peers), trait)
 
 
-def marks(shape: Shape) -> Iterator[Hashable]:
+def _traits(shape: Shape) -> Iterator[Hashable]:
     yield from shape.peer_terms
     for port in shape.ports:
         yield port
@@ -146,8 +150,8 @@ def _anchors(peers: Peers) -> list[Label]:
     return [] if peers.selector is None else anchors(peers.selector)
 
 
-def _fill(column: Ints, crowd: Crowd) -> None:
-    for row, pods in crowd.items():
+def _fill(column: Ints, by_row: PodsByRow) -> None:
+    for row, pods in by_row.items():
         column[row] += pods
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from moorage.events.facts import Node
 from moorage.events.shape import Shape
-from moorage.placement.index.nodes import NodeTable, Reals
+from moorage.placement.index.node_table import NodeTable, Reals
 from moorage.placement.kernel import kernel
 
 # Doubles hold whole numbers exactly below this. A node is taken to have less, and a request this large never fits.
@@ -53,8 +53,8 @@ class Resources:
             # A sum has been rounded, so taking off would not undo adding.
             for column in (*self._requested.values(), *self._scored):
                 column[row] = 0
-            for resident in node_occupants.values():
-                self._add(row, resident, 1)
+            for occupant in node_occupants.values():
+                self._add(row, occupant, 1)
         if sign > 0:
             if shape.priority < self.lowest_priority[row]:
                 self.lowest_priority[row] = shape.priority

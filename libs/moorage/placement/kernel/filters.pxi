@@ -59,7 +59,7 @@ cdef class Insufficient(Filter):
         return 0
 
 
-cdef void mark_short(View view, Demand first, Demand second, Demand third, int* out) noexcept nogil:
+cdef void mark_insufficient(View view, Demand first, Demand second, Demand third, int* out) noexcept nogil:
     """What three `Insufficient` would refuse, in one pass: pods, CPU and memory are the usual case."""
     cdef int i, count = view.count
     cdef Columns a = columns_of(view, first, 0), b = columns_of(view, second, 2), c = columns_of(view, third, 4)
@@ -98,7 +98,7 @@ cdef class TooManyVolumes(Filter):
         return 0
 
 
-cdef class Crowded(Filter):
+cdef class DomainOccupied(Filter):
     """Refuses where the node's domain holds more pods than are allowed, which here is none."""
 
     cdef DomainCounts pods
@@ -125,45 +125,45 @@ cdef class Crowded(Filter):
         return 0
 
 
-cdef class Skewed(Crowded):
+cdef class Skewed(DomainOccupied):
     """Refuses where one more pod would put the domain more than `max_skew` above the emptiest one."""
 
     # Zero for a domain that has a node which counts, and else too large to be the least.
-    cdef array.array vacancy
+    cdef array.array ineligible
     cdef int slack
     cdef bint enough_domains
 
     def __init__(self, reason, DomainCounts pods, int max_skew, int min_domains, bint counts_itself):
         super().__init__(reason, pods)
         self.slack = max_skew - counts_itself
-        self.vacancy = array.array("i", [INT_MAX]) * pods.domain_count
+        self.ineligible = array.array("i", [INT_MAX]) * pods.domain_count
         cdef const int* domain = pods.domains.data.as_ints
         cdef const int* excluded = NULL if pods.excluded is None else pods.excluded.data.as_ints
-        cdef int* vacancy = self.vacancy.data.as_ints
+        cdef int* ineligible = self.ineligible.data.as_ints
         cdef int row, domains = 0, labelled = pods.domain_count - 1
         with nogil:
             for row in range(pods.length):
                 if domains == labelled:
                     break
-                if 0 < domain[row] < pods.domain_count and vacancy[domain[row]]:
+                if 0 < domain[row] < pods.domain_count and ineligible[domain[row]]:
                     if not (excluded != NULL and excluded[row]):
-                        vacancy[domain[row]] = 0
+                        ineligible[domain[row]] = 0
                         domains += 1
         self.enough_domains = domains >= max(min_domains, 1)
 
     cdef int prepare(self, View view) except -1:
         self.pods.prepare(view)
         cdef const int* sums = self.pods.sums.data.as_ints
-        cdef const int* vacancy = self.vacancy.data.as_ints
+        cdef const int* ineligible = self.ineligible.data.as_ints
         cdef int domain, domain_count = self.pods.domain_count, fewest = INT_MAX
         with nogil:
             for domain in range(domain_count):
-                fewest = min(fewest, sums[domain] | vacancy[domain])
+                fewest = min(fewest, sums[domain] | ineligible[domain])
         self.allowed = <long long>self.slack + (fewest if self.enough_domains else 0)
         return 0
 
 
-cdef class Lonely(Filter):
+cdef class NoMatchingPod(Filter):
     """Refuses unless each term's domain holds a pod. The first of a kind may go wherever the labels exist."""
 
     cdef list terms

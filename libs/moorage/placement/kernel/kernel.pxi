@@ -30,9 +30,9 @@ def has_avx2():
 
 include "columns.pxi"
 include "view.pxi"
-include "tallies.pxi"
+include "usage.pxi"
 include "filters.pxi"
 include "resource_scores.pxi"
 include "relative_scores.pxi"
-include "leaders.pxi"
+include "top_k.pxi"
 include "sweep.pxi"

@@ -60,7 +60,7 @@ cdef class OfDomains(Score):
         return 0
 
 
-cdef class Company(OfDomains):
+cdef class PodAffinity(OfDomains):
     """Pods in the node's domains times each term's weight, scaled from the worst node to the best."""
 
     def __cinit__(self, list terms):
@@ -88,7 +88,7 @@ cdef class Company(OfDomains):
         return 0
 
 
-cdef class Evenness(OfDomains):
+cdef class TopologySpread(OfDomains):
     """Favours nodes whose domains hold few pods. Each term's number is its maxSkew.
 
     In the terms marked `by_node`, every node is a domain of its own. Nodes that are `ignored` score nothing.

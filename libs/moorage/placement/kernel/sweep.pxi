@@ -65,13 +65,13 @@ cdef class Sweep:
         memset(self.view.refused, 0, found * sizeof(int))
         self.feasible, self.examined = found, examined
 
-    def best(self, scores, int offered, unsigned int seed):
+    def best(self, scores, int wanted, unsigned int seed):
         """The best rows among those narrowed to, in order. `scores` are (Score, weight); `seed` breaks ties."""
         cdef View view = self.view
         cdef int i, place, count = view.count
         cdef double* total = view.total
         cdef const int* refused = view.refused
-        cdef Leaders best
+        cdef TopK best
         with nogil:
             for i in range(count):
                 total[i] = jitter(i, seed) - refused[i] * NO_LIMIT
@@ -79,7 +79,7 @@ cdef class Sweep:
             if type(score) is not Constant:
                 self.rate(score, weight, total)
         with nogil:
-            best = greatest(total, count, max(min(offered, MAX_OFFERED), 1))
+            best = greatest(total, count, max(min(wanted, MAX_BEST), 1))
         return [best.at[place] if view.rows == NULL else view.rows[best.at[place]] for place in range(best.count)]
 
     def spares(self, int passed, unsigned int seed):
@@ -177,11 +177,11 @@ cdef class Sweep:
             else:
                 third = (<Insufficient>each).demand
                 with nogil:
-                    mark_short(self.view, first, second, third, self.view.refused)
+                    mark_insufficient(self.view, first, second, third, self.view.refused)
                 first = None
         if first is not None:
             with nogil:
-                mark_short(self.view, first, second, second, self.view.refused)
+                mark_insufficient(self.view, first, second, second, self.view.refused)
         return 0
 
     cdef int rate(self, Score score, double weight, double* total) except -1:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from moorage.events.shape import Shape
 from moorage.placement.kernel import kernel
-from moorage.placement.plugins import binding, nodes, peers, resources, spread, volumes
+from moorage.placement.plugins import nodes, pod_affinity, resources, spread, volume_binding, volumes
 from moorage.placement.profile import Profile
 from moorage.placement.snapshot import Cluster
 
@@ -19,7 +19,7 @@ ScorePlugin = Callable[[Cluster, Profile, Shape], kernel.Score | None]
 PRE_FILTERS: dict[str, FilterPlugin] = {
     "NodeAffinity": nodes.named_nodes,
     "VolumeRestrictions": volumes.claims_exist,
-    "VolumeBinding": binding.claims_are_usable,
+    "VolumeBinding": volume_binding.claims_are_usable,
     "VolumeZone": volumes.volumes_exist,
 }
 FILTERS: dict[str, FilterPlugin] = {
@@ -31,17 +31,17 @@ FILTERS: dict[str, FilterPlugin] = {
     "NodeResourcesFit": resources.fit,
     "VolumeRestrictions": volumes.restrictions,
     "NodeVolumeLimits": volumes.limits,
-    "VolumeBinding": binding.binding,
+    "VolumeBinding": volume_binding.binding,
     "VolumeZone": volumes.zones,
     "PodTopologySpread": spread.hard,
-    "InterPodAffinity": peers.required,
+    "InterPodAffinity": pod_affinity.required,
 }
 SCORES: dict[str, ScorePlugin] = {
     "TaintToleration": nodes.soft_taints,
     "NodeAffinity": nodes.preferred_affinity,
     "NodeResourcesFit": resources.allocation,
     "PodTopologySpread": spread.soft,
-    "InterPodAffinity": peers.preferred,
+    "InterPodAffinity": pod_affinity.preferred,
     "NodeResourcesBalancedAllocation": resources.balance,
     "ImageLocality": nodes.images,
 }

@@ -9,7 +9,7 @@ from moorage.model.affinity import PreferredNodes
 from moorage.model.selectors import Requirement
 from moorage.model.taints import CORDON, Toleration, tolerated
 from moorage.placement.index import masks
-from moorage.placement.index.nodes import NodeTable
+from moorage.placement.index.node_table import NodeTable
 from moorage.placement.kernel import kernel
 from moorage.placement.profile import Profile
 from moorage.placement.reasons import Reason, Rejected
@@ -22,7 +22,7 @@ _NOT_ENFORCED = Reason("node(s) didn't match scheduler-enforced node affinity", 
 _UNMATCHED = Reason("node(s) didn't match Pod's node affinity/selector", hopeless=True)
 _PORT_TAKEN = Reason("node(s) didn't have free ports for the requested pod ports", "room")
 
-_FULL_MARKS, _NO_MARKS = kernel.Constant(100), kernel.Constant(0)
+_MAX_SCORE, _MIN_SCORE = kernel.Constant(100), kernel.Constant(0)
 
 # Images count between these sizes; the upper one is for each container.
 _SMALL_IMAGE = 23 * 2**20
@@ -77,15 +77,15 @@ def affinity(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Fi
 def ports(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
     filters: list[kernel.Filter] = []
     for port in shape.ports:
-        rivals = (port, replace(port, address="")) if port.address else (("port", port.protocol, port.port),)
-        filters += [kernel.Marked(_PORT_TAKEN, cluster.census.marked(rival)) for rival in rivals]
+        conflicts = (port, replace(port, address="")) if port.address else (("port", port.protocol, port.port),)
+        filters += [kernel.Marked(_PORT_TAKEN, cluster.pod_counts.with_trait(conflict)) for conflict in conflicts]
     return filters
 
 
 def soft_taints(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score:
     table = cluster.table
     if len(masks.taints(table).values) == 1:
-        return _FULL_MARKS
+        return _MAX_SCORE
     return table.remember(("soft taints", shape.tolerations), lambda: _soft_taints(table, shape.tolerations))
 
 
@@ -96,7 +96,7 @@ def _soft_taints(table: NodeTable, tolerations: tuple[Toleration, ...]) -> kerne
         for each in attribute.values
     ]
     if not any(counts):
-        return _FULL_MARKS
+        return _MAX_SCORE
     return kernel.Proportion(kernel.as_reals(kernel.lookup(attribute.ids, array("i", counts))), True)
 
 
@@ -114,17 +114,17 @@ def _preferred(table: NodeTable, terms: tuple[PreferredNodes, ...]) -> kernel.Sc
 
 
 def images(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score:
-    table, held = cluster.table, cluster.images.on_hold
-    if held.keys().isdisjoint(shape.images):
-        return _NO_MARKS
+    table, on_nodes = cluster.table, cluster.images.on_nodes
+    if on_nodes.keys().isdisjoint(shape.images):
+        return _MIN_SCORE
 
     def score() -> kernel.Score:
         # An image that few nodes hold counts for less, or those few would get every pod.
         scaled = [
-            (int(size * (len(rows) / len(table))), rows) for size, rows in filter(None, map(held.get, shape.images))
+            (int(size * (len(rows) / len(table))), rows) for size, rows in filter(None, map(on_nodes.get, shape.images))
         ]
         if sum(size for size, _ in scaled) <= _SMALL_IMAGE:
-            return _NO_MARKS
+            return _MIN_SCORE
         sizes = table.reals()
         for size, rows in scaled:
             kernel.add_at(sizes, rows, size)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from moorage.events.shape import Shape
 from moorage.model.requests import is_extended
-from moorage.placement.index.nodes import Reals
+from moorage.placement.index.node_table import Reals
 from moorage.placement.kernel import kernel
 from moorage.placement.profile import ATTACHABLE_VOLUMES, Profile
 from moorage.placement.reasons import Reason

@@ -4,8 +4,8 @@ from moorage.events.shape import Peers, Shape, Spread, spread_of
 from moorage.model.affinity import TopologySpreadConstraint
 from moorage.model.selectors import Selector, matches
 from moorage.placement.index import masks
-from moorage.placement.index.nodes import Ints
-from moorage.placement.index.pod_counts import Query
+from moorage.placement.index.node_table import Ints
+from moorage.placement.index.pod_counts import PodQuery
 from moorage.placement.kernel import kernel
 from moorage.placement.profile import Profile
 from moorage.placement.reasons import Reason
@@ -46,7 +46,7 @@ def soft(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score | Non
     table, lenient = cluster.table, not shape.spread and profile.default_constraints is None
     ignored = masks.nowhere(table) if lenient else masks.lacking(table, *[each.key for each in constraints])
     terms = [(_pods(cluster, shape, each, ignored), each.max_skew) for each in constraints]
-    return kernel.Evenness(terms, [each.key == _HOSTNAME for each in constraints], ignored)
+    return kernel.TopologySpread(terms, [each.key == _HOSTNAME for each in constraints], ignored)
 
 
 def _constraints(cluster: Cluster, profile: Profile, shape: Shape) -> tuple[Spread, ...]:
@@ -74,6 +74,6 @@ def _pods(cluster: Cluster, shape: Shape, constraint: Spread, unlabelled: Ints) 
         excluded.append(masks.repelling(table, shape.tolerations))
     # Here, as nowhere else in Kubernetes, an empty selector counts no pod.
     peers = Peers(constraint.selector or None, (shape.namespace,))
-    counts = cluster.census.selected(Query((peers,), with_terminating=False))
+    counts = cluster.pod_counts.selected(PodQuery((peers,), with_terminating=False))
     domains = table.label(constraint.key)
     return kernel.DomainCounts(counts, domains.ids, len(domains.values), masks.any_of(table, excluded))

@@ -9,7 +9,7 @@ from moorage.events.storage import Claim, Volume
 from moorage.model.meta import qualified
 from moorage.model.selectors import Requirement
 from moorage.placement.index import masks
-from moorage.placement.index.nodes import Ints, NodeTable
+from moorage.placement.index.node_table import Ints, NodeTable
 from moorage.placement.kernel import kernel
 from moorage.placement.profile import Profile
 from moorage.placement.reasons import Reason, Rejected
@@ -43,18 +43,20 @@ def volumes_exist(cluster: Cluster, profile: Profile, shape: Shape) -> list[kern
 
 
 def restrictions(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
-    marked = cluster.census.marked
+    with_trait = cluster.pod_counts.with_trait
     filters: list[kernel.Filter] = []
     for disk in shape.disks:
         if disk.source in _SHARED_IF_READ_ONLY and disk.read_only:
-            filters.append(kernel.Marked(_DISK_TAKEN, marked(replace(disk, read_only=False))))
+            filters.append(kernel.Marked(_DISK_TAKEN, with_trait(replace(disk, read_only=False))))
         elif disk.source in (*_SHARED_IF_READ_ONLY, "kubernetes.io/aws-ebs"):
-            filters.append(kernel.Marked(_DISK_TAKEN, marked(("disk", disk.source, disk.name))))
+            filters.append(kernel.Marked(_DISK_TAKEN, with_trait(("disk", disk.source, disk.name))))
     for claim in _named_claims(cluster, shape):
         if "ReadWriteOncePod" in claim.access_modes:
             # The whole cluster is one domain.
-            users = marked(("claim", shape.namespace, claim.object.name))
-            filters.append(kernel.Crowded(_CLAIM_TAKEN, kernel.DomainCounts(users, masks.everywhere(cluster.table), 2)))
+            users = with_trait(("claim", shape.namespace, claim.object.name))
+            filters.append(
+                kernel.DomainOccupied(_CLAIM_TAKEN, kernel.DomainCounts(users, masks.everywhere(cluster.table), 2))
+            )
     return filters
 
 

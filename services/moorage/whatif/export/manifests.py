@@ -1,4 +1,4 @@
-"""The manifests that replay a Chronicle, and what they leave out."""
+"""The manifests that replay a Timeline, and what they leave out."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,10 +7,10 @@ from math import ceil
 from typing import Any
 
 import msgspec
+from moorage.events.granted import Stamp
 from msgspec.structs import replace
 
 from moorage.events import audit
-from moorage.events.admissions import Stamp
 from moorage.model import names
 from moorage.model.controllers import Job
 from moorage.model.meta import ObjectMeta, OwnerReference
@@ -22,7 +22,7 @@ from moorage.simulator.cluster.pods import COMPLETION_INDEX
 from moorage.state.pending.assembly import JOB_ROLE
 from moorage.whatif.export import work
 from moorage.whatif.export.runtimes import Completion, completions, shutdown_seconds
-from moorage.whatif.export.timeline import Chronicle, Life
+from moorage.whatif.export.timeline import Lifetime, Timeline
 
 Document = dict[str, Any]
 
@@ -38,31 +38,31 @@ def duration(seconds: float) -> str:
 
 
 class Export:
-    def __init__(self, chronicle: Chronicle) -> None:
-        chronicle.close()
-        self._chronicle = chronicle
-        self._start = chronicle.start
+    def __init__(self, timeline: Timeline) -> None:
+        timeline.close()
+        self._timeline = timeline
+        self._start = timeline.start
         # By what could not be carried over: whom that concerns.
         self.losses: defaultdict[str, list[str]] = defaultdict(list)
         self._flavors = {
             name: msgspec.convert(manifest["spec"], FlavorSpec) for name, manifest in self._firsts("ResourceFlavor")
         }
         self._node_labels = {name: manifest["metadata"]["labels"] for name, manifest in self._firsts("Node")}
-        self._names = {_named(life.name) for life in chronicle.lives.values()}
+        self._names = {_named(life.name) for life in timeline.lives.values()}
         self._used: set[str] = set()
         self._stamps: dict[str, Stamp | None] = {}
 
     def documents(self) -> Iterator[Document]:
         """Objects, then work in order of arrival. `losses` is complete once they have all been taken."""
-        for versions in self._chronicle.objects.values():
+        for versions in self._timeline.objects.values():
             yield from self._versions(versions)
-        lives = filter(self._is_exported, self._chronicle.lives.values())
-        for life in sorted(lives, key=lambda each: (self._origin(each), *_turn(each.requests[0][1]))):
+        lives = filter(self._is_exported, self._timeline.lives.values())
+        for life in sorted(lives, key=lambda each: (self._origin(each), *_queue_order(each.requests[0][1]))):
             made = self._job(life) if life.name.kind == "Job" else self._pod(life)
             yield from ({"apiVersion": each.api_version, "kind": type(each).__name__} | _plain(each) for each in made)
 
     def _firsts(self, kind: str) -> Iterator[tuple[str, Document]]:
-        for (its_kind, _, name), versions in self._chronicle.objects.items():
+        for (its_kind, _, name), versions in self._timeline.objects.items():
             if its_kind == kind and versions and (manifest := versions[0][1]):
                 yield name, manifest
 
@@ -86,38 +86,38 @@ class Export:
             timing[names.SIMULATE_DELETE] = duration(gone - self._start)
         return timing
 
-    def _origin(self, life: Life) -> float:
+    def _origin(self, life: Lifetime) -> float:
         """When it enters the simulation. Another scheduler's pod does so once it takes room."""
         foreign = life.bound if life.requests[0][1].other_scheduler else None
-        found = self._chronicle.found_admitted.get(life.workload)
+        found = self._timeline.found_admitted.get(life.workload)
         return max(self._start, life.seen, foreign or 0, found or 0)
 
-    def _is_exported(self, life: Life) -> bool:
-        of_job = life.name.uid != life.workload and life.workload in self._chronicle.lives
-        if of_job or not life.requests or (origin := self._origin(life)) > self._chronicle.until:
+    def _is_exported(self, life: Lifetime) -> bool:
+        of_job = life.name.uid != life.workload and life.workload in self._timeline.lives
+        if of_job or not life.requests or (origin := self._origin(life)) > self._timeline.until:
             return False
         request = life.requests[-1][1]
         if life.end is not None and life.end <= origin:
             return False
         if life.name.kind == "Pod" and request.other_scheduler and not life.node:
             return False
-        if request.shape.unsupported and not (life.node or life.workload in self._chronicle.holdings):
+        if request.shape.unsupported and not (life.node or life.workload in self._timeline.admissions):
             self.losses[_UNSUPPORTED].append(_named(life.name))
             return False
         return True
 
-    def _holding(self, life: Life) -> tuple[str, audit.Quota] | None:
+    def _admission_at_origin(self, life: Lifetime) -> tuple[str, audit.Quota] | None:
         """The ClusterQueue and the quota that its workload has as it enters."""
-        found = self._chronicle.found_admitted.get(life.workload)
-        holdings = self._chronicle.holdings.get(life.workload, ())
-        return next((held for at, held in reversed(holdings) if at < self._start or at == found), None)
+        found = self._timeline.found_admitted.get(life.workload)
+        admissions = self._timeline.admissions.get(life.workload, ())
+        return next((admission for at, admission in reversed(admissions) if at < self._start or at == found), None)
 
-    def _is_running(self, pod: Life, origin: float) -> bool:
+    def _is_running(self, pod: Lifetime, origin: float) -> bool:
         if pod.bound is None or (pod.end is not None and pod.end <= origin):
             return False
         return pod.bound < self._start or (pod.bound <= origin and (pod.found_bound or pod.bound < origin))
 
-    def _requests(self, life: Life) -> list[tuple[float, audit.Request]]:
+    def _requests(self, life: Lifetime) -> list[tuple[float, audit.Request]]:
         """As it enters, then each later one."""
         origin = self._origin(life)
         requests = list({max(at, origin): request for at, request in life.requests}.items())
@@ -125,7 +125,7 @@ class Export:
             self.losses[_VOLUMES].append(_named(life.name))
         return requests
 
-    def _name(self, life: Life) -> audit.Name:
+    def _name(self, life: Lifetime) -> audit.Name:
         """Under another policy, two that had one name in turn might meet."""
         name = life.name
         if _named(name) in self._used:
@@ -137,7 +137,7 @@ class Export:
         return name
 
     def _placed(
-        self, life: Life, versions: Sequence[tuple[float, ObjectMeta]], gone: float | None
+        self, life: Lifetime, versions: Sequence[tuple[float, ObjectMeta]], gone: float | None
     ) -> Iterator[ObjectMeta]:
         """Each version's metadata, with its place in time."""
         created = life.requests[0][1].created_at
@@ -146,7 +146,7 @@ class Export:
             older = created if created.timestamp() <= self._start else None
             yield work.annotated(replace(metadata, creation_timestamp=older), timing)
 
-    def _pod(self, life: Life) -> Iterator[Pod]:
+    def _pod(self, life: Lifetime) -> Iterator[Pod]:
         requests, name, origin = self._requests(life), self._name(life), self._origin(life)
         request = requests[0][1]
         shutdown = shutdown_seconds([life])
@@ -173,13 +173,13 @@ class Export:
         for pod, metadata in zip(pods, self._placed(life, versions, gone), strict=True):
             yield replace(pod, metadata=metadata)
 
-    def _pod_stamp(self, life: Life) -> Stamp | None:
+    def _pod_stamp(self, life: Lifetime) -> Stamp | None:
         """One for its whole group."""
-        if life.workload not in self._stamps and (held := self._holding(life)):
-            queue, quota = held
+        if life.workload not in self._stamps and (admission := self._admission_at_origin(life)):
+            queue, quota = admission
             members = [
                 (work.pod_of(each.name, request, 0), request.shape, self._node_labels.get(each.node, {}))
-                for each in self._chronicle.pods[life.workload]
+                for each in self._timeline.pods[life.workload]
                 if each.requests and self._is_running(each, self._origin(life))
                 for request in (each.requests[0][1],)
             ]
@@ -187,17 +187,17 @@ class Export:
             self._stamps[life.workload] = Stamp("", quota.attempt, queue, quota.admitted_at.timestamp(), grants)
         return self._stamps.get(life.workload)
 
-    def _job(self, life: Life) -> Iterator[Job | Pod]:
+    def _job(self, life: Lifetime) -> Iterator[Job | Pod]:
         requests, name, origin = self._requests(life), self._name(life), self._origin(life)
-        request, held = requests[0][1], self._holding(life)
-        pods = self._chronicle.pods[life.workload]
-        admissions = ((at, each[1].pods) for at, each in self._chronicle.holdings[life.workload] if each)
-        found = life.workload in self._chronicle.found_admitted
-        every = completions(life, pods, None if found else next(admissions, None))
-        left = [each for each in every if not (each.done and (each.stretches[-1].stop or 0) <= origin)]
+        request, admission = requests[0][1], self._admission_at_origin(life)
+        pods = self._timeline.pods[life.workload]
+        granted = ((at, each[1].pods) for at, each in self._timeline.admissions[life.workload] if each)
+        found = life.workload in self._timeline.found_admitted
+        every = completions(life, pods, None if found else next(granted, None))
+        left = [each for each in every if not (each.done and (each.runs[-1].stop or 0) <= origin)]
         if every and not left and life.end is not None:
             return
-        size = held[1].pods if held else 1 if len(left) < len(every) else request.pods
+        size = admission[1].pods if admission else 1 if len(left) < len(every) else request.pods
         # One that was done with fewer pods than it asked for is of the kind that states no completions.
         total = None if life.outcome == "Succeeded" and 0 < len(left) < size else max(len(left), size)
         shutdown = shutdown_seconds(pods)
@@ -205,8 +205,8 @@ class Export:
         jobs = [
             work.job_of(name, each, total, stated if shutdown is None else _whole(shutdown)) for _, each in requests
         ]
-        if held:
-            queue, quota = held
+        if admission:
+            queue, quota = admission
             grant = work.grant_of(JOB_ROLE, quota.pods, request.shape, quota.shares, self._flavors)
             stamp = Stamp(name.uid, quota.attempt, queue, quota.admitted_at.timestamp(), (grant,))
             jobs[0] = work.started(jobs[0], stamp)
@@ -225,7 +225,7 @@ class Export:
         ]
         for job, metadata in zip(jobs, self._placed(life, versions, gone), strict=True):
             yield replace(job, metadata=metadata)
-        if held:
+        if admission:
             yield from self._running_pods(jobs[0], left, origin, resumes=resumes)
 
     def _running_pods(self, job: Job, left: Sequence[Completion], origin: float, *, resumes: bool) -> Iterator[Pod]:
@@ -233,17 +233,17 @@ class Export:
         owner = OwnerReference("Job", own.name, job.api_version, own.uid, True)
         labels = template.metadata.labels | dict.fromkeys(JOB_NAMES, own.name)
         for index, completion in enumerate(left):
-            for stretch in completion.stretches:
-                if not self._is_running(stretch.pod, origin) or (stretch.stop is not None and stretch.stop < origin):
+            for run in completion.runs:
+                if not self._is_running(run.pod, origin) or (run.stop is not None and run.stop < origin):
                     continue
                 annotations = template.metadata.annotations | self._timing(origin, None, update=False)
                 annotations[COMPLETION_INDEX] = str(index)
                 if (runtime := completion.runtime(origin, resumes=resumes)) is not None:
-                    annotations[names.SIMULATE_RUNTIME] = duration(runtime - (0 if resumes else origin - stretch.start))
-                name = self._name(stretch.pod)
+                    annotations[names.SIMULATE_RUNTIME] = duration(runtime - (0 if resumes else origin - run.start))
+                name = self._name(run.pod)
                 metadata = ObjectMeta(name.name, namespace=name.namespace, uid=name.uid, owner_references=(owner,))
                 pod = Pod(metadata=replace(metadata, labels=labels, annotations=annotations), spec=template.spec)
-                yield work.on_node(pod, stretch.pod.node, stretch.start if stretch.start < self._start else None)
+                yield work.on_node(pod, run.pod.node, run.start if run.start < self._start else None)
 
 
 def _runtime_annotations(runtimes: Sequence[float | None], *, resumes: bool) -> dict[str, str]:
@@ -261,7 +261,7 @@ def _whole(seconds: float) -> int:
     return ceil(round(seconds, 2))
 
 
-def _turn(request: audit.Request) -> tuple[float, int]:
+def _queue_order(request: audit.Request) -> tuple[float, int]:
     return request.created_at.timestamp(), request.arrival
 
 

@@ -21,7 +21,9 @@ def template_of(shape: Shape) -> PodTemplate:
         resources=Resources(_quantities(pod_level)) if pod_level else None,
         scheduler_name=shape.profile or "default-scheduler",
         node_selector={each.key: each.values[0] for each in shape.node_selector},
-        affinity=Affinity(shape.node_affinity, _company(shape, "affinity", 1), _company(shape, "antiAffinity", -1)),
+        affinity=Affinity(
+            shape.node_affinity, _pod_affinity(shape, "affinity", 1), _pod_affinity(shape, "antiAffinity", -1)
+        ),
         tolerations=shape.tolerations,
         topology_spread_constraints=tuple(map(_constraint, shape.spread)),
         priority=shape.priority or None,
@@ -42,13 +44,13 @@ def _containers(shape: Shape) -> tuple[tuple[Container, ...], Amounts, Amounts]:
     asks[0] |= {resource: value for resource, value in shape.requests.items() if resource not in WHEN_UNSTATED}
     overhead: Amounts = {}
     pod_level: Amounts = {}
-    for (resource, assumed), scored, placed in zip(
+    for (resource, default), scored, placed in zip(
         WHEN_UNSTATED.items(), shape.scored, shape.scored_placed, strict=True
     ):
         wanted = shape.requests.get(resource, 0)
         if scored != placed or scored < wanted:
             pod_level[resource], wanted = wanted, scored
-        stating = max(len(images) - (scored - wanted) // assumed, 0)
+        stating = max(len(images) - (scored - wanted) // default, 0)
         for index in range(stating):
             asks[index][resource] = 0 if index else wanted
         if wanted and not stating:
@@ -65,7 +67,7 @@ def _quantities(amounts: Amounts) -> dict[str, Quantity]:
     return {resource: format_amount(resource, value) for resource, value in amounts.items()}
 
 
-def _company(shape: Shape, kind: str, sign: int) -> PodAffinity:
+def _pod_affinity(shape: Shape, kind: str, sign: int) -> PodAffinity:
     terms = shape.peer_terms
     return PodAffinity(
         required=tuple(_term(each) for each in terms if each.kind == kind),

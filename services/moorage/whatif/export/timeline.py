@@ -10,7 +10,7 @@ ObjectKey = tuple[str, str, str]
 
 
 @dataclass(slots=True)
-class Life:
+class Lifetime:
     """Of a queued Job, or of any pod."""
 
     name: audit.Name
@@ -24,12 +24,12 @@ class Life:
     # Whether it was on its node when it was first seen, so that `bound` is only an estimate.
     found_bound: bool = False
     # Of a pod on a node: when it was evicted, or its Job deleted.
-    dismissed: float | None = None
+    told_to_stop: float | None = None
     end: float | None = None
     outcome: str = ""
 
 
-class Chronicle:
+class Timeline:
     """Takes events in order, from a restatement or the beginning of `audit`."""
 
     def __init__(self, since: float, until: float) -> None:
@@ -37,10 +37,10 @@ class Chronicle:
         self.empty = True
         # A version is None from when the object is removed.
         self.objects: defaultdict[ObjectKey, list[tuple[float, dict[str, Any] | None]]] = defaultdict(list)
-        self.lives: dict[str, Life] = {}
+        self.lives: dict[str, Lifetime] = {}
         # These three are by the uid of a workload.
-        self.pods: defaultdict[str, list[Life]] = defaultdict(list)
-        self.holdings: defaultdict[str, list[tuple[float, tuple[str, audit.Quota] | None]]] = defaultdict(list)
+        self.pods: defaultdict[str, list[Lifetime]] = defaultdict(list)
+        self.admissions: defaultdict[str, list[tuple[float, tuple[str, audit.Quota] | None]]] = defaultdict(list)
         # When it was first heard of, if it held quota already.
         self.found_admitted: dict[str, float] = {}
         self.gaps: list[audit.Gap] = []
@@ -109,11 +109,11 @@ class Chronicle:
             began = request.created_at if request else quota.admitted_at if quota else None
             at = min(at, began.timestamp()) if began else at
         if request and name.uid not in self.lives:
-            self._asked(data, request, at)
+            self._submit(data, request, at)
         elif request and request.node:
             self._bind(self.lives[name.uid], request.node, self._now)
-        if quota and data.workload.uid not in self.holdings:
-            self.holdings[data.workload.uid].append((at, (data.cluster_queue, quota)))
+        if quota and data.workload.uid not in self.admissions:
+            self.admissions[data.workload.uid].append((at, (data.cluster_queue, quota)))
             self.found_admitted[data.workload.uid] = at
 
     def _work(self, event: audit.AnyEvent, at: float) -> None:
@@ -123,52 +123,52 @@ class Chronicle:
         workload, uid = data.workload.uid, (data.pod or data.workload).uid
         match event:
             case audit.Submitted() if uid not in self.lives:
-                self._asked(data, event.data.request, at)
+                self._submit(data, event.data.request, at)
             case audit.Updated() if uid in self.lives and at <= self.until:
                 self.lives[uid].requests.append((at, event.data.request))
-            case audit.Bound() if life := self.lives.get(uid) or self._born(data, at):
+            case audit.Bound() if life := self.lives.get(uid) or self._begin(data, at):
                 self._bind(life, event.data.node, at)
             case audit.Admitted() | audit.Resized():
-                if isinstance(event, audit.Admitted) and event.data.adopted and workload not in self.holdings:
+                if isinstance(event, audit.Admitted) and event.data.adopted and workload not in self.admissions:
                     self.found_admitted[workload] = at
-                self.holdings[workload].append((at, (data.cluster_queue, event.data.quota)))
+                self.admissions[workload].append((at, (data.cluster_queue, event.data.quota)))
             case audit.Evicted():
-                self._dismiss(workload, None if data.local_queue else uid, at)
-                self.holdings[workload].append((at, None))
+                self._tell_to_stop(workload, None if data.local_queue else uid, at)
+                self.admissions[workload].append((at, None))
             case audit.Released():
-                self.holdings[workload].append((at, None))
+                self.admissions[workload].append((at, None))
             case audit.Finished() if uid in self._unfinished:
                 life, started = self.lives[uid], event.data.started_at
                 if life.found_bound and started:
                     life.bound = min(started.timestamp(), max(life.seen, self.start))
                 if life.name.kind == "Job" and event.data.outcome == "Deleted":
-                    self._dismiss(uid, None, at)
+                    self._tell_to_stop(uid, None, at)
                 self._end(uid, at, event.data.outcome)
 
-    def _dismiss(self, workload: str, only: str | None, at: float) -> None:
+    def _tell_to_stop(self, workload: str, only: str | None, at: float) -> None:
         for pod in self.pods.get(workload, ()):
-            if pod.node and pod.end is None and pod.dismissed is None and only in (None, pod.name.uid):
-                pod.dismissed = at
+            if pod.node and pod.end is None and pod.told_to_stop is None and only in (None, pod.name.uid):
+                pod.told_to_stop = at
 
-    def _asked(self, about: audit.About, request: audit.Request, at: float) -> None:
-        if life := self._born(about, at):
+    def _submit(self, about: audit.About, request: audit.Request, at: float) -> None:
+        if life := self._begin(about, at):
             life.requests.append((at, request))
             if request.node:
                 life.found_bound = True
                 self._bind(life, request.node, at)
 
-    def _born(self, about: audit.About, at: float) -> Life | None:
+    def _begin(self, about: audit.About, at: float) -> Lifetime | None:
         """After the period, only the pods of its Jobs still matter."""
         if at > self.until and about.workload.uid not in self._unfinished:
             return None
         name = about.pod or about.workload
         self._unfinished.add(name.uid)
-        life = self.lives[name.uid] = Life(name, about.workload.uid, at)
+        life = self.lives[name.uid] = Lifetime(name, about.workload.uid, at)
         if about.pod:
             self.pods[life.workload].append(life)
         return life
 
-    def _bind(self, life: Life, node: str, at: float) -> None:
+    def _bind(self, life: Lifetime, node: str, at: float) -> None:
         if life.bound is None:
             life.node, life.bound = node, at
 

@@ -79,13 +79,13 @@ def timestamp(seconds: float) -> datetime:
 
 
 def grant_of(
-    role: str, count: int, shape: Shape, shares: Sequence[audit.Share], flavors: Mapping[str, FlavorSpec]
+    pod_set_name: str, count: int, shape: Shape, shares: Sequence[audit.Share], flavors: Mapping[str, FlavorSpec]
 ) -> Grant:
     """Of two shares of one resource, the later counts."""
     chosen = {each.resource: each for each in shares if each.resource in ("pods", *shape.charge)}
     specs = [flavors[name] for name in dict.fromkeys(each.flavor for each in chosen.values()) if name in flavors]
     return Grant(
-        pod_set_name=role,
+        pod_set_name=pod_set_name,
         count=count,
         flavors={resource: each.flavor for resource, each in chosen.items()},
         charge={resource: 1 if resource == "pods" else shape.charge[resource] for resource in chosen},
@@ -99,12 +99,12 @@ def pod_grants(
     members: Sequence[tuple[Pod, Shape, Mapping[str, str]]], quota: audit.Quota, flavors: Mapping[str, FlavorSpec]
 ) -> Iterator[Grant]:
     """`members` have their nodes' labels, which tell a pod set's flavor where a group holds several."""
-    roles = [shape_of(pod, _OFFLINE).pod_set_name for pod, _, _ in members]
-    counts = Counter(roles)
-    for role, (_, shape, labels) in dict(zip(roles, members, strict=True)).items():
+    pod_set_names = [shape_of(pod, _OFFLINE).pod_set_name for pod, _, _ in members]
+    counts = Counter(pod_set_names)
+    for pod_set_name, (_, shape, labels) in dict(zip(pod_set_names, members, strict=True)).items():
         suits = {name for name, spec in flavors.items() if spec.node_labels.items() <= labels.items()}
         shares = [each for wanted in (False, True) for each in quota.shares if (each.flavor in suits) == wanted]
-        yield grant_of(role, counts[role], shape, shares, flavors)
+        yield grant_of(pod_set_name, counts[pod_set_name], shape, shares, flavors)
 
 
 def _metadata(

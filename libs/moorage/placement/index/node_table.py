@@ -37,7 +37,7 @@ class NodeTable:
         # Rises whenever something worked out from the nodes must be worked out again.
         self.version = 0
         self._capacity = 0
-        self._vacant: list[int] = []
+        self._free_rows: list[int] = []
         self._growing = WeakValueDictionary[tuple[int, float], "array[Any]"]()
         self._attributes: dict[Hashable, Attribute] = {}
         self._remembered: dict[Hashable, Any] = {}
@@ -60,13 +60,13 @@ class NodeTable:
     def put(self, node: Node) -> int:
         row = self.rows.get(node.id)
         if row is None:
-            row = self.rows[node.id] = self._vacant.pop() if self._vacant else self._append()
+            row = self.rows[node.id] = self._free_rows.pop() if self._free_rows else self._append()
         self._set(row, node)
         return row
 
     def remove(self, name: str) -> None:
         row = self.rows.pop(name)
-        self._vacant.append(row)
+        self._free_rows.append(row)
         self._set(row, None)
 
     def attribute(self, key: Hashable, read: Callable[[Node], Hashable]) -> Attribute:

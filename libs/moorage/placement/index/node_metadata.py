@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from math import isfinite, nan
 from typing import Literal
 
-from moorage.placement.index.nodes import NodeTable, Reals
+from moorage.placement.index.node_table import NodeTable, Reals
 from moorage.state.fold import State
 
 Source = Literal["label", "annotation"]
@@ -13,7 +13,7 @@ Source = Literal["label", "annotation"]
 _MAX_COLUMNS = 256
 
 
-class Metadata:
+class NodeMetadata:
     def __init__(self, state: State, table: NodeTable) -> None:
         # Rises when an annotation changes. The table's own version covers labels.
         self.version = 0

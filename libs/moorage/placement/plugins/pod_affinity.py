@@ -1,45 +1,49 @@
 """InterPodAffinity: the pod's own terms, and those of placed pods that select it."""
 
 from moorage.events.shape import Peers, Shape
-from moorage.placement.index.nodes import Ints
-from moorage.placement.index.pod_counts import Query
+from moorage.placement.index.node_table import Ints
+from moorage.placement.index.pod_counts import PodQuery
 from moorage.placement.kernel import kernel
 from moorage.placement.profile import Profile
 from moorage.placement.reasons import Reason
 from moorage.placement.snapshot import Cluster
 
-_UNWELCOME = Reason("node(s) didn't satisfy existing pods anti-affinity rules", "peers")
+_EXISTING_ANTI_AFFINITY = Reason("node(s) didn't satisfy existing pods anti-affinity rules", "peers")
 
 
 def required(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
-    if not (shape.peer_terms or cluster.census.has_terms):
+    if not (shape.peer_terms or cluster.pod_counts.has_terms):
         return []
-    filters = _attraction(cluster, shape)
+    filters = _required_affinity(cluster, shape)
     for term in shape.peer_terms:
         if term.kind == "antiAffinity":
             reason = Reason("node(s) didn't match pod anti-affinity rules", "peers", watches=(term.peers.selector,))
-            filters.append(kernel.Crowded(reason, _by_domain(cluster, _selected(cluster, term.peers), term.key)))
-    for term in cluster.census.terms_about(shape):
+            filters.append(kernel.DomainOccupied(reason, _by_domain(cluster, _selected(cluster, term.peers), term.key)))
+    for term in cluster.pod_counts.terms_selecting(shape):
         if term.kind == "antiAffinity":
-            filters.append(kernel.Crowded(_UNWELCOME, _by_domain(cluster, cluster.census.marked(term), term.key)))
+            filters.append(
+                kernel.DomainOccupied(
+                    _EXISTING_ANTI_AFFINITY, _by_domain(cluster, cluster.pod_counts.with_trait(term), term.key)
+                )
+            )
     return filters
 
 
-def _attraction(cluster: Cluster, shape: Shape) -> list[kernel.Filter]:
+def _required_affinity(cluster: Cluster, shape: Shape) -> list[kernel.Filter]:
     terms = [term for term in shape.peer_terms if term.kind == "affinity"]
     if not terms:
         return []
     # Only a pod that matches all the terms at once counts for any.
     counts = _selected(cluster, *(term.peers for term in terms))
-    itself = all(cluster.census.includes(term.peers, shape.namespace, shape.labels) for term in terms)
+    itself = all(cluster.pod_counts.includes(term.peers, shape.namespace, shape.labels) for term in terms)
     reason = Reason(
         "node(s) didn't match pod affinity rules", "peers", hopeless=True, watches=(terms[0].peers.selector,)
     )
-    return [kernel.Lonely(reason, [_by_domain(cluster, counts, term.key) for term in terms], itself)]
+    return [kernel.NoMatchingPod(reason, [_by_domain(cluster, counts, term.key) for term in terms], itself)]
 
 
 def preferred(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score | None:
-    if not (shape.peer_terms or cluster.census.has_terms):
+    if not (shape.peer_terms or cluster.pod_counts.has_terms):
         return None
     terms = [
         (_by_domain(cluster, _selected(cluster, term.peers), term.key), term.weight)
@@ -48,14 +52,14 @@ def preferred(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score 
     ]
     if not terms and profile.ignore_preferred_terms_of_existing_pods:
         return None
-    for term in cluster.census.terms_about(shape):
+    for term in cluster.pod_counts.terms_selecting(shape):
         if weight := profile.hard_pod_affinity_weight if term.kind == "affinity" else term.weight:
-            terms.append((_by_domain(cluster, cluster.census.marked(term), term.key), weight))
-    return kernel.Company(terms) if terms else None
+            terms.append((_by_domain(cluster, cluster.pod_counts.with_trait(term), term.key), weight))
+    return kernel.PodAffinity(terms) if terms else None
 
 
 def _selected(cluster: Cluster, *all_of: Peers) -> Ints:
-    return cluster.census.selected(Query(all_of, with_terminating=True))
+    return cluster.pod_counts.selected(PodQuery(all_of, with_terminating=True))
 
 
 def _by_domain(cluster: Cluster, counts: Ints, key: str) -> kernel.DomainCounts:

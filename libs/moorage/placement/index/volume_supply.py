@@ -8,50 +8,50 @@ from moorage.state.occupancy import Occupant
 from moorage.state.table import Grouping, Index
 
 
-class Supply:
+class VolumeSupply:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._spare = Grouping(state.volumes, lambda v: v.storage_class if v.available and not v.claim else None)
-        self._kept = Grouping(state.volumes, lambda volume: volume.claim or None)
+        self._available = Grouping(state.volumes, lambda v: v.storage_class if v.available and not v.claim else None)
+        self._prebound = Grouping(state.volumes, lambda volume: volume.claim or None)
         self._capacities = Grouping(state.capacities, lambda capacity: capacity.storage_class)
         # By claim, and by volume, then by the uid of the pod.
-        self._promises = Index[str, tuple[str, VolumeChoice]]()
-        self._reserved = Index[str, None]()
+        self._choices = Index[str, tuple[str, VolumeChoice]]()
+        self._chosen_volumes = Index[str, None]()
 
     def sync(self) -> None:
-        for grouping in (self._spare, self._kept, self._capacities):
+        for grouping in (self._available, self._prebound, self._capacities):
             grouping.sync()
 
     def count(self, uid: str, occupant: Occupant, sign: int) -> None:
         for choice in occupant.volumes:
             if sign > 0:
-                self._promises.add(choice.claim, uid, (occupant.node, choice))
-                self._reserved.add(choice.volume, uid, None)
+                self._choices.add(choice.claim, uid, (occupant.node, choice))
+                self._chosen_volumes.add(choice.volume, uid, None)
             else:
-                self._promises.discard(choice.claim, uid)
-                self._reserved.discard(choice.volume, uid)
+                self._choices.discard(choice.claim, uid)
+                self._chosen_volumes.discard(choice.volume, uid)
 
     def selected_node(self, claim: Claim) -> str:
         """The node that a volume is being made for, or is about to be."""
-        promised = (node for node, choice in self._promises.members(claim.id).values() if not choice.volume)
-        return claim.selected_node or next(promised, "")
+        chosen = (node for node, choice in self._choices.members(claim.id).values() if not choice.volume)
+        return claim.selected_node or next(chosen, "")
 
     def volumes_for(self, claim: Claim) -> list[Volume]:
         """The one that is kept for the claim, or else every one that would do, smallest first."""
-        promised = (self._state.volumes.get(choice.volume) for _, choice in self._promises.members(claim.id).values())
-        kept = (volume for volume in self._kept.members(claim.id) if volume.claim_uid in ("", claim.object.uid))
-        for volume in (*promised, *kept):
+        chosen = (self._state.volumes.get(choice.volume) for _, choice in self._choices.members(claim.id).values())
+        prebound = (volume for volume in self._prebound.members(claim.id) if volume.claim_uid in ("", claim.object.uid))
+        for volume in (*chosen, *prebound):
             if volume and _suits(volume, claim):
                 return [volume]
-        spare = (
+        available = (
             volume
-            for volume in self._spare.members(claim.storage_class)
-            if volume.id not in self._reserved
+            for volume in self._available.members(claim.storage_class)
+            if volume.id not in self._chosen_volumes
             and _suits(volume, claim)
             and matches(claim.selector, volume.labels)
             and all(mode in volume.access_modes for mode in claim.access_modes)
         )
-        return sorted(spare, key=lambda volume: (volume.size, volume.id))
+        return sorted(available, key=lambda volume: (volume.size, volume.id))
 
     def capacities_for(self, claim: Claim) -> list[Capacity]:
         return [capacity for capacity in self._capacities.members(claim.storage_class) if capacity.size >= claim.size]

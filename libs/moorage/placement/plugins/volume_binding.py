@@ -9,7 +9,7 @@ from moorage.events.storage import Claim, Volume
 from moorage.model.meta import qualified
 from moorage.model.selectors import NodeSelector, Requirement, Selector
 from moorage.placement.index import masks
-from moorage.placement.index.nodes import Ints, NodeTable
+from moorage.placement.index.node_table import Ints, NodeTable
 from moorage.placement.kernel import kernel
 from moorage.placement.profile import Profile
 from moorage.placement.reasons import Reason, Rejected
@@ -99,7 +99,7 @@ def _check_bound(cluster: Cluster, claims: list[Claim]) -> tuple[Ints, Ints]:
 def _check_unbound(cluster: Cluster, claims: list[Claim]) -> tuple[Ints, Ints]:
     """Nodes for which no volume can be had, and nodes with no room for one. The first claim that fails decides."""
     table = cluster.table
-    selected = [node for claim in claims if (node := cluster.supply.selected_node(claim))]
+    selected = [node for claim in claims if (node := cluster.volume_supply.selected_node(claim))]
     no_volume = masks.any_of(table, (masks.failing(masks.names(table), Requirement("", "In", (n,))) for n in selected))
     no_space = masks.nowhere(table)
     for claim, _, chosen in _match(cluster, claims):
@@ -118,28 +118,28 @@ def _check_unbound(cluster: Cluster, claims: list[Claim]) -> tuple[Ints, Ints]:
 
 def _full(cluster: Cluster, claim: Claim) -> Ints:
     roomy = cluster.table.ints()
-    for capacity in cluster.supply.capacities_for(claim):
+    for capacity in cluster.volume_supply.capacities_for(claim):
         kernel.fill_at(roomy, _rows(cluster.table, capacity.nodes), 1, [])
     return kernel.below(roomy, 1)
 
 
 def _match(cluster: Cluster, claims: list[Claim]) -> list[_Match]:
     """On each node the smallest claim chooses first, and takes the smallest volume that is left."""
-    table, supply = cluster.table, cluster.supply
-    places: dict[str, int] = {}
+    table, volume_supply = cluster.table, cluster.volume_supply
+    positions: dict[str, int] = {}
     volumes: list[Volume] = []
     matches: list[_Match] = []
-    for claim in sorted(claims, key=lambda claim: (not supply.selected_node(claim), claim.size)):
-        chosen, offered = table.ints(), Counter[NodeSelector | None]()
-        for volume in () if supply.selected_node(claim) else supply.volumes_for(claim):
-            offered[volume.node_affinity] += 1
+    for claim in sorted(claims, key=lambda claim: (not volume_supply.selected_node(claim), claim.size)):
+        chosen, tried = table.ints(), Counter[NodeSelector | None]()
+        for volume in () if volume_supply.selected_node(claim) else volume_supply.volumes_for(claim):
+            tried[volume.node_affinity] += 1
             # Of volumes that reach the same nodes, a pod cannot use more than it has claims.
-            if offered[volume.node_affinity] <= len(claims):
-                if volume.id not in places:
+            if tried[volume.node_affinity] <= len(claims):
+                if volume.id not in positions:
                     volumes.append(volume)
-                    places[volume.id] = len(volumes)
+                    positions[volume.id] = len(volumes)
                 rivals = [match.chosen for match in matches]
-                kernel.fill_at(chosen, _rows(table, volume.node_affinity or ()), places[volume.id], rivals)
+                kernel.fill_at(chosen, _rows(table, volume.node_affinity or ()), positions[volume.id], rivals)
         matches.append(_Match(claim, volumes, chosen))
     return matches
 

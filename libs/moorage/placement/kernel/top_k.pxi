@@ -1,20 +1,20 @@
 # Picks the few greatest of many totals.
 
 cdef enum:
-    MAX_OFFERED = 32
+    MAX_BEST = 32
 
 
-cdef struct Leaders:
+cdef struct TopK:
     int count
     # Greatest first.
-    int at[MAX_OFFERED]
-    double values[MAX_OFFERED]
+    int at[MAX_BEST]
+    double values[MAX_BEST]
 
 
-cdef Leaders greatest(const double* totals, int count, int wanted) noexcept nogil:
+cdef TopK greatest(const double* totals, int count, int wanted) noexcept nogil:
     """Leaves out totals of -1 or less. The n greatest are all in the n lanes that have the greatest peaks."""
     cdef double peaks[LANES]
-    cdef Leaders lanes, best
+    cdef TopK lanes, best
     cdef Py_ssize_t i, turn, lane, place
     cdef double bar = -1
     for lane in range(LANES):
@@ -35,12 +35,12 @@ cdef Leaders greatest(const double* totals, int count, int wanted) noexcept nogi
     return best
 
 
-cdef inline double enter(Leaders* leaders, int wanted, int index, double value) noexcept nogil:
+cdef inline double enter(TopK* top, int wanted, int index, double value) noexcept nogil:
     """Pushes out the last, if there are enough already. Returns what the next one has to reach."""
-    cdef int place = min(leaders.count, wanted - 1)
-    while place > 0 and leaders.values[place - 1] < value:
-        leaders.at[place], leaders.values[place] = leaders.at[place - 1], leaders.values[place - 1]
+    cdef int place = min(top.count, wanted - 1)
+    while place > 0 and top.values[place - 1] < value:
+        top.at[place], top.values[place] = top.at[place - 1], top.values[place - 1]
         place -= 1
-    leaders.at[place], leaders.values[place] = index, value
-    leaders.count = min(leaders.count + 1, wanted)
-    return leaders.values[wanted - 1] if leaders.count == wanted else -1
+    top.at[place], top.values[place] = index, value
+    top.count = min(top.count + 1, wanted)
+    return top.values[wanted - 1] if top.count == wanted else -1
