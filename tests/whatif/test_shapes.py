@@ -61,7 +61,7 @@ OTHERS = {
 
 def requests(events):
     def comparable(request):
-        # A pod set's name is a hash of the affinity as it was spelled, and a Job's template leaves out the API's defaults.
+        # A pod set's name hashes the affinity as it was spelled, and a Job's template leaves out the API's defaults.
         return replace(request, arrival=0, template=None, shape=replace(request.shape, pod_set_name="", key=""))
 
     submitted = (event.data for event in events if isinstance(event, audit.Submitted))

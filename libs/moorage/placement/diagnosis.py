@@ -20,10 +20,9 @@ def summary(nodes: int, counts: Mapping[str, int]) -> str:
 
 class Diagnosis:
     def __init__(self, placer: Placer, shape: Shape) -> None:
-        program = placer.program(shape)
+        self._program = program = placer.program(shape)
         self._nodes = len(placer.cluster.table)
         self._shape = shape
-        self._program = program
         self._rejection = program.rejection
         filters = [] if program.rejection else program.filters
         masks, self._verdicts = placer.sweep.diagnose(filters)

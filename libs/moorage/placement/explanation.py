@@ -48,8 +48,8 @@ def explain(placer: Placer, shape: Shape, nominated: str = "") -> Explanation:
         nodes.append(NodeVerdict(table.names[row], not refused, refused, scores, sum(scores.values())))
     nodes.sort(key=lambda node: (not node.feasible, -node.total, node.name))
     if feasible:
-        failed = [each for each in program.policy_scores.values() if each.error]
-        return Explanation("", None, nodes, tuple(f"the score {each.name} failed ({each.error})" for each in failed))
+        errors = ((name, each.error) for name, each in program.policy_scores.items() if each.error)
+        return Explanation("", None, nodes, tuple(f"the score {name} failed ({error})" for name, error in errors))
     preemption = Preemption(placer, shape, diagnosis, placer.cluster.state.evictions)
     if found := preemption.best(nominated):
         victims = [qualified(victim.shape.namespace, victim.name) for victim in found.victims]

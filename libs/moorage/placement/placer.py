@@ -70,9 +70,8 @@ class Placer:
         if program is None:
             program = Program(cluster, self._plugins(shape), shape)
             # Which volumes a pod would add changes with every other pod that has them.
-            if not (shape.volume_claims or shape.disks) and (
-                program.needs_refresh or not cache_if_repeated or self._seen_before(shape)
-            ):
+            has_volumes = shape.volume_claims or shape.disks
+            if not has_volumes and (program.needs_refresh or not cache_if_repeated or self._seen_before(shape)):
                 if len(self._programs) > _MAX_PROGRAMS:
                     self._programs.clear()
                 self._programs[shape.key] = program

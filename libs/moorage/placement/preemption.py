@@ -39,9 +39,8 @@ class Preemption:
         self._placer = placer
         self._cluster = placer.cluster
         self._shape = shape
-        program = placer.program(shape)
+        self._program = program = placer.program(shape)
         self._profile = program.profile
-        self._rejected = program.rejection is not None
         self._tiers = program.tiers
         self._doomed = doomed
         resolvable = diagnosis.resolvable
@@ -57,10 +56,8 @@ class Preemption:
         # Why nodes failed even without their lower pods.
         self._failures = Counter[Reason]()
         # Twins share their trials, unless the outcome on one node can depend on the others.
-        shared = (
-            not (program.needs_refresh or shape.volume_claims or shape.disks)
-            and program.filters == program.local_filters
-        )
+        has_volumes = shape.volume_claims or shape.disks
+        shared = not (program.needs_refresh or has_volumes) and program.filters == program.local_filters
         rights = self._evictable_workloads, state.offset if candidates else 0
         self._shape_key = (shape.key, rights) if shared else None
         # Where only room can be lacking, pods of any size that may evict the same pods share what is `Outdone`.
@@ -97,7 +94,7 @@ class Preemption:
     def message(self) -> str:
         """What follows the refusal, after a search that found nothing."""
         nodes = len(self._cluster.table)
-        if self._rejected or not (nodes and self._profile.preemption):
+        if self._program.rejection or not (nodes and self._profile.preemption):
             return ""
         if not self._shape.preempts:
             return " preemption: not eligible due to preemptionPolicy=Never."

@@ -1,17 +1,20 @@
 """A pod's filters and scores, built once for each shape."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from moorage.events.shape import Shape
 from moorage.model.profiles import PlacementProfile
 from moorage.model.selectors import Selector, having
 from moorage.placement.kernel import kernel
 from moorage.placement.plugins import FILTERS, PRE_FILTERS, SCORES
-from moorage.placement.policies import PolicyPlugin
-from moorage.placement.profile import Profile
+from moorage.placement.profile import NodePolicy, Profile
 from moorage.placement.reasons import Reason, Rejected
 from moorage.placement.replicas import Tier
 from moorage.placement.snapshot import Cluster
+
+if TYPE_CHECKING:
+    from moorage.placement.policy_plugin import PolicyPlugin
 
 # Those that depend on nothing but the node and the pods on it.
 _LOCAL = ("NodeUnschedulable", "TaintToleration", "NodeAffinity", "NodePorts", "NodeResourcesFit")
@@ -52,7 +55,7 @@ class Program:
         self.needs_refresh = bool(plugins.policies or plugins.replica_profile)
         self.policy_filters: list[PolicyPlugin] = []
         for policy in plugins.policy_filters:
-            self.policy_filters.append(PolicyPlugin(cluster, policy, shape, "filter"))
+            self.policy_filters.append(_policy_plugin(cluster, policy, shape))
         self.policy_scores: dict[str, PolicyPlugin] = {}
         self.tiers: list[Tier] = []
         self._cluster = cluster
@@ -61,10 +64,9 @@ class Program:
         self._scores: dict[str, tuple[kernel.Score, int]] | None = None
         self._built_in = self.filters
         self._refreshed_at = -1, -1
+        built_in = plugins.with_volumes if shape.volume_claims or shape.disks else plugins.without_volumes
         try:
-            for plugin, local in (
-                plugins.with_volumes if shape.volume_claims or shape.disks else plugins.without_volumes
-            ):
+            for plugin, local in built_in:
                 if filters := plugin(cluster, profile, shape):
                     self.filters += filters
                     if local:
@@ -81,7 +83,7 @@ class Program:
             cluster, profile, shape = self._cluster, self.profile, self._shape
             for name, plugin, weight in self._plugins.scores:
                 if plugin is None:
-                    self.policy_scores[name] = PolicyPlugin(cluster, self._plugins.policies[name], shape, "score")
+                    self.policy_scores[name] = _policy_plugin(cluster, self._plugins.policies[name], shape)
                     scores[name] = self.policy_scores[name].score(), weight
                 elif score := plugin(cluster, profile, shape):
                     scores[name] = score, weight
@@ -133,3 +135,10 @@ class Program:
             return owner.selector
         keys = keys or ((_JOB_NAME,) if shape.owner.startswith("Job/") else ())
         return having({key: shape.labels[key] for key in keys if key in shape.labels})
+
+
+def _policy_plugin(cluster: Cluster, policy: NodePolicy, shape: Shape) -> "PolicyPlugin":
+    # numpy is slow to import, so it is loaded only once a pod uses a policy.
+    from moorage.placement.policy_plugin import PolicyPlugin
+
+    return PolicyPlugin(cluster, policy, shape)

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from moorage.events.shape import Shape
 from moorage.model.profiles import PlacementProfile, Replicas, ReplicaTarget
-from moorage.model.selectors import Requirement, Selector, having, matches
+from moorage.model.selectors import Selector, having, matches
 from moorage.placement.applied_profiles import AppliedProfiles
 from moorage.placement.index import masks
 from moorage.placement.index.node_table import Ints, NodeTable
+from moorage.placement.index.pod_counts import tally
 from moorage.placement.kernel import kernel
 from moorage.placement.reasons import Reason
 from moorage.state.occupancy import Occupant
@@ -72,32 +73,27 @@ class Targets:
         self._table = table
         self._wanted = [(target.node_name, having(target.node_selector)) for target in targets]
         self.outside = [
-            masks.failing(masks.names(table), Requirement("metadata.name", "In", (name,)))
-            if name
-            else masks.some_label_fails(table, selector)
+            masks.not_named(table, name) if name else masks.some_label_fails(table, selector)
             for name, selector in self._wanted
         ]
         self.inside_any = kernel.below(reduce(kernel.both, self.outside), 1)
 
     def membership(self, name: str) -> Membership:
         row = self._table.rows.get(name)
-        node = None if row is None else self._table.nodes[row]
-        wanted = enumerate(self._wanted if node else ())
-        return tuple(
-            i for i, (named, labels) in wanted if node and named in ("", name) and matches(labels, node.labels)
-        )
+        if row is None or not (node := self._table.nodes[row]):
+            return ()
+        wanted = enumerate(self._wanted)
+        return tuple(i for i, (named, labels) in wanted if named in ("", name) and matches(labels, node.labels))
 
 
 class _Group:
     def __init__(self) -> None:
-        self.by_node = Counter[str]()
+        self.by_node: dict[str, int] = {}
         self._targets: Targets | None = None
         self._by_membership = Counter[Membership]()
 
     def count(self, node: str, sign: int) -> None:
-        self.by_node[node] += sign
-        if not self.by_node[node]:
-            del self.by_node[node]
+        tally(self.by_node, node, sign)
         if self._targets:
             self._by_membership[self._targets.membership(node)] += sign
 
@@ -115,12 +111,6 @@ class Tier(NamedTuple):
     outside: Ints
     # What the other nodes are told while one of these fits.
     reason: Reason
-
-
-class Choice(NamedTuple):
-    # They refuse whatever else is free.
-    filters: list[kernel.Filter]
-    tiers: list[Tier]
 
 
 class ReplicaGroups:
@@ -143,7 +133,9 @@ class ReplicaGroups:
             if not group.by_node:
                 del self._groups[key]
 
-    def choice(self, profile: PlacementProfile, shape: Shape, siblings: Selector) -> Choice:
+    def choice(
+        self, profile: PlacementProfile, shape: Shape, siblings: Selector
+    ) -> tuple[list[kernel.Filter], list[Tier]]:
         """Where the group's next pod may go. `siblings` selects at least the pods of the group."""
         if self._counted_for != self._profiles.version:
             self._groups, self._counted_for = {}, self._profiles.version
@@ -164,10 +156,10 @@ class ReplicaGroups:
             outside = reduce(kernel.both, (targets.outside[each] for each in through))
             tiers.append(Tier(outside, reason(f"weren't in the next replica target ({which})")))
         if replicas.overflow == "Anywhere":
-            return Choice([], [*tiers, Tier(targets.inside_any, reason("were in a filled replica target"))])
+            return [], [*tiers, Tier(targets.inside_any, reason("were in a filled replica target"))]
         closed = reduce(kernel.both, (tier.outside for tier in tiers), masks.everywhere(table))
         text = "weren't in an unfilled replica target" if tiers else "couldn't take overflow from the filled targets"
-        return Choice([kernel.Marked(reason(text), closed)], tiers)
+        return [kernel.Marked(reason(text), closed)], tiers
 
 
 def _replicas(profile: PlacementProfile) -> Replicas:

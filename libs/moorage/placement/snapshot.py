@@ -7,7 +7,6 @@ from moorage.events.facts import Node
 from moorage.events.shape import Shape
 from moorage.placement.applied_profiles import AppliedProfiles
 from moorage.placement.index.attachments import Attachments
-from moorage.placement.index.images import Images
 from moorage.placement.index.node_metadata import NodeMetadata
 from moorage.placement.index.node_table import NodeTable
 from moorage.placement.index.pod_counts import PodCounts
@@ -25,7 +24,6 @@ class Cluster:
         self.table = NodeTable()
         self.resources = Resources(self.table)
         self.pod_counts = PodCounts(self.table, state.namespaces)
-        self.images = Images()
         self.attachments = Attachments(state, self.table)
         self.volume_supply = VolumeSupply(state)
         self.services = Grouping(state.services, lambda service: service.namespace)
@@ -97,33 +95,29 @@ class Cluster:
         self.moves += 1
         if old:
             del self.occupants[uid]
-            self.replicas.count(old, -1)
             self.node_occupants.discard(old.node, uid)
-            self._count(old.node, old.shape, -1)
-            if old.shape.volume_claims or old.shape.disks:
-                self.attachments.remove_pod(uid)
-                self.volume_supply.count(uid, old, -1)
+            self._count(uid, old, -1)
         if occupant:
             self.occupants[uid] = occupant
-            self.replicas.count(occupant, 1)
             self.node_occupants.add(occupant.node, uid, occupant.shape)
-            self._count(occupant.node, occupant.shape, 1)
-            if occupant.shape.volume_claims or occupant.shape.disks:
-                self.attachments.add_pod(uid, occupant.node, occupant.shape)
-                self.volume_supply.count(uid, occupant, 1)
+            self._count(uid, occupant, 1)
 
-    def _count(self, node: str, shape: Shape, sign: int) -> None:
+    def _count(self, uid: str, occupant: Occupant, sign: int) -> None:
+        node, shape = occupant.node, occupant.shape
+        self.replicas.count(occupant, sign)
         # A pod may come before its node, or outlast it.
         row = self.table.rows.get(node)
         if row is not None:
             self.resources.count(row, shape, sign, self.node_occupants.members(node))
             self.pod_counts.count(row, shape, sign)
+        if shape.volume_claims or shape.disks:
+            self.attachments.set_pod(uid, node, shape if sign > 0 else None)
+            self.volume_supply.count(uid, occupant, sign)
 
     def _set_node(self, name: str, node: Node | None) -> None:
         row = self.table.rows.get(name)
-        old = None if row is None else self.table.nodes[row]
         # Its pods come and go with it, so that a row is empty when it is reused.
-        with self.without(() if old and node else self.node_occupants.members(name)):
+        with self.without(() if row is not None and node else self.node_occupants.members(name)):
             if node:
                 row = self.table.put(node)
                 self.resources.set_node(row, node)
@@ -132,5 +126,3 @@ class Cluster:
             elif row is not None:
                 self.table.remove(name)
                 self.attachments.clear_row(row)
-        if row is not None:
-            self.images.replace(row, old, node)

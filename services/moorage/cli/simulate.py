@@ -49,7 +49,7 @@ def simulate(
     report: Annotated[str | None, typer.Option(metavar="FILE.html", help="Also write a page of charts.")] = None,
 ) -> None:
     """Schedule manifests on a virtual clock until nothing more can happen."""
-    from moorage.cli import comparison_table, simulation_tables
+    from moorage.cli import simulation_tables
     from moorage.config.loading import read_configuration, settings_of
     from moorage.manifests import load
     from moorage.simulator.simulation import Simulation
@@ -70,17 +70,15 @@ def simulate(
         warn(message)
     inputs = {"Before" if changes else "Result": (manifests.objects, settings)}
     if changes:
-        inputs["After"] = (
-            _changed(manifests.objects, changes),
-            settings_of(configuration | changes.configuration, live=False),
-        )
+        objects = _changed(manifests.objects, changes)
+        inputs["After"] = objects, settings_of(configuration | changes.configuration, live=False)
     runs = [
         _run(Simulation(*each, seed=seed, until=limit, default_runtime=runtime, record=report is not None))
         for each in inputs.values()
     ]
     if changes:
         compared = compare(*runs)
-        show(compared, output, lambda: comparison_table.sections(compared))
+        show(compared, output, lambda: simulation_tables.comparison_sections(compared))
     else:
         show(runs[0].result, output, lambda: simulation_tables.sections(runs[0].result))
     if report is not None:

@@ -1,9 +1,10 @@
 """A simulation's result, for people."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from moorage.cli.output import printable, table
 from moorage.simulator.results.schema import QueueResult, QuotaUse, Result, Summary, Usage, WorkloadResult
+from moorage.whatif.comparison import ComparedResult, Figures, Pair
 
 _BINARY = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 _QUEUE_HEADINGS = ("CLUSTER QUEUE", "WAIT P50/P95/MAX", "EVICTIONS")
@@ -34,7 +35,7 @@ def sections(result: Result) -> Iterator[str]:
         ("RESOURCE", "REQUESTED", "ALLOCATABLE", "SHARE"),
         (_usage_row(resource, usage) for resource, usage in result.summary.resources.items()),
     )
-    yield last_line(result.summary)
+    yield _last_line(result.summary)
 
 
 def clock_time(seconds: float) -> str:
@@ -83,7 +84,57 @@ def _number(value: float, decimals: int) -> str:
     return f"{value:.{decimals}f}".rstrip("0").rstrip(".")
 
 
-def last_line(summary: Summary) -> str:
+def _last_line(summary: Summary) -> str:
     ending = "Nothing more happens after" if summary.at_rest else "Stopped at"
     states = ", ".join(f"{count:,} {state.lower()}" for state, count in summary.pods.items() if count)
     return f"{ending} {clock_time(summary.simulated_seconds)}. Nodes: {summary.nodes:,}. Pods: {states or 'none'}."
+
+
+def comparison_sections(result: ComparedResult) -> Iterator[str]:
+    """Two simulations side by side."""
+    yield table(
+        ("CLUSTER QUEUE", "MEASURE", "BEFORE", "AFTER", "CHANGE"),
+        (row for name, pair in result.comparison.queues.items() for row in _comparison_rows(name or "-", pair)),
+    )
+    yield f"Before: {_last_line(result.summary)}\nAfter:  {_last_line(result.versus.summary)}"
+    if result.comparison.queues:
+        yield f"Use and cost are over {clock_time(result.comparison.seconds)} in both."
+
+
+def _comparison_rows(name: str, pair: Pair) -> Iterator[tuple[str, ...]]:
+    sides = pair.before, pair.after
+
+    def row(measure: str, read: Callable[[Figures], float | None], spell: Callable[[float], str]) -> tuple[str, ...]:
+        old, new = values = [None if side is None else read(side) for side in sides]
+        missing = ["never" if side and side.never_started and spell is _wait else "-" for side in sides]
+        cells = (gap if value is None else spell(value) for value, gap in zip(values, missing, strict=True))
+        if old is None or new is None or spell(old) == spell(new):
+            return measure, *cells, ""
+        return measure, *cells, f"{'+' if new > old else '-'}{spell(abs(new - old))}"
+
+    rows = [
+        row("workloads", lambda side: side.workloads, _count),
+        row("median wait", lambda side: side.median_wait_seconds, _wait),
+        row("p95 wait", lambda side: side.p95_wait_seconds, _wait),
+    ]
+    if any(side and side.unfinished + side.never_started for side in sides):
+        rows.append(row("never started", lambda side: side.never_started, _count))
+        rows.append(row("unfinished", lambda side: side.unfinished, _count))
+    for resource in dict.fromkeys(resource for side in sides if side for resource in side.utilisation):
+        rows.append(row(f"{resource} used", _use_of(resource), "{:.0%}".format))
+    rows.append(row("evictions", lambda side: side.evictions, _count))
+    rows.append(row("cost", lambda side: side.cost, "{:,.2f}".format))
+    for index, cells in enumerate(rows):
+        yield "" if index else name, *cells
+
+
+def _use_of(resource: str) -> Callable[[Figures], float | None]:
+    return lambda side: side.utilisation.get(resource)
+
+
+def _wait(seconds: float) -> str:
+    return clock_time(round(seconds) if seconds >= 60 else seconds)
+
+
+def _count(number: float) -> str:
+    return f"{number:,}"

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from moorage.events.shape import Shape
 from moorage.model.disks import MIGRATED_TO, csi_identity
 from moorage.model.meta import qualified
-from moorage.placement.index.counting import tally_in
 from moorage.placement.index.node_table import NodeTable, Reals
+from moorage.placement.index.pod_counts import tally_in
 from moorage.placement.kernel import kernel
 from moorage.state.fold import State
 from moorage.state.table import Index
@@ -69,7 +69,7 @@ class Attachments:
                 for key in list(self._readers.members(f"{name}/{id}")):
                     user = self._users[key]
                     if user.shape:
-                        self.add_pod(key, user.node, user.shape)
+                        self.set_pod(key, user.node, user.shape)
                     else:
                         self._sync_attachment(key)
         for id in self._attachment_feed.take():
@@ -86,13 +86,10 @@ class Attachments:
         for driver, attached in self._attached.items():
             attached[row], self._limits[driver][row] = 0, kernel.UNLIMITED
 
-    def add_pod(self, uid: str, node: str, shape: Shape) -> None:
+    def set_pod(self, uid: str, node: str, shape: Shape | None) -> None:
+        """Counts the pod's volumes on the node, or stops counting them if `shape` is None."""
         read: list[str] = []
-        volumes = self._resolve(shape, read)
-        self._set_user(uid, _User(node, shape, volumes, tuple(read)))
-
-    def remove_pod(self, uid: str) -> None:
-        self._set_user(uid, None)
+        self._set_user(uid, _User(node, shape, self._resolve(shape, read), tuple(read)) if shape else None)
 
     def _sync_attachment(self, id: str) -> None:
         attachment = self._state.attachments.get(id)

@@ -56,6 +56,10 @@ def failing(attribute: Attribute, requirement: Requirement) -> Ints:
     return kernel.lookup(attribute.ids, verdicts)
 
 
+def not_named(table: NodeTable, *node_names: str) -> Ints:
+    return failing(names(table), Requirement("metadata.name", "In", node_names))
+
+
 def some_label_fails(table: NodeTable, selector: Selector) -> Ints:
     return any_of(table, (failing(table.label(requirement.key), requirement) for requirement in selector))
 

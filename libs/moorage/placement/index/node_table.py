@@ -34,6 +34,8 @@ class NodeTable:
         # By row. The row of a node that has gone is reused.
         self.nodes: list[Node | None] = []
         self.names: list[str] = []
+        # By image name: the size that was first reported, and the rows of the nodes that have the image.
+        self.images: dict[str, tuple[int, Ints]] = {}
         # Rises whenever something worked out from the nodes must be worked out again.
         self.version = 0
         self._capacity = 0
@@ -100,12 +102,25 @@ class NodeTable:
         return len(self.nodes) - 1
 
     def _set(self, row: int, node: Node | None) -> None:
+        self._set_images(row, self.nodes[row], node)
         self.nodes[row] = node
         self.names[row] = node.id if node else ""
         self.absent[row] = node is None
         for attribute in self._attributes.values():
             attribute.update(row, node)
         self._forget()
+
+    def _set_images(self, row: int, old: Node | None, new: Node | None) -> None:
+        before, after = old.images if old else {}, new.images if new else {}
+        for name in before:
+            if name not in after:
+                rows = self.images[name][1]
+                rows.remove(row)
+                if not rows:
+                    del self.images[name]
+        for name, size in after.items():
+            if name not in before:
+                self.images.setdefault(name, (size, array("i")))[1].append(row)
 
     def _forget(self) -> None:
         self.version += 1

@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeVar
 from moorage.events.facts import Namespace
 from moorage.events.shape import Peers, PeerTerm, Shape
 from moorage.model.selectors import ANY_LABEL, anchors, matches
-from moorage.placement.index.counting import tally, tally_in
 from moorage.placement.index.node_table import Ints, NodeTable
 
+G = TypeVar("G")
 K = TypeVar("K")
 Label = tuple[str, str]
 # Pods by row.
@@ -126,11 +126,8 @@ class PodCounts:
                 self._terms_by_label.setdefault(label, {})[trait] = None
         if (column := self._trait_columns.get(trait)) is not None:
             column[row] += sign
-        if (
-            tally_in(self._pods_by_trait, trait, row, sign)
-            and trait not in self._pods_by_trait
-            and isinstance(trait, PeerTerm)
-        ):
+        tally_in(self._pods_by_trait, trait, row, sign)
+        if trait not in self._pods_by_trait and isinstance(trait, PeerTerm):
             _unlist(self._terms_by_label, _anchors(trait.peers), trait)
 
 
@@ -160,3 +157,21 @@ def _unlist(index: dict[Label, dict[K, None]], labels: Iterable[Label], key: K) 
         del index[label][key]
         if not index[label]:
             del index[label]
+
+
+def tally(counts: dict[K, int], key: K, sign: int) -> bool:
+    """Returns whether the key has just come or gone."""
+    if count := counts.get(key, 0) + sign:
+        counts[key] = count
+    else:
+        del counts[key]
+    return count == (sign > 0)
+
+
+def tally_in(groups: dict[G, dict[K, int]], group: G, key: K, sign: int) -> bool:
+    """As `tally`, in a group that exists only while it has members."""
+    counts = groups.setdefault(group, {})
+    changed = tally(counts, key, sign)
+    if not counts:
+        del groups[group]
+    return changed

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from moorage.events.shape import Shape
 from moorage.model.affinity import PreferredNodes
-from moorage.model.selectors import Requirement
 from moorage.model.taints import CORDON, Toleration, tolerated
 from moorage.placement.index import masks
 from moorage.placement.index.node_table import NodeTable
@@ -60,8 +59,7 @@ def named_nodes(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel
         named |= set.intersection(*lists)
     if not named:
         raise Rejected("pod affinity terms conflict", "nodes")
-    others = masks.failing(masks.names(cluster.table), Requirement("metadata.name", "In", tuple(named)))
-    return [kernel.Marked(_NOT_NAMED, others)]
+    return [kernel.Marked(_NOT_NAMED, masks.not_named(cluster.table, *named))]
 
 
 def affinity(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
@@ -114,15 +112,14 @@ def _preferred(table: NodeTable, terms: tuple[PreferredNodes, ...]) -> kernel.Sc
 
 
 def images(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score:
-    table, on_nodes = cluster.table, cluster.images.on_nodes
+    table, on_nodes = cluster.table, cluster.table.images
     if on_nodes.keys().isdisjoint(shape.images):
         return _MIN_SCORE
 
     def score() -> kernel.Score:
         # An image that few nodes hold counts for less, or those few would get every pod.
-        scaled = [
-            (int(size * (len(rows) / len(table))), rows) for size, rows in filter(None, map(on_nodes.get, shape.images))
-        ]
+        present = filter(None, map(on_nodes.get, shape.images))
+        scaled = [(int(size * (len(rows) / len(table))), rows) for size, rows in present]
         if sum(size for size, _ in scaled) <= _SMALL_IMAGE:
             return _MIN_SCORE
         sizes = table.reals()

@@ -18,14 +18,12 @@ def required(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Fi
     for term in shape.peer_terms:
         if term.kind == "antiAffinity":
             reason = Reason("node(s) didn't match pod anti-affinity rules", "peers", watches=(term.peers.selector,))
-            filters.append(kernel.DomainOccupied(reason, _by_domain(cluster, _selected(cluster, term.peers), term.key)))
+            pods = _by_domain(cluster, _selected(cluster, term.peers), term.key)
+            filters.append(kernel.DomainOccupied(reason, pods))
     for term in cluster.pod_counts.terms_selecting(shape):
         if term.kind == "antiAffinity":
-            filters.append(
-                kernel.DomainOccupied(
-                    _EXISTING_ANTI_AFFINITY, _by_domain(cluster, cluster.pod_counts.with_trait(term), term.key)
-                )
-            )
+            pods = _by_domain(cluster, cluster.pod_counts.with_trait(term), term.key)
+            filters.append(kernel.DomainOccupied(_EXISTING_ANTI_AFFINITY, pods))
     return filters
 
 
@@ -36,9 +34,8 @@ def _required_affinity(cluster: Cluster, shape: Shape) -> list[kernel.Filter]:
     # Only a pod that matches all the terms at once counts for any.
     counts = _selected(cluster, *(term.peers for term in terms))
     itself = all(cluster.pod_counts.includes(term.peers, shape.namespace, shape.labels) for term in terms)
-    reason = Reason(
-        "node(s) didn't match pod affinity rules", "peers", hopeless=True, watches=(terms[0].peers.selector,)
-    )
+    watches = (terms[0].peers.selector,)
+    reason = Reason("node(s) didn't match pod affinity rules", "peers", hopeless=True, watches=watches)
     return [kernel.NoMatchingPod(reason, [_by_domain(cluster, counts, term.key) for term in terms], itself)]
 
 

@@ -30,9 +30,8 @@ def hard(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter
         reason = Reason(_SKEWED, "peers", watches=(each.selector,))
         pods = _pods(cluster, shape, each, unlabelled)
         filters.append(kernel.Marked(_UNLABELLED, masks.lacking(cluster.table, each.key)))
-        filters.append(
-            kernel.Skewed(reason, pods, each.max_skew, each.min_domains, matches(each.selector, shape.labels))
-        )
+        counts_itself = matches(each.selector, shape.labels)
+        filters.append(kernel.Skewed(reason, pods, each.max_skew, each.min_domains, counts_itself))
     return filters
 
 

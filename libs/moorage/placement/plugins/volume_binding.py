@@ -7,7 +7,7 @@ from moorage.events.decisions import VolumeChoice
 from moorage.events.shape import Shape
 from moorage.events.storage import Claim, Volume
 from moorage.model.meta import qualified
-from moorage.model.selectors import NodeSelector, Requirement, Selector
+from moorage.model.selectors import NodeSelector, Selector
 from moorage.placement.index import masks
 from moorage.placement.index.node_table import Ints, NodeTable
 from moorage.placement.kernel import kernel
@@ -41,11 +41,8 @@ def binding(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Fil
     no_volume, no_space = _check_unbound(cluster, [claim for claim in claims if not claim.bound])
     verdicts = {_UNREACHABLE: unreachable, _NO_VOLUME: no_volume, _NO_SPACE: no_space, _VOLUME_GONE: gone}
     # The first is always there, or the next would join another plugin's reason.
-    return [
-        kernel.Marked(reason, mask)
-        for reason, mask in verdicts.items()
-        if mask is not masks.nowhere(table) or not reason.joins
-    ]
+    nowhere = masks.nowhere(table)
+    return [kernel.Marked(reason, mask) for reason, mask in verdicts.items() if mask is not nowhere or not reason.joins]
 
 
 def choose_volumes(cluster: Cluster, shape: Shape, node: str) -> tuple[VolumeChoice, ...]:
@@ -60,10 +57,8 @@ def choose_volumes(cluster: Cluster, shape: Shape, node: str) -> tuple[VolumeCho
 def _claims(cluster: Cluster, shape: Shape) -> list[Claim]:
     state, claims = cluster.state, {}
     for use in shape.volume_claims:
-        claim, name = (
-            state.volume_claims.get(qualified(shape.namespace, use.name)),
-            f'persistentvolumeclaim "{use.name}"',
-        )
+        claim = state.volume_claims.get(qualified(shape.namespace, use.name))
+        name = f'persistentvolumeclaim "{use.name}"'
         if claim is None:
             missing = f"waiting for ephemeral volume controller to create the {name}"
             raise Rejected(missing if use.owner else f"{name} not found", "storage")
@@ -100,7 +95,7 @@ def _check_unbound(cluster: Cluster, claims: list[Claim]) -> tuple[Ints, Ints]:
     """Nodes for which no volume can be had, and nodes with no room for one. The first claim that fails decides."""
     table = cluster.table
     selected = [node for claim in claims if (node := cluster.volume_supply.selected_node(claim))]
-    no_volume = masks.any_of(table, (masks.failing(masks.names(table), Requirement("", "In", (n,))) for n in selected))
+    no_volume = masks.any_of(table, (masks.not_named(table, node) for node in selected))
     no_space = masks.nowhere(table)
     for claim, _, chosen in _match(cluster, claims):
         undecided = kernel.unless(kernel.below(chosen, 1), kernel.either(no_volume, no_space))
@@ -148,10 +143,9 @@ def _rows(table: NodeTable, nodes: NodeSelector | Selector) -> Ints:
     """Kept as short lists, and apart from masks, since local storage has a selector for every node."""
     known: dict[NodeSelector | Selector, Ints] = table.remember("rows by selector", dict)
     if nodes not in known:
-        mask = (
-            masks.no_term_holds(table, nodes)
-            if isinstance(nodes, NodeSelector)
-            else masks.some_label_fails(table, nodes)
-        )
+        if isinstance(nodes, NodeSelector):
+            mask = masks.no_term_holds(table, nodes)
+        else:
+            mask = masks.some_label_fails(table, nodes)
         known[nodes] = kernel.rows_of(kernel.below(mask, 1))
     return known[nodes]

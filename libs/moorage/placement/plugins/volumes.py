@@ -54,9 +54,8 @@ def restrictions(cluster: Cluster, profile: Profile, shape: Shape) -> list[kerne
         if "ReadWriteOncePod" in claim.access_modes:
             # The whole cluster is one domain.
             users = with_trait(("claim", shape.namespace, claim.object.name))
-            filters.append(
-                kernel.DomainOccupied(_CLAIM_TAKEN, kernel.DomainCounts(users, masks.everywhere(cluster.table), 2))
-            )
+            anywhere = kernel.DomainCounts(users, masks.everywhere(cluster.table), 2)
+            filters.append(kernel.DomainOccupied(_CLAIM_TAKEN, anywhere))
     return filters
 
 

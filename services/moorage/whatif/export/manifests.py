@@ -136,22 +136,23 @@ class Export:
         self._used.add(_named(name))
         return name
 
-    def _placed(
-        self, life: Lifetime, versions: Sequence[tuple[float, ObjectMeta]], gone: float | None
-    ) -> Iterator[ObjectMeta]:
-        """Each version's metadata, with its place in time."""
+    def _dated(
+        self, life: Lifetime, versions: dict[float, work.WithMetadata], annotations: dict[str, str], gone: float | None
+    ) -> Iterator[work.WithMetadata]:
+        """Each version with `annotations`, and with those that tell the simulator when it appears and is deleted."""
         created = life.requests[0][1].created_at
-        for index, (at, metadata) in enumerate(versions):
+        older = created if created.timestamp() <= self._start else None
+        for index, (at, version) in enumerate(versions.items()):
             timing = self._timing(at, gone if index == len(versions) - 1 else None, update=index > 0)
-            older = created if created.timestamp() <= self._start else None
-            yield work.annotated(replace(metadata, creation_timestamp=older), timing)
+            dated = replace(version, metadata=replace(version.metadata, creation_timestamp=older))
+            yield work.annotated(dated, annotations | timing)
 
     def _pod(self, life: Lifetime) -> Iterator[Pod]:
         requests, name, origin = self._requests(life), self._name(life), self._origin(life)
-        request = requests[0][1]
+        first, request = requests[0]
         shutdown = shutdown_seconds([life])
         grace = request.grace_seconds if shutdown is None else _whole(shutdown)
-        pods = [work.pod_of(name, each, grace) for _, each in requests]
+        pods = {at: work.pod_of(name, each, grace) for at, each in requests}
         gone, annotations = None, {}
         if life.end is None:
             if not request.shape.owner or request.shape.owner.startswith("Job/"):
@@ -164,14 +165,10 @@ class Export:
             gone = life.end + (0.001 if shutdown == 0 else 0)
         if request.other_scheduler or self._is_running(life, origin):
             # A later startTime would move time 0.
-            pods[0] = work.on_node(pods[0], life.node, life.bound if (life.bound or 0) < self._start else None)
+            pods[first] = work.on_node(pods[first], life.node, life.bound if (life.bound or 0) < self._start else None)
             if stamp := self._pod_stamp(life):
-                pods[0] = _with(pods[0], work.stamp_annotation(replace(stamp, uid=life.name.uid)))
-        versions = [
-            (at, work.annotated(pod.metadata, annotations)) for (at, _), pod in zip(requests, pods, strict=True)
-        ]
-        for pod, metadata in zip(pods, self._placed(life, versions, gone), strict=True):
-            yield replace(pod, metadata=metadata)
+                pods[first] = work.stamped(pods[first], replace(stamp, uid=life.name.uid))
+        yield from self._dated(life, pods, annotations, gone)
 
     def _pod_stamp(self, life: Lifetime) -> Stamp | None:
         """One for its whole group."""
@@ -189,7 +186,7 @@ class Export:
 
     def _job(self, life: Lifetime) -> Iterator[Job | Pod]:
         requests, name, origin = self._requests(life), self._name(life), self._origin(life)
-        request, admission = requests[0][1], self._admission_at_origin(life)
+        (first, request), admission = requests[0], self._admission_at_origin(life)
         pods = self._timeline.pods[life.workload]
         granted = ((at, each[1].pods) for at, each in self._timeline.admissions[life.workload] if each)
         found = life.workload in self._timeline.found_admitted
@@ -202,14 +199,13 @@ class Export:
         total = None if life.outcome == "Succeeded" and 0 < len(left) < size else max(len(left), size)
         shutdown = shutdown_seconds(pods)
         stated = next((pod.requests[0][1] for pod in pods if pod.requests), request).grace_seconds
-        jobs = [
-            work.job_of(name, each, total, stated if shutdown is None else _whole(shutdown)) for _, each in requests
-        ]
+        grace = stated if shutdown is None else _whole(shutdown)
+        jobs = {at: work.job_of(name, each, total, grace) for at, each in requests}
         if admission:
             queue, quota = admission
             grant = work.grant_of(JOB_ROLE, quota.pods, request.shape, quota.shares, self._flavors)
             stamp = Stamp(name.uid, quota.attempt, queue, quota.admitted_at.timestamp(), (grant,))
-            jobs[0] = work.started(jobs[0], stamp)
+            jobs[first] = work.started(jobs[first], stamp)
         if life.end is None:
             self.losses[_UNFINISHED].append(_named(name))
         if request.other_scheduler:
@@ -219,14 +215,9 @@ class Export:
         runtimes += [None] * ((total or 0) - len(left))
         # Without all its runtimes it would never end, so it goes when it did.
         gone = life.end if life.outcome == "Deleted" or None in runtimes else None
-        annotations = _runtime_annotations(runtimes, resumes=resumes)
-        versions = [
-            (at, work.annotated(job.metadata, annotations)) for (at, _), job in zip(requests, jobs, strict=True)
-        ]
-        for job, metadata in zip(jobs, self._placed(life, versions, gone), strict=True):
-            yield replace(job, metadata=metadata)
+        yield from self._dated(life, jobs, _runtime_annotations(runtimes, resumes=resumes), gone)
         if admission:
-            yield from self._running_pods(jobs[0], left, origin, resumes=resumes)
+            yield from self._running_pods(jobs[first], left, origin, resumes=resumes)
 
     def _running_pods(self, job: Job, left: Sequence[Completion], origin: float, *, resumes: bool) -> Iterator[Pod]:
         own, template = job.metadata, job.spec.template
@@ -269,10 +260,5 @@ def _named(name: audit.Name) -> str:
     return f"{name.kind} {name.namespace}/{name.name}"
 
 
-def _with(pod: Pod, annotations: dict[str, str]) -> Pod:
-    return replace(pod, metadata=work.annotated(pod.metadata, annotations))
-
-
 def _plain(item: Job | Pod) -> Document:
-    document: Document = msgspec.json.decode(msgspec.json.encode(item))
-    return document
+    return msgspec.json.decode(msgspec.json.encode(item), type=Document)

@@ -12,22 +12,22 @@ from moorage.model.requests import WHEN_UNSTATED
 from moorage.model.selectors import LabelSelector, Selector
 
 
-def template_of(shape: Shape) -> PodTemplate:
+def template_of(shape: Shape, grace_seconds: int) -> PodTemplate:
     """Without its volumes."""
     containers, overhead, pod_level = _containers(shape)
+    pod_affinity, pod_anti_affinity = _pod_affinity(shape, "affinity", 1), _pod_affinity(shape, "antiAffinity", -1)
     spec = PodSpec(
         containers=containers,
         overhead=_quantities(overhead),
         resources=Resources(_quantities(pod_level)) if pod_level else None,
         scheduler_name=shape.profile or "default-scheduler",
         node_selector={each.key: each.values[0] for each in shape.node_selector},
-        affinity=Affinity(
-            shape.node_affinity, _pod_affinity(shape, "affinity", 1), _pod_affinity(shape, "antiAffinity", -1)
-        ),
+        affinity=Affinity(shape.node_affinity, pod_affinity, pod_anti_affinity),
         tolerations=shape.tolerations,
         topology_spread_constraints=tuple(map(_constraint, shape.spread)),
         priority=shape.priority or None,
         preemption_policy=None if shape.preempts else "Never",
+        termination_grace_period_seconds=grace_seconds,
     )
     annotations = {PROFILE: ",".join(shape.placement_profiles)} if shape.placement_profiles else {}
     return PodTemplate(spec, ObjectMeta(labels=shape.labels, annotations=annotations))
@@ -44,9 +44,8 @@ def _containers(shape: Shape) -> tuple[tuple[Container, ...], Amounts, Amounts]:
     asks[0] |= {resource: value for resource, value in shape.requests.items() if resource not in WHEN_UNSTATED}
     overhead: Amounts = {}
     pod_level: Amounts = {}
-    for (resource, default), scored, placed in zip(
-        WHEN_UNSTATED.items(), shape.scored, shape.scored_placed, strict=True
-    ):
+    for which, (resource, default) in enumerate(WHEN_UNSTATED.items()):
+        scored, placed = shape.scored[which], shape.scored_placed[which]
         wanted = shape.requests.get(resource, 0)
         if scored != placed or scored < wanted:
             pod_level[resource], wanted = wanted, scored

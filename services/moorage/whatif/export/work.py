@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -21,33 +22,30 @@ from moorage.model.queues import FlavorSpec
 from moorage.watcher.pods import shape_of
 from moorage.whatif.export.shapes import template_of
 
+WithMetadata = TypeVar("WithMetadata", Job, Pod, PodTemplate)
+
 _GATE = Named(f"{names.GROUP}/exported")
 _OFFLINE = Settings(claim_every_pod=True, kueue_labels=True)
 
 
 def job_of(name: audit.Name, request: audit.Request, completions: int | None, grace: int) -> Job:
     """As it waits."""
-    template = template_of(request.shape)
+    template = template_of(request.shape, grace)
     # Its shape has what the profiles did, so its pods need none of them to exist.
     applied = {APPLIED_PROFILES: "exported"} if request.shape.placement_profiles else {}
-    template = PodTemplate(
-        replace(template.spec, termination_grace_period_seconds=grace),
-        replace(template.metadata, annotations=template.metadata.annotations | applied),
-    )
-    spec = JobSpec(template, parallelism=request.pods, completions=completions, suspend=True)
+    spec = JobSpec(annotated(template, applied), parallelism=request.pods, completions=completions, suspend=True)
     return Job(metadata=_metadata(name, request, request.labels, {}), spec=spec)
 
 
 def pod_of(name: audit.Name, request: audit.Request, grace: int) -> Pod:
     """As it waits."""
-    template = template_of(request.shape)
+    template = template_of(request.shape, grace)
     metadata = _metadata(name, request, request.shape.labels, template.metadata.annotations)
     if request.shape.owner:
         kind, _, owner = request.shape.owner.split("/", 2)
         metadata = replace(metadata, owner_references=(OwnerReference(kind, owner, "", request.controller, True),))
     gates = (_GATE,) if request.gated else ()
-    spec = replace(template.spec, termination_grace_period_seconds=grace, scheduling_gates=gates)
-    return Pod(metadata=metadata, spec=spec)
+    return Pod(metadata=metadata, spec=replace(template.spec, scheduling_gates=gates))
 
 
 def on_node(pod: Pod, node: str, since: float | None) -> Pod:
@@ -63,15 +61,15 @@ def started(job: Job, stamp: Stamp) -> Job:
     pod = replace(pod, node_selector=pod.node_selector | grant.node_labels, tolerations=tolerations)
     spec = replace(job.spec, suspend=False, parallelism=grant.count, template=replace(job.spec.template, spec=pod))
     status = JobStatus(start_time=timestamp(stamp.at))
-    return replace(job, metadata=annotated(job.metadata, stamp_annotation(stamp)), spec=spec, status=status)
+    return stamped(replace(job, spec=spec, status=status), stamp)
 
 
-def stamp_annotation(stamp: Stamp) -> dict[str, str]:
-    return {names.ADMISSION: msgspec.json.encode(stamp).decode()}
+def stamped(item: WithMetadata, stamp: Stamp) -> WithMetadata:
+    return annotated(item, {names.ADMISSION: msgspec.json.encode(stamp).decode()})
 
 
-def annotated(metadata: ObjectMeta, annotations: Mapping[str, str]) -> ObjectMeta:
-    return replace(metadata, annotations={**metadata.annotations, **annotations})
+def annotated(item: WithMetadata, annotations: Mapping[str, str]) -> WithMetadata:
+    return replace(item, metadata=replace(item.metadata, annotations={**item.metadata.annotations, **annotations}))
 
 
 def timestamp(seconds: float) -> datetime:

@@ -14,10 +14,8 @@ from moorage.whatif.report.data import describe
 def render(runs: Sequence[Run], titles: Sequence[str]) -> str:
     """The runs must have been recorded."""
     seconds = max(run.seconds for run in runs)
-    data = {
-        "seconds": seconds,
-        "runs": [describe(run, title, seconds) for run, title in zip(runs, titles, strict=True)],
-    }
+    described = [describe(run, title, seconds) for run, title in zip(runs, titles, strict=True)]
+    data = {"seconds": seconds, "runs": described}
     return Template(_asset("page.html")).substitute(
         style=_asset("page.css"),
         # Without a <, no text can end the element or open a comment.

@@ -30,17 +30,12 @@ def describe(run: Run, title: str, seconds: float) -> dict[str, Any]:
     assert recording is not None
     sizes: dict[tuple[tuple[str, int], ...], int] = {}
 
-    def presences(all: Iterable[Presence]) -> list[tuple[str, int, float, float]]:
-        return [
-            (
-                each.node,
-                sizes.setdefault(tuple(each.amounts.items()), len(sizes)),
-                *_span(each.start, each.end, seconds),
-            )
-            for each in all
-        ]
+    def presences(recorded: Iterable[Presence]) -> Iterator[tuple[str, int, float, float]]:
+        for each in recorded:
+            size = sizes.setdefault(tuple(each.amounts.items()), len(sizes))
+            yield each.node, size, *_span(each.start, each.end, seconds)
 
-    nodes, pods = presences(recording.nodes), presences(recording.pods)
+    nodes, pods = list(presences(recording.nodes)), list(presences(recording.pods))
     return {
         "title": title,
         "seconds": run.seconds,

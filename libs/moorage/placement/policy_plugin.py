@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Callable, Hashable
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -12,21 +12,81 @@ from moorage.events.shape import Shape
 from moorage.model.notifications import PolicyFailed, report
 from moorage.placement.index.node_metadata import Source
 from moorage.placement.index.node_table import Reals
+from moorage.placement.kernel import kernel
 from moorage.placement.points import NodeFilter, NodeScore, NodesView, PodView
 from moorage.placement.profile import NodePolicy
+from moorage.placement.reasons import Reason
 from moorage.placement.snapshot import Cluster
 
 _MAX_ERROR = 300
 _TEXT = np.dtypes.StringDType()
+_Method = Callable[[PodView, NodesView], ArrayLike]
 
 
-class Answer(NamedTuple):
-    # For the kernel: a mask of the refused rows, or the rows' scores. After an error all are refused, or NaN.
-    column: "array[Any]"
-    error: str
-    # The labels and annotations that the policy read, and whether it looked at what pods have requested.
-    keys: set[str]
-    reads_usage: bool
+class PolicyPlugin:
+    """One policy, as either a filter or a score, for one shape.
+
+    The answer is kept until something that the policy read may have changed. Only annotations and usage are checked
+    here, because a change to a node discards the whole Program, and this object with it.
+    """
+
+    _filter: kernel.Filter
+    _score: kernel.Score
+
+    def __init__(self, cluster: Cluster, named: NodePolicy, shape: Shape) -> None:
+        # Why the last call to the policy failed, if it did.
+        self.error = ""
+        # Over all calls so far: the label and annotation keys that the policy read, and whether it read `requested`.
+        self.keys: set[str] = set()
+        self.reads_usage = False
+        self._cluster = cluster
+        self._named = named
+        self._shape = shape
+        self._asked_with: tuple[int, int] | None = None
+
+    def filter(self) -> kernel.Filter:
+        """A policy that fails refuses every node."""
+        if self._asked_with != self._inputs():
+            name, policy, annotations = self._named
+            assert isinstance(policy, NodeFilter)
+            nodes = _Nodes(self._cluster, annotations)
+            allowed = self._ask("nodeFilter", policy.filter_nodes, nodes)
+            refused = np.ones(len(self._cluster.table.nodes), np.intc)
+            if self.error:
+                text = f"node(s) were refused because the filter {name} failed ({self.error})"
+            else:
+                text = f"node(s) didn't satisfy plugin(s) [{name}]"
+                refused[nodes.rows] = np.logical_not(allowed)
+            self._filter = kernel.Marked(Reason(text, hopeless=not nodes.reads_usage), array("i", refused.tobytes()))
+        return self._filter
+
+    def score(self) -> kernel.Score:
+        """A policy that fails gives every node NaN, which earns no points."""
+        if self._asked_with != self._inputs():
+            _, policy, annotations = self._named
+            assert isinstance(policy, NodeScore)
+            nodes = _Nodes(self._cluster, annotations)
+            numbers = self._ask("nodeScore", policy.score_nodes, nodes)
+            scores = np.full(len(self._cluster.table.nodes), np.nan)
+            if not self.error:
+                scores[nodes.rows] = numbers
+            self._score = kernel.Ranking(array("d", scores.tobytes()))
+        return self._score
+
+    def _inputs(self) -> tuple[int, int]:
+        """The versions of the annotations and of the usage, each 0 if the policy does not depend on it."""
+        cluster = self._cluster
+        return cluster.metadata.version if self._named.annotations else 0, cluster.moves if self.reads_usage else 0
+
+    def _ask(self, point: str, method: _Method, nodes: "_Nodes") -> NDArray[Any]:
+        """Calls the policy, and records what it read and whether it failed."""
+        values, self.error = _call(point, method, self._shape, nodes)
+        if self.error:
+            report(PolicyFailed(point=point, policy=self._named.name, cluster_queue="", message=self.error))
+        self.keys |= nodes.keys
+        self.reads_usage |= nodes.reads_usage
+        self._asked_with = self._inputs()
+        return values
 
 
 class _Nodes:
@@ -104,36 +164,8 @@ def _read_only(values: NDArray[Any]) -> NDArray[Any]:
     return values
 
 
-def ask_filter(cluster: Cluster, named: NodePolicy, shape: Shape) -> Answer:
-    policy, nodes = named.policy, _Nodes(cluster, named.annotations)
-    assert isinstance(policy, NodeFilter)
-    allowed, error = _ask("nodeFilter", named, policy.filter_nodes, shape, nodes, "b", "booleans")
-    refused = np.ones(len(cluster.table.nodes), np.intc)
-    if not error:
-        refused[nodes.rows] = np.logical_not(allowed)
-    return Answer(array("i", refused.tobytes()), error, nodes.keys, nodes.reads_usage)
-
-
-def ask_score(cluster: Cluster, named: NodePolicy, shape: Shape) -> Answer:
-    policy, nodes = named.policy, _Nodes(cluster, named.annotations)
-    assert isinstance(policy, NodeScore)
-    numbers, error = _ask("nodeScore", named, policy.score_nodes, shape, nodes, "biuf", "numbers")
-    scores = np.full(len(cluster.table.nodes), np.nan)
-    if not error:
-        scores[nodes.rows] = numbers
-    return Answer(array("d", scores.tobytes()), error, nodes.keys, nodes.reads_usage)
-
-
-def _ask(
-    point: str,
-    named: NodePolicy,
-    method: Callable[[PodView, NodesView], ArrayLike],
-    shape: Shape,
-    nodes: _Nodes,
-    kinds: str,
-    expected: str,
-) -> tuple[NDArray[Any], str]:
-    """Returns one value for each node, of one of numpy's `kinds`, or else what went wrong."""
+def _call(point: str, method: _Method, shape: Shape, nodes: _Nodes) -> tuple[NDArray[Any], str]:
+    """Returns the policy's value for each node and no error, or no values and what went wrong."""
     if not nodes:
         return np.empty(0), ""
     pod = PodView(shape.namespace, MappingProxyType(shape.labels), MappingProxyType(shape.requests), shape.priority)
@@ -142,10 +174,9 @@ def _ask(
         with np.errstate(all="ignore"):
             values = np.asarray(method(pod, nodes))
     except (Exception, SystemExit) as error:
-        problem = f"{type(error).__name__}: {error}"[:_MAX_ERROR]
-    else:
-        if values.shape == (len(nodes),) and values.dtype.kind in kinds:
-            return values, ""
-        problem = f"expected {len(nodes)} {expected}, one for each node, but got {values.dtype} of shape {values.shape}"
-    report(PolicyFailed(point=point, policy=named.name, cluster_queue="", message=problem))
-    return np.empty(0), problem
+        return np.empty(0), f"{type(error).__name__}: {error}"[:_MAX_ERROR]
+    kinds, expected = ("b", "booleans") if point == "nodeFilter" else ("biuf", "numbers")
+    if values.shape == (len(nodes),) and values.dtype.kind in kinds:
+        return values, ""
+    got = f"{values.dtype} of shape {values.shape}"
+    return np.empty(0), f"expected {len(nodes)} {expected}, one for each node, but got {got}"
