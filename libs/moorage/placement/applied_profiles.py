@@ -1,4 +1,4 @@
-"""Which PlacementProfiles apply to a pod, as the log has them now."""
+"""Finds the PlacementProfiles that apply to a pod, from the profiles on the log."""
 
 from typing import NamedTuple
 
@@ -9,14 +9,17 @@ from moorage.model.meta import ObjectMeta
 from moorage.model.profiles import PROFILE, Catalogue, PlacementProfile
 from moorage.state.fold import State
 
+# The prefix of the ids in `state.flaws` that record invalid PlacementProfiles.
 _FLAW = f"{tag(facts.PlacementProfile)}/"
 _MAX_REMEMBERED = 4096
 
 
 class Applied(NamedTuple):
-    # A later one wins.
+    """The PlacementProfiles that apply to one shape."""
+
+    # Where two profiles set the same field, the later one wins.
     profiles: tuple[PlacementProfile, ...] = ()
-    # Why one that the pod names cannot be used.
+    # Why a profile that the pod names cannot be used. Empty if all of them can.
     problem: str = ""
 
     @property
@@ -25,7 +28,7 @@ class Applied(NamedTuple):
 
     @property
     def replica_profile(self) -> PlacementProfile | None:
-        """The one whose `replicas` count."""
+        """The last profile that has `replicas`. Only that profile's `replicas` take effect."""
         return next((profile for profile in reversed(self.profiles) if profile.spec.replicas), None)
 
 
@@ -34,7 +37,7 @@ _NONE = Applied()
 
 class AppliedProfiles:
     def __init__(self, state: State) -> None:
-        # Rises whenever an answer may have changed.
+        # Rises whenever `of` may give a different answer for some shape.
         self.version = 0
         self._state = state
         self._feed = state.placement_profiles.follow()

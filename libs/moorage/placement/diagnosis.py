@@ -1,4 +1,4 @@
-"""Why each node is refused, in kube-scheduler's words, and what could change that."""
+"""Says why a pod does not fit each node, in kube-scheduler's words, and which changes could make it fit."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -13,12 +13,18 @@ from moorage.placement.reasons import Reason
 
 
 def summary(nodes: int, counts: Mapping[str, int]) -> str:
-    # Sorted as text, so "10 ..." comes before "2 ...".
+    # kube-scheduler sorts these as text, so "10 ..." comes before "2 ...".
     reasons = ", ".join(sorted(f"{count} {text}" for text, count in counts.items() if count))
     return f"0/{nodes} nodes are available: {reasons}."
 
 
 class Diagnosis:
+    """The result of running one shape's filters on every node.
+
+    `helped_by`, `watches`, `keys` and `needs` fill the Refusal fields of the same names, which decide when the refusal
+    is cleared and the pod is tried again.
+    """
+
     def __init__(self, placer: Placer, shape: Shape) -> None:
         self._program = program = placer.program(shape)
         self._nodes = len(placer.cluster.table)
@@ -26,11 +32,12 @@ class Diagnosis:
         self._rejection = program.rejection
         filters = [] if program.rejection else program.filters
         masks, self._verdicts = placer.sweep.diagnose(filters)
+        # For each filter: its reason, a mask of the nodes that report that reason, and how many they are.
         self._blame = [(each.reason, mask, kernel.count(mask)) for each, mask in zip(filters, masks, strict=True)]
 
     @property
     def message(self) -> str:
-        """For a pod that fits nowhere."""
+        """The FailedScheduling message. It makes sense only for a pod that fits nowhere."""
         if not self._nodes:
             return "no nodes available to schedule pods"
         if self._rejection:
@@ -45,32 +52,39 @@ class Diagnosis:
 
     @property
     def resolvable(self) -> Ints:
-        """Marks the refused nodes on which evicting pods might help."""
+        """A mask of the refused nodes on which evicting pods might help."""
+        # A verdict is 0 if the node fits, 1 if it is refused, and more if evictions would not help.
         return kernel.both(self._verdicts, kernel.below(self._verdicts, 2))
 
     @property
     def helped_by(self) -> set[Help]:
         helps: set[Help] = {"nodes", "profiles", *(reason.help for reason in self._reasons)}
         if self._program.policy_filters:
-            # What a policy says of one node may depend on any other.
+            # A policy sees all nodes at once, so a change anywhere may alter its answer for any node.
             helps.add("peers")
-        # A claim or a driver's limit has a part in more reasons than it is named in.
+        # For a pod with volumes, a storage change can also help with reasons that do not say so, such as an attachment
+        # limit.
         return helps | {"storage"} if self._shape.volume_claims or self._shape.disks else helps
 
     @property
     def watches(self) -> list[Selector]:
+        """Selectors for the pods whose arrival or departure could help. The empty selector matches every pod."""
         if any(policy.reads_usage for policy in self._program.policy_filters):
             return [()]
         return [selector for reason in self._reasons for selector in reason.watches if selector is not None]
 
     @property
     def keys(self) -> tuple[str, ...] | None:
+        """The node labels and annotations whose change could help. None means that any could."""
         keys = self._program.node_keys
         return None if keys is None else tuple(sorted(keys))
 
     @property
     def needs(self) -> tuple[tuple[str, int], ...]:
-        """What the resource filter asks of a node, scarcest first. With no nodes, any node is news."""
+        """The amounts that a node must have free, starting with the resource that the most nodes lack.
+
+        Empty if any change to a node may help: when a policy filters the pod, or when there are no nodes yet.
+        """
         if self._program.policy_filters:
             return ()
         wanted = self._shape.requests | {"pods": 1}

@@ -1,4 +1,4 @@
-"""Everything about one pod's choice of node, for people: every node is seen, and nothing is changed."""
+"""What `moorage explain` shows for one pod: each node's verdict and scores, and whom the pod would preempt."""
 
 from moorage.events.shape import Shape
 from moorage.model.meta import Struct, qualified
@@ -11,7 +11,7 @@ class NodeVerdict(Struct, frozen=True):
     name: str
     feasible: bool
     reasons: list[str]
-    # Weighted, by plugin. A lone feasible node is not scored.
+    # Weighted points, by plugin. As in kube-scheduler, nothing is scored if only one node is feasible.
     scores: dict[str, int]
     total: int
 
@@ -22,16 +22,17 @@ class Victims(Struct, frozen=True):
 
 
 class Explanation(Struct, frozen=True):
-    # Empty if a node fits.
+    # Why the pod fits nowhere. Empty if a node fits.
     message: str
     preemption: Victims | None
-    # The best first, and then the refused.
+    # The feasible nodes, best first, and then the refused ones.
     nodes: list[NodeVerdict]
-    # The scores that count for nothing, and why.
+    # One message for each score policy that failed, and so gave no points.
     warnings: tuple[str, ...] = ()
 
 
 def explain(placer: Placer, shape: Shape, nominated: str = "") -> Explanation:
+    """Looks at every node, whatever the profile's sampling, and places nothing."""
     if reason := placer.unsupported(shape):
         return Explanation(reason, None, [])
     program, sweep, table = placer.program(shape), placer.sweep, placer.cluster.table

@@ -1,4 +1,4 @@
-"""Finds nodes for a pod, and checks that a node still suits one."""
+"""The Placer, through which services find nodes for a pod and check that a node still suits it."""
 
 from collections.abc import Callable, Sequence
 from itertools import chain
@@ -18,49 +18,57 @@ from moorage.placement.snapshot import Cluster
 from moorage.state.fold import State
 from moorage.state.occupancy import Occupant
 
-# The best node, and spares in case the binder finds it taken.
+# How many top-ranked nodes are returned: the best, and others in case the binder finds it taken.
 _BEST_NODES = 8
-# So short a ranking gives few spares, and is drawn from twice.
+# With fewer feasible nodes than this, one draw gives few spares, so spares are drawn twice.
 _FEW_NODES = 256
 _MAX_PROGRAMS = 256
 _MAX_SEEN = 1024
 
-# Lays a PlacementProfile over a profile, or raises BadInput.
+# Returns a scheduler profile with a PlacementProfile's settings applied, or raises BadInput.
 Overlay = Callable[[Profile, ProfileSpec], Profile]
 
 
 class Placer:
+    """One service's placement code. Call `cluster.sync()` after State changes and before asking about a pod."""
+
     def __init__(self, state: State, profiles: Sequence[Profile], seed: int, overlay: Overlay) -> None:
         self.cluster = Cluster(state)
         self.trials = PreemptionCache(self.cluster)
         self.random = Random(seed)
         self._profiles = {profile.name: Plugins(profile) for profile in profiles}
         self._overlay = overlay
-        # By the names of a profile and of the PlacementProfiles over it.
+        # Keyed by the name of a scheduler profile, then the names of the PlacementProfiles applied to it. The entries
+        # are valid for the version of the PlacementProfiles in `_overlaid_for`.
         self._overlaid: dict[tuple[str, ...], Plugins] = {}
         self._overlaid_for = -1
         self._programs: dict[str, Program] = {}
         self._seen: set[str] = set()
         self._version = -1
         self._sweep = kernel.Sweep(0, self.cluster.table.absent), 0
-        # Where the next sample starts. Scorers differ, so that they do not all want the same nodes.
+        # Where the next sample of nodes starts. It is random, so that scorers do not all want the same nodes.
         self._cursor = self.random.getrandbits(30)
 
     @property
     def sweep(self) -> kernel.Sweep:
+        """Runs filters and scores. Its buffers have a fixed size, so a larger table needs a new one."""
         table = self.cluster.table
         if self._sweep[1] != len(table.nodes):
             self._sweep = kernel.Sweep(len(table.nodes), table.absent), len(table.nodes)
         return self._sweep[0]
 
     def unsupported(self, shape: Shape) -> str:
-        """Why the pod cannot be judged at all, if so. Ask before anything else."""
+        """Why the pod cannot be placed at all, or "". Call this first: the other methods assume that it is empty."""
         if shape.profile not in self._profiles:
             return f"the watcher knows the profile {shape.profile}, but this service was configured without it"
         return shape.unsupported or self._plugins(shape).problem
 
     def program(self, shape: Shape, *, cache_if_repeated: bool = False) -> Program:
-        """`in_passing` keeps it only if the shape comes again. Programs that are never reused crowd the CPU's cache."""
+        """The shape's filters and scores, ready to run. They are cached until the cluster's version changes.
+
+        With `cache_if_repeated`, a program is cached only when its shape comes a second time, because programs that are
+        never reused crowd the CPU's cache. One that needs refreshing is cached at once.
+        """
         cluster = self.cluster
         cluster.pod_counts.trim()
         if self._version != cluster.version:
@@ -69,7 +77,8 @@ class Placer:
         program = self._programs.get(shape.key)
         if program is None:
             program = Program(cluster, self._plugins(shape), shape)
-            # Which volumes a pod would add changes with every other pod that has them.
+            # A program with volumes is never cached. It holds how many volumes the pod would add to each node, and that
+            # changes whenever another pod with the same volumes comes or goes.
             has_volumes = shape.volume_claims or shape.disks
             if not has_volumes and (program.needs_refresh or not cache_if_repeated or self._seen_before(shape)):
                 if len(self._programs) > _MAX_PROGRAMS:
@@ -80,11 +89,17 @@ class Placer:
         return program
 
     def best_nodes(self, shape: Shape, *, every_node: bool = False) -> list[str]:
-        """Feasible nodes, best first. There are none only if no node at all is feasible."""
+        """Up to eight feasible nodes, best first. The list is empty only if no node at all is feasible.
+
+        `every_node` turns off the profile's sampling.
+        """
         return kernel.named(self._best_rows(shape, self.sweep, every_node), self.cluster.table.names)
 
     def best_nodes_with_spares(self, shape: Shape) -> list[str]:
-        """When scorers pack nodes they all want the same few, so those are followed by ever less wanted ones."""
+        """The best nodes, followed by spares from ever further down the ranking.
+
+        Scorers that pack nodes all want the same few, so the binder may find all of the best ones taken.
+        """
         sweep = self.sweep
         rows = self._best_rows(shape, sweep, every_node=False)
         if len(rows) == _BEST_NODES:
@@ -115,17 +130,20 @@ class Placer:
         return row is not None and not program.rejection and self.sweep.accepts(program.filters, row)
 
     def has_room(self, shape: Shape, node: str) -> bool:
-        """Whether the node itself could take the pod, leaving aside volumes and pods elsewhere."""
+        """Whether the pod passes the filters that read only this node and its pods.
+
+        Volumes, topology spread, pod affinity, policies and `replicas` are not checked.
+        """
         program, row = self.program(shape), self.cluster.table.rows.get(node)
         return row is not None and self.sweep.accepts(program.local_filters, row)
 
     def occupant(self, shape: Shape, node: str) -> Occupant:
-        """For a node that fits."""
+        """The pod as an occupant of a node that it fits, with volumes chosen for its unbound volume claims."""
         binds = shape.volume_claims and "VolumeBinding" in self._plugins(shape).profile.filters
         return Occupant(node, shape, choose_volumes(self.cluster, shape, node) if binds else ())
 
     def _seen_before(self, shape: Shape) -> bool:
-        """Returns whether it was met lately."""
+        """Records the shape, and returns whether it had been recorded recently."""
         if shape.key in self._seen:
             return True
         if len(self._seen) == _MAX_SEEN:
@@ -134,6 +152,7 @@ class Placer:
         return False
 
     def _plugins(self, shape: Shape) -> Plugins:
+        """The plugins of the pod's scheduler profile, as changed by the PlacementProfiles that apply to the pod."""
         base, profiles = self._profiles[shape.profile], self.cluster.profiles
         applied = profiles.of(shape)
         if applied.problem:
@@ -153,7 +172,8 @@ class Placer:
             try:
                 profile = self._overlay(profile, each.spec)
             except BadInput as error:
-                # The watcher accepted it, but for another scheduler profile, or with policies that are missing here.
+                # The watcher found this PlacementProfile valid, but against another scheduler profile, or with policies
+                # that this service does not have.
                 name = each.metadata.name
                 return Plugins(profile, problem=f"the PlacementProfile {name!r} does not suit {profile.name}: {error}")
         return Plugins(profile, applied.replica_profile)

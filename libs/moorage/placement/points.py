@@ -1,6 +1,7 @@
-"""The extension points of placement. A policy sees one pod and all nodes at once, as numpy arrays.
+"""The extension points for node policies: NodeFilter, NodeScore, and the views that they are given.
 
-It must answer alike whenever it is shown the same, since answers are kept until something that it read changes.
+A policy sees one pod and all nodes at once, as numpy arrays. It must give the same answer for the same input, because
+an answer is cached until something that the policy read changes.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class PodView(NamedTuple):
-    """A pod, or any of its twins, so it has no name."""
+    """The pod to place. It has no name, because one answer serves every pod of the same shape."""
 
     namespace: str
     labels: Mapping[str, str]
@@ -32,23 +33,23 @@ class NodesView(Protocol):
     def names(self) -> NDArray[Any]: ...
 
     def label(self, key: str) -> NDArray[Any]:
-        """Strings, empty where it is missing."""
+        """Each node's value for the label, or an empty string if it has none."""
 
     def has_label(self, key: str) -> NDArray[np.bool_]: ...
 
     def label_number(self, key: str) -> NDArray[np.float64]:
-        """NaN where it is missing, or is not a finite number."""
+        """Each node's value for the label as a number, or NaN if it is missing or is not a finite number."""
 
     def annotation(self, key: str) -> NDArray[Any]:
-        """As `label`. The policy must list `key` in its `node_annotations`."""
+        """Like `label`, for an annotation. The policy must list `key` in its `node_annotations`."""
 
     def annotation_number(self, key: str) -> NDArray[np.float64]: ...
 
     def allocatable(self, resource: str) -> NDArray[np.float64]:
-        """In the units of a pod's `requests`. The resource may be `pods`."""
+        """How much of the resource each node has, in the units of a pod's `requests`. The resource may be `pods`."""
 
     def requested(self, resource: str) -> NDArray[np.float64]:
-        """By the pods that are on each node, or have been promised room there."""
+        """How much each node's pods request, counting those that have room kept there but are not bound yet."""
 
 
 @runtime_checkable
@@ -60,10 +61,13 @@ class NodeFilter(Protocol):
 @runtime_checkable
 class NodeScore(Protocol):
     def score_nodes(self, pod: PodView, nodes: NodesView) -> ArrayLike:
-        """A number for each node. Of those that fit, the highest gets 100 points and the lowest 1; NaN gets none."""
+        """A number for each node.
+
+        Among the nodes that fit, the highest number gets 100 points and the lowest gets 1. NaN gets none.
+        """
 
 
 @runtime_checkable
 class ReadsAnnotations(Protocol):
     def node_annotations(self) -> Iterable[str]:
-        """The keys that it reads. Annotations may be large, so no others are kept."""
+        """The annotation keys that the policy reads. Annotations may be large, so Moorage keeps no others."""

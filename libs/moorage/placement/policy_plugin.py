@@ -1,4 +1,7 @@
-"""Asks a node policy about one pod. numpy is slow to import, so only a pod that uses a policy brings this module in."""
+"""Runs a user's node policy as a filter or a score, and shows it the nodes as numpy arrays.
+
+numpy is slow to import, so nothing may import this module until a pod uses a policy.
+"""
 
 from array import array
 from collections.abc import Callable, Hashable
@@ -90,7 +93,10 @@ class PolicyPlugin:
 
 
 class _Nodes:
-    """Hands out copies, so that no policy can touch the columns that decide what fits."""
+    """The NodesView for one call of a policy. It records what the policy reads.
+
+    Every array is a copy, so that no policy can alter the columns that decide what fits.
+    """
 
     def __init__(self, cluster: Cluster, annotations: tuple[str, ...]) -> None:
         self.keys: set[str] = set()
@@ -98,7 +104,8 @@ class _Nodes:
         self._cluster = cluster
         self._annotations = annotations
         table = cluster.table
-        # In order of name, so that every service shows a policy the same, whatever the history of its table.
+        # Nodes are shown in order of name. Row order depends on when nodes came and went, so it differs between
+        # services, and the scorer and the binder must get the same answer.
         self.rows: NDArray[np.intp] = table.remember(
             "rows by name", lambda: np.array([table.rows[name] for name in sorted(table.rows)], np.intp)
         )
@@ -148,7 +155,7 @@ class _Nodes:
         return self._each((source, key), lambda row: of(row, source).get(key, ""), _TEXT, version)
 
     def _each(self, what: Hashable, read: Callable[[int], object], dtype: DTypeLike, version: int = 0) -> NDArray[Any]:
-        """Kept until a node changes, or `version` does."""
+        """An array of `read(row)` for each node, cached under `what` until a node or `version` changes."""
         kept: dict[int, NDArray[Any]] = self._cluster.table.remember(("array", what), dict)
         if version not in kept:
             kept.clear()
@@ -170,7 +177,7 @@ def _call(point: str, method: _Method, shape: Shape, nodes: _Nodes) -> tuple[NDA
         return np.empty(0), ""
     pod = PodView(shape.namespace, MappingProxyType(shape.labels), MappingProxyType(shape.requests), shape.priority)
     try:
-        # Dividing by what a node has none of is ordinary.
+        # A policy will often divide by a resource that some node has none of, so numpy must not warn.
         with np.errstate(all="ignore"):
             values = np.asarray(method(pod, nodes))
     except (Exception, SystemExit) as error:

@@ -1,4 +1,8 @@
-"""Priority preemption: kube-scheduler's choice of a node and of the pods to evict from it."""
+"""Priority preemption for one pod: chooses a node, and the pods to evict from it, as kube-scheduler does.
+
+A *trial* works out the victims on one node, by taking pods off it in memory and putting them back. Trials are slow, so
+their outcomes are shared between pods through the PreemptionCache.
+"""
 
 from array import array
 from collections import Counter
@@ -22,9 +26,11 @@ _NO_VICTIMS = "No preemption victims found for incoming pod"
 
 
 class Preemption:
-    """A search for one pod that fits nowhere. `doomed` holds the uids of pods already being evicted.
+    """The search for victims for one pod that fits nowhere.
 
-    For a pod of a queued workload, `candidates` are the other workloads that its queue's policy lets it evict.
+    `doomed` holds the uids of pods that are already being evicted. Their room is free for the taking, so they are not
+    chosen again. For a pod of a queued workload, `candidates` are the other workloads that its queue's policy lets it
+    evict.
     """
 
     def __init__(
@@ -52,19 +58,23 @@ class Preemption:
         for uid in (uid for workload in candidates for uid in state.members.members(workload)):
             if (occupant := state.occupants.get(uid)) and occupant.node in rows:
                 worth_a_try[rows[occupant.node]] = 1
+        # The nodes to try: those where evictions might help, and which have a pod that may be evicted.
         self._rows = kernel.rows_of(kernel.both(resolvable, worth_a_try))
-        # Why nodes failed even without their lower pods.
+        # Counts the reasons why nodes failed even with every evictable pod removed.
         self._failures = Counter[Reason]()
-        # Twins share their trials, unless the outcome on one node can depend on the others.
+        # Pods of one shape share their trials, under `_shape_key`. That is safe only if a node's outcome depends on
+        # that node alone; otherwise the key is None and nothing is cached.
         has_volumes = shape.volume_claims or shape.disks
         shared = not (program.needs_refresh or has_volumes) and program.filters == program.local_filters
         rights = self._evictable_workloads, state.offset if candidates else 0
         self._shape_key = (shape.key, rights) if shared else None
-        # Where only room can be lacking, pods of any size that may evict the same pods share what is `Outdone`.
+        # An Outranked outcome can be shared more widely, under `_priority_key`: with pods of any size that may evict
+        # the same pods. This requires that resources are the only thing that evictions could fix for this pod.
         lacks = [each.reason.resource for each in dropwhile(lambda each: each.reason.hopeless, program.filters)]
         same_victims = self._by_priority, shape.priority, bool(shape.local_queue), rights
         self._priority_key = same_victims if all(lacks) else self._shape_key
         self._needs = diagnosis.needs if shared else ()
+        # The `_preference` of the best candidate so far.
         self._to_beat: tuple[float, ...] = (inf,)
         placer.trials.begin_search()
 
@@ -72,9 +82,11 @@ class Preemption:
         return next(self._candidates(), None) is not None
 
     def best(self, nominated: str = "", most: float = inf) -> Candidate | None:
-        """A pod that is waiting for earlier victims to leave its `nominated` node does not look for more.
+        """The best node to preempt on, with its victims, or None if there is none.
 
-        `most` lowers the number of nodes that the profile would have it choose from.
+        The search stops once it has seen as many candidates as the profile asks for, or `most` if that is fewer,
+        provided that the best of them breaks no disruption budget. A pod whose `nominated` node needs only terminating
+        pods to leave keeps that node, so that it does not evict a second set of victims.
         """
         row, self._to_beat = self._cluster.table.rows.get(nominated), (inf,)
         again = self._try(row) if row is not None and row in self._rows else None
@@ -92,7 +104,7 @@ class Preemption:
 
     @property
     def message(self) -> str:
-        """What follows the refusal, after a search that found nothing."""
+        """The text to append to the Diagnosis's message, after a search that found nothing."""
         nodes = len(self._cluster.table)
         if self._program.rejection or not (nodes and self._profile.preemption):
             return ""
@@ -112,7 +124,7 @@ class Preemption:
         return [selector for reason in self._failures for selector in reason.watches if selector is not None]
 
     def _preference(self, candidate: Candidate) -> tuple[float, ...]:
-        """Only disruption budgets count for more than the order of replica targets."""
+        """The sort key of candidates, lowest first: budget violations, then the order of replica targets, then cost."""
         tier = self._tier(self._cluster.table.rows[candidate.node]) if self._tiers else 0
         return candidate.violations, tier, *candidate.cost
 
@@ -120,6 +132,7 @@ class Preemption:
         return next((index for index, tier in enumerate(self._tiers) if not tier.outside[row]), len(self._tiers))
 
     def _candidates(self) -> Iterator[Candidate]:
+        """Yields the nodes on which preemption works, from a random start, and earlier replica targets first."""
         self._failures.clear()
         if self._rows:
             start = self._placer.random.randrange(len(self._rows))
@@ -131,6 +144,7 @@ class Preemption:
                     yield outcome.at_best if isinstance(outcome, Outranked) else outcome
 
     def _recall(self, row: int) -> Outcome:
+        """The outcome on one node: from the cache if it has one that is still valid, and otherwise from a trial."""
         if self._shape_key is None:
             return self._try(row)
         trials, node = self._placer.trials, self._cluster.table.names[row]
@@ -142,11 +156,12 @@ class Preemption:
         return outcome
 
     def _is_still_outranked(self, outranked: Outranked) -> bool:
+        """Whether this pod too would fit the node, and has already found one that is at least as good."""
         fits = all(amount <= outranked.room.get(resource, 0) for resource, amount in self._needs)
         return fits and self._preference(outranked.at_best) >= self._to_beat
 
     def _try(self, row: int) -> Outcome:
-        """Takes off every lower pod, then puts back all that can stay, the most important first."""
+        """Runs a trial: removes every evictable pod, then puts back all that can stay, the most important first."""
         cluster, placer, shape = self._cluster, self._placer, self._shape
         node = cluster.table.names[row]
         node_occupants, owners = cluster.node_occupants.members(node), cluster.state.workload_ids
@@ -161,31 +176,42 @@ class Preemption:
                 masks, _ = placer.sweep.diagnose(filters, row)
                 return [each.reason for each, mask in zip(filters, masks, strict=True) if mask[0]]
             pods = sorted((cluster.state.pods[uid] for uid in lower if uid not in self._doomed), key=self._importance)
+            # Fast path. With no doomed pod here, at least one pod must be evicted. If even the least important one
+            # would cost as much as the best candidate so far, there is no need to find the real victims.
             if len(pods) == len(lower):
                 at_best = Candidate(node, [], 0, self._cost(pods[-1:]))
                 if self._preference(at_best) >= self._to_beat:
                     return Outranked(at_best, {each: cluster.resources.free(each, row) for each, _ in self._needs})
             protected = self._protected(pods)
+            # Pods that a disruption budget protects get the first chance to stay.
             in_turn = [pod.id for pod in sorted(pods, key=lambda pod: pod.id not in protected)]
             victims = [cluster.state.pods[uid] for uid in reprieve(placer, shape, node, in_turn)]
         victims.sort(key=self._importance)
         return Candidate(node, victims, sum(victim.id in protected for victim in victims), self._cost(victims))
 
     def _cost(self, victims: list[Pod]) -> tuple[float, ...]:
+        """kube-scheduler's ranking of a set of victims, which must be sorted most important first. Lower is better.
+
+        It compares the highest priority, then the sum of priorities, then the number of victims, and last prefers the
+        set whose most important victim started latest.
+        """
         if not victims:
             return (-inf,)
         priorities = [-self._importance(victim)[0] for victim in victims]
-        # Priorities may be negative, and one more victim must never look better.
+        # Priorities may be negative, so each is raised by 2**31. Otherwise one more victim could lower the sum.
         return priorities[0], sum(priorities) + len(victims) * 2**31, len(victims), -_started(victims[0])
 
     def _importance(self, pod: Pod) -> tuple[int, float, int, str]:
-        """Between queued workloads it is their priority in the queue that counts."""
+        """A sort key that puts the most important pod first: the highest priority, then the earliest start.
+
+        When the preemptor may evict queued workloads, their pods rank by the workload's priority and not by their own.
+        """
         state = self._cluster.state
         admission = state.admissions.get(state.workload_ids.get(pod.id, "")) if self._evictable_workloads else None
         return -(admission.priority if admission else pod.shape.priority), _started(pod), pod.arrival, pod.id
 
     def _protected(self, pods: list[Pod]) -> set[str]:
-        """Those that a budget would not cover, if all were evicted in this order."""
+        """The uids of the pods whose eviction would break a disruption budget, if all were evicted in this order."""
         spent, protected = Counter[str](), set()
         for pod in pods:
             for budget in self._cluster.budgets.members(pod.shape.namespace) if pod.shape.labels else ():
@@ -197,7 +223,11 @@ class Preemption:
 
 
 def evictable(cluster: Cluster, shape: Shape, node: str, doomed: Container[str]) -> list[str]:
-    """By pod priority, which never lets one queued workload evict another. Slots and assumed pods stay."""
+    """The uids of the pods on the node that have a lower pod priority than `shape`, and so may be evicted for it.
+
+    Pod priority never lets one queued workload evict another, unless the victim is being evicted anyway. Slots and
+    assumed pods cannot be evicted.
+    """
     state = cluster.state
     return [
         uid
@@ -210,7 +240,7 @@ def evictable(cluster: Cluster, shape: Shape, node: str, doomed: Container[str])
 
 
 def reprieve(placer: Placer, shape: Shape, node: str, lifted: list[str]) -> list[str]:
-    """Puts lifted pods back in turn while `shape` still fits, and returns those that cannot stay."""
+    """Puts the lifted pods back in order, keeping each if `shape` still fits. Returns those that cannot stay."""
     victims = []
     for uid in lifted:
         placer.cluster.restore(uid)
@@ -221,5 +251,5 @@ def reprieve(placer: Placer, shape: Shape, node: str, lifted: list[str]) -> list
 
 
 def _started(pod: Pod) -> float:
-    """A pod that has not started is the youngest."""
+    """When the pod started. One that has not started counts as the youngest."""
     return inf if pod.started is None else pod.started

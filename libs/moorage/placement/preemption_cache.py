@@ -1,4 +1,4 @@
-"""What preempting on each node would take, kept for similar pods while that node stays as it is."""
+"""The outcomes of preemption trials, and a cache that lets similar pods reuse them while a node is unchanged."""
 
 from collections.abc import Container, Hashable, Mapping
 from typing import NamedTuple
@@ -11,25 +11,27 @@ _MAX_OUTCOMES = 50_000
 
 
 class Candidate(NamedTuple):
+    """A node on which the pod would fit, and the pods to evict for it."""
+
     node: str
-    # Most important first. There may be none, if pods that are already being evicted leave room enough.
+    # The most important victim is first. The list is empty if pods that are already being evicted free enough room.
     victims: list[Pod]
-    # How many of them break a disruption budget.
+    # How many of the victims break a disruption budget.
     violations: int
-    # The lower the better.
+    # Ranks sets of victims, and lower is better. See `Preemption._cost`.
     cost: tuple[float, ...]
 
 
 class Outranked(NamedTuple):
-    """The pod would fit, but another node was better whatever the victims here."""
+    """The pod would fit this node, but no victims were chosen, because no choice could beat another node."""
 
-    # With no victims, and the least harm that any could do.
+    # Stands in for the real candidate. It lists no victims, and has the lowest cost that any victims here could have.
     at_best: Candidate
-    # What the node has free without its lower pods, of the resources that the pod asked for.
+    # What the node would have free without its evictable pods, for each resource that the pod requested.
     room: dict[str, float]
 
 
-# Or why the pod would not fit even without the node's lower pods.
+# A list of reasons says why the pod would not fit even with every evictable pod removed.
 Outcome = Candidate | Outranked | list[Reason]
 
 
@@ -41,12 +43,14 @@ class PreemptionCache:
         self._added = 0
 
     def begin_search(self) -> None:
+        """Empties the cache if it is too large, or if the cluster's version or a disruption budget has changed."""
         basis = self._cluster.version, list(self._cluster.state.budgets.values())
         if basis != self._basis or self._added > _MAX_OUTCOMES:
             self.clear()
             self._basis = basis
 
     def on(self, node: str, doomed: Container[str]) -> Mapping[Hashable, Outcome]:
+        """The outcomes cached for the node. They are dropped first if anything about its occupants has changed."""
         pods, occupants = self._cluster.state.pods, self._cluster.state.occupants
         node_occupants = self._cluster.node_occupants.members(node)
         now = {uid: (shape, pods.get(uid), uid in occupants, uid in doomed) for uid, shape in node_occupants.items()}
@@ -56,7 +60,7 @@ class PreemptionCache:
         return known[1]
 
     def put(self, node: str, key: Hashable, outcome: Outcome) -> None:
-        """Only just after `on` for the node."""
+        """Caches an outcome. Call `on` for the node first, so that the outcome is tied to its current occupants."""
         self._nodes[node][1][key] = outcome
         self._added += 1
 

@@ -1,4 +1,4 @@
-"""How pods with one `schedulerName` are placed: a kube-scheduler profile with every default filled in."""
+"""A scheduler profile: the plugins and arguments for pods with one `schedulerName`, with every default filled in."""
 
 from typing import Literal, NamedTuple
 
@@ -6,10 +6,10 @@ from moorage.model.affinity import NodeAffinity, TopologySpreadConstraint
 from moorage.model.meta import Struct
 from moorage.model.names import SCHEDULER
 
-# A resource that the two resource scores can name, though no pod requests it.
+# A pseudo-resource for volume attachments. The two resource scores can name it, though no pod requests it.
 ATTACHABLE_VOLUMES = "attachable-volumes"
 
-# In kube-scheduler's order, which decides the reason that a node is refused for.
+# These are in kube-scheduler's order. The order matters, since a node reports the first filter that it fails.
 DEFAULT_FILTERS = (
     "NodeUnschedulable",
     "NodeName",
@@ -24,7 +24,8 @@ DEFAULT_FILTERS = (
     "PodTopologySpread",
     "InterPodAffinity",
 )
-# Those whose preFilter can refuse a pod outright or narrow its nodes. It does so even if their filter is disabled.
+# The plugins whose preFilter can refuse a pod outright, or narrow its nodes. A preFilter runs even if the plugin's
+# filter is disabled.
 DEFAULT_PRE_FILTERS = ("NodeAffinity", "VolumeRestrictions", "VolumeBinding", "VolumeZone")
 DEFAULT_SCORES = (
     ("TaintToleration", 3),
@@ -39,9 +40,9 @@ DEFAULT_SCORES = (
 
 class NodePolicy(NamedTuple):
     name: str
-    # A NodeFilter, a NodeScore or both, made from its arguments.
+    # The user's policy, built with its configured arguments. It is a NodeFilter, a NodeScore or both.
     policy: object
-    # The keys of the node annotations that it reads.
+    # The keys of the node annotations that the policy reads.
     annotations: tuple[str, ...]
 
 
@@ -49,22 +50,22 @@ class Profile(Struct, frozen=True):
     """The defaults are the `moorage` profile's. kube-scheduler's differ in sampling and in the scored resources."""
 
     name: str = SCHEDULER
-    # 0 adapts to the size of the cluster.
+    # 0 means a percentage that depends on the size of the cluster.
     percentage_of_nodes_to_score: int = 100
     pre_filters: tuple[str, ...] = DEFAULT_PRE_FILTERS
     filters: tuple[str, ...] = DEFAULT_FILTERS
-    # Plugin and weight.
+    # Pairs of a plugin's name and its weight.
     scores: tuple[tuple[str, int], ...] = DEFAULT_SCORES
-    # Each runs only where `filters` or `scores` names it.
+    # A policy runs only if `filters` or `scores` names it.
     policies: tuple[NodePolicy, ...] = ()
 
     # NodeResourcesFit
     ignored_resources: tuple[str, ...] = ()
     ignored_resource_groups: tuple[str, ...] = ()
     fit_strategy: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"] = "LeastAllocated"
-    # Resource and weight.
+    # Pairs of a resource and its weight.
     fit_resources: tuple[tuple[str, int], ...] = (("cpu", 1), ("memory", 1), (ATTACHABLE_VOLUMES, 1))
-    # Utilization from 0 to 100, and score from 0 to 10.
+    # The points of the RequestedToCapacityRatio curve: utilization from 0 to 100, and score from 0 to 10.
     fit_shape: tuple[tuple[int, int], ...] = ()
 
     # NodeResourcesBalancedAllocation
@@ -73,7 +74,7 @@ class Profile(Struct, frozen=True):
     # NodeAffinity
     added_affinity: NodeAffinity = NodeAffinity()
 
-    # PodTopologySpread. None stands for the system's defaults.
+    # PodTopologySpread. None means kube-scheduler's system defaults.
     default_constraints: tuple[TopologySpreadConstraint, ...] | None = None
 
     # InterPodAffinity

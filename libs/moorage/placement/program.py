@@ -1,4 +1,4 @@
-"""A pod's filters and scores, built once for each shape."""
+"""A Program is the kernel filters and scores for one shape. It is built by calling a profile's Plugins."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -16,41 +16,43 @@ from moorage.placement.snapshot import Cluster
 if TYPE_CHECKING:
     from moorage.placement.policy_plugin import PolicyPlugin
 
-# Those that depend on nothing but the node and the pods on it.
+# The local filters: those that depend on nothing but the node itself and the pods on it.
 _LOCAL = ("NodeUnschedulable", "TaintToleration", "NodeAffinity", "NodePorts", "NodeResourcesFit")
 _OF_VOLUMES = ("VolumeRestrictions", "NodeVolumeLimits", "VolumeBinding", "VolumeZone")
 _JOB_NAME = "batch.kubernetes.io/job-name"
 
 
 class Plugins:
-    """A profile's filter plugins in order, each with whether it is local, and what PlacementProfiles add."""
+    """A profile's plugin names resolved to functions, once for all the pods that use the profile."""
 
     def __init__(self, profile: Profile, replica_profile: PlacementProfile | None = None, problem: str = "") -> None:
         self.profile = profile
         self.replica_profile = replica_profile
-        # Why its pods cannot be placed at all.
+        # Why no pod with this profile can be placed. Empty if they can.
         self.problem = problem
         named = [(name, PRE_FILTERS[name], False) for name in profile.pre_filters]
         named += [(name, FILTERS[name], name in _LOCAL) for name in profile.filters if name in FILTERS]
+        # The filter plugins in order, each with whether it is local. A pod with no volumes skips the volume plugins.
         self.with_volumes = [(plugin, local) for _, plugin, local in named]
         self.without_volumes = [(plugin, local) for name, plugin, local in named if name not in _OF_VOLUMES]
-        # With no plugin, it is a policy.
+        # A score that has no built-in plugin is a policy.
         self.scores = [(name, SCORES.get(name), weight) for name, weight in profile.scores]
         self.policies = {each.name: each for each in profile.policies}
         self.policy_filters = [self.policies[name] for name in profile.filters if name not in FILTERS]
 
 
 class Program:
-    """The kernel objects read live columns, so a program follows pods as they come and go.
+    """One shape's filters and scores.
 
-    Policies and `replicas` cannot do that. With them it is `changeable`, and must be refreshed before each use.
+    The built-in ones read the cluster's columns in place, so they stay correct as pods come and go. Policies and
+    `replicas` work from copies. A program that has either sets `needs_refresh`, and must be refreshed before each use.
     """
 
     def __init__(self, cluster: Cluster, plugins: Plugins, shape: Shape) -> None:
         self.profile = profile = plugins.profile
         self.filters: list[kernel.Filter] = []
         self.local_filters: list[kernel.Filter] = []
-        # Set if no node need be looked at.
+        # Why the pod fits nowhere, if that is known without looking at any node.
         self.rejection = Reason(plugins.problem, "profiles", hopeless=True) if plugins.problem else None
         self.needs_refresh = bool(plugins.policies or plugins.replica_profile)
         self.policy_filters: list[PolicyPlugin] = []
@@ -76,7 +78,7 @@ class Program:
 
     @property
     def scores(self) -> dict[str, tuple[kernel.Score, int]]:
-        """With their weights, by plugin. Built only when asked for, since the binder never does."""
+        """Each score and its weight, by plugin name. They are built on first use, because the binder never scores."""
         scores = self._scores
         if scores is None:
             scores = self._scores = {}
@@ -93,7 +95,10 @@ class Program:
         return scores
 
     def refresh(self, sweep: kernel.Sweep) -> None:
-        """Adds the policies' filters, and keeps the pod to the first tier of `replicas` in which a node fits."""
+        """Rebuilds the filters that come from policies and from `replicas`, if a pod or an annotation has changed.
+
+        With `replicas`, the pod is restricted to the first tier of nodes in which some node passes every other filter.
+        """
         cluster = self._cluster
         now = cluster.moves, cluster.metadata.version
         if self.rejection or now == self._refreshed_at:
@@ -112,7 +117,7 @@ class Program:
 
     @property
     def node_keys(self) -> set[str] | None:
-        """The labels and annotations of nodes that its filters read. With volumes it could be any."""
+        """The node labels and annotations that the filters read. None means any, as for a pod with volumes."""
         return None if self._shape.volume_claims or self._shape.disks else set(self._node_keys())
 
     def _node_keys(self) -> Iterator[str]:
@@ -128,7 +133,7 @@ class Program:
             yield from (key for target in replica_profile.spec.replicas.targets for key in target.node_selector)
 
     def _siblings(self, replica_profile: PlacementProfile) -> Selector:
-        """Selects at least the pods that are counted with this one."""
+        """A selector for the pods in this pod's replica group. It may match other pods too."""
         shape, replicas = self._shape, replica_profile.spec.replicas
         keys = replicas.group_by if replicas else ()
         if not keys and (owner := self._cluster.state.owners.get(shape.owner)):

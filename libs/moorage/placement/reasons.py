@@ -1,4 +1,4 @@
-"""Why a node is refused."""
+"""Why a filter refuses a node (Reason), and how a plugin refuses a pod outright (Rejected)."""
 
 from typing import NamedTuple
 
@@ -7,21 +7,23 @@ from moorage.model.selectors import Selector
 
 
 class Reason(NamedTuple):
-    # In kube-scheduler's words, since autoscalers and people read them.
+    # The text is kube-scheduler's, word for word, because autoscalers and people read it.
     text: str
-    # What could change it, besides a change to the node itself.
+    # The kind of change that could make the node fit. A change to the node itself always could.
     help: Help = "nodes"
-    # Evicting pods from the node would not.
+    # True if evicting pods from the node would not help. kube-scheduler calls this UnschedulableAndUnresolvable.
     hopeless: bool = False
-    # It is reported beside the reason before it. Otherwise only a node's first failure is.
+    # A node normally reports only the first filter that it fails. If this is true, the filter belongs with the one
+    # before it and both are reported, as with "Insufficient cpu" and "Insufficient memory".
     joins: bool = False
-    # The resource that is short, or the pods whose presence decides it.
+    # The resource that the node lacks, if that is the reason.
     resource: str = ""
+    # Selectors for the pods whose arrival or departure could make the node fit.
     watches: tuple[Selector | None, ...] = ()
 
 
 class Rejected(Exception):
-    """The pod can go on no node at all, and there is no need to look at them."""
+    """Raised by a plugin that can tell, without looking at any node, that the pod fits nowhere."""
 
     def __init__(self, text: str, help: Help) -> None:
         super().__init__(text)

@@ -1,6 +1,7 @@
-"""`replicas`: so many of a group's pods here, then so many there.
+"""A PlacementProfile's `replicas`: the first pods of a group go to one set of nodes, the next to another, and so on.
 
-Nothing is stored. The vacancies follow from where the group's pods are, so one that dies leaves its own behind.
+Each set of nodes, with its count, is a *target*. No pod is assigned to a target for good. Which targets are unfilled is
+worked out from where the group's pods are, so when a pod dies its target is unfilled again.
 """
 
 from collections import Counter
@@ -21,24 +22,30 @@ from moorage.state.occupancy import Occupant
 
 # The indexes of the targets that a node belongs to.
 Membership = tuple[int, ...]
-# The profile, the namespace, and then the owner or the values of the `groupBy` labels.
+# Identifies a group: the profile, the namespace, and then either the owner or the values of the `groupBy` labels.
 GroupKey = tuple[str | None, ...]
 
 
 class UnfilledTarget(NamedTuple):
     target: int
     missing: int
-    # A pod in any of these fills it: in one that overlaps it, the newcomer frees a pod that can count for this one.
+    # A new pod in any of these targets fills this one. They are the target itself, and overlapping targets in which the
+    # new pod would take over from a pod that can then count for this one.
     through: list[int]
 
 
 def unfilled_targets(counts: list[int], pods: Mapping[Membership, int]) -> Iterator[UnfilledTarget]:
-    """Targets may share nodes, and a pod counts for one only. So this is a matching, of earlier targets first."""
+    """Yields the targets that lack pods, in order. `counts` is how many each wants, and `pods` is where the pods are.
+
+    Targets may share nodes, but a pod counts for only one target. So this is a bipartite matching of pods to targets,
+    found by augmenting paths, in which earlier targets are filled first.
+    """
     spare = Counter(pods)
     assigned = [Counter[Membership]() for _ in counts]
     for target, missing in enumerate(counts):
         while missing:
-            # For each target that could give up a pod: which target would take it, and from which nodes.
+            # Search breadth first for a pod that no target counts yet. `gives` maps each target that could give up a
+            # pod to the target that would take it, and to that pod's membership.
             gives: dict[int, tuple[int, Membership]] = {}
             reached, free = [target], None
             for taker in reached:
@@ -53,6 +60,7 @@ def unfilled_targets(counts: list[int], pods: Mapping[Membership, int]) -> Itera
             if not free:
                 yield UnfilledTarget(target, missing, reached)
                 break
+            # Move as many pods as possible along the path that was found, from the spare ones to `target`.
             chain = [taker]
             while chain[-1] != target:
                 chain.append(gives[chain[-1]][0])
@@ -67,7 +75,7 @@ def unfilled_targets(counts: list[int], pods: Mapping[Membership, int]) -> Itera
 
 
 class Targets:
-    """One profile's targets, for as long as no node changes."""
+    """The nodes in each of one profile's targets. This is valid until a node changes."""
 
     def __init__(self, table: NodeTable, targets: tuple[ReplicaTarget, ...]) -> None:
         self._table = table
@@ -87,6 +95,8 @@ class Targets:
 
 
 class _Group:
+    """How many of one group's pods are on each node, and in each combination of targets."""
+
     def __init__(self) -> None:
         self.by_node: dict[str, int] = {}
         self._targets: Targets | None = None
@@ -106,21 +116,23 @@ class _Group:
 
 
 class Tier(NamedTuple):
-    """Nodes to try before those of any later tier."""
+    """A set of nodes to try before those of any later tier. There is one tier for each unfilled target."""
 
+    # A mask of the nodes that are not in the tier.
     outside: Ints
-    # What the other nodes are told while one of these fits.
+    # The reason that those nodes report while a node in the tier fits.
     reason: Reason
 
 
 class ReplicaGroups:
-    """Where the pods of each group are. Nothing is counted until a pod with `replicas` wants a node."""
+    """Tracks where each group's pods are. Counting starts only when a pod with `replicas` first needs a node."""
 
     def __init__(self, table: NodeTable, profiles: AppliedProfiles, occupants: Mapping[str, Occupant]) -> None:
         self._table = table
         self._profiles = profiles
         self._occupants = occupants
         self._groups: dict[GroupKey, _Group] = {}
+        # The version of the PlacementProfiles for which `_groups` is correct.
         self._counted_for = -1
 
     def count(self, occupant: Occupant, sign: int) -> None:
@@ -136,7 +148,10 @@ class ReplicaGroups:
     def choice(
         self, profile: PlacementProfile, shape: Shape, siblings: Selector
     ) -> tuple[list[kernel.Filter], list[Tier]]:
-        """Where the group's next pod may go. `siblings` selects at least the pods of the group."""
+        """Where the group's next pod may go: the filters that always apply, and the tiers to try in order.
+
+        `siblings` must select at least the pods of the group, since their coming or going clears a refusal.
+        """
         if self._counted_for != self._profiles.version:
             self._groups, self._counted_for = {}, self._profiles.version
             for occupant in self._occupants.values():

@@ -1,4 +1,4 @@
-"""Scoring fewer nodes: how many, and in what order they are tried."""
+"""`percentageOfNodesToScore`: how many feasible nodes to look for, and in what order to look."""
 
 from array import array
 from itertools import zip_longest
@@ -10,12 +10,12 @@ _FLOOR = 100
 
 
 def nodes_to_score(nodes: int, percentage: int) -> int:
-    """0 percent adapts: half of a small cluster, down to 5% of a large one."""
+    """kube-scheduler's formula. A percentage of 0 means half of a small cluster, falling to 5% of a large one."""
     return min(nodes, max(_FLOOR, nodes * (percentage or max(5, 50 - nodes // 125)) // 100))
 
 
 def zones_in_turn(table: NodeTable) -> Ints:
-    """Rows, dealt one from each zone at a time, so that a stretch of them is never all one zone while others last."""
+    """The rows of all nodes, taking one from each zone in turn, so that a sample is spread over the zones."""
 
     def deal() -> Ints:
         zones: dict[tuple[str, str], list[int]] = {}

@@ -1,4 +1,4 @@
-"""One service's picture of the nodes and their pods: `state`, plus what the service has assumed."""
+"""The Cluster: one service's view of the nodes and their occupants, which is State plus what it has assumed."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -19,6 +19,12 @@ from moorage.state.table import Grouping, Index
 
 
 class Cluster:
+    """Keeps every index up to date with State, one change at a time.
+
+    An occupant is a pod or a slot that counts on a node. A service can also `assume` an occupant that is not on the log
+    yet, and `lift` one off its node to see what would then fit.
+    """
+
     def __init__(self, state: State) -> None:
         self.state = state
         self.table = NodeTable()
@@ -30,25 +36,27 @@ class Cluster:
         self.budgets = Grouping(state.budgets, lambda budget: budget.namespace)
         self.occupants: dict[str, Occupant] = {}
         self.node_occupants = Index[str, Shape]()
-        # Rises whenever a pod comes or goes.
+        # Rises whenever an occupant is added or removed, even if only for a trial.
         self.moves = 0
         self.metadata = NodeMetadata(state, self.table)
         self.profiles = AppliedProfiles(state)
         self.replicas = ReplicaGroups(self.table, self.profiles, self.occupants)
-        # Pods that this service has put somewhere, though the log has not.
+        # Occupants that this service counts in memory, and that are not on the log yet.
         self.assumed: dict[str, Occupant] = {}
         self._node_feed = state.nodes.follow()
         self._occupant_feed = state.occupants.follow()
         self._namespace_feed = state.namespaces.follow()
+        # The default topology spread constraints select a pod's siblings through its Services and its controller.
         self._spreading_feeds = state.services.follow(), state.owners.follow()
         self._spreading_version = 0
 
     @property
     def version(self) -> int:
-        """While it stays the same, filters and scores built for a pod without volumes stay valid."""
+        """While this number stays the same, a Program built for a pod without volumes stays valid."""
         return self.table.version + self.pod_counts.version + self._spreading_version + self.profiles.version
 
     def sync(self) -> None:
+        """Applies what has changed in State since the last call."""
         namespaces = self._namespace_feed.take()
         self.profiles.sync(namespaces_changed=bool(namespaces))
         for name in self._node_feed.take():
@@ -66,15 +74,16 @@ class Cluster:
         self.restore(uid)
 
     def forget(self, uid: str) -> None:
-        """Leaves it where the log has it, if anywhere."""
+        """Undoes `assume`. The occupant still counts if the log has placed it meanwhile."""
         self.assumed.pop(uid, None)
         self.restore(uid)
 
     def lift(self, uid: str) -> None:
-        """Takes a pod off its node for a trial, until `restore`."""
+        """Takes an occupant off its node, in memory only, until `restore` is called."""
         self._move(uid, None)
 
     def restore(self, uid: str) -> None:
+        """Puts an occupant where the log has it, or else where it is assumed, or else nowhere."""
         self._move(uid, self.state.occupants.get(uid) or self.assumed.get(uid))
 
     @contextmanager
@@ -105,7 +114,7 @@ class Cluster:
     def _count(self, uid: str, occupant: Occupant, sign: int) -> None:
         node, shape = occupant.node, occupant.shape
         self.replicas.count(occupant, sign)
-        # A pod may come before its node, or outlast it.
+        # The log may have a pod before its node, or after the node is gone. `_set_node` counts it if the node appears.
         row = self.table.rows.get(node)
         if row is not None:
             self.resources.count(row, shape, sign, self.node_occupants.members(node))
@@ -116,7 +125,8 @@ class Cluster:
 
     def _set_node(self, name: str, node: Node | None) -> None:
         row = self.table.rows.get(name)
-        # Its pods come and go with it, so that a row is empty when it is reused.
+        # When a node is added or removed, its occupants are lifted first and restored afterwards. That counts them in a
+        # new node's row, and leaves a removed node's row empty for reuse.
         with self.without(() if row is not None and node else self.node_occupants.members(name)):
             if node:
                 row = self.table.put(node)

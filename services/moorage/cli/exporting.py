@@ -25,9 +25,10 @@ _BATCH = 1000
 
 
 async def read_period(cluster: Cluster, since: datetime, until: datetime) -> Timeline:
-    """It reads on past `until` to learn how long the period's work ran."""
+    """Reads the period's events, and goes on past `until` to learn how long the period's workloads ran."""
     timeline = Timeline(since.timestamp(), until.timestamp())
-    # All is restated at the first change of each day. If nothing has changed since, an earlier day has it.
+    # The auditor restates everything at the first change of each day, so start at midnight. If there has been no event
+    # since then, read from the beginning.
     for first in (since.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0), None):
         async with aclosing(read_events(cluster, first)) as pages:
             async for page in pages:

@@ -113,8 +113,8 @@ def _run(simulation: "Simulation") -> "Run":
 
 
 def _check_writable(report: str) -> None:
-    """It leaves the folder as it was, in case the simulation fails."""
-    # With the file's name left out, the next argument would be overwritten.
+    """Checks early that the report can be written. It leaves no file behind, in case the simulation fails."""
+    # If the user forgets the file's name, `--report` takes the next argument, and would overwrite a manifest.
     if not report.lower().endswith((".html", ".htm")):
         raise BadInput(f"--report: {report!r} does not end in .html")
     with _writing(report):

@@ -1,4 +1,4 @@
-"""A simulation's result, for people."""
+"""The tables that `moorage simulate` prints: one run's result, or the comparison of two runs."""
 
 from collections.abc import Callable, Iterator
 
@@ -39,7 +39,7 @@ def sections(result: Result) -> Iterator[str]:
 
 
 def clock_time(seconds: float) -> str:
-    """As durations are written in the input: 0s, 1m30s, 2h."""
+    """Formats a duration as it is written in the input: 0s, 1m30s, 2h."""
     minutes, rest = divmod(round(seconds, 3), 60)
     hours, minutes = divmod(int(minutes), 60)
     return "".join(f"{_number(n, 3)}{unit}" for n, unit in ((hours, "h"), (minutes, "m"), (rest, "s")) if n) or "0s"
@@ -53,7 +53,7 @@ def _workload_row(workload: WorkloadResult) -> tuple[str, ...]:
 
 
 def _queue_rows(name: str, queue: QueueResult) -> Iterator[tuple[str, ...]]:
-    """One for each flavor and resource. What holds for the whole queue is in the first."""
+    """One row for each flavor and resource. Figures for the whole queue are in the first row only."""
     waits = queue.wait_seconds
     times = "/".join(map(clock_time, (waits.median, waits.p95, waits.longest))) if waits else "-"
     whole = times, ", ".join(f"{count} {reason}" for reason, count in queue.evictions.items()) or "0"

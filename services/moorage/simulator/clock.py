@@ -1,4 +1,4 @@
-"""An event loop on virtual time. Work takes none, and when nothing is ready it jumps to the next timer."""
+"""An event loop on virtual time. Running code takes no time, and an idle loop jumps to its next timer."""
 
 import asyncio
 import math
@@ -23,7 +23,7 @@ class _Selector(selectors.SelectSelector):
 
 
 class VirtualLoop(asyncio.SelectorEventLoop):
-    """It starts at 0 and does no I/O."""
+    """The clock starts at 0. The loop does no I/O."""
 
     def __init__(self) -> None:
         super().__init__(_Selector(self._wait))

@@ -29,18 +29,20 @@ from moorage.watcher.core import Watcher
 
 class Progress(NamedTuple):
     judged: int
-    # Grows as controllers make more.
+    # The number of pods so far, which grows as controllers create more.
     pods: int
     seconds: float
 
 
 class _Unopposed:
+    """An elector that grants leadership at once, since a simulation has one replica of each service."""
+
     def lead(self, services: Sequence[str]) -> AbstractAsyncContextManager[None]:
         return nullcontext()
 
 
 class Simulation:
-    """Times are in seconds. It runs once."""
+    """One simulation, which can be run only once. Times are in seconds."""
 
     def __init__(
         self,
@@ -96,7 +98,7 @@ class Simulation:
             asyncio.create_task(self._cluster.agenda.run()),
         ]
         try:
-            # Neither task ends but by an error, which is then raised here.
+            # The two tasks end only if they fail, and the error is then raised here.
             done, _ = await asyncio.wait([rested, *tasks], return_when=asyncio.FIRST_COMPLETED)
             return bool(next((task for task in tasks if task in done), rested).result())
         finally:
@@ -106,7 +108,7 @@ class Simulation:
 
 @contextmanager
 def _rare_collections() -> Iterator[None]:
-    """Nearly all that a simulation makes stays alive, so the cycle collector's usual pace is wasted."""
+    """Runs the garbage collector rarely. Nearly every object in a simulation stays alive, so it finds little."""
     usual = gc.get_threshold()
     gc.set_threshold(1_000_000, 100, 100)
     try:

@@ -1,4 +1,4 @@
-"""The input of `--versus`: objects and configuration that replace their namesakes."""
+"""Reads the input of `--versus`, and applies it: each object or configuration replaces the one of the same name."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _RUNNING = (SIMULATE_RUNTIME, SIMULATE_RUNTIMES, SIMULATE_RESUME)
 
 class Changes(NamedTuple):
     manifests: Manifests
-    # By kind.
+    # The configuration documents, by kind.
     configuration: dict[str, Document]
 
 
@@ -39,10 +39,10 @@ def read_changes(paths: Sequence[str], *, skip_unsupported: bool) -> Changes:
 
 
 def changed(original: Sequence[Manifest], changes: Manifests) -> tuple[list[Manifest], list[Manifest]]:
-    """The second run's input, and those of the changes that have no namesake.
+    """Returns the second run's input, and the changes that replace nothing and so are added.
 
-    A change takes the place of all versions and all copies of its namesake. One that is itself a later version is
-    added to them.
+    A change replaces every version and every copy of the object with its name. A change that is itself marked as a
+    later version is added to them instead.
     """
     pending: defaultdict[Identity, list[Manifest]] = defaultdict(list, {key: [] for key in changes.copied})
     later: list[Manifest] = []
@@ -51,7 +51,7 @@ def changed(original: Sequence[Manifest], changes: Manifests) -> tuple[list[Mani
     owners = {identity(change.object): key for key, family in pending.items() for change in family}
     owners |= {key: key for key in pending}
     replaced: defaultdict[Identity, list[Manifest]] = defaultdict(list)
-    # A change stands where its namesake did, since order decides between equals.
+    # A change keeps the position of the object that it replaces, because input order breaks ties.
     places: list[Manifest | Identity] = []
     for each in original:
         key = owners.get(identity(each.object)) or owners.get(_written_as(each))
@@ -80,7 +80,7 @@ def _written_as(manifest: Manifest) -> Identity:
 
 
 def _succeeding(change: Manifest, first: Manifest, last: Manifest) -> Manifest:
-    """It comes, goes and runs as its namesake did, unless it says otherwise."""
+    """The change inherits the submit time, delete time and runtime of what it replaces, unless it sets its own."""
     own, old = change.object.metadata, first.object.metadata
     timed = any(key in own.annotations for key in _RUNNING)
     inherited = {key: old.annotations[key] for key in _RUNNING if key in old.annotations and not timed}
@@ -94,6 +94,6 @@ def _succeeding(change: Manifest, first: Manifest, last: Manifest) -> Manifest:
 
 
 def _undated(change: Manifest) -> Manifest:
-    """The timestamp of an object that was copied from a cluster would move time 0."""
+    """Drops the creation timestamp. On an object copied from a cluster, it would move the simulation's time 0."""
     metadata = replace(change.object.metadata, creation_timestamp=None)
     return replace(change, object=replace(change.object, metadata=metadata))

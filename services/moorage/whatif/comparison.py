@@ -13,23 +13,24 @@ from moorage.simulator.results.summary import Fate, Run
 
 
 class Figures(msgspec.Struct, frozen=True, rename="camel"):
-    """Of one ClusterQueue in one run."""
+    """The figures of one ClusterQueue in one run."""
 
     workloads: int
-    # They rank as the longest waits, and a wait is None if it falls on one of them, or if nothing had to start.
+    # Workloads that never started rank as the longest waits. A percentile below is None if it falls on one of them, or
+    # if no workload had to start.
     never_started: int
     # Pending or admitted at the end.
     unfinished: int
     median_wait_seconds: float | None
     p95_wait_seconds: float | None
-    # By resource, over all its flavors.
+    # By resource, over all of the resource's flavors.
     utilisation: dict[str, float | None]
     evictions: int
     cost: float
 
 
 class Pair(msgspec.Struct, frozen=True):
-    """None for the run in which the queue never existed."""
+    """One ClusterQueue's figures in both runs. A side is None if the queue never existed in that run."""
 
     before: Figures | None
     after: Figures | None
@@ -42,7 +43,7 @@ class Comparison(msgspec.Struct, frozen=True):
 
 
 class ComparedResult(Result, frozen=True):
-    """The run as it was, and more."""
+    """The first run's Result, with the second run's and the comparison added."""
 
     versus: Result
     comparison: Comparison
@@ -56,11 +57,11 @@ def compare(before: Run, after: Run) -> ComparedResult:
 
 
 def figures(run: Run, seconds: float) -> dict[str, Figures]:
-    """By ClusterQueue. `seconds` may be past the end of a run that came to rest."""
+    """The figures of each ClusterQueue over `seconds`, which may go past the end of a run that came to rest."""
     members: defaultdict[str, list[Fate]] = defaultdict(list)
     for fate in run.fates:
         members[fate.outcome.cluster_queue].append(fate)
-    # Work whose ClusterQueue does not exist waits too. If its LocalQueue does not either, the name is empty.
+    # Include workloads whose ClusterQueue does not exist. If their LocalQueue does not either, the name is empty.
     names = dict.fromkeys((*run.history.meters, *members))
     return {name: _figures(members[name], run.history.meters.get(name) or Meter(), seconds) for name in names}
 

@@ -1,4 +1,4 @@
-"""How many distinct volumes each CSI driver has attached to each node, and how many it may."""
+"""Counts the distinct volumes that each CSI driver has attached to each node, and keeps the driver's limit there."""
 
 from array import array
 from collections.abc import Iterator
@@ -16,17 +16,17 @@ from moorage.state.table import Index
 
 class Attachable(NamedTuple):
     driver: str
-    # A volume's handle, or the claim that will become one.
+    # The volume's handle or, if the volume does not exist yet, the id of its volume claim.
     name: str
 
 
 class _User(NamedTuple):
-    """A pod, or a VolumeAttachment if it has no shape."""
+    """Something that keeps volumes attached to a node: a pod, or a VolumeAttachment if `shape` is None."""
 
     node: str
     shape: Shape | None
     volumes: tuple[Attachable, ...]
-    # The facts that were read to find them.
+    # The keys of the volume claims, volumes and storage classes that were read to work out `volumes`.
     read: tuple[str, ...]
 
 
@@ -38,17 +38,18 @@ class Attachments:
         self._attachment_feed = state.attachments.follow()
         self._limit_feed = state.volume_limits.follow()
         self._users: dict[str, _User] = {}
+        # For each key in some user's `read`, the users to work out again when that object changes.
         self._readers = Index[str, None]()
-        # By node and volume, and for pods alone by volume and node: how many hold it.
+        # How many users each volume has on each node. `_by_pods` leaves out VolumeAttachments.
         self._by_node: dict[str, dict[Attachable, int]] = {}
         self._by_pods: dict[Attachable, dict[str, int]] = {}
         self._attached: dict[str, Reals] = {}
         self._limits: dict[str, Reals] = {}
 
     def columns(self, shape: Shape) -> list[tuple[Reals, Reals, Reals]]:
-        """For each driver that the pod uses: volumes attached, the limit, and those that the pod would add.
+        """Three columns for each driver that the pod uses: volumes attached, the limit, and volumes that the pod adds.
 
-        As in kube-scheduler, a volume that is attached but used by no pod there still counts as new.
+        As in kube-scheduler, a volume counts as added unless another pod on the node uses it, even if it is attached.
         """
         by_driver: dict[str, list[Attachable]] = {}
         for volume in self._resolve(shape, []):
@@ -101,6 +102,7 @@ class Attachments:
         self._set_user(id, _User(attachment.node, None, volumes, (f"volume/{attachment.volume}",)))
 
     def _resolve(self, shape: Shape, read: list[str]) -> tuple[Attachable, ...]:
+        """The pod's distinct attachable volumes. The keys of the objects consulted are appended to `read`."""
         inline = (Attachable(*csi_identity(d.source, d.name)) for d in shape.disks if d.source in MIGRATED_TO)
         return tuple(dict.fromkeys((*inline, *self._of_volume_claims(shape, read))))
 

@@ -1,4 +1,9 @@
-"""Which nodes fail a selector or repel a pod. Python judges each distinct value once, and the kernel each node."""
+"""Builds masks of the nodes that fail a selector, or whose taints repel a pod.
+
+A mask is a column that is nonzero for the nodes that it marks, which here are the nodes that fail. So `nowhere` refuses
+no node, and `everywhere` refuses all. Python tests each distinct label value or set of taints once, and the kernel
+copies the result to the nodes that have it.
+"""
 
 from array import array
 from collections.abc import Iterable
@@ -48,7 +53,8 @@ def failing(attribute: Attribute, requirement: Requirement) -> Ints:
     if requirement.operator in ("Gt", "Lt"):
         verdicts = array("i", [not requirement.accepts(value) for value in attribute.values])
     else:
-        # There may be a value for every node, but all that are not named fare alike.
+        # A label may have a different value on every node. All values that the requirement does not list get the same
+        # verdict, so only the listed ones and a missing label need to be tested.
         verdicts = array("i", [requirement.operator in ("In", "DoesNotExist")]) * len(attribute.values)
         for value in (None, *requirement.values):
             if value in attribute.values:
@@ -75,7 +81,7 @@ def no_term_holds(table: NodeTable, selector: NodeSelector) -> Ints:
     return reduce(kernel.both, (failing_term(table, term) for term in selector.node_selector_terms), everywhere(table))
 
 
-# The rest are remembered, as many pods ask the same.
+# The masks below are cached until a node changes, because many pods ask for the same ones.
 
 
 def failing_labels(table: NodeTable, selector: Selector) -> Ints:
@@ -83,6 +89,7 @@ def failing_labels(table: NodeTable, selector: Selector) -> Ints:
 
 
 def lacking(table: NodeTable, *keys: str) -> Ints:
+    """Nodes that lack at least one of these labels."""
     return table.remember(("lacking", keys), lambda: any_of(table, (kernel.below(table.label(k).ids, 1) for k in keys)))
 
 
@@ -101,6 +108,8 @@ def unmatched(table: NodeTable, selector: Selector, affinity: NodeSelector | Non
 
 
 def repelling(table: NodeTable, tolerations: tuple[Toleration, ...]) -> Ints:
+    """Nodes with a taint that keeps off a pod with these tolerations."""
+
     def mask() -> Ints:
         verdicts = array("i", [repels(each or (), tolerations) is not None for each in taints(table).values])
         return kernel.lookup(taints(table).ids, verdicts) if any(verdicts) else nowhere(table)

@@ -1,4 +1,7 @@
-"""The numbers in nodes' labels and annotations. A column is built when first asked for and kept current."""
+"""Nodes' labels and annotations, as node policies read them.
+
+A column of their values as numbers is built when first asked for, and then kept up to date.
+"""
 
 from collections.abc import Mapping
 from math import isfinite, nan
@@ -9,13 +12,13 @@ from moorage.state.fold import State
 
 Source = Literal["label", "annotation"]
 
-# A policy may take its keys from pods.
+# A policy may take its keys from pods' labels, so the number of columns needs a bound.
 _MAX_COLUMNS = 256
 
 
 class NodeMetadata:
     def __init__(self, state: State, table: NodeTable) -> None:
-        # Rises when an annotation changes. The table's own version covers labels.
+        # Rises when a node's annotations change. A change of labels raises the NodeTable's version instead.
         self.version = 0
         self._table = table
         self._annotations = state.node_annotations

@@ -1,4 +1,4 @@
-"""The node table: a row for each node, and the columns that the kernel reads."""
+"""The NodeTable gives each node a row number, and makes the columns (arrays indexed by row) that the kernel reads."""
 
 from array import array
 from collections.abc import Callable, Hashable
@@ -11,13 +11,16 @@ Ints: TypeAlias = "array[int]"
 Reals: TypeAlias = "array[float]"
 T = TypeVar("T")
 
-# Pods choose what gets remembered, so there must be an end to it.
+# What gets cached depends on pods' selectors and tolerations, so the caches need bounds.
 _MAX_REMEMBERED = 1024
 _MAX_ATTRIBUTES = 256
 
 
 class Attribute:
-    """One property of every node, such as a label's value, as small numbers. 0 stands for None."""
+    """One property of every node, such as a label's value, with each distinct value numbered.
+
+    `values` maps a value to its number, and `ids` is the column of those numbers. None is always number 0.
+    """
 
     def __init__(self, read: Callable[[Node], Hashable], ids: Ints) -> None:
         self.ids = ids
@@ -31,25 +34,27 @@ class Attribute:
 class NodeTable:
     def __init__(self) -> None:
         self.rows: dict[str, int] = {}
-        # By row. The row of a node that has gone is reused.
+        # These two are indexed by row. A removed node leaves None and "", until its row is reused.
         self.nodes: list[Node | None] = []
         self.names: list[str] = []
         # By image name: the size that was first reported, and the rows of the nodes that have the image.
         self.images: dict[str, tuple[int, Ints]] = {}
-        # Rises whenever something worked out from the nodes must be worked out again.
+        # Rises whenever what was derived from the nodes is no longer valid.
         self.version = 0
         self._capacity = 0
         self._free_rows: list[int] = []
+        # Every column still in use, keyed by its id and fill value, so that all can be extended together.
         self._growing = WeakValueDictionary[tuple[int, float], "array[Any]"]()
         self._attributes: dict[Hashable, Attribute] = {}
         self._remembered: dict[Hashable, Any] = {}
+        # A mask of the rows that have no node.
         self.absent = self.ints(1)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def ints(self, fill: int = 0) -> Ints:
-        """A column that grows with the table."""
+        """A new column of ints, which is extended in place when the table grows."""
         column = array("i", [fill]) * self._capacity
         self._growing[id(column), fill] = column
         return column
@@ -83,7 +88,7 @@ class NodeTable:
         return self.attribute(("label", key), lambda node: node.labels.get(key))
 
     def remember(self, key: Hashable, work_out: Callable[[], T]) -> T:
-        """Keeps a result until any node changes."""
+        """The result of `work_out`, cached under `key` until any node changes."""
         result: T | None = self._remembered.get(key)
         if result is None:
             if len(self._remembered) >= _MAX_REMEMBERED:
@@ -125,7 +130,8 @@ class NodeTable:
     def _forget(self) -> None:
         self.version += 1
         self._remembered.clear()
-        # Values such as host names outlive their nodes.
+        # An Attribute never forgets a value, and values such as host names pile up as nodes are replaced. Dropping the
+        # attributes is safe, since each is rebuilt on its next use.
         most = 2 * self._capacity
         if len(self._attributes) > _MAX_ATTRIBUTES or any(len(a.values) > most for a in self._attributes.values()):
             self._attributes.clear()

@@ -1,4 +1,9 @@
-"""Counts, by node, of the pods that matter to other pods. A column is built when first asked for and kept current."""
+"""Counts on each node the pods that affect other pods, for pod affinity, topology spread, host ports and volumes.
+
+Pods are counted in two ways: by the selectors that match them, and by their *traits*. A trait is something that a pod
+has and that another pod may conflict with or be drawn to: an affinity term, a host port, a volume claim or a disk. A
+column is built when first asked for, and then kept up to date.
+"""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
@@ -11,28 +16,33 @@ from moorage.placement.index.node_table import Ints, NodeTable
 G = TypeVar("G")
 K = TypeVar("K")
 Label = tuple[str, str]
-# Pods by row.
+# The number of pods in each row, for the rows that have any.
 PodsByRow = dict[int, int]
 
 _MAX_COLUMNS = 1024
 
 
 class PodQuery(NamedTuple):
+    """Selects the pods that match every entry of `all_of`."""
+
     all_of: tuple[Peers, ...]
-    # Terminating pods count for affinity, but not for spreading.
+    # Terminating pods count for pod affinity, but not for topology spread.
     with_terminating: bool
 
 
-# All that a selector can see of a pod: its namespace, its labels, and whether it is terminating.
+# All that a query can see of a pod: its namespace, its labels, and whether it is terminating. Pods with the same key
+# are matched against each query only once.
 _PodKey = tuple[str, tuple[Label, ...], bool]
 
 
 class PodCounts:
     def __init__(self, table: NodeTable, namespaces: Mapping[str, Namespace]) -> None:
-        # Rises when a column is dropped, or a term appears that no pod had before.
+        # Rises when programs must be rebuilt: columns were dropped, or a pod brought an affinity term that no other
+        # has.
         self.version = 0
         self._table = table
         self._namespaces = namespaces
+        # For each key: where its pods are, and the columns of the queries that select them.
         self._pods: dict[_PodKey, tuple[PodsByRow, list[Ints]]] = {}
         self._keys_by_label: dict[Label, dict[_PodKey, None]] = {}
         self._query_columns: dict[PodQuery, Ints] = {}
@@ -42,6 +52,7 @@ class PodCounts:
         self._terms_by_label: dict[Label, dict[PeerTerm, None]] = {}
 
     def selected(self, query: PodQuery) -> Ints:
+        """A column of how many pods on each node the query selects."""
         column = self._query_columns.get(query)
         if column is None:
             column = self._query_columns[query] = self._table.ints()
@@ -55,7 +66,7 @@ class PodCounts:
         return column
 
     def with_trait(self, trait: Hashable) -> Ints:
-        """Pods that bear a mark: an affinity term, or one of those that `marks` gives."""
+        """A column of how many pods on each node have the trait, which is any value that `_traits` yields."""
         column = self._trait_columns.get(trait)
         if column is None:
             column = self._trait_columns[trait] = self._table.ints()
@@ -67,7 +78,7 @@ class PodCounts:
         return bool(self._terms_by_label)
 
     def terms_selecting(self, shape: Shape) -> list[PeerTerm]:
-        """The distinct terms of placed pods that select this one."""
+        """The distinct affinity and anti-affinity terms of existing pods that select this pod."""
         terms = (term for label in (*shape.labels.items(), ANY_LABEL) for term in self._terms_by_label.get(label, ()))
         return [term for term in terms if self.includes(term.peers, shape.namespace, shape.labels)]
 
@@ -92,7 +103,10 @@ class PodCounts:
                 self._count_trait(row, trait, sign)
 
     def trim(self) -> None:
-        """Call it between pods, never while one's columns are being gathered."""
+        """Drops all columns if there are too many.
+
+        Never call this while a Program is being built, since the columns that it already has would stop being updated.
+        """
         if len(self._query_columns) + len(self._trait_columns) > _MAX_COLUMNS:
             self.drop_columns()
 
@@ -132,6 +146,7 @@ class PodCounts:
 
 
 def _traits(shape: Shape) -> Iterator[Hashable]:
+    """A port or a disk yields two traits: itself, and a broader one that ignores the address or the read-only flag."""
     yield from shape.peer_terms
     for port in shape.ports:
         yield port
@@ -160,7 +175,7 @@ def _unlist(index: dict[Label, dict[K, None]], labels: Iterable[Label], key: K) 
 
 
 def tally(counts: dict[K, int], key: K, sign: int) -> bool:
-    """Returns whether the key has just come or gone."""
+    """Adds `sign`, 1 or -1, to a count, and deletes it at zero. Returns whether the key was added or deleted."""
     if count := counts.get(key, 0) + sign:
         counts[key] = count
     else:
@@ -169,7 +184,7 @@ def tally(counts: dict[K, int], key: K, sign: int) -> bool:
 
 
 def tally_in(groups: dict[G, dict[K, int]], group: G, key: K, sign: int) -> bool:
-    """As `tally`, in a group that exists only while it has members."""
+    """Like `tally`, for the counts of one group. The group is deleted when it becomes empty."""
     counts = groups.setdefault(group, {})
     changed = tally(counts, key, sign)
     if not counts:

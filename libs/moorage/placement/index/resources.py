@@ -1,4 +1,4 @@
-"""What each node has, and what its pods have asked for."""
+"""Columns of what each node can allocate of each resource, and of what its occupants request."""
 
 from collections.abc import Iterable, Mapping
 
@@ -7,7 +7,8 @@ from moorage.events.shape import Shape
 from moorage.placement.index.node_table import NodeTable, Reals
 from moorage.placement.kernel import kernel
 
-# Doubles hold whole numbers exactly below this. A node is taken to have less, and a request this large never fits.
+# Doubles hold whole numbers exactly below this. Allocatable is capped just under it, so a request this large never
+# fits.
 _EXACT = 2.0**53
 _NO_POD = 2**31 - 1
 
@@ -18,9 +19,10 @@ class Resources:
         self._none = table.reals()
         self._allocatable: dict[str, Reals] = {}
         self._requested: dict[str, Reals] = {}
+        # CPU and memory as the NodeResourcesFit score counts them. See `scored_demand`.
         self._scored = table.reals(), table.reals()
         self._pods = self._column("pods")
-        # The lowest priority on each node, which tells where preemption is worth a try.
+        # The lowest priority on each node. Preemption skips the nodes that have no pod below the preemptor.
         self.lowest_priority = table.ints(_NO_POD)
 
     def demand(self, resource: str, amount: int) -> kernel.Demand:
@@ -37,7 +39,7 @@ class Resources:
         return self.allocatable(resource)[row] - self.requested(resource)[row]
 
     def scored_demand(self, resource: str, shape: Shape) -> kernel.Demand:
-        """Of cpu or memory, counting containers that ask for none as asking for a little."""
+        """The demand for cpu or memory when scoring. A container that requests none counts as requesting a default."""
         which = resource == "memory"
         return kernel.Demand(self._scored[which], self._allocatable.get(resource, self._none), shape.scored[which])
 
@@ -48,9 +50,9 @@ class Resources:
             column[row] = min(node.allocatable.get(resource, 0), _EXACT - 1)
 
     def count(self, row: int, shape: Shape, sign: int, node_occupants: Mapping[str, Shape]) -> None:
-        """Adds a pod to a node or takes it off. `residents` are all that are then on it."""
+        """Adds a pod to a node (`sign` 1) or removes it (-1). `node_occupants` must already reflect the change."""
         if not self._add(row, shape, sign):
-            # A sum has been rounded, so taking off would not undo adding.
+            # A sum was too large to be exact, so subtracting would not undo adding. Count the node again from zero.
             for column in (*self._requested.values(), *self._scored):
                 column[row] = 0
             for occupant in node_occupants.values():
@@ -62,7 +64,7 @@ class Resources:
             self.lowest_priority[row] = _lowest(node_occupants.values(), shape.priority)
 
     def _add(self, row: int, shape: Shape, sign: int) -> bool:
-        """Returns whether the sums were exact before."""
+        """Updates the node's sums, and returns whether they were all exact beforehand."""
         cpu, memory = self._scored
         exact = cpu[row] < _EXACT and memory[row] < _EXACT
         cpu[row] += sign * shape.scored_placed[0]
@@ -85,7 +87,7 @@ class Resources:
 
 
 def _lowest(pods: Iterable[Shape], floor: int) -> int:
-    """Their lowest priority. None is below `floor`, and as a rule the first is at it."""
+    """The lowest priority of the pods. No pod is below `floor`, so the search stops at the first that equals it."""
     lowest = _NO_POD
     for pod in pods:
         if pod.priority == floor:

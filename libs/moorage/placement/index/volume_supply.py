@@ -1,4 +1,7 @@
-"""The volumes that an unbound claim could get, and what has been promised to placed pods."""
+"""Finds the volumes and the storage capacity that an unbound volume claim could use.
+
+A pod that is placed but not bound yet has volumes chosen for it. Those are kept from other volume claims.
+"""
 
 from moorage.events.decisions import VolumeChoice
 from moorage.events.storage import Capacity, Claim, Volume
@@ -14,7 +17,7 @@ class VolumeSupply:
         self._available = Grouping(state.volumes, lambda v: v.storage_class if v.available and not v.claim else None)
         self._prebound = Grouping(state.volumes, lambda volume: volume.claim or None)
         self._capacities = Grouping(state.capacities, lambda capacity: capacity.storage_class)
-        # By claim, and by volume, then by the uid of the pod.
+        # The choices made for occupants, indexed by volume claim and by volume, and within each by the pod's uid.
         self._choices = Index[str, tuple[str, VolumeChoice]]()
         self._chosen_volumes = Index[str, None]()
 
@@ -32,12 +35,15 @@ class VolumeSupply:
                 self._chosen_volumes.discard(choice.volume, uid)
 
     def selected_node(self, claim: Claim) -> str:
-        """The node that a volume is being made for, or is about to be."""
+        """The node for which the claim's volume is being provisioned, or is about to be. Empty if there is none."""
         chosen = (node for node, choice in self._choices.members(claim.id).values() if not choice.volume)
         return claim.selected_node or next(chosen, "")
 
     def volumes_for(self, claim: Claim) -> list[Volume]:
-        """The one that is kept for the claim, or else every one that would do, smallest first."""
+        """The volumes that the volume claim could bind to, smallest first.
+
+        If a suitable volume is already chosen for the claim, or pre-bound to it, that is the only one.
+        """
         chosen = (self._state.volumes.get(choice.volume) for _, choice in self._choices.members(claim.id).values())
         prebound = (volume for volume in self._prebound.members(claim.id) if volume.claim_uid in ("", claim.object.uid))
         for volume in (*chosen, *prebound):

@@ -1,6 +1,7 @@
-"""Every loop over nodes, in Cython. One source is built twice, and the processor chooses which build runs.
+"""The kernel: every built-in loop over nodes, in Cython. `kernel.pxi` lists its parts, and `baseline.pyi` its types.
 
-`MOORAGE_KERNEL=baseline` insists on the portable build.
+The same source is built twice, as `baseline` and as `avx2`, and `kernel` is the build that suits this processor.
+`MOORAGE_KERNEL=baseline` forces the portable build.
 """
 
 import os

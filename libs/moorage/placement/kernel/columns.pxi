@@ -1,7 +1,8 @@
-# Whole-column arithmetic, from which plugins build their masks.
+# Operations on whole columns, from which plugins build their masks, and small helpers for the other parts.
 
 cdef enum:
-    # A compiler may not reorder a search for the greatest double, so nodes are dealt in turn to this many searches.
+    # The compiler may not reorder a search for the greatest double, so it cannot vectorise one. Such a search is
+    # therefore split into this many independent ones, called lanes: node i goes to lane i % LANES.
     LANES = 64
 
 cdef array.array _INTS = array.array("i")
@@ -17,7 +18,7 @@ cdef inline array.array new_reals(Py_ssize_t length):
 
 
 cdef array.array checked(array.array column, char typecode, Py_ssize_t length):
-    """The loops trust their pointers, so every column passes through here first."""
+    """Checks a column's type and length. The loops use raw pointers, so every column must pass through here first."""
     if column is None or column.ob_descr.typecode != typecode or Py_SIZE(column) < length:
         raise ValueError(f"expected an array of at least {length} of type {chr(typecode)!r}")
     return column
@@ -37,7 +38,7 @@ cdef inline double whole(double value) noexcept nogil:
 
 
 def lookup(array.array ids, array.array table):
-    """table[ids[row]]"""
+    """A new column of table[ids[row]]. An id that is out of range reads table[0]."""
     cdef Py_ssize_t row, length = len(ids), entries = len(table)
     cdef const int* id_of = checked(ids, b"i", 0).data.as_ints
     cdef const int* values = checked(table, b"i", 1).data.as_ints
@@ -81,10 +82,12 @@ def both(a, b):
 
 
 def unless(a, b):
+    """A mask of the rows that `a` marks and `b` does not."""
     return combine(a, b, 1, 0, 0)
 
 
 def below(array.array column, long long bound):
+    """A mask of the rows whose value is less than `bound`. With a bound of 1, this inverts a mask."""
     cdef Py_ssize_t row, length = len(column)
     cdef const int* values = checked(column, b"i", 0).data.as_ints
     cdef array.array result = new_ints(length)
@@ -119,14 +122,14 @@ def rows_of(array.array mask):
 
 
 def named(list rows not None, list names not None):
-    """names[row] for each of a few rows, without repeats."""
+    """The names of the given rows, in order and without repeats. It takes quadratic time, so pass only a few."""
     cdef Py_ssize_t row, earlier, found = 0
     cdef array.array distinct = new_ints(len(rows))
     cdef int* at = distinct.data.as_ints
     for row in rows:
         if not 0 <= row < len(names):
             raise IndexError(row)
-        # Each name is a cache miss. Asked for early, they overlap.
+        # Reading a name is usually a cache miss. Prefetching lets the misses overlap.
         __builtin_prefetch(PyList_GET_ITEM(names, row))
         at[found] = row
         earlier = 0
@@ -137,7 +140,7 @@ def named(list rows not None, list names not None):
 
 
 def add_at(array.array total, array.array rows, double value):
-    """total[row] += value, for each of rows."""
+    """Adds `value` to `total` at each of `rows`."""
     cdef Py_ssize_t index, listed = len(rows), length = len(total)
     cdef const int* at = checked(rows, b"i", 0).data.as_ints
     cdef double* out = checked(total, b"d", 0).data.as_doubles
@@ -148,7 +151,10 @@ def add_at(array.array total, array.array rows, double value):
 
 
 def fill_at(array.array chosen, array.array rows, int choice, list rivals):
-    """Gives `choice` to each of rows that has none yet, and at which no rival column has it."""
+    """Sets chosen[row] to `choice` for each of `rows`, unless it is set already or a column in `rivals` has `choice`.
+
+    VolumeBinding uses this to give a volume to a volume claim on the nodes where no other claim has taken it.
+    """
     cdef array.array rival, open_rows = array.copy(checked(rows, b"i", 0))
     cdef Py_ssize_t index, listed = len(rows), length = len(chosen)
     cdef int* at = open_rows.data.as_ints

@@ -1,4 +1,5 @@
-# Filters. Each marks the nodes that it refuses; plugins give them their columns and their meaning.
+# The filters. Each one ORs a verdict into `out` for the nodes in view that it refuses. A filter knows only columns; the
+# plugin that builds it decides what they mean.
 
 cdef enum:
     REFUSED = 1
@@ -20,7 +21,7 @@ cdef class Filter(Reader):
 
 
 cdef class Marked(Filter):
-    """Refuses where a column is not zero."""
+    """Refuses the nodes at which a column is not zero."""
 
     cdef array.array column
 
@@ -39,7 +40,7 @@ cdef class Marked(Filter):
 
 
 cdef class Insufficient(Filter):
-    """Refuses where the demand does not fit, and hopelessly where it would not fit an empty node."""
+    """Refuses the nodes that lack room for the demand. The verdict is HOPELESS if it would not fit the empty node."""
 
     cdef Demand demand
 
@@ -60,7 +61,10 @@ cdef class Insufficient(Filter):
 
 
 cdef void mark_insufficient(View view, Demand first, Demand second, Demand third, int* out) noexcept nogil:
-    """What three `Insufficient` would refuse, in one pass: pods, CPU and memory are the usual case."""
+    """Applies three `Insufficient` filters in one pass, since most pods have three: pods, CPU and memory.
+
+    It never sets HOPELESS. Only `Sweep.diagnose` needs that, and it runs the filters one by one.
+    """
     cdef int i, count = view.count
     cdef Columns a = columns_of(view, first, 0), b = columns_of(view, second, 2), c = columns_of(view, third, 4)
     for i in range(count):
@@ -72,7 +76,7 @@ cdef inline double excess(Columns of, int i) noexcept nogil:
 
 
 cdef class TooManyVolumes(Filter):
-    """Refuses where the pod needs new attachments, and they would pass the limit."""
+    """Refuses the nodes on which the pod would attach new volumes, and so pass the driver's limit."""
 
     cdef array.array attached, limit, new
 
@@ -99,7 +103,7 @@ cdef class TooManyVolumes(Filter):
 
 
 cdef class DomainOccupied(Filter):
-    """Refuses where the node's domain holds more pods than are allowed, which here is none."""
+    """Refuses the nodes whose topology domain has more than `allowed` pods. That is 0 unless a subclass sets it."""
 
     cdef DomainCounts pods
     cdef long long allowed
@@ -126,9 +130,10 @@ cdef class DomainOccupied(Filter):
 
 
 cdef class Skewed(DomainOccupied):
-    """Refuses where one more pod would put the domain more than `max_skew` above the emptiest one."""
+    """Refuses the nodes at which the pod would put the domain more than `max_skew` above the emptiest domain."""
 
-    # Zero for a domain that has a node which counts, and else too large to be the least.
+    # For each domain: 0 if it has an eligible node, and otherwise INT_MAX. ORing this into the domain's pod count keeps
+    # an ineligible domain from being the emptiest, without a branch.
     cdef array.array ineligible
     cdef int slack
     cdef bint enough_domains
@@ -164,7 +169,11 @@ cdef class Skewed(DomainOccupied):
 
 
 cdef class NoMatchingPod(Filter):
-    """Refuses unless each term's domain holds a pod. The first of a kind may go wherever the labels exist."""
+    """Required pod affinity: refuses a node unless, for every term, the node's domain has a matching pod.
+
+    If no pod matches anywhere and the pod matches its own terms, it is the first of its group. It may then go on any
+    node that has the topology labels.
+    """
 
     cdef list terms
     cdef bint matches_itself, first

@@ -1,6 +1,9 @@
-# A column is an array.array with one entry for each row of the node table: "i" for counts, ids and masks, "d" for
-# amounts. Doubles are exact up to 2**53, and unlike 64-bit integers they can be divided four at a time.
-# Python owns the columns and updates them in place. A mask is nonzero where a node is out.
+# The whole kernel, which baseline.pyx and avx2.pyx both include. Each part says at its top what is in it.
+#
+# A column is an array.array with one entry for each row of the node table. Its type is "i" for counts, ids and masks,
+# and "d" for amounts. Amounts are doubles because those are exact up to 2**53 and, unlike 64-bit integers, can be
+# divided four at a time. Python owns the columns and updates them in place. A mask is a column that is nonzero for the
+# nodes that it marks, which for a filter are the nodes that it refuses.
 
 from cpython cimport array
 from cpython.list cimport PyList_GET_ITEM

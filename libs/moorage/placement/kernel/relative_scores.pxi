@@ -1,4 +1,4 @@
-# Scores that are scaled by the other feasible nodes in view.
+# The scores that are normalised: a node's points depend on how it compares with the other feasible nodes in view.
 
 cdef struct Extent:
     double low
@@ -6,7 +6,7 @@ cdef struct Extent:
 
 
 cdef Extent extent(const double* raw, const int* out, int count) noexcept nogil:
-    """The least and greatest of `raw` where `out` is zero."""
+    """The least and greatest values of `raw`, over the nodes at which `out` is zero."""
     cdef double low[LANES]
     cdef double high[LANES]
     cdef double value, away
@@ -25,7 +25,7 @@ cdef Extent extent(const double* raw, const int* out, int count) noexcept nogil:
 
 
 cdef class Proportion(Score):
-    """A column as a percentage of its greatest value, or with `reverse` 100 less that."""
+    """Scores each node by its value as a percentage of the greatest, or with `reverse` by 100 minus that."""
 
     cdef array.array column
     cdef bint reverse
@@ -47,7 +47,7 @@ cdef class Proportion(Score):
 
 
 cdef class OfDomains(Score):
-    # Pairs of a DomainCounts and a number.
+    # Pairs of a DomainCounts and a number, whose meaning depends on the subclass.
     cdef list terms
 
     cdef int take(self, list terms) except -1:
@@ -61,7 +61,11 @@ cdef class OfDomains(Score):
 
 
 cdef class PodAffinity(OfDomains):
-    """Pods in the node's domains times each term's weight, scaled from the worst node to the best."""
+    """The InterPodAffinity score. Each term's number is its weight.
+
+    A node's raw score is the sum, over the terms, of the weight times the pods in the node's domain. That is then
+    scaled from 0 for the worst node to 100 for the best.
+    """
 
     def __cinit__(self, list terms):
         self.take(terms)
@@ -89,9 +93,9 @@ cdef class PodAffinity(OfDomains):
 
 
 cdef class TopologySpread(OfDomains):
-    """Favours nodes whose domains hold few pods. Each term's number is its maxSkew.
+    """The PodTopologySpread score, which favours nodes whose domains have few pods. Each term's number is its maxSkew.
 
-    In the terms marked `by_node`, every node is a domain of its own. Nodes that are `ignored` score nothing.
+    In the terms marked `by_node`, every node is a domain of its own. Nodes that are `ignored` get no points.
     """
 
     cdef list by_node
@@ -136,6 +140,10 @@ cdef class TopologySpread(OfDomains):
 
 
 cdef int add_crowding(View view, DomainCounts pods, int max_skew, bint by_node, const int* out, double* raw) except -1:
+    """Adds one term's raw score to `raw`: pods in the node's domain * log(domains + 2) + maxSkew - 1.
+
+    Only the domains of nodes at which `out` is zero are counted. A node that lacks the label gets nothing added.
+    """
     cdef int domain_count = pods.domain_count
     cdef array.array seen = new_ints(0 if by_node else domain_count)
     cdef int* is_seen = seen.data.as_ints
@@ -167,7 +175,7 @@ cdef int add_crowding(View view, DomainCounts pods, int max_skew, bint by_node, 
 
 
 cdef class Ranking(Score):
-    """Any numbers: 100 for the greatest, down to 1 for the least. What is not finite gets 0."""
+    """Scales a policy's numbers, from 1 for the least to 100 for the greatest. NaN and infinities get 0."""
 
     cdef array.array column
 
@@ -180,7 +188,7 @@ cdef class Ranking(Score):
         cdef const double* raw = self.column.data.as_doubles
         with nogil:
             raw = view.reals(raw, 0)
-            # Halved, so that no difference overflows.
+            # The values are halved, so that the difference between two of them cannot overflow.
             for i in range(count):
                 if isfinite(raw[i]) and not view.refused[i]:
                     low, high = least(low, raw[i] / 2), most(high, raw[i] / 2)

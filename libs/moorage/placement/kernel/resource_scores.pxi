@@ -1,5 +1,7 @@
-# Scores that look at one node alone. Each adds weight times 0..100 to a total, with kube-scheduler's rounding.
-# They run on refused nodes too, since that is quicker than a branch, so nothing here may divide by zero.
+# The Score base class, and the scores that depend on one node alone. Each adds its weight times 0 to 100 points to the
+# node's total, and rounds as kube-scheduler does.
+#
+# Scores run on refused nodes too, since that is quicker than a branch. So nothing here may divide by zero.
 
 cdef class Score(Reader):
     cdef int add(self, View view, double weight, double* total) except -1:
@@ -22,7 +24,7 @@ cdef class Constant(Score):
 
 
 cdef class Ramp(Score):
-    """0 at `low` and below, rising to 100 at `high`."""
+    """Scores a column's value: 0 at `low` and below, rising in a straight line to 100 at `high`."""
 
     cdef array.array column
     cdef double low, high
@@ -44,7 +46,7 @@ cdef class Ramp(Score):
 
 
 cdef inline double divisor(double limit) noexcept nogil:
-    """A whole number as it is, but never zero. Adding is quicker than comparing."""
+    """Makes `limit` safe to divide by. Adding 1e-30 changes no whole number but zero, and is quicker than a test."""
     return limit + 1e-30
 
 
@@ -53,13 +55,13 @@ cdef inline double share_of(double used, double limit) noexcept nogil:
 
 
 cdef inline double allocated(double used, double limit, bint packing) noexcept nogil:
-    """The whole percent left free, or with `packing` the whole percent used. 0 where there is no limit."""
+    """The whole percentage left free, or with `packing` the whole percentage used. It is 0 if the limit is 0."""
     cdef double taken = least(used, limit)
     return whole((taken if packing else limit - taken) * 100 / divisor(limit))
 
 
 cdef class OfDemands(Score):
-    """A resource that a node does not have is left out on that node."""
+    """The base of the scores over several resources. A resource that a node lacks is left out of that node's score."""
 
     cdef list demands
 
@@ -74,7 +76,7 @@ cdef class OfDemands(Score):
 
 
 cdef class Allocation(OfDemands):
-    """The weighted mean of the share left free, or with `packing` of the share used."""
+    """LeastAllocated: the weighted mean of the shares left free. With `packing`, MostAllocated: of the shares used."""
 
     cdef list weights
     cdef bint packing
@@ -90,7 +92,7 @@ cdef class Allocation(OfDemands):
         return self.add_many(view, weight, total)
 
     cdef int add_pair(self, View view, double weight, double* total, Demand first, Demand second) except -1:
-        """CPU and memory, the usual case, in one pass."""
+        """Fast path. Scores two resources, usually CPU and memory, in one pass."""
         cdef int i, count = view.count
         cdef bint packing = self.packing
         cdef double share_a = self.weights[0], share_b = self.weights[1], points, scale
@@ -103,7 +105,8 @@ cdef class Allocation(OfDemands):
                 points += share_b * allocated(b.used[i] + b.amount, b.limit[i], packing)
                 scale = per_both if b.limit[i] > 0 else per_a
                 scale = scale if a.limit[i] > 0 else per_b
-                # These are small whole numbers, so the half makes multiplying round as dividing would.
+                # Multiplying by a reciprocal is quicker than dividing, but may fall just short of a whole number.
+                # Points and weights are small whole numbers, so adding 0.5 first gives the result of integer division.
                 total[i] += weight * whole((points + 0.5) * scale)
         return 0
 
@@ -130,7 +133,7 @@ cdef class Allocation(OfDemands):
 
 
 cdef class Curve(OfDemands):
-    """The rounded weighted mean of curve[percent used], over the resources for which that is not zero."""
+    """RequestedToCapacityRatio: the rounded weighted mean of curve[percent used], leaving out resources that get 0."""
 
     cdef list weights
     cdef array.array curve
@@ -165,7 +168,10 @@ cdef class Curve(OfDemands):
 
 
 cdef class Balance(OfDemands):
-    """100 less the standard deviation of the shares used, in percent. The order of operations decides the rounding."""
+    """BalancedAllocation: 100 minus the standard deviation of the shares used, in percent.
+
+    Keep the order of the floating-point operations: it is kube-scheduler's, and it decides how the score rounds.
+    """
 
     def __cinit__(self, list demands):
         self.take(demands)
@@ -183,7 +189,8 @@ cdef class Balance(OfDemands):
             a, b = columns_of(view, first, 0), columns_of(view, second, 2)
             for i in range(count):
                 gap = share_of(a.used[i] + a.amount, a.limit[i]) - share_of(b.used[i] + b.amount, b.limit[i])
-                # Limits are whole numbers, so this is 0 where one is missing, and else changes nothing.
+                # The gap must be 0 on a node that lacks either resource. The product of the limits is then 0, and is
+                # otherwise at least 1, which the gap never exceeds. So this needs no branch.
                 gap = least(fabs(gap), a.limit[i] * b.limit[i])
                 total[i] += weight * whole((1 - gap / 2) * 100)
         return 0
@@ -194,7 +201,8 @@ cdef class Balance(OfDemands):
         cdef double* share = view.work[0]
         cdef double* sums = view.zeroed(1)
         cdef double* counted = view.zeroed(2)
-        # The first share less the second, wherever there turn out to be only two.
+        # On a node that has just two of the resources, this ends up as the difference of their shares. kube-scheduler
+        # uses half of that as the deviation, which rounds differently from the general formula.
         cdef double* gap = view.zeroed(3)
         cdef double* squares = view.zeroed(4)
         cdef double off, deviation
@@ -221,7 +229,7 @@ cdef class Balance(OfDemands):
 
 
 cdef void shares_used(View view, Demand demand, double* out) noexcept nogil:
-    """From 0 to 1, or -1 where the node has none of the resource."""
+    """Writes each node's share used with the pod added, from 0 to 1, or -1 if the node has none of the resource."""
     cdef int i, count = view.count
     cdef double share, amount = demand.amount
     cdef const double* used = view.reals(demand.used.data.as_doubles, 0)

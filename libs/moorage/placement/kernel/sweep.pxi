@@ -1,18 +1,22 @@
-# Runs filters and scores over the node table.
+# Sweep, the kernel's entry point, which runs filters and scores over the node table.
 
 cdef enum:
-    # The most nodes that a spare is the best of.
+    # A spare node is the best of a group of nodes, and this is the largest group.
     MAX_GROUP = 128
     # A sample is filtered at least this many nodes at a time.
     STRIDE = 64
 
 
 cdef class Sweep:
-    """For a table of `size` rows, of which those marked `absent` hold no node."""
+    """Runs filters and scores over a table of `size` rows, of which those marked in `absent` have no node.
+
+    Call `narrow` or `narrow_to_sample` to find the feasible nodes, and then `best` or `points` to score them. `accepts`
+    and `diagnose` use the same buffers, so they discard that result.
+    """
 
     cdef View view
     cdef array.array absent, sample
-    # Of the last call to `narrow`.
+    # How many rows the last `narrow` or `narrow_to_sample` found feasible, and how many it looked at.
     cdef readonly int feasible, examined
 
     def __cinit__(self, int size, absent):
@@ -40,7 +44,8 @@ cdef class Sweep:
         self.feasible, self.examined = feasible, size
 
     def narrow_to_sample(self, list filters, array.array order, int start, int want):
-        """Walks `order` from `start`, and round to its beginning, until `want` feasible nodes are found."""
+        """Walks the rows in `order` from `start`, wrapping round, until it finds `want` feasible nodes or has seen all.
+        """
         cdef int i, stride, found = 0, examined = 0, length = len(order)
         cdef const int* rows = checked(order, b"i", 0).data.as_ints
         cdef const int* refused = self.view.refused
@@ -66,7 +71,7 @@ cdef class Sweep:
         self.feasible, self.examined = found, examined
 
     def best(self, scores, int wanted, unsigned int seed):
-        """The best rows among those narrowed to, in order. `scores` are (Score, weight); `seed` breaks ties."""
+        """Up to `wanted` feasible rows, best first. `scores` are pairs of a Score and a weight; `seed` breaks ties."""
         cdef View view = self.view
         cdef int i, place, count = view.count
         cdef double* total = view.total
@@ -83,9 +88,10 @@ cdef class Sweep:
         return [best.at[place] if view.rows == NULL else view.rows[best.at[place]] for place in range(best.count)]
 
     def spares(self, int passed, unsigned int seed):
-        """After `best`: rows that rank about `passed`th, twice as far down, and so on, and then one of the last.
+        """Rows that rank about `passed`th, twice as far down, and so on, then one near the bottom. Call `best` first.
 
-        The best of one in k nodes ranks about kth, so this needs no sort, and looks at few nodes.
+        Among n feasible nodes, the best of a group of n / k ranks about kth. So this takes the best of ever smaller
+        groups, which needs no sort and looks at few nodes.
         """
         cdef View view = self.view
         cdef int top, left, bottom = -1, count = view.count, group = min(self.feasible // max(passed, 2), MAX_GROUP)
@@ -109,7 +115,7 @@ cdef class Sweep:
         return found if view.rows == NULL else [view.rows[i] for i in found]
 
     def points(self, Score score, double weight):
-        """One score alone, by row, for the nodes narrowed to."""
+        """The weighted points of one score, by row, for the feasible nodes."""
         cdef View view = self.view
         cdef int i
         memset(view.total, 0, view.count * sizeof(double))
@@ -121,9 +127,10 @@ cdef class Sweep:
         }
 
     def diagnose(self, list filters, int row=-1):
-        """For each filter a mask of the nodes that it is blamed for, and one column of their verdicts.
+        """Returns a mask for each filter, of the nodes that report its reason, and a column of the nodes' verdicts.
 
-        A node is blamed on its first failure, and on those that follow and `join` it. Given a row, only that is seen.
+        A node reports the first filter that it fails, and any that it fails directly after whose reason `joins` that
+        one. If `row` is given, only that node is checked, and each result has one entry.
         """
         cdef Filter each
         cdef array.array mask
@@ -164,6 +171,7 @@ cdef class Sweep:
         return reader.prepare(self.view)
 
     cdef int screen(self, list filters, const int* rows, int count) except -1:
+        """Points the view at `rows` and fills `view.refused`. `Insufficient` filters are run three at a time."""
         cdef Demand first = None, second = None, third
         self.view.look_at(rows, count)
         memcpy(self.view.refused, self.view.ints(self.absent.data.as_ints, 0), count * sizeof(int))
@@ -190,7 +198,7 @@ cdef class Sweep:
 
 
 cdef inline double jitter(unsigned int place, unsigned int seed) noexcept nogil:
-    """Less than half a point, so that it orders equal totals and no others."""
+    """A pseudo-random amount below half a point. Totals are whole numbers, so it breaks ties and changes no order."""
     cdef unsigned int mixed = (place + seed) * 0x9E3779B1U
     mixed = (mixed ^ (mixed >> 15) ^ seed) * 0x85EBCA6BU
     mixed = (mixed ^ (mixed >> 13)) * 0xC2B2AE35U

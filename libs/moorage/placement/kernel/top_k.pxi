@@ -1,4 +1,4 @@
-# Picks the few greatest of many totals.
+# Finds the few highest totals among many, without sorting them all.
 
 cdef enum:
     MAX_BEST = 32
@@ -6,13 +6,17 @@ cdef enum:
 
 cdef struct TopK:
     int count
-    # Greatest first.
+    # The indexes and their totals, highest first.
     int at[MAX_BEST]
     double values[MAX_BEST]
 
 
 cdef TopK greatest(const double* totals, int count, int wanted) noexcept nogil:
-    """Leaves out totals of -1 or less. The n greatest are all in the n lanes that have the greatest peaks."""
+    """The `wanted` highest totals. A total of -1 or less belongs to a refused node, and is left out.
+
+    One vectorised pass finds the peak of each lane. The n highest totals must lie in the n lanes with the highest
+    peaks, so only those lanes are then searched.
+    """
     cdef double peaks[LANES]
     cdef TopK lanes, best
     cdef Py_ssize_t i, turn, lane, place
@@ -36,7 +40,7 @@ cdef TopK greatest(const double* totals, int count, int wanted) noexcept nogil:
 
 
 cdef inline double enter(TopK* top, int wanted, int index, double value) noexcept nogil:
-    """Pushes out the last, if there are enough already. Returns what the next one has to reach."""
+    """Inserts a value in order, dropping the lowest if the list is full. Returns what the next value must reach."""
     cdef int place = min(top.count, wanted - 1)
     while place > 0 and top.values[place - 1] < value:
         top.at[place], top.values[place] = top.at[place - 1], top.values[place - 1]

@@ -1,7 +1,10 @@
-# Sums over all nodes, which filters and scores then read node by node.
+# What filters and scores read about the usage of nodes: pods per topology domain, and the demand for a resource.
 
 cdef class DomainCounts(Reader):
-    """Pods in each topology domain. Domain 0 is that of nodes without the label, and holds none."""
+    """Sums a column of pod counts by topology domain, leaving out the `excluded` nodes.
+
+    Domain 0 stands for the nodes that lack the topology label, and its sum is always 0.
+    """
 
     cdef array.array counts, domains, excluded, sums
     cdef int domain_count, total
@@ -14,7 +17,7 @@ cdef class DomainCounts(Reader):
         self.sums = new_ints(self.domain_count)
 
     cdef const int* around(self, View view, const int* domain, int slot) noexcept nogil:
-        """For each node in view, the pods in its `domain`. A loop of its own, so that those that follow vectorise."""
+        """The pod count of each node's `domain`. The lookup has its own loop, so that the caller's loop vectorises."""
         cdef const int* sums = self.sums.data.as_ints
         cdef int* out = view.gathered_ints[slot]
         cdef unsigned int last = self.domain_count - 1
@@ -32,7 +35,7 @@ cdef class DomainCounts(Reader):
         cdef int i, row, found = 0, total = 0, size = view.size, domain_count = self.domain_count
         with nogil:
             memset(sums, 0, domain_count * sizeof(int))
-            # Listed first, since a branch on each node could not be predicted.
+            # List the rows that have pods first, without branching. A branch on each node would often be mispredicted.
             for row in range(size):
                 occupied[found] = row
                 found += counts[row] != 0
@@ -46,7 +49,7 @@ cdef class DomainCounts(Reader):
 
 
 cdef class Demand(Reader):
-    """What a pod would add of one resource, against what each node has and what is used there."""
+    """The `amount` of one resource that a pod requests, with columns of what each node uses and of its limit."""
 
     cdef array.array used, limit
     cdef double amount
@@ -68,22 +71,23 @@ cdef inline Columns columns_of(View view, Demand demand, int slot) noexcept nogi
     return Columns(used, view.reals(demand.limit.data.as_doubles, slot + 1), demand.amount)
 
 
-# The limit of a driver that has none.
+# The attachment limit of a driver that has none. Other parts use NO_LIMIT as a number above any real value.
 UNLIMITED = 2.0**62
 cdef double NO_LIMIT = UNLIMITED
 
 
 cdef class FullestDriver(Demand):
-    """On each node, attached volumes and the limit for whichever of the pod's drivers would be the fullest.
+    """The demand for volume attachments. Each node is judged by the driver that would be fullest with the pod added.
 
-    A driver with no limit is left out, unless `levelled`: then the most that any node holds or allows stands in.
+    A driver with no limit on a node is left out there. With `levelled` it is given a limit instead: the most volumes
+    that any node would have or allows.
     """
 
     cdef list drivers
     cdef bint levelled
 
     def __init__(self, list drivers, bint levelled):
-        """Each driver is (attached, limit, new), three columns."""
+        """Each driver is three columns: the volumes attached, the limit, and the volumes that the pod would add."""
         self.drivers = [[self.read(column, b"d") for column in driver] for driver in drivers]
         self.levelled = levelled
         self.used = new_reals(self.length if drivers else 0)

@@ -1,5 +1,8 @@
-# The nodes that a pass looks at: every row, or a list of them.
-# For a list, columns are first gathered side by side, so each loop is written once and always vectorises.
+# View is the set of nodes that a pass looks at, with its scratch buffers. Reader is the base of filters and scores.
+#
+# A view is either every row or a list of rows. For a list, the rows' values are first gathered into a contiguous
+# buffer, so that each loop is written once and always vectorises. A `slot` argument says which buffer to use, and
+# columns that are needed at the same time must use different ones.
 
 cdef enum:
     GATHERS = 6
@@ -10,8 +13,8 @@ cdef enum:
 cdef class View:
     cdef int size  # rows in the table
     cdef int count  # rows in view
-    cdef const int* rows  # NULL for all
-    cdef int* refused  # by place in the view
+    cdef const int* rows  # NULL when every row is in view
+    cdef int* refused  # verdicts, indexed by position in the view
     cdef int* gathered_ints[GATHERS]
     cdef double* gathered_reals[GATHERS]
     cdef double* work[WORK]
@@ -31,7 +34,7 @@ cdef class View:
             self.work[slot] = <double*>self.buffer()
 
     cdef void* buffer(self) except NULL:
-        """Room for a double or an int for each row. It is aligned, so that no vector lies across two cache lines."""
+        """Allocates a double or an int for each row, aligned so that no vector straddles two cache lines."""
         cdef array.array buffer = new_reals(self.size + 1 + CACHE_LINE // sizeof(double))
         self.buffers.append(buffer)
         return buffer.data.as_chars + -<size_t>buffer.data.as_chars % CACHE_LINE
@@ -64,9 +67,9 @@ cdef class View:
 
 
 cdef class Reader:
-    """Something that reads columns."""
+    """Anything that reads columns. It tracks the shortest, so that a Sweep can check all lengths with one test."""
 
-    cdef Py_ssize_t length  # of the shortest
+    cdef Py_ssize_t length  # of the shortest column read
 
     def __cinit__(self):
         self.length = INT_MAX
@@ -82,5 +85,5 @@ cdef class Reader:
         return other
 
     cdef int prepare(self, View view) except -1:
-        """Brings whatever it derives from its columns up to date."""
+        """Recomputes whatever is derived from the columns. It is called before each use, since the columns change."""
         return 0

@@ -1,6 +1,7 @@
-"""kube-scheduler's plugins, by their names.
+"""kube-scheduler's plugins, under their kube-scheduler names.
 
-A plugin is a function that turns one pod into kernel objects over the cluster's columns. It never loops over nodes.
+A plugin is a function that turns one shape into kernel filters or a kernel score, which read the cluster's columns. The
+plugin never loops over nodes; the kernel does.
 """
 
 from collections.abc import Callable
@@ -11,9 +12,9 @@ from moorage.placement.plugins import nodes, pod_affinity, resources, spread, vo
 from moorage.placement.profile import Profile
 from moorage.placement.snapshot import Cluster
 
-# May raise `Rejected`.
+# A filter plugin raises `Rejected` if the pod can go on no node at all.
 FilterPlugin = Callable[[Cluster, Profile, Shape], list[kernel.Filter]]
-# None when it has nothing to say about the pod.
+# A score plugin returns None if it does not apply to the pod.
 ScorePlugin = Callable[[Cluster, Profile, Shape], kernel.Score | None]
 
 PRE_FILTERS: dict[str, FilterPlugin] = {

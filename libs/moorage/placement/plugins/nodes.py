@@ -1,4 +1,4 @@
-"""Plugins about the node itself: cordons, taints, node affinity, host ports and images."""
+"""The plugins about the node itself: NodeUnschedulable, TaintToleration, NodeAffinity, NodePorts and ImageLocality."""
 
 from array import array
 
@@ -23,20 +23,21 @@ _PORT_TAKEN = Reason("node(s) didn't have free ports for the requested pod ports
 
 _MAX_SCORE, _MIN_SCORE = kernel.Constant(100), kernel.Constant(0)
 
-# Images count between these sizes; the upper one is for each container.
+# ImageLocality rises from 0 to 100 between these total sizes. The upper one is multiplied by the number of containers.
 _SMALL_IMAGE = 23 * 2**20
 _LARGE_IMAGE = 1000 * 2**20
 
 
 def cordons(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
     cordoned = masks.cordons(cluster.table)
+    # `values` always has None, so a length of 1 means that no node is cordoned.
     if len(cordoned.values) == 1 or tolerated(CORDON, shape.tolerations):
         return []
     return [kernel.Marked(_CORDONED, cordoned.ids)]
 
 
 def node_name(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
-    """A pod with `spec.nodeName` is already bound, so no scheduler is ever asked about it."""
+    """NodeName has nothing to check: a pod with `spec.nodeName` is already bound, so no scheduler is asked about it."""
     return []
 
 
@@ -47,7 +48,7 @@ def taints(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filt
 
 
 def named_nodes(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
-    """When every term names its nodes, as a DaemonSet's pods do, the others are refused before any filter."""
+    """NodeAffinity's preFilter. If every term lists nodes by name, as for a DaemonSet's pod, all others are refused."""
     required = shape.node_affinity.required
     if not (required and required.node_selector_terms):
         return []
@@ -75,6 +76,7 @@ def affinity(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Fi
 def ports(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
     filters: list[kernel.Filter] = []
     for port in shape.ports:
+        # A port on one address conflicts with that address and with the wildcard. The wildcard conflicts with any.
         conflicts = (port, replace(port, address="")) if port.address else (("port", port.protocol, port.port),)
         filters += [kernel.Marked(_PORT_TAKEN, cluster.pod_counts.with_trait(conflict)) for conflict in conflicts]
     return filters
@@ -117,7 +119,7 @@ def images(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score:
         return _MIN_SCORE
 
     def score() -> kernel.Score:
-        # An image that few nodes hold counts for less, or those few would get every pod.
+        # An image that few nodes have counts for less. Otherwise those few nodes would get every pod that uses it.
         present = filter(None, map(on_nodes.get, shape.images))
         scaled = [(int(size * (len(rows) / len(table))), rows) for size, rows in present]
         if sum(size for size, _ in scaled) <= _SMALL_IMAGE:

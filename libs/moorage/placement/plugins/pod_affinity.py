@@ -1,4 +1,4 @@
-"""InterPodAffinity: the pod's own terms, and those of placed pods that select it."""
+"""InterPodAffinity: the filter and the score, from the pod's own terms and from existing pods' terms that select it."""
 
 from moorage.events.shape import Peers, Shape
 from moorage.placement.index.node_table import Ints
@@ -31,7 +31,7 @@ def _required_affinity(cluster: Cluster, shape: Shape) -> list[kernel.Filter]:
     terms = [term for term in shape.peer_terms if term.kind == "affinity"]
     if not terms:
         return []
-    # Only a pod that matches all the terms at once counts for any.
+    # As in kube-scheduler, an existing pod counts only if it matches all of the required terms.
     counts = _selected(cluster, *(term.peers for term in terms))
     itself = all(cluster.pod_counts.includes(term.peers, shape.namespace, shape.labels) for term in terms)
     watches = (terms[0].peers.selector,)

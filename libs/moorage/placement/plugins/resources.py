@@ -12,7 +12,7 @@ from moorage.placement.profile import ATTACHABLE_VOLUMES, Profile
 from moorage.placement.reasons import Reason
 from moorage.placement.snapshot import Cluster
 
-# These count on every node that has them. Any other counts only for a pod that asks for it.
+# These are scored on every node that has them. Any other resource is scored only for a pod that requests it.
 _ALWAYS_SCORED = ("cpu", "memory", "ephemeral-storage")
 _TOO_MANY_PODS = Reason("Too many pods", "room", resource="pods")
 
@@ -73,7 +73,7 @@ def _demand(cluster: Cluster, shape: Shape, resource: str, *, levelled: bool) ->
 
 @cache
 def _curve(points: tuple[tuple[int, int], ...]) -> Reals:
-    """The score at each whole percent used."""
+    """The RequestedToCapacityRatio score for each whole percentage used, from 0 to 100."""
 
     def score(used: int) -> int:
         if used <= points[0][0]:

@@ -1,4 +1,4 @@
-"""PodTopologySpread."""
+"""PodTopologySpread: the filter for DoNotSchedule constraints (`hard`), and the score for ScheduleAnyway (`soft`)."""
 
 from moorage.events.shape import Peers, Shape, Spread, spread_of
 from moorage.model.affinity import TopologySpreadConstraint
@@ -41,7 +41,8 @@ def soft(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score | Non
     constraints = [each for each in _constraints(cluster, profile, shape) if not each.hard]
     if not constraints:
         return None
-    # The system's defaults must work on clusters without zones, so they ignore no node.
+    # A node that lacks a topology label normally gets no points. The system defaults are the exception, because they
+    # must work on clusters without zones.
     table, lenient = cluster.table, not shape.spread and profile.default_constraints is None
     ignored = masks.nowhere(table) if lenient else masks.lacking(table, *[each.key for each in constraints])
     terms = [(_pods(cluster, shape, each, ignored), each.max_skew) for each in constraints]
@@ -66,12 +67,13 @@ def _siblings(cluster: Cluster, shape: Shape) -> Selector:
 
 
 def _pods(cluster: Cluster, shape: Shape, constraint: Spread, unlabelled: Ints) -> kernel.DomainCounts:
+    """Counts the pods that the constraint selects in each domain, leaving out the nodes that are not eligible."""
     table, excluded = cluster.table, [unlabelled]
     if constraint.honor_affinity and (shape.node_selector or shape.node_affinity.required):
         excluded.append(masks.unmatched(table, shape.node_selector, shape.node_affinity.required))
     if constraint.honor_taints:
         excluded.append(masks.repelling(table, shape.tolerations))
-    # Here, as nowhere else in Kubernetes, an empty selector counts no pod.
+    # An empty selector usually matches every pod, but kube-scheduler's topology spread counts none for it.
     peers = Peers(constraint.selector or None, (shape.namespace,))
     counts = cluster.pod_counts.selected(PodQuery((peers,), with_terminating=False))
     domains = table.label(constraint.key)

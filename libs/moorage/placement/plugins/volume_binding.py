@@ -1,4 +1,4 @@
-"""VolumeBinding: whether a node can reach the pod's volumes, and how its unbound claims would be met there."""
+"""VolumeBinding: checks that a node can reach the pod's bound volumes, and finds volumes for its unbound claims."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -22,9 +22,11 @@ _VOLUME_GONE = _NO_VOLUME._replace(text="node(s) unavailable due to one or more 
 
 
 class _Match(NamedTuple):
+    """The existing volume, if any, that one unbound volume claim would get on each node."""
+
     claim: Claim
     volumes: list[Volume]
-    # By row, one more than the place in `volumes`. 0 where a volume would have to be made.
+    # For each node, the position of the volume in `volumes`, counting from 1. It is 0 if one must be provisioned.
     chosen: Ints
 
 
@@ -40,13 +42,14 @@ def binding(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Fil
     unreachable, gone = _check_bound(cluster, [claim for claim in claims if claim.bound])
     no_volume, no_space = _check_unbound(cluster, [claim for claim in claims if not claim.bound])
     verdicts = {_UNREACHABLE: unreachable, _NO_VOLUME: no_volume, _NO_SPACE: no_space, _VOLUME_GONE: gone}
-    # The first is always there, or the next would join another plugin's reason.
+    # A filter that refuses no node is left out, except the first. The other reasons join the one before them, so
+    # without the first they would be reported together with another plugin's reason.
     nowhere = masks.nowhere(table)
     return [kernel.Marked(reason, mask) for reason, mask in verdicts.items() if mask is not nowhere or not reason.joins]
 
 
 def choose_volumes(cluster: Cluster, shape: Shape, node: str) -> tuple[VolumeChoice, ...]:
-    """For a node that has passed the filter."""
+    """Chooses a volume, or provisioning, for each unbound volume claim. The node must have passed the filter."""
     row = cluster.table.rows[node]
     return tuple(
         VolumeChoice(claim.id, volumes[chosen[row] - 1].id if chosen[row] else "")
@@ -55,6 +58,7 @@ def choose_volumes(cluster: Cluster, shape: Shape, node: str) -> tuple[VolumeCho
 
 
 def _claims(cluster: Cluster, shape: Shape) -> list[Claim]:
+    """The pod's distinct volume claims. Raises Rejected if one is unusable, or must be bound before scheduling."""
     state, claims = cluster.state, {}
     for use in shape.volume_claims:
         claim = state.volume_claims.get(qualified(shape.namespace, use.name))
@@ -78,7 +82,7 @@ def _claims(cluster: Cluster, shape: Shape) -> list[Claim]:
 
 
 def _check_bound(cluster: Cluster, claims: list[Claim]) -> tuple[Ints, Ints]:
-    """Nodes that cannot reach a volume, and nodes that fail because one is missing."""
+    """Two masks: the nodes that cannot reach a bound volume, and those that fail because a volume does not exist."""
     table = cluster.table
     failures: list[Ints] = []
     for claim in claims:
@@ -92,7 +96,10 @@ def _check_bound(cluster: Cluster, claims: list[Claim]) -> tuple[Ints, Ints]:
 
 
 def _check_unbound(cluster: Cluster, claims: list[Claim]) -> tuple[Ints, Ints]:
-    """Nodes for which no volume can be had, and nodes with no room for one. The first claim that fails decides."""
+    """Two masks: the nodes for which no volume can be found or provisioned, and those that lack storage capacity.
+
+    A node is in at most one of them, according to the first volume claim that fails there.
+    """
     table = cluster.table
     selected = [node for claim in claims if (node := cluster.volume_supply.selected_node(claim))]
     no_volume = masks.any_of(table, (masks.not_named(table, node) for node in selected))
@@ -112,6 +119,7 @@ def _check_unbound(cluster: Cluster, claims: list[Claim]) -> tuple[Ints, Ints]:
 
 
 def _full(cluster: Cluster, claim: Claim) -> Ints:
+    """A mask of the nodes for which no CSIStorageCapacity is large enough for the volume claim."""
     roomy = cluster.table.ints()
     for capacity in cluster.volume_supply.capacities_for(claim):
         kernel.fill_at(roomy, _rows(cluster.table, capacity.nodes), 1, [])
@@ -119,7 +127,11 @@ def _full(cluster: Cluster, claim: Claim) -> Ints:
 
 
 def _match(cluster: Cluster, claims: list[Claim]) -> list[_Match]:
-    """On each node the smallest claim chooses first, and takes the smallest volume that is left."""
+    """Matches unbound volume claims to existing volumes, for all nodes at once.
+
+    On each node the smallest claim chooses first, and takes the smallest volume that is left. A claim whose volume is
+    already being provisioned takes none.
+    """
     table, volume_supply = cluster.table, cluster.volume_supply
     positions: dict[str, int] = {}
     volumes: list[Volume] = []
@@ -128,7 +140,8 @@ def _match(cluster: Cluster, claims: list[Claim]) -> list[_Match]:
         chosen, tried = table.ints(), Counter[NodeSelector | None]()
         for volume in () if volume_supply.selected_node(claim) else volume_supply.volumes_for(claim):
             tried[volume.node_affinity] += 1
-            # Of volumes that reach the same nodes, a pod cannot use more than it has claims.
+            # Volumes with the same node affinity reach the same nodes. The pod can use at most one for each of its
+            # volume claims, so the larger ones after that need not be tried.
             if tried[volume.node_affinity] <= len(claims):
                 if volume.id not in positions:
                     volumes.append(volume)
@@ -140,7 +153,11 @@ def _match(cluster: Cluster, claims: list[Claim]) -> list[_Match]:
 
 
 def _rows(table: NodeTable, nodes: NodeSelector | Selector) -> Ints:
-    """Kept as short lists, and apart from masks, since local storage has a selector for every node."""
+    """The rows of the nodes that match a selector.
+
+    Local storage has a selector for every node. A cached mask for each would take too much memory and overflow the
+    table's cache, so these are short lists of rows, all in one cache entry.
+    """
     known: dict[NodeSelector | Selector, Ints] = table.remember("rows by selector", dict)
     if nodes not in known:
         if isinstance(nodes, NodeSelector):

@@ -24,7 +24,7 @@ _TOO_MANY = Reason("node(s) exceed max volume count", "room")
 _WRONG_ZONE = Reason("node(s) had no available volume zone", "storage", hopeless=True)
 
 _SHARED_IF_READ_ONLY = ("kubernetes.io/gce-pd", "kubernetes.io/iscsi", "kubernetes.io/rbd")
-# Each with the label that a node may have in its place.
+# Maps each zone or region label of a volume to the newer label that a node may have in its place.
 _ZONE_LABELS = {
     f"{prefix}.kubernetes.io/{level}": f"topology.kubernetes.io/{level}"
     for prefix in ("failure-domain.beta", "topology")
@@ -52,7 +52,7 @@ def restrictions(cluster: Cluster, profile: Profile, shape: Shape) -> list[kerne
             filters.append(kernel.Marked(_DISK_TAKEN, with_trait(("disk", disk.source, disk.name))))
     for claim in _named_claims(cluster, shape):
         if "ReadWriteOncePod" in claim.access_modes:
-            # The whole cluster is one domain.
+            # A user on any node blocks the volume claim, so all nodes are put in one topology domain.
             users = with_trait(("claim", shape.namespace, claim.object.name))
             anywhere = kernel.DomainCounts(users, masks.everywhere(cluster.table), 2)
             filters.append(kernel.DomainOccupied(_CLAIM_TAKEN, anywhere))
@@ -68,12 +68,14 @@ def zones(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filte
         kernel.Marked(_WRONG_ZONE, _outside(cluster.table, key, values))
         for volume in _volumes(cluster, shape)
         for key in _ZONE_LABELS
-        # A label with an empty part is not understood, and so not enforced.
+        # A label lists its zones with "__" between them. If the label is missing or has an empty part, it is ignored.
         if all(values := tuple(part.strip() for part in volume.labels.get(key, "").split("__")))
     ]
 
 
 def _outside(table: NodeTable, key: str, values: tuple[str, ...]) -> Ints:
+    """A mask of the nodes outside the volume's zones. A node with no zone or region label at all is never outside."""
+
     def failing(*selector: Requirement) -> Ints:
         return masks.failing_labels(table, selector)
 
@@ -84,7 +86,7 @@ def _outside(table: NodeTable, key: str, values: tuple[str, ...]) -> Ints:
 
 
 def _named_claims(cluster: Cluster, shape: Shape) -> list[Claim]:
-    """Those that the pod names itself. These plugins pass over generic ephemeral volumes."""
+    """The volume claims that the pod names. These plugins ignore generic ephemeral volumes, as kube-scheduler's do."""
     claims = []
     for use in shape.volume_claims:
         if not use.owner:

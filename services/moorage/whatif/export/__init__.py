@@ -1,1 +1,1 @@
-"""From the events of `audit` back to input for a simulation."""
+"""Turns `audit` events into input for a simulation: `timeline` reads the events, and `manifests` writes the input."""

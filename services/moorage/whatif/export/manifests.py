@@ -1,4 +1,4 @@
-"""The manifests that replay a Timeline, and what they leave out."""
+"""Makes the manifests that replay a Timeline, and lists what they have to leave out."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,10 +7,10 @@ from math import ceil
 from typing import Any
 
 import msgspec
-from moorage.events.granted import Stamp
 from msgspec.structs import replace
 
 from moorage.events import audit
+from moorage.events.admissions import Stamp
 from moorage.model import names
 from moorage.model.controllers import Job
 from moorage.model.meta import ObjectMeta, OwnerReference
@@ -42,7 +42,7 @@ class Export:
         timeline.close()
         self._timeline = timeline
         self._start = timeline.start
-        # By what could not be carried over: whom that concerns.
+        # For each message about something that could not be exported, the Jobs and pods that it concerns.
         self.losses: defaultdict[str, list[str]] = defaultdict(list)
         self._flavors = {
             name: msgspec.convert(manifest["spec"], FlavorSpec) for name, manifest in self._firsts("ResourceFlavor")
@@ -53,7 +53,7 @@ class Export:
         self._stamps: dict[str, Stamp | None] = {}
 
     def documents(self) -> Iterator[Document]:
-        """Objects, then work in order of arrival. `losses` is complete once they have all been taken."""
+        """Yields cluster objects, then Jobs and pods in order of arrival. `losses` is complete only at the end."""
         for versions in self._timeline.objects.values():
             yield from self._versions(versions)
         lives = filter(self._is_exported, self._timeline.lives.values())
@@ -74,7 +74,7 @@ class Export:
             annotations = manifest["metadata"].get("annotations", {}) | self._timing(at, gone, update=index > 0)
             metadata = manifest["metadata"] | {"annotations": annotations}
             if at == self._start:
-                # It fixes time 0.
+                # This timestamp sets the simulation's time 0.
                 metadata["creationTimestamp"] = msgspec.to_builtins(work.timestamp(at))
             yield manifest | {"metadata": {key: value for key, value in metadata.items() if value}}
 
@@ -87,7 +87,7 @@ class Export:
         return timing
 
     def _origin(self, life: Lifetime) -> float:
-        """When it enters the simulation. Another scheduler's pod does so once it takes room."""
+        """When the Job or pod enters the simulation. Another scheduler's pod enters only once it is bound."""
         foreign = life.bound if life.requests[0][1].other_scheduler else None
         found = self._timeline.found_admitted.get(life.workload)
         return max(self._start, life.seen, foreign or 0, found or 0)
@@ -107,7 +107,7 @@ class Export:
         return True
 
     def _admission_at_origin(self, life: Lifetime) -> tuple[str, audit.Quota] | None:
-        """The ClusterQueue and the quota that its workload has as it enters."""
+        """The ClusterQueue and quota of a workload that is already admitted when it enters the simulation."""
         found = self._timeline.found_admitted.get(life.workload)
         admissions = self._timeline.admissions.get(life.workload, ())
         return next((admission for at, admission in reversed(admissions) if at < self._start or at == found), None)
@@ -118,7 +118,7 @@ class Export:
         return pod.bound < self._start or (pod.bound <= origin and (pod.found_bound or pod.bound < origin))
 
     def _requests(self, life: Lifetime) -> list[tuple[float, audit.Request]]:
-        """As it enters, then each later one."""
+        """The request as of entering the simulation, and then each later version, with their times."""
         origin = self._origin(life)
         requests = list({max(at, origin): request for at, request in life.requests}.items())
         if requests[0][1].shape.volume_claims or requests[0][1].shape.disks:
@@ -126,7 +126,7 @@ class Export:
         return requests
 
     def _name(self, life: Lifetime) -> audit.Name:
-        """Under another policy, two that had one name in turn might meet."""
+        """A name that no earlier Job or pod has. Two that used one name in turn might overlap under another policy."""
         name = life.name
         if _named(name) in self._used:
             others = (replace(name, name=f"{name.name[:55].rstrip('.')}-{number}") for number in count(2))
@@ -161,7 +161,7 @@ class Export:
             since = origin if life.found_bound else max(life.bound, origin)
             annotations[names.SIMULATE_RUNTIME] = duration(life.end - since)
         else:
-            # It must outlast the instant of its eviction, or there would be nothing to evict.
+            # The pod must outlast the instant of its eviction, or the replay would have nothing to evict.
             gone = life.end + (0.001 if shutdown == 0 else 0)
         if request.other_scheduler or self._is_running(life, origin):
             # A later startTime would move time 0.
@@ -171,7 +171,7 @@ class Export:
         yield from self._dated(life, pods, annotations, gone)
 
     def _pod_stamp(self, life: Lifetime) -> Stamp | None:
-        """One for its whole group."""
+        """The admission stamp of a pod that is already running. All pods of a group share one."""
         if life.workload not in self._stamps and (admission := self._admission_at_origin(life)):
             queue, quota = admission
             members = [
@@ -195,7 +195,7 @@ class Export:
         if every and not left and life.end is not None:
             return
         size = admission[1].pods if admission else 1 if len(left) < len(every) else request.pods
-        # One that was done with fewer pods than it asked for is of the kind that states no completions.
+        # A Job that succeeded with fewer pods than it asked for must be a work queue, which sets no `completions`.
         total = None if life.outcome == "Succeeded" and 0 < len(left) < size else max(len(left), size)
         shutdown = shutdown_seconds(pods)
         stated = next((pod.requests[0][1] for pod in pods if pod.requests), request).grace_seconds
@@ -213,7 +213,7 @@ class Export:
         resumes = any(each.resumed for each in left)
         runtimes = [each.runtime(origin, resumes=resumes) for each in left]
         runtimes += [None] * ((total or 0) - len(left))
-        # Without all its runtimes it would never end, so it goes when it did.
+        # A Job with an unknown runtime would never end in the replay, so it is deleted at the time when it ended.
         gone = life.end if life.outcome == "Deleted" or None in runtimes else None
         yield from self._dated(life, jobs, _runtime_annotations(runtimes, resumes=resumes), gone)
         if admission:
@@ -248,7 +248,7 @@ def _runtime_annotations(runtimes: Sequence[float | None], *, resumes: bool) -> 
 
 
 def _whole(seconds: float) -> int:
-    """A grace period is in whole seconds."""
+    """Rounds up, since a grace period is in whole seconds."""
     return ceil(round(seconds, 2))
 
 

@@ -1,4 +1,4 @@
-"""How long a Job's pods need, from how long they were seen to run."""
+"""Works out how long each of a Job's pods needs to run, from how long its pods ran in history."""
 
 import heapq
 from collections.abc import Sequence
@@ -6,21 +6,23 @@ from typing import NamedTuple
 
 from moorage.whatif.export.timeline import Lifetime
 
-# An admission within this long of arrival was only slow, and had nothing to wait for.
+# A Job that was admitted within this long of its arrival is taken not to have waited for anything.
 _PROMPT_SECONDS = 10.0
 
 
 class PodRun(NamedTuple):
+    """The time that one pod spent running on its node."""
+
     pod: Lifetime
     start: float
-    # When it ended, or was told to. None if it runs on.
+    # When the pod ended or was told to stop. None if it is still running.
     stop: float | None
-    # Whether it ran to its own end, be that a failure.
+    # True if the pod ran to its own end, in success or failure, and was not cut short.
     whole: bool
 
 
 class Completion(NamedTuple):
-    """The pods that had a go at one of a Job's completions. All but the last were cut short."""
+    """The pods that worked in turn on one of a Job's completions. All but the last were cut short."""
 
     runs: list[PodRun]
 
@@ -30,12 +32,12 @@ class Completion(NamedTuple):
 
     @property
     def resumed(self) -> bool:
-        """Whether its last go was too short to have started from nothing."""
+        """Whether the last pod needed no longer than an earlier one had run, and so must have had a checkpoint."""
         *cut, last = (_seconds(each, each.start) for each in self.runs)
         return self.done and any(last <= seconds for seconds in cut)
 
     def runtime(self, origin: float, *, resumes: bool) -> float | None:
-        """Of a Job that resumes, only what was still to do at `origin`."""
+        """How long the completion takes, or None if unknown. If the Job `resumes`, only work after `origin` counts."""
         if not self.done:
             return None
         last = self.runs[-1]
@@ -43,7 +45,10 @@ class Completion(NamedTuple):
 
 
 def completions(job: Lifetime, pods: Sequence[Lifetime], first: tuple[float, int] | None) -> list[Completion]:
-    """Each pod that was cut short is followed by the next to be bound. `first` is an admission's time and pods."""
+    """Groups a Job's pods into completions. A pod that was cut short is continued by the next pod to be bound.
+
+    `first` is the time and the pod count of the Job's first admission, if history shows it.
+    """
     found: list[Completion] = []
     unfinished: list[int] = []
     waiting: list[tuple[float, int]] = []
@@ -54,7 +59,8 @@ def completions(job: Lifetime, pods: Sequence[Lifetime], first: tuple[float, int
         if index == len(found):
             found.append(Completion([]))
         if first and index < first[1] and not (each.whole or found[index].runs):
-            # Simulated pods start without delay, and must not be done before they are due to be evicted.
+            # Simulated pods start without delay, so count from the admission. Otherwise a replayed pod could finish
+            # before the time at which it was evicted.
             each = each._replace(start=job.seen if first[0] - job.seen < _PROMPT_SECONDS else first[0])
         found[index].runs.append(each)
         if each.stop is not None and not each.whole:
@@ -63,7 +69,7 @@ def completions(job: Lifetime, pods: Sequence[Lifetime], first: tuple[float, int
 
 
 def shutdown_seconds(pods: Sequence[Lifetime]) -> float | None:
-    """The longest that any took to leave once it was told to. None if none was seen to."""
+    """The longest that any of the pods took to end after being told to stop. None if history shows no such pod."""
     return max((pod.end - pod.told_to_stop for pod in pods if pod.end and pod.told_to_stop), default=None)
 
 
@@ -72,7 +78,7 @@ def _run_of(job: Lifetime, pod: Lifetime) -> PodRun:
     if pod.told_to_stop is not None:
         return PodRun(pod, start, pod.told_to_stop, whole=False)
     if job.end is not None and job.outcome != "Deleted" and (end is None or end >= job.end):
-        # The Job's end is its pods' too, as when it fails or passes its deadline.
+        # The pod ended because the Job did, as when the Job fails or passes its deadline.
         return PodRun(pod, start, job.end if end is None else end, whole=True)
     return PodRun(pod, start, end, whole=pod.outcome in ("Succeeded", "Failed"))
 

@@ -1,4 +1,4 @@
-"""A pod that has a given shape. It is the watcher's projection in reverse."""
+"""Builds a pod template that has a given shape. This is the reverse of what the watcher does to a pod."""
 
 from typing import Any, cast
 
@@ -13,7 +13,7 @@ from moorage.model.selectors import LabelSelector, Selector
 
 
 def template_of(shape: Shape, grace_seconds: int) -> PodTemplate:
-    """Without its volumes."""
+    """The template has no volumes, because history does not keep them."""
     containers, overhead, pod_level = _containers(shape)
     pod_affinity, pod_anti_affinity = _pod_affinity(shape, "affinity", 1), _pod_affinity(shape, "antiAffinity", -1)
     spec = PodSpec(
@@ -34,10 +34,10 @@ def template_of(shape: Shape, grace_seconds: int) -> PodTemplate:
 
 
 def _containers(shape: Shape) -> tuple[tuple[Container, ...], Amounts, Amounts]:
-    """One for each image, then the overhead and the pod's own requests.
+    """Returns one container for each image, the pod's overhead, and its pod-level requests.
 
-    The first asks for everything. A container that states no cpu or memory is scored as if it asked for a little, so
-    as many leave them unstated as it takes to give the same score.
+    The first container requests everything. A container that states no cpu or memory is scored as if it requested a
+    default amount, so just enough containers leave them unstated to give the shape's score.
     """
     images = shape.images or ("",)
     asks: list[Amounts] = [{} for _ in images]

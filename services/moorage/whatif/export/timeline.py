@@ -1,4 +1,4 @@
-"""What `audit` tells of a period: each object's versions, and each Job's and pod's life. Times are in epoch seconds."""
+"""Gathers a period of `audit` into each object's versions and each Job's and pod's lifetime, in epoch seconds."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -11,41 +11,44 @@ ObjectKey = tuple[str, str, str]
 
 @dataclass(slots=True)
 class Lifetime:
-    """Of a queued Job, or of any pod."""
+    """What happened to one queued Job, or to one pod."""
 
     name: audit.Name
     # The uid of its workload.
     workload: str
     seen: float
-    # With their times. A pod that a queued Job made may have none.
+    # Each version of the request, with its time. A pod that a queued Job made may have none.
     requests: list[tuple[float, audit.Request]] = field(default_factory=list)
     node: str = ""
     bound: float | None = None
-    # Whether it was on its node when it was first seen, so that `bound` is only an estimate.
+    # True if the pod was already on its node when first seen, so that `bound` is only an estimate.
     found_bound: bool = False
-    # Of a pod on a node: when it was evicted, or its Job deleted.
+    # For a pod on a node: when it was evicted, or when its Job was deleted.
     told_to_stop: float | None = None
     end: float | None = None
     outcome: str = ""
 
 
 class Timeline:
-    """Takes events in order, from a restatement or the beginning of `audit`."""
+    """Reads events in order, starting at the beginning of `audit` or at a restatement.
+
+    A restatement is a series of `existing` and `ongoing` events, in which the auditor repeats all that exists.
+    """
 
     def __init__(self, since: float, until: float) -> None:
         self.start, self.until = since, until
         self.empty = True
-        # A version is None from when the object is removed.
+        # Each object's manifests, with their times. None means that the object was removed at that time.
         self.objects: defaultdict[ObjectKey, list[tuple[float, dict[str, Any] | None]]] = defaultdict(list)
         self.lives: dict[str, Lifetime] = {}
-        # These three are by the uid of a workload.
+        # The next three are keyed by a workload's uid. In `admissions`, None means that the quota was given back.
         self.pods: defaultdict[str, list[Lifetime]] = defaultdict(list)
         self.admissions: defaultdict[str, list[tuple[float, tuple[str, audit.Quota] | None]]] = defaultdict(list)
-        # When it was first heard of, if it held quota already.
+        # When a workload was first seen, if it was already admitted by then.
         self.found_admitted: dict[str, float] = {}
         self.gaps: list[audit.Gap] = []
         self._unfinished: set[str] = set()
-        # While all is being restated after a gap: its time, and what has yet to be.
+        # During the restatement that follows a gap: the gap's time, and what has not been restated yet.
         self._gap_at: float | None = None
         self._missing: set[ObjectKey | str] = set()
         self._now = since
@@ -76,7 +79,7 @@ class Timeline:
             self._work(event, at)
 
     def close(self) -> None:
-        """What was not restated after a gap went during it."""
+        """Ends the restatement after a gap. Whatever it left out must have been deleted during the gap."""
         if (at := self._gap_at) is None:
             return
         for key in self._missing:
@@ -90,7 +93,7 @@ class Timeline:
         key = event.data.kind, event.data.namespace, event.data.name
         self._missing.discard(key)
         if isinstance(event, audit.Existing) and self._gap_at is None and key not in self.objects:
-            # No event has told of it, so it is older than all that were read.
+            # No earlier event mentioned this object, so it is older than all the events that were read.
             at = min(at, self.start)
         if at <= self.until:
             self._version(key, at, None if isinstance(event, audit.Removed) else event.data.manifest)
@@ -158,7 +161,7 @@ class Timeline:
                 self._bind(life, request.node, at)
 
     def _begin(self, about: audit.About, at: float) -> Lifetime | None:
-        """After the period, only the pods of its Jobs still matter."""
+        """Starts a Lifetime. After the period, only pods of unfinished workloads matter, for their runtimes."""
         if at > self.until and about.workload.uid not in self._unfinished:
             return None
         name = about.pod or about.workload

@@ -1,4 +1,4 @@
-"""Jobs and pods, as they arrived or as they stood at the start."""
+"""Builds the Job and Pod objects of an export, either pending or already running."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,16 +29,16 @@ _OFFLINE = Settings(claim_every_pod=True, kueue_labels=True)
 
 
 def job_of(name: audit.Name, request: audit.Request, completions: int | None, grace: int) -> Job:
-    """As it waits."""
+    """The Job as it was while pending."""
     template = template_of(request.shape, grace)
-    # Its shape has what the profiles did, so its pods need none of them to exist.
+    # The shape already includes what the PlacementProfiles did, so the Job is marked as having had them applied.
     applied = {APPLIED_PROFILES: "exported"} if request.shape.placement_profiles else {}
     spec = JobSpec(annotated(template, applied), parallelism=request.pods, completions=completions, suspend=True)
     return Job(metadata=_metadata(name, request, request.labels, {}), spec=spec)
 
 
 def pod_of(name: audit.Name, request: audit.Request, grace: int) -> Pod:
-    """As it waits."""
+    """The pod as it was while pending."""
     template = template_of(request.shape, grace)
     metadata = _metadata(name, request, request.shape.labels, template.metadata.annotations)
     if request.shape.owner:
@@ -54,7 +54,7 @@ def on_node(pod: Pod, node: str, since: float | None) -> Pod:
 
 
 def started(job: Job, stamp: Stamp) -> Job:
-    """As the binder leaves it."""
+    """The Job as the binder leaves it on admission: unsuspended, stamped, and tied to its flavors' nodes."""
     [grant], pod = stamp.grants, job.spec.template.spec
     stamp = replace(stamp, restore=Template(job.spec.parallelism, pod.node_selector, pod.tolerations))
     tolerations = tuple(dict.fromkeys(pod.tolerations + grant.tolerations))
@@ -79,7 +79,7 @@ def timestamp(seconds: float) -> datetime:
 def grant_of(
     pod_set_name: str, count: int, shape: Shape, shares: Sequence[audit.Share], flavors: Mapping[str, FlavorSpec]
 ) -> Grant:
-    """Of two shares of one resource, the later counts."""
+    """The grant for one pod set. If two shares are for the same resource, the later one is used."""
     chosen = {each.resource: each for each in shares if each.resource in ("pods", *shape.charge)}
     specs = [flavors[name] for name in dict.fromkeys(each.flavor for each in chosen.values()) if name in flavors]
     return Grant(
@@ -96,7 +96,10 @@ def grant_of(
 def pod_grants(
     members: Sequence[tuple[Pod, Shape, Mapping[str, str]]], quota: audit.Quota, flavors: Mapping[str, FlavorSpec]
 ) -> Iterator[Grant]:
-    """`members` have their nodes' labels, which tell a pod set's flavor where a group holds several."""
+    """One grant for each pod set of a group. A member is a pod, its shape, and the labels of its node.
+
+    If the group has several flavors of a resource, the node's labels tell which of them a pod set was given.
+    """
     pod_set_names = [shape_of(pod, _OFFLINE).pod_set_name for pod, _, _ in members]
     counts = Counter(pod_set_names)
     for pod_set_name, (_, shape, labels) in dict(zip(pod_set_names, members, strict=True)).items():
@@ -108,7 +111,7 @@ def pod_grants(
 def _metadata(
     name: audit.Name, request: audit.Request, labels: Mapping[str, str], annotations: Mapping[str, str]
 ) -> ObjectMeta:
-    """With its uid, so that neither the API server's defaults nor the webhook are applied a second time."""
+    """The metadata keeps the uid, so that the simulator applies neither the API's defaults nor the webhook again."""
     terms, labels = request.terms, dict(labels)
     queueing = {
         "queue-name": request.shape.local_queue,
@@ -117,7 +120,7 @@ def _metadata(
         "pod-group-name": terms.group,
     }
     for key, value in queueing.items():
-        # Offline, Kueue's spelling always counts, even if it did not in the cluster.
+        # A simulation always honours Kueue's labels, even if the cluster did not, so correct any that disagree.
         if names.queueing_label(labels, key, kueue=True) != value:
             labels = {other: text for other, text in labels.items() if other not in spellings(key)}
             labels |= {f"{names.GROUP}/{key}": value} if value else {}

@@ -1,4 +1,4 @@
-"""The page that `--report` writes. It has its data and plotly.js within it, and draws one part at a time."""
+"""Renders the page that `--report` writes. It is one file, with its data and plotly.js inside."""
 
 from collections.abc import Sequence
 from importlib.resources import files
@@ -18,7 +18,7 @@ def render(runs: Sequence[Run], titles: Sequence[str]) -> str:
     data = {"seconds": seconds, "runs": described}
     return Template(_asset("page.html")).substitute(
         style=_asset("page.css"),
-        # Without a <, no text can end the element or open a comment.
+        # Escaping < keeps any name or message from closing the script element or opening a comment.
         data=msgspec.json.encode(data).decode().replace("<", "\\u003c"),
         plotly=get_plotlyjs(),
         script=_asset("charts.js") + _asset("page.js"),

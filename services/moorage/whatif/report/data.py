@@ -1,4 +1,4 @@
-"""A recorded run, as the page's script reads it. What comes in tens of thousands is written as arrays."""
+"""Turns a recorded run into the data that the page's script reads. Long lists hold arrays, to keep the page small."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -20,7 +20,7 @@ class _Workload(NamedTuple):
     came_running: bool
     # None unless it has finished.
     end: float | None
-    # Each is start, end, flavors, and why it was evicted.
+    # One entry for each admission: its start, its end, its flavors, and why it was evicted.
     stints: list[tuple[float, float, str, str]]
 
 
@@ -53,7 +53,7 @@ def describe(run: Run, title: str, seconds: float) -> dict[str, Any]:
 
 
 def _span(start: float, end: float | None, seconds: float) -> tuple[float, float]:
-    """What never ends goes past the right edge, so that it shows even in a run that takes no time."""
+    """A span with no end lasts to the end of the chart, and to at least 1 s, so that it shows in a run of no length."""
     return round(start, 3), max(seconds, 1) if end is None else round(end, 3)
 
 
@@ -83,7 +83,7 @@ def _workloads(run: Run, recording: Recording, seconds: float) -> Iterator[_Work
 
 
 def _waiting(run: Run) -> list[tuple[str, str, list[str]]]:
-    """Names, by ClusterQueue and reason. The largest group is first."""
+    """The names of pending workloads and pods, grouped by ClusterQueue and reason. The largest group is first."""
     groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for workload in run.result.workloads:
         if workload.state == "Pending":
