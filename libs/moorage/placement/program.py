@@ -1,58 +1,63 @@
-"""A pod's filters and scores, built once for each shape."""
+"""A Program is the kernel filters and scores for one shape. It is built by calling a profile's Plugins."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from moorage.events.shape import Shape
 from moorage.model.profiles import PlacementProfile
 from moorage.model.selectors import Selector, having
 from moorage.placement.kernel import kernel
 from moorage.placement.plugins import FILTERS, PRE_FILTERS, SCORES
-from moorage.placement.policies import PolicyPlugin
-from moorage.placement.profile import Profile
+from moorage.placement.profile import NodePolicy, Profile
 from moorage.placement.reasons import Reason, Rejected
 from moorage.placement.replicas import Tier
 from moorage.placement.snapshot import Cluster
 
-# Those that depend on nothing but the node and the pods on it.
+if TYPE_CHECKING:
+    from moorage.placement.policy_plugin import PolicyPlugin
+
+# The local filters: those that depend on nothing but the node itself and the pods on it.
 _LOCAL = ("NodeUnschedulable", "TaintToleration", "NodeAffinity", "NodePorts", "NodeResourcesFit")
 _OF_VOLUMES = ("VolumeRestrictions", "NodeVolumeLimits", "VolumeBinding", "VolumeZone")
 _JOB_NAME = "batch.kubernetes.io/job-name"
 
 
 class Plugins:
-    """A profile's filter plugins in order, each with whether it is local, and what PlacementProfiles add."""
+    """A profile's plugin names resolved to functions, once for all the pods that use the profile."""
 
-    def __init__(self, profile: Profile, replicating: PlacementProfile | None = None, problem: str = "") -> None:
+    def __init__(self, profile: Profile, replica_profile: PlacementProfile | None = None, problem: str = "") -> None:
         self.profile = profile
-        self.replicating = replicating
-        # Why its pods cannot be placed at all.
+        self.replica_profile = replica_profile
+        # Why no pod with this profile can be placed. Empty if they can.
         self.problem = problem
         named = [(name, PRE_FILTERS[name], False) for name in profile.pre_filters]
         named += [(name, FILTERS[name], name in _LOCAL) for name in profile.filters if name in FILTERS]
+        # The filter plugins in order, each with whether it is local. A pod with no volumes skips the volume plugins.
         self.with_volumes = [(plugin, local) for _, plugin, local in named]
         self.without_volumes = [(plugin, local) for name, plugin, local in named if name not in _OF_VOLUMES]
-        # With no plugin, it is a policy.
+        # A score that has no built-in plugin is a policy.
         self.scores = [(name, SCORES.get(name), weight) for name, weight in profile.scores]
         self.policies = {each.name: each for each in profile.policies}
         self.policy_filters = [self.policies[name] for name in profile.filters if name not in FILTERS]
 
 
 class Program:
-    """The kernel objects read live columns, so a program follows pods as they come and go.
+    """One shape's filters and scores.
 
-    Policies and `replicas` cannot do that. With them it is `changeable`, and must be refreshed before each use.
+    The built-in ones read the cluster's columns in place, so they stay correct as pods come and go. Policies and
+    `replicas` work from copies. A program that has either sets `needs_refresh`, and must be refreshed before each use.
     """
 
     def __init__(self, cluster: Cluster, plugins: Plugins, shape: Shape) -> None:
         self.profile = profile = plugins.profile
         self.filters: list[kernel.Filter] = []
         self.local_filters: list[kernel.Filter] = []
-        # Set if no node need be looked at.
+        # Why the pod fits nowhere, if that is known without looking at any node.
         self.rejection = Reason(plugins.problem, "profiles", hopeless=True) if plugins.problem else None
-        self.changeable = bool(plugins.policies or plugins.replicating)
+        self.needs_refresh = bool(plugins.policies or plugins.replica_profile)
         self.policy_filters: list[PolicyPlugin] = []
         for policy in plugins.policy_filters:
-            self.policy_filters.append(PolicyPlugin(cluster, policy, shape, "filter"))
+            self.policy_filters.append(_policy_plugin(cluster, policy, shape))
         self.policy_scores: dict[str, PolicyPlugin] = {}
         self.tiers: list[Tier] = []
         self._cluster = cluster
@@ -61,10 +66,9 @@ class Program:
         self._scores: dict[str, tuple[kernel.Score, int]] | None = None
         self._built_in = self.filters
         self._refreshed_at = -1, -1
+        built_in = plugins.with_volumes if shape.volume_claims or shape.disks else plugins.without_volumes
         try:
-            for plugin, local in (
-                plugins.with_volumes if shape.volume_claims or shape.disks else plugins.without_volumes
-            ):
+            for plugin, local in built_in:
                 if filters := plugin(cluster, profile, shape):
                     self.filters += filters
                     if local:
@@ -74,14 +78,14 @@ class Program:
 
     @property
     def scores(self) -> dict[str, tuple[kernel.Score, int]]:
-        """With their weights, by plugin. Built only when asked for, since the binder never does."""
+        """Each score and its weight, by plugin name. They are built on first use, because the binder never scores."""
         scores = self._scores
         if scores is None:
             scores = self._scores = {}
             cluster, profile, shape = self._cluster, self.profile, self._shape
             for name, plugin, weight in self._plugins.scores:
                 if plugin is None:
-                    self.policy_scores[name] = PolicyPlugin(cluster, self._plugins.policies[name], shape, "score")
+                    self.policy_scores[name] = _policy_plugin(cluster, self._plugins.policies[name], shape)
                     scores[name] = self.policy_scores[name].score(), weight
                 elif score := plugin(cluster, profile, shape):
                     scores[name] = score, weight
@@ -91,15 +95,18 @@ class Program:
         return scores
 
     def refresh(self, sweep: kernel.Sweep) -> None:
-        """Adds the policies' filters, and keeps the pod to the first tier of `replicas` in which a node fits."""
+        """Rebuilds the filters that come from policies and from `replicas`, if a pod or an annotation has changed.
+
+        With `replicas`, the pod is restricted to the first tier of nodes in which some node passes every other filter.
+        """
         cluster = self._cluster
         now = cluster.moves, cluster.metadata.version
         if self.rejection or now == self._refreshed_at:
             return
         self._refreshed_at = now
         self.filters = self._built_in + [each.filter() for each in self.policy_filters]
-        if replicating := self._plugins.replicating:
-            closed, self.tiers = cluster.replicas.choice(replicating, self._shape, self._siblings(replicating))
+        if replica_profile := self._plugins.replica_profile:
+            closed, self.tiers = cluster.replicas.choice(replica_profile, self._shape, self._siblings(replica_profile))
             self.filters = closed + self.filters
             for tier in self.tiers:
                 within = [*self.filters, kernel.Marked(tier.reason, tier.outside)]
@@ -110,26 +117,33 @@ class Program:
 
     @property
     def node_keys(self) -> set[str] | None:
-        """The labels and annotations of nodes that its filters read. With volumes it could be any."""
+        """The node labels and annotations that the filters read. None means any, as for a pod with volumes."""
         return None if self._shape.volume_claims or self._shape.disks else set(self._node_keys())
 
     def _node_keys(self) -> Iterator[str]:
-        shape, profile, replicating = self._shape, self.profile, self._plugins.replicating
+        shape, profile, replica_profile = self._shape, self.profile, self._plugins.replica_profile
         yield from (requirement.key for requirement in shape.node_selector)
         for required in filter(None, (shape.node_affinity.required, profile.added_affinity.required)):
             yield from (each.key for term in required.node_selector_terms for each in term.match_expressions)
         yield from (each.key for each in shape.spread)
         yield from (each.topology_key for each in profile.default_constraints or ())
-        yield from (term.key for term in (*shape.peer_terms, *self._cluster.census.terms_about(shape)))
+        yield from (term.key for term in (*shape.peer_terms, *self._cluster.pod_counts.terms_selecting(shape)))
         yield from (key for policy in self.policy_filters for key in policy.keys)
-        if replicating and replicating.spec.replicas:
-            yield from (key for target in replicating.spec.replicas.targets for key in target.node_selector)
+        if replica_profile and replica_profile.spec.replicas:
+            yield from (key for target in replica_profile.spec.replicas.targets for key in target.node_selector)
 
-    def _siblings(self, replicating: PlacementProfile) -> Selector:
-        """Selects at least the pods that are counted with this one."""
-        shape, replicas = self._shape, replicating.spec.replicas
+    def _siblings(self, replica_profile: PlacementProfile) -> Selector:
+        """A selector for the pods in this pod's replica group. It may match other pods too."""
+        shape, replicas = self._shape, replica_profile.spec.replicas
         keys = replicas.group_by if replicas else ()
         if not keys and (owner := self._cluster.state.owners.get(shape.owner)):
             return owner.selector
         keys = keys or ((_JOB_NAME,) if shape.owner.startswith("Job/") else ())
         return having({key: shape.labels[key] for key in keys if key in shape.labels})
+
+
+def _policy_plugin(cluster: Cluster, policy: NodePolicy, shape: Shape) -> "PolicyPlugin":
+    # numpy is slow to import, so it is loaded only once a pod uses a policy.
+    from moorage.placement.policy_plugin import PolicyPlugin
+
+    return PolicyPlugin(cluster, policy, shape)

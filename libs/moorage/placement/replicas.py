@@ -1,6 +1,7 @@
-"""`replicas`: so many of a group's pods here, then so many there.
+"""A PlacementProfile's `replicas`: the first pods of a group go to one set of nodes, the next to another, and so on.
 
-Nothing is stored. The vacancies follow from where the group's pods are, so one that dies leaves its own behind.
+Each set of nodes, with its count, is a *target*. No pod is assigned to a target for good. Which targets are unfilled is
+worked out from where the group's pods are, so when a pod dies its target is unfilled again.
 """
 
 from collections import Counter
@@ -10,34 +11,41 @@ from typing import NamedTuple
 
 from moorage.events.shape import Shape
 from moorage.model.profiles import PlacementProfile, Replicas, ReplicaTarget
-from moorage.model.selectors import Requirement, Selector, having, matches
-from moorage.placement.applied_profiles import PlacementProfiles
+from moorage.model.selectors import Selector, having, matches
+from moorage.placement.applied_profiles import AppliedProfiles
 from moorage.placement.index import masks
-from moorage.placement.index.nodes import Ints, NodeTable
+from moorage.placement.index.node_table import Ints, NodeTable
+from moorage.placement.index.pod_counts import tally
 from moorage.placement.kernel import kernel
 from moorage.placement.reasons import Reason
 from moorage.state.occupancy import Occupant
 
 # The indexes of the targets that a node belongs to.
 Membership = tuple[int, ...]
-# The profile, the namespace, and then the owner or the values of the `groupBy` labels.
+# Identifies a group: the profile, the namespace, and then either the owner or the values of the `groupBy` labels.
 GroupKey = tuple[str | None, ...]
 
 
-class Vacancy(NamedTuple):
+class UnfilledTarget(NamedTuple):
     target: int
     missing: int
-    # A pod in any of these fills it: in one that overlaps it, the newcomer frees a pod that can count for this one.
+    # A new pod in any of these targets fills this one. They are the target itself, and overlapping targets in which the
+    # new pod would take over from a pod that can then count for this one.
     through: list[int]
 
 
-def vacancies(counts: list[int], pods: Mapping[Membership, int]) -> Iterator[Vacancy]:
-    """Targets may share nodes, and a pod counts for one only. So this is a matching, of earlier targets first."""
+def unfilled_targets(counts: list[int], pods: Mapping[Membership, int]) -> Iterator[UnfilledTarget]:
+    """Yields the targets that lack pods, in order. `counts` is how many each wants, and `pods` is where the pods are.
+
+    Targets may share nodes, but a pod counts for only one target. So this is a bipartite matching of pods to targets,
+    found by augmenting paths, in which earlier targets are filled first.
+    """
     spare = Counter(pods)
-    held = [Counter[Membership]() for _ in counts]
+    assigned = [Counter[Membership]() for _ in counts]
     for target, missing in enumerate(counts):
         while missing:
-            # For each target that could give up a pod: which target would take it, and from which nodes.
+            # Search breadth first for a pod that no target counts yet. `gives` maps each target that could give up a
+            # pod to the target that would take it, and to that pod's membership.
             gives: dict[int, tuple[int, Membership]] = {}
             reached, free = [target], None
             for taker in reached:
@@ -45,59 +53,57 @@ def vacancies(counts: list[int], pods: Mapping[Membership, int]) -> Iterator[Vac
                 if free := next((kind for kind in kinds if spare[kind]), None):
                     break
                 for kind in kinds:
-                    for holder in kind:
-                        if held[holder][kind] and holder not in reached:
-                            gives[holder] = taker, kind
-                            reached.append(holder)
+                    for giver in kind:
+                        if assigned[giver][kind] and giver not in reached:
+                            gives[giver] = taker, kind
+                            reached.append(giver)
             if not free:
-                yield Vacancy(target, missing, reached)
+                yield UnfilledTarget(target, missing, reached)
                 break
+            # Move as many pods as possible along the path that was found, from the spare ones to `target`.
             chain = [taker]
             while chain[-1] != target:
                 chain.append(gives[chain[-1]][0])
-            moved = min(missing, spare[free], *(held[giver][gives[giver][1]] for giver in chain[:-1]))
+            moved = min(missing, spare[free], *(assigned[giver][gives[giver][1]] for giver in chain[:-1]))
             spare[free] -= moved
-            held[taker][free] += moved
+            assigned[taker][free] += moved
             for giver in chain[:-1]:
                 receiver, kind = gives[giver]
-                held[giver][kind] -= moved
-                held[receiver][kind] += moved
+                assigned[giver][kind] -= moved
+                assigned[receiver][kind] += moved
             missing -= moved
 
 
 class Targets:
-    """One profile's targets, for as long as no node changes."""
+    """The nodes in each of one profile's targets. This is valid until a node changes."""
 
     def __init__(self, table: NodeTable, targets: tuple[ReplicaTarget, ...]) -> None:
         self._table = table
         self._wanted = [(target.node_name, having(target.node_selector)) for target in targets]
         self.outside = [
-            masks.failing(masks.names(table), Requirement("metadata.name", "In", (name,)))
-            if name
-            else masks.some_label_fails(table, selector)
+            masks.not_named(table, name) if name else masks.some_label_fails(table, selector)
             for name, selector in self._wanted
         ]
         self.inside_any = kernel.below(reduce(kernel.both, self.outside), 1)
 
     def membership(self, name: str) -> Membership:
         row = self._table.rows.get(name)
-        node = None if row is None else self._table.nodes[row]
-        wanted = enumerate(self._wanted if node else ())
-        return tuple(
-            i for i, (named, labels) in wanted if node and named in ("", name) and matches(labels, node.labels)
-        )
+        if row is None or not (node := self._table.nodes[row]):
+            return ()
+        wanted = enumerate(self._wanted)
+        return tuple(i for i, (named, labels) in wanted if named in ("", name) and matches(labels, node.labels))
 
 
 class _Group:
+    """How many of one group's pods are on each node, and in each combination of targets."""
+
     def __init__(self) -> None:
-        self.by_node = Counter[str]()
+        self.by_node: dict[str, int] = {}
         self._targets: Targets | None = None
         self._by_membership = Counter[Membership]()
 
     def count(self, node: str, sign: int) -> None:
-        self.by_node[node] += sign
-        if not self.by_node[node]:
-            del self.by_node[node]
+        tally(self.by_node, node, sign)
         if self._targets:
             self._by_membership[self._targets.membership(node)] += sign
 
@@ -110,41 +116,42 @@ class _Group:
 
 
 class Tier(NamedTuple):
-    """Nodes to try before those of any later tier."""
+    """A set of nodes to try before those of any later tier. There is one tier for each unfilled target."""
 
+    # A mask of the nodes that are not in the tier.
     outside: Ints
-    # What the other nodes are told while one of these fits.
+    # The reason that those nodes report while a node in the tier fits.
     reason: Reason
 
 
-class Choice(NamedTuple):
-    # They refuse whatever else is free.
-    filters: list[kernel.Filter]
-    tiers: list[Tier]
-
-
 class ReplicaGroups:
-    """Where the pods of each group are. Nothing is counted until a pod with `replicas` wants a node."""
+    """Tracks where each group's pods are. Counting starts only when a pod with `replicas` first needs a node."""
 
-    def __init__(self, table: NodeTable, profiles: PlacementProfiles, occupants: Mapping[str, Occupant]) -> None:
+    def __init__(self, table: NodeTable, profiles: AppliedProfiles, occupants: Mapping[str, Occupant]) -> None:
         self._table = table
         self._profiles = profiles
         self._occupants = occupants
         self._groups: dict[GroupKey, _Group] = {}
+        # The version of the PlacementProfiles for which `_groups` is correct.
         self._counted_for = -1
 
     def count(self, occupant: Occupant, sign: int) -> None:
         if self._counted_for != self._profiles.version or occupant.shape.terminating:
             return
-        if profile := self._profiles.of(occupant.shape).replicating:
+        if profile := self._profiles.of(occupant.shape).replica_profile:
             key = _group_key(profile, occupant.shape)
             group = self._groups.get(key) or self._groups.setdefault(key, _Group())
             group.count(occupant.node, sign)
             if not group.by_node:
                 del self._groups[key]
 
-    def choice(self, profile: PlacementProfile, shape: Shape, siblings: Selector) -> Choice:
-        """Where the group's next pod may go. `siblings` selects at least the pods of the group."""
+    def choice(
+        self, profile: PlacementProfile, shape: Shape, siblings: Selector
+    ) -> tuple[list[kernel.Filter], list[Tier]]:
+        """Where the group's next pod may go: the filters that always apply, and the tiers to try in order.
+
+        `siblings` must select at least the pods of the group, since their coming or going clears a refusal.
+        """
         if self._counted_for != self._profiles.version:
             self._groups, self._counted_for = {}, self._profiles.version
             for occupant in self._occupants.values():
@@ -158,16 +165,16 @@ class ReplicaGroups:
             return Reason(f"node(s) {text} of PlacementProfile {name}", "peers", hopeless=True, watches=(siblings,))
 
         tiers = []
-        for index, missing, through in vacancies([target.count for target in replicas.targets], pods):
+        for index, missing, through in unfilled_targets([target.count for target in replicas.targets], pods):
             target = replicas.targets[index]
             which = f"{_described(target)}, with {target.count - missing} of {target.count}"
             outside = reduce(kernel.both, (targets.outside[each] for each in through))
             tiers.append(Tier(outside, reason(f"weren't in the next replica target ({which})")))
         if replicas.overflow == "Anywhere":
-            return Choice([], [*tiers, Tier(targets.inside_any, reason("were in a filled replica target"))])
+            return [], [*tiers, Tier(targets.inside_any, reason("were in a filled replica target"))]
         closed = reduce(kernel.both, (tier.outside for tier in tiers), masks.everywhere(table))
         text = "weren't in an unfilled replica target" if tiers else "couldn't take overflow from the filled targets"
-        return Choice([kernel.Marked(reason(text), closed)], tiers)
+        return [kernel.Marked(reason(text), closed)], tiers
 
 
 def _replicas(profile: PlacementProfile) -> Replicas:

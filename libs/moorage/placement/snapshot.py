@@ -1,18 +1,17 @@
-"""One service's picture of the nodes and their pods: `state`, plus what the service has assumed."""
+"""The Cluster: one service's view of the nodes and their occupants, which is State plus what it has assumed."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from moorage.events.facts import Node
 from moorage.events.shape import Shape
-from moorage.placement.applied_profiles import PlacementProfiles
+from moorage.placement.applied_profiles import AppliedProfiles
 from moorage.placement.index.attachments import Attachments
-from moorage.placement.index.images import Images
-from moorage.placement.index.node_numbers import Metadata
-from moorage.placement.index.nodes import NodeTable
-from moorage.placement.index.pod_counts import Census
+from moorage.placement.index.node_metadata import NodeMetadata
+from moorage.placement.index.node_table import NodeTable
+from moorage.placement.index.pod_counts import PodCounts
 from moorage.placement.index.resources import Resources
-from moorage.placement.index.volumes import Supply
+from moorage.placement.index.volume_supply import VolumeSupply
 from moorage.placement.replicas import ReplicaGroups
 from moorage.state.fold import State
 from moorage.state.occupancy import Occupant
@@ -20,45 +19,52 @@ from moorage.state.table import Grouping, Index
 
 
 class Cluster:
+    """Keeps every index up to date with State, one change at a time.
+
+    An occupant is a pod or a slot that counts on a node. A service can also `assume` an occupant that is not on the log
+    yet, and `lift` one off its node to see what would then fit.
+    """
+
     def __init__(self, state: State) -> None:
         self.state = state
         self.table = NodeTable()
         self.resources = Resources(self.table)
-        self.census = Census(self.table, state.namespaces)
-        self.images = Images()
+        self.pod_counts = PodCounts(self.table, state.namespaces)
         self.attachments = Attachments(state, self.table)
-        self.supply = Supply(state)
+        self.volume_supply = VolumeSupply(state)
         self.services = Grouping(state.services, lambda service: service.namespace)
         self.budgets = Grouping(state.budgets, lambda budget: budget.namespace)
         self.occupants: dict[str, Occupant] = {}
         self.node_occupants = Index[str, Shape]()
-        # Rises whenever a pod comes or goes.
+        # Rises whenever an occupant is added or removed, even if only for a trial.
         self.moves = 0
-        self.metadata = Metadata(state, self.table)
-        self.profiles = PlacementProfiles(state)
+        self.metadata = NodeMetadata(state, self.table)
+        self.profiles = AppliedProfiles(state)
         self.replicas = ReplicaGroups(self.table, self.profiles, self.occupants)
-        # Pods that this service has put somewhere, though the log has not.
+        # Occupants that this service counts in memory, and that are not on the log yet.
         self.assumed: dict[str, Occupant] = {}
         self._node_feed = state.nodes.follow()
         self._occupant_feed = state.occupants.follow()
         self._namespace_feed = state.namespaces.follow()
+        # The default topology spread constraints select a pod's siblings through its Services and its controller.
         self._spreading_feeds = state.services.follow(), state.owners.follow()
         self._spreading_version = 0
 
     @property
     def version(self) -> int:
-        """While it stays the same, filters and scores built for a pod without volumes stay valid."""
-        return self.table.version + self.census.version + self._spreading_version + self.profiles.version
+        """While this number stays the same, a Program built for a pod without volumes stays valid."""
+        return self.table.version + self.pod_counts.version + self._spreading_version + self.profiles.version
 
     def sync(self) -> None:
+        """Applies what has changed in State since the last call."""
         namespaces = self._namespace_feed.take()
         self.profiles.sync(namespaces_changed=bool(namespaces))
         for name in self._node_feed.take():
             self._set_node(name, self.state.nodes.get(name))
         if namespaces:
-            self.census.drop_columns()
+            self.pod_counts.drop_columns()
         self._spreading_version += sum(bool(feed.take()) for feed in self._spreading_feeds)
-        for part in (self.attachments, self.supply, self.services, self.budgets, self.metadata):
+        for part in (self.attachments, self.volume_supply, self.services, self.budgets, self.metadata):
             part.sync()
         for uid in self._occupant_feed.take():
             self.restore(uid)
@@ -68,15 +74,16 @@ class Cluster:
         self.restore(uid)
 
     def forget(self, uid: str) -> None:
-        """Leaves it where the log has it, if anywhere."""
+        """Undoes `assume`. The occupant still counts if the log has placed it meanwhile."""
         self.assumed.pop(uid, None)
         self.restore(uid)
 
     def lift(self, uid: str) -> None:
-        """Takes a pod off its node for a trial, until `restore`."""
+        """Takes an occupant off its node, in memory only, until `restore` is called."""
         self._move(uid, None)
 
     def restore(self, uid: str) -> None:
+        """Puts an occupant where the log has it, or else where it is assumed, or else nowhere."""
         self._move(uid, self.state.occupants.get(uid) or self.assumed.get(uid))
 
     @contextmanager
@@ -97,33 +104,30 @@ class Cluster:
         self.moves += 1
         if old:
             del self.occupants[uid]
-            self.replicas.count(old, -1)
             self.node_occupants.discard(old.node, uid)
-            self._count(old.node, old.shape, -1)
-            if old.shape.volume_claims or old.shape.disks:
-                self.attachments.unseat(uid)
-                self.supply.count(uid, old, -1)
+            self._count(uid, old, -1)
         if occupant:
             self.occupants[uid] = occupant
-            self.replicas.count(occupant, 1)
             self.node_occupants.add(occupant.node, uid, occupant.shape)
-            self._count(occupant.node, occupant.shape, 1)
-            if occupant.shape.volume_claims or occupant.shape.disks:
-                self.attachments.occupant(uid, occupant.node, occupant.shape)
-                self.supply.count(uid, occupant, 1)
+            self._count(uid, occupant, 1)
 
-    def _count(self, node: str, shape: Shape, sign: int) -> None:
-        # A pod may come before its node, or outlast it.
+    def _count(self, uid: str, occupant: Occupant, sign: int) -> None:
+        node, shape = occupant.node, occupant.shape
+        self.replicas.count(occupant, sign)
+        # The log may have a pod before its node, or after the node is gone. `_set_node` counts it if the node appears.
         row = self.table.rows.get(node)
         if row is not None:
             self.resources.count(row, shape, sign, self.node_occupants.members(node))
-            self.census.count(row, shape, sign)
+            self.pod_counts.count(row, shape, sign)
+        if shape.volume_claims or shape.disks:
+            self.attachments.set_pod(uid, node, shape if sign > 0 else None)
+            self.volume_supply.count(uid, occupant, sign)
 
     def _set_node(self, name: str, node: Node | None) -> None:
         row = self.table.rows.get(name)
-        old = None if row is None else self.table.nodes[row]
-        # Its pods come and go with it, so that a row is empty when it is reused.
-        with self.without(() if old and node else self.node_occupants.members(name)):
+        # When a node is added or removed, its occupants are lifted first and restored afterwards. That counts them in a
+        # new node's row, and leaves a removed node's row empty for reuse.
+        with self.without(() if row is not None and node else self.node_occupants.members(name)):
             if node:
                 row = self.table.put(node)
                 self.resources.set_node(row, node)
@@ -132,5 +136,3 @@ class Cluster:
             elif row is not None:
                 self.table.remove(name)
                 self.attachments.clear_row(row)
-        if row is not None:
-            self.images.replace(row, old, node)

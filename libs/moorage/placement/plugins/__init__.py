@@ -1,25 +1,26 @@
-"""kube-scheduler's plugins, by their names.
+"""kube-scheduler's plugins, under their kube-scheduler names.
 
-A plugin is a function that turns one pod into kernel objects over the cluster's columns. It never loops over nodes.
+A plugin is a function that turns one shape into kernel filters or a kernel score, which read the cluster's columns. The
+plugin never loops over nodes; the kernel does.
 """
 
 from collections.abc import Callable
 
 from moorage.events.shape import Shape
 from moorage.placement.kernel import kernel
-from moorage.placement.plugins import binding, nodes, peers, resources, spread, volumes
+from moorage.placement.plugins import nodes, pod_affinity, resources, spread, volume_binding, volumes
 from moorage.placement.profile import Profile
 from moorage.placement.snapshot import Cluster
 
-# May raise `Rejected`.
+# A filter plugin raises `Rejected` if the pod can go on no node at all.
 FilterPlugin = Callable[[Cluster, Profile, Shape], list[kernel.Filter]]
-# None when it has nothing to say about the pod.
+# A score plugin returns None if it does not apply to the pod.
 ScorePlugin = Callable[[Cluster, Profile, Shape], kernel.Score | None]
 
 PRE_FILTERS: dict[str, FilterPlugin] = {
     "NodeAffinity": nodes.named_nodes,
     "VolumeRestrictions": volumes.claims_exist,
-    "VolumeBinding": binding.claims_are_usable,
+    "VolumeBinding": volume_binding.claims_are_usable,
     "VolumeZone": volumes.volumes_exist,
 }
 FILTERS: dict[str, FilterPlugin] = {
@@ -31,17 +32,17 @@ FILTERS: dict[str, FilterPlugin] = {
     "NodeResourcesFit": resources.fit,
     "VolumeRestrictions": volumes.restrictions,
     "NodeVolumeLimits": volumes.limits,
-    "VolumeBinding": binding.binding,
+    "VolumeBinding": volume_binding.binding,
     "VolumeZone": volumes.zones,
     "PodTopologySpread": spread.hard,
-    "InterPodAffinity": peers.required,
+    "InterPodAffinity": pod_affinity.required,
 }
 SCORES: dict[str, ScorePlugin] = {
     "TaintToleration": nodes.soft_taints,
     "NodeAffinity": nodes.preferred_affinity,
     "NodeResourcesFit": resources.allocation,
     "PodTopologySpread": spread.soft,
-    "InterPodAffinity": peers.preferred,
+    "InterPodAffinity": pod_affinity.preferred,
     "NodeResourcesBalancedAllocation": resources.balance,
     "ImageLocality": nodes.images,
 }

@@ -1,4 +1,4 @@
-"""Plugins about the node itself: cordons, taints, node affinity, host ports and images."""
+"""The plugins about the node itself: NodeUnschedulable, TaintToleration, NodeAffinity, NodePorts and ImageLocality."""
 
 from array import array
 
@@ -6,10 +6,9 @@ from msgspec.structs import replace
 
 from moorage.events.shape import Shape
 from moorage.model.affinity import PreferredNodes
-from moorage.model.selectors import Requirement
 from moorage.model.taints import CORDON, Toleration, tolerated
 from moorage.placement.index import masks
-from moorage.placement.index.nodes import NodeTable
+from moorage.placement.index.node_table import NodeTable
 from moorage.placement.kernel import kernel
 from moorage.placement.profile import Profile
 from moorage.placement.reasons import Reason, Rejected
@@ -22,22 +21,23 @@ _NOT_ENFORCED = Reason("node(s) didn't match scheduler-enforced node affinity", 
 _UNMATCHED = Reason("node(s) didn't match Pod's node affinity/selector", hopeless=True)
 _PORT_TAKEN = Reason("node(s) didn't have free ports for the requested pod ports", "room")
 
-_FULL_MARKS, _NO_MARKS = kernel.Constant(100), kernel.Constant(0)
+_MAX_SCORE, _MIN_SCORE = kernel.Constant(100), kernel.Constant(0)
 
-# Images count between these sizes; the upper one is for each container.
+# ImageLocality rises from 0 to 100 between these total sizes. The upper one is multiplied by the number of containers.
 _SMALL_IMAGE = 23 * 2**20
 _LARGE_IMAGE = 1000 * 2**20
 
 
 def cordons(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
     cordoned = masks.cordons(cluster.table)
+    # `values` always has None, so a length of 1 means that no node is cordoned.
     if len(cordoned.values) == 1 or tolerated(CORDON, shape.tolerations):
         return []
     return [kernel.Marked(_CORDONED, cordoned.ids)]
 
 
 def node_name(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
-    """A pod with `spec.nodeName` is already bound, so no scheduler is ever asked about it."""
+    """NodeName has nothing to check: a pod with `spec.nodeName` is already bound, so no scheduler is asked about it."""
     return []
 
 
@@ -48,7 +48,7 @@ def taints(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filt
 
 
 def named_nodes(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
-    """When every term names its nodes, as a DaemonSet's pods do, the others are refused before any filter."""
+    """NodeAffinity's preFilter. If every term lists nodes by name, as for a DaemonSet's pod, all others are refused."""
     required = shape.node_affinity.required
     if not (required and required.node_selector_terms):
         return []
@@ -60,8 +60,7 @@ def named_nodes(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel
         named |= set.intersection(*lists)
     if not named:
         raise Rejected("pod affinity terms conflict", "nodes")
-    others = masks.failing(masks.names(cluster.table), Requirement("metadata.name", "In", tuple(named)))
-    return [kernel.Marked(_NOT_NAMED, others)]
+    return [kernel.Marked(_NOT_NAMED, masks.not_named(cluster.table, *named))]
 
 
 def affinity(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
@@ -77,15 +76,16 @@ def affinity(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Fi
 def ports(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
     filters: list[kernel.Filter] = []
     for port in shape.ports:
-        rivals = (port, replace(port, address="")) if port.address else (("port", port.protocol, port.port),)
-        filters += [kernel.Marked(_PORT_TAKEN, cluster.census.marked(rival)) for rival in rivals]
+        # A port on one address conflicts with that address and with the wildcard. The wildcard conflicts with any.
+        conflicts = (port, replace(port, address="")) if port.address else (("port", port.protocol, port.port),)
+        filters += [kernel.Marked(_PORT_TAKEN, cluster.pod_counts.with_trait(conflict)) for conflict in conflicts]
     return filters
 
 
 def soft_taints(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score:
     table = cluster.table
     if len(masks.taints(table).values) == 1:
-        return _FULL_MARKS
+        return _MAX_SCORE
     return table.remember(("soft taints", shape.tolerations), lambda: _soft_taints(table, shape.tolerations))
 
 
@@ -96,7 +96,7 @@ def _soft_taints(table: NodeTable, tolerations: tuple[Toleration, ...]) -> kerne
         for each in attribute.values
     ]
     if not any(counts):
-        return _FULL_MARKS
+        return _MAX_SCORE
     return kernel.Proportion(kernel.as_reals(kernel.lookup(attribute.ids, array("i", counts))), True)
 
 
@@ -114,17 +114,16 @@ def _preferred(table: NodeTable, terms: tuple[PreferredNodes, ...]) -> kernel.Sc
 
 
 def images(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score:
-    table, held = cluster.table, cluster.images.on_hold
-    if held.keys().isdisjoint(shape.images):
-        return _NO_MARKS
+    table, on_nodes = cluster.table, cluster.table.images
+    if on_nodes.keys().isdisjoint(shape.images):
+        return _MIN_SCORE
 
     def score() -> kernel.Score:
-        # An image that few nodes hold counts for less, or those few would get every pod.
-        scaled = [
-            (int(size * (len(rows) / len(table))), rows) for size, rows in filter(None, map(held.get, shape.images))
-        ]
+        # An image that few nodes have counts for less. Otherwise those few nodes would get every pod that uses it.
+        present = filter(None, map(on_nodes.get, shape.images))
+        scaled = [(int(size * (len(rows) / len(table))), rows) for size, rows in present]
         if sum(size for size, _ in scaled) <= _SMALL_IMAGE:
-            return _NO_MARKS
+            return _MIN_SCORE
         sizes = table.reals()
         for size, rows in scaled:
             kernel.add_at(sizes, rows, size)

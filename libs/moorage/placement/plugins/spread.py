@@ -1,11 +1,11 @@
-"""PodTopologySpread."""
+"""PodTopologySpread: the filter for DoNotSchedule constraints (`hard`), and the score for ScheduleAnyway (`soft`)."""
 
 from moorage.events.shape import Peers, Shape, Spread, spread_of
 from moorage.model.affinity import TopologySpreadConstraint
 from moorage.model.selectors import Selector, matches
 from moorage.placement.index import masks
-from moorage.placement.index.nodes import Ints
-from moorage.placement.index.pod_counts import Query
+from moorage.placement.index.node_table import Ints
+from moorage.placement.index.pod_counts import PodQuery
 from moorage.placement.kernel import kernel
 from moorage.placement.profile import Profile
 from moorage.placement.reasons import Reason
@@ -30,9 +30,8 @@ def hard(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter
         reason = Reason(_SKEWED, "peers", watches=(each.selector,))
         pods = _pods(cluster, shape, each, unlabelled)
         filters.append(kernel.Marked(_UNLABELLED, masks.lacking(cluster.table, each.key)))
-        filters.append(
-            kernel.Skewed(reason, pods, each.max_skew, each.min_domains, matches(each.selector, shape.labels))
-        )
+        counts_itself = matches(each.selector, shape.labels)
+        filters.append(kernel.Skewed(reason, pods, each.max_skew, each.min_domains, counts_itself))
     return filters
 
 
@@ -42,11 +41,12 @@ def soft(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score | Non
     constraints = [each for each in _constraints(cluster, profile, shape) if not each.hard]
     if not constraints:
         return None
-    # The system's defaults must work on clusters without zones, so they ignore no node.
+    # A node that lacks a topology label normally gets no points. The system defaults are the exception, because they
+    # must work on clusters without zones.
     table, lenient = cluster.table, not shape.spread and profile.default_constraints is None
     ignored = masks.nowhere(table) if lenient else masks.lacking(table, *[each.key for each in constraints])
     terms = [(_pods(cluster, shape, each, ignored), each.max_skew) for each in constraints]
-    return kernel.Evenness(terms, [each.key == _HOSTNAME for each in constraints], ignored)
+    return kernel.TopologySpread(terms, [each.key == _HOSTNAME for each in constraints], ignored)
 
 
 def _constraints(cluster: Cluster, profile: Profile, shape: Shape) -> tuple[Spread, ...]:
@@ -67,13 +67,14 @@ def _siblings(cluster: Cluster, shape: Shape) -> Selector:
 
 
 def _pods(cluster: Cluster, shape: Shape, constraint: Spread, unlabelled: Ints) -> kernel.DomainCounts:
+    """Counts the pods that the constraint selects in each domain, leaving out the nodes that are not eligible."""
     table, excluded = cluster.table, [unlabelled]
     if constraint.honor_affinity and (shape.node_selector or shape.node_affinity.required):
         excluded.append(masks.unmatched(table, shape.node_selector, shape.node_affinity.required))
     if constraint.honor_taints:
         excluded.append(masks.repelling(table, shape.tolerations))
-    # Here, as nowhere else in Kubernetes, an empty selector counts no pod.
+    # An empty selector usually matches every pod, but kube-scheduler's topology spread counts none for it.
     peers = Peers(constraint.selector or None, (shape.namespace,))
-    counts = cluster.census.selected(Query((peers,), with_terminating=False))
+    counts = cluster.pod_counts.selected(PodQuery((peers,), with_terminating=False))
     domains = table.label(constraint.key)
     return kernel.DomainCounts(counts, domains.ids, len(domains.values), masks.any_of(table, excluded))

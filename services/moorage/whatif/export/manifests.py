@@ -1,4 +1,4 @@
-"""The manifests that replay a Chronicle, and what they leave out."""
+"""Makes the manifests that replay a Timeline, and lists what they have to leave out."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ from moorage.rules.timing import UNSTATED
 from moorage.simulator.cluster.pods import COMPLETION_INDEX
 from moorage.whatif.export import work
 from moorage.whatif.export.runtimes import Completion, completions, shutdown_seconds
-from moorage.whatif.export.timeline import Chronicle, Life
+from moorage.whatif.export.timeline import Lifetime, Timeline
 
 Document = dict[str, Any]
 
@@ -38,31 +38,31 @@ def duration(seconds: float) -> str:
 
 
 class Export:
-    def __init__(self, chronicle: Chronicle) -> None:
-        chronicle.close()
-        self._chronicle = chronicle
-        self._start = chronicle.start
-        # By what could not be carried over: whom that concerns.
+    def __init__(self, timeline: Timeline) -> None:
+        timeline.close()
+        self._timeline = timeline
+        self._start = timeline.start
+        # For each message about something that could not be exported, the Jobs and pods that it concerns.
         self.losses: defaultdict[str, list[str]] = defaultdict(list)
         self._flavors = {
             name: msgspec.convert(manifest["spec"], FlavorSpec) for name, manifest in self._firsts("ResourceFlavor")
         }
         self._node_labels = {name: manifest["metadata"]["labels"] for name, manifest in self._firsts("Node")}
-        self._names = {_named(life.name) for life in chronicle.lives.values()}
+        self._names = {_named(life.name) for life in timeline.lives.values()}
         self._used: set[str] = set()
         self._stamps: dict[str, Stamp | None] = {}
 
     def documents(self) -> Iterator[Document]:
-        """Objects, then work in order of arrival. `losses` is complete once they have all been taken."""
-        for versions in self._chronicle.objects.values():
+        """Yields cluster objects, then Jobs and pods in order of arrival. `losses` is complete only at the end."""
+        for versions in self._timeline.objects.values():
             yield from self._versions(versions)
-        lives = filter(self._is_exported, self._chronicle.lives.values())
-        for life in sorted(lives, key=lambda each: (self._origin(each), *_turn(each.requests[0][1]))):
+        lives = filter(self._is_exported, self._timeline.lives.values())
+        for life in sorted(lives, key=lambda each: (self._origin(each), *_queue_order(each.requests[0][1]))):
             made = self._job(life) if life.name.kind == "Job" else self._pod(life)
             yield from ({"apiVersion": each.api_version, "kind": type(each).__name__} | _plain(each) for each in made)
 
     def _firsts(self, kind: str) -> Iterator[tuple[str, Document]]:
-        for (its_kind, _, name), versions in self._chronicle.objects.items():
+        for (its_kind, _, name), versions in self._timeline.objects.items():
             if its_kind == kind and versions and (manifest := versions[0][1]):
                 yield name, manifest
 
@@ -74,7 +74,7 @@ class Export:
             annotations = manifest["metadata"].get("annotations", {}) | self._timing(at, gone, update=index > 0)
             metadata = manifest["metadata"] | {"annotations": annotations}
             if at == self._start:
-                # It fixes time 0.
+                # This timestamp sets the simulation's time 0.
                 metadata["creationTimestamp"] = msgspec.to_builtins(work.timestamp(at))
             yield manifest | {"metadata": {key: value for key, value in metadata.items() if value}}
 
@@ -86,47 +86,47 @@ class Export:
             timing[names.SIMULATE_DELETE] = duration(gone - self._start)
         return timing
 
-    def _origin(self, life: Life) -> float:
-        """When it enters the simulation. Another scheduler's pod does so once it takes room."""
+    def _origin(self, life: Lifetime) -> float:
+        """When the Job or pod enters the simulation. Another scheduler's pod enters only once it is bound."""
         foreign = life.bound if life.requests[0][1].other_scheduler else None
-        found = self._chronicle.found_admitted.get(life.workload)
+        found = self._timeline.found_admitted.get(life.workload)
         return max(self._start, life.seen, foreign or 0, found or 0)
 
-    def _is_exported(self, life: Life) -> bool:
-        of_job = life.name.uid != life.workload and life.workload in self._chronicle.lives
-        if of_job or not life.requests or (origin := self._origin(life)) > self._chronicle.until:
+    def _is_exported(self, life: Lifetime) -> bool:
+        of_job = life.name.uid != life.workload and life.workload in self._timeline.lives
+        if of_job or not life.requests or (origin := self._origin(life)) > self._timeline.until:
             return False
         request = life.requests[-1][1]
         if life.end is not None and life.end <= origin:
             return False
         if life.name.kind == "Pod" and request.other_scheduler and not life.node:
             return False
-        if request.shape.unsupported and not (life.node or life.workload in self._chronicle.holdings):
+        if request.shape.unsupported and not (life.node or life.workload in self._timeline.admissions):
             self.losses[_UNSUPPORTED].append(_named(life.name))
             return False
         return True
 
-    def _holding(self, life: Life) -> tuple[str, audit.Quota] | None:
-        """The ClusterQueue and the quota that its workload has as it enters."""
-        found = self._chronicle.found_admitted.get(life.workload)
-        holdings = self._chronicle.holdings.get(life.workload, ())
-        return next((held for at, held in reversed(holdings) if at < self._start or at == found), None)
+    def _admission_at_origin(self, life: Lifetime) -> tuple[str, audit.Quota] | None:
+        """The ClusterQueue and quota of a workload that is already admitted when it enters the simulation."""
+        found = self._timeline.found_admitted.get(life.workload)
+        admissions = self._timeline.admissions.get(life.workload, ())
+        return next((admission for at, admission in reversed(admissions) if at < self._start or at == found), None)
 
-    def _is_running(self, pod: Life, origin: float) -> bool:
+    def _is_running(self, pod: Lifetime, origin: float) -> bool:
         if pod.bound is None or (pod.end is not None and pod.end <= origin):
             return False
         return pod.bound < self._start or (pod.bound <= origin and (pod.found_bound or pod.bound < origin))
 
-    def _requests(self, life: Life) -> list[tuple[float, audit.Request]]:
-        """As it enters, then each later one."""
+    def _requests(self, life: Lifetime) -> list[tuple[float, audit.Request]]:
+        """The request as of entering the simulation, and then each later version, with their times."""
         origin = self._origin(life)
         requests = list({max(at, origin): request for at, request in life.requests}.items())
         if requests[0][1].shape.volume_claims or requests[0][1].shape.disks:
             self.losses[_VOLUMES].append(_named(life.name))
         return requests
 
-    def _name(self, life: Life) -> audit.Name:
-        """Under another policy, two that had one name in turn might meet."""
+    def _name(self, life: Lifetime) -> audit.Name:
+        """A name that no earlier Job or pod has. Two that used one name in turn might overlap under another policy."""
         name = life.name
         if _named(name) in self._used:
             others = (replace(name, name=f"{name.name[:55].rstrip('.')}-{number}") for number in count(2))
@@ -136,22 +136,23 @@ class Export:
         self._used.add(_named(name))
         return name
 
-    def _placed(
-        self, life: Life, versions: Sequence[tuple[float, ObjectMeta]], gone: float | None
-    ) -> Iterator[ObjectMeta]:
-        """Each version's metadata, with its place in time."""
+    def _dated(
+        self, life: Lifetime, versions: dict[float, work.WithMetadata], annotations: dict[str, str], gone: float | None
+    ) -> Iterator[work.WithMetadata]:
+        """Each version with `annotations`, and with those that tell the simulator when it appears and is deleted."""
         created = life.requests[0][1].created_at
-        for index, (at, metadata) in enumerate(versions):
+        older = created if created.timestamp() <= self._start else None
+        for index, (at, version) in enumerate(versions.items()):
             timing = self._timing(at, gone if index == len(versions) - 1 else None, update=index > 0)
-            older = created if created.timestamp() <= self._start else None
-            yield work.annotated(replace(metadata, creation_timestamp=older), timing)
+            dated = replace(version, metadata=replace(version.metadata, creation_timestamp=older))
+            yield work.annotated(dated, annotations | timing)
 
-    def _pod(self, life: Life) -> Iterator[Pod]:
+    def _pod(self, life: Lifetime) -> Iterator[Pod]:
         requests, name, origin = self._requests(life), self._name(life), self._origin(life)
-        request = requests[0][1]
+        first, request = requests[0]
         shutdown = shutdown_seconds([life])
         grace = request.grace_seconds if shutdown is None else _whole(shutdown)
-        pods = [work.pod_of(name, each, grace) for _, each in requests]
+        pods = {at: work.pod_of(name, each, grace) for at, each in requests}
         gone, annotations = None, {}
         if life.end is None:
             if not request.shape.owner or request.shape.owner.startswith("Job/"):
@@ -160,26 +161,22 @@ class Export:
             since = origin if life.found_bound else max(life.bound, origin)
             annotations[names.SIMULATE_RUNTIME] = duration(life.end - since)
         else:
-            # It must outlast the instant of its eviction, or there would be nothing to evict.
+            # The pod must outlast the instant of its eviction, or the replay would have nothing to evict.
             gone = life.end + (0.001 if shutdown == 0 else 0)
         if request.other_scheduler or self._is_running(life, origin):
             # A later startTime would move time 0.
-            pods[0] = work.on_node(pods[0], life.node, life.bound if (life.bound or 0) < self._start else None)
+            pods[first] = work.on_node(pods[first], life.node, life.bound if (life.bound or 0) < self._start else None)
             if stamp := self._pod_stamp(life):
-                pods[0] = _with(pods[0], work.stamp_annotation(replace(stamp, uid=life.name.uid)))
-        versions = [
-            (at, work.annotated(pod.metadata, annotations)) for (at, _), pod in zip(requests, pods, strict=True)
-        ]
-        for pod, metadata in zip(pods, self._placed(life, versions, gone), strict=True):
-            yield replace(pod, metadata=metadata)
+                pods[first] = work.stamped(pods[first], replace(stamp, uid=life.name.uid))
+        yield from self._dated(life, pods, annotations, gone)
 
-    def _pod_stamp(self, life: Life) -> Stamp | None:
-        """One for its whole group."""
-        if life.workload not in self._stamps and (held := self._holding(life)):
-            queue, quota = held
+    def _pod_stamp(self, life: Lifetime) -> Stamp | None:
+        """The admission stamp of a pod that is already running. All pods of a group share one."""
+        if life.workload not in self._stamps and (admission := self._admission_at_origin(life)):
+            queue, quota = admission
             members = [
                 (work.pod_of(each.name, request, 0), request.shape, self._node_labels.get(each.node, {}))
-                for each in self._chronicle.pods[life.workload]
+                for each in self._timeline.pods[life.workload]
                 if each.requests and self._is_running(each, self._origin(life))
                 for request in (each.requests[0][1],)
             ]
@@ -187,29 +184,28 @@ class Export:
             self._stamps[life.workload] = Stamp("", quota.attempt, queue, quota.admitted_at.timestamp(), grants)
         return self._stamps.get(life.workload)
 
-    def _job(self, life: Life) -> Iterator[Job | Pod]:
+    def _job(self, life: Lifetime) -> Iterator[Job | Pod]:
         requests, name, origin = self._requests(life), self._name(life), self._origin(life)
-        request, held = requests[0][1], self._holding(life)
-        pods = self._chronicle.pods[life.workload]
-        admissions = ((at, each[1].pods) for at, each in self._chronicle.holdings[life.workload] if each)
-        found = life.workload in self._chronicle.found_admitted
-        every = completions(life, pods, None if found else next(admissions, None))
-        left = [each for each in every if not (each.done and (each.stretches[-1].stop or 0) <= origin)]
+        (first, request), admission = requests[0], self._admission_at_origin(life)
+        pods = self._timeline.pods[life.workload]
+        granted = ((at, each[1].pods) for at, each in self._timeline.admissions[life.workload] if each)
+        found = life.workload in self._timeline.found_admitted
+        every = completions(life, pods, None if found else next(granted, None))
+        left = [each for each in every if not (each.done and (each.runs[-1].stop or 0) <= origin)]
         if every and not left and life.end is not None:
             return
-        size = held[1].pods if held else 1 if len(left) < len(every) else request.pods
-        # One that was done with fewer pods than it asked for is of the kind that states no completions.
+        size = admission[1].pods if admission else 1 if len(left) < len(every) else request.pods
+        # A Job that succeeded with fewer pods than it asked for must be a work queue, which sets no `completions`.
         total = None if life.outcome == "Succeeded" and 0 < len(left) < size else max(len(left), size)
         shutdown = shutdown_seconds(pods)
         stated = next((pod.requests[0][1] for pod in pods if pod.requests), request).grace_seconds
-        jobs = [
-            work.job_of(name, each, total, stated if shutdown is None else _whole(shutdown)) for _, each in requests
-        ]
-        if held:
-            queue, quota = held
+        grace = stated if shutdown is None else _whole(shutdown)
+        jobs = {at: work.job_of(name, each, total, grace) for at, each in requests}
+        if admission:
+            queue, quota = admission
             grant = work.grant_of(JOB_POD_SET, quota.pods, request.shape, quota.shares, self._flavors)
             stamp = Stamp(name.uid, quota.attempt, queue, quota.admitted_at.timestamp(), (grant,))
-            jobs[0] = work.started(jobs[0], stamp)
+            jobs[first] = work.started(jobs[first], stamp)
         if life.end is None:
             self.losses[_UNFINISHED].append(_named(name))
         if request.other_scheduler:
@@ -217,33 +213,28 @@ class Export:
         resumes = any(each.resumed for each in left)
         runtimes = [each.runtime(origin, resumes=resumes) for each in left]
         runtimes += [None] * ((total or 0) - len(left))
-        # Without all its runtimes it would never end, so it goes when it did.
+        # A Job with an unknown runtime would never end in the replay, so it is deleted at the time when it ended.
         gone = life.end if life.outcome == "Deleted" or None in runtimes else None
-        annotations = _runtime_annotations(runtimes, resumes=resumes)
-        versions = [
-            (at, work.annotated(job.metadata, annotations)) for (at, _), job in zip(requests, jobs, strict=True)
-        ]
-        for job, metadata in zip(jobs, self._placed(life, versions, gone), strict=True):
-            yield replace(job, metadata=metadata)
-        if held:
-            yield from self._running_pods(jobs[0], left, origin, resumes=resumes)
+        yield from self._dated(life, jobs, _runtime_annotations(runtimes, resumes=resumes), gone)
+        if admission:
+            yield from self._running_pods(jobs[first], left, origin, resumes=resumes)
 
     def _running_pods(self, job: Job, left: Sequence[Completion], origin: float, *, resumes: bool) -> Iterator[Pod]:
         own, template = job.metadata, job.spec.template
         owner = OwnerReference("Job", own.name, job.api_version, own.uid, True)
         labels = template.metadata.labels | dict.fromkeys(JOB_NAMES, own.name)
         for index, completion in enumerate(left):
-            for stretch in completion.stretches:
-                if not self._is_running(stretch.pod, origin) or (stretch.stop is not None and stretch.stop < origin):
+            for run in completion.runs:
+                if not self._is_running(run.pod, origin) or (run.stop is not None and run.stop < origin):
                     continue
                 annotations = template.metadata.annotations | self._timing(origin, None, update=False)
                 annotations[COMPLETION_INDEX] = str(index)
                 if (runtime := completion.runtime(origin, resumes=resumes)) is not None:
-                    annotations[names.SIMULATE_RUNTIME] = duration(runtime - (0 if resumes else origin - stretch.start))
-                name = self._name(stretch.pod)
+                    annotations[names.SIMULATE_RUNTIME] = duration(runtime - (0 if resumes else origin - run.start))
+                name = self._name(run.pod)
                 metadata = ObjectMeta(name.name, namespace=name.namespace, uid=name.uid, owner_references=(owner,))
                 pod = Pod(metadata=replace(metadata, labels=labels, annotations=annotations), spec=template.spec)
-                yield work.on_node(pod, stretch.pod.node, stretch.start if stretch.start < self._start else None)
+                yield work.on_node(pod, run.pod.node, run.start if run.start < self._start else None)
 
 
 def _runtime_annotations(runtimes: Sequence[float | None], *, resumes: bool) -> dict[str, str]:
@@ -257,11 +248,11 @@ def _runtime_annotations(runtimes: Sequence[float | None], *, resumes: bool) -> 
 
 
 def _whole(seconds: float) -> int:
-    """A grace period is in whole seconds."""
+    """Rounds up, since a grace period is in whole seconds."""
     return ceil(round(seconds, 2))
 
 
-def _turn(request: audit.Request) -> tuple[float, int]:
+def _queue_order(request: audit.Request) -> tuple[float, int]:
     return request.created_at.timestamp(), request.arrival
 
 
@@ -269,10 +260,5 @@ def _named(name: audit.Name) -> str:
     return f"{name.kind} {name.namespace}/{name.name}"
 
 
-def _with(pod: Pod, annotations: dict[str, str]) -> Pod:
-    return replace(pod, metadata=work.annotated(pod.metadata, annotations))
-
-
 def _plain(item: Job | Pod) -> Document:
-    document: Document = msgspec.json.decode(msgspec.json.encode(item))
-    return document
+    return msgspec.json.decode(msgspec.json.encode(item), type=Document)

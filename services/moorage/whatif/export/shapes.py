@@ -1,4 +1,4 @@
-"""A pod that has a given shape. It is the watcher's projection in reverse."""
+"""Builds a pod template that has a given shape. This is the reverse of what the watcher does to a pod."""
 
 from typing import Any, cast
 
@@ -12,43 +12,44 @@ from moorage.model.requests import WHEN_UNSTATED
 from moorage.model.selectors import LabelSelector, Selector
 
 
-def template_of(shape: Shape) -> PodTemplate:
-    """Without its volumes."""
+def template_of(shape: Shape, grace_seconds: int) -> PodTemplate:
+    """The template has no volumes, because history does not keep them."""
     containers, overhead, pod_level = _containers(shape)
+    pod_affinity, pod_anti_affinity = _pod_affinity(shape, "affinity", 1), _pod_affinity(shape, "antiAffinity", -1)
     spec = PodSpec(
         containers=containers,
         overhead=_quantities(overhead),
         resources=Resources(_quantities(pod_level)) if pod_level else None,
         scheduler_name=shape.profile or "default-scheduler",
         node_selector={each.key: each.values[0] for each in shape.node_selector},
-        affinity=Affinity(shape.node_affinity, _company(shape, "affinity", 1), _company(shape, "antiAffinity", -1)),
+        affinity=Affinity(shape.node_affinity, pod_affinity, pod_anti_affinity),
         tolerations=shape.tolerations,
         topology_spread_constraints=tuple(map(_constraint, shape.spread)),
         priority=shape.priority or None,
         preemption_policy=None if shape.preempts else "Never",
+        termination_grace_period_seconds=grace_seconds,
     )
     annotations = {PROFILE: ",".join(shape.placement_profiles)} if shape.placement_profiles else {}
     return PodTemplate(spec, ObjectMeta(labels=shape.labels, annotations=annotations))
 
 
 def _containers(shape: Shape) -> tuple[tuple[Container, ...], Amounts, Amounts]:
-    """One for each image, then the overhead and the pod's own requests.
+    """Returns one container for each image, the pod's overhead, and its pod-level requests.
 
-    The first asks for everything. A container that states no cpu or memory is scored as if it asked for a little, so
-    as many leave them unstated as it takes to give the same score.
+    The first container requests everything. A container that states no cpu or memory is scored as if it requested a
+    default amount, so just enough containers leave them unstated to give the shape's score.
     """
     images = shape.images or ("",)
     asks: list[Amounts] = [{} for _ in images]
     asks[0] |= {resource: value for resource, value in shape.requests.items() if resource not in WHEN_UNSTATED}
     overhead: Amounts = {}
     pod_level: Amounts = {}
-    for (resource, assumed), scored, placed in zip(
-        WHEN_UNSTATED.items(), shape.scored, shape.scored_placed, strict=True
-    ):
+    for which, (resource, default) in enumerate(WHEN_UNSTATED.items()):
+        scored, placed = shape.scored[which], shape.scored_placed[which]
         wanted = shape.requests.get(resource, 0)
         if scored != placed or scored < wanted:
             pod_level[resource], wanted = wanted, scored
-        stating = max(len(images) - (scored - wanted) // assumed, 0)
+        stating = max(len(images) - (scored - wanted) // default, 0)
         for index in range(stating):
             asks[index][resource] = 0 if index else wanted
         if wanted and not stating:
@@ -65,7 +66,7 @@ def _quantities(amounts: Amounts) -> dict[str, Quantity]:
     return {resource: format_amount(resource, value) for resource, value in amounts.items()}
 
 
-def _company(shape: Shape, kind: str, sign: int) -> PodAffinity:
+def _pod_affinity(shape: Shape, kind: str, sign: int) -> PodAffinity:
     terms = shape.peer_terms
     return PodAffinity(
         required=tuple(_term(each) for each in terms if each.kind == kind),

@@ -1,8 +1,9 @@
-"""Jobs and pods, as they arrived or as they stood at the start."""
+"""Builds the Job and Pod objects of an export, either pending or already running."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -21,33 +22,30 @@ from moorage.model.queues import FlavorSpec
 from moorage.watcher.pods import shape_of
 from moorage.whatif.export.shapes import template_of
 
+WithMetadata = TypeVar("WithMetadata", Job, Pod, PodTemplate)
+
 _GATE = Named(f"{names.GROUP}/exported")
 _OFFLINE = Settings(claim_every_pod=True, kueue_labels=True)
 
 
 def job_of(name: audit.Name, request: audit.Request, completions: int | None, grace: int) -> Job:
-    """As it waits."""
-    template = template_of(request.shape)
-    # Its shape has what the profiles did, so its pods need none of them to exist.
+    """The Job as it was while pending."""
+    template = template_of(request.shape, grace)
+    # The shape already includes what the PlacementProfiles did, so the Job is marked as having had them applied.
     applied = {APPLIED_PROFILES: "exported"} if request.shape.placement_profiles else {}
-    template = PodTemplate(
-        replace(template.spec, termination_grace_period_seconds=grace),
-        replace(template.metadata, annotations=template.metadata.annotations | applied),
-    )
-    spec = JobSpec(template, parallelism=request.pods, completions=completions, suspend=True)
+    spec = JobSpec(annotated(template, applied), parallelism=request.pods, completions=completions, suspend=True)
     return Job(metadata=_metadata(name, request, request.labels, {}), spec=spec)
 
 
 def pod_of(name: audit.Name, request: audit.Request, grace: int) -> Pod:
-    """As it waits."""
-    template = template_of(request.shape)
+    """The pod as it was while pending."""
+    template = template_of(request.shape, grace)
     metadata = _metadata(name, request, request.shape.labels, template.metadata.annotations)
     if request.shape.owner:
         kind, _, owner = request.shape.owner.split("/", 2)
         metadata = replace(metadata, owner_references=(OwnerReference(kind, owner, "", request.controller, True),))
     gates = (_GATE,) if request.gated else ()
-    spec = replace(template.spec, termination_grace_period_seconds=grace, scheduling_gates=gates)
-    return Pod(metadata=metadata, spec=spec)
+    return Pod(metadata=metadata, spec=replace(template.spec, scheduling_gates=gates))
 
 
 def on_node(pod: Pod, node: str, since: float | None) -> Pod:
@@ -56,22 +54,22 @@ def on_node(pod: Pod, node: str, since: float | None) -> Pod:
 
 
 def started(job: Job, stamp: Stamp) -> Job:
-    """As the binder leaves it."""
+    """The Job as the binder leaves it on admission: unsuspended, stamped, and tied to its flavors' nodes."""
     [grant], pod = stamp.grants, job.spec.template.spec
     stamp = replace(stamp, restore=Template(job.spec.parallelism, pod.node_selector, pod.tolerations))
     tolerations = tuple(dict.fromkeys(pod.tolerations + grant.tolerations))
     pod = replace(pod, node_selector=pod.node_selector | grant.node_labels, tolerations=tolerations)
     spec = replace(job.spec, suspend=False, parallelism=grant.count, template=replace(job.spec.template, spec=pod))
     status = JobStatus(start_time=timestamp(stamp.at))
-    return replace(job, metadata=annotated(job.metadata, stamp_annotation(stamp)), spec=spec, status=status)
+    return stamped(replace(job, spec=spec, status=status), stamp)
 
 
-def stamp_annotation(stamp: Stamp) -> dict[str, str]:
-    return {names.ADMISSION: msgspec.json.encode(stamp).decode()}
+def stamped(item: WithMetadata, stamp: Stamp) -> WithMetadata:
+    return annotated(item, {names.ADMISSION: msgspec.json.encode(stamp).decode()})
 
 
-def annotated(metadata: ObjectMeta, annotations: Mapping[str, str]) -> ObjectMeta:
-    return replace(metadata, annotations={**metadata.annotations, **annotations})
+def annotated(item: WithMetadata, annotations: Mapping[str, str]) -> WithMetadata:
+    return replace(item, metadata=replace(item.metadata, annotations={**item.metadata.annotations, **annotations}))
 
 
 def timestamp(seconds: float) -> datetime:
@@ -79,13 +77,13 @@ def timestamp(seconds: float) -> datetime:
 
 
 def grant_of(
-    role: str, count: int, shape: Shape, shares: Sequence[audit.Share], flavors: Mapping[str, FlavorSpec]
+    pod_set_name: str, count: int, shape: Shape, shares: Sequence[audit.Share], flavors: Mapping[str, FlavorSpec]
 ) -> Grant:
-    """Of two shares of one resource, the later counts."""
+    """The grant for one pod set. If two shares are for the same resource, the later one is used."""
     chosen = {each.resource: each for each in shares if each.resource in ("pods", *shape.charge)}
     specs = [flavors[name] for name in dict.fromkeys(each.flavor for each in chosen.values()) if name in flavors]
     return Grant(
-        pod_set_name=role,
+        pod_set_name=pod_set_name,
         count=count,
         flavors={resource: each.flavor for resource, each in chosen.items()},
         charge={resource: 1 if resource == "pods" else shape.charge[resource] for resource in chosen},
@@ -98,19 +96,22 @@ def grant_of(
 def pod_grants(
     members: Sequence[tuple[Pod, Shape, Mapping[str, str]]], quota: audit.Quota, flavors: Mapping[str, FlavorSpec]
 ) -> Iterator[Grant]:
-    """`members` have their nodes' labels, which tell a pod set's flavor where a group holds several."""
-    roles = [shape_of(pod, _OFFLINE).pod_set_name for pod, _, _ in members]
-    counts = Counter(roles)
-    for role, (_, shape, labels) in dict(zip(roles, members, strict=True)).items():
+    """One grant for each pod set of a group. A member is a pod, its shape, and the labels of its node.
+
+    If the group has several flavors of a resource, the node's labels tell which of them a pod set was given.
+    """
+    pod_set_names = [shape_of(pod, _OFFLINE).pod_set_name for pod, _, _ in members]
+    counts = Counter(pod_set_names)
+    for pod_set_name, (_, shape, labels) in dict(zip(pod_set_names, members, strict=True)).items():
         suits = {name for name, spec in flavors.items() if spec.node_labels.items() <= labels.items()}
         shares = [each for wanted in (False, True) for each in quota.shares if (each.flavor in suits) == wanted]
-        yield grant_of(role, counts[role], shape, shares, flavors)
+        yield grant_of(pod_set_name, counts[pod_set_name], shape, shares, flavors)
 
 
 def _metadata(
     name: audit.Name, request: audit.Request, labels: Mapping[str, str], annotations: Mapping[str, str]
 ) -> ObjectMeta:
-    """With its uid, so that neither the API server's defaults nor the webhook are applied a second time."""
+    """The metadata keeps the uid, so that the simulator applies neither the API's defaults nor the webhook again."""
     terms, labels = request.terms, dict(labels)
     queueing = {
         "queue-name": request.shape.local_queue,
@@ -119,7 +120,7 @@ def _metadata(
         "pod-group-name": terms.group,
     }
     for key, value in queueing.items():
-        # Offline, Kueue's spelling always counts, even if it did not in the cluster.
+        # A simulation always honours Kueue's labels, even if the cluster did not, so correct any that disagree.
         if names.queueing_label(labels, key, kueue=True) != value:
             labels = {other: text for other, text in labels.items() if other not in spellings(key)}
             labels |= {f"{names.GROUP}/{key}": value} if value else {}

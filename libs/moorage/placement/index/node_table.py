@@ -1,4 +1,4 @@
-"""The node table: a row for each node, and the columns that the kernel reads."""
+"""The NodeTable gives each node a row number, and makes the columns (arrays indexed by row) that the kernel reads."""
 
 from array import array
 from collections.abc import Callable, Hashable
@@ -11,13 +11,16 @@ Ints: TypeAlias = "array[int]"
 Reals: TypeAlias = "array[float]"
 T = TypeVar("T")
 
-# Pods choose what gets remembered, so there must be an end to it.
+# What gets cached depends on pods' selectors and tolerations, so the caches need bounds.
 _MAX_REMEMBERED = 1024
 _MAX_ATTRIBUTES = 256
 
 
 class Attribute:
-    """One property of every node, such as a label's value, as small numbers. 0 stands for None."""
+    """One property of every node, such as a label's value, with each distinct value numbered.
+
+    `values` maps a value to its number, and `ids` is the column of those numbers. None is always number 0.
+    """
 
     def __init__(self, read: Callable[[Node], Hashable], ids: Ints) -> None:
         self.ids = ids
@@ -31,23 +34,27 @@ class Attribute:
 class NodeTable:
     def __init__(self) -> None:
         self.rows: dict[str, int] = {}
-        # By row. The row of a node that has gone is reused.
+        # These two are indexed by row. A removed node leaves None and "", until its row is reused.
         self.nodes: list[Node | None] = []
         self.names: list[str] = []
-        # Rises whenever something worked out from the nodes must be worked out again.
+        # By image name: the size that was first reported, and the rows of the nodes that have the image.
+        self.images: dict[str, tuple[int, Ints]] = {}
+        # Rises whenever what was derived from the nodes is no longer valid.
         self.version = 0
         self._capacity = 0
-        self._vacant: list[int] = []
+        self._free_rows: list[int] = []
+        # Every column still in use, keyed by its id and fill value, so that all can be extended together.
         self._growing = WeakValueDictionary[tuple[int, float], "array[Any]"]()
         self._attributes: dict[Hashable, Attribute] = {}
         self._remembered: dict[Hashable, Any] = {}
+        # A mask of the rows that have no node.
         self.absent = self.ints(1)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def ints(self, fill: int = 0) -> Ints:
-        """A column that grows with the table."""
+        """A new column of ints, which is extended in place when the table grows."""
         column = array("i", [fill]) * self._capacity
         self._growing[id(column), fill] = column
         return column
@@ -60,13 +67,13 @@ class NodeTable:
     def put(self, node: Node) -> int:
         row = self.rows.get(node.id)
         if row is None:
-            row = self.rows[node.id] = self._vacant.pop() if self._vacant else self._append()
+            row = self.rows[node.id] = self._free_rows.pop() if self._free_rows else self._append()
         self._set(row, node)
         return row
 
     def remove(self, name: str) -> None:
         row = self.rows.pop(name)
-        self._vacant.append(row)
+        self._free_rows.append(row)
         self._set(row, None)
 
     def attribute(self, key: Hashable, read: Callable[[Node], Hashable]) -> Attribute:
@@ -81,7 +88,7 @@ class NodeTable:
         return self.attribute(("label", key), lambda node: node.labels.get(key))
 
     def remember(self, key: Hashable, work_out: Callable[[], T]) -> T:
-        """Keeps a result until any node changes."""
+        """The result of `work_out`, cached under `key` until any node changes."""
         result: T | None = self._remembered.get(key)
         if result is None:
             if len(self._remembered) >= _MAX_REMEMBERED:
@@ -100,6 +107,7 @@ class NodeTable:
         return len(self.nodes) - 1
 
     def _set(self, row: int, node: Node | None) -> None:
+        self._set_images(row, self.nodes[row], node)
         self.nodes[row] = node
         self.names[row] = node.id if node else ""
         self.absent[row] = node is None
@@ -107,10 +115,23 @@ class NodeTable:
             attribute.update(row, node)
         self._forget()
 
+    def _set_images(self, row: int, old: Node | None, new: Node | None) -> None:
+        before, after = old.images if old else {}, new.images if new else {}
+        for name in before:
+            if name not in after:
+                rows = self.images[name][1]
+                rows.remove(row)
+                if not rows:
+                    del self.images[name]
+        for name, size in after.items():
+            if name not in before:
+                self.images.setdefault(name, (size, array("i")))[1].append(row)
+
     def _forget(self) -> None:
         self.version += 1
         self._remembered.clear()
-        # Values such as host names outlive their nodes.
+        # An Attribute never forgets a value, and values such as host names pile up as nodes are replaced. Dropping the
+        # attributes is safe, since each is rebuilt on its next use.
         most = 2 * self._capacity
         if len(self._attributes) > _MAX_ATTRIBUTES or any(len(a.values) > most for a in self._attributes.values()):
             self._attributes.clear()
