@@ -114,6 +114,18 @@ class Job(Object, frozen=True, kw_only=True):
     spec: JobSpec
     status: JobStatus = JobStatus()
 
+    @property
+    def outcome(self) -> str:
+        """The condition that finished the Job, "Complete" or "Failed". Empty if it has not finished."""
+        for condition in self.status.conditions:
+            if condition.status == "True" and condition.type in ("Complete", "Failed"):
+                return condition.type
+        return ""
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.outcome)
+
 
 class JobTemplate(Struct, frozen=True):
     spec: JobSpec
@@ -134,3 +146,9 @@ class CronJob(Object, frozen=True, kw_only=True):
     namespaced = True
 
     spec: CronJobSpec
+
+
+# The kinds that keep a number of replicas running.
+Replicated = Deployment | ReplicaSet | StatefulSet | ReplicationController
+# The kinds that have a pod template at `spec.template`.
+PodController = Replicated | DaemonSet | Job

@@ -95,13 +95,9 @@ async def _check_stopped(client: Client, *, dry_run: bool) -> None:
         warn(problem)
 
 
-def _finished(job: Job) -> bool:
-    return any(each.type in ("Complete", "Failed") and each.status == "True" for each in job.status.conditions)
-
-
 def _is_held(job: Job, namespace_labels: Mapping[str, str], settings: Settings) -> bool:
     metadata, queueing = job.metadata, settings.queueing
-    if not job.spec.suspend or _finished(job):
+    if not job.spec.suspend or job.finished:
         return False
     managed = is_managed(metadata.namespace, namespace_labels, queueing)
     return bool(
@@ -116,7 +112,7 @@ def _yet_to_schedule(item: Object) -> PodSpec | None:
     match item:
         case Pod() if not item.spec.node_name and item.status.phase == "Pending":
             return item.spec
-        case Job() if not _finished(item):
+        case Job() if not item.finished:
             return item.spec.template.spec
         case CronJob():
             return item.spec.job_template.spec.template.spec

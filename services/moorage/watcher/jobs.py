@@ -58,8 +58,8 @@ def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: fa
         has_start_time=status.start_time is not None,
         ready=status.ready + status.succeeded >= spec.size,
         # One that is being deleted makes no more pods.
-        finished=bool(_ended(job)) or metadata.deletion_timestamp is not None,
-        ended=_ended(job),
+        finished=job.finished or metadata.deletion_timestamp is not None,
+        ended=job.outcome,
         on_hold=metadata.annotations.get(names.HOLD) == "true",
         annotated=bool(metadata.annotations),
         waiting=metadata.annotations.get(names.WAITING, "")[:MAX_MESSAGE],
@@ -79,11 +79,6 @@ def _unlabelled_queue(settings: Settings, stamp: Stamp | None, before: facts.Job
 def _in_queue(job: Job, queue: str) -> Job:
     labels = job.metadata.labels | {f"{names.GROUP}/queue-name": queue}
     return replace(job, metadata=replace(job.metadata, labels=labels))
-
-
-def _ended(job: Job) -> str:
-    holding = (each.type for each in job.status.conditions if each.status == "True")
-    return next((name for name in holding if name in ("Complete", "Failed")), "")
 
 
 def _count(job: Job, parallelism: int) -> int:

@@ -13,7 +13,7 @@ from moorage.model.names import SIMULATE_RUNTIME
 from moorage.model.pods import Condition
 from moorage.simulator.cluster.store import Key, key_of
 from moorage.simulator.controllers.base import Controller, Controllers, owned_by
-from moorage.simulator.controllers.jobs import end, ended
+from moorage.simulator.controllers.jobs import end
 
 
 class CronJobs(Controller[CronJob]):
@@ -42,7 +42,7 @@ class CronJobs(Controller[CronJob]):
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         if new and (owner := new.metadata.controller) and owner.kind == "CronJob":
             key = (new.metadata.namespace, owner.name)
-            if ended(new) or new.metadata.deletion_timestamp:
+            if new.finished or new.metadata.deletion_timestamp:
                 self._active[key].pop(new.metadata.name, None)
                 self.agenda.soon(self._catch_up, key)
             else:

@@ -43,10 +43,6 @@ class _Progress:
         return self.next_index
 
 
-def ended(job: Job) -> bool:
-    return any(c.type in ("Complete", "Failed") and c.status == "True" for c in job.status.conditions)
-
-
 def end(job: Job, store: Store, condition: Condition) -> None:
     """The controller then deletes the pods that it has left."""
     store.update(job, status=replace(job.status, conditions=(*job.status.conditions, condition)))
@@ -84,7 +80,7 @@ class Jobs(PodController[Job]):
         progress, status = self._progress[key_of(owner)], owner.status
         if not progress.known:
             _recall(owner, progress)
-        if owner.spec.suspend or ended(owner):
+        if owner.spec.suspend or owner.finished:
             progress.running = False
             self._delete_pods(owner, progress)
         else:
@@ -123,7 +119,7 @@ class Jobs(PodController[Job]):
     def _expire(self, run: tuple[Key, int]) -> None:
         key, number = run
         progress = self._progress[key]
-        if progress.running and progress.runs == number and (job := self.store.get(Job, key)) and not ended(job):
+        if progress.running and progress.runs == number and (job := self.store.get(Job, key)) and not job.finished:
             end(job, self.store, Condition("Failed", "True", "DeadlineExceeded"))
 
     def _make_pod(self, job: Job, progress: _Progress) -> None:
