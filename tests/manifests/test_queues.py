@@ -3,7 +3,7 @@
 import pytest
 
 from moorage.model.meta import ObjectMeta
-from moorage.model.queue_labels import read_terms
+from moorage.rules.queueing_labels import read_terms
 from tests.manifests.queue_mistakes import MISTAKES, SOUND
 from tests.manifests.samples import cluster_queue, cron_job, job, manifest, member, pod, template
 
@@ -66,7 +66,7 @@ def least(count):
 WRONG = {
     f"label {K}/max-exec-time-seconds must be a whole number": [job({"labels": {f"{K}/max-exec-time-seconds": "1h"}})],
     f"annotation {K}/job-min-parallelism must be a whole number": [cron_job(job(least("0")))],
-    "must be below the Job's 3 pods": [job(least("3"), parallelism=5, completions=3)],
+    "must be below the Job's pod count, 3": [job(least("3"), parallelism=5, completions=3)],
     f"needs the annotation {K}/pod-group-total-count": [member(size="")],
     f"needs the label {K}/pod-group-name": [pod(metadata={"annotations": {f"{K}/pod-group-total-count": "2"}})],
     "must be those of its member at a.yaml, line 1": [member("a"), member("b", size="3")],

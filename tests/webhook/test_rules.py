@@ -145,3 +145,14 @@ def test_a_label_added_too_late_for_the_scheduler_name_is_warned_of():
     old = pod(schedulerName="default-scheduler")
     (warning,) = checks.warnings(*asked(pod({QUEUE: "q"}, schedulerName="default-scheduler"), old))
     assert "stay with default-scheduler" in warning
+
+
+def test_joining_a_queue_makes_old_mistakes_count():
+    wrong = {"moorage.dev/max-exec-time-seconds": "1h"}
+    assert refusal(job(wrong, parallelism=2), job(wrong)) == ""
+    assert "must be a whole number" in refusal(job(wrong | {QUEUE: "q"}), job(wrong))
+
+
+def test_what_cannot_be_read_is_refused_only_in_a_queue():
+    assert refusal(pod(preemptionPolicy="Sometimes")) == ""
+    assert "spec.preemptionPolicy: " in refusal(pod({QUEUE: "q"}, preemptionPolicy="Sometimes"))

@@ -10,6 +10,7 @@ from msgspec import Meta, inspect
 
 from moorage.model.duration import parse_duration
 from moorage.model.errors import BadInput
+from moorage.rules.errors import split_error
 from moorage.rules.spelling import near_miss
 
 T = TypeVar("T")
@@ -58,10 +59,8 @@ def decode(content: object, kind: type[T], place: Place) -> T:
     try:
         return msgspec.convert(_known(content, inspect.type_info(kind), place), kind)
     except msgspec.ValidationError as error:
-        problem, found, path = str(error).rpartition(" - at `$")
-        if not found:
-            raise place.error(str(error)) from None
-        raise (place / path.strip(".`")).error(problem) from None
+        problem, path = split_error(error)
+        raise (place / path if path else place).error(problem) from None
 
 
 def _known(content: object, kind: inspect.Type, place: Place) -> Any:

@@ -3,7 +3,7 @@
 from moorage.config.fields import Place, quoted
 from moorage.model.affinity import NodeAffinity
 from moorage.model.selectors import LabelSelector, NodeSelectorTerm, Requirement
-from moorage.rules.validation import LABEL_WORD, is_label_key
+from moorage.rules.field_validation import LABEL_WORD, is_label_key
 
 
 def check_key(key: str, place: Place) -> None:

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from moorage.model.duration import parse_duration
 from moorage.model.meta import Struct
-from moorage.rules.validation import DNS_LABEL
+from moorage.rules.field_validation import DNS_LABEL
 
 # In seconds. A certificate tells the time in whole seconds, and a rotation needs several.
 _SHORTEST_LIFETIME = 10

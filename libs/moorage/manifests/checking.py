@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from moorage.manifests import openfaas
 from moorage.manifests.documents import Document, read_documents
@@ -11,22 +10,15 @@ from moorage.model.errors import BadInput
 from moorage.model.meta import Object, qualified
 from moorage.model.names import API_VERSION
 from moorage.model.profiles import PROFILE, PlacementProfile
-from moorage.rules import naming
-from moorage.rules.decoding import Kind, decode
-from moorage.rules.errors import FieldError, described, shown
+from moorage.rules.errors import FieldError, Unsupported, described, shown
 from moorage.rules.known_kinds import KINDS, struct_for, upgraded
-from moorage.rules.unsupported_manifests import unsupported_document, unsupported_object
-from moorage.rules.validate_profiles import check_pod_spec, misplaced_annotation
+from moorage.rules.validation import checked_object, kind_faults, misplaced_annotation
 
 _NOT_APPLIED = {
     ("v1", "ResourceQuota"): "a ResourceQuota is not applied, so pods that it would refuse are scheduled",
     (API_VERSION, "Configuration"): "not applied unless it is given with --config",
     ("kubescheduler.config.k8s.io/v1", "KubeSchedulerConfiguration"): "not applied unless it is given with --config",
 }
-
-
-class Unsupported(Exception):
-    pass
 
 
 def documents(paths: Sequence[str], warnings: list[str]) -> Iterator[Document]:
@@ -68,25 +60,15 @@ def checked(document: Document, warnings: list[str]) -> Object | None:
     if openfaas.is_profile(content):
         with openfaas.as_written():
             return checked_object(openfaas.as_placement_profile(content), PlacementProfile)
-    if reason := unsupported_document(content):
-        raise Unsupported(reason)
     if kind is None:
+        for fault in kind_faults(content["apiVersion"], content["kind"], content, kueue=True):
+            raise fault
         if warning := _NOT_APPLIED.get((content["apiVersion"], content["kind"])):
             warnings.append(f"{heading(document)}: {warning}")
         return None
     item = checked_object(upgraded(content), kind)
     if PROFILE in item.metadata.annotations or kind is CronJob:
         warnings += (f"{heading(document)}: {warning}" for warning in misplaced_annotation(content))
-    return item
-
-
-def checked_object(content: dict[str, Any], kind: type[Kind]) -> Kind:
-    """Raises FieldError or Unsupported."""
-    item = naming.in_namespace(decode(content, kind))
-    if reason := unsupported_object(item):
-        raise Unsupported(reason)
-    if isinstance(item, PlacementProfile):
-        check_pod_spec(item)
     return item
 
 

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from moorage.manifests import openfaas
-from moorage.manifests.checking import Unsupported, checked, documents, heading, identify, located
+from moorage.manifests.checking import checked, documents, heading, identify, located
 from moorage.manifests.documents import Document
-from moorage.manifests.kueue_labels import Json, Relabelling, drop_items
-from moorage.model.meta import part_of
+from moorage.manifests.kueue_labels import Relabelling, drop_items
+from moorage.model.meta import Json, part_of
 from moorage.model.names import API_VERSION, GROUP, KUEUE_GROUP, LAST_APPLIED
 from moorage.model.pods import Pod
 from moorage.rules.decoding import decode
+from moorage.rules.errors import Unsupported
 from moorage.rules.known_kinds import is_operators, upgraded
-from moorage.rules.unsupported_manifests import unsupported_document, unsupported_object
+from moorage.rules.validation import check_object, kind_faults
 
 _SERVER_SET = (
     "uid",
@@ -80,16 +81,18 @@ def _as_new(content: Json) -> Json:
 
 
 def _other(document: Document, warnings: list[str]) -> Json:
-    """What has nothing to do with queueing is not even checked."""
+    """An object that has nothing to do with queueing is not even checked."""
     content = document.content
     relabelling = Relabelling(content)
     foreign = is_operators(content["apiVersion"])
-    if foreign and (reason := unsupported_document(content)):
-        raise Unsupported(reason)
+    for fault in kind_faults(content["apiVersion"], content["kind"], content, kueue=True) if foreign else ():
+        raise fault
     if relabelling.result != content or relabelling.queued or content["apiVersion"].startswith(f"{GROUP}/"):
         checked(document, warnings)
     for template in relabelling.queued if foreign else ():
-        if reason := unsupported_object(decode({"metadata": {}} | template, Pod)):
-            raise Unsupported(f"in a pod template, {reason}")
+        try:
+            check_object(decode({"metadata": {}} | template, Pod))
+        except Unsupported as reason:
+            raise Unsupported(f"in a pod template, {reason}") from None
     warnings += (f"{heading(document)}: {warning}" for warning in relabelling.warnings)
     return relabelling.result

@@ -3,19 +3,17 @@
 import re
 from typing import Any
 
-from moorage.model.meta import part_of
+from moorage.model.meta import Json, part_of
 from moorage.model.names import GROUP, KUEUE_GATES, KUEUE_GROUP, SCHEDULER
-from moorage.model.queue_labels import ANNOTATIONS, INHERITED, LABELS
+from moorage.model.queue_labels import ANNOTATIONS, LABELS
 from moorage.rules.errors import FieldError, shown
-
-Json = dict[str, Any]
+from moorage.rules.queueing_labels import INHERITING, inherited_labels
 
 _RENAMED = {f"{KUEUE_GROUP}/{name}": f"{GROUP}/{name}" for name in (*LABELS, *ANNOTATIONS)}
 _QUEUE, _KUEUE_QUEUE = f"{GROUP}/queue-name", f"{KUEUE_GROUP}/queue-name"
 _SELECTORS = ("selector", "labelSelector", "podSelector", "matchLabelKeys", "mismatchLabelKeys")
 # As the downward API names one label or annotation.
 _FIELD_PATH = re.compile(r"(?<=\[')[^']*(?='\]$)")
-_INHERITING = {"Deployment": "template", "StatefulSet": "template", "CronJob": "jobTemplate"}
 _DEFAULT_SCHEDULERS = (None, "", "default-scheduler")
 
 
@@ -69,10 +67,9 @@ class Relabelling:
 
     def _hand_down(self) -> None:
         """Gives the template its owner's queue, so that what is made from it needs no webhook to join."""
-        own = part_of(self.result, "metadata", "labels")
-        template = part_of(self.result, "spec", _INHERITING.get(self.result["kind"], ""))
-        if template and own.get(_QUEUE):
-            inherited = {key: own[key] for name in INHERITED if (key := f"{GROUP}/{name}") in own}
+        inherited = inherited_labels(part_of(self.result, "metadata", "labels"), kueue=False)
+        template = part_of(self.result, "spec", INHERITING.get(self.result["kind"], ""))
+        if template and inherited:
             labels = part_of(template, "metadata", "labels") | inherited
             template["metadata"] = part_of(template, "metadata") | {"labels": labels}
 

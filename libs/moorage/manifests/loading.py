@@ -12,9 +12,9 @@ from moorage.model.errors import BadInput
 from moorage.model.meta import Object, Struct
 from moorage.model.names import queueing_label
 from moorage.model.pods import Pod
-from moorage.model.queue_labels import read_terms
 from moorage.rules import input_limits, naming
 from moorage.rules.errors import FieldError
+from moorage.rules.queueing_labels import read_terms
 from moorage.rules.timing import Timing, timing_of
 
 

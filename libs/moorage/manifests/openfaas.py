@@ -2,14 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-from moorage.model.meta import part_of
+from moorage.model.meta import Json, part_of
 from moorage.model.names import API_VERSION
 from moorage.rules.errors import FieldError, described, shown
 from moorage.rules.spelling import near_miss
-
-Json = dict[str, Any]
 
 _GROUP = "openfaas.com"
 _SAME = (

@@ -5,6 +5,11 @@ from typing import Any, ClassVar
 
 import msgspec
 
+# An object, or a part of one, that has not been decoded.
+Json = dict[str, Any]
+# The keys that lead to a part of it.
+Path = tuple[str, ...]
+
 
 class Struct(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
     """Spelled in JSON as Kubernetes spells it. It is plain data that forms no cycle, so the collector passes it by."""
@@ -74,7 +79,7 @@ def qualified(namespace: str, name: str) -> str:
     return f"{namespace}/{name}" if namespace else name
 
 
-def part_of(value: Any, *path: str) -> dict[str, Any]:
+def part_of(value: Any, *path: str) -> Json:
     """The mapping at `path`, or an empty one."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None

@@ -57,19 +57,8 @@ class FlavorSpec(Struct, frozen=True):
         if len({(taint.key, taint.effect) for taint in self.node_taints}) < len(self.node_taints):
             raise ValueError("nodeTaints: two have the same key and effect")
         for index, toleration in enumerate(self.tolerations):
-            if fault := _toleration_fault(toleration):
+            if fault := toleration.fault:
                 raise ValueError(f"tolerations[{index}]: {fault}")
-
-
-def _toleration_fault(toleration: Toleration) -> str:
-    """The API server would refuse to add such a toleration to a pod."""
-    if toleration.operator == "Exists" and toleration.value:
-        return "Exists takes no value"
-    if toleration.operator != "Exists" and not toleration.key:
-        return "operator must be Exists where there is no key"
-    if toleration.toleration_seconds is not None and toleration.effect != "NoExecute":
-        return "tolerationSeconds needs the effect NoExecute"
-    return ""
 
 
 class ResourceFlavor(Object, frozen=True, kw_only=True):

@@ -23,6 +23,17 @@ class Toleration(Struct, frozen=True):
     effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
     toleration_seconds: int | None = None
 
+    @property
+    def fault(self) -> str:
+        """Why the API server would refuse a pod with this toleration. Empty if it would not."""
+        if self.operator == "Exists" and self.value:
+            return "Exists takes no value"
+        if self.operator != "Exists" and not self.key:
+            return "operator must be Exists where there is no key"
+        if self.toleration_seconds is not None and self.effect != "NoExecute":
+            return "tolerationSeconds needs the effect NoExecute"
+        return ""
+
 
 def tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
     return any(

@@ -15,7 +15,7 @@ from moorage.model.selectors import LabelSelector, Requirement
 from moorage.model.storage import PersistentVolumeClaim, StorageClass
 from moorage.model.taints import Toleration
 from moorage.rules.errors import FieldError, shown
-from moorage.rules.validation import check_within_limits
+from moorage.rules.field_validation import check_within_limits
 
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _NO_CLASS = PriorityClass(metadata=ObjectMeta())

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from moorage.model.meta import ObjectMeta, part_of
+from moorage.model.meta import Json, ObjectMeta, part_of
 from moorage.model.names import JOB_NAMES, SCHEDULER
 from moorage.model.pod_defaults import RuntimeScheduling
 from moorage.model.pods import Resources
@@ -17,7 +17,7 @@ from moorage.model.quantity import amount
 from moorage.model.requests import is_extended
 from moorage.model.taints import Toleration
 from moorage.rules.mutation import is_mirror, made_by
-from moorage.rules.strategic_merge import Json, merged
+from moorage.rules.strategic_merge import merged
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 # Such as "LimitRanger plugin set: cpu, memory request for container app; cpu limit for container app".

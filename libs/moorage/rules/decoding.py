@@ -19,10 +19,10 @@ from moorage.model.names import API_VERSION
 from moorage.model.pods import Container, PodSpec, Resources
 from moorage.model.profiles import ProfileSpec
 from moorage.model.taints import Toleration
-from moorage.rules.errors import FieldError, described
+from moorage.rules.errors import FieldError, described, split_error
+from moorage.rules.field_validation import RULES, check_quantity
 from moorage.rules.spelling import mistake
 from moorage.rules.struct_defaults import completed
-from moorage.rules.validation import RULES, check_quantity
 
 Decode = Callable[[Any], Any]
 Kind = TypeVar("Kind", bound=Object)
@@ -30,7 +30,6 @@ Kind = TypeVar("Kind", bound=Object)
 _SHARED = (PodSpec, Container, Resources, Affinity, Toleration)
 _ENVELOPE = ("apiVersion", "kind", "status")
 _QUANTITY = {inspect.StrType, inspect.IntType, inspect.FloatType}
-_AT = re.compile(r" - at `\$\.?(.*)`$")
 
 
 def decode(content: dict[str, Any], kind: type[Kind]) -> Kind:
@@ -106,7 +105,7 @@ def _struct(cls: type, closed: bool) -> Decode:
         try:
             struct: object = msgspec.convert(parts, cls)
         except msgspec.ValidationError as error:
-            raise _reworded(str(error), parts) from None
+            raise _reworded(*split_error(error), parts) from None
         if rule:
             rule(struct)
         return completed(struct)
@@ -128,16 +127,14 @@ def _shared(build: Decode) -> Decode:
     return share
 
 
-def _reworded(message: str, parts: dict[str, Any]) -> FieldError:
-    if missing := re.fullmatch(r"Object missing required field `(.*)`", message):
-        return FieldError("is required", missing[1])
-    at = _AT.search(message)
-    if not at:
-        return FieldError(message)
-    problem = _AT.sub("", message).replace("`", "").replace(" | null", "").replace("Expected", "expected")
-    if ", got " in problem and at[1] in parts:
-        problem = f"{problem.partition(', got ')[0]}, got {described(parts[at[1]])}"
-    return FieldError(problem, at[1])
+def _reworded(problem: str, field: str, parts: dict[str, Any]) -> FieldError:
+    if not field:
+        missing = re.fullmatch(r"Object missing required field `(.*)`", problem)
+        return FieldError("is required", missing[1]) if missing else FieldError(problem)
+    problem = problem.replace("`", "").replace(" | null", "").replace("Expected", "expected")
+    if ", got " in problem and field in parts:
+        problem = f"{problem.partition(', got ')[0]}, got {described(parts[field])}"
+    return FieldError(problem, field)
 
 
 def _sequence(item: Decode) -> Decode:

@@ -1,10 +1,12 @@
-"""How a fault in a manifest is located and worded."""
+"""The two ways in which an object is refused, and how a fault is located and worded."""
 
 from typing import Self
 
+from msgspec import ValidationError
+
 
 class FieldError(Exception):
-    """Gathers its path on the way up, so that sound input pays for no paths."""
+    """A field is invalid. Each caller adds its own step to the path, so valid input never pays for building one."""
 
     def __init__(self, problem: str, *path: str | int) -> None:
         self.problem = problem
@@ -19,8 +21,18 @@ class FieldError(Exception):
         return f"{path}: {self.problem}" if path else self.problem
 
 
+class Unsupported(Exception):
+    """The object is valid, but uses a feature that would change a decision and that Moorage does not have."""
+
+
 def _step(step: str | int) -> str:
     return f".{step}" if isinstance(step, str) and step.isidentifier() else f"[{shown(str(step))}]"
+
+
+def split_error(error: ValidationError) -> tuple[str, str]:
+    """The problem that msgspec reports, and the path of the field. The path is empty for the object as a whole."""
+    problem, found, path = str(error).rpartition(" - at `$")
+    return (problem, path.strip(".`")) if found else (str(error), "")
 
 
 def shown(text: str) -> str:

@@ -12,7 +12,7 @@ from moorage.model.pods import Pod, PodSpec
 from moorage.model.queueing import Queueing
 from moorage.model.selectors import matches
 
-Work = TypeVar("Work", Job, Pod)
+Work = TypeVar("Work", bound=Job | Pod)
 
 DEFAULT_QUEUE = "default"
 _MIRROR = "kubernetes.io/config.mirror"

@@ -15,7 +15,7 @@ from moorage.model.storage import CSIDriver
 from moorage.rules import input_limits
 from moorage.rules.decoding import Kind
 from moorage.rules.errors import FieldError
-from moorage.rules.validation import DNS_LABEL, DNS_SUBDOMAIN
+from moorage.rules.field_validation import DNS_LABEL, DNS_SUBDOMAIN
 
 Identity = tuple[type[Object], str, str]
 

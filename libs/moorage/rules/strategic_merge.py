@@ -2,10 +2,8 @@
 
 from typing import Any
 
+from moorage.model.meta import Json, Path
 from moorage.rules.errors import FieldError
-
-Json = dict[str, Any]
-Path = tuple[str, ...]
 
 _IN_A_CONTAINER = {"env": "name", "ports": "containerPort", "volumeDevices": "devicePath", "volumeMounts": "mountPath"}
 _CONTAINERS = ("containers", "initContainers", "ephemeralContainers")

@@ -20,14 +20,11 @@ from moorage.model.names import KUEUE_GATES
 from moorage.model.pod_defaults import Limit
 from moorage.model.pods import Container, Pod, PodSpec, PodTemplate, Resources
 from moorage.model.quantity import Quantity, format_amount
-from moorage.model.queue_labels import INHERITED, spellings
 from moorage.model.requests import pod_requests
 from moorage.model.storage import PersistentVolume, PersistentVolumeClaim, StorageStatus
-from moorage.rules.validation import QUEUE_LABELS
+from moorage.rules.queueing_labels import inherited_labels
 
 Template = TypeVar("Template", PodTemplate, JobTemplate)
-
-_INHERITED_LABELS = spellings(*INHERITED)
 
 
 def completed(struct: object) -> object:
@@ -119,9 +116,7 @@ def _cron_job(owner: CronJob) -> CronJob:
 
 
 def _inheriting(template: Template, owner: ObjectMeta) -> Template:
-    if not any(owner.labels.get(key) for key in QUEUE_LABELS):
-        return template
-    inherited = {key: owner.labels[key] for key in _INHERITED_LABELS if key in owner.labels}
+    inherited = inherited_labels(owner.labels, kueue=True)
     return replace(template, metadata=replace(template.metadata, labels=template.metadata.labels | inherited))
 
 

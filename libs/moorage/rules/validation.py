@@ -1,311 +1,127 @@
-"""What the API server would refuse, as far as it bears on a decision. A rule raises FieldError."""
+"""Whether a whole object is accepted. The webhook and the manifest loader both ask here, so that they agree.
 
-import re
-from collections.abc import Callable, Mapping
-from functools import lru_cache
-from typing import Any
+An object is refused either as invalid (FieldError) or as Unsupported. The rules for single fields are in
+`field_validation`, and the webhook adds those that compare an object with its previous version.
+"""
 
-from moorage.model.affinity import PodAffinityTerm, TopologySpreadConstraint
-from moorage.model.cluster import BudgetSpec, NodeStatus
-from moorage.model.controllers import (
-    DaemonSetSpec,
-    Job,
-    JobSpec,
-    JobTemplate,
-    ReplicasSpec,
-    ReplicationControllerSpec,
-    StatefulSetSpec,
-)
-from moorage.model.duration import parse_duration
-from moorage.model.meta import ObjectMeta
-from moorage.model.names import (
-    GROUP,
-    SIMULATE_COPIES,
-    SIMULATE_DELETE,
-    SIMULATE_RESUME,
-    SIMULATE_RUNTIME,
-    SIMULATE_RUNTIMES,
-    SIMULATE_SUBMIT,
-    SIMULATE_UPDATE,
-)
-from moorage.model.pods import Container, Pod, PodSpec, PodTemplate, Resources
-from moorage.model.profiles import PROFILE, PROFILE_ANNOTATIONS, ProfileSpec, ReplicaTarget
-from moorage.model.quantity import Quantity, amount, parse_quantity
-from moorage.model.queue_labels import ANNOTATIONS, LABELS, read_terms, spellings
-from moorage.model.queues import ClusterQueueSpec, CohortSpec, FlavorQuotas, FlavorSpec, LocalQueueSpec
-from moorage.model.requests import is_extended
-from moorage.model.resources import CONTAINER_RESOURCES, check_resource_name
-from moorage.model.selectors import (
-    LabelSelector,
-    NodeSelector,
-    NodeSelectorTerm,
-    Requirement,
-    flatten,
-    having,
-    matches,
-)
-from moorage.model.taints import Taint, Toleration
-from moorage.rules.errors import FieldError, described
-from moorage.rules.spelling import near_miss
-from moorage.rules.timing import parse_runtimes
+from collections.abc import Iterator
 
-_PART = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-DNS_LABEL = re.compile(rf"(?=.{{1,63}}\Z){_PART}")
-DNS_SUBDOMAIN = re.compile(rf"(?=.{{1,253}}\Z){_PART}(\.{_PART})*")
-LABEL_WORD = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
-_LABEL_FORM = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
-_DURATIONS = (SIMULATE_RUNTIME, SIMULATE_SUBMIT, SIMULATE_UPDATE, SIMULATE_DELETE)
-_SIMULATE = (SIMULATE_COPIES, *_DURATIONS, SIMULATE_RUNTIMES, SIMULATE_RESUME)
-QUEUE_LABELS = spellings("queue-name")
-_QUEUEING_LABELS = spellings(*LABELS)
-_QUEUEING_ANNOTATIONS = spellings(*ANNOTATIONS)
-_TERMS = frozenset(_QUEUEING_LABELS + _QUEUEING_ANNOTATIONS)
-_ANNOTATIONS = (*_QUEUEING_ANNOTATIONS, *PROFILE_ANNOTATIONS)
+from moorage.model.controllers import CronJob, DaemonSet, Job, PodController, ReplicaSet, ReplicationController
+from moorage.model.meta import Json, Object, Path, part_of
+from moorage.model.names import queueing_label
+from moorage.model.pods import Pod
+from moorage.model.profiles import PROFILE, PlacementProfile
+from moorage.model.queue_labels import ANNOTATIONS, LABELS, key_used, spellings
+from moorage.rules.decoding import Kind, decode, decode_pod_spec
+from moorage.rules.errors import FieldError, Unsupported, shown
+from moorage.rules.field_validation import DNS_SUBDOMAIN, check_reference
+from moorage.rules.known_kinds import UNSUPPORTED_KINDS, is_operators
+from moorage.rules.naming import in_namespace
+from moorage.rules.queueing_labels import read_terms
+from moorage.rules.strategic_merge import merged
+from moorage.rules.unsupported import unsupported
+
+_QUEUEING_KEYS = frozenset(spellings(*LABELS, *ANNOTATIONS))
+# A profile's podSpec is a patch, so it is checked by applying it to this smallest of pods.
+_BARE_POD = {"containers": [{"name": ""}]}
 
 
-def check_quantity(raw: Any) -> Quantity:
-    if isinstance(raw, bool) or not isinstance(raw, str | int | float):
-        raise FieldError(f"expected a quantity such as 2, 500m or 1.5Gi, got {described(raw)}")
-    try:
-        amount("", raw)
-    except ValueError as error:
-        raise FieldError(str(error)) from None
-    return raw
+def checked_object(content: Json, kind: type[Kind]) -> Kind:
+    """Decodes and checks an object, with Kueue's spellings counting. Raises FieldError or Unsupported."""
+    item = in_namespace(decode(content, kind))
+    check_object(item)
+    return item
 
 
-def is_label_key(key: str) -> bool:
-    prefix, slash, name = key.rpartition("/")
-    return bool(LABEL_WORD.fullmatch(name) and (not slash or DNS_SUBDOMAIN.fullmatch(prefix)))
+def check_object(item: Object) -> None:
+    """Raises the first of its `object_faults`, as they are offline."""
+    for fault in object_faults(item, kueue=True, offline=True):
+        raise fault
 
 
-@lru_cache(maxsize=4096)
-def _key_fault(key: str) -> str:
-    if not is_label_key(key):
-        return f"not a valid key: after an optional DNS name and '/', it has {_LABEL_FORM}"
-    if key in _SIMULATE or key in _QUEUEING_ANNOTATIONS or key == PROFILE:
-        return "this is an annotation, not a label"
-    if key not in _QUEUEING_LABELS and (meant := near_miss(key, _QUEUEING_LABELS)):
-        return f"unknown label; did you mean {meant}?"
-    return ""
+def object_faults(item: Object, *, kueue: bool, offline: bool) -> Iterator[FieldError | Unsupported]:
+    """Everything that is wrong with a decoded object. What is invalid comes before what is unsupported.
+
+    Offline, Moorage schedules every pod, so each must be supported. In a cluster, a Job or a pod that is in no queue
+    may be another scheduler's, and may use any feature.
+    """
+    parts = _with_templates(item)
+    for path, part in parts:
+        if isinstance(part, (Job, Pod)):
+            for fault in _queueing_faults(part, kueue=kueue, dumped=offline and bool(part.metadata.uid)):
+                yield fault.under(*path, "metadata")
+    if isinstance(item, (DaemonSet, ReplicaSet, ReplicationController)):
+        # A ReplicaSet normally repeats its template's labels, and that is no mistake.
+        repeated = item.spec.template.metadata.labels
+        own = {key: value for key, value in item.metadata.labels.items() if not repeated.get(key)}
+        yield from _queue_label_faults(type(item).__name__, own, kueue=kueue)
+    for path, part in reversed(parts):
+        judged = offline or queueing_label(part.metadata.labels, "queue-name", kueue=kueue)
+        if judged and (reason := unsupported(part, kueue_labels=kueue)):
+            yield Unsupported(f"in the pod template, {reason}" if path and isinstance(part, Pod) else reason)
+    if isinstance(item, PlacementProfile):
+        yield from _pod_patch_faults(item.spec.pod_spec)
 
 
-@lru_cache(maxsize=4096)
-def _annotation_fault(key: str) -> str:
-    if key in _QUEUEING_LABELS:
-        return "this is a label, not an annotation"
-    if key.startswith(f"{GROUP}/sim") and key not in _SIMULATE:
-        return f"unknown annotation; expected one of {', '.join(_SIMULATE)}"
-    if key not in _ANNOTATIONS and (meant := near_miss(key, _ANNOTATIONS)):
-        return f"unknown annotation; did you mean {meant}?"
-    return ""
+def kind_faults(api_version: str, kind: str, content: Json, *, kueue: bool) -> Iterator[Unsupported]:
+    """Why an object of a kind that Moorage does not decode is refused, and not simply passed over."""
+    if is_operators(api_version):
+        yield from _queue_label_faults(kind, part_of(content, "metadata", "labels"), kueue=kueue)
+    elif kind in UNSUPPORTED_KINDS:
+        yield Unsupported(f"Moorage does not support the kind {kind}")
 
 
-def _label(key: str, value: str, *path: str) -> None:
-    if fault := _key_fault(key):
-        raise FieldError(fault, *path)
-    if value and not LABEL_WORD.fullmatch(value):
-        raise FieldError(f"{value[:80]!r} is not a label value, which has {_LABEL_FORM}", *path)
+def _with_templates(item: Object, path: Path = ()) -> list[tuple[Path, Object]]:
+    """The object, and then the Job and the pod that its templates describe, each with its path."""
+    if isinstance(item, CronJob):
+        job = Job(metadata=item.spec.job_template.metadata, spec=item.spec.job_template.spec)
+        return [(path, item), *_with_templates(job, ("spec", "jobTemplate"))]
+    if isinstance(item, PodController):
+        pod = Pod(metadata=item.spec.template.metadata, spec=item.spec.template.spec)
+        return [(path, item), ((*path, "spec", "template"), pod)]
+    return [(path, item)]
 
 
-def _labels(labels: Mapping[str, str], field: str) -> None:
-    for key, value in labels.items():
-        _label(key, value, field, key)
-
-
-def _metadata(metadata: ObjectMeta) -> None:
-    _labels(metadata.labels, "labels")
-    for key, value in metadata.annotations.items():
-        if key in _DURATIONS or key == SIMULATE_RUNTIMES:
-            try:
-                (parse_runtimes if key == SIMULATE_RUNTIMES else parse_duration)(value)
-            except ValueError as error:
-                raise FieldError(str(error), "annotations", key) from None
-        elif key == SIMULATE_RESUME and value not in ("true", "false"):
-            raise FieldError(f'expected "true" or "false", got {described(value)}', "annotations", key)
-        elif fault := _annotation_fault(key):
-            raise FieldError(fault, "annotations", key)
-
-
-def _terms(item: Pod | PodTemplate | Job | JobTemplate) -> None:
-    metadata = item.metadata
-    if _TERMS.isdisjoint(metadata.labels) and _TERMS.isdisjoint(metadata.annotations):
+def _queueing_faults(item: Job | Pod, *, kueue: bool, dumped: bool) -> Iterator[FieldError]:
+    """Faults in the values of the queueing labels and annotations. Their paths start below `metadata`."""
+    labels, annotations = item.metadata.labels, item.metadata.annotations
+    if _QUEUEING_KEYS.isdisjoint(labels) and _QUEUEING_KEYS.isdisjoint(annotations):
         return
+    if queue := key_used(labels, "queue-name", kueue=kueue):
+        for key in (queue, key_used(labels, "priority-class", kueue=kueue)):
+            if key and not DNS_SUBDOMAIN.fullmatch(labels[key]):
+                problem = f"{key} must be a name of small letters, digits, '-' and '.', not {labels[key]!r}"
+                yield FieldError(problem, "labels")
     try:
-        least = read_terms(metadata, kueue=True)["min_count"]
+        least = read_terms(item.metadata, kueue=kueue)["min_count"]
     except ValueError as error:
-        raise FieldError(str(error), "metadata") from None
-    # A Job from a cluster may have been started at its least size.
-    if least and isinstance(item.spec, JobSpec) and not metadata.uid and least >= item.spec.size:
-        problem = f"job-min-parallelism is {least}, and must be below the Job's {item.spec.size} pods"
-        raise FieldError(problem, "metadata", "annotations")
+        yield FieldError(str(error))
+        return
+    # In a dump of a cluster, partial admission may have lowered a Job's parallelism to its minimum.
+    if least and isinstance(item, Job) and not dumped and least >= item.spec.size:
+        key = key_used(annotations, "job-min-parallelism", kueue=kueue)
+        yield FieldError(f"{key} is {least}, and must be below the Job's pod count, {item.spec.size}", "annotations")
 
 
-def _template(template: PodTemplate) -> None:
-    _terms(template)
-    for key in _SIMULATE:
-        if key in template.metadata.annotations and key != SIMULATE_RUNTIME:
-            raise FieldError("belongs on the object, not on its template", "metadata", "annotations", key)
+def _queue_label_faults(kind: str, labels: Json, *, kueue: bool) -> Iterator[Unsupported]:
+    """For a kind that does not hand its queue label down to its pods, so that the label would do nothing."""
+    if key := key_used(labels, "queue-name", kueue=kueue):
+        yield Unsupported(f"Moorage does not support the label {key} on a {shown(kind)}; put it on the pod template")
 
 
-def _whole(quantities: Mapping[str, Quantity], *path: str) -> None:
-    for resource, quantity in quantities.items():
-        if (is_extended(resource) or resource == "pods") and parse_quantity(quantity).denominator != 1:
-            raise FieldError(f"must be a whole number, not {quantity}", *path, resource)
+def _pod_patch_faults(patch: Json) -> Iterator[FieldError]:
+    try:
+        if patch.get("ephemeralContainers"):
+            raise FieldError("cannot be set when a pod is created", "ephemeralContainers")
+        check_reference(decode_pod_spec(merged(_BARE_POD, patch)).node_name, "nodeName")
+    except FieldError as error:
+        yield error.under("spec", "podSpec")
 
 
-def check_resources(resources: Resources) -> None:
-    for field, quantities in (("requests", resources.requests), ("limits", resources.limits)):
-        _whole(quantities, "resources", field)
-        for resource in quantities:
-            if "/" in resource:
-                _label(resource, "", "resources", field, resource)
-            try:
-                check_resource_name(resource)
-            except ValueError as error:
-                raise FieldError(str(error), "resources", field, resource) from None
-    check_within_limits(resources)
-
-
-def check_within_limits(resources: Resources) -> None:
-    for resource, request in resources.requests.items():
-        limit = resources.limits.get(resource, request)
-        if amount(resource, request) > amount(resource, limit):
-            raise FieldError(f"{request} is above the limit of {limit}", "resources", "requests", resource)
-
-
-def _container(container: Container) -> None:
-    check_resources(container.resources)
-    if container.restart_policy not in ("", "Always", "OnFailure", "Never"):
-        problem = f"expected one of Always, OnFailure, Never, got {described(container.restart_policy)}"
-        raise FieldError(problem, "restartPolicy")
-
-
-def _pod_spec(spec: PodSpec) -> None:
-    if not spec.containers:
-        raise FieldError("needs at least one container", "containers")
-    _labels(spec.node_selector, "nodeSelector")
-    if spec.resources:
-        check_resources(spec.resources)
-
-
-def _node_status(status: NodeStatus) -> None:
-    known = (*CONTAINER_RESOURCES, "pods")
-    for field, quantities in (("capacity", status.capacity), ("allocatable", status.allocatable)):
-        _whole(quantities, field)
-        for resource in quantities:
-            # "gpu" is one slip from "cpu", and no pod could ask for it either.
-            if resource not in known and "/" not in resource and (meant := near_miss(resource, known)):
-                raise FieldError(f"unknown resource; did you mean {meant}, or a name with a domain?", field, resource)
-
-
-def _requirement(requirement: Requirement) -> None:
-    _label(requirement.key, "", "key")
-    operator, count = requirement.operator, len(requirement.values)
-    if operator in ("In", "NotIn") and not count:
-        raise FieldError(f"{operator} needs at least one value", "values")
-    if operator in ("Exists", "DoesNotExist") and count:
-        raise FieldError(f"{operator} takes no values", "values")
-    if operator in ("Gt", "Lt") and count != 1:
-        raise FieldError(f"{operator} takes exactly one value", "values")
-
-
-def _label_selector(selector: LabelSelector) -> None:
-    _labels(selector.match_labels, "matchLabels")
-    for index, requirement in enumerate(selector.match_expressions):
-        if requirement.operator in ("Gt", "Lt"):
-            raise FieldError(f"{requirement.operator} is for node affinity only", "matchExpressions", index, "operator")
-
-
-def _node_selector(selector: NodeSelector) -> None:
-    if not selector.node_selector_terms:
-        raise FieldError("needs at least one term", "nodeSelectorTerms")
-
-
-def _node_selector_term(term: NodeSelectorTerm) -> None:
-    for index, field in enumerate(term.match_fields):
-        if field.key != "metadata.name" or field.operator not in ("In", "NotIn") or len(field.values) != 1:
-            raise FieldError("takes the key metadata.name, In or NotIn, and one value", "matchFields", index)
-
-
-def _topology_key(term: PodAffinityTerm | TopologySpreadConstraint) -> None:
-    if not term.topology_key:
-        raise FieldError("is required", "topologyKey")
-
-
-def _taint(taint: Taint) -> None:
-    _label(taint.key, "", "key")
-    _label(taint.key, taint.value, "value")
-
-
-def _toleration(toleration: Toleration) -> None:
-    if toleration.operator == "Exists" and toleration.value:
-        raise FieldError("Exists takes no value", "value")
-    if toleration.operator != "Exists" and not toleration.key:
-        raise FieldError("must be Exists where there is no key", "operator")
-
-
-def _selects_own_pods(spec: ReplicasSpec | DaemonSetSpec) -> None:
-    selector = flatten(spec.selector)
-    if not selector or not matches(selector, spec.template.metadata.labels):
-        raise FieldError("must name labels that template.metadata.labels has", "selector")
-
-
-def _replication_controller(spec: ReplicationControllerSpec) -> None:
-    labels = spec.template.metadata.labels
-    if not labels or not matches(having(spec.selector), labels):
-        raise FieldError("must name labels that template.metadata.labels has", "selector")
-
-
-def _job(spec: JobSpec) -> None:
-    if spec.completion_mode == "Indexed" and spec.completions is None and spec.parallelism != 1:
-        raise FieldError("is required in an Indexed Job that sets parallelism", "completions")
-
-
-def _budget(spec: BudgetSpec) -> None:
-    if spec.min_available is not None and spec.max_unavailable is not None:
-        raise FieldError("takes minAvailable or maxUnavailable, not both")
-    for field, value in (("minAvailable", spec.min_available), ("maxUnavailable", spec.max_unavailable)):
-        if value is not None and not re.fullmatch(r"[0-9]{1,10}|([0-9]{1,2}|100)%", str(value)):
-            raise FieldError(f"expected a count or a percentage such as 50%, got {described(value)}", field)
-
-
-def _flavor(spec: FlavorSpec) -> None:
-    _labels(spec.node_labels, "nodeLabels")
-
-
-def check_reference(name: str, field: str) -> None:
-    if name and not DNS_SUBDOMAIN.fullmatch(name):
-        raise FieldError(f"{name[:80]!r} cannot be a name, which has lower-case letters, digits, '-' or '.'", field)
-
-
-RULES: dict[type, Callable[[Any], None]] = {
-    BudgetSpec: _budget,
-    ClusterQueueSpec: lambda spec: check_reference(spec.cohort_name, "cohortName"),
-    CohortSpec: lambda spec: check_reference(spec.parent_name, "parentName"),
-    Container: _container,
-    DaemonSetSpec: _selects_own_pods,
-    FlavorQuotas: lambda flavor: check_reference(flavor.name, "name"),
-    FlavorSpec: _flavor,
-    Job: _terms,
-    JobSpec: _job,
-    JobTemplate: _terms,
-    LabelSelector: _label_selector,
-    LocalQueueSpec: lambda spec: check_reference(spec.cluster_queue, "clusterQueue"),
-    NodeSelector: _node_selector,
-    NodeSelectorTerm: _node_selector_term,
-    NodeStatus: _node_status,
-    ObjectMeta: _metadata,
-    Pod: _terms,
-    PodAffinityTerm: _topology_key,
-    PodSpec: _pod_spec,
-    PodTemplate: _template,
-    ProfileSpec: lambda spec: check_resources(spec.resources),
-    ReplicaTarget: lambda target: check_reference(target.node_name, "nodeName"),
-    ReplicasSpec: _selects_own_pods,
-    ReplicationControllerSpec: _replication_controller,
-    Requirement: _requirement,
-    StatefulSetSpec: _selects_own_pods,
-    Taint: _taint,
-    Toleration: _toleration,
-    TopologySpreadConstraint: _topology_key,
-}
+def misplaced_annotation(owner: Json) -> Iterator[str]:
+    """A warning for a Job, a Deployment or the like that names profiles on itself and not on its pod template."""
+    job = part_of(owner, "spec", "jobTemplate")
+    template = part_of(job or owner, "spec", "template")
+    own, jobs, pods = (PROFILE in part_of(each, "metadata", "annotations") for each in (owner, job, template))
+    if template and (own or jobs) and not pods:
+        yield f"the annotation {PROFILE} does nothing here; put it on the pod template"

@@ -27,10 +27,10 @@ from moorage.model.disks import disks_in
 from moorage.model.meta import ObjectMeta
 from moorage.model.pods import Condition, Pod, PodSpec, PodStatus
 from moorage.model.profiles import named_profiles
-from moorage.model.queue_labels import read_terms
 from moorage.model.requests import pod_requests, scored_requests
 from moorage.model.selectors import flatten, having
 from moorage.quota.charges import charge
+from moorage.rules.queueing_labels import read_terms
 from moorage.rules.unsupported import unsupported
 
 SPREADING_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")

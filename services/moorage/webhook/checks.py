@@ -1,32 +1,28 @@
-"""Why a request is refused. What was wrong with an object before never stands in the way of another change to it."""
+"""Why the webhook refuses a request, or warns of it.
+
+The rules for an object on its own are in `moorage.rules.validation`, which the manifest loader shares. Those written
+here need the previous version of the object, or need to know who is asking.
+"""
 
 from collections.abc import Iterator
-
-import msgspec
+from itertools import product
 
 from moorage.config.placement_profiles import check_profile
-from moorage.manifests.checking import Unsupported, checked_object
 from moorage.model.controllers import Job
 from moorage.model.errors import BadInput
-from moorage.model.meta import Object, part_of
-from moorage.model.names import ADMISSION, GROUP, HOLD
+from moorage.model.meta import Json, Path, part_of
+from moorage.model.names import ADMISSION, GROUP, HOLD, queueing_label
 from moorage.model.pods import Pod
 from moorage.model.profiles import PlacementProfile
-from moorage.model.queues import ClusterQueue, Cohort, LocalQueue, ResourceFlavor, WorkloadPriorityClass
-from moorage.rules.errors import FieldError
-from moorage.rules.known_kinds import is_operators
-from moorage.rules.mutation import DEFAULT_QUEUE, Work
-from moorage.rules.unsupported import unsupported
-from moorage.rules.validate_profiles import misplaced_annotation
-from moorage.webhook.marks import PRIORITY_CLASS, QUEUE, Marks
-from moorage.webhook.review import TEMPLATES, Context, Json, Request
+from moorage.model.queue_labels import ANNOTATIONS, LABELS, key_used
+from moorage.rules.errors import FieldError, Unsupported
+from moorage.rules.known_kinds import KINDS
+from moorage.rules.mutation import DEFAULT_QUEUE
+from moorage.rules.queueing_labels import key_fault
+from moorage.rules.validation import checked_object, kind_faults, misplaced_annotation, object_faults
+from moorage.webhook.review import Context, Request
 
-_OWN_KINDS: dict[str, type[Object]] = {
-    kind.__name__: kind
-    for kind in (ClusterQueue, Cohort, LocalQueue, PlacementProfile, ResourceFlavor, WorkloadPriorityClass)
-}
-# Their own queue label means nothing. A ReplicaSet wears its pods' labels, which is no mistake.
-_NOT_INHERITING = ("DaemonSet", "ReplicaSet", "ReplicationController")
+_QUEUEING_KEYS = {"labels": LABELS, "annotations": ANNOTATIONS}
 
 
 def trespasses(request: Request, context: Context) -> list[str]:
@@ -36,25 +32,28 @@ def trespasses(request: Request, context: Context) -> list[str]:
     found = list(_stamp_writes(request))
     if request.old_object is not None and request.builtin in ("Job", "Pod"):
         found += _resumption(request.object, request.old_object, context)
-        found += _changes_once_admitted(request.object, request.old_object, context)
+        found += _changes_once_admitted(request, request.old_object, context)
     return found
 
 
 def mistakes(request: Request, context: Context) -> list[str]:
+    """What nobody may write. A fault that the object already had does not block an update."""
     new, old = request.object, request.old_object
     if request.kind.group == GROUP:
-        return list(_own_object_faults(request, context))
-    found = list(_faults(request, new, context))
+        return _own_object_faults(request, context)
+    found = list(map(str, _faults(request, new, context)))
     if old is None:
         return found
-    marks, old_marks = Marks(new, kueue=context.kueue), Marks(old, kueue=context.kueue)
-    # Partial admission takes parallelism down to the minimum, where a user may not put it.
-    if context.from_moorage and request.builtin == "Job" and marks.values == old_marks.values:
+    # Partial admission lowers parallelism as far as the minimum, where a user may not put it.
+    if context.from_moorage and request.builtin == "Job" and not _changed_keys(new, old, context):
         return []
-    known = set(_faults(request, old, context))
-    found = [fault for fault in found if fault not in known]
-    if old_marks.queue and not marks.queue and _would_be_defaulted(request, context):
-        found.append(f"{old_marks.key(QUEUE)} cannot be removed in a namespace with a LocalQueue named {DEFAULT_QUEUE}")
+    # Old faults do count when the update puts the object in a queue, since that is when they start to matter.
+    if _queued_parts(request, new, context) <= _queued_parts(request, old, context):
+        known = set(map(str, _faults(request, old, context)))
+        found = [fault for fault in found if fault not in known]
+    key = key_used(part_of(old, "metadata", "labels"), "queue-name", kueue=context.kueue)
+    if key and not _queue(new, context) and _would_be_defaulted(request, context):
+        found.append(f"{key} cannot be removed in a namespace with a LocalQueue named {DEFAULT_QUEUE}")
     return found
 
 
@@ -66,11 +65,20 @@ def warnings(request: Request, context: Context) -> list[str]:
     return found
 
 
+def _queue(content: Json, context: Context) -> str:
+    return queueing_label(part_of(content, "metadata", "labels"), "queue-name", kueue=context.kueue)
+
+
+def _queued_parts(request: Request, content: Json, context: Context) -> set[Path]:
+    """Which of the object and its templates have a queue label."""
+    return {path for path in request.metadata_owners if _queue(part_of(content, *path), context)}
+
+
 def _labelled_late(request: Request, context: Context) -> list[str]:
     """schedulerName cannot change, so it is too late for what is labelled after its creation."""
     if request.old_object is None or request.builtin not in ("Job", "Pod"):
         return []
-    if Marks(request.old_object, kueue=context.kueue).queue or not Marks(request.object, kueue=context.kueue).queue:
+    if _queue(request.old_object, context) or not _queue(request.object, context):
         return []
     spec = part_of(request.object, "spec", "template", "spec") or part_of(request.object, "spec")
     if (scheduler := spec.get("schedulerName")) in context.scheduler_names:
@@ -79,7 +87,7 @@ def _labelled_late(request: Request, context: Context) -> list[str]:
 
 
 def _stamp_writes(request: Request) -> Iterator[str]:
-    for place in ((), *TEMPLATES.get(request.builtin, ())):
+    for place in request.metadata_owners:
         path = (*place, "metadata", "annotations")
         before, after = (part_of(content, *path).get(ADMISSION) for content in (request.old_object, request.object))
         if before != after:
@@ -90,97 +98,72 @@ def _stamp_writes(request: Request) -> Iterator[str]:
 def _resumption(new: Json, old: Json, context: Context) -> Iterator[str]:
     if not part_of(old, "spec").get("suspend") or part_of(new, "spec").get("suspend"):
         return
-    if queue := Marks(new, kueue=context.kueue).queue or Marks(old, kueue=context.kueue).queue:
+    if queue := _queue(new, context) or _queue(old, context):
         yield f"only Moorage may resume this Job, which it does when the queue {queue} admits it"
     elif context.managed and context.settings.queueing.manage_jobs_without_queue_name:
-        yield f"only Moorage may resume a Job in this namespace: give it the label {GROUP}/{QUEUE}"
+        yield f"only Moorage may resume a Job in this namespace: give it the label {GROUP}/queue-name"
 
 
-def _changes_once_admitted(new: Json, old: Json, context: Context) -> Iterator[str]:
-    if ADMISSION not in part_of(old, "metadata", "annotations") or _finished(old):
+def _changes_once_admitted(request: Request, old: Json, context: Context) -> Iterator[str]:
+    if ADMISSION not in part_of(old, "metadata", "annotations") or _finished(request, old):
         return
-    before, after = Marks(old, kueue=context.kueue), Marks(new, kueue=context.kueue)
-    changed = [
-        (before if value else after).key(name)
-        for name, value in before.values.items()
-        # As in Kueue, one priority class may replace another.
-        if value != after.values[name] and not (name == PRIORITY_CLASS and value and after.values[name])
-    ]
-    if part_of(old, "spec").get("parallelism") != part_of(new, "spec").get("parallelism"):
+    changed = _changed_keys(request.object, old, context, except_replaced="priority-class")
+    if part_of(old, "spec").get("parallelism") != part_of(request.object, "spec").get("parallelism"):
         changed.append("spec.parallelism")
     if changed:
         yield f'{", ".join(changed)} cannot change while it is admitted; the annotation {HOLD}: "true" evicts it'
 
 
-def _finished(content: Json) -> bool:
-    status = part_of(content, "status")
-    ended = (c["type"] in ("Complete", "Failed") and c["status"] == "True" for c in status.get("conditions") or ())
-    return status.get("phase") in ("Succeeded", "Failed") or any(ended)
+def _changed_keys(new: Json, old: Json, context: Context, except_replaced: str = "") -> list[str]:
+    """The queueing labels and annotations whose values differ. A change of spelling alone is no change.
+
+    The one named `except_replaced` is listed only if it is added or removed. Kueue treats the priority class so.
+    """
+    changed = []
+    for field, names in _QUEUEING_KEYS.items():
+        before, after = part_of(old, "metadata", field), part_of(new, "metadata", field)
+        for name in names:
+            old_key, new_key = (key_used(entries, name, kueue=context.kueue) for entries in (before, after))
+            if before.get(old_key) != after.get(new_key) and not (name == except_replaced and old_key and new_key):
+                changed.append(old_key or new_key)
+    return changed
 
 
-def _faults(request: Request, content: Json, context: Context) -> Iterator[str]:
-    kind, marks = request.builtin, Marks(content, kueue=context.kueue)
-    templates = {place: Marks(part_of(content, *place), kueue=context.kueue) for place in TEMPLATES.get(kind, ())}
-    if marks.queue and (
-        is_operators(f"{request.kind.group}/")
-        or (kind in _NOT_INHERITING and not any(template.queue for template in templates.values()))
-    ):
-        yield (
-            f"Moorage does not support the label {marks.key(QUEUE)} on a {request.kind.kind}; "
-            "put it on the pod template"
-        )
-    if kind in ("Job", "Pod"):
-        yield from marks.faults(job=kind == "Job")
-    if marks.queue and kind == "Job":
-        yield from _unsupported(request, content, Job, context)
-    elif marks.queue and kind == "Pod":
-        yield from _unsupported(request, content, Pod, context)
-    for place, template in templates.items():
-        yield from (f"in {'.'.join(place)}, {fault}" for fault in template.faults(job=place[-1] == "jobTemplate"))
-
-
-def _unsupported(request: Request, content: Json, kind: type[Work], context: Context) -> Iterator[str]:
-    try:
-        if reason := unsupported(request.decode(content, kind), kueue_labels=context.kueue):
-            yield reason
-    except msgspec.ValidationError as error:
-        yield _worded(error)
+def _finished(request: Request, content: Json) -> bool:
+    if request.builtin == "Pod":
+        return part_of(content, "status").get("phase") in ("Succeeded", "Failed")
+    return isinstance(job := request.decode(content), Job) and job.finished
 
 
 def _would_be_defaulted(request: Request, context: Context) -> bool:
-    try:
-        if request.builtin == "Pod":
-            pod = request.decode(request.object, Pod)
-            return context.created(pod) != pod
-    except msgspec.ValidationError:
-        return False
+    if request.builtin == "Pod":
+        return isinstance(pod := request.decode(request.object), Pod) and context.created(pod) != pod
     return request.builtin == "Job" and context.managed and context.has_default_queue
 
 
-def _own_object_faults(request: Request, context: Context) -> Iterator[str]:
-    kind, new, old = _OWN_KINDS.get(request.kind.kind), request.object, request.old_object
+def _faults(request: Request, content: Json, context: Context) -> Iterator[FieldError | Unsupported]:
+    """The faults of one version of an object that is not of Moorage's own kinds."""
+    if request.builtin not in KINDS:
+        yield from kind_faults(f"{request.kind.group}/", request.kind.kind, content, kueue=context.kueue)
+        return
+    for path, field in product(request.metadata_owners, _QUEUEING_KEYS):
+        for key in part_of(content, *path, "metadata", field):
+            if fault := key_fault(key, field, kueue=context.kueue):
+                yield FieldError(fault, *path, "metadata", field, key)
+    if not isinstance(item := request.decode(content), FieldError):
+        yield from object_faults(item, kueue=context.kueue, offline=False)
+    elif _queued_parts(request, content, context):
+        yield item
+
+
+def _own_object_faults(request: Request, context: Context) -> list[str]:
+    """A change to the metadata alone is always allowed, so that a faulty object can still lose its finalizers."""
+    kind, new, old = KINDS.get(request.kind.kind), request.object, request.old_object
     if kind is None or (old is not None and new | {"metadata": None} == old | {"metadata": None}):
-        return
-    if kind is PlacementProfile:
-        yield from _profile_faults(new, context)
-        return
+        return []
     try:
-        item = msgspec.convert(new, kind)
-    except msgspec.ValidationError as error:
-        yield _worded(error)
-        return
-    if reason := unsupported(item, kueue_labels=context.kueue):
-        yield reason
-
-
-def _profile_faults(content: Json, context: Context) -> Iterator[str]:
-    try:
-        profile = checked_object(content, PlacementProfile)
-        check_profile(profile, context.settings)
+        if isinstance(item := checked_object(new, kind), PlacementProfile):
+            check_profile(item, context.settings)
     except (FieldError, Unsupported, BadInput) as error:
-        yield str(error)
-
-
-def _worded(error: msgspec.ValidationError) -> str:
-    problem, found, path = str(error).rpartition(" - at `$")
-    return f"{path.strip('.`')}: {problem}" if found else str(error)
+        return [str(error)]
+    return []

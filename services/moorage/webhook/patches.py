@@ -6,16 +6,13 @@ import msgspec
 from msgspec.structs import replace
 
 from moorage.model.controllers import Job
-from moorage.model.meta import part_of
-from moorage.model.names import ADMISSION, queueing_label
+from moorage.model.meta import Json, Path, part_of
+from moorage.model.names import ADMISSION
 from moorage.model.pods import Pod
 from moorage.model.profiles import APPLIED_PROFILES
-from moorage.model.queue_labels import INHERITED, spellings
 from moorage.rules.apply_profiles import profiled, receipt, without_scheduling
-from moorage.webhook.review import TEMPLATES, Context, Json, Path, Request
-
-_INHERITING = ("Deployment", "StatefulSet", "CronJob")
-_INHERITED = spellings(*INHERITED)
+from moorage.rules.queueing_labels import INHERITING, inherited_labels
+from moorage.webhook.review import Context, Request
 
 # None removes what is at the path.
 Change = tuple[Path, object]
@@ -50,29 +47,22 @@ def _queueing(request: Request, context: Context) -> list[Json]:
     if request.builtin and request.old_object is None:
         changes += _without_stamps(request)
         changes += _joining(request, context)
-    if request.builtin in _INHERITING:
+    if request.builtin in INHERITING:
         changes += _inheriting(request, context)
     return _operations(request.object, changes)
 
 
 def _without_stamps(request: Request) -> Iterator[Change]:
     """A new object has not been admitted, whatever it is a copy of."""
-    for place in ((), *TEMPLATES.get(request.builtin, ())):
+    for place in request.metadata_owners:
         if ADMISSION in part_of(request.object, *place, "metadata", "annotations"):
             yield (*place, "metadata", "annotations", ADMISSION), None
 
 
 def _joining(request: Request, context: Context) -> Iterator[Change]:
-    try:
-        if request.builtin == "Job":
-            job = request.decode(request.object, Job)
-            yield from _differences((), job, context.created(job))
-        elif request.builtin == "Pod":
-            pod = request.decode(request.object, Pod)
-            yield from _differences((), pod, context.created(pod))
-    except msgspec.ValidationError:
-        # The API server has yet to validate it, and words that better. What it lets through is checked afterwards.
-        return
+    """An object that cannot be decoded is left as it is. The API server validates it next, and words faults better."""
+    if request.builtin in ("Job", "Pod") and isinstance(work := request.decode(request.object), Job | Pod):
+        yield from _differences((), work, context.created(work))
 
 
 def _differences(path: Path, before: object, after: object) -> Iterator[Change]:
@@ -90,21 +80,15 @@ def _differences(path: Path, before: object, after: object) -> Iterator[Change]:
 
 def _inheriting(request: Request, context: Context) -> Iterator[Change]:
     """The template follows its owner's labels, also when one that it took from them is removed."""
-    path = (*TEMPLATES[request.builtin][0], "metadata", "labels")
-    now, before = _bequest(request.object, context), _bequest(request.old_object, context)
+    path = ("spec", INHERITING[request.builtin], "metadata", "labels")
+    now = inherited_labels(part_of(request.object, "metadata", "labels"), kueue=context.kueue)
+    before = inherited_labels(part_of(request.old_object, "metadata", "labels"), kueue=context.kueue)
     template, selected = part_of(request.object, *path), part_of(request.object, "spec", "selector", "matchLabels")
     for key, value in (before | now).items():
         if key in now and template.get(key) != value:
             yield (*path, key), value
         elif key not in now and template.get(key) == value and key not in selected:
             yield (*path, key), None
-
-
-def _bequest(owner: Json | None, context: Context) -> dict[str, str]:
-    labels = part_of(owner, "metadata", "labels")
-    if not queueing_label(labels, "queue-name", kueue=context.kueue):
-        return {}
-    return {key: labels[key] for key in _INHERITED if key in labels}
 
 
 def _operations(content: Json, changes: list[Change]) -> list[Json]:

@@ -12,10 +12,9 @@ from moorage.model.meta import Object, ObjectMeta, part_of
 from moorage.model.pod_defaults import RuntimeClass, RuntimeScheduling
 from moorage.model.profiles import Catalogue, PlacementProfile
 from moorage.rules.apply_profiles import as_its_pods, due
-from moorage.rules.errors import FieldError
-from moorage.rules.unsupported import unsupported
-from moorage.rules.validate_profiles import check_pod_spec
-from moorage.rules.validation import DNS_SUBDOMAIN, check_resources
+from moorage.rules.errors import FieldError, Unsupported
+from moorage.rules.field_validation import DNS_SUBDOMAIN, check_resources
+from moorage.rules.validation import check_object
 from moorage.webhook.mirror import Mirror
 from moorage.webhook.namespaces import Namespaces
 from moorage.webhook.review import TEMPLATES, Placement, Request
@@ -49,11 +48,11 @@ class _Sorted:
 
 def _fault(profile: PlacementProfile) -> str:
     try:
-        check_pod_spec(profile)
+        check_object(profile)
         check_resources(profile.spec.resources)
-    except (FieldError, ValueError) as error:
+    except (FieldError, Unsupported, ValueError) as error:
         return str(error)
-    return unsupported(profile, kueue_labels=False)
+    return ""
 
 
 class Profiles:

@@ -2,30 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import get_args
 
 import msgspec
 
 from moorage.config.settings import Settings
-from moorage.model.meta import ObjectMeta, Struct, part_of
+from moorage.model.controllers import PodController
+from moorage.model.meta import Json, Object, ObjectMeta, Path, Struct, part_of
 from moorage.model.pod_defaults import RuntimeScheduling
 from moorage.model.profiles import PlacementProfile
+from moorage.rules.errors import FieldError, split_error
+from moorage.rules.known_kinds import KINDS
 from moorage.rules.mutation import Work, is_managed, mutate
 
-Json = dict[str, Any]
-Path = tuple[str, ...]
-
 _POD_TEMPLATE = ("spec", "template")
-# By built-in kind, where its templates are, outermost first.
-TEMPLATES: dict[str, tuple[Path, ...]] = {
-    "Job": (_POD_TEMPLATE,),
-    "CronJob": (("spec", "jobTemplate"), ("spec", "jobTemplate", *_POD_TEMPLATE)),
-    "Deployment": (_POD_TEMPLATE,),
-    "StatefulSet": (_POD_TEMPLATE,),
-    "DaemonSet": (_POD_TEMPLATE,),
-    "ReplicaSet": (_POD_TEMPLATE,),
-    "ReplicationController": (_POD_TEMPLATE,),
-}
+# By built-in kind, the paths of its templates, outermost first.
+TEMPLATES: dict[str, tuple[Path, ...]] = {kind.__name__: (_POD_TEMPLATE,) for kind in get_args(PodController)}
+TEMPLATES["CronJob"] = (("spec", "jobTemplate"), ("spec", "jobTemplate", *_POD_TEMPLATE))
 
 
 class Kind(Struct, frozen=True):
@@ -58,10 +51,19 @@ class Request(Struct, frozen=True):
         """Where its pod template is. Empty for a pod."""
         return TEMPLATES[self.builtin][-1] if self.builtin in TEMPLATES else ()
 
-    def decode(self, content: Json, kind: type[Work]) -> Work:
-        """Raises ValidationError."""
+    @property
+    def metadata_owners(self) -> tuple[Path, ...]:
+        """The paths of everything in it that has metadata: the object itself, and then its templates."""
+        return (), *TEMPLATES.get(self.builtin, ())
+
+    def decode(self, content: Json) -> Object | FieldError:
+        """Decodes the new or the old version of a built-in object, or says why it cannot."""
         metadata = part_of(content, "metadata") | {"namespace": self.namespace}
-        return msgspec.convert(content | {"metadata": metadata}, kind)
+        try:
+            return msgspec.convert(content | {"metadata": metadata}, KINDS[self.builtin])
+        except msgspec.ValidationError as error:
+            problem, path = split_error(error)
+            return FieldError(f"{path}: {problem}" if path else problem)
 
 
 class Review(Struct, frozen=True):

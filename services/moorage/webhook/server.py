@@ -13,11 +13,12 @@ from moorage.config.settings import Settings
 from moorage.config.webhook import WebhookSettings
 from moorage.kube.client import Client
 from moorage.model.errors import Unavailable
+from moorage.model.meta import Json
 from moorage.webhook import checks
 from moorage.webhook.namespaces import Namespaces
 from moorage.webhook.patches import patch_for
 from moorage.webhook.profiles import Profiles
-from moorage.webhook.review import Context, Json, Request, Review
+from moorage.webhook.review import Context, Request, Review
 from moorage.webhook.tls import GivenFiles, SharedSecret, Tls
 
 logger = logging.getLogger(__name__)

@@ -20,7 +20,7 @@ from moorage.rules.decoding import decode_pod_spec
 from moorage.rules.errors import FieldError
 from moorage.rules.mutation import Work, made_by, mutate
 
-Made = TypeVar("Made", Pod, PodTemplate)
+Made = TypeVar("Made", bound=Pod | PodTemplate)
 
 
 class Webhook:
