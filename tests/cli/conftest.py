@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from moorage.model.crds import crds
+from moorage.manifests.crds import crds
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from moorage.events.observations import Seen
 from moorage.events.writes import SetStatus
-from moorage.model.crds import crds
+from moorage.manifests.crds import crds
 from moorage.model.queues import ClusterQueue, Cohort, LocalQueue, ResourceFlavor
 from tests.kube.objects import custom, manifest, ref
 from tests.manifests.queue_mistakes import BEYOND_THE_CRD, MISTAKES, SOUND

@@ -10,8 +10,8 @@ from aiohttp import web
 from moorage.events.observations import Gone, Listed, Listing, Malformed, Seen
 from moorage.kube import reading, watching
 from moorage.kube.client import connect
+from moorage.manifests.crds import crds
 from moorage.model.cluster import Namespace, Node
-from moorage.model.crds import crds
 from moorage.model.queues import ClusterQueue, ResourceFlavor
 from tests.kube.objects import custom, manifest, ref, until, version
 from tests.kube.proxy import answering, drop, hang, status

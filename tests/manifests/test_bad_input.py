@@ -5,9 +5,8 @@ import json
 import pytest
 import yaml
 
-from moorage.manifests import load
+from moorage.manifests import input_limits, load
 from moorage.model.errors import BadInput
-from moorage.rules import input_limits
 from tests.manifests.samples import (
     COPIES,
     asking,

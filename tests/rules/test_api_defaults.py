@@ -145,7 +145,7 @@ def test_a_pod_gets_the_servers_defaults(api, objects, defaults, content):
 
 @pytest.mark.parametrize("content", [claim("unstated"), claim("none", storageClassName="")], ids=["unstated", "none"])
 def test_a_claim_gets_the_servers_defaults(api, objects, defaults, content):
-    ours, stored = defaults.claim(*objects(content)), api.create(content)
+    ours, stored = defaults.volume_claim(*objects(content)), api.create(content)
     assert_same(ours.spec, stored["spec"])
     assert_same(ours.status, stored["status"])
 

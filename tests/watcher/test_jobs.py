@@ -115,7 +115,7 @@ def test_its_status_says_whether_it_has_started_is_ready_and_has_finished(watchi
     assert flags(conditions=[{"type": "Failed", "status": "True"}]) == (False, False, True)
 
 
-def test_jobs_alike_are_twins_unless_their_terms_could_select_their_own_pods(watching):
+def test_jobs_alike_share_a_shape_unless_their_terms_could_select_their_own_pods(watching):
     def shapes(**template):
         return [watching().fact(with_server_labels(job(name, "q", template=template))).shape for name in "ab"]
 

@@ -31,11 +31,11 @@ def test_only_a_queued_pod_becoming_ready_reaches_the_log(watching):
 
 def test_a_hold_is_told_from_a_gate_and_counts_on_a_node_too(watching):
     gated = watching().fact(pod("p", spec={"schedulingGates": [{"name": "wait"}]}))
-    held = watching().fact(pod("p", on="n", queue="q", meta={"annotations": {"moorage.dev/hold": "true"}}))
-    assert [(fact.gated, fact.on_hold) for fact in (gated, held)] == [(True, False), (False, True)]
+    on_hold = watching().fact(pod("p", on="n", queue="q", meta={"annotations": {"moorage.dev/hold": "true"}}))
+    assert [(fact.gated, fact.on_hold) for fact in (gated, on_hold)] == [(True, False), (False, True)]
 
 
-def test_a_role_outlasts_binding_resizing_and_a_flavors_tolerations(watching):
+def test_a_pod_set_name_outlasts_binding_resizing_and_a_flavors_tolerations(watching):
     resized = READY | {"containerStatuses": [{"name": "main", "resources": {"requests": {"cpu": 3}}}]}
     tolerating = {"tolerations": [{"key": "spot", "operator": "Exists"}]}
     before = watching().fact(pod("a", queue="q")).shape
@@ -44,7 +44,7 @@ def test_a_role_outlasts_binding_resizing_and_a_flavors_tolerations(watching):
     assert after.pod_set_name == before.pod_set_name
 
 
-def test_pods_that_need_different_room_have_different_roles(watching):
+def test_pods_that_need_different_room_have_different_pod_set_names(watching):
     terms = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "disk", "operator": "Exists"}]}]}
     ported = {"name": "main", "resources": {"requests": {"cpu": 1}}, "ports": [{"hostPort": 80}]}
     changes = [

@@ -82,7 +82,7 @@ def test_a_default_queue_leaves_pods_that_cannot_wait_alone(work):
     assert patch(work, default=True) == []
 
 
-def test_managing_every_job_holds_unlabelled_jobs_but_no_pods():
+def test_managing_every_job_suspends_unlabelled_jobs_but_no_pods():
     assert patch(job(), queueing=EVERY_JOB) == [TEMPLATE_SCHEDULER, SUSPEND]
     assert patch(pod(), queueing=EVERY_JOB) == []
     assert f"give it the label {QUEUE}" in refusal(job(), job(suspend=True), queueing=EVERY_JOB)

@@ -3,7 +3,7 @@
 from moorage.config.fields import Place, quoted
 from moorage.model.affinity import NodeAffinity
 from moorage.model.selectors import LabelSelector, NodeSelectorTerm, Requirement
-from moorage.rules.field_validation import LABEL_WORD, is_label_key
+from moorage.rules.field_validation import LABEL_WORD, is_label_key, values_fault
 
 
 def check_key(key: str, place: Place) -> None:
@@ -51,10 +51,7 @@ def _check_expression(requirement: Requirement, place: Place) -> None:
     for index, value in enumerate(values):
         if value and not LABEL_WORD.fullmatch(value):
             raise (place / "values" / index).error(f"{quoted(value)} is not a label value")
-    match operator:
-        case "In" | "NotIn" if not values:
-            raise (place / "values").error(f"{operator} needs at least one value")
-        case "Exists" | "DoesNotExist" if values:
-            raise (place / "values").error(f"{operator} takes no values")
-        case "Gt" | "Lt" if len(values) != 1 or not values[0].isdigit() or int(values[0]) >= 2**63:
-            raise (place / "values").error(f"{operator} needs one value, an integer")
+    if operator in ("Gt", "Lt") and (len(values) != 1 or not values[0].isdigit() or int(values[0]) >= 2**63):
+        raise (place / "values").error(f"{operator} needs one value, an integer")
+    if fault := values_fault(requirement):
+        raise (place / "values").error(fault)

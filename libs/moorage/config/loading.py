@@ -58,9 +58,8 @@ def read_configuration(paths: Sequence[str | Path]) -> dict[str, Document]:
 
 def _kind(document: Document) -> str:
     written = document.content.get("apiVersion"), document.content.get("kind")
-    for version, kind in _KINDS:
-        if written == (version, kind):
-            return kind
+    if is_configuration(document):
+        return str(written[1])
     expected = " or ".join(f"a {version} {kind}" for version, kind in _KINDS)
     raise Place(document.source).error(
         f"--config takes {expected}, not apiVersion {quoted(written[0])} and kind {quoted(written[1])}"

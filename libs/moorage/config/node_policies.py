@@ -26,7 +26,11 @@ def extension_points(registry: Registry) -> Points:
 
 
 def apply_policies(profile: Profile, configs: Sequence[PluginConfig], registry: Registry, place: Place) -> Profile:
-    """Makes those that have `configs`, and those that `profile` runs and has none of yet. `place` is `configs`."""
+    """Adds the profile's node policies. `place` is where `configs` is written.
+
+    A policy that `configs` names is made with those arguments. Any other that the profile runs, and does not have yet,
+    is made with its defaults.
+    """
     points = extension_points(registry)
     made = {each.name: each for each in profile.policies}
     for index, config in enumerate(configs):

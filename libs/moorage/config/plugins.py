@@ -54,7 +54,8 @@ def _with(profile: Profile, running: Running) -> Profile:
     def at(point: str, built_in: Iterable[str]) -> list[Plugin]:
         return [each for each in running[point] if each.name in built_in or each.name not in EXTENSION_POINTS]
 
-    # DynamicResources filters only for claims, which Moorage refuses. VolumeBinding scores only behind an alpha gate.
+    # DynamicResources filters only for resource claims, which Moorage refuses. VolumeBinding scores only behind an
+    # alpha gate.
     return replace(
         profile,
         pre_filters=tuple(plugin.name for plugin in at("preFilter", DEFAULT_PRE_FILTERS)),

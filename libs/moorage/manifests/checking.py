@@ -9,7 +9,7 @@ from moorage.model.controllers import CronJob
 from moorage.model.errors import BadInput
 from moorage.model.meta import Object, qualified
 from moorage.model.names import API_VERSION
-from moorage.model.profiles import PROFILE, PlacementProfile
+from moorage.model.profiles import PROFILE
 from moorage.rules.errors import FieldError, Unsupported, described, shown
 from moorage.rules.known_kinds import KINDS, struct_for, upgraded
 from moorage.rules.validation import checked_object, kind_faults, misplaced_annotation
@@ -58,8 +58,7 @@ def checked(document: Document, warnings: list[str]) -> Object | None:
     content = document.content
     kind = struct_for(*identify(document))
     if openfaas.is_profile(content):
-        with openfaas.as_written():
-            return checked_object(openfaas.as_placement_profile(content), PlacementProfile)
+        return openfaas.checked_profile(content)
     if kind is None:
         for fault in kind_faults(content["apiVersion"], content["kind"], content, kueue=True):
             raise fault

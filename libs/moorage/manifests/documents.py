@@ -11,10 +11,10 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from moorage.manifests import input_limits
 from moorage.manifests.json_reader import NotJson, read_json
 from moorage.manifests.yaml_reader import read_yaml
 from moorage.model.errors import BadInput
-from moorage.rules import input_limits
 from moorage.rules.errors import described, shown
 
 _SUFFIXES = (".yaml", ".yml", ".json")

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
+from moorage.manifests import input_limits
 from moorage.model.errors import BadInput
-from moorage.rules import input_limits
 from moorage.rules.errors import shown
 
 

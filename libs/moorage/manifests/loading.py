@@ -1,18 +1,22 @@
 """From paths to objects: read, decode, refuse, then name and copy."""
 
 import gc
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
+from moorage.manifests import input_limits
 from moorage.manifests.checking import checked, documents, located
 from moorage.manifests.documents import Document
-from moorage.model import controllers
 from moorage.model.cluster import Node
+from moorage.model.controllers import CronJob, Job, JobSpec, Replicated
 from moorage.model.errors import BadInput
 from moorage.model.meta import Object, Struct
-from moorage.model.names import queueing_label
+from moorage.model.names import HOSTNAME, SIMULATE_COPIES, queueing_label
 from moorage.model.pods import Pod
-from moorage.rules import input_limits, naming
+from moorage.rules import naming
 from moorage.rules.errors import FieldError
 from moorage.rules.queueing_labels import read_terms
 from moorage.rules.timing import Timing, timing_of
@@ -24,7 +28,7 @@ class Manifest(Struct, frozen=True):
     source: str
     # Seconds from the start of a simulation.
     submit: float = 0.0
-    # Whether it is a later version of its namesake.
+    # Whether it is a later version of the object that has the same name.
     update: bool = False
     delete: float | None = None
     # The name in the file, if it is one of that object's copies.
@@ -63,7 +67,7 @@ def load_documents(given: Iterable[Document], skipped: list[str], *, skip_unsupp
         for document in given:
             with located(document, skipped, skip_unsupported=skip_unsupported):
                 if item := checked(document, skipped):
-                    copies = naming.copy_count(item)
+                    copies = _copy_count(item)
                     total += (1 + _pods_asked(item)) * (1 if copies is None else copies)
                     if total > input_limits.OBJECTS:
                         raise FieldError(
@@ -90,6 +94,30 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+def _copy_count(item: Object) -> int | None:
+    """How many copies its annotation asks for, or None if it has none. Raises FieldError."""
+    text = item.metadata.annotations.get(SIMULATE_COPIES)
+    if text is None:
+        return None
+    if not re.fullmatch(r"[0-9]{1,20}", text) or int(text) > input_limits.COPIES:
+        problem = f"{text[:80]!r} is not a whole number from 0 to the limit of {input_limits.COPIES:,}"
+        raise FieldError(problem, "metadata", "annotations", SIMULATE_COPIES)
+    return int(text)
+
+
+def _copies(item: Object, count: int) -> Iterator[Object]:
+    """The copies share everything but their metadata."""
+    metadata = item.metadata
+    annotations = {key: value for key, value in metadata.annotations.items() if key != SIMULATE_COPIES}
+    # Nodes with one hostname would be one topology domain.
+    hostname = metadata.labels.get(HOSTNAME) if isinstance(item, Node) else None
+    for index in range(count):
+        labels = metadata.labels | {HOSTNAME: f"{hostname}-{index}"} if hostname else metadata.labels
+        uid = metadata.uid and f"{metadata.uid}-{index}"
+        own = replace(metadata, name=f"{metadata.name}-{index}", uid=uid, labels=labels, annotations=annotations)
+        yield replace(item, metadata=own)
+
+
 def _check_pod_groups(written: list[_Written]) -> None:
     first: dict[tuple[str, str], tuple[str, int, str]] = {}
     for entry in written:
@@ -106,28 +134,20 @@ def _check_pod_groups(written: list[_Written]) -> None:
 
 
 def _pods_asked(item: Object) -> int:
-    match item:
-        case Pod():
-            return 0
-        case controllers.Job():
-            count, path = _job_pods(item.spec, "spec")
-        case controllers.CronJob():
-            count, path = _job_pods(item.spec.job_template.spec, "spec", "jobTemplate", "spec")
-        case (
-            controllers.Deployment()
-            | controllers.ReplicaSet()
-            | controllers.StatefulSet()
-            | controllers.ReplicationController()
-        ):
-            count, path = item.spec.replicas, ("spec", "replicas")
-        case _:
-            return 0
+    if isinstance(item, Job):
+        count, path = _job_pods(item.spec, "spec")
+    elif isinstance(item, CronJob):
+        count, path = _job_pods(item.spec.job_template.spec, "spec", "jobTemplate", "spec")
+    elif isinstance(item, Replicated):
+        count, path = item.spec.replicas, ("spec", "replicas")
+    else:
+        return 0
     if count > input_limits.COPIES:
         raise FieldError(f"{count:,} is above the limit of {input_limits.COPIES:,}", *path)
     return count
 
 
-def _job_pods(spec: controllers.JobSpec, *path: str) -> tuple[int, tuple[str, ...]]:
+def _job_pods(spec: JobSpec, *path: str) -> tuple[int, tuple[str, ...]]:
     if spec.completions is None:
         return spec.parallelism, (*path, "parallelism")
     return spec.completions, (*path, "completions")
@@ -140,7 +160,7 @@ def _manifests(written: list[_Written]) -> Iterator[Manifest]:
     for entry in written:
         original, source, copies, timing = entry.object, entry.source, entry.copies, entry.timing
         named = original if original.metadata.name else generator.named(original)
-        for item in (named,) if copies is None else naming.copies(named, copies):
+        for item in (named,) if copies is None else _copies(named, copies):
             identity = naming.identity(item), timing.submit if timing.update else None
             uid = "" if timing.update else item.metadata.uid
             if identity in sources:
@@ -151,7 +171,7 @@ def _manifests(written: list[_Written]) -> Iterator[Manifest]:
             if uid:
                 uids[uid] = source
             copy_of = "" if copies is None else named.metadata.name
-            yield Manifest(naming.labelled(item), f"{entry.file}, {item.ref}", *timing, copy_of)
+            yield Manifest(naming.with_name_label(item), f"{entry.file}, {item.ref}", *timing, copy_of)
 
 
 def _podless_nodes(manifests: list[Manifest]) -> list[str]:

@@ -1,12 +1,11 @@
 """An OpenFaaS Profile as the PlacementProfile that does the same."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from moorage.model.meta import Json, part_of
 from moorage.model.names import API_VERSION
+from moorage.model.profiles import PlacementProfile
 from moorage.rules.errors import FieldError, described, shown
 from moorage.rules.spelling import near_miss
+from moorage.rules.validation import checked_object
 
 _GROUP = "openfaas.com"
 _SAME = (
@@ -54,11 +53,10 @@ def as_placement_profile(content: Json) -> Json:
     }
 
 
-@contextmanager
-def as_written() -> Iterator[None]:
-    """Names a fault of the PlacementProfile by its path in the Profile."""
+def checked_profile(content: Json) -> PlacementProfile:
+    """Raises Unsupported, or FieldError with the path that the field has in the Profile."""
     try:
-        yield
+        return checked_object(as_placement_profile(content), PlacementProfile)
     except FieldError as error:
         if error.path[:2] == ("spec", "podSpec"):
             error.path = ("spec", *error.path[2:])

@@ -12,8 +12,8 @@ from typing import Any
 import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent, SequenceStartEvent
 
+from moorage.manifests import input_limits
 from moorage.model.errors import BadInput
-from moorage.rules import input_limits
 from moorage.rules.errors import shown
 
 _WORDS = {

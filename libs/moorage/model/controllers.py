@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from moorage.model.meta import Object, ObjectMeta, Struct
 from moorage.model.pods import Condition, PodTemplate
-from moorage.model.selectors import LabelSelector
+from moorage.model.selectors import LabelSelector, Selector, flatten, having
 from moorage.model.storage import ClaimTemplate
 
 Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
@@ -151,4 +151,11 @@ class CronJob(Object, frozen=True, kw_only=True):
 # The kinds that keep a number of replicas running.
 Replicated = Deployment | ReplicaSet | StatefulSet | ReplicationController
 # The kinds that have a pod template at `spec.template`.
-PodController = Replicated | DaemonSet | Job
+TemplateOwner = Replicated | DaemonSet | Job
+
+
+def selector_of(spec: ReplicasSpec | DaemonSetSpec | ReplicationControllerSpec) -> Selector:
+    """The selector by which a controller finds its pods. A ReplicationController's defaults to its pods' labels."""
+    if isinstance(spec, ReplicationControllerSpec):
+        return having(spec.selector or spec.template.metadata.labels)
+    return flatten(spec.selector) or ()

@@ -25,7 +25,7 @@ HOSTNAME = "kubernetes.io/hostname"
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 JOB_NAMES = ("job-name", "batch.kubernetes.io/job-name")
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-# On a claim, the node that its volume is wanted for.
+# On a volume claim, the node that its volume is wanted for.
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 # The older way to name a StorageClass. It wins over the field.

@@ -1,4 +1,4 @@
-"""Volumes, claims and what a CSI driver says of itself."""
+"""Volumes, volume claims and what a CSI driver says of itself."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""What the API server fills in from other objects, when a pod or a claim is created."""
+"""What the API server fills in from other objects, when a pod or a volume claim is created."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -68,7 +68,7 @@ class ApiDefaults:
         _, spec, has_label_keys = self._recent[key]
         return replace(pod, spec=_with_label_keys(spec, pod.metadata.labels) if has_label_keys else spec)
 
-    def claim(self, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
+    def volume_claim(self, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
         if claim.metadata.uid or claim.spec.storage_class_name is not None:
             return claim
         name = claim.metadata.annotations.get(BETA_CLASS, self._storage_class)

@@ -43,7 +43,7 @@ def due(catalogue: Catalogue, pod: ObjectMeta, namespace: str, namespace_labels:
 
 
 def receipt(profiles: Sequence[PlacementProfile]) -> str:
-    """The value of APPLIED_PROFILES. With a digest of each, so that a copy of an old pod takes a changed profile."""
+    """The value of APPLIED_PROFILES. It has a hash of each, so that a copy of an old pod takes a changed profile."""
     return ",".join(
         f"{each.metadata.name}@{sha256(msgspec.json.encode(each.spec, order='sorted')).hexdigest()[:8]}"
         for each in profiles

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import inspect
 
 from moorage.model.affinity import Affinity
-from moorage.model.meta import Object, ObjectMeta
+from moorage.model.meta import Object, ObjectMeta, Struct
 from moorage.model.names import API_VERSION
 from moorage.model.pods import Container, PodSpec, Resources
 from moorage.model.profiles import ProfileSpec
@@ -25,23 +25,17 @@ from moorage.rules.spelling import mistake
 from moorage.rules.struct_defaults import completed
 
 Decode = Callable[[Any], Any]
-Kind = TypeVar("Kind", bound=Object)
+T = TypeVar("T", bound=Struct)
 
 _SHARED = (PodSpec, Container, Resources, Affinity, Toleration)
 _ENVELOPE = ("apiVersion", "kind", "status")
 _QUANTITY = {inspect.StrType, inspect.IntType, inspect.FloatType}
 
 
-def decode(content: dict[str, Any], kind: type[Kind]) -> Kind:
-    """Raises FieldError."""
-    # Moorage declares every field of its own kinds.
-    decoded: Kind = _struct(kind, kind.api_version == API_VERSION)(content)
-    return decoded
-
-
-def decode_pod_spec(content: dict[str, Any]) -> PodSpec:
-    """Raises FieldError."""
-    decoded: PodSpec = _struct(PodSpec, False)(content)
+def decode(content: dict[str, Any], kind: type[T]) -> T:
+    """Decodes a whole object, or a part of one such as a PodSpec. Raises FieldError."""
+    # Moorage declares every field of its own kinds, so in those any unknown field is a mistake.
+    decoded: T = _struct(kind, issubclass(kind, Object) and kind.api_version == API_VERSION)(content)
     return decoded
 
 

@@ -16,6 +16,7 @@ from moorage.model.controllers import (
     ReplicasSpec,
     ReplicationControllerSpec,
     StatefulSetSpec,
+    selector_of,
 )
 from moorage.model.duration import parse_duration
 from moorage.model.meta import ObjectMeta
@@ -35,15 +36,7 @@ from moorage.model.quantity import Quantity, amount, parse_quantity
 from moorage.model.queues import ClusterQueueSpec, CohortSpec, FlavorQuotas, FlavorSpec, LocalQueueSpec
 from moorage.model.requests import is_extended
 from moorage.model.resources import CONTAINER_RESOURCES, check_resource_name
-from moorage.model.selectors import (
-    LabelSelector,
-    NodeSelector,
-    NodeSelectorTerm,
-    Requirement,
-    flatten,
-    having,
-    matches,
-)
+from moorage.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement, matches
 from moorage.model.taints import Taint, Toleration
 from moorage.rules.errors import FieldError, described
 from moorage.rules.queueing_labels import key_fault
@@ -167,15 +160,20 @@ def _node_status(status: NodeStatus) -> None:
                 raise FieldError(f"unknown resource; did you mean {meant}, or a name with a domain?", field, resource)
 
 
-def _requirement(requirement: Requirement) -> None:
-    _label(requirement.key, "", "key")
+def values_fault(requirement: Requirement) -> str:
+    """Says so if a requirement has the wrong number of values for its operator."""
     operator, count = requirement.operator, len(requirement.values)
     if operator in ("In", "NotIn") and not count:
-        raise FieldError(f"{operator} needs at least one value", "values")
+        return f"{operator} needs at least one value"
     if operator in ("Exists", "DoesNotExist") and count:
-        raise FieldError(f"{operator} takes no values", "values")
-    if operator in ("Gt", "Lt") and count != 1:
-        raise FieldError(f"{operator} takes exactly one value", "values")
+        return f"{operator} takes no values"
+    return f"{operator} takes exactly one value" if operator in ("Gt", "Lt") and count != 1 else ""
+
+
+def _requirement(requirement: Requirement) -> None:
+    _label(requirement.key, "", "key")
+    if fault := values_fault(requirement):
+        raise FieldError(fault, "values")
 
 
 def _label_selector(selector: LabelSelector) -> None:
@@ -211,15 +209,9 @@ def _toleration(toleration: Toleration) -> None:
         raise FieldError(fault)
 
 
-def _selects_own_pods(spec: ReplicasSpec | DaemonSetSpec) -> None:
-    selector = flatten(spec.selector)
+def _selects_own_pods(spec: ReplicasSpec | DaemonSetSpec | ReplicationControllerSpec) -> None:
+    selector = selector_of(spec)
     if not selector or not matches(selector, spec.template.metadata.labels):
-        raise FieldError("must name labels that template.metadata.labels has", "selector")
-
-
-def _replication_controller(spec: ReplicationControllerSpec) -> None:
-    labels = spec.template.metadata.labels
-    if not labels or not matches(having(spec.selector), labels):
         raise FieldError("must name labels that template.metadata.labels has", "selector")
 
 
@@ -236,10 +228,6 @@ def _budget(spec: BudgetSpec) -> None:
             raise FieldError(f"expected a count or a percentage such as 50%, got {described(value)}", field)
 
 
-def _flavor(spec: FlavorSpec) -> None:
-    _labels(spec.node_labels, "nodeLabels")
-
-
 def check_reference(name: str, field: str) -> None:
     if name and not DNS_SUBDOMAIN.fullmatch(name):
         raise FieldError(f"{name[:80]!r} cannot be a name, which has lower-case letters, digits, '-' or '.'", field)
@@ -252,7 +240,7 @@ RULES: dict[type, Callable[[Any], None]] = {
     Container: _container,
     DaemonSetSpec: _selects_own_pods,
     FlavorQuotas: lambda flavor: check_reference(flavor.name, "name"),
-    FlavorSpec: _flavor,
+    FlavorSpec: lambda spec: _labels(spec.node_labels, "nodeLabels"),
     JobSpec: _job,
     LabelSelector: _label_selector,
     LocalQueueSpec: lambda spec: check_reference(spec.cluster_queue, "clusterQueue"),
@@ -266,7 +254,7 @@ RULES: dict[type, Callable[[Any], None]] = {
     ProfileSpec: lambda spec: check_resources(spec.resources),
     ReplicaTarget: lambda target: check_reference(target.node_name, "nodeName"),
     ReplicasSpec: _selects_own_pods,
-    ReplicationControllerSpec: _replication_controller,
+    ReplicationControllerSpec: _selects_own_pods,
     Requirement: _requirement,
     StatefulSetSpec: _selects_own_pods,
     Taint: _taint,

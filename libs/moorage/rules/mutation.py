@@ -36,8 +36,7 @@ def mutate(
     managed = is_managed(metadata.namespace, namespace_labels, queueing)
     if not queueing_label(metadata.labels, "queue-name", kueue=kueue_labels and managed):
         if managed and has_default_queue and (isinstance(obj, Job) or _can_wait_alone(obj)):
-            labels = metadata.labels | {f"{GROUP}/queue-name": DEFAULT_QUEUE}
-            obj = replace(obj, metadata=replace(metadata, labels=labels))
+            obj = in_queue(obj, DEFAULT_QUEUE)
         elif not (managed and queueing.manage_jobs_without_queue_name and isinstance(obj, Job)):
             return obj
     if isinstance(obj, Pod):
@@ -46,8 +45,13 @@ def mutate(
     return replace(obj, spec=replace(obj.spec, suspend=True, template=template))
 
 
+def in_queue(obj: Work, queue: str) -> Work:
+    labels = obj.metadata.labels | {f"{GROUP}/queue-name": queue}
+    return replace(obj, metadata=replace(obj.metadata, labels=labels))
+
+
 def _can_wait_alone(pod: Pod) -> bool:
-    """A Job waits for its pods, and the others here have their node already."""
+    """False for a Job's pod, since the Job queues in its place, and for a pod that is already tied to a node."""
     return not (made_by(pod.metadata, "Job", "DaemonSet") or pod.spec.node_name or is_mirror(pod.metadata))
 
 

@@ -1,22 +1,22 @@
-"""Names and namespaces: checking them, making them up, and naming copies."""
+"""Names and namespaces, as the API server checks them and fills them in."""
 
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from moorage.model.cluster import Namespace, Node, PodDisruptionBudget
+from moorage.model.cluster import Namespace, PodDisruptionBudget
 from moorage.model.meta import Object
-from moorage.model.names import HOSTNAME, NAMESPACE_NAME, SIMULATE_COPIES
+from moorage.model.names import NAMESPACE_NAME
 from moorage.model.storage import CSIDriver
-from moorage.rules import input_limits
-from moorage.rules.decoding import Kind
 from moorage.rules.errors import FieldError
 from moorage.rules.field_validation import DNS_LABEL, DNS_SUBDOMAIN
 
+Kind = TypeVar("Kind", bound=Object)
 Identity = tuple[type[Object], str, str]
 
 _LABEL_FORM = "at most 63 lower-case letters, digits or '-', with a letter or digit at each end"
@@ -48,31 +48,7 @@ def in_namespace(item: Kind) -> Kind:
     return item if namespace == metadata.namespace else replace(item, metadata=replace(metadata, namespace=namespace))
 
 
-def copy_count(item: Object) -> int | None:
-    """None where the object stands for itself. Raises FieldError."""
-    text = item.metadata.annotations.get(SIMULATE_COPIES)
-    if text is None:
-        return None
-    if not re.fullmatch(r"[0-9]{1,20}", text) or int(text) > input_limits.COPIES:
-        problem = f"{text[:80]!r} is not a whole number from 0 to the limit of {input_limits.COPIES:,}"
-        raise FieldError(problem, "metadata", "annotations", SIMULATE_COPIES)
-    return int(text)
-
-
-def copies(item: Object, count: int) -> Iterator[Object]:
-    """They share everything but their metadata."""
-    metadata = item.metadata
-    annotations = {key: value for key, value in metadata.annotations.items() if key != SIMULATE_COPIES}
-    # Nodes with one hostname would be one topology domain.
-    hostname = metadata.labels.get(HOSTNAME) if isinstance(item, Node) else None
-    for index in range(count):
-        labels = metadata.labels | {HOSTNAME: f"{hostname}-{index}"} if hostname else metadata.labels
-        uid = metadata.uid and f"{metadata.uid}-{index}"
-        own = replace(metadata, name=f"{metadata.name}-{index}", uid=uid, labels=labels, annotations=annotations)
-        yield replace(item, metadata=own)
-
-
-def labelled(item: Object) -> Object:
+def with_name_label(item: Kind) -> Kind:
     """A Namespace has its name as a label."""
     if not isinstance(item, Namespace):
         return item
@@ -95,8 +71,8 @@ class NameGenerator:
         prefix = item.metadata.generate_name[:58]
         while True:
             self._drawn[prefix] += 1
-            digest = hashlib.sha256(f"{prefix}/{self._drawn[prefix]}".encode()).digest()
-            name = prefix + "".join(ALPHABET[byte % len(ALPHABET)] for byte in digest[:5])
+            hashed = hashlib.sha256(f"{prefix}/{self._drawn[prefix]}".encode()).digest()
+            name = prefix + "".join(ALPHABET[byte % len(ALPHABET)] for byte in hashed[:5])
             named = replace(item, metadata=replace(item.metadata, name=name))
             if identity(named) not in self._taken:
                 self._taken.add(identity(named))

@@ -6,15 +6,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from moorage.model.cluster import NodeStatus
-from moorage.model.controllers import (
-    CronJob,
-    Deployment,
-    Job,
-    JobSpec,
-    JobTemplate,
-    ReplicationControllerSpec,
-    StatefulSet,
-)
+from moorage.model.controllers import CronJob, Deployment, Job, JobSpec, JobTemplate, StatefulSet
 from moorage.model.meta import ObjectMeta
 from moorage.model.names import KUEUE_GATES
 from moorage.model.pod_defaults import Limit
@@ -41,7 +33,7 @@ def _container(container: Container) -> Container:
 
 def _pod_spec(spec: PodSpec) -> PodSpec:
     if spec.scheduling_gates:
-        # They hold a pod until Kueue admits it, which Moorage does by not binding it.
+        # Kueue's gates keep a pod waiting until Kueue admits it. Moorage needs none, since it just does not bind it.
         spec = replace(spec, scheduling_gates=tuple(g for g in spec.scheduling_gates if g.name not in KUEUE_GATES))
     if spec.host_network:
         spec = replace(spec, containers=_on_host(spec.containers), init_containers=_on_host(spec.init_containers))
@@ -83,10 +75,6 @@ def _limit(limit: Limit) -> Limit:
     return replace(limit, default=default, default_request=limit.min | default | limit.default_request)
 
 
-def _replication_controller(spec: ReplicationControllerSpec) -> ReplicationControllerSpec:
-    return replace(spec, selector=spec.selector or spec.template.metadata.labels)
-
-
 def _job(spec: JobSpec) -> JobSpec:
     return replace(spec, completions=1) if spec.completion_mode == "Indexed" and spec.completions is None else spec
 
@@ -102,7 +90,7 @@ def _volume(volume: PersistentVolume) -> PersistentVolume:
     return volume if volume.status.phase else replace(volume, status=StorageStatus("Available"))
 
 
-def _claim(claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
+def _volume_claim(claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
     return claim if claim.status.phase else replace(claim, status=StorageStatus("Pending"))
 
 
@@ -129,8 +117,7 @@ _COMPLETIONS: dict[type, Callable[[Any], object]] = {
     Limit: _limit,
     NodeStatus: _node_status,
     PersistentVolume: _volume,
-    PersistentVolumeClaim: _claim,
+    PersistentVolumeClaim: _volume_claim,
     PodSpec: _pod_spec,
-    ReplicationControllerSpec: _replication_controller,
     StatefulSet: _queued,
 }

@@ -26,7 +26,7 @@ class Timing(NamedTuple):
     """In seconds from the start of a simulation."""
 
     submit: float = 0.0
-    # Whether it is a later version of its namesake.
+    # Whether it is a later version of the object that has the same name.
     update: bool = False
     delete: float | None = None
 

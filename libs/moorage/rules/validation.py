@@ -6,17 +6,17 @@ An object is refused either as invalid (FieldError) or as Unsupported. The rules
 
 from collections.abc import Iterator
 
-from moorage.model.controllers import CronJob, DaemonSet, Job, PodController, ReplicaSet, ReplicationController
+from moorage.model.controllers import CronJob, DaemonSet, Job, ReplicaSet, ReplicationController, TemplateOwner
 from moorage.model.meta import Json, Object, Path, part_of
 from moorage.model.names import queueing_label
-from moorage.model.pods import Pod
+from moorage.model.pods import Pod, PodSpec
 from moorage.model.profiles import PROFILE, PlacementProfile
 from moorage.model.queue_labels import ANNOTATIONS, LABELS, key_used, spellings
-from moorage.rules.decoding import Kind, decode, decode_pod_spec
+from moorage.rules.decoding import decode
 from moorage.rules.errors import FieldError, Unsupported, shown
 from moorage.rules.field_validation import DNS_SUBDOMAIN, check_reference
 from moorage.rules.known_kinds import UNSUPPORTED_KINDS, is_operators
-from moorage.rules.naming import in_namespace
+from moorage.rules.naming import Kind, in_namespace
 from moorage.rules.queueing_labels import read_terms
 from moorage.rules.strategic_merge import merged
 from moorage.rules.unsupported import unsupported
@@ -76,7 +76,7 @@ def _with_templates(item: Object, path: Path = ()) -> list[tuple[Path, Object]]:
     if isinstance(item, CronJob):
         job = Job(metadata=item.spec.job_template.metadata, spec=item.spec.job_template.spec)
         return [(path, item), *_with_templates(job, ("spec", "jobTemplate"))]
-    if isinstance(item, PodController):
+    if isinstance(item, TemplateOwner):
         pod = Pod(metadata=item.spec.template.metadata, spec=item.spec.template.spec)
         return [(path, item), ((*path, "spec", "template"), pod)]
     return [(path, item)]
@@ -113,7 +113,7 @@ def _pod_patch_faults(patch: Json) -> Iterator[FieldError]:
     try:
         if patch.get("ephemeralContainers"):
             raise FieldError("cannot be set when a pod is created", "ephemeralContainers")
-        check_reference(decode_pod_spec(merged(_BARE_POD, patch)).node_name, "nodeName")
+        check_reference(decode(merged(_BARE_POD, patch), PodSpec).node_name, "nodeName")
     except FieldError as error:
         yield error.under("spec", "podSpec")
 

@@ -45,7 +45,7 @@ def crds() -> None:
     """Print the CustomResourceDefinitions, for kubectl apply -f -."""
     import yaml
 
-    from moorage.model import crds
+    from moorage.manifests import crds
 
     typer.echo(yaml.safe_dump_all(crds.crds(), sort_keys=False), nl=False)
 

@@ -43,9 +43,9 @@ class Release(msgspec.Struct, frozen=True, rename="camel"):
     dry_run: bool
     resumed: list[Entry]
     failed: list[Entry]
-    # Left suspended, by the hold annotation.
+    # Jobs that stay suspended because they are on hold.
     on_hold: list[Entry]
-    # These two name Moorage as their scheduler.
+    # Objects that name Moorage as their scheduler. Jobs and pods must be recreated, and the rest can be edited.
     recreate: list[Entry]
     edit: list[Entry]
 
@@ -67,19 +67,21 @@ async def release_cluster(
             raise BadInput(f"there is no namespace {namespace}")
         # kube-scheduler takes over a profile that bears its name.
         schedulers = {profile.name for profile in settings.profiles} - {"default-scheduler"}
-        held = []
+        to_resume = []
         for item in objects:
             if namespace not in (None, item.metadata.namespace) or item.metadata.deletion_timestamp:
                 continue
-            if isinstance(item, Job) and _is_held(item, labels.get(item.metadata.namespace, {}), settings):
+            if isinstance(item, Job) and _waits_for_moorage(item, labels.get(item.metadata.namespace, {}), settings):
                 if item.metadata.annotations.get(HOLD) == "true":
                     result.on_hold.append(_entry(item))
                 else:
-                    held.append(item)
+                    to_resume.append(item)
             if (spec := _yet_to_schedule(item)) and spec.scheduler_name in schedulers:
                 (result.recreate if isinstance(item, Job | Pod) else result.edit).append(_entry(item))
-        faults = [""] * len(held) if dry_run else await asyncio.gather(*(_resume(client, job) for job in held))
-    for job, fault in zip(held, faults, strict=True):
+        faults = (
+            [""] * len(to_resume) if dry_run else await asyncio.gather(*(_resume(client, job) for job in to_resume))
+        )
+    for job, fault in zip(to_resume, faults, strict=True):
         (result.failed if fault else result.resumed).append(_entry(job, fault))
     return result
 
@@ -95,7 +97,7 @@ async def _check_stopped(client: Client, *, dry_run: bool) -> None:
         warn(problem)
 
 
-def _is_held(job: Job, namespace_labels: Mapping[str, str], settings: Settings) -> bool:
+def _waits_for_moorage(job: Job, namespace_labels: Mapping[str, str], settings: Settings) -> bool:
     metadata, queueing = job.metadata, settings.queueing
     if not job.spec.suspend or job.finished:
         return False

@@ -1,4 +1,4 @@
-"""Turns observations into the records that make `state` match them."""
+"""The watcher's core. It takes observations of Kubernetes, and returns the records that bring `state` up to date."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -20,20 +20,20 @@ from moorage.model.profiles import PlacementProfile
 from moorage.rules.unsupported import unsupported
 from moorage.runtime.core import Core, Step
 from moorage.state.fold import State
-from moorage.watcher.annotations import Annotations
-from moorage.watcher.dependencies import DEFAULTING, SURROUNDING, Surroundings
+from moorage.watcher.dependencies import DEFAULTING, DEPENDENCY_KINDS, Dependencies
 from moorage.watcher.jobs import project_job
 from moorage.watcher.kinds import PROJECTIONS, TAGS, WATCHED, id_of
+from moorage.watcher.node_annotations import Annotations
 from moorage.watcher.pods import MAX_BYTES, SPREADING_OWNERS, project_pod
 from moorage.watcher.shape_cache import PodShapes
 
 _FLAW, _NODE, _PROFILE = tag(facts.Flaw), tag(facts.Node), tag(facts.PlacementProfile)
 _ANNOTATIONS = tag(facts.NodeAnnotations)
-_ENDING = (facts.Pod, facts.Job)
+_FINISHING = (facts.Pod, facts.Job)
 
 
 def whole_cluster(objects: Iterable[Observation]) -> list[Observation]:
-    """For a new Watcher that has no watches: these objects are all that there is."""
+    """The input that tells a new Watcher, without any watch, that these objects are the whole cluster."""
     return [*objects, *map(Listed, WATCHED)]
 
 
@@ -45,16 +45,19 @@ class Watcher(Core[Observation]):
     def __init__(self, state: State, settings: Settings, seed: int) -> None:
         self._state = state
         self._settings = settings
-        # For each kind that is not fully listed, the ids seen so far.
+        # The kinds whose list is still arriving, each with the ids that the list has shown so far.
         self._listing: dict[str, set[str]] = {kind.__name__: set() for kind in WATCHED}
-        # This step's view, by tag and id. Only the last word on each object is written.
+        # The facts projected in this step, by tag and id, with None for a deletion. If an object changes several
+        # times in one step, only its last version is written.
         self._latest: dict[tuple[str, str], Fact | None] = {}
-        # But history needs to know how a Job or a pod ended, even if it is deleted at once.
+        # The exception is a Job or a pod that finishes and is deleted in the same step. Its final fact is written
+        # before its deletion, because the auditor needs to know how it ended.
         self._endings: list[Record] = []
-        self._surroundings = Surroundings(settings)
+        self._dependencies = Dependencies(settings)
         self._shapes = PodShapes(state)
         self._annotations = Annotations(settings, state.placement_profiles)
-        # What is heard of pods and Jobs before their surroundings are first listed. None from then on.
+        # Pods and Jobs cannot be projected until the kinds that they depend on have been listed once, so their
+        # observations wait here. It is None from then on.
         self._early: list[Observation] | None = []
 
     def step(self, now: float, inbox: Sequence[Observation]) -> Step:
@@ -63,24 +66,28 @@ class Watcher(Core[Observation]):
                 self._early.append(observation)
             else:
                 self._observe(observation)
-        if self._early is not None and SURROUNDING.isdisjoint(self._listing):
+        if self._early is not None and DEPENDENCY_KINDS.isdisjoint(self._listing):
             early, self._early = self._early, None
             # No pod or Job has been projected yet, so none is outdated.
-            self._surroundings.take_outdated()
+            self._dependencies.take_outdated()
             for observation in early:
                 self._observe(observation)
-        for item in self._surroundings.take_outdated():
-            self._set(TAGS[type(item).__name__], item.metadata.uid, *self._judge(item.ref, item.metadata.uid, item))
+        for item in self._dependencies.take_outdated():
+            self._set(
+                TAGS[type(item).__name__], item.metadata.uid, *self._fact_or_flaw(item.ref, item.metadata.uid, item)
+            )
         latest, self._latest = self._latest, {}
         if annotations := {(_ANNOTATIONS, name): fact for name, fact in self._annotations.take()}:
-            # First, so that no reader has a node or a profile without them.
+            # Annotations are written first, so that no reader sees a node or a profile without those that it needs.
             latest = {**annotations, **latest}
         tables = self._state.tables
         records = [Record(name, id, fact) for (name, id), fact in latest.items() if fact != tables[name].get(id)]
         endings, self._endings = self._endings, []
         records += (each for ending in endings for each in (ending, Record(ending.tag, ending.id, None)))
-        # A reader may stop midway, and must not see room that is already taken again.
+        # Records that free room go last. A reader that stops midway then never sees room as free when another
+        # record of this step has already taken it.
         records.sort(key=_releases)
+        # The binder decides nothing until its epoch is answered with `synced`, which says that every kind is listed.
         binder = self._state.epochs.get("binder")
         if binder and not self._listing and not self._state.synced_epoch:
             records.append(put(Synced(id=binder.id, token=binder.token)))
@@ -92,25 +99,25 @@ class Watcher(Core[Observation]):
                 item = observation.object
                 ref = item.ref
                 id = id_of(ref)
-                self._surroundings.see(id, item)
+                self._dependencies.see(id, item)
                 if isinstance(item, Node):
                     self._annotations.set_node(id, item.metadata.annotations)
-                self._note(ref, id, *self._judge(ref, id, item))
+                self._note(ref, id, *self._fact_or_flaw(ref, id, item))
             case Gone(ref):
                 id = id_of(ref)
-                self._surroundings.forget(id, ref)
+                self._dependencies.forget(id, ref)
                 self._forget(TAGS[ref.kind], id)
             case Malformed(ref, message):
                 id = id_of(ref)
-                self._surroundings.forget(id, ref)
+                self._dependencies.forget(id, ref)
                 self._note(ref, id, *self._rejected(ref, id, message))
             case Listing(kind):
                 self._listing[kind.__name__] = set()
             case Listed(kind):
-                self._surroundings.forget_unlisted(kind, self._listing[kind.__name__])
+                self._dependencies.forget_unlisted(kind, self._listing[kind.__name__])
                 self._forget_unlisted(kind.__name__)
 
-    def _judge(self, ref: Ref, id: str, item: Object) -> tuple[Fact | None, facts.Flaw | None]:
+    def _fact_or_flaw(self, ref: Ref, id: str, item: Object) -> tuple[Fact | None, facts.Flaw | None]:
         try:
             return self._project(id, item), None
         except (ValueError, BadInput) as error:
@@ -119,11 +126,11 @@ class Watcher(Core[Observation]):
     def _project(self, id: str, item: Object) -> Fact | None:
         fact: Fact | None = None
         if isinstance(item, Pod):
-            settings = self._surroundings.settings(item.metadata.namespace)
+            settings = self._dependencies.settings(item.metadata.namespace)
             return project_pod(item, self._shapes.of(item, settings), settings, self._known("Pod", id))
         if isinstance(item, Job):
-            settings = self._surroundings.settings(item.metadata.namespace)
-            fact = project_job(item, settings, self._surroundings.shapes, self._known("Job", id))
+            settings = self._dependencies.settings(item.metadata.namespace)
+            fact = project_job(item, settings, self._dependencies.shapes, self._known("Job", id))
         elif reason := unsupported(item, kueue_labels=self._settings.kueue_labels):
             raise ValueError(reason)
         elif not isinstance(item, DEFAULTING):
@@ -135,10 +142,15 @@ class Watcher(Core[Observation]):
         return fact
 
     def _known(self, kind: str, id: str) -> Any:
+        """The object's most recent fact, from this step or else from the log."""
         return self._latest.get((TAGS[kind], id)) or self._state.tables[TAGS[kind]].get(id)
 
     def _rejected(self, ref: Ref, id: str, message: str) -> tuple[Fact | None, facts.Flaw]:
-        """What runs keeps the room and quota that it was last known to take. Anything else is not used at all."""
+        """The fact and the flaw for an object that cannot be projected.
+
+        Normally it has no fact, so nothing uses it. But a pod that counts on a node, or an admitted Job, keeps its last
+        fact, because it still takes up that room and quota.
+        """
         state = self._state
         runs = (ref.kind == "Pod" and id in state.occupants) or (ref.kind == "Job" and id in state.admissions)
         flaw = facts.Flaw(id=f"{TAGS[ref.kind]}/{id}", object=ref, message=message[:MAX_MESSAGE])
@@ -152,7 +164,7 @@ class Watcher(Core[Observation]):
     def _forget(self, name: str, id: str) -> None:
         last = self._latest.get((name, id))
         self._set(name, id, None, None)
-        if isinstance(last, _ENDING) and last.finished and last != self._state.tables[name].get(id):
+        if isinstance(last, _FINISHING) and last.finished and last != self._state.tables[name].get(id):
             self._endings.append(put(last))
             del self._latest[name, id]
 
@@ -168,10 +180,10 @@ class Watcher(Core[Observation]):
             self._annotations.set_node(id, {})
 
     def _forget_unlisted(self, kind: str) -> None:
-        """Deletes that happened while nobody watched show only as absence from a list."""
+        """Deletes every object that a finished list did not show. It was deleted while no watch was running."""
         name, listed = TAGS[kind], self._listing.pop(kind)
         flawed = (id_of(flaw.object) for flaw in self._state.flaws.values() if flaw.object.kind == kind)
-        # These kinds share a table.
+        # The kinds of owner share one table, so only the ids that start with this kind's name are considered.
         prefix = f"{kind}/" if kind in SPREADING_OWNERS else ""
         for id in (*self._state.tables.get(name, ()), *flawed, *(id for other, id in self._latest if other == name)):
             if id not in listed and id.startswith(prefix):
@@ -190,4 +202,4 @@ def _kind_of(observation: Observation) -> str:
 
 def _releases(record: Record) -> bool:
     fact = record.fact
-    return fact is None or (isinstance(fact, _ENDING) and fact.finished)
+    return fact is None or (isinstance(fact, _FINISHING) and fact.finished)

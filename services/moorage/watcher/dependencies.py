@@ -1,4 +1,8 @@
-"""The objects that a pod's or a Job's fact depends on, besides its own."""
+"""The other objects that a pod's or a Job's fact depends on.
+
+A Namespace's labels decide whether Moorage manages it, and so which pods and Jobs there are in a queue. LimitRanges,
+PriorityClasses, RuntimeClasses and PlacementProfiles affect the shape of the pods that a Job has yet to make.
+"""
 
 from collections import defaultdict
 
@@ -13,33 +17,34 @@ from moorage.model.pod_defaults import LimitRange, PriorityClass, RuntimeClass
 from moorage.model.pods import Pod
 from moorage.model.profiles import PlacementProfile
 from moorage.rules.mutation import is_managed
-from moorage.watcher.templates import TemplateShapes
+from moorage.watcher.job_templates import TemplateShapes
 
-# These become no facts of their own.
+# The API server fills in a new pod's defaults from these kinds. They have no facts of their own.
 DEFAULTING: tuple[type[Object], ...] = (LimitRange, PriorityClass, RuntimeClass)
-# These have a part in the shape of a Job's pods.
+# These kinds affect the shape of a Job's pods.
 _SHAPING: tuple[type[Object], ...] = (*DEFAULTING, PlacementProfile)
-SURROUNDING = frozenset({"Namespace", *(kind.__name__ for kind in _SHAPING)})
+DEPENDENCY_KINDS = frozenset({"Namespace", *(kind.__name__ for kind in _SHAPING)})
 
 
-class Surroundings:
-    """Keeps those objects, and the pods and Jobs that must be projected again when one of them changes."""
+class Dependencies:
+    """Keeps the objects that facts depend on, and the pods and Jobs to project again when one of those changes."""
 
     def __init__(self, settings: Settings) -> None:
         self._managed = settings
         self._unmanaged = replace(
             settings,
-            # Offline, which is where every pod is claimed, Kueue's spellings count everywhere.
+            # In a cluster, Kueue's spellings count only in managed namespaces. Offline, which is when
+            # `claim_every_pod` is set, they count everywhere.
             kueue_labels=settings.kueue_labels and settings.claim_every_pod,
             queueing=replace(settings.queueing, manage_jobs_without_queue_name=False),
         )
         self._by_namespace: dict[str, Settings] = {}
-        # By kind and id.
+        # The objects that affect the shape of a Job's pods, by kind and id.
         self._sources: dict[tuple[str, str], Object] = {}
         self._shapes: TemplateShapes | None = None
-        # By namespace and uid.
+        # The pods and Jobs whose facts depend on other objects, by namespace and uid.
         self._dependents: defaultdict[str, dict[str, Pod | Job]] = defaultdict(dict)
-        # Where something has changed. "" is everywhere.
+        # The namespaces whose dependents are outdated. A cluster-scoped object adds "", which stands for all.
         self._changed: set[str] = set()
 
     @property
@@ -49,7 +54,7 @@ class Surroundings:
         return self._shapes
 
     def settings(self, namespace: str) -> Settings:
-        """As they apply there."""
+        """The settings for a namespace. They differ by whether Moorage manages it."""
         return self._by_namespace.get(namespace) or self._settings_for(namespace, {})
 
     def see(self, id: str, item: Object) -> None:
@@ -87,6 +92,7 @@ class Surroundings:
                 self.forget(id, item.ref)
 
     def take_outdated(self) -> list[Pod | Job]:
+        """The pods and Jobs that must be projected again because of changes since the last call."""
         changed, self._changed = self._changed, set()
         namespaces = self._dependents if "" in changed else sorted(changed)
         return [item for namespace in namespaces for item in self._dependents.get(namespace, {}).values()]
@@ -95,6 +101,11 @@ class Surroundings:
         return self._managed if is_managed(namespace, labels, self._managed.queueing) else self._unmanaged
 
     def _depends(self, item: Pod | Job) -> bool:
+        """Whether a change to another object could change its fact.
+
+        That is so for a Job that is, or could be, in a queue. The API server has already given a pod its defaults, so
+        a pod depends only on its namespace, and only where that decides whether Kueue's spellings count.
+        """
         settings, metadata = self._managed, item.metadata
         if isinstance(item, Pod) and settings.kueue_labels == self._unmanaged.kueue_labels:
             return False

@@ -1,4 +1,4 @@
-"""Projects a Job in a queue. Of its template, as of a pod, only what bears on scheduling is read."""
+"""Projects a Job that is in a queue. Only the parts of its template that bear on scheduling are read."""
 
 from msgspec.structs import replace
 
@@ -9,18 +9,18 @@ from moorage.events.decisions import MAX_MESSAGE
 from moorage.model import names
 from moorage.model.controllers import Job
 from moorage.quota.charges import charge
-from moorage.rules.mutation import DEFAULT_QUEUE
+from moorage.rules.mutation import DEFAULT_QUEUE, in_queue
 from moorage.rules.unsupported import unsupported
 from moorage.state.pending.assembly import JOB_ROLE
-from moorage.watcher.pods import arrival_of, created_at, profile_of, sealed, terms_of
-from moorage.watcher.templates import TemplateShapes
+from moorage.watcher.job_templates import TemplateShapes
+from moorage.watcher.pods import arrival_of, created_at, profile_of, terms_of, with_key
 
-# With its shape they must fit in one record.
+# A Job's labels and its shape must fit in one record together.
 _MAX_LABELS = 512
 
 
 def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: facts.Job | None) -> facts.Job | None:
-    """`settings` are those for its namespace. None if it is in no queue."""
+    """None if the Job is in no queue. `settings` are those for its namespace, and `before` is its previous fact."""
     metadata, spec, status = job.metadata, job.spec, job.status
     stamp = read_stamp(metadata.annotations.get(names.ADMISSION), metadata.uid)
     labelled = names.queueing_label(metadata.labels, "queue-name", kueue=settings.kueue_labels)
@@ -28,12 +28,13 @@ def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: fa
     if not queue:
         return None
     pod = spec.template.spec
+    # An admission changes these fields. The fact has the owner's values, which the stamp preserves.
     template = (stamp and stamp.restore) or Template(spec.parallelism, pod.node_selector, pod.tolerations)
     terms, problem = terms_of(metadata, settings)
     labels = metadata.labels
     if len(labels) > _MAX_LABELS:
         labels, problem = {}, f"Moorage does not support a Job with more than {_MAX_LABELS} labels"
-    problem = unsupported(job if labelled else _in_queue(job, queue), kueue_labels=settings.kueue_labels) or problem
+    problem = unsupported(job if labelled else in_queue(job, queue), kueue_labels=settings.kueue_labels) or problem
     shape = shapes.of(job, template, settings)
     shape = replace(
         shape,
@@ -46,7 +47,7 @@ def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: fa
     return facts.Job(
         id=metadata.uid,
         name=metadata.name,
-        shape=sealed(shape),
+        shape=with_key(shape),
         created=created_at(metadata),
         arrival=before.arrival if before else arrival_of(metadata),
         terms=terms,
@@ -57,7 +58,7 @@ def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: fa
         suspended=spec.suspend,
         has_start_time=status.start_time is not None,
         ready=status.ready + status.succeeded >= spec.size,
-        # One that is being deleted makes no more pods.
+        # A Job that is being deleted counts as finished, since it makes no more pods.
         finished=job.finished or metadata.deletion_timestamp is not None,
         ended=job.outcome,
         on_hold=metadata.annotations.get(names.HOLD) == "true",
@@ -70,18 +71,19 @@ def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: fa
 
 
 def _unlabelled_queue(settings: Settings, stamp: Stamp | None, before: facts.Job | None) -> str:
-    """Removing the label must not free the quota of a Job that goes on running."""
+    """The queue of a Job that has no queue label, or "" if it is in none.
+
+    An admitted Job stays in a queue, because removing its label must not free its quota while it goes on running.
+    """
     if stamp and before:
         return before.shape.local_queue
     return DEFAULT_QUEUE if stamp or settings.queueing.manage_jobs_without_queue_name else ""
 
 
-def _in_queue(job: Job, queue: str) -> Job:
-    labels = job.metadata.labels | {f"{names.GROUP}/queue-name": queue}
-    return replace(job, metadata=replace(job.metadata, labels=labels))
-
-
 def _count(job: Job, parallelism: int) -> int:
-    """As in Kueue, a Job that runs one pod at a time gives nothing back until it has finished."""
+    """How many pods the Job can still run at once. The count falls as its last completions succeed.
+
+    The exception, as in Kueue, is a Job that runs one pod at a time. It keeps that pod's quota until it has finished.
+    """
     completions = parallelism if job.spec.completions is None else job.spec.completions
     return max(min(parallelism, completions - (job.status.succeeded if parallelism > 1 else 0)), 0)

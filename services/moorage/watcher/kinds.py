@@ -18,11 +18,12 @@ from moorage.watcher import storage as project
 from moorage.watcher.dependencies import DEFAULTING
 from moorage.watcher.pods import SPREADING_OWNERS
 
-# Takes the fact's id and the object. None stands for an object that cannot matter.
+# A projection takes the fact's id and the object. It returns None if the object cannot affect any decision.
 Projection = Callable[[str, Any], Fact | None]
 
 
 def id_of(ref: Ref) -> str:
+    """The id of an object's fact. Pods and Jobs go by uid, so that one made again under its old name is a new one."""
     if ref.kind in ("Pod", "Job"):
         return ref.uid
     name = qualified(ref.namespace, ref.name)
@@ -49,16 +50,12 @@ def _service(id: str, service: cluster.Service) -> facts.Service | None:
     return facts.Service(id=id, namespace=service.metadata.namespace, selector=selector) if selector else None
 
 
-def _owner(id: str, owner: controllers.ReplicaSet | controllers.StatefulSet) -> facts.Owner:
-    return facts.Owner(id=id, selector=flatten(owner.spec.selector) or ())
-
-
-def _replication_controller(id: str, owner: controllers.ReplicationController) -> facts.Owner:
-    return facts.Owner(id=id, selector=having(owner.spec.selector))
+def _owner(id: str, owner: controllers.Replicated) -> facts.Owner:
+    return facts.Owner(id=id, selector=controllers.selector_of(owner.spec))
 
 
 def _budget(id: str, budget: cluster.PodDisruptionBudget) -> facts.Budget | None:
-    # Preemption reads an empty selector as selecting nothing, unlike the Eviction API.
+    # kube-scheduler's preemption takes an empty selector to select no pod, though to the Eviction API it selects all.
     selector = flatten(budget.spec.selector)
     status = budget.status or cluster.BudgetStatus()
     if not selector:
@@ -81,7 +78,8 @@ def _priority_class(id: str, priority: queues.WorkloadPriorityClass) -> facts.Pr
 
 
 def _placement_profile(id: str, profile: PlacementProfile) -> facts.PlacementProfile:
-    # A podSpec may hold environment variables, which never go on the log.
+    # The webhook puts podSpec and resources into the pods, so no reader of the log needs them. A podSpec may also
+    # contain environment variables, which must never reach the log.
     return facts.PlacementProfile(id=id, spec=replace(profile.spec, pod_spec={}, resources=Resources()))
 
 
@@ -89,7 +87,8 @@ def _whole_spec(fact: type[facts.Cohort | facts.ClusterQueue | facts.LocalQueue]
     return fact, lambda id, item: fact(id=id, object=item.ref, spec=item.spec)
 
 
-# Pods and Jobs are projected apart, since theirs depend on the settings and on other objects.
+# By kind, the type of its fact and the function that makes it. Pods and Jobs are not here, because their facts also
+# depend on the settings and on other objects.
 PROJECTIONS: dict[type[Object], tuple[type[Fact], Projection]] = {
     cluster.Node: (facts.Node, _node),
     cluster.Namespace: (facts.Namespace, _namespace),
@@ -97,8 +96,8 @@ PROJECTIONS: dict[type[Object], tuple[type[Fact], Projection]] = {
     cluster.PodDisruptionBudget: (facts.Budget, _budget),
     controllers.ReplicaSet: (facts.Owner, _owner),
     controllers.StatefulSet: (facts.Owner, _owner),
-    controllers.ReplicationController: (facts.Owner, _replication_controller),
-    storage.PersistentVolumeClaim: (storage_facts.Claim, project.claim),
+    controllers.ReplicationController: (facts.Owner, _owner),
+    storage.PersistentVolumeClaim: (storage_facts.Claim, project.volume_claim),
     storage.PersistentVolume: (storage_facts.Volume, project.volume),
     storage.StorageClass: (storage_facts.StorageClass, project.storage_class),
     storage.CSINode: (storage_facts.VolumeLimits, project.volume_limits),
@@ -113,7 +112,7 @@ PROJECTIONS: dict[type[Object], tuple[type[Fact], Projection]] = {
     queues.LocalQueue: _whole_spec(facts.LocalQueue),
 }
 WATCHED: tuple[type[Object], ...] = (*PROJECTIONS, *DEFAULTING, controllers.Job, Pod)
-# By kind. One that becomes no fact has its own name, which keys its flaws.
+# By kind, the tag of its facts. A kind that has no facts uses its own name, which the ids of its flaws start with.
 TAGS = (
     {kind.__name__: kind.__name__ for kind in DEFAULTING}
     | {kind.__name__: tag(fact) for kind, (fact, _) in PROJECTIONS.items()}

@@ -1,4 +1,4 @@
-"""Projects a pod. Nothing of its environment, command line or secrets is even read."""
+"""Projects a pod. Its environment, command line and secrets are never read, so they cannot reach the log."""
 
 from collections.abc import Iterator
 
@@ -33,10 +33,12 @@ from moorage.quota.charges import charge
 from moorage.rules.queueing_labels import read_terms
 from moorage.rules.unsupported import unsupported
 
+# The kinds of owner whose pods the default topology spread constraints apply to.
 SPREADING_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
 # A record must fit in a Kafka message, whose default limit is 1 MB.
 MAX_BYTES = 512 * 1024
 
+# The fields that an oversized shape keeps.
 _ESSENTIAL = (
     "namespace",
     "requests",
@@ -53,7 +55,7 @@ _NO_TERMS = facts.Terms()
 
 
 def project_pod(pod: Pod, shape: Shape, settings: Settings, before: facts.Pod | None) -> facts.Pod:
-    """`settings` are those for its namespace."""
+    """`settings` are those for the pod's namespace, and `before` is its previous fact."""
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     controller, unbound = metadata.controller, not spec.node_name
     ready = status.condition("Ready") if shape.local_queue else None
@@ -84,11 +86,12 @@ def created_at(metadata: ObjectMeta) -> float:
 
 
 def arrival_of(metadata: ObjectMeta) -> int:
+    """Breaks ties between objects created in the same second, by the resourceVersion at which each was first seen."""
     return int(metadata.resource_version) if metadata.resource_version.isdecimal() else 0
 
 
 def terms_of(metadata: ObjectMeta, settings: Settings) -> tuple[facts.Terms, str]:
-    """Or else none, and what is wrong with them."""
+    """The queueing terms and "". If the labels or annotations are invalid, empty terms and the reason."""
     try:
         return facts.Terms(**read_terms(metadata, kueue=settings.kueue_labels)), ""
     except ValueError as error:
@@ -103,14 +106,14 @@ def shape_of(pod: Pod, settings: Settings) -> Shape:
             shape,
             local_queue=queue,
             charge=charge(shape.requests, settings.queueing),
-            pod_set_name=_role(pod, shape),
+            pod_set_name=_pod_set_name(pod, shape),
             unsupported=shape.unsupported or terms_of(pod.metadata, settings)[1],
         )
-    return sealed(shape)
+    return with_key(shape)
 
 
 def unqueued_shape(pod: Pod, settings: Settings) -> Shape:
-    """It has no digest until it is `sealed`."""
+    """The pod's shape, without the fields that come from its queue, and without the key that `with_key` adds."""
     metadata, spec = pod.metadata, pod.spec
     controller = metadata.controller
     scored = scored_requests(pod, placed=False)
@@ -133,21 +136,23 @@ def unqueued_shape(pod: Pod, settings: Settings) -> Shape:
         spread=tuple(_spread(pod)) if spec.topology_spread_constraints else (),
         peer_terms=() if spec.affinity == _NO_AFFINITY else tuple(_peer_terms(spec.affinity, metadata.namespace)),
         images=tuple([_tagged(container.image) for container in spec.init_containers + spec.containers]),
-        volume_claims=tuple(_claims(pod)) if spec.volumes else (),
+        volume_claims=tuple(_volume_claims(pod)) if spec.volumes else (),
         disks=tuple(InlineDisk(*disk) for volume in spec.volumes for disk in disks_in(volume)) if spec.volumes else (),
         unsupported=unsupported(pod, kueue_labels=settings.kueue_labels),
     )
 
 
-def sealed(shape: Shape) -> Shape:
+def with_key(shape: Shape) -> Shape:
+    """The finished shape. One that is too large for a record is cut down and marked as unsupported."""
     if len(msgspec.json.encode(shape)) > MAX_BYTES:
-        # Wherever it runs it must still take up its room and its quota.
+        # The pod may be running already, so the fields that account for its room and its quota must stay.
         reason = f"Moorage does not support more than {MAX_BYTES // 1024} KiB of labels and scheduling constraints"
         shape = Shape(**{field: getattr(shape, field) for field in _ESSENTIAL}, unsupported=reason)
     return derive(shape)
 
 
 def profile_of(spec: PodSpec, settings: Settings) -> str:
+    """The name of the scheduler profile that places the pod, or "" if it is another scheduler's."""
     for profile in settings.profiles:
         if profile.name == spec.scheduler_name:
             return profile.name
@@ -159,8 +164,12 @@ def _scheduled(pod: Pod) -> Condition | None:
     return condition and replace(condition, message=condition.message[:MAX_MESSAGE])
 
 
-def _role(pod: Pod, shape: Shape) -> str:
-    """It leaves out what changes once a pod is admitted: its tolerations, and the sizes in its status."""
+def _pod_set_name(pod: Pod, shape: Shape) -> str:
+    """A hash that is equal for the pods of one pod set.
+
+    It must stay the same after admission, so it leaves out the tolerations, which a flavor adds to, and the resources
+    in the pod's status, which a resize changes.
+    """
     resizable = pod.status.container_statuses or pod.status.init_container_statuses
     requests = pod_requests(replace(pod, status=PodStatus())) if resizable else shape.requests
     alike = requests, shape.node_selector, pod.spec.affinity, shape.ports, shape.priority
@@ -199,7 +208,7 @@ def _tagged(image: str) -> str:
     return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"
 
 
-def _claims(pod: Pod) -> Iterator[ClaimUse]:
+def _volume_claims(pod: Pod) -> Iterator[ClaimUse]:
     for volume in pod.spec.volumes:
         if volume.persistent_volume_claim:
             yield ClaimUse(volume.persistent_volume_claim.claim_name)

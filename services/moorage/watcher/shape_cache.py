@@ -1,4 +1,4 @@
-"""Works out one shape for all the pods that are alike, and keeps it as each is bound and runs."""
+"""A cache of pods' shapes. Replicas share an entry, and a pod still matches it after it is bound."""
 
 from hashlib import blake2b
 from weakref import WeakValueDictionary
@@ -17,6 +17,7 @@ from moorage.rules import unsupported
 from moorage.state.fold import State
 from moorage.watcher.pods import shape_of
 
+# The only annotations that affect a shape.
 _ANNOTATIONS = frozenset(
     {*PROFILE_ANNOTATIONS, *queue_labels.spellings(*queue_labels.ANNOTATIONS, *unsupported.ANNOTATIONS)}
 )
@@ -25,14 +26,17 @@ _REMEMBERED = 16384
 
 
 class PodShapes:
-    """A shape is worked out from its key alone, so an entry is never outdated. It goes with the last pod to have it."""
+    """An entry is never outdated, because its cache key covers every input of the shape that can change.
+
+    Entries are weak references, so each is dropped once no pod has its shape.
+    """
 
     def __init__(self, state: State) -> None:
         self._state = state
         self._known = WeakValueDictionary[bytes, Shape]()
 
     def of(self, pod: Pod, settings: Settings) -> Shape:
-        """`settings` are those for its namespace."""
+        """`settings` are those for the pod's namespace."""
         pod = _anonymous(pod)
         key = blake2b(encode((pod, settings.kueue_labels)), digest_size=16).digest()
         shape = self._known.get(key)
@@ -44,14 +48,15 @@ class PodShapes:
 
 
 def _anonymous(pod: Pod) -> Pod:
-    """Without what has no part in its shape and differs between replicas, such as its node and its token's volume."""
+    """The pod without the fields that differ between replicas but do not affect its shape, such as its node."""
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     annotations, volumes, named = metadata.annotations, spec.volumes, False
     if annotations:
         annotations = {key: value for key, value in annotations.items() if key in _ANNOTATIONS}
     if volumes:
+        # A volume that does not bear on scheduling, such as the service account's token, decodes to its name alone.
         volumes = tuple(volume for volume in volumes if volume != Volume(name=volume.name))
-        # Such a volume's claim is named after the pod.
+        # An ephemeral volume's volume claim is named after the pod and owned by it, so the name and uid must stay.
         named = any(volume.ephemeral for volume in volumes)
     return Pod(
         metadata=ObjectMeta(
@@ -69,6 +74,7 @@ def _anonymous(pod: Pod) -> Pod:
 
 
 def _sizes(status: PodStatus) -> PodStatus:
+    """The parts of a status that say how much a pod uses while it is being resized."""
     resize = status.condition("PodResizePending")
     return PodStatus(
         conditions=(resize,) if resize else (),

@@ -9,7 +9,7 @@ from moorage.model.quantity import amount
 from moorage.model.selectors import NodeSelector, NodeSelectorTerm, Requirement, flatten
 
 
-def claim(id: str, item: storage.PersistentVolumeClaim) -> facts.Claim:
+def volume_claim(id: str, item: storage.PersistentVolumeClaim) -> facts.Claim:
     metadata, spec = item.metadata, item.spec
     return facts.Claim(
         id=id,
@@ -55,7 +55,10 @@ def volume(id: str, item: storage.PersistentVolume) -> facts.Volume:
 
 
 def _by_labels(affinity: NodeSelector | None) -> NodeSelector | None:
-    """Kubernetes tests a volume's affinity on a node's labels alone, and takes every `matchFields` to hold."""
+    """A volume's node affinity without its `matchFields`, or None if it then accepts every node.
+
+    Kubernetes tests this affinity against a node's labels alone, and treats every `matchFields` as satisfied.
+    """
     if affinity is None or any(t.match_fields and not t.match_expressions for t in affinity.node_selector_terms):
         return None
     return NodeSelector(tuple(NodeSelectorTerm(term.match_expressions) for term in affinity.node_selector_terms))

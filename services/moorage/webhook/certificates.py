@@ -64,8 +64,8 @@ def _issue(host: str, now: datetime, until: datetime) -> tuple[bytes, bytes, byt
     ca_key, key = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
     issuer = _name(f"Moorage webhook CA {now:%Y-%m-%d %H:%M:%S}")
 
-    def draft(subject: x509.Name, holder: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
-        is_ca = holder is ca_key
+    def draft(subject: x509.Name, subject_key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
+        is_ca = subject_key is ca_key
         usage = x509.KeyUsage(
             digital_signature=True,
             key_cert_sign=is_ca,
@@ -81,13 +81,13 @@ def _issue(host: str, now: datetime, until: datetime) -> tuple[bytes, bytes, byt
             x509.CertificateBuilder()
             .issuer_name(issuer)
             .subject_name(subject)
-            .public_key(holder.public_key())
+            .public_key(subject_key.public_key())
             .serial_number(x509.random_serial_number())
             .not_valid_before(now - _BACKDATE)
             .not_valid_after(until)
             .add_extension(x509.BasicConstraints(ca=is_ca, path_length=None), critical=True)
             .add_extension(usage, critical=True)
-            .add_extension(x509.SubjectKeyIdentifier.from_public_key(holder.public_key()), critical=False)
+            .add_extension(x509.SubjectKeyIdentifier.from_public_key(subject_key.public_key()), critical=False)
             .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key()), critical=False)
         )
 

@@ -26,7 +26,7 @@ _QUEUEING_KEYS = {"labels": LABELS, "annotations": ANNOTATIONS}
 
 
 def trespasses(request: Request, context: Context) -> list[str]:
-    """What only Moorage may do."""
+    """What the request does that only Moorage may do."""
     if context.from_moorage or not request.builtin:
         return []
     found = list(_stamp_writes(request))

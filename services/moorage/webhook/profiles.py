@@ -15,15 +15,14 @@ from moorage.rules.apply_profiles import as_its_pods, due
 from moorage.rules.errors import FieldError, Unsupported
 from moorage.rules.field_validation import DNS_SUBDOMAIN, check_resources
 from moorage.rules.validation import check_object
-from moorage.webhook.mirror import Mirror
-from moorage.webhook.namespaces import Namespaces
+from moorage.webhook.mirrors import Mirror, Namespaces
 from moorage.webhook.review import TEMPLATES, Placement, Request
 
 logger = logging.getLogger(__name__)
 
 
-class _Sorted:
-    """A profile that was stored while no webhook checked it may be unusable."""
+class _CheckedProfiles:
+    """Separates usable profiles from faulty ones, which can have been stored while no webhook was checking."""
 
     def __init__(self, objects: Iterable[Object | Malformed]) -> None:
         self.faults: dict[str, str] = {}
@@ -60,7 +59,7 @@ class Profiles:
         self.mirror = Mirror(PlacementProfile)
         self._kubernetes = kubernetes
         self._namespaces = namespaces
-        self._known, self._version = _Sorted(()), 0
+        self._known, self._version = _CheckedProfiles(()), 0
 
     async def placement(self, request: Request, labels: Mapping[str, str]) -> Placement:
         """Raises `Unavailable`."""
@@ -70,15 +69,19 @@ class Profiles:
         if found.refusal:
             # The watches may not yet show a profile, or a namespace's label, that is a moment old.
             listed = await self._kubernetes.snapshot([PlacementProfile])
-            current = _Sorted(each.object if isinstance(each, Seen) else each for each in listed)
+            current = _CheckedProfiles(each.object if isinstance(each, Seen) else each for each in listed)
             found = current.placement(pod, request.namespace, await self._namespaces.read_labels(request.namespace))
         if found.profiles and request.builtin == "Pod":
             found = replace(found, replaced_runtime=await self._replaced_runtime(request, found))
         return found
 
-    def _watched(self) -> _Sorted:
+    def _watched(self) -> _CheckedProfiles:
         if self._version != self.mirror.version:
-            before, self._known, self._version = self._known, _Sorted(self.mirror.objects.values()), self.mirror.version
+            before, self._known, self._version = (
+                self._known,
+                _CheckedProfiles(self.mirror.objects.values()),
+                self.mirror.version,
+            )
             for name, fault in self._known.faults.items() - before.faults.items():
                 logger.warning("the PlacementProfile %s is not used: %s", name, fault)
         return self._known

@@ -7,7 +7,7 @@ from typing import get_args
 import msgspec
 
 from moorage.config.settings import Settings
-from moorage.model.controllers import PodController
+from moorage.model.controllers import TemplateOwner
 from moorage.model.meta import Json, Object, ObjectMeta, Path, Struct, part_of
 from moorage.model.pod_defaults import RuntimeScheduling
 from moorage.model.profiles import PlacementProfile
@@ -17,7 +17,7 @@ from moorage.rules.mutation import Work, is_managed, mutate
 
 _POD_TEMPLATE = ("spec", "template")
 # By built-in kind, the paths of its templates, outermost first.
-TEMPLATES: dict[str, tuple[Path, ...]] = {kind.__name__: (_POD_TEMPLATE,) for kind in get_args(PodController)}
+TEMPLATES: dict[str, tuple[Path, ...]] = {kind.__name__: (_POD_TEMPLATE,) for kind in get_args(TemplateOwner)}
 TEMPLATES["CronJob"] = (("spec", "jobTemplate"), ("spec", "jobTemplate", *_POD_TEMPLATE))
 
 

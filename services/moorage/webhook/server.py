@@ -15,7 +15,7 @@ from moorage.kube.client import Client
 from moorage.model.errors import Unavailable
 from moorage.model.meta import Json
 from moorage.webhook import checks
-from moorage.webhook.namespaces import Namespaces
+from moorage.webhook.mirrors import Namespaces
 from moorage.webhook.patches import patch_for
 from moorage.webhook.profiles import Profiles
 from moorage.webhook.review import Context, Request, Review

@@ -11,7 +11,7 @@ from typing import Any, NoReturn, TypeVar
 from moorage.model.errors import BadInput
 
 T = TypeVar("T")
-Subject = TypeVar("Subject", bound=Hashable)
+Argument = TypeVar("Argument", bound=Hashable)
 
 
 class Agenda:
@@ -37,14 +37,14 @@ class Agenda:
                 raise BadInput("the simulation has run past the year 9999; end it sooner with --until") from None
         return self._timestamp[1]
 
-    def soon(self, action: Callable[[Subject], None], subject: Subject) -> None:
+    def soon(self, action: Callable[[Argument], None], argument: Argument) -> None:
         """Asked for many times before it runs, it runs once."""
-        self._soon[action, subject] = None
+        self._soon[action, argument] = None
         self._changed.set()
 
-    def after(self, seconds: float, action: Callable[[T], None], subject: T) -> None:
+    def after(self, seconds: float, action: Callable[[T], None], argument: T) -> None:
         # Rounded, so that 0.1s after 0.2s is the same instant as 0.3s.
-        entry = (round(self.clock() + seconds, 6), next(self._order), action, subject)
+        entry = (round(self.clock() + seconds, 6), next(self._order), action, argument)
         heapq.heappush(self._later, entry)
         if self._later[0] is entry:
             self._changed.set()
@@ -53,8 +53,8 @@ class Agenda:
         """Does all that takes no time, and all that follows from it."""
         while self._soon:
             batch, self._soon = self._soon, {}
-            for action, subject in batch:
-                action(subject)
+            for action, argument in batch:
+                action(argument)
 
     async def run(self) -> NoReturn:
         """Needs a loop whose time is `clock`. It leaves no timer there once nothing is left to do."""
@@ -67,5 +67,5 @@ class Agenda:
                     await self._changed.wait()
                 continue
             while self._later and due is not None and self._later[0][0] <= due:
-                _, _, action, subject = heapq.heappop(self._later)
-                action(subject)
+                _, _, action, argument = heapq.heappop(self._later)
+                action(argument)

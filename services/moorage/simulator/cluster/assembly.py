@@ -3,27 +3,20 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
+from typing import get_args
 
 from msgspec.structs import replace
 
 from moorage.config.settings import Settings
 from moorage.manifests import Manifest
 from moorage.model.cluster import Namespace
-from moorage.model.controllers import (
-    CronJob,
-    DaemonSet,
-    Deployment,
-    Job,
-    ReplicaSet,
-    ReplicationController,
-    StatefulSet,
-)
+from moorage.model.controllers import CronJob, TemplateOwner
 from moorage.model.errors import BadInput
 from moorage.model.meta import Object, ObjectMeta
-from moorage.model.names import NAMESPACE_NAME
 from moorage.model.pods import Pod
 from moorage.model.storage import PersistentVolume, PersistentVolumeClaim
 from moorage.rules.api_defaults import ApiDefaults
+from moorage.rules.naming import with_name_label
 from moorage.simulator.cluster import ownership
 from moorage.simulator.cluster.agenda import Agenda
 from moorage.simulator.cluster.revisions import Revisions
@@ -35,7 +28,7 @@ from moorage.simulator.controllers import Controllers, start_controllers
 # Time 0 when the input has no timestamps. A Monday, at midnight.
 DEFAULT_START = datetime(2024, 1, 1, tzinfo=UTC)
 
-_WORKLOADS = frozenset({Pod, Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet, Job, CronJob})
+_PODS_AND_CONTROLLERS = frozenset({Pod, CronJob, *get_args(TemplateOwner)})
 
 
 class Cluster:
@@ -64,7 +57,7 @@ class Cluster:
         """Creates what is there from the start, and puts the rest on the agenda."""
         by_time: defaultdict[float, list[Manifest]] = defaultdict(list)
         for manifest in self._manifests:
-            # What is gone by the time that it would come never does.
+            # An object whose deletion is due before its submission is never created.
             if manifest.delete is None or manifest.delete > manifest.submit or manifest.update:
                 by_time[manifest.submit].append(manifest)
         self._happen(by_time.pop(0.0, []))
@@ -77,8 +70,8 @@ class Cluster:
             return
         for each in manifests:
             try:
-                # A node or a queue can come back. Work that has gone stays so.
-                if each.update and not revisions.update(each.object) and type(each.object) not in _WORKLOADS:
+                # An update creates a deleted node or queue again, but not a deleted pod or controller.
+                if each.update and not revisions.update(each.object) and type(each.object) not in _PODS_AND_CONTROLLERS:
                     self._create(each.object)
             except BadInput as error:
                 raise BadInput(f"{each.source}: {error}") from None
@@ -89,7 +82,8 @@ class Cluster:
         """Creates them all in one instant: first what pods depend on, then pods and their controllers, oldest first."""
         now = self.agenda.timestamp()
         manifests = sorted(
-            manifests, key=lambda m: (type(m.object) in _WORKLOADS, m.object.metadata.creation_timestamp or now)
+            manifests,
+            key=lambda m: (type(m.object) in _PODS_AND_CONTROLLERS, m.object.metadata.creation_timestamp or now),
         )
         objects = ownership.adopt([manifest.object for manifest in manifests])
         implied = ownership.missing_replica_sets(objects)
@@ -113,9 +107,9 @@ class Cluster:
 
     def _declare_namespace(self, metadata: ObjectMeta) -> None:
         """A namespace exists once something is in it, and takes its labels when its own manifest arrives."""
-        labels = metadata.labels | {NAMESPACE_NAME: metadata.name}
-        namespace = Namespace(metadata=replace(metadata, labels=labels))
+        namespace = with_name_label(Namespace(metadata=metadata))
         if implicit := self.store.get(Namespace, key_of(namespace)):
+            labels = namespace.metadata.labels
             self.store.update(implicit, replace(implicit.metadata, labels=labels, annotations=metadata.annotations))
         else:
             self.store.create(namespace)
@@ -124,7 +118,7 @@ class Cluster:
 def starting_objects(manifests: Sequence[Manifest], settings: Settings) -> list[Object]:
     """The cluster before any scheduling: all is submitted, and controllers have acted, but no time has passed.
 
-    The claims and volumes of a dump stay as they were caught, even halfway through being bound.
+    The volume claims and volumes of a dump stay as they were caught, even halfway through being bound.
     """
     manifests = [manifest for manifest in manifests if not manifest.update]
     cluster = Cluster(manifests, lambda: 0.0, settings)
@@ -142,7 +136,7 @@ def starting_objects(manifests: Sequence[Manifest], settings: Settings) -> list[
 
 
 def _made_for(item: PersistentVolume | PersistentVolumeClaim) -> str:
-    """The uid of a provisioned volume's claim, or of an ephemeral claim's pod."""
+    """The uid of the volume claim that a volume was provisioned for, or of the pod that owns a volume claim."""
     if isinstance(item, PersistentVolume):
         return item.spec.claim_ref.uid if item.spec.claim_ref and PROVISIONED_BY in item.metadata.annotations else ""
     owner = item.metadata.controller

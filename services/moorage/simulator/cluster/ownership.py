@@ -5,28 +5,23 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from moorage.model.controllers import DaemonSet, Deployment, ReplicaSet, ReplicationController, StatefulSet
+from moorage.model.controllers import DaemonSet, Deployment, ReplicaSet, Replicated, StatefulSet, selector_of
 from moorage.model.meta import Object
 from moorage.model.pods import Pod
-from moorage.model.selectors import flatten, having
 from moorage.simulator.cluster.pods import active
-from moorage.simulator.cluster.selecting import SelectorIndex
+from moorage.simulator.cluster.selector_index import SelectorIndex
 from moorage.simulator.cluster.store import Key, key_of
 from moorage.simulator.controllers.base import owned_by
 from moorage.simulator.controllers.replicas import TEMPLATE_HASH, replica_set
+
+_ADOPTING = Replicated | DaemonSet
 
 
 def adopt(objects: Sequence[Object]) -> list[Object]:
     """A pod or ReplicaSet that has no controller gets the first whose selector matches it."""
     owners: defaultdict[type[Object], SelectorIndex[Object]] = defaultdict(SelectorIndex)
     for item in objects:
-        if isinstance(item, ReplicationController):
-            selector = having(item.spec.selector or item.spec.template.metadata.labels)
-        elif isinstance(item, (Deployment, ReplicaSet, StatefulSet, DaemonSet)):
-            selector = flatten(item.spec.selector) or ()
-        else:
-            continue
-        if selector and item.metadata.name:
+        if isinstance(item, _ADOPTING) and item.metadata.name and (selector := selector_of(item.spec)):
             owners[ReplicaSet if isinstance(item, Deployment) else Pod].add(item.metadata.namespace, selector, item)
 
     def adopted(item: Object) -> Object:

@@ -29,7 +29,7 @@ class Revisions:
             return False
         metadata = _relabelled(current.metadata, version.metadata)
         if isinstance(current, Job) and isinstance(version, Job):
-            # While it is started its spec is its admission's.
+            # Only a waiting Job takes the new spec. A started one keeps the spec that it was admitted with.
             waits = current.spec.suspend and ADMISSION not in metadata.annotations
             store.update(current, metadata, spec=replace(version.spec, suspend=True) if waits else current.spec)
         elif isinstance(current, Pod) and isinstance(version, Pod):
@@ -54,14 +54,14 @@ class Revisions:
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if (pod := new or old) is None:
             return
-        holders = [("Node", ("", pod.spec.node_name))] if pod.spec.node_name else []
+        parents = [("Node", ("", pod.spec.node_name))] if pod.spec.node_name else []
         if owner := pod.metadata.controller:
-            holders.append((owner.kind, (pod.metadata.namespace, owner.name)))
-        for holder in holders:
+            parents.append((owner.kind, (pod.metadata.namespace, owner.name)))
+        for parent in parents:
             if new:
-                self._dependents[holder][key_of(pod)] = None
+                self._dependents[parent][key_of(pod)] = None
             else:
-                self._dependents[holder].pop(key_of(pod), None)
+                self._dependents[parent].pop(key_of(pod), None)
 
 
 def _relabelled(current: ObjectMeta, version: ObjectMeta) -> ObjectMeta:

@@ -39,22 +39,22 @@ class Storage:
         self._dumped_uids = dumped_uids
         self._store = store
         self._agenda = agenda
-        # Size and name of the volumes that no claim has, by class.
+        # Size and name of the volumes that no volume claim has, by class.
         self._free: defaultdict[str, SortedList[tuple[int, str]]] = defaultdict(SortedList)
-        # Names of volumes, by the claim that they point at.
+        # Names of volumes, by the volume claim that they point at.
         self._reserved: dict[Key, str] = {}
         self._unbound: dict[Key, None] = {}
-        store.listen(PersistentVolumeClaim, self._claim_changed)
+        store.listen(PersistentVolumeClaim, self._volume_claim_changed)
         store.listen(PersistentVolume, self._volume_changed)
         store.listen(StorageClass, lambda old, new: agenda.soon(self._retry_unbound, None))
 
-    def _claim_changed(self, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None) -> None:
+    def _volume_claim_changed(self, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None) -> None:
         if new is None:
             if old is not None:
                 self._release(old)
         elif not (new.spec.volume_name and BIND_COMPLETED in new.metadata.annotations and new.status == _BOUND):
             self._unbound[key_of(new)] = None
-            self._agenda.soon(self._sync_claim, key_of(new))
+            self._agenda.soon(self._sync_volume_claim, key_of(new))
         else:
             self._unbound.pop(key_of(new), None)
 
@@ -67,7 +67,7 @@ class Storage:
             self._agenda.soon(self._make_available, key_of(new))
         if wanted := new.spec.claim_ref:
             self._reserved[wanted.namespace, wanted.name] = new.metadata.name
-            self._agenda.soon(self._sync_claim, (wanted.namespace, wanted.name))
+            self._agenda.soon(self._sync_volume_claim, (wanted.namespace, wanted.name))
         else:
             self._free[_class_name(new)].add(_entry(new))
             self._agenda.soon(self._retry_unbound, None)
@@ -78,9 +78,9 @@ class Storage:
 
     def _retry_unbound(self, _: None) -> None:
         for key in list(self._unbound):
-            self._sync_claim(key)
+            self._sync_volume_claim(key)
 
-    def _sync_claim(self, key: Key) -> None:
+    def _sync_volume_claim(self, key: Key) -> None:
         claim = self._store.get(PersistentVolumeClaim, key)
         if claim and key in self._unbound and (volume := self._volume_for(claim)):
             self._bind(claim, volume)
@@ -92,7 +92,7 @@ class Storage:
                 return volume if BIND_COMPLETED in claim.metadata.annotations or _suits(volume, claim) else None
             return volume if volume and _points_at(volume, claim) else None
         volume = self._volume(self._reserved.get(key_of(claim), ""))
-        if volume and _points_at(volume, claim) and _holds(volume, claim):
+        if volume and _points_at(volume, claim) and _satisfies(volume, claim):
             return volume
         storage_class = self._store.get(StorageClass, ("", _class_name(claim)))
         node = self._store.get(Node, ("", claim.metadata.annotations.get(SELECTED_NODE, "")))
@@ -114,7 +114,7 @@ class Storage:
     def _provision(
         self, claim: PersistentVolumeClaim, storage_class: StorageClass, node: Node | None
     ) -> PersistentVolume | None:
-        # Provisioners refuse a claim that has a selector.
+        # Provisioners refuse a volume claim that has a selector.
         if storage_class.provisioner == NO_PROVISIONER or claim.spec.selector is not None:
             return None
         name = f"pvc-{claim.metadata.uid}"
@@ -169,8 +169,8 @@ def _points_at(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
     return wanted.uid in ("", claim.metadata.uid)
 
 
-def _holds(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
-    """What even a volume that was reserved for the claim must satisfy."""
+def _satisfies(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
+    """What even a volume that was reserved for the volume claim must satisfy."""
     return (
         volume.metadata.deletion_timestamp is None
         and _size(volume.spec.capacity) >= _size(claim.spec.resources.requests)
@@ -181,7 +181,7 @@ def _holds(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
 
 
 def _suits(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
-    return _holds(volume, claim) and _class_name(volume) == _class_name(claim)
+    return _satisfies(volume, claim) and _class_name(volume) == _class_name(claim)
 
 
 def _class_name(item: PersistentVolume | PersistentVolumeClaim) -> str:

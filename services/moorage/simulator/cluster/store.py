@@ -16,7 +16,7 @@ from moorage.model.profiles import PlacementProfile
 from moorage.model.queues import LocalQueue
 from moorage.model.storage import PersistentVolumeClaim
 from moorage.rules.api_defaults import ApiDefaults
-from moorage.rules.mutation import DEFAULT_QUEUE, Work
+from moorage.rules.mutation import DEFAULT_QUEUE
 from moorage.rules.naming import ALPHABET
 from moorage.simulator.cluster.agenda import Agenda
 from moorage.simulator.cluster.pods import with_initial_status
@@ -100,28 +100,24 @@ class Store:
         self._tell(type(item), self._objects[type(item)].pop(key_of(item)), None)
 
     def _admit(self, item: Object) -> Object:
-        if isinstance(item, Pod):
-            labels = self._namespace_labels(item)
-            try:
-                # Profiles first. A real server fills in its defaults before the webhook, but again after it.
-                pod = self._defaults.pod(self._webhook.with_profiles(item, labels))
-            except ValueError as error:
-                raise BadInput(str(error)) from None
-            return with_initial_status(self._mutated(pod, labels))
-        if isinstance(item, Job):
-            labels = self._namespace_labels(item)
-            return self._mutated(self._webhook.with_profiles(item, labels), labels)
+        if isinstance(item, (Pod, Job)):
+            return self._admit_work(item)
         if isinstance(item, PlacementProfile):
             self._webhook.accept(item)
-        return self._defaults.claim(item) if isinstance(item, PersistentVolumeClaim) else item
+        return self._defaults.volume_claim(item) if isinstance(item, PersistentVolumeClaim) else item
 
-    def _namespace_labels(self, item: Object) -> dict[str, str]:
+    def _admit_work(self, item: Pod | Job) -> Pod | Job:
         namespace = self.get(Namespace, ("", item.metadata.namespace))
-        return namespace.metadata.labels if namespace else {}
-
-    def _mutated(self, item: Work, namespace_labels: dict[str, str]) -> Work:
+        labels = namespace.metadata.labels if namespace else {}
+        try:
+            # Profiles first. A real server fills in its defaults before the webhook, but again after it.
+            item = self._webhook.with_profiles(item, labels)
+            if isinstance(item, Pod):
+                item = with_initial_status(self._defaults.pod(item))
+        except ValueError as error:
+            raise BadInput(str(error)) from None
         queue = self.get(LocalQueue, (item.metadata.namespace, DEFAULT_QUEUE))
-        return self._webhook.admit(item, namespace_labels, has_default_queue=queue is not None)
+        return self._webhook.admit(item, labels, has_default_queue=queue is not None)
 
     def _tell(self, kind: type[Object], old: Object | None, new: Object | None) -> None:
         self.changed_at = self._agenda.clock()

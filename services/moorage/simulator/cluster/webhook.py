@@ -16,7 +16,7 @@ from moorage.model.names import queueing_label
 from moorage.model.pods import Pod, PodSpec, PodTemplate
 from moorage.model.profiles import APPLIED_PROFILES, Catalogue, PlacementProfile
 from moorage.rules.apply_profiles import as_its_pods, due, profiled, receipt
-from moorage.rules.decoding import decode_pod_spec
+from moorage.rules.decoding import decode
 from moorage.rules.errors import FieldError
 from moorage.rules.mutation import Work, made_by, mutate
 
@@ -71,7 +71,7 @@ class Webhook:
                 self._merged.clear()
             plain = msgspec.json.decode(msgspec.json.encode(made.spec))
             try:
-                spec = decode_pod_spec(profiled(plain, pod, [each.spec for each in profiles], self._scheduler_names))
+                spec = decode(profiled(plain, pod, [each.spec for each in profiles], self._scheduler_names), PodSpec)
             except FieldError as error:
                 raise BadInput(f"with the PlacementProfile {names}: {error.under('spec')}") from None
             self._merged[key] = made.spec, spec, receipt(profiles)

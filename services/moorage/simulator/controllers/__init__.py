@@ -4,7 +4,7 @@ from moorage.simulator.controllers.base import Controllers
 from moorage.simulator.controllers.budgets import Budgets
 from moorage.simulator.controllers.cron_jobs import CronJobs
 from moorage.simulator.controllers.daemon_sets import DaemonSets
-from moorage.simulator.controllers.ephemeral import EphemeralClaims
+from moorage.simulator.controllers.ephemeral_volumes import EphemeralVolumes
 from moorage.simulator.controllers.jobs import Jobs
 from moorage.simulator.controllers.replicas import Deployments, ReplicaSets, ReplicationControllers
 from moorage.simulator.controllers.stateful_sets import StatefulSets
@@ -17,5 +17,5 @@ def start_controllers(controllers: Controllers, *, repeat_cron_jobs: bool) -> No
     for controller in (Deployments, ReplicaSets, ReplicationControllers, StatefulSets, DaemonSets, Jobs):
         controller(controllers)
     CronJobs(controllers, repeat=repeat_cron_jobs)
-    EphemeralClaims(controllers.store)
+    EphemeralVolumes(controllers.store)
     Budgets(controllers.store, controllers.agenda)

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
+from moorage.manifests import input_limits
 from moorage.model.errors import BadInput
 from moorage.model.meta import Object, ObjectMeta, OwnerReference
 from moorage.model.pods import Pod, PodTemplate
-from moorage.rules import input_limits
 from moorage.simulator.cluster.agenda import Agenda
 from moorage.simulator.cluster.store import Key, Store, key_of
 
@@ -21,7 +21,7 @@ class Controllers:
         self.store = store
         self.agenda = agenda
         self.by_kind: dict[str, Callable[[Key, Pod | None, Pod | None], None]] = {}
-        # Owners whose children arrive with them, and which must see them all before they make any.
+        # The owners that arrive together with their children. Each must see all of those before it makes any more.
         self.parents: set[tuple[str, Key]] = set()
         self._made = 0
         store.listen(Pod, self._pod_changed)

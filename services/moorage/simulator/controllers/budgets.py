@@ -9,7 +9,7 @@ from moorage.model.pods import Pod
 from moorage.model.selectors import flatten, matches
 from moorage.simulator.cluster.agenda import Agenda
 from moorage.simulator.cluster.pods import active
-from moorage.simulator.cluster.selecting import SelectorIndex
+from moorage.simulator.cluster.selector_index import SelectorIndex
 from moorage.simulator.cluster.store import Key, Store, key_of
 
 _SCALED: dict[str, type[ReplicaSet | ReplicationController | StatefulSet]] = {

@@ -130,7 +130,8 @@ class Jobs(PodController[Job]):
             labels[COMPLETION_INDEX] = str(progress.take_index())
             prefix = f"{name}-{labels[COMPLETION_INDEX]}-"
         elif SIMULATE_RUNTIMES in job.metadata.annotations or SIMULATE_RESUME in job.metadata.annotations:
-            # The kubelet must tell its pods apart. As a label, the index would keep them from being twins.
+            # The kubelet needs an index to tell the pods apart. It is an annotation, because a label would give
+            # each pod a different shape.
             annotations = template.metadata.annotations | {COMPLETION_INDEX: str(progress.take_index())}
             template = replace(template, metadata=replace(template.metadata, annotations=annotations))
         self.controllers.make_pod(job, template, prefix=prefix, labels=labels)

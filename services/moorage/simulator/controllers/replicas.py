@@ -64,8 +64,8 @@ class Deployments(Controller[Deployment]):
         sets = list(self._sets[key_of(owner)].values())
         missing = owner.spec.replicas - sum(replicas.spec.replicas for replicas in sets)
         if not sets:
-            digest = sha256(msgspec.json.encode(owner.spec.template, order="deterministic")).digest()
-            self.store.create(replica_set(owner, spell(int.from_bytes(digest), 10), missing))
+            hashed = sha256(msgspec.json.encode(owner.spec.template, order="deterministic")).digest()
+            self.store.create(replica_set(owner, spell(int.from_bytes(hashed), 10), missing))
         elif missing > 0:
             # After a rollback the one in use is not the newest.
             current = next((replicas for replicas in reversed(sets) if replicas.spec.replicas), sets[-1])

@@ -1,17 +1,22 @@
-"""A copy of every object of one kind, kept by a watch."""
+"""The webhook's copies of objects, kept up to date by watches so that a request seldom waits for the API server."""
 
 import asyncio
 from contextlib import aclosing
 
 from moorage.events.observations import Gone, Listed, Listing, Malformed, Seen
 from moorage.kube.client import Client
-from moorage.model.meta import Object
+from moorage.model.cluster import Namespace
+from moorage.model.meta import Object, part_of
+from moorage.model.queues import LocalQueue
+from moorage.rules.mutation import DEFAULT_QUEUE
 
 # Namespace and name.
 Key = tuple[str, str]
 
 
 class Mirror:
+    """Every object of one kind."""
+
     def __init__(self, kind: type[Object]) -> None:
         self.objects: dict[Key, Object | Malformed] = {}
         # Rises whenever `objects` may have changed.
@@ -38,3 +43,23 @@ class Mirror:
                         case Gone(object=ref):
                             latest.pop((ref.namespace, ref.name), None)
                 self.version += 1
+
+
+class Namespaces:
+    """What the webhook knows of each namespace: its labels, and whether it has a default queue."""
+
+    def __init__(self, kubernetes: Client) -> None:
+        self._objects = kubernetes.objects
+        self.mirrors = self._namespaces, self._queues = Mirror(Namespace), Mirror(LocalQueue)
+
+    async def labels(self, namespace: str) -> dict[str, str]:
+        """Raises `Unavailable` if it is too new for the watch to have shown it, and cannot be read either."""
+        if isinstance(known := self._namespaces.objects.get(("", namespace)), Namespace):
+            return known.metadata.labels
+        return await self.read_labels(namespace) if namespace else {}
+
+    async def read_labels(self, namespace: str) -> dict[str, str]:
+        return part_of(await self._objects.read("v1", "namespaces", namespace), "metadata", "labels")
+
+    def has_default_queue(self, namespace: str) -> bool:
+        return isinstance(self._queues.objects.get((namespace, DEFAULT_QUEUE)), LocalQueue)

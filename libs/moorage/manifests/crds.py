@@ -2,20 +2,18 @@
 
 import inspect
 from copy import deepcopy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from msgspec import inspect as types
 
-from moorage.model.crd_rules import KEYWORDS, RULES
-from moorage.model.meta import Object
+from moorage.model.meta import Json, Object
 from moorage.model.names import GROUP
 from moorage.model.profiles import PlacementProfile
 from moorage.model.quantity import PATTERN, Quantity
 from moorage.model.queue_status import CohortStatus, QueueStatus
 from moorage.model.queues import ClusterQueue, Cohort, LocalQueue, ResourceFlavor, WorkloadPriorityClass
-
-_Schema = dict[str, Any]
+from moorage.rules.crd_rules import KEYWORDS, RULES
 
 _QUANTITY = types.type_info(Quantity)
 
@@ -67,11 +65,11 @@ _KINDS = (
 )
 
 
-def crds() -> list[dict[str, Any]]:
+def crds() -> list[Json]:
     return [_crd(kind) for kind in _KINDS]
 
 
-def _crd(kind: _Kind) -> dict[str, Any]:
+def _crd(kind: _Kind) -> Json:
     struct = kind.struct
     schema = _schema(types.type_info(struct))
     # The server knows these three, and a CRD may say no more of them.
@@ -111,7 +109,7 @@ def _crd(kind: _Kind) -> dict[str, Any]:
     }
 
 
-def _schema(info: types.Type) -> _Schema:
+def _schema(info: types.Type) -> Json:
     """A structural schema, which msgspec's own JSON Schema is not."""
     match info:
         case types.StructType():
@@ -141,7 +139,7 @@ def _schema(info: types.Type) -> _Schema:
     raise TypeError(f"a CRD cannot hold {info}")
 
 
-def _struct(info: types.StructType) -> _Schema:
+def _struct(info: types.StructType) -> Json:
     properties = {}
     for field in info.fields:
         if issubclass(info.cls, Object) and field.name == "metadata":
@@ -161,7 +159,7 @@ def _struct(info: types.StructType) -> _Schema:
     return whole | {"x-kubernetes-validations": rules} if rules else whole
 
 
-def _union(info: types.UnionType) -> _Schema:
+def _union(info: types.UnionType) -> Json:
     # The server drops a null, which comes to the same as None.
     members = tuple(member for member in info.types if not isinstance(member, types.NoneType))
     if types.UnionType(members) == _QUANTITY:
@@ -171,7 +169,7 @@ def _union(info: types.UnionType) -> _Schema:
     return _schema(members[0])
 
 
-def _quantity() -> _Schema:
+def _quantity() -> Json:
     """int-or-string would refuse a bare 0.5. So this has no type, and each rule holds for the type it is about."""
     return {
         "description": "A quantity that is not negative, such as 2, 0.5, 500m or 1.5Gi.",
@@ -184,5 +182,5 @@ def _quantity() -> _Schema:
     }
 
 
-def _given(**keywords: object) -> _Schema:
+def _given(**keywords: object) -> Json:
     return {name: value for name, value in keywords.items() if value is not None}

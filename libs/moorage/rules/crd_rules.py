@@ -1,4 +1,4 @@
-"""The structs' own checks, again in a form that the API server enforces. A test holds the two together."""
+"""The structs' own checks, again in a form that the API server enforces. A test compares the two."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The claims of generic ephemeral volumes, which come and go with their pods."""
+"""The volume claims of generic ephemeral volumes, which come and go with their pods."""
 
 from collections.abc import Iterator
 
@@ -10,14 +10,14 @@ from moorage.simulator.cluster.store import Key, Store
 from moorage.simulator.controllers.base import owned_by
 
 
-class EphemeralClaims:
+class EphemeralVolumes:
     def __init__(self, store: Store) -> None:
         self._store = store
         store.listen(Pod, self._pod_changed)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old is None and new and new.spec.volumes and active(new):
-            for key, template in _claims(new):
+            for key, template in _volume_claims(new):
                 if self._store.get(PersistentVolumeClaim, key) is None:
                     metadata = ObjectMeta(
                         namespace=key[0],
@@ -28,13 +28,13 @@ class EphemeralClaims:
                     )
                     self._store.create(PersistentVolumeClaim(metadata=metadata, spec=template.spec))
         elif new is None and old:
-            for key, _ in _claims(old):
+            for key, _ in _volume_claims(old):
                 claim = self._store.get(PersistentVolumeClaim, key)
                 if claim and (owner := claim.metadata.controller) and owner.uid == old.metadata.uid:
                     self._store.remove(claim)
 
 
-def _claims(pod: Pod) -> Iterator[tuple[Key, ClaimTemplate]]:
+def _volume_claims(pod: Pod) -> Iterator[tuple[Key, ClaimTemplate]]:
     for volume in pod.spec.volumes:
         if volume.ephemeral:
             yield (pod.metadata.namespace, f"{pod.metadata.name}-{volume.name}"), volume.ephemeral.volume_claim_template

@@ -1,4 +1,4 @@
-"""Keeps on the log those annotations of nodes that a configured policy reads."""
+"""Decides which annotations of nodes go on the log: only those that some node policy reads."""
 
 from collections.abc import Iterator, Mapping
 
@@ -7,17 +7,22 @@ from moorage.config.settings import Settings
 from moorage.events import facts
 from moorage.model.names import LAST_APPLIED
 
-# Of one node. What goes beyond reads as missing, so that the record fits in a Kafka message however it is escaped.
+# The limit on one node's values, so that its record fits in a Kafka message however it is escaped. A value that would
+# pass the limit is left out, and policies see it as missing.
 _MAX_CHARACTERS = 64 * 1024
 
 
 class Annotations:
     def __init__(self, settings: Settings, profiles: Mapping[str, facts.PlacementProfile]) -> None:
-        """`profiles` are those on the log. Their keys stay there while the profiles are listed again."""
+        """`profiles` are the PlacementProfiles on the log.
+
+        Starting from them keeps the annotations that they read on the log while a restarted watcher lists them again.
+        """
         self._settings = settings
-        # All of each node's are kept, since a profile may come later than its nodes.
+        # By node, all its annotations, since a profile that is created later may read any of them.
         self._nodes: dict[str, dict[str, str]] = {}
         self._changed: dict[str, None] = {}
+        # The keys read by the policies of the configuration, by those of each PlacementProfile, and by any of them.
         self._configured = {key for base in settings.profiles for each in base.policies for key in each.annotations}
         self._by_profile: dict[str, set[str]] = {}
         self._keys = sorted(self._configured)
@@ -25,7 +30,7 @@ class Annotations:
             self.set_profile(name, profile)
 
     def set_node(self, name: str, annotations: Mapping[str, str]) -> None:
-        """A node that has gone has none."""
+        """For a deleted node, pass no annotations."""
         if kept := {key: value for key, value in annotations.items() if key != LAST_APPLIED}:
             self._nodes[name] = kept
         else:
@@ -43,7 +48,7 @@ class Annotations:
             self._changed |= dict.fromkeys(self._nodes)
 
     def take(self) -> Iterator[tuple[str, facts.NodeAnnotations | None]]:
-        """The nodes whose fact may have changed."""
+        """Each node whose fact may have changed since the last call, with that fact, or None if it should have none."""
         changed, self._changed = self._changed, {}
         for name in changed:
             annotations, values, room = self._nodes.get(name, {}), {}, _MAX_CHARACTERS

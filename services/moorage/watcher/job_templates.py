@@ -1,4 +1,4 @@
-"""The pods that a Job will make, with what the API server will add to them."""
+"""Predicts the shape of the pods that a Job will make, including the defaults that the API server will give them."""
 
 from collections.abc import Collection
 from typing import cast
@@ -24,11 +24,16 @@ _REMEMBERED = 4096
 
 
 class TemplateShapes:
-    """Many Jobs are alike, and most changes to one leave its template alone, so recent shapes are remembered."""
+    """Caches recent shapes, since many Jobs are alike and most updates of a Job leave its template alone.
+
+    It must be replaced when any of its `sources` changes.
+    """
 
     def __init__(self, sources: Collection[Object]) -> None:
         self._defaults = ApiDefaults(each for each in sources if not isinstance(each, PlacementProfile))
-        self._particular = [each for each in sources if isinstance(each, PlacementProfile) and _tells_jobs_apart(each)]
+        self._per_job_profiles = [
+            each for each in sources if isinstance(each, PlacementProfile) and _tells_jobs_apart(each)
+        ]
         self._recent: dict[bytes, Shape] = {}
 
     def of(self, job: Job, template: Template, settings: Settings) -> Shape:
@@ -42,18 +47,22 @@ class TemplateShapes:
         return self._recent[key]
 
     def _metadata(self, job: Job) -> ObjectMeta:
-        """What names the Job is kept only where it could matter, so that Jobs can be twins."""
+        """The metadata of the Job's pods.
+
+        The Job's name and uid are normally left out, so that Jobs that are otherwise alike fall into one equivalence
+        class. They stay if a PlacementProfile, or the pods' own affinity or spread constraints, could select by them.
+        """
         written = job.spec.template.metadata
         annotations = {key: written.annotations[key] for key in PROFILE_ANNOTATIONS if key in written.annotations}
-        particular = any(
+        per_job = any(
             each.metadata.name in named_profiles(annotations) or matches(flatten(each.spec.pod_selector), _labels(job))
-            for each in self._particular
+            for each in self._per_job_profiles
         )
         return ObjectMeta(
             namespace=job.metadata.namespace,
-            labels=_labels(job) if particular or _selects_pods(job.spec.template.spec) else _anonymous(written.labels),
+            labels=_labels(job) if per_job or _selects_pods(job.spec.template.spec) else _anonymous(written.labels),
             annotations=annotations,
-            owner_references=(OwnerReference("Job", job.metadata.name, controller=True),) if particular else (),
+            owner_references=(OwnerReference("Job", job.metadata.name, controller=True),) if per_job else (),
         )
 
     def _shape(self, pod: Pod, settings: Settings) -> Shape:
@@ -65,18 +74,19 @@ class TemplateShapes:
 
 
 def _pod_spec(spec: PodSpec) -> PodSpec:
-    """The API server completes a pod, but not a template."""
+    """Fills in the defaults that the API server gives to a pod but not to a template, such as requests from limits."""
     spec = replace(
         spec,
         containers=tuple(map(completed, spec.containers)),
         init_containers=tuple(map(completed, spec.init_containers)),
-        # Each pod gets claims of its own, which do not exist yet.
+        # Ephemeral volumes are left out, because their volume claims are made for each pod and do not exist yet.
         volumes=tuple(volume for volume in spec.volumes if not volume.ephemeral),
     )
     return cast(PodSpec, completed(spec))
 
 
 def _tells_jobs_apart(profile: PlacementProfile) -> bool:
+    """Whether it may treat two identical Jobs differently: it counts replicas, or selects by a Job's name or uid."""
     keys = (requirement.key for requirement in flatten(profile.spec.pod_selector) or ())
     return bool(profile.spec.replicas) or any(key in JOB_NAMES or key in _UID_LABELS for key in keys)
 
@@ -91,8 +101,9 @@ def _anonymous(labels: dict[str, str]) -> dict[str, str]:
 
 
 def _labels(job: Job) -> dict[str, str]:
+    """The labels that its pods will have: the template's, and those that give the Job's name and uid."""
     labels = job.spec.template.metadata.labels
     if job.spec.selector:
-        # The API server has written them into the template, or was told not to.
+        # The API server has already added them to the template, unless manualSelector told it not to.
         return labels
     return labels | dict.fromkeys(JOB_NAMES, job.metadata.name) | dict.fromkeys(_UID_LABELS, job.metadata.uid)
