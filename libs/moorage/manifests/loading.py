@@ -134,6 +134,10 @@ def _check_pod_groups(written: list[_Written]) -> None:
 
 
 def _pods_asked(item: Object) -> int:
+    """How many pods a controller will make. Raises FieldError if that is above the limit."""
+    # Fast path, since most of a large dump is pods.
+    if isinstance(item, Pod):
+        return 0
     if isinstance(item, Job):
         count, path = _job_pods(item.spec, "spec")
     elif isinstance(item, CronJob):

@@ -48,7 +48,6 @@ DNS_LABEL = re.compile(rf"(?=.{{1,63}}\Z){_PART}")
 DNS_SUBDOMAIN = re.compile(rf"(?=.{{1,253}}\Z){_PART}(\.{_PART})*")
 LABEL_WORD = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _LABEL_FORM = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
-_SIMULATE_PREFIX = f"{GROUP}/sim"
 _DURATIONS = (SIMULATE_RUNTIME, SIMULATE_SUBMIT, SIMULATE_UPDATE, SIMULATE_DELETE)
 _SIMULATE = (SIMULATE_COPIES, *_DURATIONS, SIMULATE_RUNTIMES, SIMULATE_RESUME)
 
@@ -75,6 +74,13 @@ def _label_key_fault(key: str) -> str:
     return "this is an annotation, not a label" if key in _SIMULATE else key_fault(key, "labels", kueue=True)
 
 
+@lru_cache(maxsize=4096)
+def _annotation_key_fault(key: str) -> str:
+    if key.startswith(f"{GROUP}/sim") and key not in _SIMULATE:
+        return f"unknown annotation; expected one of {', '.join(_SIMULATE)}"
+    return key_fault(key, "annotations", kueue=True)
+
+
 def _label(key: str, value: str, *path: str) -> None:
     if fault := _label_key_fault(key):
         raise FieldError(fault, *path)
@@ -97,9 +103,7 @@ def _metadata(metadata: ObjectMeta) -> None:
                 raise FieldError(str(error), "annotations", key) from None
         elif key == SIMULATE_RESUME and value not in ("true", "false"):
             raise FieldError(f'expected "true" or "false", got {described(value)}', "annotations", key)
-        elif key.startswith(_SIMULATE_PREFIX) and key not in _SIMULATE:
-            raise FieldError(f"unknown annotation; expected one of {', '.join(_SIMULATE)}", "annotations", key)
-        elif fault := key_fault(key, "annotations", kueue=True):
+        elif fault := _annotation_key_fault(key):
             raise FieldError(fault, "annotations", key)
 
 

@@ -32,8 +32,8 @@ _SPELT = frozenset(spellings(*ANNOTATIONS))
 
 def unsupported(item: Object, *, kueue_labels: bool) -> str:
     """Says why `item` is refused, or nothing if it is not. A Job is judged only if it is in a queue."""
-    used = dict.fromkeys(_features(item, kueue_labels))
-    return f"Moorage does not support {', '.join(used)}" if used else ""
+    used = [*_features(item, kueue_labels)]
+    return f"Moorage does not support {', '.join(dict.fromkeys(used))}" if used else ""
 
 
 def _features(item: Object, kueue: bool) -> Iterator[str]:

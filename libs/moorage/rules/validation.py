@@ -22,6 +22,9 @@ from moorage.rules.strategic_merge import merged
 from moorage.rules.unsupported import unsupported
 
 _QUEUEING_KEYS = frozenset(spellings(*LABELS, *ANNOTATIONS))
+# The keys whose values `read_terms` can refuse. Most queued work has none of them.
+_TERM_KEYS = _QUEUEING_KEYS.difference(spellings("queue-name", "priority-class"))
+_NOT_INHERITING = frozenset({DaemonSet, ReplicaSet, ReplicationController})
 # A profile's podSpec is a patch, so it is checked by applying it to this smallest of pods.
 _BARE_POD = {"containers": [{"name": ""}]}
 
@@ -45,21 +48,24 @@ def object_faults(item: Object, *, kueue: bool, offline: bool) -> Iterator[Field
     Offline, Moorage schedules every pod, so each must be supported. In a cluster, a Job or a pod that is in no queue
     may be another scheduler's, and may use any feature.
     """
-    parts = _with_templates(item)
+    # The loader calls this for every pod of a dump, so types are compared directly, which is quicker than isinstance.
+    parts = [((), item)] if type(item) is Pod else _with_templates(item)
     for path, part in parts:
-        if isinstance(part, (Job, Pod)):
-            for fault in _queueing_faults(part, kueue=kueue, dumped=offline and bool(part.metadata.uid)):
+        metadata = part.metadata
+        unmarked = _QUEUEING_KEYS.isdisjoint(metadata.labels) and _QUEUEING_KEYS.isdisjoint(metadata.annotations)
+        if not unmarked and isinstance(part, (Pod, Job)):
+            for fault in _queueing_faults(part, kueue=kueue, dumped=offline and bool(metadata.uid)):
                 yield fault.under(*path, "metadata")
-    if isinstance(item, (DaemonSet, ReplicaSet, ReplicationController)):
+    if type(item) in _NOT_INHERITING:
         # A ReplicaSet normally repeats its template's labels, and that is no mistake.
-        repeated = item.spec.template.metadata.labels
-        own = {key: value for key, value in item.metadata.labels.items() if not repeated.get(key)}
+        _, template = parts[-1]
+        own = {key: value for key, value in item.metadata.labels.items() if not template.metadata.labels.get(key)}
         yield from _queue_label_faults(type(item).__name__, own, kueue=kueue)
     for path, part in reversed(parts):
         judged = offline or queueing_label(part.metadata.labels, "queue-name", kueue=kueue)
         if judged and (reason := unsupported(part, kueue_labels=kueue)):
             yield Unsupported(f"in the pod template, {reason}" if path and isinstance(part, Pod) else reason)
-    if isinstance(item, PlacementProfile):
+    if type(item) is PlacementProfile:
         yield from _pod_patch_faults(item.spec.pod_spec)
 
 
@@ -85,13 +91,13 @@ def _with_templates(item: Object, path: Path = ()) -> list[tuple[Path, Object]]:
 def _queueing_faults(item: Job | Pod, *, kueue: bool, dumped: bool) -> Iterator[FieldError]:
     """Faults in the values of the queueing labels and annotations. Their paths start below `metadata`."""
     labels, annotations = item.metadata.labels, item.metadata.annotations
-    if _QUEUEING_KEYS.isdisjoint(labels) and _QUEUEING_KEYS.isdisjoint(annotations):
-        return
     if queue := key_used(labels, "queue-name", kueue=kueue):
         for key in (queue, key_used(labels, "priority-class", kueue=kueue)):
             if key and not DNS_SUBDOMAIN.fullmatch(labels[key]):
                 problem = f"{key} must be a name of small letters, digits, '-' and '.', not {labels[key]!r}"
                 yield FieldError(problem, "labels")
+    if _TERM_KEYS.isdisjoint(labels) and _TERM_KEYS.isdisjoint(annotations):
+        return
     try:
         least = read_terms(item.metadata, kueue=kueue)["min_count"]
     except ValueError as error:
