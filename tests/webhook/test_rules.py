@@ -82,7 +82,7 @@ def test_a_default_queue_leaves_pods_that_cannot_wait_alone(work):
     assert patch(work, default=True) == []
 
 
-def test_managing_every_job_holds_unlabelled_jobs_but_no_pods():
+def test_managing_every_job_suspends_unlabelled_jobs_but_no_pods():
     assert patch(job(), queueing=EVERY_JOB) == [TEMPLATE_SCHEDULER, SUSPEND]
     assert patch(pod(), queueing=EVERY_JOB) == []
     assert f"give it the label {QUEUE}" in refusal(job(), job(suspend=True), queueing=EVERY_JOB)
@@ -145,3 +145,14 @@ def test_a_label_added_too_late_for_the_scheduler_name_is_warned_of():
     old = pod(schedulerName="default-scheduler")
     (warning,) = checks.warnings(*asked(pod({QUEUE: "q"}, schedulerName="default-scheduler"), old))
     assert "stay with default-scheduler" in warning
+
+
+def test_joining_a_queue_makes_old_mistakes_count():
+    wrong = {"moorage.dev/max-exec-time-seconds": "1h"}
+    assert refusal(job(wrong, parallelism=2), job(wrong)) == ""
+    assert "must be a whole number" in refusal(job(wrong | {QUEUE: "q"}), job(wrong))
+
+
+def test_what_cannot_be_read_is_refused_only_in_a_queue():
+    assert refusal(pod(preemptionPolicy="Sometimes")) == ""
+    assert "spec.preemptionPolicy: " in refusal(pod({QUEUE: "q"}, preemptionPolicy="Sometimes"))

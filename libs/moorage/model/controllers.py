@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from moorage.model.meta import Object, ObjectMeta, Struct
 from moorage.model.pods import Condition, PodTemplate
-from moorage.model.selectors import LabelSelector
+from moorage.model.selectors import LabelSelector, Selector, flatten, having
 from moorage.model.storage import ClaimTemplate
 
 Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
@@ -114,6 +114,18 @@ class Job(Object, frozen=True, kw_only=True):
     spec: JobSpec
     status: JobStatus = JobStatus()
 
+    @property
+    def outcome(self) -> str:
+        """The condition that finished the Job, "Complete" or "Failed". Empty if it has not finished."""
+        for condition in self.status.conditions:
+            if condition.status == "True" and condition.type in ("Complete", "Failed"):
+                return condition.type
+        return ""
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.outcome)
+
 
 class JobTemplate(Struct, frozen=True):
     spec: JobSpec
@@ -134,3 +146,16 @@ class CronJob(Object, frozen=True, kw_only=True):
     namespaced = True
 
     spec: CronJobSpec
+
+
+# The kinds that keep a number of replicas running.
+Replicated = Deployment | ReplicaSet | StatefulSet | ReplicationController
+# The kinds that have a pod template at `spec.template`.
+TemplateOwner = Replicated | DaemonSet | Job
+
+
+def selector_of(spec: ReplicasSpec | DaemonSetSpec | ReplicationControllerSpec) -> Selector:
+    """The selector by which a controller finds its pods. A ReplicationController's defaults to its pods' labels."""
+    if isinstance(spec, ReplicationControllerSpec):
+        return having(spec.selector or spec.template.metadata.labels)
+    return flatten(spec.selector) or ()

@@ -1,4 +1,4 @@
-"""What the API server fills in from other objects, when a pod or a claim is created."""
+"""What the API server fills in from other objects, when a pod or a volume claim is created."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,7 @@ from moorage.model.selectors import LabelSelector, Requirement
 from moorage.model.storage import PersistentVolumeClaim, StorageClass
 from moorage.model.taints import Toleration
 from moorage.rules.errors import FieldError, shown
-from moorage.rules.validation import check_within_limits
+from moorage.rules.field_validation import check_within_limits
 
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _NO_CLASS = PriorityClass(metadata=ObjectMeta())
@@ -68,7 +68,7 @@ class ApiDefaults:
         _, spec, has_label_keys = self._recent[key]
         return replace(pod, spec=_with_label_keys(spec, pod.metadata.labels) if has_label_keys else spec)
 
-    def claim(self, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
+    def volume_claim(self, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
         if claim.metadata.uid or claim.spec.storage_class_name is not None:
             return claim
         name = claim.metadata.annotations.get(BETA_CLASS, self._storage_class)

@@ -14,35 +14,28 @@ import msgspec
 from msgspec import inspect
 
 from moorage.model.affinity import Affinity
-from moorage.model.meta import Object, ObjectMeta
+from moorage.model.meta import Object, ObjectMeta, Struct
 from moorage.model.names import API_VERSION
 from moorage.model.pods import Container, PodSpec, Resources
 from moorage.model.profiles import ProfileSpec
 from moorage.model.taints import Toleration
-from moorage.rules.errors import FieldError, described
+from moorage.rules.errors import FieldError, described, split_error
+from moorage.rules.field_validation import RULES, check_quantity
 from moorage.rules.spelling import mistake
 from moorage.rules.struct_defaults import completed
-from moorage.rules.validation import RULES, check_quantity
 
 Decode = Callable[[Any], Any]
-Kind = TypeVar("Kind", bound=Object)
+T = TypeVar("T", bound=Struct)
 
 _SHARED = (PodSpec, Container, Resources, Affinity, Toleration)
 _ENVELOPE = ("apiVersion", "kind", "status")
 _QUANTITY = {inspect.StrType, inspect.IntType, inspect.FloatType}
-_AT = re.compile(r" - at `\$\.?(.*)`$")
 
 
-def decode(content: dict[str, Any], kind: type[Kind]) -> Kind:
-    """Raises FieldError."""
-    # Moorage declares every field of its own kinds.
-    decoded: Kind = _struct(kind, kind.api_version == API_VERSION)(content)
-    return decoded
-
-
-def decode_pod_spec(content: dict[str, Any]) -> PodSpec:
-    """Raises FieldError."""
-    decoded: PodSpec = _struct(PodSpec, False)(content)
+def decode(content: dict[str, Any], kind: type[T]) -> T:
+    """Decodes a whole object, or a part of one such as a PodSpec. Raises FieldError."""
+    # Moorage declares every field of its own kinds, so in those any unknown field is a mistake.
+    decoded: T = _struct(kind, issubclass(kind, Object) and kind.api_version == API_VERSION)(content)
     return decoded
 
 
@@ -106,7 +99,7 @@ def _struct(cls: type, closed: bool) -> Decode:
         try:
             struct: object = msgspec.convert(parts, cls)
         except msgspec.ValidationError as error:
-            raise _reworded(str(error), parts) from None
+            raise _reworded(*split_error(error), parts) from None
         if rule:
             rule(struct)
         return completed(struct)
@@ -128,16 +121,14 @@ def _shared(build: Decode) -> Decode:
     return share
 
 
-def _reworded(message: str, parts: dict[str, Any]) -> FieldError:
-    if missing := re.fullmatch(r"Object missing required field `(.*)`", message):
-        return FieldError("is required", missing[1])
-    at = _AT.search(message)
-    if not at:
-        return FieldError(message)
-    problem = _AT.sub("", message).replace("`", "").replace(" | null", "").replace("Expected", "expected")
-    if ", got " in problem and at[1] in parts:
-        problem = f"{problem.partition(', got ')[0]}, got {described(parts[at[1]])}"
-    return FieldError(problem, at[1])
+def _reworded(problem: str, field: str, parts: dict[str, Any]) -> FieldError:
+    if not field:
+        missing = re.fullmatch(r"Object missing required field `(.*)`", problem)
+        return FieldError("is required", missing[1]) if missing else FieldError(problem)
+    problem = problem.replace("`", "").replace(" | null", "").replace("Expected", "expected")
+    if ", got " in problem and field in parts:
+        problem = f"{problem.partition(', got ')[0]}, got {described(parts[field])}"
+    return FieldError(problem, field)
 
 
 def _sequence(item: Decode) -> Decode:

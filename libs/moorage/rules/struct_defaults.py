@@ -6,28 +6,17 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from moorage.model.cluster import NodeStatus
-from moorage.model.controllers import (
-    CronJob,
-    Deployment,
-    Job,
-    JobSpec,
-    JobTemplate,
-    ReplicationControllerSpec,
-    StatefulSet,
-)
+from moorage.model.controllers import CronJob, Deployment, Job, JobSpec, JobTemplate, StatefulSet
 from moorage.model.meta import ObjectMeta
 from moorage.model.names import KUEUE_GATES
 from moorage.model.pod_defaults import Limit
 from moorage.model.pods import Container, Pod, PodSpec, PodTemplate, Resources
 from moorage.model.quantity import Quantity, format_amount
-from moorage.model.queue_labels import INHERITED, spellings
 from moorage.model.requests import pod_requests
 from moorage.model.storage import PersistentVolume, PersistentVolumeClaim, StorageStatus
-from moorage.rules.validation import QUEUE_LABELS
+from moorage.rules.queueing_labels import inherited_labels
 
 Template = TypeVar("Template", PodTemplate, JobTemplate)
-
-_INHERITED_LABELS = spellings(*INHERITED)
 
 
 def completed(struct: object) -> object:
@@ -44,7 +33,7 @@ def _container(container: Container) -> Container:
 
 def _pod_spec(spec: PodSpec) -> PodSpec:
     if spec.scheduling_gates:
-        # They hold a pod until Kueue admits it, which Moorage does by not binding it.
+        # Kueue's gates keep a pod waiting until Kueue admits it. Moorage needs none, since it just does not bind it.
         spec = replace(spec, scheduling_gates=tuple(g for g in spec.scheduling_gates if g.name not in KUEUE_GATES))
     if spec.host_network:
         spec = replace(spec, containers=_on_host(spec.containers), init_containers=_on_host(spec.init_containers))
@@ -86,10 +75,6 @@ def _limit(limit: Limit) -> Limit:
     return replace(limit, default=default, default_request=limit.min | default | limit.default_request)
 
 
-def _replication_controller(spec: ReplicationControllerSpec) -> ReplicationControllerSpec:
-    return replace(spec, selector=spec.selector or spec.template.metadata.labels)
-
-
 def _job(spec: JobSpec) -> JobSpec:
     return replace(spec, completions=1) if spec.completion_mode == "Indexed" and spec.completions is None else spec
 
@@ -105,7 +90,7 @@ def _volume(volume: PersistentVolume) -> PersistentVolume:
     return volume if volume.status.phase else replace(volume, status=StorageStatus("Available"))
 
 
-def _claim(claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
+def _volume_claim(claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
     return claim if claim.status.phase else replace(claim, status=StorageStatus("Pending"))
 
 
@@ -119,9 +104,7 @@ def _cron_job(owner: CronJob) -> CronJob:
 
 
 def _inheriting(template: Template, owner: ObjectMeta) -> Template:
-    if not any(owner.labels.get(key) for key in QUEUE_LABELS):
-        return template
-    inherited = {key: owner.labels[key] for key in _INHERITED_LABELS if key in owner.labels}
+    inherited = inherited_labels(owner.labels, kueue=True)
     return replace(template, metadata=replace(template.metadata, labels=template.metadata.labels | inherited))
 
 
@@ -134,8 +117,7 @@ _COMPLETIONS: dict[type, Callable[[Any], object]] = {
     Limit: _limit,
     NodeStatus: _node_status,
     PersistentVolume: _volume,
-    PersistentVolumeClaim: _claim,
+    PersistentVolumeClaim: _volume_claim,
     PodSpec: _pod_spec,
-    ReplicationControllerSpec: _replication_controller,
     StatefulSet: _queued,
 }
