@@ -39,8 +39,8 @@ class Desk(Books):
         self.admit(self.state.pending[id], self.requests[id].plans[0])
 
     def refuse(self, id):
-        digest, offset = self.state.pending[id].class_key, self.state.offset
-        self.write(put(Refusal(id=digest, judged_at=offset, reason="WaitingForQuota", message="")))
+        key, offset = self.state.pending[id].class_key, self.state.offset
+        self.write(put(Refusal(id=key, judged_at=offset, reason="WaitingForQuota", message="")))
 
 
 def test_queues_take_turns_and_those_that_need_not_borrow_go_first():
@@ -83,7 +83,7 @@ def test_a_tree_moves_on_when_the_head_that_it_waits_for_is_deleted():
     assert desk.step() == ["borrower a"]
 
 
-def test_what_fails_only_for_a_hold_is_deferred_and_keeps_its_place():
+def test_what_fails_only_for_an_assumed_plan_is_deferred_and_keeps_its_quota():
     desk = Desk(cohort("all", cpus(a=10)), *(queue(name, 0, cohort="all") for name in "xyz"))
     ids = desk.submit("first", "x", 4), desk.submit("second", "y", 8), desk.submit("third", "z", 3)
     assert desk.step(*ids) == ["first a", "second deferred", "third deferred"]
@@ -91,7 +91,7 @@ def test_what_fails_only_for_a_hold_is_deferred_and_keeps_its_place():
     assert desk.step() == ["second a"]
 
 
-def test_nobody_is_evicted_and_no_flavor_is_lost_for_a_hold():
+def test_nobody_is_evicted_and_no_flavor_is_lost_for_an_assumed_plan():
     desk = Desk(queue("x", 2, within="LowerPriority"), queue("y", cpus(a=2, b=9)))
     desk.run("low", "x", priority=-1)
     assert desk.step(desk.submit("x1", "x"), desk.submit("x2", "x")) == ["x1 a", "x2 deferred"]
@@ -102,13 +102,13 @@ def test_nobody_is_evicted_and_no_flavor_is_lost_for_a_hold():
     assert desk.requests["x2"].plans[0].victims == ("low",)
 
 
-def test_holds_count_towards_the_order_of_flavors():
+def test_assumed_plans_count_towards_the_order_of_flavors():
     x = queue("x", cpus(a=1, b=1), cohort="all", flavorAssignmentStrategy="MinimizeBorrowing")
     desk = Desk(x, cohort("all", cpus(a=9, b=9)))
     assert desk.step(desk.submit("one", "x"), desk.submit("two", "x")) == ["one a,b", "two b,a"]
 
 
-def test_holds_behind_it_in_its_own_queue_do_not_count_against_it():
+def test_assumed_plans_behind_it_in_its_own_queue_do_not_count_against_it():
     desk = Desk(queue("x", 1))
     assert desk.step(desk.submit("low", "x")) == ["low a"]
     assert desk.step(desk.submit("high", "x", priority=1)) == ["high a"]

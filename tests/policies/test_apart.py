@@ -79,8 +79,8 @@ def test_limits_hold_a_replay_has_the_same_order_and_all_work_ends(seed):
         for tick in range(80):
             await asyncio.sleep(0.5)
             state = world.state
-            held = [(each.cluster_queue, state.jobs[id].labels["user"]) for id, each in state.admissions.items()]
-            assert max(Counter(held).values(), default=0) <= 2
+            admitted = [(each.cluster_queue, state.jobs[id].labels["user"]) for id, each in state.admissions.items()]
+            assert max(Counter(admitted).values(), default=0) <= 2
             if tick % 10 == 0:
                 assert orders(shuffled_replay(state, random)) == orders(state)
                 world.restart(random.randrange(len(world.services)))

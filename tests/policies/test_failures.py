@@ -83,7 +83,7 @@ def test_nonsense_counts_as_a_failure(how):
     assert all(CAUSES[how] in each.message for each in failures)
 
 
-def test_a_flavor_that_was_not_on_offer_is_not_used():
+def test_a_flavor_that_the_policy_was_not_given_is_not_used():
     assert workloads(queue(flavorOrder=use("Invents")), job("j", "q"), config=ODD)["j"]["flavors"] == {"cpu": "a"}
 
 

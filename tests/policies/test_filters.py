@@ -7,7 +7,7 @@ PER_USER = [use("MaxRunningPerLabel", label="user", max=2)]
 HEADROOM = [use("ClusterHeadroom", percent=25)]
 
 
-def test_a_user_at_the_limit_waits_for_their_own_work_and_holds_up_nobody():
+def test_a_user_at_the_limit_waits_for_their_own_work_and_blocks_nobody():
     jobs = [
         job("ann", "q", labels={"user": "ann"}, copies=3, runtime="1m"),
         job("bob", "q", labels={"user": "bob"}, runtime="10s"),
@@ -26,7 +26,7 @@ def test_pods_and_groups_count_by_their_pods_labels():
     assert result["p-1"]["message"] == "MaxRunningPerLabel: user=ann has reached its limit of 2 running"
 
 
-def test_work_that_takes_no_quota_frees_its_place_too():
+def test_work_that_takes_no_quota_stops_counting_too():
     jobs = job("j", "q", cpu=None, labels={"user": "ann"}, copies=3, runtime="1m")
     assert starts(queue(admissionFilters=PER_USER), jobs)["j-2"] == 60
 

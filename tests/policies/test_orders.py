@@ -84,7 +84,7 @@ def test_local_queues_take_turns_where_one_runs_at_a_time(spec):
     assert order(fair, *work) == ["a-0", "b-0", "a-1", "b-1", "a-2"]
 
 
-def test_the_refusal_of_a_newer_twin_does_not_keep_an_older_from_preempting():
+def test_the_refusal_of_a_newer_equivalent_does_not_keep_an_older_from_preempting():
     spec = {"preemption": {"withinClusterQueue": "LowerOrNewerEqualPriority"}}
     late = local_queue("late")
     late["metadata"]["annotations"] = {"moorage.dev/simulate-submit": "1m"}

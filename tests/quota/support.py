@@ -45,8 +45,8 @@ def tiered(made, *priorities):
 
 def shape(queue, requests, **fields):
     charge = amounts(requests)
-    digest = repr((queue, charge, fields))
-    return Shape("default", charge, (0, 0), (0, 0), local_queue=queue, charge=charge, key=digest, **fields)
+    key = repr((queue, charge, fields))
+    return Shape("default", charge, (0, 0), (0, 0), local_queue=queue, charge=charge, key=key, **fields)
 
 
 def fact_of(manifest):
@@ -83,17 +83,17 @@ class Books:
         name = name or f"w{now}"
         sets = cpu if isinstance(cpu, list) else [({"cpu": cpu, **requests}, pods)]
         pod_sets = tuple(PodSet(shape(queue, wanted, **(spec or {})), size) for wanted, size in sets)
-        rank = NodeSortKey(0, DefaultSortKey(-priority, now, now, name))
+        order = NodeSortKey(0, DefaultSortKey(-priority, now, now, name))
         return PendingWorkload(
-            name, name, name, pod_sets, rank, name, 0, False, 0, queue, min_count, preemptions=preempted
+            name, name, name, pod_sets, order, name, 0, False, 0, queue, min_count, preemptions=preempted
         )
 
-    def offer(self, *args, **options):
+    def assignment(self, *args, **options):
         return self.ledger.plans_for(self.workload(*args, **options))
 
     def flavors(self, *args, **options):
-        """The name of each plan on offer."""
-        return [plan.name for plan in self.offer(*args, **options).plans]
+        """The name of each plan."""
+        return [plan.name for plan in self.assignment(*args, **options).plans]
 
     def victims(self, *args, **options):
         """Those of the first plan, which the ledger's own recheck must allow. None if there is no plan."""

@@ -33,7 +33,7 @@ def test_lending_and_borrowing_limits_bound_what_is_available():
 
 @settings(max_examples=100, deadline=None)
 @given(st.randoms(use_true_random=True))
-def test_a_workload_is_offered_exactly_the_flavors_that_break_no_limit(random):
+def test_a_workload_is_given_plans_for_exactly_the_flavors_that_break_no_limit(random):
     tenants = random_tenants(random, preemption=False)
     books = Books(*(tenant.manifests() for tenant in tenants.values()))
     names = [name for name, tenant in tenants.items() if tenant.is_queue]
@@ -58,7 +58,7 @@ def test_a_workload_is_offered_exactly_the_flavors_that_break_no_limit(random):
 def test_a_cohorts_own_quota_is_extra_to_its_members():
     books = Books(cohort("all", cpus(a=5)), queue("x", 2, cohort="all"))
     assert books.flavors("x", 7) == ["a"]
-    assert books.offer("x", 8).passed_over == (
+    assert books.assignment("x", 8).passed_over == (
         ("a", "the pod asks for 8 cpu, more than the 7 that its queue can have or borrow"),
     )
 
@@ -114,7 +114,7 @@ def test_a_cycle_of_cohorts_stops_its_members_until_it_is_broken():
     books = Books(cohort("p", parent="q"), cohort("q", parent="p"), queue("x", 4, cohort="p"))
     message = "ClusterQueue x is inactive: Cohort p is its own ancestor"
     assert books.ledger.inactive("x") == ("Unknown", message)
-    assert books.offer("x")[:3] == ((), (("", message),), None)
+    assert books.assignment("x")[:3] == ((), (("", message),), None)
     assert books.ledger.status("Cohort", "p") == {"fairSharing": {"weightedShare": 0}}
     books.apply(cohort("q"))
     assert (books.ledger.inactive("x"), books.flavors("x")) == (None, ["a"])
@@ -129,7 +129,7 @@ def test_an_inactive_queue_gives_kueues_reason():
     )
 
 
-def test_a_hold_counts_until_it_is_released_and_is_never_counted_twice():
+def test_an_assumed_plan_counts_until_it_is_forgotten_and_is_never_counted_twice():
     books = Books(queue("x", 4))
     workload = books.workload("x", 3)
     plan = books.ledger.plans_for(workload).plans[0]
@@ -156,10 +156,10 @@ def test_status_has_totals_what_is_borrowed_and_the_weighted_share():
         queueing=FAIR,
     )
     books.run("w", "x", "3500m")
-    claimant, held = books.workload("x"), books.workload("x")
-    plan = books.ledger.plans_for(claimant).plans[0]
-    books.admit(claimant, replace(plan, victims=("someone",)))
-    books.ledger.assume(held, plan)
+    preemptor, assumed = books.workload("x"), books.workload("x")
+    plan = books.ledger.plans_for(preemptor).plans[0]
+    books.admit(preemptor, replace(plan, victims=("someone",)))
+    books.ledger.assume(assumed, plan)
     for ledger in books.ledger, Ledger(books.state, FAIR):
         ledger.sync()
         assert ledger.status("ClusterQueue", "x") == {

@@ -1,4 +1,4 @@
-"""Which flavors are offered, and in what order."""
+"""Which flavors get a plan, and in what order."""
 
 import pytest
 from msgspec.structs import replace
@@ -30,7 +30,7 @@ def crowded(**spec):
     ],
 )
 def test_in_order_is_steered_by_fungibility(fungibility, order):
-    plans = crowded(flavorFungibility=fungibility).offer("x", 2).plans
+    plans = crowded(flavorFungibility=fungibility).assignment("x", 2).plans
     assert "".join(plan.name for plan in plans) == order
     assert {plan.name: plan.victims for plan in plans} == {"a": ("low",), "b": (), "c": ()}
 
@@ -48,9 +48,9 @@ def test_preferring_preemption_waits_for_its_own_quota_as_kueue_does():
         queue("x", cpus(a=2, b=0), cohort="all", flavorFungibility=rules), queue("y", cpus(a=0, b=9), cohort="all")
     )
     books.run("borrower", "y", 2)
-    offer = books.offer("x", 2)
-    assert (offer.plans, offer.shortfalls) == ((), ())
-    assert offer.passed_over[-1] == ("", "flavorFungibility prefers waiting for its own quota to borrowing")
+    assignment = books.assignment("x", 2)
+    assert (assignment.plans, assignment.shortfalls) == ((), ())
+    assert assignment.passed_over[-1] == ("", "flavorFungibility prefers waiting for its own quota to borrowing")
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_minimize_borrowing_compares_the_share_of_the_request(quotas, order):
     assert "".join(books.flavors("x", 4, memory=4)) == order
 
 
-def test_what_a_queue_has_borrowed_already_is_not_held_against_a_request():
+def test_what_a_queue_has_borrowed_already_does_not_count_against_a_request():
     books = Books(LENDER, queue("x", cpus(a=1, b=1), cohort="all", flavorAssignmentStrategy="MinimizeBorrowing"))
     books.run("much", "x", 50)
     books.run("little", "x", 1, on="b")
@@ -114,7 +114,7 @@ def test_each_flavor_that_is_passed_over_has_its_reason():
     )
     books.run("w", "x", 1, on="d")
     east = {"node_selector": having({"zone": "east", "disk": "ssd"})}
-    assert books.offer("x", 2, spec=east).passed_over == (
+    assert books.assignment("x", 2, spec=east).passed_over == (
         ("a", "untolerated taint spot"),
         ("b", "its node labels do not match the pod's node affinity/selector"),
         ("c", "the pod asks for 2 cpu, more than the whole quota of 1"),
@@ -144,9 +144,9 @@ def test_resource_groups_combine_unless_their_labels_conflict():
     books = Books(*pools, flavor("d"), two_groups(cpus(a=4, b=1), {"c": {"gpu": 2}, "d": {"gpu": 1}}))
     assert books.flavors("x", 1, gpu=1) == ["a+d", "b+c", "b+d"]
     assert books.flavors("x", 1) == ["a", "b"]
-    offer = books.offer("x", 2, gpu=2)
-    assert not offer.plans
-    assert "no combination of flavors" in offer.passed_over[-1][1]
+    assignment = books.assignment("x", 2, gpu=2)
+    assert not assignment.plans
+    assert "no combination of flavors" in assignment.passed_over[-1][1]
 
 
 def test_plans_are_bounded():
@@ -160,14 +160,14 @@ def test_plans_are_bounded():
 
 def test_later_pod_sets_see_what_earlier_ones_took():
     books = Books(queue("x", cpus(a=4, b=2)))
-    (plan,) = books.offer("x", [({"cpu": 1}, 1), ({"cpu": 2}, 2)]).plans
+    (plan,) = books.assignment("x", [({"cpu": 1}, 1), ({"cpu": 2}, 2)]).plans
     assert [share.flavors["cpu"] for share in plan.shares] == ["b", "a"]
 
 
-def test_full_size_comes_first_even_by_preempting_and_then_the_most_that_each_flavor_holds():
+def test_full_size_comes_first_even_by_preempting_and_then_the_most_that_fits_each_flavor():
     books = Books(flavor("d"), queue("x", cpus(a=3, b=5, c=8, d=1), within="LowerPriority"))
     books.run("low", "x", 8, on="c", priority=-1)
-    plans = books.offer("x", 1, pods=8, min_count=2).plans
+    plans = books.assignment("x", 1, pods=8, min_count=2).plans
     assert [(plan.name, plan.shares[0].count, plan.victims) for plan in plans] == [
         ("c", 8, ("low",)),
         ("b", 5, ()),

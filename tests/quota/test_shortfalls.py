@@ -16,26 +16,26 @@ def test_each_flavor_says_how_much_is_short_and_whose_releases_count():
     books = Books(queue("x", quotas, cohort="all"), queue("y", cpus(a=9, b=4), cohort="all"))
     books.run("mine", "x", 2)
     books.run("theirs", "y", 5, on="b")
-    assert books.offer("x", 3).shortfalls == (Shortfall("a", "cpu", 1000, own=True), Shortfall("b", "cpu", 2000))
+    assert books.assignment("x", 3).shortfalls == (Shortfall("a", "cpu", 1000, own=True), Shortfall("b", "cpu", 2000))
 
 
-def test_no_release_helps_what_is_too_large_or_is_offered_everything():
+def test_no_release_helps_what_is_too_large_or_has_a_plan_for_every_flavor():
     books = Books(queue("x", 2))
-    assert books.offer("x", 3).shortfalls is books.offer("x", 2).shortfalls is None
+    assert books.assignment("x", 3).shortfalls is books.assignment("x", 2).shortfalls is None
 
 
 def test_what_it_could_evict_or_do_without_is_not_short():
     books = Books(queue("x", 8, within="LowerPriority"))
     books.run("low", "x", 2, priority=-1)
     books.run("high", "x", 6, priority=1)
-    assert books.offer("x", 1, pods=8, min_count=5).shortfalls == (Shortfall("a", "cpu", 3000, own=True),)
+    assert books.assignment("x", 1, pods=8, min_count=5).shortfalls == (Shortfall("a", "cpu", 3000, own=True),)
 
 
 def test_a_queue_that_reclaims_waits_for_unused_quota_or_for_room_in_its_own():
     books = Books(queue("x", 4, cohort="all", reclaim="Any"), queue("y", 4, cohort="all"))
     books.run("mine", "x", 3)
     books.run("theirs", "y", 5)
-    assert books.offer("x", 3).shortfalls == (Shortfall("a", "cpu", 3000), Shortfall("a", "cpu", 2000, own=True))
+    assert books.assignment("x", 3).shortfalls == (Shortfall("a", "cpu", 3000), Shortfall("a", "cpu", 2000, own=True))
 
 
 def made_up(shortfall, queue, released):
@@ -50,13 +50,13 @@ def test_no_flavor_opens_before_a_shortfall_is_made_up(seed):
     watched = []
     for _ in range(40):
         workload = random_workload(random, books, names)
-        offer = books.ledger.plans_for(workload)
+        assignment = books.ledger.plans_for(workload)
         leaving = []
-        if offer.shortfalls != ():
-            watched.append((workload, offer, []))
-        if offer.plans:
-            leaving += offer.plans[0].victims
-            books.admit(replace(workload, id=f"twin of {workload.id}"), offer.plans[0])
+        if assignment.shortfalls != ():
+            watched.append((workload, assignment, []))
+        if assignment.plans:
+            leaving += assignment.plans[0].victims
+            books.admit(replace(workload, id=f"copy of {workload.id}"), assignment.plans[0])
         if books.state.admissions and random.random() < 0.3:
             leaving.append(random.choice(sorted(books.state.admissions)))
         gone = [books.state.admissions[id] for id in dict.fromkeys(leaving)]

@@ -20,8 +20,12 @@ def test_within_a_queue(policy, for_one, for_two):
     workloads = [books.workload("x", cpu) for cpu in (1, 2, 3)]
     books.run("newer", "x")
     books.run("low", "x", priority=-1)
-    offers = map(books.ledger.plans_for, workloads)
-    assert [list(offer.plans[0].victims) if offer.plans else None for offer in offers] == [for_one, for_two, None]
+    assignments = map(books.ledger.plans_for, workloads)
+    assert [list(assignment.plans[0].victims) if assignment.plans else None for assignment in assignments] == [
+        for_one,
+        for_two,
+        None,
+    ]
 
 
 def test_the_latest_of_the_lowest_go_and_none_that_could_be_spared():
@@ -95,7 +99,7 @@ def test_one_that_is_being_evicted_is_taken_first_whatever_its_priority(policy):
     assert (books.victims("x", 1), books.victims("x", 2)) == ([], ["high"])
 
 
-def test_a_victims_quota_is_not_promised_twice():
+def test_a_victims_quota_is_not_given_away_twice():
     books = Books(queue("x", 4, within="LowerPriority"))
     books.run("early", "x", 2, priority=-1)
     books.run("late", "x", 2, priority=-1)
@@ -132,7 +136,7 @@ def test_the_recheck_refuses_victims_that_policy_protects_and_ignores_those_that
 def test_candidates_for_nodes_stop_where_a_queue_stops_borrowing():
     books = lent(reclaim="Any", within="LowerPriority")
     books.run("own", "x", priority=-1)
-    (plan,) = books.offer("x", 1).plans
+    (plan,) = books.assignment("x", 1).plans
     assert (plan.victims, plan.candidates) == ((), ("y4", "y3", "own"))
 
 
@@ -190,7 +194,7 @@ def test_the_share_test_must_hold_for_the_final_victims():
     assert not books.ledger.allows(workload, replace(books.ledger.infer(workload, {}), victims=("theirs",)))
 
 
-def test_equals_do_not_trade_places():
+def test_equals_do_not_evict_each_other():
     quotas = {"a": {"cpu": 0, "gpu": 0}}
     books = Books(
         cohort("all", {"a": {"cpu": 10, "gpu": 2}}),
@@ -215,7 +219,7 @@ def test_between_two_that_have_both_been_preempted_twice_reclaiming_goes_by_prio
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_every_plan_offered_passes_the_recheck_with_any_of_its_candidates(seed):
+def test_every_plan_passes_the_recheck_with_any_of_its_candidates(seed):
     random = Random(seed)
     books, names = random_books(random)
     for _ in range(30):

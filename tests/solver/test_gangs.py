@@ -92,7 +92,7 @@ def test_partial_admission_shrinks_to_the_quota_and_to_the_nodes():
 
 
 @pytest.mark.parametrize(("nodes", "count", "low"), [(4, 4, "Pending"), (3, 2, "Admitted")])
-def test_a_job_that_nodes_cannot_hold_after_preempting_shrinks_to_the_unused_quota(nodes, count, low):
+def test_a_job_that_lacks_nodes_after_preempting_shrinks_to_the_unused_quota(nodes, count, low):
     jobs = job("low", "q"), job("j", "q", 4, min_pods=1, priority_class="high", submit="1m")
     result = workloads(pool("a", nodes, 1), queues("q", {"a": {"cpu": 4}}, **PREEMPTING), CLASSES, *jobs)
     assert (result["j"]["count"], result["low"]["state"]) == (count, low)

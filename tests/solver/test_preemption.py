@@ -56,7 +56,7 @@ def test_one_large_victim_can_make_room_for_a_second_preemptor_with_no_further_e
     assert result == {"large": "Preempted", "dearer": "Running", "first": "Running", "second": "Running"}
 
 
-def test_a_still_higher_pod_takes_the_place_of_a_waiting_preemptor_without_deleting_it():
+def test_a_still_higher_pod_takes_the_room_of_a_waiting_preemptor_without_deleting_it():
     result = states(node("n", 1), pod("low", on="n"), pod("high", priority=5), pod("highest", priority=9, submit="5s"))
     assert result == {"low": "Preempted", "high": "Pending", "highest": "Running"}
 

@@ -115,7 +115,7 @@ def test_freed_room_goes_to_the_highest_priority_and_then_the_oldest():
     assert [each["name"] for each in result["pods"] if each["state"] == "Running"] == ["older"]
 
 
-def test_a_pod_that_fits_nowhere_does_not_hold_up_those_behind_it():
+def test_a_pod_that_fits_nowhere_does_not_block_those_behind_it():
     result = by_name(simulate(node("n"), pod("huge", 64, priority=100), pod("small"))["pods"])
     assert (result["huge"]["state"], result["small"]["state"]) == ("Pending", "Running")
 

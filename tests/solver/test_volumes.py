@@ -1,4 +1,4 @@
-"""Claims that wait for their first consumer."""
+"""Volume claims that wait for their first consumer."""
 
 from collections import Counter
 
@@ -20,14 +20,14 @@ def test_pods_that_arrive_together_never_get_the_same_volume():
     assert "3 node(s) didn't find available persistent volumes to bind" in by_name(result["pods"])["p3"]["message"]
 
 
-def test_a_pod_with_two_claims_needs_a_node_with_a_volume_for_each():
+def test_a_pod_with_two_volume_claims_needs_a_node_with_a_volume_for_each():
     volumes = local_volume("only", "a", "9Gi"), local_volume("small", "b"), local_volume("large", "b", "9Gi")
     claims = claim("logs", "local"), claim("data", "local", "5Gi")
     result = simulate(node("a", 64), node("b"), LOCAL, *volumes, *claims, pod("p", spec=mounting("data", "logs")))
     assert result["pods"][0]["node"] == "b"
 
 
-def test_pods_that_share_a_new_claim_go_where_its_volume_is_made():
+def test_pods_that_share_a_new_volume_claim_go_where_its_volume_is_made():
     nodes = [node(f"n{i}", zone=f"z{i}") for i in range(3)]
     result = simulate(nodes, storage_class("s", wait=True), claim("c", "s"), pod("p", spec=mounting("c"), copies=3))
     assert [each["state"] for each in result["pods"]] == ["Running"] * 3

@@ -84,12 +84,12 @@ class Filters:
         self._totals = self._totals or _Totals(self._state)
         return self._totals
 
-    def wait(self, workload: PendingWorkload, held: Mapping[str, PendingWorkload], now: float) -> Wait | None:
+    def wait(self, workload: PendingWorkload, assumed: Mapping[str, PendingWorkload], now: float) -> Wait | None:
         """Why it must wait, if so. Those in `held` count as admitted."""
         queue = workload.cluster_queue
         chosen = self._state.policies.chosen.get(queue)
         for each in chosen.filters if chosen else ():
-            others = [other for id, other in held.items() if id != workload.id]
+            others = [other for id, other in assumed.items() if id != workload.id]
             cluster = _Cluster(self._state, self, queue, others, now)
             try:
                 reason = each.ask(queue, partial(_reason, demand_of(workload, each.label_keys), cluster))
@@ -101,11 +101,11 @@ class Filters:
 
 
 class _Cluster:
-    def __init__(self, state: State, filters: Filters, queue: str, held: list[PendingWorkload], now: float) -> None:
+    def __init__(self, state: State, filters: Filters, queue: str, assumed: list[PendingWorkload], now: float) -> None:
         self._labelled = state.admitted_views.labelled
         self._filters = filters
         self._queue = queue
-        self._held = held
+        self._assumed = assumed
         self._now = now
         self._labels_read: dict[tuple[str, str], None] = {}
         self._nodes_read = False
@@ -115,18 +115,20 @@ class _Cluster:
             raise TypeError("a label and its value are strings")
         wanted = (label, value) if label else ANY_LABEL
         self._labels_read[wanted] = None
-        ours = (each for each in self._held if each.cluster_queue == self._queue)
-        held = (as_running(each, self._now) for each in ours if not label or each.labels.get(label) == value)
-        return (*self._labelled.members((self._queue, wanted)).values(), *held)
+        ours = (each for each in self._assumed if each.cluster_queue == self._queue)
+        assumed = (as_running(each, self._now) for each in ours if not label or each.labels.get(label) == value)
+        return (*self._labelled.members((self._queue, wanted)).values(), *assumed)
 
     def capacity(self, resource: str) -> int:
         self._nodes_read = True
         return self._filters.totals().capacity[resource]
 
     def free(self, resource: str) -> int:
-        pod_sets = (pod_set for each in self._held for pod_set in each.pod_sets)
-        held = sum(each.size * (1 if resource == "pods" else each.shape.requests.get(resource, 0)) for each in pod_sets)
-        return self.capacity(resource) - self._filters.totals().used[resource] - held
+        pod_sets = (pod_set for each in self._assumed for pod_set in each.pod_sets)
+        assumed = sum(
+            each.size * (1 if resource == "pods" else each.shape.requests.get(resource, 0)) for each in pod_sets
+        )
+        return self.capacity(resource) - self._filters.totals().used[resource] - assumed
 
     def _wait(self, message: str) -> Wait:
         read = self._labels_read

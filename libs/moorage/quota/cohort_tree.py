@@ -13,7 +13,7 @@ Key = tuple[str, str]
 Usage = dict[Key, int]
 
 
-class Holder(NamedTuple):
+class Charged(NamedTuple):
     """A workload that is charged. They sort as victims are chosen: by priority, then the latest admitted."""
 
     priority: int
@@ -159,7 +159,7 @@ class Node:
 class Queue(Node):
     tree: "Tree"
 
-    def __init__(self, name: str, spec: ClusterQueueSpec, evictable: list[Holder]) -> None:
+    def __init__(self, name: str, spec: ClusterQueueSpec, evictable: list[Charged]) -> None:
         super().__init__(name, spec)
         self.spec = spec
         # Sorted. Those that are admitted, and not being evicted.
@@ -191,7 +191,7 @@ class Tree:
         self.strict = [name for name, q in self.queues.items() if q.parent and q.spec.queueing_strategy == "StrictFIFO"]
         self.orders_tenants = any(node.tenant_order for node in root.walk())
         # Those that are being evicted, and are charged until their pods have left.
-        self.leaving: dict[str, Holder] = {}
+        self.evicting: dict[str, Charged] = {}
         for queue in self.queues.values():
             queue.tree = self
 
@@ -199,13 +199,13 @@ class Tree:
 class Trial:
     """Changes to a tree's usage that are undone at the end of a `with`."""
 
-    def __init__(self, tree: Tree, without: Iterable[Holder] = ()) -> None:
+    def __init__(self, tree: Tree, without: Iterable[Charged] = ()) -> None:
         self._queues = tree.queues
         self._added: list[tuple[Queue, Usage, int]] = []
         # In the order of their removal.
-        self.gone: dict[str, Holder] = {}
-        for holder in without:
-            self.remove(holder)
+        self.gone: dict[str, Charged] = {}
+        for charged in without:
+            self.remove(charged)
 
     def __enter__(self) -> Self:
         return self
@@ -213,17 +213,17 @@ class Trial:
     def __exit__(self, *error: object) -> None:
         for queue, usage, sign in self._added:
             queue.add(usage, -sign)
-        for holder in self.gone.values():
-            self._queues[holder.queue].add(holder.usage)
+        for charged in self.gone.values():
+            self._queues[charged.queue].add(charged.usage)
 
     def add(self, queue: Queue, usage: Usage, sign: int = 1) -> None:
         queue.add(usage, sign)
         self._added.append((queue, usage, sign))
 
-    def remove(self, holder: Holder) -> None:
-        self._queues[holder.queue].add(holder.usage, -1)
-        self.gone[holder.id] = holder
+    def remove(self, charged: Charged) -> None:
+        self._queues[charged.queue].add(charged.usage, -1)
+        self.gone[charged.id] = charged
 
-    def restore(self, holder: Holder) -> None:
-        self._queues[holder.queue].add(holder.usage)
-        del self.gone[holder.id]
+    def restore(self, charged: Charged) -> None:
+        self._queues[charged.queue].add(charged.usage)
+        del self.gone[charged.id]

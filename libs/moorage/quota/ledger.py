@@ -9,10 +9,10 @@ from moorage.events.decisions import Shortfall
 from moorage.events.work import Plan
 from moorage.model.queueing import Queueing
 from moorage.quota.admission_filters import Filters, Wait
-from moorage.quota.cohort_cache import Forest, Tenure
-from moorage.quota.cohort_tree import Holder, Queue, Trial, Usage
+from moorage.quota.cohort_cache import ChargeState, CohortCache
+from moorage.quota.cohort_tree import Charged, Queue, Trial, Usage
 from moorage.quota.flavors.eligibility import Need, agree, closed, inactive, mismatch, needs_of
-from moorage.quota.flavors.search import Choice, Option, contest, shares_of
+from moorage.quota.flavors.search import PlanDraft, PlanSearch, shares_of, victim_search
 from moorage.quota.flavors.shortfalls import shortfalls
 from moorage.quota.preemption.base import preempts
 from moorage.quota.preemption.policy import VictimOrders
@@ -22,14 +22,14 @@ from moorage.state.pending.workload import PendingWorkload
 from moorage.state.table import Index
 
 
-class Offer(NamedTuple):
+class Assignment(NamedTuple):
     """Its fields mean what a Request's do."""
 
     plans: tuple[Plan, ...]
     passed_over: tuple[tuple[str, str], ...]
     shortfalls: tuple[Shortfall, ...] | None
     # What each plan comes to.
-    options: tuple[Option, ...] = ()
+    drafts: tuple[PlanDraft, ...] = ()
     retry_at: float | None = None
     # From an admission filter, which needs no scorer to refuse.
     wait: Wait | None = None
@@ -44,16 +44,16 @@ class Ledger:
         self._queues = state.cluster_queues.follow()
         self._cohorts = state.cohorts.follow()
         self._admissions = state.admissions.follow()
-        self._forest = Forest()
+        self._cache = CohortCache()
         self._filters = Filters(state)
         self._victim_orders = VictimOrders(state)
         self._now = 0.0
-        self._holds: dict[str, Plan] = {}
+        self._assumed: dict[str, Plan] = {}
         self._held_workloads: dict[str, PendingWorkload] = {}
         # The holds that would evict each workload.
         self._preemptors = Index[str, None]()
         # By ClusterQueue.
-        self._claims = Index[str, Holder]()
+        self._reservations = Index[str, Charged]()
 
     def sync(self, now: float = 0.0) -> None:
         """Only policies read the time."""
@@ -62,13 +62,13 @@ class Ledger:
         self._victim_orders.sync(now)
         for name in self._cohorts.take():
             cohort = self._state.cohorts.get(name)
-            self._forest.set_cohort(name, cohort.spec if cohort else None)
+            self._cache.set_cohort(name, cohort.spec if cohort else None)
         for name in self._queues.take():
             queue = self._state.cluster_queues.get(name)
-            self._forest.set_queue(name, queue.spec if queue else None)
+            self._cache.set_queue(name, queue.spec if queue else None)
         for id in self._admissions.take():
             self._refresh(id)
-        self._forest.prune()
+        self._cache.prune()
 
     def assume(self, workload: PendingWorkload, plan: Plan) -> None:
         """Charges the plan, and counts its victims as being evicted, until it is released or on the log."""
@@ -76,25 +76,25 @@ class Ledger:
         self.forget(id)
         if id in self._state.admissions:
             return
-        if id in self._forest.charged:
+        if id in self._cache.charges:
             # Its last admission has gone since the last sync.
             self._refresh(id)
-        self._holds[id], self._held_workloads[id] = plan, workload
-        self._forest.charge(Holder(0, 0.0, id, plan.cluster_queue, 0.0, _usage(workload, plan), 0), Tenure.HELD)
+        self._assumed[id], self._held_workloads[id] = plan, workload
+        self._cache.charge(Charged(0, 0.0, id, plan.cluster_queue, 0.0, _usage(workload, plan), 0), ChargeState.ASSUMED)
         for victim in plan.victims:
             self._preemptors.add(victim, id, None)
             self._refresh(victim)
 
     def forget(self, id: str) -> None:
-        if plan := self._holds.pop(id, None):
+        if plan := self._assumed.pop(id, None):
             del self._held_workloads[id]
-            self._forest.discharge(id)
+            self._cache.discharge(id)
             for victim in plan.victims:
                 self._preemptors.discard(victim, id)
                 self._refresh(victim)
 
     def queue(self, name: str) -> Queue:
-        return self._forest.queue(name)
+        return self._cache.queue(name)
 
     def wait(self, workload: PendingWorkload) -> Wait | None:
         """Why an admission filter refuses it, if one does. Holds count as admitted."""
@@ -105,24 +105,24 @@ class Ledger:
         queue = self.queue(cluster_queue)
         return queue.parent is not None and (queue.tree.orders_tenants or self._queueing.tenant_order is not None)
 
-    def choice(self, workload: PendingWorkload) -> Choice | None:
+    def choice(self, workload: PendingWorkload) -> PlanSearch | None:
         """The flavors and victims of an offer, without the rest. None if its queue is closed to it."""
         queue = self.queue(workload.cluster_queue)
         if closed(self._state, workload, queue) or self.wait(workload):
             return None
-        return Choice(self._state, queue, workload, self._queueing, self._victim_orders)
+        return PlanSearch(self._state, queue, workload, self._queueing, self._victim_orders)
 
-    def plans_for(self, workload: PendingWorkload) -> Offer:
+    def plans_for(self, workload: PendingWorkload) -> Assignment:
         queue, orders = self.queue(workload.cluster_queue), self._victim_orders
         if reason := closed(self._state, workload, queue):
-            return Offer((), (("", reason),), None)
+            return Assignment((), (("", reason),), None)
         if wait := self.wait(workload):
-            return Offer((), (("", wait.message),), None, wait=wait)
+            return Assignment((), (("", wait.message),), None, wait=wait)
         orders.protected_until = None
-        choice = Choice(self._state, queue, workload, self._queueing, orders)
-        plans = tuple(self._plan(choice, option) for option in choice.options)
-        offer = Offer(plans, choice.passed_over(), shortfalls(choice, self._queueing), tuple(choice.options))
-        return _protected(offer, orders.protected_until)
+        choice = PlanSearch(self._state, queue, workload, self._queueing, orders)
+        plans = tuple(self._plan(choice, draft) for draft in choice.drafts)
+        assignment = Assignment(plans, choice.passed_over(), shortfalls(choice, self._queueing), tuple(choice.drafts))
+        return _protected(assignment, orders.protected_until)
 
     def allows(self, workload: PendingWorkload, plan: Plan) -> bool:
         """Whether a plan, which may be stale or malformed, can be committed now."""
@@ -130,28 +130,32 @@ class Ledger:
         if closed(self._state, workload, queue) or not self._suits(workload, queue, plan) or self.wait(workload):
             return False
         usage, tree = _usage(workload, plan), queue.tree
-        if not plan.victims and workload.id not in self._holds:
+        if not plan.victims and workload.id not in self._assumed:
             return queue.fits(usage)
-        charged = [self._forest.charged[id] for id in dict.fromkeys(plan.victims) if id in self._forest.charged]
-        victims = [holder for holder, tenure in charged if tenure is Tenure.ADMITTED]
+        charges = [self._cache.charges[id] for id in dict.fromkeys(plan.victims) if id in self._cache.charges]
+        victims = [charged for charged, state in charges if state is ChargeState.ADMITTED]
         if any(victim.queue not in tree.queues for victim in victims):
             return False
-        with Trial(tree, self._held(queue, [workload.id])):
-            with Trial(tree, [*victims, *(holder for holder, _ in charged if holder.id in tree.leaving)]):
+        with Trial(tree, self._assumed_in(queue, [workload.id])):
+            with Trial(tree, [*victims, *(charged for charged, _ in charges if charged.id in tree.evicting)]):
                 if not queue.fits(usage):
                     return False
-            with Trial(tree, tree.leaving.values()):
+            with Trial(tree, tree.evicting.values()):
                 orders = self._victim_orders
-                return not victims or contest(queue, workload, usage, self._queueing, orders).permits(victims)
+                return not victims or victim_search(queue, workload, usage, self._queueing, orders).permits(victims)
 
     def status(self, kind: str, name: str) -> dict[str, Any]:
         """For a ClusterQueue or a Cohort. Holds are no part of it."""
-        node = self.queue(name) if kind == "ClusterQueue" else self._forest.cohort(name)
+        node = self.queue(name) if kind == "ClusterQueue" else self._cache.cohort(name)
         member = next((each for each in node.walk() if isinstance(each, Queue)), None) if node else None
         if member is None:
             return share_status(node)
-        with Trial(member.tree, self._held(member, list(self._holds))):
-            return queue_status(member, self._claims.members(name).values()) if node is member else share_status(node)
+        with Trial(member.tree, self._assumed_in(member, list(self._assumed))):
+            return (
+                queue_status(member, self._reservations.members(name).values())
+                if node is member
+                else share_status(node)
+            )
 
     def inactive(self, cluster_queue: str) -> tuple[str, str] | None:
         """The reason and message of its Active condition, when that is false."""
@@ -181,36 +185,40 @@ class Ledger:
 
     def _refresh(self, id: str) -> None:
         """Brings the charge for one id into line with the log."""
-        if old := self._forest.charged.get(id):
-            self._claims.discard(old[0].queue, id)
+        if old := self._cache.charges.get(id):
+            self._reservations.discard(old[0].queue, id)
         admission = self._state.admissions.get(id)
         if admission is None:
-            if old and id not in self._holds:
-                self._forest.discharge(id)
+            if old and id not in self._assumed:
+                self._cache.discharge(id)
             return
         self.forget(id)
         usage = {key: value for key, value in usage_of(admission.grants).items() if value}
         queue = admission.cluster_queue
-        holder = Holder(admission.priority, -admission.at, id, queue, admission.queued_at, usage, admission.preemptions)
-        self._forest.charge(holder, Tenure.LEAVING if admission.evicted or id in self._preemptors else Tenure.ADMITTED)
+        charged = Charged(
+            admission.priority, -admission.at, id, queue, admission.queued_at, usage, admission.preemptions
+        )
+        self._cache.charge(
+            charged, ChargeState.EVICTING if admission.evicted or id in self._preemptors else ChargeState.ADMITTED
+        )
         if admission.is_claim:
-            self._claims.add(queue, id, holder)
+            self._reservations.add(queue, id, charged)
 
-    def _held(self, queue: Queue, ids: list[str]) -> list[Holder]:
+    def _assumed_in(self, queue: Queue, ids: list[str]) -> list[Charged]:
         """The holds among these ids that are in the queue's tree."""
-        holders = (self._forest.charged[id][0] for id in ids if id in self._holds)
-        return [holder for holder in holders if holder.queue in queue.tree.queues]
+        charges = (self._cache.charges[id][0] for id in ids if id in self._assumed)
+        return [charged for charged in charges if charged.queue in queue.tree.queues]
 
-    def _plan(self, choice: Choice, option: Option) -> Plan:
-        queue, leaving = choice.queue, choice.queue.tree.leaving
+    def _plan(self, choice: PlanSearch, draft: PlanDraft) -> Plan:
+        queue, evicting = choice.queue, choice.queue.tree.evicting
         candidates = []
         if preempts(queue):
-            with Trial(queue.tree, leaving.values()):
-                victims = [victim for victim in option.victims if victim.id not in leaving]
-                bid = contest(queue, choice.workload, option.usage, self._queueing, self._victim_orders)
-                candidates = bid.candidates(victims)
-        shares = shares_of(choice.needs, option.flavors, option.counts)
-        return Plan(queue.name, shares, tuple(each.id for each in option.victims), tuple(c.id for c in candidates))
+            with Trial(queue.tree, evicting.values()):
+                victims = [victim for victim in draft.victims if victim.id not in evicting]
+                fit = victim_search(queue, choice.workload, draft.usage, self._queueing, self._victim_orders)
+                candidates = fit.candidates(victims)
+        shares = shares_of(choice.needs, draft.flavors, draft.counts)
+        return Plan(queue.name, shares, tuple(each.id for each in draft.victims), tuple(c.id for c in candidates))
 
     def _suits(self, workload: PendingWorkload, queue: Queue, plan: Plan) -> bool:
         if plan.cluster_queue != queue.name or len(plan.shares) != len(workload.pod_sets):
@@ -232,11 +240,13 @@ class Ledger:
         )
 
 
-def _protected(offer: Offer, until: float | None) -> Offer:
+def _protected(assignment: Assignment, until: float | None) -> Assignment:
     if until is None:
-        return offer
+        return assignment
     reason = f"a victimOrder protects work that it could preempt{'' if until == inf else ', for now'}"
-    return offer._replace(passed_over=(*offer.passed_over, ("", reason)), retry_at=None if until == inf else until)
+    return assignment._replace(
+        passed_over=(*assignment.passed_over, ("", reason)), retry_at=None if until == inf else until
+    )
 
 
 def _usage(workload: PendingWorkload, plan: Plan) -> Usage:

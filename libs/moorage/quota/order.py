@@ -5,7 +5,7 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 from moorage.quota.cohort_tree import FairShare, Node, Queue, Trial, Usage
-from moorage.quota.flavors.search import Option
+from moorage.quota.flavors.search import PlanDraft
 from moorage.state.pending.workload import DefaultSortKey, PendingWorkload
 
 
@@ -13,13 +13,13 @@ class Head(NamedTuple):
     queue: Queue
     workload: PendingWorkload
     # Its first choice.
-    option: Option
+    draft: PlanDraft
 
 
 def tenant_order(heads: Sequence[Head], fair: bool) -> Iterator[Head]:
     """Under fair sharing, what the caller charges for one head counts towards the choice of the next."""
     if not fair or len(heads) < 2:
-        return iter(sorted(heads, key=lambda head: (head.option.level, head.workload.default_order)))
+        return iter(sorted(heads, key=lambda head: (head.draft.level, head.workload.default_order)))
     return _knockout(heads, depth=1)
 
 
@@ -44,18 +44,18 @@ def _knockout(heads: Sequence[Head], depth: int) -> Iterator[Head]:
 
 def _standing(node: Node, head: Head) -> tuple[bool, FairShare, DefaultSortKey]:
     with Trial(head.queue.tree) as trial:
-        trial.add(head.queue, head.option.usage)
-        return node.borrows(head.option.usage), node.share(), head.workload.default_order
+        trial.add(head.queue, head.draft.usage)
+        return node.borrows(head.draft.usage), node.share(), head.workload.default_order
 
 
-def kept_by(head: Head) -> Usage:
+def quota_kept_by(head: Head) -> Usage:
     """The quota that a StrictFIFO head keeps from those after it, while it waits for a flavor with no victims."""
     if head.queue.spec.preemption.reclaim_within_cohort == "Any":
         # It can always take its quota back.
         return {}
     kept = {}
-    for key, value in head.option.usage.items():
+    for key, value in head.draft.usage.items():
         pool = head.queue.pools[key]
-        limit = pool.borrowing_limit if head.option.level else 0
+        limit = pool.borrowing_limit if head.draft.level else 0
         kept[key] = value if limit is None else min(value, pool.quota + limit - pool.used)
     return {key: value for key, value in kept.items() if value > 0}

@@ -5,7 +5,7 @@ from math import ceil
 from typing import Any
 
 from moorage.model.quantity import LARGEST, format_amount
-from moorage.quota.cohort_tree import Holder, Node, Queue, Trial
+from moorage.quota.cohort_tree import Charged, Node, Queue, Trial
 
 
 def share_status(node: Node | None) -> dict[str, Any]:
@@ -13,10 +13,10 @@ def share_status(node: Node | None) -> dict[str, Any]:
     return {"fairSharing": {"weightedShare": LARGEST if weightless else min(ceil(value), LARGEST)}}
 
 
-def queue_status(queue: Queue, claims: Iterable[Holder]) -> dict[str, Any]:
+def queue_status(queue: Queue, reservations: Iterable[Charged]) -> dict[str, Any]:
     """A preemptor's claim has reserved its quota, but does not use it yet."""
     status = {"flavorsReservation": _by_flavor(queue), **share_status(queue)}
-    with Trial(queue.tree, claims):
+    with Trial(queue.tree, reservations):
         return status | {"flavorsUsage": _by_flavor(queue)}
 
 

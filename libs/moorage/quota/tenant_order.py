@@ -14,7 +14,7 @@ from moorage.state.policy.guard import Comparable, Guarded, Policies, PolicyErro
 from moorage.state.policy.views import view_of
 
 
-class Tenants:
+class TenantSorter:
     """For one cycle."""
 
     def __init__(self, policies: Policies, queueing: Queueing, last_turn: Callable[[str], int]) -> None:
@@ -60,14 +60,14 @@ class Tenants:
 
     def _view(self, node: Node, head: Head) -> Tenant:
         with Trial(head.queue.tree) as trial:
-            trial.add(head.queue, head.option.usage)
-            borrows, (weightless, share) = node.borrows(head.option.usage), node.share()
+            trial.add(head.queue, head.draft.usage)
+            borrows, (weightless, share) = node.borrows(head.draft.usage), node.share()
         return Tenant(
             name=node.name,
             weight=node.weight,
             head=view_of(head.workload),
             round=self.rounds[head.queue.name],
-            borrowing_level=head.option.level,
+            borrowing_level=head.draft.level,
             borrows=borrows,
             share=inf if weightless else share,
             last_turn=max(self._last_turn(each.name) for each in node.walk() if isinstance(each, Queue)),

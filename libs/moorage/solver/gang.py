@@ -15,7 +15,7 @@ from moorage.state.occupancy import Occupant, SlotGroup
 from moorage.state.pending.workload import PendingWorkload
 
 # A gang's search for victims cannot be paused, so its pods share this many nodes to choose from, and each has a few.
-_CHOICES, _FEWEST_CHOICES = 5000, 10
+_VICTIM_NODES, _MIN_VICTIM_NODES = 5000, 10
 
 
 def occupants_of(state: State, workloads: Iterable[str]) -> list[str]:
@@ -58,7 +58,7 @@ class Gang:
         self._workload = workload
         self._plan = plan
         self._lifted: list[str] = []
-        self._on = Counter[SlotGroup]()
+        self._slot_counts = Counter[SlotGroup]()
 
     @contextmanager
     def trial(self) -> Iterator[None]:
@@ -83,27 +83,27 @@ class Gang:
         while shape := self.next_shape:
             node = next(suggestions, "")
             if not (node and placer.fits(shape, node)):
-                if not (offered := placer.best_nodes(shape, every_node=len(self.pods) > 1)):
+                if not (best := placer.best_nodes(shape, every_node=len(self.pods) > 1)):
                     return False
-                node = offered[0]
+                node = best[0]
             self._put(node)
         return True
 
-    def preempt(self, doomed: Container[str]) -> bool:
+    def preempt(self, evicting: Container[str]) -> bool:
         """As `place`, but makes room where it must, from the plan's candidates and from unqueued pods."""
         placer, state = self._placer, self._placer.cluster.state
-        most = max(_CHOICES // len(self.pods), _FEWEST_CHOICES) if self.pods else 0
+        most = max(_VICTIM_NODES // len(self.pods), _MIN_VICTIM_NODES) if self.pods else 0
         while not self.place():
             shape = self.next_shape
             assert shape
-            found = Preemption(placer, shape, Diagnosis(placer, shape), doomed, self._plan.candidates).best(most=most)
+            found = Preemption(placer, shape, Diagnosis(placer, shape), evicting, self._plan.candidates).best(most=most)
             if found is None:
                 return False
-            going_anyway = [uid for uid in placer.cluster.node_occupants.members(found.node) if uid in doomed]
+            going_anyway = [uid for uid in placer.cluster.node_occupants.members(found.node) if uid in evicting]
             self._put(found.node)
             for uid in (*(victim.id for victim in found.victims), *going_anyway):
                 owner = state.workload_ids.get(uid, "")
-                if owner in self._plan.candidates and uid not in doomed:
+                if owner in self._plan.candidates and uid not in evicting:
                     self.victim_workloads[owner] = None
                     self.lift(occupants_of(state, [owner]))
                 else:
@@ -123,9 +123,9 @@ class Gang:
 
     def _put(self, node: str) -> None:
         index, shape, _ = self.pods[len(self.nodes)]
-        spot = SlotGroup(self._workload.id, self.grants[index].pod_set_name, node)
-        id = spot.slot(self._on[spot])
-        self._on[spot] += 1
+        group = SlotGroup(self._workload.id, self.grants[index].pod_set_name, node)
+        id = group.slot(self._slot_counts[group])
+        self._slot_counts[group] += 1
         self.nodes.append(node)
         self.occupants[id] = self._placer.occupant(shape, node)
         self._placer.cluster.assume(id, self.occupants[id])

@@ -10,7 +10,7 @@ from moorage.model.selectors import Selector
 from moorage.placement.placer import Placer
 from moorage.quota.reasons import by_flavor
 from moorage.solver.gang import Gang, can_provision, diagnose
-from moorage.solver.solution import Found, Hope
+from moorage.solver.solution import Feasibility, Solution
 from moorage.state.pending.workload import PendingWorkload
 
 
@@ -24,26 +24,26 @@ def _largest(workload: PendingWorkload, request: Request) -> Sequence[Plan]:
     return list(first.values())
 
 
-def place(placer: Placer, workload: PendingWorkload, request: Request) -> Found | None:
+def place(placer: Placer, workload: PendingWorkload, request: Request) -> Solution | None:
     for plan in _largest(workload, request):
         with (gang := Gang(placer, workload, plan)).trial():
             if gang.place():
-                return Found(tuple(gang.nodes), gang.occupants, plan)
+                return Solution(tuple(gang.nodes), gang.occupants, plan)
         if can_provision(placer.cluster.state, workload, plan):
-            return Found((), {}, plan)
+            return Solution((), {}, plan)
     return None
 
 
-def preempt(placer: Placer, workload: PendingWorkload, request: Request, doomed: Container[str]) -> Found | None:
+def preempt(placer: Placer, workload: PendingWorkload, request: Request, evicting: Container[str]) -> Solution | None:
     for plan in _largest(workload, request):
         with (gang := Gang(placer, workload, plan)).trial():
-            if gang.preempt(doomed):
+            if gang.preempt(evicting):
                 final = replace(plan, victims=tuple(gang.victim_workloads))
-                return Found(tuple(gang.nodes), gang.occupants, final, tuple(gang.victim_pods))
+                return Solution(tuple(gang.nodes), gang.occupants, final, tuple(gang.victim_pods))
     return _shrink(placer, workload, request) if workload.min_count else None
 
 
-def _shrink(placer: Placer, workload: PendingWorkload, request: Request) -> Found | None:
+def _shrink(placer: Placer, workload: PendingWorkload, request: Request) -> Solution | None:
     """The most pods that any plan has nodes for. Victims for quota were chosen for the full size, so those are out."""
     best = None
     for plan in (plan for plan in request.plans or () if not plan.victims):
@@ -51,15 +51,15 @@ def _shrink(placer: Placer, workload: PendingWorkload, request: Request) -> Foun
             gang.place()
         if len(gang.nodes) >= (len(best.nodes) + 1 if best else workload.min_count):
             smaller = replace(plan, shares=(replace(plan.shares[0], count=len(gang.nodes)),))
-            best = Found(tuple(gang.nodes), gang.occupants, smaller)
+            best = Solution(tuple(gang.nodes), gang.occupants, smaller)
     return best
 
 
-def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusal | Hope:
+def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusal | Feasibility:
     if place(placer, workload, request):
-        return Hope.FITS
+        return Feasibility.FITS
     if preempt(placer, workload, request, placer.cluster.state.evictions):
-        return Hope.PREEMPTS
+        return Feasibility.PREEMPTS
     plans = _largest(workload, request)
     messages = []
     helped_by: set[Help] = {"queues"} if request.shortfalls is None else {"queues", "quota"}

@@ -7,7 +7,7 @@ from moorage.events.work import Plan
 from moorage.state.occupancy import Occupant
 
 
-class Found(NamedTuple):
+class Solution(NamedTuple):
     """Room for a workload, with the fields of a Proposal."""
 
     nodes: tuple[str, ...]
@@ -18,6 +18,6 @@ class Found(NamedTuple):
     message: str = ""
 
 
-class Hope(Enum):
+class Feasibility(Enum):
     FITS = "only unanswered work is in its way"
     PREEMPTS = "it would fit with victims, or with fewer pods"

@@ -7,34 +7,34 @@ from moorage.events.work import Request
 from moorage.placement.diagnosis import Diagnosis
 from moorage.placement.placer import Placer
 from moorage.placement.preemption import Preemption
-from moorage.solver.solution import Found, Hope
+from moorage.solver.solution import Feasibility, Solution
 from moorage.state.pending.workload import PendingWorkload
 
 
-def place(placer: Placer, workload: PendingWorkload, request: Request) -> Found | None:
+def place(placer: Placer, workload: PendingWorkload, request: Request) -> Solution | None:
     shape, nominated = workload.shape, placer.cluster.state.pods[workload.id].nominated_node
     # The room that a preemption made for it comes first, unscored.
     nodes = [nominated] if nominated and placer.fits(shape, nominated) else placer.best_nodes_with_spares(shape)
-    return Found(tuple(nodes), {workload.id: placer.occupant(shape, nodes[0])}) if nodes else None
+    return Solution(tuple(nodes), {workload.id: placer.occupant(shape, nodes[0])}) if nodes else None
 
 
-def preempt(placer: Placer, workload: PendingWorkload, request: Request, doomed: Container[str]) -> Found | None:
+def preempt(placer: Placer, workload: PendingWorkload, request: Request, evicting: Container[str]) -> Solution | None:
     shape, nominated = workload.shape, placer.cluster.state.pods[workload.id].nominated_node
     diagnosis = Diagnosis(placer, shape)
-    if not (found := Preemption(placer, shape, diagnosis, doomed).best(nominated)):
+    if not (found := Preemption(placer, shape, diagnosis, evicting).best(nominated)):
         return None
     occupants, victims = {workload.id: placer.occupant(shape, found.node)}, tuple(victim.id for victim in found.victims)
-    return Found((found.node,), occupants, victims=victims, message=diagnosis.message[:MAX_MESSAGE])
+    return Solution((found.node,), occupants, victims=victims, message=diagnosis.message[:MAX_MESSAGE])
 
 
-def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusal | Hope:
+def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusal | Feasibility:
     shape, state = workload.shape, placer.cluster.state
     if placer.best_nodes(shape):
-        return Hope.FITS
+        return Feasibility.FITS
     diagnosis = Diagnosis(placer, shape)
     preemption = Preemption(placer, shape, diagnosis, state.evictions)
     if preemption.possible():
-        return Hope.PREEMPTS
+        return Feasibility.PREEMPTS
     filters, needs = placer.program(shape).profile.filters, diagnosis.needs
     return Refusal(
         id=workload.class_key,

@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from moorage.config.settings import Settings
 from moorage.events.work import Deferred, Nomination, PolicyFailures, Refused, Request, Work
-from moorage.flavor_assigner.assumed import Holds
+from moorage.flavor_assigner.assumed import AssumedPlans
 from moorage.flavor_assigner.cycle import Cycle
 from moorage.quota.cohort_tree import Tree
 from moorage.quota.ledger import Ledger
@@ -25,23 +25,23 @@ class FlavorAssigner(Core[Nomination]):
         self._state = state
         self._queueing = settings.queueing
         self._ready = ReadyQueue(state)
-        self._log = Ledger(state, settings.queueing)
-        self._holds = Holds(state, Ledger(state, settings.queueing))
+        self._committed = Ledger(state, settings.queueing)
+        self._assumed = AssumedPlans(state, Ledger(state, settings.queueing))
         self._edits = [state.cluster_queues.follow(), state.cohorts.follow(), state.flavors.follow()]
         self._nominated = InFlight[Nomination](state)
         self._requested = InFlight[Request](state)
 
     def step(self, now: float, inbox: Sequence[Nomination]) -> Step:
-        stirred = self._catch_up(now)
+        changed = self._catch_up(now)
         for nomination in inbox:
             if workload := self._nominated.add(nomination):
                 # Nominated again, so its request may have been lost.
                 self._withdraw(workload)
-                stirred[workload.cluster_queue] = None
-        stirred |= self._ready.take_changed_heads()
+                changed[workload.cluster_queue] = None
+        changed |= self._ready.take_changed_heads()
         if not self._nominated.items:
             return Step()
-        trees = {self._log.queue(name).tree: None for name in stirred}
+        trees = {self._committed.queue(name).tree: None for name in changed}
         self._reopen(trees)
         work: list[Work] = [request for tree in trees for request in self._assign(tree)]
         self._ready.take_changed_heads()
@@ -55,45 +55,45 @@ class FlavorAssigner(Core[Nomination]):
     def _tell_binder(self, deferred: list[PendingWorkload]) -> Iterator[Deferred]:
         lowest: dict[Tree, int] = {}
         for workload, _ in self._requested.items.values():
-            tree, priority = self._log.queue(workload.cluster_queue).tree, workload.shape.priority
+            tree, priority = self._committed.queue(workload.cluster_queue).tree, workload.shape.priority
             lowest[tree] = min(priority, lowest.get(tree, priority))
         for workload in deferred:
-            floor = lowest.get(self._log.queue(workload.cluster_queue).tree, workload.shape.priority)
+            floor = lowest.get(self._committed.queue(workload.cluster_queue).tree, workload.shape.priority)
             yield Deferred(workload=workload.id, attempt=workload.attempt, offset=self._state.offset, deferred_to=floor)
 
     def _catch_up(self, now: float) -> dict[str, None]:
         """Returns the ClusterQueues whose trees may be able to move on."""
         self._ready.update()
-        self._log.sync(now)
-        self._holds.ledger.sync(now)
+        self._committed.sync(now)
+        self._assumed.ledger.sync(now)
         self._nominated.take_answered()
-        stirred: dict[str, None] = {}
+        changed: dict[str, None] = {}
         for workload, _ in self._requested.take_answered():
-            self._holds.remove(workload)
+            self._assumed.remove(workload)
             self._ready.put_back(workload.id)
-            stirred[workload.cluster_queue] = None
+            changed[workload.cluster_queue] = None
         if take_all(self._edits):
-            stirred |= dict.fromkeys(self._ready.queues)
-        return stirred
+            changed |= dict.fromkeys(self._ready.queues)
+        return changed
 
     def _reopen(self, trees: Container[Tree]) -> None:
         """A request with no plan holds nothing, so work behind it would take what has been released since."""
         freed_at, sent = self._state.refusal_tracker.freed_at, self._requested.items.values()
         for workload, request in list(takewhile(lambda each: each[1].offset < freed_at, sent)):
-            if not request.plans and self._log.queue(workload.cluster_queue).tree in trees:
+            if not request.plans and self._committed.queue(workload.cluster_queue).tree in trees:
                 self._withdraw(workload)
                 self._nominated.add(Nomination(workload=workload.id, attempt=workload.attempt, offset=request.offset))
 
     def _withdraw(self, workload: PendingWorkload) -> None:
         if workload.id in self._requested.items:
             self._requested.remove(workload.id)
-            self._holds.remove(workload)
+            self._assumed.remove(workload)
             self._ready.put_back(workload.id)
 
     def _assign(self, tree: Tree) -> Iterator[Work]:
         state, owner = self._state, ""
-        cycle = Cycle(state, self._ready, self._log, self._holds, tree, self._queueing)
-        for workload, offer in cycle.run(self._nominated.items):
+        cycle = Cycle(state, self._ready, self._committed, self._assumed, tree, self._queueing)
+        for workload, assignment in cycle.run(self._nominated.items):
             name = workload.cluster_queue
             owner = owner or (state.queues.root(name) if tree.queues[name].spec.cohort_name else name)
             request = Request(
@@ -101,18 +101,18 @@ class FlavorAssigner(Core[Nomination]):
                 attempt=workload.attempt,
                 offset=state.offset,
                 owner=owner,
-                plans=offer.plans,
-                passed_over=offer.passed_over,
-                shortfalls=offer.shortfalls,
-                retry_at=offer.retry_at,
+                plans=assignment.plans,
+                passed_over=assignment.passed_over,
+                shortfalls=assignment.shortfalls,
+                retry_at=assignment.retry_at,
             )
             self._nominated.remove(workload.id)
             self._requested.add(request)
             self._ready.take(workload.id)
-            if offer.plans:
-                self._holds.add(workload, offer.plans[0])
-            if offer.wait:
-                refusal = offer.wait.refusal(workload, state.offset)
+            if assignment.plans:
+                self._assumed.add(workload, assignment.plans[0])
+            if assignment.wait:
+                refusal = assignment.wait.refusal(workload, state.offset)
                 yield Refused(workload=workload.id, attempt=workload.attempt, offset=state.offset, refusal=refusal)
             else:
                 yield request

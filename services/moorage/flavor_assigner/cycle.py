@@ -2,15 +2,15 @@
 
 from collections.abc import Container, Iterator
 
-from moorage.flavor_assigner.assumed import Holds
+from moorage.flavor_assigner.assumed import AssumedPlans
 from moorage.model.queueing import Queueing
 from moorage.quota.cohort_tree import Tree, Trial, Usage
-from moorage.quota.flavors.search import Option
+from moorage.quota.flavors.search import PlanDraft
 from moorage.quota.flavors.strategies import chooses_as_kueue
-from moorage.quota.ledger import Ledger, Offer
-from moorage.quota.order import Head, kept_by, tenant_order
+from moorage.quota.ledger import Assignment, Ledger
+from moorage.quota.order import Head, quota_kept_by, tenant_order
 from moorage.quota.preemption.base import goes_by_age
-from moorage.quota.tenant_order import Tenants
+from moorage.quota.tenant_order import TenantSorter
 from moorage.state.fold import State
 from moorage.state.pending.ready import ReadyQueue
 from moorage.state.pending.workload import PendingWorkload
@@ -20,129 +20,133 @@ class Cycle:
     """What a workload may have is decided on `log`. The holds only put that in order, or make it wait."""
 
     def __init__(
-        self, state: State, line: ReadyQueue, log: Ledger, holds: Holds, tree: Tree, queueing: Queueing
+        self, state: State, ready: ReadyQueue, committed: Ledger, assumed: AssumedPlans, tree: Tree, queueing: Queueing
     ) -> None:
         self._state = state
-        self._ready = line
-        self._log = log
-        self._holds = holds
+        self._ready = ready
+        self._committed = committed
+        self._assumed = assumed
         self._tree = tree
         self._fair = bool(queueing.fair_sharing)
-        by_policy = log.orders_tenants(next(iter(tree.queues)))
-        self._tenants = Tenants(state.policies, queueing, holds.last_turn) if by_policy else None
-        self._offers: dict[str, Offer] = {}
+        by_policy = committed.orders_tenants(next(iter(tree.queues)))
+        self._tenants = TenantSorter(state.policies, queueing, assumed.last_turn) if by_policy else None
+        self._assignments: dict[str, Assignment] = {}
         self._deferred: list[PendingWorkload] = []
-        self._waiters: dict[str, Head | None] = {}
+        self._blocked_heads: dict[str, Head | None] = {}
 
-    def run(self, nominated: Container[str]) -> Iterator[tuple[PendingWorkload, Offer]]:
+    def run(self, nominated: Container[str]) -> Iterator[tuple[PendingWorkload, Assignment]]:
         """The caller takes each out of the line, and holds its first plan, before asking for the next."""
         queues = sorted(self._tree.queues.keys() & self._ready.queues.keys())
         while queues and all(head.id in nominated for name in queues if (head := self._ready.head(name))):
-            heads: list[tuple[PendingWorkload, Offer]] = []
+            heads: list[tuple[PendingWorkload, Assignment]] = []
             for name in queues:
                 # A refusal takes nothing, so it does not use up its queue's turn.
                 while (head := self._ready.head(name)) and head.id in nominated:
-                    offer = self._offer(head)
-                    if offer.plans:
-                        heads.append((head, offer))
+                    assignment = self._assignment(head)
+                    if assignment.plans:
+                        heads.append((head, assignment))
                         break
-                    yield head, offer
+                    yield head, assignment
             if len(heads) < sum(name in self._ready.queues for name in queues):
                 break
             # The other tenants wait too, or they would have all the turns.
-            if any(self._holds.keep_back(workload) for workload, _ in heads):
+            if any(self._assumed.must_wait(workload) for workload, _ in heads):
                 break
-            yield from self._take_turns(heads)
-            stuck = {workload.cluster_queue for workload in self._deferred}
-            queues = [name for name in queues if name in self._ready.queues and name not in stuck]
+            yield from self._round(heads)
+            blocked = {workload.cluster_queue for workload in self._deferred}
+            queues = [name for name in queues if name in self._ready.queues and name not in blocked]
         for workload in self._deferred:
-            self._holds.remove(workload)
+            self._assumed.remove(workload)
 
-    def _take_turns(self, offers: list[tuple[PendingWorkload, Offer]]) -> Iterator[tuple[PendingWorkload, Offer]]:
-        ledger = self._holds.ledger
+    def _round(
+        self, assignments: list[tuple[PendingWorkload, Assignment]]
+    ) -> Iterator[tuple[PendingWorkload, Assignment]]:
+        ledger = self._assumed.ledger
         judged, heads = {}, []
-        for workload, offer in offers:
-            options = self._holds.reorder(workload, offer.options)
-            judged[workload.id] = offer, options
-            heads.append(Head(ledger.queue(workload.cluster_queue), workload, (options or offer.options)[0]))
+        for workload, assignment in assignments:
+            drafts = self._assumed.reorder(workload, assignment.drafts)
+            judged[workload.id] = assignment, drafts
+            heads.append(Head(ledger.queue(workload.cluster_queue), workload, (drafts or assignment.drafts)[0]))
         kept: dict[str, Usage] = {}
-        heads += self._strict_waiters() if heads else []
-        for turn, head in enumerate(self._tenants.order(heads) if self._tenants else tenant_order(heads, self._fair)):
+        heads += self._blocked_strict_heads() if heads else []
+        for index, head in enumerate(self._tenants.order(heads) if self._tenants else tenant_order(heads, self._fair)):
             queue, workload, _ = head
             if workload.id not in judged:
-                kept[queue.name] = kept_by(head)
+                kept[queue.name] = quota_kept_by(head)
                 continue
-            offer, options = judged[workload.id]
-            if turn and not (options and all(not each.victims and queue.fits(each.usage) for each in options)):
-                options = self._holds.reorder(workload, offer.options)
-            if options and kept:
-                offer, options = self._beside(kept, head, offer, options)
-            if options is None:
+            assignment, drafts = judged[workload.id]
+            if index and not (drafts and all(not each.victims and queue.fits(each.usage) for each in drafts)):
+                drafts = self._assumed.reorder(workload, assignment.drafts)
+            if drafts and kept:
+                assignment, drafts = self._restrict(kept, head, assignment, drafts)
+            if drafts is None:
                 # Until the holds in its way are answered, those after it must leave its quota alone.
                 self._deferred.append(workload)
-                self._holds.add(workload, offer.plans[0])
+                self._assumed.add(workload, assignment.plans[0])
             else:
-                yield workload, _narrowed(offer, options)
+                yield workload, _narrowed(assignment, drafts)
             if self._tenants:
                 # A policy chooses again after each, so it can give one tenant several in a row.
                 self._tenants.rounds[queue.name] += 1
                 return
 
-    def _beside(
-        self, kept: dict[str, Usage], head: Head, offer: Offer, options: list[Option]
-    ) -> tuple[Offer, list[Option] | None]:
+    def _restrict(
+        self, kept: dict[str, Usage], head: Head, assignment: Assignment, drafts: list[PlanDraft]
+    ) -> tuple[Assignment, list[PlanDraft] | None]:
         """What is left of an offer, given the quota that StrictFIFO heads before it keep."""
         name = head.queue.name
-        left = [option for option in options if _fits(self._log, name, option, kept)]
-        if left[:1] != options[:1] and chooses_as_kueue(head.queue.spec):
+        left = [draft for draft in drafts if _fits(self._committed, name, draft, kept)]
+        if left[:1] != drafts[:1] and chooses_as_kueue(head.queue.spec):
             # Kueue has chosen the flavor by now, and does not choose again.
             left = []
-        borrows_for_holds = options[0].level > offer.options[0].level
-        if not all(_fits(self._holds.ledger, name, option, kept) for option in left):
-            return offer, None
-        if len(left) == len(options):
-            return offer, options
-        if borrows_for_holds:
-            return offer, None
-        lost = {key for option in options if option not in left for key in option.usage}
+        borrows_for_assumed = drafts[0].level > assignment.drafts[0].level
+        if not all(_fits(self._assumed.ledger, name, draft, kept) for draft in left):
+            return assignment, None
+        if len(left) == len(drafts):
+            return assignment, drafts
+        if borrows_for_assumed:
+            return assignment, None
+        lost = {key for draft in drafts if draft not in left for key in draft.usage}
         keeper = min((queue for queue, usage in kept.items() if not lost.isdisjoint(usage)), default="")
         reason = f"the cohort's unused quota is held for the head of StrictFIFO ClusterQueue {keeper}"
-        return offer._replace(passed_over=(*offer.passed_over, ("", reason)), shortfalls=()), left
+        return assignment._replace(passed_over=(*assignment.passed_over, ("", reason)), shortfalls=()), left
 
-    def _strict_waiters(self) -> list[Head]:
+    def _blocked_strict_heads(self) -> list[Head]:
         """StrictFIFO heads with no plan, that wait for quota to which they are entitled."""
-        waiters = []
+        heads = []
         for name in self._tree.strict:
             id = self._state.queues.strict_head(name)
-            if id and id not in self._waiters:
-                choice = self._log.choice(self._state.pending[id])
-                awaited = choice.awaited if choice and not choice.options else None
-                queue = self._holds.ledger.queue(name)
-                self._waiters[id] = Head(queue, self._state.pending[id], awaited) if awaited else None
-            if waiter := self._waiters.get(id):
-                waiters.append(waiter)
-        return waiters
+            if id and id not in self._blocked_heads:
+                choice = self._committed.choice(self._state.pending[id])
+                awaited = choice.awaited if choice and not choice.drafts else None
+                queue = self._assumed.ledger.queue(name)
+                self._blocked_heads[id] = Head(queue, self._state.pending[id], awaited) if awaited else None
+            if head := self._blocked_heads.get(id):
+                heads.append(head)
+        return heads
 
-    def _offer(self, workload: PendingWorkload) -> Offer:
+    def _assignment(self, workload: PendingWorkload) -> Assignment:
         """The log stands still during a cycle, so twins share one."""
-        key = workload.id if goes_by_age(workload, self._log.queue(workload.cluster_queue)) else workload.class_key
-        if key not in self._offers:
-            self._offers[key] = self._log.plans_for(workload)
-        return self._offers[key]
+        key = (
+            workload.id if goes_by_age(workload, self._committed.queue(workload.cluster_queue)) else workload.class_key
+        )
+        if key not in self._assignments:
+            self._assignments[key] = self._committed.plans_for(workload)
+        return self._assignments[key]
 
 
-def _fits(ledger: Ledger, cluster_queue: str, option: Option, kept: dict[str, Usage]) -> bool:
+def _fits(ledger: Ledger, cluster_queue: str, draft: PlanDraft, kept: dict[str, Usage]) -> bool:
     queue = ledger.queue(cluster_queue)
-    with Trial(queue.tree, option.victims) as trial:
+    with Trial(queue.tree, draft.victims) as trial:
         for name, usage in kept.items():
             trial.add(ledger.queue(name), usage)
-        return queue.fits(option.usage)
+        return queue.fits(draft.usage)
 
 
-def _narrowed(offer: Offer, options: list[Option]) -> Offer:
+def _narrowed(assignment: Assignment, drafts: list[PlanDraft]) -> Assignment:
     """With the plans for these options only, in their order."""
-    kept, offered = ([(each.flavors, each.counts) for each in some] for some in (options, offer.options))
-    if kept == offered:
-        return offer
-    plans = dict(zip(offered, offer.plans, strict=True))
-    return offer._replace(plans=tuple(plans[each] for each in kept), options=tuple(options))
+    kept, allowed = ([(each.flavors, each.counts) for each in some] for some in (drafts, assignment.drafts))
+    if kept == allowed:
+        return assignment
+    plans = dict(zip(allowed, assignment.plans, strict=True))
+    return assignment._replace(plans=tuple(plans[each] for each in kept), drafts=tuple(drafts))

@@ -26,8 +26,8 @@ class QueueManager(Core[None]):
         self._ready = ReadyQueue(state)
         self._sent = InFlight[Work](state)
         # In flight: by ClusterQueue and lane, and the pods in no queue.
-        self._places: defaultdict[tuple[str, str], SortedList[QueueSortKey]] = defaultdict(SortedList)
-        self._turns: SortedList[DefaultSortKey] = SortedList()
+        self._queued_keys: defaultdict[tuple[str, str], SortedList[QueueSortKey]] = defaultdict(SortedList)
+        self._unqueued_keys: SortedList[DefaultSortKey] = SortedList()
         self._freed: dict[str, None] = {}
         self._deadlines: deque[tuple[float, Work]] = deque()
         # Placed pods keep their place in the window until they are bound, so the API server sets the pace.
@@ -53,20 +53,20 @@ class QueueManager(Core[None]):
     def _has_room_for(self, workload: PendingWorkload) -> bool:
         # Work behind it does not count. The binder may be holding that work back until this is answered.
         if workload.queued:
-            places = self._places.get((workload.cluster_queue, workload.ordered_local_queue))
-            return not places or len(places) < _QUEUE_WINDOW or places.bisect_left(workload.queue_order) < _QUEUE_WINDOW
+            keys = self._queued_keys.get((workload.cluster_queue, workload.ordered_local_queue))
+            return not keys or len(keys) < _QUEUE_WINDOW or keys.bisect_left(workload.queue_order) < _QUEUE_WINDOW
         room = self._settings.window - len(self._binding)
-        return len(self._turns) < room or self._turns.bisect_left(workload.default_order) < room
+        return len(self._unqueued_keys) < room or self._unqueued_keys.bisect_left(workload.default_order) < room
 
     def _nominate(self, workload: PendingWorkload, now: float) -> Work:
         uid, offset = workload.id, self._state.offset
         work: Work
         if workload.queued:
             work = Nomination(workload=uid, attempt=workload.attempt, offset=offset)
-            self._places[workload.cluster_queue, workload.ordered_local_queue].add(workload.queue_order)
+            self._queued_keys[workload.cluster_queue, workload.ordered_local_queue].add(workload.queue_order)
         else:
             work = Request(workload=uid, attempt=workload.attempt, offset=offset, owner=workload.owner)
-            self._turns.add(workload.default_order)
+            self._unqueued_keys.add(workload.default_order)
         self._ready.take(uid)
         self._sent.add(work)
         self._deadlines.append((now + self._settings.answer_deadline, work))
@@ -85,14 +85,14 @@ class QueueManager(Core[None]):
         for workload, work in self._sent.take_answered():
             if workload.id in state.placements:
                 self._binding[workload.id] = work
-            if workload.class_key in self._allowances and self._has_left_its_twins(workload):
+            if workload.class_key in self._allowances and self._left_its_class(workload):
                 self._allowances[workload.class_key] += 1
             self._put_back(workload)
         for uid in self._placements.take():
             if uid not in state.placements:
                 self._binding.pop(uid, None)
 
-    def _has_left_its_twins(self, workload: PendingWorkload) -> bool:
+    def _left_its_class(self, workload: PendingWorkload) -> bool:
         """It has started, or has had an offer of quota and been refused for want of nodes."""
         state = self._state
         return (
@@ -119,12 +119,12 @@ class QueueManager(Core[None]):
     def _put_back(self, workload: PendingWorkload) -> None:
         if workload.queued:
             key = workload.cluster_queue, workload.ordered_local_queue
-            self._places[key].remove(workload.queue_order)
-            if not self._places[key]:
-                del self._places[key]
+            self._queued_keys[key].remove(workload.queue_order)
+            if not self._queued_keys[key]:
+                del self._queued_keys[key]
             self._freed[workload.cluster_queue] = None
         else:
-            self._turns.remove(workload.default_order)
+            self._unqueued_keys.remove(workload.default_order)
         self._ready.put_back(workload.id)
         self._pace(workload.class_key)
 

@@ -15,7 +15,7 @@ from moorage.runtime.core import Core, Step
 from moorage.scorer.passed_over import passed_over
 from moorage.solver import queued, unqueued
 from moorage.solver.gang import occupants_of
-from moorage.solver.solution import Found, Hope
+from moorage.solver.solution import Feasibility, Solution
 from moorage.state.fold import State
 from moorage.state.in_flight import InFlight
 from moorage.state.pending.workload import PendingWorkload
@@ -57,8 +57,8 @@ class Scorer(Core[Request]):
                 self._forget(asked.id)
         if self._requested.items and (inbox or answered or self._unfinished):
             self._unfinished = False
-            stuck = self._try_each(self._requested.in_order(), self._place)
-            self._try_each(self._refuse_hopeless(stuck), self._preempt)
+            unplaced = self._try_each(self._requested.in_order(), self._place)
+            self._try_each(self._refuse_infeasible(unplaced), self._preempt)
         if not self._requested.items:
             self._placer.trials.clear()
         work, self._out = self._out, []
@@ -66,7 +66,7 @@ class Scorer(Core[Request]):
         self._unfinished &= bool(work)
         return Step(work=work, wake_at=now if self._unfinished else None)
 
-    def _for_a_while(self, asked: list[Asked]) -> Iterator[Asked]:
+    def _within_budget(self, asked: list[Asked]) -> Iterator[Asked]:
         last = self._cluster.moves + _MAX_MOVES
         for each in asked:
             if self._cluster.moves > last:
@@ -74,40 +74,42 @@ class Scorer(Core[Request]):
                 return
             yield each
 
-    def _try_each(self, asked: list[Asked], attempt: Callable[[PendingWorkload, Request], Found | None]) -> list[Asked]:
+    def _try_each(
+        self, asked: list[Asked], attempt: Callable[[PendingWorkload, Request], Solution | None]
+    ) -> list[Asked]:
         """Returns those that failed."""
         if not asked:
             return []
-        first, stuck = asked[0][0].node_order, []
+        first, unplaced = asked[0][0].node_order, []
         behind = sorted((w.node_order for w, _ in self._proposed.items.values() if w.node_order > first), reverse=True)
         failed: dict[str, Request] = {}
-        with self._cluster.without(id for rank in behind for id in self._occupants[rank.id]):
-            for workload, request in self._for_a_while(asked):
+        with self._cluster.without(id for key in behind for id in self._occupants[key.id]):
+            for workload, request in self._within_budget(asked):
                 while behind and behind[-1] < workload.node_order:
                     for id in self._occupants[behind.pop().id]:
                         self._cluster.restore(id)
-                twin = failed.get(workload.full_key)
-                if not (twin and twin.plans == request.plans) and (found := attempt(workload, request)):
+                earlier = failed.get(workload.full_key)
+                if not (earlier and earlier.plans == request.plans) and (found := attempt(workload, request)):
                     self._propose(request, found)
                 else:
                     failed[workload.full_key] = request
-                    stuck.append((workload, request))
-        return stuck
+                    unplaced.append((workload, request))
+        return unplaced
 
-    def _place(self, workload: PendingWorkload, request: Request) -> Found | None:
+    def _place(self, workload: PendingWorkload, request: Request) -> Solution | None:
         if self._placer.unsupported(workload.shape):
             return None
         return (queued.place if workload.queued else unqueued.place)(self._placer, workload, request)
 
-    def _refuse_hopeless(self, stuck: list[Asked]) -> list[Asked]:
+    def _refuse_infeasible(self, unplaced: list[Asked]) -> list[Asked]:
         """Returns those that preemption could help. The rest are refused, or left deferred."""
-        verdicts: dict[str, tuple[Request, Refusal | Hope]] = {}
+        verdicts: dict[str, tuple[Request, Refusal | Feasibility]] = {}
         preemptors: list[Asked] = []
         # A refusal rests on the log alone.
         with self._cluster.without(
-            [id for id in self._cluster.assumed if id not in self._state.occupants] if stuck else ()
+            [id for id in self._cluster.assumed if id not in self._state.occupants] if unplaced else ()
         ):
-            for workload, request in self._for_a_while(stuck):
+            for workload, request in self._within_budget(unplaced):
                 if len(preemptors) == _MAX_PREEMPTORS:
                     self._unfinished = True
                     break
@@ -115,29 +117,29 @@ class Scorer(Core[Request]):
                 if class_key not in verdicts or verdicts[class_key][0].plans != request.plans:
                     verdicts[class_key] = request, self._judge(workload, request)
                 verdict = verdicts[class_key][1]
-                if verdict is Hope.PREEMPTS:
+                if verdict is Feasibility.PREEMPTS:
                     preemptors.append((workload, request))
                 elif isinstance(verdict, Refusal):
                     offset = self._state.offset
                     self._answer(Refused(workload=workload.id, attempt=request.attempt, offset=offset, refusal=verdict))
         return preemptors
 
-    def _judge(self, workload: PendingWorkload, request: Request) -> Refusal | Hope:
+    def _judge(self, workload: PendingWorkload, request: Request) -> Refusal | Feasibility:
         if reason := self._placer.unsupported(workload.shape):
             return unsupported(workload.full_key, self._state.offset, reason)
         return (queued.judge if workload.queued else unqueued.judge)(self._placer, workload, request)
 
-    def _preempt(self, workload: PendingWorkload, request: Request) -> Found | None:
-        doomed = set(self._state.evictions)
+    def _preempt(self, workload: PendingWorkload, request: Request) -> Solution | None:
+        evicting = set(self._state.evictions)
         for _, proposal in self._proposed.items.values():
-            doomed.update(proposal.victims or ())
+            evicting.update(proposal.victims or ())
             if proposal.plan and proposal.plan.victims:
-                doomed.update(
+                evicting.update(
                     uid for uid in occupants_of(self._state, proposal.plan.victims) if uid in self._state.pods
                 )
-        return (queued.preempt if workload.queued else unqueued.preempt)(self._placer, workload, request, doomed)
+        return (queued.preempt if workload.queued else unqueued.preempt)(self._placer, workload, request, evicting)
 
-    def _propose(self, request: Request, found: Found) -> None:
+    def _propose(self, request: Request, found: Solution) -> None:
         for id, occupant in found.occupants.items():
             self._cluster.assume(id, occupant)
         self._occupants[request.workload] = list(found.occupants)

@@ -6,21 +6,21 @@ from itertools import islice
 from moorage.model.extension_points import FlavorOrder
 from moorage.model.policy_views import Flavor
 from moorage.model.queues import ClusterQueueSpec
-from moorage.quota.flavors.strategies import Bid, ranked
+from moorage.quota.flavors.strategies import FlavorFit, ranked
 from moorage.state.pending.workload import PendingWorkload
 from moorage.state.policy.guard import Guarded, Nonsense, PolicyError
 from moorage.state.policy.views import demand_of
 
 
 def preferred(
-    order: Guarded[FlavorOrder], spec: ClusterQueueSpec, workload: PendingWorkload, bids: Sequence[Bid]
-) -> list[Bid]:
-    demand, flavors = demand_of(workload, order.label_keys), [bid.view() for bid in bids]
-    left = {bid.flavor.name: bid for bid in bids}
+    order: Guarded[FlavorOrder], spec: ClusterQueueSpec, workload: PendingWorkload, fits: Sequence[FlavorFit]
+) -> list[FlavorFit]:
+    demand, flavors = demand_of(workload, order.label_keys), [fit.view() for fit in fits]
+    left = {fit.flavor.name: fit for fit in fits}
 
-    def question(policy: FlavorOrder) -> list[Bid]:
+    def question(policy: FlavorOrder) -> list[FlavorFit]:
         chosen = []
-        for flavor in islice(policy.order_flavors(demand, flavors), len(bids) + 1):
+        for flavor in islice(policy.order_flavors(demand, flavors), len(fits) + 1):
             if not isinstance(flavor, Flavor):
                 raise Nonsense(f"expected the flavors that it was given, got {type(flavor).__name__}")
             if flavor.name not in left:
@@ -29,6 +29,6 @@ def preferred(
         return chosen
 
     try:
-        return order.ask(workload.cluster_queue, question) if bids else []
+        return order.ask(workload.cluster_queue, question) if fits else []
     except PolicyError:
-        return ranked(spec, bids)
+        return ranked(spec, fits)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from moorage.events.work import Share
 from moorage.model.quantity import format_amount
 from moorage.model.queueing import Queueing
-from moorage.quota.cohort_tree import Holder, Key, Queue, Trial, Usage
+from moorage.quota.cohort_tree import Charged, Key, Queue, Trial, Usage
 from moorage.quota.flavors.eligibility import Need, agree, mismatch, needs_of
 from moorage.quota.flavors.policy import preferred
-from moorage.quota.flavors.strategies import Bid, Mode, Outcome, chooses_as_kueue, fits_first, ranked
-from moorage.quota.preemption.base import Contest, pare, preempts, reclaims
-from moorage.quota.preemption.classic import Classic
-from moorage.quota.preemption.fair import Fair
+from moorage.quota.flavors.strategies import FlavorFit, Mode, Outcome, chooses_as_kueue, fits_first, ranked
+from moorage.quota.preemption.base import VictimSearch, fill_back, preempts, reclaims
+from moorage.quota.preemption.classic import ClassicSearch
+from moorage.quota.preemption.fair import FairSearch
 from moorage.quota.preemption.policy import VictimOrders
 from moorage.state.fold import State
 from moorage.state.pending.workload import PendingWorkload
@@ -27,7 +27,7 @@ _MAX_STEPS = 8192
 Flavors = tuple[str, ...]
 
 
-class Option(NamedTuple):
+class PlanDraft(NamedTuple):
     flavors: Flavors
     # For each pod set.
     counts: tuple[int, ...]
@@ -35,11 +35,13 @@ class Option(NamedTuple):
     # How far up the tree it borrows.
     level: int
     # Those who are leaving already come first.
-    victims: tuple[Holder, ...] = ()
+    victims: tuple[Charged, ...] = ()
 
 
-def contest(queue: Queue, workload: PendingWorkload, usage: Usage, queueing: Queueing, orders: VictimOrders) -> Contest:
-    return (Fair if queueing.fair_sharing else Classic)(queue, workload, usage, queueing, orders)
+def victim_search(
+    queue: Queue, workload: PendingWorkload, usage: Usage, queueing: Queueing, orders: VictimOrders
+) -> VictimSearch:
+    return (FairSearch if queueing.fair_sharing else ClassicSearch)(queue, workload, usage, queueing, orders)
 
 
 def shares_of(needs: list[Need], flavors: Flavors, counts: tuple[int, ...]) -> tuple[Share, ...]:
@@ -49,7 +51,7 @@ def shares_of(needs: list[Need], flavors: Flavors, counts: tuple[int, ...]) -> t
     return tuple(map(Share, counts, by_resource))
 
 
-class Choice:
+class PlanSearch:
     """For a workload whose queue is open to it. It lasts only while the tree's usage stays as it is."""
 
     def __init__(
@@ -60,7 +62,7 @@ class Choice:
         self._queueing = queueing
         self.queue = queue
         self.workload = workload
-        self._can_free = preempts(queue) or bool(queue.tree.leaving)
+        self._can_free = preempts(queue) or bool(queue.tree.evicting)
         self._outcomes: dict[tuple[Key, int], Outcome] = {}
         self._steps = 0
         self._unsuited: dict[str, str] = {}
@@ -70,20 +72,20 @@ class Choice:
         shrinks = len(self._full) == 1 and 0 < workload.min_count < self._full[0]
         self.fewest = (workload.min_count,) if shrinks else self._full
         # The first choice at full size, if it is entitled to evict for that but finds no victims.
-        self.awaited: Option | None = None
-        self.options = self._options()
+        self.awaited: PlanDraft | None = None
+        self.drafts = self._drafts()
 
     def passed_over(self) -> tuple[tuple[str, str], ...]:
         """No text gives what is in use, or every release would rewrite the message of everything that waits."""
-        offered = {flavor for option in self.options for flavor in option.flavors}
+        planned = {flavor for draft in self.drafts for flavor in draft.flavors}
         reasons = self._left_out | self._unsuited
         for need in self.needs:
             for flavor in need.flavors:
-                if flavor.name not in offered and (reason := self._short(need, flavor.name)):
+                if flavor.name not in planned and (reason := self._shortage(need, flavor.name)):
                     reasons[flavor.name] = reason
         listed = [flavor.name for group in self.queue.spec.resource_groups for flavor in group.flavors]
-        pairs = tuple((name, reasons[name]) for name in listed if name in reasons and name not in offered)
-        if self.options or any(all(flavor.name in reasons for flavor in need.flavors) for need in self.needs):
+        pairs = tuple((name, reasons[name]) for name in listed if name in reasons and name not in planned)
+        if self.drafts or any(all(flavor.name in reasons for flavor in need.flavors) for need in self.needs):
             return pairs
         if self.awaited and len(self._full) == 1 and self.queue.spec.flavor_fungibility.preference:
             return (*pairs, ("", "flavorFungibility prefers waiting for its own quota to borrowing"))
@@ -99,7 +101,7 @@ class Choice:
                 suited.append(flavor)
         return Need(need.pod_set, need.charge, tuple(suited))
 
-    def _short(self, need: Need, flavor: str) -> str:
+    def _shortage(self, need: Need, flavor: str) -> str:
         usage, pools = need.usage(flavor, self.fewest[need.pod_set]), self.queue.pools
         for key, value in usage.items():
             if value > pools[key].potential:
@@ -110,98 +112,98 @@ class Choice:
         short = (key[1] for key, value in usage.items() if value > pools[key].available())
         return next((f"insufficient unused quota for {resource}" for resource in short), "")
 
-    def _options(self) -> list[Option]:
+    def _drafts(self) -> list[PlanDraft]:
         """Preempting at full size beats shrinking. Flavors that cannot hold it all follow, at the most they can."""
-        options = self._at(self._full, ())
+        drafts = self._at(self._full, ())
         smaller = range(self._full[0] - 1, self.fewest[0] - 1, -1)
-        while smaller and len(options) < MAX_PLANS:
-            taken = {option.flavors for option in options}
+        while smaller and len(drafts) < MAX_PLANS:
+            taken = {draft.flavors for draft in drafts}
             index = self._first_that_fits(smaller, taken)
             if index == len(smaller):
                 break
-            options += self._at((smaller[index],), taken)
+            drafts += self._at((smaller[index],), taken)
             smaller = smaller[index + 1 :]
         if self.fewest != self._full:
-            options += [shrunk for option in options if option.victims and (shrunk := self._without_victims(option))]
-        return options[:MAX_PLANS]
+            drafts += [shrunk for draft in drafts if draft.victims and (shrunk := self._without_victims(draft))]
+        return drafts[:MAX_PLANS]
 
-    def _without_victims(self, option: Option) -> Option | None:
+    def _without_victims(self, draft: PlanDraft) -> PlanDraft | None:
         """The most pods that its flavors have unused quota for, in case nodes cannot hold it as it is."""
 
         def usage(count: int) -> Usage:
-            pairs = zip(self.needs, option.flavors, strict=True)
+            pairs = zip(self.needs, draft.flavors, strict=True)
             return {key: value for need, flavor in pairs for key, value in need.usage(flavor, count).items()}
 
-        counts = range(option.counts[0] - 1, self.fewest[0] - 1, -1)
+        counts = range(draft.counts[0] - 1, self.fewest[0] - 1, -1)
         index = bisect_left(counts, True, key=lambda count: self.queue.fits(usage(count)))
         if index == len(counts):
             return None
         used = usage(counts[index])
-        return Option(option.flavors, (counts[index],), used, self.queue.level(used))
+        return PlanDraft(draft.flavors, (counts[index],), used, self.queue.level(used))
 
     def _first_that_fits(self, counts: range, taken: Collection[Flavors]) -> int:
         return bisect_left(counts, True, key=lambda count: any(self._feasible((count,), taken)))
 
-    def _at(self, counts: tuple[int, ...], taken: Collection[Flavors]) -> list[Option]:
-        options = list(islice(self._feasible(counts, taken), MAX_PLANS))
-        if len(options) > 1 and self._can_free and fits_first(self.queue.spec):
-            options.sort(key=lambda option: bool(option.victims))
-        return options
+    def _at(self, counts: tuple[int, ...], taken: Collection[Flavors]) -> list[PlanDraft]:
+        drafts = list(islice(self._feasible(counts, taken), MAX_PLANS))
+        if len(drafts) > 1 and self._can_free and fits_first(self.queue.spec):
+            drafts.sort(key=lambda draft: bool(draft.victims))
+        return drafts
 
-    def _feasible(self, counts: tuple[int, ...], taken: Collection[Flavors]) -> Iterator[Option]:
+    def _feasible(self, counts: tuple[int, ...], taken: Collection[Flavors]) -> Iterator[PlanDraft]:
         self._steps = 0
         first = not taken
-        for bids, usage in self._combinations(counts, (), {}):
-            flavors = tuple(bid.flavor.name for bid in bids)
+        for fits, usage in self._combinations(counts, (), {}):
+            flavors = tuple(fit.flavor.name for fit in fits)
             if flavors in taken:
                 continue
-            level = max((outcome.level for bid in bids for outcome in bid.outcomes), default=0)
-            victims = () if all(bid.fits for bid in bids) else self._victims(usage)
+            level = max((outcome.level for fit in fits for outcome in fit.outcomes), default=0)
+            victims = () if all(fit.fits for fit in fits) else self._victims(usage)
             if victims is not None:
-                yield Option(flavors, counts, usage, level, victims)
+                yield PlanDraft(flavors, counts, usage, level, victims)
             elif first:
                 if counts == self._full:
-                    self.awaited = Option(flavors, counts, usage, level)
-                if self._insists(bids):
+                    self.awaited = PlanDraft(flavors, counts, usage, level)
+                if self._waits_for(fits):
                     return
             first = False
 
-    def _insists(self, bids: tuple[Bid, ...]) -> bool:
+    def _waits_for(self, fits: tuple[FlavorFit, ...]) -> bool:
         """Kueue, having weighed a group's whole list, waits for the best flavor even if it finds no victims there."""
         if len(self._full) > 1 or not chooses_as_kueue(self.queue.spec):
             return False
-        return not any(bid.priority is not None or bid.ends_search for bid in bids if not bid.fits)
+        return not any(fit.priority is not None or fit.ends_search for fit in fits if not fit.fits)
 
     def _combinations(
-        self, counts: tuple[int, ...], chosen: tuple[Bid, ...], usage: Usage
-    ) -> Iterator[tuple[tuple[Bid, ...], Usage]]:
+        self, counts: tuple[int, ...], chosen: tuple[FlavorFit, ...], usage: Usage
+    ) -> Iterator[tuple[tuple[FlavorFit, ...], Usage]]:
         """Needs are met in order, and each sees what the earlier ones took."""
         if len(chosen) == len(self.needs):
             yield chosen, usage
             return
         need = self.needs[len(chosen)]
-        beside = [bid.flavor.name for bid, met in zip(chosen, self.needs, strict=False) if met.pod_set == need.pod_set]
-        bids, rules = [], self.queue.spec.flavor_fungibility
+        beside = [fit.flavor.name for fit, met in zip(chosen, self.needs, strict=False) if met.pod_set == need.pod_set]
+        fits, rules = [], self.queue.spec.flavor_fungibility
         for flavor in need.flavors:
             wanted = need.usage(flavor.name, counts[need.pod_set])
             outcomes = [self._outcome(key, usage.get(key, 0) + value) for key, value in wanted.items()]
             if Outcome(Mode.NO_FIT) not in outcomes and (not beside or agree(self._state, [*beside, flavor.name])):
-                bids.append(Bid(flavor, self._state.flavors[flavor.name].spec, wanted, outcomes, rules))
-        for index, bid in enumerate(self._ranked(bids)):
+                fits.append(FlavorFit(flavor, self._state.flavors[flavor.name].spec, wanted, outcomes, rules))
+        for index, fit in enumerate(self._ranked(fits)):
             self._steps += 1
             if self._steps > _MAX_STEPS:
                 return
             # A flavor that is out of reach matters only as the very first choice.
-            if self._can_free or bid.fits or (index == 0 and self._steps == len(chosen) + 1):
-                total = usage | {key: usage.get(key, 0) + value for key, value in bid.usage.items()}
-                yield from self._combinations(counts, (*chosen, bid), total)
+            if self._can_free or fit.fits or (index == 0 and self._steps == len(chosen) + 1):
+                total = usage | {key: usage.get(key, 0) + value for key, value in fit.usage.items()}
+                yield from self._combinations(counts, (*chosen, fit), total)
 
-    def _ranked(self, bids: list[Bid]) -> list[Bid]:
+    def _ranked(self, fits: list[FlavorFit]) -> list[FlavorFit]:
         chosen = self._state.policies.chosen.get(self.queue.name)
         if not (chosen and chosen.flavor_order):
-            return ranked(self.queue.spec, bids)
-        order = preferred(chosen.flavor_order, self.queue.spec, self.workload, bids)
-        left_out = {bid.flavor.name for bid in bids} - {bid.flavor.name for bid in order}
+            return ranked(self.queue.spec, fits)
+        order = preferred(chosen.flavor_order, self.queue.spec, self.workload, fits)
+        left_out = {fit.flavor.name for fit in fits} - {fit.flavor.name for fit in order}
         self._left_out |= dict.fromkeys(left_out, f"flavorOrder {chosen.flavor_order.name} leaves it out")
         return order
 
@@ -217,7 +219,7 @@ class Choice:
 
     def _outcome_of_preempting(self, key: Key, value: int) -> Outcome:
         queue, pool = self.queue, self.queue.pools[key]
-        with Trial(queue.tree, queue.tree.leaving.values()) as trial:
+        with Trial(queue.tree, queue.tree.evicting.values()) as trial:
             mode = Mode.RECLAIM
             if value > pool.available():
                 if not (value <= pool.quota or pool.lender(value).parent or self._evicts_to_borrow()):
@@ -235,17 +237,17 @@ class Choice:
         policy = self.queue.spec.preemption.borrow_within_cohort.policy
         return policy != "Never" or (bool(self._queueing.fair_sharing) and reclaims(self.queue))
 
-    def _search(self, usage: Usage) -> list[Holder] | None:
+    def _search(self, usage: Usage) -> list[Charged] | None:
         if not preempts(self.queue):
             return None
-        return contest(self.queue, self.workload, usage, self._queueing, self._orders).search()
+        return victim_search(self.queue, self.workload, usage, self._queueing, self._orders).search()
 
-    def _victims(self, usage: Usage) -> tuple[Holder, ...] | None:
+    def _victims(self, usage: Usage) -> tuple[Charged, ...] | None:
         """Nobody is evicted for quota that is on its way back already."""
         queue, tree = self.queue, self.queue.tree
-        with Trial(tree, sorted(tree.leaving.values())) as leaving:
+        with Trial(tree, sorted(tree.evicting.values())) as evicting:
             victims = [] if queue.fits(usage) else self._search(usage)
             if victims is None:
                 return None
             with Trial(tree, victims):
-                return (*pare(leaving, lambda: queue.fits(usage)), *victims)
+                return (*fill_back(evicting, lambda: queue.fits(usage)), *victims)

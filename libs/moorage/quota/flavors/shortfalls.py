@@ -9,33 +9,33 @@ from collections.abc import Iterable
 from moorage.events.decisions import Shortfall
 from moorage.model.queueing import Queueing
 from moorage.quota.cohort_tree import Queue, Trial, Usage
-from moorage.quota.flavors.search import Choice
-from moorage.quota.preemption.base import outranked, reclaims
+from moorage.quota.flavors.search import PlanSearch
+from moorage.quota.preemption.base import preemptible, reclaims
 
 
-def shortfalls(choice: Choice, queueing: Queueing) -> tuple[Shortfall, ...] | None:
+def shortfalls(search: PlanSearch, queueing: Queueing) -> tuple[Shortfall, ...] | None:
     """Empty if any release in the tree may help, and None if none can."""
-    home = choice.queue
-    if choice.options and reclaims(home):
+    home = search.queue
+    if search.drafts and reclaims(home):
         # It may be refused for want of nodes, and any release can change whom it may evict for those.
         return ()
-    offered = {pair for option in choice.options for pair in enumerate(option.flavors)}
+    planned = {pair for draft in search.drafts for pair in enumerate(draft.flavors)}
     # For each need, what it would take of each flavor that is not offered, but could be.
     wanted = [
         [
             usage
             for flavor in need.flavors
-            if (index, flavor.name) not in offered
-            and _possible(home, usage := need.usage(flavor.name, choice.fewest[need.pod_set]))
+            if (index, flavor.name) not in planned
+            and _possible(home, usage := need.usage(flavor.name, search.fewest[need.pod_set]))
         ]
-        for index, need in enumerate(choice.needs)
+        for index, need in enumerate(search.needs)
     ]
     # Pod sets that share a group compete, so a flavor can be offered to each and still be short for them together.
-    if choice.options and len(choice.fewest) > 1:
+    if search.drafts and len(search.fewest) > 1:
         return ()
-    if not (any(wanted) if choice.options else all(wanted)):
+    if not (any(wanted) if search.drafts else all(wanted)):
         return None
-    with Trial(home.tree, home.tree.leaving.values()) as trial:
+    with Trial(home.tree, home.tree.evicting.values()) as trial:
         # In a flat cohort under the classic rules, it can take from others only what is within its nominal quota.
         only_nominal = (
             len(home.path) == 2
@@ -43,9 +43,9 @@ def shortfalls(choice: Choice, queueing: Queueing) -> tuple[Shortfall, ...] | No
             and home.spec.preemption.borrow_within_cohort.policy == "Never"
         )
         for queue in home.tree.queues.values() if reclaims(home) and not only_nominal else [home]:
-            trial.add(queue, _total(holder.usage for holder in outranked(choice.workload, home, queue)), -1)
+            trial.add(queue, _total(charged.usage for charged in preemptible(search.workload, home, queue)), -1)
         bounds = [_bounds(home, usages, reclaims(home) and only_nominal) for usages in wanted]
-    if not choice.options:
+    if not search.drafts:
         # Every need must be met, so the bounds of any one will do.
         return next((tuple(each) for each in bounds if each), ())
     return () if None in bounds else tuple(shortfall for each in bounds for shortfall in each or ())

@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
     excess: int = 0
 
 
-class Bid(NamedTuple):
+class FlavorFit(NamedTuple):
     """A flavor that could meet a need."""
 
     flavor: FlavorQuotas
@@ -86,7 +86,7 @@ class Bid(NamedTuple):
         )
 
 
-Listed = TypeVar("Listed", Bid, Flavor)
+Listed = TypeVar("Listed", FlavorFit, Flavor)
 
 
 def strategy_of(spec: ClusterQueueSpec) -> str:
@@ -110,16 +110,16 @@ def heeds_borrowing(spec: ClusterQueueSpec) -> bool:
     return spec.flavor_fungibility.when_can_borrow == "TryNextFlavor" or strategy_of(spec) != "InOrder"
 
 
-def ranked(spec: ClusterQueueSpec, bids: Sequence[Bid]) -> list[Bid]:
+def ranked(spec: ClusterQueueSpec, fits: Sequence[FlavorFit]) -> list[FlavorFit]:
     """The strategy's choice, then its choice without that one, and so on. Ties keep the order of the list."""
-    if len(bids) < 2:
-        return list(bids)
+    if len(fits) < 2:
+        return list(fits)
     strategy = strategy_of(spec)
     if strategy == "MinimizeBorrowing":
-        return sorted(bids, key=lambda bid: (bid.tier, _borrowed(bid)))
+        return sorted(fits, key=lambda fit: (fit.tier, _borrowed(fit)))
     if strategy == "LowestCost":
-        return sorted(bids, key=lambda bid: (bid.tier, _cost(bid), _borrowed(bid)))
-    return in_listed_order(bids)
+        return sorted(fits, key=lambda fit: (fit.tier, _cost(fit), _borrowed(fit)))
+    return in_listed_order(fits)
 
 
 def in_listed_order(flavors: Sequence[Listed]) -> list[Listed]:
@@ -134,8 +134,8 @@ def in_listed_order(flavors: Sequence[Listed]) -> list[Listed]:
     return order
 
 
-def _worst(bid: Bid) -> Outcome:
-    return max(bid.outcomes, key=lambda outcome: _badness(bid.rules, outcome), default=Outcome(Mode.FIT))
+def _worst(fit: FlavorFit) -> Outcome:
+    return max(fit.outcomes, key=lambda outcome: _badness(fit.rules, outcome), default=Outcome(Mode.FIT))
 
 
 def _badness(rules: FlavorFungibility, outcome: Outcome) -> tuple[int, int]:
@@ -144,14 +144,14 @@ def _badness(rules: FlavorFungibility, outcome: Outcome) -> tuple[int, int]:
     return outcome.mode, outcome.level
 
 
-def _borrowed(bid: Bid) -> tuple[Fraction | int, Fraction | int]:
+def _borrowed(fit: FlavorFit) -> tuple[Fraction | int, Fraction | int]:
     """The largest part of a resource's request that is borrowed, then the sum, which orders as the mean does."""
-    pairs = zip(bid.usage.values(), bid.outcomes, strict=True)
+    pairs = zip(fit.usage.values(), fit.outcomes, strict=True)
     parts = [Fraction(min(outcome.excess, value), value) for value, outcome in pairs if outcome.excess > 0]
     return max(parts, default=0), sum(parts)
 
 
-def _cost(bid: Bid) -> Fraction | int:
-    prices = bid.spec.cost_per_hour
-    used = [(resource, value) for (_, resource), value in bid.usage.items() if resource in prices]
+def _cost(fit: FlavorFit) -> Fraction | int:
+    prices = fit.spec.cost_per_hour
+    used = [(resource, value) for (_, resource), value in fit.usage.items() if resource in prices]
     return sum(parse_quantity(prices[resource]) * value / priced_unit(resource) for resource, value in used)

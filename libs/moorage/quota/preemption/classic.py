@@ -6,51 +6,51 @@ from heapq import merge
 from itertools import chain, pairwise, takewhile
 from math import inf
 
-from moorage.quota.cohort_tree import Holder, Node, Queue, Trial
-from moorage.quota.preemption.base import Contest, pare, reclaims
+from moorage.quota.cohort_tree import Charged, Node, Queue, Trial
+from moorage.quota.preemption.base import VictimSearch, fill_back, reclaims
 
 
-class Classic(Contest):
-    def search(self) -> list[Holder] | None:
-        rivals = self._rivals()
-        for borrowing in self._passes(rivals):
+class ClassicSearch(VictimSearch):
+    def search(self) -> list[Charged] | None:
+        borrowers = self._borrowers()
+        for borrowing in self._attempts(borrowers):
             fits = partial(self._fits, borrowing)
             with Trial(self._home.tree) as trial:
-                for victim in chain(self._borrowers(rivals, borrowing), self._evictable(self._home)):
+                for victim in chain(self._reclaimable(borrowers, borrowing), self._evictable(self._home)):
                     trial.remove(victim)
                     if fits():
-                        return pare(trial, fits)
+                        return fill_back(trial, fits)
         return None
 
-    def _outsiders(self, trial: Trial) -> Iterator[Holder]:
+    def _cohort_candidates(self, trial: Trial) -> Iterator[Charged]:
         with Trial(self._home.tree) as before:
             for victim in trial.gone.values():
                 before.add(self._home.tree.queues[victim.queue], victim.usage)
-            rivals = self._rivals()
-        for holder in self._borrowers(rivals, borrowing=not self._home.within_nominal(self._usage)):
-            if holder.id not in trial.gone:
-                trial.remove(holder)
-                yield holder
+            borrowers = self._borrowers()
+        for victim in self._reclaimable(borrowers, borrowing=not self._home.within_nominal(self._usage)):
+            if victim.id not in trial.gone:
+                trial.remove(victim)
+                yield victim
 
-    def _permits_outsiders(self, victims: Sequence[Holder]) -> bool:
-        rivals = self._rivals()
+    def _permits_in_cohort(self, victims: Sequence[Charged]) -> bool:
+        borrowers = self._borrowers()
         with Trial(self._home.tree, victims):
             borrowing = not self._home.within_nominal(self._usage)
             for node, under in self._branches(victims).items():
-                if not self._before_last(under, partial(node.borrows, self._contested)):
+                if not self._passes_with_one_back(under, partial(node.borrows, self._contested)):
                     return False
                 if isinstance(node, Queue):
                     highest = max(victim.priority for victim in under)
-                    if node not in rivals or highest > self._ceiling(rivals[node], borrowing):
+                    if node not in borrowers or highest > self._ceiling(borrowers[node], borrowing):
                         return False
         return True
 
     def _fits(self, borrowing: bool) -> bool:
         return self._home.fits(self._usage) and (borrowing or self._home.within_nominal(self._usage))
 
-    def _rivals(self) -> dict[Queue, bool]:
+    def _borrowers(self) -> dict[Queue, bool]:
         """Queues that borrow what is contested, and whether the preemptor's side of the tree is owed its request."""
-        rivals: dict[Queue, bool] = {}
+        borrowers: dict[Queue, bool] = {}
         if reclaims(self._home):
             owed, wanted = False, self._usage
             for ours, cohort in pairwise(self._home.path):
@@ -59,8 +59,8 @@ class Classic(Contest):
                 wanted = {key: pools[key].passed_up(value) for key, value in wanted.items()}
                 for sibling in cohort.children:
                     if sibling is not ours:
-                        rivals |= dict.fromkeys(self._borrowing_under(sibling), owed)
-        return rivals
+                        borrowers |= dict.fromkeys(self._borrowing_under(sibling), owed)
+        return borrowers
 
     def _borrowing_under(self, node: Node) -> Iterator[Queue]:
         if node.borrows(self._contested):
@@ -69,15 +69,15 @@ class Classic(Contest):
             for child in node.children:
                 yield from self._borrowing_under(child)
 
-    def _passes(self, rivals: dict[Queue, bool]) -> tuple[bool, ...]:
+    def _attempts(self, borrowers: dict[Queue, bool]) -> tuple[bool, ...]:
         """Whether the preemptor may end up borrowing, in each attempt."""
-        if not rivals:
+        if not borrowers:
             return (True,)
         if self._home.spec.preemption.borrow_within_cohort.policy != "Never":
             return True, False
         if any((pool := self._home.pools[key]).used >= pool.quota for key in self._contested):
             return (True,)
-        return (True, False) if any(rivals.values()) else (False, True)
+        return (True, False) if any(borrowers.values()) else (False, True)
 
     def _ceiling(self, owed: bool, borrowing: bool) -> float:
         """The highest priority that it may evict from a rival, beyond what reclaimWithinCohort says."""
@@ -89,14 +89,16 @@ class Classic(Contest):
         threshold = rule.max_priority_threshold
         return min(self._workload.priority - 1, inf if threshold is None else threshold)
 
-    def _borrowers(self, rivals: dict[Queue, bool], borrowing: bool) -> Iterator[Holder]:
+    def _reclaimable(self, borrowers: dict[Queue, bool], borrowing: bool) -> Iterator[Charged]:
         """In order. A queue's turn ends when it, or a cohort above it, no longer borrows."""
         for owed in (True, False):
             ceiling = self._ceiling(owed, borrowing)
-            lines = [self._evictable(queue, ceiling) for queue in rivals if rivals[queue] == owed]
+            by_queue = [self._evictable(queue, ceiling) for queue in borrowers if borrowers[queue] == owed]
             # merge reads ahead, so the test is made again on what comes out.
             key = partial(self._orders.key, self._home) if self._home.spec.policies.victim_order else None
-            yield from filter(self._borrowed, merge(*(takewhile(self._borrowed, line) for line in lines), key=key))
+            yield from filter(
+                self._borrowed, merge(*(takewhile(self._borrowed, candidates) for candidates in by_queue), key=key)
+            )
 
-    def _borrowed(self, holder: Holder) -> bool:
-        return all(node.borrows(self._contested) for node in self._branch(self._home.tree.queues[holder.queue]))
+    def _borrowed(self, victim: Charged) -> bool:
+        return all(node.borrows(self._contested) for node in self._branch(self._home.tree.queues[victim.queue]))

@@ -5,16 +5,16 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
 from moorage.model.queueing import FairSharingStrategy, Queueing
-from moorage.quota.cohort_tree import FairShare, Holder, Node, Queue, Trial, Usage
-from moorage.quota.preemption.base import Contest, pare, reclaims
+from moorage.quota.cohort_tree import Charged, FairShare, Node, Queue, Trial, Usage
+from moorage.quota.preemption.base import VictimSearch, fill_back, reclaims
 from moorage.quota.preemption.policy import VictimOrders
 from moorage.state.pending.workload import PendingWorkload
 
 # Each queue's candidates, in order.
-Lines = dict[Queue, deque[Holder]]
+Candidates = dict[Queue, deque[Charged]]
 
 
-class Fair(Contest):
+class FairSearch(VictimSearch):
     """Every share is taken with the preemptor charged."""
 
     def __init__(
@@ -23,11 +23,11 @@ class Fair(Contest):
         super().__init__(home, workload, usage, queueing, orders)
         # A queue that stays within its nominal quota takes that back whatever the shares.
         self._owed = home.within_nominal({key: usage[key] for key in self._contested})
-        rivals = home.tree.queues.values() if reclaims(home) else ()
-        self._rivals = [queue for queue in rivals if queue is not home and queue.borrows(self._contested)]
-        self._shares_before = self._our_shares() if self._rivals else {}
+        borrowers = home.tree.queues.values() if reclaims(home) else ()
+        self._borrowers = [queue for queue in borrowers if queue is not home and queue.borrows(self._contested)]
+        self._shares_before = self._our_shares() if self._borrowers else {}
 
-    def search(self) -> list[Holder] | None:
+    def search(self) -> list[Charged] | None:
         spared: set[str] = set()
         while True:
             with Trial(self._home.tree) as trial:
@@ -35,7 +35,7 @@ class Fair(Contest):
                 if not any(self._fits() for _ in self._evict(trial, spared)):
                     return None
                 taken = set(trial.gone)
-                victims = pare(trial, self._fits)
+                victims = fill_back(trial, self._fits)
             if self.permits(victims):
                 return victims
             # The test passed only while some of our own side were counted out, and they turned out to be staying.
@@ -48,58 +48,58 @@ class Fair(Contest):
     def _evict(self, trial: Trial, spared: Collection[str]) -> Iterator[None]:
         """Removes one more victim at each step."""
         first, *second = self._queueing.fair_sharing
-        lines = self._lines([self._home, *self._rivals], spared)
-        rejected: Lines = {}
-        for queue in self._targets(lines):
+        by_queue = self._candidates_in([self._home, *self._borrowers], spared)
+        rejected: Candidates = {}
+        for queue in self._targets(by_queue):
             ours = self._our_shares()
-            while lines[queue]:
-                holder = lines[queue].popleft()
-                if queue is self._home or self._may_take(queue, holder, ours, [first]):
-                    trial.remove(holder)
+            while by_queue[queue]:
+                victim = by_queue[queue].popleft()
+                if queue is self._home or self._may_take(queue, victim, ours, [first]):
+                    trial.remove(victim)
                     yield
                     break
-                rejected.setdefault(queue, deque()).append(holder)
+                rejected.setdefault(queue, deque()).append(victim)
         for queue in self._targets(rejected) if second else ():
-            holder = rejected.pop(queue)[0]
-            if self._may_take(queue, holder, self._our_shares(), second):
-                trial.remove(holder)
+            victim = rejected.pop(queue)[0]
+            if self._may_take(queue, victim, self._our_shares(), second):
+                trial.remove(victim)
                 yield
 
-    def _outsiders(self, trial: Trial) -> Iterator[Holder]:
+    def _cohort_candidates(self, trial: Trial) -> Iterator[Charged]:
         trial.add(self._home, self._usage)
         # Taken once, since the scorer may leave out the very candidates that would lower them.
         ours = self._our_shares()
-        lines = self._lines(self._rivals, trial.gone)
-        for queue in self._targets(lines):
-            while lines[queue]:
-                holder = lines[queue].popleft()
-                if self._may_take(queue, holder, ours, self._queueing.fair_sharing):
-                    trial.remove(holder)
-                    yield holder
+        by_queue = self._candidates_in(self._borrowers, trial.gone)
+        for queue in self._targets(by_queue):
+            while by_queue[queue]:
+                victim = by_queue[queue].popleft()
+                if self._may_take(queue, victim, ours, self._queueing.fair_sharing):
+                    trial.remove(victim)
+                    yield victim
                     break
 
-    def _permits_outsiders(self, victims: Sequence[Holder]) -> bool:
+    def _permits_in_cohort(self, victims: Sequence[Charged]) -> bool:
         with Trial(self._home.tree, victims) as trial:
             trial.add(self._home, self._usage)
             ours = self._our_shares()
             for node, under in self._branches(victims).items():
-                if isinstance(node, Queue) and node not in self._rivals:
+                if isinstance(node, Queue) and node not in self._borrowers:
                     return False
-                if not self._before_last(under, partial(self._yields, node, node.share(), ours)):
+                if not self._passes_with_one_back(under, partial(self._may_lose, node, node.share(), ours)):
                     return False
         return True
 
-    def _yields(self, node: Node, after: FairShare, ours: dict[Node, FairShare]) -> bool:
+    def _may_lose(self, node: Node, after: FairShare, ours: dict[Node, FairShare]) -> bool:
         tested = node.parent in ours and not self._owed
         return node.borrows(node.pools) and (not tested or self._passes(node, after, ours, self._queueing.fair_sharing))
 
     def _may_take(
-        self, queue: Queue, holder: Holder, ours: dict[Node, FairShare], strategies: Sequence[FairSharingStrategy]
+        self, queue: Queue, victim: Charged, ours: dict[Node, FairShare], strategies: Sequence[FairSharingStrategy]
     ) -> bool:
         if self._owed:
             return True
         theirs = self._branch(queue)[-1]
-        with Trial(self._home.tree, [holder]):
+        with Trial(self._home.tree, [victim]):
             after = theirs.share()
         return self._passes(theirs, after, ours, strategies)
 
@@ -123,30 +123,30 @@ class Fair(Contest):
             trial.add(self._home, self._usage, -1)
             return self._home.fits(self._usage)
 
-    def _lines(self, queues: Sequence[Queue], spared: Collection[str]) -> Lines:
+    def _candidates_in(self, queues: Sequence[Queue], spared: Collection[str]) -> Candidates:
         return {queue: deque(each for each in self._evictable(queue) if each.id not in spared) for queue in queues}
 
-    def _targets(self, lines: Lines) -> Iterator[Queue]:
+    def _targets(self, by_queue: Candidates) -> Iterator[Queue]:
         """The queue to take from next, until none has a candidate left."""
-        nodes = {node for queue, line in lines.items() if line for node in queue.path}
-        while queue := self._highest(self._home.tree.root, lines, nodes):
+        nodes = {node for queue, candidates in by_queue.items() if candidates for node in queue.path}
+        while queue := self._highest(self._home.tree.root, by_queue, nodes):
             yield queue
 
-    def _highest(self, node: Node, lines: Lines, nodes: set[Node]) -> Queue | None:
+    def _highest(self, node: Node, by_queue: Candidates, nodes: set[Node]) -> Queue | None:
         """Descends by the highest share, and drops from `nodes` those that have nothing more to give."""
         if isinstance(node, Queue):
-            return node if lines.get(node) else None
+            return node if by_queue.get(node) else None
         ranked: list[tuple[tuple[object, ...], Node]] = []
         for child in node.children:
             if child in nodes and (child in self._home.path or child.borrows(child.pools)):
                 weightless, share = child.share()
                 if not isinstance(child, Queue):
                     ranked.append(((not weightless, -share, 0), child))
-                elif line := lines.get(child):
-                    first = self._orders.key(self._home, line[0])
+                elif candidates := by_queue.get(child):
+                    first = self._orders.key(self._home, candidates[0])
                     ranked.append(((not weightless, -share, 1, child is self._home, first), child))
         for _, child in sorted(ranked, key=lambda entry: entry[0]):
-            if queue := self._highest(child, lines, nodes):
+            if queue := self._highest(child, by_queue, nodes):
                 return queue
             nodes.discard(child)
         return None

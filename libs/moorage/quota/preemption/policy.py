@@ -5,7 +5,7 @@ from math import inf
 from typing import Any
 
 from moorage.model.extension_points import Protects
-from moorage.quota.cohort_tree import Holder, Queue
+from moorage.quota.cohort_tree import Charged, Queue
 from moorage.state.fold import State
 from moorage.state.policy.guard import Comparable, Guarded, PolicyError, comparable, number
 
@@ -25,30 +25,30 @@ class VictimOrders:
         self._answers.clear()
         self._failed.clear()
 
-    def arranged(self, home: Queue, queue: Queue, holders: Iterator[Holder]) -> Iterator[Holder]:
+    def ordered(self, home: Queue, queue: Queue, victims: Iterator[Charged]) -> Iterator[Charged]:
         """Those of `queue` that `home` may evict now, in order."""
         if not (home.spec.policies.victim_order or queue.spec.policies.victim_order):
-            return holders
-        exposed = [holder for holder in holders if not self.protects(home, holder)]
-        judge = home if home.spec.policies.victim_order else queue
-        return iter(sorted(exposed, key=lambda holder: self.key(judge, holder)))
+            return victims
+        unprotected = [victim for victim in victims if not self.protects(home, victim)]
+        decider = home if home.spec.policies.victim_order else queue
+        return iter(sorted(unprotected, key=lambda victim: self.key(decider, victim)))
 
-    def key(self, home: Queue, holder: Holder) -> tuple[Comparable, Holder]:
-        return self._answer(home.name, holder)[0] if home.spec.policies.victim_order else (), holder
+    def key(self, home: Queue, victim: Charged) -> tuple[Comparable, Charged]:
+        return self._answer(home.name, victim)[0] if home.spec.policies.victim_order else (), victim
 
-    def protects(self, home: Queue, holder: Holder) -> bool:
-        until = max(self._answer(home.name, holder)[1], self._answer(holder.queue, holder)[1])
+    def protects(self, home: Queue, victim: Charged) -> bool:
+        until = max(self._answer(home.name, victim)[1], self._answer(victim.queue, victim)[1])
         if until > self._now:
             self.protected_until = min(until, inf if self.protected_until is None else self.protected_until)
         return until > self._now
 
-    def _answer(self, queue: str, holder: Holder) -> tuple[Comparable, float]:
+    def _answer(self, queue: str, victim: Charged) -> tuple[Comparable, float]:
         chosen = self._state.policies.chosen.get(queue)
         if not (chosen and chosen.victim_order):
             return (), -inf
-        if (queue, holder.id) not in self._answers:
-            self._answers[queue, holder.id] = self._ask(chosen.victim_order, queue, holder.id)
-        key, until = self._answers[queue, holder.id]
+        if (queue, victim.id) not in self._answers:
+            self._answers[queue, victim.id] = self._ask(chosen.victim_order, queue, victim.id)
+        key, until = self._answers[queue, victim.id]
         return () if queue in self._failed else key, until
 
     def _ask(self, order: Guarded[Any], queue: str, id: str) -> tuple[Comparable, float]:
