@@ -67,6 +67,9 @@ class Tenant(msgspec.Struct, frozen=True, kw_only=True):
     share: float
     # Higher for one that was admitted from more recently. 0 if it never was.
     last_turn: int
+    # A tenant that borrows with a weight of 0 has an infinite `share`. This is then its share before weighting, which
+    # tells such tenants apart. It is 0 for all others.
+    zero_weight_share: float = 0.0
 
 
 class Flavor(msgspec.Struct, frozen=True, kw_only=True):

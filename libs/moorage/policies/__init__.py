@@ -21,6 +21,7 @@ from moorage.model.policy_views import Cluster, Demand, Flavor, LocalQueue, Runn
 from moorage.model.resources import check_resource_name
 from moorage.placement.points import NodeFilter, NodeScore, NodesView, PodView, ReadsAnnotations
 from moorage.quota.flavors.strategies import in_listed_order
+from moorage.quota.tenant_order import by_borrowing_level, by_share
 
 __all__ = [
     "AdmissionFilter",
@@ -50,6 +51,8 @@ __all__ = [
     "TenantOrder",
     "VictimOrder",
     "Workload",
+    "by_borrowing_level",
+    "by_share",
     "check_resource_name",
     "in_listed_order",
     "parse_duration",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from math import inf
 from typing import NamedTuple, Self
 
 from moorage.model.quantity import amount, parse_quantity
@@ -26,10 +27,12 @@ class Charged(NamedTuple):
 
 
 class FairShare(NamedTuple):
-    """How much a node borrows, for its weight. One that borrows with no weight is above all others."""
+    """How much a node borrows, for its weight. Lower is more deserving."""
 
-    weightless: bool
-    value: float
+    # Infinite for a node that borrows with a weight of 0.
+    weighted: float
+    # For such a node, the share before weighting, so that two of them still compare. 0 for all others.
+    zero_weight: float = 0.0
 
 
 class Pool:
@@ -137,14 +140,14 @@ class Node:
     def share(self) -> FairShare:
         """Its dominant resource's part of all that it could be lent, in thousandths."""
         if self.parent is None:
-            return FairShare(False, 0.0)
+            return FairShare(0.0)
         borrowed: dict[str, int] = {}
         for (_, resource), pool in self.pools.items():
             if pool.used > pool.quota:
                 borrowed[resource] = borrowed.get(resource, 0) + pool.used - pool.quota
         lendable = self.parent.lendable
         ratio = max((value * 1000 / lendable[name] for name, value in borrowed.items() if name in lendable), default=0)
-        return FairShare(False, ratio / self.weight) if self.weight else FairShare(ratio > 0, ratio)
+        return FairShare(ratio / self.weight) if self.weight else FairShare(inf if ratio else 0.0, ratio)
 
     @cached_property
     def lendable(self) -> dict[str, int]:

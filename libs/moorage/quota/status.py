@@ -9,8 +9,7 @@ from moorage.quota.cohort_tree import Charged, Node, Queue, Trial
 
 
 def share_status(node: Node | None) -> dict[str, Any]:
-    weightless, value = node.share() if node else (False, 0)
-    return {"fairSharing": {"weightedShare": LARGEST if weightless else min(ceil(value), LARGEST)}}
+    return {"fairSharing": {"weightedShare": ceil(min(node.share().weighted, LARGEST)) if node else 0}}
 
 
 def queue_status(queue: Queue, reservations: Iterable[Charged]) -> dict[str, Any]:

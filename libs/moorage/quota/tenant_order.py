@@ -1,78 +1,116 @@
-"""The order of tenants in a cohort tree that has a tenantOrder. Each cohort picks among its own children."""
+"""Which tenant goes first, among the heads of the ClusterQueues in one cohort tree.
 
-from collections import Counter
+The order is a tournament. Each cohort compares its children by the best head below each, using its tenantOrder policy.
+A cohort that has no policy, or whose policy has failed, uses the default order, which is Kueue's.
+"""
+
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from math import inf
+from contextlib import suppress
+from heapq import heappop, heappush
+from typing import NamedTuple
 
 from moorage.model.extension_points import TenantOrder
 from moorage.model.policy_views import Tenant
 from moorage.model.queueing import Queueing
 from moorage.quota.cohort_tree import Node, Queue, Trial
-from moorage.quota.order import Head
+from moorage.quota.flavors.search import PlanDraft
+from moorage.state.pending.workload import DefaultSortKey, PendingWorkload
 from moorage.state.policy.guard import Comparable, Guarded, Policies, PolicyError, comparable
 from moorage.state.policy.views import view_of
 
 
+class Head(NamedTuple):
+    """The next workload of a ClusterQueue, with the plan that it prefers."""
+
+    queue: Queue
+    workload: PendingWorkload
+    draft: PlanDraft
+
+
+class _Figures(NamedTuple):
+    """The fields of `Tenant` that the default order reads. A whole `Tenant` is slow to build for every head."""
+
+    round: int
+    borrowing_level: int
+    borrows: bool = False
+    share: float = 0.0
+    zero_weight_share: float = 0.0
+
+
+def by_borrowing_level(tenant: Tenant | _Figures) -> tuple[int, int]:
+    """Kueue's classic order: one workload from each queue in a round, and those that need not borrow first."""
+    return tenant.round, tenant.borrowing_level
+
+
+def by_share(tenant: Tenant | _Figures) -> tuple[bool, float, float]:
+    """Kueue's order within a round under fair sharing: tenants that need not borrow, and then the lowest share."""
+    return tenant.borrows, tenant.share, tenant.zero_weight_share
+
+
 class TenantSorter:
-    """For one cycle."""
+    """Orders heads during one cycle. A policy that fails is not asked again for that cohort until the next cycle."""
 
     def __init__(self, policies: Policies, queueing: Queueing, last_turn: Callable[[str], int]) -> None:
         self._policies = policies
         self._queueing = queueing
         self._last_turn = last_turn
         self._failed: set[Node] = set()
-        # How many each ClusterQueue has been given.
-        self.rounds = Counter[str]()
+        # By ClusterQueue, the value of `Tenant.round`. Only a caller that sorts again after each pick raises it.
+        self.rounds = defaultdict[str, int](int)
 
     def order(self, heads: Sequence[Head]) -> Iterator[Head]:
-        left = list(heads)
-        while left:
-            winner = self._winner(left, depth=1)
-            left = [head for head in left if head is not winner]
-            yield winner
+        """Yields the heads, best first. Quota that the caller charges for one counts in the choice of the next."""
+        left = {head.workload.id: head for head in heads}
+        while len(left) > 1:
+            # If a policy fails, the tournament starts again with the remaining heads and without that policy.
+            with suppress(PolicyError):
+                for head in self._tournament(list(left.values()), depth=1):
+                    yield left.pop(head.workload.id)
+        yield from left.values()
 
-    def _winner(self, heads: list[Head], depth: int) -> Head:
-        if len(heads) == 1:
-            return heads[0]
+    def _tournament(self, heads: Sequence[Head], depth: int) -> Iterator[Head]:
+        """Orders heads that are all below one cohort. That cohort is at `depth` in the tree, where the root is at 1."""
+        policy = self._policy_of(heads[0].queue.path[-depth])
         children: dict[Node, list[Head]] = {}
         for head in heads:
             children.setdefault(head.queue.path[-1 - depth], []).append(head)
-        winners = [(child, self._winner(members, depth + 1)) for child, members in children.items()]
-        keys = self._keys(heads[0].queue.path[-depth], [(self._view(*each), each[1]) for each in winners])
-        return min(zip(keys, winners, strict=True), key=lambda each: (each[0], each[1][1].workload.default_order))[1][1]
+        heap: list[tuple[Comparable, DefaultSortKey, Head, Node, Iterator[Head]]] = []
 
-    def _keys(self, cohort: Node, tenants: list[tuple[Tenant, Head]]) -> list[Comparable]:
-        if cohort not in self._failed and (order := self._order_of(cohort)):
-            try:
-                return [order.ask(head.queue.name, partial(_key, tenant)) for tenant, head in tenants]
-            except PolicyError:
-                self._failed.add(cohort)
-        if self._queueing.fair_sharing:
-            return [(tenant.round, tenant.borrows, tenant.share) for tenant, _ in tenants]
-        return [(tenant.round, tenant.borrowing_level) for tenant, _ in tenants]
+        def enter(child: Node, winners: Iterator[Head]) -> None:
+            if head := next(winners, None):
+                heappush(heap, (self._key(child, head, policy), head.workload.default_order, head, child, winners))
 
-    def _order_of(self, cohort: Node) -> Guarded[TenantOrder] | None:
+        for child, members in children.items():
+            enter(child, self._tournament(members, depth + 1) if len(members) > 1 else iter(members))
+        while heap:
+            _, _, head, child, winners = heappop(heap)
+            yield head
+            # Charging a head changes only its own child's share, so the other keys in the heap are still right.
+            enter(child, winners)
+
+    def _policy_of(self, cohort: Node) -> Guarded[TenantOrder] | None:
+        """The cohort's own tenantOrder, or else its nearest ancestor's, or else the Configuration's."""
         named = ((node.name, node.tenant_order) for node in cohort.path if node.tenant_order)
         name, choice = next(named, ("", self._queueing.tenant_order))
-        order = self._policies.tenant_order(name, choice) if choice else None
+        order = self._policies.tenant_order(name, choice) if choice and cohort not in self._failed else None
         return order if isinstance(order, Guarded) else None
 
-    def _view(self, node: Node, head: Head) -> Tenant:
-        with Trial(head.queue.tree) as trial:
-            trial.add(head.queue, head.draft.usage)
-            borrows, (weightless, share) = node.borrows(head.draft.usage), node.share()
-        return Tenant(
-            name=node.name,
-            weight=node.weight,
-            head=view_of(head.workload),
-            round=self.rounds[head.queue.name],
-            borrowing_level=head.draft.level,
-            borrows=borrows,
-            share=inf if weightless else share,
-            last_turn=max(self._last_turn(each.name) for each in node.walk() if isinstance(each, Queue)),
-        )
-
-
-def _key(tenant: Tenant, policy: TenantOrder) -> Comparable:
-    return comparable(policy.tenant_key(tenant))
+    def _key(self, node: Node, head: Head, policy: Guarded[TenantOrder] | None) -> Comparable:
+        """The sort key of the tenant `node` among its siblings, if it admits `head` next."""
+        queue, workload, draft = head
+        if not (policy or self._queueing.fair_sharing):
+            return by_borrowing_level(_Figures(self.rounds[queue.name], draft.level))
+        with Trial(queue.tree) as trial:
+            trial.add(queue, draft.usage)
+            figures = _Figures(self.rounds[queue.name], draft.level, node.borrows(draft.usage), *node.share())
+        if not policy:
+            return figures.round, by_share(figures)
+        turn = max(self._last_turn(each.name) for each in node.walk() if isinstance(each, Queue))
+        view = Tenant(name=node.name, weight=node.weight, head=view_of(workload), last_turn=turn, **figures._asdict())
+        try:
+            return policy.ask(queue.name, lambda order: comparable(order.tenant_key(view)))
+        except PolicyError:
+            assert node.parent
+            self._failed.add(node.parent)
+            raise

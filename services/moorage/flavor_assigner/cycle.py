@@ -8,9 +8,8 @@ from moorage.quota.cohort_tree import Tree, Trial, Usage
 from moorage.quota.flavors.search import PlanDraft
 from moorage.quota.flavors.strategies import chooses_as_kueue
 from moorage.quota.ledger import Assignment, Ledger
-from moorage.quota.order import Head, quota_kept_by, tenant_order
 from moorage.quota.preemption.base import goes_by_age
-from moorage.quota.tenant_order import TenantSorter
+from moorage.quota.tenant_order import Head, TenantSorter
 from moorage.state.fold import State
 from moorage.state.pending.ready import ReadyQueue
 from moorage.state.pending.workload import PendingWorkload
@@ -27,9 +26,8 @@ class Cycle:
         self._committed = committed
         self._assumed = assumed
         self._tree = tree
-        self._fair = bool(queueing.fair_sharing)
-        by_policy = committed.orders_tenants(next(iter(tree.queues)))
-        self._tenants = TenantSorter(state.policies, queueing, assumed.last_turn) if by_policy else None
+        self._by_policy = committed.orders_tenants(next(iter(tree.queues)))
+        self._tenants = TenantSorter(state.policies, queueing, assumed.last_turn)
         self._assignments: dict[str, Assignment] = {}
         self._deferred: list[PendingWorkload] = []
         self._blocked_heads: dict[str, Head | None] = {}
@@ -69,10 +67,10 @@ class Cycle:
             heads.append(Head(ledger.queue(workload.cluster_queue), workload, (drafts or assignment.drafts)[0]))
         kept: dict[str, Usage] = {}
         heads += self._blocked_strict_heads() if heads else []
-        for index, head in enumerate(self._tenants.order(heads) if self._tenants else tenant_order(heads, self._fair)):
+        for index, head in enumerate(self._tenants.order(heads)):
             queue, workload, _ = head
             if workload.id not in judged:
-                kept[queue.name] = quota_kept_by(head)
+                kept[queue.name] = _kept_by(head)
                 continue
             assignment, drafts = judged[workload.id]
             if index and not (drafts and all(not each.victims and queue.fits(each.usage) for each in drafts)):
@@ -85,7 +83,7 @@ class Cycle:
                 self._assumed.add(workload, assignment.plans[0])
             else:
                 yield workload, _narrowed(assignment, drafts)
-            if self._tenants:
+            if self._by_policy:
                 # A policy chooses again after each, so it can give one tenant several in a row.
                 self._tenants.rounds[queue.name] += 1
                 return
@@ -133,6 +131,19 @@ class Cycle:
         if key not in self._assignments:
             self._assignments[key] = self._committed.plans_for(workload)
         return self._assignments[key]
+
+
+def _kept_by(head: Head) -> Usage:
+    """The quota that a blocked StrictFIFO head keeps from the heads after it, as in Kueue."""
+    if head.queue.spec.preemption.reclaim_within_cohort == "Any":
+        # This queue can always take its quota back, so others may borrow it meanwhile.
+        return {}
+    kept = {}
+    for key, value in head.draft.usage.items():
+        pool = head.queue.pools[key]
+        limit = pool.borrowing_limit if head.draft.level else 0
+        kept[key] = value if limit is None else min(value, pool.quota + limit - pool.used)
+    return {key: value for key, value in kept.items() if value > 0}
 
 
 def _fits(ledger: Ledger, cluster_queue: str, draft: PlanDraft, kept: dict[str, Usage]) -> bool:

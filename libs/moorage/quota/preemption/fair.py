@@ -139,12 +139,12 @@ class FairSearch(VictimSearch):
         ranked: list[tuple[tuple[object, ...], Node]] = []
         for child in node.children:
             if child in nodes and (child in self._home.path or child.borrows(child.pools)):
-                weightless, share = child.share()
+                share, tie = child.share()
                 if not isinstance(child, Queue):
-                    ranked.append(((not weightless, -share, 0), child))
+                    ranked.append(((-share, -tie, 0), child))
                 elif candidates := by_queue.get(child):
                     first = self._orders.key(self._home, candidates[0])
-                    ranked.append(((not weightless, -share, 1, child is self._home, first), child))
+                    ranked.append(((-share, -tie, 1, child is self._home, first), child))
         for _, child in sorted(ranked, key=lambda entry: entry[0]):
             if queue := self._highest(child, by_queue, nodes):
                 return queue
