@@ -21,7 +21,7 @@ def test_within_a_queue(policy, for_one, for_two):
     books.run("newer", "x")
     books.run("low", "x", priority=-1)
     assignments = map(books.ledger.plans_for, workloads)
-    assert [list(assignment.plans[0].victims) if assignment.plans else None for assignment in assignments] == [
+    assert [list(each.plans[0].victims) if each.plans else None for each in assignments] == [
         for_one,
         for_two,
         None,

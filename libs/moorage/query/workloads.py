@@ -11,7 +11,7 @@ from moorage.model.meta import Struct, qualified
 from moorage.model.names import ON_HOLD
 from moorage.query.forecast import Prospects, name_of
 from moorage.query.snapshot import Snapshot
-from moorage.quota.reasons import by_flavor
+from moorage.quota.flavors.search import by_flavor
 from moorage.state.pending.assembly import in_order, is_over
 from moorage.state.pending.workload import PendingWorkload
 

@@ -1,7 +1,7 @@
 """Asks a queue's admission filters, and notes what they read, which is what can end their refusal."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from functools import partial
 from typing import NamedTuple
 
@@ -84,12 +84,12 @@ class Filters:
         self._totals = self._totals or _Totals(self._state)
         return self._totals
 
-    def wait(self, workload: PendingWorkload, assumed: Mapping[str, PendingWorkload], now: float) -> Wait | None:
+    def wait(self, workload: PendingWorkload, assumed: Collection[PendingWorkload], now: float) -> Wait | None:
         """Why it must wait, if so. Those in `held` count as admitted."""
         queue = workload.cluster_queue
         chosen = self._state.policies.chosen.get(queue)
         for each in chosen.filters if chosen else ():
-            others = [other for id, other in assumed.items() if id != workload.id]
+            others = [other for other in assumed if other.id != workload.id]
             cluster = _Cluster(self._state, self, queue, others, now)
             try:
                 reason = each.ask(queue, partial(_reason, demand_of(workload, each.label_keys), cluster))
@@ -125,10 +125,8 @@ class _Cluster:
 
     def free(self, resource: str) -> int:
         pod_sets = (pod_set for each in self._assumed for pod_set in each.pod_sets)
-        assumed = sum(
-            each.size * (1 if resource == "pods" else each.shape.requests.get(resource, 0)) for each in pod_sets
-        )
-        return self.capacity(resource) - self._filters.totals().used[resource] - assumed
+        assumed = (each.size * (1 if resource == "pods" else each.shape.requests.get(resource, 0)) for each in pod_sets)
+        return self.capacity(resource) - self._filters.totals().used[resource] - sum(assumed)
 
     def _wait(self, message: str) -> Wait:
         read = self._labels_read

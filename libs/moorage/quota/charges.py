@@ -3,7 +3,7 @@
 from fractions import Fraction
 from math import ceil
 
-from moorage.model.quantity import LARGEST, Amounts, parse_quantity
+from moorage.model.quantity import LARGEST, Amounts, amount, parse_quantity
 from moorage.model.queueing import Queueing
 
 
@@ -13,15 +13,11 @@ def charge(requests: Amounts, queueing: Queueing) -> Amounts:
     rules = [rule for rule in queueing.transformations if rule.input in kept]
     if not rules:
         return kept
-    units = {name: Fraction(value, _per_unit(name)) for name, value in kept.items()}
+    units = {name: Fraction(value, amount(name, 1)) for name, value in kept.items()}
     replaced = {rule.input for rule in rules if rule.strategy == "Replace"}
     totals = {name: value for name, value in units.items() if name not in replaced}
     for rule in rules:
         used = units[rule.input] * units.get(rule.multiply_by, 1)
         for name, factor in rule.outputs.items():
             totals[name] = totals.get(name, 0) + used * parse_quantity(factor)
-    return {name: min(ceil(value * _per_unit(name)), LARGEST) for name, value in totals.items()}
-
-
-def _per_unit(resource: str) -> int:
-    return 1000 if resource == "cpu" else 1
+    return {name: min(ceil(value * amount(name, 1)), LARGEST) for name, value in totals.items()}

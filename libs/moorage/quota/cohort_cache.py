@@ -2,17 +2,10 @@
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from enum import Enum, auto
 
 from moorage.model.queues import ClusterQueueSpec, CohortSpec
-from moorage.quota.cohort_tree import Charged, Node, Queue, Tree
+from moorage.quota.cohort_tree import Charged, ChargeState, Node, Queue, Tree
 from moorage.state.table import Index
-
-
-class ChargeState(Enum):
-    ASSUMED = auto()
-    ADMITTED = auto()
-    EVICTING = auto()
 
 
 class CohortCache:
@@ -24,7 +17,7 @@ class CohortCache:
         self._member_cohorts = Index[str, None]()
         self._queues: dict[str, Queue] = {}
         self._cohorts: dict[str, Node] = {}
-        self.charges: dict[str, tuple[Charged, ChargeState]] = {}
+        self.charges: dict[str, Charged] = {}
         # Both by queue, which need not exist.
         self._by_queue = Index[str, Charged]()
         self._evictable = defaultdict[str, list[Charged]](list)
@@ -77,31 +70,30 @@ class CohortCache:
             self._queues.pop(name, None)
             self._evictable.pop(name, None)
 
-    def charge(self, charged: Charged, state: ChargeState) -> None:
+    def charge(self, charged: Charged) -> None:
         """Replaces whatever its id was charged."""
-        if self.charges.get(charged.id) == (charged, state):
+        if self.charges.get(charged.id) == charged:
             return
         self.discharge(charged.id)
         queue = self.queue(charged.queue)
-        self.charges[charged.id] = charged, state
+        self.charges[charged.id] = charged
         self._by_queue.add(charged.queue, charged.id, charged)
         queue.add(charged.usage)
-        if state is ChargeState.ADMITTED:
+        if charged.state is ChargeState.ADMITTED:
             insort(queue.evictable, charged)
-        elif state is ChargeState.EVICTING:
+        elif charged.state is ChargeState.EVICTING:
             queue.tree.evicting[charged.id] = charged
 
     def discharge(self, id: str) -> None:
-        if id not in self.charges:
+        if (charged := self.charges.get(id)) is None:
             return
-        charged, state = self.charges[id]
         queue = self.queue(charged.queue)
         del self.charges[id]
         self._by_queue.discard(charged.queue, id)
         queue.add(charged.usage, -1)
-        if state is ChargeState.ADMITTED:
+        if charged.state is ChargeState.ADMITTED:
             del queue.evictable[bisect_left(queue.evictable, charged)]
-        elif state is ChargeState.EVICTING:
+        elif charged.state is ChargeState.EVICTING:
             del queue.tree.evicting[id]
 
     def _parent(self, cohort: str) -> str:
@@ -131,7 +123,7 @@ class CohortCache:
         for name, queue in tree.queues.items():
             for id, charged in self._by_queue.members(name).items():
                 queue.add(charged.usage)
-                if self.charges[id][1] is ChargeState.EVICTING:
+                if charged.state is ChargeState.EVICTING:
                     tree.evicting[id] = charged
 
     def _drop_tree(self, member: Node | None) -> None:

@@ -1,6 +1,7 @@
 """The arithmetic of a cohort tree, whose leaves are ClusterQueues and whose inner nodes are cohorts."""
 
 from collections.abc import Iterable, Iterator
+from enum import Enum, auto
 from functools import cached_property
 from math import inf
 from typing import NamedTuple, Self
@@ -14,16 +15,25 @@ Key = tuple[str, str]
 Usage = dict[Key, int]
 
 
+class ChargeState(Enum):
+    # Counted in memory, and not yet on the log.
+    ASSUMED = auto()
+    ADMITTED = auto()
+    # Evicted, or the victim of an assumed plan. It stays charged until its pods have left.
+    EVICTING = auto()
+
+
 class Charged(NamedTuple):
     """A workload that is charged. They sort as victims are chosen: by priority, then the latest admitted."""
 
     priority: int
-    negated_at: float
+    negated_admitted_at: float
     id: str
     queue: str
     queued_at: float
     usage: Usage
     preemptions: int
+    state: ChargeState
 
 
 class FairShare(NamedTuple):
@@ -137,6 +147,9 @@ class Node:
     def borrows(self, keys: Iterable[Key]) -> bool:
         return any((pool := self.pools[key]).used > pool.quota for key in keys)
 
+    def within_nominal(self, usage: Usage) -> bool:
+        return all((pool := self.pools[key]).used + value <= pool.quota for key, value in usage.items())
+
     def share(self) -> FairShare:
         """Its dominant resource's part of all that it could be lent, in thousandths."""
         if self.parent is None:
@@ -175,9 +188,6 @@ class Queue(Node):
 
     def fits(self, usage: Usage) -> bool:
         return all(value <= self.pools[key].available() for key, value in usage.items())
-
-    def within_nominal(self, usage: Usage) -> bool:
-        return all((pool := self.pools[key]).used + value <= pool.quota for key, value in usage.items())
 
     def level(self, usage: Usage) -> int:
         """How far up the tree it must go to borrow this much more. 0 if it need not borrow."""

@@ -1,6 +1,7 @@
 """Quota as the log has it, with what is promised to work that is not on the log yet."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 from math import inf
 from typing import Any, NamedTuple
 
@@ -9,17 +10,21 @@ from moorage.events.decisions import Shortfall
 from moorage.events.work import Plan
 from moorage.model.queueing import Queueing
 from moorage.quota.admission_filters import Filters, Wait
-from moorage.quota.cohort_cache import ChargeState, CohortCache
-from moorage.quota.cohort_tree import Charged, Queue, Trial, Usage
+from moorage.quota.cohort_cache import CohortCache
+from moorage.quota.cohort_tree import Charged, ChargeState, Queue, Tree, Trial, Usage
 from moorage.quota.flavors.eligibility import Need, agree, closed, inactive, mismatch, needs_of
-from moorage.quota.flavors.search import PlanDraft, PlanSearch, shares_of, victim_search
+from moorage.quota.flavors.search import PlanDraft, PlanSearch, shares_of
 from moorage.quota.flavors.shortfalls import shortfalls
 from moorage.quota.preemption.base import preempts
+from moorage.quota.preemption.classic import ClassicSearch
+from moorage.quota.preemption.fair import FairSearch
 from moorage.quota.preemption.policy import VictimOrders
 from moorage.quota.status import queue_status, share_status
 from moorage.state.fold import State
 from moorage.state.pending.workload import PendingWorkload
 from moorage.state.table import Index
+
+_PROTECTED = "a victimOrder protects work that it could preempt"
 
 
 class Assignment(NamedTuple):
@@ -46,10 +51,11 @@ class Ledger:
         self._admissions = state.admissions.follow()
         self._cache = CohortCache()
         self._filters = Filters(state)
-        self._victim_orders = VictimOrders(state)
+        self._orders = VictimOrders(state)
+        self._victim_search = partial(FairSearch if queueing.fair_sharing else ClassicSearch, queueing, self._orders)
         self._now = 0.0
         self._assumed: dict[str, Plan] = {}
-        self._held_workloads: dict[str, PendingWorkload] = {}
+        self._assumed_workloads: dict[str, PendingWorkload] = {}
         # The holds that would evict each workload.
         self._preemptors = Index[str, None]()
         # By ClusterQueue.
@@ -59,7 +65,7 @@ class Ledger:
         """Only policies read the time."""
         self._now = now
         self._filters.sync()
-        self._victim_orders.sync(now)
+        self._orders.sync(now)
         for name in self._cohorts.take():
             cohort = self._state.cohorts.get(name)
             self._cache.set_cohort(name, cohort.spec if cohort else None)
@@ -79,15 +85,15 @@ class Ledger:
         if id in self._cache.charges:
             # Its last admission has gone since the last sync.
             self._refresh(id)
-        self._assumed[id], self._held_workloads[id] = plan, workload
-        self._cache.charge(Charged(0, 0.0, id, plan.cluster_queue, 0.0, _usage(workload, plan), 0), ChargeState.ASSUMED)
+        self._assumed[id], self._assumed_workloads[id] = plan, workload
+        self._cache.charge(Charged(0, 0.0, id, plan.cluster_queue, 0.0, _usage(workload, plan), 0, ChargeState.ASSUMED))
         for victim in plan.victims:
             self._preemptors.add(victim, id, None)
             self._refresh(victim)
 
     def forget(self, id: str) -> None:
         if plan := self._assumed.pop(id, None):
-            del self._held_workloads[id]
+            del self._assumed_workloads[id]
             self._cache.discharge(id)
             for victim in plan.victims:
                 self._preemptors.discard(victim, id)
@@ -98,7 +104,7 @@ class Ledger:
 
     def wait(self, workload: PendingWorkload) -> Wait | None:
         """Why an admission filter refuses it, if one does. Holds count as admitted."""
-        return self._filters.wait(workload, self._held_workloads, self._now)
+        return self._filters.wait(workload, self._assumed_workloads.values(), self._now)
 
     def orders_tenants(self, cluster_queue: str) -> bool:
         """Whether a tenantOrder has a say anywhere in its cohort tree."""
@@ -110,19 +116,22 @@ class Ledger:
         queue = self.queue(workload.cluster_queue)
         if closed(self._state, workload, queue) or self.wait(workload):
             return None
-        return PlanSearch(self._state, queue, workload, self._queueing, self._victim_orders)
+        return PlanSearch(self._state, queue, workload, self._queueing, self._victim_search)
 
     def plans_for(self, workload: PendingWorkload) -> Assignment:
-        queue, orders = self.queue(workload.cluster_queue), self._victim_orders
+        queue = self.queue(workload.cluster_queue)
         if reason := closed(self._state, workload, queue):
             return Assignment((), (("", reason),), None)
         if wait := self.wait(workload):
             return Assignment((), (("", wait.message),), None, wait=wait)
-        orders.protected_until = None
-        choice = PlanSearch(self._state, queue, workload, self._queueing, orders)
-        plans = tuple(self._plan(choice, draft) for draft in choice.drafts)
-        assignment = Assignment(plans, choice.passed_over(), shortfalls(choice, self._queueing), tuple(choice.drafts))
-        return _protected(assignment, orders.protected_until)
+        self._orders.protected_until = None
+        search = PlanSearch(self._state, queue, workload, self._queueing, self._victim_search)
+        plans, passed_over = tuple(self._plan(search, draft) for draft in search.drafts), search.passed_over()
+        until = self._orders.protected_until
+        retry_at = None if until == inf else until
+        if until is not None:
+            passed_over += (("", _PROTECTED if until == inf else f"{_PROTECTED}, for now"),)
+        return Assignment(plans, passed_over, shortfalls(search), tuple(search.drafts), retry_at)
 
     def allows(self, workload: PendingWorkload, plan: Plan) -> bool:
         """Whether a plan, which may be stale or malformed, can be committed now."""
@@ -133,16 +142,15 @@ class Ledger:
         if not plan.victims and workload.id not in self._assumed:
             return queue.fits(usage)
         charges = [self._cache.charges[id] for id in dict.fromkeys(plan.victims) if id in self._cache.charges]
-        victims = [charged for charged, state in charges if state is ChargeState.ADMITTED]
+        victims = [each for each in charges if each.state is ChargeState.ADMITTED]
         if any(victim.queue not in tree.queues for victim in victims):
             return False
-        with Trial(tree, self._assumed_in(queue, [workload.id])):
-            with Trial(tree, [*victims, *(charged for charged, _ in charges if charged.id in tree.evicting)]):
+        with Trial(tree, self._assumed_in(tree, [workload.id])):
+            with Trial(tree, [*victims, *(each for each in charges if each.id in tree.evicting)]):
                 if not queue.fits(usage):
                     return False
             with Trial(tree, tree.evicting.values()):
-                orders = self._victim_orders
-                return not victims or victim_search(queue, workload, usage, self._queueing, orders).permits(victims)
+                return not victims or self._victim_search(queue, workload, usage).permits(victims)
 
     def status(self, kind: str, name: str) -> dict[str, Any]:
         """For a ClusterQueue or a Cohort. Holds are no part of it."""
@@ -150,12 +158,9 @@ class Ledger:
         member = next((each for each in node.walk() if isinstance(each, Queue)), None) if node else None
         if member is None:
             return share_status(node)
-        with Trial(member.tree, self._assumed_in(member, list(self._assumed))):
-            return (
-                queue_status(member, self._reservations.members(name).values())
-                if node is member
-                else share_status(node)
-            )
+        with Trial(member.tree, self._assumed_in(member.tree, self._assumed)):
+            reservations = self._reservations.members(name).values()
+            return queue_status(member, reservations) if node is member else share_status(node)
 
     def inactive(self, cluster_queue: str) -> tuple[str, str] | None:
         """The reason and message of its Active condition, when that is false."""
@@ -186,7 +191,7 @@ class Ledger:
     def _refresh(self, id: str) -> None:
         """Brings the charge for one id into line with the log."""
         if old := self._cache.charges.get(id):
-            self._reservations.discard(old[0].queue, id)
+            self._reservations.discard(old.queue, id)
         admission = self._state.admissions.get(id)
         if admission is None:
             if old and id not in self._assumed:
@@ -194,34 +199,30 @@ class Ledger:
             return
         self.forget(id)
         usage = {key: value for key, value in usage_of(admission.grants).items() if value}
-        queue = admission.cluster_queue
-        charged = Charged(
-            admission.priority, -admission.at, id, queue, admission.queued_at, usage, admission.preemptions
-        )
-        self._cache.charge(
-            charged, ChargeState.EVICTING if admission.evicted or id in self._preemptors else ChargeState.ADMITTED
-        )
+        state = ChargeState.EVICTING if admission.evicted or id in self._preemptors else ChargeState.ADMITTED
+        queue, preemptions = admission.cluster_queue, admission.preemptions
+        charged = Charged(admission.priority, -admission.at, id, queue, admission.queued_at, usage, preemptions, state)
+        self._cache.charge(charged)
         if admission.is_claim:
             self._reservations.add(queue, id, charged)
 
-    def _assumed_in(self, queue: Queue, ids: list[str]) -> list[Charged]:
-        """The holds among these ids that are in the queue's tree."""
-        charges = (self._cache.charges[id][0] for id in ids if id in self._assumed)
-        return [charged for charged in charges if charged.queue in queue.tree.queues]
+    def _assumed_in(self, tree: Tree, ids: Iterable[str]) -> list[Charged]:
+        """The charges of those of `ids` that are assumed in this tree."""
+        charges = (self._cache.charges[id] for id in ids if id in self._assumed)
+        return [each for each in charges if each.queue in tree.queues]
 
-    def _plan(self, choice: PlanSearch, draft: PlanDraft) -> Plan:
-        queue, evicting = choice.queue, choice.queue.tree.evicting
+    def _plan(self, search: PlanSearch, draft: PlanDraft) -> Plan:
+        queue, evicting = search.queue, search.queue.tree.evicting
         candidates = []
         if preempts(queue):
             with Trial(queue.tree, evicting.values()):
                 victims = [victim for victim in draft.victims if victim.id not in evicting]
-                fit = victim_search(queue, choice.workload, draft.usage, self._queueing, self._victim_orders)
-                candidates = fit.candidates(victims)
-        shares = shares_of(choice.needs, draft.flavors, draft.counts)
+                candidates = self._victim_search(queue, search.workload, draft.usage).candidates(victims)
+        shares = shares_of(search.needs, draft.flavors, draft.counts)
         return Plan(queue.name, shares, tuple(each.id for each in draft.victims), tuple(c.id for c in candidates))
 
     def _suits(self, workload: PendingWorkload, queue: Queue, plan: Plan) -> bool:
-        if plan.cluster_queue != queue.name or len(plan.shares) != len(workload.pod_sets):
+        if plan.cluster_queue != queue.name or not workload.takes(plan):
             return False
         needs, flavors = needs_of(workload, queue), []
         for need in needs:
@@ -233,20 +234,7 @@ class Ledger:
             flavors.append(name)
         if plan.shares != shares_of(needs, tuple(flavors), tuple(share.count for share in plan.shares)):
             return False
-        return all(
-            min(workload.min_count or pod_set.size, pod_set.size) <= share.count <= pod_set.size
-            and agree(self._state, share.flavors.values())
-            for pod_set, share in zip(workload.pod_sets, plan.shares, strict=True)
-        )
-
-
-def _protected(assignment: Assignment, until: float | None) -> Assignment:
-    if until is None:
-        return assignment
-    reason = f"a victimOrder protects work that it could preempt{'' if until == inf else ', for now'}"
-    return assignment._replace(
-        passed_over=(*assignment.passed_over, ("", reason)), retry_at=None if until == inf else until
-    )
+        return all(agree(self._state, share.flavors.values()) for share in plan.shares)
 
 
 def _usage(workload: PendingWorkload, plan: Plan) -> Usage:

@@ -111,6 +111,5 @@ class TenantSorter:
         try:
             return policy.ask(queue.name, lambda order: comparable(order.tenant_key(view)))
         except PolicyError:
-            assert node.parent
-            self._failed.add(node.parent)
+            self._failed.add(node.path[1])
             raise

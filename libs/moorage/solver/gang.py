@@ -20,9 +20,7 @@ _VICTIM_NODES, _MIN_VICTIM_NODES = 5000, 10
 
 def occupants_of(state: State, workloads: Iterable[str]) -> list[str]:
     """The pods and vacant slots that would go with these workloads."""
-    ids = (
-        id for workload in workloads for id in (*state.members.members(workload), *state.vacant_slots.members(workload))
-    )
+    ids = (id for each in workloads for id in (*state.members.members(each), *state.vacant_slots.members(each)))
     return [id for id in ids if id in state.occupants]
 
 

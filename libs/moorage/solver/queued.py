@@ -1,6 +1,7 @@
 """Room for a queued workload. Every plan is tried as it is before any is tried with more victims, or fewer pods."""
 
 from collections.abc import Container, Sequence
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -8,7 +9,7 @@ from moorage.events.decisions import MAX_MESSAGE, Help, Refusal
 from moorage.events.work import Plan, Request
 from moorage.model.selectors import Selector
 from moorage.placement.placer import Placer
-from moorage.quota.reasons import by_flavor
+from moorage.quota.flavors.search import by_flavor
 from moorage.solver.gang import Gang, can_provision, diagnose
 from moorage.solver.solution import Feasibility, Solution
 from moorage.state.pending.workload import PendingWorkload
@@ -53,6 +54,13 @@ def _shrink(placer: Placer, workload: PendingWorkload, request: Request) -> Solu
             smaller = replace(plan, shares=(replace(plan.shares[0], count=len(gang.nodes)),))
             best = Solution(tuple(gang.nodes), gang.occupants, smaller)
     return best
+
+
+def passed_over(request: Request, chosen: Plan) -> tuple[tuple[str, str], ...]:
+    """Why the workload gets no better plan: first the plans that lacked nodes, then the flavors that lacked a plan."""
+    flavors = [share.flavors for share in chosen.shares]
+    higher = takewhile(lambda plan: [share.flavors for share in plan.shares] != flavors, request.plans or ())
+    return (*((plan.name, "its nodes had no room for all the pods") for plan in higher), *request.passed_over)
 
 
 def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusal | Feasibility:

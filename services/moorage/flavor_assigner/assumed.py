@@ -57,13 +57,13 @@ class AssumedPlans:
         if self._state.queues.order(workload.cluster_queue).local_queues > 1:
             return True
         order = workload.queue_order
-        return any(
-            other.node_order > workload.node_order and other.queue_order < order for other, _ in assumed.values()
-        )
+        return any(each.node_order > workload.node_order and each.queue_order < order for each, _ in assumed.values())
 
     def reorder(self, workload: PendingWorkload, allowed: Sequence[PlanDraft]) -> list[PlanDraft] | None:
         """The options as they rank with the holds. None if the holds close one, or change who would be evicted."""
-        behind = self._behind(workload)
+        plans, order = self._by_queue.members(workload.cluster_queue), workload.queue_order
+        is_last = not plans or self._last[workload.cluster_queue] < order
+        behind = [] if is_last else [each for each in plans.values() if each[0].queue_order > order]
         for other, _ in behind:
             self.ledger.forget(other.id)
         drafts = self._reorder(workload, allowed)
@@ -80,14 +80,8 @@ class AssumedPlans:
             drafts = [PlanDraft(flavors, counts, usage, queue.level(usage)) for flavors, counts, usage, _, _ in allowed]
             if len(drafts) == 1 or not (any(draft.level for draft in drafts) and heeds_borrowing(queue.spec)):
                 return drafts
-        choice = self.ledger.choice(workload)
-        return choice.drafts if choice and set(map(_identity, choice.drafts)) == set(map(_identity, allowed)) else None
-
-    def _behind(self, workload: PendingWorkload) -> list[tuple[PendingWorkload, Plan]]:
-        assumed, order = self._by_queue.members(workload.cluster_queue), workload.queue_order
-        if not assumed or self._last[workload.cluster_queue] < order:
-            return []
-        return [each for each in assumed.values() if each[0].queue_order > order]
+        search = self.ledger.choice(workload)
+        return search.drafts if search and set(map(_identity, search.drafts)) == set(map(_identity, allowed)) else None
 
 
 def _identity(draft: PlanDraft) -> object:

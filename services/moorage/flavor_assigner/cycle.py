@@ -14,6 +14,10 @@ from moorage.state.fold import State
 from moorage.state.pending.ready import ReadyQueue
 from moorage.state.pending.workload import PendingWorkload
 
+Assigned = tuple[PendingWorkload, Assignment]
+# By ClusterQueue, the quota that its blocked StrictFIFO head keeps from the heads after it.
+Kept = dict[str, Usage]
+
 
 class Cycle:
     """What a workload may have is decided on `log`. The holds only put that in order, or make it wait."""
@@ -32,11 +36,11 @@ class Cycle:
         self._deferred: list[PendingWorkload] = []
         self._blocked_heads: dict[str, Head | None] = {}
 
-    def run(self, nominated: Container[str]) -> Iterator[tuple[PendingWorkload, Assignment]]:
+    def run(self, nominated: Container[str]) -> Iterator[Assigned]:
         """The caller takes each out of the line, and holds its first plan, before asking for the next."""
         queues = sorted(self._tree.queues.keys() & self._ready.queues.keys())
         while queues and all(head.id in nominated for name in queues if (head := self._ready.head(name))):
-            heads: list[tuple[PendingWorkload, Assignment]] = []
+            heads: list[Assigned] = []
             for name in queues:
                 # A refusal takes nothing, so it does not use up its queue's turn.
                 while (head := self._ready.head(name)) and head.id in nominated:
@@ -56,16 +60,14 @@ class Cycle:
         for workload in self._deferred:
             self._assumed.remove(workload)
 
-    def _round(
-        self, assignments: list[tuple[PendingWorkload, Assignment]]
-    ) -> Iterator[tuple[PendingWorkload, Assignment]]:
+    def _round(self, assignments: list[Assigned]) -> Iterator[Assigned]:
         ledger = self._assumed.ledger
         judged, heads = {}, []
         for workload, assignment in assignments:
             drafts = self._assumed.reorder(workload, assignment.drafts)
             judged[workload.id] = assignment, drafts
             heads.append(Head(ledger.queue(workload.cluster_queue), workload, (drafts or assignment.drafts)[0]))
-        kept: dict[str, Usage] = {}
+        kept: Kept = {}
         heads += self._blocked_strict_heads() if heads else []
         for index, head in enumerate(self._tenants.order(heads)):
             queue, workload, _ = head
@@ -75,39 +77,40 @@ class Cycle:
             assignment, drafts = judged[workload.id]
             if index and not (drafts and all(not each.victims and queue.fits(each.usage) for each in drafts)):
                 drafts = self._assumed.reorder(workload, assignment.drafts)
-            if drafts and kept:
-                assignment, drafts = self._restrict(kept, head, assignment, drafts)
-            if drafts is None:
+            if drafts is None or (final := self._restrict(kept, head, assignment, drafts)) is None:
                 # Until the holds in its way are answered, those after it must leave its quota alone.
                 self._deferred.append(workload)
                 self._assumed.add(workload, assignment.plans[0])
             else:
-                yield workload, _narrowed(assignment, drafts)
+                yield workload, final
             if self._by_policy:
                 # A policy chooses again after each, so it can give one tenant several in a row.
                 self._tenants.rounds[queue.name] += 1
                 return
 
-    def _restrict(
-        self, kept: dict[str, Usage], head: Head, assignment: Assignment, drafts: list[PlanDraft]
-    ) -> tuple[Assignment, list[PlanDraft] | None]:
-        """What is left of an offer, given the quota that StrictFIFO heads before it keep."""
+    def _restrict(self, kept: Kept, head: Head, assignment: Assignment, drafts: list[PlanDraft]) -> Assignment | None:
+        """Drops the plans that need quota which StrictFIFO heads have kept. None if the workload must be deferred.
+
+        A plan may be dropped only on the evidence of the log. If assumed plans have a part in it, the workload waits.
+        """
+        if not (drafts and kept):
+            return _narrowed(assignment, drafts)
         name = head.queue.name
         left = [draft for draft in drafts if _fits(self._committed, name, draft, kept)]
         if left[:1] != drafts[:1] and chooses_as_kueue(head.queue.spec):
-            # Kueue has chosen the flavor by now, and does not choose again.
+            # Kueue has chosen the flavor by this point, and does not fall back on another.
             left = []
-        borrows_for_assumed = drafts[0].level > assignment.drafts[0].level
         if not all(_fits(self._assumed.ledger, name, draft, kept) for draft in left):
-            return assignment, None
+            return None
         if len(left) == len(drafts):
-            return assignment, drafts
-        if borrows_for_assumed:
-            return assignment, None
+            return _narrowed(assignment, drafts)
+        if drafts[0].level > assignment.drafts[0].level:
+            # Assumed plans make the workload borrow, which may be why it came after the StrictFIFO head.
+            return None
         lost = {key for draft in drafts if draft not in left for key in draft.usage}
         keeper = min((queue for queue, usage in kept.items() if not lost.isdisjoint(usage)), default="")
         reason = f"the cohort's unused quota is held for the head of StrictFIFO ClusterQueue {keeper}"
-        return assignment._replace(passed_over=(*assignment.passed_over, ("", reason)), shortfalls=()), left
+        return _narrowed(assignment, left)._replace(passed_over=(*assignment.passed_over, ("", reason)), shortfalls=())
 
     def _blocked_strict_heads(self) -> list[Head]:
         """StrictFIFO heads with no plan, that wait for quota to which they are entitled."""
@@ -115,8 +118,8 @@ class Cycle:
         for name in self._tree.strict:
             id = self._state.queues.strict_head(name)
             if id and id not in self._blocked_heads:
-                choice = self._committed.choice(self._state.pending[id])
-                awaited = choice.awaited if choice and not choice.drafts else None
+                search = self._committed.choice(self._state.pending[id])
+                awaited = search.awaited if search and not search.drafts else None
                 queue = self._assumed.ledger.queue(name)
                 self._blocked_heads[id] = Head(queue, self._state.pending[id], awaited) if awaited else None
             if head := self._blocked_heads.get(id):
@@ -125,9 +128,8 @@ class Cycle:
 
     def _assignment(self, workload: PendingWorkload) -> Assignment:
         """The log stands still during a cycle, so twins share one."""
-        key = (
-            workload.id if goes_by_age(workload, self._committed.queue(workload.cluster_queue)) else workload.class_key
-        )
+        queue = self._committed.queue(workload.cluster_queue)
+        key = workload.id if goes_by_age(workload, queue) else workload.class_key
         if key not in self._assignments:
             self._assignments[key] = self._committed.plans_for(workload)
         return self._assignments[key]
@@ -146,7 +148,7 @@ def _kept_by(head: Head) -> Usage:
     return {key: value for key, value in kept.items() if value > 0}
 
 
-def _fits(ledger: Ledger, cluster_queue: str, draft: PlanDraft, kept: dict[str, Usage]) -> bool:
+def _fits(ledger: Ledger, cluster_queue: str, draft: PlanDraft, kept: Kept) -> bool:
     queue = ledger.queue(cluster_queue)
     with Trial(queue.tree, draft.victims) as trial:
         for name, usage in kept.items():

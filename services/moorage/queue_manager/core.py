@@ -93,11 +93,9 @@ class QueueManager(Core[None]):
                 self._binding.pop(uid, None)
 
     def _left_its_class(self, workload: PendingWorkload) -> bool:
-        """It has started, or has had an offer of quota and been refused for want of nodes."""
-        state = self._state
-        return (
-            workload.id in state.occupants or workload.id in state.admissions or workload.finer_digest in state.refusals
-        )
+        """Whether the workload has started, or has passed the quota check and been refused for want of nodes."""
+        state, id = self._state, workload.id
+        return id in state.occupants or id in state.admissions or workload.finer_digest in state.refusals
 
     def _expire(self, now: float) -> None:
         """Unanswered work goes back in line, to be repeated. A slow binding gives up its place in the window."""

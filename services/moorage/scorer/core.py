@@ -12,7 +12,6 @@ from moorage.config.settings import Settings
 from moorage.events.decisions import Refusal, unsupported
 from moorage.events.work import Proposal, Refused, Request, Work
 from moorage.runtime.core import Core, Step
-from moorage.scorer.passed_over import passed_over
 from moorage.solver import queued, unqueued
 from moorage.solver.gang import occupants_of
 from moorage.solver.solution import Feasibility, Solution
@@ -21,6 +20,7 @@ from moorage.state.in_flight import InFlight
 from moorage.state.pending.workload import PendingWorkload
 
 Asked = tuple[PendingWorkload, Request]
+Attempt = Callable[[PendingWorkload, Request], Solution | None]
 
 # A search for victims tries hundreds of nodes, and while a step lasts nothing is sent and no Lease is renewed. So each
 # part of a step ends once it has moved this many pods in trials, and a step has only so many preemptors.
@@ -51,7 +51,8 @@ class Scorer(Core[Request]):
         for workload, _ in answered:
             self._forget(workload.id)
         for request in inbox:
-            if (asked := self._state.unanswered(request)) and _is_for(request, asked):
+            # A work topic may carry garbage. Plans that do not suit the workload are dropped, so as not to crash here.
+            if (asked := self._state.unanswered(request)) and all(map(asked.takes, request.plans or ())):
                 self._requested.add(request)
                 self._proposed.remove(asked.id)
                 self._forget(asked.id)
@@ -74,9 +75,7 @@ class Scorer(Core[Request]):
                 return
             yield each
 
-    def _try_each(
-        self, asked: list[Asked], attempt: Callable[[PendingWorkload, Request], Solution | None]
-    ) -> list[Asked]:
+    def _try_each(self, asked: list[Asked], attempt: Attempt) -> list[Asked]:
         """Returns those that failed."""
         if not asked:
             return []
@@ -105,18 +104,17 @@ class Scorer(Core[Request]):
         """Returns those that preemption could help. The rest are refused, or left deferred."""
         verdicts: dict[str, tuple[Request, Refusal | Feasibility]] = {}
         preemptors: list[Asked] = []
-        # A refusal rests on the log alone.
-        with self._cluster.without(
-            [id for id in self._cluster.assumed if id not in self._state.occupants] if unplaced else ()
-        ):
+        # A refusal must rest on the log alone, so assumed occupants are left out.
+        assumed = [id for id in self._cluster.assumed if id not in self._state.occupants] if unplaced else []
+        with self._cluster.without(assumed):
             for workload, request in self._within_budget(unplaced):
                 if len(preemptors) == _MAX_PREEMPTORS:
                     self._unfinished = True
                     break
-                class_key = workload.full_key
-                if class_key not in verdicts or verdicts[class_key][0].plans != request.plans:
-                    verdicts[class_key] = request, self._judge(workload, request)
-                verdict = verdicts[class_key][1]
+                key = workload.full_key
+                if key not in verdicts or verdicts[key][0].plans != request.plans:
+                    verdicts[key] = request, self._judge(workload, request)
+                verdict = verdicts[key][1]
                 if verdict is Feasibility.PREEMPTS:
                     preemptors.append((workload, request))
                 elif isinstance(verdict, Refusal):
@@ -130,13 +128,13 @@ class Scorer(Core[Request]):
         return (queued.judge if workload.queued else unqueued.judge)(self._placer, workload, request)
 
     def _preempt(self, workload: PendingWorkload, request: Request) -> Solution | None:
-        evicting = set(self._state.evictions)
+        state = self._state
+        # Pods that are being evicted, or will be if the unanswered proposals are committed.
+        evicting = set(state.evictions)
         for _, proposal in self._proposed.items.values():
             evicting.update(proposal.victims or ())
             if proposal.plan and proposal.plan.victims:
-                evicting.update(
-                    uid for uid in occupants_of(self._state, proposal.plan.victims) if uid in self._state.pods
-                )
+                evicting.update(uid for uid in occupants_of(state, proposal.plan.victims) if uid in state.pods)
         return (queued.preempt if workload.queued else unqueued.preempt)(self._placer, workload, request, evicting)
 
     def _propose(self, request: Request, found: Solution) -> None:
@@ -151,7 +149,7 @@ class Scorer(Core[Request]):
             plan=found.plan,
             victims=found.victims,
             message=found.message,
-            passed_over=passed_over(request, found.plan),
+            passed_over=queued.passed_over(request, found.plan) if found.plan else (),
         )
         self._proposed.add(proposal)
         self._answer(proposal)
@@ -163,8 +161,3 @@ class Scorer(Core[Request]):
     def _forget(self, workload: str) -> None:
         for id in self._occupants.pop(workload, ()):
             self._cluster.forget(id)
-
-
-def _is_for(request: Request, workload: PendingWorkload) -> bool:
-    """Work topics are open to garbage, which must not stop a scorer."""
-    return all(workload.takes(plan) for plan in request.plans or ())

@@ -1,7 +1,8 @@
 """The ways in which a workload could be admitted now, best first."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,14 +11,11 @@ from moorage.model.quantity import format_amount
 from moorage.model.queueing import Queueing
 from moorage.quota.cohort_tree import Charged, Key, Queue, Trial, Usage
 from moorage.quota.flavors.eligibility import Need, agree, mismatch, needs_of
-from moorage.quota.flavors.policy import preferred
-from moorage.quota.flavors.strategies import FlavorFit, Mode, Outcome, chooses_as_kueue, fits_first, ranked
+from moorage.quota.flavors.strategies import FlavorFit, Mode, Outcome, chooses_as_kueue, fits_first, preferred, ranked
 from moorage.quota.preemption.base import VictimSearch, fill_back, preempts, reclaims
-from moorage.quota.preemption.classic import ClassicSearch
-from moorage.quota.preemption.fair import FairSearch
-from moorage.quota.preemption.policy import VictimOrders
 from moorage.state.fold import State
 from moorage.state.pending.workload import PendingWorkload
+from moorage.state.policy.guard import PolicyError
 
 # Plans multiply across resource groups and pod sets. A request must stay small, and the search for them short.
 MAX_PLANS = 256
@@ -25,6 +23,8 @@ _MAX_STEPS = 8192
 
 # A flavor for each need.
 Flavors = tuple[str, ...]
+# Makes a classic or a fair-share search, as the Configuration says.
+NewVictimSearch = Callable[[Queue, PendingWorkload, Usage], VictimSearch]
 
 
 class PlanDraft(NamedTuple):
@@ -38,10 +38,9 @@ class PlanDraft(NamedTuple):
     victims: tuple[Charged, ...] = ()
 
 
-def victim_search(
-    queue: Queue, workload: PendingWorkload, usage: Usage, queueing: Queueing, orders: VictimOrders
-) -> VictimSearch:
-    return (FairSearch if queueing.fair_sharing else ClassicSearch)(queue, workload, usage, queueing, orders)
+def by_flavor(reasons: Iterable[tuple[str, str]]) -> str:
+    """Joins pairs of a flavor and a reason into one message. A reason for the whole queue names no flavor."""
+    return "; ".join(f"flavor {name}: {reason}" if name else reason for name, reason in reasons).replace(".; ", "; ")
 
 
 def shares_of(needs: list[Need], flavors: Flavors, counts: tuple[int, ...]) -> tuple[Share, ...]:
@@ -55,18 +54,18 @@ class PlanSearch:
     """For a workload whose queue is open to it. It lasts only while the tree's usage stays as it is."""
 
     def __init__(
-        self, state: State, queue: Queue, workload: PendingWorkload, queueing: Queueing, orders: VictimOrders
+        self, state: State, queue: Queue, workload: PendingWorkload, queueing: Queueing, victim_search: NewVictimSearch
     ) -> None:
-        self._orders = orders
+        self._victim_search = victim_search
         self._state = state
-        self._queueing = queueing
+        self.queueing = queueing
         self.queue = queue
         self.workload = workload
         self._can_free = preempts(queue) or bool(queue.tree.evicting)
         self._outcomes: dict[tuple[Key, int], Outcome] = {}
         self._steps = 0
-        self._unsuited: dict[str, str] = {}
-        self._left_out: dict[str, str] = {}
+        # By flavor, why the workload may not have it, whatever quota is free.
+        self._ruled_out: dict[str, str] = {}
         self.needs = [self._suited(need) for need in needs_of(workload, queue)]
         self._full = tuple(pod_set.size for pod_set in workload.pod_sets)
         shrinks = len(self._full) == 1 and 0 < workload.min_count < self._full[0]
@@ -78,7 +77,7 @@ class PlanSearch:
     def passed_over(self) -> tuple[tuple[str, str], ...]:
         """No text gives what is in use, or every release would rewrite the message of everything that waits."""
         planned = {flavor for draft in self.drafts for flavor in draft.flavors}
-        reasons = self._left_out | self._unsuited
+        reasons = dict(self._ruled_out)
         for need in self.needs:
             for flavor in need.flavors:
                 if flavor.name not in planned and (reason := self._shortage(need, flavor.name)):
@@ -92,14 +91,11 @@ class PlanSearch:
         return (*pairs, ("", "no combination of flavors has both matching node labels and enough unused quota"))
 
     def _suited(self, need: Need) -> Need:
-        shape = self.workload.pod_sets[need.pod_set].shape
-        suited = []
-        for flavor in need.flavors:
-            if reason := mismatch(self._state.flavors[flavor.name].spec, shape):
-                self._unsuited[flavor.name] = reason
-            else:
-                suited.append(flavor)
-        return Need(need.pod_set, need.charge, tuple(suited))
+        """The need, less the flavors on whose nodes its pods could never run."""
+        shape, flavors = self.workload.pod_sets[need.pod_set].shape, self._state.flavors
+        reasons = {each.name: reason for each in need.flavors if (reason := mismatch(flavors[each.name].spec, shape))}
+        self._ruled_out |= reasons
+        return Need(need.pod_set, need.charge, tuple(each for each in need.flavors if each.name not in reasons))
 
     def _shortage(self, need: Need, flavor: str) -> str:
         usage, pools = need.usage(flavor, self.fewest[need.pod_set]), self.queue.pools
@@ -158,7 +154,7 @@ class PlanSearch:
             if flavors in taken:
                 continue
             level = max((outcome.level for fit in fits for outcome in fit.outcomes), default=0)
-            victims = () if all(fit.fits for fit in fits) else self._victims(usage)
+            victims = () if all(each.fits for each in fits) else self._victims(usage)
             if victims is not None:
                 yield PlanDraft(flavors, counts, usage, level, victims)
             elif first:
@@ -172,7 +168,7 @@ class PlanSearch:
         """Kueue, having weighed a group's whole list, waits for the best flavor even if it finds no victims there."""
         if len(self._full) > 1 or not chooses_as_kueue(self.queue.spec):
             return False
-        return not any(fit.priority is not None or fit.ends_search for fit in fits if not fit.fits)
+        return not any(each.priority is not None or each.ends_search for each in fits if not each.fits)
 
     def _combinations(
         self, counts: tuple[int, ...], chosen: tuple[FlavorFit, ...], usage: Usage
@@ -199,13 +195,14 @@ class PlanSearch:
                 yield from self._combinations(counts, (*chosen, fit), total)
 
     def _ranked(self, fits: list[FlavorFit]) -> list[FlavorFit]:
-        chosen = self._state.policies.chosen.get(self.queue.name)
-        if not (chosen and chosen.flavor_order):
-            return ranked(self.queue.spec, fits)
-        order = preferred(chosen.flavor_order, self.queue.spec, self.workload, fits)
-        left_out = {fit.flavor.name for fit in fits} - {fit.flavor.name for fit in order}
-        self._left_out |= dict.fromkeys(left_out, f"flavorOrder {chosen.flavor_order.name} leaves it out")
-        return order
+        """Orders flavors by the queue's flavorOrder. If it has none, or that fails, its strategy decides."""
+        if fits and (chosen := self._state.policies.chosen.get(self.queue.name)) and chosen.flavor_order:
+            with suppress(PolicyError):
+                order = preferred(chosen.flavor_order, self.workload, fits)
+                for name in {fit.flavor.name for fit in fits} - {fit.flavor.name for fit in order}:
+                    self._ruled_out.setdefault(name, f"flavorOrder {chosen.flavor_order.name} leaves it out")
+                return order
+        return ranked(self.queue.spec, fits)
 
     def _outcome(self, key: Key, value: int) -> Outcome:
         pool = self.queue.pools[key]
@@ -235,12 +232,10 @@ class PlanSearch:
 
     def _evicts_to_borrow(self) -> bool:
         policy = self.queue.spec.preemption.borrow_within_cohort.policy
-        return policy != "Never" or (bool(self._queueing.fair_sharing) and reclaims(self.queue))
+        return policy != "Never" or (bool(self.queueing.fair_sharing) and reclaims(self.queue))
 
     def _search(self, usage: Usage) -> list[Charged] | None:
-        if not preempts(self.queue):
-            return None
-        return victim_search(self.queue, self.workload, usage, self._queueing, self._orders).search()
+        return self._victim_search(self.queue, self.workload, usage).search() if preempts(self.queue) else None
 
     def _victims(self, usage: Usage) -> tuple[Charged, ...] | None:
         """Nobody is evicted for quota that is on its way back already."""

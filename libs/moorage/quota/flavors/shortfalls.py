@@ -7,13 +7,12 @@ can at best be evicted again.
 from collections.abc import Iterable
 
 from moorage.events.decisions import Shortfall
-from moorage.model.queueing import Queueing
 from moorage.quota.cohort_tree import Queue, Trial, Usage
 from moorage.quota.flavors.search import PlanSearch
 from moorage.quota.preemption.base import preemptible, reclaims
 
 
-def shortfalls(search: PlanSearch, queueing: Queueing) -> tuple[Shortfall, ...] | None:
+def shortfalls(search: PlanSearch) -> tuple[Shortfall, ...] | None:
     """Empty if any release in the tree may help, and None if none can."""
     home = search.queue
     if search.drafts and reclaims(home):
@@ -39,7 +38,7 @@ def shortfalls(search: PlanSearch, queueing: Queueing) -> tuple[Shortfall, ...] 
         # In a flat cohort under the classic rules, it can take from others only what is within its nominal quota.
         only_nominal = (
             len(home.path) == 2
-            and not queueing.fair_sharing
+            and not search.queueing.fair_sharing
             and home.spec.preemption.borrow_within_cohort.policy == "Never"
         )
         for queue in home.tree.queues.values() if reclaims(home) and not only_nominal else [home]:

@@ -3,14 +3,19 @@
 from collections.abc import Sequence
 from enum import IntEnum
 from fractions import Fraction
+from itertools import islice
 from types import MappingProxyType
 from typing import NamedTuple, TypeVar
 
+from moorage.model.extension_points import FlavorOrder
 from moorage.model.policy_views import Flavor
 from moorage.model.prices import priced_unit
 from moorage.model.quantity import parse_quantity
 from moorage.model.queues import ClusterQueueSpec, FlavorFungibility, FlavorQuotas, FlavorSpec
 from moorage.quota.cohort_tree import Usage
+from moorage.state.pending.workload import PendingWorkload
+from moorage.state.policy.guard import Guarded, Nonsense
+from moorage.state.policy.views import demand_of
 
 
 class Mode(IntEnum):
@@ -120,6 +125,23 @@ def ranked(spec: ClusterQueueSpec, fits: Sequence[FlavorFit]) -> list[FlavorFit]
     if strategy == "LowestCost":
         return sorted(fits, key=lambda fit: (fit.tier, _cost(fit), _borrowed(fit)))
     return in_listed_order(fits)
+
+
+def preferred(order: Guarded[FlavorOrder], workload: PendingWorkload, fits: Sequence[FlavorFit]) -> list[FlavorFit]:
+    demand, flavors = demand_of(workload, order.label_keys), [fit.view() for fit in fits]
+    left = {fit.flavor.name: fit for fit in fits}
+
+    def question(policy: FlavorOrder) -> list[FlavorFit]:
+        chosen = []
+        for flavor in islice(policy.order_flavors(demand, flavors), len(fits) + 1):
+            if not isinstance(flavor, Flavor):
+                raise Nonsense(f"expected the flavors that it was given, got {type(flavor).__name__}")
+            if flavor.name not in left:
+                raise Nonsense(f"flavor {flavor.name!r:.100} is repeated, or was not on offer")
+            chosen.append(left.pop(flavor.name))
+        return chosen
+
+    return order.ask(workload.cluster_queue, question)
 
 
 def in_listed_order(flavors: Sequence[Listed]) -> list[Listed]:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, islice
 from math import inf
 
@@ -73,20 +74,20 @@ def fill_back(trial: Trial, fits: Callable[[], bool]) -> list[Charged]:
     return [victim for victim in removed if victim.id in trial.gone]
 
 
+@dataclass
 class VictimSearch(ABC):
     """A workload's bid for `usage`. Those who are leaving already must have been taken out of the tree."""
 
-    def __init__(
-        self, home: Queue, workload: PendingWorkload, usage: Usage, queueing: Queueing, orders: VictimOrders
-    ) -> None:
-        self._orders = orders
-        self._home = home
-        self._workload = workload
-        self._usage = usage
-        self._queueing = queueing
-        # If no quota is short, the contest is for nodes, and any part of the request may be what they lack.
-        short = [key for key, value in usage.items() if value > home.pools[key].available()]
-        self._contested = short or list(usage)
+    _queueing: Queueing
+    _orders: VictimOrders
+    _home: Queue
+    _workload: PendingWorkload
+    _usage: Usage
+
+    def __post_init__(self) -> None:
+        # If no quota is short, the contest
+        short = [key for key, value in self._usage.items() if value > self._home.pools[key].available()]
+        self._contested = short or list(self._usage)
 
     @abstractmethod
     def search(self) -> list[Charged] | None:

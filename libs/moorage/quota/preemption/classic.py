@@ -54,9 +54,8 @@ class ClassicSearch(VictimSearch):
         if reclaims(self._home):
             owed, wanted = False, self._usage
             for ours, cohort in pairwise(self._home.path):
-                pools = ours.pools
-                owed = owed or all(pools[key].used + value <= pools[key].quota for key, value in wanted.items())
-                wanted = {key: pools[key].passed_up(value) for key, value in wanted.items()}
+                owed = owed or ours.within_nominal(wanted)
+                wanted = {key: ours.pools[key].passed_up(value) for key, value in wanted.items()}
                 for sibling in cohort.children:
                     if sibling is not ours:
                         borrowers |= dict.fromkeys(self._borrowing_under(sibling), owed)
@@ -96,9 +95,7 @@ class ClassicSearch(VictimSearch):
             by_queue = [self._evictable(queue, ceiling) for queue in borrowers if borrowers[queue] == owed]
             # merge reads ahead, so the test is made again on what comes out.
             key = partial(self._orders.key, self._home) if self._home.spec.policies.victim_order else None
-            yield from filter(
-                self._borrowed, merge(*(takewhile(self._borrowed, candidates) for candidates in by_queue), key=key)
-            )
+            yield from filter(self._borrowed, merge(*(takewhile(self._borrowed, each) for each in by_queue), key=key))
 
     def _borrowed(self, victim: Charged) -> bool:
         return all(node.borrows(self._contested) for node in self._branch(self._home.tree.queues[victim.queue]))

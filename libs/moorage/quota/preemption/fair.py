@@ -4,27 +4,27 @@ from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
-from moorage.model.queueing import FairSharingStrategy, Queueing
-from moorage.quota.cohort_tree import Charged, FairShare, Node, Queue, Trial, Usage
+from moorage.model.queueing import FairSharingStrategy
+from moorage.quota.cohort_tree import Charged, FairShare, Node, Queue, Trial
 from moorage.quota.preemption.base import VictimSearch, fill_back, reclaims
-from moorage.quota.preemption.policy import VictimOrders
-from moorage.state.pending.workload import PendingWorkload
 
 # Each queue's candidates, in order.
 Candidates = dict[Queue, deque[Charged]]
+# By each cohort above the preemptor, the share of the child on the preemptor's side.
+Shares = dict[Node, FairShare]
+Strategies = Sequence[FairSharingStrategy]
 
 
 class FairSearch(VictimSearch):
     """Every share is taken with the preemptor charged."""
 
-    def __init__(
-        self, home: Queue, workload: PendingWorkload, usage: Usage, queueing: Queueing, orders: VictimOrders
-    ) -> None:
-        super().__init__(home, workload, usage, queueing, orders)
-        # A queue that stays within its nominal quota takes that back whatever the shares.
-        self._owed = home.within_nominal({key: usage[key] for key in self._contested})
-        borrowers = home.tree.queues.values() if reclaims(home) else ()
-        self._borrowers = [queue for queue in borrowers if queue is not home and queue.borrows(self._contested)]
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        home = self._home
+        # A queue that stays within its nominal quota takes that quota back, whatever the shares are.
+        self._owed = home.within_nominal({key: self._usage[key] for key in self._contested})
+        others = home.tree.queues.values() if reclaims(home) else ()
+        self._borrowers = [queue for queue in others if queue is not home and queue.borrows(self._contested)]
         self._shares_before = self._our_shares() if self._borrowers else {}
 
     def search(self) -> list[Charged] | None:
@@ -45,38 +45,40 @@ class FairSearch(VictimSearch):
                 return None
             spared |= restored
 
-    def _evict(self, trial: Trial, spared: Collection[str]) -> Iterator[None]:
+    def _evict(self, trial: Trial, spared: Collection[str]) -> Iterator[Charged]:
         """Removes one more victim at each step."""
         first, *second = self._queueing.fair_sharing
-        by_queue = self._candidates_in([self._home, *self._borrowers], spared)
         rejected: Candidates = {}
-        for queue in self._targets(by_queue):
-            ours = self._our_shares()
-            while by_queue[queue]:
-                victim = by_queue[queue].popleft()
-                if queue is self._home or self._may_take(queue, victim, ours, [first]):
-                    trial.remove(victim)
-                    yield
-                    break
-                rejected.setdefault(queue, deque()).append(victim)
+        yield from self._take(trial, self._candidates_in([self._home, *self._borrowers], spared), [first], rejected, {})
+        # As in Kueue, the second strategy tries only one rejected candidate from each queue.
         for queue in self._targets(rejected) if second else ():
             victim = rejected.pop(queue)[0]
             if self._may_take(queue, victim, self._our_shares(), second):
                 trial.remove(victim)
-                yield
+                yield victim
 
     def _cohort_candidates(self, trial: Trial) -> Iterator[Charged]:
         trial.add(self._home, self._usage)
-        # Taken once, since the scorer may leave out the very candidates that would lower them.
-        ours = self._our_shares()
         by_queue = self._candidates_in(self._borrowers, trial.gone)
+        # Our shares are measured once, because the scorer may leave out the very candidates that would lower them.
+        yield from self._take(trial, by_queue, self._queueing.fair_sharing, {}, self._our_shares())
+
+    def _take(
+        self, trial: Trial, by_queue: Candidates, strategies: Strategies, rejected: Candidates, fixed: Shares
+    ) -> Iterator[Charged]:
+        """Removes and yields the candidates that `strategies` allow, and files the others under `rejected`.
+
+        The preemptor's shares are measured again for each victim, unless `fixed` gives them.
+        """
         for queue in self._targets(by_queue):
+            ours = fixed or self._our_shares()
             while by_queue[queue]:
                 victim = by_queue[queue].popleft()
-                if self._may_take(queue, victim, ours, self._queueing.fair_sharing):
+                if queue is self._home or self._may_take(queue, victim, ours, strategies):
                     trial.remove(victim)
                     yield victim
                     break
+                rejected.setdefault(queue, deque()).append(victim)
 
     def _permits_in_cohort(self, victims: Sequence[Charged]) -> bool:
         with Trial(self._home.tree, victims) as trial:
@@ -89,13 +91,11 @@ class FairSearch(VictimSearch):
                     return False
         return True
 
-    def _may_lose(self, node: Node, after: FairShare, ours: dict[Node, FairShare]) -> bool:
+    def _may_lose(self, node: Node, after: FairShare, ours: Shares) -> bool:
         tested = node.parent in ours and not self._owed
         return node.borrows(node.pools) and (not tested or self._passes(node, after, ours, self._queueing.fair_sharing))
 
-    def _may_take(
-        self, queue: Queue, victim: Charged, ours: dict[Node, FairShare], strategies: Sequence[FairSharingStrategy]
-    ) -> bool:
+    def _may_take(self, queue: Queue, victim: Charged, ours: Shares, strategies: Strategies) -> bool:
         if self._owed:
             return True
         theirs = self._branch(queue)[-1]
@@ -103,9 +103,7 @@ class FairSearch(VictimSearch):
             after = theirs.share()
         return self._passes(theirs, after, ours, strategies)
 
-    def _passes(
-        self, theirs: Node, after: FairShare, ours: dict[Node, FairShare], strategies: Sequence[FairSharingStrategy]
-    ) -> bool:
+    def _passes(self, theirs: Node, after: FairShare, ours: Shares, strategies: Strategies) -> bool:
         assert theirs.parent
         share, before = ours[theirs.parent], theirs.share()
         if "LessThanInitialShare" in strategies and share < before:
@@ -114,8 +112,7 @@ class FairSearch(VictimSearch):
         moves = share < before or share > self._shares_before[theirs.parent]
         return "LessThanOrEqualToFinalShare" in strategies and share <= after and moves
 
-    def _our_shares(self) -> dict[Node, FairShare]:
-        """At each cohort above the preemptor, that of the child on its side."""
+    def _our_shares(self) -> Shares:
         return {node.parent: node.share() for node in self._home.path if node.parent}
 
     def _fits(self) -> bool:
