@@ -60,15 +60,20 @@ CASES = {
         pod("second", 0, labels=db, on="full", submit="1m"),
         pod("p", labels=db, spec=SPREAD),
     ],
-    "its claim appears": [node("n"), storage_class("s"), claim("c", "s", submit="1m"), pod("p", spec=mounting("c"))],
-    "a volume appears for its claim": [
+    "its volume claim appears": [
+        node("n"),
+        storage_class("s"),
+        claim("c", "s", submit="1m"),
+        pod("p", spec=mounting("c")),
+    ],
+    "a volume appears for its volume claim": [
         node("n"),
         storage_class("s", provisioner="kubernetes.io/no-provisioner", wait=True),
         claim("c", "s"),
         volume("v", "s", submit="1m"),
         pod("p", spec=mounting("c")),
     ],
-    "the holder of its ReadWriteOncePod claim finishes elsewhere": [
+    "the user of its ReadWriteOncePod volume claim finishes elsewhere": [
         node("n"),
         storage_class("s"),
         claim("c", "s", spec={"accessModes": ["ReadWriteOncePod"]}),

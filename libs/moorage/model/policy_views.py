@@ -8,7 +8,7 @@ import msgspec
 
 
 class Demand(msgspec.Struct, frozen=True, kw_only=True):
-    """What a workload asks for. It has no name and no age, so one answer holds for all that ask alike."""
+    """What a workload asks for. It has no name and no age, so one answer applies to all that ask alike."""
 
     namespace: str
     local_queue: str
@@ -33,7 +33,7 @@ class Workload(Demand, frozen=True, kw_only=True):
 
 
 class Running(Workload, frozen=True, kw_only=True):
-    """A workload that holds quota."""
+    """An admitted workload."""
 
     admitted_at: float
 
@@ -43,7 +43,7 @@ class LocalQueue(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     # Its spec.fairSharing.weight.
     weight: float
-    # How many of its workloads hold quota, and how much.
+    # How many of its workloads are admitted, and the quota that they use.
     running: int
     usage: Mapping[str, int]
     # The nominal quota of its ClusterQueue, over all flavors.
@@ -57,8 +57,9 @@ class Tenant(msgspec.Struct, frozen=True, kw_only=True):
 
     name: str
     weight: float
-    # The workload that it would admit next, and how many its queue has had since the others were last all served.
+    # The workload that the tenant would admit next.
     head: Workload
+    # How many workloads the head's queue has been given in this scheduling cycle.
     round: int
     # How many levels up the cohort tree the head must go to borrow. 0 if it need not.
     borrowing_level: int
@@ -92,10 +93,10 @@ class Flavor(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Cluster(Protocol):
-    """A filter's refusal stands until something that it read here changes."""
+    """A filter's refusal is active until something that it read here changes."""
 
     def running(self, label: str | None = None, value: str = "") -> Collection[Running]:
-        """The workloads that hold quota in this ClusterQueue: all, or those where `label` is `value`."""
+        """The admitted workloads of this ClusterQueue: all, or those where `label` is `value`."""
 
     def capacity(self, resource: str) -> int:
         """Allocatable on all nodes that are not cordoned."""

@@ -1,4 +1,4 @@
-"""Backoff and place in line."""
+"""How long an evicted or refused workload backs off, and whether it goes to the back of its queue."""
 
 from typing import Annotated
 

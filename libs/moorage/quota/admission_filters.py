@@ -1,4 +1,4 @@
-"""Asks a queue's admission filters, and notes what they read, which is what can end their refusal."""
+"""Runs a queue's admission filters. What a filter reads is recorded, since a change to that clears its refusal."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -17,11 +17,13 @@ from moorage.state.policy.guard import Nonsense, PolicyError, encodable
 from moorage.state.policy.views import as_running, demand_of
 
 _MAX_REASON = 1024
-# With more, it watches every workload of its queue.
+# A refusal watches the labels that its filter read. Beyond this many, it watches every workload of the queue.
 _MAX_WATCHES = 32
 
 
 class Wait(NamedTuple):
+    """An admission filter's reason to wait, and the changes that could end the wait."""
+
     message: str
     helped_by: tuple[Help, ...] = ("queues",)
     watches: tuple[Selector, ...] = ()
@@ -40,7 +42,7 @@ class Wait(NamedTuple):
 
 
 class _Totals:
-    """What the nodes that are not cordoned have, and what is seated on them."""
+    """The allocatable resources of all nodes that are not cordoned, and the requests of their occupants."""
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -60,6 +62,7 @@ class _Totals:
             if node and not node.cordoned:
                 self._nodes[name] = node.allocatable
                 self.capacity.update(node.allocatable)
+            # If the node has just begun or ceased to count, so have its occupants.
             if (old is None) == (name in self._nodes):
                 ids |= dict.fromkeys(state.node_occupants.members(name))
         for id in ids:
@@ -73,7 +76,7 @@ class _Totals:
 class Filters:
     def __init__(self, state: State) -> None:
         self._state = state
-        # Kept from the first time that a filter asks.
+        # Tracking totals costs time on every change, so it starts only when a filter first asks for them.
         self._totals: _Totals | None = None
 
     def sync(self) -> None:
@@ -85,7 +88,7 @@ class Filters:
         return self._totals
 
     def wait(self, workload: PendingWorkload, assumed: Collection[PendingWorkload], now: float) -> Wait | None:
-        """Why it must wait, if so. Those in `held` count as admitted."""
+        """The first filter's reason for the workload to wait, if any. Workloads in `assumed` count as admitted."""
         queue = workload.cluster_queue
         chosen = self._state.policies.chosen.get(queue)
         for each in chosen.filters if chosen else ():
@@ -101,6 +104,8 @@ class Filters:
 
 
 class _Cluster:
+    """The `Cluster` view for one call to one filter. It records what the filter reads."""
+
     def __init__(self, state: State, filters: Filters, queue: str, assumed: list[PendingWorkload], now: float) -> None:
         self._labelled = state.admitted_views.labelled
         self._filters = filters
@@ -133,7 +138,7 @@ class _Cluster:
         everyone = ANY_LABEL in read or len(read) > _MAX_WATCHES
         watches = ((),) if everyone else tuple(having({encodable(key): encodable(value)}) for key, value in read)
         helped_by: list[Help] = ["queues", "running"] if read else ["queues"]
-        # A node's going is among the changes to peers.
+        # The deletion of a node is reported as a change to "peers".
         helped_by += ("nodes", "peers", "room") if self._nodes_read else ()
         return Wait(message, tuple(helped_by), watches)
 

@@ -8,11 +8,12 @@ from moorage.model.queueing import Queueing
 
 
 def charge(requests: Amounts, queueing: Queueing) -> Amounts:
-    """Excluded resources are dropped first, so they are never transformed."""
+    """Drops excluded resources, and then applies the Configuration's transformations to the rest."""
     kept = {name: value for name, value in requests.items() if not name.startswith(queueing.exclude_resource_prefixes)}
     rules = [rule for rule in queueing.transformations if rule.input in kept]
     if not rules:
         return kept
+    # Transformations work in whole units, such as cores, and amounts of cpu are in millicores.
     units = {name: Fraction(value, amount(name, 1)) for name, value in kept.items()}
     replaced = {rule.input for rule in rules if rule.strategy == "Replace"}
     totals = {name: value for name, value in units.items() if name not in replaced}

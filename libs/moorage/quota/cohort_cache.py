@@ -1,4 +1,7 @@
-"""Every cohort tree, and who is charged in it. A tree is built when first asked for, and again once it is edited."""
+"""Every cohort tree, and the workloads charged in it.
+
+A tree is built when it is first asked for. Editing a queue or a cohort drops the tree, to be built again on next use.
+"""
 
 from bisect import bisect_left, insort
 from collections import defaultdict
@@ -12,16 +15,16 @@ class CohortCache:
     def __init__(self) -> None:
         self._queue_specs: dict[str, ClusterQueueSpec] = {}
         self._cohort_specs: dict[str, CohortSpec] = {}
-        # Both by the name of the cohort above.
+        # Both are keyed by the name of the parent cohort.
         self._member_queues = Index[str, None]()
         self._member_cohorts = Index[str, None]()
         self._queues: dict[str, Queue] = {}
         self._cohorts: dict[str, Node] = {}
         self.charges: dict[str, Charged] = {}
-        # Both by queue, which need not exist.
+        # Both are keyed by ClusterQueue. They outlive the trees, and the queue need not exist.
         self._by_queue = Index[str, Charged]()
         self._evictable = defaultdict[str, list[Charged]](list)
-        # Queues that do not exist, and are remembered only while somebody is charged in them.
+        # Queues that do not exist. `prune` forgets each one once no workload is charged to it.
         self._missing: set[str] = set()
 
     def set_queue(self, name: str, spec: ClusterQueueSpec | None) -> None:
@@ -46,7 +49,7 @@ class CohortCache:
         self._cohorts.clear()
 
     def queue(self, name: str) -> Queue:
-        """One that does not exist has no quota and no cohort."""
+        """A queue that does not exist is returned with no quota and no cohort."""
         if name not in self._queues:
             spec = self._queue_specs.get(name)
             if spec is None:
@@ -59,7 +62,7 @@ class CohortCache:
         return self._queues[name]
 
     def cohort(self, name: str) -> Node | None:
-        """None in a cycle, or below one."""
+        """None if the cohort is its own ancestor, or is below one that is."""
         if name not in self._cohorts and not self._parent(root := self._root_of(name)):
             self._add_tree(Tree(self._build_cohort(root)))
         return self._cohorts.get(name)
@@ -71,7 +74,7 @@ class CohortCache:
             self._evictable.pop(name, None)
 
     def charge(self, charged: Charged) -> None:
-        """Replaces whatever its id was charged."""
+        """Replaces any earlier charge of the same workload."""
         if self.charges.get(charged.id) == charged:
             return
         self.discharge(charged.id)
@@ -101,7 +104,7 @@ class CohortCache:
         return spec.parent_name if spec else ""
 
     def _root_of(self, cohort: str) -> str:
-        """The root above it, or else the first cohort that comes round again."""
+        """The root above a cohort. If its ancestors form a cycle, the first one that is reached twice."""
         seen = set()
         while cohort not in seen and (parent := self._parent(cohort)):
             seen.add(cohort)
@@ -118,6 +121,7 @@ class CohortCache:
         return Node(cohort, self._cohort_specs.get(cohort) or CohortSpec(), [*queues, *cohorts])
 
     def _add_tree(self, tree: Tree) -> None:
+        """Caches a newly built tree, and charges it with the workloads of its queues."""
         self._queues |= tree.queues
         self._cohorts |= {node.name: node for node in tree.root.walk() if not isinstance(node, Queue)}
         for name, queue in tree.queues.items():
@@ -127,5 +131,6 @@ class CohortCache:
                     tree.evicting[id] = charged
 
     def _drop_tree(self, member: Node | None) -> None:
+        """Drops the whole tree that `member` belongs to."""
         for node in member.path[-1].walk() if member else ():
             del (self._queues if isinstance(node, Queue) else self._cohorts)[node.name]

@@ -11,7 +11,7 @@ from moorage.model.queues import ClusterQueueSpec, CohortSpec
 
 # A flavor and a resource.
 Key = tuple[str, str]
-# No amount is zero.
+# Amounts by flavor and resource. Zero amounts are left out.
 Usage = dict[Key, int]
 
 
@@ -24,7 +24,7 @@ class ChargeState(Enum):
 
 
 class Charged(NamedTuple):
-    """A workload that is charged. They sort as victims are chosen: by priority, then the latest admitted."""
+    """A workload as quota sees it. These sort in the default victim order: lowest priority, then latest admitted."""
 
     priority: int
     negated_admitted_at: float
@@ -32,6 +32,7 @@ class Charged(NamedTuple):
     queue: str
     queued_at: float
     usage: Usage
+    # How often it has been preempted.
     preemptions: int
     state: ChargeState
 
@@ -46,18 +47,19 @@ class FairShare(NamedTuple):
 
 
 class Pool:
-    """One resource of one flavor at one node."""
+    """The quota and usage of one resource of one flavor, at one ClusterQueue or cohort."""
 
     __slots__ = ("borrowing_limit", "height", "parent", "potential", "quota", "used", "withheld")
 
     def __init__(self, node: "Node", key: Key) -> None:
         self.parent: Pool | None = node.parent.pools[key] if node.parent else None
         self.height = node.height
-        # Its own nominal quota and what its children lend. Of that, `withheld` is not lent to its parent.
+        # The node's nominal quota plus what its children lend it. A lendingLimit keeps the part `withheld` from being
+        # lent on to the parent.
         self.quota = node.quota.get(key, 0)
         self.withheld = node.withheld.get(key, 0)
         self.borrowing_limit = node.borrowing_limits.get(key)
-        # At a cohort, only what its children use beyond what they withhold.
+        # At a cohort, this counts only what each child uses beyond the part that the child withholds.
         self.used = 0
         # What would be available if nothing were in use.
         self.potential: int = self.withheld + self.parent.potential if self.parent else self.quota
@@ -65,6 +67,7 @@ class Pool:
             self.potential = min(self.potential, self.quota + self.borrowing_limit)
 
     def add(self, value: int) -> None:
+        """Adds usage here and at each ancestor. Only usage beyond the withheld quota reaches the parent."""
         pool: Pool | None = self
         while pool and value:
             beyond = pool.used - pool.withheld
@@ -74,7 +77,10 @@ class Pool:
             pool = pool.parent
 
     def available(self) -> int:
-        """Negative where quota has been lowered, or a preemptor is charged on top of its victims."""
+        """How much more can be used here, borrowing included.
+
+        This is negative if quota has been lowered below usage, or while a preemptor is charged on top of its victims.
+        """
         if self.parent is None:
             return self.quota - self.used
         available = self.parent.available()
@@ -85,7 +91,7 @@ class Pool:
         return min(available, self.quota + self.borrowing_limit - self.used)
 
     def lender(self, value: int) -> "Pool":
-        """The lowest pool on the way up that holds `value` more without borrowing, or else the root's."""
+        """The nearest pool, from this one up, whose own quota has room for `value` more. The root's if none has."""
         pool = self
         while pool.parent and pool.used + value > pool.quota:
             value = pool.passed_up(value)
@@ -93,11 +99,12 @@ class Pool:
         return pool
 
     def passed_up(self, value: int) -> int:
+        """How much of `value` more usage would count at the parent."""
         return max(0, value - max(0, self.withheld - self.used))
 
 
 class _Pools(dict[Key, Pool]):
-    """Made on first use, so usage of a flavor that is no longer listed has a pool too, with no quota."""
+    """Makes pools on first use. Usage of a flavor that a queue no longer lists thus gets a pool with no quota."""
 
     def __init__(self, node: "Node") -> None:
         self._node = node
@@ -108,7 +115,7 @@ class _Pools(dict[Key, Pool]):
 
 
 class Node:
-    """A cohort. Its children must be made first."""
+    """A cohort, or the base of a ClusterQueue. A node adds up its children's quota, so they must be built first."""
 
     def __init__(self, name: str, spec: CohortSpec | ClusterQueueSpec, children: Iterable["Node"] = ()) -> None:
         self.name = name
@@ -136,7 +143,7 @@ class Node:
 
     @cached_property
     def path(self) -> list["Node"]:
-        """From itself up to the root."""
+        """This node, then its ancestors up to the root."""
         return [self, *self.parent.path] if self.parent else [self]
 
     def walk(self) -> Iterator["Node"]:
@@ -151,7 +158,11 @@ class Node:
         return all((pool := self.pools[key]).used + value <= pool.quota for key, value in usage.items())
 
     def share(self) -> FairShare:
-        """Its dominant resource's part of all that it could be lent, in thousandths."""
+        """Kueue's dominant resource share, in thousandths.
+
+        For each resource, divide what the node borrows by what its parent could lend. The share is the largest of these
+        ratios, divided by the node's weight.
+        """
         if self.parent is None:
             return FairShare(0.0)
         borrowed: dict[str, int] = {}
@@ -164,7 +175,7 @@ class Node:
 
     @cached_property
     def lendable(self) -> dict[str, int]:
-        """By resource, over all flavors."""
+        """The most that this cohort could lend of each resource, summed over all flavors."""
         lendable: dict[str, int] = {}
         for key in self.path[-1].quota:
             if potential := self.pools[key].potential:
@@ -178,7 +189,7 @@ class Queue(Node):
     def __init__(self, name: str, spec: ClusterQueueSpec, evictable: list[Charged]) -> None:
         super().__init__(name, spec)
         self.spec = spec
-        # Sorted. Those that are admitted, and not being evicted.
+        # The admitted workloads that are not being evicted, in the default victim order.
         self.evictable = evictable
 
     def add(self, usage: Usage, sign: int = 1) -> None:
@@ -190,32 +201,33 @@ class Queue(Node):
         return all(value <= self.pools[key].available() for key, value in usage.items())
 
     def level(self, usage: Usage) -> int:
-        """How far up the tree it must go to borrow this much more. 0 if it need not borrow."""
+        """The borrowing level of `usage`: the height of the highest cohort that must lend, or 0 if none must."""
         return max((self.pools[key].lender(value).height for key, value in usage.items()), default=0)
 
 
 class Tree:
     def __init__(self, root: Node, cycle: str = "") -> None:
         self.root = root
-        # A cohort that is its own ancestor. Each queue below it stands alone, and admits nothing.
+        # If not empty, names a cohort that is its own ancestor. Each queue below such a cohort is a tree of its own,
+        # and admits nothing.
         self.cycle = cycle
         self.queues = {node.name: node for node in root.walk() if isinstance(node, Queue)}
-        # The StrictFIFO queues that can keep quota from others.
+        # The StrictFIFO queues in a cohort. The blocked head of one can keep quota from other queues.
         self.strict = [name for name, q in self.queues.items() if q.parent and q.spec.queueing_strategy == "StrictFIFO"]
         self.orders_tenants = any(node.tenant_order for node in root.walk())
-        # Those that are being evicted, and are charged until their pods have left.
+        # The workloads that are being evicted. They stay charged until their pods have left.
         self.evicting: dict[str, Charged] = {}
         for queue in self.queues.values():
             queue.tree = self
 
 
 class Trial:
-    """Changes to a tree's usage that are undone at the end of a `with`."""
+    """Temporary changes to a tree's usage, undone at the end of a `with`. Workloads in `without` are removed."""
 
     def __init__(self, tree: Tree, without: Iterable[Charged] = ()) -> None:
         self._queues = tree.queues
         self._added: list[tuple[Queue, Usage, int]] = []
-        # In the order of their removal.
+        # The workloads that have been removed, in the order of their removal.
         self.gone: dict[str, Charged] = {}
         for charged in without:
             self.remove(charged)

@@ -11,7 +11,7 @@ from moorage.state.pending.workload import PendingWorkload
 
 
 def grants(state: State, workload: PendingWorkload, plan: Plan) -> tuple[Grant, ...]:
-    """One for each pod set. A flavor that has been deleted since adds nothing to the pods."""
+    """One grant for each pod set. A flavor that was deleted after the plan was made adds nothing to the pods."""
     made = []
     for pod_set, share in zip(workload.pod_sets, plan.shares, strict=True):
         labels: dict[str, str] = {}
@@ -32,7 +32,7 @@ def grants(state: State, workload: PendingWorkload, plan: Plan) -> tuple[Grant, 
 
 
 def flavored(shape: Shape, grant: Grant) -> Shape:
-    """The shape to find nodes for: the pod's own, held to the nodes of its flavors. Itself, if they add nothing."""
+    """The pod's shape plus its flavors' node selector and tolerations. The same object if they add nothing."""
     if not (grant.node_labels or grant.tolerations):
         return shape
     selector = tuple(each for each in having(grant.node_labels) if each not in shape.node_selector)

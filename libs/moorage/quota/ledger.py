@@ -1,4 +1,4 @@
-"""Quota as the log has it, with what is promised to work that is not on the log yet."""
+"""Quota usage as the log records it, plus the plans that are assumed and not yet on the log."""
 
 from collections.abc import Iterable, Mapping
 from functools import partial
@@ -28,20 +28,20 @@ _PROTECTED = "a victimOrder protects work that it could preempt"
 
 
 class Assignment(NamedTuple):
-    """Its fields mean what a Request's do."""
+    """The plans that quota allows a workload. Fields that a Request also has mean the same there."""
 
     plans: tuple[Plan, ...]
     passed_over: tuple[tuple[str, str], ...]
     shortfalls: tuple[Shortfall, ...] | None
-    # What each plan comes to.
+    # The draft of each plan, in the same order.
     drafts: tuple[PlanDraft, ...] = ()
     retry_at: float | None = None
-    # From an admission filter, which needs no scorer to refuse.
+    # Set if an admission filter refuses the workload. That refusal goes to the binder without a scorer.
     wait: Wait | None = None
 
 
 class Ledger:
-    """It answers as of the last `sync`."""
+    """Answers questions about quota. Usage and queue specs are as of the last `sync`, plus the assumed plans."""
 
     def __init__(self, state: State, queueing: Queueing) -> None:
         self._state = state
@@ -56,13 +56,13 @@ class Ledger:
         self._now = 0.0
         self._assumed: dict[str, Plan] = {}
         self._assumed_workloads: dict[str, PendingWorkload] = {}
-        # The holds that would evict each workload.
+        # By victim, the workloads whose assumed plans would evict it.
         self._preemptors = Index[str, None]()
-        # By ClusterQueue.
+        # By ClusterQueue, the admissions that still wait for their victims to leave.
         self._reservations = Index[str, Charged]()
 
     def sync(self, now: float = 0.0) -> None:
-        """Only policies read the time."""
+        """Catches up with the State. `now` is only passed on to policies."""
         self._now = now
         self._filters.sync()
         self._orders.sync(now)
@@ -77,13 +77,13 @@ class Ledger:
         self._cache.prune()
 
     def assume(self, workload: PendingWorkload, plan: Plan) -> None:
-        """Charges the plan, and counts its victims as being evicted, until it is released or on the log."""
+        """Charges the plan and counts its victims as evicting, until `forget` or until the log has the admission."""
         id = workload.id
         self.forget(id)
         if id in self._state.admissions:
             return
         if id in self._cache.charges:
-            # Its last admission has gone since the last sync.
+            # The workload's previous admission was deleted after the last sync, and is still charged.
             self._refresh(id)
         self._assumed[id], self._assumed_workloads[id] = plan, workload
         self._cache.charge(Charged(0, 0.0, id, plan.cluster_queue, 0.0, _usage(workload, plan), 0, ChargeState.ASSUMED))
@@ -103,22 +103,23 @@ class Ledger:
         return self._cache.queue(name)
 
     def wait(self, workload: PendingWorkload) -> Wait | None:
-        """Why an admission filter refuses it, if one does. Holds count as admitted."""
+        """Why an admission filter refuses the workload, if one does. Assumed workloads count as admitted."""
         return self._filters.wait(workload, self._assumed_workloads.values(), self._now)
 
     def orders_tenants(self, cluster_queue: str) -> bool:
-        """Whether a tenantOrder has a say anywhere in its cohort tree."""
+        """Whether a tenantOrder policy applies anywhere in the queue's cohort tree."""
         queue = self.queue(cluster_queue)
         return queue.parent is not None and (queue.tree.orders_tenants or self._queueing.tenant_order is not None)
 
     def choice(self, workload: PendingWorkload) -> PlanSearch | None:
-        """The flavors and victims of an offer, without the rest. None if its queue is closed to it."""
+        """The search behind `plans_for`, for callers that need only drafts. None if the workload is barred outright."""
         queue = self.queue(workload.cluster_queue)
         if closed(self._state, workload, queue) or self.wait(workload):
             return None
         return PlanSearch(self._state, queue, workload, self._queueing, self._victim_search)
 
     def plans_for(self, workload: PendingWorkload) -> Assignment:
+        """Every plan that quota allows the workload, best first, and why the other flavors have none."""
         queue = self.queue(workload.cluster_queue)
         if reason := closed(self._state, workload, queue):
             return Assignment((), (("", reason),), None)
@@ -134,7 +135,7 @@ class Ledger:
         return Assignment(plans, passed_over, shortfalls(search), tuple(search.drafts), retry_at)
 
     def allows(self, workload: PendingWorkload, plan: Plan) -> bool:
-        """Whether a plan, which may be stale or malformed, can be committed now."""
+        """Whether a plan can be committed now. The plan comes from a work topic, so it may be stale or malformed."""
         queue = self.queue(workload.cluster_queue)
         if closed(self._state, workload, queue) or not self._suits(workload, queue, plan) or self.wait(workload):
             return False
@@ -145,6 +146,8 @@ class Ledger:
         victims = [each for each in charges if each.state is ChargeState.ADMITTED]
         if any(victim.queue not in tree.queues for victim in victims):
             return False
+        # The plan must fit once its own victims have gone. Policy must then allow the new evictions, judged as the
+        # search judged them: with every workload that is already evicting taken out.
         with Trial(tree, self._assumed_in(tree, [workload.id])):
             with Trial(tree, [*victims, *(each for each in charges if each.id in tree.evicting)]):
                 if not queue.fits(usage):
@@ -153,7 +156,7 @@ class Ledger:
                 return not victims or self._victim_search(queue, workload, usage).permits(victims)
 
     def status(self, kind: str, name: str) -> dict[str, Any]:
-        """For a ClusterQueue or a Cohort. Holds are no part of it."""
+        """The quota fields in the status of a ClusterQueue or a Cohort. Assumed plans are left out."""
         node = self.queue(name) if kind == "ClusterQueue" else self._cache.cohort(name)
         member = next((each for each in node.walk() if isinstance(each, Queue)), None) if node else None
         if member is None:
@@ -163,14 +166,14 @@ class Ledger:
             return queue_status(member, reservations) if node is member else share_status(node)
 
     def inactive(self, cluster_queue: str) -> tuple[str, str] | None:
-        """The reason and message of its Active condition, when that is false."""
+        """The reason and message of the queue's Active condition, when that is false."""
         return inactive(self._state, self.queue(cluster_queue))
 
     def infer(self, workload: PendingWorkload, node_labels: Mapping[str, str]) -> Plan | None:
-        """What to charge work that runs already, with that node selector or on a node with those labels.
+        """Guesses the plan of a workload that is already running, from its node selector or its node's labels.
 
-        Resources that its queue does not cover go uncharged. None if the queue is missing, or the labels rule out
-        every flavor of a resource group.
+        Resources that its queue does not cover go uncharged. Returns None if the queue is missing, or if the labels
+        rule out every flavor of a resource group.
         """
         if workload.cluster_queue not in self._state.cluster_queues:
             return None
@@ -180,7 +183,10 @@ class Ledger:
         return Plan(queue.name, shares_of(needs, flavors, counts)) if all(flavors) else None
 
     def _likeliest(self, queue: Queue, need: Need, count: int, labels: Mapping[str, str]) -> str:
-        """Best is a flavor with all its labels there; then the one with the most; then one with quota left."""
+        """The flavor that best explains `labels`, or "" if every flavor contradicts them.
+
+        Flavors whose node labels are all present come first, then those with more labels, then those with quota left.
+        """
         ranks = {}
         for name in (flavor.name for flavor in need.flavors if flavor.name in self._state.flavors):
             own = self._state.flavors[name].spec.node_labels
@@ -189,7 +195,7 @@ class Ledger:
         return min(ranks, key=ranks.__getitem__, default="")
 
     def _refresh(self, id: str) -> None:
-        """Brings the charge for one id into line with the log."""
+        """Updates one workload's charge to match the log. An admission on the log replaces an assumed plan."""
         if old := self._cache.charges.get(id):
             self._reservations.discard(old.queue, id)
         admission = self._state.admissions.get(id)
@@ -212,6 +218,7 @@ class Ledger:
         return [each for each in charges if each.queue in tree.queues]
 
     def _plan(self, search: PlanSearch, draft: PlanDraft) -> Plan:
+        """Turns a draft into a plan, and adds the candidates that the scorer may evict if nodes are short."""
         queue, evicting = search.queue, search.queue.tree.evicting
         candidates = []
         if preempts(queue):
@@ -222,6 +229,7 @@ class Ledger:
         return Plan(queue.name, shares, tuple(each.id for each in draft.victims), tuple(c.id for c in candidates))
 
     def _suits(self, workload: PendingWorkload, queue: Queue, plan: Plan) -> bool:
+        """Whether the plan is well formed for this workload and queue, whatever quota is in use."""
         if plan.cluster_queue != queue.name or not workload.takes(plan):
             return False
         needs, flavors = needs_of(workload, queue), []
@@ -238,6 +246,7 @@ class Ledger:
 
 
 def _usage(workload: PendingWorkload, plan: Plan) -> Usage:
+    """The nonzero part of `usage_of(grants(...))`. Building the grants, with labels and prices, is much slower."""
     usage: Usage = {}
     for pod_set, share in zip(workload.pod_sets, plan.shares, strict=True):
         for resource, flavor in share.flavors.items():

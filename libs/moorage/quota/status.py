@@ -13,7 +13,7 @@ def share_status(node: Node | None) -> dict[str, Any]:
 
 
 def queue_status(queue: Queue, reservations: Iterable[Charged]) -> dict[str, Any]:
-    """A preemptor's claim has reserved its quota, but does not use it yet."""
+    """A reservation counts in flavorsReservation but not in flavorsUsage, because its pods cannot start yet."""
     status = {"flavorsReservation": _by_flavor(queue), **share_status(queue)}
     with Trial(queue.tree, reservations):
         return status | {"flavorsUsage": _by_flavor(queue)}

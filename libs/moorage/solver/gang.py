@@ -14,31 +14,35 @@ from moorage.state.fold import State
 from moorage.state.occupancy import Occupant, SlotGroup
 from moorage.state.pending.workload import PendingWorkload
 
-# A gang's search for victims cannot be paused, so its pods share this many nodes to choose from, and each has a few.
+# A gang's search for victims cannot be paused, so it is bounded instead. Its pods share this many nodes to compare, and
+# each pod gets at least the minimum.
 _VICTIM_NODES, _MIN_VICTIM_NODES = 5000, 10
 
 
 def occupants_of(state: State, workloads: Iterable[str]) -> list[str]:
-    """The pods and vacant slots that would go with these workloads."""
+    """The ids of the occupants that these workloads have on nodes: their pods and their vacant slots."""
     ids = (id for each in workloads for id in (*state.members.members(each), *state.vacant_slots.members(each)))
     return [id for id in ids if id in state.occupants]
 
 
 def can_provision(state: State, workload: PendingWorkload, plan: Plan) -> bool:
-    """Whether it may be admitted without nodes. Nobody is evicted for nodes that may never come."""
+    """Whether the plan may be admitted without nodes, for an autoscaler to provide them.
+
+    A plan with victims may not, because nobody should be evicted for nodes that may never come.
+    """
     autoscaled = [name for name in plan.flavors if (flavor := state.flavors.get(name)) and flavor.spec.autoscaled]
     return bool(autoscaled) and not plan.victims and not any(name in workload.timed_out for name in autoscaled)
 
 
 class Gang:
-    """One try at one plan. Pods are assumed one by one inside `trial`, and all is undone on leaving it."""
+    """One attempt to place one plan. Pods are assumed one by one inside `trial`, which undoes it all on exit."""
 
     def __init__(self, placer: Placer, workload: PendingWorkload, plan: Plan) -> None:
         state = placer.cluster.state
         self.grants = grants(state, workload, plan)
-        # For each pod: the index of its pod set, its own shape, and the shape to find a node for.
+        # For each pod: the index of its pod set, its own shape, and that shape with its flavors applied.
         self.pods: list[tuple[int, Shape, Shape]] = []
-        # The largest go first, while there is most choice.
+        # The largest pods go first, while they have the most nodes to choose from.
         for index in sorted(range(len(self.grants)), key=lambda i: _size(workload.pod_sets[i].shape), reverse=True):
             pod_set, grant = workload.pod_sets[index], self.grants[index]
             if pod_set.pods:
@@ -47,9 +51,9 @@ class Gang:
             else:
                 self.pods += [(index, pod_set.shape, flavored(pod_set.shape, grant))] * grant.count
         self.nodes: list[str] = []
-        # By the id that the fold will give each slot.
+        # The pods placed so far, by the id that each one's slot will have in State.
         self.occupants: dict[str, Occupant] = {}
-        # Workloads to evict whole, and pods in no queue.
+        # The victims: queued workloads, which are evicted whole, and pods in no queue.
         self.victim_workloads = dict.fromkeys(plan.victims)
         self.victim_pods: dict[str, None] = {}
         self._placer = placer
@@ -72,11 +76,11 @@ class Gang:
 
     @property
     def next_shape(self) -> Shape | None:
-        """Of the first pod without a node."""
+        """The shape of the first pod that has no node yet, with its flavors applied."""
         return self.pods[len(self.nodes)][2] if len(self.nodes) < len(self.pods) else None
 
     def place(self, suggested: Iterable[str] = ()) -> bool:
-        """Goes on until all are placed or one fits nowhere. A suggested node is taken if it still fits."""
+        """Places pods until all have nodes or one fits nowhere. A pod takes its suggested node if it still fits."""
         placer, suggestions = self._placer, iter(suggested)
         while shape := self.next_shape:
             node = next(suggestions, "")
@@ -88,7 +92,10 @@ class Gang:
         return True
 
     def preempt(self, evicting: Container[str]) -> bool:
-        """As `place`, but makes room where it must, from the plan's candidates and from unqueued pods."""
+        """Like `place`, but evicts where a pod fits nowhere. Victims are the plan's candidates and pods in no queue.
+
+        `evicting` has the pods that are leaving anyway.
+        """
         placer, state = self._placer, self._placer.cluster.state
         most = max(_VICTIM_NODES // len(self.pods), _MIN_VICTIM_NODES) if self.pods else 0
         while not self.place():
@@ -110,6 +117,7 @@ class Gang:
         return True
 
     def lift(self, ids: Iterable[str]) -> None:
+        """Takes these occupants off their nodes until the trial ends."""
         cluster = self._placer.cluster
         for id in ids:
             if id in cluster.occupants:
@@ -130,10 +138,11 @@ class Gang:
 
 
 def diagnose(placer: Placer, workload: PendingWorkload, plan: Plan) -> tuple[str, Diagnosis]:
-    """Why a plan's pods do not all fit: in words, and for the first pod that has no node."""
+    """Why a plan's pods do not all fit: a message, and the diagnosis of the first pod that has no node."""
     with (gang := Gang(placer, workload, plan)).trial():
         gang.place()
-        # Ties are broken at random, so pods of mixed shapes may just have fitted this time.
+        # Ties between nodes are broken at random, so pods of mixed shapes may all have fitted this time. The last pod
+        # is then diagnosed.
         diagnosis = Diagnosis(placer, gang.next_shape or gang.pods[-1][2])
     some = f"only {len(gang.nodes)} of {len(gang.pods)} pods fit; for the next, " if gang.nodes else ""
     return some + diagnosis.message, diagnosis

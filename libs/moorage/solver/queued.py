@@ -1,4 +1,4 @@
-"""Room for a queued workload. Every plan is tried as it is before any is tried with more victims, or fewer pods."""
+"""Finds nodes for a queued workload. Every plan is tried as it is, before any with more victims or fewer pods."""
 
 from collections.abc import Container, Sequence
 from itertools import takewhile
@@ -16,7 +16,7 @@ from moorage.state.pending.workload import PendingWorkload
 
 
 def _largest(workload: PendingWorkload, request: Request) -> Sequence[Plan]:
-    """A second plan for the same flavors has fewer pods and no victims, and is only for shrinking."""
+    """The first plan for each choice of flavors. A later one has fewer pods, and only `_shrink` uses it."""
     if not workload.min_count:
         return request.plans or ()
     first: dict[str, Plan] = {}
@@ -45,7 +45,10 @@ def preempt(placer: Placer, workload: PendingWorkload, request: Request, evictin
 
 
 def _shrink(placer: Placer, workload: PendingWorkload, request: Request) -> Solution | None:
-    """The most pods that any plan has nodes for. Victims for quota were chosen for the full size, so those are out."""
+    """The plan that places the most pods, cut down to that count.
+
+    Plans with victims are skipped, because their victims were chosen for more pods than would start.
+    """
     best = None
     for plan in (plan for plan in request.plans or () if not plan.victims):
         with (gang := Gang(placer, workload, plan)).trial():
@@ -64,6 +67,7 @@ def passed_over(request: Request, chosen: Plan) -> tuple[tuple[str, str], ...]:
 
 
 def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusal | Feasibility:
+    """Refuses the workload if no plan can be placed, even by preempting or shrinking."""
     if place(placer, workload, request):
         return Feasibility.FITS
     if preempt(placer, workload, request, placer.cluster.state.evictions):
@@ -73,7 +77,8 @@ def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusa
     helped_by: set[Help] = {"queues"} if request.shortfalls is None else {"queues", "quota"}
     watches: list[Selector] = []
     needs: tuple[tuple[str, int], ...] = ()
-    # A diagnosis is of one pod set, and the others may read other labels.
+    # The node label keys that matter, or None for any. A diagnosis covers one pod set, and other pod sets may read
+    # other labels.
     keys: set[str] | None = set() if len(workload.pod_sets) == 1 else None
     for plan in plans:
         message, diagnosis = diagnose(placer, workload, plan)
@@ -82,13 +87,14 @@ def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusa
         watches += diagnosis.watches
         needs = diagnosis.needs
         keys = None if keys is None or diagnosis.keys is None else keys.union(diagnosis.keys)
-    # Room for one pod is the test of a useful change only if the pods are alike, and no workload could be evicted.
+    # `needs` keeps the refusal active until a node has room for one such pod. That is safe only if all the pods are
+    # alike and no workload could be evicted.
     simple = len(workload.pod_sets) == 1 and not any(plan.victims or plan.candidates for plan in plans)
     return Refusal(
         id=workload.full_key if plans else workload.class_key,
-        # Quota was judged before nodes were.
+        # Quota was judged earlier than nodes, so the refusal dates from the request.
         judged_at=request.offset,
-        # It takes no quota unless its nodes fit, so its pods must not call an autoscaler.
+        # Not "Unschedulable", which would call an autoscaler for a workload that has been given no quota.
         reason="WaitingForQuota",
         message=by_flavor((*messages, *request.passed_over))[:MAX_MESSAGE],
         helped_by=tuple(sorted(helped_by)),

@@ -1,4 +1,4 @@
-"""What the scorer can make of one request."""
+"""What the solver can make of one request."""
 
 from enum import Enum
 from typing import NamedTuple
@@ -8,10 +8,10 @@ from moorage.state.occupancy import Occupant
 
 
 class Solution(NamedTuple):
-    """Room for a workload, with the fields of a Proposal."""
+    """Room for a workload. Fields that a Proposal also has mean the same there."""
 
     nodes: tuple[str, ...]
-    # To be assumed until the log answers.
+    # What the scorer assumes on the nodes until the log answers the proposal.
     occupants: dict[str, Occupant]
     plan: Plan | None = None
     victims: tuple[str, ...] | None = None
@@ -19,5 +19,7 @@ class Solution(NamedTuple):
 
 
 class Feasibility(Enum):
+    """Why a workload that could not be placed must not be refused."""
+
     FITS = "only unanswered work is in its way"
     PREEMPTS = "it would fit with victims, or with fewer pods"

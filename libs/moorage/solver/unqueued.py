@@ -1,4 +1,4 @@
-"""Room for a pod in no queue."""
+"""Finds a node for a pod in no queue."""
 
 from collections.abc import Container
 
@@ -13,7 +13,7 @@ from moorage.state.pending.workload import PendingWorkload
 
 def place(placer: Placer, workload: PendingWorkload, request: Request) -> Solution | None:
     shape, nominated = workload.shape, placer.cluster.state.pods[workload.id].nominated_node
-    # The room that a preemption made for it comes first, unscored.
+    # As in kube-scheduler, the node that an earlier preemption nominated is tried first, without scoring.
     nodes = [nominated] if nominated and placer.fits(shape, nominated) else placer.best_nodes_with_spares(shape)
     return Solution(tuple(nodes), {workload.id: placer.occupant(shape, nodes[0])}) if nodes else None
 
@@ -28,6 +28,7 @@ def preempt(placer: Placer, workload: PendingWorkload, request: Request, evictin
 
 
 def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusal | Feasibility:
+    """Refuses the pod if it fits on no node, even by preempting."""
     shape, state = workload.shape, placer.cluster.state
     if placer.best_nodes(shape):
         return Feasibility.FITS

@@ -1,4 +1,4 @@
-"""Quota promised to requests that the log has not answered yet."""
+"""Quota that is assumed for requests that the log has not answered yet."""
 
 from collections.abc import Sequence
 
@@ -12,15 +12,18 @@ from moorage.state.table import Index
 
 
 class AssumedPlans:
-    """Each holds its first plan. Any may yet fail for want of nodes, so none is a reason to refuse."""
+    """The first plan of each unanswered request, charged in a ledger of its own.
+
+    Any of these plans may still fail for want of nodes, so none is a reason to refuse another workload.
+    """
 
     def __init__(self, state: State, ledger: Ledger) -> None:
         self._state = state
         self.ledger = ledger
-        # Both by ClusterQueue. No hold has a later place than `_last`.
+        # Both are keyed by ClusterQueue. No assumed workload is later in queue order than `_last`.
         self._by_queue = Index[str, tuple[PendingWorkload, Plan]]()
         self._last: dict[str, QueueSortKey] = {}
-        # Holds are numbered. By ClusterQueue, the latest.
+        # Plans are numbered as they are assumed. `_numbers` has each ClusterQueue's latest, for `last_turn`.
         self._count = 0
         self._numbers: dict[str, int] = {}
 
@@ -40,17 +43,18 @@ class AssumedPlans:
         self.ledger.forget(workload.id)
 
     def last_turn(self, cluster_queue: str) -> int:
-        """A hold is later than any turn on the log."""
+        """The queue's `Tenant.last_turn`. An assumed plan counts as more recent than any admission on the log."""
         if cluster_queue in self._by_queue:
             return self._state.offset + self._numbers[cluster_queue]
         served = self._state.served.get(cluster_queue)
         return served.turn if served else 0
 
     def must_wait(self, workload: PendingWorkload) -> bool:
-        """Whether its queueOrder needs the holds of its queue answered first.
+        """Whether a queueOrder policy makes the workload wait until its queue's assumed plans are answered.
 
-        Scorers give room by Rank, so it must not join work that it would overtake there. And where LocalQueues are
-        ordered and several have work waiting, each answer may change who is next.
+        Scorers ignore queueOrder, so the workload must not be sent while it could overtake, in a scorer, one that the
+        policy puts first. Also, if the policy orders LocalQueues and several have pending work, each answer may change
+        which is next.
         """
         if not (workload.policy_key and (assumed := self._by_queue.get(workload.cluster_queue))):
             return False
@@ -60,7 +64,11 @@ class AssumedPlans:
         return any(each.node_order > workload.node_order and each.queue_order < order for each, _ in assumed.values())
 
     def reorder(self, workload: PendingWorkload, allowed: Sequence[PlanDraft]) -> list[PlanDraft] | None:
-        """The options as they rank with the holds. None if the holds close one, or change who would be evicted."""
+        """Ranks the drafts that the log allows again, this time counting the assumed plans.
+
+        Returns None if the assumed plans rule out a draft or change its victims, so that the workload must be deferred.
+        Plans that are behind the workload in its own queue do not count.
+        """
         plans, order = self._by_queue.members(workload.cluster_queue), workload.queue_order
         is_last = not plans or self._last[workload.cluster_queue] < order
         behind = [] if is_last else [each for each in plans.values() if each[0].queue_order > order]
@@ -74,7 +82,8 @@ class AssumedPlans:
     def _reorder(self, workload: PendingWorkload, allowed: Sequence[PlanDraft]) -> list[PlanDraft] | None:
         queue = self.ledger.queue(workload.cluster_queue)
         if not (queue.spec.policies.flavor_order or any(draft.victims for draft in allowed)):
-            # The usual case, which needs no second search.
+            # Fast path. Without victims or a flavorOrder, only borrowing can change the order, so a second search is
+            # rarely needed.
             if not all(queue.fits(draft.usage) for draft in allowed) or self.ledger.wait(workload):
                 return None
             drafts = [PlanDraft(flavors, counts, usage, queue.level(usage)) for flavors, counts, usage, _, _ in allowed]

@@ -1,4 +1,4 @@
-"""Takes each cohort tree's nominations in the order of its tenants, and offers each the plans that quota allows."""
+"""Takes each cohort tree's nominations in the order of its tenants, and sends each on with the plans quota allows."""
 
 from collections.abc import Container, Iterator, Sequence
 from itertools import takewhile
@@ -25,6 +25,7 @@ class FlavorAssigner(Core[Nomination]):
         self._state = state
         self._queueing = settings.queueing
         self._ready = ReadyQueue(state)
+        # There are two ledgers: one has only what the log records, and the other adds the assumed plans.
         self._committed = Ledger(state, settings.queueing)
         self._assumed = AssumedPlans(state, Ledger(state, settings.queueing))
         self._edits = [state.cluster_queues.follow(), state.cohorts.follow(), state.flavors.follow()]
@@ -35,7 +36,7 @@ class FlavorAssigner(Core[Nomination]):
         changed = self._catch_up(now)
         for nomination in inbox:
             if workload := self._nominated.add(nomination):
-                # Nominated again, so its request may have been lost.
+                # If the workload was nominated before, its request may have been lost, so it starts afresh.
                 self._withdraw(workload)
                 changed[workload.cluster_queue] = None
         changed |= self._ready.take_changed_heads()
@@ -44,6 +45,7 @@ class FlavorAssigner(Core[Nomination]):
         trees = {self._committed.queue(name).tree: None for name in changed}
         self._reopen(trees)
         work: list[Work] = [request for tree in trees for request in self._assign(tree)]
+        # Discard the changes of head that this step made itself.
         self._ready.take_changed_heads()
         ids = dict.fromkeys(nomination.workload for nomination in inbox)
         if deferred := [item[0] for id in ids if (item := self._nominated.items.get(id))]:
@@ -53,6 +55,7 @@ class FlavorAssigner(Core[Nomination]):
         return Step(work=work)
 
     def _tell_binder(self, deferred: list[PendingWorkload]) -> Iterator[Deferred]:
+        """Tells the binder which workloads are deferred, so that it does not keep back the requests they wait for."""
         lowest: dict[Tree, int] = {}
         for workload, _ in self._requested.items.values():
             tree, priority = self._committed.queue(workload.cluster_queue).tree, workload.shape.priority
@@ -62,7 +65,7 @@ class FlavorAssigner(Core[Nomination]):
             yield Deferred(workload=workload.id, attempt=workload.attempt, offset=self._state.offset, deferred_to=floor)
 
     def _catch_up(self, now: float) -> dict[str, None]:
-        """Returns the ClusterQueues whose trees may be able to move on."""
+        """Reads what the log has changed. Returns the ClusterQueues whose cohort trees may be able to make progress."""
         self._ready.update()
         self._committed.sync(now)
         self._assumed.ledger.sync(now)
@@ -77,7 +80,10 @@ class FlavorAssigner(Core[Nomination]):
         return changed
 
     def _reopen(self, trees: Container[Tree]) -> None:
-        """A request with no plan holds nothing, so work behind it would take what has been released since."""
+        """Withdraws the requests that were sent with no plan before quota or room was last freed, to plan them again.
+
+        Nothing is assumed for such a request, so work behind it would otherwise take what has been freed.
+        """
         freed_at, sent = self._state.refusal_tracker.freed_at, self._requested.items.values()
         for workload, request in list(takewhile(lambda each: each[1].offset < freed_at, sent)):
             if not request.plans and self._committed.queue(workload.cluster_queue).tree in trees:

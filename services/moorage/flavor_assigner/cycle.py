@@ -1,4 +1,7 @@
-"""Kueue's cycle over one cohort tree: a head from each queue, in the order of tenants, again while any moves."""
+"""Kueue's scheduling cycle over one cohort tree.
+
+Each round takes the head of every queue, in the order of tenants. Rounds repeat while they make progress.
+"""
 
 from collections.abc import Container, Iterator
 
@@ -20,7 +23,7 @@ Kept = dict[str, Usage]
 
 
 class Cycle:
-    """What a workload may have is decided on `log`. The holds only put that in order, or make it wait."""
+    """Plans are decided on the `committed` ledger. Assumed plans can only reorder them, or defer the workload."""
 
     def __init__(
         self, state: State, ready: ReadyQueue, committed: Ledger, assumed: AssumedPlans, tree: Tree, queueing: Queueing
@@ -37,12 +40,16 @@ class Cycle:
         self._blocked_heads: dict[str, Head | None] = {}
 
     def run(self, nominated: Container[str]) -> Iterator[Assigned]:
-        """The caller takes each out of the line, and holds its first plan, before asking for the next."""
+        """Yields each workload that can be answered, with its assignment.
+
+        Before asking for the next, the caller must take the workload out of the ready queue and assume its first plan.
+        """
         queues = sorted(self._tree.queues.keys() & self._ready.queues.keys())
+        # A round needs every queue's head to be nominated, or a tenant could lose quota by being nominated late.
         while queues and all(head.id in nominated for name in queues if (head := self._ready.head(name))):
             heads: list[Assigned] = []
             for name in queues:
-                # A refusal takes nothing, so it does not use up its queue's turn.
+                # A head with no plan takes no quota, so the next workload of its queue joins this round instead.
                 while (head := self._ready.head(name)) and head.id in nominated:
                     assignment = self._assignment(head)
                     if assignment.plans:
@@ -51,7 +58,7 @@ class Cycle:
                     yield head, assignment
             if len(heads) < sum(name in self._ready.queues for name in queues):
                 break
-            # The other tenants wait too, or they would have all the turns.
+            # If one head must wait, the other tenants wait too, or they would take all the quota meanwhile.
             if any(self._assumed.must_wait(workload) for workload, _ in heads):
                 break
             yield from self._round(heads)
@@ -61,6 +68,7 @@ class Cycle:
             self._assumed.remove(workload)
 
     def _round(self, assignments: list[Assigned]) -> Iterator[Assigned]:
+        """Takes the heads in the order of tenants, and yields or defers each."""
         ledger = self._assumed.ledger
         judged, heads = {}, []
         for workload, assignment in assignments:
@@ -75,16 +83,18 @@ class Cycle:
                 kept[queue.name] = _kept_by(head)
                 continue
             assignment, drafts = judged[workload.id]
+            # Earlier heads of this round have been assumed since `drafts` was ranked, and may have taken its quota.
             if index and not (drafts and all(not each.victims and queue.fits(each.usage) for each in drafts)):
                 drafts = self._assumed.reorder(workload, assignment.drafts)
             if drafts is None or (final := self._restrict(kept, head, assignment, drafts)) is None:
-                # Until the holds in its way are answered, those after it must leave its quota alone.
+                # The workload waits for the assumed plans in its way to be answered. Its own plan is assumed until the
+                # cycle ends, so that the workloads after it leave that quota alone.
                 self._deferred.append(workload)
                 self._assumed.add(workload, assignment.plans[0])
             else:
                 yield workload, final
             if self._by_policy:
-                # A policy chooses again after each, so it can give one tenant several in a row.
+                # With a tenantOrder policy a round ends after one pick, so that one tenant can get several in a row.
                 self._tenants.rounds[queue.name] += 1
                 return
 
@@ -113,7 +123,7 @@ class Cycle:
         return _narrowed(assignment, left)._replace(passed_over=(*assignment.passed_over, ("", reason)), shortfalls=())
 
     def _blocked_strict_heads(self) -> list[Head]:
-        """StrictFIFO heads with no plan, that wait for quota to which they are entitled."""
+        """The StrictFIFO heads that have no plan, and wait for quota that they could preempt for if it had victims."""
         heads = []
         for name in self._tree.strict:
             id = self._state.queues.strict_head(name)
@@ -127,7 +137,7 @@ class Cycle:
         return heads
 
     def _assignment(self, workload: PendingWorkload) -> Assignment:
-        """The log stands still during a cycle, so twins share one."""
+        """The log does not change during a cycle, so the workloads of an equivalence class share one assignment."""
         queue = self._committed.queue(workload.cluster_queue)
         key = workload.id if goes_by_age(workload, queue) else workload.class_key
         if key not in self._assignments:
@@ -149,6 +159,7 @@ def _kept_by(head: Head) -> Usage:
 
 
 def _fits(ledger: Ledger, cluster_queue: str, draft: PlanDraft, kept: Kept) -> bool:
+    """Whether the draft fits with its victims gone and the kept quota in use."""
     queue = ledger.queue(cluster_queue)
     with Trial(queue.tree, draft.victims) as trial:
         for name, usage in kept.items():
@@ -157,7 +168,7 @@ def _fits(ledger: Ledger, cluster_queue: str, draft: PlanDraft, kept: Kept) -> b
 
 
 def _narrowed(assignment: Assignment, drafts: list[PlanDraft]) -> Assignment:
-    """With the plans for these options only, in their order."""
+    """The assignment with only the plans of these drafts, in their order."""
     kept, allowed = ([(each.flavors, each.counts) for each in some] for some in (drafts, assignment.drafts))
     if kept == allowed:
         return assignment

@@ -1,1 +1,1 @@
-"""Orders who waits, and nominates those that are ready."""
+"""Orders pending workloads, and nominates those that are ready."""

@@ -1,4 +1,4 @@
-"""Keeps the first of the line in flight, a window at a time."""
+"""Sends the first ready workloads on, a window at a time, and repeats those that go unanswered."""
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -25,15 +25,19 @@ class QueueManager(Core[None]):
         self._settings = settings
         self._ready = ReadyQueue(state)
         self._sent = InFlight[Work](state)
-        # In flight: by ClusterQueue and lane, and the pods in no queue.
+        # The sort keys of the workloads in flight. Queued ones are grouped by ClusterQueue, and also by LocalQueue if
+        # the queueOrder orders those.
         self._queued_keys: defaultdict[tuple[str, str], SortedList[QueueSortKey]] = defaultdict(SortedList)
         self._unqueued_keys: SortedList[DefaultSortKey] = SortedList()
+        # The ClusterQueues whose windows have gained room.
         self._freed: dict[str, None] = {}
         self._deadlines: deque[tuple[float, Work]] = deque()
-        # Placed pods keep their place in the window until they are bound, so the API server sets the pace.
+        # A pod that has been given a node counts against the window until it is bound, so that the API server sets the
+        # pace.
         self._binding: dict[str, Work] = {}
         self._placements = state.placements.follow()
-        # After a refusal the change that undid it probably helps few, so twins go one more for each that starts.
+        # By equivalence class, how many may be in flight. The change that clears a refusal usually helps only a few, so
+        # this starts at one, and grows by one for each workload that leaves the class.
         self._allowances: dict[str, int] = {}
         self._refusals = state.refusals.follow()
 
@@ -51,7 +55,8 @@ class QueueManager(Core[None]):
         return Step(work=work, wake_at=self._deadlines[0][0] if self._deadlines else None)
 
     def _has_room_for(self, workload: PendingWorkload) -> bool:
-        # Work behind it does not count. The binder may be holding that work back until this is answered.
+        # Only in-flight work that is ahead of the workload counts against the window. The binder may be making the work
+        # behind it wait for this workload, which must then still be sent.
         if workload.queued:
             keys = self._queued_keys.get((workload.cluster_queue, workload.ordered_local_queue))
             return not keys or len(keys) < _QUEUE_WINDOW or keys.bisect_left(workload.queue_order) < _QUEUE_WINDOW
@@ -98,7 +103,7 @@ class QueueManager(Core[None]):
         return id in state.occupants or id in state.admissions or workload.finer_digest in state.refusals
 
     def _expire(self, now: float) -> None:
-        """Unanswered work goes back in line, to be repeated. A slow binding gives up its place in the window."""
+        """Handles deadlines. Unanswered work becomes ready again, and a slow binding stops counting in the window."""
         while self._deadlines:
             deadline, work = self._deadlines[0]
             uid = work.workload
@@ -127,5 +132,6 @@ class QueueManager(Core[None]):
         self._pace(workload.class_key)
 
     def _pace(self, class_key: str) -> None:
+        """Pauses an equivalence class while it has as many workloads in flight as it is allowed."""
         if allowance := self._allowances.get(class_key):
             self._ready.pause(class_key, len(self._sent.classes.members(class_key)) >= allowance)

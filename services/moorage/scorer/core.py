@@ -1,8 +1,10 @@
 """Answers requests for nodes.
 
-The simple rule: take requests in order, give each the best node, and count it there until the log answers.
-But a proposal may still be rejected, so it is never a reason to refuse another pod; that pod is deferred instead.
-And the binder holds back a proposal for those ahead of it, so each request sees only the proposals ahead of it.
+The simple rule is to take requests in order, give each the best nodes, and assume it there until the log answers.
+
+There are two departures. A proposal may still be rejected, so it is never a reason to refuse another workload, which
+waits instead. And the binder makes a proposal wait for the work ahead of it, so a request sees only the proposals that
+are ahead of it. Otherwise the two could wait for each other.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -22,8 +24,8 @@ from moorage.state.pending.workload import PendingWorkload
 Asked = tuple[PendingWorkload, Request]
 Attempt = Callable[[PendingWorkload, Request], Solution | None]
 
-# A search for victims tries hundreds of nodes, and while a step lasts nothing is sent and no Lease is renewed. So each
-# part of a step ends once it has moved this many pods in trials, and a step has only so many preemptors.
+# A search for victims tries hundreds of nodes, and during a step nothing is sent and no Lease is renewed. So each stage
+# of a step ends once its trials have moved this many pods, and a step handles only so many preemptors.
 _MAX_MOVES = 30_000
 _MAX_PREEMPTORS = 64
 
@@ -39,8 +41,9 @@ class Scorer(Core[Request]):
         self._cluster = self._placer.cluster
         self._requested = InFlight[Request](state)
         self._proposed = InFlight[Proposal](state)
-        # The ids of the seats assumed for each proposal.
+        # By workload, the ids of the occupants assumed for its proposal.
         self._occupants: dict[str, list[str]] = {}
+        # The answers of the current step.
         self._out: list[Work] = []
         self._unfinished = False
 
@@ -63,11 +66,13 @@ class Scorer(Core[Request]):
         if not self._requested.items:
             self._placer.trials.clear()
         work, self._out = self._out, []
-        # If it got nowhere, the first requests wait for proposals to be answered.
+        # Step again at once only if this step answered something. Otherwise the first requests are waiting for the log
+        # to answer proposals, and another step would only repeat this one.
         self._unfinished &= bool(work)
         return Step(work=work, wake_at=now if self._unfinished else None)
 
     def _within_budget(self, asked: list[Asked]) -> Iterator[Asked]:
+        """Yields requests until this stage has used up its trial moves."""
         last = self._cluster.moves + _MAX_MOVES
         for each in asked:
             if self._cluster.moves > last:
@@ -76,17 +81,19 @@ class Scorer(Core[Request]):
             yield each
 
     def _try_each(self, asked: list[Asked], attempt: Attempt) -> list[Asked]:
-        """Returns those that failed."""
+        """Proposes a solution for each request that `attempt` solves, in order. Returns those that it does not."""
         if not asked:
             return []
         first, unplaced = asked[0][0].node_order, []
         behind = sorted((w.node_order for w, _ in self._proposed.items.values() if w.node_order > first), reverse=True)
         failed: dict[str, Request] = {}
+        # Proposals that are behind the first request are hidden, and each is restored as the loop passes it.
         with self._cluster.without(id for key in behind for id in self._occupants[key.id]):
             for workload, request in self._within_budget(asked):
                 while behind and behind[-1] < workload.node_order:
                     for id in self._occupants[behind.pop().id]:
                         self._cluster.restore(id)
+                # Skip the attempt if one of the same equivalence class has just failed with the same plans.
                 earlier = failed.get(workload.full_key)
                 if not (earlier and earlier.plans == request.plans) and (found := attempt(workload, request)):
                     self._propose(request, found)
@@ -101,7 +108,10 @@ class Scorer(Core[Request]):
         return (queued.place if workload.queued else unqueued.place)(self._placer, workload, request)
 
     def _refuse_infeasible(self, unplaced: list[Asked]) -> list[Asked]:
-        """Returns those that preemption could help. The rest are refused, or left deferred."""
+        """Refuses the requests that cannot be solved, and returns those that preemption or shrinking could solve.
+
+        A request that is blocked only by unanswered proposals is neither refused nor returned. A later step retries it.
+        """
         verdicts: dict[str, tuple[Request, Refusal | Feasibility]] = {}
         preemptors: list[Asked] = []
         # A refusal must rest on the log alone, so assumed occupants are left out.

@@ -1,4 +1,4 @@
-"""What a workload may have, whatever quota is in use."""
+"""Which queues and flavors a workload may use at all, whatever quota is in use."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -17,10 +17,10 @@ from moorage.state.pending.workload import PendingWorkload
 
 
 class Need(NamedTuple):
-    """What one pod set asks of one resource group. It is met from a single flavor."""
+    """What one pod set asks of one resource group. A single flavor must supply all of it."""
 
     pod_set: int
-    # For each pod.
+    # What each pod is charged.
     charge: Amounts
     flavors: tuple[FlavorQuotas, ...]
 
@@ -61,7 +61,7 @@ def inactive(state: State, queue: Queue) -> tuple[str, str] | None:
 
 
 def closed(state: State, workload: PendingWorkload, queue: Queue) -> str:
-    """Why the workload's queue cannot admit it at all, if so."""
+    """Why the workload's queue cannot admit it however much quota is free, or ""."""
     shape = workload.shape
     local_id = qualified(shape.namespace, shape.local_queue)
     if local_id not in state.local_queues:
@@ -79,7 +79,7 @@ def closed(state: State, workload: PendingWorkload, queue: Queue) -> str:
 
 
 def mismatch(flavor: FlavorSpec, shape: Shape) -> str:
-    """Why the pod can never run on this flavor's nodes, if so. Only the flavor's own label keys are compared."""
+    """Why the pod can never run on this flavor's nodes, or "". Only the flavor's own label keys are compared."""
     if flavor.node_taints and (taint := repels(flavor.node_taints, shape.tolerations + flavor.tolerations)):
         return f"untolerated taint {taint.key}"
     required = shape.node_affinity.required
@@ -96,7 +96,7 @@ def mismatch(flavor: FlavorSpec, shape: Shape) -> str:
 
 
 def agree(state: State, flavors: Iterable[str]) -> bool:
-    """Whether one node could be of all these flavors."""
+    """Whether the flavors' node labels are free of conflicts, so that one node could belong to them all."""
     labels: dict[str, str] = {}
     wanted = (label for name in flavors for label in state.flavors[name].spec.node_labels.items())
     return all(labels.setdefault(key, value) == value for key, value in wanted)

@@ -1,4 +1,4 @@
-"""The ways in which a workload could be admitted now, best first."""
+"""Finds the plans by which quota would admit a workload now, best first."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -17,24 +17,27 @@ from moorage.state.fold import State
 from moorage.state.pending.workload import PendingWorkload
 from moorage.state.policy.guard import PolicyError
 
-# Plans multiply across resource groups and pod sets. A request must stay small, and the search for them short.
+# The number of plans multiplies across resource groups and pod sets. These limits keep a request small and the search
+# short.
 MAX_PLANS = 256
 _MAX_STEPS = 8192
 
-# A flavor for each need.
+# One flavor for each Need, in the order of `needs_of`.
 Flavors = tuple[str, ...]
 # Makes a classic or a fair-share search, as the Configuration says.
 NewVictimSearch = Callable[[Queue, PendingWorkload, Usage], VictimSearch]
 
 
 class PlanDraft(NamedTuple):
+    """A plan in the form that quota arithmetic uses. The Ledger turns it into the `Plan` that a scorer is sent."""
+
     flavors: Flavors
-    # For each pod set.
+    # The pod count of each pod set.
     counts: tuple[int, ...]
     usage: Usage
-    # How far up the tree it borrows.
+    # The borrowing level. See `Queue.level`.
     level: int
-    # Those who are leaving already come first.
+    # The workloads whose quota the plan needs. Those that are already being evicted come first.
     victims: tuple[Charged, ...] = ()
 
 
@@ -51,7 +54,7 @@ def shares_of(needs: list[Need], flavors: Flavors, counts: tuple[int, ...]) -> t
 
 
 class PlanSearch:
-    """For a workload whose queue is open to it. It lasts only while the tree's usage stays as it is."""
+    """Finds `drafts` for a workload that `closed` does not bar. They are valid until the tree's usage changes."""
 
     def __init__(
         self, state: State, queue: Queue, workload: PendingWorkload, queueing: Queueing, victim_search: NewVictimSearch
@@ -61,6 +64,7 @@ class PlanSearch:
         self.queueing = queueing
         self.queue = queue
         self.workload = workload
+        # Whether evictions, new or under way, could free any quota.
         self._can_free = preempts(queue) or bool(queue.tree.evicting)
         self._outcomes: dict[tuple[Key, int], Outcome] = {}
         self._steps = 0
@@ -69,13 +73,19 @@ class PlanSearch:
         self.needs = [self._suited(need) for need in needs_of(workload, queue)]
         self._full = tuple(pod_set.size for pod_set in workload.pod_sets)
         shrinks = len(self._full) == 1 and 0 < workload.min_count < self._full[0]
+        # The smallest pod counts with which the workload can start.
         self.fewest = (workload.min_count,) if shrinks else self._full
-        # The first choice at full size, if it is entitled to evict for that but finds no victims.
+        # Set if the preferred flavors at full size need a preemption that has no victims. A blocked StrictFIFO head
+        # keeps this quota from other queues.
         self.awaited: PlanDraft | None = None
         self.drafts = self._drafts()
 
     def passed_over(self) -> tuple[tuple[str, str], ...]:
-        """No text gives what is in use, or every release would rewrite the message of everything that waits."""
+        """Each flavor that is in no plan, with the reason.
+
+        The reasons never quote current usage. If they did, every release of quota would rewrite the message of every
+        pending workload.
+        """
         planned = {flavor for draft in self.drafts for flavor in draft.flavors}
         reasons = dict(self._ruled_out)
         for need in self.needs:
@@ -98,6 +108,7 @@ class PlanSearch:
         return Need(need.pod_set, need.charge, tuple(each for each in need.flavors if each.name not in reasons))
 
     def _shortage(self, need: Need, flavor: str) -> str:
+        """Why the flavor lacks quota for the need even at the fewest pods, or ""."""
         usage, pools = need.usage(flavor, self.fewest[need.pod_set]), self.queue.pools
         for key, value in usage.items():
             if value > pools[key].potential:
@@ -109,7 +120,11 @@ class PlanSearch:
         return next((f"insufficient unused quota for {resource}" for resource in short), "")
 
     def _drafts(self) -> list[PlanDraft]:
-        """Preempting at full size beats shrinking. Flavors that cannot hold it all follow, at the most they can."""
+        """Plans at full size come first, even those that preempt.
+
+        If the workload can shrink, each other choice of flavors follows, at the largest count that quota allows. Last
+        come smaller versions of the preempting plans that need no victims.
+        """
         drafts = self._at(self._full, ())
         smaller = range(self._full[0] - 1, self.fewest[0] - 1, -1)
         while smaller and len(drafts) < MAX_PLANS:
@@ -124,7 +139,7 @@ class PlanSearch:
         return drafts[:MAX_PLANS]
 
     def _without_victims(self, draft: PlanDraft) -> PlanDraft | None:
-        """The most pods that its flavors have unused quota for, in case nodes cannot hold it as it is."""
+        """The draft shrunk to fit in unused quota, as a fallback in case nodes have no room for it as it is."""
 
         def usage(count: int) -> Usage:
             pairs = zip(self.needs, draft.flavors, strict=True)
@@ -138,6 +153,7 @@ class PlanSearch:
         return PlanDraft(draft.flavors, (counts[index],), used, self.queue.level(used))
 
     def _first_that_fits(self, counts: range, taken: Collection[Flavors]) -> int:
+        """The index of the first of the descending `counts` that has a plan with flavors not in `taken`."""
         return bisect_left(counts, True, key=lambda count: any(self._feasible((count,), taken)))
 
     def _at(self, counts: tuple[int, ...], taken: Collection[Flavors]) -> list[PlanDraft]:
@@ -147,6 +163,7 @@ class PlanSearch:
         return drafts
 
     def _feasible(self, counts: tuple[int, ...], taken: Collection[Flavors]) -> Iterator[PlanDraft]:
+        """Yields the drafts for these pod counts in order of preference, skipping the flavors in `taken`."""
         self._steps = 0
         first = not taken
         for fits, usage in self._combinations(counts, (), {}):
@@ -165,7 +182,11 @@ class PlanSearch:
             first = False
 
     def _waits_for(self, fits: tuple[FlavorFit, ...]) -> bool:
-        """Kueue, having weighed a group's whole list, waits for the best flavor even if it finds no victims there."""
+        """Whether to wait for these preferred flavors, which have no victims, instead of trying worse ones.
+
+        This copies Kueue. When no flavor ends its search early, Kueue picks the best of the whole list and does not
+        fall back on another.
+        """
         if len(self._full) > 1 or not chooses_as_kueue(self.queue.spec):
             return False
         return not any(each.priority is not None or each.ends_search for each in fits if not each.fits)
@@ -173,7 +194,10 @@ class PlanSearch:
     def _combinations(
         self, counts: tuple[int, ...], chosen: tuple[FlavorFit, ...], usage: Usage
     ) -> Iterator[tuple[tuple[FlavorFit, ...], Usage]]:
-        """Needs are met in order, and each sees what the earlier ones took."""
+        """Yields each way to extend `chosen` to one flavor for every need, with its total usage.
+
+        Needs are met in order, and each one sees the quota that the earlier ones took.
+        """
         if len(chosen) == len(self.needs):
             yield chosen, usage
             return
@@ -189,7 +213,8 @@ class PlanSearch:
             self._steps += 1
             if self._steps > _MAX_STEPS:
                 return
-            # A flavor that is out of reach matters only as the very first choice.
+            # If nothing can be evicted, a flavor that does not fit yields no plan. It is followed only as part of the
+            # very first combination, which may become `awaited`.
             if self._can_free or fit.fits or (index == 0 and self._steps == len(chosen) + 1):
                 total = usage | {key: usage.get(key, 0) + value for key, value in fit.usage.items()}
                 yield from self._combinations(counts, (*chosen, fit), total)
@@ -205,6 +230,7 @@ class PlanSearch:
         return ranked(self.queue.spec, fits)
 
     def _outcome(self, key: Key, value: int) -> Outcome:
+        """What it would take to get `value` of one resource of one flavor."""
         pool = self.queue.pools[key]
         if value <= pool.available():
             return Outcome(Mode.FIT, pool.lender(value).height, pool.used + value - pool.quota)
@@ -219,6 +245,8 @@ class PlanSearch:
         with Trial(queue.tree, queue.tree.evicting.values()) as trial:
             mode = Mode.RECLAIM
             if value > pool.available():
+                # As in Kueue, preemption is considered only if the queue's nominal quota or a cohort below the root
+                # could supply the amount, or if the queue may preempt in order to borrow.
                 if not (value <= pool.quota or pool.lender(value).parent or self._evicts_to_borrow()):
                     return Outcome(Mode.NO_FIT)
                 victims = self._search({key: value})
@@ -238,7 +266,10 @@ class PlanSearch:
         return self._victim_search(self.queue, self.workload, usage).search() if preempts(self.queue) else None
 
     def _victims(self, usage: Usage) -> tuple[Charged, ...] | None:
-        """Nobody is evicted for quota that is on its way back already."""
+        """The workloads that must leave for `usage` to fit, or None if policy allows no such set.
+
+        Workloads that are already being evicted are counted first, so that nobody else is evicted for the same quota.
+        """
         queue, tree = self.queue, self.queue.tree
         with Trial(tree, sorted(tree.evicting.values())) as evicting:
             victims = [] if queue.fits(usage) else self._search(usage)

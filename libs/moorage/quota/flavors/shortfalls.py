@@ -1,7 +1,7 @@
-"""How much must be released before a workload is worth judging again.
+"""How much quota must be released before a refused workload is worth trying again.
 
-Each is a lower bound: a release raises what is available by no more than its own size, and what is admitted meanwhile
-can at best be evicted again.
+Each shortfall is a lower bound, so no retry is missed. A release raises the available quota by at most its own size,
+and work that is admitted in the meantime can at best be evicted again.
 """
 
 from collections.abc import Iterable
@@ -13,13 +13,17 @@ from moorage.quota.preemption.base import preemptible, reclaims
 
 
 def shortfalls(search: PlanSearch) -> tuple[Shortfall, ...] | None:
-    """Empty if any release in the tree may help, and None if none can."""
+    """Amounts whose release, any one of them, could give the workload a new plan.
+
+    An empty tuple means that any release in the cohort tree may help. None means that no release can.
+    """
     home = search.queue
     if search.drafts and reclaims(home):
-        # It may be refused for want of nodes, and any release can change whom it may evict for those.
+        # The workload may yet be refused for want of nodes. Any release can change which queues borrow, and so which
+        # workloads it may evict to make room.
         return ()
     planned = {pair for draft in search.drafts for pair in enumerate(draft.flavors)}
-    # For each need, what it would take of each flavor that is not offered, but could be.
+    # For each need, its usage of each flavor that is in no plan but would fit if the tree were empty.
     wanted = [
         [
             usage
@@ -29,23 +33,26 @@ def shortfalls(search: PlanSearch) -> tuple[Shortfall, ...] | None:
         ]
         for index, need in enumerate(search.needs)
     ]
-    # Pod sets that share a group compete, so a flavor can be offered to each and still be short for them together.
+    # Pod sets compete for a resource group. A flavor can be in some plan for each of them and still be too small for
+    # them together, so no bound is known.
     if search.drafts and len(search.fewest) > 1:
         return ()
     if not (any(wanted) if search.drafts else all(wanted)):
         return None
     with Trial(home.tree, home.tree.evicting.values()) as trial:
-        # In a flat cohort under the classic rules, it can take from others only what is within its nominal quota.
+        # In a flat cohort with classic preemption and no borrowWithinCohort, a queue can take from others only while it
+        # stays within its nominal quota.
         only_nominal = (
             len(home.path) == 2
             and not search.queueing.fair_sharing
             and home.spec.preemption.borrow_within_cohort.policy == "Never"
         )
+        # Take out everything that the workload might evict, so that the bounds are never too high.
         for queue in home.tree.queues.values() if reclaims(home) and not only_nominal else [home]:
             trial.add(queue, _total(charged.usage for charged in preemptible(search.workload, home, queue)), -1)
         bounds = [_bounds(home, usages, reclaims(home) and only_nominal) for usages in wanted]
     if not search.drafts:
-        # Every need must be met, so the bounds of any one will do.
+        # A plan must meet every need, so the bounds of any single need are enough.
         return next((tuple(each) for each in bounds if each), ())
     return () if None in bounds else tuple(shortfall for each in bounds for shortfall in each or ())
 
@@ -63,7 +70,10 @@ def _total(usages: Iterable[Usage]) -> Usage:
 
 
 def _bounds(home: Queue, usages: list[Usage], by_reclaiming: bool) -> list[Shortfall] | None:
-    """One for each way to each flavor. None if some way is barred by something other than an amount."""
+    """A shortfall for each way to get each usage: from available quota and, if `by_reclaiming`, by reclaiming.
+
+    Returns None if one of those ways lacks no quota, since then something other than an amount is in the way.
+    """
     found = []
     for usage in usages:
         pools = {key: home.pools[key] for key in usage}
@@ -81,5 +91,6 @@ def _bounds(home: Queue, usages: list[Usage], by_reclaiming: bool) -> list[Short
 
 
 def _largest(usage: Usage, lacking: Usage, own: bool) -> Shortfall | None:
+    """The resource that lacks the largest part of its request. None if nothing is lacking."""
     key = max(lacking, key=lambda key: lacking[key] / usage[key], default=None)
     return Shortfall(*key, lacking[key], own) if key and lacking[key] > 0 else None

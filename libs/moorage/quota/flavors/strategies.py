@@ -22,16 +22,17 @@ class Mode(IntEnum):
     """What it takes to get some quota, best first."""
 
     FIT = 0
-    # Evictions in other queues only, or in its own too.
+    # RECLAIM evicts only in other queues, or waits for evictions under way. PREEMPT evicts in the workload's own queue
+    # too.
     RECLAIM = 1
     PREEMPT = 2
-    # It is entitled to evict, but there is nobody whose eviction would do.
+    # The queue may preempt for this quota, but no set of victims would free enough.
     NO_CANDIDATES = 3
     NO_FIT = 4
 
 
 class Outcome(NamedTuple):
-    """For one resource of one flavor. The last two are measured with any victims gone."""
+    """What it takes to get one resource of one flavor. `level` and `excess` are measured with the victims gone."""
 
     mode: Mode
     level: int = 0
@@ -40,7 +41,7 @@ class Outcome(NamedTuple):
 
 
 class FlavorFit(NamedTuple):
-    """A flavor that could meet a need."""
+    """A flavor that could meet a need, and how well it would fit."""
 
     flavor: FlavorQuotas
     spec: FlavorSpec
@@ -49,7 +50,7 @@ class FlavorFit(NamedTuple):
     outcomes: list[Outcome]
     rules: FlavorFungibility
 
-    # These mean what they mean in the view.
+    # The properties below are explained in `policy_views.Flavor`, which has fields of the same names.
 
     @property
     def priority(self) -> int | None:
@@ -100,7 +101,7 @@ def strategy_of(spec: ClusterQueueSpec) -> str:
 
 
 def fits_first(spec: ClusterQueueSpec) -> bool:
-    """Whether any fit beats any preemption."""
+    """Whether every plan without victims ranks above every plan with victims."""
     rules = spec.flavor_fungibility
     patient = rules.when_can_preempt == "TryNextFlavor" and rules.preference != "PreemptionOverBorrowing"
     return patient or (strategy_of(spec) != "InOrder" and not spec.policies.flavor_order)
@@ -116,7 +117,7 @@ def heeds_borrowing(spec: ClusterQueueSpec) -> bool:
 
 
 def ranked(spec: ClusterQueueSpec, fits: Sequence[FlavorFit]) -> list[FlavorFit]:
-    """The strategy's choice, then its choice without that one, and so on. Ties keep the order of the list."""
+    """Orders the flavors by the queue's flavorAssignmentStrategy, best first. Ties keep the listed order."""
     if len(fits) < 2:
         return list(fits)
     strategy = strategy_of(spec)
@@ -128,6 +129,7 @@ def ranked(spec: ClusterQueueSpec, fits: Sequence[FlavorFit]) -> list[FlavorFit]
 
 
 def preferred(order: Guarded[FlavorOrder], workload: PendingWorkload, fits: Sequence[FlavorFit]) -> list[FlavorFit]:
+    """Orders the flavors by a flavorOrder policy, which may leave some out. Raises PolicyError if it fails."""
     demand, flavors = demand_of(workload, order.label_keys), [fit.view() for fit in fits]
     left = {fit.flavor.name: fit for fit in fits}
 
@@ -145,7 +147,7 @@ def preferred(order: Guarded[FlavorOrder], workload: PendingWorkload, fits: Sequ
 
 
 def in_listed_order(flavors: Sequence[Listed]) -> list[Listed]:
-    """Kueue's choice within the best tier, then its choice without that one, and so on."""
+    """Repeats Kueue's flavor search within the best tier, each time without the flavors already chosen."""
     left, order = list(flavors), []
     while left:
         priority = min(left, key=lambda each: each.tier).priority if left[0].priority is not None else None
@@ -167,7 +169,7 @@ def _badness(rules: FlavorFungibility, outcome: Outcome) -> tuple[int, int]:
 
 
 def _borrowed(fit: FlavorFit) -> tuple[Fraction | int, Fraction | int]:
-    """The largest part of a resource's request that is borrowed, then the sum, which orders as the mean does."""
+    """For each resource, take the part of its request that is borrowed. Returns the largest part, and their sum."""
     pairs = zip(fit.usage.values(), fit.outcomes, strict=True)
     parts = [Fraction(min(outcome.excess, value), value) for value, outcome in pairs if outcome.excess > 0]
     return max(parts, default=0), sum(parts)

@@ -1,4 +1,7 @@
-"""What classic and fair-share preemption have in common."""
+"""What classic and fair-share preemption have in common.
+
+In this package `home` is the preemptor's ClusterQueue, and a *contested* resource is one that it preempts for.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -12,14 +15,14 @@ from moorage.quota.preemption.policy import VictimOrders
 from moorage.state.pending.workload import PendingWorkload
 
 MAX_CANDIDATES = 256
-# Kueue's rules let workloads evict each other in a circle for ever, by way of reclaimWithinCohort: Any. So between two
-# that have both been preempted this often, it goes by priority and then age. Every other policy does already, and each
-# workload has its first preemptions only once, so evictions must end.
+# With reclaimWithinCohort: Any, Kueue's rules let workloads evict each other in a circle for ever. So once two
+# workloads have both been preempted this many times, priority and then age decide between them, as they do under every
+# other policy. Each workload is below this count only for a while, so evictions must come to an end.
 _LOOP_THRESHOLD = 2
 
 
 def preemptible(workload: PendingWorkload, home: Queue, queue: Queue, ceiling: float = inf) -> Iterator[Charged]:
-    """Those in `queue`, up to a priority, that the policy of the workload's own queue lets it evict."""
+    """The workloads in `queue`, up to priority `ceiling`, that the preemption policy of `home` allows as victims."""
     policy = _policy(home, queue)
     if policy == "Never":
         return
@@ -33,7 +36,7 @@ def preemptible(workload: PendingWorkload, home: Queue, queue: Queue, ceiling: f
 
 
 def goes_by_age(workload: PendingWorkload, home: Queue) -> bool:
-    """Whether it may have other victims than its twins have."""
+    """Whether the workload's age affects whom it may evict. If so, its equivalence class cannot share plans."""
     own = home.spec.preemption.within_cluster_queue == "LowerOrNewerEqualPriority"
     return own or workload.preemptions >= _LOOP_THRESHOLD
 
@@ -65,7 +68,7 @@ def preempts(queue: Queue) -> bool:
 
 
 def fill_back(trial: Trial, fits: Callable[[], bool]) -> list[Charged]:
-    """Restores each that there is still room for, from the last removed back. Returns the others."""
+    """Puts back each removed workload that can stay while `fits` is true, last removed first. Returns the rest."""
     removed = list(trial.gone.values())
     for victim in reversed(removed):
         trial.restore(victim)
@@ -76,7 +79,10 @@ def fill_back(trial: Trial, fits: Callable[[], bool]) -> list[Charged]:
 
 @dataclass
 class VictimSearch(ABC):
-    """A workload's bid for `usage`. Those who are leaving already must have been taken out of the tree."""
+    """Chooses and checks victims for a workload that wants `usage`.
+
+    The caller must first take the workloads that are already being evicted out of the tree, with a Trial.
+    """
 
     _queueing: Queueing
     _orders: VictimOrders
@@ -85,23 +91,27 @@ class VictimSearch(ABC):
     _usage: Usage
 
     def __post_init__(self) -> None:
-        # If no quota is short, the contest
+        # The contested resources are those whose quota is short. If none is, the workload preempts for room on nodes,
+        # and nodes may lack any resource that it requests.
         short = [key for key, value in self._usage.items() if value > self._home.pools[key].available()]
         self._contested = short or list(self._usage)
 
     @abstractmethod
     def search(self) -> list[Charged] | None:
-        """Victims that make it fit, none of which could be spared."""
+        """Victims whose eviction makes the usage fit, none of which could be spared. None if there is no such set."""
 
     def candidates(self, victims: Sequence[Charged]) -> list[Charged]:
-        """Those who could be evicted besides. Any selection from them is permitted, so the scorer needs no policy."""
+        """Workloads that may be evicted in addition to `victims`, first choice first.
+
+        Policy permits any subset of them, so the scorer can choose among them without knowing the policy.
+        """
         with Trial(self._home.tree, victims) as trial:
             others = self._cohort_candidates(trial) if reclaims(self._home) else ()
             own = (victim for victim in self._evictable(self._home) if victim.id not in trial.gone)
             return list(islice(chain(others, own), MAX_CANDIDATES))
 
     def permits(self, victims: Sequence[Charged]) -> bool:
-        """Whether policy allows all of them to be evicted together."""
+        """Whether policy allows all these victims to be evicted together."""
         queues = self._home.tree.queues
         for victim in victims:
             policy = _policy(self._home, queues[victim.queue])
@@ -112,10 +122,11 @@ class VictimSearch(ABC):
 
     @abstractmethod
     def _cohort_candidates(self, trial: Trial) -> Iterator[Charged]:
-        """Candidates in other queues. Each is removed, so that the next is judged without it."""
+        """Yields candidates in other queues. Each is removed from `trial`, so that the next is judged without it."""
 
     @abstractmethod
-    def _permits_in_cohort(self, victims: Sequence[Charged]) -> bool: ...
+    def _permits_in_cohort(self, victims: Sequence[Charged]) -> bool:
+        """Whether the rules between queues allow these victims. Those in `home` are passed too, as they free quota."""
 
     def _uses_contested(self, victim: Charged) -> bool:
         return not victim.usage.keys().isdisjoint(self._contested)
@@ -125,11 +136,11 @@ class VictimSearch(ABC):
         return self._orders.ordered(self._home, queue, allowed)
 
     def _branch(self, queue: Queue) -> list[Node]:
-        """From another queue up to just below the cohort that it shares with the preemptor's."""
+        """`queue` and its ancestors, up to but not including the first cohort that it shares with `home`."""
         return [node for node in queue.path if node not in self._home.path]
 
     def _branches(self, victims: Sequence[Charged]) -> dict[Node, list[Charged]]:
-        """The victims under each node of those branches."""
+        """For each node on the `_branch` of any victim's queue, the victims below that node."""
         under: dict[Node, list[Charged]] = {}
         for victim in victims:
             for node in self._branch(self._home.tree.queues[victim.queue]):
@@ -137,7 +148,10 @@ class VictimSearch(ABC):
         return under
 
     def _passes_with_one_back(self, victims: Sequence[Charged], test: Callable[[], bool]) -> bool:
-        """Whether one of them, all now gone, could have gone last with the test holding. It then held for the rest."""
+        """True if `test` passes with some one victim put back. The caller has removed them all.
+
+        That victim can be evicted last, and since usage only falls, the test also passed before each earlier eviction.
+        """
         for victim in victims:
             with Trial(self._home.tree) as trial:
                 trial.add(self._home.tree.queues[victim.queue], victim.usage)

@@ -23,6 +23,7 @@ class ClassicSearch(VictimSearch):
         return None
 
     def _cohort_candidates(self, trial: Trial) -> Iterator[Charged]:
+        # Which queues borrow is judged before any eviction, as `search` judges it.
         with Trial(self._home.tree) as before:
             for victim in trial.gone.values():
                 before.add(self._home.tree.queues[victim.queue], victim.usage)
@@ -49,7 +50,11 @@ class ClassicSearch(VictimSearch):
         return self._home.fits(self._usage) and (borrowing or self._home.within_nominal(self._usage))
 
     def _borrowers(self) -> dict[Queue, bool]:
-        """Queues that borrow what is contested, and whether the preemptor's side of the tree is owed its request."""
+        """The other queues that borrow a contested resource and have candidates.
+
+        Each maps to whether the preemptor is *owed* its request: whether the request fits in the unused nominal quota
+        of `home`, or of a cohort above `home` that does not contain the borrower.
+        """
         borrowers: dict[Queue, bool] = {}
         if reclaims(self._home):
             owed, wanted = False, self._usage
@@ -69,7 +74,7 @@ class ClassicSearch(VictimSearch):
                 yield from self._borrowing_under(child)
 
     def _attempts(self, borrowers: dict[Queue, bool]) -> tuple[bool, ...]:
-        """Whether the preemptor may end up borrowing, in each attempt."""
+        """Kueue makes one or two attempts to find victims. For each, whether the preemptor may end up borrowing."""
         if not borrowers:
             return (True,)
         if self._home.spec.preemption.borrow_within_cohort.policy != "Never":
@@ -79,7 +84,7 @@ class ClassicSearch(VictimSearch):
         return (True, False) if any(borrowers.values()) else (False, True)
 
     def _ceiling(self, owed: bool, borrowing: bool) -> float:
-        """The highest priority that it may evict from a rival, beyond what reclaimWithinCohort says."""
+        """The highest priority that may be evicted from a borrower. reclaimWithinCohort applies as well."""
         if owed or not borrowing:
             return inf
         rule = self._home.spec.preemption.borrow_within_cohort
@@ -89,11 +94,14 @@ class ClassicSearch(VictimSearch):
         return min(self._workload.priority - 1, inf if threshold is None else threshold)
 
     def _reclaimable(self, borrowers: dict[Queue, bool], borrowing: bool) -> Iterator[Charged]:
-        """In order. A queue's turn ends when it, or a cohort above it, no longer borrows."""
+        """Yields the borrowers' candidates in victim order, beginning with the queues that owe the preemptor.
+
+        A queue gives no more once it, or a cohort on its `_branch`, has stopped borrowing.
+        """
         for owed in (True, False):
             ceiling = self._ceiling(owed, borrowing)
             by_queue = [self._evictable(queue, ceiling) for queue in borrowers if borrowers[queue] == owed]
-            # merge reads ahead, so the test is made again on what comes out.
+            # `merge` reads ahead of the caller's evictions, so each candidate is tested again as it comes out.
             key = partial(self._orders.key, self._home) if self._home.spec.policies.victim_order else None
             yield from filter(self._borrowed, merge(*(takewhile(self._borrowed, each) for each in by_queue), key=key))
 

@@ -8,7 +8,7 @@ from moorage.model.queueing import FairSharingStrategy
 from moorage.quota.cohort_tree import Charged, FairShare, Node, Queue, Trial
 from moorage.quota.preemption.base import VictimSearch, fill_back, reclaims
 
-# Each queue's candidates, in order.
+# Each queue's remaining candidates, in victim order.
 Candidates = dict[Queue, deque[Charged]]
 # By each cohort above the preemptor, the share of the child on the preemptor's side.
 Shares = dict[Node, FairShare]
@@ -16,7 +16,7 @@ Strategies = Sequence[FairSharingStrategy]
 
 
 class FairSearch(VictimSearch):
-    """Every share is taken with the preemptor charged."""
+    """ "Our" side of the tree is the preemptor's. Shares are compared as if the preemptor were already admitted."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -38,15 +38,16 @@ class FairSearch(VictimSearch):
                 victims = fill_back(trial, self._fits)
             if self.permits(victims):
                 return victims
-            # The test passed only while some of our own side were counted out, and they turned out to be staying.
-            # Evicting on that ground would let the victims evict us in turn, for ever.
+            # The share test passed only because workloads on our own side had been removed, and `fill_back` has since
+            # restored them. Evicting on that basis would let the victims evict us in turn, for ever. So search again,
+            # and leave the restored workloads alone.
             restored = taken.difference(victim.id for victim in victims)
             if not restored:
                 return None
             spared |= restored
 
     def _evict(self, trial: Trial, spared: Collection[str]) -> Iterator[Charged]:
-        """Removes one more victim at each step."""
+        """Removes one more victim from `trial` at each step, by the first strategy and then by the second."""
         first, *second = self._queueing.fair_sharing
         rejected: Candidates = {}
         yield from self._take(trial, self._candidates_in([self._home, *self._borrowers], spared), [first], rejected, {})
@@ -68,7 +69,7 @@ class FairSearch(VictimSearch):
     ) -> Iterator[Charged]:
         """Removes and yields the candidates that `strategies` allow, and files the others under `rejected`.
 
-        The preemptor's shares are measured again for each victim, unless `fixed` gives them.
+        The preemptor's shares are measured again for each victim if `fixed` is empty.
         """
         for queue in self._targets(by_queue):
             ours = fixed or self._our_shares()
@@ -92,6 +93,10 @@ class FairSearch(VictimSearch):
         return True
 
     def _may_lose(self, node: Node, after: FairShare, ours: Shares) -> bool:
+        """Whether `node` may lose its last victim, which would leave it with the share `after`.
+
+        Every node must be borrowing. The share test applies only to a child of a cohort that it shares with `home`.
+        """
         tested = node.parent in ours and not self._owed
         return node.borrows(node.pools) and (not tested or self._passes(node, after, ours, self._queueing.fair_sharing))
 
@@ -104,11 +109,12 @@ class FairSearch(VictimSearch):
         return self._passes(theirs, after, ours, strategies)
 
     def _passes(self, theirs: Node, after: FairShare, ours: Shares, strategies: Strategies) -> bool:
+        """The share test between `theirs` and its sibling on our side. `after` is their share without the victim."""
         assert theirs.parent
         share, before = ours[theirs.parent], theirs.share()
         if "LessThanInitialShare" in strategies and share < before:
             return True
-        # Between equals, an exchange that moves neither share could be made again the other way.
+        # Between equal shares, an eviction that changes neither share could be repeated the other way, for ever.
         moves = share < before or share > self._shares_before[theirs.parent]
         return "LessThanOrEqualToFinalShare" in strategies and share <= after and moves
 
@@ -116,6 +122,7 @@ class FairSearch(VictimSearch):
         return {node.parent: node.share() for node in self._home.path if node.parent}
 
     def _fits(self) -> bool:
+        """Whether the preemptor fits. It is charged during the search, so its usage is taken off for the check."""
         with Trial(self._home.tree) as trial:
             trial.add(self._home, self._usage, -1)
             return self._home.fits(self._usage)
@@ -124,13 +131,17 @@ class FairSearch(VictimSearch):
         return {queue: deque(each for each in self._evictable(queue) if each.id not in spared) for queue in queues}
 
     def _targets(self, by_queue: Candidates) -> Iterator[Queue]:
-        """The queue to take from next, until none has a candidate left."""
+        """Yields the queue to take the next victim from, until no queue has a candidate left."""
         nodes = {node for queue, candidates in by_queue.items() if candidates for node in queue.path}
         while queue := self._highest(self._home.tree.root, by_queue, nodes):
             yield queue
 
     def _highest(self, node: Node, by_queue: Candidates, nodes: set[Node]) -> Queue | None:
-        """Descends by the highest share, and drops from `nodes` those that have nothing more to give."""
+        """Descends from `node` to a queue with candidates, always into the child with the highest share.
+
+        On equal shares a cohort goes before a queue, and another queue before `home`. Children that have nothing more
+        to give are dropped from `nodes`.
+        """
         if isinstance(node, Queue):
             return node if by_queue.get(node) else None
         ranked: list[tuple[tuple[object, ...], Node]] = []

@@ -1,4 +1,8 @@
-"""Applies victimOrders. A victim is protected by its own queue's policy and by its preemptor's, which also orders."""
+"""Applies victimOrder policies.
+
+A workload can be protected by the policy of its own queue or by that of the preemptor's. The preemptor's policy orders
+the victims. If it has none, each queue's own policy orders that queue's workloads.
+"""
 
 from collections.abc import Iterator
 from math import inf
@@ -14,10 +18,12 @@ class VictimOrders:
     def __init__(self, state: State) -> None:
         self._state = state
         self._now = 0.0
-        # By the queue whose policy was asked, and the victim: its key, and the end of its protection.
+        # Answers since the last sync. By the queue whose policy was asked and the victim's id: the victim's sort key,
+        # and when its protection ends.
         self._answers: dict[tuple[str, str], tuple[Comparable, float]] = {}
         self._failed: set[str] = set()
-        # When the first of those that have been passed over for their protection loses it.
+        # The earliest time at which a victim that was skipped loses its protection. The Ledger resets this before a
+        # search, and reads it afterwards to know when to retry.
         self.protected_until: float | None = None
 
     def sync(self, now: float) -> None:
@@ -26,7 +32,7 @@ class VictimOrders:
         self._failed.clear()
 
     def ordered(self, home: Queue, queue: Queue, victims: Iterator[Charged]) -> Iterator[Charged]:
-        """Those of `queue` that `home` may evict now, in order."""
+        """Those of `victims`, all in `queue`, that are not protected from `home`, in the order to evict them."""
         if not (home.spec.policies.victim_order or queue.spec.policies.victim_order):
             return victims
         unprotected = [victim for victim in victims if not self.protects(home, victim)]
@@ -52,7 +58,11 @@ class VictimOrders:
         return () if queue in self._failed else key, until
 
     def _ask(self, order: Guarded[Any], queue: str, id: str) -> tuple[Comparable, float]:
-        """One failure gives all the default order, but takes nobody else's protection away."""
+        """Asks for a victim's sort key and the end of its protection.
+
+        After one failure the queue uses the default order until the next sync. Protection is still asked about, so that
+        a failure for one workload does not expose the others.
+        """
         victim, until = self._state.admitted_views.view(id), -inf
         try:
             if order.can(Protects):
