@@ -73,15 +73,15 @@ def test_a_group_shrinks_and_finishes_with_its_last_pod(events):
     assert {audit.key_of(event) for event in events if "/ring" in event.subject} == {"group/default/ring"}
 
 
-def test_each_twin_is_refused_once_however_often_the_log_repeats_the_reason(log, events):
-    refused = [event for event in events if isinstance(event, audit.Refused) and "twin" in event.subject]
+def test_each_alike_is_refused_once_however_often_the_log_repeats_the_reason(log, events):
+    refused = [event for event in events if isinstance(event, audit.Refused) and "alike" in event.subject]
 
-    assert sorted(event.data.workload.name for event in refused) == ["late-twin", "twin-0", "twin-1"]
+    assert sorted(event.data.workload.name for event in refused) == ["alike-0", "alike-1", "late-alike"]
     written = [at for _, at, record in log if isinstance(record.fact, Refusal) and not record.fact.cleared]
     assert len([at for at in written if audit.moment(at) > refused[-1].time]) >= 2
 
 
-def test_a_new_reason_reaches_every_twin(log):
+def test_a_new_reason_reaches_every_alike(log):
     until = next(n for n, (_, at, _) in enumerate(log) if at - log[0][1] > 3.5 * 3600)
     [refusal] = folded(log[:until]).state.refusals.values()
 
@@ -90,7 +90,7 @@ def test_a_new_reason_reaches_every_twin(log):
     assert [event.data.message for event in news] == ["another"] * 3
 
 
-def test_twins_that_a_refusal_sets_apart_hear_of_it_once(log):
+def test_alikes_that_a_refusal_sets_apart_hear_of_it_once(log):
     until = next(n for n, (_, at, _) in enumerate(log) if at - log[0][1] > 3.5 * 3600)
     state = folded(log[:until]).state
     [refusal], [full_key] = state.refusals.values(), {each.full_key for each in state.pending.values()}

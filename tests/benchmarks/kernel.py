@@ -1,6 +1,6 @@
 """Filtering and scoring 5,000 nodes for a pod of a shape not seen before, on one core.
 
-It times the scorer's call, `Placer.offer_with_spares`, and then places the pod. In one of two passes each pod has
+It times the scorer's call, `Placer.best_nodes_with_spares`, and then places the pod. In one of two passes each pod has
 its program built beforehand, which leaves the kernel's part.
 """
 

@@ -25,6 +25,7 @@ SIZES = ((0, 0), (500, 15_000), (5_000, 50_000), (5_000, 150_000))
 def measure():
     importlib.import_module("moorage.cli.serving")
     importlib.import_module("moorage.bus.kafka")
+    importlib.import_module("moorage.kube.credentials")
     state, settings = State(), Settings()
     watcher, placer = Watcher(state, settings, 0), placer_for(state, settings, 0)
     offset, peaks = 0, []

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from moorage.state.lifecycle import TRANSITIONS
+from tests.binder.phases import transitions
 from tests.faults.simulation import CALL_FAULTS, TIMED_FAULTS, Simulation, repeat_command
 from tests.rig.moorage import bytecode_cache
 
@@ -19,7 +21,10 @@ ROOT = Path(__file__).parents[2]
 @cache
 def tally(seed):
     try:
-        return Simulation(seed).run().weather.tally
+        with transitions() as made:
+            happened = Simulation(seed).run().weather.tally
+        assert made <= TRANSITIONS.keys()
+        return happened
     except Exception as error:
         error.add_note(f"seed {seed} failed; repeat it: {repeat_command(seed)}")
         raise

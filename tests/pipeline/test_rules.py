@@ -138,8 +138,8 @@ def test_unanswered_work_is_repeated_and_bounded_by_the_window():
         assert len(world.nodes_by_pod()) == 30
 
 
-def test_one_refusal_covers_all_twins_and_one_freed_place_does_not_ask_about_them_all():
-    @scenario(node("n", cpu=1), pod("first", runtime="1m"), pod("twin", copies=500), window=20)
+def test_one_refusal_covers_all_alikes_and_one_freed_place_does_not_ask_about_them_all():
+    @scenario(node("n", cpu=1), pod("first", runtime="1m"), pod("alike", copies=500), window=20)
     async def _(world):
         world.start()
         await asyncio.sleep(30)
@@ -148,7 +148,7 @@ def test_one_refusal_covers_all_twins_and_one_freed_place_does_not_ask_about_the
         assert sum(isinstance(write, MarkPod) for write in world.writes) == 500
         before = len(sent(world, "requests"))
         await world.settle()
-        assert world.pod("twin-0").spec.node_name == "n"
+        assert world.pod("alike-0").spec.node_name == "n"
         assert len(sent(world, "requests")) - before <= 3
 
 

@@ -9,9 +9,9 @@ from moorage.config import load_settings
 from moorage.events.writes import Bind, DeletePod
 from moorage.manifests import load
 from moorage.model.pods import Pod
+from moorage.simulator.assembly import Cluster
 from moorage.simulator.clock import VirtualLoop
 from moorage.simulator.cluster.api import SimulatedKubernetes
-from moorage.simulator.cluster.assembly import Cluster
 from moorage.simulator.cluster.kubelet import Kubelet
 from tests.simulator.support import write
 

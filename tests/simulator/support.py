@@ -141,7 +141,7 @@ def job(name, queue, pods=1, cpu=1, memory=None, *, gpus=None, priority_class=No
     labels = _own(queue_name=queue, priority_class=priority_class)
     options = _marked(options, labels, _own(job_min_parallelism=min_pods))
     made = controller("Job", name, spec, template=template, **options)
-    # With no label of their own, the pods of Jobs alike are twins.
+    # With no label of their own, Jobs that are alike have one shape.
     del made["spec"]["template"]["metadata"]
     return made
 

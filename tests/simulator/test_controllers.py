@@ -8,7 +8,7 @@ from moorage.model.controllers import Job, ReplicaSet
 from moorage.model.errors import BadInput
 from moorage.model.pods import Pod
 from moorage.model.storage import PersistentVolumeClaim
-from moorage.simulator.cluster.assembly import starting_objects
+from moorage.simulator.assembly import starting_objects
 from tests.simulator.support import (
     claim,
     claim_spec,

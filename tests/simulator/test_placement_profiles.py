@@ -10,7 +10,7 @@ from moorage.model.meta import ObjectMeta
 from moorage.model.pods import Pod, Resources
 from moorage.model.profiles import Catalogue, ProfileSpec
 from moorage.rules.apply_profiles import profiled
-from moorage.simulator.cluster.assembly import starting_objects
+from moorage.simulator.assembly import starting_objects
 from tests.simulator.support import GPU, by_name, flavor, job, manifest, node, pod, queues, simulate, write
 
 PROFILE, OPENFAAS = "moorage.dev/profile", "com.openfaas.profile"

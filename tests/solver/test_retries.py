@@ -60,15 +60,20 @@ CASES = {
         pod("second", 0, labels=db, on="full", submit="1m"),
         pod("p", labels=db, spec=SPREAD),
     ],
-    "its claim appears": [node("n"), storage_class("s"), claim("c", "s", submit="1m"), pod("p", spec=mounting("c"))],
-    "a volume appears for its claim": [
+    "its volume claim appears": [
+        node("n"),
+        storage_class("s"),
+        claim("c", "s", submit="1m"),
+        pod("p", spec=mounting("c")),
+    ],
+    "a volume appears for its volume claim": [
         node("n"),
         storage_class("s", provisioner="kubernetes.io/no-provisioner", wait=True),
         claim("c", "s"),
         volume("v", "s", submit="1m"),
         pod("p", spec=mounting("c")),
     ],
-    "the holder of its ReadWriteOncePod claim finishes elsewhere": [
+    "the user of its ReadWriteOncePod volume claim finishes elsewhere": [
         node("n"),
         storage_class("s"),
         claim("c", "s", spec={"accessModes": ["ReadWriteOncePod"]}),
@@ -115,7 +120,7 @@ def test_freed_room_goes_to_the_highest_priority_and_then_the_oldest():
     assert [each["name"] for each in result["pods"] if each["state"] == "Running"] == ["older"]
 
 
-def test_a_pod_that_fits_nowhere_does_not_hold_up_those_behind_it():
+def test_a_pod_that_fits_nowhere_does_not_block_those_behind_it():
     result = by_name(simulate(node("n"), pod("huge", 64, priority=100), pod("small"))["pods"])
     assert (result["huge"]["state"], result["small"]["state"]) == ("Pending", "Running")
 

@@ -11,7 +11,7 @@ from moorage.model.queues import ClusterQueue
 from moorage.queue_manager.core import QueueManager
 from moorage.runtime.telemetry import metrics
 from moorage.runtime.telemetry.warnings import PolicyErrors
-from moorage.runtime.telemetry.watchdog import Watchdog
+from moorage.runtime.watchdog import Watchdog
 from moorage.scorer.core import Scorer
 from tests.pipeline.world import scenario
 from tests.simulator.support import flavor, job, node, pod, priority_class, queues

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from moorage.events.audit import decode_event
-from moorage.simulator.cluster.assembly import DEFAULT_START
+from moorage.simulator.assembly import DEFAULT_START
 from moorage.whatif.export.manifests import Export
 from moorage.whatif.export.timeline import Timeline
 from tests.auditor.support import name_of, translated

@@ -28,7 +28,7 @@ class Position(Struct, frozen=True, kw_only=True, omit_defaults=False):
     day: int = 0
     # Of the facts that stood at `offset`. A replay that comes to another has lost some to compaction.
     checksum: int = 0
-    # Workloads that came when their twins' refusal had lapsed, so that it was not theirs.
+    # Workloads that came after their class's refusal was cleared, so that it was not theirs.
     unrefused: tuple[str, ...] = ()
     # Set while a gap that ends here has yet to be published.
     gap: Loss | None = None

@@ -13,7 +13,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from moorage.model.errors import Unavailable
+from moorage.model.errors import Unavailable, describe
 
 if TYPE_CHECKING:
     from moorage.kube.credentials import Credentials
@@ -150,11 +150,6 @@ class Connection:
 
     def _unreachable(self, error: Exception) -> Unavailable:
         return Unavailable(f"cannot reach the Kubernetes API server at {self.url}: {describe(error)}")
-
-
-def describe(error: BaseException) -> str:
-    """The error's message on one line, or its type's name if it has no message."""
-    return " ".join(str(error).split()) or ("timed out" if isinstance(error, TimeoutError) else type(error).__name__)
 
 
 def _message(body: bytes) -> str:

@@ -20,8 +20,7 @@ from kubernetes_asyncio.config.incluster_config import InClusterConfigLoader
 from kubernetes_asyncio.config.kube_config import ConfigNode, KubeConfigLoader
 from yarl import URL
 
-from moorage.kube.connection import describe
-from moorage.model.errors import BadInput
+from moorage.model.errors import BadInput, describe
 
 log = logging.getLogger(__name__)
 

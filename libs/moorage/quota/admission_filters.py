@@ -1,7 +1,7 @@
-"""Asks a queue's admission filters, and notes what they read, which is what can end their refusal."""
+"""Runs a queue's admission filters. What a filter reads is recorded, since a change to that clears its refusal."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from functools import partial
 from typing import NamedTuple
 
@@ -17,11 +17,13 @@ from moorage.state.policy.guard import Nonsense, PolicyError, encodable
 from moorage.state.policy.views import as_running, demand_of
 
 _MAX_REASON = 1024
-# With more, it watches every workload of its queue.
+# A refusal watches the labels that its filter read. Beyond this many, it watches every workload of the queue.
 _MAX_WATCHES = 32
 
 
 class Wait(NamedTuple):
+    """An admission filter's reason to wait, and the changes that could end the wait."""
+
     message: str
     helped_by: tuple[Help, ...] = ("queues",)
     watches: tuple[Selector, ...] = ()
@@ -40,7 +42,7 @@ class Wait(NamedTuple):
 
 
 class _Totals:
-    """What the nodes that are not cordoned have, and what is seated on them."""
+    """The allocatable resources of all nodes that are not cordoned, and the requests of their occupants."""
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -60,6 +62,7 @@ class _Totals:
             if node and not node.cordoned:
                 self._nodes[name] = node.allocatable
                 self.capacity.update(node.allocatable)
+            # If the node has just begun or ceased to count, so have its occupants.
             if (old is None) == (name in self._nodes):
                 ids |= dict.fromkeys(state.node_occupants.members(name))
         for id in ids:
@@ -73,7 +76,7 @@ class _Totals:
 class Filters:
     def __init__(self, state: State) -> None:
         self._state = state
-        # Kept from the first time that a filter asks.
+        # Tracking totals costs time on every change, so it starts only when a filter first asks for them.
         self._totals: _Totals | None = None
 
     def sync(self) -> None:
@@ -84,12 +87,12 @@ class Filters:
         self._totals = self._totals or _Totals(self._state)
         return self._totals
 
-    def wait(self, workload: PendingWorkload, held: Mapping[str, PendingWorkload], now: float) -> Wait | None:
-        """Why it must wait, if so. Those in `held` count as admitted."""
+    def wait(self, workload: PendingWorkload, assumed: Collection[PendingWorkload], now: float) -> Wait | None:
+        """The first filter's reason for the workload to wait, if any. Workloads in `assumed` count as admitted."""
         queue = workload.cluster_queue
         chosen = self._state.policies.chosen.get(queue)
         for each in chosen.filters if chosen else ():
-            others = [other for id, other in held.items() if id != workload.id]
+            others = [other for other in assumed if other.id != workload.id]
             cluster = _Cluster(self._state, self, queue, others, now)
             try:
                 reason = each.ask(queue, partial(_reason, demand_of(workload, each.label_keys), cluster))
@@ -101,11 +104,13 @@ class Filters:
 
 
 class _Cluster:
-    def __init__(self, state: State, filters: Filters, queue: str, held: list[PendingWorkload], now: float) -> None:
+    """The `Cluster` view for one call to one filter. It records what the filter reads."""
+
+    def __init__(self, state: State, filters: Filters, queue: str, assumed: list[PendingWorkload], now: float) -> None:
         self._labelled = state.policy_inputs.labelled
         self._filters = filters
         self._queue = queue
-        self._held = held
+        self._assumed = assumed
         self._now = now
         self._labels_read: dict[tuple[str, str], None] = {}
         self._nodes_read = False
@@ -115,25 +120,25 @@ class _Cluster:
             raise TypeError("a label and its value are strings")
         wanted = (label, value) if label else ANY_LABEL
         self._labels_read[wanted] = None
-        ours = (each for each in self._held if each.cluster_queue == self._queue)
-        held = (as_running(each, self._now) for each in ours if not label or each.labels.get(label) == value)
-        return (*self._labelled.members((self._queue, wanted)).values(), *held)
+        ours = (each for each in self._assumed if each.cluster_queue == self._queue)
+        assumed = (as_running(each, self._now) for each in ours if not label or each.labels.get(label) == value)
+        return (*self._labelled.members((self._queue, wanted)).values(), *assumed)
 
     def capacity(self, resource: str) -> int:
         self._nodes_read = True
         return self._filters.totals().capacity[resource]
 
     def free(self, resource: str) -> int:
-        pod_sets = (pod_set for each in self._held for pod_set in each.pod_sets)
-        held = sum(each.size * (1 if resource == "pods" else each.shape.requests.get(resource, 0)) for each in pod_sets)
-        return self.capacity(resource) - self._filters.totals().used[resource] - held
+        pod_sets = (pod_set for each in self._assumed for pod_set in each.pod_sets)
+        assumed = (each.size * (1 if resource == "pods" else each.shape.requests.get(resource, 0)) for each in pod_sets)
+        return self.capacity(resource) - self._filters.totals().used[resource] - sum(assumed)
 
     def _wait(self, message: str) -> Wait:
         read = self._labels_read
         everyone = ANY_LABEL in read or len(read) > _MAX_WATCHES
         watches = ((),) if everyone else tuple(having({encodable(key): encodable(value)}) for key, value in read)
         helped_by: list[Help] = ["queues", "running"] if read else ["queues"]
-        # A node's going is among the changes to peers.
+        # The deletion of a node is reported as a change to "peers".
         helped_by += ("nodes", "peers", "room") if self._nodes_read else ()
         return Wait(message, tuple(helped_by), watches)
 

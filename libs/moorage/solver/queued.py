@@ -1,6 +1,7 @@
-"""Room for a queued workload. Every plan is tried as it is before any is tried with more victims, or fewer pods."""
+"""Finds nodes for a queued workload. Every plan is tried as it is, before any with more victims or fewer pods."""
 
 from collections.abc import Container, Sequence
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -8,14 +9,14 @@ from moorage.events.decisions import MAX_MESSAGE, Help, Refusal
 from moorage.events.work import Plan, Request
 from moorage.model.selectors import Selector
 from moorage.placement.placer import Placer
-from moorage.quota.reasons import by_flavor
+from moorage.quota.flavors.search import by_flavor
 from moorage.solver.gang import Gang, can_provision, diagnose
-from moorage.solver.solution import Found, Hope
+from moorage.solver.solution import Feasibility, Solution
 from moorage.state.pending_workload import PendingWorkload
 
 
 def _largest(workload: PendingWorkload, request: Request) -> Sequence[Plan]:
-    """A second plan for the same flavors has fewer pods and no victims, and is only for shrinking."""
+    """The first plan for each choice of flavors. A later one has fewer pods, and only `_shrink` uses it."""
     if not workload.min_count:
         return request.plans or ()
     first: dict[str, Plan] = {}
@@ -24,48 +25,60 @@ def _largest(workload: PendingWorkload, request: Request) -> Sequence[Plan]:
     return list(first.values())
 
 
-def place(placer: Placer, workload: PendingWorkload, request: Request) -> Found | None:
+def place(placer: Placer, workload: PendingWorkload, request: Request) -> Solution | None:
     for plan in _largest(workload, request):
         with (gang := Gang(placer, workload, plan)).trial():
             if gang.place():
-                return Found(tuple(gang.nodes), gang.occupants, plan)
+                return Solution(tuple(gang.nodes), gang.occupants, plan)
         if can_provision(placer.cluster.state, workload, plan):
-            return Found((), {}, plan)
+            return Solution((), {}, plan)
     return None
 
 
-def preempt(placer: Placer, workload: PendingWorkload, request: Request, doomed: Container[str]) -> Found | None:
+def preempt(placer: Placer, workload: PendingWorkload, request: Request, evicting: Container[str]) -> Solution | None:
     for plan in _largest(workload, request):
         with (gang := Gang(placer, workload, plan)).trial():
-            if gang.preempt(doomed):
+            if gang.preempt(evicting):
                 final = replace(plan, victims=tuple(gang.victim_workloads))
-                return Found(tuple(gang.nodes), gang.occupants, final, tuple(gang.victim_pods))
+                return Solution(tuple(gang.nodes), gang.occupants, final, tuple(gang.victim_pods))
     return _shrink(placer, workload, request) if workload.min_count else None
 
 
-def _shrink(placer: Placer, workload: PendingWorkload, request: Request) -> Found | None:
-    """The most pods that any plan has nodes for. Victims for quota were chosen for the full size, so those are out."""
+def _shrink(placer: Placer, workload: PendingWorkload, request: Request) -> Solution | None:
+    """The plan that places the most pods, cut down to that count.
+
+    Plans with victims are skipped, because their victims were chosen for more pods than would start.
+    """
     best = None
     for plan in (plan for plan in request.plans or () if not plan.victims):
         with (gang := Gang(placer, workload, plan)).trial():
             gang.place()
         if len(gang.nodes) >= (len(best.nodes) + 1 if best else workload.min_count):
             smaller = replace(plan, shares=(replace(plan.shares[0], count=len(gang.nodes)),))
-            best = Found(tuple(gang.nodes), gang.occupants, smaller)
+            best = Solution(tuple(gang.nodes), gang.occupants, smaller)
     return best
 
 
-def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusal | Hope:
+def passed_over(request: Request, chosen: Plan) -> tuple[tuple[str, str], ...]:
+    """Why the workload gets no better plan: first the plans that lacked nodes, then the flavors that lacked a plan."""
+    flavors = [share.flavors for share in chosen.shares]
+    higher = takewhile(lambda plan: [share.flavors for share in plan.shares] != flavors, request.plans or ())
+    return (*((plan.name, "its nodes had no room for all the pods") for plan in higher), *request.passed_over)
+
+
+def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusal | Feasibility:
+    """Refuses the workload if no plan can be placed, even by preempting or shrinking."""
     if place(placer, workload, request):
-        return Hope.FITS
+        return Feasibility.FITS
     if preempt(placer, workload, request, placer.cluster.state.evictions):
-        return Hope.PREEMPTS
+        return Feasibility.PREEMPTS
     plans = _largest(workload, request)
     messages = []
     helped_by: set[Help] = {"queues"} if request.shortfalls is None else {"queues", "quota"}
     watches: list[Selector] = []
     needs: tuple[tuple[str, int], ...] = ()
-    # A diagnosis is of one pod set, and the others may read other labels.
+    # The node label keys that matter, or None for any. A diagnosis covers one pod set, and other pod sets may read
+    # other labels.
     keys: set[str] | None = set() if len(workload.pod_sets) == 1 else None
     for plan in plans:
         message, diagnosis = diagnose(placer, workload, plan)
@@ -74,13 +87,14 @@ def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusa
         watches += diagnosis.watches
         needs = diagnosis.needs
         keys = None if keys is None or diagnosis.keys is None else keys.union(diagnosis.keys)
-    # Room for one pod is the test of a useful change only if the pods are alike, and no workload could be evicted.
+    # `needs` keeps the refusal active until a node has room for one such pod. That is safe only if all the pods are
+    # alike and no workload could be evicted.
     simple = len(workload.pod_sets) == 1 and not any(plan.victims or plan.candidates for plan in plans)
     return Refusal(
         id=workload.full_key if plans else workload.class_key,
-        # Quota was judged before nodes were.
+        # Quota was judged earlier than nodes, so the refusal dates from the request.
         judged_at=request.offset,
-        # It takes no quota unless its nodes fit, so its pods must not call an autoscaler.
+        # Not "Unschedulable", which would call an autoscaler for a workload that has been given no quota.
         reason="WaitingForQuota",
         message=by_flavor((*messages, *request.passed_over))[:MAX_MESSAGE],
         helped_by=tuple(sorted(helped_by)),

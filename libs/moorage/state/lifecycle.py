@@ -1,8 +1,8 @@
 """The phases of an admission, the transitions between them, and each phase's deadlines.
 
 The log stores an admission as plain fields, and this is the only file that works a phase out from them. The binder
-moves an admission on with the functions here. The diagram in docs/architecture.md is drawn from `TRANSITIONS`, and a
-test checks that the fault simulation makes exactly those transitions.
+moves an admission on with the functions here. The diagram in docs/architecture.md is drawn from `TRANSITIONS`, and
+tests check that the binder makes exactly those transitions.
 """
 
 from collections.abc import Iterator

@@ -10,7 +10,7 @@ _PATIENCE_SECONDS = 1.0
 _REFRESH_SECONDS = 0.2
 
 
-class Standing(NamedTuple):
+class Done(NamedTuple):
     done: int = 0
     # None while it is unknown.
     total: int | None = None
@@ -18,7 +18,7 @@ class Standing(NamedTuple):
 
 
 @contextmanager
-def progress_bar(title: str, progress: Callable[[], Standing] = Standing) -> Iterator[None]:
+def progress_bar(title: str, progress: Callable[[], Done] = Done) -> Iterator[None]:
     """Draws a bar on standard error, if that is a terminal. Another thread calls `progress`, so no work waits."""
     if not sys.stderr.isatty():
         yield
@@ -33,7 +33,7 @@ def progress_bar(title: str, progress: Callable[[], Standing] = Standing) -> Ite
         thread.join()
 
 
-def _draw(title: str, progress: Callable[[], Standing], ended: threading.Event) -> None:
+def _draw(title: str, progress: Callable[[], Done], ended: threading.Event) -> None:
     if ended.wait(_PATIENCE_SECONDS):
         return
     from rich.console import Console

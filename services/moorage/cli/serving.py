@@ -26,7 +26,7 @@ from moorage.runtime.leases import LeaseElector
 from moorage.runtime.runner import Runner, Service
 from moorage.runtime.telemetry import health, tracing
 from moorage.runtime.telemetry.warnings import PolicyErrors
-from moorage.runtime.telemetry.watchdog import Watchdog
+from moorage.runtime.watchdog import Watchdog
 from moorage.scorer.core import Scorer
 from moorage.watcher.core import Watcher
 from moorage.webhook.server import Webhook

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from moorage.cli.output import Format, FormatOption, show, warn
-from moorage.cli.progress import Standing, progress_bar
+from moorage.cli.progress import Done, progress_bar
 from moorage.model.errors import BadInput
 
 if TYPE_CHECKING:
@@ -104,9 +104,9 @@ def _changed(manifests: "list[Manifest]", changes: "Changes") -> "list[Manifest]
 def _run(simulation: "Simulation") -> "Run":
     from moorage.cli.simulation_tables import clock_time
 
-    def read_progress() -> Standing:
+    def read_progress() -> Done:
         judged, pods, seconds = simulation.progress()
-        return Standing(judged, pods or None, f"{judged:,} of {pods:,} pods, at {clock_time(seconds)}")
+        return Done(judged, pods or None, f"{judged:,} of {pods:,} pods, at {clock_time(seconds)}")
 
     with progress_bar("Simulating", read_progress):
         return simulation.run()

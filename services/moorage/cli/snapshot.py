@@ -86,7 +86,7 @@ def _of_log(source: Source) -> Snapshot:
 
 def _of_files(source: Source) -> Snapshot:
     from moorage.manifests import load
-    from moorage.simulator.cluster.assembly import starting_objects
+    from moorage.simulator.assembly import starting_objects
 
     settings = load_settings(source.config or [], live=False)
     manifests = load(source.files or [], skip_unsupported=source.skip_unsupported)

@@ -1,9 +1,9 @@
-"""Quota promised to requests that the log has not answered yet."""
+"""Quota that is assumed for requests that the log has not answered yet."""
 
 from collections.abc import Sequence
 
 from moorage.events.work import Plan
-from moorage.quota.flavors.search import Option
+from moorage.quota.flavors.search import PlanDraft
 from moorage.quota.flavors.strategies import heeds_borrowing
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
@@ -11,82 +11,87 @@ from moorage.state.pending_workload import PendingWorkload, QueueSortKey
 from moorage.state.table import Index
 
 
-class Holds:
-    """Each holds its first plan. Any may yet fail for want of nodes, so none is a reason to refuse."""
+class AssumedPlans:
+    """The first plan of each unanswered request, charged in a ledger of its own.
+
+    Any of these plans may still fail for want of nodes, so none is a reason to refuse another workload.
+    """
 
     def __init__(self, state: State, ledger: Ledger) -> None:
         self._state = state
         self.ledger = ledger
-        # Both by ClusterQueue. No hold has a later place than `_last`.
-        self._held = Index[str, tuple[PendingWorkload, Plan]]()
+        # Both are keyed by ClusterQueue. No assumed workload is later in queue order than `_last`.
+        self._by_queue = Index[str, tuple[PendingWorkload, Plan]]()
         self._last: dict[str, QueueSortKey] = {}
-        # Holds are numbered. By ClusterQueue, the latest.
+        # Plans are numbered as they are assumed. `_numbers` has each ClusterQueue's latest, for `last_turn`.
         self._count = 0
         self._numbers: dict[str, int] = {}
 
     def add(self, workload: PendingWorkload, plan: Plan) -> None:
-        queue, place = workload.cluster_queue, workload.queue_order
-        self._last[queue] = max(place, self._last[queue]) if queue in self._held else place
+        queue, order = workload.cluster_queue, workload.queue_order
+        self._last[queue] = max(order, self._last[queue]) if queue in self._by_queue else order
         self._numbers[queue] = self._count = self._count + 1
-        self._held.add(queue, workload.id, (workload, plan))
+        self._by_queue.add(queue, workload.id, (workload, plan))
         self.ledger.assume(workload, plan)
 
     def remove(self, workload: PendingWorkload) -> None:
         queue = workload.cluster_queue
-        self._held.discard(queue, workload.id)
-        if queue not in self._held:
+        self._by_queue.discard(queue, workload.id)
+        if queue not in self._by_queue:
             self._last.pop(queue, None)
             self._numbers.pop(queue, None)
         self.ledger.forget(workload.id)
 
     def last_turn(self, cluster_queue: str) -> int:
-        """A hold is later than any turn on the log."""
-        if cluster_queue in self._held:
+        """The queue's `Tenant.last_turn`. An assumed plan counts as more recent than any admission on the log."""
+        if cluster_queue in self._by_queue:
             return self._state.offset + self._numbers[cluster_queue]
         served = self._state.served.get(cluster_queue)
         return served.turn if served else 0
 
-    def keep_back(self, workload: PendingWorkload) -> bool:
-        """Whether its queueOrder needs the holds of its queue answered first.
+    def must_wait(self, workload: PendingWorkload) -> bool:
+        """Whether a queueOrder policy makes the workload wait until its queue's assumed plans are answered.
 
-        Scorers give room by Rank, so it must not join work that it would overtake there. And where LocalQueues are
-        ordered and several have work waiting, each answer may change who is next.
+        Scorers ignore queueOrder, so the workload must not be sent while it could overtake, in a scorer, one that the
+        policy puts first. Also, if the policy orders LocalQueues and several have pending work, each answer may change
+        which is next.
         """
-        if not (workload.policy_key and (held := self._held.get(workload.cluster_queue))):
+        if not (workload.policy_key and (assumed := self._by_queue.get(workload.cluster_queue))):
             return False
         if self._state.queues.order(workload.cluster_queue).local_queues > 1:
             return True
-        place = workload.queue_order
-        return any(other.node_order > workload.node_order and other.queue_order < place for other, _ in held.values())
+        order = workload.queue_order
+        return any(each.node_order > workload.node_order and each.queue_order < order for each, _ in assumed.values())
 
-    def reorder(self, workload: PendingWorkload, offered: Sequence[Option]) -> list[Option] | None:
-        """The options as they rank with the holds. None if the holds close one, or change who would be evicted."""
-        behind = self._behind(workload)
+    def reorder(self, workload: PendingWorkload, allowed: Sequence[PlanDraft]) -> list[PlanDraft] | None:
+        """Ranks the drafts that the log allows again, this time counting the assumed plans.
+
+        Returns None if the assumed plans rule out a draft or change its victims, so that the workload must be deferred.
+        Plans that are behind the workload in its own queue do not count.
+        """
+        plans, order = self._by_queue.members(workload.cluster_queue), workload.queue_order
+        is_last = not plans or self._last[workload.cluster_queue] < order
+        behind = [] if is_last else [each for each in plans.values() if each[0].queue_order > order]
         for other, _ in behind:
             self.ledger.forget(other.id)
-        options = self._reorder(workload, offered)
-        for held in behind:
-            self.ledger.assume(*held)
-        return options
+        drafts = self._reorder(workload, allowed)
+        for assumed in behind:
+            self.ledger.assume(*assumed)
+        return drafts
 
-    def _reorder(self, workload: PendingWorkload, offered: Sequence[Option]) -> list[Option] | None:
+    def _reorder(self, workload: PendingWorkload, allowed: Sequence[PlanDraft]) -> list[PlanDraft] | None:
         queue = self.ledger.queue(workload.cluster_queue)
-        if not (queue.spec.policies.flavor_order or any(option.victims for option in offered)):
-            # The usual case, which needs no second search.
-            if not all(queue.fits(option.usage) for option in offered) or self.ledger.wait(workload):
+        if not (queue.spec.policies.flavor_order or any(draft.victims for draft in allowed)):
+            # Fast path. Without victims or a flavorOrder, only borrowing can change the order, so a second search is
+            # rarely needed.
+            if not all(queue.fits(draft.usage) for draft in allowed) or self.ledger.wait(workload):
                 return None
-            options = [Option(flavors, counts, usage, queue.level(usage)) for flavors, counts, usage, _, _ in offered]
-            if len(options) == 1 or not (any(option.level for option in options) and heeds_borrowing(queue.spec)):
-                return options
-        choice = self.ledger.choice(workload)
-        return choice.options if choice and set(map(_gist, choice.options)) == set(map(_gist, offered)) else None
-
-    def _behind(self, workload: PendingWorkload) -> list[tuple[PendingWorkload, Plan]]:
-        held, place = self._held.members(workload.cluster_queue), workload.queue_order
-        if not held or self._last[workload.cluster_queue] < place:
-            return []
-        return [each for each in held.values() if each[0].queue_order > place]
+            drafts = [PlanDraft(flavors, counts, usage, queue.level(usage)) for flavors, counts, usage, _, _ in allowed]
+            if len(drafts) == 1 or not (any(draft.level for draft in drafts) and heeds_borrowing(queue.spec)):
+                return drafts
+        search = self.ledger.choice(workload)
+        return search.drafts if search and set(map(_identity, search.drafts)) == set(map(_identity, allowed)) else None
 
 
-def _gist(option: Option) -> object:
-    return option.flavors, option.counts, frozenset(victim.id for victim in option.victims)
+def _identity(draft: PlanDraft) -> object:
+    return draft.flavors, draft.counts, frozenset(victim.id for victim in draft.victims)

@@ -1,11 +1,11 @@
-"""Takes each cohort tree's nominations in the order of its tenants, and offers each the plans that quota allows."""
+"""Takes each cohort tree's nominations in the order of its tenants, and sends each on with the plans quota allows."""
 
 from collections.abc import Container, Iterator, Sequence
 from itertools import takewhile
 
 from moorage.config.settings import Settings
 from moorage.events.work import Deferred, Nomination, PolicyFailures, Refused, Request, Work
-from moorage.flavor_assigner.assumed import Holds
+from moorage.flavor_assigner.assumed import AssumedPlans
 from moorage.flavor_assigner.cycle import Cycle
 from moorage.quota.cohort_tree import Tree
 from moorage.quota.ledger import Ledger
@@ -25,25 +25,27 @@ class FlavorAssigner(Core[Nomination]):
         self._state = state
         self._queueing = settings.queueing
         self._ready = ReadyQueue(state)
-        self._log = Ledger(state, settings.queueing)
-        self._holds = Holds(state, Ledger(state, settings.queueing))
+        # There are two ledgers: one has only what the log records, and the other adds the assumed plans.
+        self._committed = Ledger(state, settings.queueing)
+        self._assumed = AssumedPlans(state, Ledger(state, settings.queueing))
         self._edits = [state.cluster_queues.follow(), state.cohorts.follow(), state.flavors.follow()]
         self._nominated = InFlight[Nomination](state)
         self._requested = InFlight[Request](state)
 
     def step(self, now: float, inbox: Sequence[Nomination]) -> Step:
-        stirred = self._catch_up(now)
+        changed = self._catch_up(now)
         for nomination in inbox:
             if workload := self._nominated.add(nomination):
-                # Nominated again, so its request may have been lost.
+                # If the workload was nominated before, its request may have been lost, so it starts afresh.
                 self._withdraw(workload)
-                stirred[workload.cluster_queue] = None
-        stirred |= self._ready.take_changed_heads()
+                changed[workload.cluster_queue] = None
+        changed |= self._ready.take_changed_heads()
         if not self._nominated.items:
             return Step()
-        trees = {self._log.queue(name).tree: None for name in stirred}
+        trees = {self._committed.queue(name).tree: None for name in changed}
         self._reopen(trees)
         work: list[Work] = [request for tree in trees for request in self._assign(tree)]
+        # Discard the changes of head that this step made itself.
         self._ready.take_changed_heads()
         ids = dict.fromkeys(nomination.workload for nomination in inbox)
         if deferred := [item[0] for id in ids if (item := self._nominated.items.get(id))]:
@@ -53,47 +55,51 @@ class FlavorAssigner(Core[Nomination]):
         return Step(work=work)
 
     def _tell_binder(self, deferred: list[PendingWorkload]) -> Iterator[Deferred]:
+        """Tells the binder which workloads are deferred, so that it does not keep back the requests they wait for."""
         lowest: dict[Tree, int] = {}
         for workload, _ in self._requested.items.values():
-            tree, priority = self._log.queue(workload.cluster_queue).tree, workload.shape.priority
+            tree, priority = self._committed.queue(workload.cluster_queue).tree, workload.shape.priority
             lowest[tree] = min(priority, lowest.get(tree, priority))
         for workload in deferred:
-            floor = lowest.get(self._log.queue(workload.cluster_queue).tree, workload.shape.priority)
+            floor = lowest.get(self._committed.queue(workload.cluster_queue).tree, workload.shape.priority)
             yield Deferred(workload=workload.id, attempt=workload.attempt, offset=self._state.offset, deferred_to=floor)
 
     def _catch_up(self, now: float) -> dict[str, None]:
-        """Returns the ClusterQueues whose trees may be able to move on."""
+        """Reads what the log has changed. Returns the ClusterQueues whose cohort trees may be able to make progress."""
         self._ready.update()
-        self._log.sync(now)
-        self._holds.ledger.sync(now)
+        self._committed.sync(now)
+        self._assumed.ledger.sync(now)
         self._nominated.take_answered()
-        stirred: dict[str, None] = {}
+        changed: dict[str, None] = {}
         for workload, _ in self._requested.take_answered():
-            self._holds.remove(workload)
+            self._assumed.remove(workload)
             self._ready.put_back(workload.id)
-            stirred[workload.cluster_queue] = None
+            changed[workload.cluster_queue] = None
         if take_all(self._edits):
-            stirred |= dict.fromkeys(self._ready.queues)
-        return stirred
+            changed |= dict.fromkeys(self._ready.queues)
+        return changed
 
     def _reopen(self, trees: Container[Tree]) -> None:
-        """A request with no plan holds nothing, so work behind it would take what has been released since."""
+        """Withdraws the requests that were sent with no plan before quota or room was last freed, to plan them again.
+
+        Nothing is assumed for such a request, so work behind it would otherwise take what has been freed.
+        """
         freed_at, sent = self._state.refusal_tracker.freed_at, self._requested.items.values()
         for workload, request in list(takewhile(lambda each: each[1].offset < freed_at, sent)):
-            if not request.plans and self._log.queue(workload.cluster_queue).tree in trees:
+            if not request.plans and self._committed.queue(workload.cluster_queue).tree in trees:
                 self._withdraw(workload)
                 self._nominated.add(Nomination(workload=workload.id, attempt=workload.attempt, offset=request.offset))
 
     def _withdraw(self, workload: PendingWorkload) -> None:
         if workload.id in self._requested.items:
             self._requested.remove(workload.id)
-            self._holds.remove(workload)
+            self._assumed.remove(workload)
             self._ready.put_back(workload.id)
 
     def _assign(self, tree: Tree) -> Iterator[Work]:
         state, owner = self._state, ""
-        cycle = Cycle(state, self._ready, self._log, self._holds, tree, self._queueing)
-        for workload, offer in cycle.run(self._nominated.items):
+        cycle = Cycle(state, self._ready, self._committed, self._assumed, tree, self._queueing)
+        for workload, assignment in cycle.run(self._nominated.items):
             name = workload.cluster_queue
             owner = owner or (state.queues.root(name) if tree.queues[name].spec.cohort_name else name)
             request = Request(
@@ -101,18 +107,18 @@ class FlavorAssigner(Core[Nomination]):
                 attempt=workload.attempt,
                 offset=state.offset,
                 owner=owner,
-                plans=offer.plans,
-                passed_over=offer.passed_over,
-                shortfalls=offer.shortfalls,
-                retry_at=offer.retry_at,
+                plans=assignment.plans,
+                passed_over=assignment.passed_over,
+                shortfalls=assignment.shortfalls,
+                retry_at=assignment.retry_at,
             )
             self._nominated.remove(workload.id)
             self._requested.add(request)
             self._ready.take(workload.id)
-            if offer.plans:
-                self._holds.add(workload, offer.plans[0])
-            if offer.wait:
-                refusal = offer.wait.refusal(workload, state.offset)
+            if assignment.plans:
+                self._assumed.add(workload, assignment.plans[0])
+            if assignment.wait:
+                refusal = assignment.wait.refusal(workload, state.offset)
                 yield Refused(workload=workload.id, attempt=workload.attempt, offset=state.offset, refusal=refusal)
             else:
                 yield request

@@ -1,4 +1,4 @@
-"""Keeps the first of the line in flight, a window at a time."""
+"""Sends the first ready workloads on, a window at a time, and repeats those that go unanswered."""
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -25,15 +25,19 @@ class QueueManager(Core[None]):
         self._settings = settings
         self._ready = ReadyQueue(state)
         self._sent = InFlight[Work](state)
-        # In flight: by ClusterQueue and lane, and the pods in no queue.
-        self._places: defaultdict[tuple[str, str], SortedList[QueueSortKey]] = defaultdict(SortedList)
-        self._turns: SortedList[DefaultSortKey] = SortedList()
+        # The sort keys of the workloads in flight. Queued ones are grouped by ClusterQueue, and also by LocalQueue if
+        # the queueOrder orders those.
+        self._queued_keys: defaultdict[tuple[str, str], SortedList[QueueSortKey]] = defaultdict(SortedList)
+        self._unqueued_keys: SortedList[DefaultSortKey] = SortedList()
+        # The ClusterQueues whose windows have gained room.
         self._freed: dict[str, None] = {}
         self._deadlines: deque[tuple[float, Work]] = deque()
-        # Placed pods keep their place in the window until they are bound, so the API server sets the pace.
+        # A pod that has been given a node counts against the window until it is bound, so that the API server sets the
+        # pace.
         self._binding: dict[str, Work] = {}
         self._placements = state.placements.follow()
-        # After a refusal the change that undid it probably helps few, so twins go one more for each that starts.
+        # By equivalence class, how many may be in flight. The change that clears a refusal usually helps only a few, so
+        # this starts at one, and grows by one for each workload that leaves the class.
         self._allowances: dict[str, int] = {}
         self._refusals = state.refusals.follow()
 
@@ -51,22 +55,23 @@ class QueueManager(Core[None]):
         return Step(work=work, wake_at=self._deadlines[0][0] if self._deadlines else None)
 
     def _has_room_for(self, workload: PendingWorkload) -> bool:
-        # Work behind it does not count. The binder may be holding that work back until this is answered.
+        # Only in-flight work that is ahead of the workload counts against the window. The binder may be making the work
+        # behind it wait for this workload, which must then still be sent.
         if workload.queued:
-            places = self._places.get((workload.cluster_queue, workload.ordered_local_queue))
-            return not places or len(places) < _QUEUE_WINDOW or places.bisect_left(workload.queue_order) < _QUEUE_WINDOW
+            keys = self._queued_keys.get((workload.cluster_queue, workload.ordered_local_queue))
+            return not keys or len(keys) < _QUEUE_WINDOW or keys.bisect_left(workload.queue_order) < _QUEUE_WINDOW
         room = self._settings.window - len(self._binding)
-        return len(self._turns) < room or self._turns.bisect_left(workload.default_order) < room
+        return len(self._unqueued_keys) < room or self._unqueued_keys.bisect_left(workload.default_order) < room
 
     def _nominate(self, workload: PendingWorkload, now: float) -> Work:
         uid, offset = workload.id, self._state.offset
         work: Work
         if workload.queued:
             work = Nomination(workload=uid, attempt=workload.attempt, offset=offset)
-            self._places[workload.cluster_queue, workload.ordered_local_queue].add(workload.queue_order)
+            self._queued_keys[workload.cluster_queue, workload.ordered_local_queue].add(workload.queue_order)
         else:
             work = Request(workload=uid, attempt=workload.attempt, offset=offset, owner=workload.owner)
-            self._turns.add(workload.default_order)
+            self._unqueued_keys.add(workload.default_order)
         self._ready.take(uid)
         self._sent.add(work)
         self._deadlines.append((now + self._settings.answer_deadline, work))
@@ -85,24 +90,21 @@ class QueueManager(Core[None]):
         for workload, work in self._sent.take_answered():
             if workload.id in state.placements:
                 self._binding[workload.id] = work
-            if workload.class_key in self._allowances and self._has_left_its_twins(workload):
+            if workload.class_key in self._allowances and self._left_its_class(workload):
                 self._allowances[workload.class_key] += 1
             self._put_back(workload)
         for uid in self._placements.take():
             if uid not in state.placements:
                 self._binding.pop(uid, None)
 
-    def _has_left_its_twins(self, workload: PendingWorkload) -> bool:
-        """It has started, or has had an offer of quota and been refused for want of nodes."""
-        state = self._state
-        return (
-            workload.id in state.occupants
-            or workload.id in state.admissions
-            or (workload.grouped_by_quota and workload.full_key in state.refusals)
-        )
+    def _left_its_class(self, workload: PendingWorkload) -> bool:
+        """Whether the workload has started, or has passed the quota check and been refused for want of nodes."""
+        state, id = self._state, workload.id
+        refused_by_nodes = workload.grouped_by_quota and workload.full_key in state.refusals
+        return id in state.occupants or id in state.admissions or refused_by_nodes
 
     def _expire(self, now: float) -> None:
-        """Unanswered work goes back in line, to be repeated. A slow binding gives up its place in the window."""
+        """Handles deadlines. Unanswered work becomes ready again, and a slow binding stops counting in the window."""
         while self._deadlines:
             deadline, work = self._deadlines[0]
             uid = work.workload
@@ -121,15 +123,16 @@ class QueueManager(Core[None]):
     def _put_back(self, workload: PendingWorkload) -> None:
         if workload.queued:
             key = workload.cluster_queue, workload.ordered_local_queue
-            self._places[key].remove(workload.queue_order)
-            if not self._places[key]:
-                del self._places[key]
+            self._queued_keys[key].remove(workload.queue_order)
+            if not self._queued_keys[key]:
+                del self._queued_keys[key]
             self._freed[workload.cluster_queue] = None
         else:
-            self._turns.remove(workload.default_order)
+            self._unqueued_keys.remove(workload.default_order)
         self._ready.put_back(workload.id)
         self._pace(workload.class_key)
 
     def _pace(self, class_key: str) -> None:
+        """Pauses an equivalence class while it has as many workloads in flight as it is allowed."""
         if allowance := self._allowances.get(class_key):
             self._ready.pause(class_key, len(self._sent.classes.members(class_key)) >= allowance)

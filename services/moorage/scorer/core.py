@@ -1,8 +1,10 @@
 """Answers requests for nodes.
 
-The simple rule: take requests in order, give each the best node, and count it there until the log answers.
-But a proposal may still be rejected, so it is never a reason to refuse another pod; that pod is deferred instead.
-And the binder holds back a proposal for those ahead of it, so each request sees only the proposals ahead of it.
+The simple rule is to take requests in order, give each the best nodes, and assume it there until the log answers.
+
+There are two departures. A proposal may still be rejected, so it is never a reason to refuse another workload, which
+waits instead. And the binder makes a proposal wait for the work ahead of it, so a request sees only the proposals that
+are ahead of it. Otherwise the two could wait for each other.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -12,18 +14,18 @@ from moorage.config.settings import Settings
 from moorage.events.decisions import Refusal, unsupported
 from moorage.events.work import Proposal, Refused, Request, Work
 from moorage.runtime.core import Core, Step
-from moorage.scorer.passed_over import passed_over
 from moorage.solver import queued, unqueued
 from moorage.solver.gang import occupants_of
-from moorage.solver.solution import Found, Hope
+from moorage.solver.solution import Feasibility, Solution
 from moorage.state.fold import State
 from moorage.state.in_flight import InFlight
 from moorage.state.pending_workload import PendingWorkload
 
 Asked = tuple[PendingWorkload, Request]
+Attempt = Callable[[PendingWorkload, Request], Solution | None]
 
-# A search for victims tries hundreds of nodes, and while a step lasts nothing is sent and no Lease is renewed. So each
-# part of a step ends once it has moved this many pods in trials, and a step has only so many preemptors.
+# A search for victims tries hundreds of nodes, and during a step nothing is sent and no Lease is renewed. So each stage
+# of a step ends once its trials have moved this many pods, and a step handles only so many preemptors.
 _MAX_MOVES = 30_000
 _MAX_PREEMPTORS = 64
 
@@ -39,8 +41,9 @@ class Scorer(Core[Request]):
         self._cluster = self._placer.cluster
         self._requested = InFlight[Request](state)
         self._proposed = InFlight[Proposal](state)
-        # The ids of the seats assumed for each proposal.
+        # By workload, the ids of the occupants assumed for its proposal.
         self._occupants: dict[str, list[str]] = {}
+        # The answers of the current step.
         self._out: list[Work] = []
         self._unfinished = False
 
@@ -51,22 +54,25 @@ class Scorer(Core[Request]):
         for workload, _ in answered:
             self._forget(workload.id)
         for request in inbox:
-            if (asked := self._state.unanswered(request)) and _is_for(request, asked):
+            # A work topic may carry garbage. Plans that do not suit the workload are dropped, so as not to crash here.
+            if (asked := self._state.unanswered(request)) and all(map(asked.takes, request.plans or ())):
                 self._requested.add(request)
                 self._proposed.remove(asked.id)
                 self._forget(asked.id)
         if self._requested.items and (inbox or answered or self._unfinished):
             self._unfinished = False
-            stuck = self._try_each(self._requested.in_order(), self._place)
-            self._try_each(self._refuse_hopeless(stuck), self._preempt)
+            unplaced = self._try_each(self._requested.in_order(), self._place)
+            self._try_each(self._refuse_infeasible(unplaced), self._preempt)
         if not self._requested.items:
             self._placer.trials.clear()
         work, self._out = self._out, []
-        # If it got nowhere, the first requests wait for proposals to be answered.
+        # Step again at once only if this step answered something. Otherwise the first requests are waiting for the log
+        # to answer proposals, and another step would only repeat this one.
         self._unfinished &= bool(work)
         return Step(work=work, wake_at=now if self._unfinished else None)
 
-    def _for_a_while(self, asked: list[Asked]) -> Iterator[Asked]:
+    def _within_budget(self, asked: list[Asked]) -> Iterator[Asked]:
+        """Yields requests until this stage has used up its trial moves."""
         last = self._cluster.moves + _MAX_MOVES
         for each in asked:
             if self._cluster.moves > last:
@@ -74,70 +80,74 @@ class Scorer(Core[Request]):
                 return
             yield each
 
-    def _try_each(self, asked: list[Asked], attempt: Callable[[PendingWorkload, Request], Found | None]) -> list[Asked]:
-        """Returns those that failed."""
+    def _try_each(self, asked: list[Asked], attempt: Attempt) -> list[Asked]:
+        """Proposes a solution for each request that `attempt` solves, in order. Returns those that it does not."""
         if not asked:
             return []
-        first, stuck = asked[0][0].node_order, []
+        first, unplaced = asked[0][0].node_order, []
         behind = sorted((w.node_order for w, _ in self._proposed.items.values() if w.node_order > first), reverse=True)
         failed: dict[str, Request] = {}
-        with self._cluster.without(id for rank in behind for id in self._occupants[rank.id]):
-            for workload, request in self._for_a_while(asked):
+        # Proposals that are behind the first request are hidden, and each is restored as the loop passes it.
+        with self._cluster.without(id for key in behind for id in self._occupants[key.id]):
+            for workload, request in self._within_budget(asked):
                 while behind and behind[-1] < workload.node_order:
                     for id in self._occupants[behind.pop().id]:
                         self._cluster.restore(id)
-                twin = failed.get(workload.full_key)
-                if not (twin and twin.plans == request.plans) and (found := attempt(workload, request)):
+                # Skip the attempt if one of the same equivalence class has just failed with the same plans.
+                earlier = failed.get(workload.full_key)
+                if not (earlier and earlier.plans == request.plans) and (found := attempt(workload, request)):
                     self._propose(request, found)
                 else:
                     failed[workload.full_key] = request
-                    stuck.append((workload, request))
-        return stuck
+                    unplaced.append((workload, request))
+        return unplaced
 
-    def _place(self, workload: PendingWorkload, request: Request) -> Found | None:
+    def _place(self, workload: PendingWorkload, request: Request) -> Solution | None:
         if self._placer.unsupported(workload.shape):
             return None
         return (queued.place if workload.queued else unqueued.place)(self._placer, workload, request)
 
-    def _refuse_hopeless(self, stuck: list[Asked]) -> list[Asked]:
-        """Returns those that preemption could help. The rest are refused, or left deferred."""
-        verdicts: dict[str, tuple[Request, Refusal | Hope]] = {}
+    def _refuse_infeasible(self, unplaced: list[Asked]) -> list[Asked]:
+        """Refuses the requests that cannot be solved, and returns those that preemption or shrinking could solve.
+
+        A request that is blocked only by unanswered proposals is neither refused nor returned. A later step retries it.
+        """
+        verdicts: dict[str, tuple[Request, Refusal | Feasibility]] = {}
         preemptors: list[Asked] = []
-        # A refusal rests on the log alone.
-        with self._cluster.without(
-            [id for id in self._cluster.assumed if id not in self._state.occupants] if stuck else ()
-        ):
-            for workload, request in self._for_a_while(stuck):
+        # A refusal must rest on the log alone, so assumed occupants are left out.
+        assumed = [id for id in self._cluster.assumed if id not in self._state.occupants] if unplaced else []
+        with self._cluster.without(assumed):
+            for workload, request in self._within_budget(unplaced):
                 if len(preemptors) == _MAX_PREEMPTORS:
                     self._unfinished = True
                     break
-                class_key = workload.full_key
-                if class_key not in verdicts or verdicts[class_key][0].plans != request.plans:
-                    verdicts[class_key] = request, self._judge(workload, request)
-                verdict = verdicts[class_key][1]
-                if verdict is Hope.PREEMPTS:
+                key = workload.full_key
+                if key not in verdicts or verdicts[key][0].plans != request.plans:
+                    verdicts[key] = request, self._judge(workload, request)
+                verdict = verdicts[key][1]
+                if verdict is Feasibility.PREEMPTS:
                     preemptors.append((workload, request))
                 elif isinstance(verdict, Refusal):
                     offset = self._state.offset
                     self._answer(Refused(workload=workload.id, attempt=request.attempt, offset=offset, refusal=verdict))
         return preemptors
 
-    def _judge(self, workload: PendingWorkload, request: Request) -> Refusal | Hope:
+    def _judge(self, workload: PendingWorkload, request: Request) -> Refusal | Feasibility:
         if reason := self._placer.unsupported(workload.shape):
             return unsupported(workload.full_key, self._state.offset, reason)
         return (queued.judge if workload.queued else unqueued.judge)(self._placer, workload, request)
 
-    def _preempt(self, workload: PendingWorkload, request: Request) -> Found | None:
-        doomed = set(self._state.evictions)
+    def _preempt(self, workload: PendingWorkload, request: Request) -> Solution | None:
+        state = self._state
+        # Pods that are being evicted, or will be if the unanswered proposals are committed.
+        evicting = set(state.evictions)
         for _, proposal in self._proposed.items.values():
-            doomed.update(proposal.victims or ())
+            evicting.update(proposal.victims or ())
             if proposal.plan and proposal.plan.victims:
-                doomed.update(
-                    uid for uid in occupants_of(self._state, proposal.plan.victims) if uid in self._state.pods
-                )
-        return (queued.preempt if workload.queued else unqueued.preempt)(self._placer, workload, request, doomed)
+                evicting.update(uid for uid in occupants_of(state, proposal.plan.victims) if uid in state.pods)
+        return (queued.preempt if workload.queued else unqueued.preempt)(self._placer, workload, request, evicting)
 
-    def _propose(self, request: Request, found: Found) -> None:
+    def _propose(self, request: Request, found: Solution) -> None:
         for id, occupant in found.occupants.items():
             self._cluster.assume(id, occupant)
         self._occupants[request.workload] = list(found.occupants)
@@ -149,7 +159,7 @@ class Scorer(Core[Request]):
             plan=found.plan,
             victims=found.victims,
             message=found.message,
-            passed_over=passed_over(request, found.plan),
+            passed_over=queued.passed_over(request, found.plan) if found.plan else (),
         )
         self._proposed.add(proposal)
         self._answer(proposal)
@@ -161,8 +171,3 @@ class Scorer(Core[Request]):
     def _forget(self, workload: str) -> None:
         for id in self._occupants.pop(workload, ()):
             self._cluster.forget(id)
-
-
-def _is_for(request: Request, workload: PendingWorkload) -> bool:
-    """Work topics are open to garbage, which must not stop a scorer."""
-    return all(workload.takes(plan) for plan in request.plans or ())

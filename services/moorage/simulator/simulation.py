@@ -17,9 +17,9 @@ from moorage.model.pods import Pod
 from moorage.queue_manager.core import QueueManager
 from moorage.runtime.runner import Runner
 from moorage.scorer.core import Scorer
+from moorage.simulator.assembly import Cluster
 from moorage.simulator.clock import VirtualLoop
 from moorage.simulator.cluster.api import SimulatedKubernetes
-from moorage.simulator.cluster.assembly import Cluster
 from moorage.simulator.cluster.kubelet import Kubelet
 from moorage.simulator.results.history import History, TappedBus
 from moorage.simulator.results.recording import Recording

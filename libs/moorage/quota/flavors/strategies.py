@@ -3,30 +3,36 @@
 from collections.abc import Sequence
 from enum import IntEnum
 from fractions import Fraction
+from itertools import islice
 from types import MappingProxyType
 from typing import NamedTuple, TypeVar
 
+from moorage.model.extension_points import FlavorOrder
 from moorage.model.policy_views import Flavor
 from moorage.model.prices import priced_unit
 from moorage.model.quantity import parse_quantity
 from moorage.model.queues import ClusterQueueSpec, FlavorFungibility, FlavorQuotas, FlavorSpec
 from moorage.quota.cohort_tree import Usage
+from moorage.state.pending_workload import PendingWorkload
+from moorage.state.policy.guard import Guarded, Nonsense
+from moorage.state.policy.views import demand_of
 
 
 class Mode(IntEnum):
     """What it takes to get some quota, best first."""
 
     FIT = 0
-    # Evictions in other queues only, or in its own too.
+    # RECLAIM evicts only in other queues, or waits for evictions under way. PREEMPT evicts in the workload's own queue
+    # too.
     RECLAIM = 1
     PREEMPT = 2
-    # It is entitled to evict, but there is nobody whose eviction would do.
+    # The queue may preempt for this quota, but no set of victims would free enough.
     NO_CANDIDATES = 3
     NO_FIT = 4
 
 
 class Outcome(NamedTuple):
-    """For one resource of one flavor. The last two are measured with any victims gone."""
+    """What it takes to get one resource of one flavor. `level` and `excess` are measured with the victims gone."""
 
     mode: Mode
     level: int = 0
@@ -34,8 +40,8 @@ class Outcome(NamedTuple):
     excess: int = 0
 
 
-class Bid(NamedTuple):
-    """A flavor that could meet a need."""
+class FlavorFit(NamedTuple):
+    """A flavor that could meet a need, and how well it would fit."""
 
     flavor: FlavorQuotas
     spec: FlavorSpec
@@ -44,7 +50,7 @@ class Bid(NamedTuple):
     outcomes: list[Outcome]
     rules: FlavorFungibility
 
-    # These mean what they mean in the view.
+    # The properties below are explained in `policy_views.Flavor`, which has fields of the same names.
 
     @property
     def priority(self) -> int | None:
@@ -86,7 +92,7 @@ class Bid(NamedTuple):
         )
 
 
-Listed = TypeVar("Listed", Bid, Flavor)
+Listed = TypeVar("Listed", FlavorFit, Flavor)
 
 
 def strategy_of(spec: ClusterQueueSpec) -> str:
@@ -95,7 +101,7 @@ def strategy_of(spec: ClusterQueueSpec) -> str:
 
 
 def fits_first(spec: ClusterQueueSpec) -> bool:
-    """Whether any fit beats any preemption."""
+    """Whether every plan without victims ranks above every plan with victims."""
     rules = spec.flavor_fungibility
     patient = rules.when_can_preempt == "TryNextFlavor" and rules.preference != "PreemptionOverBorrowing"
     return patient or (strategy_of(spec) != "InOrder" and not spec.policies.flavor_order)
@@ -110,20 +116,38 @@ def heeds_borrowing(spec: ClusterQueueSpec) -> bool:
     return spec.flavor_fungibility.when_can_borrow == "TryNextFlavor" or strategy_of(spec) != "InOrder"
 
 
-def ranked(spec: ClusterQueueSpec, bids: Sequence[Bid]) -> list[Bid]:
-    """The strategy's choice, then its choice without that one, and so on. Ties keep the order of the list."""
-    if len(bids) < 2:
-        return list(bids)
+def ranked(spec: ClusterQueueSpec, fits: Sequence[FlavorFit]) -> list[FlavorFit]:
+    """Orders the flavors by the queue's flavorAssignmentStrategy, best first. Ties keep the listed order."""
+    if len(fits) < 2:
+        return list(fits)
     strategy = strategy_of(spec)
     if strategy == "MinimizeBorrowing":
-        return sorted(bids, key=lambda bid: (bid.tier, _borrowed(bid)))
+        return sorted(fits, key=lambda fit: (fit.tier, _borrowed(fit)))
     if strategy == "LowestCost":
-        return sorted(bids, key=lambda bid: (bid.tier, _cost(bid), _borrowed(bid)))
-    return in_listed_order(bids)
+        return sorted(fits, key=lambda fit: (fit.tier, _cost(fit), _borrowed(fit)))
+    return in_listed_order(fits)
+
+
+def preferred(order: Guarded[FlavorOrder], workload: PendingWorkload, fits: Sequence[FlavorFit]) -> list[FlavorFit]:
+    """Orders the flavors by a flavorOrder policy, which may leave some out. Raises PolicyError if it fails."""
+    demand, flavors = demand_of(workload, order.label_keys), [fit.view() for fit in fits]
+    left = {fit.flavor.name: fit for fit in fits}
+
+    def question(policy: FlavorOrder) -> list[FlavorFit]:
+        chosen = []
+        for flavor in islice(policy.order_flavors(demand, flavors), len(fits) + 1):
+            if not isinstance(flavor, Flavor):
+                raise Nonsense(f"expected the flavors that it was given, got {type(flavor).__name__}")
+            if flavor.name not in left:
+                raise Nonsense(f"flavor {flavor.name!r:.100} is repeated, or was not on offer")
+            chosen.append(left.pop(flavor.name))
+        return chosen
+
+    return order.ask(workload.cluster_queue, question)
 
 
 def in_listed_order(flavors: Sequence[Listed]) -> list[Listed]:
-    """Kueue's choice within the best tier, then its choice without that one, and so on."""
+    """Repeats Kueue's flavor search within the best tier, each time without the flavors already chosen."""
     left, order = list(flavors), []
     while left:
         priority = min(left, key=lambda each: each.tier).priority if left[0].priority is not None else None
@@ -134,8 +158,8 @@ def in_listed_order(flavors: Sequence[Listed]) -> list[Listed]:
     return order
 
 
-def _worst(bid: Bid) -> Outcome:
-    return max(bid.outcomes, key=lambda outcome: _badness(bid.rules, outcome), default=Outcome(Mode.FIT))
+def _worst(fit: FlavorFit) -> Outcome:
+    return max(fit.outcomes, key=lambda outcome: _badness(fit.rules, outcome), default=Outcome(Mode.FIT))
 
 
 def _badness(rules: FlavorFungibility, outcome: Outcome) -> tuple[int, int]:
@@ -144,14 +168,14 @@ def _badness(rules: FlavorFungibility, outcome: Outcome) -> tuple[int, int]:
     return outcome.mode, outcome.level
 
 
-def _borrowed(bid: Bid) -> tuple[Fraction | int, Fraction | int]:
-    """The largest part of a resource's request that is borrowed, then the sum, which orders as the mean does."""
-    pairs = zip(bid.usage.values(), bid.outcomes, strict=True)
+def _borrowed(fit: FlavorFit) -> tuple[Fraction | int, Fraction | int]:
+    """For each resource, take the part of its request that is borrowed. Returns the largest part, and their sum."""
+    pairs = zip(fit.usage.values(), fit.outcomes, strict=True)
     parts = [Fraction(min(outcome.excess, value), value) for value, outcome in pairs if outcome.excess > 0]
     return max(parts, default=0), sum(parts)
 
 
-def _cost(bid: Bid) -> Fraction | int:
-    prices = bid.spec.cost_per_hour
-    used = [(resource, value) for (_, resource), value in bid.usage.items() if resource in prices]
+def _cost(fit: FlavorFit) -> Fraction | int:
+    prices = fit.spec.cost_per_hour
+    used = [(resource, value) for (_, resource), value in fit.usage.items() if resource in prices]
     return sum(parse_quantity(prices[resource]) * value / priced_unit(resource) for resource, value in used)

@@ -1,40 +1,44 @@
-"""What classic and fair-share preemption have in common."""
+"""What classic and fair-share preemption have in common.
+
+In this package `home` is the preemptor's ClusterQueue, and a *contested* resource is one that it preempts for.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, islice
 from math import inf
 
 from moorage.model.queueing import Queueing
-from moorage.quota.cohort_tree import Holder, Node, Queue, Trial, Usage
+from moorage.quota.cohort_tree import Charged, Node, Queue, Trial, Usage
 from moorage.quota.preemption.policy import VictimOrders
 from moorage.state.pending_workload import PendingWorkload
 
 MAX_CANDIDATES = 256
-# Kueue's rules let workloads evict each other in a circle for ever, by way of reclaimWithinCohort: Any. So between two
-# that have both been preempted this often, it goes by priority and then age. Every other policy does already, and each
-# workload has its first preemptions only once, so evictions must end.
-_SETTLING = 2
+# With reclaimWithinCohort: Any, Kueue's rules let workloads evict each other in a circle for ever. So once two
+# workloads have both been preempted this many times, priority and then age decide between them, as they do under every
+# other policy. Each workload is below this count only for a while, so evictions must come to an end.
+_LOOP_THRESHOLD = 2
 
 
-def outranked(workload: PendingWorkload, home: Queue, queue: Queue, ceiling: float = inf) -> Iterator[Holder]:
-    """Those in `queue`, up to a priority, that the policy of the workload's own queue lets it evict."""
+def preemptible(workload: PendingWorkload, home: Queue, queue: Queue, ceiling: float = inf) -> Iterator[Charged]:
+    """The workloads in `queue`, up to priority `ceiling`, that the preemption policy of `home` allows as victims."""
     policy = _policy(home, queue)
     if policy == "Never":
         return
     if policy != "Any":
         ceiling = min(ceiling, workload.priority - (policy == "LowerPriority"))
-    for holder in queue.evictable:
-        if holder.priority > ceiling:
+    for victim in queue.evictable:
+        if victim.priority > ceiling:
             return
-        if _passes(policy, workload, holder):
-            yield holder
+        if _passes(policy, workload, victim):
+            yield victim
 
 
 def goes_by_age(workload: PendingWorkload, home: Queue) -> bool:
-    """Whether it may have other victims than its twins have."""
+    """Whether the workload's age affects whom it may evict. If so, its equivalence class cannot share plans."""
     own = home.spec.preemption.within_cluster_queue == "LowerOrNewerEqualPriority"
-    return own or workload.preemptions >= _SETTLING
+    return own or workload.preemptions >= _LOOP_THRESHOLD
 
 
 def _policy(home: Queue, queue: Queue) -> str:
@@ -44,14 +48,14 @@ def _policy(home: Queue, queue: Queue) -> str:
     return preemption.within_cluster_queue if queue is home else preemption.reclaim_within_cohort
 
 
-def _passes(policy: str, workload: PendingWorkload, holder: Holder) -> bool:
+def _passes(policy: str, workload: PendingWorkload, victim: Charged) -> bool:
     if policy == "Never":
         return False
-    if holder.priority < workload.priority:
+    if victim.priority < workload.priority:
         return True
-    if policy == "Any" and min(workload.preemptions, holder.preemptions) < _SETTLING:
+    if policy == "Any" and min(workload.preemptions, victim.preemptions) < _LOOP_THRESHOLD:
         return True
-    newer = holder.priority == workload.priority and holder.queued_at > workload.default_order.queued_at
+    newer = victim.priority == workload.priority and victim.queued_at > workload.default_order.queued_at
     return newer and policy != "LowerPriority"
 
 
@@ -63,80 +67,91 @@ def preempts(queue: Queue) -> bool:
     return queue.spec.preemption.within_cluster_queue != "Never" or reclaims(queue)
 
 
-def pare(trial: Trial, fits: Callable[[], bool]) -> list[Holder]:
-    """Restores each that there is still room for, from the last removed back. Returns the others."""
+def fill_back(trial: Trial, fits: Callable[[], bool]) -> list[Charged]:
+    """Puts back each removed workload that can stay while `fits` is true, last removed first. Returns the rest."""
     removed = list(trial.gone.values())
-    for holder in reversed(removed):
-        trial.restore(holder)
+    for victim in reversed(removed):
+        trial.restore(victim)
         if not fits():
-            trial.remove(holder)
-    return [holder for holder in removed if holder.id in trial.gone]
+            trial.remove(victim)
+    return [victim for victim in removed if victim.id in trial.gone]
 
 
-class Contest(ABC):
-    """A workload's bid for `usage`. Those who are leaving already must have been taken out of the tree."""
+@dataclass
+class VictimSearch(ABC):
+    """Chooses and checks victims for a workload that wants `usage`.
 
-    def __init__(
-        self, home: Queue, workload: PendingWorkload, usage: Usage, queueing: Queueing, orders: VictimOrders
-    ) -> None:
-        self._orders = orders
-        self._home = home
-        self._workload = workload
-        self._usage = usage
-        self._queueing = queueing
-        # If no quota is short, the contest is for nodes, and any part of the request may be what they lack.
-        short = [key for key, value in usage.items() if value > home.pools[key].available()]
-        self._contested = short or list(usage)
+    The caller must first take the workloads that are already being evicted out of the tree, with a Trial.
+    """
+
+    _queueing: Queueing
+    _orders: VictimOrders
+    _home: Queue
+    _workload: PendingWorkload
+    _usage: Usage
+
+    def __post_init__(self) -> None:
+        # The contested resources are those whose quota is short. If none is, the workload preempts for room on nodes,
+        # and nodes may lack any resource that it requests.
+        short = [key for key, value in self._usage.items() if value > self._home.pools[key].available()]
+        self._contested = short or list(self._usage)
 
     @abstractmethod
-    def search(self) -> list[Holder] | None:
-        """Victims that make it fit, none of which could be spared."""
+    def search(self) -> list[Charged] | None:
+        """Victims whose eviction makes the usage fit, none of which could be spared. None if there is no such set."""
 
-    def candidates(self, victims: Sequence[Holder]) -> list[Holder]:
-        """Those who could be evicted besides. Any selection from them is permitted, so the scorer needs no policy."""
+    def candidates(self, victims: Sequence[Charged]) -> list[Charged]:
+        """Workloads that may be evicted in addition to `victims`, first choice first.
+
+        Policy permits any subset of them, so the scorer can choose among them without knowing the policy.
+        """
         with Trial(self._home.tree, victims) as trial:
-            outsiders = self._outsiders(trial) if reclaims(self._home) else ()
-            own = (holder for holder in self._evictable(self._home) if holder.id not in trial.gone)
-            return list(islice(chain(outsiders, own), MAX_CANDIDATES))
+            others = self._cohort_candidates(trial) if reclaims(self._home) else ()
+            own = (victim for victim in self._evictable(self._home) if victim.id not in trial.gone)
+            return list(islice(chain(others, own), MAX_CANDIDATES))
 
-    def permits(self, victims: Sequence[Holder]) -> bool:
-        """Whether policy allows all of them to be evicted together."""
+    def permits(self, victims: Sequence[Charged]) -> bool:
+        """Whether policy allows all these victims to be evicted together."""
         queues = self._home.tree.queues
         for victim in victims:
             policy = _policy(self._home, queues[victim.queue])
-            allowed = _passes(policy, self._workload, victim) and self._contests(victim)
+            allowed = _passes(policy, self._workload, victim) and self._uses_contested(victim)
             if not allowed or self._orders.protects(self._home, victim):
                 return False
-        return all(victim.queue == self._home.name for victim in victims) or self._permits_outsiders(victims)
+        return all(victim.queue == self._home.name for victim in victims) or self._permits_in_cohort(victims)
 
     @abstractmethod
-    def _outsiders(self, trial: Trial) -> Iterator[Holder]:
-        """Candidates in other queues. Each is removed, so that the next is judged without it."""
+    def _cohort_candidates(self, trial: Trial) -> Iterator[Charged]:
+        """Yields candidates in other queues. Each is removed from `trial`, so that the next is judged without it."""
 
     @abstractmethod
-    def _permits_outsiders(self, victims: Sequence[Holder]) -> bool: ...
+    def _permits_in_cohort(self, victims: Sequence[Charged]) -> bool:
+        """Whether the rules between queues allow these victims. Those in `home` are passed too, as they free quota."""
 
-    def _contests(self, holder: Holder) -> bool:
-        return not holder.usage.keys().isdisjoint(self._contested)
+    def _uses_contested(self, victim: Charged) -> bool:
+        return not victim.usage.keys().isdisjoint(self._contested)
 
-    def _evictable(self, queue: Queue, ceiling: float = inf) -> Iterator[Holder]:
-        allowed = filter(self._contests, outranked(self._workload, self._home, queue, ceiling))
-        return self._orders.arranged(self._home, queue, allowed)
+    def _evictable(self, queue: Queue, ceiling: float = inf) -> Iterator[Charged]:
+        allowed = filter(self._uses_contested, preemptible(self._workload, self._home, queue, ceiling))
+        return self._orders.ordered(self._home, queue, allowed)
 
     def _branch(self, queue: Queue) -> list[Node]:
-        """From another queue up to just below the cohort that it shares with the preemptor's."""
+        """`queue` and its ancestors, up to but not including the first cohort that it shares with `home`."""
         return [node for node in queue.path if node not in self._home.path]
 
-    def _branches(self, victims: Sequence[Holder]) -> dict[Node, list[Holder]]:
-        """The victims under each node of those branches."""
-        under: dict[Node, list[Holder]] = {}
+    def _branches(self, victims: Sequence[Charged]) -> dict[Node, list[Charged]]:
+        """For each node on the `_branch` of any victim's queue, the victims below that node."""
+        under: dict[Node, list[Charged]] = {}
         for victim in victims:
             for node in self._branch(self._home.tree.queues[victim.queue]):
                 under.setdefault(node, []).append(victim)
         return under
 
-    def _before_last(self, victims: Sequence[Holder], test: Callable[[], bool]) -> bool:
-        """Whether one of them, all now gone, could have gone last with the test holding. It then held for the rest."""
+    def _passes_with_one_back(self, victims: Sequence[Charged], test: Callable[[], bool]) -> bool:
+        """True if `test` passes with some one victim put back. The caller has removed them all.
+
+        That victim can be evicted last, and since usage only falls, the test also passed before each earlier eviction.
+        """
         for victim in victims:
             with Trial(self._home.tree) as trial:
                 trial.add(self._home.tree.queues[victim.queue], victim.usage)

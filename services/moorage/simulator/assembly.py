@@ -17,13 +17,12 @@ from moorage.model.pods import Pod
 from moorage.model.storage import PersistentVolume, PersistentVolumeClaim
 from moorage.rules.api_defaults import ApiDefaults
 from moorage.rules.naming import with_name_label
-from moorage.simulator.cluster import ownership
 from moorage.simulator.cluster.agenda import Agenda
 from moorage.simulator.cluster.revisions import Revisions
 from moorage.simulator.cluster.storage import PROVISIONED_BY, Storage
 from moorage.simulator.cluster.store import Store, key_of
 from moorage.simulator.cluster.webhook import Webhook
-from moorage.simulator.controllers import Controllers, start_controllers
+from moorage.simulator.controllers import Controllers, ownership, start_controllers
 
 # Time 0 when the input has no timestamps. A Monday, at midnight.
 DEFAULT_START = datetime(2024, 1, 1, tzinfo=UTC)
