@@ -5,15 +5,18 @@ A cohort that has no policy, or whose policy has failed, uses the default order,
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from heapq import heappop, heappush
 from typing import NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import asdict
+
 from moorage.model.extension_points import TenantOrder
 from moorage.model.policy_views import Tenant
 from moorage.model.queueing import Queueing
-from moorage.quota.cohort_tree import Node, Queue, Trial
+from moorage.quota.cohort_tree import Node, Queue
 from moorage.quota.flavors.search import PlanDraft
 from moorage.state.pending.workload import DefaultSortKey, PendingWorkload
 from moorage.state.policy.guard import Comparable, Guarded, Policies, PolicyError, comparable
@@ -28,7 +31,7 @@ class Head(NamedTuple):
     draft: PlanDraft
 
 
-class _Figures(NamedTuple):
+class _Figures(Struct):
     """The fields of `Tenant` that the default order reads. A whole `Tenant` is slow to build for every head."""
 
     round: int
@@ -59,15 +62,21 @@ class TenantSorter:
         # By ClusterQueue, the value of `Tenant.round`. Only a caller that sorts again after each pick raises it.
         self.rounds = defaultdict[str, int](int)
 
-    def order(self, heads: Sequence[Head]) -> Iterator[Head]:
-        """Yields the heads, best first. Quota that the caller charges for one counts in the choice of the next."""
+    def order(self, heads: Sequence[Head]) -> Iterable[Head]:
+        """The heads, best first. Quota that the caller charges for one counts in the choice of the next."""
+        queueing = self._queueing
+        if len(heads) > 1 and (queueing.fair_sharing or queueing.tenant_order or heads[0].queue.tree.orders_tenants):
+            return self._with_fallback(heads)
+        # Fast path. The classic key depends only on the head, so one sort gives the same order as the tournament.
+        return sorted(heads, key=lambda h: (by_borrowing_level(_Figures(0, h.draft.level)), h.workload.default_order))
+
+    def _with_fallback(self, heads: Sequence[Head]) -> Iterator[Head]:
+        """If a policy fails, the tournament starts again with the remaining heads and without that policy."""
         left = {head.workload.id: head for head in heads}
-        while len(left) > 1:
-            # If a policy fails, the tournament starts again with the remaining heads and without that policy.
+        while left:
             with suppress(PolicyError):
                 for head in self._tournament(list(left.values()), depth=1):
                     yield left.pop(head.workload.id)
-        yield from left.values()
 
     def _tournament(self, heads: Sequence[Head], depth: int) -> Iterator[Head]:
         """Orders heads that are all below one cohort. That cohort is at `depth` in the tree, where the root is at 1."""
@@ -99,15 +108,14 @@ class TenantSorter:
     def _key(self, node: Node, head: Head, policy: Guarded[TenantOrder] | None) -> Comparable:
         """The sort key of the tenant `node` among its siblings, if it admits `head` next."""
         queue, workload, draft = head
-        if not (policy or self._queueing.fair_sharing):
-            return by_borrowing_level(_Figures(self.rounds[queue.name], draft.level))
-        with Trial(queue.tree) as trial:
-            trial.add(queue, draft.usage)
-            figures = _Figures(self.rounds[queue.name], draft.level, node.borrows(draft.usage), *node.share())
+        # The tenant is measured with the head charged. This runs for every head, and a Trial would be slower.
+        queue.add(draft.usage)
+        figures = _Figures(self.rounds[queue.name], draft.level, node.borrows(draft.usage), *node.share())
+        queue.add(draft.usage, -1)
         if not policy:
-            return figures.round, by_share(figures)
+            return (figures.round, by_share(figures)) if self._queueing.fair_sharing else by_borrowing_level(figures)
         turn = max(self._last_turn(each.name) for each in node.walk() if isinstance(each, Queue))
-        view = Tenant(name=node.name, weight=node.weight, head=view_of(workload), last_turn=turn, **figures._asdict())
+        view = Tenant(name=node.name, weight=node.weight, head=view_of(workload), last_turn=turn, **asdict(figures))
         try:
             return policy.ask(queue.name, lambda order: comparable(order.tenant_key(view)))
         except PolicyError:
