@@ -238,3 +238,9 @@ def test_a_job_waits_for_its_priority_class():
         ]
         == 60
     )
+
+
+def test_a_pod_group_starts_whole_even_if_its_pods_have_a_jobs_minimum_parallelism():
+    meta = {"annotations": {"moorage.dev/job-min-parallelism": "2"}}
+    group = pod_group("g", "q", 3, size=4, meta=meta) + pod_group("g", "q", 1, 2, size=4, first=3, meta=meta)
+    assert workloads(pool("a", 2), queues("q", {"a": {"cpu": 8}}), group)["g"]["count"] == 4

@@ -3,6 +3,7 @@
 import asyncio
 
 from moorage.model.controllers import Job
+from moorage.model.pods import Pod
 from tests.pipeline.world import scenario
 from tests.simulator.support import flavor, job, node, pod, pod_group, queues
 
@@ -40,6 +41,8 @@ def test_a_deleted_jobs_pods_stay_its_own_until_they_have_left():
         await asyncio.sleep(1)
         [left] = world.state.workloads.values()
         assert (left.kind.name, left.controller, len(left.pods), world.charged_cpu()) == ("Job", None, 2, 2)
+        for each in world.store.all(Pod):
+            world.store.remove(each)
         await world.settle()
         assert not world.state.workloads
 

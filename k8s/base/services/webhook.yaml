@@ -21,7 +21,7 @@ spec:
           lifecycle:
             preStop: {sleep: {seconds: 5}}
           resources:
-            requests: {cpu: 100m, memory: 128Mi}
+            requests: {cpu: 100m, memory: 192Mi}
             limits: {cpu: "2", memory: 512Mi}
 ---
 apiVersion: policy/v1

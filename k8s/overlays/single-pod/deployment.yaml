@@ -21,7 +21,7 @@ spec:
           lifecycle:
             preStop: {sleep: {seconds: 5}}
           resources:
-            requests: {cpu: 100m, memory: 192Mi}
+            requests: {cpu: 100m, memory: 256Mi}
             limits: {cpu: "2", memory: 1Gi}
 ---
 apiVersion: v1

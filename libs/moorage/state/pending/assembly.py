@@ -30,7 +30,8 @@ def assemble(facts: Facts, policies: Policies, workload: Workload, asked: Asked)
     if priority is None:
         problem = problem or f"WorkloadPriorityClass {item.terms.priority_class} does not exist"
     problem = shape.unsupported or problem or (_shut_out(facts, local, shape) if local else "")
-    min_count = item.terms.min_count if item.terms.min_count < pod_sets[0].size else 0
+    # Only a controller can be told to make fewer pods.
+    min_count = item.terms.min_count if workload.controller and item.terms.min_count < pod_sets[0].size else 0
     queue, labels = local.spec.cluster_queue if local else "", workload.kind.labels(item)
     read = sorted(only(labels, chosen.label_keys).items()) if (chosen := policies.chosen.get(queue)) else []
     terms = queue, priority, min_count, attempt.timed_out, attempt.preemptions, problem, read
