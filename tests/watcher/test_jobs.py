@@ -120,7 +120,7 @@ def test_jobs_alike_share_a_shape_unless_their_terms_could_select_their_own_pods
         return [watching().fact(with_server_labels(job(name, "q", template=template))).shape for name in "ab"]
 
     a, b = shapes(volumes=[{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim_spec()}}}])
-    assert (a.key, a.labels, a.volume_claims) == (b.key, {"app": "x"}, ())
+    assert (a.key, a.labels, [use.name for use in a.volume_claims]) == (b.key, {"app": "x"}, ["*-scratch"])
     spread = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {}}
     a, b = shapes(topologySpreadConstraints=[spread | {"matchLabelKeys": ["job-name"]}])
     assert a.key != b.key

@@ -9,6 +9,7 @@ from moorage.model.pod_defaults import LimitRange, PriorityClass, RuntimeClass
 from moorage.model.profiles import PlacementProfile
 from moorage.model.queueing import Queueing
 from moorage.model.selectors import having
+from moorage.model.storage import StorageClass
 from tests.simulator.support import cohort, job, manifest, node, pod, priority_class, queues
 
 KUEUE = {"kueue.x-k8s.io/queue-name": "q"}
@@ -31,7 +32,7 @@ def test_pods_and_jobs_wait_until_namespaces_and_defaults_are_listed(watching):
     watched = watching(listed=False, kueue_labels=True, queueing=OPTED_IN)
     assert [record.id for record in watched.see(pod("p", labels=KUEUE), job("j", "q"), node("n"))] == ["n"]
     watched.see(namespace(queued="yes"), FOR_ALL)
-    assert watched.step(*map(Listed, (Namespace, LimitRange, PriorityClass, PlacementProfile))) == []
+    assert watched.step(*map(Listed, (Namespace, LimitRange, PriorityClass, PlacementProfile, StorageClass))) == []
     p, j = (record.fact for record in watched.step(Listed(RuntimeClass)))
     assert (p.shape.local_queue, j.shape.priority) == ("q", 7)
 

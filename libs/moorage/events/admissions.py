@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 
+from moorage.events.decisions import VolumeChoice
 from moorage.events.records import Fact
 from moorage.events.shape import Shape
 from moorage.model.meta import Struct
@@ -32,12 +33,25 @@ class Grant(Struct, frozen=True):
     prices: dict[str, str] = {}
 
 
+class SlotVolumes(Struct, frozen=True):
+    """The storage that is kept for one slot, beside what is kept for its whole pod set."""
+
+    # A choice that names no volume claim is for one that will be made with the pod.
+    chosen: tuple[VolumeChoice, ...] = ()
+    # The names of the volume claims that its pod has and the pod set's shape lacks.
+    claims: tuple[str, ...] = ()
+
+
 class Slots(Struct, frozen=True):
     """Room for one pod set. A slot counts as a pod of this shape, until a real one takes it."""
 
     shape: Shape
     # One for each pod. There are fewer while nodes are being provisioned.
     nodes: tuple[str, ...]
+    # These two count until the first pods are placed. The first has an entry for each slot on a node, if it has the
+    # node at all. The second is what was chosen for the unbound volume claims that all the pods share.
+    volumes: dict[str, tuple[SlotVolumes, ...]] = {}
+    shared_volumes: tuple[VolumeChoice, ...] = ()
 
 
 class Evicted(Struct, frozen=True):

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import field, json
 from msgspec.structs import force_setattr, replace
 
+from moorage.events.storage import Claim
 from moorage.model.affinity import NodeAffinity, TopologySpreadConstraint
 from moorage.model.meta import Struct
 from moorage.model.quantity import Amounts
@@ -53,10 +54,29 @@ class PeerTerm(Struct, frozen=True):
     weight: int = 0
 
 
+class ClaimRequest(Struct, frozen=True):
+    """What a volume claim asks for. The fields mean the same as in the fact Claim."""
+
+    size: int
+    storage_class: str = ""
+    attributes_class: str = ""
+    access_modes: tuple[str, ...] = ()
+    block: bool = False
+    selector: Selector = ()
+    volume: str = ""
+
+    @classmethod
+    def of(cls, claim: Claim) -> "ClaimRequest":
+        return cls(*(getattr(claim, name) for name in cls.__struct_fields__))
+
+
 class ClaimUse(Struct, frozen=True):
     name: str
     # The uid of the pod that must own the claim, for a generic ephemeral volume.
     owner: str = ""
+    # Set for a generic ephemeral volume of a pod that has yet to be made. Each such pod will get a new volume claim,
+    # so `name` has "*" in place of the pod's name, and names no object.
+    template: ClaimRequest | None = None
 
 
 class InlineDisk(Struct, frozen=True):

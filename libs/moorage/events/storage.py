@@ -25,6 +25,11 @@ class Claim(Fact, frozen=True, kw_only=True, tag="claim"):
     lost: bool = False
     terminating: bool = False
 
+    @property
+    def spans_nodes(self) -> bool:
+        """True if pods on several nodes can use its volume at once."""
+        return "ReadWriteMany" in self.access_modes or "ReadOnlyMany" in self.access_modes
+
 
 class Volume(Fact, frozen=True, kw_only=True, tag="volume"):
     """A PersistentVolume."""

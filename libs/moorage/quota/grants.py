@@ -32,7 +32,13 @@ def grants(state: State, workload: PendingWorkload, plan: Plan) -> tuple[Grant, 
 
 
 def flavored(shape: Shape, grant: Grant) -> Shape:
-    """The pod's shape plus its flavors' node selector and tolerations. The same object if they add nothing."""
+    """The pod's shape plus its flavors' node selector and tolerations. The same object if nothing is added.
+
+    A pod with volume claims also gets the name of its pod set, which one that a controller made lacks. VolumeBinding
+    knows by that name that the pod is in a queue.
+    """
+    if shape.volume_claims and not shape.pod_set_name:
+        shape = derive(shape, pod_set_name=grant.pod_set_name)
     if not (grant.node_labels or grant.tolerations):
         return shape
     selector = tuple(each for each in having(grant.node_labels) if each not in shape.node_selector)

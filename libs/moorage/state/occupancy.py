@@ -1,15 +1,15 @@
 """What takes up room on which nodes: pods, and the slots that no pod has taken yet."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from moorage.events.admissions import Admission
+from moorage.events.admissions import Admission, Slots, SlotVolumes
 from moorage.events.decisions import Placement, VolumeChoice
 from moorage.events.facts import Pod
-from moorage.events.shape import Shape
+from moorage.events.shape import ClaimUse, Shape, derive
 from moorage.model.meta import Struct
-from moorage.state.lifecycle import is_evicting
+from moorage.state.lifecycle import Phase, is_evicting, phase_of
 from moorage.state.refusals.tracker import Change
 from moorage.state.table import Index, Table
 
@@ -19,7 +19,8 @@ class Occupant(Struct, frozen=True):
 
     node: str
     shape: Shape
-    # What was chosen for its unbound volume claims. It is kept until the pod is bound.
+    # What was chosen for its unbound volume claims. It is kept until the pod is bound. A choice names no volume claim
+    # if it is for a template.
     volumes: tuple[VolumeChoice, ...] = ()
 
 
@@ -48,6 +49,34 @@ def occupant_of(pod: Pod | None, placement: Placement | None) -> Occupant | None
     return Occupant(placement.node, pod.shape, placement.volumes) if placement else None
 
 
+def slots_for(shape: Shape, occupants: Sequence[Occupant]) -> Slots:
+    """The slots of a pod set, which keep the nodes and the volumes of these occupants.
+
+    If the pods exist, their occupants must come in the pod set's order, since that is how the pods take their slots.
+    """
+    nodes = tuple(each.node for each in occupants)
+    if not (shape.volume_claims or any(each.shape.volume_claims for each in occupants)):
+        return Slots(shape, nodes)
+    # A pod group's pod set has the shape of its first pod, but that pod's volume claims need not be the others'.
+    common = tuple(
+        use
+        for use in shape.volume_claims
+        if use.template or (occupants and all(use in each.shape.volume_claims for each in occupants))
+    )
+    first = occupants[0].volumes if occupants else ()
+    shared = tuple(choice for choice in first if choice.claim and all(choice in each.volumes for each in occupants))
+    by_node: dict[str, list[SlotVolumes]] = {}
+    for each in occupants:
+        # A template's volume that will be provisioned leaves nothing to keep.
+        chosen = tuple(choice for choice in each.volumes if choice not in shared and (choice.claim or choice.volume))
+        claims = tuple(use.name for use in each.shape.volume_claims if use not in common)
+        by_node.setdefault(each.node, []).append(SlotVolumes(chosen, claims))
+    volumes = {node: tuple(kept) for node, kept in by_node.items() if any(one.chosen or one.claims for one in kept)}
+    return Slots(
+        shape if common == shape.volume_claims else derive(shape, volume_claims=common), nodes, volumes, shared
+    )
+
+
 class Occupancy:
     def __init__(self, notice: Callable[[Change], None]) -> None:
         # By a pod's uid or a slot's id, and then the shapes of the same occupants by node.
@@ -56,8 +85,8 @@ class Occupancy:
         # The ids of vacant slots, by workload.
         self.vacant_slots = Index[str, SlotGroup]()
         self._notice = notice
-        # For each group of slots: their shape and number, and how many of them pods have taken.
-        self._slots: dict[SlotGroup, tuple[Shape, int]] = {}
+        # For each group of slots: what each counts as while it is vacant, and how many of them pods have taken.
+        self._slots: dict[SlotGroup, list[Occupant]] = {}
         self._taken = Counter[SlotGroup]()
         self._group_of: dict[str, SlotGroup] = {}
 
@@ -91,10 +120,11 @@ class Occupancy:
         """Makes the group's vacant slots the right number. A slot that goes because a pod took it frees no room."""
         wanted = 0
         if group in self._slots:
-            shape, count = self._slots[group]
-            wanted = max(count - self._taken[group], 0)
-            for id in map(group.slot, range(wanted)):
-                self._put(id, Occupant(group.node, shape))
+            slots = self._slots[group]
+            wanted = max(len(slots) - self._taken[group], 0)
+            for index in range(wanted):
+                id = group.slot(index)
+                self._put(id, slots[index])
                 self.vacant_slots.add(group.workload, id, group)
         while (id := group.slot(wanted)) in self.occupants:
             self._put(id, None, frees_room=frees_room)
@@ -119,8 +149,22 @@ class Occupancy:
                 self._notice(Change("storage"))
 
 
-def _slot_groups(admission: Admission | None) -> Iterator[tuple[SlotGroup, tuple[Shape, int]]]:
+def _slot_groups(admission: Admission | None) -> Iterator[tuple[SlotGroup, list[Occupant]]]:
     if admission and admission.slots and not is_evicting(admission):
         for grant, slots in zip(admission.grants, admission.slots, strict=True):
+            # Once the pods are placed their own placements keep the volumes, and a replacement chooses afresh.
+            keeps_volumes = (slots.volumes or slots.shared_volumes) and phase_of(admission) is not Phase.RUNNING
             for node, count in Counter(slots.nodes).items():
-                yield SlotGroup(admission.id, grant.pod_set_name, node), (slots.shape, count)
+                if keeps_volumes:
+                    vacant = [_with_volumes(slots, node, index) for index in range(count)]
+                else:
+                    vacant = [Occupant(node, slots.shape)] * count
+                yield SlotGroup(admission.id, grant.pod_set_name, node), vacant
+
+
+def _with_volumes(slots: Slots, node: str, index: int) -> Occupant:
+    shape, kept = slots.shape, slots.volumes.get(node, ())
+    own = kept[index] if index < len(kept) else SlotVolumes()
+    if own.claims:
+        shape = derive(shape, volume_claims=(*shape.volume_claims, *map(ClaimUse, own.claims)))
+    return Occupant(node, shape, slots.shared_volumes + own.chosen)

@@ -1,7 +1,8 @@
 """The other objects that a pod's or a Job's fact depends on.
 
 A Namespace's labels decide whether Moorage manages it, and so which pods and Jobs there are in a queue. LimitRanges,
-PriorityClasses, RuntimeClasses and PlacementProfiles affect the shape of the pods that a Job has yet to make.
+PriorityClasses, RuntimeClasses, PlacementProfiles and the default StorageClass affect the shape of the pods that a Job
+has yet to make.
 """
 
 from collections import defaultdict
@@ -16,13 +17,14 @@ from moorage.model.names import ADMISSION, queueing_label
 from moorage.model.pod_defaults import LimitRange, PriorityClass, RuntimeClass
 from moorage.model.pods import Pod
 from moorage.model.profiles import PlacementProfile
+from moorage.model.storage import StorageClass
 from moorage.rules.mutation import is_managed
 from moorage.watcher.job_templates import TemplateShapes
 
 # The API server fills in a new pod's defaults from these kinds. They have no facts of their own.
 DEFAULTING: tuple[type[Object], ...] = (LimitRange, PriorityClass, RuntimeClass)
 # These kinds affect the shape of a Job's pods.
-_SHAPING: tuple[type[Object], ...] = (*DEFAULTING, PlacementProfile)
+_SHAPING: tuple[type[Object], ...] = (*DEFAULTING, PlacementProfile, StorageClass)
 DEPENDENCY_KINDS = frozenset({"Namespace", *(kind.__name__ for kind in _SHAPING)})
 
 

@@ -1,6 +1,6 @@
 """Predicts the shape of the pods that a Job will make, including the defaults that the API server will give them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import cast
 
 from msgspec.json import encode
@@ -8,16 +8,18 @@ from msgspec.structs import replace
 
 from moorage.config.settings import Settings
 from moorage.events.admissions import Template
-from moorage.events.shape import Shape
+from moorage.events.shape import ClaimRequest, ClaimUse, Shape
 from moorage.model.controllers import Job
 from moorage.model.meta import Object, ObjectMeta, OwnerReference
 from moorage.model.names import JOB_NAMES
 from moorage.model.pods import Pod, PodSpec
 from moorage.model.profiles import PROFILE_ANNOTATIONS, PlacementProfile, named_profiles
 from moorage.model.selectors import flatten, matches
+from moorage.model.storage import PersistentVolumeClaim
 from moorage.rules.api_defaults import ApiDefaults
 from moorage.rules.struct_defaults import completed
 from moorage.watcher.pods import unqueued_shape
+from moorage.watcher.storage import volume_claim
 
 _UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 _REMEMBERED = 4096
@@ -67,10 +69,22 @@ class TemplateShapes:
 
     def _shape(self, pod: Pod, settings: Settings) -> Shape:
         try:
-            pod = self._defaults.pod(pod)
+            pod, claims = self._defaults.pod(pod), tuple(self._volume_claims(pod.spec))
         except ValueError as error:
             return replace(unqueued_shape(pod, settings), unsupported=f"the API server would refuse its pods: {error}")
-        return unqueued_shape(pod, settings)
+        return replace(unqueued_shape(pod, settings), volume_claims=claims)
+
+    def _volume_claims(self, spec: PodSpec) -> Iterator[ClaimUse]:
+        for volume in spec.volumes:
+            if volume.persistent_volume_claim:
+                yield ClaimUse(volume.persistent_volume_claim.claim_name)
+            elif volume.ephemeral:
+                template = volume.ephemeral.volume_claim_template
+                made = PersistentVolumeClaim(
+                    metadata=ObjectMeta(annotations=template.metadata.annotations), spec=template.spec
+                )
+                claim = volume_claim("", self._defaults.volume_claim(made))
+                yield ClaimUse(f"*-{volume.name}", template=ClaimRequest.of(claim))
 
 
 def _pod_spec(spec: PodSpec) -> PodSpec:
@@ -79,8 +93,6 @@ def _pod_spec(spec: PodSpec) -> PodSpec:
         spec,
         containers=tuple(map(completed, spec.containers)),
         init_containers=tuple(map(completed, spec.init_containers)),
-        # Ephemeral volumes are left out, because their volume claims are made for each pod and do not exist yet.
-        volumes=tuple(volume for volume in spec.volumes if not volume.ephemeral),
     )
     return cast(PodSpec, completed(spec))
 

@@ -16,7 +16,7 @@ from moorage.state.table import Index
 
 class Attachable(NamedTuple):
     driver: str
-    # The volume's handle or, if the volume does not exist yet, the id of its volume claim.
+    # The volume's handle or, if the volume does not exist yet, a key for its volume claim.
     name: str
 
 
@@ -52,7 +52,7 @@ class Attachments:
         As in kube-scheduler, a volume counts as added unless another pod on the node uses it, even if it is attached.
         """
         by_driver: dict[str, list[Attachable]] = {}
-        for volume in self._resolve(shape, []):
+        for volume in self._resolve("", shape, []):
             by_driver.setdefault(volume.driver, []).append(volume)
         result = []
         for driver, volumes in by_driver.items():
@@ -90,7 +90,7 @@ class Attachments:
     def set_pod(self, uid: str, node: str, shape: Shape | None) -> None:
         """Counts the pod's volumes on the node, or stops counting them if `shape` is None."""
         read: list[str] = []
-        self._set_user(uid, _User(node, shape, self._resolve(shape, read), tuple(read)) if shape else None)
+        self._set_user(uid, _User(node, shape, self._resolve(uid, shape, read), tuple(read)) if shape else None)
 
     def _sync_attachment(self, id: str) -> None:
         attachment = self._state.attachments.get(id)
@@ -101,14 +101,21 @@ class Attachments:
         volumes = (Attachable(volume.driver, volume.handle),) if volume and volume.driver else ()
         self._set_user(id, _User(attachment.node, None, volumes, (f"volume/{attachment.volume}",)))
 
-    def _resolve(self, shape: Shape, read: list[str]) -> tuple[Attachable, ...]:
+    def _resolve(self, uid: str, shape: Shape, read: list[str]) -> tuple[Attachable, ...]:
         """The pod's distinct attachable volumes. The keys of the objects consulted are appended to `read`."""
         inline = (Attachable(*csi_identity(d.source, d.name)) for d in shape.disks if d.source in MIGRATED_TO)
-        return tuple(dict.fromkeys((*inline, *self._of_volume_claims(shape, read))))
+        return tuple(dict.fromkeys((*inline, *self._of_volume_claims(uid, shape, read))))
 
-    def _of_volume_claims(self, shape: Shape, read: list[str]) -> Iterator[Attachable]:
+    def _of_volume_claims(self, uid: str, shape: Shape, read: list[str]) -> Iterator[Attachable]:
         state = self._state
         for use in shape.volume_claims:
+            if use.template:
+                read.append(f"storage-class/{use.template.storage_class}")
+                storage_class = state.storage_classes.get(use.template.storage_class)
+                if storage_class and storage_class.provisioner:
+                    # No two occupants share the volume of a template, though they share a shape.
+                    yield Attachable(storage_class.provisioner, f"template/{uid}/{use.name}")
+                continue
             id = qualified(shape.namespace, use.name)
             read.append(f"claim/{id}")
             if claim := state.volume_claims.get(id):

@@ -152,7 +152,8 @@ def _traits(shape: Shape) -> Iterator[Hashable]:
         yield port
         yield "port", port.protocol, port.port
     for claim in shape.volume_claims:
-        yield "claim", shape.namespace, claim.name
+        if not claim.template:
+            yield "claim", shape.namespace, claim.name
     for disk in shape.disks:
         yield disk
         yield "disk", disk.source, disk.name

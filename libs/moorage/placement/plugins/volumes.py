@@ -89,7 +89,7 @@ def _named_claims(cluster: Cluster, shape: Shape) -> list[Claim]:
     """The volume claims that the pod names. These plugins ignore generic ephemeral volumes, as kube-scheduler's do."""
     claims = []
     for use in shape.volume_claims:
-        if not use.owner:
+        if not (use.owner or use.template):
             claim = cluster.state.volume_claims.get(qualified(shape.namespace, use.name))
             if claim is None:
                 raise Rejected(f'persistentvolumeclaim "{use.name}" not found', "storage")

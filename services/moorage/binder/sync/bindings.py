@@ -72,6 +72,7 @@ class Bindings:
         }
         self._waiting_on = Index[str, None]()
         self._progress: dict[str, _Progress] = {}
+        self._claim_writers: dict[str, str] = {}
         self._due: list[tuple[int, float, int, str]] = []
         self._queued: set[str] = set()
         self._now = 0.0
@@ -103,6 +104,8 @@ class Bindings:
         if not (found := self._unbound(uid)):
             if progress := self._progress.pop(uid, None):
                 self._await(uid, progress, [], None)
+                if progress.volumes_since is not None:
+                    progress.volumes.end()
         elif uid not in self._queued:
             pod, placement = found
             self._queued.add(uid)
@@ -110,7 +113,10 @@ class Bindings:
 
     def _advance(self, pod: Pod, placement: Placement) -> None:
         state, uid = self._state, pod.id
-        progress = self._progress.get(uid) or self._progress.setdefault(uid, _Progress(VolumeBinding(state, placement)))
+        progress = self._progress.get(uid)
+        if progress is None:
+            volumes = VolumeBinding(self._placer.cluster, placement, self._claim_writers)
+            progress = self._progress[uid] = _Progress(volumes)
         if progress.in_flight:
             return
         if placement.withdrawn_at:
@@ -194,8 +200,10 @@ class Bindings:
         timeout = max(self._placer.program(pod.shape).profile.bind_timeout_seconds, 1)
         if self._now >= progress.volumes_since + timeout:
             raise Withdraw(f"its volumes were not bound within {timeout} seconds")
+        write = progress.volumes.next_write()
+        keys += [f"occupant/{uid}" for uid in progress.volumes.other_writers()]
         self._await(pod.id, progress, keys, progress.volumes_since + timeout)
-        if write := progress.volumes.next_write():
+        if write:
             self._send(pod, progress, write)
         return True
 

@@ -1,9 +1,14 @@
-"""Binds a pod's WaitForFirstConsumer volume claims, which must happen before the pod itself is bound."""
+"""Binds a pod's WaitForFirstConsumer volume claims, which must happen before the pod itself is bound.
+
+A pod in no queue makes its own writes, as with kube-scheduler. Where queued pods share a volume claim, the first that
+needs a write makes it, and the others wait. Each checks that it can reach the volume once the claim is bound.
+"""
 
 from moorage.events.decisions import Placement, VolumeChoice
 from moorage.events.storage import Claim
 from moorage.events.writes import ReserveVolume, SelectNode
-from moorage.state.fold import State
+from moorage.placement.plugins.volume_binding import node_to_select
+from moorage.placement.snapshot import Cluster
 
 
 class Withdraw(Exception):
@@ -11,11 +16,18 @@ class Withdraw(Exception):
 
 
 class VolumeBinding:
-    def __init__(self, state: State, placement: Placement) -> None:
-        self._state = state
+    def __init__(self, cluster: Cluster, placement: Placement, writers: dict[str, str]) -> None:
+        """All pods share `writers`, which has the uid of the queued pod that makes the write for each volume claim."""
+        self._cluster = cluster
+        self._state = cluster.state
+        self._writers = writers
         self._placement = placement
         # By volume claim, a version after which the claim is known to have had the selected-node annotation.
         self._selected_after: dict[str, str] = {}
+
+    @property
+    def _queued(self) -> bool:
+        return self._placement.id in self._state.workload_ids
 
     def waits_on(self) -> list[str]:
         """The volume claims and volumes that are not bound yet, as KIND/ID. It is empty once the pod can be bound."""
@@ -29,6 +41,16 @@ class VolumeBinding:
             elif volume.node_affinity and not volume.node_affinity.accepts(node.id, node.labels):
                 raise Withdraw(f'persistentvolume "{volume.id}" cannot be reached from node {node.id}')
         return keys
+
+    def other_writers(self) -> list[str]:
+        """The uids of the pods that write on this pod's behalf. It takes over from one that loses its placement."""
+        uids = (self._writers.get(choice.claim) for choice in self._placement.volumes)
+        return [uid for uid in uids if uid and uid != self._placement.id]
+
+    def end(self) -> None:
+        for choice in self._placement.volumes:
+            if self._writers.get(choice.claim) == self._placement.id:
+                del self._writers[choice.claim]
 
     def next_write(self) -> SelectNode | ReserveVolume | None:
         for choice in self._placement.volumes:
@@ -50,14 +72,23 @@ class VolumeBinding:
         volume = self._state.volumes.get(choice.volume)
         if volume is None or volume.claim not in ("", claim.id):
             raise Withdraw(f'persistentvolume "{choice.volume}" is no longer available')
-        return None if volume.claim_uid else ReserveVolume(volume.object, volume.version, claim.object)
+        if volume.claim_uid or not self._takes_write(claim):
+            return None
+        return ReserveVolume(volume.object, volume.version, claim.object)
 
     def _select(self, claim: Claim) -> SelectNode | None:
-        node = self._placement.node
-        if claim.selected_node == node:
+        node, shared = self._placement.node, self._queued and claim.spans_nodes
+        if claim.selected_node == node or (claim.selected_node and shared):
             self._selected_after[claim.id] = ""
             return None
         # A provisioner that gives up removes the selected-node annotation again.
         if claim.selected_node or self._selected_after.get(claim.id, claim.version) != claim.version:
             raise Withdraw(f'provisioning failed for persistentvolumeclaim "{claim.id}" on node {node}')
-        return SelectNode(claim.object, claim.version, node)
+        if not self._takes_write(claim):
+            return None
+        return SelectNode(claim.object, claim.version, node_to_select(self._cluster, claim, node) if shared else node)
+
+    def _takes_write(self, claim: Claim) -> bool:
+        """Makes this pod the volume claim's writer if it has none, and returns whether this pod is to write."""
+        uid = self._placement.id
+        return not self._queued or self._writers.setdefault(claim.id, uid) == uid

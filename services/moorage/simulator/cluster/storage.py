@@ -140,13 +140,20 @@ class Storage:
         self._store.update(claim, metadata, spec=replace(claim.spec, volume_name=volume.metadata.name), status=_BOUND)
 
     def _release(self, claim: PersistentVolumeClaim) -> None:
-        """By the default reclaim policies: a provisioned volume is deleted, and any other retained."""
+        """By the default reclaim policies: a provisioned volume is deleted, and any other retained.
+
+        A provisioned volume whose class has no provisioner is a local disk, which the local static provisioner wipes
+        and offers again.
+        """
         self._unbound.pop(key_of(claim), None)
         if (volume := self._volume(claim.spec.volume_name)) and _points_at(volume, claim):
-            if PROVISIONED_BY in volume.metadata.annotations:
-                self._store.remove(volume)
-            else:
+            storage_class = self._store.get(StorageClass, ("", _class_name(volume)))
+            if PROVISIONED_BY not in volume.metadata.annotations:
                 self._store.update(volume, status=_RELEASED)
+            elif storage_class and storage_class.provisioner == NO_PROVISIONER:
+                self._store.update(volume, spec=replace(volume.spec, claim_ref=None), status=_AVAILABLE)
+            else:
+                self._store.remove(volume)
 
     def _volume(self, name: str) -> PersistentVolume | None:
         return self._store.get(PersistentVolume, ("", name))

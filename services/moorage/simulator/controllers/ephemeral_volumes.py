@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from moorage.model.meta import ObjectMeta
 from moorage.model.pods import Pod
-from moorage.model.storage import ClaimTemplate, PersistentVolumeClaim
+from moorage.model.storage import ClaimTemplate, PersistentVolumeClaim, StorageClass
+from moorage.rules.api_defaults import ApiDefaults
 from moorage.simulator.cluster.pods import active
 from moorage.simulator.cluster.store import Key, Store
 from moorage.simulator.controllers.base import owned_by
@@ -26,7 +27,9 @@ class EphemeralVolumes:
                         annotations=template.metadata.annotations,
                         owner_references=owned_by(new),
                     )
-                    self._store.create(PersistentVolumeClaim(metadata=metadata, spec=template.spec))
+                    made = PersistentVolumeClaim(metadata=metadata, spec=template.spec)
+                    # The store's own default is one class for the whole input, but a Job is planned with today's.
+                    self._store.create(ApiDefaults(self._store.all(StorageClass)).volume_claim(made))
         elif new is None and old:
             for key, _ in _volume_claims(old):
                 claim = self._store.get(PersistentVolumeClaim, key)
