@@ -124,8 +124,8 @@ class Gang:
                 cluster.lift(id)
                 self._lifted.append(id)
 
-    def nodes_of(self, index: int) -> tuple[str, ...]:
-        return tuple(node for (each, _, _), node in zip(self.pods, self.nodes, strict=False) if each == index)
+    def occupants_in(self, index: int) -> list[Occupant]:
+        return [one for (each, _, _), one in zip(self.pods, self.occupants.values(), strict=False) if each == index]
 
     def _put(self, node: str) -> None:
         index, shape, _ = self.pods[len(self.nodes)]

@@ -8,11 +8,10 @@ from msgspec.structs import replace
 
 from moorage.binder.lifecycle.requeue import preempt
 from moorage.binder.transaction import Transaction
-from moorage.events.admissions import Evicted, Slots
+from moorage.events.admissions import Evicted
 from moorage.events.decisions import Eviction, Placement, Served
-from moorage.events.shape import Shape, derive
+from moorage.events.shape import Shape
 from moorage.events.work import Plan, Proposal
-from moorage.kinds.workload import PodSet
 from moorage.model.meta import qualified
 from moorage.placement.placer import Placer
 from moorage.placement.preemption import evictable, reprieve
@@ -20,6 +19,7 @@ from moorage.quota.admissions import admission_of, borrowed
 from moorage.quota.ledger import Ledger
 from moorage.solver.gang import Gang, can_provision, occupants_of
 from moorage.state.lifecycle import with_pods_placed
+from moorage.state.occupancy import slots_for
 from moorage.state.pending_workload import PendingWorkload
 
 # This is below Kafka's limit of 1 MB for a message, and leaves room for an admission to grow.
@@ -102,7 +102,7 @@ class Recheck:
         evicted = (id for id in (*pods, *occupants_of(state, victims)) if id in state.pods)
         leaving = [uid for uid in evicted if state.occupants[uid].node in nodes]
         slots = [
-            Slots(_slot_shape(each), gang.nodes_of(i) if placed else ()) for i, each in enumerate(workload.pod_sets)
+            slots_for(each.shape, gang.occupants_in(i) if placed else ()) for i, each in enumerate(workload.pod_sets)
         ]
         admitted = replace(
             admission_of(state, workload, plan.cluster_queue, gang.grants, slots, now),
@@ -150,11 +150,3 @@ class Recheck:
     def _evict(self, id: str, preemptor: PendingWorkload, where: str, now: float) -> None:
         message = f"Preempted by {qualified(preemptor.shape.namespace, preemptor.name)} {where}"
         preempt(self._state, self._txn, id, Evicted("Preempted", message, now, preemptor.id), preemptor.shape.profile)
-
-
-def _slot_shape(pod_set: PodSet) -> Shape:
-    """A pod set has the shape of its first pod, but that pod's volume claims are not those of the others."""
-    shape = pod_set.shape
-    if len(pod_set.pods) > 1 and shape.volume_claims:
-        return derive(shape, volume_claims=())
-    return shape
