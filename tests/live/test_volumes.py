@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.live.objects import HOSTNAME, manifest, node, pod
+from tests.live.objects import HOSTNAME, ZONE, manifest, node, pod, queue
+from tests.live.team import WAITING, annotation, node_names
+from tests.rig.checks import QUEUE_LABEL
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 DRIVER = "disks.example.com"
@@ -47,10 +49,11 @@ def wait_selected(cluster, name):
     return cluster.wait(selected, f"a node to be selected for claim {name}")
 
 
-def provision(cluster, name, node_name):
+def provision(cluster, name, node_name, **spec):
     uid = cluster.api.get("PersistentVolumeClaim", name)["metadata"]["uid"]
     reference = {"namespace": "default", "name": name, "uid": uid}
-    cluster.create(volume(name, "dynamic", node_name, csi={"driver": DRIVER, "volumeHandle": name}, claimRef=reference))
+    source = {"driver": DRIVER, "volumeHandle": name}
+    cluster.create(volume(name, "dynamic", node_name, csi=source, claimRef=reference, **spec))
 
 
 def volume_of(cluster, name):
@@ -106,3 +109,72 @@ def test_two_pods_are_never_given_one_volume(served):
     winners = {volume_of(served, name): served.node_of(name) for name in names if name not in losers}
     assert (winners, len(losers)) == (disks, 8)
     assert [volume_of(served, name) for name in losers] == [None] * 8
+
+
+@pytest.fixture(scope="module")
+def _job_controllers(shared_control_plane):
+    shared_control_plane.start_controllers("job", "ephemeral-volume")
+
+
+def queued_job(name, **spec):
+    """Two pods. It is suspended, since no webhook runs here."""
+    template = {"spec": pod(name, restartPolicy="Never", **spec)["spec"]}
+    job = {"suspend": True, "parallelism": 2, "completions": 2, "template": template}
+    return manifest("batch/v1", "Job", name, {QUEUE_LABEL: name}, spec=job)
+
+
+def pods_of(cluster, job):
+    return cluster.api.list("Pod", "default", labelSelector=f"job-name={job}")
+
+
+def wait_gang_bound(cluster, job):
+    def bound():
+        nodes = node_names(pods_of(cluster, job))
+        return len(nodes) == 2 and all(nodes) and nodes
+
+    return cluster.wait(bound, f"the pods of Job {job} to be bound")
+
+
+@pytest.mark.usefixtures("_job_controllers")
+def test_a_job_waits_for_the_class_and_the_disks_of_its_ephemeral_volumes(served):
+    def wait_saying(text):
+        served.wait(lambda: text in annotation(served.api.get("Job", "scratch"), WAITING), f"the Job to say {text!r}")
+        assert pods_of(served, "scratch") == []
+
+    template = {"spec": claim("", None)["spec"]}
+    served.add_nodes(node("roomy", cpu=64), node("left"), node("right"))
+    volumes = [{"name": "data", "ephemeral": {"volumeClaimTemplate": template}}]
+    served.create(*queue("scratch", 2), queued_job("scratch", volumes=volumes))
+    wait_saying('ephemeral volume "data": it has no StorageClass')
+
+    fields = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
+    default = manifest("storage.k8s.io/v1", "StorageClass", "scratch", **fields)
+    default["metadata"]["annotations"] = {"storageclass.kubernetes.io/is-default-class": "true"}
+    served.create(default, volume("left", "scratch", "left", local={"path": "/mnt/left"}))
+    wait_saying("only 1 of 2 pods fit")
+
+    served.create(volume("right", "scratch", "right", local={"path": "/mnt/right"}))
+    assert wait_gang_bound(served, "scratch") == ["left", "right"]
+    for each in pods_of(served, "scratch"):
+        assert volume_of(served, f"{each['metadata']['name']}-data") == each["spec"]["nodeName"]
+
+
+@pytest.mark.usefixtures("_job_controllers")
+def test_a_job_on_two_nodes_waits_for_the_volume_that_its_pods_share(served):
+    shared = claim("shared", "dynamic")
+    shared["spec"]["accessModes"] = ["ReadWriteMany"]
+    served.add_nodes(node("a", labels={ZONE: "x"}), node("b", labels={ZONE: "x"}))
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "shared"}}]
+    served.create(shared, *queue("sharing", 2), queued_job("sharing", volumes=volumes))
+    selected = wait_selected(served, "shared")
+    served.round_trip()
+    assert (node_names(pods_of(served, "sharing")), wait_selected(served, "shared")) == (["", ""], selected)
+
+    zone = {
+        "required": {"nodeSelectorTerms": [{"matchExpressions": [{"key": ZONE, "operator": "In", "values": ["x"]}]}]}
+    }
+    provision(served, "shared", selected, accessModes=["ReadWriteMany"], nodeAffinity=zone)
+
+    assert wait_gang_bound(served, "sharing") == ["a", "b"]
+    names = [each["metadata"]["name"] for each in pods_of(served, "sharing")]
+    assert [served.events(name, "FailedScheduling") for name in names] == [[], []]
