@@ -11,6 +11,7 @@ INSTALLED = load_policies(None)
 KUBE_SCHEDULERS = Profile(
     name="default-scheduler",
     percentage_of_nodes_to_score=0,
+    scores=DEFAULT_SCORES,
     fit_resources=(("cpu", 1), ("memory", 1)),
     balanced_resources=("cpu", "memory"),
 )
@@ -75,6 +76,14 @@ PROFILES = {
     "attachable-volumes is a resource to balance": (
         args("NodeResourcesBalancedAllocation", resources=[{"name": "cpu"}, {"name": "attachable-volumes"}]),
         {"balanced_resources": ("cpu", "attachable-volumes")},
+    ),
+    "packing is added last, with its own default weight": (
+        plugins(score=on("AcceleratorPacking")),
+        {"scores": (*DEFAULT_SCORES, ("AcceleratorPacking", 10))},
+    ),
+    "packing's args do not enable it": (
+        args("AcceleratorPacking", resources=["a.io/b"], extraResources=["*/c"]),
+        {"accelerators": ("a.io/b", "*/c")},
     ),
     "a ratio has a shape": (
         ratio((0, 10), (100, 0)),

@@ -2,13 +2,17 @@ import pytest
 
 from moorage.config import load_settings
 from moorage.model.errors import BadInput
-from tests.config.documents import OWN, SCHEDULER, off, on, plugins, scheduler
+from tests.config.documents import OWN, SCHEDULER, args, off, on, plugins, scheduler
 from tests.config.mistakes import MISTAKES
 
 REFUSED = MISTAKES | {
     "Moorage does not support extenders": scheduler(extenders=[{"urlPrefix": "https://extender.example"}]),
     "does not support a preEnqueue without SchedulingGates": plugins(multiPoint=off("SchedulingGates")),
     "the negative weight of ImageLocality": plugins(multiPoint=on(ImageLocality=-1)),
+    "AcceleratorPacking has no filter": plugins(filter=on("AcceleratorPacking")),
+    "resources[0]: 'cpu' is not an extended resource": args("AcceleratorPacking", resources=["cpu"]),
+    "extraResources[0]: 'a.io/[b]' is not an extended": args("AcceleratorPacking", extraResources=["a.io/[b]"]),
+    "resources[1]: 'a.io/b' is listed twice": args("AcceleratorPacking", resources=["a.io/b"] * 2),
     "NodePorts is enabled at filter but not at preFilter": plugins(preFilter=off("NodePorts")),
     "TaintToleration is enabled at score but not at preScore": plugins(preScore=off("*")),
     "renewDeadline: must be longer than 1.2 times retryPeriod": scheduler(leaderElection={"retryPeriod": "9s"}),

@@ -4,10 +4,11 @@ import importlib
 import math
 from array import array
 from collections import Counter
+from fractions import Fraction
 from itertools import accumulate
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from moorage.placement.kernel import baseline
@@ -168,3 +169,25 @@ def test_topology_spread_counts_only_the_domains_of_nodes_that_are_scored(kernel
     sweep.narrow([kernel.Marked(SHORT, array("i", refused))])
     points = sweep.points(kernel.TopologySpread([(counts, 1)], [by_node], array("i", ignored)), 1)
     assert points == {row: expected.get(row, 0) for row in range(nodes) if not refused[row]}
+
+
+@given(resources(), st.lists(st.integers(0, 2), min_size=21, max_size=21), st.lists(st.booleans(), min_size=21))
+@example([([0, 0, 0], [8, 8, 8], 1, 1)], [0, 1, 0], [False, False, True])
+@settings(deadline=None)
+def test_best_fit_ranks_the_nodes_that_stated_scores_like_most(kernel, resources, liking, refused):
+    def free(row):
+        return sum(Fraction(limit[row] - used[row]) + Fraction(not used[row], 4) for used, limit, _, _ in resources)
+
+    resources = resources[:1] * 2 if len(resources) == 1 else resources[:2]
+    nodes = len(resources[0][0])
+    feasible = [row for row in range(nodes) if not refused[row]]
+    rows = [row for row in feasible if all(used[row] + amount <= limit[row] for used, limit, amount, _ in resources)]
+    if rows != feasible or len(set(map(free, rows))) > 1:
+        rows = [row for row in rows if liking[row] == max(liking[each] for each in feasible)]
+    more = {row: free(row) - min(map(free, rows)) for row in rows}
+    expected = {row: max(int(50 - 5 * more[row]), 0) if more[row] else 100 for row in rows}
+
+    sweep = sweep_of(kernel, nodes)
+    sweep.narrow([kernel.Marked(Reason("never", hopeless=True), array("i", refused))])
+    score = kernel.BestFit(demands(kernel, resources), [(kernel.Ramp(array("d", liking), 0, 100), 1)])
+    assert sweep.points(score, 3) == {row: 3 * expected.get(row, 0) for row in feasible}

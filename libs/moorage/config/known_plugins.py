@@ -1,6 +1,7 @@
-"""kube-scheduler 1.34's plugins."""
+"""kube-scheduler 1.34's plugins, and Moorage's own."""
 
 from moorage.config.fields import Place, quoted, suggestion
+from moorage.placement.profile import PACKING
 
 SCHEDULER_API_VERSION = "kubescheduler.config.k8s.io/v1"
 
@@ -29,6 +30,8 @@ EXTENSION_POINTS: Points = {
     "ImageLocality": ("score",),
     "DefaultBinder": ("bind",),
 }
+# Every plugin that is not a policy. A KubeSchedulerConfiguration runs Moorage's own only if it enables it.
+BUILT_IN: Points = EXTENSION_POINTS | {PACKING: ("score",)}
 
 # A plugin, a point at which it runs, and the earlier point without which kube-scheduler fails there for every pod.
 # The plugins not listed work out for themselves what the earlier point would have left them.

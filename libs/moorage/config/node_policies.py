@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from moorage.config.fields import Place
-from moorage.config.known_plugins import EXTENSION_POINTS, Points
+from moorage.config.known_plugins import BUILT_IN, Points
 from moorage.config.labels import check_key
 from moorage.model.names import LAST_APPLIED
 from moorage.model.plugins import PluginConfig
@@ -17,12 +17,12 @@ _PROTOCOLS = {"filter": NodeFilter, "score": NodeScore}
 
 
 def extension_points(registry: Registry) -> Points:
-    """Where each plugin can run: kube-scheduler's, and then the registered policies."""
+    """Where each plugin can run: the built-in ones, and then the registered policies."""
     points: dict[str, tuple[str, ...]] = {}
     for point, protocol in _PROTOCOLS.items():
         for name in registry.fitting(protocol):
             points[name] = (*points.get(name, ()), point)
-    return points | EXTENSION_POINTS
+    return points | BUILT_IN
 
 
 def apply_policies(profile: Profile, configs: Sequence[PluginConfig], registry: Registry, place: Place) -> Profile:
@@ -34,10 +34,10 @@ def apply_policies(profile: Profile, configs: Sequence[PluginConfig], registry: 
     points = extension_points(registry)
     made = {each.name: each for each in profile.policies}
     for index, config in enumerate(configs):
-        if config.name in points and config.name not in EXTENSION_POINTS:
+        if config.name in points and config.name not in BUILT_IN:
             made[config.name] = _make(config, points[config.name][0], registry, place / index)
     for name in (*profile.filters, *dict(profile.scores)):
-        if name not in made and name not in EXTENSION_POINTS:
+        if name not in made and name not in BUILT_IN:
             made[name] = _make(PluginConfig(name), points[name][0], registry, place)
     return replace(profile, policies=tuple(made.values()))
 

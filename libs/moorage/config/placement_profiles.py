@@ -13,7 +13,7 @@ from moorage.model.errors import BadInput
 from moorage.model.plugins import PluginConfig, Plugins
 from moorage.model.policies import Registry
 from moorage.model.profiles import PlacementProfile, ProfileSpec, Replicas
-from moorage.placement.profile import Profile
+from moorage.placement.profile import PACKING, Profile
 
 # Without one of these, two pods could be given the same CPU, port, attachment, disk or volume.
 _GUARDS = ("NodeResourcesFit", "NodePorts", "NodeVolumeLimits", "VolumeRestrictions", "VolumeBinding")
@@ -48,7 +48,10 @@ def overlay(base: Profile, spec: ProfileSpec, registry: Registry) -> Profile:
     for index, config in enumerate(spec.plugin_config):
         _check_nothing_ignored(config, place / index / "args")
     profile = replace(
-        profile, ignored_resources=base.ignored_resources, ignored_resource_groups=base.ignored_resource_groups
+        profile,
+        ignored_resources=base.ignored_resources,
+        ignored_resource_groups=base.ignored_resource_groups,
+        stated_scores=_stated_scores(base, spec),
     )
     return apply_policies(profile, spec.plugin_config, registry, place)
 
@@ -59,6 +62,14 @@ def annotations_read(base: Profile, spec: ProfileSpec, registry: Registry) -> se
         return {key for policy in overlay(base, spec, registry).policies for key in policy.annotations}
     except BadInput:
         return set()
+
+
+def _stated_scores(base: Profile, spec: ProfileSpec) -> frozenset[str]:
+    """Packing gives way to the plugins that `spec` sets. If `spec` also enables packing, their weights decide."""
+    plugins = spec.plugins or Plugins()
+    enabled = {plugin.name for plugin in (*plugins.multi_point.enabled, *plugins.score.enabled)}
+    named = enabled | {config.name for config in spec.plugin_config}
+    return base.stated_scores - named if PACKING in enabled else base.stated_scores | (named - {PACKING})
 
 
 def _check_plugins(plugins: Plugins, points: Points, place: Place) -> None:

@@ -1,4 +1,4 @@
-"""The `args` of each plugin. A default here is kube-scheduler's."""
+"""The `args` of each plugin. For kube-scheduler's plugins, a default here is kube-scheduler's."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -28,7 +28,9 @@ from moorage.model.affinity import NodeAffinity, TopologySpreadConstraint
 from moorage.model.controllers import Count
 from moorage.model.meta import Struct
 from moorage.model.plugins import PluginConfig
-from moorage.placement.profile import Profile
+from moorage.model.requests import is_extended
+from moorage.placement.profile import DEFAULT_ACCELERATORS, PACKING, Profile
+from moorage.rules.field_validation import is_label_key
 
 
 class _Args(Struct, frozen=True):
@@ -106,6 +108,21 @@ class _BalancedAllocation(_Args, frozen=True):
         names = tuple(resource.name for resource in self.resources or _DEFAULT_RESOURCES)
         refuse_repeats(names, place / "resources")
         return replace(profile, balanced_resources=names)
+
+
+class _Packing(_Args, frozen=True):
+    resources: tuple[str, ...] = ()
+    extra_resources: tuple[str, ...] = ()
+
+    def apply(self, profile: Profile, place: Place) -> Profile:
+        for field, patterns in (("resources", self.resources), ("extraResources", self.extra_resources)):
+            for index, pattern in enumerate(patterns):
+                if not is_extended(pattern) or not is_label_key(pattern.replace("*", "x")):
+                    raise (place / field / index).error(
+                        f"{quoted(pattern)} is not an extended resource, such as example.com/gpu or example.com/gpu-*"
+                    )
+            refuse_repeats(patterns, place / field)
+        return replace(profile, accelerators=(self.resources or DEFAULT_ACCELERATORS) + self.extra_resources)
 
 
 class _NodeAffinity(_Args, frozen=True):
@@ -190,6 +207,7 @@ _ARGS: dict[str, type[_Args]] = {
     "DefaultPreemption": _Preemption,
     "VolumeBinding": _VolumeBinding,
     "DynamicResources": _DynamicResources,
+    PACKING: _Packing,
 }
 
 
@@ -201,7 +219,7 @@ def apply_arguments(profile: Profile, configs: Sequence[PluginConfig], points: P
 
 
 def override_arguments(profile: Profile, configs: Sequence[PluginConfig], points: Points, place: Place) -> Profile:
-    """Replaces all the arguments of each of kube-scheduler's plugins that `configs` names."""
+    """Replaces all the arguments of each built-in plugin that `configs` names."""
     refuse_repeats((config.name for config in configs), place)
     for index, config in enumerate(configs):
         if config.name in _ARGS:

@@ -13,7 +13,14 @@ from moorage.config.known_plugins import (
     warn_if_unknown,
 )
 from moorage.model.plugins import Plugin, Plugins, PluginSet
-from moorage.placement.profile import DEFAULT_FILTERS, DEFAULT_PRE_FILTERS, DEFAULT_SCORES, Profile
+from moorage.placement.profile import (
+    DEFAULT_FILTERS,
+    DEFAULT_PRE_FILTERS,
+    DEFAULT_SCORES,
+    PACKING,
+    PACKING_WEIGHT,
+    Profile,
+)
 
 _ALL = "*"
 _MULTI_POINT = "multiPoint"
@@ -60,9 +67,14 @@ def _with(profile: Profile, running: Running) -> Profile:
         profile,
         pre_filters=tuple(plugin.name for plugin in at("preFilter", DEFAULT_PRE_FILTERS)),
         filters=tuple(plugin.name for plugin in at("filter", DEFAULT_FILTERS)),
-        scores=tuple((plugin.name, plugin.weight or 1) for plugin in at("score", _DEFAULT_WEIGHTS)),
+        scores=tuple((plugin.name, _weight(plugin)) for plugin in at("score", _DEFAULT_WEIGHTS)),
         preemption=any(plugin.name == "DefaultPreemption" for plugin in running["postFilter"]),
     )
+
+
+def _weight(plugin: Plugin) -> int:
+    """kube-scheduler's rule is that no weight means 1. Packing is exempt, since at 1 other scores would undo it."""
+    return plugin.weight or (PACKING_WEIGHT if plugin.name == PACKING else 1)
 
 
 def _sets(plugins: Plugins) -> dict[str, PluginSet]:

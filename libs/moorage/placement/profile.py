@@ -37,6 +37,31 @@ DEFAULT_SCORES = (
     ("ImageLocality", 1),
 )
 
+# Moorage's own score, which kube-scheduler's defaults above do not have.
+PACKING = "AcceleratorPacking"
+# The best fit leads by over 50 points, so by over 500 with this weight. The scores that it must beat can differ by 450:
+# 100 for NodeResourcesFit, 50 for the balance, 100 for ImageLocality and 200 for the system's default spreading.
+PACKING_WEIGHT = 10
+# A `*` stands for any text. NVIDIA's and Intel's whole domains are not listed, because they name network devices too.
+DEFAULT_ACCELERATORS = (
+    "*/gpu",
+    "*/gpu.shared",
+    "*/vgpu",
+    "*/tpu",
+    "*/npu",
+    "nvidia.com/pgpu",
+    "nvidia.com/mig-*",
+    "amd.com/*px_nps*",
+    "gpu.intel.com/i915",
+    "gpu.intel.com/xe",
+    "habana.ai/gaudi",
+    "cloud-tpus.google.com/*",
+    "aws.amazon.com/neuron*",
+    "huawei.com/Ascend*",
+    "cambricon.com/mlu",
+    "hygon.com/dcu",
+)
+
 
 class NodePolicy(NamedTuple):
     name: str
@@ -47,7 +72,7 @@ class NodePolicy(NamedTuple):
 
 
 class Profile(Struct, frozen=True):
-    """The defaults are the `moorage` profile's. kube-scheduler's differ in sampling and in the scored resources."""
+    """The defaults are the `moorage` profile's. kube-scheduler's differ in sampling, scored resources and packing."""
 
     name: str = SCHEDULER
     # 0 means a percentage that depends on the size of the cluster.
@@ -55,7 +80,7 @@ class Profile(Struct, frozen=True):
     pre_filters: tuple[str, ...] = DEFAULT_PRE_FILTERS
     filters: tuple[str, ...] = DEFAULT_FILTERS
     # Pairs of a plugin's name and its weight.
-    scores: tuple[tuple[str, int], ...] = DEFAULT_SCORES
+    scores: tuple[tuple[str, int], ...] = (*DEFAULT_SCORES, (PACKING, PACKING_WEIGHT))
     # A policy runs only if `filters` or `scores` names it.
     policies: tuple[NodePolicy, ...] = ()
 
@@ -70,6 +95,11 @@ class Profile(Struct, frozen=True):
 
     # NodeResourcesBalancedAllocation
     balanced_resources: tuple[str, ...] = ("cpu", "memory", ATTACHABLE_VOLUMES)
+
+    # AcceleratorPacking
+    accelerators: tuple[str, ...] = DEFAULT_ACCELERATORS
+    # The plugins that a PlacementProfile has enabled or given arguments. Packing gives way to their scores.
+    stated_scores: frozenset[str] = frozenset()
 
     # NodeAffinity
     added_affinity: NodeAffinity = NodeAffinity()

@@ -7,8 +7,8 @@ from moorage.events.shape import Shape
 from moorage.model.profiles import PlacementProfile
 from moorage.model.selectors import Selector, having
 from moorage.placement.kernel import kernel
-from moorage.placement.plugins import FILTERS, PRE_FILTERS, SCORES
-from moorage.placement.profile import NodePolicy, Profile
+from moorage.placement.plugins import FILTERS, PRE_FILTERS, SCORES, packing
+from moorage.placement.profile import PACKING, NodePolicy, Profile
 from moorage.placement.reasons import Reason, Rejected
 from moorage.placement.replicas import Tier
 from moorage.placement.snapshot import Cluster
@@ -36,7 +36,9 @@ class Plugins:
         self.with_volumes = [(plugin, local) for _, plugin, local in named]
         self.without_volumes = [(plugin, local) for name, plugin, local in named if name not in _OF_VOLUMES]
         # A score that has no built-in plugin is a policy.
-        self.scores = [(name, SCORES.get(name), weight) for name, weight in profile.scores]
+        self.scores = [(name, SCORES.get(name), weight) for name, weight in profile.scores if name != PACKING]
+        # 0 if the profile does not pack.
+        self.packing_weight = dict(profile.scores).get(PACKING, 0)
         self.policies = {each.name: each for each in profile.policies}
         self.policy_filters = [self.policies[name] for name in profile.filters if name not in FILTERS]
 
@@ -80,18 +82,23 @@ class Program:
     def scores(self) -> dict[str, tuple[kernel.Score, int]]:
         """Each score and its weight, by plugin name. They are built on first use, because the binder never scores."""
         scores = self._scores
+        if scores is not None and not self.policy_scores:
+            return scores
+        cluster, profile, shape = self._cluster, self.profile, self._shape
         if scores is None:
             scores = self._scores = {}
-            cluster, profile, shape = self._cluster, self.profile, self._shape
             for name, plugin, weight in self._plugins.scores:
                 if plugin is None:
                     self.policy_scores[name] = _policy_plugin(cluster, self._plugins.policies[name], shape)
                     scores[name] = self.policy_scores[name].score(), weight
                 elif score := plugin(cluster, profile, shape):
                     scores[name] = score, weight
-        if self.policy_scores:
+        else:
             for name, policy in self.policy_scores.items():
                 scores[name] = policy.score(), scores[name][1]
+        # Packing gives way to some of the other scores, so it is built after them, and again if a policy's may be new.
+        if (weight := self._plugins.packing_weight) and (score := packing.score(cluster, profile, shape, scores)):
+            scores[PACKING] = score, weight
         return scores
 
     def refresh(self, sweep: kernel.Sweep) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from moorage.events.facts import Node
 from moorage.events.shape import Shape
+from moorage.model.requests import is_extended
 from moorage.placement.index.node_table import NodeTable, Reals
 from moorage.placement.kernel import kernel
 
@@ -21,6 +22,8 @@ class Resources:
         self._requested: dict[str, Reals] = {}
         # CPU and memory as the NodeResourcesFit score counts them. See `scored_demand`.
         self._scored = table.reals(), table.reals()
+        # The extended resources that a node has offered or an occupant has requested, even if none does now.
+        self.extended: list[str] = []
         self._pods = self._column("pods")
         # The lowest priority on each node. Preemption skips the nodes that have no pod below the preemptor.
         self.lowest_priority = table.ints(_NO_POD)
@@ -83,6 +86,8 @@ class Resources:
         if column is None:
             self._allocatable[resource] = self._table.reals()
             column = self._requested[resource] = self._table.reals()
+            if is_extended(resource):
+                self.extended.append(resource)
         return column
 
 

@@ -78,6 +78,9 @@ class Proportion(Score):
 class Ranking(Score):
     def __init__(self, column: _Reals) -> None: ...
 
+class BestFit(Score):
+    def __init__(self, demands: list[Demand], stated: list[tuple[Score, int]]) -> None: ...
+
 class PodAffinity(Score):
     def __init__(self, terms: list[tuple[DomainCounts, int]]) -> None: ...
 

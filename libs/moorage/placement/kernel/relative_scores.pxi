@@ -198,3 +198,89 @@ cdef class Ranking(Score):
                 elif low <= raw[i] / 2 < high:
                     total[i] += weight * least(1 + whole(99 * ((raw[i] / 2 - low) / (high - low))), 99)
         return 0
+
+
+cdef class BestFit(OfDemands):
+    """Gives 100 to the nodes with the least free of the demanded resources, and the rest 50 less 5 for each one more.
+
+    The gap lets a modest weight make the best fit win, however close the next is. Of two nodes with as much free, one
+    that is partly used is the better fit. A node that cannot meet the demands gets 0.
+
+    `stated` are pairs of a Score and a weight that count for more than this score. Only the nodes with their highest
+    sum are compared, and the others get 0. If all nodes fit equally well they all get 100, whatever `stated` says.
+    """
+
+    cdef list stated
+
+    def __cinit__(self, list demands, list stated):
+        if not demands:
+            raise ValueError("expected at least one demand")
+        self.take(demands)
+        self.stated = [(self.rely_on(<Score?>score), weight) for score, weight in stated if type(score) is not Constant]
+
+    cdef int add(self, View view, double weight, double* total) except -1:
+        cdef Demand demand
+        cdef int i, count = view.count
+        # What each node has free, or NO_LIMIT if it is to get no points. The stated scores overwrite the
+        # view's buffers, so with them this needs one of its own.
+        cdef array.array own = new_reals(count) if self.stated else None
+        cdef double* free = view.work[0] if own is None else own.data.as_doubles
+        # An unused resource counts as this much more free. In all it is less than one, so it only breaks ties.
+        cdef double unused = 0.5 / len(self.demands)
+        cdef double more, last, lead = 50 * weight, low = NO_LIMIT
+        cdef bint first = True
+        for demand in self.demands:
+            with nogil:
+                low = add_free(view, demand, unused, first, free)
+            first = False
+        if self.stated and low < extent(free, view.refused, count).high:
+            self.give_way(view, free)
+            low = extent(free, view.refused, count).low
+        with nogil:
+            last = low + 10
+            for i in range(count if low < NO_LIMIT else 0):
+                # Limiting the points to 0 instead would make the compiler branch, and the loop would not vectorise.
+                more = least(free[i], last) - low
+                total[i] += weight * whole(50 - 5 * more) + (lead if more == 0 else 0)
+        return 0
+
+    cdef int give_way(self, View view, double* free) except -1:
+        """Rules out the nodes that fall short of the highest sum of the stated scores."""
+        cdef Score score
+        cdef int i, count = view.count
+        cdef array.array sums = new_reals(count)
+        cdef double* stated = sums.data.as_doubles
+        cdef double weight, highest, never = NO_LIMIT
+        for score, weight in self.stated:
+            score.prepare(view)
+            score.add(view, weight, stated)
+        with nogil:
+            highest = extent(stated, view.refused, count).high
+            for i in range(count):
+                free[i] = never if stated[i] < highest else free[i]
+        return 0
+
+
+cdef double add_free(View view, Demand demand, double unused, bint first, double* free) noexcept nogil:
+    """Adds what each node has free to `free`, which the `first` demand overwrites, and returns the least sum.
+
+    A node that is refused or has too little gets NO_LIMIT. Finding the least here saves a pass over the nodes.
+    """
+    cdef Columns of = columns_of(view, demand, 0)
+    cdef const int* refused = view.refused
+    cdef double lows[LANES]
+    cdef double left, never = NO_LIMIT, low = NO_LIMIT
+    cdef Py_ssize_t i, turn, lane, count = view.count
+    for lane in range(LANES):
+        lows[lane] = never
+    for turn in range((count + LANES - 1) // LANES):
+        for lane in range(min(count - turn * LANES, LANES)):
+            i = turn * LANES + lane
+            left = of.limit[i] - of.used[i]
+            left = never if left - refused[i] * never < of.amount else left
+            left += unused if of.used[i] == 0 else 0
+            free[i] = left if first else least(free[i] + left, never)
+            lows[lane] = least(lows[lane], free[i])
+    for lane in range(LANES):
+        low = least(low, lows[lane])
+    return low

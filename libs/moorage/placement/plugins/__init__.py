@@ -1,7 +1,8 @@
 """kube-scheduler's plugins, under their kube-scheduler names.
 
 A plugin is a function that turns one shape into kernel filters or a kernel score, which read the cluster's columns. The
-plugin never loops over nodes; the kernel does.
+plugin never loops over nodes; the kernel does. Moorage's own `packing` is not listed here, because it is built from a
+pod's other scores.
 """
 
 from collections.abc import Callable
