@@ -32,6 +32,12 @@ spec:
   podSpec:
     tolerations: [{key: example.com/tpu, operator: Exists}]
     terminationGracePeriodSeconds: 10
+    # Without this, pods that ask for an accelerator are packed, and both would go to one board.
+    topologySpreadConstraints:
+      - maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector: {matchLabels: {faas_function: resize}}
   resources:
     limits: {example.com/tpu: 1}
 ---
