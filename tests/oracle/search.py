@@ -1,0 +1,89 @@
+"""Every way for a workload to start: each count, each choice of flavors and each set of victims."""
+
+from dataclasses import replace
+from itertools import combinations, product
+
+from tests.oracle.model import Plan
+from tests.oracle.nodes import assignment
+from tests.oracle.policy import Policy
+
+
+def plans(cluster, pending):
+    """Those with the most pods first."""
+    groups = cluster.tenants[pending.queue].groups
+    choices = [list(_flavor_choices(groups, shape)) for shape in pending.shapes]
+    fewer = range(pending.counts[0] - 1, pending.min_count - 1, -1) if pending.min_count else ()
+    for counts in [pending.counts, *((count,) for count in fewer)]:
+        for flavors in product(*choices):
+            yield Plan(flavors, counts)
+
+
+def _flavor_choices(groups, shape):
+    needed = [(asked, flavors) for resources, flavors in groups if (asked := shape.requests.keys() & resources)]
+    for chosen in product(*(flavors for _, flavors in needed)):
+        choice = {resource: flavor for (asked, _), flavor in zip(needed, chosen, strict=True) for resource in asked}
+        if choice.keys() == shape.requests.keys():
+            yield choice
+
+
+def required_start(cluster, pending):
+    """A plan with the most pods that the workload must be able to start with, and its victims. None if it may wait."""
+    for plan in plans(cluster, pending):
+        search = Search(cluster, pending, plan)
+        if (victims := next(search.valid_sets(), None)) is not None and search.can_free_quota_alone():
+            return plan, victims
+    return None
+
+
+def on_flavors(shape, node_labels):
+    """The shape with these labels of its flavors, as pairs, added to its node selector."""
+    selector = dict(shape.node_selector)
+    for key, value in node_labels:
+        selector[key] = {value}.intersection(selector.get(key, [value]))
+    return replace(shape, node_selector=selector)
+
+
+class Search:
+    """For one plan."""
+
+    def __init__(self, cluster, pending, plan):
+        self._cluster, self._counts = cluster, plan.counts
+        self.policy = Policy(cluster, pending, plan.usage(pending.shapes))
+        self._shapes = [
+            on_flavors(shape, [label for flavor in flavors.values() for label in cluster.flavors[flavor].items()])
+            for shape, flavors in zip(pending.shapes, plan.flavors, strict=True)
+        ]
+
+    def fault(self, victims, nodes=None):
+        """Why the workload cannot start by evicting just these, on the given nodes of each pod set or else on any."""
+        if not self.policy.has_quota(victims):
+            return "its quota does not fit"
+        if not self.policy.allows(victims):
+            return "policy does not allow these victims"
+        if not self.has_nodes(victims, nodes):
+            return "its pods do not fit"
+        return None
+
+    def spare_victims(self, victims, nodes=None):
+        return [each for each in victims if not self.fault([other for other in victims if other is not each], nodes)]
+
+    def valid_sets(self):
+        """The smallest first."""
+        everyone = self.policy.candidates
+        # Only spread can be made worse by an eviction. Without it, what fails with everyone gone fails with fewer.
+        unspread = [replace(shape, spread=()) for shape in self._shapes]
+        if self.policy.has_quota(everyone) and self.has_nodes(everyone, shapes=unspread):
+            yield from (victims for victims in _subsets(everyone) if not self.fault(victims))
+
+    def can_free_quota_alone(self):
+        policy = self.policy
+        holders = [each for each in policy.candidates if policy.short & each.usage.keys()]
+        return any(policy.has_quota(each) and policy.allows(each, for_quota_only=True) for each in _subsets(holders))
+
+    def has_nodes(self, victims, nodes=None, shapes=None):
+        placed = [pod for each in self._cluster.running if each not in victims for pod in each.pods]
+        return assignment(self._cluster.nodes, placed, shapes or self._shapes, self._counts, nodes) is not None
+
+
+def _subsets(items):
+    return (subset for size in range(len(items) + 1) for subset in combinations(items, size))
