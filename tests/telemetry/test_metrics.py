@@ -10,7 +10,7 @@ from moorage.model.notifications import PolicyFailed, listening, report
 from moorage.model.queues import ClusterQueue
 from moorage.queue_manager.core import QueueManager
 from moorage.runtime.telemetry import metrics
-from moorage.runtime.telemetry.warnings import PolicyErrors
+from moorage.runtime.telemetry.warnings import Trouble
 from moorage.runtime.watchdog import Watchdog
 from moorage.scorer.core import Scorer
 from tests.pipeline.world import scenario
@@ -140,7 +140,7 @@ def test_a_standby_does_not_speak_for_the_cluster():
 
 
 def test_every_policy_error_is_counted_and_few_are_logged(caplog):
-    with listening(PolicyErrors()):
+    with listening(Trouble()):
         for queue in ("a", "a", "a", "b"):
             report(PolicyFailed("queueOrder", "Deadline", queue, "KeyError: 'due'"))
 

@@ -84,6 +84,8 @@ class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
     grants: tuple[Grant, ...]
     # One for each grant, or none for work that another scheduler places.
     slots: tuple[Slots, ...] = ()
+    # The positions of all the slots in an order in which each pod passes its filters, if that is not their own order.
+    order: tuple[int, ...] = ()
     # While either is set it is a reservation. They are the workloads, with their attempts, and the pods that must go.
     waits_for_workloads: dict[str, int] = {}
     waits_for_pods: tuple[str, ...] = ()

@@ -35,6 +35,8 @@ class Proposal(Work, frozen=True, kw_only=True):
     deferred_to: int | None = None
     failures: tuple[PolicyFailed, ...] = ()
     passed_over: tuple[tuple[str, str], ...] = ()
+    order: tuple[int, ...] = ()
+    spares: tuple[str, ...] = ()
 
     def as_sent(self) -> Work:
         """The four share this one struct on the wire, and only the fields that are set tell them apart."""

@@ -123,6 +123,8 @@ class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
     shortfalls: tuple[Shortfall, ...] = ()
     # When a workload that it could evict stops being protected. The binder clears the refusal then.
     retry_at: float | None = None
+    # If the search ran out of steps, the number of the larger budget that it gets at `retry_at`.
+    budget: int = 0
     # Every reader sees for itself that a change clears it. The binder says so too, as compaction may remove the cause.
     cleared: bool = field(default=False, name="lapsed")
 

@@ -36,10 +36,9 @@ class Plan(Struct, frozen=True):
     cluster_queue: str
     # One for each of the workload's pod sets.
     shares: tuple[Share, ...]
-    # Workloads whose quota it needs. Some may be on their way out already.
+    # The workloads that must leave first, some of which may be on their way out already. In a request they are those
+    # that would free its quota, and the scorer may choose others that free its nodes too.
     victims: tuple[str, ...] = ()
-    # Further workloads that its queue's policy would let it evict for their nodes, first choice first.
-    candidates: tuple[str, ...] = ()
 
     @property
     def flavors(self) -> list[str]:
@@ -78,6 +77,10 @@ class Proposal(Work, frozen=True, kw_only=True):
     message: str = ""
     # With a plan: each plan or flavor that the workload does not get, and why.
     passed_over: tuple[tuple[str, str], ...] = ()
+    # For a gang: the positions in `nodes` in an order in which each pod passes its filters, if that is not their own
+    # order, and more nodes to try for a pod whose node has been taken.
+    order: tuple[int, ...] = ()
+    spares: tuple[str, ...] = ()
 
 
 class Refused(Work, frozen=True, kw_only=True):

@@ -37,7 +37,13 @@ class Judged(Struct, frozen=True):
     verdict: Verdict
 
 
-Report = PolicyFailed | Judged
+class GaveUp(Struct, frozen=True):
+    """A search for a workload of this ClusterQueue has run out of steps."""
+
+    cluster_queue: str
+
+
+Report = PolicyFailed | Judged | GaveUp
 Listener = Callable[[Report], None]
 
 _listeners = ContextVar[tuple[Listener, ...]]("listeners", default=())

@@ -51,7 +51,7 @@ def explain(placer: Placer, shape: Shape, nominated: str = "") -> Explanation:
     if feasible:
         errors = ((name, each.error) for name, each in program.policy_scores.items() if each.error)
         return Explanation("", None, nodes, tuple(f"the score {name} failed ({error})" for name, error in errors))
-    preemption = Preemption(placer, shape, diagnosis, placer.cluster.state.evictions)
+    preemption = Preemption(placer, shape, diagnosis)
     if found := preemption.best(nominated):
         victims = [qualified(victim.shape.namespace, victim.name) for victim in found.victims]
         return Explanation(diagnosis.message, Victims(found.node, victims), nodes)

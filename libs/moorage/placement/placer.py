@@ -95,13 +95,18 @@ class Placer:
         """
         return kernel.named(self._best_rows(shape, self.sweep, every_node), self.cluster.table.names)
 
-    def best_nodes_with_spares(self, shape: Shape) -> list[str]:
+    def ranked_nodes(self, shape: Shape) -> list[str]:
+        """Every feasible node, best first."""
+        names, sweep = self.cluster.table.names, self.sweep
+        return [names[row] for row in sweep.ranking()] if self._best_rows(shape, sweep, every_node=True) else []
+
+    def best_nodes_with_spares(self, shape: Shape, *, every_node: bool = False) -> list[str]:
         """The best nodes, followed by spares from ever further down the ranking.
 
         Scorers that pack nodes all want the same few, so the binder may find all of the best ones taken.
         """
         sweep = self.sweep
-        rows = self._best_rows(shape, sweep, every_node=False)
+        rows = self._best_rows(shape, sweep, every_node)
         if len(rows) == _BEST_NODES:
             spares = sweep.spares(_BEST_NODES, self.random.getrandbits(32))
             if sweep.feasible < _FEW_NODES:

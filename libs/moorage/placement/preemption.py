@@ -6,12 +6,12 @@ their outcomes are shared between pods through the PreemptionCache.
 
 from array import array
 from collections import Counter
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import dropwhile
 from math import inf
 
 from moorage.events.decisions import Help
-from moorage.events.facts import Pod
+from moorage.events.facts import Budget, Pod
 from moorage.events.shape import Shape
 from moorage.model.selectors import Selector, matches
 from moorage.placement.diagnosis import Diagnosis, summary
@@ -28,36 +28,20 @@ _NO_VICTIMS = "No preemption victims found for incoming pod"
 class Preemption:
     """The search for victims for one pod that fits nowhere.
 
-    `doomed` holds the uids of pods that are already being evicted. Their room is free for the taking, so they are not
-    chosen again. For a pod of a queued workload, `candidates` are the other workloads that its queue's policy lets it
-    evict.
+    The room of pods that are already leaving is free for the taking, so they are not chosen again.
     """
 
-    def __init__(
-        self,
-        placer: Placer,
-        shape: Shape,
-        diagnosis: Diagnosis,
-        doomed: Container[str],
-        candidates: Collection[str] = (),
-    ) -> None:
-        self._evictable_workloads = frozenset(candidates)
+    def __init__(self, placer: Placer, shape: Shape, diagnosis: Diagnosis) -> None:
         self._placer = placer
         self._cluster = placer.cluster
         self._shape = shape
         self._program = program = placer.program(shape)
         self._profile = program.profile
         self._tiers = program.tiers
-        self._doomed = doomed
         resolvable = diagnosis.resolvable
         self._resolvable = kernel.count(resolvable)
         lower = kernel.below(self._cluster.resources.lowest_priority, shape.priority)
-        self._by_priority = self._profile.preemption and shape.preempts
-        worth_a_try = lower if self._by_priority else array("i", [0]) * len(lower)
-        state, rows = self._cluster.state, self._cluster.table.rows
-        for uid in (uid for workload in candidates for uid in state.pods_of(workload)):
-            if (occupant := state.occupants.get(uid)) and occupant.node in rows:
-                worth_a_try[rows[occupant.node]] = 1
+        worth_a_try = lower if self._profile.preemption and shape.preempts else array("i", [0]) * len(lower)
         # The nodes to try: those where evictions might help, and which have a pod that may be evicted.
         self._rows = kernel.rows_of(kernel.both(resolvable, worth_a_try))
         # Counts the reasons why nodes failed even with every evictable pod removed.
@@ -66,13 +50,11 @@ class Preemption:
         # that node alone; otherwise the key is None and nothing is cached.
         has_volumes = shape.volume_claims or shape.disks
         shared = not (program.needs_refresh or has_volumes) and program.filters == program.local_filters
-        rights = self._evictable_workloads, state.offset if candidates else 0
-        self._shape_key = (shape.key, rights) if shared else None
+        self._shape_key = shape.key if shared else None
         # An Outranked outcome can be shared more widely, under `_priority_key`: with pods of any size that may evict
         # the same pods. This requires that resources are the only thing that evictions could fix for this pod.
         lacks = [each.reason.resource for each in dropwhile(lambda each: each.reason.hopeless, program.filters)]
-        same_victims = self._by_priority, shape.priority, bool(shape.local_queue), rights
-        self._priority_key = same_victims if all(lacks) else self._shape_key
+        self._priority_key = shape.priority if all(lacks) else self._shape_key
         self._needs = diagnosis.needs if shared else ()
         # The `_preference` of the best candidate so far.
         self._to_beat: tuple[float, ...] = (inf,)
@@ -81,10 +63,10 @@ class Preemption:
     def possible(self) -> bool:
         return next(self._candidates(), None) is not None
 
-    def best(self, nominated: str = "", most: float = inf) -> Candidate | None:
+    def best(self, nominated: str = "") -> Candidate | None:
         """The best node to preempt on, with its victims, or None if there is none.
 
-        The search stops once it has seen as many candidates as the profile asks for, or `most` if that is fewer,
+        The search stops once it has seen as many candidates as the profile asks for,
         provided that the best of them breaks no disruption budget. A pod whose `nominated` node needs only terminating
         pods to leave keeps that node, so that it does not evict a second set of victims.
         """
@@ -94,7 +76,7 @@ class Preemption:
             return again
         profile, best = self._profile, None
         share = self._resolvable * profile.min_candidate_nodes_percentage // 100
-        enough = min(max(share, profile.min_candidate_nodes_absolute), most)
+        enough = max(share, profile.min_candidate_nodes_absolute)
         for count, candidate in enumerate(self._candidates(), 1):
             if (preference := self._preference(candidate)) < self._to_beat:
                 best, self._to_beat = candidate, preference
@@ -148,7 +130,7 @@ class Preemption:
         if self._shape_key is None:
             return self._try(row)
         trials, node = self._placer.trials, self._cluster.table.names[row]
-        known = trials.on(node, self._doomed)
+        known = trials.on(node)
         outcome = known.get(self._shape_key) or known.get(self._priority_key)
         if outcome is None or (isinstance(outcome, Outranked) and not self._is_still_outranked(outcome)):
             outcome = self._try(row)
@@ -164,10 +146,7 @@ class Preemption:
         """Runs a trial: removes every evictable pod, then puts back all that can stay, the most important first."""
         cluster, placer, shape = self._cluster, self._placer, self._shape
         node = cluster.table.names[row]
-        node_occupants, owners = cluster.node_occupants.members(node), cluster.state.workload_ids
-        lower = [uid for uid in node_occupants if owners.get(uid) in self._evictable_workloads]
-        if self._by_priority:
-            lower = list(dict.fromkeys(lower + evictable(cluster, shape, node, self._doomed)))
+        lower = evictable(cluster, shape, node)
         if not lower:
             return [Reason(_NO_VICTIMS)]
         with cluster.without(lower):
@@ -175,18 +154,18 @@ class Preemption:
             if not placer.sweep.accepts(filters, row):
                 masks, _ = placer.sweep.diagnose(filters, row)
                 return [each.reason for each, mask in zip(filters, masks, strict=True) if mask[0]]
-            pods = sorted((cluster.state.pods[uid] for uid in lower if uid not in self._doomed), key=self._importance)
-            # Fast path. With no doomed pod here, at least one pod must be evicted. If even the least important one
+            pods = sorted((cluster.state.pods[uid] for uid in lower if uid not in cluster.leaving), key=_importance)
+            # Fast path. With no pod leaving here, at least one pod must be evicted. If even the least important one
             # would cost as much as the best candidate so far, there is no need to find the real victims.
             if len(pods) == len(lower):
                 at_best = Candidate(node, [], 0, self._cost(pods[-1:]))
                 if self._preference(at_best) >= self._to_beat:
                     return Outranked(at_best, {each: cluster.resources.free(each, row) for each, _ in self._needs})
-            protected = self._protected(pods)
+            protected = _protected(cluster, pods)
             # Pods that a disruption budget protects get the first chance to stay.
             in_turn = [pod.id for pod in sorted(pods, key=lambda pod: pod.id not in protected)]
             victims = [cluster.state.pods[uid] for uid in reprieve(placer, shape, node, in_turn)]
-        victims.sort(key=self._importance)
+        victims.sort(key=_importance)
         return Candidate(node, victims, sum(victim.id in protected for victim in victims), self._cost(victims))
 
     def _cost(self, victims: list[Pod]) -> tuple[float, ...]:
@@ -197,45 +176,21 @@ class Preemption:
         """
         if not victims:
             return (-inf,)
-        priorities = [-self._importance(victim)[0] for victim in victims]
+        priorities = [victim.shape.priority for victim in victims]
         # Priorities may be negative, so each is raised by 2**31. Otherwise one more victim could lower the sum.
         return priorities[0], sum(priorities) + len(victims) * 2**31, len(victims), -_started(victims[0])
 
-    def _importance(self, pod: Pod) -> tuple[int, float, int, str]:
-        """A sort key that puts the most important pod first: the highest priority, then the earliest start.
 
-        When the preemptor may evict queued workloads, their pods rank by the workload's priority and not by their own.
-        """
-        state = self._cluster.state
-        admission = state.admissions.get(state.workload_ids.get(pod.id, "")) if self._evictable_workloads else None
-        return -(admission.priority if admission else pod.shape.priority), _started(pod), pod.arrival, pod.id
-
-    def _protected(self, pods: list[Pod]) -> set[str]:
-        """The uids of the pods whose eviction would break a disruption budget, if all were evicted in this order."""
-        spent, protected = Counter[str](), set()
-        for pod in pods:
-            for budget in self._cluster.budgets.members(pod.shape.namespace) if pod.shape.labels else ():
-                if matches(budget.selector, pod.shape.labels) and pod.name not in budget.disrupted:
-                    spent[budget.id] += 1
-                    if spent[budget.id] > budget.allowed:
-                        protected.add(pod.id)
-        return protected
-
-
-def evictable(cluster: Cluster, shape: Shape, node: str, doomed: Container[str]) -> list[str]:
+def evictable(cluster: Cluster, shape: Shape, node: str) -> list[str]:
     """The uids of the pods on the node that have a lower pod priority than `shape`, and so may be evicted for it.
 
-    Pod priority never lets one queued workload evict another, unless the victim is being evicted anyway. Slots and
-    assumed pods cannot be evicted.
+    Slots and assumed pods cannot be evicted.
     """
     state = cluster.state
     return [
         uid
         for uid, occupant in cluster.node_occupants.members(node).items()
-        if occupant.priority < shape.priority
-        and uid in state.pods
-        and uid in state.occupants
-        and (uid in doomed or not (shape.local_queue and uid in state.workload_ids))
+        if occupant.priority < shape.priority and uid in state.pods and uid in state.occupants
     ]
 
 
@@ -248,6 +203,28 @@ def reprieve(placer: Placer, shape: Shape, node: str, lifted: list[str]) -> list
             placer.cluster.lift(uid)
             victims.append(uid)
     return victims
+
+
+def budgets_of(cluster: Cluster, pod: Pod) -> list[Budget]:
+    """The disruption budgets that the pod's eviction would count against."""
+    budgets = cluster.budgets.members(pod.shape.namespace) if pod.shape.labels else ()
+    return [each for each in budgets if matches(each.selector, pod.shape.labels) and pod.name not in each.disrupted]
+
+
+def _protected(cluster: Cluster, pods: Iterable[Pod]) -> set[str]:
+    """The uids of the pods whose eviction would break a disruption budget, if all were evicted in this order."""
+    spent, protected = Counter[str](), set()
+    for pod in pods:
+        for budget in budgets_of(cluster, pod):
+            spent[budget.id] += 1
+            if spent[budget.id] > budget.allowed:
+                protected.add(pod.id)
+    return protected
+
+
+def _importance(pod: Pod) -> tuple[int, float, int, str]:
+    """A sort key that puts the most important pod first: the highest priority, then the earliest start."""
+    return -pod.shape.priority, _started(pod), pod.arrival, pod.id
 
 
 def _started(pod: Pod) -> float:

@@ -1,6 +1,6 @@
 """The outcomes of preemption trials, and a cache that lets similar pods reuse them while a node is unchanged."""
 
-from collections.abc import Container, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 from moorage.events.facts import Pod
@@ -49,11 +49,11 @@ class PreemptionCache:
             self.clear()
             self._basis = basis
 
-    def on(self, node: str, doomed: Container[str]) -> Mapping[Hashable, Outcome]:
+    def on(self, node: str) -> Mapping[Hashable, Outcome]:
         """The outcomes cached for the node. They are dropped first if anything about its occupants has changed."""
         pods, occupants = self._cluster.state.pods, self._cluster.state.occupants
-        node_occupants = self._cluster.node_occupants.members(node)
-        now = {uid: (shape, pods.get(uid), uid in occupants, uid in doomed) for uid, shape in node_occupants.items()}
+        node_occupants, leaving = self._cluster.node_occupants.members(node), self._cluster.leaving
+        now = {uid: (shape, pods.get(uid), uid in occupants, uid in leaving) for uid, shape in node_occupants.items()}
         known = self._nodes.get(node)
         if not (known and known[0] == now):
             known = self._nodes[node] = now, {}

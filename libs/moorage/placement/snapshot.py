@@ -9,7 +9,7 @@ from moorage.placement.applied_profiles import AppliedProfiles
 from moorage.placement.index.attachments import Attachments
 from moorage.placement.index.node_metadata import NodeMetadata
 from moorage.placement.index.node_table import NodeTable
-from moorage.placement.index.pod_counts import PodCounts
+from moorage.placement.index.pod_counts import PodCounts, tally
 from moorage.placement.index.resources import Resources
 from moorage.placement.index.volume_supply import VolumeSupply
 from moorage.placement.replicas import ReplicaGroups
@@ -43,6 +43,10 @@ class Cluster:
         self.replicas = ReplicaGroups(self.table, self.profiles, self.occupants)
         # Occupants that this service counts in memory, and that are not on the log yet.
         self.assumed: dict[str, Occupant] = {}
+        # The ids of the occupants that are being evicted, by the log or by decisions that this service has assumed.
+        self.leaving: set[str] = set()
+        self._assumed_evictions: dict[str, int] = {}
+        self._eviction_feed = state.evictions.follow()
         self._node_feed = state.nodes.follow()
         self._occupant_feed = state.occupants.follow()
         self._namespace_feed = state.namespaces.follow()
@@ -68,6 +72,13 @@ class Cluster:
             part.sync()
         for uid in self._occupant_feed.take():
             self.restore(uid)
+        for uid in self._eviction_feed.take():
+            self._update_leaving(uid)
+
+    def assume_eviction(self, uid: str, sign: int) -> None:
+        """Counts one more decision that evicts the occupant (`sign` 1), or one fewer (-1)."""
+        tally(self._assumed_evictions, uid, sign)
+        self._update_leaving(uid)
 
     def assume(self, uid: str, occupant: Occupant) -> None:
         self.assumed[uid] = occupant
@@ -97,6 +108,14 @@ class Cluster:
             for uid in lifted:
                 self.restore(uid)
 
+    def _update_leaving(self, uid: str) -> None:
+        leaves = uid in self.state.evictions or uid in self._assumed_evictions
+        if leaves != (uid in self.leaving):
+            self.leaving ^= {uid}
+            occupant = self.occupants.get(uid)
+            if occupant and (row := self.table.rows.get(occupant.node)) is not None:
+                self.resources.count_leaving(row, occupant.shape, 1 if leaves else -1)
+
     def _move(self, uid: str, occupant: Occupant | None) -> None:
         old = self.occupants.get(uid)
         if occupant == old:
@@ -119,6 +138,8 @@ class Cluster:
         if row is not None:
             self.resources.count(row, shape, sign, self.node_occupants.members(node))
             self.pod_counts.count(row, shape, sign)
+            if uid in self.leaving:
+                self.resources.count_leaving(row, shape, sign)
         if shape.volume_claims or shape.disks:
             self.attachments.set_pod(uid, node, shape if sign > 0 else None)
             self.volume_supply.count(uid, occupant, sign)

@@ -1,13 +1,17 @@
 """What would become of a pending workload if it were tried now. It takes the same steps as the services."""
 
+from itertools import takewhile
 from typing import NamedTuple
 
 from moorage.config.placing import placer_for
 from moorage.events.work import Plan, Request
 from moorage.query.snapshot import Snapshot
+from moorage.quota.ledger import Assignment
 from moorage.quota.preemption.base import goes_by_age
-from moorage.solver import queued
-from moorage.solver.gang import Gang, diagnose
+from moorage.quota.strict_heads import blocked_head, fits_beside, kept_by, restricted
+from moorage.quota.tenant_order import Head, TenantSorter
+from moorage.solver.queued import QueuedSearch
+from moorage.solver.refusals import diagnose, notes
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.waiting_reasons import name_of
 
@@ -28,6 +32,7 @@ class Forecasts:
         self._ledger = snapshot.ledger
         self.placer = placer_for(snapshot.state, snapshot.settings, seed=0)
         self.placer.cluster.sync()
+        self._tenants = TenantSorter(snapshot.state.policies, snapshot.settings.queueing, snapshot.state.last_turn)
         self._known: dict[str, Forecast] = {}
 
     def of(self, workload: PendingWorkload) -> Forecast:
@@ -41,19 +46,33 @@ class Forecasts:
         placer, state = self.placer, self._state
         if reason := placer.unsupported(workload.shape):
             return Forecast([("", reason)])
-        quota = self._ledger.plans_for(workload)
-        request = Request(workload=workload.id, attempt=workload.attempt, offset=0, owner="", plans=quota.plans)
-        found = queued.place(placer, workload, request) or queued.preempt(placer, workload, request, state.evictions)
-        reasons = [*((plan.name, self._obstacle(workload, plan)) for plan in quota.plans), *quota.passed_over]
+        quota = self._plans(workload)
+        request = Request(
+            workload=workload.id, attempt=0, offset=0, owner="", plans=quota.plans, passed_over=quota.passed_over
+        )
+        search = QueuedSearch(placer, lambda: self._ledger, workload, request)
+        found = search.as_planned() or search.with_victims_or_fewer_pods()
+        reasons = [*((plan.name, self._obstacle(search, plan)) for plan in quota.plans), *notes(search)]
         if not (found and found.plan):
             return Forecast(reasons, next(iter(quota.plans), None))
         victims = tuple(name_of(state, id) for id in (*found.plan.victims, *(found.victims or ())))
         return Forecast(reasons, found.plan, True, victims, not found.nodes)
 
-    def _obstacle(self, workload: PendingWorkload, plan: Plan) -> str:
-        with (gang := Gang(self.placer, workload, plan)).trial():
-            fits = gang.place()
-        if not fits:
-            return diagnose(self.placer, workload, plan)[0]
-        victims = ", ".join(name_of(self._state, id) for id in plan.victims)
+    def _plans(self, workload: PendingWorkload) -> Assignment:
+        """The plans that the flavor assigner would send on, if the workload were the next of its queue."""
+        state, ledger = self._state, self._ledger
+        assignment, queue = ledger.plans_for(workload), ledger.queue(workload.cluster_queue)
+        others = [name for name in queue.tree.strict if name != queue.name] if assignment.plans else []
+        if not (blocked := list(filter(None, (blocked_head(state, ledger, name) for name in others)))):
+            return assignment
+        in_order = self._tenants.order([Head(queue, workload, assignment.drafts[0]), *blocked])
+        kept = {each.queue.name: kept_by(each) for each in takewhile(lambda each: each.queue is not queue, in_order)}
+        left = [draft for draft in assignment.drafts if fits_beside(kept, ledger, queue.name, draft)]
+        return restricted(assignment, left, kept)
+
+    def _obstacle(self, search: QueuedSearch, plan: Plan) -> str:
+        """What keeps the workload from starting on this plan without evicting anybody."""
+        if (found := search.as_planned(plan)) is None or not (found.nodes and found.plan):
+            return diagnose(search, plan)[0]
+        victims = ", ".join(name_of(self._state, id) for id in found.plan.victims)
         return f"the quota that it needs is held by {victims}" if victims else ""

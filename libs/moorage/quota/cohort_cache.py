@@ -81,11 +81,9 @@ class CohortCache:
         queue = self.queue(charged.queue)
         self.charges[charged.id] = charged
         self._by_queue.add(charged.queue, charged.id, charged)
-        queue.add(charged.usage)
+        queue.tree.count(charged, 1)
         if charged.state is ChargeState.ADMITTED:
             insort(queue.evictable, charged)
-        elif charged.state is ChargeState.EVICTING:
-            queue.tree.evicting[charged.id] = charged
 
     def discharge(self, id: str) -> None:
         if (charged := self.charges.get(id)) is None:
@@ -93,11 +91,9 @@ class CohortCache:
         queue = self.queue(charged.queue)
         del self.charges[id]
         self._by_queue.discard(charged.queue, id)
-        queue.add(charged.usage, -1)
+        queue.tree.count(charged, -1)
         if charged.state is ChargeState.ADMITTED:
             del queue.evictable[bisect_left(queue.evictable, charged)]
-        elif charged.state is ChargeState.EVICTING:
-            del queue.tree.evicting[id]
 
     def _parent(self, cohort: str) -> str:
         spec = self._cohort_specs.get(cohort)
@@ -124,11 +120,9 @@ class CohortCache:
         """Caches a newly built tree, and charges it with the workloads of its queues."""
         self._queues |= tree.queues
         self._cohorts |= {node.name: node for node in tree.root.walk() if not isinstance(node, Queue)}
-        for name, queue in tree.queues.items():
-            for id, charged in self._by_queue.members(name).items():
-                queue.add(charged.usage)
-                if charged.state is ChargeState.EVICTING:
-                    tree.evicting[id] = charged
+        for name in tree.queues:
+            for charged in self._by_queue.members(name).values():
+                tree.count(charged, 1)
 
     def _drop_tree(self, member: Node | None) -> None:
         """Drops the whole tree that `member` belongs to."""

@@ -1,6 +1,7 @@
 """The arithmetic of a cohort tree, whose leaves are ClusterQueues and whose inner nodes are cohorts."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
 from functools import cached_property
 from math import inf
@@ -35,6 +36,8 @@ class Charged(NamedTuple):
     # How often it has been preempted.
     preemptions: int
     state: ChargeState
+    # True for a reservation, whose quota is promised but not in use yet.
+    reserved: bool = False
 
 
 class FairShare(NamedTuple):
@@ -200,6 +203,9 @@ class Queue(Node):
     def fits(self, usage: Usage) -> bool:
         return all(value <= self.pools[key].available() for key, value in usage.items())
 
+    def short_of(self, usage: Usage) -> list[Key]:
+        return [key for key, value in usage.items() if value > self.pools[key].available()]
+
     def level(self, usage: Usage) -> int:
         """The borrowing level of `usage`: the height of the highest cohort that must lend, or 0 if none must."""
         return max((self.pools[key].lender(value).height for key, value in usage.items()), default=0)
@@ -217,8 +223,39 @@ class Tree:
         self.orders_tenants = any(node.tenant_order for node in root.walk())
         # The workloads that are being evicted. They stay charged until their pods have left.
         self.evicting: dict[str, Charged] = {}
+        # Their total by queue, and that of the reservations that are not being evicted. There may be thousands of each.
+        self._evicting_usage = defaultdict[str, Counter[Key]](Counter)
+        self._reserved_usage = defaultdict[str, Counter[Key]](Counter)
         for queue in self.queues.values():
             queue.tree = self
+
+    def count(self, charged: Charged, sign: int) -> None:
+        """Charges a workload (`sign` 1) or discharges it (-1)."""
+        self.queues[charged.queue].add(charged.usage, sign)
+        evicting = charged.state is ChargeState.EVICTING
+        if evicting and sign > 0:
+            self.evicting[charged.id] = charged
+        elif evicting:
+            del self.evicting[charged.id]
+        if evicting or charged.reserved:
+            totals = self._evicting_usage if evicting else self._reserved_usage
+            totals[charged.queue] += Counter({key: sign * value for key, value in charged.usage.items()})
+            if not totals[charged.queue]:
+                del totals[charged.queue]
+
+    def settled(self) -> "Trial":
+        """The usage once every workload that is being evicted has left, for a `with`."""
+        return self._without(self._evicting_usage)
+
+    def in_use(self) -> "Trial":
+        """The usage of the workloads that have started, for a `with`."""
+        return self._without(self._reserved_usage)
+
+    def _without(self, totals: Mapping[str, Usage]) -> "Trial":
+        trial = Trial(self)
+        for name, usage in totals.items():
+            trial.add(self.queues[name], dict(usage), -1)
+        return trial
 
 
 class Trial:
@@ -241,9 +278,9 @@ class Trial:
         for charged in self.gone.values():
             self._queues[charged.queue].add(charged.usage)
 
-    def add(self, queue: Queue, usage: Usage, sign: int = 1) -> None:
-        queue.add(usage, sign)
-        self._added.append((queue, usage, sign))
+    def add(self, queue: Queue, usage: Usage, times: int = 1) -> None:
+        queue.add(usage, times)
+        self._added.append((queue, usage, times))
 
     def remove(self, charged: Charged) -> None:
         self._queues[charged.queue].add(charged.usage, -1)

@@ -1,9 +1,12 @@
 """Quota usage as the log records it, plus the plans that are assumed and not yet on the log."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from math import inf
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from moorage.events.admissions import usage_of
 from moorage.events.decisions import Shortfall
@@ -11,21 +14,21 @@ from moorage.events.work import Plan
 from moorage.model.queueing import Queueing
 from moorage.quota.admission_filters import Filters, Wait
 from moorage.quota.cohort_cache import CohortCache
-from moorage.quota.cohort_tree import Charged, ChargeState, Queue, Tree, Trial, Usage
+from moorage.quota.cohort_tree import Charged, ChargeState, Queue, Usage
 from moorage.quota.flavors.eligibility import Need, agree, closed, inactive, mismatch, needs_of
 from moorage.quota.flavors.search import PlanDraft, PlanSearch, shares_of
 from moorage.quota.flavors.shortfalls import shortfalls
-from moorage.quota.preemption.base import preempts
-from moorage.quota.preemption.classic import ClassicSearch
-from moorage.quota.preemption.fair import FairSearch
+from moorage.quota.preemption.classic import ClassicRules
+from moorage.quota.preemption.fair import FairRules
 from moorage.quota.preemption.policy import VictimOrders
+from moorage.quota.preemption.victim_set import VictimSet
+from moorage.quota.reservations import evictions_awaited, in_the_way
 from moorage.quota.status import queue_status, share_status
+from moorage.quota.steps import RAN_OUT
 from moorage.state.fold import State
 from moorage.state.lifecycle import is_evicting, is_reservation
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.table import Index
-
-_PROTECTED = "a victimOrder protects work that it could preempt"
 
 
 class Assignment(NamedTuple):
@@ -40,6 +43,14 @@ class Assignment(NamedTuple):
     # Set if an admission filter refuses the workload. That refusal goes to the binder without a scorer.
     wait: Wait | None = None
 
+    def narrowed(self, drafts: list[PlanDraft]) -> "Assignment":
+        """With only the plans of these drafts, in their order."""
+        kept, allowed = ([(each.flavors, each.counts) for each in some] for some in (drafts, self.drafts))
+        if kept == allowed:
+            return self
+        plans = dict(zip(allowed, self.plans, strict=True))
+        return self._replace(plans=tuple(plans[each] for each in kept), drafts=tuple(drafts))
+
 
 class Ledger:
     """Answers questions about quota. Usage and queue specs are as of the last `sync`, plus the assumed plans."""
@@ -53,14 +64,12 @@ class Ledger:
         self._cache = CohortCache()
         self._filters = Filters(state)
         self._orders = VictimOrders(state)
-        self._victim_search = partial(FairSearch if queueing.fair_sharing else ClassicSearch, queueing, self._orders)
+        self._rules = partial(FairRules if queueing.fair_sharing else ClassicRules, queueing, self._orders)
         self._now = 0.0
         self._assumed: dict[str, Plan] = {}
         self._assumed_workloads: dict[str, PendingWorkload] = {}
         # By victim, the workloads whose assumed plans would evict it.
         self._preemptors = Index[str, None]()
-        # By ClusterQueue, the admissions that still wait for their victims to leave.
-        self._reservations = Index[str, Charged]()
 
     def sync(self, now: float = 0.0) -> None:
         """Catches up with the State. `now` is only passed on to policies."""
@@ -87,7 +96,8 @@ class Ledger:
             # The workload's previous admission was deleted after the last sync, and is still charged.
             self._refresh(id)
         self._assumed[id], self._assumed_workloads[id] = plan, workload
-        self._cache.charge(Charged(0, 0.0, id, plan.cluster_queue, 0.0, _usage(workload, plan), 0, ChargeState.ASSUMED))
+        usage, reserved = _usage(workload, plan), bool(plan.victims)
+        self._cache.charge(Charged(0, 0.0, id, plan.cluster_queue, 0.0, usage, 0, ChargeState.ASSUMED, reserved))
         for victim in plan.victims:
             self._preemptors.add(victim, id, None)
             self._refresh(victim)
@@ -117,7 +127,7 @@ class Ledger:
         queue = self.queue(workload.cluster_queue)
         if closed(self._state, workload, queue) or self.wait(workload):
             return None
-        return PlanSearch(self._state, queue, workload, self._queueing, self._victim_search)
+        return PlanSearch(self._state, queue, workload, self._queueing, self._rules)
 
     def plans_for(self, workload: PendingWorkload) -> Assignment:
         """Every plan that quota allows the workload, best first, and why the other flavors have none."""
@@ -126,45 +136,75 @@ class Ledger:
             return Assignment((), (("", reason),), None)
         if wait := self.wait(workload):
             return Assignment((), (("", wait.message),), None, wait=wait)
-        self._orders.protected_until = None
-        search = PlanSearch(self._state, queue, workload, self._queueing, self._victim_search)
-        plans, passed_over = tuple(self._plan(search, draft) for draft in search.drafts), search.passed_over()
-        until = self._orders.protected_until
-        retry_at = None if until == inf else until
-        if until is not None:
-            passed_over += (("", _PROTECTED if until == inf else f"{_PROTECTED}, for now"),)
-        return Assignment(plans, passed_over, shortfalls(search), tuple(search.drafts), retry_at)
+        self.take_protection()
+        search = PlanSearch(self._state, queue, workload, self._queueing, self._rules)
+        plans = tuple(
+            Plan(queue.name, shares_of(search.needs, each.flavors, each.counts), tuple(v.id for v in each.victims))
+            for each in search.drafts
+        )
+        until, passed_over = self.take_protection(), search.passed_over()
+        passed_over += protection_notes(until)
+        passed_over += (RAN_OUT,) if search.gave_up else ()
+        return Assignment(plans, passed_over, shortfalls(search), tuple(search.drafts), None if until == inf else until)
+
+    def offers(self, workload: PendingWorkload, plan: Plan) -> bool:
+        """Whether the workload could have the plan if quota were free. A plan may be stale, or even malformed."""
+        queue = self.queue(workload.cluster_queue)
+        return (
+            not closed(self._state, workload, queue) and self._suits(workload, queue, plan) and not self.wait(workload)
+        )
+
+    def has_quota(self, workload: PendingWorkload, plan: Plan) -> bool:
+        """Whether the plan fits in the quota that is free now."""
+        return self.queue(workload.cluster_queue).fits(_usage(workload, plan))
 
     def allows(self, workload: PendingWorkload, plan: Plan) -> bool:
-        """Whether a plan can be committed now. The plan comes from a work topic, so it may be stale or malformed."""
-        queue = self.queue(workload.cluster_queue)
-        if closed(self._state, workload, queue) or not self._suits(workload, queue, plan) or self.wait(workload):
+        """Whether a plan can be committed now, with exactly its victims. The workload must not be assumed."""
+        if not self.offers(workload, plan):
             return False
-        usage, tree = _usage(workload, plan), queue.tree
-        if not plan.victims and workload.id not in self._assumed:
-            return queue.fits(usage)
-        charges = [self._cache.charges[id] for id in dict.fromkeys(plan.victims) if id in self._cache.charges]
-        victims = [each for each in charges if each.state is ChargeState.ADMITTED]
-        if any(victim.queue not in tree.queues for victim in victims):
-            return False
-        # The plan must fit once its own victims have gone. Policy must then allow the new evictions, judged as the
-        # search judged them: with every workload that is already evicting taken out.
-        with Trial(tree, self._assumed_in(tree, [workload.id])):
-            with Trial(tree, [*victims, *(each for each in charges if each.id in tree.evicting)]):
-                if not queue.fits(usage):
+        if not (charges := self._charges_of(plan)):
+            return self.has_quota(workload, plan)
+        with self.choosing_victims(workload, plan) as chosen:
+            for victim in (each for each in charges if each.state is ChargeState.ADMITTED):
+                if not chosen.rules.is_candidate(victim):
                     return False
-            with Trial(tree, tree.evicting.values()):
-                return not victims or self._victim_search(queue, workload, usage).permits(victims)
+                chosen.add(victim)
+            return chosen.suffices()
+
+    @contextmanager
+    def choosing_victims(self, workload: PendingWorkload, plan: Plan) -> Iterator[VictimSet]:
+        """An empty set of victims for the plan's flavors and counts, in a tree that evictions under way have left."""
+        queue = self.queue(workload.cluster_queue)
+        with queue.tree.settled(), VictimSet(self._rules(queue, workload, _usage(workload, plan))) as chosen:
+            yield chosen
+
+    def with_evictions_awaited(self, workload: PendingWorkload, plan: Plan) -> Plan:
+        """The plan, with any evictions under way that it must wait for beside its own victims."""
+        queue = self.queue(workload.cluster_queue)
+        in_tree = [each for each in self._charges_of(plan) if each.queue in queue.tree.queues]
+        awaited = evictions_awaited(queue, _usage(workload, plan), in_tree)
+        return replace(plan, victims=(*(each.id for each in awaited), *plan.victims))
+
+    def start(self, id: str) -> list[str]:
+        """Counts a reservation as started if its quota is free. If not, returns the evictions that it must wait for."""
+        charged = self._cache.charges[id]
+        if waits := in_the_way(self.queue(charged.queue), charged.usage):
+            return [each.id for each in waits]
+        self._cache.charge(charged._replace(reserved=False))
+        return []
+
+    def charged(self, id: str) -> Charged | None:
+        return self._cache.charges.get(id)
+
+    def take_protection(self) -> float | None:
+        """When a victimOrder first stops protecting any workload that a search has passed over since the last call."""
+        until, self._orders.protected_until = self._orders.protected_until, None
+        return until
 
     def status(self, kind: str, name: str) -> dict[str, Any]:
-        """The quota fields in the status of a ClusterQueue or a Cohort. Assumed plans are left out."""
+        """The quota fields in the status of a ClusterQueue or a Cohort. Ask when no plan is assumed."""
         node = self.queue(name) if kind == "ClusterQueue" else self._cache.cohort(name)
-        member = next((each for each in node.walk() if isinstance(each, Queue)), None) if node else None
-        if member is None:
-            return share_status(node)
-        with Trial(member.tree, self._assumed_in(member.tree, self._assumed)):
-            reservations = self._reservations.members(name).values()
-            return queue_status(member, reservations) if node is member else share_status(node)
+        return queue_status(node) if isinstance(node, Queue) else share_status(node)
 
     def inactive(self, cluster_queue: str) -> tuple[str, str] | None:
         """The reason and message of the queue's Active condition, when that is false."""
@@ -197,37 +237,24 @@ class Ledger:
 
     def _refresh(self, id: str) -> None:
         """Updates one workload's charge to match the log. An admission on the log replaces an assumed plan."""
-        if old := self._cache.charges.get(id):
-            self._reservations.discard(old.queue, id)
         admission = self._state.admissions.get(id)
         if admission is None:
-            if old and id not in self._assumed:
+            if id not in self._assumed:
                 self._cache.discharge(id)
             return
         self.forget(id)
         usage = {key: value for key, value in usage_of(admission.grants).items() if value}
         state = ChargeState.EVICTING if is_evicting(admission) or id in self._preemptors else ChargeState.ADMITTED
         queue, preemptions = admission.cluster_queue, admission.preemptions
-        charged = Charged(admission.priority, -admission.at, id, queue, admission.queued_at, usage, preemptions, state)
-        self._cache.charge(charged)
-        if is_reservation(admission):
-            self._reservations.add(queue, id, charged)
+        order = admission.priority, -admission.at, id
+        self._cache.charge(
+            Charged(*order, queue, admission.queued_at, usage, preemptions, state, is_reservation(admission))
+        )
 
-    def _assumed_in(self, tree: Tree, ids: Iterable[str]) -> list[Charged]:
-        """The charges of those of `ids` that are assumed in this tree."""
-        charges = (self._cache.charges[id] for id in ids if id in self._assumed)
-        return [each for each in charges if each.queue in tree.queues]
-
-    def _plan(self, search: PlanSearch, draft: PlanDraft) -> Plan:
-        """Turns a draft into a plan, and adds the candidates that the scorer may evict if nodes are short."""
-        queue, evicting = search.queue, search.queue.tree.evicting
-        candidates = []
-        if preempts(queue):
-            with Trial(queue.tree, evicting.values()):
-                victims = [victim for victim in draft.victims if victim.id not in evicting]
-                candidates = self._victim_search(queue, search.workload, draft.usage).candidates(victims)
-        shares = shares_of(search.needs, draft.flavors, draft.counts)
-        return Plan(queue.name, shares, tuple(each.id for each in draft.victims), tuple(c.id for c in candidates))
+    def _charges_of(self, plan: Plan) -> list[Charged]:
+        """The charges of the plan's victims. One that has left already has none."""
+        charges = filter(None, map(self._cache.charges.get, dict.fromkeys(plan.victims)))
+        return [each for each in charges if each.state is not ChargeState.ASSUMED]
 
     def _suits(self, workload: PendingWorkload, queue: Queue, plan: Plan) -> bool:
         """Whether the plan is well formed for this workload and queue, whatever quota is in use."""
@@ -244,6 +271,12 @@ class Ledger:
         if plan.shares != shares_of(needs, tuple(flavors), tuple(share.count for share in plan.shares)):
             return False
         return all(agree(self._state, share.flavors.values()) for share in plan.shares)
+
+
+def protection_notes(until: float | None) -> tuple[tuple[str, str], ...]:
+    """What to tell a workload about the answer of `Ledger.take_protection`."""
+    reason = f"a victimOrder protects work that it could preempt{'' if until == inf else ', for now'}"
+    return () if until is None else (("", reason),)
 
 
 def _usage(workload: PendingWorkload, plan: Plan) -> Usage:

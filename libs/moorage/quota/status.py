@@ -1,21 +1,20 @@
 """The figures in the status of a ClusterQueue or a Cohort."""
 
-from collections.abc import Iterable
 from math import ceil
 from typing import Any
 
 from moorage.model.quantity import LARGEST, format_amount
-from moorage.quota.cohort_tree import Charged, Node, Queue, Trial
+from moorage.quota.cohort_tree import Node, Queue
 
 
 def share_status(node: Node | None) -> dict[str, Any]:
     return {"fairSharing": {"weightedShare": ceil(min(node.share().weighted, LARGEST)) if node else 0}}
 
 
-def queue_status(queue: Queue, reservations: Iterable[Charged]) -> dict[str, Any]:
+def queue_status(queue: Queue) -> dict[str, Any]:
     """A reservation counts in flavorsReservation but not in flavorsUsage, because its pods cannot start yet."""
     status = {"flavorsReservation": _by_flavor(queue), **share_status(queue)}
-    with Trial(queue.tree, reservations):
+    with queue.tree.in_use():
         return status | {"flavorsUsage": _by_flavor(queue)}
 
 

@@ -1,153 +1,155 @@
-"""Nodes for all of a queued workload's pods, or for none."""
+"""The pods of one plan, put on nodes in memory one at a time."""
 
-from collections import Counter
-from collections.abc import Container, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import NamedTuple, Self
 
 from moorage.events.shape import Shape
 from moorage.events.work import Plan
-from moorage.placement.diagnosis import Diagnosis
+from moorage.model.requests import is_extended
 from moorage.placement.placer import Placer
-from moorage.placement.preemption import Preemption
 from moorage.quota.grants import flavored, grants
-from moorage.state.fold import State
-from moorage.state.occupancy import Occupant, SlotGroup
+from moorage.solver.solution import Solution
+from moorage.state.occupancy import Occupant
 from moorage.state.pending_workload import PendingWorkload
 
-# A gang's search for victims cannot be paused, so it is bounded instead. Its pods share this many nodes to compare, and
-# each pod gets at least the minimum.
-_VICTIM_NODES, _MIN_VICTIM_NODES = 5000, 10
+# The node of each pod, by the pod's position in `Gang.pods`. It is in the order in which the pods were placed, since a
+# pod with affinity or spread constraints passes its filters only before or after certain others.
+Layout = dict[int, str]
 
 
-def occupants_of(state: State, workloads: Iterable[str]) -> list[str]:
-    """The ids of the occupants that these workloads have on nodes: their pods and their vacant slots."""
-    ids = (id for each in workloads for id in (*state.pods_of(each), *state.vacant_slots.members(each)))
-    return [id for id in ids if id in state.occupants]
-
-
-def can_provision(state: State, workload: PendingWorkload, plan: Plan) -> bool:
-    """Whether the plan may be admitted without nodes, for an autoscaler to provide them.
-
-    A plan with victims may not, because nobody should be evicted for nodes that may never come.
-    """
-    autoscaled = [name for name in plan.flavors if (flavor := state.flavors.get(name)) and flavor.spec.autoscaled]
-    return bool(autoscaled) and not plan.victims and not any(name in workload.timed_out for name in autoscaled)
+class GangPod(NamedTuple):
+    pod_set: int
+    shape: Shape
+    # With its flavors applied. This is the shape that the filters see.
+    flavored: Shape
 
 
 class Gang:
-    """One attempt to place one plan. Pods are assumed one by one inside `trial`, which undoes it all on exit."""
+    """The end of a `with` takes all its pods off their nodes again."""
 
     def __init__(self, placer: Placer, workload: PendingWorkload, plan: Plan) -> None:
         state = placer.cluster.state
+        self.placer = placer
+        self.workload = workload
+        self.plan = plan
         self.grants = grants(state, workload, plan)
-        # For each pod: the index of its pod set, its own shape, and that shape with its flavors applied.
-        self.pods: list[tuple[int, Shape, Shape]] = []
-        # The largest pods go first, while they have the most nodes to choose from.
-        for index in sorted(range(len(self.grants)), key=lambda i: _size(workload.pod_sets[i].shape), reverse=True):
-            pod_set, grant = workload.pod_sets[index], self.grants[index]
+        self.pods: list[GangPod] = []
+        for index, (pod_set, grant) in enumerate(zip(workload.pod_sets, self.grants, strict=True)):
             if pod_set.pods:
                 shapes = (state.pods[uid].shape for uid in pod_set.pods)
-                self.pods += [(index, shape, flavored(shape, grant)) for shape in shapes]
+                self.pods += [GangPod(index, shape, flavored(shape, grant)) for shape in shapes]
             else:
-                self.pods += [(index, pod_set.shape, flavored(pod_set.shape, grant))] * grant.count
-        self.nodes: list[str] = []
-        # The pods placed so far, by the id that each one's slot will have in State.
+                self.pods += [GangPod(index, pod_set.shape, flavored(pod_set.shape, grant))] * grant.count
+        self.layout: Layout = {}
+        # The placed pods, by the ids under which the Cluster assumes them.
         self.occupants: dict[str, Occupant] = {}
-        # The victims: queued workloads, which are evicted whole, and pods in no queue.
-        self.victim_workloads = dict.fromkeys(plan.victims)
-        self.victim_pods: dict[str, None] = {}
-        self._placer = placer
-        self._workload = workload
-        self._plan = plan
-        self._lifted: list[str] = []
-        self._slot_counts = Counter[SlotGroup]()
+        # The other nodes that `place` could have given the last pod.
+        self.spares: tuple[str, ...] = ()
 
-    @contextmanager
-    def trial(self) -> Iterator[None]:
-        cluster = self._placer.cluster
-        self.lift(occupants_of(cluster.state, self._plan.victims))
-        try:
-            yield
-        finally:
-            for id in self.occupants:
-                cluster.forget(id)
-            for id in self._lifted:
-                cluster.restore(id)
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.clear()
 
     @property
-    def next_shape(self) -> Shape | None:
-        """The shape of the first pod that has no node yet, with its flavors applied."""
-        return self.pods[len(self.nodes)][2] if len(self.nodes) < len(self.pods) else None
+    def shapes(self) -> list[Shape]:
+        """The distinct shapes of its pods, with their flavors applied."""
+        return list({pod.flavored.key: pod.flavored for pod in self.pods}.values())
 
-    def place(self, suggested: Iterable[str] = ()) -> bool:
-        """Places pods until all have nodes or one fits nowhere. A pod takes its suggested node if it still fits."""
-        placer, suggestions = self._placer, iter(suggested)
-        while shape := self.next_shape:
-            node = next(suggestions, "")
-            if not (node and placer.fits(shape, node)):
-                if not (best := placer.best_nodes(shape, every_node=len(self.pods) > 1)):
-                    return False
-                node = best[0]
-            self._put(node)
-        return True
+    @property
+    def order(self) -> Sequence[int]:
+        """The best guess at an order to place the pods in.
 
-    def preempt(self, evicting: Container[str]) -> bool:
-        """Like `place`, but evicts where a pod fits nowhere. Victims are the plan's candidates and pods in no queue.
-
-        `evicting` has the pods that are leaving anyway.
+        Pods with affinity come last, since they may follow the others. Otherwise the largest go first, while they have
+        the most nodes to choose from.
         """
-        placer, state = self._placer, self._placer.cluster.state
-        most = max(_VICTIM_NODES // len(self.pods), _MIN_VICTIM_NODES) if self.pods else 0
-        while not self.place():
-            shape = self.next_shape
-            assert shape
-            found = Preemption(placer, shape, Diagnosis(placer, shape), evicting, self._plan.candidates).best(most=most)
-            if found is None:
+        if len(self.grants) == 1:
+            return range(len(self.pods))
+        shapes = [pod_set.shape for pod_set in self.workload.pod_sets]
+        keys = [(any(term.kind == "affinity" for term in each.peer_terms), -size_of(each)) for each in shapes]
+        return sorted(range(len(self.pods)), key=lambda position: keys[self.pods[position].pod_set])
+
+    @property
+    def can_provision(self) -> bool:
+        """Whether the plan may be admitted without nodes, for an autoscaler to provide them.
+
+        A plan with victims may not, because nobody should be evicted for nodes that may never come.
+        """
+        flavors = self.placer.cluster.state.flavors
+        autoscaled = [name for name in self.plan.flavors if (flavor := flavors.get(name)) and flavor.spec.autoscaled]
+        if not autoscaled or self.plan.victims or any(name in self.workload.timed_out for name in autoscaled):
+            return False
+        return not any(self.placer.program(shape).rejection for shape in self.shapes)
+
+    def put(self, position: int, node: str) -> None:
+        id, occupant = self._id(position), self.placer.occupant(self.pods[position].shape, node)
+        self.layout[position], self.occupants[id] = node, occupant
+        self.placer.cluster.assume(id, occupant)
+
+    def pop(self) -> None:
+        """Takes back the last `put`."""
+        self.layout.popitem()
+        self.placer.cluster.forget(self.occupants.popitem()[0])
+
+    def clear(self) -> None:
+        while self.layout:
+            self.pop()
+
+    def place(self) -> Shape | None:
+        """Gives each pod its best node, with no going back. Returns the shape of the first that fits nowhere."""
+        for position in self.order:
+            shape, is_last = self.pods[position].flavored, len(self.layout) + 1 == len(self.pods)
+            find = self.placer.best_nodes_with_spares if is_last else self.placer.best_nodes
+            if not (best := find(shape, every_node=len(self.pods) > 1)):
+                return shape
+            self.put(position, best[0])
+            if is_last:
+                self.spares = tuple(best[1:])
+        return None
+
+    def follow(
+        self, layout: Layout, spares: Sequence[str] = (), fits: Callable[[Shape, str], bool] | None = None
+    ) -> bool:
+        """Puts each pod on its node in `layout`, or else on a spare. Stops at the first pod that fits on none."""
+        fits = fits or self.placer.fits
+        for position, planned in layout.items():
+            shape = self.pods[position].flavored
+            if not (node := next((each for each in chain([planned], spares) if fits(shape, each)), "")):
                 return False
-            going_anyway = [uid for uid in placer.cluster.node_occupants.members(found.node) if uid in evicting]
-            self._put(found.node)
-            for uid in (*(victim.id for victim in found.victims), *going_anyway):
-                owner = state.workload_ids.get(uid, "")
-                if owner in self._plan.candidates and uid not in evicting:
-                    self.victim_workloads[owner] = None
-                    self.lift(occupants_of(state, [owner]))
-                else:
-                    self.victim_pods[uid] = None
-                    self.lift([uid])
+            self.put(position, node)
         return True
 
-    def lift(self, ids: Iterable[str]) -> None:
-        """Takes these occupants off their nodes until the trial ends."""
-        cluster = self._placer.cluster
-        for id in ids:
-            if id in cluster.occupants:
-                cluster.lift(id)
-                self._lifted.append(id)
+    def layout_of(self, nodes: Sequence[str], order: Sequence[int]) -> Layout | None:
+        """Reads the fields of a Proposal. None if they do not suit the gang, as a work topic may carry anything."""
+        positions = range(len(self.pods))
+        if len(nodes) != len(positions) or (order and sorted(order) != list(positions)):
+            return None
+        return {position: nodes[position] for position in order or positions}
 
-    def occupants_in(self, index: int) -> list[Occupant]:
-        return [one for (each, _, _), one in zip(self.pods, self.occupants.values(), strict=False) if each == index]
+    def solution(self) -> Solution:
+        """The plan with the nodes that the pods have now."""
+        positions = sorted(self.layout)
+        order = () if list(self.layout) == positions else tuple(self.layout)
+        nodes = tuple(map(self.layout.__getitem__, positions))
+        return Solution(nodes, dict(self.occupants), self.plan, order=order, spares=self.spares)
 
-    def _put(self, node: str) -> None:
-        index, shape, _ = self.pods[len(self.nodes)]
-        group = SlotGroup(self._workload.id, self.grants[index].pod_set_name, node)
-        id = group.slot(self._slot_counts[group])
-        self._slot_counts[group] += 1
-        self.nodes.append(node)
-        self.occupants[id] = self._placer.occupant(shape, node)
-        self._placer.cluster.assume(id, self.occupants[id])
+    def hand_over(self) -> dict[str, Occupant]:
+        """Leaves the pods assumed on their nodes. The caller must make the Cluster forget them."""
+        occupants, self.occupants, self.layout = self.occupants, {}, {}
+        return occupants
 
+    def occupants_in(self, pod_set: int) -> list[Occupant]:
+        positions = (each for each in sorted(self.layout) if self.pods[each].pod_set == pod_set)
+        return [self.occupants[self._id(each)] for each in positions]
 
-def diagnose(placer: Placer, workload: PendingWorkload, plan: Plan) -> tuple[str, Diagnosis]:
-    """Why a plan's pods do not all fit: a message, and the diagnosis of the first pod that has no node."""
-    with (gang := Gang(placer, workload, plan)).trial():
-        gang.place()
-        # Ties between nodes are broken at random, so pods of mixed shapes may all have fitted this time. The last pod
-        # is then diagnosed.
-        diagnosis = Diagnosis(placer, gang.next_shape or gang.pods[-1][2])
-    some = f"only {len(gang.nodes)} of {len(gang.pods)} pods fit; for the next, " if gang.nodes else ""
-    return some + diagnosis.message, diagnosis
+    def _id(self, position: int) -> str:
+        return f"{self.workload.id}#{position}"
 
 
-def _size(shape: Shape) -> tuple[int, int, int]:
-    devices = sum(amount for resource, amount in shape.requests.items() if "/" in resource)
-    return devices, shape.requests.get("cpu", 0), shape.requests.get("memory", 0)
+def size_of(shape: Shape) -> int:
+    """One number for how large a pod is. Accelerators outweigh any amount of CPU, and CPU any amount of memory."""
+    requests = shape.requests
+    devices = sum(amount for resource, amount in requests.items() if is_extended(resource))
+    return (devices << 128) + (requests.get("cpu", 0) << 64) + requests.get("memory", 0)

@@ -1,62 +1,148 @@
-"""Finds nodes for a queued workload. Every plan is tried as it is, before any with more victims or fewer pods."""
+"""Finds the plan, the pod count, the nodes and the victims of a queued workload.
 
-from collections.abc import Container, Sequence
+1. Each plan with the most pods is tried as Kueue would take it: with no victims, or with Kueue's choice of them.
+2. Each of those plans is tried with any victims that policy allows.
+3. If the workload can shrink, it gets the most pods that any plan can place in either of those ways.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
 from itertools import takewhile
 
 from msgspec.structs import replace
 
-from moorage.events.decisions import MAX_MESSAGE, Help, Refusal
 from moorage.events.work import Plan, Request
-from moorage.model.selectors import Selector
 from moorage.placement.placer import Placer
-from moorage.quota.flavors.search import by_flavor
-from moorage.solver.gang import Gang, can_provision, diagnose
-from moorage.solver.solution import Feasibility, Solution
+from moorage.quota.ledger import Ledger
+from moorage.quota.preemption.base import preempts
+from moorage.quota.steps import BUDGETS, RAN_OUT, OutOfSteps, Steps, budget_of
+from moorage.solver.gang import Gang
+from moorage.solver.groups import Groups
+from moorage.solver.node_search import fit
+from moorage.solver.solution import Solution
+from moorage.solver.sparing import awaiting_evictions, without_needless_victims
+from moorage.solver.victim_search import VictimSearch
+from moorage.solver.victims import Victims, choosing_victims
 from moorage.state.pending_workload import PendingWorkload
 
-
-def _largest(workload: PendingWorkload, request: Request) -> Sequence[Plan]:
-    """The first plan for each choice of flavors. A later one has fewer pods, and only `_shrink` uses it."""
-    if not workload.min_count:
-        return request.plans or ()
-    first: dict[str, Plan] = {}
-    for plan in request.plans or ():
-        first.setdefault(plan.name, plan)
-    return list(first.values())
+# A workload's plans share these steps.
+_STEPS = 2_000
+# Each search gets these too, so that a large cluster or a large gang is no reason to run out.
+_STEPS_PER_POD, _STEPS_PER_NODE = 16, 1
 
 
-def place(placer: Placer, workload: PendingWorkload, request: Request) -> Solution | None:
-    for plan in _largest(workload, request):
-        with (gang := Gang(placer, workload, plan)).trial():
-            if gang.place():
-                return Solution(tuple(gang.nodes), gang.occupants, plan)
-        if can_provision(placer.cluster.state, workload, plan):
-            return Solution((), {}, plan)
-    return None
+class QueuedSearch:
+    """`ledger` is called only if victims come into it, since most workloads need none."""
 
+    def __init__(
+        self, placer: Placer, ledger: Callable[[], Ledger], workload: PendingWorkload, request: Request
+    ) -> None:
+        self.placer = placer
+        self.workload = workload
+        self.request = request
+        self._ledger = ledger
+        self.plans = request.plans or ()
+        self._largest: Iterable[Plan] = self.plans
+        if workload.min_count and self.plans:
+            most = max(map(_count, self.plans))
+            self._largest = [plan for plan in self.plans if _count(plan) == most]
+        self.budget = budget_of(placer.cluster.state, workload.class_key)
+        # Whether some search ran out of steps, and whether any could have evicted other workloads.
+        self.gave_up, self.may_evict = RAN_OUT in request.passed_over, False
+        # See `Ledger.take_protection`.
+        self.protected_until: float | None = None
 
-def preempt(placer: Placer, workload: PendingWorkload, request: Request, evicting: Container[str]) -> Solution | None:
-    for plan in _largest(workload, request):
-        with (gang := Gang(placer, workload, plan)).trial():
-            if gang.preempt(evicting):
-                final = replace(plan, victims=tuple(gang.victim_workloads))
-                return Solution(tuple(gang.nodes), gang.occupants, final, tuple(gang.victim_pods))
-    return _shrink(placer, workload, request) if workload.min_count else None
+    def as_planned(self, *plans: Plan) -> Solution | None:
+        """Step 1, for these plans if any are given."""
+        return next(filter(None, map(self._as_planned, plans or self._largest)), None)
 
+    def with_victims_or_fewer_pods(self) -> Solution | None:
+        """Steps 2 and 3."""
+        if not self.plans:
+            return None
+        self._ledger().take_protection()
+        found = next(filter(None, map(self._with_victims, self._largest)), None)
+        found = found or (self._shrunk() if self.workload.min_count else None)
+        self.protected_until = self._ledger().take_protection()
+        return found
 
-def _shrink(placer: Placer, workload: PendingWorkload, request: Request) -> Solution | None:
-    """The plan that places the most pods, cut down to that count.
+    def _as_planned(self, plan: Plan) -> Solution | None:
+        with Gang(self.placer, self.workload, plan) as gang:
+            if not plan.victims:
+                return gang.solution() if self._fit(gang) or gang.can_provision else None
+            with choosing_victims(gang, self._ledger()) as victims:
+                found = self._with_kueue_victims(gang, victims)
+        return awaiting_evictions(self._ledger(), self.workload, found)
 
-    Plans with victims are skipped, because their victims were chosen for more pods than would start.
-    """
-    best = None
-    for plan in (plan for plan in request.plans or () if not plan.victims):
-        with (gang := Gang(placer, workload, plan)).trial():
-            gang.place()
-        if len(gang.nodes) >= (len(best.nodes) + 1 if best else workload.min_count):
-            smaller = replace(plan, shares=(replace(plan.shares[0], count=len(gang.nodes)),))
-            best = Solution(tuple(gang.nodes), gang.occupants, smaller)
-    return best
+    def _with_kueue_victims(self, gang: Gang, victims: Victims) -> Solution | None:
+        chosen = [] if victims.quota.has_quota() else victims.quota.rules.kueue_victims()
+        if chosen is None:
+            return None
+        for victim in filter(None, (victims.named(each.id) for each in chosen)):
+            victims.add(victim)
+        if victims.quota.suffices() and self._fit(gang):
+            return without_needless_victims(gang, victims, self._steps(gang))
+        # If evictions that are under way free its quota, they may free nodes for it too.
+        found = None if chosen else self._search(gang, victims)
+        return found if all(each.leaving for each in victims.chosen) else None
+
+    def _with_victims(self, plan: Plan) -> Solution | None:
+        with (gang := Gang(self.placer, self.workload, plan)), choosing_victims(gang, self._ledger()) as victims:
+            by_policy = bool(plan.victims) or preempts(victims.quota.rules.home)
+            self.may_evict |= by_policy
+            if not ((by_policy or victims.outranks_a_pod) and victims.exist):
+                return None
+            found = self._search(gang, victims)
+            # Evicting work on its own side may give the workload a better claim on other queues' work.
+            if found is None and victims.hope_for_best():
+                found = self._search(gang, victims)
+        return awaiting_evictions(self._ledger(), self.workload, found)
+
+    def _search(self, gang: Gang, victims: Victims) -> Solution | None:
+        search = VictimSearch(gang, Groups(gang), victims, self._steps(gang))
+        try:
+            search.solve()
+        except OutOfSteps:
+            self.gave_up = True
+        if search.layout is None:
+            return None
+        for victim in search.victims:
+            victims.add(victim)
+        return without_needless_victims(gang, victims, self._steps(gang)) if gang.follow(search.layout) else None
+
+    def _shrunk(self) -> Solution | None:
+        """Between plans that place as many pods, one that evicts nobody wins, and otherwise the earlier."""
+        best = None
+        for plan in self.plans:
+            fewest = self.workload.min_count if best is None else _worth(best)[0] + _worth(best)[1]
+            counts = range(_count(plan) - (plan in self._largest), fewest - 1, -1)
+            found = self._most_pods(plan, counts)
+            if found and (best is None or _worth(found) > _worth(best)):
+                best = found
+        return best
+
+    def _most_pods(self, plan: Plan, counts: range) -> Solution | None:
+        """Whatever works for some pods also works for fewer, so the descending `counts` can be bisected."""
+        found: dict[int, Solution | None] = {}
+
+        def works(count: int) -> bool:
+            smaller = replace(plan, shares=(replace(plan.shares[0], count=count),))
+            found[count] = self._as_planned(smaller) or self._with_victims(smaller)
+            return found[count] is not None
+
+        index = bisect_left(counts, True, key=works) if counts and works(counts[-1]) else len(counts)
+        return found[counts[index]] if index < len(counts) else None
+
+    def _fit(self, gang: Gang) -> bool:
+        try:
+            return fit(gang, self._steps(gang))
+        except OutOfSteps:
+            self.gave_up = True
+            return False
+
+    def _steps(self, gang: Gang) -> Steps:
+        allowance = _STEPS_PER_POD * len(gang.pods) + _STEPS_PER_NODE * len(self.placer.cluster.table)
+        return Steps(_STEPS * BUDGETS[self.budget][0] / len(self.plans) + allowance)
 
 
 def passed_over(request: Request, chosen: Plan) -> tuple[tuple[str, str], ...]:
@@ -66,42 +152,10 @@ def passed_over(request: Request, chosen: Plan) -> tuple[tuple[str, str], ...]:
     return (*((plan.name, "its nodes had no room for all the pods") for plan in higher), *request.passed_over)
 
 
-def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusal | Feasibility:
-    """Refuses the workload if no plan can be placed, even by preempting or shrinking."""
-    if place(placer, workload, request):
-        return Feasibility.FITS
-    if preempt(placer, workload, request, placer.cluster.state.evictions):
-        return Feasibility.PREEMPTS
-    plans = _largest(workload, request)
-    messages = []
-    helped_by: set[Help] = {"queues"} if request.shortfalls is None else {"queues", "quota"}
-    watches: list[Selector] = []
-    needs: tuple[tuple[str, int], ...] = ()
-    # The node label keys that matter, or None for any. A diagnosis covers one pod set, and other pod sets may read
-    # other labels.
-    keys: set[str] | None = set() if len(workload.pod_sets) == 1 else None
-    for plan in plans:
-        message, diagnosis = diagnose(placer, workload, plan)
-        messages.append((plan.name, message))
-        helped_by |= diagnosis.helped_by
-        watches += diagnosis.watches
-        needs = diagnosis.needs
-        keys = None if keys is None or diagnosis.keys is None else keys.union(diagnosis.keys)
-    # `needs` keeps the refusal active until a node has room for one such pod. That is safe only if all the pods are
-    # alike and no workload could be evicted.
-    simple = len(workload.pod_sets) == 1 and not any(plan.victims or plan.candidates for plan in plans)
-    return Refusal(
-        id=workload.full_key if plans else workload.class_key,
-        # Quota was judged earlier than nodes, so the refusal dates from the request.
-        judged_at=request.offset,
-        # Not "Unschedulable", which would call an autoscaler for a workload that has been given no quota.
-        reason="WaitingForQuota",
-        message=by_flavor((*messages, *request.passed_over))[:MAX_MESSAGE],
-        helped_by=tuple(sorted(helped_by)),
-        needs=needs if simple else (),
-        watches=tuple(dict.fromkeys(watches)),
-        keys=None if keys is None else tuple(sorted(keys)),
-        cluster_queue=workload.cluster_queue,
-        shortfalls=request.shortfalls or (),
-        retry_at=request.retry_at,
-    )
+def _count(plan: Plan) -> int:
+    return plan.shares[0].count
+
+
+def _worth(found: Solution) -> tuple[int, bool]:
+    assert found.plan
+    return _count(found.plan), not (found.plan.victims or found.victims)

@@ -1,6 +1,5 @@
 """What the solver can make of one request."""
 
-from enum import Enum
 from typing import NamedTuple
 
 from moorage.events.work import Plan
@@ -16,10 +15,5 @@ class Solution(NamedTuple):
     plan: Plan | None = None
     victims: tuple[str, ...] | None = None
     message: str = ""
-
-
-class Feasibility(Enum):
-    """Why a workload that could not be placed must not be refused."""
-
-    FITS = "only unanswered work is in its way"
-    PREEMPTS = "it would fit with victims, or with fewer pods"
+    order: tuple[int, ...] = ()
+    spares: tuple[str, ...] = ()

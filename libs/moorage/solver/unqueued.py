@@ -1,41 +1,36 @@
 """Finds a node for a pod in no queue."""
 
-from collections.abc import Container
-
 from moorage.events.decisions import MAX_MESSAGE, Refusal
-from moorage.events.work import Request
 from moorage.placement.diagnosis import Diagnosis
 from moorage.placement.placer import Placer
 from moorage.placement.preemption import Preemption
-from moorage.solver.solution import Feasibility, Solution
+from moorage.solver.solution import Solution
 from moorage.state.pending_workload import PendingWorkload
 
 
-def place(placer: Placer, workload: PendingWorkload, request: Request) -> Solution | None:
+def place(placer: Placer, workload: PendingWorkload) -> Solution | None:
     shape, nominated = workload.shape, placer.cluster.state.pods[workload.id].nominated_node
     # As in kube-scheduler, the node that an earlier preemption nominated is tried first, without scoring.
     nodes = [nominated] if nominated and placer.fits(shape, nominated) else placer.best_nodes_with_spares(shape)
     return Solution(tuple(nodes), {workload.id: placer.occupant(shape, nodes[0])}) if nodes else None
 
 
-def preempt(placer: Placer, workload: PendingWorkload, request: Request, evicting: Container[str]) -> Solution | None:
+def preempt(placer: Placer, workload: PendingWorkload) -> Solution | None:
     shape, nominated = workload.shape, placer.cluster.state.pods[workload.id].nominated_node
     diagnosis = Diagnosis(placer, shape)
-    if not (found := Preemption(placer, shape, diagnosis, evicting).best(nominated)):
+    if not (found := Preemption(placer, shape, diagnosis).best(nominated)):
         return None
     occupants, victims = {workload.id: placer.occupant(shape, found.node)}, tuple(victim.id for victim in found.victims)
     return Solution((found.node,), occupants, victims=victims, message=diagnosis.message[:MAX_MESSAGE])
 
 
-def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusal | Feasibility:
-    """Refuses the pod if it fits on no node, even by preempting."""
+def refusal(placer: Placer, workload: PendingWorkload) -> Refusal | None:
+    """For a pod that fits on no node. None if it could preempt."""
     shape, state = workload.shape, placer.cluster.state
-    if placer.best_nodes(shape):
-        return Feasibility.FITS
     diagnosis = Diagnosis(placer, shape)
-    preemption = Preemption(placer, shape, diagnosis, state.evictions)
+    preemption = Preemption(placer, shape, diagnosis)
     if preemption.possible():
-        return Feasibility.PREEMPTS
+        return None
     filters, needs = placer.program(shape).profile.filters, diagnosis.needs
     return Refusal(
         id=workload.class_key,

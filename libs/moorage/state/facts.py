@@ -91,6 +91,10 @@ class Facts:
         """The pods of a queued workload, by uid. An id that is not a workload's has none."""
         return workload.pods if (workload := self.workloads.get(id)) else {}
 
+    def last_turn(self, queue: str) -> int:
+        """Rises with each admission from this ClusterQueue or LocalQueue, if a policy takes turns among them."""
+        return served.turn if (served := self.served.get(queue)) else 0
+
     def queue_priority(self, item: WorkloadObject) -> int | None:
         """A workload's priority in its queue. None if it names a WorkloadPriorityClass that does not exist."""
         if not item.terms.priority_class:

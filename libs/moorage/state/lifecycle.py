@@ -5,7 +5,7 @@ moves an admission on with the functions here. The diagram in docs/architecture.
 tests check that the binder makes exactly those transitions.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum
 from typing import NamedTuple
 
@@ -77,6 +77,12 @@ def may_run(admission: Admission) -> bool:
 def with_victims_gone(admission: Admission, now: float) -> Admission:
     """Ends the phase Reserved. The workload's run time and its deadlines count from now."""
     return replace(admission, waits_for_workloads={}, waits_for_pods=(), at=now, active_since=now)
+
+
+def with_new_victims(admission: Admission, victims: Iterable[Admission], now: float) -> Admission:
+    """Stays in the phase Reserved, to wait for other workloads to leave. Its deadline counts from now."""
+    waits = {each.id: each.attempt for each in victims}
+    return replace(admission, waits_for_workloads=waits, waits_for_pods=(), active_since=now)
 
 
 def with_pods_placed(admission: Admission) -> Admission:

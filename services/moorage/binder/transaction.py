@@ -21,6 +21,7 @@ class Transaction:
         self._cluster = cluster
         self._records: dict[tuple[str, str], Record] = {}
         self._moved: list[str] = []
+        self._evicted: list[str] = []
 
     def put(self, fact: Fact) -> None:
         record = put(fact)
@@ -57,6 +58,8 @@ class Transaction:
         occupant = self._state.occupants.get(uid)
         if occupant and not self.get(Eviction, uid):
             self.put(Eviction(id=uid, preemptor=preemptor, node=occupant.node, profile=profile, message=message))
+            self._cluster.assume_eviction(uid, 1)
+            self._evicted.append(uid)
 
     def evict_workload(self, id: str, why: Evicted, profile: str) -> None:
         """Moves a workload to the phase Evicting, and evicts any pod of it that has not been evicted yet.
@@ -85,4 +88,7 @@ class Transaction:
         """Forgets what the last step assumed, since its records are in the State now."""
         for id in self._moved:
             self._cluster.forget(id)
+        for uid in self._evicted:
+            self._cluster.assume_eviction(uid, -1)
         self._moved.clear()
+        self._evicted.clear()

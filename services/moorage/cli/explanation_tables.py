@@ -17,6 +17,7 @@ _HEADINGS = {
     "PodTopologySpread": "SPREAD",
     "InterPodAffinity": "POD-AFFINITY",
     "NodeResourcesBalancedAllocation": "BALANCE",
+    "AcceleratorPacking": "PACKING",
     "ImageLocality": "IMAGES",
 }
 

@@ -25,7 +25,7 @@ from moorage.queue_manager.core import QueueManager
 from moorage.runtime.leases import LeaseElector
 from moorage.runtime.runner import Runner, Service
 from moorage.runtime.telemetry import health, tracing
-from moorage.runtime.telemetry.warnings import PolicyErrors
+from moorage.runtime.telemetry.warnings import Trouble
 from moorage.runtime.watchdog import Watchdog
 from moorage.scorer.core import Scorer
 from moorage.watcher.core import Watcher
@@ -81,7 +81,7 @@ def serve(
 
     process_name = f"moorage-{names[0]}" if len(names) == 1 else "moorage"
     try:
-        with tracing.exporting(process_name), listening(PolicyErrors()), suppress(asyncio.CancelledError):
+        with tracing.exporting(process_name), listening(Trouble()), suppress(asyncio.CancelledError):
             uvloop.run(main())
     except UnreadableRecord as error:
         raise Unavailable(str(error)) from None

@@ -46,8 +46,7 @@ class AssumedPlans:
         """The queue's `Tenant.last_turn`. An assumed plan counts as more recent than any admission on the log."""
         if cluster_queue in self._by_queue:
             return self._state.offset + self._numbers[cluster_queue]
-        served = self._state.served.get(cluster_queue)
-        return served.turn if served else 0
+        return self._state.last_turn(cluster_queue)
 
     def must_wait(self, workload: PendingWorkload) -> bool:
         """Whether a queueOrder policy makes the workload wait until its queue's assumed plans are answered.
@@ -66,7 +65,7 @@ class AssumedPlans:
     def reorder(self, workload: PendingWorkload, allowed: Sequence[PlanDraft]) -> list[PlanDraft] | None:
         """Ranks the drafts that the log allows again, this time counting the assumed plans.
 
-        Returns None if the assumed plans rule out a draft or change its victims, so that the workload must be deferred.
+        Returns None if the assumed plans rule out a draft or make it need victims. The workload must then be deferred.
         Plans that are behind the workload in its own queue do not count.
         """
         plans, order = self._by_queue.members(workload.cluster_queue), workload.queue_order
@@ -94,4 +93,5 @@ class AssumedPlans:
 
 
 def _identity(draft: PlanDraft) -> object:
-    return draft.flavors, draft.counts, frozenset(victim.id for victim in draft.victims)
+    """Who the victims are does not matter, since the scorer chooses them."""
+    return draft.flavors, draft.counts, bool(draft.victims)

@@ -7,19 +7,17 @@ from collections.abc import Container, Iterator
 
 from moorage.flavor_assigner.assumed import AssumedPlans
 from moorage.model.queueing import Queueing
-from moorage.quota.cohort_tree import Tree, Trial, Usage
+from moorage.quota.cohort_tree import Tree
 from moorage.quota.flavors.search import PlanDraft
-from moorage.quota.flavors.strategies import chooses_as_kueue
 from moorage.quota.ledger import Assignment, Ledger
 from moorage.quota.preemption.base import goes_by_age
+from moorage.quota.strict_heads import Kept, blocked_head, fits_beside, kept_by, restricted
 from moorage.quota.tenant_order import Head, TenantSorter
 from moorage.state.fold import State
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.ready import ReadyQueue
 
 Assigned = tuple[PendingWorkload, Assignment]
-# By ClusterQueue, the quota that its blocked StrictFIFO head keeps from the heads after it.
-Kept = dict[str, Usage]
 
 
 class Cycle:
@@ -80,7 +78,7 @@ class Cycle:
         for index, head in enumerate(self._tenants.order(heads)):
             queue, workload, _ = head
             if workload.id not in judged:
-                kept[queue.name] = _kept_by(head)
+                kept[queue.name] = kept_by(head)
                 continue
             assignment, drafts = judged[workload.id]
             # Earlier heads of this round have been assumed since `drafts` was ranked, and may have taken its quota.
@@ -104,36 +102,23 @@ class Cycle:
         A plan may be dropped only on the evidence of the log. If assumed plans have a part in it, the workload waits.
         """
         if not (drafts and kept):
-            return _narrowed(assignment, drafts)
+            return assignment.narrowed(drafts)
         name = head.queue.name
-        left = [draft for draft in drafts if _fits(self._committed, name, draft, kept)]
-        if left[:1] != drafts[:1] and chooses_as_kueue(head.queue.spec):
-            # Kueue has chosen the flavor by this point, and does not fall back on another.
-            left = []
-        if not all(_fits(self._assumed.ledger, name, draft, kept) for draft in left):
+        left = [draft for draft in drafts if fits_beside(kept, self._committed, name, draft)]
+        if not all(fits_beside(kept, self._assumed.ledger, name, draft) for draft in left):
             return None
-        if len(left) == len(drafts):
-            return _narrowed(assignment, drafts)
-        if drafts[0].level > assignment.drafts[0].level:
+        if len(left) < len(drafts) and drafts[0].level > assignment.drafts[0].level:
             # Assumed plans make the workload borrow, which may be why it came after the StrictFIFO head.
             return None
-        lost = {key for draft in drafts if draft not in left for key in draft.usage}
-        keeper = min((queue for queue, usage in kept.items() if not lost.isdisjoint(usage)), default="")
-        reason = f"the cohort's unused quota is held for the head of StrictFIFO ClusterQueue {keeper}"
-        return _narrowed(assignment, left)._replace(passed_over=(*assignment.passed_over, ("", reason)), shortfalls=())
+        return restricted(assignment, left, kept)
 
     def _blocked_strict_heads(self) -> list[Head]:
-        """The StrictFIFO heads that have no plan, and wait for quota that they could preempt for if it had victims."""
         heads = []
         for name in self._tree.strict:
-            id = self._state.queues.strict_head(name)
-            if id and id not in self._blocked_heads:
-                search = self._committed.choice(self._state.pending[id])
-                awaited = search.awaited if search and not search.drafts else None
-                queue = self._assumed.ledger.queue(name)
-                self._blocked_heads[id] = Head(queue, self._state.pending[id], awaited) if awaited else None
-            if head := self._blocked_heads.get(id):
-                heads.append(head)
+            if name not in self._blocked_heads:
+                self._blocked_heads[name] = blocked_head(self._state, self._committed, name)
+            if head := self._blocked_heads[name]:
+                heads.append(head._replace(queue=self._assumed.ledger.queue(name)))
         return heads
 
     def _assignment(self, workload: PendingWorkload) -> Assignment:
@@ -143,34 +128,3 @@ class Cycle:
         if key not in self._assignments:
             self._assignments[key] = self._committed.plans_for(workload)
         return self._assignments[key]
-
-
-def _kept_by(head: Head) -> Usage:
-    """The quota that a blocked StrictFIFO head keeps from the heads after it, as in Kueue."""
-    if head.queue.spec.preemption.reclaim_within_cohort == "Any":
-        # This queue can always take its quota back, so others may borrow it meanwhile.
-        return {}
-    kept = {}
-    for key, value in head.draft.usage.items():
-        pool = head.queue.pools[key]
-        limit = pool.borrowing_limit if head.draft.level else 0
-        kept[key] = value if limit is None else min(value, pool.quota + limit - pool.used)
-    return {key: value for key, value in kept.items() if value > 0}
-
-
-def _fits(ledger: Ledger, cluster_queue: str, draft: PlanDraft, kept: Kept) -> bool:
-    """Whether the draft fits with its victims gone and the kept quota in use."""
-    queue = ledger.queue(cluster_queue)
-    with Trial(queue.tree, draft.victims) as trial:
-        for name, usage in kept.items():
-            trial.add(ledger.queue(name), usage)
-        return queue.fits(draft.usage)
-
-
-def _narrowed(assignment: Assignment, drafts: list[PlanDraft]) -> Assignment:
-    """The assignment with only the plans of these drafts, in their order."""
-    kept, allowed = ([(each.flavors, each.counts) for each in some] for some in (drafts, assignment.drafts))
-    if kept == allowed:
-        return assignment
-    plans = dict(zip(allowed, assignment.plans, strict=True))
-    return assignment._replace(plans=tuple(plans[each] for each in kept), drafts=tuple(drafts))

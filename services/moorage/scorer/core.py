@@ -8,15 +8,18 @@ are ahead of it. Otherwise the two could wait for each other.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from enum import Enum
 
 from moorage.config.placing import placer_for
 from moorage.config.settings import Settings
 from moorage.events.decisions import Refusal, unsupported
 from moorage.events.work import Proposal, Refused, Request, Work
+from moorage.quota.ledger import Ledger
 from moorage.runtime.core import Core, Step
-from moorage.solver import queued, unqueued
-from moorage.solver.gang import occupants_of
-from moorage.solver.solution import Feasibility, Solution
+from moorage.scorer.assumed import AssumedProposals
+from moorage.solver import refusals, unqueued
+from moorage.solver.queued import QueuedSearch, passed_over
+from moorage.solver.solution import Solution
 from moorage.state.fold import State
 from moorage.state.in_flight import InFlight
 from moorage.state.pending_workload import PendingWorkload
@@ -30,6 +33,13 @@ _MAX_MOVES = 30_000
 _MAX_PREEMPTORS = 64
 
 
+class Feasibility(Enum):
+    """Why a workload that could not be placed must not be refused."""
+
+    FITS = "only unanswered work is in its way"
+    PREEMPTS = "it would fit with victims, or with fewer pods"
+
+
 class Scorer(Core[Request]):
     name = "scorer"
     elected = False
@@ -41,28 +51,33 @@ class Scorer(Core[Request]):
         self._cluster = self._placer.cluster
         self._requested = InFlight[Request](state)
         self._proposed = InFlight[Proposal](state)
-        # By workload, the ids of the occupants assumed for its proposal.
-        self._occupants: dict[str, list[str]] = {}
+        self._assumed = AssumedProposals(self._cluster, Ledger(state, settings.queueing))
+        # What this step's searches found on the log alone, by workload. It holds until something is assumed.
+        self._searches: dict[str, QueuedSearch] = {}
+        self._found: dict[str, Solution] = {}
         # The answers of the current step.
         self._out: list[Work] = []
         self._unfinished = False
 
     def step(self, now: float, inbox: Sequence[Request]) -> Step:
         self._cluster.sync()
+        self._assumed.sync(now)
         self._requested.take_answered()
         answered = self._proposed.take_answered()
         for workload, _ in answered:
-            self._forget(workload.id)
+            self._assumed.remove(workload.id)
         for request in inbox:
             # A work topic may carry garbage. Plans that do not suit the workload are dropped, so as not to crash here.
             if (asked := self._state.unanswered(request)) and all(map(asked.takes, request.plans or ())):
                 self._requested.add(request)
                 self._proposed.remove(asked.id)
-                self._forget(asked.id)
+                self._assumed.remove(asked.id)
         if self._requested.items and (inbox or answered or self._unfinished):
             self._unfinished = False
             unplaced = self._try_each(self._requested.in_order(), self._place)
-            self._try_each(self._refuse_infeasible(unplaced), self._preempt)
+            self._try_each(self._refuse_infeasible(unplaced, now), self._preempt)
+            self._searches.clear()
+            self._found.clear()
         if not self._requested.items:
             self._placer.trials.clear()
         work, self._out = self._out, []
@@ -88,15 +103,14 @@ class Scorer(Core[Request]):
         behind = sorted((w.node_order for w, _ in self._proposed.items.values() if w.node_order > first), reverse=True)
         failed: dict[str, Request] = {}
         # Proposals that are behind the first request are hidden, and each is restored as the loop passes it.
-        with self._cluster.without(id for key in behind for id in self._occupants[key.id]):
+        with self._assumed.without(key.id for key in behind):
             for workload, request in self._within_budget(asked):
                 while behind and behind[-1] < workload.node_order:
-                    for id in self._occupants[behind.pop().id]:
-                        self._cluster.restore(id)
+                    self._assumed.show(behind.pop().id)
                 # Skip the attempt if one of the same equivalence class has just failed with the same plans.
                 earlier = failed.get(workload.full_key)
                 if not (earlier and earlier.plans == request.plans) and (found := attempt(workload, request)):
-                    self._propose(request, found)
+                    self._propose(workload, request, found)
                 else:
                     failed[workload.full_key] = request
                     unplaced.append((workload, request))
@@ -105,25 +119,29 @@ class Scorer(Core[Request]):
     def _place(self, workload: PendingWorkload, request: Request) -> Solution | None:
         if self._placer.unsupported(workload.shape):
             return None
-        return (queued.place if workload.queued else unqueued.place)(self._placer, workload, request)
+        if not workload.queued:
+            return unqueued.place(self._placer, workload)
+        search = QueuedSearch(self._placer, self._assumed.ledger, workload, request)
+        if not self._assumed.all:
+            self._searches[workload.id] = search
+        return search.as_planned()
 
-    def _refuse_infeasible(self, unplaced: list[Asked]) -> list[Asked]:
+    def _refuse_infeasible(self, unplaced: list[Asked], now: float) -> list[Asked]:
         """Refuses the requests that cannot be solved, and returns those that preemption or shrinking could solve.
 
         A request that is blocked only by unanswered proposals is neither refused nor returned. A later step retries it.
         """
         verdicts: dict[str, tuple[Request, Refusal | Feasibility]] = {}
         preemptors: list[Asked] = []
-        # A refusal must rest on the log alone, so assumed occupants are left out.
-        assumed = [id for id in self._cluster.assumed if id not in self._state.occupants] if unplaced else []
-        with self._cluster.without(assumed):
+        # A refusal must rest on the log alone, so the proposals are left out.
+        with self._assumed.without(self._assumed.all if unplaced else ()):
             for workload, request in self._within_budget(unplaced):
                 if len(preemptors) == _MAX_PREEMPTORS:
                     self._unfinished = True
                     break
                 key = workload.full_key
                 if key not in verdicts or verdicts[key][0].plans != request.plans:
-                    verdicts[key] = request, self._judge(workload, request)
+                    verdicts[key] = request, self._judge(workload, request, now)
                 verdict = verdicts[key][1]
                 if verdict is Feasibility.PREEMPTS:
                     preemptors.append((workload, request))
@@ -132,25 +150,32 @@ class Scorer(Core[Request]):
                     self._answer(Refused(workload=workload.id, attempt=request.attempt, offset=offset, refusal=verdict))
         return preemptors
 
-    def _judge(self, workload: PendingWorkload, request: Request) -> Refusal | Feasibility:
-        if reason := self._placer.unsupported(workload.shape):
+    def _judge(self, workload: PendingWorkload, request: Request, now: float) -> Refusal | Feasibility:
+        placer = self._placer
+        if reason := placer.unsupported(workload.shape):
             return unsupported(workload.full_key, self._state.offset, reason)
-        return (queued.judge if workload.queued else unqueued.judge)(self._placer, workload, request)
+        if not workload.queued:
+            if placer.best_nodes(workload.shape):
+                return Feasibility.FITS
+            return unqueued.refusal(placer, workload) or Feasibility.PREEMPTS
+        if not (search := self._searches.get(workload.id)):
+            search = QueuedSearch(placer, self._assumed.ledger, workload, request)
+            if search.as_planned():
+                return Feasibility.FITS
+        if found := search.with_victims_or_fewer_pods():
+            self._found[workload.id] = found
+            return Feasibility.PREEMPTS
+        return refusals.refusal(search, now)
 
     def _preempt(self, workload: PendingWorkload, request: Request) -> Solution | None:
-        state = self._state
-        # Pods that are being evicted, or will be if the unanswered proposals are committed.
-        evicting = set(state.evictions)
-        for _, proposal in self._proposed.items.values():
-            evicting.update(proposal.victims or ())
-            if proposal.plan and proposal.plan.victims:
-                evicting.update(uid for uid in occupants_of(state, proposal.plan.victims) if uid in state.pods)
-        return (queued.preempt if workload.queued else unqueued.preempt)(self._placer, workload, request, evicting)
+        if not workload.queued:
+            return unqueued.preempt(self._placer, workload)
+        if workload.id in self._found and not self._assumed.all:
+            return self._found[workload.id]
+        return QueuedSearch(self._placer, self._assumed.ledger, workload, request).with_victims_or_fewer_pods()
 
-    def _propose(self, request: Request, found: Solution) -> None:
-        for id, occupant in found.occupants.items():
-            self._cluster.assume(id, occupant)
-        self._occupants[request.workload] = list(found.occupants)
+    def _propose(self, workload: PendingWorkload, request: Request, found: Solution) -> None:
+        self._assumed.add(workload, found)
         proposal = Proposal(
             workload=request.workload,
             attempt=request.attempt,
@@ -159,7 +184,9 @@ class Scorer(Core[Request]):
             plan=found.plan,
             victims=found.victims,
             message=found.message,
-            passed_over=queued.passed_over(request, found.plan) if found.plan else (),
+            passed_over=passed_over(request, found.plan) if found.plan else (),
+            order=found.order,
+            spares=found.spares,
         )
         self._proposed.add(proposal)
         self._answer(proposal)
@@ -167,7 +194,3 @@ class Scorer(Core[Request]):
     def _answer(self, answer: Proposal | Refused) -> None:
         self._requested.remove(answer.workload)
         self._out.append(answer)
-
-    def _forget(self, workload: str) -> None:
-        for id in self._occupants.pop(workload, ()):
-            self._cluster.forget(id)

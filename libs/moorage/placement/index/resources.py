@@ -1,5 +1,6 @@
 """Columns of what each node can allocate of each resource, and of what its occupants request."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from moorage.events.facts import Node
@@ -20,6 +21,8 @@ class Resources:
         self._none = table.reals()
         self._allocatable: dict[str, Reals] = {}
         self._requested: dict[str, Reals] = {}
+        # The part of `_requested` that belongs to occupants which are being evicted.
+        self._leaving = defaultdict[str, Reals](table.reals)
         # CPU and memory as the NodeResourcesFit score counts them. See `scored_demand`.
         self._scored = table.reals(), table.reals()
         # The extended resources that a node has offered or an occupant has requested, even if none does now.
@@ -32,6 +35,10 @@ class Resources:
         none = self._none
         return kernel.Demand(self._requested.get(resource, none), self._allocatable.get(resource, none), amount)
 
+    def demand_on_empty(self, resource: str, amount: int) -> kernel.Demand:
+        """The demand as it would be if no node had any occupants."""
+        return kernel.Demand(self._none, self.allocatable(resource), amount)
+
     def allocatable(self, resource: str) -> Reals:
         return self._allocatable.get(resource, self._none)
 
@@ -40,6 +47,15 @@ class Resources:
 
     def free(self, resource: str, row: int) -> float:
         return self.allocatable(resource)[row] - self.requested(resource)[row]
+
+    def soon_free(self, resource: str) -> list[float]:
+        """By row, what is free once the occupants that are being evicted have left."""
+        columns = self.allocatable(resource), self.requested(resource), self._leaving.get(resource, self._none)
+        return [limit - used + leaving for limit, used, leaving in zip(*columns, strict=True)]
+
+    def count_leaving(self, row: int, shape: Shape, sign: int) -> None:
+        for resource, amount in (*shape.requests.items(), ("pods", 1)):
+            self._leaving[resource][row] += sign * amount
 
     def scored_demand(self, resource: str, shape: Shape) -> kernel.Demand:
         """The demand for cpu or memory when scoring. A container that requests none counts as requesting a default."""

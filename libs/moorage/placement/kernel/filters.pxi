@@ -19,6 +19,10 @@ cdef class Filter(Reader):
     cdef int mark(self, View view, int* out) except -1:
         raise NotImplementedError
 
+    def culprits(self, int row):
+        """For a row that the filter refuses: a column that counts the pods to blame, and the rows that have them."""
+        return None, []
+
 
 cdef class Marked(Filter):
     """Refuses the nodes at which a column is not zero."""
@@ -28,6 +32,9 @@ cdef class Marked(Filter):
     def __cinit__(self, reason, column):
         self.describe(reason)
         self.column = self.read(column, b"i")
+
+    def culprits(self, int row):
+        return self.column, [row]
 
     cdef int mark(self, View view, int* out) except -1:
         cdef int i, count = view.count, verdict = self.verdict
@@ -114,6 +121,16 @@ cdef class DomainOccupied(Filter):
 
     cdef int prepare(self, View view) except -1:
         return self.pods.prepare(view)
+
+    def culprits(self, int row):
+        cdef const int* counts = self.pods.counts.data.as_ints
+        cdef const int* domains = self.pods.domains.data.as_ints
+        cdef const int* excluded = NULL if self.pods.excluded is None else self.pods.excluded.data.as_ints
+        cdef int i, domain = self.pods.domains[row]
+        return self.pods.counts, [
+            i for i in range(self.pods.length)
+            if counts[i] and domains[i] == domain and not (excluded != NULL and excluded[i])
+        ]
 
     cdef int mark(self, View view, int* out) except -1:
         cdef DomainCounts pods = self.pods

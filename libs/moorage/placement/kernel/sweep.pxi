@@ -87,6 +87,38 @@ cdef class Sweep:
             best = greatest(total, count, max(min(wanted, MAX_BEST), 1))
         return [best.at[place] if view.rows == NULL else view.rows[best.at[place]] for place in range(best.count)]
 
+    def ranking(self):
+        """Every feasible row, best first. Call `narrow` and `best` first."""
+        cdef View view = self.view
+        cdef int i
+        return [row for _, row in sorted([(-view.total[i], i) for i in range(view.count) if not view.refused[i]])]
+
+    def copies(self, list filters, int limit):
+        """A column of how many such pods each node has the resources for, up to `limit`, and the column's sum.
+
+        A node that any of the filters refuses takes none.
+        """
+        cdef int i, size = self.view.size
+        cdef long long total = 0
+        cdef array.array result = new_ints(size)
+        cdef int* out = result.data.as_ints
+        cdef const int* refused = self.view.refused
+        cdef Columns of
+        self.narrow(filters)
+        with nogil:
+            for i in range(size):
+                out[i] = 0 if refused[i] else limit
+        for each in filters:
+            if type(each) is Insufficient and (<Insufficient>each).demand.amount > 0:
+                of = columns_of(self.view, (<Insufficient>each).demand, 0)
+                with nogil:
+                    for i in range(size):
+                        out[i] = <int>least(most(of.limit[i] - of.used[i], 0) / of.amount, out[i])
+        with nogil:
+            for i in range(size):
+                total += out[i]
+        return result, total
+
     def spares(self, int passed, unsigned int seed):
         """Rows that rank about `passed`th, twice as far down, and so on, then one near the bottom. Call `best` first.
 

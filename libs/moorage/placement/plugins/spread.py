@@ -20,10 +20,15 @@ _SKEWED = "node(s) didn't match pod topology spread constraints"
 _UNLABELLED = Reason(f"{_SKEWED} (missing required label)", hopeless=True)
 
 
+def hard_constraints(cluster: Cluster, profile: Profile, shape: Shape) -> tuple[Spread, ...]:
+    """The pod's DoNotSchedule constraints, or else those that its profile gives it."""
+    return tuple(each for each in _constraints(cluster, profile, shape) if each.hard)
+
+
 def hard(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
     if not (shape.spread or profile.default_constraints):
         return []
-    constraints = [each for each in _constraints(cluster, profile, shape) if each.hard]
+    constraints = hard_constraints(cluster, profile, shape)
     unlabelled = masks.lacking(cluster.table, *[each.key for each in constraints])
     filters: list[kernel.Filter] = []
     for each in constraints:

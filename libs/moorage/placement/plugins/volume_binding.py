@@ -24,7 +24,7 @@ from moorage.placement.snapshot import Cluster
 
 _UNREACHABLE = Reason("node(s) didn't match PersistentVolume's node affinity", "storage", hopeless=True)
 _NO_VOLUME = Reason("node(s) didn't find available persistent volumes to bind", "storage", hopeless=True, joins=True)
-_NO_SPACE = _NO_VOLUME._replace(text="node(s) did not have enough free storage")
+NO_SPACE = _NO_VOLUME._replace(text="node(s) did not have enough free storage")
 _VOLUME_GONE = _NO_VOLUME._replace(text="node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)")
 
 _ZONE = "topology.kubernetes.io/zone"
@@ -57,7 +57,7 @@ def binding(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Fil
     table, claims = cluster.table, _claims(cluster, shape)
     unreachable, gone = _check_bound(cluster, [claim for claim in claims if claim.bound])
     no_volume, no_space = _check_unbound(cluster, shape, [claim for claim in claims if not claim.bound])
-    verdicts = {_UNREACHABLE: unreachable, _NO_VOLUME: no_volume, _NO_SPACE: no_space, _VOLUME_GONE: gone}
+    verdicts = {_UNREACHABLE: unreachable, _NO_VOLUME: no_volume, NO_SPACE: no_space, _VOLUME_GONE: gone}
     # A filter that refuses no node is left out, except the first. The other reasons join the one before them, so
     # without the first they would be reported together with another plugin's reason.
     nowhere = masks.nowhere(table)

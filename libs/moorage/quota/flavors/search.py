@@ -9,10 +9,13 @@ from typing import NamedTuple
 from moorage.events.work import Share
 from moorage.model.quantity import format_amount
 from moorage.model.queueing import Queueing
-from moorage.quota.cohort_tree import Charged, Key, Queue, Trial, Usage
+from moorage.quota.cohort_tree import Charged, Key, Queue, Usage
 from moorage.quota.flavors.eligibility import Need, agree, mismatch, needs_of
-from moorage.quota.flavors.strategies import FlavorFit, Mode, Outcome, chooses_as_kueue, fits_first, preferred, ranked
-from moorage.quota.preemption.base import VictimSearch, fill_back, preempts, reclaims
+from moorage.quota.flavors.strategies import FlavorFit, Mode, Outcome, fits_first, preferred, ranked
+from moorage.quota.preemption.base import PreemptionRules, preempts, reclaims
+from moorage.quota.preemption.victim_set import VictimSet
+from moorage.quota.reservations import evictions_awaited
+from moorage.quota.steps import BUDGETS, OutOfSteps, Steps, budget_of
 from moorage.state.fold import State
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.policy.guard import PolicyError
@@ -21,11 +24,13 @@ from moorage.state.policy.guard import PolicyError
 # short.
 MAX_PLANS = 256
 _MAX_STEPS = 8192
+# For victims that Kueue's own search misses.
+_VICTIM_STEPS = 500
 
 # One flavor for each Need, in the order of `needs_of`.
 Flavors = tuple[str, ...]
-# Makes a classic or a fair-share search, as the Configuration says.
-NewVictimSearch = Callable[[Queue, PendingWorkload, Usage], VictimSearch]
+# Makes classic or fair-share rules, as the Configuration says.
+NewRules = Callable[[Queue, PendingWorkload, Usage], PreemptionRules]
 
 
 class PlanDraft(NamedTuple):
@@ -57,9 +62,9 @@ class PlanSearch:
     """Finds `drafts` for a workload that `closed` does not bar. They are valid until the tree's usage changes."""
 
     def __init__(
-        self, state: State, queue: Queue, workload: PendingWorkload, queueing: Queueing, victim_search: NewVictimSearch
+        self, state: State, queue: Queue, workload: PendingWorkload, queueing: Queueing, rules: NewRules
     ) -> None:
-        self._victim_search = victim_search
+        self._rules = rules
         self._state = state
         self.queueing = queueing
         self.queue = queue
@@ -78,6 +83,8 @@ class PlanSearch:
         # Set if the preferred flavors at full size need a preemption that has no victims. A blocked StrictFIFO head
         # keeps this quota from other queues.
         self.awaited: PlanDraft | None = None
+        # Set if a search for victims ran out of steps.
+        self.gave_up = False
         self.drafts = self._drafts()
 
     def passed_over(self) -> tuple[tuple[str, str], ...]:
@@ -96,8 +103,6 @@ class PlanSearch:
         pairs = tuple((name, reasons[name]) for name in listed if name in reasons and name not in planned)
         if self.drafts or any(all(flavor.name in reasons for flavor in need.flavors) for need in self.needs):
             return pairs
-        if self.awaited and len(self._full) == 1 and self.queue.spec.flavor_fungibility.preference:
-            return (*pairs, ("", "flavorFungibility prefers waiting for its own quota to borrowing"))
         return (*pairs, ("", "no combination of flavors has both matching node labels and enough unused quota"))
 
     def _suited(self, need: Need) -> Need:
@@ -122,8 +127,7 @@ class PlanSearch:
     def _drafts(self) -> list[PlanDraft]:
         """Plans at full size come first, even those that preempt.
 
-        If the workload can shrink, each other choice of flavors follows, at the largest count that quota allows. Last
-        come smaller versions of the preempting plans that need no victims.
+        If the workload can shrink, each other choice of flavors follows, at the largest count that quota allows.
         """
         drafts = self._at(self._full, ())
         smaller = range(self._full[0] - 1, self.fewest[0] - 1, -1)
@@ -134,23 +138,7 @@ class PlanSearch:
                 break
             drafts += self._at((smaller[index],), taken)
             smaller = smaller[index + 1 :]
-        if self.fewest != self._full:
-            drafts += [shrunk for draft in drafts if draft.victims and (shrunk := self._without_victims(draft))]
         return drafts[:MAX_PLANS]
-
-    def _without_victims(self, draft: PlanDraft) -> PlanDraft | None:
-        """The draft shrunk to fit in unused quota, as a fallback in case nodes have no room for it as it is."""
-
-        def usage(count: int) -> Usage:
-            pairs = zip(self.needs, draft.flavors, strict=True)
-            return {key: value for need, flavor in pairs for key, value in need.usage(flavor, count).items()}
-
-        counts = range(draft.counts[0] - 1, self.fewest[0] - 1, -1)
-        index = bisect_left(counts, True, key=lambda count: self.queue.fits(usage(count)))
-        if index == len(counts):
-            return None
-        used = usage(counts[index])
-        return PlanDraft(draft.flavors, (counts[index],), used, self.queue.level(used))
 
     def _first_that_fits(self, counts: range, taken: Collection[Flavors]) -> int:
         """The index of the first of the descending `counts` that has a plan with flavors not in `taken`."""
@@ -174,22 +162,9 @@ class PlanSearch:
             victims = () if all(each.fits for each in fits) else self._victims(usage)
             if victims is not None:
                 yield PlanDraft(flavors, counts, usage, level, victims)
-            elif first:
-                if counts == self._full:
-                    self.awaited = PlanDraft(flavors, counts, usage, level)
-                if self._waits_for(fits):
-                    return
+            elif first and counts == self._full:
+                self.awaited = PlanDraft(flavors, counts, usage, level)
             first = False
-
-    def _waits_for(self, fits: tuple[FlavorFit, ...]) -> bool:
-        """Whether to wait for these preferred flavors, which have no victims, instead of trying worse ones.
-
-        This copies Kueue. When no flavor ends its search early, Kueue picks the best of the whole list and does not
-        fall back on another.
-        """
-        if len(self._full) > 1 or not chooses_as_kueue(self.queue.spec):
-            return False
-        return not any(each.priority is not None or each.ends_search for each in fits if not each.fits)
 
     def _combinations(
         self, counts: tuple[int, ...], chosen: tuple[FlavorFit, ...], usage: Usage
@@ -242,7 +217,7 @@ class PlanSearch:
 
     def _outcome_of_preempting(self, key: Key, value: int) -> Outcome:
         queue, pool = self.queue, self.queue.pools[key]
-        with Trial(queue.tree, queue.tree.evicting.values()) as trial:
+        with queue.tree.settled() as trial:
             mode = Mode.RECLAIM
             if value > pool.available():
                 # As in Kueue, preemption is considered only if the queue's nominal quota or a cohort below the root
@@ -263,17 +238,26 @@ class PlanSearch:
         return policy != "Never" or (bool(self.queueing.fair_sharing) and reclaims(self.queue))
 
     def _search(self, usage: Usage) -> list[Charged] | None:
-        return self._victim_search(self.queue, self.workload, usage).search() if preempts(self.queue) else None
+        """Kueue's victims. It takes candidates in one fixed order, so if that fails the other orders are tried too."""
+        if not preempts(self.queue):
+            return None
+        rules = self._rules(self.queue, self.workload, usage)
+        if (victims := rules.kueue_victims()) is not None or not rules.borrowers:
+            return victims
+        with VictimSet(rules, for_quota=True) as chosen:
+            chosen.hope_for_best()
+            steps = Steps(_VICTIM_STEPS * BUDGETS[budget_of(self._state, self.workload.class_key)][0])
+            try:
+                return next((chosen.pared() for _ in chosen.completions(steps)), None)
+            except OutOfSteps:
+                self.gave_up = True
+                return None
 
     def _victims(self, usage: Usage) -> tuple[Charged, ...] | None:
         """The workloads that must leave for `usage` to fit, or None if policy allows no such set.
 
         Workloads that are already being evicted are counted first, so that nobody else is evicted for the same quota.
         """
-        queue, tree = self.queue, self.queue.tree
-        with Trial(tree, sorted(tree.evicting.values())) as evicting:
-            victims = [] if queue.fits(usage) else self._search(usage)
-            if victims is None:
-                return None
-            with Trial(tree, victims):
-                return (*fill_back(evicting, lambda: queue.fits(usage)), *victims)
+        with self.queue.tree.settled():
+            victims = [] if self.queue.fits(usage) else self._search(usage)
+        return None if victims is None else (*evictions_awaited(self.queue, usage, victims), *victims)

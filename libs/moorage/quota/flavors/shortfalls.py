@@ -7,7 +7,7 @@ and work that is admitted in the meantime can at best be evicted again.
 from collections.abc import Iterable
 
 from moorage.events.decisions import Shortfall
-from moorage.quota.cohort_tree import Queue, Trial, Usage
+from moorage.quota.cohort_tree import Queue, Usage
 from moorage.quota.flavors.search import PlanSearch
 from moorage.quota.preemption.base import preemptible, reclaims
 
@@ -39,7 +39,7 @@ def shortfalls(search: PlanSearch) -> tuple[Shortfall, ...] | None:
         return ()
     if not (any(wanted) if search.drafts else all(wanted)):
         return None
-    with Trial(home.tree, home.tree.evicting.values()) as trial:
+    with home.tree.settled() as trial:
         # In a flat cohort with classic preemption and no borrowWithinCohort, a queue can take from others only while it
         # stays within its nominal quota.
         only_nominal = (

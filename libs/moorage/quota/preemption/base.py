@@ -1,20 +1,26 @@
 """What classic and fair-share preemption have in common.
 
-In this package `home` is the preemptor's ClusterQueue, and a *contested* resource is one that it preempts for.
+In this package `home` is the preemptor's ClusterQueue. A resource is *contested* if its quota is short. If none is, the
+workload preempts only for room on nodes, and all that it requests counts as contested.
+
+Queue policy is a test on a set of victims, and `victim_set.VictimSet` applies it. `kueue_victims` is one quick way to
+find a set that passes, and is always tried first.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from functools import partial
+from heapq import merge
+from itertools import chain, pairwise
 from math import inf
+from typing import Any
 
 from moorage.model.queueing import Queueing
-from moorage.quota.cohort_tree import Charged, Node, Queue, Trial, Usage
+from moorage.quota.cohort_tree import Charged, Key, Node, Queue, Trial, Usage
 from moorage.quota.preemption.policy import VictimOrders
 from moorage.state.pending_workload import PendingWorkload
 
-MAX_CANDIDATES = 256
 # With reclaimWithinCohort: Any, Kueue's rules let workloads evict each other in a circle for ever. So once two
 # workloads have both been preempted this many times, priority and then age decide between them, as they do under every
 # other policy. Each workload is below this count only for a while, so evictions must come to an end.
@@ -78,83 +84,91 @@ def fill_back(trial: Trial, fits: Callable[[], bool]) -> list[Charged]:
 
 
 @dataclass
-class VictimSearch(ABC):
-    """Chooses and checks victims for a workload that wants `usage`.
+class PreemptionRules(ABC):
+    """Whom a workload that wants `usage` may evict.
 
-    The caller must first take the workloads that are already being evicted out of the tree, with a Trial.
+    The caller must first take the workloads that are already being evicted out of the tree, with `Tree.settled`.
     """
 
-    _queueing: Queueing
-    _orders: VictimOrders
-    _home: Queue
-    _workload: PendingWorkload
-    _usage: Usage
+    queueing: Queueing
+    orders: VictimOrders
+    home: Queue
+    workload: PendingWorkload
+    usage: Usage
 
     def __post_init__(self) -> None:
-        # The contested resources are those whose quota is short. If none is, the workload preempts for room on nodes,
-        # and nodes may lack any resource that it requests.
-        short = [key for key, value in self._usage.items() if value > self._home.pools[key].available()]
-        self._contested = short or list(self._usage)
+        home = self.home
+        self.contested = home.short_of(self.usage) or list(self.usage)
+        # The other queues that may have to give. One that is within its nominal quota of everything never does.
+        others = home.tree.queues.values() if reclaims(home) else ()
+        self.borrowers = [queue for queue in others if queue is not home and queue.borrows(queue.pools)]
+        # The preemptor is *owed* its request by all that lies beside its own side of a cohort, if the request fits in
+        # the unused nominal quota of that side. These are the cohorts for which that holds.
+        self._owing: set[Node] = set()
+        wanted = self._owed_usage()
+        for ours, cohort in pairwise(home.path):
+            if self._owing or ours.within_nominal(wanted):
+                self._owing.add(cohort)
+            wanted = {key: ours.pools[key].passed_up(value) for key, value in wanted.items()}
 
     @abstractmethod
-    def search(self) -> list[Charged] | None:
-        """Victims whose eviction makes the usage fit, none of which could be spared. None if there is no such set."""
+    def kueue_victims(self) -> list[Charged] | None:
+        """The victims that Kueue would choose for quota, none of which could be spared. None if it would find none."""
 
-    def candidates(self, victims: Sequence[Charged]) -> list[Charged]:
-        """Workloads that may be evicted in addition to `victims`, first choice first.
+    @abstractmethod
+    def position(self) -> Any:
+        """What the rules between queues need to know of the preemptor's side, as the tree's usage is at this moment.
 
-        Policy permits any subset of them, so the scorer can choose among them without knowing the policy.
+        Evicting work on the preemptor's own side can only improve its position.
         """
-        with Trial(self._home.tree, victims) as trial:
-            others = self._cohort_candidates(trial) if reclaims(self._home) else ()
-            own = (victim for victim in self._evictable(self._home) if victim.id not in trial.gone)
-            return list(islice(chain(others, own), MAX_CANDIDATES))
-
-    def permits(self, victims: Sequence[Charged]) -> bool:
-        """Whether policy allows all these victims to be evicted together."""
-        queues = self._home.tree.queues
-        for victim in victims:
-            policy = _policy(self._home, queues[victim.queue])
-            allowed = _passes(policy, self._workload, victim) and self._uses_contested(victim)
-            if not allowed or self._orders.protects(self._home, victim):
-                return False
-        return all(victim.queue == self._home.name for victim in victims) or self._permits_in_cohort(victims)
 
     @abstractmethod
-    def _cohort_candidates(self, trial: Trial) -> Iterator[Charged]:
-        """Yields candidates in other queues. Each is removed from `trial`, so that the next is judged without it."""
+    def _owed_usage(self) -> Usage:
+        """The part of the request that must fit in nominal quota for the preemptor to be owed it."""
 
     @abstractmethod
-    def _permits_in_cohort(self, victims: Sequence[Charged]) -> bool:
-        """Whether the rules between queues allow these victims. Those in `home` are passed too, as they free quota."""
+    def _outranks(self, victim: Charged, position: Any) -> bool:
+        """Whether a preemptor that is not owed its request may still evict this workload of another queue."""
 
-    def _uses_contested(self, victim: Charged) -> bool:
-        return not victim.usage.keys().isdisjoint(self._contested)
+    def is_candidate(self, victim: Charged) -> bool:
+        """Whether the victim passes the tests that do not depend on who else is evicted."""
+        queue = self.home.tree.queues.get(victim.queue)
+        if queue is None or not (queue is self.home or queue in self.borrowers):
+            return False
+        return _passes(_policy(self.home, queue), self.workload, victim) and not self.orders.protects(self.home, victim)
+
+    def candidates(self) -> Iterator[Charged]:
+        """All that pass `is_candidate`, in victim order: first in the other queues, and then in `home`."""
+        return chain(self._merged(map(self._evictable, self.borrowers)), self._evictable(self.home))
+
+    def ranked_candidates(self) -> Iterator[Charged]:
+        """The same, with those in `home` merged among the others."""
+        return self._merged(map(self._evictable, [*self.borrowers, self.home]))
+
+    def may_go_next(self, victim: Charged, position: Any, keys: Collection[Key]) -> bool:
+        """Whether a candidate in another queue, which is still charged, may be evicted next.
+
+        Its queue, and each cohort above that which the preemptor is not in, must be borrowing one of `keys`.
+        """
+        branch = self._branch(self.home.tree.queues[victim.queue])
+        return all(node.borrows(keys) for node in branch) and (self._owes(branch) or self._outranks(victim, position))
+
+    def uses_contested(self, victim: Charged) -> bool:
+        return not victim.usage.keys().isdisjoint(self.contested)
+
+    def _owes(self, branch: list[Node]) -> bool:
+        return branch[-1].parent in self._owing
 
     def _evictable(self, queue: Queue, ceiling: float = inf) -> Iterator[Charged]:
-        allowed = filter(self._uses_contested, preemptible(self._workload, self._home, queue, ceiling))
-        return self._orders.ordered(self._home, queue, allowed)
+        return self.orders.ordered(self.home, queue, preemptible(self.workload, self.home, queue, ceiling))
+
+    def _contesting(self, queue: Queue, ceiling: float = inf) -> Iterator[Charged]:
+        return filter(self.uses_contested, self._evictable(queue, ceiling))
+
+    def _merged(self, by_queue: Iterable[Iterator[Charged]]) -> Iterator[Charged]:
+        key = partial(self.orders.key, self.home) if self.home.spec.policies.victim_order else None
+        return merge(*by_queue, key=key)
 
     def _branch(self, queue: Queue) -> list[Node]:
         """`queue` and its ancestors, up to but not including the first cohort that it shares with `home`."""
-        return [node for node in queue.path if node not in self._home.path]
-
-    def _branches(self, victims: Sequence[Charged]) -> dict[Node, list[Charged]]:
-        """For each node on the `_branch` of any victim's queue, the victims below that node."""
-        under: dict[Node, list[Charged]] = {}
-        for victim in victims:
-            for node in self._branch(self._home.tree.queues[victim.queue]):
-                under.setdefault(node, []).append(victim)
-        return under
-
-    def _passes_with_one_back(self, victims: Sequence[Charged], test: Callable[[], bool]) -> bool:
-        """True if `test` passes with some one victim put back. The caller has removed them all.
-
-        That victim can be evicted last, and since usage only falls, the test also passed before each earlier eviction.
-        """
-        for victim in victims:
-            with Trial(self._home.tree) as trial:
-                trial.add(self._home.tree.queues[victim.queue], victim.usage)
-                if test():
-                    return True
-        return False
+        return [node for node in queue.path if node not in self.home.path]

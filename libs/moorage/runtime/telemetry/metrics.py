@@ -15,6 +15,7 @@ WRITES = Counts("moorage_api_writes", "Writes to Kubernetes, by HTTP status; 0 i
 PROPOSALS = Counts("moorage_proposals", "Proposals that the binder has judged", "result")
 EVICTIONS = Counts("moorage_evictions", "Workloads evicted", "cluster_queue", "reason")
 POLICY_ERRORS = Counts("moorage_policy_errors", "Calls to a policy that failed", "point", "policy", "cluster_queue")
+OUT_OF_STEPS = Counts("moorage_searches_out_of_steps", "Searches that ended without an answer", "cluster_queue")
 ATTEMPTS = Counts("scheduler_schedule_attempts", "Attempts to schedule pods", "profile", "result")
 
 _BRIEF = growing(0.001, 2, 15)

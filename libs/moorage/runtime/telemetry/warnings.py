@@ -3,7 +3,7 @@
 import logging
 import time
 
-from moorage.model.notifications import PolicyFailed, Report
+from moorage.model.notifications import GaveUp, PolicyFailed, Report
 from moorage.runtime.telemetry import metrics
 
 logger = logging.getLogger(__name__)
@@ -22,14 +22,16 @@ class Throttle:
         return True
 
 
-class PolicyErrors:
-    """A listener for reports. It counts every error, and logs one a minute for each policy at each place."""
+class Trouble:
+    """A listener for reports. It counts all the trouble, and logs one error a minute for each policy and place."""
 
     def __init__(self) -> None:
         self._throttle = Throttle(60)
 
     def __call__(self, report: Report) -> None:
-        if isinstance(report, PolicyFailed):
+        if isinstance(report, GaveUp):
+            metrics.OUT_OF_STEPS.add(report.cluster_queue)
+        elif isinstance(report, PolicyFailed):
             key = report.point, report.policy, report.cluster_queue
             metrics.POLICY_ERRORS.add(*key)
             if self._throttle.allows(key):

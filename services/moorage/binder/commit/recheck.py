@@ -1,4 +1,4 @@
-"""Checks one proposal against the newest state, with the same code that the scorer used.
+"""Checks one proposal against the newest state, with the same code that the scorer used. It never searches.
 
 If it still holds, the placement or admission goes into the transaction, and then the evictions that it needs.
 """
@@ -9,15 +9,18 @@ from msgspec.structs import replace
 from moorage.binder.lifecycle.requeue import preempt
 from moorage.binder.transaction import Transaction
 from moorage.events.admissions import Evicted
-from moorage.events.decisions import Eviction, Placement, Served
+from moorage.events.decisions import Placement, Served
 from moorage.events.shape import Shape
-from moorage.events.work import Plan, Proposal
+from moorage.events.work import Proposal
 from moorage.model.meta import qualified
 from moorage.placement.placer import Placer
 from moorage.placement.preemption import evictable, reprieve
 from moorage.quota.admissions import admission_of, borrowed
 from moorage.quota.ledger import Ledger
-from moorage.solver.gang import Gang, can_provision, occupants_of
+from moorage.solver.gang import Gang
+from moorage.solver.solution import Solution
+from moorage.solver.sparing import awaiting_evictions, without_needless_victims
+from moorage.solver.victims import choosing_victims
 from moorage.state.lifecycle import with_pods_placed
 from moorage.state.occupancy import slots_for
 from moorage.state.pending_workload import PendingWorkload
@@ -41,12 +44,12 @@ class Recheck:
         if not workload.queued:
             return self._accept_pod(workload, proposal, now)
         plan = proposal.plan
-        if plan is None or workload.problem or not workload.takes(plan):
+        if plan is None or workload.problem or not self._ledger.offers(workload, plan):
             return False
-        # Room or quota may have been released since the scorer looked, so the plan is first tried with no victims.
-        if (plan.victims or proposal.victims) and self._admit(workload, replace(plan, victims=()), proposal, (), now):
-            return True
-        return self._admit(workload, plan, proposal, proposal.victims or (), now)
+        with Gang(self._placer, workload, plan) as gang:
+            if (verified := self._verify(gang, proposal)) is not None:
+                self._admit(gang, verified, proposal, now)
+        return verified is not None
 
     def _accept_pod(self, workload: PendingWorkload, proposal: Proposal, now: float) -> bool:
         found = self._find_room(workload.shape, proposal)
@@ -73,42 +76,48 @@ class Recheck:
         if proposal.victims is None or not (proposal.nodes and shape.preempts):
             return None
         node = proposal.nodes[0]
-        doomed = self._doomed_on(node)
-        allowed = evictable(placer.cluster, shape, node, doomed)
-        lifted = [uid for uid in proposal.victims if uid in allowed and uid not in doomed]
-        lifted += [uid for uid in allowed if uid in doomed]
+        allowed, leaving = evictable(placer.cluster, shape, node), placer.cluster.leaving
+        lifted = [uid for uid in proposal.victims if uid in allowed and uid not in leaving]
+        lifted += [uid for uid in allowed if uid in leaving]
         with placer.cluster.without(lifted):
             if not placer.fits(shape, node):
                 return None
             # Other pods may have left since the scorer looked, so fewer victims may do.
             return node, tuple(reprieve(placer, shape, node, lifted))
 
-    def _admit(
-        self, workload: PendingWorkload, plan: Plan, proposal: Proposal, pods: tuple[str, ...], now: float
-    ) -> bool:
-        state, txn = self._state, self._txn
-        if not self._ledger.allows(workload, plan):
-            return False
-        pods = tuple(uid for uid in pods if self._may_evict(workload.shape, uid))
-        with (gang := Gang(self._placer, workload, plan)).trial():
-            gang.lift(pods)
-            # A gang's proposal has no spare nodes, so if one has been taken the binder looks for another itself.
-            placed = gang.place(proposal.nodes)
-        if not (placed or (not proposal.nodes and can_provision(state, workload, plan))):
-            return False
+    def _verify(self, gang: Gang, proposal: Proposal) -> Solution | None:
+        """The proposal as it can be committed now, with the gang's pods on their nodes. None if it no longer holds."""
+        ledger, workload, plan = self._ledger, gang.workload, gang.plan
+        if gang.pods and not proposal.nodes:
+            return gang.solution() if gang.can_provision and ledger.has_quota(workload, plan) else None
+        if (layout := gang.layout_of(proposal.nodes, proposal.order)) is None:
+            return None
+        if not (plan.victims or proposal.victims):
+            return (
+                gang.solution() if ledger.has_quota(workload, plan) and gang.follow(layout, proposal.spares) else None
+            )
+        with choosing_victims(gang, ledger) as victims:
+            for victim in filter(None, map(victims.named, dict.fromkeys((*plan.victims, *(proposal.victims or ()))))):
+                victims.add(victim)
+            if not (victims.quota.has_quota() and gang.follow(layout, proposal.spares)):
+                return None
+            # Room or quota may have been released since the scorer looked, so fewer victims may do.
+            found = without_needless_victims(gang, victims)
+            if not victims.quota.permitted():
+                return None
+        return awaiting_evictions(ledger, workload, found)
 
-        nodes = set(gang.nodes) if placed else set()
+    def _admit(self, gang: Gang, verified: Solution, proposal: Proposal, now: float) -> None:
+        state, txn, workload, plan = self._state, self._txn, gang.workload, verified.plan
+        assert plan
         victims = {id: admission.attempt for id in plan.victims if (admission := state.admissions.get(id))}
-        evicted = (id for id in (*pods, *occupants_of(state, victims)) if id in state.pods)
-        leaving = [uid for uid in evicted if state.occupants[uid].node in nodes]
-        slots = [
-            slots_for(each.shape, gang.occupants_in(i) if placed else ()) for i, each in enumerate(workload.pod_sets)
-        ]
+        slots = [slots_for(each.shape, gang.occupants_in(index)) for index, each in enumerate(workload.pod_sets)]
         admitted = replace(
             admission_of(state, workload, plan.cluster_queue, gang.grants, slots, now),
+            order=verified.order,
             preemptions=workload.preemptions,
             waits_for_workloads=victims,
-            waits_for_pods=tuple(leaving),
+            waits_for_pods=verified.victims or (),
             borrowed=borrowed(state, self._ledger, plan, gang.grants),
             passed_over=proposal.passed_over,
         )
@@ -121,13 +130,12 @@ class Recheck:
         txn.put(admitted)
         self._ledger.assume(workload, plan)
         self._note_served(workload)
-        for id, occupant in gang.occupants.items() if placed else ():
+        for id, occupant in gang.hand_over().items():
             txn.assume(id, occupant)
         for id in victims:
             self._evict(id, workload, f"in ClusterQueue {plan.cluster_queue}", now)
-        for uid in leaving:
+        for uid in verified.victims or ():
             txn.evict_pod(uid, workload.id, workload.shape.profile)
-        return True
 
     def _note_served(self, workload: PendingWorkload) -> None:
         """Records that the queue has been served, for policies that take turns. Its admissions would not last."""
@@ -136,16 +144,6 @@ class Recheck:
             self._txn.put(Served(id=workload.ordered_local_queue, turn=turn))
         if self._ledger.orders_tenants(queue):
             self._txn.put(Served(id=queue, turn=turn))
-
-    def _may_evict(self, shape: Shape, uid: str) -> bool:
-        occupant = self._state.occupants.get(uid)
-        if occupant is None or uid not in self._state.pods:
-            return False
-        by_priority = shape.preempts and uid in evictable(self._placer.cluster, shape, occupant.node, ())
-        return by_priority or bool(self._txn.get(Eviction, uid))
-
-    def _doomed_on(self, node: str) -> set[str]:
-        return {uid for uid in self._state.node_occupants.members(node) if self._txn.get(Eviction, uid)}
 
     def _evict(self, id: str, preemptor: PendingWorkload, where: str, now: float) -> None:
         message = f"Preempted by {qualified(preemptor.shape.namespace, preemptor.name)} {where}"

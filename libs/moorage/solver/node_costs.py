@@ -1,0 +1,142 @@
+"""Nodes in the order of what each would cost to clear for one more pod of a group.
+
+The costs are estimates that only order the search. Pricing a node is slow and a cluster has thousands, so at first only
+two kinds are priced: those that lack the least, and those with the lowest-ranked victims. A search that finds nothing
+among them prices the rest.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from heapq import nlargest
+from itertools import islice
+
+from sortedcontainers import SortedList
+
+from moorage.placement.kernel import kernel
+from moorage.placement.placer import Placer
+from moorage.solver.clearing import Clearing
+from moorage.solver.groups import Domain, Group, Groups
+from moorage.solver.victims import FREE, IMPOSSIBLE, Cost, Rank, Victims
+
+# How many nodes of each kind are priced beyond one for each pod.
+_EXTRA_NODES = 32
+# These filters change their answer for many nodes with each pod that is placed, so an estimate leaves them out.
+_SHIFTING = (kernel.NoMatchingPod, kernel.Skewed)
+
+_Entry = tuple[Cost, tuple[bool, float], str]
+
+
+class NodeCosts:
+    def __init__(self, placer: Placer, group: Group, victims: Victims, clearing: Clearing) -> None:
+        self._placer = placer
+        self._group = group
+        self._victims = victims
+        self._clearing = clearing
+        cluster, shape = placer.cluster, group.shape
+        program = placer.program(shape)
+        resources = {each.reason.resource: each.reason for each in program.filters if each.reason.resource}
+        # The nodes that could take such a pod if they were empty, and how many pods in all.
+        filters = [each for each in program.local_filters if each.reason.hopeless]
+        for resource in resources.keys() & shape.requests.keys():
+            demand = cluster.resources.demand_on_empty(resource, shape.requests[resource])
+            filters.append(kernel.Insufficient(resources[resource], demand))
+        self._copies, room = placer.sweep.copies(filters, len(group.waiting))
+        self.could_ever_fit = room >= len(group.waiting) and not program.rejection
+        self._rows = kernel.rows_of(self._copies)
+        self._entries: dict[str, _Entry] = {}
+        self._sorted: SortedList[_Entry] = SortedList()
+        self._stale: dict[str, None] = {}
+        # If most victims are on nodes that the group cannot use, it is quicker to price all those that it can.
+        self._by_rank = islice(victims.nodes_by_rank(), 16 * len(self._rows))
+        # No victim on a node that has not been priced ranks lower than this. None before the first look.
+        self._unpriced_from: Rank | None = None
+        self._all_priced = False
+
+    def touch(self, nodes: Iterable[str]) -> None:
+        self._stale |= dict.fromkeys(nodes)
+
+    def cheapest(self) -> str:
+        """The node that looks best for the group's next pod, or ""."""
+        self._price_enough()
+        filters = self._placer.program(self._group.shape).filters
+        shifting: list[kernel.Filter] = [each for each in filters if isinstance(each, _SHIFTING)]
+        nodes: Iterator[str] = (node for cost, _, node in self._sorted if cost < IMPOSSIBLE)
+        if shifting:
+            allowed, rows = self._placer.sweep.copies(shifting, 1)[0], self._placer.cluster.table.rows
+            nodes = (node for node in nodes if allowed[rows[node]])
+        return next(nodes, "")
+
+    def ordered(self, most: int | None = None) -> list[str]:
+        """Every node that the group could use, cheapest first, or the first `most` of those priced so far."""
+        if most is None:
+            self._price_all()
+        self._price_stale()
+        return [node for _, _, node in islice(self._sorted, most)]
+
+    def by_domain(self, groups: Groups) -> dict[Domain, Cost]:
+        """For each domain that could take all the group's waiting pods, about what that would cost."""
+        shape, count, costs = self._group.shape, len(self._group.waiting), defaultdict[Domain, list[Cost]](list)
+        for node in self.ordered():
+            # An estimate is for the next pod. The ones after it are taken to cost the same once the free room is used.
+            if (cost := self._entries[node][0]) < IMPOSSIBLE:
+                most = min(self._clearing.room(shape, node, cleared=True), count)
+                free = min(self._clearing.room(shape, node, cleared=False), most) if cost == FREE else 0
+                if cost == FREE and free < most:
+                    cost = self._entry(node, free + 1)[0]
+                costs[groups.domain(self._group, node)] += [FREE] * free + [cost] * (most - free)
+        return {domain: _total(sorted(each)[:count]) for domain, each in costs.items() if len(each) >= count}
+
+    def _price_enough(self) -> None:
+        """Prices nodes until there is one for each waiting pod, and no other node can have victims of a lower rank."""
+        count, names = len(self._group.waiting), self._placer.cluster.table.names
+        if self._unpriced_from is None:
+            self._unpriced_from = ()
+            self.touch(names[row] for row in nlargest(count + _EXTRA_NODES, self._rows, key=self._nearness()))
+            self._price_by_rank()
+        self._price_stale()
+        while not self._all_priced:
+            cost = self._sorted[count - 1][0] if len(self._sorted) >= count else IMPOSSIBLE
+            if not cost.violations and cost.highest_rank <= self._unpriced_from:
+                return
+            self._price_by_rank()
+
+    def _price_by_rank(self) -> None:
+        batch = list(islice(self._by_rank, _EXTRA_NODES))
+        if batch:
+            self._unpriced_from = batch[-1][0]
+            self.touch(node for _, node in batch if node not in self._entries)
+            self._price_stale()
+        else:
+            self._price_all()
+
+    def _price_all(self) -> None:
+        if not self._all_priced:
+            self._all_priced, names = True, self._placer.cluster.table.names
+            self.touch(names[row] for row in self._rows if names[row] not in self._entries)
+            self._price_stale()
+
+    def _price_stale(self) -> None:
+        stale, self._stale, rows = self._stale, {}, self._placer.cluster.table.rows
+        for node in stale:
+            if node in rows and self._copies[rows[node]]:
+                if old := self._entries.get(node):
+                    self._sorted.remove(old)
+                entry = self._entries[node] = self._entry(node, 1)
+                self._sorted.add(entry)
+
+    def _entry(self, node: str, pods: int) -> _Entry:
+        obstacles = self._clearing.obstacles(self._group.shape, node, _SHIFTING, pods)
+        victims = None if obstacles is None else self._clearing.cheapest(obstacles)
+        cost = IMPOSSIBLE if victims is None else self._victims.cost_of(victims)
+        return cost, max((each.tie for each in victims or ()), default=(False, 0)), node
+
+    def _nearness(self) -> Callable[[int], float]:
+        """A key for rows: how much is soon free of the resource that the fewest nodes have enough of."""
+        sweep, filters = self._placer.sweep, self._placer.program(self._group.shape).filters
+        rooms = {each.reason.resource: sweep.copies([each], 1)[1] for each in filters if each.reason.resource}
+        return self._placer.cluster.resources.soon_free(min(rooms, key=rooms.__getitem__, default="pods")).__getitem__
+
+
+def _total(costs: list[Cost]) -> Cost:
+    violations, ranks, work = zip(*costs, strict=True)
+    return Cost(sum(violations), max(ranks), sum(work))

@@ -1,0 +1,81 @@
+"""Why no plan of a queued workload can be placed, and which changes could help."""
+
+from math import inf
+
+from moorage.events.decisions import MAX_MESSAGE, Help, Refusal
+from moorage.events.work import Plan
+from moorage.model.notifications import GaveUp, report
+from moorage.model.selectors import Selector
+from moorage.placement.diagnosis import Diagnosis
+from moorage.quota.flavors.search import by_flavor
+from moorage.quota.ledger import protection_notes
+from moorage.quota.steps import BUDGETS, RAN_OUT
+from moorage.solver.gang import Gang
+from moorage.solver.queued import QueuedSearch
+from moorage.solver.victims import occupants_of
+
+
+def diagnose(search: QueuedSearch, plan: Plan) -> tuple[str, Diagnosis]:
+    """Why a plan's pods do not all fit: a message, and the diagnosis of the first pod that has no node."""
+    placer = search.placer
+    victims = occupants_of(placer.cluster.state, plan.victims)
+    with placer.cluster.without(victims), Gang(placer, search.workload, plan) as gang:
+        if (shape := gang.place()) is None:
+            # The plan is out of date, since its pods would fit if its victims could still be evicted.
+            return "the work that holds its quota cannot be preempted", Diagnosis(placer, search.workload.shape)
+        diagnosis, placed = Diagnosis(placer, shape), len(gang.layout)
+    some = f"only {placed} of {len(gang.pods)} pods fit; for the next, " if placed else ""
+    return some + diagnosis.message, diagnosis
+
+
+def notes(search: QueuedSearch) -> tuple[tuple[str, str], ...]:
+    """The reasons that hold for all the plans, and those of the flavors that have none."""
+    gave_up = (RAN_OUT,) if search.gave_up else ()
+    return tuple(dict.fromkeys((*gave_up, *search.request.passed_over, *protection_notes(search.protected_until))))
+
+
+def refusal(search: QueuedSearch, now: float) -> Refusal:
+    """For a search that has found nothing."""
+    workload, request, plans = search.workload, search.request, search.plans
+    messages = []
+    helped_by: set[Help] = {"queues"} if request.shortfalls is None else {"queues", "quota"}
+    watches: list[Selector | None] = []
+    needs: tuple[tuple[str, int], ...] = ()
+    # The node label keys that matter, or None for any. A diagnosis covers one pod set, and other pod sets may read
+    # other labels.
+    keys: set[str] | None = set() if len(workload.pod_sets) == 1 else None
+    for plan in plans:
+        message, diagnosis = diagnose(search, plan)
+        messages.append((plan.name, message))
+        helped_by |= diagnosis.helped_by
+        watches += diagnosis.watches
+        needs = diagnosis.needs
+        keys = None if keys is None or diagnosis.keys is None else keys.union(diagnosis.keys)
+        gang = Gang(search.placer, workload, plan)
+        if len(gang.pods) > 1 or search.may_evict:
+            # With other nodes for its first pods, or with victims, a different filter may have been in the way.
+            reasons = [each.reason for shape in gang.shapes for each in search.placer.program(shape).filters]
+            helped_by.update(reason.help for reason in reasons)
+            watches += (selector for reason in reasons for selector in reason.watches)
+    times = [request.retry_at, search.protected_until]
+    if search.gave_up:
+        report(GaveUp(workload.cluster_queue))
+        times.append(now + BUDGETS[search.budget][1])
+    return Refusal(
+        id=workload.full_key if plans else workload.class_key,
+        # Quota was judged earlier than nodes, so the refusal dates from the request.
+        judged_at=request.offset,
+        # Not "Unschedulable", which would call an autoscaler for a workload that has been given no quota.
+        reason="WaitingForQuota",
+        message=by_flavor((*dict.fromkeys(messages), *notes(search)))[:MAX_MESSAGE],
+        helped_by=tuple(sorted(helped_by)),
+        # `needs` keeps the refusal active until a node has room for one such pod. That is safe only if all the pods are
+        # alike and no workload could be evicted.
+        needs=needs if len(workload.pod_sets) == 1 and not search.may_evict else (),
+        watches=tuple(each for each in dict.fromkeys(watches) if each is not None),
+        keys=None if keys is None else tuple(sorted(keys)),
+        cluster_queue=workload.cluster_queue,
+        shortfalls=request.shortfalls or (),
+        retry_at=min((each for each in times if each is not None and each < inf), default=None),
+        budget=(search.budget + 1) % len(BUDGETS) if search.gave_up else 0,
+    )

@@ -1,0 +1,180 @@
+"""Finds nodes and victims together: the search for nodes, in which a pod may also clear its node first.
+
+For each pod it tries free nodes, and then the others, cheapest first. On each it tries every set of victims that would
+make room and that queue policy allows beside those chosen already. Once all the pods have nodes, it adds victims for
+any quota that is still short. After the first solution it spends a few more steps looking for a cheaper one.
+"""
+
+from collections.abc import Hashable, Iterator
+from functools import partial
+from itertools import islice
+
+from moorage.quota.steps import OutOfSteps, Steps
+from moorage.solver.clearing import Clearing, Obstacle, unavoidable
+from moorage.solver.gang import Gang, Layout
+from moorage.solver.groups import Group, Groups
+from moorage.solver.node_costs import NodeCosts
+from moorage.solver.node_search import NODES_PER_STEP, Call, NodeSearch, Stop, fit
+from moorage.solver.symmetry import Symmetry
+from moorage.solver.victims import FREE, IMPOSSIBLE, Victim, Victims
+
+# The search for a cheaper solution gets this many steps, and tries this many nodes for each pod and this many ways to
+# free the rest of the quota. That is exhaustive on a small cluster.
+_IMPROVING_STEPS, _IMPROVING_NODES, _IMPROVING_WAYS = 600, 16, 12
+
+
+class VictimSearch(NodeSearch):
+    def __init__(self, gang: Gang, groups: Groups, victims: Victims, steps: Steps) -> None:
+        super().__init__(gang, groups, Symmetry(gang, groups, victims), steps)
+        self._victims = victims
+        self._clearing = Clearing(gang.placer, victims)
+        self._costs = {group: NodeCosts(gang.placer, group, victims, self._clearing) for group in groups.all}
+        self._cost, self._best = FREE, IMPOSSIBLE
+        self._evictions_only_help = self._stops_at_dead_end = groups.evictions_only_help
+        self._stuck = False
+        # If set, the only layout to try.
+        self._guide: Layout | None = None
+        self.victims: list[Victim] = []
+
+    def solve(self) -> bool:
+        """Sets `layout` and `victims` if it finds any. Raises OutOfSteps if it cannot tell whether there are."""
+        if not all(costs.could_ever_fit for costs in self._costs.values()):
+            return False
+        try:
+            self.run()
+            if self._stuck:
+                # The first guesses led nowhere. Before trying all the others, see whether the gang would fit with every
+                # victim gone. If so, those nodes are likely to work with fewer victims too.
+                self._stops_at_dead_end = False
+                if (guide := self._layout_without_victims()) is None:
+                    return False
+                self._guide = guide
+                self.run()
+                self._guide = None
+                self.run()
+        except OutOfSteps:
+            if self.layout is None:
+                raise
+        return self.layout is not None
+
+    def _layout_without_victims(self) -> Layout | None:
+        for costs in self._costs.values():
+            costs.ordered()
+        with (
+            self._placer.cluster.without(id for each in self._victims.seen for id in each.occupants),
+            self._gang as gang,
+        ):
+            return dict(gang.layout) if fit(gang, self._steps, self._groups) else None
+
+    def _next_groups(self, waiting: list[Group]) -> list[Group]:
+        if self._guide:
+            position = next(each for each in self._guide if each not in self._gang.layout)
+            return [group for group in waiting if group.waiting[-1] == position]
+        return waiting if self._groups.order_matters else waiting[:1]
+
+    def _nodes(self, group: Group) -> Iterator[str]:
+        groups, costs = self._groups, self._costs[group]
+        if self._guide:
+            yield self._guide[group.waiting[-1]]
+        elif follower := groups.follower(group):
+            by_domain, nodes = self._costs[follower].by_domain(groups), self._free_nodes(group) + costs.ordered()
+            if groups.ties_down(group, follower):
+                nodes = [node for node in nodes if groups.domain(follower, node) in by_domain]
+            yield from sorted(nodes, key=lambda node: by_domain.get(groups.domain(follower, node), IMPOSSIBLE))
+        else:
+            yield from self._placer.best_nodes(group.shape, every_node=True)[:1]
+            yield from filter(None, [costs.cheapest()])
+            most = None if self.layout is None else _IMPROVING_NODES
+            nodes = self._free_nodes(group)[:most] + costs.ordered(most)
+            self._steps.spend(len(nodes) / NODES_PER_STEP)
+            yield from nodes
+
+    def _try(self, group: Group, node: str, spared: frozenset[Hashable] = frozenset()) -> Call:
+        """Tries each way to clear the node for the group's next pod.
+
+        Each victim in turn is first evicted and then spared. `spared` has the `_look` of those that must stay.
+        """
+        self._steps.spend(0.5)
+        if self._placer.fits(group.shape, node):
+            yield super()._try(group, node)
+            return
+        depth, obstacles = len(self._trail), self._clearing.obstacles(group.shape, node)
+        while obstacles:
+            if spared:
+                obstacles = [self._without(each, spared) for each in obstacles]
+            if (forced := unavoidable(obstacles)) is None:
+                return
+            victims = forced or (self._clearing.cheapest(obstacles) or [])[:1]
+            if self._victims.cost_of(victims, self._cost) < self._best and all(map(self._evict, victims)):
+                yield self._try(group, node, spared)
+            self._undo(depth)
+            if forced:
+                return
+            spared |= {self._look(victims[0])}
+
+    def _finish(self) -> Call:
+        """All the pods have nodes. Tries ways to free the quota that is still short."""
+        victims, quota, depth = self._victims, self._victims.quota, len(self._trail)
+        before = len(quota.victims)
+        self._trail.append(partial(quota.truncate, before))
+        for count, _ in enumerate(quota.completions(self._steps), 1):
+            more = list(filter(None, map(victims.named, islice(quota.victims, before, None))))
+            if victims.cost_of(more, self._cost) < self._best:
+                yield self._consider(more)
+            if self.layout is not None and count >= _IMPROVING_WAYS:
+                break
+        self._undo(depth)
+
+    def _consider(self, for_quota: list[Victim]) -> Call:
+        gang, layout, depth = self._gang, dict(self._gang.layout), len(self._trail)
+        for victim in for_quota:
+            self._note(victim)
+            self._victims.lift(victim)
+            self._trail.append(partial(self._victims.restore, victim))
+        holds = True
+        if not self._evictions_only_help:
+            self._take_all_back()
+            with gang:
+                holds = gang.follow(layout)
+        if holds:
+            if self.layout is None:
+                self._steps = Steps(_IMPROVING_STEPS)
+            self.layout, self.victims, self._best = layout, list(self._victims.chosen), self._cost
+            if self._best == FREE:
+                raise Stop
+        else:
+            # A later eviction has broken an earlier pod's affinity or spread, so begin again with these victims gone.
+            yield self._extend()
+        self._undo(depth)
+
+    def _at_dead_end(self) -> None:
+        if self._stops_at_dead_end and self.layout is None and self._gang.layout:
+            self._stuck = True
+            raise Stop
+
+    def _evict(self, victim: Victim) -> bool:
+        self._note(victim)
+        if allowed := self._victims.try_add(victim):
+            self._trail.append(partial(self._victims.discard, victim))
+        return allowed
+
+    def _note(self, victim: Victim) -> None:
+        """Counts a victim that is about to be chosen."""
+        nodes, look = victim.nodes, self._symmetry.of_victim(victim)
+        self._trail += partial(setattr, self, "_cost", self._cost), partial(self._change, nodes, look, -1)
+        self._cost = self._victims.cost_of([victim], self._cost)
+        self._change(nodes, look, 1)
+
+    def _change(self, nodes: list[str], what: Hashable, sign: int) -> None:
+        super()._change(nodes, what, sign)
+        self._clearing.forget()
+        for costs in self._costs.values():
+            costs.touch(nodes)
+
+    def _look(self, victim: Victim) -> Hashable:
+        return *victim.nodes, self._symmetry.of_victim(victim)
+
+    def _without(self, obstacle: Obstacle, spared: frozenset[Hashable]) -> Obstacle:
+        return obstacle._replace(
+            shares={v: share for v, share in obstacle.shares.items() if self._look(v) not in spared}
+        )
