@@ -22,7 +22,7 @@ def without_the_recheck_of_nodes(patch):
 
 
 def without_the_recheck_of_quota(patch):
-    patch(Ledger, "allows", lambda self, workload, plan: True)
+    patch(Ledger, "has_quota", lambda self, workload, plan: True)
 
 
 def without_the_fence(patch):

@@ -40,6 +40,11 @@ class Policy:
 
         return can_all_go(frozenset())
 
+    def may_go_after(self, gone, victim):
+        """Whether a victim in another queue may go for quota after these, with nobody gone from the workload's own."""
+        before = self._without(gone)
+        return self._borrows(victim, before, True) and self._yields(victim, before, before + self._added)
+
     def _without(self, victims):
         return self._before - usage_of(victims)
 

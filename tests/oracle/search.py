@@ -26,11 +26,16 @@ def _flavor_choices(groups, shape):
             yield choice
 
 
-def required_start(cluster, pending):
-    """A plan with the most pods that the workload must be able to start with, and its victims. None if it may wait."""
+def required_start(cluster, pending, *, in_any_order=False):
+    """A plan with the most pods that the workload must be able to start with, and its victims. None if it may wait.
+
+    With `in_any_order`, a plan counts only if its quota is freed in whatever order the borrowers are taken.
+    """
     for plan in plans(cluster, pending):
         search = Search(cluster, pending, plan)
-        if (victims := next(search.valid_sets(), None)) is not None and search.can_free_quota_alone():
+        if (victims := next(search.valid_sets(), None)) is None or not search.can_free_quota_alone():
+            continue
+        if not in_any_order or search.frees_quota_in_any_order():
             return plan, victims
     return None
 
@@ -47,7 +52,7 @@ class Search:
     """For one plan."""
 
     def __init__(self, cluster, pending, plan):
-        self._cluster, self._counts = cluster, plan.counts
+        self._cluster, self._counts, self._queue = cluster, plan.counts, pending.queue
         self.policy = Policy(cluster, pending, plan.usage(pending.shapes))
         self._shapes = [
             on_flavors(shape, [label for flavor in flavors.values() for label in cluster.flavors[flavor].items()])
@@ -79,6 +84,20 @@ class Search:
         policy = self.policy
         holders = [each for each in policy.candidates if policy.short & each.usage.keys()]
         return any(policy.has_quota(each) and policy.allows(each, for_quota_only=True) for each in _subsets(holders))
+
+    def frees_quota_in_any_order(self):
+        policy = self.policy
+        holders = [each for each in policy.candidates if policy.short & each.usage.keys()]
+        others = [each for each in holders if each.queue != self._queue]
+        own = [each for each in holders if each.queue == self._queue]
+        if policy.has_quota(own):
+            return True
+
+        def frees(gone):
+            more = [each for each in others if each not in gone and policy.may_go_after(gone, each)]
+            return policy.has_quota([*gone, *own]) or (bool(more) and all(frees([*gone, each]) for each in more))
+
+        return frees([])
 
     def has_nodes(self, victims, nodes=None, shapes=None):
         placed = [pod for each in self._cluster.running if each not in victims for pod in each.pods]

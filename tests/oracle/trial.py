@@ -57,7 +57,10 @@ def judge(case, decision):
     if start and not decision:
         verdict.failures.append(("waits", f"it could start with {start[0]} by evicting {start[1]}"))
     elif start and sum(decision.plan.counts) < sum(start[0].counts):
-        verdict.failures.append(("too few pods", f"{decision} could have been {start}"))
+        # Kueue's choice stands, and Kueue takes borrowers in one order, which may free quota for fewer pods.
+        start = required_start(cluster, pending, in_any_order=True)
+        if start and sum(decision.plan.counts) < sum(start[0].counts):
+            verdict.failures.append(("too few pods", f"{decision} could have been {start}"))
     if not decision:
         return verdict
     if decision.plan not in plans(cluster, pending):

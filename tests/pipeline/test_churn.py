@@ -95,7 +95,9 @@ def growth():
             rounds.append(entries([*runners, *steppers, world.bus], outside))
 
     world.run(script)
-    assert {"Bindings._progress", "QueueManager._binding", "Scorer._occupants", "Watcher._latest"} <= rounds[-1].keys()
+    assert {"Bindings._progress", "QueueManager._binding", "AssumedProposals.all", "Watcher._latest"} <= rounds[
+        -1
+    ].keys()
     return dict(rounds[-1] - rounds[1])
 
 

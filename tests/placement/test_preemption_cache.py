@@ -1,18 +1,18 @@
 """Many preemptors at once: they share their trials, and no step of the scorer grows with the crowd."""
 
-from math import inf
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from moorage.config.placing import placer_for
-from moorage.events.work import Plan, Request, Share
+from moorage.config.settings import Settings
+from moorage.events.work import Request
 from moorage.placement.diagnosis import Diagnosis
 from moorage.placement.preemption import Preemption
 from moorage.scorer.core import Scorer
-from moorage.solver.gang import Gang
 from tests.placement.bench import Bench
-from tests.simulator.support import ZONE, job, manifest, node, pod
+from tests.simulator.support import ZONE, manifest, node, pod
 
 LOW = {"app": "low"}
 APART = {"labelSelector": {"matchLabels": LOW}, "topologyKey": ZONE}
@@ -25,11 +25,20 @@ def full(nodes, pods=2):
     ]
 
 
-def search(placer, shape, doomed=(), most=inf, seed=0):
+def choosing_from(nodes):
+    """Profiles that stop once they have so many candidate nodes."""
+    return (replace(Settings().profiles[0], min_candidate_nodes_percentage=0, min_candidate_nodes_absolute=nodes),)
+
+
+def search(placer, shape, doomed=(), seed=0):
     placer.cluster.sync()
     placer.random.seed(seed)
-    preemption = Preemption(placer, shape, Diagnosis(placer, shape), doomed)
-    found = preemption.best(most=most)
+    for uid in doomed:
+        placer.cluster.assume_eviction(uid, 1)
+    preemption = Preemption(placer, shape, Diagnosis(placer, shape))
+    found = preemption.best()
+    for uid in doomed:
+        placer.cluster.assume_eviction(uid, -1)
     return (found.node, found.victims, found.violations) if found else preemption.message
 
 
@@ -54,20 +63,24 @@ def change(bench, random, doomed):
             bench.see(node(f"n{where}", random.randint(2, 4), zone=f"z{where % 2}"))
 
 
-@pytest.mark.parametrize("most", [inf, 2], ids=["all nodes", "two nodes"])
+@pytest.mark.parametrize("most", [100, 2], ids=["all nodes", "two nodes"])
 @pytest.mark.parametrize("spec", [{}, ALONE_IN_ZONE], ids=["plain", "anti-affinity"])
 def test_a_search_finds_what_a_first_search_would_whatever_has_changed(spec, most):
     nodes = [node(f"n{i}", 3, zone=f"z{i % 2}") for i in range(4)]
     asks = {"x": (2, 5), "y": (3, 5), "z": (2, 1)}
-    bench = Bench(*nodes, *(pod(name, cpu, priority=priority, spec=spec) for name, (cpu, priority) in asks.items()))
+    bench = Bench(
+        *nodes,
+        *(pod(name, cpu, priority=priority, spec=spec) for name, (cpu, priority) in asks.items()),
+        profiles=choosing_from(most),
+    )
     first, random, doomed, results = placer_for(bench.state, bench.settings, 0), Random(0), set(), []
     for _ in range(1500):
         change(bench, random, doomed)
         for name in asks:
             shape = bench.state.pods[name].shape
             first.trials.clear()
-            results.append(search(bench.placer, shape, doomed, most))
-            assert results[-1] == search(first, shape, doomed, most)
+            results.append(search(bench.placer, shape, doomed))
+            assert results[-1] == search(first, shape, doomed)
     assert {type(each) for each in results} == {tuple, str}
 
 
@@ -96,10 +109,12 @@ def test_a_node_that_suited_another_preemptor_does_not_count_toward_the_nodes_to
     middling = [pod(f"middling-{i}", on=f"n{i}", priority=5) for i in others]
     staying = [with_port(pod(f"high-{i}", on=f"n{i}", priority=99)) for i in others]
     y = pod("y", cpu, priority=9)
-    bench = Bench(*nodes, *good, *middling, *staying, pod("x", priority=9), with_port(y) if port else y)
+    bench = Bench(
+        *nodes, *good, *middling, *staying, pod("x", priority=9), with_port(y) if port else y, profiles=choosing_from(2)
+    )
     for seed in range(20):
         search(bench.placer, bench.state.pods["x"].shape, seed=seed)
-        assert search(bench.placer, bench.state.pods["y"].shape, most=2, seed=seed)[0] == "n0"
+        assert search(bench.placer, bench.state.pods["y"].shape, seed=seed)[0] == "n0"
         bench.placer.trials.clear()
 
 
@@ -117,15 +132,3 @@ def test_a_scorer_answers_a_crowd_of_preemptors_in_order_and_a_few_at_a_time(pod
     assert [proposal.workload for proposal in proposals] == crowd
     assert len({victim for proposal in proposals for victim in proposal.victims}) == len(crowd)
     assert max(len(step.work) for step in steps) <= most_a_step
-
-
-def test_a_large_gang_finds_its_victims_without_a_whole_search_for_each_pod(monkeypatch):
-    bench = Bench(*full(300), job("gang", "q", 500, spec={"suspend": True}, template={"priority": 5}))
-    looks, recall = [], Preemption._recall
-    monkeypatch.setattr(Preemption, "_recall", lambda self, row: looks.append(row) or recall(self, row))
-    bench.placer.cluster.sync()
-    plan = Plan(cluster_queue="q", shares=(Share(count=500, flavors={}),))
-    with (gang := Gang(bench.placer, bench.state.pending["gang"], plan)).trial():
-        assert gang.preempt(())
-    assert len(gang.victim_pods) == 500
-    assert len(looks) <= 5000

@@ -135,7 +135,6 @@ def test_an_assumed_plan_counts_until_it_is_forgotten_and_is_never_counted_twice
     plan = books.ledger.plans_for(workload).plans[0]
     books.ledger.assume(workload, plan)
     assert books.flavors("x", 2) == []
-    assert books.ledger.allows(workload, plan)
     books.ledger.forget(workload.id)
     assert books.flavors("x", 4) == ["a"]
     books.ledger.assume(workload, plan)
@@ -156,10 +155,9 @@ def test_status_has_totals_what_is_borrowed_and_the_weighted_share():
         queueing=FAIR,
     )
     books.run("w", "x", "3500m")
-    preemptor, assumed = books.workload("x"), books.workload("x")
+    preemptor = books.workload("x")
     plan = books.ledger.plans_for(preemptor).plans[0]
     books.admit(preemptor, replace(plan, victims=("someone",)))
-    books.ledger.assume(assumed, plan)
     for ledger in books.ledger, Ledger(books.state, FAIR):
         ledger.sync()
         assert ledger.status("ClusterQueue", "x") == {

@@ -42,15 +42,13 @@ def test_under_the_new_strategies_any_fit_beats_any_preemption(strategy):
     assert books.flavors("x", 2) == ["c", "b", "a"]
 
 
-def test_preferring_preemption_waits_for_its_own_quota_as_kueue_does():
+def test_preferring_preemption_borrows_when_there_is_nobody_to_preempt():
     rules = {"whenCanBorrow": "TryNextFlavor", "preference": "PreemptionOverBorrowing"}
     books = Books(
         queue("x", cpus(a=2, b=0), cohort="all", flavorFungibility=rules), queue("y", cpus(a=0, b=9), cohort="all")
     )
     books.run("borrower", "y", 2)
-    assignment = books.assignment("x", 2)
-    assert (assignment.plans, assignment.shortfalls) == ((), ())
-    assert assignment.passed_over[-1] == ("", "flavorFungibility prefers waiting for its own quota to borrowing")
+    assert books.flavors("x", 2) == ["b"]
 
 
 @pytest.mark.parametrize(

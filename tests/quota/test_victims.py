@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from moorage.model.queueing import Queueing
+from moorage.quota.cohort_tree import ChargeState
 from tests.quota.support import FAIR, FINAL, INITIAL, Books, queue, random_books, random_workload
 from tests.simulator.support import cohort
 
@@ -107,7 +108,7 @@ def test_a_victims_quota_is_not_given_away_twice():
     (plan,) = books.ledger.plans_for(first).plans
     books.ledger.assume(first, plan)
     assert not books.ledger.allows(second, plan)
-    assert books.victims("x", 2) == ["late", "early"]
+    assert books.victims("x", 2) == ["early"]
     books.ledger.forget(first.id)
     assert books.victims("x", 2) == ["late"]
 
@@ -133,11 +134,26 @@ def test_the_recheck_refuses_victims_that_policy_protects_and_ignores_those_that
     assert allows("y1", "y2")
 
 
-def test_candidates_for_nodes_stop_where_a_queue_stops_borrowing():
+def test_victims_for_nodes_stop_where_a_queue_stops_borrowing():
     books = lent(reclaim="Any", within="LowerPriority")
     books.run("own", "x", priority=-1)
-    (plan,) = books.assignment("x", 1).plans
-    assert (plan.victims, plan.candidates) == ((), ("y4", "y3", "own"))
+    workload = books.workload("x", 1)
+    (plan,) = books.ledger.plans_for(workload).plans
+    with books.ledger.choosing_victims(workload, plan) as chosen:
+        taken = [each.id for each in chosen.rules.candidates() if chosen.try_add(each)]
+    assert (plan.victims, taken) == ((), ["y4", "y3", "own"])
+
+
+def test_a_set_of_victims_that_kueues_order_misses_is_found():
+    """Taking the newest first, y stops borrowing with only 2 cpu freed."""
+    books = Books(
+        queue("x", 0, cohort="all", reclaim="Any", borrow={"policy": "LowerPriority"}),
+        queue("y", 3, cohort="all"),
+        cohort("all", {"a": {"cpu": 2}}),
+    )
+    for name, cpu in ("big", 3), ("small", 1), ("newest", 1):
+        books.run(name, "y", cpu)
+    assert books.victims("x", 3, priority=1) == ["big"]
 
 
 def sharing(*strategies, weight=1):
@@ -184,13 +200,13 @@ def test_nominal_quota_is_reclaimed_whatever_the_shares():
 
 
 def test_the_share_test_must_hold_for_the_final_victims():
-    """With `own` counted out, x would pass. But there is room to keep it, and then x has the larger share."""
+    """With `own` counted out, x would pass. But then it must really go, although there is room to keep it."""
     books = sharing(INITIAL)
     books.run("theirs", "y", 6)
     books.run("own", "x", 2, priority=-1)
     books.run("third", "z", 4)
     workload = books.workload("x", 5)
-    assert books.ledger.plans_for(workload).plans == ()
+    assert [plan.victims for plan in books.ledger.plans_for(workload).plans] == [("own", "theirs")]
     assert not books.ledger.allows(workload, replace(books.ledger.infer(workload, {}), victims=("theirs",)))
 
 
@@ -219,15 +235,20 @@ def test_between_two_that_have_both_been_preempted_twice_reclaiming_goes_by_prio
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_every_plan_passes_the_recheck_with_any_of_its_candidates(seed):
+def test_every_plan_passes_the_recheck_with_any_further_victims_that_the_rules_accept(seed):
     random = Random(seed)
     books, names = random_books(random)
     for _ in range(30):
         workload = random_workload(random, books, names)
         plans = books.ledger.plans_for(workload).plans
         for plan in plans:
-            more = tuple(id for id in plan.candidates if random.random() < 0.6)
             assert books.ledger.allows(workload, plan)
+            with books.ledger.choosing_victims(workload, plan) as chosen:
+                for each in map(books.ledger.charged, plan.victims):
+                    if each.state is ChargeState.ADMITTED:
+                        chosen.add(each)
+                others = (each for each in chosen.rules.candidates() if each.id not in plan.victims)
+                more = tuple(each.id for each in others if random.random() < 0.6 and chosen.try_add(each))
             assert books.ledger.allows(workload, replace(plan, victims=plan.victims + more))
         if plans:
             books.admit(workload, plans[0])

@@ -91,8 +91,8 @@ def test_partial_admission_shrinks_to_the_quota_and_to_the_nodes():
     assert (result["workloads"][0]["count"], len(result["pods"]), len(running(result))) == (4, 4, 4)
 
 
-@pytest.mark.parametrize(("nodes", "count", "low"), [(4, 4, "Pending"), (3, 2, "Admitted")])
-def test_a_job_that_lacks_nodes_after_preempting_shrinks_to_the_unused_quota(nodes, count, low):
+@pytest.mark.parametrize(("nodes", "count", "low"), [(4, 4, "Pending"), (3, 3, "Pending")])
+def test_a_job_shrinks_and_preempts_at_once(nodes, count, low):
     jobs = job("low", "q"), job("j", "q", 4, min_pods=1, priority_class="high", submit="1m")
     result = workloads(pool("a", nodes, 1), queues("q", {"a": {"cpu": 4}}, **PREEMPTING), CLASSES, *jobs)
     assert (result["j"]["count"], result["low"]["state"]) == (count, low)

@@ -1,6 +1,6 @@
 """Finds the plan, the pod count, the nodes and the victims of a queued workload.
 
-1. Each plan with the most pods is tried as Kueue would take it: with no victims, or with Kueue's choice of them.
+1. Each plan with as many pods as the first is tried as Kueue would take it, with no victims or with Kueue's.
 2. Each of those plans is tried with any victims that policy allows.
 3. If the workload can shrink, it gets the most pods that any plan can place in either of those ways.
 """
@@ -44,8 +44,7 @@ class QueuedSearch:
         self.plans = request.plans or ()
         self._largest: Iterable[Plan] = self.plans
         if workload.min_count and self.plans:
-            most = max(map(_count, self.plans))
-            self._largest = [plan for plan in self.plans if _count(plan) == most]
+            self._largest = [plan for plan in self.plans if _count(plan) == _count(self.plans[0])]
         self.budget = budget_of(placer.cluster.state, workload.class_key)
         # Whether some search ran out of steps, and whether any could have evicted other workloads.
         self.gave_up, self.may_evict = RAN_OUT in request.passed_over, False

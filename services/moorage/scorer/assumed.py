@@ -10,7 +10,7 @@ from moorage.solver.solution import Solution
 from moorage.solver.victims import occupants_of
 from moorage.state.pending_workload import PendingWorkload
 
-# The ledger catches up at least once in this many records, since its list of changes grows until it does.
+# The ledger's list of changes grows until it catches up. It does so when the scorer is idle, or after so many records.
 _MAX_LAG = 20_000
 
 
@@ -35,9 +35,9 @@ class AssumedProposals:
         self._changed: dict[str, None] = {}
         self._now, self._synced = 0.0, (0, -1.0)
 
-    def sync(self, now: float) -> None:
+    def sync(self, now: float, *, idle: bool) -> None:
         self._now = now
-        if self._state.offset - self._synced[0] > _MAX_LAG:
+        if idle or self._state.offset - self._synced[0] > _MAX_LAG:
             self.ledger()
 
     def ledger(self) -> Ledger:

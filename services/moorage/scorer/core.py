@@ -61,7 +61,6 @@ class Scorer(Core[Request]):
 
     def step(self, now: float, inbox: Sequence[Request]) -> Step:
         self._cluster.sync()
-        self._assumed.sync(now)
         self._requested.take_answered()
         answered = self._proposed.take_answered()
         for workload, _ in answered:
@@ -72,6 +71,7 @@ class Scorer(Core[Request]):
                 self._requested.add(request)
                 self._proposed.remove(asked.id)
                 self._assumed.remove(asked.id)
+        self._assumed.sync(now, idle=not (self._requested.items or self._proposed.items))
         if self._requested.items and (inbox or answered or self._unfinished):
             self._unfinished = False
             unplaced = self._try_each(self._requested.in_order(), self._place)

@@ -85,7 +85,14 @@ class PlanSearch:
         self.awaited: PlanDraft | None = None
         # Set if a search for victims ran out of steps.
         self.gave_up = False
-        self.drafts = self._drafts()
+        # Kueue takes candidates in one fixed order, and so can miss a set of victims that policy allows. Its plans come
+        # first. If it may have missed any, a thorough search then looks at the flavors that have no plan.
+        self._thorough = self._may_have_missed = False
+        self.drafts = self._drafts(set())
+        if self._may_have_missed:
+            self._thorough = True
+            self._outcomes.clear()
+            self.drafts += self._drafts({draft.flavors for draft in self.drafts})[: MAX_PLANS - len(self.drafts)]
 
     def passed_over(self) -> tuple[tuple[str, str], ...]:
         """Each flavor that is in no plan, with the reason.
@@ -124,15 +131,15 @@ class PlanSearch:
         short = (key[1] for key, value in usage.items() if value > pools[key].available())
         return next((f"insufficient unused quota for {resource}" for resource in short), "")
 
-    def _drafts(self) -> list[PlanDraft]:
+    def _drafts(self, planned: set[Flavors]) -> list[PlanDraft]:
         """Plans at full size come first, even those that preempt.
 
         If the workload can shrink, each other choice of flavors follows, at the largest count that quota allows.
         """
-        drafts = self._at(self._full, ())
+        drafts = self._at(self._full, planned)
         smaller = range(self._full[0] - 1, self.fewest[0] - 1, -1)
         while smaller and len(drafts) < MAX_PLANS:
-            taken = {draft.flavors for draft in drafts}
+            taken = planned.union(draft.flavors for draft in drafts)
             index = self._first_that_fits(smaller, taken)
             if index == len(smaller):
                 break
@@ -153,7 +160,7 @@ class PlanSearch:
     def _feasible(self, counts: tuple[int, ...], taken: Collection[Flavors]) -> Iterator[PlanDraft]:
         """Yields the drafts for these pod counts in order of preference, skipping the flavors in `taken`."""
         self._steps = 0
-        first = not taken
+        first = not (taken or self._thorough)
         for fits, usage in self._combinations(counts, (), {}):
             flavors = tuple(fit.flavor.name for fit in fits)
             if flavors in taken:
@@ -238,12 +245,14 @@ class PlanSearch:
         return policy != "Never" or (bool(self.queueing.fair_sharing) and reclaims(self.queue))
 
     def _search(self, usage: Usage) -> list[Charged] | None:
-        """Kueue's victims. It takes candidates in one fixed order, so if that fails the other orders are tried too."""
         if not preempts(self.queue):
             return None
         rules = self._rules(self.queue, self.workload, usage)
         if (victims := rules.kueue_victims()) is not None or not rules.borrowers:
             return victims
+        self._may_have_missed = True
+        if not self._thorough:
+            return None
         with VictimSet(rules, for_quota=True) as chosen:
             chosen.hope_for_best()
             steps = Steps(_VICTIM_STEPS * BUDGETS[budget_of(self._state, self.workload.class_key)][0])
