@@ -14,6 +14,7 @@ from tests.benchmarks import (
     sampling,
     scale,
     scorers,
+    search,
 )
 from tests.benchmarks.contenders import TITLES
 from tests.benchmarks.options import Options
@@ -25,13 +26,14 @@ BENCHMARKS = {
     "live": live.main,
     "latency": latency.main,
     "admission": admission.main,
+    "search": search.main,
     "scorers": scorers.main,
     "scale": scale.main,
     "failover": lambda options: failover.main(),
     "conflicts": lambda options: conflicts.main(),
     "memory": lambda options: memory.main(),
 }
-CASES = {"live": live.CASES, "admission": admission.CASES, "scale": scale.CASES}
+CASES = {"live": live.CASES, "admission": admission.CASES, "search": search.CASES, "scale": scale.CASES}
 
 
 def positive(kind):
