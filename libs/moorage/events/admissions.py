@@ -86,6 +86,9 @@ class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
     slots: tuple[Slots, ...] = ()
     # The positions of all the slots in an order in which each pod passes its filters, if that is not their own order.
     order: tuple[int, ...] = ()
+    # The uids of pods that do not fit their slots, or have none, and for which a scorer is to find nodes. The list may
+    # be cut short. Until the first pods are placed, any of them stands for all.
+    unplaced: tuple[str, ...] = ()
     # While either is set it is a reservation. They are the workloads, with their attempts, and the pods that must go.
     waits_for_workloads: dict[str, int] = {}
     waits_for_pods: tuple[str, ...] = ()

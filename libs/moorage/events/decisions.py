@@ -125,6 +125,8 @@ class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
     retry_at: float | None = None
     # If the search ran out of steps, the number of the larger budget that it gets at `retry_at`.
     budget: int = 0
+    # For the pods of an admitted workload: the obstacle may soon pass, so it is no reason to evict the workload.
+    may_pass: bool = False
     # Every reader sees for itself that a change clears it. The binder says so too, as compaction may remove the cause.
     cleared: bool = field(default=False, name="lapsed")
 

@@ -68,7 +68,7 @@ class Proposal(Work, frozen=True, kw_only=True):
     """A scorer has found room for the workload."""
 
     # A pod in no queue gets alternatives, best first. With a plan there is one node for each pod, or none at all if
-    # an autoscaler is to provide them.
+    # an autoscaler is to provide them. Unplaced pods get one node each, which is "" for one that must go on waiting.
     nodes: tuple[str, ...] = ()
     # Its `victims` are all the workloads to evict, whether for their quota or for their nodes.
     plan: Plan | None = None

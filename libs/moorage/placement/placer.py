@@ -1,6 +1,6 @@
 """The Placer, through which services find nodes for a pod and check that a node still suits it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from random import Random
 
@@ -133,6 +133,11 @@ class Placer:
     def fits(self, shape: Shape, node: str) -> bool:
         program, row = self.program(shape), self.cluster.table.rows.get(node)
         return row is not None and not program.rejection and self.sweep.accepts(program.filters, row)
+
+    def fits_any(self, shape: Shape, nodes: Iterable[str]) -> bool:
+        """As `fits`, but the filters are built only once."""
+        program, sweep, rows = self.program(shape), self.sweep, map(self.cluster.table.rows.get, nodes)
+        return not program.rejection and any(row is not None and sweep.accepts(program.filters, row) for row in rows)
 
     def has_room(self, shape: Shape, node: str) -> bool:
         """Whether the pod passes the filters that read only this node and its pods.

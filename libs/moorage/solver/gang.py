@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import NamedTuple, Self
 
+from moorage.events.admissions import Grant
 from moorage.events.shape import Shape
 from moorage.events.work import Plan
 from moorage.model.requests import is_extended
@@ -28,12 +29,13 @@ class GangPod(NamedTuple):
 class Gang:
     """The end of a `with` takes all its pods off their nodes again."""
 
-    def __init__(self, placer: Placer, workload: PendingWorkload, plan: Plan) -> None:
+    def __init__(self, placer: Placer, workload: PendingWorkload, plan: Plan, granted: tuple[Grant, ...] = ()) -> None:
+        """A workload that is admitted already gives the grants that it has, one for each pod set."""
         state = placer.cluster.state
         self.placer = placer
         self.workload = workload
         self.plan = plan
-        self.grants = grants(state, workload, plan)
+        self.grants = granted or grants(state, workload, plan)
         self.pods: list[GangPod] = []
         for index, (pod_set, grant) in enumerate(zip(workload.pod_sets, self.grants, strict=True)):
             if pod_set.pods:

@@ -141,8 +141,12 @@ class QueuedSearch:
             return False
 
     def _steps(self, gang: Gang) -> Steps:
-        allowance = _STEPS_PER_POD * len(gang.pods) + _STEPS_PER_NODE * len(self.placer.cluster.table)
-        return Steps(_STEPS * BUDGETS[self.budget][0] / len(self.plans) + allowance)
+        return steps_for(gang, self.budget, len(self.plans))
+
+
+def steps_for(gang: Gang, budget: int, plans: int = 1) -> Steps:
+    allowance = _STEPS_PER_POD * len(gang.pods) + _STEPS_PER_NODE * len(gang.placer.cluster.table)
+    return Steps(_STEPS * BUDGETS[budget][0] / plans + allowance)
 
 
 def passed_over(request: Request, chosen: Plan) -> tuple[tuple[str, str], ...]:

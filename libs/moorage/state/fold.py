@@ -25,6 +25,7 @@ from moorage.state.lifecycle import is_evicting
 from moorage.state.occupancy import Occupancy, occupant_of
 from moorage.state.pending.assembly import FIRST_ATTEMPT, assemble, unqueued_pod
 from moorage.state.pending.index import PendingIndex
+from moorage.state.pending.unplaced import entry_id, unplaced_entry, workload_behind
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.policy.guard import Policies
 from moorage.state.policy.inputs import PolicyInputs
@@ -46,7 +47,7 @@ class State(Facts):
         self.policies = Policies(policies or Registry())
         self._occupancy = occupancy = Occupancy(self._notice)
         self.occupants, self.node_occupants = occupancy.occupants, occupancy.node_occupants
-        self.vacant_slots = occupancy.vacant_slots
+        self.vacant_slots, self.freed_nodes = occupancy.vacant_slots, occupancy.freed_nodes
         self._pending = index = PendingIndex(self, self.policies, self._class_emptied, self._strict_head_left)
         self.pending, self.classes, self.class_shapes = index.workloads, index.classes, index.class_shapes
         self.queues, self.policy_keys = index.queues, index.policy_keys
@@ -251,10 +252,13 @@ class State(Facts):
             self.workloads.put(id, self.workloads[id])
 
     def _index_workload(self, id: str) -> None:
-        """Brings a queued workload up to date, and works out whether it is pending."""
+        """Brings a queued workload up to date, and works out whether it, or its unplaced pods, are pending."""
+        id = workload_behind(id)
         controller, pods, admission = self.controllers.get(id), self._workload_pods.members(id), self.admissions.get(id)
         workload = Workload(id, self.kind_of(id), controller, pods, admission)
         self.workloads.put(id, workload if controller or pods or admission else None)
+        if (admission and admission.unplaced) or entry_id(id) in self.pending:
+            self._pending.put(entry_id(id), unplaced_entry(self, self._occupancy, workload))
         if self.policies.chosen:
             self.policy_inputs.workload_changed(id)
         if id in self.pods and not pods:

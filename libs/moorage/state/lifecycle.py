@@ -87,7 +87,7 @@ def with_new_victims(admission: Admission, victims: Iterable[Admission], now: fl
 
 def with_pods_placed(admission: Admission) -> Admission:
     """Ends the phase Provisioning or AwaitingPods."""
-    return replace(admission, placed=True)
+    return replace(admission, placed=True, order=())
 
 
 def with_readiness(admission: Admission, ready: bool, now: float) -> Admission:

@@ -84,6 +84,8 @@ class Occupancy:
         self.node_occupants = Index[str, Shape]()
         # The ids of vacant slots, by workload.
         self.vacant_slots = Index[str, SlotGroup]()
+        # This holds nothing. Its followers hear the name of each node that an occupant has left.
+        self.freed_nodes = Table[None]()
         self._notice = notice
         # For each group of slots: what each counts as while it is vacant, and how many of them pods have taken.
         self._slots: dict[SlotGroup, list[Occupant]] = {}
@@ -143,6 +145,7 @@ class Occupancy:
             self._notice(Change("peers", peer=occupant.shape))
         if old:
             if frees_room:
+                self.freed_nodes.put(old.node, None)
                 self._notice(Change("room", node=old.node))
             self._notice(Change("peers", peer=old.shape))
             if old.volumes:

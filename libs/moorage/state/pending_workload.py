@@ -58,6 +58,8 @@ class PendingWorkload(Struct, frozen=True):
     backing_off: bool
     # The offset from which it has been pending with this full key and this queue order.
     since: int = 0
+    # Set if this is no workload, but the entry for the unplaced pods of the one with this id. See `pending.unplaced`.
+    admitted: str = ""
 
     # The other fields are for a workload in a queue. This one is empty if its LocalQueue does not exist.
     cluster_queue: str = ""

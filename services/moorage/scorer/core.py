@@ -20,6 +20,7 @@ from moorage.scorer.assumed import AssumedProposals
 from moorage.solver import refusals, unqueued
 from moorage.solver.queued import QueuedSearch, passed_over
 from moorage.solver.solution import Solution
+from moorage.solver.unplaced import UnplacedSearch
 from moorage.state.fold import State
 from moorage.state.in_flight import InFlight
 from moorage.state.pending_workload import PendingWorkload
@@ -117,6 +118,8 @@ class Scorer(Core[Request]):
         return unplaced
 
     def _place(self, workload: PendingWorkload, request: Request) -> Solution | None:
+        if workload.admitted:
+            return UnplacedSearch(self._placer, workload).solve()
         if self._placer.unsupported(workload.shape):
             return None
         if not workload.queued:
@@ -152,6 +155,9 @@ class Scorer(Core[Request]):
 
     def _judge(self, workload: PendingWorkload, request: Request, now: float) -> Refusal | Feasibility:
         placer = self._placer
+        if workload.admitted:
+            again = UnplacedSearch(placer, workload)
+            return Feasibility.FITS if again.solve() else again.refusal(now)
         if reason := placer.unsupported(workload.shape):
             return unsupported(workload.full_key, self._state.offset, reason)
         if not workload.queued:

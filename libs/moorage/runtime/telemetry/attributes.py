@@ -13,6 +13,7 @@ from moorage.kinds.workload import WorkloadObject
 from moorage.model.meta import qualified
 from moorage.model.names import WAITING
 from moorage.state.fold import State
+from moorage.state.pending.unplaced import workload_behind
 
 Attributes = dict[str, str | int | tuple[str, ...]]
 
@@ -44,6 +45,7 @@ def of_object(state: State, item: WorkloadObject) -> Attributes:
 
 def about(state: State, id: str) -> Attributes:
     """Says whose span it is. `id` is a workload's, or that of one of its pods."""
+    id = workload_behind(id)
     attributes = of_object(state, item) if (item := state.object(id)) else _given(workload=id)
     id = state.workload_ids.get(id, id)
     queued = state.admissions.get(id) or state.pending.get(id)

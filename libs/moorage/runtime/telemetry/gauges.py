@@ -56,7 +56,7 @@ def _pending(state: State, now: float) -> Iterator[Metric]:
     ready = 0
     for workload in state.pending.values():
         status = _status(state, workload)
-        ready += status == "ready"
+        ready += status == "ready" and not workload.admitted
         if workload.queued:
             name = workload.cluster_queue if workload.cluster_queue in state.cluster_queues else ""
             pending[name, status] += 1

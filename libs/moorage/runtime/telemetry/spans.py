@@ -29,6 +29,7 @@ from moorage.runtime.log import Log
 from moorage.runtime.telemetry import attributes, tracing
 from moorage.runtime.telemetry.attributes import Attributes
 from moorage.state.lifecycle import is_evicting
+from moorage.state.pending.unplaced import workload_behind
 
 if TYPE_CHECKING:
     from moorage.runtime.telemetry.otlp import OpenSpan
@@ -133,7 +134,7 @@ class Narrator:
         return self._context(workload, "pod", CONTROLLER_TAG) or self._context(member, "pod")
 
     def _cause(self, workload: str) -> str:
-        return self._heard.get(workload) or self._root(workload)
+        return self._heard.get(workload) or self._root(workload_behind(workload))
 
     def _watch(self, records: list[Record]) -> None:
         state = self._state

@@ -126,7 +126,7 @@ class Proposals:
         return item[1].deferred_to if item else None
 
     def _refusal(self, workload: PendingWorkload, proposal: Proposal | Refused) -> Refusal | None:
-        if reason := self._placer.unsupported(workload.shape):
+        if not workload.admitted and (reason := self._placer.unsupported(workload.shape)):
             return unsupported(workload.full_key, self._state.offset, reason)
         refusal = proposal.refusal if isinstance(proposal, Refused) else None
         return refusal if refusal and refusal.id in (workload.class_key, workload.full_key) else None

@@ -6,6 +6,7 @@ If it still holds, the placement or admission goes into the transaction, and the
 import msgspec
 from msgspec.structs import replace
 
+from moorage.binder.commit.unplaced import accept_unplaced
 from moorage.binder.lifecycle.requeue import preempt
 from moorage.binder.transaction import Transaction
 from moorage.events.admissions import Evicted
@@ -41,6 +42,8 @@ class Recheck:
         self._txn = txn
 
     def accept(self, workload: PendingWorkload, proposal: Proposal, now: float) -> bool:
+        if workload.admitted:
+            return accept_unplaced(self._placer, self._txn, workload, proposal, now)
         if not workload.queued:
             return self._accept_pod(workload, proposal, now)
         plan = proposal.plan

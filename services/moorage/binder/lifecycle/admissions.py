@@ -18,9 +18,8 @@ from moorage.quota.ledger import Ledger
 from moorage.state import lifecycle
 from moorage.state.fold import State
 from moorage.state.lifecycle import Deadline, Phase, phase_of
+from moorage.state.pending.unplaced import arrivals, entry_id
 from moorage.state.table import Index, Table, take_all
-
-_SECONDS_BETWEEN_LOOKS = 1.0
 
 
 class Admissions:
@@ -34,12 +33,10 @@ class Admissions:
         self._occupants = state.occupants.follow()
         queues = state.cluster_queues, state.local_queues, state.priority_classes, state.flavors
         self._queues = [table.follow() for table in queues]
-        self._supply = [table.follow() for table in (state.nodes, state.volume_claims, state.volumes)]
+        self._refusals = state.refusals.follow()
         self._due: dict[str, None] = {}
         # The ids of reservations, by each workload or pod that they wait for.
         self._reservations = Index[str, None]()
-        # The workloads that have a pod which fits on no node.
-        self._short_of_room: set[str] = set()
         # Why a pod of an admitted workload has no node: a reason and a message, by uid. Then those uids by workload.
         self.notes = Table[tuple[str, str]]()
         self._noted: dict[str, list[str]] = {}
@@ -59,19 +56,17 @@ class Admissions:
 
     def advance(self, now: float) -> None:
         due, self._due = self._due | self.timers.take_due(now), {}
-        occupants, supply = self._occupants.take(), take_all(self._supply)
+        occupants = self._occupants.take()
         for id in (*due, *occupants) if self._reservations else ():
             due |= self._reservations.pop(id, {})
-        if supply:
-            due |= dict.fromkeys(sorted(self._short_of_room))
-        elif self._short_of_room and any(id not in self._state.occupants for id in occupants):
-            # On a busy cluster pods leave all the time, so the room that they free is looked at only so often.
-            for id in sorted(self._short_of_room):
-                self.timers.bring_forward(id, now + _SECONDS_BETWEEN_LOOKS)
+        for class_key in self._refusals.take():
+            # An entry for unplaced pods is alone in its class.
+            entry = next(iter(self._state.classes.members(class_key).values()), None)
+            if entry and entry.admitted:
+                due[entry.admitted] = None
         admitted = [admission for id in due if (admission := self._state.admissions.get(id))]
         for id in due:
             self.timers.cancel(id)
-            self._short_of_room.discard(id)
             for uid in self._noted.pop(id, ()):
                 self.notes.put(uid, None)
         for admission in sorted(admitted, key=lambda each: (-each.priority, each.queued_at)):
@@ -91,7 +86,7 @@ class Admissions:
         state, kind = self._state, workload.kind
         changed = self._shrunk(workload, self._started(admission, now))
         if not kind.expects_pods(workload):
-            changed = replace(changed, slots=())
+            changed = replace(changed, slots=(), order=(), unplaced=())
         else:
             if self._queueing.wait_for_pods_ready and lifecycle.may_run(changed):
                 changed = lifecycle.with_readiness(changed, kind.is_ready(workload, changed.count), now)
@@ -100,6 +95,8 @@ class Admissions:
             deadline = lifecycle.next_deadline(state, self._queueing, workload, changed)
             if workload.pods and changed.slots and lifecycle.may_run(changed) and not (deadline and deadline.at <= now):
                 changed, deadline = self._place_pods(workload, changed, now)
+            elif changed.unplaced:
+                changed = replace(changed, unplaced=())
             if deadline and deadline.at <= now:
                 evict(state, self._queueing, self._txn, workload, deadline, now)
                 return
@@ -138,14 +135,17 @@ class Admissions:
         return lifecycle.with_pods_placed(changed) if occupied else changed
 
     def _place_pods(self, workload: Workload, admission: Admission, now: float) -> tuple[Admission, Deadline | None]:
-        changed, unplaced, misfit, extra = self._filler.fill(workload, admission, now)
+        state = self._state
+        due, extra = arrivals(state, state.occupants, workload, admission)
+        changed = self._filler.fill(workload, admission, due, now)
         notes = {pod.id: ("WaitingForQuota", "its workload was admitted for fewer pods") for pod in extra}
-        if misfit:
-            if phase_of(admission) is Phase.AWAITING_PODS and not misfit.may_pass:
-                return admission, Deadline(0.0, "PodsDidNotFit", f"Its pods did not fit as they came: {misfit.message}")
-            self._short_of_room.add(workload.id)
+        entry = state.pending.get(entry_id(workload.id)) if changed.unplaced else None
+        if entry and changed.unplaced == admission.unplaced and (refusal := state.refusal_of(entry)):
+            if phase_of(admission) is Phase.AWAITING_PODS and not refusal.may_pass:
+                message = f"Its pods did not fit as they came: {refusal.message}"
+                return admission, Deadline(0.0, "PodsDidNotFit", message)
             # An autoscaler adds nodes only for pods whose reason is Unschedulable.
-            notes |= {pod.id: ("Unschedulable", misfit.message) for pod in unplaced}
+            notes |= {uid: ("Unschedulable", refusal.message) for pod_set in entry.pod_sets for uid in pod_set.pods}
         for uid, note in notes.items():
             self.notes.put(uid, note)
         if notes:

@@ -7,6 +7,7 @@ from moorage.binder.transaction import Transaction
 from moorage.events.decisions import Attempt, Eviction, Placement, Refusal, Served
 from moorage.kinds.pods import is_over
 from moorage.state.fold import State
+from moorage.state.pending.unplaced import entry_id, workload_behind
 from moorage.state.table import take_all
 
 # The binder waits this long before it records that a refusal is cleared. Most are replaced or deleted sooner, which
@@ -21,13 +22,15 @@ class Cleanup:
         tables = state.pods, state.placements, state.attempts, state.evictions, state.workloads
         self._by_id = [table.follow() for table in tables]
         self._by_class = state.refusals.follow(), state.class_shapes.follow(), state.active_refusals.follow()
+        self._admissions = state.admissions.follow()
         self._by_queue = state.served.follow(), state.local_queues.follow(), state.cluster_queues.follow()
         self.timers = Timers()
         self.refusal_timers = Timers()
 
     def advance(self, now: float) -> None:
         state = self._state
-        for id in take_all(self._by_id) | self.timers.take_due(now):
+        entries = dict.fromkeys(map(entry_id, self._admissions.take()))
+        for id in take_all(self._by_id) | entries | self.timers.take_due(now):
             if id in state.placements or id in state.attempts or id in state.evictions:
                 self._clean(id, now)
         due = self.refusal_timers.take_due(now)
@@ -58,7 +61,9 @@ class Cleanup:
         if done and id in state.placements:
             txn.delete(Placement, id)
         if attempt := state.attempts.get(id):
-            if done and ((workload := state.workloads.get(id)) is None or workload.ended):
+            # The attempts of a workload's unplaced pods are counted for as long as its admission lists any.
+            listed = (admission := state.admissions.get(workload_behind(id))) and admission.unplaced
+            if done and not listed and ((workload := state.workloads.get(id)) is None or workload.ended):
                 txn.delete(Attempt, id)
                 self.timers.cancel(id)
             elif attempt.not_before > now:

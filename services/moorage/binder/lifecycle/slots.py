@@ -1,42 +1,32 @@
-"""Gives an admitted workload's pods their slots. Each real pod is checked, since it may differ from its template."""
+"""Gives an admitted workload's pods their slots. Each real pod is checked, since it may differ from its template.
+
+No other node is looked for here. A pod that does not fit is listed in the admission, and a scorer finds it one.
+"""
 
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Mapping
+from itertools import chain
 
 from msgspec.structs import replace
 
 from moorage.binder.transaction import Transaction
 from moorage.events.admissions import Admission
-from moorage.events.decisions import MAX_MESSAGE, Placement
+from moorage.events.decisions import Placement
 from moorage.events.facts import Pod
 from moorage.events.shape import Shape
-from moorage.kinds.pods import needs_node
 from moorage.kinds.workload import Workload
-from moorage.placement.diagnosis import Diagnosis
 from moorage.placement.placer import Placer
 from moorage.quota.grants import flavored
+from moorage.solver.gang import Layout
+from moorage.solver.unplaced import AdmittedGang
 from moorage.state.lifecycle import Phase, phase_of, with_pods_placed
 from moorage.state.occupancy import Occupant, SlotGroup
+from moorage.state.pending.unplaced import entry_of
 
-# A pod is tried in this many of the vacant slots before any other node is looked for.
+# A replacement is tried in this many of the vacant slots before it goes to a scorer.
 _TRIES = 16
-
-
-class Misfit(NamedTuple):
-    """Why a pod fits on no node."""
-
-    message: str
-    # True if the pod lacks something that may be about to appear, such as its own ephemeral volume claim.
-    may_pass: bool
-
-
-class Filled(NamedTuple):
-    admission: Admission
-    # The pods that have arrived and still have no node, and why the first of them has none.
-    unplaced: list[Pod]
-    misfit: Misfit | None
-    # The pods beyond the number that the workload was admitted for.
-    extra: list[Pod]
+# An admission must fit in one record, so it lists no more unplaced pods than this.
+_MOST_LISTED = 4096
 
 
 def vacant_nodes(admission: Admission, index: int, occupied: list[str]) -> list[str]:
@@ -57,8 +47,20 @@ def with_slots(admission: Admission, index: int, nodes: list[str]) -> Admission:
     slots = list(admission.slots)
     if sorted(nodes) == sorted(slots[index].nodes):
         return admission
-    slots[index] = replace(slots[index], nodes=tuple(nodes))
-    return replace(admission, slots=tuple(slots))
+    old, slots[index] = slots[index].nodes, replace(slots[index], nodes=tuple(nodes))
+    order: tuple[int, ...] = ()
+    if old[: len(nodes)] == slots[index].nodes:
+        # Only its last slots have gone, so the others keep their turns.
+        end = sum(len(each.nodes) for each in slots[: index + 1])
+        gone = range(end, end + len(old) - len(nodes))
+        order = tuple(each if each < end else each - len(gone) for each in admission.order if each not in gone)
+    return replace(admission, slots=tuple(slots), order=order)
+
+
+def commit_placements(txn: Transaction, placed: Mapping[str, Occupant], now: float) -> None:
+    for uid, occupant in placed.items():
+        txn.assume(uid, occupant)
+        txn.put(Placement(id=uid, node=occupant.node, at=now, volumes=occupant.volumes))
 
 
 class SlotFiller:
@@ -68,52 +70,68 @@ class SlotFiller:
         self._state = placer.cluster.state
         self._txn = txn
 
-    def fill(self, workload: Workload, admission: Admission, now: float) -> Filled:
-        """A workload's first pods are placed only when all have arrived and all fit. Replacements go one at a time."""
-        arrived, occupied = self._arrived(workload), self._state.nodes_of(workload)
-        all_or_none = phase_of(admission) is not Phase.RUNNING
-        wanted = [max(grant.count - len(occupied.get(grant.pod_set_name, ())), 0) for grant in admission.grants]
-        due = [arrived.pop(grant.pod_set_name, []) for grant in admission.grants]
-        extra = [pod for pods, count in zip(due, wanted, strict=True) for pod in pods[count:]]
-        extra += [pod for pods in arrived.values() for pod in pods]
-        due = [pods[:count] for pods, count in zip(due, wanted, strict=True)]
-        if not any(due) or (all_or_none and [len(pods) for pods in due] != wanted):
-            return Filled(admission, [], None, extra)
+    def fill(self, workload: Workload, admission: Admission, due: list[list[Pod]], now: float) -> Admission:
+        """Places the pods that are due for each grant. First pods go all together, and replacements one at a time."""
+        if not any(due):
+            unplaced = []
+        elif phase_of(admission) is Phase.RUNNING:
+            unplaced = self._place_replacements(workload, admission, due, now)
+        # Once a scorer has been asked, the first pods wait for its answer. It considers their slots' nodes too.
+        elif not admission.unplaced and self._place_first_pods(admission, due, now):
+            return with_pods_placed(admission)
+        else:
+            unplaced = list(chain(*due))
+        return replace(admission, unplaced=tuple(pod.id for pod in unplaced[:_MOST_LISTED]))
 
-        placed: dict[str, Occupant] = {}
-        taken: list[str] = []
-        changed, misfit = with_pods_placed(admission), None
+    def _place_first_pods(self, admission: Admission, due: list[list[Pod]], now: float) -> bool:
+        """Checks them as their proposal was checked: without their slots, and one by one in the admission's order."""
+        slots = [slot for index in range(len(due)) for slot in self._vacant(admission, index, [])]
+        entry = entry_of(self._state, admission, due, has_slots=bool(slots))
+        with AdmittedGang(self._placer, entry, admission) as gang:
+            layout = gang.layout_of([node for _, node in slots], admission.order)
+            if layout is None or gang.unsupported:
+                return False
+            for slot in gang.slots:
+                self._cluster.lift(slot)
+            if not self._follow(gang, layout, [id for id, _ in slots]):
+                for slot in gang.slots:
+                    self._cluster.restore(slot)
+                return False
+            for slot in gang.slots:
+                self._txn.lift(slot)
+            placed = gang.hand_over()
+        commit_placements(self._txn, {uid: placed[uid] for uid in gang.uids}, now)
+        return True
+
+    def _follow(self, gang: AdmittedGang, layout: Layout, slots: list[str]) -> bool:
+        """The volumes of each slot stay kept until its pod's turn, so that no earlier pod takes them."""
+        supply, vacant = self._cluster.volume_supply, self._state.occupants
+        kept = {id: vacant[id] for id in gang.slots if vacant[id].volumes}
+        for id, occupant in kept.items():
+            supply.count(id, occupant, 1)
+        fits = True
+        for position, node in layout.items():
+            if (id := slots[position]) in kept:
+                supply.count(id, kept.pop(id), -1)
+            if not (fits := gang.follow({position: node})):
+                break
+        for id, occupant in kept.items():
+            supply.count(id, occupant, -1)
+        return fits
+
+    def _place_replacements(
+        self, workload: Workload, admission: Admission, due: list[list[Pod]], now: float
+    ) -> list[Pod]:
+        """Returns those that fit no vacant slot."""
+        occupied, unplaced = self._state.nodes_of(workload), []
         for index, (grant, pods) in enumerate(zip(admission.grants, due, strict=True)):
-            nodes = occupied.get(grant.pod_set_name, [])
-            vacant = self._vacant(admission, index, nodes)
+            vacant = self._vacant(admission, index, occupied.get(grant.pod_set_name, [])) if pods else []
             for pod in pods:
-                shape = flavored(pod.shape, grant)
-                if node := self._take_slot(shape, vacant, taken):
-                    placed[pod.id] = self._placer.occupant(pod.shape, node)
-                    self._cluster.assume(pod.id, placed[pod.id])
-                    nodes.append(node)
-                elif misfit is None:
-                    misfit = self._misfit(shape, vacant)
-                if misfit and all_or_none:
-                    for id in (*placed, *taken):
-                        self._cluster.forget(id)
-                    return Filled(admission, [pod for pods in due for pod in pods], misfit, extra)
-            changed = with_slots(changed, index, (nodes + [node for _, node in vacant])[: grant.count])
-        for slot in taken:
-            self._txn.lift(slot)
-        for uid, occupant in placed.items():
-            self._txn.assume(uid, occupant)
-            self._txn.put(Placement(id=uid, node=occupant.node, at=now, volumes=occupant.volumes))
-        return Filled(changed, [pod for pods in due for pod in pods if pod.id not in placed], misfit, extra)
-
-    def _arrived(self, workload: Workload) -> dict[str, list[Pod]]:
-        """The pods that need a slot now, by pod set."""
-        by_pod_set: dict[str, list[Pod]] = {}
-        pods = (pod for pod in workload.pods.values() if needs_node(pod) and pod.id not in self._state.occupants)
-        for pod in workload.kind.by_rank(pods):
-            if not self._txn.attempt(pod.id).not_before:
-                by_pod_set.setdefault(workload.kind.pod_set_of(pod), []).append(pod)
-        return by_pod_set
+                if node := self._take_slot(flavored(pod.shape, grant), vacant):
+                    commit_placements(self._txn, {pod.id: self._placer.occupant(pod.shape, node)}, now)
+                else:
+                    unplaced.append(pod)
+        return unplaced
 
     def _vacant(self, admission: Admission, index: int, occupied: list[str]) -> list[tuple[str, str]]:
         """The id and node of each vacant slot."""
@@ -123,30 +141,14 @@ class SlotFiller:
             used[node] += 1
         return vacant
 
-    def _take_slot(self, shape: Shape, vacant: list[tuple[str, str]], taken: list[str]) -> str:
-        """Moves one slot from `vacant` to `taken`, and returns the pod's node, or "" if it fits on none.
-
-        The pod goes to its slot's node if it fits there. Otherwise it gives up a slot and takes any node.
-        """
-        placer, cluster = self._placer, self._cluster
-        if placer.unsupported(shape):
+    def _take_slot(self, shape: Shape, vacant: list[tuple[str, str]]) -> str:
+        """Takes a slot that the pod fits out of `vacant`, and returns its node. Returns "" if there is none."""
+        if self._placer.unsupported(shape):
             return ""
         for position, (slot, node) in enumerate(vacant[:_TRIES]):
-            cluster.lift(slot)
-            if placer.fits(shape, node):
-                taken.append(vacant.pop(position)[0])
+            self._cluster.lift(slot)
+            if self._placer.fits(shape, node):
+                self._txn.lift(vacant.pop(position)[0])
                 return node
-            cluster.restore(slot)
-        with cluster.without(slot for slot, _ in vacant[:1]):
-            nodes = placer.best_nodes(shape, every_node=True)
-        if nodes and vacant:
-            cluster.lift(vacant[0][0])
-            taken.append(vacant.pop(0)[0])
-        return nodes[0] if nodes else ""
-
-    def _misfit(self, shape: Shape, vacant: list[tuple[str, str]]) -> Misfit:
-        if reason := self._placer.unsupported(shape):
-            return Misfit(reason, may_pass=False)
-        with self._cluster.without(slot for slot, _ in vacant[:1]):
-            message = Diagnosis(self._placer, shape).message[:MAX_MESSAGE]
-        return Misfit(message, may_pass=self._placer.program(shape).rejection is not None)
+            self._cluster.restore(slot)
+        return ""
