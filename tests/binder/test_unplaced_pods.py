@@ -13,10 +13,23 @@ from moorage.events.writes import Bind
 from moorage.model.cluster import Node
 from moorage.model.pods import Condition, Pod
 from moorage.placement.placer import Placer
-from moorage.scorer.core import Scorer
 from tests.binder.test_lifecycle import edit_spec, inject_sidecar, starts
 from tests.pipeline.world import manifests_of, scenario
-from tests.simulator.support import ZONE, by_name, flavor, job, node, pod, pod_group, queues, simulate
+from tests.simulator.support import (
+    ZONE,
+    by_name,
+    claim,
+    flavor,
+    job,
+    mounting,
+    node,
+    pod,
+    pod_group,
+    queues,
+    simulate,
+    storage_class,
+    volume,
+)
 
 QUEUE = flavor("f"), queues("q", {"f": {"cpu": 99}})
 ELASTIC = flavor("f", autoscaled=True), QUEUE[1]
@@ -103,7 +116,7 @@ def test_pods_that_fit_their_slots_do_not_go_to_a_scorer_and_nor_do_their_replac
 
 
 def test_first_pods_are_checked_in_the_order_that_was_found_and_without_their_slots():
-    # With the leader's slot there, the first of the followers could not start, since neither is in the other's rack.
+    # A pod with affinity to its own label may start in any rack only while no other pod has that label.
     nodes = node("a", 2, labels={"rack": "a"}), node("b", 1, labels={"rack": "b"})
     follower = pod_group("g", "q", 1, size=3, labels={"app": "x"}, spec=term("podAffinity", "rack", app="x"))
     follower[0]["spec"]["nodeSelector"] = {"rack": "b"}
@@ -146,6 +159,25 @@ def test_a_gang_that_loses_a_node_before_its_pods_come_moves_whole_or_within_its
         assert (Counter(name[0] for name in nodes), lost in nodes) == ({"a" if spare else "b": 3}, False)
         assert (sorted(admission(world).slots[0].nodes), len(world.state.occupants)) == (nodes, 3)
         assert (len(starts(world)), leftovers(world)) == (1, [])
+
+
+def test_a_volume_that_appears_before_the_pods_come_does_not_displace_the_one_kept_for_them():
+    shared = {"accessModes": ["ReadWriteMany"]}
+    only_a0 = {"key": "kubernetes.io/hostname", "operator": "In", "values": ["a0"]}
+    local = shared | {"nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [only_a0]}]}}}
+    storage = storage_class("s", provisioner="kubernetes.io/no-provisioner", wait=True), claim("c", "s", spec=shared)
+    volumes = volume("kept", "s", "9Gi", spec=shared), volume("smaller", "s", spec=local, submit="5s")
+    gang = job("j", "q", 2, template=mounting("c") | GATED)
+
+    @scenario(node("a0", "1900m"), node("a1", 1), *QUEUE, *storage, *volumes, gang)
+    async def _(world):
+        world.start()
+        await asyncio.sleep(10)
+        assert admission(world).slots[0].nodes == ("a0", "a1")
+        ungate(world)
+        await world.settle()
+        assert (sorted(running(world).values()), trips(world)) == (["a0", "a1"], 0)
+        assert world.state.volume_claims["default/c"].volume == "kept"
 
 
 def test_a_gang_that_could_only_split_binds_nothing_and_is_evicted():
@@ -236,11 +268,10 @@ def test_unplaced_pods_that_are_deleted_leave_nothing_behind():
         await asyncio.sleep(10)
         state = world.state
         assert (len(state.pending), len(state.refusals)) == (1, 1)
-        world.kill(Scorer)
         for each in list(world.store.all(Pod)):
             world.store.remove(each)
         await world.settle()
-        assert not (state.pending or state.refusals or state.attempts or state.admissions or state.classes)
+        assert [*state.pending, *state.refusals, *state.attempts, *state.admissions, *state.classes] == []
 
 
 def waiting_preemptor(*objects, spec=None):

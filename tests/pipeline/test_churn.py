@@ -51,6 +51,9 @@ def generation(n):
         job(f"lost-{n}", f"missing-{n}"),
         job(f"runs-{n}", f"queue-{n}", 2),
         job(f"waits-{n}", f"queue-{n}", 10 + n),
+        flavor(f"elastic-{n}", autoscaled=True),
+        queues(f"elastic-{n}", {f"elastic-{n}": {"cpu": 999}}),
+        job(f"unplaced-{n}", f"elastic-{n}", 2, 100 + n),
         pod_group(f"group-{n}", f"queue-{n}", 2, f"{300 + n}m"),
     ]
 
@@ -83,8 +86,8 @@ def growth():
         world.start()
         for n in range(5):
             world.cluster.arrive(manifests_of(generation(n)))
-            await world.settle()
-            assert (len(world.nodes_by_pod()), len(world.state.admissions), len(world.state.pending)) == (11, 2, 4)
+            await asyncio.sleep(120)
+            assert (len(world.nodes_by_pod()), len(world.state.admissions), len(world.state.pending)) == (11, 3, 5)
             while left := world.store.everything():
                 world.store.remove(left[-1])
             await world.settle()

@@ -71,6 +71,7 @@ class UnplacedSearch:
         placer, gang = self._placer, self._gang
         helped_by: set[Help] = {"profiles"}
         watches: list[Selector | None] = []
+        needs: tuple[tuple[str, int], ...] = ()
         with placer.cluster.without(gang.slots), gang:
             shapes = [shape for shape in gang.shapes if not placer.unsupported(shape)]
             # A pod that is rejected outright may lack something that is about to appear, such as its volume claim.
@@ -80,8 +81,7 @@ class UnplacedSearch:
                 diagnosis, filters = Diagnosis(placer, shape), placer.program(shape).filters
                 helped_by |= diagnosis.helped_by | {each.reason.help for each in filters if len(gang.pods) > 1}
                 watches += (*diagnosis.watches, *(selector for each in filters for selector in each.reason.watches))
-            message, needs = gang.unsupported, ()
-            if not message:
+            if not (message := gang.unsupported):
                 diagnosis = Diagnosis(placer, rejected[0] if rejected else gang.place() or shapes[0])
                 message, needs = diagnosis.message, diagnosis.needs
         # `needs` is compared with the room that is free, which leaves out the pods' own slots.
