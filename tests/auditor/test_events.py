@@ -15,7 +15,7 @@ from moorage.events.records import delete, put
 from moorage.manifests import load
 from moorage.watcher.core import Watcher, whole_cluster
 from tests.auditor.support import START, folded, name_of, translated
-from tests.simulator.support import pod, write
+from tests.simulator.support import flavor, job, logged, node, pod, queues, write
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +33,16 @@ def extended(log, *records):
     translated(log, translator)
     offset, at, _ = log[-1]
     return translated([(offset + n, at, record) for n, record in enumerate(records, 1)], translator)
+
+
+def test_pods_that_wait_for_an_autoscaler_make_no_event_about_anything_but_their_job():
+    quota = flavor("f", autoscaled=True), queues("q", {"f": {"cpu": 2}})
+    log = logged(*quota, job("j", "q", 2), node("late", submit="1m"))
+    assert any(isinstance(record.fact, Refusal) for _, _, record in log)
+    events = [event for event in translated(log) if isinstance(event.data, audit.About)]
+    assert {event.data.workload.name for event in events} == {"j"}
+    decisions = [name for name in map(name_of, events) if name in ("refused", "admitted", "placed")]
+    assert decisions == ["admitted", "placed", "placed"]
 
 
 def test_ids_rise_and_events_are_cloudevents_that_match_their_schema(events):

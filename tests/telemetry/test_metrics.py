@@ -56,6 +56,19 @@ def test_pods_are_counted_as_kube_scheduler_counts_them():
         assert scrape(world, "scheduler_pod_scheduling_attempts_bucket") == buckets
 
 
+def test_the_unplaced_pods_of_an_admitted_job_count_as_pods_and_not_as_a_workload():
+    @scenario(flavor("spot", autoscaled=True), TEAM[1:], job("j", "team", 2), node("late", submit="1m"))
+    async def _(world):
+        world.start()
+        await asyncio.sleep(50)
+        assert given(scrape(world, "scheduler_pending_pods")) == {"unschedulable": 2}
+        assert given(scrape(world, "scheduler_schedule_attempts_total")) == {}
+        world.kill(Scorer)
+        await asyncio.sleep(11)
+        assert (len(world.state.pending), len(world.state.active_refusals)) == (1, 0)
+        assert given(scrape(world, "moorage_ready_workloads") | scrape(world, "moorage_pending_workloads")) == {}
+
+
 def test_a_refused_binding_is_an_error_and_backs_off():
     @scenario(node("n"), pod("p"))
     async def _(world):

@@ -61,7 +61,7 @@ class Meter:
             metrics.PROPOSALS.add(each.verdict)
             if id in self._since:
                 self._attempts[id] = self._attempts.get(id, 0) + 1
-            if each.verdict == "refused" and not (workload := state.pending[id]).queued:
+            if each.verdict == "refused" and not ((workload := state.pending[id]).queued or workload.admitted):
                 metrics.ATTEMPTS.add(workload.shape.profile, "unschedulable")
         if records:
             self._count(records)
