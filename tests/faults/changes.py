@@ -10,6 +10,7 @@ from moorage.model.pods import Container, Pod, PodSpec, Resources
 from moorage.model.queues import ClusterQueue
 from moorage.model.taints import Taint
 from moorage.simulator.cluster import kubelet
+from tests.faults.clusters import UNITS
 
 
 class Changes:
@@ -64,7 +65,8 @@ class Changes:
         self._edit(node, taints=() if node.spec.taints else (Taint(key="example.com/busy", effect="NoSchedule"),))
 
     def _resize(self, node):
-        allocatable = node.status.allocatable | {"cpu": self._random.randint(1, 6)}
+        resource = self._random.choice(list(UNITS))
+        allocatable = node.status.allocatable | {resource: UNITS[resource] * self._random.randint(1, 6)}
         self._store.update(node, status=replace(node.status, allocatable=allocatable))
 
     def _intrude(self, node):
@@ -81,9 +83,11 @@ class Changes:
         (group,) = queue.spec.resource_groups
         flavors = list(group.flavors)
         index = self._random.randrange(len(flavors))
-        (quota,) = flavors[index].resources
-        nominal = self._random.randint(int(quota.lending_limit or 0), 6)
-        flavors[index] = replace(flavors[index], resources=(replace(quota, nominal_quota=nominal),))
+        quotas = list(flavors[index].resources)
+        quota = self._random.choice(quotas)
+        nominal = max(int(quota.lending_limit or 0), UNITS[quota.name] * self._random.randint(0, 6))
+        quotas[quotas.index(quota)] = replace(quota, nominal_quota=nominal)
+        flavors[index] = replace(flavors[index], resources=tuple(quotas))
         self._edit(queue, resource_groups=(replace(group, flavors=tuple(flavors)),))
 
     def _stop(self, queue):

@@ -2,10 +2,12 @@
 
 from copy import deepcopy
 
-from tests.simulator.support import ZONE, cohort, flavor, job, manifest, node, pod, pod_group, priority_class, queues
+from tests.oracle.model import GPU, HOSTNAME, ZONE
+from tests.simulator.support import cohort, flavor, job, manifest, node, pod, pod_group, priority_class, queues
 
-HOSTNAME = "kubernetes.io/hostname"
 FLAVORS = ("a", "b")
+# By resource, the quantity of which every amount is a small multiple.
+UNITS = {"cpu": 1, "memory": 2**30, GPU: 1}
 # Work arrives, and faults strike, for this many seconds.
 STORM = 30
 
@@ -45,52 +47,70 @@ def generate(random):
     objects = [_node(random, index) for index in range(random.randint(3, 7))]
     objects.append(manifest("moorage.dev/v1", "PlacementProfile", "pinning", spec=_PINNING))
     names = [f"q{index}" for index in range(random.choice([0, 1, 2, 2, 3, 3]))]
+    # Rivals share a cohort, and one comes early and stays, so that the others must take their quota back.
+    rivals = len(names) > 1 and random.random() < 0.6
     if names:
         objects += [flavor(name, nodeLabels={"pool": name}) for name in FLAVORS]
         objects += [priority_class(f"p{value}", value) for value in range(3)]
         order = random.choice([None, None, None, "RoundRobin", "DominantResourceShare"])
         objects.append(cohort("all", policies={"tenantOrder": {"name": order}} if order else {}))
-        objects += [cohort("some", {"a": {"cpu": _quota(random, True)}}, parent="all")]
-        objects += [_queue(random, name) for name in names]
+        objects += [cohort("some", {"a": _quotas(random, True, poor=rivals)}, parent="all")]
+        objects += [_queue(random, name, rivals) for name in names]
     makers = random.choice([[_pod, _job, _group], [_pod, _job, _job, _queued_pod], [_job, _group, _queued_pod]])
     for index in range(random.randint(8, 20)):
         timing = {
             "submit": f"{random.choice([0, random.randint(0, STORM), random.randint(0, STORM)])}s",
             "runtime": random.choice([None, f"{random.randint(1, STORM)}s", f"{random.randint(1, 10)}s"]),
         }
-        objects.append(
-            random.choice(makers)(random, index, names, timing) if names else _pod(random, index, [], timing)
-        )
+        early = rivals and index < 5
+        if rivals:
+            timing = {"submit": "0s", "runtime": None} if early else timing | {"submit": f"{random.randint(5, STORM)}s"}
+        make = random.choice(makers) if names else _pod
+        objects.append(make(random, index, names[:1] if early else names, timing))
     return objects
 
 
 def _node(random, index):
     late = f"{random.randint(1, STORM)}s" if index > 1 and random.random() < 0.2 else None
     labels = {"pool": FLAVORS[index % 2]}
-    return node(f"n{index}", random.choice([2, 4, 4, 6]), zone=f"z{index % 3}", labels=labels, submit=late)
+    cpu, memory, gpus = random.choice([2, 4, 4, 6]), random.choice([4, 6, 12]), random.choice([None, 2, 2, 4])
+    return node(f"n{index}", cpu, memory * UNITS["memory"], gpus=gpus, zone=f"z{index % 3}", labels=labels, submit=late)
 
 
-def _quota(random, shared):
-    quota = {"nominalQuota": (nominal := random.randint(1, 5))}
-    if shared and random.random() < 0.4:
+def _quotas(random, shared, poor=False):
+    most = {"cpu": 1, "memory": 4, GPU: 1} if poor else {"cpu": 5, "memory": 12, GPU: 4}
+    return {each: _quota(random, random.randint(1, most[each]), UNITS[each], shared) for each in UNITS}
+
+
+def _quota(random, nominal, unit, shared):
+    quota = {"nominalQuota": nominal}
+    if shared and random.random() < 0.2:
         quota["borrowingLimit"] = random.randint(0, 3)
-    if shared and random.random() < 0.3:
+    if shared and random.random() < 0.15:
         quota["lendingLimit"] = random.randint(0, nominal)
-    return quota
+    return {field: amount * unit for field, amount in quota.items()}
 
 
-def _queue(random, name):
-    parent = random.choice(["", "all", "all", "all", "some"])
+def _queue(random, name, rivals):
+    parent = random.choice(["all", "all", "all", "some"] if rivals else ["", "", "all", "all", "some"])
     spec = {
         "queueingStrategy": random.choice(["BestEffortFIFO", "BestEffortFIFO", "StrictFIFO"]),
         "preemption": {
-            "withinClusterQueue": random.choice(["Never", "LowerPriority"]),
-            "reclaimWithinCohort": random.choice(["Never", "LowerPriority", "Any"]) if parent else "Never",
+            "withinClusterQueue": random.choice(
+                ["Never", "LowerPriority", "LowerPriority", "LowerOrNewerEqualPriority"]
+            ),
+            "reclaimWithinCohort": random.choice(["Never", "LowerPriority", "Any", "Any"]) if parent else "Never",
         },
+        "fairSharing": {"weight": random.choice([1, 1, 1, 2, 0])},
     }
+    if spec["preemption"]["reclaimWithinCohort"] != "Never" and random.random() < 0.25:
+        spec["preemption"]["borrowWithinCohort"] = {
+            "policy": "LowerPriority",
+            "maxPriorityThreshold": random.randrange(2),
+        }
     if random.random() < 0.4:
         spec["policies"] = {point: random.choice(each) for point, each in _POLICIES.items() if random.random() < 0.4}
-    quotas = {each: {"cpu": _quota(random, parent)} for each in FLAVORS}
+    quotas = {each: _quotas(random, parent, poor=rivals and name == "q0") for each in FLAVORS}
     return queues(name, quotas, **spec, **({"cohortName": parent} if parent else {}))
 
 
@@ -102,40 +122,51 @@ def _spec(random, app="plain"):
     }
 
 
+def _requests(random, most_cpu):
+    memory = random.choice([None, UNITS["memory"], 2 * UNITS["memory"]])
+    return {"cpu": random.randint(1, most_cpu), "memory": memory, "gpus": random.choice([None, None, None, 1, 1, 2])}
+
+
+def _near(random, labels):
+    """For a pod's spec: required affinity to the pods with these labels."""
+    term = {"topologyKey": random.choice([ZONE, ZONE, HOSTNAME]), "labelSelector": {"matchLabels": labels}}
+    return {"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
+
+
 def _pod(random, index, names, timing):
     app = random.choice(["plain", *_APPS])
     copies = random.choice([None, None, 3])
-    made = pod(f"p{index}", random.randint(1, 3), labels={"app": app}, spec=_spec(random, app), copies=copies, **timing)
+    made = pod(
+        f"p{index}", **_requests(random, 3), labels={"app": app}, spec=_spec(random, app), copies=copies, **timing
+    )
     if app == "port":
         made["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
     return made
 
 
 def _queued_pod(random, index, names, timing):
-    return pod(f"s{index}", random.randint(1, 3), queue=random.choice(names), spec=_spec(random), **timing)
-
-
-def _gang(random, names):
-    return random.choice(names), random.randint(1, 3), random.randint(1, 2)
+    return pod(f"s{index}", **_requests(random, 3), queue=random.choice(names), spec=_spec(random), **timing)
 
 
 def _job(random, index, names, timing):
-    queue, pods, cpu = _gang(random, names)
+    queue, pods, own = random.choice(names), random.randint(1, 3), {"gang": f"j{index}"}
     app = random.choice(["plain", "plain", "plain", "alone", "choosy"])
+    together = app == "plain" and random.random() < 0.3
     made = job(
         f"j{index}",
         queue,
         pods,
-        cpu,
-        template=_spec(random, app),
+        **_requests(random, 2),
+        template=_spec(random, app) | (_near(random, own) if together else {}),
         priority_class=f"p{random.randrange(3)}",
         min_pods=1 if pods > 1 and random.random() < 0.15 else None,
         labels={"team": random.choice("xxy")},
         spec={"completions": pods + random.choice([0, 0, 0, 2])},
         **timing,
     )
-    made["spec"]["template"]["metadata"] = {"labels": {"app": app}}
-    return [made, *(_variant(random, made, run) for run in range(random.choice([0, 0, 0, 1, 3])))]
+    made["spec"]["template"]["metadata"] = {"labels": {"app": app} | (own if together else {})}
+    variants = 0 if together else random.choice([0, 0, 0, 1, 3])
+    return [made, *(_variant(random, made, run) for run in range(variants))]
 
 
 def _variant(random, original, run):
@@ -147,6 +178,23 @@ def _variant(random, original, run):
 
 
 def _group(random, index, names, timing):
-    return pod_group(
-        f"g{index}", *_gang(random, names), spec=_spec(random), priority_class=f"p{random.randrange(3)}", **timing
-    )
+    """Its pods are alike, or it has a leader and workers. All may want each other's company, or the leader's."""
+    name, queue, spec = f"g{index}", random.choice(names), _spec(random)
+    counts = random.choice([[1], [2], [3], [1, 1], [1, 2], [1, 2]])
+    options = {"size": sum(counts), "priority_class": f"p{random.randrange(3)}", **timing}
+    together, following = _near(random, {"gang": name}), _near(random, {"gang": name, "part": "0"})
+    affinities = random.choice([({}, {}), ({}, {}), (together, together), ({}, following)])
+    pod_sets = [
+        pod_group(
+            name,
+            queue,
+            count,
+            **_requests(random, 2),
+            first=part,
+            labels={"gang": name, "part": str(part)},
+            spec=spec | affinities[part],
+            **options,
+        )
+        for part, count in enumerate(counts)
+    ]
+    return [each for pods in random.sample(pod_sets, len(counts)) for each in pods]

@@ -13,6 +13,7 @@ from moorage.model.cluster import Node
 from moorage.model.controllers import Job
 from moorage.model.pods import Pod
 from moorage.model.policies import Registry
+from moorage.model.queueing import Queueing
 from moorage.model.queues import ClusterQueue, Cohort
 from moorage.policies import builtin
 from moorage.runtime.leases import LeaseElector
@@ -26,6 +27,7 @@ from tests.faults.clusters import STORM, generate
 from tests.faults.kubernetes import Client, Server
 from tests.faults.processes import Machines, Process
 from tests.faults.weather import Weather
+from tests.oracle.cases import STRATEGIES
 from tests.pipeline.world import ELECTED, cluster_of
 
 _RISKS = {
@@ -84,11 +86,17 @@ class Simulation:
         share = random.choice([0.15, 0.4, 0.7])
         chosen = {fault: rate for fault, rate in (CALL_FAULTS | TIMED_FAULTS).items() if random.random() < share}
         self.weather = Weather(random, rates or chosen, max_lag=random.choice([0.01, 0.1, 0.3]))
-        self.settings = Settings(claim_every_pod=True, window=random.choice([4, 1024]), policies=_POLICIES)
+        strategies = random.choice(STRATEGIES)
+        self.settings = Settings(
+            claim_every_pod=True,
+            window=random.choice([4, 1024]),
+            policies=_POLICIES,
+            queueing=Queueing(fair_sharing=strategies),
+        )
         self.election = SimpleNamespace(lease_duration=5, renew_deadline=4, retry_period=1.5)
         self.loop = Machines()
         self.cluster = cluster_of(generate(random), self.loop, self.settings)
-        self.checks = Checks(self.weather.tally, self.loop.time, trace)
+        self.checks = Checks(self.weather.tally, self.loop.time, trace, strategies)
         self.broker = Broker(self.loop, self.weather, self.checks)
         self.topics = WorkTopics(self.loop, self.weather, self.checks)
         self.server = Server(self.cluster)

@@ -21,5 +21,5 @@ def test_only_the_preemptor_may_count_on_the_room_of_its_victim(plain, preemptor
         "placement": {"preemptor": {"node": "n", "waitsFor": ["victim"]}, "plain": {"node": "n"}},
         "eviction": {"victim": {"preemptor": "preemptor"}},
     }
-    with nullcontext() if fits else pytest.raises(Violation, match="too little CPU"):
+    with nullcontext() if fits else pytest.raises(Violation, match="too little cpu"):
         assert list(commits.check(Commit(View(facts), View(facts | decisions), 0))) == ["placement"] * 2

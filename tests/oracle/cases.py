@@ -49,7 +49,7 @@ _TREES = [
     {HOME: "root", "q1": "right", "q2": "right", "right": "root", "root": ""},
     {HOME: "left", "q1": "left", "q2": "right", "q3": "right", "left": "root", "right": "root", "root": ""},
 ]
-_STRATEGIES = [(), (), (), (FINAL_SHARE,), (INITIAL_SHARE,), (FINAL_SHARE, INITIAL_SHARE)]
+STRATEGIES = [(), (), (), (FINAL_SHARE,), (INITIAL_SHARE,), (FINAL_SHARE, INITIAL_SHARE)]
 _FUNGIBILITY = [
     {},
     {},
@@ -102,7 +102,7 @@ def _case(random, roomy):
     running = _fill(random, nodes, groups, random.randint(0, 3) if roomy else random.randint(len(nodes) + 2, 9))
     quotas = _quotas(random, parents, groups, usage_of(running), roomy)
     tenants = {name: _tenant(random, name, parents[name], quotas[name], groups.get(name, ())) for name in parents}
-    cluster = Cluster(nodes, _FLAVORS, tenants, running, random.choice(_STRATEGIES))
+    cluster = Cluster(nodes, _FLAVORS, tenants, running, random.choice(STRATEGIES))
     is_job = random.random() < 0.45
     pending = _pending(random, nodes, is_job)
     return Case(cluster, pending, is_job, random.choice(_FUNGIBILITY), random.random() < 0.3)

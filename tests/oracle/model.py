@@ -28,6 +28,7 @@ class Shape:
     spread: tuple = ()
     priority: int = 0
     preempts: bool = True
+    terminating: bool = False
 
 
 class Node(NamedTuple):
@@ -106,8 +107,6 @@ class Plan(NamedTuple):
 
 @dataclass(frozen=True)
 class Cluster:
-    """Work that is already being evicted is left out."""
-
     # Each by name. A flavor is its node labels.
     nodes: dict
     flavors: dict

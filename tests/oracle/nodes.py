@@ -49,7 +49,7 @@ def _skew(nodes, peers, shape, node, term):
     counts = Counter(
         there[term.key]
         for other, there in peers
-        if selects(term.selector, other.labels) and selects(shape.node_selector, there)
+        if not other.terminating and selects(term.selector, other.labels) and selects(shape.node_selector, there)
     )
     own = selects(term.selector, shape.labels)
     return counts[node.labels[term.key]] + own - min(counts[domain] for domain in domains)

@@ -1,6 +1,6 @@
 """Which sets of victims a workload's queue lets it evict, and whether its quota then fits."""
 
-from functools import cache
+from functools import cache, cached_property
 
 from tests.oracle.model import FINAL_SHARE, INITIAL_SHARE
 from tests.oracle.quota import Tree, charged, usage_of
@@ -13,13 +13,20 @@ class Policy:
         self._cluster, self._pending, self._asked = cluster, pending, usage
         self._queue, self._tree = cluster.tenants[pending.queue], Tree(cluster.tenants)
         self._before, self._added = usage_of(cluster.running), charged(pending.queue, usage)
-        self.short = self._short_with(self._before)
+        self.short = self._tree.short(pending.queue, usage, self._before)
         self._contested = self.short or set(usage)
-        # Those that pass the tests that do not depend on the other victims.
-        self.candidates = [each for each in cluster.running if self._is_candidate(each)]
+
+    @cached_property
+    def candidates(self):
+        """Those that pass the tests that do not depend on the other victims."""
+        return [each for each in self._cluster.running if self._is_candidate(each)]
+
+    def may_preempt(self):
+        """Whether the queue may preempt for all that it is short of."""
+        return all(map(self._may_preempt_for, self.short))
 
     def has_quota(self, victims):
-        return all(map(self._may_preempt_for, self.short)) and not self._short_with(self._without(victims))
+        return self.may_preempt() and not self._tree.short(self._pending.queue, self._asked, self._without(victims))
 
     def allows(self, victims, *, for_quota_only=False):
         """With `for_quota_only`, a victim in another queue must hold and borrow what the workload is short of."""
@@ -43,10 +50,6 @@ class Policy:
     def _without(self, victims):
         return self._before - usage_of(victims)
 
-    def _short_with(self, usage):
-        queue = self._pending.queue
-        return {key for key, amount in self._asked.items() if amount > self._tree.available(queue, key, usage)}
-
     def _may_preempt_for(self, key):
         queue, *cohorts = self._tree.path(self._pending.queue)
         return (
@@ -67,6 +70,8 @@ class Policy:
         if not victim.queue:
             return all(shape.preempts and victim.priority < shape.priority for shape in pending.shapes)
         if self._cluster.tenants[victim.queue].stopped or not self._tree.branches(pending.queue, victim.queue):
+            return False
+        if victim.queue != pending.queue and not self._borrows(victim, self._before, for_quota_only=False):
             return False
         lower = victim.priority < pending.priority
         lower_or_newer = lower or (victim.priority == pending.priority and victim.queued_at > pending.queued_at)

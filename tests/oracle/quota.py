@@ -61,6 +61,10 @@ class Tree:
         limit = quota - withheld - max(0, used - withheld) + self._stated(name, key).borrowing_limit
         return max(0, withheld - used) + min(self.available(parent, key, usage), limit)
 
+    def short(self, name, amounts, usage):
+        """The quota keys of which less is available than these amounts."""
+        return {key for key, amount in amounts.items() if amount > max(0, self.available(name, key, usage))}
+
     def share(self, name, usage):
         """What it borrows of its dominant resource, by weight. A borrower of weight 0 is above all others."""
         tenant, borrowed, lendable = self._tenants[name], Counter(), Counter()

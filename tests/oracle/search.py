@@ -1,6 +1,7 @@
 """Every way for a workload to start: each count, each choice of flavors and each set of victims."""
 
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations, product
 
 from tests.oracle.model import Plan
@@ -30,8 +31,8 @@ def required_start(cluster, pending):
     """A plan with the most pods that the workload must be able to start with, and its victims. None if it may wait."""
     for plan in plans(cluster, pending):
         search = Search(cluster, pending, plan)
-        if (victims := next(search.valid_sets(), None)) is not None and search.can_free_quota_alone():
-            return plan, victims
+        if search.must_start():
+            return plan, next(search.valid_sets())
     return None
 
 
@@ -47,12 +48,22 @@ class Search:
     """For one plan."""
 
     def __init__(self, cluster, pending, plan):
-        self._cluster, self._counts = cluster, plan.counts
-        self.policy = Policy(cluster, pending, plan.usage(pending.shapes))
+        self._cluster, self._pending, self.plan = cluster, pending, plan
         self._shapes = [
             on_flavors(shape, [label for flavor in flavors.values() for label in cluster.flavors[flavor].items()])
             for shape, flavors in zip(pending.shapes, plan.flavors, strict=True)
         ]
+
+    @cached_property
+    def policy(self):
+        return Policy(self._cluster, self._pending, self.plan.usage(self._pending.shapes))
+
+    def suits_its_flavors(self):
+        """False if a pod's node selector contradicts the labels of its flavors."""
+        return all(all(shape.node_selector.values()) for shape in self._shapes)
+
+    def must_start(self):
+        return next(self.valid_sets(), None) is not None and self.can_free_quota_alone()
 
     def fault(self, victims, nodes=None):
         """Why the workload cannot start by evicting just these, on the given nodes of each pod set or else on any."""
@@ -82,7 +93,7 @@ class Search:
 
     def has_nodes(self, victims, nodes=None, shapes=None):
         placed = [pod for each in self._cluster.running if each not in victims for pod in each.pods]
-        return assignment(self._cluster.nodes, placed, shapes or self._shapes, self._counts, nodes) is not None
+        return assignment(self._cluster.nodes, placed, shapes or self._shapes, self.plan.counts, nodes) is not None
 
 
 def _subsets(items):

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import contextmanager
+from functools import partial
 
 from tests.faults.checks import commits, evictions, order, rest
 from tests.faults.checks.api import Api
@@ -15,8 +16,9 @@ _MOST_ACTS = 10_000
 
 
 class Checks:
-    def __init__(self, tally, clock, trace):
-        self.log = Log()
+    def __init__(self, tally, clock, trace, strategies):
+        """`strategies` are those of fair sharing, if it is on."""
+        self.log = Log(strategies)
         self._api = Api(self.log)
         self._tally, self._clock, self._trace = tally, clock, trace
         # By topic, workload and attempt: the earliest offset at which it was judged.
@@ -35,8 +37,15 @@ class Checks:
             records.append((offset, *key.decode().split("/", 1), value and json.loads(value)))
         if commit := self.log.append(writer, records, read):
             self._tally.update(commits.check(commit))
-            self._tally.update(evictions.check(commit))
-            order.check(commit, self.log, self._asked)
+            history = partial(self._history, commit)
+            self._tally.update(evictions.check(commit, history))
+            self._tally.update(order.check(commit, history))
+
+    def _history(self, commit, workload):
+        """Each view from when the workload was first judged until the commit."""
+        topic = "requests" if workload.queue else "proposals"
+        since = self._asked.get((topic, workload.id, commit.before.attempt(workload.id)["number"]), 0)
+        return self.log.views(since, commit.read)
 
     def lost(self, offset):
         self.note(f"the log is lost from offset {offset}")

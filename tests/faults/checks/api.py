@@ -3,14 +3,19 @@
 import json
 from collections import Counter, defaultdict
 
-from tests.faults.checks.quota import Quotas
+from tests.faults.checks.plain import amount, tenants_of
 from tests.faults.checks.violation import require
+from tests.oracle.quota import Tree, charged
 
 _QUEUE, _GROUP, _STAMP = (f"moorage.dev/{key}" for key in ("queue-name", "pod-group-name", "admission"))
 
 
-def cpu(pod):
-    return int(pod["spec"]["containers"][0]["resources"]["requests"]["cpu"]) * 1000
+def requests(pod):
+    return _amounts(pod["spec"]["containers"][0]["resources"]["requests"])
+
+
+def _amounts(quantities):
+    return Counter({resource: amount(resource, quantity) for resource, quantity in quantities.items()})
 
 
 def is_running(pod):
@@ -25,7 +30,7 @@ class Api:
         self.writer = None
         self._log = log
         # Nodes and quota shrink under running work, so it is held to the most that each has ever had.
-        self._capacity = Counter()
+        self._capacity = defaultdict(Counter)
         self._queues, self._cohorts = {}, {}
         self._pools = {}
         # The pods that the binder answers for: not another scheduler's, nor those that a lost decision started.
@@ -39,7 +44,7 @@ class Api:
         if not gone:
             self.objects[kind][uid] = item
         if kind == "Node":
-            self._capacity[name] = max(self._capacity[name], int(item["status"]["allocatable"]["cpu"]) * 1000)
+            self._capacity[name] |= _amounts(item["status"]["allocatable"])
             self._pools[name] = item["metadata"]["labels"]["pool"]
         elif kind == "Cohort":
             self._cohorts[name] = item.get("spec", {})
@@ -94,7 +99,7 @@ class Api:
         require(facts["placement"].get(uid, {}).get("node") == node, "log first", f"{name} is not placed on {node}")
         ours = [each for id, each in self.objects["Pod"].items() if id in self._bound and is_running(each)]
         here = [each for each in ours if each["spec"]["nodeName"] == node]
-        require(sum(map(cpu, here)) <= self._capacity[node], "room", f"{name} overfills {node}")
+        require(sum(map(requests, here), Counter()) <= self._capacity[node], "room", f"{name} overfills {node}")
         apps = Counter(each["metadata"].get("labels", {}).get("app") for each in here)
         require(apps["alone"] <= 1 and apps["port"] <= 1, "constraints", f"{name} meets its like on {node}")
         if workload:
@@ -103,14 +108,18 @@ class Api:
             used = Counter()
             for other in ours:
                 if other is not pod and (its := self.workload_of(other)) and its[0] not in self._orphans:
-                    used[its[1], self._pools[other["spec"]["nodeName"]]] += cpu(other)
-            allowed = Quotas(self._queues, self._cohorts).allow(used, workload[1], self._pools[node], cpu(pod))
-            require(allowed, "quota", f"{name} runs beyond the limits of {workload[1]}")
+                    used.update(charged(its[1], self._charge(other)))
+            short = Tree(tenants_of(self._queues | self._cohorts)).short(workload[1], self._charge(pod), used)
+            require(not short, "quota", f"{name} runs beyond the limits of {workload[1]}")
+
+    def _charge(self, pod):
+        """By flavor and resource. A node's pool is its flavor."""
+        return {(self._pools[pod["spec"]["nodeName"]], resource): each for resource, each in requests(pod).items()}
 
 
 def _most_generous(spec, other):
     spec = json.loads(json.dumps(spec))
     for flavor, same in zip(spec["resourceGroups"][0]["flavors"], other["resourceGroups"][0]["flavors"], strict=True):
-        quota = flavor["resources"][0]
-        quota["nominalQuota"] = max(int(quota["nominalQuota"]), int(same["resources"][0]["nominalQuota"]))
+        for quota, old in zip(flavor["resources"], same["resources"], strict=True):
+            quota["nominalQuota"] = max(int(quota.get("nominalQuota", 0)), int(old.get("nominalQuota", 0)))
     return spec

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from tests.faults.checks.nodes import objection
-from tests.faults.checks.view import is_reservation, usage
+from tests.faults.checks.view import amounts_of, is_in, is_reservation, usage
 from tests.faults.checks.violation import Violation, require
 
 
@@ -20,8 +20,13 @@ def check(commit):
             yield "adoption"
         elif admission.get("placed") and not old.get("placed"):
             placed = sum(bool(after.node_of(pod)) for pod in after.members[id])
-            require(placed >= admission["grants"][0]["count"], "gang", f"only {placed} pods of {id} are placed")
+            require(
+                placed >= sum(grant["count"] for grant in admission["grants"]),
+                "gang",
+                f"only {placed} pods of {id} are placed",
+            )
     _check_quota(after, admitted)
+    yield from _check_starts(commit)
     for id in new_placements(commit):
         yield "placement"
         require(id in after.pods and not before.node_of(before.pods[id]), "room", f"{id} is gone or has a node")
@@ -63,21 +68,27 @@ def _is_stamped(view, admission):
 
 
 def _check_admission(commit, admission):
-    id, (grant,), (slots,) = admission["id"], admission["grants"], admission["slots"]
+    id, grants = admission["id"], admission["grants"]
     workload = commit.before.pending.get(id)
     require(workload, "admission", f"{id} was not pending")
     require(workload.queue == admission["clusterQueue"], "admission", f"{id} waits in {workload.queue}")
     require("stopPolicy" not in commit.before.queue(workload.queue), "admission", f"{workload.queue} is stopped")
-    require(grant["charge"]["cpu"] == workload.shape["requests"]["cpu"], "quota", f"{id} is charged wrongly")
-    require(workload.least <= grant["count"] == len(slots["nodes"]) <= workload.count, "gang", f"{id} lacks slots")
+    require(len(grants) == len(admission["slots"]) == len(workload.shapes), "gang", f"{id} lacks a pod set")
+    for grant, slots, shape, count in zip(grants, admission["slots"], workload.shapes, workload.counts, strict=True):
+        require(grant["charge"] == shape["requests"], "quota", f"{id} is charged wrongly")
+        least = min(workload.min_count or count, count)
+        require(least <= grant["count"] == len(slots["nodes"]) <= count, "gang", f"{id} lacks slots")
     require(not commit.after.is_filtered_out(id, workload.queue), "admission", f"{id} passes its queue's filter")
     yield "admission"
     if "policies" in commit.after.queue(workload.queue):
         yield "admission under a queue policy"
-    if grant["count"] < workload.count:
+    if grants[0]["count"] < workload.counts[0]:
         yield "admission with fewer pods"
-    key = workload.queue, grant["flavors"]["cpu"]
-    borrows = usage(commit.after.admissions.values())[key] > commit.after.quotas.nominal(*key)
+    if len(grants) > 1:
+        yield "admission of mixed shapes"
+    if any(shape.affinity for shape in workload.plain().shapes):
+        yield "admission with affinity to its own pods"
+    borrows = commit.after.tree.is_over(workload.queue, amounts_of(admission), usage(commit.after.admissions.values()))
     if borrows and not is_reservation(admission):
         yield "admission that borrows"
 
@@ -87,20 +98,43 @@ def _check_member(view, workload, pod):
     require(
         admission and not is_reservation(admission), "admission", f"{pod} is placed, and {workload} is not admitted"
     )
-    placed = sum(bool(view.node_of(each)) for each in view.members[workload])
-    require(placed <= admission["grants"][0]["count"], "quota", f"{workload} has more pods than it is charged for")
+    grant = _grant_of(view, workload, pod)
+    placed = sum(bool(view.node_of(each)) for each in view.members[workload] if is_in(each, grant))
+    require(placed <= grant["count"], "quota", f"{workload} has more pods than it is charged for")
+
+
+def _grant_of(view, workload, occupant_id):
+    grants = view.admissions[workload]["grants"]
+    pod = view.pods.get(occupant_id)
+    grant = next((each for each in grants if (is_in(pod, each) if pod else each["role"] == occupant_id[1])), None)
+    require(grant, "quota", f"{occupant_id} is in no pod set that {workload} is charged for")
+    return grant
 
 
 def _check_quota(view, admitted):
     """Each must fit once the evicted have gone, and unless it waits for that, now as well."""
     counted = [each for id, each in view.admissions.items() if id not in admitted]
     for id, admission in admitted.items():
-        (((queue, flavor), amount),) = usage([admission]).items()
         later = [each for each in counted if "evicted" not in each]
         now = [each for each in counted if not is_reservation(each)]
         for others in [later] if is_reservation(admission) else [later, now]:
-            require(view.quotas.allow(usage(others), queue, flavor, amount), "quota", f"{id} takes {queue} too far")
+            require(_has_quota(view, admission, others), "quota", f"{id} takes {admission['clusterQueue']} too far")
         counted.append(admission)
+
+
+def _has_quota(view, admission, others):
+    return not view.tree.short(admission["clusterQueue"], amounts_of(admission), usage(others))
+
+
+def _check_starts(commit):
+    """A reservation starts only when it fits beside the work that has started, evicted or not."""
+    before, after = commit.before, commit.after
+    for id, admission in after.admissions.items():
+        was_reserved = is_reservation(before.admissions.get(id, {}))
+        if was_reserved and not (is_reservation(admission) or "evicted" in admission or _is_stamped(after, admission)):
+            others = [each for other, each in after.admissions.items() if other != id and not is_reservation(each)]
+            require(_has_quota(after, admission, others), "quota", f"{id} starts before its quota is free")
+            yield "reservation started"
 
 
 def _check_occupants(commit, admitted):
@@ -109,8 +143,8 @@ def _check_occupants(commit, admitted):
     placed, gained = set(new_placements(commit)), set()
     for id, admission in after.admissions.items():
         if id in admitted or not _is_new(admission, before.admissions.get(id)):
-            gained |= {(id, node) for node in _slots(admission) - _slots(before.admissions.get(id, {}))}
-    new = [occupant for occupant in after.occupants if occupant.id in placed or occupant.id[:2] in gained]
+            gained |= {(id, *slot) for slot in _slots(admission) - _slots(before.admissions.get(id, {}))}
+    new = [occupant for occupant in after.occupants if occupant.id in placed or occupant.id[:3] in gained]
     occupants = [occupant for occupant in after.occupants if occupant not in new]
     # A reservation may be counted on top of its victims, so it must not be in the way of an earlier occupant.
     new.sort(key=lambda occupant: occupant.reserved)
@@ -131,13 +165,14 @@ def _check_occupants(commit, admitted):
 
 
 def _slots(admission):
-    return Counter(node for slots in admission.get("slots", ()) for node in slots["nodes"])
+    pod_sets = zip(admission.get("grants", ()), admission.get("slots", ()), strict=False)
+    return Counter((grant["role"], node) for grant, slots in pod_sets for node in slots["nodes"])
 
 
 def _objection(view, occupants, occupant):
     """A reservation counts on the departure of those that are leaving its own node, or its workload's victims."""
     workload = view.workload_of(view.pods[occupant.id]) if occupant.id in view.pods else occupant.id[0]
-    labels = view.admissions[workload]["grants"][0].get("nodeLabels") if workload else None
+    labels = _grant_of(view, workload, occupant.id).get("nodeLabels") if workload else None
     if not occupant.reserved:
         return objection(view, occupants, occupant.shape, occupant.node, labels)
     staying = [each for each in occupants if not (each.leaving and (workload or each.node == occupant.node))]

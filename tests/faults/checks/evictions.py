@@ -1,58 +1,103 @@
-"""Running work is evicted only at its owner's word, or for a preemptor that has the right. A fault is no reason."""
+"""Running work is evicted only at its owner's word, or for a preemptor that has the right and needs it gone.
 
-from tests.faults.checks.view import priority, usage
+A fault is no reason. A commit holds several decisions, so a preemption is judged at each point at which it may have
+been decided: policy must allow it at one of them, and it is in vain only if it is so at all.
+"""
+
+from collections import defaultdict
+
+from tests.faults.checks.nodes import objection
+from tests.faults.checks.view import priority
 from tests.faults.checks.violation import require
+from tests.oracle.model import Plan
+from tests.oracle.search import Search
 
 
-def check(commit):
-    """Yields the kind of each eviction."""
+def check(commit, history):
+    """Yields the kind of each eviction. `history` gives the views since a workload was judged."""
     before, after = commit.before, commit.after
+    victims = defaultdict(list)
     for id, admission in after.admissions.items():
         if (why := admission.get("evicted")) and "evicted" not in before.admissions.get(id, {}):
-            require(_has_cause(commit, admission, why), "undisturbed", f"{id} is evicted: {why}")
+            if why["reason"] == "Preempted":
+                victims[why["by"]].append(id)
+            else:
+                require(_has_cause(before, admission, why), "undisturbed", f"{id} is evicted: {why}")
             yield f"workload evicted: {why['reason']}"
     for id in (id for id in after.evictions if id not in before.evictions):
-        pod, by = after.pods[id], after.evictions[id]["preemptor"]
+        pod = after.pods[id]
         if (workload := after.workload_of(pod)) in after.admissions:
             require("evicted" in after.admissions[workload], "gang", f"{id} is evicted without the rest of {workload}")
         elif not pod["shape"].get("terminating"):
-            require(_outranks(after, by, [pod["shape"]]), "undisturbed", f"{by} may not preempt {id}")
+            victims[after.evictions[id]["preemptor"]].append(id)
             yield "pod preempted"
+    for by, ids in victims.items():
+        given_room = by in after.admissions or by in after.placements
+        require(given_room and by in before.pending, "undisturbed", f"{ids} are evicted for {by}, which gets no room")
+        if by in after.admissions:
+            yield from _check_workload(commit, before.pending[by], ids, history)
+        else:
+            _check_pod(commit, before.pending[by], ids)
 
 
-def _has_cause(commit, admission, why):
-    before, after, id = commit.before, commit.after, admission["id"]
-    if not before.running(id):
+def _has_cause(before, admission, why):
+    if not before.running(admission["id"]):
         return True
-    match why["reason"]:
-        case "Deactivated":
-            return before.jobs[id].get("held")
-        case "ClusterQueueStopped":
-            return before.queue(admission["clusterQueue"]).get("stopPolicy") == "HoldAndDrain"
-        case "Preempted" if why["by"] in after.admissions:
-            return _policy_allows(before, after.admissions[why["by"]], admission)
-        case "Preempted":
-            return _outranks(after, why["by"], [pod["shape"] for pod in before.members[id]])
-    return False
+    if why["reason"] == "Deactivated":
+        return before.jobs[admission["id"]].get("held")
+    drained = before.queue(admission["clusterQueue"]).get("stopPolicy") == "HoldAndDrain"
+    return drained and why["reason"] == "ClusterQueueStopped"
 
 
-def _outranks(view, preemptor, victims):
-    """It must have been given its room in the same commit."""
-    if preemptor in view.admissions:
-        shape = view.admissions[preemptor]["slots"][0]["shape"]
-    elif preemptor in view.placements:
-        shape = view.pods[preemptor]["shape"]
-    else:
-        return False
-    return shape.get("preempts", True) and priority(shape) > min(map(priority, victims))
+def _check_pod(commit, pod, ids):
+    """A pod in no queue goes by pod priority, and takes whole workloads."""
+    before, node = commit.before, commit.after.placements[pod.id]["node"]
+    for id in ids:
+        shapes = [each.shape for each in before.occupants if before.owner_of(each) == id]
+        outranks = pod.shape.get("preempts", True) and any(priority(each) < priority(pod.shape) for each in shapes)
+        require(outranks, "undisturbed", f"{pod.name} may not preempt {id}")
+
+        def is_needed(view, id=id):
+            gone = (each for each in view.occupants if each.leaving or view.owner_of(each) in set(ids) - {id})
+            leaving_here = {each.id for each in gone if each.node == node}
+            return objection(view, [each for each in view.occupants if each.id not in leaving_here], pod.shape, node)
+
+        require(any(map(is_needed, commit.moments(pod.id, ids))), "in vain", f"{pod.name} fits beside {id}")
 
 
-def _policy_allows(view, preemptor, victim):
-    queue, other = preemptor["clusterQueue"], victim["clusterQueue"]
-    policy, lower = view.queue(queue).get("preemption", {}), victim["priority"] < preemptor["priority"]
-    if queue == other:
-        return policy.get("withinClusterQueue") == "LowerPriority" and lower
-    used, quotas = usage(view.admissions.values()), view.quotas
-    borrows = any(used[other, flavor] > quotas.nominal(other, flavor) for flavor in quotas.flavors(other))
-    reclaims = {"Any": True, "LowerPriority": lower}.get(policy.get("reclaimWithinCohort"))
-    return reclaims and borrows and quotas.root(queue) == quotas.root(other)
+def _check_workload(commit, workload, ids, history):
+    admission, pending = commit.after.admissions[workload.id], workload.plain()
+    grants = admission["grants"]
+    plan = Plan(tuple(each["flavors"] for each in grants), tuple(each["count"] for each in grants))
+    nodes = [each["nodes"] for each in admission["slots"]]
+
+    def judge(view, victims):
+        cluster = view.cluster(protected=view.protected_from(workload.queue, admission["at"]), evicted_gone=True)
+        return Search(cluster, pending, plan), [each for each in cluster.running if each.name in victims]
+
+    def is_allowed(view):
+        search, victims = judge(view, ids)
+        return search.policy.has_quota(victims) and search.policy.allows(victims)
+
+    def will_do(view, victims, nodes=None):
+        if not view.is_active(workload.queue):
+            return False
+        search, victims = judge(view, victims)
+        return not search.fault(victims, nodes)
+
+    name = workload.name
+    require(any(map(is_allowed, commit.moments(workload.id, ids))), "undisturbed", f"{name} may not preempt {ids}")
+    for id in ids:
+        others = set(ids) - {id}
+        fits = all(will_do(view, others, nodes) for view in commit.moments(workload.id, ids))
+        require(not fits, "in vain", f"{name} fits beside {id}")
+        # A scorer chose the nodes, so others that would have done count only if it could have seen them.
+        fits = all(will_do(view, others) for view in commit.moments(workload.id, ids))
+        require(
+            not (fits and all(will_do(v, others) for v in history(workload))), "in vain", f"{name} could spare {id}"
+        )
+    queues = {commit.before.admissions[id]["clusterQueue"] for id in ids if id in commit.before.admissions}
+    if queues - {workload.queue}:
+        yield "preemption in a cohort, by fair share" if commit.before.strategies else "preemption in a cohort, classic"
+    if len(ids) > 1:
+        yield "preemption of several victims"

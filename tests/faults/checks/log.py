@@ -15,10 +15,22 @@ class Commit(NamedTuple):
     after: View
     # The offset up to which it could have known what the watcher wrote.
     read: int
+    records: tuple = ()
+
+    def moments(self, preemptor, victims):
+        """The log before this commit, and after each of its records that is no part of this preemption."""
+        facts = defaultdict(dict, {tag: dict(table) for tag, table in self.before.facts.items()})
+        own = {preemptor, *victims, *(pod["id"] for id in victims for pod in self.before.members.get(id, ()))}
+        yield self.before
+        for record in self.records:
+            if record[1] in _DECISIONS and record[2] not in own:
+                _apply(facts, [record])
+                yield View(facts, self.before.strategies)
 
 
 class Log:
-    def __init__(self):
+    def __init__(self, strategies):
+        self._strategies = strategies
         self._transactions = []
         # Pods, and admissions by id and time, that any commit has evicted, even a lost one.
         self.evicted = set()
@@ -41,9 +53,9 @@ class Log:
         while read is not None and self._unread and self._unread[0][0] <= read:
             _apply(self._known, [self._unread.popleft()])
         judged = read is not None and any(fact and tag in _DECISIONS for _, tag, _, fact in records)
-        before = judged and View(self._known)
+        before = judged and View(self._known, self._strategies)
         _apply(self._known, records)
-        return judged and Commit(before, View(self._known), read)
+        return judged and Commit(before, View(self._known, self._strategies), read, records)
 
     def cut(self, offset):
         self._transactions = [each for each in self._transactions if each[1][0][0] < offset]
@@ -56,7 +68,7 @@ class Log:
                 _apply(self._known, records)
 
     def view(self):
-        return View(self.facts)
+        return View(self.facts, self._strategies)
 
     def views(self, first, last):
         """As it stood at the offset `first`, and after each record from there to `last`."""
@@ -66,9 +78,9 @@ class Log:
                 if record[0] > last:
                     break
                 if record[0] > first:
-                    yield View(facts)
+                    yield View(facts, self._strategies)
                 _apply(facts, [record])
-        yield View(facts)
+        yield View(facts, self._strategies)
 
 
 def _apply(facts, records):

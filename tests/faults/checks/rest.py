@@ -1,10 +1,12 @@
-"""After the faults: the log is true, nothing is left half done, and all that fits has started."""
+"""After the faults: the log is true, nothing is left half done, and all that can start has."""
 
 import json
 
-from tests.faults.checks.api import cpu
-from tests.faults.checks.nodes import could_start, has_nodes, is_pinned, objection
-from tests.faults.checks.view import is_over, is_reservation, priority
+from tests.faults.checks.api import requests
+from tests.faults.checks.nodes import has_node, is_pinned, objection
+from tests.faults.checks.plain import amount
+from tests.faults.checks.starts import could_preempt, could_start
+from tests.faults.checks.view import is_in, is_over, is_reservation, priority
 from tests.faults.checks.violation import require
 
 
@@ -23,6 +25,8 @@ def check(view, api):
         require(not runs or id in view.admissions, "admission", f"{job['name']} is running, and is not admitted")
     for workload in view.pending.values():
         require(not could_start(view, workload), "all that fits", f"{workload.name} would fit")
+        could = workload.queue and could_preempt(view, workload)
+        require(not could, "can start", f"{workload.name} could start by evicting others")
         _check_pending(view, workload)
         yield "left waiting"
 
@@ -33,9 +37,16 @@ def _check_mirror(view, objects):
 
     same(
         "pods",
-        {id: (p.get("node"), p.get("phase", "Pending"), p["shape"]["requests"]["cpu"]) for id, p in view.pods.items()},
         {
-            id: (pod["spec"].get("nodeName"), pod.get("status", {}).get("phase", "Pending"), cpu(pod))
+            id: (p.get("node"), p.get("phase", "Pending"), *sorted(p["shape"]["requests"].items()))
+            for id, p in view.pods.items()
+        },
+        {
+            id: (
+                pod["spec"].get("nodeName"),
+                pod.get("status", {}).get("phase", "Pending"),
+                *sorted(requests(pod).items()),
+            )
             for id, pod in objects["Pod"].items()
         },
     )
@@ -46,10 +57,10 @@ def _check_mirror(view, objects):
     )
     same(
         "nodes",
-        {name: (n["allocatable"]["cpu"], n.get("cordoned"), "taints" in n) for name, n in view.nodes.items()},
+        {name: (*sorted(n["allocatable"].items()), n.get("cordoned"), "taints" in n) for name, n in view.nodes.items()},
         {
             node["metadata"]["name"]: (
-                int(node["status"]["allocatable"]["cpu"]) * 1000,
+                *sorted((each, amount(each, n)) for each, n in node["status"]["allocatable"].items()),
                 node.get("spec", {}).get("unschedulable"),
                 "taints" in node.get("spec", {}),
             )
@@ -65,19 +76,23 @@ def _check_mirror(view, objects):
 
 def _check_admission(view, id):
     admission, job = view.admissions[id], view.jobs.get(id)
-    (grant,), running = admission["grants"], view.running(id)
     living = [pod for pod in view.members[id] if not is_over(pod)]
     require(living and not (job and job.get("suspended")), "outlives", f"{id} holds quota, and has no pods")
     require(
         not (is_reservation(admission) or "evicted" in admission), "finished", f"{id} is half admitted or half evicted"
     )
-    require(len(running) <= grant["count"], "quota", f"{id} has more pods than it is charged for")
-    # A member that is lost keeps its quota for a replacement, so only a Job's charge is known.
-    require(not job or grant["count"] <= job["count"], "outlives", f"{id} holds quota for pods that have finished")
-    for pod in living if len(running) < grant["count"] else ():
-        occupants = [occupant for occupant in view.occupants if occupant.id[0] != id]
-        fits = "node" not in pod and has_nodes(view, occupants, pod["shape"], 1, grant["nodeLabels"])
-        require(not fits, "gang", f"{pod['name']} would fit, and its gang runs without it")
+    require("unplaced" not in admission or len(view.running(id)) < len(living), "finished", f"{id} still seeks nodes")
+    for grant in admission["grants"]:
+        running = [pod for pod in view.running(id) if is_in(pod, grant)]
+        require(len(running) <= grant["count"], "quota", f"{id} has more pods than it is charged for")
+        # A member that is lost keeps its quota for a replacement, so only a Job's charge is known.
+        require(not job or grant["count"] <= job["count"], "outlives", f"{id} holds quota for pods that have finished")
+        occupants = [occupant for occupant in view.occupants if occupant.id[:2] != (id, grant["role"])]
+        for pod in living if len(running) < grant["count"] else ():
+            fits = (
+                is_in(pod, grant) and "node" not in pod and has_node(view, occupants, pod["shape"], grant["nodeLabels"])
+            )
+            require(not fits, "gang", f"{pod['name']} would fit, and its gang runs without it")
 
 
 def _check_pending(view, workload):

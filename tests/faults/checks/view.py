@@ -1,10 +1,13 @@
 """What one moment of the log means: who takes up room and quota, and who is pending."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from tests.faults.checks.quota import Quotas
+from tests.faults.checks import plain
+from tests.oracle.model import Cluster, Pending, Running
+from tests.oracle.quota import Tree, charged
 
 
 class Occupant(NamedTuple):
@@ -22,13 +25,25 @@ class Occupant(NamedTuple):
 class PendingWorkload(NamedTuple):
     id: str
     name: str
-    shape: dict
-    count: int = 1
-    # The fewest pods that it can start with.
-    least: int = 1
+    # One of each for each pod set.
+    shapes: tuple
+    counts: tuple = (1,)
+    # For a Job that can start with fewer pods.
+    min_count: int | None = None
     queue: str = ""
+    priority: int = 0
+    queued_at: float = 0.0
+    preemptions: int = 0
     # Lower goes first.
     order_key: tuple = ()
+
+    @property
+    def shape(self):
+        return self.shapes[0]
+
+    def plain(self):
+        shapes = tuple(map(plain.shape_of, self.shapes))
+        return Pending(self.queue, shapes, self.counts, self.min_count, self.priority, self.queued_at, self.preemptions)
 
 
 def is_over(pod):
@@ -43,24 +58,39 @@ def priority(shape):
     return shape.get("priority", 0)
 
 
+def amounts_of(admission):
+    """By flavor and resource."""
+    amounts = Counter()
+    for grant in admission["grants"]:
+        for resource, amount in grant["charge"].items():
+            amounts[grant["flavors"][resource], resource] += grant["count"] * amount
+    return +amounts
+
+
 def usage(admissions):
-    """Millicores by ClusterQueue and flavor."""
+    """By ClusterQueue and quota key."""
     used = Counter()
     for admission in admissions:
-        for grant in admission["grants"]:
-            used[admission["clusterQueue"], grant["flavors"]["cpu"]] += grant["count"] * grant["charge"]["cpu"]
+        used.update(charged(admission["clusterQueue"], amounts_of(admission)))
     return used
 
 
+def is_in(pod, grant):
+    """Whether one of a workload's pods is in this pod set. A Job has only the one."""
+    return grant["role"] in ("main", pod["shape"].get("role"))
+
+
 class View:
-    def __init__(self, facts):
+    def __init__(self, facts, strategies=()):
+        """`strategies` are those of fair sharing, if it is on."""
+        self.strategies = strategies
         self.facts = facts = defaultdict(dict, {tag: dict(table) for tag, table in facts.items()})
         self.nodes, self.pods, self.jobs = facts["node"], facts["pod"], facts["job"]
         self.placements, self.admissions, self.evictions = facts["placement"], facts["admission"], facts["eviction"]
 
     def without(self, ids):
         """As if these had not been placed or admitted."""
-        view = View(self.facts)
+        view = View(self.facts, self.strategies)
         for id in ids:
             view.placements.pop(id, None)
             view.admissions.pop(id, None)
@@ -74,6 +104,10 @@ class View:
             return f"group/{pod['shape']['namespace']}/{group}"
         return pod["id"] if "localQueue" in pod["shape"] else None
 
+    def owner_of(self, occupant):
+        """The id of its workload, or its own if it is a pod in no queue."""
+        return self.workload_of(self.pods[occupant.id]) or occupant.id if occupant.id in self.pods else occupant.id[0]
+
     def node_of(self, pod):
         if pod.get("phase") not in ("Succeeded", "Failed"):
             return pod.get("node") or self.placements.get(pod["id"], {}).get("node")
@@ -84,6 +118,22 @@ class View:
 
     def queue(self, name):
         return self.facts["cluster-queue"].get(name, {"spec": {"stopPolicy": "missing"}})["spec"]
+
+    def is_strict(self, queue):
+        return self.queue(queue).get("queueingStrategy") == "StrictFIFO"
+
+    def is_active(self, queue):
+        flavors = (flavor for flavor, _ in self.tenants[queue].quotas) if queue in self.tenants else ()
+        return "stopPolicy" not in self.queue(queue) and all(name in self.facts["flavor"] for name in flavors)
+
+    def protected_from(self, queue, now):
+        """The workloads that MinimumRuntime, in their own queue or in this one, still protects."""
+
+        def protects(name):
+            return (self.policy(name, "victimOrder") or {}).get("name") == "MinimumRuntime"
+
+        young = (each for each in self.admissions.values() if each["at"] + 5 > now)
+        return [each["id"] for each in young if protects(queue) or protects(each["clusterQueue"])]
 
     def policy(self, queue, point):
         return self.queue(queue).get("policies", {}).get(point)
@@ -100,9 +150,49 @@ class View:
     def running(self, workload):
         return [p for p in self.members[workload] if p.get("phase") == "Running" and not p["shape"].get("terminating")]
 
+    def cluster(self, *, protected=(), evicted_gone=False):
+        """As the oracle takes it."""
+        running = (each for each in self._running if not (evicted_gone and self._is_evicted(each.name)))
+        running = tuple(replace(each, protected=True) if each.name in protected else each for each in running)
+        flavors = {name: each["spec"]["nodeLabels"] for name, each in self.facts["flavor"].items()}
+        return Cluster(self.plain_nodes, flavors, self.tenants, running, self.strategies)
+
+    def _is_evicted(self, id):
+        return "evicted" in self.admissions[id] if id in self.admissions else id in self.evictions
+
     @cached_property
-    def quotas(self):
-        return Quotas(*({id: f["spec"] for id, f in self.facts[tag].items()} for tag in ("cluster-queue", "cohort")))
+    def _running(self):
+        pods, running = defaultdict(list), []
+        for occupant in self.occupants:
+            pods[self.owner_of(occupant)].append((plain.shape_of(occupant.shape), occupant.node))
+        for id, each in self.admissions.items():
+            terms = (
+                each["priority"],
+                each["clusterQueue"],
+                amounts_of(each),
+                each["queuedAt"],
+                each.get("preemptions", 0),
+            )
+            running.append(Running(id, tuple(pods.pop(id, ())), *terms))
+        for id, placed in pods.items():
+            # The pods of queued work that has no admission cannot be evicted as a pod in no queue can.
+            unqueued = id in self.pods and not self.workload_of(self.pods[id])
+            running.append(Running(id, tuple(placed), placed[0][0].priority, protected=not unqueued))
+        return running
+
+    @cached_property
+    def plain_nodes(self):
+        return {name: plain.node_of(node) for name, node in self.nodes.items()}
+
+    @cached_property
+    def tenants(self):
+        missing = {each["clusterQueue"]: {"stopPolicy": "missing"} for each in self.admissions.values()}
+        specs = {id: fact["spec"] for tag in ("cluster-queue", "cohort") for id, fact in self.facts[tag].items()}
+        return plain.tenants_of(missing | specs)
+
+    @cached_property
+    def tree(self):
+        return Tree(self.tenants)
 
     @cached_property
     def members(self):
@@ -120,11 +210,13 @@ class View:
                 reserved = "node" not in pod and any(victim and self.node_of(victim) == node for victim in victims)
                 occupants.append(Occupant(id, node, pod["shape"], id in self.evictions, reserved))
         for id, admission in self.admissions.items():
-            for slots in () if "evicted" in admission else admission.get("slots", ()):
-                taken = Counter(map(self.node_of, self.members[id]))
+            for grant, slots in (
+                () if "evicted" in admission else zip(admission["grants"], admission.get("slots", ()), strict=False)
+            ):
+                taken = Counter(self.node_of(pod) for pod in self.members[id] if is_in(pod, grant))
                 for node, count in (Counter(slots["nodes"]) - taken).items():
                     occupants += [
-                        Occupant((id, node, i), node, slots["shape"], reserved=is_reservation(admission))
+                        Occupant((id, grant["role"], node, i), node, slots["shape"], reserved=is_reservation(admission))
                         for i in range(count)
                     ]
         return occupants
@@ -133,18 +225,19 @@ class View:
     def pending(self):
         """By id, those that could be started and are not backing off."""
         found = [
-            PendingWorkload(pod["id"], pod["name"], pod["shape"]) for pod in self.members[None] if self._wants_node(pod)
+            PendingWorkload(pod["id"], pod["name"], (pod["shape"],))
+            for pod in self.members[None]
+            if self._wants_node(pod)
         ]
         for id, job in self.jobs.items():
             if job.get("suspended") and not (job.get("held") or job.get("finished")):
-                least = min(job.get("terms", {}).get("minCount", job["count"]), job["count"])
-                found.append(self._queued(id, job, job["count"], least))
+                found.append(self._queued(id, job, [job["shape"]] * job["count"]))
         for id, pods in self.members.items():
             living = sorted(filter(self._wants_node, pods), key=lambda pod: (pod["created"], pod["arrival"]))
             if id and id not in self.jobs and living:
                 size = living[0].get("terms", {}).get("groupSize", 1) - sum(p.get("phase") == "Succeeded" for p in pods)
                 if 0 < size <= len(living):
-                    found.append(self._queued(id, living[0], size, size))
+                    found.append(self._queued(id, living[0], [pod["shape"] for pod in living[:size]]))
         return {each.id: each for each in found if each and not self.attempt(each.id).get("notBefore")}
 
     def pending_in(self, queue):
@@ -153,13 +246,30 @@ class View:
     def _wants_node(self, pod):
         return not (is_over(pod) or self.node_of(pod))
 
-    def _queued(self, id, source, count, least):
+    def _queued(self, id, source, shapes):
         shape, named = source["shape"], source.get("terms", {}).get("priorityClass")
         local = self.facts["local-queue"].get(f"{shape['namespace']}/{shape.get('localQueue')}")
         value = self.facts["priority-class"].get(named, {}).get("value") if named else priority(shape)
-        if id in self.admissions or any(map(self.node_of, self.members.get(id, ()))) or not local or value is None:
+        if (
+            id in self.admissions
+            or any(map(self.node_of, self.members.get(id, ())))
+            or not (local and shapes)
+            or value is None
+        ):
             return None
         queue, since = local["spec"]["clusterQueue"], self.attempt(id).get("queuedAt", source["created"])
         order = self.policy(queue, "queueOrder") or {}
-        key = {"SortKeys": count, "Ageing": since - 5 * value}.get(order.get("name"), -value)
-        return PendingWorkload(id, source["name"], shape, count, least, queue, (key, since, source["arrival"]))
+        key = {"SortKeys": len(shapes), "Ageing": since - 5 * value}.get(order.get("name"), -value)
+        counts, first = Counter(each["role"] for each in shapes), {each["role"]: each for each in reversed(shapes)}
+        return PendingWorkload(
+            id,
+            source["name"],
+            tuple(first[role] for role in counts),
+            tuple(counts.values()),
+            source.get("terms", {}).get("minCount"),
+            queue,
+            value,
+            since,
+            self.attempt(id).get("preemptions", 0),
+            (key, since, source["arrival"]),
+        )

@@ -1,0 +1,75 @@
+"""Whether a pending workload could start, in free room or by evicting others. The oracle tries every way."""
+
+from collections import Counter
+from itertools import product
+
+from tests.faults.checks.nodes import has_node
+from tests.faults.checks.view import usage
+from tests.oracle.quota import charged
+from tests.oracle.search import Search, plans
+
+
+def could_start(view, workload):
+    """Without evicting anybody, or counting on anybody's departure."""
+    if not workload.queue:
+        return has_node(view, view.occupants, workload.shape)
+    if not has_turn(view, workload):
+        return False
+    cluster, pending = view.cluster(), workload.plain()
+    fitting = [plan for plan in plans_with_quota(view, workload) if Search(cluster, pending, plan).has_nodes(())]
+    return _one_is_not_kept(view, workload, fitting)
+
+
+def could_preempt(view, workload):
+    """For a queued workload, with any victims that policy allows."""
+    if not has_turn(view, workload):
+        return False
+    cluster, pending = view.cluster(), workload.plain()
+    possible = [plan for plan in plans(cluster, pending) if Search(cluster, pending, plan).must_start()]
+    return _one_is_not_kept(view, workload, possible)
+
+
+def has_turn(view, workload):
+    queue = workload.queue
+    blocked = view.is_strict(queue) and view.pending_in(queue)[0].id != workload.id
+    return not (blocked or view.is_filtered_out(workload.id, queue)) and view.is_active(queue)
+
+
+def plans_with_quota(view, workload):
+    pending, used = workload.plain(), usage(view.admissions.values())
+    offered = plans(view.cluster(), pending)
+    return [plan for plan in offered if not view.tree.short(workload.queue, plan.usage(pending.shapes), used)]
+
+
+def awaited_plans(view, head):
+    """The plans of which a StrictFIFO head may be waiting for one, and so keeping its quota from other queues."""
+    pending = head.plain()
+    if view.tenants[head.queue].reclaim == "Any" or not view.is_active(head.queue):
+        return []
+    searches = {index: Search(view.cluster(), pending, p) for index, p in enumerate(plans(view.cluster(), pending))}
+    eligible = [each for each in searches.values() if each.suits_its_flavors()]
+    if not all(each.policy.short for each in eligible):
+        return []
+    return [each.plan for each in eligible if each.plan.counts == pending.counts and each.policy.may_preempt()]
+
+
+def strict_heads(view, queue):
+    """Those of the other queues in its cohort tree."""
+    others = (name for name in view.facts["cluster-queue"] if name != queue and view.tree.branches(name, queue))
+    return [head for name in others if view.is_strict(name) for head in view.pending_in(name)[:1]]
+
+
+def _one_is_not_kept(view, workload, possible):
+    """Whichever plans the StrictFIFO heads wait for, one of these does without the quota that they keep."""
+    if not possible:
+        return False
+    choices = [
+        [charged(head.queue, plan.usage(head.plain().shapes)) for plan in awaited_plans(view, head)] or [Counter()]
+        for head in strict_heads(view, workload.queue)
+    ]
+    used, asked = usage(view.admissions.values()), [plan.usage(workload.plain().shapes) for plan in possible]
+
+    def is_clear(amounts, kept):
+        return view.tree.short(workload.queue, amounts, used + kept).isdisjoint(key for _, key in kept)
+
+    return all(any(is_clear(amounts, sum(kept, Counter())) for amounts in asked) for kept in product(*choices))
