@@ -55,7 +55,8 @@ def generate(random):
         order = random.choice([None, None, None, "RoundRobin", "DominantResourceShare"])
         objects.append(cohort("all", policies={"tenantOrder": {"name": order}} if order else {}))
         objects += [cohort("some", {"a": _quotas(random, True, poor=rivals)}, parent="all")]
-        objects += [_queue(random, name, rivals) for name in names]
+        flavors = FLAVORS[: random.choice([1, 2, 2])]
+        objects += [_queue(random, name, flavors, rivals) for name in names]
     makers = random.choice([[_pod, _job, _group], [_pod, _job, _job, _queued_pod], [_job, _group, _queued_pod]])
     for index in range(random.randint(8, 20)):
         timing = {
@@ -91,7 +92,7 @@ def _quota(random, nominal, unit, shared):
     return {field: amount * unit for field, amount in quota.items()}
 
 
-def _queue(random, name, rivals):
+def _queue(random, name, flavors, rivals):
     parent = random.choice(["all", "all", "all", "some"] if rivals else ["", "", "all", "all", "some"])
     spec = {
         "queueingStrategy": random.choice(["BestEffortFIFO", "BestEffortFIFO", "StrictFIFO"]),
@@ -110,7 +111,7 @@ def _queue(random, name, rivals):
         }
     if random.random() < 0.4:
         spec["policies"] = {point: random.choice(each) for point, each in _POLICIES.items() if random.random() < 0.4}
-    quotas = {each: _quotas(random, parent, poor=rivals and name == "q0") for each in FLAVORS}
+    quotas = {each: _quotas(random, parent, poor=rivals and name == "q0") for each in flavors}
     return queues(name, quotas, **spec, **({"cohortName": parent} if parent else {}))
 
 
