@@ -3,12 +3,15 @@
 import pytest
 
 from moorage.binder.commit.recheck import Recheck
+from moorage.flavor_assigner import cycle
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
 from moorage.state.ready import ReadyQueue
+from tests.faults import simulation
 from tests.faults.broker import Broker
 from tests.faults.checks import Violation
 from tests.faults.simulation import Simulation
+from tests.simulator.support import flavor, job, node, queues
 
 
 def without_the_recheck_of_nodes(patch):
@@ -65,3 +68,22 @@ def test_a_missing_safeguard_is_caught(remove, rates, invariants):
         caught = next((seed for seed in range(200) if broken_invariant(seed, rates) in invariants), None)
     assert caught is not None
     assert broken_invariant(caught, rates) is None, "with the safeguard, the same seed must pass"
+
+
+def test_taking_the_quota_that_a_strict_head_keeps_is_caught(monkeypatch):
+    """Few seeds have a head that waits for its own quota beside a borrower that would fit, so this scene is given."""
+    scene = [
+        node("n", 8, labels={"pool": "a"}),
+        flavor("a", nodeLabels={"pool": "a"}),
+        queues("owner", {"a": {"cpu": 4}}, cohortName="all", queueingStrategy="StrictFIFO"),
+        queues("borrower", {"a": {"cpu": 1}}, cohortName="all"),
+        job("early", "borrower", 3),
+        job("head", "owner", 4, submit="15s"),
+        job("late", "borrower", submit="25s"),
+    ]
+    monkeypatch.setattr(simulation, "generate", lambda random: scene)
+    monkeypatch.setattr(simulation, "STRATEGIES", [()])
+    monkeypatch.setattr(simulation.Changes, "make_one", lambda self: None)
+    assert broken_invariant(0, LATE_WORK) is None
+    monkeypatch.setattr(cycle, "_kept_by", lambda head: {})
+    assert broken_invariant(0, LATE_WORK) == "order"
