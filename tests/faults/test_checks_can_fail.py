@@ -73,7 +73,7 @@ def test_a_missing_safeguard_is_caught(remove, rates, invariants):
 def test_taking_the_quota_that_a_strict_head_keeps_is_caught(monkeypatch):
     """Few seeds have a head that waits for its own quota beside a borrower that would fit, so this scene is given."""
     scene = [
-        node("n", 8, labels={"pool": "a"}),
+        node("n", 8, 2**30, labels={"pool": "a"}),
         flavor("a", nodeLabels={"pool": "a"}),
         queues("owner", {"a": {"cpu": 4}}, cohortName="all", queueingStrategy="StrictFIFO"),
         queues("borrower", {"a": {"cpu": 1}}, cohortName="all"),
