@@ -1,9 +1,11 @@
 """Columns of what each node can allocate of each resource, and of what its occupants request."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from moorage.events.facts import Node
 from moorage.events.shape import Shape
+from moorage.model.requests import is_extended
 from moorage.placement.index.node_table import NodeTable, Reals
 from moorage.placement.kernel import kernel
 
@@ -19,8 +21,12 @@ class Resources:
         self._none = table.reals()
         self._allocatable: dict[str, Reals] = {}
         self._requested: dict[str, Reals] = {}
+        # The part of `_requested` that belongs to occupants which are being evicted.
+        self._leaving = defaultdict[str, Reals](table.reals)
         # CPU and memory as the NodeResourcesFit score counts them. See `scored_demand`.
         self._scored = table.reals(), table.reals()
+        # The extended resources that a node has offered or an occupant has requested, even if none does now.
+        self.extended: list[str] = []
         self._pods = self._column("pods")
         # The lowest priority on each node. Preemption skips the nodes that have no pod below the preemptor.
         self.lowest_priority = table.ints(_NO_POD)
@@ -28,6 +34,10 @@ class Resources:
     def demand(self, resource: str, amount: int) -> kernel.Demand:
         none = self._none
         return kernel.Demand(self._requested.get(resource, none), self._allocatable.get(resource, none), amount)
+
+    def demand_on_empty(self, resource: str, amount: int) -> kernel.Demand:
+        """The demand as it would be if no node had any occupants."""
+        return kernel.Demand(self._none, self.allocatable(resource), amount)
 
     def allocatable(self, resource: str) -> Reals:
         return self._allocatable.get(resource, self._none)
@@ -37,6 +47,15 @@ class Resources:
 
     def free(self, resource: str, row: int) -> float:
         return self.allocatable(resource)[row] - self.requested(resource)[row]
+
+    def soon_free(self, resource: str) -> list[float]:
+        """By row, what is free once the occupants that are being evicted have left."""
+        columns = self.allocatable(resource), self.requested(resource), self._leaving.get(resource, self._none)
+        return [limit - used + leaving for limit, used, leaving in zip(*columns, strict=True)]
+
+    def count_leaving(self, row: int, shape: Shape, sign: int) -> None:
+        for resource, amount in (*shape.requests.items(), ("pods", 1)):
+            self._leaving[resource][row] += sign * amount
 
     def scored_demand(self, resource: str, shape: Shape) -> kernel.Demand:
         """The demand for cpu or memory when scoring. A container that requests none counts as requesting a default."""
@@ -83,6 +102,8 @@ class Resources:
         if column is None:
             self._allocatable[resource] = self._table.reals()
             column = self._requested[resource] = self._table.reals()
+            if is_extended(resource):
+                self.extended.append(resource)
         return column
 
 
