@@ -5,6 +5,8 @@ import pytest
 from moorage.binder.commit.recheck import Recheck
 from moorage.flavor_assigner import cycle
 from moorage.quota.ledger import Ledger
+from moorage.solver import sparing
+from moorage.solver.queued import QueuedSearch
 from moorage.state.fold import State
 from moorage.state.ready import ReadyQueue
 from tests.faults import simulation
@@ -25,7 +27,7 @@ def without_the_recheck_of_nodes(patch):
 
 
 def without_the_recheck_of_quota(patch):
-    patch(Ledger, "allows", lambda self, workload, plan: True)
+    patch(Ledger, "has_quota", lambda self, workload, plan: True)
 
 
 def without_the_fence(patch):
@@ -41,6 +43,15 @@ def without_setting_proposals_aside(patch):
     patch(ReadyQueue, "outranked", lambda *arguments: False)
 
 
+def without_the_search_for_victims(patch):
+    """Only the victims that Kueue would choose are left."""
+    patch(QueuedSearch, "_with_victims", lambda self, plan: None)
+
+
+def without_sparing_victims(patch):
+    patch(sparing._Sparing, "spares_any", lambda self: False)
+
+
 # Each with the faults that it guards against, so that few seeds are needed, and the invariants that may catch it.
 LATE_WORK = {"work delayed and overtaken": 0.3}
 OVERSPENT = {"room", "constraints", "quota", "admission"}
@@ -50,6 +61,8 @@ SAFEGUARDS = [
     (without_the_fence, {"pause before a commit": 0.1}, OVERSPENT),
     (without_the_wait_for_synced, {"log rolled back": 0.3, "watch lagging": 0.3}, OVERSPENT),
     (without_setting_proposals_aside, {"slow reader": 0.3, "work lost": 0.3}, {"order"}),
+    (without_the_search_for_victims, LATE_WORK, {"can start"}),
+    (without_sparing_victims, LATE_WORK, {"in vain"}),
 ]
 
 
@@ -85,5 +98,5 @@ def test_taking_the_quota_that_a_strict_head_keeps_is_caught(monkeypatch):
     monkeypatch.setattr(simulation, "STRATEGIES", [()])
     monkeypatch.setattr(simulation.Changes, "make_one", lambda self: None)
     assert broken_invariant(0, LATE_WORK) is None
-    monkeypatch.setattr(cycle, "_kept_by", lambda head: {})
+    monkeypatch.setattr(cycle, "kept_by", lambda head: {})
     assert broken_invariant(0, LATE_WORK) == "order"

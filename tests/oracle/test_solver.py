@@ -5,6 +5,7 @@ from functools import cache
 
 import pytest
 
+from tests.faults.test_checks_can_fail import without_sparing_victims, without_the_search_for_victims
 from tests.oracle.trial import try_seed
 
 SEEDS = range(200)
@@ -24,3 +25,11 @@ def test_the_quick_set_is_tight_and_meets_every_kind_of_victim():
     workloads = ["for nodes only", "for mixed shapes", "with affinity", "with anti-affinity", "with spread"]
     expected = {"may wait", "fits in free room", "must shrink, and evict"}
     assert expected | {f"needs victims, {kind}" for kind in victims + workloads} <= mix.keys()
+
+
+@pytest.mark.parametrize(
+    ("remove", "failure"), [(without_the_search_for_victims, "waits"), (without_sparing_victims, "evicts in vain")]
+)
+def test_a_weakened_solver_fails(monkeypatch, remove, failure):
+    remove(monkeypatch.setattr)
+    assert any(kind == failure for seed in SEEDS for kind, _ in try_seed(seed).failures)
