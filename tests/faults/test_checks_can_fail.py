@@ -5,6 +5,7 @@ import pytest
 from moorage.binder.commit.recheck import Recheck
 from moorage.flavor_assigner import cycle
 from moorage.quota.ledger import Ledger
+from moorage.quota.preemption import classic, fair
 from moorage.solver import sparing
 from moorage.solver.queued import QueuedSearch
 from moorage.state.fold import State
@@ -49,6 +50,9 @@ def without_the_search_for_victims(patch):
 
 
 def without_sparing_victims(patch):
+    """Victims are put back after Kueue's choice for quota, and again after the search for nodes."""
+    for module in classic, fair:
+        patch(module, "fill_back", lambda trial, fits: list(trial.gone.values()))
     patch(sparing._Sparing, "spares_any", lambda self: False)
 
 
