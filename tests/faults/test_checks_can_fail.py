@@ -3,12 +3,18 @@
 import pytest
 
 from moorage.binder.commit.recheck import Recheck
+from moorage.flavor_assigner import cycle
 from moorage.quota.ledger import Ledger
+from moorage.quota.preemption import classic, fair
+from moorage.solver import sparing
+from moorage.solver.queued import QueuedSearch
 from moorage.state.fold import State
 from moorage.state.ready import ReadyQueue
+from tests.faults import simulation
 from tests.faults.broker import Broker
 from tests.faults.checks import Violation
 from tests.faults.simulation import Simulation
+from tests.simulator.support import flavor, job, node, queues
 
 
 def without_the_recheck_of_nodes(patch):
@@ -38,6 +44,18 @@ def without_setting_proposals_aside(patch):
     patch(ReadyQueue, "outranked", lambda *arguments: False)
 
 
+def without_the_search_for_victims(patch):
+    """Only the victims that Kueue would choose are left."""
+    patch(QueuedSearch, "_with_victims", lambda self, plan: None)
+
+
+def without_sparing_victims(patch):
+    """Victims are put back after Kueue's choice for quota, and again after the search for nodes."""
+    for module in classic, fair:
+        patch(module, "fill_back", lambda trial, fits: list(trial.gone.values()))
+    patch(sparing._Sparing, "spares_any", lambda self: False)
+
+
 # Each with the faults that it guards against, so that few seeds are needed, and the invariants that may catch it.
 LATE_WORK = {"work delayed and overtaken": 0.3}
 OVERSPENT = {"room", "constraints", "quota", "admission"}
@@ -47,6 +65,8 @@ SAFEGUARDS = [
     (without_the_fence, {"pause before a commit": 0.1}, OVERSPENT),
     (without_the_wait_for_synced, {"log rolled back": 0.3, "watch lagging": 0.3}, OVERSPENT),
     (without_setting_proposals_aside, {"slow reader": 0.3, "work lost": 0.3}, {"order"}),
+    (without_the_search_for_victims, LATE_WORK, {"can start"}),
+    (without_sparing_victims, LATE_WORK, {"in vain"}),
 ]
 
 
@@ -65,3 +85,22 @@ def test_a_missing_safeguard_is_caught(remove, rates, invariants):
         caught = next((seed for seed in range(200) if broken_invariant(seed, rates) in invariants), None)
     assert caught is not None
     assert broken_invariant(caught, rates) is None, "with the safeguard, the same seed must pass"
+
+
+def test_taking_the_quota_that_a_strict_head_keeps_is_caught(monkeypatch):
+    """Few seeds have a head that waits for its own quota beside a borrower that would fit, so this scene is given."""
+    scene = [
+        node("n", 8, 2**30, labels={"pool": "a"}),
+        flavor("a", nodeLabels={"pool": "a"}),
+        queues("owner", {"a": {"cpu": 4}}, cohortName="all", queueingStrategy="StrictFIFO"),
+        queues("borrower", {"a": {"cpu": 1}}, cohortName="all"),
+        job("early", "borrower", 3),
+        job("head", "owner", 4, submit="15s"),
+        job("late", "borrower", submit="25s"),
+    ]
+    monkeypatch.setattr(simulation, "generate", lambda random: scene)
+    monkeypatch.setattr(simulation, "STRATEGIES", [()])
+    monkeypatch.setattr(simulation.Changes, "make_one", lambda self: None)
+    assert broken_invariant(0, LATE_WORK) is None
+    monkeypatch.setattr(cycle, "kept_by", lambda head: {})
+    assert broken_invariant(0, LATE_WORK) == "order"

@@ -1,6 +1,7 @@
 """Every way for a workload to start: each count, each choice of flavors and each set of victims."""
 
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations, product
 
 from tests.oracle.model import Plan
@@ -33,10 +34,8 @@ def required_start(cluster, pending, *, in_any_order=False):
     """
     for plan in plans(cluster, pending):
         search = Search(cluster, pending, plan)
-        if (victims := next(search.valid_sets(), None)) is None or not search.can_free_quota_alone():
-            continue
-        if not in_any_order or search.frees_quota_in_any_order():
-            return plan, victims
+        if search.must_start() and (not in_any_order or search.frees_quota_in_any_order()):
+            return plan, next(search.valid_sets())
     return None
 
 
@@ -52,12 +51,22 @@ class Search:
     """For one plan."""
 
     def __init__(self, cluster, pending, plan):
-        self._cluster, self._counts, self._queue = cluster, plan.counts, pending.queue
-        self.policy = Policy(cluster, pending, plan.usage(pending.shapes))
+        self._cluster, self._pending, self.plan = cluster, pending, plan
         self._shapes = [
             on_flavors(shape, [label for flavor in flavors.values() for label in cluster.flavors[flavor].items()])
             for shape, flavors in zip(pending.shapes, plan.flavors, strict=True)
         ]
+
+    @cached_property
+    def policy(self):
+        return Policy(self._cluster, self._pending, self.plan.usage(self._pending.shapes))
+
+    def suits_its_flavors(self):
+        """False if a pod's node selector contradicts the labels of its flavors."""
+        return all(all(shape.node_selector.values()) for shape in self._shapes)
+
+    def must_start(self):
+        return next(self.valid_sets(), None) is not None and self.can_free_quota_alone()
 
     def fault(self, victims, nodes=None):
         """Why the workload cannot start by evicting just these, on the given nodes of each pod set or else on any."""
@@ -88,8 +97,8 @@ class Search:
     def frees_quota_in_any_order(self):
         policy = self.policy
         holders = [each for each in policy.candidates if policy.short & each.usage.keys()]
-        others = [each for each in holders if each.queue != self._queue]
-        own = [each for each in holders if each.queue == self._queue]
+        others = [each for each in holders if each.queue != self._pending.queue]
+        own = [each for each in holders if each.queue == self._pending.queue]
         if policy.has_quota(own):
             return True
 
@@ -101,7 +110,7 @@ class Search:
 
     def has_nodes(self, victims, nodes=None, shapes=None):
         placed = [pod for each in self._cluster.running if each not in victims for pod in each.pods]
-        return assignment(self._cluster.nodes, placed, shapes or self._shapes, self._counts, nodes) is not None
+        return assignment(self._cluster.nodes, placed, shapes or self._shapes, self.plan.counts, nodes) is not None
 
 
 def _subsets(items):
