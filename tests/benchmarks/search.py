@@ -10,9 +10,9 @@ import msgspec
 from moorage.binder.core import Binder
 from moorage.config.settings import Settings
 from moorage.events.admissions import Admission, Grant, Stamp, Template
-from moorage.model.names import ADMISSION
 from moorage.events.work import Nomination
 from moorage.flavor_assigner.core import FlavorAssigner
+from moorage.model.names import ADMISSION
 from moorage.scorer.core import Scorer
 from moorage.watcher.core import whole_cluster
 from tests.benchmarks.options import table
@@ -31,6 +31,7 @@ CASES = {
     "refused": ("Too few Jobs have a lower priority, so it is refused", 2, 1, {}),
 }
 _OURS = {"schedulerName": "moorage"}
+_JOB_LABELS = "job-name", "controller-uid"
 _SMALL = {"cpu": 4000, "memory": 16 * 2**30, GPU: 1}
 _GRANT = Grant("main", 1, dict.fromkeys(_SMALL, "gpus"), _SMALL)
 _STAGES = "flavor assigner", "scorer", "binder"
@@ -43,7 +44,9 @@ class Cluster(Watched):
         self.settings, self.nodes = Settings(), nodes
         super().__init__(self.settings)
         self.step(*whole_cluster([]))
-        self.see(manifest("v1", "Namespace", "default"), flavor("gpus"), *(priority_class(f"p{i}", i) for i in range(10)))
+        self.see(
+            manifest("v1", "Namespace", "default"), flavor("gpus"), *(priority_class(f"p{i}", i) for i in range(10))
+        )
         self.see(*(node(f"n{i}", 96, "1Ti", gpus=GPUS, labels={"rack": f"r{i % RACKS}"}) for i in range(nodes)))
         self.set_quota(1)
         random, places = Random(0), [f"n{i}" for i in range(busy)] * GPUS
@@ -53,7 +56,8 @@ class Cluster(Watched):
             running = job(name, "q", 1, 4, "16Gi", gpus=1, priority_class=priority, template=_OURS)
             stamp = Stamp(f"uid-{name}", 0, "q", float(index), (_GRANT,), Template(1))
             running["metadata"] |= {"uid": stamp.uid, "annotations": {ADMISSION: msgspec.json.encode(stamp).decode()}}
-            made = pod(f"{name}-0", 4, "16Gi", gpus=1, on=place, spec=_OURS, meta=owned_by("Job", name))
+            labels = {f"{prefix}{key}": name for prefix in ("", "batch.kubernetes.io/") for key in _JOB_LABELS}
+            made = pod(f"{name}-0", 4, "16Gi", gpus=1, on=place, labels=labels, spec=_OURS, meta=owned_by("Job", name))
             made["spec"]["containers"][0]["resources"]["requests"][GPU] = 1
             self.see(running, made)
         for record in Binder(self.state, self.settings, 0).step(0.0, []).records:

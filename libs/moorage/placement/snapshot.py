@@ -74,6 +74,7 @@ class Cluster:
             self.restore(uid)
         for uid in self._eviction_feed.take():
             self._update_leaving(uid)
+        self.pod_counts.sync()
 
     def assume_eviction(self, uid: str, sign: int) -> None:
         """Counts one more decision that evicts the occupant (`sign` 1), or one fewer (-1)."""

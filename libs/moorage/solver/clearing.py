@@ -62,6 +62,9 @@ class Clearing:
         chosen = unavoidable(obstacles)
         if chosen is None:
             return None
+        # Fast path. A pod that needs the whole node leaves no choice.
+        if all(map(set(chosen).issuperset, (each.shares for each in obstacles))):
+            return chosen
         left = [each for each in _after(obstacles, chosen) if each.amount > 0]
         if not left:
             return chosen
@@ -139,7 +142,7 @@ def _gain(victim: Victim, obstacles: list[Obstacle]) -> float:
 def _shares(present: list[tuple[Victim, Shape]], resource: str) -> dict[Victim, float]:
     shares: dict[Victim, float] = {}
     for victim, shape in present:
-        if amount := _request(shape, resource):
+        if amount := 1 if resource == "pods" else shape.requests.get(resource):
             shares[victim] = shares.get(victim, 0) + amount
     return shares
 

@@ -1,6 +1,7 @@
 """The pods of one plan, put on nodes in memory one at a time."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple, Self
 
@@ -152,6 +153,10 @@ class Gang:
 
 def size_of(shape: Shape) -> int:
     """One number for how large a pod is. Accelerators outweigh any amount of CPU, and CPU any amount of memory."""
-    requests = shape.requests
-    devices = sum(amount for resource, amount in requests.items() if is_extended(resource))
-    return (devices << 128) + (requests.get("cpu", 0) << 64) + requests.get("memory", 0)
+    return _size(*shape.requests.items())
+
+
+@lru_cache(maxsize=1024)
+def _size(*requests: tuple[str, int]) -> int:
+    shifts = {"cpu": 64, "memory": 0} | {resource: 128 for resource, _ in requests if is_extended(resource)}
+    return sum(amount << shifts[resource] for resource, amount in requests if resource in shifts)

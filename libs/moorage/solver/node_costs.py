@@ -79,7 +79,8 @@ class NodeCosts:
         for node in self.ordered():
             # An estimate is for the next pod. The ones after it are taken to cost the same once the free room is used.
             if (cost := self._entries[node][0]) < IMPOSSIBLE:
-                most = min(self._clearing.room(shape, node, cleared=True), count)
+                most = self._copies[self._placer.cluster.table.rows[node]]
+                most = min(self._clearing.room(shape, node, cleared=True), count) if most > 1 else most
                 free = min(self._clearing.room(shape, node, cleared=False), most) if cost == FREE else 0
                 if cost == FREE and free < most:
                     cost = self._entry(node, free + 1)[0]

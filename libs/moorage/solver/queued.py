@@ -100,14 +100,10 @@ class QueuedSearch:
     def _search(self, gang: Gang, victims: Victims) -> Solution | None:
         search = VictimSearch(gang, Groups(gang), victims, self._steps(gang))
         try:
-            search.solve()
+            return without_needless_victims(gang, victims, self._steps(gang)) if search.solve() else None
         except OutOfSteps:
             self.gave_up = True
-        if search.layout is None:
             return None
-        for victim in search.victims:
-            victims.add(victim)
-        return without_needless_victims(gang, victims, self._steps(gang)) if gang.follow(search.layout) else None
 
     def _shrunk(self) -> Solution | None:
         """Between plans that place as many pods, one that evicts nobody wins, and otherwise the earlier."""

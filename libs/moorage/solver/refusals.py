@@ -18,7 +18,7 @@ from moorage.solver.victims import occupants_of
 def diagnose(search: QueuedSearch, plan: Plan) -> tuple[str, Diagnosis]:
     """Why a plan's pods do not all fit: a message, and the diagnosis of the first pod that has no node."""
     placer = search.placer
-    victims = occupants_of(placer.cluster.state, plan.victims)
+    victims = [id for victim in plan.victims for id in occupants_of(placer.cluster.state, victim)]
     with placer.cluster.without(victims), Gang(placer, search.workload, plan) as gang:
         if (shape := gang.place()) is None:
             # The plan is out of date, since its pods would fit if its victims could still be evicted.

@@ -31,13 +31,13 @@ class VictimSearch(NodeSearch):
         self._costs = {group: NodeCosts(gang.placer, group, victims, self._clearing) for group in groups.all}
         self._cost, self._best = FREE, IMPOSSIBLE
         self._evictions_only_help = self._stops_at_dead_end = groups.evictions_only_help
-        self._stuck = False
+        self._stuck = self._is_done = False
         # If set, the only layout to try.
         self._guide: Layout | None = None
-        self.victims: list[Victim] = []
+        self._best_victims: list[Victim] = []
 
     def solve(self) -> bool:
-        """Sets `layout` and `victims` if it finds any. Raises OutOfSteps if it cannot tell whether there are."""
+        """Places the gang and chooses its victims, if it can. Raises OutOfSteps if it cannot tell."""
         if not all(costs.could_ever_fit for costs in self._costs.values()):
             return False
         try:
@@ -51,11 +51,17 @@ class VictimSearch(NodeSearch):
                 self._guide = guide
                 self.run()
                 self._guide = None
-                self.run()
+                if not self._is_done:
+                    self.run()
         except OutOfSteps:
             if self.layout is None:
                 raise
-        return self.layout is not None
+        if self.layout is None:
+            return False
+        for victim in self._best_victims:
+            if victim not in self._victims.chosen:
+                self._victims.add(victim)
+        return self._gang.layout == self.layout or self._gang.follow(self.layout)
 
     def _layout_without_victims(self) -> Layout | None:
         for costs in self._costs.values():
@@ -139,8 +145,11 @@ class VictimSearch(NodeSearch):
         if holds:
             if self.layout is None:
                 self._steps = Steps(_IMPROVING_STEPS)
-            self.layout, self.victims, self._best = layout, list(self._victims.chosen), self._cost
-            if self._best == FREE:
+            self.layout, self._best_victims, self._best = layout, list(self._victims.chosen), self._cost
+            # The steps that are left could change only a small part of a large solution. It is left in place.
+            if self._best == FREE or len(self._best_victims) > _IMPROVING_STEPS:
+                self._trail.clear()
+                self._is_done = True
                 raise Stop
         else:
             # A later eviction has broken an earlier pod's affinity or spread, so begin again with these victims gone.

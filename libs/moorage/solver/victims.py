@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from heapq import merge
 from math import inf
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from moorage.events.facts import Budget
@@ -58,13 +59,16 @@ class Victim:
 
     @property
     def nodes(self) -> list[str]:
-        return list(dict.fromkeys(each.node for each in self.occupants.values()))
+        return list({each.node: None for each in self.occupants.values()})
 
 
-def occupants_of(state: State, workloads: Iterable[str]) -> list[str]:
-    """The ids of the occupants that these workloads have on nodes: their pods and their vacant slots."""
-    ids = (id for each in workloads for id in (*state.pods_of(each), *state.vacant_slots.members(each)))
-    return [id for id in ids if id in state.occupants]
+def occupants_of(state: State, workload: str) -> dict[str, Occupant]:
+    """What a workload has on nodes: its pods and its vacant slots."""
+    found = {}
+    for id in (*state.pods_of(workload), *state.vacant_slots.members(workload)):
+        if occupant := state.occupants.get(id):
+            found[id] = occupant
+    return found
 
 
 @contextmanager
@@ -84,6 +88,7 @@ class Victims:
         self._state = cluster.state
         self._ledger = ledger
         self.quota = quota
+        self._has_policy = bool(quota.rules.home.spec.policies.victim_order)
         # A pod in no queue may be evicted if its priority is below that of every pod of the gang.
         shapes = gang.shapes
         preempts = all(shape.preempts and gang.placer.program(shape).profile.preemption for shape in shapes)
@@ -121,12 +126,12 @@ class Victims:
 
     def nodes_by_rank(self) -> Iterator[tuple[Rank, str]]:
         """Every node that has a victim who is not leaving anyway, each time with that victim's rank, lowest first."""
-        workloads = filter(None, (self._candidate(each.id) for each in self.quota.rules.ranked_candidates()))
+        workloads = filter(None, map(self._candidate, map(attrgetter("id"), self.quota.rules.ranked_candidates())))
         lowest, names = self._cluster.resources.lowest_priority, self._cluster.table.names
         rows = sorted(self._rows_with_lower_pods(), key=lowest.__getitem__)
         of_pods = ((((), lowest[row]), names[row]) for row in rows)
-        of_workloads = ((victim.rank, node) for victim in workloads for node in victim.nodes)
-        return merge(of_workloads, of_pods, key=lambda each: each[0])
+        of_workloads = ((victim.rank, each.node) for victim in workloads for each in victim.occupants.values())
+        return merge(of_workloads, of_pods, key=itemgetter(0))
 
     def hope_for_best(self) -> bool:
         """See `VictimSet.hope_for_best`. More workloads may count as victims afterwards."""
@@ -168,56 +173,60 @@ class Victims:
     def cost_of(self, more: Iterable[Victim], cost: Cost = FREE) -> Cost:
         """`cost` plus that of some victims that have not been chosen yet."""
         violations, rank, work = cost
-        spent = Counter[str]()
+        spent: dict[str, int] = {}
         for victim in more:
-            rank, work = max(rank, victim.rank), work + victim.work
+            rank, work = victim.rank if victim.rank > rank else rank, work + victim.work
             for budget in victim.budgets:
-                spent[budget.id] += 1
+                spent[budget.id] = spent.get(budget.id, 0) + 1
                 violations += self._spent[budget.id] + spent[budget.id] > budget.allowed
         return Cost(violations, rank, work)
 
     def _candidate(self, id: str) -> Victim | None:
-        if id not in self._seen:
-            charged = self._ledger.charged(id)
-            if charged and charged.state is ChargeState.ADMITTED:
-                self._seen[id] = self._workload(charged) if self.quota.could_go(charged) else self._pod(id)
-            else:
-                self._seen[id] = self.named(id)
-        return self._seen[id]
+        if id in self._seen:
+            return self._seen[id]
+        charged = self._ledger.charged(id)
+        if charged and charged.state is ChargeState.ADMITTED:
+            victim = self._workload(charged) if self.quota.could_go(charged) else self._pod(id)
+        else:
+            victim = self.named(id)
+        self._seen[id] = victim
+        return victim
 
     def _workload(self, charged: Charged) -> Victim:
-        state, rules = self._state, self.quota.rules
-        victim = Victim(charged.id, {id: state.occupants[id] for id in occupants_of(state, [charged.id])}, True)
-        if charged.state is ChargeState.ADMITTED:
-            victim.charged = charged
-            rank = rules.orders.key(rules.home, charged)[0], charged.priority
-            self._price(victim, rank, (charged.queue == rules.home.name, charged.negated_admitted_at))
-        return victim
+        occupants, rules = occupants_of(self._state, charged.id), self.quota.rules
+        if charged.state is not ChargeState.ADMITTED:
+            return Victim(charged.id, occupants, True)
+        rank = rules.orders.key(rules.home, charged)[0] if self._has_policy else (), charged.priority
+        tie = charged.queue == rules.home.name, charged.negated_admitted_at
+        return Victim(charged.id, occupants, True, rank, _work(occupants), tie, charged, self._budgets(occupants))
 
     def _pod(self, uid: str) -> Victim | None:
         pod, occupant = self._state.pods.get(uid), self._state.occupants.get(uid)
         if not (pod and occupant):
             return None
-        victim = Victim(uid, {uid: occupant}, False)
-        if uid not in self._cluster.leaving:
-            if (
-                uid in self._state.workload_ids
-                or self._pod_priority is None
-                or pod.shape.priority >= self._pod_priority
-            ):
-                return None
-            self._price(victim, ((), pod.shape.priority), (False, -inf if pod.started is None else -pod.started))
-        return victim
+        occupants, priority = {uid: occupant}, pod.shape.priority
+        if uid in self._cluster.leaving:
+            return Victim(uid, occupants, False)
+        if uid in self._state.workload_ids or self._pod_priority is None or priority >= self._pod_priority:
+            return None
+        tie = False, -inf if pod.started is None else -pod.started
+        return Victim(uid, occupants, False, ((), priority), _work(occupants), tie, None, self._budgets(occupants))
 
-    def _price(self, victim: Victim, rank: Rank, tie: tuple[bool, float]) -> None:
-        victim.rank, victim.tie = rank, tie
-        # Even a victim that requests nothing must cost more than none.
-        victim.work = 1 + sum(size_of(each.shape) for each in victim.occupants.values())
-        if self._state.budgets:
-            pods = filter(None, map(self._state.pods.get, victim.occupants))
-            victim.budgets = tuple(budget for pod in pods for budget in budgets_of(self._cluster, pod))
+    def _budgets(self, occupants: Iterable[str]) -> tuple[Budget, ...]:
+        if not self._state.budgets:
+            return ()
+        pods = filter(None, map(self._state.pods.get, occupants))
+        return tuple(budget for pod in pods for budget in budgets_of(self._cluster, pod))
 
     def _rows_with_lower_pods(self) -> Iterable[int]:
         if self._pod_priority is None:
             return ()
         return kernel.rows_of(kernel.below(self._cluster.resources.lowest_priority, self._pod_priority))
+
+
+def _work(occupants: dict[str, Occupant]) -> int:
+    # Even a victim that requests nothing must cost more than none.
+    work = 1
+    for occupant in occupants.values():
+        work += size_of(occupant.shape)
+    return work

@@ -88,6 +88,8 @@ class AssumedPlans:
             drafts = [PlanDraft(flavors, counts, usage, queue.level(usage)) for flavors, counts, usage, _, _ in allowed]
             if len(drafts) == 1 or not (any(draft.level for draft in drafts) and heeds_borrowing(queue.spec)):
                 return drafts
+        if not self._by_queue:
+            return list(allowed)
         search = self.ledger.choice(workload)
         return search.drafts if search and set(map(_identity, search.drafts)) == set(map(_identity, allowed)) else None
 

@@ -55,8 +55,8 @@ class AssumedProposals:
 
     def add(self, workload: PendingWorkload, solution: Solution) -> None:
         evicted = list(solution.victims or ())
-        if solution.plan and solution.plan.victims:
-            evicted += occupants_of(self._state, solution.plan.victims)
+        for victim in solution.plan.victims if solution.plan else ():
+            evicted += occupants_of(self._state, victim)
         self.all[workload.id] = _Assumed(workload, solution, evicted)
         self._count(workload.id, 1)
 

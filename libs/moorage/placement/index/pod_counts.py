@@ -44,6 +44,8 @@ class PodCounts:
         self._namespaces = namespaces
         # For each key: where its pods are, and the columns of the queries that select them.
         self._pods: dict[_PodKey, tuple[PodsByRow, list[Ints]]] = {}
+        # Keys that have had no pods. A search lifts the same pods again and again, so they are kept until `sync`.
+        self._emptied: set[_PodKey] = set()
         self._keys_by_label: dict[Label, dict[_PodKey, None]] = {}
         self._query_columns: dict[PodQuery, Ints] = {}
         self._queries_by_label: dict[Label, list[PodQuery]] = {}
@@ -96,11 +98,16 @@ class PodCounts:
             column[row] += sign
         tally(by_row, row, sign)
         if not by_row:
-            del self._pods[key]
-            _unlist(self._keys_by_label, (*shape.labels.items(), ANY_LABEL), key)
+            self._emptied.add(key)
         if shape.peer_terms or shape.ports or shape.volume_claims or shape.disks:
             for trait in _traits(shape):
                 self._count_trait(row, trait, sign)
+
+    def sync(self) -> None:
+        while self._emptied:
+            if not self._pods[key := self._emptied.pop()][0]:
+                del self._pods[key]
+                _unlist(self._keys_by_label, (*key[1], ANY_LABEL), key)
 
     def trim(self) -> None:
         """Drops all columns if there are too many.

@@ -102,6 +102,11 @@ class PreemptionRules(ABC):
         # The other queues that may have to give. One that is within its nominal quota of everything never does.
         others = home.tree.queues.values() if reclaims(home) else ()
         self.borrowers = [queue for queue in others if queue is not home and queue.borrows(queue.pools)]
+        # Fast path. In these queues all work of a lower priority is a candidate, since no victimOrder can protect it.
+        may_give = (queue for queue in (home, *self.borrowers) if _policy(home, queue) != "Never")
+        self._unguarded = {
+            q.name for q in may_give if not (q.spec.policies.victim_order or home.spec.policies.victim_order)
+        }
         # The preemptor is *owed* its request by all that lies beside its own side of a cohort, if the request fits in
         # the unused nominal quota of that side. These are the cohorts for which that holds.
         self._owing: set[Node] = set()
@@ -132,6 +137,8 @@ class PreemptionRules(ABC):
 
     def is_candidate(self, victim: Charged) -> bool:
         """Whether the victim passes the tests that do not depend on who else is evicted."""
+        if victim.priority < self.workload.priority and victim.queue in self._unguarded:
+            return True
         queue = self.home.tree.queues.get(victim.queue)
         if queue is None or not (queue is self.home or queue in self.borrowers):
             return False
