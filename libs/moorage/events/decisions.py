@@ -125,6 +125,11 @@ class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
     retry_at: float | None = None
     # Every reader sees for itself that a change clears it. The binder says so too, as compaction may remove the cause.
     cleared: bool = field(default=False, name="lapsed")
+    # With `cleared`: only a release has cleared it, so the class waits on until it could fit. See `state.waking`.
+    eased: bool = False
+    # If nodes refused it, the resources that a node must have for each pod. Empty unless that node must also match the
+    # pod's node affinity and tolerations, with those of its flavors, and not be cordoned.
+    counted: tuple[str, ...] = ()
 
 
 def unsupported(key: str, judged_at: int, message: str) -> Refusal:

@@ -11,6 +11,9 @@ from moorage.placement.kernel import kernel
 from moorage.placement.placer import Placer
 from moorage.placement.reasons import Reason
 
+# The filters that `counted` relies on.
+_BASIC_FILTERS = frozenset(("NodeUnschedulable", "TaintToleration", "NodeAffinity"))
+
 
 def summary(nodes: int, counts: Mapping[str, int]) -> str:
     # kube-scheduler sorts these as text, so "10 ..." comes before "2 ...".
@@ -90,6 +93,14 @@ class Diagnosis:
         wanted = self._shape.requests | {"pods": 1}
         by_scarcity = sorted(self._blame, key=lambda blame: -blame[2]) if self._nodes else []
         return tuple((reason.resource, wanted[reason.resource]) for reason, _, _ in by_scarcity if reason.resource)
+
+    @property
+    def counted(self) -> tuple[str, ...]:
+        """The resources that the filters check, if some node lacks room. See `Refusal.counted`."""
+        program = self._program
+        if not (any(reason.resource for reason in self._reasons) and _BASIC_FILTERS.issubset(program.profile.filters)):
+            return ()
+        return tuple(sorted({each.reason.resource for each in program.local_filters if each.reason.resource}))
 
     @property
     def _reasons(self) -> list[Reason]:

@@ -47,4 +47,5 @@ def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusa
         selective=bool(needs) and "NodeAffinity" in filters and "TaintToleration" in filters,
         watches=tuple(dict.fromkeys(diagnosis.watches + preemption.watches)),
         keys=diagnosis.keys,
+        counted=diagnosis.counted,
     )

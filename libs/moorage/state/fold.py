@@ -30,13 +30,15 @@ from moorage.state.policy.guard import Policies
 from moorage.state.policy.inputs import PolicyInputs
 from moorage.state.refusals.node_changes import annotation_changes, node_changes
 from moorage.state.refusals.tracker import Change, RefusalTracker
-from moorage.state.table import Index
+from moorage.state.table import Index, Table
 
 # It is called with the id of a fact that has changed, and the fact that the id had before.
 Reaction = Callable[[str, Any], None]
 _STORAGE = (storage.Claim, storage.Volume, storage.StorageClass, storage.VolumeLimits, storage.Driver)
 # What a pending workload depends on in each of its pods, beside the pod's shape.
 _queueing_fields = attrgetter("node", "phase", "on_hold", "gated", "terms")
+# What quota and preemption read of an admission.
+_charge_fields = attrgetter("cluster_queue", "grants", "evicted", "priority", "queued_at", "preemptions")
 
 
 class State(Facts):
@@ -47,12 +49,16 @@ class State(Facts):
         self._occupancy = occupancy = Occupancy(self._notice)
         self.occupants, self.node_occupants = occupancy.occupants, occupancy.node_occupants
         self.vacant_slots = occupancy.vacant_slots
-        self._pending = index = PendingIndex(self, self.policies, self._class_emptied, self._strict_head_left)
+        self._pending = index = PendingIndex(
+            self, self.policies, self._class_joined, self._class_emptied, self._strict_head_left
+        )
         self.pending, self.classes, self.class_shapes = index.workloads, index.classes, index.class_shapes
         self.queues, self.policy_keys = index.queues, index.policy_keys
         self.policy_inputs = PolicyInputs(self, self.policies, index.put_local_queue, self._notice)
         self.refusal_tracker = RefusalTracker(self.nodes, self.node_occupants, self.class_shapes, self.queues.root)
-        self.active_refusals = self.refusal_tracker.active
+        self.active_refusals, self.eased_refusals = self.refusal_tracker.active, self.refusal_tracker.eased
+        # It holds nothing. Its followers hear the name of each ClusterQueue in which quota is taken or given back.
+        self.charged_queues = Table[None]()
 
         # The pods of each queued workload, and the uids of all pods by the uid of their controller.
         self._workload_pods = Index[str, facts.Pod]()
@@ -79,7 +85,7 @@ class State(Facts):
             **dict.fromkeys((*_STORAGE, storage.Capacity, storage.Attachment), self._noticing(Change("storage"))),
             decisions.Placement: self._placement_changed,
             Admission: self._admission_changed,
-            decisions.Attempt: lambda id, old: self._index_pod(id) if id in self.pods else self._index_workload(id),
+            decisions.Attempt: self._attempt_changed,
             decisions.Served: lambda id, old: self.policy_inputs.local_queue_changed(id),
             decisions.Refusal: self._refusal_changed,
         }
@@ -105,10 +111,16 @@ class State(Facts):
 
         A replay cannot work that out, because a compacted log both hides changes and shows old facts as if new.
         """
-        self.refusal_tracker.forget_changes()
+        tracker = self.refusal_tracker
+        tracker.forget_changes()
+        tracker.clear_all()
         for key, refusal in self.refusals.items():
-            if not refusal.cleared and self._refused_at[key] > self._synced_at and key in self.class_shapes:
-                self.refusal_tracker.record(refusal)
+            if key not in self.class_shapes:
+                continue
+            if refusal.eased:
+                tracker.restore_eased(refusal)
+            elif not refusal.cleared and self._refused_at[key] > self._synced_at:
+                tracker.record(refusal)
 
     def unanswered(self, work: Work) -> PendingWorkload | None:
         """The workload that `work` is for, unless the log has answered or outdated the work since it was sent."""
@@ -118,10 +130,13 @@ class State(Facts):
         refused = self._refused_at.get(workload.class_key, -1) > work.offset
         return None if refused or (workload.cluster_queue and self.queues.blocks(workload)) else workload
 
+    def is_refused(self, class_key: str) -> bool:
+        return class_key in self.active_refusals or class_key in self.eased_refusals
+
     def refusal_of(self, workload: PendingWorkload) -> decisions.Refusal | None:
         """The latest refusal of the workload's class, unless that was cleared before the workload joined the class."""
         key = workload.class_key
-        applies = key in self.active_refusals or self._refused_at.get(key, -1) > workload.since
+        applies = self.is_refused(key) or self._refused_at.get(key, -1) > workload.since
         return self.refusals.get(key) if applies else None
 
     def nodes_of(self, workload: Workload) -> dict[str, list[str]]:
@@ -138,7 +153,13 @@ class State(Facts):
     def _noticing(self, change: Change) -> Reaction:
         return lambda id, old: self._notice(change)
 
+    def _class_joined(self, class_key: str) -> None:
+        # An eased refusal may no longer be true, so a newcomer is not told of it, but judged.
+        if class_key in self.eased_refusals:
+            self.refusal_tracker.clear(class_key)
+
     def _class_emptied(self, class_key: str) -> None:
+        self.refusal_tracker.restless.discard(class_key)
         self.refusal_tracker.clear(class_key)
 
     def _strict_head_left(self, head: PendingWorkload) -> None:
@@ -148,8 +169,7 @@ class State(Facts):
 
     def _resynced(self, id: str, old: Synced | None) -> None:
         # A new binder may have replayed a compacted log. All must agree with it on who is ready, so all start afresh.
-        for class_key in list(self.active_refusals):
-            self.refusal_tracker.clear(class_key)
+        self.refusal_tracker.clear_all()
         self._synced_at = self.offset
 
     def _node_changed(self, name: str, old: facts.Node | None) -> None:
@@ -200,6 +220,16 @@ class State(Facts):
         if not (pod and pod.node) or uid in self.workload_ids:
             self._index_pod(uid)
 
+    def _attempt_changed(self, id: str, old: Fact | None) -> None:
+        if id in self.pods:
+            self._index_pod(id)
+        else:
+            self._index_workload(id)
+        if (attempt := self.attempts.get(id)) and attempt.refusals and (workload := self.pending.get(id)):
+            # Its requeue policy acts on each refusal, so its class must be judged at every release that could help.
+            self.refusal_tracker.restless.add(workload.class_key)
+            self._class_joined(workload.class_key)
+
     def _controller_changed(self, uid: str, old: Fact | None) -> None:
         if (old is None) != (uid not in self.controllers):
             self._index_pods_of(uid)
@@ -211,6 +241,9 @@ class State(Facts):
             # A deleted controller keeps its pods for just as long as it has an admission.
             self._index_pods_of(id)
         self._occupancy.set_slots(old, admission)
+        if not (old and admission and _charge_fields(old) == _charge_fields(admission)):
+            for each in filter(None, (old, admission)):
+                self.charged_queues.put(each.cluster_queue, None)
         if old:
             # A preemptor can reserve the quota of evicted work at once, so an eviction counts as a release too.
             same_queue = admission and admission.cluster_queue == old.cluster_queue
@@ -237,6 +270,9 @@ class State(Facts):
             self.workload_ids[uid], pod_set = id, self.kind_of(id).pod_set_of(pod)
             self._workload_pods.add(id, uid, pod)
         self._occupancy.put_pod(uid, occupant_of(pod, placement), id, pod_set)
+        if before != id and uid in self.occupants:
+            # Who may evict the pod depends on its workload, so the followers of occupants must look again.
+            self.occupants.put(uid, self.occupants[uid])
         if before and before != id:
             self._index_workload(before)
         if id != uid:
@@ -278,5 +314,7 @@ class State(Facts):
             self._refused_at[key] = self.offset
         if refusal and not refusal.cleared and key in self.class_shapes:
             self.refusal_tracker.record(refusal)
+        elif refusal and refusal.eased:
+            self.refusal_tracker.ease(key)
         else:
             self.refusal_tracker.clear(key)

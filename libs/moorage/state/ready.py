@@ -2,6 +2,9 @@
 
 A workload is ready if it is pending, is not backing off, is not behind the head of a StrictFIFO queue, and its
 equivalence class has no active refusal. A workload that is on hold is not pending at all.
+
+A class whose refusal is eased is in the order only while it is due: see `waking.sleepers`. It is not nominated until
+the binder has cleared that refusal, and meanwhile the work behind it waits.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,6 +15,8 @@ from sortedcontainers import SortedList
 from moorage.state.fold import State
 from moorage.state.pending.queue_order import SortedQueue
 from moorage.state.pending_workload import NodeSortKey, PendingWorkload, QueueSortKey
+from moorage.state.waking.family import Quota
+from moorage.state.waking.sleepers import Sleepers
 
 # For a workload that the flavor assigner has deferred, the lowest pod priority that it waits for. Otherwise None.
 DeferredTo = Callable[[str], int | None]
@@ -27,6 +32,7 @@ class _Class:
         # The `since` of each member. It is kept only from the first time that the binder asks.
         self.sinces: SortedList[int] | None = None
         self.head: PendingWorkload | None = None
+        self.sleeps = False
 
     def sort_key(self, workload: PendingWorkload) -> NodeSortKey | QueueSortKey:
         return workload.node_order if self.queue is None else workload.queue_order
@@ -35,11 +41,14 @@ class _Class:
 class ReadyQueue:
     """The ready workloads in order. Each service has its own, and takes out the workloads that it is working on."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, quota: Quota | None = None) -> None:
+        """Without `quota`, queued workloads that are due are left out. Its ledger must be synced before `update`."""
         # The head of each class, by ClusterQueue. Workloads whose LocalQueue is missing are under "".
         self.queues: dict[str, SortedQueue] = {}
         self._state = state
         self._feeds = state.pending.follow(), state.active_refusals.follow(), state.queues.local_queue_keys.follow()
+        self._eased = state.eased_refusals.follow()
+        self._sleepers = Sleepers(state, quota)
         self._members: dict[str, PendingWorkload] = {}
         self._classes: dict[str, _Class] = {}
         # The head of each class of pods in no queue.
@@ -59,13 +68,25 @@ class ReadyQueue:
         ids, class_keys, local_queues = (feed.take() for feed in self._feeds)
         for id in ids:
             self._refresh(id)
+        class_keys |= self._eased.take()
+        if self._unsorted and self._state.eased_refusals:
+            self._sort()
         for class_key in class_keys:
+            self._update_class_head(class_key)
+        for class_key in (due := self._sleepers.update()):
             self._update_class_head(class_key)
         for local in filter(None, map(self._state.local_queues.get, local_queues)):
             if order := self.queues.get(local.spec.cluster_queue):
                 order.rekey(local.id)
                 self._update_queue_head(local.spec.cluster_queue)
-        return bool(ids or class_keys or local_queues)
+        return bool(ids or class_keys or due or local_queues)
+
+    def take_woken(self) -> list[str]:
+        """For the binder, straight after `update`: the keys of the eased refusals that it is to clear."""
+        state = self._state
+        return list(
+            self._sleepers.take_woken(lambda w: self._members.get(w.id) is w and not state.is_refused(w.class_key))
+        )
 
     def first_unqueued(self) -> PendingWorkload | None:
         if self._unsorted:
@@ -177,6 +198,12 @@ class ReadyQueue:
             return
         ready = members.order and class_key not in self._paused and class_key not in self._state.active_refusals
         old, new = members.head, self._members[members.order[0].default.id] if ready else None
+        eased = class_key in self._state.eased_refusals
+        if eased or members.sleeps:
+            members.sleeps = eased
+            self._sleepers.put(class_key, new if eased else None)
+            if eased and not self._sleepers.is_due(class_key):
+                new = None
         if new is old:
             return
         members.head = new

@@ -55,6 +55,9 @@ class QueueManager(Core[None]):
         return Step(work=work, wake_at=self._deadlines[0][0] if self._deadlines else None)
 
     def _has_room_for(self, workload: PendingWorkload) -> bool:
+        if workload.class_key in self._state.eased_refusals:
+            # It is due. The binder has yet to wake it, and the pods behind it must not take its room meanwhile.
+            return False
         # Only in-flight work that is ahead of the workload counts against the window. The binder may be making the work
         # behind it wait for this workload, which must then still be sent.
         if workload.queued:

@@ -23,6 +23,7 @@ class PendingIndex:
         self,
         facts: Facts,
         policies: Policies,
+        on_class_joined: Callable[[str], None],
         on_class_empty: Callable[[str], None],
         on_strict_head_left: Callable[[PendingWorkload], None],
     ) -> None:
@@ -35,6 +36,7 @@ class PendingIndex:
         self.queues = Queues(facts)
         self.policy_keys = PolicyKeys(policies, facts.cluster_queues)
         self._facts = facts
+        self._on_class_joined = on_class_joined
         self._on_class_empty = on_class_empty
         self._on_strict_head_left = on_strict_head_left
 
@@ -85,6 +87,8 @@ class PendingIndex:
                     self.by_full_key.add(new.full_key, id, None)
             if new.class_key not in self.classes:
                 self.class_shapes.put(new.class_key, new.shape)
+            elif not (old and old.class_key == new.class_key):
+                self._on_class_joined(new.class_key)
             self.classes.add(new.class_key, id, new)
         if old and not (new and new.class_key == old.class_key):
             self.classes.discard(old.class_key, id)

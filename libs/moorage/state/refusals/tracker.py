@@ -3,6 +3,11 @@
 The simple rule is that the first later change that could help a refusal clears it. Two things complicate that. A
 refusal reaches the log some time after the offset at which it was decided, so recent changes are kept and tried
 against each new refusal. And a change must not cost a look at every refusal, so each kind of change has an index.
+
+A release could help thousands of refusals, and has room for few. So a refusal for want of quota or room is not cleared
+by a release, but *eased*, and `state.waking` picks from those. A refusal only ever goes from active to eased to cleared,
+and which changes clear it does not depend on how far it has got. A reader that has missed changes, as after a replay,
+is therefore never ahead of the binder, and the binder's records bring it level.
 """
 
 from collections import Counter, deque
@@ -10,18 +15,23 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import takewhile
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from sortedcontainers import SortedList
 
 from moorage.events.decisions import Help, Refusal
 from moorage.events.facts import Node
 from moorage.events.shape import Shape
-from moorage.model.selectors import ANY_LABEL, Selector, anchors, matches
-from moorage.model.taints import repels
+from moorage.model.selectors import ANY_LABEL, NodeSelector, Selector, anchors, matches
+from moorage.model.taints import Toleration, repels
 from moorage.state.refusals.released_quota import Pool, ReleasedQuota
 from moorage.state.table import Index, Table
 
 # How many recent changes of each kind are kept. A refusal that is older than all of them is cleared to be safe.
 _RECENT = 256
+# The kinds of change that come with every pod or workload that ends.
+_RELEASES: tuple[Help, ...] = ("quota", "room", "peers")
+# A kind of change, a resource, and the priority below which a pod on the node can be preempted.
+_Shortage = tuple[Help, str, int | None]
 
 
 class Change(NamedTuple):
@@ -51,8 +61,11 @@ class RefusalTracker:
         self._root_of = root_of
         self._released = ReleasedQuota()
         self._groups: dict[str, list[tuple[Help, object]]] = {}
-        # By class key.
+        # Both are by class key. An eased refusal is kept with only the kinds of change that would clear it.
         self.active = Table[Refusal]()
+        self.eased = Table[Refusal]()
+        # The classes whose refusals are never eased.
+        self.restless: set[str] = set()
         # The offset at which quota or room was last freed.
         self.freed_at = -1
         self._nodes = nodes
@@ -63,34 +76,49 @@ class RefusalTracker:
         # other groups narrow those down by cohort tree or by label.
         self._index = Index[tuple[Help, object], None]()
         # Refusals by the resource that they are shortest of, sorted by how much of it they need on one node.
-        self._by_need: dict[str, SortedList[tuple[int, str]]] = {}
+        self._by_need: dict[_Shortage, SortedList[tuple[int, str]]] = {}
+        self._shortages: dict[str, list[_Shortage]] = {}
 
     def record(self, refusal: Refusal) -> None:
-        """Makes the refusal active, unless something that could help it has happened since it was decided."""
+        """Makes the refusal active, and then applies to it the changes since it was decided."""
         self.clear(refusal.id)
-        if any(self._helped_since(refusal, self._shapes[refusal.id], help) for help in refusal.helped_by):
-            return
+        self._put(self.active, refusal)
         short = self._still_short(refusal)
-        if any(amount <= 0 for amount in short.values()):
-            return
         self._released.add(refusal.id, short)
-        self.active.put(refusal.id, refusal)
-        self._groups[refusal.id] = list(_groups(refusal, self._root_of(refusal.cluster_queue)))
-        for group in self._groups[refusal.id]:
-            self._index.add(group, refusal.id, None)
-        resource, amount = _scarcest(refusal)
-        self._by_need.setdefault(resource, SortedList()).add((amount, refusal.id))
+        if any(amount <= 0 for amount in short.values()):
+            self._help(refusal.id, "quota")
+        for help in refusal.helped_by:
+            waiting = self._waiting(refusal.id)
+            if waiting and help in waiting.helped_by and self._helped_since(waiting, self._shapes[refusal.id], help):
+                self._help(refusal.id, help)
+
+    def restore_eased(self, refusal: Refusal) -> None:
+        """Takes the binder's word that a refusal is eased, whatever this reader has made of it."""
+        self.clear(refusal.id)
+        rest = tuple(help for help in refusal.helped_by if help not in _RELEASES)
+        self._put(self.eased, replace(refusal, helped_by=rest))
+
+    def ease(self, class_key: str) -> None:
+        if refusal := self.active.get(class_key):
+            self.restore_eased(refusal)
 
     def clear(self, class_key: str) -> None:
-        refusal = self.active.get(class_key)
+        refusal = self._waiting(class_key)
         if refusal is None:
             return
-        self.active.put(class_key, None)
+        (self.active if class_key in self.active else self.eased).put(class_key, None)
         self._released.discard(class_key)
         for group in self._groups.pop(class_key):
             self._index.discard(group, class_key)
-        resource, amount = _scarcest(refusal)
-        self._by_need[resource].remove((amount, class_key))
+        for shortage in self._shortages.pop(class_key):
+            self._by_need[shortage].remove((_scarcest(refusal)[1], class_key))
+            if not self._by_need[shortage]:
+                del self._by_need[shortage]
+
+    def clear_all(self) -> None:
+        for class_key in [*self.active, *self.eased]:
+            self.clear(class_key)
+        self.restless.clear()
 
     def forget_changes(self) -> None:
         self._recent.clear()
@@ -103,13 +131,37 @@ class RefusalTracker:
             # A refusal that gives no shortfalls is cleared by any release in its cohort tree.
             unmeasured = self._index.members(("quota", self._root_of(change.cluster_queue)))
             for class_key in [*unmeasured, *self._released.release(self._pools(change))]:
-                self.clear(class_key)
+                self._help(class_key, "quota")
         elif (change.help, None) in self._index:
             room = _NodeRoom(self._nodes, self._node_occupants, change)
             for class_key in dict.fromkeys(self._candidates(change, room)):
-                refusal = self.active[class_key]
+                refusal = self.active.get(class_key) or self.eased[class_key]
                 if change.help in refusal.helped_by and _helps(change, room, refusal, self._shapes[class_key]):
-                    self.clear(class_key)
+                    self._help(class_key, change.help)
+
+    def _waiting(self, class_key: str) -> Refusal | None:
+        return self.active.get(class_key) or self.eased.get(class_key)
+
+    def _help(self, class_key: str, help: Help) -> None:
+        """Applies a change that could help the refusal."""
+        refusal = self._waiting(class_key)
+        if refusal and help in _RELEASES and _can_ease(refusal) and class_key not in self.restless:
+            self.ease(class_key)
+        elif refusal and help in refusal.helped_by:
+            self.clear(class_key)
+
+    def _put(self, table: Table[Refusal], refusal: Refusal) -> None:
+        table.put(refusal.id, refusal)
+        self._groups[refusal.id] = list(_groups(refusal, self._root_of(refusal.cluster_queue)))
+        for group in self._groups[refusal.id]:
+            self._index.add(group, refusal.id, None)
+        (resource, amount), floor = _scarcest(refusal), _floor(self._shapes[refusal.id])
+        possible: list[_Shortage] = [("nodes", resource, None), ("room", resource, floor)]
+        self._shortages[refusal.id] = [each for each in possible if each[0] in refusal.helped_by]
+        for shortage in self._shortages[refusal.id]:
+            if shortage not in self._by_need:
+                self._by_need[shortage] = SortedList()
+            self._by_need[shortage].add((amount, refusal.id))
 
     def _since(self, refusal: Refusal, help: Help) -> list[Change]:
         recent = reversed(self._recent.get(help, ()))
@@ -148,8 +200,10 @@ class RefusalTracker:
             for label in (*change.labels.items(), ANY_LABEL):
                 yield from self._index.members(("running", (change.cluster_queue, label)))
         elif change.node:
-            for resource, needs in self._by_need.items():
-                yield from (class_key for _, class_key in needs.irange(maximum=(room.allocatable(resource) + 1, "")))
+            for (help, resource, floor), needs in self._by_need.items():
+                if help == change.help:
+                    most = max(room.left(resource, floor), 0) if resource else 0
+                    yield from (class_key for _, class_key in needs.irange(maximum=(most + 1, "")))
         elif change.peer and not (change.peer.volume_claims or _repelled(change.peer)):
             for label in (*change.peer.labels.items(), ANY_LABEL):
                 yield from self._index.members(("peers", label))
@@ -162,34 +216,42 @@ class _NodeRoom:
 
     def __init__(self, nodes: Mapping[str, Node], node_occupants: Index[str, Shape], change: Change) -> None:
         self._node = nodes.get(change.node)
+        self._is_release = change.help == "room"
         # When the node itself has changed, it is taken to be empty. If it is full, the workload is refused again, and
         # that refusal waits for room.
-        self._node_occupants = node_occupants.members(change.node) if change.help == "room" else {}
+        self._node_occupants = node_occupants.members(change.node) if self._is_release else {}
         self._free: dict[tuple[str, int | None], int] = {}
 
-    def allocatable(self, resource: str) -> int:
-        return self._node.allocatable.get(resource, 0) if self._node else 0
-
     def could_take(self, refusal: Refusal, shape: Shape) -> bool:
-        floor = shape.priority if shape.preempts else None
-        if self._node is None or any(need > self._left(resource, floor) for resource, need in refusal.needs):
+        # One resource is enough to ease a refusal. It then need not be looked at again at every release.
+        needs = refusal.needs[:1] if self._is_release and refusal.counted else refusal.needs
+        if self._node is None or any(need > self.left(resource, _floor(shape)) for resource, need in needs):
             return False
-        return not refusal.selective or _selects(shape, self._node)
+        affinity = shape.node_affinity.required
+        return not refusal.selective or selects(shape.node_selector, affinity, shape.tolerations, self._node)
 
-    def _left(self, resource: str, floor: int | None) -> int:
+    def left(self, resource: str, floor: int | None) -> int:
         if (resource, floor) not in self._free:
             staying = [shape for shape in self._node_occupants.values() if floor is None or shape.priority >= floor]
             used = len(staying) if resource == "pods" else sum(shape.requests.get(resource, 0) for shape in staying)
-            self._free[resource, floor] = self.allocatable(resource) - used
+            self._free[resource, floor] = (self._node.allocatable.get(resource, 0) if self._node else 0) - used
         return self._free[resource, floor]
 
 
-def _selects(shape: Shape, node: Node) -> bool:
-    affinity = shape.node_affinity.required
+def _floor(shape: Shape) -> int | None:
+    return shape.priority if shape.preempts else None
+
+
+def _can_ease(refusal: Refusal) -> bool:
+    """Whether it is for want of something that `state.waking` can measure."""
+    return "quota" in refusal.helped_by or bool(refusal.counted)
+
+
+def selects(selector: Selector, affinity: NodeSelector | None, tolerations: tuple[Toleration, ...], node: Node) -> bool:
     return (
-        matches(shape.node_selector, node.labels)
+        matches(selector, node.labels)
         and (affinity is None or affinity.accepts(node.id, node.labels))
-        and not repels(node.taints, shape.tolerations)
+        and not repels(node.taints, tolerations)
     )
 
 
@@ -219,7 +281,7 @@ def _groups(refusal: Refusal, root: str) -> Iterator[tuple[Help, object]]:
     if "nodes" in refusal.helped_by or "peers" in refusal.helped_by:
         for key in ("",) if refusal.keys is None else refusal.keys:
             yield "nodes", key
-    for selector in refusal.watches:
+    for selector in refusal.watches if "running" in refusal.helped_by or "peers" in refusal.helped_by else ():
         for label in anchors(selector):
             yield ("running", (refusal.cluster_queue, label)) if "running" in refusal.helped_by else ("peers", label)
 

@@ -7,11 +7,18 @@ from moorage.binder.transaction import Transaction
 from moorage.events.decisions import Attempt, Eviction, Placement, Refusal, Served
 from moorage.kinds.pods import is_over
 from moorage.state.fold import State
+from moorage.state.ready import ReadyQueue
 from moorage.state.table import take_all
 
 # The binder waits this long before it records that a refusal is cleared. Most are replaced or deleted sooner, which
 # saves a record.
 _CLEARING_SECONDS = 1.0
+
+
+def wake(state: State, txn: Transaction, ready: ReadyQueue) -> None:
+    """Clears the eased refusals whose turn has come. Call it after `Cleanup.advance`, and before taking any work."""
+    for class_key in ready.take_woken():
+        txn.put(replace(state.refusals[class_key], cleared=True, eased=False))
 
 
 class Cleanup:
@@ -21,6 +28,7 @@ class Cleanup:
         tables = state.pods, state.placements, state.attempts, state.evictions, state.workloads
         self._by_id = [table.follow() for table in tables]
         self._by_class = state.refusals.follow(), state.class_shapes.follow(), state.active_refusals.follow()
+        self._eased = state.eased_refusals.follow()
         self._by_queue = state.served.follow(), state.local_queues.follow(), state.cluster_queues.follow()
         self.timers = Timers()
         self.refusal_timers = Timers()
@@ -31,7 +39,7 @@ class Cleanup:
             if id in state.placements or id in state.attempts or id in state.evictions:
                 self._clean(id, now)
         due = self.refusal_timers.take_due(now)
-        for class_key in take_all(self._by_class) | due:
+        for class_key in take_all(self._by_class) | self._eased.take() | due:
             self._clean_refusal(class_key, now, overdue=class_key in due)
         for id in take_all(self._by_queue):
             if id not in state.local_queues and id not in state.cluster_queues:
@@ -39,15 +47,16 @@ class Cleanup:
 
     def _clean_refusal(self, class_key: str, now: float, *, overdue: bool) -> None:
         state, refusal = self._state, self._state.refusals.get(class_key)
+        active, eased = class_key in state.active_refusals, class_key in state.eased_refusals
         if class_key not in state.class_shapes:
             self._txn.delete(Refusal, class_key)
             self.refusal_timers.cancel(class_key)
-        elif refusal is None or refusal.cleared or (class_key in state.active_refusals and refusal.retry_at is None):
+        elif refusal is None or (refusal.cleared and refusal.eased == eased) or (active and refusal.retry_at is None):
             self.refusal_timers.cancel(class_key)
-        elif class_key in state.active_refusals and refusal.retry_at is not None and refusal.retry_at > now:
+        elif active and refusal.retry_at is not None and refusal.retry_at > now:
             self.refusal_timers.set(class_key, refusal.retry_at)
         elif overdue:
-            self._txn.put(replace(refusal, cleared=True))
+            self._txn.put(replace(refusal, cleared=True, eased=eased))
         else:
             self.refusal_timers.bring_forward(class_key, now + _CLEARING_SECONDS)
 

@@ -1,0 +1,154 @@
+"""Refused workloads that differ only in size and order, and the test of whether one of them could start now.
+
+The test never says no to a workload that could start. It may say yes to one that cannot, which costs one more refusal.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import product
+from math import inf, prod
+from typing import NamedTuple, Protocol
+
+from moorage.events.decisions import Refusal
+from moorage.model.selectors import NodeSelector, Selector, having
+from moorage.model.taints import CORDON, Toleration, tolerated
+from moorage.state.fold import State
+from moorage.state.pending_workload import PendingWorkload
+from moorage.state.refusals.tracker import selects
+from moorage.state.waking.node_room import NodeRoom, Room
+from moorage.state.waking.size_index import Entry, Fits, Size, SizeIndex
+
+# With more choices of flavors than this, nodes are not tested.
+_MAX_CHOICES = 16
+
+
+class Limit(NamedTuple):
+    """The most quota that a workload could have by one way of getting it, such as borrowing or reclaiming."""
+
+    # For each resource group that it needs, and each flavor that it may have there, the amount of each resource.
+    groups: Sequence[dict[str, dict[str, int]]]
+    # Every workload that it might evict in that way.
+    victims: Sequence[str] = ()
+
+
+class Quota(Protocol):
+    def limits(self, workload: PendingWorkload) -> Sequence[Limit]:
+        """They do not depend on the workload's size, and are no lower for one that is earlier in the default order."""
+
+    def rank(self, workload: PendingWorkload) -> object:
+        """A value that the workloads of a family share if their limits are the same."""
+
+
+class Traits(NamedTuple):
+    """What the workloads of a family have in common."""
+
+    # None for pods in no queue.
+    cluster_queue: str | None
+    ordered_local_queue: str
+    preemptions: int
+    # The resources that it is charged for, and those that nodes must have. There are none of the latter unless nodes
+    # refused it.
+    charged: tuple[str, ...]
+    counted: tuple[str, ...]
+    several_pod_sets: bool
+    # Its pods may evict pods of a lower priority than this.
+    evicts_below: float
+    node_selector: Selector
+    node_affinity: NodeSelector | None
+    tolerations: tuple[Toleration, ...]
+
+
+def classify(workload: PendingWorkload, refusal: Refusal) -> tuple[Traits, Entry]:
+    """A size has the total of each charged resource, then each counted resource for one pod, then the pod count."""
+    shape, pod_sets, queued = workload.shape, workload.pod_sets, workload.queued
+    counts = [workload.min_count or each.size for each in pod_sets]
+    charges = [each.shape.charge | {"pods": 1} for each in pod_sets] if queued else []
+    charged = tuple(sorted({resource for charge in charges for resource in charge}))
+    counted = refusal.counted
+    size = (
+        *(sum(count * charge.get(each, 0) for count, charge in zip(counts, charges, strict=True)) for each in charged),
+        *(1 if each == "pods" else shape.requests.get(each, 0) for each in counted),
+        counts[0],
+    )
+    traits = Traits(
+        workload.cluster_queue if queued else None,
+        workload.ordered_local_queue,
+        workload.preemptions,
+        charged,
+        counted,
+        len(pod_sets) > 1,
+        shape.priority if shape.preempts and counted else -inf,
+        shape.node_selector,
+        shape.node_affinity.required,
+        shape.tolerations,
+    )
+    return traits, Entry(workload.queue_order if queued else workload.node_order, size, workload)
+
+
+class Family:
+    def __init__(self, state: State, traits: Traits, quota: Quota | None, room: NodeRoom | None) -> None:
+        self.traits = traits
+        self.index = SizeIndex()
+        self._state = state
+        self._quota = quota if traits.cluster_queue is not None else None
+        self._room = room
+
+    def could_use(self, node: str) -> bool:
+        """False only if the node is of no use, whatever flavors are chosen."""
+        known, traits = self._state.nodes.get(node), self.traits
+        tolerations = traits.tolerations if traits.cluster_queue is None else (Toleration(operator="Exists"),)
+        return known is not None and selects(traits.node_selector, traits.node_affinity, tolerations, known)
+
+    def test(self) -> Fits:
+        """The test as of now. It remembers what it has worked out, and so is of no use once the State has changed."""
+        quota, room, traits = self._quota, self._room, self.traits
+        ranked: dict[object, list[tuple[Limit, Room]]] = {}
+        suiting = cache(self._suiting)
+
+        def ways(workload: PendingWorkload) -> list[tuple[Limit, Room]]:
+            rank = quota.rank(workload) if quota else None
+            if rank not in ranked:
+                limits = quota.limits(workload) if quota else [Limit(())]
+                ranked[rank] = [(each, room.without(each.victims) if room else {}) for each in limits]
+            return ranked[rank]
+
+        def fits(size: Size, workload: PendingWorkload) -> bool:
+            totals = dict(zip(traits.charged, size, strict=False))
+            for limit, cleared in ways(workload):
+                flavors = [self._flavors_with(totals, group) for group in limit.groups]
+                if not all(flavors):
+                    continue
+                if room is None or traits.several_pod_sets or prod(map(len, flavors)) > _MAX_CHOICES:
+                    return True
+                needs = [each for each in zip(traits.counted, size[len(totals) :], strict=False) if each[1]]
+                for choice in product(*flavors):
+                    if (suits := suiting(choice)) is None or room.holds(size[-1], needs, suits, cleared):
+                        return True
+            return False
+
+        return fits
+
+    def _flavors_with(self, totals: dict[str, int], group: dict[str, dict[str, int]]) -> list[str]:
+        """The flavors of one resource group that could supply the totals."""
+        if self.traits.several_pod_sets:
+            # Each pod set may take another flavor, so all that is known is that the flavors must do together.
+            resources = {resource for amounts in group.values() for resource in amounts}
+            enough = all(totals[each] <= sum(amounts[each] for amounts in group.values()) for each in resources)
+            return list(group) if enough else []
+        return [name for name, amounts in group.items() if all([totals[r] <= most for r, most in amounts.items()])]
+
+    def _suiting(self, flavors: tuple[str, ...]) -> Callable[[str], bool] | None:
+        """Says which nodes pods of these flavors can use. None if an autoscaler may provide them."""
+        traits, nodes = self.traits, self._state.nodes
+        specs = [self._state.flavors[name].spec for name in flavors]
+        if any(spec.autoscaled for spec in specs):
+            return None
+        selector = traits.node_selector + having({k: v for spec in specs for k, v in spec.node_labels.items()})
+        tolerations = traits.tolerations + tuple(each for spec in specs for each in spec.tolerations)
+
+        @cache
+        def suits(name: str) -> bool:
+            cordoned = nodes[name].cordoned and not tolerated(CORDON, tolerations)
+            return not cordoned and selects(selector, traits.node_affinity, tolerations, nodes[name])
+
+        return suits

@@ -1,0 +1,138 @@
+"""The most room that each node could give to pods of one priority."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from math import inf
+
+from sortedcontainers import SortedList
+
+from moorage.events.shape import Shape
+from moorage.state.fold import State
+from moorage.state.occupancy import workload_of_slot
+from moorage.state.table import take_all
+
+# By node and then by resource.
+Room = dict[str, dict[str, int]]
+
+
+class NodeRoom:
+    """Pods that are being evicted count as gone, and so do those that pod priority lets `priority` evict.
+
+    Pod priority never lets one queued workload evict another, so the room differs for pods that are `queued`.
+    """
+
+    def __init__(self, state: State, priority: float, queued: bool) -> None:
+        self._state = state
+        self._priority = priority
+        self._queued = queued
+        self._nodes = state.nodes.follow()
+        self._occupants = state.occupants.follow(), state.evictions.follow()
+        # The occupants that stay, each with its node, its workload and its shape.
+        self._staying: dict[str, tuple[str, str, Shape]] = {}
+        self._used: Room = {}
+        self._free: Room = {}
+        # By resource, the nodes sorted by how much of it they have free.
+        self._sorted: dict[str, SortedList[tuple[int, str]]] = {}
+        # How many changes have been counted since this was last set to 0.
+        self.changes = 0
+
+    def sync(self) -> tuple[set[str], bool]:
+        """Catches up. Returns the nodes that may have gained room, and whether any node has changed at all."""
+        gained, ids = set(self._nodes.take()), take_all(self._occupants)
+        self.changes += len(ids) + len(gained)
+        # A pod that takes its workload's slot changes nothing, so changes are summed by workload.
+        taken = Counter[tuple[str, str, str]]()
+        for id in ids:
+            old, new = self._staying.pop(id, None), self._stays(id)
+            if new:
+                self._staying[id] = new
+            for each, sign in ((old, -1), (new, 1)) if old != new else ():
+                if each:
+                    for resource, amount in _taken_by(each[2]):
+                        taken[each[0], each[1], resource] += sign * amount
+        changed = set(gained)
+        for (node, _, resource), amount in taken.items():
+            if amount:
+                _add(self._used, node, resource, amount)
+                changed.add(node)
+                if amount < 0:
+                    gained.add(node)
+        for node in changed:
+            self._recount(node)
+        return gained, bool(changed)
+
+    def without(self, workloads: Iterable[str]) -> Room:
+        """What would be free on the nodes of these workloads if they were evicted."""
+        state, room = self._state, Room()
+        for id in (id for each in workloads for id in (*state.pods_of(each), *state.vacant_slots.members(each))):
+            if (staying := self._staying.get(id)) and (node := staying[0]) in self._free:
+                if node not in room:
+                    room[node] = dict(self._free[node])
+                for resource, amount in _taken_by(staying[2]):
+                    room[node][resource] = room[node].get(resource, 0) + amount
+        return room
+
+    def holds(self, count: int, needs: list[tuple[str, int]], suits: Callable[[str], bool], cleared: Room) -> bool:
+        """Whether the nodes that suit have room for so many pods. `cleared` is from `without`. No need may be 0."""
+        if count <= 0:
+            return True
+        for node, free in cleared.items():
+            if (pods := _pods_in(free, needs)) > 0 and suits(node) and (count := count - pods) <= 0:
+                return True
+        # Only the nodes that have enough of the scarcest resource are looked at.
+        fewest, scarcest = inf, None
+        for resource, amount in needs:
+            if nodes := self._sorted.get(resource):
+                enough = len(nodes) - nodes.bisect_left((amount, "")) if nodes[-1][0] >= amount else 0
+                if enough < fewest:
+                    fewest, scarcest = enough, nodes
+            if not (nodes and fewest):
+                return False
+        assert scarcest
+        for _, node in scarcest.islice(len(scarcest) - int(fewest), reverse=True):
+            pods = 0 if node in cleared else _pods_in(self._free[node], needs)
+            if pods > 0 and suits(node) and (count := count - pods) <= 0:
+                return True
+        return False
+
+    def _stays(self, id: str) -> tuple[str, str, Shape] | None:
+        state = self._state
+        occupant = state.occupants.get(id)
+        if occupant is None or id in state.evictions:
+            return None
+        workload = state.workload_ids.get(id) or workload_of_slot(id)
+        if occupant.shape.priority < self._priority and id in state.pods and not (self._queued and workload):
+            return None
+        return occupant.node, workload, occupant.shape
+
+    def _recount(self, name: str) -> None:
+        node, used = self._state.nodes.get(name), self._used.get(name, {})
+        old = self._free.pop(name, {})
+        new = (
+            {resource: amount - used.get(resource, 0) for resource, amount in node.allocatable.items()} if node else {}
+        )
+        if node:
+            self._free[name] = new
+        for resource, amount in old.items() - new.items():
+            self._sorted[resource].remove((amount, name))
+        for resource, amount in new.items() - old.items():
+            if resource not in self._sorted:
+                self._sorted[resource] = SortedList()
+            self._sorted[resource].add((amount, name))
+
+
+def _taken_by(shape: Shape) -> Iterable[tuple[str, int]]:
+    return *shape.requests.items(), ("pods", 1)
+
+
+def _pods_in(free: Mapping[str, int], needs: list[tuple[str, int]]) -> int:
+    return min([free.get(resource, 0) // amount for resource, amount in needs])
+
+
+def _add(room: Room, node: str, resource: str, amount: int) -> None:
+    amounts = room.setdefault(node, {})
+    amounts[resource] = amounts.get(resource, 0) + amount
+    if not amounts[resource]:
+        del amounts[resource]
+        if not amounts:
+            del room[node]

@@ -1,0 +1,125 @@
+"""Lists the workloads that fit, in order, without looking at most of those that do not.
+
+It is a k-d tree over sizes. Each branch knows its first workload, and the least of every amount below it. If even that
+least size does not fit, nothing in the branch does.
+"""
+
+from collections.abc import Callable, Iterator
+from heapq import heappop, heappush
+from typing import Any, NamedTuple
+
+from moorage.state.pending_workload import PendingWorkload
+
+Size = tuple[int, ...]
+# Whether a size would fit for a workload. If so it must also fit when smaller, or for a workload that is earlier in the
+# default order.
+Fits = Callable[[Size, PendingWorkload], bool]
+
+# A branch is rebuilt once one side has more than this part of its workloads.
+_LOPSIDED = 0.75
+
+
+class Entry(NamedTuple):
+    # The sort key, which no two entries share.
+    order: Any
+    size: Size
+    workload: PendingWorkload
+
+
+class _Leaf:
+    __slots__ = ("first", "least", "senior")
+    count = 1
+
+    def __init__(self, entry: Entry) -> None:
+        self.first, self.least, self.senior = entry, entry.size, entry.workload
+
+
+class _Branch:
+    __slots__ = ("axis", "count", "first", "high", "least", "low", "pivot", "senior")
+
+    def __init__(self, entries: list[Entry]) -> None:
+        columns = list(zip(*(entry.size for entry in entries), strict=True))
+        self.axis = max(range(len(columns)), key=lambda axis: _spread(columns[axis]))
+        entries.sort(key=self.position)
+        half = len(entries) // 2
+        self.pivot = self.position(entries[half])
+        self.low, self.high = _built(entries[:half]), _built(entries[half:])
+        self.summarize()
+
+    def position(self, entry: Entry) -> tuple[int, Any]:
+        return entry.size[self.axis], entry.order
+
+    def summarize(self) -> None:
+        low, high = self.low, self.high
+        self.count: int = low.count + high.count
+        self.first: Entry = low.first if low.first.order < high.first.order else high.first
+        self.least: Size = tuple(map(min, low.least, high.least))
+        # The earliest in the default order, which may evict whatever any of the others may.
+        is_low = low.senior.node_order.default < high.senior.node_order.default
+        self.senior: PendingWorkload = low.senior if is_low else high.senior
+
+
+_Tree = _Leaf | _Branch
+
+
+class SizeIndex:
+    def __init__(self) -> None:
+        self._root: _Tree | None = None
+
+    def __bool__(self) -> bool:
+        return self._root is not None
+
+    def add(self, entry: Entry) -> None:
+        self._root = _with(self._root, entry) if self._root else _Leaf(entry)
+
+    def remove(self, entry: Entry) -> None:
+        assert self._root
+        self._root = _without(self._root, entry)
+
+    def fitting(self, fits: Fits) -> Iterator[Entry]:
+        """The index must not change while this is in use."""
+        heap = [(self._root.first.order, self._root)] if self._root else []
+        while heap:
+            _, tree = heappop(heap)
+            # Follow the branch's first entry down, and leave the other sides for when their turn comes.
+            while fits(tree.least, tree.senior):
+                if isinstance(tree, _Leaf):
+                    yield tree.first
+                    break
+                tree, later = (tree.low, tree.high) if tree.low.first is tree.first else (tree.high, tree.low)
+                heappush(heap, (later.first.order, later))
+
+
+def _spread(amounts: tuple[int, ...]) -> float:
+    return 1 - min(amounts) / most if (most := max(amounts)) else 0.0
+
+
+def _built(entries: list[Entry]) -> _Tree:
+    return _Branch(entries) if len(entries) > 1 else _Leaf(entries[0])
+
+
+def _entries(tree: _Tree) -> list[Entry]:
+    return [tree.first] if isinstance(tree, _Leaf) else _entries(tree.low) + _entries(tree.high)
+
+
+def _with(tree: _Tree, entry: Entry) -> _Tree:
+    if isinstance(tree, _Leaf) or max(tree.low.count, tree.high.count) > _LOPSIDED * tree.count + 1:
+        return _Branch([*_entries(tree), entry])
+    if tree.position(entry) < tree.pivot:
+        tree.low = _with(tree.low, entry)
+    else:
+        tree.high = _with(tree.high, entry)
+    tree.summarize()
+    return tree
+
+
+def _without(tree: _Tree, entry: Entry) -> _Tree | None:
+    if isinstance(tree, _Leaf):
+        return None
+    is_low = tree.position(entry) < tree.pivot
+    rest = _without(tree.low if is_low else tree.high, entry)
+    if rest is None:
+        return tree.high if is_low else tree.low
+    tree.low, tree.high = (rest, tree.high) if is_low else (tree.low, rest)
+    tree.summarize()
+    return tree

@@ -1,0 +1,94 @@
+"""Backlogs of any length, in which no two workloads are alike. A few dozen run at a time."""
+
+from functools import partial
+from random import Random
+
+from tests.simulator.support import GPU, flavor, job, node, pod, priority_class, queues
+
+NODES, CORES = 8, 32
+# Cores of quota, and nodes.
+SHORT = {
+    "quota": (NODES * CORES, 8 * NODES),
+    "nodes": (100 * NODES * CORES, NODES),
+    "both": (NODES * CORES - 16, NODES),
+}
+PREEMPTING = {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"}
+BY_AGE = {"withinClusterQueue": "LowerOrNewerEqualPriority"}
+LIMITED = {"admissionFilters": [{"name": "MaxRunningPerLabel", "args": {"label": "sweep", "max": 40}}]}
+
+
+def cluster(short, tenants=1, **spec):
+    """The queues are q0, q1 and so on. If there are several they share a cohort."""
+    cores, nodes = SHORT[short]
+    quota = {"f": {"cpu": cores // tenants, "memory": f"{4 * cores // tenants}Gi"}}
+    spec |= {"cohortName": "all"} if tenants > 1 else {}
+    objects = [node(f"n{index}", CORES, f"{4 * CORES}Gi") for index in range(nodes)]
+    objects += flavor("f"), priority_class("low", 0), priority_class("high", 1)
+    return objects + [each for index in range(tenants) for each in queues(f"q{index}", quota, **spec)]
+
+
+def _size(random):
+    return {"cpu": f"{random.randint(500, 6000)}m", "memory": f"{random.randint(500, 20000)}Mi"}
+
+
+def _runtime(random):
+    return f"{random.randint(60, 600)}s"
+
+
+def sizes(count, short, tenants=1, seed=0, **spec):
+    random, objects = Random(seed), cluster(short, tenants, **spec)
+    for index in range(count):
+        options = {"runtime": _runtime(random), **_size(random)}
+        if "preemption" in spec and index % 10 == 9:
+            # These come while the others run, and evict some.
+            options |= {"priority_class": "high", "submit": f"{5 * index}s"}
+        objects.append(job(f"j{index}", f"q{index % tenants}", random.randint(1, 4), **options))
+    return objects
+
+
+def pods(count):
+    random = Random(0)
+    return cluster("nodes") + [pod(f"p{index}", runtime=_runtime(random), **_size(random)) for index in range(count)]
+
+
+def sweep(count, short, template=None, **spec):
+    random, objects = Random(0), cluster(short, **spec)
+    for index in range(count):
+        objects.append(job(f"j{index}", "q0", 1, 6, runtime=_runtime(random), template=template or {}))
+        objects[-1]["spec"]["template"]["metadata"] = {"labels": {"sweep": "rates", "run": str(index)}}
+    return objects
+
+
+def reclaim(count):
+    """Team b fills the cohort and its nodes. Then team a, which owns the quota, wants all of it."""
+    nodes = max(-(-count // 8), 1)
+    return [
+        node("n", CORES, gpus=8, copies=nodes),
+        flavor("f"),
+        *queues("a", {"f": {"cpu": count, GPU: count}}, cohortName="all", preemption={"reclaimWithinCohort": "Any"}),
+        *queues("b", {"f": {"cpu": 0, GPU: 0}}, cohortName="all"),
+        *(job(f"b{index}", "b", gpus=1, runtime="1h") for index in range(count)),
+        *(job(f"a{index}", "a", gpus=1, runtime="10m", submit="10m") for index in range(count)),
+    ]
+
+
+_APART = {"labelSelector": {"matchLabels": {"sweep": "rates"}}, "topologyKey": "kubernetes.io/hostname"}
+ONE_A_NODE = {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [_APART]}}}
+
+# Each takes the number of workloads.
+BACKLOGS = {
+    f"sizes-{short}{'-cohort' * (tenants > 1)}{'-preempting' * bool(spec)}": partial(
+        sizes, short=short, tenants=tenants, **spec
+    )
+    for short in SHORT
+    for tenants in (1, 4)
+    for spec in ({}, {"preemption": PREEMPTING})
+} | {
+    "sizes-by-age": partial(sizes, short="quota", preemption=BY_AGE),
+    "sizes-pods": pods,
+    "sweep-nodes": partial(sweep, short="nodes"),
+    "sweep-apart": partial(sweep, short="nodes", template=ONE_A_NODE),
+    "sweep-by-age": partial(sweep, short="quota", preemption=BY_AGE),
+    "sweep-filtered": partial(sweep, short="quota", policies=LIMITED),
+    "reclaim": reclaim,
+}
