@@ -77,6 +77,7 @@ def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusa
     helped_by: set[Help] = {"queues"} if request.shortfalls is None else {"queues", "quota"}
     watches: list[Selector] = []
     needs: tuple[tuple[str, int], ...] = ()
+    counted: tuple[str, ...] = ()
     # The node label keys that matter, or None for any. A diagnosis covers one pod set, and other pod sets may read
     # other labels.
     keys: set[str] | None = set() if len(workload.pod_sets) == 1 else None
@@ -85,7 +86,7 @@ def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusa
         messages.append((plan.name, message))
         helped_by |= diagnosis.helped_by
         watches += diagnosis.watches
-        needs = diagnosis.needs
+        needs, counted = diagnosis.needs, counted or diagnosis.counted
         keys = None if keys is None or diagnosis.keys is None else keys.union(diagnosis.keys)
     # `needs` keeps the refusal active until a node has room for one such pod. That is safe only if all the pods are
     # alike and no workload could be evicted.
@@ -104,4 +105,5 @@ def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusa
         cluster_queue=workload.cluster_queue,
         shortfalls=request.shortfalls or (),
         retry_at=request.retry_at,
+        counted=counted if len(workload.pod_sets) == 1 else (),
     )

@@ -8,6 +8,7 @@ from moorage.events.work import Deferred, Nomination, PolicyFailures, Refused, R
 from moorage.flavor_assigner.assumed import AssumedPlans
 from moorage.flavor_assigner.cycle import Cycle
 from moorage.quota.cohort_tree import Tree
+from moorage.quota.headroom import Headroom
 from moorage.quota.ledger import Ledger
 from moorage.runtime.core import Core, Step
 from moorage.state.fold import State
@@ -24,9 +25,9 @@ class FlavorAssigner(Core[Nomination]):
     def __init__(self, state: State, settings: Settings, seed: int) -> None:
         self._state = state
         self._queueing = settings.queueing
-        self._ready = ReadyQueue(state)
         # There are two ledgers: one has only what the log records, and the other adds the assumed plans.
         self._committed = Ledger(state, settings.queueing)
+        self._ready = ReadyQueue(state, Headroom(state, self._committed, settings.queueing))
         self._assumed = AssumedPlans(state, Ledger(state, settings.queueing))
         self._edits = [state.cluster_queues.follow(), state.cohorts.follow(), state.flavors.follow()]
         self._nominated = InFlight[Nomination](state)
@@ -66,8 +67,8 @@ class FlavorAssigner(Core[Nomination]):
 
     def _catch_up(self, now: float) -> dict[str, None]:
         """Reads what the log has changed. Returns the ClusterQueues whose cohort trees may be able to make progress."""
-        self._ready.update()
         self._committed.sync(now)
+        self._ready.update()
         self._assumed.ledger.sync(now)
         self._nominated.take_answered()
         changed: dict[str, None] = {}

@@ -37,7 +37,7 @@ def cluster_gauges(state: State, now: float) -> Iterator[Metric]:
 def _status(state: State, workload: PendingWorkload) -> str:
     if workload.backing_off:
         return "backoff"
-    if workload.class_key in state.active_refusals:
+    if state.is_refused(workload.class_key):
         return "refused"
     return "blocked" if state.queues.blocks(workload) else "ready"
 

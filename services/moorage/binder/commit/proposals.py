@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from moorage.binder.commit.recheck import Recheck, TooLarge
+from moorage.binder.lifecycle.cleanup import wake
 from moorage.binder.lifecycle.requeue import requeue_refused, try_again
 from moorage.binder.transaction import Transaction
 from moorage.config.settings import Settings
@@ -15,6 +16,7 @@ from moorage.events.decisions import Refusal, unsupported
 from moorage.events.work import Deferred, Proposal, Refused
 from moorage.model.notifications import Judged, report
 from moorage.placement.placer import Placer
+from moorage.quota.headroom import Headroom
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
 from moorage.state.in_flight import InFlight
@@ -30,7 +32,7 @@ class Proposals:
         self._ledger = ledger
         self._txn = txn
         self._recheck = Recheck(placer, ledger, txn)
-        self._ready = ReadyQueue(state)
+        self._ready = ReadyQueue(state, Headroom(state, ledger, settings.queueing))
         self._proposals = InFlight[Proposal | Refused](state)
         self._deferred = InFlight[Deferred](state)
         self._has_news = False
@@ -54,6 +56,7 @@ class Proposals:
                 self._deferred.add(proposal)
 
     def decide(self, now: float) -> None:
+        wake(self._state, self._txn, self._ready)
         if not self._has_news:
             return
         self._has_news = False
