@@ -10,6 +10,7 @@ from moorage.placement.index.node_table import Ints
 from moorage.placement.kernel import kernel
 from moorage.placement.placer import Placer
 from moorage.placement.reasons import Reason
+from moorage.state.pending.equivalence import labels_read_by_own_terms
 
 # The filters that `counted` relies on.
 _BASIC_FILTERS = frozenset(("NodeUnschedulable", "TaintToleration", "NodeAffinity"))
@@ -32,6 +33,7 @@ class Diagnosis:
         self._program = program = placer.program(shape)
         self._nodes = len(placer.cluster.table)
         self._shape = shape
+        self._cluster = placer.cluster
         self._rejection = program.rejection
         filters = [] if program.rejection else program.filters
         masks, self._verdicts = placer.sweep.diagnose(filters)
@@ -101,6 +103,17 @@ class Diagnosis:
         if not (any(reason.resource for reason in self._reasons) and _BASIC_FILTERS.issubset(program.profile.filters)):
             return ()
         return tuple(sorted({each.reason.resource for each in program.local_filters if each.reason.resource}))
+
+    @property
+    def by_labels(self) -> bool:
+        """Whether a pod label that is not in the node key may have had a part. See `state.pending.equivalence`."""
+        cluster, shape, profile = self._cluster, self._shape, self._program.profile
+        by_default = any(each.when_unsatisfiable == "DoNotSchedule" for each in profile.default_constraints or ())
+        if self._program.policy_filters or (by_default and cluster.services.members(shape.namespace)):
+            return True
+        repelling = (term for term in cluster.pod_counts.terms_selecting(shape) if term.kind == "antiAffinity")
+        read = {requirement.key for term in repelling for requirement in term.peers.selector or ()}
+        return not read <= labels_read_by_own_terms(shape) | cluster.state.profile_labels
 
     @property
     def _reasons(self) -> list[Reason]:

@@ -63,6 +63,8 @@ class Facts:
         self.workloads = Table[Workload]()
         # The id of each queued pod's workload, by the pod's uid.
         self.workload_ids: dict[str, str] = {}
+        # The keys of the pod labels that any PlacementProfile reads.
+        self.profile_labels = frozenset[str]()
 
     @property
     def synced_epoch(self) -> str:

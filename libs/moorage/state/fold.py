@@ -24,6 +24,7 @@ from moorage.state.facts import Facts
 from moorage.state.lifecycle import is_evicting
 from moorage.state.occupancy import Occupancy, occupant_of
 from moorage.state.pending.assembly import FIRST_ATTEMPT, assemble, unqueued_pod
+from moorage.state.pending.equivalence import labels_read_by_profiles, victims_go_by_age
 from moorage.state.pending.index import PendingIndex
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.policy.guard import Policies
@@ -72,7 +73,7 @@ class State(Facts):
             Synced: self._resynced,
             facts.Node: self._node_changed,
             facts.NodeAnnotations: self._annotations_changed,
-            facts.PlacementProfile: self._noticing(Change("profiles")),
+            facts.PlacementProfile: self._profile_changed,
             facts.Pod: self._pod_changed,
             facts.Job: self._controller_changed,
             facts.Namespace: self._namespace_changed,
@@ -153,10 +154,20 @@ class State(Facts):
     def _noticing(self, change: Change) -> Reaction:
         return lambda id, old: self._notice(change)
 
-    def _class_joined(self, class_key: str) -> None:
+    def _class_joined(self, workload: PendingWorkload) -> None:
         # An eased refusal may no longer be true, so a newcomer is not told of it, but judged.
-        if class_key in self.eased_refusals:
-            self.refusal_tracker.clear(class_key)
+        if workload.class_key in self.eased_refusals or self._is_older_than_its_class(workload):
+            self.refusal_tracker.clear(workload.class_key)
+
+    def _is_older_than_its_class(self, workload: PendingWorkload) -> bool:
+        """True if it may have victims that the workload whose refusal answers for the class did not have."""
+        queue = self.cluster_queues.get(workload.cluster_queue)
+        if not (
+            queue and workload.class_key in self.active_refusals and victims_go_by_age(queue, workload.preemptions)
+        ):
+            return False
+        others = self.classes.members(workload.class_key).values()
+        return all(workload.default_order < each.default_order for each in others)
 
     def _class_emptied(self, class_key: str) -> None:
         self.refusal_tracker.restless.discard(class_key)
@@ -179,6 +190,12 @@ class State(Facts):
     def _annotations_changed(self, name: str, old: facts.NodeAnnotations | None) -> None:
         for change in annotation_changes(old, self.node_annotations.get(name)):
             self._notice(change)
+
+    def _profile_changed(self, name: str, old: facts.PlacementProfile | None) -> None:
+        self._notice(Change("profiles"))
+        if (labels := labels_read_by_profiles(self.placement_profiles.values())) != self.profile_labels:
+            self.profile_labels = labels
+            self._index_queues(self.queues.members)
 
     def _flaw_changed(self, id: str, old: facts.Flaw | None) -> None:
         self._notice(Change("profiles" if id.startswith(f"{tag(facts.PlacementProfile)}/") else "queues"))
@@ -228,7 +245,7 @@ class State(Facts):
         if (attempt := self.attempts.get(id)) and attempt.refusals and (workload := self.pending.get(id)):
             # Its requeue policy acts on each refusal, so its class must be judged at every release that could help.
             self.refusal_tracker.restless.add(workload.class_key)
-            self._class_joined(workload.class_key)
+            self._class_joined(workload)
 
     def _controller_changed(self, uid: str, old: Fact | None) -> None:
         if (old is None) != (uid not in self.controllers):
@@ -304,8 +321,8 @@ class State(Facts):
 
     def _refusal_changed(self, key: str, old: decisions.Refusal | None) -> None:
         refusal = self.refusals.get(key)
-        # A refusal under a full key moves those workloads into a class of their own, and its deletion moves them back.
-        regrouped = self._pending.by_full_key.members(key) if refusal else self.classes.members(key)
+        # A refusal under a narrower key moves those workloads into their own class, and its deletion moves them back.
+        regrouped = self._pending.by_narrower_key.members(key) if refusal else self.classes.members(key)
         for id in [id for id in regrouped if self.pending[id].queued]:
             self._index_workload(id)
         if refusal is None:

@@ -47,7 +47,7 @@ class PendingWorkload(Struct, frozen=True):
     id: str
     name: str
     # Workloads with the same class key form an equivalence class, and one refusal answers for them all. It is their
-    # quota key until nodes refuse them, and their full key from then on. See `pending.equivalence`.
+    # quota key until nodes refuse them, and their node key or full key from then on. See `pending.equivalence`.
     class_key: str
     full_key: str
     pod_sets: tuple[PodSet, ...]
@@ -75,11 +75,24 @@ class PendingWorkload(Struct, frozen=True):
     policy_key: tuple[Any, ...] = ()
     # The id of its LocalQueue if that policy orders LocalQueues too, and otherwise empty.
     ordered_local_queue: str = ""
+    # The full key, less the pod labels that cannot help it to a node.
+    node_key: str = ""
 
     @property
     def grouped_by_quota(self) -> bool:
         """True while its class may also hold workloads that nodes would tell apart from it."""
-        return self.class_key != self.full_key
+        return self.class_key not in (self.node_key, self.full_key)
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The keys under which it can be refused, narrowest first. None is wider than its class key."""
+        if self.class_key == self.full_key:
+            return (self.full_key,)
+        return tuple(dict.fromkeys(filter(None, (self.full_key, self.node_key, self.class_key))))
+
+    def key_for_nodes(self, *, by_labels: bool) -> str:
+        """The id of a refusal by nodes. `by_labels` says whether labels outside its node key may have had a part."""
+        return self.full_key if by_labels or self.class_key == self.full_key else self.node_key or self.full_key
 
     @property
     def default_order(self) -> DefaultSortKey:

@@ -41,7 +41,7 @@ class Refusals:
                     continue
             self._unrefused.discard(before, id)
             if workload and workload.since < state.offset and not workload.grouped_by_quota:
-                # A refusal has just moved it to the class of its full key, and `of_class` tells of that.
+                # A refusal has just moved it to a narrower class, and `of_class` tells of that.
                 continue
             if workload and (refusal := state.refusal_of(workload)):
                 yield from self._refused(id, refusal)

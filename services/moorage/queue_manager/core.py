@@ -103,7 +103,7 @@ class QueueManager(Core[None]):
     def _left_its_class(self, workload: PendingWorkload) -> bool:
         """Whether the workload has started, or has passed the quota check and been refused for want of nodes."""
         state, id = self._state, workload.id
-        refused_by_nodes = workload.grouped_by_quota and workload.full_key in state.refusals
+        refused_by_nodes = any(key in state.refusals for key in workload.keys[:-1])
         return id in state.occupants or id in state.admissions or refused_by_nodes
 
     def _expire(self, now: float) -> None:

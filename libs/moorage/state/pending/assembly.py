@@ -7,7 +7,7 @@ from moorage.kinds.workload import Asked, PodSet, Workload
 from moorage.model.meta import qualified
 from moorage.model.selectors import flatten, matches
 from moorage.state.facts import Facts
-from moorage.state.pending.equivalence import class_keys, needs_full_key
+from moorage.state.pending.equivalence import class_keys, needs_node_key
 from moorage.state.pending_workload import DefaultSortKey, NodeSortKey, PendingWorkload
 from moorage.state.policy.guard import Policies, only
 
@@ -33,11 +33,12 @@ def assemble(facts: Facts, policies: Policies, workload: Workload, asked: Asked)
     # Only a controller can be told to make fewer pods.
     min_count = item.terms.min_count if workload.controller and item.terms.min_count < pod_sets[0].size else 0
     queue, labels = local.spec.cluster_queue if local else "", workload.kind.labels(item)
-    read = sorted(only(labels, chosen.label_keys).items()) if (chosen := policies.chosen.get(queue)) else []
+    chosen = policies.chosen.get(queue)
+    read = sorted(only({**shape.labels, **labels}, chosen.label_keys).items()) if chosen else []
     terms = queue, priority, min_count, attempt.timed_out, attempt.preemptions, problem, read
-    pod_keys = (workload.pods[uid].shape.key for pod_set in pod_sets for uid in pod_set.pods)
-    full = needs_full_key(facts.cluster_queues.get(queue), attempt.preemptions)
-    class_key, full_key = class_keys(pod_sets, pod_keys, terms, facts.refusals, always_full=full)
+    pods = [workload.pods[uid].shape for pod_set in pod_sets for uid in pod_set.pods]
+    by_quota = not needs_node_key(facts.cluster_queues.get(queue), attempt.preemptions)
+    class_key, node_key, full_key = class_keys(facts, pod_sets, pods, terms, by_quota=by_quota)
     queued_at = item.created if attempt.queued_at is None else attempt.queued_at
     return PendingWorkload(
         id=id,
@@ -49,6 +50,7 @@ def assemble(facts: Facts, policies: Policies, workload: Workload, asked: Asked)
         owner=id,
         attempt=attempt.number,
         backing_off=bool(attempt.not_before),
+        node_key=node_key,
         cluster_queue=queue,
         min_count=min_count,
         timed_out=attempt.timed_out,

@@ -15,7 +15,7 @@ from moorage.state.policy.guard import Policies
 from moorage.state.table import Index, Table
 
 # Work in flight for a workload is void once any of these has changed.
-_judged_by = attrgetter("full_key", "policy_key", "ordered_local_queue")
+_judged_by = attrgetter("full_key", "node_key", "policy_key", "ordered_local_queue")
 
 
 class PendingIndex:
@@ -23,7 +23,7 @@ class PendingIndex:
         self,
         facts: Facts,
         policies: Policies,
-        on_class_joined: Callable[[str], None],
+        on_class_joined: Callable[[PendingWorkload], None],
         on_class_empty: Callable[[str], None],
         on_strict_head_left: Callable[[PendingWorkload], None],
     ) -> None:
@@ -31,10 +31,10 @@ class PendingIndex:
         # Both are by class key: the workloads of each class, and the shape of its first pod set.
         self.classes = Index[str, PendingWorkload]()
         self.class_shapes = Table[Shape]()
-        # The workloads that are grouped by their quota key, by their full key.
-        self.by_full_key = Index[str, None]()
+        # The workloads by each key that is narrower than their class key.
+        self.by_narrower_key = Index[str, None]()
         self.queues = Queues(facts)
-        self.policy_keys = PolicyKeys(policies, facts.cluster_queues)
+        self.policy_keys = PolicyKeys(policies, facts)
         self._facts = facts
         self._on_class_joined = on_class_joined
         self._on_class_empty = on_class_empty
@@ -78,17 +78,18 @@ class PendingIndex:
         if old and old.queued:
             heads = {old.cluster_queue: self._strict_head(old.cluster_queue), **heads}
             self.queues.remove(old)
-            self.by_full_key.discard(old.full_key, id)
+            for key in old.keys[:-1]:
+                self.by_narrower_key.discard(key, id)
         self.workloads.put(id, new)
         if new:
             if new.queued:
                 self.queues.add(new)
-                if new.grouped_by_quota:
-                    self.by_full_key.add(new.full_key, id, None)
+                for key in new.keys[:-1]:
+                    self.by_narrower_key.add(key, id, None)
             if new.class_key not in self.classes:
                 self.class_shapes.put(new.class_key, new.shape)
             elif not (old and old.class_key == new.class_key):
-                self._on_class_joined(new.class_key)
+                self._on_class_joined(new)
             self.classes.add(new.class_key, id, new)
         if old and not (new and new.class_key == old.class_key):
             self.classes.discard(old.class_key, id)

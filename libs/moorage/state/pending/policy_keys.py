@@ -4,14 +4,14 @@ Keys from a policy cannot be compared with default ones. So while a policy fails
 whole ClusterQueue falls back to the default order.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from moorage.events.facts import ClusterQueue
 from moorage.events.shape import hash_of
 from moorage.model.notifications import PolicyFailed
 from moorage.model.policy_views import LocalQueue
+from moorage.state.facts import Facts
 from moorage.state.pending.equivalence import victims_go_by_age
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.policy.guard import Comparable, Policies, PolicyError, comparable
@@ -20,9 +20,10 @@ from moorage.state.table import Index, Table
 
 
 class PolicyKeys:
-    def __init__(self, policies: Policies, cluster_queues: Mapping[str, ClusterQueue]) -> None:
+    def __init__(self, policies: Policies, facts: Facts) -> None:
         self._chosen = policies.chosen
-        self._cluster_queues = cluster_queues
+        self._cluster_queues = facts.cluster_queues
+        self._refusals = facts.refusals
         # Both are by ClusterQueue: its workloads with their keys, and its failures by workload or LocalQueue.
         self._keyed = Index[str, PendingWorkload]()
         self._failures = Index[str, PolicyFailed]()
@@ -53,8 +54,9 @@ class PolicyKeys:
         if victims_go_by_age(self._cluster_queues[queue], workload.preemptions):
             # The first of a class is refused for all the others, so it must be the oldest, which has the most possible
             # victims. That holds only among workloads with the same key, so the key splits the class.
-            class_key = hash_of((workload.full_key, str(key)))
-            workload = replace(workload, class_key=class_key, full_key=class_key)
+            node_key, full_key = (hash_of((each, str(key))) for each in (workload.node_key, workload.full_key))
+            class_key = full_key if full_key in self._refusals else node_key
+            workload = replace(workload, class_key=class_key, node_key=node_key, full_key=full_key)
         local = workload.local_queue_id if chosen.orders_local_queues else ""
         keyed = replace(workload, policy_key=(key, default.queued_at, default.arrival), ordered_local_queue=local)
         self._keyed.add(queue, id, keyed)

@@ -5,9 +5,9 @@ refusal reaches the log some time after the offset at which it was decided, so r
 against each new refusal. And a change must not cost a look at every refusal, so each kind of change has an index.
 
 A release could help thousands of refusals, and has room for few. So a refusal for want of quota or room is not cleared
-by a release, but *eased*, and `state.waking` picks from those. A refusal only ever goes from active to eased to cleared,
-and which changes clear it does not depend on how far it has got. A reader that has missed changes, as after a replay,
-is therefore never ahead of the binder, and the binder's records bring it level.
+by a release, but *eased*, and `state.waking` picks from those. A refusal only goes from active to eased to cleared, and
+a change that clears it while it is active also clears it once it is eased. A reader that has missed changes, as after a
+replay, is therefore never ahead of the binder, and the binder's records bring it level.
 """
 
 from collections import Counter, deque

@@ -135,7 +135,7 @@ class Family:
             resources = {resource for amounts in group.values() for resource in amounts}
             enough = all(totals[each] <= sum(amounts[each] for amounts in group.values()) for each in resources)
             return list(group) if enough else []
-        return [name for name, amounts in group.items() if all([totals[r] <= most for r, most in amounts.items()])]
+        return [name for name, amounts in group.items() if all(totals[r] <= most for r, most in amounts.items())]
 
     def _suiting(self, flavors: tuple[str, ...]) -> Callable[[str], bool] | None:
         """Says which nodes pods of these flavors can use. None if an autoscaler may provide them."""

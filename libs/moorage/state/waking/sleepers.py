@@ -22,7 +22,7 @@ from moorage.state.waking.size_index import Entry
 # The arguments of a NodeRoom.
 _RoomKey = tuple[float, bool]
 _Families = dict[Family, None]
-# A NodeRoom that no family uses is kept up to date until that has cost as much as building it again, and this much more.
+# A NodeRoom that no family uses is kept up to date until that has cost this much more than building it again.
 _SPARE_CHANGES = 1000
 # One more is woken at a time for every so many that have been woken in a row.
 _STREAK = 4
