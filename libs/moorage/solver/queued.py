@@ -72,12 +72,14 @@ def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusa
         return Feasibility.FITS
     if preempt(placer, workload, request, placer.cluster.state.evictions):
         return Feasibility.PREEMPTS
-    plans = _largest(workload, request)
+    state, plans = placer.cluster.state, _largest(workload, request)
     messages = []
     helped_by: set[Help] = {"queues"} if request.shortfalls is None else {"queues", "quota"}
     watches: list[Selector] = []
     needs: tuple[tuple[str, int], ...] = ()
     counted: tuple[str, ...] = ()
+    # A diagnosis covers one pod, and other pods of a group may have labels that something selects.
+    by_labels = len({state.pods[uid].shape.key for each in workload.pod_sets for uid in each.pods}) > 1
     # The node label keys that matter, or None for any. A diagnosis covers one pod set, and other pod sets may read
     # other labels.
     keys: set[str] | None = set() if len(workload.pod_sets) == 1 else None
@@ -86,13 +88,14 @@ def judge(placer: Placer, workload: PendingWorkload, request: Request) -> Refusa
         messages.append((plan.name, message))
         helped_by |= diagnosis.helped_by
         watches += diagnosis.watches
+        by_labels |= diagnosis.by_labels
         needs, counted = diagnosis.needs, counted or diagnosis.counted
         keys = None if keys is None or diagnosis.keys is None else keys.union(diagnosis.keys)
     # `needs` keeps the refusal active until a node has room for one such pod. That is safe only if all the pods are
     # alike and no workload could be evicted.
     simple = len(workload.pod_sets) == 1 and not any(plan.victims or plan.candidates for plan in plans)
     return Refusal(
-        id=workload.full_key if plans else workload.class_key,
+        id=workload.key_for_nodes(by_labels=by_labels) if plans else workload.class_key,
         # Quota was judged earlier than nodes, so the refusal dates from the request.
         judged_at=request.offset,
         # Not "Unschedulable", which would call an autoscaler for a workload that has been given no quota.

@@ -178,7 +178,7 @@ class Narrator:
             workload = self._state.pending[each.workload]
             key = "admission" if workload.queued else "placement", workload.id
             if each.verdict == "refused":
-                fact = facts.get(("refusal", workload.full_key)) or facts.get(("refusal", workload.class_key))
+                fact = next(filter(None, (facts.get(("refusal", each)) for each in workload.keys)), None)
             else:
                 fact = facts.get(key)
             describe = partial(self._describe, workload.id, fact, {"result": each.verdict})

@@ -132,4 +132,4 @@ class Proposals:
         if reason := self._placer.unsupported(workload.shape):
             return unsupported(workload.full_key, self._state.offset, reason)
         refusal = proposal.refusal if isinstance(proposal, Refused) else None
-        return refusal if refusal and refusal.id in (workload.class_key, workload.full_key) else None
+        return refusal if refusal and refusal.id in workload.keys else None
