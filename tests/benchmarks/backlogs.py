@@ -27,8 +27,8 @@ def cluster(short, tenants=1, **spec):
     return objects + [each for index in range(tenants) for each in queues(f"q{index}", quota, **spec)]
 
 
-def _size(random):
-    return {"cpu": f"{random.randint(500, 6000)}m", "memory": f"{random.randint(500, 20000)}Mi"}
+def _size(random, times=1):
+    return {"cpu": f"{random.randint(500, 6000 * times)}m", "memory": f"{random.randint(500, 20000 * times)}Mi"}
 
 
 def _runtime(random):
@@ -48,7 +48,7 @@ def sizes(count, short, tenants=1, seed=0, **spec):
 
 def pods(count):
     random = Random(0)
-    return cluster("nodes") + [pod(f"p{index}", runtime=_runtime(random), **_size(random)) for index in range(count)]
+    return cluster("nodes") + [pod(f"p{index}", runtime=_runtime(random), **_size(random, 3)) for index in range(count)]
 
 
 def sweep(count, short, template=None, **spec):

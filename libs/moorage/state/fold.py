@@ -58,8 +58,8 @@ class State(Facts):
         self.policy_inputs = PolicyInputs(self, self.policies, index.put_local_queue, self._notice)
         self.refusal_tracker = RefusalTracker(self.nodes, self.node_occupants, self.class_shapes, self.queues.root)
         self.active_refusals, self.eased_refusals = self.refusal_tracker.active, self.refusal_tracker.eased
-        # It holds nothing. Its followers hear the name of each ClusterQueue in which quota is taken or given back.
-        self.charged_queues = Table[None]()
+        # These hold nothing. Their followers hear the name of each ClusterQueue in which quota is taken, or given back.
+        self.charged_queues, self.released_queues = Table[None](), Table[None]()
 
         # The pods of each queued workload, and the uids of all pods by the uid of their controller.
         self._workload_pods = Index[str, facts.Pod]()
@@ -259,8 +259,9 @@ class State(Facts):
             self._index_pods_of(id)
         self._occupancy.set_slots(old, admission)
         if not (old and admission and _charge_fields(old) == _charge_fields(admission)):
-            for each in filter(None, (old, admission)):
-                self.charged_queues.put(each.cluster_queue, None)
+            for table, each in (self.released_queues, old), (self.charged_queues, admission):
+                if each:
+                    table.put(each.cluster_queue, None)
         if old:
             # A preemptor can reserve the quota of evicted work at once, so an eviction counts as a release too.
             same_queue = admission and admission.cluster_queue == old.cluster_queue

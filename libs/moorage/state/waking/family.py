@@ -3,10 +3,10 @@
 The test never says no to a workload that could start. It may say yes to one that cannot, which costs one more refusal.
 """
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 from math import inf, prod
+from operator import le
 from typing import NamedTuple, Protocol
 
 from moorage.events.decisions import Refusal
@@ -15,11 +15,13 @@ from moorage.model.taints import CORDON, Toleration, tolerated
 from moorage.state.fold import State
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.refusals.tracker import selects
-from moorage.state.waking.node_room import NodeRoom, Room
+from moorage.state.waking.node_room import NodeRoom, Spaces
 from moorage.state.waking.size_index import Entry, Fits, Size, SizeIndex
 
 # With more choices of flavors than this, nodes are not tested.
 _MAX_CHOICES = 16
+# The most quota of each charged resource, and the room on nodes unless that is no limit.
+_Way = tuple[list[float], Spaces | None]
 
 
 class Limit(NamedTuple):
@@ -99,43 +101,48 @@ class Family:
         tolerations = traits.tolerations if traits.cluster_queue is None else (Toleration(operator="Exists"),)
         return known is not None and selects(traits.node_selector, traits.node_affinity, tolerations, known)
 
-    def test(self) -> Fits:
-        """The test as of now. It remembers what it has worked out, and so is of no use once the State has changed."""
-        quota, room, traits = self._quota, self._room, self.traits
-        ranked: dict[object, list[tuple[Limit, Room]]] = {}
-        suiting = cache(self._suiting)
-
-        def ways(workload: PendingWorkload) -> list[tuple[Limit, Room]]:
-            rank = quota.rank(workload) if quota else None
-            if rank not in ranked:
-                limits = quota.limits(workload) if quota else [Limit(())]
-                ranked[rank] = [(each, room.without(each.victims) if room else {}) for each in limits]
-            return ranked[rank]
+    def test(self, least: Size) -> Fits:
+        """The test as of now, for sizes from `least` up. It is of no use once the State has changed."""
+        quota, split = self._quota, len(self.traits.charged)
+        ranked: dict[object, list[_Way]] = {}
+        by_workload: dict[str, list[_Way]] = {}
 
         def fits(size: Size, workload: PendingWorkload) -> bool:
-            totals = dict(zip(traits.charged, size, strict=False))
-            for limit, cleared in ways(workload):
-                flavors = [self._flavors_with(totals, group) for group in limit.groups]
-                if not all(flavors):
-                    continue
-                if room is None or traits.several_pod_sets or prod(map(len, flavors)) > _MAX_CHOICES:
+            if (ways := by_workload.get(workload.id)) is None:
+                rank = quota.rank(workload) if quota else None
+                if rank not in ranked:
+                    limits = quota.limits(workload) if quota else [Limit(())]
+                    ranked[rank] = [way for limit in limits for way in self._ways(limit, least)]
+                ways = by_workload[workload.id] = ranked[rank]
+            for most, spaces in ways:
+                if all(map(le, size, most)) and (spaces is None or spaces.hold(size[-1], size[split:-1])):
                     return True
-                needs = [each for each in zip(traits.counted, size[len(totals) :], strict=False) if each[1]]
-                for choice in product(*flavors):
-                    if (suits := suiting(choice)) is None or room.holds(size[-1], needs, suits, cleared):
-                        return True
             return False
 
         return fits
 
-    def _flavors_with(self, totals: dict[str, int], group: dict[str, dict[str, int]]) -> list[str]:
-        """The flavors of one resource group that could supply the totals."""
-        if self.traits.several_pod_sets:
+    def _ways(self, limit: Limit, least: Size) -> Iterator[_Way]:
+        """One for each choice of flavors."""
+        traits, room = self.traits, self._room
+        if traits.several_pod_sets or prod(map(len, limit.groups)) > _MAX_CHOICES:
             # Each pod set may take another flavor, so all that is known is that the flavors must do together.
-            resources = {resource for amounts in group.values() for resource in amounts}
-            enough = all(totals[each] <= sum(amounts[each] for amounts in group.values()) for each in resources)
-            return list(group) if enough else []
-        return [name for name, amounts in group.items() if all(totals[r] <= most for r, most in amounts.items())]
+            if all(limit.groups):
+                yield self._most(amounts for group in limit.groups for amounts in group.values()), None
+            return
+        cleared = room.without(limit.victims) if room else {}
+        needs = dict(zip(traits.counted, least[len(traits.charged) : -1], strict=True))
+        for choice in product(*limit.groups):
+            most = self._most(group[flavor] for group, flavor in zip(limit.groups, choice, strict=True))
+            suits = self._suiting(choice) if room else None
+            yield most, Spaces(room.spaces(needs, suits, cleared)) if room and suits else None
+
+    def _most(self, flavors: Iterable[dict[str, int]]) -> list[float]:
+        """The flavors' total of each charged resource. A queue need not cover `pods`, which then has no limit."""
+        totals: dict[str, int] = {}
+        for amounts in flavors:
+            for resource, amount in amounts.items():
+                totals[resource] = totals.get(resource, 0) + amount
+        return [totals.get(resource, inf) for resource in self.traits.charged]
 
     def _suiting(self, flavors: tuple[str, ...]) -> Callable[[str], bool] | None:
         """Says which nodes pods of these flavors can use. None if an autoscaler may provide them."""
@@ -146,7 +153,6 @@ class Family:
         selector = traits.node_selector + having({k: v for spec in specs for k, v in spec.node_labels.items()})
         tolerations = traits.tolerations + tuple(each for spec in specs for each in spec.tolerations)
 
-        @cache
         def suits(name: str) -> bool:
             cordoned = nodes[name].cordoned and not tolerated(CORDON, tolerations)
             return not cordoned and selects(selector, traits.node_affinity, tolerations, nodes[name])

@@ -1,8 +1,10 @@
 """The most room that each node could give to pods of one priority."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from math import inf
+from operator import ge
 
 from sortedcontainers import SortedList
 
@@ -13,6 +15,30 @@ from moorage.state.table import take_all
 
 # By node and then by resource.
 Room = dict[str, dict[str, int]]
+# What one node has free of some resources, in their order.
+Space = tuple[int, ...]
+
+
+class Spaces:
+    """The spaces that some pods could use. They are read only as far as needed, since there may be thousands."""
+
+    def __init__(self, spaces: Iterator[Space]) -> None:
+        self._seen: list[Space] = []
+        self._unseen = spaces
+
+    def hold(self, count: int, needs: Sequence[int]) -> bool:
+        """Whether they have room for so many pods, which need at least one of something."""
+        for space in chain(self._seen, self._more()):
+            if all(map(ge, space, needs)) or 0 in needs:
+                count -= max(min([has // need for has, need in zip(space, needs, strict=True) if need]), 0)
+                if count <= 0:
+                    return True
+        return count <= 0
+
+    def _more(self) -> Iterator[Space]:
+        for space in self._unseen:
+            self._seen.append(space)
+            yield space
 
 
 class NodeRoom:
@@ -72,28 +98,18 @@ class NodeRoom:
                     room[node][resource] = room[node].get(resource, 0) + amount
         return room
 
-    def holds(self, count: int, needs: list[tuple[str, int]], suits: Callable[[str], bool], cleared: Room) -> bool:
-        """Whether the nodes that suit have room for so many pods. `cleared` is from `without`. No need may be 0."""
-        if count <= 0:
-            return True
-        for node, free in cleared.items():
-            if (pods := _pods_in(free, needs)) > 0 and suits(node) and (count := count - pods) <= 0:
-                return True
+    def spaces(self, least: Mapping[str, int], suits: Callable[[str], bool], cleared: Room) -> Iterator[Space]:
+        """What is free of these resources on each node that suits and has the `least`. `cleared` is from `without`."""
         # Only the nodes that have enough of the scarcest resource are looked at.
-        fewest, scarcest = inf, None
-        for resource, amount in needs:
-            if nodes := self._sorted.get(resource):
-                enough = len(nodes) - nodes.bisect_left((amount, "")) if nodes[-1][0] >= amount else 0
-                if enough < fewest:
-                    fewest, scarcest = enough, nodes
-            if not (nodes and fewest):
-                return False
-        assert scarcest
-        for _, node in scarcest.islice(len(scarcest) - int(fewest), reverse=True):
-            pods = 0 if node in cleared else _pods_in(self._free[node], needs)
-            if pods > 0 and suits(node) and (count := count - pods) <= 0:
-                return True
-        return False
+        fewest, others = inf, iter(list[tuple[int, str]]())
+        for resource, amount in least.items():
+            nodes = self._sorted.get(resource) or SortedList()
+            if amount and (enough := len(nodes) - (start := nodes.bisect_left((amount, "")))) < fewest:
+                fewest, others = enough, nodes.islice(start, reverse=True)
+        for node, free in chain(cleared.items(), ((n, self._free[n]) for _, n in others if n not in cleared)):
+            space = tuple([free.get(resource, 0) for resource in least])
+            if all(has >= need for has, need in zip(space, least.values(), strict=True) if need) and suits(node):
+                yield space
 
     def _stays(self, id: str) -> tuple[str, str, Shape] | None:
         state = self._state
@@ -123,10 +139,6 @@ class NodeRoom:
 
 def _taken_by(shape: Shape) -> Iterable[tuple[str, int]]:
     return *shape.requests.items(), ("pods", 1)
-
-
-def _pods_in(free: Mapping[str, int], needs: list[tuple[str, int]]) -> int:
-    return min([free.get(resource, 0) // amount for resource, amount in needs])
 
 
 def _add(room: Room, node: str, resource: str, amount: int) -> None:

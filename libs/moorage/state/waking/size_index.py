@@ -1,11 +1,10 @@
-"""Lists the workloads that fit, in order, without looking at most of those that do not.
+"""Finds the first workload in order that fits, without looking at most of those that do not.
 
 It is a k-d tree over sizes. Each branch knows its first workload, and the least of every amount below it. If even that
-least size does not fit, nothing in the branch does.
+least size does not fit, nothing in the branch does, and it is not looked at again until there is more room.
 """
 
-from collections.abc import Callable, Iterator
-from heapq import heappop, heappush
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from moorage.state.pending_workload import PendingWorkload
@@ -27,15 +26,17 @@ class Entry(NamedTuple):
 
 
 class _Leaf:
-    __slots__ = ("first", "least", "senior")
+    __slots__ = ("first", "least", "ruled_out", "senior")
     count = 1
 
     def __init__(self, entry: Entry) -> None:
         self.first, self.least, self.senior = entry, entry.size, entry.workload
+        # The round in which nothing here was found to fit.
+        self.ruled_out = -1
 
 
 class _Branch:
-    __slots__ = ("axis", "count", "first", "high", "least", "low", "pivot", "senior")
+    __slots__ = ("axis", "count", "first", "high", "least", "low", "pivot", "ruled_out", "senior")
 
     def __init__(self, entries: list[Entry]) -> None:
         columns = list(zip(*(entry.size for entry in entries), strict=True))
@@ -51,6 +52,7 @@ class _Branch:
 
     def summarize(self) -> None:
         low, high = self.low, self.high
+        self.ruled_out: int = min(low.ruled_out, high.ruled_out)
         self.count: int = low.count + high.count
         self.first: Entry = low.first if low.first.order < high.first.order else high.first
         self.least: Size = tuple(map(min, low.least, high.least))
@@ -65,9 +67,19 @@ _Tree = _Leaf | _Branch
 class SizeIndex:
     def __init__(self) -> None:
         self._root: _Tree | None = None
+        self._round = 0
 
     def __bool__(self) -> bool:
         return self._root is not None
+
+    @property
+    def least(self) -> Size:
+        assert self._root
+        return self._root.least
+
+    def reconsider(self) -> None:
+        """Call this whenever a size that did not fit may have come to."""
+        self._round += 1
 
     def add(self, entry: Entry) -> None:
         self._root = _with(self._root, entry) if self._root else _Leaf(entry)
@@ -76,18 +88,37 @@ class SizeIndex:
         assert self._root
         self._root = _without(self._root, entry)
 
-    def fitting(self, fits: Fits) -> Iterator[Entry]:
-        """The index must not change while this is in use."""
-        heap = [(self._root.first.order, self._root)] if self._root else []
-        while heap:
-            _, tree = heappop(heap)
-            # Follow the branch's first entry down, and leave the other sides for when their turn comes.
-            while fits(tree.least, tree.senior):
-                if isinstance(tree, _Leaf):
-                    yield tree.first
-                    break
-                tree, later = (tree.low, tree.high) if tree.low.first is tree.first else (tree.high, tree.low)
-                heappush(heap, (later.first.order, later))
+    def first(self, fits: Fits) -> Entry | None:
+        best: Entry | None = None
+        now = self._round
+
+        def search(tree: _Tree) -> None:
+            nonlocal best
+            if tree.ruled_out == now or (best and best.order < tree.first.order):
+                return
+            if not fits(tree.least, tree.senior):
+                tree.ruled_out = now
+            elif isinstance(tree, _Leaf):
+                best = tree.first
+            else:
+                low, high = tree.low, tree.high
+                for side in (low, high) if low.first is tree.first else (high, low):
+                    search(side)
+                tree.ruled_out = min(low.ruled_out, high.ruled_out)
+
+        if self._root:
+            search(self._root)
+        return best
+
+    def several(self, fits: Fits, most: int) -> list[Entry]:
+        """The first entries that fit, each taken alone."""
+        found: list[Entry] = []
+        while len(found) < most and (entry := self.first(fits)):
+            found.append(entry)
+            self.remove(entry)
+        for entry in found:
+            self.add(entry)
+        return found
 
 
 def _spread(amounts: tuple[int, ...]) -> float:

@@ -10,7 +10,6 @@ the same answer, also after a replay.
 """
 
 from collections.abc import Callable, Iterator
-from itertools import islice
 
 from moorage.state.fold import State
 from moorage.state.pending_workload import PendingWorkload
@@ -33,7 +32,7 @@ class Sleepers:
         """Without `quota`, no queued workload is ever due."""
         self._state = state
         self._quota = quota
-        self._charged = state.charged_queues.follow()
+        self._charged, self._released = state.charged_queues.follow(), state.released_queues.follow()
         self._edits = state.cluster_queues.follow(), state.cohorts.follow(), state.flavors.follow()
         self._families: dict[Traits, Family] = {}
         # By class key, the first workload of the class.
@@ -74,16 +73,15 @@ class Sleepers:
         for family in list(self._tree_of) if take_all(self._edits) else ():
             self._leave_tree(family)
             self._join_tree(family)
-            self._stale[family] = None
-        for queue in self._charged.take():
-            if self._by_tree:
-                self._stale |= self._by_tree.get(self._state.queues.root(queue), {})
+            self._reconsider(family)
+        self._read_quota()
         for key in list(self._rooms):
             self._sync_room(key)
         stale, self._stale = self._stale, {}
         changed: list[str] = []
         for family in stale:
-            old, new = self._due.pop(family, None), next(family.index.fitting(family.test()), None)
+            index = family.index
+            old, new = self._due.pop(family, None), index.first(family.test(index.least)) if index else None
             if new:
                 self._due[family] = new
             else:
@@ -106,12 +104,24 @@ class Sleepers:
                 continue
             woken = [due]
             if last and streak >= _STREAK:
-                fits = family.test()
+                fits = family.test(tuple(map(min, family.index.least, last.size)))
                 if last.workload.id in self._state.pending and not fits(last.size, last.workload):
                     streak = 0
-                woken = list(islice(family.index.fitting(fits), 1 + streak // _STREAK))
+                woken = family.index.several(fits, 1 + streak // _STREAK) or woken
             self._pace[family] = woken[-1], streak + len(woken)
             yield from (each.workload.class_key for each in woken)
+
+    def _read_quota(self) -> None:
+        state, released, charged = self._state, self._released.take(), self._charged.take()
+        for queue in charged | released if self._by_tree else ():
+            for family in self._by_tree.get(state.queues.root(queue), ()):
+                # An admission can make another queue a borrower, whose work may then be reclaimed.
+                home = state.cluster_queues.get(family.traits.cluster_queue or "")
+                reclaims = home and home.id != queue and home.spec.preemption.reclaim_within_cohort != "Never"
+                if reclaims or queue in released:
+                    self._reconsider(family)
+                elif family in self._due:
+                    self._stale[family] = None
 
     def _sync_room(self, key: _RoomKey) -> None:
         room, families = self._rooms[key]
@@ -120,9 +130,15 @@ class Sleepers:
             room.changes = 0
         elif room.changes > len(self._state.occupants) + len(self._state.nodes) + _SPARE_CHANGES:
             del self._rooms[key]
-        for family in families if gained else self._due if changed else ():
-            if family in families and (family in self._due or any(map(family.could_use, gained))):
-                self._stale[family] = None
+        for family in families if gained else ():
+            if any(map(family.could_use, gained)):
+                self._reconsider(family)
+        if changed:
+            self._stale |= {family: None for family in self._due if family in families}
+
+    def _reconsider(self, family: Family) -> None:
+        family.index.reconsider()
+        self._stale[family] = None
 
     def _add_family(self, traits: Traits) -> Family:
         key = _room_key(traits)
