@@ -14,6 +14,7 @@ from tests.benchmarks import (
     sampling,
     scale,
     scorers,
+    squares,
 )
 from tests.benchmarks.contenders import TITLES
 from tests.benchmarks.options import Options
@@ -27,11 +28,12 @@ BENCHMARKS = {
     "admission": admission.main,
     "scorers": scorers.main,
     "scale": scale.main,
+    "squares": squares.main,
     "failover": lambda options: failover.main(),
     "conflicts": lambda options: conflicts.main(),
     "memory": lambda options: memory.main(),
 }
-CASES = {"live": live.CASES, "admission": admission.CASES, "scale": scale.CASES}
+CASES = {"live": live.CASES, "admission": admission.CASES, "scale": scale.CASES, "squares": squares.CASES}
 
 
 def positive(kind):

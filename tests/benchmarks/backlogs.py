@@ -20,7 +20,8 @@ LIMITED = {"admissionFilters": [{"name": "MaxRunningPerLabel", "args": {"label":
 def cluster(short, tenants=1, **spec):
     """The queues are q0, q1 and so on. If there are several they share a cohort."""
     cores, nodes = SHORT[short]
-    quota = {"f": {"cpu": cores // tenants, "memory": f"{4 * cores // tenants}Gi"}}
+    share = cores // max(tenants, 1)
+    quota = {"f": {"cpu": share, "memory": f"{4 * share}Gi"}}
     spec |= {"cohortName": "all"} if tenants > 1 else {}
     objects = [node(f"n{index}", CORES, f"{4 * CORES}Gi") for index in range(nodes)]
     objects += flavor("f"), priority_class("low", 0), priority_class("high", 1)
@@ -48,7 +49,9 @@ def sizes(count, short, tenants=1, seed=0, **spec):
 
 def pods(count):
     random = Random(0)
-    return cluster("nodes") + [pod(f"p{index}", runtime=_runtime(random), **_size(random, 3)) for index in range(count)]
+    return cluster("nodes", tenants=0) + [
+        pod(f"p{index}", runtime=_runtime(random), **_size(random, 3)) for index in range(count)
+    ]
 
 
 def sweep(count, short, template=None, **spec):

@@ -7,7 +7,7 @@ from moorage.events.records import delete
 from moorage.model.policies import Registry
 from moorage.policies.builtin import MaxRunningPerLabel
 from tests.pipeline.world import scenario
-from tests.simulator.support import flavor, job, node, pod, queues
+from tests.simulator.support import flavor, job, manifest, node, pod, queues
 
 
 def labelled(name, **options):
@@ -102,3 +102,42 @@ def test_an_admission_filter_is_asked_about_each_job_that_it_can_tell_apart():
         world.start()
         await world.settle()
         assert admitted(world) == ["a-0", "b"]
+
+
+def test_one_refusal_for_want_of_nodes_answers_for_a_whole_sweep():
+    runs = [labelled(f"j{index}") for index in range(20)]
+
+    @scenario(node("n", cpu=1), flavor("f"), queues("q", {"f": {"cpu": 99}}), runs)
+    async def _(world):
+        world.start()
+        await world.settle()
+        [key] = world.state.active_refusals
+        assert len(world.state.classes.members(key)) == 19
+
+
+def test_a_label_that_a_later_pod_selects_splits_its_workload_off():
+    first = pod("first", cpu=4, on="n", runtime="1m")
+    later = pod("later", cpu=0, on="n", submit="30s", spec=shunning("shunned"))
+    jobs = labelled("shunned"), labelled("welcome")
+
+    @scenario(node("n"), flavor("f"), queues("q", {"f": {"cpu": 9}}), first, later, *jobs)
+    async def _(world):
+        world.start()
+        await asyncio.sleep(20)
+        assert len(world.state.classes) == 1
+        await world.settle()
+        assert admitted(world) == ["welcome"]
+
+
+def test_a_label_that_a_placement_profile_selects_is_part_of_the_class():
+    selecting = {"podSelector": {"matchLabels": {"run": "picked"}}}
+    profile = manifest("moorage.dev/v1", "PlacementProfile", "p", spec=selecting, submit="30s")
+    jobs = labelled("picked", cpu=2), labelled("other", cpu=2)
+
+    @scenario(node("n", cpu=1), flavor("f"), queues("q", {"f": {"cpu": 9}}), profile, *jobs)
+    async def _(world):
+        world.start()
+        await asyncio.sleep(20)
+        assert len(world.state.classes) == 1
+        await world.settle()
+        assert len(world.state.classes) == 2

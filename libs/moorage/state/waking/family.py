@@ -66,10 +66,11 @@ def classify(workload: PendingWorkload, refusal: Refusal) -> tuple[Traits, Entry
     counts = [workload.min_count or each.size for each in pod_sets]
     charges = [each.shape.charge | {"pods": 1} for each in pod_sets] if queued else []
     charged = tuple(sorted({resource for charge in charges for resource in charge}))
-    counted = refusal.counted
+    needs = shape.requests | {"pods": 1}
+    counted = tuple(filter(needs.get, refusal.counted))
     size = (
         *(sum(count * charge.get(each, 0) for count, charge in zip(counts, charges, strict=True)) for each in charged),
-        *(1 if each == "pods" else shape.requests.get(each, 0) for each in counted),
+        *(needs[each] for each in counted),
         counts[0],
     )
     traits = Traits(
@@ -94,6 +95,13 @@ class Family:
         self._state = state
         self._quota = quota if traits.cluster_queue is not None else None
         self._room = room
+        # Whether the test has ruled anything out for want of quota, or of room, since the last `reconsider`. If it has
+        # not, more of that cannot help.
+        self.lacks_quota = self.lacks_room = False
+
+    def reconsider(self) -> None:
+        self.index.reconsider()
+        self.lacks_quota = self.lacks_room = False
 
     def could_use(self, node: str) -> bool:
         """False only if the node is of no use, whatever flavors are chosen."""
@@ -115,8 +123,12 @@ class Family:
                     ranked[rank] = [way for limit in limits for way in self._ways(limit, least)]
                 ways = by_workload[workload.id] = ranked[rank]
             for most, spaces in ways:
-                if all(map(le, size, most)) and (spaces is None or spaces.hold(size[-1], size[split:-1])):
+                if not all(map(le, size, most)):
+                    self.lacks_quota = True
+                elif spaces is None or spaces.hold(size[-1], size[split:-1]):
                     return True
+                else:
+                    self.lacks_room = True
             return False
 
         return fits

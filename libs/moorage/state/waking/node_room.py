@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from math import inf
-from operator import ge
+from operator import floordiv, ge
 
 from sortedcontainers import SortedList
 
@@ -27,18 +27,17 @@ class Spaces:
         self._unseen = spaces
 
     def hold(self, count: int, needs: Sequence[int]) -> bool:
-        """Whether they have room for so many pods, which need at least one of something."""
-        for space in chain(self._seen, self._more()):
-            if all(map(ge, space, needs)) or 0 in needs:
-                count -= max(min([has // need for has, need in zip(space, needs, strict=True) if need]), 0)
-                if count <= 0:
-                    return True
-        return count <= 0
-
-    def _more(self) -> Iterator[Space]:
+        """Whether they have room for so many pods."""
+        for space in self._seen:
+            count -= min(map(floordiv, space, needs))
+            if count <= 0:
+                return True
         for space in self._unseen:
             self._seen.append(space)
-            yield space
+            count -= min(map(floordiv, space, needs))
+            if count <= 0:
+                break
+        return count <= 0
 
 
 class NodeRoom:
@@ -104,11 +103,11 @@ class NodeRoom:
         fewest, others = inf, iter(list[tuple[int, str]]())
         for resource, amount in least.items():
             nodes = self._sorted.get(resource) or SortedList()
-            if amount and (enough := len(nodes) - (start := nodes.bisect_left((amount, "")))) < fewest:
+            if (enough := len(nodes) - (start := nodes.bisect_left((amount, "")))) < fewest:
                 fewest, others = enough, nodes.islice(start, reverse=True)
         for node, free in chain(cleared.items(), ((n, self._free[n]) for _, n in others if n not in cleared)):
             space = tuple([free.get(resource, 0) for resource in least])
-            if all(has >= need for has, need in zip(space, least.values(), strict=True) if need) and suits(node):
+            if all(map(ge, space, least.values())) and suits(node):
                 yield space
 
     def _stays(self, id: str) -> tuple[str, str, Shape] | None:

@@ -11,6 +11,7 @@ the same answer, also after a replay.
 
 from collections.abc import Callable, Iterator
 
+from moorage.events.decisions import Refusal
 from moorage.state.fold import State
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.table import take_all
@@ -35,8 +36,8 @@ class Sleepers:
         self._charged, self._released = state.charged_queues.follow(), state.released_queues.follow()
         self._edits = state.cluster_queues.follow(), state.cohorts.follow(), state.flavors.follow()
         self._families: dict[Traits, Family] = {}
-        # By class key, the first workload of the class.
-        self._entries: dict[str, tuple[Family, Entry]] = {}
+        # By class key: the first workload of the class, and the refusal that it was classified by.
+        self._entries: dict[str, tuple[Family, Entry, Refusal]] = {}
         self._rooms: dict[_RoomKey, tuple[NodeRoom, _Families]] = {}
         # By the root of a cohort tree.
         self._by_tree: dict[str, _Families] = {}
@@ -50,18 +51,19 @@ class Sleepers:
     def put(self, class_key: str, first: PendingWorkload | None) -> None:
         """Gives the first workload of a class whose refusal is eased. None takes the class out."""
         if old := self._entries.get(class_key):
-            family, entry = old
-            if entry.workload is first and family.traits.counted == self._state.eased_refusals[class_key].counted:
+            family, entry, refusal = old
+            if entry.workload is first and refusal is self._state.eased_refusals[class_key]:
                 return
             del self._entries[class_key]
             family.index.remove(entry)
             if self._due.get(family) is entry or not family.index:
                 self._stale[family] = None
         if first and (self._quota or not first.queued):
-            traits, entry = classify(first, self._state.eased_refusals[class_key])
+            refusal = self._state.eased_refusals[class_key]
+            traits, entry = classify(first, refusal)
             family = self._families.get(traits) or self._add_family(traits)
             family.index.add(entry)
-            self._entries[class_key] = family, entry
+            self._entries[class_key] = family, entry, refusal
             self._stale[family] = None
 
     def is_due(self, class_key: str) -> bool:
@@ -108,6 +110,8 @@ class Sleepers:
                 if last.workload.id in self._state.pending and not fits(last.size, last.workload):
                     streak = 0
                 woken = family.index.several(fits, 1 + streak // _STREAK) or woken
+                # The binder may have assumed more since `update`, so nothing that was ruled out here must stay so.
+                self._reconsider(family)
             self._pace[family] = woken[-1], streak + len(woken)
             yield from (each.workload.class_key for each in woken)
 
@@ -115,13 +119,21 @@ class Sleepers:
         state, released, charged = self._state, self._released.take(), self._charged.take()
         for queue in charged | released if self._by_tree else ():
             for family in self._by_tree.get(state.queues.root(queue), ()):
-                # An admission can make another queue a borrower, whose work may then be reclaimed.
-                home = state.cluster_queues.get(family.traits.cluster_queue or "")
-                reclaims = home and home.id != queue and home.spec.preemption.reclaim_within_cohort != "Never"
-                if reclaims or queue in released:
+                if self._may_gain(family, queue, released=queue in released):
                     self._reconsider(family)
                 elif family in self._due:
                     self._stale[family] = None
+
+    def _may_gain(self, family: Family, queue: str, *, released: bool) -> bool:
+        """Whether a change to the admissions of a queue in its tree may help a family."""
+        home = self._state.cluster_queues.get(family.traits.cluster_queue or "")
+        rules = home.spec.preemption if home else None
+        if rules and rules.reclaim_within_cohort != "Never" and queue != family.traits.cluster_queue:
+            # Even an admission can help, by making that queue a borrower whose work may be reclaimed.
+            return True
+        # An admission that is changed may have become a possible victim, and so may give room as well.
+        evicts = rules and (rules.within_cluster_queue != "Never" or rules.reclaim_within_cohort != "Never")
+        return released and (family.lacks_quota or bool(evicts))
 
     def _sync_room(self, key: _RoomKey) -> None:
         room, families = self._rooms[key]
@@ -131,13 +143,13 @@ class Sleepers:
         elif room.changes > len(self._state.occupants) + len(self._state.nodes) + _SPARE_CHANGES:
             del self._rooms[key]
         for family in families if gained else ():
-            if any(map(family.could_use, gained)):
+            if family.lacks_room and any(map(family.could_use, gained)):
                 self._reconsider(family)
         if changed:
             self._stale |= {family: None for family in self._due if family in families}
 
     def _reconsider(self, family: Family) -> None:
-        family.index.reconsider()
+        family.reconsider()
         self._stale[family] = None
 
     def _add_family(self, traits: Traits) -> Family:
