@@ -42,4 +42,5 @@ def refusal(placer: Placer, workload: PendingWorkload) -> Refusal | None:
         selective=bool(needs) and "NodeAffinity" in filters and "TaintToleration" in filters,
         watches=tuple(dict.fromkeys(diagnosis.watches + preemption.watches)),
         keys=diagnosis.keys,
+        counted=diagnosis.counted,
     )
