@@ -44,12 +44,13 @@ class Assignment(NamedTuple):
     wait: Wait | None = None
 
     def narrowed(self, drafts: list[PlanDraft]) -> "Assignment":
-        """With only the plans of these drafts, in their order."""
-        kept, allowed = ([(each.flavors, each.counts) for each in some] for some in (drafts, self.drafts))
+        """With only the plans of these drafts, in their order and with their victims."""
+        kept, allowed = ([(each.flavors, each.counts, each.victims) for each in some] for some in (drafts, self.drafts))
         if kept == allowed:
             return self
-        plans = dict(zip(allowed, self.plans, strict=True))
-        return self._replace(plans=tuple(plans[each] for each in kept), drafts=tuple(drafts))
+        by_choice = {each[:2]: plan for each, plan in zip(allowed, self.plans, strict=True)}
+        plans = (replace(by_choice[each[:2]], victims=tuple(victim.id for victim in each[2])) for each in kept)
+        return self._replace(plans=tuple(plans), drafts=tuple(drafts))
 
 
 class Ledger:

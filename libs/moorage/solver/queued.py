@@ -79,6 +79,7 @@ class QueuedSearch:
             return None
         for victim in filter(None, (victims.named(each.id) for each in chosen)):
             victims.add(victim)
+        victims.add_neighbours_that_are_leaving()
         if victims.quota.suffices() and self._fit(gang):
             return without_needless_victims(gang, victims, self._steps(gang))
         # If evictions that are under way free its quota, they may free nodes for it too.

@@ -16,11 +16,13 @@ from moorage.solver.groups import Group, Groups
 from moorage.solver.node_costs import NodeCosts
 from moorage.solver.node_search import NODES_PER_STEP, Call, NodeSearch, Stop, fit
 from moorage.solver.symmetry import Symmetry
-from moorage.solver.victims import FREE, IMPOSSIBLE, Victim, Victims
+from moorage.solver.victims import FREE, IMPOSSIBLE, Cost, Victim, Victims
 
 # The search for a cheaper solution gets this many steps, and tries this many nodes for each pod and this many ways to
 # free the rest of the quota. That is exhaustive on a small cluster.
-_IMPROVING_STEPS, _IMPROVING_NODES, _IMPROVING_WAYS = 600, 16, 12
+_IMPROVING_STEPS, _IMPROVING_NODES, _IMPROVING_WAYS = 150, 16, 12
+# A branch is dropped if it could save no more than this part of the work.
+_NEGLIGIBLE = 0.02
 
 
 class VictimSearch(NodeSearch):
@@ -100,15 +102,15 @@ class VictimSearch(NodeSearch):
 
         Each victim in turn is first evicted and then spared. `spared` has the `_look` of those that must stay.
         """
-        self._steps.spend(0.5)
         if self._placer.fits(group.shape, node):
             yield super()._try(group, node)
             return
         depth, obstacles = len(self._trail), self._clearing.obstacles(group.shape, node)
         while obstacles:
+            self._steps.spend()
             if spared:
                 obstacles = [self._without(each, spared) for each in obstacles]
-            if (forced := unavoidable(obstacles)) is None:
+            if (forced := unavoidable(obstacles)) is None or not self._could_improve(obstacles):
                 return
             victims = forced or (self._clearing.cheapest(obstacles) or [])[:1]
             if self._victims.cost_of(victims, self._cost) < self._best and all(map(self._evict, victims)):
@@ -117,6 +119,16 @@ class VictimSearch(NodeSearch):
             if forced:
                 return
             spared |= {self._look(victims[0])}
+
+    def _could_improve(self, obstacles: list[Obstacle]) -> bool:
+        if self.layout is None:
+            return True
+        violations, rank, work = self._cost
+        rank = max(rank, *(min(victim.rank for victim in each.shares) for each in obstacles))
+        work += max(
+            amount * min(victim.work / share for victim, share in shares.items()) for amount, shares in obstacles
+        )
+        return Cost(violations, rank, work * (1 + _NEGLIGIBLE)) < self._best
 
     def _finish(self) -> Call:
         """All the pods have nodes. Tries ways to free the quota that is still short."""

@@ -144,6 +144,14 @@ class Victims:
             self.quota.add(victim.charged)
         self.lift(victim)
 
+    def add_neighbours_that_are_leaving(self) -> None:
+        """A node counts both an earlier preemptor and its victims, so it has room again only once those go too."""
+        cluster = self._cluster
+        for node in dict.fromkeys(node for victim in self.chosen for node in victim.nodes) if cluster.leaving else ():
+            for id in list(cluster.node_occupants.members(node)):
+                if id in cluster.leaving and id in cluster.occupants and (victim := self.of(id)) and victim.leaving:
+                    self.add(victim)
+
     def try_add(self, victim: Victim) -> bool:
         if victim.charged and not self.quota.try_add(victim.charged):
             return False

@@ -110,7 +110,7 @@ class Scorer(Core[Request]):
                     self._assumed.show(behind.pop().id)
                 # Skip the attempt if one of the same equivalence class has just failed with the same plans.
                 earlier = failed.get(workload.full_key)
-                if not (earlier and earlier.plans == request.plans) and (found := attempt(workload, request)):
+                if not (earlier and _asks(earlier) == _asks(request)) and (found := attempt(workload, request)):
                     self._propose(workload, request, found)
                 else:
                     failed[workload.full_key] = request
@@ -143,7 +143,7 @@ class Scorer(Core[Request]):
                     self._unfinished = True
                     break
                 key = workload.full_key
-                if key not in verdicts or verdicts[key][0].plans != request.plans:
+                if key not in verdicts or _asks(verdicts[key][0]) != _asks(request):
                     verdicts[key] = request, self._judge(workload, request, now)
                 verdict = verdicts[key][1]
                 if verdict is Feasibility.PREEMPTS:
@@ -200,3 +200,8 @@ class Scorer(Core[Request]):
     def _answer(self, answer: Proposal | Refused) -> None:
         self._requested.remove(answer.workload)
         self._out.append(answer)
+
+
+def _asks(request: Request) -> object:
+    """All that a search reads of the plans. It chooses the victims itself."""
+    return request.plans and [(plan.shares, bool(plan.victims)) for plan in request.plans]
