@@ -23,7 +23,7 @@ _EXTRA_NODES = 32
 # These filters change their answer for many nodes with each pod that is placed, so an estimate leaves them out.
 _SHIFTING = (kernel.NoMatchingPod, kernel.Skewed)
 
-_Entry = tuple[Cost, tuple[bool, float], str]
+_Entry = tuple[Cost, float, str]
 
 
 class NodeCosts:
@@ -129,7 +129,7 @@ class NodeCosts:
         obstacles = self._clearing.obstacles(self._group.shape, node, _SHIFTING, pods)
         victims = None if obstacles is None else self._clearing.cheapest(obstacles)
         cost = IMPOSSIBLE if victims is None else self._victims.cost_of(victims)
-        return cost, max((each.tie for each in victims or ()), default=(False, 0)), node
+        return cost, max((each.tie for each in victims or ()), default=0.0), node
 
     def _nearness(self) -> Callable[[int], float]:
         """A key for rows: how much is soon free of the resource that the fewest nodes have enough of."""

@@ -19,7 +19,7 @@ from moorage.solver.gang import Gang, size_of
 from moorage.state.fold import State
 from moorage.state.occupancy import Occupant, workload_of_slot
 
-# The key that the queue's victimOrder gives a victim, and then its priority. Lower ranks are evicted first.
+# Lower ranks are evicted first: borrowers in other queues, then by the queue's victimOrder, and then by priority.
 Rank = tuple[Any, ...]
 # Work that is leaving anyway ranks below all other.
 _LEAVING: Rank = ()
@@ -46,8 +46,8 @@ class Victim:
     is_workload: bool
     rank: Rank = _LEAVING
     work: int = 0
-    # Decides between victims of equal cost: another queue's before the preemptor's own, and then the newest.
-    tie: tuple[bool, float] = (False, 0.0)
+    # Between victims of equal cost the newest goes, so this is the time at which it started, negated.
+    tie: float = 0.0
     # The quota that its eviction frees. Work that is leaving has been taken out of the cohort tree already.
     charged: Charged | None = None
     # One entry for each of its pods in each disruption budget.
@@ -126,10 +126,10 @@ class Victims:
 
     def nodes_by_rank(self) -> Iterator[tuple[Rank, str]]:
         """Every node that has a victim who is not leaving anyway, each time with that victim's rank, lowest first."""
-        workloads = filter(None, map(self._candidate, map(attrgetter("id"), self.quota.rules.ranked_candidates())))
+        workloads = filter(None, map(self._candidate, map(attrgetter("id"), self.quota.rules.candidates())))
         lowest, names = self._cluster.resources.lowest_priority, self._cluster.table.names
         rows = sorted(self._rows_with_lower_pods(), key=lowest.__getitem__)
-        of_pods = ((((), lowest[row]), names[row]) for row in rows)
+        of_pods = (((True, (), lowest[row]), names[row]) for row in rows)
         of_workloads = ((victim.rank, each.node) for victim in workloads for each in victim.occupants.values())
         return merge(of_workloads, of_pods, key=itemgetter(0))
 
@@ -204,8 +204,8 @@ class Victims:
         occupants, rules = occupants_of(self._state, charged.id), self.quota.rules
         if charged.state is not ChargeState.ADMITTED:
             return Victim(charged.id, occupants, True)
-        rank = rules.orders.key(rules.home, charged)[0] if self._has_policy else (), charged.priority
-        tie = charged.queue == rules.home.name, charged.negated_admitted_at
+        key = rules.orders.key(rules.home, charged)[0] if self._has_policy else ()
+        rank, tie = (charged.queue == rules.home.name, key, charged.priority), charged.negated_admitted_at
         return Victim(charged.id, occupants, True, rank, _work(occupants), tie, charged, self._budgets(occupants))
 
     def _pod(self, uid: str) -> Victim | None:
@@ -217,8 +217,10 @@ class Victims:
             return Victim(uid, occupants, False)
         if uid in self._state.workload_ids or self._pod_priority is None or priority >= self._pod_priority:
             return None
-        tie = False, -inf if pod.started is None else -pod.started
-        return Victim(uid, occupants, False, ((), priority), _work(occupants), tie, None, self._budgets(occupants))
+        tie = -inf if pod.started is None else -pod.started
+        return Victim(
+            uid, occupants, False, (True, (), priority), _work(occupants), tie, None, self._budgets(occupants)
+        )
 
     def _budgets(self, occupants: Iterable[str]) -> tuple[Budget, ...]:
         if not self._state.budgets:

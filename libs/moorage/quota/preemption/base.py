@@ -148,10 +148,6 @@ class PreemptionRules(ABC):
         """All that pass `is_candidate`, in victim order: first in the other queues, and then in `home`."""
         return chain(self._merged(map(self._evictable, self.borrowers)), self._evictable(self.home))
 
-    def ranked_candidates(self) -> Iterator[Charged]:
-        """The same, with those in `home` merged among the others."""
-        return self._merged(map(self._evictable, [*self.borrowers, self.home]))
-
     def may_go_next(self, victim: Charged, position: Any, keys: Collection[Key]) -> bool:
         """Whether a candidate in another queue, which is still charged, may be evicted next.
 
