@@ -51,6 +51,14 @@ def test_it_says_what_would_happen(objects, outcome):
     assert outcome in printed("explain job/j", *objects)
 
 
+def test_quota_that_a_strict_head_of_another_queue_keeps_is_not_offered():
+    owner = queues("q", {"f": {"cpu": 4}}, cohortName="all", queueingStrategy="StrictFIFO")
+    objects = node("n", 16), flavor("f"), owner, queues("other", {"f": {"cpu": 0}}, cohortName="all"), running("old", 2)
+    assert "it would be admitted" in printed("explain job/j", *objects, job("j", "other", 2))
+    outcome = printed("explain job/j", *objects, job("head", "q", 4), job("j", "other", 2))
+    assert "held for the head of StrictFIFO ClusterQueue q" in outcome
+
+
 def test_running_work_is_already_admitted():
     assert "it is admitted on flavor f with 1 pod" in printed("explain pod/old", cluster(), running("old", 4))
 

@@ -6,7 +6,7 @@ import pytest
 
 from moorage.binder.core import Binder
 from moorage.events.writes import Bind
-from moorage.model.notifications import PolicyFailed, listening, report
+from moorage.model.notifications import GaveUp, PolicyFailed, listening, report
 from moorage.model.queues import ClusterQueue
 from moorage.queue_manager.core import QueueManager
 from moorage.runtime.telemetry import metrics
@@ -150,6 +150,12 @@ def test_a_standby_does_not_speak_for_the_cluster():
         assert scrape(world, "leader_election_master_status") == {"moorage-queue-manager": 0}
         assert scrape(world, "moorage_deciding") == {"queue-manager": 0}
         assert scrape(world, "scheduler_pending_pods") == {}
+
+
+def test_a_search_that_runs_out_of_steps_is_counted():
+    with listening(Trouble()):
+        report(GaveUp("a"))
+    assert metrics.OUT_OF_STEPS.values == {("a",): 1}
 
 
 def test_every_policy_error_is_counted_and_few_are_logged(caplog):

@@ -92,6 +92,8 @@ class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
     # While either is set it is a reservation. They are the workloads, with their attempts, and the pods that must go.
     waits_for_workloads: dict[str, int] = {}
     waits_for_pods: tuple[str, ...] = ()
+    # The longest grace period among their pods, in seconds. It is kept here because those pods leave before they do.
+    victims_grace: int = 0
     # How often it had been preempted before.
     preemptions: int = 0
     # Deadlines run from here: when it stopped being a reservation, or was adopted.

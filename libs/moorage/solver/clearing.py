@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from moorage.events.shape import Shape
+from moorage.placement.index.resources import request_of
 from moorage.placement.kernel import kernel
 from moorage.placement.placer import Placer
 from moorage.solver.victims import Victim, Victims
@@ -40,7 +41,7 @@ class Clearing:
         found, present = [], self._present(node)
         for index, each in enumerate(program.filters):
             if resource := each.reason.resource:
-                if (lacking := pods * _request(shape, resource) - self._cluster.resources.free(resource, row)) > 0:
+                if (lacking := pods * request_of(shape, resource) - self._cluster.resources.free(resource, row)) > 0:
                     found.append(Obstacle(lacking, _shares(present, resource)))
             elif not isinstance(each, ignoring) and not self._placer.sweep.accepts([each], row):
                 if each.reason.hopeless:
@@ -55,7 +56,7 @@ class Clearing:
         free = {
             each: self._cluster.resources.free(each, row) + sum(_shares(present, each).values()) for each in resources
         }
-        return max(0, min((int(free[each] // _request(shape, each)) for each in free), default=2**31))
+        return max(0, min((int(free[each] // request_of(shape, each)) for each in free), default=2**31))
 
     def cheapest(self, obstacles: list[Obstacle]) -> list[Victim] | None:
         """Victims that remove the obstacles, at the lowest rank possible and with little work. None if none can."""
@@ -142,10 +143,6 @@ def _gain(victim: Victim, obstacles: list[Obstacle]) -> float:
 def _shares(present: list[tuple[Victim, Shape]], resource: str) -> dict[Victim, float]:
     shares: dict[Victim, float] = {}
     for victim, shape in present:
-        if amount := 1 if resource == "pods" else shape.requests.get(resource):
+        if amount := request_of(shape, resource):
             shares[victim] = shares.get(victim, 0) + amount
     return shares
-
-
-def _request(shape: Shape, resource: str) -> int:
-    return 1 if resource == "pods" else shape.requests.get(resource, 0)

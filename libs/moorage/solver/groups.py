@@ -1,9 +1,9 @@
 """A gang's pods in groups that the filters cannot tell apart, and what can be known about them without a search."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 
 from msgspec.structs import replace
 
@@ -11,10 +11,12 @@ from moorage.events.shape import Peers, PeerTerm, Shape, Spread, hash_of
 from moorage.model.meta import qualified
 from moorage.placement.index.node_table import Ints
 from moorage.placement.index.pod_counts import PodQuery
+from moorage.placement.index.resources import request_of
 from moorage.placement.kernel import kernel
 from moorage.placement.plugins.spread import hard_constraints
 from moorage.placement.plugins.volume_binding import NO_SPACE
 from moorage.solver.gang import Gang
+from moorage.solver.waste import could_hold
 
 _HOSTNAME = "kubernetes.io/hostname"
 # A pod group whose pods each have their own volume has as many groups as pods. After the first pod is placed, the
@@ -133,7 +135,18 @@ class Groups:
             needed = count + sum(len(each.waiting) * _times(each, group) for each in waiting if each is not group)
             if needed > count and sweep.copies(self._shared_filters(group, filters), needed)[1] < needed:
                 return False
+        if 1 < len(waiting) == len(rooms) and not self._have_resources(rooms):
+            return False
         return all(self._have_domains(key, [g for g in members if g in rooms], rooms) for key, members in self._apart)
+
+    def _have_resources(self, rooms: dict[Group, Ints]) -> bool:
+        """Whether the nodes that any of these groups could use have enough of each resource for all of them."""
+        sizes = defaultdict[str, Counter[int]](Counter)
+        for group in rooms:
+            for resource in filter(None, (each.reason.resource for each in self._placer.program(group.shape).filters)):
+                sizes[resource][request_of(group.shape, resource)] += len(group.waiting)
+        rows, free = kernel.rows_of(reduce(kernel.either, rooms.values())), self._cluster.resources.free
+        return all(could_hold(map(partial(free, resource), rows), each) for resource, each in sizes.items())
 
     def _have_domains(self, key: str, members: list[Group], rooms: dict[Group, Ints]) -> bool:
         """Whether pods that must all be in different domains have that many with room. No `key` means nodes."""

@@ -134,9 +134,9 @@ class NodeSearch:
 
     def _take_back(self) -> tuple[Group, str]:
         group, (position, node) = self._placed.pop(), next(reversed(self._gang.layout.items()))
+        self._change([node], group, -1)
         self._gang.pop()
         group.waiting.append(position)
-        self._change([node], group, -1)
         return group, node
 
     def _take_all_back(self) -> None:
@@ -144,8 +144,7 @@ class NodeSearch:
             self._trail.append(partial(self._put, *self._take_back()))
 
     def _change(self, nodes: list[str], what: Hashable, sign: int) -> None:
-        for node in nodes:
-            self._symmetry.change(node, what, sign)
+        self._symmetry.change(nodes, what, sign)
 
     def _undo(self, depth: int) -> None:
         while len(self._trail) > depth:

@@ -6,11 +6,12 @@ collection in any order.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from functools import partial
 from random import Random
 
 from moorage.events.shape import Shape
+from moorage.placement.index.resources import request_of
 from moorage.placement.kernel import kernel
 from moorage.quota.preemption.victim_set import likeness
 from moorage.solver.gang import Gang
@@ -24,62 +25,86 @@ class Symmetry:
         self._cluster = placer.cluster
         self._groups = groups
         self._victims = victims
+        self._pods = len(gang.pods)
         programs = [placer.program(group.shape) for group in groups.all]
         # Volumes, policies and `replicas` can tell any two nodes apart.
         self._all_differ = any(program.needs_refresh or program.node_keys is None for program in programs)
         filters = [each for program in programs for each in program.filters] if not self._all_differ else []
         self._fixed = [each for each in filters if each.reason.hopeless and isinstance(each, kernel.Marked)]
-        self._resources = list(dict.fromkeys(each.reason.resource for each in filters if each.reason.resource))
+        # By resource, the least and the most that a pod of the gang requests.
+        self._requests: dict[str, tuple[int, int]] = {}
+        for resource in filter(None, (each.reason.resource for each in filters)):
+            amounts = [request_of(group.shape, resource) for group in groups.all]
+            self._requests[resource] = min(amounts), max(amounts)
         keys = {key for group in groups.all for key in groups.topology_keys(group)}
         self._domains = [(ids := self._cluster.table.label(key).ids, Counter(ids)) for key in sorted(keys)]
         self._numbers = defaultdict[Hashable, int](partial(Random(0).getrandbits, 64))
-        # By node: what it was like before the search, and what the search has done to it since.
-        self._before: dict[str, int] = {}
-        self._changes = Counter[str]()
+        self._node_numbers: dict[str, int] = {}
         self._victim_numbers: dict[Victim, int] = {}
-        # The same for any two states of the search that differ only in which of some alike nodes they have used.
-        self.state = 0
+        # The nodes that have changed since they were last described. Their numbers are not in `_state` meanwhile.
+        self._changed: set[str] = set()
+        self._state = 0
+
+    @property
+    def state(self) -> int:
+        """The same for any two states of the search that have alike nodes, waiting pods and victims."""
+        while self._changed:
+            self._state += self.of_node(self._changed.pop())
+        return self._state
 
     def of_node(self, node: str) -> int:
-        if node not in self._before:
-            self._before[node] = self._numbers[self._describe(node)]
-        return self._numbers[self._before[node], self._changes[node]]
+        if node not in self._node_numbers:
+            self._node_numbers[node] = self._numbers[self._describe(node)]
+        return self._node_numbers[node]
 
     def of_victim(self, victim: Victim) -> int:
         """Victims on one node with the same number are interchangeable. One that spans nodes is like no other."""
         if victim not in self._victim_numbers:
             look: Hashable = victim.id
             if len(victim.nodes) == 1 and not self._all_differ:
-                shapes = (each.shape for each in victim.occupants.values())
-                pods = sum(map(self._of_pod, shapes))
+                pods = sum(self._of_pod(each.shape) for each in victim.occupants.values())
                 budgets = tuple(each.id for each in victim.budgets)
                 look = victim.rank, victim.charged and likeness(victim.charged), budgets, pods
             self._victim_numbers[victim] = self._numbers[look]
         return self._victim_numbers[victim]
 
-    def change(self, node: str, what: Hashable, sign: int) -> None:
-        """Notes that something is about to be done to the node (`sign` 1), or has been undone (-1)."""
-        if node in self._cluster.table.rows:
-            self.state -= self.of_node(node)
-            self._changes[node] += sign * self._numbers[what]
-            self.state += self.of_node(node)
+    def change(self, nodes: Iterable[str], what: Hashable, sign: int) -> None:
+        """Call this just before a pod is placed or a victim is chosen (`sign` 1), and just before that is undone."""
+        self._state += sign * self._numbers[what]
+        for node in nodes:
+            if node not in self._changed and node in self._cluster.table.rows:
+                self._state -= self.of_node(node)
+                self._changed.add(node)
+            self._node_numbers.pop(node, None)
 
     def _of_pod(self, shape: Shape) -> int:
         return self._numbers[self._groups.relation(shape), *shape.requests.items()]
 
     def _describe(self, node: str) -> Hashable:
+        row, present = self._cluster.table.rows[node], self._cluster.node_occupants.members(node)
         if self._all_differ:
-            return node
-        row, occupants = self._cluster.table.rows[node], 0
-        for id, shape in self._cluster.node_occupants.members(node).items():
+            return node, sum(self._numbers[shape.key] for shape in present.values())
+        occupants = 0
+        for id, shape in present.items():
             if self._victims and (victim := self._victims.of(id)):
                 occupants += self._numbers[self.of_victim(victim), self._of_pod(shape)]
             elif relation := self._groups.relation(shape):
                 occupants += self._numbers[relation]
         return (
-            tuple(self._cluster.resources.free(resource, row) for resource in self._resources),
+            self._room(row),
             tuple(self._placer.sweep.accepts([each], row) for each in self._fixed),
             # A domain that is just this node, as with a host name, is told from others only by the pods in it.
             tuple(ids[row] if sizes[ids[row]] > 1 or not ids[row] else None for ids, sizes in self._domains),
             occupants,
         )
+
+    def _room(self, row: int) -> Hashable:
+        """What is free on the node, up to what the gang could use there.
+
+        No two real nodes have the same memory free, but that does not matter if their GPUs run out first.
+        """
+        resources, requests = self._cluster.resources, self._requests
+        free = {resource: resources.free(resource, row) for resource in requests}
+        most = {resource: resources.allocatable(resource)[row] for resource in requests} if self._victims else free
+        pods = max(0, min([self._pods, *(most[each] // least for each, (least, _) in requests.items() if least)]))
+        return pods and tuple(min(free[each], pods * largest) for each, (_, largest) in requests.items())

@@ -5,7 +5,7 @@ make room and that queue policy allows beside those chosen already. Once all the
 any quota that is still short. After the first solution it spends a few more steps looking for a cheaper one.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from itertools import islice
 
@@ -146,9 +146,7 @@ class VictimSearch(NodeSearch):
     def _consider(self, for_quota: list[Victim]) -> Call:
         gang, layout, depth = self._gang, dict(self._gang.layout), len(self._trail)
         for victim in for_quota:
-            self._note(victim)
-            self._victims.lift(victim)
-            self._trail.append(partial(self._victims.restore, victim))
+            self._choose(victim, self._victims.restore)
         holds = True
         if not self._evictions_only_help:
             self._take_all_back()
@@ -174,17 +172,23 @@ class VictimSearch(NodeSearch):
             raise Stop
 
     def _evict(self, victim: Victim) -> bool:
-        self._note(victim)
-        if allowed := self._victims.try_add(victim):
-            self._trail.append(partial(self._victims.discard, victim))
+        if allowed := not victim.charged or self._victims.quota.try_add(victim.charged):
+            self._choose(victim, self._victims.discard)
         return allowed
 
-    def _note(self, victim: Victim) -> None:
-        """Counts a victim that is about to be chosen."""
-        nodes, look = victim.nodes, self._symmetry.of_victim(victim)
-        self._trail += partial(setattr, self, "_cost", self._cost), partial(self._change, nodes, look, -1)
-        self._cost = self._victims.cost_of([victim], self._cost)
+    def _choose(self, victim: Victim, put_back: Callable[[Victim], None]) -> None:
+        """Takes a victim off its nodes. Its quota has been taken out already."""
+        nodes, look, cost = victim.nodes, self._symmetry.of_victim(victim), self._cost
+
+        def undo() -> None:
+            self._change(nodes, look, -1)
+            put_back(victim)
+            self._cost = cost
+
+        self._cost = self._victims.cost_of([victim], cost)
         self._change(nodes, look, 1)
+        self._victims.lift(victim)
+        self._trail.append(undo)
 
     def _change(self, nodes: list[str], what: Hashable, sign: int) -> None:
         super()._change(nodes, what, sign)

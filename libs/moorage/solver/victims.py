@@ -152,12 +152,6 @@ class Victims:
                 if id in cluster.leaving and id in cluster.occupants and (victim := self.of(id)) and victim.leaving:
                     self.add(victim)
 
-    def try_add(self, victim: Victim) -> bool:
-        if victim.charged and not self.quota.try_add(victim.charged):
-            return False
-        self.lift(victim)
-        return True
-
     def discard(self, victim: Victim) -> None:
         if victim.charged:
             self.quota.discard(victim.charged)

@@ -76,13 +76,16 @@ def may_run(admission: Admission) -> bool:
 
 def with_victims_gone(admission: Admission, now: float) -> Admission:
     """Ends the phase Reserved. The workload's run time and its deadlines count from now."""
-    return replace(admission, waits_for_workloads={}, waits_for_pods=(), at=now, active_since=now)
+    return replace(admission, waits_for_workloads={}, waits_for_pods=(), victims_grace=0, at=now, active_since=now)
 
 
-def with_new_victims(admission: Admission, victims: Iterable[Admission], now: float) -> Admission:
-    """Stays in the phase Reserved, to wait for other workloads to leave. Its deadline counts from now."""
-    waits = {each.id: each.attempt for each in victims}
-    return replace(admission, waits_for_workloads=waits, waits_for_pods=(), active_since=now)
+def with_victims(
+    facts: Facts, admission: Admission, workloads: Iterable[str], pods: Iterable[str], now: float
+) -> Admission:
+    """Begins the phase Reserved, or makes it wait for others, unless there are none. Its deadline counts from now."""
+    waits = {id: victim.attempt for id in workloads if (victim := facts.admissions.get(id))}
+    waiting = replace(admission, waits_for_workloads=waits, waits_for_pods=tuple(pods), active_since=now)
+    return replace(waiting, victims_grace=_longest_grace(facts, waiting))
 
 
 def with_pods_placed(admission: Admission) -> Admission:
@@ -120,8 +123,7 @@ def provisioning_timeouts(facts: Facts, admission: Admission) -> dict[str, float
 def _waits(facts: Facts, queueing: Queueing, workload: Workload, admission: Admission) -> Iterator[Deadline]:
     phase, since = phase_of(admission), admission.active_since
     if phase is Phase.RESERVED:
-        uids = (*(uid for id in admission.waits_for_workloads for uid in facts.pods_of(id)), *admission.waits_for_pods)
-        grace = max((pod.grace_seconds for pod in filter(None, map(facts.pods.get, uids))), default=0)
+        grace = admission.victims_grace or _longest_grace(facts, admission)
         yield Deadline(since + grace + VICTIM_SLACK, "VictimsDidNotLeave", "The work that it preempted has not left")
         return
     if seconds := workload.object.terms.max_seconds:
@@ -143,6 +145,11 @@ def _waits(facts: Facts, queueing: Queueing, workload: Workload, admission: Admi
         elif admission.unready_at is not None and wait.recovery_timeout:
             message = f"Its pods did not recover in {wait.recovery_timeout:g} seconds"
             yield Deadline(admission.unready_at + wait.recovery_timeout, "PodsReadyTimeout", message)
+
+
+def _longest_grace(facts: Facts, admission: Admission) -> int:
+    uids = (*(uid for id in admission.waits_for_workloads for uid in facts.pods_of(id)), *admission.waits_for_pods)
+    return max((pod.grace_seconds for pod in filter(None, map(facts.pods.get, uids))), default=0)
 
 
 def _stop_requests(facts: Facts, workload: Workload, admission: Admission) -> Iterator[Deadline]:

@@ -107,6 +107,10 @@ class Resources:
         return column
 
 
+def request_of(shape: Shape, resource: str) -> int:
+    return 1 if resource == "pods" else shape.requests.get(resource, 0)
+
+
 def _lowest(pods: Iterable[Shape], floor: int) -> int:
     """The lowest priority of the pods. No pod is below `floor`, so the search stops at the first that equals it."""
     lowest = _NO_POD

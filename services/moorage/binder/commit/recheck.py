@@ -22,7 +22,7 @@ from moorage.solver.gang import Gang
 from moorage.solver.solution import Solution
 from moorage.solver.sparing import awaiting_evictions, without_needless_victims
 from moorage.solver.victims import choosing_victims
-from moorage.state.lifecycle import with_pods_placed
+from moorage.state.lifecycle import with_pods_placed, with_victims
 from moorage.state.occupancy import slots_for
 from moorage.state.pending_workload import PendingWorkload
 
@@ -113,17 +113,16 @@ class Recheck:
     def _admit(self, gang: Gang, verified: Solution, proposal: Proposal, now: float) -> None:
         state, txn, workload, plan = self._state, self._txn, gang.workload, verified.plan
         assert plan
-        victims = {id: admission.attempt for id in plan.victims if (admission := state.admissions.get(id))}
         slots = [slots_for(each.shape, gang.occupants_in(index)) for index, each in enumerate(workload.pod_sets)]
         admitted = replace(
             admission_of(state, workload, plan.cluster_queue, gang.grants, slots, now),
             order=verified.order,
             preemptions=workload.preemptions,
-            waits_for_workloads=victims,
-            waits_for_pods=verified.victims or (),
             borrowed=borrowed(state, self._ledger, plan, gang.grants),
             passed_over=proposal.passed_over,
         )
+        if plan.victims or verified.victims:
+            admitted = with_victims(state, admitted, plan.victims, verified.victims or (), now)
         # A workload that needs no pods has none to wait for.
         admitted = admitted if gang.pods else with_pods_placed(admitted)
         if len(msgspec.json.encode(admitted)) > _MAX_BYTES:
@@ -135,7 +134,7 @@ class Recheck:
         self._note_served(workload)
         for id, occupant in gang.hand_over().items():
             txn.assume(id, occupant)
-        for id in victims:
+        for id in admitted.waits_for_workloads:
             self._evict(id, workload, f"in ClusterQueue {plan.cluster_queue}", now)
         for uid in verified.victims or ():
             txn.evict_pod(uid, workload.id, workload.shape.profile)

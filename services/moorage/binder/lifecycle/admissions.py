@@ -114,7 +114,7 @@ class Admissions:
         left += [uid for uid in admission.waits_for_pods if uid in state.occupants and uid in state.evictions]
         # Another reservation may have started first, with the quota that this one's victims freed.
         if not left and (left := self._ledger.start(admission.id)):
-            admission = lifecycle.with_new_victims(admission, map(state.admissions.__getitem__, left), now)
+            admission = lifecycle.with_victims(state, admission, left, (), now)
         for id in left:
             self._reservations.add(id, admission.id, None)
         return admission if left else lifecycle.with_victims_gone(admission, now)
