@@ -19,7 +19,7 @@ from moorage.solver.symmetry import Symmetry
 from moorage.solver.victims import FREE, IMPOSSIBLE, Cost, Victim, Victims
 
 # The search for a cheaper solution gets this many steps, and tries this many nodes for each pod and this many ways to
-# free the rest of the quota. That is exhaustive on a small cluster.
+# free the rest of the quota.
 _IMPROVING_STEPS, _IMPROVING_NODES, _IMPROVING_WAYS = 150, 16, 12
 # A branch is dropped if it could save no more than this part of the work.
 _NEGLIGIBLE = 0.02
