@@ -6,7 +6,7 @@ from typing import Any, cast
 from moorage.events.admissions import Grant
 from moorage.events.decisions import Attempt
 from moorage.events.facts import Pod
-from moorage.kinds.pods import is_over, needs_node
+from moorage.kinds.pods import creation_order, is_over, needs_node
 from moorage.kinds.workload import Asked, Outcome, PodSet, Workload, WorkloadKind, WorkloadObject
 
 # A pod group has no uid, so its id is this prefix followed by NAMESPACE/NAME.
@@ -32,7 +32,7 @@ class PodGroupKind(WorkloadKind):
         """A group is complete once its living and succeeded pods make up its size. Any later pods are spare."""
         if not any(map(needs_node, workload.pods.values())):
             return None
-        first = next(pod for pod in workload.pods.values() if not is_over(pod))
+        first = workload.object
         size, name, pods = self.size(first), self.name_of(first), []
         if len(workload.pods) >= size:
             size -= len(self.succeeded(workload))
@@ -66,7 +66,7 @@ class PodGroupKind(WorkloadKind):
         return any(pod.shape.local_queue for pod in workload.pods.values())
 
     def succeeded(self, workload: Workload) -> tuple[str, ...]:
-        return tuple(pod.id for pod in workload.pods.values() if pod.phase == "Succeeded")
+        return tuple(sorted(pod.id for pod in workload.pods.values() if pod.phase == "Succeeded"))
 
     def pods_needed(self, workload: Workload, grant: Grant) -> int:
         counted = workload.admission.succeeded if workload.admission else ()
@@ -75,7 +75,7 @@ class PodGroupKind(WorkloadKind):
 
     def started(self, workload: Workload) -> WorkloadObject | None:
         bound = (pod for pod in workload.pods.values() if pod.node and not pod.finished)
-        return max(bound, key=lambda pod: pod.stamp.at if pod.stamp else 0.0, default=None)
+        return max(bound, key=lambda pod: (pod.stamp.at if pod.stamp else 0.0, creation_order(pod)), default=None)
 
     def running(self, workload: Workload, started: WorkloadObject, attempt: Attempt) -> Asked:
         """The pods count as they are, even if the group is no longer complete."""

@@ -46,7 +46,8 @@ class Workload(Struct, frozen=True):
     kind: "WorkloadKind"
     # The object that makes its pods, such as a Job. Pods that join a queue by their own labels have none.
     controller: WorkloadObject | None
-    # By uid, finished pods included.
+    # By uid, finished pods included. Nothing may depend on their order, which differs between two processes if one of
+    # them replayed a compacted log.
     pods: Mapping[str, Pod]
     admission: Admission | None
 
@@ -58,6 +59,10 @@ class Workload(Struct, frozen=True):
     @property
     def living(self) -> list[Pod]:
         return [pod for pod in self.pods.values() if not is_over(pod)]
+
+    @property
+    def oldest_living(self) -> Pod | None:
+        return min(self.living, key=creation_order, default=None)
 
     @property
     def ended(self) -> bool:

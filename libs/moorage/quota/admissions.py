@@ -68,7 +68,8 @@ def adopt(state: State, ledger: Ledger, workload: Workload, now: float) -> Admis
     asked = workload.kind.running(workload, started, attempt or FIRST_ATTEMPT)
     pending = assemble(state, state.policies, workload, asked)
     if stamp is None:
-        nodes = (state.nodes.get(occupant.node) for uid in workload.pods if (occupant := state.occupants.get(uid)))
+        ranked = workload.kind.by_rank(workload.living)
+        nodes = (state.nodes.get(occupant.node) for pod in ranked if (occupant := state.occupants.get(pod.id)))
         labels = next((node.labels for node in nodes if node), {})
         plan = ledger.infer(pending, labels | {each.key: each.values[0] for each in started.shape.node_selector})
         if plan is None:

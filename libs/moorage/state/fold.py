@@ -131,7 +131,7 @@ class State(Facts):
         for pod in workload.pods.values():
             if occupant := self.occupants.get(pod.id):
                 nodes.setdefault(workload.kind.pod_set_of(pod), []).append(occupant.node)
-        return nodes
+        return {pod_set: sorted(names) for pod_set, names in nodes.items()}
 
     def _notice(self, change: Change) -> None:
         self.refusal_tracker.notice(self.offset, change)

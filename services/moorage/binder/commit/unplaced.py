@@ -52,7 +52,7 @@ def _with_moved_slots(gang: AdmittedGang, admission: Admission) -> Admission:
         if grant not in gang.grants:
             continue
         uids = [uid for uid, pod in workload.pods.items() if workload.kind.pod_set_of(pod) == grant.pod_set_name]
-        nodes = [cluster.occupants[uid].node for uid in uids if uid in cluster.occupants]
+        nodes = sorted(cluster.occupants[uid].node for uid in uids if uid in cluster.occupants)
         shape, vacant = flavored(slots.shape, grant), Counter(slots.nodes) - Counter(nodes)
         for id, group in gang.slots.items():
             wanted = group.pod_set_name == grant.pod_set_name and vacant[group.node] > 0 and len(nodes) < grant.count

@@ -73,10 +73,9 @@ class Admissions:
             self._review(self._state.workloads[admission.id], admission, now)
 
     def _review(self, workload: Workload, admission: Admission, now: float) -> None:
-        living, kind = workload.living, workload.kind
-        on_nodes = any(pod.id in self._state.occupants for pod in living)
+        kind, on_nodes = workload.kind, any(pod.id in self._state.occupants for pod in workload.living)
         if why := admission.evicted:
-            self._txn.evict_workload(workload.id, why, living[0].shape.profile if living else "")
+            self._txn.evict_workload(workload.id, why, oldest.shape.profile if (oldest := workload.oldest_living) else "")
         if not on_nodes and (kind.has_stopped(workload) if why else kind.is_finished(workload)):
             self._txn.delete(Admission, workload.id)
         elif not why:

@@ -42,7 +42,7 @@ def try_again(txn: Transaction, settings: Settings, id: str, now: float, *, fail
 
 def evict(state: State, queueing: Queueing, txn: Transaction, workload: Workload, due: Deadline, now: float) -> None:
     """Evicts a workload whose deadline has come, and decides whether and when it is tried again."""
-    id, reason, message, living = workload.id, due.reason, due.message, workload.living
+    id, reason, message, oldest = workload.id, due.reason, due.message, workload.oldest_living
     admission, tries = state.admissions[id], txn.attempt(id).false_starts
     backoff = (queueing.wait_for_pods_ready if reason == "PodsReadyTimeout" else None) or _DEFAULT_BACKOFF
     answer = _ask(state, txn, admission, reason) if reason in _FALSE_STARTS else None
@@ -53,7 +53,7 @@ def evict(state: State, queueing: Queueing, txn: Transaction, workload: Workload
     elif reason in _FALSE_STARTS and most is not None and tries >= most:
         reason, message = _given_up(message, tries)
     why = Evicted(reason, message[:MAX_MESSAGE], now)
-    txn.evict_workload(id, why, living[0].shape.profile if living else "")
+    txn.evict_workload(id, why, oldest.shape.profile if oldest else "")
 
     attempt = txn.attempt(id)
     if why.puts_on_hold or reason == "Deactivated":
@@ -70,9 +70,9 @@ def evict(state: State, queueing: Queueing, txn: Transaction, workload: Workload
             not_before=now + _doubled(backoff.backoff_base, tries, backoff.backoff_max),
             queued_at=now if backoff.requeue_at_eviction else attempt.queued_at,
         )
-    if reason == "PodsDidNotFit" and (controller := workload.controller):
+    if reason == "PodsDidNotFit" and oldest and (controller := workload.controller):
         # Its real pods differ from its template, so the next attempt is planned with their shape.
-        observed = _as_template(living[0].shape, controller.shape, admission.grants[0])
+        observed = _as_template(oldest.shape, controller.shape, admission.grants[0])
         attempt = replace(attempt, observed=observed, observed_for=controller.shape.key)
     txn.put(attempt)
 
