@@ -20,6 +20,7 @@ from moorage.placement.placer import Placer
 from moorage.placement.preemption_cache import Candidate, Outcome, Outranked
 from moorage.placement.reasons import Reason
 from moorage.placement.snapshot import Cluster
+from moorage.state.occupancy import workload_of_slot
 
 _HOPELESS = "Preemption is not helpful for scheduling"
 _NO_VICTIMS = "No preemption victims found for incoming pod"
@@ -154,17 +155,18 @@ class Preemption:
             if not placer.sweep.accepts(filters, row):
                 masks, _ = placer.sweep.diagnose(filters, row)
                 return [each.reason for each, mask in zip(filters, masks, strict=True) if mask[0]]
-            pods = sorted((cluster.state.pods[uid] for uid in lower if uid not in cluster.leaving), key=_importance)
+            staying = [id for id in lower if id not in cluster.leaving]
+            pods = sorted(filter(None, map(cluster.state.pods.get, staying)), key=_importance)
             # Fast path. With no pod leaving here, at least one pod must be evicted. If even the least important one
             # would cost as much as the best candidate so far, there is no need to find the real victims.
-            if len(pods) == len(lower):
+            if len(staying) == len(lower):
                 at_best = Candidate(node, [], 0, self._cost(pods[-1:]))
                 if self._preference(at_best) >= self._to_beat:
                     return Outranked(at_best, {each: cluster.resources.free(each, row) for each, _ in self._needs})
             protected = _protected(cluster, pods)
             # Pods that a disruption budget protects get the first chance to stay.
             in_turn = [pod.id for pod in sorted(pods, key=lambda pod: pod.id not in protected)]
-            victims = [cluster.state.pods[uid] for uid in reprieve(placer, shape, node, in_turn)]
+            victims = [cluster.state.pods[uid] for uid in reprieve(placer, shape, node, in_turn, lower)]
         victims.sort(key=_importance)
         return Candidate(node, victims, sum(victim.id in protected for victim in victims), self._cost(victims))
 
@@ -182,26 +184,50 @@ class Preemption:
 
 
 def evictable(cluster: Cluster, shape: Shape, node: str) -> list[str]:
-    """The uids of the pods on the node that have a lower pod priority than `shape`, and so may be evicted for it.
+    """The ids of the occupants that `shape` may clear from the node.
 
-    Slots and assumed pods cannot be evicted.
+    They are the pods of a lower pod priority. An admitted workload goes whole, so such a pod takes its workload's other
+    pods and vacant slots with it. Assumed pods cannot be evicted.
     """
-    state = cluster.state
-    return [
+    state, here = cluster.state, cluster.node_occupants.members(node)
+    lower = [
         uid
-        for uid, occupant in cluster.node_occupants.members(node).items()
+        for uid, occupant in here.items()
         if occupant.priority < shape.priority and uid in state.pods and uid in state.occupants
     ]
+    # Fast path. Pods in no queue take nothing with them.
+    if state.workload_ids.keys().isdisjoint(lower):
+        return lower
+    units = {unit_of(cluster, uid) for uid in lower}
+    return [id for id in here if id in state.occupants and unit_of(cluster, id) in units]
 
 
-def reprieve(placer: Placer, shape: Shape, node: str, lifted: list[str]) -> list[str]:
-    """Puts the lifted pods back in order, keeping each if `shape` still fits. Returns those that cannot stay."""
-    victims = []
-    for uid in lifted:
-        placer.cluster.restore(uid)
-        if not placer.fits(shape, node):
-            placer.cluster.lift(uid)
-            victims.append(uid)
+def unit_of(cluster: Cluster, id: str) -> str:
+    """What is evicted as one with this occupant: its admitted workload, or else the occupant alone.
+
+    A pod that is already leaving is alone too, since a preemptor only chooses whether to wait for it.
+    """
+    workload = cluster.state.workload_ids.get(id) or workload_of_slot(id)
+    return workload if workload in cluster.state.admissions and id not in cluster.leaving else id
+
+
+def reprieve(placer: Placer, shape: Shape, node: str, in_turn: list[str], lifted: list[str]) -> list[str]:
+    """Puts lifted pods back in turn, keeping each if `shape` still fits. Returns the uids of those that cannot stay.
+
+    All the `lifted` occupants of one workload stay or go together, at the turn of its first pod.
+    """
+    cluster, victims = placer.cluster, []
+    units: dict[str, list[str]] = {}
+    for id in lifted:
+        units.setdefault(unit_of(cluster, id), []).append(id)
+    for uid in in_turn:
+        if unit := units.pop(unit_of(cluster, uid), None):
+            for id in unit:
+                cluster.restore(id)
+            if not placer.fits(shape, node):
+                for id in unit:
+                    cluster.lift(id)
+                victims += [id for id in unit if id in cluster.state.pods]
     return victims
 
 

@@ -15,7 +15,7 @@ from moorage.events.shape import Shape
 from moorage.events.work import Proposal
 from moorage.model.meta import qualified
 from moorage.placement.placer import Placer
-from moorage.placement.preemption import evictable, reprieve
+from moorage.placement.preemption import evictable, reprieve, unit_of
 from moorage.quota.admissions import admission_of, borrowed
 from moorage.quota.ledger import Ledger
 from moorage.solver.gang import Gang
@@ -78,15 +78,17 @@ class Recheck:
                 return node, ()
         if proposal.victims is None or not (proposal.nodes and shape.preempts):
             return None
-        node = proposal.nodes[0]
-        allowed, leaving = evictable(placer.cluster, shape, node), placer.cluster.leaving
-        lifted = [uid for uid in proposal.victims if uid in allowed and uid not in leaving]
-        lifted += [uid for uid in allowed if uid in leaving]
-        with placer.cluster.without(lifted):
+        node, cluster = proposal.nodes[0], placer.cluster
+        allowed, leaving = evictable(cluster, shape, node), cluster.leaving
+        in_turn = [uid for uid in proposal.victims if uid in allowed and uid in self._state.pods and uid not in leaving]
+        in_turn += [uid for uid in allowed if uid in leaving]
+        units = {unit_of(cluster, uid) for uid in in_turn}
+        lifted = [id for id in allowed if unit_of(cluster, id) in units]
+        with cluster.without(lifted):
             if not placer.fits(shape, node):
                 return None
             # Other pods may have left since the scorer looked, so fewer victims may do.
-            return node, tuple(reprieve(placer, shape, node, lifted))
+            return node, tuple(reprieve(placer, shape, node, in_turn, lifted))
 
     def _verify(self, gang: Gang, proposal: Proposal) -> Solution | None:
         """The proposal as it can be committed now, with the gang's pods on their nodes. None if it no longer holds."""
