@@ -52,6 +52,9 @@ class Slots(Struct, frozen=True):
     # node at all. The second is what was chosen for the unbound volume claims that all the pods share.
     volumes: dict[str, tuple[SlotVolumes, ...]] = {}
     shared_volumes: tuple[VolumeChoice, ...] = ()
+    # The pods of a pod group's pod set may differ in their labels, by which other pods select them. This has an entry
+    # for each slot on a node, if it has the node at all: the labels that differ from the shape's, with None for absent.
+    labels: dict[str, tuple[dict[str, str | None], ...]] = {}
 
 
 class Evicted(Struct, frozen=True):

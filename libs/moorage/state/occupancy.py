@@ -1,7 +1,7 @@
 """What takes up room on which nodes: pods, and the slots that no pod has taken yet."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from moorage.events.admissions import Admission, Slots, SlotVolumes
@@ -50,13 +50,13 @@ def occupant_of(pod: Pod | None, placement: Placement | None) -> Occupant | None
 
 
 def slots_for(shape: Shape, occupants: Sequence[Occupant]) -> Slots:
-    """The slots of a pod set, which keep the nodes and the volumes of these occupants.
+    """The slots of a pod set, which keep the nodes, the labels and the volumes of these occupants.
 
     If the pods exist, their occupants must come in the pod set's order, since that is how the pods take their slots.
     """
-    nodes = tuple(each.node for each in occupants)
+    nodes, labels = tuple(each.node for each in occupants), _own_labels(shape, occupants)
     if not (shape.volume_claims or any(each.shape.volume_claims for each in occupants)):
-        return Slots(shape, nodes)
+        return Slots(shape, nodes, labels=labels)
     # A pod group's pod set has the shape of its first pod, but that pod's volume claims need not be the others'.
     common = tuple(
         use
@@ -72,9 +72,18 @@ def slots_for(shape: Shape, occupants: Sequence[Occupant]) -> Slots:
         claims = tuple(use.name for use in each.shape.volume_claims if use not in common)
         by_node.setdefault(each.node, []).append(SlotVolumes(chosen, claims))
     volumes = {node: tuple(kept) for node, kept in by_node.items() if any(one.chosen or one.claims for one in kept)}
-    return Slots(
-        shape if common == shape.volume_claims else derive(shape, volume_claims=common), nodes, volumes, shared
-    )
+    shape = shape if common == shape.volume_claims else derive(shape, volume_claims=common)
+    return Slots(shape, nodes, volumes, shared, labels)
+
+
+def _own_labels(shape: Shape, occupants: Sequence[Occupant]) -> dict[str, tuple[dict[str, str | None], ...]]:
+    by_node: dict[str, list[dict[str, str | None]]] = {}
+    if any(each.shape.labels != shape.labels for each in occupants):
+        for each in occupants:
+            own, usual = each.shape.labels, shape.labels
+            differing = {key: own.get(key) for key in usual | own if own.get(key) != usual.get(key)}
+            by_node.setdefault(each.node, []).append(differing)
+    return {node: tuple(kept) for node, kept in by_node.items() if any(kept)}
 
 
 class Occupancy:
@@ -104,10 +113,12 @@ class Occupancy:
             if not self._taken[old]:
                 del self._taken[old]
             self._update_vacant(old)
+        relabelled = old == new and occupant and new and occupant.shape.labels != self.occupants[uid].shape.labels
         self._put(uid, occupant)
         if old != new and new:
             self._group_of[uid] = new
             self._taken[new] += 1
+        if new and (old != new or relabelled):
             self._update_vacant(new, frees_room=False)
 
     def set_slots(self, old: Admission | None, new: Admission | None) -> None:
@@ -124,6 +135,8 @@ class Occupancy:
         if group in self._slots:
             slots = self._slots[group]
             wanted = max(len(slots) - self._taken[group], 0)
+            if 0 < wanted < len(slots) and any(each is not slots[0] for each in slots):
+                slots = self._unmatched(group)
             for index in range(wanted):
                 id = group.slot(index)
                 self._put(id, slots[index])
@@ -132,6 +145,17 @@ class Occupancy:
             self._put(id, None, frees_room=frees_room)
             self.vacant_slots.discard(group.workload, id)
             wanted += 1
+
+    def _unmatched(self, group: SlotGroup) -> list[Occupant]:
+        """The group's slots, without one of the same labels for each pod that has taken a slot."""
+        here = self.node_occupants.members(group.node).items()
+        taken, left = [shape.labels for id, shape in here if self._group_of.get(id) == group], []
+        for slot in self._slots[group]:
+            if slot.shape.labels in taken:
+                taken.remove(slot.shape.labels)
+            else:
+                left.append(slot)
+        return left
 
     def _put(self, id: str, occupant: Occupant | None, *, frees_room: bool = True) -> None:
         old = self.occupants.get(id)
@@ -162,7 +186,14 @@ def _slot_groups(admission: Admission | None) -> Iterator[tuple[SlotGroup, list[
                     vacant = [_with_volumes(slots, node, index) for index in range(count)]
                 else:
                     vacant = [Occupant(node, slots.shape)] * count
+                for index, own in enumerate(slots.labels.get(node, ())[:count]):
+                    vacant[index] = _with_labels(vacant[index], own)
                 yield SlotGroup(admission.id, grant.pod_set_name, node), vacant
+
+
+def _with_labels(slot: Occupant, own: Mapping[str, str | None]) -> Occupant:
+    labels = {key: value for key, value in {**slot.shape.labels, **own}.items() if value is not None}
+    return Occupant(slot.node, derive(slot.shape, labels=labels), slot.volumes) if own else slot
 
 
 def _with_volumes(slots: Slots, node: str, index: int) -> Occupant:

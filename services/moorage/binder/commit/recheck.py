@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from moorage.binder.commit.unplaced import accept_unplaced
 from moorage.binder.lifecycle.requeue import preempt
 from moorage.binder.transaction import Transaction
-from moorage.events.admissions import Evicted
+from moorage.events.admissions import Admission, Evicted
 from moorage.events.decisions import Placement, Served
 from moorage.events.shape import Shape
 from moorage.events.work import Proposal
@@ -32,6 +32,10 @@ _MAX_BYTES = 768 * 1024
 
 class TooLarge(Exception):
     """The workload's admission would not fit in one record."""
+
+
+def _is_too_large(admission: Admission) -> bool:
+    return len(msgspec.json.encode(admission)) > _MAX_BYTES
 
 
 class Recheck:
@@ -128,7 +132,10 @@ class Recheck:
         )
         # A workload that needs no pods has none to wait for.
         admitted = admitted if gang.pods else with_pods_placed(admitted)
-        if len(msgspec.json.encode(admitted)) > _MAX_BYTES:
+        if _is_too_large(admitted):
+            # A vast group with a label for each pod can still run, though its slots then all have one pod's labels.
+            admitted = replace(admitted, slots=tuple(replace(each, labels={}) for each in admitted.slots))
+        if _is_too_large(admitted):
             raise TooLarge(
                 f"Moorage does not support a workload whose pod sets and nodes take over {_MAX_BYTES // 1024} KiB"
             )
