@@ -78,7 +78,7 @@ class Reporter:
         if pending is None:
             return replace(report, state="Held" if workload.kind.is_on_hold(workload) else "Pending", message=message)
         if not self._snapshot.whole:
-            items = [workload.controller] if workload.controller else workload.pods.values()
+            items = [workload.controller] if workload.controller else workload.kind.by_rank(workload.pods.values())
             return replace(report, message=next(filter(None, map(workload.kind.message, items)), NOTHING_WRITTEN))
         forecast = self.forecasts.of(pending)
         report = replace(report, flavors=[FlavorReport(*each) for each in forecast.reasons if each[0]])

@@ -185,11 +185,18 @@ class Ledger:
         awaited = evictions_awaited(queue, _usage(workload, plan), in_tree)
         return replace(plan, victims=(*(each.id for each in awaited), *plan.victims))
 
-    def start(self, id: str) -> list[str]:
-        """Counts a reservation as started if its quota is free. If not, returns the evictions that it must wait for."""
+    def start(self, id: str) -> list[str] | None:
+        """Counts a reservation as started if its quota is free. If not, returns the evictions that it must wait for.
+
+        Returns None if no eviction will free it, as when quota has been lowered since the reservation was given.
+        """
         charged = self._cache.charges[id]
-        if waits := in_the_way(self.queue(charged.queue), charged.usage):
+        queue = self.queue(charged.queue)
+        if waits := in_the_way(queue, charged.usage):
             return [each.id for each in waits]
+        with queue.tree.in_use():
+            if not queue.fits(charged.usage):
+                return None
         self._cache.charge(charged._replace(reserved=False))
         return []
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from moorage.binder.lifecycle.requeue import evict
 from moorage.binder.lifecycle.slots import SlotFiller, vacant_nodes, with_slots
+from moorage.binder.lifecycle.superseded import superseded
 from moorage.binder.timers import Timers
 from moorage.binder.transaction import Transaction
 from moorage.config.settings import Settings
@@ -20,6 +21,9 @@ from moorage.state.fold import State
 from moorage.state.lifecycle import Deadline, Phase, phase_of
 from moorage.state.pending.unplaced import arrivals, entry_id
 from moorage.state.table import Index, Table, take_all
+
+_SUPERSEDED = Deadline(0.0, "Superseded", "Its admission had been taken back, in a part of the log that was lost")
+_NO_QUOTA = Deadline(0.0, "QuotaUnavailable", "The quota that was reserved for it is no longer there")
 
 
 class Admissions:
@@ -41,9 +45,14 @@ class Admissions:
         self.notes = Table[tuple[str, str]]()
         self._noted: dict[str, list[str]] = {}
         self.timers = Timers()
+        # Whether the admissions may show a loss of log that has not been looked for. Any loss starts a new binder.
+        self._in_doubt = True
 
     def adopt(self, now: float) -> bool:
-        """Gives an admission to each workload that is running without one, and returns whether there was any."""
+        """Gives an admission to each workload that is running without one, and then takes back those that it replaced.
+
+        Returns whether there was anything to do.
+        """
         state = self._state
         self._due |= self._workloads.take()
         if take_all(self._queues):
@@ -52,7 +61,11 @@ class Admissions:
         adopted = [found for workload in others if (found := adopt(state, self._ledger, workload, now))]
         for admission in adopted:
             self._txn.put(admission)
-        return bool(adopted)
+        stale = superseded(state, self._ledger) if self._in_doubt and not adopted else []
+        for admission in stale:
+            evict(state, self._queueing, self._txn, state.workloads[admission.id], _SUPERSEDED, now)
+        self._in_doubt = bool(adopted)
+        return bool(adopted or stale)
 
     def advance(self, now: float) -> None:
         due, self._due = self._due | self.timers.take_due(now), {}
@@ -83,7 +96,10 @@ class Admissions:
 
     def _run(self, workload: Workload, admission: Admission, now: float) -> None:
         state, kind = self._state, workload.kind
-        changed = self._shrunk(workload, self._started(admission, now))
+        if (started := self._started(admission, now)) is None and kind.expects_pods(workload):
+            evict(state, self._queueing, self._txn, workload, _NO_QUOTA, now)
+            return
+        changed = self._shrunk(workload, started or admission)
         if not kind.expects_pods(workload):
             changed = replace(changed, slots=(), order=(), unplaced=())
         else:
@@ -104,16 +120,22 @@ class Admissions:
         if changed != admission:
             self._txn.put(changed)
 
-    def _started(self, admission: Admission, now: float) -> Admission:
-        """Starts a reservation once its victims have given up their quota and have left their nodes."""
+    def _started(self, admission: Admission, now: float) -> Admission | None:
+        """Starts a reservation once its victims have given up their quota and have left their nodes.
+
+        Returns None if its quota is not free even then, and no other eviction will free it.
+        """
         if phase_of(admission) is not Phase.RESERVED:
             return admission
         state, workloads = self._state, admission.waits_for_workloads.items()
         left = [id for id, attempt in workloads if (each := state.admissions.get(id)) and each.attempt == attempt]
         left += [uid for uid in admission.waits_for_pods if uid in state.occupants and uid in state.evictions]
         # Another reservation may have started first, with the quota that this one's victims freed.
-        if not left and (left := self._ledger.start(admission.id)):
-            admission = lifecycle.with_new_victims(admission, map(state.admissions.__getitem__, left), now)
+        if not left:
+            if (others := self._ledger.start(admission.id)) is None:
+                return None
+            if left := others:
+                admission = lifecycle.with_new_victims(admission, map(state.admissions.__getitem__, left), now)
         for id in left:
             self._reservations.add(id, admission.id, None)
         return admission if left else lifecycle.with_victims_gone(admission, now)
