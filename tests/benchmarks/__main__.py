@@ -15,6 +15,7 @@ from tests.benchmarks import (
     scale,
     scorers,
     search,
+    squares,
 )
 from tests.benchmarks.contenders import TITLES
 from tests.benchmarks.options import Options
@@ -29,11 +30,18 @@ BENCHMARKS = {
     "search": search.main,
     "scorers": scorers.main,
     "scale": scale.main,
+    "squares": squares.main,
     "failover": lambda options: failover.main(),
     "conflicts": lambda options: conflicts.main(),
     "memory": lambda options: memory.main(),
 }
-CASES = {"live": live.CASES, "admission": admission.CASES, "search": search.CASES, "scale": scale.CASES}
+CASES = {
+    "live": live.CASES,
+    "admission": admission.CASES,
+    "search": search.CASES,
+    "scale": scale.CASES,
+    "squares": squares.CASES,
+}
 
 
 def positive(kind):

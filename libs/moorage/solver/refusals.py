@@ -18,7 +18,7 @@ from moorage.solver.victims import occupants_of
 def diagnose(search: QueuedSearch, plan: Plan) -> tuple[str, Diagnosis]:
     """Why a plan's pods do not all fit: a message, and the diagnosis of the first pod that has no node."""
     placer = search.placer
-    victims = occupants_of(placer.cluster.state, plan.victims)
+    victims = [id for victim in plan.victims for id in occupants_of(placer.cluster.state, victim)]
     with placer.cluster.without(victims), Gang(placer, search.workload, plan) as gang:
         if (shape := gang.place()) is None:
             # The plan is out of date, since its pods would fit if its victims could still be evicted.
@@ -41,6 +41,8 @@ def refusal(search: QueuedSearch, now: float) -> Refusal:
     helped_by: set[Help] = {"queues"} if request.shortfalls is None else {"queues", "quota"}
     watches: list[Selector | None] = []
     needs: tuple[tuple[str, int], ...] = ()
+    counted: tuple[str, ...] = ()
+    by_labels = False
     # The node label keys that matter, or None for any. A diagnosis covers one pod set, and other pod sets may read
     # other labels.
     keys: set[str] | None = set() if len(workload.pod_sets) == 1 else None
@@ -49,9 +51,11 @@ def refusal(search: QueuedSearch, now: float) -> Refusal:
         messages.append((plan.name, message))
         helped_by |= diagnosis.helped_by
         watches += diagnosis.watches
-        needs = diagnosis.needs
+        needs, counted = diagnosis.needs, counted or diagnosis.counted
         keys = None if keys is None or diagnosis.keys is None else keys.union(diagnosis.keys)
         gang = Gang(search.placer, workload, plan)
+        # A diagnosis covers one pod, and other pods of a group may have labels that something selects.
+        by_labels |= diagnosis.by_labels or len(gang.shapes) > 1
         if len(gang.pods) > 1 or search.may_evict:
             # With other nodes for its first pods, or with victims, a different filter may have been in the way.
             reasons = [each.reason for shape in gang.shapes for each in search.placer.program(shape).filters]
@@ -62,7 +66,7 @@ def refusal(search: QueuedSearch, now: float) -> Refusal:
         report(GaveUp(workload.cluster_queue))
         times.append(now + BUDGETS[search.budget][1])
     return Refusal(
-        id=workload.full_key if plans else workload.class_key,
+        id=workload.key_for_nodes(by_labels=by_labels) if plans else workload.class_key,
         # Quota was judged earlier than nodes, so the refusal dates from the request.
         judged_at=request.offset,
         # Not "Unschedulable", which would call an autoscaler for a workload that has been given no quota.
@@ -77,5 +81,6 @@ def refusal(search: QueuedSearch, now: float) -> Refusal:
         cluster_queue=workload.cluster_queue,
         shortfalls=request.shortfalls or (),
         retry_at=min((each for each in times if each is not None and each < inf), default=None),
+        counted=counted if len(workload.pod_sets) == 1 else (),
         budget=(search.budget + 1) % len(BUDGETS) if search.gave_up else 0,
     )

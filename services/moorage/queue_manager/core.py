@@ -55,6 +55,9 @@ class QueueManager(Core[None]):
         return Step(work=work, wake_at=self._deadlines[0][0] if self._deadlines else None)
 
     def _has_room_for(self, workload: PendingWorkload) -> bool:
+        if workload.class_key in self._state.eased_refusals:
+            # It is due. The binder has yet to wake it, and the pods behind it must not take its room meanwhile.
+            return False
         # Only in-flight work that is ahead of the workload counts against the window. The binder may be making the work
         # behind it wait for this workload, which must then still be sent.
         if workload.queued:
@@ -100,7 +103,7 @@ class QueueManager(Core[None]):
     def _left_its_class(self, workload: PendingWorkload) -> bool:
         """Whether the workload has started, or has passed the quota check and been refused for want of nodes."""
         state, id = self._state, workload.id
-        refused_by_nodes = workload.grouped_by_quota and workload.full_key in state.refusals
+        refused_by_nodes = any(key in state.refusals for key in workload.keys[:-1])
         return id in state.occupants or id in state.admissions or refused_by_nodes
 
     def _expire(self, now: float) -> None:

@@ -1,0 +1,172 @@
+"""Refused workloads that differ only in size and order, and the test of whether one of them could start now.
+
+The test never says no to a workload that could start. It may say yes to one that cannot, which costs one more refusal.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import product
+from math import inf, prod
+from operator import le
+from typing import NamedTuple, Protocol
+
+from moorage.events.decisions import Refusal
+from moorage.model.selectors import NodeSelector, Selector, having
+from moorage.model.taints import CORDON, Toleration, tolerated
+from moorage.state.fold import State
+from moorage.state.pending_workload import PendingWorkload
+from moorage.state.refusals.tracker import selects
+from moorage.state.waking.node_room import NodeRoom, Spaces
+from moorage.state.waking.size_index import Entry, Fits, Size, SizeIndex
+
+# With more choices of flavors than this, nodes are not tested.
+_MAX_CHOICES = 16
+# The most quota of each charged resource, and the room on nodes unless that is no limit.
+_Way = tuple[list[float], Spaces | None]
+
+
+class Limit(NamedTuple):
+    """The most quota that a workload could have by one way of getting it, such as borrowing or reclaiming."""
+
+    # For each resource group that it needs, and each flavor that it may have there, the amount of each resource.
+    groups: Sequence[dict[str, dict[str, int]]]
+    # Every workload that it might evict in that way.
+    victims: Sequence[str] = ()
+
+
+class Quota(Protocol):
+    def limits(self, workload: PendingWorkload) -> Sequence[Limit]:
+        """They do not depend on the workload's size, and are no lower for one that is earlier in the default order."""
+
+    def rank(self, workload: PendingWorkload) -> object:
+        """A value that the workloads of a family share if their limits are the same."""
+
+
+class Traits(NamedTuple):
+    """What the workloads of a family have in common."""
+
+    # None for pods in no queue.
+    cluster_queue: str | None
+    ordered_local_queue: str
+    preemptions: int
+    # The resources that it is charged for, and those that nodes must have. There are none of the latter unless nodes
+    # refused it.
+    charged: tuple[str, ...]
+    counted: tuple[str, ...]
+    several_pod_sets: bool
+    # Its pods may evict pods of a lower priority than this.
+    evicts_below: float
+    node_selector: Selector
+    node_affinity: NodeSelector | None
+    tolerations: tuple[Toleration, ...]
+
+
+def classify(workload: PendingWorkload, refusal: Refusal) -> tuple[Traits, Entry]:
+    """A size has the total of each charged resource, then each counted resource for one pod, then the pod count."""
+    shape, pod_sets, queued = workload.shape, workload.pod_sets, workload.queued
+    counts = [workload.min_count or each.size for each in pod_sets]
+    charges = [each.shape.charge | {"pods": 1} for each in pod_sets] if queued else []
+    charged = tuple(sorted({resource for charge in charges for resource in charge}))
+    needs = shape.requests | {"pods": 1}
+    counted = tuple(filter(needs.get, refusal.counted))
+    size = (
+        *(sum(count * charge.get(each, 0) for count, charge in zip(counts, charges, strict=True)) for each in charged),
+        *(needs[each] for each in counted),
+        counts[0],
+    )
+    traits = Traits(
+        workload.cluster_queue if queued else None,
+        workload.ordered_local_queue,
+        workload.preemptions,
+        charged,
+        counted,
+        len(pod_sets) > 1,
+        shape.priority if shape.preempts and counted else -inf,
+        shape.node_selector,
+        shape.node_affinity.required,
+        shape.tolerations,
+    )
+    return traits, Entry(workload.queue_order if queued else workload.node_order, size, workload)
+
+
+class Family:
+    def __init__(self, state: State, traits: Traits, quota: Quota | None, room: NodeRoom | None) -> None:
+        self.traits = traits
+        self.index = SizeIndex()
+        self._state = state
+        self._quota = quota if traits.cluster_queue is not None else None
+        self._room = room
+        # Whether the test has ruled anything out for want of quota, or of room, since the last `reconsider`. If it has
+        # not, more of that cannot help.
+        self.lacks_quota = self.lacks_room = False
+
+    def reconsider(self) -> None:
+        self.index.reconsider()
+        self.lacks_quota = self.lacks_room = False
+
+    def could_use(self, node: str) -> bool:
+        """False only if the node is of no use, whatever flavors are chosen."""
+        known, traits = self._state.nodes.get(node), self.traits
+        tolerations = traits.tolerations if traits.cluster_queue is None else (Toleration(operator="Exists"),)
+        return known is not None and selects(traits.node_selector, traits.node_affinity, tolerations, known)
+
+    def test(self, least: Size) -> Fits:
+        """The test as of now, for sizes from `least` up. It is of no use once the State has changed."""
+        quota, split = self._quota, len(self.traits.charged)
+        ranked: dict[object, list[_Way]] = {}
+        by_workload: dict[str, list[_Way]] = {}
+
+        def fits(size: Size, workload: PendingWorkload) -> bool:
+            if (ways := by_workload.get(workload.id)) is None:
+                rank = quota.rank(workload) if quota else None
+                if rank not in ranked:
+                    limits = quota.limits(workload) if quota else [Limit(())]
+                    ranked[rank] = [way for limit in limits for way in self._ways(limit, least)]
+                ways = by_workload[workload.id] = ranked[rank]
+            for most, spaces in ways:
+                if not all(map(le, size, most)):
+                    self.lacks_quota = True
+                elif spaces is None or spaces.hold(size[-1], size[split:-1]):
+                    return True
+                else:
+                    self.lacks_room = True
+            return False
+
+        return fits
+
+    def _ways(self, limit: Limit, least: Size) -> Iterator[_Way]:
+        """One for each choice of flavors."""
+        traits, room = self.traits, self._room
+        if traits.several_pod_sets or prod(map(len, limit.groups)) > _MAX_CHOICES:
+            # Each pod set may take another flavor, so all that is known is that the flavors must do together.
+            if all(limit.groups):
+                yield self._most(amounts for group in limit.groups for amounts in group.values()), None
+            return
+        cleared = room.without(limit.victims) if room else {}
+        needs = dict(zip(traits.counted, least[len(traits.charged) : -1], strict=True))
+        for choice in product(*limit.groups):
+            most = self._most(group[flavor] for group, flavor in zip(limit.groups, choice, strict=True))
+            suits = self._suiting(choice) if room else None
+            yield most, Spaces(room.spaces(needs, suits, cleared)) if room and suits else None
+
+    def _most(self, flavors: Iterable[dict[str, int]]) -> list[float]:
+        """The flavors' total of each charged resource. A queue need not cover `pods`, which then has no limit."""
+        totals: dict[str, int] = {}
+        for amounts in flavors:
+            for resource, amount in amounts.items():
+                totals[resource] = totals.get(resource, 0) + amount
+        return [totals.get(resource, inf) for resource in self.traits.charged]
+
+    def _suiting(self, flavors: tuple[str, ...]) -> Callable[[str], bool] | None:
+        """Says which nodes pods of these flavors can use. None if an autoscaler may provide them."""
+        traits, nodes = self.traits, self._state.nodes
+        specs = [self._state.flavors[name].spec for name in flavors]
+        if any(spec.autoscaled for spec in specs):
+            return None
+        selector = traits.node_selector + having({k: v for spec in specs for k, v in spec.node_labels.items()})
+        tolerations = traits.tolerations + tuple(each for spec in specs for each in spec.tolerations)
+
+        def suits(name: str) -> bool:
+            cordoned = nodes[name].cordoned and not tolerated(CORDON, tolerations)
+            return not cordoned and selects(selector, traits.node_affinity, tolerations, nodes[name])
+
+        return suits
