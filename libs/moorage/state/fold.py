@@ -273,6 +273,9 @@ class State(Facts):
             if admission and admission.priority < old.priority:
                 # With a lower priority it may have become a possible victim.
                 self._notice(Change("queues"))
+        if admission and admission.adopted and not (old and old.at == admission.at):
+            # Its pods were in the way already, but only now may they be evicted.
+            self._notice(Change("queues"))
         self._index_workload(id)
 
     def _index_pods_of(self, controller: str) -> None:

@@ -88,7 +88,9 @@ class Admissions:
     def _review(self, workload: Workload, admission: Admission, now: float) -> None:
         kind, on_nodes = workload.kind, any(pod.id in self._state.occupants for pod in workload.living)
         if why := admission.evicted:
-            self._txn.evict_workload(workload.id, why, oldest.shape.profile if (oldest := workload.oldest_living) else "")
+            self._txn.evict_workload(
+                workload.id, why, oldest.shape.profile if (oldest := workload.oldest_living) else ""
+            )
         if not on_nodes and (kind.has_stopped(workload) if why else kind.is_finished(workload)):
             self._txn.delete(Admission, workload.id)
         elif not why:
