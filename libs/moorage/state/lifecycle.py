@@ -74,6 +74,11 @@ def may_run(admission: Admission) -> bool:
     return phase_of(admission) not in (Phase.RESERVED, Phase.EVICTING)
 
 
+def has_placed_pods(admission: Admission) -> bool:
+    """True if Moorage has given pods their nodes under this admission, so that the workload must have been started."""
+    return admission.placed and admission.count > 0
+
+
 def with_victims_gone(admission: Admission, now: float) -> Admission:
     """Ends the phase Reserved. The workload's run time and its deadlines count from now."""
     return replace(admission, waits_for_workloads={}, waits_for_pods=(), at=now, active_since=now)

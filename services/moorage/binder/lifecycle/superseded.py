@@ -9,7 +9,7 @@ from moorage.events.admissions import Admission
 from moorage.quota.cohort_tree import Tree, Trial
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
-from moorage.state.lifecycle import may_run
+from moorage.state.lifecycle import has_placed_pods, may_run
 
 
 def superseded(state: State, ledger: Ledger) -> list[Admission]:
@@ -39,7 +39,7 @@ def _superseded_in(state: State, ledger: Ledger, tree: Tree, idle: list[Admissio
                 continue
             if workload.kind.is_finished(workload):
                 trial.remove(charged)
-            elif admission.placed and admission.count and workload.kind.is_suspended(workload):
+            elif has_placed_pods(admission) and workload.kind.is_suspended(workload):
                 # It ran under this admission and has been stopped since. If that was its owner, it is told so.
                 trial.remove(charged)
                 if not (workload.kind.was_stopped_by_owner(workload) or workload.kind.is_on_hold(workload)):
