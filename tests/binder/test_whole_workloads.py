@@ -3,8 +3,11 @@
 import asyncio
 
 import pytest
+from msgspec.structs import replace
 
 from moorage.events.work import Batch, Proposal
+from moorage.model.controllers import Job
+from moorage.model.names import HOLD
 from moorage.model.queues import ClusterQueue
 from moorage.scorer.core import Scorer
 from tests.pipeline.world import manifests_of, scenario
@@ -104,3 +107,33 @@ def test_a_reservation_does_not_start_if_its_quota_is_lowered_while_it_waits():
         world.store.update(world.store.all(ClusterQueue)[0], spec=manifests_of(queue(1)[:1])[0].object.spec)
         await world.settle()
         assert (world.nodes_by_pod(), world.charged_cpu()) == ({}, 0)
+
+
+def test_the_binder_spares_a_victim_if_work_that_was_evicted_meanwhile_frees_the_room():
+    kept, held = job("kept", "q", cpu=2), job("held", "q", cpu=2, priority_class="high", template=SLOW)
+
+    @scenario(node("n"), *QUEUE, kept, held, job("preemptor", "q", cpu=2, priority_class="high", submit="5s"))
+    async def _(world):
+        send, late = world.bus.send, []
+
+        async def keeping_proposals(topic, batch):
+            if topic == "proposals":
+                late.append(batch)
+            else:
+                await send(topic, batch)
+
+        world.start()
+        await asyncio.sleep(2)
+        before = {name for name in world.nodes_by_pod() if name.startswith("kept")}
+        world.bus.send = keeping_proposals
+        await asyncio.sleep(3.5)
+        item = world.store.get(Job, ("default", "held"))
+        world.store.update(item, replace(item.metadata, annotations=item.metadata.annotations | {HOLD: "true"}))
+        await asyncio.sleep(0.2)
+        world.bus.send = send
+        await send("proposals", late[0])
+        await asyncio.sleep(0.2)
+        names = {each.name: each for each in world.state.admissions.values()}
+        assert list(names["preemptor"].waits_for_workloads) == [names["held"].id]
+        await world.settle()
+        assert before < world.nodes_by_pod().keys()

@@ -21,7 +21,7 @@ from moorage.quota.ledger import Ledger
 from moorage.solver.gang import Gang
 from moorage.solver.solution import Solution
 from moorage.solver.sparing import awaiting_evictions, without_needless_victims
-from moorage.solver.victims import choosing_victims
+from moorage.solver.victims import Victims, choosing_victims
 from moorage.state.lifecycle import with_pods_placed
 from moorage.state.occupancy import slots_for
 from moorage.state.pending_workload import PendingWorkload
@@ -36,6 +36,29 @@ class TooLarge(Exception):
 
 def _is_too_large(admission: Admission) -> bool:
     return len(msgspec.json.encode(admission)) > _MAX_BYTES
+
+
+def _count_on_leaving_work(gang: Gang, victims: Victims) -> None:
+    """Adds to the victims the work on the gang's nodes that is being evicted anyway, perhaps since the scorer looked.
+
+    Waiting for it may spare a victim that runs. What the gang does not need is put back with the other victims.
+    """
+    cluster, layout = gang.placer.cluster, dict(gang.layout)
+    if all(each.leaving for each in victims.chosen):
+        return
+    here = [id for node in dict.fromkeys(layout.values()) for id in cluster.node_occupants.members(node)]
+    found = dict.fromkeys(victims.of(id) for id in here if id in cluster.leaving)
+    if not (leaving := [each for each in found if each and each.leaving]):
+        return
+    gang.clear()
+    for victim in leaving:
+        victims.add(victim)
+    if not gang.follow(layout):
+        # A pod's affinity or spread depends on them.
+        gang.clear()
+        for victim in leaving:
+            victims.discard(victim)
+        gang.follow(layout)
 
 
 class Recheck:
@@ -111,6 +134,7 @@ class Recheck:
             if not (victims.quota.has_quota() and gang.follow(layout, proposal.spares)):
                 return None
             # Room or quota may have been released since the scorer looked, so fewer victims may do.
+            _count_on_leaving_work(gang, victims)
             found = without_needless_victims(gang, victims)
             if not victims.quota.permitted():
                 return None
