@@ -86,7 +86,18 @@ class Books:
         pod_sets = tuple(PodSet(shape(queue, wanted, **(spec or {})), size) for wanted, size in sets)
         order = NodeSortKey(0, DefaultSortKey(-priority, now, now, name))
         return PendingWorkload(
-            name, name, name, name, pod_sets, order, name, 0, False, 0, queue, min_count, preemptions=preempted
+            name,
+            name,
+            name,
+            name,
+            pod_sets,
+            order,
+            name,
+            0,
+            False,
+            cluster_queue=queue,
+            min_count=min_count,
+            preemptions=preempted,
         )
 
     def assignment(self, *args, **options):

@@ -68,6 +68,8 @@ class State(Facts):
         # The offsets of each class's latest refusal, and of the watcher's latest answer to a binder.
         self._refused_at: dict[str, int] = {}
         self._synced_at = -1
+        # The ClusterQueues that may evict work of other queues.
+        self._reclaiming: set[str] = set()
         self._shapes = WeakValueDictionary[str, Shape]()
 
         reactions: dict[type[Fact], Reaction] = {
@@ -147,7 +149,7 @@ class State(Facts):
         for pod in workload.pods.values():
             if occupant := self.occupants.get(pod.id):
                 nodes.setdefault(workload.kind.pod_set_of(pod), []).append(occupant.node)
-        return nodes
+        return {pod_set: sorted(names) for pod_set, names in nodes.items()}
 
     def _notice(self, change: Change) -> None:
         self.refusal_tracker.notice(self.offset, change)
@@ -209,6 +211,11 @@ class State(Facts):
 
     def _cluster_queue_changed(self, name: str, old: facts.ClusterQueue | None) -> None:
         self._notice(Change("queues"))
+        queue = self.cluster_queues.get(name)
+        if queue and queue.spec.cohort_name and queue.spec.preemption.reclaim_within_cohort != "Never":
+            self._reclaiming.add(name)
+        else:
+            self._reclaiming.discard(name)
         self.policy_inputs.cluster_queue_changed(name)
         self._index_queues(queue.id for queue in self.local_queues.values() if queue.spec.cluster_queue == name)
 
@@ -273,6 +280,12 @@ class State(Facts):
             if admission and admission.priority < old.priority:
                 # With a lower priority it may have become a possible victim.
                 self._notice(Change("queues"))
+        if admission and not old and self._reclaiming:
+            # Its queue or cohort may now borrow, or have a larger share, so that others may evict what it had already.
+            self._notice(Change("quota", cluster_queue=admission.cluster_queue))
+        if admission and admission.adopted and not (old and old.at == admission.at):
+            # Its pods were in the way already, but only now may they be evicted.
+            self._notice(Change("queues"))
         self._index_workload(id)
 
     def _index_pods_of(self, controller: str) -> None:

@@ -9,19 +9,19 @@ from msgspec.structs import replace
 from moorage.binder.commit.unplaced import accept_unplaced
 from moorage.binder.lifecycle.requeue import preempt
 from moorage.binder.transaction import Transaction
-from moorage.events.admissions import Evicted
+from moorage.events.admissions import Admission, Evicted
 from moorage.events.decisions import Placement, Served
 from moorage.events.shape import Shape
 from moorage.events.work import Proposal
 from moorage.model.meta import qualified
 from moorage.placement.placer import Placer
-from moorage.placement.preemption import evictable, reprieve
+from moorage.placement.preemption import evictable, reprieve, unit_of
 from moorage.quota.admissions import admission_of, borrowed
 from moorage.quota.ledger import Ledger
 from moorage.solver.gang import Gang
 from moorage.solver.solution import Solution
 from moorage.solver.sparing import awaiting_evictions, without_needless_victims
-from moorage.solver.victims import choosing_victims
+from moorage.solver.victims import Victims, choosing_victims
 from moorage.state.lifecycle import with_pods_placed, with_victims
 from moorage.state.occupancy import slots_for
 from moorage.state.pending_workload import PendingWorkload
@@ -32,6 +32,33 @@ _MAX_BYTES = 768 * 1024
 
 class TooLarge(Exception):
     """The workload's admission would not fit in one record."""
+
+
+def _is_too_large(admission: Admission) -> bool:
+    return len(msgspec.json.encode(admission)) > _MAX_BYTES
+
+
+def _count_on_leaving_work(gang: Gang, victims: Victims) -> None:
+    """Adds to the victims the work on the gang's nodes that is being evicted anyway, perhaps since the scorer looked.
+
+    Waiting for it may spare a victim that runs. What the gang does not need is put back with the other victims.
+    """
+    cluster, layout = gang.placer.cluster, dict(gang.layout)
+    if all(each.leaving for each in victims.chosen):
+        return
+    here = [id for node in dict.fromkeys(layout.values()) for id in cluster.node_occupants.members(node)]
+    found = dict.fromkeys(victims.of(id) for id in here if id in cluster.leaving)
+    if not (leaving := [each for each in found if each and each.leaving]):
+        return
+    gang.clear()
+    for victim in leaving:
+        victims.add(victim)
+    if not gang.follow(layout):
+        # A pod's affinity or spread depends on them.
+        gang.clear()
+        for victim in leaving:
+            victims.discard(victim)
+        gang.follow(layout)
 
 
 class Recheck:
@@ -78,15 +105,17 @@ class Recheck:
                 return node, ()
         if proposal.victims is None or not (proposal.nodes and shape.preempts):
             return None
-        node = proposal.nodes[0]
-        allowed, leaving = evictable(placer.cluster, shape, node), placer.cluster.leaving
-        lifted = [uid for uid in proposal.victims if uid in allowed and uid not in leaving]
-        lifted += [uid for uid in allowed if uid in leaving]
-        with placer.cluster.without(lifted):
+        node, cluster = proposal.nodes[0], placer.cluster
+        allowed, leaving = evictable(cluster, shape, node), cluster.leaving
+        in_turn = [uid for uid in proposal.victims if uid in allowed and uid in self._state.pods and uid not in leaving]
+        in_turn += [uid for uid in allowed if uid in leaving]
+        units = {unit_of(cluster, uid) for uid in in_turn}
+        lifted = [id for id in allowed if unit_of(cluster, id) in units]
+        with cluster.without(lifted):
             if not placer.fits(shape, node):
                 return None
             # Other pods may have left since the scorer looked, so fewer victims may do.
-            return node, tuple(reprieve(placer, shape, node, lifted))
+            return node, tuple(reprieve(placer, shape, node, in_turn, lifted))
 
     def _verify(self, gang: Gang, proposal: Proposal) -> Solution | None:
         """The proposal as it can be committed now, with the gang's pods on their nodes. None if it no longer holds."""
@@ -105,6 +134,7 @@ class Recheck:
             if not (victims.quota.has_quota() and gang.follow(layout, proposal.spares)):
                 return None
             # Room or quota may have been released since the scorer looked, so fewer victims may do.
+            _count_on_leaving_work(gang, victims)
             found = without_needless_victims(gang, victims)
             if not victims.quota.permitted():
                 return None
@@ -125,7 +155,10 @@ class Recheck:
             admitted = with_victims(state, admitted, plan.victims, verified.victims or (), now)
         # A workload that needs no pods has none to wait for.
         admitted = admitted if gang.pods else with_pods_placed(admitted)
-        if len(msgspec.json.encode(admitted)) > _MAX_BYTES:
+        if _is_too_large(admitted):
+            # A vast group with a label for each pod can still run, though its slots then all have one pod's labels.
+            admitted = replace(admitted, slots=tuple(replace(each, labels={}) for each in admitted.slots))
+        if _is_too_large(admitted):
             raise TooLarge(
                 f"Moorage does not support a workload whose pod sets and nodes take over {_MAX_BYTES // 1024} KiB"
             )
