@@ -12,7 +12,8 @@ SEEDS = range(200)
 verdict = cache(try_seed)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+# The last one needs its pods in another order once its victims are known.
+@pytest.mark.parametrize("seed", [*SEEDS, 3422])
 def test_what_can_start_does_and_no_victim_could_be_spared(seed):
     assert verdict(seed).failures == [], f"repeat it: python -m tests.oracle --seed {seed}"
 

@@ -163,6 +163,10 @@ class VictimSearch(NodeSearch):
                 raise Stop
         else:
             # A later eviction has broken an earlier pod's affinity or spread, so begin again with these victims gone.
+            # The states that follow may have been visited, but in an order that no longer holds, so they are marked.
+            mark = "again", self._symmetry.state
+            self._symmetry.change((), mark, 1)
+            self._trail.append(partial(self._symmetry.change, (), mark, -1))
             yield self._extend()
         self._undo(depth)
 
