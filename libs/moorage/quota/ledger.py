@@ -61,7 +61,7 @@ class Ledger:
         self._queueing = queueing
         self._queues = state.cluster_queues.follow()
         self._cohorts = state.cohorts.follow()
-        self._admissions = state.admissions.follow()
+        self._admissions = state.charges.follow()
         self._cache = CohortCache()
         self._filters = Filters(state)
         self._orders = VictimOrders(state)

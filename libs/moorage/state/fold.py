@@ -40,7 +40,17 @@ _STORAGE = (storage.Claim, storage.Volume, storage.StorageClass, storage.VolumeL
 # What a pending workload depends on in each of its pods, beside the pod's shape.
 _queueing_fields = attrgetter("node", "phase", "on_hold", "gated", "terms")
 # What quota and preemption read of an admission.
-_charge_fields = attrgetter("cluster_queue", "grants", "evicted", "priority", "queued_at", "preemptions")
+_charge_fields = attrgetter(
+    "cluster_queue",
+    "grants",
+    "evicted",
+    "priority",
+    "queued_at",
+    "preemptions",
+    "at",
+    "waits_for_workloads",
+    "waits_for_pods",
+)
 
 
 class State(Facts):
@@ -61,6 +71,8 @@ class State(Facts):
         self.active_refusals, self.eased_refusals = self.refusal_tracker.active, self.refusal_tracker.eased
         # These hold nothing. Their followers hear the name of each ClusterQueue in which quota is taken, or given back.
         self.charged_queues, self.released_queues = Table[None](), Table[None]()
+        # The ids of the admissions. Its followers hear only of changes that matter to quota.
+        self.charges = Table[bool]()
 
         # The pods of each queued workload, and the uids of all pods by the uid of their controller.
         self._workload_pods = Index[str, facts.Pod]()
@@ -267,6 +279,7 @@ class State(Facts):
             self._index_pods_of(id)
         self._occupancy.set_slots(old, admission)
         if not (old and admission and _charge_fields(old) == _charge_fields(admission)):
+            self.charges.put(id, True if admission else None)
             for table, each in (self.released_queues, old), (self.charged_queues, admission):
                 if each:
                     table.put(each.cluster_queue, None)

@@ -57,7 +57,10 @@ def phase_of(admission: Admission) -> Phase:
         return Phase.RESERVED
     if admission.placed or not admission.slots:
         return Phase.RUNNING
-    return Phase.AWAITING_PODS if any(slots.nodes for slots in admission.slots) else Phase.PROVISIONING
+    for slots in admission.slots:
+        if slots.nodes:
+            return Phase.AWAITING_PODS
+    return Phase.PROVISIONING
 
 
 def is_reservation(admission: Admission) -> bool:
@@ -66,12 +69,12 @@ def is_reservation(admission: Admission) -> bool:
 
 
 def is_evicting(admission: Admission | None) -> bool:
-    return admission is not None and phase_of(admission) is Phase.EVICTING
+    return admission is not None and admission.evicted is not None
 
 
 def may_run(admission: Admission) -> bool:
     """True in the phases in which the workload is started and its pods may be bound."""
-    return phase_of(admission) not in (Phase.RESERVED, Phase.EVICTING)
+    return not (admission.evicted or is_reservation(admission))
 
 
 def has_placed_pods(admission: Admission) -> bool:

@@ -12,6 +12,7 @@ from moorage.binder.timers import Timers
 from moorage.binder.transaction import Transaction
 from moorage.config.settings import Settings
 from moorage.events.admissions import Admission
+from moorage.kinds.pods import needs_node
 from moorage.kinds.workload import Workload
 from moorage.placement.placer import Placer
 from moorage.quota.admissions import adopt
@@ -86,12 +87,11 @@ class Admissions:
             self._review(self._state.workloads[admission.id], admission, now)
 
     def _review(self, workload: Workload, admission: Admission, now: float) -> None:
-        kind, on_nodes = workload.kind, any(pod.id in self._state.occupants for pod in workload.living)
         if why := admission.evicted:
-            self._txn.evict_workload(
-                workload.id, why, oldest.shape.profile if (oldest := workload.oldest_living) else ""
-            )
-        if not on_nodes and (kind.has_stopped(workload) if why else kind.is_finished(workload)):
+            oldest = workload.oldest_living
+            self._txn.evict_workload(workload.id, why, oldest.shape.profile if oldest else "")
+        is_over = workload.kind.has_stopped(workload) if why else workload.kind.is_finished(workload)
+        if is_over and not any(pod.id in self._state.occupants for pod in workload.living):
             self._txn.delete(Admission, workload.id)
         elif not why:
             self._run(workload, admission, now)
@@ -110,7 +110,8 @@ class Admissions:
             if (priority := state.queue_priority(workload.object)) not in (None, changed.priority):
                 changed = replace(changed, priority=priority)
             deadline = lifecycle.next_deadline(state, self._queueing, workload, changed)
-            if workload.pods and changed.slots and lifecycle.may_run(changed) and not (deadline and deadline.at <= now):
+            has_arrivals = any(uid not in state.occupants and needs_node(pod) for uid, pod in workload.pods.items())
+            if has_arrivals and changed.slots and lifecycle.may_run(changed) and not (deadline and deadline.at <= now):
                 changed, deadline = self._place_pods(workload, changed, now)
             elif changed.unplaced:
                 changed = replace(changed, unplaced=())
@@ -127,7 +128,7 @@ class Admissions:
 
         Returns None if its quota is not free even then, and no other eviction will free it.
         """
-        if phase_of(admission) is not Phase.RESERVED:
+        if not lifecycle.is_reservation(admission):
             return admission
         state, workloads = self._state, admission.waits_for_workloads.items()
         left = [id for id, attempt in workloads if (each := state.admissions.get(id)) and each.attempt == attempt]
@@ -145,17 +146,22 @@ class Admissions:
     def _shrunk(self, workload: Workload, admission: Admission) -> Admission:
         """Gives back the quota and slots of pods that will not run again, and moves the others to their pods' nodes."""
         kind, occupied = workload.kind, self._state.nodes_of(workload)
-        changed, grants = admission, []
+        changed = admission
         for index, grant in enumerate(admission.grants):
             nodes = occupied.get(grant.pod_set_name, [])
             count = min(grant.count, max(kind.pods_needed(workload, grant), len(nodes)))
-            grants.append(replace(grant, count=count))
+            if count < grant.count:
+                grants = changed.grants
+                changed = replace(changed, grants=(*grants[:index], replace(grant, count=count), *grants[index + 1 :]))
+            elif admission.slots and admission.slots[index].nodes[: len(nodes)] == tuple(nodes):
+                # Fast path. Its pods are on their slots, or have yet to come.
+                continue
             if admission.slots:
                 changed = with_slots(changed, index, (nodes + vacant_nodes(admission, index, nodes))[:count])
-        succeeded = tuple(dict.fromkeys(admission.succeeded + kind.succeeded(workload)))
-        changed = replace(changed, grants=tuple(grants), succeeded=succeeded)
+        if succeeded := kind.succeeded(workload):
+            changed = replace(changed, succeeded=tuple(dict.fromkeys(admission.succeeded + succeeded)))
         # A log that was rolled back may have lost the commit that placed the pods.
-        return lifecycle.with_pods_placed(changed) if occupied else changed
+        return lifecycle.with_pods_placed(changed) if occupied and not lifecycle.has_placed_pods(changed) else changed
 
     def _place_pods(self, workload: Workload, admission: Admission, now: float) -> tuple[Admission, Deadline | None]:
         state = self._state
