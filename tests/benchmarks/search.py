@@ -8,6 +8,7 @@ from time import process_time
 import msgspec
 
 from moorage.binder.core import Binder
+from moorage.cli.run import GC_THRESHOLDS
 from moorage.config.settings import Settings
 from moorage.events.admissions import Admission, Grant, Stamp, Template
 from moorage.events.work import Nomination
@@ -79,13 +80,11 @@ class Cluster(Watched):
         for core in cores:
             core.step(0.0, [])
         gc.collect()
-        gc.freeze()
         inbox, seconds = [Nomination(workload="gang", attempt=0, offset=self.state.offset)], {}
         for stage, core in zip(_STAGES, cores, strict=True):
             started = process_time()
             step = core.step(0.0, inbox)
             inbox, seconds[stage] = step.work, process_time() - started
-        gc.unfreeze()
         admissions = {record.id: record.fact for record in step.records if isinstance(record.fact, Admission)}
         if case == "refused":
             assert not admissions
@@ -98,6 +97,7 @@ class Cluster(Watched):
 
 
 def main(options):
+    gc.set_threshold(*GC_THRESHOLDS)
     nodes, pods, rows, cluster = options.sized(NODES, 40), options.sized(GANG, 4), [], None
     for case in options.cases_of(CASES):
         # The gang's nodes and as many again are free in the first case. All the others share one full cluster.

@@ -1,25 +1,28 @@
 """Nodes in the order of what each would cost to clear for one more pod of a group.
 
 The costs are estimates that only order the search. Pricing a node is slow and a cluster has thousands, so at first only
-two kinds are priced: those that lack the least, and those with the lowest-ranked victims. A search that finds nothing
-among them prices the rest.
+two kinds are priced: those that lack the least, and those with the lowest-ranked victims. If those are not enough,
+a quick look at every node rules out those that cannot be cleared, and says which of the others to price next.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from heapq import nlargest
 from itertools import islice
 
 from sortedcontainers import SortedList
 
+from moorage.placement.index.resources import request_of
 from moorage.placement.kernel import kernel
 from moorage.placement.placer import Placer
 from moorage.solver.clearing import Clearing
 from moorage.solver.groups import Domain, Group, Groups
 from moorage.solver.victims import FREE, IMPOSSIBLE, Cost, Rank, Victims
 
-# How many nodes of each kind are priced beyond one for each pod.
-_EXTRA_NODES = 32
+# Nodes are priced this many at a time.
+_BATCH = 32
+# How many of the lowest-ranked victims are followed to their nodes.
+_LOWEST_VICTIMS = 256
 # These filters change their answer for many nodes with each pod that is placed, so an estimate leaves them out.
 _SHIFTING = (kernel.NoMatchingPod, kernel.Skewed)
 
@@ -46,8 +49,7 @@ class NodeCosts:
         self._entries: dict[str, _Entry] = {}
         self._sorted: SortedList[_Entry] = SortedList()
         self._stale: dict[str, None] = {}
-        # If most victims are on nodes that the group cannot use, it is quicker to price all those that it can.
-        self._by_rank = islice(victims.nodes_by_rank(), 16 * len(self._rows))
+        self._of_lowest, self._of_all = islice(victims.nodes_by_rank(), _LOWEST_VICTIMS), self._by_rank_needed()
         # No victim on a node that has not been priced ranks lower than this. None before the first look.
         self._unpriced_from: Rank | None = None
         self._all_priced = False
@@ -69,7 +71,7 @@ class NodeCosts:
     def ordered(self, most: int | None = None) -> list[str]:
         """Every node that the group could use, cheapest first, or the first `most` of those priced so far."""
         if most is None:
-            self._price_all()
+            self._price_by_rank(None)
         self._price_stale()
         return [node for _, _, node in islice(self._sorted, most)]
 
@@ -92,7 +94,13 @@ class NodeCosts:
         count, names = len(self._group.waiting), self._placer.cluster.table.names
         if self._unpriced_from is None:
             self._unpriced_from = ()
-            self.touch(names[row] for row in nlargest(count + _EXTRA_NODES, self._rows, key=self._nearness()))
+            resource = self._scarcest()
+            soon_free, wanted = (
+                self._placer.cluster.resources.soon_free(resource),
+                request_of(self._group.shape, resource),
+            )
+            nearest = nlargest(count + _BATCH, self._rows, key=soon_free.__getitem__)
+            self.touch(names[row] for i, row in enumerate(nearest) if i < _BATCH or soon_free[row] >= wanted)
             self._price_by_rank()
         self._price_stale()
         while not self._all_priced:
@@ -101,20 +109,32 @@ class NodeCosts:
                 return
             self._price_by_rank()
 
-    def _price_by_rank(self) -> None:
-        batch = list(islice(self._by_rank, _EXTRA_NODES))
-        if batch:
-            self._unpriced_from = batch[-1][0]
-            self.touch(node for _, node in batch if node not in self._entries)
-            self._price_stale()
-        else:
-            self._price_all()
+    def _price_by_rank(self, most: int | None = _BATCH) -> None:
+        batch = (list(islice(self._of_lowest, most)) if most else []) or list(islice(self._of_all, most))
+        self._all_priced = not (most and batch)
+        self._unpriced_from = max(self._unpriced_from or (), batch[-1][0] if batch else ())
+        self.touch(node for _, node in batch if node not in self._entries)
+        self._price_stale()
 
-    def _price_all(self) -> None:
-        if not self._all_priced:
-            self._all_priced, names = True, self._placer.cluster.table.names
-            self.touch(names[row] for row in self._rows if names[row] not in self._entries)
-            self._price_stale()
+    def _by_rank_needed(self) -> Iterator[tuple[Rank, str]]:
+        """The nodes on which victims could free the scarcest resource, each with the highest rank that must go.
+
+        Of those with the same rank, the ones that lack the least come first.
+        """
+        cluster, resource, found = self._placer.cluster, self._scarcest(), []
+        wanted, rank_of = request_of(self._group.shape, resource), self._victims.rank_of
+        for row in self._rows:
+            node = cluster.table.names[row]
+            lacking = left = wanted - cluster.resources.free(resource, row) if resource else 0
+            present = cluster.node_occupants.members(node).items() if lacking > 0 else ()
+            shares = [(rank, request_of(shape, resource)) for id, shape in present if (rank := rank_of(id)) is not None]
+            needed: Rank = ()
+            for rank, share in sorted(shares):
+                if left > 0:
+                    needed, left = rank, left - share
+            if left <= 0:
+                found.append((needed, lacking, node))
+        yield from ((needed, node) for needed, _, node in sorted(found))
 
     def _price_stale(self) -> None:
         stale, self._stale, rows = self._stale, {}, self._placer.cluster.table.rows
@@ -131,11 +151,11 @@ class NodeCosts:
         cost = IMPOSSIBLE if victims is None else self._victims.cost_of(victims)
         return cost, max((each.tie for each in victims or ()), default=0.0), node
 
-    def _nearness(self) -> Callable[[int], float]:
-        """A key for rows: how much is soon free of the resource that the fewest nodes have enough of."""
+    def _scarcest(self) -> str:
+        """The resource that the fewest nodes have enough of. Empty if the pod's profile does not check resources."""
         sweep, filters = self._placer.sweep, self._placer.program(self._group.shape).filters
         rooms = {each.reason.resource: sweep.copies([each], 1)[1] for each in filters if each.reason.resource}
-        return self._placer.cluster.resources.soon_free(min(rooms, key=rooms.__getitem__, default="pods")).__getitem__
+        return min(rooms, key=rooms.__getitem__, default="")
 
 
 def _total(costs: list[Cost]) -> Cost:

@@ -124,6 +124,13 @@ class Victims:
         owner = self._state.workload_ids.get(occupant) or workload_of_slot(occupant) or occupant
         return self._candidate(owner) or (self._candidate(occupant) if occupant in self._cluster.leaving else None)
 
+    def rank_of(self, occupant: str) -> Rank | None:
+        """The rank of the victim that `of` would give. This is several times quicker, since it does not make one."""
+        charged = self._ledger.charged(self._state.workload_ids.get(occupant, ""))
+        if charged and charged.state is ChargeState.ADMITTED and occupant not in self._cluster.leaving:
+            return self._rank(charged) if self.quota.could_go(charged) else None
+        return victim.rank if (victim := self.of(occupant)) else None
+
     def nodes_by_rank(self) -> Iterator[tuple[Rank, str]]:
         """Every node that has a victim who is not leaving anyway, each time with that victim's rank, lowest first."""
         workloads = filter(None, map(self._candidate, map(attrgetter("id"), self.quota.rules.candidates())))
@@ -195,12 +202,16 @@ class Victims:
         return victim
 
     def _workload(self, charged: Charged) -> Victim:
-        occupants, rules = occupants_of(self._state, charged.id), self.quota.rules
+        occupants = occupants_of(self._state, charged.id)
         if charged.state is not ChargeState.ADMITTED:
             return Victim(charged.id, occupants, True)
-        key = rules.orders.key(rules.home, charged)[0] if self._has_policy else ()
-        rank, tie = (charged.queue == rules.home.name, key, charged.priority), charged.negated_admitted_at
+        rank, tie = self._rank(charged), charged.negated_admitted_at
         return Victim(charged.id, occupants, True, rank, _work(occupants), tie, charged, self._budgets(occupants))
+
+    def _rank(self, charged: Charged) -> Rank:
+        rules = self.quota.rules
+        key = rules.orders.key(rules.home, charged)[0] if self._has_policy else ()
+        return charged.queue == rules.home.name, key, charged.priority
 
     def _pod(self, uid: str) -> Victim | None:
         pod, occupant = self._state.pods.get(uid), self._state.occupants.get(uid)

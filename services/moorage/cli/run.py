@@ -22,6 +22,8 @@ class ServiceName(StrEnum):
     ACCOUNTANT = "accountant"
 
 
+# Imports, and then the fold, make many small objects that live long, so frequent collection only costs time.
+GC_THRESHOLDS = 50_000, 20, 20
 _HISTORY = (ServiceName.AUDITOR, ServiceName.ACCOUNTANT)
 
 
@@ -65,8 +67,7 @@ def run(
     if servers is None and names and names != on_the_bus:
         raise BadInput("the memory bus connects only the services in one process: name none, or use --bus kafka://...")
 
-    # Imports, and then the fold, make many small objects that live long, so frequent collection only costs time.
-    gc.set_threshold(50_000, 20, 20)
+    gc.set_threshold(*GC_THRESHOLDS)
 
     from moorage.cli.serving import serve
     from moorage.config import load_settings
