@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from moorage.events.admissions import Template
-from moorage.events.writes import ClearStartTime, PatchJob, Tolerate
+from moorage.events.writes import ClearStartTime, PatchJob, PatchPod
 from moorage.kube.client import connect
 from moorage.model.taints import Toleration
 from tests.kube.objects import job, pod, ref, until, version
@@ -122,16 +122,18 @@ async def test_tolerations_are_added_to_a_pods_own_at_its_version(client, api):
     written["spec"]["tolerations"] = [{"key": "own", "operator": "Exists"}]
     created = api.create(written)
 
-    assert (await client.write(Tolerate(replace(ref(created), uid="other"), version(created), (SPOT,)))).status == 422
-    assert (await client.write(Tolerate(ref(created), version(created), (SPOT,)))).ok
-    assert (await client.write(Tolerate(ref(created), version(created), (SPOT,)))).status == 409
+    assert (
+        await client.write(PatchPod(replace(ref(created), uid="other"), version(created), False, {}, (SPOT,)))
+    ).status == 422
+    assert (await client.write(PatchPod(ref(created), version(created), False, {}, (SPOT,)))).ok
+    assert (await client.write(PatchPod(ref(created), version(created), False, {}, (SPOT,)))).status == 409
     assert current(api, created)["spec"]["tolerations"] == [*created["spec"]["tolerations"], SPOT_JSON]
 
 
 async def test_a_toleration_that_the_server_refuses_is_reported_in_its_words(client, api):
     created = api.create(pod())
 
-    written = await client.write(Tolerate(ref(created), version(created), (Toleration("not a key"),)))
+    written = await client.write(PatchPod(ref(created), version(created), False, {}, (Toleration("not a key"),)))
 
     assert (written.status, "not a key" in written.message) == (422, True)
 
@@ -143,7 +145,7 @@ async def test_a_pod_without_tolerations_gets_its_first(tmp_path):
     ) as bare:
         created = bare.api.create(pod())
         async with connect(str(bare.kubeconfig)) as client:
-            write = Tolerate(ref(created), version(created), (SPOT,))
+            write = PatchPod(ref(created), version(created), False, {}, (SPOT,))
             assert [(await client.write(write)).status for _ in range(2)] == [200, 409]
 
         assert "tolerations" not in created["spec"]

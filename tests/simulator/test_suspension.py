@@ -5,7 +5,7 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from moorage.events.admissions import Template
-from moorage.events.writes import ClearStartTime, PatchJob, SetStatus, Tolerate
+from moorage.events.writes import ClearStartTime, PatchJob, PatchPod, SetStatus
 from moorage.model.controllers import Job
 from moorage.model.queues import ClusterQueue
 from moorage.model.taints import Toleration
@@ -110,7 +110,7 @@ def test_a_deadline_starts_again_on_resumption(cluster):
 def test_tolerations_are_added_to_a_pod_at_the_version_that_was_seen(cluster):
     bench = cluster(pod("p"))
     before = bench.pod("p")
-    write = Tolerate(before.ref, before.metadata.resource_version, SPOT.tolerations)
+    write = PatchPod(before.ref, before.metadata.resource_version, False, {}, SPOT.tolerations)
     assert [bench.write(write), bench.write(write)] == [200, 409]
     assert bench.pod("p").spec.tolerations == before.spec.tolerations + SPOT.tolerations
 

@@ -35,13 +35,18 @@ def test_a_hold_is_told_from_a_gate_and_counts_on_a_node_too(watching):
     assert [(fact.gated, fact.on_hold) for fact in (gated, on_hold)] == [(True, False), (False, True)]
 
 
-def test_a_pod_set_name_outlasts_binding_resizing_and_a_flavors_tolerations(watching):
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_pod_set_name_outlasts_binding_resizing_and_a_flavors_tolerations(watching, format):
     resized = READY | {"containerStatuses": [{"name": "main", "resources": {"requests": {"cpu": 3}}}]}
     tolerating = {"tolerations": [{"key": "spot", "operator": "Exists"}]}
-    before = watching().fact(pod("a", queue="q")).shape
-    after = watching().fact(pod("b", queue="q", on="n", labels={"rank": "1"}, spec=tolerating, status=resized)).shape
-    assert after.requests == {"cpu": 3000}
-    assert after.pod_set_name == before.pod_set_name
+    name = watching().fact(pod("a", queue="q")).shape.pod_set_name
+    grant = {"role": name, "count": 1, "flavors": {"cpu": "spot"}, "charge": {"cpu": 1000}}
+    stamp = {"uid": "a", "attempt": 0, "clusterQueue": "q", "at": 1, "grants": [grant]}
+    stamp |= {"role": name} if format == 2 else {}
+    stamped = {"annotations": {"moorage.dev/admission": msgspec.json.encode(stamp).decode()}}
+    after = watching().fact(pod("a", queue="q", on="n", meta=stamped, spec=tolerating, status=resized)).shape
+    assert (after.requests, after.pod_set_name) == ({"cpu": 3000}, name)
+    assert watching().fact(pod("b", queue="q", spec=tolerating)).shape.pod_set_name != name
 
 
 def test_pods_that_need_different_room_have_different_pod_set_names(watching):

@@ -1,5 +1,6 @@
 """Moorage's own Configuration. The fields that it shares with Kueue's have Kueue's defaults and checks."""
 
+from math import ceil
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -70,6 +71,7 @@ class _Configuration(Struct, frozen=True, kw_only=True):
     managed_jobs_namespace_selector: LabelSelector | None = None
     manage_jobs_without_queue_name: bool = False
     arrival_deadline: str | None = None
+    max_victim_grace_period: str | None = None
     tenant_order: PolicyChoice | None = None
 
 
@@ -94,6 +96,8 @@ def apply_own(settings: Settings, content: dict[str, Any], place: Place) -> Sett
 
 def _queueing(written: _Configuration, place: Place) -> Queueing:
     _check_resources(written.resources, place / "resources")
+    usual = Queueing().max_victim_grace_period
+    grace = positive_seconds(written.max_victim_grace_period, usual, place / "maxVictimGracePeriod")
     return Queueing(
         fair_sharing=_strategies(written.fair_sharing, place / "fairSharing"),
         exclude_resource_prefixes=written.resources.exclude_resource_prefixes,
@@ -104,6 +108,7 @@ def _queueing(written: _Configuration, place: Place) -> Queueing:
         arrival_deadline=positive_seconds(
             written.arrival_deadline, Queueing().arrival_deadline, place / "arrivalDeadline"
         ),
+        max_victim_grace_period=ceil(grace),
         tenant_order=written.tenant_order,
     )
 

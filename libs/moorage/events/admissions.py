@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from moorage.events.decisions import VolumeChoice
 from moorage.events.records import Fact
@@ -31,6 +32,10 @@ class Grant(Struct, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     # By resource, as a decimal number. One that costs nothing has none.
     prices: dict[str, str] = {}
+    # By resource, what its real pods hold in all beyond `count` times `charge`, as when one has been resized.
+    extra: Amounts = {}
+    # How many pods' quota has been given back because they are stranded. Their replacements may ask for it again.
+    stranded: int = 0
 
 
 class SlotVolumes(Struct, frozen=True):
@@ -97,6 +102,8 @@ class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
     waits_for_pods: tuple[str, ...] = ()
     # The longest grace period among their pods, in seconds. It is kept here because those pods leave before they do.
     victims_grace: int = 0
+    # How many of their pods were not being deleted yet at `active_since`.
+    victims_running: int = 0
     # How often it had been preempted before.
     preemptions: int = 0
     # Deadlines run from here: when it stopped being a reservation, or was adopted.
@@ -108,7 +115,13 @@ class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
     # Whether its pods have all been ready, and since when they no longer are.
     was_ready: bool = False
     unready_at: float | None = None
+    # By the uid of a terminating pod, the uid of the pod that has taken over its slot.
+    successors: dict[str, str] = {}
+    # Why it is running with fewer pods than it should have.
+    waiting: str = ""
     evicted: Evicted | None = None
+    # It is evicted, and all the pods that it has left are overdue on working nodes. No preemptor counts on its quota.
+    stuck: bool = False
     # The rest is for history. An admission outlasts a workload that is deleted, so it bears the name.
     kind: KindName = "Pod"
     name: str = ""
@@ -134,7 +147,7 @@ def usage_of(grants: Iterable[Grant]) -> dict[tuple[str, str], int]:
     for grant in grants:
         for resource, amount in grant.charge.items():
             key = grant.flavors[resource], resource
-            usage[key] = usage.get(key, 0) + amount * grant.count
+            usage[key] = usage.get(key, 0) + amount * grant.count + grant.extra.get(resource, 0)
     return usage
 
 
@@ -157,10 +170,17 @@ class Stamp(Struct, frozen=True):
     grants: tuple[Grant, ...]
     # A Job's own values, to put back when it is evicted.
     restore: Template | None = None
+    # The rest is for a pod, which can be changed or lose its owner while it runs. This says where it belongs.
+    workload: str = ""
+    local_queue: str = ""
+    pod_set_name: str = msgspec.field(default="", name="role")
 
 
-def stamp_text(admission: Admission, uid: str, restore: Template | None = None) -> str:
+def stamp_text(admission: Admission, uid: str, restore: Template | None = None, pod_set_name: str = "") -> str:
+    """A pod's stamp gives the name of its pod set, and a controller's gives what to restore."""
     stamp = Stamp(uid, admission.attempt, admission.cluster_queue, admission.at, admission.grants, restore)
+    if pod_set_name:
+        stamp = replace(stamp, workload=admission.id, local_queue=admission.local_queue, pod_set_name=pod_set_name)
     return msgspec.json.encode(stamp).decode()
 
 
@@ -174,7 +194,7 @@ def read_stamp(text: str | None, uid: str) -> Stamp | None:
 
 
 def _is_sound(grant: Grant) -> bool:
-    amounts = grant.count, *grant.charge.values()
+    amounts = grant.count, grant.stranded, *grant.charge.values(), *grant.extra.values()
     return (
         grant.charge.keys() == grant.flavors.keys()
         and all(0 <= amount <= LARGEST for amount in amounts)

@@ -10,7 +10,9 @@ from moorage.events.records import Fact, Record, Writer, tag
 from moorage.events.work import Batch, Topic, Work
 from moorage.model.notifications import PolicyFailed
 
-FORMAT = b"1"
+FORMAT = b"2"
+# Format 2 only adds fields and kinds of fact to format 1, so the same structs read both.
+_READABLE = (b"1", FORMAT)
 FORMAT_HEADERS = (("format", FORMAT),)
 
 # Every module that defines a fact.
@@ -76,7 +78,7 @@ def with_trace(headers: Headers, record: Record) -> Headers:
 def check_format(headers: Headers) -> dict[str, bytes]:
     """Returns the headers by name."""
     named = dict(headers)
-    if (version := named.get("format")) != FORMAT:
+    if (version := named.get("format")) not in _READABLE:
         raise ValueError(f"unknown format version {version.decode()!r}" if version else "no format version")
     return named
 

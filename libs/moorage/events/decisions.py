@@ -58,6 +58,19 @@ class Eviction(Fact, frozen=True, kw_only=True, tag="eviction"):
     message: str = ""
 
 
+class Overdue(Fact, frozen=True, kw_only=True, tag="overdue"):
+    """The pod with uid `id` is well past its grace period, so nobody counts on its leaving. This stays until it has."""
+
+    node: str
+    at: float
+    # Its node is down or gone. It then belongs to no workload, and counts on that node only.
+    stranded: bool = False
+    # Whether it had been evicted, so that a preemptor may have been promised its room.
+    evicted: bool = False
+    # The id of the queued workload that it belonged to.
+    workload: str = ""
+
+
 class Attempt(Fact, frozen=True, kw_only=True, tag="attempt"):
     """The workload with uid `id` is to be tried again. Work for an earlier `number` is void."""
 
@@ -84,6 +97,8 @@ class Attempt(Fact, frozen=True, kw_only=True, tag="attempt"):
     refusals: int = 0
     # The offset at which the last of those refusals was judged.
     refused_at: int = -1
+    # Its controller was left running without quota, so that its pods are there to have their scheduling gates removed.
+    gated: bool = False
 
 
 class Served(Fact, frozen=True, kw_only=True, tag="served"):

@@ -6,6 +6,7 @@ An `id` is the object's name, or NAMESPACE/NAME, unless its class says otherwise
 from msgspec import field
 
 from moorage.events.admissions import Stamp, Template
+from moorage.events.decisions import Attempt
 from moorage.events.records import Fact
 from moorage.events.shape import Shape
 from moorage.model.meta import Ref, Struct
@@ -22,6 +23,8 @@ class Node(Fact, frozen=True, kw_only=True, tag="node"):
     labels: dict[str, str] = {}
     taints: tuple[Taint, ...] = ()
     cordoned: bool = False
+    # Unreachable or not ready.
+    down: bool = False
     # Bytes, by each name of each image.
     images: dict[str, int] = {}
 
@@ -60,21 +63,29 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     arrival: int = 0
     # The uid of its controller.
     controller: str = ""
+    # The id of the workload that gave it its node, if the pod no longer says that it belongs there.
+    orphan_of: str = ""
     node: str = ""
     phase: Phase = "Pending"
     started: float | None = None
     grace_seconds: int = 30
+    # When that grace period ends, once it is being deleted.
+    leaves_by: float | None = None
     # By the hold annotation.
     on_hold: bool = field(default=False, name="held")
-    # These two are kept only for a pod in a queue.
+    # These three are kept only for a pod in a queue. `recorded` is from the annotation moorage.dev/attempt.
     terms: Terms = Terms()
     ready: bool = False
+    recorded: Attempt | None = None
     # The rest is kept only while it is unbound, so that a running pod's status churn stays off the log.
     version: str = ""
     gated: bool = False
     scheduled: Condition | None = None
     nominated_node: str = ""
-    # The admission that its stamp records, once it is bound.
+    # Whether a pod in a queue has any annotation, which a JSON patch must know.
+    annotated: bool = False
+    # The admission that its stamp records, once it is bound. A controller's pod has this only when it is orphaned or is
+    # being deleted, since until then the controller's own stamp speaks for it.
     stamp: Stamp | None = None
 
     @property
@@ -115,6 +126,10 @@ class Job(Fact, frozen=True, kw_only=True, tag="job"):
     # The text of the waiting annotation.
     waiting: str = ""
     stamp: Stamp | None = None
+    # From the annotation moorage.dev/attempt.
+    recorded: Attempt | None = None
+    # By podReplacementPolicy, a pod that is being deleted is not replaced until it has gone.
+    replaces_late: bool = False
     # It joined its queue by Kueue's label, so Kueue may have started it.
     from_kueue: bool = False
     # Another scheduler binds its pods.

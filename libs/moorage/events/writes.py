@@ -35,9 +35,10 @@ class MarkPod(Struct, frozen=True):
 
 
 class DeletePod(Struct, frozen=True):
-    """With the pod's own grace period."""
+    """With the pod's own grace period, unless one is given. That also shortens a deletion that has begun."""
 
     pod: Ref
+    grace_seconds: int | None = None
 
 
 class SelectNode(Struct, frozen=True):
@@ -56,12 +57,15 @@ class ReserveVolume(Struct, frozen=True):
     claim: Ref
 
 
-class Tolerate(Struct, frozen=True):
-    """Adds a flavor's tolerations to a pod. Fails with 409 unless it is still at `version`."""
+class PatchPod(Struct, frozen=True):
+    """Adds annotations, and a flavor's tolerations, to a pod. Fails with 409 unless it is still at `version`."""
 
     pod: Ref
     version: str
-    tolerations: tuple[Toleration, ...]
+    # Whether the pod has any annotation.
+    annotated: bool
+    annotations: dict[str, str] = {}
+    tolerations: tuple[Toleration, ...] = ()
 
 
 class PatchJob(Struct, frozen=True):
@@ -111,7 +115,7 @@ Write = (
     | DeletePod
     | SelectNode
     | ReserveVolume
-    | Tolerate
+    | PatchPod
     | PatchJob
     | ClearStartTime
     | SetStatus

@@ -135,6 +135,9 @@ class DeletedJobKind(PodGroupKind):
     def pod_set_of(self, pod: Pod) -> str:
         return JOB_POD_SET
 
+    def expects_pods(self, workload: Workload) -> bool:
+        return False
+
 
 def _job(workload: Workload) -> Job:
     return cast(Job, workload.controller)

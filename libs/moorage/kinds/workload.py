@@ -50,6 +50,8 @@ class Workload(Struct, frozen=True):
     # them replayed a compacted log.
     pods: Mapping[str, Pod]
     admission: Admission | None
+    # The pods that it had and that are now stranded, by uid. They are not among `pods`.
+    stranded: Mapping[str, Pod]
 
     @property
     def object(self) -> WorkloadObject:

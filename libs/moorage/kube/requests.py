@@ -18,10 +18,10 @@ from moorage.events.writes import (
     DeletePod,
     MarkPod,
     PatchJob,
+    PatchPod,
     ReserveVolume,
     SelectNode,
     SetStatus,
-    Tolerate,
     Write,
 )
 from moorage.kube.connection import Request, collection
@@ -56,7 +56,8 @@ def request_for(write: Write) -> Request:
         case MarkPod():
             return _mark(write)
         case DeletePod(pod=pod):
-            return Request("DELETE", _path(pod, "pods"), encode({"preconditions": _guard(pod, "")}))
+            body = {"preconditions": _guard(pod, ""), "gracePeriodSeconds": write.grace_seconds}
+            return Request("DELETE", _path(pod, "pods"), encode(body))
         case SelectNode(claim=claim):
             body = {"metadata": {"annotations": {SELECTED_NODE: write.node}, **_guard(claim, write.version)}}
             return Request("PATCH", _path(claim, "persistentvolumeclaims"), encode(body), _MERGE)
@@ -64,8 +65,8 @@ def request_for(write: Write) -> Request:
             metadata = {"annotations": {BOUND_BY_CONTROLLER: "yes"}, **_guard(volume, write.version)}
             body = {"metadata": metadata, "spec": {"claimRef": write.claim}}
             return Request("PATCH", _path(volume, "persistentvolumes"), encode(body), _MERGE)
-        case Tolerate():
-            return _tolerate(write, [_set("/spec/tolerations/-", toleration) for toleration in write.tolerations])
+        case PatchPod():
+            return _patch_pod(write, [_set("/spec/tolerations/-", toleration) for toleration in write.tolerations])
         case PatchJob():
             return _patch(_path(write.job, "jobs"), _job_changes(write))
         case ClearStartTime():
@@ -80,13 +81,15 @@ def request_for(write: Write) -> Request:
 
 def fallback_for(write: Write) -> Request | None:
     """What to try if the server cannot apply the first request. A JSON patch cannot append to a missing list."""
-    return _tolerate(write, _created("/spec/tolerations", write.tolerations)) if isinstance(write, Tolerate) else None
+    if isinstance(write, PatchPod) and write.tolerations:
+        return _patch_pod(write, _created("/spec/tolerations", write.tolerations))
+    return None
 
 
-def _tolerate(write: Tolerate, operations: list[_Operation]) -> Request:
+def _patch_pod(write: PatchPod, operations: list[_Operation]) -> Request:
     # The resourceVersion is set, not tested, so that the server answers a conflict with 409 instead of 422.
     guard = [_test("/metadata/uid", write.pod.uid), _set("/metadata/resourceVersion", write.version)]
-    return _patch(_path(write.pod, "pods"), guard + operations)
+    return _patch(_path(write.pod, "pods"), guard + _annotate(write) + operations)
 
 
 def _patch(path: str, operations: list[_Operation]) -> Request:
@@ -151,13 +154,16 @@ def _shorten(note: str) -> str:
     return encoded[: _NOTE_BYTES - len(ending)].decode(errors="ignore") + ending
 
 
-def _job_changes(write: PatchJob) -> list[_Operation]:
-    operations = _same_job(write.job, write.generation)
-    if write.annotations and not write.annotated:
-        operations += _created("/metadata/annotations", {})
+def _annotate(write: PatchJob | PatchPod) -> list[_Operation]:
+    operations = _created("/metadata/annotations", {}) if write.annotations and not write.annotated else []
     for key, value in write.annotations.items():
         path = "/metadata/annotations/" + key.replace("~", "~0").replace("/", "~1")
         operations.append({"op": "remove", "path": path} if value is None else _set(path, value))
+    return operations
+
+
+def _job_changes(write: PatchJob) -> list[_Operation]:
+    operations = _same_job(write.job, write.generation) + _annotate(write)
     if write.suspend is not None:
         operations.append(_set("/spec/suspend", write.suspend))
     if template := write.template:

@@ -3,9 +3,12 @@
 from datetime import datetime
 
 from moorage.model.meta import Object, Struct
+from moorage.model.pods import Condition
 from moorage.model.quantity import Quantity
 from moorage.model.selectors import LabelSelector
 from moorage.model.taints import Taint
+
+DOWN_TAINTS = ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready")
 
 
 class NodeSpec(Struct, frozen=True):
@@ -22,6 +25,7 @@ class NodeStatus(Struct, frozen=True):
     capacity: dict[str, Quantity] = {}
     allocatable: dict[str, Quantity] = {}
     images: tuple[Image, ...] = ()
+    conditions: tuple[Condition, ...] = ()
 
 
 class Node(Object, frozen=True, kw_only=True):
@@ -30,6 +34,12 @@ class Node(Object, frozen=True, kw_only=True):
 
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = NodeStatus()
+
+    @property
+    def down(self) -> bool:
+        """True if it is unreachable or not ready, so that its kubelet may never confirm that a pod has stopped."""
+        unready = any(each.type == "Ready" and each.status != "True" for each in self.status.conditions)
+        return unready or any(taint.key in DOWN_TAINTS for taint in self.spec.taints)
 
 
 class Namespace(Object, frozen=True, kw_only=True):

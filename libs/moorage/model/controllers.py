@@ -1,5 +1,6 @@
 """The kinds that make pods."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -11,6 +12,8 @@ from moorage.model.selectors import LabelSelector, Selector, flatten, having
 from moorage.model.storage import ClaimTemplate
 
 Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+JOB_CONTROLLER = "kubernetes.io/job-controller"
+_INDEX_RANGE = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10}))?")
 
 
 class ReplicasSpec(Struct, frozen=True):
@@ -89,6 +92,9 @@ class JobSpec(Struct, frozen=True):
     completion_mode: Literal["NonIndexed", "Indexed"] = "NonIndexed"
     suspend: bool = False
     active_deadline_seconds: Annotated[int, Meta(ge=0)] | None = None
+    managed_by: str = JOB_CONTROLLER
+    # With Failed, a pod that is being deleted is replaced only once it has gone. A podFailurePolicy implies that.
+    pod_replacement_policy: Literal["", "TerminatingOrFailed", "Failed"] = ""
 
     @property
     def size(self) -> int:
@@ -101,8 +107,9 @@ class JobStatus(Struct, frozen=True):
     active: Count = 0
     ready: Count = 0
     succeeded: Count = 0
-    # Such as "1,3-5".
+    # Such as "1,3-5". A failed index has used up its backoffLimitPerIndex, and will not run again.
     completed_indexes: str = ""
+    failed_indexes: str = ""
     conditions: tuple[Condition, ...] = ()
 
 
@@ -152,6 +159,12 @@ class CronJob(Object, frozen=True, kw_only=True):
 Replicated = Deployment | ReplicaSet | StatefulSet | ReplicationController
 # The kinds that have a pod template at `spec.template`.
 TemplateOwner = Replicated | DaemonSet | Job
+
+
+def index_ranges(text: str, completions: int) -> list[range]:
+    """Reads the completedIndexes or failedIndexes of a Job's status."""
+    found = _INDEX_RANGE.findall(text)
+    return [range(int(first), min(int(last or first) + 1, completions)) for first, last in found]
 
 
 def selector_of(spec: ReplicasSpec | DaemonSetSpec | ReplicationControllerSpec) -> Selector:

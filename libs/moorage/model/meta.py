@@ -44,7 +44,9 @@ class ObjectMeta(Struct, frozen=True):
     resource_version: str = ""
     generation: int = 0
     creation_timestamp: datetime | None = None
+    # For a pod on a node, this is when its grace period ends.
     deletion_timestamp: datetime | None = None
+    deletion_grace_period_seconds: int | None = None
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: tuple[OwnerReference, ...] = ()

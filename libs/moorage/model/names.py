@@ -8,6 +8,7 @@ KUEUE_GROUP = "kueue.x-k8s.io"
 SCHEDULER = "moorage"
 
 ADMISSION = f"{GROUP}/admission"
+ATTEMPT = f"{GROUP}/attempt"
 HOLD = f"{GROUP}/hold"
 WAITING = f"{GROUP}/waiting"
 SIMULATE_COPIES = f"{GROUP}/simulate-copies"

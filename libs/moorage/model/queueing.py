@@ -41,7 +41,9 @@ class Queueing(Struct, frozen=True):
     wait_for_pods_ready: WaitForPodsReady | None = None
     managed_namespaces: Selector = (Requirement(NAMESPACE_NAME, "NotIn", ("kube-system",)),)
     manage_jobs_without_queue_name: bool = False
-    # Seconds that a started Job has to make all its pods.
+    # Seconds that a started Job has to make its first pod, and then each of the others.
     arrival_deadline: float = 300.0
+    # The longest grace period, in seconds, that a preemptor waits for. A victim's longer one is cut down to it.
+    max_victim_grace_period: int = 3600
     # For the cohorts that name none.
     tenant_order: PolicyChoice | None = None

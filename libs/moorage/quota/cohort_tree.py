@@ -22,6 +22,8 @@ class ChargeState(Enum):
     ADMITTED = auto()
     # Evicted, or the victim of an assumed plan. It stays charged until its pods have left.
     EVICTING = auto()
+    # Evicted, but its pods are overdue. It stays charged, and nobody can count on its quota.
+    STUCK = auto()
 
 
 class Charged(NamedTuple):

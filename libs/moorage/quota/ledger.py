@@ -253,6 +253,7 @@ class Ledger:
         self.forget(id)
         usage = {key: value for key, value in usage_of(admission.grants).items() if value}
         state = ChargeState.EVICTING if is_evicting(admission) or id in self._preemptors else ChargeState.ADMITTED
+        state = ChargeState.STUCK if admission.stuck else state
         queue, preemptions = admission.cluster_queue, admission.preemptions
         order = admission.priority, -admission.at, id
         self._cache.charge(
@@ -262,7 +263,7 @@ class Ledger:
     def _charges_of(self, plan: Plan) -> list[Charged]:
         """The charges of the plan's victims. One that has left already has none."""
         charges = filter(None, map(self._cache.charges.get, dict.fromkeys(plan.victims)))
-        return [each for each in charges if each.state is not ChargeState.ASSUMED]
+        return [each for each in charges if each.state in (ChargeState.ADMITTED, ChargeState.EVICTING)]
 
     def _suits(self, workload: PendingWorkload, queue: Queue, plan: Plan) -> bool:
         """Whether the plan is well formed for this workload and queue, whatever quota is in use."""

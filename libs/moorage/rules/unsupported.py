@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from moorage.model.controllers import Job
+from moorage.model.controllers import JOB_CONTROLLER, Job
 from moorage.model.meta import Object, ObjectMeta
 from moorage.model.names import queueing_label
 from moorage.model.pods import Pod, PodSpec
@@ -49,6 +49,8 @@ def _features(item: Object, kueue: bool) -> Iterator[str]:
             yield from _in_pod_spec(job.template.spec)
             yield from _in_metadata(metadata, kueue)
             yield from _in_metadata(job.template.metadata, kueue)
+            if job.managed_by != JOB_CONTROLLER:
+                yield f"a Job that another controller runs (spec.managedBy: {job.managed_by})"
             if job.size > LARGEST_GANG:
                 yield f"a gang of more than {LARGEST_GANG:,} pods (spec.parallelism)"
         case PlacementProfile(spec=profile) if profile.pod_spec.get("resourceClaims"):

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 from moorage.events import decisions, facts, storage
 from moorage.events.admissions import Admission
 from moorage.events.records import Epoch, Fact, Synced, tag
-from moorage.kinds import kind_of_id
+from moorage.kinds import kind_of_id, names_controller
 from moorage.kinds.pod_group import group_id
 from moorage.kinds.workload import Workload, WorkloadKind, WorkloadObject
 from moorage.state.table import Table
@@ -55,6 +55,7 @@ class Facts:
         self.admissions = self._table(Admission)
         self.attempts = self._table(decisions.Attempt)
         self.evictions = self._table(decisions.Eviction)
+        self.overdue = self._table(decisions.Overdue)
         self.served = self._table(decisions.Served)
         self.refusals = self._table(decisions.Refusal)
 
@@ -80,10 +81,31 @@ class Facts:
 
     def workload_id(self, pod: facts.Pod) -> str:
         """The id of the pod's workload, or "" if it is in no queue. The pod itself need not be on the log."""
-        owner = pod.controller
-        if (owner in self.controllers or owner in self.admissions) and self.kind_of(owner).makes_pods:
-            return owner
-        return group_id(pod) if pod.shape.local_queue else ""
+        if self.overdue and self.is_stranded(pod.id):
+            return ""
+        return self.owner_of(pod) or (group_id(pod) if pod.shape.local_queue else "")
+
+    def owner_of(self, pod: facts.Pod) -> str:
+        """The id of the workload that made the pod, or that it is an orphan of. "" if the log has neither.
+
+        Anybody can write any uid in an owner reference, so it counts only within the pod's own namespace.
+        """
+        id = pod.orphan_of or pod.controller
+        if controller := self.controllers.get(id):
+            namespace = controller.shape.namespace
+        elif admission := self.admissions.get(id):
+            namespace = admission.namespace
+        else:
+            return ""
+        belongs = pod.orphan_of or (names_controller(pod, id) and self.kind_of(id).makes_pods)
+        return id if belongs and namespace == pod.shape.namespace else ""
+
+    def is_stranded(self, uid: str) -> bool:
+        return (overdue := self.overdue.get(uid)) is not None and overdue.stranded
+
+    def is_down(self, node: str) -> bool:
+        """True if the node is unreachable, not ready or gone."""
+        return (known := self.nodes.get(node)) is None or known.down
 
     def workload_of(self, uid: str) -> Workload | None:
         """The workload of a queued pod."""

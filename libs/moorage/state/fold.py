@@ -44,6 +44,7 @@ _charge_fields = attrgetter(
     "cluster_queue",
     "grants",
     "evicted",
+    "stuck",
     "priority",
     "queued_at",
     "preemptions",
@@ -74,8 +75,8 @@ class State(Facts):
         # The ids of the admissions. Its followers hear only of changes that matter to quota.
         self.charges = Table[bool]()
 
-        # The pods of each queued workload, and the uids of all pods by the uid of their controller.
-        self._workload_pods = Index[str, facts.Pod]()
+        # The pods of each queued workload, its stranded pods, and the uids of all pods by the id of their owner.
+        self._workload_pods, self._stranded = Index[str, facts.Pod](), Index[str, facts.Pod]()
         self._controlled = Index[str, None]()
         # The offsets of each class's latest refusal, and of the watcher's latest answer to a binder.
         self._refused_at: dict[str, int] = {}
@@ -100,6 +101,7 @@ class State(Facts):
             facts.PriorityClass: lambda id, old: self._index_queues(self.queues.members),
             **dict.fromkeys((*_STORAGE, storage.Capacity, storage.Attachment), self._noticing(Change("storage"))),
             decisions.Placement: self._placement_changed,
+            decisions.Overdue: self._overdue_changed,
             Admission: self._admission_changed,
             decisions.Attempt: self._attempt_changed,
             decisions.Served: lambda id, old: self.policy_inputs.local_queue_changed(id),
@@ -243,13 +245,33 @@ class State(Facts):
 
     def _pod_changed(self, uid: str, old: facts.Pod | None) -> None:
         pod = self.pods.get(uid)
-        if old and old.controller and not (pod and pod.controller == old.controller):
-            self._controlled.discard(old.controller, uid)
-        if pod and pod.controller:
-            self._controlled.add(pod.controller, uid, None)
+        owner = (pod.orphan_of or pod.controller) if pod else ""
+        if old and (former := old.orphan_of or old.controller) != owner:
+            self._controlled.discard(former, uid)
+        if owner:
+            self._controlled.add(owner, uid, None)
+        if overdue := self.overdue.get(uid):
+            self._index_stranded(overdue.workload, uid)
         # The binder tells each pod of a large group why it waits. Each such write must not cost a look at all of them.
         alike = old and pod and uid in self.workload_ids and old.shape is pod.shape
         self._index_pod(uid, reassemble=not (alike and _queueing_fields(old) == _queueing_fields(pod)))
+
+    def _overdue_changed(self, uid: str, old: decisions.Overdue | None) -> None:
+        for overdue in filter(None, (old, self.overdue.get(uid))):
+            self._index_stranded(overdue.workload, uid)
+        self._index_pod(uid)
+        if uid in self.occupants:
+            # Nobody may evict it any more, so the followers of occupants must look again.
+            self.occupants.put(uid, self.occupants[uid])
+
+    def _index_stranded(self, id: str, uid: str) -> None:
+        if not id:
+            return
+        if (pod := self.pods.get(uid)) and not pod.finished and self.is_stranded(uid):
+            self._stranded.add(id, uid, pod)
+        else:
+            self._stranded.discard(id, uid)
+        self._index_workload(id)
 
     def _placement_changed(self, uid: str, old: Fact | None) -> None:
         pod = self.pods.get(uid)
@@ -335,7 +357,7 @@ class State(Facts):
         """Brings a queued workload up to date, and works out whether it, or its unplaced pods, are pending."""
         id = workload_behind(id)
         controller, pods, admission = self.controllers.get(id), self._workload_pods.members(id), self.admissions.get(id)
-        workload = Workload(id, self.kind_of(id), controller, pods, admission)
+        workload = Workload(id, self.kind_of(id), controller, pods, admission, self._stranded.members(id))
         self.workloads.put(id, workload if controller or pods or admission else None)
         if (admission and admission.unplaced) or entry_id(id) in self.pending:
             self._pending.put(entry_id(id), unplaced_entry(self, self._occupancy, workload))

@@ -34,7 +34,7 @@ def heading(state: State, item: WorkloadObject) -> Heading:
         return _queued(state, own, item)
     pod = audit.Name(kind="Pod", namespace=namespace, name=item.name, uid=item.id)
     if has_queued_controller(state, item):
-        return (heading_of(state, item.controller) or {}) | {"pod": pod}
+        return (heading_of(state, state.owner_of(item)) or {}) | {"pod": pod}
     workload = replace(own, uid=group_id(item))
     if item.controller and not item.shape.local_queue and (job := item.shape.labels.get("job-name")):
         # Its Job is in no queue, or has gone.
@@ -53,7 +53,7 @@ def admission_heading(admission: Admission) -> Heading:
 
 
 def has_queued_controller(state: State, pod: Pod) -> bool:
-    return state.kind_of(pod.controller).makes_pods
+    return state.kind_of(state.owner_of(pod)).makes_pods
 
 
 def request_of(item: WorkloadObject) -> audit.Request:

@@ -23,13 +23,13 @@ from moorage.model.controllers import (
 )
 from moorage.model.errors import BadInput, Unavailable
 from moorage.model.meta import Object
-from moorage.model.names import ADMISSION, HOLD, WAITING, queueing_label
+from moorage.model.names import ADMISSION, ATTEMPT, HOLD, WAITING, queueing_label
 from moorage.model.pods import Pod, PodSpec
 from moorage.rules.mutation import is_managed
 
 _BINDER_LEASE = "moorage-binder"
 _KINDS = (Namespace, Job, Pod, CronJob, Deployment, StatefulSet, DaemonSet, ReplicaSet, ReplicationController)
-_OWN_ANNOTATIONS = (ADMISSION, WAITING)
+_OWN_ANNOTATIONS = (ADMISSION, ATTEMPT, WAITING)
 
 
 class Entry(msgspec.Struct, frozen=True, omit_defaults=True):

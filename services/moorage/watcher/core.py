@@ -15,6 +15,7 @@ from moorage.model.cluster import Node
 from moorage.model.controllers import Job
 from moorage.model.errors import BadInput
 from moorage.model.meta import Object, Ref
+from moorage.model.names import ADMISSION
 from moorage.model.pods import Pod
 from moorage.model.profiles import PlacementProfile
 from moorage.rules.unsupported import unsupported
@@ -23,6 +24,7 @@ from moorage.state.fold import State
 from moorage.watcher.dependencies import DEFAULTING, DEPENDENCY_KINDS, Dependencies
 from moorage.watcher.jobs import project_job
 from moorage.watcher.kinds import PROJECTIONS, TAGS, WATCHED, id_of
+from moorage.watcher.membership import with_membership
 from moorage.watcher.node_annotations import Annotations
 from moorage.watcher.pods import MAX_BYTES, SPREADING_OWNERS, project_pod
 from moorage.watcher.shape_cache import PodShapes
@@ -127,7 +129,9 @@ class Watcher(Core[Observation]):
         fact: Fact | None = None
         if isinstance(item, Pod):
             settings = self._dependencies.settings(item.metadata.namespace)
-            return project_pod(item, self._shapes.of(item, settings), settings, self._known("Pod", id))
+            before, stamped = self._known("Pod", id), item.metadata.annotations.get(ADMISSION)
+            pod = project_pod(item, self._shapes.of(item, settings), settings, before)
+            return with_membership(self._state, pod, stamped, before, settings)
         if isinstance(item, Job):
             settings = self._dependencies.settings(item.metadata.namespace)
             fact = project_job(item, settings, self._dependencies.shapes, self._known("Job", id))

@@ -5,10 +5,11 @@ from msgspec.structs import replace
 from moorage.config.settings import Settings
 from moorage.events import facts
 from moorage.events.admissions import Stamp, Template, read_stamp
+from moorage.events.attempts import read_attempt
 from moorage.events.decisions import MAX_MESSAGE
 from moorage.kinds.job import JOB_POD_SET
 from moorage.model import names
-from moorage.model.controllers import Job
+from moorage.model.controllers import Job, index_ranges
 from moorage.quota.charges import charge
 from moorage.rules.mutation import DEFAULT_QUEUE, in_queue
 from moorage.rules.unsupported import unsupported
@@ -65,6 +66,8 @@ def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: fa
         annotated=bool(metadata.annotations),
         waiting=metadata.annotations.get(names.WAITING, "")[:MAX_MESSAGE],
         stamp=stamp,
+        recorded=read_attempt(metadata.annotations.get(names.ATTEMPT), metadata.uid),
+        replaces_late=spec.pod_replacement_policy == "Failed",
         from_kueue=bool(labelled) and not names.queueing_label(metadata.labels, "queue-name", kueue=False),
         foreign=not profile_of(pod, settings),
     )
@@ -81,9 +84,10 @@ def _unlabelled_queue(settings: Settings, stamp: Stamp | None, before: facts.Job
 
 
 def _count(job: Job, parallelism: int) -> int:
-    """How many pods the Job can still run at once. The count falls as its last completions succeed.
+    """How many pods the Job can still run at once. The count falls as its last completions succeed or fail for good.
 
     The exception, as in Kueue, is a Job that runs one pod at a time. It keeps that pod's quota until it has finished.
     """
     completions = parallelism if job.spec.completions is None else job.spec.completions
-    return max(min(parallelism, completions - (job.status.succeeded if parallelism > 1 else 0)), 0)
+    over = job.status.succeeded + sum(map(len, index_ranges(job.status.failed_indexes, completions)))
+    return max(min(parallelism, completions - (over if parallelism > 1 else 0)), 0)

@@ -37,6 +37,7 @@ def _node(id: str, node: cluster.Node) -> facts.Node:
         labels=node.metadata.labels,
         taints=node.spec.taints,
         cordoned=node.spec.unschedulable,
+        down=node.down,
         images={name: image.size_bytes for image in node.status.images for name in image.names or ()},
     )
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from moorage.config.settings import Settings
 from moorage.events import facts
-from moorage.events.admissions import read_stamp
+from moorage.events.attempts import read_attempt
 from moorage.events.decisions import MAX_MESSAGE
 from moorage.events.shape import (
     ClaimUse,
@@ -23,6 +23,7 @@ from moorage.events.shape import (
 )
 from moorage.model import names
 from moorage.model.affinity import Affinity, PodAffinityTerm
+from moorage.model.cluster import DOWN_TAINTS
 from moorage.model.disks import disks_in
 from moorage.model.meta import ObjectMeta
 from moorage.model.pods import Condition, Pod, PodSpec, PodStatus
@@ -46,6 +47,7 @@ _ESSENTIAL = (
     "scored_placed",
     "profile",
     "priority",
+    "terminating",
     "local_queue",
     "charge",
     "pod_set_name",
@@ -55,10 +57,11 @@ _NO_TERMS = facts.Terms()
 
 
 def project_pod(pod: Pod, shape: Shape, settings: Settings, before: facts.Pod | None) -> facts.Pod:
-    """`settings` are those for the pod's namespace, and `before` is its previous fact."""
+    """`settings` are those for the pod's namespace, and `before` is its previous fact. See also `membership`."""
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     controller, unbound = metadata.controller, not spec.node_name
     ready = status.condition("Ready") if shape.local_queue else None
+    grace, deleted = metadata.deletion_grace_period_seconds, metadata.deletion_timestamp
     return facts.Pod(
         id=metadata.uid,
         name=metadata.name,
@@ -69,15 +72,17 @@ def project_pod(pod: Pod, shape: Shape, settings: Settings, before: facts.Pod | 
         node=spec.node_name,
         phase=status.phase,
         started=status.start_time.timestamp() if status.start_time else None,
-        grace_seconds=spec.termination_grace_period_seconds,
+        grace_seconds=spec.termination_grace_period_seconds if grace is None else grace,
+        leaves_by=deleted.timestamp() if deleted else None,
         on_hold=metadata.annotations.get(names.HOLD) == "true",
         terms=terms_of(metadata, settings)[0] if shape.local_queue else _NO_TERMS,
         ready=ready is not None and ready.status == "True",
+        recorded=read_attempt(metadata.annotations.get(names.ATTEMPT), metadata.uid) if shape.local_queue else None,
         version=metadata.resource_version if unbound else "",
         gated=unbound and bool(spec.scheduling_gates),
         scheduled=_scheduled(pod) if unbound else None,
         nominated_node=status.nominated_node_name if unbound else "",
-        stamp=None if unbound else read_stamp(metadata.annotations.get(names.ADMISSION), metadata.uid),
+        annotated=unbound and bool(shape.local_queue and metadata.annotations),
     )
 
 
@@ -167,13 +172,14 @@ def _scheduled(pod: Pod) -> Condition | None:
 def _pod_set_name(pod: Pod, shape: Shape) -> str:
     """A hash that is equal for the pods of one pod set.
 
-    It must stay the same after admission, so it leaves out the tolerations, which a flavor adds to, and the resources
-    in the pod's status, which a resize changes.
+    It is taken from what the pod asks for, and not from the resources in its status. Tolerations decide which flavors
+    suit a pod, so they count too, apart from those that the API server gives to every pod.
     """
     resizable = pod.status.container_statuses or pod.status.init_container_statuses
     requests = pod_requests(replace(pod, status=PodStatus())) if resizable else shape.requests
     alike = requests, shape.node_selector, pod.spec.affinity, shape.ports, shape.priority
-    return hash_of(alike, size=8)
+    own = sorted({hash_of(each) for each in shape.tolerations if each.key not in DOWN_TAINTS})
+    return f"{hash_of(alike, size=8)}.{hash_of(own, size=4)}" if own else hash_of(alike, size=8)
 
 
 def _ports(spec: PodSpec) -> Iterator[HostPort]:

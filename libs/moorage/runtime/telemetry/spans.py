@@ -20,7 +20,7 @@ from moorage.events.decisions import Eviction, Placement
 from moorage.events.facts import Pod
 from moorage.events.records import Fact, Record
 from moorage.events.work import Deferred, Work
-from moorage.events.writes import Bind, ClearStartTime, DeletePod, MarkPod, PatchJob, Tolerate, Write, Written
+from moorage.events.writes import Bind, ClearStartTime, DeletePod, MarkPod, PatchJob, PatchPod, Write, Written
 from moorage.kinds import CONTROLLER_TAG
 from moorage.kinds.workload import WorkloadObject
 from moorage.model.notifications import Judged
@@ -104,7 +104,7 @@ class Narrator:
 
     def write(self, write: Write) -> Telling | None:
         """To be called while the fold is as the core saw it."""
-        if isinstance(write, Bind | MarkPod | DeletePod | Tolerate):
+        if isinstance(write, Bind | MarkPod | DeletePod | PatchPod):
             id = write.pod.uid
             parent = self._context(id, "eviction", "placement", "pod")
         elif isinstance(write, PatchJob | ClearStartTime):

@@ -21,11 +21,12 @@ from moorage.binder.timers import Timers
 from moorage.binder.transaction import Transaction
 from moorage.config.settings import Settings
 from moorage.events.admissions import Admission, Grant, stamp_text
+from moorage.events.attempts import attempt_text, is_recorded
 from moorage.events.decisions import MAX_MESSAGE, Placement
 from moorage.events.facts import Pod
-from moorage.events.writes import Bind, MarkPod, SelectNode, Tolerate, Write, Written
+from moorage.events.writes import Bind, MarkPod, PatchPod, SelectNode, Write, Written
 from moorage.kinds.pods import is_over
-from moorage.model.names import ADMISSION
+from moorage.model.names import ADMISSION, ATTEMPT
 from moorage.placement.placer import Placer
 from moorage.quota.grants import flavored
 from moorage.state.fold import State
@@ -143,14 +144,19 @@ class Bindings:
         pod_set = workload.kind.pod_set_of(pod)
         return next(((admission, grant) for grant in admission.grants if grant.pod_set_name == pod_set), None)
 
-    def _binding(self, pod: Pod, placement: Placement, admitted: _Admitted | None) -> Bind | Tolerate:
-        # A controller carries the stamp and the tolerations for all its pods. Other queued pods need their own.
-        if admitted is None or pod.controller in self._state.controllers:
+    def _binding(self, pod: Pod, placement: Placement, admitted: _Admitted | None) -> Bind | PatchPod:
+        if admitted is None:
             return Bind(pod.ref, pod.version, placement.node)
         admission, grant = admitted
-        if lacking := tuple(each for each in grant.tolerations if each not in pod.shape.tolerations):
-            return Tolerate(pod.ref, pod.version, lacking)
-        return Bind(pod.ref, pod.version, placement.node, {ADMISSION: stamp_text(admission, pod.id)})
+        # A controller's pod is stamped too, since it may outlive the controller. That costs no write of its own.
+        annotations = {ADMISSION: stamp_text(admission, pod.id, pod_set_name=grant.pod_set_name)}
+        # A controller carries the attempt and the tolerations for all its pods. Other queued pods need their own.
+        if admission.id not in self._state.controllers:
+            if (attempt := self._state.attempts.get(admission.id)) and not is_recorded(attempt, pod.recorded):
+                annotations[ATTEMPT] = attempt_text(attempt, pod.id)
+            if lacking := tuple(each for each in grant.tolerations if each not in pod.shape.tolerations):
+                return PatchPod(pod.ref, pod.version, pod.annotated, annotations, lacking)
+        return Bind(pod.ref, pod.version, placement.node, annotations)
 
     def _check(self, pod: Pod, placement: Placement, progress: _Progress, admitted: _Admitted | None) -> None:
         state = self._state

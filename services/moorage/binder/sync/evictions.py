@@ -10,6 +10,7 @@ from moorage.binder.transaction import Transaction
 from moorage.events.decisions import Eviction
 from moorage.events.facts import Pod
 from moorage.events.writes import DeletePod, MarkPod, Written
+from moorage.kinds import names_controller
 from moorage.state.fold import State
 from moorage.state.table import take_all
 
@@ -48,7 +49,7 @@ class Evictions:
             if not (eviction and victim and victim.node == eviction.node):
                 continue
             # A queued controller is suspended instead, since it would count a deleted pod as a failure.
-            if victim.controller in state.controllers:
+            if names_controller(victim, owner := state.owner_of(victim)) and owner in state.controllers:
                 continue
             if not (victim.finished or victim.shape.terminating or uid in self._begun):
                 self._begun.add(uid)

@@ -15,10 +15,10 @@ from moorage.events.writes import (
     DeletePod,
     MarkPod,
     PatchJob,
+    PatchPod,
     ReserveVolume,
     SelectNode,
     SetStatus,
-    Tolerate,
     Write,
     Written,
 )
@@ -88,7 +88,7 @@ class SimulatedKubernetes:
             case MarkPod():
                 self._mark(write)
             case DeletePod():
-                kubelet.delete(self._find(Pod, write.pod), self._store, self._agenda)
+                kubelet.delete(self._find(Pod, write.pod), self._store, self._agenda, write.grace_seconds)
             case SelectNode():
                 claim = self._find(PersistentVolumeClaim, write.claim, write.version)
                 annotations = claim.metadata.annotations | {SELECTED_NODE: write.node}
@@ -96,10 +96,11 @@ class SimulatedKubernetes:
             case ReserveVolume():
                 volume = self._find(PersistentVolume, write.volume, write.version)
                 self._store.update(volume, spec=replace(volume.spec, claim_ref=claim_ref(write.claim)))
-            case Tolerate():
+            case PatchPod():
                 pod = self._find(Pod, write.pod, write.version, json_patch=True)
                 tolerations = tuple(dict.fromkeys(pod.spec.tolerations + write.tolerations))
-                self._store.update(pod, spec=replace(pod.spec, tolerations=tolerations))
+                metadata = replace(pod.metadata, annotations=pod.metadata.annotations | write.annotations)
+                self._store.update(pod, metadata, spec=replace(pod.spec, tolerations=tolerations))
             case PatchJob():
                 job = self._find_job(write)
                 metadata = replace(job.metadata, annotations=_patched_annotations(job, write))

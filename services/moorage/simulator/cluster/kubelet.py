@@ -1,5 +1,7 @@
 """Every node's kubelet: pods are ready at once, run for their runtime, and use all of their grace period."""
 
+from datetime import timedelta
+
 from msgspec.structs import replace
 
 from moorage.model.controllers import Job
@@ -36,12 +38,26 @@ def running(pod: Pod, agenda: Agenda) -> PodStatus:
     )
 
 
-def delete(pod: Pod, store: Store, agenda: Agenda) -> None:
-    """Only a pod that is running has a grace period to wait for."""
-    if not pod.spec.node_name or finished(pod) or pod.spec.termination_grace_period_seconds == 0:
+def delete(pod: Pod, store: Store, agenda: Agenda, grace: int | None = None) -> None:
+    """Only a pod that is running has a grace period to wait for. A second deletion can only shorten it."""
+    metadata, given = pod.metadata, _grace_of(pod)
+    grace = given if grace is None else grace
+    if not pod.spec.node_name or finished(pod) or grace == 0:
         store.remove(pod)
-    elif pod.metadata.deletion_timestamp is None:
-        store.update(pod, replace(pod.metadata, deletion_timestamp=agenda.timestamp()))
+    elif metadata.deletion_timestamp is None or grace < given:
+        began = metadata.deletion_timestamp - _span(given) if metadata.deletion_timestamp else agenda.timestamp()
+        ends = began + _span(grace)
+        store.update(pod, replace(metadata, deletion_timestamp=ends, deletion_grace_period_seconds=grace))
+
+
+def _grace_of(pod: Pod) -> int:
+    given = pod.metadata.deletion_grace_period_seconds
+    return pod.spec.termination_grace_period_seconds if given is None else given
+
+
+def _span(seconds: int) -> timedelta:
+    """Kubernetes takes grace periods that no date can hold, so these stop at a century."""
+    return timedelta(seconds=min(max(seconds, 0), 100 * 365 * 86400))
 
 
 class Kubelet:
@@ -61,8 +77,10 @@ class Kubelet:
         if new is None:
             return
         if new.metadata.deletion_timestamp and not (old and old.metadata.deletion_timestamp):
-            grace = new.spec.termination_grace_period_seconds if new.spec.node_name and not finished(new) else 0
+            grace = _grace_of(new) if new.spec.node_name and not finished(new) else 0
             self._agenda.after(max(grace, 0), self._remove, new)
+        elif (ends := new.metadata.deletion_timestamp) and old and ends != old.metadata.deletion_timestamp:
+            self._agenda.after(max((ends - self._agenda.timestamp()).total_seconds(), 0), self._remove, new)
         elif new.spec.node_name and active(new):
             if old is None:
                 # Its Job may come later in the same input.

@@ -1,14 +1,13 @@
 """Jobs. A pod that is preempted is replaced at once, and counts against no backoff limit."""
 
 import heapq
-import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from msgspec.structs import replace
 
-from moorage.model.controllers import Job
+from moorage.model.controllers import Job, index_ranges
 from moorage.model.names import SIMULATE_RESUME, SIMULATE_RUNTIMES
 from moorage.model.pods import Condition, Pod
 from moorage.simulator.cluster import kubelet
@@ -16,7 +15,7 @@ from moorage.simulator.cluster.pods import COMPLETION_INDEX, active, completion_
 from moorage.simulator.cluster.store import Key, Store, key_of
 from moorage.simulator.controllers.base import Controllers, PodController
 
-_RANGE = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10}))?")
+_FAILED_INDEXES = Condition("Failed", "True", "FailedIndexes")
 
 
 @dataclass(slots=True)
@@ -29,7 +28,8 @@ class _Progress:
     active: dict[str, None] = field(default_factory=dict)
     ready: int = 0
     succeeded: int = 0
-    # The rest is for an Indexed Job. Indexes that are done or have a pod:
+    # The rest is for an Indexed Job. How many indexes have failed for good, and those that are done or have a pod:
+    failed: int = 0
     taken: set[int] = field(default_factory=set)
     # Every index below this one is taken, or else in the heap of those whose pod was lost.
     next_index: int = 0
@@ -87,7 +87,8 @@ class Jobs(PodController[Job]):
             if not progress.running:
                 status = replace(status, start_time=self._start(owner, progress))
             if not self._scale(owner, progress):
-                status = replace(status, conditions=(*status.conditions, Condition("Complete", "True")))
+                ending = _FAILED_INDEXES if progress.failed else Condition("Complete", "True")
+                status = replace(status, conditions=(*status.conditions, ending))
         status = replace(status, active=len(progress.active), ready=progress.ready, succeeded=progress.succeeded)
         if status != owner.status:
             self.store.update(owner, status=status)
@@ -106,7 +107,7 @@ class Jobs(PodController[Job]):
         if spec.completions is None:
             left = 0 if progress.succeeded else max(spec.parallelism, 1)
         else:
-            left = spec.completions - progress.succeeded
+            left = spec.completions - progress.succeeded - progress.failed
         for _ in range(min(left, spec.parallelism) - len(progress.active)):
             self._make_pod(job, progress)
         return left > 0 or bool(progress.active)
@@ -141,5 +142,7 @@ def _recall(job: Job, progress: _Progress) -> None:
     """A dump may lack the pods that its status counts."""
     progress.known = True
     progress.succeeded = max(progress.succeeded, job.status.succeeded)
-    for first, last in _RANGE.findall(job.status.completed_indexes):
-        progress.taken.update(range(int(first), min(int(last or first) + 1, job.spec.completions or 0)))
+    completions = job.spec.completions or 0
+    failed = index_ranges(job.status.failed_indexes, completions)
+    progress.failed = sum(map(len, failed))
+    progress.taken.update(*index_ranges(job.status.completed_indexes, completions), *failed)

@@ -1,0 +1,39 @@
+"""The annotation moorage.dev/attempt, which keeps a workload's time run and backoff when the log is lost."""
+
+import msgspec
+from msgspec.structs import replace
+
+from moorage.events.decisions import Attempt
+
+# Nothing that Moorage writes comes near these, and an annotation that passes them is not believed.
+_MAX_CHARACTERS = 16384
+_LARGEST = 2**37
+
+
+def lasting(attempt: Attempt, uid: str) -> Attempt:
+    """The part of an attempt that is worth an API write, as it is recorded on the object with this uid."""
+    return replace(attempt, id=uid, failures=0, conflicts=0, observed=None, observed_for="", refused_at=-1)
+
+
+def is_recorded(attempt: Attempt, recorded: Attempt | None) -> bool:
+    """True if the object says all that matters. A new number alone does not, nor does the end of a backoff."""
+    known = recorded or Attempt(id="", number=0)
+    not_before = attempt.not_before or known.not_before
+    return replace(lasting(attempt, known.id), number=known.number, not_before=not_before) == known
+
+
+def attempt_text(attempt: Attempt, uid: str) -> str:
+    return msgspec.json.encode(lasting(attempt, uid)).decode()
+
+
+def read_attempt(text: str | None, uid: str) -> Attempt | None:
+    """None if the annotation is unreadable or was copied from another object."""
+    try:
+        found = msgspec.json.decode(text, type=Attempt) if text and len(text) <= _MAX_CHARACTERS else None
+    except msgspec.DecodeError:
+        return None
+    if found is None or found.id != uid:
+        return None
+    counts = found.number, found.false_starts, found.preemptions, found.requeues, found.refusals
+    times = found.not_before, found.queued_at or 0.0, found.ran_seconds
+    return lasting(found, uid) if all(0 <= each < _LARGEST for each in (*counts, *times)) else None
