@@ -1,6 +1,7 @@
 """An admission's life, where the test must change the cluster under it."""
 
 import asyncio
+from itertools import count
 
 import msgspec
 import pytest
@@ -52,6 +53,19 @@ def inject_sidecar(world, cpu):
     world.store.create = with_sidecar
 
 
+def make_pods_slowly(world, seconds):
+    """The first pod comes at once, and each of the others so long after the one before."""
+    create, delays = world.store.create, count(0, seconds)
+
+    def slowly(item):
+        if not isinstance(item, Pod) or not (delay := next(delays)):
+            return create(item)
+        world.cluster.agenda.after(delay, create, item)
+        return item
+
+    world.store.create = slowly
+
+
 def test_one_write_starts_a_job_and_one_binds_each_pod():
     @scenario(node("n"), *QUEUE, job("j", "q", 3))
     async def _(world):
@@ -90,12 +104,12 @@ def test_if_they_fit_nowhere_none_is_bound_and_the_job_is_judged_by_the_shape_ob
 
 
 def test_a_gang_whose_pods_do_not_all_arrive_binds_none_and_is_evicted():
-    gated = {"schedulingGates": [{"name": "example.com/never"}]}
-
-    @scenario(node("n"), *QUEUE, job("j", "q", 2, template=gated), queueing=Queueing(arrival_deadline=60))
+    @scenario(node("n"), *QUEUE, job("j", "q", 2), queueing=Queueing(arrival_deadline=60))
     async def _(world):
+        make_pods_slowly(world, 1000)
         world.start()
         await asyncio.sleep(62)
+        assert "1 of 2 had come" in job_named(world, "j").metadata.annotations["moorage.dev/waiting"]
         assert (job_named(world, "j").spec.suspend, world.nodes_by_pod(), world.state.occupants) == (True, {}, {})
 
 

@@ -31,7 +31,8 @@ SCENES = [
     [*PREEMPTING, *pod_group("high", "q", 1, priority_class="high", submit="1m")],
     [*PREEMPTING, job("high", "q", priority_class="high", submit="1m", meta=deleted_at("70s"))],
     [*PREEMPTING, job("a", "q", priority_class="high", submit="1m"), job("b", "q", priority_class="top", submit="70s")],
-    [*PREEMPTING[:4], job("gated", "q", template=GATED, meta=deleted_at("6m"))],
+    [*PREEMPTING[:4], job("gated", "q", template=GATED)],
+    [*PREEMPTING[:4], job("deleted", "q", template=GATED, meta=deleted_at("10s"))],
     [*PREEMPTING[:4], pod("adopted", on="n", queue="q")],
 ]
 

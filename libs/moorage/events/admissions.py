@@ -17,6 +17,8 @@ from moorage.model.taints import Toleration
 KindName = Literal["Job", "PodGroup", "Pod"]
 # Two reasons for an eviction. After either, the workload stays on hold until its owner removes the annotation.
 RAN_TOO_LONG, RETRIED_TOO_OFTEN = "MaximumExecutionTimeExceeded", "RequeuingLimitExceeded"
+# The reason for an eviction that takes back the quota but leaves the pods, so that their gates can be removed.
+PODS_GATED = "PodsGated"
 
 
 class Grant(Struct, frozen=True):

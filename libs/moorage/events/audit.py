@@ -145,6 +145,13 @@ class Eviction(About, frozen=True, kw_only=True):
     by: Name | None = None
 
 
+class Lateness(About, frozen=True, kw_only=True):
+    node: str
+    # Whether that node is unreachable, not ready or gone.
+    stranded: bool
+    message: str
+
+
 class Ending(About, frozen=True, kw_only=True):
     outcome: Literal["Succeeded", "Failed", "Deleted"]
     # Of a pod that had a node, and that its kubelet had started.
@@ -244,7 +251,7 @@ class Admitted(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "admitted"):
 
 
 class Resized(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "resized"):
-    """A workload holds less quota, since some of its pods have finished for good."""
+    """A workload holds less quota or more: pods have finished, left or been stranded, or have turned out larger."""
 
     data: Holding
 
@@ -285,6 +292,12 @@ class Refused(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "refused"):
     data: Refusal
 
 
+class Overdue(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "overdue"):
+    """A pod is well past its grace period and has not left. Once it is `stranded`, no queue is charged for it."""
+
+    data: Lateness
+
+
 # Events from one record of `state` come in this order, and their ids hold their place in it. Add new types at the end.
 AnyEvent = (
     Gap
@@ -304,6 +317,7 @@ AnyEvent = (
     | Evicted
     | Finished
     | Refused
+    | Overdue
 )
 # By the name that users give a type, such as "admitted".
 TYPES: dict[str, type[AnyEvent]] = {kind.__name__.lower(): kind for kind in get_args(AnyEvent)}

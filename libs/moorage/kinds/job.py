@@ -3,17 +3,24 @@
 from collections.abc import Mapping
 from typing import Any, cast
 
-from moorage.events.admissions import Admission, Grant, Template, stamp_text
+from msgspec.structs import replace
+
+from moorage.events.admissions import PODS_GATED, Admission, Grant, Stamp, Template, stamp_text
+from moorage.events.attempts import attempt_text, is_recorded
 from moorage.events.decisions import Attempt
 from moorage.events.facts import Job, Pod
+from moorage.events.shape import derive
 from moorage.events.writes import ClearStartTime, PatchJob, Write
 from moorage.kinds.pod_group import PodGroupKind
+from moorage.kinds.pods import last_bound
 from moorage.kinds.workload import Asked, Outcome, PodSet, Workload, WorkloadKind, WorkloadObject
-from moorage.model.names import ADMISSION, HOLD, ON_HOLD, WAITING
+from moorage.model.names import ADMISSION, ATTEMPT, HOLD, ON_HOLD, WAITING
+from moorage.model.selectors import having
 
 # The name of a Job's only pod set.
 JOB_POD_SET = "main"
 _OUTCOMES: dict[str, Outcome] = {"Complete": "Succeeded", "Failed": "Failed"}
+_WAITS_FOR_GATES = "its pods are held back by a scheduling gate, and it will queue again once none is"
 
 
 class JobKind(WorkloadKind):
@@ -28,11 +35,22 @@ class JobKind(WorkloadKind):
 
     def asked(self, workload: Workload, attempt: Attempt) -> Asked | None:
         job = _job(workload)
-        return self.running(workload, job, attempt) if job.suspended and not (job.on_hold or job.finished) else None
+        if job.on_hold or job.finished:
+            return None
+        if job.suspended:
+            asked = self.running(workload, job, attempt)
+        elif attempt.gated and job.stamp and not any(pod.gated for pod in workload.living):
+            asked = _as_it_was_started(self.running(workload, job, attempt), job.stamp)
+        else:
+            return None
+        # Its controller would make fewer pods than it had been admitted for.
+        is_short = workload.stranded and job.replaces_late
+        return asked._replace(problem=self.why_not_replaced(workload)) if is_short else asked
 
     def why_not_asking(self, workload: Workload) -> str:
         if not (job := _job(workload)).suspended:
-            return "it is not suspended, and has no admission"
+            gated = any(pod.gated for pod in workload.living)
+            return _WAITS_FOR_GATES if gated else "it is not suspended, and has no admission"
         return "its earlier pods have yet to leave their nodes" if job.count else "it has no pods to run"
 
     def pod_set_of(self, pod: Pod) -> str:
@@ -51,14 +69,24 @@ class JobKind(WorkloadKind):
         return _job(workload).suspended and _is_stamped(workload)
 
     def has_stopped(self, workload: Workload) -> bool:
-        job = _job(workload)
-        return job.finished or (job.suspended and not _needs_hold(workload))
+        job, why = _job(workload), workload.admission and workload.admission.evicted
+        is_left_gated = bool(why and why.reason == PODS_GATED) and _may_stay_started(workload)
+        return job.finished or is_left_gated or (job.suspended and not _needs_hold(workload))
 
     def is_ready(self, workload: Workload, pods: int) -> bool:
         return _job(workload).ready and not _job(workload).suspended
 
     def is_finished(self, workload: Workload) -> bool:
         return _job(workload).finished
+
+    def has_run(self, workload: Workload) -> bool:
+        return _job(workload).finished
+
+    def replaces_stranded(self, workload: Workload) -> bool:
+        return not _job(workload).replaces_late
+
+    def why_not_replaced(self, workload: Workload) -> str:
+        return f"{super().why_not_replaced(workload)}: with podReplacementPolicy: Failed, it must be gone first"
 
     def expects_pods(self, workload: Workload) -> bool:
         return not _job(workload).finished
@@ -71,7 +99,14 @@ class JobKind(WorkloadKind):
 
     def started(self, workload: Workload) -> WorkloadObject | None:
         job = _job(workload)
-        return job if (job.stamp or job.from_kueue) and not (job.suspended or job.finished) else None
+        if not (job.suspended or job.finished):
+            return job if job.stamp or job.from_kueue else None
+        # It has stopped, but its pods may not have left yet.
+        pod = last_bound(workload.pods.values())
+        return pod and (job if job.stamp else pod if pod.stamp else None)
+
+    def recorded(self, workload: Workload) -> Attempt | None:
+        return _job(workload).recorded
 
     def running(self, workload: Workload, started: WorkloadObject, attempt: Attempt) -> Asked:
         """If its real pods once differed from its template, as when a webhook adds to them, their shape is used."""
@@ -83,9 +118,10 @@ class JobKind(WorkloadKind):
     def start(self, workload: Workload, admission: Admission) -> Write | None:
         job, grant = _job(workload), admission.grants[0]
         if _is_stamped(workload):
-            return _patch(job, {WAITING: None}) if job.waiting and not job.suspended else None
+            return _patch(job, {WAITING: None}) if job.waiting and not (job.suspended or admission.waiting) else None
         if not job.suspended:
-            return _patch(job, {ADMISSION: stamp_text(admission, job.id, _without_flavors(job.template, grant))})
+            own = job.template if job.stamp else _without_flavors(job.template, grant)
+            return _patch(job, {ADMISSION: stamp_text(admission, job.id, own)})
         if job.has_start_time:
             return ClearStartTime(job.ref, job.generation)
         own = job.template
@@ -97,23 +133,28 @@ class JobKind(WorkloadKind):
         annotations: dict[str, str | None] = {ADMISSION: stamp_text(admission, job.id, own)}
         return _patch(job, annotations | ({WAITING: None} if job.waiting else {}), suspend=False, template=template)
 
-    def stop(self, workload: Workload, *, tried_before: bool) -> Write | None:
+    def stop(self, workload: Workload, attempt: Attempt | None) -> Write | None:
         job, admission = _job(workload), workload.admission
         message = admission.evicted.message if admission and admission.evicted else ""
         if _needs_hold(workload):
-            return _patch(job, {WAITING: f"{message}; {ON_HOLD}", HOLD: "true"}, suspend=True)
+            return _patch(job, {WAITING: f"{message}; {ON_HOLD}", HOLD: "true"} | _record(job, attempt), suspend=True)
         # A Job that Kueue started is left running until its queue exists and can be charged for it.
-        if job.suspended or (job.from_kueue and not (admission or job.stamp or tried_before)):
+        if job.suspended or (job.from_kueue and not (admission or job.stamp or attempt)):
             return None
-        return _patch(job, {WAITING: message or "It was running without being admitted"}, suspend=True)
+        if attempt and attempt.gated and _may_stay_started(workload):
+            record = _record(job, attempt)
+            return _patch(job, {WAITING: _WAITS_FOR_GATES} | record) if record else None
+        waiting = message or "It was running without being admitted"
+        return _patch(job, {WAITING: waiting} | _record(job, attempt), suspend=True)
 
-    def restore(self, workload: Workload) -> Write | None:
+    def restore(self, workload: Workload, attempt: Attempt | None) -> Write | None:
         job = _job(workload)
-        if not (job.suspended and job.stamp):
-            return None
+        # The stamp stays until the pods are being deleted. If the log is lost, their own stamps speak for them then.
+        if not (job.suspended and job.stamp) or any(pod.node and not pod.shape.terminating for pod in workload.living):
+            return _patch(job, record) if (record := _record(job, attempt)) else None
         if job.has_start_time:
             return ClearStartTime(job.ref, job.generation)
-        return _patch(job, {ADMISSION: None}, template=job.template)
+        return _patch(job, {ADMISSION: None} | _record(job, attempt), template=job.template)
 
     def set_message(self, workload: Workload, message: str) -> Write | None:
         return None if message == _job(workload).waiting else _patch(_job(workload), {WAITING: message})
@@ -153,6 +194,26 @@ def _needs_hold(workload: Workload) -> bool:
     """True if the Job was evicted for a reason that puts it on hold, and does not have the annotation yet."""
     why = workload.admission.evicted if workload.admission else None
     return why is not None and why.puts_on_hold and not _job(workload).on_hold
+
+
+def _may_stay_started(workload: Workload) -> bool:
+    """True if a Job without quota can be left unsuspended, because none of its pods can run until Moorage binds it."""
+    job = _job(workload)
+    return bool(job.stamp) and not (job.foreign or job.on_hold or any(pod.node for pod in workload.living))
+
+
+def _as_it_was_started(asked: Asked, stamp: Stamp) -> Asked:
+    """A Job's pods that exist already have their flavor's node selector for good, and cannot become fewer."""
+    [pod_set], item = asked.pod_sets, asked.object
+    pinned = (each for grant in stamp.grants for each in having(grant.node_labels))
+    shape = derive(pod_set.shape, node_selector=tuple(dict.fromkeys((*pod_set.shape.node_selector, *pinned))))
+    whole = replace(item, terms=replace(item.terms, min_count=0))
+    return asked._replace(object=whole, pod_sets=(replace(pod_set, shape=shape),))
+
+
+def _record(job: Job, attempt: Attempt | None) -> dict[str, str | None]:
+    """The annotation that keeps the attempt, unless the Job has it."""
+    return {} if attempt is None or is_recorded(attempt, job.recorded) else {ATTEMPT: attempt_text(attempt, job.id)}
 
 
 def _without_flavors(template: Template, grant: Grant) -> Template:

@@ -4,10 +4,13 @@ from collections.abc import Iterable
 from typing import Any, cast
 
 from moorage.events.admissions import Grant
+from moorage.events.attempts import attempt_text, is_recorded
 from moorage.events.decisions import Attempt
 from moorage.events.facts import Pod
-from moorage.kinds.pods import creation_order, is_over, needs_node
+from moorage.events.writes import PatchPod, Write
+from moorage.kinds.pods import creation_order, is_over, last_bound, needs_node
 from moorage.kinds.workload import Asked, Outcome, PodSet, Workload, WorkloadKind, WorkloadObject
+from moorage.model.names import ATTEMPT
 
 # A pod group has no uid, so its id is this prefix followed by NAMESPACE/NAME.
 GROUP_PREFIX = "group/"
@@ -35,9 +38,9 @@ class PodGroupKind(WorkloadKind):
         first = workload.object
         size, name, pods = self.size(first), self.name_of(first), []
         if len(workload.pods) >= size:
-            size -= len(self.succeeded(workload))
             pods = self.by_rank(pod for pod in workload.living if pod.node or needs_node(pod))
-        if len(pods) < size or size < 1:
+            size -= _succeeded_in_this_run(workload, size) if len(pods) < size else 0
+        if len(pods) < size:
             problem = f"pod group {name} is waiting for all its {first.terms.group_size} pods"
             return Asked(first, (PodSet(first.shape, 1),), problem)
         pod_sets = _pod_sets(pods[:size])
@@ -62,6 +65,11 @@ class PodGroupKind(WorkloadKind):
     def is_finished(self, workload: Workload) -> bool:
         return all(map(is_over, workload.pods.values()))
 
+    def has_run(self, workload: Workload) -> bool:
+        """The pods of its next run may be there already when the last of this one succeeds."""
+        grants = workload.admission.grants if workload.admission else ()
+        return self.is_finished(workload) or not any(grant.count or grant.stranded for grant in grants)
+
     def expects_pods(self, workload: Workload) -> bool:
         return any(pod.shape.local_queue for pod in workload.pods.values())
 
@@ -71,15 +79,29 @@ class PodGroupKind(WorkloadKind):
     def pods_needed(self, workload: Workload, grant: Grant) -> int:
         counted = workload.admission.succeeded if workload.admission else ()
         newly = set(self.succeeded(workload)).difference(counted)
-        return grant.count - sum(workload.pods[uid].shape.pod_set_name == grant.pod_set_name for uid in newly)
+        return (
+            grant.count
+            + grant.stranded
+            - sum(self.pod_set_of(workload.pods[uid]) == grant.pod_set_name for uid in newly)
+        )
 
     def started(self, workload: Workload) -> WorkloadObject | None:
-        bound = (pod for pod in workload.pods.values() if pod.node and not pod.finished)
-        return max(bound, key=lambda pod: (pod.stamp.at if pod.stamp else 0.0, creation_order(pod)), default=None)
+        return last_bound(workload.pods.values())
+
+    def recorded(self, workload: Workload) -> Attempt | None:
+        attempts = (pod.recorded for pod in workload.living if pod.recorded)
+        return max(attempts, key=lambda attempt: (attempt.number, attempt.id), default=None)
 
     def running(self, workload: Workload, started: WorkloadObject, attempt: Attempt) -> Asked:
         """The pods count as they are, even if the group is no longer complete."""
         return Asked(started, _pod_sets(self.by_rank(workload.living)))
+
+    def restore(self, workload: Workload, attempt: Attempt | None) -> Write | None:
+        """A pod that is bound has the attempt from its Binding. While none is, one that waits is given it."""
+        if attempt is None or is_recorded(attempt, self.recorded(workload)):
+            return None
+        pod = min((each for each in workload.living if not each.node), key=creation_order, default=None)
+        return PatchPod(pod.ref, pod.version, pod.annotated, {ATTEMPT: attempt_text(attempt, pod.id)}) if pod else None
 
     def message(self, item: WorkloadObject) -> str:
         return condition.message if (condition := cast(Pod, item).scheduled) else ""
@@ -92,6 +114,15 @@ class PodGroupKind(WorkloadKind):
         pod = cast(Pod, item)
         own = {"controller": pod.controller, "node": pod.node, "grace_seconds": pod.grace_seconds, "gated": pod.gated}
         return own | {"other_scheduler": not pod.shape.profile}
+
+
+def _succeeded_in_this_run(workload: Workload, size: int) -> int:
+    """A group can run again under its name, while the pods that succeeded in earlier runs are still there."""
+    pods = [pod for pod in workload.pods.values() if pod.terms.group_size == size]
+    # An admission for all the group's pods began a run.
+    stamps = (pod.stamp for pod in pods if pod.stamp)
+    began = max((each.at for each in stamps if sum(grant.count for grant in each.grants) >= size), default=0.0)
+    return sum(pod.phase == "Succeeded" and not (pod.stamp and pod.stamp.at < began) for pod in pods) % size
 
 
 def _pod_sets(pods: Iterable[Pod]) -> tuple[PodSet, ...]:

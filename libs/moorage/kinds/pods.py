@@ -1,5 +1,7 @@
 """What holds for the pods of every kind of workload."""
 
+from collections.abc import Iterable
+
 from moorage.events.facts import Pod
 
 
@@ -11,6 +13,12 @@ def is_over(pod: Pod | None) -> bool:
 def needs_node(pod: Pod) -> bool:
     """True if the pod is Moorage's to schedule, and nothing but quota or room keeps it from a node."""
     return bool(pod.shape.profile) and not (pod.node or pod.gated or pod.on_hold or is_over(pod))
+
+
+def last_bound(pods: Iterable[Pod]) -> Pod | None:
+    """Of the pods that are on their nodes, the one with the newest stamp."""
+    bound = (pod for pod in pods if pod.node and not pod.finished)
+    return max(bound, key=lambda pod: (pod.stamp.at if pod.stamp else 0.0, creation_order(pod)), default=None)
 
 
 def creation_order(pod: Pod) -> tuple[float, int, str]:

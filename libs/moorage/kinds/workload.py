@@ -59,6 +59,11 @@ class Workload(Struct, frozen=True):
         return self.controller or min(self.pods.values(), key=lambda pod: (is_over(pod), creation_order(pod)))
 
     @property
+    def objects(self) -> Iterable[WorkloadObject]:
+        """Those that speak for it: its controller, or else each of its pods."""
+        return [self.controller] if self.controller else self.pods.values()
+
+    @property
     def living(self) -> list[Pod]:
         return [pod for pod in self.pods.values() if not is_over(pod)]
 
@@ -141,6 +146,19 @@ class WorkloadKind(ABC):
     def is_finished(self, workload: Workload) -> bool: ...
 
     @abstractmethod
+    def has_run(self, workload: Workload) -> bool:
+        """For an admitted workload: true once it has no more use for its admission."""
+
+    def replaces_stranded(self, workload: Workload) -> bool:
+        """True if a new pod is sure to come for one that is stranded, so that its quota should be kept."""
+        return False
+
+    def why_not_replaced(self, workload: Workload) -> str:
+        """For a workload that has stranded pods, and does not replace them."""
+        pod = min(workload.stranded.values(), key=creation_order)
+        return f"pod {pod.name} is stranded on node {pod.node}, and has not been replaced"
+
+    @abstractmethod
     def expects_pods(self, workload: Workload) -> bool:
         """False once the pods that are left will not be replaced, so that its vacant slots can go."""
 
@@ -156,7 +174,11 @@ class WorkloadKind(ABC):
 
     @abstractmethod
     def started(self, workload: Workload) -> WorkloadObject | None:
-        """The object with its newest stamp, if it is running and Moorage or Kueue may have started it."""
+        """The object with its newest stamp, if it runs or its pods do, and Moorage or Kueue may have started it."""
+
+    @abstractmethod
+    def recorded(self, workload: Workload) -> Attempt | None:
+        """The newest attempt that is written on its objects."""
 
     @abstractmethod
     def running(self, workload: Workload, started: WorkloadObject, attempt: Attempt) -> Asked:
@@ -167,13 +189,13 @@ class WorkloadKind(ABC):
     def start(self, workload: Workload, admission: Admission) -> Write | None:
         return None
 
-    def stop(self, workload: Workload, *, tried_before: bool) -> Write | None:
-        """For a workload that may not run. `tried_before` says that the log has an attempt for it."""
+    def stop(self, workload: Workload, attempt: Attempt | None) -> Write | None:
+        """For a workload that may not run."""
         return None
 
-    def restore(self, workload: Workload) -> Write | None:
-        """Takes back what `start` changed in a workload that has stopped."""
-        return None
+    @abstractmethod
+    def restore(self, workload: Workload, attempt: Attempt | None) -> Write | None:
+        """For a workload that has stopped. Takes back what `start` changed, and records the attempt."""
 
     def set_message(self, workload: Workload, message: str) -> Write | None:
         """Tells its owner why it waits."""

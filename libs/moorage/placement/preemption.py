@@ -187,7 +187,7 @@ def evictable(cluster: Cluster, shape: Shape, node: str) -> list[str]:
     """The ids of the occupants that `shape` may clear from the node.
 
     They are the pods of a lower pod priority. An admitted workload goes whole, so such a pod takes its workload's other
-    pods and vacant slots with it. Assumed pods cannot be evicted.
+    pods and vacant slots with it. Assumed pods cannot be evicted, and overdue ones will not leave.
     """
     state, here = cluster.state, cluster.node_occupants.members(node)
     lower = [
@@ -195,11 +195,13 @@ def evictable(cluster: Cluster, shape: Shape, node: str) -> list[str]:
         for uid, occupant in here.items()
         if occupant.priority < shape.priority and uid in state.pods and uid in state.occupants
     ]
+    if state.overdue:
+        lower = [uid for uid in lower if uid not in state.overdue]
     # Fast path. Pods in no queue take nothing with them.
     if state.workload_ids.keys().isdisjoint(lower):
         return lower
     units = {unit_of(cluster, uid) for uid in lower}
-    return [id for id in here if id in state.occupants and unit_of(cluster, id) in units]
+    return [id for id in here if id in state.occupants and id not in state.overdue and unit_of(cluster, id) in units]
 
 
 def unit_of(cluster: Cluster, id: str) -> str:

@@ -53,7 +53,11 @@ class PreemptionCache:
         """The outcomes cached for the node. They are dropped first if anything about its occupants has changed."""
         pods, occupants = self._cluster.state.pods, self._cluster.state.occupants
         node_occupants, leaving = self._cluster.node_occupants.members(node), self._cluster.leaving
-        now = {uid: (shape, pods.get(uid), uid in occupants, uid in leaving) for uid, shape in node_occupants.items()}
+        overdue = self._cluster.state.overdue
+        now = {
+            uid: (shape, pods.get(uid), uid in occupants, uid in leaving, uid in overdue)
+            for uid, shape in node_occupants.items()
+        }
         known = self._nodes.get(node)
         if not (known and known[0] == now):
             known = self._nodes[node] = now, {}

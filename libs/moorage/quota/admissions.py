@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from moorage.events.admissions import Admission, Grant, Slots, Stamp, usage_of
+from moorage.events.admissions import Admission, Evicted, Grant, Slots, Stamp, usage_of
+from moorage.events.decisions import Attempt
 from moorage.events.work import Plan
 from moorage.kinds.workload import Workload
 from moorage.model.quantity import Amounts
@@ -52,6 +53,16 @@ def borrowed(state: State, ledger: Ledger, plan: Plan, granted: tuple[Grant, ...
     return beyond
 
 
+def recalled(state: State, workload: Workload) -> Attempt | None:
+    """The attempt that is recorded on the workload's own objects, if the log has lost it."""
+    recorded, known = workload.kind.recorded(workload), state.attempts.get(workload.id)
+    if recorded is None or (known and known.number >= recorded.number) or workload.ended:
+        return None
+    # It can only ever have been sent back in its queue.
+    queued_at = recorded.queued_at and max(recorded.queued_at, min(each.created for each in workload.objects))
+    return replace(recorded, id=workload.id, queued_at=queued_at or None)
+
+
 def adopt(state: State, ledger: Ledger, workload: Workload, now: float) -> Admission | None:
     """An admission for a running workload, rebuilt from its stamp or else inferred from where Kueue started it.
 
@@ -63,7 +74,11 @@ def adopt(state: State, ledger: Ledger, workload: Workload, now: float) -> Admis
     if known and not (stamp and stamp.at > known.at):
         return None
     # The write that started a controller may have been on its way when the admission was taken back.
-    if workload.controller and attempt and not known and (stamp.attempt if stamp else -1) < attempt.number:
+    suspended, is_outdated = (
+        workload.kind.is_suspended(workload),
+        attempt and (stamp.attempt if stamp else -1) < attempt.number,
+    )
+    if workload.controller and is_outdated and not (known or suspended):
         return None
     asked = workload.kind.running(workload, started, attempt or FIRST_ATTEMPT)
     pending = assemble(state, state.policies, workload, asked)
@@ -75,7 +90,9 @@ def adopt(state: State, ledger: Ledger, workload: Workload, now: float) -> Admis
         if plan is None:
             return None
         stamp = Stamp(pending.id, pending.attempt, plan.cluster_queue, now, grants(state, pending, plan))
-    return _from_stamp(state, workload, pending, stamp, now)
+    admission = _from_stamp(state, workload, pending, stamp, now)
+    # A controller that is stopped already is only charged for, until its pods have left.
+    return replace(admission, evicted=Evicted("Suspended", "It was found suspended", now)) if suspended else admission
 
 
 def _from_stamp(state: State, workload: Workload, pending: PendingWorkload, stamp: Stamp, now: float) -> Admission:
@@ -85,6 +102,8 @@ def _from_stamp(state: State, workload: Workload, pending: PendingWorkload, stam
         needed = Counter({each.shape.pod_set_name: each.size for each in pending.pod_sets})
         needed.update(pod.shape.pod_set_name for pod in pods if pod.phase == "Failed")
         granted = tuple(replace(grant, count=min(grant.count, needed[grant.pod_set_name])) for grant in granted)
+    # The binder works out afresh what its pods hold beyond their grants.
+    granted = tuple(replace(grant, extra={}) if grant.extra else grant for grant in granted)
     shapes, nodes = {each.shape.pod_set_name: each.shape for each in pending.pod_sets}, state.nodes_of(workload)
     slots = [
         Slots(shapes.get(grant.pod_set_name, pending.shape), tuple(nodes.get(grant.pod_set_name, ()))[: grant.count])

@@ -63,10 +63,10 @@ class Victim:
 
 
 def occupants_of(state: State, workload: str) -> dict[str, Occupant]:
-    """What a workload has on nodes: its pods and its vacant slots."""
+    """What a workload has on nodes: its pods and its vacant slots, less the overdue pods, which will not leave."""
     found = {}
     for id in (*state.pods_of(workload), *state.vacant_slots.members(workload)):
-        if occupant := state.occupants.get(id):
+        if (occupant := state.occupants.get(id)) and id not in state.overdue:
             found[id] = occupant
     return found
 
@@ -121,11 +121,15 @@ class Victims:
 
     def of(self, occupant: str) -> Victim | None:
         """Who would have to go for this occupant to leave its node. None if policy rules that out."""
+        if occupant in self._state.overdue:
+            return None
         owner = self._state.workload_ids.get(occupant) or workload_of_slot(occupant) or occupant
         return self._candidate(owner) or (self._candidate(occupant) if occupant in self._cluster.leaving else None)
 
     def rank_of(self, occupant: str) -> Rank | None:
         """The rank of the victim that `of` would give. This is several times quicker, since it does not make one."""
+        if occupant in self._state.overdue:
+            return None
         charged = self._ledger.charged(self._state.workload_ids.get(occupant, ""))
         if charged and charged.state is ChargeState.ADMITTED and occupant not in self._cluster.leaving:
             return self._rank(charged) if self.quota.could_go(charged) else None
@@ -215,7 +219,7 @@ class Victims:
 
     def _pod(self, uid: str) -> Victim | None:
         pod, occupant = self._state.pods.get(uid), self._state.occupants.get(uid)
-        if not (pod and occupant):
+        if not (pod and occupant) or uid in self._state.overdue:
             return None
         occupants, priority = {uid: occupant}, pod.shape.priority
         if uid in self._cluster.leaving:

@@ -11,15 +11,20 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from moorage.events.admissions import RAN_TOO_LONG, Admission
+from moorage.events.admissions import PODS_GATED, RAN_TOO_LONG, Admission
+from moorage.events.facts import Pod
+from moorage.kinds.pods import creation_order
 from moorage.kinds.workload import Workload
 from moorage.model.duration import parse_duration
 from moorage.model.meta import qualified
 from moorage.model.queueing import Queueing
 from moorage.state.facts import Facts
 
-# How many seconds past their grace period a preemptor waits for its victims.
+# How many seconds past its grace period a pod is still expected to leave: on a working node, and on one that is down.
 VICTIM_SLACK = 60.0
+STRANDED_AFTER = 30.0
+# How many seconds a workload keeps its quota while scheduling gates keep it from running.
+_GATED_SECONDS = 30.0
 
 
 class Phase(Enum):
@@ -84,7 +89,8 @@ def has_placed_pods(admission: Admission) -> bool:
 
 def with_victims_gone(admission: Admission, now: float) -> Admission:
     """Ends the phase Reserved. The workload's run time and its deadlines count from now."""
-    return replace(admission, waits_for_workloads={}, waits_for_pods=(), victims_grace=0, at=now, active_since=now)
+    started = replace(admission, waits_for_workloads={}, waits_for_pods=(), victims_grace=0, victims_running=0)
+    return replace(started, at=now, active_since=now)
 
 
 def with_victims(
@@ -93,7 +99,13 @@ def with_victims(
     """Begins the phase Reserved, or makes it wait for others, unless there are none. Its deadline counts from now."""
     waits = {id: victim.attempt for id in workloads if (victim := facts.admissions.get(id))}
     waiting = replace(admission, waits_for_workloads=waits, waits_for_pods=tuple(pods), active_since=now)
-    return replace(waiting, victims_grace=_longest_grace(facts, waiting))
+    running = sum(not pod.shape.terminating for pod in _victims_pods(facts, waiting))
+    return replace(waiting, victims_grace=_longest_grace(facts, waiting), victims_running=running)
+
+
+def without_slots(admission: Admission) -> Admission:
+    """For a workload that will get no more pods."""
+    return replace(admission, slots=(), order=(), unplaced=(), waiting="")
 
 
 def with_pods_placed(admission: Admission) -> Admission:
@@ -122,6 +134,13 @@ def next_deadline(facts: Facts, queueing: Queueing, workload: Workload, admissio
     return min(deadlines, default=None)
 
 
+def victims_deadline(facts: Facts, queueing: Queueing, admission: Admission) -> Deadline:
+    """For the phase Reserved. The binder renews it if any victim has begun to leave in the meantime."""
+    grace = min(admission.victims_grace or _longest_grace(facts, admission), queueing.max_victim_grace_period)
+    message = "The work that it preempted has not left"
+    return Deadline(admission.active_since + grace + VICTIM_SLACK, "VictimsDidNotLeave", message)
+
+
 def provisioning_timeouts(facts: Facts, admission: Admission) -> dict[str, float]:
     """The admission's autoscaled flavors, and the seconds that each has to provide nodes."""
     flavors = filter(None, map(facts.flavors.get, admission.flavors))
@@ -131,9 +150,9 @@ def provisioning_timeouts(facts: Facts, admission: Admission) -> dict[str, float
 def _waits(facts: Facts, queueing: Queueing, workload: Workload, admission: Admission) -> Iterator[Deadline]:
     phase, since = phase_of(admission), admission.active_since
     if phase is Phase.RESERVED:
-        grace = admission.victims_grace or _longest_grace(facts, admission)
-        yield Deadline(since + grace + VICTIM_SLACK, "VictimsDidNotLeave", "The work that it preempted has not left")
+        yield victims_deadline(facts, queueing, admission)
         return
+    yield from _gates(queueing, workload, admission)
     if seconds := workload.object.terms.max_seconds:
         attempt = facts.attempts.get(admission.id)
         left = seconds - (attempt.ran_seconds if attempt else 0.0)
@@ -144,8 +163,7 @@ def _waits(facts: Facts, queueing: Queueing, workload: Workload, admission: Admi
         return
     # A workload that was adopted before it had any pods is Provisioning too, but waits for no autoscaler.
     if phase is not Phase.RUNNING:
-        message = f"Its pods were not all placed within {queueing.arrival_deadline:g} seconds"
-        yield Deadline(since + queueing.arrival_deadline, "PodsDidNotArrive", message)
+        yield _arrival(queueing, workload, admission)
     if wait := queueing.wait_for_pods_ready:
         if not admission.was_ready:
             message = f"Its pods were not ready in {wait.timeout:g} seconds"
@@ -155,9 +173,36 @@ def _waits(facts: Facts, queueing: Queueing, workload: Workload, admission: Admi
             yield Deadline(admission.unready_at + wait.recovery_timeout, "PodsReadyTimeout", message)
 
 
-def _longest_grace(facts: Facts, admission: Admission) -> int:
+def _arrival(queueing: Queueing, workload: Workload, admission: Admission) -> Deadline:
+    """The deadline moves on with each pod that comes, since a controller makes only a few dozen a second."""
+    seconds, since = queueing.arrival_deadline, admission.active_since
+    created = sorted(pod.created for pod in workload.living)[: admission.count]
+    # Pods that are deleted and made again are no progress, so each pod that is there buys only so much time.
+    latest = min(max(since, *created), since + len(created) * seconds) if created else since
+    message = f"Its pods were not all placed within {seconds:g} seconds: {len(created)} of {admission.count} had come"
+    return Deadline(latest + seconds, "PodsDidNotArrive", message)
+
+
+def _gates(queueing: Queueing, workload: Workload, admission: Admission) -> Iterator[Deadline]:
+    if not any(pod.gated for pod in workload.pods.values()):
+        return
+    living = workload.living
+    gated = [pod for pod in living if pod.gated]
+    if gated and len(living) - len(gated) < admission.count and not any(pod.node for pod in living):
+        first = min(gated, key=creation_order)
+        at = max(admission.active_since, first.created) + min(_GATED_SECONDS, queueing.arrival_deadline)
+        # Another scheduler would bind the pods as soon as their gates went, so those cannot be left without quota.
+        reason = PODS_GATED if workload.kind.takes_slots(workload) else "PodsDidNotArrive"
+        yield Deadline(at, reason, f"Pod {first.name} is held back by a scheduling gate")
+
+
+def _victims_pods(facts: Facts, admission: Admission) -> Iterator[Pod]:
     uids = (*(uid for id in admission.waits_for_workloads for uid in facts.pods_of(id)), *admission.waits_for_pods)
-    return max((pod.grace_seconds for pod in filter(None, map(facts.pods.get, uids))), default=0)
+    return (pod for pod in map(facts.pods.get, uids) if pod and not pod.finished)
+
+
+def _longest_grace(facts: Facts, admission: Admission) -> int:
+    return max((pod.grace_seconds for pod in _victims_pods(facts, admission)), default=0)
 
 
 def _stop_requests(facts: Facts, workload: Workload, admission: Admission) -> Iterator[Deadline]:

@@ -22,7 +22,7 @@ class DefaultSortKey(NamedTuple):
 class NodeSortKey(NamedTuple):
     """The order in which workloads get nodes. All services use this one, so none can wait for another in a circle."""
 
-    negated_pod_priority: int
+    negated_pod_priority: float
     default: DefaultSortKey
 
     @property

@@ -118,7 +118,7 @@ class ReadyQueue:
 
     def outranked(self, workload: PendingWorkload, offset: int, deferred_to: DeferredTo) -> bool:
         """True if the workload must wait for the answer to other work, which was ready at `offset` and goes first."""
-        if self._highest_unsorted_priority > workload.shape.priority:
+        if self._highest_unsorted_priority > -workload.node_order.negated_pod_priority:
             self._sort()
         if not (self._unqueued or self._queue_heads):
             return False
@@ -157,10 +157,10 @@ class ReadyQueue:
         workload = self._state.pending.get(id)
         if workload is None or id in self._taken or workload.backing_off:
             return
-        if not (shape := workload.shape).local_queue:
+        if not workload.shape.local_queue:
             self._unsorted[id] = workload
-            if shape.priority > self._highest_unsorted_priority:
-                self._highest_unsorted_priority = shape.priority
+            if (priority := -workload.node_order.negated_pod_priority) > self._highest_unsorted_priority:
+                self._highest_unsorted_priority = priority
         elif not self._state.queues.blocks(workload):
             self._add(workload)
 

@@ -15,7 +15,7 @@ from moorage.auditor.work import (
 )
 from moorage.events import audit
 from moorage.events.admissions import Admission, usage_of
-from moorage.events.decisions import Eviction, Placement
+from moorage.events.decisions import Eviction, Overdue, Placement
 from moorage.events.facts import Pod
 from moorage.events.records import Fact, tag
 from moorage.kinds import CONTROLLER_TAG, kind_of
@@ -23,6 +23,7 @@ from moorage.kinds.pod_group import POD, POD_GROUP
 from moorage.kinds.workload import WorkloadObject
 from moorage.state.fold import State
 from moorage.state.lifecycle import is_evicting, is_reservation
+from moorage.state.slot_holders import overdue_message
 
 # An event without its envelope.
 News = tuple[type[audit.AnyEvent], audit.Data]
@@ -110,6 +111,14 @@ def _eviction(state: State, old: Eviction | None, new: Eviction | None) -> Itera
     yield audit.Evicted, audit.Eviction(**heading(state, pod), reason="Preempted", message=message, by=by)
 
 
+def _overdue(state: State, old: Overdue | None, new: Overdue | None) -> Iterator[News]:
+    if new and (pod := state.pods.get(new.id)):
+        late = audit.Lateness(
+            **heading(state, pod), node=new.node, stranded=new.stranded, message=overdue_message(pod, new)
+        )
+        yield audit.Overdue, late
+
+
 def _name(state: State, id: str) -> audit.Name | None:
     about = heading_of(state, id) if id else None
     return (about.get("pod") or about["workload"]) if about else None
@@ -123,6 +132,7 @@ MEANINGS: dict[str, Callable[[State, Any, Any], Iterator[News]]] = {
     tag(Admission): _admission,
     tag(Placement): _placement,
     tag(Eviction): _eviction,
+    tag(Overdue): _overdue,
 }
 
 

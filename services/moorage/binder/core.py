@@ -11,6 +11,7 @@ from moorage.binder.sync.evictions import Evictions
 from moorage.binder.sync.outbox import Outbox
 from moorage.binder.sync.queue_status import QueueStatuses
 from moorage.binder.sync.waiting_reasons import WaitingReasons
+from moorage.binder.sync.warnings import Warnings
 from moorage.binder.sync.workloads import Controllers
 from moorage.binder.transaction import Transaction
 from moorage.config.placing import placer_for
@@ -36,15 +37,26 @@ class Binder(Core[ToBinder | Written]):
         self._admissions = admissions = Admissions(state, settings, placer, ledger, txn)
         cleanup, nominated = Cleanup(state, txn), NominatedPods(state, settings, placer, txn)
         bindings, controllers = Bindings(state, settings, placer, outbox, txn), Controllers(state, outbox)
-        evictions, reasons = Evictions(state, outbox, txn), WaitingReasons(state, outbox, admissions.notes)
+        evictions, reasons = Evictions(state, settings, outbox, txn), WaitingReasons(state, outbox, admissions.notes)
         statuses = QueueStatuses(state, ledger, outbox)
         self._failures = statuses.failures
         # Earlier parts get to write to Kubernetes first.
-        self._parts = cleanup, admissions, nominated, bindings, controllers, evictions, reasons, statuses
+        self._parts = (
+            cleanup,
+            admissions,
+            nominated,
+            bindings,
+            controllers,
+            evictions,
+            reasons,
+            statuses,
+            Warnings(state, outbox),
+        )
         self._timers = [
             each.timers for each in (cleanup, admissions, nominated, bindings, evictions, reasons, statuses)
         ]
-        self._timers += cleanup.refusal_timers, controllers.retries, reasons.retries, statuses.retries
+        self._timers += admissions.overdue_timers, cleanup.refusal_timers
+        self._timers += controllers.retries, reasons.retries, statuses.retries
 
     def step(self, now: float, inbox: Sequence[ToBinder | Written]) -> Step:
         # 1. Catch up with the log and with the messages that have come.
@@ -58,9 +70,9 @@ class Binder(Core[ToBinder | Written]):
             elif isinstance(message, PolicyFailures):
                 self._failures.receive(message.failures)
 
-        # 2. Adopt running work that the log does not know. That must be committed before anything else is done, or the
-        # work would be stopped, or its quota given away.
-        if not self._admissions.adopt(now):
+        # 2. Note overdue pods, and adopt running work that the log does not know. That must be committed before
+        # anything else is done, or the work would be stopped, or its quota given away.
+        if not self._admissions.catch_up(now):
             # 3. Act on earlier commits.
             for part in self._parts:
                 part.advance(now)

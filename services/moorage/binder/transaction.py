@@ -4,7 +4,7 @@ from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
-from moorage.events.admissions import Admission, Evicted
+from moorage.events.admissions import PODS_GATED, Admission, Evicted
 from moorage.events.decisions import Attempt, Eviction
 from moorage.events.records import Fact, Record, delete, put, tag
 from moorage.placement.snapshot import Cluster
@@ -55,8 +55,11 @@ class Transaction:
         self._moved.append(id)
 
     def evict_pod(self, uid: str, preemptor: str, profile: str, message: str = "") -> None:
-        occupant = self._state.occupants.get(uid)
-        if occupant and not self.get(Eviction, uid):
+        occupant, known = self._state.occupants.get(uid), self.get(Eviction, uid)
+        if known and preemptor and not known.preemptor:
+            # It was leaving anyway. Now that somebody waits for it, the limit on its grace period applies.
+            self.put(replace(known, preemptor=preemptor))
+        elif occupant and not known and uid not in self._state.overdue:
             self.put(Eviction(id=uid, preemptor=preemptor, node=occupant.node, profile=profile, message=message))
             self._cluster.assume_eviction(uid, 1)
             self._evicted.append(uid)
@@ -74,10 +77,10 @@ class Transaction:
             last = self.attempt(id)
             ran = last.ran_seconds + (0.0 if is_reservation(admission) else max(why.at - admission.at, 0.0))
             number, preemptions = max(last.number, admission.attempt) + 1, last.preemptions + bool(why.by)
-            self.put(replace(last, number=number, conflicts=0, ran_seconds=ran, preemptions=preemptions))
-        why = admission.evicted or why
+            gated = why.reason == PODS_GATED
+            self.put(replace(last, number=number, conflicts=0, ran_seconds=ran, preemptions=preemptions, gated=gated))
         for uid in self._state.pods_of(id):
-            self.evict_pod(uid, why.by, profile, why.message)
+            self.evict_pod(uid, why.by, profile, (admission.evicted or why).message)
 
     def take(self) -> list[Record]:
         """Deletions come last. A reader that stops midway must not see room or quota as free if it is taken again."""

@@ -39,10 +39,11 @@ class Arrivals(NamedTuple):
 
 def arrivals(facts: Facts, occupants: Container[str], workload: Workload, admission: Admission) -> Arrivals:
     kind, wanted = workload.kind, {grant.pod_set_name: grant.count for grant in admission.grants}
-    waiting = []
+    waiting, successors = [], set(admission.successors.values())
     for pod in workload.pods.values():
         if pod.id in occupants:
-            if wanted.get(pod_set := kind.pod_set_of(pod)):
+            # A pod that is being deleted hands its slot on, unless its own predecessor is still there.
+            if (not pod.shape.terminating or pod.id in successors) and wanted.get(pod_set := kind.pod_set_of(pod)):
                 wanted[pod_set] -= 1
         elif needs_node(pod) and not facts.attempts.get(pod.id, FIRST_ATTEMPT).not_before:
             waiting.append(pod)
@@ -85,13 +86,15 @@ def entry_of(facts: Facts, admission: Admission, due: Sequence[list[Pod]], *, ha
     shapes = [(pod.id, pod.shape.key) for pods in due for pod in pods]
     key = hash_of((id, admission.attempt, phase_of(admission).value, has_slots, shapes))
     attempt, priority = facts.attempts.get(id, FIRST_ATTEMPT), pod_sets[0].shape.priority
+    # The workload holds quota and is running short, so it goes before all other work of the same pod priority.
+    order = NodeSortKey(-priority - 0.5, DefaultSortKey(-priority, admission.queued_at, 0, id))
     return PendingWorkload(
         id=id,
         name=admission.name,
         class_key=key,
         full_key=key,
         pod_sets=tuple(pod_sets),
-        node_order=NodeSortKey(-priority, DefaultSortKey(-priority, admission.queued_at, 0, id)),
+        node_order=order,
         owner=admission.id,
         attempt=attempt.number,
         backing_off=bool(attempt.not_before),

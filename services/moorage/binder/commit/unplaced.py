@@ -13,6 +13,7 @@ from moorage.quota.grants import flavored
 from moorage.solver.unplaced import AdmittedGang
 from moorage.state.lifecycle import phase_of, with_pods_placed
 from moorage.state.pending_workload import PendingWorkload
+from moorage.state.slot_holders import holders, pods_on_nodes
 
 
 def accept_unplaced(placer: Placer, txn: Transaction, entry: PendingWorkload, proposal: Proposal, now: float) -> bool:
@@ -47,12 +48,13 @@ def _slotted(admission: Admission) -> object:
 def _with_moved_slots(gang: AdmittedGang, admission: Admission) -> Admission:
     """Each pod gets a slot on its node. A lifted slot is put back if a pod is still to come and would still fit it."""
     placer, cluster = gang.placer, gang.placer.cluster
-    workload = cluster.state.workloads[admission.id]
+    on_nodes = pods_on_nodes(cluster.occupants, cluster.state.workloads[admission.id])
     for index, (grant, slots) in enumerate(zip(admission.grants, admission.slots, strict=True)):
         if grant not in gang.grants:
             continue
-        uids = [uid for uid, pod in workload.pods.items() if workload.kind.pod_set_of(pod) == grant.pod_set_name]
-        nodes = sorted(cluster.occupants[uid].node for uid in uids if uid in cluster.occupants)
+        pods = holders(cluster.state, admission, on_nodes.get(grant.pod_set_name, []))
+        # If there are too many, those that are being deleted have just been replaced.
+        nodes = [node for _, node in sorted((pod.shape.terminating, cluster.occupants[pod.id].node) for pod in pods)]
         shape, vacant = flavored(slots.shape, grant), Counter(slots.nodes) - Counter(nodes)
         for id, group in gang.slots.items():
             wanted = group.pod_set_name == grant.pod_set_name and vacant[group.node] > 0 and len(nodes) < grant.count

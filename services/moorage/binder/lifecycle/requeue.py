@@ -13,6 +13,8 @@ from moorage.kinds.workload import Workload
 from moorage.model.extension_points import GiveUp, RequeuesRefused, Retry
 from moorage.model.queueing import Queueing, WaitForPodsReady
 from moorage.model.selectors import having
+from moorage.quota.charges import charge
+from moorage.solver.gang import size_of
 from moorage.state.fold import State
 from moorage.state.lifecycle import Deadline, is_evicting, provisioning_timeouts
 from moorage.state.pending_workload import PendingWorkload
@@ -71,8 +73,9 @@ def evict(state: State, queueing: Queueing, txn: Transaction, workload: Workload
             queued_at=now if backoff.requeue_at_eviction else attempt.queued_at,
         )
     if reason == "PodsDidNotFit" and oldest and (controller := workload.controller):
-        # Its real pods differ from its template, so the next attempt is planned with their shape.
-        observed = _as_template(oldest.shape, controller.shape, admission.grants[0])
+        # Its real pods differ from its template, so the next attempt is planned with the shape of the largest.
+        real = max(workload.kind.by_rank(workload.living), key=lambda pod: size_of(pod.shape)).shape
+        observed = _as_template(real, controller.shape, admission.grants[0], queueing)
         attempt = replace(attempt, observed=observed, observed_for=controller.shape.key)
     txn.put(attempt)
 
@@ -160,13 +163,13 @@ def _given_up(message: str, retries: int) -> tuple[str, str]:
     return RETRIED_TOO_OFTEN, f"{message}, and it has been tried {retries + 1} time{'s' * bool(retries)}"
 
 
-def _as_template(real: Shape, template: Shape, grant: Grant) -> Shape:
+def _as_template(real: Shape, template: Shape, grant: Grant, queueing: Queueing) -> Shape:
     """The shape of a controller's real pod, without what belongs to that one pod or was added by this admission."""
     added = set(having(grant.node_labels)) - set(template.node_selector)
     return derive(
         real,
         local_queue=template.local_queue,
-        charge=template.charge,
+        charge=charge(real.requests, queueing),
         pod_set_name=template.pod_set_name,
         labels=template.labels,
         volume_claims=template.volume_claims,

@@ -19,9 +19,11 @@ from moorage.placement.placer import Placer
 from moorage.quota.grants import flavored
 from moorage.solver.gang import Layout
 from moorage.solver.unplaced import AdmittedGang
+from moorage.state.fold import State
 from moorage.state.lifecycle import Phase, phase_of, with_pods_placed
 from moorage.state.occupancy import Occupant, SlotGroup
 from moorage.state.pending.unplaced import entry_of
+from moorage.state.slot_holders import holders
 
 # A replacement is tried in this many of the vacant slots before it goes to a scorer.
 _TRIES = 16
@@ -55,6 +57,20 @@ def with_slots(admission: Admission, index: int, nodes: list[str]) -> Admission:
         gone = range(end, end + len(old) - len(nodes))
         order = tuple(each if each < end else each - len(gone) for each in admission.order if each not in gone)
     return replace(admission, slots=tuple(slots), order=order)
+
+
+def following_pods(state: State, admission: Admission, on_nodes: Mapping[str, list[Pod]]) -> Admission:
+    """Moves the slots to the nodes of the pods that hold them, and drops those that no pod will want."""
+    changed, running = admission, phase_of(admission) is Phase.RUNNING
+    for index, (grant, slots) in enumerate(zip(admission.grants, admission.slots, strict=False)):
+        pods = holders(state, admission, on_nodes.get(grant.pod_set_name, []))
+        nodes = sorted(state.occupants[pod.id].node for pod in pods)
+        # Fast path. Its pods are all on their slots, or have all yet to come.
+        if len(slots.nodes) <= grant.count and (slots.nodes == tuple(nodes) or not (nodes or running)):
+            continue
+        vacant = [node for node in vacant_nodes(admission, index, nodes) if not (running and state.is_down(node))]
+        changed = with_slots(changed, index, (nodes + vacant)[: grant.count])
+    return changed
 
 
 def commit_placements(txn: Transaction, placed: Mapping[str, Occupant], now: float) -> None:

@@ -191,8 +191,14 @@ class Bindings:
     def _waits_for_victims(self, pod: Pod, placement: Placement, progress: _Progress) -> bool:
         if not (victims := victims_left(self._state, placement)):
             return False
-        deadline = placement.at + max(self._state.pods[uid].grace_seconds for uid in victims) + VICTIM_SLACK
-        if self._now >= deadline:
+        state, longest = self._state, self._settings.queueing.max_victim_grace_period
+        # A victim's grace period runs from its deletion, which may have come well after the placement.
+        ends = (
+            min(placement.at + 2 * longest, victim.leaves_by or placement.at + min(victim.grace_seconds, longest))
+            for victim in map(state.pods.__getitem__, victims)
+        )
+        deadline = max(placement.at, *ends) + VICTIM_SLACK
+        if self._now >= deadline or any(uid in state.overdue for uid in victims):
             raise Withdraw(f"the pods that it preempted have not left node {placement.node}")
         self._await(pod.id, progress, [f"occupant/{uid}" for uid in victims], deadline)
         return True

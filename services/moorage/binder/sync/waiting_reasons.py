@@ -1,9 +1,9 @@
-"""Tells each pending pod and controller why it waits, and each flawed object what is wrong, on each change."""
+"""Tells each pending pod and controller why it waits, on each change."""
 
 from collections.abc import Iterable, Iterator
 
 from moorage.binder.lifecycle.nominated_pods import victims_left
-from moorage.binder.sync.messages import failed_scheduling, flawed, mark_unscheduled, workload_event
+from moorage.binder.sync.messages import failed_scheduling, mark_unscheduled, workload_event
 from moorage.binder.sync.outbox import Outbox
 from moorage.binder.sync.reconciler import Reconciler
 from moorage.binder.timers import Timers
@@ -13,6 +13,7 @@ from moorage.kinds.pods import needs_node
 from moorage.kinds.workload import Workload
 from moorage.model.names import WAITING
 from moorage.state.fold import State
+from moorage.state.lifecycle import may_run
 from moorage.state.table import Index, Table, take_all
 from moorage.state.waiting_reasons import obstacle
 
@@ -31,7 +32,6 @@ class WaitingReasons(Reconciler):
         self._objects = [table.follow() for table in tables]
         self._pending = state.pending.follow()
         self._refusals = state.refusals.follow()
-        self._flaws = state.flaws.follow()
         # Both are by class key: the message that the class was last given and when, and the objects that joined it
         # after that refusal was cleared. Those get the next message even if it is the same.
         self._told: dict[str, tuple[str, float]] = {}
@@ -39,8 +39,6 @@ class WaitingReasons(Reconciler):
         self.timers = Timers()
 
     def advance(self, now: float) -> None:
-        for flaw in filter(None, map(self._state.flaws.get, self._flaws.take())):
-            self._outbox.events.append(flawed(flaw, now))
         for class_key in self._refusals.take() | self.timers.take_due(now):
             self._refusal_changed(class_key, now)
         ids = take_all(self._objects) | dict.fromkeys(self._objects_of(self._pending.take()))
@@ -65,6 +63,7 @@ class WaitingReasons(Reconciler):
                 or uid in self._notes
                 or ((placement := state.placements.get(uid)) and placement.waits_for)
                 or ((workload := state.workloads.get(uid)) and workload.kind.is_suspended(workload))
+                or ((admission := state.admissions.get(uid)) and admission.waiting)
             ):
                 yield uid
 
@@ -107,7 +106,10 @@ class WaitingReasons(Reconciler):
 
     def _for_controller(self, workload: Workload) -> Write | None:
         kind = workload.kind
-        why = self._why(workload.id) if kind.is_suspended(workload) and not kind.is_finished(workload) else None
+        if workload.admission and workload.admission.waiting and may_run(workload.admission):
+            return kind.set_message(workload, workload.admission.waiting)
+        waits = kind.is_suspended(workload) or workload.id in self._state.pending
+        why = self._why(workload.id) if waits and not kind.is_finished(workload) else None
         return kind.set_message(workload, why[1]) if why else None
 
     def _for_pod(self, pod: Pod) -> MarkPod | None:

@@ -16,7 +16,10 @@ class Controllers(Reconciler):
         self._workloads = state.workloads.follow()
 
     def advance(self, now: float) -> None:
-        self.enqueue(id for id in self._workloads.take() if id in self._state.controllers or id in self)
+        state = self._state
+        self.enqueue(
+            id for id in self._workloads.take() if id in state.controllers or id in state.attempts or id in self
+        )
         super().advance(now)
 
     def _wanted(self, id: str) -> Write | None:
@@ -25,7 +28,8 @@ class Controllers(Reconciler):
             return None
         if workload.admission and may_run(workload.admission):
             return kind.start(workload, workload.admission)
-        return kind.stop(workload, tried_before=id in self._state.attempts) or kind.restore(workload)
+        attempt = self._state.attempts.get(id)
+        return kind.stop(workload, attempt) or kind.restore(workload, attempt)
 
     def _written(self, id: str, written: Written, now: float) -> None:
         """Tells the workload's owner, by an Event, that it was started or stopped, or that the write was refused."""

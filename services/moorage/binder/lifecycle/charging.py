@@ -1,0 +1,175 @@
+"""Keeps an admission's grants equal to what its real pods hold, or will.
+
+A pod that is on a node is charged for in full, even beyond its queue's limits, since it runs whatever Moorage says. A
+pod that is still to be placed must first get from free quota whatever its grant does not cover.
+"""
+
+from collections.abc import Iterable, Mapping
+from itertools import islice
+
+from msgspec.structs import replace
+
+from moorage.events.admissions import Admission, Grant, usage_of
+from moorage.events.facts import Pod
+from moorage.kinds.pods import creation_order
+from moorage.kinds.workload import Workload
+from moorage.model.prices import decimal_price
+from moorage.model.quantity import LARGEST, Amounts, format_amount
+from moorage.model.queueing import Queueing
+from moorage.model.requests import is_extended
+from moorage.quota.charges import charge
+from moorage.quota.cohort_tree import Charged, ChargeState, Tree, Usage
+from moorage.quota.ledger import Ledger
+from moorage.state.fold import State
+from moorage.state.slot_holders import holders, is_lost, successors
+
+
+class Charging:
+    def __init__(self, state: State, queueing: Queueing, ledger: Ledger) -> None:
+        self._state = state
+        self._queueing = queueing
+        self._ledger = ledger
+        # What this step has added to admissions. It counts in the cohort trees until the log has it.
+        self._assumed: list[tuple[Tree, Charged]] = []
+        # The last requests that were priced, and their charge. Nearly all the pods of a workload have the same.
+        self._last: tuple[Amounts, Amounts] = {}, {}
+
+    def folded(self) -> None:
+        """Forgets what the last step assumed, since its records are in the State now."""
+        for tree, charged in self._assumed:
+            tree.count(charged, -1)
+        self._assumed.clear()
+
+    def resized(self, workload: Workload, admission: Admission, on_nodes: Mapping[str, list[Pod]]) -> Admission:
+        """The admission, charged for these pods and for those that are still to come, and for no others."""
+        pairs = successors(self._state, admission, on_nodes)
+        changed = admission if pairs == admission.successors else replace(admission, successors=pairs)
+        grants = [
+            self._resized(workload, changed, each, on_nodes.get(each.pod_set_name, [])) for each in changed.grants
+        ]
+        # A pod that was made with a node need not be like any that the workload was admitted with.
+        for name in sorted(on_nodes.keys() - {grant.pod_set_name for grant in grants}) if grants else ():
+            grants[0] = self._with_pods(changed, grants[0], on_nodes[name], slots=0)
+        return changed if tuple(grants) == changed.grants else replace(changed, grants=tuple(grants))
+
+    def cover(self, admission: Admission, index: int, pod: Pod, *, has_slot: bool) -> Admission | str:
+        """The admission with quota for one more pod of a grant, or else why that cannot be.
+
+        A pod without a slot is the replacement of a stranded one, whose quota was given back.
+        """
+        before = admission.grants[index]
+        grant = before if has_slot else replace(before, count=before.count + 1, stranded=before.stranded - 1)
+        beyond = self._beyond(grant, pod, has_slot=True)
+        if has_slot and not beyond:
+            return admission
+        for resource in beyond.keys() - grant.flavors.keys():
+            flavors = self._flavors(admission, grant, resource)
+            if len(flavors) != 1 and (flavors or is_extended(resource)):
+                return f"it asks for {resource}, which its workload was not admitted with"
+        grant = self._with_pods(admission, grant, [pod], slots=1)
+        covered = replace(admission, grants=(*admission.grants[:index], grant, *admission.grants[index + 1 :]))
+        more = self._unlogged(covered)
+        if short := self._ledger.queue(admission.cluster_queue).short_of(more):
+            amounts = ", ".join(
+                f"{format_amount(resource, more[flavor, resource])} {resource}" for flavor, resource in short
+            )
+            return f"it needs {amounts} more than its workload holds, which is not free in {admission.cluster_queue}"
+        return covered
+
+    def assume(self, admission: Admission) -> None:
+        """Call this when an admission that may have grown is put, so that no later decision takes the same quota."""
+        if more := self._unlogged(admission):
+            tree = self._ledger.queue(admission.cluster_queue).tree
+            charged = Charged(0, 0.0, "", admission.cluster_queue, 0.0, more, 0, ChargeState.ASSUMED)
+            tree.count(charged, 1)
+            self._assumed.append((tree, charged))
+
+    def _unlogged(self, admission: Admission) -> Usage:
+        logged = self._state.admissions[admission.id].grants
+        if logged is admission.grants:
+            return {}
+        had = usage_of(logged)
+        return {
+            key: more for key, amount in usage_of(admission.grants).items() if (more := amount - had.get(key, 0)) > 0
+        }
+
+    def _resized(self, workload: Workload, admission: Admission, grant: Grant, pods: list[Pod]) -> Grant:
+        state, kind = self._state, workload.kind
+        holding = holders(state, admission, pods)
+        # A pod on a node that is down holds no slot, but is charged for until it is stranded.
+        held = len(holding) + (sum(is_lost(state, pod) for pod in pods) if len(holding) < len(pods) else 0)
+        if admission.evicted:
+            needed, stranded = 0 if kind.has_stopped(workload) else grant.count, 0
+        else:
+            needed = min(kind.pods_needed(workload, grant), grant.count + grant.stranded)
+            stranded = max(needed - grant.count, 0)
+            if workload.stranded:
+                stranded = max(stranded, min(self._unreplaced(workload, admission, grant), needed - held))
+        count = min(grant.count, max(needed - stranded, held))
+        if (count, stranded) != (grant.count, grant.stranded) or grant.extra:
+            grant = replace(grant, count=count, stranded=stranded, extra={})
+        return self._with_pods(admission, grant, holding, slots=count)
+
+    def _unreplaced(self, workload: Workload, admission: Admission, grant: Grant) -> int:
+        """How many of a grant's pods have been stranded under this admission, with no replacement to be expected."""
+        overdue, kind = self._state.overdue, workload.kind
+        if kind.replaces_stranded(workload):
+            return 0
+        own = (pod for pod in workload.stranded.values() if overdue[pod.id].at > admission.at)
+        stranded = sum(kind.pod_set_of(pod) == grant.pod_set_name for pod in own)
+        staying = sum(
+            kind.pod_set_of(pod) == grant.pod_set_name for pod in workload.living if not pod.shape.terminating
+        )
+        return min(stranded, grant.count + grant.stranded - staying)
+
+    def _with_pods(self, admission: Admission, grant: Grant, pods: list[Pod], *, slots: int) -> Grant:
+        """Adds to the grant's `extra` what these pods hold beyond it. Only so many of them have slots."""
+        for pod, beyond in self._excesses(grant, pods, slots):
+            for resource, amount in beyond.items():
+                grant = self._with_flavor(admission, grant, resource, pod.node)
+                if resource in grant.flavors:
+                    total = min(grant.extra.get(resource, 0) + amount, LARGEST)
+                    grant = replace(grant, extra=grant.extra | {resource: total})
+        return grant
+
+    def _excesses(self, grant: Grant, pods: list[Pod], slots: int) -> Iterable[tuple[Pod, Amounts]]:
+        if len(pods) > slots:
+            # The same pods must be without slots whatever order the log gave them in.
+            pods = sorted(pods, key=creation_order)
+        requests, beyond = None, Amounts()
+        for pod in islice(pods, slots):
+            if pod.shape.requests != requests:
+                requests, beyond = pod.shape.requests, self._beyond(grant, pod, has_slot=True)
+            if beyond:
+                yield pod, beyond
+        for pod in pods[slots:]:
+            yield pod, self._beyond(grant, pod, has_slot=False)
+
+    def _beyond(self, grant: Grant, pod: Pod, *, has_slot: bool) -> Amounts:
+        if pod.shape.requests != self._last[0]:
+            self._last = pod.shape.requests, charge(pod.shape.requests, self._queueing)
+        if not has_slot:
+            return self._last[1] | ({"pods": 1} if "pods" in grant.charge else {})
+        return {
+            name: more for name, amount in self._last[1].items() if (more := amount - grant.charge.get(name, 0)) > 0
+        }
+
+    def _with_flavor(self, admission: Admission, grant: Grant, resource: str, node: str) -> Grant:
+        """Gives the grant a flavor for a resource that it had no need of, if its queue covers that resource at all."""
+        if resource in grant.flavors or not (names := self._flavors(admission, grant, resource)):
+            return grant
+        specs = {name: flavor.spec for name in names if (flavor := self._state.flavors.get(name))}
+        labels = known.labels if (known := self._state.nodes.get(node)) else {}
+        name = next((name for name, spec in specs.items() if spec.node_labels.items() <= labels.items()), names[0])
+        price = specs[name].cost_per_hour.get(resource) if name in specs else None
+        prices = grant.prices | ({resource: decimal_price(price)} if price else {})
+        flavors, charged = grant.flavors | {resource: name}, grant.charge | {resource: 0}
+        return replace(grant, flavors=flavors, charge=charged, prices=prices)
+
+    def _flavors(self, admission: Admission, grant: Grant, resource: str) -> list[str]:
+        """Those that the resource could have. There is only one if the grant has another resource of its group."""
+        for group in self._ledger.queue(admission.cluster_queue).spec.resource_groups:
+            if resource in group.covered_resources:
+                taken = [grant.flavors[each] for each in group.covered_resources if each in grant.flavors]
+                return taken[:1] or [flavor.name for flavor in group.flavors]
+        return []
