@@ -18,6 +18,7 @@ from moorage.model.storage import PersistentVolume, PersistentVolumeClaim
 from moorage.rules.api_defaults import ApiDefaults
 from moorage.rules.naming import with_name_label
 from moorage.simulator.cluster.agenda import Agenda
+from moorage.simulator.cluster.nodes import NodeLifecycle
 from moorage.simulator.cluster.revisions import Revisions
 from moorage.simulator.cluster.storage import PROVISIONED_BY, Storage
 from moorage.simulator.cluster.store import Store, key_of
@@ -46,14 +47,19 @@ class Cluster:
         dumped_uids = {item.metadata.uid for item in objects if item.metadata.uid}
         self.store = Store(self.agenda, ApiDefaults(objects), Webhook(settings), dumped_uids)
         self._manifests = manifests
+        self._repeat = repeat_cron_jobs
         self._controllers = Controllers(self.store, self.agenda)
         start_controllers(self._controllers, repeat_cron_jobs=repeat_cron_jobs)
         Storage(self.store, self.agenda, dumped_uids)
         revised = any(each.update or each.delete is not None for each in manifests)
         self._revisions = Revisions(self.store, self.agenda) if revised else None
 
-    def submit(self) -> None:
-        """Creates what is there from the start, and puts the rest on the agenda."""
+    def submit(self, *, collection_delay: float = 0) -> None:
+        """Creates what is there from the start, and puts the rest on the agenda.
+
+        The pods of a deleted node outlast it by `collection_delay` seconds.
+        """
+        NodeLifecycle(self.store, self.agenda, repeat=self._repeat, collection_delay=collection_delay)
         by_time: defaultdict[float, list[Manifest]] = defaultdict(list)
         for manifest in self._manifests:
             # An object whose deletion is due before its submission is never created.

@@ -1,13 +1,13 @@
 """Later versions of objects, and their deletion."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from moorage.model.cluster import Node
 from moorage.model.controllers import Job
 from moorage.model.meta import Object, ObjectMeta
-from moorage.model.names import ADMISSION, WAITING
+from moorage.model.names import ADMISSION, ATTEMPT, SIMULATE_ORPHAN, WAITING
 from moorage.model.pods import Pod, PodSpec
 from moorage.simulator.cluster import kubelet
 from moorage.simulator.cluster.agenda import Agenda
@@ -18,8 +18,8 @@ class Revisions:
     def __init__(self, store: Store, agenda: Agenda) -> None:
         self._store = store
         self._agenda = agenda
-        # The pods that go with each Node and Job.
-        self._dependents: defaultdict[tuple[str, Key], dict[Key, None]] = defaultdict(dict)
+        # The pods that go with each Job.
+        self._dependents: defaultdict[Key, dict[Key, None]] = defaultdict(dict)
         store.listen(Pod, self._pod_changed)
 
     def update(self, version: Object) -> bool:
@@ -39,33 +39,44 @@ class Revisions:
         return True
 
     def delete(self, item: Object) -> None:
-        """It goes at once, as do a node's pods. A Job's pods have their grace period."""
+        """It goes at once. A Job's pods have their grace period, or lose their owner first if it orphans them."""
         store = self._store
         if (current := store.get(type(item), key_of(item))) is None:
             return
+        keys = self._dependents[key_of(item)] if isinstance(item, Job) else {}
+        pods = [pod for key in keys if (pod := store.get(Pod, key))]
+        if current.metadata.annotations.get(SIMULATE_ORPHAN) == "true":
+            delete_orphaning(current, pods, store, self._agenda)
+            return
         store.remove(current)
-        for key in list(self._dependents.get((type(item).__name__, key_of(item)), ())):
-            if pod := store.get(Pod, key):
-                if isinstance(item, Node):
-                    store.remove(pod)
-                else:
-                    kubelet.delete(pod, store, self._agenda)
+        for pod in pods:
+            kubelet.delete(pod, store, self._agenda)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if (pod := new or old) is None:
+        if old and new and old.metadata.owner_references is new.metadata.owner_references:
             return
-        parents = [("Node", ("", pod.spec.node_name))] if pod.spec.node_name else []
-        if owner := pod.metadata.controller:
-            parents.append((owner.kind, (pod.metadata.namespace, owner.name)))
-        for parent in parents:
-            if new:
-                self._dependents[parent][key_of(pod)] = None
-            else:
-                self._dependents[parent].pop(key_of(pod), None)
+        if old and (job := _job_of(old)):
+            del self._dependents[job][key_of(old)]
+        if new and (job := _job_of(new)):
+            self._dependents[job][key_of(new)] = None
+
+
+def delete_orphaning(owner: Object, pods: Iterable[Pod], store: Store, agenda: Agenda) -> None:
+    """As `kubectl delete --cascade=orphan` does: the owner is marked as deleted, loses its pods, and goes."""
+    owner = store.update(owner, replace(owner.metadata, deletion_timestamp=agenda.timestamp()))
+    for pod in pods:
+        others = tuple(each for each in pod.metadata.owner_references if not each.controller)
+        store.update(pod, replace(pod.metadata, owner_references=others))
+    store.remove(owner)
+
+
+def _job_of(pod: Pod) -> Key | None:
+    owner = pod.metadata.controller
+    return (pod.metadata.namespace, owner.name) if owner and owner.kind == "Job" else None
 
 
 def _relabelled(current: ObjectMeta, version: ObjectMeta) -> ObjectMeta:
-    moorages = {key: current.annotations[key] for key in (ADMISSION, WAITING) if key in current.annotations}
+    moorages = {key: current.annotations[key] for key in (ADMISSION, ATTEMPT, WAITING) if key in current.annotations}
     return replace(current, labels=version.labels, annotations=version.annotations | moorages)
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 from msgspec.structs import asdict, replace
 
-from moorage.model.cluster import Namespace
+from moorage.model.cluster import Namespace, Node
 from moorage.model.controllers import Job
 from moorage.model.errors import BadInput
 from moorage.model.meta import Object, ObjectMeta
@@ -43,6 +43,8 @@ class Store:
         self._uids = count(1)
         self._suffixes = count(_STRIDE, _STRIDE)
         self.changed_at = 0.0
+        # By name. A node that was never here is not among them, since a dump may leave out the nodes of its pods.
+        self.deleted_nodes: set[str] = set()
 
     def get(self, kind: type[T], key: Key) -> T | None:
         return self._objects[kind].get(key)
@@ -75,6 +77,8 @@ class Store:
             creation_timestamp=metadata.creation_timestamp or self._agenda.timestamp(),
         )
         item = self._objects[kind][key] = replace(item, metadata=metadata)
+        if kind is Node:
+            self.deleted_nodes.discard(key[1])
         self._tell(kind, None, item)
         return item
 
@@ -97,6 +101,8 @@ class Store:
     def remove(self, item: Object) -> None:
         if isinstance(item, PlacementProfile):
             self._webhook.forget(item.metadata.name)
+        elif isinstance(item, Node):
+            self.deleted_nodes.add(item.metadata.name)
         self._tell(type(item), self._objects[type(item)].pop(key_of(item)), None)
 
     def _admit(self, item: Object) -> Object:

@@ -47,6 +47,11 @@ class Controllers:
             raise BadInput(f"{owner.ref} cannot make a pod: {error}") from None
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        before, after = old and old.metadata.owner_references, new and new.metadata.owner_references
+        if old and new and before is not after and old.metadata.controller != new.metadata.controller:
+            # To the owner that it has lost, the pod has gone.
+            self._pod_changed(old, None)
+            old = None
         pod = new or old
         if pod and (owner := pod.metadata.controller) and (listener := self.by_kind.get(owner.kind)):
             listener((pod.metadata.namespace, owner.name), old, new)
