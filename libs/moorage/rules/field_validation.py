@@ -24,6 +24,7 @@ from moorage.model.names import (
     GROUP,
     SIMULATE_COPIES,
     SIMULATE_DELETE,
+    SIMULATE_ORPHAN,
     SIMULATE_RESUME,
     SIMULATE_RUNTIME,
     SIMULATE_RUNTIMES,
@@ -49,7 +50,7 @@ DNS_SUBDOMAIN = re.compile(rf"(?=.{{1,253}}\Z){_PART}(\.{_PART})*")
 LABEL_WORD = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _LABEL_FORM = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
 _DURATIONS = (SIMULATE_RUNTIME, SIMULATE_SUBMIT, SIMULATE_UPDATE, SIMULATE_DELETE)
-_SIMULATE = (SIMULATE_COPIES, *_DURATIONS, SIMULATE_RUNTIMES, SIMULATE_RESUME)
+_SIMULATE = (SIMULATE_COPIES, *_DURATIONS, SIMULATE_RUNTIMES, SIMULATE_RESUME, SIMULATE_ORPHAN)
 
 
 def check_quantity(raw: Any) -> Quantity:
@@ -101,7 +102,7 @@ def _metadata(metadata: ObjectMeta) -> None:
                 (parse_runtimes if key == SIMULATE_RUNTIMES else parse_duration)(value)
             except ValueError as error:
                 raise FieldError(str(error), "annotations", key) from None
-        elif key == SIMULATE_RESUME and value not in ("true", "false"):
+        elif key in (SIMULATE_RESUME, SIMULATE_ORPHAN) and value not in ("true", "false"):
             raise FieldError(f'expected "true" or "false", got {described(value)}', "annotations", key)
         elif fault := _annotation_key_fault(key):
             raise FieldError(fault, "annotations", key)

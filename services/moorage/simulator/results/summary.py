@@ -66,7 +66,7 @@ class Run(NamedTuple):
 
 
 def run_of(store: Store, history: History, state: State, *, seconds: float, at_rest: bool) -> Run:
-    pods = {uid: _pod_result(pod, history) for uid, pod in history.pods.items()}
+    pods = {uid: _pod_result(pod, history, at_rest=at_rest) for uid, pod in history.pods.items()}
     workloads, fates = [], []
     members: defaultdict[str, list[WorkloadResult]] = defaultdict(list)
     waits: defaultdict[str, list[float]] = defaultdict(list)
@@ -100,7 +100,7 @@ def run_of(store: Store, history: History, state: State, *, seconds: float, at_r
     return Run(Result(list(pods.values()), workloads, summary), seconds, fates, history)
 
 
-def _pod_result(pod: Pod, history: History) -> PodResult:
+def _pod_result(pod: Pod, history: History, *, at_rest: bool) -> PodResult:
     metadata, node = pod.metadata, pod.spec.node_name
     gone = metadata.uid in history.gone
     state: PodState = "Running" if node else "Pending"
@@ -114,7 +114,8 @@ def _pod_result(pod: Pod, history: History) -> PodResult:
         if cause and cause.status == "True":
             state = "Preempted"
         else:
-            state, cause = "Deleted" if gone else state, None
+            # At rest, a pod that is still terminating is stuck on a node that is down.
+            state, cause = "Deleted" if gone or at_rest else state, None
     return PodResult(metadata.namespace, metadata.name, node or None, state, cause.message if cause else "")
 
 
