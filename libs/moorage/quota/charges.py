@@ -8,15 +8,18 @@ from moorage.model.queueing import Queueing
 
 
 def charge(requests: Amounts, queueing: Queueing) -> Amounts:
-    """Drops excluded resources, and then applies the Configuration's transformations to the rest."""
+    """Drops excluded resources, and then applies the Configuration's transformations to the rest.
+
+    An excluded resource still counts as a transformation's multiplier.
+    """
     kept = {name: value for name, value in requests.items() if not name.startswith(queueing.exclude_resource_prefixes)}
     rules = [rule for rule in queueing.transformations if rule.input in kept]
     if not rules:
         return kept
     # Transformations work in whole units, such as cores, and amounts of cpu are in millicores.
-    units = {name: Fraction(value, amount(name, 1)) for name, value in kept.items()}
+    units = {name: Fraction(value, amount(name, 1)) for name, value in requests.items()}
     replaced = {rule.input for rule in rules if rule.strategy == "Replace"}
-    totals = {name: value for name, value in units.items() if name not in replaced}
+    totals = {name: units[name] for name in kept if name not in replaced}
     for rule in rules:
         used = units[rule.input] * units.get(rule.multiply_by, 1)
         for name, factor in rule.outputs.items():
