@@ -60,7 +60,7 @@ items:
                  o.?spec.?jobTemplate.?spec.?template.?metadata].map(m,
                   ["moorage.dev/", "kueue.x-k8s.io/"].map(prefix,
                     ["admission", "queue-name", "priority-class", "max-exec-time-seconds", "job-min-parallelism",
-                     "pod-group-name", "pod-group-total-count"].map(key,
+                     "pod-group-name", "pod-group-total-count", "pod-suspending-parent"].map(key,
                       [m.?labels[?(prefix + key)], m.?annotations[?(prefix + key)]]))))
               ].all(marks, marks[0] != marks[1])
 
@@ -144,6 +144,32 @@ items:
           - {operations: [UPDATE], apiGroups: [batch], apiVersions: [v1], resources: [jobs]}
         matchConditions: [*bears-on-queueing, *not-moorage]
 
+      # Work with no queue label, but with some other key that may be a misspelt or misplaced one of Moorage's.
+      - name: mistaken.moorage.dev
+        failurePolicy: Ignore
+        timeoutSeconds: 3
+        admissionReviewVersions: [v1]
+        sideEffects: None
+        clientConfig: *validate
+        namespaceSelector: *namespaces
+        objectSelector: *no-own-label
+        rules:
+          - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods, replicationcontrollers]}
+          - {operations: [CREATE], apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs]}
+          - operations: [CREATE]
+            apiGroups: [apps]
+            apiVersions: [v1]
+            resources: [deployments, statefulsets, daemonsets, replicasets]
+        matchConditions:
+          - name: written-by-a-person
+            expression: size(object.metadata.?ownerReferences.orValue([])) == 0
+          - name: has-such-a-key
+            expression: >-
+              [object.?metadata, object.?spec.?template.?metadata, object.?spec.?jobTemplate.?metadata,
+               object.?spec.?jobTemplate.?spec.?template.?metadata].exists(m,
+                [m.?labels, m.?annotations].exists(entries,
+                  entries.orValue({}).exists(key, key.matches("(?i)moorage|[kq]ueue|openfaas|[.]dev/"))))
+
       # It only warns, of a template whose pods would be refused or would miss their profile.
       - name: profiles.moorage.dev
         failurePolicy: Ignore
@@ -188,8 +214,18 @@ items:
         matchConditions: &newly-labelled-by-an-operator
           - name: an-operators-kind
             expression: >-
-              request.kind.group.contains(".") && !request.kind.group.endsWith(".k8s.io") &&
-              !(request.kind.group in ["moorage.dev", "kueue.x-k8s.io"])
+              request.kind.group.contains(".") && !(request.kind.group in ["moorage.dev", "kueue.x-k8s.io"]) &&
+              !request.kind.group.matches(
+                "(^|[.])(admissionregistration|apiextensions|apiregistration|apiserver|authentication|authorization" +
+                "|autoscaling|certificates|config|coordination|discovery|events|metrics|networking|node|resource" +
+                "|scheduling|storage|storagemigration)[.]k8s[.]io$")
+          # Controllers copy a pod's labels to other objects, such as its network endpoint. Those never wait.
+          - name: not-copied
+            expression: >-
+              size(object.metadata.?ownerReferences.orValue([])) == 0 &&
+              !["pod-template-hash", "controller-revision-hash", "batch.kubernetes.io/controller-uid",
+                "batch.kubernetes.io/job-name", "kueue.x-k8s.io/managed", "io.kubernetes.pod.namespace"
+              ].exists(key, object.metadata.?labels[?key].hasValue())
           - name: newly-labelled
             expression: >-
               ["moorage.dev/queue-name", "kueue.x-k8s.io/queue-name"].exists(key,

@@ -5,20 +5,15 @@ from contextlib import contextmanager
 
 from moorage.manifests import openfaas
 from moorage.manifests.documents import Document, read_documents
+from moorage.manifests.passed_over import not_applied
+from moorage.manifests.running_pods import node_of
 from moorage.model.controllers import CronJob
 from moorage.model.errors import BadInput
 from moorage.model.meta import Object, qualified
-from moorage.model.names import API_VERSION
 from moorage.model.profiles import PROFILE
 from moorage.rules.errors import FieldError, Unsupported, described, shown
 from moorage.rules.known_kinds import KINDS, struct_for, upgraded
 from moorage.rules.validation import checked_object, kind_faults, misplaced_annotation
-
-_NOT_APPLIED = {
-    ("v1", "ResourceQuota"): "a ResourceQuota is not applied, so pods that it would refuse are scheduled",
-    (API_VERSION, "Configuration"): "not applied unless it is given with --config",
-    ("kubescheduler.config.k8s.io/v1", "KubeSchedulerConfiguration"): "not applied unless it is given with --config",
-}
 
 
 def documents(paths: Sequence[str], warnings: list[str]) -> Iterator[Document]:
@@ -40,7 +35,12 @@ def located(document: Document, warnings: list[str], *, skip_unsupported: bool) 
     except Unsupported as reason:
         if not skip_unsupported:
             raise BadInput(f"{heading(document)}: {reason}; --skip-unsupported leaves it out") from None
-        warnings.append(f"{heading(document)}: skipped: {reason}")
+        warnings.append(skipped_for(document, str(reason)))
+
+
+def skipped_for(document: Document, reason: str) -> str:
+    room = f"; it still takes its room on node {shown(node)}" if (node := node_of(document.content)) else ""
+    return f"{heading(document)}: skipped: {reason}{room}"
 
 
 def identify(document: Document) -> tuple[str, str]:
@@ -62,7 +62,7 @@ def checked(document: Document, warnings: list[str]) -> Object | None:
     if kind is None:
         for fault in kind_faults(content["apiVersion"], content["kind"], content, kueue=True):
             raise fault
-        if warning := _NOT_APPLIED.get((content["apiVersion"], content["kind"])):
+        if warning := not_applied(content):
             warnings.append(f"{heading(document)}: {warning}")
         return None
     item = checked_object(upgraded(content), kind)

@@ -3,10 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from moorage.manifests import openfaas
-from moorage.manifests.checking import checked, documents, heading, identify, located
+from moorage.manifests.checking import checked, documents, heading, identify, located, skipped_for
 from moorage.manifests.documents import Document
 from moorage.manifests.kueue_labels import Relabelling, drop_items
+from moorage.manifests.passed_over import KUEUE_CONFIGURATION, Key
+from moorage.manifests.references import dependents, identity_of
+from moorage.manifests.running_pods import node_of, stand_in
 from moorage.model.meta import Json, part_of
 from moorage.model.names import API_VERSION, GROUP, KUEUE_GROUP, LAST_APPLIED
 from moorage.model.pods import Pod
@@ -35,22 +40,40 @@ class Converted(NamedTuple):
 
 def convert(paths: Sequence[str], *, skip_unsupported: bool = False) -> Converted:
     """Raises BadInput, naming the file, the object and the field."""
-    objects, warnings = list[Json](), list[str]()
+    kept, left_out, warnings = list[Document](), list[Key](), list[str]()
     for document in documents(paths, warnings):
+        converted = None
         with located(document, warnings, skip_unsupported=skip_unsupported):
-            api_version, kind = identify(document)
-            group = api_version.partition("/")[0]
-            if group == f"config.{KUEUE_GROUP}":
-                raise Unsupported("Kueue's Configuration is not converted; copy its queueing fields into Moorage's")
-            if openfaas.is_profile(document.content):
-                objects.append(_profile(document, warnings))
-            elif group != KUEUE_GROUP:
-                objects.append(_other(document, warnings))
-            elif kind == "Workload" and part_of(document.content, "metadata").get("ownerReferences"):
-                warnings.append(f"{heading(document)}: left out, since Moorage queues its owner directly")
-            else:
-                objects.append(_queue_object(document, warnings))
+            converted = _converted(document, warnings)
+        if converted is None and node_of(document.content):
+            converted = Relabelling(stand_in(document.content)).result
+        if converted is not None:
+            kept.append(replace(document, content=converted))
+        elif key := identity_of(document.content):
+            left_out.append(key)
+    # What names an object that is left out could never work, so it goes too.
+    needs = dependents([document.content for document in kept], left_out)
+    objects = []
+    for index, document in enumerate(kept):
+        if index in needs:
+            warnings.append(skipped_for(document, f"it names {needs[index]}, which is left out"))
+        if index not in needs or node_of(document.content):
+            objects.append(document.content)
     return Converted(objects, warnings)
+
+
+def _converted(document: Document, warnings: list[str]) -> Json | None:
+    api_version, kind = identify(document)
+    if api_version.startswith(KUEUE_CONFIGURATION):
+        raise Unsupported("Kueue's Configuration is not converted; copy its queueing fields into Moorage's")
+    if openfaas.is_profile(document.content):
+        return _profile(document, warnings)
+    if not api_version.startswith(f"{KUEUE_GROUP}/"):
+        return _other(document, warnings)
+    if kind == "Workload" and part_of(document.content, "metadata").get("ownerReferences"):
+        warnings.append(f"{heading(document)}: left out, since Moorage queues its owner directly")
+        return None
+    return _queue_object(document, warnings)
 
 
 def _profile(document: Document, warnings: list[str]) -> Json:

@@ -5,7 +5,14 @@ from typing import Any
 
 from moorage.model.meta import Json, part_of
 from moorage.model.names import GROUP, KUEUE_GATES, KUEUE_GROUP, SCHEDULER
-from moorage.model.queue_labels import ANNOTATIONS, LABELS
+from moorage.model.queue_labels import (
+    ANNOTATIONS,
+    GROUP_KEYS,
+    KUEUE_BOOKKEEPING,
+    KUEUE_PARENT,
+    LABELS,
+    kueues_group_counts,
+)
 from moorage.rules.errors import FieldError, shown
 from moorage.rules.queueing_labels import INHERITING, inherited_labels
 
@@ -36,7 +43,7 @@ class Relabelling:
         labels = part_of(value, "metadata", "labels")
         below = above | labels
         result = {key: self._field(key, part, below) for key, part in value.items()}
-        if part_of(value, "metadata") and _holds_pods(value):
+        if part_of(value, "metadata") and holds_pods(value):
             result["metadata"] = _metadata(result["metadata"])
         if "containers" in part_of(value, "spec"):
             self._queue(result, below)
@@ -83,14 +90,22 @@ def drop_items(mapping: Json, key: str, unwanted: list[Any]) -> None:
             del mapping[key]
 
 
-def _holds_pods(value: Any) -> bool:
+def holds_pods(value: Any) -> bool:
     if isinstance(value, dict):
-        return "containers" in part_of(value, "spec") or any(map(_holds_pods, value.values()))
-    return isinstance(value, list) and any(map(_holds_pods, value))
+        return "containers" in part_of(value, "spec") or any(map(holds_pods, value.values()))
+    return isinstance(value, list) and any(map(holds_pods, value))
 
 
 def _metadata(metadata: Json) -> Json:
-    return metadata | {key: _keys(metadata[key]) for key in ("labels", "annotations") if part_of(metadata, key)}
+    """Respelt, and without what Kueue wrote for its own use."""
+    annotations = part_of(metadata, "annotations")
+    unwanted = (*KUEUE_BOOKKEEPING, *(() if kueues_group_counts(annotations) else GROUP_KEYS))
+    own = {KUEUE_PARENT, *(f"{KUEUE_GROUP}/{name}" for name in unwanted)} if KUEUE_PARENT in annotations else set()
+    return metadata | {
+        field: _keys({key: value for key, value in entries.items() if key not in own})
+        for field in ("labels", "annotations")
+        if (entries := part_of(metadata, field))
+    }
 
 
 def _keys(entries: Json) -> Json:

@@ -8,16 +8,20 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from moorage.manifests import input_limits
-from moorage.manifests.checking import checked, documents, located
+from moorage.manifests.checking import checked, documents, heading, located
 from moorage.manifests.documents import Document
+from moorage.manifests.passed_over import NO_PODS, Key, key_of, makes_queued_pods, owners_of
+from moorage.manifests.running_pods import node_of, stand_in
 from moorage.model.cluster import Node
 from moorage.model.controllers import CronJob, Job, JobSpec, Replicated
 from moorage.model.errors import BadInput
-from moorage.model.meta import Object, Struct
+from moorage.model.meta import Json, Object, Struct
 from moorage.model.names import HOSTNAME, SIMULATE_COPIES, queueing_label
 from moorage.model.pods import Pod
 from moorage.rules import naming
-from moorage.rules.errors import FieldError
+from moorage.rules.decoding import decode
+from moorage.rules.errors import FieldError, Unsupported
+from moorage.rules.known_kinds import is_operators
 from moorage.rules.queueing_labels import read_terms
 from moorage.rules.timing import Timing, timing_of
 
@@ -63,10 +67,18 @@ def load(paths: Sequence[str], *, skip_unsupported: bool = False) -> Manifests:
 def load_documents(given: Iterable[Document], skipped: list[str], *, skip_unsupported: bool) -> Manifests:
     written: list[_Written] = []
     total = 0
+    # The operators' objects that would make queued pods, and every object that has made something in the input.
+    operators: dict[Key, str] = {}
+    owners: set[Key] = set()
     with _collector_paused():
         for document in given:
+            content, item = document.content, None
             with located(document, skipped, skip_unsupported=skip_unsupported):
-                if item := checked(document, skipped):
+                item = checked(document, skipped)
+                if item is None and makes_queued_pods(content):
+                    operators[key_of(content)] = f"{heading(document)}: {NO_PODS}"
+            with located(document, skipped, skip_unsupported=False):
+                if item := item or (_running_pod(content) if node_of(content) else None):
                     copies = _copy_count(item)
                     total += (1 + _pods_asked(item)) * (1 if copies is None else copies)
                     if total > input_limits.OBJECTS:
@@ -74,6 +86,12 @@ def load_documents(given: Iterable[Document], skipped: list[str], *, skip_unsupp
                             f"with copies and replicas, passes the limit of {input_limits.OBJECTS:,} objects"
                         )
                     written.append(_Written(item, document.file, document.source, copies, timing_of(item)))
+                elif is_operators(content["apiVersion"]):
+                    owners.update(owners_of(content))
+        if operators:
+            made = (each.object.metadata for each in written)
+            owners.update((own.namespace, each.kind, each.name) for own in made for each in own.owner_references)
+            skipped += (warning for key, warning in operators.items() if key not in owners)
         _check_pod_groups(written)
         objects = list(_manifests(written))
     copied = tuple(
@@ -92,6 +110,14 @@ def _collector_paused() -> Iterator[None]:
     finally:
         if enabled:
             gc.enable()
+
+
+def _running_pod(content: Json) -> Pod:
+    """An unsupported pod that is on a node. If it can be read, it counts just as it would in a cluster."""
+    try:
+        return naming.in_namespace(decode(content, Pod))
+    except Unsupported:
+        return naming.in_namespace(decode(stand_in(content), Pod))
 
 
 def _copy_count(item: Object) -> int | None:

@@ -7,12 +7,15 @@ from msgspec.structs import replace
 
 from moorage.model.controllers import Job
 from moorage.model.meta import ObjectMeta
-from moorage.model.names import GROUP, NAMESPACE_NAME, queueing_label
-from moorage.model.pods import Pod, PodSpec
+from moorage.model.names import ADMISSION, GROUP, NAMESPACE_NAME, queueing_label
+from moorage.model.pods import Pod, PodSpec, PodTemplate
+from moorage.model.queue_labels import group_of
 from moorage.model.queueing import Queueing
 from moorage.model.selectors import matches
+from moorage.rules.copied_labels import has_its_templates_labels
 
 Work = TypeVar("Work", bound=Job | Pod)
+Labelled = TypeVar("Labelled", bound=Job | Pod | PodTemplate)
 
 DEFAULT_QUEUE = "default"
 _MIRROR = "kubernetes.io/config.mirror"
@@ -34,7 +37,13 @@ def mutate(
     """`scheduler_names` are the profiles', in order. What joins no queue is returned as it is."""
     metadata = obj.metadata
     managed = is_managed(metadata.namespace, namespace_labels, queueing)
-    if not queueing_label(metadata.labels, "queue-name", kueue=kueue_labels and managed):
+    kueue = kueue_labels and managed
+    if isinstance(obj, Job) and leaves_queueing_to_its_pods(obj, kueue=kueue):
+        return obj
+    if not queueing_label(metadata.labels, "queue-name", kueue=kueue):
+        if managed and has_default_queue and isinstance(obj, Job) and group_of(obj.spec.template.metadata, kueue=kueue):
+            # The group may span several Jobs, so it is the pods that join the queue.
+            return replace(obj, spec=replace(obj.spec, template=in_queue(obj.spec.template, DEFAULT_QUEUE)))
         if managed and has_default_queue and (isinstance(obj, Job) or _can_wait_alone(obj)):
             obj = in_queue(obj, DEFAULT_QUEUE)
         elif not (managed and queueing.manage_jobs_without_queue_name and isinstance(obj, Job)):
@@ -45,7 +54,19 @@ def mutate(
     return replace(obj, spec=replace(obj.spec, suspend=True, template=template))
 
 
-def in_queue(obj: Work, queue: str) -> Work:
+def leaves_queueing_to_its_pods(job: Job, *, kueue: bool) -> bool:
+    """Whether its pods queue as members of a pod group, so that the Job itself is no workload.
+
+    The Job is the workload all the same if it has been admitted, or if someone gave it a queue label of its own.
+    """
+    pods = job.spec.template.metadata
+    if not (group_of(pods, kueue=kueue) and queueing_label(pods.labels, "queue-name", kueue=kueue)):
+        return False
+    labelled = queueing_label(job.metadata.labels, "queue-name", kueue=kueue) and not has_its_templates_labels(job)
+    return not labelled and ADMISSION not in job.metadata.annotations
+
+
+def in_queue(obj: Labelled, queue: str) -> Labelled:
     labels = obj.metadata.labels | {f"{GROUP}/queue-name": queue}
     return replace(obj, metadata=replace(obj.metadata, labels=labels))
 

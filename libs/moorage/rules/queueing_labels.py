@@ -11,7 +11,7 @@ from typing import TypedDict
 from moorage.model.meta import ObjectMeta
 from moorage.model.names import KUEUE_GROUP, queueing_label
 from moorage.model.profiles import PROFILE, PROFILE_ANNOTATIONS
-from moorage.model.queue_labels import ANNOTATIONS, LABELS, key_used, spellings
+from moorage.model.queue_labels import ANNOTATIONS, LABELS, group_of, key_used, kueues_group_counts, spellings
 from moorage.rules.spelling import near_miss
 
 # By the kind of owner that hands its queue down, the field of its spec that holds the template.
@@ -22,6 +22,8 @@ _LABELS, _ANNOTATIONS = spellings(*LABELS), spellings(*ANNOTATIONS)
 _KEYS = {"labels": _LABELS, "annotations": (*_ANNOTATIONS, *PROFILE_ANNOTATIONS)}
 _MISPLACED = {"labels": (*_ANNOTATIONS, PROFILE), "annotations": _LABELS}
 _LARGEST = 2**31 - 1
+# Like a label's value, but as long as an object's name. The API server does not check an annotation's value.
+_GROUP_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,251}[A-Za-z0-9])?")
 
 
 class TermFields(TypedDict):
@@ -53,19 +55,31 @@ def key_fault(key: str, field: str, *, kueue: bool) -> str:
 def read_terms(metadata: ObjectMeta, *, kueue: bool) -> TermFields:
     """The values of all but the queue's name. Raises ValueError, naming the key."""
     labels, annotations = metadata.labels, metadata.annotations
-    group = key_used(labels, "pod-group-name", kueue=kueue)
-    size = key_used(annotations, "pod-group-total-count", kueue=kueue)
-    if group and not size:
-        raise ValueError(f"the label {group} needs the annotation {group.partition('/')[0]}/pod-group-total-count")
+    group = group_of(metadata, kueue=kueue)
+    size = key_used(annotations, "pod-group-total-count", kueue=kueue and kueues_group_counts(annotations))
+    if group and not (size and _GROUP_NAME.fullmatch(group)):
+        raise ValueError(_group_fault(metadata, group))
     if size and not group:
         raise ValueError(f"the annotation {size} needs the label {size.partition('/')[0]}/pod-group-name")
     return TermFields(
         priority_class=labels.get(key_used(labels, "priority-class", kueue=kueue), ""),
         max_seconds=_positive("label", labels, key_used(labels, "max-exec-time-seconds", kueue=kueue)),
         min_count=_positive("annotation", annotations, key_used(annotations, "job-min-parallelism", kueue=kueue)),
-        group=labels.get(group, ""),
+        group=group,
         group_size=_positive("annotation", annotations, size),
     )
+
+
+def _group_fault(metadata: ObjectMeta, group: str) -> str:
+    what, key = next(
+        (what, key)
+        for key in spellings("pod-group-name")
+        for what, entries in (("annotation", metadata.annotations), ("label", metadata.labels))
+        if entries.get(key) == group
+    )
+    if _GROUP_NAME.fullmatch(group):
+        return f"the {what} {key} needs the annotation {key.partition('/')[0]}/pod-group-total-count"
+    return f"the {what} {key} must be a name of at most 253 letters, digits, '-', '_' or '.', not {group[:80]!r}"
 
 
 def _positive(what: str, entries: Mapping[str, str], key: str) -> int:

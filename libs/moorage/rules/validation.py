@@ -1,32 +1,39 @@
 """Whether a whole object is accepted. The webhook and the manifest loader both ask here, so that they agree.
 
 An object is refused either as invalid (FieldError) or as Unsupported. The rules for single fields are in
-`field_validation`, and the webhook adds those that compare an object with its previous version.
+`field_validation`. In a cluster the API server applies those, before the webhook is asked. The webhook has no rule of
+its own for a new object, and adds only those that compare an object with its previous version.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import get_args
 
 from moorage.model.controllers import CronJob, DaemonSet, Job, ReplicaSet, ReplicationController, TemplateOwner
-from moorage.model.meta import Json, Object, Path, part_of
-from moorage.model.names import queueing_label
+from moorage.model.meta import Json, Object, ObjectMeta, Path, part_of
+from moorage.model.names import API_VERSION, KUEUE_GROUP, queueing_label
 from moorage.model.pods import Pod, PodSpec
 from moorage.model.profiles import PROFILE, PlacementProfile
-from moorage.model.queue_labels import ANNOTATIONS, LABELS, key_used, spellings
+from moorage.model.queue_labels import ANNOTATIONS, GROUP_KEYS, LABELS, group_of, key_used, spellings, without
+from moorage.rules.copied_labels import are_copied, has_its_templates_labels
 from moorage.rules.decoding import decode
 from moorage.rules.errors import FieldError, Unsupported, shown
 from moorage.rules.field_validation import DNS_SUBDOMAIN, check_reference
 from moorage.rules.known_kinds import UNSUPPORTED_KINDS, is_operators
 from moorage.rules.naming import Kind, in_namespace
-from moorage.rules.queueing_labels import read_terms
+from moorage.rules.queueing_labels import key_fault, read_terms
 from moorage.rules.strategic_merge import merged
 from moorage.rules.unsupported import unsupported
 
 _QUEUEING_KEYS = frozenset(spellings(*LABELS, *ANNOTATIONS))
 # The keys whose values `read_terms` can refuse. Most queued work has none of them.
 _TERM_KEYS = _QUEUEING_KEYS.difference(spellings("queue-name", "priority-class"))
+# The kinds on which a misspelt key is a mistake. Others, such as a volume claim, have only copies of a pod's keys.
+_MARKABLE = (Pod, CronJob, *get_args(TemplateOwner))
 _NOT_INHERITING = frozenset({DaemonSet, ReplicaSet, ReplicationController})
 # A profile's podSpec is a patch, so it is checked by applying it to this smallest of pods.
 _BARE_POD = {"containers": [{"name": ""}]}
+_BARE_SPEC = PodSpec(containers=())
 
 
 def checked_object(content: Json, kind: type[Kind]) -> Kind:
@@ -39,6 +46,9 @@ def checked_object(content: Json, kind: type[Kind]) -> Kind:
 def check_object(item: Object) -> None:
     """Raises the first of its `object_faults`, as they are offline."""
     for fault in object_faults(item, kueue=True, offline=True):
+        if item.metadata.uid and isinstance(item, _MARKABLE):
+            # Work in a dump is as its cluster holds it. Its reader can leave it out, but can seldom mend it.
+            raise Unsupported(str(fault))
         raise fault
 
 
@@ -52,6 +62,11 @@ def object_faults(item: Object, *, kueue: bool, offline: bool) -> Iterator[Field
     parts = [((), item)] if type(item) is Pod else _with_templates(item)
     for path, part in parts:
         metadata = part.metadata
+        if isinstance(part, _MARKABLE) or part.api_version == API_VERSION:
+            for field, entries in (("labels", metadata.labels), ("annotations", metadata.annotations)):
+                for key in entries:
+                    if problem := key_fault(key, field, kueue=kueue):
+                        yield FieldError(problem, *path, "metadata", field, key)
         unmarked = _QUEUEING_KEYS.isdisjoint(metadata.labels) and _QUEUEING_KEYS.isdisjoint(metadata.annotations)
         if not unmarked and isinstance(part, (Pod, Job)):
             for fault in _queueing_faults(part, kueue=kueue, dumped=offline and bool(metadata.uid)):
@@ -60,7 +75,9 @@ def object_faults(item: Object, *, kueue: bool, offline: bool) -> Iterator[Field
         # A ReplicaSet normally repeats its template's labels, and that is no mistake.
         _, template = parts[-1]
         own = {key: value for key, value in item.metadata.labels.items() if not template.metadata.labels.get(key)}
-        yield from _queue_label_faults(type(item).__name__, own, kueue=kueue)
+        yield from _queue_label_faults(
+            type(item).__name__, own, owned=bool(item.metadata.owner_references), kueue=kueue
+        )
     for path, part in reversed(parts):
         judged = offline or queueing_label(part.metadata.labels, "queue-name", kueue=kueue)
         if judged and (reason := unsupported(part, kueue_labels=kueue)):
@@ -69,10 +86,24 @@ def object_faults(item: Object, *, kueue: bool, offline: bool) -> Iterator[Field
         yield from _pod_patch_faults(item.spec.pod_spec)
 
 
+def usable_labels(labels: Mapping[str, str]) -> dict[str, str]:
+    """A pod's labels, less each that would have it refused if it had no annotation. So it is left in no group."""
+    return {key: value for key, value in labels.items() if _is_usable(key, value)}
+
+
+@lru_cache(maxsize=4096)
+def _is_usable(key: str, value: str) -> bool:
+    # Some labels are judged only on a pod that is in a queue.
+    labels = {f"{KUEUE_GROUP}/queue-name": "any", key: value}
+    return not any(object_faults(Pod(metadata=ObjectMeta(labels=labels), spec=_BARE_SPEC), kueue=True, offline=True))
+
+
 def kind_faults(api_version: str, kind: str, content: Json, *, kueue: bool) -> Iterator[Unsupported]:
     """Why an object of a kind that Moorage does not decode is refused, and not simply passed over."""
     if is_operators(api_version):
-        yield from _queue_label_faults(kind, part_of(content, "metadata", "labels"), kueue=kueue)
+        metadata = part_of(content, "metadata")
+        owned = bool(metadata.get("ownerReferences"))
+        yield from _queue_label_faults(kind, part_of(metadata, "labels"), owned=owned, kueue=kueue)
     elif kind in UNSUPPORTED_KINDS:
         yield Unsupported(f"Moorage does not support the kind {kind}")
 
@@ -98,8 +129,11 @@ def _queueing_faults(item: Job | Pod, *, kueue: bool, dumped: bool) -> Iterator[
                 yield FieldError(problem, "labels")
     if _TERM_KEYS.isdisjoint(labels) and _TERM_KEYS.isdisjoint(annotations):
         return
+    if isinstance(item, Job) and group_of(item.spec.template.metadata, kueue=kueue) and has_its_templates_labels(item):
+        # The group's label is a copy. It is checked on the template, where its annotation is.
+        labels, annotations = (without(entries, *GROUP_KEYS) for entries in (labels, annotations))
     try:
-        least = read_terms(item.metadata, kueue=kueue)["min_count"]
+        least = read_terms(ObjectMeta(labels=labels, annotations=annotations), kueue=kueue)["min_count"]
     except ValueError as error:
         yield FieldError(str(error))
         return
@@ -109,9 +143,9 @@ def _queueing_faults(item: Job | Pod, *, kueue: bool, dumped: bool) -> Iterator[
         yield FieldError(f"{key} is {least}, and must be below the Job's pod count, {item.spec.size}", "annotations")
 
 
-def _queue_label_faults(kind: str, labels: Json, *, kueue: bool) -> Iterator[Unsupported]:
+def _queue_label_faults(kind: str, labels: Json, *, owned: bool, kueue: bool) -> Iterator[Unsupported]:
     """For a kind that does not hand its queue label down to its pods, so that the label would do nothing."""
-    if key := key_used(labels, "queue-name", kueue=kueue):
+    if (key := key_used(labels, "queue-name", kueue=kueue)) and not are_copied(labels, owned=owned):
         yield Unsupported(f"Moorage does not support the label {key} on a {shown(kind)}; put it on the pod template")
 
 

@@ -5,7 +5,6 @@ here need the previous version of the object, or need to know who is asking.
 """
 
 from collections.abc import Iterator
-from itertools import product
 
 from moorage.config.placement_profiles import check_profile
 from moorage.model.controllers import Job
@@ -14,11 +13,10 @@ from moorage.model.meta import Json, Path, part_of
 from moorage.model.names import ADMISSION, GROUP, HOLD, queueing_label
 from moorage.model.pods import Pod
 from moorage.model.profiles import PlacementProfile
-from moorage.model.queue_labels import ANNOTATIONS, LABELS, key_used
+from moorage.model.queue_labels import ANNOTATIONS, KUEUE_PARENT, LABELS, key_used
 from moorage.rules.errors import FieldError, Unsupported
 from moorage.rules.known_kinds import KINDS
-from moorage.rules.mutation import DEFAULT_QUEUE
-from moorage.rules.queueing_labels import key_fault
+from moorage.rules.mutation import DEFAULT_QUEUE, leaves_queueing_to_its_pods
 from moorage.rules.validation import checked_object, kind_faults, misplaced_annotation, object_faults
 from moorage.webhook.review import Context, Request
 
@@ -31,7 +29,7 @@ def trespasses(request: Request, context: Context) -> list[str]:
         return []
     found = list(_stamp_writes(request))
     if request.old_object is not None and request.builtin in ("Job", "Pod"):
-        found += _resumption(request.object, request.old_object, context)
+        found += _resumption(request, request.old_object, context)
         found += _changes_once_admitted(request, request.old_object, context)
     return found
 
@@ -95,8 +93,11 @@ def _stamp_writes(request: Request) -> Iterator[str]:
             yield f"only Moorage may {verb} {ADMISSION} in {'.'.join(path)}"
 
 
-def _resumption(new: Json, old: Json, context: Context) -> Iterator[str]:
+def _resumption(request: Request, old: Json, context: Context) -> Iterator[str]:
+    new = request.object
     if not part_of(old, "spec").get("suspend") or part_of(new, "spec").get("suspend"):
+        return
+    if isinstance(job := request.decode(new), Job) and leaves_queueing_to_its_pods(job, kueue=context.kueue):
         return
     if queue := _queue(new, context) or _queue(old, context):
         yield f"only Moorage may resume this Job, which it does when the queue {queue} admits it"
@@ -110,6 +111,9 @@ def _changes_once_admitted(request: Request, old: Json, context: Context) -> Ite
     changed = _changed_keys(request.object, old, context, except_replaced="priority-class")
     if part_of(old, "spec").get("parallelism") != part_of(request.object, "spec").get("parallelism"):
         changed.append("spec.parallelism")
+    # This one decides whether the pod is in the group that it names.
+    if len({part_of(each, "metadata", "annotations").get(KUEUE_PARENT) for each in (old, request.object)}) > 1:
+        changed.append(KUEUE_PARENT)
     if changed:
         yield f'{", ".join(changed)} cannot change while it is admitted; the annotation {HOLD}: "true" evicts it'
 
@@ -136,9 +140,9 @@ def _finished(request: Request, content: Json) -> bool:
 
 
 def _would_be_defaulted(request: Request, context: Context) -> bool:
-    if request.builtin == "Pod":
-        return isinstance(pod := request.decode(request.object), Pod) and context.created(pod) != pod
-    return request.builtin == "Job" and context.managed and context.has_default_queue
+    if request.builtin not in ("Job", "Pod") or not context.has_default_queue:
+        return False
+    return isinstance(work := request.decode(request.object), Job | Pod) and context.created(work) != work
 
 
 def _faults(request: Request, content: Json, context: Context) -> Iterator[FieldError | Unsupported]:
@@ -146,10 +150,6 @@ def _faults(request: Request, content: Json, context: Context) -> Iterator[Field
     if request.builtin not in KINDS:
         yield from kind_faults(f"{request.kind.group}/", request.kind.kind, content, kueue=context.kueue)
         return
-    for path, field in product(request.metadata_owners, _QUEUEING_KEYS):
-        for key in part_of(content, *path, "metadata", field):
-            if fault := key_fault(key, field, kueue=context.kueue):
-                yield FieldError(fault, *path, "metadata", field, key)
     if not isinstance(item := request.decode(content), FieldError):
         yield from object_faults(item, kueue=context.kueue, offline=False)
     elif _queued_parts(request, content, context):
