@@ -40,7 +40,6 @@ from moorage.model.resources import CONTAINER_RESOURCES, check_resource_name
 from moorage.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement, matches
 from moorage.model.taints import Taint, Toleration
 from moorage.rules.errors import FieldError, described
-from moorage.rules.queueing_labels import key_fault
 from moorage.rules.spelling import near_miss
 from moorage.rules.timing import parse_runtimes
 
@@ -72,14 +71,14 @@ def is_label_key(key: str) -> bool:
 def _label_key_fault(key: str) -> str:
     if not is_label_key(key):
         return f"not a valid key: after an optional DNS name and '/', it has {_LABEL_FORM}"
-    return "this is an annotation, not a label" if key in _SIMULATE else key_fault(key, "labels", kueue=True)
+    return "this is an annotation, not a label" if key in _SIMULATE else ""
 
 
 @lru_cache(maxsize=4096)
 def _annotation_key_fault(key: str) -> str:
     if key.startswith(f"{GROUP}/sim") and key not in _SIMULATE:
         return f"unknown annotation; expected one of {', '.join(_SIMULATE)}"
-    return key_fault(key, "annotations", kueue=True)
+    return ""
 
 
 def _label(key: str, value: str, *path: str) -> None:

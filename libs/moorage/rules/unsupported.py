@@ -7,7 +7,7 @@ from moorage.model.meta import Object, ObjectMeta
 from moorage.model.names import queueing_label
 from moorage.model.pods import Pod, PodSpec
 from moorage.model.profiles import PlacementProfile
-from moorage.model.queue_labels import key_used, spellings
+from moorage.model.queue_labels import KUEUE_BOOKKEEPING, KUEUE_PARENT, key_used, spellings
 from moorage.model.queues import ClusterQueue, ResourceFlavor
 
 LARGEST_GANG = 10_000
@@ -26,6 +26,8 @@ ANNOTATIONS = {
     "pod-group-serving": "groups that never finish",
     "job-completions-equal-parallelism": "completions that follow parallelism",
     "elastic-job": "elastic jobs",
+    "prebuilt-workload-name": "prebuilt Workloads",
+    "admission-gated-by": "admission gates",
 }
 _SPELT = frozenset(spellings(*ANNOTATIONS))
 
@@ -70,11 +72,12 @@ def _in_pod_spec(spec: PodSpec) -> Iterator[str]:
 
 
 def _in_metadata(metadata: ObjectMeta, kueue: bool) -> Iterator[str]:
-    if key := key_used(metadata.labels, "prebuilt-workload-name", kueue=kueue):
+    kueues_own = KUEUE_BOOKKEEPING if KUEUE_PARENT in metadata.annotations else ()
+    if not kueues_own and (key := key_used(metadata.labels, "prebuilt-workload-name", kueue=kueue)):
         yield f"the label {key} (prebuilt Workloads)"
     if _SPELT.isdisjoint(metadata.annotations):
         return
     for name, feature in ANNOTATIONS.items():
         key = key_used(metadata.annotations, name, kueue=kueue)
-        if key and metadata.annotations[key] != "false":
+        if key and name not in kueues_own and metadata.annotations[key] != "false":
             yield f"the annotation {key} ({feature})"
