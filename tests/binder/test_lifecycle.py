@@ -1,7 +1,6 @@
 """An admission's life, where the test must change the cluster under it."""
 
 import asyncio
-from itertools import count
 
 import msgspec
 import pytest
@@ -9,9 +8,10 @@ from msgspec.structs import replace
 
 from moorage.events.writes import Bind, PatchJob
 from moorage.model.controllers import Job
-from moorage.model.pods import Condition, Pod, Resources
+from moorage.model.pods import Condition
 from moorage.model.queueing import Queueing, WaitForPodsReady
 from moorage.model.queues import ClusterQueue, LocalQueue, ResourceFlavor
+from tests.binder.support import annotate, edit_spec, inject_sidecar, job_named, make_pods_slowly, starts
 from tests.pipeline.world import scenario
 from tests.simulator.support import flavor, job, node, pod_group, queues
 
@@ -20,50 +20,6 @@ _SMALL = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [
 PREFER_SMALL = {
     "nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": _SMALL}]}
 }
-
-
-def job_named(world, name):
-    return world.store.get(Job, ("default", name))
-
-
-def edit_spec(world, kind, key, **fields):
-    item = world.store.get(kind, key)
-    world.store.update(item, spec=replace(item.spec, **fields))
-
-
-def annotate(world, item, **annotations):
-    changed = item.metadata.annotations | {f"moorage.dev/{key}": value for key, value in annotations.items()}
-    world.store.update(item, replace(item.metadata, annotations={k: v for k, v in changed.items() if v is not None}))
-
-
-def starts(world):
-    return [write for write in world.writes if isinstance(write, PatchJob) and write.suspend is False]
-
-
-def inject_sidecar(world, cpu):
-    """As another webhook would, so that the pods differ from the template."""
-    create = world.store.create
-
-    def with_sidecar(item):
-        if isinstance(item, Pod):
-            sidecar = replace(item.spec.containers[0], name="sidecar", resources=Resources({"cpu": cpu}))
-            item = replace(item, spec=replace(item.spec, containers=(*item.spec.containers, sidecar)))
-        return create(item)
-
-    world.store.create = with_sidecar
-
-
-def make_pods_slowly(world, seconds):
-    """The first pod comes at once, and each of the others so long after the one before."""
-    create, delays = world.store.create, count(0, seconds)
-
-    def slowly(item):
-        if not isinstance(item, Pod) or not (delay := next(delays)):
-            return create(item)
-        world.cluster.agenda.after(delay, create, item)
-        return item
-
-    world.store.create = slowly
 
 
 def test_one_write_starts_a_job_and_one_binds_each_pod():

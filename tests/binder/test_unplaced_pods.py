@@ -13,7 +13,7 @@ from moorage.events.writes import Bind
 from moorage.model.cluster import Node
 from moorage.model.pods import Condition, Pod
 from moorage.placement.placer import Placer
-from tests.binder.test_lifecycle import edit_spec, inject_sidecar, starts
+from tests.binder.support import edit_spec, inject_sidecar, starts
 from tests.pipeline.world import manifests_of, scenario
 from tests.simulator.support import (
     ZONE,

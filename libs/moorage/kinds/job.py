@@ -115,13 +115,13 @@ class JobKind(WorkloadKind):
         problem = "" if job.template.parallelism else "it asks for no pods: its parallelism is 0"
         return Asked(job, (PodSet(shape, job.count),), problem)
 
-    def start(self, workload: Workload, admission: Admission) -> Write | None:
+    def start(self, workload: Workload, admission: Admission, attempt: Attempt | None) -> Write | None:
         job, grant = _job(workload), admission.grants[0]
         if _is_stamped(workload):
             return _patch(job, {WAITING: None}) if job.waiting and not (job.suspended or admission.waiting) else None
         if not job.suspended:
             own = job.template if job.stamp else _without_flavors(job.template, grant)
-            return _patch(job, {ADMISSION: stamp_text(admission, job.id, own)})
+            return _patch(job, {ADMISSION: stamp_text(admission, job.id, own)} | _record(job, attempt))
         if job.has_start_time:
             return ClearStartTime(job.ref, job.generation)
         own = job.template
@@ -130,7 +130,7 @@ class JobKind(WorkloadKind):
             node_selector=own.node_selector | grant.node_labels,
             tolerations=tuple(dict.fromkeys(own.tolerations + grant.tolerations)),
         )
-        annotations: dict[str, str | None] = {ADMISSION: stamp_text(admission, job.id, own)}
+        annotations = _record(job, attempt) | {ADMISSION: stamp_text(admission, job.id, own)}
         return _patch(job, annotations | ({WAITING: None} if job.waiting else {}), suspend=False, template=template)
 
     def stop(self, workload: Workload, attempt: Attempt | None) -> Write | None:

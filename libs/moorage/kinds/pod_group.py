@@ -66,9 +66,13 @@ class PodGroupKind(WorkloadKind):
         return all(map(is_over, workload.pods.values()))
 
     def has_run(self, workload: Workload) -> bool:
-        """The pods of its next run may be there already when the last of this one succeeds."""
-        grants = workload.admission.grants if workload.admission else ()
-        return self.is_finished(workload) or not any(grant.count or grant.stranded for grant in grants)
+        """The pods of its next run may be there already when the last of this one is seen to end."""
+        if self.is_finished(workload) or workload.admission is None:
+            return True
+        needed = sum(max(self.pods_needed(workload, grant), 0) for grant in workload.admission.grants)
+        return not needed or (
+            bool(self.succeeded(workload)) and needed < self.size(workload.object) <= len(workload.living)
+        )
 
     def expects_pods(self, workload: Workload) -> bool:
         return any(pod.shape.local_queue for pod in workload.pods.values())

@@ -147,7 +147,7 @@ class WorkloadKind(ABC):
 
     @abstractmethod
     def has_run(self, workload: Workload) -> bool:
-        """For an admitted workload: true once it has no more use for its admission."""
+        """For an admitted workload that has no pod on a node: true if it has no more use for its admission."""
 
     def replaces_stranded(self, workload: Workload) -> bool:
         """True if a new pod is sure to come for one that is stranded, so that its quota should be kept."""
@@ -186,7 +186,7 @@ class WorkloadKind(ABC):
 
     # Writing to it. Each method gives the next write that is needed, or None if the object is as it should be.
 
-    def start(self, workload: Workload, admission: Admission) -> Write | None:
+    def start(self, workload: Workload, admission: Admission, attempt: Attempt | None) -> Write | None:
         return None
 
     def stop(self, workload: Workload, attempt: Attempt | None) -> Write | None:

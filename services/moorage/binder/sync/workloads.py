@@ -26,9 +26,9 @@ class Controllers(Reconciler):
         workload = self._state.workloads.get(id)
         if workload is None or (kind := workload.kind).is_finished(workload):
             return None
-        if workload.admission and may_run(workload.admission):
-            return kind.start(workload, workload.admission)
         attempt = self._state.attempts.get(id)
+        if workload.admission and may_run(workload.admission):
+            return kind.start(workload, workload.admission, attempt)
         return kind.stop(workload, attempt) or kind.restore(workload, attempt)
 
     def _written(self, id: str, written: Written, now: float) -> None:
