@@ -17,7 +17,7 @@ from filelock import FileLock
 from tests.rig.process import run
 from tests.rig.truststore import java_trust_options
 
-KUBERNETES = "1.34.3"
+KUBERNETES = os.environ.get("MOORAGE_RIG_KUBERNETES") or "1.34.3"
 ETCD = "3.4"
 KAFKA = "4.3.1"
 SLF4J = "1.7.36"
@@ -25,6 +25,7 @@ JAVA = 17
 MAVEN = "3.9"
 PROMETHEUS = "2.34"
 COMPOSE = "5.5"
+NEWEST_PYTHON = "3.15"
 
 # `pytest --quick` sets this variable. Every server's program comes from `_once`, which then refuses.
 QUICK_RUN = "MOORAGE_QUICK_TESTS"
@@ -61,12 +62,22 @@ def compose_program() -> Path:
     return _once(f"docker-compose-{COMPOSE}", functools.partial(_install_conda, specs)) / "bin" / "docker-compose"
 
 
+def newest_python() -> Path:
+    # The build is named, because conda-forge also has one without the global interpreter lock.
+    specs = [f"python {NEWEST_PYTHON}.* *_cp{NEWEST_PYTHON.replace('.', '')}"]
+    return _once(f"python-{NEWEST_PYTHON}", functools.partial(_install_conda, specs)) / "bin" / "python"
+
+
 def kafka_jars() -> Path:
     return _once(f"kafka-{KAFKA}-slf4j-{SLF4J}", _install_kafka) / "jars"
 
 
 def java() -> Path:
     return _machine_java() or _conda_java() / "bin" / "java"
+
+
+def javac() -> Path:
+    return java().resolve().with_name("javac")
 
 
 def _cache() -> Path:
@@ -107,7 +118,8 @@ def _install_conda(specs: list[str], prefix: Path) -> None:
 
 @functools.cache
 def _machine_java() -> Path | None:
-    if not (found := shutil.which("java")):
+    # One test compiles a plugin for the broker, so a runtime alone will not do.
+    if not (found := shutil.which("java")) or not Path(found).resolve().with_name("javac").exists():
         return None
     banner = subprocess.run([found, "-version"], capture_output=True, text=True).stderr
     version = re.search(r'version "(\d+)', banner)

@@ -1,5 +1,6 @@
 """One real Kafka node, both broker and KRaft controller."""
 
+import os
 import secrets
 import shutil
 from collections.abc import Mapping, Sequence
@@ -41,20 +42,30 @@ class Kafka:
         *,
         listeners: Sequence[str] = (),
         format_options: Sequence[str] = (),
+        relayed: str | None = None,
+        plugins: Path | None = None,
         log_dir: Path | None = None,
     ) -> None:
-        """`listeners` are further protocols, such as "SASL_SSL". `addresses` has the HOST:PORT of each."""
+        """`listeners` are further protocols, such as "SASL_SSL". `addresses` has the HOST:PORT of each.
+
+        `relayed` is the HOST:PORT of a relay to the plain listener "RELAYED", whose clients are told to keep using the
+        relay. `plugins` is a folder of Java classes that `settings` may name.
+        """
         self.address = f"127.0.0.1:{free_port()}"
         self.addresses = {"PLAINTEXT": self.address} | {name: f"127.0.0.1:{free_port()}" for name in listeners}
         self._format_options = format_options
-        advertised = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
         protocols = ",".join(f"{name}:{name}" for name in self.addresses)
+        told = dict(self.addresses)
+        if relayed:
+            self.addresses["RELAYED"], told["RELAYED"] = f"127.0.0.1:{free_port()}", relayed
+            protocols += ",RELAYED:PLAINTEXT"
+        bound, advertised = (",".join(f"{name}://{at}" for name, at in each.items()) for each in (self.addresses, told))
         controller = f"127.0.0.1:{free_port()}"
         self._state = reaper.scratch_directory()
         self._properties = self._state / "server.properties"
         properties = {
             **SETTINGS,
-            "listeners": f"{advertised},CONTROLLER://{controller}",
+            "listeners": f"{bound},CONTROLLER://{controller}",
             "advertised.listeners": advertised,
             "listener.security.protocol.map": f"{protocols},CONTROLLER:PLAINTEXT",
             "controller.quorum.voters": f"1@{controller}",
@@ -70,7 +81,7 @@ class Kafka:
             f"-Djava.io.tmpdir={self._state}",
             "-Dorg.slf4j.simpleLogger.showDateTime=true",
             "-cp",
-            install.kafka_jars() / "*",
+            os.pathsep.join(str(each) for each in (install.kafka_jars() / "*", plugins) if each),
         ]
         command = [*self._java, "kafka.Kafka", self._properties]
         self.process = Process("kafka", command, ready="Kafka Server started", log_dir=log_dir)

@@ -23,7 +23,7 @@ class SecureKafka(Kafka):
 
     def __init__(self, users: Sequence[str], *, log_dir: Path | None = None) -> None:
         folder, users = reaper.scratch_directory(), ["admin", *users]
-        self.authority = Authority("Kafka CA")
+        self.authority = Authority("Kafka CA", key_identifiers=False)
         self.ca_file = folder / "ca.crt"
         self.ca_file.write_bytes(self.authority.certificate)
         (folder / "broker.pem").write_bytes(b"".join(self.authority.issue("broker")))
