@@ -1,55 +1,19 @@
 """The Faust app on real Kafka."""
 
-import asyncio
-from datetime import date
-
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.admin import RecordsToDelete
 
-from moorage.accountant.billing import decode_row
-from moorage.accountant.service import Accountant
-from moorage.accountant.statement import statement
-from moorage.bus.kafka import Cluster
 from moorage.bus.kafka.history import extents_of
-from moorage.bus.kafka.publisher import open_publisher
-from moorage.bus.kafka.topics import prepare_topics
 from moorage.cli.history import read_tables
-from moorage.events.usage import CHANGELOG_TOPIC
-from moorage.model.kafka import KafkaSettings
-from tests.auditor.support import START, counted, translated
+from moorage.events.usage import CHANGELOG_TOPIC, changelog_writer
+from tests.accountant.support import audited, check_that_all_is_counted, run_accountant
+from tests.auditor.support import counted, translated
 
 
 @pytest.fixture
 async def cluster(kafka, prefix, log):
-    """With the log's events on `audit`, and none of them counted."""
-    # The simulator's day is long ago.
-    cluster, events = Cluster(kafka.address, prefix, KafkaSettings(audit_retention="forever")), translated(log)
-    await prepare_topics(cluster)
-    async with open_publisher(cluster) as publisher:
-        for event in events:
-            await publisher.send(event)
-        await publisher.save(START)
-    assert (await read_tables(cluster)).uncounted == len(events)
-    return cluster
-
-
-async def run_accountant(cluster, until):
-    async with asyncio.timeout(90), asyncio.TaskGroup() as tasks:
-        accountant = tasks.create_task(Accountant(cluster).run())
-        while not await until():  # noqa: ASYNC110
-            await asyncio.sleep(0.5)
-        accountant.cancel()
-
-
-async def check_that_all_is_counted(cluster, log):
-    def entries(rows):
-        return statement(rows, ["day", "cluster_queue"], date.min, date.max, now=int(log[-1][1] * 1000))
-
-    async def caught_up():
-        return not (await read_tables(cluster)).uncounted
-
-    await run_accountant(cluster, caught_up)
-    assert entries((await read_tables(cluster)).rows) == entries(map(decode_row, counted(translated(log)).values()))
+    return await audited(kafka, prefix, translated(log))
 
 
 async def write_rows(cluster, *rows):
@@ -92,3 +56,19 @@ async def test_a_row_of_its_own_that_it_cannot_read_is_named(cluster, caplog):
     await run_accountant(cluster, stopped)
 
     assert "cannot read the row '0/mark' of the accountant's changelog" in caplog.text
+
+
+async def test_it_goes_on_from_rows_written_without_transactions_and_drops_those_left_uncommitted(kafka, prefix, log):
+    events = translated(log)
+    cluster = await audited(kafka, prefix, events, audit_partitions=1)
+    rows = counted(events[: len(events) // 2])
+    await write_rows(cluster, *sorted(rows.items(), key=lambda row: row[0] == b"0/mark"))
+    # With these events gone, only the rows know of their usage.
+    async with cluster.admin() as admin:
+        await admin.delete_records({TopicPartition(f"{prefix}audit", 0): RecordsToDelete(len(events) // 2)})
+    async with cluster.producer(transactional_id=prefix + changelog_writer(0)) as dying:
+        await dying.begin_transaction()
+        await dying.send_and_wait(prefix + CHANGELOG_TOPIC, b'{"type": "mark", "applied": "z"}', b"0/mark", 0)
+    assert (await read_tables(cluster)).uncounted == len(events) - len(events) // 2
+
+    await check_that_all_is_counted(cluster, log)

@@ -87,7 +87,7 @@ LAYOUTS = {
         readers=("auditor", COMMANDS),
     ),
     CHANGELOG_TOPIC: Layout(
-        "The accountant's table of usage and cost. It has as many partitions as audit.",
+        "The accountant's table of usage and cost, partitioned like audit. Read with isolation.level=read_committed.",
         12,
         _COMPACTED,
         writers=("accountant",),

@@ -12,6 +12,11 @@ USAGE_TABLE = "usage"
 CHANGELOG_TOPIC = f"{ACCOUNTANT_GROUP}-{USAGE_TABLE}-changelog"
 
 
+def changelog_writer(partition: int) -> str:
+    """The transactional id, after the prefix, that writes one partition of the changelog."""
+    return f"{ACCOUNTANT_GROUP}-{partition}"
+
+
 class Position(Struct, frozen=True, kw_only=True, omit_defaults=False):
     """Every event from `state` up to `offset` is on `audit`."""
 
@@ -37,7 +42,7 @@ class Position(Struct, frozen=True, kw_only=True, omit_defaults=False):
 class Row(Struct, frozen=True, kw_only=True, tag_field="type", omit_defaults=False):
     """A value in the accountant's table. Times are in milliseconds."""
 
-    # In the value, because Faust writes no headers to a changelog.
+    # In the value, because the changelog's records have no headers.
     formatversion: Literal[1] = 1
 
 

@@ -1,8 +1,8 @@
 """Turns events into totals, exactly. It does no I/O.
 
-Each partition of `audit` has rows of its own, and its changelog keeps their writes in order, so a crash loses only
-the last few. An event writes totals, then runs, then the mark. If it is read again, the mark or else each total's own
-`applied` shows what it has already changed.
+Each partition of `audit` has rows of its own. An event writes totals, then runs, then the mark. If it is read again,
+the mark shows that it was counted. A changelog that was written without transactions may end partway through an
+event, and then each total's own `applied` shows what that event has already changed.
 """
 
 import re

@@ -12,17 +12,17 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NoReturn
 
 import msgspec
 from faust.contrib.asgi import faust_app_running
 
-from moorage.accountant.app import SESSION, Counting
+from moorage.accountant.app import Counting
 from moorage.accountant.worker_messages import Orders, Report
 from moorage.bus.kafka import Cluster
 
-# In seconds. After a longer silence another worker may own these partitions, and this one would overwrite its rows.
-_SILENCE = SESSION - 1.5
+# In seconds.
 _IDLE = 2.0
 _STUCK = 120.0
 _LEAVING = 1.0
@@ -33,16 +33,13 @@ _REPEAT = 5.0
 
 class _Worker:
     def __init__(self, orders: Orders) -> None:
-        self._awake = time.time()
         cluster = Cluster(orders.servers, orders.prefix, orders.kafka)
-        self._counting = Counting(
-            cluster, orders.partitions, self._check, lambda text: _say(Report(warning=text[:500]))
-        )
+        self._counting = Counting(cluster, orders.partitions, lambda text: _say(Report(warning=text[:500])))
 
     async def run(self) -> NoReturn:
         loop, dismissed = asyncio.get_running_loop(), asyncio.Event()
-        _in_background(self._keep_time)
-        _in_background(lambda: _await_dismissal(lambda: loop.call_soon_threadsafe(dismissed.set)))
+        dismiss = partial(loop.call_soon_threadsafe, dismissed.set)
+        threading.Thread(target=_await_dismissal, args=[dismiss], daemon=True).start()
         parts = self._serve(dismissed), self._report()
         ended, _ = await asyncio.wait(
             [*map(asyncio.create_task, parts), self._counting.failure], return_when="FIRST_COMPLETED"
@@ -62,34 +59,19 @@ class _Worker:
         said = 0.0
         while True:
             await asyncio.sleep(_TICK)
-            self._check()
-            counting.drop_settled()
             report = Report(counting.active, dict(counting.results), counting.lag)
             counting.results.clear()
             if report != last or report.events or time.monotonic() - said > _REPEAT:
                 _say(last := report)
                 said = time.monotonic()
-            recovered = counting.recovered
-            if report.events or recovered != progress or (report.counting and not report.lag):
-                progress, progressed = recovered, time.monotonic()
+            replayed = counting.replayed
+            if report.events or replayed != progress or (report.counting and not report.lag):
+                progress, progressed = replayed, time.monotonic()
             elif time.monotonic() - progressed > _STUCK:
                 _end(f"it has made no progress for {_STUCK:g} s")
             elif report.counting and time.monotonic() - max(progressed, rewound) > _IDLE:
                 await counting.rewind()
                 rewound = time.monotonic()
-
-    def _check(self) -> None:
-        now, unsettled = time.time(), self._counting.unsettled
-        if self._counting.app.rebalancing_count and now - self._awake > _SILENCE:
-            _end(f"it was paused for {now - self._awake:.1f} s")
-        if unsettled and not unsettled[0][1].done() and now - unsettled[0][0] > _SILENCE:
-            _end(f"a write to the changelog went unanswered for {_SILENCE:g} s")
-
-    def _keep_time(self) -> None:
-        """Notes that the process is awake. Like Faust's heartbeats it has a thread, so a busy loop cannot stop it."""
-        while time.time() - self._awake <= _SILENCE or not self._counting.app.rebalancing_count:
-            self._awake = time.time()
-            time.sleep(_TICK)
 
 
 def _await_dismissal(dismiss: Callable[[], object]) -> None:
@@ -98,10 +80,6 @@ def _await_dismissal(dismiss: Callable[[], object]) -> None:
     # Give Faust time to leave the group, so that the other workers need not wait for its session to expire.
     time.sleep(_LEAVING)
     _end("")
-
-
-def _in_background(work: Callable[[], None]) -> None:
-    threading.Thread(target=work, daemon=True).start()
 
 
 def _say(report: Report) -> None:

@@ -1,6 +1,6 @@
 """The least ACLs for each service, and a check at the start that the broker grants them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, get_args
 
 from aiokafka.admin import AIOKafkaAdminClient
@@ -10,6 +10,7 @@ from moorage.bus.kafka.aiokafka_internals import coordinator_error
 from moorage.bus.kafka.diagnosis import REFUSALS
 from moorage.events.records import Writer
 from moorage.events.topics import GROUPS, LAYOUTS, SERVICES
+from moorage.events.usage import CHANGELOG_TOPIC, changelog_writer
 from moorage.model.meta import Struct
 
 # Kafka's numbers for the operations.
@@ -27,7 +28,7 @@ class Acl(Struct, frozen=True):
     operations: tuple[str, ...]
 
 
-def least_acls(service: str, prefix: str) -> Iterator[Acl]:
+def least_acls(service: str, prefix: str, audit_partitions: int = LAYOUTS["audit"].partitions) -> Iterator[Acl]:
     for name, layout in LAYOUTS.items():
         operations = ["Read"] * (service in layout.readers) + ["Write"] * (service in layout.writers)
         if service in SERVICES:
@@ -42,14 +43,15 @@ def least_acls(service: str, prefix: str) -> Iterator[Acl]:
         yield Acl(service, "Group", prefix + GROUPS[service], ("Read",))
     if service in get_args(Writer):
         yield Acl(service, "TransactionalId", prefix + service, ("Write",))
+    if service in LAYOUTS[CHANGELOG_TOPIC].writers:
+        for partition in range(audit_partitions):
+            yield Acl(service, "TransactionalId", prefix + changelog_writer(partition), ("Write",))
 
 
-async def missing_rights(
-    admin: AIOKafkaAdminClient, services: Sequence[str], prefix: str, allowed: Mapping[str, int]
-) -> list[str]:
-    """Describes each ACL that the services lack. `allowed` maps topics to bit masks of the operations allowed."""
+async def missing_rights(admin: AIOKafkaAdminClient, acls: Iterable[Acl], allowed: Mapping[str, int]) -> list[str]:
+    """Describes each of the ACLs that is not granted. `allowed` maps topics to bit masks of the operations allowed."""
     missing = []
-    for acl in (acl for service in services for acl in least_acls(service, prefix)):
+    for acl in acls:
         if acl.resource_type == "Topic":
             bits = allowed.get(acl.name, _UNTOLD)
             denied = [name for name in acl.operations if bits != _UNTOLD and not bits >> OPERATIONS[name] & 1]

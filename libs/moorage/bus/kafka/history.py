@@ -84,12 +84,14 @@ class Reader:
 
 
 @asynccontextmanager
-async def open_reader(cluster: Cluster, name: str) -> AsyncIterator[Reader]:
+async def open_reader(cluster: Cluster, name: str, *, committed: bool = False) -> AsyncIterator[Reader]:
+    """With `committed` it skips aborted transactions, and its extents end where the first open one begins."""
     async with cluster.admin() as admin:
         count = (await find(cluster, admin, name)).partitions
     partitions = [TopicPartition(cluster.prefix + name, index) for index in range(count)]
     settings = {"auto_offset_reset": "earliest", "fetch_max_wait_ms": int(_WAIT * 1000)}
-    async with cluster.consumer(partitions[0], **settings) as consumer:
+    isolation = "read_committed" if committed else "read_uncommitted"
+    async with cluster.consumer(partitions[0], isolation_level=isolation, **settings) as consumer:
         consumer.assign(partitions)
         consumer.pause(*partitions)
         yield Reader(cluster, consumer, partitions)

@@ -58,6 +58,8 @@ def _context(tls: Tls) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=tls.ca_file)
     except ssl.SSLError:
         raise BadSecret(f"kafka.tls.caFile: {tls.ca_file} holds no certificate in PEM") from None
+    # These are Java's rules. Python's differ by version: 3.13 wants an Authority Key Identifier, which Strimzi omits.
+    context.verify_flags = context.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
     if not tls.cert_file:
         return context
 

@@ -1,15 +1,23 @@
 """Creates missing topics, checks their settings, and checks that they belong to this Kubernetes cluster."""
 
 import asyncio
+import logging
 import secrets
 from collections.abc import Mapping
 
 import msgspec
 from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
-from aiokafka.errors import TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
+from aiokafka.errors import (
+    InvalidConfigurationError,
+    PolicyViolationError,
+    TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
+    for_code,
+)
+from msgspec.structs import replace
 
-from moorage.bus.kafka.acls import missing_rights
+from moorage.bus.kafka.acls import least_acls, missing_rights
 from moorage.bus.kafka.aiokafka_internals import describe, topic_setting
 from moorage.bus.kafka.clients import CONNECT_TIMEOUT, PATIENCE, Cluster
 from moorage.events.codec import FORMAT_HEADERS, check_format
@@ -19,10 +27,13 @@ from moorage.model.errors import BadInput, Unavailable
 from moorage.model.kafka import KafkaSettings, topic_prefix_fault
 from moorage.model.meta import Struct
 
+log = logging.getLogger(__name__)
+
 # Leaves room for framing under a broker's default limit of 1 MiB.
 MAX_RECORD_BYTES = 1_000_000
 # The default replication factor, if there are at least this many brokers.
 REPLICAS = 3
+_BAD_SETTINGS = (InvalidConfigurationError.errno, PolicyViolationError.errno)
 
 
 class TopicSpec(Struct, frozen=True):
@@ -39,8 +50,12 @@ def topic_spec(name: str, prefix: str, settings: KafkaSettings, brokers: int, fo
     configs = {**LAYOUTS[name].settings, "min.insync.replicas": in_sync}
     if name == "audit":
         configs["retention.ms"] = settings.audit_retention_ms
-    partitions = _required(name, settings, found)[0] or LAYOUTS[name].partitions
+    partitions = partitions_of(name, settings, found)
     return TopicSpec(prefix + name, partitions, replicas, {key: str(value) for key, value in configs.items()})
+
+
+def partitions_of(name: str, settings: KafkaSettings, found: Mapping[str, int]) -> int:
+    return _required(name, settings, found)[0] or LAYOUTS[name].partitions
 
 
 def _required(name: str, settings: KafkaSettings, found: Mapping[str, int]) -> tuple[int | None, str]:
@@ -84,7 +99,10 @@ async def _survey(cluster: Cluster, admin: AIOKafkaAdminClient) -> dict[str, int
                 found[name], allowed[topic] = description.partitions, description.operations
         except TopicAuthorizationFailedError:
             allowed[topic] = 0
-    if cluster.tenant and (missing := await missing_rights(admin, cluster.tenant.services, cluster.prefix, allowed)):
+    services = cluster.tenant.services if cluster.tenant else ()
+    partitions = partitions_of("audit", cluster.settings, found)
+    acls = (acl for service in services for acl in least_acls(service, cluster.prefix, partitions))
+    if missing := await missing_rights(admin, acls, allowed):
         raise Unavailable(
             f"the ACLs of the Kafka broker at {cluster.servers} do not allow {', '.join(missing)}. "
             "`moorage topics` lists what each service needs"
@@ -111,10 +129,15 @@ async def _check(cluster: Cluster, admin: AIOKafkaAdminClient, name: str, found:
 async def _create(cluster: Cluster, admin: AIOKafkaAdminClient, name: str, found: Mapping[str, int]) -> int:
     brokers = len((await admin.describe_cluster())["brokers"])
     spec = topic_spec(name, cluster.prefix, cluster.settings, brokers, found)
-    topic = NewTopic(spec.name, spec.partitions, spec.replication_factor, topic_configs=spec.configs)
     while (description := await describe(admin, spec.name)) is None:
-        [(_, error, message)] = (await admin.create_topics([topic])).topic_errors
-        if error == TopicAlreadyExistsError.errno:
+        error, message = await _request(admin, spec, spec.configs)
+        if error in _BAD_SETTINGS and (refused := await _refused_settings(admin, spec, name, cluster.settings)):
+            log.warning(
+                "the Kafka broker at %s does not let the topic %s have %s, so its own values apply",
+                *(cluster.servers, spec.name, ", ".join(f"{key}={spec.configs[key]}" for key in refused)),
+            )
+            spec = replace(spec, configs={key: value for key, value in spec.configs.items() if key not in refused})
+        elif error == TopicAlreadyExistsError.errno:
             # Another process won the race, or this broker has yet to hear of it.
             await asyncio.sleep(0.02)
         elif error:
@@ -124,6 +147,38 @@ async def _create(cluster: Cluster, admin: AIOKafkaAdminClient, name: str, found
                 "`moorage topics` shows how to make it"
             )
     return description.partitions
+
+
+async def _refused_settings(
+    admin: AIOKafkaAdminClient, spec: TopicSpec, name: str, settings: KafkaSettings
+) -> list[str]:
+    """The settings that the broker refuses and the topic can do without. Hosted brokers fix many for every topic.
+
+    No two of them word a refusal alike, so each setting is tried alone, in a request that creates nothing.
+    """
+    # Without these, records would be lost or be less safe than the Configuration asks.
+    needed = {"cleanup.policy"}
+    if name == "audit":
+        needed.add("retention.ms")
+    if settings.min_in_sync_replicas:
+        needed.add("min.insync.replicas")
+
+    async def is_refused(keys: set[str]) -> bool:
+        error, _ = await _request(admin, spec, {key: spec.configs[key] for key in keys}, validate_only=True)
+        return error in _BAD_SETTINGS
+
+    if await is_refused(needed):
+        return []
+    return [key for key in spec.configs if key not in needed and await is_refused({*needed, key})]
+
+
+async def _request(
+    admin: AIOKafkaAdminClient, spec: TopicSpec, configs: dict[str, str], *, validate_only: bool = False
+) -> tuple[int, str | None]:
+    """Asks for the topic, and returns the broker's error code and message."""
+    topic = NewTopic(spec.name, spec.partitions, spec.replication_factor, topic_configs=configs)
+    [(_, error, message)] = (await admin.create_topics([topic], validate_only=validate_only)).topic_errors
+    return error, message
 
 
 async def _check_owner(cluster: Cluster, uid: str) -> None:
