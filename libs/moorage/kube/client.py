@@ -30,6 +30,10 @@ class Client(Kubernetes):
         self._writer = writer
         self._outage = Outage()
 
+    def status(self) -> dict[str, str]:
+        """For the probes. It is empty unless the server keeps rejecting the credentials, or keeps being untrusted."""
+        return {"kubernetes": "locked out"} if self._connection.locked_out else {}
+
     def watch(self, kind: type[Object]) -> AsyncGenerator[list[Observation]]:
         return Watch(self._connection, kind, self._outage).run()
 

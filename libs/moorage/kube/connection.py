@@ -1,6 +1,6 @@
 """HTTP to the API server, as bytes.
 
-kubernetes-asyncio sets up TLS and the session. Its generated methods and models are bypassed for their CPU cost.
+kubernetes-asyncio's generated methods and models are bypassed for their CPU cost.
 """
 
 from collections.abc import AsyncIterator, Mapping
@@ -27,7 +27,9 @@ REQUEST_TIMEOUT = 65.0
 LONGEST_RETRY_AFTER = 600.0
 
 # As for kube-scheduler, compressing a list would cost the server more than sending it.
-_HEADERS = {"Accept": JSON, "Accept-Encoding": "identity", "User-Agent": "moorage"}
+_HEADERS = ("Accept", JSON), ("Accept-Encoding", "identity"), ("User-Agent", "moorage")
+# Large enough for a watch event with the largest object that etcd stores.
+_READ_BUFFER = 2**21
 _FAILURES = (aiohttp.ClientError, OSError)
 
 
@@ -70,13 +72,14 @@ class Connection:
     """A pool of connections. Calls raise `Refused` for an error status, and `Unavailable` when there is no answer."""
 
     def __init__(self, credentials: "Credentials") -> None:
-        configuration = credentials.configuration
-        self.url = str(configuration.host)
+        self.url = credentials.access.server
         self._credentials = credentials
-        self._proxy = configuration.proxy
-        self._server_name = configuration.tls_server_name
         self._timeout = aiohttp.ClientTimeout(total=REQUEST_TIMEOUT, connect=CONNECT_TIMEOUT)
-        self._session = credentials.open_session()
+        self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), read_bufsize=_READ_BUFFER)
+
+    @property
+    def locked_out(self) -> bool:
+        return self._credentials.locked_out
 
     async def aclose(self) -> None:
         await self._session.close()
@@ -115,33 +118,42 @@ class Connection:
             raise self._unreachable(error) from None
 
     async def _open(self, request: Request, limits: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
-        authorization = self._credentials.authorization
+        """If the credentials are rejected, or the server is not trusted, tries once more with newer ones."""
+        credentials = self._credentials
+        used = credentials.access
         try:
-            return await self._send(request, limits, authorization)
-        except Refused as refusal:
-            if refusal.status.code != 401:
+            return await self._send(request, limits)
+        except (Refused, aiohttp.ClientConnectorCertificateError) as error:
+            if isinstance(error, Refused) and error.status.code != 401:
                 raise
-            await self._credentials.refresh()
-            if self._credentials.authorization == authorization:
+            if credentials.access == used:
+                await credentials.refresh(rejected=isinstance(error, Refused))
+            if credentials.access == used:
                 raise
-        return await self._send(request, limits, self._credentials.authorization)
+        return await self._send(request, limits)
 
-    async def _send(
-        self, request: Request, limits: aiohttp.ClientTimeout, authorization: str
-    ) -> aiohttp.ClientResponse:
-        headers = {**_HEADERS, "Content-Type": request.content_type}
-        if authorization:
-            headers["Authorization"] = authorization
-        response = await self._session.request(
-            request.method,
-            URL(self.url + request.path, encoded=True),
-            data=request.body,
-            headers=headers,
-            timeout=limits,
-            allow_redirects=False,
-            proxy=self._proxy,
-            server_hostname=self._server_name,
-        )
+    async def _send(self, request: Request, limits: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
+        credentials = self._credentials
+        access = credentials.access
+        try:
+            response = await self._session.request(
+                request.method,
+                URL(self.url + request.path, encoded=True),
+                data=request.body,
+                headers=(*_HEADERS, ("Content-Type", request.content_type), *access.headers),
+                timeout=limits,
+                allow_redirects=False,
+                proxy=access.proxy,
+                ssl=credentials.tls,
+                server_hostname=access.server_name,
+            )
+        except aiohttp.ClientConnectorCertificateError:
+            credentials.note_rejected()
+            raise
+        if response.status == 401:
+            credentials.note_rejected()
+        else:
+            credentials.note_accepted()
         if response.status < 300:
             return response
         async with response:

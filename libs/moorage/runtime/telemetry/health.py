@@ -14,17 +14,17 @@ logger = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def serving(host: str, port: int, status: Callable[[], dict[str, str]]) -> AsyncIterator[None]:
-    """/healthz fails if a service is stuck, and /readyz also until the log is read. A standby is ready."""
+    """Both probes fail while stuck or locked out, and /readyz also until the log is read. A standby is ready."""
 
     def answer(*failing: str) -> web.Response:
         services = status()
         return web.json_response(services, status=200 if set(failing).isdisjoint(services.values()) else 503)
 
     async def healthz(request: web.Request) -> web.Response:
-        return answer("stuck")
+        return answer("stuck", "locked out")
 
     async def readyz(request: web.Request) -> web.Response:
-        return answer("stuck", "starting")
+        return answer("stuck", "locked out", "starting")
 
     app = web.Application()
     app.add_routes(
