@@ -10,6 +10,7 @@ resources:
   - crds.yaml
   - user-roles.yaml
   - network-policies.yaml
+  - flow-schema.yaml
   - webhook.yaml
   - services/watcher.yaml
   - services/queue-manager.yaml

@@ -23,6 +23,8 @@ spec:
   egress:
     # DNS.
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    # OpenShift's DNS. A policy sees the port of the pod, and not that of the Service.
+    - ports: [{port: 5353, protocol: UDP}, {port: 5353, protocol: TCP}]
     # The API server, which no selector can name. These are the ports that it usually listens on.
     - ports: [{port: 443}, {port: 6443}, {port: 8443}, {port: 16443}]
     # A collector of traces.

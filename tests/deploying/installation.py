@@ -9,6 +9,7 @@ import sys
 from base64 import b64decode
 from pathlib import Path
 
+import urllib3
 import yaml
 
 from tests.live.cluster import Cluster
@@ -119,13 +120,21 @@ class Installation(Cluster):
         run(command(*spec["initContainers"]))
         return Process("kafka", command(*spec["containers"]), ready="Kafka Server started", log_dir=self._log_dir)
 
+    def request_as(self, account, method, path, body=None):
+        headers = {"Authorization": f"Bearer {self._token(account)}"}
+        with urllib3.PoolManager(ca_certs=str(self.plane.ca_file)) as pool:
+            return pool.request(method, self.plane.url + path, json=body, headers=headers)
+
+    def _token(self, account):
+        path = f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/{account}/token"
+        return self.api.request("POST", path, {"spec": {}})["status"]["token"]
+
     def _moorage(self, deployment, arguments=()):
         spec = self.templates()[deployment]["spec"]
         root = self._log_dir / f"{deployment}-{len(self.processes)}"
         (program, *own), env = self._prepare(spec, *spec["containers"], root)
         assert program == "moorage"
-        path = f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/{spec['serviceAccountName']}/token"
-        (root / "token").write_text(self.api.request("POST", path, {"spec": {}})["status"]["token"])
+        (root / "token").write_text(self._token(spec["serviceAccountName"]))
         (root / "ca.crt").write_text(self.plane.ca_file.read_text())
         (root / "namespace").write_text(NAMESPACE)
         host, port = self.plane.url.removeprefix("https://").split(":")

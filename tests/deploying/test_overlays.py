@@ -24,6 +24,7 @@ ELECTED = [f"moorage-{name}" for name in ("watcher", "queue-manager", "flavor-as
 ON_KAFKA = [*ELECTED, "moorage-scorer", "moorage-accountant"]
 APART = [*ON_KAFKA, NAME]
 OUTSIDE, TENANT, PROMETHEUS = Peer(), Peer({}, {}), Peer({}, {"moorage.dev/metrics": "true"})
+OPENSHIFT_DNS = Peer({}, {"kubernetes.io/metadata.name": "openshift-dns"})
 
 
 @pytest.fixture(scope="class")
@@ -105,6 +106,7 @@ class AnyOverlay:
             return {(name, port) for name, port in ports if connects(policies, source, peers[name], port)}
 
         assert reaching(TENANT, 53, "UDP") == reaching(OUTSIDE, 6443) == reaching(TENANT, 4318) == ours
+        assert reaching(OPENSHIFT_DNS, 5353, "UDP") == reaching(OPENSHIFT_DNS, 5353) == ours
         assert reaching(OUTSIDE, 80) == []
         assert reached_by(OUTSIDE) == reached_by(TENANT) == {(self.webhook, 9443)}
         assert reached_by(PROMETHEUS) == {(self.webhook, 9443), *((name, 9090) for name in ours)}
@@ -227,6 +229,20 @@ class TestSinglePod(AnyOverlay):
 
 class TestExistingKafka(AnyOverlay):
     overlay, workloads, webhook = "existing-kafka", APART, NAME
+
+    def test_its_lease_requests_and_no_others_have_the_priority_of_leader_election(self, cluster):
+        levels = cluster.api.list("flowcontrol.apiserver.k8s.io/v1/PriorityLevelConfiguration")
+        names = {each["metadata"]["uid"]: each["metadata"]["name"] for each in levels}
+        lease = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/moorage-binder"
+
+        def level(method, path, body=None):
+            answer = cluster.request_as("moorage-binder", method, path, body)
+            assert answer.status == 200
+            return names[answer.headers["X-Kubernetes-PF-PriorityLevel-UID"]]
+
+        wait_for(lambda: level("GET", lease) == "leader-election", 30, "the FlowSchema to take effect")
+        assert level("PUT", lease, cluster.api.request("GET", lease)) == "leader-election"
+        assert level("GET", "/api/v1/namespaces/kube-system") == "workload-low"
 
     def test_a_service_logs_in_over_tls_with_the_secret_which_the_webhook_does_not_get(self, cluster, folder):
         mounting = [name for name, template in cluster.templates().items() if "moorage-kafka" in json.dumps(template)]
