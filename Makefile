@@ -4,7 +4,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --compile-bytecode --python $(PYTHON)
 
-.PHONY: demo rig test test-quick test-browser lint benchmark generated
+.PHONY: demo rig test test-quick test-browser test-oldest-kubernetes test-newest-python lint benchmark generated
 
 demo: $(UV)
 	@$(RUN) --quiet --no-dev moorage simulate examples/quickstart.yaml
@@ -22,6 +22,23 @@ test-quick: $(UV)
 # Needs chromium on PATH.
 test-browser: $(UV)
 	$(RUN) pytest -m browser tests/whatif
+
+# The manifests, a Job's life, pod groups, preemption and the webhook, on the oldest Kubernetes that is supported.
+test-oldest-kubernetes: $(UV)
+	MOORAGE_RIG_KUBERNETES=1.30.3 $(RUN) pytest --numprocesses 2 --dist loadfile \
+		tests/deploying/test_overlays.py::TestSinglePod tests/deploying/test_overlays.py::TestExistingKafka \
+		tests/kube/test_crds.py tests/kube/test_writing_jobs.py tests/webhook/test_admission.py \
+		tests/live/test_job_life.py tests/live/test_queued_work.py tests/live/test_preemption.py
+
+# These tests reach every dependency, TLS to both servers, and the compiled kernel.
+PORTABLE := tests/accountant/test_worker.py tests/bus/test_kafka_security.py tests/kube/test_kubeconfig.py \
+	tests/kube/test_rotation.py tests/telemetry/test_exporting.py tests/webhook/test_certificates.py \
+	tests/simulator tests/whatif/test_report.py tests/conformance/test_recordings.py tests/packaging/test_startup.py
+
+test-newest-python: $(UV)
+	python=$$($(RUN) python -c 'from tests.rig.install import newest_python; print(newest_python())') && \
+	UV_PROJECT_ENVIRONMENT=build/newest-python $(UV) run --compile-bytecode --python $$python \
+		pytest --numprocesses 2 --dist loadfile $(PORTABLE)
 
 lint: $(UV)
 	$(RUN) ruff check
