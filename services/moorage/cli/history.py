@@ -95,7 +95,10 @@ async def read_tables(cluster: Cluster) -> Tables:
     # Rows wait here for the mark that ends their event's writes. Using only some would count work twice.
     partial: dict[int, dict[bytes | None, AnyRow | None]] = {}
     topic, skipped = cluster.prefix + CHANGELOG_TOPIC, _Skipped()
-    async with open_reader(cluster, CHANGELOG_TOPIC) as reader, aclosing(reader.read(await reader.extents())) as read:
+    async with (
+        open_reader(cluster, CHANGELOG_TOPIC, committed=True) as reader,
+        aclosing(reader.read(await reader.extents())) as read,
+    ):
         async for delivery in read:
             for partition, offset, key, value in delivery.messages:
                 if partition_of(key) != partition:
