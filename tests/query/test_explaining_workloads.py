@@ -17,7 +17,10 @@ def test_each_flavor_has_its_reason_whether_quota_or_nodes():
     reasons = {each["name"]: each["reason"] for each in workload["flavors"]}
     assert (workload["position"], workload["admission"]) == (2, None)
     assert "more than the whole quota" in reasons["small"]
-    assert reasons["large"] == "only 2 of 3 pods fit; for the next, 0/1 nodes are available: 1 Insufficient cpu."
+    assert reasons["large"] == (
+        "its nodes could never hold it: even empty, they have room for 2 of 3 pods. "
+        "For now, only 2 of 3 pods fit; for the next, 0/1 nodes are available: 1 Insufficient cpu."
+    )
     assert all(reason.rstrip(".") in workload["message"] for reason in reasons.values())
 
 

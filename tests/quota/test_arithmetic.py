@@ -59,7 +59,7 @@ def test_a_cohorts_own_quota_is_extra_to_its_members():
     books = Books(cohort("all", cpus(a=5)), queue("x", 2, cohort="all"))
     assert books.flavors("x", 7) == ["a"]
     assert books.assignment("x", 8).passed_over == (
-        ("a", "the pod asks for 8 cpu, more than the 7 that its queue can have or borrow"),
+        ("a", "it could never fit: the pod asks for 8 cpu, more than the 7 that its queue can have or borrow"),
     )
 
 

@@ -115,8 +115,8 @@ def test_each_flavor_that_is_passed_over_has_its_reason():
     assert books.assignment("x", 2, spec=east).passed_over == (
         ("a", "untolerated taint spot"),
         ("b", "its node labels do not match the pod's node affinity/selector"),
-        ("c", "the pod asks for 2 cpu, more than the whole quota of 1"),
-        ("d", "insufficient unused quota for cpu"),
+        ("c", "it could never fit: the pod asks for 2 cpu, more than the whole quota of 1"),
+        ("d", "insufficient unused quota for cpu (2 asked, 1 more needed)"),
     )
     assert books.flavors("x", 2, spec=east | {"tolerations": (Toleration("spot", "Exists"),)}) == ["a"]
 
@@ -124,7 +124,7 @@ def test_each_flavor_that_is_passed_over_has_its_reason():
 def test_some_reasons_hold_for_the_whole_queue():
     books = Books(queue("x", 4))
     reasons = {
-        "ClusterQueue x does not cover memory": books.workload("x", memory=1),
+        "it could never fit: ClusterQueue x does not cover gpu, memory": books.workload("x", memory=1, gpu=1),
         "LocalQueue default/y does not exist": books.workload("y"),
         "its class is missing": replace(books.workload("x"), problem="its class is missing"),
     }

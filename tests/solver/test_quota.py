@@ -15,7 +15,8 @@ def test_flavors_fill_in_order_each_on_its_own_nodes():
     assert [each["node"] for each in result["pods"]] == ["spot"] * 2 + ["dear"] * 3 + [None]
     assert [each["flavors"].get("cpu") for each in result["workloads"]] == ["spot"] * 2 + ["dear"] * 3 + [None]
     assert result["workloads"][-1]["message"] == (
-        "flavor spot: insufficient unused quota for cpu; flavor dear: insufficient unused quota for cpu"
+        "flavor spot: insufficient unused quota for cpu (1 asked, 1 more needed); "
+        "flavor dear: insufficient unused quota for cpu (1 asked, 1 more needed)"
     )
 
 

@@ -6,19 +6,21 @@ from typing import NamedTuple
 from moorage.config.placing import placer_for
 from moorage.events.work import Plan, Request
 from moorage.query.snapshot import Snapshot
+from moorage.quota.flavors.reasons import Reasons
 from moorage.quota.ledger import Assignment
 from moorage.quota.preemption.base import goes_by_age
 from moorage.quota.strict_heads import blocked_head, fits_beside, kept_by, restricted
 from moorage.quota.tenant_order import Head, TenantSorter
 from moorage.solver.queued import QueuedSearch
-from moorage.solver.refusals import diagnose, notes
+from moorage.solver.refusals import diagnose
+from moorage.solver.verdicts import Verdicts
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.waiting_reasons import name_of
 
 
 class Forecast(NamedTuple):
     # For each flavor, what is in the way, or "". A reason that holds for the whole queue has no flavor.
-    reasons: list[tuple[str, str]]
+    reasons: Reasons
     # The plan that it would be admitted by, or else the first that quota allows.
     plan: Plan | None = None
     admissible: bool = False
@@ -45,14 +47,14 @@ class Forecasts:
     def _judge(self, workload: PendingWorkload) -> Forecast:
         placer, state = self.placer, self._state
         if reason := placer.unsupported(workload.shape):
-            return Forecast([("", reason)])
+            return Forecast((("", reason),))
         quota = self._plans(workload)
         request = Request(
             workload=workload.id, attempt=0, offset=0, owner="", plans=quota.plans, passed_over=quota.passed_over
         )
         search = QueuedSearch(placer, lambda: self._ledger, workload, request)
         found = search.as_planned() or search.with_victims_or_fewer_pods()
-        reasons = [*((plan.name, self._obstacle(search, plan)) for plan in quota.plans), *notes(search)]
+        reasons = Verdicts(search, [self._obstacle(search, plan) for plan in quota.plans]).reasons
         if not (found and found.plan):
             return Forecast(reasons, next(iter(quota.plans), None))
         victims = tuple(name_of(state, id) for id in (*found.plan.victims, *(found.victims or ())))

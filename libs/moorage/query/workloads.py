@@ -10,7 +10,7 @@ from moorage.kinds.workload import Workload
 from moorage.model.meta import Struct, qualified
 from moorage.query.forecast import Forecasts
 from moorage.query.snapshot import Snapshot
-from moorage.quota.flavors.search import by_flavor
+from moorage.quota.flavors.reasons import by_flavor
 from moorage.state.waiting_reasons import obstacle
 
 NOTHING_WRITTEN = "Moorage has not written why it waits"

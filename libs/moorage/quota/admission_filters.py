@@ -5,15 +5,18 @@ from collections.abc import Collection
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from moorage.events.decisions import Help, Refusal
 from moorage.model.extension_points import AdmissionFilter
 from moorage.model.policy_views import Demand, Running
 from moorage.model.quantity import Amounts
 from moorage.model.selectors import ANY_LABEL, Selector, having
+from moorage.quota.discretion import Shown, others_in, without_others
 from moorage.state.fold import State
 from moorage.state.occupancy import Occupant
 from moorage.state.pending_workload import PendingWorkload
-from moorage.state.policy.guard import Nonsense, PolicyError, encodable
+from moorage.state.policy.guard import Nonsense, PolicyError, described, encodable
 from moorage.state.policy.views import as_running, demand_of
 
 _MAX_REASON = 1024
@@ -94,11 +97,16 @@ class Filters:
         for each in chosen.filters if chosen else ():
             others = [other for other in assumed if other.id != workload.id]
             cluster = _Cluster(self._state, self, queue, others, now)
+            demand = demand_of(workload, each.label_keys)
             try:
-                reason = each.ask(queue, partial(_reason, demand_of(workload, each.label_keys), cluster))
+                reason = each.ask(queue, partial(_reason, demand, cluster))
             except PolicyError as error:
-                return cluster._wait(str(error))
+                # The error may quote anything that the filter saw, and the ClusterQueue's status has all of it.
+                private = others_in(cluster._shown, demand)
+                failure = replace(error.failure, message=f"see the status of ClusterQueue {queue}")
+                return cluster._wait(described(failure) if private else str(error))
             if reason:
+                reason = without_others(reason, demand, cluster._shown)[:_MAX_REASON]
                 return cluster._wait(f"{each.name}: {reason}")
         return None
 
@@ -114,6 +122,7 @@ class _Cluster:
         self._now = now
         self._labels_read: dict[tuple[str, str], None] = {}
         self._nodes_read = False
+        self._shown: list[Shown] = []
 
     def running(self, label: str | None = None, value: str = "") -> Collection[Running]:
         if not (isinstance(label, str | None) and isinstance(value, str)):
@@ -122,7 +131,8 @@ class _Cluster:
         self._labels_read[wanted] = None
         ours = (each for each in self._assumed if each.cluster_queue == self._queue)
         assumed = (as_running(each, self._now) for each in ours if not label or each.labels.get(label) == value)
-        return (*self._labelled.members((self._queue, wanted)).values(), *assumed)
+        self._shown.append(Shown((*self._labelled.members((self._queue, wanted)).values(), *assumed)))
+        return self._shown[-1]
 
     def capacity(self, resource: str) -> int:
         self._nodes_read = True
@@ -147,4 +157,4 @@ def _reason(demand: Demand, cluster: _Cluster, policy: AdmissionFilter) -> str:
     reason = policy.reason_to_wait(demand, cluster)
     if not isinstance(reason, str | None):
         raise Nonsense(f"expected a string or None, got {type(reason).__name__}")
-    return encodable((reason or "")[:_MAX_REASON])
+    return encodable(reason or "")

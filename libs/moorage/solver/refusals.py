@@ -7,11 +7,12 @@ from moorage.events.work import Plan
 from moorage.model.notifications import GaveUp, report
 from moorage.model.selectors import Selector
 from moorage.placement.diagnosis import Diagnosis
-from moorage.quota.flavors.search import by_flavor
-from moorage.quota.ledger import protection_notes
-from moorage.quota.steps import BUDGETS, RAN_OUT
+from moorage.quota.flavors.reasons import by_flavor
+from moorage.quota.steps import BUDGETS
 from moorage.solver.gang import Gang
 from moorage.solver.queued import QueuedSearch
+from moorage.solver.too_large import amounts_checked, keys_read
+from moorage.solver.verdicts import Verdicts
 from moorage.solver.victims import occupants_of
 
 
@@ -28,12 +29,6 @@ def diagnose(search: QueuedSearch, plan: Plan) -> tuple[str, Diagnosis]:
     return some + diagnosis.message, diagnosis
 
 
-def notes(search: QueuedSearch) -> tuple[tuple[str, str], ...]:
-    """The reasons that hold for all the plans, and those of the flavors that have none."""
-    gave_up = (RAN_OUT,) if search.gave_up else ()
-    return tuple(dict.fromkeys((*gave_up, *search.request.passed_over, *protection_notes(search.protected_until))))
-
-
 def refusal(search: QueuedSearch, now: float) -> Refusal:
     """For a search that has found nothing."""
     workload, request, plans = search.workload, search.request, search.plans
@@ -48,7 +43,7 @@ def refusal(search: QueuedSearch, now: float) -> Refusal:
     keys: set[str] | None = set() if len(workload.pod_sets) == 1 else None
     for plan in plans:
         message, diagnosis = diagnose(search, plan)
-        messages.append((plan.name, message))
+        messages.append(message)
         helped_by |= diagnosis.helped_by
         watches += diagnosis.watches
         needs, counted = diagnosis.needs, counted or diagnosis.counted
@@ -61,17 +56,28 @@ def refusal(search: QueuedSearch, now: float) -> Refusal:
             reasons = [each.reason for shape in gang.shapes for each in search.placer.program(shape).filters]
             helped_by.update(reason.help for reason in reasons)
             watches += (selector for reason in reasons for selector in reason.watches)
+    verdicts, by_nodes = Verdicts(search, messages), bool(plans)
+    for shape in verdicts.oversized:
+        helped_by.add("nodes")
+        if not plans:
+            # Only a node that could hold a pod is news.
+            needs = tuple(amounts_checked(search.placer, shape).items())
+        keys = None if keys is None else keys | keys_read(search.placer, shape)
+        # A PlacementProfile may change which nodes suit a pod, and need not apply to all that quota refuses alike.
+        if search.placer.cluster.profiles.of(shape).names:
+            helped_by.add("profiles")
+            by_nodes = True
     times = [request.retry_at, search.protected_until]
     if search.gave_up:
         report(GaveUp(workload.cluster_queue))
         times.append(now + BUDGETS[search.budget][1])
     return Refusal(
-        id=workload.key_for_nodes(by_labels=by_labels) if plans else workload.class_key,
+        id=workload.key_for_nodes(by_labels=by_labels) if by_nodes else workload.class_key,
         # Quota was judged earlier than nodes, so the refusal dates from the request.
         judged_at=request.offset,
         # Not "Unschedulable", which would call an autoscaler for a workload that has been given no quota.
         reason="WaitingForQuota",
-        message=by_flavor((*dict.fromkeys(messages), *notes(search)))[:MAX_MESSAGE],
+        message=by_flavor(verdicts.reasons)[:MAX_MESSAGE],
         helped_by=tuple(sorted(helped_by)),
         # `needs` keeps the refusal active until a node has room for one such pod. That is safe only if all the pods are
         # alike and no workload could be evicted.

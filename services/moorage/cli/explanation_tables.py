@@ -6,7 +6,7 @@ from moorage.cli.output import printable, table
 from moorage.placement.explanation import NodeVerdict
 from moorage.query.explain import PodReport, Result
 from moorage.query.workloads import WorkloadReport, outcome, target
-from moorage.quota.flavors.search import by_flavor
+from moorage.quota.flavors.reasons import by_flavor
 
 _BEST_NODES = 10
 _NODES_A_REASON = 4

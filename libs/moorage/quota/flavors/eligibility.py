@@ -15,6 +15,9 @@ from moorage.quota.cohort_tree import Queue, Usage
 from moorage.state.fold import State
 from moorage.state.pending_workload import PendingWorkload
 
+# Begins a reason that no release of quota can change.
+NEVER = "it could never fit: "
+
 
 class Need(NamedTuple):
     """What one pod set asks of one resource group. A single flavor must supply all of it."""
@@ -28,7 +31,7 @@ class Need(NamedTuple):
         return {(flavor, resource): value * count for resource, value in self.charge.items() if value and count}
 
 
-def needs_of(workload: PendingWorkload, queue: Queue) -> list[Need]:
+def needs_of(workload: PendingWorkload, queue: Queue | ClusterQueue) -> list[Need]:
     needs = []
     for index, pod_set in enumerate(workload.pod_sets):
         wanted = pod_set.shape.charge | {"pods": 1}
@@ -71,10 +74,9 @@ def closed(state: State, workload: PendingWorkload, queue: Queue) -> str:
     if condition := inactive(state, queue):
         return condition[1]
     covered = {resource for group in queue.spec.resource_groups for resource in group.covered_resources}
-    for pod_set in workload.pod_sets:
-        for resource, value in pod_set.shape.charge.items():
-            if value and resource not in covered:
-                return f"ClusterQueue {queue.name} does not cover {resource}"
+    charged = {resource for each in workload.pod_sets for resource, value in each.shape.charge.items() if value}
+    if uncovered := sorted(charged - covered):
+        return f"{NEVER}ClusterQueue {queue.name} does not cover {', '.join(uncovered)}"
     return ""
 
 

@@ -1,16 +1,16 @@
 """Finds the plans by which quota would admit a workload now, best first."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
 from moorage.events.work import Share
-from moorage.model.quantity import format_amount
 from moorage.model.queueing import Queueing
 from moorage.quota.cohort_tree import Charged, Key, Queue, Usage
 from moorage.quota.flavors.eligibility import Need, agree, mismatch, needs_of
+from moorage.quota.flavors.reasons import Reasons, shortage
 from moorage.quota.flavors.strategies import FlavorFit, Mode, Outcome, fits_first, preferred, ranked
 from moorage.quota.preemption.base import PreemptionRules, preempts, reclaims
 from moorage.quota.preemption.victim_set import VictimSet
@@ -44,11 +44,6 @@ class PlanDraft(NamedTuple):
     level: int
     # The workloads whose quota the plan needs. Those that are already being evicted come first.
     victims: tuple[Charged, ...] = ()
-
-
-def by_flavor(reasons: Iterable[tuple[str, str]]) -> str:
-    """Joins pairs of a flavor and a reason into one message. A reason for the whole queue names no flavor."""
-    return "; ".join(f"flavor {name}: {reason}" if name else reason for name, reason in reasons).replace(".; ", "; ")
 
 
 def shares_of(needs: list[Need], flavors: Flavors, counts: tuple[int, ...]) -> tuple[Share, ...]:
@@ -94,20 +89,24 @@ class PlanSearch:
             self._outcomes.clear()
             self.drafts += self._drafts({draft.flavors for draft in self.drafts})[: MAX_PLANS - len(self.drafts)]
 
-    def passed_over(self) -> tuple[tuple[str, str], ...]:
-        """Each flavor that is in no plan, with the reason.
-
-        The reasons never quote current usage. If they did, every release of quota would rewrite the message of every
-        pending workload.
-        """
+    def passed_over(self) -> Reasons:
+        """Each flavor that is in no plan, with the reason, in the order in which the ClusterQueue lists them."""
         planned = {flavor for draft in self.drafts for flavor in draft.flavors}
-        reasons = dict(self._ruled_out)
+        reasons = {name: reason for name, reason in self._ruled_out.items() if name not in planned}
+        wanting: dict[str, list[Need]] = {}
         for need in self.needs:
-            for flavor in need.flavors:
-                if flavor.name not in planned and (reason := self._shortage(need, flavor.name)):
-                    reasons[flavor.name] = reason
-        listed = [flavor.name for group in self.queue.spec.resource_groups for flavor in group.flavors]
-        pairs = tuple((name, reasons[name]) for name in listed if name in reasons and name not in planned)
+            for name in (flavor.name for flavor in need.flavors if flavor.name not in planned):
+                wanting.setdefault(name, []).append(need)
+        if wanting:
+            asker = "the pod" if sum(self._full) == 1 else "the workload"
+            asker += "" if self.fewest == self._full else ", at its smallest,"
+            # Quota that is being freed is not counted as lacking, since a plan could have waited for it.
+            with self.queue.tree.settled():
+                for name, needs in wanting.items():
+                    if reason := shortage(self.queue, needs, self.fewest, name, asker):
+                        reasons[name] = reason
+        listed = (flavor.name for group in self.queue.spec.resource_groups for flavor in group.flavors)
+        pairs = tuple((name, reasons[name]) for name in listed if name in reasons)
         if self.drafts or any(all(flavor.name in reasons for flavor in need.flavors) for need in self.needs):
             return pairs
         return (*pairs, ("", "no combination of flavors has both matching node labels and enough unused quota"))
@@ -118,18 +117,6 @@ class PlanSearch:
         reasons = {each.name: reason for each in need.flavors if (reason := mismatch(flavors[each.name].spec, shape))}
         self._ruled_out |= reasons
         return Need(need.pod_set, need.charge, tuple(each for each in need.flavors if each.name not in reasons))
-
-    def _shortage(self, need: Need, flavor: str) -> str:
-        """Why the flavor lacks quota for the need even at the fewest pods, or ""."""
-        usage, pools = need.usage(flavor, self.fewest[need.pod_set]), self.queue.pools
-        for key, value in usage.items():
-            if value > pools[key].potential:
-                asker = "the pod" if sum(self._full) == 1 else "the workload"
-                asked, most = (format_amount(key[1], each) for each in (value, pools[key].potential))
-                limit = f"the {most} that its queue can have or borrow" if self.queue.parent else None
-                return f"{asker} asks for {asked} {key[1]}, more than {limit or f'the whole quota of {most}'}"
-        short = (key[1] for key, value in usage.items() if value > pools[key].available())
-        return next((f"insufficient unused quota for {resource}" for resource in short), "")
 
     def _drafts(self, planned: set[Flavors]) -> list[PlanDraft]:
         """Plans at full size come first, even those that preempt.
