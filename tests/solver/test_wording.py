@@ -165,7 +165,7 @@ def test_work_that_quota_charges_alike_is_told_apart_by_what_it_asks_of_nodes():
 
 def test_amounts_that_move_with_each_release_are_not_written_again():
     running = [job(f"short{index}", "q", runtime=f"{10 * index + 10}s") for index in range(5)]
-    # Each newcomer has its whole class judged again, after a release that was enough for none of them.
+    # Each of these comes after another release, and the edit of a queue has them all judged again.
     waiting = [job(f"big{index}", "q", cpu=8, submit=f"{10 * index + 5}s") for index in range(6)]
     group = pod_group("g", "q", 2, 4, submit="1s")
     edit = queues("other", {"f": {"cpu": 1}})[0]

@@ -13,9 +13,11 @@ from moorage.model.errors import BadInput
 from moorage.model.meta import Struct
 from moorage.model.names import ON_HOLD
 from moorage.placement.explanation import Explanation, NodeVerdict, Victims, explain
+from moorage.query.admitted import SPARE
 from moorage.query.snapshot import Snapshot
-from moorage.query.workloads import NOTHING_WRITTEN, Reporter, WorkloadReport
+from moorage.query.workloads import NOTHING_WRITTEN, Reporter, WorkloadReport, outcome
 from moorage.quota.grants import flavored, grants
+from moorage.state.pending.assembly import FIRST_ATTEMPT
 
 
 class PodReport(Struct, frozen=True):
@@ -42,12 +44,16 @@ class Explainer:
         self._state = snapshot.state
         self._pods = [pod for pod in self._state.pods.values() if snapshot.covers(pod.shape.namespace)]
         self._reporter = Reporter(snapshot)
-        self._known: dict[tuple[str, str], Explanation] = {}
-        self._messages: dict[str, str] = {}
+        self._known: dict[tuple[str, str, str], Explanation] = {}
+        self._members: dict[str, set[str]] = {}
 
     def pending(self) -> Result:
-        workloads = [each for each in self._reporter.unfinished() if each.admission is None]
+        workloads = [each for each in self._reporter.unfinished() if self._waits(each)]
         return self._result([pod for pod in self._pods if _is_pending(pod)], workloads)
+
+    def _waits(self, workload: Workload) -> bool:
+        report = self._reporter.report(workload)
+        return report.state != "Admitted" or bool(report.message)
 
     def named(self, kind: str, name: str) -> Result:
         """`kind` is pod, job or group."""
@@ -76,38 +82,57 @@ class Explainer:
             found = self._judge(pod)
         else:
             found = Explanation("" if pod.node else POD.message(pod) or NOTHING_WRITTEN, None, [])
-        message = GATED if pod.gated else ON_HOLD if pod.on_hold and not pod.node else found.message
+        message = GATED if pod.gated else ON_HOLD if pod.on_hold and not pod.node else self._for_its_workload(pod)
         profiles = self._reporter.forecasts.placer.cluster.profiles.of(pod.shape).names
         return PodReport(
             pod.shape.namespace,
             pod.name,
             pod.node or None,
-            message,
+            message or found.message,
             found.preemption,
             found.nodes,
             profiles,
             found.warnings,
         )
 
+    def _for_its_workload(self, pod: Pod) -> str:
+        """Why a queued pod waits whatever nodes it fits, or "" if nothing but its own fit matters."""
+        workload = self._state.workload_of(pod.id)
+        if workload is None or pod.shape.unsupported or workload.ended or not _is_pending(pod):
+            return ""
+        if started := self._reporter.started(workload):
+            return started.why_unbound(pod)
+        if self._is_spare(workload, pod):
+            return SPARE
+        report = self._reporter.report(workload)
+        return report.message or f"its workload is not admitted yet: {outcome(report)}"
+
+    def _is_spare(self, workload: Workload, pod: Pod) -> bool:
+        """For a workload that has not started."""
+        if workload.id not in self._members:
+            asked = workload.kind.asked(workload, FIRST_ATTEMPT) if not workload.controller else None
+            self._members[workload.id] = {uid for each in asked.pod_sets for uid in each.pods} if asked else set()
+        return bool(members := self._members[workload.id]) and pod.id not in members
+
     def _judge(self, pod: Pod) -> Explanation:
         """A pod in a queue is tried only on the flavors that its workload has, or would get."""
         workload = self._state.workload_of(pod.id)
         if workload is None or pod.shape.unsupported or workload.ended:
             return self._explain(pod, pod.shape)
-        if workload.admission:
-            return self._explain(pod, _flavored(workload, pod, workload.admission.grants))
         found, pending = Explanation("", None, []), self._state.pending.get(workload.id)
-        if pending and (plan := self._reporter.forecasts.of(pending).plan):
+        if workload.admission:
+            found = self._explain(pod, _flavored(workload, pod, workload.admission.grants), workload.id)
+        elif pending and (plan := self._reporter.forecasts.of(pending).plan):
             found = self._explain(pod, _flavored(workload, pod, grants(self._state, pending, plan)))
-        if workload.id not in self._messages:
-            self._messages[workload.id] = self._reporter.report(workload).message
         # Its queue decides whom it may preempt, so the victims are in its workload's report and not in the pod's.
-        return replace(found, message=self._messages[workload.id] or found.message, preemption=None)
+        return replace(found, preemption=None)
 
-    def _explain(self, pod: Pod, shape: Shape) -> Explanation:
-        placer, key = self._reporter.forecasts.placer, (shape.key, pod.id if pod.node else pod.nominated_node)
+    def _explain(self, pod: Pod, shape: Shape, admitted: str = "") -> Explanation:
+        """The room that is kept for the pods of the `admitted` workload is theirs to use."""
+        placer, placed = self._reporter.forecasts.placer, pod.id in self._state.occupants
+        key = shape.key, pod.id if placed else pod.nominated_node, admitted
         if key not in self._known:
-            with placer.cluster.without([pod.id]):
+            with placer.cluster.without([pod.id, *self._state.vacant_slots.members(admitted)]):
                 self._known[key] = explain(placer, shape, pod.nominated_node)
         return self._known[key]
 

@@ -6,14 +6,18 @@ from collections.abc import Iterator
 from moorage.model.meta import Struct
 from moorage.model.quantity import format_amount
 from moorage.query.snapshot import Snapshot
+from moorage.state.lifecycle import is_reservation
 
 
 class QuotaReport(Struct, frozen=True):
     flavor: str
     resource: str
     quota: str
+    # By the work that has started, and the part of that which is borrowed.
     usage: str
     borrowed: str
+    # Promised to work that waits for its victims, who count in `usage` until they have left.
+    reserved: str
 
 
 class QueueReport(Struct, frozen=True):
@@ -25,13 +29,14 @@ class QueueReport(Struct, frozen=True):
     message: str
     pending: int
     admitted: int
+    reserved: int
     quotas: list[QuotaReport]
 
 
 def queue_reports(snapshot: Snapshot) -> list[QueueReport]:
     state, made = snapshot.state, []
     pending = Counter(workload.cluster_queue for workload in state.pending.values())
-    admitted = Counter(admission.cluster_queue for admission in state.admissions.values())
+    admissions = Counter((each.cluster_queue, is_reservation(each)) for each in state.admissions.values())
     for name, queue in sorted(state.cluster_queues.items()):
         _, message = snapshot.ledger.inactive(name) or ("", "")
         report = QueueReport(
@@ -41,7 +46,8 @@ def queue_reports(snapshot: Snapshot) -> list[QueueReport]:
             active=not message,
             message=message,
             pending=pending[name],
-            admitted=admitted[name],
+            admitted=admissions[name, False],
+            reserved=admissions[name, True],
             quotas=list(_quotas(snapshot, name)),
         )
         made.append(report)
@@ -49,8 +55,14 @@ def queue_reports(snapshot: Snapshot) -> list[QueueReport]:
 
 
 def _quotas(snapshot: Snapshot, queue: str) -> Iterator[QuotaReport]:
-    pools = snapshot.ledger.queue(queue).pools
-    for flavor in snapshot.ledger.status("ClusterQueue", queue)["flavorsReservation"]:
-        for each in flavor["resources"]:
-            quota = format_amount(each["name"], pools[flavor["name"], each["name"]].quota)
-            yield QuotaReport(flavor["name"], each["name"], quota, each["total"], each["borrowed"])
+    home = snapshot.ledger.queue(queue)
+    flavors = (flavor for group in home.spec.resource_groups for flavor in group.flavors)
+    pools = {
+        (flavor.name, each.name): home.pools[flavor.name, each.name] for flavor in flavors for each in flavor.resources
+    }
+    with home.tree.in_use():
+        in_use = {key: pool.used for key, pool in pools.items()}
+    for (flavor, resource), pool in pools.items():
+        used = in_use[flavor, resource]
+        amounts = pool.quota, used, max(used - pool.quota, 0) if home.parent else 0, pool.used - used
+        yield QuotaReport(flavor, resource, *(format_amount(resource, each) for each in amounts))

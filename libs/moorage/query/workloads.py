@@ -5,15 +5,19 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from moorage.events.admissions import KindName
+from moorage.events.admissions import Admission, KindName
 from moorage.kinds.workload import Workload
 from moorage.model.meta import Struct, qualified
+from moorage.query.admitted import Started, why_stopping
 from moorage.query.forecast import Forecasts
 from moorage.query.snapshot import Snapshot
 from moorage.quota.flavors.reasons import by_flavor
-from moorage.state.waiting_reasons import obstacle
+from moorage.state.lifecycle import is_evicting, may_run
+from moorage.state.pending_workload import PendingWorkload
+from moorage.state.waiting_reasons import behind, last_written, name_of, obstacle, read_reservation
 
 NOTHING_WRITTEN = "Moorage has not written why it waits"
+_WITH_QUOTA = ("Admitted", "Evicting", "Reserved")
 
 
 class FlavorReport(Struct, frozen=True):
@@ -35,17 +39,23 @@ class WorkloadReport(Struct, frozen=True):
     kind: KindName
     local_queue: str
     cluster_queue: str
-    state: Literal["Admitted", "Pending", "Held", "Finished"]
+    state: Literal["Admitted", "Evicting", "Reserved", "Pending", "Held", "Finished"]
     priority: int | None
     # Its position in the queue order of its ClusterQueue, from 1.
     position: int | None
     pods: int
     age_seconds: int | None
-    # Why it waits. Empty if it does not, or need not.
+    # Why it, or some of its pods, wait. Empty if nothing does, or need.
     message: str
+    # NAMESPACE/NAME of the head of its StrictFIFO queue, if that is why. The message names no other workload.
+    behind: str | None
     # The admission that it has, or else would get.
     admission: AdmissionReport | None
     flavors: list[FlavorReport]
+
+    @property
+    def has_quota(self) -> bool:
+        return self.state in _WITH_QUOTA
 
 
 class Reporter:
@@ -55,6 +65,8 @@ class Reporter:
         self._state = state = snapshot.state
         orders = map(state.queues.order, {workload.cluster_queue for workload in state.pending.values()})
         self._positions = {key.id: position for order in orders for position, key in enumerate(order, 1)}
+        self._reports: dict[str, WorkloadReport] = {}
+        self._started: dict[str, Started] = {}
 
     def unfinished(self) -> list[Workload]:
         """The workloads that have not ended, in the namespaces that are asked about."""
@@ -62,29 +74,62 @@ class Reporter:
         return [each for each in present if not each.ended and self._snapshot.covers(each.object.shape.namespace)]
 
     def reports(self, workloads: Iterable[Workload]) -> list[WorkloadReport]:
-        """By ClusterQueue: first the admitted, then the pending in queue order, and then the rest by age."""
+        """By ClusterQueue: first those that have quota, then the pending in queue order, and then the rest by age."""
         by_age = sorted(workloads, key=lambda each: (each.object.created, each.object.arrival))
         return sorted(map(self.report, by_age), key=_order)
 
     def report(self, workload: Workload) -> WorkloadReport:
-        report, pending = self._outline(workload), self._state.pending.get(workload.id)
-        if has := workload.admission:
-            admission = AdmissionReport(has.flavors, has.count, [], False)
-            return replace(report, state="Admitted", cluster_queue=has.cluster_queue, admission=admission)
+        if workload.id not in self._reports:
+            self._reports[workload.id] = self._report(workload)
+        return self._reports[workload.id]
+
+    def started(self, workload: Workload) -> Started | None:
+        """None unless the workload's pods may be bound."""
+        if workload.id not in self._started and (admission := workload.admission) and may_run(admission):
+            self._started[workload.id] = Started(self._snapshot, self.forecasts.placer, workload, admission)
+        return self._started.get(workload.id)
+
+    def _report(self, workload: Workload) -> WorkloadReport:
+        report = self._outline(workload)
+        if workload.admission:
+            return self._with_quota(report, workload, workload.admission)
         if workload.ended:
             return replace(report, state="Finished")
-        found = obstacle(self._state, workload.id, names_others=True)
+        found, written = obstacle(self._state, workload.id), last_written(workload)
         message = found.message if found else ""
-        if pending is None:
+        if (pending := self._state.pending.get(workload.id)) is None:
             return replace(report, state="Held" if workload.kind.is_on_hold(workload) else "Pending", message=message)
-        if not self._snapshot.whole:
-            items = [workload.controller] if workload.controller else workload.kind.by_rank(workload.pods.values())
-            return replace(report, message=next(filter(None, map(workload.kind.message, items)), NOTHING_WRITTEN))
+        if pending.backing_off and written not in ("", message):
+            message = f"{written}; {message}"
+        if self._snapshot.whole:
+            return self._judged(replace(report, message=message), pending)
+        if not message and (reserved := read_reservation(written)):
+            flavors = list(dict.fromkeys(name for _, names in reserved.shares for name in names))
+            admission = AdmissionReport(flavors, sum(count for count, _ in reserved.shares), [], False)
+            report = replace(report, state="Reserved", cluster_queue=reserved.cluster_queue, admission=admission)
+        return replace(report, message=message or written or NOTHING_WRITTEN)
+
+    def _with_quota(self, report: WorkloadReport, workload: Workload, has: Admission) -> WorkloadReport:
+        admission = AdmissionReport(has.flavors, has.count, [], False)
+        report = replace(report, cluster_queue=has.cluster_queue, admission=admission)
+        if started := self.started(workload):
+            return replace(report, state="Admitted", message=started.message)
+        if is_evicting(has):
+            return replace(report, state="Evicting", message=why_stopping(workload, has))
+        found, written = obstacle(self._state, workload.id), last_written(workload)
+        assert found
+        return replace(report, state="Reserved", message=written if read_reservation(written) else found.message)
+
+    def _judged(self, report: WorkloadReport, pending: PendingWorkload) -> WorkloadReport:
+        """`report` has a message already if something comes before quota and nodes."""
+        queues = self._state.queues
+        if not pending.backing_off and queues.blocks(pending):
+            report = replace(report, behind=name_of(self._state, queues.strict_head(pending.cluster_queue)))
         forecast = self.forecasts.of(pending)
         report = replace(report, flavors=[FlavorReport(*each) for each in forecast.reasons if each[0]])
         reasons = by_flavor(each for each in forecast.reasons if each[1])
-        if found or not (forecast.admissible and forecast.plan):
-            return replace(report, message=message or reasons)
+        if report.message or not (forecast.admissible and forecast.plan):
+            return replace(report, message=report.message or reasons)
         pods = sum(share.count for share in forecast.plan.shares)
         admission = AdmissionReport(forecast.plan.flavors, pods, list(forecast.victims), forecast.needs_autoscaler)
         waits = forecast.victims or forecast.needs_autoscaler
@@ -101,10 +146,11 @@ class Reporter:
             cluster_queue=local.spec.cluster_queue if local else "",
             state="Pending",
             priority=state.queue_priority(item) if self._snapshot.whole else None,
-            position=self._positions.get(workload.id),
+            position=self._positions.get(workload.id) if self._snapshot.whole else None,
             pods=workload.kind.size(item),
             age_seconds=None if now is None else max(int(now - item.created), 0),
             message="",
+            behind=None,
             admission=None,
             flavors=[],
         )
@@ -118,17 +164,20 @@ def target(report: WorkloadReport) -> str:
 def outcome(report: WorkloadReport) -> str:
     """The report in one line."""
     admission = report.admission
-    if admission is None:
+    if report.behind:
+        return behind(report.behind, report.cluster_queue)
+    if admission is None or report.state in ("Reserved", "Evicting"):
         return report.message or "it has finished"
     on = f" on flavor {'+'.join(admission.flavors)}" if admission.flavors else ""
     some = f"{admission.pods} of its {report.pods}" if admission.pods < report.pods else str(admission.pods)
     terms = f"{on} with {some} {'pod' if some == '1' else 'pods'}"
     if report.state == "Admitted":
-        return f"it is admitted{terms}"
+        return f"it is admitted{terms}{report.message and f', but {report.message}'}"
     if admission.victims:
         terms += f", by preempting {', '.join(admission.victims)}"
     return f"it would be admitted{terms}{', and wait for an autoscaler' if admission.needs_autoscaler else ''}"
 
 
-def _order(report: WorkloadReport) -> tuple[str, bool, bool, int]:
-    return report.cluster_queue, report.state != "Admitted", report.position is None, report.position or 0
+def _order(report: WorkloadReport) -> tuple[str, int, bool, int]:
+    rank = _WITH_QUOTA.index(report.state) if report.has_quota else len(_WITH_QUOTA)
+    return report.cluster_queue, rank, report.position is None, report.position or 0

@@ -1,9 +1,11 @@
 """The results of `moorage get`, for people."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import asdict
 
 from moorage.cli.output import printable, table
-from moorage.query.queues import QueueReport
+from moorage.query.queues import QueueReport, QuotaReport
 from moorage.query.workloads import WorkloadReport, outcome, target
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
@@ -12,16 +14,30 @@ _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 def queue_sections(queues: list[QueueReport]) -> Iterator[str]:
     if not queues:
         yield "There is no ClusterQueue."
-    yield table(("CLUSTERQUEUE", "COHORT", "STRATEGY", "PENDING", "ADMITTED", "ACTIVE"), map(_row, queues))
-    yield table(
-        ("CLUSTERQUEUE", "FLAVOR", "RESOURCE", "QUOTA", "USAGE", "BORROWED"),
-        ((queue.name, q.flavor, q.resource, q.quota, q.usage, q.borrowed) for queue in queues for q in queue.quotas),
-    )
+    reserving = any(queue.reserved for queue in queues)
+    for rows in map(_queue_cells, queues), (_quota_cells(queue, each) for queue in queues for each in queue.quotas):
+        yield _table(list(rows), lambda heading: reserving or heading != "RESERVED")
 
 
-def _row(queue: QueueReport) -> tuple[str, ...]:
-    active = "yes" if queue.active else f"no: {queue.message}"
-    return queue.name, queue.cohort or "-", queue.strategy, str(queue.pending), str(queue.admitted), active
+def _queue_cells(queue: QueueReport) -> dict[str, str]:
+    return {
+        "CLUSTERQUEUE": queue.name,
+        "COHORT": queue.cohort,
+        "STRATEGY": queue.strategy,
+        "PENDING": str(queue.pending),
+        "ADMITTED": str(queue.admitted),
+        "RESERVED": str(queue.reserved),
+        "ACTIVE": "yes" if queue.active else f"no: {queue.message}",
+    }
+
+
+def _quota_cells(queue: QueueReport, quota: QuotaReport) -> dict[str, str]:
+    return {"CLUSTERQUEUE": queue.name} | {field.upper(): value for field, value in asdict(quota).items()}
+
+
+def _table(rows: list[dict[str, str]], is_shown: Callable[[str], bool]) -> str:
+    headings = list(filter(is_shown, rows[0] if rows else ()))
+    return table(headings, ([row[heading] or "-" for heading in headings] for row in rows))
 
 
 def workload_sections(workloads: list[WorkloadReport], namespace: str | None) -> Iterator[str]:
@@ -29,12 +45,11 @@ def workload_sections(workloads: list[WorkloadReport], namespace: str | None) ->
         yield printable(f"No workload is queued in {f'namespace {namespace}' if namespace else 'any namespace'}.")
     rows = [_cells(each) for each in workloads]
     # A column that is empty throughout, such as the age of plain manifests, is left out.
-    headings = [heading for heading in (rows[0] if rows else ()) if any(row[heading] for row in rows)]
-    yield table(headings, ([row[heading] or "-" for heading in headings] for row in rows))
+    yield _table(rows, lambda heading: any(row[heading] for row in rows))
 
 
 def _cells(report: WorkloadReport) -> dict[str, str]:
-    granted = report.admission if report.state == "Admitted" else None
+    granted = report.admission if report.has_quota else None
     return {
         "NAMESPACE": report.namespace,
         "NAME": target(report),
@@ -46,7 +61,7 @@ def _cells(report: WorkloadReport) -> dict[str, str]:
         "PODS": str(granted.pods if granted else report.pods),
         "FLAVORS": "+".join(granted.flavors) if granted else "",
         "AGE": "" if report.age_seconds is None else _age(report.age_seconds),
-        "WHY": "" if granted else outcome(report),
+        "WHY": report.message if granted else outcome(report),
     }
 
 

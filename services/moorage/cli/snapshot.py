@@ -3,26 +3,29 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from moorage.cli.output import warn
+from moorage.cli.rebuilding import apply, rebuilt_state
 from moorage.cli.sources import Source
 from moorage.config import load_settings
 from moorage.config.settings import Settings
 from moorage.events.observations import Malformed, Seen
-from moorage.events.records import put
 from moorage.events.shape import derive
 from moorage.model.controllers import Job
-from moorage.model.errors import BadInput
-from moorage.model.meta import Ref
+from moorage.model.errors import BadInput, Unavailable
+from moorage.model.meta import Object, Ref
+from moorage.model.names import ADMISSION
 from moorage.model.pods import Pod
+from moorage.model.queues import LocalQueue
 from moorage.query.snapshot import Snapshot
 from moorage.quota.admissions import adopt
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
-from moorage.watcher.core import Watcher, whole_cluster
+from moorage.watcher.core import Watcher
 from moorage.watcher.pods import created_at
 
 if TYPE_CHECKING:
@@ -43,22 +46,23 @@ def take(source: Source, *, needs_cluster: bool = False) -> Snapshot:
 def _snapshot(
     state: State, jobs: list[Ref], settings: Settings, namespace: str | None, now: float | None, *, whole: bool = True
 ) -> Snapshot:
-    """Adopts running workloads first, as the binder would, so that their quota counts."""
     for flaw in state.flaws.values():
         warn(f"{flaw.object} is not used: {flaw.message}")
-    ledger = Ledger(state, settings.queueing)
-    ledger.sync()
-    for admission in list(filter(None, (adopt(state, ledger, each, now or 0.0) for each in state.workloads.values()))):
-        state.apply(state.offset + 1, put(admission))
     return Snapshot(state, jobs, settings, namespace, now, whole=whole)
 
 
-def _watched(objects: Sequence[Seen | Malformed], settings: Settings) -> tuple[State, list[Ref], Settings]:
-    state = State(settings.policies)
-    for record in Watcher(state, settings, 0).step(0.0, whole_cluster(objects)).records:
-        state.apply(state.offset + 1, record)
-    jobs = [each.object.ref for each in objects if isinstance(each, Seen) and isinstance(each.object, Job)]
-    return state, jobs, settings
+def _of_objects(
+    objects: Sequence[Seen | Malformed],
+    settings: Settings,
+    namespace: str | None,
+    now: float | None,
+    *,
+    whole: bool = True,
+) -> Snapshot:
+    items = [each.object for each in objects if isinstance(each, Seen)]
+    state = rebuilt_state(objects, settings, now or 0.0)
+    jobs = [item.ref for item in items if isinstance(item, Job)]
+    return _snapshot(state, jobs, settings, namespace, now, whole=whole)
 
 
 def _of_log(source: Source) -> Snapshot:
@@ -79,7 +83,11 @@ def _of_log(source: Source) -> Snapshot:
         if not shape.profile:
             # As on a cluster, another scheduler's pods can be asked about too.
             claimed = derive(shape, profile=settings.profiles[0].name)
-            state.apply(state.offset + 1, put(replace(pod, shape=claimed)))
+            apply(state, [replace(pod, shape=claimed)])
+    # Running work that the log does not know is adopted, as the binder would, so that its quota counts.
+    ledger = Ledger(state, settings.queueing)
+    ledger.sync()
+    apply(state, filter(None, (adopt(state, ledger, each, time.time()) for each in state.workloads.values())))
     namespace = None if source.all_namespaces else source.namespace or "default"
     return _snapshot(state, list(jobs.values()), settings, namespace, time.time())
 
@@ -95,8 +103,21 @@ def _of_files(source: Source) -> Snapshot:
     objects = starting_objects(manifests.objects, settings)
     dated = any(each.object.metadata.creation_timestamp for each in manifests.objects)
     now = max((created_at(item.metadata) for item in objects), default=None) if dated else None
-    seen = [Seen(item) for item in objects if type(item) in Watcher.watches]
-    return _snapshot(*_watched(seen, settings), None if source.all_namespaces else source.namespace or "default", now)
+    given = [each.object for each in manifests.objects]
+    seen = [Seen(item) for item in _as_dumped(objects, given) if type(item) in Watcher.watches]
+    return _of_objects(seen, settings, None if source.all_namespaces else source.namespace or "default", now)
+
+
+def _as_dumped(objects: list[Object], given: list[Object]) -> list[Object]:
+    """Leaves out the pods that were simulated for a Job that Moorage had started. It may be waiting for those."""
+    started = {item.metadata.uid for item in given if isinstance(item, Job) and ADMISSION in item.metadata.annotations}
+    named = {(item.metadata.namespace, item.metadata.name) for item in given if isinstance(item, Pod)}
+
+    def is_made_up(pod: Pod) -> bool:
+        owner = pod.metadata.controller
+        return bool(owner and owner.uid in started) and (pod.metadata.namespace, pod.metadata.name) not in named
+
+    return [item for item in objects if not (isinstance(item, Pod) and is_made_up(item))]
 
 
 async def _of_cluster(source: Source, needs_cluster: bool) -> Snapshot:
@@ -109,7 +130,7 @@ async def _of_cluster(source: Source, needs_cluster: bool) -> Snapshot:
     async with connect(source.kubeconfig or settings.kubeconfig or None) as client:
         namespace = None if source.all_namespaces else source.namespace or client.namespace
         try:
-            return _snapshot(*_watched(await client.snapshot(Watcher.watches), settings), namespace, time.time())
+            return _of_objects(await client.snapshot(Watcher.watches), settings, namespace, time.time())
         except Forbidden as error:
             if needs_cluster:
                 raise
@@ -118,11 +139,11 @@ async def _of_cluster(source: Source, needs_cluster: bool) -> Snapshot:
         objects = await _own_objects(client, namespace)
     warn(f"you may not list the whole cluster, so this is only what Moorage last wrote in namespace {namespace}")
     # Such a user seldom has the configuration that says whether Kueue's labels count.
-    return _snapshot(*_watched(objects, replace(settings, kueue_labels=True)), namespace, time.time(), whole=False)
+    return _of_objects(objects, replace(settings, kueue_labels=True), namespace, time.time(), whole=False)
 
 
 async def _own_objects(client: "Client", namespace: str) -> list[Seen | Malformed]:
-    """The right to list either kind is enough."""
+    """The right to list either Jobs or pods is enough."""
     from moorage.kube.namespaced import Forbidden
 
     objects: list[Seen | Malformed] = []
@@ -136,4 +157,7 @@ async def _own_objects(client: "Client", namespace: str) -> list[Seen | Malforme
             refusals.append(str(error))
     for message in refusals:
         warn(message)
+    # LocalQueues only add the name of a pending workload's ClusterQueue.
+    with suppress(Unavailable):
+        objects += await client.list_in(LocalQueue, namespace)
     return objects

@@ -11,7 +11,7 @@ from moorage.model.quantity import Amounts
 from moorage.model.queues import FlavorQuotas, FlavorSpec
 from moorage.model.selectors import Selector, matches
 from moorage.model.taints import repels
-from moorage.quota.cohort_tree import Queue, Usage
+from moorage.quota.cohort_tree import Key, Queue, Usage
 from moorage.state.fold import State
 from moorage.state.pending_workload import PendingWorkload
 
@@ -39,6 +39,19 @@ def needs_of(workload: PendingWorkload, queue: Queue | ClusterQueue) -> list[Nee
             if charge := {resource: wanted[resource] for resource in group.covered_resources if resource in wanted}:
                 needs.append(Need(index, charge, group.flavors))
     return needs
+
+
+def total_of(usages: Iterable[Usage]) -> Usage:
+    total: Usage = {}
+    for usage in usages:
+        for key, value in usage.items():
+            total[key] = total.get(key, 0) + value
+    return total
+
+
+def beyond_reach(queue: Queue, usage: Usage) -> list[Key]:
+    """What the queue could not have or borrow even if nothing else were in use."""
+    return [key for key, value in usage.items() if value > queue.pools[key].potential]
 
 
 def inactive(state: State, queue: Queue) -> tuple[str, str] | None:

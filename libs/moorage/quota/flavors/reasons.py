@@ -4,16 +4,17 @@ import re
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 
-from moorage.model.quantity import format_amount
-from moorage.quota.cohort_tree import Queue, Usage
-from moorage.quota.flavors.eligibility import NEVER, Need
+from moorage.model.quantity import amount, format_amount
+from moorage.quota.cohort_tree import Key, Queue, Usage
+from moorage.quota.flavors.eligibility import NEVER, Need, beyond_reach, total_of
 
 # A flavor, and why the workload cannot have it. A reason that holds for the whole queue names no flavor.
 Reasons = tuple[tuple[str, str], ...]
 
 _INSUFFICIENT = "insufficient unused quota for "
-# The one figure in a refusal by quota that follows usage.
-_MORE_NEEDED = re.compile(r", \w+ more needed\)")
+# These match what `by_flavor` and `_short` write. How much more is needed is the only figure that follows usage.
+_ONE_FLAVOR = re.compile(rf"(?:^|; )flavor ([^\s:;]+): [^;]*{_INSUFFICIENT}[^;]*")
+_SHORT = re.compile(r"(?<!\S)(\S+) \((\d{1,22}(?:m|[KMGTPE]i)?) asked, \w+ more needed\)")
 
 
 class Prospect(IntEnum):
@@ -45,28 +46,40 @@ def says_the_same(message: str, other: str) -> bool:
 
     That figure moves with every admission and release, so a change in it alone is never worth a write.
     """
-    return message == other or _MORE_NEEDED.sub("", message) == _MORE_NEEDED.sub("", other)
+    return message == other or _SHORT.sub(r"\1 \2", message) == _SHORT.sub(r"\1 \2", other)
+
+
+def with_amounts_now(message: str, queue: Queue) -> str:
+    """A refusal answers for workloads that come long after it. This gives each the figures of the time it is told."""
+
+    def of_flavor(part: re.Match[str]) -> str:
+        def of_resource(short: re.Match[str]) -> str:
+            key = part[1], short[1]
+            return _short(queue, key, amount(key[1], short[2])) if key in queue.quota else short[0]
+
+        return _SHORT.sub(of_resource, part[0])
+
+    if _INSUFFICIENT not in message:
+        return message
+    with queue.tree.settled():
+        return _ONE_FLAVOR.sub(of_flavor, message)
 
 
 def shortage(queue: Queue, needs: Sequence[Need], counts: Sequence[int], flavor: str, asker: str) -> str:
-    """What the flavor lacks to meet all these needs of one resource group, or "". `counts` are by pod set."""
-    each = [need.usage(flavor, counts[need.pod_set]) for need in needs]
-    total: Usage = {key: sum(usage.get(key, 0) for usage in each) for some in each for key in some}
-    pools = queue.pools
-
-    def is_hopeless(resource: str) -> bool:
-        # Pod sets may take different flavors, so a total that is too large for this one is not always the end.
-        usable = {other.name for need in needs for other in need.flavors}
-        key = flavor, resource
-        alone = max(usage.get(key, 0) for usage in each)
-        return alone > pools[key].potential or total[key] > sum(pools[name, resource].potential for name in usable)
-
-    short = queue.short_of(total)
-    if hopeless := [key for key in short if is_hopeless(key[1])]:
-        never = (_beyond(queue, key[1], total[key], pools[key].potential) for key in hopeless)
-        rest = _insufficient(queue, {key: total[key] for key in short if key not in hopeless})
-        return f"{NEVER}{asker} asks for {', and for '.join(never)}{rest and f', and there is {rest}'}"
-    return _insufficient(queue, {key: total[key] for key in short})
+    """What the flavor lacks to meet these needs of one resource group, or "". `counts` are by pod set."""
+    usages, pools = [need.usage(flavor, counts[need.pod_set]) for need in needs], queue.pools
+    total = total_of(usages)
+    if not (beyond := beyond_reach(queue, total)):
+        return _insufficient(queue, total)
+    # Each pod set may take another flavor, so this one may still be of use to some of them.
+    usable = {each.name for need in needs for each in need.flavors}
+    if all(total[key] <= sum(pools[name, key[1]].potential for name in usable) for key in beyond) and (
+        possible := [usage for usage in usages if not beyond_reach(queue, usage)]
+    ):
+        return next(filter(None, (_insufficient(queue, usage) for usage in possible)), "")
+    never = ", and for ".join(_beyond(queue, key[1], total[key], pools[key].potential) for key in beyond)
+    rest = _insufficient(queue, {key: value for key, value in total.items() if key not in beyond})
+    return f"{NEVER}{asker} asks for {never}{rest and f', and there is {rest}'}"
 
 
 def _beyond(queue: Queue, resource: str, asked: int, most: int) -> str:
@@ -76,10 +89,10 @@ def _beyond(queue: Queue, resource: str, asked: int, most: int) -> str:
 
 
 def _insufficient(queue: Queue, usage: Usage) -> str:
-    parts = []
-    for (flavor, resource), asked in usage.items():
-        more = asked - queue.pools[flavor, resource].available()
-        parts.append(
-            f"{resource} ({format_amount(resource, asked)} asked, {format_amount(resource, more)} more needed)"
-        )
+    parts = [_short(queue, key, usage[key]) for key in queue.short_of(usage)]
     return _INSUFFICIENT + ", ".join(parts) if parts else ""
+
+
+def _short(queue: Queue, key: Key, asked: int) -> str:
+    resource, more = key[1], max(asked - queue.pools[key].available(), 0)
+    return f"{resource} ({format_amount(resource, asked)} asked, {format_amount(resource, more)} more needed)"

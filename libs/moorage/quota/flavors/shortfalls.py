@@ -4,10 +4,9 @@ Each shortfall is a lower bound, so no retry is missed. A release raises the ava
 and work that is admitted in the meantime can at best be evicted again.
 """
 
-from collections.abc import Iterable
-
 from moorage.events.decisions import Shortfall
 from moorage.quota.cohort_tree import Queue, Usage
+from moorage.quota.flavors.eligibility import beyond_reach, total_of
 from moorage.quota.flavors.search import PlanSearch
 from moorage.quota.preemption.base import preemptible, reclaims
 
@@ -29,7 +28,7 @@ def shortfalls(search: PlanSearch) -> tuple[Shortfall, ...] | None:
             usage
             for flavor in need.flavors
             if (index, flavor.name) not in planned
-            and _possible(home, usage := need.usage(flavor.name, search.fewest[need.pod_set]))
+            and not beyond_reach(home, usage := need.usage(flavor.name, search.fewest[need.pod_set]))
         ]
         for index, need in enumerate(search.needs)
     ]
@@ -49,24 +48,12 @@ def shortfalls(search: PlanSearch) -> tuple[Shortfall, ...] | None:
         )
         # Take out everything that the workload might evict, so that the bounds are never too high.
         for queue in home.tree.queues.values() if reclaims(home) and not only_nominal else [home]:
-            trial.add(queue, _total(charged.usage for charged in preemptible(search.workload, home, queue)), -1)
+            trial.add(queue, total_of(charged.usage for charged in preemptible(search.workload, home, queue)), -1)
         bounds = [_bounds(home, usages, reclaims(home) and only_nominal) for usages in wanted]
     if not search.drafts:
         # A plan must meet every need, so the bounds of any single need are enough.
         return next((tuple(each) for each in bounds if each), ())
     return () if None in bounds else tuple(shortfall for each in bounds for shortfall in each or ())
-
-
-def _possible(home: Queue, usage: Usage) -> bool:
-    return all(value <= home.pools[key].potential for key, value in usage.items())
-
-
-def _total(usages: Iterable[Usage]) -> Usage:
-    total: Usage = {}
-    for usage in usages:
-        for key, value in usage.items():
-            total[key] = total.get(key, 0) + value
-    return total
 
 
 def _bounds(home: Queue, usages: list[Usage], by_reclaiming: bool) -> list[Shortfall] | None:

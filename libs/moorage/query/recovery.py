@@ -1,0 +1,101 @@
+"""The records that only the log has, as far as they can be told from what Moorage has written on objects.
+
+A new binder rebuilds what it needs in order to be safe, and decides the rest afresh. A query must instead show what the
+binder that is running has decided, so it also reads the messages that no decision may rest on.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from moorage.events.admissions import Admission, Evicted, Slots
+from moorage.events.decisions import Eviction
+from moorage.events.work import Plan
+from moorage.placement.placer import Placer
+from moorage.quota.admissions import admission_of
+from moorage.quota.flavors.eligibility import needs_of
+from moorage.quota.flavors.search import shares_of
+from moorage.quota.grants import flavored, grants
+from moorage.state.fold import State
+from moorage.state.lifecycle import Phase, phase_of
+from moorage.state.pending_workload import PendingWorkload
+from moorage.state.waiting_reasons import Reservation, last_written, read_reservation
+
+# A reservation's message does not name its victims, since they may be in other namespaces.
+_SOME_VICTIM = {"": 0}
+
+
+def evicted_pods(state: State, messages: Mapping[str, str], now: float) -> Iterator[Admission]:
+    """The admissions of pods with no controller that are being evicted. `messages` is what each was told, by uid."""
+    by_workload = {
+        workload.id: (workload, text) for uid, text in messages.items() if (workload := state.workload_of(uid))
+    }
+    for workload, message in by_workload.values():
+        if workload.admission and not workload.controller:
+            yield replace(workload.admission, evicted=Evicted("Evicted", message, now))
+
+
+def reservations(state: State, victims: Mapping[str, str], now: float) -> Iterator[Admission | Eviction]:
+    """Each reservation, with no nodes yet. If there is any, also the evictions of the pods in `victims`."""
+    any_found = False
+    for pending in state.pending.values():
+        written = read_reservation(last_written(state.workloads[pending.id])) if pending.queued else None
+        if written and (plan := _plan(state, pending, written)):
+            slots = (Slots(each.shape, ()) for each in pending.pod_sets)
+            admission = admission_of(state, pending, plan.cluster_queue, grants(state, pending, plan), slots, now)
+            any_found = True
+            yield replace(admission, waits_for_workloads=_SOME_VICTIM)
+    for uid in victims if any_found else ():
+        if (occupant := state.occupants.get(uid)) and uid not in state.evictions and uid not in state.overdue:
+            yield Eviction(id=uid, preemptor="", node=occupant.node, profile=occupant.shape.profile)
+
+
+def with_likely_slots(state: State, new_placer: Callable[[], Placer]) -> Iterator[Admission]:
+    """Gives nodes to the admissions whose pods have none yet, so that their room does not look free to other work.
+
+    No object says which nodes the binder keeps for them, so each pod gets its best.
+    """
+    if not (without_nodes := [each for each in state.admissions.values() if _lacks_slots(each)]):
+        return
+    placer = new_placer()
+    cluster = placer.cluster
+    cluster.sync()
+    for admission in sorted(without_nodes, key=lambda each: (phase_of(each) is Phase.RESERVED, each.at, each.id)):
+        with cluster.without(list(cluster.leaving) if phase_of(admission) is Phase.RESERVED else ()):
+            if slots := _placed(placer, admission):
+                yield replace(admission, slots=slots)
+
+
+def _plan(state: State, pending: PendingWorkload, written: Reservation) -> Plan | None:
+    """None if the message does not suit the workload or its queue as they are now."""
+    queue = state.cluster_queues.get(written.cluster_queue)
+    if queue is None or queue.id != pending.cluster_queue or len(written.shares) != len(pending.pod_sets):
+        return None
+    needs = needs_of(pending, queue)
+    named = ((each.name for each in need.flavors if each.name in written.shares[need.pod_set][1]) for need in needs)
+    flavors = tuple(next(names, "") for names in named)
+    plan = Plan(queue.id, shares_of(needs, flavors, tuple(count for count, _ in written.shares)))
+    return plan if all(flavors) and pending.takes(plan) else None
+
+
+def _lacks_slots(admission: Admission) -> bool:
+    phase = phase_of(admission)
+    return phase in (Phase.RESERVED, Phase.PROVISIONING) and not any(each.nodes for each in admission.slots)
+
+
+def _placed(placer: Placer, admission: Admission) -> tuple[Slots, ...]:
+    """Slots for all its pods, which stay assumed on their nodes, or none if they do not all fit."""
+    ids: list[str] = []
+    filled = []
+    for grant, slots in zip(admission.grants, admission.slots, strict=False):
+        shape, nodes = flavored(slots.shape, grant), []
+        for _ in range(grant.count):
+            if placer.unsupported(shape) or not (best := placer.best_nodes(shape, every_node=True)):
+                for id in ids:
+                    placer.cluster.forget(id)
+                return ()
+            ids.append(f"{admission.id}#{len(ids)}")
+            nodes.append(best[0])
+            placer.cluster.assume(ids[-1], placer.occupant(shape, best[0]))
+        filled.append(replace(slots, nodes=tuple(nodes)))
+    return tuple(filled)

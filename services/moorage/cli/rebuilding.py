@@ -1,0 +1,61 @@
+"""The State that the log would have, rebuilt from Kubernetes objects by the services' own code. Nothing is written."""
+
+from collections.abc import Iterable, Sequence
+
+from moorage.config.placing import placer_for
+from moorage.config.settings import Settings
+from moorage.events.admissions import Admission
+from moorage.events.decisions import Attempt, Eviction, Overdue
+from moorage.events.observations import Malformed, Seen
+from moorage.events.records import Fact, put, tag
+from moorage.model.pods import Pod
+from moorage.query.recovery import evicted_pods, reservations, with_likely_slots
+from moorage.state.fold import State
+from moorage.watcher.core import Watcher, whole_cluster
+
+# Of the binder's records, those that say how far a workload has come. The others are new decisions.
+_STANDING = frozenset(map(tag, (Admission, Attempt, Eviction, Overdue)))
+# The binder commits each of these before it goes on: overdue pods, adoptions, what those supersede, and charges.
+_MOST_STEPS = 16
+# The reasons in the DisruptionTarget condition of a pod that Moorage evicts.
+_EVICTED = ("PreemptionByScheduler", "EvictionByQueue")
+
+
+def rebuilt_state(objects: Sequence[Seen | Malformed], settings: Settings, now: float) -> State:
+    state = State(settings.policies)
+    for record in Watcher(state, settings, 0).step(0.0, whole_cluster(objects)).records:
+        state.apply(state.offset + 1, record)
+    if not state.workloads:
+        return state
+    from moorage.binder.core import Binder
+
+    binder = Binder(state, settings, 0)
+
+    def run_binder() -> None:
+        for _ in range(_MOST_STEPS):
+            if not (records := [each for each in binder.step(now, ()).records if each.tag in _STANDING]):
+                return
+            for record in records:
+                state.apply(state.offset + 1, record)
+
+    victims = _victims(each.object for each in objects if isinstance(each, Seen) and isinstance(each.object, Pod))
+    run_binder()
+    apply(state, evicted_pods(state, victims, now))
+    run_binder()
+    # These come last, since a binder would end a reservation whose victims it does not know.
+    apply(state, reservations(state, victims, now))
+    apply(state, with_likely_slots(state, lambda: placer_for(state, settings, seed=0)))
+    return state
+
+
+def apply(state: State, facts: Iterable[Fact]) -> None:
+    """`facts` may be worked out from the State, since they are all taken before it changes."""
+    for fact in list(facts):
+        state.apply(state.offset + 1, put(fact))
+
+
+def _victims(pods: Iterable[Pod]) -> dict[str, str]:
+    """By uid, what each pod that Moorage is evicting was told."""
+    marked = ((pod, pod.status.condition("DisruptionTarget")) for pod in pods if pod.metadata.deletion_timestamp)
+    ours = ((pod, mark) for pod, mark in marked if mark and mark.status == "True" and mark.reason in _EVICTED)
+    return {pod.metadata.uid: mark.message for pod, mark in ours if pod.status.phase not in ("Succeeded", "Failed")}
