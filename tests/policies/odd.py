@@ -87,3 +87,17 @@ class Restless(Policy, frozen=True):
 
     def after_refusal(self, workload, retries):
         return Retry(to_back=True)
+
+
+class Gossips(Policy, frozen=True):
+    def reason_to_wait(self, demand, cluster):
+        for each in (running := cluster.running()):
+            whose = f"of {each.labels.get('user')}, for {each.labels.get('project')}"
+            return f"{len(running)} ahead: {each.namespace}/{each.name} {whose}."
+        return None
+
+
+class Blurts(Policy, frozen=True):
+    def reason_to_wait(self, demand, cluster):
+        for each in cluster.running():
+            raise LookupError(each.name)
