@@ -92,6 +92,7 @@ class JobSpec(Struct, frozen=True):
     completion_mode: Literal["NonIndexed", "Indexed"] = "NonIndexed"
     suspend: bool = False
     active_deadline_seconds: Annotated[int, Meta(ge=0)] | None = None
+    backoff_limit_per_index: Count | None = None
     managed_by: str = JOB_CONTROLLER
     # With Failed, a pod that is being deleted is replaced only once it has gone. A podFailurePolicy implies that.
     pod_replacement_policy: Literal["", "TerminatingOrFailed", "Failed"] = ""

@@ -24,6 +24,7 @@ from moorage.model.names import (
     GROUP,
     SIMULATE_COPIES,
     SIMULATE_DELETE,
+    SIMULATE_ORPHAN,
     SIMULATE_RESUME,
     SIMULATE_RUNTIME,
     SIMULATE_RUNTIMES,
@@ -39,7 +40,6 @@ from moorage.model.resources import CONTAINER_RESOURCES, check_resource_name
 from moorage.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement, matches
 from moorage.model.taints import Taint, Toleration
 from moorage.rules.errors import FieldError, described
-from moorage.rules.queueing_labels import key_fault
 from moorage.rules.spelling import near_miss
 from moorage.rules.timing import parse_runtimes
 
@@ -49,7 +49,7 @@ DNS_SUBDOMAIN = re.compile(rf"(?=.{{1,253}}\Z){_PART}(\.{_PART})*")
 LABEL_WORD = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _LABEL_FORM = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
 _DURATIONS = (SIMULATE_RUNTIME, SIMULATE_SUBMIT, SIMULATE_UPDATE, SIMULATE_DELETE)
-_SIMULATE = (SIMULATE_COPIES, *_DURATIONS, SIMULATE_RUNTIMES, SIMULATE_RESUME)
+_SIMULATE = (SIMULATE_COPIES, *_DURATIONS, SIMULATE_RUNTIMES, SIMULATE_RESUME, SIMULATE_ORPHAN)
 
 
 def check_quantity(raw: Any) -> Quantity:
@@ -71,14 +71,14 @@ def is_label_key(key: str) -> bool:
 def _label_key_fault(key: str) -> str:
     if not is_label_key(key):
         return f"not a valid key: after an optional DNS name and '/', it has {_LABEL_FORM}"
-    return "this is an annotation, not a label" if key in _SIMULATE else key_fault(key, "labels", kueue=True)
+    return "this is an annotation, not a label" if key in _SIMULATE else ""
 
 
 @lru_cache(maxsize=4096)
 def _annotation_key_fault(key: str) -> str:
     if key.startswith(f"{GROUP}/sim") and key not in _SIMULATE:
         return f"unknown annotation; expected one of {', '.join(_SIMULATE)}"
-    return key_fault(key, "annotations", kueue=True)
+    return ""
 
 
 def _label(key: str, value: str, *path: str) -> None:
@@ -101,7 +101,7 @@ def _metadata(metadata: ObjectMeta) -> None:
                 (parse_runtimes if key == SIMULATE_RUNTIMES else parse_duration)(value)
             except ValueError as error:
                 raise FieldError(str(error), "annotations", key) from None
-        elif key == SIMULATE_RESUME and value not in ("true", "false"):
+        elif key in (SIMULATE_RESUME, SIMULATE_ORPHAN) and value not in ("true", "false"):
             raise FieldError(f'expected "true" or "false", got {described(value)}', "annotations", key)
         elif fault := _annotation_key_fault(key):
             raise FieldError(fault, "annotations", key)

@@ -10,6 +10,7 @@ from moorage.model.meta import Object
 from moorage.model.names import (
     API_VERSION,
     SIMULATE_DELETE,
+    SIMULATE_ORPHAN,
     SIMULATE_RESUME,
     SIMULATE_RUNTIMES,
     SIMULATE_SUBMIT,
@@ -39,7 +40,7 @@ def timing_of(item: Object) -> Timing:
     annotations = item.metadata.annotations
     if not annotations:
         return _AT_ONCE
-    for key in (SIMULATE_RUNTIMES, SIMULATE_RESUME):
+    for key in (SIMULATE_RUNTIMES, SIMULATE_RESUME, SIMULATE_ORPHAN):
         if key in annotations and not isinstance(item, Job):
             raise _fault("belongs on a Job", key)
     for key in (SIMULATE_UPDATE, SIMULATE_DELETE):

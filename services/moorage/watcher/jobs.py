@@ -11,7 +11,7 @@ from moorage.kinds.job import JOB_POD_SET
 from moorage.model import names
 from moorage.model.controllers import Job, index_ranges
 from moorage.quota.charges import charge
-from moorage.rules.mutation import DEFAULT_QUEUE, in_queue
+from moorage.rules.mutation import DEFAULT_QUEUE, in_queue, leaves_queueing_to_its_pods
 from moorage.rules.unsupported import unsupported
 from moorage.watcher.job_templates import TemplateShapes
 from moorage.watcher.pods import arrival_of, created_at, profile_of, terms_of, with_key
@@ -26,7 +26,7 @@ def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: fa
     stamp = read_stamp(metadata.annotations.get(names.ADMISSION), metadata.uid)
     labelled = names.queueing_label(metadata.labels, "queue-name", kueue=settings.kueue_labels)
     queue = labelled or _unlabelled_queue(settings, stamp, before)
-    if not queue:
+    if not queue or leaves_queueing_to_its_pods(job, kueue=settings.kueue_labels):
         return None
     pod = spec.template.spec
     # An admission changes these fields. The fact has the owner's values, which the stamp preserves.

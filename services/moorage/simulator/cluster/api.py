@@ -125,7 +125,7 @@ class SimulatedKubernetes:
         if write.annotations:
             metadata = replace(metadata, annotations=metadata.annotations | write.annotations)
         # Binding and starting are one change, which halves what a watcher has to read.
-        status = kubelet.running(pod, self._agenda)
+        status = kubelet.bound(pod, write.node, self._store, self._agenda)
         self._store.update(pod, metadata, spec=replace(spec, node_name=write.node), status=status)
 
     def _mark(self, write: MarkPod) -> None:
