@@ -62,7 +62,8 @@ class Sources:
             answers[:] = map(view, self._ask(command, sources))
             return all(each == answers[0] for each in answers)
 
-        assert any(agree() for _ in range(5)), "\n".join(map(json.dumps, answers))
+        if not any(agree() for _ in range(5)):
+            assert answers == [answers[1]] * len(answers)
         return answers[0]
 
     def workloads(self):
@@ -249,7 +250,7 @@ def test_a_gang_that_has_not_arrived_keeps_its_room(start):
 
     found = sources.workloads()
     assert found["gang"][0] == "Admitted"
-    assert "1 of 2" in found["gang"][1]
+    assert "1 of its 2 pods have arrived" in found["gang"][1]
     assert found["late"] == ("Pending", refused)
     assert sources.pods("job/gang") == {
         arrived["metadata"]["name"]: "it waits for the rest of its gang: 1 of 2 pods have arrived"

@@ -13,7 +13,6 @@ from moorage.model.errors import BadInput
 from moorage.model.meta import Struct
 from moorage.model.names import ON_HOLD
 from moorage.placement.explanation import Explanation, NodeVerdict, Victims, explain
-from moorage.query.admitted import SPARE
 from moorage.query.snapshot import Snapshot
 from moorage.query.workloads import NOTHING_WRITTEN, Reporter, WorkloadReport, outcome
 from moorage.quota.grants import flavored, grants
@@ -101,9 +100,9 @@ class Explainer:
         if workload is None or pod.shape.unsupported or workload.ended or not _is_pending(pod):
             return ""
         if started := self._reporter.started(workload):
-            return started.why_unbound(pod)
+            return started.reasons.get(pod.id, "")
         if self._is_spare(workload, pod):
-            return SPARE
+            return "it is a spare member: its group is complete without it"
         report = self._reporter.report(workload)
         return report.message or f"its workload is not admitted yet: {outcome(report)}"
 

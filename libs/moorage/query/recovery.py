@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from msgspec.structs import replace
 
 from moorage.events.admissions import Admission, Evicted, Slots
-from moorage.events.decisions import Eviction
+from moorage.events.decisions import Attempt, Eviction
 from moorage.events.work import Plan
 from moorage.placement.placer import Placer
 from moorage.quota.admissions import admission_of
@@ -33,6 +33,13 @@ def evicted_pods(state: State, messages: Mapping[str, str], now: float) -> Itera
     for workload, message in by_workload.values():
         if workload.admission and not workload.controller:
             yield replace(workload.admission, evicted=Evicted("Evicted", message, now))
+
+
+def without_unrecorded_backoffs(state: State) -> Iterator[Attempt]:
+    """A new binder makes some work pause for a moment. The binder that is running did that long ago."""
+    for id, attempt in state.attempts.items():
+        if attempt.not_before and (workload := state.workloads.get(id)) and not workload.kind.recorded(workload):
+            yield replace(attempt, not_before=0.0)
 
 
 def reservations(state: State, victims: Mapping[str, str], now: float) -> Iterator[Admission | Eviction]:

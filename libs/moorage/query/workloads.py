@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from moorage.events.admissions import Admission, KindName
 from moorage.kinds.workload import Workload
 from moorage.model.meta import Struct, qualified
-from moorage.query.admitted import Started, why_stopping
+from moorage.query.admitted import ADMITTED, Started, why_stopping
 from moorage.query.forecast import Forecasts
 from moorage.query.snapshot import Snapshot
 from moorage.quota.flavors.reasons import by_flavor
@@ -172,7 +172,8 @@ def outcome(report: WorkloadReport) -> str:
     some = f"{admission.pods} of its {report.pods}" if admission.pods < report.pods else str(admission.pods)
     terms = f"{on} with {some} {'pod' if some == '1' else 'pods'}"
     if report.state == "Admitted":
-        return f"it is admitted{terms}{report.message and f', but {report.message}'}"
+        rest = report.message.removeprefix(ADMITTED)
+        return f"{ADMITTED}{terms}{f', but {rest}' if rest and rest == report.message else rest}"
     if admission.victims:
         terms += f", by preempting {', '.join(admission.victims)}"
     return f"it would be admitted{terms}{', and wait for an autoscaler' if admission.needs_autoscaler else ''}"

@@ -13,6 +13,7 @@ from moorage.state.fold import State
 from moorage.state.lifecycle import Phase, phase_of
 
 BACKING_OFF = "it is backing off before it is tried again"
+SPARE = "it is a spare member: its workload was admitted for fewer pods"
 _RESERVED = re.compile(r"ClusterQueue (\S+) has reserved quota for ([^;]+); it waits for ")
 _SHARE = re.compile(r"\b(\d{1,9}) pods?(?: on flavor ([^\s,]+))?")
 

@@ -9,7 +9,7 @@ from moorage.events.decisions import Attempt, Eviction, Overdue
 from moorage.events.observations import Malformed, Seen
 from moorage.events.records import Fact, put, tag
 from moorage.model.pods import Pod
-from moorage.query.recovery import evicted_pods, reservations, with_likely_slots
+from moorage.query.recovery import evicted_pods, reservations, with_likely_slots, without_unrecorded_backoffs
 from moorage.state.fold import State
 from moorage.watcher.core import Watcher, whole_cluster
 
@@ -42,6 +42,7 @@ def rebuilt_state(objects: Sequence[Seen | Malformed], settings: Settings, now: 
     run_binder()
     apply(state, evicted_pods(state, victims, now))
     run_binder()
+    apply(state, without_unrecorded_backoffs(state))
     # These come last, since a binder would end a reservation whose victims it does not know.
     apply(state, reservations(state, victims, now))
     apply(state, with_likely_slots(state, lambda: placer_for(state, settings, seed=0)))

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -108,16 +108,20 @@ def _of_files(source: Source) -> Snapshot:
     return _of_objects(seen, settings, None if source.all_namespaces else source.namespace or "default", now)
 
 
-def _as_dumped(objects: list[Object], given: list[Object]) -> list[Object]:
-    """Leaves out the pods that were simulated for a Job that Moorage had started. It may be waiting for those."""
+def _as_dumped(objects: list[Object], given: list[Object]) -> Iterator[Object]:
+    """Undoes what the simulated cluster did to a dump's pods, and so to what they say of their workloads.
+
+    It makes the pods that a started Job may be waiting for, and forgets what pending pods were told.
+    """
     started = {item.metadata.uid for item in given if isinstance(item, Job) and ADMISSION in item.metadata.annotations}
-    named = {(item.metadata.namespace, item.metadata.name) for item in given if isinstance(item, Pod)}
-
-    def is_made_up(pod: Pod) -> bool:
-        owner = pod.metadata.controller
-        return bool(owner and owner.uid in started) and (pod.metadata.namespace, pod.metadata.name) not in named
-
-    return [item for item in objects if not (isinstance(item, Pod) and is_made_up(item))]
+    pods = {(item.metadata.namespace, item.metadata.name): item for item in given if isinstance(item, Pod)}
+    for item in objects:
+        if not isinstance(item, Pod):
+            yield item
+        elif dumped := pods.get((item.metadata.namespace, item.metadata.name)):
+            yield replace(item, status=dumped.status) if dumped.metadata.uid and dumped.status.conditions else item
+        elif not ((owner := item.metadata.controller) and owner.uid in started):
+            yield item
 
 
 async def _of_cluster(source: Source, needs_cluster: bool) -> Snapshot:
