@@ -9,11 +9,14 @@ from moorage.binder.sync.reconciler import Reconciler
 from moorage.binder.timers import Timers
 from moorage.events.facts import Pod
 from moorage.events.writes import MarkPod, PatchJob, Write, Written
+from moorage.kinds import kind_of
 from moorage.kinds.pods import needs_node
 from moorage.kinds.workload import Workload
 from moorage.model.names import WAITING
+from moorage.quota.flavors.reasons import says_the_same, with_amounts_now
+from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
-from moorage.state.lifecycle import may_run
+from moorage.state.lifecycle import Phase, may_run, phase_of
 from moorage.state.table import Index, Table, take_all
 from moorage.state.waiting_reasons import obstacle
 
@@ -24,9 +27,10 @@ _LARGE_CLASS_SECONDS = 60.0
 
 
 class WaitingReasons(Reconciler):
-    def __init__(self, state: State, outbox: Outbox, notes: Table[tuple[str, str]]) -> None:
+    def __init__(self, state: State, ledger: Ledger, outbox: Outbox, notes: Table[tuple[str, str]]) -> None:
         super().__init__(outbox, "reports")
         self._state = state
+        self._ledger = ledger
         self._notes = notes
         tables = state.pods, state.controllers, state.placements, state.admissions, notes
         self._objects = [table.follow() for table in tables]
@@ -61,11 +65,17 @@ class WaitingReasons(Reconciler):
             elif (
                 uid in self
                 or uid in self._notes
+                or self._is_reserved(uid)
                 or ((placement := state.placements.get(uid)) and placement.waits_for)
                 or ((workload := state.workloads.get(uid)) and workload.kind.is_suspended(workload))
                 or ((admission := state.admissions.get(uid)) and admission.waiting)
             ):
                 yield uid
+
+    def _is_reserved(self, uid: str) -> bool:
+        """True for a pod whose workload waits for its victims to leave."""
+        admission = self._state.admissions.get(self._state.workload_ids.get(uid, ""))
+        return admission is not None and phase_of(admission) is Phase.RESERVED
 
     def _refusal_changed(self, class_key: str, now: float) -> None:
         refusal, members = self._state.refusals.get(class_key), self._state.classes.members(class_key)
@@ -75,7 +85,7 @@ class WaitingReasons(Reconciler):
             self.timers.cancel(class_key)
             return
         message, at = self._told.get(class_key, (None, -_LARGE_CLASS_SECONDS))
-        if message == refusal.message:
+        if message is not None and says_the_same(message, refusal.message):
             return
         if len(members) > _LARGE_CLASS and now < at + _LARGE_CLASS_SECONDS:
             self.timers.set(class_key, at + _LARGE_CLASS_SECONDS)
@@ -94,12 +104,18 @@ class WaitingReasons(Reconciler):
         state = self._state
         id = state.workload_ids.get(uid, uid)
         pending = state.pending.get(id)
-        if pending is None and uid not in state.controllers:
+        if pending is None and uid not in state.controllers and not self._is_reserved(uid):
             return self._notes.get(uid)
         if (found := obstacle(state, id)) and found.worth_writing:
             return "WaitingForQuota", found.message
         if pending and (refusal := state.refusal_of(pending)):
-            return refusal.reason, refusal.message
+            item = state.object(uid)
+            written = kind_of(item).message(item) if item else ""
+            if says_the_same(written, refusal.message):
+                return refusal.reason, written
+            if not pending.cluster_queue:
+                return refusal.reason, refusal.message
+            return refusal.reason, with_amounts_now(refusal.message, self._ledger.queue(pending.cluster_queue))
         if pending and pending.class_key in self._told:
             self._latecomers.add(pending.class_key, uid, None)
         return None
