@@ -13,12 +13,15 @@ class Kubelet:
         self._namespace = namespace
         # While set, deleted pods go on running, as in their grace period.
         self.lingering = False
+        # The nodes that have stopped answering.
+        self.silent: set[str] = set()
 
     def step(self) -> None:
         """Starts the pods that are newly bound, and stops those that are being deleted."""
         for pod in self._api.list("Pod", self._namespace, fieldSelector="spec.nodeName!="):
             try:
-                self._tend(pod)
+                if pod["spec"]["nodeName"] not in self.silent:
+                    self._tend(pod)
             except ApiError as error:
                 if error.status != 404:
                     raise
