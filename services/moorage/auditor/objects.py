@@ -57,5 +57,6 @@ def _node(node: facts.Node) -> dict[str, Any]:
         "status": {
             "allocatable": {resource: format_amount(resource, value) for resource, value in node.allocatable.items()},
             "images": [{"names": [name], "sizeBytes": size} for name, size in node.images.items()],
+            **({"conditions": [{"type": "Ready", "status": "Unknown"}]} if node.down else {}),
         },
     }

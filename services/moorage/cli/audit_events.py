@@ -122,7 +122,7 @@ def _details(event: audit.AnyEvent) -> str:
             return _request(data, data.request)
         case audit.Standing():
             return _joined([data.request and _request(data, data.request), data.quota and _quota(data, data.quota)])
-        case audit.Refusal():
+        case audit.Refusal() | audit.Lateness():
             return data.message
         case audit.Admission():
             found = data.adopted and f"found running since {time_text(data.quota.admitted_at)}"
