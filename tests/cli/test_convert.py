@@ -190,3 +190,37 @@ def test_damage_raises_nothing_but_bad_input(converted):
             messages.append(str(error))
     assert messages
     assert all("a.json" in message for message in messages)
+
+
+def test_what_names_a_skipped_object_is_skipped_too(converted):
+    groups = cluster_queue()["spec"]["resourceGroups"]
+    chain = [
+        merged(job(queued(K)), {"name": "in-the-queue"}),
+        cron_job(job(queued(K))),
+        operators(queued(K)),
+        manifest(V2, "LocalQueue", "q", spec={"clusterQueue": "x"}),
+        cluster_queue(V1),
+        manifest(V1, "ClusterQueue", "member", spec={"cohort": "child"}),
+        manifest(V2, "Cohort", "child", spec={"parentName": "root"}),
+        manifest(V2, "Cohort", "root", spec={"resourceGroups": groups}),
+        manifest(V2, "ResourceFlavor", "f", spec={"topologyName": "racks"}),
+    ]
+    sound = [
+        manifest(V2, "LocalQueue", "q", {"namespace": "other"}, spec={"clusterQueue": "f"}),
+        manifest(V2, "ClusterQueue", "f", spec={"cohortName": "undeclared"}),
+        job(queued(K, namespace="other")),
+    ]
+
+    objects, warnings = converted(*chain, *sound, skip_unsupported=True)
+
+    assert objects == converted(*sound).objects
+    assert len(warnings) == len(chain)
+    assert "Job default/in-the-queue: skipped: it names LocalQueue default/q, which is left out" in warnings[1]
+    assert "ClusterQueue x: skipped: it names ResourceFlavor f, which is left out" in warnings[5]
+
+
+def test_a_stateful_sets_pod_loses_what_kueue_wrote_for_itself(converted):
+    marks = {"pod-suspending-parent": "statefulset", "pod-group-total-count": "2", "pod-group-serving": "true"}
+    annotations = {f"{K}/{key}": text for key, text in marks.items()} | {f"{K}/pod-group-name": "db", "note": "kept"}
+    [after] = converted(pod("db-0", queued(K, annotations=annotations))).objects
+    assert after == pod("db-0", queued(M, annotations={"note": "kept"}), **OURS)

@@ -1,18 +1,25 @@
 """The webhook and the manifest loader give the same verdict on an object, and for the same cause."""
 
 import json
+from functools import reduce
+from operator import getitem
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from moorage.manifests import load
 from moorage.model.errors import BadInput
+from moorage.model.queue_labels import ANNOTATIONS, LABELS
 from tests.manifests.queue_mistakes import MISTAKES, SOUND
 from tests.manifests.samples import cluster_queue, controller, cron_job, job, manifest, member, pod, template
-from tests.webhook.test_rules import refusal
+from tests.webhook.test_rules import patch, refusal
 
 M, K = "moorage.dev", "kueue.x-k8s.io"
 QUEUE = f"{M}/queue-name"
 CLAIMS = [{"name": "gpu"}]
+OWNED = {"ownerReferences": [{"apiVersion": "example.com/v1", "kind": "App", "name": "a", "uid": "1"}]}
+IN_A_GROUP = {f"{K}/pod-group-name": "g", f"{K}/pod-group-total-count": "2"}
 
 
 def marked(labels=None, annotations=None):
@@ -38,6 +45,10 @@ GOOD = {
     "a ReplicaSet with its template's labels": controller("ReplicaSet", queued(), template=template(queued())),
     "a queued CronJob": cron_job(job(queued())),
     "an operator's object in no queue": manifest("ray.io/v1", "RayJob"),
+    "a group named by an annotation": pod(metadata=queued(None, IN_A_GROUP)),
+    "a Job that takes its labels from a group": job(template=template(member(prefix=M)["metadata"] | {"name": ""})),
+    "a DaemonSet with a copy of its owner's labels": controller("DaemonSet", queued() | OWNED),
+    "a Service with a copy of a misplaced key": manifest("v1", "Service", metadata=marked(None, {QUEUE: "q"})),
     "a profile": own("PlacementProfile", podSpec={"nodeSelector": {"a": "b"}}),
     **{name: own(kind, **spec) for name, (kind, spec) in SOUND.items()},
 }
@@ -51,6 +62,8 @@ BAD = [
     ("must be below the Job's pod count, 1", cron_job(job(marked(None, {f"{M}/job-min-parallelism": "1"})))),
     (f"needs the annotation {K}/pod-group-total-count", member(size="")),
     (f"needs the label {M}/pod-group-name", pod(metadata=queued(None, {f"{M}/pod-group-total-count": "2"}))),
+    ("must be a name of at most 253", pod(metadata=queued(None, IN_A_GROUP | {f"{K}/pod-group-name": "a/b"}))),
+    (f"did you mean {QUEUE}?", job(marked({f"{M}/queuename": "q"}))),
     ("this is a label, not an annotation", pod(metadata=marked(None, {QUEUE: "q"}))),
     ("this is a label, not an annotation", pod(metadata=queued(None, {QUEUE: "q"}))),
     ("this is an annotation, not a label", job(queued({f"{K}/job-min-parallelism": "1"}))),
@@ -125,3 +138,51 @@ def test_only_a_dump_may_show_a_job_at_its_minimum(loader_says):
     assert loader_says(started) == ""
     # A new object has its uid by the time that the webhook validates it.
     assert "must be below" in refusal(started)
+
+
+NAMES = (*LABELS, *ANNOTATIONS, "queuename", "pod-group-serving", "prebuilt-workload-name", "pod-suspending-parent")
+KEYS = st.sampled_from([f"{prefix}/{name}" for prefix in (M, K) for name in NAMES])
+MARKS = st.dictionaries(KEYS, st.sampled_from(["q", "Team_A", "2", "0", "", "statefulset"]), max_size=2)
+# Most marks mean something only in a queue, or beside another.
+METADATA = st.builds(
+    lambda usual, labels, annotations: {"labels": usual[0] | labels, "annotations": usual[1] | annotations},
+    st.sampled_from([({}, {}), ({QUEUE: "q"}, {}), ({QUEUE: "q"}, IN_A_GROUP)]),
+    MARKS,
+    MARKS,
+)
+
+
+@st.composite
+def work(draw):
+    outer, pods = draw(METADATA) | draw(st.sampled_from([{}, OWNED])), draw(METADATA)
+    pods = template(marked(**pods))
+    kind = draw(st.sampled_from(["Pod", "Job", "CronJob", "Deployment", "DaemonSet", "ReplicaSet", "SparkApplication"]))
+    match kind:
+        case "Pod":
+            return pod(metadata=outer)
+        case "Job":
+            # The API server does this before it asks the webhook.
+            return job(outer | {"labels": outer["labels"] or pods["metadata"]["labels"]}, template=pods, parallelism=3)
+        case "CronJob":
+            return cron_job(job(draw(METADATA), template=pods, parallelism=3), outer)
+        case "SparkApplication":
+            return manifest("sparkoperator.k8s.io/v1beta2", kind, metadata=outer)
+    return controller(kind, outer, template=pods)
+
+
+def mutated(content):
+    """As the validating webhook sees it, after the mutating one."""
+    content = json.loads(json.dumps(content))
+    for operation in patch(content, kueue_labels=True):
+        *parents, last = (step.replace("~1", "/") for step in operation["path"].split("/")[1:])
+        reduce(getitem, parents, content)[last] = operation["value"]
+    return content
+
+
+@settings(max_examples=300, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(work())
+def test_both_say_the_same_of_any_marks_on_any_kind(loader_says, content):
+    first_fault = refusal(mutated(content), kueue_labels=True).partition("; ")[0]
+    said = loader_says(content)
+    assert bool(said) == bool(first_fault)
+    assert first_fault in said

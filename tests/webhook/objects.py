@@ -55,3 +55,13 @@ def profile(name, **spec):
 
 def inside(namespace, obj):
     return obj | {"metadata": obj["metadata"] | {"namespace": namespace}}
+
+
+def crd(group, kind):
+    """A stand-in, whose objects have only metadata."""
+    plural = f"{kind.lower()}s"
+    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}
+    spec = {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]}
+    # A group that ends in .k8s.io needs this.
+    approval = {"api-approved.kubernetes.io": "unapproved, for a test"}
+    return _object("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{plural}.{group}", None, approval, spec)

@@ -1,15 +1,19 @@
 """The real API server, calling the webhook through k8s/base/webhook.yaml."""
 
+import re
+
 import pytest
 
 from tests.rig.api import ApiError
 from tests.rig.process import wait_for
 from tests.rig.webhook import NAMESPACE, Impersonating, wait_answering
+from tests.rules.test_one_validation import BAD
 from tests.webhook.objects import (
     KUEUES,
     QUEUE,
     STAMP,
     cluster_queue,
+    crd,
     cron_job,
     deployment,
     inside,
@@ -21,24 +25,11 @@ from tests.webhook.objects import (
 RESUME = {"spec": {"suspend": False}}
 SUSPEND = {"spec": {"suspend": True}}
 START = {"metadata": {"annotations": {STAMP: "first"}}, **RESUME}
-JOB_SETS = {
-    "apiVersion": "apiextensions.k8s.io/v1",
-    "kind": "CustomResourceDefinition",
-    "metadata": {"name": "jobsets.jobset.x-k8s.io"},
-    "spec": {
-        "group": "jobset.x-k8s.io",
-        "scope": "Namespaced",
-        "names": {"kind": "JobSet", "plural": "jobsets"},
-        "versions": [
-            {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}
-        ],
-    },
-}
 
 
 @pytest.fixture(scope="module", autouse=True)
 def job_sets(plane, webhook):
-    plane.api.create(JOB_SETS)
+    plane.api.create(crd("jobset.x-k8s.io", "JobSet"))
     plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
 
 
@@ -216,3 +207,23 @@ def test_while_it_is_down_only_what_opted_in_is_refused(plane, webhook, user, ns
     finally:
         webhook.start()
         wait_answering(plane)
+
+
+@pytest.mark.parametrize(
+    ("cause", "content"), [case for case in BAD if case[1]["apiVersion"] in ("v1", "apps/v1", "batch/v1")]
+)
+def test_the_registration_sends_all_the_work_that_the_loader_refuses(user, ns, cause, content):
+    with pytest.raises(ApiError, match=f"denied the request.*{re.escape(cause)}"):
+        user.create(inside(ns, acceptable(content)))
+
+
+def acceptable(value):
+    """With the fields that the API server demands and the loader does not."""
+    if not isinstance(value, dict):
+        return value
+    if "resourceClaims" in value:
+        return value | {"resourceClaims": [each | {"resourceClaimName": "a"} for each in value["resourceClaims"]]}
+    value = {key: acceptable(part) for key, part in value.items()}
+    if "template" in value and "selector" not in value:
+        value["template"]["spec"]["restartPolicy"] = "Never"
+    return value
