@@ -5,8 +5,7 @@ from typing import Any
 from moorage.model.meta import Json, part_of
 from moorage.model.names import SIMULATE_COPIES, SIMULATE_DELETE, SIMULATE_RUNTIME, SIMULATE_SUBMIT, SIMULATE_UPDATE
 from moorage.model.pods import Pod
-from moorage.rules.errors import FieldError, Unsupported
-from moorage.rules.validation import checked_object, usable_labels
+from moorage.rules.validation import is_accepted, usable_labels
 
 _METADATA = ("name", "generateName", "namespace", "uid", "creationTimestamp", "deletionTimestamp", "ownerReferences")
 _ANNOTATIONS = (SIMULATE_COPIES, SIMULATE_DELETE, SIMULATE_RUNTIME, SIMULATE_SUBMIT, SIMULATE_UPDATE)
@@ -46,11 +45,8 @@ def stand_in(content: Json) -> Json:
 
 
 def _with_if_supported(pod: Json, field: str, value: Json) -> Json:
-    try:
-        checked_object(pod | {field: value}, Pod)
-    except (FieldError, Unsupported):
-        return pod
-    return pod | {field: value}
+    fuller = pod | {field: value}
+    return fuller if is_accepted(fuller, Pod) else pod
 
 
 def _size(holder: Any) -> Json:

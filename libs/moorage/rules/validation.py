@@ -33,7 +33,6 @@ _MARKABLE = (Pod, CronJob, *get_args(TemplateOwner))
 _NOT_INHERITING = frozenset({DaemonSet, ReplicaSet, ReplicationController})
 # A profile's podSpec is a patch, so it is checked by applying it to this smallest of pods.
 _BARE_POD = {"containers": [{"name": ""}]}
-_BARE_SPEC = PodSpec(containers=())
 
 
 def checked_object(content: Json, kind: type[Kind]) -> Kind:
@@ -41,6 +40,14 @@ def checked_object(content: Json, kind: type[Kind]) -> Kind:
     item = in_namespace(decode(content, kind))
     check_object(item)
     return item
+
+
+def is_accepted(content: Json, kind: type[Object]) -> bool:
+    try:
+        checked_object(content, kind)
+    except (FieldError, Unsupported):
+        return False
+    return True
 
 
 def check_object(item: Object) -> None:
@@ -88,14 +95,14 @@ def object_faults(item: Object, *, kueue: bool, offline: bool) -> Iterator[Field
 
 def usable_labels(labels: Mapping[str, str]) -> dict[str, str]:
     """A pod's labels, less each that would have it refused if it had no annotation. So it is left in no group."""
-    return {key: value for key, value in labels.items() if _is_usable(key, value)}
+    return {key: value for key, value in labels.items() if _is_usable(key, str(value or ""))}
 
 
 @lru_cache(maxsize=4096)
 def _is_usable(key: str, value: str) -> bool:
     # Some labels are judged only on a pod that is in a queue.
     labels = {f"{KUEUE_GROUP}/queue-name": "any", key: value}
-    return not any(object_faults(Pod(metadata=ObjectMeta(labels=labels), spec=_BARE_SPEC), kueue=True, offline=True))
+    return is_accepted({"metadata": {"name": "any", "labels": labels}, "spec": _BARE_POD}, Pod)
 
 
 def kind_faults(api_version: str, kind: str, content: Json, *, kueue: bool) -> Iterator[Unsupported]:

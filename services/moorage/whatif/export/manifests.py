@@ -1,7 +1,7 @@
 """Makes the manifests that replay a Timeline, and lists what they have to leave out."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from math import ceil
 from typing import Any
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from moorage.events import audit
 from moorage.events.admissions import Stamp
 from moorage.kinds.job import JOB_POD_SET
+from moorage.manifests.running_pods import node_of, stand_in
 from moorage.model import names
 from moorage.model.controllers import Job
 from moorage.model.meta import ObjectMeta, OwnerReference
@@ -19,6 +20,8 @@ from moorage.model.names import JOB_NAMES
 from moorage.model.pods import Pod
 from moorage.model.queues import FlavorSpec
 from moorage.rules.timing import UNSTATED
+from moorage.rules.unsupported import LARGEST_GANG
+from moorage.rules.validation import is_accepted
 from moorage.simulator.cluster.pods import COMPLETION_INDEX
 from moorage.whatif.export import work
 from moorage.whatif.export.runtimes import Completion, completions, shutdown_seconds
@@ -59,7 +62,20 @@ class Export:
         lives = filter(self._is_exported, self._timeline.lives.values())
         for life in sorted(lives, key=lambda each: (self._origin(each), *_queue_order(each.requests[0][1]))):
             made = self._job(life) if life.name.kind == "Job" else self._pod(life)
-            yield from ({"apiVersion": each.api_version, "kind": type(each).__name__} | _plain(each) for each in made)
+            if any(request.shape.unsupported for _, request in life.requests):
+                yield from self._supported(made)
+            else:
+                yield from map(_plain, made)
+
+    def _supported(self, made: Iterable[Job | Pod]) -> Iterator[Document]:
+        """Leaves out what the loader would refuse, except that a running pod must still take its room."""
+        for each in made:
+            if is_accepted(document := _plain(each), type(each)):
+                yield document
+            elif node_of(document):
+                yield stand_in(document)
+            else:
+                self.losses[_UNSUPPORTED].append(str(each.ref))
 
     def _firsts(self, kind: str) -> Iterator[tuple[str, Document]]:
         for (its_kind, _, name), versions in self._timeline.objects.items():
@@ -101,7 +117,7 @@ class Export:
             return False
         if life.name.kind == "Pod" and request.other_scheduler and not life.node:
             return False
-        if request.shape.unsupported and not (life.node or life.workload in self._timeline.admissions):
+        if work.is_refused(request) and not (life.node or life.workload in self._timeline.admissions):
             self.losses[_UNSUPPORTED].append(_named(life.name))
             return False
         return True
@@ -198,9 +214,10 @@ class Export:
         # A Job that succeeded with fewer pods than it asked for must be a work queue, which sets no `completions`.
         total = None if life.outcome == "Succeeded" and 0 < len(left) < size else max(len(left), size)
         shutdown = shutdown_seconds(pods)
-        stated = next((pod.requests[0][1] for pod in pods if pod.requests), request).grace_seconds
-        grace = stated if shutdown is None else _whole(shutdown)
-        jobs = {at: work.job_of(name, each, total, grace) for at, each in requests}
+        stated = next((pod.requests[0][1] for pod in pods if pod.requests), request)
+        grace = stated.grace_seconds if shutdown is None else _whole(shutdown)
+        group_size = min(stated.terms.group_size or max(size, 1), LARGEST_GANG)
+        jobs = {at: work.job_of(name, each, total, grace, group_size) for at, each in requests}
         if admission:
             queue, quota = admission
             grant = work.grant_of(JOB_POD_SET, quota.pods, request.shape, quota.shares, self._flavors)
@@ -261,4 +278,5 @@ def _named(name: audit.Name) -> str:
 
 
 def _plain(item: Job | Pod) -> Document:
-    return msgspec.json.decode(msgspec.json.encode(item), type=Document)
+    fields = msgspec.json.decode(msgspec.json.encode(item), type=Document)
+    return {"apiVersion": item.api_version, "kind": type(item).__name__} | fields

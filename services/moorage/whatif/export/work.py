@@ -17,24 +17,37 @@ from moorage.model.controllers import Job, JobSpec, JobStatus
 from moorage.model.meta import ObjectMeta, OwnerReference
 from moorage.model.pods import Named, Pod, PodStatus, PodTemplate
 from moorage.model.profiles import APPLIED_PROFILES
-from moorage.model.queue_labels import spellings
+from moorage.model.queue_labels import group_of, spellings, without
 from moorage.model.queues import FlavorSpec
+from moorage.rules.mutation import leaves_queueing_to_its_pods
+from moorage.rules.validation import usable_labels
 from moorage.watcher.pods import shape_of
 from moorage.whatif.export.shapes import template_of
 
 WithMetadata = TypeVar("WithMetadata", Job, Pod, PodTemplate)
 
 _GATE = Named(f"{names.GROUP}/exported")
+_GROUP_SIZE = f"{names.GROUP}/pod-group-total-count"
 _OFFLINE = Settings(claim_every_pod=True, kueue_labels=True)
 
 
-def job_of(name: audit.Name, request: audit.Request, completions: int | None, grace: int) -> Job:
-    """The Job as it was while pending."""
+def job_of(name: audit.Name, request: audit.Request, completions: int | None, grace: int, group_size: int) -> Job:
+    """The Job as it was while pending. `group_size` is for a template that names a pod group."""
     template = template_of(request.shape, grace)
+    # The Job is the workload, so such a group has no effect. Its label stays, since pods may be selected by it.
+    labels = usable_labels(request.shape.labels) | _group_labels(request.shape.labels)
+    template = replace(template, metadata=replace(template.metadata, labels=labels))
+    if group_of(template.metadata, kueue=True):
+        template = annotated(template, {_GROUP_SIZE: str(group_size)})
     # The shape already includes what the PlacementProfiles did, so the Job is marked as having had them applied.
     applied = {APPLIED_PROFILES: "exported"} if request.shape.placement_profiles else {}
     spec = JobSpec(annotated(template, applied), parallelism=request.pods, completions=completions, suspend=True)
-    return Job(metadata=_metadata(name, request, request.labels, {}), spec=spec)
+    job = Job(metadata=_metadata(name, request, request.labels, {}), spec=spec)
+    if not leaves_queueing_to_its_pods(job, kueue=True):
+        return job
+    # The cluster queued the Job and a simulation would not, as when the cluster ignores Kueue's labels.
+    unqueued = replace(spec.template.metadata, labels=without(labels, "queue-name"))
+    return replace(job, spec=replace(spec, template=replace(spec.template, metadata=unqueued)))
 
 
 def pod_of(name: audit.Name, request: audit.Request, grace: int) -> Pod:
@@ -108,25 +121,39 @@ def pod_grants(
         yield grant_of(pod_set_name, counts[pod_set_name], shape, shares, flavors)
 
 
+def is_refused(request: audit.Request) -> bool:
+    """Whether it could never be admitted: it is unsupported, or names a queue or a class that cannot exist."""
+    labels = {f"{names.GROUP}/{key}": value for key, value in _queueing_labels(request).items()}
+    return bool(request.shape.unsupported) or usable_labels(labels) != labels
+
+
+def _queueing_labels(request: audit.Request) -> dict[str, str]:
+    return {
+        "queue-name": request.shape.local_queue,
+        "priority-class": request.terms.priority_class,
+        "max-exec-time-seconds": str(request.terms.max_seconds or ""),
+    }
+
+
+def _group_labels(labels: Mapping[str, str]) -> dict[str, str]:
+    return {key: labels[key] for key in spellings("pod-group-name") if key in labels}
+
+
 def _metadata(
     name: audit.Name, request: audit.Request, labels: Mapping[str, str], annotations: Mapping[str, str]
 ) -> ObjectMeta:
     """The metadata keeps the uid, so that the simulator applies neither the API's defaults nor the webhook again."""
-    terms, labels = request.terms, dict(labels)
-    queueing = {
-        "queue-name": request.shape.local_queue,
-        "priority-class": terms.priority_class,
-        "max-exec-time-seconds": str(terms.max_seconds or ""),
-        "pod-group-name": terms.group,
-    }
-    for key, value in queueing.items():
+    terms = request.terms
+    group = {key: value for key, value in _group_labels(labels).items() if value == terms.group}
+    labels = usable_labels(labels) | group
+    for key, value in _queueing_labels(request).items():
         # A simulation always honours Kueue's labels, even if the cluster did not, so correct any that disagree.
         if names.queueing_label(labels, key, kueue=True) != value:
-            labels = {other: text for other, text in labels.items() if other not in spellings(key)}
-            labels |= {f"{names.GROUP}/{key}": value} if value else {}
+            labels = without(labels, key) | usable_labels({f"{names.GROUP}/{key}": value} if value else {})
     said = {
         f"{names.GROUP}/job-min-parallelism": terms.min_count,
-        f"{names.GROUP}/pod-group-total-count": terms.group_size,
+        f"{names.GROUP}/pod-group-name": "" if group else terms.group,
+        _GROUP_SIZE: terms.group_size,
         names.HOLD: request.held and "true",
     }
     annotations = {**annotations, **{key: str(value) for key, value in said.items() if value}}
