@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from moorage.events.writes import Bind, PatchJob
 from moorage.model.controllers import Job
-from moorage.model.pods import Condition, Pod, Resources
+from moorage.model.pods import Condition
 from moorage.model.queueing import Queueing, WaitForPodsReady
 from moorage.model.queues import ClusterQueue, LocalQueue, ResourceFlavor
+from tests.binder.support import annotate, edit_spec, inject_sidecar, job_named, make_pods_slowly, starts
 from tests.pipeline.world import scenario
 from tests.simulator.support import flavor, job, node, pod_group, queues
 
@@ -19,37 +20,6 @@ _SMALL = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [
 PREFER_SMALL = {
     "nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": _SMALL}]}
 }
-
-
-def job_named(world, name):
-    return world.store.get(Job, ("default", name))
-
-
-def edit_spec(world, kind, key, **fields):
-    item = world.store.get(kind, key)
-    world.store.update(item, spec=replace(item.spec, **fields))
-
-
-def annotate(world, item, **annotations):
-    changed = item.metadata.annotations | {f"moorage.dev/{key}": value for key, value in annotations.items()}
-    world.store.update(item, replace(item.metadata, annotations={k: v for k, v in changed.items() if v is not None}))
-
-
-def starts(world):
-    return [write for write in world.writes if isinstance(write, PatchJob) and write.suspend is False]
-
-
-def inject_sidecar(world, cpu):
-    """As another webhook would, so that the pods differ from the template."""
-    create = world.store.create
-
-    def with_sidecar(item):
-        if isinstance(item, Pod):
-            sidecar = replace(item.spec.containers[0], name="sidecar", resources=Resources({"cpu": cpu}))
-            item = replace(item, spec=replace(item.spec, containers=(*item.spec.containers, sidecar)))
-        return create(item)
-
-    world.store.create = with_sidecar
 
 
 def test_one_write_starts_a_job_and_one_binds_each_pod():
@@ -90,12 +60,12 @@ def test_if_they_fit_nowhere_none_is_bound_and_the_job_is_judged_by_the_shape_ob
 
 
 def test_a_gang_whose_pods_do_not_all_arrive_binds_none_and_is_evicted():
-    gated = {"schedulingGates": [{"name": "example.com/never"}]}
-
-    @scenario(node("n"), *QUEUE, job("j", "q", 2, template=gated), queueing=Queueing(arrival_deadline=60))
+    @scenario(node("n"), *QUEUE, job("j", "q", 2), queueing=Queueing(arrival_deadline=60))
     async def _(world):
+        make_pods_slowly(world, 1000)
         world.start()
         await asyncio.sleep(62)
+        assert "1 of 2 had come" in job_named(world, "j").metadata.annotations["moorage.dev/waiting"]
         assert (job_named(world, "j").spec.suspend, world.nodes_by_pod(), world.state.occupants) == (True, {}, {})
 
 

@@ -23,13 +23,13 @@ from moorage.model.controllers import (
 )
 from moorage.model.errors import BadInput, Unavailable
 from moorage.model.meta import Object
-from moorage.model.names import ADMISSION, HOLD, WAITING, queueing_label
+from moorage.model.names import ADMISSION, ATTEMPT, HOLD, WAITING, queueing_label
 from moorage.model.pods import Pod, PodSpec
-from moorage.rules.mutation import is_managed
+from moorage.rules.mutation import is_managed, leaves_queueing_to_its_pods
 
 _BINDER_LEASE = "moorage-binder"
 _KINDS = (Namespace, Job, Pod, CronJob, Deployment, StatefulSet, DaemonSet, ReplicaSet, ReplicationController)
-_OWN_ANNOTATIONS = (ADMISSION, WAITING)
+_OWN_ANNOTATIONS = (ADMISSION, ATTEMPT, WAITING)
 
 
 class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -102,6 +102,8 @@ def _waits_for_moorage(job: Job, namespace_labels: Mapping[str, str], settings: 
     if not job.spec.suspend or job.finished:
         return False
     managed = is_managed(metadata.namespace, namespace_labels, queueing)
+    if leaves_queueing_to_its_pods(job, kueue=settings.kueue_labels and managed):
+        return False
     return bool(
         queueing_label(metadata.labels, "queue-name", kueue=settings.kueue_labels and managed)
         or (managed and queueing.manage_jobs_without_queue_name)

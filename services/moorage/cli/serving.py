@@ -76,7 +76,11 @@ def serve(
                 parts += history_services(names, cluster, elector, settings)
             if Webhook.name in names:
                 parts.append(Webhook(settings, kubernetes))
-            async with health.serving(*listen, lambda: dict(item for part in parts for item in part.status().items())):
+
+            def status() -> dict[str, str]:
+                return kubernetes.status() | dict(item for part in parts for item in part.status().items())
+
+            async with health.serving(*listen, status):
                 await _together(parts)
 
     process_name = f"moorage-{names[0]}" if len(names) == 1 else "moorage"

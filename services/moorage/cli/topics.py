@@ -9,13 +9,14 @@ from moorage.cli.output import Format, FormatOption, show, table
 def topics(config: ConfigOption = None, output: FormatOption = Format.TABLE) -> None:
     """Print the Kafka topics to create, and the least ACLs for each service. It connects to nothing."""
     from moorage.bus.kafka.acls import least_acls
-    from moorage.bus.kafka.topics import REPLICAS, topic_spec
+    from moorage.bus.kafka.topics import REPLICAS, partitions_of, topic_spec
     from moorage.config import load_settings
     from moorage.events.topics import COMMANDS, LAYOUTS, SERVICES
 
     settings = load_settings(config or [], live=False)
     specs = [topic_spec(name, settings.topic_prefix, settings.kafka, REPLICAS, {}) for name in LAYOUTS]
-    acls = [acl for service in (*SERVICES, COMMANDS) for acl in least_acls(service, settings.topic_prefix)]
+    partitions = partitions_of("audit", settings.kafka, {})
+    acls = [acl for service in (*SERVICES, COMMANDS) for acl in least_acls(service, settings.topic_prefix, partitions)]
 
     def sections() -> Iterator[str]:
         yield table(

@@ -19,7 +19,11 @@ from moorage.watcher.pods import shape_of
 
 # The only annotations that affect a shape.
 _ANNOTATIONS = frozenset(
-    {*PROFILE_ANNOTATIONS, *queue_labels.spellings(*queue_labels.ANNOTATIONS, *unsupported.ANNOTATIONS)}
+    {
+        *PROFILE_ANNOTATIONS,
+        queue_labels.KUEUE_PARENT,
+        *queue_labels.spellings(*queue_labels.ANNOTATIONS, *unsupported.ANNOTATIONS),
+    }
 )
 _NO_STATUS = PodStatus()
 _REMEMBERED = 16384

@@ -12,7 +12,9 @@ from moorage.model.cluster import Node
 from moorage.model.names import queueing_label
 from moorage.model.pods import Pod
 from moorage.model.quantity import amounts
+from moorage.model.queue_labels import group_of
 from moorage.model.requests import pod_requests
+from moorage.rules.mutation import leaves_queueing_to_its_pods
 from moorage.simulator.cluster.pods import SCHEDULED, finished
 from moorage.simulator.cluster.store import Store
 from moorage.simulator.results.history import Admissions, Arrival, History
@@ -66,7 +68,7 @@ class Run(NamedTuple):
 
 
 def run_of(store: Store, history: History, state: State, *, seconds: float, at_rest: bool) -> Run:
-    pods = {uid: _pod_result(pod, history) for uid, pod in history.pods.items()}
+    pods = {uid: _pod_result(pod, history, at_rest=at_rest) for uid, pod in history.pods.items()}
     workloads, fates = [], []
     members: defaultdict[str, list[WorkloadResult]] = defaultdict(list)
     waits: defaultdict[str, list[float]] = defaultdict(list)
@@ -100,7 +102,7 @@ def run_of(store: Store, history: History, state: State, *, seconds: float, at_r
     return Run(Result(list(pods.values()), workloads, summary), seconds, fates, history)
 
 
-def _pod_result(pod: Pod, history: History) -> PodResult:
+def _pod_result(pod: Pod, history: History, *, at_rest: bool) -> PodResult:
     metadata, node = pod.metadata, pod.spec.node_name
     gone = metadata.uid in history.gone
     state: PodState = "Running" if node else "Pending"
@@ -114,7 +116,8 @@ def _pod_result(pod: Pod, history: History) -> PodResult:
         if cause and cause.status == "True":
             state = "Preempted"
         else:
-            state, cause = "Deleted" if gone else state, None
+            # At rest, a pod that is still terminating is stuck on a node that is down.
+            state, cause = "Deleted" if gone or at_rest else state, None
     return PodResult(metadata.namespace, metadata.name, node or None, state, cause.message if cause else "")
 
 
@@ -125,13 +128,13 @@ def _workloads(history: History, state: State, pods: dict[str, PodResult]) -> It
         if item := state.controllers.get(uid):
             shape, message = item.shape, kind_of(item).message(item)
             found[uid] = _Workload(uid, shape.namespace, item.name, shape.local_queue, arrival, item.finished, message)
-        elif deleted := history.deleted_jobs.get(uid):
-            metadata = deleted.metadata
-            if (queue := queueing_label(metadata.labels, "queue-name", kueue=True)) or uid in history.admissions:
-                found[uid] = _Workload(uid, metadata.namespace, metadata.name, queue, arrival, True, "")
+        elif _was_a_queued_job(uid, history):
+            metadata = history.deleted_jobs[uid].metadata
+            queue = queueing_label(metadata.labels, "queue-name", kueue=True)
+            found[uid] = _Workload(uid, metadata.namespace, metadata.name, queue, arrival, True, "")
         elif (pod := history.pods.get(uid)) and (queue := _own_queue(pod, history, state)):
             outcome = pods[uid]
-            group = queueing_label(pod.metadata.labels, "pod-group-name", kueue=True)
+            group = group_of(pod.metadata, kueue=True)
             id = f"{GROUP_PREFIX}{outcome.namespace}/{group}" if group else uid
             ended = outcome.state not in ("Pending", "Running")
             member = _Workload(id, outcome.namespace, group or outcome.name, queue, arrival, ended, outcome.message)
@@ -141,9 +144,16 @@ def _workloads(history: History, state: State, pods: dict[str, PodResult]) -> It
     return found.values()
 
 
+def _was_a_queued_job(uid: str, history: History) -> bool:
+    job = history.deleted_jobs.get(uid)
+    if job is None or leaves_queueing_to_its_pods(job, kueue=True):
+        return False
+    return bool(queueing_label(job.metadata.labels, "queue-name", kueue=True)) or uid in history.admissions
+
+
 def _own_queue(pod: Pod, history: History, state: State) -> str:
     owner, labels = pod.metadata.controller, pod.metadata.labels
-    if not labels or (owner and (owner.uid in state.controllers or owner.uid in history.deleted_jobs)):
+    if not labels or (owner and (owner.uid in state.controllers or _was_a_queued_job(owner.uid, history))):
         return ""
     return queueing_label(labels, "queue-name", kueue=True)
 

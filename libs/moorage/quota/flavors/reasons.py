@@ -1,0 +1,98 @@
+"""How a refusal says what each flavor lacks, and how much hope that leaves."""
+
+import re
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+
+from moorage.model.quantity import amount, format_amount
+from moorage.quota.cohort_tree import Key, Queue, Usage
+from moorage.quota.flavors.eligibility import NEVER, Need, beyond_reach, total_of
+
+# A flavor, and why the workload cannot have it. A reason that holds for the whole queue names no flavor.
+Reasons = tuple[tuple[str, str], ...]
+
+_INSUFFICIENT = "insufficient unused quota for "
+# These match what `by_flavor` and `_short` write. How much more is needed is the only figure that follows usage.
+_ONE_FLAVOR = re.compile(rf"(?:^|; )flavor ([^\s:;]+): [^;]*{_INSUFFICIENT}[^;]*")
+_SHORT = re.compile(r"(?<!\S)(\S+) \((\d{1,22}(?:m|[KMGTPE]i)?) asked, \w+ more needed\)")
+
+
+class Prospect(IntEnum):
+    """What it would take for a workload to get a flavor that it was refused, most hopeful first."""
+
+    # It has the quota, and lacks room on nodes.
+    ROOM = 0
+    RELEASED_QUOTA = 1
+    # Waiting will not help. The queue needs more quota, or the flavor more or larger nodes.
+    MORE_CAPACITY = 2
+    # Its pods, or a policy, rule the flavor out.
+    ANOTHER_SPEC = 3
+
+
+def prospect_of(reason: str) -> Prospect:
+    """For a reason that quota gave."""
+    if reason.startswith(_INSUFFICIENT):
+        return Prospect.RELEASED_QUOTA
+    return Prospect.MORE_CAPACITY if reason.startswith(NEVER) else Prospect.ANOTHER_SPEC
+
+
+def by_flavor(reasons: Iterable[tuple[str, str]]) -> str:
+    """Joins `Reasons` into one message."""
+    return "; ".join(f"flavor {name}: {reason}" if name else reason for name, reason in reasons).replace(".; ", "; ")
+
+
+def says_the_same(message: str, other: str) -> bool:
+    """True if two messages differ at most in how much more quota is needed.
+
+    That figure moves with every admission and release, so a change in it alone is never worth a write.
+    """
+    return message == other or _SHORT.sub(r"\1 \2", message) == _SHORT.sub(r"\1 \2", other)
+
+
+def with_amounts_now(message: str, queue: Queue) -> str:
+    """A refusal answers for workloads that come long after it. This gives each the figures of the time it is told."""
+
+    def of_flavor(part: re.Match[str]) -> str:
+        def of_resource(short: re.Match[str]) -> str:
+            key = part[1], short[1]
+            return _short(queue, key, amount(key[1], short[2])) if key in queue.quota else short[0]
+
+        return _SHORT.sub(of_resource, part[0])
+
+    if _INSUFFICIENT not in message:
+        return message
+    with queue.tree.settled():
+        return _ONE_FLAVOR.sub(of_flavor, message)
+
+
+def shortage(queue: Queue, needs: Sequence[Need], counts: Sequence[int], flavor: str, asker: str) -> str:
+    """What the flavor lacks to meet these needs of one resource group, or "". `counts` are by pod set."""
+    usages, pools = [need.usage(flavor, counts[need.pod_set]) for need in needs], queue.pools
+    total = total_of(usages)
+    if not (beyond := beyond_reach(queue, total)):
+        return _insufficient(queue, total)
+    # Each pod set may take another flavor, so this one may still be of use to some of them.
+    usable = {each.name for need in needs for each in need.flavors}
+    if all(total[key] <= sum(pools[name, key[1]].potential for name in usable) for key in beyond) and (
+        possible := [usage for usage in usages if not beyond_reach(queue, usage)]
+    ):
+        return next(filter(None, (_insufficient(queue, usage) for usage in possible)), "")
+    never = ", and for ".join(_beyond(queue, key[1], total[key], pools[key].potential) for key in beyond)
+    rest = _insufficient(queue, {key: value for key, value in total.items() if key not in beyond})
+    return f"{NEVER}{asker} asks for {never}{rest and f', and there is {rest}'}"
+
+
+def _beyond(queue: Queue, resource: str, asked: int, most: int) -> str:
+    limit = format_amount(resource, most)
+    limit = f"the {limit} that its queue can have or borrow" if queue.parent else f"the whole quota of {limit}"
+    return f"{format_amount(resource, asked)} {resource}, more than {limit}"
+
+
+def _insufficient(queue: Queue, usage: Usage) -> str:
+    parts = [_short(queue, key, usage[key]) for key in queue.short_of(usage)]
+    return _INSUFFICIENT + ", ".join(parts) if parts else ""
+
+
+def _short(queue: Queue, key: Key, asked: int) -> str:
+    resource, more = key[1], max(asked - queue.pools[key].available(), 0)
+    return f"{resource} ({format_amount(resource, asked)} asked, {format_amount(resource, more)} more needed)"
