@@ -208,3 +208,10 @@ def test_damage_raises_nothing_but_bad_input(read, sound):
                 messages.append(str(error))
     assert messages
     assert all(message.startswith("a.yaml") for message in messages)
+
+
+@pytest.mark.parametrize(("plain", "pasted"), [("  nodeName", "\xa0\xa0nodeName"), (": ", ":\xa0"), (": n", ":\xa0n")])
+def test_a_no_break_space_is_named(refusal, objects, plain, pasted):
+    text = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n  containers: [{name: c}]\n  nodeName: n\n"
+    assert objects(text)[0].spec.node_name == "n"
+    assert "a no-break space" in refusal(text.replace(plain, pasted))

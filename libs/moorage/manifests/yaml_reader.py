@@ -26,6 +26,9 @@ _OCTAL = re.compile(r"[-+]?0[0-7]{1,22}")
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,39}|0x[0-9a-fA-F]{1,16}|0o[0-7]{1,22}|0b[01]{1,64})")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _TAB_INDENT = re.compile(rb"\n *\t")
+# Text that is pasted from a web page often has these. They look like spaces, and YAML takes them for letters.
+_NO_BREAK = "a no-break space (U+00A0) stands where YAML needs a plain one"
+_NO_BREAK_SYNTAX = re.compile(rb"(:|\n *-?)\xc2\xa0")
 _TYPED = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 # Roughly what punctuation and indentation add to each value.
 _OVERHEAD_BYTES = 8
@@ -41,6 +44,9 @@ def read_yaml(data: bytes, name: str) -> Iterator[tuple[Any, str]]:
         where = f"line {mark.line + 1}, column {mark.column + 1}"
         context = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
         hint = "; YAML is indented with spaces, not tabs" if _TAB_INDENT.search(data) and "token" in context else ""
+        if error.problem != _NO_BREAK and (found := _NO_BREAK_SYNTAX.search(data)):
+            line = data.count(b"\n", 0, found.end()) + 1
+            hint += f"; on line {line}, {_NO_BREAK}"
         raise BadInput(f"{name}, {where}: {error.problem}{context}{hint}") from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
@@ -110,6 +116,8 @@ class _Builder:
         kind = type(start)
         value: Any
         if kind is ScalarEvent:
+            if level == 1 and ":\xa0" in start.value:
+                raise _refusal(_NO_BREAK, start)
             value = _unquoted(start.value) if start.implicit[0] or start.tag in _TYPED else start.value
         elif kind is AliasEvent:
             return self._alias(start, level)
@@ -139,6 +147,8 @@ class _Builder:
             key = self._alias(event, 1) if type(event) is AliasEvent else None
         if not isinstance(key, str):
             raise _refusal("a key must be text (a template such as {{ … }} must be rendered first)", event)
+        if key.startswith("\xa0"):
+            raise _refusal(_NO_BREAK, event)
         if key in mapping:
             hint = "; a line of --- separates objects" if key in ("apiVersion", "kind") else ""
             raise _refusal(f"duplicate key {shown(key)}{hint}", event)
