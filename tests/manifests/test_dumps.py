@@ -6,8 +6,10 @@ import pytest
 from typer.testing import CliRunner
 
 from moorage.cli.main import app
+from moorage.manifests.running_pods import stand_in
 from moorage.model.errors import BadInput
-from tests.simulator.support import by_name, controller, flavor, job, manifest, node, pod, queues, simulate, write
+from moorage.model.requests import pod_requests
+from tests.simulator.support import GPU, by_name, controller, flavor, job, manifest, node, pod, queues, simulate, write
 
 K = "kueue.x-k8s.io"
 CLUSTER = [node("n", 8), flavor("f"), *queues("q", {"f": {"cpu": 8}})]
@@ -148,3 +150,12 @@ def test_an_operator_that_has_made_its_pods_or_only_selects_some_is_not_warned_o
     for made in (pod("a", meta=meta), manifest("ray.io/v1", "RayCluster", "c", meta=meta)):
         assert read(operators({"driver": IN_A_QUEUE}), made).skipped == []
     assert read(operators({"podSelector": {"matchLabels": IN_A_QUEUE["labels"]}})).skipped == []
+
+
+def test_a_stand_in_whose_containers_are_refused_keeps_their_total(objects):
+    running = pod("odd", 2, "1Gi", gpus=1, on="n")
+    running["spec"]["containers"].append(
+        {"name": "b", "resources": {"limits": {"cpu": 3}}, "ports": [{"hostPort": -1}]}
+    )
+    [smaller] = objects(stand_in(running))
+    assert (smaller.spec.node_name, pod_requests(smaller)) == ("n", {"cpu": 5000, "memory": 2**30, GPU: 1})

@@ -11,16 +11,16 @@ from moorage.manifests import input_limits
 from moorage.manifests.checking import checked, documents, heading, located
 from moorage.manifests.documents import Document
 from moorage.manifests.passed_over import NO_PODS, Key, key_of, makes_queued_pods, owners_of
-from moorage.manifests.running_pods import node_of, stand_in
+from moorage.manifests.running_pods import node_of
 from moorage.model.cluster import Node
 from moorage.model.controllers import CronJob, Job, JobSpec, Replicated
 from moorage.model.errors import BadInput
-from moorage.model.meta import Json, Object, Struct
+from moorage.model.meta import Object, Struct
 from moorage.model.names import HOSTNAME, SIMULATE_COPIES, queueing_label
 from moorage.model.pods import Pod
 from moorage.rules import naming
 from moorage.rules.decoding import decode
-from moorage.rules.errors import FieldError, Unsupported
+from moorage.rules.errors import FieldError
 from moorage.rules.known_kinds import is_operators
 from moorage.rules.queueing_labels import read_terms
 from moorage.rules.timing import Timing, timing_of
@@ -78,7 +78,10 @@ def load_documents(given: Iterable[Document], skipped: list[str], *, skip_unsupp
                 if item is None and makes_queued_pods(content):
                     operators[key_of(content)] = f"{heading(document)}: {NO_PODS}"
             with located(document, skipped, skip_unsupported=False):
-                if item := item or (_running_pod(content) if node_of(content) else None):
+                if item is None and node_of(content):
+                    # It was skipped, but it runs. It counts just as it would in a cluster.
+                    item = naming.in_namespace(decode(content, Pod))
+                if item:
                     copies = _copy_count(item)
                     total += (1 + _pods_asked(item)) * (1 if copies is None else copies)
                     if total > input_limits.OBJECTS:
@@ -110,14 +113,6 @@ def _collector_paused() -> Iterator[None]:
     finally:
         if enabled:
             gc.enable()
-
-
-def _running_pod(content: Json) -> Pod:
-    """An unsupported pod that is on a node. If it can be read, it counts just as it would in a cluster."""
-    try:
-        return naming.in_namespace(decode(content, Pod))
-    except Unsupported:
-        return naming.in_namespace(decode(stand_in(content), Pod))
 
 
 def _copy_count(item: Object) -> int | None:

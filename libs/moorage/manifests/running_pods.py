@@ -2,17 +2,18 @@
 
 from typing import Any
 
-from moorage.model.meta import Json, part_of
+from moorage.model.meta import Json, ObjectMeta, part_of
 from moorage.model.names import SIMULATE_COPIES, SIMULATE_DELETE, SIMULATE_RUNTIME, SIMULATE_SUBMIT, SIMULATE_UPDATE
-from moorage.model.pods import Pod
+from moorage.model.pods import Pod, PodSpec
+from moorage.model.quantity import format_amount
+from moorage.model.requests import is_extended, pod_requests
+from moorage.rules.decoding import decode
 from moorage.rules.validation import is_accepted, usable_labels
 
 _METADATA = ("name", "generateName", "namespace", "uid", "creationTimestamp", "deletionTimestamp", "ownerReferences")
 _ANNOTATIONS = (SIMULATE_COPIES, SIMULATE_DELETE, SIMULATE_RUNTIME, SIMULATE_SUBMIT, SIMULATE_UPDATE)
-_CONTAINERS = ("containers", "initContainers")
-_CONTAINER = ("name", "image", "ports", "restartPolicy")
-_SPEC = ("nodeName", "overhead", "hostNetwork", "priority", "priorityClassName", "terminationGracePeriodSeconds")
-# These bear on other pods too, but any of them may be what is unsupported.
+_SPEC = ("nodeName", "hostNetwork", "priority", "priorityClassName", "terminationGracePeriodSeconds")
+# These bear on other pods or on its flavor, but any of them may be what is unsupported.
 _OPTIONAL = ("affinity", "volumes", "nodeSelector", "runtimeClassName")
 
 
@@ -25,28 +26,53 @@ def node_of(content: Json) -> str:
 
 
 def stand_in(content: Json) -> Json:
-    """The bound pod with only what it takes from its node and its queue, and what it means to other pods.
+    """A supported pod that takes what this bound one takes from its node and its queue.
 
-    It is in no group, since the group's other members may have been left out.
+    It starts from the least that a pod can be, and takes on each further part that leaves it supported. It is in no
+    group, since the group's other members may have been left out.
     """
-    metadata, spec, status = (part_of(content, key) for key in ("metadata", "spec", "status"))
-    labels = usable_labels(part_of(metadata, "labels"))
+    metadata, spec = part_of(content, "metadata"), part_of(content, "spec")
     annotations = _only(part_of(metadata, "annotations"), *_ANNOTATIONS)
-    containers = {key: [_only(each, *_CONTAINER) | _size(each) for each in spec.get(key) or ()] for key in _CONTAINERS}
     pod: Json = {
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": _only(metadata, *_METADATA) | _filled({"labels": labels, "annotations": annotations}),
-        "spec": _only(spec, *_SPEC) | _size(spec) | _filled(containers),
+        "metadata": _only(metadata, *_METADATA) | _filled({"annotations": annotations}),
+        "spec": _only(spec, *_SPEC) | {"containers": [{"name": "main"}]},
     }
+    whole = _with(pod, "spec", _sizes(spec, "image", "ports"))
+    pod = _with_total(pod, spec) if whole is pod else whole
+    pod = _with(pod, "metadata", _filled({"labels": usable_labels(part_of(metadata, "labels"))}))
     for key in _OPTIONAL:
-        pod = _with_if_supported(pod, "spec", pod["spec"] | _only(spec, key))
-    return _with_if_supported(pod, "status", status) if status else pod
+        pod = _with(pod, "spec", _only(spec, key))
+    return _with(pod, "status", part_of(content, "status"))
 
 
-def _with_if_supported(pod: Json, field: str, value: Json) -> Json:
-    fuller = pod | {field: value}
-    return fuller if is_accepted(fuller, Pod) else pod
+def _with(pod: Json, field: str, more: Json) -> Json:
+    """The pod with `more` in that field, or the same pod if it would then be refused."""
+    fuller = pod | {field: part_of(pod, field) | more}
+    return fuller if more and is_accepted(fuller, Pod) else pod
+
+
+def _with_total(pod: Json, spec: Json) -> Json:
+    """For a pod past a limit: one container that requests the total, of as many resources as a pod may name."""
+    total = pod_requests(Pod(metadata=ObjectMeta(), spec=decode(_sizes(spec), PodSpec)))
+    requests: Json = {}
+    for name in sorted(total, key=is_extended):
+        requests = requests | {name: format_amount(name, total[name])}
+        fuller = _with(pod, "spec", {"containers": [{"name": "main", "resources": {"requests": requests}}]})
+        if fuller is pod:
+            break
+        pod = fuller
+    return pod
+
+
+def _sizes(spec: Json, *container_fields: str) -> Json:
+    """The fields of a pod's spec from which its requests are worked out."""
+    containers = {
+        key: [_only(each, "name", "restartPolicy", *container_fields) | _size(each) for each in spec.get(key) or ()]
+        for key in ("containers", "initContainers")
+    }
+    return _filled(containers) | _only(spec, "overhead") | _size(spec)
 
 
 def _size(holder: Any) -> Json:
