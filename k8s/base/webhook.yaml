@@ -59,8 +59,8 @@ items:
                 [o.?metadata, o.?spec.?template.?metadata, o.?spec.?jobTemplate.?metadata,
                  o.?spec.?jobTemplate.?spec.?template.?metadata].map(m,
                   ["moorage.dev/", "kueue.x-k8s.io/"].map(prefix,
-                    ["admission", "queue-name", "priority-class", "max-exec-time-seconds", "job-min-parallelism",
-                     "pod-group-name", "pod-group-total-count", "pod-suspending-parent"].map(key,
+                    ["admission", "attempt", "queue-name", "priority-class", "max-exec-time-seconds",
+                     "job-min-parallelism", "pod-group-name", "pod-group-total-count", "pod-suspending-parent"].map(key,
                       [m.?labels[?(prefix + key)], m.?annotations[?(prefix + key)]]))))
               ].all(marks, marks[0] != marks[1])
 

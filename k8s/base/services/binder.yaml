@@ -38,9 +38,11 @@ kind: ClusterRole
 metadata: {name: moorage-binder}
 rules:
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
-  # To add a flavor's tolerations, and to evict.
+  # To add what a flavor asks for, and to evict.
   - {apiGroups: [""], resources: [pods], verbs: [patch, delete]}
   - {apiGroups: [""], resources: [pods/status, persistentvolumeclaims, persistentvolumes], verbs: [patch]}
+  # To keep autoscalers off reserved nodes. The policy below lets it do no more than that.
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   - {apiGroups: [batch], resources: [jobs, jobs/status], verbs: [patch]}
   - {apiGroups: [moorage.dev], resources: [localqueues/status, clusterqueues/status, cohorts/status], verbs: [patch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
@@ -72,3 +74,34 @@ kind: RoleBinding
 metadata: {name: moorage-binder}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: moorage-binder}
 subjects: [{kind: ServiceAccount, name: moorage-binder, namespace: moorage-system}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: moorage-binder}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [nodes]}
+  matchConditions:
+    - name: by-moorage
+      expression: request.userInfo.username.startsWith("system:serviceaccount:moorage-system:")
+  variables:
+    - name: own
+      expression: >-
+        ["moorage.dev/reserved", "karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled"]
+  validations:
+    - message: Moorage may change only the annotations that keep autoscalers from removing a node
+      expression: >-
+        object.spec == oldObject.spec &&
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        [object, oldObject].all(o, o.metadata.?annotations.orValue({}).all(key,
+          key in variables.own || object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: moorage-binder}
+spec:
+  policyName: moorage-binder
+  validationActions: [Deny]

@@ -42,7 +42,9 @@ kind: ClusterRole
 metadata: {name: moorage-webhook}
 rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
-  - {apiGroups: [moorage.dev], resources: [localqueues, placementprofiles], verbs: [list, watch]}
+  - apiGroups: [moorage.dev]
+    resources: [localqueues, clusterqueues, resourceflavors, placementprofiles]
+    verbs: [list, watch]
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get]}
   # To fill in caBundle.
   - apiGroups: [admissionregistration.k8s.io]

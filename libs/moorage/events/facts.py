@@ -25,6 +25,8 @@ class Node(Fact, frozen=True, kw_only=True, tag="node"):
     cordoned: bool = False
     # Unreachable or not ready.
     down: bool = False
+    # Those of its annotations that keep autoscalers from removing it, and moorage.dev/reserved.
+    kept_by: dict[str, str] = {}
     # Bytes, by each name of each image.
     images: dict[str, int] = {}
 
@@ -79,11 +81,16 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     recorded: Attempt | None = None
     # The rest is kept only while it is unbound, so that a running pod's status churn stays off the log.
     version: str = ""
+    # By any scheduling gate but Moorage's own, and by that one.
     gated: bool = False
+    own_gate: bool = False
     scheduled: Condition | None = None
     nominated_node: str = ""
     # Whether a pod in a queue has any annotation, which a JSON patch must know.
     annotated: bool = False
+    # Whether it has a stamp already, and whether its owner has told autoscalers if they may move it.
+    stamped: bool = False
+    kept_as_written: bool = False
     # The admission that its stamp records, once it is bound. A controller's pod has this only when it is orphaned or is
     # being deleted, since until then the controller's own stamp speaks for it.
     stamp: Stamp | None = None

@@ -1,10 +1,11 @@
-"""What the binder asks of Kubernetes. Each is one API call, guarded by the object's uid."""
+"""What the binder asks of Kubernetes. Each is one API call. All but a node's are guarded by the object's uid."""
 
 from typing import Any, Literal
 
 from moorage.events.admissions import Template
 from moorage.model.meta import Ref, Struct
 from moorage.model.pods import Condition
+from moorage.model.selectors import NodeSelector
 from moorage.model.taints import Toleration
 
 EventType = Literal["Normal", "Warning"]
@@ -68,6 +69,23 @@ class PatchPod(Struct, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
 
 
+class Ungate(Struct, frozen=True):
+    """Removes a pod's last scheduling gate, and narrows its nodes. Fails with 409 unless it is still at `version`."""
+
+    pod: Ref
+    version: str
+    # These are added to the pod's own.
+    node_selector: dict[str, str] = {}
+    # Only for a pod that has no required node affinity.
+    required_nodes: NodeSelector | None = None
+
+
+class AnnotateNode(Struct, frozen=True):
+    node: str
+    # None removes one.
+    annotations: dict[str, str | None]
+
+
 class PatchJob(Struct, frozen=True):
     """One JSON patch. Fails, with 409 or 422, unless the Job still has its uid and `generation`."""
 
@@ -116,6 +134,8 @@ Write = (
     | SelectNode
     | ReserveVolume
     | PatchPod
+    | Ungate
+    | AnnotateNode
     | PatchJob
     | ClearStartTime
     | SetStatus

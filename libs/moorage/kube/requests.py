@@ -12,6 +12,7 @@ from typing import assert_never
 from msgspec.json import encode
 
 from moorage.events.writes import (
+    AnnotateNode,
     Announce,
     Bind,
     ClearStartTime,
@@ -22,9 +23,11 @@ from moorage.events.writes import (
     ReserveVolume,
     SelectNode,
     SetStatus,
+    Ungate,
     Write,
 )
 from moorage.kube.connection import Request, collection
+from moorage.model.affinity import Affinity, NodeAffinity
 from moorage.model.meta import Ref
 from moorage.model.names import SELECTED_NODE
 from moorage.model.queues import ClusterQueue, Cohort, LocalQueue
@@ -67,6 +70,14 @@ def request_for(write: Write) -> Request:
             return Request("PATCH", _path(volume, "persistentvolumes"), encode(body), _MERGE)
         case PatchPod():
             return _patch_pod(write, [_set("/spec/tolerations/-", toleration) for toleration in write.tolerations])
+        case Ungate(pod=pod):
+            spec: dict[str, object] = {"schedulingGates": None, "nodeSelector": write.node_selector}
+            spec |= {"affinity": Affinity(NodeAffinity(write.required_nodes))} if write.required_nodes else {}
+            body = {"metadata": _guard(pod, write.version), "spec": spec}
+            return Request("PATCH", _path(pod, "pods"), encode(body), _MERGE)
+        case AnnotateNode():
+            body = {"metadata": {"annotations": write.annotations}}
+            return Request("PATCH", f"{collection('v1', 'nodes', '')}/{write.node}", encode(body), _MERGE)
         case PatchJob():
             return _patch(_path(write.job, "jobs"), _job_changes(write))
         case ClearStartTime():

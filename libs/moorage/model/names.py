@@ -10,6 +10,7 @@ SCHEDULER = "moorage"
 ADMISSION = f"{GROUP}/admission"
 ATTEMPT = f"{GROUP}/attempt"
 HOLD = f"{GROUP}/hold"
+RESERVED = f"{GROUP}/reserved"
 WAITING = f"{GROUP}/waiting"
 SIMULATE_COPIES = f"{GROUP}/simulate-copies"
 SIMULATE_DELETE = f"{GROUP}/simulate-delete"
@@ -19,6 +20,12 @@ SIMULATE_RUNTIMES = f"{GROUP}/simulate-runtimes"
 SIMULATE_RUNTIME = f"{GROUP}/simulate-runtime"
 SIMULATE_SUBMIT = f"{GROUP}/simulate-submit"
 SIMULATE_UPDATE = f"{GROUP}/simulate-update"
+
+# Moorage's scheduling gate, which keeps a pod's node selector open until its flavor is known.
+OWN_GATE = f"{GROUP}/admission"
+# Each keeps an autoscaler from removing a node: the first two if the node has them, and the others if a pod there does.
+KEEPS_NODE = ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt")
+KEEPS_POD = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
 
 KUEUE_GATES = (f"{KUEUE_GROUP}/admission", f"{KUEUE_GROUP}/topology")
 

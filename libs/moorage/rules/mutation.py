@@ -1,14 +1,14 @@
 """What happens to a Job or a pod as it is created. The webhook does it to a cluster's, and the simulator to its own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from moorage.model.controllers import Job
 from moorage.model.meta import ObjectMeta
-from moorage.model.names import ADMISSION, GROUP, NAMESPACE_NAME, queueing_label
-from moorage.model.pods import Pod, PodSpec, PodTemplate
+from moorage.model.names import ADMISSION, GROUP, NAMESPACE_NAME, OWN_GATE, queueing_label
+from moorage.model.pods import Named, Pod, PodSpec, PodTemplate
 from moorage.model.queue_labels import group_of
 from moorage.model.queueing import Queueing
 from moorage.model.selectors import matches
@@ -33,8 +33,12 @@ def mutate(
     scheduler_names: Sequence[str],
     namespace_labels: Mapping[str, str],
     has_default_queue: bool,
+    is_autoscaled: Callable[[str], bool] = lambda queue: False,
 ) -> Work:
-    """`scheduler_names` are the profiles', in order. What joins no queue is returned as it is."""
+    """`scheduler_names` are the profiles', in order. What joins no queue is returned as it is.
+
+    `is_autoscaled` says whether a LocalQueue's pods may have to be given a flavor's node labels for an autoscaler.
+    """
     metadata = obj.metadata
     managed = is_managed(metadata.namespace, namespace_labels, queueing)
     kueue = kueue_labels and managed
@@ -49,7 +53,12 @@ def mutate(
         elif not (managed and queueing.manage_jobs_without_queue_name and isinstance(obj, Job)):
             return obj
     if isinstance(obj, Pod):
-        return replace(obj, spec=_scheduled(obj.spec, scheduler_names))
+        if is_mirror(metadata):
+            return obj
+        spec, gate = _scheduled(obj.spec, scheduler_names), Named(OWN_GATE)
+        if is_autoscaled(queueing_label(obj.metadata.labels, "queue-name", kueue=kueue)):
+            spec = replace(spec, scheduling_gates=tuple(dict.fromkeys((*spec.scheduling_gates, gate))))
+        return replace(obj, spec=spec)
     template = replace(obj.spec.template, spec=_scheduled(obj.spec.template.spec, scheduler_names))
     return replace(obj, spec=replace(obj.spec, suspend=True, template=template))
 
@@ -88,4 +97,8 @@ def is_mirror(pod: ObjectMeta) -> bool:
 
 
 def _scheduled(spec: PodSpec, scheduler_names: Sequence[str]) -> PodSpec:
+    if spec.node_name:
+        # A pod that names its node would start there at once, whatever quota and room there were.
+        affinity = replace(spec.affinity, node_affinity=spec.affinity.node_affinity.on_node(spec.node_name))
+        spec = replace(spec, node_name="", affinity=affinity)
     return spec if spec.scheduler_name in scheduler_names else replace(spec, scheduler_name=scheduler_names[0])

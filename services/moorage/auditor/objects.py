@@ -27,7 +27,7 @@ KINDS = {
 def is_news(old: Fact | None, new: Fact) -> bool:
     """A node's images change with every pull, so they are told only along with something else."""
     if isinstance(old, facts.Node) and isinstance(new, facts.Node):
-        return replace(old, images=new.images) != new
+        return replace(old, images=new.images, kept_by=new.kept_by) != new
     return old != new
 
 

@@ -8,6 +8,7 @@ from moorage.binder.lifecycle.cleanup import Cleanup
 from moorage.binder.lifecycle.nominated_pods import NominatedPods
 from moorage.binder.sync.bindings import Bindings
 from moorage.binder.sync.evictions import Evictions
+from moorage.binder.sync.kept_nodes import KeptNodes
 from moorage.binder.sync.outbox import Outbox
 from moorage.binder.sync.queue_status import QueueStatuses
 from moorage.binder.sync.waiting_reasons import WaitingReasons
@@ -40,6 +41,7 @@ class Binder(Core[ToBinder | Written]):
         evictions = Evictions(state, settings, outbox, txn)
         reasons = WaitingReasons(state, ledger, outbox, admissions.notes)
         statuses = QueueStatuses(state, ledger, outbox)
+        kept = KeptNodes(state, outbox)
         self._failures = statuses.failures
         # Earlier parts get to write to Kubernetes first.
         self._parts = (

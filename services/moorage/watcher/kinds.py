@@ -10,6 +10,7 @@ from moorage.events import storage as storage_facts
 from moorage.events.records import Fact, tag
 from moorage.model import cluster, controllers, queues, storage
 from moorage.model.meta import Object, Ref, qualified
+from moorage.model.names import KEEPS_NODE, RESERVED
 from moorage.model.pods import Pod, Resources
 from moorage.model.profiles import PlacementProfile
 from moorage.model.quantity import amounts
@@ -31,6 +32,7 @@ def id_of(ref: Ref) -> str:
 
 
 def _node(id: str, node: cluster.Node) -> facts.Node:
+    marks = node.metadata.annotations
     return facts.Node(
         id=id,
         allocatable=amounts(node.status.allocatable),
@@ -38,6 +40,7 @@ def _node(id: str, node: cluster.Node) -> facts.Node:
         taints=node.spec.taints,
         cordoned=node.spec.unschedulable,
         down=node.down,
+        kept_by={key: marks[key] for key in (*KEEPS_NODE, RESERVED) if key in marks},
         images={name: image.size_bytes for image in node.status.images for name in image.names or ()},
     )
 

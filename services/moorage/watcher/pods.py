@@ -61,6 +61,7 @@ def project_pod(pod: Pod, shape: Shape, settings: Settings, before: facts.Pod | 
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     controller, unbound = metadata.controller, not spec.node_name
     ready = status.condition("Ready") if shape.local_queue else None
+    gates = [gate.name for gate in spec.scheduling_gates] if unbound else ()
     grace, deleted = metadata.deletion_grace_period_seconds, metadata.deletion_timestamp
     return facts.Pod(
         id=metadata.uid,
@@ -79,9 +80,12 @@ def project_pod(pod: Pod, shape: Shape, settings: Settings, before: facts.Pod | 
         ready=ready is not None and ready.status == "True",
         recorded=read_attempt(metadata.annotations.get(names.ATTEMPT), metadata.uid) if shape.local_queue else None,
         version=metadata.resource_version if unbound else "",
-        gated=unbound and bool(spec.scheduling_gates),
+        gated=any(gate != names.OWN_GATE for gate in gates),
+        own_gate=names.OWN_GATE in gates,
         scheduled=_scheduled(pod) if unbound else None,
         nominated_node=status.nominated_node_name if unbound else "",
+        stamped=unbound and names.ADMISSION in metadata.annotations,
+        kept_as_written=unbound and not metadata.annotations.keys().isdisjoint(names.KEEPS_POD),
         annotated=unbound and bool(shape.local_queue and metadata.annotations),
     )
 

@@ -10,7 +10,7 @@ from moorage.config.placement_profiles import check_profile
 from moorage.model.controllers import Job
 from moorage.model.errors import BadInput
 from moorage.model.meta import Json, Path, part_of
-from moorage.model.names import ADMISSION, GROUP, HOLD, queueing_label
+from moorage.model.names import ADMISSION, ATTEMPT, GROUP, HOLD, queueing_label
 from moorage.model.pods import Pod
 from moorage.model.profiles import PlacementProfile
 from moorage.model.queue_labels import ANNOTATIONS, KUEUE_PARENT, LABELS, key_used
@@ -91,6 +91,10 @@ def _stamp_writes(request: Request) -> Iterator[str]:
         if before != after:
             verb = "add" if before is None else "remove" if after is None else "change"
             yield f"only Moorage may {verb} {ADMISSION} in {'.'.join(path)}"
+    # To remove the attempt gains nothing that deleting the object and making it again would not.
+    before, after = (part_of(each, "metadata", "annotations").get(ATTEMPT) for each in (request.old_object, request.object))
+    if after not in (None, before):
+        yield f"only Moorage may write {ATTEMPT}"
 
 
 def _resumption(request: Request, old: Json, context: Context) -> Iterator[str]:

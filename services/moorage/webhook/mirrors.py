@@ -7,7 +7,7 @@ from moorage.events.observations import Gone, Listed, Listing, Malformed, Seen
 from moorage.kube.client import Client
 from moorage.model.cluster import Namespace
 from moorage.model.meta import Object, part_of
-from moorage.model.queues import LocalQueue
+from moorage.model.queues import ClusterQueue, LocalQueue, ResourceFlavor
 from moorage.rules.mutation import DEFAULT_QUEUE
 
 # Namespace and name.
@@ -46,11 +46,12 @@ class Mirror:
 
 
 class Namespaces:
-    """What the webhook knows of each namespace: its labels, and whether it has a default queue."""
+    """What the webhook knows of each namespace: its labels and its queues."""
 
     def __init__(self, kubernetes: Client) -> None:
         self._objects = kubernetes.objects
-        self.mirrors = self._namespaces, self._queues = Mirror(Namespace), Mirror(LocalQueue)
+        self.mirrors = tuple(map(Mirror, (Namespace, LocalQueue, ClusterQueue, ResourceFlavor)))
+        self._namespaces, self._queues, self._cluster_queues, self._flavors = self.mirrors
 
     async def labels(self, namespace: str) -> dict[str, str]:
         """Raises `Unavailable` if it is too new for the watch to have shown it, and cannot be read either."""
@@ -63,3 +64,11 @@ class Namespaces:
 
     def has_default_queue(self, namespace: str) -> bool:
         return isinstance(self._queues.objects.get((namespace, DEFAULT_QUEUE)), LocalQueue)
+
+    def is_autoscaled(self, namespace: str, name: str) -> bool:
+        """True if the LocalQueue has an autoscaled flavor whose nodes are known by their labels."""
+        local = self._queues.objects.get((namespace, name))
+        queue = self._cluster_queues.objects.get(("", local.spec.cluster_queue)) if isinstance(local, LocalQueue) else None
+        groups = queue.spec.resource_groups if isinstance(queue, ClusterQueue) else ()
+        flavors = (self._flavors.objects.get(("", each.name)) for group in groups for each in group.flavors)
+        return any(isinstance(each, ResourceFlavor) and each.spec.autoscaled and each.spec.node_labels for each in flavors)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from moorage.model.controllers import Job
 from moorage.model.meta import Json, Path, part_of
-from moorage.model.names import ADMISSION
+from moorage.model.names import ADMISSION, ATTEMPT
 from moorage.model.pods import Pod
 from moorage.model.profiles import APPLIED_PROFILES
 from moorage.rules.apply_profiles import profiled, receipt, without_scheduling
@@ -55,8 +55,9 @@ def _queueing(request: Request, context: Context) -> list[Json]:
 def _without_stamps(request: Request) -> Iterator[Change]:
     """A new object has not been admitted, whatever it is a copy of."""
     for place in request.metadata_owners:
-        if ADMISSION in part_of(request.object, *place, "metadata", "annotations"):
-            yield (*place, "metadata", "annotations", ADMISSION), None
+        for key in (ADMISSION, ATTEMPT):
+            if key in part_of(request.object, *place, "metadata", "annotations"):
+                yield (*place, "metadata", "annotations", key), None
 
 
 def _joining(request: Request, context: Context) -> Iterator[Change]:
@@ -68,7 +69,7 @@ def _joining(request: Request, context: Context) -> Iterator[Change]:
 def _differences(path: Path, before: object, after: object) -> Iterator[Change]:
     if before == after:
         return
-    if isinstance(after, msgspec.Struct):
+    if isinstance(after, msgspec.Struct) and before is not None:
         for name, key in zip(after.__struct_fields__, after.__struct_encode_fields__, strict=True):
             yield from _differences((*path, key), getattr(before, name), getattr(after, name))
     elif isinstance(before, dict) and isinstance(after, dict):

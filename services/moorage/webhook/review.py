@@ -1,6 +1,6 @@
 """One request of the API server, and what the rules need to know to judge it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import get_args
 
@@ -90,6 +90,7 @@ class Context:
     namespace: str
     namespace_labels: Mapping[str, str]
     has_default_queue: bool
+    is_autoscaled: Callable[[str], bool]
     from_moorage: bool
     placement: Placement = _UNPLACED
 
@@ -114,4 +115,5 @@ class Context:
             scheduler_names=self.scheduler_names,
             namespace_labels=self.namespace_labels,
             has_default_queue=self.has_default_queue,
+            is_autoscaled=self.is_autoscaled,
         )

@@ -109,6 +109,7 @@ class Webhook:
             request.namespace,
             labels,
             has_default_queue=self._namespaces.has_default_queue(request.namespace),
+            is_autoscaled=partial(self._namespaces.is_autoscaled, request.namespace),
             from_moorage=user in self._trusted or user.startswith(f"system:serviceaccount:{self._own.namespace}:"),
             placement=placement,
         )

@@ -14,31 +14,27 @@ from msgspec.structs import replace
 
 from moorage.binder.lifecycle.nominated_pods import victims_left
 from moorage.binder.lifecycle.requeue import try_again
+from moorage.binder.sync.flavoring import Admitted, admission_of, annotations_for, preparation
 from moorage.binder.sync.messages import failed_scheduling, mark_unscheduled, scheduled
 from moorage.binder.sync.outbox import Outbox
 from moorage.binder.sync.volume_binding import VolumeBinding, Withdraw
 from moorage.binder.timers import Timers
 from moorage.binder.transaction import Transaction
 from moorage.config.settings import Settings
-from moorage.events.admissions import Admission, Grant, stamp_text
-from moorage.events.attempts import attempt_text, is_recorded
 from moorage.events.decisions import MAX_MESSAGE, Placement
 from moorage.events.facts import Pod
-from moorage.events.writes import Bind, MarkPod, PatchPod, SelectNode, Write, Written
+from moorage.events.writes import Bind, MarkPod, SelectNode, Write, Written
 from moorage.kinds.pods import is_over
-from moorage.model.names import ADMISSION, ATTEMPT
 from moorage.placement.placer import Placer
 from moorage.quota.grants import flavored
 from moorage.state.fold import State
-from moorage.state.lifecycle import VICTIM_SLACK, is_reservation, may_run
+from moorage.state.lifecycle import VICTIM_SLACK, is_reservation
 from moorage.state.occupancy import workload_of_slot
 from moorage.state.table import Index, take_all
 
 # How often one write is tried if the server answers with an error that may pass.
 _TRIES = 4
 _LONGEST_PAUSE = 5.0
-
-_Admitted = tuple[Admission, Grant]
 
 
 @dataclass(slots=True)
@@ -126,7 +122,7 @@ class Bindings:
             else:
                 self._send(pod, progress, mark_unscheduled(pod, "SchedulerError", placement.message, placement.at))
             return
-        admitted = self._admission(pod) if uid in state.workload_ids else None
+        admitted = admission_of(state, pod) if uid in state.workload_ids else None
         try:
             self._check(pod, placement, progress, admitted)
             if not (placement.waits_for and self._waits_for_victims(pod, placement, progress)):
@@ -136,29 +132,14 @@ class Bindings:
         except Withdraw as reason:
             self._txn.put(replace(placement, withdrawn_at=pod.version, at=self._now, message=str(reason)[:MAX_MESSAGE]))
 
-    def _admission(self, pod: Pod) -> _Admitted | None:
-        """The admission and the grant that a queued pod may be bound under."""
-        workload = self._state.workload_of(pod.id)
-        if not (workload and (admission := workload.admission) and may_run(admission)):
-            return None
-        pod_set = workload.kind.pod_set_of(pod)
-        return next(((admission, grant) for grant in admission.grants if grant.pod_set_name == pod_set), None)
+    def _binding(self, pod: Pod, placement: Placement, admitted: Admitted | None) -> Write:
+        if (admitted or pod.own_gate) and (first := preparation(self._state, pod, admitted, waits=False)):
+            return first
+        return Bind(
+            pod.ref, pod.version, placement.node, annotations_for(self._state, pod, admitted) if admitted else {}
+        )
 
-    def _binding(self, pod: Pod, placement: Placement, admitted: _Admitted | None) -> Bind | PatchPod:
-        if admitted is None:
-            return Bind(pod.ref, pod.version, placement.node)
-        admission, grant = admitted
-        # A controller's pod is stamped too, since it may outlive the controller. That costs no write of its own.
-        annotations = {ADMISSION: stamp_text(admission, pod.id, pod_set_name=grant.pod_set_name)}
-        # A controller carries the attempt and the tolerations for all its pods. Other queued pods need their own.
-        if admission.id not in self._state.controllers:
-            if (attempt := self._state.attempts.get(admission.id)) and not is_recorded(attempt, pod.recorded):
-                annotations[ATTEMPT] = attempt_text(attempt, pod.id)
-            if lacking := tuple(each for each in grant.tolerations if each not in pod.shape.tolerations):
-                return PatchPod(pod.ref, pod.version, pod.annotated, annotations, lacking)
-        return Bind(pod.ref, pod.version, placement.node, annotations)
-
-    def _check(self, pod: Pod, placement: Placement, progress: _Progress, admitted: _Admitted | None) -> None:
+    def _check(self, pod: Pod, placement: Placement, progress: _Progress, admitted: Admitted | None) -> None:
         state = self._state
         if reason := progress.error or self._placer.unsupported(pod.shape):
             raise Withdraw(reason)
@@ -169,7 +150,7 @@ class Bindings:
         if pod.on_hold or (pod.id in state.workload_ids and not admitted):
             raise Withdraw("it was held, or lost its admission, before it could be bound")
 
-    def _check_room(self, pod: Pod, node: str, admitted: _Admitted | None) -> None:
+    def _check_room(self, pod: Pod, node: str, admitted: Admitted | None) -> None:
         """Checks the node again. It may have changed since the commit, and other schedulers do not see placements."""
         shape = flavored(pod.shape, admitted[1]) if admitted else pod.shape
         # Fast path. The node's usage already includes this pod. If a second copy would fit, the pod certainly does,

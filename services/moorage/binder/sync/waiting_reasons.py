@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from moorage.binder.lifecycle.nominated_pods import victims_left
+from moorage.binder.sync.flavoring import admission_of, preparation
 from moorage.binder.sync.messages import failed_scheduling, mark_unscheduled, workload_event
 from moorage.binder.sync.outbox import Outbox
 from moorage.binder.sync.reconciler import Reconciler
@@ -128,11 +129,14 @@ class WaitingReasons(Reconciler):
         why = self._why(workload.id) if waits and not kind.is_finished(workload) else None
         return kind.set_message(workload, why[1]) if why else None
 
-    def _for_pod(self, pod: Pod) -> MarkPod | None:
+    def _for_pod(self, pod: Pod) -> Write | None:
         placement = self._state.placements.get(pod.id)
         if placement and not placement.withdrawn_at and victims_left(self._state, placement):
             mark = mark_unscheduled(pod, "Unschedulable", placement.message, 0.0, placement.node)
         elif not placement and (why := self._why(pod.id)):
+            admitted = admission_of(self._state, pod) if why[0] == "Unschedulable" else None
+            if admitted and (first := preparation(self._state, pod, admitted, waits=True)):
+                return first
             mark = mark_unscheduled(pod, *why, 0.0)
         else:
             return None

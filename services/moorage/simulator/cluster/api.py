@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from moorage.events.observations import Gone, Listed, Listing, Observation, Seen
 from moorage.events.writes import (
+    AnnotateNode,
     Announce,
     Bind,
     ClearStartTime,
@@ -19,13 +20,15 @@ from moorage.events.writes import (
     ReserveVolume,
     SelectNode,
     SetStatus,
+    Ungate,
     Write,
     Written,
 )
+from moorage.model.cluster import Node
 from moorage.model.controllers import Job, JobSpec
 from moorage.model.meta import Object, Ref
 from moorage.model.names import SELECTED_NODE
-from moorage.model.pods import Pod
+from moorage.model.pods import Pod, PodSpec
 from moorage.model.storage import PersistentVolume, PersistentVolumeClaim
 from moorage.rules.known_kinds import KINDS
 from moorage.simulator.cluster import kubelet
@@ -101,6 +104,11 @@ class SimulatedKubernetes:
                 tolerations = tuple(dict.fromkeys(pod.spec.tolerations + write.tolerations))
                 metadata = replace(pod.metadata, annotations=pod.metadata.annotations | write.annotations)
                 self._store.update(pod, metadata, spec=replace(pod.spec, tolerations=tolerations))
+            case Ungate():
+                pod = self._find(Pod, write.pod, write.version)
+                self._store.update(pod, spec=_ungated(pod.spec, write))
+            case AnnotateNode():
+                self._annotate_node(write)
             case PatchJob():
                 job = self._find_job(write)
                 metadata = replace(job.metadata, annotations=_patched_annotations(job, write))
@@ -133,6 +141,13 @@ class SimulatedKubernetes:
         nominated = pod.status.nominated_node_name if write.nominated_node is None else write.nominated_node
         conditions = with_conditions(pod.status, write.condition)
         self._store.update(pod, status=replace(pod.status, conditions=conditions, nominated_node_name=nominated))
+
+    def _annotate_node(self, write: AnnotateNode) -> None:
+        if (node := self._store.get(Node, ("", write.node))) is None:
+            raise _Refused(HTTPStatus.NOT_FOUND, f"Node {write.node} not found")
+        self._store.update(
+            node, replace(node.metadata, annotations=_merged(node.metadata.annotations, write.annotations))
+        )
 
     def _clear_start_time(self, job: Job) -> None:
         if not job.spec.suspend:
@@ -169,7 +184,17 @@ def _patched_annotations(job: Job, write: PatchJob) -> dict[str, str]:
     for key, value in write.annotations.items():
         if value is None and key not in annotations:
             raise _invalid(f"{write.job} has no annotation {key}")
-    return {key: value for key, value in {**annotations, **write.annotations}.items() if value is not None}
+    return _merged(annotations, write.annotations)
+
+
+def _merged(annotations: dict[str, str], changes: dict[str, str | None]) -> dict[str, str]:
+    return {key: value for key, value in {**annotations, **changes}.items() if value is not None}
+
+
+def _ungated(spec: PodSpec, write: Ungate) -> PodSpec:
+    nodes = spec.affinity.node_affinity
+    affinity = replace(spec.affinity, node_affinity=replace(nodes, required=write.required_nodes or nodes.required))
+    return replace(spec, scheduling_gates=(), node_selector=spec.node_selector | write.node_selector, affinity=affinity)
 
 
 def _patched_spec(job: Job, write: PatchJob) -> JobSpec:

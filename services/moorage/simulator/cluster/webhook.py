@@ -82,6 +82,9 @@ class Webhook:
     def admit(self, item: Work, namespace_labels: Mapping[str, str], *, has_default_queue: bool) -> Work:
         if item.metadata.uid:
             return item
+        if isinstance(item, Pod) and item.spec.node_name and not item.metadata.generate_name:
+            # In a file, this is how to say that a pod is running already.
+            return item
         settings = self._settings
         # Offline, Kueue's label counts in every namespace.
         labelled = settings.claim_every_pod and queueing_label(item.metadata.labels, "queue-name", kueue=True)
