@@ -35,9 +35,10 @@ PORTABLE := tests/accountant/test_worker.py tests/bus/test_kafka_security.py tes
 	tests/kube/test_rotation.py tests/telemetry/test_exporting.py tests/webhook/test_certificates.py \
 	tests/simulator tests/whatif/test_report.py tests/conformance/test_recordings.py tests/packaging/test_startup.py
 
+# uv would take the other Python's build of Moorage for this one's, and so compile no kernel, unless told to reinstall.
 test-newest-python: $(UV)
 	python=$$($(RUN) python -c 'from tests.rig.install import newest_python; print(newest_python())') && \
-	UV_PROJECT_ENVIRONMENT=build/newest-python $(UV) run --compile-bytecode --python $$python \
+	UV_PROJECT_ENVIRONMENT=build/newest-python $(UV) run --reinstall-package moorage --python $$python \
 		pytest --numprocesses 2 --dist loadfile $(PORTABLE)
 
 lint: $(UV)
