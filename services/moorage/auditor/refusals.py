@@ -7,6 +7,7 @@ from moorage.auditor.changes import News
 from moorage.auditor.work import heading_of
 from moorage.events import audit
 from moorage.events.decisions import Refusal
+from moorage.quota.flavors.reasons import says_the_same
 from moorage.state.fold import State
 from moorage.state.table import Index
 
@@ -54,7 +55,7 @@ class Refusals:
             return
         unrefused = self._unrefused.pop(class_key, {})
         if new:
-            same = old and (old.reason, old.message) == (new.reason, new.message)
+            same = old and old.reason == new.reason and says_the_same(old.message, new.message)
             for id in unrefused if same else self._state.classes.members(class_key):
                 yield from self._refused(id, new)
 

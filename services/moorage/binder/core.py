@@ -37,7 +37,8 @@ class Binder(Core[ToBinder | Written]):
         self._admissions = admissions = Admissions(state, settings, placer, ledger, txn)
         cleanup, nominated = Cleanup(state, txn), NominatedPods(state, settings, placer, txn)
         bindings, controllers = Bindings(state, settings, placer, outbox, txn), Controllers(state, outbox)
-        evictions, reasons = Evictions(state, settings, outbox, txn), WaitingReasons(state, outbox, admissions.notes)
+        evictions = Evictions(state, settings, outbox, txn)
+        reasons = WaitingReasons(state, ledger, outbox, admissions.notes)
         statuses = QueueStatuses(state, ledger, outbox)
         self._failures = statuses.failures
         # Earlier parts get to write to Kubernetes first.

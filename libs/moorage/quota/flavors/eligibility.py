@@ -11,9 +11,12 @@ from moorage.model.quantity import Amounts
 from moorage.model.queues import FlavorQuotas, FlavorSpec
 from moorage.model.selectors import Selector, matches
 from moorage.model.taints import repels
-from moorage.quota.cohort_tree import Queue, Usage
+from moorage.quota.cohort_tree import Key, Queue, Usage
 from moorage.state.fold import State
 from moorage.state.pending_workload import PendingWorkload
+
+# Begins a reason that no release of quota can change.
+NEVER = "it could never fit: "
 
 
 class Need(NamedTuple):
@@ -28,7 +31,7 @@ class Need(NamedTuple):
         return {(flavor, resource): value * count for resource, value in self.charge.items() if value and count}
 
 
-def needs_of(workload: PendingWorkload, queue: Queue) -> list[Need]:
+def needs_of(workload: PendingWorkload, queue: Queue | ClusterQueue) -> list[Need]:
     needs = []
     for index, pod_set in enumerate(workload.pod_sets):
         wanted = pod_set.shape.charge | {"pods": 1}
@@ -36,6 +39,19 @@ def needs_of(workload: PendingWorkload, queue: Queue) -> list[Need]:
             if charge := {resource: wanted[resource] for resource in group.covered_resources if resource in wanted}:
                 needs.append(Need(index, charge, group.flavors))
     return needs
+
+
+def total_of(usages: Iterable[Usage]) -> Usage:
+    total: Usage = {}
+    for usage in usages:
+        for key, value in usage.items():
+            total[key] = total.get(key, 0) + value
+    return total
+
+
+def beyond_reach(queue: Queue, usage: Usage) -> list[Key]:
+    """What the queue could not have or borrow even if nothing else were in use."""
+    return [key for key, value in usage.items() if value > queue.pools[key].potential]
 
 
 def inactive(state: State, queue: Queue) -> tuple[str, str] | None:
@@ -71,10 +87,9 @@ def closed(state: State, workload: PendingWorkload, queue: Queue) -> str:
     if condition := inactive(state, queue):
         return condition[1]
     covered = {resource for group in queue.spec.resource_groups for resource in group.covered_resources}
-    for pod_set in workload.pod_sets:
-        for resource, value in pod_set.shape.charge.items():
-            if value and resource not in covered:
-                return f"ClusterQueue {queue.name} does not cover {resource}"
+    charged = {resource for each in workload.pod_sets for resource, value in each.shape.charge.items() if value}
+    if uncovered := sorted(charged - covered):
+        return f"{NEVER}ClusterQueue {queue.name} does not cover {', '.join(uncovered)}"
     return ""
 
 

@@ -85,8 +85,12 @@ def _key_with(shape: Shape, labels: Container[str]) -> str:
 
 
 def _read_by_quota(shape: Shape) -> object:
-    """Quota does not read the placement profiles. They are here so that a pod naming a missing one is told at once."""
+    """Quota does not read the placement profiles. They are here so that a pod naming a missing one is told at once.
+
+    Nor does it read the requests and the scheduler profile, by which a refusal says that no node could ever hold a pod.
+    """
     return (
         (shape.namespace, shape.local_queue, shape.charge, shape.priority, shape.placement_profiles),
+        (shape.requests, shape.profile),
         (shape.node_selector, shape.node_affinity.required, shape.tolerations),
     )

@@ -12,10 +12,11 @@ from moorage.state.fold import State
 from moorage.state.lifecycle import Deadline, Phase, phase_of
 from moorage.state.pending.unplaced import arrivals, entry_id
 from moorage.state.table import Table
+from moorage.state.waiting_reasons import SPARE
 
 # A reason and a message.
 Note = tuple[str, str]
-_SPARE: Note = "WaitingForQuota", "its workload was admitted for fewer pods"
+_SPARE: Note = "WaitingForQuota", SPARE
 
 
 class ArrivingPods:
