@@ -64,6 +64,16 @@ class Exec(msgspec.Struct, frozen=True, rename="camel"):
     interactive_mode: Literal["Never", "IfAvailable", "Always", ""] = "IfAvailable"
 
 
+class Oidc(msgspec.Struct, frozen=True, rename="kebab"):
+    idp_issuer_url: str = ""
+    idp_certificate_authority: str = ""
+    idp_certificate_authority_data: str = ""
+    client_id: str = ""
+    client_secret: str = ""
+    id_token: str = ""
+    refresh_token: str = ""
+
+
 class AuthProvider(msgspec.Struct, frozen=True):
     name: str
     config: dict[str, Any] = {}
@@ -100,6 +110,12 @@ class User(_Entry, frozen=True):
         """As in kubectl, a plugin is not run for a user who has a token, a password or a certificate."""
         given = self.token, self.token_file, self.username, self.client_certificate, self.client_certificate_data
         return None if any(given) else self.exec
+
+    @property
+    def oidc(self) -> Oidc | None:
+        """As in kubectl, a token in the kubeconfig wins over it."""
+        provider = None if self.token or self.token_file else self.auth_provider
+        return msgspec.convert(provider.config, Oidc) if provider and provider.name == "oidc" else None
 
     def impersonation_headers(self) -> Iterator[tuple[str, str]]:
         if self.as_user:

@@ -6,7 +6,6 @@ because it would load them only once, and leave their keys in temporary files.
 
 import logging
 import math
-from base64 import b64decode, b64encode
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -17,8 +16,9 @@ from yarl import URL
 
 from moorage.kube.exec_plugin import ExecPlugin
 from moorage.kube.kubeconfig import Chosen, User, choose
+from moorage.kube.oidc import OidcTokens
 from moorage.kube.proxies import proxy_for
-from moorage.kube.tls import Certificates
+from moorage.kube.tls import Certificates, read_pem
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class ServiceAccountLogin(Login):
 
     async def load(self, *, rejected: bool) -> Access:
         self._loader.load_and_set(configuration := Configuration(host=""))
-        headers = _authorization(configuration.api_key["BearerToken"])
+        headers = _authorization_header(configuration.api_key["BearerToken"])
         return Access(str(configuration.host), headers, Certificates(self._authority.read_bytes()))
 
 
@@ -68,9 +68,10 @@ class KubeconfigLogin(Login):
         self._use(chosen)
 
     def _use(self, chosen: Chosen) -> None:
-        """The plugin and the loader keep the tokens that they fetch, so they are replaced only when the user is."""
+        """These keep the tokens that they fetch, so they are replaced only when the user is."""
         self._tokens = _token_loader(chosen)
         self._plugin = ExecPlugin(chosen.user.plugin) if chosen.user.plugin else None
+        self._oidc = OidcTokens(chosen.user.oidc) if chosen.user.oidc else None
         self._user = chosen.user
 
     async def load(self, *, rejected: bool) -> Access:
@@ -81,45 +82,36 @@ class KubeconfigLogin(Login):
         if user != self._user:
             self._use(chosen)
         proxy = proxy_for(URL(cluster.server), cluster.proxy_url)
-        authority = _pem("certificate-authority", cluster.certificate_authority_data, cluster.certificate_authority)
+        authority = read_pem("certificate-authority", cluster.certificate_authority_data, cluster.certificate_authority)
         if self._plugin:
             issued = await self._plugin.issue(cluster, authority, rejected=rejected)
             authorization = issued.token and f"Bearer {issued.token}"
             certificate, key = issued.client_certificate_data.encode(), issued.client_key_data.encode()
         else:
-            await self._tokens.load_and_set(configuration := Configuration(host=""))
-            authorization = configuration.api_key.get("BearerToken", "")
-            certificate = _pem("client-certificate", user.client_certificate_data, user.client_certificate)
+            authorization = await self._authorization()
+            certificate = read_pem("client-certificate", user.client_certificate_data, user.client_certificate)
             # The certificate's file may hold the key too.
-            key = _pem("client-key", user.client_key_data, user.client_key) or certificate
+            key = read_pem("client-key", user.client_key_data, user.client_key) or certificate
         return Access(
             cluster.server.rstrip("/"),
-            (*_authorization(authorization), *user.impersonation_headers()),
+            (*_authorization_header(authorization), *user.impersonation_headers()),
             Certificates(authority, certificate, key, verify=not cluster.insecure_skip_tls_verify),
             cluster.tls_server_name or None,
             proxy,
             self._plugin.renew_at if self._plugin else math.inf,
         )
 
+    async def _authorization(self) -> str:
+        if self._oidc:
+            return f"Bearer {await self._oidc.id_token()}"
+        await self._tokens.load_and_set(configuration := Configuration(host=""))
+        return str(configuration.api_key.get("BearerToken", ""))
 
-def _authorization(value: str) -> tuple[tuple[str, str], ...]:
+
+def _authorization_header(value: str) -> tuple[tuple[str, str], ...]:
     if not (value := value.strip()).isprintable():
         raise ValueError("the token must be one line of text")
     return (("Authorization", value),) if value else ()
-
-
-def _pem(field: str, data: str, path: str) -> bytes:
-    """What a field holds in place, or else in the file that it names."""
-    try:
-        content = b64decode(data) if data else Path(path).read_bytes() if path else None
-    except OSError as error:
-        raise ValueError(f"{field}: cannot read {path}: {error.strerror}") from None
-    except ValueError:
-        raise ValueError(f"{field}-data is not base64") from None
-    # A file that is being rewritten is empty for a moment, which must not mean "trust the system's authorities".
-    if content == b"":
-        raise ValueError(f"{field} is empty")
-    return content or b""
 
 
 def _token_loader(chosen: Chosen) -> KubeConfigLoader:
@@ -141,9 +133,6 @@ def _token_fields(user: User) -> dict[str, Any]:
     if user.token:
         return {"token": user.token}
     if provider := user.auth_provider:
-        # The library knows the issuer's authority only in place, and wants a secret even of a public client.
-        config = {"client-secret": "", **provider.config}
-        if path := config.get("idp-certificate-authority"):
-            config.setdefault("idp-certificate-authority-data", b64encode(_pem("idp-certificate-authority", "", path)))
-        return {"auth-provider": {"name": provider.name, "config": config}}
+        # The library adds the token that it fetches to this mapping, so it gets a copy.
+        return {"auth-provider": {"name": provider.name, "config": dict(provider.config)}}
     return {"username": user.username, "password": user.password} if user.username else {}

@@ -1,6 +1,8 @@
-"""Makes the TLS context for the API server from certificates in memory."""
+"""Reads a kubeconfig's certificates, and makes a TLS context from them in memory."""
 
 import ssl
+from base64 import b64decode
+from pathlib import Path
 from tempfile import TemporaryFile
 from typing import NamedTuple
 
@@ -12,6 +14,20 @@ class Certificates(NamedTuple):
     certificate: bytes = b""
     key: bytes = b""
     verify: bool = True
+
+
+def read_pem(field: str, data: str, path: str) -> bytes:
+    """What a kubeconfig's field holds in place, or else in the file that it names."""
+    try:
+        content = b64decode(data) if data else Path(path).read_bytes() if path else None
+    except OSError as error:
+        raise ValueError(f"{field}: cannot read {path}: {error.strerror}") from None
+    except ValueError:
+        raise ValueError(f"{field}-data is not base64") from None
+    # A file that is being rewritten is empty for a moment, which must not mean "trust the system's authorities".
+    if content == b"":
+        raise ValueError(f"{field} is empty")
+    return content or b""
 
 
 def context_for(certificates: Certificates) -> ssl.SSLContext:
