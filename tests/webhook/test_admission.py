@@ -209,9 +209,11 @@ def test_while_it_is_down_only_what_opted_in_is_refused(plane, webhook, user, ns
         wait_answering(plane)
 
 
-@pytest.mark.parametrize(
-    ("cause", "content"), [case for case in BAD if case[1]["apiVersion"] in ("v1", "apps/v1", "batch/v1")]
-)
+# Kubernetes 1.30 drops resourceClaims before it asks a webhook.
+BAD_WORK = [(cause, obj) for cause, obj in BAD if "." not in obj["apiVersion"] and "resourceClaims" not in str(obj)]
+
+
+@pytest.mark.parametrize(("cause", "content"), BAD_WORK)
 def test_the_registration_sends_all_the_work_that_the_loader_refuses(user, ns, cause, content):
     with pytest.raises(ApiError, match=f"denied the request.*{re.escape(cause)}"):
         user.create(inside(ns, acceptable(content)))
@@ -221,8 +223,6 @@ def acceptable(value):
     """With the fields that the API server demands and the loader does not."""
     if not isinstance(value, dict):
         return value
-    if "resourceClaims" in value:
-        return value | {"resourceClaims": [each | {"resourceClaimName": "a"} for each in value["resourceClaims"]]}
     value = {key: acceptable(part) for key, part in value.items()}
     if "template" in value and "selector" not in value:
         value["template"]["spec"]["restartPolicy"] = "Never"

@@ -27,7 +27,7 @@ def labelled(kind, label, owner=None, marks=(), **fields):
     return {"apiVersion": f"{group}/v1".lstrip("/"), "kind": name, "metadata": metadata, **fields}
 
 
-def copies(label):
+def copies(api, label):
     yield labelled(CILIUM, label, OWNER)
     yield labelled(POD_GROUP, label, OWNER | {"controller": True})
     yield labelled(SPARK, label, OWNER)
@@ -37,7 +37,9 @@ def copies(label):
     yield labelled(("discovery.k8s.io", "EndpointSlice"), label, addressType="IPv4", endpoints=[])
     yield labelled(("apps", "ControllerRevision"), label, revision=1, data={})
     yield labelled(("", "PersistentVolumeClaim"), label, spec=CLAIM)
-    yield labelled(("resource.k8s.io", "ResourceClaim"), label, spec={})
+    # Kubernetes serves this kind from 1.34.
+    if "/apis/resource.k8s.io/v1" in api.request("GET", "/")["paths"]:
+        yield labelled(("resource.k8s.io", "ResourceClaim"), label, spec={})
     yield labelled(("coordination.k8s.io", "Lease"), label)
 
 
@@ -59,7 +61,7 @@ def loaded(tmp_path):
 
 @pytest.mark.parametrize("label", [QUEUE, KUEUES])
 def test_a_copied_label_is_accepted(user, ns, loaded, label):
-    made = [user.create(inside(ns, each)) for each in copies(label)]
+    made = [user.create(inside(ns, each)) for each in copies(user, label)]
     metrics = labelled(("metrics.k8s.io", "PodMetrics"), label)
     assert {each["metadata"]["labels"][label] for each in made} == {"q"}
     assert loaded(*made, metrics).skipped == []
@@ -81,7 +83,7 @@ def test_a_label_that_a_person_wrote_is_refused(user, ns, loaded, kind, label):
 def test_a_copy_does_not_wait_for_the_webhook(plane, webhook, user, ns):
     webhook.stop()
     try:
-        for each in (*copies(QUEUE), *copies(KUEUES)):
+        for each in (*copies(user, QUEUE), *copies(user, KUEUES)):
             user.create(inside(ns, each))
         with pytest.raises(ApiError, match="failed calling webhook"):
             user.create(inside(ns, labelled(SPARK, QUEUE)))
