@@ -6,6 +6,7 @@ from typing import NamedTuple
 from moorage.config.placing import placer_for
 from moorage.events.work import Plan, Request
 from moorage.query.snapshot import Snapshot
+from moorage.quota.flavors.eligibility import closed
 from moorage.quota.flavors.reasons import Reasons
 from moorage.quota.ledger import Assignment
 from moorage.quota.preemption.base import goes_by_age
@@ -26,6 +27,8 @@ class Forecast(NamedTuple):
     admissible: bool = False
     victims: tuple[str, ...] = ()
     needs_autoscaler: bool = False
+    # Whether it is refused whatever quota and nodes are free.
+    barred: bool = False
 
 
 class Forecasts:
@@ -46,8 +49,9 @@ class Forecasts:
 
     def _judge(self, workload: PendingWorkload) -> Forecast:
         placer, state = self.placer, self._state
-        if reason := placer.unsupported(workload.shape):
-            return Forecast((("", reason),))
+        queue = self._ledger.queue(workload.cluster_queue)
+        if reason := placer.unsupported(workload.shape) or closed(state, workload, queue):
+            return Forecast((("", reason),), barred=True)
         quota = self._plans(workload)
         request = Request(
             workload=workload.id, attempt=0, offset=0, owner="", plans=quota.plans, passed_over=quota.passed_over

@@ -4,13 +4,16 @@ A new binder rebuilds what it needs in order to be safe, and decides the rest af
 binder that is running has decided, so it also reads the messages that no decision may rest on.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
 from moorage.events.admissions import Admission, Evicted, Slots
-from moorage.events.decisions import Attempt, Eviction
+from moorage.events.decisions import Attempt, Eviction, Placement
+from moorage.events.records import Record, put
 from moorage.events.work import Plan
+from moorage.kinds import kind_of
+from moorage.kinds.workload import WorkloadObject
 from moorage.placement.placer import Placer
 from moorage.quota.admissions import admission_of
 from moorage.quota.flavors.eligibility import needs_of
@@ -19,10 +22,22 @@ from moorage.quota.grants import flavored, grants
 from moorage.state.fold import State
 from moorage.state.lifecycle import Phase, phase_of
 from moorage.state.pending_workload import PendingWorkload
-from moorage.state.waiting_reasons import Reservation, last_written, read_reservation
+from moorage.state.waiting_reasons import OTHERS, Reservation, behind, last_written, read_reservation
 
 # A reservation's message does not name its victims, since they may be in other namespaces.
 _SOME_VICTIM = {"": 0}
+_LATER = 2**64
+
+
+def in_told_order(record: Record) -> Record:
+    """Of the workloads created in one second, those that were told that they are behind others go last.
+
+    The log orders them as it first saw them, which a pod does not record. It decides who heads a StrictFIFO queue.
+    """
+    item = record.fact
+    if isinstance(item, WorkloadObject) and kind_of(item).message(item).startswith(behind(OTHERS, "")):
+        return put(replace(item, arrival=item.arrival + _LATER))
+    return record
 
 
 def evicted_pods(state: State, messages: Mapping[str, str], now: float) -> Iterator[Admission]:
@@ -42,19 +57,27 @@ def without_unrecorded_backoffs(state: State) -> Iterator[Attempt]:
             yield replace(attempt, not_before=0.0)
 
 
-def reservations(state: State, victims: Mapping[str, str], now: float) -> Iterator[Admission | Eviction]:
-    """Each reservation, with no nodes yet. If there is any, also the evictions of the pods in `victims`."""
-    any_found = False
+def reservations(state: State, now: float) -> Iterator[Admission]:
+    """Each reservation, with no nodes yet."""
     for pending in state.pending.values():
         written = read_reservation(last_written(state.workloads[pending.id])) if pending.queued else None
         if written and (plan := _plan(state, pending, written)):
             slots = (Slots(each.shape, ()) for each in pending.pod_sets)
             admission = admission_of(state, pending, plan.cluster_queue, grants(state, pending, plan), slots, now)
-            any_found = True
             yield replace(admission, waits_for_workloads=_SOME_VICTIM)
-    for uid in victims if any_found else ():
-        if (occupant := state.occupants.get(uid)) and uid not in state.evictions and uid not in state.overdue:
-            yield Eviction(id=uid, preemptor="", node=occupant.node, profile=occupant.shape.profile)
+
+
+def pod_preemptions(state: State, victims: Iterable[str], now: float) -> Iterator[Eviction | Placement]:
+    """The evictions of the pods with these uids, and the placements of the pods in no queue that wait for them."""
+    by_node: dict[str, list[str]] = {}
+    for uid in victims:
+        if (occupant := state.occupants.get(uid)) and uid not in state.overdue:
+            by_node.setdefault(occupant.node, []).append(uid)
+            if uid not in state.evictions:
+                yield Eviction(id=uid, preemptor="", node=occupant.node, profile=occupant.shape.profile)
+    for id in state.pending if by_node else ():
+        if (pod := state.pods.get(id)) and id not in state.workload_ids and pod.nominated_node in by_node:
+            yield Placement(id=id, node=pod.nominated_node, at=now, waits_for=tuple(by_node[pod.nominated_node]))
 
 
 def with_likely_slots(state: State, new_placer: Callable[[], Placer]) -> Iterator[Admission]:

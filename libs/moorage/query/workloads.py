@@ -11,7 +11,7 @@ from moorage.model.meta import Struct, qualified
 from moorage.query.admitted import ADMITTED, Started, why_stopping
 from moorage.query.forecast import Forecasts
 from moorage.query.snapshot import Snapshot
-from moorage.quota.flavors.reasons import by_flavor
+from moorage.quota.flavors.reasons import by_flavor, is_for_want_of_capacity
 from moorage.state.lifecycle import is_evicting, may_run
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.waiting_reasons import behind, last_written, name_of, obstacle, read_reservation
@@ -47,6 +47,8 @@ class WorkloadReport(Struct, frozen=True):
     age_seconds: int | None
     # Why it, or some of its pods, wait. Empty if nothing does, or need.
     message: str
+    # What it would be told if it were tried now, if that differs.
+    message_now: str | None
     # NAMESPACE/NAME of the head of its StrictFIFO queue, if that is why. The message names no other workload.
     behind: str | None
     # The admission that it has, or else would get.
@@ -102,7 +104,7 @@ class Reporter:
         if pending.backing_off and written not in ("", message):
             message = f"{written}; {message}"
         if self._snapshot.whole:
-            return self._judged(replace(report, message=message), pending)
+            return self._judged(replace(report, message=message), pending, written)
         if not message and (reserved := read_reservation(written)):
             flavors = list(dict.fromkeys(name for _, names in reserved.shares for name in names))
             admission = AdmissionReport(flavors, sum(count for count, _ in reserved.shares), [], False)
@@ -120,7 +122,7 @@ class Reporter:
         assert found
         return replace(report, state="Reserved", message=written if read_reservation(written) else found.message)
 
-    def _judged(self, report: WorkloadReport, pending: PendingWorkload) -> WorkloadReport:
+    def _judged(self, report: WorkloadReport, pending: PendingWorkload, written: str) -> WorkloadReport:
         """`report` has a message already if something comes before quota and nodes."""
         queues = self._state.queues
         if not pending.backing_off and queues.blocks(pending):
@@ -128,8 +130,14 @@ class Reporter:
         forecast = self.forecasts.of(pending)
         report = replace(report, flavors=[FlavorReport(*each) for each in forecast.reasons if each[0]])
         reasons = by_flavor(each for each in forecast.reasons if each[1])
-        if report.message or not (forecast.admissible and forecast.plan):
-            return replace(report, message=report.message or reasons)
+        if report.message:
+            return report
+        if not (forecast.admissible and forecast.plan):
+            # A refusal is not tried again until it could succeed, so its figures may have moved since it was written.
+            # Somebody with rights in one namespace can read nothing newer, and all are to get the same answer.
+            if is_for_want_of_capacity(written) and written != reasons and not forecast.barred:
+                return replace(report, message=written, message_now=reasons)
+            return replace(report, message=reasons)
         pods = sum(share.count for share in forecast.plan.shares)
         admission = AdmissionReport(forecast.plan.flavors, pods, list(forecast.victims), forecast.needs_autoscaler)
         waits = forecast.victims or forecast.needs_autoscaler
@@ -150,6 +158,7 @@ class Reporter:
             pods=workload.kind.size(item),
             age_seconds=None if now is None else max(int(now - item.created), 0),
             message="",
+            message_now=None,
             behind=None,
             admission=None,
             flavors=[],

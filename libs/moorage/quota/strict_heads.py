@@ -5,6 +5,7 @@ quota from the tenants that come after it.
 """
 
 from moorage.quota.cohort_tree import Trial, Usage
+from moorage.quota.flavors.reasons import KEPT_FOR_HEAD
 from moorage.quota.flavors.search import PlanDraft
 from moorage.quota.ledger import Assignment, Ledger
 from moorage.quota.tenant_order import Head
@@ -51,5 +52,5 @@ def restricted(assignment: Assignment, left: list[PlanDraft], kept: Kept) -> Ass
     planned = {(each.flavors, each.counts) for each in left}
     lost = {key for each in assignment.drafts if (each.flavors, each.counts) not in planned for key in each.usage}
     keeper = min((queue for queue, usage in kept.items() if not lost.isdisjoint(usage)), default="")
-    reason = f"the cohort's unused quota is held for the head of StrictFIFO ClusterQueue {keeper}"
+    reason = f"{KEPT_FOR_HEAD} {keeper}"
     return narrowed._replace(passed_over=(*assignment.passed_over, ("", reason)), shortfalls=())

@@ -13,6 +13,7 @@ from moorage.state.fold import State
 from moorage.state.lifecycle import Phase, phase_of
 
 BACKING_OFF = "it is backing off before it is tried again"
+OTHERS = "others"
 SPARE = "it is a spare member: its workload was admitted for fewer pods"
 _RESERVED = re.compile(r"ClusterQueue (\S+) has reserved quota for ([^;]+); it waits for ")
 _SHARE = re.compile(r"\b(\d{1,9}) pods?(?: on flavor ([^\s,]+))?")
@@ -40,7 +41,7 @@ def obstacle(state: State, id: str) -> Obstacle | None:
             # The last message must not go on saying that it has a reservation.
             workload = state.workloads.get(id)
             return Obstacle(BACKING_OFF, bool(workload and read_reservation(last_written(workload))))
-        return Obstacle(behind("others", pending.cluster_queue)) if state.queues.blocks(pending) else None
+        return Obstacle(behind(OTHERS, pending.cluster_queue)) if state.queues.blocks(pending) else None
     workload = state.workloads[id]
     if workload.admission:
         return Obstacle(_reserved(workload.admission)) if phase_of(workload.admission) is Phase.RESERVED else None

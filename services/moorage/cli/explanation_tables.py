@@ -46,9 +46,13 @@ def _workload(report: WorkloadReport) -> Iterator[str]:
     place = f"{target(report)} in namespace {report.namespace}, LocalQueue {report.local_queue}"
     place += f", ClusterQueue {report.cluster_queue}" if report.cluster_queue else ""
     place += f", position {report.position}" if report.position else ""
-    in_table = report.flavors and report.message == by_flavor((each.name, each.reason) for each in report.flavors)
-    verdict = "it waits, since no flavor can take it" if in_table and not report.admission else outcome(report)
+    tabled = by_flavor((each.name, each.reason) for each in report.flavors)
+    in_table = tabled and report.message == tabled and not report.admission
+    verdict = "it waits, since no flavor can take it" if in_table else outcome(report)
     yield f"{printable(place)}:\n{printable(verdict)}"
+    if report.message_now:
+        now = "" if report.message_now == tabled else f" {report.message_now}"
+        yield printable(f"That is from when it was last tried. If it were tried now:{now}")
     yield table(("FLAVOR", "VERDICT"), ((each.name, each.reason or "has quota and nodes") for each in report.flavors))
 
 

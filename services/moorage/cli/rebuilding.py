@@ -9,7 +9,7 @@ from moorage.events.decisions import Attempt, Eviction, Overdue
 from moorage.events.observations import Malformed, Seen
 from moorage.events.records import Fact, put, tag
 from moorage.model.pods import Pod
-from moorage.query.recovery import evicted_pods, reservations, with_likely_slots, without_unrecorded_backoffs
+from moorage.query import recovery
 from moorage.state.fold import State
 from moorage.watcher.core import Watcher, whole_cluster
 
@@ -24,7 +24,7 @@ _EVICTED = ("PreemptionByScheduler", "EvictionByQueue")
 def rebuilt_state(objects: Sequence[Seen | Malformed], settings: Settings, now: float) -> State:
     state = State(settings.policies)
     for record in Watcher(state, settings, 0).step(0.0, whole_cluster(objects)).records:
-        state.apply(state.offset + 1, record)
+        state.apply(state.offset + 1, recovery.in_told_order(record))
     if not state.workloads:
         return state
     from moorage.binder.core import Binder
@@ -40,12 +40,13 @@ def rebuilt_state(objects: Sequence[Seen | Malformed], settings: Settings, now: 
 
     victims = _victims(each.object for each in objects if isinstance(each, Seen) and isinstance(each.object, Pod))
     run_binder()
-    apply(state, evicted_pods(state, victims, now))
+    apply(state, recovery.evicted_pods(state, victims, now))
     run_binder()
-    apply(state, without_unrecorded_backoffs(state))
+    apply(state, recovery.without_unrecorded_backoffs(state))
     # These come last, since a binder would end a reservation whose victims it does not know.
-    apply(state, reservations(state, victims, now))
-    apply(state, with_likely_slots(state, lambda: placer_for(state, settings, seed=0)))
+    apply(state, recovery.pod_preemptions(state, [*victims, *state.evictions], now))
+    apply(state, recovery.reservations(state, now))
+    apply(state, recovery.with_likely_slots(state, lambda: placer_for(state, settings, seed=0)))
     return state
 
 

@@ -7,10 +7,13 @@ from enum import IntEnum
 from moorage.model.quantity import amount, format_amount
 from moorage.quota.cohort_tree import Key, Queue, Usage
 from moorage.quota.flavors.eligibility import NEVER, Need, beyond_reach, total_of
+from moorage.quota.steps import RAN_OUT
 
 # A flavor, and why the workload cannot have it. A reason that holds for the whole queue names no flavor.
 Reasons = tuple[tuple[str, str], ...]
 
+KEPT_FOR_HEAD = "the cohort's unused quota is held for the head of StrictFIFO ClusterQueue"
+NO_COMBINATION = "no combination of flavors has both matching node labels and enough unused quota"
 _INSUFFICIENT = "insufficient unused quota for "
 # These match what `by_flavor` and `_short` write. How much more is needed is the only figure that follows usage.
 _ONE_FLAVOR = re.compile(rf"(?:^|; )flavor ([^\s:;]+): [^;]*{_INSUFFICIENT}[^;]*")
@@ -39,6 +42,11 @@ def prospect_of(reason: str) -> Prospect:
 def by_flavor(reasons: Iterable[tuple[str, str]]) -> str:
     """Joins `Reasons` into one message."""
     return "; ".join(f"flavor {name}: {reason}" if name else reason for name, reason in reasons).replace(".; ", "; ")
+
+
+def is_for_want_of_capacity(message: str) -> bool:
+    """True for a refusal by quota or nodes, as opposed to one by a rule."""
+    return message.startswith(("flavor ", KEPT_FOR_HEAD, NO_COMBINATION, RAN_OUT[1]))
 
 
 def says_the_same(message: str, other: str) -> bool:

@@ -10,7 +10,7 @@ from moorage.events.work import Share
 from moorage.model.queueing import Queueing
 from moorage.quota.cohort_tree import Charged, Key, Queue, Usage
 from moorage.quota.flavors.eligibility import Need, agree, mismatch, needs_of
-from moorage.quota.flavors.reasons import Reasons, shortage
+from moorage.quota.flavors.reasons import NO_COMBINATION, Reasons, shortage
 from moorage.quota.flavors.strategies import FlavorFit, Mode, Outcome, fits_first, preferred, ranked
 from moorage.quota.preemption.base import PreemptionRules, preempts, reclaims
 from moorage.quota.preemption.victim_set import VictimSet
@@ -109,7 +109,7 @@ class PlanSearch:
         pairs = tuple((name, reasons[name]) for name in listed if name in reasons)
         if self.drafts or any(all(flavor.name in reasons for flavor in need.flavors) for need in self.needs):
             return pairs
-        return (*pairs, ("", "no combination of flavors has both matching node labels and enough unused quota"))
+        return (*pairs, ("", NO_COMBINATION))
 
     def _suited(self, need: Need) -> Need:
         """The need, less the flavors on whose nodes its pods could never run."""
