@@ -97,8 +97,11 @@ class PodGroupKind(WorkloadKind):
         return max(attempts, key=lambda attempt: (attempt.number, attempt.id), default=None)
 
     def running(self, workload: Workload, started: WorkloadObject, attempt: Attempt) -> Asked:
-        """The pods count as they are, even if the group is no longer complete."""
-        return Asked(started, _pod_sets(self.by_rank(workload.living)))
+        """The pods count as they are, even if the group is no longer complete. Those beyond its size are spare."""
+        bound = [pod for pod in workload.living if pod.node]
+        staying = sum(not pod.shape.terminating for pod in bound)
+        waiting = self.by_rank(pod for pod in workload.living if not pod.node)[: max(self.size(started) - staying, 0)]
+        return Asked(started, _pod_sets(self.by_rank(bound + waiting)))
 
     def restore(self, workload: Workload, attempt: Attempt | None) -> Write | None:
         """A pod that is bound has the attempt from its Binding. While none is, one that waits is given it."""
