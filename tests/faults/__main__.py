@@ -22,7 +22,8 @@ for seed in range(arguments.seed, arguments.seed + arguments.seeds):
     except Exception as error:
         failed.append(seed)
         what = error if isinstance(error, Violation) else traceback.format_exc()
-        print(f"seed {seed} failed: {what}\n  repeat it: {repeat_command(seed)}", flush=True)
+        troubles = f", with {', '.join(simulation.troubles)}" if simulation.troubles else ""
+        print(f"seed {seed} failed{troubles}: {what}\n  repeat it: {repeat_command(seed)}", flush=True)
     times.update(simulation.weather.tally)
     seeds.update(simulation.weather.tally.keys())
     if (done := seed + 1 - arguments.seed) % 100 == 0:

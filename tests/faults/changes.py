@@ -1,5 +1,7 @@
 """What people and other controllers do to a cluster while Moorage is deciding."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from moorage.model.cluster import Node
@@ -11,14 +13,24 @@ from moorage.model.queues import ClusterQueue
 from moorage.model.taints import Taint
 from moorage.simulator.cluster import kubelet
 from tests.faults.clusters import UNITS
+from tests.faults.troubles import owned_by
+
+
+def make_one(changes, random):
+    """Returns its name, or nothing if there was nothing to change."""
+    name, (candidates, change) = random.choice(list(changes.items()))
+    items = candidates()
+    return items and change(random.choice(items)) is not False and name
 
 
 class Changes:
     def __init__(self, cluster, random):
         self._store, self._agenda, self._random = cluster.store, cluster.agenda, random
-        # By name: the kind that it befalls, and what happens to one.
-        self._changes = {
-            "node deleted": (Node, self._delete_with_pods),
+
+    def changes(self):
+        """By name: how to list what it can befall, and what happens to one of those."""
+        by_kind = {
+            "node deleted": (Node, self._store.remove),
             "node cordoned or uncordoned": (Node, lambda n: self._edit(n, unschedulable=not n.spec.unschedulable)),
             "node tainted or untainted": (Node, self._taint),
             "node resized": (Node, self._resize),
@@ -31,12 +43,7 @@ class Changes:
             "quota changed": (ClusterQueue, self._change_quota),
             "queue stopped or resumed": (ClusterQueue, self._stop),
         }
-
-    def make_one(self):
-        """Returns its name, or nothing if there was nothing to change."""
-        name, (kind, change) = self._random.choice(list(self._changes.items()))
-        items = self._store.all(kind)
-        return items and change(self._random.choice(items)) is not False and name
+        return {name: (partial(self._store.all, kind), change) for name, (kind, change) in by_kind.items()}
 
     def _edit(self, item, **fields):
         self._store.update(item, spec=replace(item.spec, **fields))
@@ -53,16 +60,15 @@ class Changes:
 
     def _collect(self, gone):
         for pod in self._store.all(Pod):
-            if pod.spec.node_name == gone.metadata.name:
-                self._store.remove(pod)
-            elif pod.metadata.controller and pod.metadata.controller.uid == gone.metadata.uid:
+            if owned_by(pod, gone):
                 kubelet.delete(pod, self._store, self._agenda)
-        # A binding may still be on its way to the node.
-        if isinstance(gone, Node) and self._agenda.clock() < 90:
-            self._agenda.after(15, self._collect, gone)
 
     def _taint(self, node):
-        self._edit(node, taints=() if node.spec.taints else (Taint(key="example.com/busy", effect="NoSchedule"),))
+        if node.down:
+            return False
+        return self._edit(
+            node, taints=() if node.spec.taints else (Taint(key="example.com/busy", effect="NoSchedule"),)
+        )
 
     def _resize(self, node):
         resource = self._random.choice(list(UNITS))
@@ -75,7 +81,7 @@ class Changes:
         self._store.create(Pod(metadata=metadata, spec=PodSpec(containers=(container,), node_name=node.metadata.name)))
 
     def _fail(self, pod):
-        if pod.status.phase != "Running":
+        if pod.status.phase != "Running" or kubelet.is_silent(pod.spec.node_name, self._store):
             return False
         return self._store.update(pod, status=replace(pod.status, phase="Failed"))
 

@@ -51,7 +51,7 @@ def generate(random):
     rivals = len(names) > 1 and random.random() < 0.6
     if names:
         objects += [flavor(name, nodeLabels={"pool": name}) for name in FLAVORS]
-        objects += [priority_class(f"p{value}", value) for value in range(3)]
+        objects += [priority_class(f"class{value}", value) for value in range(3)]
         order = random.choice([None, None, None, "RoundRobin", "DominantResourceShare"])
         objects.append(cohort("all", policies={"tenantOrder": {"name": order}} if order else {}))
         objects += [cohort("some", {"a": _quotas(random, True, poor=rivals)}, parent="all")]
@@ -159,7 +159,7 @@ def _job(random, index, names, timing):
         pods,
         **_requests(random, 2),
         template=_spec(random, app) | (_near(random, own) if together else {}),
-        priority_class=f"p{random.randrange(3)}",
+        priority_class=f"class{random.randrange(3)}",
         min_pods=1 if pods > 1 and random.random() < 0.15 else None,
         labels={"team": random.choice("xxy")},
         spec={"completions": pods + random.choice([0, 0, 0, 2])},
@@ -182,7 +182,7 @@ def _group(random, index, names, timing):
     """Its pods are alike, or it has a leader and workers. All may want each other's company, or the leader's."""
     name, queue, spec = f"g{index}", random.choice(names), _spec(random)
     counts = random.choice([[1], [2], [3], [1, 1], [1, 2], [1, 2]])
-    options = {"size": sum(counts), "priority_class": f"p{random.randrange(3)}", **timing}
+    options = {"size": sum(counts), "priority_class": f"class{random.randrange(3)}", **timing}
     together, following = _near(random, {"gang": name}), _near(random, {"gang": name, "part": "0"})
     affinities = random.choice([({}, {}), ({}, {}), (together, together), ({}, following)])
     pod_sets = [

@@ -75,7 +75,7 @@ class Client:
 
     async def _land(self, write, losses, delay):
         await asyncio.sleep(delay)
-        with self._checks.writing(msgspec.to_builtins(write), orphaned=losses != self._broker.losses):
+        with self._checks.writing(msgspec.to_builtins(write), late=losses != self._broker.losses):
             return await self._server.write(write)
 
     async def read_lease(self, name):

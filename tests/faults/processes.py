@@ -97,7 +97,7 @@ class Process:
         if not (self.frozen or self.dead):
             self.frozen = True
             self._thawed.clear()
-            self._loop.after(self._weather.random.uniform(1, 16), self._thaw)
+            self._loop.after(self._weather.random.uniform(1, 16) * self._weather.pace, self._thaw)
 
     def risk(self, where):
         if self.dead or self.frozen:

@@ -19,16 +19,20 @@ from moorage.policies import builtin
 from moorage.runtime.leases import LeaseElector
 from moorage.runtime.runner import Runner
 from moorage.scorer.core import Scorer
+from moorage.simulator.assembly import Cluster
 from tests.faults.broker import Broker
 from tests.faults.bus import Bus, WorkTopics
-from tests.faults.changes import Changes
+from tests.faults.changes import Changes, make_one
 from tests.faults.checks import Checks, Violation
+from tests.faults.checks.plain import LONGEST_GRACE
 from tests.faults.clusters import STORM, generate
 from tests.faults.kubernetes import Client, Server
 from tests.faults.processes import Machines, Process
+from tests.faults.troubles import TROUBLES, UNRULY_TENANT, HangingKubelet, Troubles, prepare
+from tests.faults.unruly import UnrulyTenant, move_in
 from tests.faults.weather import Weather
 from tests.oracle.cases import STRATEGIES
-from tests.pipeline.world import ELECTED, cluster_of
+from tests.pipeline.world import ELECTED, manifests_of
 
 _RISKS = {
     "while reading": 0.001,
@@ -70,7 +74,7 @@ TIMED_FAULTS = {
     "API outage": 0.02,
 }
 # Seconds for all pauses, Leases and late writes to run out, and then for all work and backoffs.
-_CLEARING, _CALM = 20, 7200
+_CLEARING, _CALM = 20, 6 * 3600
 _POLICIES = Registry([getattr(builtin, name) for name in builtin.__all__])
 
 
@@ -79,23 +83,33 @@ def repeat_command(seed):
 
 
 class Simulation:
-    def __init__(self, seed, trace=None, rates=None):
-        """`rates` replaces the faults that the seed would choose."""
+    def __init__(self, seed, trace=None, rates=None, troubles=None):
+        """`rates` and `troubles` replace the faults and the troubles that the seed would choose."""
         self.random = random = Random(seed)
+        self._luck = luck = Random(f"troubles {seed}")
+        share = luck.choice([0, 0.25, 0.4, 0.7])
+        self.troubles = [each for each in TROUBLES if luck.random() < share] if troubles is None else troubles
+        # It takes a minute or two to give up on a pod, so some storms are drawn out for faults to strike then too.
+        pace = luck.choice([1, 4]) if self.troubles else 1
         # Faults hide each other, so each seed has only some.
         share = random.choice([0.15, 0.4, 0.7])
         chosen = {fault: rate for fault, rate in (CALL_FAULTS | TIMED_FAULTS).items() if random.random() < share}
-        self.weather = Weather(random, rates or chosen, max_lag=random.choice([0.01, 0.1, 0.3]))
+        self.weather = Weather(random, rates or chosen, max_lag=random.choice([0.01, 0.1, 0.3]), pace=pace)
         strategies = random.choice(STRATEGIES)
         self.settings = Settings(
             claim_every_pod=True,
             window=random.choice([4, 1024]),
             policies=_POLICIES,
-            queueing=Queueing(fair_sharing=strategies),
+            queueing=Queueing(fair_sharing=strategies, max_victim_grace_period=LONGEST_GRACE),
         )
-        self.election = SimpleNamespace(lease_duration=5, renew_deadline=4, retry_period=1.5)
+        self.election = SimpleNamespace(lease_duration=5 * pace, renew_deadline=4 * pace, retry_period=1.5 * pace)
         self.loop = Machines()
-        self.cluster = cluster_of(generate(random), self.loop, self.settings)
+        objects = generate(random)
+        prepare(objects, luck, self.troubles, pace)
+        if UNRULY_TENANT in self.troubles:
+            move_in(objects, luck)
+        self.cluster = Cluster(manifests_of(objects), self.loop.time, self.settings)
+        HangingKubelet(self.cluster.store, self.cluster.agenda, None)
         self.checks = Checks(self.weather.tally, self.loop.time, trace, strategies)
         self.broker = Broker(self.loop, self.weather, self.checks)
         self.topics = WorkTopics(self.loop, self.weather, self.checks)
@@ -125,16 +139,16 @@ class Simulation:
             raise failure
 
     async def _play(self):
-        self.cluster.submit()
+        self.cluster.submit(collection_delay=self._luck.choice([1, 3, 45]))
         self.loop.spawn(self.cluster.agenda.run())
         for services in self._deployment():
             self._launch(services)
         await self._storm()
         self.weather.rates = {}
-        await asyncio.sleep(_CLEARING)
+        await asyncio.sleep(_CLEARING * self.weather.pace)
         self._stop_polling()
         await asyncio.sleep(_CALM)
-        self.checks.at_rest(quiet_since=self.loop.time() - _CALM / 2)
+        self.checks.at_rest(self.loop.time() - _CALM / 2, self.cluster.agenda.timestamp().timestamp())
         self._compare_folds()
 
     def _deployment(self):
@@ -168,13 +182,20 @@ class Simulation:
             self.loop.after(self.random.uniform(0, 4), self._launch, process.services)
 
     async def _storm(self):
-        random, changes = self.random, Changes(self.cluster, self.random)
-        restlessness = random.choice([0, 0.15, 0.5])
+        random, luck = self.random, self._luck
+        # Each with the chance that one of its changes is made at each step.
+        actors = [
+            (Changes(self.cluster, random).changes(), random, random.choice([0, 0.15, 0.5])),
+            (Troubles(self.cluster, luck).changes(self.troubles), luck, luck.choice([0.15, 0.4])),
+            (UnrulyTenant(self.cluster, luck).changes(), luck, 0.5 * (UNRULY_TENANT in self.troubles)),
+        ]
         for _ in range(STORM):
-            await asyncio.sleep(random.uniform(0, 2))
-            if random.random() < restlessness and (change := changes.make_one()):
-                self.weather.tally[change] += 1
-                self.checks.note(change)
+            await asyncio.sleep(random.uniform(0, 2) * self.weather.pace)
+            for changes, dice, chance in actors:
+                if changes and dice.random() < chance and (change := make_one(changes, dice)):
+                    self.weather.tally[change] += 1
+                    self.checks.note(change)
+                    self.cluster.agenda.settle()
             for fault in TIMED_FAULTS:
                 if self.processes and self.weather.strikes(fault):
                     self.checks.note(fault)

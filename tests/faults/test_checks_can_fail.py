@@ -70,9 +70,9 @@ SAFEGUARDS = [
 ]
 
 
-def broken_invariant(seed, rates):
+def broken_invariant(seed, rates, troubles=()):
     try:
-        Simulation(seed, rates=rates).run()
+        Simulation(seed, rates=rates, troubles=troubles).run()
     except Violation as violation:
         return violation.invariant
     return None
@@ -100,7 +100,7 @@ def test_taking_the_quota_that_a_strict_head_keeps_is_caught(monkeypatch):
     ]
     monkeypatch.setattr(simulation, "generate", lambda random: scene)
     monkeypatch.setattr(simulation, "STRATEGIES", [()])
-    monkeypatch.setattr(simulation.Changes, "make_one", lambda self: None)
+    monkeypatch.setattr(simulation, "make_one", lambda changes, random: None)
     assert broken_invariant(0, LATE_WORK) is None
     monkeypatch.setattr(cycle, "kept_by", lambda head: {})
     assert broken_invariant(0, LATE_WORK) == "order"

@@ -5,11 +5,13 @@ from collections import Counter
 
 
 class Weather:
-    def __init__(self, random, rates, max_lag):
+    def __init__(self, random, rates, max_lag, pace):
         self.random = random
         # By fault, the chance that it strikes wherever it can.
         self.rates = rates
         self.max_lag = max_lag
+        # How many times as long as usual the storm, its Leases and its pauses are.
+        self.pace = pace
         self.tally = Counter()
 
     def strikes(self, fault):

@@ -4,9 +4,10 @@ import json
 from contextlib import contextmanager
 from functools import partial
 
-from tests.faults.checks import commits, evictions, order, rest
+from tests.faults.checks import charges, commits, evictions, order, rest
 from tests.faults.checks.api import Api
 from tests.faults.checks.log import Log
+from tests.faults.checks.privacy import Privacy
 from tests.faults.checks.violation import Violation, require
 
 __all__ = ["Checks", "Violation"]
@@ -20,6 +21,7 @@ class Checks:
         """`strategies` are those of fair sharing, if it is on."""
         self.log = Log(strategies)
         self._api = Api(self.log)
+        self._privacy = Privacy()
         self._tally, self._clock, self._trace = tally, clock, trace
         # By topic, workload and attempt: the earliest offset at which it was judged.
         self._asked = {}
@@ -35,11 +37,20 @@ class Checks:
         for offset, (key, value) in enumerate(encoded, first):
             self.note(f"    {offset} {key.decode()} {value and value.decode()}")
             records.append((offset, *key.decode().split("/", 1), value and json.loads(value)))
+        self._note_preemptors(records)
         if commit := self.log.append(writer, records, read):
             self._tally.update(commits.check(commit))
+            self._tally.update(charges.check(commit))
             history = partial(self._history, commit)
             self._tally.update(evictions.check(commit, history))
             self._tally.update(order.check(commit, history))
+
+    def _note_preemptors(self, records):
+        for _, tag, id, fact in records:
+            if fact and tag == "eviction":
+                self._privacy.preempted(self._api.namespaces[id], fact["preemptor"])
+            elif fact and tag == "admission" and "evicted" in fact:
+                self._privacy.preempted(fact["namespace"], fact["evicted"].get("by"))
 
     def _history(self, commit, workload):
         """Each view from when the workload was first judged until the commit."""
@@ -59,21 +70,25 @@ class Checks:
             self._asked[key] = min(offset, self._asked.get(key, offset))
 
     @contextmanager
-    def writing(self, write, *, orphaned):
-        """An orphaned write was decided on a part of the log that has since been lost."""
-        self._act(f"{'orphaned ' * orphaned}write {write}")
-        self._api.writer = "orphan" if orphaned else "binder"
+    def writing(self, write, *, late):
+        """A late write was decided on a part of the log that has since been lost."""
+        self._act(f"{'late ' * late}write {write}")
+        self._privacy.check(write)
+        self._api.writer = "late" if late else "binder"
         try:
             yield
         finally:
             self._api.writer = None
 
     def changed(self, kind, item, *, gone):
+        if kind in ("Job", "Pod") and item["metadata"]["uid"] not in self._api.namespaces:
+            self._privacy.created(item)
         self._tally.update(self._api.changed(kind, item, gone))
 
-    def at_rest(self, quiet_since):
+    def at_rest(self, quiet_since, now):
+        """`quiet_since` is on the simulation's clock, and `now` is on the cluster's."""
         require(self._last_act < quiet_since, "quiet", f"it was still busy at {self._last_act:.0f} s")
-        self._tally.update(rest.check(self.log.view(), self._api))
+        self._tally.update(rest.check(self.log.view(), self._api, now))
 
     def _act(self, text):
         self.note(text)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from tests.faults.checks.charges import by_resource
 from tests.faults.checks.nodes import objection
 from tests.faults.checks.view import amounts_of, is_in, is_reservation, usage
 from tests.faults.checks.violation import Violation, require
@@ -26,6 +27,7 @@ def check(commit):
                 f"only {placed} pods of {id} are placed",
             )
     _check_quota(after, admitted)
+    _check_growth(commit, admitted)
     yield from _check_starts(commit)
     for id in new_placements(commit):
         yield "placement"
@@ -99,8 +101,11 @@ def _check_member(view, workload, pod):
         admission and not is_reservation(admission), "admission", f"{pod} is placed, and {workload} is not admitted"
     )
     grant = _grant_of(view, workload, pod)
-    placed = sum(bool(view.node_of(each)) for each in view.members[workload] if is_in(each, grant))
-    require(placed <= grant["count"], "quota", f"{workload} has more pods than it is charged for")
+    placed = [each for each in view.members[workload] if is_in(each, grant) and view.node_of(each)]
+    leaving = [each for each in placed if each["shape"].get("terminating")]
+    require(len(placed) - len(leaving) <= grant["count"], "quota", f"{workload} has more pods than it is charged for")
+    lost = sum(view.is_down(view.node_of(each)) for each in leaving)
+    require(len(placed) - lost <= 2 * grant["count"], "predecessors", f"a slot of {workload} has two predecessors")
 
 
 def _grant_of(view, workload, occupant_id):
@@ -115,11 +120,31 @@ def _check_quota(view, admitted):
     """Each must fit once the evicted have gone, and unless it waits for that, now as well."""
     counted = [each for id, each in view.admissions.items() if id not in admitted]
     for id, admission in admitted.items():
-        later = [each for each in counted if "evicted" not in each]
+        later = [each for each in counted if "evicted" not in each or "stuck" in each]
         now = [each for each in counted if not is_reservation(each)]
         for others in [later] if is_reservation(admission) else [later, now]:
             require(_has_quota(view, admission, others), "quota", f"{id} takes {admission['clusterQueue']} too far")
         counted.append(admission)
+
+
+def _check_growth(commit, admitted):
+    """A pod that is larger than its slot, or replaces a stranded one, gets the difference from free quota."""
+    before, after = commit.before, commit.after
+    for id in {after.workload_of(after.pods[each]) for each in new_placements(commit)} & before.admissions.keys():
+        admission = after.admissions[id]
+        grown = amounts_of(admission) - amounts_of(before.admissions[id])
+        # A resize is charged whether or not it fits, so what the pods that were there already hold is left out.
+        unpaid = sum(
+            (Counter(pod["shape"]["requests"]) for pod in before.members[id] if before.node_of(pod)), Counter()
+        ) - by_resource(before.admissions[id])
+        grown = {key: each for key, each in grown.items() if not unpaid[key[1]]}
+        others = [
+            before.admissions.get(other, each)
+            for other, each in after.admissions.items()
+            if other not in admitted and not is_reservation(each) and "evicted" not in each
+        ]
+        used = usage(others) & usage(after.admissions.values())
+        require(not after.tree.short(admission["clusterQueue"], grown, used), "quota", f"{id} grows beyond its limits")
 
 
 def _has_quota(view, admission, others):

@@ -7,7 +7,8 @@ been decided: policy must allow it at one of them, and it is in vain only if it 
 from collections import defaultdict
 
 from tests.faults.checks.nodes import objection
-from tests.faults.checks.view import priority
+from tests.faults.checks.plain import STRANDED_AFTER
+from tests.faults.checks.view import amounts_of, is_reservation, priority, usage
 from tests.faults.checks.violation import require
 from tests.oracle.model import Plan
 from tests.oracle.search import Search
@@ -22,7 +23,12 @@ def check(commit, history):
             if why["reason"] == "Preempted":
                 victims[why["by"]].append(id)
             else:
-                require(_has_cause(before, admission, why), "undisturbed", f"{id} is evicted: {why}")
+                # One that is adopted as evicted had been stopped already.
+                require(
+                    _has_cause(before, before.admissions.get(id, admission), why),
+                    "undisturbed",
+                    f"{id} is evicted: {why}",
+                )
             yield f"workload evicted: {why['reason']}"
     for id in (id for id in after.evictions if id not in before.evictions):
         pod = after.pods[id]
@@ -41,12 +47,40 @@ def check(commit, history):
 
 
 def _has_cause(before, admission, why):
-    if not before.running(admission["id"]):
-        return True
-    if why["reason"] == "Deactivated":
-        return before.jobs[admission["id"]].get("held")
-    drained = before.queue(admission["clusterQueue"]).get("stopPolicy") == "HoldAndDrain"
-    return drained and why["reason"] == "ClusterQueueStopped"
+    """Nothing here reads an object of another namespace, but for the victims that a reservation waits for."""
+    id = admission["id"]
+    job, pods, idle = before.jobs.get(id), before.members.get(id, ()), not before.running(id)
+    match why["reason"]:
+        case "Deactivated":
+            return any(each.get("held") for each in ([job] if job else pods))
+        case "ClusterQueueStopped":
+            return before.queue(admission["clusterQueue"]).get("stopPolicy") == "HoldAndDrain"
+        case "Suspended":
+            return job and job.get("suspended")
+        case "PodsGated":
+            return idle and any(pod.get("gated") for pod in pods)
+        case "VictimsDidNotLeave":
+            return is_reservation(admission) and not _victims_may_yet_leave(before, admission, why["at"])
+        case "QuotaUnavailable":
+            return is_reservation(admission)
+        case "PodsDidNotArrive" | "PodsDidNotFit" | "RequeuingLimitExceeded":
+            return idle and not admission.get("placed")
+        case "Superseded":
+            # What runs gives way only if a late write started it, on quota that others have been given.
+            others = usage(each for other, each in before.admissions.items() if other != id and "evicted" not in each)
+            is_over = before.tree.short(admission["clusterQueue"], amounts_of(admission), others)
+            return idle or (job and job.get("suspended")) or (admission.get("adopted") and is_over)
+    return False
+
+
+def _victims_may_yet_leave(view, admission, now):
+    """True if it has victims left, all within their grace periods, and no overdue pod can be in its way."""
+    workloads = (view.members.get(id, ()) for id in admission.get("waitsForWorkloads", ()))
+    named = (view.pods.get(id) for id in admission.get("waitsForPods", ()))
+    pods = [pod for pod in (*named, *(pod for each in workloads for pod in each)) if pod and view.node_of(pod)]
+    nodes = {node for slots in admission["slots"] for node in slots["nodes"]}
+    in_the_way = any(each["node"] in nodes and each["at"] > admission["at"] for each in view.overdue.values())
+    return pods and not in_the_way and all(now < pod.get("leavesBy", 0) + STRANDED_AFTER for pod in pods)
 
 
 def _check_pod(commit, pod, ids):

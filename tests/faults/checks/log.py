@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tests.faults.checks.view import View
 
-_DECISIONS = ("placement", "admission", "eviction")
+_DECISIONS = ("placement", "admission", "eviction", "overdue")
 
 
 class Commit(NamedTuple):
@@ -52,7 +52,9 @@ class Log:
                 self.evicted.add(id if tag == "eviction" else (id, fact["at"]))
         while read is not None and self._unread and self._unread[0][0] <= read:
             _apply(self._known, [self._unread.popleft()])
-        judged = read is not None and any(fact and tag in _DECISIONS for _, tag, _, fact in records)
+        judged = read is not None and any(
+            tag == "admission" or (fact and tag in _DECISIONS) for _, tag, _, fact in records
+        )
         before = judged and View(self._known, self._strategies)
         _apply(self._known, records)
         return judged and Commit(before, View(self._known, self._strategies), read, records)

@@ -1,8 +1,15 @@
 """The log's shapes and nodes, and the specs of queues and cohorts, as the oracle's plain data."""
 
+from collections import Counter
 from math import inf
 
 from tests.oracle.model import Node, Quota, Shape, Tenant, Term
+
+QUEUE, GROUP, STAMP = (f"moorage.dev/{key}" for key in ("queue-name", "pod-group-name", "admission"))
+# In seconds: the simulation's maxVictimGracePeriod, and how long after its grace period a pod is given up on.
+LONGEST_GRACE, STRANDED_AFTER, OVERDUE_AFTER = 150, 30, 60
+# The oracle has no namespaces, so a pod's is one more of its labels.
+_NAMESPACE = "/namespace"
 
 # By digest. Converting the same few shapes again and again would be much of a seed's cost.
 _shapes = {}
@@ -13,16 +20,29 @@ def amount(resource, quantity):
     return int(quantity) * (1000 if resource == "cpu" else 1)
 
 
+def without_predecessors(pods):
+    """What one workload's pods hold, each given as its requests and whether it is terminating.
+
+    Each slot may have one terminating predecessor, so up to half of them are left out: the largest, for each resource.
+    """
+    held = sum((Counter(requests) for requests, _ in pods), Counter())
+    for resource in held:
+        leaving = sorted((requests.get(resource, 0) for requests, terminating in pods if terminating), reverse=True)
+        held[resource] -= sum(leaving[: len(pods) // 2])
+    return +held
+
+
 def shape_of(shape):
     if "digest" not in shape or shape["digest"] not in _shapes:
+        own = {_NAMESPACE: {shape.get("namespace")}}
         _shapes[shape.get("digest")] = Shape(
             requests=shape["requests"],
-            labels=shape.get("labels", {}),
+            labels=shape.get("labels", {}) | {_NAMESPACE: shape.get("namespace")},
             node_selector=_selector(shape.get("nodeSelector", ())),
             ports=tuple(each["port"] for each in shape.get("ports", ())),
             affinity=_peer_terms(shape, "affinity"),
             anti_affinity=_peer_terms(shape, "antiAffinity"),
-            spread=tuple(Term(s["key"], _selector(s["selector"]), s["maxSkew"]) for s in shape.get("spread", ())),
+            spread=tuple(Term(s["key"], _selector(s["selector"]) | own, s["maxSkew"]) for s in shape.get("spread", ())),
             priority=shape.get("priority", 0),
             preempts=shape.get("preempts", True),
             terminating=shape.get("terminating", False),
@@ -49,7 +69,10 @@ def _selector(requirements):
 
 def _peer_terms(shape, kind):
     terms = (each for each in shape.get("peerTerms", ()) if each["kind"] == kind)
-    return tuple(Term(each["key"], _selector(each["peers"]["selector"])) for each in terms)
+    return tuple(
+        Term(each["key"], _selector(each["peers"]["selector"]) | {_NAMESPACE: set(each["peers"]["namespaces"])})
+        for each in terms
+    )
 
 
 def _tenant(spec):

@@ -63,7 +63,9 @@ def amounts_of(admission):
     amounts = Counter()
     for grant in admission["grants"]:
         for resource, amount in grant["charge"].items():
-            amounts[grant["flavors"][resource], resource] += grant["count"] * amount
+            amounts[grant["flavors"][resource], resource] += grant["count"] * amount + grant.get("extra", {}).get(
+                resource, 0
+            )
     return +amounts
 
 
@@ -87,6 +89,7 @@ class View:
         self.facts = facts = defaultdict(dict, {tag: dict(table) for tag, table in facts.items()})
         self.nodes, self.pods, self.jobs = facts["node"], facts["pod"], facts["job"]
         self.placements, self.admissions, self.evictions = facts["placement"], facts["admission"], facts["eviction"]
+        self.overdue = facts["overdue"]
 
     def without(self, ids):
         """As if these had not been placed or admitted."""
@@ -97,12 +100,24 @@ class View:
         return view
 
     def workload_of(self, pod):
-        """None for a pod in no queue."""
-        if (owner := pod.get("controller")) in self.jobs or owner in self.admissions:
-            return owner
+        """None for a pod in no queue, and for one that is stranded."""
+        if self.is_stranded(pod["id"]):
+            return None
+        owner = pod.get("orphanOf") or pod.get("controller")
+        if (known := self.jobs.get(owner)) or (known := self.admissions.get(owner)):
+            is_job = owner in self.jobs or known.get("kind") == "Job"
+            named = "orphanOf" in pod or (is_job and pod["shape"]["owner"].startswith("Job/"))
+            if named and known.get("shape", known)["namespace"] == pod["shape"]["namespace"]:
+                return owner
         if group := pod.get("terms", {}).get("group"):
             return f"group/{pod['shape']['namespace']}/{group}"
         return pod["id"] if "localQueue" in pod["shape"] else None
+
+    def is_stranded(self, id):
+        return self.overdue.get(id, {}).get("stranded", False)
+
+    def is_down(self, node):
+        return node not in self.nodes or self.nodes[node].get("down", False)
 
     def owner_of(self, occupant):
         """The id of its workload, or its own if it is a pod in no queue."""
@@ -158,13 +173,16 @@ class View:
         return Cluster(self.plain_nodes, flavors, self.tenants, running, self.strategies)
 
     def _is_evicted(self, id):
-        return "evicted" in self.admissions[id] if id in self.admissions else id in self.evictions
+        admission = self.admissions.get(id)
+        return "evicted" in admission and "stuck" not in admission if admission else id in self.evictions
 
     @cached_property
     def _running(self):
         pods, running = defaultdict(list), []
         for occupant in self.occupants:
-            pods[self.owner_of(occupant)].append((plain.shape_of(occupant.shape), occupant.node))
+            # An overdue pod stays, whatever becomes of its workload.
+            owner = "overdue pods" if occupant.id in self.overdue else self.owner_of(occupant)
+            pods[owner].append((plain.shape_of(occupant.shape), occupant.node))
         for id, each in self.admissions.items():
             terms = (
                 each["priority"],
@@ -173,7 +191,7 @@ class View:
                 each["queuedAt"],
                 each.get("preemptions", 0),
             )
-            running.append(Running(id, tuple(pods.pop(id, ())), *terms))
+            running.append(Running(id, tuple(pods.pop(id, ())), *terms, protected="stuck" in each))
         for id, placed in pods.items():
             # The pods of queued work that has no admission cannot be evicted as a pod in no queue can.
             unqueued = id in self.pods and not self.workload_of(self.pods[id])
@@ -208,7 +226,9 @@ class View:
             if node := self.node_of(pod):
                 victims = [self.pods.get(uid) for uid in self.placements.get(id, {}).get("waitsFor", ())]
                 reserved = "node" not in pod and any(victim and self.node_of(victim) == node for victim in victims)
-                occupants.append(Occupant(id, node, pod["shape"], id in self.evictions, reserved))
+                occupants.append(
+                    Occupant(id, node, pod["shape"], id in self.evictions and id not in self.overdue, reserved)
+                )
         for id, admission in self.admissions.items():
             for grant, slots in (
                 () if "evicted" in admission else zip(admission["grants"], admission.get("slots", ()), strict=False)
@@ -229,13 +249,14 @@ class View:
             for pod in self.members[None]
             if self._wants_node(pod)
         ]
-        for id, job in self.jobs.items():
-            if job.get("suspended") and not (job.get("held") or job.get("finished")):
-                found.append(self._queued(id, job, [job["shape"]] * job["count"]))
+        for job in self.jobs.values():
+            if not (job.get("held") or job.get("finished") or self._awaits_stranded_pod(job)):
+                found.append(self._pending_job(job))
         for id, pods in self.members.items():
             living = sorted(filter(self._wants_node, pods), key=lambda pod: (pod["created"], pod["arrival"]))
             if id and id not in self.jobs and living:
-                size = living[0].get("terms", {}).get("groupSize", 1) - sum(p.get("phase") == "Succeeded" for p in pods)
+                size = living[0].get("terms", {}).get("groupSize", 1)
+                size -= sum(pod.get("phase") == "Succeeded" for pod in pods) % size if len(living) < size else 0
                 if 0 < size <= len(living):
                     found.append(self._queued(id, living[0], [pod["shape"] for pod in living[:size]]))
         return {each.id: each for each in found if each and not self.attempt(each.id).get("notBefore")}
@@ -244,7 +265,29 @@ class View:
         return sorted((each for each in self.pending.values() if each.queue == queue), key=lambda each: each.order_key)
 
     def _wants_node(self, pod):
-        return not (is_over(pod) or self.node_of(pod))
+        return not (is_over(pod) or self.node_of(pod) or pod.get("gated") or pod.get("held"))
+
+    def _awaits_stranded_pod(self, job):
+        """With podReplacementPolicy: Failed, its controller would make too few pods."""
+        stranded = (each for id, each in self.overdue.items() if each.get("stranded") and id in self.pods)
+        return job.get("replacesLate") and any(each.get("workload") == job["id"] for each in stranded)
+
+    def is_left_gated(self, id):
+        """Whether this Job has no quota, and is left unsuspended only so that its pods can lose their gates."""
+        return self.attempt(id).get("gated") and any(pod.get("gated") for pod in self.members.get(id, ()))
+
+    def _pending_job(self, job):
+        id, attempt = job["id"], self.attempt(job["id"])
+        shape = attempt["observed"] if attempt.get("observedFor") == job["shape"]["digest"] else job["shape"]
+        if job.get("suspended"):
+            return self._queued(id, job, [shape] * job["count"])
+        if not (attempt.get("gated") and "stamp" in job) or self.is_left_gated(id):
+            return None
+        # Its pods exist, so they cannot become fewer or change their flavor.
+        pool = job["stamp"]["grants"][0]["nodeLabels"]["pool"]
+        selector = [*shape.get("nodeSelector", ()), {"key": "pool", "values": [pool]}]
+        pinned = shape | {"nodeSelector": selector, "digest": f"{shape['digest']} in {pool}"}
+        return self._queued(id, job | {"terms": job["terms"] | {"minCount": None}}, [pinned] * job["count"])
 
     def _queued(self, id, source, shapes):
         shape, named = source["shape"], source.get("terms", {}).get("priorityClass")
