@@ -14,7 +14,7 @@ from moorage.events.writes import ClearStartTime, PatchJob, Write
 from moorage.kinds.pod_group import PodGroupKind
 from moorage.kinds.pods import last_bound
 from moorage.kinds.workload import Asked, Outcome, PodSet, Workload, WorkloadKind, WorkloadObject
-from moorage.model.names import ADMISSION, ATTEMPT, HOLD, ON_HOLD, WAITING
+from moorage.model.names import ADMISSION, ARRIVAL, ATTEMPT, HOLD, ON_HOLD, WAITING
 from moorage.model.selectors import having
 
 # The name of a Job's only pod set.
@@ -226,6 +226,9 @@ def _without_flavors(template: Template, grant: Grant) -> Template:
 def _patch(
     job: Job, annotations: dict[str, str | None], *, suspend: bool | None = None, template: Template | None = None
 ) -> PatchJob:
+    if annotations.get(WAITING):
+        # Its place among the Jobs of the same second is kept with the reason that it waits, at no extra write.
+        annotations = annotations | {ARRIVAL: str(job.arrival)}
     return PatchJob(job.ref, job.generation, job.annotated, annotations, suspend, template)
 
 

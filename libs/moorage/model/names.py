@@ -8,6 +8,7 @@ KUEUE_GROUP = "kueue.x-k8s.io"
 SCHEDULER = "moorage"
 
 ADMISSION = f"{GROUP}/admission"
+ARRIVAL = f"{GROUP}/arrival"
 ATTEMPT = f"{GROUP}/attempt"
 HOLD = f"{GROUP}/hold"
 WAITING = f"{GROUP}/waiting"

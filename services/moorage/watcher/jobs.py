@@ -10,6 +10,7 @@ from moorage.events.decisions import MAX_MESSAGE
 from moorage.kinds.job import JOB_POD_SET
 from moorage.model import names
 from moorage.model.controllers import Job, index_ranges
+from moorage.model.meta import ObjectMeta
 from moorage.quota.charges import charge
 from moorage.rules.mutation import DEFAULT_QUEUE, in_queue, leaves_queueing_to_its_pods
 from moorage.rules.unsupported import unsupported
@@ -50,7 +51,7 @@ def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: fa
         name=metadata.name,
         shape=with_key(shape),
         created=created_at(metadata),
-        arrival=before.arrival if before else arrival_of(metadata),
+        arrival=before.arrival if before else _arrival(metadata),
         terms=terms,
         labels=labels,
         generation=metadata.generation,
@@ -91,3 +92,9 @@ def _count(job: Job, parallelism: int) -> int:
     completions = parallelism if job.spec.completions is None else job.spec.completions
     over = job.status.succeeded + sum(map(len, index_ranges(job.status.failed_indexes, completions)))
     return max(min(parallelism, completions - (over if parallelism > 1 else 0)), 0)
+
+
+def _arrival(metadata: ObjectMeta) -> int:
+    """Each write changes a Job's resourceVersion, so the one at which it was first seen is recorded on it."""
+    recorded = metadata.annotations.get(names.ARRIVAL, "")
+    return int(recorded) if recorded.isdecimal() and len(recorded) < 19 else arrival_of(metadata)
