@@ -75,7 +75,7 @@ TIMED_FAULTS = {
 }
 # Seconds for all pauses, Leases and late writes to run out, and then for all work and backoffs.
 _CLEARING, _CALM = 20, 6 * 3600
-_POLICIES = Registry([getattr(builtin, name) for name in builtin.__all__])
+POLICIES = Registry([getattr(builtin, name) for name in builtin.__all__])
 
 
 def repeat_command(seed):
@@ -99,7 +99,7 @@ class Simulation:
         self.settings = Settings(
             claim_every_pod=True,
             window=random.choice([4, 1024]),
-            policies=_POLICIES,
+            policies=POLICIES,
             queueing=Queueing(fair_sharing=strategies, max_victim_grace_period=LONGEST_GRACE),
         )
         self.election = SimpleNamespace(lease_duration=5 * pace, renew_deadline=4 * pace, retry_period=1.5 * pace)

@@ -43,7 +43,7 @@ class Checks:
             self._tally.update(charges.check(commit))
             history = partial(self._history, commit)
             self._tally.update(evictions.check(commit, history))
-            self._tally.update(order.check(commit, history))
+            self._tally.update(order.check(commit, history, self._has_had_turn))
 
     def _note_preemptors(self, records):
         for _, tag, id, fact in records:
@@ -57,6 +57,9 @@ class Checks:
         topic = "requests" if workload.queue else "proposals"
         since = self._asked.get((topic, workload.id, commit.before.attempt(workload.id)["number"]), 0)
         return self.log.views(since, commit.read)
+
+    def _has_had_turn(self, view, workload):
+        return ("requests", workload.id, view.attempt(workload.id)["number"]) in self._asked
 
     def lost(self, offset):
         self.note(f"the log is lost from offset {offset}")

@@ -19,7 +19,8 @@ def check(commit):
         # After a rollback the log may have only the reservation of a Job that has since started.
         elif _is_new(admission, old) or (admission["at"] != old["at"] and _is_stamped(after, admission)):
             yield "adoption"
-        elif admission.get("placed") and not old.get("placed"):
+        # A tenant can break its own gang, by making one of its pods with a node.
+        elif admission.get("placed") and not (old.get("placed") or any("node" in pod for pod in after.members[id])):
             placed = sum(bool(after.node_of(pod)) for pod in after.members[id])
             require(
                 placed >= sum(grant["count"] for grant in admission["grants"]),
@@ -65,7 +66,8 @@ def _is_new(admission, old):
 
 
 def _is_stamped(view, admission):
-    stamped = [view.jobs[admission["id"]]] if admission["id"] in view.jobs else view.members[admission["id"]]
+    id = admission["id"]
+    stamped = view.jobs.get(id, {}), view.pods.get(id, {}), *view.members.get(id, ())
     return any(each.get("stamp", {}).get("at") == admission["at"] for each in stamped)
 
 

@@ -11,8 +11,11 @@ from tests.oracle.quota import charged
 from tests.oracle.search import Search, plans
 
 
-def check(commit, history):
-    """Yields a name for each admission that had to leave a StrictFIFO head its quota."""
+def check(commit, history, has_had_turn):
+    """Yields a name for each admission that had to leave a StrictFIFO head its quota.
+
+    `has_had_turn` says whether a pending workload has been sent on to a scorer with its plans.
+    """
     before, after = commit.before, commit.after
     ids = (*new_admissions(commit), *new_placements(commit))
     winners = [before.pending[id] for id in dict.fromkeys(ids) if id in before.pending]
@@ -26,10 +29,10 @@ def check(commit, history):
                     "order",
                     f"{winner.name} passes {loser.name} in a StrictFIFO queue",
                 )
-        behind = [winner for winner in winners if _goes_before(before, loser, winner, after)]
+        behind = [winner for winner in winners if _goes_before(before, loser, winner, after, has_had_turn)]
         if not behind or could_start(after, loser) or not could_start(before, loser):
             continue
-        guilty = [w for w in behind if all(_was_wronged(view, loser, w, after) for view in history(w))]
+        guilty = [w for w in behind if all(_was_wronged(view, loser, w, after, has_had_turn) for view in history(w))]
         rightly = not could_start(after.without(each.id for each in guilty), loser)
         require(rightly, "order", f"{loser.name} would have fitted but for {', '.join(w.name for w in guilty)}")
 
@@ -64,16 +67,17 @@ def _surely_kept(view, head, winner):
     return [] if borrows else kept
 
 
-def _was_wronged(view, loser, winner, outcome):
+def _was_wronged(view, loser, winner, outcome, has_had_turn):
     same = view.pending.get(loser.id) == loser
-    return same and _goes_before(view, loser, winner, outcome) and could_start(view, loser)
+    return same and _goes_before(view, loser, winner, outcome, has_had_turn) and could_start(view, loser)
 
 
-def _goes_before(view, loser, winner, outcome):
+def _goes_before(view, loser, winner, outcome, has_had_turn):
     first = not loser.queue or view.pending_in(loser.queue)[0].id == loser.id
     if not _share_quota(view, loser, winner):
-        # The two orders can form a circle: the loser may be behind a fellow tenant that is behind the winner.
-        fellows = (w for w in view.pending.values() if _share_quota(view, loser, w))
+        # Nodes go by pod priority. The loser's may be no help to it while it waits for the answer to a fellow tenant,
+        # which had its turn for quota first: that fellow may be waiting for the winner, and one of the three must give.
+        fellows = (w for w in view.pending.values() if _share_quota(view, loser, w) and has_had_turn(view, w))
         return first and all(priority(each.shape) > priority(winner.shape) for each in (loser, *fellows))
     # In a cohort tree quota decides: queue order within a queue, and otherwise work that need not borrow is first.
     if plans_with_quota(outcome, loser):

@@ -1,0 +1,50 @@
+"""Troubles in a workload's life that once broke an invariant, each cut down to one scene."""
+
+import asyncio
+
+from moorage.model.controllers import Job
+from moorage.model.pods import Pod
+from moorage.simulator.cluster import kubelet
+from tests.faults.simulation import POLICIES
+from tests.faults.troubles import HANGS, HangingKubelet, orphan_pods
+from tests.pipeline import world as worlds
+from tests.pipeline.world import scenario
+from tests.simulator.support import flavor, job, node, priority_class, queues
+
+CLUSTER = node("n", cpu=8), flavor("f"), priority_class("high", 100)
+PREEMPTING = {"preemption": {"withinClusterQueue": "LowerPriority"}}
+
+
+def admitted(world):
+    return sorted(each.name for each in world.state.admissions.values())
+
+
+def test_a_deleted_jobs_quota_comes_back_as_each_of_its_orphans_is_deleted():
+    @scenario(*CLUSTER, queues("q", {"f": {"cpu": 2}}), job("gone", "q", 2), job("next", "q"))
+    async def _(world):
+        world.start()
+        await world.settle()
+        orphan_pods(world.store.get(Job, ("default", "gone")), world.store, world.cluster.agenda)
+        await world.settle()
+        assert admitted(world) == ["gone"]
+        kubelet.delete(world.store.all(Pod)[0], world.store, world.cluster.agenda)
+        await world.settle()
+        assert (admitted(world), world.charged_cpu()) == (["gone", "next"], 2)
+
+
+def test_a_victim_that_is_late_to_leave_does_not_start_again_before_its_preemptor(monkeypatch):
+    monkeypatch.setattr(worlds, "Kubelet", HangingKubelet)
+    by_size = {"queueOrder": {"name": "SortKeys", "args": {"by": [{"key": "PodCount"}]}}}
+    victim = job("victim", "q", cpu=2)
+    victim["spec"]["template"]["metadata"] = {"annotations": {HANGS: "500"}}
+    preemptor = job("preemptor", "q", 2, priority_class="high", submit="10s")
+    queue = queues("q", {"f": {"cpu": 2}}, policies=by_size, **PREEMPTING)
+
+    @scenario(*CLUSTER, queue, victim, preemptor, policies=POLICIES)
+    async def _(world):
+        world.start()
+        await asyncio.sleep(300)
+        assert [each.stuck for each in world.state.admissions.values()] == [True]
+        await world.settle()
+        assert admitted(world) == ["preemptor"]
+        assert max(each.preemptions for each in world.state.attempts.values()) == 1
