@@ -30,6 +30,9 @@ from moorage.state.occupancy import workload_of_slot
 from moorage.state.slot_holders import pods_on_nodes
 from moorage.state.table import take_all
 
+# How long a victim that was late to leave stays out of its queue, so that its preemptor has the first turn.
+_YIELDING_SECONDS = 10.0
+
 
 class Admissions:
     def __init__(self, state: State, settings: Settings, placer: Placer, ledger: Ledger, txn: Transaction) -> None:
@@ -99,6 +102,10 @@ class Admissions:
         on_nodes = pods_on_nodes(state.occupants, workload)
         if not on_nodes and (kind.has_stopped(workload) if why else kind.has_run(workload)):
             self._txn.delete(Admission, workload.id)
+            if why and why.by and admission.stuck:
+                # Its preemptor has lost its reservation. If the victim started first, it would only be evicted again.
+                attempt = self._txn.attempt(workload.id)
+                self._txn.put(replace(attempt, not_before=max(attempt.not_before, now + _YIELDING_SECONDS)))
             return
         outcome = (
             self._wind_down(workload, admission, on_nodes) if why else self._run(workload, admission, on_nodes, now)
