@@ -60,6 +60,17 @@ def volume_of(cluster, name):
     return cluster.api.get("PersistentVolumeClaim", name)["spec"].get("volumeName")
 
 
+def test_a_pod_that_waits_for_its_volume_names_its_node_to_autoscalers(served):
+    served.create(node("chosen"), claim("slow", "dynamic"), user_of("slow"))
+
+    waiting = served.wait_refused("slow", "waiting for its volumes on chosen")
+
+    assert waiting["reason"] == "WaitingForVolumes"
+    assert served.api.get("Pod", "slow")["status"]["nominatedNodeName"] == "chosen"
+    provision(served, "slow", "chosen")
+    assert served.wait_bound("slow") == "chosen"
+
+
 def test_a_pod_follows_a_static_local_volume_to_its_node(served):
     served.create(node("roomy", cpu=64), node("with-disk"), local_volume("disk", "with-disk"))
     served.create(claim("static", "local"), user_of("static"))

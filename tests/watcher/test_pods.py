@@ -74,7 +74,7 @@ def test_a_bad_group_size_is_the_reason_that_it_cannot_start(watching):
 def test_a_pod_too_large_for_the_log_still_takes_its_room_and_quota(watching):
     shape = watching().fact(pod("p", queue="q", on="n", labels={f"k{n}": "v" * 63 for n in range(9000)})).shape
     assert (shape.requests, shape.charge, shape.local_queue, shape.labels) == ({"cpu": 1000}, {"cpu": 1000}, "q", {})
-    assert "512 KiB" in shape.unsupported
+    assert "more than 512 labels" in shape.unsupported
 
 
 @pytest.mark.parametrize("kind", ["Pod", "Job"])

@@ -22,6 +22,8 @@ class Malformed(Struct, frozen=True):
 
     object: Ref
     message: str
+    # What could be read of it, for the kinds that must be accounted for however odd they are.
+    salvaged: Object | None = None
 
 
 class Gone(Struct, frozen=True):

@@ -15,6 +15,8 @@ from moorage.model.selectors import Selector, having
 from moorage.model.taints import Toleration
 
 _canonical = json.Encoder(order="deterministic").encode
+# As a HostPort's number, this stands for all the ports of its protocol. Only a shape that was cut down has it.
+EVERY_PORT = 0
 
 
 class HostPort(Struct, frozen=True):
@@ -42,6 +44,11 @@ class Peers(Struct, frozen=True):
     selector: Selector | None
     namespaces: tuple[str, ...] = ()
     namespace_selector: Selector | None = None
+
+    @property
+    def only_namespace(self) -> str:
+        """The one namespace that they can be in, or "" if there may be several."""
+        return self.namespaces[0] if len(self.namespaces) == 1 and self.namespace_selector is None else ""
 
 
 class PeerTerm(Struct, frozen=True):
@@ -116,6 +123,8 @@ class Shape(Struct, frozen=True, weakref=True, gc=True):
     images: tuple[str, ...] = ()
     volume_claims: tuple[ClaimUse, ...] = field(default=(), name="claims")
     disks: tuple[InlineDisk, ...] = ()
+    # What its node must declare.
+    node_features: tuple[str, ...] = ()
     # Why Moorage refuses it outright.
     unsupported: str = ""
     # A hash of all the other fields, which only `derive` works out. Two shapes are equal if their keys are.
@@ -125,6 +134,11 @@ class Shape(Struct, frozen=True, weakref=True, gc=True):
 def hash_of(value: object, size: int = 16) -> str:
     """The same in every process, whatever the order in which a mapping was filled."""
     return blake2b(_canonical(value), digest_size=size).hexdigest()
+
+
+def size_of(value: object) -> int:
+    """How many bytes it takes on the log."""
+    return len(json.encode(value))
 
 
 def derive(shape: Shape, **changes: Any) -> Shape:

@@ -64,12 +64,16 @@ class VolumeLimits(Fact, frozen=True, kw_only=True, tag="volume-limits"):
     """A CSINode: how many volumes each driver can attach to the node `id`."""
 
     limits: dict[str, int] = {}
+    # The other drivers that are installed there.
+    unlimited: tuple[str, ...] = ()
 
 
 class Driver(Fact, frozen=True, kw_only=True, tag="driver"):
     """A CSIDriver."""
 
     reports_capacity: bool = False
+    # Pods with its volumes may go only to the nodes whose CSINode lists it.
+    must_be_installed: bool = False
 
 
 class Capacity(Fact, frozen=True, kw_only=True, tag="capacity"):

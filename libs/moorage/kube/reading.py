@@ -10,8 +10,9 @@ import msgspec
 from moorage.events.observations import Gone, Malformed, Seen
 from moorage.kube.connection import Connection, Refused, Request, Status, collection
 from moorage.model.errors import Unavailable
-from moorage.model.meta import Object, Ref, Struct
+from moorage.model.meta import Json, Object, Ref, Struct
 from moorage.model.names import API_VERSION
+from moorage.rules.salvage import SALVAGED, salvage
 
 T = TypeVar("T")
 
@@ -50,6 +51,8 @@ class _Event(Struct, frozen=True):
 _HEADER = msgspec.json.Decoder(_Header)
 _LIST = msgspec.json.Decoder(_List)
 _EVENT = msgspec.json.Decoder(_Event)
+# Without the hook, a number beyond the range of a float would be an error.
+_ANYTHING = msgspec.json.Decoder(Json, float_hook=float)
 
 
 class Page(NamedTuple):
@@ -125,7 +128,8 @@ def _observe(kind: type[Object], raw: msgspec.Raw) -> tuple[Seen | Malformed, st
         item = _decode(_decoder(kind), raw)
     except msgspec.ValidationError as error:
         metadata = _decode(_HEADER, raw).metadata
-        return Malformed(metadata.ref(kind), str(error)), metadata.resource_version
+        salvaged = salvage(_decode(_ANYTHING, raw), kind, str(error)) if kind in SALVAGED else None
+        return Malformed(metadata.ref(kind), str(error), salvaged), metadata.resource_version
     return Seen(item), item.metadata.resource_version
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from moorage.model.meta import Struct
-from moorage.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm
+from moorage.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -22,6 +22,19 @@ class PreferredNodes(Struct, frozen=True):
 class NodeAffinity(Struct, frozen=True):
     required: NodeSelector | None = field(default=None, name=_REQUIRED)
     preferred: tuple[PreferredNodes, ...] = field(default=(), name=_PREFERRED)
+
+    def on_node(self, name: str) -> "NodeAffinity":
+        """The same affinity, which only the node with this name can meet."""
+        named = Requirement("metadata.name", "In", (name,))
+        terms = self.required.node_selector_terms if self.required else (NodeSelectorTerm((), (named,)),)
+        # An empty term matches no node, so it must stay empty.
+        narrowed = (
+            NodeSelectorTerm(term.match_expressions, tuple(dict.fromkeys((*term.match_fields, named))))
+            if term.match_expressions or term.match_fields
+            else term
+            for term in terms
+        )
+        return NodeAffinity(NodeSelector(tuple(narrowed)), self.preferred)
 
 
 class PodAffinityTerm(Struct, frozen=True):
@@ -47,6 +60,15 @@ class Affinity(Struct, frozen=True):
     node_affinity: NodeAffinity = NodeAffinity()
     pod_affinity: PodAffinity = PodAffinity()
     pod_anti_affinity: PodAffinity = PodAffinity()
+
+    @property
+    def pod_terms(self) -> list[PodAffinityTerm]:
+        """Of affinity and anti-affinity, both required and preferred."""
+        return [
+            term
+            for terms in (self.pod_affinity, self.pod_anti_affinity)
+            for term in (*terms.required, *(each.pod_affinity_term for each in terms.preferred))
+        ]
 
 
 class TopologySpreadConstraint(Struct, frozen=True):

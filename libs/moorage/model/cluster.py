@@ -26,6 +26,7 @@ class NodeStatus(Struct, frozen=True):
     allocatable: dict[str, Quantity] = {}
     images: tuple[Image, ...] = ()
     conditions: tuple[Condition, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class Node(Object, frozen=True, kw_only=True):

@@ -9,6 +9,8 @@ import msgspec
 Json = dict[str, Any]
 # The keys that lead to a part of it.
 Path = tuple[str, ...]
+# No object has a longer name, kind or uid. A reference to one is often not validated, so it is cut to this length.
+LONGEST_NAME = 253
 
 
 class Struct(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
@@ -50,6 +52,8 @@ class ObjectMeta(Struct, frozen=True):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: tuple[OwnerReference, ...] = ()
+    # No API server sends this. It says why parts of the object were left out as it was read. See `rules.salvage`.
+    unreadable: str = msgspec.field(default="", name="moorage.dev/unreadable")
 
     @property
     def controller(self) -> OwnerReference | None:

@@ -15,6 +15,10 @@ Port = Annotated[int, Meta(ge=0, le=65535)]
 Priority = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
 PreemptionPolicy = Literal["PreemptLowerPriority", "Never"]
 Phase = Literal["Pending", "Running", "Succeeded", "Failed", "Unknown"]
+# The features that a pod can need of its node.
+USERS_ON_HOST_NETWORK = "UserNamespacesHostNetworkSupport"
+RESTART_ALL = "RestartAllContainersOnContainerExits"
+BIND_MOUNT_OPTIONS = "VolumeBindMountOptions"
 
 
 class Resources(Struct, frozen=True):
@@ -29,17 +33,32 @@ class ContainerPort(Struct, frozen=True):
     protocol: Literal["TCP", "UDP", "SCTP"] = "TCP"
 
 
+class RestartRule(Struct, frozen=True):
+    action: Literal["Restart", "RestartAllContainers"] = "Restart"
+
+
+class VolumeMount(Struct, frozen=True):
+    bind_mount_options: tuple[str, ...] = ()
+
+
 class Container(Struct, frozen=True):
     name: str = ""
     image: str = ""
     resources: Resources = Resources()
     ports: tuple[ContainerPort, ...] = ()
     # "Always" makes an init container a sidecar.
-    restart_policy: str = ""
+    restart_policy: Literal["", "Always", "OnFailure", "Never"] = ""
+    # These two are read only for the features that they need of a node.
+    restart_policy_rules: tuple[RestartRule, ...] = ()
+    volume_mounts: tuple[VolumeMount, ...] = ()
 
 
 class Named(Struct, frozen=True):
     name: str
+
+
+class GroupReference(Struct, frozen=True):
+    """Puts a pod in one of Kubernetes' own pod groups. Only its presence is read."""
 
 
 class PodSpec(Struct, frozen=True):
@@ -59,9 +78,26 @@ class PodSpec(Struct, frozen=True):
     preemption_policy: PreemptionPolicy | None = None
     runtime_class_name: str = ""
     host_network: bool = False
+    host_users: bool = True
     termination_grace_period_seconds: int = 30
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[Named, ...] = ()
+    scheduling_group: GroupReference | None = None
+    # The name of `scheduling_group` in Kubernetes 1.35.
+    workload_ref: GroupReference | None = None
+
+    @property
+    def node_features(self) -> tuple[str, ...]:
+        """What a node must list in `status.declaredFeatures` to run it, as kube-scheduler 1.37 works that out."""
+        needed = {USERS_ON_HOST_NETWORK} if self.host_network and not self.host_users else set()
+        for container in self.containers + self.init_containers:
+            for rule in container.restart_policy_rules:
+                if rule.action == "RestartAllContainers":
+                    needed.add(RESTART_ALL)
+            for mount in container.volume_mounts:
+                if mount.bind_mount_options:
+                    needed.add(BIND_MOUNT_OPTIONS)
+        return tuple(sorted(needed)) if needed else ()
 
 
 class Condition(Struct, frozen=True):
@@ -84,6 +120,9 @@ class PodStatus(Struct, frozen=True):
     start_time: datetime | None = None
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    # What the pod as a whole has now. They count only for a pod with pod-level requests.
+    resources: Resources | None = None
+    allocated_resources: dict[str, Quantity] = {}
 
     def condition(self, name: str) -> Condition | None:
         for condition in self.conditions:

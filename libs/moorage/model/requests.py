@@ -1,9 +1,9 @@
 """What a pod asks of its node, by kube-scheduler's arithmetic."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-from moorage.model.pods import Container, Pod
-from moorage.model.quantity import LARGEST, Amounts, amounts
+from moorage.model.pods import Container, Pod, Resources
+from moorage.model.quantity import LARGEST, Amounts, Quantity, amounts
 
 # For the NodeResourcesFit score only, so that pods without requests still spread out.
 WHEN_UNSTATED = {"cpu": 100, "memory": 200 * 2**20}
@@ -35,26 +35,36 @@ def scored_requests(pod: Pod, *, placed: bool) -> tuple[int, int]:
 
 
 def _pod_level(pod: Pod) -> Amounts:
-    return amounts(pod.spec.resources.requests) if pod.spec.resources else {}
+    if not (pod.spec.resources and pod.spec.resources.requests):
+        return {}
+    wanted, status = amounts(pod.spec.resources.requests), pod.status
+    if status.resources is None:
+        return wanted
+    held = _while_resized(pod, wanted, status.resources, status.allocated_resources)
+    return {name: value for name, value in held.items() if name in WHEN_UNSTATED or name.startswith("hugepages-")}
+
+
+def _while_resized(pod: Pod, wanted: Amounts, actual: Resources, allocated: Mapping[str, Quantity]) -> Amounts:
+    """The larger of what a pod or a container wants and what it has, unless its node can never give what it wants."""
+    resize = pod.status.condition("PodResizePending")
+    held = {} if resize and resize.reason == "Infeasible" else wanted
+    _raise(held, amounts(actual.requests))
+    _raise(held, amounts(allocated))
+    return held
 
 
 def _container_requests(pod: Pod) -> Callable[[Container], Amounts]:
-    """While a container is being resized, the larger of what it wants and what it has."""
     statuses = {s.name: s for s in (*pod.status.container_statuses, *pod.status.init_container_statuses)}
+    for container in pod.spec.init_containers if statuses else ():
+        if container.restart_policy != "Always":
+            statuses.pop(container.name, None)
 
     def requests(container: Container) -> Amounts:
         wanted = amounts(container.resources.requests)
         status = statuses.get(container.name)
         if status is None or status.resources is None:
             return wanted
-        if container in pod.spec.init_containers and container.restart_policy != "Always":
-            return wanted
-        resize = pod.status.condition("PodResizePending")
-        if resize and resize.reason == "Infeasible":
-            wanted = {}
-        _raise(wanted, amounts(status.resources.requests))
-        _raise(wanted, amounts(status.allocated_resources))
-        return wanted
+        return _while_resized(pod, wanted, status.resources, status.allocated_resources)
 
     return requests
 
@@ -67,7 +77,7 @@ def _total(pod: Pod, requests: Callable[[Container], Amounts], pod_level: Amount
             _add(total, requests(container))
         else:
             # It runs beside the sidecars declared before it.
-            _raise(peak, _add(dict(total), requests(container)))
+            _raise(peak, {name: value + total.get(name, 0) for name, value in requests(container).items()})
     for container in pod.spec.containers:
         _add(total, requests(container))
     _raise(total, peak)

@@ -25,18 +25,23 @@ class Requirement(Struct, frozen=True):
                 return value is not None
             case "DoesNotExist":
                 return value is None
-        have, bound = _int64(value), _int64(self.values[0] if len(self.values) == 1 else None)
+        have, bound = int64(value), int64(self.values[0] if len(self.values) == 1 else None)
         if have is None or bound is None:
             return False
         return have > bound if self.operator == "Gt" else have < bound
 
 
-def _int64(text: str | None) -> int | None:
+def int64(text: str | None) -> int | None:
     return int(text) if text and _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
 
 
 # All must hold, so an empty selector matches everything. Hashable, unlike a LabelSelector.
 Selector = tuple[Requirement, ...]
+
+
+def weight_of(selector: Selector | None) -> int:
+    """How many keys and values it has, which is what it costs to test."""
+    return sum(1 + len(requirement.values) for requirement in selector or ())
 
 
 def having(labels: Mapping[str, str]) -> Selector:

@@ -159,6 +159,7 @@ class CSINode(Object, frozen=True, kw_only=True):
 
 class CSIDriverSpec(Struct, frozen=True):
     storage_capacity: bool = False
+    prevent_pod_scheduling_if_missing: bool = False
 
 
 class CSIDriver(Object, frozen=True, kw_only=True):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from random import Random
 
-from moorage.events.shape import Shape
+from moorage.events.shape import Shape, derive, size_of
 from moorage.model.errors import BadInput
 from moorage.model.profiles import ProfileSpec
 from moorage.placement.applied_profiles import Applied
@@ -24,6 +24,12 @@ _BEST_NODES = 8
 _FEW_NODES = 256
 _MAX_PROGRAMS = 256
 _MAX_SEEN = 1024
+# The caches count entries and not bytes, so what is built for a bulky pod is dropped at the next sync, or sooner if
+# there are more than this many. A pod group may have 32 shapes, each with and without its flavor.
+_MAX_BULKY_PROGRAMS = 64
+# A pod is bulky if it needs more columns than this, or has more bytes.
+_USUAL_COLUMNS = 24
+_USUAL_BYTES = 8 * 1024
 
 # Returns a scheduler profile with a PlacementProfile's settings applied, or raises BadInput.
 Overlay = Callable[[Profile, ProfileSpec], Profile]
@@ -42,7 +48,7 @@ class Placer:
         # are valid for the version of the PlacementProfiles in `_overlaid_for`.
         self._overlaid: dict[tuple[str, ...], Plugins] = {}
         self._overlaid_for = -1
-        self._programs: dict[str, Program] = {}
+        self._programs: dict[str, Program] = self.cluster.programs
         self._seen: set[str] = set()
         self._version = -1
         self._sweep = kernel.Sweep(0, self.cluster.table.absent), 0
@@ -71,12 +77,16 @@ class Placer:
         """
         cluster = self.cluster
         cluster.pod_counts.trim()
+        if cluster.bulky_programs > _MAX_BULKY_PROGRAMS:
+            cluster.bulky_programs = 1
+            cluster.drop_programs()
         if self._version != cluster.version:
             self._version = cluster.version
             self._programs.clear()
         program = self._programs.get(shape.key)
         if program is None:
             program = Program(cluster, self._plugins(shape), shape)
+            cluster.bulky_programs += _is_bulky(shape)
             # A program with volumes is never cached. It holds how many volumes the pod would add to each node, and that
             # changes whenever another pod with the same volumes comes or goes.
             has_volumes = shape.volume_claims or shape.disks
@@ -144,12 +154,19 @@ class Placer:
 
         Volumes, topology spread, pod affinity, policies and `replicas` are not checked.
         """
+        if shape.volume_claims or shape.disks:
+            # A program with volumes is built afresh each time, and the binder asks again after each volume's write.
+            shape = derive(shape, volume_claims=(), disks=())
         program, row = self.program(shape), self.cluster.table.rows.get(node)
         return row is not None and self.sweep.accepts(program.local_filters, row)
 
+    def profile(self, shape: Shape) -> Profile:
+        """The pod's scheduler profile, with its PlacementProfiles applied."""
+        return self._plugins(shape).profile
+
     def occupant(self, shape: Shape, node: str) -> Occupant:
         """The pod as an occupant of a node that it fits, with volumes chosen for its unbound volume claims."""
-        binds = shape.volume_claims and "VolumeBinding" in self._plugins(shape).profile.filters
+        binds = shape.volume_claims and "VolumeBinding" in self.profile(shape).filters
         return Occupant(node, shape, choose_volumes(self.cluster, shape, node) if binds else ())
 
     def _seen_before(self, shape: Shape) -> bool:
@@ -187,3 +204,8 @@ class Placer:
                 name = each.metadata.name
                 return Plugins(profile, problem=f"the PlacementProfile {name!r} does not suit {profile.name}: {error}")
         return Plugins(profile, applied.replica_profile)
+
+
+def _is_bulky(shape: Shape) -> bool:
+    columns = len(shape.peer_terms) + len(shape.spread) + len(shape.ports) + len(shape.volume_claims) + len(shape.disks)
+    return columns > _USUAL_COLUMNS or size_of(shape) > _USUAL_BYTES

@@ -7,7 +7,7 @@ from moorage.events.shape import Shape
 from moorage.model.profiles import PlacementProfile
 from moorage.model.selectors import Selector, having
 from moorage.placement.kernel import kernel
-from moorage.placement.plugins import FILTERS, PRE_FILTERS, SCORES, packing
+from moorage.placement.plugins import FILTERS, PRE_FILTERS, SCORES, nodes, packing
 from moorage.placement.profile import PACKING, NodePolicy, Profile
 from moorage.placement.reasons import Reason, Rejected
 from moorage.placement.replicas import Tier
@@ -32,6 +32,8 @@ class Plugins:
         self.problem = problem
         named = [(name, PRE_FILTERS[name], False) for name in profile.pre_filters]
         named += [(name, FILTERS[name], name in _LOCAL) for name in profile.filters if name in FILTERS]
+        # kube-scheduler 1.34 has no such plugin, so no profile names it and none can turn it off.
+        named.append(("NodeDeclaredFeatures", nodes.features, True))
         # The filter plugins in order, each with whether it is local. A pod with no volumes skips the volume plugins.
         self.with_volumes = [(plugin, local) for _, plugin, local in named]
         self.without_volumes = [(plugin, local) for name, plugin, local in named if name not in _OF_VOLUMES]

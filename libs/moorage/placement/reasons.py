@@ -25,6 +25,6 @@ class Reason(NamedTuple):
 class Rejected(Exception):
     """Raised by a plugin that can tell, without looking at any node, that the pod fits nowhere."""
 
-    def __init__(self, text: str, help: Help) -> None:
+    def __init__(self, text: str, help: Help, watches: tuple[Selector, ...] = ()) -> None:
         super().__init__(text)
-        self.reason = Reason(text, help, hopeless=True)
+        self.reason = Reason(text, help, hopeless=True, watches=watches)

@@ -15,7 +15,7 @@ from moorage.model.selectors import Selector, having, matches
 from moorage.placement.applied_profiles import AppliedProfiles
 from moorage.placement.index import masks
 from moorage.placement.index.node_table import Ints, NodeTable
-from moorage.placement.index.pod_counts import tally
+from moorage.placement.index.tallies import tally
 from moorage.placement.kernel import kernel
 from moorage.placement.reasons import Reason
 from moorage.state.occupancy import Occupant

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from moorage.events.facts import Node
 from moorage.events.shape import Shape
@@ -9,8 +10,9 @@ from moorage.placement.applied_profiles import AppliedProfiles
 from moorage.placement.index.attachments import Attachments
 from moorage.placement.index.node_metadata import NodeMetadata
 from moorage.placement.index.node_table import NodeTable
-from moorage.placement.index.pod_counts import PodCounts, tally
+from moorage.placement.index.pod_counts import PodCounts
 from moorage.placement.index.resources import Resources
+from moorage.placement.index.tallies import tally
 from moorage.placement.index.volume_supply import VolumeSupply
 from moorage.placement.replicas import ReplicaGroups
 from moorage.state.fold import State
@@ -28,14 +30,16 @@ class Cluster:
     def __init__(self, state: State) -> None:
         self.state = state
         self.table = NodeTable()
-        self.resources = Resources(self.table)
+        self.node_occupants = Index[str, Shape]()
+        # The ids of the occupants that are being evicted, by the log or by decisions that this service has assumed.
+        self.leaving: set[str] = set()
+        self.resources = Resources(self.table, self.node_occupants, self.leaving)
         self.pod_counts = PodCounts(self.table, state.namespaces)
         self.attachments = Attachments(state, self.table)
         self.volume_supply = VolumeSupply(state)
         self.services = Grouping(state.services, lambda service: service.namespace)
         self.budgets = Grouping(state.budgets, lambda budget: budget.namespace)
         self.occupants: dict[str, Occupant] = {}
-        self.node_occupants = Index[str, Shape]()
         # Rises whenever an occupant is added or removed, even if only for a trial.
         self.moves = 0
         self.metadata = NodeMetadata(state, self.table)
@@ -43,8 +47,6 @@ class Cluster:
         self.replicas = ReplicaGroups(self.table, self.profiles, self.occupants)
         # Occupants that this service counts in memory, and that are not on the log yet.
         self.assumed: dict[str, Occupant] = {}
-        # The ids of the occupants that are being evicted, by the log or by decisions that this service has assumed.
-        self.leaving: set[str] = set()
         self._assumed_evictions: dict[str, int] = {}
         self._eviction_feed = state.evictions.follow()
         self._node_feed = state.nodes.follow()
@@ -53,6 +55,10 @@ class Cluster:
         # The default topology spread constraints select a pod's siblings through its Services and its controller.
         self._spreading_feeds = state.services.follow(), state.owners.follow()
         self._spreading_version = 0
+        # The Placer's cache, by the key of a shape. It is here so that it is dropped with the columns that it reads.
+        self.programs: dict[str, Any] = {}
+        # How many programs for bulky pods have been built since the last sync.
+        self.bulky_programs = 0
 
     @property
     def version(self) -> int:
@@ -75,6 +81,15 @@ class Cluster:
         for uid in self._eviction_feed.take():
             self._update_leaving(uid)
         self.pod_counts.sync()
+        if self.bulky_programs:
+            self.bulky_programs = 0
+            self.drop_programs()
+            self.pod_counts.drop_columns()
+
+    def drop_programs(self) -> None:
+        """Frees the cached programs and masks. A program that is still in use stays correct."""
+        self.programs.clear()
+        self.table.forget()
 
     def assume_eviction(self, uid: str, sign: int) -> None:
         """Counts one more decision that evicts the occupant (`sign` 1), or one fewer (-1)."""

@@ -7,6 +7,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from moorage.model.affinity import PodAffinity, PodAffinityTerm
+from moorage.model.cluster import Namespace
+from moorage.model.controllers import Job
 from moorage.model.meta import Object, ObjectMeta
 from moorage.model.names import BETA_CLASS
 from moorage.model.pod_defaults import Limit, LimitRange, PriorityClass, RuntimeClass
@@ -14,6 +16,7 @@ from moorage.model.pods import Container, Pod, PodSpec, Resources
 from moorage.model.selectors import LabelSelector, Requirement
 from moorage.model.storage import PersistentVolumeClaim, StorageClass
 from moorage.model.taints import Toleration
+from moorage.rules import added_tolerations
 from moorage.rules.errors import FieldError, shown
 from moorage.rules.field_validation import check_within_limits
 
@@ -35,9 +38,18 @@ class ApiDefaults:
         }
         self._runtimes: dict[str, RuntimeClass] = {}
         self._limits: dict[str, list[Limit]] = defaultdict(list)
+        self._namespace_tolerations: dict[str, tuple[Toleration, ...]] = {}
         storage: list[ObjectMeta] = []
+        # Whether any dumped pod has the toleration for an extended resource that it requests, and whether any lacks it.
+        has = lacks = False
         for item in objects:
             match item:
+                case Pod():
+                    if item.metadata.uid and (wanted := added_tolerations.for_extended_resources(item.spec)):
+                        lacks |= bool(added_tolerations.lacking(item.spec.tolerations, wanted))
+                        has |= wanted[0] in item.spec.tolerations
+                case Namespace():
+                    self._namespace_tolerations[item.metadata.name] = added_tolerations.of_namespace(item)
                 case PriorityClass():
                     self._priorities[item.metadata.name] = item
                 case RuntimeClass():
@@ -48,6 +60,8 @@ class ApiDefaults:
                     ]
                 case StorageClass() if any(item.metadata.annotations.get(key) == "true" for key in _IS_DEFAULT):
                     storage.append(item.metadata)
+        # Whether the objects come from a cluster that runs ExtendedResourceToleration.
+        self._tolerates_resources = has and not lacks
         defaults = [priority for priority in self._priorities.values() if priority.global_default]
         self._default_priority = min(defaults, key=lambda priority: priority.value, default=_NO_CLASS)
         self._storage_class = min(storage, key=_newest_first).name if storage else None
@@ -63,16 +77,42 @@ class ApiDefaults:
         if key not in self._recent:
             if len(self._recent) >= 4096:
                 self._recent.clear()
-            spec = self._with_runtime(_with_tolerations(self._with_priority(self._with_limits(pod.spec, namespace))))
+            spec = self._with_added_tolerations(self._filled_in(pod), namespace)
             self._recent[key] = pod.spec, spec, _has_label_keys(spec)
         _, spec, has_label_keys = self._recent[key]
         return replace(pod, spec=_with_label_keys(spec, pod.metadata.labels) if has_label_keys else spec)
+
+    def predicted(self, pod: Pod) -> Pod:
+        """Like `pod`, but it keeps no reference to the pod, and leaves out what optional admission plugins add."""
+        spec = self._filled_in(pod)
+        return replace(pod, spec=_with_label_keys(spec, pod.metadata.labels) if _has_label_keys(spec) else spec)
+
+    def job(self, job: Job) -> Job:
+        """For a simulation, in which the watcher expects no tolerations but those of the template."""
+        template = job.spec.template
+        spec = self._with_added_tolerations(template.spec, job.metadata.namespace)
+        return (
+            job
+            if spec is template.spec
+            else replace(job, spec=replace(job.spec, template=replace(template, spec=spec)))
+        )
 
     def volume_claim(self, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
         if claim.metadata.uid or claim.spec.storage_class_name is not None:
             return claim
         name = claim.metadata.annotations.get(BETA_CLASS, self._storage_class)
         return replace(claim, spec=replace(claim.spec, storage_class_name=name))
+
+    def _filled_in(self, pod: Pod) -> PodSpec:
+        spec = self._with_limits(pod.spec, pod.metadata.namespace)
+        return self._with_runtime(_with_tolerations(self._with_priority(spec)))
+
+    def _with_added_tolerations(self, spec: PodSpec, namespace: str) -> PodSpec:
+        wanted = self._namespace_tolerations.get(namespace, ())
+        if self._tolerates_resources:
+            wanted += added_tolerations.for_extended_resources(spec)
+        added = added_tolerations.lacking(spec.tolerations, wanted) if wanted else ()
+        return replace(spec, tolerations=spec.tolerations + added) if added else spec
 
     def _with_limits(self, spec: PodSpec, namespace: str) -> PodSpec:
         for limit in self._limits.get(namespace, ()):
@@ -138,12 +178,7 @@ def _with_tolerations(spec: PodSpec) -> PodSpec:
 
 
 def _has_label_keys(spec: PodSpec) -> bool:
-    terms = [
-        term
-        for affinity in (spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity)
-        for term in (*affinity.required, *(preferred.pod_affinity_term for preferred in affinity.preferred))
-    ]
-    return any(term.match_label_keys or term.mismatch_label_keys for term in terms) or any(
+    return any(term.match_label_keys or term.mismatch_label_keys for term in spec.affinity.pod_terms) or any(
         constraint.match_label_keys for constraint in spec.topology_spread_constraints
     )
 

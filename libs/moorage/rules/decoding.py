@@ -19,7 +19,7 @@ from moorage.model.names import API_VERSION
 from moorage.model.pods import Container, PodSpec, Resources
 from moorage.model.profiles import ProfileSpec
 from moorage.model.taints import Toleration
-from moorage.rules.errors import FieldError, described, split_error
+from moorage.rules.errors import FieldError, UnknownValue, described, split_error
 from moorage.rules.field_validation import RULES, check_quantity
 from moorage.rules.spelling import mistake
 from moorage.rules.struct_defaults import completed
@@ -28,6 +28,8 @@ Decode = Callable[[Any], Any]
 T = TypeVar("T", bound=Struct)
 
 _SHARED = (PodSpec, Container, Resources, Affinity, Toleration)
+# In bytes. The webhook decodes what any tenant sends, and must not keep large parts after their objects have gone.
+_LARGEST_SHARED = 16 * 1024
 _ENVELOPE = ("apiVersion", "kind", "status")
 _QUANTITY = {inspect.StrType, inspect.IntType, inspect.FloatType}
 
@@ -112,6 +114,8 @@ def _shared(build: Decode) -> Decode:
 
     def share(raw: Any) -> Any:
         key = msgspec.json.encode(raw)
+        if len(key) > _LARGEST_SHARED:
+            return build(raw)
         if key not in recent:
             if len(recent) >= 4096:
                 recent.clear()
@@ -168,7 +172,7 @@ def _mapping(item: Decode) -> Decode:
 def _choice(values: tuple[Any, ...]) -> Decode:
     def check(raw: Any) -> Any:
         if raw not in values:
-            raise FieldError(f"expected one of {', '.join(sorted(filter(None, values)))}, got {described(raw)}")
+            raise UnknownValue(f"expected one of {', '.join(sorted(filter(None, values)))}, got {described(raw)}")
         return raw
 
     return check

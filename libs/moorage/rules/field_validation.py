@@ -48,6 +48,8 @@ DNS_LABEL = re.compile(rf"(?=.{{1,63}}\Z){_PART}")
 DNS_SUBDOMAIN = re.compile(rf"(?=.{{1,253}}\Z){_PART}(\.{_PART})*")
 LABEL_WORD = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _LABEL_FORM = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
+# No valid key is this long. Keys are cut here before they are judged, so that the caches never hold a huge one.
+_PAST_ANY_KEY = 320
 _DURATIONS = (SIMULATE_RUNTIME, SIMULATE_SUBMIT, SIMULATE_UPDATE, SIMULATE_DELETE)
 _SIMULATE = (SIMULATE_COPIES, *_DURATIONS, SIMULATE_RUNTIMES, SIMULATE_RESUME, SIMULATE_ORPHAN)
 
@@ -82,7 +84,7 @@ def _annotation_key_fault(key: str) -> str:
 
 
 def _label(key: str, value: str, *path: str) -> None:
-    if fault := _label_key_fault(key):
+    if fault := _label_key_fault(key[:_PAST_ANY_KEY]):
         raise FieldError(fault, *path)
     if value and not LABEL_WORD.fullmatch(value):
         raise FieldError(f"{value[:80]!r} is not a label value, which has {_LABEL_FORM}", *path)
@@ -103,7 +105,7 @@ def _metadata(metadata: ObjectMeta) -> None:
                 raise FieldError(str(error), "annotations", key) from None
         elif key in (SIMULATE_RESUME, SIMULATE_ORPHAN) and value not in ("true", "false"):
             raise FieldError(f'expected "true" or "false", got {described(value)}', "annotations", key)
-        elif fault := _annotation_key_fault(key):
+        elif fault := _annotation_key_fault(key[:_PAST_ANY_KEY]):
             raise FieldError(fault, "annotations", key)
 
 
@@ -137,13 +139,6 @@ def check_within_limits(resources: Resources) -> None:
         limit = resources.limits.get(resource, request)
         if amount(resource, request) > amount(resource, limit):
             raise FieldError(f"{request} is above the limit of {limit}", "resources", "requests", resource)
-
-
-def _container(container: Container) -> None:
-    check_resources(container.resources)
-    if container.restart_policy not in ("", "Always", "OnFailure", "Never"):
-        problem = f"expected one of Always, OnFailure, Never, got {described(container.restart_policy)}"
-        raise FieldError(problem, "restartPolicy")
 
 
 def _pod_spec(spec: PodSpec) -> None:
@@ -241,7 +236,7 @@ RULES: dict[type, Callable[[Any], None]] = {
     BudgetSpec: _budget,
     ClusterQueueSpec: lambda spec: check_reference(spec.cohort_name, "cohortName"),
     CohortSpec: lambda spec: check_reference(spec.parent_name, "parentName"),
-    Container: _container,
+    Container: lambda container: check_resources(container.resources),
     DaemonSetSpec: _selects_own_pods,
     FlavorQuotas: lambda flavor: check_reference(flavor.name, "name"),
     FlavorSpec: lambda spec: _labels(spec.node_labels, "nodeLabels"),

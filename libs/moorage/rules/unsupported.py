@@ -9,9 +9,11 @@ from moorage.model.pods import Pod, PodSpec
 from moorage.model.profiles import PlacementProfile
 from moorage.model.queue_labels import KUEUE_BOOKKEEPING, KUEUE_PARENT, key_used, spellings
 from moorage.model.queues import ClusterQueue, ResourceFlavor
+from moorage.rules.pod_limits import MAX_LABELS, limits_passed
 
 LARGEST_GANG = 10_000
 
+_NATIVE_GROUPS = "Kubernetes' own pod groups; use the label moorage.dev/pod-group-name"
 _TOPOLOGY = "topology-aware scheduling"
 # With the feature that each belongs to.
 ANNOTATIONS = {
@@ -34,6 +36,8 @@ _SPELT = frozenset(spellings(*ANNOTATIONS))
 
 def unsupported(item: Object, *, kueue_labels: bool) -> str:
     """Says why `item` is refused, or nothing if it is not. A Job is judged only if it is in a queue."""
+    if item.metadata.unreadable:
+        return f"Moorage does not support a value that it cannot read: {item.metadata.unreadable}"
     used = [*_features(item, kueue_labels)]
     return f"Moorage does not support {', '.join(dict.fromkeys(used))}" if used else ""
 
@@ -41,14 +45,16 @@ def unsupported(item: Object, *, kueue_labels: bool) -> str:
 def _features(item: Object, kueue: bool) -> Iterator[str]:
     match item:
         case Pod(spec=spec, metadata=metadata):
-            yield from _in_pod_spec(spec)
+            yield from _in_pod(metadata, spec)
             if queueing_label(metadata.labels, "queue-name", kueue=kueue):
                 yield from _in_metadata(metadata, kueue)
                 size = queueing_label(metadata.annotations, "pod-group-total-count", kueue=kueue)
                 if size.isdecimal() and float(size) > LARGEST_GANG:
                     yield f"a gang of more than {LARGEST_GANG:,} pods (pod-group-total-count)"
         case Job(spec=job, metadata=metadata) if queueing_label(metadata.labels, "queue-name", kueue=kueue):
-            yield from _in_pod_spec(job.template.spec)
+            yield from _in_pod(job.template.metadata, job.template.spec)
+            if len(metadata.labels) > MAX_LABELS:
+                yield f"a Job with more than {MAX_LABELS} labels"
             yield from _in_metadata(metadata, kueue)
             yield from _in_metadata(job.template.metadata, kueue)
             if job.managed_by != JOB_CONTROLLER:
@@ -66,9 +72,15 @@ def _features(item: Object, kueue: bool) -> Iterator[str]:
                 yield "spec.admissionScope (usage-based admission fair sharing)"
 
 
-def _in_pod_spec(spec: PodSpec) -> Iterator[str]:
+def _in_pod(metadata: ObjectMeta, spec: PodSpec) -> list[str]:
+    used = limits_passed(metadata, spec)
     if spec.resource_claims:
-        yield "spec.resourceClaims"
+        used.append("spec.resourceClaims")
+    if spec.scheduling_group is not None:
+        used.append(f"spec.schedulingGroup ({_NATIVE_GROUPS})")
+    if spec.workload_ref is not None:
+        used.append(f"spec.workloadRef ({_NATIVE_GROUPS})")
+    return used
 
 
 def _in_metadata(metadata: ObjectMeta, kueue: bool) -> Iterator[str]:

@@ -18,19 +18,22 @@ from moorage.model.meta import Object, Ref
 from moorage.model.names import ADMISSION
 from moorage.model.pods import Pod
 from moorage.model.profiles import PlacementProfile
+from moorage.rules.salvage import salvage
 from moorage.rules.unsupported import unsupported
 from moorage.runtime.core import Core, Step
 from moorage.state.fold import State
 from moorage.watcher.dependencies import DEFAULTING, DEPENDENCY_KINDS, Dependencies
+from moorage.watcher.expected_tolerations import ExpectedTolerations
 from moorage.watcher.jobs import project_job
 from moorage.watcher.kinds import PROJECTIONS, TAGS, WATCHED, id_of
 from moorage.watcher.membership import with_membership
 from moorage.watcher.node_annotations import Annotations
-from moorage.watcher.pods import MAX_BYTES, SPREADING_OWNERS, project_pod
+from moorage.watcher.oversized import checked_size
+from moorage.watcher.pods import SPREADING_OWNERS, project_pod
 from moorage.watcher.shape_cache import PodShapes
 
 _FLAW, _NODE, _PROFILE = tag(facts.Flaw), tag(facts.Node), tag(facts.PlacementProfile)
-_ANNOTATIONS = tag(facts.NodeAnnotations)
+_ANNOTATIONS, _POD, _NAMESPACE = tag(facts.NodeAnnotations), tag(facts.Pod), tag(facts.Namespace)
 _FINISHING = (facts.Pod, facts.Job)
 
 
@@ -57,6 +60,7 @@ class Watcher(Core[Observation]):
         self._endings: list[Record] = []
         self._dependencies = Dependencies(settings)
         self._shapes = PodShapes(state)
+        self._tolerations = ExpectedTolerations(settings)
         self._annotations = Annotations(settings, state.placement_profiles)
         # Pods and Jobs cannot be projected until the kinds that they depend on have been listed once, so their
         # observations wait here. It is None from then on.
@@ -75,9 +79,7 @@ class Watcher(Core[Observation]):
             for observation in early:
                 self._observe(observation)
         for item in self._dependencies.take_outdated():
-            self._set(
-                TAGS[type(item).__name__], item.metadata.uid, *self._fact_or_flaw(item.ref, item.metadata.uid, item)
-            )
+            self._project_again(item)
         latest, self._latest = self._latest, {}
         if annotations := {(_ANNOTATIONS, name): fact for name, fact in self._annotations.take()}:
             # Annotations are written first, so that no reader sees a node or a profile without those that it needs.
@@ -98,13 +100,9 @@ class Watcher(Core[Observation]):
     def _observe(self, observation: Observation) -> None:
         match observation:
             case Seen():
-                item = observation.object
-                ref = item.ref
-                id = id_of(ref)
-                self._dependencies.see(id, item)
-                if isinstance(item, Node):
-                    self._annotations.set_node(id, item.metadata.annotations)
-                self._note(ref, id, *self._fact_or_flaw(ref, id, item))
+                self._see(observation.object)
+            case Malformed(salvaged=Object() as item):
+                self._see(item)
             case Gone(ref):
                 id = id_of(ref)
                 self._dependencies.forget(id, ref)
@@ -119,14 +117,37 @@ class Watcher(Core[Observation]):
                 self._dependencies.forget_unlisted(kind, self._listing[kind.__name__])
                 self._forget_unlisted(kind.__name__)
 
+    def _see(self, item: Object) -> None:
+        ref = item.ref
+        id = id_of(ref)
+        self._dependencies.see(id, item)
+        if isinstance(item, Node):
+            self._annotations.set_node(id, item.metadata.annotations)
+            for pod in self._shapes.offer(item.status.allocatable):
+                self._project_again(pod)
+        elif self._tolerations.learn(item):
+            self._dependencies.outdate(ref.namespace or ref.name)
+        self._note(ref, id, *self._fact_or_flaw(ref, id, item))
+
+    def _project_again(self, item: Pod | Job) -> None:
+        uid = item.metadata.uid
+        self._set(TAGS[type(item).__name__], uid, *self._fact_or_flaw(item.ref, uid, item))
+
     def _fact_or_flaw(self, ref: Ref, id: str, item: Object) -> tuple[Fact | None, facts.Flaw | None]:
         try:
-            return self._project(id, item), None
+            fact = self._project(id, item)
         except (ValueError, BadInput) as error:
+            # A quantity decodes as text, so one that cannot be parsed is found only now.
+            if isinstance(item, (Pod, Job, Node)) and not item.metadata.unreadable:
+                salvaged = salvage(msgspec.json.decode(msgspec.json.encode(item)), type(item), str(error))
+                return self._fact_or_flaw(ref, id, salvaged) if salvaged else self._rejected(ref, id, str(error))
             return self._rejected(ref, id, str(error))
+        # A pod or a Job is told why in its own status, if it is Moorage's. A node has only an Event to say so.
+        if isinstance(item, Node) and item.metadata.unreadable:
+            return fact, _flaw(ref, id, unsupported(item, kueue_labels=False))
+        return fact, None
 
     def _project(self, id: str, item: Object) -> Fact | None:
-        fact: Fact | None = None
         if isinstance(item, Pod):
             settings = self._dependencies.settings(item.metadata.namespace)
             before, stamped = self._known("Pod", id), item.metadata.annotations.get(ADMISSION)
@@ -134,31 +155,29 @@ class Watcher(Core[Observation]):
             return with_membership(self._state, pod, stamped, before, settings)
         if isinstance(item, Job):
             settings = self._dependencies.settings(item.metadata.namespace)
-            fact = project_job(item, settings, self._dependencies.shapes, self._known("Job", id))
-        elif reason := unsupported(item, kueue_labels=self._settings.kueue_labels):
+            added = self._tolerations.of(item.metadata.namespace)
+            return project_job(item, settings, self._dependencies.shapes, added, self._known("Job", id))
+        if not isinstance(item, Node) and (reason := unsupported(item, kueue_labels=self._settings.kueue_labels)):
             raise ValueError(reason)
-        elif not isinstance(item, DEFAULTING):
-            if isinstance(item, PlacementProfile):
-                check_profile(item, self._settings)
-            fact = PROJECTIONS[type(item)][1](id, item)
-        if len(msgspec.json.encode(fact)) > MAX_BYTES:
-            raise ValueError(f"Moorage does not support more than {MAX_BYTES // 1024} KiB of fields that it must read")
-        return fact
+        if isinstance(item, DEFAULTING):
+            return None
+        if isinstance(item, PlacementProfile):
+            check_profile(item, self._settings)
+        return checked_size(PROJECTIONS[type(item)][1](id, item))
 
     def _known(self, kind: str, id: str) -> Any:
         """The object's most recent fact, from this step or else from the log."""
         return self._latest.get((TAGS[kind], id)) or self._state.tables[TAGS[kind]].get(id)
 
     def _rejected(self, ref: Ref, id: str, message: str) -> tuple[Fact | None, facts.Flaw]:
-        """The fact and the flaw for an object that cannot be projected.
+        """The fact and the flaw for an object of which not even a part can be projected.
 
         Normally it has no fact, so nothing uses it. But a pod that counts on a node, or an admitted Job, keeps its last
         fact, because it still takes up that room and quota.
         """
         state = self._state
         runs = (ref.kind == "Pod" and id in state.occupants) or (ref.kind == "Job" and id in state.admissions)
-        flaw = facts.Flaw(id=f"{TAGS[ref.kind]}/{id}", object=ref, message=message[:MAX_MESSAGE])
-        return self._known(ref.kind, id) if runs else None, flaw
+        return self._known(ref.kind, id) if runs else None, _flaw(ref, id, message)
 
     def _note(self, ref: Ref, id: str, fact: Fact | None, flaw: facts.Flaw | None) -> None:
         self._set(TAGS[ref.kind], id, fact, flaw)
@@ -168,6 +187,10 @@ class Watcher(Core[Observation]):
     def _forget(self, name: str, id: str) -> None:
         last = self._latest.get((name, id))
         self._set(name, id, None, None)
+        if name == _POD:
+            self._shapes.forget(id)
+        elif name == _NAMESPACE:
+            self._tolerations.forget(id)
         if isinstance(last, _FINISHING) and last.finished and last != self._state.tables[name].get(id):
             self._endings.append(put(last))
             del self._latest[name, id]
@@ -192,6 +215,10 @@ class Watcher(Core[Observation]):
         for id in (*self._state.tables.get(name, ()), *flawed, *(id for other, id in self._latest if other == name)):
             if id not in listed and id.startswith(prefix):
                 self._forget(name, id)
+
+
+def _flaw(ref: Ref, id: str, message: str) -> facts.Flaw:
+    return facts.Flaw(id=f"{TAGS[ref.kind]}/{id}", object=ref, message=message[:MAX_MESSAGE])
 
 
 def _kind_of(observation: Observation) -> str:

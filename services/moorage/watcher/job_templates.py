@@ -18,11 +18,14 @@ from moorage.model.selectors import flatten, matches
 from moorage.model.storage import PersistentVolumeClaim
 from moorage.rules.api_defaults import ApiDefaults
 from moorage.rules.struct_defaults import completed
+from moorage.watcher.expected_tolerations import Added
 from moorage.watcher.pods import unqueued_shape
 from moorage.watcher.storage import volume_claim
 
 _UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 _REMEMBERED = 4096
+# In bytes. An entry outlasts its Job, so a large one is not kept.
+_LARGEST_REMEMBERED = 8 * 1024
 
 
 class TemplateShapes:
@@ -38,15 +41,16 @@ class TemplateShapes:
         ]
         self._recent: dict[bytes, Shape] = {}
 
-    def of(self, job: Job, template: Template, settings: Settings) -> Shape:
+    def of(self, job: Job, template: Template, added: Added, settings: Settings) -> Shape:
         metadata = self._metadata(job)
         spec = replace(job.spec.template.spec, node_selector=template.node_selector, tolerations=template.tolerations)
-        key = encode((metadata, spec, settings.kueue_labels))
-        if key not in self._recent:
+        key = encode((metadata, spec, added, settings.kueue_labels))
+        shape = self._recent.get(key) or self._shape(Pod(metadata=metadata, spec=_pod_spec(spec)), added, settings)
+        if len(key) <= _LARGEST_REMEMBERED:
             if len(self._recent) >= _REMEMBERED:
                 self._recent.clear()
-            self._recent[key] = self._shape(Pod(metadata=metadata, spec=_pod_spec(spec)), settings)
-        return self._recent[key]
+            self._recent[key] = shape
+        return shape
 
     def _metadata(self, job: Job) -> ObjectMeta:
         """The metadata of the Job's pods.
@@ -67,12 +71,17 @@ class TemplateShapes:
             owner_references=(OwnerReference("Job", job.metadata.name, controller=True),) if per_job else (),
         )
 
-    def _shape(self, pod: Pod, settings: Settings) -> Shape:
+    def _shape(self, pod: Pod, added: Added, settings: Settings) -> Shape:
         try:
-            pod, claims = self._defaults.pod(pod), tuple(self._volume_claims(pod.spec))
+            pod, claims = self._defaults.predicted(pod), tuple(self._volume_claims(pod.spec))
         except ValueError as error:
             return replace(unqueued_shape(pod, settings), unsupported=f"the API server would refuse its pods: {error}")
-        return replace(unqueued_shape(pod, settings), volume_claims=claims)
+        pod = replace(pod, spec=replace(pod.spec, tolerations=pod.spec.tolerations + added.to(pod.spec)))
+        shape = replace(unqueued_shape(pod, settings), volume_claims=claims)
+        # No scheduler is asked about a pod that names its node, so its room must be found there before it is made.
+        return (
+            replace(shape, node_affinity=shape.node_affinity.on_node(node)) if (node := pod.spec.node_name) else shape
+        )
 
     def _volume_claims(self, spec: PodSpec) -> Iterator[ClaimUse]:
         for volume in spec.volumes:

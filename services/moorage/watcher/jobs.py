@@ -7,6 +7,7 @@ from moorage.events import facts
 from moorage.events.admissions import Stamp, Template, read_stamp
 from moorage.events.attempts import read_attempt
 from moorage.events.decisions import MAX_MESSAGE
+from moorage.events.shape import derive, size_of
 from moorage.kinds.job import JOB_POD_SET
 from moorage.model import names
 from moorage.model.controllers import Job, index_ranges
@@ -14,14 +15,15 @@ from moorage.model.meta import ObjectMeta
 from moorage.quota.charges import charge
 from moorage.rules.mutation import DEFAULT_QUEUE, in_queue, leaves_queueing_to_its_pods
 from moorage.rules.unsupported import unsupported
+from moorage.watcher.expected_tolerations import Added
 from moorage.watcher.job_templates import TemplateShapes
-from moorage.watcher.pods import arrival_of, created_at, profile_of, terms_of, with_key
-
-# A Job's labels and its shape must fit in one record together.
-_MAX_LABELS = 512
+from moorage.watcher.oversized import MAX_SHAPE, TOO_LARGE, finished
+from moorage.watcher.pods import arrival_of, created_at, profile_of, terms_of
 
 
-def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: facts.Job | None) -> facts.Job | None:
+def project_job(
+    job: Job, settings: Settings, shapes: TemplateShapes, added: Added, before: facts.Job | None
+) -> facts.Job | None:
     """None if the Job is in no queue. `settings` are those for its namespace, and `before` is its previous fact."""
     metadata, spec, status = job.metadata, job.spec, job.status
     stamp = read_stamp(metadata.annotations.get(names.ADMISSION), metadata.uid)
@@ -34,10 +36,10 @@ def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: fa
     template = (stamp and stamp.restore) or Template(spec.parallelism, pod.node_selector, pod.tolerations)
     terms, problem = terms_of(metadata, settings)
     labels = metadata.labels
-    if len(labels) > _MAX_LABELS:
-        labels, problem = {}, f"Moorage does not support a Job with more than {_MAX_LABELS} labels"
+    if size_of(labels) > MAX_SHAPE:
+        labels, problem = {}, TOO_LARGE
     problem = unsupported(job if labelled else in_queue(job, queue), kueue_labels=settings.kueue_labels) or problem
-    shape = shapes.of(job, template, settings)
+    shape = shapes.of(job, template, added, settings)
     shape = replace(
         shape,
         profile=settings.profiles[0].name,
@@ -46,10 +48,15 @@ def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: fa
         pod_set_name=JOB_POD_SET,
         unsupported=problem or shape.unsupported,
     )
+    shape = finished(shape, settings)
+    # A template that is too large is left out, and the Job is refused so that none is written back. One from a stamp
+    # must be put back whatever its size, and the API server's limit on annotations bounds it.
+    if not (stamp and stamp.restore) and size_of(template) > MAX_SHAPE:
+        template, shape = Template(template.parallelism), derive(shape, unsupported=shape.unsupported or TOO_LARGE)
     return facts.Job(
         id=metadata.uid,
         name=metadata.name,
-        shape=with_key(shape),
+        shape=shape,
         created=created_at(metadata),
         arrival=before.arrival if before else _arrival(metadata),
         terms=terms,
@@ -70,7 +77,7 @@ def project_job(job: Job, settings: Settings, shapes: TemplateShapes, before: fa
         recorded=read_attempt(metadata.annotations.get(names.ATTEMPT), metadata.uid),
         replaces_late=spec.pod_replacement_policy == "Failed",
         from_kueue=bool(labelled) and not names.queueing_label(metadata.labels, "queue-name", kueue=False),
-        foreign=not profile_of(pod, settings),
+        foreign=not (pod.node_name or profile_of(pod, settings)),
     )
 
 

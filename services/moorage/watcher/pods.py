@@ -1,8 +1,7 @@
 """Projects a pod. Its environment, command line and secrets are never read, so they cannot reach the log."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
-import msgspec
 from msgspec.structs import replace
 
 from moorage.config.settings import Settings
@@ -17,7 +16,6 @@ from moorage.events.shape import (
     PeerTerm,
     Shape,
     Spread,
-    derive,
     hash_of,
     spread_of,
 )
@@ -25,7 +23,7 @@ from moorage.model import names
 from moorage.model.affinity import Affinity, PodAffinityTerm
 from moorage.model.cluster import DOWN_TAINTS
 from moorage.model.disks import disks_in
-from moorage.model.meta import ObjectMeta
+from moorage.model.meta import LONGEST_NAME, ObjectMeta
 from moorage.model.pods import Condition, Pod, PodSpec, PodStatus
 from moorage.model.profiles import named_profiles
 from moorage.model.requests import pod_requests, scored_requests
@@ -33,25 +31,11 @@ from moorage.model.selectors import flatten, having
 from moorage.quota.charges import charge
 from moorage.rules.queueing_labels import read_terms
 from moorage.rules.unsupported import unsupported
+from moorage.watcher.oversized import finished
 
 # The kinds of owner whose pods the default topology spread constraints apply to.
 SPREADING_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
-# A record must fit in a Kafka message, whose default limit is 1 MB.
-MAX_BYTES = 512 * 1024
 
-# The fields that an oversized shape keeps.
-_ESSENTIAL = (
-    "namespace",
-    "requests",
-    "scored",
-    "scored_placed",
-    "profile",
-    "priority",
-    "terminating",
-    "local_queue",
-    "charge",
-    "pod_set_name",
-)
 _NO_AFFINITY = Affinity()
 _NO_TERMS = facts.Terms()
 
@@ -68,7 +52,7 @@ def project_pod(pod: Pod, shape: Shape, settings: Settings, before: facts.Pod | 
         shape=shape,
         created=created_at(metadata),
         arrival=before.arrival if before else arrival_of(metadata),
-        controller=controller.uid if controller else "",
+        controller=controller.uid[:LONGEST_NAME] if controller else "",
         node=spec.node_name,
         phase=status.phase,
         started=status.start_time.timestamp() if status.start_time else None,
@@ -81,7 +65,7 @@ def project_pod(pod: Pod, shape: Shape, settings: Settings, before: facts.Pod | 
         version=metadata.resource_version if unbound else "",
         gated=unbound and bool(spec.scheduling_gates),
         scheduled=_scheduled(pod) if unbound else None,
-        nominated_node=status.nominated_node_name if unbound else "",
+        nominated_node=status.nominated_node_name[:LONGEST_NAME] if unbound else "",
         annotated=unbound and bool(shape.local_queue and metadata.annotations),
     )
 
@@ -103,7 +87,8 @@ def terms_of(metadata: ObjectMeta, settings: Settings) -> tuple[facts.Terms, str
         return _NO_TERMS, str(error)
 
 
-def shape_of(pod: Pod, settings: Settings) -> Shape:
+def shape_of(pod: Pod, settings: Settings, offered: Container[str] = ()) -> Shape:
+    """`offered` are the resources that nodes have."""
     shape = unqueued_shape(pod, settings)
     labels = pod.metadata.labels
     if labels and (queue := names.queueing_label(labels, "queue-name", kueue=settings.kueue_labels)):
@@ -114,13 +99,12 @@ def shape_of(pod: Pod, settings: Settings) -> Shape:
             pod_set_name=_pod_set_name(pod, shape),
             unsupported=shape.unsupported or terms_of(pod.metadata, settings)[1],
         )
-    return with_key(shape)
+    return finished(shape, settings, offered)
 
 
 def unqueued_shape(pod: Pod, settings: Settings) -> Shape:
-    """The pod's shape, without the fields that come from its queue, and without the key that `with_key` adds."""
+    """The pod's shape, without the fields that come from its queue, and without the key that `finished` adds."""
     metadata, spec = pod.metadata, pod.spec
-    controller = metadata.controller
     scored = scored_requests(pod, placed=False)
     return Shape(
         namespace=metadata.namespace,
@@ -128,12 +112,12 @@ def unqueued_shape(pod: Pod, settings: Settings) -> Shape:
         scored=scored,
         scored_placed=scored_requests(pod, placed=True) if spec.resources else scored,
         profile=profile_of(spec, settings),
-        placement_profiles=tuple(named_profiles(metadata.annotations)) if metadata.annotations else (),
+        placement_profiles=_profile_names(metadata) if metadata.annotations else (),
         priority=spec.priority or 0,
         preempts=spec.preemption_policy != "Never",
         terminating=metadata.deletion_timestamp is not None,
         labels=metadata.labels,
-        owner=f"{controller.kind}/{metadata.namespace}/{controller.name}" if controller else "",
+        owner=_owner(metadata),
         node_selector=having(spec.node_selector),
         node_affinity=spec.affinity.node_affinity,
         tolerations=spec.tolerations,
@@ -143,17 +127,9 @@ def unqueued_shape(pod: Pod, settings: Settings) -> Shape:
         images=tuple([_tagged(container.image) for container in spec.init_containers + spec.containers]),
         volume_claims=tuple(_volume_claims(pod)) if spec.volumes else (),
         disks=tuple(InlineDisk(*disk) for volume in spec.volumes for disk in disks_in(volume)) if spec.volumes else (),
+        node_features=spec.node_features,
         unsupported=unsupported(pod, kueue_labels=settings.kueue_labels),
     )
-
-
-def with_key(shape: Shape) -> Shape:
-    """The finished shape. One that is too large for a record is cut down and marked as unsupported."""
-    if len(msgspec.json.encode(shape)) > MAX_BYTES:
-        # The pod may be running already, so the fields that account for its room and its quota must stay.
-        reason = f"Moorage does not support more than {MAX_BYTES // 1024} KiB of labels and scheduling constraints"
-        shape = Shape(**{field: getattr(shape, field) for field in _ESSENTIAL}, unsupported=reason)
-    return derive(shape)
 
 
 def profile_of(spec: PodSpec, settings: Settings) -> str:
@@ -166,7 +142,19 @@ def profile_of(spec: PodSpec, settings: Settings) -> str:
 
 def _scheduled(pod: Pod) -> Condition | None:
     condition = pod.status.condition("PodScheduled")
-    return condition and replace(condition, message=condition.message[:MAX_MESSAGE])
+    if condition is None:
+        return None
+    status, reason = condition.status[:LONGEST_NAME], condition.reason[:LONGEST_NAME]
+    return Condition(condition.type, status, reason, condition.message[:MAX_MESSAGE])
+
+
+def _owner(metadata: ObjectMeta) -> str:
+    owner = metadata.controller
+    return f"{owner.kind[:LONGEST_NAME]}/{metadata.namespace}/{owner.name[:LONGEST_NAME]}" if owner else ""
+
+
+def _profile_names(metadata: ObjectMeta) -> tuple[str, ...]:
+    return tuple(name[:LONGEST_NAME] for name in named_profiles(metadata.annotations))
 
 
 def _pod_set_name(pod: Pod, shape: Shape) -> str:
@@ -175,7 +163,7 @@ def _pod_set_name(pod: Pod, shape: Shape) -> str:
     It is taken from what the pod asks for, and not from the resources in its status. Tolerations decide which flavors
     suit a pod, so they count too, apart from those that the API server gives to every pod.
     """
-    resizable = pod.status.container_statuses or pod.status.init_container_statuses
+    resizable = pod.status.container_statuses or pod.status.init_container_statuses or pod.status.resources
     requests = pod_requests(replace(pod, status=PodStatus())) if resizable else shape.requests
     alike = requests, shape.node_selector, pod.spec.affinity, shape.ports, shape.priority
     own = sorted({hash_of(each) for each in shape.tolerations if each.key not in DOWN_TAINTS})

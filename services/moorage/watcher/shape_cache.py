@@ -1,5 +1,6 @@
 """A cache of pods' shapes. Replicas share an entry, and a pod still matches it after it is bound."""
 
+from collections.abc import Collection
 from hashlib import blake2b
 from weakref import WeakValueDictionary
 
@@ -14,6 +15,7 @@ from moorage.model.pods import Pod, PodStatus
 from moorage.model.profiles import PROFILE_ANNOTATIONS
 from moorage.model.storage import Volume
 from moorage.rules import unsupported
+from moorage.rules.pod_limits import MAX_RESOURCES
 from moorage.state.fold import State
 from moorage.watcher.pods import shape_of
 
@@ -30,7 +32,7 @@ _REMEMBERED = 16384
 
 
 class PodShapes:
-    """An entry is never outdated, because its cache key covers every input of the shape that can change.
+    """The cache key covers every input of a shape but the resources that nodes offer.
 
     Entries are weak references, so each is dropped once no pod has its shape.
     """
@@ -38,16 +40,34 @@ class PodShapes:
     def __init__(self, state: State) -> None:
         self._state = state
         self._known = WeakValueDictionary[bytes, Shape]()
+        self._offered = {name for node in state.nodes.values() for name in node.allocatable}
+        # By uid, the pods that were left with only some of their requests, since they had too many.
+        self._cut_down: dict[str, Pod] = {}
+
+    def offer(self, resources: Collection[str]) -> list[Pod]:
+        """Notes what a node offers. Returns the pods to project again, since they may request what is new."""
+        if self._offered.issuperset(resources):
+            return []
+        self._offered.update(resources)
+        self._known.clear()
+        return list(self._cut_down.values())
+
+    def forget(self, uid: str) -> None:
+        self._cut_down.pop(uid, None)
 
     def of(self, pod: Pod, settings: Settings) -> Shape:
         """`settings` are those for the pod's namespace."""
-        pod = _anonymous(pod)
-        key = blake2b(encode((pod, settings.kueue_labels)), digest_size=16).digest()
+        anonymous = _anonymous(pod)
+        key = blake2b(encode((anonymous, settings.kueue_labels)), digest_size=16).digest()
         shape = self._known.get(key)
         if shape is None:
             if len(self._known) >= _REMEMBERED:
                 self._known.clear()
-            shape = self._known[key] = self._state.shared(shape_of(pod, settings))
+            shape = self._known[key] = self._state.shared(shape_of(anonymous, settings, self._offered))
+        if len(shape.requests) >= MAX_RESOURCES:
+            self._cut_down[pod.metadata.uid] = pod
+        elif self._cut_down:
+            self.forget(pod.metadata.uid)
         return shape
 
 
@@ -71,17 +91,23 @@ def _anonymous(pod: Pod) -> Pod:
             labels=metadata.labels,
             annotations=annotations,
             owner_references=metadata.owner_references,
+            unreadable=metadata.unreadable,
         ),
         spec=replace(spec, node_name="", volumes=volumes),
-        status=_sizes(status) if status.container_statuses or status.init_container_statuses else _NO_STATUS,
+        status=_sizes(pod)
+        if status.container_statuses or status.init_container_statuses or spec.resources
+        else _NO_STATUS,
     )
 
 
-def _sizes(status: PodStatus) -> PodStatus:
+def _sizes(pod: Pod) -> PodStatus:
     """The parts of a status that say how much a pod uses while it is being resized."""
+    status = pod.status
     resize = status.condition("PodResizePending")
     return PodStatus(
         conditions=(resize,) if resize else (),
         container_statuses=status.container_statuses,
         init_container_statuses=status.init_container_statuses,
+        resources=status.resources if pod.spec.resources else None,
+        allocated_resources=status.allocated_resources if pod.spec.resources else {},
     )

@@ -3,7 +3,7 @@
 from moorage.events import storage as facts
 from moorage.model import storage
 from moorage.model.disks import MIGRATED_TO, csi_identity, disks_in, migrated_affinity
-from moorage.model.meta import qualified
+from moorage.model.meta import LONGEST_NAME, qualified
 from moorage.model.names import BETA_CLASS, BIND_COMPLETED, NO_PROVISIONER, SELECTED_NODE
 from moorage.model.quantity import amount
 from moorage.model.selectors import NodeSelector, NodeSelectorTerm, Requirement, flatten
@@ -21,10 +21,10 @@ def volume_claim(id: str, item: storage.PersistentVolumeClaim) -> facts.Claim:
         access_modes=spec.access_modes,
         block=spec.volume_mode == "Block",
         selector=flatten(spec.selector) or (),
-        owner=metadata.controller.uid if metadata.controller else "",
+        owner=metadata.controller.uid[:LONGEST_NAME] if metadata.controller else "",
         volume=spec.volume_name,
         bound=bool(spec.volume_name) and BIND_COMPLETED in metadata.annotations,
-        selected_node=metadata.annotations.get(SELECTED_NODE, "")[:253],
+        selected_node=metadata.annotations.get(SELECTED_NODE, "")[:LONGEST_NAME],
         lost=item.status.phase == "Lost",
         terminating=metadata.deletion_timestamp is not None,
     )
@@ -80,11 +80,15 @@ def storage_class(id: str, item: storage.StorageClass) -> facts.StorageClass:
 
 def volume_limits(id: str, item: storage.CSINode) -> facts.VolumeLimits:
     counts = {driver.name: driver.allocatable.count for driver in item.spec.drivers or ()}
-    return facts.VolumeLimits(id=id, limits={name: count for name, count in counts.items() if count is not None})
+    limits = {name: count for name, count in counts.items() if count is not None}
+    return facts.VolumeLimits(id=id, limits=limits, unlimited=tuple(name for name in counts if name not in limits))
 
 
 def driver(id: str, item: storage.CSIDriver) -> facts.Driver:
-    return facts.Driver(id=id, reports_capacity=item.spec.storage_capacity)
+    spec = item.spec
+    return facts.Driver(
+        id=id, reports_capacity=spec.storage_capacity, must_be_installed=spec.prevent_pod_scheduling_if_missing
+    )
 
 
 def capacity(id: str, item: storage.CSIStorageCapacity) -> facts.Capacity | None:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from moorage.events.shape import Shape
 from moorage.model.disks import MIGRATED_TO, csi_identity
 from moorage.model.meta import qualified
-from moorage.placement.index.node_table import NodeTable, Reals
-from moorage.placement.index.pod_counts import tally_in
+from moorage.placement.index.node_table import Ints, NodeTable, Reals
+from moorage.placement.index.tallies import tally_in
 from moorage.placement.kernel import kernel
 from moorage.state.fold import State
 from moorage.state.table import Index
@@ -45,6 +45,8 @@ class Attachments:
         self._by_pods: dict[Attachable, dict[str, int]] = {}
         self._attached: dict[str, Reals] = {}
         self._limits: dict[str, Reals] = {}
+        # By driver, a mask of the nodes whose CSINode does not list it.
+        self._missing: dict[str, Ints] = {}
 
     def columns(self, shape: Shape) -> list[tuple[Reals, Reals, Reals]]:
         """Three columns for each driver that the pod uses: volumes attached, the limit, and volumes that the pod adds.
@@ -63,6 +65,14 @@ class Attachments:
                 kernel.add_at(new, array("i", [row for row in rows if row is not None]), -1)
             result.append((attached, limit, new))
         return result
+
+    def missing_drivers(self, shape: Shape) -> dict[str, Ints]:
+        """For each of the pod's drivers that must be installed first, a mask of the nodes on which it is not."""
+        drivers = (self._state.drivers.get(volume.driver) for volume in self._resolve("", shape, []))
+        required = dict.fromkeys(driver.id for driver in drivers if driver and driver.must_be_installed)
+        for driver in required:
+            self._driver(driver)
+        return {driver: self._missing[driver] for driver in required}
 
     def sync(self) -> None:
         for name, feed in self._feeds.items():
@@ -149,6 +159,7 @@ class Attachments:
     def _driver(self, driver: str) -> tuple[Reals, Reals]:
         if driver not in self._attached:
             self._attached[driver], self._limits[driver] = self._table.reals(), self._table.reals(kernel.UNLIMITED)
+            self._missing[driver] = self._table.ints()
             for node, row in self._table.rows.items():
                 self._fill(driver, node, row)
         return self._attached[driver], self._limits[driver]
@@ -156,4 +167,5 @@ class Attachments:
     def _fill(self, driver: str, node: str, row: int) -> None:
         limits = self._state.volume_limits.get(node)
         self._limits[driver][row] = limits.limits.get(driver, kernel.UNLIMITED) if limits else kernel.UNLIMITED
+        self._missing[driver][row] = not (limits and (driver in limits.limits or driver in limits.unlimited))
         self._attached[driver][row] = sum(volume.driver == driver for volume in self._by_node.get(node, ()))

@@ -6,11 +6,13 @@ copies the result to the nodes that have it.
 """
 
 from array import array
+from bisect import bisect
 from collections.abc import Iterable
 from functools import reduce
+from math import inf
 
 from moorage.events.facts import Node
-from moorage.model.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector
+from moorage.model.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector, int64
 from moorage.model.taints import Taint, Toleration, repels
 from moorage.placement.index.node_table import Attribute, Ints, NodeTable
 from moorage.placement.kernel import kernel
@@ -25,8 +27,8 @@ def everywhere(table: NodeTable) -> Ints:
 
 
 def any_of(table: NodeTable, masks: Iterable[Ints]) -> Ints:
-    listed = list(masks)
-    return reduce(kernel.either, listed) if listed else nowhere(table)
+    rest = iter(masks)
+    return nowhere(table) if (first := next(rest, None)) is None else reduce(kernel.either, rest, first)
 
 
 def names(table: NodeTable) -> Attribute:
@@ -41,6 +43,16 @@ def cordons(table: NodeTable) -> Attribute:
     return table.attribute("cordoned", _cordoned)
 
 
+def unreadable(table: NodeTable) -> Ints:
+    return table.attribute("unreadable", lambda node: node.unreadable or None).ids
+
+
+def undeclared(table: NodeTable, features: tuple[str, ...]) -> Ints:
+    """Nodes that do not declare all these features."""
+    declared = table.attribute("features", lambda node: node.features or None)
+    return kernel.lookup(declared.ids, array("i", [not set(features).issubset(each or ()) for each in declared.values]))
+
+
 def _taints(node: Node) -> tuple[Taint, ...] | None:
     return node.taints or None
 
@@ -51,14 +63,20 @@ def _cordoned(node: Node) -> bool | None:
 
 def failing(attribute: Attribute, requirement: Requirement) -> Ints:
     if requirement.operator in ("Gt", "Lt"):
-        verdicts = array("i", [not requirement.accepts(value) for value in attribute.values])
+        verdicts = array("i", [1]) * len(attribute.values)
+        if len(requirement.values) == 1 and (bound := int64(requirement.values[0])) is not None:
+            numbers = attribute.numbers()
+            above, below = numbers[bisect(numbers, (bound, inf)) :], numbers[: bisect(numbers, (bound, -1))]
+            for _, id in above if requirement.operator == "Gt" else below:
+                verdicts[id] = 0
     else:
         # A label may have a different value on every node. All values that the requirement does not list get the same
         # verdict, so only the listed ones and a missing label need to be tested.
         verdicts = array("i", [requirement.operator in ("In", "DoesNotExist")]) * len(attribute.values)
-        for value in (None, *requirement.values):
+        verdicts[0] = not requirement.accepts(None)
+        for value in requirement.values if requirement.operator in ("In", "NotIn") else ():
             if value in attribute.values:
-                verdicts[attribute.values[value]] = not requirement.accepts(value)
+                verdicts[attribute.values[value]] = requirement.operator == "NotIn"
     return kernel.lookup(attribute.ids, verdicts)
 
 

@@ -6,6 +6,8 @@ from typing import Any, TypeAlias, TypeVar
 from weakref import WeakValueDictionary
 
 from moorage.events.facts import Node
+from moorage.model.selectors import int64
+from moorage.placement.index.tallies import tally
 
 Ints: TypeAlias = "array[int]"
 Reals: TypeAlias = "array[float]"
@@ -26,6 +28,14 @@ class Attribute:
         self.ids = ids
         self.values: dict[Any, int] = {None: 0}
         self._read = read
+        self._numbers: tuple[int, list[tuple[int, int]]] = 0, []
+
+    def numbers(self) -> list[tuple[int, int]]:
+        """Of a label's values, those that are whole numbers, in order. Each is paired with its place in `values`."""
+        if self._numbers[0] != len(self.values):
+            parsed = ((int64(value), id) for value, id in self.values.items())
+            self._numbers = len(self.values), sorted((number, id) for number, id in parsed if number is not None)
+        return self._numbers[1]
 
     def update(self, row: int, node: Node | None) -> None:
         self.ids[row] = self.values.setdefault(self._read(node), len(self.values)) if node else 0
@@ -39,6 +49,8 @@ class NodeTable:
         self.names: list[str] = []
         # By image name: the size that was first reported, and the rows of the nodes that have the image.
         self.images: dict[str, tuple[int, Ints]] = {}
+        # How many nodes have a value that Moorage does not know.
+        self.unreadable = 0
         # Rises whenever what was derived from the nodes is no longer valid.
         self.version = 0
         self._capacity = 0
@@ -47,6 +59,8 @@ class NodeTable:
         self._growing = WeakValueDictionary[tuple[int, float], "array[Any]"]()
         self._attributes: dict[Hashable, Attribute] = {}
         self._remembered: dict[Hashable, Any] = {}
+        # By label key, how many nodes have it.
+        self._labelled: dict[str, int] = {}
         # A mask of the rows that have no node.
         self.absent = self.ints(1)
 
@@ -85,14 +99,20 @@ class NodeTable:
         return attribute
 
     def label(self, key: str) -> Attribute:
+        """All the keys that no node has share one Attribute, since pods can name any number of them."""
+        if key not in self._labelled:
+            return self.attribute("no label", lambda node: None)
         return self.attribute(("label", key), lambda node: node.labels.get(key))
+
+    def has_label(self, key: str) -> bool:
+        return key in self._labelled
 
     def remember(self, key: Hashable, work_out: Callable[[], T]) -> T:
         """The result of `work_out`, cached under `key` until any node changes."""
         result: T | None = self._remembered.get(key)
         if result is None:
             if len(self._remembered) >= _MAX_REMEMBERED:
-                self._forget()
+                self.forget()
             result = self._remembered[key] = work_out()
         return result
 
@@ -108,12 +128,17 @@ class NodeTable:
 
     def _set(self, row: int, node: Node | None) -> None:
         self._set_images(row, self.nodes[row], node)
+        for each, sign in (node, 1), (self.nodes[row], -1):
+            if each:
+                self.unreadable += sign * each.unreadable
+                for key in each.labels:
+                    tally(self._labelled, key, sign)
         self.nodes[row] = node
         self.names[row] = node.id if node else ""
         self.absent[row] = node is None
         for attribute in self._attributes.values():
             attribute.update(row, node)
-        self._forget()
+        self.forget()
 
     def _set_images(self, row: int, old: Node | None, new: Node | None) -> None:
         before, after = old.images if old else {}, new.images if new else {}
@@ -127,7 +152,8 @@ class NodeTable:
             if name not in before:
                 self.images.setdefault(name, (size, array("i")))[1].append(row)
 
-    def _forget(self) -> None:
+    def forget(self) -> None:
+        """Drops all that `remember` has cached."""
         self.version += 1
         self._remembered.clear()
         # An Attribute never forgets a value, and values such as host names pile up as nodes are replaced. Dropping the

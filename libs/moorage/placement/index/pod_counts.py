@@ -11,13 +11,16 @@ from typing import NamedTuple, TypeVar
 from moorage.events.facts import Namespace
 from moorage.events.shape import Peers, PeerTerm, Shape
 from moorage.model.selectors import ANY_LABEL, anchors, matches
+from moorage.placement.index.existing_terms import ExistingTerms
 from moorage.placement.index.node_table import Ints, NodeTable
+from moorage.placement.index.tallies import Label, tally, tally_in
 
-G = TypeVar("G")
 K = TypeVar("K")
-Label = tuple[str, str]
 # The number of pods in each row, for the rows that have any.
 PodsByRow = dict[int, int]
+
+# Terms of existing pods, each with what a pod that has it counts for.
+WeightedTerms = tuple[tuple[PeerTerm, int], ...]
 
 _MAX_COLUMNS = 1024
 
@@ -51,7 +54,9 @@ class PodCounts:
         self._queries_by_label: dict[Label, list[PodQuery]] = {}
         self._pods_by_trait: dict[Hashable, PodsByRow] = {}
         self._trait_columns: dict[Hashable, Ints] = {}
-        self._terms_by_label: dict[Label, dict[PeerTerm, None]] = {}
+        self.terms = ExistingTerms()
+        self._term_columns: dict[WeightedTerms, Ints] = {}
+        self._columns_by_term: dict[Hashable, list[tuple[Ints, int]]] = {}
 
     def selected(self, query: PodQuery) -> Ints:
         """A column of how many pods on each node the query selects."""
@@ -75,13 +80,20 @@ class PodCounts:
             _fill(column, self._pods_by_trait.get(trait, {}))
         return column
 
-    @property
-    def has_terms(self) -> bool:
-        return bool(self._terms_by_label)
+    def with_terms(self, terms: WeightedTerms) -> Ints:
+        """A column that adds up, on each node, the weights of these terms for the pods that have them."""
+        column = self._term_columns.get(terms)
+        if column is None:
+            column = self._term_columns[terms] = self._table.ints()
+            for term, weight in terms:
+                self._columns_by_term.setdefault(term, []).append((column, weight))
+                for row, pods in self._pods_by_trait.get(term, {}).items():
+                    column[row] += pods * weight
+        return column
 
     def terms_selecting(self, shape: Shape) -> list[PeerTerm]:
         """The distinct affinity and anti-affinity terms of existing pods that select this pod."""
-        terms = (term for label in (*shape.labels.items(), ANY_LABEL) for term in self._terms_by_label.get(label, ()))
+        terms = self.terms.candidates(shape)
         return [term for term in terms if self.includes(term.peers, shape.namespace, shape.labels)]
 
     def includes(self, peers: Peers, namespace: str, labels: Mapping[str, str]) -> bool:
@@ -101,25 +113,33 @@ class PodCounts:
             self._emptied.add(key)
         if shape.peer_terms or shape.ports or shape.volume_claims or shape.disks:
             for trait in _traits(shape):
-                self._count_trait(row, trait, sign)
+                if (counts := self._trait_columns.get(trait)) is not None:
+                    counts[row] += sign
+                tally_in(self._pods_by_trait, trait, row, sign)
+            for term in shape.peer_terms:
+                self.version += self.terms.count(shape.namespace, term, sign)
+                for column, weight in self._columns_by_term.get(term, ()):
+                    column[row] += sign * weight
 
     def sync(self) -> None:
         while self._emptied:
             if not self._pods[key := self._emptied.pop()][0]:
                 del self._pods[key]
-                _unlist(self._keys_by_label, (*key[1], ANY_LABEL), key)
+                _unlist(self._keys_by_label, _labels_of(key), key)
 
     def trim(self) -> None:
         """Drops all columns if there are too many.
 
         Never call this while a Program is being built, since the columns that it already has would stop being updated.
         """
-        if len(self._query_columns) + len(self._trait_columns) > _MAX_COLUMNS:
+        if len(self._query_columns) + len(self._trait_columns) + len(self._term_columns) > _MAX_COLUMNS:
             self.drop_columns()
 
     def drop_columns(self) -> None:
         self.version += 1
         self._trait_columns.clear()
+        self._term_columns.clear()
+        self._columns_by_term.clear()
         if self._query_columns:
             self._query_columns.clear()
             self._queries_by_label.clear()
@@ -127,29 +147,17 @@ class PodCounts:
                 columns.clear()
 
     def _add_key(self, key: _PodKey) -> tuple[PodsByRow, list[Ints]]:
-        _, labels, _ = key
         columns = []
-        for label in (*labels, ANY_LABEL):
+        for label in _labels_of(key):
             self._keys_by_label.setdefault(label, {})[key] = None
             columns += [self._query_columns[q] for q in self._queries_by_label.get(label, ()) if self._selects(q, key)]
         entry = self._pods[key] = PodsByRow(), columns
         return entry
 
     def _selects(self, query: PodQuery, key: _PodKey) -> bool:
-        namespace, labels, terminating = key
-        counts = query.with_terminating or not terminating
-        return counts and all(self.includes(peers, namespace, dict(labels)) for peers in query.all_of)
-
-    def _count_trait(self, row: int, trait: Hashable, sign: int) -> None:
-        if trait not in self._pods_by_trait and isinstance(trait, PeerTerm):
-            self.version += 1
-            for label in _anchors(trait.peers):
-                self._terms_by_label.setdefault(label, {})[trait] = None
-        if (column := self._trait_columns.get(trait)) is not None:
-            column[row] += sign
-        tally_in(self._pods_by_trait, trait, row, sign)
-        if trait not in self._pods_by_trait and isinstance(trait, PeerTerm):
-            _unlist(self._terms_by_label, _anchors(trait.peers), trait)
+        namespace, pairs, terminating = key
+        counts, labels = query.with_terminating or not terminating, dict(pairs)
+        return counts and all(self.includes(peers, namespace, labels) for peers in query.all_of)
 
 
 def _traits(shape: Shape) -> Iterator[Hashable]:
@@ -166,8 +174,15 @@ def _traits(shape: Shape) -> Iterator[Hashable]:
         yield "disk", disk.source, disk.name
 
 
+def _labels_of(key: _PodKey) -> tuple[Label, ...]:
+    """What a pod is indexed under. Its namespace is there as the value of a label that has no key."""
+    return *key[1], ANY_LABEL, ("", key[0])
+
+
 def _anchors(peers: Peers) -> list[Label]:
-    return [] if peers.selector is None else anchors(peers.selector)
+    """A selector that insists on no label need still be tried only on the pods of its own namespace."""
+    labels = [] if peers.selector is None else anchors(peers.selector)
+    return [("", peers.only_namespace)] if labels == [ANY_LABEL] else labels
 
 
 def _fill(column: Ints, by_row: PodsByRow) -> None:
@@ -180,21 +195,3 @@ def _unlist(index: dict[Label, dict[K, None]], labels: Iterable[Label], key: K) 
         del index[label][key]
         if not index[label]:
             del index[label]
-
-
-def tally(counts: dict[K, int], key: K, sign: int) -> bool:
-    """Adds `sign`, 1 or -1, to a count, and deletes it at zero. Returns whether the key was added or deleted."""
-    if count := counts.get(key, 0) + sign:
-        counts[key] = count
-    else:
-        del counts[key]
-    return count == (sign > 0)
-
-
-def tally_in(groups: dict[G, dict[K, int]], group: G, key: K, sign: int) -> bool:
-    """Like `tally`, for the counts of one group. The group is deleted when it becomes empty."""
-    counts = groups.setdefault(group, {})
-    changed = tally(counts, key, sign)
-    if not counts:
-        del groups[group]
-    return changed

@@ -1,13 +1,16 @@
-"""Columns of what each node can allocate of each resource, and of what its occupants request."""
+"""Columns of what each node can allocate of each resource, and of what its occupants request.
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+Only a resource that some node has offered has columns, since a pod can request any number of made-up ones.
+"""
+
+from collections.abc import Container, Iterable, Mapping
 
 from moorage.events.facts import Node
 from moorage.events.shape import Shape
 from moorage.model.requests import is_extended
 from moorage.placement.index.node_table import NodeTable, Reals
 from moorage.placement.kernel import kernel
+from moorage.state.table import Index
 
 # Doubles hold whole numbers exactly below this. Allocatable is capped just under it, so a request this large never
 # fits.
@@ -16,16 +19,19 @@ _NO_POD = 2**31 - 1
 
 
 class Resources:
-    def __init__(self, table: NodeTable) -> None:
+    def __init__(self, table: NodeTable, occupants: Index[str, Shape], leaving: Container[str]) -> None:
+        """`occupants` are by node, and `leaving` has the ids of those being evicted. Change both before counting."""
         self._table = table
+        self._occupants = occupants
+        self._leaving_ids = leaving
         self._none = table.reals()
         self._allocatable: dict[str, Reals] = {}
         self._requested: dict[str, Reals] = {}
         # The part of `_requested` that belongs to occupants which are being evicted.
-        self._leaving = defaultdict[str, Reals](table.reals)
+        self._leaving: dict[str, Reals] = {}
         # CPU and memory as the NodeResourcesFit score counts them. See `scored_demand`.
         self._scored = table.reals(), table.reals()
-        # The extended resources that a node has offered or an occupant has requested, even if none does now.
+        # The extended resources that a node has offered, even if none does now.
         self.extended: list[str] = []
         self._pods = self._column("pods")
         # The lowest priority on each node. Preemption skips the nodes that have no pod below the preemptor.
@@ -43,19 +49,21 @@ class Resources:
         return self._allocatable.get(resource, self._none)
 
     def requested(self, resource: str) -> Reals:
-        return self._requested.get(resource, self._none)
+        return self._requested.get(resource) or self._summed(resource)
 
     def free(self, resource: str, row: int) -> float:
-        return self.allocatable(resource)[row] - self.requested(resource)[row]
+        return self.allocatable(resource)[row] - self._requested.get(resource, self._none)[row]
 
     def soon_free(self, resource: str) -> list[float]:
         """By row, what is free once the occupants that are being evicted have left."""
-        columns = self.allocatable(resource), self.requested(resource), self._leaving.get(resource, self._none)
+        columns = (each.get(resource, self._none) for each in (self._allocatable, self._requested, self._leaving))
         return [limit - used + leaving for limit, used, leaving in zip(*columns, strict=True)]
 
     def count_leaving(self, row: int, shape: Shape, sign: int) -> None:
         for resource, amount in (*shape.requests.items(), ("pods", 1)):
-            self._leaving[resource][row] += sign * amount
+            if column := self._leaving.get(resource):
+                exact = column[row] < _EXACT
+                column[row] = column[row] + sign * amount if exact else self._sum(resource, row, self._leaving_ids)
 
     def scored_demand(self, resource: str, shape: Shape) -> kernel.Demand:
         """The demand for cpu or memory when scoring. A container that requests none counts as requesting a default."""
@@ -90,21 +98,32 @@ class Resources:
         memory[row] += sign * shape.scored_placed[1]
         self._pods[row] += sign
         for resource, amount in shape.requests.items():
-            column = self._requested.get(resource) or self._column(resource)
-            before = column[row]
-            if before >= _EXACT:
-                exact = False
-            column[row] = before + sign * amount
+            if column := self._requested.get(resource):
+                before = column[row]
+                if before >= _EXACT:
+                    exact = False
+                column[row] = before + sign * amount
         return exact
 
     def _column(self, resource: str) -> Reals:
         column = self._requested.get(resource)
         if column is None:
             self._allocatable[resource] = self._table.reals()
-            column = self._requested[resource] = self._table.reals()
+            column = self._requested[resource] = self._summed(resource)
+            self._leaving[resource] = self._summed(resource, self._leaving_ids)
             if is_extended(resource):
                 self.extended.append(resource)
         return column
+
+    def _summed(self, resource: str, only: Container[str] | None = None) -> Reals:
+        column = self._table.reals()
+        for row in self._table.rows.values():
+            column[row] = self._sum(resource, row, only)
+        return column
+
+    def _sum(self, resource: str, row: int, only: Container[str] | None) -> int:
+        occupants = self._occupants.members(self._table.names[row]).items()
+        return sum(request_of(shape, resource) for id, shape in occupants if only is None or id in only)
 
 
 def request_of(shape: Shape, resource: str) -> int:

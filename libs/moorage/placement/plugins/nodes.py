@@ -4,7 +4,7 @@ from array import array
 
 from msgspec.structs import replace
 
-from moorage.events.shape import Shape
+from moorage.events.shape import EVERY_PORT, HostPort, Shape
 from moorage.model.affinity import PreferredNodes
 from moorage.model.taints import CORDON, Toleration, tolerated
 from moorage.placement.index import masks
@@ -19,6 +19,8 @@ _TAINTED = Reason("node(s) had untolerated taint(s)", hopeless=True)
 _NOT_NAMED = Reason("node(s) didn't satisfy plugin(s) [NodeAffinity]", hopeless=True)
 _NOT_ENFORCED = Reason("node(s) didn't match scheduler-enforced node affinity", hopeless=True)
 _UNMATCHED = Reason("node(s) didn't match Pod's node affinity/selector", hopeless=True)
+_UNDECLARED = Reason("node(s) didn't match Pod's required features", hopeless=True)
+_UNREADABLE = Reason("node(s) had a value that Moorage does not support; see the node's Events", hopeless=True)
 _PORT_TAKEN = Reason("node(s) didn't have free ports for the requested pod ports", "room")
 
 _MAX_SCORE, _MIN_SCORE = kernel.Constant(100), kernel.Constant(0)
@@ -73,12 +75,23 @@ def affinity(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Fi
     return filters
 
 
+def features(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
+    """NodeDeclaredFeatures. It also keeps every pod off the nodes that Moorage could not read in full."""
+    table = cluster.table
+    filters: list[kernel.Filter] = [kernel.Marked(_UNREADABLE, masks.unreadable(table))] if table.unreadable else []
+    if shape.node_features:
+        filters.append(kernel.Marked(_UNDECLARED, masks.undeclared(table, shape.node_features)))
+    return filters
+
+
 def ports(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
     filters: list[kernel.Filter] = []
     for port in shape.ports:
         # A port on one address conflicts with that address and with the wildcard. The wildcard conflicts with any.
         conflicts = (port, replace(port, address="")) if port.address else (("port", port.protocol, port.port),)
         filters += [kernel.Marked(_PORT_TAKEN, cluster.pod_counts.with_trait(conflict)) for conflict in conflicts]
+    for protocol in dict.fromkeys(port.protocol for port in shape.ports) if shape.ports else ():
+        filters.append(kernel.Marked(_PORT_TAKEN, cluster.pod_counts.with_trait(HostPort(protocol, EVERY_PORT))))
     return filters
 
 

@@ -21,6 +21,7 @@ from moorage.placement.kernel import kernel
 from moorage.placement.profile import Profile
 from moorage.placement.reasons import Reason, Rejected
 from moorage.placement.snapshot import Cluster
+from moorage.rules.pod_limits import MAX_UNBOUND_CLAIMS
 
 _UNREACHABLE = Reason("node(s) didn't match PersistentVolume's node affinity", "storage", hopeless=True)
 _NO_VOLUME = Reason("node(s) didn't find available persistent volumes to bind", "storage", hopeless=True, joins=True)
@@ -101,6 +102,9 @@ def _claims(cluster: Cluster, shape: Shape) -> list[Claim]:
             pod = qualified(shape.namespace, owner.name if (owner := state.pods.get(use.owner)) else use.owner)
             raise Rejected(f"PVC {claim.id} was not created for pod {pod} (pod is not owner)", "storage")
         claims[use.name] = claim
+    if sum(not claim.bound for claim in claims.values()) > MAX_UNBOUND_CLAIMS:
+        problem = f"Moorage does not support a pod with more than {MAX_UNBOUND_CLAIMS} volume claims that are not bound"
+        raise Rejected(problem, "storage")
     for claim in claims.values():
         storage_class = state.storage_classes.get(claim.storage_class)
         if claim.id and not claim.bound and (claim.volume or not (storage_class and storage_class.waits_for_consumer)):

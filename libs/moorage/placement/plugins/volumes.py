@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from moorage.events.records import tag
 from moorage.events.shape import Shape
 from moorage.events.storage import Claim, Volume
 from moorage.model.meta import qualified
@@ -60,7 +61,11 @@ def restrictions(cluster: Cluster, profile: Profile, shape: Shape) -> list[kerne
 
 
 def limits(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
-    return [kernel.TooManyVolumes(_TOO_MANY, *driver) for driver in cluster.attachments.columns(shape)]
+    filters: list[kernel.Filter] = [
+        kernel.Marked(Reason(f"{driver} CSI driver is not installed on the node", "storage", hopeless=True), missing)
+        for driver, missing in cluster.attachments.missing_drivers(shape).items()
+    ]
+    return filters + [kernel.TooManyVolumes(_TOO_MANY, *driver) for driver in cluster.attachments.columns(shape)]
 
 
 def zones(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel.Filter]:
@@ -92,9 +97,15 @@ def _named_claims(cluster: Cluster, shape: Shape) -> list[Claim]:
         if not (use.owner or use.template):
             claim = cluster.state.volume_claims.get(qualified(shape.namespace, use.name))
             if claim is None:
-                raise Rejected(f'persistentvolumeclaim "{use.name}" not found', "storage")
+                why = _absence(cluster, Claim, qualified(shape.namespace, use.name))
+                raise Rejected(f'persistentvolumeclaim "{use.name}" {why}', "storage")
             claims.append(claim)
     return claims
+
+
+def _absence(cluster: Cluster, kind: type[Claim | Volume], id: str) -> str:
+    flaw = cluster.state.flaws.get(f"{tag(kind)}/{id}")
+    return f"is not used by Moorage: {flaw.message}" if flaw else "not found"
 
 
 def _volumes(cluster: Cluster, shape: Shape) -> Iterator[Volume]:
@@ -104,6 +115,6 @@ def _volumes(cluster: Cluster, shape: Shape) -> Iterator[Volume]:
         if volume := state.volumes.get(claim.volume):
             yield volume
         elif claim.volume:
-            raise Rejected(f'persistentvolume "{claim.volume}" not found', "storage")
+            raise Rejected(f'persistentvolume "{claim.volume}" {_absence(cluster, Volume, claim.volume)}', "storage")
         elif not (storage_class and storage_class.waits_for_consumer):
             raise Rejected("PersistentVolume had no name", "storage")

@@ -4,11 +4,16 @@ A pod in no queue makes its own writes, as with kube-scheduler. Where queued pod
 needs a write makes it, and the others wait. Each checks that it can reach the volume once the claim is bound.
 """
 
+from moorage.binder.sync.messages import mark_unscheduled
 from moorage.events.decisions import Placement, VolumeChoice
+from moorage.events.facts import Pod
 from moorage.events.storage import Claim
-from moorage.events.writes import ReserveVolume, SelectNode
+from moorage.events.writes import MarkPod, ReserveVolume, SelectNode
 from moorage.placement.plugins.volume_binding import node_to_select
 from moorage.placement.snapshot import Cluster
+
+# The reason of its PodScheduled condition meanwhile. It is not Unschedulable, which would call for a new node.
+WAITING_FOR_VOLUMES = "WaitingForVolumes"
 
 
 class Withdraw(Exception):
@@ -58,6 +63,15 @@ class VolumeBinding:
             if not claim.volume and (write := self._reserve(claim, choice) if choice.volume else self._select(claim)):
                 return write
         return None
+
+    def nomination(self, pod: Pod) -> MarkPod | None:
+        """Names the pod's node in its status while it waits, so that an autoscaler does not remove that node."""
+        node = self._placement.node
+        if pod.nominated_node == node:
+            return None
+        return mark_unscheduled(
+            pod, WAITING_FOR_VOLUMES, f"waiting for its volumes on {node}", self._placement.at, node
+        )
 
     def selected(self, write: SelectNode) -> None:
         self._selected_after[f"{write.claim.namespace}/{write.claim.name}"] = write.version
