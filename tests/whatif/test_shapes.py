@@ -48,6 +48,14 @@ SPECS = {
             SPREAD | {"whenUnsatisfiable": "ScheduleAnyway", "nodeAffinityPolicy": "Ignore"},
         ]
     },
+    "features": {
+        "hostNetwork": True,
+        "hostUsers": False,
+        "containers": [
+            container("a") | {"restartPolicyRules": [{"action": "RestartAllContainers"}]},
+            container("b") | {"volumeMounts": [{"bindMountOptions": ["nosuid"]}]},
+        ],
+    },
     "gated": {"schedulingGates": [{"name": "later"}], "terminationGracePeriodSeconds": 5},
 }
 OTHERS = {

@@ -35,7 +35,7 @@ def settings_of(documents: Mapping[str, Document], *, live: bool, replace_defaul
         )
     if document := documents.get(_OWN_KIND):
         settings = apply_own(settings, document.content, Place(document.source))
-    return settings if live else replace(settings, claim_every_pod=True, kueue_labels=True)
+    return settings if live else replace(settings, live=False, claim_every_pod=True, kueue_labels=True)
 
 
 def is_configuration(document: Document) -> bool:

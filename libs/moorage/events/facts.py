@@ -25,6 +25,10 @@ class Node(Fact, frozen=True, kw_only=True, tag="node"):
     cordoned: bool = False
     # Unreachable or not ready.
     down: bool = False
+    # Its status.declaredFeatures.
+    features: tuple[str, ...] = ()
+    # It has a value that Moorage does not know, so it keeps its pods but is given no more. A Flaw names the value.
+    unreadable: bool = False
     # Bytes, by each name of each image.
     images: dict[str, int] = {}
 

@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from moorage.events.admissions import Admission, Evicted, Grant, Slots, Stamp, usage_of
+from moorage.events.bounds import MAX_ADMISSION, bounded_admission
 from moorage.events.decisions import Attempt
+from moorage.events.shape import size_of
 from moorage.events.work import Plan
 from moorage.kinds.workload import Workload
 from moorage.model.quantity import Amounts
@@ -90,7 +92,10 @@ def adopt(state: State, ledger: Ledger, workload: Workload, now: float) -> Admis
         if plan is None:
             return None
         stamp = Stamp(pending.id, pending.attempt, plan.cluster_queue, now, grants(state, pending, plan))
-    admission = _from_stamp(state, workload, pending, stamp, now)
+    admission = bounded_admission(_from_stamp(state, workload, pending, stamp, now))
+    if size_of(admission) > MAX_ADMISSION:
+        # It has thousands of pod sets, which Moorage never admitted. Its pods still take their room.
+        return None
     # A controller that is stopped already is only charged for, until its pods have left.
     return replace(admission, evicted=Evicted("Suspended", "It was found suspended", now)) if suspended else admission
 

@@ -21,6 +21,10 @@ class FieldError(Exception):
         return f"{path}: {self.problem}" if path else self.problem
 
 
+class UnknownValue(FieldError):
+    """A field has none of the values that Moorage knows. It is a mistake, or it comes from a newer Kubernetes."""
+
+
 class Unsupported(Exception):
     """The object is valid, but uses a feature that would change a decision and that Moorage does not have."""
 

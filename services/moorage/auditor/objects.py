@@ -53,10 +53,11 @@ def described(state: State, fact: Fact) -> audit.Object:
 
 def _node(node: facts.Node) -> dict[str, Any]:
     return {
-        "spec": {"taints": to_builtins(node.taints), "unschedulable": node.cordoned},
+        "spec": {"taints": to_builtins(node.taints), "unschedulable": node.cordoned or node.unreadable},
         "status": {
             "allocatable": {resource: format_amount(resource, value) for resource, value in node.allocatable.items()},
             "images": [{"names": [name], "sizeBytes": size} for name, size in node.images.items()],
+            **({"declaredFeatures": list(node.features)} if node.features else {}),
             **({"conditions": [{"type": "Ready", "status": "Unknown"}]} if node.down else {}),
         },
     }

@@ -12,6 +12,7 @@ from enum import Enum
 
 from moorage.config.placing import placer_for
 from moorage.config.settings import Settings
+from moorage.events.bounds import bounded_refusal
 from moorage.events.decisions import Refusal, unsupported
 from moorage.events.work import Proposal, Refused, Request, Work
 from moorage.quota.ledger import Ledger
@@ -149,8 +150,8 @@ class Scorer(Core[Request]):
                 if verdict is Feasibility.PREEMPTS:
                     preemptors.append((workload, request))
                 elif isinstance(verdict, Refusal):
-                    offset = self._state.offset
-                    self._answer(Refused(workload=workload.id, attempt=request.attempt, offset=offset, refusal=verdict))
+                    offset, refusal = self._state.offset, bounded_refusal(verdict)
+                    self._answer(Refused(workload=workload.id, attempt=request.attempt, offset=offset, refusal=refusal))
         return preemptors
 
     def _judge(self, workload: PendingWorkload, request: Request, now: float) -> Refusal | Feasibility:

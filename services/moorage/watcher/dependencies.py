@@ -93,6 +93,10 @@ class Dependencies:
             if type(item) is kind and id not in listed:
                 self.forget(id, item.ref)
 
+    def outdate(self, namespace: str) -> None:
+        """Something else that the namespace's Jobs depend on has changed."""
+        self._changed.add(namespace)
+
     def take_outdated(self) -> list[Pod | Job]:
         """The pods and Jobs that must be projected again because of changes since the last call."""
         changed, self._changed = self._changed, set()

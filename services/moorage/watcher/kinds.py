@@ -38,6 +38,8 @@ def _node(id: str, node: cluster.Node) -> facts.Node:
         taints=node.spec.taints,
         cordoned=node.spec.unschedulable,
         down=node.down,
+        features=node.status.declared_features,
+        unreadable=bool(node.metadata.unreadable),
         images={name: image.size_bytes for image in node.status.images for name in image.names or ()},
     )
 

@@ -23,6 +23,7 @@ from moorage.kinds.pods import needs_node
 from moorage.kinds.workload import Workload
 from moorage.placement.placer import Placer
 from moorage.quota.ledger import Ledger
+from moorage.rules.unsupported import LARGEST_GANG
 from moorage.state import lifecycle
 from moorage.state.fold import State
 from moorage.state.lifecycle import Deadline
@@ -156,7 +157,8 @@ class Admissions:
         """Makes its quota and its slots follow its pods."""
         changed = following_pods(self._state, self._charging.resized(workload, admission, on_nodes), on_nodes)
         if succeeded := workload.kind.succeeded(workload):
-            changed = replace(changed, succeeded=tuple(dict.fromkeys(admission.succeeded + succeeded)))
+            # No group has more members than this, and an admission must fit in one record.
+            changed = replace(changed, succeeded=tuple(dict.fromkeys(admission.succeeded + succeeded))[:LARGEST_GANG])
         # A log that was rolled back may have lost the commit that placed the pods.
         return lifecycle.with_pods_placed(changed) if on_nodes and not lifecycle.has_placed_pods(changed) else changed
 

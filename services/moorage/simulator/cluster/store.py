@@ -118,8 +118,7 @@ class Store:
         try:
             # Profiles first. A real server fills in its defaults before the webhook, but again after it.
             item = self._webhook.with_profiles(item, labels)
-            if isinstance(item, Pod):
-                item = with_initial_status(self._defaults.pod(item))
+            item = with_initial_status(self._defaults.pod(item)) if isinstance(item, Pod) else self._defaults.job(item)
         except ValueError as error:
             raise BadInput(str(error)) from None
         queue = self.get(LocalQueue, (item.metadata.namespace, DEFAULT_QUEUE))

@@ -1,19 +1,44 @@
 """Builds a pod template that has a given shape. This is the reverse of what the watcher does to a pod."""
 
+from itertools import islice
 from typing import Any, cast
+
+from msgspec.structs import replace
 
 from moorage.events.shape import PeerTerm, Shape, Spread
 from moorage.model.affinity import Affinity, PodAffinity, PodAffinityTerm, PreferredPods, TopologySpreadConstraint
 from moorage.model.meta import ObjectMeta
-from moorage.model.pods import Container, ContainerPort, PodSpec, PodTemplate, Resources
+from moorage.model.pods import (
+    BIND_MOUNT_OPTIONS,
+    RESTART_ALL,
+    USERS_ON_HOST_NETWORK,
+    Container,
+    ContainerPort,
+    PodSpec,
+    PodTemplate,
+    Resources,
+    RestartRule,
+    VolumeMount,
+)
 from moorage.model.profiles import PROFILE
 from moorage.model.quantity import Amounts, Quantity, format_amount
 from moorage.model.requests import WHEN_UNSTATED
 from moorage.model.selectors import LabelSelector, Selector
+from moorage.rules.pod_limits import MAX_HOST_PORTS, MAX_RESOURCES, limits_passed
 
 
 def template_of(shape: Shape, grace_seconds: int) -> PodTemplate:
     """The template has no volumes, because history does not keep them."""
+    template = _template(shape, grace_seconds)
+    if not limits_passed(replace(template.metadata, namespace=shape.namespace), template.spec):
+        return template
+    # It ran without Moorage's consent. A simulation would refuse it as it is, so it is left with its room.
+    requests = dict(islice(sorted(shape.requests.items(), key=lambda each: "/" in each[0]), MAX_RESOURCES - 2))
+    room = Shape(shape.namespace, requests, shape.scored, shape.scored_placed, shape.profile, priority=shape.priority)
+    return _template(replace(room, labels=shape.labels, ports=shape.ports[:MAX_HOST_PORTS]), grace_seconds)
+
+
+def _template(shape: Shape, grace_seconds: int) -> PodTemplate:
     containers, overhead, pod_level = _containers(shape)
     pod_affinity, pod_anti_affinity = _pod_affinity(shape, "affinity", 1), _pod_affinity(shape, "antiAffinity", -1)
     spec = PodSpec(
@@ -28,6 +53,8 @@ def template_of(shape: Shape, grace_seconds: int) -> PodTemplate:
         priority=shape.priority or None,
         preemption_policy=None if shape.preempts else "Never",
         termination_grace_period_seconds=grace_seconds,
+        host_network=USERS_ON_HOST_NETWORK in shape.node_features,
+        host_users=USERS_ON_HOST_NETWORK not in shape.node_features,
     )
     annotations = {PROFILE: ",".join(shape.placement_profiles)} if shape.placement_profiles else {}
     return PodTemplate(spec, ObjectMeta(labels=shape.labels, annotations=annotations))
@@ -55,8 +82,10 @@ def _containers(shape: Shape) -> tuple[tuple[Container, ...], Amounts, Amounts]:
         if wanted and not stating:
             overhead[resource] = wanted
     ports = tuple(ContainerPort(each.port, each.port, each.address, cast(Any, each.protocol)) for each in shape.ports)
+    rules = (RestartRule("RestartAllContainers"),) if RESTART_ALL in shape.node_features else ()
+    mounts = (VolumeMount(("noexec",)),) if BIND_MOUNT_OPTIONS in shape.node_features else ()
     containers = (
-        Container(f"c{index}", image, Resources(_quantities(ask)), () if index else ports)
+        Container(f"c{index}", image, Resources(_quantities(ask)), () if index else ports, "", rules, mounts)
         for index, (image, ask) in enumerate(zip(images, asks, strict=True))
     )
     return tuple(containers), overhead, pod_level
