@@ -44,6 +44,7 @@ rules:
       - pods
       - services
       - limitranges
+      - resourcequotas
       - replicationcontrollers
       - persistentvolumeclaims
       - persistentvolumes
@@ -58,6 +59,15 @@ rules:
     verbs: [list, watch]
   - apiGroups: [moorage.dev]
     resources: [localqueues, clusterqueues, cohorts, resourceflavors, workloadpriorityclasses, placementprofiles]
+    verbs: [list, watch]
+  # To learn that the API server denies a Job's pods, and when that may have ended. Only FailedCreate Events are read.
+  - {apiGroups: [""], resources: [events, serviceaccounts], verbs: [list, watch]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources:
+      - validatingadmissionpolicies
+      - validatingadmissionpolicybindings
+      - validatingwebhookconfigurations
+      - mutatingwebhookconfigurations
     verbs: [list, watch]
   # Its uid says which cluster the topics belong to.
   - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}

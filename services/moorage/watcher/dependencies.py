@@ -22,9 +22,9 @@ from moorage.rules.mutation import is_managed
 from moorage.watcher.job_templates import TemplateShapes
 
 # The API server fills in a new pod's defaults from these kinds. They have no facts of their own.
-DEFAULTING: tuple[type[Object], ...] = (LimitRange, PriorityClass, RuntimeClass)
+DEFAULTING: tuple[type[Object], ...] = (PriorityClass, RuntimeClass)
 # These kinds affect the shape of a Job's pods.
-_SHAPING: tuple[type[Object], ...] = (*DEFAULTING, PlacementProfile, StorageClass)
+_SHAPING: tuple[type[Object], ...] = (*DEFAULTING, LimitRange, PlacementProfile, StorageClass)
 DEPENDENCY_KINDS = frozenset({"Namespace", *(kind.__name__ for kind in _SHAPING)})
 
 

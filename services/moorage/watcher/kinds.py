@@ -9,17 +9,25 @@ from moorage.events import facts
 from moorage.events import storage as storage_facts
 from moorage.events.records import Fact, tag
 from moorage.model import cluster, controllers, queues, storage
+from moorage.model.admission_control import POLICIES, WEBHOOKS, Event, ServiceAccount
 from moorage.model.meta import Object, Ref, qualified
+from moorage.model.pod_defaults import LimitRange
 from moorage.model.pods import Pod, Resources
 from moorage.model.profiles import PlacementProfile
 from moorage.model.quantity import amounts
+from moorage.model.resource_quotas import ResourceQuota
 from moorage.model.selectors import flatten, having
 from moorage.watcher import storage as project
+from moorage.watcher.admission_control import admission_rule, failed_create, resource_quota
 from moorage.watcher.dependencies import DEFAULTING
 from moorage.watcher.pods import SPREADING_OWNERS
 
 # A projection takes the fact's id and the object. It returns None if the object cannot affect any decision.
 Projection = Callable[[str, Any], Fact | None]
+
+_ADMISSION_RULES = (LimitRange, ServiceAccount, *POLICIES, *WEBHOOKS)
+# The facts of each of these kinds share a table with those of other kinds, so their ids start with the kind.
+SHARING_A_TABLE = frozenset({*SPREADING_OWNERS, *(kind.__name__ for kind in _ADMISSION_RULES)})
 
 
 def id_of(ref: Ref) -> str:
@@ -27,7 +35,7 @@ def id_of(ref: Ref) -> str:
     if ref.kind in ("Pod", "Job"):
         return ref.uid
     name = qualified(ref.namespace, ref.name)
-    return f"{ref.kind}/{name}" if ref.kind in SPREADING_OWNERS else name
+    return f"{ref.kind}/{name}" if ref.kind in SHARING_A_TABLE else name
 
 
 def _node(id: str, node: cluster.Node) -> facts.Node:
@@ -105,6 +113,9 @@ PROJECTIONS: dict[type[Object], tuple[type[Fact], Projection]] = {
     storage.CSIDriver: (storage_facts.Driver, project.driver),
     storage.CSIStorageCapacity: (storage_facts.Capacity, project.capacity),
     storage.VolumeAttachment: (storage_facts.Attachment, project.attachment),
+    ResourceQuota: (facts.ResourceQuota, resource_quota),
+    **dict.fromkeys(_ADMISSION_RULES, (facts.AdmissionRule, admission_rule)),
+    Event: (facts.FailedCreate, failed_create),
     queues.ResourceFlavor: (facts.Flavor, _flavor),
     queues.WorkloadPriorityClass: (facts.PriorityClass, _priority_class),
     PlacementProfile: (facts.PlacementProfile, _placement_profile),

@@ -8,6 +8,7 @@ from moorage.model.meta import qualified
 from moorage.model.selectors import flatten, matches
 from moorage.state.facts import Facts
 from moorage.state.pending.equivalence import class_keys, needs_node_key
+from moorage.state.pending.resource_quotas import use_of, why_never
 from moorage.state.pending_workload import DefaultSortKey, NodeSortKey, PendingWorkload
 from moorage.state.policy.guard import Policies, only
 
@@ -32,13 +33,25 @@ def assemble(facts: Facts, policies: Policies, workload: Workload, asked: Asked)
     problem = shape.unsupported or problem or (_shut_out(facts, local, shape) if local else "")
     # Only a controller can be told to make fewer pods.
     min_count = item.terms.min_count if workload.controller and item.terms.min_count < pod_sets[0].size else 0
+    # A ResourceQuota has already counted the pods that exist.
+    quotas = facts.namespace_quotas.members(shape.namespace) if workload.kind.is_suspended(workload) else {}
+    use = use_of(quotas.values(), shape) if quotas else {}
+    if quotas and not problem:
+        problem = why_never(quotas, shape, use, min_count or pod_sets[0].size)
+    if attempt.denial and not (attempt.denial.lifted or problem):
+        problem = attempt.denial.message
     queue, labels = local.spec.cluster_queue if local else "", workload.kind.labels(item)
     chosen = policies.chosen.get(queue)
     read = sorted(only({**shape.labels, **labels}, chosen.label_keys).items()) if chosen else []
     terms = queue, priority, min_count, attempt.timed_out, attempt.preemptions, problem, read
+    limited = sorted((*key, value, quotas[key[0]].hard[key[1]]) for key, value in use.items())
     pods = [workload.pods[uid].shape for pod_set in pod_sets for uid in pod_set.pods]
-    by_quota = not needs_node_key(facts.cluster_queues.get(queue), attempt.preemptions)
-    class_key, node_key, full_key = class_keys(facts, pod_sets, pods, terms, by_quota=by_quota)
+    cluster_queue = facts.cluster_queues.get(queue)
+    by_quota = not needs_node_key(cluster_queue, attempt.preemptions)
+    is_strict = cluster_queue and cluster_queue.spec.queueing_strategy == "StrictFIFO"
+    class_key, node_key, full_key = class_keys(
+        facts, pod_sets, pods, (terms, limited) if use else terms, by_quota=by_quota
+    )
     queued_at = item.created if attempt.queued_at is None else attempt.queued_at
     return PendingWorkload(
         id=id,
@@ -57,6 +70,8 @@ def assemble(facts: Facts, policies: Policies, workload: Workload, asked: Asked)
         problem=problem,
         preemptions=attempt.preemptions,
         own_labels=labels,
+        pod_use=use,
+        lane=(shape.namespace if use else "") if is_strict else None,
         max_seconds=item.terms.max_seconds,
     )
 

@@ -8,10 +8,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from moorage.binder.sync.outbox import Channel, Outbox
-from moorage.binder.timers import Timers
+from moorage.binder.timers import Timers, doubled
 from moorage.events.writes import MarkPod, Write, Written
 
 _RETRY_SECONDS = 5.0
+# The pause doubles up to this while the API server rejects an id's writes.
+_LONGEST_RETRY_SECONDS = 60.0
 
 
 class Reconciler(ABC):
@@ -24,6 +26,8 @@ class Reconciler(ABC):
         # The last write for each id. The watcher may not have seen its effect yet, so it is not sent again.
         self._sent: dict[str, Write] = {}
         self._in_flight: set[str] = set()
+        # How many of each id's writes in a row the API server has rejected.
+        self._rejections: dict[str, int] = {}
         self.retries = Timers()
 
     @abstractmethod
@@ -32,6 +36,9 @@ class Reconciler(ABC):
 
     @abstractmethod
     def _written(self, id: str, written: Written, now: float) -> None: ...
+
+    def _sending(self, id: str) -> None:  # noqa: B027
+        """Called just before a write is sent."""
 
     def __contains__(self, id: str) -> bool:
         return id in self._sent
@@ -50,10 +57,12 @@ class Reconciler(ABC):
             write = self._wanted(id)
             if write is None:
                 self._sent.pop(id, None)
+                self._rejections.pop(id, None)
                 self.retries.cancel(id)
             elif write != self._sent.get(id):
                 self._sent[id] = write
                 self._in_flight.add(id)
+                self._sending(id)
                 self.retries.cancel(id)
                 timed = replace(write, at=now) if isinstance(write, MarkPod) else write
                 self._outbox.send(self._channel, timed, partial(self._answered, id))
@@ -61,6 +70,10 @@ class Reconciler(ABC):
     def _answered(self, id: str, written: Written, now: float) -> None:
         self._in_flight.remove(id)
         self._due[id] = None
+        rejections = self._rejections.pop(id, 0)
+        if written.is_rejection:
+            self._rejections[id] = rejections + 1
         if not written.ok:
-            self.retries.set(id, now + _RETRY_SECONDS)
+            # A server error is not backed off from, since an outage must not delay the recovery from it.
+            self.retries.set(id, now + doubled(_RETRY_SECONDS, rejections * written.is_denial, _LONGEST_RETRY_SECONDS))
         self._written(id, written, now)

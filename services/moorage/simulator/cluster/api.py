@@ -13,6 +13,7 @@ from moorage.events.writes import (
     Bind,
     ClearStartTime,
     DeletePod,
+    DryRun,
     MarkPod,
     PatchJob,
     PatchPod,
@@ -105,6 +106,9 @@ class SimulatedKubernetes:
                 job = self._find_job(write)
                 metadata = replace(job.metadata, annotations=_patched_annotations(job, write))
                 self._store.update(job, metadata, spec=_patched_spec(job, write))
+            case DryRun():
+                # The simulated server has no admission policy, so only a stale write could fail.
+                self._find_job(write.write)
             case ClearStartTime():
                 self._clear_start_time(self._find_job(write))
             case SetStatus():

@@ -1,0 +1,1 @@
+"""Kubernetes' own ResourceQuotas, which limit a namespace whatever its queues allow."""

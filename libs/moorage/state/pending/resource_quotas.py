@@ -1,0 +1,41 @@
+"""What the ResourceQuotas of its namespace make of a workload whose pods have yet to be made, whatever is in use."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+
+from moorage.events.facts import ResourceQuota
+from moorage.events.shape import Shape
+from moorage.rules.resource_quotas import Use, claim_use, format_use, missing, pod_use
+
+
+def use_of(quotas: Collection[ResourceQuota], shape: Shape) -> Use:
+    """What one more pod of a controller's shape would add, with the volume claims that are made for it."""
+    use = Counter(pod_use(quotas, shape.requests, shape.footprint))
+    for claim in filter(None, (each.template for each in shape.volume_claims)):
+        use.update(claim_use(quotas, claim.size, claim.storage_class, claim.attributes_class))
+    return dict(use)
+
+
+def why_never(quotas: Mapping[str, ResourceQuota], shape: Shape, use: Use, count: int) -> str:
+    """Why so many pods could not be made even in an empty namespace, or ""."""
+    for id in sorted(quotas):
+        if names := missing(quotas[id], shape.footprint):
+            return f"ResourceQuota {id} requires every container to specify {' and '.join(names)}"
+    beyond = (key for key, value in use.items() if value * count > quotas[key[0]].hard[key[1]])
+    return described(quotas, use, count, beyond, "more than its whole limit of")
+
+
+def described(
+    quotas: Mapping[str, ResourceQuota],
+    use: Mapping[tuple[str, str], int],
+    count: int,
+    short: Iterable[tuple[str, str]],
+    relation: str,
+) -> str:
+    """Names each ResourceQuota that is short, with the amounts. `relation` leads from what is needed to the limit."""
+    by_quota: dict[str, list[str]] = {}
+    for id, name in sorted(short):
+        needed, hard = (format_use(name, each) for each in (use[id, name] * count, quotas[id].hard[name]))
+        by_quota.setdefault(id, []).append(f"{needed} of {name}, {relation} {hard}")
+    pods = "the pod needs" if count == 1 else f"the {count} pods need"
+    return "; ".join(f"ResourceQuota {id} stops it: {pods} {', and '.join(parts)}" for id, parts in by_quota.items())

@@ -1,0 +1,152 @@
+"""Clears the refusals of the workloads that a ResourceQuota stops, as room comes free in their namespace.
+
+The simple rule would be to clear them all at every change. But thousands may wait where there is room for one. So the
+stopped classes are indexed by size, and only as many are cleared, in queue order, as could start together. If one of
+those is then refused for another reason, the next is cleared in its place.
+"""
+
+from collections import Counter
+from collections.abc import Hashable
+
+from msgspec.structs import replace
+
+from moorage.binder.transaction import Transaction
+from moorage.events.decisions import Refusal
+from moorage.quota.namespaces.room import NamespaceRoom, fewest
+from moorage.quota.namespaces.usage import Key
+from moorage.state.fold import State
+from moorage.state.pending_workload import PendingWorkload
+from moorage.state.ready import ReadyQueue
+from moorage.state.table import Index
+from moorage.state.waking.size_index import Entry, Size, SizeIndex
+
+# The classes of one group have the same ClusterQueue, need the same limits, and may evict the same victims.
+_Group = tuple[str, tuple[Key, ...], Hashable]
+
+
+class StoppedClasses:
+    def __init__(self, state: State, room: NamespaceRoom, txn: Transaction, ready: ReadyQueue) -> None:
+        self._state = state
+        self._room = room
+        self._txn = txn
+        self._ready = ready
+        self._refusals, self._pending = state.refusals.follow(), state.pending.follow()
+        self._changes = room.usage.changed_at.follow()
+        # By namespace. Each group has one member to stand for it, and the first workload of each of its classes.
+        self._groups: dict[str, dict[_Group, tuple[PendingWorkload, SizeIndex]]] = {}
+        self._entries: dict[str, tuple[_Group, Entry]] = {}
+        # The class key of each workload in `_entries` or `_cleared`.
+        self._class_keys: dict[str, str] = {}
+        # Both are by namespace and class key. The first has the classes that were cleared here and are not answered
+        # yet. The second has those that were refused for another reason, in which a ResourceQuota may have had a part.
+        self._cleared = Index[str, None]()
+        self._in_doubt = Index[str, None]()
+
+    def advance(self) -> None:
+        state = self._state
+        namespaces, refused = self._changes.take(), self._refusals.take()
+        for namespace in namespaces:
+            for class_key in self._in_doubt.pop(namespace, ()):
+                self._clear(class_key)
+        class_keys = dict(refused)
+        for id in self._pending.take():
+            if id in self._class_keys:
+                class_keys[self._class_keys.pop(id)] = None
+            if (workload := state.pending.get(id)) and workload.pod_use:
+                class_keys[workload.class_key] = None
+        for class_key in class_keys:
+            self._remove(class_key)
+            workload, refusal = self._first_of(class_key), state.refusals.get(class_key)
+            if not (workload and workload.pod_use):
+                continue
+            if refusal and not refusal.cleared and refusal.resource_quota:
+                self._add(workload)
+            elif refusal and not refusal.cleared and class_key in refused:
+                self._check_other_refusal(workload, refusal)
+            namespaces[workload.shape.namespace] = None
+        if class_keys:
+            # A class that was cleared may have gone, and so have left its room to the next.
+            namespaces |= dict.fromkeys(self._cleared)
+        for namespace in namespaces:
+            self._clear_those_that_fit(namespace)
+
+    def _check_other_refusal(self, workload: PendingWorkload, refusal: Refusal) -> None:
+        namespace = workload.shape.namespace
+        if self._room.usage.changed_at.get(namespace, -1) > refusal.judged_at:
+            # The scorer may have seen less room in the namespace than the plans were made with.
+            self._clear(refusal.id)
+        elif self._room.is_in_doubt(workload):
+            self._in_doubt.add(namespace, refusal.id, None)
+
+    def _clear_those_that_fit(self, namespace: str) -> None:
+        # By ClusterQueue, what the cleared classes are about to take. The order between queues is decided later.
+        taken: dict[str, Counter[Key]] = {}
+        for class_key in self._cleared.pop(namespace, ()):
+            if (workload := self._unanswered(class_key)) is not None:
+                self._expect(workload, taken)
+        groups = list(self._groups.get(namespace, {}).items())
+        for queue in dict.fromkeys(group[0] for group, _ in groups):
+            limits = [
+                (group[1], self._room.most(member), index) for group, (member, index) in groups if group[0] == queue
+            ]
+            passed = []
+            while found := [
+                entry
+                for keys, most, index in limits
+                if (entry := _first(index, tuple(most[key] - taken.get(queue, Counter())[key] for key in keys)))
+            ]:
+                workload = min(found).workload
+                self._remove(workload.class_key)
+                if self._room.wait(workload):
+                    passed.append(workload)
+                else:
+                    self._clear(workload.class_key)
+                    self._expect(workload, taken)
+            for workload in passed:
+                self._add(workload)
+
+    def _unanswered(self, class_key: str) -> PendingWorkload | None:
+        """The workload of a cleared class that is tried next, unless none is ready or the class is refused again."""
+        refusal = self._state.refusals.get(class_key)
+        return self._ready.first_of(class_key) if refusal and refusal.cleared and not refusal.eased else None
+
+    def _expect(self, workload: PendingWorkload, taken: dict[str, Counter[Key]]) -> None:
+        self._cleared.add(workload.shape.namespace, workload.class_key, None)
+        self._class_keys[workload.id] = workload.class_key
+        needed = {key: value * fewest(workload) for key, value in workload.pod_use.items()}
+        taken.setdefault(workload.cluster_queue, Counter()).update(needed)
+
+    def _clear(self, class_key: str) -> None:
+        if refusal := self._txn.get(Refusal, class_key):
+            self._txn.put(replace(refusal, cleared=True, eased=False))
+
+    def _first_of(self, class_key: str) -> PendingWorkload | None:
+        """If none of the class is ready, any member will do."""
+        return self._ready.first_of(class_key) or next(iter(self._state.classes.members(class_key).values()), None)
+
+    def _add(self, workload: PendingWorkload) -> None:
+        keys = tuple(sorted(workload.pod_use))
+        group = workload.cluster_queue, keys, self._room.rank(workload)
+        size = tuple(workload.pod_use[key] * fewest(workload) for key in keys)
+        entry = Entry(workload.queue_order, size, workload)
+        groups = self._groups.setdefault(workload.shape.namespace, {})
+        (groups.get(group) or groups.setdefault(group, (workload, SizeIndex())))[1].add(entry)
+        self._entries[workload.class_key] = group, entry
+        self._class_keys[workload.id] = workload.class_key
+
+    def _remove(self, class_key: str) -> None:
+        if class_key not in self._entries:
+            return
+        group, entry = self._entries.pop(class_key)
+        namespace = entry.workload.shape.namespace
+        groups = self._groups[namespace]
+        groups[group][1].remove(entry)
+        if not groups[group][1]:
+            del groups[group]
+        if not groups:
+            del self._groups[namespace]
+
+
+def _first(index: SizeIndex, most: Size) -> Entry | None:
+    index.reconsider()
+    return index.first(lambda size, _: all(map(int.__le__, size, most)))
