@@ -30,6 +30,11 @@ def surroundings():
         manifest(STORAGE, "VolumeAttachment", "data", spec=attached),
         manifest("v1", "PersistentVolume", "data", spec=volume),
         manifest("v1", "PersistentVolumeClaim", "data", spec=disk | {"resources": {"requests": {"storage": "1Gi"}}}),
+        manifest("v1", "ResourceQuota", "limits", spec={"hard": {"pods": 100}}),
+        manifest("v1", "ServiceAccount", "robot"),
+        manifest(
+            "v1", "Event", "denied", reason="FailedCreate", involvedObject={"kind": "Job", "namespace": "default"}
+        ),
         manifest("moorage.dev/v1", "PlacementProfile", "fast", spec=profile),
         manifest("moorage.dev/v1", "WorkloadPriorityClass", "high", value=100),
         manifest("moorage.dev/v1", "Cohort", "company", spec={}),

@@ -21,6 +21,8 @@ RAN_TOO_LONG, RETRIED_TOO_OFTEN = "MaximumExecutionTimeExceeded", "RequeuingLimi
 PODS_GATED = "PodsGated"
 # No attempt's number comes near this, nor any time in seconds. A stamp that passes it is not believed.
 _LARGEST_COUNT = 2**37
+# The reasons when the API server denies the write that starts a workload, and when it denies its pods.
+START_DENIED, PODS_DENIED = "StartDenied", "PodsDenied"
 
 
 class Grant(Struct, frozen=True):

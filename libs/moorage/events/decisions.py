@@ -11,6 +11,8 @@ from moorage.model.selectors import Selector
 
 # Of a condition, in characters.
 MAX_MESSAGE = 32768
+# Of what the API server says when it denies a request.
+MAX_DENIAL = 2048
 
 # The kinds of change that can clear a refusal.
 Help = Literal[
@@ -71,6 +73,26 @@ class Overdue(Fact, frozen=True, kw_only=True, tag="overdue"):
     workload: str = ""
 
 
+class Denial(Struct, frozen=True):
+    """The API server has denied a workload's pods, or the write that starts it."""
+
+    message: str
+    # A hash of what it may depend on, so that a change to that can be noticed.
+    basis: str
+    at: float = 0.0
+    # How many came just before it.
+    times: int = 0
+    # The workload is stopped until this is set. It is then tried again.
+    lifted: bool = False
+    # For a write: the pod count, and the flavor of each resource, that it would have started the workload with.
+    count: int = 0
+    flavors: dict[str, str] = {}
+
+    @property
+    def of_pods(self) -> bool:
+        return not self.count
+
+
 class Attempt(Fact, frozen=True, kw_only=True, tag="attempt"):
     """The workload with uid `id` is to be tried again. Work for an earlier `number` is void."""
 
@@ -99,6 +121,7 @@ class Attempt(Fact, frozen=True, kw_only=True, tag="attempt"):
     refused_at: int = -1
     # Its controller was left running without quota, so that its pods are there to have their scheduling gates removed.
     gated: bool = False
+    denial: Denial | None = None
 
 
 class Served(Fact, frozen=True, kw_only=True, tag="served"):
@@ -149,6 +172,8 @@ class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
     # If nodes refused it, the resources that a node must have for each pod. Empty unless that node must also match the
     # pod's node affinity and tolerations, with those of its flavors, and not be cordoned.
     counted: tuple[str, ...] = ()
+    # A ResourceQuota stops it. The binder clears such a refusal when the namespace has room.
+    resource_quota: bool = False
 
 
 def unsupported(key: str, judged_at: int, message: str) -> Refusal:

@@ -14,6 +14,7 @@ from moorage.model.pods import Condition, Phase
 from moorage.model.profiles import ProfileSpec
 from moorage.model.quantity import Amounts
 from moorage.model.queues import ClusterQueueSpec, CohortSpec, FlavorSpec, LocalQueueSpec
+from moorage.model.resource_quotas import ScopeRequirement
 from moorage.model.selectors import Selector
 from moorage.model.taints import Taint
 
@@ -167,6 +168,35 @@ class Budget(Fact, frozen=True, kw_only=True, tag="budget"):
     allowed: int = 0
     # Names of pods that it has already counted.
     disrupted: tuple[str, ...] = ()
+
+
+class ResourceQuota(Fact, frozen=True, kw_only=True, tag="resource-quota"):
+    """With only the limits that count pods or volume claims."""
+
+    hard: Amounts
+    scopes: tuple[ScopeRequirement, ...] = ()
+    # From its status.
+    used: Amounts = {}
+
+    def limits_alike(self, other: "ResourceQuota") -> bool:
+        return (self.hard, self.scopes) == (other.hard, other.scopes)
+
+
+class AdmissionRule(Fact, frozen=True, kw_only=True, tag="admission-rule"):
+    """An object by which the API server may deny a request, such as a policy. `id` starts with its kind."""
+
+    # It changes whenever the object is edited.
+    version: str
+
+
+class FailedCreate(Fact, frozen=True, kw_only=True, tag="failed-create"):
+    """An Event in which a controller says that it could not make a pod."""
+
+    namespace: str
+    # Its uid.
+    controller: str
+    message: str
+    at: float
 
 
 class Flavor(Fact, frozen=True, kw_only=True, tag="flavor"):

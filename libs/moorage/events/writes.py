@@ -89,6 +89,12 @@ class ClearStartTime(Struct, frozen=True):
     generation: int
 
 
+class DryRun(Struct, frozen=True):
+    """Asks whether a write would pass, and changes nothing."""
+
+    write: PatchJob | ClearStartTime
+
+
 class SetStatus(Struct, frozen=True):
     """Replaces the status of a ClusterQueue, a LocalQueue or a Cohort."""
 
@@ -118,6 +124,7 @@ Write = (
     | PatchPod
     | PatchJob
     | ClearStartTime
+    | DryRun
     | SetStatus
     | Announce
 )
@@ -134,3 +141,16 @@ class Written(Struct, frozen=True):
     @property
     def ok(self) -> bool:
         return 200 <= self.status < 300
+
+    @property
+    def is_denial(self) -> bool:
+        """True if an admission policy or a webhook has turned it down. Either may choose any status."""
+        return " denied request" in self.message or " denied the request" in self.message
+
+    @property
+    def is_rejection(self) -> bool:
+        """True if it failed, and neither because the object had changed first nor because the server is down."""
+        is_invalid = self.status == 422 and "Invalid value" in self.message
+        return (
+            self.is_denial or is_invalid or self.status in (400, 403, 413) or "failed calling webhook" in self.message
+        )

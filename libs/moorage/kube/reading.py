@@ -63,7 +63,8 @@ class Page(NamedTuple):
 
 
 def query(kind: type[Object], parameters: dict[str, str | int]) -> str:
-    return f"{collection(kind.api_version, kind.plural)}?{urlencode(parameters)}"
+    selected = {"fieldSelector": kind.field_selector} if kind.field_selector else {}
+    return f"{collection(kind.api_version, kind.plural)}?{urlencode(parameters | selected)}"
 
 
 async def read_page(connection: Connection, kind: type[Object], continuation: str) -> Page | None:

@@ -16,6 +16,7 @@ from moorage.events.writes import (
     Bind,
     ClearStartTime,
     DeletePod,
+    DryRun,
     MarkPod,
     PatchJob,
     PatchPod,
@@ -73,6 +74,9 @@ def request_for(write: Write) -> Request:
             guard = [*_same_job(write.job, write.generation), _test("/spec/suspend", True)]
             # Setting null, unlike removing the field, succeeds even if the Job controller has cleared it first.
             return _patch(_path(write.job, "jobs") + "/status", [*guard, _set("/status/startTime", None)])
+        case DryRun():
+            request = request_for(write.write)
+            return request._replace(path=f"{request.path}?dryRun=All")
         case SetStatus(object=item):
             operations = [_test("/metadata/uid", item.uid), _set("/status", write.status)]
             return _patch(_path(item, _WITH_STATUS[item.kind]) + "/status", operations)

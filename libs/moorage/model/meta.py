@@ -69,6 +69,8 @@ class Object(Struct, frozen=True, kw_only=True):
     api_version: ClassVar[str]
     plural: ClassVar[str]
     namespaced: ClassVar[bool] = False
+    # If set, only the objects that match it are listed and watched.
+    field_selector: ClassVar[str] = ""
 
     metadata: ObjectMeta
 

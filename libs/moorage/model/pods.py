@@ -80,6 +80,7 @@ class PodSpec(Struct, frozen=True):
     host_network: bool = False
     host_users: bool = True
     termination_grace_period_seconds: int = 30
+    active_deadline_seconds: int | None = None
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[Named, ...] = ()
     scheduling_group: GroupReference | None = None

@@ -102,6 +102,8 @@ class _Sparing:
 
     def _look(self, victim: Victim) -> Hashable:
         """The same for victims of which one can be spared only if any of them can."""
+        if self._victims.quota.shortage:
+            return victim
         if not self._only_resources or any(each.shape.peer_terms for each in victim.occupants.values()):
             return victim
         pods = ((each.node, *each.shape.requests.items()) for each in victim.occupants.values())

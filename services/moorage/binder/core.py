@@ -7,6 +7,7 @@ from moorage.binder.lifecycle.admissions import Admissions
 from moorage.binder.lifecycle.cleanup import Cleanup
 from moorage.binder.lifecycle.nominated_pods import NominatedPods
 from moorage.binder.sync.bindings import Bindings
+from moorage.binder.sync.denials import Denials
 from moorage.binder.sync.evictions import Evictions
 from moorage.binder.sync.outbox import Outbox
 from moorage.binder.sync.queue_status import QueueStatuses
@@ -36,7 +37,11 @@ class Binder(Core[ToBinder | Written]):
         self._proposals = Proposals(state, settings, placer, ledger, txn)
         self._admissions = admissions = Admissions(state, settings, placer, ledger, txn)
         cleanup, nominated = Cleanup(state, txn), NominatedPods(state, settings, placer, txn)
-        bindings, controllers = Bindings(state, settings, placer, outbox, txn), Controllers(state, outbox)
+        bindings, denials = (
+            Bindings(state, settings, placer, outbox, txn),
+            Denials(state, settings.queueing, outbox, txn),
+        )
+        controllers = Controllers(state, outbox, denials.start_denied)
         evictions = Evictions(state, settings, outbox, txn)
         reasons = WaitingReasons(state, ledger, outbox, admissions.notes)
         statuses = QueueStatuses(state, ledger, outbox)
@@ -45,6 +50,7 @@ class Binder(Core[ToBinder | Written]):
         self._parts = (
             cleanup,
             admissions,
+            denials,
             nominated,
             bindings,
             controllers,
@@ -56,7 +62,7 @@ class Binder(Core[ToBinder | Written]):
         self._timers = [
             each.timers for each in (cleanup, admissions, nominated, bindings, evictions, reasons, statuses)
         ]
-        self._timers += admissions.overdue_timers, cleanup.refusal_timers
+        self._timers += denials.timers, admissions.overdue_timers, cleanup.refusal_timers
         self._timers += controllers.retries, reasons.retries, statuses.retries
 
     def step(self, now: float, inbox: Sequence[ToBinder | Written]) -> Step:

@@ -10,6 +10,7 @@ from moorage.events.observations import Malformed, Seen
 from moorage.events.records import Fact, put, tag
 from moorage.model.pods import Pod
 from moorage.query import recovery
+from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
 from moorage.watcher.core import Watcher, whole_cluster
 
@@ -47,7 +48,19 @@ def rebuilt_state(objects: Sequence[Seen | Malformed], settings: Settings, now: 
     apply(state, recovery.pod_preemptions(state, [*victims, *state.evictions], now))
     apply(state, recovery.reservations(state, now))
     apply(state, recovery.with_likely_slots(state, lambda: placer_for(state, settings, seed=0)))
+    if state.resource_quotas:
+        _pass_over_stopped_heads(state, Ledger(state, settings.queueing))
     return state
+
+
+def _pass_over_stopped_heads(state: State, ledger: Ledger) -> None:
+    """Refuses each head of a StrictFIFO queue that a ResourceQuota stops, so that it blocks no other namespace."""
+    ledger.sync()
+    for queue in state.cluster_queues:
+        while (head := state.pending.get(state.queues.strict_head(queue))) and not state.queues.lanes.is_stopped(head):
+            if (wait := ledger.namespaces.wait(head)) is None:
+                break
+            apply(state, [wait.refusal(head, state.offset)])
 
 
 def apply(state: State, facts: Iterable[Fact]) -> None:

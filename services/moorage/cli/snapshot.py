@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from moorage.cli.denied_starts import with_denied_starts
 from moorage.cli.output import warn
 from moorage.cli.rebuilding import apply, rebuilt_state
 from moorage.cli.sources import Source
@@ -15,6 +16,7 @@ from moorage.config import load_settings
 from moorage.config.settings import Settings
 from moorage.events.observations import Malformed, Seen
 from moorage.events.shape import derive
+from moorage.model.admission_control import LIVE_ONLY
 from moorage.model.controllers import Job
 from moorage.model.errors import BadInput, Unavailable
 from moorage.model.meta import Object, Ref
@@ -134,13 +136,15 @@ async def _of_cluster(source: Source, needs_cluster: bool) -> Snapshot:
     async with connect(source.kubeconfig or settings.kubeconfig or None) as client:
         namespace = None if source.all_namespaces else source.namespace or client.namespace
         try:
-            return _of_objects(await client.snapshot(Watcher.watches), settings, namespace, time.time())
+            kinds = [kind for kind in Watcher.watches if kind not in LIVE_ONLY]
+            objects = await with_denied_starts(client, namespace, await client.snapshot(kinds))
+            return _of_objects(objects, settings, namespace, time.time())
         except Forbidden as error:
             if needs_cluster:
                 raise
             if namespace is None:
                 raise Forbidden(f"{error}. Without -A, rights in one namespace are enough") from None
-        objects = await _own_objects(client, namespace)
+        objects = await with_denied_starts(client, namespace, await _own_objects(client, namespace))
     warn(f"you may not list the whole cluster, so this is only what Moorage last wrote in namespace {namespace}")
     # Such a user seldom has the configuration that says whether Kueue's labels count.
     return _of_objects(objects, replace(settings, kueue_labels=True), namespace, time.time(), whole=False)

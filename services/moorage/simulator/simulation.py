@@ -82,7 +82,7 @@ class Simulation:
             at_rest = runner.run(self._until_rest())
         store = self._cluster.store
         seconds = store.changed_at if at_rest else self._loop.time()
-        run = run_of(store, self._history, self._runner.state, seconds=seconds, at_rest=at_rest)
+        run = run_of(store, self._history, self._runner.state, self._cluster.quotas, seconds=seconds, at_rest=at_rest)
         return run._replace(recording=self._recording)
 
     def _committed(self, records: Sequence[Record]) -> None:

@@ -25,11 +25,11 @@ from moorage.state.fold import State
 from moorage.watcher.dependencies import DEFAULTING, DEPENDENCY_KINDS, Dependencies
 from moorage.watcher.expected_tolerations import ExpectedTolerations
 from moorage.watcher.jobs import project_job
-from moorage.watcher.kinds import PROJECTIONS, TAGS, WATCHED, id_of
+from moorage.watcher.kinds import PROJECTIONS, SHARING_A_TABLE, TAGS, WATCHED, id_of
 from moorage.watcher.membership import with_membership
 from moorage.watcher.node_annotations import Annotations
 from moorage.watcher.oversized import checked_size
-from moorage.watcher.pods import SPREADING_OWNERS, project_pod
+from moorage.watcher.pods import project_pod
 from moorage.watcher.shape_cache import PodShapes
 
 _FLAW, _NODE, _PROFILE = tag(facts.Flaw), tag(facts.Node), tag(facts.PlacementProfile)
@@ -210,8 +210,8 @@ class Watcher(Core[Observation]):
         """Deletes every object that a finished list did not show. It was deleted while no watch was running."""
         name, listed = TAGS[kind], self._listing.pop(kind)
         flawed = (id_of(flaw.object) for flaw in self._state.flaws.values() if flaw.object.kind == kind)
-        # The kinds of owner share one table, so only the ids that start with this kind's name are considered.
-        prefix = f"{kind}/" if kind in SPREADING_OWNERS else ""
+        # Some kinds share a table, so only the ids that start with this kind's name are considered.
+        prefix = f"{kind}/" if kind in SHARING_A_TABLE else ""
         for id in (*self._state.tables.get(name, ()), *flawed, *(id for other, id in self._latest if other == name)):
             if id not in listed and id.startswith(prefix):
                 self._forget(name, id)

@@ -30,6 +30,7 @@ from moorage.model.requests import pod_requests, scored_requests
 from moorage.model.selectors import flatten, having
 from moorage.quota.charges import charge
 from moorage.rules.queueing_labels import read_terms
+from moorage.rules.resource_quotas import footprint
 from moorage.rules.unsupported import unsupported
 from moorage.watcher.oversized import finished
 
@@ -109,6 +110,7 @@ def unqueued_shape(pod: Pod, settings: Settings) -> Shape:
     return Shape(
         namespace=metadata.namespace,
         requests=pod_requests(pod),
+        footprint=footprint(pod),
         scored=scored,
         scored_placed=scored_requests(pod, placed=True) if spec.resources else scored,
         profile=profile_of(spec, settings),

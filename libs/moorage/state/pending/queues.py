@@ -1,6 +1,7 @@
 """Which workloads are pending in which queue, and which queues share quota."""
 
 from moorage.state.facts import Facts
+from moorage.state.pending.lanes import Lanes
 from moorage.state.pending.queue_order import SortedQueue
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.policy.guard import Comparable
@@ -15,6 +16,7 @@ class Queues:
         self.members = Index[str, None]()
         # The sort keys of LocalQueues, where a queueOrder policy gives them any.
         self.local_queue_keys = Table[Comparable]()
+        self.lanes = Lanes(self.local_queue_keys)
         self._cluster_queues = facts.cluster_queues
         self._cohorts = facts.cohorts
         self._orders: dict[str, SortedQueue] = {}
@@ -43,7 +45,7 @@ class Queues:
         if queue is None or queue.spec.queueing_strategy != "StrictFIFO":
             return ""
         order = self._orders.get(cluster_queue)
-        return order.first.id if order else ""
+        return self.lanes.head(cluster_queue, order.first.id) if order else ""
 
     def blocks(self, workload: PendingWorkload) -> bool:
         """True if the workload is behind the head of a StrictFIFO queue."""
@@ -58,6 +60,7 @@ class Queues:
     def rekey(self, cluster_queue: str, local_queue: str, key: Comparable | None) -> None:
         self.local_queue_keys.put(local_queue, key)
         self.order(cluster_queue).rekey(local_queue)
+        self.lanes.rekey(cluster_queue, local_queue)
 
     def add(self, workload: PendingWorkload) -> None:
         self.members.add(workload.local_queue_id, workload.id, None)
@@ -65,12 +68,14 @@ class Queues:
             if workload.cluster_queue not in self._orders:
                 self._orders[workload.cluster_queue] = SortedQueue(self.local_queue_keys)
             self._orders[workload.cluster_queue].add(workload)
+            self.lanes.add(workload)
 
     def remove(self, workload: PendingWorkload) -> None:
         self.members.discard(workload.local_queue_id, workload.id)
         if _is_ordered(workload):
             order = self._orders[workload.cluster_queue]
             order.remove(workload)
+            self.lanes.remove(workload)
             if not order:
                 del self._orders[workload.cluster_queue]
 

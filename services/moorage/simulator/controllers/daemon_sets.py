@@ -64,7 +64,7 @@ class DaemonSets(PodController[DaemonSet]):
             here = NodeSelector((NodeSelectorTerm(match_fields=having({_NAME: node.metadata.name})),))
             affinity = replace(spec.affinity, node_affinity=replace(spec.affinity.node_affinity, required=here))
             spec = replace(spec, affinity=affinity, tolerations=tolerations)
-            self.controllers.make_pod(owner, replace(template, spec=spec))
+            self.controllers.make_pod(owner, replace(template, spec=spec), node=node.metadata.name)
 
 
 def _selects(spec: PodSpec, node: Node) -> bool:

@@ -16,12 +16,14 @@ from moorage.model.queue_labels import group_of
 from moorage.model.requests import pod_requests
 from moorage.rules.mutation import leaves_queueing_to_its_pods
 from moorage.simulator.cluster.pods import SCHEDULED, finished
+from moorage.simulator.cluster.resource_quotas import ResourceQuotas
 from moorage.simulator.cluster.store import Store
 from moorage.simulator.results.history import Admissions, Arrival, History
 from moorage.simulator.results.metering import Meter, utilisation
 from moorage.simulator.results.recording import Recording
 from moorage.simulator.results.schema import (
     PodResult,
+    PodsNotMade,
     PodState,
     QueueResult,
     QuotaUse,
@@ -67,7 +69,9 @@ class Run(NamedTuple):
     recording: Recording | None = None
 
 
-def run_of(store: Store, history: History, state: State, *, seconds: float, at_rest: bool) -> Run:
+def run_of(
+    store: Store, history: History, state: State, quotas: ResourceQuotas, *, seconds: float, at_rest: bool
+) -> Run:
     pods = {uid: _pod_result(pod, history, at_rest=at_rest) for uid, pod in history.pods.items()}
     workloads, fates = [], []
     members: defaultdict[str, list[WorkloadResult]] = defaultdict(list)
@@ -99,7 +103,12 @@ def run_of(store: Store, history: History, state: State, *, seconds: float, at_r
             for name, meter in history.meters.items()
         },
     )
-    return Run(Result(list(pods.values()), workloads, summary), seconds, fates, history)
+    not_made = [
+        PodsNotMade(ref.namespace, ref.kind, ref.name, sum(each.pods for each in lacks), lacks[-1].message)
+        for ref, by_node in quotas.lacking.items()
+        for lacks in (list(by_node.values()),)
+    ]
+    return Run(Result(list(pods.values()), workloads, summary, not_made), seconds, fates, history)
 
 
 def _pod_result(pod: Pod, history: History, *, at_rest: bool) -> PodResult:
