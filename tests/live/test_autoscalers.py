@@ -51,7 +51,9 @@ def wait_bound(team, count):
 
 
 def marks(item):
-    return {key: value for key, value in item["metadata"].get("annotations", {}).items() if key in NODE_MARKS | POD_MARKS}
+    return {
+        key: value for key, value in item["metadata"].get("annotations", {}).items() if key in NODE_MARKS | POD_MARKS
+    }
 
 
 def test_a_waiting_pod_shows_its_flavors_selector_and_tolerations(team):
@@ -62,7 +64,10 @@ def test_a_waiting_pod_shows_its_flavors_selector_and_tolerations(team):
         team.add_member(f"g-{index}", "g", 2, nodeSelector={"kubernetes.io/os": "linux"})
     for each in unschedulable(team, 2):
         assert each["spec"]["nodeSelector"] == {"kubernetes.io/os": "linux", POOL: team.name}
-        assert (toleration(team.name) in each["spec"]["tolerations"], each["spec"].get("schedulingGates")) == (True, None)
+        assert (toleration(team.name) in each["spec"]["tolerations"], each["spec"].get("schedulingGates")) == (
+            True,
+            None,
+        )
     [made] = team.nodes(team.name, 1, cpu=4)
     made["metadata"]["labels"]["kubernetes.io/os"] = "linux"
     team.cluster.create(made)
@@ -78,7 +83,9 @@ def test_a_pod_with_another_flavor_may_use_either_and_still_falls_back(team):
     team.wait_active()
     team.add_member("g-0", "g", 1)
     [pod] = unschedulable(team, 1)
-    terms = pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
+    terms = pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"][
+        "nodeSelectorTerms"
+    ]
     assert [term["matchExpressions"][0]["values"] for term in terms] == [[spot], [steady]]
     team.wait(lambda: toleration(steady) in team.pods()[0]["spec"]["tolerations"], "it to move to the next flavor")
     team.cluster.create(*team.nodes(steady, 1))

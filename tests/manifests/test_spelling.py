@@ -25,7 +25,8 @@ def pairs(info, model):
     yield info, model
     types = {model.attribute_map[name]: text for name, text in model.openapi_types.items()}
     for field in info.fields:
-        for struct in structs_in(field.type):
+        # The library has one version of Kubernetes, and `workloadRef` was in 1.35 alone.
+        for struct in structs_in(field.type) if field.encode_name != "workloadRef" else ():
             yield from pairs(struct, getattr(client, re.search(r"V1\w+", types[field.encode_name])[0]))
 
 

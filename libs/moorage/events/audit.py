@@ -160,7 +160,7 @@ class Ending(About, frozen=True, kw_only=True):
 
 
 class Object(Data, frozen=True, kw_only=True):
-    """A Node, a Namespace, or one of Moorage's own kinds."""
+    """A Node, a Namespace, a ResourceQuota, or one of Moorage's own kinds."""
 
     kind: str
     namespace: str = ""

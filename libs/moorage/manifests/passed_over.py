@@ -15,7 +15,6 @@ NO_PODS = (
 
 _ONLY_AS_CONFIG = "not applied unless it is given with --config"
 _NOT_APPLIED = {
-    ("v1", "ResourceQuota"): "a ResourceQuota is not applied, so pods that it would refuse are scheduled",
     (API_VERSION, "Configuration"): _ONLY_AS_CONFIG,
     ("kubescheduler.config.k8s.io/v1", "KubeSchedulerConfiguration"): _ONLY_AS_CONFIG,
 }

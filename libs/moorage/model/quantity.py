@@ -30,17 +30,22 @@ def parse_quantity(quantity: Quantity) -> Fraction:
     return Fraction(number) * (Fraction(10) ** int(exponent) if exponent else _SUFFIXES[suffix or ""])
 
 
-@lru_cache(maxsize=16384)
 def amount(resource: str, quantity: Quantity) -> int:
     """Rounds up, as Kubernetes does."""
+    return _whole(quantity, resource == "cpu")
+
+
+# The resource's name is no part of the key, since a pod can make up any number of names.
+@lru_cache(maxsize=16384)
+def _whole(quantity: Quantity, in_thousandths: bool) -> int:
     value = parse_quantity(quantity)
     if value < 0:
         raise ValueError(f"{quantity} is negative")
-    return min(ceil(value * 1000 if resource == "cpu" else value), LARGEST)
+    return min(ceil(value * 1000 if in_thousandths else value), LARGEST)
 
 
 def amounts(quantities: Mapping[str, Quantity]) -> Amounts:
-    return {resource: amount(resource, quantity) for resource, quantity in quantities.items()}
+    return {resource: _whole(quantity, resource == "cpu") for resource, quantity in quantities.items()}
 
 
 def format_amount(resource: str, value: int) -> str:

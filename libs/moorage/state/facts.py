@@ -9,7 +9,7 @@ from moorage.events.records import Epoch, Fact, Synced, tag
 from moorage.kinds import kind_of_id, names_controller
 from moorage.kinds.pod_group import group_id
 from moorage.kinds.workload import Workload, WorkloadKind, WorkloadObject
-from moorage.state.table import Table
+from moorage.state.table import Index, Table
 
 F = TypeVar("F", bound=Fact)
 
@@ -35,6 +35,9 @@ class Facts:
         self.services = self._table(facts.Service)
         self.owners = self._table(facts.Owner)
         self.budgets = self._table(facts.Budget)
+        self.resource_quotas = self._table(facts.ResourceQuota)
+        self.admission_rules = self._table(facts.AdmissionRule)
+        self.failed_creates = self._table(facts.FailedCreate)
 
         self.flaws = self._table(facts.Flaw)
         self.flavors = self._table(facts.Flavor)
@@ -64,6 +67,8 @@ class Facts:
         self.workloads = Table[Workload]()
         # The id of each queued pod's workload, by the pod's uid.
         self.workload_ids: dict[str, str] = {}
+        # The ResourceQuotas by namespace and id.
+        self.namespace_quotas = Index[str, facts.ResourceQuota]()
         # The keys of the pod labels that any PlacementProfile reads.
         self.profile_labels = frozenset[str]()
 

@@ -94,6 +94,7 @@ class State(Facts):
             facts.Job: self._controller_changed,
             facts.Namespace: self._namespace_changed,
             **dict.fromkeys((facts.Service, facts.Owner), self._noticing(Change("peers"))),
+            facts.ResourceQuota: self._resource_quota_changed,
             facts.Flaw: self._flaw_changed,
             **dict.fromkeys((facts.Flavor, facts.Cohort), self._noticing(Change("queues"))),
             facts.ClusterQueue: self._cluster_queue_changed,
@@ -222,6 +223,15 @@ class State(Facts):
         if any(profile.spec.namespace_selector for profile in self.placement_profiles.values()):
             self._notice(Change("profiles"))
         self._index_queues(id for id in self.queues.members if id.startswith(f"{name}/"))
+
+    def _resource_quota_changed(self, id: str, old: facts.ResourceQuota | None) -> None:
+        namespace = id.partition("/")[0]
+        if quota := self.resource_quotas.get(id):
+            self.namespace_quotas.add(namespace, id, quota)
+        else:
+            self.namespace_quotas.discard(namespace, id)
+        if not (old and quota and old.limits_alike(quota)):
+            self._index_queues(each for each in self.queues.members if each.startswith(f"{namespace}/"))
 
     def _cluster_queue_changed(self, name: str, old: facts.ClusterQueue | None) -> None:
         self._notice(Change("queues"))
@@ -374,6 +384,8 @@ class State(Facts):
 
     def _refusal_changed(self, key: str, old: decisions.Refusal | None) -> None:
         refusal = self.refusals.get(key)
+        if latest := next((each for each in (refusal, old) if each and each.resource_quota), None):
+            self._pending.set_stopped(key, latest.cluster_queue, stopped=latest is refusal and not latest.cleared)
         # A refusal under a narrower key moves those workloads into their own class, and its deletion moves them back.
         regrouped = self._pending.by_narrower_key.members(key) if refusal else self.classes.members(key)
         for id in [id for id in regrouped if self.pending[id].queued]:

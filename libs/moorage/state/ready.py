@@ -97,6 +97,11 @@ class ReadyQueue:
         key = self._head_of.get(cluster_queue)
         return self._members[key.id] if key else None
 
+    def first_of(self, class_key: str) -> PendingWorkload | None:
+        """The first member of a class that is ready, or would be but for the class's refusal."""
+        members = self._classes.get(class_key)
+        return self._members[members.order[0].default.id] if members else None
+
     def take_changed_heads(self) -> dict[str, None]:
         """The ClusterQueues whose first ready workload has changed since this was last called."""
         changed, self._changed_heads = self._changed_heads, {}

@@ -1,4 +1,4 @@
-"""Nodes, namespaces and Moorage's own kinds, as the manifests that would make them."""
+"""Nodes, namespaces, ResourceQuotas and Moorage's own kinds, as the manifests that would make them."""
 
 from typing import Any
 
@@ -9,12 +9,14 @@ from moorage.events import audit, facts
 from moorage.events.records import Fact, tag
 from moorage.model.names import API_VERSION
 from moorage.model.quantity import format_amount
+from moorage.rules.resource_quotas import format_use
 from moorage.state.fold import State
 
 # By tag.
 KINDS = {
     tag(facts.Node): "Node",
     tag(facts.Namespace): "Namespace",
+    tag(facts.ResourceQuota): "ResourceQuota",
     tag(facts.Flavor): "ResourceFlavor",
     tag(facts.PriorityClass): "WorkloadPriorityClass",
     tag(facts.Cohort): "Cohort",
@@ -28,6 +30,9 @@ def is_news(old: Fact | None, new: Fact) -> bool:
     """A node's images change with every pull, so they are told only along with something else."""
     if isinstance(old, facts.Node) and isinstance(new, facts.Node):
         return replace(old, images=new.images, kept_by=new.kept_by) != new
+    if isinstance(old, facts.ResourceQuota) and isinstance(new, facts.ResourceQuota):
+        # Its usage changes with every pod.
+        return not old.limits_alike(new)
     return old != new
 
 
@@ -44,6 +49,10 @@ def described(state: State, fact: Fact) -> audit.Object:
         case facts.Namespace():
             metadata["labels"] = fact.labels
             manifest["apiVersion"] = "v1"
+        case facts.ResourceQuota():
+            spec: dict[str, Any] = {"hard": {key: format_use(key, value) for key, value in fact.hard.items()}}
+            spec |= {"scopeSelector": {"matchExpressions": to_builtins(fact.scopes)}} if fact.scopes else {}
+            manifest |= {"apiVersion": "v1", "spec": spec}
         case facts.PriorityClass():
             manifest["value"] = fact.value
         case facts.Flavor() | facts.Cohort() | facts.ClusterQueue() | facts.LocalQueue() | facts.PlacementProfile():
@@ -53,10 +62,11 @@ def described(state: State, fact: Fact) -> audit.Object:
 
 def _node(node: facts.Node) -> dict[str, Any]:
     return {
-        "spec": {"taints": to_builtins(node.taints), "unschedulable": node.cordoned},
+        "spec": {"taints": to_builtins(node.taints), "unschedulable": node.cordoned or node.unreadable},
         "status": {
             "allocatable": {resource: format_amount(resource, value) for resource, value in node.allocatable.items()},
             "images": [{"names": [name], "sizeBytes": size} for name, size in node.images.items()],
+            **({"declaredFeatures": list(node.features)} if node.features else {}),
             **({"conditions": [{"type": "Ready", "status": "Unknown"}]} if node.down else {}),
         },
     }

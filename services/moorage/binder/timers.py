@@ -3,6 +3,11 @@
 from heapq import heappop, heappush
 
 
+def doubled(base: float, times: int, most: float) -> float:
+    """An exponential backoff."""
+    return float(min(base * 2 ** min(times, 62), most))
+
+
 class Timers:
     """When to look at each id again. An id has at most one time, and an outdated entry of the heap is skipped."""
 

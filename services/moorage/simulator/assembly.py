@@ -19,6 +19,7 @@ from moorage.rules.api_defaults import ApiDefaults
 from moorage.rules.naming import with_name_label
 from moorage.simulator.cluster.agenda import Agenda
 from moorage.simulator.cluster.nodes import NodeLifecycle
+from moorage.simulator.cluster.resource_quotas import Forbidden, Lack, ResourceQuotas
 from moorage.simulator.cluster.revisions import Revisions
 from moorage.simulator.cluster.storage import PROVISIONED_BY, Storage
 from moorage.simulator.cluster.store import Store, key_of
@@ -48,7 +49,8 @@ class Cluster:
         self.store = Store(self.agenda, ApiDefaults(objects), Webhook(settings), dumped_uids)
         self._manifests = manifests
         self._repeat = repeat_cron_jobs
-        self._controllers = Controllers(self.store, self.agenda)
+        self.quotas = ResourceQuotas(self.store, self.agenda)
+        self._controllers = Controllers(self.store, self.agenda, self.quotas)
         start_controllers(self._controllers, repeat_cron_jobs=repeat_cron_jobs)
         Storage(self.store, self.agenda, dumped_uids)
         revised = any(each.update or each.delete is not None for each in manifests)
@@ -108,7 +110,11 @@ class Cluster:
             return
         if (namespace := item.metadata.namespace) and not self.store.get(Namespace, ("", namespace)):
             self._declare_namespace(ObjectMeta(name=namespace))
-        self.store.create(item)
+        try:
+            self.store.create(item)
+        except Forbidden as error:
+            # Nobody tries again to make a pod that has no controller.
+            self.quotas.lacking.setdefault(item.ref, {})[""] = Lack(1, str(error))
 
     def _declare_namespace(self, metadata: ObjectMeta) -> None:
         """A namespace exists once something is in it, and takes its labels when its own manifest arrives."""

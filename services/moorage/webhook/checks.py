@@ -92,7 +92,9 @@ def _stamp_writes(request: Request) -> Iterator[str]:
             verb = "add" if before is None else "remove" if after is None else "change"
             yield f"only Moorage may {verb} {ADMISSION} in {'.'.join(path)}"
     # To remove the attempt gains nothing that deleting the object and making it again would not.
-    before, after = (part_of(each, "metadata", "annotations").get(ATTEMPT) for each in (request.old_object, request.object))
+    before, after = (
+        part_of(each, "metadata", "annotations").get(ATTEMPT) for each in (request.old_object, request.object)
+    )
     if after not in (None, before):
         yield f"only Moorage may write {ATTEMPT}"
 

@@ -68,7 +68,11 @@ class Namespaces:
     def is_autoscaled(self, namespace: str, name: str) -> bool:
         """True if the LocalQueue has an autoscaled flavor whose nodes are known by their labels."""
         local = self._queues.objects.get((namespace, name))
-        queue = self._cluster_queues.objects.get(("", local.spec.cluster_queue)) if isinstance(local, LocalQueue) else None
+        queue = (
+            self._cluster_queues.objects.get(("", local.spec.cluster_queue)) if isinstance(local, LocalQueue) else None
+        )
         groups = queue.spec.resource_groups if isinstance(queue, ClusterQueue) else ()
         flavors = (self._flavors.objects.get(("", each.name)) for group in groups for each in group.flavors)
-        return any(isinstance(each, ResourceFlavor) and each.spec.autoscaled and each.spec.node_labels for each in flavors)
+        return any(
+            isinstance(each, ResourceFlavor) and each.spec.autoscaled and each.spec.node_labels for each in flavors
+        )

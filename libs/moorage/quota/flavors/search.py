@@ -10,9 +10,11 @@ from moorage.events.work import Share
 from moorage.model.queueing import Queueing
 from moorage.quota.cohort_tree import Charged, Key, Queue, Usage
 from moorage.quota.flavors.eligibility import Need, agree, mismatch, needs_of
-from moorage.quota.flavors.reasons import Reasons, shortage
+from moorage.quota.flavors.reasons import NO_COMBINATION, Reasons, shortage
 from moorage.quota.flavors.strategies import FlavorFit, Mode, Outcome, fits_first, preferred, ranked
+from moorage.quota.namespaces.room import NamespaceRoom
 from moorage.quota.preemption.base import PreemptionRules, preempts, reclaims
+from moorage.quota.preemption.shortage import Shortage
 from moorage.quota.preemption.victim_set import VictimSet
 from moorage.quota.reservations import evictions_awaited
 from moorage.quota.steps import BUDGETS, OutOfSteps, Steps, budget_of
@@ -57,9 +59,16 @@ class PlanSearch:
     """Finds `drafts` for a workload that `closed` does not bar. They are valid until the tree's usage changes."""
 
     def __init__(
-        self, state: State, queue: Queue, workload: PendingWorkload, queueing: Queueing, rules: NewRules
+        self,
+        state: State,
+        queue: Queue,
+        workload: PendingWorkload,
+        queueing: Queueing,
+        rules: NewRules,
+        namespaces: NamespaceRoom,
     ) -> None:
         self._rules = rules
+        self._namespaces = namespaces
         self._state = state
         self.queueing = queueing
         self.queue = queue
@@ -109,7 +118,7 @@ class PlanSearch:
         pairs = tuple((name, reasons[name]) for name in listed if name in reasons)
         if self.drafts or any(all(flavor.name in reasons for flavor in need.flavors) for need in self.needs):
             return pairs
-        return (*pairs, ("", "no combination of flavors has both matching node labels and enough unused quota"))
+        return (*pairs, ("", NO_COMBINATION))
 
     def _suited(self, need: Need) -> Need:
         """The need, less the flavors on whose nodes its pods could never run."""
@@ -153,7 +162,8 @@ class PlanSearch:
             if flavors in taken:
                 continue
             level = max((outcome.level for fit in fits for outcome in fit.outcomes), default=0)
-            victims = () if all(each.fits for each in fits) else self._victims(usage)
+            short = self._namespaces.shortage(self.workload, counts[0])
+            victims = () if not short and all(each.fits for each in fits) else self._victims(usage, short)
             if victims is not None:
                 yield PlanDraft(flavors, counts, usage, level, victims)
             elif first and counts == self._full:
@@ -240,7 +250,10 @@ class PlanSearch:
         self._may_have_missed = True
         if not self._thorough:
             return None
-        with VictimSet(rules, for_quota=True) as chosen:
+        return self._search_thoroughly(rules)
+
+    def _search_thoroughly(self, rules: PreemptionRules, short: Shortage | None = None) -> list[Charged] | None:
+        with VictimSet(rules, for_quota=True, shortage=short) as chosen:
             chosen.hope_for_best()
             steps = Steps(_VICTIM_STEPS * BUDGETS[budget_of(self._state, self.workload.class_key)][0])
             try:
@@ -249,11 +262,15 @@ class PlanSearch:
                 self.gave_up = True
                 return None
 
-    def _victims(self, usage: Usage) -> tuple[Charged, ...] | None:
+    def _victims(self, usage: Usage, short: Shortage | None) -> tuple[Charged, ...] | None:
         """The workloads that must leave for `usage` to fit, or None if policy allows no such set.
 
         Workloads that are already being evicted are counted first, so that nobody else is evicted for the same quota.
         """
         with self.queue.tree.settled():
-            victims = [] if self.queue.fits(usage) else self._search(usage)
+            if short:
+                # Kueue's search knows nothing of ResourceQuotas.
+                victims = self._search_thoroughly(self._rules(self.queue, self.workload, usage), short)
+            else:
+                victims = [] if self.queue.fits(usage) else self._search(usage)
         return None if victims is None else (*evictions_awaited(self.queue, usage, victims), *victims)

@@ -11,7 +11,7 @@ from moorage.events.decisions import Eviction, Placement
 from moorage.events.records import Record
 from moorage.events.writes import Bind
 from moorage.kinds.pods import needs_node
-from moorage.model.notifications import Judged, Verdict
+from moorage.model.notifications import DeniedRequest, Judged, Verdict
 from moorage.runtime.telemetry import metrics
 from moorage.state.fold import State
 from moorage.state.lifecycle import is_evicting
@@ -44,6 +44,8 @@ class Meter:
         # A rate misses the first event of a series that does not start at 0.
         for verdict in get_args(Verdict):
             metrics.PROPOSALS.add(verdict, count=0)
+        for request in get_args(DeniedRequest):
+            metrics.DENIALS.add(request, count=0)
         for profile in settings.profiles:
             for result in ("scheduled", "unschedulable", "error"):
                 metrics.ATTEMPTS.add(profile.name, result, count=0)

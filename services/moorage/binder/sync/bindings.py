@@ -17,7 +17,7 @@ from moorage.binder.lifecycle.requeue import try_again
 from moorage.binder.sync.flavoring import Admitted, admission_of, annotations_for, preparation
 from moorage.binder.sync.messages import failed_scheduling, mark_unscheduled, scheduled
 from moorage.binder.sync.outbox import Outbox
-from moorage.binder.sync.volume_binding import VolumeBinding, Withdraw
+from moorage.binder.sync.volume_binding import WAITING_FOR_VOLUMES, VolumeBinding, Withdraw
 from moorage.binder.timers import Timers
 from moorage.binder.transaction import Transaction
 from moorage.config.settings import Settings
@@ -190,10 +190,10 @@ class Bindings:
         if progress.volumes_since is None:
             progress.volumes_since = self._now
         # Even a timeout of 0 gives the first write a second to be answered.
-        timeout = max(self._placer.program(pod.shape).profile.bind_timeout_seconds, 1)
+        timeout = max(self._placer.profile(pod.shape).bind_timeout_seconds, 1)
         if self._now >= progress.volumes_since + timeout:
             raise Withdraw(f"its volumes were not bound within {timeout} seconds")
-        write = progress.volumes.next_write()
+        write = progress.volumes.next_write() or progress.volumes.nomination(pod)
         keys += [f"occupant/{uid}" for uid in progress.volumes.other_writers()]
         self._await(pod.id, progress, keys, progress.volumes_since + timeout)
         if write:
@@ -229,7 +229,7 @@ class Bindings:
             if isinstance(write, Bind):
                 self._outbox.events.append(scheduled(pod, write.node, now))
                 return
-            if isinstance(write, MarkPod):
+            if isinstance(write, MarkPod) and write.condition.reason != WAITING_FOR_VOLUMES:
                 self._outbox.events.append(failed_scheduling(pod, write.condition.message, now))
             if isinstance(write, SelectNode):
                 progress.volumes.selected(write)

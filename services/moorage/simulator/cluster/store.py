@@ -43,6 +43,8 @@ class Store:
         self._uids = count(1)
         self._suffixes = count(_STRIDE, _STRIDE)
         self.changed_at = 0.0
+        # The last step of a new pod's admission. It raises an error to refuse the pod.
+        self.check_pod: Callable[[Pod], None] = lambda pod: None
         # By name. A node that was never here is not among them, since a dump may leave out the nodes of its pods.
         self.deleted_nodes: set[str] = set()
 
@@ -64,6 +66,8 @@ class Store:
     def create(self, item: T) -> T:
         # First, because an object that has a uid is taken to have had its defaults.
         item = cast(T, self._admit(item))
+        if isinstance(item, Pod):
+            self.check_pod(item)
         kind, metadata = type(item), item.metadata
         key = (metadata.namespace, metadata.name or self._generate_name(kind, metadata))
         if key in self._objects[kind]:
@@ -118,8 +122,7 @@ class Store:
         try:
             # Profiles first. A real server fills in its defaults before the webhook, but again after it.
             item = self._webhook.with_profiles(item, labels)
-            if isinstance(item, Pod):
-                item = with_initial_status(self._defaults.pod(item))
+            item = with_initial_status(self._defaults.pod(item)) if isinstance(item, Pod) else self._defaults.job(item)
         except ValueError as error:
             raise BadInput(str(error)) from None
         queue = self.get(LocalQueue, (item.metadata.namespace, DEFAULT_QUEUE))

@@ -9,6 +9,7 @@ from moorage.model.errors import BadInput
 from moorage.model.meta import Object, ObjectMeta, OwnerReference
 from moorage.model.pods import Pod, PodTemplate
 from moorage.simulator.cluster.agenda import Agenda
+from moorage.simulator.cluster.resource_quotas import Forbidden, Lack, ResourceQuotas
 from moorage.simulator.cluster.store import Key, Store, key_of
 
 T = TypeVar("T", bound=Object)
@@ -17,9 +18,12 @@ T = TypeVar("T", bound=Object)
 class Controllers:
     """Passes each change of a pod to the controller of its owner, which is known by kind and name."""
 
-    def __init__(self, store: Store, agenda: Agenda) -> None:
+    def __init__(self, store: Store, agenda: Agenda, quotas: ResourceQuotas) -> None:
         self.store = store
         self.agenda = agenda
+        self.quotas = quotas
+        # By kind, how to make a controller look at one of its objects again.
+        self.wakers: dict[type[Object], Callable[[Key], None]] = {}
         self.by_kind: dict[str, Callable[[Key, Pod | None, Pod | None], None]] = {}
         # The owners that arrive together with their children. Each must see all of those before it makes any more.
         self.parents: set[tuple[str, Key]] = set()
@@ -27,8 +31,20 @@ class Controllers:
         store.listen(Pod, self._pod_changed)
 
     def make_pod(
-        self, owner: Object, template: PodTemplate, *, name: str = "", prefix: str = "", labels: Mapping[str, str] = {}
-    ) -> Pod:
+        self,
+        owner: Object,
+        template: PodTemplate,
+        *,
+        name: str = "",
+        prefix: str = "",
+        labels: Mapping[str, str] = {},
+        lacking: int = 1,
+        node: str = "",
+    ) -> Pod | None:
+        """None if a ResourceQuota refuses the pod. The owner is then synced again when there may be room.
+
+        `lacking` is how many pods the owner still wants, this one included. A DaemonSet gives the pod's `node` instead.
+        """
         self._made += 1
         # Loading cannot foresee how many pods DaemonSets and CronJobs will make.
         if self._made > input_limits.OBJECTS:
@@ -43,6 +59,11 @@ class Controllers:
         )
         try:
             return self.store.create(Pod(metadata=metadata, spec=template.spec))
+        except Forbidden as error:
+            self._made -= 1
+            self.quotas.lacking.setdefault(owner.ref, {})[node] = Lack(lacking, str(error))
+            self.quotas.retry(self.wakers[type(owner)], key_of(owner))
+            return None
         except BadInput as error:
             raise BadInput(f"{owner.ref} cannot make a pod: {error}") from None
 
@@ -67,6 +88,7 @@ class Controller(ABC, Generic[T]):
         self.store = controllers.store
         self.agenda = controllers.agenda
         self.store.listen(self.kind, self._owner_changed)
+        controllers.wakers[self.kind] = self.wake
 
     @abstractmethod
     def sync(self, owner: T) -> None: ...
@@ -77,9 +99,12 @@ class Controller(ABC, Generic[T]):
     def _sync(self, key: Key) -> None:
         owner = self.store.get(self.kind, key)
         if owner and owner.metadata.deletion_timestamp is None:
+            self.controllers.quotas.lacking.pop(owner.ref, None)
             self.sync(owner)
 
     def _owner_changed(self, old: T | None, new: T | None) -> None:
+        if old and new is None:
+            self.controllers.quotas.lacking.pop(old.ref, None)
         if new is None:
             return
         if old is None and (self.kind.__name__, key_of(new)) not in self.controllers.parents:

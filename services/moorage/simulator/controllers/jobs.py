@@ -153,8 +153,9 @@ class Jobs(PodController[Job]):
             left = spec.completions - progress.succeeded - len(progress.failed)
         awaited = list(progress.terminating.values()) if spec.pod_replacement_policy == "Failed" else []
         busy = set(awaited)
-        for _ in range(min(left, spec.parallelism) - len(progress.active) - len(awaited)):
-            self._make_pod(job, progress, busy)
+        for lacking in range(min(left, spec.parallelism) - len(progress.active) - len(awaited), 0, -1):
+            if not self._make_pod(job, progress, busy, lacking):
+                break
         return left > 0 or bool(progress.active)
 
     def _delete_pods(self, job: Job, progress: _Progress) -> None:
@@ -168,19 +169,22 @@ class Jobs(PodController[Job]):
         if progress.running and progress.runs == number and (job := self.store.get(Job, key)) and not job.finished:
             end(job, self.store, Condition("Failed", "True", "DeadlineExceeded"))
 
-    def _make_pod(self, job: Job, progress: _Progress, busy: Container[int | None]) -> None:
-        name, prefix, template = job.metadata.name, "", job.spec.template
+    def _make_pod(self, job: Job, progress: _Progress, busy: Container[int | None], lacking: int) -> Pod | None:
+        name, prefix, template, index = job.metadata.name, "", job.spec.template, None
         labels = {"job-name": name, "controller-uid": job.metadata.uid}
         labels |= {f"batch.kubernetes.io/{key}": value for key, value in labels.items()}
         if job.spec.completion_mode == "Indexed":
-            labels[COMPLETION_INDEX] = str(progress.take_index(busy))
+            labels[COMPLETION_INDEX] = str(index := progress.take_index(busy))
             prefix = f"{name}-{labels[COMPLETION_INDEX]}-"
         elif SIMULATE_RUNTIMES in job.metadata.annotations or SIMULATE_RESUME in job.metadata.annotations:
             # The kubelet needs an index to tell the pods apart. It is an annotation, because a label would give
             # each pod a different shape.
-            annotations = template.metadata.annotations | {COMPLETION_INDEX: str(progress.take_index(busy))}
+            annotations = template.metadata.annotations | {COMPLETION_INDEX: str(index := progress.take_index(busy))}
             template = replace(template, metadata=replace(template.metadata, annotations=annotations))
-        self.controllers.make_pod(job, template, prefix=prefix, labels=labels)
+        pod = self.controllers.make_pod(job, template, prefix=prefix, labels=labels, lacking=lacking)
+        if pod is None and index is not None:
+            progress.free_index(index)
+        return pod
 
 
 def _recall(job: Job, progress: _Progress) -> None:

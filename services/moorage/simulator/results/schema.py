@@ -34,6 +34,17 @@ class WorkloadResult(_Part, frozen=True):
     message: str
 
 
+class PodsNotMade(_Part, frozen=True):
+    """Pods that a ResourceQuota refused, and that are still lacking at the end."""
+
+    namespace: str
+    # Of their controller, or of the pod itself if it has none.
+    kind: str
+    name: str
+    count: int
+    message: str
+
+
 class Usage(_Part, frozen=True):
     """In cores for cpu, and in bytes or units for the rest."""
 
@@ -86,3 +97,4 @@ class Result(_Part, frozen=True):
     pods: list[PodResult]
     workloads: list[WorkloadResult]
     summary: Summary
+    pods_not_made: list[PodsNotMade]
