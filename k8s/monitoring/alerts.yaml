@@ -115,3 +115,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The accountant is behind, so the figures of moorage usage are out of date.
+
+      - alert: MoorageOverduePods
+        expr: max by (stranded) (moorage_overdue_pods) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Deleted pods have not left their nodes. Their Events Stranded and Overdue name the nodes.

@@ -59,6 +59,7 @@ CASES = {
     "no broker": ("MoorageBusUnreachable", {"moorage_bus_up": steady(0)}),
     "no rights": ("MoorageWritesFailing", {"moorage_api_writes_total write=Bind status=403": rising(50)}),
     "a denied start": ("MoorageWritesDenied", {"moorage_denials_total request=start": rising(1)}),
+    "a stranded pod": ("MoorageOverduePods", {"moorage_overdue_pods stranded=true": rising(1)}),
     "denied pods": (None, {"moorage_denials_total request=pods": rising(1)}),
     "slow reader": ("MoorageStateLagging", {"moorage_state_lag": steady(20000)}),
     "slow scorers": ("MoorageWorkLagging", {"moorage_work_lag_seconds_bucket le=+Inf": rising(200)}),
