@@ -1,6 +1,7 @@
 """Runs the accountant on real Kafka."""
 
 import asyncio
+from contextlib import asynccontextmanager
 from datetime import date
 
 from moorage.accountant.billing import decode_row
@@ -31,20 +32,27 @@ async def publish(cluster, events):
         await publisher.save(START)
 
 
-async def run_accountant(cluster, until):
-    async with asyncio.timeout(90), asyncio.TaskGroup() as tasks:
-        accountant = tasks.create_task(Accountant(cluster).run())
-        while not await until():  # noqa: ASYNC110
-            await asyncio.sleep(0.5)
-        accountant.cancel()
+async def all_counted(cluster):
+    while (await read_tables(cluster)).uncounted:  # noqa: ASYNC110
+        await asyncio.sleep(0.5)
 
 
-async def check_that_all_is_counted(cluster, log):
+@asynccontextmanager
+async def accounting(cluster):
+    async with asyncio.timeout(180), asyncio.TaskGroup() as tasks:
+        running = tasks.create_task((accountant := Accountant(cluster)).run())
+        yield accountant
+        running.cancel()
+
+
+async def check_totals(cluster, log):
     def entries(rows):
         return statement(rows, ["day", "cluster_queue"], date.min, date.max, now=int(log[-1][1] * 1000))
 
-    async def caught_up():
-        return not (await read_tables(cluster)).uncounted
-
-    await run_accountant(cluster, caught_up)
     assert entries((await read_tables(cluster)).rows) == entries(map(decode_row, counted(translated(log)).values()))
+
+
+async def check_that_all_is_counted(cluster, log):
+    async with accounting(cluster):
+        await all_counted(cluster)
+    await check_totals(cluster, log)

@@ -1,5 +1,7 @@
 """The Faust app on real Kafka."""
 
+import asyncio
+
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import RecordsToDelete
@@ -7,8 +9,9 @@ from aiokafka.admin import RecordsToDelete
 from moorage.bus.kafka.history import extents_of
 from moorage.cli.history import read_tables
 from moorage.events.usage import CHANGELOG_TOPIC, changelog_writer
-from tests.accountant.support import audited, check_that_all_is_counted, run_accountant
+from tests.accountant.support import accounting, audited, check_that_all_is_counted
 from tests.auditor.support import counted, translated
+from tests.rig.process import wait_for
 
 
 @pytest.fixture
@@ -48,12 +51,10 @@ async def test_foreign_keys_in_the_changelog_are_reported_and_skipped(cluster, p
 
 
 async def test_a_row_of_its_own_that_it_cannot_read_is_named(cluster, caplog):
-    async def stopped():
-        return "starts again" in caplog.text
-
     await write_rows(cluster, (b"0/mark", b'{"type": "mark", "formatversion": 2}'))
 
-    await run_accountant(cluster, stopped)
+    async with accounting(cluster):
+        await asyncio.to_thread(wait_for, lambda: "starts again" in caplog.text, 90, "the worker to stop")
 
     assert "cannot read the row '0/mark' of the accountant's changelog" in caplog.text
 
