@@ -67,8 +67,9 @@ def test_immediate_can_send_the_evicted_to_the_back():
 
 def test_immediate_skips_the_backoff_after_pods_that_were_not_ready():
     config = configuration(waitForPodsReady={"timeout": "1m"})
-    # No scheduler binds its pod.
-    stuck = job("j", "q", template={"schedulingGates": [{"name": "example.com/never"}]})
+    # Its pod is on hold, and so is never bound.
+    stuck = job("j", "q")
+    stuck["spec"]["template"]["metadata"] = {"annotations": {"moorage.dev/hold": "true"}}
 
     def evictions(made):
         return workloads(made, stuck, config=config, until="270s")["j"]["evictions"]

@@ -6,6 +6,7 @@ import pytest
 
 from moorage.events.writes import MarkPod, PatchJob
 from moorage.model.controllers import Job
+from moorage.quota.flavors.reasons import still_holds
 from tests.pipeline.world import scenario
 from tests.policies.support import configuration
 from tests.query.support import moorage, parsed
@@ -183,3 +184,14 @@ def test_amounts_that_move_with_each_release_are_not_written_again():
         messages = [world.store.get(Job, ("default", name)).metadata.annotations for name in ("big0", "big5")]
         assert [each["moorage.dev/waiting"][-15:] for each in messages] == [" 6 more needed)", " 1 more needed)"]
         assert {each.message[-15:] for each in world.state.refusals.values()} == {" 1 more needed)"}
+
+
+def test_a_message_is_written_again_only_once_it_names_a_resource_that_is_not_short():
+    def message(*resources, flavor="f"):
+        short = ", ".join(f"{name} (8 asked, {len(resources)} more needed)" for name in resources)
+        return f"flavor {flavor}: insufficient unused quota for {short}; flavor t: untolerated taint spot"
+
+    assert still_holds(message("memory"), message("cpu", "memory", "pods"))
+    assert not still_holds(message("cpu", "memory"), message("cpu"))
+    assert not still_holds(message("cpu"), message("cpu", flavor="g"))
+    assert not still_holds(message("cpu"), message("cpu").replace("spot", "other"))

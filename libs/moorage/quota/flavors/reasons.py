@@ -18,6 +18,7 @@ _INSUFFICIENT = "insufficient unused quota for "
 # These match what `by_flavor` and `_short` write. How much more is needed is the only figure that follows usage.
 _ONE_FLAVOR = re.compile(rf"(?:^|; )flavor ([^\s:;]+): [^;]*{_INSUFFICIENT}[^;]*")
 _SHORT = re.compile(r"(?<!\S)(\S+) \((\d{1,22}(?:m|[KMGTPE]i)?) asked, \w+ more needed\)")
+_SHORT_LIST = re.compile(rf"{_SHORT.pattern}(?:, )?")
 
 
 class Prospect(IntEnum):
@@ -49,12 +50,15 @@ def is_for_want_of_capacity(message: str) -> bool:
     return message.startswith(("flavor ", KEPT_FOR_HEAD, NO_COMBINATION, RAN_OUT[1]))
 
 
-def says_the_same(message: str, other: str) -> bool:
-    """True if two messages differ at most in how much more quota is needed.
+def still_holds(written: str, message: str) -> bool:
+    """True if a new message differs from the written one at most in its amounts, and in naming more short resources.
 
-    That figure moves with every admission and release, so a change in it alone is never worth a write.
+    Those move with every admission and release, so a change in them alone is never worth a write.
     """
-    return message == other or _SHORT.sub(r"\1 \2", message) == _SHORT.sub(r"\1 \2", other)
+    if written == message or _INSUFFICIENT not in written:
+        return written == message
+    (before, named), (after, short) = map(_without_shortages, (written, message))
+    return before == after and named <= short
 
 
 def with_amounts_now(message: str, queue: Queue) -> str:
@@ -104,3 +108,9 @@ def _insufficient(queue: Queue, usage: Usage) -> str:
 def _short(queue: Queue, key: Key, asked: int) -> str:
     resource, more = key[1], max(asked - queue.pools[key].available(), 0)
     return f"{resource} ({format_amount(resource, asked)} asked, {format_amount(resource, more)} more needed)"
+
+
+def _without_shortages(message: str) -> tuple[str, set[tuple[str, ...]]]:
+    """The message less its lists of short resources, and each of those with its flavor and the amount asked."""
+    listed = {(part[1], *each) for part in _ONE_FLAVOR.finditer(message) for each in _SHORT.findall(part[0])}
+    return _SHORT_LIST.sub("", message), listed
