@@ -14,7 +14,7 @@ from moorage.kinds import kind_of
 from moorage.kinds.pods import needs_node
 from moorage.kinds.workload import Workload
 from moorage.model.names import WAITING
-from moorage.quota.flavors.reasons import says_the_same, with_amounts_now
+from moorage.quota.flavors.reasons import still_holds, with_amounts_now
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
 from moorage.state.lifecycle import Phase, may_run, phase_of
@@ -86,7 +86,7 @@ class WaitingReasons(Reconciler):
             self.timers.cancel(class_key)
             return
         message, at = self._told.get(class_key, (None, -_LARGE_CLASS_SECONDS))
-        if message is not None and says_the_same(message, refusal.message):
+        if message is not None and still_holds(message, refusal.message):
             return
         if len(members) > _LARGE_CLASS and now < at + _LARGE_CLASS_SECONDS:
             self.timers.set(class_key, at + _LARGE_CLASS_SECONDS)
@@ -112,7 +112,7 @@ class WaitingReasons(Reconciler):
         if pending and (refusal := state.refusal_of(pending)):
             item = state.object(uid)
             written = kind_of(item).message(item) if item else ""
-            if says_the_same(written, refusal.message):
+            if still_holds(written, refusal.message):
                 return refusal.reason, written
             if not pending.cluster_queue:
                 return refusal.reason, refusal.message
