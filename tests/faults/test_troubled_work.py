@@ -2,11 +2,14 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from moorage.model.controllers import Job
+from moorage.model.meta import ObjectMeta
 from moorage.model.pods import Pod
 from moorage.simulator.cluster import kubelet
 from tests.faults.simulation import POLICIES
-from tests.faults.troubles import HANGS, HangingKubelet, orphan_pods
+from tests.faults.troubles import HANGS, HangingKubelet, orphan_pods, with_cpu
 from tests.pipeline import world as worlds
 from tests.pipeline.world import scenario
 from tests.simulator.support import flavor, job, node, priority_class, queues
@@ -48,3 +51,19 @@ def test_a_victim_that_is_late_to_leave_does_not_start_again_before_its_preempto
         await world.settle()
         assert admitted(world) == ["preemptor"]
         assert max(each.preemptions for each in world.state.attempts.values()) == 1
+
+
+def test_a_larger_replacement_does_not_inherit_what_a_resize_took_beyond_the_quota():
+    @scenario(*CLUSTER, queues("q", {"f": {"cpu": 1}}), job("j", "q"))
+    async def _(world):
+        world.start()
+        await world.settle()
+        store, [first] = world.store, world.store.all(Pod)
+        resized = store.update(first, spec=with_cpu(first.spec, 3))
+        await world.settle()
+        metadata = ObjectMeta("larger", namespace="default", owner_references=first.metadata.owner_references)
+        store.create(Pod(metadata=metadata, spec=with_cpu(replace(first.spec, node_name=""), 2)))
+        store.remove(resized)
+        await world.settle()
+        assert world.nodes_by_pod() == {}
+        assert "it needs 1 cpu more" in world.pod("larger").status.condition("PodScheduled").message

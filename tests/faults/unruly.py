@@ -5,10 +5,12 @@ from itertools import count
 
 from msgspec.structs import replace
 
+from moorage.model.affinity import Affinity, PodAffinity, PodAffinityTerm
 from moorage.model.controllers import Job, JobStatus
 from moorage.model.meta import ObjectMeta, OwnerReference
 from moorage.model.names import ADMISSION, ATTEMPT, HOLD, WAITING
 from moorage.model.pods import Container, Pod, PodSpec, Resources
+from moorage.model.selectors import LabelSelector
 from moorage.simulator.cluster import kubelet
 from moorage.simulator.cluster.pods import active
 from moorage.simulator.controllers import base
@@ -18,6 +20,17 @@ from tests.simulator.support import manifest
 
 NAMESPACE = "unruly"
 _GATE = {"name": "example.com/gate"}
+
+
+_SMALL = PodSpec((Container("main", "app", Resources({"cpu": 1})),), termination_grace_period_seconds=1)
+_TERMS = tuple(PodAffinityTerm(topology_key=f"key-{each}", label_selector=LabelSelector()) for each in range(1000))
+_MADE_UP = Resources({"cpu": 1} | {f"example.com/r{each}": 1 for each in range(1000)})
+# Each has the owner references and the spec of a pod.
+_HUGE = [
+    ((OwnerReference("Job", "made-up", "batch/v1", "u" * 1_100_000, True),), _SMALL),
+    ((), replace(_SMALL, affinity=Affinity(pod_anti_affinity=PodAffinity(required=_TERMS)))),
+    ((), replace(_SMALL, containers=(Container("main", "app", _MADE_UP),))),
+]
 
 
 def move_in(objects, random):
@@ -51,6 +64,7 @@ class UnrulyTenant:
             "larger pod made by hand for a Job": (self._started_jobs, self._make_larger_pod),
             "Job orphaned and made again": (self._started_jobs, self._orphan_and_repeat),
             "replacements deleted again and again": (self._started_jobs, lambda job: self._delete_newest((job, 3))),
+            "pod made with huge fields": (lambda: _HUGE if self._random.random() < 0.3 else (), self._make_huge_pod),
             "gates removed": (lambda: [pod for pod in self._own(Pod) if pod.spec.scheduling_gates], self._ungate),
         }
 
@@ -81,11 +95,16 @@ class UnrulyTenant:
             annotations=self._random.choice([{}, {HOLD: "true"}]),
             owner_references=(OwnerReference(kind, name, "batch/v1", uid, True),),
         )
-        container = Container(name="main", image="app", resources=Resources({"cpu": 1}))
-        self._store.create(Pod(metadata=metadata, spec=PodSpec((container,), termination_grace_period_seconds=1)))
+        self._store.create(Pod(metadata=metadata, spec=_SMALL))
+
+    def _make_huge_pod(self, fields):
+        """It is left to Moorage, or names its node."""
+        (owners, spec), node = fields, self._random.choice(["", "n0", "n1"])
+        metadata = ObjectMeta(next(self._names), namespace=NAMESPACE, owner_references=owners)
+        self._store.create(Pod(metadata=metadata, spec=replace(spec, node_name=node)))
 
     def _pods_of(self, job):
-        return [pod for pod in self._own(Pod) if owned_by(pod, job) and active(pod)]
+        return [pod for pod in self._own(Pod) if owned_by(pod, job) and active(pod) and pod.metadata.labels]
 
     def _make_larger_pod(self, job):
         """It then deletes one of the Job's own, so that there is a slot to take."""

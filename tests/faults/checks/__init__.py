@@ -14,6 +14,7 @@ __all__ = ["Checks", "Violation"]
 
 # Commits, batches of work and API writes. No seed needs a third of this, so more is a loop.
 _MOST_ACTS = 10_000
+_LARGEST_RECORD = 1_000_000
 
 
 class Checks:
@@ -36,6 +37,7 @@ class Checks:
         records = []
         for offset, (key, value) in enumerate(encoded, first):
             self.note(f"    {offset} {key.decode()} {value and value.decode()}")
+            require(len(value or b"") < _LARGEST_RECORD, "stalls", f"Kafka would refuse the record {key.decode()}")
             records.append((offset, *key.decode().split("/", 1), value and json.loads(value)))
         self._note_preemptors(records)
         if commit := self.log.append(writer, records, read):

@@ -19,8 +19,13 @@ class Bound(NamedTuple):
     late: bool
 
 
+def offered(requests):
+    """Without the resources that a tenant has made up, of which the log need keep only some."""
+    return {resource: each for resource, each in requests.items() if not resource.startswith("example.com/")}
+
+
 def requests(pod):
-    return _amounts(pod["spec"]["containers"][0]["resources"]["requests"])
+    return _amounts(offered(pod["spec"]["containers"][0]["resources"]["requests"]))
 
 
 def _amounts(quantities):

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from tests.faults.checks.api import requests
+from tests.faults.checks.api import offered, requests
 from tests.faults.checks.charges import by_resource
 from tests.faults.checks.nodes import has_node, is_pinned, objection
 from tests.faults.checks.plain import amount
@@ -60,7 +60,7 @@ def _check_mirror(view, objects):
     same(
         "pods",
         {
-            id: (p.get("node"), p.get("phase", "Pending"), *sorted(p["shape"]["requests"].items()))
+            id: (p.get("node"), p.get("phase", "Pending"), *sorted(offered(p["shape"]["requests"]).items()))
             for id, p in view.pods.items()
         },
         {

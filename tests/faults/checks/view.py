@@ -265,7 +265,9 @@ class View:
         return sorted((each for each in self.pending.values() if each.queue == queue), key=lambda each: each.order_key)
 
     def _wants_node(self, pod):
-        return not (is_over(pod) or self.node_of(pod) or pod.get("gated") or pod.get("held"))
+        return not (
+            is_over(pod) or self.node_of(pod) or pod.get("gated") or pod.get("held") or "unsupported" in pod["shape"]
+        )
 
     def _awaits_stranded_pod(self, job):
         """With podReplacementPolicy: Failed, its controller would make too few pods."""
