@@ -25,7 +25,9 @@ POLICIES = Registry([getattr(builtin, name) for name in builtin.__all__])
 def answers(world, state, *, whole=True):
     snapshot = Snapshot(state, [], world.settings, None, now(world), whole=whole)
     reporter = Reporter(snapshot)
-    return {(each.namespace, each.name): each for each in reporter.reports(reporter.unfinished())}, queue_reports(snapshot)
+    return {(each.namespace, each.name): each for each in reporter.reports(reporter.unfinished())}, queue_reports(
+        snapshot
+    )
 
 
 def now(world):

@@ -1,0 +1,197 @@
+"""Reads an operator's object through its adapter. The watcher, the webhook, the loader and the simulator all ask here."""
+
+from collections.abc import Iterator, Mapping
+from math import prod
+from typing import Any, NamedTuple
+
+import msgspec
+
+from moorage.model.adapters import NAME, Adapter, Factor, OperatorObject, PodSetRule, Test
+from moorage.model.field_paths import ROOT, steps_of, value_at, with_value
+from moorage.model.meta import Json, Path
+from moorage.rules.errors import FieldError, described
+from moorage.rules.training_runtimes import Lookup, job_set_of
+
+# Every pod is stamped with all its workload's pod sets, so there cannot be many.
+MOST_POD_SETS = 32
+MOST_REPLICAS = 10_000
+
+
+class Index(NamedTuple):
+    """A label that numbers a pod set's pods along one factor of its count."""
+
+    label: str
+    first: int
+    size: int
+
+
+class PodSetReading(NamedTuple):
+    name: str
+    # Where its template is in the object, or would be. The template is not decoded, and may be the adapter's default.
+    path: Path
+    template: Json
+    # Its number of pods, and how many of them have yet to succeed.
+    size: int
+    left: int
+    pod_labels: dict[str, str]
+    # The most significant comes first.
+    indexes: tuple[Index, ...]
+    late: bool
+    rule: PodSetRule
+
+
+class _Place(NamedTuple):
+    """Where a rule's paths start."""
+
+    whole: Json
+    path: Path = ()
+    name: str = ""
+
+    def steps(self, path: str) -> Path:
+        steps = steps_of(path)
+        steps = tuple(step.replace(NAME, self.name) for step in steps) if NAME in path else steps
+        return steps if path.startswith(ROOT) else (*self.path, *steps)
+
+    def value(self, path: str) -> Any:
+        return value_at(self.whole, self.steps(path)) if path else None
+
+    def holds(self, test: Test) -> bool:
+        if test.condition:
+            found = value_at(self.whole, ("status", "conditions", f"type={test.condition}", "status")) == "True"
+        else:
+            found = self.value(test.path) in test.among if test.among else bool(self.value(test.path))
+        return found != test.negated and (test.also is None or self.holds(test.also))
+
+    def number(self, path: str, default: int) -> int:
+        if (value := self.value(path)) is None:
+            return default
+        if type(value) is not int or not 0 <= value < 2**31:
+            raise FieldError(f"expected a whole number that is not negative, got {described(value)}", *self.steps(path))
+        return value
+
+    def factor(self, factor: Factor) -> int:
+        value = max(self.number(factor.path, factor.default), self.number(factor.at_least, 0))
+        return max(min(value, self.number(factor.at_most, value)) - factor.minus, 0)
+
+
+class Reading:
+    """One object. Whatever must read a count or a template raises FieldError if the object does not have it right."""
+
+    def __init__(self, adapter: Adapter, item: OperatorObject, lookup: Lookup = lambda kind, name: None) -> None:
+        self.adapter = adapter
+        self.item = item
+        self._lookup = lookup
+        metadata = {"labels": item.metadata.labels, "annotations": item.metadata.annotations}
+        self._root = _Place({"metadata": metadata, "spec": item.spec, "status": item.status})
+
+    @property
+    def suspended(self) -> bool:
+        return self._root.value(self.adapter.suspend) is True
+
+    @property
+    def outcome(self) -> str:
+        """The same as a Job's: "Complete", "Failed", or "" if it has not finished."""
+        if any(map(self._root.holds, self.adapter.succeeded)):
+            return "Complete"
+        return "Failed" if any(map(self._root.holds, self.adapter.failed)) else ""
+
+    @property
+    def refused_features(self) -> list[str]:
+        return [each.feature for each in self.adapter.refuse if self._root.holds(each.when)]
+
+    @property
+    def replicas(self) -> int | None:
+        """How many workloads it is. None for a kind whose object is always one."""
+        if (rule := self.adapter.replicas) is None:
+            return None
+        if (count := max(map(self._root.factor, rule.count))) > MOST_REPLICAS:
+            raise FieldError(f"{count:,} is above the limit of {MOST_REPLICAS:,}", *steps_of(rule.count[0].path))
+        return count
+
+    def pod_sets(self) -> list[PodSetReading]:
+        root = self._root
+        if self.adapter.merge:
+            root = _Place(root.whole | {"jobSet": job_set_of(self.item, self._lookup)})
+        found: dict[str, PodSetReading] = {}
+        for rule in self.adapter.pod_sets:
+            for place in _places(root, rule):
+                if place.name.lower() in found:
+                    raise FieldError(f"there are two pod sets named {place.name.lower()}", *place.path)
+                if len(found) == MOST_POD_SETS:
+                    raise FieldError(f"there are more pod sets than the limit of {MOST_POD_SETS}", *place.path)
+                found[place.name.lower()] = _pod_set(place, rule)
+        if not found:
+            raise FieldError("is required", *steps_of(self.adapter.pod_sets[0].each or "spec"))
+        return list(found.values())
+
+
+def _places(root: _Place, rule: PodSetRule) -> Iterator[_Place]:
+    items, start = root.value(rule.each), root.steps(rule.each)
+    if not rule.each:
+        keys = [""]
+    elif isinstance(items, dict):
+        keys = sorted(items, key=lambda key: (rule.order.index(key) if key in rule.order else len(rule.order), key))
+    elif isinstance(items, list | None):
+        keys = [str(index) for index in range(len(items or ()))]
+    else:
+        raise FieldError(f"expected a list or a mapping, got {described(items)}", *start)
+    for key in keys:
+        place = _Place(root.whole, (*start, key) if rule.each else ())
+        name = rule.name or (place.value(rule.name_from) if rule.name_from else key)
+        if not (isinstance(name, str) and 0 < len(name) <= 63) or "#" in name:
+            raise FieldError(f"expected a name, got {described(name)}", *place.steps(rule.name_from))
+        if rule.when is None or place._replace(name=name).holds(rule.when):
+            yield place._replace(name=name)
+
+
+def _pod_set(place: _Place, rule: PodSetRule) -> PodSetReading:
+    template = place.value(rule.template) or rule.default_template
+    if not isinstance(template, dict):
+        problem = "is required" if template is None else f"expected a mapping, got {described(template)}"
+        raise FieldError(problem, *place.steps(rule.template))
+    for index, sidecar in enumerate(each for each in rule.sidecars if place.holds(each.when)):
+        container = {"name": f"sidecar-{index}", "resources": {"requests": msgspec.to_builtins(sidecar.requests)}}
+        template = with_value(template, ("spec", "containers", f"name={container['name']}"), container)
+    name, sizes = place.name.lower(), [place.factor(each) for each in rule.count]
+    return PodSetReading(
+        name=name,
+        path=place.steps(rule.template),
+        template=template,
+        size=prod(sizes),
+        left=prod(max(size - place.number(each.done, 0), 0) for each, size in zip(rule.count, sizes, strict=True)),
+        pod_labels={key: value.replace(NAME, name) for key, value in rule.pod_labels.items()},
+        indexes=tuple(
+            Index(each.index_label, each.first_index, size) for each, size in zip(rule.count, sizes, strict=True)
+        ),
+        late=any(map(place.holds, rule.late)),
+        rule=rule,
+    )
+
+
+def pod_set_of(pod_sets: list[PodSetReading], labels: Mapping[str, str]) -> PodSetReading | None:
+    """The pod set of a pod with these labels. Operators differ in the case of a pod set's name, so that is ignored."""
+    matching = (
+        each for each in pod_sets if all(labels.get(key, "").lower() == value for key, value in each.pod_labels.items())
+    )
+    return max(matching, key=lambda each: len(each.pod_labels), default=None)
+
+
+def rank_of(pod_set: PodSetReading, labels: Mapping[str, str]) -> int:
+    """A pod's place in its pod set, or -1 if its labels do not give one."""
+    rank = 0
+    for index in pod_set.indexes:
+        if index.size > 1:
+            text = labels.get(index.label, "")
+            if not (text.isdecimal() and 0 <= int(text) - index.first < index.size):
+                return -1
+            rank = rank * index.size + int(text) - index.first
+    return rank
+
+
+def labels_of(pod_set: PodSetReading, rank: int) -> dict[str, str]:
+    """The labels from which `pod_set_of` and `rank_of` give this pod set and this rank."""
+    labels = dict(pod_set.pod_labels)
+    for index in reversed(pod_set.indexes):
+        rank, place = divmod(rank, max(index.size, 1))
+        labels |= {index.label: str(index.first + place)} if index.label else {}
+    return labels
