@@ -27,12 +27,21 @@ groups:
       - alert: MoorageWritesFailing
         # A 404, a 409 or a 422 only means that the object changed first.
         expr: |
-          sum by (write) (rate(moorage_api_writes_total{status!~"2..|404|409|422"}[5m]))
+          sum by (write) (rate(moorage_api_writes_total{status!~"2..|404|409|422", write!="DryRun"}[5m]))
           / sum by (write) (rate(moorage_api_writes_total[5m])) > 0.1
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: "The API server fails or refuses over 10% of Moorage's {{ $labels.write }} writes."
+
+      - alert: MoorageWritesDenied
+        # A denied write is tried again at least once a minute, so the count goes on rising while the denial lasts.
+        expr: sum by (request) (increase(moorage_denials_total{request!="pods"}[3m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "An admission policy or a webhook denies Moorage's patch to {{ $labels.request }} a Job."
+          description: The binder's log and the Job's Events name the policy.
 
       - alert: MoorageStateLagging
         expr: moorage_state_lag > 10000

@@ -150,7 +150,6 @@ def test_a_field_from_a_newer_kubernetes_is_passed_over(objects):
 @pytest.mark.parametrize(
     ("content", "warning"),
     [
-        (manifest("v1", "ResourceQuota"), "a ResourceQuota is not applied"),
         (node(cpu=1), "a.yaml, Node n: a Node without status.allocatable.pods can hold no pod"),
         ("# nothing\n", "a.yaml: holds no objects"),
     ],

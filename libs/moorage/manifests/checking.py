@@ -3,16 +3,21 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import msgspec
+
 from moorage.manifests import openfaas
 from moorage.manifests.documents import Document, read_documents
 from moorage.manifests.passed_over import not_applied
 from moorage.manifests.running_pods import node_of
+from moorage.model.cluster import Node
 from moorage.model.controllers import CronJob
 from moorage.model.errors import BadInput
-from moorage.model.meta import Object, qualified
+from moorage.model.meta import Object, part_of, qualified
 from moorage.model.profiles import PROFILE
-from moorage.rules.errors import FieldError, Unsupported, described, shown
+from moorage.rules.decoding import decode
+from moorage.rules.errors import FieldError, UnknownValue, Unsupported, described, shown
 from moorage.rules.known_kinds import KINDS, struct_for, upgraded
+from moorage.rules.salvage import SALVAGED, salvage
 from moorage.rules.validation import checked_object, kind_faults, misplaced_annotation
 
 
@@ -65,10 +70,29 @@ def checked(document: Document, warnings: list[str]) -> Object | None:
         if warning := not_applied(content):
             warnings.append(f"{heading(document)}: {warning}")
         return None
-    item = checked_object(upgraded(content), kind)
+    try:
+        item = checked_object(upgraded(content), kind)
+    except UnknownValue as error:
+        item = _from_newer_cluster(document, kind, error, warnings)
     if PROFILE in item.metadata.annotations or kind is CronJob:
         warnings += (f"{heading(document)}: {warning}" for warning in misplaced_annotation(content))
     return item
+
+
+def _from_newer_cluster(document: Document, kind: type[Object], error: UnknownValue, warnings: list[str]) -> Object:
+    """Reads a dumped object as it would be read in its cluster. In any other, the unknown value is a mistake.
+
+    The document is left with only what could be read, so that a running pod can still be given its room.
+    """
+    content = document.content
+    dumped = part_of(content, "metadata").get("uid") or node_of(content)
+    if not (dumped and kind in SALVAGED and (salvaged := salvage(content, kind, str(error)))):
+        raise error
+    content |= msgspec.json.decode(msgspec.json.encode(salvaged))
+    if kind is not Node:
+        return checked_object(content, kind)
+    warnings.append(f"{heading(document)}: no pod is placed on it: {error}")
+    return decode(content, kind)
 
 
 def heading(document: Document) -> str:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Literal
 
-from moorage.model.meta import Struct
+from moorage.model.meta import Ref, Struct
 
 Verdict = Literal[
     "accepted",  # it offered nodes, and was committed
@@ -17,6 +17,7 @@ Verdict = Literal[
     "outdated",  # it offered no nodes, and no longer holds
     "refused",  # the workload cannot start
 ]
+DeniedRequest = Literal["start", "suspend", "restore", "annotate", "pods"]
 
 
 class PolicyFailed(Struct, frozen=True):
@@ -43,7 +44,15 @@ class GaveUp(Struct, frozen=True):
     cluster_queue: str
 
 
-Report = PolicyFailed | Judged | GaveUp
+class Denied(Struct, frozen=True):
+    """The API server has denied a write to a workload's controller, or the pods that the controller makes."""
+
+    request: DeniedRequest
+    object: Ref
+    message: str
+
+
+Report = PolicyFailed | Judged | GaveUp | Denied
 Listener = Callable[[Report], None]
 
 _listeners = ContextVar[tuple[Listener, ...]]("listeners", default=())

@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from moorage.events.admissions import Admission, Evicted, Grant, Slots, Stamp, usage_of
+from moorage.events.bounds import MAX_ADMISSION, bounded_admission
 from moorage.events.decisions import Attempt
+from moorage.events.shape import size_of
 from moorage.events.work import Plan
 from moorage.kinds.workload import Workload
 from moorage.model.quantity import Amounts
@@ -90,7 +92,10 @@ def adopt(state: State, ledger: Ledger, workload: Workload, now: float) -> Admis
         if plan is None:
             return None
         stamp = Stamp(pending.id, pending.attempt, plan.cluster_queue, now, grants(state, pending, plan))
-    admission = _from_stamp(state, workload, pending, stamp, now)
+    admission = bounded_admission(_from_stamp(state, workload, pending, stamp, now))
+    if size_of(admission) > MAX_ADMISSION:
+        # It has thousands of pod sets, which Moorage never admitted. Its pods still take their room.
+        return None
     # A controller that is stopped already is only charged for, until its pods have left.
     return replace(admission, evicted=Evicted("Suspended", "It was found suspended", now)) if suspended else admission
 
@@ -101,7 +106,8 @@ def _from_stamp(state: State, workload: Workload, pending: PendingWorkload, stam
         # With no controller to make more, it needs quota only for its living pods, and to replace failed ones.
         needed = Counter({each.shape.pod_set_name: each.size for each in pending.pod_sets})
         needed.update(pod.shape.pod_set_name for pod in pods if pod.phase == "Failed")
-        granted = tuple(replace(grant, count=min(grant.count, needed[grant.pod_set_name])) for grant in granted)
+        lost = Counter(map(workload.kind.pod_set_of, workload.stranded.values()))
+        granted = tuple(_cut(each, needed[each.pod_set_name], lost[each.pod_set_name]) for each in granted)
     # The binder works out afresh what its pods hold beyond their grants.
     granted = tuple(replace(grant, extra={}) if grant.extra else grant for grant in granted)
     shapes, nodes = {each.shape.pod_set_name: each.shape for each in pending.pod_sets}, state.nodes_of(workload)
@@ -112,3 +118,9 @@ def _from_stamp(state: State, workload: Workload, pending: PendingWorkload, stam
     admission = admission_of(state, pending, stamp.cluster_queue, granted, slots, now)
     admission = replace(admission, attempt=stamp.attempt, at=stamp.at, adopted=True)
     return with_pods_placed(admission) if any(pod.node for pod in pods) else admission
+
+
+def _cut(grant: Grant, needed: int, stranded: int) -> Grant:
+    """The replacements of its stranded pods may ask for their quota again."""
+    count = min(grant.count, needed)
+    return replace(grant, count=count, stranded=min(stranded, grant.count + grant.stranded - count))

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from moorage.model import cluster, controllers, pod_defaults, pods, profiles, queues, storage
+from moorage.model import cluster, controllers, pod_defaults, pods, profiles, queues, resource_quotas, storage
 from moorage.model.meta import Object, part_of
 from moorage.model.names import API_VERSION, GROUP, KUEUE_GROUP
 from moorage.rules.errors import FieldError, Unsupported, shown
@@ -12,7 +12,7 @@ from moorage.rules.spelling import near_miss
 
 KINDS: dict[str, type[Object]] = {
     name: kind
-    for module in (cluster, controllers, pod_defaults, pods, profiles, queues, storage)
+    for module in (cluster, controllers, pod_defaults, pods, profiles, queues, resource_quotas, storage)
     for name, kind in vars(module).items()
     if isinstance(kind, type) and issubclass(kind, Object) and kind is not Object
 }

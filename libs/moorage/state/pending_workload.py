@@ -79,6 +79,10 @@ class PendingWorkload(Struct, frozen=True):
     ordered_local_queue: str = ""
     # The full key, less the pod labels that cannot help it to a node.
     node_key: str = ""
+    # What each of its pods will add to the ResourceQuotas of its namespace, if they have yet to be made.
+    pod_use: Mapping[tuple[str, str], int] = MappingProxyType({})
+    # Set in a StrictFIFO queue. See `pending.lanes`.
+    lane: str | None = None
 
     @property
     def grouped_by_quota(self) -> bool:

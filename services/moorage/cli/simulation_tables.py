@@ -26,6 +26,10 @@ def sections(result: Result) -> Iterator[str]:
         ("NAMESPACE", "WORKLOAD", "STATE", "CLUSTER QUEUE", "FLAVORS", "PODS", "ADMITTED", "EVICTIONS", "WHY"),
         ((*_workload_row(workload), note(workload.message)) for workload in result.workloads),
     )
+    yield table(
+        ("NAMESPACE", "PODS NOT MADE BY", "PODS", "WHY"),
+        ((x.namespace, f"{x.kind}/{x.name}", str(x.count), note(x.message)) for x in result.pods_not_made),
+    )
     yield "\n".join(f"{number} {printable(message)}" for message, number in notes.items())
     yield table(
         (*_QUEUE_HEADINGS, *_QUOTA_HEADINGS),

@@ -20,6 +20,7 @@ class AssumedPlans:
     def __init__(self, state: State, ledger: Ledger) -> None:
         self._state = state
         self.ledger = ledger
+        ledger.namespaces.by_tree = True
         # Both are keyed by ClusterQueue. No assumed workload is later in queue order than `_last`.
         self._by_queue = Index[str, tuple[PendingWorkload, Plan]]()
         self._last: dict[str, QueueSortKey] = {}
@@ -80,7 +81,7 @@ class AssumedPlans:
 
     def _reorder(self, workload: PendingWorkload, allowed: Sequence[PlanDraft]) -> list[PlanDraft] | None:
         queue = self.ledger.queue(workload.cluster_queue)
-        if not (queue.spec.policies.flavor_order or any(draft.victims for draft in allowed)):
+        if not (workload.pod_use or queue.spec.policies.flavor_order or any(draft.victims for draft in allowed)):
             # Fast path. Without victims or a flavorOrder, only borrowing can change the order, so a second search is
             # rarely needed.
             if not all(queue.fits(draft.usage) for draft in allowed) or self.ledger.wait(workload):

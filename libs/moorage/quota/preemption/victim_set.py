@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from moorage.quota.cohort_tree import Charged, Key, Trial
 from moorage.quota.preemption.base import PreemptionRules
+from moorage.quota.preemption.shortage import Shortage
 from moorage.quota.steps import Steps
 
 
@@ -33,8 +34,17 @@ class VictimSet:
     the contested resources count, as in Kueue.
     """
 
-    def __init__(self, rules: PreemptionRules, victims: Iterable[Charged] = (), *, for_quota: bool = False) -> None:
+    def __init__(
+        self,
+        rules: PreemptionRules,
+        victims: Iterable[Charged] = (),
+        *,
+        for_quota: bool = False,
+        shortage: Shortage | None = None,
+    ) -> None:
         self.rules = rules
+        # What the victims must also free of the ResourceQuotas of the preemptor's namespace.
+        self.shortage = shortage
         # What `try_add` takes the preemptor's position to be. `permitted` uses the real one.
         self.position = rules.position() if rules.borrowers else None
         self._for_quota = for_quota
@@ -55,12 +65,16 @@ class VictimSet:
 
     def add(self, victim: Charged) -> None:
         self._trial.remove(victim)
+        if self.shortage:
+            self.shortage.count(victim.id, 1)
         if victim.queue != self.rules.home.name:
             self._examples[key := likeness(victim)] = victim
             self._counts[key] += 1
 
     def discard(self, victim: Charged) -> None:
         self._trial.restore(victim)
+        if self.shortage:
+            self.shortage.count(victim.id, -1)
         if victim.queue != self.rules.home.name:
             self._counts[key := likeness(victim)] -= 1
             if not self._counts[key]:
@@ -111,7 +125,7 @@ class VictimSet:
         return not self._counts or self._has_order(self.rules.position())
 
     def has_quota(self) -> bool:
-        return self.rules.home.fits(self.rules.usage)
+        return self.rules.home.fits(self.rules.usage) and (self.shortage is None or self.shortage.is_met)
 
     def suffices(self) -> bool:
         return self.has_quota() and self.permitted()
@@ -130,7 +144,24 @@ class VictimSet:
         return list(self.victims.values())
 
     def completions(self, steps: Steps) -> Iterator[None]:
-        """Yields once for each way of adding victims so that the set `suffices`, with those victims added.
+        """Yields once for each way of adding victims so that the set `suffices`, with those victims added."""
+        before, shortage = len(self.victims), self.shortage
+        # Only work in the preemptor's own namespace frees its ResourceQuotas, so that is taken first.
+        for victim in self.rules.candidates() if shortage and shortage.short and not shortage.is_met else ():
+            if (
+                shortage
+                and victim.id not in self.victims
+                and shortage.is_eased_by(victim.id)
+                and self.try_add(victim)
+                and shortage.is_met
+            ):
+                break
+        if shortage is None or shortage.is_met:
+            yield from self._completions(steps)
+        self.truncate(before)
+
+    def _completions(self, steps: Steps) -> Iterator[None]:
+        """Adds the victims that the cohort tree's quota needs.
 
         Candidates are taken in victim order, so the first way is much as Kueue's. Once a candidate has been left out,
         so are all later ones like it, since they would only give the same result again.

@@ -32,6 +32,9 @@ def cluster_gauges(state: State, now: float) -> Iterator[Metric]:
         if not pod.node and pod.shape.profile and pod.id not in state.placements and not is_over(pod):
             pods[_pod_queue(state, pod),] += 1
     yield gauge("scheduler_pending_pods", "Pods that have no node yet", ("queue",), pods)
+    overdue = Counter[Labels]({("true",): 0, ("false",): 0})
+    overdue.update((str(each.stranded).lower(),) for each in state.overdue.values())
+    yield gauge("moorage_overdue_pods", "Deleted pods that are well past their grace period", ("stranded",), overdue)
 
 
 def _status(state: State, workload: PendingWorkload) -> str:

@@ -4,9 +4,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from moorage.binder.timers import doubled
 from moorage.binder.transaction import Transaction
 from moorage.config.settings import Settings
-from moorage.events.admissions import RETRIED_TOO_OFTEN, Admission, Evicted, Grant
+from moorage.events.admissions import PODS_DENIED, RETRIED_TOO_OFTEN, Admission, Evicted, Grant
 from moorage.events.decisions import MAX_MESSAGE, Attempt, Eviction, Placement, Refusal
 from moorage.events.shape import Shape, derive
 from moorage.kinds.workload import Workload
@@ -35,7 +36,7 @@ def try_again(txn: Transaction, settings: Settings, id: str, now: float, *, fail
     last = txn.attempt(id)
     attempt = replace(last, number=last.number + 1, conflicts=0 if failed else last.conflicts + 1)
     if failed or last.conflicts >= _MAX_CONFLICTS:
-        pause = _doubled(settings.initial_backoff, last.failures, settings.max_backoff)
+        pause = doubled(settings.initial_backoff, last.failures, settings.max_backoff)
         attempt = replace(attempt, failures=last.failures + 1, not_before=now + pause)
     txn.put(attempt)
     for kind in (Placement, Eviction, Admission):
@@ -69,10 +70,10 @@ def evict(state: State, queueing: Queueing, txn: Transaction, workload: Workload
         attempt = replace(
             attempt,
             false_starts=tries + 1,
-            not_before=now + _doubled(backoff.backoff_base, tries, backoff.backoff_max),
+            not_before=now + doubled(backoff.backoff_base, tries, backoff.backoff_max),
             queued_at=now if backoff.requeue_at_eviction else attempt.queued_at,
         )
-    if reason == "PodsDidNotFit" and oldest and (controller := workload.controller):
+    if reason in ("PodsDidNotFit", PODS_DENIED) and oldest and (controller := workload.controller):
         # Its real pods differ from its template, so the next attempt is planned with the shape of the largest.
         real = max(workload.kind.by_rank(workload.living), key=lambda pod: size_of(pod.shape)).shape
         observed = _as_template(real, controller.shape, admission.grants[0], queueing)
@@ -153,10 +154,6 @@ def _checked(answer: object, expected: str) -> Retry:
 def _requeued(attempt: Attempt, retry: Retry, now: float) -> Attempt:
     not_before = now + retry.after if retry.after else 0.0
     return replace(attempt, not_before=not_before, queued_at=now if retry.to_back else attempt.queued_at, refusals=0)
-
-
-def _doubled(base: float, times: int, most: float) -> float:
-    return float(min(base * 2 ** min(times, 62), most))
 
 
 def _given_up(message: str, retries: int) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from moorage.model.controllers import Job
 from moorage.model.meta import Object, ObjectMeta
-from moorage.model.names import ADMISSION, ATTEMPT, SIMULATE_ORPHAN, WAITING
+from moorage.model.names import ADMISSION, ARRIVAL, ATTEMPT, SIMULATE_ORPHAN, WAITING
 from moorage.model.pods import Pod, PodSpec
 from moorage.simulator.cluster import kubelet
 from moorage.simulator.cluster.agenda import Agenda
@@ -76,7 +76,9 @@ def _job_of(pod: Pod) -> Key | None:
 
 
 def _relabelled(current: ObjectMeta, version: ObjectMeta) -> ObjectMeta:
-    moorages = {key: current.annotations[key] for key in (ADMISSION, ATTEMPT, WAITING) if key in current.annotations}
+    moorages = {
+        key: current.annotations[key] for key in (ADMISSION, ARRIVAL, ATTEMPT, WAITING) if key in current.annotations
+    }
     return replace(current, labels=version.labels, annotations=version.annotations | moorages)
 
 
