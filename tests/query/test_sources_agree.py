@@ -2,6 +2,7 @@
 
 from random import Random
 
+import pytest
 from msgspec.structs import replace
 
 from moorage.cli.rebuilding import rebuilt_state
@@ -52,7 +53,7 @@ def comparable(report):
 def compare(world):
     """Returns the states that were seen."""
     logged, logged_queues = answers(world, world.state)
-    found, found_queues = answers(world, without_log(world, Watcher.watches))
+    found, found_queues = answers(world, without_log(world, Watcher.watches(world.settings)))
     own, _ = answers(world, without_log(world, (Job, Pod, LocalQueue)), whole=False)
     assert found.keys() == own.keys() == logged.keys()
     for key, report in logged.items():
@@ -94,7 +95,7 @@ def test_jobs_of_one_second_keep_their_order_without_the_log():
         world.start()
         await world.settle()
         annotate(world, job_named(world, "j0"), note="This gives it the newest resourceVersion")
-        found, _ = answers(world, without_log(world, Watcher.watches))
+        found, _ = answers(world, without_log(world, Watcher.watches(world.settings)))
         assert [(name, each.position) for (_, name), each in found.items()] == [(f"j{n}", n + 1) for n in range(4)]
 
 
@@ -123,7 +124,7 @@ def test_a_reservation_that_ends_in_a_backoff_is_no_longer_shown():
         world.start()
         await world.loop.rest(30)
         compare(world)
-        found, _ = answers(world, without_log(world, Watcher.watches))
+        found, _ = answers(world, without_log(world, Watcher.watches(world.settings)))
         assert {name: each.state for (_, name), each in found.items()} == {
             "low": "Evicting",
             "middle": "Pending",

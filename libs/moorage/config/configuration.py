@@ -10,6 +10,7 @@ from moorage.config.labels import check_key, check_label_selector
 from moorage.config.policies import check_tenant_order
 from moorage.config.settings import Settings
 from moorage.config.webhook import WebhookSettings
+from moorage.model.adapters import Adapter
 from moorage.model.affinity import Positive
 from moorage.model.controllers import Count
 from moorage.model.kafka import KafkaSettings, topic_prefix_fault
@@ -19,6 +20,7 @@ from moorage.model.policies import PolicyChoice
 from moorage.model.quantity import amount
 from moorage.model.queueing import FairSharingStrategy, Queueing, Transformation, WaitForPodsReady
 from moorage.model.selectors import LabelSelector, Selector, flatten, matches
+from moorage.rules.known_kinds import KINDS
 
 _UNSUPPORTED = ("admissionFairSharing", "multiKueue")
 _BOTH: tuple[FairSharingStrategy, ...] = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")
@@ -64,6 +66,7 @@ class _Configuration(Struct, frozen=True, kw_only=True):
     webhook: WebhookSettings | None = None
     # They are loaded before either document is read.
     policy_modules: tuple[str, ...] = ()
+    workload_kinds: tuple[Adapter, ...] = ()
     # The rest make up `Settings.queueing`.
     fair_sharing: _FairSharing | None = None
     wait_for_pods_ready: _WaitForPodsReady | None = None
@@ -91,7 +94,17 @@ def apply_own(settings: Settings, content: dict[str, Any], place: Place) -> Sett
         answer_deadline=positive_seconds(own.answer_deadline, settings.answer_deadline, place / "answerDeadline"),
         queueing=_queueing(own, place),
         webhook=own.webhook,
+        adapters=_adapters(settings.adapters, own.workload_kinds, place / "workloadKinds"),
     )
+
+
+def _adapters(built_in: tuple[Adapter, ...], written: tuple[Adapter, ...], place: Place) -> tuple[Adapter, ...]:
+    """One that is written replaces the built-in one of its kind."""
+    refuse_repeats((each.kind for each in written), place)
+    for index, adapter in enumerate(written):
+        if adapter.kind in KINDS:
+            raise (place / index / "kind").error(f"Moorage already reads another kind that is named {adapter.kind}")
+    return tuple({each.kind: each for each in (*built_in, *written)}.values())
 
 
 def _queueing(written: _Configuration, place: Place) -> Queueing:

@@ -1,6 +1,9 @@
 """Everything that can be configured, with every default filled in."""
 
+from msgspec import field
+
 from moorage.config.webhook import WebhookSettings
+from moorage.model.adapters import Adapter, built_in_adapters
 from moorage.model.kafka import KafkaSettings
 from moorage.model.meta import Struct
 from moorage.model.policies import Registry
@@ -27,6 +30,8 @@ class Settings(Struct, frozen=True):
     # Whether kueue.x-k8s.io/ labels count as Moorage's do.
     kueue_labels: bool = False
     queueing: Queueing = Queueing()
+    # The kinds of operators' objects that are workloads.
+    adapters: tuple[Adapter, ...] = field(default_factory=built_in_adapters)
     policies: Registry = Registry()
     # Whether Events are written and decisions counted. In a simulation nobody could read either.
     observed: bool = True

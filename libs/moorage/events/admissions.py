@@ -1,7 +1,6 @@
 """Quota and nodes, given together: on the log as an Admission, and on the workload itself as a Stamp."""
 
 from collections.abc import Iterable
-from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -14,7 +13,6 @@ from moorage.model.prices import PRICE
 from moorage.model.quantity import LARGEST, Amounts
 from moorage.model.taints import Toleration
 
-KindName = Literal["Job", "PodGroup", "Pod"]
 # Two reasons for an eviction. After either, the workload stays on hold until its owner removes the annotation.
 RAN_TOO_LONG, RETRIED_TOO_OFTEN = "MaximumExecutionTimeExceeded", "RequeuingLimitExceeded"
 # The reason for an eviction that takes back the quota but leaves the pods, so that their gates can be removed.
@@ -129,7 +127,7 @@ class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
     # It is evicted, and all the pods that it has left are overdue on working nodes. No preemptor counts on its quota.
     stuck: bool = False
     # The rest is for history. An admission outlasts a workload that is deleted, so it bears the name.
-    kind: KindName = "Pod"
+    kind: str = "Pod"
     name: str = ""
     # By flavor: how much lay beyond its queue's nominal quota when it was decided.
     borrowed: dict[str, Amounts] = {}

@@ -12,7 +12,9 @@ _LARGEST = 2**37
 
 def lasting(attempt: Attempt, uid: str) -> Attempt:
     """The part of an attempt that is worth an API write, as it is recorded on the object with this uid."""
-    return replace(attempt, id=uid, failures=0, conflicts=0, observed=None, observed_for="", refused_at=-1)
+    return replace(
+        attempt, id=uid, failures=0, conflicts=0, observed=None, also_observed=(), observed_for="", refused_at=-1
+    )
 
 
 def is_recorded(attempt: Attempt, recorded: Attempt | None) -> bool:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from moorage.events.admissions import Template
-from moorage.events.facts import Terms
+from moorage.events.facts import Operated, Terms
 from moorage.events.shape import Shape
 from moorage.model.prices import PRICE
 
@@ -36,7 +36,8 @@ class Data(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
 class Name(Data, frozen=True, kw_only=True):
     """A pod group has no uid of its own, so its `uid` is group/NAMESPACE/NAME."""
 
-    kind: Literal["Job", "PodGroup", "Pod"]
+    # Job, PodGroup, Pod, or an operator's kind such as JobSet.
+    kind: str
     namespace: str
     name: str
     uid: str
@@ -66,6 +67,8 @@ class Request(Data, frozen=True, kw_only=True):
     terms: Terms = Terms()
     # A Job's own parallelism, node selector and tolerations.
     template: Template | None = None
+    # Of an operator's object: its pod sets. `shape` is then that of the first, and `pods` counts them all.
+    operated: Operated | None = None
     # A Job's own.
     labels: dict[str, str] = {}
     # The uid of a pod's controller.

@@ -114,6 +114,8 @@ class Attempt(Fact, frozen=True, kw_only=True, tag="attempt"):
     # A Job's pods as they really came, which is what it is judged by while the key of its template's shape is this.
     observed: Shape | None = None
     observed_for: str = ""
+    # The same for the further pod sets of an operator's object.
+    also_observed: tuple[Shape, ...] = ()
     # How often a requeue policy has sent it round again, after an eviction and after a refusal.
     requeues: int = 0
     refusals: int = 0

@@ -70,6 +70,8 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     arrival: int = 0
     # The uid of its controller.
     controller: str = ""
+    # The id of the workload of its topmost queued owner, if that is an operator's object.
+    workload: str = ""
     # The id of the workload that gave it its node, if the pod no longer says that it belongs there.
     orphan_of: str = ""
     node: str = ""
@@ -109,8 +111,34 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
         return self.phase in ("Succeeded", "Failed")
 
 
+class OperatedPodSet(Struct, frozen=True):
+    # Its `pod_set_name` is the pod set's name.
+    shape: Shape
+    # How many pods it can still run at once, and how many it has in all.
+    count: int
+    size: int = 0
+    # Some of its pods are made only after others have been bound.
+    late: bool = False
+    # When it is started again, the pods that had succeeded are not made again.
+    resumes: bool = False
+
+
+class Operated(Struct, frozen=True):
+    """What an operator's object has beside the fields of a Job."""
+
+    object: Ref
+    plural: str
+    # The path of the field that suspends it, if it has one, and how many of that path's mappings the object has.
+    suspend: tuple[str, ...]
+    present: int
+    pod_sets: tuple[OperatedPodSet, ...]
+
+
 class Job(Fact, frozen=True, kw_only=True, tag="job"):
-    """A Job in a queue. `id` is its uid. It is described as its owner wrote it, before any admission changed it."""
+    """A Job or an operator's object, in a queue, as its owner wrote it before any admission changed it.
+
+    `id` is its uid. An object that is several workloads has a fact for each, whose `id` is UID/INDEX.
+    """
 
     name: str
     # Of the pods that it will make.
@@ -146,10 +174,13 @@ class Job(Fact, frozen=True, kw_only=True, tag="job"):
     from_kueue: bool = False
     # Another scheduler binds its pods.
     foreign: bool = False
+    operated: Operated | None = None
 
     @property
     def ref(self) -> Ref:
-        return Ref("batch/v1", "Job", self.shape.namespace, self.name, self.id)
+        return (
+            self.operated.object if self.operated else Ref("batch/v1", "Job", self.shape.namespace, self.name, self.id)
+        )
 
 
 class Namespace(Fact, frozen=True, kw_only=True, tag="namespace"):

@@ -98,6 +98,10 @@ class PatchJob(Struct, frozen=True):
     suspend: bool | None = None
     # Replaces these fields whole. The server allows it only for a suspended Job with no startTime.
     template: Template | None = None
+    # These are for an operator's object. See `facts.Operated`.
+    plural: str = "jobs"
+    suspend_path: tuple[str, ...] = ("spec", "suspend")
+    present: int = 1
 
 
 class ClearStartTime(Struct, frozen=True):

@@ -9,7 +9,7 @@ from moorage.events.admissions import PODS_GATED, Admission, Grant, Stamp, Templ
 from moorage.events.attempts import attempt_text, is_recorded
 from moorage.events.decisions import Attempt
 from moorage.events.facts import Job, Pod
-from moorage.events.shape import derive
+from moorage.events.shape import Shape, derive
 from moorage.events.writes import ClearStartTime, PatchJob, Write
 from moorage.kinds.pod_group import PodGroupKind
 from moorage.kinds.pods import last_bound
@@ -24,6 +24,8 @@ _WAITS_FOR_GATES = "its pods are held back by a scheduling gate, and it will que
 
 
 class JobKind(WorkloadKind):
+    suspends = changes_template = True
+
     def name_of(self, item: WorkloadObject) -> str:
         return item.name
 
@@ -40,11 +42,15 @@ class JobKind(WorkloadKind):
         if job.suspended:
             asked = self.running(workload, job, attempt)
         elif attempt.gated and job.stamp and not any(pod.gated for pod in workload.living):
-            asked = _as_it_was_started(self.running(workload, job, attempt), job.stamp)
+            asked = self.running(workload, job, attempt)
+            asked = _as_it_was_started(asked, job.stamp) if self.changes_template else asked
         else:
             return None
-        # Its controller would make fewer pods than it had been admitted for.
-        is_short = workload.stranded and job.replaces_late
+        return self.unless_short(workload, asked)
+
+    def unless_short(self, workload: Workload, asked: Asked) -> Asked:
+        """It cannot be admitted while its controller would make fewer pods than that."""
+        is_short = workload.stranded and _job(workload).replaces_late
         return asked._replace(problem=self.why_not_replaced(workload)) if is_short else asked
 
     def why_not_asking(self, workload: Workload) -> str:
@@ -66,7 +72,7 @@ class JobKind(WorkloadKind):
         return _job(workload).suspended
 
     def was_stopped_by_owner(self, workload: Workload) -> bool:
-        return _job(workload).suspended and _is_stamped(workload)
+        return _job(workload).suspended and is_stamped(workload)
 
     def has_stopped(self, workload: Workload) -> bool:
         job, why = _job(workload), workload.admission and workload.admission.evicted
@@ -111,17 +117,17 @@ class JobKind(WorkloadKind):
     def running(self, workload: Workload, started: WorkloadObject, attempt: Attempt) -> Asked:
         """If its real pods once differed from its template, as when a webhook adds to them, their shape is used."""
         job = _job(workload)
-        shape = attempt.observed if attempt.observed and attempt.observed_for == job.shape.key else job.shape
+        [shape] = observed_shapes(job, attempt) or [job.shape]
         problem = "" if job.template.parallelism else "it asks for no pods: its parallelism is 0"
         return Asked(job, (PodSet(shape, job.count),), problem)
 
     def start(self, workload: Workload, admission: Admission, attempt: Attempt | None) -> Write | None:
         job, grant = _job(workload), admission.grants[0]
-        if _is_stamped(workload):
-            return _patch(job, {WAITING: None}) if job.waiting and not (job.suspended or admission.waiting) else None
+        if is_stamped(workload):
+            return patch(job, {WAITING: None}) if job.waiting and not (job.suspended or admission.waiting) else None
         if not job.suspended:
             own = job.template if job.stamp else _without_flavors(job.template, grant)
-            return _patch(job, {ADMISSION: stamp_text(admission, job.id, own)} | _record(job, attempt))
+            return patch(job, {ADMISSION: stamp_text(admission, job.id, own)} | record(job, attempt))
         if job.has_start_time:
             return ClearStartTime(job.ref, job.generation)
         own = job.template
@@ -130,34 +136,36 @@ class JobKind(WorkloadKind):
             node_selector=own.node_selector | grant.node_labels,
             tolerations=tuple(dict.fromkeys(own.tolerations + grant.tolerations)),
         )
-        annotations = _record(job, attempt) | {ADMISSION: stamp_text(admission, job.id, own)}
-        return _patch(job, annotations | ({WAITING: None} if job.waiting else {}), suspend=False, template=template)
+        annotations = record(job, attempt) | {ADMISSION: stamp_text(admission, job.id, own)}
+        return patch(job, annotations | ({WAITING: None} if job.waiting else {}), suspend=False, template=template)
 
     def stop(self, workload: Workload, attempt: Attempt | None) -> Write | None:
         job, admission = _job(workload), workload.admission
         message = admission.evicted.message if admission and admission.evicted else ""
         if _needs_hold(workload):
-            return _patch(job, {WAITING: f"{message}; {ON_HOLD}", HOLD: "true"} | _record(job, attempt), suspend=True)
+            return patch(job, {WAITING: f"{message}; {ON_HOLD}", HOLD: "true"} | record(job, attempt), suspend=True)
         # A Job that Kueue started is left running until its queue exists and can be charged for it.
         if job.suspended or (job.from_kueue and not (admission or job.stamp or attempt)):
             return None
         if attempt and attempt.gated and _may_stay_started(workload):
-            record = _record(job, attempt)
-            return _patch(job, {WAITING: _WAITS_FOR_GATES} | record) if record else None
+            lacking = record(job, attempt)
+            return patch(job, {WAITING: _WAITS_FOR_GATES} | lacking) if lacking else None
         waiting = message or "It was running without being admitted"
-        return _patch(job, {WAITING: waiting} | _record(job, attempt), suspend=True)
+        return patch(job, {WAITING: waiting} | record(job, attempt), suspend=True)
 
     def restore(self, workload: Workload, attempt: Attempt | None) -> Write | None:
         job = _job(workload)
         # The stamp stays until the pods are being deleted. If the log is lost, their own stamps speak for them then.
         if not (job.suspended and job.stamp) or any(pod.node and not pod.shape.terminating for pod in workload.living):
-            return _patch(job, record) if (record := _record(job, attempt)) else None
+            return patch(job, lacking) if (lacking := record(job, attempt)) else None
         if job.has_start_time:
             return ClearStartTime(job.ref, job.generation)
-        return _patch(job, {ADMISSION: None} | _record(job, attempt), template=job.template)
+        return patch(
+            job, {ADMISSION: None} | record(job, attempt), template=job.template if self.changes_template else None
+        )
 
     def set_message(self, workload: Workload, message: str) -> Write | None:
-        return None if message == _job(workload).waiting else _patch(_job(workload), {WAITING: message})
+        return None if message == _job(workload).waiting else patch(_job(workload), {WAITING: message})
 
     def message(self, item: WorkloadObject) -> str:
         return cast(Job, item).waiting
@@ -184,7 +192,25 @@ def _job(workload: Workload) -> Job:
     return cast(Job, workload.controller)
 
 
-def _is_stamped(workload: Workload) -> bool:
+def planned_shapes(job: Job) -> list[Shape]:
+    """The shape of each pod set, as its template gives it."""
+    return [each.shape for each in job.operated.pod_sets] if job.operated else [job.shape]
+
+
+def templates_key(job: Job) -> str:
+    return "".join(shape.key for shape in planned_shapes(job))
+
+
+def observed_shapes(job: Job, attempt: Attempt) -> list[Shape]:
+    """The shapes in which its pods really came, unless its templates have changed since."""
+    return (
+        [attempt.observed, *attempt.also_observed]
+        if attempt.observed and attempt.observed_for == templates_key(job)
+        else []
+    )
+
+
+def is_stamped(workload: Workload) -> bool:
     """True if the Job's stamp is that of its present admission."""
     stamp, admission = _job(workload).stamp, workload.admission
     return bool(stamp and admission and (stamp.attempt, stamp.at) == (admission.attempt, admission.at))
@@ -211,7 +237,7 @@ def _as_it_was_started(asked: Asked, stamp: Stamp) -> Asked:
     return asked._replace(object=whole, pod_sets=(replace(pod_set, shape=shape),))
 
 
-def _record(job: Job, attempt: Attempt | None) -> dict[str, str | None]:
+def record(job: Job, attempt: Attempt | None) -> dict[str, str | None]:
     """The annotation that keeps the attempt, unless the Job has it."""
     return {} if attempt is None or is_recorded(attempt, job.recorded) else {ATTEMPT: attempt_text(attempt, job.id)}
 
@@ -223,13 +249,16 @@ def _without_flavors(template: Template, grant: Grant) -> Template:
     return Template(template.parallelism, selector, tolerations)
 
 
-def _patch(
+def patch(
     job: Job, annotations: dict[str, str | None], *, suspend: bool | None = None, template: Template | None = None
 ) -> PatchJob:
     if annotations.get(WAITING):
         # Its place among the Jobs of the same second is kept with the reason that it waits, at no extra write.
         annotations = annotations | {ARRIVAL: str(job.arrival)}
-    return PatchJob(job.ref, job.generation, job.annotated, annotations, suspend, template)
+    write = PatchJob(job.ref, job.generation, job.annotated, annotations, suspend, template)
+    if (operated := job.operated) is None:
+        return write
+    return replace(write, plural=operated.plural, suspend_path=operated.suspend, present=operated.present)
 
 
 JOB, DELETED_JOB = JobKind("Job", makes_pods=True), DeletedJobKind("Job", makes_pods=True)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
-from moorage.events.admissions import Admission, Grant, KindName
+from moorage.events.admissions import Admission, Grant
 from moorage.events.decisions import Attempt
 from moorage.events.facts import Job, Pod
 from moorage.events.shape import Shape
@@ -26,6 +26,8 @@ class PodSet(Struct, frozen=True):
     size: int
     # The uids of the pods, unless a controller has yet to make them.
     pods: tuple[str, ...] = ()
+    # How many of its pods must have come before any of the workload's is bound. None stands for all of them.
+    early: int | None = None
 
 
 class Asked(NamedTuple):
@@ -84,7 +86,14 @@ class WorkloadKind(ABC):
     by deleting them, so they need no other write.
     """
 
-    def __init__(self, name: KindName, *, makes_pods: bool = False) -> None:
+    # Whether it has an object that is suspended to stop it, and that carries its stamp and its messages.
+    suspends = False
+    # Whether that object's template gives its pods their flavors' node selector and tolerations.
+    changes_template = False
+    # Whether pods that have succeeded may be made again, so that it may ask again for the quota that it gave back.
+    may_restart = False
+
+    def __init__(self, name: str, *, makes_pods: bool = False) -> None:
         self.name = name
         # Whether pods belong to the workload by naming it as their controller.
         self.makes_pods = makes_pods

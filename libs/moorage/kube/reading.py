@@ -9,6 +9,7 @@ import msgspec
 
 from moorage.events.observations import Gone, Malformed, Seen
 from moorage.kube.connection import Connection, Refused, Request, Status, collection
+from moorage.model.adapters import OperatorObject
 from moorage.model.errors import Unavailable
 from moorage.model.meta import Json, Object, Ref, Struct
 from moorage.model.names import API_VERSION
@@ -72,7 +73,7 @@ async def read_page(connection: Connection, kind: type[Object], continuation: st
     try:
         answer = await connection.call(Request("GET", query(kind, {"limit": PAGE_SIZE, "continue": continuation})))
     except Refused as refusal:
-        if refusal.status.code == 404 and kind.api_version == API_VERSION:
+        if refusal.status.code == 404 and (kind.api_version == API_VERSION or issubclass(kind, OperatorObject)):
             return None
         raise
     try:

@@ -29,6 +29,7 @@ from moorage.events.writes import (
 )
 from moorage.kube.connection import Request, collection
 from moorage.model.affinity import Affinity, NodeAffinity
+from moorage.model.field_paths import with_value
 from moorage.model.meta import Ref
 from moorage.model.names import SELECTED_NODE
 from moorage.model.queues import ClusterQueue, Cohort, LocalQueue
@@ -80,7 +81,7 @@ def request_for(write: Write) -> Request:
             body = {"metadata": {"annotations": write.annotations}}
             return Request("PATCH", f"{collection('v1', 'nodes', '')}/{write.node}", encode(body), _MERGE)
         case PatchJob():
-            return _patch(_path(write.job, "jobs"), _job_changes(write))
+            return _patch(_path(write.job, write.plural), _job_changes(write))
         case ClearStartTime():
             guard = [*_same_job(write.job, write.generation), _test("/spec/suspend", True)]
             # Setting null, unlike removing the field, succeeds even if the Job controller has cleared it first.
@@ -180,7 +181,9 @@ def _annotate(write: PatchJob | PatchPod) -> list[_Operation]:
 def _job_changes(write: PatchJob) -> list[_Operation]:
     operations = _same_job(write.job, write.generation) + _annotate(write)
     if write.suspend is not None:
-        operations.append(_set("/spec/suspend", write.suspend))
+        # A JSON patch can add only one step to what is there.
+        first, rest = write.suspend_path[: write.present + 1], write.suspend_path[write.present + 1 :]
+        operations.append(_set(f"/{'/'.join(first)}", with_value(None, rest, write.suspend)))
     if template := write.template:
         operations += [
             _set("/spec/parallelism", template.parallelism),

@@ -10,6 +10,7 @@ from contextlib import aclosing
 from moorage.events.observations import Listed, Listing, Observation
 from moorage.kube.connection import Connection, Refused, Request
 from moorage.kube.reading import query, read_event, read_page
+from moorage.model.adapters import OperatorObject
 from moorage.model.errors import Unavailable
 from moorage.model.meta import Object
 
@@ -87,9 +88,10 @@ class Watch:
         self._recovered()
         if not self._crd_missing:
             self._crd_missing = True
-            log.warning(
-                "the cluster has no %s CRD; to use queues, run `moorage crds | kubectl apply -f -`", kind.__name__
-            )
+            if not issubclass(kind, OperatorObject):
+                log.warning(
+                    "the cluster has no %s CRD; to use queues, run `moorage crds | kubectl apply -f -`", kind.__name__
+                )
             yield [Listing(kind), Listed(kind)]
         await asyncio.sleep(CRD_POLL)
 

@@ -1,4 +1,4 @@
-"""An adapter says, as data, what one kind of operator's object means as a workload. docs/kinds.md describes its form."""
+"""An adapter says, as data, what one kind of operator's object means as a workload. See docs/kinds.md."""
 
 from functools import cache
 from importlib.resources import files
@@ -69,6 +69,8 @@ class PodSetRule(Struct, frozen=True):
     pod_labels: dict[str, str] = {}
     # If any holds, some of its pods come only after others have been bound.
     late: tuple[Test, ...] = ()
+    # If any holds, a pod that is being deleted is not replaced until it has gone, as when it has a fixed name.
+    replaces_late: tuple[Test, ...] = ()
     sidecars: tuple[Sidecar, ...] = ()
 
     def __post_init__(self) -> None:

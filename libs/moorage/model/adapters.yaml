@@ -23,6 +23,9 @@
         # Each Job's other pods are made only once its first is bound.
         - {path: "$.metadata.annotations[alpha.jobset.sigs.k8s.io/exclusive-topology]"}
         - &exclusive-job {path: "template.metadata.annotations[alpha.jobset.sigs.k8s.io/exclusive-topology]"}
+      replacesLate: &as-a-job-does
+        - {path: template.spec.podFailurePolicy}
+        - {path: template.spec.podReplacementPolicy, in: [Failed]}
   succeeded: [{condition: Completed}]
   failed: [{condition: Failed}]
   refuse:
@@ -48,6 +51,7 @@
         - {path: $.jobSet.spec.startupPolicy.startupPolicyOrder, in: [InOrder]}
         - {path: "$.jobSet.metadata.annotations[alpha.jobset.sigs.k8s.io/exclusive-topology]"}
         - *exclusive-job
+      replacesLate: *as-a-job-does
   succeeded: [{condition: Complete}]
   failed: [{condition: Failed}]
   refuse:
@@ -66,6 +70,7 @@
       template: template
       podLabels: {training.kubeflow.org/replica-type: "{name}"}
       count: [{path: replicas, indexLabel: training.kubeflow.org/replica-index}]
+      replacesLate: &fixed-names [{path: $.spec}]
   succeeded: [{condition: Succeeded}]
   failed: [{condition: Failed}]
   refuse:
@@ -99,6 +104,7 @@
       when: {path: spec.mpiReplicaSpecs.Worker, and: {path: spec.runLauncherAsWorker, not: true}}
       template: spec.mpiReplicaSpecs.Worker.template
       podLabels: {training.kubeflow.org/job-role: worker}
+      replacesLate: *fixed-names
       count: [&mpi-count {path: spec.mpiReplicaSpecs.Worker.replicas, indexLabel: training.kubeflow.org/replica-index}]
     - <<: *mpi-workers
       when: {path: spec.mpiReplicaSpecs.Worker, and: {path: spec.runLauncherAsWorker}}
@@ -162,6 +168,7 @@
       when: &has-leader {path: spec.leaderWorkerTemplate.leaderTemplate}
       template: spec.leaderWorkerTemplate.leaderTemplate
       podLabels: {leaderworkerset.sigs.k8s.io/worker-index: "0"}
+      replacesLate: *fixed-names
     - name: worker
       when: *has-leader
       template: spec.leaderWorkerTemplate.workerTemplate
@@ -175,3 +182,4 @@
       template: spec.leaderWorkerTemplate.workerTemplate
       count: [{path: spec.leaderWorkerTemplate.size, indexLabel: leaderworkerset.sigs.k8s.io/worker-index}]
       late: *after-the-leader
+      replacesLate: *fixed-names

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from moorage.events.admissions import Admission, KindName
+from moorage.events.admissions import Admission
 from moorage.kinds.workload import Workload
 from moorage.model.meta import Struct, qualified
 from moorage.query.admitted import ADMITTED, Started, why_stopping
@@ -36,7 +36,7 @@ class AdmissionReport(Struct, frozen=True):
 class WorkloadReport(Struct, frozen=True):
     namespace: str
     name: str
-    kind: KindName
+    kind: str
     local_queue: str
     cluster_queue: str
     state: Literal["Admitted", "Evicting", "Reserved", "Pending", "Held", "Finished"]

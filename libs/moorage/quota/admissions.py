@@ -80,7 +80,7 @@ def adopt(state: State, ledger: Ledger, workload: Workload, now: float) -> Admis
         workload.kind.is_suspended(workload),
         attempt and (stamp.attempt if stamp else -1) < attempt.number,
     )
-    if workload.controller and is_outdated and not (known or suspended):
+    if workload.kind.suspends and is_outdated and not (known or suspended):
         return None
     asked = workload.kind.running(workload, started, attempt or FIRST_ATTEMPT)
     pending = assemble(state, state.policies, workload, asked)

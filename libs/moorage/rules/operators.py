@@ -1,15 +1,19 @@
-"""Reads an operator's object through its adapter. The watcher, the webhook, the loader and the simulator all ask here."""
+"""Reads an operator's object through its adapter. The watcher, the webhook and the simulator all ask here."""
 
 from collections.abc import Iterator, Mapping
 from math import prod
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from moorage.model.adapters import NAME, Adapter, Factor, OperatorObject, PodSetRule, Test
+from moorage.model.controllers import Job, JobSpec
 from moorage.model.field_paths import ROOT, steps_of, value_at, with_value
 from moorage.model.meta import Json, Path
-from moorage.rules.errors import FieldError, described
+from moorage.model.pods import PodSpec, PodTemplate
+from moorage.model.selectors import LabelSelector
+from moorage.rules.errors import FieldError, described, split_error
 from moorage.rules.training_runtimes import Lookup, job_set_of
 
 # Every pod is stamped with all its workload's pod sets, so there cannot be many.
@@ -37,6 +41,9 @@ class PodSetReading(NamedTuple):
     # The most significant comes first.
     indexes: tuple[Index, ...]
     late: bool
+    replaces_late: bool
+    # False if the template is not in the object itself, so only the objects that its operator makes can be changed.
+    is_written: bool
     rule: PodSetRule
 
 
@@ -164,8 +171,28 @@ def _pod_set(place: _Place, rule: PodSetRule) -> PodSetReading:
             Index(each.index_label, each.first_index, size) for each, size in zip(rule.count, sizes, strict=True)
         ),
         late=any(map(place.holds, rule.late)),
+        replaces_late=any(map(place.holds, rule.replaces_late)),
+        is_written=bool(place.value(rule.template)) and place.steps(rule.template)[0] == "spec",
         rule=rule,
     )
+
+
+def as_job(reading: Reading, pod_set: PodSetReading | None) -> Job:
+    """A Job with the object's metadata that would make the pod set's pods, so that all a Job's rules can be applied.
+
+    With no pod set it makes none. Raises FieldError.
+    """
+    metadata, template, size = reading.item.metadata, PodTemplate(PodSpec(())), pod_set.size if pod_set else 0
+    if pod_set:
+        try:
+            template = msgspec.convert(pod_set.template, PodTemplate)
+        except msgspec.ValidationError as error:
+            problem, path = split_error(error)
+            raise FieldError(f"{path}: {problem}" if path else problem, *pod_set.path) from None
+        own = pod_set.pod_labels | ({label: metadata.name} if (label := reading.adapter.name_label) else {})
+        template = replace(template, metadata=replace(template.metadata, labels=template.metadata.labels | own))
+    # With a selector, a Job adds no labels of its own to its pods.
+    return Job(metadata=metadata, spec=JobSpec(template, LabelSelector(), size, size, suspend=reading.suspended))
 
 
 def pod_set_of(pod_sets: list[PodSetReading], labels: Mapping[str, str]) -> PodSetReading | None:

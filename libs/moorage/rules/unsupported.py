@@ -9,6 +9,7 @@ from moorage.model.pods import Pod, PodSpec
 from moorage.model.profiles import PlacementProfile
 from moorage.model.queue_labels import KUEUE_BOOKKEEPING, KUEUE_PARENT, key_used, spellings
 from moorage.model.queues import ClusterQueue, ResourceFlavor
+from moorage.rules.operators import PodSetReading, Reading
 from moorage.rules.pod_limits import MAX_LABELS, limits_passed
 
 LARGEST_GANG = 10_000
@@ -40,6 +41,16 @@ def unsupported(item: Object, *, kueue_labels: bool) -> str:
         return f"Moorage does not support a value that it cannot read: {item.metadata.unreadable}"
     used = [*_features(item, kueue_labels)]
     return f"Moorage does not support {', '.join(dict.fromkeys(used))}" if used else ""
+
+
+def unsupported_in_operators(reading: Reading, pod_sets: list[PodSetReading], *, kueue_labels: bool) -> str:
+    """What an operator's object is refused for, beside what `unsupported` finds in each of its pod sets."""
+    used = reading.refused_features
+    if key := key_used(reading.item.metadata.annotations, "job-min-parallelism", kueue=kueue_labels):
+        used.append(f"the annotation {key} on a {reading.adapter.kind}")
+    if sum(each.size for each in pod_sets) > LARGEST_GANG:
+        used.append(f"a gang of more than {LARGEST_GANG:,} pods")
+    return f"Moorage does not support {', '.join(used)}" if used else ""
 
 
 def _features(item: Object, kueue: bool) -> Iterator[str]:

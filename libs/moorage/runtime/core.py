@@ -35,12 +35,15 @@ class Core(ABC, Generic[Message]):
     # False if any number may run at once.
     elected: ClassVar[bool] = True
     writer: ClassVar[Writer | None] = None
-    # Its messages come from this topic, already folded up to their offsets, and from watches of these kinds.
+    # Its messages come from this topic, already folded up to their offsets, and from its watches.
     listens: ClassVar[Topic | None] = None
-    watches: ClassVar[tuple[type[Object], ...]] = ()
 
     @abstractmethod
     def __init__(self, state: State, settings: Settings, seed: int) -> None: ...
+
+    @classmethod
+    def watches(cls, settings: Settings) -> tuple[type[Object], ...]:
+        return ()
 
     @abstractmethod
     def step(self, now: float, inbox: Sequence[Message]) -> Step: ...

@@ -133,7 +133,7 @@ class Term:
                 await self._commit([put(Epoch(id=service.writer, token=self._token))])
             await log.until(lambda: log.caught_up)
             # Watches start after the replay, so that no list is older than what a predecessor wrote.
-            for kind in service.watches:
+            for kind in service.watches(self._host.settings):
                 self._tasks.create_task(self._inbox.fill(self._host.kubernetes.watch(kind)))
             stack.enter_context(log.ringing(self._inbox.alarm))
             while True:

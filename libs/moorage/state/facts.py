@@ -88,14 +88,16 @@ class Facts:
         """The id of the pod's workload, or "" if it is in no queue. The pod itself need not be on the log."""
         if self.overdue and self.is_stranded(pod.id):
             return ""
-        return self.owner_of(pod) or (group_id(pod) if pod.shape.local_queue else "")
+        # An operator's pod never queues by itself. If its workload has gone, it is charged for only once it runs.
+        queues_itself = pod.shape.local_queue and (pod.node or not pod.workload)
+        return self.owner_of(pod) or (group_id(pod) if queues_itself else "")
 
     def owner_of(self, pod: facts.Pod) -> str:
         """The id of the workload that made the pod, or that it is an orphan of. "" if the log has neither.
 
         Anybody can write any uid in an owner reference, so it counts only within the pod's own namespace.
         """
-        id = pod.orphan_of or pod.controller
+        id = pod.orphan_of or pod.workload or pod.controller
         if controller := self.controllers.get(id):
             namespace = controller.shape.namespace
         elif admission := self.admissions.get(id):

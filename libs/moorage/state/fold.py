@@ -255,8 +255,8 @@ class State(Facts):
 
     def _pod_changed(self, uid: str, old: facts.Pod | None) -> None:
         pod = self.pods.get(uid)
-        owner = (pod.orphan_of or pod.controller) if pod else ""
-        if old and (former := old.orphan_of or old.controller) != owner:
+        owner = (pod.orphan_of or pod.workload or pod.controller) if pod else ""
+        if old and (former := old.orphan_of or old.workload or old.controller) != owner:
             self._controlled.discard(former, uid)
         if owner:
             self._controlled.add(owner, uid, None)
@@ -353,7 +353,7 @@ class State(Facts):
         if before and before != id:
             self._index_workload(before)
         if id != uid:
-            if pod and not (id or placement or uid in self.admissions) and needs_node(pod):
+            if pod and not (id or placement or pod.workload or uid in self.admissions) and needs_node(pod):
                 self._pending.put(uid, unqueued_pod(pod, self.attempts.get(uid, FIRST_ATTEMPT), self.offset))
             elif uid in self.pending:
                 self._pending.put(uid, None)

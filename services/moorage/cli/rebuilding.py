@@ -24,7 +24,7 @@ _EVICTED = ("PreemptionByScheduler", "EvictionByQueue")
 
 def rebuilt_state(objects: Sequence[Seen | Malformed], settings: Settings, now: float) -> State:
     state = State(settings.policies)
-    for record in Watcher(state, settings, 0).step(0.0, whole_cluster(objects)).records:
+    for record in Watcher(state, settings, 0).step(0.0, whole_cluster(objects, settings)).records:
         state.apply(state.offset + 1, recovery.in_told_order(record))
     if not state.workloads:
         return state

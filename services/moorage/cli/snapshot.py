@@ -106,7 +106,7 @@ def _of_files(source: Source) -> Snapshot:
     dated = any(each.object.metadata.creation_timestamp for each in manifests.objects)
     now = max((created_at(item.metadata) for item in objects), default=None) if dated else None
     given = [each.object for each in manifests.objects]
-    seen = [Seen(item) for item in _as_dumped(objects, given) if type(item) in Watcher.watches]
+    seen = [Seen(item) for item in _as_dumped(objects, given) if type(item) in Watcher.watches(settings)]
     return _of_objects(seen, settings, None if source.all_namespaces else source.namespace or "default", now)
 
 
@@ -136,7 +136,7 @@ async def _of_cluster(source: Source, needs_cluster: bool) -> Snapshot:
     async with connect(source.kubeconfig or settings.kubeconfig or None) as client:
         namespace = None if source.all_namespaces else source.namespace or client.namespace
         try:
-            kinds = [kind for kind in Watcher.watches if kind not in LIVE_ONLY]
+            kinds = [kind for kind in Watcher.watches(settings) if kind not in LIVE_ONLY]
             objects = await with_denied_starts(client, namespace, await client.snapshot(kinds))
             return _of_objects(objects, settings, namespace, time.time())
         except Forbidden as error:

@@ -2,14 +2,16 @@
 
 A Namespace's labels decide whether Moorage manages it, and so which pods and Jobs there are in a queue. LimitRanges,
 PriorityClasses, RuntimeClasses, PlacementProfiles and the default StorageClass affect the shape of the pods that a Job
-has yet to make.
+has yet to make, and so does a TrainJob's runtime. What is said of Jobs here holds for operators' objects too.
 """
 
 from collections import defaultdict
+from typing import cast
 
 from msgspec.structs import replace
 
 from moorage.config.settings import Settings
+from moorage.model.adapters import OperatorObject
 from moorage.model.cluster import Namespace
 from moorage.model.controllers import Job
 from moorage.model.meta import Object, Ref
@@ -19,12 +21,14 @@ from moorage.model.pods import Pod
 from moorage.model.profiles import PlacementProfile
 from moorage.model.storage import StorageClass
 from moorage.rules.mutation import is_managed
+from moorage.rules.training_runtimes import RUNTIME_KINDS
 from moorage.watcher.job_templates import TemplateShapes
 
 # The API server fills in a new pod's defaults from these kinds. They have no facts of their own.
 DEFAULTING: tuple[type[Object], ...] = (PriorityClass, RuntimeClass)
 # These kinds affect the shape of a Job's pods.
-_SHAPING: tuple[type[Object], ...] = (*DEFAULTING, LimitRange, PlacementProfile, StorageClass)
+_SHAPING: tuple[type[Object], ...] = (*DEFAULTING, LimitRange, PlacementProfile, StorageClass, *RUNTIME_KINDS)
+Dependent = Pod | Job | OperatorObject
 DEPENDENCY_KINDS = frozenset({"Namespace", *(kind.__name__ for kind in _SHAPING)})
 
 
@@ -45,7 +49,7 @@ class Dependencies:
         self._sources: dict[tuple[str, str], Object] = {}
         self._shapes: TemplateShapes | None = None
         # The pods and Jobs whose facts depend on other objects, by namespace and uid.
-        self._dependents: defaultdict[str, dict[str, Pod | Job]] = defaultdict(dict)
+        self._dependents: defaultdict[str, dict[str, Dependent]] = defaultdict(dict)
         # The namespaces whose dependents are outdated. A cluster-scoped object adds "", which stands for all.
         self._changed: set[str] = set()
 
@@ -59,10 +63,14 @@ class Dependencies:
         """The settings for a namespace. They differ by whether Moorage manages it."""
         return self._by_namespace.get(namespace) or self._settings_for(namespace, {})
 
-    def see(self, id: str, item: Object) -> None:
+    def lookup(self, kind: type[OperatorObject], id: str) -> OperatorObject | None:
+        return cast("OperatorObject | None", self._sources.get((kind.__name__, id)))
+
+    def see(self, id: str, item: Object, *, owned: bool = False) -> None:
+        """`owned` is for a pod or a Job whose fact depends on whether its owner is queued."""
         name = item.metadata.name
-        if isinstance(item, (Pod, Job)):
-            if self._depends(item):
+        if isinstance(item, Dependent) and not isinstance(item, RUNTIME_KINDS):
+            if owned or self._depends(item):
                 self._dependents[item.metadata.namespace][id] = item
             elif kept := self._dependents.get(item.metadata.namespace):
                 kept.pop(id, None)
@@ -82,12 +90,12 @@ class Dependencies:
                 self._dependents.pop(id, None)
         elif source := self._sources.pop((ref.kind, id), None):
             self._defaults_changed(source)
-        elif ref.kind in ("Pod", "Job") and (kept := self._dependents.get(ref.namespace)):
+        elif ref.namespace and (kept := self._dependents.get(ref.namespace)):
             kept.pop(id, None)
 
     def forget_unlisted(self, kind: type[Object], listed: set[str]) -> None:
         known: list[tuple[str, Object]] = [(id, item) for (_, id), item in self._sources.items()]
-        if kind in (Pod, Job):
+        if issubclass(kind, Dependent) and kind not in RUNTIME_KINDS:
             known = [entry for kept in self._dependents.values() for entry in kept.items()]
         for id, item in known:
             if type(item) is kind and id not in listed:
@@ -97,7 +105,7 @@ class Dependencies:
         """Something else that the namespace's Jobs depend on has changed."""
         self._changed.add(namespace)
 
-    def take_outdated(self) -> list[Pod | Job]:
+    def take_outdated(self) -> list[Dependent]:
         """The pods and Jobs that must be projected again because of changes since the last call."""
         changed, self._changed = self._changed, set()
         namespaces = self._dependents if "" in changed else sorted(changed)
@@ -106,7 +114,7 @@ class Dependencies:
     def _settings_for(self, namespace: str, labels: dict[str, str]) -> Settings:
         return self._managed if is_managed(namespace, labels, self._managed.queueing) else self._unmanaged
 
-    def _depends(self, item: Pod | Job) -> bool:
+    def _depends(self, item: Dependent) -> bool:
         """Whether a change to another object could change its fact.
 
         That is so for a Job that is, or could be, in a queue. The API server has already given a pod its defaults, so
@@ -118,7 +126,7 @@ class Dependencies:
         if queueing_label(metadata.labels, "queue-name", kueue=settings.kueue_labels):
             return True
         unlabelled = settings.queueing.manage_jobs_without_queue_name or ADMISSION in metadata.annotations
-        return isinstance(item, Job) and unlabelled
+        return not isinstance(item, Pod) and unlabelled
 
     def _defaults_changed(self, source: Object) -> None:
         self._shapes = None

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from moorage.config.settings import Settings
 from moorage.events import facts
-from moorage.events.admissions import Stamp, Template, read_stamp
+from moorage.events.admissions import Template, read_stamp
 from moorage.events.attempts import read_attempt
 from moorage.events.decisions import MAX_MESSAGE
 from moorage.events.shape import derive, size_of
@@ -25,12 +25,18 @@ def project_job(
     job: Job, settings: Settings, shapes: TemplateShapes, added: Added, before: facts.Job | None
 ) -> facts.Job | None:
     """None if the Job is in no queue. `settings` are those for its namespace, and `before` is its previous fact."""
+    queue = queue_of(job.metadata, settings, before)
+    if not queue or leaves_queueing_to_its_pods(job, kueue=settings.kueue_labels):
+        return None
+    return project_queued_job(job, queue, settings, shapes, added, before)
+
+
+def project_queued_job(
+    job: Job, queue: str, settings: Settings, shapes: TemplateShapes, added: Added, before: facts.Job | None
+) -> facts.Job:
     metadata, spec, status = job.metadata, job.spec, job.status
     stamp = read_stamp(metadata.annotations.get(names.ADMISSION), metadata.uid)
     labelled = names.queueing_label(metadata.labels, "queue-name", kueue=settings.kueue_labels)
-    queue = labelled or _unlabelled_queue(settings, stamp, before)
-    if not queue or leaves_queueing_to_its_pods(job, kueue=settings.kueue_labels):
-        return None
     pod = spec.template.spec
     # An admission changes these fields. The fact has the owner's values, which the stamp preserves.
     template = (stamp and stamp.restore) or Template(spec.parallelism, pod.node_selector, pod.tolerations)
@@ -81,11 +87,14 @@ def project_job(
     )
 
 
-def _unlabelled_queue(settings: Settings, stamp: Stamp | None, before: facts.Job | None) -> str:
-    """The queue of a Job that has no queue label, or "" if it is in none.
+def queue_of(metadata: ObjectMeta, settings: Settings, before: facts.Job | None) -> str:
+    """The queue of a Job or of an operator's object, or "" if it is in none.
 
     An admitted Job stays in a queue, because removing its label must not free its quota while it goes on running.
     """
+    if labelled := names.queueing_label(metadata.labels, "queue-name", kueue=settings.kueue_labels):
+        return labelled
+    stamp = read_stamp(metadata.annotations.get(names.ADMISSION), metadata.uid)
     if stamp and before:
         return before.shape.local_queue
     return DEFAULT_QUEUE if stamp or settings.queueing.manage_jobs_without_queue_name else ""

@@ -18,6 +18,7 @@ from moorage.model.profiles import PlacementProfile
 from moorage.model.quantity import amounts
 from moorage.model.resource_quotas import ResourceQuota
 from moorage.model.selectors import flatten, having
+from moorage.rules.training_runtimes import RUNTIME_KINDS
 from moorage.watcher import storage as project
 from moorage.watcher.admission_control import admission_rule, failed_create, resource_quota
 from moorage.watcher.dependencies import DEFAULTING
@@ -31,9 +32,17 @@ _ADMISSION_RULES = (LimitRange, ServiceAccount, *POLICIES, *WEBHOOKS)
 SHARING_A_TABLE = frozenset({*SPREADING_OWNERS, *(kind.__name__ for kind in _ADMISSION_RULES)})
 
 
+_BY_UID = (tag(facts.Pod), tag(facts.Job))
+
+
+def tag_of(kind: str) -> str:
+    """Any kind that is not known here has an adapter, and its facts are Jobs'."""
+    return TAGS.get(kind, _BY_UID[1])
+
+
 def id_of(ref: Ref) -> str:
-    """The id of an object's fact. Pods and Jobs go by uid, so that one made again under its old name is a new one."""
-    if ref.kind in ("Pod", "Job"):
+    """The id of an object's fact. Work goes by uid, so that an object made again under its old name is a new one."""
+    if tag_of(ref.kind) in _BY_UID:
         return ref.uid
     name = qualified(ref.namespace, ref.name)
     return f"{ref.kind}/{name}" if ref.kind in SHARING_A_TABLE else name
@@ -128,10 +137,10 @@ PROJECTIONS: dict[type[Object], tuple[type[Fact], Projection]] = {
     queues.ClusterQueue: _whole_spec(facts.ClusterQueue),
     queues.LocalQueue: _whole_spec(facts.LocalQueue),
 }
-WATCHED: tuple[type[Object], ...] = (*PROJECTIONS, *DEFAULTING, controllers.Job, Pod)
+WATCHED: tuple[type[Object], ...] = (*PROJECTIONS, *DEFAULTING, *RUNTIME_KINDS, controllers.Job, Pod)
 # By kind, the tag of its facts. A kind that has no facts uses its own name, which the ids of its flaws start with.
 TAGS = (
-    {kind.__name__: kind.__name__ for kind in DEFAULTING}
+    {kind.__name__: kind.__name__ for kind in (*DEFAULTING, *RUNTIME_KINDS)}
     | {kind.__name__: tag(fact) for kind, (fact, _) in PROJECTIONS.items()}
     | {"Job": tag(facts.Job), "Pod": tag(facts.Pod)}
 )

@@ -21,7 +21,7 @@ S = TypeVar("S", bound=Sized)
 
 # All in bytes. A Job's record has a shape, its labels, its template and its annotations, and must stay below 1 MB.
 MAX_SHAPE = 128 * 1024
-_MAX_FACT = 512 * 1024
+MAX_FACT = 512 * 1024
 # Of each part that a shape which is cut down could do without.
 _MAX_PART = 16 * 1024
 # A pod with more host ports than this is taken to have them all.
@@ -39,8 +39,8 @@ def finished(shape: Shape, settings: Settings, offered: Container[str] = ()) -> 
 
 def checked_size(fact: Fact | None) -> Fact | None:
     """For any fact but a pod's or a Job's. Raises ValueError if it is past a limit."""
-    if size_of(fact) > _MAX_FACT:
-        raise ValueError(f"Moorage does not support more than {_MAX_FACT // 1024} KiB of fields that it must read")
+    if size_of(fact) > MAX_FACT:
+        raise ValueError(f"Moorage does not support more than {MAX_FACT // 1024} KiB of fields that it must read")
     selecting = facts.Service, facts.Owner, facts.Budget, storage.Claim
     if isinstance(fact, selecting) and len(fact.selector) > pod_limits.MAX_REQUIREMENTS:
         raise ValueError(

@@ -41,21 +41,39 @@ class Owners:
         self._replica_labels = frozenset(each.replicas.index_label for each in adapters if each.replicas)
         self._links: dict[str, _Link] = {}
         self._queued_in = Counter[str]()
+        # For each kind whose list is arriving, the uids that it has shown so far.
+        self._listed: dict[str, set[str]] = {}
 
     def see(self, item: Object, *, queued: bool = False) -> None:
         metadata = item.metadata
         if isinstance(item, (OperatorObject, *BETWEEN)) or (isinstance(item, Pod) and self._is_replicas(metadata)):
             self.forget(metadata.uid)
             self._links[metadata.uid] = _Link(type(item).__name__, metadata.namespace, metadata.controller, queued)
+            if (listed := self._listed.get(type(item).__name__)) is not None:
+                listed.add(metadata.uid)
             if queued:
                 self._queued_in[metadata.namespace] += 1
 
     def forget(self, uid: str) -> None:
         if (link := self._links.pop(uid, None)) and link.queued:
-            self._queued_in -= Counter([link.namespace])
+            self._queued_in[link.namespace] -= 1
+            if not self._queued_in[link.namespace]:
+                del self._queued_in[link.namespace]
 
-    def forget_unlisted(self, kind: str, listed: Collection[str]) -> None:
-        """`listed` has uids."""
+    def knows(self, uid: str) -> bool:
+        return uid in self._links
+
+    def is_queued(self, uid: str) -> bool:
+        return (link := self._links.get(uid)) is not None and link.queued
+
+    def begin_list(self, kind: str) -> None:
+        self._listed[kind] = set()
+
+    def end_list(self, kind: str) -> None:
+        """Forgets those that the list did not show."""
+        listed = self._listed.pop(kind, None)
+        if listed is None:
+            return
         for uid in [uid for uid, link in self._links.items() if link.kind == kind and uid not in listed]:
             self.forget(uid)
 
@@ -72,7 +90,8 @@ class Owners:
                 return Ancestry(top, owner.uid if is_awaited else "")
             if (link.kind, link.namespace) != (owner.kind, metadata.namespace):
                 break
-            owner, top = link.controller, owner.uid if link.queued else top
+            top = owner.uid if link.queued else top
+            owner = link.controller
         return Ancestry(top, "")
 
     def _is_replicas(self, metadata: ObjectMeta) -> bool:

@@ -50,7 +50,7 @@ class Namespaces:
 
     def __init__(self, kubernetes: Client) -> None:
         self._objects = kubernetes.objects
-        self.mirrors = tuple(map(Mirror, (Namespace, LocalQueue, ClusterQueue, ResourceFlavor)))
+        self.mirrors = Mirror(Namespace), Mirror(LocalQueue), Mirror(ClusterQueue), Mirror(ResourceFlavor)
         self._namespaces, self._queues, self._cluster_queues, self._flavors = self.mirrors
 
     async def labels(self, namespace: str) -> dict[str, str]:

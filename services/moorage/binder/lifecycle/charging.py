@@ -108,6 +108,8 @@ class Charging:
             if workload.stranded:
                 stranded = max(stranded, min(self._unreplaced(workload, admission, grant), needed - held))
         count = min(grant.count, max(needed - stranded, held))
+        if kind.may_restart and not admission.evicted:
+            stranded = grant.count + grant.stranded - count
         if (count, stranded) != (grant.count, grant.stranded) or grant.extra:
             grant = replace(grant, count=count, stranded=stranded, extra={})
         return self._with_pods(admission, grant, holding, slots=count)

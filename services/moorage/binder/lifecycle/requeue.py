@@ -10,6 +10,7 @@ from moorage.config.settings import Settings
 from moorage.events.admissions import PODS_DENIED, RETRIED_TOO_OFTEN, Admission, Evicted, Grant
 from moorage.events.decisions import MAX_MESSAGE, Attempt, Eviction, Placement, Refusal
 from moorage.events.shape import Shape, derive
+from moorage.kinds import planned_shapes_of
 from moorage.kinds.workload import Workload
 from moorage.model.extension_points import GiveUp, RequeuesRefused, Retry
 from moorage.model.queueing import Queueing, WaitForPodsReady
@@ -74,10 +75,10 @@ def evict(state: State, queueing: Queueing, txn: Transaction, workload: Workload
             queued_at=now if backoff.requeue_at_eviction else attempt.queued_at,
         )
     if reason in ("PodsDidNotFit", PODS_DENIED) and oldest and (controller := workload.controller):
-        # Its real pods differ from its template, so the next attempt is planned with the shape of the largest.
-        real = max(workload.kind.by_rank(workload.living), key=lambda pod: size_of(pod.shape)).shape
-        observed = _as_template(real, controller.shape, admission.grants[0], queueing)
-        attempt = replace(attempt, observed=observed, observed_for=controller.shape.key)
+        # Its real pods differ from its templates, so the next attempt is planned with the shapes that came.
+        templates, key = planned_shapes_of(controller)
+        first, *others = (_as_observed(workload, admission, each, queueing) for each in templates)
+        attempt = replace(attempt, observed=first, also_observed=tuple(others), observed_for=key)
     txn.put(attempt)
 
 
@@ -158,6 +159,14 @@ def _requeued(attempt: Attempt, retry: Retry, now: float) -> Attempt:
 
 def _given_up(message: str, retries: int) -> tuple[str, str]:
     return RETRIED_TOO_OFTEN, f"{message}, and it has been tried {retries + 1} time{'s' * bool(retries)}"
+
+
+def _as_observed(workload: Workload, admission: Admission, template: Shape, queueing: Queueing) -> Shape:
+    """The shape of the pod set's largest pod, or its template's if none has come."""
+    kind, name = workload.kind, template.pod_set_name
+    shapes = [pod.shape for pod in kind.by_rank(workload.living) if kind.pod_set_of(pod) == name]
+    grant = next((each for each in admission.grants if each.pod_set_name == name), None)
+    return _as_template(max(shapes, key=size_of), template, grant, queueing) if shapes and grant else template
 
 
 def _as_template(real: Shape, template: Shape, grant: Grant, queueing: Queueing) -> Shape:

@@ -72,7 +72,7 @@ class Evictions:
     def _is_left_to_controller(self, victim: Pod) -> bool:
         """A queued controller is suspended instead, since it would count a deleted pod as a failure."""
         workload = self._state.workload_of(victim.id)
-        if not (workload and workload.controller and names_controller(victim, workload.id)):
+        if not (workload and workload.kind.suspends and names_controller(victim, workload.id)):
             return False
         return not workload.kind.is_finished(workload)
 

@@ -31,7 +31,7 @@ def annotations_for(state: State, pod: Pod, admitted: Admitted) -> dict[str, str
     """A controller's pod is stamped too, since it may outlive the controller."""
     admission, grant = admitted
     annotations = {ADMISSION: stamp_text(admission, pod.id, pod_set_name=grant.pod_set_name)}
-    attempt = None if admission.id in state.controllers else state.attempts.get(admission.id)
+    attempt = None if state.kind_of(admission.id).suspends else state.attempts.get(admission.id)
     if attempt and not is_recorded(attempt, pod.recorded):
         annotations[ATTEMPT] = attempt_text(attempt, pod.id)
     if admission.count > 1 and not pod.kept_as_written:
@@ -42,7 +42,7 @@ def annotations_for(state: State, pod: Pod, admitted: Admitted) -> dict[str, str
 
 def preparation(state: State, pod: Pod, admitted: Admitted | None, *, waits: bool) -> PatchPod | Ungate | None:
     """The next write that the pod needs before it is bound or, if it `waits`, before an autoscaler looks at it."""
-    if admitted is None or admitted[0].id in state.controllers:
+    if admitted is None or state.kind_of(admitted[0].id).changes_template:
         return Ungate(pod.ref, pod.version) if pod.own_gate else None
     lacking = tuple(each for each in admitted[1].tolerations if each not in pod.shape.tolerations)
     if lacking or (waits and pod.own_gate and not pod.stamped):

@@ -54,7 +54,7 @@ class WaitingReasons(Reconciler):
         """The uids of the objects that show why these workloads wait: a controller, or else each pod."""
         for id in workloads:
             workload = self._state.workloads.get(id)
-            yield from workload.pods if workload and not workload.controller else (id,)
+            yield from workload.pods if workload and not workload.kind.suspends else (id,)
 
     def _may_need_telling(self, uids: Iterable[str]) -> Iterator[str]:
         """Most pods are bound without ever waiting, and would only crowd the work queue."""
