@@ -1,15 +1,14 @@
 """What a fact depends on besides its own object, and what happens while that is not yet known."""
 
+from moorage.config.settings import Settings
 from moorage.events.admissions import Admission
 from moorage.events.observations import Listed, Listing, Malformed, Seen
 from moorage.events.records import put
-from moorage.model.cluster import Namespace
 from moorage.model.controllers import Job
-from moorage.model.pod_defaults import LimitRange, PriorityClass, RuntimeClass
-from moorage.model.profiles import PlacementProfile
+from moorage.model.pod_defaults import PriorityClass, RuntimeClass
 from moorage.model.queueing import Queueing
 from moorage.model.selectors import having
-from moorage.model.storage import StorageClass
+from moorage.watcher.core import Watcher
 from tests.simulator.support import cohort, job, manifest, node, pod, priority_class, queues
 
 KUEUE = {"kueue.x-k8s.io/queue-name": "q"}
@@ -32,7 +31,7 @@ def test_pods_and_jobs_wait_until_namespaces_and_defaults_are_listed(watching):
     watched = watching(listed=False, kueue_labels=True, queueing=OPTED_IN)
     assert [record.id for record in watched.see(pod("p", labels=KUEUE), job("j", "q"), node("n"))] == ["n"]
     watched.see(namespace(queued="yes"), FOR_ALL)
-    assert watched.step(*map(Listed, (Namespace, LimitRange, PriorityClass, PlacementProfile, StorageClass))) == []
+    assert watched.step(*(Listed(kind) for kind in Watcher.watches(Settings()) if kind is not RuntimeClass)) == []
     p, j = (record.fact for record in watched.step(Listed(RuntimeClass)))
     assert (p.shape.local_queue, j.shape.priority) == ("q", 7)
 
