@@ -16,6 +16,7 @@ from tests.simulator.support import (
     claim,
     flavor,
     logged,
+    manifest,
     mounting,
     node,
     pod,
@@ -86,6 +87,25 @@ def test_any_number_of_terms_that_each_select_their_own_pods_are_all_honoured():
     scene = Scene(6)
     scene.see(*(replica(n, on=f"n{n % 6}") for n in range(3000)))
     assert scene.feasible(pod("p", labels={"app": "app-2999"})) == ["n0", "n1", "n2", "n3", "n4"]
+
+
+def test_a_pod_is_tested_against_only_so_many_of_the_budgets_that_may_select_it():
+    def budget(name, **selector):
+        return manifest("policy/v1", "PodDisruptionBudget", name, spec={"selector": selector})
+
+    def selecting():
+        return [each.id for each in scene.placer.cluster.budgets.selecting(shape)]
+
+    scene = Scene(1)
+    shape = scene.fact(pod("p", on="n0", labels={"app": "app-1999"})).shape
+    scene.see(*(budget(f"own-{n}", matchLabels={"app": f"app-{n}"}) for n in range(2000)))
+    assert selecting() == ["default/own-1999"]
+    broad = [budget(f"wide-{n}", matchExpressions=[{"key": "app", "operator": "Exists"}]) for n in range(2000)]
+    scene.see(*broad)
+    assert len(selecting()) == 1000
+    for each in broad:
+        scene.delete(each)
+    assert selecting() == ["default/own-1999"]
 
 
 def test_a_pod_with_too_many_host_ports_to_list_conflicts_with_any():

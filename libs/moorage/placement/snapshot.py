@@ -8,6 +8,7 @@ from moorage.events.facts import Node
 from moorage.events.shape import Shape
 from moorage.placement.applied_profiles import AppliedProfiles
 from moorage.placement.index.attachments import Attachments
+from moorage.placement.index.budgets import Budgets
 from moorage.placement.index.node_metadata import NodeMetadata
 from moorage.placement.index.node_table import NodeTable
 from moorage.placement.index.pod_counts import PodCounts
@@ -38,7 +39,7 @@ class Cluster:
         self.attachments = Attachments(state, self.table)
         self.volume_supply = VolumeSupply(state)
         self.services = Grouping(state.services, lambda service: service.namespace)
-        self.budgets = Grouping(state.budgets, lambda budget: budget.namespace)
+        self.budgets = Budgets(state.budgets)
         self.occupants: dict[str, Occupant] = {}
         # Rises whenever an occupant is added or removed, even if only for a trial.
         self.moves = 0
