@@ -58,6 +58,8 @@ class Terms(Struct, frozen=True):
     # Of a pod in a pod group.
     group: str = ""
     group_size: int = 0
+    # That size is only the least that can start. Further pods run too, as quota allows.
+    may_grow: bool = False
 
 
 class Pod(Fact, frozen=True, kw_only=True, tag="pod"):

@@ -11,12 +11,11 @@ from moorage.events.writes import PatchPod, Write
 from moorage.kinds.pods import creation_order, is_over, last_bound, needs_node
 from moorage.kinds.workload import Asked, Outcome, PodSet, Workload, WorkloadKind, WorkloadObject
 from moorage.model.names import ATTEMPT
+from moorage.rules.operators import MOST_POD_SETS
 
 # A pod group has no uid, so its id is this prefix followed by NAMESPACE/NAME.
 GROUP_PREFIX = "group/"
 GATED = "it is held back by a scheduling gate"
-# Every pod of a group is stamped with all the group's pod sets, so there cannot be many.
-_MAX_POD_SETS = 32
 
 
 def group_id(pod: Pod) -> str:
@@ -46,8 +45,8 @@ class PodGroupKind(WorkloadKind):
         pod_sets = _pod_sets(pods[:size])
         terms = {(pod.shape.local_queue, pod.terms.group_size) for pod in pods}
         problem = f"the pods of group {name} disagree on its queue or its size" if len(terms) > 1 else ""
-        if len(pod_sets) > _MAX_POD_SETS:
-            pod_sets, problem = pod_sets[:1], f"Moorage does not support a pod group of over {_MAX_POD_SETS} shapes"
+        if len(pod_sets) > MOST_POD_SETS:
+            pod_sets, problem = pod_sets[:1], f"Moorage does not support a pod group of over {MOST_POD_SETS} shapes"
         return Asked(pods[0], pod_sets, next((pod.shape.unsupported for pod in pods if pod.shape.unsupported), problem))
 
     def why_not_asking(self, workload: Workload) -> str:
@@ -73,6 +72,9 @@ class PodGroupKind(WorkloadKind):
         return not needed or (
             bool(self.succeeded(workload)) and needed < self.size(workload.object) <= len(workload.living)
         )
+
+    def may_grow(self, workload: Workload) -> bool:
+        return workload.object.terms.may_grow
 
     def expects_pods(self, workload: Workload) -> bool:
         return any(pod.shape.local_queue for pod in workload.pods.values())

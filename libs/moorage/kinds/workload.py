@@ -158,6 +158,10 @@ class WorkloadKind(ABC):
     def has_run(self, workload: Workload) -> bool:
         """For an admitted workload that has no pod on a node: true if it has no more use for its admission."""
 
+    def may_grow(self, workload: Workload) -> bool:
+        """True if pods beyond those that it was admitted for may have free quota."""
+        return False
+
     def replaces_stranded(self, workload: Workload) -> bool:
         """True if a new pod is sure to come for one that is stranded, so that its quota should be kept."""
         return False

@@ -144,3 +144,7 @@ def operator_kind(api_version: str, kind: str, plural: str, *, namespaced: bool 
 @cache
 def built_in_adapters() -> tuple[Adapter, ...]:
     return msgspec.yaml.decode((files("moorage.model") / "adapters.yaml").read_bytes(), type=tuple[Adapter, ...])
+
+
+# It has no templates, so it needs no adapter. See `rules.pod_groups`.
+POD_GROUP_KIND = operator_kind("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups")

@@ -11,7 +11,7 @@ from typing import cast
 from msgspec.structs import replace
 
 from moorage.config.settings import Settings
-from moorage.model.adapters import OperatorObject
+from moorage.model.adapters import POD_GROUP_KIND, OperatorObject
 from moorage.model.cluster import Namespace
 from moorage.model.controllers import Job
 from moorage.model.meta import Object, Ref
@@ -29,6 +29,7 @@ DEFAULTING: tuple[type[Object], ...] = (PriorityClass, RuntimeClass)
 # These kinds affect the shape of a Job's pods.
 _SHAPING: tuple[type[Object], ...] = (*DEFAULTING, LimitRange, PlacementProfile, StorageClass, *RUNTIME_KINDS)
 Dependent = Pod | Job | OperatorObject
+_NO_WORK = (*RUNTIME_KINDS, POD_GROUP_KIND)
 DEPENDENCY_KINDS = frozenset({"Namespace", *(kind.__name__ for kind in _SHAPING)})
 
 
@@ -69,7 +70,7 @@ class Dependencies:
     def see(self, id: str, item: Object, *, owned: bool = False) -> None:
         """`owned` is for a pod or a Job whose fact depends on whether its owner is queued."""
         name = item.metadata.name
-        if isinstance(item, Dependent) and not isinstance(item, RUNTIME_KINDS):
+        if isinstance(item, Dependent) and not isinstance(item, _NO_WORK):
             if owned or self._depends(item):
                 self._dependents[item.metadata.namespace][id] = item
             elif kept := self._dependents.get(item.metadata.namespace):
@@ -95,7 +96,7 @@ class Dependencies:
 
     def forget_unlisted(self, kind: type[Object], listed: set[str]) -> None:
         known: list[tuple[str, Object]] = [(id, item) for (_, id), item in self._sources.items()]
-        if issubclass(kind, Dependent) and kind not in RUNTIME_KINDS:
+        if issubclass(kind, Dependent) and kind not in _NO_WORK:
             known = [entry for kept in self._dependents.values() for entry in kept.items()]
         for id, item in known:
             if type(item) is kind and id not in listed:

@@ -40,6 +40,9 @@ def project_queued_job(
     pod = spec.template.spec
     # An admission changes these fields. The fact has the owner's values, which the stamp preserves.
     template = (stamp and stamp.restore) or Template(spec.parallelism, pod.node_selector, pod.tolerations)
+    if stamp and stamp.grants and spec.parallelism < stamp.grants[0].count:
+        # Its owner has shrunk it since it was started, and that is to last.
+        template = replace(template, parallelism=min(spec.parallelism, template.parallelism))
     terms, problem = terms_of(metadata, settings)
     labels = metadata.labels
     if size_of(labels) > MAX_SHAPE:

@@ -9,6 +9,7 @@ from moorage.events import facts
 from moorage.events import storage as storage_facts
 from moorage.events.records import Fact, tag
 from moorage.model import cluster, controllers, queues, storage
+from moorage.model.adapters import POD_GROUP_KIND
 from moorage.model.admission_control import POLICIES, WEBHOOKS, Event, ServiceAccount
 from moorage.model.meta import Object, Ref, qualified
 from moorage.model.names import KEEPS_NODE, RESERVED
@@ -137,10 +138,12 @@ PROJECTIONS: dict[type[Object], tuple[type[Fact], Projection]] = {
     queues.ClusterQueue: _whole_spec(facts.ClusterQueue),
     queues.LocalQueue: _whole_spec(facts.LocalQueue),
 }
-WATCHED: tuple[type[Object], ...] = (*PROJECTIONS, *DEFAULTING, *RUNTIME_KINDS, controllers.Job, Pod)
+# These only affect the facts of other objects.
+WITHOUT_FACTS = (*DEFAULTING, *RUNTIME_KINDS, POD_GROUP_KIND)
+WATCHED: tuple[type[Object], ...] = (*PROJECTIONS, *WITHOUT_FACTS, controllers.Job, Pod)
 # By kind, the tag of its facts. A kind that has no facts uses its own name, which the ids of its flaws start with.
 TAGS = (
-    {kind.__name__: kind.__name__ for kind in (*DEFAULTING, *RUNTIME_KINDS)}
+    {kind.__name__: kind.__name__ for kind in WITHOUT_FACTS}
     | {kind.__name__: tag(fact) for kind, (fact, _) in PROJECTIONS.items()}
     | {"Job": tag(facts.Job), "Pod": tag(facts.Pod)}
 )

@@ -94,5 +94,11 @@ class Owners:
             owner = link.controller
         return Ancestry(top, "")
 
+    def top_of(self, uid: str, namespace: str) -> str:
+        """The topmost queued owner of an object that is known by its uid alone."""
+        link = self._links.get(uid)
+        owners = (link.controller,) if link and link.controller and link.namespace == namespace else ()
+        return self.ancestry(ObjectMeta(namespace=namespace, owner_references=owners)).top
+
     def _is_replicas(self, metadata: ObjectMeta) -> bool:
         return not self._replica_labels.isdisjoint(metadata.labels)

@@ -1,19 +1,20 @@
-"""Holds back an object whose owner has not been seen yet.
+"""Holds back an object whose owner or PodGroup has not been seen yet.
 
 Kubernetes orders nothing across kinds, so a pod can be seen before the Job that stands between it and its JobSet. Taken
 for a pod in no queue, it would be bound with no quota and outside its slot.
 """
 
+from collections.abc import Callable
+
 from moorage.model.meta import Object
-from moorage.watcher.owners import Owners
 
 # If the owner has not come by then, it is taken to be gone.
 _SECONDS = 5.0
 
 
 class WaitingForOwners:
-    def __init__(self, owners: Owners) -> None:
-        self._owners = owners
+    def __init__(self, awaits_owner: Callable[[Object], bool]) -> None:
+        self._awaits_owner = awaits_owner
         # By uid, the latest version of each object, and when it is let go.
         self._held: dict[str, tuple[Object, float]] = {}
 
@@ -24,9 +25,9 @@ class WaitingForOwners:
     def hold(self, item: Object, now: float) -> bool:
         """Returns whether the object must wait."""
         uid = item.metadata.uid
-        _, until = self._held.pop(uid, (None, now + _SECONDS))
-        if waits := bool(self._owners.ancestry(item.metadata).awaited):
-            self._held[uid] = item, until
+        earlier = self._held.pop(uid, None)
+        if waits := self._awaits_owner(item):
+            self._held[uid] = item, earlier[1] if earlier else now + _SECONDS
         return waits
 
     def drop(self, uid: str) -> None:
@@ -34,9 +35,7 @@ class WaitingForOwners:
 
     def take_due(self, now: float, *, everything: bool) -> list[Object]:
         due = [
-            item
-            for item, until in self._held.values()
-            if everything or until <= now or not self._owners.ancestry(item.metadata).awaited
+            item for item, until in self._held.values() if everything or until <= now or not self._awaits_owner(item)
         ]
         for item in due:
             del self._held[item.metadata.uid]

@@ -12,7 +12,7 @@ from moorage.quota.preemption.base import goes_by_age, preemptible, preempts, re
 from moorage.quota.preemption.shortage import Shortage
 from moorage.rules.resource_quotas import Use
 from moorage.state.fold import State
-from moorage.state.pending.resource_quotas import described
+from moorage.state.pending.resource_quotas import described, units
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.table import Index
 
@@ -63,7 +63,7 @@ class NamespaceRoom:
         """It never quotes what is in use, or every pod that came or went would rewrite every waiting Job's message."""
         count, quotas = fewest(workload), self._state.namespace_quotas.members(workload.shape.namespace)
         short = (key for key, value in self._over(workload, count).items() if value + self.usage.lag(key) > 0)
-        return described(quotas, workload.pod_use, count, short, "more than is left of its limit of")
+        return described(quotas, workload.pod_sets, workload.pod_use, count, short, "more than is left of its limit of")
 
     def is_in_doubt(self, workload: PendingWorkload) -> bool:
         """True if it needs victims for a ResourceQuota, and their priority alone does not let it have them."""
@@ -110,10 +110,11 @@ class NamespaceRoom:
 
     def _over(self, workload: PendingWorkload, count: int) -> Use:
         """By how much each limit would be passed, by the sums on the log and the assumed plans."""
+        count = units(workload.pod_sets, count)
         over = {key: value * count - self.usage.room(key) for key, value in workload.pod_use.items()}
         for other, plan in self._assumed_beside(workload):
             for key in over:
-                over[key] += other.pod_use.get(key, 0) * plan.shares[0].count
+                over[key] += other.pod_use.get(key, 0) * units(other.pod_sets, plan.shares[0].count)
         return over
 
     def _assumed_beside(self, workload: PendingWorkload) -> Iterator[tuple[PendingWorkload, Plan]]:
@@ -155,7 +156,7 @@ class NamespaceRoom:
 
 
 def fewest(workload: PendingWorkload) -> int:
-    return workload.min_count or workload.pod_sets[0].size
+    return units(workload.pod_sets, workload.min_count or workload.pod_sets[0].size)
 
 
 def _victim_queues(home: Queue) -> list[Queue]:

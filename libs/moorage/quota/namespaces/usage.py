@@ -9,6 +9,7 @@ from collections.abc import Collection
 
 from moorage.events.facts import Pod, ResourceQuota
 from moorage.events.storage import Claim
+from moorage.kinds import planned_shapes_of
 from moorage.kinds.workload import Workload
 from moorage.model.meta import qualified
 from moorage.rules.resource_quotas import Use, claim_use, once_finished, pod_use
@@ -106,7 +107,7 @@ class NamespaceUsage:
         if workload := state.workloads.get(id):
             for pod in workload.living:
                 # Any other pod either is not deleted, or is at once replaced by a controller that is in no queue.
-                if workload.controller or (pod.node and not pod.controller):
+                if workload.kind.suspends or (pod.node and not pod.controller):
                     for part in (pod.id, *_own_claims(pod)):
                         held.update(self._existing.parts.get(part, {}))
         return held
@@ -137,20 +138,24 @@ class NamespaceUsage:
 
     def _still_to_come(self, workload: Workload, quotas: Collection[ResourceQuota]) -> Use:
         kind, admission, controller = workload.kind, workload.admission, workload.controller
-        if not (admission and controller and kind.expects_pods(workload)):
+        if not (admission and controller and kind.suspends and kind.expects_pods(workload)):
             return {}
         if is_evicting(admission) and kind.is_suspended(workload):
             return {}
-        shape, grant = admission.slots[0].shape if admission.slots else controller.shape, admission.grants[0]
-        made = [pod for pod in workload.living if not pod.shape.terminating]
-        count = min(grant.count, kind.pods_needed(workload, grant)) - len(made)
-        coming = Counter({key: value * count for key, value in use_of(quotas, shape).items()} if count > 0 else {})
-        # An ephemeral volume's claim is made a moment after its pod. Its name is the pod's, and then the volume's.
-        for use in controller.shape.volume_claims:
-            if claim := use.template:
-                names = (qualified(shape.namespace, pod.name + use.name.removeprefix("*")) for pod in made)
-                for _ in (name for name in names if name not in self._state.volume_claims):
-                    coming.update(claim_use(quotas, claim.size, claim.storage_class, claim.attributes_class))
+        coming, templates = Counter[Key](), {each.pod_set_name: each for each in planned_shapes_of(controller)[0]}
+        living = [pod for pod in workload.living if not pod.shape.terminating]
+        for index, grant in enumerate(admission.grants):
+            template = templates.get(grant.pod_set_name, controller.shape)
+            shape = admission.slots[index].shape if admission.slots else template
+            made = [pod for pod in living if kind.pod_set_of(pod) == grant.pod_set_name]
+            if (count := min(grant.count, kind.pods_needed(workload, grant)) - len(made)) > 0:
+                coming.update({key: value * count for key, value in use_of(quotas, shape).items()})
+            # An ephemeral volume's claim is made a moment after its pod. Its name is the pod's, and then the volume's.
+            for use in template.volume_claims:
+                if claim := use.template:
+                    names = (qualified(shape.namespace, pod.name + use.name.removeprefix("*")) for pod in made)
+                    for _ in (name for name in names if name not in self._state.volume_claims):
+                        coming.update(claim_use(quotas, claim.size, claim.storage_class, claim.attributes_class))
         return dict(coming)
 
     def _of_pod(self, pod: Pod) -> Use:

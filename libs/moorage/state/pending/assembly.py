@@ -8,7 +8,7 @@ from moorage.model.meta import qualified
 from moorage.model.selectors import flatten, matches
 from moorage.state.facts import Facts
 from moorage.state.pending.equivalence import class_keys, needs_node_key
-from moorage.state.pending.resource_quotas import use_of, why_never
+from moorage.state.pending.resource_quotas import unit_use, units, why_never
 from moorage.state.pending_workload import DefaultSortKey, NodeSortKey, PendingWorkload
 from moorage.state.policy.guard import Policies, only
 
@@ -30,14 +30,16 @@ def assemble(facts: Facts, policies: Policies, workload: Workload, asked: Asked)
     local = facts.local_queues.get(qualified(shape.namespace, shape.local_queue))
     if priority is None:
         problem = problem or f"WorkloadPriorityClass {item.terms.priority_class} does not exist"
-    problem = shape.unsupported or problem or (_shut_out(facts, local, shape) if local else "")
+    problem = (
+        item.shape.unsupported or shape.unsupported or problem or (_shut_out(facts, local, shape) if local else "")
+    )
     # Only a controller can be told to make fewer pods.
     min_count = item.terms.min_count if workload.controller and item.terms.min_count < pod_sets[0].size else 0
     # A ResourceQuota has already counted the pods that exist.
     quotas = facts.namespace_quotas.members(shape.namespace) if workload.kind.is_suspended(workload) else {}
-    use = use_of(quotas.values(), shape) if quotas else {}
+    use = unit_use(quotas.values(), pod_sets) if quotas else {}
     if quotas and not problem:
-        problem = why_never(quotas, shape, use, min_count or pod_sets[0].size)
+        problem = why_never(quotas, pod_sets, use, units(pod_sets, min_count or pod_sets[0].size))
     if attempt.denial and not (attempt.denial.lifted or problem):
         problem = attempt.denial.message
     queue, labels = local.spec.cluster_queue if local else "", workload.kind.labels(item)

@@ -1,5 +1,7 @@
 """Takes an admitted workload's waiting pods through quota to their slots, and says why any is left waiting."""
 
+from itertools import islice
+
 from msgspec.structs import replace
 
 from moorage.binder.lifecycle.charging import Charging
@@ -39,7 +41,10 @@ class ArrivingPods:
         """The admission after that, or else why it must be evicted."""
         state, running = self._state, phase_of(admission) is Phase.RUNNING
         due, extra = arrivals(state, state.occupants, workload, admission)
-        changed, due, notes = self._with_quota(workload, admission, due, extra)
+        may_grow = running and bool(extra) and workload.kind.may_grow(workload)
+        changed = self._charging.with_pod_sets(workload, admission, extra) if may_grow else admission
+        due += ([] for _ in changed.grants[len(admission.grants) :])
+        changed, due, notes = self._with_quota(workload, changed, due, extra, may_grow=may_grow)
         if notes and not running:
             # It would hold quota while it waited for more, perhaps for another that does the same.
             uid, (_, why) = next(iter(notes.items()))
@@ -67,16 +72,15 @@ class ArrivingPods:
         return changed
 
     def _with_quota(
-        self, workload: Workload, admission: Admission, due: list[list[Pod]], extra: list[Pod]
+        self, workload: Workload, admission: Admission, due: list[list[Pod]], extra: list[Pod], *, may_grow: bool
     ) -> tuple[Admission, list[list[Pod]], dict[str, Note]]:
         """The admission with all the quota that it could get, the pods that have theirs, and why others lack it."""
         covered: list[list[Pod]] = [[] for _ in due]
         notes: dict[str, Note] = {}
         for index, (grant, pods) in enumerate(zip(admission.grants, due, strict=False)):
-            alike = (
-                [pod for pod in extra if workload.kind.pod_set_of(pod) == grant.pod_set_name] if grant.stranded else []
-            )
-            for position, pod in enumerate((*pods, *alike[: grant.stranded])):
+            most = len(extra) if may_grow else grant.stranded
+            alike = islice((pod for pod in extra if workload.kind.pod_set_of(pod) == grant.pod_set_name), most)
+            for position, pod in enumerate((*pods, *alike)):
                 found = self._charging.cover(admission, index, pod, has_slot=position < len(pods))
                 if isinstance(found, str):
                     notes[pod.id] = "WaitingForQuota", found

@@ -9,7 +9,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from moorage.events.admissions import Admission, Grant, usage_of
+from moorage.events.admissions import Admission, Grant, Slots, usage_of
 from moorage.events.facts import Pod
 from moorage.kinds.pods import creation_order
 from moorage.kinds.workload import Workload
@@ -20,6 +20,7 @@ from moorage.model.requests import is_extended
 from moorage.quota.charges import charge
 from moorage.quota.cohort_tree import Charged, ChargeState, Tree, Trial, Usage
 from moorage.quota.ledger import Ledger
+from moorage.rules.operators import MOST_POD_SETS
 from moorage.state.fold import State
 from moorage.state.slot_holders import holders, is_lost, successors
 
@@ -55,10 +56,10 @@ class Charging:
     def cover(self, admission: Admission, index: int, pod: Pod, *, has_slot: bool) -> Admission | str:
         """The admission with quota for one more pod of a grant, or else why that cannot be.
 
-        A pod without a slot is the replacement of a stranded one, whose quota was given back.
+        A pod without a slot takes up quota that was given back, or belongs to a workload that may grow.
         """
         before = admission.grants[index]
-        grant = before if has_slot else replace(before, count=before.count + 1, stranded=before.stranded - 1)
+        grant = before if has_slot else replace(before, count=before.count + 1, stranded=max(before.stranded - 1, 0))
         beyond = self._beyond(grant, pod, has_slot=True)
         if has_slot and not beyond:
             return admission
@@ -81,6 +82,16 @@ class Charging:
             )
             return f"it needs {amounts} more than its workload holds, which is not free in {admission.cluster_queue}"
         return covered
+
+    def with_pod_sets(self, workload: Workload, admission: Admission, pods: list[Pod]) -> Admission:
+        """Adds an empty grant, on the flavors of the first, for each pod set that these pods are the first of."""
+        grants, slots, first = list(admission.grants), list(admission.slots), admission.grants[0]
+        for name, pod in {workload.kind.pod_set_of(pod): pod for pod in pods}.items():
+            if len(grants) < MOST_POD_SETS and all(grant.pod_set_name != name for grant in grants):
+                charged = {resource: (pod.shape.charge | {"pods": 1}).get(resource, 0) for resource in first.charge}
+                grants.append(replace(first, pod_set_name=name, count=0, charge=charged, extra={}, stranded=0))
+                slots.append(Slots(pod.shape, ()))
+        return replace(admission, grants=tuple(grants), slots=tuple(slots))
 
     def assume(self, admission: Admission) -> None:
         """Call this when an admission that may have grown is put, so that no later decision takes the same quota."""

@@ -133,7 +133,8 @@ class Denials:
             return
         attempt, living = self._txn.attempt(id), workload.living
         # Work that is running is not stopped for want of a replacement.
-        if len(living) >= min(grant.count, kind.pods_needed(workload, grant)) or any(pod.node for pod in living):
+        needed = sum(min(each.count, kind.pods_needed(workload, each)) for each in admission.grants)
+        if len(living) >= needed or any(pod.node for pod in living):
             if attempt.denial and attempt.denial.of_pods:
                 self._txn.put(replace(attempt, denial=None))
             return
@@ -200,7 +201,8 @@ class Denials:
         if now < due or not self._outbox.has_room("reports"):
             self.timers.set(id, due if now < due else now + _SETTLING)
             return
-        plan = Plan(pending.cluster_queue, (Share(denial.count, denial.flavors),))
+        # Only a Job, which has one pod set, is started by a write that depends on its count and its flavors.
+        plan = Plan(pending.cluster_queue, (Share(denial.count, denial.flavors),) * len(pending.pod_sets))
         admission = admission_of(state, pending, plan.cluster_queue, grants(state, pending, plan), (), now)
         write = workload.kind.start(workload, admission, state.attempts.get(id))
         if isinstance(write, PatchJob | ClearStartTime):
