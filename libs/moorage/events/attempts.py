@@ -12,7 +12,9 @@ _LARGEST = 2**37
 
 def lasting(attempt: Attempt, uid: str) -> Attempt:
     """The part of an attempt that is worth an API write, as it is recorded on the object with this uid."""
-    return replace(attempt, id=uid, failures=0, conflicts=0, observed=None, observed_for="", refused_at=-1)
+    return replace(
+        attempt, id=uid, failures=0, conflicts=0, observed=None, also_observed=(), observed_for="", refused_at=-1
+    )
 
 
 def is_recorded(attempt: Attempt, recorded: Attempt | None) -> bool:
@@ -35,5 +37,6 @@ def read_attempt(text: str | None, uid: str) -> Attempt | None:
     if found is None or found.id != uid:
         return None
     counts = found.number, found.false_starts, found.preemptions, found.requeues, found.refusals
-    times = found.not_before, found.queued_at or 0.0, found.ran_seconds
+    times: tuple[float, ...] = found.not_before, found.queued_at or 0.0, found.ran_seconds
+    times += (found.denial.at, found.denial.times, found.denial.count) if found.denial else ()
     return lasting(found, uid) if all(0 <= each < _LARGEST for each in (*counts, *times)) else None

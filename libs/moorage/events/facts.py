@@ -14,6 +14,7 @@ from moorage.model.pods import Condition, Phase
 from moorage.model.profiles import ProfileSpec
 from moorage.model.quantity import Amounts
 from moorage.model.queues import ClusterQueueSpec, CohortSpec, FlavorSpec, LocalQueueSpec
+from moorage.model.resource_quotas import ScopeRequirement
 from moorage.model.selectors import Selector
 from moorage.model.taints import Taint
 
@@ -25,6 +26,8 @@ class Node(Fact, frozen=True, kw_only=True, tag="node"):
     cordoned: bool = False
     # Unreachable or not ready.
     down: bool = False
+    # Those of its annotations that keep autoscalers from removing it, and moorage.dev/reserved.
+    kept_by: dict[str, str] = {}
     # Its status.declaredFeatures.
     features: tuple[str, ...] = ()
     # It has a value that Moorage does not know, so it keeps its pods but is given no more. A Flaw names the value.
@@ -67,6 +70,8 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     arrival: int = 0
     # The uid of its controller.
     controller: str = ""
+    # The id of the workload of its topmost queued owner, if that is an operator's object.
+    workload: str = ""
     # The id of the workload that gave it its node, if the pod no longer says that it belongs there.
     orphan_of: str = ""
     node: str = ""
@@ -83,11 +88,16 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     recorded: Attempt | None = None
     # The rest is kept only while it is unbound, so that a running pod's status churn stays off the log.
     version: str = ""
+    # By any scheduling gate but Moorage's own, and by that one.
     gated: bool = False
+    own_gate: bool = False
     scheduled: Condition | None = None
     nominated_node: str = ""
     # Whether a pod in a queue has any annotation, which a JSON patch must know.
     annotated: bool = False
+    # Whether it has a stamp already, and whether its owner has told autoscalers if they may move it.
+    stamped: bool = False
+    kept_as_written: bool = False
     # The admission that its stamp records, once it is bound. A controller's pod has this only when it is orphaned or is
     # being deleted, since until then the controller's own stamp speaks for it.
     stamp: Stamp | None = None
@@ -101,8 +111,34 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
         return self.phase in ("Succeeded", "Failed")
 
 
+class OperatedPodSet(Struct, frozen=True):
+    # Its `pod_set_name` is the pod set's name.
+    shape: Shape
+    # How many pods it can still run at once, and how many it has in all.
+    count: int
+    size: int = 0
+    # Some of its pods are made only after others have been bound.
+    late: bool = False
+    # When it is started again, the pods that had succeeded are not made again.
+    resumes: bool = False
+
+
+class Operated(Struct, frozen=True):
+    """What an operator's object has beside the fields of a Job."""
+
+    object: Ref
+    plural: str
+    # The path of the field that suspends it, if it has one, and how many of that path's mappings the object has.
+    suspend: tuple[str, ...]
+    present: int
+    pod_sets: tuple[OperatedPodSet, ...]
+
+
 class Job(Fact, frozen=True, kw_only=True, tag="job"):
-    """A Job in a queue. `id` is its uid. It is described as its owner wrote it, before any admission changed it."""
+    """A Job or an operator's object, in a queue, as its owner wrote it before any admission changed it.
+
+    `id` is its uid. An object that is several workloads has a fact for each, whose `id` is UID/INDEX.
+    """
 
     name: str
     # Of the pods that it will make.
@@ -138,10 +174,13 @@ class Job(Fact, frozen=True, kw_only=True, tag="job"):
     from_kueue: bool = False
     # Another scheduler binds its pods.
     foreign: bool = False
+    operated: Operated | None = None
 
     @property
     def ref(self) -> Ref:
-        return Ref("batch/v1", "Job", self.shape.namespace, self.name, self.id)
+        return (
+            self.operated.object if self.operated else Ref("batch/v1", "Job", self.shape.namespace, self.name, self.id)
+        )
 
 
 class Namespace(Fact, frozen=True, kw_only=True, tag="namespace"):
@@ -167,6 +206,35 @@ class Budget(Fact, frozen=True, kw_only=True, tag="budget"):
     allowed: int = 0
     # Names of pods that it has already counted.
     disrupted: tuple[str, ...] = ()
+
+
+class ResourceQuota(Fact, frozen=True, kw_only=True, tag="resource-quota"):
+    """With only the limits that count pods or volume claims."""
+
+    hard: Amounts
+    scopes: tuple[ScopeRequirement, ...] = ()
+    # From its status.
+    used: Amounts = {}
+
+    def limits_alike(self, other: "ResourceQuota") -> bool:
+        return (self.hard, self.scopes) == (other.hard, other.scopes)
+
+
+class AdmissionRule(Fact, frozen=True, kw_only=True, tag="admission-rule"):
+    """An object by which the API server may deny a request, such as a policy. `id` starts with its kind."""
+
+    # It changes whenever the object is edited.
+    version: str
+
+
+class FailedCreate(Fact, frozen=True, kw_only=True, tag="failed-create"):
+    """An Event in which a controller says that it could not make a pod."""
+
+    namespace: str
+    # Its uid.
+    controller: str
+    message: str
+    at: float
 
 
 class Flavor(Fact, frozen=True, kw_only=True, tag="flavor"):

@@ -11,6 +11,7 @@ from moorage.events.storage import Claim
 from moorage.model.affinity import NodeAffinity, TopologySpreadConstraint
 from moorage.model.meta import Struct
 from moorage.model.quantity import Amounts
+from moorage.model.resource_quotas import Footprint
 from moorage.model.selectors import Selector, having
 from moorage.model.taints import Toleration
 
@@ -125,6 +126,7 @@ class Shape(Struct, frozen=True, weakref=True, gc=True):
     disks: tuple[InlineDisk, ...] = ()
     # What its node must declare.
     node_features: tuple[str, ...] = ()
+    footprint: Footprint = Footprint()
     # Why Moorage refuses it outright.
     unsupported: str = ""
     # A hash of all the other fields, which only `derive` works out. Two shapes are equal if their keys are.

@@ -1,10 +1,11 @@
-"""What the binder asks of Kubernetes. Each is one API call, guarded by the object's uid."""
+"""What the binder asks of Kubernetes. Each is one API call. All but a node's are guarded by the object's uid."""
 
 from typing import Any, Literal
 
 from moorage.events.admissions import Template
 from moorage.model.meta import Ref, Struct
 from moorage.model.pods import Condition
+from moorage.model.selectors import NodeSelector
 from moorage.model.taints import Toleration
 
 EventType = Literal["Normal", "Warning"]
@@ -68,6 +69,23 @@ class PatchPod(Struct, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
 
 
+class Ungate(Struct, frozen=True):
+    """Removes a pod's last scheduling gate, and narrows its nodes. Fails with 409 unless it is still at `version`."""
+
+    pod: Ref
+    version: str
+    # These are added to the pod's own.
+    node_selector: dict[str, str] = {}
+    # Only for a pod that has no required node affinity.
+    required_nodes: NodeSelector | None = None
+
+
+class AnnotateNode(Struct, frozen=True):
+    node: str
+    # None removes one.
+    annotations: dict[str, str | None]
+
+
 class PatchJob(Struct, frozen=True):
     """One JSON patch. Fails, with 409 or 422, unless the Job still has its uid and `generation`."""
 
@@ -80,6 +98,10 @@ class PatchJob(Struct, frozen=True):
     suspend: bool | None = None
     # Replaces these fields whole. The server allows it only for a suspended Job with no startTime.
     template: Template | None = None
+    # These are for an operator's object. See `facts.Operated`.
+    plural: str = "jobs"
+    suspend_path: tuple[str, ...] = ("spec", "suspend")
+    present: int = 1
 
 
 class ClearStartTime(Struct, frozen=True):
@@ -87,6 +109,12 @@ class ClearStartTime(Struct, frozen=True):
 
     job: Ref
     generation: int
+
+
+class DryRun(Struct, frozen=True):
+    """Asks whether a write would pass, and changes nothing."""
+
+    write: PatchJob | ClearStartTime
 
 
 class SetStatus(Struct, frozen=True):
@@ -116,8 +144,11 @@ Write = (
     | SelectNode
     | ReserveVolume
     | PatchPod
+    | Ungate
+    | AnnotateNode
     | PatchJob
     | ClearStartTime
+    | DryRun
     | SetStatus
     | Announce
 )
@@ -134,3 +165,16 @@ class Written(Struct, frozen=True):
     @property
     def ok(self) -> bool:
         return 200 <= self.status < 300
+
+    @property
+    def is_denial(self) -> bool:
+        """True if an admission policy or a webhook has turned it down. Either may choose any status."""
+        return " denied request" in self.message or " denied the request" in self.message
+
+    @property
+    def is_rejection(self) -> bool:
+        """True if it failed, and neither because the object had changed first nor because the server is down."""
+        is_invalid = self.status == 422 and "Invalid value" in self.message
+        return (
+            self.is_denial or is_invalid or self.status in (400, 403, 413) or "failed calling webhook" in self.message
+        )

@@ -17,6 +17,7 @@ class Forbidden(Unavailable):
 
 async def list_in(connection: Connection, kind: type[Object], namespace: str) -> list[Seen | Malformed]:
     path = collection(kind.api_version, kind.plural, quote(namespace, safe=""))
+    path += f"?fieldSelector={quote(kind.field_selector)}" if kind.field_selector else ""
     try:
         answer = await connection.call(Request("GET", path))
         return decode_page(kind, answer.body).objects

@@ -9,7 +9,7 @@ from moorage.events.records import Epoch, Fact, Synced, tag
 from moorage.kinds import kind_of_id, names_controller
 from moorage.kinds.pod_group import group_id
 from moorage.kinds.workload import Workload, WorkloadKind, WorkloadObject
-from moorage.state.table import Table
+from moorage.state.table import Index, Table
 
 F = TypeVar("F", bound=Fact)
 
@@ -35,6 +35,9 @@ class Facts:
         self.services = self._table(facts.Service)
         self.owners = self._table(facts.Owner)
         self.budgets = self._table(facts.Budget)
+        self.resource_quotas = self._table(facts.ResourceQuota)
+        self.admission_rules = self._table(facts.AdmissionRule)
+        self.failed_creates = self._table(facts.FailedCreate)
 
         self.flaws = self._table(facts.Flaw)
         self.flavors = self._table(facts.Flavor)
@@ -64,6 +67,8 @@ class Facts:
         self.workloads = Table[Workload]()
         # The id of each queued pod's workload, by the pod's uid.
         self.workload_ids: dict[str, str] = {}
+        # The ResourceQuotas by namespace and id.
+        self.namespace_quotas = Index[str, facts.ResourceQuota]()
         # The keys of the pod labels that any PlacementProfile reads.
         self.profile_labels = frozenset[str]()
 
@@ -83,14 +88,16 @@ class Facts:
         """The id of the pod's workload, or "" if it is in no queue. The pod itself need not be on the log."""
         if self.overdue and self.is_stranded(pod.id):
             return ""
-        return self.owner_of(pod) or (group_id(pod) if pod.shape.local_queue else "")
+        # An operator's pod never queues by itself. If its workload has gone, it is charged for only once it runs.
+        queues_itself = pod.shape.local_queue and (pod.node or not pod.workload)
+        return self.owner_of(pod) or (group_id(pod) if queues_itself else "")
 
     def owner_of(self, pod: facts.Pod) -> str:
         """The id of the workload that made the pod, or that it is an orphan of. "" if the log has neither.
 
         Anybody can write any uid in an owner reference, so it counts only within the pod's own namespace.
         """
-        id = pod.orphan_of or pod.controller
+        id = pod.orphan_of or pod.workload or pod.controller
         if controller := self.controllers.get(id):
             namespace = controller.shape.namespace
         elif admission := self.admissions.get(id):

@@ -94,6 +94,7 @@ class State(Facts):
             facts.Job: self._controller_changed,
             facts.Namespace: self._namespace_changed,
             **dict.fromkeys((facts.Service, facts.Owner), self._noticing(Change("peers"))),
+            facts.ResourceQuota: self._resource_quota_changed,
             facts.Flaw: self._flaw_changed,
             **dict.fromkeys((facts.Flavor, facts.Cohort), self._noticing(Change("queues"))),
             facts.ClusterQueue: self._cluster_queue_changed,
@@ -223,6 +224,15 @@ class State(Facts):
             self._notice(Change("profiles"))
         self._index_queues(id for id in self.queues.members if id.startswith(f"{name}/"))
 
+    def _resource_quota_changed(self, id: str, old: facts.ResourceQuota | None) -> None:
+        namespace = id.partition("/")[0]
+        if quota := self.resource_quotas.get(id):
+            self.namespace_quotas.add(namespace, id, quota)
+        else:
+            self.namespace_quotas.discard(namespace, id)
+        if not (old and quota and old.limits_alike(quota)):
+            self._index_queues(each for each in self.queues.members if each.startswith(f"{namespace}/"))
+
     def _cluster_queue_changed(self, name: str, old: facts.ClusterQueue | None) -> None:
         self._notice(Change("queues"))
         queue = self.cluster_queues.get(name)
@@ -245,8 +255,8 @@ class State(Facts):
 
     def _pod_changed(self, uid: str, old: facts.Pod | None) -> None:
         pod = self.pods.get(uid)
-        owner = (pod.orphan_of or pod.controller) if pod else ""
-        if old and (former := old.orphan_of or old.controller) != owner:
+        owner = (pod.orphan_of or pod.workload or pod.controller) if pod else ""
+        if old and (former := old.orphan_of or old.workload or old.controller) != owner:
             self._controlled.discard(former, uid)
         if owner:
             self._controlled.add(owner, uid, None)
@@ -343,7 +353,7 @@ class State(Facts):
         if before and before != id:
             self._index_workload(before)
         if id != uid:
-            if pod and not (id or placement or uid in self.admissions) and needs_node(pod):
+            if pod and not (id or placement or pod.workload or uid in self.admissions) and needs_node(pod):
                 self._pending.put(uid, unqueued_pod(pod, self.attempts.get(uid, FIRST_ATTEMPT), self.offset))
             elif uid in self.pending:
                 self._pending.put(uid, None)
@@ -374,6 +384,8 @@ class State(Facts):
 
     def _refusal_changed(self, key: str, old: decisions.Refusal | None) -> None:
         refusal = self.refusals.get(key)
+        if latest := next((each for each in (refusal, old) if each and each.resource_quota), None):
+            self._pending.set_stopped(key, latest.cluster_queue, stopped=latest is refusal and not latest.cleared)
         # A refusal under a narrower key moves those workloads into their own class, and its deletion moves them back.
         regrouped = self._pending.by_narrower_key.members(key) if refusal else self.classes.members(key)
         for id in [id for id in regrouped if self.pending[id].queued]:

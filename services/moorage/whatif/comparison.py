@@ -53,7 +53,14 @@ def compare(before: Run, after: Run) -> ComparedResult:
     seconds = max(before.seconds, after.seconds)
     old, new = figures(before, seconds), figures(after, seconds)
     comparison = Comparison(round(seconds, 3), {name: Pair(old.get(name), new.get(name)) for name in old | new})
-    return ComparedResult(before.result.pods, before.result.workloads, before.result.summary, after.result, comparison)
+    return ComparedResult(
+        before.result.pods,
+        before.result.workloads,
+        before.result.summary,
+        before.result.pods_not_made,
+        after.result,
+        comparison,
+    )
 
 
 def figures(run: Run, seconds: float) -> dict[str, Figures]:

@@ -16,6 +16,7 @@ PROPOSALS = Counts("moorage_proposals", "Proposals that the binder has judged", 
 EVICTIONS = Counts("moorage_evictions", "Workloads evicted", "cluster_queue", "reason")
 POLICY_ERRORS = Counts("moorage_policy_errors", "Calls to a policy that failed", "point", "policy", "cluster_queue")
 OUT_OF_STEPS = Counts("moorage_searches_out_of_steps", "Searches that ended without an answer", "cluster_queue")
+DENIALS = Counts("moorage_denials", "Writes to Jobs, and pods of Jobs, that the API server denied", "request")
 ATTEMPTS = Counts("scheduler_schedule_attempts", "Attempts to schedule pods", "profile", "result")
 
 _BRIEF = growing(0.001, 2, 15)

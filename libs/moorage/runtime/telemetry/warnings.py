@@ -3,7 +3,7 @@
 import logging
 import time
 
-from moorage.model.notifications import GaveUp, PolicyFailed, Report
+from moorage.model.notifications import Denied, GaveUp, PolicyFailed, Report
 from moorage.runtime.telemetry import metrics
 
 logger = logging.getLogger(__name__)
@@ -31,6 +31,10 @@ class Trouble:
     def __call__(self, report: Report) -> None:
         if isinstance(report, GaveUp):
             metrics.OUT_OF_STEPS.add(report.cluster_queue)
+        elif isinstance(report, Denied):
+            metrics.DENIALS.add(report.request)
+            if self._throttle.allows((report.request, report.object.namespace)):
+                logger.warning("%s is denied (%s): %s", report.object, report.request, report.message)
         elif isinstance(report, PolicyFailed):
             key = report.point, report.policy, report.cluster_queue
             metrics.POLICY_ERRORS.add(*key)

@@ -56,6 +56,12 @@ class PendingIndex:
             self._check_strict_head(cluster_queue, before)
         self._put_reordered()
 
+    def set_stopped(self, class_key: str, cluster_queue: str, *, stopped: bool) -> None:
+        """Notes whether a ResourceQuota stops a class, which may give a StrictFIFO queue another head."""
+        before = self._strict_head(cluster_queue)
+        self.queues.lanes.set_stopped(class_key, cluster_queue, stopped=stopped)
+        self._check_strict_head(cluster_queue, before)
+
     def touch(self, id: str) -> None:
         """Tells followers to look again at a workload that has not changed, but may have become ready or blocked."""
         if workload := self.workloads.get(id):

@@ -18,7 +18,7 @@ from moorage.model.quantity import LARGEST, Amounts, format_amount
 from moorage.model.queueing import Queueing
 from moorage.model.requests import is_extended
 from moorage.quota.charges import charge
-from moorage.quota.cohort_tree import Charged, ChargeState, Tree, Usage
+from moorage.quota.cohort_tree import Charged, ChargeState, Tree, Trial, Usage
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
 from moorage.state.slot_holders import holders, is_lost, successors
@@ -68,8 +68,14 @@ class Charging:
                 return f"it asks for {resource}, which its workload was not admitted with"
         grant = self._with_pods(admission, grant, [pod], slots=1)
         covered = replace(admission, grants=(*admission.grants[:index], grant, *admission.grants[index + 1 :]))
-        more = self._unlogged(covered)
-        if short := self._ledger.queue(admission.cluster_queue).short_of(more):
+        queue = self._ledger.queue(admission.cluster_queue)
+        had, whole = usage_of(admission.grants), usage_of(covered.grants)
+        more = {key: amount - had.get(key, 0) for key, amount in whole.items() if amount > had.get(key, 0)}
+        # What the log has for it may be beyond the queue's limits, after a resize. That is not free for a new pod.
+        with Trial(queue.tree) as trial:
+            trial.add(queue, usage_of(self._state.admissions[admission.id].grants), -1)
+            short = queue.short_of({key: whole[key] for key in more})
+        if short:
             amounts = ", ".join(
                 f"{format_amount(resource, more[flavor, resource])} {resource}" for flavor, resource in short
             )
@@ -108,6 +114,8 @@ class Charging:
             if workload.stranded:
                 stranded = max(stranded, min(self._unreplaced(workload, admission, grant), needed - held))
         count = min(grant.count, max(needed - stranded, held))
+        if kind.may_restart and not admission.evicted:
+            stranded = grant.count + grant.stranded - count
         if (count, stranded) != (grant.count, grant.stranded) or grant.extra:
             grant = replace(grant, count=count, stranded=stranded, extra={})
         return self._with_pods(admission, grant, holding, slots=count)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from moorage.binder.lifecycle.nominated_pods import victims_left
+from moorage.binder.sync.flavoring import admission_of, preparation
 from moorage.binder.sync.messages import failed_scheduling, mark_unscheduled, workload_event
 from moorage.binder.sync.outbox import Outbox
 from moorage.binder.sync.reconciler import Reconciler
@@ -13,7 +14,7 @@ from moorage.kinds import kind_of
 from moorage.kinds.pods import needs_node
 from moorage.kinds.workload import Workload
 from moorage.model.names import WAITING
-from moorage.quota.flavors.reasons import says_the_same, with_amounts_now
+from moorage.quota.flavors.reasons import still_holds, with_amounts_now
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
 from moorage.state.lifecycle import Phase, may_run, phase_of
@@ -53,7 +54,7 @@ class WaitingReasons(Reconciler):
         """The uids of the objects that show why these workloads wait: a controller, or else each pod."""
         for id in workloads:
             workload = self._state.workloads.get(id)
-            yield from workload.pods if workload and not workload.controller else (id,)
+            yield from workload.pods if workload and not workload.kind.suspends else (id,)
 
     def _may_need_telling(self, uids: Iterable[str]) -> Iterator[str]:
         """Most pods are bound without ever waiting, and would only crowd the work queue."""
@@ -85,7 +86,7 @@ class WaitingReasons(Reconciler):
             self.timers.cancel(class_key)
             return
         message, at = self._told.get(class_key, (None, -_LARGE_CLASS_SECONDS))
-        if message is not None and says_the_same(message, refusal.message):
+        if message is not None and still_holds(message, refusal.message):
             return
         if len(members) > _LARGE_CLASS and now < at + _LARGE_CLASS_SECONDS:
             self.timers.set(class_key, at + _LARGE_CLASS_SECONDS)
@@ -111,7 +112,7 @@ class WaitingReasons(Reconciler):
         if pending and (refusal := state.refusal_of(pending)):
             item = state.object(uid)
             written = kind_of(item).message(item) if item else ""
-            if says_the_same(written, refusal.message):
+            if still_holds(written, refusal.message):
                 return refusal.reason, written
             if not pending.cluster_queue:
                 return refusal.reason, refusal.message
@@ -128,11 +129,14 @@ class WaitingReasons(Reconciler):
         why = self._why(workload.id) if waits and not kind.is_finished(workload) else None
         return kind.set_message(workload, why[1]) if why else None
 
-    def _for_pod(self, pod: Pod) -> MarkPod | None:
+    def _for_pod(self, pod: Pod) -> Write | None:
         placement = self._state.placements.get(pod.id)
         if placement and not placement.withdrawn_at and victims_left(self._state, placement):
             mark = mark_unscheduled(pod, "Unschedulable", placement.message, 0.0, placement.node)
         elif not placement and (why := self._why(pod.id)):
+            admitted = admission_of(self._state, pod) if why[0] == "Unschedulable" else None
+            if admitted and (first := preparation(self._state, pod, admitted, waits=True)):
+                return first
             mark = mark_unscheduled(pod, *why, 0.0)
         else:
             return None

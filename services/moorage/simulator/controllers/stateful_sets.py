@@ -37,12 +37,14 @@ class StatefulSets(PodController[StatefulSet]):
                 self.store.remove(pod)
                 pod = None
             pod = pod or self._make_pod(owner, pod_key[1], ordinal)
+            if pod is None:
+                return
             ready = pod.spec.node_name and not pod.metadata.deletion_timestamp
             if spec.pod_management_policy == "OrderedReady" and not ready:
                 return
             self._settled[key] = position + 1
 
-    def _make_pod(self, owner: StatefulSet, name: str, ordinal: int) -> Pod:
+    def _make_pod(self, owner: StatefulSet, name: str, ordinal: int) -> Pod | None:
         namespace, template = owner.metadata.namespace, owner.spec.template
         volumes = {}
         for claim in owner.spec.volume_claim_templates:
@@ -61,4 +63,5 @@ class StatefulSets(PodController[StatefulSet]):
             others = (volume for volume in template.spec.volumes if volume.name not in volumes)
             template = replace(template, spec=replace(template.spec, volumes=(*volumes.values(), *others)))
         labels = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(ordinal)}
-        return self.controllers.make_pod(owner, template, name=name, labels=labels)
+        lacking = owner.spec.ordinals.start + owner.spec.replicas - ordinal
+        return self.controllers.make_pod(owner, template, name=name, labels=labels, lacking=lacking)

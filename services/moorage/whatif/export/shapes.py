@@ -21,10 +21,14 @@ from moorage.model.pods import (
     VolumeMount,
 )
 from moorage.model.profiles import PROFILE
-from moorage.model.quantity import Amounts, Quantity, format_amount
+from moorage.model.quantity import Amounts, Quantity, amount, format_amount
 from moorage.model.requests import WHEN_UNSTATED
+from moorage.model.resource_quotas import Footprint
 from moorage.model.selectors import LabelSelector, Selector
 from moorage.rules.pod_limits import MAX_HOST_PORTS, MAX_RESOURCES, limits_passed
+
+# History keeps only that a pod has a deadline, which is all that a ResourceQuota reads.
+_NO_DEADLINE = 2**31 - 1
 
 
 def template_of(shape: Shape, grace_seconds: int) -> PodTemplate:
@@ -39,18 +43,26 @@ def template_of(shape: Shape, grace_seconds: int) -> PodTemplate:
 
 
 def _template(shape: Shape, grace_seconds: int) -> PodTemplate:
-    containers, overhead, pod_level = _containers(shape)
+    footprint = shape.footprint
+    init_containers = _idle_init_container(shape)
+    containers, overhead, pod_level = _containers(shape, len(init_containers))
+    priority_class = footprint.scopes.get("PriorityClass", "")
     pod_affinity, pod_anti_affinity = _pod_affinity(shape, "affinity", 1), _pod_affinity(shape, "antiAffinity", -1)
     spec = PodSpec(
-        containers=containers,
+        containers=containers
+        if pod_level
+        else tuple(_limited(each, footprint, first=each is containers[0]) for each in containers),
+        init_containers=tuple(_limited(each, footprint, first=False) for each in init_containers),
         overhead=_quantities(overhead),
-        resources=Resources(_quantities(pod_level)) if pod_level else None,
+        resources=Resources(_quantities(pod_level), _quantities(footprint.limits)) if pod_level else None,
         scheduler_name=shape.profile or "default-scheduler",
         node_selector={each.key: each.values[0] for each in shape.node_selector},
         affinity=Affinity(shape.node_affinity, pod_affinity, pod_anti_affinity),
         tolerations=shape.tolerations,
         topology_spread_constraints=tuple(map(_constraint, shape.spread)),
-        priority=shape.priority or None,
+        priority=shape.priority if priority_class else shape.priority or None,
+        priority_class_name=priority_class,
+        active_deadline_seconds=_NO_DEADLINE if "Terminating" in footprint.scopes else None,
         preemption_policy=None if shape.preempts else "Never",
         termination_grace_period_seconds=grace_seconds,
         host_network=USERS_ON_HOST_NETWORK in shape.node_features,
@@ -60,13 +72,34 @@ def _template(shape: Shape, grace_seconds: int) -> PodTemplate:
     return PodTemplate(spec, ObjectMeta(labels=shape.labels, annotations=annotations))
 
 
-def _containers(shape: Shape) -> tuple[tuple[Container, ...], Amounts, Amounts]:
-    """Returns one container for each image, the pod's overhead, and its pod-level requests.
+def _idle_init_container(shape: Shape) -> tuple[Container, ...]:
+    """An init container that requests nothing, if one left a request unstated without adding to the shape's score."""
+    lacking = {name: f"requests.{name}" in shape.footprint.unstated for name in WHEN_UNSTATED}
+    scored = dict(zip(WHEN_UNSTATED, shape.scored, strict=True))
+    if len(shape.images) < 2 or not any(lacking[name] and scored[name] == shape.requests.get(name) for name in lacking):
+        return ()
+    return (Container("init", shape.images[0], Resources({name: 0 for name in lacking if not lacking[name]})),)
+
+
+def _limited(container: Container, footprint: Footprint, *, first: bool) -> Container:
+    """The first container has the whole of each limit, and the others have 0 of those that every container stated."""
+    requests, limits = container.resources.requests, {}
+    for resource, value in footprint.limits.items():
+        # A limit would become the request of a container that states none, and may not be below one that it states.
+        if first and resource in requests and amount(resource, requests[resource]) <= value:
+            limits[resource] = value
+        elif not first and resource in requests and f"limits.{resource}" not in footprint.unstated:
+            limits[resource] = 0
+    return replace(container, resources=Resources(requests, container.resources.limits | _quantities(limits)))
+
+
+def _containers(shape: Shape, skipped: int) -> tuple[tuple[Container, ...], Amounts, Amounts]:
+    """Returns one container for each image but the first `skipped`, the pod's overhead, and its pod-level requests.
 
     The first container requests everything. A container that states no cpu or memory is scored as if it requested a
     default amount, so just enough containers leave them unstated to give the shape's score.
     """
-    images = shape.images or ("",)
+    images = shape.images[skipped:] or ("",)
     asks: list[Amounts] = [{} for _ in images]
     asks[0] |= {resource: value for resource, value in shape.requests.items() if resource not in WHEN_UNSTATED}
     overhead: Amounts = {}
@@ -97,6 +130,15 @@ def _quantities(amounts: Amounts) -> dict[str, Quantity]:
 
 def _pod_affinity(shape: Shape, kind: str, sign: int) -> PodAffinity:
     terms = shape.peer_terms
+    if "CrossNamespacePodAffinity" not in shape.footprint.scopes:
+        # To a ResourceQuota, a term that names any namespace crosses namespaces, even if that is the pod's own.
+        own = (shape.namespace,)
+        terms = tuple(
+            replace(x, peers=replace(x.peers, namespaces=()))
+            if x.peers.namespaces == own and x.peers.namespace_selector is None
+            else x
+            for x in terms
+        )
     return PodAffinity(
         required=tuple(_term(each) for each in terms if each.kind == kind),
         preferred=tuple(PreferredPods(abs(each.weight), _term(each)) for each in terms if each.weight * sign > 0),
