@@ -65,6 +65,12 @@ def swap_for_a_larger_pod(run):
     run.cluster.store.remove(real)
 
 
+def wipe_and_restart(run):
+    run.broker.wipe()
+    for process in list(run.processes):
+        process.kill()
+
+
 def forge(uid):
     def act(run):
         owners = (OwnerReference("Job", "made-up", "batch/v1", uid, True),)
@@ -182,7 +188,7 @@ def test_a_queue_that_a_late_write_leaves_over_its_quota_is_caught(monkeypatch):
         return Written(write, 0, "timed out")
 
     monkeypatch.setattr(Client, "write", starting_late)
-    scene = cluster(1, job("late", "q"), job("next", "q", **HIGH)), [lambda run: run.broker.wipe()]
+    scene = cluster(1, job("late", "q"), pod("next", queue="q", **HIGH)), [wipe_and_restart]
     assert broken_invariant(monkeypatch.setattr, *scene) is None
     monkeypatch.setattr(Adoption, "_take_back", lambda *_: False)
     assert broken_invariant(monkeypatch.setattr, *scene) == "quota"

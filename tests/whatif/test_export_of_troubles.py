@@ -34,6 +34,7 @@ WORK = {
     "a Job": [job("w", "q", 2, cpu=2, runtime="2h")],
     "a Job with more completions than pods": [job("w", "q", 2, cpu=2, runtime="40m", spec={"completions": 6})],
     "a Job that is preempted": [job("w", "q", 2, cpu=2, runtime="2h"), URGENT],
+    "a Job that is deleted": [job("w", "q", 2, cpu=2, runtime="2h", meta=timed(delete="61m"))],
     "a pod": [pod("w", 4, queue="q", runtime="2h")],
 }
 

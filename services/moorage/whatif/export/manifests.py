@@ -43,6 +43,7 @@ def duration(seconds: float) -> str:
 class Export:
     def __init__(self, timeline: Timeline) -> None:
         timeline.close()
+        timeline.find_orphans()
         self._timeline = timeline
         self._start = timeline.start
         # For each message about something that could not be exported, the Jobs and pods that it concerns.
@@ -204,9 +205,9 @@ class Export:
         requests, name, origin = self._requests(life), self._name(life), self._origin(life)
         (first, request), admission = requests[0], self._admission_at_origin(life)
         pods = self._timeline.pods[life.workload]
-        granted = ((at, each[1].pods) for at, each in self._timeline.admissions[life.workload] if each)
+        granted = [(at, each[1].pods) for at, each in self._timeline.admissions[life.workload] if each]
         found = life.workload in self._timeline.found_admitted
-        every = completions(life, pods, None if found else next(granted, None))
+        every = completions(life, pods, granted, from_its_start=not found)
         left = [each for each in every if not (each.done and (each.runs[-1].stop or 0) <= origin)]
         if every and not left and life.end is not None:
             return
@@ -232,7 +233,8 @@ class Export:
         runtimes += [None] * ((total or 0) - len(left))
         # A Job with an unknown runtime would never end in the replay, so it is deleted at the time when it ended.
         gone = life.end if life.outcome == "Deleted" or None in runtimes else None
-        yield from self._dated(life, jobs, _runtime_annotations(runtimes, resumes=resumes), gone)
+        orphaning = {names.SIMULATE_ORPHAN: "true"} if life.left_orphans else {}
+        yield from self._dated(life, jobs, _runtime_annotations(runtimes, resumes=resumes) | orphaning, gone)
         if admission:
             yield from self._running_pods(jobs[first], left, origin, resumes=resumes)
 

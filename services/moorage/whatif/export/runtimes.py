@@ -1,7 +1,9 @@
 """Works out how long each of a Job's pods needs to run, from how long its pods ran in history."""
 
 import heapq
+from bisect import bisect_right, insort
 from collections.abc import Sequence
+from math import inf
 from typing import NamedTuple
 
 from moorage.whatif.export.timeline import Lifetime
@@ -44,15 +46,19 @@ class Completion(NamedTuple):
         return sum(_seconds(each, origin) for each in self.runs) if resumes else _seconds(last, last.start)
 
 
-def completions(job: Lifetime, pods: Sequence[Lifetime], first: tuple[float, int] | None) -> list[Completion]:
+def completions(
+    job: Lifetime, pods: Sequence[Lifetime], granted: Sequence[tuple[float, int]], *, from_its_start: bool
+) -> list[Completion]:
     """Groups a Job's pods into completions. A pod that was cut short is continued by the next pod to be bound.
 
-    `first` is the time and the pod count of the Job's first admission, if history shows it.
+    `granted` has each time that the Job's quota changed, and its pod count from then. `from_its_start` is true if the
+    first of those is the Job's first admission.
     """
+    first = granted[0] if granted and from_its_start else None
     found: list[Completion] = []
     unfinished: list[int] = []
     waiting: list[tuple[float, int]] = []
-    for each in sorted((_run_of(job, pod) for pod in pods if pod.node), key=lambda each: each.start):
+    for each in _runs_of(job, pods, granted):
         while waiting and waiting[0][0] <= each.start:
             heapq.heappush(unfinished, heapq.heappop(waiting)[1])
         index = heapq.heappop(unfinished) if unfinished else len(found)
@@ -69,8 +75,38 @@ def completions(job: Lifetime, pods: Sequence[Lifetime], first: tuple[float, int
 
 
 def shutdown_seconds(pods: Sequence[Lifetime]) -> float | None:
-    """The longest that any of the pods took to end after being told to stop. None if history shows no such pod."""
-    return max((pod.end - pod.told_to_stop for pod in pods if pod.end and pod.told_to_stop), default=None)
+    """The longest that any of the pods took to end after being told to stop. None if history shows no such pod.
+
+    A pod on a dead node is left out, since it is the node that keeps it, in a replay too.
+    """
+    took = (pod.end - pod.told_to_stop for pod in pods if pod.end and pod.told_to_stop and not pod.cut_off)
+    return max(took, default=None)
+
+
+def _runs_of(job: Lifetime, pods: Sequence[Lifetime], granted: Sequence[tuple[float, int]]) -> list[PodRun]:
+    """In order of starting. A pod that is replaced while it is still terminating stops when its replacement starts.
+
+    History does not say when such a pod was deleted. It shows as one more pod on a node than the Job has quota for.
+    """
+    runs = sorted((_run_of(job, pod) for pod in pods if pod.node), key=lambda each: each.start)
+    doubtful = [index for index, each in enumerate(runs) if _may_have_been_replaced(each.pod)]
+    stops = sorted(each.stop for each in runs if each.stop is not None)
+    for position, new in enumerate(runs) if doubtful else ():
+        changes = bisect_right(granted, (new.start, inf))
+        if not changes or position - bisect_right(stops, new.start) < granted[changes - 1][1]:
+            continue
+        there = (index for index in doubtful if runs[index].start < new.start < (runs[index].stop or inf))
+        if (index := min(there, key=lambda each: runs[each].stop or inf, default=None)) is not None:
+            if (stop := runs[index].stop) is not None:
+                stops.remove(stop)
+            insort(stops, new.start)
+            runs[index] = runs[index]._replace(stop=new.start, whole=False)
+    return runs
+
+
+def _may_have_been_replaced(pod: Lifetime) -> bool:
+    was_deleted = pod.overdue or (pod.outcome == "Deleted" and (pod.cut_off or pod.told_to_stop is None))
+    return was_deleted and pod.outcome != "Succeeded"
 
 
 def _run_of(job: Lifetime, pod: Lifetime) -> PodRun:
@@ -80,7 +116,9 @@ def _run_of(job: Lifetime, pod: Lifetime) -> PodRun:
     if job.end is not None and job.outcome != "Deleted" and (end is None or end >= job.end):
         # The pod ended because the Job did, as when the Job fails or passes its deadline.
         return PodRun(pod, start, job.end if end is None else end, whole=True)
-    return PodRun(pod, start, end, whole=pod.outcome in ("Succeeded", "Failed"))
+    # An orphan runs until whatever ends it, since a replay has no way to delete one of a Job's pods.
+    ended_as_orphan = job.left_orphans and end is not None and end > (job.end or 0)
+    return PodRun(pod, start, end, whole=ended_as_orphan or pod.outcome in ("Succeeded", "Failed"))
 
 
 def _seconds(run: PodRun, since: float) -> float:

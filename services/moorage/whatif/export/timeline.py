@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from moorage.events import audit
+from moorage.model.meta import part_of
 
 ObjectKey = tuple[str, str, str]
+# A deleted pod with the usual grace period has left by then, or is overdue.
+_LEAVING_SECONDS = 90.0
 
 
 @dataclass(slots=True)
@@ -25,6 +28,11 @@ class Lifetime:
     found_bound: bool = False
     # For a pod on a node: when it was evicted, or when its Job was deleted.
     told_to_stop: float | None = None
+    # For a pod: whether it outstayed its grace period, and whether its node was down or gone at any time under it.
+    overdue: bool = False
+    cut_off: bool = False
+    # For a Job: whether its pods went on after it was deleted.
+    left_orphans: bool = False
     end: float | None = None
     outcome: str = ""
 
@@ -48,6 +56,9 @@ class Timeline:
         self.found_admitted: dict[str, float] = {}
         self.gaps: list[audit.Gap] = []
         self._unfinished: set[str] = set()
+        # The pods that have not ended, by node and uid, and the nodes that are down or gone.
+        self._on_nodes: defaultdict[str, dict[str, Lifetime]] = defaultdict(dict)
+        self._down: set[str] = set()
         # During the restatement that follows a gap: the gap's time, and what has not been restated yet.
         self._gap_at: float | None = None
         self._missing: set[ObjectKey | str] = set()
@@ -89,9 +100,33 @@ class Timeline:
                 self._version(key, at, None)
         self._gap_at, self._missing = None, set()
 
+    def find_orphans(self) -> None:
+        """History does not say how a Job was deleted, but it shows whether the pods left as they would have had to."""
+        for job in self.lives.values():
+            if job.name.kind != "Job" or job.outcome != "Deleted" or job.end is None:
+                continue
+            pods = [pod for pod in self.pods.get(job.workload, ()) if pod.told_to_stop == job.end]
+            free = (pod for pod in pods if not (pod.overdue or pod.cut_off or pod.outcome == "Deleted"))
+            if any((pod.end or self._now) > job.end + _LEAVING_SECONDS for pod in free):
+                job.left_orphans = True
+                for pod in pods:
+                    pod.told_to_stop = None
+
+    def _note_health(self, node: str, *, down: bool) -> None:
+        if not down:
+            self._down.discard(node)
+            return
+        self._down.add(node)
+        for pod in self._on_nodes.pop(node, {}).values():
+            pod.cut_off = True
+
     def _object(self, event: audit.Existing | audit.Changed | audit.Removed, at: float) -> None:
         key = event.data.kind, event.data.namespace, event.data.name
         self._missing.discard(key)
+        if event.data.kind == "Node":
+            # The auditor gives a node conditions only while it is down.
+            is_gone = isinstance(event, audit.Removed)
+            self._note_health(event.data.name, down=is_gone or "conditions" in part_of(event.data.manifest, "status"))
         if isinstance(event, audit.Existing) and self._gap_at is None and key not in self.objects:
             # No earlier event mentioned this object, so it is older than all the events that were read.
             at = min(at, self.start)
@@ -138,6 +173,8 @@ class Timeline:
             case audit.Evicted():
                 self._tell_to_stop(workload, None if data.local_queue else uid, at)
                 self.admissions[workload].append((at, None))
+            case audit.Overdue() if uid in self.lives:
+                self.lives[uid].overdue = True
             case audit.Released():
                 self.admissions[workload].append((at, None))
             case audit.Finished() if uid in self._unfinished:
@@ -173,8 +210,10 @@ class Timeline:
 
     def _bind(self, life: Lifetime, node: str, at: float) -> None:
         if life.bound is None:
-            life.node, life.bound = node, at
+            life.node, life.bound, life.cut_off = node, at, node in self._down
+            self._on_nodes[node][life.name.uid] = life
 
     def _end(self, uid: str, at: float, outcome: str) -> None:
         self._unfinished.discard(uid)
+        self._on_nodes[self.lives[uid].node].pop(uid, None)
         self.lives[uid].end, self.lives[uid].outcome = at, outcome
