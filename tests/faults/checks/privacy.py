@@ -32,7 +32,9 @@ class Privacy:
             self._known_in[word].add(namespace)
 
     def check(self, write):
-        target = next(write[key] for key in _TARGETS if key in write)
-        for word in _WORD.findall(json.dumps(write)) if target["namespace"] else ():
+        # A dry run holds the write that it tries. Nodes and ClusterQueues are no tenant's.
+        write = write.get("write", write)
+        namespace = next((write[key]["namespace"] for key in _TARGETS if key in write), "")
+        for word in _WORD.findall(json.dumps(write)) if namespace else ():
             knowing = self._known_in.get(word)
-            require(not knowing or target["namespace"] in knowing, "private", f"{word} is named in {write}")
+            require(not knowing or namespace in knowing, "private", f"{word} is named in {write}")
