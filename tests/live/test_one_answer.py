@@ -9,11 +9,9 @@ from tests.live.cluster import Cluster
 from tests.live.objects import manifest
 from tests.live.team import HOLD, Team, pod_spec, serve
 from tests.query.support import moorage
-from tests.rig.api import ApiError
 from tests.rig.checks import QUEUE_LABEL
 
 RBAC = "rbac.authorization.k8s.io/v1"
-ADMISSION = "admissionregistration.k8s.io/v1"
 DUMPED = "nodes,namespaces,pods,jobs,resourceflavors,clusterqueues,localqueues,workloadpriorityclasses"
 PREFIX = "one-answer."
 # What anybody is told of a workload. The rest of its report needs rights on the whole cluster.
@@ -233,18 +231,13 @@ def test_work_behind_a_strict_head_and_work_that_backs_off(start):
 
 def test_a_gang_that_has_not_arrived_keeps_its_room(start):
     team, sources = start(quota=9)
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
-    check = {"expression": "!has(object.metadata.generateName) || !object.metadata.generateName.startsWith('gang-1')"}
-    policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}
-    binding = {"policyName": team.name, "validationActions": ["Deny"]}
-    team.cluster.create(
-        manifest(ADMISSION, "ValidatingAdmissionPolicy", team.name, spec=policy),
-        manifest(ADMISSION, "ValidatingAdmissionPolicyBinding", team.name, spec=binding),
+    # A pod that is on hold has not arrived, and only one of the two is let go.
+    template = {"metadata": {"annotations": {HOLD: "true"}}, "spec": pod_spec(cpu=2)}
+    team.create(
+        manifest("batch/v1", "Job", "gang", {QUEUE_LABEL: team.name}, spec={"parallelism": 2, "template": template})
     )
-    team.wait(lambda: is_refused(team, "gang-1-"), "the policy to take effect")
-    spec = {"parallelism": 2, "completions": 2, "completionMode": "Indexed", "template": {"spec": pod_spec(cpu=2)}}
-    team.create(manifest("batch/v1", "Job", "gang", {QUEUE_LABEL: team.name}, spec=spec))
-    [arrived] = team.wait(team.pods, "the first pod")
+    arrived = team.wait(lambda: len(pods := team.pods()) == 2 and pods, "its pods")[0]["metadata"]["name"]
+    team.patch("Pod", arrived, {"metadata": {"annotations": {HOLD: None}}})
     team.submit("late", pods=1)
     refused = team.wait_waiting("late", "Insufficient cpu")
 
@@ -252,18 +245,7 @@ def test_a_gang_that_has_not_arrived_keeps_its_room(start):
     assert found["gang"][0] == "Admitted"
     assert "1 of its 2 pods have arrived" in found["gang"][1]
     assert found["late"] == ("Pending", refused)
-    assert sources.pods("job/gang") == {
-        arrived["metadata"]["name"]: "it waits for the rest of its gang: 1 of 2 pods have arrived"
-    }
-
-
-def is_refused(team, prefix):
-    probe = {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": prefix}, "spec": pod_spec()}
-    try:
-        team.api.request("POST", f"/api/v1/namespaces/{team.name}/pods?dryRun=All", probe)
-    except ApiError as error:
-        return error.status == 422
-    return False
+    assert sources.pods("job/gang")[arrived] == "it waits for the rest of its gang: 1 of 2 pods have arrived"
 
 
 def test_a_gang_that_waits_for_an_autoscaler(start):

@@ -123,8 +123,9 @@ def written(tmp_path, *objects):
     world.run(script)
     found = {}
     for each in world.writes:
-        target = next(field for field in msgspec.structs.astuple(each) if isinstance(field, Ref))
-        found.setdefault(target.namespace, []).append(each)
+        # A write to a node has only the node's name.
+        namespaces = (field.namespace for field in msgspec.structs.astuple(each) if isinstance(field, Ref))
+        found.setdefault(next(namespaces, ""), []).append(each)
     return found
 
 

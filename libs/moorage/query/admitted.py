@@ -35,7 +35,7 @@ class Started:
         due, extra = arrivals(state, state.occupants, workload, admission) if unbound else Arrivals([], [])
         spare = {pod.id for pod in extra}
         self._has_gated_pods = any(pod.gated for pod in present)
-        self._arrived = sum(not pod.gated and pod.id not in spare for pod in present)
+        self._arrived = sum(bool(pod.node) or not (pod.gated or pod.on_hold or pod.id in spare) for pod in present)
         self._is_complete = bool(due) or not unbound
         told = {pod.id: message for pod in unbound if (message := self._told(pod))}
         no_nodes = next((told[pod.id] for pods in due for pod in pods if pod.id in told), "")
