@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from http import HTTPStatus
-from typing import TypeVar, assert_never
+from typing import TypeVar, assert_never, cast
 
 from msgspec.structs import replace
 
@@ -25,8 +25,10 @@ from moorage.events.writes import (
     Write,
     Written,
 )
+from moorage.model.adapters import operator_kind
 from moorage.model.cluster import Node
 from moorage.model.controllers import Job, JobSpec
+from moorage.model.field_paths import with_value
 from moorage.model.meta import Object, Ref
 from moorage.model.names import SELECTED_NODE
 from moorage.model.pods import Pod, PodSpec
@@ -110,13 +112,15 @@ class SimulatedKubernetes:
                 self._store.update(pod, spec=_ungated(pod.spec, write))
             case AnnotateNode():
                 self._annotate_node(write)
+            case PatchJob() if write.job.kind != "Job":
+                self._patch_operated(write)
             case PatchJob():
                 job = self._find_job(write)
                 metadata = replace(job.metadata, annotations=_patched_annotations(job, write))
                 self._store.update(job, metadata, spec=_patched_spec(job, write))
             case DryRun():
                 # The simulated server has no admission policy, so only a stale write could fail.
-                self._find_job(write.write)
+                self._at_generation(_kind_of(write.write), write.write)
             case ClearStartTime():
                 self._clear_start_time(self._find_job(write))
             case SetStatus():
@@ -158,8 +162,16 @@ class SimulatedKubernetes:
             raise _invalid(f"{job.ref}: status.startTime cannot be removed unless it is suspended")
         self._store.update(job, status=replace(job.status, start_time=None))
 
+    def _patch_operated(self, write: PatchJob) -> None:
+        item = self._at_generation(operator_kind(write.job.api_version, write.job.kind, write.plural), write)
+        spec = item.spec if write.suspend is None else with_value(item.spec, write.suspend_path[1:], write.suspend)
+        self._store.update(item, replace(item.metadata, annotations=_patched_annotations(item, write)), spec=spec)
+
     def _find_job(self, write: PatchJob | ClearStartTime) -> Job:
-        job = self._find(Job, write.job, json_patch=True)
+        return self._at_generation(Job, write)
+
+    def _at_generation(self, kind: type[T], write: PatchJob | ClearStartTime) -> T:
+        job = self._find(kind, write.job, json_patch=True)
         if job.metadata.generation != write.generation:
             raise _invalid(f"{write.job} is at generation {job.metadata.generation}, not {write.generation}")
         return job
@@ -177,11 +189,16 @@ class SimulatedKubernetes:
         return item
 
 
+def _kind_of(write: PatchJob | ClearStartTime) -> type[Object]:
+    is_operators = isinstance(write, PatchJob) and write.job.kind != "Job"
+    return operator_kind(write.job.api_version, write.job.kind, cast(PatchJob, write).plural) if is_operators else Job
+
+
 def _invalid(message: str) -> _Refused:
     return _Refused(HTTPStatus.UNPROCESSABLE_ENTITY, message)
 
 
-def _patched_annotations(job: Job, write: PatchJob) -> dict[str, str]:
+def _patched_annotations(job: Object, write: PatchJob) -> dict[str, str]:
     annotations = job.metadata.annotations
     if write.annotations and write.annotated != bool(annotations):
         raise _invalid(f"{write.job} has {'some' if annotations else 'no'} annotations")
