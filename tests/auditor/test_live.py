@@ -31,8 +31,7 @@ def of_type(events, name):
 
 
 def hours(start, end):
-    span = datetime.fromisoformat(end) - datetime.fromisoformat(start)
-    return Fraction(span // timedelta(milliseconds=1), 3_600_000)
+    return Fraction((end - start) // timedelta(milliseconds=1), 3_600_000)
 
 
 def test_a_deleted_jobs_whole_life_is_told_once_and_in_order(history):
@@ -44,7 +43,12 @@ def test_a_deleted_jobs_whole_life_is_told_once_and_in_order(history):
         *("submitted", "admitted", "evicted", "released"),
         *("admitted", "finished", "released"),
     ]
-    assert "refused" in own[own.index("released") : own.index("resized")]
+    stopped = own.index("released")
+    assert "refused" in own[stopped : own.index("admitted", stopped)]
+    # Its quota comes back pod by pod, unless both are seen to have left at once.
+    sizes = [event["data"]["quota"]["pods"] for event in of_type(events, "resized")]
+    assert sizes[: own[:stopped].count("resized")] in ([], [1])
+    assert "resized" not in own[: own.index("evicted")]
     pods = {}
     for event in events:
         if pod := event["data"]["pod"]:
@@ -78,14 +82,19 @@ def test_what_was_decided_while_the_auditor_was_dead_is_told_too(history):
 
 def test_the_totals_are_those_computed_by_hand(history):
     def times(target, namespace, types):
-        return [event["time"] for event in history.events(target, "-n", namespace, f"--type={types}")]
+        events = history.events(target, "-n", namespace, f"--type={types}")
+        return [datetime.fromisoformat(event["time"]) for event in events]
 
-    start, stop, again, shrunk, end = times("job/train", "a", "admitted,resized,released")[:5]
+    start, stop, again, end = times("job/train", "a", "admitted,released")
+    resized = times("job/train", "a", "resized")
+    # After the eviction, one pod's quota comes back first, unless both are seen to have left at once.
+    left, shrunk = min(resized[0], stop), next(each for each in resized if each > again)
     urgent = hours(*times("job/urgent", "b", "admitted,released"))
     usage = history.usage("--by=queue,namespace,flavor")
-    notebook = hours(*times("pod/notebook", "a", "admitted"), usage["asOf"])
+    notebook = hours(*times("pod/notebook", "a", "admitted"), datetime.fromisoformat(usage["asOf"]))
 
-    before, after = 4 * hours(start, stop), 4 * hours(again, shrunk) + 2 * hours(shrunk, end)
+    before = 4 * hours(start, left) + 2 * hours(left, stop)
+    after = 4 * hours(again, shrunk) + 2 * hours(shrunk, end)
     expected = [
         ("a", "reserved", before + after, 2 * before + 3 * after),
         ("a", "spot", notebook, notebook / 2),
@@ -125,7 +134,8 @@ def test_simulating_the_export_reproduces_the_admissions_flavors_and_evictions(h
 def test_explain_and_get_read_the_log(history):
     [train] = history.waiting["workloads"]
     assert (train["name"], train["position"]) == ("train", 1)
-    assert [each["name"] for each in train["flavors"]] == ["spot", "reserved"]
+    # The most hopeful comes first, and the spot node could never hold it.
+    assert [each["name"] for each in train["flavors"]] == ["reserved", "spot"]
     queues = [(each["name"], each["pending"], each["admitted"]) for each in history.queues["queues"]]
     assert queues == [("a", 1, 0), ("b", 0, 1)]
 
