@@ -10,6 +10,8 @@ from moorage.accountant.billing import Books
 from moorage.auditor.translation import Translator
 from moorage.events import audit
 from tests.auditor.support import START, billed, counted, folded, translated
+from tests.simulator.support import dies, flavor, job, node, pod_group, queues
+from tests.whatif import support as whatif
 
 HOUR = 3600
 # 4 cores for 1 h and its pods' 30 s of grace, and then for 2 h. Then three Jobs of 3 cores for 1 h each.
@@ -121,3 +123,22 @@ def test_an_event_with_an_absurd_time_is_refused_whole(events):
         Books(table, 0).count(1, audit.Released(id="9", subject="", time=audit.moment(1e11), data=admitted.data))
 
     assert table == before
+
+
+@pytest.mark.parametrize(
+    ("work", "core_hours"),
+    [
+        # Its replacement takes over its quota, and runs for the whole 2 h from when the first pod is deleted.
+        (job("j", "q", cpu=4, runtime="2h"), 4 * (3 + Fraction(300, HOUR))),
+        (job("j", "q", cpu=4, runtime="2h", spec={"podReplacementPolicy": "Failed"}), 4 * (1 + Fraction(360, HOUR))),
+        (job("j", "q", cpu=4, meta=whatif.timed(delete="61m")), 4 * (1 + Fraction(120, HOUR))),
+        (pod_group("g", "q", 1, 4, runtime="2h"), 4 * (1 + Fraction(360, HOUR))),
+    ],
+    ids=["replaced", "never replaced", "deleted", "in a group"],
+)
+def test_a_stranded_pod_is_not_billed(work, core_hours):
+    """A pod tolerates a dead node for 300 s, has 30 s of grace, and is stranded 30 s after that."""
+    quota = flavor("f", costPerHour={"cpu": "100m"}), queues("q", {"f": {"cpu": 4}})
+    events = whatif.audited(*quota, node("a"), dies("a", "1h"), node("b", submit="1m"), work)
+
+    assert billed(counted(events), now=whatif.START + 20 * HOUR) == at_a_tenth(q=core_hours)

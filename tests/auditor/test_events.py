@@ -15,7 +15,7 @@ from moorage.events.records import delete, put
 from moorage.manifests import load
 from moorage.watcher.core import Watcher, whole_cluster
 from tests.auditor.support import START, folded, name_of, translated
-from tests.simulator.support import flavor, job, logged, node, pod, queues, write
+from tests.simulator.support import dies, flavor, job, logged, node, pod, queues, write
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +43,21 @@ def test_pods_that_wait_for_an_autoscaler_make_no_event_about_anything_but_their
     assert {event.data.workload.name for event in events} == {"j"}
     decisions = [name for name in map(name_of, events) if name in ("refused", "admitted", "placed")]
     assert decisions == ["admitted", "placed", "placed"]
+
+
+def test_a_pod_on_a_dead_node_is_told_as_overdue_once_30_seconds_past_its_grace_period():
+    quota = flavor("f"), queues("q", {"f": {"cpu": 4}})
+    log = logged(*quota, node("a"), dies("a", "1h"), node("b", submit="1m"), job("j", "q", cpu=4, runtime="2h"))
+    events = translated(log)
+
+    [overdue] = (event for event in events if isinstance(event, audit.Overdue))
+    first = next(event for event in events if isinstance(event, audit.Bound))
+    # The pod tolerates a dead node for 300 s, and has 30 s of grace.
+    assert round((overdue.time - first.time).total_seconds()) == 3600 + 300 + 30 + 30
+    told = overdue.data
+    assert (told.workload.name, told.pod, told.node, told.stranded) == ("j", first.data.pod, "a", True)
+    assert f"Pod {told.pod.name} is stranded on node a" in told.message
+    assert audit.decode_event(msgspec.json.encode(overdue)) == overdue
 
 
 def test_ids_rise_and_events_are_cloudevents_that_match_their_schema(events):

@@ -35,6 +35,13 @@ def node(name, cpu=4, memory="16Gi", *, pods=110, gpus=None, zone=None, labels=N
     return manifest("v1", "Node", name, labels=labels, spec=spec, status={"allocatable": allocatable}, **options)
 
 
+def dies(name, at, **options):
+    """The later version of `node(name, **options)` that has stopped answering."""
+    made = node(name, meta={"annotations": {"moorage.dev/simulate-update": at}}, **options)
+    made["status"]["conditions"] = [{"type": "Ready", "status": "Unknown"}]
+    return made
+
+
 def pod_spec(cpu=1, memory=None, *, gpus=None, **fields):
     resources = {"requests": _given(cpu=cpu, memory=memory), "limits": _given(**{GPU: gpus})}
     return {"containers": [{"name": "main", "image": "app", "resources": resources}], **_given(**fields)}

@@ -13,8 +13,9 @@ from moorage.runtime.telemetry import metrics
 from moorage.runtime.telemetry.warnings import Trouble
 from moorage.runtime.watchdog import Watchdog
 from moorage.scorer.core import Scorer
+from tests.binder.support import delete, never_leaves, pods_of, set_ready
 from tests.pipeline.world import scenario
-from tests.simulator.support import flavor, job, node, pod, priority_class, queues
+from tests.simulator.support import dies, flavor, job, node, pod, priority_class, queues
 
 QUOTA = {"spot": {"cpu": "2500m", "memory": "4Gi"}}
 TEAM = [flavor("spot"), *queues("team", QUOTA, preemption={"withinClusterQueue": "LowerPriority"})]
@@ -67,6 +68,24 @@ def test_the_unplaced_pods_of_an_admitted_job_count_as_pods_and_not_as_a_workloa
         await asyncio.sleep(11)
         assert (len(world.state.pending), len(world.state.active_refusals)) == (1, 0)
         assert given(scrape(world, "moorage_ready_workloads") | scrape(world, "moorage_pending_workloads")) == {}
+
+
+def test_overdue_pods_are_counted_until_they_leave():
+    pods = pod("held-0", on="works"), pod("lost", on="dead", copies=2)
+
+    @scenario(node("works"), node("dead"), dies("dead", "1s"), *pods)
+    async def _(world):
+        world.start()
+        await asyncio.sleep(1)
+        never_leaves(world, "held-0")
+        delete(world, *pods_of(world, "held"))
+        # Each has 30 s of grace, and those on the dead node are deleted only after 300 s.
+        for seconds, stranded, on_working_nodes in (89, 0, 0), (2, 0, 1), (268, 0, 1), (2, 2, 1):
+            await asyncio.sleep(seconds)
+            assert scrape(world, "moorage_overdue_pods") == {"true": stranded, "false": on_working_nodes}
+        set_ready(world, "dead", "True")
+        await world.settle()
+        assert scrape(world, "moorage_overdue_pods") == {"true": 0, "false": 1}
 
 
 def test_a_refused_binding_is_an_error_and_backs_off():
