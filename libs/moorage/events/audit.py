@@ -79,6 +79,8 @@ class Request(Data, frozen=True, kw_only=True):
     held: bool = False
     gated: bool = False
     other_scheduler: bool = False
+    # A Job's `podReplacementPolicy` is Failed, so a pod is replaced only once it has left.
+    replaces_late: bool = False
 
 
 class Share(Data, frozen=True, kw_only=True):

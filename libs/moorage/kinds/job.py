@@ -175,7 +175,8 @@ class JobKind(WorkloadKind):
 
     def audit_fields(self, item: WorkloadObject) -> dict[str, Any]:
         job = cast(Job, item)
-        return {"pods": job.count, "template": job.template, "labels": job.labels, "other_scheduler": job.foreign}
+        own = {"pods": job.count, "template": job.template, "labels": job.labels, "other_scheduler": job.foreign}
+        return own | {"replaces_late": job.replaces_late}
 
 
 class DeletedJobKind(PodGroupKind):

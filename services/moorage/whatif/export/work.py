@@ -42,6 +42,8 @@ def job_of(name: audit.Name, request: audit.Request, completions: int | None, gr
     # The shape already includes what the PlacementProfiles did, so the Job is marked as having had them applied.
     applied = {APPLIED_PROFILES: "exported"} if request.shape.placement_profiles else {}
     spec = JobSpec(annotated(template, applied), parallelism=request.pods, completions=completions, suspend=True)
+    if request.replaces_late:
+        spec = replace(spec, pod_replacement_policy="Failed")
     job = Job(metadata=_metadata(name, request, request.labels, {}), spec=spec)
     if not leaves_queueing_to_its_pods(job, kueue=True):
         return job
