@@ -1,7 +1,7 @@
 """A cluster whose log has every kind of fact and of work. It ends halfway through a preemption."""
 
 from moorage.events.topics import LAYOUTS
-from tests.live.objects import manifest, node, pod, queue, queued_pod
+from tests.live.objects import HOSTNAME, manifest, node, pod, queue, queued_pod
 from tests.rig.checks import QUEUE_LABEL
 
 DRIVER = "disk.example.com"
@@ -48,6 +48,19 @@ def job(name, pods):
     return manifest("batch/v1", "Job", name, {QUEUE_LABEL: "research"}, spec=spec)
 
 
+def strand_a_pod(cluster):
+    """A node dies under a pod, and both are removed once the pod is stranded."""
+    cluster.create(node("dead", 1, {"size": "big"}))
+    cluster.create(queued_pod("lost", "research", nodeSelector={HOSTNAME: "dead"}, terminationGracePeriodSeconds=1))
+    cluster.wait_bound("lost")
+    unreachable = {"key": "node.kubernetes.io/unreachable", "effect": "NoExecute"}
+    cluster.api.patch("Node", "dead", {"spec": {"taints": [unreachable]}})
+    cluster.api.request("DELETE", "/api/v1/namespaces/default/pods/lost")
+    cluster.wait_event("lost", "Stranded")
+    cluster.api.delete("Pod", "lost")
+    cluster.api.delete("Node", "dead")
+
+
 def play(cluster):
     """`cluster` is a live one, with the CRDs and with Moorage running. Returns the kinds of object that it made."""
     big = node("big", 8, {"size": "big"})
@@ -63,6 +76,8 @@ def play(cluster):
     cluster.plane.kubectl("annotate", "pod/held", "moorage.dev/hold=true")
     cluster.wait(lambda: "deletionTimestamp" in cluster.api.get("Pod", "held")["metadata"], "the hold to evict")
     cluster.api.delete_all("Pod")
+
+    strand_a_pod(cluster)
 
     cluster.create(job("train", 2))
     cluster.wait(lambda: not cluster.api.get("Job", "train")["spec"]["suspend"], "the Job to start")
