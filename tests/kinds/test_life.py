@@ -1,6 +1,7 @@
 """An operator's object through its queue. Each test does by hand what the operator would."""
 
 import asyncio
+from hashlib import sha1
 
 import pytest
 from msgspec import convert
@@ -320,3 +321,41 @@ def test_a_pod_groups_pods_start_at_its_minimum_and_the_rest_as_quota_allows(gro
         assert (world.pod("g-3").spec.node_name, used(world)) == ("", 5)
         await world.settle()
         assert (world.pod("g-3").spec.node_name, used(world)) == ("n", 6)
+
+
+def racks(*sizes):
+    return [
+        node(f"{rack}{i}", 1, labels={"rack": rack})
+        for rack, size in zip("abc", sizes, strict=False)
+        for i in range(size)
+    ]
+
+
+def slot_racks(world):
+    slots = (slots for admission in world.state.admissions.values() for slots in admission.slots)
+    return sorted("".join(name[0] for name in each.nodes) for each in slots)
+
+
+@pytest.mark.parametrize(("sizes", "expected"), [((2, 3, 3), ["bbb", "ccc"]), ((2, 2, 9), [])])
+def test_each_job_of_an_exclusive_job_set_is_planned_in_a_domain_of_its_own(sizes, expected):
+    exclusive = {"alpha.jobset.sigs.k8s.io/exclusive-topology": "rack"}
+
+    @scenario(*racks(*sizes), *QUEUE[1:])
+    async def _(world):
+        await started(world, job_set("j", replicated("w", 3, replicas=2), annotations=exclusive))
+        assert slot_racks(world) == expected
+        keys = {each.shape.labels["jobset.sigs.k8s.io/job-key"] for each in world.state.occupants.values()}
+        assert keys == {sha1(f"default/j-w-{index}".encode()).hexdigest() for index in range(len(expected))}
+
+
+def test_each_replica_of_an_exclusive_leader_worker_set_is_too():
+    item = leader_worker_set("l", 2, 2)
+    exclusive = {"leaderworkerset.sigs.k8s.io/exclusive-topology": "rack"}
+
+    @scenario(*racks(1, 4, 2), *QUEUE[1:])
+    async def _(world):
+        await started(world, replace(item, metadata=replace(item.metadata, annotations=exclusive)))
+        by_replica = (
+            {node[0] for slots in each.slots for node in slots.nodes} for each in world.state.admissions.values()
+        )
+        assert sorted(map(sorted, by_replica)) == [["b"], ["c"]]

@@ -1,7 +1,13 @@
 """What an adapter reads from an object."""
 
+import json
+import re
+from pathlib import Path
+
 import pytest
 
+from moorage.config import load_settings
+from moorage.model.errors import BadInput
 from moorage.rules.errors import FieldError
 from moorage.rules.operators import Reading, labels_of, pod_set_of, rank_of
 from tests.kinds.support import (
@@ -143,3 +149,39 @@ def test_what_cannot_be_read_is_named(item, message):
     with pytest.raises(FieldError) as error:
         read(item).pod_sets()
     assert message in str(error.value)
+
+
+def test_the_manuals_adapter_loads_and_reads_an_object(tmp_path):
+    [config] = re.findall(r"```yaml\n(.*?)```", (Path(__file__).parents[2] / "docs" / "kinds.md").read_text(), re.S)
+    (tmp_path / "config.yaml").write_text(config)
+    *built_in, adapter = load_settings([str(tmp_path / "config.yaml")], live=False).adapters
+    stages = [{"name": "a", "trials": 3, "template": template()}, {"name": "b", "after": "a", "template": template()}]
+    pod_sets = Reading(
+        adapter, made("Sweep", "s", {"coordinator": template(), "stages": stages}, adapter=adapter)
+    ).pod_sets()
+    assert [(each.name, each.size, each.late) for each in pod_sets] == [
+        ("coordinator", 1, False),
+        ("a", 3, False),
+        ("b", 1, True),
+    ]
+    assert built_in == list(ADAPTERS.values())
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"kind": "Service"}, "another kind that is named Service"),
+        ({"kind": "PodGroup"}, "one of Moorage's own kinds"),
+        ({"suspend": "spec..paused"}, "suspend"),
+        ({"suspend": "status.paused"}, "must begin with spec"),
+        ({"podsets": []}, "podSets"),
+        ({"podSets": [{"template": "spec.pod"}]}, "give a name or a nameFrom"),
+        ({"failed": [{"in": ["Failed"]}]}, "give either a path or a condition"),
+    ],
+)
+def test_a_bad_adapter_is_refused_with_its_cause(tmp_path, changes, message):
+    adapter = {"apiVersion": "example.com/v1", "kind": "Sweep", "podSets": [{"name": "main", "template": "spec.pod"}]}
+    config = {"apiVersion": "moorage.dev/v1", "kind": "Configuration", "workloadKinds": [adapter | changes]}
+    (tmp_path / "config.yaml").write_text(json.dumps(config))
+    with pytest.raises(BadInput, match=message):
+        load_settings([str(tmp_path / "config.yaml")], live=False)

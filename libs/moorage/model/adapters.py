@@ -1,5 +1,6 @@
 """An adapter says, as data, what one kind of operator's object means as a workload. See docs/kinds.md."""
 
+import re
 from functools import cache
 from importlib.resources import files
 from typing import Annotated, ClassVar, Literal
@@ -89,6 +90,22 @@ class Replicas(Struct, frozen=True):
     index_label: str
 
 
+class Exclusive(Struct, frozen=True):
+    """The operator can give each group of pods a topology domain to itself, by adding pod affinity to them.
+
+    A group is one replica, or else the pods with one index of a pod set's first factor, such as one Job of a JobSet.
+    """
+
+    # The first of these that has a value gives the node label. With none, the operator adds nothing.
+    topology_key: tuple[FieldPath, ...]
+    # The label that tells the groups apart. Its value is the SHA-1 of this text, with {namespace}, {object}, {name} and
+    # {index} filled in.
+    label: str
+    hash_of: str
+    all_namespaces: bool = False
+    unless: Test | None = None
+
+
 class Refusal(Struct, frozen=True):
     when: Test
     # It follows "Moorage does not support".
@@ -109,12 +126,15 @@ class Adapter(Struct, frozen=True):
     failed: tuple[Test, ...] = ()
     refuse: tuple[Refusal, ...] = ()
     replicas: Replicas | None = None
+    exclusive: Exclusive | None = None
     # The one part that is not data: a TrainJob's pod sets are read once its runtime has been merged into it.
     merge: Literal["", "TrainingRuntime"] = ""
 
     def __post_init__(self) -> None:
         if self.kind in ("Job", "Pod", "PodGroup"):
             raise ValueError(f"kind: {self.kind} is the name of one of Moorage's own kinds of workload")
+        if self.suspend and not re.fullmatch(r"spec(\.[\w-]+)+", self.suspend):
+            raise ValueError("suspend: must begin with spec, and lead through mappings alone")
         if self.replicas and self.suspend:
             raise ValueError("suspend: one field cannot suspend each of the replicas alone")
 

@@ -21,11 +21,17 @@
         - {path: dependsOn}
         - {path: $.spec.startupPolicy.startupPolicyOrder, in: [InOrder]}
         # Each Job's other pods are made only once its first is bound.
-        - {path: "$.metadata.annotations[alpha.jobset.sigs.k8s.io/exclusive-topology]"}
-        - &exclusive-job {path: "template.metadata.annotations[alpha.jobset.sigs.k8s.io/exclusive-topology]"}
+        - {path: &exclusive-jobset "$.metadata.annotations[alpha.jobset.sigs.k8s.io/exclusive-topology]"}
+        - {path: &exclusive-job "template.metadata.annotations[alpha.jobset.sigs.k8s.io/exclusive-topology]"}
       replacesLate: &as-a-job-does
         - {path: template.spec.podFailurePolicy}
         - {path: template.spec.podReplacementPolicy, in: [Failed]}
+  exclusive: &by-job
+    topologyKey: [*exclusive-job, *exclusive-jobset]
+    label: jobset.sigs.k8s.io/job-key
+    hashOf: "{namespace}/{object}-{name}-{index}"
+    allNamespaces: true
+    unless: {path: "$.metadata.annotations[alpha.jobset.sigs.k8s.io/node-selector]"}
   succeeded: [{condition: Completed}]
   failed: [{condition: Failed}]
   refuse:
@@ -49,9 +55,10 @@
       late:
         - {path: dependsOn}
         - {path: $.jobSet.spec.startupPolicy.startupPolicyOrder, in: [InOrder]}
-        - {path: "$.jobSet.metadata.annotations[alpha.jobset.sigs.k8s.io/exclusive-topology]"}
-        - *exclusive-job
+        - {path: &exclusive-runtime "$.jobSet.metadata.annotations[alpha.jobset.sigs.k8s.io/exclusive-topology]"}
+        - {path: *exclusive-job}
       replacesLate: *as-a-job-does
+  exclusive: {<<: *by-job, topologyKey: [*exclusive-job, *exclusive-runtime]}
   succeeded: [{condition: Complete}]
   failed: [{condition: Failed}]
   refuse:
@@ -163,6 +170,10 @@
     # During a rolling update with maxSurge there are more than the spec says.
     count: [{path: spec.replicas}, {path: status.replicas, default: 0}]
     indexLabel: leaderworkerset.sigs.k8s.io/group-index
+  exclusive:
+    topologyKey: [&exclusive-group "metadata.annotations[leaderworkerset.sigs.k8s.io/exclusive-topology]"]
+    label: leaderworkerset.sigs.k8s.io/group-key
+    hashOf: "{namespace}/{object}-{index}"
   podSets:
     - name: leader
       when: &has-leader {path: spec.leaderWorkerTemplate.leaderTemplate}
@@ -176,7 +187,7 @@
         - {path: spec.leaderWorkerTemplate.size, minus: 1, indexLabel: leaderworkerset.sigs.k8s.io/worker-index, firstIndex: 1}
       late: &after-the-leader
         - {path: spec.startupPolicy, in: [LeaderReady]}
-        - {path: "metadata.annotations[leaderworkerset.sigs.k8s.io/exclusive-topology]"}
+        - {path: *exclusive-group}
     - name: main
       when: {<<: *has-leader, not: true}
       template: spec.leaderWorkerTemplate.workerTemplate

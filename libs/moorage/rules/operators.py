@@ -1,13 +1,15 @@
 """Reads an operator's object through its adapter. The watcher, the webhook and the simulator all ask here."""
 
 from collections.abc import Iterator, Mapping
+from functools import reduce
+from hashlib import sha1
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import msgspec
 from msgspec.structs import replace
 
-from moorage.model.adapters import NAME, Adapter, Factor, OperatorObject, PodSetRule, Test
+from moorage.model.adapters import NAME, Adapter, Exclusive, Factor, OperatorObject, PodSetRule, Test
 from moorage.model.controllers import Job, JobSpec
 from moorage.model.field_paths import ROOT, steps_of, value_at, with_value
 from moorage.model.meta import Json, Path
@@ -115,11 +117,13 @@ class Reading:
             raise FieldError(f"{count:,} is above the limit of {MOST_REPLICAS:,}", *steps_of(rule.count[0].path))
         return count
 
-    def pod_sets(self) -> list[PodSetReading]:
+    def pod_sets(self, replica: int = 0) -> list[PodSetReading]:
+        """Each template is as its pods will have it, with what the operator adds to the object's own."""
         root = self._root
         if self.adapter.merge:
             root = _Place(root.whole | {"jobSet": job_set_of(self.item, self._lookup)})
         found: dict[str, PodSetReading] = {}
+        keys: dict[str, str] = {}
         for rule in self.adapter.pod_sets:
             for place in _places(root, rule):
                 if place.name.lower() in found:
@@ -127,9 +131,66 @@ class Reading:
                 if len(found) == MOST_POD_SETS:
                     raise FieldError(f"there are more pod sets than the limit of {MOST_POD_SETS}", *place.path)
                 found[place.name.lower()] = _pod_set(place, rule)
+                if key := _exclusive_key(place, self.adapter.exclusive):
+                    keys[place.name.lower()] = key
         if not found:
             raise FieldError("is required", *steps_of(self.adapter.pod_sets[0].each or "spec"))
-        return list(found.values())
+        return self._kept_apart(list(found.values()), keys, replica) if keys else list(found.values())
+
+    def _kept_apart(self, pod_sets: list[PodSetReading], keys: dict[str, str], replica: int) -> list[PodSetReading]:
+        """Makes each group of pods that gets a domain to itself a pod set, unless that would be too many."""
+        exclusive, metadata, made = cast(Exclusive, self.adapter.exclusive), self.item.metadata, []
+        is_split = self.adapter.replicas is None
+        if is_split and sum(_groups(each) if each.name in keys else 1 for each in pod_sets) > MOST_POD_SETS:
+            return pod_sets
+        for each in pod_sets:
+            if each.name not in keys:
+                made.append(each)
+                continue
+            for index in range(_groups(each)) if is_split else (replica,):
+                fields = {"namespace": metadata.namespace, "object": metadata.name, "name": each.name, "index": index}
+                text = reduce(
+                    lambda text, name: text.replace(f"{{{name[0]}}}", str(name[1])), fields.items(), exclusive.hash_of
+                )
+                template = _exclusive(each.template, exclusive, keys[each.name], text)
+                made.append(
+                    (_group(each, index) if is_split and _groups(each) > 1 else each)._replace(template=template)
+                )
+        return made
+
+
+def _exclusive_key(place: _Place, exclusive: Exclusive | None) -> str:
+    if exclusive is None or (exclusive.unless and place.holds(exclusive.unless)):
+        return ""
+    return next((key for key in map(place.value, exclusive.topology_key) if key and isinstance(key, str)), "")
+
+
+def _groups(pod_set: PodSetReading) -> int:
+    return pod_set.indexes[0].size if pod_set.indexes else 1
+
+
+def _group(pod_set: PodSetReading, index: int) -> PodSetReading:
+    """Its status does not say which groups are done, so each keeps its quota to the end."""
+    first, size = pod_set.indexes[0], pod_set.size // _groups(pod_set)
+    labels = pod_set.pod_labels | {first.label: str(first.first + index)}
+    return pod_set._replace(
+        name=f"{pod_set.name}-{index}", size=size, left=size, pod_labels=labels, indexes=pod_set.indexes[1:]
+    )
+
+
+def _exclusive(template: Json, exclusive: Exclusive, key: str, text: str) -> Json:
+    """The operator gives these terms to a group's first pod, and its domain to the others, which comes to the same."""
+    label, value = exclusive.label, sha1(text.encode(), usedforsecurity=False).hexdigest()
+    own, others = ({"key": label, "operator": operator, "values": [value]} for operator in ("In", "NotIn"))
+    selected = {"podAffinity": [own], "podAntiAffinity": [{"key": label, "operator": "Exists"}, others]}
+    for field, expressions in selected.items():
+        path = "spec", "affinity", field, "requiredDuringSchedulingIgnoredDuringExecution"
+        term = {"topologyKey": key, "labelSelector": {"matchExpressions": expressions}}
+        term |= {"namespaceSelector": {}} if exclusive.all_namespaces else {}
+        written = value_at(template, path)
+        template = with_value(template, path, [*(written if isinstance(written, list) else ()), term])
+    marked: Json = with_value(template, ("metadata", "labels", label), value)
+    return marked
 
 
 def _places(root: _Place, rule: PodSetRule) -> Iterator[_Place]:

@@ -65,10 +65,25 @@ class Operators:
 
     def project(self, item: OperatorObject, queue: str, before: facts.Job | None) -> list[facts.Job]:
         """One fact, or one for each replica. `before` is the first of its previous facts."""
-        adapter, uid = self.adapters[type(item).__name__], item.metadata.uid
-        reading = Reading(adapter, item, self._dependencies.lookup)
+        reading = Reading(self.adapters[type(item).__name__], item, self._dependencies.lookup)
+        first, replicas = self._project_one(reading, queue, before, 0)
+        if replicas is None:
+            return [first]
+        made, are_alike = [], replicas < 2 or reading.pod_sets(0) == reading.pod_sets(1)
+        for index in range(replicas):
+            fact = first if are_alike else self._project_one(reading, queue, before, index)[0]
+            # The stamp and the messages of each replica are on its pods.
+            id, name = workload_id(fact.id, index), f"{fact.name}-{index}"
+            made.append(replace(fact, id=id, name=name, stamp=None, recorded=None, waiting=""))
+        return made
+
+    def _project_one(
+        self, reading: Reading, queue: str, before: facts.Job | None, replica: int
+    ) -> tuple[facts.Job, int | None]:
+        """Also returns the number of replicas."""
+        adapter, item, uid = reading.adapter, reading.item, reading.item.metadata.uid
         try:
-            pod_sets, replicas = reading.pod_sets(), reading.replicas
+            pod_sets, replicas = reading.pod_sets(replica), reading.replicas
             parts = [self._project_part(as_job(reading, each), queue, before) for each in pod_sets]
             operated = tuple(map(_operated, parts, pod_sets))
             self._queued[uid] = _Queued(adapter, queue, pod_sets)
@@ -96,11 +111,7 @@ class Operators:
             foreign=bool(written) and all(part.foreign for part in written),
             operated=facts.Operated(item.ref, type(item).plural, *_suspend_field(adapter, item), operated),
         )
-        if replicas is None:
-            return [fact]
-        # The stamp and the messages of each replica are on its pods.
-        fact = replace(fact, stamp=None, recorded=None, waiting="")
-        return [replace(fact, id=workload_id(uid, index), name=f"{fact.name}-{index}") for index in range(replicas)]
+        return fact, replicas
 
     def member(self, pod: Pod, shape: Shape, top: str) -> Member | None:
         """`top` is the uid of its topmost queued owner."""
