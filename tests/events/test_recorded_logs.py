@@ -18,6 +18,8 @@ from tests.pipeline.world import World
 
 VERSIONS = range(1, int(FORMAT) + 1)
 OTHER_VALUES = {OWNER_TOPIC: Ownership, POSITION_TOPIC: Position, CHANGELOG_TOPIC: AnyRow}
+# These have a version of their own, which does not move with the log's.
+HISTORY = {"audit", POSITION_TOPIC, CHANGELOG_TOPIC}
 
 
 @pytest.fixture(scope="module", params=VERSIONS)
@@ -75,13 +77,13 @@ def test_the_latest_recording_has_every_topic_and_kind_of_fact():
     assert load(VERSIONS[-1]).missing() == [], "older readers stop at a new kind of fact, so it needs a new version"
 
 
-def test_every_record_carries_its_version(recording):
-    versions = {
-        raw.headers.get("format") or str(json.loads(raw.value)["formatversion"])
-        for raw in recording.records
-        if raw.headers or raw.value
-    }
-    assert len(versions) == 1
+@pytest.mark.parametrize("version", VERSIONS)
+def test_every_record_carries_its_version(version):
+    for raw in load(version).records:
+        if raw.topic not in HISTORY:
+            assert raw.headers["format"] == str(version), (raw.topic, raw.offset)
+        elif raw.value:
+            assert json.loads(raw.value)["formatversion"] == 1, (raw.topic, raw.offset)
 
 
 def test_every_record_is_read_with_no_field_lost(recording):
