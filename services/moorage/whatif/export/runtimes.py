@@ -105,7 +105,7 @@ def _runs_of(job: Lifetime, pods: Sequence[Lifetime], granted: Sequence[tuple[fl
 
 
 def _may_have_been_replaced(pod: Lifetime) -> bool:
-    was_deleted = pod.overdue or (pod.outcome == "Deleted" and (pod.cut_off or pod.told_to_stop is None))
+    was_deleted = pod.overdue is not None or (pod.outcome == "Deleted" and (pod.cut_off or pod.told_to_stop is None))
     return was_deleted and pod.outcome != "Succeeded"
 
 
@@ -113,6 +113,9 @@ def _run_of(job: Lifetime, pod: Lifetime) -> PodRun:
     start, end = pod.bound or pod.seen, pod.end
     if pod.told_to_stop is not None:
         return PodRun(pod, start, pod.told_to_stop, whole=False)
+    if pod.overdue is not None and pod.outcome != "Succeeded":
+        # It had been deleted by then, however long it stayed and whatever phase it was given in the end.
+        return PodRun(pod, start, pod.overdue, whole=False)
     if job.end is not None and job.outcome != "Deleted" and (end is None or end >= job.end):
         # The pod ended because the Job did, as when the Job fails or passes its deadline.
         return PodRun(pod, start, job.end if end is None else end, whole=True)
