@@ -64,6 +64,7 @@ class Moorage(Process):
         configuration: Mapping[str, object] | None = None,
         env: Mapping[str, str] | None = None,
         log_dir: Path | None = None,
+        program: Path = PROGRAM,
     ) -> None:
         name = "-".join(["moorage", *services, str(next(_numbers))])
         log_dir = log_dir or reaper.scratch_directory()
@@ -72,7 +73,7 @@ class Moorage(Process):
         named = services
         if kafka and not (services or history):
             named = (*SERVICES, "webhook") if "webhook" in (configuration or {}) else SERVICES
-        command = [PROGRAM, "run", *named, f"--kubeconfig={kubeconfig}", f"--bus={bus}", f"--config={config}"]
+        command = [program, "run", *named, f"--kubeconfig={kubeconfig}", f"--bus={bus}", f"--config={config}"]
         super().__init__(name, command, env={**bytecode_cache(), **(env or {})}, log_dir=log_dir)
         self.services = tuple(services) or SERVICES
         self._log_before_start = 0
