@@ -272,6 +272,30 @@ def test_the_room_goes_to_the_next_job_if_the_first_has_no_quota():
     assert starts(workloads) == {"first": 0, "theirs": 0, "large": None, "small": 10}
 
 
+def test_a_job_whose_next_pod_is_refused_gives_its_quota_back_until_there_is_room():
+    lowered = resource_quota({"cpu": 1}, meta={"annotations": {"moorage.dev/simulate-update": "5s"}})
+    twice = job("twice", "q", runtime="10s", spec={"completions": 2})
+    theirs = job("theirs", "q", namespace="other", runtime="10s", submit="1s")
+
+    workloads = run(cluster(1), resource_quota({"cpu": 2}), lowered, pod("p", runtime="10m"), twice, theirs)
+
+    assert starts(workloads) == {"twice": 600, "theirs": 15}
+    assert evictions(workloads) == {"twice": 1}
+
+
+def test_a_job_without_quota_does_not_hide_the_one_behind_it_from_later_work():
+    workloads = run(
+        cluster(3),
+        resource_quota({"pods": 1}),
+        job("first", "q", cpu=3, runtime="10s"),
+        job("vast", "q", cpu=4, submit="1s"),
+        job("next", "q", cpu=3, submit="2s"),
+        job("theirs", "q", cpu=3, namespace="other", submit="3s"),
+    )
+
+    assert starts(workloads) == {"first": 0, "vast": None, "next": 10, "theirs": None}
+
+
 @pytest.mark.parametrize("strategy", ["BestEffortFIFO", "StrictFIFO"])
 @pytest.mark.parametrize("step", [0, 1], ids=["alike", "all different"])
 def test_a_release_costs_a_look_at_few_of_the_waiting_jobs(monkeypatch, strategy, step):

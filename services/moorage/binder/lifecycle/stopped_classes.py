@@ -7,12 +7,14 @@ those is then refused for another reason, the next is cleared in its place.
 
 from collections import Counter
 from collections.abc import Hashable
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from moorage.binder.transaction import Transaction
 from moorage.events.decisions import Refusal
-from moorage.quota.namespaces.room import NamespaceRoom, fewest
+from moorage.quota.ledger import Ledger
+from moorage.quota.namespaces.room import fewest
 from moorage.quota.namespaces.usage import Key
 from moorage.state.fold import State
 from moorage.state.pending_workload import PendingWorkload
@@ -20,20 +22,30 @@ from moorage.state.ready import ReadyQueue
 from moorage.state.table import Index
 from moorage.state.waking.size_index import Entry, Size, SizeIndex
 
-# The classes of one group have the same ClusterQueue, need the same limits, and may evict the same victims.
-_Group = tuple[str, tuple[Key, ...], Hashable]
+
+class _Group(NamedTuple):
+    """Classes that are in one order, need the same limits, and may evict the same victims."""
+
+    queue: tuple[str, str]
+    keys: tuple[Key, ...]
+    rank: Hashable
+
+
+# Each group has one member to stand for it, and an index of the first workload of each of its classes.
+_Groups = dict[_Group, tuple[PendingWorkload, SizeIndex]]
 
 
 class StoppedClasses:
-    def __init__(self, state: State, room: NamespaceRoom, txn: Transaction, ready: ReadyQueue) -> None:
+    def __init__(self, state: State, ledger: Ledger, txn: Transaction, ready: ReadyQueue) -> None:
         self._state = state
-        self._room = room
+        self._ledger = ledger
+        self._room = room = ledger.namespaces
         self._txn = txn
         self._ready = ready
         self._refusals, self._pending = state.refusals.follow(), state.pending.follow()
         self._changes = room.usage.changed_at.follow()
-        # By namespace. Each group has one member to stand for it, and the first workload of each of its classes.
-        self._groups: dict[str, dict[_Group, tuple[PendingWorkload, SizeIndex]]] = {}
+        # By namespace, and then by class key.
+        self._groups: dict[str, _Groups] = {}
         self._entries: dict[str, tuple[_Group, Entry]] = {}
         # The class key of each workload in `_entries` or `_cleared`.
         self._class_keys: dict[str, str] = {}
@@ -41,9 +53,11 @@ class StoppedClasses:
         # yet. The second has those that were refused for another reason, in which a ResourceQuota may have had a part.
         self._cleared = Index[str, None]()
         self._in_doubt = Index[str, None]()
+        self._has_cleared = False
 
-    def advance(self) -> None:
-        state = self._state
+    def advance(self) -> bool:
+        """Returns whether it has cleared any refusal."""
+        state, self._has_cleared = self._state, False
         namespaces, refused = self._changes.take(), self._refusals.take()
         for namespace in namespaces:
             for class_key in self._in_doubt.pop(namespace, ()):
@@ -69,6 +83,7 @@ class StoppedClasses:
             namespaces |= dict.fromkeys(self._cleared)
         for namespace in namespaces:
             self._clear_those_that_fit(namespace)
+        return self._has_cleared
 
     def _check_other_refusal(self, workload: PendingWorkload, refusal: Refusal) -> None:
         namespace = workload.shape.namespace
@@ -79,45 +94,54 @@ class StoppedClasses:
             self._in_doubt.add(namespace, refusal.id, None)
 
     def _clear_those_that_fit(self, namespace: str) -> None:
-        # By ClusterQueue, what the cleared classes are about to take. The order between queues is decided later.
-        taken: dict[str, Counter[Key]] = {}
-        for class_key in self._cleared.pop(namespace, ()):
-            if (workload := self._unanswered(class_key)) is not None:
-                self._expect(workload, taken)
-        groups = list(self._groups.get(namespace, {}).items())
-        for queue in dict.fromkeys(group[0] for group, _ in groups):
-            limits = [
-                (group[1], self._room.most(member), index) for group, (member, index) in groups if group[0] == queue
-            ]
-            passed = []
-            while found := [
-                entry
-                for keys, most, index in limits
-                if (entry := _first(index, tuple(most[key] - taken.get(queue, Counter())[key] for key in keys)))
-            ]:
-                workload = min(found).workload
-                self._remove(workload.class_key)
-                if self._room.wait(workload):
-                    passed.append(workload)
-                else:
-                    self._clear(workload.class_key)
-                    self._expect(workload, taken)
-            for workload in passed:
-                self._add(workload)
+        """Each queue is given the whole room, since the order between queues is the flavor assigner's to decide."""
+        cleared = list(filter(None, map(self._unanswered, self._cleared.pop(namespace, ()))))
+        for workload in cleared:
+            self._expect(workload)
+        groups = dict(self._groups.get(namespace, {}))
+        for queue in dict.fromkeys(group.queue for group in groups):
+            ours = {group: each for group, each in groups.items() if group.queue == queue}
+            self._clear_in_order(ours, [each for each in cleared if _queue_of(each) == queue])
+
+    def _clear_in_order(self, groups: _Groups, cleared: list[PendingWorkload]) -> None:
+        """Clears each class that fits beside the cleared classes that go before it."""
+        limits = [(group.keys, self._room.most(member), index) for group, (member, index) in groups.items()]
+        cleared.sort(key=lambda each: each.queue_order, reverse=True)
+        taken, passed = Counter[Key](), []
+        while found := [
+            entry for keys, most, index in limits if (entry := _first(index, tuple(most[k] - taken[k] for k in keys)))
+        ]:
+            workload = min(found).workload
+            if cleared and cleared[-1].queue_order < workload.queue_order:
+                taken.update(self._will_take(cleared.pop()))
+                continue
+            self._remove(workload.class_key)
+            if self._room.wait(workload):
+                passed.append(workload)
+            else:
+                self._clear(workload.class_key)
+                self._expect(workload)
+                taken.update(self._will_take(workload))
+        for workload in passed:
+            self._add(workload)
+
+    def _will_take(self, workload: PendingWorkload) -> dict[Key, int]:
+        """A workload that its queue has no quota for is about to be refused, and must not keep the next one waiting."""
+        search = self._ledger.choice(workload)
+        return _needed(workload) if search and search.drafts else {}
 
     def _unanswered(self, class_key: str) -> PendingWorkload | None:
         """The workload of a cleared class that is tried next, unless none is ready or the class is refused again."""
         refusal = self._state.refusals.get(class_key)
         return self._ready.first_of(class_key) if refusal and refusal.cleared and not refusal.eased else None
 
-    def _expect(self, workload: PendingWorkload, taken: dict[str, Counter[Key]]) -> None:
+    def _expect(self, workload: PendingWorkload) -> None:
         self._cleared.add(workload.shape.namespace, workload.class_key, None)
         self._class_keys[workload.id] = workload.class_key
-        needed = {key: value * fewest(workload) for key, value in workload.pod_use.items()}
-        taken.setdefault(workload.cluster_queue, Counter()).update(needed)
 
     def _clear(self, class_key: str) -> None:
-        if refusal := self._txn.get(Refusal, class_key):
+        if (refusal := self._txn.get(Refusal, class_key)) and (refusal.eased or not refusal.cleared):
+            self._has_cleared = True
             self._txn.put(replace(refusal, cleared=True, eased=False))
 
     def _first_of(self, class_key: str) -> PendingWorkload | None:
@@ -126,9 +150,8 @@ class StoppedClasses:
 
     def _add(self, workload: PendingWorkload) -> None:
         keys = tuple(sorted(workload.pod_use))
-        group = workload.cluster_queue, keys, self._room.rank(workload)
-        size = tuple(workload.pod_use[key] * fewest(workload) for key in keys)
-        entry = Entry(workload.queue_order, size, workload)
+        group = _Group(_queue_of(workload), keys, self._room.rank(workload))
+        entry = Entry(workload.queue_order, tuple(map(_needed(workload).__getitem__, keys)), workload)
         groups = self._groups.setdefault(workload.shape.namespace, {})
         (groups.get(group) or groups.setdefault(group, (workload, SizeIndex())))[1].add(entry)
         self._entries[workload.class_key] = group, entry
@@ -145,6 +168,15 @@ class StoppedClasses:
             del groups[group]
         if not groups:
             del self._groups[namespace]
+
+
+def _queue_of(workload: PendingWorkload) -> tuple[str, str]:
+    """Its ClusterQueue, and its LocalQueue if a policy orders those."""
+    return workload.cluster_queue, workload.ordered_local_queue
+
+
+def _needed(workload: PendingWorkload) -> dict[Key, int]:
+    return {key: value * fewest(workload) for key, value in workload.pod_use.items()}
 
 
 def _first(index: SizeIndex, most: Size) -> Entry | None:

@@ -8,7 +8,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from moorage.events import facts
-from moorage.model.meta import Object, Ref, qualified
+from moorage.model.admission_control import Event, InvolvedObject
+from moorage.model.controllers import Job
+from moorage.model.meta import Object, ObjectMeta, Ref, qualified
 from moorage.model.pods import Pod
 from moorage.model.requests import pod_requests
 from moorage.model.resource_quotas import ResourceQuota, ResourceQuotaStatus
@@ -49,9 +51,22 @@ class ResourceQuotas:
         store.listen(Pod, self._counted_changed)
         store.listen(PersistentVolumeClaim, self._counted_changed)
 
-    def retry(self, action: Callable[[Key], None], key: Key) -> None:
-        """Calls the action when the namespace in `key` may have more room."""
-        self._retries[key[0]][action, key] = None
+    def refused(self, owner: Object, node: str, lack: Lack, wake: Callable[[Key], None]) -> None:
+        """Notes that a controller could not make a pod, and wakes it when its namespace may have more room."""
+        metadata = owner.metadata
+        self.lacking.setdefault(owner.ref, {})[node] = lack
+        self._retries[metadata.namespace][wake, key_of(owner)] = None
+        if not isinstance(owner, Job):
+            return
+        # This is the only kind of Event that a decision reads.
+        message = f'Error creating: pods "{metadata.name}" is forbidden: {lack.message}'
+        event = self._store.get(Event, (metadata.namespace, metadata.uid)) or self._store.create(
+            Event(
+                metadata=ObjectMeta(metadata.uid, namespace=metadata.namespace),
+                involved_object=InvolvedObject(metadata.uid),
+            )
+        )
+        self._store.update(event, message=message, last_timestamp=self._agenda.timestamp())
 
     def _check(self, pod: Pod) -> None:
         quotas, metadata = self._quotas.get(pod.metadata.namespace), pod.metadata
