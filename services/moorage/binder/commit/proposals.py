@@ -34,7 +34,7 @@ class Proposals:
         self._txn = txn
         self._recheck = Recheck(placer, ledger, txn)
         self._ready = ReadyQueue(state, Headroom(state, ledger, settings.queueing))
-        self._stopped = StoppedClasses(state, ledger.namespaces, txn, self._ready)
+        self._stopped = StoppedClasses(state, ledger, txn, self._ready)
         self._proposals = InFlight[Proposal | Refused](state)
         self._deferred = InFlight[Deferred](state)
         self._has_news = False
@@ -59,8 +59,8 @@ class Proposals:
 
     def decide(self, now: float) -> None:
         wake(self._state, self._txn, self._ready)
-        self._stopped.advance()
-        if not self._has_news:
+        # Work that has just been cleared may go before these proposals, and is ready only once that is on the log.
+        if self._stopped.advance() or not self._has_news:
             return
         self._has_news = False
         refused: set[str] = set()
