@@ -38,8 +38,9 @@ class Grant(Struct, frozen=True):
     prices: dict[str, str] = {}
     # By resource, what its real pods hold in all beyond `count` times `charge`, as when one has been resized.
     extra: Amounts = {}
-    # How many pods' quota has been given back because they are stranded. Their replacements may ask for it again.
-    stranded: int = 0
+    # How many pods' quota has been given back, though pods may yet come and ask for it again. That is so for pods that
+    # are stranded, and for the finished pods of a kind that may restart them.
+    given_back: int = 0
 
 
 class SlotVolumes(Struct, frozen=True):
@@ -202,7 +203,7 @@ def read_stamp(text: str | None, uid: str) -> Stamp | None:
 
 
 def _is_sound(grant: Grant) -> bool:
-    amounts = grant.count, grant.stranded, *grant.charge.values(), *grant.extra.values()
+    amounts = grant.count, grant.given_back, *grant.charge.values(), *grant.extra.values()
     return (
         grant.charge.keys() == grant.flavors.keys()
         and all(0 <= amount <= LARGEST for amount in amounts)

@@ -87,7 +87,7 @@ class PodGroupKind(WorkloadKind):
         newly = set(self.succeeded(workload)).difference(counted)
         return (
             grant.count
-            + grant.stranded
+            + grant.given_back
             - sum(self.pod_set_of(workload.pods[uid]) == grant.pod_set_name for uid in newly)
         )
 

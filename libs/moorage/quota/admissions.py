@@ -123,4 +123,4 @@ def _from_stamp(state: State, workload: Workload, pending: PendingWorkload, stam
 def _cut(grant: Grant, needed: int, stranded: int) -> Grant:
     """The replacements of its stranded pods may ask for their quota again."""
     count = min(grant.count, needed)
-    return replace(grant, count=count, stranded=min(stranded, grant.count + grant.stranded - count))
+    return replace(grant, count=count, given_back=min(stranded, grant.count + grant.given_back - count))

@@ -40,7 +40,7 @@ def _held(view, id):
 
 
 def _news(old, new):
-    for field, name in ("extra", "quota charged beyond a grant"), ("stranded", "quota of a stranded pod given back"):
+    for field, name in ("extra", "quota charged beyond a grant"), ("givenBack", "quota of a stranded pod given back"):
         if any(field in each for each in new["grants"]) and not any(field in each for each in old["grants"]):
             yield name
     for field, name in ("successors", "slot taken over from a terminating pod"), ("stuck", "evicted workload stuck"):

@@ -145,7 +145,7 @@ def _check_replacements(view, admission, grant, pods):
     there = [pod for pod in pods if "node" in pod]
     leaving = [pod for pod in there if pod["shape"].get("terminating")]
     working = [pod for pod in leaving if not view.is_down(pod["node"])]
-    staying, slots = len(there) - len(leaving), grant["count"] + grant.get("stranded", 0)
+    staying, slots = len(there) - len(leaving), grant["count"] + grant.get("givenBack", 0)
     # Which terminating pod came before which is not known here, so any two of them may fill a slot.
     filled = staying + len(working) // 2
     occupants = [occupant for occupant in view.occupants if occupant.id[:2] != (id, grant["role"])]
@@ -154,7 +154,7 @@ def _check_replacements(view, admission, grant, pods):
     for pod in sorted(waiting, key=lambda pod: (pod["created"], pod["arrival"]))[: max(slots - filled, 0)]:
         covered = (
             Counter(grant["charge"])
-            if filled + len(waiting) <= grant["count"] or not grant.get("stranded")
+            if filled + len(waiting) <= grant["count"] or not grant.get("givenBack")
             else Counter()
         )
         more = {(grant["flavors"][each], each): n for each, n in (Counter(pod["shape"]["requests"]) - covered).items()}

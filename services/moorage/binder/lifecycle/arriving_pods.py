@@ -78,7 +78,7 @@ class ArrivingPods:
         covered: list[list[Pod]] = [[] for _ in due]
         notes: dict[str, Note] = {}
         for index, (grant, pods) in enumerate(zip(admission.grants, due, strict=False)):
-            most = len(extra) if may_grow else grant.stranded
+            most = len(extra) if may_grow else grant.given_back
             alike = islice((pod for pod in extra if workload.kind.pod_set_of(pod) == grant.pod_set_name), most)
             for position, pod in enumerate((*pods, *alike)):
                 found = self._charging.cover(admission, index, pod, has_slot=position < len(pods))

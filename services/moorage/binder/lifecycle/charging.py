@@ -59,7 +59,9 @@ class Charging:
         A pod without a slot takes up quota that was given back, or belongs to a workload that may grow.
         """
         before = admission.grants[index]
-        grant = before if has_slot else replace(before, count=before.count + 1, stranded=max(before.stranded - 1, 0))
+        grant = (
+            before if has_slot else replace(before, count=before.count + 1, given_back=max(before.given_back - 1, 0))
+        )
         beyond = self._beyond(grant, pod, has_slot=True)
         if has_slot and not beyond:
             return admission
@@ -89,7 +91,7 @@ class Charging:
         for name, pod in {workload.kind.pod_set_of(pod): pod for pod in pods}.items():
             if len(grants) < MOST_POD_SETS and all(grant.pod_set_name != name for grant in grants):
                 charged = {resource: (pod.shape.charge | {"pods": 1}).get(resource, 0) for resource in first.charge}
-                grants.append(replace(first, pod_set_name=name, count=0, charge=charged, extra={}, stranded=0))
+                grants.append(replace(first, pod_set_name=name, count=0, charge=charged, extra={}, given_back=0))
                 slots.append(Slots(pod.shape, ()))
         return replace(admission, grants=tuple(grants), slots=tuple(slots))
 
@@ -116,19 +118,19 @@ class Charging:
         # A pod on a node that is down holds no slot, but is charged for until it is stranded.
         held = len(holding) + (sum(is_lost(state, pod) for pod in pods) if len(holding) < len(pods) else 0)
         if admission.evicted:
-            needed, stranded = 0 if kind.has_stopped(workload) else grant.count, 0
+            needed, given_back = 0 if kind.has_stopped(workload) else grant.count, 0
         elif not kind.expects_pods(workload):
-            needed = stranded = 0
+            needed = given_back = 0
         else:
-            needed = min(kind.pods_needed(workload, grant), grant.count + grant.stranded)
-            stranded = max(needed - grant.count, 0)
+            needed = min(kind.pods_needed(workload, grant), grant.count + grant.given_back)
+            given_back = max(needed - grant.count, 0)
             if workload.stranded:
-                stranded = max(stranded, min(self._unreplaced(workload, admission, grant), needed - held))
-        count = min(grant.count, max(needed - stranded, held))
+                given_back = max(given_back, min(self._unreplaced(workload, admission, grant), needed - held))
+        count = min(grant.count, max(needed - given_back, held))
         if kind.may_restart and not admission.evicted:
-            stranded = grant.count + grant.stranded - count
-        if (count, stranded) != (grant.count, grant.stranded) or grant.extra:
-            grant = replace(grant, count=count, stranded=stranded, extra={})
+            given_back = grant.count + grant.given_back - count
+        if (count, given_back) != (grant.count, grant.given_back) or grant.extra:
+            grant = replace(grant, count=count, given_back=given_back, extra={})
         return self._with_pods(admission, grant, holding, slots=count)
 
     def _unreplaced(self, workload: Workload, admission: Admission, grant: Grant) -> int:
@@ -141,7 +143,7 @@ class Charging:
         staying = sum(
             kind.pod_set_of(pod) == grant.pod_set_name for pod in workload.living if not pod.shape.terminating
         )
-        return min(stranded, grant.count + grant.stranded - staying)
+        return min(stranded, grant.count + grant.given_back - staying)
 
     def _with_pods(self, admission: Admission, grant: Grant, pods: list[Pod], *, slots: int) -> Grant:
         """Adds to the grant's `extra` what these pods hold beyond it. Only so many of them have slots."""
