@@ -74,12 +74,18 @@ def test_a_default_queue_takes_unlabelled_work_in_a_managed_namespace():
     [
         owned_by("batch/v1", "Job"),
         owned_by("apps/v1", "DaemonSet"),
-        pod(nodeName="n"),
         pod(annotations={"kubernetes.io/config.mirror": "hash"}),
     ],
 )
 def test_a_default_queue_leaves_pods_that_cannot_wait_alone(work):
     assert patch(work, default=True) == []
+
+
+def test_naming_a_node_is_no_way_round_a_default_queue():
+    assert patch(pod(nodeName="n")) == []
+    changes = patch(pod(nodeName="n"), default=True)
+    assert {"op": "remove", "path": "/spec/nodeName"} in changes
+    assert [each for each in changes if each in DEFAULTED] == DEFAULTED
 
 
 def test_managing_every_job_suspends_unlabelled_jobs_but_no_pods():

@@ -81,8 +81,8 @@ def in_queue(obj: Labelled, queue: str) -> Labelled:
 
 
 def _can_wait_alone(pod: Pod) -> bool:
-    """False for a Job's pod, since the Job queues in its place, and for a pod that is already tied to a node."""
-    return not (made_by(pod.metadata, "Job", "DaemonSet") or pod.spec.node_name or is_mirror(pod.metadata))
+    """False for a Job's pod, since the Job queues in its place, and for a pod that belongs to its node."""
+    return not (made_by(pod.metadata, "Job", "DaemonSet") or is_mirror(pod.metadata))
 
 
 def made_by(pod: ObjectMeta, *kinds: str) -> bool:
