@@ -26,7 +26,7 @@ def test_without_a_file_the_moorage_profile_applies():
 
 
 def test_offline_every_pod_and_kueues_labels_count(load):
-    expected = Settings(claim_every_pod=True, kueue_labels=True, policies=INSTALLED)
+    expected = Settings(live=False, claim_every_pod=True, kueue_labels=True, policies=INSTALLED)
     assert load(OWN | {"adoptKueueLabels": False}) == expected
 
 

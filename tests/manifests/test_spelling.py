@@ -8,6 +8,8 @@ from kubernetes_asyncio import client
 from msgspec import inspect
 
 import moorage.model
+from moorage.model import admission_control
+from moorage.model.adapters import OperatorObject
 from moorage.model.meta import Object
 from moorage.rules.known_kinds import KINDS, struct_for
 from moorage.rules.spelling import mistake
@@ -57,6 +59,7 @@ def test_no_real_kind_is_taken_for_a_mistake():
 def test_every_object_of_the_model_is_loaded():
     for module in pkgutil.iter_modules(moorage.model.__path__):
         importlib.import_module(f"moorage.model.{module.name}")
-    assert set(KINDS.values()) == {
-        kind for kind in Object.__subclasses__() if kind.__module__.startswith("moorage.model.")
-    }
+    modelled = {kind for kind in Object.__subclasses__() if kind.__module__.startswith("moorage.model.")}
+    # Only a real API server denies pods, and an operator's kinds are known from the configuration.
+    denying = {kind for kind in modelled if kind.__module__ == admission_control.__name__}
+    assert set(KINDS.values()) == modelled - denying - {OperatorObject}

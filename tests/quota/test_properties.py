@@ -87,7 +87,8 @@ def test_limits_hold_throughout_and_all_that_fits_has_started_once_it_comes_to_r
     assert len(jobs) == len(scenario.asked)
     # A StrictFIFO head blocks its own queue, and can keep quota from the rest of its cohort.
     strict = [each for each in tenants.values() if each.spec.get("queueingStrategy") == "StrictFIFO"]
-    waiting = [each.metadata.name for each in jobs if each.spec.suspend]
+    # A Job can complete just as it is suspended.
+    waiting = [each.metadata.name for each in jobs if each.spec.suspend and not each.finished]
     blocked = {scenario.asked[name][0] for name in waiting} & {each.name for each in strict}
     for name in [] if scenario.scarce else waiting:
         tenant, fewest, _ = scenario.asked[name]

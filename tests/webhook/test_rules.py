@@ -26,7 +26,7 @@ EVERY_JOB = Queueing(manage_jobs_without_queue_name=True)
 def asked(new, old=None, *, default=False, labels=None, moorage=False, **settings):
     kind = {"group": new["apiVersion"].rpartition("/")[0], "kind": new["kind"]}
     request = msgspec.convert({"uid": "1", "kind": kind, "namespace": "a", "object": new, "oldObject": old}, Request)
-    return request, Context(Settings(**settings), "a", labels or {}, default, moorage)
+    return request, Context(Settings(**settings), "a", labels or {}, default, lambda queue: False, moorage)
 
 
 def patch(*args, **kwargs):
