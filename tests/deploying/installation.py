@@ -122,6 +122,7 @@ class Installation(Cluster):
 
     def request_as(self, account, method, path, body=None):
         headers = {"Authorization": f"Bearer {self._token(account)}"}
+        headers |= {"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {}
         with urllib3.PoolManager(ca_certs=str(self.plane.ca_file)) as pool:
             return pool.request(method, self.plane.url + path, json=body, headers=headers)
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from moorage.model.names import RESERVED
 from tests.live.objects import HOSTNAME, manifest, node, pod
 from tests.live.team import POOL, STAMP, Team, annotation, pod_spec, toleration
 from tests.rig.api import ApiError
@@ -13,6 +14,7 @@ def play(cluster):
     cluster.plane.start_controllers("job")
     _queued_work(cluster, team)
     _profile(cluster, team)
+    _autoscaled_flavor(cluster)
     _preemption(cluster)
     _volumes(cluster)
 
@@ -57,14 +59,33 @@ def _profile(cluster, team):
     team.wait(lambda: team.get("Pod", "function")["spec"].get("nodeName") == "board", "the function to be bound")
 
 
+def _autoscaled_flavor(cluster):
+    """The webhook gates a pod only if it has seen the ClusterQueue and the flavor behind the pod's LocalQueue."""
+    team = Team(cluster, "burst")
+    team.add_flavor("elastic", autoscaled=True)
+    team.add_queues({"elastic": 1})
+    made = manifest("v1", "Pod", "p", {QUEUE_LABEL: team.name}, spec=pod_spec())
+
+    def gates():
+        return team.api.request("POST", "/api/v1/namespaces/burst/pods?dryRun=All", made)["spec"].get("schedulingGates")
+
+    assert cluster.wait(gates, "the webhook to see the flavor") == [{"name": "moorage.dev/admission"}]
+
+
 def _preemption(cluster):
     cluster.create(manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=1000), node("full"))
     cluster.create(pod("victim", nodeSelector={HOSTNAME: "full"}))
     cluster.wait_bound("victim")
     cluster.create(pod("preemptor", priorityClassName="high", nodeSelector={HOSTNAME: "full"}))
     cluster.wait(lambda: "deletionTimestamp" in cluster.api.get("Pod", "victim")["metadata"], "the victim's deletion")
+
+    def is_kept():
+        return annotation(cluster.api.get("Node", "full"), RESERVED)
+
+    cluster.wait(is_kept, "the node to be kept from autoscalers")
     cluster.api.delete("Pod", "victim")
     assert cluster.wait_bound("preemptor") == "full"
+    cluster.wait(lambda: not is_kept(), "the node to be released")
 
 
 def _volumes(cluster):

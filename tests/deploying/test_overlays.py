@@ -8,10 +8,11 @@ import pytest
 import yaml
 
 from moorage.config.webhook import WebhookSettings
+from moorage.model.names import KEEPS_NODE, RESERVED
 from tests.deploying import rights, scenario
 from tests.deploying.installation import ROOT, Installation, documented, render
 from tests.deploying.network import Peer, connects, peer_of, selects
-from tests.live.objects import manifest, pod
+from tests.live.objects import manifest, node, pod
 from tests.rig.api import ApiError
 from tests.rig.kubernetes import ControlPlane
 from tests.rig.process import wait_for
@@ -61,6 +62,8 @@ def check_every_right_is_used(cluster, folder, but=()):
 
 
 class AnyOverlay:
+    binder = "moorage-binder"
+
     def test_its_pods_are_admitted_as_restricted_while_the_webhook_is_down(self, cluster):
         def admit(template):
             template["spec"]["volumes"].append({"name": "data", "persistentVolumeClaim": {"claimName": "data"}})
@@ -92,6 +95,37 @@ class AnyOverlay:
                 behind.append(name)
                 assert service["ports"][0]["targetPort"] == peer.ports["webhook"] == WebhookSettings().port
         assert behind == [self.webhook]
+
+    def test_the_binder_may_change_nothing_on_a_node_but_its_own_annotations(self, cluster):
+        account = cluster.templates()[self.binder]["spec"]["serviceAccountName"]
+        theirs, own = {"example.com/owner": "admin"}, dict.fromkeys((RESERVED, *KEEPS_NODE), "true")
+        bare, marked = manifest("v1", "Node", "bare"), node("marked", taints=[{"key": "k", "effect": "NoSchedule"}])
+        marked["metadata"]["annotations"] = theirs | own
+        cluster.create(bare, marked)
+
+        def is_denied(name, change):
+            answer = cluster.request_as(account, "PATCH", f"/api/v1/nodes/{name}?dryRun=All", change)
+            assert answer.status == 200 or "Moorage may change only the annotations" in answer.json()["message"]
+            return answer.status != 200
+
+        label = {"metadata": {"labels": {"pool": "other"}}}
+        wait_for(lambda: is_denied("bare", label), 30, "the policy to take effect")
+        for name in ("bare", "marked"):
+            for annotations in (own, dict.fromkeys(own), {RESERVED: "other"}):
+                assert not is_denied(name, {"metadata": {"annotations": annotations}})
+            for change in (
+                label,
+                {"spec": {"taints": [{"key": "other", "effect": "NoExecute"}]}},
+                {"spec": {"unschedulable": True}},
+                {"metadata": {"finalizers": ["example.com/kept"]}},
+                {"metadata": {"annotations": own | dict.fromkeys(theirs, "moorage")}},
+            ):
+                assert is_denied(name, change), change
+        assert is_denied("marked", {"metadata": {"annotations": dict.fromkeys(theirs)}})
+        assert is_denied("marked", {"metadata": {"labels": None}})
+        assert is_denied("marked", {"spec": {"taints": None}})
+        assert cluster.api.patch("Node", "bare", label)["metadata"]["labels"] == {"pool": "other"}
+        cluster.api.delete_all("Node")
 
     def test_network_policies_pass_what_is_needed_and_no_more(self, cluster):
         policies = cluster.all("NetworkPolicy")
@@ -138,6 +172,8 @@ class TestBundledKafka(AnyOverlay):
             return [name for name in APART if rights.allowed(cluster.api, name, *request, **where)]
 
         assert who_may("create", "pods/binding") == who_may("patch", "jobs", group="batch") == ["moorage-binder"]
+        assert who_may("patch", "nodes", namespace="") == ["moorage-binder"]
+        assert who_may("patch", "nodes/status", namespace="") == who_may("delete", "nodes", namespace="") == []
         assert who_may("list", "pods") == ["moorage-watcher"]
         assert who_may("get", "secrets", name=f"{NAME}-tls") == [NAME]
         assert who_may("get", "secrets", name="moorage-kafka") == who_may("list", "secrets") == []
@@ -185,7 +221,7 @@ class TestBundledKafka(AnyOverlay):
 
 
 class TestSinglePod(AnyOverlay):
-    overlay, workloads, webhook = "single-pod", ["moorage"], "moorage"
+    overlay, workloads, webhook, binder = "single-pod", ["moorage"], "moorage", "moorage"
 
     def test_it_works_with_its_own_rights_and_hands_over_in_a_rolling_update(self, cluster, folder):
         cluster.route_webhook()
