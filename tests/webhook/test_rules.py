@@ -84,7 +84,7 @@ def test_a_default_queue_leaves_pods_that_cannot_wait_alone(work):
 def test_naming_a_node_is_no_way_round_a_default_queue():
     assert patch(pod(nodeName="n")) == []
     changes = patch(pod(nodeName="n"), default=True)
-    assert {"op": "remove", "path": "/spec/nodeName"} in changes
+    assert {"/spec/nodeName", "/spec/affinity"} <= {each["path"] for each in changes}
     assert [each for each in changes if each in DEFAULTED] == DEFAULTED
 
 
