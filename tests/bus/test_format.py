@@ -35,7 +35,7 @@ def test_tags_are_unique_and_written_out():
 def test_a_record_is_written_as_documented():
     assert encode_record(namespace("a", k="v")) == (b"namespace/a", b'{"type":"namespace","id":"a","labels":{"k":"v"}}')
     assert encode_record(delete(Namespace, "a")) == (b"namespace/a", None)
-    assert encode_headers("binder", "e") == [("format", b"1"), ("writer", b"binder"), ("epoch", b"e")]
+    assert encode_headers("binder", "e") == [("format", b"2"), ("writer", b"binder"), ("epoch", b"e")]
 
 
 def test_a_field_from_a_later_version_is_ignored():

@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 import pytest
 
-from moorage.events.admissions import Stamp, Template
+from moorage.events.admissions import Grant, Stamp, Template
+from moorage.kinds.job import JOB_POD_SET
 from tests.kube.objects import job, manifest, pod, unique
 from tests.manifests.samples import controller, cron_job, template
 
@@ -48,6 +49,11 @@ def names(done):
     }
 
 
+def stamp_of(uid, own):
+    grant = Grant(JOB_POD_SET, 2, {"cpu": "spot"}, {"cpu": 1000})
+    return msgspec.json.encode(Stamp(uid, 1, "q", 0.0, (grant,), own)).decode()
+
+
 def ours(item):
     item["spec"].get("template", item)["spec"]["schedulerName"] = "moorage"
     return item
@@ -73,6 +79,31 @@ def test_only_the_jobs_that_moorage_holds_are_resumed(api, namespace, create, re
     assert names(release("-o", "json")) == {"onHold": ["Job/held"]}
 
 
+def test_a_job_whose_pods_queue_as_a_group_was_suspended_by_its_owner_and_stays_so(
+    create, release, suspended, tmp_path
+):
+    def grouped(name):
+        made = job(name)
+        made["spec"]["template"]["metadata"] = {
+            "labels": QUEUED | {"moorage.dev/pod-group-name": name},
+            "annotations": {"moorage.dev/pod-group-total-count": "2"},
+        }
+        return made
+
+    # With no labels of its own, it is given its template's.
+    create(grouped("copied"))
+    create(grouped("labelled"), labels={"team": "a"})
+    create(grouped("queued"), labels=QUEUED)
+    create(job("plain"))
+    own = {"apiVersion": "moorage.dev/v1", "kind": "Configuration", "manageJobsWithoutQueueName": True}
+    (tmp_path / "c.json").write_text(json.dumps(own))
+
+    done = release("--config", tmp_path / "c.json", "-o", "json")
+
+    assert names(done) == {"resumed": ["Job/plain", "Job/queued"]}
+    assert suspended() == ["copied", "labelled"]
+
+
 def test_the_configuration_says_which_jobs_and_schedulers_are_moorages(create, release, suspended, tmp_path):
     create(job("kueues"), labels={"kueue.x-k8s.io/queue-name": "q"})
     create(manifest("Pod", "packed", spec=pod()["spec"] | {"schedulerName": "packed"}))
@@ -90,7 +121,7 @@ def test_a_job_caught_in_mid_eviction_gets_its_own_template_back(api, namespace,
     started = job("evicted", suspend=False, parallelism=2)
     started["spec"]["template"]["spec"] |= {"nodeSelector": {"pool": "spot"}, "tolerations": [{"operator": "Exists"}]}
     uid = create(started, labels=QUEUED)["metadata"]["uid"]
-    stamp = msgspec.json.encode(Stamp(uid, 1, "q", 0.0, (), Template(5, {"disk": "ssd"}))).decode()
+    stamp = stamp_of(uid, Template(5, {"disk": "ssd"}))
     api.patch("Job", "evicted", {"status": {"startTime": "2027-01-15T08:00:00Z"}}, namespace, "status")
     api.patch("Job", "evicted", {"metadata": {"annotations": {STAMP: stamp}}, "spec": {"suspend": True}}, namespace)
 
@@ -155,7 +186,7 @@ def test_it_refuses_while_a_binder_in_any_namespace_holds_its_lease(api, namespa
 
 def test_a_job_that_the_server_will_not_resume_is_reported_and_the_rest_go_on(api, namespace, create, release):
     broken = create(job("broken"), labels=QUEUED)["metadata"]["uid"]
-    stamp = msgspec.json.encode(Stamp(broken, 1, "q", 0.0, (), Template(-1))).decode()
+    stamp = stamp_of(broken, Template(-1))
     api.patch("Job", "broken", {"metadata": {"annotations": {STAMP: stamp}}}, namespace)
     create(job("sound"), labels=QUEUED)
 
