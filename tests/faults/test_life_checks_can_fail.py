@@ -18,7 +18,7 @@ from moorage.quota.cohort_tree import Queue
 from moorage.simulator.cluster import kubelet
 from moorage.state import lifecycle
 from moorage.state.facts import Facts
-from moorage.watcher import core as watcher
+from moorage.watcher import pods, work
 from tests.faults import simulation
 from tests.faults.checks import Violation
 from tests.faults.kubernetes import Client
@@ -30,11 +30,11 @@ FOR_EVER = {"terminationGracePeriodSeconds": 10**6}
 HIGH = {"labels": {"moorage.dev/priority-class": "high"}, "submit": "10s"}
 
 
-def cluster(quota, *work):
+def cluster(quota, *workloads):
     nodes = [node(name, 8, 2**30, labels={"pool": "a"}) for name in ("n0", "n1")]
     queue = queues("q", {"a": {"cpu": quota}}, preemption={"withinClusterQueue": "LowerPriority"})
     other = manifest("moorage.dev/v1", "LocalQueue", "q", namespace=NAMESPACE, spec={"clusterQueue": "q"})
-    return [nodes, flavor("a", nodeLabels={"pool": "a"}), priority_class("high", 9), queue, other, *work]
+    return [nodes, flavor("a", nodeLabels={"pool": "a"}), priority_class("high", 9), queue, other, *workloads]
 
 
 def newest(run):
@@ -107,10 +107,6 @@ def without_the_victims_grace(facts, queueing, admission, deadline=lifecycle.vic
     return deadline(facts, replace(queueing, max_victim_grace_period=1), admission)
 
 
-def keeping_the_whole_owner(pod, *arguments, project=watcher.project_pod):
-    return replace(project(pod, *arguments), controller=pod.metadata.controller.uid if pod.metadata.controller else "")
-
-
 def believing_any_owner(self, pod):
     return pod.controller if pod.controller in self.admissions else ""
 
@@ -127,7 +123,7 @@ HANGING_VICTIM = cluster(
 # By what goes wrong: the objects, the acts, what is patched, and the invariant that must then break.
 CASES = {
     "a resize is free": (ONE_JOB, [resize], (Charging, "_excesses", lambda *_: ()), "charged"),
-    "an orphan is free": (ONE_JOB, [disown], (watcher, "with_membership", lambda state, pod, *_: pod), "charged"),
+    "an orphan is free": (ONE_JOB, [disown], (work, "with_membership", lambda state, pod, *_: pod), "charged"),
     "a predecessor's quota goes early": (
         PREEMPTION,
         [],
@@ -167,7 +163,7 @@ CASES = {
     "a huge owner goes on the log": (
         ONE_JOB,
         [forge("u" * 1_100_000)],
-        (watcher, "project_pod", keeping_the_whole_owner),
+        (pods, "LONGEST_NAME", 2**30),
         "stalls",
     ),
 }
@@ -188,7 +184,7 @@ def test_a_queue_that_a_late_write_leaves_over_its_quota_is_caught(monkeypatch):
         return Written(write, 0, "timed out")
 
     monkeypatch.setattr(Client, "write", starting_late)
-    scene = cluster(1, job("late", "q"), pod("next", queue="q", **HIGH)), [wipe_and_restart]
+    scene = cluster(1, job("late", "q", runtime="1d"), pod("next", queue="q", **HIGH)), [wipe_and_restart]
     assert broken_invariant(monkeypatch.setattr, *scene) is None
     monkeypatch.setattr(Adoption, "_take_back", lambda *_: False)
     assert broken_invariant(monkeypatch.setattr, *scene) == "quota"

@@ -44,8 +44,10 @@ def test_the_quick_set_meets_every_kind_of_fault_and_decision():
     # A crash or a pause at one particular step is too rare to insist on.
     faults = [name for name in CALL_FAULTS | TIMED_FAULTS if not name.startswith(("crash", "pause"))]
     decisions = ["adoption", "admission that borrows", "pod preempted", "workload evicted: Preempted", "withdrawal"]
+    troubles = ["pod stranded", "pod overdue", "quota charged beyond a grant", "slot taken over from a terminating pod"]
+    troubles += "pod of an index failed", "Job deleted with its pods orphaned", "owner reference forged"
     happened = sum(map(tally, SEEDS), Counter())
-    assert {*faults, *decisions, "Lease expired and taken", "commit fenced"} - happened.keys() == set()
+    assert {*faults, *decisions, *troubles, "Lease expired and taken", "commit fenced"} - happened.keys() == set()
     assert {"crash", "pause"} <= {name.split()[0] for name in happened}
 
 

@@ -153,8 +153,15 @@ class Api:
             self._bound[uid] = Bound(requests(new), workload, self.writer == "late")
             if self.writer == "binder":
                 self._check_binding(new, workload)
-            elif workload:
+                return
+            if workload:
                 self._late.add(workload[0])
+            if self._is_overfilled(new["spec"]["nodeName"]):
+                yield "node overfilled by a lost decision"
+
+    def _is_overfilled(self, node):
+        here = (pod for uid, pod in self._working() if uid in self._bound and pod["spec"]["nodeName"] == node)
+        return not sum(map(self._size, here), Counter()) <= self._capacity[node]
 
     def _check_binding(self, pod, workload):
         uid, name, node = pod["metadata"]["uid"], pod["metadata"]["name"], pod["spec"]["nodeName"]
