@@ -1,20 +1,26 @@
 """With one safeguard taken out of Moorage, some seed must break an invariant."""
 
+import asyncio
+
 import pytest
+from msgspec.structs import replace
 
 from moorage.binder.commit.recheck import Recheck
 from moorage.flavor_assigner import cycle
+from moorage.model.pods import Pod
 from moorage.quota.ledger import Ledger
 from moorage.quota.preemption import classic, fair
 from moorage.solver import sparing
 from moorage.solver.queued import QueuedSearch
 from moorage.state.fold import State
 from moorage.state.ready import ReadyQueue
-from tests.faults import simulation
 from tests.faults.broker import Broker
+from tests.faults.bus import WorkTopics
 from tests.faults.checks import Violation
+from tests.faults.kubernetes import Client
+from tests.faults.scenes import broken_in_scene, restart
 from tests.faults.simulation import Simulation
-from tests.simulator.support import flavor, job, node, queues
+from tests.simulator.support import flavor, job, node, pod, queues
 
 
 def without_the_recheck_of_nodes(patch):
@@ -63,16 +69,15 @@ SAFEGUARDS = [
     (without_the_recheck_of_nodes, LATE_WORK, {"room", "constraints"}),
     (without_the_recheck_of_quota, LATE_WORK, {"quota", "admission"}),
     (without_the_fence, {"pause before a commit": 0.1}, OVERSPENT),
-    (without_the_wait_for_synced, {"log rolled back": 0.3, "watch lagging": 0.3}, OVERSPENT),
     (without_setting_proposals_aside, {"slow reader": 0.3, "work lost": 0.3}, {"order"}),
     (without_the_search_for_victims, LATE_WORK, {"can start"}),
     (without_sparing_victims, LATE_WORK, {"in vain"}),
 ]
 
 
-def broken_invariant(seed, rates, troubles=()):
+def broken_invariant(seed, rates):
     try:
-        Simulation(seed, rates=rates, troubles=troubles).run()
+        Simulation(seed, rates=rates, troubles=()).run()
     except Violation as violation:
         return violation.invariant
     return None
@@ -98,9 +103,38 @@ def test_taking_the_quota_that_a_strict_head_keeps_is_caught(monkeypatch):
         job("head", "owner", 4, submit="15s"),
         job("late", "borrower", submit="25s"),
     ]
-    monkeypatch.setattr(simulation, "generate", lambda random: scene)
-    monkeypatch.setattr(simulation, "STRATEGIES", [()])
-    monkeypatch.setattr(simulation, "make_one", lambda changes, random: None)
-    assert broken_invariant(0, LATE_WORK) is None
+    assert broken_in_scene(monkeypatch.setattr, scene, []) is None
     monkeypatch.setattr(cycle, "kept_by", lambda head: {})
-    assert broken_invariant(0, LATE_WORK) == "order"
+    assert broken_in_scene(monkeypatch.setattr, scene, []) == "order"
+
+
+def test_deciding_on_a_rolled_back_log_before_the_watcher_has_caught_up_is_caught(monkeypatch):
+    """The log goes back to when only the first pod waited. A second has since been given the room that it wanted."""
+    noted = {}
+
+    def note(run):
+        noted.update(run=run, end=run.broker.stable)
+
+    def roll_back(run):
+        run.broker._cut(noted.pop("end"))
+        restart(run)
+
+    def losing_requests(self, sender, topic, batch, send=WorkTopics.send):
+        # The first pod must not be written to, or the stale Binding would fail on its resourceVersion.
+        store = noted["run"].cluster.store if "end" in noted else None
+        second = store and store.get(Pod, ("default", "second"))
+        wanted = [each for each in batch.items if second and each.workload == second.metadata.uid]
+        if wanted or self._loop.time() > 20:
+            send(self, sender, topic, replace(batch, items=tuple(wanted or batch.items)))
+
+    async def slow_with_pods(self, kind, watch=Client.watch):
+        await asyncio.sleep(20 if kind is Pod and self._broker.losses else 0)
+        async for batch in watch(self, kind):
+            yield batch
+
+    monkeypatch.setattr(WorkTopics, "send", losing_requests)
+    monkeypatch.setattr(Client, "watch", slow_with_pods)
+    scene = [node("n", 1, 2**30, labels={"pool": "a"}), pod("first"), pod("second", priority=9, submit="12s")]
+    assert broken_in_scene(monkeypatch.setattr, scene, [note, roll_back]) is None
+    without_the_wait_for_synced(monkeypatch.setattr)
+    assert broken_in_scene(monkeypatch.setattr, scene, [note, roll_back]) == "room"

@@ -19,9 +19,8 @@ from moorage.simulator.cluster import kubelet
 from moorage.state import lifecycle
 from moorage.state.facts import Facts
 from moorage.watcher import pods, work
-from tests.faults import simulation
-from tests.faults.checks import Violation
 from tests.faults.kubernetes import Client
+from tests.faults.scenes import broken_in_scene, restart
 from tests.faults.troubles import HANGS, with_cpu
 from tests.faults.unruly import NAMESPACE
 from tests.simulator.support import flavor, job, manifest, node, pod, pod_group, priority_class, queues
@@ -67,8 +66,7 @@ def swap_for_a_larger_pod(run):
 
 def wipe_and_restart(run):
     run.broker.wipe()
-    for process in list(run.processes):
-        process.kill()
+    restart(run)
 
 
 def forge(uid):
@@ -78,21 +76,6 @@ def forge(uid):
         run.cluster.store.create(Pod(metadata=metadata, spec=replace(newest(run).spec, node_name="")))
 
     return act
-
-
-def broken_invariant(patch, objects, acts):
-    """The acts come ten seconds apart. There are no faults but for short pages."""
-    patch(simulation, "generate", lambda random: objects)
-    patch(simulation, "STRATEGIES", [()])
-    patch(simulation, "make_one", lambda changes, random: None)
-    run = simulation.Simulation(0, rates={"page cut short": 0.1}, troubles=())
-    for turn, act in enumerate(acts, 1):
-        run.cluster.agenda.after(10 * turn, act, run)
-    try:
-        run.run()
-    except Violation as violation:
-        return violation.invariant
-    return None
 
 
 def naming_everybody(self, admission, uids, given_up=Reservations._given_up):
@@ -171,9 +154,9 @@ CASES = {
 
 @pytest.mark.parametrize(("objects", "acts", "removal", "invariant"), CASES.values(), ids=CASES)
 def test_a_missing_safeguard_is_caught(monkeypatch, objects, acts, removal, invariant):
-    assert broken_invariant(monkeypatch.setattr, objects, acts) is None
+    assert broken_in_scene(monkeypatch.setattr, objects, acts) is None
     monkeypatch.setattr(*removal)
-    assert broken_invariant(monkeypatch.setattr, objects, acts) == invariant
+    assert broken_in_scene(monkeypatch.setattr, objects, acts) == invariant
 
 
 def test_a_queue_that_a_late_write_leaves_over_its_quota_is_caught(monkeypatch):
@@ -184,7 +167,7 @@ def test_a_queue_that_a_late_write_leaves_over_its_quota_is_caught(monkeypatch):
         return Written(write, 0, "timed out")
 
     monkeypatch.setattr(Client, "write", starting_late)
-    scene = cluster(1, job("late", "q", runtime="1d"), pod("next", queue="q", **HIGH)), [wipe_and_restart]
-    assert broken_invariant(monkeypatch.setattr, *scene) is None
+    scene = cluster(1, job("late", "q", runtime="90000s"), pod("next", queue="q", **HIGH)), [wipe_and_restart]
+    assert broken_in_scene(monkeypatch.setattr, *scene) is None
     monkeypatch.setattr(Adoption, "_take_back", lambda *_: False)
-    assert broken_invariant(monkeypatch.setattr, *scene) == "quota"
+    assert broken_in_scene(monkeypatch.setattr, *scene) == "quota"
