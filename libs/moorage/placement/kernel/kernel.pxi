@@ -11,7 +11,7 @@ from cpython.object cimport Py_SIZE
 from libc.float cimport DBL_MAX
 from libc.limits cimport INT_MAX
 from libc.math cimport fabs, isfinite, log, sqrt
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 import array
 
@@ -39,3 +39,4 @@ include "resource_scores.pxi"
 include "relative_scores.pxi"
 include "top_k.pxi"
 include "sweep.pxi"
+include "knapsack.pxi"

@@ -1,0 +1,258 @@
+"""The best way to put some equal pods on a tree of nodes whose room is known. It is exact.
+
+Best means the fewest domains, widest level first, and among equals the fewest that were empty, widest level first. Each
+domain that is used adds a fixed price to that, so it is a knapsack over the tree: from the nodes up, each domain gets
+the least price for each number of pods, and then the pods are shared out from the top down.
+
+From the level of a slice up, pods are counted in whole slices. One thing may be unlike the rest, and the domain that
+takes it has *the mark*: a leader, or else a last slice that is short. Pods with a leader have no slices.
+"""
+
+from array import array
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, repeat
+from typing import NamedTuple
+
+from moorage.placement.index.domains import Domain, Path, Tree
+from moorage.placement.kernel import kernel
+
+# What a domain is to the pods. Each costs more to use than the one before.
+_THEIRS, _BUSY, _EMPTY = range(3)
+# The kernel's doubles hold whole numbers exactly below this.
+_EXACT = 2**53
+# A node as the knapsack sees it: its room, its room beside the mark or -1, and which of the three above it is.
+_Leaf = tuple[int, int, int]
+
+
+class Packing(NamedTuple):
+    """Some pods and the room for them. The lists are by a node's offset in the tree."""
+
+    pods: int
+    # How many of the pods each node could take, up to all of them.
+    room: list[int]
+    # Zero for a node that is empty.
+    tenants: list[int]
+    # The pods must share one domain of this depth, within this domain.
+    depth: int = 0
+    within: Path = ()
+    # By depth, how many pods make a slice that must share a domain there.
+    slices: Mapping[int, int] = {}
+    # If there is also a leader: how many pods each node could take beside it, or -1 if it cannot take the leader.
+    beside_leader: list[int] | None = None
+    # The domains and nodes that cost nothing, because others of the same pods are there already.
+    theirs: frozenset[Path] = frozenset()
+    # The domains that the rest of the workload is in. They break ties.
+    near: Container[Path] = ()
+
+
+class Packed(NamedTuple):
+    # The node of each pod, by rank.
+    paths: list[Path]
+    leader: Path | None
+
+
+class Knapsack:
+    def __init__(self, tree: Tree, packing: Packing) -> None:
+        self._tree = tree
+        self._packing = packing
+        # By depth, how many pods a domain there counts as one unit. Below the nodes that is one pod.
+        sizes = [packing.slices.get(depth, 1) for depth in range(tree.depth + 2)]
+        self._unit = list(accumulate(reversed(sizes), max))[::-1]
+        self._marked = packing.beside_leader is not None or packing.pods % self._unit[0] != 0
+        self._beside = (packing.room if self._marked else []) if packing.beside_leader is None else packing.beside_leader
+        # By node and by domain: how many units it could take without the mark, and with it or -1.
+        size, rest = self._step(tree.depth)
+        self._node_room = packing.room if size == 1 else [room // size for room in packing.room]
+        self._node_beside = self._beside if size == 1 else [(room - rest) // size for room in self._beside]
+        self._rooms: dict[Domain, tuple[int, int]] = {}
+        self._own: dict[tuple[int, int], array[float]] = {}
+        self._of_leaves: dict[_Leaf, kernel.Prices] = {}
+        self._of_racks: dict[tuple[_Leaf, ...], kernel.Prices] = {}
+        self._of_domains: dict[Domain, kernel.Prices] = {}
+
+    def holders(self) -> list[Path]:
+        """The domains or nodes that could each take all the pods, at the narrowest level that has any.
+
+        If some domains are theirs already, the narrowest need not be the best, and the widest allowed are returned.
+        """
+        tree, packing = self._tree, self._packing
+        top, widest = self._top(), max(packing.depth, len(packing.within))
+        for depth in [widest] if packing.theirs else range(tree.depth, widest - 1, -1):
+            if depth < tree.depth:
+                found = [each.path for each in top.at_depth(depth) if self._holds(each)]
+            else:
+                found = [tree.paths[offset] for offset in self._nodes_that_hold()]
+            if found:
+                return found
+        return []
+
+    def most_pods(self, path: Path) -> int:
+        """How many of the pods a domain or a node could take, in whole slices. It is -1 if the leader cannot be there."""
+        if len(path) < self._tree.depth:
+            units, with_mark = self._room(self._tree.domains[path])
+        else:
+            offset = self._tree.offsets[path[-1]]
+            units, with_mark = self._node_room[offset], self._node_beside[offset] if self._marked else -1
+        unit, pods = self._unit[len(path)], self._packing.pods
+        if self._packing.beside_leader is not None:
+            return min(with_mark, pods)
+        return min(max(units * unit, with_mark * unit + pods % unit), pods)
+
+    def solve(self) -> Packed | None:
+        if not (holders := self.holders()):
+            return None
+        tree, packing, depth = self._tree, self._packing, len(holders[0])
+        self._set_prices(depth)
+        if depth == tree.depth:
+            best = min(holders, key=self._merit_of_node)
+            return Packed([best] * packing.pods, None if packing.beside_leader is None else best)
+        domain = min(self._with_fewest_children([tree.domains[path] for path in holders]), key=self._merit)
+        shares = list(self._share_out(domain, self._marked, packing.pods // self._unit[depth]))
+        mark = next((path for path, marked, _ in shares if marked), None)
+        leader, last = (None, mark) if packing.beside_leader is None else (mark, None)
+        return Packed(in_rank_order((path for path, _, pods in shares for _ in range(pods)), leader, last), leader)
+
+    def _top(self) -> Domain:
+        return self._tree.domains[self._packing.within[: self._tree.depth - 1]]
+
+    def _step(self, depth: int) -> tuple[int, int]:
+        """How many of its children's units make a unit of a domain at this depth, and how many come with the mark."""
+        unit, inner = self._unit[depth], self._unit[depth + 1]
+        return unit // inner, self._packing.pods % unit // inner
+
+    def _nodes_that_hold(self) -> Iterator[int]:
+        """Of those in one domain, only the best."""
+        tree, packing = self._tree, self._packing
+        room = self._beside if self._marked else packing.room
+        if len(packing.within) == tree.depth:
+            yield from (offset for offset in tree.span(packing.within) if room[offset] >= packing.pods)
+            return
+        for domain in self._top().at_depth(tree.depth - 1):
+            if max(room[domain.start : domain.stop], default=-1) >= packing.pods:
+                roomy = (offset for offset in range(domain.start, domain.stop) if room[offset] >= packing.pods)
+                yield min(roomy, key=lambda offset: (not packing.tenants[offset], room[offset]))
+
+    def _holds(self, domain: Domain) -> bool:
+        return self._room(domain)[self._marked] >= self._packing.pods // self._unit[len(domain.path)]
+
+    def _room(self, domain: Domain) -> tuple[int, int]:
+        if (found := self._rooms.get(domain)) is None:
+            rooms, with_mark = self._rooms_of_children(domain)
+            total, (size, rest) = sum(rooms), self._step(len(domain.path))
+            losses = [room - beside for room, beside in zip(rooms, with_mark, strict=False) if beside >= 0]
+            found = self._rooms[domain] = total // size, (total - min(losses) - rest) // size if losses else -1
+        return found
+
+    def _rooms_of_children(self, domain: Domain) -> tuple[Sequence[int], Sequence[int]]:
+        if not domain.children:
+            return self._node_room[domain.start : domain.stop], self._node_beside[domain.start : domain.stop]
+        rooms, with_mark = zip(*map(self._room, domain.children), strict=True)
+        return rooms, with_mark
+
+    def _with_fewest_children(self, domains: list[Domain]) -> list[Domain]:
+        """Fast path. Without a mark, the number of children that a domain would use is known from their room alone."""
+        if self._marked or self._packing.theirs or len(domains) == 1:
+            return domains
+        units = self._packing.pods // self._unit[len(domains[0].path) + 1]
+        sums = (accumulate(sorted(self._rooms_of_children(each)[0], reverse=True)) for each in domains)
+        needed = [next(index for index, total in enumerate(each) if total >= units) for each in sums]
+        fewest = min(needed)
+        return [domain for domain, children in zip(domains, needed, strict=True) if children == fewest]
+
+    def _set_prices(self, holders_depth: int) -> None:
+        """Packs the counts that make up a price into as few of the kernel's numbers as will hold them."""
+        depths, words, weight = range(1, self._tree.depth + 1), 0, 1
+        places: dict[tuple[int, int], tuple[int, int]] = {}
+        for kind, depth in reversed([(kind, depth) for kind in (_BUSY, _EMPTY) for depth in depths]):
+            most = min(self._packing.pods + 1, self._tree.widths[depth]) if depth > holders_depth else 1
+            if weight * (most + 1) > _EXACT:
+                words, weight = words + 1, 1
+            places[kind, depth], weight = (words, weight), weight * (most + 1)
+        for depth in range(self._tree.depth + 1):
+            price = array("d", [0]) * (words + 1)
+            for kind in (_THEIRS, _BUSY, _EMPTY):
+                word, weight = places.get((kind, depth), (0, 0))
+                price[words - word] += weight
+                self._own[kind, depth] = price[:]
+
+    def _kind(self, path: Path) -> int:
+        if path in self._packing.theirs:
+            return _THEIRS
+        span = self._tree.span(path)
+        return _BUSY if any(self._packing.tenants[span.start : span.stop]) else _EMPTY
+
+    def _merit(self, domain: Domain) -> tuple[object, ...]:
+        price = self._prices(domain).at(self._marked, self._packing.pods // self._unit[len(domain.path)])
+        return self._with_ancestors(domain.path, price, self._room(domain)[0])
+
+    def _merit_of_node(self, path: Path) -> tuple[object, ...]:
+        room = self._packing.room[self._tree.offsets[path[-1]]]
+        return self._with_ancestors(path, self._own[self._kind(path), len(path)], room)
+
+    def _with_ancestors(self, path: Path, price: Iterable[float], room: int) -> tuple[object, ...]:
+        """Lowest is best. Of equal prices, that is the nearest to the rest of the workload, and then the tightest."""
+        ancestors = [self._tree.domains[path[:depth]] for depth in range(len(path) - 1, 0, -1)]
+        prices = [self._own[self._kind(each.path), len(each.path)] for each in ancestors]
+        distance = sum(each.path not in self._packing.near for each in ancestors) + (path not in self._packing.near)
+        return [*map(sum, zip(price, *prices, strict=True))], distance, room, [*map(self._room, ancestors)]
+
+    def _prices(self, domain: Domain) -> kernel.Prices:
+        if (found := self._of_domains.get(domain)) is None:
+            depth = len(domain.path)
+            limit = self._packing.pods // self._unit[depth + 1]
+            if domain.children:
+                pooled = kernel.pooled([self._prices(child) for child in self._usable(domain)], limit)
+            else:
+                # Many racks have the same nodes, as when they are empty.
+                leaves = tuple(sorted(self._leaves(domain)))
+                if leaves not in self._of_racks:
+                    self._of_racks[leaves] = kernel.pooled(self._prices_of_leaves(leaves), limit)
+                pooled = self._of_racks[leaves]
+            found = pooled.of_domain(self._own[self._kind(domain.path), depth], *self._step(depth))
+            self._of_domains[domain] = found
+        return found
+
+    def _usable(self, domain: Domain) -> list[Domain]:
+        """Its children that could take anything, the tightest first."""
+        return sorted((child for child in domain.children if self._room(child) != (0, -1)), key=self._room)
+
+    def _leaves(self, domain: Domain) -> Iterator[_Leaf]:
+        packing, span = self._packing, slice(domain.start, domain.stop)
+        kinds = [_BUSY if tenants else _EMPTY for tenants in packing.tenants[span]]
+        if domain.path in packing.theirs:
+            kinds = [self._kind(path) for path in self._tree.paths[span]]
+        return zip(packing.room[span], self._beside[span] if self._marked else repeat(-1), kinds, strict=False)
+
+    def _prices_of_leaves(self, leaves: Sequence[_Leaf]) -> list[kernel.Prices]:
+        for leaf in set(leaves).difference(self._of_leaves):
+            room, beside, kind = leaf
+            price, pods = self._own[kind, self._tree.depth], self._packing.pods
+            prices = kernel.Prices(len(price), min(room, pods), min(beside, pods))
+            self._of_leaves[leaf] = prices.of_domain(price, *self._step(self._tree.depth))
+        return list(map(self._of_leaves.__getitem__, leaves))
+
+    def _share_out(self, domain: Domain, marked: bool, units: int) -> Iterator[tuple[Path, bool, int]]:
+        """Yields each node that gets anything, with whether that includes the mark, and its number of pods."""
+        size, rest = self._step(len(domain.path))
+        units = units * size + marked * rest
+        if domain.children:
+            children = self._usable(domain)
+            for index, has_mark, share in kernel.shares([self._prices(each) for each in children], marked, units):
+                yield from self._share_out(children[index], has_mark, share)
+            return
+        leaves = sorted(zip(self._leaves(domain), range(domain.start, domain.stop), strict=True))
+        size, rest = self._step(self._tree.depth)
+        for index, has_mark, share in kernel.shares(self._prices_of_leaves([e for e, _ in leaves]), marked, units):
+            yield self._tree.paths[leaves[index][1]], has_mark, share * size + has_mark * rest
+
+
+def in_rank_order(paths: Iterable[Path], first: Path | None, last: Path | None) -> list[Path]:
+    """Sorts nodes so that each domain's are together, with the domains of `first` first and those of `last` last."""
+    pivot, side = (first, -1) if first else (last, 1)
+    if pivot is None:
+        return sorted(paths)
+
+    def key(path: Path) -> list[tuple[int, str]]:
+        return [(side * (path[:depth] == pivot[:depth]), value) for depth, value in enumerate(path, 1)]
+
+    return sorted(paths, key=key)
