@@ -77,6 +77,8 @@ spec:
                       - ''
                       - Equal
                       - Exists
+                      - Gt
+                      - Lt
                     value:
                       type: string
                     effect:

@@ -101,6 +101,10 @@ def mounting(*claims):
     return {"volumes": [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]}
 
 
+def resource_quota(hard, *, name="limits", namespace=None, meta=None, **spec):
+    return manifest("v1", "ResourceQuota", name, namespace=namespace, meta=meta, spec={"hard": hard, **spec})
+
+
 def flavor(name, **spec):
     return manifest("moorage.dev/v1", "ResourceFlavor", name, spec=spec)
 

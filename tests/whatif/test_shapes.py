@@ -13,6 +13,7 @@ WEB = {"topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "web"}}}
 ELSEWHERE = WEB | {"namespaces": ["other"], "namespaceSelector": {}, "matchLabelKeys": ["tier"]}
 NODES = {"matchExpressions": [{"key": "cores", "operator": "Gt", "values": ["4"]}]}
 SPREAD = {"maxSkew": 2, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {}}
+LIMITED = {"resources": {"requests": {"cpu": 1, "memory": "1Gi"}, "limits": {"cpu": 2, "memory": "3Gi"}}}
 
 
 def container(name, **requests):
@@ -24,6 +25,9 @@ SPECS = {
     "nothing": {"containers": [container("a"), container("b")]},
     "some": {"containers": [container("a", cpu="250m"), container("b", memory="1Gi"), container("c")]},
     "init": {"initContainers": [container("a", cpu=3), container("b", memory="1Gi") | {"restartPolicy": "Always"}]},
+    "limits": {"containers": [container(name) | LIMITED for name in "ab"]},
+    "some-limits": {"initContainers": [container("a")], "containers": [container("b") | LIMITED]},
+    "scopes": {"activeDeadlineSeconds": 60, "priorityClassName": "system-node-critical"},
     "overhead": {"containers": [container("a")], "overhead": {"cpu": "50m"}},
     "pod-level": {"containers": [container("a")], "resources": {"requests": {"cpu": 2, "memory": "1Gi"}}},
     "extended": {"containers": [container("a") | {"resources": {"limits": {GPU: 2, "hugepages-2Mi": "4Mi"}}}]},
@@ -47,6 +51,14 @@ SPECS = {
             SPREAD | {"minDomains": 3, "nodeTaintsPolicy": "Honor", "matchLabelKeys": ["tier"]},
             SPREAD | {"whenUnsatisfiable": "ScheduleAnyway", "nodeAffinityPolicy": "Ignore"},
         ]
+    },
+    "features": {
+        "hostNetwork": True,
+        "hostUsers": False,
+        "containers": [
+            container("a") | {"restartPolicyRules": [{"action": "RestartAllContainers"}]},
+            container("b") | {"volumeMounts": [{"bindMountOptions": ["nosuid"]}]},
+        ],
     },
     "gated": {"schedulingGates": [{"name": "later"}], "terminationGracePeriodSeconds": 5},
 }

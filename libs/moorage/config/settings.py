@@ -22,6 +22,8 @@ class Settings(Struct, frozen=True):
     profiles: tuple[Profile, ...] = (Profile(),)
     # Offline, a pod whose schedulerName is no profile's gets the first profile.
     claim_every_pod: bool = False
+    # Whether the API server is a real one, which may run admission plugins that Moorage cannot see.
+    live: bool = True
     # Whether kueue.x-k8s.io/ labels count as Moorage's do.
     kueue_labels: bool = False
     queueing: Queueing = Queueing()

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from moorage.events.decisions import VolumeChoice
 from moorage.events.records import Fact
 from moorage.events.shape import Shape
-from moorage.model.meta import Struct
+from moorage.model.meta import LONGEST_NAME, Struct
 from moorage.model.prices import PRICE
 from moorage.model.quantity import LARGEST, Amounts
 from moorage.model.taints import Toleration
@@ -19,6 +19,10 @@ KindName = Literal["Job", "PodGroup", "Pod"]
 RAN_TOO_LONG, RETRIED_TOO_OFTEN = "MaximumExecutionTimeExceeded", "RequeuingLimitExceeded"
 # The reason for an eviction that takes back the quota but leaves the pods, so that their gates can be removed.
 PODS_GATED = "PodsGated"
+# No attempt's number comes near this, nor any time in seconds. A stamp that passes it is not believed.
+_LARGEST_COUNT = 2**37
+# The reasons when the API server denies the write that starts a workload, and when it denies its pods.
+START_DENIED, PODS_DENIED = "StartDenied", "PodsDenied"
 
 
 class Grant(Struct, frozen=True):
@@ -192,7 +196,11 @@ def read_stamp(text: str | None, uid: str) -> Stamp | None:
         stamp = msgspec.json.decode(text, type=Stamp) if text else None
     except msgspec.DecodeError:
         return None
-    return stamp if stamp and stamp.uid == uid and all(map(_is_sound, stamp.grants)) else None
+    if not (stamp and stamp.uid == uid and stamp.grants and all(map(_is_sound, stamp.grants))):
+        return None
+    names = stamp.cluster_queue, stamp.local_queue, stamp.pod_set_name, *stamp.workload.split("/", 2)
+    in_range = 0 <= stamp.attempt < _LARGEST_COUNT and 0 <= stamp.at < _LARGEST_COUNT
+    return stamp if in_range and max(map(len, names)) <= LONGEST_NAME else None
 
 
 def _is_sound(grant: Grant) -> bool:

@@ -14,6 +14,7 @@ from moorage.model.pods import Condition, Phase
 from moorage.model.profiles import ProfileSpec
 from moorage.model.quantity import Amounts
 from moorage.model.queues import ClusterQueueSpec, CohortSpec, FlavorSpec, LocalQueueSpec
+from moorage.model.resource_quotas import ScopeRequirement
 from moorage.model.selectors import Selector
 from moorage.model.taints import Taint
 
@@ -25,6 +26,12 @@ class Node(Fact, frozen=True, kw_only=True, tag="node"):
     cordoned: bool = False
     # Unreachable or not ready.
     down: bool = False
+    # Those of its annotations that keep autoscalers from removing it, and moorage.dev/reserved.
+    kept_by: dict[str, str] = {}
+    # Its status.declaredFeatures.
+    features: tuple[str, ...] = ()
+    # It has a value that Moorage does not know, so it keeps its pods but is given no more. A Flaw names the value.
+    unreadable: bool = False
     # Bytes, by each name of each image.
     images: dict[str, int] = {}
 
@@ -79,11 +86,16 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     recorded: Attempt | None = None
     # The rest is kept only while it is unbound, so that a running pod's status churn stays off the log.
     version: str = ""
+    # By any scheduling gate but Moorage's own, and by that one.
     gated: bool = False
+    own_gate: bool = False
     scheduled: Condition | None = None
     nominated_node: str = ""
     # Whether a pod in a queue has any annotation, which a JSON patch must know.
     annotated: bool = False
+    # Whether it has a stamp already, and whether its owner has told autoscalers if they may move it.
+    stamped: bool = False
+    kept_as_written: bool = False
     # The admission that its stamp records, once it is bound. A controller's pod has this only when it is orphaned or is
     # being deleted, since until then the controller's own stamp speaks for it.
     stamp: Stamp | None = None
@@ -163,6 +175,35 @@ class Budget(Fact, frozen=True, kw_only=True, tag="budget"):
     allowed: int = 0
     # Names of pods that it has already counted.
     disrupted: tuple[str, ...] = ()
+
+
+class ResourceQuota(Fact, frozen=True, kw_only=True, tag="resource-quota"):
+    """With only the limits that count pods or volume claims."""
+
+    hard: Amounts
+    scopes: tuple[ScopeRequirement, ...] = ()
+    # From its status.
+    used: Amounts = {}
+
+    def limits_alike(self, other: "ResourceQuota") -> bool:
+        return (self.hard, self.scopes) == (other.hard, other.scopes)
+
+
+class AdmissionRule(Fact, frozen=True, kw_only=True, tag="admission-rule"):
+    """An object by which the API server may deny a request, such as a policy. `id` starts with its kind."""
+
+    # It changes whenever the object is edited.
+    version: str
+
+
+class FailedCreate(Fact, frozen=True, kw_only=True, tag="failed-create"):
+    """An Event in which a controller says that it could not make a pod."""
+
+    namespace: str
+    # Its uid.
+    controller: str
+    message: str
+    at: float
 
 
 class Flavor(Fact, frozen=True, kw_only=True, tag="flavor"):

@@ -30,6 +30,8 @@ class Wait(NamedTuple):
     message: str
     helped_by: tuple[Help, ...] = ("queues",)
     watches: tuple[Selector, ...] = ()
+    # Set if the reason is no filter's, but a ResourceQuota's.
+    resource_quota: bool = False
 
     def refusal(self, workload: PendingWorkload, offset: int) -> Refusal:
         return Refusal(
@@ -40,6 +42,7 @@ class Wait(NamedTuple):
             helped_by=self.helped_by,
             watches=self.watches,
             keys=(),
+            resource_quota=self.resource_quota,
             cluster_queue=workload.cluster_queue,
         )
 

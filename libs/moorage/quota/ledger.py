@@ -18,6 +18,7 @@ from moorage.quota.cohort_tree import Charged, ChargeState, Queue, Usage
 from moorage.quota.flavors.eligibility import Need, agree, closed, inactive, mismatch, needs_of
 from moorage.quota.flavors.search import PlanDraft, PlanSearch, shares_of
 from moorage.quota.flavors.shortfalls import shortfalls
+from moorage.quota.namespaces.room import NamespaceRoom
 from moorage.quota.preemption.classic import ClassicRules
 from moorage.quota.preemption.fair import FairRules
 from moorage.quota.preemption.policy import VictimOrders
@@ -63,6 +64,7 @@ class Ledger:
         self._cohorts = state.cohorts.follow()
         self._admissions = state.charges.follow()
         self._cache = CohortCache()
+        self.namespaces = NamespaceRoom(state, self._cache)
         self._filters = Filters(state)
         self._orders = VictimOrders(state)
         self._rules = partial(FairRules if queueing.fair_sharing else ClassicRules, queueing, self._orders)
@@ -76,6 +78,7 @@ class Ledger:
         """Catches up with the State. `now` is only passed on to policies."""
         self._now = now
         self._filters.sync()
+        self.namespaces.usage.sync()
         self._orders.sync(now)
         for name in self._cohorts.take():
             cohort = self._state.cohorts.get(name)
@@ -97,6 +100,7 @@ class Ledger:
             # The workload's previous admission was deleted after the last sync, and is still charged.
             self._refresh(id)
         self._assumed[id], self._assumed_workloads[id] = plan, workload
+        self.namespaces.assume(workload, plan)
         usage, reserved = _usage(workload, plan), bool(plan.victims)
         self._cache.charge(Charged(0, 0.0, id, plan.cluster_queue, 0.0, usage, 0, ChargeState.ASSUMED, reserved))
         for victim in plan.victims:
@@ -106,6 +110,7 @@ class Ledger:
     def forget(self, id: str) -> None:
         if plan := self._assumed.pop(id, None):
             del self._assumed_workloads[id]
+            self.namespaces.forget(id)
             self._cache.discharge(id)
             for victim in plan.victims:
                 self._preemptors.discard(victim, id)
@@ -115,8 +120,10 @@ class Ledger:
         return self._cache.queue(name)
 
     def wait(self, workload: PendingWorkload) -> Wait | None:
-        """Why an admission filter refuses the workload, if one does. Assumed workloads count as admitted."""
-        return self._filters.wait(workload, self._assumed_workloads.values(), self._now)
+        """Why a ResourceQuota or an admission filter refuses the workload. Assumed workloads count as admitted."""
+        return self.namespaces.wait(workload) or self._filters.wait(
+            workload, self._assumed_workloads.values(), self._now
+        )
 
     def orders_tenants(self, cluster_queue: str) -> bool:
         """Whether a tenantOrder policy applies anywhere in the queue's cohort tree."""
@@ -128,7 +135,7 @@ class Ledger:
         queue = self.queue(workload.cluster_queue)
         if closed(self._state, workload, queue) or self.wait(workload):
             return None
-        return PlanSearch(self._state, queue, workload, self._queueing, self._rules)
+        return PlanSearch(self._state, queue, workload, self._queueing, self._rules, self.namespaces)
 
     def plans_for(self, workload: PendingWorkload) -> Assignment:
         """Every plan that quota allows the workload, best first, and why the other flavors have none."""
@@ -138,13 +145,15 @@ class Ledger:
         if wait := self.wait(workload):
             return Assignment((), (("", wait.message),), None, wait=wait)
         self.take_protection()
-        search = PlanSearch(self._state, queue, workload, self._queueing, self._rules)
+        search = PlanSearch(self._state, queue, workload, self._queueing, self._rules, self.namespaces)
         plans = tuple(
             Plan(queue.name, shares_of(search.needs, each.flavors, each.counts), tuple(v.id for v in each.victims))
             for each in search.drafts
         )
         until, passed_over = self.take_protection(), search.passed_over()
         passed_over += protection_notes(until)
+        if not plans and self.namespaces.is_in_doubt(workload):
+            passed_over += (("", self.namespaces.reason(workload)),)
         passed_over += (RAN_OUT,) if search.gave_up else ()
         return Assignment(plans, passed_over, shortfalls(search), tuple(search.drafts), None if until == inf else until)
 
@@ -157,7 +166,8 @@ class Ledger:
 
     def has_quota(self, workload: PendingWorkload, plan: Plan) -> bool:
         """Whether the plan fits in the quota that is free now."""
-        return self.queue(workload.cluster_queue).fits(_usage(workload, plan))
+        fits = self.queue(workload.cluster_queue).fits(_usage(workload, plan))
+        return fits and not self.namespaces.shortage(workload, plan.shares[0].count)
 
     def allows(self, workload: PendingWorkload, plan: Plan) -> bool:
         """Whether a plan can be committed now, with exactly its victims. The workload must not be assumed."""
@@ -176,7 +186,8 @@ class Ledger:
     def choosing_victims(self, workload: PendingWorkload, plan: Plan) -> Iterator[VictimSet]:
         """An empty set of victims for the plan's flavors and counts, in a tree that evictions under way have left."""
         queue = self.queue(workload.cluster_queue)
-        with queue.tree.settled(), VictimSet(self._rules(queue, workload, _usage(workload, plan))) as chosen:
+        usage, shortage = _usage(workload, plan), self.namespaces.shortage(workload, plan.shares[0].count)
+        with queue.tree.settled(), VictimSet(self._rules(queue, workload, usage), shortage=shortage) as chosen:
             yield chosen
 
     def with_evictions_awaited(self, workload: PendingWorkload, plan: Plan) -> Plan:
@@ -198,6 +209,8 @@ class Ledger:
         with queue.tree.in_use():
             if not queue.fits(charged.usage):
                 return None
+        if (leaving := self.namespaces.in_the_way(id)) != []:
+            return leaving
         self._cache.charge(charged._replace(reserved=False))
         return []
 

@@ -17,6 +17,7 @@ from moorage.model.names import (
     SIMULATE_UPDATE,
 )
 from moorage.model.pods import Pod
+from moorage.model.resource_quotas import ResourceQuota
 from moorage.rules.errors import FieldError
 
 # In a list of runtimes.
@@ -45,9 +46,11 @@ def timing_of(item: Object) -> Timing:
             raise _fault("belongs on a Job", key)
     for key in (SIMULATE_UPDATE, SIMULATE_DELETE):
         if key in annotations and not (
-            isinstance(item, Pod | Job | Node | Namespace) or item.api_version == API_VERSION
+            isinstance(item, Pod | Job | Node | Namespace | ResourceQuota) or item.api_version == API_VERSION
         ):
-            raise _fault("only Pods, Jobs, Nodes, Namespaces and Moorage's own kinds can change or go", key)
+            raise _fault(
+                "only Pods, Jobs, Nodes, Namespaces, ResourceQuotas and Moorage's own kinds can change or go", key
+            )
     update, delete = annotations.get(SIMULATE_UPDATE), annotations.get(SIMULATE_DELETE)
     if update and SIMULATE_SUBMIT in annotations:
         raise _fault(f"give it or {SIMULATE_SUBMIT}, not both", SIMULATE_UPDATE)

@@ -7,7 +7,9 @@ from moorage.binder.lifecycle.admissions import Admissions
 from moorage.binder.lifecycle.cleanup import Cleanup
 from moorage.binder.lifecycle.nominated_pods import NominatedPods
 from moorage.binder.sync.bindings import Bindings
+from moorage.binder.sync.denials import Denials
 from moorage.binder.sync.evictions import Evictions
+from moorage.binder.sync.kept_nodes import KeptNodes
 from moorage.binder.sync.outbox import Outbox
 from moorage.binder.sync.queue_status import QueueStatuses
 from moorage.binder.sync.waiting_reasons import WaitingReasons
@@ -36,28 +38,21 @@ class Binder(Core[ToBinder | Written]):
         self._proposals = Proposals(state, settings, placer, ledger, txn)
         self._admissions = admissions = Admissions(state, settings, placer, ledger, txn)
         cleanup, nominated = Cleanup(state, txn), NominatedPods(state, settings, placer, txn)
-        bindings, controllers = Bindings(state, settings, placer, outbox, txn), Controllers(state, outbox)
-        evictions = Evictions(state, settings, outbox, txn)
-        reasons = WaitingReasons(state, ledger, outbox, admissions.notes)
-        statuses = QueueStatuses(state, ledger, outbox)
+        denials = Denials(state, settings.queueing, outbox, txn)
+        bindings, evictions = Bindings(state, settings, placer, outbox, txn), Evictions(state, settings, outbox, txn)
+        controllers = Controllers(state, outbox, denials.start_denied)
+        reasons, statuses = (
+            WaitingReasons(state, ledger, outbox, admissions.notes),
+            QueueStatuses(state, ledger, outbox),
+        )
+        kept, warnings = KeptNodes(state, outbox), Warnings(state, outbox)
         self._failures = statuses.failures
         # Earlier parts get to write to Kubernetes first.
-        self._parts = (
-            cleanup,
-            admissions,
-            nominated,
-            bindings,
-            controllers,
-            evictions,
-            reasons,
-            statuses,
-            Warnings(state, outbox),
-        )
-        self._timers = [
-            each.timers for each in (cleanup, admissions, nominated, bindings, evictions, reasons, statuses)
-        ]
+        deciding, acting = (cleanup, admissions, denials, nominated), (bindings, controllers, evictions)
+        self._parts = *deciding, *acting, kept, reasons, statuses, warnings
+        self._timers = [each.timers for each in (*deciding, bindings, evictions, kept, reasons, statuses)]
+        self._timers += [each.retries for each in (controllers, kept, reasons, statuses)]
         self._timers += admissions.overdue_timers, cleanup.refusal_timers
-        self._timers += controllers.retries, reasons.retries, statuses.retries
 
     def step(self, now: float, inbox: Sequence[ToBinder | Written]) -> Step:
         # 1. Catch up with the log and with the messages that have come.

@@ -5,6 +5,7 @@ from typing import TypeVar, cast
 from msgspec.structs import replace
 
 from moorage.events.admissions import PODS_GATED, Admission, Evicted
+from moorage.events.bounds import bounded_admission
 from moorage.events.decisions import Attempt, Eviction
 from moorage.events.records import Fact, Record, delete, put, tag
 from moorage.placement.snapshot import Cluster
@@ -24,7 +25,7 @@ class Transaction:
         self._evicted: list[str] = []
 
     def put(self, fact: Fact) -> None:
-        record = put(fact)
+        record = put(bounded_admission(fact) if isinstance(fact, Admission) else fact)
         self._records[record.tag, record.id] = record
 
     def delete(self, kind: type[Fact], id: str) -> None:

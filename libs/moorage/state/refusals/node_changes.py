@@ -4,9 +4,13 @@ A label that holds a measurement changes all the time, and must not clear them a
 """
 
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 
 from moorage.events import facts
 from moorage.state.refusals.tracker import Change
+
+# What decides whether a node takes a pod, apart from its labels and taints.
+_offer = attrgetter("allocatable", "cordoned", "features", "unreadable")
 
 
 def node_changes(old: facts.Node | None, new: facts.Node | None) -> Iterator[Change]:
@@ -17,7 +21,7 @@ def node_changes(old: facts.Node | None, new: facts.Node | None) -> Iterator[Cha
         yield Change("peers")
         return
     keys = _differing(old.labels, new.labels)
-    if (old.allocatable, old.cordoned) != (new.allocatable, new.cordoned):
+    if _offer(old) != _offer(new):
         yield Change("nodes", node=new.id)
     elif keys:
         yield Change("nodes", node=new.id, keys=keys)

@@ -10,6 +10,7 @@ from itertools import takewhile
 from moorage.binder.commit.recheck import Recheck, TooLarge
 from moorage.binder.lifecycle.cleanup import wake
 from moorage.binder.lifecycle.requeue import requeue_refused, try_again
+from moorage.binder.lifecycle.stopped_classes import StoppedClasses
 from moorage.binder.transaction import Transaction
 from moorage.config.settings import Settings
 from moorage.events.decisions import Refusal, unsupported
@@ -33,6 +34,7 @@ class Proposals:
         self._txn = txn
         self._recheck = Recheck(placer, ledger, txn)
         self._ready = ReadyQueue(state, Headroom(state, ledger, settings.queueing))
+        self._stopped = StoppedClasses(state, ledger.namespaces, txn, self._ready)
         self._proposals = InFlight[Proposal | Refused](state)
         self._deferred = InFlight[Deferred](state)
         self._has_news = False
@@ -57,6 +59,7 @@ class Proposals:
 
     def decide(self, now: float) -> None:
         wake(self._state, self._txn, self._ready)
+        self._stopped.advance()
         if not self._has_news:
             return
         self._has_news = False

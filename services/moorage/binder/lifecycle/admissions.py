@@ -23,12 +23,16 @@ from moorage.kinds.pods import needs_node
 from moorage.kinds.workload import Workload
 from moorage.placement.placer import Placer
 from moorage.quota.ledger import Ledger
+from moorage.rules.unsupported import LARGEST_GANG
 from moorage.state import lifecycle
 from moorage.state.fold import State
 from moorage.state.lifecycle import Deadline
 from moorage.state.occupancy import workload_of_slot
 from moorage.state.slot_holders import pods_on_nodes
 from moorage.state.table import take_all
+
+# How long a victim that was late to leave stays out of its queue, so that its preemptor has the first turn.
+_YIELDING_SECONDS = 10.0
 
 
 class Admissions:
@@ -99,6 +103,10 @@ class Admissions:
         on_nodes = pods_on_nodes(state.occupants, workload)
         if not on_nodes and (kind.has_stopped(workload) if why else kind.has_run(workload)):
             self._txn.delete(Admission, workload.id)
+            if why and why.by and admission.stuck:
+                # Its preemptor has lost its reservation. If the victim started first, it would only be evicted again.
+                attempt = self._txn.attempt(workload.id)
+                self._txn.put(replace(attempt, not_before=max(attempt.not_before, now + _YIELDING_SECONDS)))
             return
         outcome = (
             self._wind_down(workload, admission, on_nodes) if why else self._run(workload, admission, on_nodes, now)
@@ -149,7 +157,8 @@ class Admissions:
         """Makes its quota and its slots follow its pods."""
         changed = following_pods(self._state, self._charging.resized(workload, admission, on_nodes), on_nodes)
         if succeeded := workload.kind.succeeded(workload):
-            changed = replace(changed, succeeded=tuple(dict.fromkeys(admission.succeeded + succeeded)))
+            # No group has more members than this, and an admission must fit in one record.
+            changed = replace(changed, succeeded=tuple(dict.fromkeys(admission.succeeded + succeeded))[:LARGEST_GANG])
         # A log that was rolled back may have lost the commit that placed the pods.
         return lifecycle.with_pods_placed(changed) if on_nodes and not lifecycle.has_placed_pods(changed) else changed
 

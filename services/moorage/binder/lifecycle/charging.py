@@ -100,6 +100,8 @@ class Charging:
         held = len(holding) + (sum(is_lost(state, pod) for pod in pods) if len(holding) < len(pods) else 0)
         if admission.evicted:
             needed, stranded = 0 if kind.has_stopped(workload) else grant.count, 0
+        elif not kind.expects_pods(workload):
+            needed = stranded = 0
         else:
             needed = min(kind.pods_needed(workload, grant), grant.count + grant.stranded)
             stranded = max(needed - grant.count, 0)

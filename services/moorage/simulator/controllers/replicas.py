@@ -33,8 +33,9 @@ class _Replicas(PodController[T]):
             self.wake(owner)
 
     def sync(self, owner: T) -> None:
-        for _ in range(owner.spec.replicas - self._pods[key_of(owner)]):
-            self.controllers.make_pod(owner, owner.spec.template)
+        for lacking in range(owner.spec.replicas - self._pods[key_of(owner)], 0, -1):
+            if not self.controllers.make_pod(owner, owner.spec.template, lacking=lacking):
+                return
 
 
 class ReplicaSets(_Replicas[ReplicaSet]):
