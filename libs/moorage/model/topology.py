@@ -14,6 +14,7 @@ LABEL_KEY = (
     r"^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$"
 )
 LONGEST_KEY = 316
+MOST_LEVELS = 16
 
 
 class Level(Struct, frozen=True):
@@ -22,7 +23,7 @@ class Level(Struct, frozen=True):
 
 class TopologySpec(Struct, frozen=True):
     # The widest first.
-    levels: Annotated[tuple[Level, ...], Meta(min_length=1, max_length=16)]
+    levels: Annotated[tuple[Level, ...], Meta(min_length=1, max_length=MOST_LEVELS)]
 
     def __post_init__(self) -> None:
         if len(set(self.labels)) < len(self.labels):
@@ -75,6 +76,16 @@ class TopologyRequest(Struct, frozen=True):
             if levels.index(inner) < levels.index(outer):
                 return f"in its Topology {name}, the level {inner} is wider than {outer}, which is to contain it"
         return ""
+
+
+class Spanned(Struct, frozen=True):
+    """Where one pod set lies in its topology. Users' scripts read this as JSON."""
+
+    pod_set: str
+    topology: str
+    # By each level's label: how many of its domains the pods are in, and which one if that is one.
+    domains: dict[str, int]
+    within: dict[str, str]
 
 
 def group_problem(pod_sets: Sequence[tuple[TopologyRequest | None, int]]) -> str:

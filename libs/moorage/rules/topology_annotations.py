@@ -10,7 +10,7 @@ from itertools import pairwise
 import msgspec
 
 from moorage.model.meta import ObjectMeta
-from moorage.model.names import queueing_label
+from moorage.model.names import GROUP, queueing_label
 from moorage.model.queue_labels import TOPOLOGY_ANNOTATIONS, key_used, spellings
 from moorage.model.topology import LABEL_KEY, LONGEST_KEY, Slice, TopologyRequest
 from moorage.rules.field_validation import DNS_SUBDOMAIN
@@ -56,9 +56,19 @@ def read_request(annotations: Mapping[str, str], *, kueue: bool) -> TopologyRequ
     return TopologyRequest(values.get(_REQUIRED, ""), values.get(_PREFERRED, ""), slices, group)
 
 
+def annotations_for(request: TopologyRequest) -> dict[str, str]:
+    """The reverse of `read_request`."""
+    layers = msgspec.json.encode(request.slices).decode() if request.slices else ""
+    values = {_REQUIRED: request.required, _PREFERRED: request.preferred, _LAYERS: layers, _GROUP: request.group}
+    return {f"{GROUP}/{name}": value for name, value in values.items() if value} or {
+        f"{GROUP}/{_UNCONSTRAINED}": "true"
+    }
+
+
 def check_pod_set(annotations: Mapping[str, str], pods: int, *, kueue: bool, alone: bool) -> None:
     """Also checks a pod template's request against its number of pods, and whether its workload has other pod sets."""
     request, keys = read_request(annotations, kueue=kueue), keys_used(annotations, kueue=kueue)
+    index_offset(annotations, kueue=kueue)
     if request and request.slices and 0 < pods < (size := request.slices[0].size):
         key = keys.get(_SLICE_SIZE) or keys[_LAYERS]
         raise ValueError(f"the annotation {key} asks for slices of {size} pods, but the pod set has only {pods}")

@@ -38,7 +38,7 @@ class Clearing:
         program, row = self._placer.program(shape), self._cluster.table.rows[node]
         if program.rejection:
             return None
-        found, present = [], self._present(node)
+        found, present = [], self.present(node)
         for index, each in enumerate(program.filters):
             if resource := each.reason.resource:
                 if (lacking := pods * request_of(shape, resource) - self._cluster.resources.free(resource, row)) > 0:
@@ -51,7 +51,7 @@ class Clearing:
 
     def room(self, shape: Shape, node: str, *, cleared: bool) -> int:
         """How many such pods the node has the resources for, now or with every victim on it gone."""
-        row, present = self._cluster.table.rows[node], self._present(node) if cleared else []
+        row, present = self._cluster.table.rows[node], self.present(node) if cleared else []
         resources = filter(None, (each.reason.resource for each in self._placer.program(shape).filters))
         free = {
             each: self._cluster.resources.free(each, row) + sum(_shares(present, each).values()) for each in resources
@@ -84,7 +84,7 @@ class Clearing:
                 picked = others
         return chosen + picked
 
-    def _present(self, node: str) -> list[tuple[Victim, Shape]]:
+    def present(self, node: str) -> list[tuple[Victim, Shape]]:
         occupants = self._cluster.node_occupants.members(node).items()
         return [(victim, shape) for id, shape in occupants if (victim := self._victims.of(id))]
 

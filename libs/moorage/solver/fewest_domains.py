@@ -54,12 +54,14 @@ class Packed(NamedTuple):
 class Knapsack:
     def __init__(self, tree: Tree, packing: Packing) -> None:
         self._tree = tree
-        self._packing = packing
+        self.packing = packing
         # By depth, how many pods a domain there counts as one unit. Below the nodes that is one pod.
         sizes = [packing.slices.get(depth, 1) for depth in range(tree.depth + 2)]
         self._unit = list(accumulate(reversed(sizes), max))[::-1]
         self._marked = packing.beside_leader is not None or packing.pods % self._unit[0] != 0
-        self._beside = (packing.room if self._marked else []) if packing.beside_leader is None else packing.beside_leader
+        self._beside = (
+            (packing.room if self._marked else []) if packing.beside_leader is None else packing.beside_leader
+        )
         # By node and by domain: how many units it could take without the mark, and with it or -1.
         size, rest = self._step(tree.depth)
         self._node_room = packing.room if size == 1 else [room // size for room in packing.room]
@@ -75,7 +77,7 @@ class Knapsack:
 
         If some domains are theirs already, the narrowest need not be the best, and the widest allowed are returned.
         """
-        tree, packing = self._tree, self._packing
+        tree, packing = self._tree, self.packing
         top, widest = self._top(), max(packing.depth, len(packing.within))
         for depth in [widest] if packing.theirs else range(tree.depth, widest - 1, -1):
             if depth < tree.depth:
@@ -87,21 +89,21 @@ class Knapsack:
         return []
 
     def most_pods(self, path: Path) -> int:
-        """How many of the pods a domain or a node could take, in whole slices. It is -1 if the leader cannot be there."""
+        """How many of the pods a domain or a node could take, in whole slices. -1 if the leader cannot be there."""
         if len(path) < self._tree.depth:
             units, with_mark = self._room(self._tree.domains[path])
         else:
             offset = self._tree.offsets[path[-1]]
             units, with_mark = self._node_room[offset], self._node_beside[offset] if self._marked else -1
-        unit, pods = self._unit[len(path)], self._packing.pods
-        if self._packing.beside_leader is not None:
+        unit, pods = self._unit[len(path)], self.packing.pods
+        if self.packing.beside_leader is not None:
             return min(with_mark, pods)
         return min(max(units * unit, with_mark * unit + pods % unit), pods)
 
     def solve(self) -> Packed | None:
         if not (holders := self.holders()):
             return None
-        tree, packing, depth = self._tree, self._packing, len(holders[0])
+        tree, packing, depth = self._tree, self.packing, len(holders[0])
         self._set_prices(depth)
         if depth == tree.depth:
             best = min(holders, key=self._merit_of_node)
@@ -113,16 +115,16 @@ class Knapsack:
         return Packed(in_rank_order((path for path, _, pods in shares for _ in range(pods)), leader, last), leader)
 
     def _top(self) -> Domain:
-        return self._tree.domains[self._packing.within[: self._tree.depth - 1]]
+        return self._tree.domains[self.packing.within[: self._tree.depth - 1]]
 
     def _step(self, depth: int) -> tuple[int, int]:
         """How many of its children's units make a unit of a domain at this depth, and how many come with the mark."""
         unit, inner = self._unit[depth], self._unit[depth + 1]
-        return unit // inner, self._packing.pods % unit // inner
+        return unit // inner, self.packing.pods % unit // inner
 
     def _nodes_that_hold(self) -> Iterator[int]:
         """Of those in one domain, only the best."""
-        tree, packing = self._tree, self._packing
+        tree, packing = self._tree, self.packing
         room = self._beside if self._marked else packing.room
         if len(packing.within) == tree.depth:
             yield from (offset for offset in tree.span(packing.within) if room[offset] >= packing.pods)
@@ -133,7 +135,7 @@ class Knapsack:
                 yield min(roomy, key=lambda offset: (not packing.tenants[offset], room[offset]))
 
     def _holds(self, domain: Domain) -> bool:
-        return self._room(domain)[self._marked] >= self._packing.pods // self._unit[len(domain.path)]
+        return self._room(domain)[self._marked] >= self.packing.pods // self._unit[len(domain.path)]
 
     def _room(self, domain: Domain) -> tuple[int, int]:
         if (found := self._rooms.get(domain)) is None:
@@ -151,9 +153,9 @@ class Knapsack:
 
     def _with_fewest_children(self, domains: list[Domain]) -> list[Domain]:
         """Fast path. Without a mark, the number of children that a domain would use is known from their room alone."""
-        if self._marked or self._packing.theirs or len(domains) == 1:
+        if self._marked or self.packing.theirs or len(domains) == 1:
             return domains
-        units = self._packing.pods // self._unit[len(domains[0].path) + 1]
+        units = self.packing.pods // self._unit[len(domains[0].path) + 1]
         sums = (accumulate(sorted(self._rooms_of_children(each)[0], reverse=True)) for each in domains)
         needed = [next(index for index, total in enumerate(each) if total >= units) for each in sums]
         fewest = min(needed)
@@ -164,7 +166,7 @@ class Knapsack:
         depths, words, weight = range(1, self._tree.depth + 1), 0, 1
         places: dict[tuple[int, int], tuple[int, int]] = {}
         for kind, depth in reversed([(kind, depth) for kind in (_BUSY, _EMPTY) for depth in depths]):
-            most = min(self._packing.pods + 1, self._tree.widths[depth]) if depth > holders_depth else 1
+            most = min(self.packing.pods + 1, self._tree.widths[depth]) if depth > holders_depth else 1
             if weight * (most + 1) > _EXACT:
                 words, weight = words + 1, 1
             places[kind, depth], weight = (words, weight), weight * (most + 1)
@@ -176,30 +178,30 @@ class Knapsack:
                 self._own[kind, depth] = price[:]
 
     def _kind(self, path: Path) -> int:
-        if path in self._packing.theirs:
+        if path in self.packing.theirs:
             return _THEIRS
         span = self._tree.span(path)
-        return _BUSY if any(self._packing.tenants[span.start : span.stop]) else _EMPTY
+        return _BUSY if any(self.packing.tenants[span.start : span.stop]) else _EMPTY
 
     def _merit(self, domain: Domain) -> tuple[object, ...]:
-        price = self._prices(domain).at(self._marked, self._packing.pods // self._unit[len(domain.path)])
+        price = self._prices(domain).at(self._marked, self.packing.pods // self._unit[len(domain.path)])
         return self._with_ancestors(domain.path, price, self._room(domain)[0])
 
     def _merit_of_node(self, path: Path) -> tuple[object, ...]:
-        room = self._packing.room[self._tree.offsets[path[-1]]]
+        room = self.packing.room[self._tree.offsets[path[-1]]]
         return self._with_ancestors(path, self._own[self._kind(path), len(path)], room)
 
     def _with_ancestors(self, path: Path, price: Iterable[float], room: int) -> tuple[object, ...]:
         """Lowest is best. Of equal prices, that is the nearest to the rest of the workload, and then the tightest."""
         ancestors = [self._tree.domains[path[:depth]] for depth in range(len(path) - 1, 0, -1)]
         prices = [self._own[self._kind(each.path), len(each.path)] for each in ancestors]
-        distance = sum(each.path not in self._packing.near for each in ancestors) + (path not in self._packing.near)
+        distance = sum(each.path not in self.packing.near for each in ancestors) + (path not in self.packing.near)
         return [*map(sum, zip(price, *prices, strict=True))], distance, room, [*map(self._room, ancestors)]
 
     def _prices(self, domain: Domain) -> kernel.Prices:
         if (found := self._of_domains.get(domain)) is None:
             depth = len(domain.path)
-            limit = self._packing.pods // self._unit[depth + 1]
+            limit = self.packing.pods // self._unit[depth + 1]
             if domain.children:
                 pooled = kernel.pooled([self._prices(child) for child in self._usable(domain)], limit)
             else:
@@ -217,7 +219,7 @@ class Knapsack:
         return sorted((child for child in domain.children if self._room(child) != (0, -1)), key=self._room)
 
     def _leaves(self, domain: Domain) -> Iterator[_Leaf]:
-        packing, span = self._packing, slice(domain.start, domain.stop)
+        packing, span = self.packing, slice(domain.start, domain.stop)
         kinds = [_BUSY if tenants else _EMPTY for tenants in packing.tenants[span]]
         if domain.path in packing.theirs:
             kinds = [self._kind(path) for path in self._tree.paths[span]]
@@ -226,7 +228,7 @@ class Knapsack:
     def _prices_of_leaves(self, leaves: Sequence[_Leaf]) -> list[kernel.Prices]:
         for leaf in set(leaves).difference(self._of_leaves):
             room, beside, kind = leaf
-            price, pods = self._own[kind, self._tree.depth], self._packing.pods
+            price, pods = self._own[kind, self._tree.depth], self.packing.pods
             prices = kernel.Prices(len(price), min(room, pods), min(beside, pods))
             self._of_leaves[leaf] = prices.of_domain(price, *self._step(self._tree.depth))
         return list(map(self._of_leaves.__getitem__, leaves))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, groupby
 from typing import NamedTuple, Self
 
 from moorage.events.admissions import Grant
@@ -12,6 +12,7 @@ from moorage.model.requests import is_extended
 from moorage.placement.placer import Placer
 from moorage.quota.grants import flavored, grants
 from moorage.solver.solution import Solution
+from moorage.solver.ties import Seat, Ties
 from moorage.state.occupancy import Occupant
 from moorage.state.pending_workload import PendingWorkload
 
@@ -37,13 +38,11 @@ class Gang:
         self.workload = workload
         self.plan = plan
         self.grants = granted or grants(state, workload, plan)
-        self.pods: list[GangPod] = []
-        for index, (pod_set, grant) in enumerate(zip(workload.pod_sets, self.grants, strict=True)):
-            if pod_set.pods:
-                shapes = (state.pods[uid].shape for uid in pod_set.pods)
-                self.pods += [GangPod(index, shape, flavored(shape, grant)) for shape in shapes]
-            else:
-                self.pods += [GangPod(index, pod_set.shape, flavored(pod_set.shape, grant))] * grant.count
+        self.pods = self._pods()
+        # None unless some of its pods have a topology.
+        has_topology = any(grant.topology for grant in self.grants)
+        ties = Ties(state.nodes, self.grants, self._seats()) if has_topology else None
+        self.ties = ties if ties and ties.teams else None
         self.layout: Layout = {}
         # The placed pods, by the ids under which the Cluster assumes them.
         self.occupants: dict[str, Occupant] = {}
@@ -90,10 +89,14 @@ class Gang:
         id, occupant = self._id(position), self.placer.occupant(self.pods[position].shape, node)
         self.layout[position], self.occupants[id] = node, occupant
         self.placer.cluster.assume(id, occupant)
+        if self.ties:
+            self.ties.put(position, node)
 
     def pop(self) -> None:
         """Takes back the last `put`."""
-        self.layout.popitem()
+        _, node = self.layout.popitem()
+        if self.ties:
+            self.ties.pop(node)
         self.placer.cluster.forget(self.occupants.popitem()[0])
 
     def clear(self) -> None:
@@ -101,25 +104,35 @@ class Gang:
             self.pop()
 
     def place(self) -> Shape | None:
-        """Gives each pod its best node, with no going back. Returns the shape of the first that fits nowhere."""
-        for position in self.order:
+        """Gives each waiting pod its best node, with no going back. Returns the shape of the first that fits nowhere.
+
+        It takes no notice of topology.
+        """
+        for position in (each for each in self.order if each not in self.layout):
             shape, is_last = self.pods[position].flavored, len(self.layout) + 1 == len(self.pods)
             find = self.placer.best_nodes_with_spares if is_last else self.placer.best_nodes
             if not (best := find(shape, every_node=len(self.pods) > 1)):
                 return shape
             self.put(position, best[0])
-            if is_last:
+            if is_last and not self.ties:
                 self.spares = tuple(best[1:])
         return None
 
     def follow(
         self, layout: Layout, spares: Sequence[str] = (), fits: Callable[[Shape, str], bool] | None = None
     ) -> bool:
-        """Puts each pod on its node in `layout`, or else on a spare. Stops at the first pod that fits on none."""
-        fits = fits or self.placer.fits
+        """Puts each pod on its node in `layout`, or else on a spare. Stops at the first pod that fits on none.
+
+        A gang with a topology takes no spare, which could be in any domain.
+        """
+        fits, ties = fits or self.placer.fits, self.ties
         for position, planned in layout.items():
             shape = self.pods[position].flavored
-            if not (node := next((each for each in chain([planned], spares) if fits(shape, each)), "")):
+            if ties:
+                node = planned if fits(shape, planned) and ties.allows(position, planned) else ""
+            else:
+                node = next((each for each in chain([planned], spares) if fits(shape, each)), "")
+            if not node:
                 return False
             self.put(position, node)
         return True
@@ -146,6 +159,20 @@ class Gang:
     def occupants_in(self, pod_set: int) -> list[Occupant]:
         positions = (each for each in sorted(self.layout) if self.pods[each].pod_set == pod_set)
         return [self.occupants[self._id(each)] for each in positions]
+
+    def _pods(self) -> list[GangPod]:
+        state, pods = self.placer.cluster.state, list[GangPod]()
+        for index, (pod_set, grant) in enumerate(zip(self.workload.pod_sets, self.grants, strict=True)):
+            if pod_set.pods:
+                shapes = (state.pods[uid].shape for uid in pod_set.pods)
+                pods += [GangPod(index, shape, flavored(shape, grant)) for shape in shapes]
+            else:
+                pods += [GangPod(index, pod_set.shape, flavored(pod_set.shape, grant))] * grant.count
+        return pods
+
+    def _seats(self) -> list[Seat]:
+        by_pod_set = groupby(pod.pod_set for pod in self.pods)
+        return [Seat(index, rank) for index, pods in by_pod_set for rank, _ in enumerate(pods)]
 
     def _id(self, position: int) -> str:
         return f"{self.workload.id}#{position}"

@@ -16,6 +16,7 @@ from moorage.placement.kernel import kernel
 from moorage.placement.plugins.spread import hard_constraints
 from moorage.placement.plugins.volume_binding import NO_SPACE
 from moorage.solver.gang import Gang
+from moorage.solver.ties import Ties
 from moorage.solver.waste import could_hold
 
 _HOSTNAME = "kubernetes.io/hostname"
@@ -55,13 +56,16 @@ class Groups:
         for position in reversed(gang.order):
             by_shape[gang.pods[position].flavored.key].waiting.append(position)
         self.all = list(dict.fromkeys(by_shape[gang.pods[position].flavored.key] for position in gang.order))
-        for group in (group for group in self.all if group.affinity):
-            others = (other for other in self.all if other.affinity != group.affinity)
-            group.leaders = [other for other in others if self._satisfies(other, group)]
-        self._apart = self._kept_apart()
         # Policies and `replicas` may answer anything after each pod, so nothing is known about them.
         self._opaque = any(self._placer.program(group.shape).needs_refresh for group in self.all)
         self._spread = any(group.spreads for group in self.all)
+        if gang.ties and (self._opaque or self._spread):
+            # The pods may pass their filters only if their slices take turns.
+            self.all = [part for group in self.all for part in _by_slice(group, gang.ties)]
+        for group in (group for group in self.all if group.affinity):
+            others = (other for other in self.all if other.affinity != group.affinity)
+            group.leaders = [other for other in others if self._satisfies(other, group)]
+        self.apart = self._kept_apart()
         # False if placing the groups one after the other, in the order of `all`, can reach every layout.
         self.order_matters = self._opaque or self._spread or any(map(self._has_doubtful_leader, self.all))
 
@@ -102,7 +106,7 @@ class Groups:
         return tuple(labels.get(term.key) for term in follower.affinity)
 
     def room_by_domain(self, follower: Group) -> Counter[Domain]:
-        filters = [each for each in self._lasting_filters(follower) if not isinstance(each, kernel.NoMatchingPod)]
+        filters = [each for each in self.lasting_filters(follower) if not isinstance(each, kernel.NoMatchingPod)]
         copies, _ = self._placer.sweep.copies(filters, len(follower.waiting))
         room, names = Counter[Domain](), self._cluster.table.names
         for row in kernel.rows_of(copies):
@@ -127,7 +131,7 @@ class Groups:
         for group in waiting if thorough else waiting[:_LOOKAHEAD]:
             if self._placer.program(group.shape).rejection:
                 return False
-            filters, count = self._lasting_filters(group), len(group.waiting)
+            filters, count = self.lasting_filters(group), len(group.waiting)
             rooms[group], room = sweep.copies(filters, count)
             if room < count:
                 return False
@@ -137,7 +141,7 @@ class Groups:
                 return False
         if 1 < len(waiting) == len(rooms) and not self._have_resources(rooms):
             return False
-        return all(self._have_domains(key, [g for g in members if g in rooms], rooms) for key, members in self._apart)
+        return all(self._have_domains(key, [g for g in members if g in rooms], rooms) for key, members in self.apart)
 
     def _have_resources(self, rooms: dict[Group, Ints]) -> bool:
         """Whether the nodes that any of these groups could use have enough of each resource for all of them."""
@@ -159,7 +163,7 @@ class Groups:
         # Domain 0 is the nodes without the label, to which anti-affinity does not apply.
         return len(domains) >= needed or 0 in domains
 
-    def _lasting_filters(self, group: Group) -> list[kernel.Filter]:
+    def lasting_filters(self, group: Group) -> list[kernel.Filter]:
         """Those of the group's filters that will go on refusing a node, whichever of the gang's pods are placed."""
         program = self._placer.program(group.shape)
         if program.needs_refresh:
@@ -226,6 +230,14 @@ class Groups:
 
     def _selects(self, peers: Peers, shape: Shape) -> bool:
         return self._cluster.pod_counts.includes(peers, shape.namespace, shape.labels)
+
+
+def _by_slice(group: Group, ties: Ties) -> Iterator[Group]:
+    parts: dict[Hashable, list[int]] = {}
+    for position in group.waiting:
+        parts.setdefault(ties.cells[position], []).append(position)
+    for waiting in reversed(parts.values()):
+        yield Group(group.shape, group.affinity, group.anti_affinity, group.spreads, group.reach, waiting)
 
 
 def _watched_by(group: Group) -> Iterator[Peers]:

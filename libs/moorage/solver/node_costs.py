@@ -17,14 +17,14 @@ from moorage.placement.kernel import kernel
 from moorage.placement.placer import Placer
 from moorage.solver.clearing import Clearing
 from moorage.solver.groups import Domain, Group, Groups
-from moorage.solver.victims import FREE, IMPOSSIBLE, Cost, Rank, Victims
+from moorage.solver.victims import FREE, IMPOSSIBLE, Cost, Rank, Victims, total
 
 # Nodes are priced this many at a time.
 _BATCH = 32
 # How many of the lowest-ranked victims are followed to their nodes.
 _LOWEST_VICTIMS = 256
 # These filters change their answer for many nodes with each pod that is placed, so an estimate leaves them out.
-_SHIFTING = (kernel.NoMatchingPod, kernel.Skewed)
+SHIFTING = (kernel.NoMatchingPod, kernel.Skewed)
 
 _Entry = tuple[Cost, float, str]
 
@@ -57,11 +57,16 @@ class NodeCosts:
     def touch(self, nodes: Iterable[str]) -> None:
         self._stale |= dict.fromkeys(nodes)
 
+    def room_when_empty(self) -> Iterator[tuple[str, int]]:
+        """Each node that the group could use, and how many of its pods it has the resources for."""
+        names = self._placer.cluster.table.names
+        return ((names[row], self._copies[row]) for row in self._rows)
+
     def cheapest(self) -> str:
         """The node that looks best for the group's next pod, or ""."""
         self._price_enough()
         filters = self._placer.program(self._group.shape).filters
-        shifting: list[kernel.Filter] = [each for each in filters if isinstance(each, _SHIFTING)]
+        shifting: list[kernel.Filter] = [each for each in filters if isinstance(each, SHIFTING)]
         nodes: Iterator[str] = (node for cost, _, node in self._sorted if cost < IMPOSSIBLE)
         if shifting:
             allowed, rows = self._placer.sweep.copies(shifting, 1)[0], self._placer.cluster.table.rows
@@ -87,7 +92,7 @@ class NodeCosts:
                 if cost == FREE and free < most:
                     cost = self._entry(node, free + 1)[0]
                 costs[groups.domain(self._group, node)] += [FREE] * free + [cost] * (most - free)
-        return {domain: _total(sorted(each)[:count]) for domain, each in costs.items() if len(each) >= count}
+        return {domain: total(sorted(each)[:count]) for domain, each in costs.items() if len(each) >= count}
 
     def _price_enough(self) -> None:
         """Prices nodes until there is one for each waiting pod, and no other node can have victims of a lower rank."""
@@ -146,7 +151,7 @@ class NodeCosts:
                 self._sorted.add(entry)
 
     def _entry(self, node: str, pods: int) -> _Entry:
-        obstacles = self._clearing.obstacles(self._group.shape, node, _SHIFTING, pods)
+        obstacles = self._clearing.obstacles(self._group.shape, node, SHIFTING, pods)
         victims = None if obstacles is None else self._clearing.cheapest(obstacles)
         cost = IMPOSSIBLE if victims is None else self._victims.cost_of(victims)
         return cost, max((each.tie for each in victims or ()), default=0.0), node
@@ -156,8 +161,3 @@ class NodeCosts:
         sweep, filters = self._placer.sweep, self._placer.program(self._group.shape).filters
         rooms = {each.reason.resource: sweep.copies([each], 1)[1] for each in filters if each.reason.resource}
         return min(rooms, key=rooms.__getitem__, default="")
-
-
-def _total(costs: list[Cost]) -> Cost:
-    violations, ranks, work = zip(*costs, strict=True)
-    return Cost(sum(violations), max(ranks), sum(work))

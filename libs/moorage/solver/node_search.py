@@ -26,7 +26,7 @@ class Stop(Exception):
 
 
 def fit(gang: Gang, steps: Steps, groups: Groups | None = None) -> bool:
-    """Places all the gang's pods, or none. Raises OutOfSteps if it cannot tell whether they fit."""
+    """Places all the gang's pods, or none, whatever its topology. Raises OutOfSteps if it cannot tell if they fit."""
     if len(gang.pods) > _FEW_PODS:
         groups = groups or Groups(gang)
     if groups and not groups.have_room(thorough=True):
@@ -81,13 +81,23 @@ class NodeSearch:
         if not (waiting := self._groups.waiting):
             yield self._finish()
             return
+        ties = self._gang.ties
         for group in self._next_groups(waiting):
-            tried: set[int] = set()
+            tried: set[Hashable] = set()
             for node in self._nodes(group):
-                if (look := self._symmetry.of_node(node)) not in tried:
+                allowed = not ties or ties.allows(group.waiting[-1], node)
+                if allowed and (look := self._likeness(node)) not in tried:
                     tried.add(look)
                     yield self._try(group, node)
         self._at_dead_end()
+
+    def _likeness(self, node: str) -> Hashable:
+        look = self._symmetry.of_node(node)
+        return (look, self._gang.ties.likeness(node)) if self._gang.ties else look
+
+    def _placing(self, group: Group, position: int, node: str) -> Hashable:
+        """What a placement adds to the state of the search. With ties, it matters which of two alike nodes it is on."""
+        return (group, self._gang.ties.cells[position], node) if self._gang.ties else group
 
     def _next_groups(self, waiting: list[Group]) -> list[Group]:
         if not self._groups.have_room(thorough=not self._gang.layout):
@@ -102,7 +112,14 @@ class NodeSearch:
             yield from self._placer.best_nodes(group.shape, every_node=True)[:1]
             yield from () if no_choice else self._free_nodes(group)
             return
-        room, needed, nodes = groups.room_by_domain(follower), len(follower.waiting), self._free_nodes(group)
+        yield from self._for_follower(group, follower, self._free_nodes(group), no_choice=no_choice)
+
+    def _for_follower(
+        self, group: Group, follower: Group, nodes: list[str], *, no_choice: bool = False
+    ) -> Iterator[str]:
+        """The nodes whose domain has room for the follower come first."""
+        groups = self._groups
+        room, needed = groups.room_by_domain(follower), len(follower.waiting)
         roomy = [node for node in nodes if room[groups.domain(follower, node)] >= needed]
         yield from _one_each(roomy, partial(groups.domain, follower)) if no_choice else roomy
         if not groups.ties_down(group, follower):
@@ -128,13 +145,13 @@ class NodeSearch:
         """Called when every way to go on from some state has been tried."""
 
     def _put(self, group: Group, node: str) -> None:
-        self._change([node], group, 1)
+        self._change([node], self._placing(group, group.waiting[-1], node), 1)
         self._gang.put(group.waiting.pop(), node)
         self._placed.append(group)
 
     def _take_back(self) -> tuple[Group, str]:
         group, (position, node) = self._placed.pop(), next(reversed(self._gang.layout.items()))
-        self._change([node], group, -1)
+        self._change([node], self._placing(group, position, node), -1)
         self._gang.pop()
         group.waiting.append(position)
         return group, node

@@ -16,9 +16,10 @@ from moorage.placement.placer import Placer
 from moorage.quota.ledger import Ledger
 from moorage.quota.preemption.base import preempts
 from moorage.quota.steps import BUDGETS, RAN_OUT, OutOfSteps, Steps, budget_of
+from moorage.solver.domain_search import fit
+from moorage.solver.domain_victims import DomainVictimSearch
 from moorage.solver.gang import Gang
 from moorage.solver.groups import Groups
-from moorage.solver.node_search import fit
 from moorage.solver.solution import Solution
 from moorage.solver.sparing import awaiting_evictions, without_needless_victims
 from moorage.solver.victim_search import VictimSearch
@@ -99,7 +100,11 @@ class QueuedSearch:
         return awaiting_evictions(self._ledger(), self.workload, found)
 
     def _search(self, gang: Gang, victims: Victims) -> Solution | None:
-        search = VictimSearch(gang, Groups(gang), victims, self._steps(gang))
+        search: VictimSearch
+        if gang.ties and gang.ties.is_strict:
+            search = DomainVictimSearch(gang, gang.ties, Groups(gang), victims, self._steps(gang))
+        else:
+            search = VictimSearch(gang, Groups(gang), victims, self._steps(gang))
         try:
             return without_needless_victims(gang, victims, self._steps(gang)) if search.solve() else None
         except OutOfSteps:

@@ -10,6 +10,7 @@ from moorage.placement.diagnosis import Diagnosis
 from moorage.quota.flavors.reasons import by_flavor
 from moorage.quota.steps import BUDGETS
 from moorage.solver.gang import Gang
+from moorage.solver.nearest_domain import why_no_domain
 from moorage.solver.queued import QueuedSearch
 from moorage.solver.too_large import amounts_checked, keys_read
 from moorage.solver.verdicts import Verdicts
@@ -17,10 +18,12 @@ from moorage.solver.victims import occupants_of
 
 
 def diagnose(search: QueuedSearch, plan: Plan) -> tuple[str, Diagnosis]:
-    """Why a plan's pods do not all fit: a message, and the diagnosis of the first pod that has no node."""
+    """Why a plan's pods do not all fit: a message, and the diagnosis of a pod that has no node."""
     placer = search.placer
     victims = [id for victim in plan.victims for id in occupants_of(placer.cluster.state, victim)]
     with placer.cluster.without(victims), Gang(placer, search.workload, plan) as gang:
+        if message := why_no_domain(gang):
+            return message, Diagnosis(placer, gang.pods[0].flavored)
         if (shape := gang.place()) is None:
             # The plan is out of date, since its pods would fit if its victims could still be evicted.
             return "the work that holds its quota cannot be preempted", Diagnosis(placer, search.workload.shape)

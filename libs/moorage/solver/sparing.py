@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from moorage.quota.ledger import Ledger
 from moorage.quota.preemption.victim_set import likeness
 from moorage.quota.steps import OutOfSteps, Steps
+from moorage.solver.domain_search import could_fit, fit
 from moorage.solver.gang import Gang, Layout
 from moorage.solver.groups import Groups
-from moorage.solver.node_search import fit
 from moorage.solver.solution import Solution
 from moorage.solver.victims import Victim, Victims
 from moorage.state.pending_workload import PendingWorkload
@@ -26,7 +26,11 @@ def without_needless_victims(gang: Gang, victims: Victims, steps: Steps | None =
     # Once a victim in another queue is spared, one that only improved the preemptor's position may be needless too.
     while sparing.spares_any():
         pass
-    if not gang.follow(sparing.layout):
+    if steps and gang.ties:
+        # The nodes were chosen for their victims. The same victims may leave room in fewer domains.
+        with suppress(OutOfSteps):
+            fit(gang, steps)
+    if not (gang.layout or gang.follow(sparing.layout)):
         return None
     plan = replace(gang.plan, victims=tuple(each.id for each in victims.chosen if each.is_workload))
     pods = tuple(each.id for each in victims.chosen if not each.is_workload)
@@ -90,7 +94,7 @@ class _Sparing:
         if self._steps and self._steps.left > 0:
             self._groups = self._groups or Groups(self._gang)
             with suppress(OutOfSteps), self._gang as gang:
-                if self._groups.have_room(thorough=True):
+                if could_fit(gang, self._groups):
                     self._steps.spend(len(gang.pods))
                     return dict(gang.layout) if fit(gang, self._steps, self._groups) else None
         return None

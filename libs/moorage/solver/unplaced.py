@@ -1,48 +1,29 @@
 """Finds nodes for the pods of an admitted workload that do not fit their slots. It evicts nobody.
 
 They get the complete search, with their own slots out of the way, so a gang that must share a rack moves within it or
-moves as a whole. First pods get nodes all together or not at all. Of replacements, as many as fit get one.
+moves as a whole. With a topology, they stay in the domains of the pods that run.
+
+First pods get nodes all together or not at all. Of replacements, as many as fit get one.
 """
 
+from collections.abc import Hashable
 from math import inf
 
-from moorage.events.admissions import Admission
 from moorage.events.decisions import MAX_MESSAGE, Help, Refusal
 from moorage.events.shape import Shape
-from moorage.events.work import Plan
 from moorage.model.notifications import GaveUp, report
 from moorage.model.selectors import Selector
 from moorage.placement.diagnosis import Diagnosis
 from moorage.placement.placer import Placer
 from moorage.quota.steps import BUDGETS, RAN_OUT, OutOfSteps, budget_of
-from moorage.solver.gang import Gang
-from moorage.solver.node_search import fit
+from moorage.solver.admitted_gang import AdmittedGang
+from moorage.solver.domain_plans import Planner
+from moorage.solver.domain_search import fit
+from moorage.solver.groups import Groups
+from moorage.solver.nearest_domain import why_no_domain
 from moorage.solver.queued import steps_for
 from moorage.solver.solution import Solution
-from moorage.state.lifecycle import Phase, phase_of
 from moorage.state.pending_workload import PendingWorkload
-
-
-class AdmittedGang(Gang):
-    """The real pods of an entry from `state.pending.unplaced`, under their admission's grants and their own uids."""
-
-    def __init__(self, placer: Placer, entry: PendingWorkload, admission: Admission) -> None:
-        names = {pod_set.shape.pod_set_name for pod_set in entry.pod_sets}
-        granted = tuple(grant for grant in admission.grants if grant.pod_set_name in names)
-        super().__init__(placer, entry, Plan(admission.cluster_queue, ()), granted)
-        self.uids = [uid for pod_set in entry.pod_sets for uid in pod_set.pods]
-        self.all_or_none = phase_of(admission) is not Phase.RUNNING
-        # The vacant slots of these pods' pod sets. They must be lifted while the pods are placed.
-        vacant = placer.cluster.state.vacant_slots.members(admission.id)
-        occupants = placer.cluster.occupants
-        self.slots = {id: group for id, group in vacant.items() if group.pod_set_name in names and id in occupants}
-
-    @property
-    def unsupported(self) -> str:
-        return next(filter(None, map(self.placer.unsupported, self.shapes)), "")
-
-    def _id(self, position: int) -> str:
-        return self.uids[position]
 
 
 class UnplacedSearch:
@@ -58,7 +39,7 @@ class UnplacedSearch:
         with self._placer.cluster.without(self._gang.slots), self._gang as gang:
             if not (self._fit_all() or gang.all_or_none):
                 self._place_each()
-            if not gang.layout:
+            if not gang.has_placed_a_pod:
                 return None
             positions = range(len(gang.pods))
             nodes = tuple(gang.layout.get(position, "") for position in positions)
@@ -81,7 +62,7 @@ class UnplacedSearch:
                 diagnosis, filters = Diagnosis(placer, shape), placer.program(shape).filters
                 helped_by |= diagnosis.helped_by | {each.reason.help for each in filters if len(gang.pods) > 1}
                 watches += (*diagnosis.watches, *(selector for each in filters for selector in each.reason.watches))
-            if not (message := gang.unsupported):
+            if not (message := gang.unsupported or why_no_domain(gang)):
                 diagnosis = Diagnosis(placer, rejected[0] if rejected else gang.place() or shapes[0])
                 message, needs = diagnosis.message, diagnosis.needs
         # `needs` is compared with the room that is free, which leaves out the pods' own slots.
@@ -112,12 +93,31 @@ class UnplacedSearch:
 
     def _place_each(self) -> None:
         gang, failed = self._gang, set[str]()
-        for position in gang.order:
+        if gang.ties and not gang.unsupported:
+            self._place_in_domains(Planner(gang, gang.ties, Groups(gang)))
+        for position in (each for each in gang.order if not (gang.ties and gang.ties.team_of[each])):
             shape = gang.pods[position].flavored
             if shape.key not in failed and (node := self._best_node(shape)):
                 gang.put(position, node)
             else:
                 failed.add(shape.key)
+
+    def _place_in_domains(self, planner: Planner) -> None:
+        """Pods to come keep the slots that they have. A domain is chosen only for all the pods that must share it."""
+        gang, ties, failed = self._gang, planner.ties, set[Hashable]()
+        for position in (each for each in gang.order if not gang.is_here(each)):
+            gang.follow({position: gang.planned_node(position)})
+        for position in sorted(gang.order, key=gang.is_here, reverse=True):
+            team, opens = ties.team_of[position], ties.open_cells(position)[:1]
+            kind = opens[0] if opens else (planner.group_of[position], ties.within(position))
+            if not team or position in gang.layout or kind in failed:
+                continue
+            together = [e for e in team.positions if opens[0] in ties.cells[e]] if opens else [position]
+            plan, before = planner.plan(team, together), len(gang.layout)
+            if not (plan and plan.layout and gang.follow(plan.layout)):
+                while len(gang.layout) > before:
+                    gang.pop()
+                failed.add(kind)
 
     def _best_node(self, shape: Shape) -> str:
         nodes = [] if self._placer.unsupported(shape) else self._placer.best_nodes(shape, every_node=True)

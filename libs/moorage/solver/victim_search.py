@@ -11,10 +11,11 @@ from itertools import islice
 
 from moorage.quota.steps import OutOfSteps, Steps
 from moorage.solver.clearing import Clearing, Obstacle, unavoidable
+from moorage.solver.domain_search import fit
 from moorage.solver.gang import Gang, Layout
 from moorage.solver.groups import Group, Groups
 from moorage.solver.node_costs import NodeCosts
-from moorage.solver.node_search import NODES_PER_STEP, Call, NodeSearch, Stop, fit
+from moorage.solver.node_search import NODES_PER_STEP, Call, NodeSearch, Stop
 from moorage.solver.symmetry import Symmetry
 from moorage.solver.victims import FREE, IMPOSSIBLE, Cost, Victim, Victims
 
@@ -43,18 +44,7 @@ class VictimSearch(NodeSearch):
         if not all(costs.could_ever_fit for costs in self._costs.values()):
             return False
         try:
-            self.run()
-            if self._stuck:
-                # The first guesses led nowhere. Before trying all the others, see whether the gang would fit with every
-                # victim gone. If so, those nodes are likely to work with fewer victims too.
-                self._stops_at_dead_end = False
-                if (guide := self._layout_without_victims()) is None:
-                    return False
-                self._guide = guide
-                self.run()
-                self._guide = None
-                if not self._is_done:
-                    self.run()
+            self._search()
         except OutOfSteps:
             if self.layout is None:
                 raise
@@ -64,6 +54,25 @@ class VictimSearch(NodeSearch):
             if victim not in self._victims.chosen:
                 self._victims.add(victim)
         return self._gang.layout == self.layout or self._gang.follow(self.layout)
+
+    def _search(self) -> None:
+        self.run()
+        if self._stuck:
+            # The first guesses led nowhere. Before trying all the others, see whether the gang would fit with every
+            # victim gone. If so, those nodes are likely to work with fewer victims too.
+            self._stops_at_dead_end = False
+            if (guide := self._layout_without_victims()) is None:
+                return
+            self._run_guided(guide)
+            if not self._is_done:
+                self.run()
+
+    def _run_guided(self, guide: Layout) -> None:
+        self._guide = guide
+        try:
+            self.run()
+        finally:
+            self._guide = None
 
     def _layout_without_victims(self) -> Layout | None:
         for costs in self._costs.values():
@@ -77,7 +86,13 @@ class VictimSearch(NodeSearch):
     def _next_groups(self, waiting: list[Group]) -> list[Group]:
         if self._guide:
             position = next(each for each in self._guide if each not in self._gang.layout)
-            return [group for group in waiting if group.waiting[-1] == position]
+            group = next(each for each in waiting if each.waiting[-1] == position or position in each.waiting)
+            if group.waiting[-1] != position:
+                # Ranks may have been put in order since the guide's pods were placed.
+                self._trail.append(partial(group.waiting.__setitem__, slice(None), group.waiting[:]))
+                group.waiting.remove(position)
+                group.waiting.append(position)
+            return [group]
         return waiting if self._groups.order_matters else waiting[:1]
 
     def _nodes(self, group: Group) -> Iterator[str]:

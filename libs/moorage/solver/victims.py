@@ -37,6 +37,11 @@ class Cost(NamedTuple):
 FREE, IMPOSSIBLE = Cost(), Cost(inf)
 
 
+def total(costs: Iterable[Cost]) -> Cost:
+    violations, ranks, work = zip(*costs, strict=True)
+    return Cost(sum(violations), max(ranks), sum(work))
+
+
 @dataclass(eq=False, slots=True)
 class Victim:
     """A queued workload, which is evicted whole, or a pod in no queue."""

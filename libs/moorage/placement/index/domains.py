@@ -1,7 +1,7 @@
 """The nodes as a tree of topology domains, and which of them are empty. Nothing is kept until a tree is asked for."""
 
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import groupby
 
 from moorage.events.facts import Node
@@ -12,8 +12,8 @@ from moorage.placement.index.node_table import Attribute, Ints, NodeTable
 from moorage.placement.kernel import kernel
 from moorage.state.table import Index
 
-# A domain's label values, widest first, so that "r1" in two blocks is two racks. A node's path ends with its name, which
-# stands in for the host name. The length of a path is its *depth*, and the whole tree has the empty path.
+# A domain's label values, widest first, so that "r1" in two blocks is two racks. A node's path ends with its name,
+# which stands in for the host name. The length of a path is its *depth*, and the whole tree has the empty path.
 Path = tuple[str, ...]
 
 # The pods of these owners are on every node, and so do not keep a node from being empty.
@@ -33,7 +33,7 @@ def path_of(node: Node | None, levels: tuple[str, ...]) -> Path | None:
 
 
 class Domain:
-    """Its nodes are those from `start` to `stop` in its tree. The lowest domains, which hold nodes, have no children."""
+    """Its nodes are those from `start` to `stop` in its tree. The lowest domains have no children."""
 
     __slots__ = ("children", "path", "start", "stop")
 
@@ -93,6 +93,8 @@ class Domains:
         self._node_occupants = node_occupants
         self._trees: dict[tuple[str, ...], tuple[list[tuple[Attribute, Ints]], Tree]] = {}
         self._tenants: Ints | None = None
+        # Until this is set, the Cluster need not call `count`.
+        self.is_counting = False
 
     def tree(self, levels: tuple[str, ...]) -> Tree:
         """It is built again only if nodes have come or gone, or these labels have changed."""
@@ -108,15 +110,15 @@ class Domains:
     def tenants(self) -> Ints:
         """A column of how many occupants keep each node from being empty."""
         if self._tenants is None:
-            self._tenants = self._table.ints()
+            self._tenants, self.is_counting = self._table.ints(), True
             for node, row in self._table.rows.items():
-                self._tenants[row] = _tenants_among(self._node_occupants.members(node))
+                self._tenants[row] = sum(map(is_tenant, self._node_occupants.members(node).values()))
         return self._tenants
 
     def count(self, row: int, shape: Shape, sign: int) -> None:
-        if self._tenants is not None and not shape.owner.startswith(_ON_EVERY_NODE):
+        if self._tenants is not None and is_tenant(shape):
             self._tenants[row] += sign
 
 
-def _tenants_among(occupants: Mapping[str, Shape]) -> int:
-    return sum(not shape.owner.startswith(_ON_EVERY_NODE) for shape in occupants.values())
+def is_tenant(shape: Shape) -> bool:
+    return not shape.owner.startswith(_ON_EVERY_NODE)

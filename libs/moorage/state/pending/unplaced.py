@@ -5,6 +5,7 @@ already, so the entry travels like a pod in no queue. It is not a workload, and 
 """
 
 from collections.abc import Container, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from moorage.events.admissions import Admission
@@ -17,6 +18,7 @@ from moorage.state.lifecycle import Phase, may_run, phase_of
 from moorage.state.occupancy import Occupancy
 from moorage.state.pending.assembly import FIRST_ATTEMPT
 from moorage.state.pending_workload import DefaultSortKey, NodeSortKey, PendingWorkload
+from moorage.state.ranks import own_rank
 
 _PREFIX = "unplaced/"
 
@@ -31,7 +33,8 @@ def workload_behind(id: str) -> str:
 
 
 class Arrivals(NamedTuple):
-    # For each grant, the pods to place now, by rank. First pods are due only once they have all arrived.
+    # For each grant, the pods to place now, by rank. First pods are due only once they have all arrived,
+    # and late pods only after those have been placed.
     due: list[list[Pod]]
     # The pods beyond the number that the workload was admitted for.
     extra: list[Pod]
@@ -55,8 +58,15 @@ def arrivals(facts: Facts, occupants: Container[str], workload: Workload, admiss
             due[pod_set].append(pod)
         else:
             extra.append(pod)
-    incomplete = phase_of(admission) is not Phase.RUNNING and any(wanted.values())
-    return Arrivals([] if incomplete else list(due.values()), extra)
+    for pods in due.values():
+        pods.sort(key=attrgetter("rank"))
+    if phase_of(admission) is Phase.RUNNING:
+        return Arrivals(list(due.values()), extra)
+    for grant, slots in zip(admission.grants, admission.slots, strict=True):
+        if slots.early is not None and slots.early < grant.count:
+            early = [pod for pod in due[grant.pod_set_name] if own_rank(grant, pod) < slots.early][: slots.early]
+            due[grant.pod_set_name], wanted[grant.pod_set_name] = early, slots.early - len(early)
+    return Arrivals([] if any(wanted.values()) else list(due.values()), extra)
 
 
 def unplaced_entry(facts: Facts, occupancy: Occupancy, workload: Workload) -> PendingWorkload | None:

@@ -77,6 +77,10 @@ class Recheck:
         if plan is None or workload.problem or not self._ledger.offers(workload, plan):
             return False
         with Gang(self._placer, workload, plan) as gang:
+            # A flavor may have lost its topology since the plan was made.
+            asking = (grant for each, grant in zip(workload.pod_sets, gang.grants, strict=True) if each.shape.topology)
+            if not all(grant.topology for grant in asking):
+                return False
             if (verified := self._verify(gang, proposal)) is not None:
                 self._admit(gang, verified, proposal, now)
         return verified is not None
@@ -143,7 +147,10 @@ class Recheck:
     def _admit(self, gang: Gang, verified: Solution, proposal: Proposal, now: float) -> None:
         state, txn, workload, plan = self._state, self._txn, gang.workload, verified.plan
         assert plan
-        slots = [slots_for(each.shape, gang.occupants_in(index)) for index, each in enumerate(workload.pod_sets)]
+        slots = [
+            replace(slots_for(each.shape, gang.occupants_in(index)), early=each.early)
+            for index, each in enumerate(workload.pod_sets)
+        ]
         admitted = replace(
             admission_of(state, workload, plan.cluster_queue, gang.grants, slots, now),
             order=verified.order,

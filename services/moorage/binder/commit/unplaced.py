@@ -1,19 +1,17 @@
 """Checks a scorer's nodes for admitted pods that did not fit their slots, and moves the slots to those nodes."""
 
-from collections import Counter
-
 from msgspec.structs import replace
 
-from moorage.binder.lifecycle.slots import commit_placements, with_slots
+from moorage.binder.lifecycle.slots import commit_pods, with_slots
 from moorage.binder.transaction import Transaction
 from moorage.events.admissions import Admission
 from moorage.events.work import Proposal
 from moorage.placement.placer import Placer
 from moorage.quota.grants import flavored
-from moorage.solver.unplaced import AdmittedGang
+from moorage.solver.admitted_gang import AdmittedGang
+from moorage.solver.gang import Layout
 from moorage.state.lifecycle import phase_of, with_pods_placed
 from moorage.state.pending_workload import PendingWorkload
-from moorage.state.slot_holders import holders, pods_on_nodes
 
 
 def accept_unplaced(placer: Placer, txn: Transaction, entry: PendingWorkload, proposal: Proposal, now: float) -> bool:
@@ -28,16 +26,18 @@ def accept_unplaced(placer: Placer, txn: Transaction, entry: PendingWorkload, pr
         with cluster.without(gang.slots):
             for position, node in layout.items():
                 supported = not placer.unsupported(gang.pods[position].flavored)
-                if not (node and supported and gang.follow({position: node}, proposal.spares)) and gang.all_or_none:
+                fits = node and supported and gang.follow({position: node}, proposal.spares)
+                # The domain of one pod may have been chosen only because the others fitted it too.
+                if not fits and (gang.all_or_none or (node and gang.tied)):
                     return False
-        if not gang.layout:
+        if not gang.has_placed_a_pod:
             return False
         for slot in gang.slots:
             txn.lift(slot)
-        placed = gang.hand_over()
-    commit_placements(txn, {uid: placed[uid] for uid in gang.uids if uid in placed}, now)
+        verified, placed = dict(gang.layout), set(gang.occupants)
+        commit_pods(txn, gang, now)
     left = () if gang.all_or_none else tuple(uid for uid in admission.unplaced if uid not in placed)
-    txn.put(replace(_with_moved_slots(gang, with_pods_placed(admission)), unplaced=left))
+    txn.put(replace(_with_moved_slots(gang, with_pods_placed(admission), verified), unplaced=left))
     return True
 
 
@@ -45,22 +45,26 @@ def _slotted(admission: Admission) -> object:
     return admission.grants, admission.slots, phase_of(admission), admission.unplaced
 
 
-def _with_moved_slots(gang: AdmittedGang, admission: Admission) -> Admission:
-    """Each pod gets a slot on its node. A lifted slot is put back if a pod is still to come and would still fit it."""
+def _with_moved_slots(gang: AdmittedGang, admission: Admission, layout: Layout) -> Admission:
+    """Each pod gets a slot on its node. A lifted slot is put back if a pod is still to come and would still fit it.
+
+    That is not so for pods that must share a domain, since the scorer has had the say on all their slots.
+    """
     placer, cluster = gang.placer, gang.placer.cluster
-    on_nodes = pods_on_nodes(cluster.occupants, cluster.state.workloads[admission.id])
-    for index, (grant, slots) in enumerate(zip(admission.grants, admission.slots, strict=True)):
-        if grant not in gang.grants:
-            continue
-        pods = holders(cluster.state, admission, on_nodes.get(grant.pod_set_name, []))
-        # If there are too many, those that are being deleted have just been replaced.
-        nodes = [node for _, node in sorted((pod.shape.terminating, cluster.occupants[pod.id].node) for pod in pods)]
-        shape, vacant = flavored(slots.shape, grant), Counter(slots.nodes) - Counter(nodes)
+    for index in sorted(gang.involved):
+        grant, seating = admission.grants[index], gang.seatings[index]
+        placed = {gang.seats[each].rank: node for each, node in layout.items() if gang.seats[each].pod_set == index}
+        late = {rank: node for rank, node in gang.unclaimed_slots(index).items() if seating.is_late(rank)}
+        nodes, shape = late | seating.seated | placed, flavored(admission.slots[index].shape, grant)
+        lifted: dict[str, list[str]] = {}
         for id, group in gang.slots.items():
-            wanted = group.pod_set_name == grant.pod_set_name and vacant[group.node] > 0 and len(nodes) < grant.count
-            if wanted and not placer.unsupported(shape) and placer.fits(shape, group.node):
-                cluster.restore(id)
-                vacant[group.node] -= 1
-                nodes.append(group.node)
-        admission = with_slots(admission, index, nodes[: grant.count])
+            if group.pod_set_name == grant.pod_set_name:
+                lifted.setdefault(group.node, []).append(id)
+        for rank, node in seating.planned.items() if not (index in gang.tied or placer.unsupported(shape)) else ():
+            if rank not in nodes and len(nodes) < grant.count and lifted.get(node) and placer.fits(shape, node):
+                cluster.restore(lifted[node].pop())
+                nodes[rank] = node
+        # If there are too many, those that are being deleted have just been replaced.
+        staying = (nodes.keys() - seating.leaving) | placed.keys()
+        admission = with_slots(admission, index, seating.trimmed(nodes, staying, ()))
     return admission

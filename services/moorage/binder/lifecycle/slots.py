@@ -13,16 +13,14 @@ from moorage.binder.transaction import Transaction
 from moorage.events.admissions import Admission
 from moorage.events.decisions import Placement
 from moorage.events.facts import Pod
-from moorage.events.shape import Shape
-from moorage.kinds.workload import Workload
 from moorage.placement.placer import Placer
-from moorage.quota.grants import flavored
+from moorage.solver.admitted_gang import AdmittedGang
 from moorage.solver.gang import Layout
-from moorage.solver.unplaced import AdmittedGang
 from moorage.state.fold import State
 from moorage.state.lifecycle import Phase, phase_of, with_pods_placed
-from moorage.state.occupancy import Occupant, SlotGroup
+from moorage.state.occupancy import SlotGroup
 from moorage.state.pending.unplaced import entry_of
+from moorage.state.ranks import Seating, finished_ranks, with_nodes
 from moorage.state.slot_holders import holders
 
 # A replacement is tried in this many of the vacant slots before it goes to a scorer.
@@ -31,30 +29,17 @@ _TRIES = 16
 _MOST_LISTED = 4096
 
 
-def vacant_nodes(admission: Admission, index: int, occupied: list[str]) -> list[str]:
-    """The nodes of those slots of one pod set that no pod has taken, in the order in which they were planned."""
-    if not occupied:
-        return list(admission.slots[index].nodes)
-    left, vacant = Counter(occupied), []
-    for node in admission.slots[index].nodes:
-        if left[node] > 0:
-            left[node] -= 1
-        else:
-            vacant.append(node)
-    return vacant
-
-
-def with_slots(admission: Admission, index: int, nodes: list[str]) -> Admission:
-    """Moves one pod set's slots to these nodes. A mere change of order is ignored, since it would cost a record."""
+def with_slots(admission: Admission, index: int, nodes: Mapping[int, str]) -> Admission:
+    """Moves one pod set's slots to these nodes, which are given by rank."""
     slots = list(admission.slots)
-    if sorted(nodes) == sorted(slots[index].nodes):
+    old, slots[index] = slots[index], with_nodes(slots[index], nodes)
+    if slots[index] == old:
         return admission
-    old, slots[index] = slots[index].nodes, replace(slots[index], nodes=tuple(nodes))
     order: tuple[int, ...] = ()
-    if old[: len(nodes)] == slots[index].nodes:
+    if old.nodes[: len(nodes)] == slots[index].nodes:
         # Only its last slots have gone, so the others keep their turns.
         end = sum(len(each.nodes) for each in slots[: index + 1])
-        gone = range(end, end + len(old) - len(nodes))
+        gone = range(end, end + len(old.nodes) - len(nodes))
         order = tuple(each if each < end else each - len(gone) for each in admission.order if each not in gone)
     return replace(admission, slots=tuple(slots), order=order)
 
@@ -66,17 +51,25 @@ def following_pods(state: State, admission: Admission, on_nodes: Mapping[str, li
         pods = holders(state, admission, on_nodes.get(grant.pod_set_name, []))
         nodes = sorted(state.occupants[pod.id].node for pod in pods)
         # Fast path. Its pods are all on their slots, or have all yet to come.
-        if len(slots.nodes) <= grant.count and (slots.nodes == tuple(nodes) or not (nodes or running)):
+        if len(slots.nodes) <= grant.count and (sorted(slots.nodes) == nodes or not (nodes or running)):
             continue
-        vacant = [node for node in vacant_nodes(admission, index, nodes) if not (running and state.is_down(node))]
-        changed = with_slots(changed, index, (nodes + vacant)[: grant.count])
+        seating = Seating(state, state.occupants, grant, slots, pods)
+        kept = {rank: node for rank, node in seating.planned.items() if not (running and state.is_down(node))}
+        kept |= seating.seated
+        if len(kept) > grant.count:
+            staying = seating.seated.keys() - seating.leaving
+            kept = seating.trimmed(kept, staying, finished_ranks(state, admission.id, grant))
+        changed = with_slots(changed, index, kept)
     return changed
 
 
-def commit_placements(txn: Transaction, placed: Mapping[str, Occupant], now: float) -> None:
-    for uid, occupant in placed.items():
-        txn.assume(uid, occupant)
-        txn.put(Placement(id=uid, node=occupant.node, at=now, volumes=occupant.volumes))
+def commit_pods(txn: Transaction, gang: AdmittedGang, now: float) -> None:
+    """Places the gang's pods that have nodes. Its stand-ins count until their slots are on the log."""
+    placed = gang.hand_over()
+    for id, occupant in placed.items():
+        txn.assume(id, occupant)
+    for uid in filter(placed.__contains__, gang.uids.values()):
+        txn.put(Placement(id=uid, node=placed[uid].node, at=now, volumes=placed[uid].volumes))
 
 
 class SlotFiller:
@@ -86,12 +79,15 @@ class SlotFiller:
         self._state = placer.cluster.state
         self._txn = txn
 
-    def fill(self, workload: Workload, admission: Admission, due: list[list[Pod]], now: float) -> Admission:
+    def fill(self, admission: Admission, due: list[list[Pod]], now: float) -> Admission:
         """Places the pods that are due for each grant. First pods go all together, and replacements one at a time."""
         if not any(due):
+            if due and phase_of(admission) is not Phase.RUNNING and all(each.early == 0 for each in admission.slots):
+                # All its pods are late, so there are no first pods to wait for.
+                return with_pods_placed(admission)
             unplaced = []
         elif phase_of(admission) is Phase.RUNNING:
-            unplaced = self._place_replacements(workload, admission, due, now)
+            unplaced = self._place_replacements(admission, due, now)
         # Once a scorer has been asked, the first pods wait for its answer. It considers their slots' nodes too.
         elif not admission.unplaced and self._place_first_pods(admission, due, now):
             return with_pods_placed(admission)
@@ -101,22 +97,21 @@ class SlotFiller:
 
     def _place_first_pods(self, admission: Admission, due: list[list[Pod]], now: float) -> bool:
         """Checks them as their proposal was checked: without their slots, and one by one in the admission's order."""
-        slots = [slot for index in range(len(due)) for slot in self._vacant(admission, index, [])]
-        entry = entry_of(self._state, admission, due, has_slots=bool(slots))
+        nodes = [node for slots in admission.slots for node in slots.nodes]
+        entry = entry_of(self._state, admission, due, has_slots=bool(nodes))
         with AdmittedGang(self._placer, entry, admission) as gang:
-            layout = gang.layout_of([node for _, node in slots], admission.order)
+            layout = gang.layout_of(nodes, admission.order)
             if layout is None or gang.unsupported:
                 return False
             for slot in gang.slots:
                 self._cluster.lift(slot)
-            if not self._follow(gang, layout, [id for id, _ in slots]):
+            if not self._follow(gang, layout, self._slot_ids(admission)):
                 for slot in gang.slots:
                     self._cluster.restore(slot)
                 return False
             for slot in gang.slots:
                 self._txn.lift(slot)
-            placed = gang.hand_over()
-        commit_placements(self._txn, {uid: placed[uid] for uid in gang.uids}, now)
+            commit_pods(self._txn, gang, now)
         return True
 
     def _follow(self, gang: AdmittedGang, layout: Layout, slots: list[str]) -> bool:
@@ -135,36 +130,44 @@ class SlotFiller:
             supply.count(id, occupant, -1)
         return fits
 
-    def _place_replacements(
-        self, workload: Workload, admission: Admission, due: list[list[Pod]], now: float
-    ) -> list[Pod]:
-        """Returns those that fit no vacant slot."""
-        occupied, unplaced = self._state.nodes_of(workload), []
-        for index, (grant, pods) in enumerate(zip(admission.grants, due, strict=True)):
-            vacant = self._vacant(admission, index, occupied.get(grant.pod_set_name, [])) if pods else []
-            for pod in pods:
-                if node := self._take_slot(flavored(pod.shape, grant), vacant):
-                    commit_placements(self._txn, {pod.id: self._placer.occupant(pod.shape, node)}, now)
-                else:
-                    unplaced.append(pod)
-        return unplaced
+    def _place_replacements(self, admission: Admission, due: list[list[Pod]], now: float) -> list[Pod]:
+        """Returns those that do not fit the slot of their rank, nor another that is free if they have no rank."""
+        entry = entry_of(self._state, admission, due, has_slots=True)
+        with AdmittedGang(self._placer, entry, admission) as gang:
+            vacant: dict[tuple[str, str], list[str]] = {}
+            for id, group in gang.slots.items():
+                vacant.setdefault((group.pod_set_name, group.node), []).append(id)
+            unclaimed = {index: list(gang.unclaimed_slots(index).values()) for index in gang.involved}
+            for position in gang.uids:
+                index = gang.seats[position].pod_set
+                others = [] if gang.has_own_rank(position) else unclaimed[index][:_TRIES]
+                for tried, node in enumerate((gang.planned_node(position), *others)):
+                    if self._take_slot(gang, position, node, vacant.get((gang.grants[index].pod_set_name, node), [])):
+                        if tried:
+                            unclaimed[index].remove(node)
+                        break
+            unplaced = {uid for position, uid in gang.uids.items() if position not in gang.layout}
+            commit_pods(self._txn, gang, now)
+        return [pod for pod in chain(*due) if pod.id in unplaced]
 
-    def _vacant(self, admission: Admission, index: int, occupied: list[str]) -> list[tuple[str, str]]:
-        """The id and node of each vacant slot."""
-        pod_set, used, vacant = admission.grants[index].pod_set_name, Counter[str](), []
-        for node in vacant_nodes(admission, index, occupied):
-            vacant.append((SlotGroup(admission.id, pod_set, node).slot(used[node]), node))
-            used[node] += 1
-        return vacant
+    def _slot_ids(self, admission: Admission) -> list[str]:
+        """In the order of the slots, while they are all vacant."""
+        used, ids = Counter[SlotGroup](), []
+        for grant, slots in zip(admission.grants, admission.slots, strict=True):
+            for group in (SlotGroup(admission.id, grant.pod_set_name, node) for node in slots.nodes):
+                ids.append(group.slot(used[group]))
+                used[group] += 1
+        return ids
 
-    def _take_slot(self, shape: Shape, vacant: list[tuple[str, str]]) -> str:
-        """Takes a slot that the pod fits out of `vacant`, and returns its node. Returns "" if there is none."""
-        if self._placer.unsupported(shape):
-            return ""
-        for position, (slot, node) in enumerate(vacant[:_TRIES]):
+    def _take_slot(self, gang: AdmittedGang, position: int, node: str, vacant: list[str]) -> bool:
+        """Puts the pod in one of the node's `vacant` slots that it fits, and takes that slot out of the list."""
+        if self._placer.unsupported(gang.pods[position].flavored):
+            return False
+        for slot in vacant[:_TRIES]:
             self._cluster.lift(slot)
-            if self._placer.fits(shape, node):
-                self._txn.lift(vacant.pop(position)[0])
-                return node
+            if gang.follow({position: node}):
+                self._txn.lift(slot)
+                vacant.remove(slot)
+                return True
             self._cluster.restore(slot)
-        return ""
+        return False

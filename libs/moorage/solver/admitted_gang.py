@@ -1,0 +1,136 @@
+"""The pods of an admitted workload that need nodes, as a gang, each with its rank."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from moorage.events.admissions import Admission
+from moorage.events.facts import Pod
+from moorage.events.work import Plan
+from moorage.kinds.workload import PodSet
+from moorage.placement.placer import Placer
+from moorage.quota.grants import flavored
+from moorage.solver.gang import Gang, GangPod
+from moorage.solver.ties import Seat, teams_of
+from moorage.state.lifecycle import Phase, phase_of
+from moorage.state.occupancy import SlotGroup
+from moorage.state.pending_workload import PendingWorkload
+from moorage.state.ranks import Seating, finished_ranks
+from moorage.state.slot_holders import is_lost, pods_on_nodes
+
+
+class AdmittedGang(Gang):
+    """The real pods of an entry from `state.pending.unplaced`, under their admission's grants and their own uids.
+
+    It also has a stand-in for each pod to come whose slot must be settled with theirs: the late pods while the first
+    are placed, and all that must share a domain with them. Otherwise the first to come could choose too small a domain.
+    """
+
+    def __init__(self, placer: Placer, entry: PendingWorkload, admission: Admission) -> None:
+        cluster, state = placer.cluster, placer.cluster.state
+        self._admission = admission
+        self.all_or_none = phase_of(admission) is not Phase.RUNNING
+        by_name = {each.shape.pod_set_name: each for each in entry.pod_sets}
+        pairs = list(zip(admission.grants, admission.slots, strict=True))
+        pod_sets = tuple(by_name.get(grant.pod_set_name) or PodSet(slots.shape, 0) for grant, slots in pairs)
+        # The indexes of the pod sets that must share a domain with some pod of the entry.
+        self.tied = {
+            index
+            for team in teams_of(admission.grants)
+            for index in team
+            if admission.grants[index].is_tied and any(pod_sets[each].pods for each in team)
+        }
+        on_nodes, due = pods_on_nodes(cluster.occupants, state.workloads[admission.id]), set[str]()
+        due.update(*(each.pods for each in pod_sets))
+        # By the index of each pod set that is involved.
+        self.seatings: dict[int, Seating] = {}
+        for index, (grant, slots) in enumerate(pairs):
+            if self.all_or_none or pod_sets[index].pods or grant.topology:
+                pods = (e for e in on_nodes.get(grant.pod_set_name, ()) if e.id not in due and not is_lost(state, e))
+                self.seatings[index] = Seating(state, cluster.occupants, grant, slots, pods)
+        # Its positions, in order. A stand-in has no pod.
+        self._members: dict[Seat, Pod | None] = {}
+        for index in self.seatings:
+            pods_due = [state.pods[uid] for uid in pod_sets[index].pods]
+            ranked = self._ranked(index, pods_due, finished_ranks(state, admission.id, admission.grants[index]))
+            self._members |= {Seat(index, rank): ranked[rank] for rank in sorted(ranked)}
+        self.seats, self._real = list(self._members), list(self._members.values())
+        # The uid of each pod that is here, by position.
+        self.uids = {position: pod.id for position, pod in enumerate(self._real) if pod}
+        widened = replace(entry, pod_sets=pod_sets)
+        super().__init__(placer, widened, Plan(admission.cluster_queue, ()), admission.grants)
+        self.involved = {seat.pod_set for seat in self.seats}
+        # The vacant slots that must be lifted while the pods are placed.
+        self.slots = dict(self._slots_in_the_way())
+        for index, seating in self.seatings.items():
+            for rank, node in sorted(seating.seated.items()) if self.ties else ():
+                if self.ties and Seat(index, rank) not in self._members:
+                    self.ties.anchor(Seat(index, rank), node)
+
+    @property
+    def unsupported(self) -> str:
+        return next(filter(None, map(self.placer.unsupported, self.shapes)), "")
+
+    @property
+    def has_placed_a_pod(self) -> bool:
+        return any(map(self.is_here, self.layout))
+
+    def is_here(self, position: int) -> bool:
+        return position in self.uids
+
+    def has_own_rank(self, position: int) -> bool:
+        pod = self._real[position]
+        return pod is not None and self.seatings[self.seats[position].pod_set].has_own_rank(pod)
+
+    def planned_node(self, position: int) -> str:
+        """That of the slot of its rank, or "" if there is none."""
+        index, rank = self.seats[position]
+        return self.seatings[index].planned.get(rank, "")
+
+    def unclaimed_slots(self, index: int) -> dict[int, str]:
+        """The node of each slot of a pod set whose rank neither runs nor is in this gang."""
+        seating = self.seatings[index]
+        vacant = (rank for rank in seating.planned if rank not in seating.seated)
+        return {rank: seating.planned[rank] for rank in vacant if Seat(index, rank) not in self._members}
+
+    def _ranked(self, index: int, pods: list[Pod], finished: set[int]) -> dict[int, Pod | None]:
+        seating, ranked = self.seatings[index], dict[int, Pod | None]()
+        if self.all_or_none:
+            ranks = seating.first_ranks()
+            ranked |= zip(ranks, pods, strict=False)
+            to_come = [rank for rank in ranks[len(pods) :] if rank in seating.planned or index in self.tied]
+        else:
+            given, left = seating.ranks_for(pods, finished)
+            ranked |= given
+            to_come = left if index in self.tied else []
+        return ranked | dict.fromkeys(to_come)
+
+    def _slots_in_the_way(self) -> Iterator[tuple[str, SlotGroup]]:
+        """All those of its pod sets, but for the slots of late pods that are not in this gang."""
+        cluster, names, kept = self.placer.cluster, set[str](), Counter[tuple[str, str]]()
+        for index in self.involved:
+            names.add(name := self.grants[index].pod_set_name)
+            is_late = self.seatings[index].is_late
+            kept.update((name, node) for rank, node in self.unclaimed_slots(index).items() if is_late(rank))
+        for id, group in cluster.state.vacant_slots.members(self._admission.id).items():
+            if group.pod_set_name in names and id in cluster.occupants:
+                kept[group.pod_set_name, group.node] -= 1
+                if kept[group.pod_set_name, group.node] < 0:
+                    yield id, group
+
+    def _pods(self) -> list[GangPod]:
+        found: dict[tuple[int, str], GangPod] = {}
+        pods = []
+        for (index, _), pod in self._members.items():
+            shape = pod.shape if pod else self._admission.slots[index].shape
+            if (index, shape.key) not in found:
+                found[index, shape.key] = GangPod(index, shape, flavored(shape, self.grants[index]))
+            pods.append(found[index, shape.key])
+        return pods
+
+    def _seats(self) -> list[Seat]:
+        return self.seats
+
+    def _id(self, position: int) -> str:
+        return self.uids.get(position) or f"{self._admission.id}#{position}"
