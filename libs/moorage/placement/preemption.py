@@ -13,7 +13,7 @@ from math import inf
 from moorage.events.decisions import Help
 from moorage.events.facts import Budget, Pod
 from moorage.events.shape import Shape
-from moorage.model.selectors import Selector, matches
+from moorage.model.selectors import Selector
 from moorage.placement.diagnosis import Diagnosis, summary
 from moorage.placement.kernel import kernel
 from moorage.placement.placer import Placer
@@ -235,8 +235,7 @@ def reprieve(placer: Placer, shape: Shape, node: str, in_turn: list[str], lifted
 
 def budgets_of(cluster: Cluster, pod: Pod) -> list[Budget]:
     """The disruption budgets that the pod's eviction would count against."""
-    budgets = cluster.budgets.members(pod.shape.namespace) if pod.shape.labels else ()
-    return [each for each in budgets if matches(each.selector, pod.shape.labels) and pod.name not in each.disrupted]
+    return [each for each in cluster.budgets.selecting(pod.shape) if pod.name not in each.disrupted]
 
 
 def _protected(cluster: Cluster, pods: Iterable[Pod]) -> set[str]:
