@@ -97,9 +97,11 @@ class AdmittedGang(Gang):
     def _ranked(self, index: int, pods: list[Pod], finished: set[int]) -> dict[int, Pod | None]:
         seating, ranked = self.seatings[index], dict[int, Pod | None]()
         if self.all_or_none:
+            # A whole pod set takes its slots in order, as it was planned, even if its ranks have gaps.
             ranks = seating.first_ranks()
-            ranked |= zip(ranks, pods, strict=False)
-            to_come = [rank for rank in ranks[len(pods) :] if rank in seating.planned or index in self.tied]
+            ranked |= zip(ranks, pods, strict=True) if len(pods) == len(ranks) else seating.ranks_for(pods, ())[0]
+            left = [rank for rank in ranks if rank not in ranked][: max(len(ranks) - len(ranked), 0)]
+            to_come = [rank for rank in left if rank in seating.planned or index in self.tied]
         else:
             given, left = seating.ranks_for(pods, finished)
             ranked |= given

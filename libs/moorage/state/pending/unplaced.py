@@ -18,7 +18,6 @@ from moorage.state.lifecycle import Phase, may_run, phase_of
 from moorage.state.occupancy import Occupancy
 from moorage.state.pending.assembly import FIRST_ATTEMPT
 from moorage.state.pending_workload import DefaultSortKey, NodeSortKey, PendingWorkload
-from moorage.state.ranks import own_rank
 
 _PREFIX = "unplaced/"
 
@@ -64,7 +63,7 @@ def arrivals(facts: Facts, occupants: Container[str], workload: Workload, admiss
         return Arrivals(list(due.values()), extra)
     for grant, slots in zip(admission.grants, admission.slots, strict=True):
         if slots.early is not None and slots.early < grant.count:
-            early = [pod for pod in due[grant.pod_set_name] if own_rank(grant, pod) < slots.early][: slots.early]
+            early = due[grant.pod_set_name][: slots.early]
             due[grant.pod_set_name], wanted[grant.pod_set_name] = early, slots.early - len(early)
     return Arrivals([] if any(wanted.values()) else list(due.values()), extra)
 
