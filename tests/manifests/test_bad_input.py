@@ -158,16 +158,12 @@ UNSUPPORTED = {
     "in the pod template, Moorage does not support spec.resourceClaims": job(
         template=template(resourceClaims=[{"name": "gpu"}])
     ),
-    "the kind Topology": manifest("kueue.x-k8s.io/v1beta2", "Topology"),
     "spec.podSpec.resourceClaims": manifest(
         "moorage.dev/v1", "PlacementProfile", spec={"podSpec": {"resourceClaims": [{"name": "gpu"}]}}
     ),
     "admission checks": cluster_queue("kueue.x-k8s.io/v1beta1", admissionChecks=["a"]),
     "spec.admissionScope": cluster_queue(admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"}),
-    "spec.topologyName": manifest("moorage.dev/v1", "ResourceFlavor", spec={"topologyName": "racks"}),
-    "podset-required-topology": job(
-        KUEUED, template=template({"annotations": {"kueue.x-k8s.io/podset-required-topology": "rack"}})
-    ),
+    "admission-gated-by": job(KUEUED, template=template({"annotations": {"kueue.x-k8s.io/admission-gated-by": "a"}})),
     "prebuilt-workload-name": job({"labels": KUEUED["labels"] | {"kueue.x-k8s.io/prebuilt-workload-name": "w"}}),
     "pod-group-fast-admission": pod(metadata=KUEUED | switched_on("pod-group-fast-admission")),
     "pod-group-serving": pod(metadata=KUEUED | switched_on("pod-group-serving")),

@@ -89,7 +89,7 @@ def test_kueues_configuration_is_warned_of(read, configuration):
 
 UNSUPPORTED = {
     "a resource claim": pod("odd", 8, on="n", queue="q", spec={"resourceClaims": [{"name": "gpu"}]}),
-    "a topology": kueues("odd", {f"{K}/podset-required-topology": "rack"}, 8, on="n"),
+    "a gate": kueues("odd", {f"{K}/admission-gated-by": "a"}, 8, on="n"),
     "half a group's marks": kueues("odd", {f"{K}/pod-group-name": "g"}, 8, on="n"),
     "a queue that cannot exist": pod("odd", 8, on="n", queue="Team_A", meta={"uid": "1"}),
     "a misspelt key": pod("odd", 8, on="n", queue="q", labels={"moorage.dev/priorityclass": "a"}, meta={"uid": "1"}),
@@ -118,7 +118,7 @@ def test_a_running_pod_that_is_skipped_takes_its_room_in_every_command(tmp_path,
 
 
 def test_a_skipped_pod_keeps_its_quota_too(tmp_path):
-    path = write(tmp_path / "a.json", CLUSTER, node("spare", 8), UNSUPPORTED["a topology"], job("j", "q"))
+    path = write(tmp_path / "a.json", CLUSTER, node("spare", 8), UNSUPPORTED["a gate"], job("j", "q"))
     assert "quota" in run("explain", "job/j", "-f", path, "--skip-unsupported").stdout
     (tmp_path / "b.yaml").write_text(run("convert", path, "--skip-unsupported").stdout)
     result = json.loads(run("simulate", "-o", "json", str(tmp_path / "b.yaml")).stdout)

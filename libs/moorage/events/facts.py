@@ -17,6 +17,7 @@ from moorage.model.queues import ClusterQueueSpec, CohortSpec, FlavorSpec, Local
 from moorage.model.resource_quotas import ScopeRequirement
 from moorage.model.selectors import Selector
 from moorage.model.taints import Taint
+from moorage.model.topology import TopologySpec
 
 
 class Node(Fact, frozen=True, kw_only=True, tag="node"):
@@ -76,6 +77,8 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     workload: str = ""
     # The id of the workload that gave it its node, if the pod no longer says that it belongs there.
     orphan_of: str = ""
+    # Its rank within its pod set, or -1.
+    rank: int = -1
     node: str = ""
     phase: Phase = "Pending"
     started: float | None = None
@@ -241,6 +244,10 @@ class FailedCreate(Fact, frozen=True, kw_only=True, tag="failed-create"):
 
 class Flavor(Fact, frozen=True, kw_only=True, tag="flavor"):
     spec: FlavorSpec
+
+
+class Topology(Fact, frozen=True, kw_only=True, tag="topology"):
+    spec: TopologySpec
 
 
 class PriorityClass(Fact, frozen=True, kw_only=True, tag="priority-class"):

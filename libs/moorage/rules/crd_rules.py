@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from moorage.model import duration, profiles, queues
+from moorage.model import duration, profiles, queues, topology
+from moorage.model.names import HOSTNAME
 from moorage.model.taints import Toleration
 
 _NAME = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
@@ -34,6 +35,12 @@ RULES: dict[type, dict[str, str]] = {
         "provisioningTimeout must be longer than 0": (
             "!has(self.provisioningTimeout) || self.provisioningTimeout.matches('[1-9]')"
         )
+    },
+    topology.TopologySpec: {
+        "levels are immutable": "self.levels == oldSelf.levels",
+        f"{HOSTNAME} may only be the last level": (
+            f"self.levels.all(l, l.nodeLabel != '{HOSTNAME}' || l == self.levels[size(self.levels) - 1])"
+        ),
     },
     Toleration: {
         "Exists takes no value": (
@@ -84,6 +91,8 @@ RULES: dict[type, dict[str, str]] = {
 KEYWORDS: dict[tuple[type, str], dict[str, Any]] = {
     (queues.FlavorSpec, "node_taints"): _keyed_by("key", "effect"),
     (queues.FlavorSpec, "provisioning_timeout"): {"maxLength": 64, "pattern": duration.PATTERN},
+    (queues.FlavorSpec, "topology_name"): _REFERENCE,
+    (topology.TopologySpec, "levels"): _keyed_by("nodeLabel"),
     (queues.FlavorQuotas, "name"): _REFERENCE,
     (queues.FlavorQuotas, "resources"): _keyed_by("name"),
     (queues.ResourceGroup, "covered_resources"): {"x-kubernetes-list-type": "set"},

@@ -164,6 +164,8 @@ def _waits(facts: Facts, queueing: Queueing, workload: Workload, admission: Admi
     # A workload that was adopted before it had any pods is Provisioning too, but waits for no autoscaler.
     if phase is not Phase.RUNNING:
         yield _arrival(queueing, workload, admission)
+    elif admission.unplaced and admission.waiting:
+        yield from _outside_its_domain(facts, queueing, workload, admission)
     if wait := queueing.wait_for_pods_ready:
         if not admission.was_ready:
             message = f"Its pods were not ready in {wait.timeout:g} seconds"
@@ -181,6 +183,21 @@ def _arrival(queueing: Queueing, workload: Workload, admission: Admission) -> De
     latest = min(max(since, *created), since + len(created) * seconds) if created else since
     message = f"Its pods were not all placed within {seconds:g} seconds: {len(created)} of {admission.count} had come"
     return Deadline(latest + seconds, "PodsDidNotArrive", message)
+
+
+def _outside_its_domain(
+    facts: Facts, queueing: Queueing, workload: Workload, admission: Admission
+) -> Iterator[Deadline]:
+    """A pod that must stay in a topology domain may never find room there, while its gang could run in another."""
+    tied = {grant.pod_set_name for grant in admission.grants if grant.is_tied}
+    waiting = (pod for pod in map(workload.pods.get, admission.unplaced) if pod and not pod.node)
+    since = [pod.created for pod in waiting if workload.kind.pod_set_of(pod) in tied]
+    # The room of a pod that is being deleted may be all that it waits for.
+    leaving = (pod for pod in workload.pods.values() if pod.shape.terminating and not pod.finished)
+    if since and not any(pod.node and pod.id not in facts.overdue and not facts.is_down(pod.node) for pod in leaving):
+        seconds, why = queueing.arrival_deadline, admission.waiting.removeprefix("it is admitted, but ")
+        message = f"Its topology domain had no room for a replacement within {seconds:g} seconds: {why}"
+        yield Deadline(max(min(since), admission.active_since) + seconds, "NodeFailures", message)
 
 
 def _gates(queueing: Queueing, workload: Workload, admission: Admission) -> Iterator[Deadline]:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from msgspec.structs import asdict
+
 from moorage.auditor import objects
 from moorage.auditor.work import (
     admission_heading,
@@ -21,6 +23,7 @@ from moorage.events.records import Fact, tag
 from moorage.kinds import CONTROLLER_TAG, kind_of
 from moorage.kinds.pod_group import POD, POD_GROUP
 from moorage.kinds.workload import WorkloadObject
+from moorage.state.domains import spanned_by
 from moorage.state.fold import State
 from moorage.state.lifecycle import is_evicting, is_reservation
 from moorage.state.slot_holders import overdue_message
@@ -84,7 +87,10 @@ def _admission(state: State, old: Admission | None, new: Admission | None) -> It
     about = admission_heading(new)
     if old is None or is_reservation(old) != is_reservation(new):
         passed_over = tuple(audit.PassedOver(plan=plan, reason=reason) for plan, reason in new.passed_over)
-        data = audit.Admission(**about, quota=quota_of(new), passed_over=passed_over, adopted=new.adopted)
+        spans = tuple(audit.Domains(**asdict(each)) for each in spanned_by(state.labels_of, new))
+        data = audit.Admission(
+            **about, quota=quota_of(new), passed_over=passed_over, adopted=new.adopted, topology=spans
+        )
         yield audit.Reserved if is_reservation(new) else audit.Admitted, data
     elif not is_reservation(new) and old.grants != new.grants and usage_of(old.grants) != usage_of(new.grants):
         yield audit.Resized, audit.Holding(**about, quota=quota_of(new))

@@ -29,7 +29,7 @@ class FlavorAssigner(Core[Nomination]):
         self._committed = Ledger(state, settings.queueing)
         self._ready = ReadyQueue(state, Headroom(state, self._committed, settings.queueing))
         self._assumed = AssumedPlans(state, Ledger(state, settings.queueing))
-        self._edits = [state.cluster_queues.follow(), state.cohorts.follow(), state.flavors.follow()]
+        self._edits = [each.follow() for each in (state.cluster_queues, state.cohorts, state.flavors, state.topologies)]
         self._nominated = InFlight[Nomination](state)
         self._requested = InFlight[Request](state)
 

@@ -14,15 +14,17 @@ from moorage.model.meta import Object, ObjectMeta, OwnerReference
 from moorage.model.names import JOB_NAMES
 from moorage.model.pods import Pod, PodSpec
 from moorage.model.profiles import PROFILE_ANNOTATIONS, PlacementProfile, named_profiles
+from moorage.model.queue_labels import TOPOLOGY_ANNOTATIONS, spellings
 from moorage.model.selectors import flatten, matches
 from moorage.model.storage import PersistentVolumeClaim
 from moorage.rules.api_defaults import ApiDefaults
 from moorage.rules.struct_defaults import completed
 from moorage.watcher.expected_tolerations import Added
-from moorage.watcher.pods import unqueued_shape
+from moorage.watcher.pods import topology_of, unqueued_shape
 from moorage.watcher.storage import volume_claim
 
 _UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
+_ANNOTATIONS = (*PROFILE_ANNOTATIONS, *spellings(*TOPOLOGY_ANNOTATIONS))
 _REMEMBERED = 4096
 # In bytes. An entry outlasts its Job, so a large one is not kept.
 _LARGEST_REMEMBERED = 8 * 1024
@@ -59,7 +61,7 @@ class TemplateShapes:
         class. They stay if a PlacementProfile, or the pods' own affinity or spread constraints, could select by them.
         """
         written = job.spec.template.metadata
-        annotations = {key: written.annotations[key] for key in PROFILE_ANNOTATIONS if key in written.annotations}
+        annotations = {key: written.annotations[key] for key in _ANNOTATIONS if key in written.annotations}
         per_job = any(
             each.metadata.name in named_profiles(annotations) or matches(flatten(each.spec.pod_selector), _labels(job))
             for each in self._per_job_profiles
@@ -78,6 +80,7 @@ class TemplateShapes:
             return replace(unqueued_shape(pod, settings), unsupported=f"the API server would refuse its pods: {error}")
         pod = replace(pod, spec=replace(pod.spec, tolerations=pod.spec.tolerations + added.to(pod.spec)))
         shape = replace(unqueued_shape(pod, settings), volume_claims=claims)
+        shape = replace(shape, unsupported=shape.unsupported or topology_of(pod.metadata, settings)[1])
         # No scheduler is asked about a pod that names its node, so its room must be found there before it is made.
         return (
             replace(shape, node_affinity=shape.node_affinity.on_node(node)) if (node := pod.spec.node_name) else shape

@@ -19,6 +19,7 @@ from moorage.model.profiles import PlacementProfile
 from moorage.model.quantity import amounts
 from moorage.model.resource_quotas import ResourceQuota
 from moorage.model.selectors import flatten, having
+from moorage.model.topology import Topology
 from moorage.rules.training_runtimes import RUNTIME_KINDS
 from moorage.watcher import storage as project
 from moorage.watcher.admission_control import admission_rule, failed_create, resource_quota
@@ -97,6 +98,10 @@ def _flavor(id: str, flavor: queues.ResourceFlavor) -> facts.Flavor:
     return facts.Flavor(id=id, spec=flavor.spec)
 
 
+def _topology(id: str, topology: Topology) -> facts.Topology:
+    return facts.Topology(id=id, spec=topology.spec)
+
+
 def _priority_class(id: str, priority: queues.WorkloadPriorityClass) -> facts.PriorityClass:
     return facts.PriorityClass(id=id, value=priority.value)
 
@@ -132,6 +137,7 @@ PROJECTIONS: dict[type[Object], tuple[type[Fact], Projection]] = {
     **dict.fromkeys(_ADMISSION_RULES, (facts.AdmissionRule, admission_rule)),
     Event: (facts.FailedCreate, failed_create),
     queues.ResourceFlavor: (facts.Flavor, _flavor),
+    Topology: (facts.Topology, _topology),
     queues.WorkloadPriorityClass: (facts.PriorityClass, _priority_class),
     PlacementProfile: (facts.PlacementProfile, _placement_profile),
     queues.Cohort: _whole_spec(facts.Cohort),

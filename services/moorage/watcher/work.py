@@ -101,7 +101,7 @@ class Work:
         settings, before = self._dependencies.settings(metadata.namespace), self._changes.known(POD, metadata.uid)
         top = self.owners.ancestry(metadata).top if metadata.owner_references else ""
         if member := top and self._operators.member(item, self.shapes.of(item, settings), top):
-            pod = replace(project_pod(item, member.shape, settings, before), workload=member.workload)
+            pod = replace(project_pod(item, member.shape, settings, before), workload=member.workload, rank=member.rank)
         elif (POD_GROUP_LABEL in metadata.labels or self._group_of) and (marked := self._in_group(item, settings)):
             pod = project_pod(marked, self.shapes.of(marked, settings), settings, before)
             # The binder patches the real pod, which lacks the group's annotations.

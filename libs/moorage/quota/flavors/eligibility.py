@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from moorage.events.facts import ClusterQueue, Flavor, LocalQueue
+from moorage.events.facts import ClusterQueue, Flavor, LocalQueue, Topology
 from moorage.events.records import Fact, tag
 from moorage.events.shape import Shape
 from moorage.model.meta import qualified
@@ -12,6 +12,7 @@ from moorage.model.queues import FlavorQuotas, FlavorSpec
 from moorage.model.selectors import Selector, matches
 from moorage.model.taints import repels
 from moorage.quota.cohort_tree import Key, Queue, Usage
+from moorage.quota.flavors.topology import teammates
 from moorage.state.fold import State
 from moorage.state.pending_workload import PendingWorkload
 
@@ -66,6 +67,9 @@ def inactive(state: State, queue: Queue) -> tuple[str, str] | None:
             if flavor.name not in state.flavors:
                 cause = f"ResourceFlavor {flavor.name} {_missing(state, Flavor, flavor.name)}"
                 return "FlavorNotFound", f"ClusterQueue {name} is inactive: {cause}"
+            if (topology := state.flavors[flavor.name].spec.topology_name) and topology not in state.topologies:
+                cause = f"Topology {topology} of ResourceFlavor {flavor.name} {_missing(state, Topology, topology)}"
+                return "TopologyNotFound", f"ClusterQueue {name} is inactive: {cause}"
     if queue.tree.cycle:
         return "Unknown", f"ClusterQueue {name} is inactive: Cohort {queue.tree.cycle} is its own ancestor"
     if (chosen := state.policies.chosen.get(name)) and chosen.problem:
@@ -90,6 +94,11 @@ def closed(state: State, workload: PendingWorkload, queue: Queue) -> str:
     charged = {resource for each in workload.pod_sets for resource, value in each.shape.charge.items() if value}
     if uncovered := sorted(charged - covered):
         return f"{NEVER}ClusterQueue {queue.name} does not cover {', '.join(uncovered)}"
+    for index, each in enumerate(workload.pod_sets):
+        team = (workload.pod_sets[other].shape for other in teammates(workload, index))
+        if each.shape.topology and not any(covered & {"pods", *shape.charge} for shape in team):
+            cause = f"pod set {each.shape.pod_set_name} requests no resource that ClusterQueue {queue.name} covers"
+            return f"{NEVER}{cause}, so it gets no flavor, and no topology to be placed by"
     return ""
 
 

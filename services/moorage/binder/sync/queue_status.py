@@ -38,7 +38,14 @@ class QueueStatuses(Reconciler):
         self._workloads = state.pending.follow(), state.admissions.follow()
         self._objects = [
             table.follow()
-            for table in (state.cluster_queues, state.local_queues, state.cohorts, state.flavors, state.flaws)
+            for table in (
+                state.cluster_queues,
+                state.local_queues,
+                state.cohorts,
+                state.flavors,
+                state.topologies,
+                state.flaws,
+            )
         ]
         self._entries: dict[str, _Entry] = {}
         # These are by KIND/ID. Counts of workloads are by field, and amounts by field, flavor and resource.

@@ -1,7 +1,7 @@
 """What a result needs and neither Kubernetes nor the log keeps: pods that are gone, and admissions that have ended."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,14 +10,17 @@ from moorage.bus.memory import MemoryBus
 from moorage.bus.port import StateWriter
 from moorage.events.admissions import Admission
 from moorage.events.records import Record, Writer, tag
+from moorage.model.cluster import Node
 from moorage.model.controllers import Job
 from moorage.model.meta import Struct
 from moorage.model.pods import Pod
 from moorage.model.queues import ClusterQueue, LocalQueue
+from moorage.model.topology import Spanned
 from moorage.simulator.cluster.agenda import Agenda
 from moorage.simulator.cluster.pods import disrupted
 from moorage.simulator.cluster.store import Key, Store, key_of
 from moorage.simulator.results.metering import Meter
+from moorage.state.domains import spanned_by
 from moorage.state.lifecycle import is_evicting, is_reservation
 
 _ADMISSION = tag(Admission)
@@ -41,6 +44,7 @@ class Admissions:
     admitted_at: float | None = None
     first_admitted_at: float | None = None
     evictions: int = 0
+    topology: tuple[Spanned, ...] = ()
 
     @property
     def in_use(self) -> Admission | None:
@@ -50,6 +54,7 @@ class Admissions:
 
 class History:
     def __init__(self, store: Store, agenda: Agenda) -> None:
+        self._store = store
         self._agenda = agenda
         # By uid, in order of creation: each as it was last seen.
         self.pods: dict[str, Pod] = {}
@@ -90,10 +95,16 @@ class History:
         if is_reservation(admission):
             return
         self.meters[admission.cluster_queue].add(now, admission.grants, 1)
+        # Its slots go one by one as its pods finish, which says nothing of where it ran.
+        if not (in_use and (admission.evicted or admission.count < in_use.count or not admission.slots)):
+            admissions.topology = spanned_by(self._labels_of, admission)
         if not (in_use and in_use.attempt == admission.attempt):
             admissions.admission, admissions.admitted_at = admission, now
             if admissions.first_admitted_at is None:
                 admissions.first_admitted_at = now
+
+    def _labels_of(self, name: str) -> Mapping[str, str]:
+        return node.metadata.labels if (node := self._store.get(Node, ("", name))) else {}
 
     def _queue_changed(self, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
         if queue := new or old:

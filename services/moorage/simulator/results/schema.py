@@ -4,6 +4,8 @@ from typing import Literal
 
 import msgspec
 
+from moorage.model.topology import Spanned
+
 PodState = Literal["Pending", "Running", "Succeeded", "Preempted", "Failed", "Deleted"]
 WorkloadState = Literal["Pending", "Admitted", "Finished"]
 
@@ -32,6 +34,8 @@ class WorkloadResult(_Part, frozen=True):
     admitted_at: float | None
     evictions: int
     message: str
+    # Where each pod set that has a topology was last placed.
+    topology: tuple[Spanned, ...]
 
 
 class PodsNotMade(_Part, frozen=True):

@@ -185,6 +185,7 @@ def _workload_result(workload: _Workload, admissions: Admissions, history: Histo
         admitted_at=None if admissions.admitted_at is None else round(admissions.admitted_at, 3),
         evictions=admissions.evictions,
         message=workload.message,
+        topology=admissions.topology,
     )
 
 
