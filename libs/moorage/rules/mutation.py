@@ -1,24 +1,30 @@
-"""What happens to a Job or a pod as it is created. The webhook does it to a cluster's, and the simulator to its own."""
+"""What happens to work as it is created. The webhook does it to a cluster's, and the simulator to its own."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
+from moorage.model.adapters import Adapter, OperatorObject
 from moorage.model.controllers import Job
-from moorage.model.meta import ObjectMeta
+from moorage.model.field_paths import steps_of, value_at, with_value
+from moorage.model.meta import Json, ObjectMeta, Path, part_of
 from moorage.model.names import ADMISSION, GROUP, NAMESPACE_NAME, OWN_GATE, queueing_label
 from moorage.model.pods import Named, Pod, PodSpec, PodTemplate
 from moorage.model.queue_labels import group_of
 from moorage.model.queueing import Queueing
 from moorage.model.selectors import matches
 from moorage.rules.copied_labels import has_its_templates_labels
+from moorage.rules.errors import FieldError
+from moorage.rules.operators import Reading
 
 Work = TypeVar("Work", bound=Job | Pod)
-Labelled = TypeVar("Labelled", bound=Job | Pod | PodTemplate)
+Labelled = TypeVar("Labelled", bound=Job | Pod | PodTemplate | OperatorObject)
 
 DEFAULT_QUEUE = "default"
 _MIRROR = "kubernetes.io/config.mirror"
+_SCHEDULING = ("schedulerName", "schedulingGates", "nodeName", "affinity")
 
 
 def is_managed(namespace: str, labels: Mapping[str, str], queueing: Queueing) -> bool:
@@ -55,12 +61,59 @@ def mutate(
     if isinstance(obj, Pod):
         if is_mirror(metadata):
             return obj
-        spec, gate = _scheduled(obj.spec, scheduler_names), Named(OWN_GATE)
-        if is_autoscaled(queueing_label(obj.metadata.labels, "queue-name", kueue=kueue)):
-            spec = replace(spec, scheduling_gates=tuple(dict.fromkeys((*spec.scheduling_gates, gate))))
-        return replace(obj, spec=spec)
-    template = replace(obj.spec.template, spec=_scheduled(obj.spec.template.spec, scheduler_names))
+        gated = is_autoscaled(queueing_label(obj.metadata.labels, "queue-name", kueue=kueue))
+        return replace(obj, spec=scheduled(obj.spec, scheduler_names, gated=gated))
+    template = replace(obj.spec.template, spec=scheduled(obj.spec.template.spec, scheduler_names, gated=False))
     return replace(obj, spec=replace(obj.spec, suspend=True, template=template))
+
+
+def mutate_operated(
+    adapter: Adapter,
+    item: OperatorObject,
+    *,
+    queueing: Queueing,
+    kueue_labels: bool,
+    scheduler_names: Sequence[str],
+    namespace_labels: Mapping[str, str],
+    has_default_queue: bool,
+    is_autoscaled: Callable[[str], bool] = lambda queue: False,
+) -> OperatorObject:
+    """The same as `mutate`, for an operator's object that has no queued owner.
+
+    Its templates get the gate, since an admission never changes them and so must give each pod its node labels.
+    """
+    managed = is_managed(item.metadata.namespace, namespace_labels, queueing)
+    queue = queueing_label(item.metadata.labels, "queue-name", kueue=kueue_labels and managed)
+    if queues_only_its_pods(adapter, item, kueue=kueue_labels and managed):
+        return item
+    if not queue and managed and has_default_queue:
+        item, queue = in_queue(item, DEFAULT_QUEUE), DEFAULT_QUEUE
+    # Only what can be suspended can wait for a label.
+    if not (queue or (managed and queueing.manage_jobs_without_queue_name and adapter.suspend)):
+        return item
+    content, gated = {"spec": item.spec}, is_autoscaled(queue)
+    for path in written_templates(adapter, item):
+        spec = scheduled_json(part_of(value_at(content, path), "spec"), scheduler_names, gated=gated)
+        content = with_value(content, (*path, "spec"), spec)
+    if adapter.suspend:
+        content = with_value(content, steps_of(adapter.suspend), True)
+    return replace(item, spec=content["spec"])
+
+
+def queues_only_its_pods(adapter: Adapter, item: OperatorObject, *, kueue: bool) -> bool:
+    """Whether the queue label is on its templates and not on itself. It is then no workload, and its pods queue."""
+    if queueing_label(item.metadata.labels, "queue-name", kueue=kueue) or ADMISSION in item.metadata.annotations:
+        return False
+    templates = (value_at({"spec": item.spec}, path) for path in written_templates(adapter, item))
+    return any(queueing_label(part_of(each, "metadata", "labels"), "queue-name", kueue=kueue) for each in templates)
+
+
+def written_templates(adapter: Adapter, item: OperatorObject) -> list[Path]:
+    """The paths of the pod templates that are in the object itself. One that cannot be read has none."""
+    try:
+        return list(dict.fromkeys(each.path for each in Reading(adapter, item).pod_sets() if each.is_written))
+    except FieldError:
+        return []
 
 
 def leaves_queueing_to_its_pods(job: Job, *, kueue: bool) -> bool:
@@ -96,9 +149,25 @@ def is_mirror(pod: ObjectMeta) -> bool:
     return _MIRROR in pod.annotations
 
 
-def _scheduled(spec: PodSpec, scheduler_names: Sequence[str]) -> PodSpec:
+def scheduled(spec: PodSpec, scheduler_names: Sequence[str], *, gated: bool) -> PodSpec:
+    """A pod's spec, or a template's, such that only Moorage can put the pod on a node."""
     if spec.node_name:
         # A pod that names its node would start there at once, whatever quota and room there were.
         affinity = replace(spec.affinity, node_affinity=spec.affinity.node_affinity.on_node(spec.node_name))
         spec = replace(spec, node_name="", affinity=affinity)
+    if gated:
+        spec = replace(spec, scheduling_gates=tuple(dict.fromkeys((*spec.scheduling_gates, Named(OWN_GATE)))))
     return spec if spec.scheduler_name in scheduler_names else replace(spec, scheduler_name=scheduler_names[0])
+
+
+def scheduled_json(spec: Json, scheduler_names: Sequence[str], *, gated: bool) -> Json:
+    """The same as `scheduled`, but keeps the fields that Moorage does not read. A faulty spec is left as it is."""
+    try:
+        before = msgspec.convert({key: spec[key] for key in _SCHEDULING if spec.get(key)} | {"containers": ()}, PodSpec)
+    except msgspec.ValidationError:
+        return spec
+    after = msgspec.json.decode(msgspec.json.encode(scheduled(before, scheduler_names, gated=gated)))
+    changed = {key: after[key] for key in ("schedulerName", "schedulingGates") if key in after}
+    if before.node_name:
+        changed["affinity"] = part_of(spec, "affinity") | {"nodeAffinity": after["affinity"]["nodeAffinity"]}
+    return {key: value for key, value in spec.items() if key != "nodeName"} | changed
