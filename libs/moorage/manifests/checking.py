@@ -7,8 +7,10 @@ import msgspec
 
 from moorage.manifests import openfaas
 from moorage.manifests.documents import Document, read_documents
+from moorage.manifests.operated import OperatorKinds
 from moorage.manifests.passed_over import not_applied
 from moorage.manifests.running_pods import node_of
+from moorage.model.adapters import built_in_adapters
 from moorage.model.cluster import Node
 from moorage.model.controllers import CronJob
 from moorage.model.errors import BadInput
@@ -58,13 +60,15 @@ def identify(document: Document) -> tuple[str, str]:
     return content["apiVersion"], content["kind"]
 
 
-def checked(document: Document, warnings: list[str]) -> Object | None:
-    """None for a kind that is not loaded."""
+def checked(document: Document, warnings: list[str], operators: OperatorKinds | None = None) -> Object | None:
+    """None for a kind that is not loaded. By default, operators' kinds are the built-in ones."""
     content = document.content
     kind = struct_for(*identify(document))
     if openfaas.is_profile(content):
         return openfaas.checked_profile(content)
     if kind is None:
+        if operated := (operators or OperatorKinds(built_in_adapters())).checked(content):
+            return operated
         for fault in kind_faults(content["apiVersion"], content["kind"], content, kueue=True):
             raise fault
         if warning := not_applied(content):
@@ -101,6 +105,7 @@ def heading(document: Document) -> str:
     given = {key: value for key, value in metadata.items() if type(value) is str} if isinstance(metadata, dict) else {}
     kind = kind if isinstance(kind, str) else ""
     name = given.get("name") or given.get("generateName", "")
-    namespace = given.get("namespace") or ("default" if kind in KINDS and KINDS[kind].namespaced else "")
+    namespaced = KINDS[kind].namespaced if kind in KINDS else any(each.kind == kind for each in built_in_adapters())
+    namespace = given.get("namespace") or ("default" if namespaced else "")
     title = f"{kind} {name and qualified(namespace, name)}".strip()
     return f"{document.source}, {shown(title)}" if title else document.source

@@ -10,8 +10,10 @@ from msgspec.structs import replace
 from moorage.manifests import input_limits
 from moorage.manifests.checking import checked, documents, heading, located
 from moorage.manifests.documents import Document
+from moorage.manifests.operated import OperatorKinds
 from moorage.manifests.passed_over import NO_PODS, Key, key_of, makes_queued_pods, owners_of
 from moorage.manifests.running_pods import node_of
+from moorage.model.adapters import Adapter, OperatorObject, built_in_adapters
 from moorage.model.cluster import Node
 from moorage.model.controllers import CronJob, Job, JobSpec, Replicated
 from moorage.model.errors import BadInput
@@ -58,42 +60,53 @@ class _Written(Struct, frozen=True):
     timing: Timing
 
 
-def load(paths: Sequence[str], *, skip_unsupported: bool = False) -> Manifests:
-    """Raises BadInput, naming the file, the object and the field."""
+def load(
+    paths: Sequence[str], *, skip_unsupported: bool = False, adapters: Sequence[Adapter] | None = None
+) -> Manifests:
+    """Raises BadInput, naming the file, the object and the field. By default, the adapters are the built-in ones."""
     skipped: list[str] = []
-    return load_documents(documents(paths, skipped), skipped, skip_unsupported=skip_unsupported)
+    return load_documents(documents(paths, skipped), skipped, skip_unsupported=skip_unsupported, adapters=adapters)
 
 
-def load_documents(given: Iterable[Document], skipped: list[str], *, skip_unsupported: bool) -> Manifests:
+def load_documents(
+    given: Iterable[Document], skipped: list[str], *, skip_unsupported: bool, adapters: Sequence[Adapter] | None = None
+) -> Manifests:
     written: list[_Written] = []
-    total = 0
+    total, kinds = 0, OperatorKinds(built_in_adapters() if adapters is None else adapters)
     # The operators' objects that would make queued pods, and every object that has made something in the input.
     operators: dict[Key, str] = {}
     owners: set[Key] = set()
+    # By their place in `written`. A TrainJob's runtime may come after it, so these are counted once all is read.
+    operated: dict[int, tuple[Document, OperatorObject]] = {}
     with _collector_paused():
         for document in given:
             content, item = document.content, None
             with located(document, skipped, skip_unsupported=skip_unsupported):
-                item = checked(document, skipped)
-                if item is None and makes_queued_pods(content):
+                item = checked(document, skipped, kinds)
+                if makes_queued_pods(content) if item is None else kinds.makes_queued_jobs(item):
                     operators[key_of(content)] = f"{heading(document)}: {NO_PODS}"
             with located(document, skipped, skip_unsupported=False):
                 if item is None and node_of(content):
                     # It was skipped, but it runs. It counts just as it would in a cluster.
                     item = naming.in_namespace(decode(content, Pod))
+                if isinstance(item, OperatorObject):
+                    operated[len(written)] = document, item
                 if item:
                     copies = _copy_count(item)
-                    total += (1 + _pods_asked(item)) * (1 if copies is None else copies)
-                    if total > input_limits.OBJECTS:
-                        raise FieldError(
-                            f"with copies and replicas, passes the limit of {input_limits.OBJECTS:,} objects"
-                        )
+                    total = _counted(total, 1 + _pods_asked(item), copies)
                     written.append(_Written(item, document.file, document.source, copies, timing_of(item)))
                 elif is_operators(content["apiVersion"]):
                     owners.update(owners_of(content))
+        for index, (document, each) in list(operated.items()):
+            with located(document, skipped, skip_unsupported=skip_unsupported):
+                total = _counted(total, kinds.pods_asked(each), written[index].copies)
+                skipped += (f"{heading(document)}: {warning}" for warning in kinds.warnings(each))
+                del operated[index]
+        # Those that are left have been skipped.
+        written = [entry for index, entry in enumerate(written) if index not in operated] if operated else written
         if operators:
-            made = (each.object.metadata for each in written)
-            owners.update((own.namespace, each.kind, each.name) for own in made for each in own.owner_references)
+            made = (entry.object.metadata for entry in written)
+            owners.update((own.namespace, ref.kind, ref.name) for own in made for ref in own.owner_references)
             skipped += (warning for key, warning in operators.items() if key not in owners)
         _check_pod_groups(written)
         objects = list(_manifests(written))
@@ -101,6 +114,14 @@ def load_documents(given: Iterable[Document], skipped: list[str], *, skip_unsupp
         naming.identity(each.object) for each in written if each.copies is not None and not each.timing.update
     )
     return Manifests(objects, skipped + _podless_nodes(objects), copied)
+
+
+def _counted(total: int, objects: int, copies: int | None) -> int:
+    """The new total. Raises FieldError."""
+    total += objects * (1 if copies is None else copies)
+    if total > input_limits.OBJECTS:
+        raise FieldError(f"with copies and replicas, passes the limit of {input_limits.OBJECTS:,} objects")
+    return total
 
 
 @contextmanager

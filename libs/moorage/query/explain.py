@@ -55,22 +55,51 @@ class Explainer:
         return report.state != "Admitted" or bool(report.message)
 
     def named(self, kind: str, name: str) -> Result:
-        """`kind` is pod, job or group."""
+        """`kind` is pod, group, or a controller's kind in lower case."""
         state, snapshot = self._state, self._snapshot
         if kind == "pod":
             pods = [pod for pod in self._pods if pod.name == name]
             ids = [state.workload_ids[pod.id] for pod in pods if pod.id in state.workload_ids]
-        elif kind == "job":
-            ids = [job.uid for job in snapshot.jobs if job.name == name and snapshot.covers(job.namespace)]
-            pods = [pod for pod in self._pods if pod.controller in ids and _is_pending(pod)]
+        elif kind != "group":
+            ids, pods = self._controlled(kind, name)
         else:
-            members = [pod for pod in self._pods if pod.terms.group == name and pod.controller not in state.controllers]
+            own = (pod for pod in self._pods if not (pod.workload or pod.controller in state.controllers))
+            members = [pod for pod in own if pod.terms.group == name]
             ids = [state.workload_ids[pod.id] for pod in members]
             pods = [pod for pod in members if _is_pending(pod)]
         if not (pods or ids):
             where = f"namespace {snapshot.namespace}" if snapshot.namespace else "any namespace"
             raise BadInput(f"there is no {kind} {name} in {where}")
         return self._result(pods, filter(None, map(state.workloads.get, dict.fromkeys(ids))))
+
+    def _controlled(self, kind: str, name: str) -> tuple[list[str], list[Pod]]:
+        """The ids of the objects with this name and of their workloads, and their pending pods.
+
+        An object with replicas stands for them all. A Job that an operator made stands for that operator's workload.
+        """
+        snapshot = self._snapshot
+        named = [(ref.uid, ref, ref.name) for ref in snapshot.controllers]
+        named += [
+            (id, each.ref, called)
+            for id, each in self._state.controllers.items()
+            for called in {each.name, each.ref.name}
+        ]
+        ids = {
+            id: None
+            for id, ref, called in named
+            if (ref.kind.lower(), called) == (kind, name) and snapshot.covers(ref.namespace)
+        }
+        # Only a label tells the pods of an object that is in no queue, if Jobs or the like stand between.
+        label = next((each.name_label for each in snapshot.settings.adapters if each.kind.lower() == kind), "")
+        pods = [
+            pod
+            for pod in self._pods
+            if pod.controller in ids
+            or pod.workload in ids
+            or (label and not pod.workload and pod.shape.labels.get(label) == name)
+        ]
+        ids |= {pod.workload: None for pod in pods if pod.workload}
+        return list(ids), list(filter(_is_pending, pods))
 
     def _result(self, pods: list[Pod], workloads: Iterable[Workload]) -> Result:
         reports = [self._report(pod) for pod in sorted(pods, key=lambda pod: (pod.shape.namespace, pod.name))]

@@ -12,7 +12,7 @@ class Snapshot:
     def __init__(
         self,
         state: State,
-        jobs: list[Ref],
+        controllers: list[Ref],
         settings: Settings,
         namespace: str | None,
         now: float | None,
@@ -21,13 +21,13 @@ class Snapshot:
     ) -> None:
         self.state = state
         self.settings = settings
-        # Every Job that can be asked about by name. The State has only those that are in a queue.
-        self.jobs = jobs
+        # Every Job and operator's object that can be asked about by name. The State has only those in a queue.
+        self.controllers = controllers
         # The namespace that is asked about, or None for all.
         self.namespace = namespace
         # None for manifests that have no dates.
         self.now = now
-        # If false, the State has only the Jobs and pods of one namespace, so no decision can be worked out from it.
+        # If false, the State has only the work of one namespace, so no decision can be worked out from it.
         self.whole = whole
         self.ledger = Ledger(state, settings.queueing)
         self.ledger.sync(now or 0.0)

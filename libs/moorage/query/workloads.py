@@ -101,6 +101,9 @@ class Reporter:
         message = found.message if found else ""
         if (pending := self._state.pending.get(workload.id)) is None:
             return replace(report, state="Held" if workload.kind.is_on_hold(workload) else "Pending", message=message)
+        if written and workload.object.shape.unsupported and not self._snapshot.whole:
+            # It may only seem so for want of an object that this user cannot read, such as a TrainJob's runtime.
+            message = written
         if pending.backing_off and written not in ("", message):
             message = f"{written}; {message}"
         if self._snapshot.whole:

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+from moorage.model.adapters import OperatorObject
 from moorage.model.cluster import Namespace, Node
 from moorage.model.controllers import Job
 from moorage.model.duration import parse_duration
@@ -42,15 +43,15 @@ def timing_of(item: Object) -> Timing:
     if not annotations:
         return _AT_ONCE
     for key in (SIMULATE_RUNTIMES, SIMULATE_RESUME, SIMULATE_ORPHAN):
-        if key in annotations and not isinstance(item, Job):
-            raise _fault("belongs on a Job", key)
+        if key in annotations and not isinstance(item, Job | OperatorObject):
+            raise _fault("belongs on a Job or an operator's object", key)
     for key in (SIMULATE_UPDATE, SIMULATE_DELETE):
         if key in annotations and not (
-            isinstance(item, Pod | Job | Node | Namespace | ResourceQuota) or item.api_version == API_VERSION
+            isinstance(item, Pod | Job | OperatorObject | Node | Namespace | ResourceQuota)
+            or item.api_version == API_VERSION
         ):
-            raise _fault(
-                "only Pods, Jobs, Nodes, Namespaces, ResourceQuotas and Moorage's own kinds can change or go", key
-            )
+            kinds = "Pods, Jobs, operators' objects, Nodes, Namespaces, ResourceQuotas and Moorage's own kinds"
+            raise _fault(f"only {kinds} can change or go", key)
     update, delete = annotations.get(SIMULATE_UPDATE), annotations.get(SIMULATE_DELETE)
     if update and SIMULATE_SUBMIT in annotations:
         raise _fault(f"give it or {SIMULATE_SUBMIT}, not both", SIMULATE_UPDATE)

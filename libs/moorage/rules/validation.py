@@ -5,25 +5,31 @@ An object is refused either as invalid (FieldError) or as Unsupported. The rules
 its own for a new object, and adds only those that compare an object with its previous version.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import get_args
 
+from msgspec.structs import replace
+
+from moorage.model.adapters import Adapter, OperatorObject
 from moorage.model.controllers import CronJob, DaemonSet, Job, ReplicaSet, ReplicationController, TemplateOwner
 from moorage.model.meta import Json, Object, ObjectMeta, Path, part_of
 from moorage.model.names import API_VERSION, KUEUE_GROUP, queueing_label
-from moorage.model.pods import Pod, PodSpec
+from moorage.model.pods import Pod, PodSpec, PodTemplate
 from moorage.model.profiles import PROFILE, PlacementProfile
 from moorage.model.queue_labels import ANNOTATIONS, GROUP_KEYS, LABELS, group_of, key_used, spellings, without
 from moorage.rules.copied_labels import are_copied, has_its_templates_labels
 from moorage.rules.decoding import decode
-from moorage.rules.errors import FieldError, Unsupported, shown
+from moorage.rules.errors import FieldError, Unsupported, described, shown
 from moorage.rules.field_validation import DNS_SUBDOMAIN, check_reference
 from moorage.rules.known_kinds import UNSUPPORTED_KINDS, is_operators
 from moorage.rules.naming import Kind, in_namespace
+from moorage.rules.operators import PodSetReading, Reading, as_job
+from moorage.rules.pod_groups import marks_of
 from moorage.rules.queueing_labels import key_fault, read_terms
 from moorage.rules.strategic_merge import merged
-from moorage.rules.unsupported import unsupported
+from moorage.rules.training_runtimes import Lookup, MissingRuntime
+from moorage.rules.unsupported import unsupported, unsupported_in_operators
 
 _QUEUEING_KEYS = frozenset(spellings(*LABELS, *ANNOTATIONS))
 # The keys whose values `read_terms` can refuse. Most queued work has none of them.
@@ -52,8 +58,12 @@ def is_accepted(content: Json, kind: type[Object]) -> bool:
 
 def check_object(item: Object) -> None:
     """Raises the first of its `object_faults`, as they are offline."""
-    for fault in object_faults(item, kueue=True, offline=True):
-        if item.metadata.uid and isinstance(item, _MARKABLE):
+    raise_first(item, object_faults(item, kueue=True, offline=True))
+
+
+def raise_first(item: Object, faults: Iterable[FieldError | Unsupported]) -> None:
+    for fault in faults:
+        if item.metadata.uid and isinstance(item, (*_MARKABLE, OperatorObject)):
             # Work in a dump is as its cluster holds it. Its reader can leave it out, but can seldom mend it.
             raise Unsupported(str(fault))
         raise fault
@@ -70,10 +80,7 @@ def object_faults(item: Object, *, kueue: bool, offline: bool) -> Iterator[Field
     for path, part in parts:
         metadata = part.metadata
         if isinstance(part, _MARKABLE) or part.api_version == API_VERSION:
-            for field, entries in (("labels", metadata.labels), ("annotations", metadata.annotations)):
-                for key in entries:
-                    if problem := key_fault(key, field, kueue=kueue):
-                        yield FieldError(problem, *path, "metadata", field, key)
+            yield from _key_faults(metadata, path, kueue=kueue)
         unmarked = _QUEUEING_KEYS.isdisjoint(metadata.labels) and _QUEUEING_KEYS.isdisjoint(metadata.annotations)
         if not unmarked and isinstance(part, (Pod, Job)):
             for fault in _queueing_faults(part, kueue=kueue, dumped=offline and bool(metadata.uid)):
@@ -91,6 +98,73 @@ def object_faults(item: Object, *, kueue: bool, offline: bool) -> Iterator[Field
             yield Unsupported(f"in the pod template, {reason}" if path and isinstance(part, Pod) else reason)
     if type(item) is PlacementProfile:
         yield from _pod_patch_faults(item.spec.pod_spec)
+
+
+def operator_faults(
+    adapter: Adapter, item: OperatorObject, *, kueue: bool, offline: bool, lookup: Lookup = lambda kind, name: None
+) -> Iterator[FieldError | Unsupported]:
+    """Like `object_faults`, for an object of a kind that has an adapter. Each pod set is judged as a Job would be.
+
+    A TrainJob's pod sets are judged only if `lookup` finds its runtime, which may be made after it.
+    """
+    metadata, reading = item.metadata, Reading(adapter, item, lookup)
+    queued = bool(queueing_label(metadata.labels, "queue-name", kueue=kueue))
+    if not (queued or offline):
+        yield from _key_faults(metadata, (), kueue=kueue)
+        return
+    pod_sets: list[PodSetReading] = []
+    faults: list[FieldError | Unsupported] = []
+    try:
+        pod_sets = reading.pod_sets((reading.replicas or 1) - 1)
+    except MissingRuntime:
+        pass
+    except FieldError as error:
+        faults.append(error)
+    # This annotation is refused below, and must not be compared with a Job's size first.
+    own = replace(metadata, annotations=without(metadata.annotations, *spellings("job-min-parallelism")))
+    faults += object_faults(replace(as_job(reading, None), metadata=own), kueue=kueue, offline=offline)
+    for pod_set in pod_sets:
+        try:
+            template = template_of(pod_set)
+            job = as_job(reading, pod_set)
+        except FieldError as error:
+            faults.append(error)
+            continue
+        job = replace(job, metadata=own, spec=replace(job.spec, template=template, parallelism=1))
+        for fault in object_faults(job, kueue=kueue, offline=offline):
+            if isinstance(fault, FieldError) and fault.path[:2] == ("spec", "template"):
+                fault.path = pod_set.path + fault.path[2:]
+            faults.append(fault)
+    if queued and (reason := unsupported_in_operators(reading, pod_sets, kueue_labels=kueue)):
+        faults.append(Unsupported(reason))
+    # What is wrong with the object's own metadata has been found once for each pod set.
+    yield from sorted({str(each): each for each in faults}.values(), key=lambda each: isinstance(each, Unsupported))
+
+
+def template_of(pod_set: PodSetReading) -> PodTemplate:
+    """Checked, and with its defaults. Raises FieldError."""
+    try:
+        return decode(pod_set.template, PodTemplate)
+    except FieldError as error:
+        raise error.under(*pod_set.path) from None
+
+
+def pod_group_faults(item: OperatorObject, *, kueue: bool) -> Iterator[FieldError | Unsupported]:
+    """For a PodGroup of scheduling.x-k8s.io. It is judged by what it would make of its pods."""
+    yield from _key_faults(item.metadata, (), kueue=kueue)
+    if (marks := marks_of(item, kueue=kueue)) is None:
+        return
+    if type(least := item.spec.get("minMember", 1)) is not int or not 0 <= least < 2**31:
+        yield FieldError(f"expected a whole number that is not negative, got {described(least)}", "spec", "minMember")
+    else:
+        yield from object_faults(Pod(metadata=marks, spec=PodSpec(())), kueue=kueue, offline=False)
+
+
+def _key_faults(metadata: ObjectMeta, path: Path, *, kueue: bool) -> Iterator[FieldError]:
+    for field, entries in (("labels", metadata.labels), ("annotations", metadata.annotations)):
+        for key in entries:
+            if problem := key_fault(key, field, kueue=kueue):
+                yield FieldError(problem, *path, "metadata", field, key)
 
 
 def usable_labels(labels: Mapping[str, str]) -> dict[str, str]:
@@ -153,7 +227,10 @@ def _queueing_faults(item: Job | Pod, *, kueue: bool, dumped: bool) -> Iterator[
 def _queue_label_faults(kind: str, labels: Json, *, owned: bool, kueue: bool) -> Iterator[Unsupported]:
     """For a kind that does not hand its queue label down to its pods, so that the label would do nothing."""
     if (key := key_used(labels, "queue-name", kueue=kueue)) and not are_copied(labels, owned=owned):
-        yield Unsupported(f"Moorage does not support the label {key} on a {shown(kind)}; put it on the pod template")
+        article = "an" if kind.startswith(tuple("AEIO")) else "a"
+        yield Unsupported(
+            f"Moorage does not support the label {key} on {article} {shown(kind)}; put it on the pod template"
+        )
 
 
 def _pod_patch_faults(patch: Json) -> Iterator[FieldError]:

@@ -107,5 +107,8 @@ def _queued(state: State, workload: audit.Name, item: WorkloadObject) -> Heading
 
 def _asked(item: WorkloadObject) -> tuple[object, ...]:
     own = kind_of(item).audit_fields(item)
-    parallelism = own["template"].parallelism if "template" in own else None
-    return item.shape.local_queue, item.shape.requests, item.terms, item.on_hold, parallelism, own.get("gated")
+    if template := own.get("template"):
+        size = template.parallelism
+    else:
+        size = [(each.name, each.pods, each.shape.requests) for each in own.get("pod_sets", ())]
+    return item.shape.local_queue, item.shape.requests, item.terms, item.on_hold, size, own.get("gated")

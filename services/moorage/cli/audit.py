@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from moorage.cli import sources
-from moorage.cli.bus import ConfigOption, KafkaOption, configured_cluster
+from moorage.cli.bus import ConfigOption, KafkaOption, kafka_cluster
 from moorage.cli.output import Format, FormatOption
 from moorage.cli.periods import TIME_HELP, time_of
 from moorage.model.errors import BadInput
@@ -14,7 +14,8 @@ from moorage.model.errors import BadInput
 
 def audit(
     target: Annotated[
-        str | None, typer.Argument(metavar="[job/NAME|pod/NAME|group/NAME|node/NAME]", help="Default: everything.")
+        str | None,
+        typer.Argument(metavar="[KIND/NAME]", help="Such as job/a, jobset/a, pod/a, group/a or node/a. Default: all."),
     ] = None,
     bus: KafkaOption = None,
     config: ConfigOption = None,
@@ -40,16 +41,18 @@ def audit(
         raise BadInput("--since is later than --until")
     if follow and end:
         raise BadInput("give --follow or --until, not both")
-    named = None if target is None else sources.kind_and_name(target, "audit", "node")
-    wide = queue or (named and named[0] == "node")
-    scope = None if all_namespaces else namespace or (None if wide else "default")
 
     import asyncio
 
     from moorage.cli.audit_events import Filter, chosen_types, print_events
+    from moorage.config import load_settings
 
+    settings = load_settings(config or [], live=True, replace_default_scheduler=True)
+    named = None if target is None else sources.kind_and_name(target, "audit", settings.adapters, "node")
+    wide = queue or (named and named[0] == "node")
+    scope = None if all_namespaces else namespace or (None if wide else "default")
     wanted = Filter(chosen_types(types), named, scope, queue, start, end)
-    cluster = configured_cluster(bus, config)
+    cluster = kafka_cluster(bus, settings)
     try:
         asyncio.run(print_events(cluster, wanted, output, follow=follow))
     except KeyboardInterrupt:

@@ -17,8 +17,6 @@ from moorage.events import audit
 from moorage.model.errors import BadInput
 from moorage.model.quantity import format_amount
 
-_KINDS = {"job": "Job", "group": "PodGroup"}
-
 
 def chosen_types(options: list[str] | None) -> frozenset[type[audit.AnyEvent]]:
     """The event types that --type names. The default is all but those that only restate what exists."""
@@ -35,7 +33,7 @@ class Filter(NamedTuple):
     """Which events to print. A field that is None allows every event."""
 
     types: frozenset[type[audit.AnyEvent]]
-    # job, pod, group or node, and a name.
+    # A workload's kind in lower case, or else group or node; and a name.
     target: tuple[str, str] | None
     namespace: str | None
     queue: str | None
@@ -67,7 +65,11 @@ class Filter(NamedTuple):
             case "node", name:
                 return isinstance(data, audit.Placement | audit.Ending) and data.node == name
             case kind, name:
-                return (data.workload.kind, data.workload.name) == (_KINDS[kind], name)
+                own = data.workload
+                return own.kind.lower() == ("podgroup" if kind == "group" else kind) and name in (
+                    own.name,
+                    own.object_name,
+                )
 
     def _allows_object(self, data: audit.Object) -> bool:
         home = data.name if data.kind == "Namespace" else data.namespace
@@ -141,7 +143,8 @@ def _details(event: audit.AnyEvent) -> str:
 
 
 def _request(about: audit.About, request: audit.Request) -> str:
-    size = f"{_pods(request.pods)} of {_amounts(request.shape.requests) or 'no size'}"
+    sizes = [f"{each.name}: {_size(each.pods, each.shape.requests)}" for each in request.pod_sets]
+    size = "; ".join(sizes) or _size(request.pods, request.shape.requests)
     queue = about.local_queue and f"LocalQueue {about.local_queue}"
     notes = request.held and "on hold", request.gated and "gated", request.other_scheduler and "another scheduler's"
     return _joined([size, queue, request.node and f"on node {request.node}", *notes])
@@ -163,6 +166,10 @@ def _outline(manifest: dict[str, Any]) -> str:
     parts = {"value": manifest.get("value"), "labels": labels, "allocatable": status.get("allocatable")}
     parts |= manifest.get("spec", {})
     return _joined(f"{name} {msgspec.json.encode(value).decode()}" for name, value in parts.items() if value)
+
+
+def _size(count: int, requests: Mapping[str, int]) -> str:
+    return f"{_pods(count)} of {_amounts(requests) or 'no size'}"
 
 
 def _pods(count: int) -> str:

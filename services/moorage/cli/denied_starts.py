@@ -1,4 +1,4 @@
-"""Finds, without the log, the Jobs whose start is denied by a policy that denies their annotations too."""
+"""Finds, without the log, the workloads whose start is denied by a policy that denies their annotations too."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,23 +10,25 @@ from moorage.events.admissions import START_DENIED
 from moorage.events.attempts import attempt_text, read_attempt
 from moorage.events.decisions import Attempt, Denial
 from moorage.events.observations import Malformed, Seen
+from moorage.model.adapters import OperatorObject
 from moorage.model.admission_control import Event
 from moorage.model.controllers import Job
 from moorage.model.errors import Unavailable
-from moorage.model.names import ATTEMPT, WAITING
+from moorage.model.meta import Object
+from moorage.model.names import ADMISSION, ATTEMPT, WAITING
 
 if TYPE_CHECKING:
     from moorage.kube.client import Client
 
 
 class _StartDenied(Event, frozen=True, kw_only=True):
-    field_selector = f"reason={START_DENIED},involvedObject.kind=Job"
+    field_selector = f"reason={START_DENIED}"
 
 
 async def with_denied_starts(
     client: "Client", namespace: str | None, objects: Sequence[Seen | Malformed]
 ) -> list[Seen | Malformed]:
-    """Gives each such Job the annotations that the binder could not write. Only its Events say what they are."""
+    """Gives each such Job or operator's object the annotations that the binder could not write. Only its Events say what they are."""
     events: list[Seen | Malformed] = []
     with suppress(Unavailable):
         events = await (client.list_in(_StartDenied, namespace) if namespace else client.snapshot([_StartDenied]))
@@ -43,8 +45,8 @@ def _annotated(objects: Sequence[Seen | Malformed], said: dict[tuple[str, str], 
     for each in objects:
         job = each.object
         if (
-            isinstance(job, Job)
-            and job.spec.suspend
+            isinstance(job, Object)
+            and _waits(job)
             and (message := said.get((job.metadata.namespace, job.metadata.uid)))
         ):
             uid, annotations = job.metadata.uid, job.metadata.annotations
@@ -55,3 +57,9 @@ def _annotated(objects: Sequence[Seen | Malformed], said: dict[tuple[str, str], 
                 metadata = replace(job.metadata, annotations=annotations | {ATTEMPT: text, WAITING: message})
                 each = Seen(replace(job, metadata=metadata))
         yield each
+
+
+def _waits(item: Object) -> bool:
+    if isinstance(item, Job):
+        return item.spec.suspend
+    return isinstance(item, OperatorObject) and ADMISSION not in item.metadata.annotations

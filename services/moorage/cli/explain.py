@@ -12,7 +12,9 @@ from moorage.cli.output import Format, FormatOption, show
 def explain(
     target: Annotated[
         str | None,
-        typer.Argument(metavar="[pod/NAME|job/NAME|group/NAME]", help="Default: all that is pending, each alone."),
+        typer.Argument(
+            metavar="[KIND/NAME]", help="Such as pod/a, job/a, jobset/a or group/a. Default: all that is pending."
+        ),
     ] = None,
     files: sources.Files = None,
     kubeconfig: sources.Kubeconfig = None,
@@ -24,15 +26,15 @@ def explain(
     output: FormatOption = Format.TABLE,
     bus: sources.Bus = None,
 ) -> None:
-    """Say why a pod or a Job waits, or where it would go and why. Changes nothing."""
-    named = sources.kind_and_name(target, "explain") if target is not None else None
-
+    """Say why a pod or a workload waits, or where it would go and why. Changes nothing."""
     from moorage.cli import snapshot
     from moorage.cli.explanation_tables import sections
     from moorage.query.explain import Explainer
 
     source = sources.Source(files, kubeconfig, config, namespace, all_namespaces, skip_unsupported, bus)
-    explainer = Explainer(snapshot.take(source))
+    settings = snapshot.settings_for(source)
+    named = None if target is None else sources.kind_and_name(target, "explain", settings.adapters)
+    explainer = Explainer(snapshot.take(source, settings))
     result = explainer.named(*named) if named else explainer.pending()
     nothing = f"{target} is in no queue, and has no pending pod." if named else "Nothing is pending."
     show(

@@ -32,7 +32,7 @@ def get(
     from moorage.query.workloads import Reporter
 
     source = sources.Source(files, kubeconfig, config, namespace, all_namespaces, skip_unsupported, bus)
-    cluster = snapshot.take(source, needs_cluster=subject is Subject.QUEUES)
+    cluster = snapshot.take(source, snapshot.settings_for(source), needs_cluster=subject is Subject.QUEUES)
     if subject is Subject.QUEUES:
         queues = queue_reports(cluster)
         show({"queues": queues}, output, lambda: get_tables.queue_sections(queues))

@@ -33,7 +33,7 @@ def simulate(
     ] = None,
     default_runtime: Annotated[
         str | None,
-        typer.Option(metavar="DURATION", help="How long Jobs' pods and bare pods run, unless annotated."),
+        typer.Option(metavar="DURATION", help="How long pods that can finish run, unless annotated."),
     ] = None,
     skip_unsupported: Annotated[
         bool, typer.Option("--skip-unsupported", help="List unsupported objects and go on without them.")
@@ -64,8 +64,8 @@ def simulate(
     configuration = read_configuration(config or [])
     settings = settings_of(configuration, live=False)
     with progress_bar("Reading manifests"):
-        changes = read_changes(versus, skip_unsupported=skip_unsupported) if versus else None
-        manifests = load(paths, skip_unsupported=skip_unsupported)
+        changes = read_changes(versus, configuration, skip_unsupported=skip_unsupported) if versus else None
+        manifests = load(paths, skip_unsupported=skip_unsupported, adapters=settings.adapters)
     for message in manifests.skipped:
         warn(message)
     inputs = {"Before" if changes else "Result": (manifests.objects, settings)}

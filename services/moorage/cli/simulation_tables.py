@@ -52,7 +52,7 @@ def clock_time(seconds: float) -> str:
 def _workload_row(workload: WorkloadResult) -> tuple[str, ...]:
     flavors = ",".join(dict.fromkeys(workload.flavors.values()))
     admitted = "-" if workload.admitted_at is None else clock_time(workload.admitted_at)
-    names = workload.namespace, workload.name, workload.state, workload.cluster_queue or "-", flavors or "-"
+    names = workload.namespace, workload.title, workload.state, workload.cluster_queue or "-", flavors or "-"
     return *names, str(workload.count or "-"), admitted, str(workload.evictions)
 
 

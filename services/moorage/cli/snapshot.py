@@ -16,8 +16,9 @@ from moorage.config import load_settings
 from moorage.config.settings import Settings
 from moorage.events.observations import Malformed, Seen
 from moorage.events.shape import derive
+from moorage.model.adapters import OperatorObject
 from moorage.model.admission_control import LIVE_ONLY
-from moorage.model.controllers import Job
+from moorage.model.controllers import Job, StatefulSet
 from moorage.model.errors import BadInput, Unavailable
 from moorage.model.meta import Object, Ref
 from moorage.model.names import ADMISSION
@@ -28,21 +29,26 @@ from moorage.quota.admissions import adopt
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
 from moorage.watcher.core import Watcher
+from moorage.watcher.owners import BETWEEN
 from moorage.watcher.pods import created_at
 
 if TYPE_CHECKING:
     from moorage.kube.client import Client
 
 
-def take(source: Source, *, needs_cluster: bool = False) -> Snapshot:
-    """Unless it `needs_cluster`, someone who may not list the cluster gets what their namespace holds."""
+def settings_for(source: Source) -> Settings:
     if source.files and source.kubeconfig:
         raise BadInput("give -f or --kubeconfig, not both")
+    if source.bus is not None and (source.files or source.kubeconfig):
+        raise BadInput(f"give {'-f' if source.files else '--kubeconfig'} or --bus, not both")
+    return load_settings(source.config or [], live=not source.files, replace_default_scheduler=not source.files)
+
+
+def take(source: Source, settings: Settings, *, needs_cluster: bool = False) -> Snapshot:
+    """Unless it `needs_cluster`, someone who may not list the cluster gets what their namespace holds."""
     if source.bus is not None:
-        if source.files or source.kubeconfig:
-            raise BadInput(f"give {'-f' if source.files else '--kubeconfig'} or --bus, not both")
-        return _of_log(source)
-    return _of_files(source) if source.files else asyncio.run(_of_cluster(source, needs_cluster))
+        return _of_log(source, settings)
+    return _of_files(source, settings) if source.files else asyncio.run(_of_cluster(source, settings, needs_cluster))
 
 
 def _snapshot(
@@ -63,15 +69,14 @@ def _of_objects(
 ) -> Snapshot:
     items = [each.object for each in objects if isinstance(each, Seen)]
     state = rebuilt_state(objects, settings, now or 0.0)
-    jobs = [item.ref for item in items if isinstance(item, Job)]
+    jobs = [item.ref for item in items if isinstance(item, Job | OperatorObject)]
     return _snapshot(state, jobs, settings, namespace, now, whole=whole)
 
 
-def _of_log(source: Source) -> Snapshot:
+def _of_log(source: Source, settings: Settings) -> Snapshot:
     from moorage.cli.bus import kafka_cluster
     from moorage.cli.history import fold_log
 
-    settings = load_settings(source.config or [], live=True, replace_default_scheduler=True)
     state = State(settings.policies)
     asyncio.run(fold_log(kafka_cluster(source.bus, settings), state))
     if not state.synced_epoch:
@@ -94,18 +99,17 @@ def _of_log(source: Source) -> Snapshot:
     return _snapshot(state, list(jobs.values()), settings, namespace, time.time())
 
 
-def _of_files(source: Source) -> Snapshot:
+def _of_files(source: Source, settings: Settings) -> Snapshot:
     from moorage.manifests import load
     from moorage.simulator.assembly import starting_objects
 
-    settings = load_settings(source.config or [], live=False)
-    manifests = load(source.files or [], skip_unsupported=source.skip_unsupported)
+    manifests = load(source.files or [], skip_unsupported=source.skip_unsupported, adapters=settings.adapters)
     for message in manifests.skipped:
         warn(message)
     objects = starting_objects(manifests.objects, settings)
     dated = any(each.object.metadata.creation_timestamp for each in manifests.objects)
     now = max((created_at(item.metadata) for item in objects), default=None) if dated else None
-    given = [each.object for each in manifests.objects]
+    given = [each.object for each in manifests.objects if not each.update]
     seen = [Seen(item) for item in _as_dumped(objects, given) if type(item) in Watcher.watches(settings)]
     return _of_objects(seen, settings, None if source.all_namespaces else source.namespace or "default", now)
 
@@ -113,38 +117,56 @@ def _of_files(source: Source) -> Snapshot:
 def _as_dumped(objects: list[Object], given: list[Object]) -> Iterator[Object]:
     """Undoes what the simulated cluster did to a dump's pods, and so to what they say of their workloads.
 
-    It makes the pods that a started Job may be waiting for, and forgets what pending pods were told.
+    It makes the pods that started work may be waiting for, forgets what pending pods were told, and drops what stands
+    between an operator's object and its pods.
     """
-    started = {item.metadata.uid for item in given if isinstance(item, Job) and ADMISSION in item.metadata.annotations}
+    started = {item.metadata.uid for item in given if _has_started(item)}
+    kept, uids = ({item.metadata.uid for item in items} - {""} for items in (objects, given))
+    yield from (
+        item
+        for item in given
+        if item.metadata.uid in uids and item.metadata.uid not in kept and isinstance(item, (OperatorObject, *BETWEEN))
+    )
     pods = {(item.metadata.namespace, item.metadata.name): item for item in given if isinstance(item, Pod)}
     for item in objects:
         if not isinstance(item, Pod):
             yield item
         elif dumped := pods.get((item.metadata.namespace, item.metadata.name)):
+            if (owner := dumped.metadata.controller) and owner.uid in uids:
+                item = replace(item, metadata=replace(item.metadata, owner_references=dumped.metadata.owner_references))
             yield replace(item, status=dumped.status) if dumped.metadata.uid and dumped.status.conditions else item
         elif not ((owner := item.metadata.controller) and owner.uid in started):
             yield item
 
 
-async def _of_cluster(source: Source, needs_cluster: bool) -> Snapshot:
+def _has_started(item: Object) -> bool:
+    if isinstance(item, OperatorObject) and item.metadata.uid and item.status:
+        return True
+    return isinstance(item, Job | OperatorObject) and ADMISSION in item.metadata.annotations
+
+
+async def _of_cluster(source: Source, settings: Settings, needs_cluster: bool) -> Snapshot:
     from moorage.kube.client import connect
     from moorage.kube.namespaced import Forbidden
 
     # Nothing is written, so another scheduler's pods can be asked about too.
-    settings = load_settings(source.config or [], live=True, replace_default_scheduler=True)
     settings = replace(settings, claim_every_pod=True)
     async with connect(source.kubeconfig or settings.kubeconfig or None) as client:
         namespace = None if source.all_namespaces else source.namespace or client.namespace
         try:
             kinds = [kind for kind in Watcher.watches(settings) if kind not in LIVE_ONLY]
-            objects = await with_denied_starts(client, namespace, await client.snapshot(kinds))
+            objects = await client.snapshot(kind for kind in kinds if not issubclass(kind, OperatorObject))
+            objects += await _operators_objects(client, settings, namespace, whole=True)
+            objects = await with_denied_starts(client, namespace, objects)
             return _of_objects(objects, settings, namespace, time.time())
         except Forbidden as error:
             if needs_cluster:
                 raise
             if namespace is None:
                 raise Forbidden(f"{error}. Without -A, rights in one namespace are enough") from None
-        objects = await with_denied_starts(client, namespace, await _own_objects(client, namespace))
+        objects = await _own_objects(client, namespace)
+        objects += await _operators_objects(client, settings, namespace, whole=False)
+        objects = await with_denied_starts(client, namespace, objects)
     warn(f"you may not list the whole cluster, so this is only what Moorage last wrote in namespace {namespace}")
     # Such a user seldom has the configuration that says whether Kueue's labels count.
     return _of_objects(objects, replace(settings, kueue_labels=True), namespace, time.time(), whole=False)
@@ -165,7 +187,31 @@ async def _own_objects(client: "Client", namespace: str) -> list[Seen | Malforme
             refusals.append(str(error))
     for message in refusals:
         warn(message)
-    # LocalQueues only add the name of a pending workload's ClusterQueue.
-    with suppress(Unavailable):
-        objects += await client.list_in(LocalQueue, namespace)
+    # These only add the name of a pending workload's ClusterQueue, and lead from a LeaderWorkerSet's pods to it.
+    for extra in (LocalQueue, StatefulSet):
+        with suppress(Unavailable):
+            objects += await client.list_in(extra, namespace)
+    return objects
+
+
+async def _operators_objects(
+    client: "Client", settings: Settings, namespace: str | None, *, whole: bool
+) -> list[Seen | Malformed]:
+    """Of the kinds that the cluster has. Where the user may not list a kind everywhere, their namespace is tried."""
+    from moorage.kube.namespaced import Forbidden
+
+    objects: list[Seen | Malformed] = []
+    kinds = [kind for kind in Watcher.watches(settings) if issubclass(kind, OperatorObject)]
+    for kind in await client.served(kinds):
+        refusal, own = None, namespace if kind.namespaced else None
+        for scope in dict.fromkeys((None if whole else own, own)):
+            try:
+                objects += await (client.list_in(kind, scope) if scope else client.snapshot([kind]))
+                if refusal:
+                    warn(f"you may not list {kind.plural} in other namespaces, so those that wait there are left out")
+                break
+            except Forbidden as error:
+                refusal = error
+        else:
+            warn(f"{refusal}; they are left out")
     return objects

@@ -1,11 +1,16 @@
 """The options by which `explain` and `get` are told what to read."""
 
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
 from moorage.model.errors import BadInput
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from moorage.model.adapters import Adapter
 
 Files = Annotated[
     list[str] | None,
@@ -39,11 +44,18 @@ class Source(NamedTuple):
     bus: str | None
 
 
-def kind_and_name(target: str, verb: str, *more: str) -> tuple[str, str]:
-    """The kind is pod, job, group, or one of `more`."""
+def kind_and_name(target: str, verb: str, adapters: "Sequence[Adapter]", *more: str) -> tuple[str, str]:
+    """The kind is pod, job, group, one of `more`, or an adapter's in lower case. kubectl's spellings count."""
     kinds = _KINDS | {spelling: kind for kind in more for spelling in (kind, f"{kind}s")}
+    *others, last = (f"{each}/NAME" for each in dict.fromkeys(kinds.values()))
+    for adapter in adapters:
+        own, group = adapter.kind.lower(), adapter.api_version.partition("/")[0]
+        kinds |= {word + suffix: own for word in (own, adapter.object_kind.plural) for suffix in ("", f".{group}")}
     kind, _, name = target.rpartition("/")
     if kind.lower() not in kinds or not name:
-        *others, last = (f"{each}/NAME" for each in dict.fromkeys(kinds.values()))
-        raise BadInput(f"cannot {verb} {target}: only {', '.join(others)} and {last} are supported")
+        operators = ", ".join(each.kind.lower() for each in adapters)
+        raise BadInput(
+            f"cannot {verb} {target}: only {', '.join(others)} and {last} are supported, and KIND/NAME for "
+            f"{operators} or a kind that --config adds"
+        )
     return kinds[kind.lower()], name

@@ -25,6 +25,7 @@ from moorage.simulator.cluster.storage import PROVISIONED_BY, Storage
 from moorage.simulator.cluster.store import Store, key_of
 from moorage.simulator.cluster.webhook import Webhook
 from moorage.simulator.controllers import Controllers, ownership, start_controllers
+from moorage.simulator.controllers.handover import hand_over
 
 # Time 0 when the input has no timestamps. A Monday, at midnight.
 DEFAULT_START = datetime(2024, 1, 1, tzinfo=UTC)
@@ -46,7 +47,7 @@ class Cluster:
         objects = [manifest.object for manifest in manifests]
         self.agenda = Agenda(max(_timestamps(objects), default=DEFAULT_START).astimezone(UTC), clock)
         dumped_uids = {item.metadata.uid for item in objects if item.metadata.uid}
-        self.store = Store(self.agenda, ApiDefaults(objects), Webhook(settings), dumped_uids)
+        self.store = Store(self.agenda, ApiDefaults(objects), Webhook(settings), dumped_uids, settings.adapters)
         self._manifests = manifests
         self._repeat = repeat_cron_jobs
         self.quotas = ResourceQuotas(self.store, self.agenda)
@@ -78,7 +79,7 @@ class Cluster:
         for each in manifests:
             try:
                 # An update creates a deleted node or queue again, but not a deleted pod or controller.
-                if each.update and not revisions.update(each.object) and type(each.object) not in _PODS_AND_CONTROLLERS:
+                if each.update and not revisions.update(each.object) and not self._is_work(each.object):
                     self._create(each.object)
             except BadInput as error:
                 raise BadInput(f"{each.source}: {error}") from None
@@ -90,9 +91,12 @@ class Cluster:
         now = self.agenda.timestamp()
         manifests = sorted(
             manifests,
-            key=lambda m: (type(m.object) in _PODS_AND_CONTROLLERS, m.object.metadata.creation_timestamp or now),
+            key=lambda m: (self._is_work(m.object), m.object.metadata.creation_timestamp or now),
         )
-        objects = ownership.adopt([manifest.object for manifest in manifests])
+        handover = hand_over([manifest.object for manifest in manifests], self.store.operated)
+        self._controllers.operated |= handover.operated
+        manifests = [manifest for manifest, item in zip(manifests, handover.objects, strict=True) if item]
+        objects = ownership.adopt([item for item in handover.objects if item])
         implied = ownership.missing_replica_sets(objects)
         self._controllers.parents = ownership.parents((*objects, *implied))
         for manifest, item in zip(manifests, objects, strict=True):
@@ -103,6 +107,9 @@ class Cluster:
         for item in implied:
             self._create(item)
         self.agenda.settle()
+
+    def _is_work(self, item: Object) -> bool:
+        return type(item) in _PODS_AND_CONTROLLERS or bool(self.store.operated.adapter_of(item))
 
     def _create(self, item: Object) -> None:
         if isinstance(item, Namespace):

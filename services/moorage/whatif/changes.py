@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from moorage.config.loading import is_configuration
+from moorage.config.loading import is_configuration, settings_of
 from moorage.manifests import Document, Manifest, Manifests
 from moorage.manifests.checking import documents
 from moorage.manifests.loading import load_documents
@@ -23,8 +23,8 @@ class Changes(NamedTuple):
     configuration: dict[str, Document]
 
 
-def read_changes(paths: Sequence[str], *, skip_unsupported: bool) -> Changes:
-    """Raises BadInput."""
+def read_changes(paths: Sequence[str], base: dict[str, Document], *, skip_unsupported: bool) -> Changes:
+    """`base` is the first run's configuration. Raises BadInput."""
     objects, warnings = [], list[str]()
     configuration: dict[str, Document] = {}
     for document in documents(paths, warnings):
@@ -32,7 +32,8 @@ def read_changes(paths: Sequence[str], *, skip_unsupported: bool) -> Changes:
             objects.append(document)
         elif (first := configuration.setdefault(kind := document.content["kind"], document)) is not document:
             raise BadInput(f"{document.source}: a second {kind}; the first is in {first.source}")
-    manifests = load_documents(objects, warnings, skip_unsupported=skip_unsupported)
+    adapters = settings_of(base | configuration, live=False).adapters
+    manifests = load_documents(objects, warnings, skip_unsupported=skip_unsupported, adapters=adapters)
     if not (manifests.objects or manifests.copied or configuration):
         raise BadInput(f"--versus: {', '.join(paths)} has no object or configuration that could change a simulation")
     return Changes(manifests, configuration)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from moorage.model.cluster import Node
 from moorage.model.controllers import Job
 from moorage.model.duration import parse_duration
+from moorage.model.meta import Object
 from moorage.model.names import SIMULATE_RESUME, SIMULATE_RUNTIME, SIMULATE_RUNTIMES
 from moorage.model.pods import Condition, Pod, PodStatus
 from moorage.rules.timing import parse_runtimes
@@ -167,21 +168,29 @@ class Kubelet:
             self._store.update(pod, status=_running(pod, self._agenda))
 
     def _run(self, pod: Pod) -> None:
-        owner = pod.metadata.controller
-        job = self._store.get(Job, (pod.metadata.namespace, owner.name)) if owner and owner.kind == "Job" else None
-        if (runtime := self._runtime(pod, job.metadata.annotations if job else {})) is None:
+        owner, text = pod.metadata.controller, pod.metadata.annotations.get(SIMULATE_RUNTIME)
+        job: Object | None = None
+        if member := self._store.operated.member(pod):
+            if member.stage.serves:
+                return
+            job, text = member.owner, text or member.stage.template.metadata.annotations.get(SIMULATE_RUNTIME)
+            index: int | None = member.stage.offset + max(member.rank, 0)
+        else:
+            job = self._store.get(Job, (pod.metadata.namespace, owner.name)) if owner and owner.kind == "Job" else None
+            index = completion_index(pod) if job else None
+        if (runtime := self._runtime(pod, text, job.metadata.annotations if job else {}, index or 0)) is None:
             return
         if job and job.metadata.annotations.get(SIMULATE_RESUME) == "true":
-            share = job.metadata.uid, completion_index(pod)
+            share = job.metadata.uid, index
             runtime = self._left.pop(share, runtime)
             self._due[pod.metadata.uid] = share, self._agenda.clock() + runtime
         self._agenda.after(runtime, self._finish, pod)
 
-    def _runtime(self, pod: Pod, of_job: dict[str, str]) -> float | None:
-        text = pod.metadata.annotations.get(SIMULATE_RUNTIME)
+    def _runtime(self, pod: Pod, text: str | None, of_job: dict[str, str], index: int) -> float | None:
+        """`text` is the pod's own runtime, if it has one."""
         if text is None and SIMULATE_RUNTIMES in of_job:
             runtimes = parse_runtimes(of_job[SIMULATE_RUNTIMES])
-            if (listed := runtimes[min(completion_index(pod) or 0, len(runtimes) - 1)]) is not None:
+            if (listed := runtimes[min(index, len(runtimes) - 1)]) is not None:
                 return listed
         if text := text or of_job.get(SIMULATE_RUNTIME):
             return parse_duration(text)

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from moorage.model.adapters import OperatorObject
 from moorage.model.controllers import Job
-from moorage.model.meta import Object, ObjectMeta
+from moorage.model.field_paths import steps_of, with_value
+from moorage.model.meta import Json, Object, ObjectMeta
 from moorage.model.names import ADMISSION, ARRIVAL, ATTEMPT, SIMULATE_ORPHAN, WAITING
 from moorage.model.pods import Pod, PodSpec
 from moorage.simulator.cluster import kubelet
@@ -18,8 +20,8 @@ class Revisions:
     def __init__(self, store: Store, agenda: Agenda) -> None:
         self._store = store
         self._agenda = agenda
-        # The pods that go with each Job.
-        self._dependents: defaultdict[Key, dict[Key, None]] = defaultdict(dict)
+        # By kind and key, the pods that go with each Job or operator's object.
+        self._dependents: defaultdict[tuple[str, Key], dict[Key, None]] = defaultdict(dict)
         store.listen(Pod, self._pod_changed)
 
     def update(self, version: Object) -> bool:
@@ -32,18 +34,28 @@ class Revisions:
             # Only a waiting Job takes the new spec. A started one keeps the spec that it was admitted with.
             waits = current.spec.suspend and ADMISSION not in metadata.annotations
             store.update(current, metadata, spec=replace(version.spec, suspend=True) if waits else current.spec)
+        elif isinstance(current, OperatorObject) and isinstance(version, OperatorObject):
+            store.update(current, metadata, spec=self._operated_spec(current, version))
         elif isinstance(current, Pod) and isinstance(version, Pod):
             store.update(current, metadata, spec=_mutable_part(current.spec, version.spec))
         else:
             store.supersede(current, replace(version, metadata=metadata))
         return True
 
+    def _operated_spec(self, current: OperatorObject, version: OperatorObject) -> Json:
+        """Whether it is suspended stays as it is."""
+        if (adapter := self._store.operated.adapter_of(current)) is None or not adapter.suspend:
+            return version.spec
+        suspended = self._store.operated.reading(current).suspended
+        spec: Json = with_value(version.spec, steps_of(adapter.suspend)[1:], suspended)
+        return spec
+
     def delete(self, item: Object) -> None:
-        """It goes at once. A Job's pods have their grace period, or lose their owner first if it orphans them."""
+        """It goes at once. Its pods have their grace period, or lose their owner first if it orphans them."""
         store = self._store
         if (current := store.get(type(item), key_of(item))) is None:
             return
-        keys = self._dependents[key_of(item)] if isinstance(item, Job) else {}
+        keys = self._dependents.get((type(item).__name__, key_of(item)), {})
         pods = [pod for key in keys if (pod := store.get(Pod, key))]
         if current.metadata.annotations.get(SIMULATE_ORPHAN) == "true":
             delete_orphaning(current, pods, store, self._agenda)
@@ -55,10 +67,15 @@ class Revisions:
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old and new and old.metadata.owner_references is new.metadata.owner_references:
             return
-        if old and (job := _job_of(old)):
+        if old and (job := self._owner_of(old)):
             del self._dependents[job][key_of(old)]
-        if new and (job := _job_of(new)):
+        if new and (job := self._owner_of(new)):
             self._dependents[job][key_of(new)] = None
+
+    def _owner_of(self, pod: Pod) -> tuple[str, Key] | None:
+        owner = pod.metadata.controller
+        can_go = owner and (owner.kind == "Job" or owner.kind in self._store.operated.adapters)
+        return (owner.kind, (pod.metadata.namespace, owner.name)) if owner and can_go else None
 
 
 def delete_orphaning(owner: Object, pods: Iterable[Pod], store: Store, agenda: Agenda) -> None:
@@ -68,11 +85,6 @@ def delete_orphaning(owner: Object, pods: Iterable[Pod], store: Store, agenda: A
         others = tuple(each for each in pod.metadata.owner_references if not each.controller)
         store.update(pod, replace(pod.metadata, owner_references=others))
     store.remove(owner)
-
-
-def _job_of(pod: Pod) -> Key | None:
-    owner = pod.metadata.controller
-    return (pod.metadata.namespace, owner.name) if owner and owner.kind == "Job" else None
 
 
 def _relabelled(current: ObjectMeta, version: ObjectMeta) -> ObjectMeta:

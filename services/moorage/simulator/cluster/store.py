@@ -1,12 +1,13 @@
 """The simulated API server's objects."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 from typing import Any, TypeVar, cast
 
 from msgspec.structs import asdict, replace
 
+from moorage.model.adapters import Adapter, OperatorObject
 from moorage.model.cluster import Namespace, Node
 from moorage.model.controllers import Job
 from moorage.model.errors import BadInput
@@ -19,6 +20,7 @@ from moorage.rules.api_defaults import ApiDefaults
 from moorage.rules.mutation import DEFAULT_QUEUE
 from moorage.rules.naming import ALPHABET
 from moorage.simulator.cluster.agenda import Agenda
+from moorage.simulator.cluster.operated import Operated, with_added_tolerations
 from moorage.simulator.cluster.pods import with_initial_status
 from moorage.simulator.cluster.webhook import Webhook
 
@@ -32,7 +34,15 @@ _STRIDE = 8_868_113
 
 
 class Store:
-    def __init__(self, agenda: Agenda, defaults: ApiDefaults, webhook: Webhook, input_uids: Iterable[str]) -> None:
+    def __init__(
+        self,
+        agenda: Agenda,
+        defaults: ApiDefaults,
+        webhook: Webhook,
+        input_uids: Iterable[str],
+        adapters: Sequence[Adapter],
+    ) -> None:
+        self.operated = Operated(adapters, self.get)
         self._agenda = agenda
         self._defaults = defaults
         self._webhook = webhook
@@ -112,21 +122,35 @@ class Store:
     def _admit(self, item: Object) -> Object:
         if isinstance(item, (Pod, Job)):
             return self._admit_work(item)
+        if isinstance(item, OperatorObject) and self.operated.adapter_of(item):
+            return self._admit_operated(item)
         if isinstance(item, PlacementProfile):
             self._webhook.accept(item)
         return self._defaults.volume_claim(item) if isinstance(item, PersistentVolumeClaim) else item
 
     def _admit_work(self, item: Pod | Job) -> Pod | Job:
-        namespace = self.get(Namespace, ("", item.metadata.namespace))
-        labels = namespace.metadata.labels if namespace else {}
+        labels = self._namespace_labels(item)
         try:
             # Profiles first. A real server fills in its defaults before the webhook, but again after it.
             item = self._webhook.with_profiles(item, labels)
             item = with_initial_status(self._defaults.pod(item)) if isinstance(item, Pod) else self._defaults.job(item)
         except ValueError as error:
             raise BadInput(str(error)) from None
-        queue = self.get(LocalQueue, (item.metadata.namespace, DEFAULT_QUEUE))
-        return self._webhook.admit(item, labels, has_default_queue=queue is not None)
+        if isinstance(item, Pod) and item.metadata.generate_name and self.operated.has_queued_owner(item):
+            return self._webhook.admit_owned(item)
+        return self._webhook.admit(item, labels, has_default_queue=self._has_default_queue(item))
+
+    def _admit_operated(self, item: OperatorObject) -> OperatorObject:
+        adapter, labels = self.operated.adapters[type(item).__name__], self._namespace_labels(item)
+        item = with_added_tolerations(self.operated.reading(item), self._defaults)
+        return self._webhook.admit_operated(adapter, item, labels, has_default_queue=self._has_default_queue(item))
+
+    def _namespace_labels(self, item: Object) -> dict[str, str]:
+        namespace = self.get(Namespace, ("", item.metadata.namespace))
+        return namespace.metadata.labels if namespace else {}
+
+    def _has_default_queue(self, item: Object) -> bool:
+        return self.get(LocalQueue, (item.metadata.namespace, DEFAULT_QUEUE)) is not None
 
     def _tell(self, kind: type[Object], old: Object | None, new: Object | None) -> None:
         self.changed_at = self._agenda.clock()

@@ -1,7 +1,7 @@
-"""What Moorage's webhook does to the Jobs, pods and PlacementProfiles that a simulation creates."""
+"""What Moorage's webhook does to the work and the PlacementProfiles that a simulation creates."""
 
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -9,16 +9,17 @@ from msgspec.structs import replace
 from moorage.config.placement_profiles import check_profile
 from moorage.config.settings import Settings
 from moorage.config.webhook import WebhookSettings
+from moorage.model.adapters import Adapter, OperatorObject
 from moorage.model.controllers import Job
 from moorage.model.errors import BadInput
-from moorage.model.meta import ObjectMeta
+from moorage.model.meta import Object, ObjectMeta
 from moorage.model.names import queueing_label
 from moorage.model.pods import Pod, PodSpec, PodTemplate
 from moorage.model.profiles import APPLIED_PROFILES, Catalogue, PlacementProfile
 from moorage.rules.apply_profiles import as_its_pods, due, profiled, receipt
 from moorage.rules.decoding import decode
 from moorage.rules.errors import FieldError
-from moorage.rules.mutation import Work, made_by, mutate
+from moorage.rules.mutation import Work, made_by, mutate, mutate_operated, scheduled
 
 Made = TypeVar("Made", bound=Pod | PodTemplate)
 
@@ -85,14 +86,27 @@ class Webhook:
         if isinstance(item, Pod) and item.spec.node_name and not item.metadata.generate_name:
             # In a file, this is how to say that a pod is running already.
             return item
+        return mutate(item, **self._terms(item, namespace_labels), has_default_queue=has_default_queue)
+
+    def admit_operated(
+        self, adapter: Adapter, item: OperatorObject, namespace_labels: Mapping[str, str], *, has_default_queue: bool
+    ) -> OperatorObject:
+        if item.metadata.uid:
+            return item
+        terms = self._terms(item, namespace_labels)
+        return mutate_operated(adapter, item, **terms, has_default_queue=has_default_queue)
+
+    def admit_owned(self, pod: Pod) -> Pod:
+        """For a pod of an operator's object that is in a queue."""
+        return pod if pod.metadata.uid else replace(pod, spec=scheduled(pod.spec, self._scheduler_names, gated=False))
+
+    def _terms(self, item: Object, namespace_labels: Mapping[str, str]) -> dict[str, Any]:
         settings = self._settings
         # Offline, Kueue's label counts in every namespace.
         labelled = settings.claim_every_pod and queueing_label(item.metadata.labels, "queue-name", kueue=True)
-        return mutate(
-            item,
-            queueing=self._everywhere if labelled else settings.queueing,
-            kueue_labels=settings.kueue_labels,
-            scheduler_names=self._scheduler_names,
-            namespace_labels=namespace_labels,
-            has_default_queue=has_default_queue,
-        )
+        return {
+            "queueing": self._everywhere if labelled else settings.queueing,
+            "kueue_labels": settings.kueue_labels,
+            "scheduler_names": self._scheduler_names,
+            "namespace_labels": namespace_labels,
+        }

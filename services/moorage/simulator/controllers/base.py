@@ -27,6 +27,8 @@ class Controllers:
         self.by_kind: dict[str, Callable[[Key, Pod | None, Pod | None], None]] = {}
         # The owners that arrive together with their children. Each must see all of those before it makes any more.
         self.parents: set[tuple[str, Key]] = set()
+        # The operators' objects whose pods the simulated operator makes, by kind and key.
+        self.operated: set[tuple[str, Key]] = set()
         self._made = 0
         store.listen(Pod, self._pod_changed)
 

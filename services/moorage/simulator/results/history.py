@@ -4,23 +4,27 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from moorage.bus.memory import MemoryBus
 from moorage.bus.port import StateWriter
+from moorage.events import facts
 from moorage.events.admissions import Admission
 from moorage.events.records import Record, Writer, tag
+from moorage.kinds import CONTROLLER_TAG
+from moorage.kinds.workload import WorkloadObject
+from moorage.model.adapters import OperatorObject
 from moorage.model.controllers import Job
-from moorage.model.meta import Struct
+from moorage.model.meta import Object, Struct
 from moorage.model.pods import Pod
 from moorage.model.queues import ClusterQueue, LocalQueue
 from moorage.simulator.cluster.agenda import Agenda
-from moorage.simulator.cluster.pods import disrupted
+from moorage.simulator.cluster.pods import disrupted, finished
 from moorage.simulator.cluster.store import Key, Store, key_of
 from moorage.simulator.results.metering import Meter
 from moorage.state.lifecycle import is_evicting, is_reservation
 
-_ADMISSION = tag(Admission)
+_ADMISSION, _CONTROLLER, _POD = tag(Admission), CONTROLLER_TAG, tag(facts.Pod)
 
 
 class Arrival(Struct, frozen=True):
@@ -51,17 +55,24 @@ class Admissions:
 class History:
     def __init__(self, store: Store, agenda: Agenda) -> None:
         self._agenda = agenda
+        self._operated = store.operated
         # By uid, in order of creation: each as it was last seen.
         self.pods: dict[str, Pod] = {}
-        self.deleted_jobs: dict[str, Job] = {}
-        # Of Jobs and pods: when each was removed.
+        self.jobs: dict[str, Job] = {}
+        # By id, the last that the log said of each queued controller and pod.
+        self.controller_facts: dict[str, WorkloadObject] = {}
+        self.pod_facts: dict[str, facts.Pod] = {}
+        # By id, when each of those controllers, and each pod, finished or went.
+        self.ended: dict[str, float] = {}
+        # Of Jobs, operators' objects and pods: when each was removed.
         self.gone: dict[str, float] = {}
         # By namespace and name: the ClusterQueue that each LocalQueue last led to.
         self.routes: dict[Key, str] = {}
-        # By the uid of each pod that went because its Job was evicted: why.
+        # By the uid of each pod that went because its controller was evicted: why.
         self.evicted: dict[str, str] = {}
-        # Of Jobs and pods, by uid and in order.
+        # Of Jobs, operators' objects and pods, by uid and in order. Then of each replica of such an object, by id.
         self.arrivals: dict[str, Arrival] = {}
+        self.replicas: defaultdict[str, dict[str, Arrival]] = defaultdict(dict)
         self.admissions: defaultdict[str, Admissions] = defaultdict(Admissions)
         # By ClusterQueue.
         self.meters: defaultdict[str, Meter] = defaultdict(Meter)
@@ -69,6 +80,8 @@ class History:
         self.judged = 0
         store.listen(Pod, self._pod_changed)
         store.listen(Job, self._job_changed)
+        for adapter in store.operated.adapters.values():
+            store.listen(adapter.object_kind, self._operated_changed)
         store.listen(ClusterQueue, self._queue_changed)
         store.listen(LocalQueue, self._route_changed)
 
@@ -76,6 +89,24 @@ class History:
         for record in records:
             if record.tag == _ADMISSION:
                 self._note(self.admissions[record.id], record.fact if isinstance(record.fact, Admission) else None)
+            elif record.tag == _POD:
+                if isinstance(record.fact, facts.Pod) and record.fact.shape.local_queue:
+                    self.pod_facts[record.id] = record.fact
+            elif record.tag == _CONTROLLER:
+                self._note_controller(record.id, cast("WorkloadObject | None", record.fact))
+
+    def _note_controller(self, id: str, fact: WorkloadObject | None) -> None:
+        now = self._agenda.clock()
+        if fact is None or fact.finished:
+            self.ended.setdefault(id, now)
+        else:
+            self.ended.pop(id, None)
+        if fact is None:
+            return
+        self.controller_facts[id] = fact
+        if (uid := fact.ref.uid) != id:
+            whole = self.arrivals[uid]
+            self.replicas[uid].setdefault(id, whole if whole.at == now else Arrival(now, running=False))
 
     def _note(self, admissions: Admissions, admission: Admission | None) -> None:
         now, in_use, last = self._agenda.clock(), admissions.in_use, admissions.last if admissions.on_log else None
@@ -104,17 +135,30 @@ class History:
             self.routes[key_of(new)] = new.spec.cluster_queue
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
+        if new:
+            self.jobs[new.metadata.uid] = new
+        self._came_or_went(old, new, running=bool(new and not new.spec.suspend))
+
+    def _operated_changed(self, old: OperatorObject | None, new: OperatorObject | None) -> None:
+        reading = self._operated.reading(new) if new and not old else None
+        # One that cannot be suspended has run only if it comes from a cluster.
+        runs = reading and (not reading.suspended if reading.adapter.suspend else reading.item.status)
+        self._came_or_went(old, new, running=bool(runs))
+
+    def _came_or_went(self, old: Object | None, new: Object | None, *, running: bool) -> None:
         if new and not old:
-            self.arrivals[new.metadata.uid] = Arrival(self._agenda.clock(), not new.spec.suspend)
+            self.arrivals[new.metadata.uid] = Arrival(self._agenda.clock(), running)
         elif old and not new:
-            self.deleted_jobs[old.metadata.uid] = old
             self.gone[old.metadata.uid] = self._agenda.clock()
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old and self.admissions and disrupted(old, new) and (owner := old.metadata.controller):
-            admissions = self.admissions.get(owner.uid)
+            fact = self.pod_facts.get(old.metadata.uid)
+            admissions = self.admissions.get((fact and fact.workload) or owner.uid)
             if admissions and admissions.last and admissions.last.evicted:
                 self.evicted[old.metadata.uid] = admissions.last.evicted.message
+        if (pod := new or old) and (new is None or finished(new)):
+            self.ended.setdefault(pod.metadata.uid, self._agenda.clock())
         if new is None:
             if old is not None:
                 self.gone[old.metadata.uid] = self._agenda.clock()
@@ -141,7 +185,7 @@ class _TappedWriter(NamedTuple):
 
 
 class TappedBus(MemoryBus):
-    """Shows `tap` each of the binder's commits. A reader of the fold would miss what comes and goes in one instant."""
+    """Shows `tap` each commit. A reader of the fold would miss what comes and goes in one instant."""
 
     def __init__(self, tap: Callable[[Sequence[Record]], None]) -> None:
         super().__init__()
@@ -150,4 +194,4 @@ class TappedBus(MemoryBus):
     @asynccontextmanager
     async def writer(self, name: Writer, epoch: str) -> AsyncIterator[StateWriter]:
         async with super().writer(name, epoch) as writer:
-            yield _TappedWriter(writer, self._tap) if name == "binder" else writer
+            yield _TappedWriter(writer, self._tap)

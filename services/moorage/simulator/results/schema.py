@@ -20,7 +20,16 @@ class PodResult(_Part, frozen=True):
     message: str
 
 
+class PodSetResult(_Part, frozen=True):
+    name: str
+    count: int
+    # Of one pod: in cores for cpu, and in bytes or units for the rest.
+    requests: dict[str, int | float]
+
+
 class WorkloadResult(_Part, frozen=True):
+    # Such as Job, JobSet, PodGroup or Pod.
+    kind: str
     namespace: str
     name: str
     # Empty if its LocalQueue does not exist.
@@ -32,6 +41,16 @@ class WorkloadResult(_Part, frozen=True):
     admitted_at: float | None
     evictions: int
     message: str
+    # As it asks for them, whatever it was given.
+    pod_sets: list[PodSetResult]
+    submitted_at: float
+    # When it succeeded, failed or was deleted.
+    finished_at: float | None
+
+    @property
+    def title(self) -> str:
+        """Its name, after its kind if that is an operator's."""
+        return self.name if self.kind in ("Job", "Pod", "PodGroup") else f"{self.kind.lower()}/{self.name}"
 
 
 class PodsNotMade(_Part, frozen=True):

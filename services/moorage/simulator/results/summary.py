@@ -6,15 +6,10 @@ from math import ceil
 from statistics import median
 from typing import NamedTuple
 
-from moorage.kinds import kind_of
-from moorage.kinds.pod_group import GROUP_PREFIX
 from moorage.model.cluster import Node
-from moorage.model.names import queueing_label
 from moorage.model.pods import Pod
 from moorage.model.quantity import amounts
-from moorage.model.queue_labels import group_of
 from moorage.model.requests import pod_requests
-from moorage.rules.mutation import leaves_queueing_to_its_pods
 from moorage.simulator.cluster.pods import SCHEDULED, finished
 from moorage.simulator.cluster.resource_quotas import ResourceQuotas
 from moorage.simulator.cluster.store import Store
@@ -34,21 +29,12 @@ from moorage.simulator.results.schema import (
     WorkloadResult,
     WorkloadState,
 )
+from moorage.simulator.results.workloads import Found, units, workloads_of
 from moorage.state.fold import State
 from moorage.state.lifecycle import is_evicting
 
 _NEVER_ADMITTED = Admissions()
 _WORKLOAD_STATES = ("Pending", "Admitted", "Finished")
-
-
-class _Workload(NamedTuple):
-    id: str
-    namespace: str
-    name: str
-    local_queue: str
-    arrival: Arrival
-    finished: bool
-    message: str
 
 
 class Fate(NamedTuple):
@@ -76,7 +62,7 @@ def run_of(
     workloads, fates = [], []
     members: defaultdict[str, list[WorkloadResult]] = defaultdict(list)
     waits: defaultdict[str, list[float]] = defaultdict(list)
-    for workload in _workloads(history, state, pods):
+    for workload in workloads_of(history, state, pods, seconds):
         admissions = history.admissions.get(workload.id, _NEVER_ADMITTED)
         outcome = _workload_result(workload, admissions, history)
         workloads.append(outcome)
@@ -130,44 +116,7 @@ def _pod_result(pod: Pod, history: History, *, at_rest: bool) -> PodResult:
     return PodResult(metadata.namespace, metadata.name, node or None, state, cause.message if cause else "")
 
 
-def _workloads(history: History, state: State, pods: dict[str, PodResult]) -> Iterable[_Workload]:
-    """In order of arrival. A pod group has the place of its first member."""
-    found: dict[str, _Workload] = {}
-    for uid, arrival in history.arrivals.items():
-        if item := state.controllers.get(uid):
-            shape, message = item.shape, kind_of(item).message(item)
-            found[uid] = _Workload(uid, shape.namespace, item.name, shape.local_queue, arrival, item.finished, message)
-        elif _was_a_queued_job(uid, history):
-            metadata = history.deleted_jobs[uid].metadata
-            queue = queueing_label(metadata.labels, "queue-name", kueue=True)
-            found[uid] = _Workload(uid, metadata.namespace, metadata.name, queue, arrival, True, "")
-        elif (pod := history.pods.get(uid)) and (queue := _own_queue(pod, history, state)):
-            outcome = pods[uid]
-            group = group_of(pod.metadata, kueue=True)
-            id = f"{GROUP_PREFIX}{outcome.namespace}/{group}" if group else uid
-            ended = outcome.state not in ("Pending", "Running")
-            member = _Workload(id, outcome.namespace, group or outcome.name, queue, arrival, ended, outcome.message)
-            first = found.setdefault(id, member)
-            if first.finished and not ended:
-                found[id] = first._replace(finished=False, message=outcome.message)
-    return found.values()
-
-
-def _was_a_queued_job(uid: str, history: History) -> bool:
-    job = history.deleted_jobs.get(uid)
-    if job is None or leaves_queueing_to_its_pods(job, kueue=True):
-        return False
-    return bool(queueing_label(job.metadata.labels, "queue-name", kueue=True)) or uid in history.admissions
-
-
-def _own_queue(pod: Pod, history: History, state: State) -> str:
-    owner, labels = pod.metadata.controller, pod.metadata.labels
-    if not labels or (owner and (owner.uid in state.controllers or _was_a_queued_job(owner.uid, history))):
-        return ""
-    return queueing_label(labels, "queue-name", kueue=True)
-
-
-def _workload_result(workload: _Workload, admissions: Admissions, history: History) -> WorkloadResult:
+def _workload_result(workload: Found, admissions: Admissions, history: History) -> WorkloadResult:
     state: WorkloadState = "Admitted" if admissions.in_use and not is_evicting(admissions.in_use) else "Pending"
     route = history.routes.get((workload.namespace, workload.local_queue), "")
     latest = admissions.admission
@@ -176,15 +125,19 @@ def _workload_result(workload: _Workload, admissions: Admissions, history: Histo
         for resource, flavor in grant.flavors.items():
             flavors[resource][flavor] = None
     return WorkloadResult(
+        kind=workload.kind,
         namespace=workload.namespace,
         name=workload.name,
         cluster_queue=latest.cluster_queue if latest else route,
-        state="Finished" if workload.finished else state,
+        state=state if workload.finished_at is None else "Finished",
         flavors={resource: ",".join(flavors[resource]) for resource in sorted(flavors)},
         count=latest.count if latest else 0,
         admitted_at=None if admissions.admitted_at is None else round(admissions.admitted_at, 3),
         evictions=admissions.evictions,
         message=workload.message,
+        pod_sets=workload.pod_sets,
+        submitted_at=round(workload.arrival.at, 3),
+        finished_at=None if workload.finished_at is None else round(workload.finished_at, 3),
     )
 
 
@@ -199,10 +152,10 @@ def _quotas(meter: Meter, end: float) -> Iterator[QuotaUse]:
         yield QuotaUse(
             flavor=flavor,
             resource=resource,
-            nominal=_units(resource, gauge.nominal),
+            nominal=units(resource, gauge.nominal),
             utilisation=utilisation([gauge]),
-            peak_borrowed=_units(resource, max(gauge.peak_borrowed, gauge.borrowing)),
-            borrowed_hours=round(_units(resource, gauge.borrowed) / 3600, 3),
+            peak_borrowed=units(resource, max(gauge.peak_borrowed, gauge.borrowing)),
+            borrowed_hours=round(units(resource, gauge.borrowed) / 3600, 3),
         )
 
 
@@ -222,10 +175,6 @@ def _usage(nodes: Iterable[Node], pods: Iterable[Pod], state: State) -> dict[str
             for resource, value in (known.shape.requests if known else pod_requests(pod)).items():
                 requested[resource] += value
     return {
-        resource: Usage(_units(resource, requested[resource]), _units(resource, allocatable[resource]))
+        resource: Usage(units(resource, requested[resource]), units(resource, allocatable[resource]))
         for resource in sorted(allocatable + Counter(requested))
     }
-
-
-def _units(resource: str, value: float) -> float:
-    return value / 1000 if resource == "cpu" else value

@@ -70,9 +70,9 @@ def _levels(recording: Recording, queue: str) -> Iterator[dict[str, Any]]:
 def _workloads(run: Run, recording: Recording, seconds: float) -> Iterator[_Workload]:
     for id, outcome, arrival, wait in run.fates:
         stints = [(*_span(each.start, each.end, seconds), each.flavors, each.eviction) for each in recording.stints[id]]
-        end = run.history.gone.get(id, stints[-1][1] if stints else arrival.at)
+        end = run.history.gone.get(id, stints[-1][1] if stints else outcome.finished_at or arrival.at)
         yield _Workload(
-            f"{outcome.namespace}/{outcome.name}",
+            f"{outcome.namespace}/{outcome.title}",
             outcome.cluster_queue,
             round(arrival.at, 3),
             None if wait is None else round(wait, 3),
@@ -87,8 +87,11 @@ def _waiting(run: Run) -> list[tuple[str, str, list[str]]]:
     groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for workload in run.result.workloads:
         if workload.state == "Pending":
-            groups[workload.cluster_queue, workload.message].append(f"{workload.namespace}/{workload.name}")
+            groups[workload.cluster_queue, workload.message].append(f"{workload.namespace}/{workload.title}")
     for pod, outcome in zip(run.history.pods.values(), run.result.pods, strict=True):
-        if outcome.state == "Pending" and not queueing_label(pod.metadata.labels, "queue-name", kueue=True):
+        queued = pod.metadata.uid in run.history.pod_facts or queueing_label(
+            pod.metadata.labels, "queue-name", kueue=True
+        )
+        if outcome.state == "Pending" and not queued:
             groups["", outcome.message].append(f"{outcome.namespace}/{outcome.name}")
     return sorted(((*key, names) for key, names in groups.items()), key=lambda group: -len(group[2]))
