@@ -5,6 +5,7 @@ import pytest
 from moorage.binder.commit.recheck import Recheck
 from moorage.flavor_assigner import cycle
 from moorage.quota.ledger import Ledger
+from moorage.quota.namespaces.room import NamespaceRoom
 from moorage.quota.preemption import classic, fair
 from moorage.solver import sparing
 from moorage.solver.queued import QueuedSearch
@@ -14,6 +15,7 @@ from tests.faults import simulation
 from tests.faults.broker import Broker
 from tests.faults.checks import Violation
 from tests.faults.simulation import Simulation
+from tests.faults.troubles import RESOURCE_QUOTA
 from tests.simulator.support import flavor, job, node, queues
 
 
@@ -104,3 +106,9 @@ def test_taking_the_quota_that_a_strict_head_keeps_is_caught(monkeypatch):
     assert broken_invariant(0, LATE_WORK) is None
     monkeypatch.setattr(cycle, "kept_by", lambda head: {})
     assert broken_invariant(0, LATE_WORK) == "order"
+
+
+def test_a_job_that_is_admitted_past_its_resource_quota_is_caught(monkeypatch):
+    monkeypatch.setattr(NamespaceRoom, "shortage", lambda self, workload, count: None)
+
+    assert any(broken_invariant(seed, LATE_WORK, [RESOURCE_QUOTA]) == "ResourceQuota" for seed in range(50))

@@ -3,6 +3,7 @@
 from collections import Counter
 from itertools import product
 
+from tests.faults.checks import resource_quotas
 from tests.faults.checks.nodes import has_node
 from tests.faults.checks.view import usage
 from tests.oracle.quota import charged
@@ -25,19 +26,29 @@ def could_preempt(view, workload):
     if not has_turn(view, workload):
         return False
     cluster, pending = view.cluster(), workload.plain()
-    possible = [plan for plan in plans(cluster, pending) if Search(cluster, pending, plan).must_start()]
+    offered = (plan for plan in plans(cluster, pending) if resource_quotas.has_room(view, workload, plan.counts[0]))
+    possible = [plan for plan in offered if Search(cluster, pending, plan).must_start()]
     return _one_is_not_kept(view, workload, possible)
 
 
 def has_turn(view, workload):
     queue = workload.queue
-    blocked = view.is_strict(queue) and view.pending_in(queue)[0].id != workload.id
+    blocked = view.is_strict(queue) and workload.id != _sure_head(view, queue)
     return not (blocked or view.is_filtered_out(workload.id, queue)) and view.is_active(queue)
+
+
+def _sure_head(view, queue):
+    """Its id, or None if the log has yet to show whether a ResourceQuota stops the first workload."""
+    heads = view.possible_heads(queue)
+    if len(heads) < 2:
+        return next((each.id for each in heads), None)
+    stopped = "ResourceQuota" in view.jobs[heads[0].id].get("waiting", "")
+    return heads[1].id if stopped and resource_quotas.fewest(view, heads[0]) > resource_quotas.room(view) else None
 
 
 def plans_with_quota(view, workload):
     pending, used = workload.plain(), usage(view.admissions.values())
-    offered = plans(view.cluster(), pending)
+    offered = (x for x in plans(view.cluster(), pending) if resource_quotas.has_room(view, workload, x.counts[0]))
     return [plan for plan in offered if not view.tree.short(workload.queue, plan.usage(pending.shapes), used)]
 
 
@@ -56,7 +67,7 @@ def awaited_plans(view, head):
 def strict_heads(view, queue):
     """Those of the other queues in its cohort tree."""
     others = (name for name in view.facts["cluster-queue"] if name != queue and view.tree.branches(name, queue))
-    return [head for name in others if view.is_strict(name) for head in view.pending_in(name)[:1]]
+    return [head for name in others if view.is_strict(name) for head in view.possible_heads(name)]
 
 
 def _one_is_not_kept(view, workload, possible):

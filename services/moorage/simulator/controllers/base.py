@@ -63,8 +63,7 @@ class Controllers:
             return self.store.create(Pod(metadata=metadata, spec=template.spec))
         except Forbidden as error:
             self._made -= 1
-            self.quotas.lacking.setdefault(owner.ref, {})[node] = Lack(lacking, str(error))
-            self.quotas.retry(self.wakers[type(owner)], key_of(owner))
+            self.quotas.refused(owner, node, Lack(lacking, str(error)), self.wakers[type(owner)])
             return None
         except BadInput as error:
             raise BadInput(f"{owner.ref} cannot make a pod: {error}") from None
