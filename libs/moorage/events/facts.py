@@ -126,6 +126,8 @@ class OperatedPodSet(Struct, frozen=True):
     late: bool = False
     # When it is started again, the pods that had succeeded are not made again.
     resumes: bool = False
+    # If it resumes: its status counts those that have succeeded in groups of this many.
+    group_size: int = 0
 
 
 class Operated(Struct, frozen=True):

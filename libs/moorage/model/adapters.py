@@ -106,6 +106,21 @@ class Exclusive(Struct, frozen=True):
     unless: Test | None = None
 
 
+class Simulated(Struct, frozen=True):
+    """What its operator does, as far as only a simulation must know. Paths start where a pod set's do."""
+
+    # It succeeds once these pod sets have, and the others run until then. Where to read more such names. If it has
+    # none of them, all its pod sets count.
+    ends_with: tuple[str, ...] = ()
+    ends_with_from: FieldPath = ""
+    # If this holds, one group of their pods is enough, such as one Job of a JobSet.
+    ends_with_any: Test | None = None
+    # A list of the pod sets that this one waits for, each with its `name` and a `status` of Ready or Complete.
+    depends_on: FieldPath = ""
+    # How many pods must succeed along the last factor of the count, if that is more than run at once.
+    completions: FieldPath = ""
+
+
 class Refusal(Struct, frozen=True):
     when: Test
     # It follows "Moorage does not support".
@@ -127,6 +142,7 @@ class Adapter(Struct, frozen=True):
     refuse: tuple[Refusal, ...] = ()
     replicas: Replicas | None = None
     exclusive: Exclusive | None = None
+    simulated: Simulated = Simulated()
     # The one part that is not data: a TrainJob's pod sets are read once its runtime has been merged into it.
     merge: Literal["", "TrainingRuntime"] = ""
 
