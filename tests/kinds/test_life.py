@@ -122,7 +122,7 @@ def test_a_ray_jobs_submitter_keeps_its_slot_and_its_cluster_is_not_queued_again
     async def _(world):
         item = await started(world, made("RayJob", "r", spec))
         owners = child_job(world, item, "x").metadata.owner_references
-        copy = made("RayCluster", "r-cluster", ray_cluster_spec(2), owner_references=owners)
+        copy = made("RayCluster", "r-cluster", ray_cluster_spec(2), uid="uid-cluster", owner_references=owners)
         cluster = world.store.create(replace(copy, spec=copy.spec | {"suspend": False}))
         for name in ("head", "gpu"):
             make_pods(world, item, name, owner=cluster)
