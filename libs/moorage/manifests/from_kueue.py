@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from moorage.manifests import openfaas
+from moorage.manifests.admission_checks import folded
 from moorage.manifests.checking import checked, documents, heading, identify, located, skipped_for
 from moorage.manifests.documents import Document
 from moorage.manifests.kueue_labels import Relabelling, drop_items
@@ -41,9 +42,11 @@ class Converted(NamedTuple):
 def convert(paths: Sequence[str], *, skip_unsupported: bool = False) -> Converted:
     """Raises BadInput, naming the file, the object and the field."""
     kept, left_out, warnings = list[Document](), list[Key](), list[str]()
-    for document in documents(paths, warnings):
-        converted = None
+    latest = {entry.position: entry for entry in folded(documents(paths, warnings), warnings)}
+    for entry in map(latest.__getitem__, sorted(latest)):
+        document, converted = entry.document, None
         with located(document, warnings, skip_unsupported=skip_unsupported):
+            entry.check()
             converted = _converted(document, warnings)
         if converted is None and node_of(document.content):
             converted = Relabelling(stand_in(document.content)).result

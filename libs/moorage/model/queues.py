@@ -6,12 +6,14 @@ from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
+from msgspec.structs import force_setattr
 
 from moorage.model.duration import parse_duration
 from moorage.model.meta import Object, Struct
 from moorage.model.names import API_VERSION
 from moorage.model.pods import Priority
 from moorage.model.policies import CohortPolicies, QueuePolicies
+from moorage.model.provisioning import Provisioning
 from moorage.model.quantity import Quantity, parse_quantity
 from moorage.model.selectors import LabelSelector
 from moorage.model.taints import Taint, Toleration
@@ -40,14 +42,17 @@ class FlavorSpec(Struct, frozen=True):
     tolerations: Annotated[tuple[Toleration, ...], Meta(max_length=8)] = ()
     topology_name: str = ""
     autoscaled: bool = False
-    # A duration, such as 10m.
-    provisioning_timeout: str = "10m"
+    # A duration, such as 10m. Without it a ProvisioningRequest has no time limit, and waiting pods have 10 minutes.
+    provisioning_timeout: str | None = None
+    provisioning: Provisioning | None = None
     # By resource: for a core, for a GiB of memory or storage, or else for a unit.
     cost_per_hour: dict[str, Quantity] = {}
 
     def __post_init__(self) -> None:
+        if self.provisioning:
+            force_setattr(self, "autoscaled", True)
         try:
-            timeout = parse_duration(self.provisioning_timeout)
+            timeout = self.provisioning_seconds
         except ValueError as error:
             raise ValueError(f"provisioningTimeout: {error}") from None
         if not timeout:
@@ -59,6 +64,10 @@ class FlavorSpec(Struct, frozen=True):
         for index, toleration in enumerate(self.tolerations):
             if fault := toleration.fault:
                 raise ValueError(f"tolerations[{index}]: {fault}")
+
+    @property
+    def provisioning_seconds(self) -> float:
+        return parse_duration("10m" if self.provisioning_timeout is None else self.provisioning_timeout)
 
 
 class ResourceFlavor(Object, frozen=True, kw_only=True):

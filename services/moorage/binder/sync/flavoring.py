@@ -10,6 +10,7 @@ from moorage.events.attempts import attempt_text, is_recorded
 from moorage.events.facts import Pod
 from moorage.events.writes import PatchPod, Ungate
 from moorage.model.names import ADMISSION, ATTEMPT, KEEPS_POD
+from moorage.model.provisioning_requests import CLASS_NAME, CONSUMES
 from moorage.model.selectors import NodeSelector, NodeSelectorTerm, having
 from moorage.quota.flavors.eligibility import mismatch
 from moorage.state.fold import State
@@ -28,6 +29,13 @@ def admission_of(state: State, pod: Pod) -> Admitted | None:
 
 
 def annotations_for(state: State, pod: Pod, admitted: Admitted) -> dict[str, str]:
+    """For a pod's Binding. Only that names its ProvisioningRequest, since a pod that waits may yet get another."""
+    grant = admitted[1]
+    consumed = {CONSUMES: grant.request, CLASS_NAME: grant.provisioning_class} if grant.request else {}
+    return _stamped(state, pod, admitted) | consumed
+
+
+def _stamped(state: State, pod: Pod, admitted: Admitted) -> dict[str, str]:
     """A controller's pod is stamped too, since it may outlive the controller."""
     admission, grant = admitted
     annotations = {ADMISSION: stamp_text(admission, pod.id, pod_set_name=grant.pod_set_name)}
@@ -47,7 +55,7 @@ def preparation(state: State, pod: Pod, admitted: Admitted | None, *, waits: boo
     lacking = tuple(each for each in admitted[1].tolerations if each not in pod.shape.tolerations)
     if lacking or (waits and pod.own_gate and not pod.stamped):
         # The stamp keeps the pod in its pod set, whose name these changes would alter.
-        return PatchPod(pod.ref, pod.version, pod.annotated, annotations_for(state, pod, admitted), lacking)
+        return PatchPod(pod.ref, pod.version, pod.annotated, _stamped(state, pod, admitted), lacking)
     if not pod.own_gate:
         return None
     return _narrowed(state, pod, admitted) if waits else Ungate(pod.ref, pod.version)
