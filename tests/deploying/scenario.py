@@ -3,6 +3,7 @@
 import pytest
 
 from moorage.model.names import RESERVED
+from tests.live import provisioning
 from tests.live.objects import HOSTNAME, manifest, node, pod
 from tests.live.team import POOL, STAMP, Team, annotation, pod_spec, toleration
 from tests.rig.api import ApiError
@@ -17,6 +18,7 @@ def play(cluster):
     _autoscaled_flavor(cluster)
     _preemption(cluster)
     _volumes(cluster)
+    _provisioning(cluster)
 
 
 def _queued_work(cluster, team):
@@ -86,6 +88,16 @@ def _preemption(cluster):
     cluster.api.delete("Pod", "victim")
     assert cluster.wait_bound("preemptor") == "full"
     cluster.wait(lambda: not is_kept(), "the node to be released")
+
+
+def _provisioning(cluster):
+    provisioning.install(cluster)
+    team = Team(cluster, "asking")
+    team.add_flavor("asking", provisioning={"provisioningClassName": provisioning.CLASS})
+    team.add_queues({"asking": 2})
+    team.submit("asks")
+    provisioning.answer(team, provisioning.wait_request(team), "Failed")
+    provisioning.wait_nothing_left(team)
 
 
 def _volumes(cluster):

@@ -87,8 +87,10 @@ def test_a_wrong_label_or_name_is_named(refusal, message):
 def test_kueues_spellings_count_only_when_asked_for_and_yield_to_moorages():
     labels = {f"{K}/priority-class": "low", "moorage.dev/priority-class": "high", f"{K}/max-exec-time-seconds": "60"}
     annotations = {f"{K}/pod-group-total-count": "4", "moorage.dev/job-min-parallelism": "2"}
+    annotations |= {"provreq.moorage.dev/size": "1", f"provreq.{K}/size": "2"}
     metadata = ObjectMeta(labels=labels | {f"{K}/pod-group-name": "g"}, annotations=annotations)
     own = {"priority_class": "high", "max_seconds": 0, "min_count": 2, "group": "", "group_size": 0}
+    own |= {"provisioning_parameters": (("size", "1"),)}
 
     assert read_terms(metadata, kueue=False) == own
     assert read_terms(metadata, kueue=True) == own | {"max_seconds": 60, "group": "g", "group_size": 4}

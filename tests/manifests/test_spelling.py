@@ -11,6 +11,7 @@ import moorage.model
 from moorage.model import admission_control
 from moorage.model.adapters import OperatorObject
 from moorage.model.meta import Object
+from moorage.model.provisioning_requests import REQUEST_KINDS
 from moorage.rules.known_kinds import KINDS, struct_for
 from moorage.rules.spelling import mistake
 
@@ -62,4 +63,5 @@ def test_every_object_of_the_model_is_loaded():
     modelled = {kind for kind in Object.__subclasses__() if kind.__module__.startswith("moorage.model.")}
     # Only a real API server denies pods, and an operator's kinds are known from the configuration.
     denying = {kind for kind in modelled if kind.__module__ == admission_control.__name__}
-    assert set(KINDS.values()) == modelled - denying - {OperatorObject}
+    # Moorage makes its own requests for nodes.
+    assert set(KINDS.values()) == modelled - denying - {OperatorObject, *REQUEST_KINDS}

@@ -9,6 +9,7 @@ from tests.simulator.support import flavor, job, node, pod, pod_group, priority_
 
 ROOT = Path(__file__).parents[2]
 ELASTIC = flavor("f", nodeLabels={"pool": "f"}, autoscaled=True), queues("q", {"f": {"cpu": 4}})
+ASKING = flavor("f", provisioning={"provisioningClassName": "atomic"}, provisioningTimeout="5m"), ELASTIC[1]
 PREEMPTING = [
     node("n"),
     flavor("f"),
@@ -27,6 +28,8 @@ def deleted_at(time):
 SCENES = [
     [*ELASTIC, node("late", labels={"pool": "f"}, submit="1m"), job("j", "q", runtime="1m")],
     [*ELASTIC, job("times-out", "q"), job("deleted", "q", meta=deleted_at("1m"))],
+    [*ASKING, node("late", submit="1m"), job("j", "q", runtime="1m")],
+    [*ASKING, job("times-out", "q"), job("deleted", "q", meta=deleted_at("1m"))],
     [*PREEMPTING, job("high", "q", priority_class="high", submit="1m")],
     [*PREEMPTING, *pod_group("high", "q", 1, priority_class="high", submit="1m")],
     [*PREEMPTING, job("high", "q", priority_class="high", submit="1m", meta=deleted_at("70s"))],

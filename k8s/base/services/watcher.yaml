@@ -60,6 +60,9 @@ rules:
   - apiGroups: [moorage.dev]
     resources: [localqueues, clusterqueues, cohorts, resourceflavors, topologies, workloadpriorityclasses, placementprofiles]
     verbs: [list, watch]
+  # Only those that the binder has made are read.
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [podtemplates], verbs: [list, watch]}
   # To learn that the API server denies a Job's pods, and when that may have ended. Only FailedCreate Events are read.
   - {apiGroups: [""], resources: [events, serviceaccounts], verbs: [list, watch]}
   - apiGroups: [admissionregistration.k8s.io]

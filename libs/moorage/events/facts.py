@@ -59,6 +59,8 @@ class Terms(Struct, frozen=True):
     # Of a pod in a pod group.
     group: str = ""
     group_size: int = 0
+    # Its own values for a ProvisioningRequest's parameters, by name.
+    provisioning_parameters: tuple[tuple[str, str], ...] = ()
     # That size is only the least that can start. Further pods run too, as quota allows.
     may_grow: bool = False
 
@@ -246,6 +248,8 @@ class FailedCreate(Fact, frozen=True, kw_only=True, tag="failed-create"):
 
 class Flavor(Fact, frozen=True, kw_only=True, tag="flavor"):
     spec: FlavorSpec
+    # Only with `spec.provisioning`, for the Event that says that the cluster cannot do that.
+    object: Ref | None = None
 
 
 class Topology(Fact, frozen=True, kw_only=True, tag="topology"):

@@ -16,6 +16,8 @@ from moorage.events.writes import (
     Announce,
     Bind,
     ClearStartTime,
+    CreateObject,
+    DeleteObject,
     DeletePod,
     DryRun,
     MarkPod,
@@ -32,6 +34,7 @@ from moorage.model.affinity import Affinity, NodeAffinity
 from moorage.model.field_paths import with_value
 from moorage.model.meta import Ref
 from moorage.model.names import SELECTED_NODE
+from moorage.model.provisioning_requests import REQUEST_KINDS
 from moorage.model.queues import ClusterQueue, Cohort, LocalQueue
 
 _Operation = dict[str, object]
@@ -42,6 +45,7 @@ _MERGE = "application/merge-patch+json"
 _STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 _JSON_PATCH = "application/json-patch+json"
 _WITH_STATUS = {kind.__name__: kind.plural for kind in (ClusterQueue, Cohort, LocalQueue)}
+_DELETED = {kind.__name__: kind.plural for kind in REQUEST_KINDS}
 _HOST = socket.gethostname()
 # The API server's limits.
 _NAME_LENGTH = 253
@@ -89,6 +93,10 @@ def request_for(write: Write) -> Request:
         case DryRun():
             request = request_for(write.write)
             return request._replace(path=f"{request.path}?dryRun=All")
+        case CreateObject(object=item):
+            return Request("POST", collection(item.api_version, write.plural, item.namespace), encode(write.content))
+        case DeleteObject(object=item):
+            return Request("DELETE", _path(item, _DELETED[item.kind]), encode({"preconditions": _guard(item, "")}))
         case SetStatus(object=item):
             operations = [_test("/metadata/uid", item.uid), _set("/status", write.status)]
             return _patch(_path(item, _WITH_STATUS[item.kind]) + "/status", operations)

@@ -27,7 +27,7 @@ from moorage.quota.reservations import evictions_awaited, in_the_way
 from moorage.quota.status import queue_status, share_status
 from moorage.quota.steps import RAN_OUT
 from moorage.state.fold import State
-from moorage.state.lifecycle import is_evicting, is_reservation
+from moorage.state.lifecycle import has_victims, is_evicting
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.table import Index
 
@@ -270,7 +270,7 @@ class Ledger:
         queue, preemptions = admission.cluster_queue, admission.preemptions
         order = admission.priority, -admission.at, id
         self._cache.charge(
-            Charged(*order, queue, admission.queued_at, usage, preemptions, state, is_reservation(admission))
+            Charged(*order, queue, admission.queued_at, usage, preemptions, state, has_victims(admission))
         )
 
     def _charges_of(self, plan: Plan) -> list[Charged]:

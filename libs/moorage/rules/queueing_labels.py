@@ -11,6 +11,7 @@ from typing import TypedDict
 from moorage.model.meta import ObjectMeta
 from moorage.model.names import KUEUE_GROUP, queueing_label
 from moorage.model.profiles import PROFILE, PROFILE_ANNOTATIONS
+from moorage.model.provisioning import parameters_in
 from moorage.model.queue_labels import ANNOTATIONS, LABELS, group_of, key_used, kueues_group_counts, spellings
 from moorage.rules.spelling import near_miss
 
@@ -32,6 +33,7 @@ class TermFields(TypedDict):
     min_count: int
     group: str
     group_size: int
+    provisioning_parameters: tuple[tuple[str, str], ...]
 
 
 def inherited_labels(owner_labels: Mapping[str, str], *, kueue: bool) -> dict[str, str]:
@@ -67,6 +69,7 @@ def read_terms(metadata: ObjectMeta, *, kueue: bool) -> TermFields:
         min_count=positive("annotation", annotations, key_used(annotations, "job-min-parallelism", kueue=kueue)),
         group=group,
         group_size=positive("annotation", annotations, size),
+        provisioning_parameters=parameters_in(annotations, kueue=kueue),
     )
 
 

@@ -15,6 +15,7 @@ from moorage.events.work import Plan, Request
 from moorage.placement.placer import Placer
 from moorage.quota.ledger import Ledger
 from moorage.quota.preemption.base import preempts
+from moorage.quota.provisioning import is_behind_requests
 from moorage.quota.steps import BUDGETS, RAN_OUT, OutOfSteps, Steps, budget_of
 from moorage.solver.domain_search import fit
 from moorage.solver.domain_victims import DomainVictimSearch
@@ -69,6 +70,8 @@ class QueuedSearch:
     def _as_planned(self, plan: Plan) -> Solution | None:
         with Gang(self.placer, self.workload, plan) as gang:
             if not plan.victims:
+                if is_behind_requests(self.placer.cluster.state, self.workload, gang.grants) and gang.can_provision:
+                    return gang.solution()
                 return gang.solution() if self._fit(gang) or gang.can_provision else None
             with choosing_victims(gang, self._ledger()) as victims:
                 found = self._with_kueue_victims(gang, victims)

@@ -12,6 +12,7 @@ from moorage.binder.sync.evictions import Evictions
 from moorage.binder.sync.kept_nodes import KeptNodes
 from moorage.binder.sync.outbox import Outbox
 from moorage.binder.sync.queue_status import QueueStatuses
+from moorage.binder.sync.request_objects import RequestObjects
 from moorage.binder.sync.waiting_reasons import WaitingReasons
 from moorage.binder.sync.warnings import Warnings
 from moorage.binder.sync.workloads import Controllers
@@ -45,13 +46,14 @@ class Binder(Core[ToBinder | Written]):
             WaitingReasons(state, ledger, outbox, admissions.notes),
             QueueStatuses(state, ledger, outbox),
         )
+        requests = RequestObjects(state, outbox, admissions.request_errors)
         kept, warnings = KeptNodes(state, outbox), Warnings(state, outbox)
         self._failures = statuses.failures
         # Earlier parts get to write to Kubernetes first.
-        deciding, acting = (cleanup, admissions, denials, nominated), (bindings, controllers, evictions)
+        deciding, acting = (cleanup, admissions, denials, nominated), (bindings, controllers, evictions, requests)
         self._parts = *deciding, *acting, kept, reasons, statuses, warnings
         self._timers = [each.timers for each in (*deciding, bindings, evictions, kept, reasons, statuses)]
-        self._timers += [each.retries for each in (controllers, kept, reasons, statuses)]
+        self._timers += [each.retries for each in (controllers, requests, kept, reasons, statuses)]
         self._timers += admissions.overdue_timers, cleanup.refusal_timers
 
     def step(self, now: float, inbox: Sequence[ToBinder | Written]) -> Step:

@@ -79,7 +79,7 @@ class Api:
             self._queues[name] = _most_generous(item["spec"], self._queues.get(name, item["spec"]))
         elif self.writer and kind == "Job":
             yield from self._job_written(old, item)
-        elif self.writer:
+        elif self.writer and kind == "Pod":
             yield from self._pod_written(old, item, gone)
 
     def _note_health(self, node, down):

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from tests.faults.checks import resource_quotas
+from tests.faults.checks import provisioning, resource_quotas
 from tests.faults.checks.charges import by_resource
 from tests.faults.checks.nodes import objection
-from tests.faults.checks.view import amounts_of, is_in, is_reservation, usage
+from tests.faults.checks.view import amounts_of, has_victims, is_in, is_reservation, usage
 from tests.faults.checks.violation import Violation, require
 
 
@@ -69,7 +69,8 @@ def _is_new(admission, old):
 def _is_stamped(view, admission):
     id = admission["id"]
     stamped = view.jobs.get(id, {}), view.pods.get(id, {}), *view.members.get(id, ())
-    return any(each.get("stamp", {}).get("at") == admission["at"] for each in stamped)
+    is_stamped = any(each.get("stamp", {}).get("at") == admission["at"] for each in stamped)
+    return is_stamped or provisioning.is_recorded(view, admission)
 
 
 def _check_admission(commit, admission):
@@ -79,10 +80,12 @@ def _check_admission(commit, admission):
     require(workload.queue == admission["clusterQueue"], "admission", f"{id} waits in {workload.queue}")
     require("stopPolicy" not in commit.before.queue(workload.queue), "admission", f"{workload.queue} is stopped")
     require(len(grants) == len(admission["slots"]) == len(workload.shapes), "gang", f"{id} lacks a pod set")
+    awaits_nodes = provisioning.is_autoscaled(commit.after, admission) and not _slots(admission)
     for grant, slots, shape, count in zip(grants, admission["slots"], workload.shapes, workload.counts, strict=True):
         require(grant["charge"] == shape["requests"], "quota", f"{id} is charged wrongly")
         least = min(workload.min_count or count, count)
-        require(least <= grant["count"] == len(slots["nodes"]) <= count, "gang", f"{id} lacks slots")
+        require(least <= grant["count"] <= count, "gang", f"{id} has the wrong number of pods")
+        require(len(slots["nodes"]) == (0 if awaits_nodes else grant["count"]), "gang", f"{id} lacks slots")
     require(not commit.after.is_filtered_out(id, workload.queue), "admission", f"{id} passes its queue's filter")
     yield "admission"
     yield from resource_quotas.check_admission(commit, workload, admission)
@@ -125,8 +128,8 @@ def _check_quota(view, admitted):
     counted = [each for id, each in view.admissions.items() if id not in admitted]
     for id, admission in admitted.items():
         later = [each for each in counted if "evicted" not in each or "stuck" in each]
-        now = [each for each in counted if not is_reservation(each)]
-        for others in [later] if is_reservation(admission) else [later, now]:
+        now = [each for each in counted if not has_victims(each)]
+        for others in [later] if has_victims(admission) else [later, now]:
             require(_has_quota(view, admission, others), "quota", f"{id} takes {admission['clusterQueue']} too far")
         counted.append(admission)
 
@@ -159,9 +162,9 @@ def _check_starts(commit):
     """A reservation starts only when it fits beside the work that has started, evicted or not."""
     before, after = commit.before, commit.after
     for id, admission in after.admissions.items():
-        was_reserved = is_reservation(before.admissions.get(id, {}))
+        was_reserved = has_victims(before.admissions.get(id, {}))
         if was_reserved and not (is_reservation(admission) or "evicted" in admission or _is_stamped(after, admission)):
-            others = [each for other, each in after.admissions.items() if other != id and not is_reservation(each)]
+            others = [each for other, each in after.admissions.items() if other != id and not has_victims(each)]
             require(_has_quota(after, admission, others), "quota", f"{id} starts before its quota is free")
             yield "reservation started"
 

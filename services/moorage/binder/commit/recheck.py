@@ -18,6 +18,7 @@ from moorage.placement.placer import Placer
 from moorage.placement.preemption import evictable, reprieve, unit_of
 from moorage.quota.admissions import admission_of, borrowed
 from moorage.quota.ledger import Ledger
+from moorage.quota.provisioning import with_requests
 from moorage.solver.gang import Gang
 from moorage.solver.solution import Solution
 from moorage.solver.sparing import awaiting_evictions, without_needless_victims
@@ -160,6 +161,8 @@ class Recheck:
         )
         if plan.victims or verified.victims:
             admitted = with_victims(state, admitted, plan.victims, verified.victims or (), now)
+        elif not proposal.nodes:
+            admitted = with_requests(state, admitted)
         # A workload that needs no pods has none to wait for.
         admitted = admitted if gang.pods else with_pods_placed(admitted)
         if _is_too_large(admitted):

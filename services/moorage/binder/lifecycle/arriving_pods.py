@@ -57,7 +57,11 @@ class ArrivingPods:
             if phase_of(admission) is Phase.AWAITING_PODS and not refusal.may_pass:
                 return Deadline(0.0, "PodsDidNotFit", f"Its pods did not fit as they came: {refusal.message}")
             # An autoscaler adds nodes only for pods whose reason is Unschedulable.
-            notes |= {uid: ("Unschedulable", refusal.message) for pod_set in entry.pod_sets for uid in pod_set.pods}
+            # It must add none for first pods whose ProvisioningRequest it has met, and whose nodes are starting up.
+            met = () if running else [grant.pod_set_name for grant in admission.grants if grant.request]
+            for pod_set in entry.pod_sets:
+                reason = "WaitingForQuota" if pod_set.shape.pod_set_name in met else "Unschedulable"
+                notes |= dict.fromkeys(pod_set.pods, (reason, refusal.message))
         handled = {*notes, *(pod.id for pods in due for pod in pods)} if extra else ()
         extra = [pod for pod in extra if pod.id not in handled]
         notes |= self._behind_predecessors(workload, admission, extra)
