@@ -112,7 +112,74 @@ spec:
                 maxLength: 64
                 pattern: "^(?:([0-9]{1,20}(?:\\.[0-9]{0,20})?|\\.[0-9]{1,20})(ns|us|\xB5\
                   s|\u03BCs|ms|s|m|h|d))+$"
-                default: 10m
+              provisioning:
+                description: Makes the flavor autoscaled, and asks for all of a workload's
+                  nodes at once by ProvisioningRequest.
+                type: object
+                required:
+                - provisioningClassName
+                properties:
+                  provisioningClassName:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  parameters:
+                    type: object
+                    maxProperties: 100
+                    additionalProperties:
+                      type: string
+                      maxLength: 255
+                  managedResources:
+                    type: array
+                    maxItems: 100
+                    items:
+                      type: string
+                  retryStrategy:
+                    type: object
+                    properties:
+                      backoffLimitCount:
+                        type: integer
+                        format: int64
+                        minimum: 0
+                        maximum: 2147483647
+                        default: 3
+                      backoffBaseSeconds:
+                        type: integer
+                        format: int64
+                        minimum: 0
+                        maximum: 2147483647
+                        default: 60
+                      backoffMaxSeconds:
+                        type: integer
+                        format: int64
+                        minimum: 0
+                        maximum: 2147483647
+                        default: 1800
+                  podSetUpdates:
+                    type: object
+                    properties:
+                      nodeSelector:
+                        type: array
+                        maxItems: 8
+                        items:
+                          type: object
+                          required:
+                          - key
+                          - valueFromProvisioningClassDetail
+                          properties:
+                            key:
+                              type: string
+                              maxLength: 317
+                              pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]$
+                            valueFromProvisioningClassDetail:
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                  podSetMergePolicy:
+                    type: string
+                    enum:
+                    - IdenticalPodTemplates
+                    - IdenticalWorkloadSchedulingRequirements
               costPerHour:
                 type: object
                 additionalProperties:
