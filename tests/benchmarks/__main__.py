@@ -11,6 +11,7 @@ from tests.benchmarks import (
     latency,
     live,
     memory,
+    racks,
     sampling,
     scale,
     scorers,
@@ -28,6 +29,7 @@ BENCHMARKS = {
     "latency": latency.main,
     "admission": admission.main,
     "search": search.main,
+    "racks": racks.main,
     "scorers": scorers.main,
     "scale": scale.main,
     "squares": squares.main,
@@ -39,6 +41,7 @@ CASES = {
     "live": live.CASES,
     "admission": admission.CASES,
     "search": search.CASES,
+    "racks": racks.CASES,
     "scale": scale.CASES,
     "squares": squares.CASES,
 }

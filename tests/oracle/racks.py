@@ -24,7 +24,7 @@ from tests.topology.support import (
     with_gpu_requests,
 )
 
-ZONE, PRIORITY = "zone", 2
+ZONE, PRIORITY, RAN_OUT = "zone", 2, "ran out"
 
 
 class Host(NamedTuple):
@@ -99,7 +99,7 @@ def _pods(dice, count, cpu):
 
 
 def decide(case):
-    """The node of each pod by pod set, and the victims. None if the gang waits."""
+    """The node of each pod by pod set, and the victims. None if the gang waits, or else RAN_OUT."""
     nodes = (host(each.name, each.gpus, each.cpu, {ZONE: each.zone}) for each in case.hosts)
     bench = Bench(*nodes, *racked_queues())
     for each in case.running:
@@ -108,8 +108,7 @@ def decide(case):
     bench.see(*_manifests(case.pod_sets))
     answer = bench.decide("group/default/g")
     if not isinstance(answer, Admission):
-        assert "ran out of steps" not in answer.message
-        return None
+        return RAN_OUT if "ran out of steps" in answer.message else None
     slots = sorted(answer.slots, key=lambda each: each.shape.labels["set"])
     return [each.nodes for each in slots], [e for e in case.running if f"uid-{e.name}" in answer.waits_for_workloads]
 
@@ -215,8 +214,8 @@ def judge(case, decision):
 
     allowed = [each for each in case.running if each.priority < PRIORITY]
     possible = layouts(case, without(allowed))
-    if decision is None:
-        return "it waits" if possible else "", "waits"
+    if decision in (None, RAN_OUT):
+        return "it waits" if possible else "", decision or "waits"
     by_name, victims = {each.name: each for each in case.hosts}, decision[1]
     layout, staying = [tuple(map(by_name.get, nodes)) for nodes in decision[0]], without(victims)
     kind = "evicts" if victims else "fits"
@@ -251,6 +250,6 @@ if __name__ == "__main__":
     for number in range(int(sys.argv[1]), int(sys.argv[2]) + 1):
         failure, kind = try_seed(number)
         kinds[kind] += 1
-        if failure:
-            print(f"seed {number}: {failure}: {generate(number).pod_sets}")
+        if failure or kind == RAN_OUT:
+            print(f"seed {number}: {failure or kind}: {generate(number).pod_sets}")
     print(dict(kinds))

@@ -28,8 +28,9 @@ from moorage.solver.victims import FREE, Cost, Victim, Victims, total
 
 # This many layouts are tried, each with these steps and a few for each pod.
 _LAYOUTS, _STEPS_PER_LAYOUT, _STEPS_PER_POD = 8, 200, 12
-# On so few nodes, every other layout is tried too, in case it is cheaper, for this many steps.
-_FEW_NODES, _IMPROVING_STEPS = 128, 600
+# On up to this many nodes, every other layout is tried too, in case it is cheaper. The fewer the nodes, the likelier
+# that is to finish, so it gets these steps divided by their number.
+_FEW_NODES, _IMPROVING_STEPS = 128, 24_000
 
 
 class _Offer(NamedTuple):
@@ -71,7 +72,8 @@ class DomainVictimSearch(VictimSearch):
                     return
                 self._run_guided(guide)
         if self.layout is not None:
-            self._steps = Steps(_IMPROVING_STEPS if len(self._placer.cluster.table) <= _FEW_NODES else 0)
+            nodes = len(self._placer.cluster.table)
+            self._steps = Steps(_IMPROVING_STEPS / nodes if nodes <= _FEW_NODES else 0)
         if not self._is_done:
             self.run()
 
@@ -118,12 +120,15 @@ class _Market:
         distinct = {tuple(offer.node for offer in offers): offers for offers in sorted(starts, key=self._merit)}
         found = []
         for offers in list(distinct.values())[:_LAYOUTS]:
+            taken = dict(zip(first, offers, strict=True))
             with self._gang as gang:
-                taken = list(self._take(first, offers))
                 for positions in others:
-                    taken += self._take(positions, min(self._choices(positions), key=self._merit, default=()))
-                if len(gang.layout) == len(gang.pods):
-                    found.append((self._merit(taken), {position: gang.layout[position] for position in gang.order}))
+                    # The pods so far count on their nodes, though their victims are still there.
+                    for position in taken.keys() - gang.layout.keys():
+                        gang.put(position, taken[position].node)
+                    taken |= zip(positions, min(self._choices(positions), key=self._merit, default=()), strict=False)
+            if len(taken) == len(gang.pods):
+                found.append((self._merit([*taken.values()]), {each: taken[each].node for each in gang.order}))
         return [layout for _, layout in sorted(found, key=itemgetter(0))]
 
     def could_fit(self) -> bool:
@@ -146,11 +151,6 @@ class _Market:
                     if path := self._ties.path(cell.team, node):
                         room[path[: cell.depth]] += pods
         return self._room[key]
-
-    def _take(self, positions: Sequence[int], offers: Sequence[_Offer]) -> Sequence[_Offer]:
-        for position, offer in zip(positions, offers, strict=False):
-            self._gang.put(position, offer.node)
-        return offers
 
     def _merit(self, offers: Sequence[_Offer]) -> tuple[Cost, int, float]:
         """What the offers really cost, with each victim counted once. Ties go to fewer nodes and newer victims."""
@@ -193,59 +193,63 @@ class _Market:
 
     def _price(self, group: Group, node: str, most: int) -> list[_Offer]:
         """The node's offers, none cheaper than the one before: pods share the price of a victim in their way."""
-        runs: list[tuple[float, list[tuple[Victim, ...]]]] = []
-        paid = 0
-        for victims, pods in self._ways_to_clear(group, node, most):
-            work, paid = sum(map(self._share, victims[paid:])), len(victims)
-            run = [victims] * pods
+        # Each run of pods has one price in work. For each of its pods it has the victims so far, and their cost.
+        runs: list[tuple[float, list[tuple[tuple[Victim, ...], Cost]]]] = []
+        gone: tuple[Victim, ...] = ()
+        cost = FREE
+        for more, pods in self._ways_to_clear(group, node, most):
+            gone, cost = (*gone, *more), self._victims.cost_of(more, cost)
+            work, run = sum(map(self._share, more)), [(gone, cost)] * pods
             while runs and runs[-1][0] * len(run) > work * len(runs[-1][1]):
                 earlier_work, earlier = runs.pop()
                 work, run = work + earlier_work, earlier + run
             runs.append((work, run))
-        offers = []
-        for work, run in runs:
-            for victims in run:
-                price = self._victims.cost_of(victims)._replace(work=work / len(run)) if victims else FREE
-                tie = (victims[-1].tie, victims[-1].id) if victims else (0.0, "")
-                offers.append(_Offer(price, tie if len(run) == most == 1 else (0.0, ""), node, victims))
-        return offers
+        tie = (gone[-1].tie, gone[-1].id) if gone else (0.0, "")
+        return [
+            _Offer(Cost(violations, rank, work / len(run)), tie, node, victims)
+            for work, run in runs
+            for victims, (violations, rank, _) in run
+        ]
 
-    def _ways_to_clear(self, group: Group, node: str, most: int) -> Iterator[tuple[tuple[Victim, ...], int]]:
-        """Ever longer lists of victims, each with how many more pods it makes room for."""
+    def _ways_to_clear(self, group: Group, node: str, most: int) -> Iterator[tuple[list[Victim], int]]:
+        """Ever more victims, each time with how many more pods they make room for."""
         shape, row, clearing = group.shape, self._cluster.table.rows[node], self._clearing
         filters = self._placer.program(shape).filters
         others = [each for each in filters if not (each.reason.resource or isinstance(each, SHIFTING))]
-        gone: list[Victim] | None = []
+        first: list[Victim] | None = []
         if most == 1 or not self._placer.sweep.accepts(others, row):
             obstacles = clearing.obstacles(shape, node, SHIFTING)
-            gone = None if obstacles is None else clearing.cheapest(obstacles)
-        if gone is None:
-            return
-        if most == 1:
-            yield tuple(gone), 1
-            return
-        asked = {each.reason.resource: request_of(shape, each.reason.resource) for each in filters}
-        free = {resource: self._cluster.resources.free(resource, row) for resource in asked if asked[resource]}
-        held: dict[Victim, list[Shape]] = {}
-        for victim, occupant in clearing.present(node):
-            held.setdefault(victim, []).append(occupant)
-        queue = sorted(
-            held.keys() - gone, key=lambda each: (bool(each.budgets), each.rank, each.work, each.tie, each.id)
-        )
-        added, had = gone, 0
-        while True:
-            for occupant in (occupant for victim in added for occupant in held.get(victim, ())):
-                for resource in free:
-                    free[resource] += request_of(occupant, resource)
-            if (pods := min([most, *(int(free[each] // asked[each]) for each in free)])) > had:
-                yield tuple(gone), pods - had
-                had = pods
-            lacking = [each for each in free if free[each] < asked[each] * (had + 1)]
-            helpful = (v for v in queue if any(request_of(pod, each) for pod in held[v] for each in lacking))
-            if had == most or (victim := next(helpful, None)) is None:
+            first = None if obstacles is None else clearing.cheapest(obstacles)
+        if first is not None:
+            yield from [(first, 1)] if most == 1 else self._by_resources(shape, node, most, first)
+
+    def _by_resources(
+        self, shape: Shape, node: str, most: int, first: list[Victim]
+    ) -> Iterator[tuple[list[Victim], int]]:
+        """After the `first`, the cheapest victims that hold what the next pod lacks."""
+        row, resources = self._cluster.table.rows[node], self._cluster.resources
+        names = filter(None, (each.reason.resource for each in self._placer.program(shape).filters))
+        asked = {name: amount for name in names if (amount := request_of(shape, name))}
+        # Only the resources that could run short are followed.
+        free = {name: left for name in asked if (left := resources.free(name, row)) < asked[name] * most}
+        held: dict[Victim, dict[str, int]] = {}
+        for victim, occupant in self._clearing.present(node) if free else ():
+            had = held.get(victim)
+            held[victim] = {name: request_of(occupant, name) + (had[name] if had else 0) for name in free}
+        queue, more, placed = sorted(held.keys() - first, key=_harm), list(first), 0
+        for name, amount in (each for victim in first for each in held.get(victim, {}).items()):
+            free[name] += amount
+        while placed < most:
+            room, scarcest = min([(free[name] // asked[name], name) for name in free], default=(most, ""))
+            if (pods := min(int(room), most)) > placed:
+                yield more, pods - placed
+                more, placed = [], pods
+            if placed == most or (found := next((each for each in queue if held[each][scarcest]), None)) is None:
                 return
-            queue.remove(victim)
-            added, gone = [victim], [*gone, victim]
+            queue.remove(found)
+            more.append(found)
+            for name, amount in held[found].items():
+                free[name] += amount
 
     def _share(self, victim: Victim) -> float:
         nodes = len(victim.nodes) if len(victim.occupants) > 1 else 1
@@ -262,3 +266,7 @@ def _bundled(bundles: list[_Bundle], number: int, pods: int) -> Iterator[_Bundle
         yield total([price for price, _ in chunk]), offers
         if (pods := pods - len(offers)) <= 0:
             return
+
+
+def _harm(victim: Victim) -> tuple[object, ...]:
+    return *victim.harm, victim.id

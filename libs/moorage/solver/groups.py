@@ -16,7 +16,7 @@ from moorage.placement.kernel import kernel
 from moorage.placement.plugins.spread import hard_constraints
 from moorage.placement.plugins.volume_binding import NO_SPACE
 from moorage.solver.gang import Gang
-from moorage.solver.ties import Ties
+from moorage.solver.ties import Team, Ties
 from moorage.solver.waste import could_hold
 
 _HOSTNAME = "kubernetes.io/hostname"
@@ -59,7 +59,12 @@ class Groups:
         # Policies and `replicas` may answer anything after each pod, so nothing is known about them.
         self._opaque = any(self._placer.program(group.shape).needs_refresh for group in self.all)
         self._spread = any(group.spreads for group in self.all)
+        self._ties = gang.ties
+        # The teams whose pods are all alike.
+        self._uniform = set[Team]()
         if gang.ties and (self._opaque or self._spread):
+            kinds = {team: {by_shape[gang.pods[e].flavored.key] for e in team.workers} for team in gang.ties.teams}
+            self._uniform = {team for team, groups in kinds.items() if len(groups) == 1}
             # The pods may pass their filters only if their slices take turns.
             self.all = [part for group in self.all for part in _by_slice(group, gang.ties)]
         for group in (group for group in self.all if group.affinity):
@@ -77,6 +82,22 @@ class Groups:
     def evictions_only_help(self) -> bool:
         """False if evicting a pod could make the gang fit worse, as it can with spread, or affinity to that pod."""
         return not (self._opaque or self._spread or any(each.affinity and self._has_peer(each) for each in self.all))
+
+    def to_try(self, waiting: list[Group]) -> list[Group]:
+        """Those whose next pod a search must try as the next of all. Of slices that are alike, that is only one."""
+        if not (self.order_matters and self._ties):
+            return waiting if self.order_matters else waiting[:1]
+        first: dict[Hashable, Group] = {}
+        for group in waiting:
+            cells = self._ties.cells[group.waiting[-1]]
+            is_slice = cells and cells[-1].layer and cells[-1].team in self._uniform
+            look = (
+                (cells[-1].team, cells[:-1], self._ties.chosen.get(cells[-1]), len(group.waiting))
+                if is_slice
+                else group
+            )
+            first.setdefault(look, group)
+        return list(first.values())
 
     def relation(self, shape: Shape) -> Hashable:
         """All that the gang's filters can see of another pod, apart from its requests. None if that is nothing."""

@@ -102,7 +102,7 @@ class NodeSearch:
     def _next_groups(self, waiting: list[Group]) -> list[Group]:
         if not self._groups.have_room(thorough=not self._gang.layout):
             return []
-        return waiting if self._groups.order_matters else waiting[:1]
+        return self._groups.to_try(waiting)
 
     def _nodes(self, group: Group) -> Iterator[str]:
         """The nodes to try for the group's next pod, in order. Between any two, the state is as it was at the first."""

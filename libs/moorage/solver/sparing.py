@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from contextlib import suppress
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -57,7 +58,7 @@ class _Sparing:
 
     def spares_any(self) -> bool:
         victims, before, needed = self._victims, len(self._victims.chosen), set[Hashable]()
-        for victim in sorted(victims.chosen, key=_harm, reverse=True):
+        for victim in sorted(victims.chosen, key=attrgetter("harm"), reverse=True):
             if (look := self._look(victim)) not in needed and not self._spare(victim):
                 needed.add(look)
         return len(victims.chosen) < before
@@ -119,7 +120,3 @@ def _by_node(layout: Layout) -> dict[str, list[int]]:
     for position, node in layout.items():
         positions.setdefault(node, []).append(position)
     return positions
-
-
-def _harm(victim: Victim) -> tuple[object, ...]:
-    return bool(victim.budgets), victim.rank, victim.work, victim.tie

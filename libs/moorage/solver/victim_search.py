@@ -93,7 +93,7 @@ class VictimSearch(NodeSearch):
                 group.waiting.remove(position)
                 group.waiting.append(position)
             return [group]
-        return waiting if self._groups.order_matters else waiting[:1]
+        return self._groups.to_try(waiting)
 
     def _nodes(self, group: Group) -> Iterator[str]:
         groups, costs = self._groups, self._costs[group]

@@ -63,6 +63,11 @@ class Victim:
         return self.rank == _LEAVING
 
     @property
+    def harm(self) -> tuple[bool, Rank, int, float]:
+        """Sorts the victims that are the least loss first."""
+        return bool(self.budgets), self.rank, self.work, self.tie
+
+    @property
     def nodes(self) -> list[str]:
         return list({each.node: None for each in self.occupants.values()})
 

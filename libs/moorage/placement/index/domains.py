@@ -111,8 +111,9 @@ class Domains:
         """A column of how many occupants keep each node from being empty."""
         if self._tenants is None:
             self._tenants, self.is_counting = self._table.ints(), True
-            for node, row in self._table.rows.items():
-                self._tenants[row] = sum(map(is_tenant, self._node_occupants.members(node).values()))
+            for node, shapes in self._node_occupants.items():
+                if (row := self._table.rows.get(node)) is not None:
+                    self._tenants[row] = sum(map(is_tenant, shapes.values()))
         return self._tenants
 
     def count(self, row: int, shape: Shape, sign: int) -> None:
