@@ -131,13 +131,13 @@ def test_first_pods_are_checked_in_the_order_that_was_found_and_without_their_sl
 
 @pytest.mark.parametrize(
     ("index", "nodes", "order"),
-    [(0, "a", (2, 0, 1)), (1, "c", (1, 0, 2)), (1, "dc", (3, 1, 0, 2)), (0, "ax", ()), (0, "b", ())],
+    [(0, "a", (2, 0, 1)), (1, "c", (1, 0, 2)), (1, "cd", (3, 1, 0, 2)), (1, "dc", ()), (0, "ax", ()), (0, "b", ())],
 )
 def test_the_order_survives_shrinking_but_not_moving(index, nodes, order):
     slots = Slots(None, ("a", "b")), Slots(None, ("c", "d"))
     names = dict.fromkeys(("id", "namespace", "local_queue", "cluster_queue"), "")
     whole = Admission(**names, attempt=0, priority=0, queued_at=0, at=0, grants=(), slots=slots, order=(3, 1, 0, 2))
-    assert with_slots(whole, index, list(nodes)).order == order
+    assert with_slots(whole, index, dict(enumerate(nodes))).order == order
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from moorage.manifests.from_kueue import convert
+from moorage.manifests.references import dependents
 from moorage.model.errors import BadInput
 from tests.manifests.samples import (
     cluster_queue,
@@ -151,13 +152,12 @@ def test_what_its_owner_may_not_expect_gives_a_warning(converted):
 
 UNSUPPORTED = {
     "admission checks": cluster_queue(V1, admissionChecks=["a"]),
-    "the kind Topology": manifest(V2, "Topology"),
     "the kind MultiKueueCluster": manifest(V2, "MultiKueueCluster"),
     "the kind Workload": manifest(V2, "Workload"),
     "Kueue's Configuration": {"apiVersion": f"config.{V2}", "kind": "Configuration"},
     "queue-name on a JobSet": manifest("jobset.x-k8s.io/v1alpha2", "JobSet", metadata=queued(K)),
     "elastic jobs": job(queued(K, annotations={f"{K}/elastic-job": "true"})),
-    "podset-required-topology": operators(queued(K, annotations={f"{K}/podset-required-topology": "rack"})),
+    "admission-gated-by": operators(queued(K, annotations={f"{K}/admission-gated-by": "a"})),
 }
 
 
@@ -193,17 +193,12 @@ def test_damage_raises_nothing_but_bad_input(converted):
 
 
 def test_what_names_a_skipped_object_is_skipped_too(converted):
-    groups = cluster_queue()["spec"]["resourceGroups"]
     chain = [
         merged(job(queued(K)), {"name": "in-the-queue"}),
         cron_job(job(queued(K))),
         operators(queued(K)),
         manifest(V2, "LocalQueue", "q", spec={"clusterQueue": "x"}),
-        cluster_queue(V1),
-        manifest(V1, "ClusterQueue", "member", spec={"cohort": "child"}),
-        manifest(V2, "Cohort", "child", spec={"parentName": "root"}),
-        manifest(V2, "Cohort", "root", spec={"resourceGroups": groups}),
-        manifest(V2, "ResourceFlavor", "f", spec={"topologyName": "racks"}),
+        manifest(V2, "ClusterQueue", "x", spec={"concurrentAdmissionPolicy": {}}),
     ]
     sound = [
         manifest(V2, "LocalQueue", "q", {"namespace": "other"}, spec={"clusterQueue": "f"}),
@@ -216,7 +211,19 @@ def test_what_names_a_skipped_object_is_skipped_too(converted):
     assert objects == converted(*sound).objects
     assert len(warnings) == len(chain)
     assert "Job default/in-the-queue: skipped: it names LocalQueue default/q, which is left out" in warnings[1]
-    assert "ClusterQueue x: skipped: it names ResourceFlavor f, which is left out" in warnings[5]
+    assert "LocalQueue default/q: skipped: it names ClusterQueue x, which is left out" in warnings[4]
+
+
+def test_what_is_left_out_is_followed_through_flavors_and_cohorts():
+    groups = cluster_queue()["spec"]["resourceGroups"]
+    chain = [
+        manifest(V2, "ClusterQueue", "member", spec={"cohortName": "child"}),
+        manifest(V2, "Cohort", "child", spec={"parentName": "root"}),
+        manifest(V2, "Cohort", "root", spec={"resourceGroups": groups}),
+        manifest(V2, "ResourceFlavor", "f", spec={"topologyName": "racks"}),
+    ]
+    named = ["Cohort child", "Cohort root", "ResourceFlavor f", "Topology racks"]
+    assert dependents(chain, [("", "Topology", "racks")]) == dict(enumerate(named))
 
 
 def test_a_stateful_sets_pod_loses_what_kueue_wrote_for_itself(converted):

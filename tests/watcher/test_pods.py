@@ -121,7 +121,7 @@ def test_replicas_share_one_working_out_of_their_shape_as_they_are_bound_and_ann
         {"meta": {"deletionTimestamp": "2024-01-01T00:00:00Z"}},
         {"meta": {"ownerReferences": [{"kind": "ReplicaSet", "name": "web", "controller": True}]}},
         {"meta": {"annotations": {"moorage.dev/profile": "spot"}}},
-        {"meta": {"annotations": {"moorage.dev/podset-group-name": "g"}}},
+        {"meta": {"annotations": {"moorage.dev/podset-required-topology": "rack"}}},
         {"meta": {"annotations": {"moorage.dev/pod-group-total-count": "2"}}},
         {"spec": {"volumes": [{"name": "v", "gcePersistentDisk": {"pdName": "disk"}}]}},
         {"spec": {"volumes": [{"name": "v", "ephemeral": {"volumeClaimTemplate": {"spec": claim_spec()}}}]}},

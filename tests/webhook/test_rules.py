@@ -26,7 +26,7 @@ EVERY_JOB = Queueing(manage_jobs_without_queue_name=True)
 def asked(new, old=None, *, default=False, labels=None, moorage=False, **settings):
     kind = {"group": new["apiVersion"].rpartition("/")[0], "kind": new["kind"]}
     request = msgspec.convert({"uid": "1", "kind": kind, "namespace": "a", "object": new, "oldObject": old}, Request)
-    return request, Context(Settings(**settings), "a", labels or {}, default, moorage)
+    return request, Context(Settings(**settings), "a", labels or {}, default, lambda queue: False, moorage)
 
 
 def patch(*args, **kwargs):
@@ -74,12 +74,18 @@ def test_a_default_queue_takes_unlabelled_work_in_a_managed_namespace():
     [
         owned_by("batch/v1", "Job"),
         owned_by("apps/v1", "DaemonSet"),
-        pod(nodeName="n"),
         pod(annotations={"kubernetes.io/config.mirror": "hash"}),
     ],
 )
 def test_a_default_queue_leaves_pods_that_cannot_wait_alone(work):
     assert patch(work, default=True) == []
+
+
+def test_naming_a_node_is_no_way_round_a_default_queue():
+    assert patch(pod(nodeName="n")) == []
+    changes = patch(pod(nodeName="n"), default=True)
+    assert {"/spec/nodeName", "/spec/affinity"} <= {each["path"] for each in changes}
+    assert [each for each in changes if each in DEFAULTED] == DEFAULTED
 
 
 def test_managing_every_job_suspends_unlabelled_jobs_but_no_pods():

@@ -1,12 +1,13 @@
 """The client of a real API server."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 from contextlib import aclosing, asynccontextmanager
 
 from moorage.events.observations import Malformed, Observation, Seen
 from moorage.events.writes import Write, Written
 from moorage.kube.connection import Connection, Refused, Request
+from moorage.kube.discovery import served
 from moorage.kube.leases import HeldLease, LeaseStore
 from moorage.kube.namespaced import Forbidden, list_in
 from moorage.kube.objects import Objects
@@ -57,6 +58,9 @@ class Client(Kubernetes):
                 failure = Forbidden if refusal.status.code == 403 else Unavailable
                 raise failure(explain_refusal(kind, refusal)) from None
         return objects
+
+    async def served(self, kinds: Sequence[type[Object]]) -> list[type[Object]]:
+        return await served(self._connection, kinds)
 
     async def list_in(self, kind: type[Object], namespace: str) -> list[Seen | Malformed]:
         return await list_in(self._connection, kind, namespace)

@@ -1,13 +1,15 @@
 """What would become of a pending workload if it were tried now. It takes the same steps as the services."""
 
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from moorage.config.placing import placer_for
 from moorage.events.work import Plan, Request
+from moorage.model.topology import Spanned
 from moorage.query.snapshot import Snapshot
 from moorage.quota.flavors.eligibility import closed
 from moorage.quota.flavors.reasons import Reasons
+from moorage.quota.grants import grants
 from moorage.quota.ledger import Assignment
 from moorage.quota.preemption.base import goes_by_age
 from moorage.quota.strict_heads import blocked_head, fits_beside, kept_by, restricted
@@ -15,6 +17,7 @@ from moorage.quota.tenant_order import Head, TenantSorter
 from moorage.solver.queued import QueuedSearch
 from moorage.solver.refusals import diagnose
 from moorage.solver.verdicts import Verdicts
+from moorage.state.domains import spanned
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.waiting_reasons import name_of
 
@@ -29,6 +32,7 @@ class Forecast(NamedTuple):
     needs_autoscaler: bool = False
     # Whether it is refused whatever quota and nodes are free.
     barred: bool = False
+    topology: tuple[Spanned, ...] = ()
 
 
 class Forecasts:
@@ -62,7 +66,10 @@ class Forecasts:
         if not (found and found.plan):
             return Forecast(reasons, next(iter(quota.plans), None))
         victims = tuple(name_of(state, id) for id in (*found.plan.victims, *(found.victims or ())))
-        return Forecast(reasons, found.plan, True, victims, not found.nodes)
+        nodes = iter(found.nodes)
+        by_pod_set = [list(islice(nodes, share.count)) for share in found.plan.shares]
+        spans = spanned(state.labels_of, grants(state, workload, found.plan), by_pod_set)
+        return Forecast(reasons, found.plan, True, victims, not found.nodes, topology=spans)
 
     def _plans(self, workload: PendingWorkload) -> Assignment:
         """The plans that the flavor assigner would send on, if the workload were the next of its queue."""

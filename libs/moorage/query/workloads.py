@@ -8,10 +8,12 @@ from msgspec.structs import replace
 from moorage.events.admissions import Admission
 from moorage.kinds.workload import Workload
 from moorage.model.meta import Struct, qualified
+from moorage.model.topology import Spanned
 from moorage.query.admitted import ADMITTED, Started, why_stopping
 from moorage.query.forecast import Forecasts
 from moorage.query.snapshot import Snapshot
 from moorage.quota.flavors.reasons import by_flavor, is_for_want_of_capacity
+from moorage.state.domains import spanned_by
 from moorage.state.lifecycle import is_evicting, may_run
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.waiting_reasons import behind, last_written, name_of, obstacle, read_reservation
@@ -31,6 +33,8 @@ class AdmissionReport(Struct, frozen=True):
     pods: int
     victims: list[str]
     needs_autoscaler: bool
+    # Left out if no pod set has one, or if the nodes cannot be read.
+    topology: tuple[Spanned, ...] = ()
 
 
 class WorkloadReport(Struct, frozen=True):
@@ -101,6 +105,9 @@ class Reporter:
         message = found.message if found else ""
         if (pending := self._state.pending.get(workload.id)) is None:
             return replace(report, state="Held" if workload.kind.is_on_hold(workload) else "Pending", message=message)
+        if written and workload.object.shape.unsupported and not self._snapshot.whole:
+            # It may only seem so for want of an object that this user cannot read, such as a TrainJob's runtime.
+            message = written
         if pending.backing_off and written not in ("", message):
             message = f"{written}; {message}"
         if self._snapshot.whole:
@@ -112,7 +119,7 @@ class Reporter:
         return replace(report, message=message or written or NOTHING_WRITTEN)
 
     def _with_quota(self, report: WorkloadReport, workload: Workload, has: Admission) -> WorkloadReport:
-        admission = AdmissionReport(has.flavors, has.count, [], False)
+        admission = AdmissionReport(has.flavors, has.count, [], False, spanned_by(self._state.labels_of, has))
         report = replace(report, cluster_queue=has.cluster_queue, admission=admission)
         if started := self.started(workload):
             return replace(report, state="Admitted", message=started.message)
@@ -139,7 +146,9 @@ class Reporter:
                 return replace(report, message=written, message_now=reasons)
             return replace(report, message=reasons)
         pods = sum(share.count for share in forecast.plan.shares)
-        admission = AdmissionReport(forecast.plan.flavors, pods, list(forecast.victims), forecast.needs_autoscaler)
+        admission = AdmissionReport(
+            forecast.plan.flavors, pods, list(forecast.victims), forecast.needs_autoscaler, forecast.topology
+        )
         waits = forecast.victims or forecast.needs_autoscaler
         return replace(report, message=reasons if waits else "", admission=admission)
 

@@ -232,6 +232,11 @@ def check_reference(name: str, field: str) -> None:
         raise FieldError(f"{name[:80]!r} cannot be a name, which has lower-case letters, digits, '-' or '.'", field)
 
 
+def _flavor(spec: FlavorSpec) -> None:
+    _labels(spec.node_labels, "nodeLabels")
+    check_reference(spec.topology_name, "topologyName")
+
+
 RULES: dict[type, Callable[[Any], None]] = {
     BudgetSpec: _budget,
     ClusterQueueSpec: lambda spec: check_reference(spec.cohort_name, "cohortName"),
@@ -239,7 +244,7 @@ RULES: dict[type, Callable[[Any], None]] = {
     Container: lambda container: check_resources(container.resources),
     DaemonSetSpec: _selects_own_pods,
     FlavorQuotas: lambda flavor: check_reference(flavor.name, "name"),
-    FlavorSpec: lambda spec: _labels(spec.node_labels, "nodeLabels"),
+    FlavorSpec: _flavor,
     JobSpec: _job,
     LabelSelector: _label_selector,
     LocalQueueSpec: lambda spec: check_reference(spec.cluster_queue, "clusterQueue"),

@@ -63,10 +63,10 @@ def read_terms(metadata: ObjectMeta, *, kueue: bool) -> TermFields:
         raise ValueError(f"the annotation {size} needs the label {size.partition('/')[0]}/pod-group-name")
     return TermFields(
         priority_class=labels.get(key_used(labels, "priority-class", kueue=kueue), ""),
-        max_seconds=_positive("label", labels, key_used(labels, "max-exec-time-seconds", kueue=kueue)),
-        min_count=_positive("annotation", annotations, key_used(annotations, "job-min-parallelism", kueue=kueue)),
+        max_seconds=positive("label", labels, key_used(labels, "max-exec-time-seconds", kueue=kueue)),
+        min_count=positive("annotation", annotations, key_used(annotations, "job-min-parallelism", kueue=kueue)),
         group=group,
-        group_size=_positive("annotation", annotations, size),
+        group_size=positive("annotation", annotations, size),
     )
 
 
@@ -82,7 +82,7 @@ def _group_fault(metadata: ObjectMeta, group: str) -> str:
     return f"the {what} {key} must be a name of at most 253 letters, digits, '-', '_' or '.', not {group[:80]!r}"
 
 
-def _positive(what: str, entries: Mapping[str, str], key: str) -> int:
+def positive(what: str, entries: Mapping[str, str], key: str) -> int:
     if not key:
         return 0
     text = entries[key]

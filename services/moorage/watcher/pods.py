@@ -28,9 +28,11 @@ from moorage.model.pods import Condition, Pod, PodSpec, PodStatus
 from moorage.model.profiles import named_profiles
 from moorage.model.requests import pod_requests, scored_requests
 from moorage.model.selectors import flatten, having
+from moorage.model.topology import TopologyRequest
 from moorage.quota.charges import charge
 from moorage.rules.queueing_labels import read_terms
 from moorage.rules.resource_quotas import footprint
+from moorage.rules.topology_annotations import rank_of, read_request
 from moorage.rules.unsupported import unsupported
 from moorage.watcher.oversized import finished
 
@@ -55,6 +57,7 @@ def project_pod(pod: Pod, shape: Shape, settings: Settings, before: facts.Pod | 
         created=created_at(metadata),
         arrival=before.arrival if before else arrival_of(metadata),
         controller=controller.uid[:LONGEST_NAME] if controller else "",
+        rank=rank_of(metadata, kueue=settings.kueue_labels) if metadata.labels else -1,
         node=spec.node_name,
         phase=status.phase,
         started=status.start_time.timestamp() if status.start_time else None,
@@ -92,6 +95,14 @@ def terms_of(metadata: ObjectMeta, settings: Settings) -> tuple[facts.Terms, str
         return _NO_TERMS, str(error)
 
 
+def topology_of(metadata: ObjectMeta, settings: Settings) -> tuple[TopologyRequest | None, str]:
+    """What a pod or a pod template asks of topology, and "". If the annotations are invalid, None and the reason."""
+    try:
+        return read_request(metadata.annotations, kueue=settings.kueue_labels), ""
+    except ValueError as error:
+        return None, str(error)
+
+
 def shape_of(pod: Pod, settings: Settings, offered: Container[str] = ()) -> Shape:
     """`offered` are the resources that nodes have."""
     shape = unqueued_shape(pod, settings)
@@ -102,7 +113,9 @@ def shape_of(pod: Pod, settings: Settings, offered: Container[str] = ()) -> Shap
             local_queue=queue,
             charge=charge(shape.requests, settings.queueing),
             pod_set_name=_pod_set_name(pod, shape),
-            unsupported=shape.unsupported or terms_of(pod.metadata, settings)[1],
+            unsupported=shape.unsupported
+            or terms_of(pod.metadata, settings)[1]
+            or topology_of(pod.metadata, settings)[1],
         )
     return finished(shape, settings, offered)
 
@@ -134,6 +147,7 @@ def unqueued_shape(pod: Pod, settings: Settings) -> Shape:
         volume_claims=tuple(_volume_claims(pod)) if spec.volumes else (),
         disks=tuple(InlineDisk(*disk) for volume in spec.volumes for disk in disks_in(volume)) if spec.volumes else (),
         node_features=spec.node_features,
+        topology=topology_of(metadata, settings)[0] if metadata.annotations else None,
         unsupported=unsupported(pod, kueue_labels=settings.kueue_labels),
     )
 
@@ -171,7 +185,14 @@ def _pod_set_name(pod: Pod, shape: Shape) -> str:
     """
     resizable = pod.status.container_statuses or pod.status.init_container_statuses or pod.status.resources
     requests = pod_requests(replace(pod, status=PodStatus())) if resizable else shape.requests
-    alike = requests, shape.node_selector, pod.spec.affinity, shape.ports, shape.priority
+    alike = (
+        requests,
+        shape.node_selector,
+        pod.spec.affinity,
+        shape.ports,
+        shape.priority,
+        *filter(None, [shape.topology]),
+    )
     own = sorted({hash_of(each) for each in shape.tolerations if each.key not in DOWN_TAINTS})
     return f"{hash_of(alike, size=8)}.{hash_of(own, size=4)}" if own else hash_of(alike, size=8)
 

@@ -3,6 +3,7 @@
 Advice takes time, so a loser must have been ahead, and have fitted, ever since the winner was judged.
 """
 
+from tests.faults.checks import resource_quotas
 from tests.faults.checks.commits import new_admissions, new_placements
 from tests.faults.checks.starts import awaited_plans, could_start, has_turn, plans_with_quota, strict_heads
 from tests.faults.checks.view import amounts_of, is_reservation, priority, usage
@@ -24,8 +25,9 @@ def check(commit, history, has_had_turn):
     for loser in [each for id, each in before.pending.items() if id in after.pending] if winners else ():
         for winner in winners:
             if winner.queue and winner.queue == loser.queue and before.is_strict(winner.queue):
+                is_head = winner in before.possible_heads(winner.queue) or loser not in before.pending_in(loser.queue)
                 require(
-                    winner.order_key < loser.order_key,
+                    winner.order_key < loser.order_key or is_head,
                     "order",
                     f"{winner.name} passes {loser.name} in a StrictFIFO queue",
                 )
@@ -54,7 +56,8 @@ def _check_kept_quota(commit, winner, history):
 
 def _surely_kept(view, head, winner):
     """The usage of each plan that the head may be waiting for, if it goes before the winner whichever that is."""
-    if winner.queue not in view.tenants:
+    # A head that a ResourceQuota stops keeps nothing.
+    if winner.queue not in view.tenants or resource_quotas.fewest(view, head):
         return []
     if not (head in strict_heads(view, winner.queue) and has_turn(view, head) and _is_classic(view)):
         return []
@@ -73,7 +76,7 @@ def _was_wronged(view, loser, winner, outcome, has_had_turn):
 
 
 def _goes_before(view, loser, winner, outcome, has_had_turn):
-    first = not loser.queue or view.pending_in(loser.queue)[0].id == loser.id
+    first = not loser.queue or loser in view.pending_in(loser.queue)[:1]
     if not _share_quota(view, loser, winner):
         # Nodes go by pod priority. The loser's may be no help to it while it waits for the answer to a fellow tenant,
         # which had its turn for quota first: that fellow may be waiting for the winner, and one of the three must give.

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 
+from tests.faults.checks import resource_quotas
 from tests.faults.checks.api import offered, requests
 from tests.faults.checks.charges import by_resource
 from tests.faults.checks.nodes import has_node, is_pinned, objection
@@ -27,6 +28,7 @@ def check(view, api, now):
         require(not (id and view.running(id)) or id in view.admissions, "quota", f"{id} runs, and is not charged")
     for id, attempt in view.facts["attempt"].items():
         require(not attempt.get("notBefore"), "finished", f"{id} is backing off for good")
+        require(attempt.get("denial", {"lifted": True}).get("lifted"), "finished", f"{id} is denied for good")
     for id, job in view.jobs.items():
         runs = not (job.get("suspended") or job.get("finished") or view.is_left_gated(id) or id in view.pending)
         require(not runs or id in view.admissions, "admission", f"{job['name']} is running, and is not admitted")
@@ -122,7 +124,10 @@ def _check_surplus(view, admission, grant, pods):
     if "evicted" in admission or (admission.get("kind") == "Job" and (not job or job.get("finished"))):
         most = len(there)
     elif job:
-        most = max(min(job["count"], len(pods)), len(there))
+        # A Job that is running keeps the quota for a pod that its ResourceQuota does not let it make yet.
+        needed = resource_quotas.per_pod(view, job["shape"])
+        is_refused = there and needed and resource_quotas.room(view) < 0
+        most = max(job["count"] if is_refused else min(job["count"], len(pods)), len(there))
     else:
         # A member that is lost keeps its quota for a replacement, unless it is stranded.
         size = max((pod.get("terms", {}).get("groupSize", 0) for pod in view.members[id]), default=0)
@@ -140,7 +145,7 @@ def _check_replacements(view, admission, grant, pods):
     there = [pod for pod in pods if "node" in pod]
     leaving = [pod for pod in there if pod["shape"].get("terminating")]
     working = [pod for pod in leaving if not view.is_down(pod["node"])]
-    staying, slots = len(there) - len(leaving), grant["count"] + grant.get("stranded", 0)
+    staying, slots = len(there) - len(leaving), grant["count"] + grant.get("givenBack", 0)
     # Which terminating pod came before which is not known here, so any two of them may fill a slot.
     filled = staying + len(working) // 2
     occupants = [occupant for occupant in view.occupants if occupant.id[:2] != (id, grant["role"])]
@@ -149,7 +154,7 @@ def _check_replacements(view, admission, grant, pods):
     for pod in sorted(waiting, key=lambda pod: (pod["created"], pod["arrival"]))[: max(slots - filled, 0)]:
         covered = (
             Counter(grant["charge"])
-            if filled + len(waiting) <= grant["count"] or not grant.get("stranded")
+            if filled + len(waiting) <= grant["count"] or not grant.get("givenBack")
             else Counter()
         )
         more = {(grant["flavors"][each], each): n for each, n in (Counter(pod["shape"]["requests"]) - covered).items()}

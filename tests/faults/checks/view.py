@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from tests.faults.checks import plain
+from tests.faults.checks import plain, resource_quotas
 from tests.oracle.model import Cluster, Pending, Running
 from tests.oracle.quota import Tree, charged
 
@@ -259,10 +259,29 @@ class View:
                 size -= sum(pod.get("phase") == "Succeeded" for pod in pods) % size if len(living) < size else 0
                 if 0 < size <= len(living):
                     found.append(self._queued(id, living[0], [pod["shape"] for pod in living[:size]]))
-        return {each.id: each for each in found if each and not self.attempt(each.id).get("notBefore")}
+        return {each.id: each for each in found if each and not self._is_kept_back(each.id)}
+
+    def _is_kept_back(self, id):
+        attempt = self.attempt(id)
+        return attempt.get("notBefore") or ("denial" in attempt and not attempt["denial"].get("lifted"))
 
     def pending_in(self, queue):
-        return sorted((each for each in self.pending.values() if each.queue == queue), key=lambda each: each.order_key)
+        """In queue order. One whose pods would pass the whole of its ResourceQuota is not in that order."""
+        _, hard = resource_quotas.limit(self) or ("", 0)
+        ours = (each for each in self.pending.values() if each.queue == queue)
+        return sorted(
+            (each for each in ours if resource_quotas.fewest(self, each) <= hard), key=lambda each: each.order_key
+        )
+
+    def possible_heads(self, queue):
+        """Of a StrictFIFO queue: its first, and the first that no ResourceQuota applies to if one may stop that one."""
+        order = self.pending_in(queue)
+        refusals = (each for each in self.facts["refusal"].values() if each.get("clusterQueue") == queue)
+        if not any(each.get("resourceQuota") and not each.get("lapsed") for each in refusals):
+            return order[:1]
+        return list(
+            {x.id: x for x in order[:1] + [x for x in order if not resource_quotas.fewest(self, x)][:1]}.values()
+        )
 
     def _wants_node(self, pod):
         return not (

@@ -92,5 +92,5 @@ def _read_by_quota(shape: Shape) -> object:
     return (
         (shape.namespace, shape.local_queue, shape.charge, shape.priority, shape.placement_profiles),
         (shape.requests, shape.profile),
-        (shape.node_selector, shape.node_affinity.required, shape.tolerations),
+        (shape.node_selector, shape.node_affinity.required, shape.tolerations, shape.topology),
     )

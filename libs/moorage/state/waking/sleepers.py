@@ -34,7 +34,7 @@ class Sleepers:
         self._state = state
         self._quota = quota
         self._charged, self._released = state.charged_queues.follow(), state.released_queues.follow()
-        self._edits = state.cluster_queues.follow(), state.cohorts.follow(), state.flavors.follow()
+        self._edits = [each.follow() for each in (state.cluster_queues, state.cohorts, state.flavors, state.topologies)]
         self._families: dict[Traits, Family] = {}
         # By class key: the first workload of the class, and the refusal that it was classified by.
         self._entries: dict[str, tuple[Family, Entry, Refusal]] = {}

@@ -51,7 +51,7 @@ class ArrivingPods:
             return Deadline(0.0, "PodsDidNotFit", f"Pod {workload.pods[uid].name} is larger than was planned: {why}")
         if notes:
             self.short_of_quota[workload.id] = None
-        changed = self._filler.fill(workload, changed, due, now)
+        changed = self._filler.fill(changed, due, now)
         entry = state.pending.get(entry_id(workload.id)) if changed.unplaced else None
         if entry and changed.unplaced == admission.unplaced and (refusal := state.refusal_of(entry)):
             if phase_of(admission) is Phase.AWAITING_PODS and not refusal.may_pass:
@@ -78,7 +78,7 @@ class ArrivingPods:
         covered: list[list[Pod]] = [[] for _ in due]
         notes: dict[str, Note] = {}
         for index, (grant, pods) in enumerate(zip(admission.grants, due, strict=False)):
-            most = len(extra) if may_grow else grant.stranded
+            most = len(extra) if may_grow else grant.given_back
             alike = islice((pod for pod in extra if workload.kind.pod_set_of(pod) == grant.pod_set_name), most)
             for position, pod in enumerate((*pods, *alike)):
                 found = self._charging.cover(admission, index, pod, has_slot=position < len(pods))
