@@ -107,14 +107,26 @@ def _fit_with_choices(gang: Gang, planner: Planner, groups: Groups, plans: dict[
                 found.append(dict(gang.layout))
     layout = min(found, key=planner.span, default=None)
     if layout is None or planner.span(layout) > bound:
+        # Without its ties, far more nodes are alike, so a gang that fits nowhere is found out much sooner.
+        if (anywhere := layout or _layout_without_ties(gang, steps)) is None:
+            return False
         try:
             layout = DomainSearch(gang, groups, planner, steps, bound).best(layout)
         except OutOfSteps:
             if planner.ties.is_strict:
                 raise
             # A preference is never a reason to wait.
-            return node_search.fit(gang, Steps(len(gang.pods) + _STEPS_FOR_FEW), groups)
+            layout = _with_ranks_in_order(planner, anywhere)
     return layout is not None and gang.follow(layout)
+
+
+def _layout_without_ties(gang: Gang, steps: Steps) -> Layout | None:
+    ties, gang.ties = gang.ties, None
+    try:
+        with gang:
+            return dict(gang.layout) if node_search.fit(gang, steps) else None
+    finally:
+        gang.ties, gang.spares = ties, ()
 
 
 class DomainSearch(NodeSearch):

@@ -9,8 +9,9 @@ takes it has *the mark*: a leader, or else a last slice that is short. Pods with
 """
 
 from array import array
+from bisect import bisect_left
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, repeat
+from itertools import accumulate
 from typing import NamedTuple
 
 from moorage.placement.index.domains import Domain, Path, Tree
@@ -20,8 +21,6 @@ from moorage.placement.kernel import kernel
 _THEIRS, _BUSY, _EMPTY = range(3)
 # The kernel's doubles hold whole numbers exactly below this.
 _EXACT = 2**53
-# A node as the knapsack sees it: its room, its room beside the mark or -1, and which of the three above it is.
-_Leaf = tuple[int, int, int]
 
 
 class Packing(NamedTuple):
@@ -68,9 +67,12 @@ class Knapsack:
         self._node_beside = self._beside if size == 1 else [(room - rest) // size for room in self._beside]
         self._rooms: dict[Domain, tuple[int, int]] = {}
         self._own: dict[tuple[int, int], array[float]] = {}
-        self._of_leaves: dict[_Leaf, kernel.Prices] = {}
-        self._of_racks: dict[tuple[_Leaf, ...], kernel.Prices] = {}
-        self._of_domains: dict[Domain, kernel.Prices] = {}
+        self._of_leaves: dict[int, kernel.Prices] = {}
+        self._of_racks: dict[tuple[int, ...], kernel.Prices] = {}
+        # The children of each priced domain that could get any pods, the tightest first.
+        self._children: dict[Domain, dict[Domain, kernel.Prices]] = {}
+        # If so, the number of children that a domain uses is known from their room alone.
+        self._is_plain = not (self._marked or packing.theirs)
 
     def holders(self) -> list[Path]:
         """The domains or nodes that could each take all the pods, at the narrowest level that has any.
@@ -131,8 +133,10 @@ class Knapsack:
             return
         for domain in self._top().at_depth(tree.depth - 1):
             if max(room[domain.start : domain.stop], default=-1) >= packing.pods:
-                roomy = (offset for offset in range(domain.start, domain.stop) if room[offset] >= packing.pods)
-                yield min(roomy, key=lambda offset: (not packing.tenants[offset], room[offset]))
+                nodes = enumerate(
+                    zip(self._leaves(domain), room[domain.start : domain.stop], strict=True), domain.start
+                )
+                yield min([(leaf % 3, pods, offset) for offset, (leaf, pods) in nodes if pods >= packing.pods])[-1]
 
     def _holds(self, domain: Domain) -> bool:
         return self._room(domain)[self._marked] >= self.packing.pods // self._unit[len(domain.path)]
@@ -152,14 +156,17 @@ class Knapsack:
         return rooms, with_mark
 
     def _with_fewest_children(self, domains: list[Domain]) -> list[Domain]:
-        """Fast path. Without a mark, the number of children that a domain would use is known from their room alone."""
-        if self._marked or self.packing.theirs or len(domains) == 1:
+        if not self._is_plain:
             return domains
         units = self.packing.pods // self._unit[len(domains[0].path) + 1]
-        sums = (accumulate(sorted(self._rooms_of_children(each)[0], reverse=True)) for each in domains)
-        needed = [next(index for index, total in enumerate(each) if total >= units) for each in sums]
+        needed = [len(self._largest_children(each, units)) for each in domains]
         fewest = min(needed)
         return [domain for domain, children in zip(domains, needed, strict=True) if children == fewest]
+
+    def _largest_children(self, domain: Domain, units: int) -> list[int]:
+        """The room of the fewest children that would hold so many units, or of all if they cannot."""
+        rooms = sorted(self._rooms_of_children(domain)[0], reverse=True)
+        return rooms[: bisect_left(list(accumulate(rooms)), units) + 1]
 
     def _set_prices(self, holders_depth: int) -> None:
         """Packs the counts that make up a price into as few of the kernel's numbers as will hold them."""
@@ -184,7 +191,8 @@ class Knapsack:
         return _BUSY if any(self.packing.tenants[span.start : span.stop]) else _EMPTY
 
     def _merit(self, domain: Domain) -> tuple[object, ...]:
-        price = self._prices(domain).at(self._marked, self.packing.pods // self._unit[len(domain.path)])
+        units = self.packing.pods // self._unit[len(domain.path)]
+        price = self._prices(domain, units).at(self._marked, units)
         return self._with_ancestors(domain.path, price, self._room(domain)[0])
 
     def _merit_of_node(self, path: Path) -> tuple[object, ...]:
@@ -198,53 +206,62 @@ class Knapsack:
         distance = sum(each.path not in self.packing.near for each in ancestors) + (path not in self.packing.near)
         return [*map(sum, zip(price, *prices, strict=True))], distance, room, [*map(self._room, ancestors)]
 
-    def _prices(self, domain: Domain) -> kernel.Prices:
-        if (found := self._of_domains.get(domain)) is None:
-            depth = len(domain.path)
-            limit = self.packing.pods // self._unit[depth + 1]
-            if domain.children:
-                pooled = kernel.pooled([self._prices(child) for child in self._usable(domain)], limit)
-            else:
-                # Many racks have the same nodes, as when they are empty.
-                leaves = tuple(sorted(self._leaves(domain)))
-                if leaves not in self._of_racks:
-                    self._of_racks[leaves] = kernel.pooled(self._prices_of_leaves(leaves), limit)
-                pooled = self._of_racks[leaves]
-            found = pooled.of_domain(self._own[self._kind(domain.path), depth], *self._step(depth))
-            self._of_domains[domain] = found
-        return found
+    def _prices(self, domain: Domain, fewest: int) -> kernel.Prices:
+        """`fewest` is the least number of units that the domain gets, if it gets any."""
+        depth, (size, rest) = len(domain.path), self._step(len(domain.path))
+        limit = self.packing.pods // self._unit[depth + 1]
+        if domain.children:
+            # A child gets at least what the largest of the others that could be used with it cannot take.
+            share = fewest * size - sum(self._largest_children(domain, limit)[:-1]) if self._is_plain else 0
+            usable = (each for each in domain.children if self._room(each) != (0, -1) and self._room(each)[0] >= share)
+            children = self._children[domain] = {e: self._prices(e, share) for e in sorted(usable, key=self._room)}
+            pooled = kernel.pooled([*children.values()] or self._prices_of([0]), limit)
+        else:
+            # Many racks have the same nodes, as when they are empty.
+            leaves = tuple(sorted(self._leaves(domain)))
+            if (known := self._of_racks.get(leaves)) is None:
+                known = self._of_racks[leaves] = kernel.pooled(self._prices_of(leaves), limit)
+            pooled = known
+        return pooled.of_domain(self._own[self._kind(domain.path), depth], size, rest, fewest)
 
-    def _usable(self, domain: Domain) -> list[Domain]:
-        """Its children that could take anything, the tightest first."""
-        return sorted((child for child in domain.children if self._room(child) != (0, -1)), key=self._room)
-
-    def _leaves(self, domain: Domain) -> Iterator[_Leaf]:
-        packing, span = self.packing, slice(domain.start, domain.stop)
-        kinds = [_BUSY if tenants else _EMPTY for tenants in packing.tenants[span]]
+    def _leaves(self, domain: Domain) -> list[int]:
+        """Each node as one number, which `_prices_of_leaf` reads. It sorts them by room."""
+        packing, span, base = self.packing, slice(domain.start, domain.stop), self.packing.pods + 2
+        nodes = zip(packing.room[span], packing.tenants[span], strict=True)
+        leaves = [room * base * 3 + (_BUSY if tenants else _EMPTY) for room, tenants in nodes]
+        if self._marked:
+            leaves = [e + (min(room, packing.pods) + 1) * 3 for e, room in zip(leaves, self._beside[span], strict=True)]
         if domain.path in packing.theirs:
-            kinds = [self._kind(path) for path in self._tree.paths[span]]
-        return zip(packing.room[span], self._beside[span] if self._marked else repeat(-1), kinds, strict=False)
+            paths = zip(leaves, self._tree.paths[span], strict=True)
+            leaves = [leaf - leaf % 3 if path in packing.theirs else leaf for leaf, path in paths]
+        return leaves
 
-    def _prices_of_leaves(self, leaves: Sequence[_Leaf]) -> list[kernel.Prices]:
+    def _prices_of(self, leaves: Sequence[int]) -> list[kernel.Prices]:
         for leaf in set(leaves).difference(self._of_leaves):
-            room, beside, kind = leaf
-            price, pods = self._own[kind, self._tree.depth], self.packing.pods
-            prices = kernel.Prices(len(price), min(room, pods), min(beside, pods))
-            self._of_leaves[leaf] = prices.of_domain(price, *self._step(self._tree.depth))
+            self._of_leaves[leaf] = self._prices_of_leaf(leaf)
         return list(map(self._of_leaves.__getitem__, leaves))
 
+    def _prices_of_leaf(self, leaf: int) -> kernel.Prices:
+        pods, price = self.packing.pods, self._own[leaf % 3, self._tree.depth]
+        room, beside = divmod(leaf // 3, pods + 2)
+        return kernel.Prices(len(price), min(room, pods), beside - 1).of_domain(price, *self._step(self._tree.depth))
+
     def _share_out(self, domain: Domain, marked: bool, units: int) -> Iterator[tuple[Path, bool, int]]:
-        """Yields each node that gets anything, with whether that includes the mark, and its number of pods."""
+        """Yields nodes, each with whether that includes the mark, and its number of pods."""
         size, rest = self._step(len(domain.path))
         units = units * size + marked * rest
         if domain.children:
-            children = self._usable(domain)
-            for index, has_mark, share in kernel.shares([self._prices(each) for each in children], marked, units):
+            children, prices = [*self._children[domain]], [*self._children[domain].values()]
+            for index, has_mark, share in kernel.shares(prices, marked, units):
                 yield from self._share_out(children[index], has_mark, share)
             return
-        leaves = sorted(zip(self._leaves(domain), range(domain.start, domain.stop), strict=True))
-        size, rest = self._step(self._tree.depth)
-        for index, has_mark, share in kernel.shares(self._prices_of_leaves([e for e, _ in leaves]), marked, units):
+        (size, rest), offsets = self._step(self._tree.depth), range(domain.start, domain.stop)
+        # Fast path. A large gang takes all the room of most of its racks.
+        if not marked and units == sum(rooms := self._node_room[domain.start : domain.stop]):
+            yield from ((self._tree.paths[at], False, room * size) for at, room in zip(offsets, rooms, strict=True))
+            return
+        leaves = sorted(zip(self._leaves(domain), offsets, strict=True))
+        for index, has_mark, share in kernel.shares(self._prices_of([leaf for leaf, _ in leaves]), marked, units):
             yield self._tree.paths[leaves[index][1]], has_mark, share * size + has_mark * rest
 
 

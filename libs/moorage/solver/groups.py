@@ -80,8 +80,11 @@ class Groups:
 
     @property
     def evictions_only_help(self) -> bool:
-        """False if evicting a pod could make the gang fit worse, as it can with spread, or affinity to that pod."""
-        return not (self._opaque or self._spread or any(each.affinity and self._has_peer(each) for each in self.all))
+        """False if evicting a pod could make the gang fit worse, as it can if spread or affinity counts that pod."""
+        follows = (each.affinity and self._has_peer(each) for each in self.all)
+        spreads = (Peers(each.selector, (group.shape.namespace,)) for group in self.all for each in group.spreads)
+        counted = (self._cluster.pod_counts.selected(PodQuery((peers,), with_terminating=False)) for peers in spreads)
+        return not (self._opaque or any(follows) or any(map(kernel.count, counted)))
 
     def to_try(self, waiting: list[Group]) -> list[Group]:
         """Those whose next pod a search must try as the next of all. Of slices that are alike, that is only one."""

@@ -52,9 +52,12 @@ class QueuedSearch:
         # See `Ledger.take_protection`.
         self.protected_until: float | None = None
 
-    def as_planned(self, *plans: Plan) -> Solution | None:
-        """Step 1, for these plans if any are given."""
-        return next(filter(None, map(self._as_planned, plans or self._largest)), None)
+    def as_planned(self, *plans: Plan, will_assume: bool = False) -> Solution | None:
+        """Step 1, for these plans if any are given.
+
+        A caller that `will_assume` the solution's occupants may find them on their nodes already, which saves time.
+        """
+        return next(filter(None, (self._as_planned(plan, will_assume) for plan in plans or self._largest)), None)
 
     def with_victims_or_fewer_pods(self) -> Solution | None:
         """Steps 2 and 3."""
@@ -66,10 +69,13 @@ class QueuedSearch:
         self.protected_until = self._ledger().take_protection()
         return found
 
-    def _as_planned(self, plan: Plan) -> Solution | None:
+    def _as_planned(self, plan: Plan, will_assume: bool = False) -> Solution | None:
         with Gang(self.placer, self.workload, plan) as gang:
             if not plan.victims:
-                return gang.solution() if self._fit(gang) or gang.can_provision else None
+                found = gang.solution() if self._fit(gang) or gang.can_provision else None
+                if will_assume:
+                    gang.hand_over()
+                return found
             with choosing_victims(gang, self._ledger()) as victims:
                 found = self._with_kueue_victims(gang, victims)
         return awaiting_evictions(self._ledger(), self.workload, found)

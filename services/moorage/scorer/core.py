@@ -128,7 +128,7 @@ class Scorer(Core[Request]):
         search = QueuedSearch(self._placer, self._assumed.ledger, workload, request)
         if not self._assumed.all:
             self._searches[workload.id] = search
-        return search.as_planned()
+        return search.as_planned(will_assume=True)
 
     def _refuse_infeasible(self, unplaced: list[Asked], now: float) -> list[Asked]:
         """Refuses the requests that cannot be solved, and returns those that preemption or shrinking could solve.

@@ -28,20 +28,22 @@ cdef class Prices:
             raise IndexError(units)
         return tuple([self.cell(marked, units)[i] for i in range(self.width)])
 
-    def of_domain(self, array.array price, int size, int rest):
+    def of_domain(self, array.array price, int size, int rest, int fewest=0):
         """These prices plus that of using the domain at all, in units `size` times as large.
 
-        The mark brings `rest` of the old units with it.
+        The mark brings `rest` of the old units with it. If the domain will get none or else `fewest` units at least,
+        smaller numbers are given that price too. Each distinct price costs `pooled` a pass over its table.
         """
         cdef const double* own = checked(price, b"d", self.width).data.as_doubles
         if not 0 <= rest < size:
             raise ValueError("the rest must be less than a unit")
-        cdef int marked, units, i, with_mark = (self.reach[1] - rest) // size if self.reach[1] >= rest else -1
+        cdef int marked, units, old, i, with_mark = (self.reach[1] - rest) // size if self.reach[1] >= rest else -1
         cdef Prices result = Prices(self.width, self.reach[0] // size, with_mark)
         for marked in range(2):
             for units in range(1 - marked, result.reach[marked] + 1):
+                old = max(units, min(fewest, result.reach[marked])) * size + marked * rest
                 for i in range(self.width):
-                    result.cell(marked, units)[i] = self.cell(marked, units * size + marked * rest)[i] + own[i]
+                    result.cell(marked, units)[i] = self.cell(marked, old)[i] + own[i]
         return result
 
 
