@@ -32,7 +32,7 @@ def test_a_job_waits_for_a_rack_runs_there_in_rank_order_and_replaces_a_node_ins
     team = Team(cluster, "team")
     team.add_flavor("racks", topologyName="net")
     team.add_queues({"racks": 10})
-    team.wait_active("TopologyNotFound")
+    team.wait_active("TopologyNotFound", "ClusterQueue")
     with pytest.raises(ApiError, match="may only be the last"):
         team.create(manifest("moorage.dev/v1", "Topology", "net", spec=levels(HOST, RACK)))
     team.create(manifest("moorage.dev/v1", "Topology", "net", spec=levels(RACK, HOST)))

@@ -113,3 +113,36 @@ def test_a_pod_set_group_that_is_not_a_leader_and_its_workers_waits_and_says_why
         for index, (cpu, level) in enumerate(BAD_GROUPS[cause])
     ]
     assert cause in by_name(simulate(hosts("a1x"), racked_queues(), pods)["workloads"])["g"]["message"]
+
+
+def job_set(*pod_sets):
+    """Each pod set is its number of pods and its annotations."""
+    jobs = [
+        {"name": f"set{index}", "replicas": 1, "template": {"spec": gang("j", pods, annotations)["spec"]}}
+        for index, (pods, annotations) in enumerate(pod_sets)
+    ]
+    labels = {"moorage.dev/queue-name": "q"}
+    return manifest("jobset.x-k8s.io/v1alpha2", "JobSet", "j", labels=labels, spec={"replicatedJobs": jobs})
+
+
+def test_an_operators_pod_sets_have_slices_and_groups():
+    grouped = asking(RACK, group="g")
+    pod_sets = (1, grouped), (2, grouped), (4, asking(BLOCK, slices=[(RACK, 2)]))
+    [workload] = simulate(hosts("a1x a1y a2x a2y a3x b1x b1y b1z"), racked_queues(), job_set(*pod_sets))["workloads"]
+    assert [each["within"] for each in workload["topology"]] == [
+        {BLOCK: "b", RACK: "1", HOST: "b1x"},
+        {BLOCK: "b", RACK: "1"},
+        {BLOCK: "a"},
+    ]
+
+
+BAD_POD_SETS = {
+    "slices of 3 pods, but the pod set has only 2": [(2, asking(slices=[(RACK, 3)]))],
+    "needs a leader": [(2, asking(RACK, group="g"))] * 2,
+}
+
+
+@pytest.mark.parametrize("cause", BAD_POD_SETS)
+def test_an_operators_pod_sets_are_refused_by_name(tmp_path, cause):
+    with pytest.raises(BadInput, match=cause):
+        load([write(tmp_path / "a.json", job_set(*BAD_POD_SETS[cause]))])
