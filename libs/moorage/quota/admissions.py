@@ -9,9 +9,10 @@ from moorage.events.admissions import Admission, Evicted, Grant, Slots, Stamp, u
 from moorage.events.bounds import MAX_ADMISSION, bounded_admission
 from moorage.events.decisions import Attempt
 from moorage.events.shape import size_of
-from moorage.events.work import Plan
+from moorage.events.work import Plan, Share
 from moorage.kinds.workload import Workload
 from moorage.model.quantity import Amounts
+from moorage.quota.flavors.topology import topology_grant
 from moorage.quota.grants import grants
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
@@ -112,6 +113,7 @@ def _from_stamp(state: State, workload: Workload, pending: PendingWorkload, stam
         granted = tuple(_cut(each, needed[each.pod_set_name], lost[each.pod_set_name]) for each in granted)
     # The binder works out afresh what its pods hold beyond their grants.
     granted = tuple(replace(grant, extra={}) if grant.extra else grant for grant in granted)
+    granted = _with_topology(state, pending, granted)
     pod_sets, slots = {each.shape.pod_set_name: each for each in pending.pod_sets}, []
     on_nodes = pods_on_nodes(state.occupants, workload)
     for grant in granted:
@@ -122,6 +124,17 @@ def _from_stamp(state: State, workload: Workload, pending: PendingWorkload, stam
     admission = admission_of(state, pending, stamp.cluster_queue, granted, slots, now)
     admission = replace(admission, attempt=stamp.attempt, at=stamp.at, adopted=True)
     return with_pods_placed(admission) if any(pod.node for pod in pods) else admission
+
+
+def _with_topology(state: State, pending: PendingWorkload, granted: tuple[Grant, ...]) -> tuple[Grant, ...]:
+    """A stamp that `export` has made from history gives flavors only, so the topology is taken from those."""
+    by_name = {grant.pod_set_name: grant for grant in granted}
+    own = [by_name.get(each.shape.pod_set_name) for each in pending.pod_sets]
+    plan = Plan("", tuple(Share(grant.count, grant.flavors) if grant else Share(0, {}) for grant in own))
+    for index, (pod_set, grant) in enumerate(zip(pending.pod_sets, own, strict=True)):
+        if grant and pod_set.shape.topology and not grant.topology and grant.count <= pod_set.size:
+            by_name[grant.pod_set_name] = replace(grant, topology=topology_grant(state, pending, plan, index))
+    return tuple(by_name.values()) if len(by_name) == len(granted) else granted
 
 
 def _cut(grant: Grant, needed: int, stranded: int) -> Grant:
