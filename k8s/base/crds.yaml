@@ -103,6 +103,8 @@ spec:
                     message: tolerationSeconds needs the effect NoExecute
               topologyName:
                 type: string
+                maxLength: 253
+                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
               autoscaled:
                 type: boolean
               provisioningTimeout:
@@ -131,6 +133,74 @@ spec:
             - rule: '!has(self.provisioningTimeout) || self.provisioningTimeout.matches(''[1-9]'')'
               message: provisioningTimeout must be longer than 0
             default: {}
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: topologies.moorage.dev
+spec:
+  group: moorage.dev
+  scope: Cluster
+  names:
+    kind: Topology
+    singular: topology
+    plural: topologies
+    shortNames:
+    - mtopo
+    categories:
+    - moorage
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Levels
+      type: string
+      jsonPath: .spec.levels
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: The node labels that say where a node is on the network.
+        type: object
+        required:
+        - spec
+        properties:
+          spec:
+            type: object
+            required:
+            - levels
+            properties:
+              levels:
+                type: array
+                minItems: 1
+                maxItems: 16
+                items:
+                  type: object
+                  required:
+                  - nodeLabel
+                  properties:
+                    nodeLabel:
+                      type: string
+                      minLength: 1
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - nodeLabel
+            x-kubernetes-validations:
+            - rule: self.levels == oldSelf.levels
+              message: levels are immutable
+            - rule: self.levels.all(l, l.nodeLabel != 'kubernetes.io/hostname' ||
+                l == self.levels[size(self.levels) - 1])
+              message: kubernetes.io/hostname may only be the last level
           apiVersion:
             type: string
           kind:

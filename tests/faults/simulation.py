@@ -28,7 +28,7 @@ from tests.faults.checks.plain import LONGEST_GRACE
 from tests.faults.clusters import STORM, generate
 from tests.faults.kubernetes import Client, Server
 from tests.faults.processes import Machines, Process
-from tests.faults.troubles import TROUBLES, UNRULY_TENANT, HangingKubelet, Troubles, prepare
+from tests.faults.troubles import RESOURCE_QUOTA, TROUBLES, UNRULY_TENANT, HangingKubelet, Troubles, limit_jobs, prepare
 from tests.faults.unruly import UnrulyTenant, move_in
 from tests.faults.weather import Weather
 from tests.oracle.cases import STRATEGIES
@@ -106,6 +106,11 @@ class Simulation:
         self.loop = Machines()
         objects = generate(random)
         prepare(objects, luck, self.troubles, pace)
+        limits = Random(f"limits {seed}")
+        if limits.random() < 0.2 and troubles is None:
+            self.troubles.append(RESOURCE_QUOTA)
+        if RESOURCE_QUOTA in self.troubles:
+            limit_jobs(objects, limits)
         if UNRULY_TENANT in self.troubles:
             move_in(objects, luck)
         self.cluster = Cluster(manifests_of(objects), self.loop.time, self.settings)

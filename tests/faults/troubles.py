@@ -13,9 +13,11 @@ from moorage.simulator.cluster.pods import active
 from moorage.simulator.cluster.revisions import delete_orphaning
 from moorage.simulator.cluster.store import key_of
 from tests.faults.checks.plain import GROUP, LONGEST_GRACE, QUEUE, STAMP
+from tests.simulator.support import resource_quota
 
 DYING_NODES, LONG_GRACE, HANGING_PODS = "dying nodes", "long grace periods", "pods that hang"
 FAILED_INDEXES, RESIZES, ORPHANS, UNRULY_TENANT = "failed indexes", "resizes", "orphans", "an unruly tenant"
+RESOURCE_QUOTA = "a ResourceQuota"
 TROUBLES = DYING_NODES, LONG_GRACE, HANGING_PODS, FAILED_INDEXES, RESIZES, ORPHANS, UNRULY_TENANT
 # How many seconds a pod stays after its grace period, as it would for a finalizer or a process that cannot be killed.
 HANGS = "example.com/hangs"
@@ -60,6 +62,13 @@ def prepare(objects, random, troubles, pace):
             manifest["spec"] |= {"completionMode": "Indexed", "backoffLimitPerIndex": random.choice([0, 0, 1])}
         if {DYING_NODES, LONG_GRACE, HANGING_PODS} & set(troubles) and random.random() < 0.25:
             manifest["spec"]["podReplacementPolicy"] = "Failed"
+
+
+def limit_jobs(objects, random):
+    """Adds a ResourceQuota that only the Jobs' pods are in the scope of, so that every other pod can be made."""
+    for manifest in (each for each in work_in(objects) if each["kind"] == "Job"):
+        manifest["spec"]["template"]["spec"]["activeDeadlineSeconds"] = 10**9
+    objects.append(resource_quota({random.choice(["pods", "cpu"]): random.randint(2, 6)}, scopes=["Terminating"]))
 
 
 def with_cpu(spec, cpu):

@@ -80,7 +80,6 @@ BAD = [
     ("on a DaemonSet", controller("DaemonSet", queued(), template=template(marked({QUEUE: ""})))),
     ("on a ReplicaSet", controller("ReplicaSet", queued(), template=template(marked({f"{K}/queue-name": "q"})))),
     ("on a RayJob; put it on the pod template", manifest("ray.io/v1", "RayJob", metadata=queued())),
-    ("spec.topologyName", own("ResourceFlavor", topologyName="racks")),
     ("'b c' is not a label value", own("ResourceFlavor", nodeLabels={"a": "b c"})),
     ("not a valid key", own("ResourceFlavor", nodeTaints=[{"key": "a b", "effect": "NoSchedule"}])),
     ("In needs at least one", cluster_queue(namespaceSelector={"matchExpressions": [{"key": "a", "operator": "In"}]})),

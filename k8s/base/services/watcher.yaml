@@ -58,7 +58,7 @@ rules:
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
   - apiGroups: [moorage.dev]
-    resources: [localqueues, clusterqueues, cohorts, resourceflavors, workloadpriorityclasses, placementprofiles]
+    resources: [localqueues, clusterqueues, cohorts, resourceflavors, topologies, workloadpriorityclasses, placementprofiles]
     verbs: [list, watch]
   # To learn that the API server denies a Job's pods, and when that may have ended. Only FailedCreate Events are read.
   - {apiGroups: [""], resources: [events, serviceaccounts], verbs: [list, watch]}

@@ -24,7 +24,7 @@ class PodSet(Struct, frozen=True):
     # If the pods exist already, this is the first one's shape.
     shape: Shape
     size: int
-    # The uids of the pods, unless a controller has yet to make them.
+    # The uids of the pods by rank, unless a controller has yet to make them.
     pods: tuple[str, ...] = ()
     # How many of its pods must have come before any of the workload's is bound. None stands for all of them.
     early: int | None = None
@@ -124,7 +124,7 @@ class WorkloadKind(ABC):
         """The name of the pod set that one of its pods belongs to."""
 
     def by_rank(self, pods: Iterable[Pod]) -> list[Pod]:
-        """Its pods in the order in which they take their pod set's slots."""
+        """Its pods in the order in which they have a claim on their pod set's slots. Any after the last are spare."""
         return sorted(pods, key=creation_order)
 
     def takes_slots(self, workload: Workload) -> bool:

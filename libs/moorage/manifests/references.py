@@ -48,7 +48,8 @@ def _named_by(content: Json) -> Iterator[Key]:
         yield from _named_by_work(content, key_of(content)[0])
         return
     spec = part_of(content, "spec")
-    for field, kind in (("clusterQueue", "ClusterQueue"), ("cohortName", "Cohort"), ("parentName", "Cohort")):
+    named = {"clusterQueue": "ClusterQueue", "cohortName": "Cohort", "parentName": "Cohort", "topologyName": "Topology"}
+    for field, kind in named.items():
         if spec.get(field):
             yield "", kind, spec[field]
     for group in spec.get("resourceGroups") or ():

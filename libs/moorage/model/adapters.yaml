@@ -32,6 +32,11 @@
     hashOf: "{namespace}/{object}-{name}-{index}"
     allNamespaces: true
     unless: {path: "$.metadata.annotations[alpha.jobset.sigs.k8s.io/node-selector]"}
+  simulated: &as-a-jobset-does
+    endsWithFrom: $.spec.successPolicy.targetReplicatedJobs
+    endsWithAny: {path: $.spec.successPolicy.operator, in: [Any]}
+    dependsOn: dependsOn
+    completions: template.spec.completions
   succeeded: [{condition: Completed}]
   failed: [{condition: Failed}]
   refuse:
@@ -59,6 +64,10 @@
         - {path: *exclusive-job}
       replacesLate: *as-a-job-does
   exclusive: {<<: *by-job, topologyKey: [*exclusive-job, *exclusive-runtime]}
+  simulated:
+    <<: *as-a-jobset-does
+    endsWithFrom: $.jobSet.spec.successPolicy.targetReplicatedJobs
+    endsWithAny: {path: $.jobSet.spec.successPolicy.operator, in: [Any]}
   succeeded: [{condition: Complete}]
   failed: [{condition: Failed}]
   refuse:
@@ -78,6 +87,7 @@
       podLabels: {training.kubeflow.org/replica-type: "{name}"}
       count: [{path: replicas, indexLabel: training.kubeflow.org/replica-index}]
       replacesLate: &fixed-names [{path: $.spec}]
+  simulated: {endsWith: [chief, master, worker]}
   succeeded: [{condition: Succeeded}]
   failed: [{condition: Failed}]
   refuse:
@@ -101,6 +111,7 @@
 - <<: *kubeflow
   apiVersion: kubeflow.org/v2beta1
   kind: MPIJob
+  simulated: {endsWith: [launcher]}
   podSets:
     - name: launcher
       template: spec.mpiReplicaSpecs.Launcher.template
@@ -154,6 +165,7 @@
       template: spec.submitterPodTemplate
       defaultTemplate: {spec: {restartPolicy: Never, containers: [{name: ray-job-submitter, resources: {requests: *submitter}}]}}
       late: [{path: spec}]
+  simulated: {endsWith: [submitter]}
   succeeded: [{path: status.jobDeploymentStatus, in: [Complete], and: {path: status.jobStatus, in: [SUCCEEDED]}}]
   failed: [{path: status.jobDeploymentStatus, in: [Complete, Failed, ValidationFailed]}]
   refuse:

@@ -7,8 +7,18 @@ from moorage.model.meta import ObjectMeta
 from moorage.model.names import GROUP, KUEUE_GROUP
 
 # Each is spelled after Moorage's prefix or Kueue's. A group's name may be a label or an annotation.
-LABELS = ("queue-name", "priority-class", "max-exec-time-seconds", "pod-group-name")
-ANNOTATIONS = ("job-min-parallelism", "pod-group-total-count", "pod-group-name")
+LABELS = ("queue-name", "priority-class", "max-exec-time-seconds", "pod-group-name", "pod-group-pod-index")
+TOPOLOGY_ANNOTATIONS = (
+    "podset-required-topology",
+    "podset-preferred-topology",
+    "podset-unconstrained-topology",
+    "podset-slice-required-topology",
+    "podset-slice-size",
+    "podset-slice-required-topology-constraints",
+    "podset-group-name",
+)
+_OF_RANKS = ("pod-index-offset", "pod-group-pod-index-label")
+ANNOTATIONS = ("job-min-parallelism", "pod-group-total-count", "pod-group-name", *TOPOLOGY_ANNOTATIONS, *_OF_RANKS)
 GROUP_KEYS = ("pod-group-name", "pod-group-total-count")
 # Kueue puts this annotation on the pods of a Deployment, a StatefulSet or a LeaderWorkerSet. It names that kind.
 KUEUE_PARENT = f"{KUEUE_GROUP}/pod-suspending-parent"

@@ -1,11 +1,14 @@
 """What a plan gives a workload, and what that means for its pods."""
 
+from msgspec.structs import replace
+
 from moorage.events.admissions import Grant
 from moorage.events.shape import Shape, derive
 from moorage.events.work import Plan
 from moorage.model.prices import decimal_price
-from moorage.model.selectors import having
+from moorage.model.selectors import Requirement, having
 from moorage.model.taints import Toleration
+from moorage.quota.flavors.topology import topology_grant
 from moorage.state.fold import State
 from moorage.state.pending_workload import PendingWorkload
 
@@ -13,7 +16,7 @@ from moorage.state.pending_workload import PendingWorkload
 def grants(state: State, workload: PendingWorkload, plan: Plan) -> tuple[Grant, ...]:
     """One grant for each pod set. A flavor that was deleted after the plan was made adds nothing to the pods."""
     made = []
-    for pod_set, share in zip(workload.pod_sets, plan.shares, strict=True):
+    for index, (pod_set, share) in enumerate(zip(workload.pod_sets, plan.shares, strict=True)):
         labels: dict[str, str] = {}
         tolerations: dict[Toleration, None] = {}
         for name in dict.fromkeys(share.flavors.values()):
@@ -27,21 +30,26 @@ def grants(state: State, workload: PendingWorkload, plan: Plan) -> tuple[Grant, 
             for resource, name in share.flavors.items()
             if (flavor := state.flavors.get(name)) and (price := flavor.spec.cost_per_hour.get(resource))
         }
-        made.append(Grant(shape.pod_set_name, share.count, share.flavors, charge, labels, tuple(tolerations), prices))
+        grant = Grant(shape.pod_set_name, share.count, share.flavors, charge, labels, tuple(tolerations), prices)
+        topology = topology_grant(state, workload, plan, index) if state.topologies else None
+        made.append(replace(grant, topology=topology) if topology else grant)
     return tuple(made)
 
 
 def flavored(shape: Shape, grant: Grant) -> Shape:
     """The pod's shape plus its flavors' node selector and tolerations. The same object if nothing is added.
 
+    With a topology, its node must also have the label of every level.
+
     A pod with volume claims also gets the name of its pod set, which one that a controller made lacks. VolumeBinding
     knows by that name that the pod is in a queue.
     """
     if shape.volume_claims and not shape.pod_set_name:
         shape = derive(shape, pod_set_name=grant.pod_set_name)
-    if not (grant.node_labels or grant.tolerations):
+    if not (grant.node_labels or grant.tolerations or grant.topology):
         return shape
-    selector = tuple(each for each in having(grant.node_labels) if each not in shape.node_selector)
+    levels = (Requirement(level, "Exists") for level in (grant.topology.levels if grant.topology else ()))
+    selector = tuple(each for each in (*having(grant.node_labels), *levels) if each not in shape.node_selector)
     tolerations = tuple(each for each in grant.tolerations if each not in shape.tolerations)
     if not (selector or tolerations):
         return shape

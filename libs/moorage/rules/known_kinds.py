@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from moorage.model import cluster, controllers, pod_defaults, pods, profiles, queues, resource_quotas, storage
+from moorage.model import cluster, controllers, pod_defaults, pods, profiles, queues, resource_quotas, storage, topology
 from moorage.model.meta import Object, part_of
 from moorage.model.names import API_VERSION, GROUP, KUEUE_GROUP
 from moorage.rules.errors import FieldError, Unsupported, shown
@@ -12,11 +12,11 @@ from moorage.rules.spelling import near_miss
 
 KINDS: dict[str, type[Object]] = {
     name: kind
-    for module in (cluster, controllers, pod_defaults, pods, profiles, queues, resource_quotas, storage)
+    for module in (cluster, controllers, pod_defaults, pods, profiles, queues, resource_quotas, storage, topology)
     for name, kind in vars(module).items()
     if isinstance(kind, type) and issubclass(kind, Object) and kind is not Object
 }
-UNSUPPORTED_KINDS = ("Topology", "AdmissionCheck")
+UNSUPPORTED_KINDS = ("AdmissionCheck",)
 
 _KUEUE_V1BETA1 = f"{KUEUE_GROUP}/v1beta1"
 _KUEUE_V1ALPHA1 = f"{KUEUE_GROUP}/v1alpha1"
@@ -57,7 +57,9 @@ def struct_for(api_version: str, name: str) -> type[Object] | None:
         return None
     kueues_too = kind.api_version == API_VERSION and kind is not profiles.PlacementProfile
     versions = _QUEUEING_VERSIONS if kueues_too else (kind.api_version,)
-    if api_version not in versions and (kind, api_version) != (queues.Cohort, _KUEUE_V1ALPHA1):
+    if api_version not in versions and not (
+        kind in (queues.Cohort, topology.Topology) and api_version == _KUEUE_V1ALPHA1
+    ):
         raise FieldError(f"expected {' or '.join(versions)}, got {shown(api_version)}", "apiVersion")
     return kind
 

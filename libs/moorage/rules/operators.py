@@ -47,6 +47,7 @@ class PodSetReading(NamedTuple):
     # False if the template is not in the object itself, so only the objects that its operator makes can be changed.
     is_written: bool
     rule: PodSetRule
+    place: "_Place"
 
 
 class _Place(NamedTuple):
@@ -235,6 +236,7 @@ def _pod_set(place: _Place, rule: PodSetRule) -> PodSetReading:
         replaces_late=any(map(place.holds, rule.replaces_late)),
         is_written=bool(place.value(rule.template)) and place.steps(rule.template)[0] == "spec",
         rule=rule,
+        place=place,
     )
 
 

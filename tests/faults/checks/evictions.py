@@ -6,6 +6,7 @@ been decided: policy must allow it at one of them, and it is in vain only if it 
 
 from collections import defaultdict
 
+from tests.faults.checks import resource_quotas
 from tests.faults.checks.nodes import objection
 from tests.faults.checks.plain import STRANDED_AFTER
 from tests.faults.checks.view import amounts_of, is_reservation, priority, usage
@@ -61,6 +62,8 @@ def _has_cause(before, admission, why):
             return idle and any(pod.get("gated") for pod in pods)
         case "VictimsDidNotLeave":
             return is_reservation(admission) and not _victims_may_yet_leave(before, admission, why["at"])
+        case "PodsDenied":
+            return idle and any(each["controller"] == id for each in before.facts["failed-create"].values())
         case "QuotaUnavailable":
             return is_reservation(admission)
         case "PodsDidNotArrive" | "PodsDidNotFit" | "RequeuingLimitExceeded":
@@ -115,6 +118,9 @@ def _check_workload(commit, workload, ids, history):
 
     def will_do(view, victims, nodes=None):
         if not view.is_active(workload.queue):
+            return False
+        gone = [id for id, each in view.admissions.items() if id in victims or "evicted" in each]
+        if not resource_quotas.has_room(view, workload, plan.counts[0], gone, lagging=False):
             return False
         search, victims = judge(view, victims)
         return not search.fault(victims, nodes)

@@ -27,6 +27,8 @@ class Controllers:
         self.by_kind: dict[str, Callable[[Key, Pod | None, Pod | None], None]] = {}
         # The owners that arrive together with their children. Each must see all of those before it makes any more.
         self.parents: set[tuple[str, Key]] = set()
+        # The operators' objects whose pods the simulated operator makes, by kind and key.
+        self.operated: set[tuple[str, Key]] = set()
         self._made = 0
         store.listen(Pod, self._pod_changed)
 
@@ -61,8 +63,7 @@ class Controllers:
             return self.store.create(Pod(metadata=metadata, spec=template.spec))
         except Forbidden as error:
             self._made -= 1
-            self.quotas.lacking.setdefault(owner.ref, {})[node] = Lack(lacking, str(error))
-            self.quotas.retry(self.wakers[type(owner)], key_of(owner))
+            self.quotas.refused(owner, node, Lack(lacking, str(error)), self.wakers[type(owner)])
             return None
         except BadInput as error:
             raise BadInput(f"{owner.ref} cannot make a pod: {error}") from None
