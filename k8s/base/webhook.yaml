@@ -99,6 +99,59 @@ items:
             - {key: moorage.dev/queue-name, operator: DoesNotExist}
         rules: [*new-jobs, *new-pods]
 
+      # The four whose names begin with "operated" are for the kinds that have adapters. Add your own kinds to each.
+      - name: operated.moorage.dev
+        failurePolicy: Fail
+        admissionReviewVersions: [v1]
+        sideEffects: None
+        reinvocationPolicy: IfNeeded
+        clientConfig: *mutate
+        namespaceSelector: *namespaces
+        rules: &operated-kinds
+          - &job-sets
+            {operations: [CREATE, UPDATE], apiGroups: [jobset.x-k8s.io], apiVersions: [v1alpha2], resources: [jobsets]}
+          - {<<: *job-sets, apiGroups: [trainer.kubeflow.org], apiVersions: [v1alpha1], resources: [trainjobs]}
+          - <<: *job-sets
+            apiGroups: [kubeflow.org]
+            apiVersions: [v1]
+            resources: [pytorchjobs, tfjobs, jaxjobs, xgboostjobs, paddlejobs,
+                        pytorchjobs/scale, jaxjobs/scale, paddlejobs/scale]
+          - {<<: *job-sets, apiGroups: [kubeflow.org], apiVersions: [v2beta1], resources: [mpijobs]}
+          - {<<: *job-sets, apiGroups: [ray.io], apiVersions: [v1], resources: [rayclusters, rayjobs]}
+          - {<<: *job-sets, apiGroups: [leaderworkerset.x-k8s.io], apiVersions: [v1], resources: [leaderworkersets]}
+        matchConditions:
+          - &labelled-or-stamped
+            name: labelled-or-stamped
+            expression: >-
+              [object, oldObject].exists(o, o != null && (
+                o.metadata.?labels[?"moorage.dev/queue-name"].hasValue() ||
+                o.metadata.?labels[?"kueue.x-k8s.io/queue-name"].hasValue() ||
+                o.metadata.?annotations[?"moorage.dev/admission"].hasValue()))
+          # A RayJob and a TrainJob may copy their marks to what they make, and their operators must never wait.
+          - name: new-and-not-an-operators
+            expression: >-
+              oldObject == null &&
+              !object.metadata.?ownerReferences.orValue([]).exists(o, o.kind in ["RayJob", "TrainJob"])
+
+      # For those with no label, for what an operator makes, and for templates that are written again.
+      - name: operated-unmarked.moorage.dev
+        failurePolicy: Ignore
+        timeoutSeconds: 3
+        admissionReviewVersions: [v1]
+        sideEffects: None
+        reinvocationPolicy: IfNeeded
+        clientConfig: *mutate
+        namespaceSelector: *namespaces
+        rules: *operated-kinds
+        matchConditions:
+          - &has-a-new-spec
+            name: has-a-new-spec
+            expression: oldObject == null || object.?spec != oldObject.?spec
+          # So that Moorage goes on admitting work while the webhook is down.
+          - &not-moorage
+            name: not-moorage
+            expression: '!request.userInfo.username.startsWith("system:serviceaccount:moorage-system:")'
+
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingWebhookConfiguration
     metadata:
@@ -127,10 +180,7 @@ items:
         matchConditions:
           - *marked
           - *bears-on-queueing
-          # So that Moorage goes on admitting work while the webhook is down.
-          - &not-moorage
-            name: not-moorage
-            expression: '!request.userInfo.username.startsWith("system:serviceaccount:moorage-system:")'
+          - *not-moorage
 
       - name: unmarked.moorage.dev
         failurePolicy: Ignore
@@ -199,7 +249,40 @@ items:
             apiVersions: [v1]
             resources: [resourceflavors, topologies, clusterqueues, localqueues, cohorts, workloadpriorityclasses, placementprofiles]
 
-      # A queue label on another operator's kind, such as a JobSet. A selector cannot say "or", so there are two.
+      - name: operated.moorage.dev
+        failurePolicy: Fail
+        admissionReviewVersions: [v1]
+        sideEffects: None
+        clientConfig: *validate
+        namespaceSelector: *namespaces
+        rules: *operated-kinds
+        matchConditions:
+          - *labelled-or-stamped
+          - name: stamped-resumed-or-moved
+            expression: >-
+              oldObject != null && ["moorage.dev/admission", "moorage.dev/attempt"].exists(key,
+                object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]) ||
+              !object.metadata.?ownerReferences.orValue([]).exists(o, o.kind in ["RayJob", "TrainJob"]) && (
+                oldObject == null ||
+                [oldObject, object].map(o,
+                  o.?spec.?suspend.orValue(false) || o.?spec.?runPolicy.?suspend.orValue(false)) == [true, false] ||
+                ["moorage.dev/", "kueue.x-k8s.io/"].exists(prefix,
+                  ["queue-name", "priority-class", "max-exec-time-seconds"].exists(key,
+                    object.metadata.?labels[?(prefix + key)] != oldObject.metadata.?labels[?(prefix + key)])))
+          - *not-moorage
+
+      # An operator that adds a finalizer may write the spec back in another spelling, so this one cannot be waited for.
+      - name: operated-unmarked.moorage.dev
+        failurePolicy: Ignore
+        timeoutSeconds: 3
+        admissionReviewVersions: [v1]
+        sideEffects: None
+        clientConfig: *validate
+        namespaceSelector: *namespaces
+        rules: *operated-kinds
+        matchConditions: [*has-a-new-spec, *not-moorage]
+
+      # A queue label on a kind that has no adapter, or is not listed above. There are two, since a selector has no "or".
       - name: operators.moorage.dev
         failurePolicy: Fail
         admissionReviewVersions: [v1]

@@ -3,8 +3,9 @@
 import pytest
 
 from moorage.model.names import RESERVED
+from tests.live import operators
 from tests.live.objects import HOSTNAME, manifest, node, pod
-from tests.live.team import POOL, STAMP, Team, annotation, pod_spec, toleration
+from tests.live.team import POOL, STAMP, WAITING, Team, annotation, pod_spec, toleration
 from tests.rig.api import ApiError
 from tests.rig.checks import QUEUE_LABEL
 
@@ -15,6 +16,7 @@ def play(cluster):
     _queued_work(cluster, team)
     _profile(cluster, team)
     _autoscaled_flavor(cluster)
+    _operators_kinds(cluster)
     _preemption(cluster)
     _volumes(cluster)
 
@@ -70,6 +72,38 @@ def _autoscaled_flavor(cluster):
         return team.api.request("POST", "/api/v1/namespaces/burst/pods?dryRun=All", made)["spec"].get("schedulingGates")
 
     assert cluster.wait(gates, "the webhook to see the flavor") == [{"name": "moorage.dev/admission"}]
+
+
+def _operators_kinds(cluster):
+    """Each waits in a queue that does not exist, and is told so. The webhook reads every owner of a new pod."""
+    team = Team(cluster, "operators")
+    operators.install_crds(cluster.plane)
+    team.create(operators.runtime("torch"))
+    team.create(operators.runtime("torch") | {"kind": "TrainingRuntime"})
+    made = [team.create(operators.sample(kind, team.name)) for kind in operators.KINDS]
+    local = operators.sample("TrainJob", team.name, "local")
+    local["spec"]["runtimeRef"]["kind"] = "TrainingRuntime"
+    team.create(local)
+
+    def scheduler(**metadata):
+        made = {"metadata": {"name": "p", **metadata}, "spec": pod_spec()}
+        return team.api.request("POST", f"/api/v1/namespaces/{team.name}/pods?dryRun=All", made)["spec"][
+            "schedulerName"
+        ]
+
+    for each in made:
+        if each["kind"] == "PodGroup":
+            assert scheduler(labels={operators.POD_GROUP: "work"}) == "moorage"
+            continue
+        assert scheduler(ownerReferences=operators.owned_by(each)) == "moorage"
+        if each["kind"] != "LeaderWorkerSet":
+            team.wait(
+                lambda each=each: annotation(team.get(each["kind"], "work"), WAITING), "it to be told why it waits"
+            )
+    owner = made[0]
+    for kind in ("Job", "ReplicaSet", "StatefulSet", "Pod"):
+        owner = team.create(operators.link(kind, "link", owner))
+    assert scheduler(ownerReferences=operators.owned_by(owner), labels={operators.JOB_SET_NAME: "work"}) == "moorage"
 
 
 def _preemption(cluster):

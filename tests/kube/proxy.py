@@ -60,7 +60,7 @@ class Proxy:
         self.intercept = intercept
 
     async def forward(self, request):
-        headers = {name: request.headers[name] for name in ("Authorization", "Content-Type")}
+        headers = {name: request.headers[name] for name in ("Accept", "Authorization", "Content-Type")}
         url = self._plane.url + request.path_qs
         return await self._session.request(request.method, url, data=await request.read() or None, headers=headers)
 

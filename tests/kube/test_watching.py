@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from moorage.events.observations import Gone, Listed, Listing, Malformed, Seen
-from moorage.kube import reading, watching
+from moorage.kube import discovery, reading, watching
 from moorage.kube.client import connect
 from moorage.manifests.crds import crds
 from moorage.model.cluster import Namespace, Node
@@ -44,7 +44,7 @@ class Follower:
 @pytest.fixture
 async def follow(api, monkeypatch):
     monkeypatch.setattr(watching, "LONGEST_BACKOFF", 0.4)
-    monkeypatch.setattr(watching, "CRD_POLL", 0.1)
+    monkeypatch.setattr(discovery, "CRD_POLL", 0.1)
     api.request("DELETE", "/api/v1/nodes")
     followers = []
 

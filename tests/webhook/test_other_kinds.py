@@ -15,7 +15,7 @@ from tests.webhook.objects import KUEUES, QUEUE, crd, inside
 
 OWNER = {"apiVersion": "v1", "kind": "Pod", "name": "work", "uid": "1"}
 CILIUM, SPARK = ("cilium.io", "CiliumEndpoint"), ("sparkoperator.k8s.io", "SparkApplication")
-POD_GROUP, PROBE = ("scheduling.x-k8s.io", "PodGroup"), ("monitoring.example.com", "Probe")
+POD_GROUP, PROBE = ("scheduling.volcano.sh", "PodGroup"), ("monitoring.example.com", "Probe")
 WORKLOAD, SNAPSHOT = ("kueue.x-k8s.io", "Workload"), ("snapshot.storage.k8s.io", "VolumeSnapshot")
 CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
 

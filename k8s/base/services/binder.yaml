@@ -44,6 +44,14 @@ rules:
   # To keep autoscalers off reserved nodes. The policy below lets it do no more than that.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   - {apiGroups: [batch], resources: [jobs, jobs/status], verbs: [patch]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [patch]}
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [trainjobs]
+    verbs: [patch]
+  - apiGroups: [kubeflow.org]
+    resources: [pytorchjobs, tfjobs, jaxjobs, xgboostjobs, paddlejobs, mpijobs]
+    verbs: [patch]
+  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [patch]}
   - {apiGroups: [moorage.dev], resources: [localqueues/status, clusterqueues/status, cohorts/status], verbs: [patch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   # Its uid says which cluster the topics belong to.

@@ -60,6 +60,17 @@ rules:
   - apiGroups: [moorage.dev]
     resources: [localqueues, clusterqueues, cohorts, resourceflavors, topologies, workloadpriorityclasses, placementprofiles]
     verbs: [list, watch]
+  # The operators' kinds that are built in.
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [trainjobs, trainingruntimes, clustertrainingruntimes]
+    verbs: [list, watch]
+  - apiGroups: [kubeflow.org]
+    resources: [pytorchjobs, tfjobs, jaxjobs, xgboostjobs, paddlejobs, mpijobs]
+    verbs: [list, watch]
+  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [list, watch]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
   # To learn that the API server denies a Job's pods, and when that may have ended. Only FailedCreate Events are read.
   - {apiGroups: [""], resources: [events, serviceaccounts], verbs: [list, watch]}
   - apiGroups: [admissionregistration.k8s.io]

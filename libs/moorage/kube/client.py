@@ -7,7 +7,7 @@ from contextlib import aclosing, asynccontextmanager
 from moorage.events.observations import Malformed, Observation, Seen
 from moorage.events.writes import Write, Written
 from moorage.kube.connection import Connection, Refused, Request
-from moorage.kube.discovery import served
+from moorage.kube.discovery import Discovery
 from moorage.kube.leases import HeldLease, LeaseStore
 from moorage.kube.namespaced import Forbidden, list_in
 from moorage.kube.objects import Objects
@@ -30,13 +30,14 @@ class Client(Kubernetes):
         self._connection = connection
         self._writer = writer
         self._outage = Outage()
+        self._discovery = Discovery(connection)
 
     def status(self) -> dict[str, str]:
         """For the probes. It is empty unless the server keeps rejecting the credentials, or keeps being untrusted."""
         return {"kubernetes": "locked out"} if self._connection.locked_out else {}
 
     def watch(self, kind: type[Object]) -> AsyncGenerator[list[Observation]]:
-        return Watch(self._connection, kind, self._outage).run()
+        return Watch(self._connection, kind, self._outage, self._discovery).run()
 
     async def write(self, write: Write) -> Written:
         return await self._writer.write(write)
@@ -60,7 +61,11 @@ class Client(Kubernetes):
         return objects
 
     async def served(self, kinds: Sequence[type[Object]]) -> list[type[Object]]:
-        return await served(self._connection, kinds)
+        """Of kinds that CRDs define. All are kept if the server will not say, so that listing shows what is wrong."""
+        try:
+            return [kind for kind in kinds if kind.api_version in await self._discovery.versions(kind)]
+        except Unavailable:
+            return list(kinds)
 
     async def list_in(self, kind: type[Object], namespace: str) -> list[Seen | Malformed]:
         return await list_in(self._connection, kind, namespace)

@@ -27,7 +27,7 @@ REQUEST_TIMEOUT = 65.0
 LONGEST_RETRY_AFTER = 600.0
 
 # As for kube-scheduler, compressing a list would cost the server more than sending it.
-_HEADERS = ("Accept", JSON), ("Accept-Encoding", "identity"), ("User-Agent", "moorage")
+_HEADERS = {"Accept": JSON, "Accept-Encoding": "identity", "User-Agent": "moorage"}
 # Large enough for a watch event with the largest object that etcd stores.
 _READ_BUFFER = 2**21
 _FAILURES = (aiohttp.ClientError, OSError)
@@ -39,11 +39,14 @@ class Request(NamedTuple):
     path: str
     body: bytes | None = None
     content_type: str = JSON
+    # Added to the usual ones, or put in their place.
+    headers: Mapping[str, str] = {}
 
 
 class Answer(NamedTuple):
     status: int
     body: bytes
+    etag: str = ""
 
 
 class Status(msgspec.Struct, frozen=True):
@@ -87,7 +90,7 @@ class Connection:
     async def call(self, request: Request) -> Answer:
         try:
             async with await self._open(request, self._timeout) as response:
-                return Answer(response.status, await response.read())
+                return Answer(response.status, await response.read(), response.headers.get("ETag", ""))
         except _FAILURES as error:
             raise self._unreachable(error) from None
 
@@ -135,12 +138,13 @@ class Connection:
     async def _send(self, request: Request, limits: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
         credentials = self._credentials
         access = credentials.access
+        headers = {**_HEADERS, "Content-Type": request.content_type, **request.headers}
         try:
             response = await self._session.request(
                 request.method,
                 URL(self.url + request.path, encoded=True),
                 data=request.body,
-                headers=(*_HEADERS, ("Content-Type", request.content_type), *access.headers),
+                headers=(*headers.items(), *access.headers),
                 timeout=limits,
                 allow_redirects=False,
                 proxy=access.proxy,

@@ -12,7 +12,8 @@ class Kubernetes(Protocol):
     def watch(self, kind: type[Object]) -> AsyncGenerator[list[Observation]]:
         """Lists, then follows changes for ever, through outages. Starts with `Listing`.
 
-        A kind whose CRD is missing is listed as empty, and listed again when the CRD appears.
+        A kind whose CRD is missing is listed as empty, and listed again when the CRD appears. So is an operator's
+        kind that the server refuses to list.
         """
 
     async def write(self, write: Write) -> Written:

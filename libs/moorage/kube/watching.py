@@ -5,10 +5,11 @@ import logging
 import math
 import random
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 from moorage.events.observations import Listed, Listing, Observation
 from moorage.kube.connection import Connection, Refused, Request
+from moorage.kube.discovery import Discovery
 from moorage.kube.reading import query, read_event, read_page
 from moorage.model.adapters import OperatorObject
 from moorage.model.errors import Unavailable
@@ -23,12 +24,14 @@ SILENCE_MARGIN = 5.0
 STEADY = 1.0
 FIRST_BACKOFF = 0.1
 LONGEST_BACKOFF = 4.0
-CRD_POLL = 2.0
+# Between tries to list an operator's kind that the server has, and refuses.
+REFUSED_POLL = 10.0
 # A server that has just started answers 403 until it has loaded RBAC, so for this long that counts as an outage.
 STARTING = 10.0
 
 # Answers that are about the server, and not about one kind.
 _SERVER_WIDE = (401, 429, 502, 503, 504)
+_INITIALIZING = "storage is (re)initializing"
 
 
 class Outage:
@@ -47,14 +50,19 @@ class Outage:
 
 
 class Watch:
-    def __init__(self, connection: Connection, kind: type[Object], outage: Outage) -> None:
+    def __init__(self, connection: Connection, kind: type[Object], outage: Outage, discovery: Discovery) -> None:
         self._connection = connection
         self._kind = kind
         self._outage = outage
+        self._discovery = discovery
         # Where to resume: a watch from the version, or else a list from the continuation.
         self._version = ""
         self._continuation = ""
         self._crd_missing = False
+        # Whether the reader is waiting for a `Listed`, and since when the server has been refusing this kind alone.
+        self._owes_list = True
+        self._refused_since = math.inf
+        self._told_of_refusal = False
         # The next pause, and the HTTP statuses already warned of. Both are reset when the watch recovers.
         self._backoff = 0.0
         self._warned: set[int] = set()
@@ -69,7 +77,15 @@ class Watch:
                         async for batch in batches:
                             yield batch
                 except Unavailable as error:
-                    await self._pause(self._failed(error))
+                    if isinstance(error, Refused) and await self._is_out_of_reach(error):
+                        self._outage.leave(self)
+                        self._version = self._continuation = ""
+                        if self._owes_list:
+                            self._owes_list = False
+                            yield [Listing(self._kind), Listed(self._kind)]
+                        await self._until_worth_asking(error)
+                    else:
+                        await self._pause(self._failed(error))
         finally:
             self._outage.leave(self)
 
@@ -78,7 +94,8 @@ class Watch:
         while (page := await read_page(self._connection, kind, self._continuation)) is not None:
             batch: list[Observation] = [*page.objects] if self._continuation else [Listing(kind), *page.objects]
             self._crd_missing = False
-            self._continuation = page.continuation
+            self._continuation, self._owes_list = page.continuation, bool(page.continuation)
+            self._refused_since, self._told_of_refusal = math.inf, False
             if not page.continuation:
                 self._version = page.version
                 yield [*batch, Listed(kind)]
@@ -87,13 +104,61 @@ class Watch:
         self._continuation = ""
         self._recovered()
         if not self._crd_missing:
-            self._crd_missing = True
+            self._crd_missing, self._owes_list = True, False
             if not issubclass(kind, OperatorObject):
                 log.warning(
                     "the cluster has no %s CRD; to use queues, run `moorage crds | kubectl apply -f -`", kind.__name__
                 )
             yield [Listing(kind), Listed(kind)]
-        await asyncio.sleep(CRD_POLL)
+        await self._until_served()
+
+    async def _until_served(self) -> None:
+        kind, told = self._kind, []
+        while True:
+            try:
+                versions = await self._discovery.next_versions(kind)
+            except Unavailable:
+                # The watches of the other kinds tell of an outage.
+                continue
+            if kind.api_version in versions:
+                return
+            if versions and versions != told:
+                log.warning(
+                    "the cluster serves %s as %s; Moorage passes them by, since it reads only %s",
+                    kind.plural,
+                    ", ".join(told := versions),
+                    kind.api_version,
+                )
+
+    async def _is_out_of_reach(self, error: Refused) -> bool:
+        """Whether the server keeps refusing to list an operator's kind, which must not hold up all other work."""
+        code, now = error.status.code, self._clock()
+        # A kind whose conversion webhook is down is answered so, though the server is not busy.
+        is_about_kind = code not in (410, *_SERVER_WIDE) or _INITIALIZING in error.status.message
+        if self._version or not (is_about_kind and issubclass(self._kind, OperatorObject)):
+            return False
+        if code != 403:
+            self._refused_since = min(self._refused_since, now)
+            return now >= self._refused_since + STARTING
+        if self._refused_since <= now:
+            return True
+        # Discovery is granted by RBAC too. Once it answers, the next refusal is not that of a server that is starting.
+        with suppress(Unavailable):
+            await self._discovery.versions(self._kind)
+            self._refused_since = now
+        self._warned.add(code)
+        return False
+
+    async def _until_worth_asking(self, error: Refused) -> None:
+        """Rights are checked before the kind is looked for, so a refusal matters only if the cluster has the kind."""
+        with suppress(Unavailable):
+            if self._kind.api_version not in await self._discovery.versions(self._kind):
+                await self._until_served()
+                return
+        if not self._told_of_refusal:
+            self._told_of_refusal = True
+            log.warning("%s; other work goes on", explain_refusal(self._kind, error))
+        await asyncio.sleep(REFUSED_POLL)
 
     async def _follow(self) -> AsyncGenerator[list[Observation]]:
         if self._backoff:
@@ -154,6 +219,9 @@ class Watch:
         if code == 410 or (code == 404 and self._version) or "Too large resource version" in message:
             self._version = self._continuation = ""
             return 0.0
+        if _INITIALIZING in message and self._backoff < STEADY:
+            # A CRD that has just been installed is answered so for a moment.
+            return error.retry_after or 0.0
         if code in _SERVER_WIDE or self._clock() < self._unreachable_at + STARTING:
             self._outage.join(self, error)
         elif code not in self._warned:

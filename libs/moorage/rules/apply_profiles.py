@@ -1,14 +1,17 @@
-"""What PlacementProfiles do to a new pod, or to a new Job's template. The webhook and the simulator both call it."""
+"""What PlacementProfiles do to a new pod, or to new work's template. The webhook and the simulator both call it."""
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from hashlib import sha256
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from moorage.model.meta import Json, ObjectMeta, part_of
+from moorage.model.adapters import Adapter, OperatorObject
+from moorage.model.field_paths import with_value
+from moorage.model.meta import Json, ObjectMeta, Path, part_of
 from moorage.model.names import JOB_NAMES, SCHEDULER
 from moorage.model.pod_defaults import RuntimeScheduling
 from moorage.model.pods import Resources
@@ -16,7 +19,9 @@ from moorage.model.profiles import APPLIED_PROFILES, Applying, Catalogue, Placem
 from moorage.model.quantity import amount
 from moorage.model.requests import is_extended
 from moorage.model.taints import Toleration
+from moorage.rules.errors import FieldError
 from moorage.rules.mutation import is_mirror, made_by
+from moorage.rules.operators import Reading, as_job
 from moorage.rules.strategic_merge import merged
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -71,6 +76,25 @@ def profiled(spec: Json, pod: ObjectMeta, profiles: Sequence[ProfileSpec], sched
             for each in result.get("containers") or ()
         ]
     return _still_admitted(result, spec, scheduler_names) if made_by(pod, "Job") else result
+
+
+def profiled_template(
+    template: Json, pod: ObjectMeta, profiles: Sequence[PlacementProfile], scheduler_names: Sequence[str]
+) -> Json:
+    """A pod or a pod template with the profiles applied, and with the receipt for them."""
+    spec = profiled(part_of(template, "spec"), pod, [each.spec for each in profiles], scheduler_names)
+    made: Json = with_value(template | {"spec": spec}, ("metadata", "annotations", APPLIED_PROFILES), receipt(profiles))
+    return made
+
+
+def pods_of_templates(adapter: Adapter, item: OperatorObject) -> dict[Path, ObjectMeta]:
+    """For each template that is written in an operator's object, the metadata that all its pods will have."""
+    reading, found = Reading(adapter, item), dict[Path, ObjectMeta]()
+    with suppress(FieldError):
+        for each in reading.pod_sets():
+            if each.is_written:
+                found.setdefault(each.path, as_job(reading, each).spec.template.metadata)
+    return found
 
 
 def without_scheduling(spec: Json, scheduling: RuntimeScheduling) -> Json:

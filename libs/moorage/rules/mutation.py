@@ -1,6 +1,6 @@
 """What happens to work as it is created. The webhook does it to a cluster's, and the simulator to its own."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -23,6 +23,8 @@ Work = TypeVar("Work", bound=Job | Pod)
 Labelled = TypeVar("Labelled", bound=Job | Pod | PodTemplate | OperatorObject)
 
 DEFAULT_QUEUE = "default"
+# No operator's pods have this many owners above them, but references can be made to form a circle.
+DEEPEST_OWNER = 8
 _MIRROR = "kubernetes.io/config.mirror"
 _SCHEDULING = ("schedulerName", "schedulingGates", "nodeName", "affinity")
 
@@ -83,28 +85,54 @@ def mutate_operated(
     Its templates get the gate, since an admission never changes them and so must give each pod its node labels.
     """
     managed = is_managed(item.metadata.namespace, namespace_labels, queueing)
-    queue = queueing_label(item.metadata.labels, "queue-name", kueue=kueue_labels and managed)
-    if queues_only_its_pods(adapter, item, kueue=kueue_labels and managed):
+    kueue = kueue_labels and managed
+    labelled = queueing_label(item.metadata.labels, "queue-name", kueue=kueue)
+    if not labelled and managed and has_default_queue and not queues_only_its_pods(adapter, item, kueue=kueue):
+        item = in_queue(item, DEFAULT_QUEUE)
+    queue = queue_of_operated(adapter, item, kueue=kueue, managing=managed and queueing.manage_jobs_without_queue_name)
+    if not queue:
         return item
-    if not queue and managed and has_default_queue:
-        item, queue = in_queue(item, DEFAULT_QUEUE), DEFAULT_QUEUE
-    # Only what can be suspended can wait for a label.
-    if not (queue or (managed and queueing.manage_jobs_without_queue_name and adapter.suspend)):
-        return item
-    content, gated = {"spec": item.spec}, is_autoscaled(queue)
-    for path in written_templates(adapter, item):
-        spec = scheduled_json(part_of(value_at(content, path), "spec"), scheduler_names, gated=gated)
+    item = with_scheduled_templates(item, written_templates(adapter, item), scheduler_names, gated=is_autoscaled(queue))
+    return replace(item, spec=with_value(item.spec, steps_of(adapter.suspend)[1:], True)) if adapter.suspend else item
+
+
+def queue_of_operated(adapter: Adapter, item: OperatorObject, *, kueue: bool, managing: bool) -> str:
+    """The queue that it is in unless an owner is queued, or "". `managing` is manageJobsWithoutQueueName there."""
+    if labelled := queueing_label(item.metadata.labels, "queue-name", kueue=kueue):
+        return labelled
+    return DEFAULT_QUEUE if managing and waits_for_a_label(adapter, item, kueue=kueue) else ""
+
+
+def waits_for_a_label(adapter: Adapter, item: OperatorObject, *, kueue: bool) -> bool:
+    """Whether manageJobsWithoutQueueName applies to it. Only what can be suspended can be made to wait."""
+    return bool(adapter.suspend) and not queues_only_its_pods(adapter, item, kueue=kueue)
+
+
+def with_scheduled_templates(
+    item: OperatorObject, paths: Iterable[Path], scheduler_names: Sequence[str], *, gated: bool
+) -> OperatorObject:
+    content = {"spec": item.spec}
+    for path in paths:
+        spec = scheduled_json(part_of(template_at(item, path), "spec"), scheduler_names, gated=gated)
         content = with_value(content, (*path, "spec"), spec)
-    if adapter.suspend:
-        content = with_value(content, steps_of(adapter.suspend), True)
     return replace(item, spec=content["spec"])
+
+
+def template_at(item: OperatorObject, path: Path) -> Json:
+    return part_of(value_at({"spec": item.spec}, path))
+
+
+def is_foreign(adapter: Adapter, item: OperatorObject, scheduler_names: Sequence[str]) -> bool:
+    """Whether it leaves its pods to another scheduler, as one does that got its queue label after it was made."""
+    specs = [part_of(template_at(item, path), "spec") for path in written_templates(adapter, item)]
+    return bool(specs) and not any(each.get("schedulerName", "default-scheduler") in scheduler_names for each in specs)
 
 
 def queues_only_its_pods(adapter: Adapter, item: OperatorObject, *, kueue: bool) -> bool:
     """Whether the queue label is on its templates and not on itself. It is then no workload, and its pods queue."""
     if queueing_label(item.metadata.labels, "queue-name", kueue=kueue) or ADMISSION in item.metadata.annotations:
         return False
-    templates = (value_at({"spec": item.spec}, path) for path in written_templates(adapter, item))
+    templates = (template_at(item, path) for path in written_templates(adapter, item))
     return any(queueing_label(part_of(each, "metadata", "labels"), "queue-name", kueue=kueue) for each in templates)
 
 

@@ -22,7 +22,7 @@ def release(
     ] = False,
     output: FormatOption = Format.TABLE,
 ) -> None:
-    """Resume the Jobs that Moorage holds, and list what must be recreated. For uninstalling."""
+    """Resume the Jobs and operators' objects that Moorage holds, and list what must be recreated. For uninstalling."""
     if namespace is not None and all_namespaces:
         raise BadInput("give -n or -A, not both")
     if namespace == "":

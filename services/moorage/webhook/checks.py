@@ -7,8 +7,12 @@ here need the previous version of the object, or need to know who is asking.
 from collections.abc import Iterator
 
 from moorage.config.placement_profiles import check_profile
+from moorage.events.admissions import read_stamp
+from moorage.events.attempts import read_attempt
+from moorage.model.adapters import POD_GROUP_KIND, OperatorObject
 from moorage.model.controllers import Job
 from moorage.model.errors import BadInput
+from moorage.model.field_paths import steps_of, value_at
 from moorage.model.meta import Json, Path, part_of
 from moorage.model.names import ADMISSION, ATTEMPT, GROUP, HOLD, queueing_label
 from moorage.model.pods import Pod
@@ -16,19 +20,32 @@ from moorage.model.profiles import PlacementProfile
 from moorage.model.queue_labels import ANNOTATIONS, KUEUE_PARENT, LABELS, key_used
 from moorage.rules.errors import FieldError, Unsupported
 from moorage.rules.known_kinds import KINDS
-from moorage.rules.mutation import DEFAULT_QUEUE, leaves_queueing_to_its_pods
-from moorage.rules.validation import checked_object, kind_faults, misplaced_annotation, object_faults
-from moorage.webhook.review import Context, Request
+from moorage.rules.mutation import DEFAULT_QUEUE, is_foreign, leaves_queueing_to_its_pods, waits_for_a_label
+from moorage.rules.resizing import Resize, refused_count, refused_resizes
+from moorage.rules.validation import (
+    checked_object,
+    kind_faults,
+    misplaced_annotation,
+    object_faults,
+    operator_faults,
+    pod_group_faults,
+)
+from moorage.webhook.review import Context, Request, is_stamped
 
 _QUEUEING_KEYS = {"labels": LABELS, "annotations": ANNOTATIONS}
+_CREATE_AGAIN = "for Moorage to place them, create it again with the label"
 
 
 def trespasses(request: Request, context: Context) -> list[str]:
     """What the request does that only Moorage may do."""
-    if context.from_moorage or not request.builtin:
+    if context.from_moorage or not (request.builtin or context.adapter):
         return []
+    if context.owner:
+        return list(_own_stamp_writes(request))
+    if request.sub_resource == "scale":
+        return list(_scaling(request, context))
     found = list(_stamp_writes(request))
-    if request.old_object is not None and request.builtin in ("Job", "Pod"):
+    if request.old_object is not None and (request.builtin in ("Job", "Pod") or context.adapter):
         found += _resumption(request, request.old_object, context)
         found += _changes_once_admitted(request, request.old_object, context)
     return found
@@ -39,9 +56,11 @@ def mistakes(request: Request, context: Context) -> list[str]:
     new, old = request.object, request.old_object
     if request.kind.group == GROUP:
         return _own_object_faults(request, context)
+    if context.owner or request.sub_resource == "scale":
+        return []
     found = list(map(str, _faults(request, new, context)))
     if old is None:
-        return found
+        return found or list(_unregistered(request, context))
     # Partial admission lowers parallelism as far as the minimum, where a user may not put it.
     if context.from_moorage and request.builtin == "Job" and not _changed_keys(new, old, context):
         return []
@@ -56,6 +75,8 @@ def mistakes(request: Request, context: Context) -> list[str]:
 
 
 def warnings(request: Request, context: Context) -> list[str]:
+    if context.owner:
+        return []
     found = [*_labelled_late(request, context), *misplaced_annotation(request.object)]
     # A Deployment may well be applied just before its profile.
     if context.placement.refusal and request.builtin not in ("Job", "Pod"):
@@ -74,14 +95,29 @@ def _queued_parts(request: Request, content: Json, context: Context) -> set[Path
 
 def _labelled_late(request: Request, context: Context) -> list[str]:
     """schedulerName cannot change, so it is too late for what is labelled after its creation."""
-    if request.old_object is None or request.builtin not in ("Job", "Pod"):
+    if request.old_object is None or _queue(request.old_object, context) or not _queue(request.object, context):
         return []
-    if _queue(request.old_object, context) or not _queue(request.object, context):
+    if context.adapter and (item := context.operated(request, request.object)):
+        is_late = is_foreign(context.adapter, item, context.scheduler_names)
+        return [f"its pods stay with another scheduler; {_CREATE_AGAIN}"] if is_late else []
+    if request.builtin not in ("Job", "Pod"):
         return []
     spec = part_of(request.object, "spec", "template", "spec") or part_of(request.object, "spec")
     if (scheduler := spec.get("schedulerName")) in context.scheduler_names:
         return []
-    return [f"its pods stay with {scheduler}; for Moorage to place them, create it again with the label"]
+    return [f"its pods stay with {scheduler}; {_CREATE_AGAIN}"]
+
+
+def _unregistered(request: Request, context: Context) -> Iterator[str]:
+    """Any kind with a queue label is sent to be checked, but only a registered one is sent to be changed."""
+    adapter, item = context.adapter, context.operated(request, request.object)
+    if not (adapter and item and _queue(request.object, context)):
+        return
+    if (adapter.suspend and not context.reading(item).suspended) or is_foreign(adapter, item, context.scheduler_names):
+        yield (
+            f"this {adapter.kind} would run outside its queue, since it was not sent to Moorage's mutating webhook; "
+            f"register that for {adapter.object_kind.plural}, as docs/webhook.md describes"
+        )
 
 
 def _stamp_writes(request: Request) -> Iterator[str]:
@@ -99,29 +135,78 @@ def _stamp_writes(request: Request) -> Iterator[str]:
         yield f"only Moorage may write {ATTEMPT}"
 
 
+def _own_stamp_writes(request: Request) -> Iterator[str]:
+    """For what a queued object owns. Its operator may copy any annotation to it, but a copy names another uid."""
+    uid = part_of(request.object, "metadata").get("uid", "")
+    for key, read in ((ADMISSION, read_stamp), (ATTEMPT, read_attempt)):
+        before, after = (
+            read(part_of(each, "metadata", "annotations").get(key), uid)
+            for each in (request.old_object, request.object)
+        )
+        if before != after:
+            yield f"only Moorage may write {key}"
+
+
 def _resumption(request: Request, old: Json, context: Context) -> Iterator[str]:
-    new = request.object
-    if not part_of(old, "spec").get("suspend") or part_of(new, "spec").get("suspend"):
+    new, kind, adapter = request.object, request.kind.kind, context.adapter
+    path = steps_of(adapter.suspend if adapter else "spec.suspend")
+    if value_at(old, path) is not True or value_at(new, path) is True:
         return
-    if isinstance(job := request.decode(new), Job) and leaves_queueing_to_its_pods(job, kueue=context.kueue):
+    if adapter and (item := context.operated(request, new)):
+        waits_for_label = context.managing and waits_for_a_label(adapter, item, kueue=context.kueue)
+    elif (
+        not adapter
+        and isinstance(job := request.decode(new), Job)
+        and leaves_queueing_to_its_pods(job, kueue=context.kueue)
+    ):
         return
+    else:
+        waits_for_label = context.managing
     if queue := _queue(new, context) or _queue(old, context):
-        yield f"only Moorage may resume this Job, which it does when the queue {queue} admits it"
-    elif context.managed and context.settings.queueing.manage_jobs_without_queue_name:
-        yield f"only Moorage may resume a Job in this namespace: give it the label {GROUP}/queue-name"
+        yield f"only Moorage may resume this {kind}, which it does when the queue {queue} admits it"
+    elif waits_for_label:
+        yield f"only Moorage may resume a {kind} in this namespace: give it the label {GROUP}/queue-name"
 
 
 def _changes_once_admitted(request: Request, old: Json, context: Context) -> Iterator[str]:
-    if ADMISSION not in part_of(old, "metadata", "annotations") or _finished(request, old):
+    before, after = context.operated(request, old), context.operated(request, request.object)
+    if before and after:
+        if not _is_admitted(before, context):
+            return
+        resized = refused_resizes(context.reading(before), context.reading(after))
+    elif context.adapter or ADMISSION not in part_of(old, "metadata", "annotations") or _finished(request, old):
         return
+    else:
+        counts = (part_of(each, "spec").get("parallelism", 0) for each in (old, request.object))
+        resized = refused_count("spec.parallelism", *counts, shrinks=True)
     changed = _changed_keys(request.object, old, context, except_replaced="priority-class")
-    if part_of(old, "spec").get("parallelism") != part_of(request.object, "spec").get("parallelism"):
-        changed.append("spec.parallelism")
     # This one decides whether the pod is in the group that it names.
     if len({part_of(each, "metadata", "annotations").get(KUEUE_PARENT) for each in (old, request.object)}) > 1:
         changed.append(KUEUE_PARENT)
-    if changed:
-        yield f'{", ".join(changed)} cannot change while it is admitted; the annotation {HOLD}: "true" evicts it'
+    yield from _while_admitted(changed, resized, context)
+
+
+def _scaling(request: Request, context: Context) -> Iterator[str]:
+    """Where each replica is a workload, their number is free."""
+    adapter = context.adapter
+    if adapter and not adapter.replicas and context.scaled and _is_admitted(context.scaled, context):
+        counts = (part_of(each, "spec").get("replicas", 0) for each in (request.old_object, request.object))
+        yield from _while_admitted([], refused_count("its replicas", *counts, shrinks=adapter.shrinks), context)
+
+
+def _while_admitted(changed: list[str], resized: list[Resize], context: Context) -> Iterator[str]:
+    if subjects := ", ".join((*changed, *(each.subject for each in resized))):
+        verb = "is" if context.adapter is None or context.adapter.suspend else "may be"
+        why = ", as Moorage does not support growth" if any(each.grows for each in resized) else ""
+        yield f'{subjects} cannot change while it {verb} admitted{why}; the annotation {HOLD}: "true" evicts it'
+
+
+def _is_admitted(item: OperatorObject, context: Context) -> bool:
+    """One that cannot be suspended bears no stamp, so it counts as admitted unless it is on hold."""
+    reading = context.reading(item)
+    if reading.outcome or reading.adapter.suspend:
+        return is_stamped(item) and not reading.outcome
+    return bool(context.queue_of(reading.adapter, item)) and item.metadata.annotations.get(HOLD) != "true"
 
 
 def _changed_keys(new: Json, old: Json, context: Context, except_replaced: str = "") -> list[str]:
@@ -146,6 +231,8 @@ def _finished(request: Request, content: Json) -> bool:
 
 
 def _would_be_defaulted(request: Request, context: Context) -> bool:
+    if context.has_default_queue and (item := context.operated(request, request.object)):
+        return context.created_operated(item).metadata != item.metadata
     if request.builtin not in ("Job", "Pod") or not context.has_default_queue:
         return False
     return isinstance(work := request.decode(request.object), Job | Pod) and context.created(work) != work
@@ -153,13 +240,20 @@ def _would_be_defaulted(request: Request, context: Context) -> bool:
 
 def _faults(request: Request, content: Json, context: Context) -> Iterator[FieldError | Unsupported]:
     """The faults of one version of an object that is not of Moorage's own kinds."""
-    if request.builtin not in KINDS:
-        yield from kind_faults(f"{request.kind.group}/", request.kind.kind, content, kueue=context.kueue)
+    adapter, api_version = context.adapter, f"{request.kind.group}/{request.kind.version}"
+    is_group = (api_version, request.kind.kind) == (POD_GROUP_KIND.api_version, POD_GROUP_KIND.__name__)
+    if not (adapter or is_group or request.builtin in KINDS):
+        yield from kind_faults(api_version, request.kind.kind, content, kueue=context.kueue)
         return
-    if not isinstance(item := request.decode(content), FieldError):
+    item = request.decode(content, adapter.object_kind if adapter else POD_GROUP_KIND if is_group else None)
+    if isinstance(item, FieldError):
+        yield from [item] if _queued_parts(request, content, context) else ()
+    elif adapter and isinstance(item, OperatorObject):
+        yield from operator_faults(adapter, item, kueue=context.kueue, offline=False, lookup=context.lookup)
+    elif isinstance(item, OperatorObject):
+        yield from pod_group_faults(item, kueue=context.kueue)
+    else:
         yield from object_faults(item, kueue=context.kueue, offline=False)
-    elif _queued_parts(request, content, context):
-        yield item
 
 
 def _own_object_faults(request: Request, context: Context) -> list[str]:

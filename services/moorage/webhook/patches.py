@@ -5,12 +5,21 @@ from collections.abc import Iterator
 import msgspec
 from msgspec.structs import replace
 
+from moorage.model.adapters import Adapter, OperatorObject
 from moorage.model.controllers import Job
-from moorage.model.meta import Json, Path, part_of
-from moorage.model.names import ADMISSION, ATTEMPT
+from moorage.model.field_paths import value_at, with_value
+from moorage.model.meta import Json, Object, Path, part_of
+from moorage.model.names import ADMISSION, ATTEMPT, OWN_GATE, queueing_label
 from moorage.model.pods import Pod
-from moorage.model.profiles import APPLIED_PROFILES
-from moorage.rules.apply_profiles import profiled, receipt, without_scheduling
+from moorage.rules.apply_profiles import profiled_template, without_scheduling
+from moorage.rules.mutation import (
+    is_foreign,
+    is_mirror,
+    scheduled,
+    template_at,
+    with_scheduled_templates,
+    written_templates,
+)
 from moorage.rules.queueing_labels import INHERITING, inherited_labels
 from moorage.webhook.review import Context, Request
 
@@ -20,34 +29,34 @@ Change = tuple[Path, object]
 
 def patch_for(request: Request, context: Context) -> list[Json]:
     """Profiles come first, so that queued work ends with Moorage's schedulerName whatever they say."""
-    if request.builtin not in ("Job", "Pod") or not context.placement.profiles:
-        return _queueing(request, context)
     content = _with_profiles(request, context)
     operations = _operations(request.object, list(_differences((), request.object, content)))
     return operations + _queueing(replace(request, object=content), context)
 
 
 def _with_profiles(request: Request, context: Context) -> Json:
-    placement, path = context.placement, request.pod_path
-    spec = part_of(request.object, *path, "spec")
-    if placement.replaced_runtime:
-        spec = without_scheduling(spec, placement.replaced_runtime)
-    spec = profiled(spec, placement.pod, [each.spec for each in placement.profiles], context.scheduler_names)
-    content = _with(request.object, (*path, "spec"), spec)
-    return _with(content, (*path, "metadata", "annotations", APPLIED_PROFILES), receipt(placement.profiles))
-
-
-def _with(content: Json, path: Path, value: object) -> Json:
-    key, *rest = path
-    return content | {key: _with(part_of(content, key), tuple(rest), value) if rest else value}
+    content = request.object
+    placements = {request.pod_path: context.placement} if request.builtin in ("Job", "Pod") else context.placements
+    for path, placement in placements.items():
+        if placement.profiles:
+            template = part_of(value_at(content, path))
+            if placement.replaced_runtime:
+                template = template | {
+                    "spec": without_scheduling(part_of(template, "spec"), placement.replaced_runtime)
+                }
+            template = profiled_template(template, placement.pod, placement.profiles, context.scheduler_names)
+            content = with_value(content, path, template)
+    return content
 
 
 def _queueing(request: Request, context: Context) -> list[Json]:
     changes: list[Change] = []
-    if request.builtin and request.old_object is None:
+    if (request.builtin or context.adapter) and request.old_object is None:
         changes += _without_stamps(request)
         changes += _joining(request, context)
-    if request.builtin in INHERITING:
+    if context.adapter and request.old_object is not None:
+        changes += _rewritten_templates(request, context.adapter, context)
+    if request.builtin in INHERITING and not context.owner:
         changes += _inheriting(request, context)
     return _operations(request.object, changes)
 
@@ -62,8 +71,47 @@ def _without_stamps(request: Request) -> Iterator[Change]:
 
 def _joining(request: Request, context: Context) -> Iterator[Change]:
     """An object that cannot be decoded is left as it is. The API server validates it next, and words faults better."""
-    if request.builtin in ("Job", "Pod") and isinstance(work := request.decode(request.object), Job | Pod):
-        yield from _differences((), work, context.created(work))
+    work = (
+        request.decode(request.object)
+        if request.builtin in ("Job", "Pod")
+        else context.operated(request, request.object)
+    )
+    if not isinstance(work, Job | Pod | OperatorObject):
+        return
+    if context.owner:
+        made = work if context.owner.foreign else _following(work, context.owner.queue, context)
+    elif context.pod_group:
+        made = _following(work, queueing_label(context.pod_group.labels, "queue-name", kueue=False), context)
+    else:
+        made = context.created_operated(work) if isinstance(work, OperatorObject) else context.created(work)
+    yield from _differences((), work, made)
+
+
+def _following(work: Job | Pod | OperatorObject, queue: str, context: Context) -> Object:
+    """For work that is part of something else in that queue. It does not queue, but only Moorage may place its pods."""
+    names, gated = context.scheduler_names, context.is_autoscaled(queue)
+    if isinstance(work, OperatorObject):
+        assert context.adapter
+        return with_scheduled_templates(work, written_templates(context.adapter, work), names, gated=gated)
+    if isinstance(work, Pod):
+        return work if is_mirror(work.metadata) else replace(work, spec=scheduled(work.spec, names, gated=gated))
+    template = replace(work.spec.template, spec=scheduled(work.spec.template.spec, names, gated=gated))
+    return replace(work, spec=replace(work.spec, template=template))
+
+
+def _rewritten_templates(request: Request, adapter: Adapter, context: Context) -> Iterator[Change]:
+    """`kubectl apply` replaces a list whole, and with it what its templates were given when the object was made.
+
+    They get a gate only if they had one, since some operators refuse any change and others restart their pods.
+    """
+    new, old = context.operated(request, request.object), context.operated(request, request.old_object)
+    if not (new and old and (context.owner or context.queue_of(adapter, old))):
+        return
+    if not is_foreign(adapter, old, context.scheduler_names):
+        specs = (part_of(template_at(old, path), "spec") for path in written_templates(adapter, old))
+        gated = any({"name": OWN_GATE} in (each.get("schedulingGates") or ()) for each in specs)
+        paths = (path for path in written_templates(adapter, new) if template_at(old, path) != template_at(new, path))
+        yield from _differences((), new, with_scheduled_templates(new, paths, context.scheduler_names, gated=gated))
 
 
 def _differences(path: Path, before: object, after: object) -> Iterator[Change]:

@@ -8,15 +8,16 @@ from msgspec.structs import replace
 
 from moorage.events.observations import Malformed, Seen
 from moorage.kube.client import Client
-from moorage.model.meta import Object, ObjectMeta, part_of
+from moorage.model.meta import Object, ObjectMeta, Path, part_of
 from moorage.model.pod_defaults import RuntimeClass, RuntimeScheduling
 from moorage.model.profiles import Catalogue, PlacementProfile
-from moorage.rules.apply_profiles import as_its_pods, due
+from moorage.rules.apply_profiles import as_its_pods, due, pods_of_templates
 from moorage.rules.errors import FieldError, Unsupported
 from moorage.rules.field_validation import DNS_SUBDOMAIN, check_resources
+from moorage.rules.mutation import template_at
 from moorage.rules.validation import check_object
 from moorage.webhook.mirrors import Mirror, Namespaces
-from moorage.webhook.review import TEMPLATES, Placement, Request
+from moorage.webhook.review import TEMPLATES, Context, Placement, Request
 
 logger = logging.getLogger(__name__)
 
@@ -65,15 +66,33 @@ class Profiles:
         """Raises `Unavailable`."""
         if (pod := _new_pod(request)) is None:
             return Placement()
-        found = self._watched().placement(pod, request.namespace, labels)
-        if found.refusal:
-            # The watches may not yet show a profile, or a namespace's label, that is a moment old.
-            listed = await self._kubernetes.snapshot([PlacementProfile])
-            current = _CheckedProfiles(each.object if isinstance(each, Seen) else each for each in listed)
-            found = current.placement(pod, request.namespace, await self._namespaces.read_labels(request.namespace))
+        found = await self._of_pod(pod, request.namespace, labels)
         if found.profiles and request.builtin == "Pod":
             found = replace(found, replaced_runtime=await self._replaced_runtime(request, found))
         return found
+
+    async def placements(self, request: Request, context: Context) -> dict[Path, Placement]:
+        """For the templates that the request writes in an operator's queued object, so that quota counts them."""
+        adapter, item = context.adapter, context.operated(request, request.object)
+        if not (adapter and item) or request.sub_resource:
+            return {}
+        old = context.operated(request, request.old_object)
+        if not context.queue_of(adapter, old or context.created_operated(item)):
+            return {}
+        return {
+            path: await self._of_pod(pod, request.namespace, context.namespace_labels)
+            for path, pod in pods_of_templates(adapter, item).items()
+            if old is None or template_at(old, path) != template_at(item, path)
+        }
+
+    async def _of_pod(self, pod: ObjectMeta, namespace: str, labels: Mapping[str, str]) -> Placement:
+        found = self._watched().placement(pod, namespace, labels)
+        if not found.refusal:
+            return found
+        # The watches may not yet show a profile, or a namespace's label, that is a moment old.
+        listed = await self._kubernetes.snapshot([PlacementProfile])
+        current = _CheckedProfiles(each.object if isinstance(each, Seen) else each for each in listed)
+        return current.placement(pod, namespace, await self._namespaces.read_labels(namespace))
 
     def _watched(self) -> _CheckedProfiles:
         if self._version != self.mirror.version:

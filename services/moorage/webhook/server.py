@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -16,6 +17,7 @@ from moorage.model.errors import Unavailable
 from moorage.model.meta import Json
 from moorage.webhook import checks
 from moorage.webhook.mirrors import Namespaces
+from moorage.webhook.owners import Owners
 from moorage.webhook.patches import patch_for
 from moorage.webhook.profiles import Profiles
 from moorage.webhook.review import Context, Request, Review
@@ -24,6 +26,7 @@ from moorage.webhook.tls import GivenFiles, SharedSecret, Tls
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
+Judge = Callable[[Request, Context], Json]
 
 # A review holds an object twice, and the API server takes objects of up to 3 MiB.
 _LARGEST_REVIEW = 16 * 2**20
@@ -39,6 +42,7 @@ class Webhook:
         self._kubernetes = kubernetes
         self._namespaces = Namespaces(kubernetes)
         self._profiles = Profiles(kubernetes, self._namespaces)
+        self._owners = Owners(kubernetes.objects, settings.adapters)
         self._mirrors = (*self._namespaces.mirrors, self._profiles.mirror)
         self._tls = tls = Tls()
         self._certificates = GivenFiles(own, tls) if own.cert_file else SharedSecret(own, tls, kubernetes.objects)
@@ -91,11 +95,10 @@ class Webhook:
             for transport in filter(None, transports):
                 transport.abort()
 
-    async def _answer(self, judge: Callable[[Request, Context], Json], http: web.Request) -> web.Response:
+    async def _answer(self, judge: Judge, http: web.Request) -> web.Response:
         try:
             request = msgspec.json.decode(await http.read(), type=Review).request
-            labels = await self._namespaces.labels(request.namespace)
-            placement = await self._profiles.placement(request, labels)
+            response = {"uid": request.uid, **await self._judged(judge, request)}
         except (msgspec.DecodeError, RecursionError) as error:
             raise web.HTTPBadRequest(text=f"not an AdmissionReview: {error}") from None
         except ConnectionError:
@@ -103,7 +106,21 @@ class Webhook:
             raise web.HTTPBadRequest(text="the review was cut short") from None
         except Unavailable as error:
             raise web.HTTPServiceUnavailable(text=str(error)) from None
-        user = request.user_info.username
+        review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+        return web.Response(body=msgspec.json.encode(review), content_type="application/json")
+
+    async def _judged(self, judge: Judge, request: Request) -> Json:
+        """Owners cost a request each, so they are read only if they can change the answer."""
+        context = await self._context(request)
+        answer = judge(request, context)
+        is_untouched = answer["allowed"] and not (answer.get("patch") or answer.get("warnings"))
+        if is_untouched and not (judge is _mutation and self._owners.is_operators(request)):
+            return answer
+        owner = await self._owners.queued_owner(request, context)
+        return judge(request, replace(context, owner=owner, placements={})) if owner else answer
+
+    async def _context(self, request: Request) -> Context:
+        user, labels = request.user_info.username, await self._namespaces.labels(request.namespace)
         context = Context(
             self._settings,
             request.namespace,
@@ -111,16 +128,18 @@ class Webhook:
             has_default_queue=self._namespaces.has_default_queue(request.namespace),
             is_autoscaled=partial(self._namespaces.is_autoscaled, request.namespace),
             from_moorage=user in self._trusted or user.startswith(f"system:serviceaccount:{self._own.namespace}:"),
-            placement=placement,
+            adapter=request.adapter_in(self._settings),
+            placement=await self._profiles.placement(request, labels),
         )
-        response = {"uid": request.uid, **judge(request, context)}
-        review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
-        return web.Response(body=msgspec.json.encode(review), content_type="application/json")
+        if context.adapter:
+            context = replace(context, placements=await self._profiles.placements(request, context))
+        return await self._owners.with_related(request, context)
 
 
 def _mutation(request: Request, context: Context) -> Json:
-    if context.placement.refusal and request.builtin in ("Job", "Pod"):
-        return {"allowed": False, "status": {"code": 400, "message": context.placement.refusal}}
+    placements = [context.placement] if request.builtin in ("Job", "Pod") else context.placements.values()
+    if refusal := next((each.refusal for each in placements if each.refusal), ""):
+        return {"allowed": False, "status": {"code": 400, "message": refusal}}
     if patch := patch_for(request, context):
         return {"allowed": True, "patchType": "JSONPatch", "patch": msgspec.json.encode(patch)}
     return {"allowed": True}
