@@ -26,11 +26,16 @@ class MissingRuntime(FieldError):
     """The TrainJob may be quite right, and be waiting for its runtime to be made."""
 
 
+def runtime_of(spec: Json) -> tuple[type[OperatorObject], str]:
+    """The kind and the name of the runtime that a TrainJob's spec refers to."""
+    reference = part_of(spec, "runtimeRef")
+    return RUNTIME if reference.get("kind") == RUNTIME.__name__ else CLUSTER_RUNTIME, str(reference.get("name", ""))
+
+
 def job_set_of(train_job: OperatorObject, lookup: Lookup) -> Json:
     """Raises FieldError."""
-    reference = part_of(train_job.spec, "runtimeRef")
-    kind = RUNTIME if reference.get("kind") == RUNTIME.__name__ else CLUSTER_RUNTIME
-    name = qualified(train_job.metadata.namespace if kind.namespaced else "", str(reference.get("name", "")))
+    kind, name = runtime_of(train_job.spec)
+    name = qualified(train_job.metadata.namespace if kind.namespaced else "", name)
     if (runtime := lookup(kind, name)) is None:
         raise MissingRuntime(f"{kind.__name__} {name} does not exist", "spec", "runtimeRef")
     job_set = part_of(runtime.spec, "template")

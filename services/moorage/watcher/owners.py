@@ -12,11 +12,10 @@ from moorage.model.adapters import Adapter, OperatorObject
 from moorage.model.controllers import Job, ReplicaSet, StatefulSet
 from moorage.model.meta import Object, ObjectMeta, OwnerReference
 from moorage.model.pods import Pod
+from moorage.rules.mutation import DEEPEST_OWNER
 
 # Beside the operators' own kinds, these may stand between an operator's object and its pods.
 BETWEEN: tuple[type[Object], ...] = (Job, StatefulSet, ReplicaSet)
-# No operator goes this deep, but references can be made to form a circle.
-_DEEPEST = 8
 
 
 class _Link(NamedTuple):
@@ -81,7 +80,7 @@ class Owners:
         owner, top = metadata.controller, ""
         # An object that cannot be suspended may have pods before Moorage has seen it, but those pods have a label.
         is_expected = metadata.namespace in self._queued_in or self._is_replicas(metadata)
-        for _ in range(_DEEPEST):
+        for _ in range(DEEPEST_OWNER):
             if owner is None:
                 break
             if (link := self._links.get(owner.uid)) is None:
