@@ -203,8 +203,10 @@ def test_a_job_that_runs_too_long_is_put_on_hold():
 
 def test_a_pod_group_too_varied_or_too_large_for_a_record_is_refused_and_others_go_on():
     varied = [pod_group("varied", "q", 1, cpu=f"{1 + i}m", size=33, first=i) for i in range(33)]
-    wordy = {"tolerations": [{"key": f"k{i}", "value": "v" * 60} for i in range(4000)]}
-    large = [pod_group("large", "q", 1, cpu=f"{1 + i}m", size=3, first=i, spec=wordy) for i in range(3)]
+    # Each pod is within the limits on one pod.
+    domain = ".".join(["d" * 60] * 4)
+    wordy = {"tolerations": [{"key": f"{domain}/k{i}", "value": "v" * 60} for i in range(250)]}
+    large = [pod_group("large", "q", 1, cpu=f"{1 + i}m", size=12, first=i, spec=wordy) for i in range(12)]
     result = workloads(pool("a", 1), queues("q", {"a": {"cpu": 9}}), *varied, *large, job("j", "q"))
     assert "over 32 shapes" in result["varied"]["message"]
     assert "over 768 KiB" in result["large"]["message"]
