@@ -9,6 +9,7 @@ from moorage.binder.commit.recheck import Recheck
 from moorage.flavor_assigner import cycle
 from moorage.model.pods import Pod
 from moorage.quota.ledger import Ledger
+from moorage.quota.namespaces.room import NamespaceRoom
 from moorage.quota.preemption import classic, fair
 from moorage.solver import sparing
 from moorage.solver.queued import QueuedSearch
@@ -20,6 +21,7 @@ from tests.faults.checks import Violation
 from tests.faults.kubernetes import Client
 from tests.faults.scenes import broken_in_scene, restart
 from tests.faults.simulation import Simulation
+from tests.faults.troubles import RESOURCE_QUOTA
 from tests.simulator.support import flavor, job, node, pod, queues
 
 
@@ -75,9 +77,9 @@ SAFEGUARDS = [
 ]
 
 
-def broken_invariant(seed, rates):
+def broken_invariant(seed, rates, troubles=()):
     try:
-        Simulation(seed, rates=rates, troubles=()).run()
+        Simulation(seed, rates=rates, troubles=troubles).run()
     except Violation as violation:
         return violation.invariant
     return None
@@ -138,3 +140,9 @@ def test_deciding_on_a_rolled_back_log_before_the_watcher_has_caught_up_is_caugh
     assert broken_in_scene(monkeypatch.setattr, scene, [note, roll_back]) is None
     without_the_wait_for_synced(monkeypatch.setattr)
     assert broken_in_scene(monkeypatch.setattr, scene, [note, roll_back]) == "room"
+
+
+def test_a_job_that_is_admitted_past_its_resource_quota_is_caught(monkeypatch):
+    monkeypatch.setattr(NamespaceRoom, "shortage", lambda self, workload, count: None)
+
+    assert any(broken_invariant(seed, LATE_WORK, [RESOURCE_QUOTA]) == "ResourceQuota" for seed in range(50))

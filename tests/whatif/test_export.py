@@ -16,6 +16,7 @@ from tests.auditor.support import name_of
 from tests.simulator.support import (
     by_name,
     claim,
+    dies,
     flavor,
     job,
     mounting,
@@ -67,6 +68,32 @@ def test_an_unchanged_replay_makes_the_same_decisions_at_the_same_times(seed):
     for since in (0, 3 * HOUR):
         replay = audited(exported(events, since).documents, start=since)
         assert decisions(replay, since) == decisions(events, since)
+
+
+@pytest.mark.parametrize("comes_back", [False, True])
+@pytest.mark.parametrize(
+    "work",
+    [
+        job("w", "q", cpu=4, runtime="2h"),
+        job("w", "q", cpu=4, runtime="2h", spec={"podReplacementPolicy": "Failed"}),
+        job("w", "q", cpu=4, meta=timed(delete="61m")),
+        pod_group("w", "q", 2, 2, runtime="2h"),
+        pod("w", 4, queue="q", runtime="2h"),
+    ],
+    ids=["replaced", "replaced late", "deleted", "group", "pod"],
+)
+def test_a_day_on_which_a_node_dies_is_replayed(work, comes_back):
+    def stranded(events):
+        late = (each for each in events if isinstance(each, audit.Overdue))
+        return [(round(each.time.timestamp() - START), each.data.node, each.data.stranded) for each in late]
+
+    nodes = [dies("n", "1h"), node("spare", submit="1m"), *[node("n", meta=timed(update="5h"))] * comes_back]
+    events = audited(*SMALL, *nodes, work, job("next", "q", cpu=4, submit="10m", runtime="1h"))
+    assert stranded(events)
+
+    for since in (0, HOUR / 2):
+        replay = audited(exported(events, since).documents, start=since)
+        assert (decisions(replay, since), stranded(replay)) == (decisions(events, since), stranded(events))
 
 
 def test_nodes_and_queues_come_change_and_go_as_they_did():

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from tests.faults.checks import resource_quotas
 from tests.faults.checks.charges import by_resource
 from tests.faults.checks.nodes import objection
 from tests.faults.checks.view import amounts_of, is_in, is_reservation, usage
@@ -84,6 +85,7 @@ def _check_admission(commit, admission):
         require(least <= grant["count"] == len(slots["nodes"]) <= count, "gang", f"{id} lacks slots")
     require(not commit.after.is_filtered_out(id, workload.queue), "admission", f"{id} passes its queue's filter")
     yield "admission"
+    yield from resource_quotas.check_admission(commit, workload, admission)
     if "policies" in commit.after.queue(workload.queue):
         yield "admission under a queue policy"
     if grants[0]["count"] < workload.counts[0]:

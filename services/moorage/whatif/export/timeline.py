@@ -28,8 +28,8 @@ class Lifetime:
     found_bound: bool = False
     # For a pod on a node: when it was evicted, or when its Job was deleted.
     told_to_stop: float | None = None
-    # For a pod: whether it outstayed its grace period, and whether its node was down or gone at any time under it.
-    overdue: bool = False
+    # For a pod: when it was first overdue, and whether its node was down or gone at any time under it.
+    overdue: float | None = None
     cut_off: bool = False
     # For a Job: whether its pods went on after it was deleted.
     left_orphans: bool = False
@@ -174,7 +174,7 @@ class Timeline:
                 self._tell_to_stop(workload, None if data.local_queue else uid, at)
                 self.admissions[workload].append((at, None))
             case audit.Overdue() if uid in self.lives:
-                self.lives[uid].overdue = True
+                self.lives[uid].overdue = self.lives[uid].overdue or at
             case audit.Released():
                 self.admissions[workload].append((at, None))
             case audit.Finished() if uid in self._unfinished:
