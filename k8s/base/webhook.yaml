@@ -197,7 +197,7 @@ items:
           - operations: [CREATE, UPDATE]
             apiGroups: [moorage.dev]
             apiVersions: [v1]
-            resources: [resourceflavors, clusterqueues, localqueues, cohorts, workloadpriorityclasses, placementprofiles]
+            resources: [resourceflavors, topologies, clusterqueues, localqueues, cohorts, workloadpriorityclasses, placementprofiles]
 
       # A queue label on another operator's kind, such as a JobSet. A selector cannot say "or", so there are two.
       - name: operators.moorage.dev

@@ -18,6 +18,7 @@ def surroundings():
     metric = {"name": "NodeMetric", "args": {"annotation": "example.com/speed", "prefer": "Highest"}}
     profile = {"plugins": {"score": {"enabled": [{"name": "NodeMetric"}]}}, "pluginConfig": [metric]}
     selector = {"selector": {"matchLabels": APP}}
+    checks = {"admissionChecks": [{"name": "multikueue"}]}
     return [
         manifest("v1", "Service", "web", spec={"selector": APP, "clusterIP": "None"}),
         manifest("apps/v1", "ReplicaSet", "web", spec=selector | {"replicas": 0, "template": template}),
@@ -38,7 +39,9 @@ def surroundings():
         manifest("moorage.dev/v1", "PlacementProfile", "fast", spec=profile),
         manifest("moorage.dev/v1", "WorkloadPriorityClass", "high", value=100),
         manifest("moorage.dev/v1", "Cohort", "company", spec={}),
+        manifest("moorage.dev/v1", "Topology", "racks", spec={"levels": [{"nodeLabel": HOSTNAME}]}),
         manifest("moorage.dev/v1", "ResourceFlavor", "racks", spec={"topologyName": "racks", "nodeLabels": APP}),
+        manifest("moorage.dev/v1", "ClusterQueue", "flawed", spec={"admissionChecksStrategy": checks}),
     ]
 
 

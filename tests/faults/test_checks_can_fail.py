@@ -77,9 +77,9 @@ SAFEGUARDS = [
 ]
 
 
-def broken_invariant(seed, rates, troubles=()):
+def broken_invariant(seed, rates):
     try:
-        Simulation(seed, rates=rates, troubles=troubles).run()
+        Simulation(seed, rates=rates, troubles=()).run()
     except Violation as violation:
         return violation.invariant
     return None
@@ -108,6 +108,12 @@ def test_taking_the_quota_that_a_strict_head_keeps_is_caught(monkeypatch):
     assert broken_in_scene(monkeypatch.setattr, scene, []) is None
     monkeypatch.setattr(cycle, "kept_by", lambda head: {})
     assert broken_in_scene(monkeypatch.setattr, scene, []) == "order"
+
+
+def test_a_job_that_is_admitted_past_its_resource_quota_is_caught(monkeypatch):
+    monkeypatch.setattr(NamespaceRoom, "shortage", lambda self, workload, count: None)
+
+    assert any(broken_invariant(seed, LATE_WORK, [RESOURCE_QUOTA]) == "ResourceQuota" for seed in range(50))
 
 
 def test_deciding_on_a_rolled_back_log_before_the_watcher_has_caught_up_is_caught(monkeypatch):
@@ -140,9 +146,3 @@ def test_deciding_on_a_rolled_back_log_before_the_watcher_has_caught_up_is_caugh
     assert broken_in_scene(monkeypatch.setattr, scene, [note, roll_back]) is None
     without_the_wait_for_synced(monkeypatch.setattr)
     assert broken_in_scene(monkeypatch.setattr, scene, [note, roll_back]) == "room"
-
-
-def test_a_job_that_is_admitted_past_its_resource_quota_is_caught(monkeypatch):
-    monkeypatch.setattr(NamespaceRoom, "shortage", lambda self, workload, count: None)
-
-    assert any(broken_invariant(seed, LATE_WORK, [RESOURCE_QUOTA]) == "ResourceQuota" for seed in range(50))

@@ -1,6 +1,7 @@
 """Quota and nodes, given together: on the log as an Admission, and on the workload itself as a Stamp."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 
 import msgspec
 from msgspec.structs import replace
@@ -12,6 +13,8 @@ from moorage.model.meta import LONGEST_NAME, Struct
 from moorage.model.prices import PRICE
 from moorage.model.quantity import LARGEST, Amounts
 from moorage.model.taints import Toleration
+from moorage.model.topology import MOST_LEVELS, TopologyRequest
+from moorage.rules.unsupported import LARGEST_GANG
 
 # Two reasons for an eviction. After either, the workload stays on hold until its owner removes the annotation.
 RAN_TOO_LONG, RETRIED_TOO_OFTEN = "MaximumExecutionTimeExceeded", "RequeuingLimitExceeded"
@@ -21,6 +24,17 @@ PODS_GATED = "PodsGated"
 _LARGEST_COUNT = 2**37
 # The reasons when the API server denies the write that starts a workload, and when it denies its pods.
 START_DENIED, PODS_DENIED = "StartDenied", "PodsDenied"
+
+
+class TopologyGrant(Struct, frozen=True):
+    """The topology that a pod set is placed by, and what it asked of it, both as they were at admission."""
+
+    name: str
+    levels: tuple[str, ...]
+    # Its pods' ranks are those from `first_rank` up, and this many.
+    size: int
+    request: TopologyRequest = TopologyRequest()
+    first_rank: int = 0
 
 
 class Grant(Struct, frozen=True):
@@ -41,6 +55,12 @@ class Grant(Struct, frozen=True):
     # How many pods' quota has been given back, though pods may yet come and ask for it again. That is so for pods that
     # are stranded, and for the finished pods of a kind that may restart them.
     given_back: int = 0
+    topology: TopologyGrant | None = None
+
+    @property
+    def is_tied(self) -> bool:
+        """Whether some of its pods must share a topology domain."""
+        return self.topology is not None and self.topology.request.is_strict
 
 
 class SlotVolumes(Struct, frozen=True):
@@ -56,7 +76,7 @@ class Slots(Struct, frozen=True):
     """Room for one pod set. A slot counts as a pod of this shape, until a real one takes it."""
 
     shape: Shape
-    # One for each pod. There are fewer while nodes are being provisioned.
+    # One for each pod, in rank order. There are fewer while nodes are being provisioned, and after nodes have failed.
     nodes: tuple[str, ...]
     # These two count until the first pods are placed. The first has an entry for each slot on a node, if it has the
     # node at all. The second is what was chosen for the unbound volume claims that all the pods share.
@@ -65,6 +85,10 @@ class Slots(Struct, frozen=True):
     # The pods of a pod group's pod set may differ in their labels, by which other pods select them. This has an entry
     # for each slot on a node, if it has the node at all: the labels that differ from the shape's, with None for absent.
     labels: dict[str, tuple[dict[str, str | None], ...]] = {}
+    # The rank of each slot, unless they are 0, 1, 2 and so on.
+    ranks: tuple[int, ...] = ()
+    # How many of its pods must have come before any is bound. None means all. The slots after those are *late*.
+    early: int | None = None
 
 
 class Evicted(Struct, frozen=True):
@@ -208,4 +232,19 @@ def _is_sound(grant: Grant) -> bool:
         grant.charge.keys() == grant.flavors.keys()
         and all(0 <= amount <= LARGEST for amount in amounts)
         and all(map(PRICE.fullmatch, grant.prices.values()))
+        and (grant.topology is None or _can_be_placed_by(grant.topology, grant.count))
+    )
+
+
+def _can_be_placed_by(topology: TopologyGrant, count: int) -> bool:
+    levels, request = topology.levels, topology.request
+    sizes = [each.size for each in request.slices]
+    return (
+        0 < len(levels) == len(set(levels)) <= MOST_LEVELS
+        and count <= topology.size <= LARGEST_GANG
+        and topology.first_rank >= 0
+        and not request.misfit(topology.name, levels)
+        and not (request.group and sizes)
+        and all(size > 0 for size in sizes)
+        and all(outer % inner == 0 for outer, inner in pairwise(sizes))
     )

@@ -138,7 +138,8 @@ def _pod_sets(pods: Iterable[Pod]) -> tuple[PodSet, ...]:
     by_name: dict[str, list[Pod]] = {}
     for pod in pods:
         by_name.setdefault(pod.shape.pod_set_name, []).append(pod)
-    return tuple(PodSet(alike[0].shape, len(alike), tuple(pod.id for pod in alike)) for alike in by_name.values())
+    ranked = (sorted(alike, key=lambda pod: pod.rank) for alike in by_name.values())
+    return tuple(PodSet(alike[0].shape, len(alike), tuple(pod.id for pod in alike)) for alike in ranked)
 
 
 POD_GROUP, POD = PodGroupKind("PodGroup"), PodGroupKind("Pod")

@@ -13,6 +13,7 @@ from moorage.model.profiles import PlacementProfile
 from moorage.model.quantity import PATTERN, Quantity
 from moorage.model.queue_status import CohortStatus, QueueStatus
 from moorage.model.queues import ClusterQueue, Cohort, LocalQueue, ResourceFlavor, WorkloadPriorityClass
+from moorage.model.topology import Topology
 from moorage.rules.crd_rules import KEYWORDS, RULES
 
 _QUANTITY = types.type_info(Quantity)
@@ -48,6 +49,7 @@ _KINDS = (
         "mrf",
         (_Column("Node Labels", ".spec.nodeLabels"), _Column("Autoscaled", ".spec.autoscaled", "boolean")),
     ),
+    _Kind(Topology, "mtopo", (_Column("Levels", ".spec.levels"),)),
     _Kind(
         ClusterQueue,
         "mcq",

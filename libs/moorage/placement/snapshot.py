@@ -9,6 +9,7 @@ from moorage.events.shape import Shape
 from moorage.placement.applied_profiles import AppliedProfiles
 from moorage.placement.index.attachments import Attachments
 from moorage.placement.index.budgets import Budgets
+from moorage.placement.index.domains import Domains
 from moorage.placement.index.node_metadata import NodeMetadata
 from moorage.placement.index.node_table import NodeTable
 from moorage.placement.index.pod_counts import PodCounts
@@ -41,6 +42,7 @@ class Cluster:
         self.services = Grouping(state.services, lambda service: service.namespace)
         self.budgets = Budgets(state.budgets)
         self.occupants: dict[str, Occupant] = {}
+        self.domains = Domains(self.table, self.node_occupants)
         # Rises whenever an occupant is added or removed, even if only for a trial.
         self.moves = 0
         self.metadata = NodeMetadata(state, self.table)
@@ -155,6 +157,8 @@ class Cluster:
         if row is not None:
             self.resources.count(row, shape, sign, self.node_occupants.members(node))
             self.pod_counts.count(row, shape, sign)
+            if self.domains.is_counting:
+                self.domains.count(row, shape, sign)
             if uid in self.leaving:
                 self.resources.count_leaving(row, shape, sign)
         if shape.volume_claims or shape.disks:

@@ -96,7 +96,7 @@ class State(Facts):
             **dict.fromkeys((facts.Service, facts.Owner), self._noticing(Change("peers"))),
             facts.ResourceQuota: self._resource_quota_changed,
             facts.Flaw: self._flaw_changed,
-            **dict.fromkeys((facts.Flavor, facts.Cohort), self._noticing(Change("queues"))),
+            **dict.fromkeys((facts.Flavor, facts.Topology, facts.Cohort), self._noticing(Change("queues"))),
             facts.ClusterQueue: self._cluster_queue_changed,
             facts.LocalQueue: self._local_queue_changed,
             facts.PriorityClass: lambda id, old: self._index_queues(self.queues.members),
@@ -157,14 +157,6 @@ class State(Facts):
         key = workload.class_key
         applies = self.is_refused(key) or self._refused_at.get(key, -1) > workload.since
         return self.refusals.get(key) if applies else None
-
-    def nodes_of(self, workload: Workload) -> dict[str, list[str]]:
-        """The node of each of the workload's pods that has one, by pod set."""
-        nodes: dict[str, list[str]] = {}
-        for pod in workload.pods.values():
-            if occupant := self.occupants.get(pod.id):
-                nodes.setdefault(workload.kind.pod_set_of(pod), []).append(occupant.node)
-        return {pod_set: sorted(names) for pod_set, names in nodes.items()}
 
     def _notice(self, change: Change) -> None:
         self.refusal_tracker.notice(self.offset, change)

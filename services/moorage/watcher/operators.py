@@ -1,5 +1,6 @@
 """Projects an operator's object that is in a queue, and gives each of its pods a workload, a pod set and a rank."""
 
+from math import prod
 from typing import NamedTuple
 
 import msgspec
@@ -137,7 +138,10 @@ class Operators:
 
 def _operated(part: facts.Job, pod_set: PodSetReading) -> facts.OperatedPodSet:
     shape, resumes = derive(part.shape, pod_set_name=pod_set.name), any(each.done for each in pod_set.rule.count)
-    return facts.OperatedPodSet(shape, pod_set.left, pod_set.size, late=pod_set.late, resumes=resumes)
+    # A pod set that is itself one group has lost that factor's index.
+    others = pod_set.indexes[max(len(pod_set.indexes) - len(pod_set.rule.count) + 1, 0) :]
+    group_size = prod(each.size for each in others) if resumes else 0
+    return facts.OperatedPodSet(shape, pod_set.left, pod_set.size, pod_set.late, resumes, group_size)
 
 
 def _suspend_field(adapter: Adapter, item: OperatorObject) -> tuple[Path, int]:

@@ -6,6 +6,7 @@ from moorage.events.shape import Shape
 from moorage.kinds.workload import Asked, PodSet, Workload
 from moorage.model.meta import qualified
 from moorage.model.selectors import flatten, matches
+from moorage.model.topology import group_problem
 from moorage.state.facts import Facts
 from moorage.state.pending.equivalence import class_keys, needs_node_key
 from moorage.state.pending.resource_quotas import unit_use, units, why_never
@@ -33,6 +34,7 @@ def assemble(facts: Facts, policies: Policies, workload: Workload, asked: Asked)
     problem = (
         item.shape.unsupported or shape.unsupported or problem or (_shut_out(facts, local, shape) if local else "")
     )
+    problem = problem or _topology_problem(workload, pod_sets)
     # Only a controller can be told to make fewer pods.
     min_count = item.terms.min_count if workload.controller and item.terms.min_count < pod_sets[0].size else 0
     # A ResourceQuota has already counted the pods that exist.
@@ -76,6 +78,14 @@ def assemble(facts: Facts, policies: Policies, workload: Workload, asked: Asked)
         lane=(shape.namespace if use else "") if is_strict else None,
         max_seconds=item.terms.max_seconds,
     )
+
+
+def _topology_problem(workload: Workload, pod_sets: tuple[PodSet, ...]) -> str:
+    if not any(each.shape.topology for each in pod_sets):
+        return ""
+    if not workload.kind.takes_slots(workload):
+        return "Moorage does not support topology for pods that another scheduler binds (spec.schedulerName)"
+    return group_problem([(each.shape.topology, each.size) for each in pod_sets])
 
 
 def _shut_out(facts: Facts, local: LocalQueue, shape: Shape) -> str:

@@ -26,6 +26,7 @@ from moorage.model.requests import WHEN_UNSTATED
 from moorage.model.resource_quotas import Footprint
 from moorage.model.selectors import LabelSelector, Selector
 from moorage.rules.pod_limits import MAX_HOST_PORTS, MAX_RESOURCES, limits_passed
+from moorage.rules.topology_annotations import annotations_for
 
 # History keeps only that a pod has a deadline, which is all that a ResourceQuota reads.
 _NO_DEADLINE = 2**31 - 1
@@ -69,6 +70,7 @@ def _template(shape: Shape, grace_seconds: int) -> PodTemplate:
         host_users=USERS_ON_HOST_NETWORK not in shape.node_features,
     )
     annotations = {PROFILE: ",".join(shape.placement_profiles)} if shape.placement_profiles else {}
+    annotations |= annotations_for(shape.topology) if shape.topology else {}
     return PodTemplate(spec, ObjectMeta(labels=shape.labels, annotations=annotations))
 
 
