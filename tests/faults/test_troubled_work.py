@@ -2,12 +2,17 @@
 
 import asyncio
 
+import pytest
 from msgspec.structs import replace
 
+from moorage.binder.core import Binder
+from moorage.events.work import Batch, Proposal
 from moorage.model.controllers import Job
 from moorage.model.meta import ObjectMeta
 from moorage.model.pods import Pod
+from moorage.quota.ledger import Ledger
 from moorage.simulator.cluster import kubelet
+from moorage.watcher.core import Watcher
 from tests.faults.simulation import POLICIES
 from tests.faults.troubles import HANGS, HangingKubelet, orphan_pods, with_cpu
 from tests.pipeline import world as worlds
@@ -67,3 +72,30 @@ def test_a_larger_replacement_does_not_inherit_what_a_resize_took_beyond_the_quo
         await world.settle()
         assert world.nodes_by_pod() == {}
         assert "it needs 1 cpu more" in world.pod("larger").status.condition("PodScheduled").message
+
+
+@pytest.mark.parametrize(("nominal", "left"), [(1, ["low"]), (2, ["high"])], ids=["borrowing", "within its quota"])
+def test_a_plan_that_was_made_for_free_quota_evicts_only_if_its_queue_may_preempt_for_that_quota(nominal, left):
+    home = queues("q", {"f": {"cpu": nominal}}, cohortName="all", **PREEMPTING)
+    lender = queues("lender", {"f": {"cpu": 4 - nominal}}, cohortName="all")
+    high = job("high", "q", cpu=2, priority_class="high", submit="10s")
+
+    @scenario(*CLUSTER, home, lender, job("low", "q", cpu=3), high)
+    async def _(world):
+        async def propose(plan):
+            [workload] = state.pending.values()
+            proposal = Proposal(workload=workload.id, attempt=0, offset=state.offset, nodes=("n",), plan=plan)
+            await world.bus.send("proposals", Batch(epoch=state.synced_epoch, items=(proposal,)))
+
+        world.start(Watcher, Binder)
+        await asyncio.sleep(5)
+        state, [low] = world.state, world.state.pending.values()
+        ledger = Ledger(state, world.settings.queueing)
+        ledger.sync(0)
+        # Both Jobs have one pod, so the same plan serves for either.
+        [plan] = ledger.plans_for(low).plans
+        await propose(plan)
+        await asyncio.sleep(10)
+        await propose(replace(plan, victims=(low.id,)))
+        await asyncio.sleep(60)
+        assert admitted(world) == left
