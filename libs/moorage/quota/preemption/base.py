@@ -73,6 +73,17 @@ def preempts(queue: Queue) -> bool:
     return queue.spec.preemption.within_cluster_queue != "Never" or reclaims(queue)
 
 
+def may_preempt_for(queueing: Queueing, queue: Queue, key: Key, value: int) -> bool:
+    """Whether a workload that is short of `value` of one resource may evict for it.
+
+    As in Kueue, it may only if the queue's nominal quota or a cohort below the root could supply the amount, or if the
+    queue may preempt in order to borrow.
+    """
+    pool, policy = queue.pools[key], queue.spec.preemption.borrow_within_cohort.policy
+    evicts_to_borrow = policy != "Never" or (bool(queueing.fair_sharing) and reclaims(queue))
+    return value <= pool.quota or bool(pool.lender(value).parent) or evicts_to_borrow
+
+
 def fill_back(trial: Trial, fits: Callable[[], bool]) -> list[Charged]:
     """Puts back each removed workload that can stay while `fits` is true, last removed first. Returns the rest."""
     removed = list(trial.gone.values())
@@ -134,6 +145,11 @@ class PreemptionRules(ABC):
     @abstractmethod
     def _outranks(self, victim: Charged, position: Any) -> bool:
         """Whether a preemptor that is not owed its request may still evict this workload of another queue."""
+
+    def may_preempt_for_quota(self) -> bool:
+        """Whether the workload may evict for all the quota that it is short of. Ask before any victim is taken out."""
+        short = self.home.short_of(self.usage)
+        return all(may_preempt_for(self.queueing, self.home, key, self.usage[key]) for key in short)
 
     def is_candidate(self, victim: Charged) -> bool:
         """Whether the victim passes the tests that do not depend on who else is evicted."""
