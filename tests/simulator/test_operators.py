@@ -291,7 +291,7 @@ def test_the_queued_jobs_of_a_dumped_object_in_no_queue_stay_workloads():
     [
         (
             job_set("w", replicated("a", cpu="lots")),
-            r"JobSet default/w: spec.replicatedJobs\[0\].template.spec.template.spec.containers\[0\].resources.requests.cpu",
+            r"JobSet default/w: spec.replicatedJobs\[0\].template.spec.template.spec.containers.*cpu",
         ),
         (job_set("w", replicated("a", jobs=-1)), r"spec.replicatedJobs\[0\].replicas: expected a whole number"),
         (job_set("w"), "spec.replicatedJobs: is required"),

@@ -13,6 +13,16 @@ from moorage.cli.main import app
 from moorage.events import audit
 from moorage.whatif.export.timeline import Timeline
 from tests.auditor.support import name_of
+from tests.simulator.operators import (
+    job_set,
+    kubeflow,
+    leader_worker_set,
+    ray_cluster,
+    ray_job,
+    replicated,
+    train_job,
+    training_runtime,
+)
 from tests.simulator.support import (
     by_name,
     claim,
@@ -34,11 +44,12 @@ SMALL = [node("n", 4), flavor("f"), queues("q", {"f": {"cpu": 4}}, preemption={"
 URGENT = [priority_class("high", 10), job("urgent", "q", cpu=4, priority_class="high", submit="1h", runtime="10m")]
 
 
-def busy_day(seed):
+def busy_day(seed, *, operators=False):
     """One node for each flavor, so that no tie between nodes has a say."""
     rng = random.Random(seed)
     preemption = {"reclaimWithinCohort": "Any", "withinClusterQueue": "LowerPriority"}
     yield priority_class("high", 10)
+    yield training_runtime("torch")
     for name in ("spot", "reserved"):
         yield node(name, 12, labels={"pool": name})
         yield flavor(name, nodeLabels={"pool": name}, costPerHour={"cpu": 1})
@@ -50,7 +61,11 @@ def busy_day(seed):
         if rng.random() < 0.15:
             options["meta"] = timed(delete=f"{submit + rng.randrange(1, HOUR)}s")
         pods, cpu, rank = rng.randint(1, 3), rng.randint(1, 2), rng.choice((None, None, "high"))
-        if index % 6 == 0:
+        if operators and index % 2:
+            yield operators_work(
+                rng, f"w{index}", pods, cpu, submit, options | {"queue": queue, "priority_class": rank}
+            )
+        elif index % 6 == 0:
             yield pod_group(f"w{index}", queue, pods, cpu, priority_class=rank, **options)
         elif index % 6 == 1:
             yield pod(f"w{index}", cpu, queue=queue, **options)
@@ -60,9 +75,30 @@ def busy_day(seed):
             yield job(f"w{index}", queue, pods, cpu, priority_class=rank, **options)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_an_unchanged_replay_makes_the_same_decisions_at_the_same_times(seed):
-    events = audited(*busy_day(seed))
+def operators_work(rng, name, pods, cpu, submit, options):
+    """One of each kind of life: in stages, with servers, replicas, or a runtime."""
+    brief = f"{rng.randrange(60, 900)}s"
+    stages = replicated("fetch", runtime=brief), replicated("train", pods, cpu, after={"fetch": "Complete"})
+    serving = options | {"runtime": None, "meta": timed(delete=f"{submit + rng.randrange(HOUR, 3 * HOUR)}s")}
+    uneven = options | {"runtime": None, "meta": timed(runtimes=f"{brief},{options['runtime']}")}
+    kinds = [
+        job_set(name, *stages, **options),
+        job_set(name, replicated("a", 1, cpu, jobs=pods, completions=2), **uneven),
+        kubeflow("PyTorchJob", name, cpu=cpu, replicas={"Master": 1, "Worker": pods}, **uneven),
+        kubeflow("MPIJob", name, replicas={"Launcher": 1, "Worker": pods}, **options),
+        ray_job(name, pods, **options),
+        ray_cluster(name, pods, **serving),
+        leader_worker_set(name, 2, pods, **serving),
+        train_job(name, "torch", pods, cpu, **options),
+    ]
+    return kinds[int(name[1:]) // 2 % len(kinds)]
+
+
+@pytest.mark.parametrize(
+    ("seed", "operators"), [*((seed, False) for seed in range(4)), *((seed, True) for seed in range(4))]
+)
+def test_an_unchanged_replay_makes_the_same_decisions_at_the_same_times(seed, operators):
+    events = audited(*busy_day(seed, operators=operators))
     assert "evicted" in map(name_of, events)
 
     for since in (0, 3 * HOUR):

@@ -27,7 +27,9 @@ _DEFAULT_SCHEDULERS = (None, "", "default-scheduler")
 class Relabelling:
     """Of one object. Raises FieldError."""
 
-    def __init__(self, content: Json) -> None:
+    def __init__(self, content: Json, *, is_work: bool = False) -> None:
+        """`is_work` is for an operator's object, whose metadata count even if it has no template, as a TrainJob's do."""
+        self._is_work = is_work
         self.warnings: list[str] = []
         # The pods and pod templates in `result` that are in a queue, by their own label or their owner's.
         self.queued: list[Json] = []
@@ -43,7 +45,7 @@ class Relabelling:
         labels = part_of(value, "metadata", "labels")
         below = above | labels
         result = {key: self._field(key, part, below) for key, part in value.items()}
-        if part_of(value, "metadata") and holds_pods(value):
+        if part_of(value, "metadata") and (self._is_work or holds_pods(value)):
             result["metadata"] = _metadata(result["metadata"])
         if "containers" in part_of(value, "spec"):
             self._queue(result, below)
@@ -54,6 +56,8 @@ class Relabelling:
             return _selector(value)
         if key == "fieldPath" and isinstance(value, str):
             return _FIELD_PATH.sub(lambda name: _RENAMED.get(name[0], name[0]), value)
+        # A TrainJob's patches look like templates, but cannot name a scheduler.
+        above = {} if key == "runtimePatches" else above
         return value if key in ("metadata", "status") else self._part(value, above)
 
     def _queue(self, pod: Json, labels: Json) -> None:

@@ -13,7 +13,7 @@ from moorage.rules.naming import in_namespace
 from moorage.rules.operators import Reading
 from moorage.rules.spelling import near_miss
 from moorage.rules.stages import queues_its_jobs, stages_of
-from moorage.rules.training_runtimes import RUNTIME_KINDS, MissingRuntime
+from moorage.rules.training_runtimes import RUNTIME_KINDS
 from moorage.rules.validation import operator_faults, pod_group_faults, raise_first
 
 
@@ -37,6 +37,9 @@ class OperatorKinds:
             self._runtimes.setdefault((kind, qualified(item.metadata.namespace, item.metadata.name)), item)
         return item
 
+    def knows(self, content: Json) -> bool:
+        return (kind := self._kinds.get(content["kind"])) is not None and kind.api_version == content["apiVersion"]
+
     def makes_queued_jobs(self, item: Object) -> bool:
         """Whether it is in no queue itself, but the Jobs that its operator would make are."""
         adapter = self.adapters.get(type(item))
@@ -53,9 +56,11 @@ class OperatorKinds:
             raise_first(item, operator_faults(adapter, item, kueue=True, offline=True, lookup=self._lookup))
         reading = Reading(adapter, item, self._lookup)
         try:
-            count = sum(each.completions for each in stages_of(reading)) * (reading.replicas or 1)
-        except MissingRuntime:
+            reading.pod_sets()
+        except FieldError:
+            # That is no fault in one that is in no queue, or that waits for its runtime.
             return 0
+        count = sum(each.completions for each in stages_of(reading)) * (reading.replicas or 1)
         if count > input_limits.COPIES:
             raise FieldError(f"its {count:,} pods are above the limit of {input_limits.COPIES:,}", "spec")
         return count
@@ -65,7 +70,7 @@ class OperatorKinds:
             return
         try:
             stages = stages_of(Reading(adapter, item, self._lookup))
-        except MissingRuntime as error:
+        except FieldError as error:
             yield f"it can make no pods: {error}"
             return
         marks: Iterable[str] = (
@@ -80,8 +85,8 @@ class OperatorKinds:
 
     def _kind_of(self, content: Json) -> type[OperatorObject] | None:
         """Another version or spelling of a known kind is passed over like any unknown kind, unless it is in a queue."""
-        api_version, name = content["apiVersion"], content["kind"]
-        if (kind := self._kinds.get(name)) and kind.api_version == api_version:
+        api_version, name, kind = content["apiVersion"], content["kind"], self._kinds.get(content["kind"])
+        if self.knows(content):
             return kind
         if key_used(part_of(content, "metadata", "labels"), "queue-name", kueue=True):
             group = api_version.partition("/")[0]

@@ -10,6 +10,7 @@ from moorage.model.meta import Json, part_of, qualified
 from moorage.model.names import GROUP, KUEUE_GROUP, queueing_label
 from moorage.model.profiles import named_profiles
 from moorage.rules.errors import shown
+from moorage.rules.known_kinds import is_operators
 
 
 def identity_of(content: Json) -> Key | None:
@@ -45,7 +46,8 @@ def dependents(objects: Sequence[Json], left_out: Iterable[Key]) -> dict[int, st
 
 def _named_by(content: Json) -> Iterator[Key]:
     if identity_of(content) is None:
-        yield from _named_by_work(content, key_of(content)[0])
+        # An operator's object may be in a queue and have no template, as a TrainJob does.
+        yield from _named_by_work(content, key_of(content)[0], is_work=is_operators(content["apiVersion"]))
         return
     spec = part_of(content, "spec")
     for field, kind in (("clusterQueue", "ClusterQueue"), ("cohortName", "Cohort"), ("parentName", "Cohort")):
@@ -55,9 +57,9 @@ def _named_by(content: Json) -> Iterator[Key]:
         yield from (("", "ResourceFlavor", flavor["name"]) for flavor in group["flavors"])
 
 
-def _named_by_work(value: Any, namespace: str) -> Iterator[Key]:
+def _named_by_work(value: Any, namespace: str, *, is_work: bool = False) -> Iterator[Key]:
     """What the labels and annotations name, of each part that is a pod or holds pods."""
-    if not holds_pods(value):
+    if not (is_work or holds_pods(value)):
         return
     labels = part_of(value, "metadata", "labels")
     if queue := queueing_label(labels, "queue-name", kueue=False):

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from moorage.model.adapters import Test
 from moorage.model.duration import parse_duration
-from moorage.model.field_paths import value_at
-from moorage.model.meta import part_of
+from moorage.model.field_paths import steps_of, value_at, with_value
+from moorage.model.meta import Json, part_of
 from moorage.model.names import SIMULATE_RUNTIME, queueing_label
 from moorage.model.pods import PodTemplate
 from moorage.rules.errors import FieldError, described
@@ -69,6 +70,16 @@ def queues_its_jobs(reading: Reading) -> bool:
         return False
     labels = (part_of(value_at(place.whole, path), "metadata", "labels") for place, path in between)
     return any(queueing_label(each, "queue-name", kueue=True) for each in labels)
+
+
+def satisfying(whole: Json, test: Test) -> Json:
+    """A copy of the object's JSON for which the test holds."""
+    if test.condition:
+        path, value = ("status", "conditions", f"type={test.condition}", "status"), str(not test.negated)
+        whole = with_value(whole, path, value)
+    else:
+        whole = with_value(whole, steps_of(test.path), None if test.negated else next(iter(test.among), True))
+    return satisfying(whole, test.also) if test.also else whole
 
 
 def _written_name(pod_set: PodSetReading) -> str:

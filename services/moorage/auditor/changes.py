@@ -10,6 +10,7 @@ from moorage.auditor.work import (
     has_queued_controller,
     heading,
     heading_of,
+    place_of,
     quota_of,
     request_of,
 )
@@ -50,7 +51,7 @@ def _pod(state: State, old: Pod | None, new: Pod | None) -> Iterator[News]:
         yield from _asking(state, old, new)
     # Another scheduler's pod may be bound by the time that it is first seen, and then `submitted` has its node.
     if new and new.node and (not old.node if old else controlled):
-        yield audit.Bound, audit.Placement(**heading(state, new), node=new.node)
+        yield audit.Bound, audit.Placement(**heading(state, new), node=new.node, **place_of(new))
     if (pod := new or old) and _ends(old, new):
         about, outcome = heading(state, pod), POD.outcome(pod)
         started = None if pod.started is None else audit.moment(pod.started)
@@ -97,7 +98,7 @@ def _placement(state: State, old: Placement | None, new: Placement | None) -> It
     if not (new and (pod := state.pods.get(new.id))):
         return
     if old is None or old.node != new.node or bool(old.withdrawn_at) != bool(new.withdrawn_at):
-        data = audit.Placement(**heading(state, pod), node=new.node, message=new.message)
+        data = audit.Placement(**heading(state, pod), node=new.node, message=new.message, **place_of(pod))
         yield audit.Withdrawn if new.withdrawn_at else audit.Placed, data
 
 

@@ -56,6 +56,11 @@ def has_queued_controller(state: State, pod: Pod) -> bool:
     return state.kind_of(state.owner_of(pod)).makes_pods
 
 
+def place_of(pod: Pod) -> dict[str, Any]:
+    """The fields of `audit.Placement` that only a pod of an operator's object has."""
+    return {"pod_set": pod.shape.pod_set_name, "rank": pod.rank} if pod.workload else {}
+
+
 def request_of(item: WorkloadObject) -> audit.Request:
     created, own = audit.moment(item.created), kind_of(item).audit_fields(item)
     return audit.Request(

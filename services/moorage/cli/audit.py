@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from moorage.cli import sources
-from moorage.cli.bus import ConfigOption, KafkaOption, kafka_cluster
+from moorage.cli.bus import ConfigOption, KafkaOption, kafka_cluster, reading_settings
 from moorage.cli.output import Format, FormatOption
 from moorage.cli.periods import TIME_HELP, time_of
 from moorage.model.errors import BadInput
@@ -45,9 +45,8 @@ def audit(
     import asyncio
 
     from moorage.cli.audit_events import Filter, chosen_types, print_events
-    from moorage.config import load_settings
 
-    settings = load_settings(config or [], live=True, replace_default_scheduler=True)
+    settings = reading_settings(config)
     named = None if target is None else sources.kind_and_name(target, "audit", settings.adapters, "node")
     wide = queue or (named and named[0] == "node")
     scope = None if all_namespaces else namespace or (None if wide else "default")

@@ -69,11 +69,15 @@ def kafka_cluster(bus: str | None, settings: "Settings") -> "Cluster":
     return Cluster(servers, settings.topic_prefix, settings.kafka)
 
 
-def configured_cluster(bus: str | None, config: Sequence[Path] | None) -> "Cluster":
-    """The Kafka cluster for a command that only reads. It accepts any configuration that `run` could have."""
+def reading_settings(config: Sequence[Path] | None) -> "Settings":
+    """For a command that only reads. It accepts any configuration that `run` could have."""
     from moorage.config import load_settings
 
-    return kafka_cluster(bus, load_settings(config or [], live=True, replace_default_scheduler=True))
+    return load_settings(config or [], live=True, replace_default_scheduler=True)
+
+
+def configured_cluster(bus: str | None, config: Sequence[Path] | None) -> "Cluster":
+    return kafka_cluster(bus, reading_settings(config))
 
 
 async def kafka_bus(cluster: "Cluster", kubernetes: "Client", services: Sequence[str]) -> "KafkaBus":

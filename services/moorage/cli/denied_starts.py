@@ -28,7 +28,7 @@ class _StartDenied(Event, frozen=True, kw_only=True):
 async def with_denied_starts(
     client: "Client", namespace: str | None, objects: Sequence[Seen | Malformed]
 ) -> list[Seen | Malformed]:
-    """Gives each such Job or operator's object the annotations that the binder could not write. Only its Events say what they are."""
+    """Gives each such object the annotations that the binder could not write. Only its Events say what they are."""
     events: list[Seen | Malformed] = []
     with suppress(Unavailable):
         events = await (client.list_in(_StartDenied, namespace) if namespace else client.snapshot([_StartDenied]))

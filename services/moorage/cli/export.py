@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from moorage.cli.bus import ConfigOption, KafkaOption, configured_cluster
+from moorage.cli.bus import ConfigOption, KafkaOption, kafka_cluster, reading_settings
 from moorage.cli.periods import TIME_HELP, time_of
 from moorage.model.errors import BadInput
 
@@ -28,7 +28,8 @@ def export(
     from moorage.cli.exporting import print_export, read_period
     from moorage.cli.progress import progress_bar
 
-    cluster = configured_cluster(bus, config)
+    settings = reading_settings(config)
+    cluster = kafka_cluster(bus, settings)
     with progress_bar("Reading history"):
         timeline = asyncio.run(read_period(cluster, start, min(end, now)))
-    print_export(timeline)
+    print_export(timeline, settings.adapters)

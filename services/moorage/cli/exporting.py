@@ -1,5 +1,6 @@
 """Reads a period of `audit`, and prints it as manifests."""
 
+from collections.abc import Sequence
 from contextlib import aclosing
 from datetime import UTC, datetime
 from itertools import islice
@@ -12,12 +13,13 @@ from moorage.cli.history import read_events
 from moorage.cli.output import warn
 from moorage.cli.simulation_tables import clock_time
 from moorage.manifests.yaml_writer import write_yaml
+from moorage.model.adapters import Adapter
 from moorage.model.errors import BadInput
 from moorage.whatif.export.manifests import Export
 from moorage.whatif.export.timeline import Timeline
 
 _NEVER_KEPT = (
-    "an export has no configuration, PodDisruptionBudgets, Services, controllers other than queued Jobs, "
+    "an export has no configuration, PodDisruptionBudgets, Services, controllers that are in no queue, "
     "profiles' podSpec and resources, or evictions before its start; give simulate the cluster's --config"
 )
 _MOST_NAMED = 10
@@ -48,8 +50,8 @@ async def read_period(cluster: Cluster, since: datetime, until: datetime) -> Tim
     return timeline
 
 
-def print_export(timeline: Timeline) -> None:
-    export = Export(timeline)
+def print_export(timeline: Timeline, adapters: Sequence[Adapter] | None = None) -> None:
+    export = Export(timeline, adapters)
     length = clock_time(ceil(timeline.until - timeline.start))
     typer.echo(f"# From {_time(timeline.start)} to {_time(timeline.until)}. To end there too:")
     typer.echo(f"#\n#   moorage simulate FILE --until {length}")

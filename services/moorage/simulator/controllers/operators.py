@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from moorage.model.adapters import Adapter, OperatorObject, Test
-from moorage.model.field_paths import steps_of, with_value
+from moorage.model.adapters import Adapter, OperatorObject
+from moorage.model.field_paths import with_value
 from moorage.model.meta import Json
 from moorage.model.pods import Pod
 from moorage.rules.operators import labels_of
-from moorage.rules.stages import Stage
+from moorage.rules.stages import Stage, satisfying
 from moorage.rules.training_runtimes import RUNTIME_KINDS
 from moorage.simulator.cluster import kubelet
 from moorage.simulator.cluster.pods import active, finished, ready
@@ -214,7 +214,7 @@ class Operator(PodController[OperatorObject]):
                     any_will_do = (test := adapter.simulated.ends_with_any) and pod_set.place.holds(test)
                     complete.append(groups > 0 if any_will_do else len(progress.done) >= pod_set.size)
         if succeeded := bool(complete) and (any if any_will_do else all)(complete):
-            whole = _satisfying(whole, adapter.succeeded[0])
+            whole = satisfying(whole, adapter.succeeded[0])
         if whole["status"] != owner.status:
             self.store.update(owner, status=whole["status"])
         return succeeded
@@ -222,12 +222,3 @@ class Operator(PodController[OperatorObject]):
 
 def _standing(pod: Pod) -> tuple[bool, bool, bool]:
     return active(pod), ready(pod), finished(pod)
-
-
-def _satisfying(whole: Json, test: Test) -> Json:
-    if test.condition:
-        path, value = ("status", "conditions", f"type={test.condition}", "status"), str(not test.negated)
-        whole = with_value(whole, path, value)
-    else:
-        whole = with_value(whole, steps_of(test.path), None if test.negated else next(iter(test.among), True))
-    return _satisfying(whole, test.also) if test.also else whole

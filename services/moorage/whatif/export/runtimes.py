@@ -58,7 +58,7 @@ def completions(
     found: list[Completion] = []
     unfinished: list[int] = []
     waiting: list[tuple[float, int]] = []
-    for each in _runs_of(job, pods, granted):
+    for each in runs_of(job, pods, granted):
         while waiting and waiting[0][0] <= each.start:
             heapq.heappush(unfinished, heapq.heappop(waiting)[1])
         index = heapq.heappop(unfinished) if unfinished else len(found)
@@ -83,7 +83,7 @@ def shutdown_seconds(pods: Sequence[Lifetime]) -> float | None:
     return max(took, default=None)
 
 
-def _runs_of(job: Lifetime, pods: Sequence[Lifetime], granted: Sequence[tuple[float, int]]) -> list[PodRun]:
+def runs_of(job: Lifetime, pods: Sequence[Lifetime], granted: Sequence[tuple[float, int]]) -> list[PodRun]:
     """In order of starting. A pod that is replaced while it is still terminating stops when its replacement starts.
 
     History does not say when such a pod was deleted. It shows as one more pod on a node than the Job has quota for.

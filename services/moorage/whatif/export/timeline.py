@@ -4,6 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec.structs import replace
+
 from moorage.events import audit
 from moorage.model.meta import part_of
 
@@ -14,7 +16,7 @@ _LEAVING_SECONDS = 90.0
 
 @dataclass(slots=True)
 class Lifetime:
-    """What happened to one queued Job, or to one pod."""
+    """What happened to one queued Job or operator's object, or to one pod."""
 
     name: audit.Name
     # The uid of its workload.
@@ -35,6 +37,14 @@ class Lifetime:
     left_orphans: bool = False
     end: float | None = None
     outcome: str = ""
+    # For a pod of an operator's object.
+    pod_set: str = ""
+    rank: int = -1
+
+    @property
+    def object_uid(self) -> str:
+        """All the replicas of one object share it."""
+        return self.name.uid.partition("/")[0]
 
 
 class Timeline:
@@ -103,7 +113,7 @@ class Timeline:
     def find_orphans(self) -> None:
         """History does not say how a Job was deleted, but it shows whether the pods left as they would have had to."""
         for job in self.lives.values():
-            if job.name.kind != "Job" or job.outcome != "Deleted" or job.end is None:
+            if job.name.kind == "Pod" or job.outcome != "Deleted" or job.end is None:
                 continue
             pods = [pod for pod in self.pods.get(job.workload, ()) if pod.told_to_stop == job.end]
             free = (pod for pod in pods if not (pod.overdue or pod.cut_off or pod.outcome == "Deleted"))
@@ -160,12 +170,13 @@ class Timeline:
             return
         workload, uid = data.workload.uid, (data.pod or data.workload).uid
         match event:
-            case audit.Submitted() if uid not in self.lives:
+            case audit.Submitted() if uid not in self.lives or self._set_aside(self.lives[uid]):
                 self._submit(data, event.data.request, at)
             case audit.Updated() if uid in self.lives and at <= self.until:
                 self.lives[uid].requests.append((at, event.data.request))
             case audit.Bound() if life := self.lives.get(uid) or self._begin(data, at):
                 self._bind(life, event.data.node, at)
+                life.pod_set, life.rank = event.data.pod_set, event.data.rank
             case audit.Admitted() | audit.Resized():
                 if isinstance(event, audit.Admitted) and event.data.adopted and workload not in self.admissions:
                     self.found_admitted[workload] = at
@@ -181,9 +192,23 @@ class Timeline:
                 life, started = self.lives[uid], event.data.started_at
                 if life.found_bound and started:
                     life.bound = min(started.timestamp(), max(life.seen, self.start))
-                if life.name.kind == "Job" and event.data.outcome == "Deleted":
+                if life.name.kind != "Pod" and event.data.outcome == "Deleted":
                     self._tell_to_stop(uid, None, at)
                 self._end(uid, at, event.data.outcome)
+
+    def _set_aside(self, life: Lifetime) -> bool:
+        """A replica that was scaled away leaves its uid to the next with its index. Returns whether it was one."""
+        if life.end is None or life.object_uid == (uid := life.name.uid):
+            return False
+        life.workload = own = f"{uid}/{life.seen}"
+        life.name = replace(life.name, uid=own)
+        self.lives[own], self.pods[own] = self.lives.pop(uid), self.pods.pop(uid, [])
+        self.admissions[own] = self.admissions.pop(uid, [])
+        if uid in self.found_admitted:
+            self.found_admitted[own] = self.found_admitted.pop(uid)
+        for pod in self.pods[own]:
+            pod.workload = own
+        return True
 
     def _tell_to_stop(self, workload: str, only: str | None, at: float) -> None:
         for pod in self.pods.get(workload, ()):
@@ -193,6 +218,7 @@ class Timeline:
     def _submit(self, about: audit.About, request: audit.Request, at: float) -> None:
         if life := self._begin(about, at):
             life.requests.append((at, request))
+            life.pod_set = request.shape.pod_set_name
             if request.node:
                 life.found_bound = True
                 self._bind(life, request.node, at)

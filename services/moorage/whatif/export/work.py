@@ -13,6 +13,7 @@ from moorage.events import audit
 from moorage.events.admissions import Grant, Stamp, Template
 from moorage.events.shape import Shape
 from moorage.model import names
+from moorage.model.adapters import POD_GROUP_KIND, OperatorObject
 from moorage.model.controllers import Job, JobSpec, JobStatus
 from moorage.model.meta import ObjectMeta, OwnerReference
 from moorage.model.pods import Named, Pod, PodStatus, PodTemplate
@@ -24,7 +25,7 @@ from moorage.rules.validation import usable_labels
 from moorage.watcher.pods import shape_of
 from moorage.whatif.export.shapes import template_of
 
-WithMetadata = TypeVar("WithMetadata", Job, Pod, PodTemplate)
+WithMetadata = TypeVar("WithMetadata", Job, Pod, PodTemplate, OperatorObject)
 
 _GATE = Named(f"{names.GROUP}/exported")
 _GROUP_SIZE = f"{names.GROUP}/pod-group-total-count"
@@ -61,6 +62,14 @@ def pod_of(name: audit.Name, request: audit.Request, grace: int) -> Pod:
         metadata = replace(metadata, owner_references=(OwnerReference(kind, owner, "", request.controller, True),))
     gates = (_GATE,) if request.gated else ()
     return Pod(metadata=metadata, spec=replace(template.spec, scheduling_gates=gates))
+
+
+def pod_group_of(namespace: str, name: str, request: audit.Request) -> OperatorObject:
+    """The PodGroup of the pod that made this request. It is in a queue if that is how the pod came to be in one."""
+    terms = _queueing_labels(request) if request.terms.may_grow and not is_refused(request) else {}
+    labels = {f"{names.GROUP}/{key}": value for key, value in terms.items() if value}
+    spec = {"minMember": request.terms.group_size or 1}
+    return POD_GROUP_KIND(metadata=ObjectMeta(name=name, namespace=namespace, labels=labels), spec=spec)
 
 
 def on_node(pod: Pod, node: str, since: float | None) -> Pod:
@@ -118,9 +127,15 @@ def pod_grants(
     pod_set_names = [shape_of(pod, _OFFLINE).pod_set_name for pod, _, _ in members]
     counts = Counter(pod_set_names)
     for pod_set_name, (_, shape, labels) in dict(zip(pod_set_names, members, strict=True)).items():
-        suits = {name for name, spec in flavors.items() if spec.node_labels.items() <= labels.items()}
-        shares = [each for wanted in (False, True) for each in quota.shares if (each.flavor in suits) == wanted]
-        yield grant_of(pod_set_name, counts[pod_set_name], shape, shares, flavors)
+        yield grant_of(pod_set_name, counts[pod_set_name], shape, likeliest_last(quota, labels, flavors), flavors)
+
+
+def likeliest_last(
+    quota: audit.Quota, labels: Mapping[str, str], flavors: Mapping[str, FlavorSpec]
+) -> list[audit.Share]:
+    """The shares, with those last whose flavor suits a node with these labels."""
+    suits = {name for name, spec in flavors.items() if spec.node_labels.items() <= labels.items()}
+    return sorted(quota.shares, key=lambda each: each.flavor in suits)
 
 
 def is_refused(request: audit.Request) -> bool:
