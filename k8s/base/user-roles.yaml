@@ -7,7 +7,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [moorage.dev]
-    resources: [localqueues, clusterqueues, cohorts, resourceflavors, workloadpriorityclasses, placementprofiles]
+    resources: [localqueues, clusterqueues, cohorts, resourceflavors, topologies, workloadpriorityclasses, placementprofiles]
     verbs: [get, list, watch]
 ---
 # A LocalQueue can name any ClusterQueue. That one's namespaceSelector decides whose work it admits.
@@ -29,5 +29,5 @@ metadata:
   name: moorage-queue-admin
 rules:
   - apiGroups: [moorage.dev]
-    resources: [localqueues, clusterqueues, cohorts, resourceflavors, workloadpriorityclasses]
+    resources: [localqueues, clusterqueues, cohorts, resourceflavors, topologies, workloadpriorityclasses]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]

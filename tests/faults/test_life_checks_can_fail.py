@@ -18,10 +18,9 @@ from moorage.quota.cohort_tree import Queue
 from moorage.simulator.cluster import kubelet
 from moorage.state import lifecycle
 from moorage.state.facts import Facts
-from moorage.watcher import core as watcher
-from tests.faults import simulation
-from tests.faults.checks import Violation
+from moorage.watcher import pods, work
 from tests.faults.kubernetes import Client
+from tests.faults.scenes import broken_in_scene, restart
 from tests.faults.troubles import HANGS, with_cpu
 from tests.faults.unruly import NAMESPACE
 from tests.simulator.support import flavor, job, manifest, node, pod, pod_group, priority_class, queues
@@ -30,11 +29,11 @@ FOR_EVER = {"terminationGracePeriodSeconds": 10**6}
 HIGH = {"labels": {"moorage.dev/priority-class": "high"}, "submit": "10s"}
 
 
-def cluster(quota, *work):
+def cluster(quota, *workloads):
     nodes = [node(name, 8, 2**30, labels={"pool": "a"}) for name in ("n0", "n1")]
     queue = queues("q", {"a": {"cpu": quota}}, preemption={"withinClusterQueue": "LowerPriority"})
     other = manifest("moorage.dev/v1", "LocalQueue", "q", namespace=NAMESPACE, spec={"clusterQueue": "q"})
-    return [nodes, flavor("a", nodeLabels={"pool": "a"}), priority_class("high", 9), queue, other, *work]
+    return [nodes, flavor("a", nodeLabels={"pool": "a"}), priority_class("high", 9), queue, other, *workloads]
 
 
 def newest(run):
@@ -67,8 +66,7 @@ def swap_for_a_larger_pod(run):
 
 def wipe_and_restart(run):
     run.broker.wipe()
-    for process in list(run.processes):
-        process.kill()
+    restart(run)
 
 
 def forge(uid):
@@ -78,21 +76,6 @@ def forge(uid):
         run.cluster.store.create(Pod(metadata=metadata, spec=replace(newest(run).spec, node_name="")))
 
     return act
-
-
-def broken_invariant(patch, objects, acts):
-    """The acts come ten seconds apart. There are no faults but for short pages."""
-    patch(simulation, "generate", lambda random: objects)
-    patch(simulation, "STRATEGIES", [()])
-    patch(simulation, "make_one", lambda changes, random: None)
-    run = simulation.Simulation(0, rates={"page cut short": 0.1}, troubles=())
-    for turn, act in enumerate(acts, 1):
-        run.cluster.agenda.after(10 * turn, act, run)
-    try:
-        run.run()
-    except Violation as violation:
-        return violation.invariant
-    return None
 
 
 def naming_everybody(self, admission, uids, given_up=Reservations._given_up):
@@ -105,10 +88,6 @@ def placing_no_replacement(self, workload, admission, now, place=ArrivingPods.pl
 
 def without_the_victims_grace(facts, queueing, admission, deadline=lifecycle.victims_deadline):
     return deadline(facts, replace(queueing, max_victim_grace_period=1), admission)
-
-
-def keeping_the_whole_owner(pod, *arguments, project=watcher.project_pod):
-    return replace(project(pod, *arguments), controller=pod.metadata.controller.uid if pod.metadata.controller else "")
 
 
 def believing_any_owner(self, pod):
@@ -127,7 +106,7 @@ HANGING_VICTIM = cluster(
 # By what goes wrong: the objects, the acts, what is patched, and the invariant that must then break.
 CASES = {
     "a resize is free": (ONE_JOB, [resize], (Charging, "_excesses", lambda *_: ()), "charged"),
-    "an orphan is free": (ONE_JOB, [disown], (watcher, "with_membership", lambda state, pod, *_: pod), "charged"),
+    "an orphan is free": (ONE_JOB, [disown], (work, "with_membership", lambda state, pod, *_: pod), "charged"),
     "a predecessor's quota goes early": (
         PREEMPTION,
         [],
@@ -167,7 +146,7 @@ CASES = {
     "a huge owner goes on the log": (
         ONE_JOB,
         [forge("u" * 1_100_000)],
-        (watcher, "project_pod", keeping_the_whole_owner),
+        (pods, "LONGEST_NAME", 2**30),
         "stalls",
     ),
 }
@@ -175,9 +154,9 @@ CASES = {
 
 @pytest.mark.parametrize(("objects", "acts", "removal", "invariant"), CASES.values(), ids=CASES)
 def test_a_missing_safeguard_is_caught(monkeypatch, objects, acts, removal, invariant):
-    assert broken_invariant(monkeypatch.setattr, objects, acts) is None
+    assert broken_in_scene(monkeypatch.setattr, objects, acts) is None
     monkeypatch.setattr(*removal)
-    assert broken_invariant(monkeypatch.setattr, objects, acts) == invariant
+    assert broken_in_scene(monkeypatch.setattr, objects, acts) == invariant
 
 
 def test_a_queue_that_a_late_write_leaves_over_its_quota_is_caught(monkeypatch):
@@ -188,7 +167,7 @@ def test_a_queue_that_a_late_write_leaves_over_its_quota_is_caught(monkeypatch):
         return Written(write, 0, "timed out")
 
     monkeypatch.setattr(Client, "write", starting_late)
-    scene = cluster(1, job("late", "q"), pod("next", queue="q", **HIGH)), [wipe_and_restart]
-    assert broken_invariant(monkeypatch.setattr, *scene) is None
+    scene = cluster(1, job("late", "q", runtime="90000s"), pod("next", queue="q", **HIGH)), [wipe_and_restart]
+    assert broken_in_scene(monkeypatch.setattr, *scene) is None
     monkeypatch.setattr(Adoption, "_take_back", lambda *_: False)
-    assert broken_invariant(monkeypatch.setattr, *scene) == "quota"
+    assert broken_in_scene(monkeypatch.setattr, *scene) == "quota"

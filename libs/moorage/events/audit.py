@@ -100,6 +100,16 @@ class PassedOver(Data, frozen=True, kw_only=True):
     reason: str
 
 
+class Domains(Data, frozen=True, kw_only=True):
+    """Where one pod set lies in its Topology."""
+
+    pod_set: str
+    topology: str
+    # By each level's label: how many of its domains the pods are in, and which one if that is one.
+    domains: dict[str, int]
+    within: dict[str, str]
+
+
 class Quota(Data, frozen=True, kw_only=True):
     """What an admission holds."""
 
@@ -135,6 +145,7 @@ class Admission(Holding, frozen=True, kw_only=True):
     passed_over: tuple[PassedOver, ...] = ()
     # It was found running, since `quota.admittedAt`, and the log did not know.
     adopted: bool = False
+    topology: tuple[Domains, ...] = ()
 
 
 class Placement(About, frozen=True, kw_only=True):

@@ -14,6 +14,7 @@ from moorage.model.quantity import Amounts
 from moorage.model.resource_quotas import Footprint
 from moorage.model.selectors import Selector, having
 from moorage.model.taints import Toleration
+from moorage.model.topology import TopologyRequest
 
 _canonical = json.Encoder(order="deterministic").encode
 # As a HostPort's number, this stands for all the ports of its protocol. Only a shape that was cut down has it.
@@ -127,6 +128,8 @@ class Shape(Struct, frozen=True, weakref=True, gc=True):
     # What its node must declare.
     node_features: tuple[str, ...] = ()
     footprint: Footprint = Footprint()
+    # What its annotations ask for. It has a meaning only for a pod in a queue.
+    topology: TopologyRequest | None = None
     # Why Moorage refuses it outright.
     unsupported: str = ""
     # A hash of all the other fields, which only `derive` works out. Two shapes are equal if their keys are.

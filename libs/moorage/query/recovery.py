@@ -5,6 +5,7 @@ binder that is running has decided, so it also reads the messages that no decisi
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -13,15 +14,19 @@ from moorage.events.decisions import Attempt, Eviction, Placement
 from moorage.events.records import Record, put
 from moorage.events.work import Plan
 from moorage.kinds import kind_of
-from moorage.kinds.workload import WorkloadObject
+from moorage.kinds.workload import PodSet, WorkloadObject
 from moorage.placement.placer import Placer
 from moorage.quota.admissions import admission_of
 from moorage.quota.flavors.eligibility import needs_of
 from moorage.quota.flavors.search import shares_of
-from moorage.quota.grants import flavored, grants
+from moorage.quota.grants import grants
+from moorage.quota.steps import OutOfSteps
+from moorage.solver.domain_search import fit
+from moorage.solver.gang import Gang
+from moorage.solver.queued import steps_for
 from moorage.state.fold import State
 from moorage.state.lifecycle import Phase, phase_of
-from moorage.state.pending_workload import PendingWorkload
+from moorage.state.pending_workload import DefaultSortKey, NodeSortKey, PendingWorkload
 from moorage.state.waiting_reasons import OTHERS, Reservation, behind, last_written, read_reservation
 
 # A reservation's message does not name its victims, since they may be in other namespaces.
@@ -62,7 +67,7 @@ def reservations(state: State, now: float) -> Iterator[Admission]:
     for pending in state.pending.values():
         written = read_reservation(last_written(state.workloads[pending.id])) if pending.queued else None
         if written and (plan := _plan(state, pending, written)):
-            slots = (Slots(each.shape, ()) for each in pending.pod_sets)
+            slots = (Slots(each.shape, (), early=each.early) for each in pending.pod_sets)
             admission = admission_of(state, pending, plan.cluster_queue, grants(state, pending, plan), slots, now)
             yield replace(admission, waits_for_workloads=_SOME_VICTIM)
 
@@ -83,7 +88,7 @@ def pod_preemptions(state: State, victims: Iterable[str], now: float) -> Iterato
 def with_likely_slots(state: State, new_placer: Callable[[], Placer]) -> Iterator[Admission]:
     """Gives nodes to the admissions whose pods have none yet, so that their room does not look free to other work.
 
-    No object says which nodes the binder keeps for them, so each pod gets its best.
+    No object says which nodes the binder keeps for them, so they get those that a scorer would choose now.
     """
     if not (without_nodes := [each for each in state.admissions.values() if _lacks_slots(each)]):
         return
@@ -115,17 +120,14 @@ def _lacks_slots(admission: Admission) -> bool:
 
 def _placed(placer: Placer, admission: Admission) -> tuple[Slots, ...]:
     """Slots for all its pods, which stay assumed on their nodes, or none if they do not all fit."""
-    ids: list[str] = []
-    filled = []
-    for grant, slots in zip(admission.grants, admission.slots, strict=False):
-        shape, nodes = flavored(slots.shape, grant), []
-        for _ in range(grant.count):
-            if placer.unsupported(shape) or not (best := placer.best_nodes(shape, every_node=True)):
-                for id in ids:
-                    placer.cluster.forget(id)
-                return ()
-            ids.append(f"{admission.id}#{len(ids)}")
-            nodes.append(best[0])
-            placer.cluster.assume(ids[-1], placer.occupant(shape, best[0]))
-        filled.append(replace(slots, nodes=tuple(nodes)))
-    return tuple(filled)
+    pod_sets = tuple(
+        PodSet(slots.shape, grant.count) for grant, slots in zip(admission.grants, admission.slots, strict=True)
+    )
+    order = NodeSortKey(0, DefaultSortKey(0, admission.queued_at, 0, admission.id))
+    asking = PendingWorkload(admission.id, admission.name, "", "", pod_sets, order, "", admission.attempt, False)
+    with Gang(placer, asking, Plan(admission.cluster_queue, ()), admission.grants) as gang, suppress(OutOfSteps):
+        if gang.pods and not any(map(placer.unsupported, gang.shapes)) and fit(gang, steps_for(gang, 0)):
+            nodes = [tuple(each.node for each in gang.occupants_in(index)) for index in range(len(pod_sets))]
+            gang.hand_over()
+            return tuple(replace(slots, nodes=each) for slots, each in zip(admission.slots, nodes, strict=True))
+    return ()

@@ -18,6 +18,8 @@ from moorage.state.fold import State
 from moorage.state.lifecycle import with_pods_placed
 from moorage.state.pending.assembly import FIRST_ATTEMPT, assemble
 from moorage.state.pending_workload import PendingWorkload
+from moorage.state.ranks import Seating, with_nodes
+from moorage.state.slot_holders import pods_on_nodes
 
 
 def admission_of(
@@ -110,11 +112,13 @@ def _from_stamp(state: State, workload: Workload, pending: PendingWorkload, stam
         granted = tuple(_cut(each, needed[each.pod_set_name], lost[each.pod_set_name]) for each in granted)
     # The binder works out afresh what its pods hold beyond their grants.
     granted = tuple(replace(grant, extra={}) if grant.extra else grant for grant in granted)
-    shapes, nodes = {each.shape.pod_set_name: each.shape for each in pending.pod_sets}, state.nodes_of(workload)
-    slots = [
-        Slots(shapes.get(grant.pod_set_name, pending.shape), tuple(nodes.get(grant.pod_set_name, ()))[: grant.count])
-        for grant in granted
-    ]
+    pod_sets, slots = {each.shape.pod_set_name: each for each in pending.pod_sets}, []
+    on_nodes = pods_on_nodes(state.occupants, workload)
+    for grant in granted:
+        pod_set = pod_sets.get(grant.pod_set_name)
+        empty = Slots(pod_set.shape, (), early=pod_set.early) if pod_set else Slots(pending.shape, ())
+        seating = Seating(state, state.occupants, grant, empty, on_nodes.get(grant.pod_set_name, ()))
+        slots.append(with_nodes(empty, seating.trimmed(seating.seated, seating.seated.keys() - seating.leaving, ())))
     admission = admission_of(state, pending, stamp.cluster_queue, granted, slots, now)
     admission = replace(admission, attempt=stamp.attempt, at=stamp.at, adopted=True)
     return with_pods_placed(admission) if any(pod.node for pod in pods) else admission

@@ -8,23 +8,15 @@ from moorage.model.names import queueing_label
 from moorage.model.pods import Pod, PodSpec
 from moorage.model.profiles import PlacementProfile
 from moorage.model.queue_labels import KUEUE_BOOKKEEPING, KUEUE_PARENT, key_used, spellings
-from moorage.model.queues import ClusterQueue, ResourceFlavor
+from moorage.model.queues import ClusterQueue
 from moorage.rules.operators import PodSetReading, Reading
 from moorage.rules.pod_limits import MAX_LABELS, limits_passed
 
 LARGEST_GANG = 10_000
 
 _NATIVE_GROUPS = "Kubernetes' own pod groups; use the label moorage.dev/pod-group-name"
-_TOPOLOGY = "topology-aware scheduling"
 # With the feature that each belongs to.
 ANNOTATIONS = {
-    "podset-required-topology": _TOPOLOGY,
-    "podset-preferred-topology": _TOPOLOGY,
-    "podset-unconstrained-topology": _TOPOLOGY,
-    "podset-slice-required-topology": _TOPOLOGY,
-    "podset-slice-required-topology-constraints": _TOPOLOGY,
-    "podset-slice-size": _TOPOLOGY,
-    "podset-group-name": _TOPOLOGY,
     "pod-group-fast-admission": "admitting a group before its pods exist",
     "pod-group-serving": "groups that never finish",
     "job-completions-equal-parallelism": "completions that follow parallelism",
@@ -74,8 +66,6 @@ def _features(item: Object, kueue: bool) -> Iterator[str]:
                 yield f"a gang of more than {LARGEST_GANG:,} pods (spec.parallelism)"
         case PlacementProfile(spec=profile) if profile.pod_spec.get("resourceClaims"):
             yield "spec.podSpec.resourceClaims"
-        case ResourceFlavor(spec=flavor) if flavor.topology_name:
-            yield "spec.topologyName (topology-aware flavors)"
         case ClusterQueue(spec=queue):
             if any(queue.admission_checks_strategy.values()):
                 yield "spec.admissionChecksStrategy (admission checks)"

@@ -14,10 +14,11 @@ from msgspec.structs import replace
 from moorage.model.adapters import Adapter, OperatorObject
 from moorage.model.controllers import CronJob, DaemonSet, Job, ReplicaSet, ReplicationController, TemplateOwner
 from moorage.model.meta import Json, Object, ObjectMeta, Path, part_of
-from moorage.model.names import API_VERSION, KUEUE_GROUP, queueing_label
+from moorage.model.names import ADMISSION, API_VERSION, KUEUE_GROUP, queueing_label
 from moorage.model.pods import Pod, PodSpec, PodTemplate
 from moorage.model.profiles import PROFILE, PlacementProfile
 from moorage.model.queue_labels import ANNOTATIONS, GROUP_KEYS, LABELS, group_of, key_used, spellings, without
+from moorage.model.selectors import LabelSelector
 from moorage.rules.copied_labels import are_copied, has_its_templates_labels
 from moorage.rules.decoding import decode
 from moorage.rules.errors import FieldError, Unsupported, described, shown
@@ -28,6 +29,7 @@ from moorage.rules.operators import PodSetReading, Reading, as_job
 from moorage.rules.pod_groups import marks_of
 from moorage.rules.queueing_labels import key_fault, read_terms
 from moorage.rules.strategic_merge import merged
+from moorage.rules.topology_annotations import check_pod_set, keys_used
 from moorage.rules.training_runtimes import Lookup, MissingRuntime
 from moorage.rules.unsupported import unsupported, unsupported_in_operators
 
@@ -85,6 +87,7 @@ def object_faults(item: Object, *, kueue: bool, offline: bool) -> Iterator[Field
         if not unmarked and isinstance(part, (Pod, Job)):
             for fault in _queueing_faults(part, kueue=kueue, dumped=offline and bool(metadata.uid)):
                 yield fault.under(*path, "metadata")
+    yield from _topology_faults(parts, kueue=kueue, dumped=offline and bool(item.metadata.uid))
     if type(item) in _NOT_INHERITING:
         # A ReplicaSet normally repeats its template's labels, and that is no mistake.
         _, template = parts[-1]
@@ -199,6 +202,32 @@ def _with_templates(item: Object, path: Path = ()) -> list[tuple[Path, Object]]:
         pod = Pod(metadata=item.spec.template.metadata, spec=item.spec.template.spec)
         return [(path, item), ((*path, "spec", "template"), pod)]
     return [(path, item)]
+
+
+def _topology_faults(parts: list[tuple[Path, Object]], *, kueue: bool, dumped: bool) -> Iterator[FieldError]:
+    """Faults in what queued work asks of topology. Only a pod or a pod template may ask."""
+    if not any(part.metadata.annotations for _, part in parts):
+        return
+    if not any(queueing_label(part.metadata.labels, "queue-name", kueue=kueue) for _, part in parts):
+        return
+    job = next((part for _, part in parts if isinstance(part, Job)), None)
+    is_one_pod_set = job is not None and not group_of(job.spec.template.metadata, kueue=kueue)
+    # Partial admission may have lowered the parallelism of a Job that has been started.
+    pods = job.spec.size if job and is_one_pod_set and not (dumped or ADMISSION in job.metadata.annotations) else 0
+    # A Job with an empty selector stands for one pod set of an operator's object. See `operators.as_job`.
+    is_alone = job is not None and is_one_pod_set and job.spec.selector != LabelSelector()
+    for path, part in parts:
+        annotations = part.metadata.annotations
+        if isinstance(part, Pod):
+            try:
+                check_pod_set(annotations, pods, kueue=kueue, alone=is_alone)
+            except ValueError as error:
+                yield FieldError(str(error), *path, "metadata", "annotations")
+        elif isinstance(part, _MARKABLE):
+            for key in keys_used(annotations, kueue=kueue).values():
+                yield FieldError(
+                    f"{key} does nothing here; put it on the pod template", *path, "metadata", "annotations"
+                )
 
 
 def _queueing_faults(item: Job | Pod, *, kueue: bool, dumped: bool) -> Iterator[FieldError]:

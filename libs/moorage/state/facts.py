@@ -41,6 +41,7 @@ class Facts:
 
         self.flaws = self._table(facts.Flaw)
         self.flavors = self._table(facts.Flavor)
+        self.topologies = self._table(facts.Topology)
         self.cohorts = self._table(facts.Cohort)
         self.cluster_queues = self._table(facts.ClusterQueue)
         self.local_queues = self._table(facts.LocalQueue)
@@ -113,6 +114,9 @@ class Facts:
     def is_down(self, node: str) -> bool:
         """True if the node is unreachable, not ready or gone."""
         return (known := self.nodes.get(node)) is None or known.down
+
+    def labels_of(self, node: str) -> Mapping[str, str]:
+        return known.labels if (known := self.nodes.get(node)) else {}
 
     def workload_of(self, uid: str) -> Workload | None:
         """The workload of a queued pod."""

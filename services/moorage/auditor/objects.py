@@ -18,6 +18,7 @@ KINDS = {
     tag(facts.Namespace): "Namespace",
     tag(facts.ResourceQuota): "ResourceQuota",
     tag(facts.Flavor): "ResourceFlavor",
+    tag(facts.Topology): "Topology",
     tag(facts.PriorityClass): "WorkloadPriorityClass",
     tag(facts.Cohort): "Cohort",
     tag(facts.ClusterQueue): "ClusterQueue",
@@ -55,7 +56,14 @@ def described(state: State, fact: Fact) -> audit.Object:
             manifest |= {"apiVersion": "v1", "spec": spec}
         case facts.PriorityClass():
             manifest["value"] = fact.value
-        case facts.Flavor() | facts.Cohort() | facts.ClusterQueue() | facts.LocalQueue() | facts.PlacementProfile():
+        case (
+            facts.Flavor()
+            | facts.Topology()
+            | facts.Cohort()
+            | facts.ClusterQueue()
+            | facts.LocalQueue()
+            | facts.PlacementProfile()
+        ):
             manifest["spec"] = to_builtins(fact.spec)
     return audit.Object(kind=kind, namespace=namespace, name=name, manifest=manifest)
 

@@ -54,6 +54,10 @@ def _workload(report: WorkloadReport) -> Iterator[str]:
         now = "" if report.message_now == tabled else f" {report.message_now}"
         yield printable(f"That is from when it was last tried. If it were tried now:{now}")
     yield table(("FLAVOR", "VERDICT"), ((each.name, each.reason or "has quota and nodes") for each in report.flavors))
+    spans = report.admission.topology if report.admission else ()
+    levels = ((each, level, count) for each in spans for level, count in each.domains.items())
+    rows = ((each.pod_set, level, str(count), each.within.get(level, "-")) for each, level, count in levels)
+    yield table(("POD SET", "LEVEL", "DOMAINS", "WITHIN"), rows)
 
 
 def _outcome(pod: PodReport) -> str:

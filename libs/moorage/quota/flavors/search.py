@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from moorage.events.work import Share
 from moorage.model.queueing import Queueing
+from moorage.model.queues import FlavorQuotas
 from moorage.quota.cohort_tree import Charged, Key, Queue, Usage
 from moorage.quota.flavors.eligibility import Need, agree, mismatch, needs_of
 from moorage.quota.flavors.reasons import NO_COMBINATION, Reasons, shortage
 from moorage.quota.flavors.strategies import FlavorFit, Mode, Outcome, fits_first, preferred, ranked
+from moorage.quota.flavors.topology import misfits, teammates, topology_names
 from moorage.quota.namespaces.room import NamespaceRoom
 from moorage.quota.preemption.base import PreemptionRules, preempts, reclaims
 from moorage.quota.preemption.shortage import Shortage
@@ -79,7 +81,9 @@ class PlanSearch:
         self._steps = 0
         # By flavor, why the workload may not have it, whatever quota is free.
         self._ruled_out: dict[str, str] = {}
-        self.needs = [self._suited(need) for need in needs_of(workload, queue)]
+        needs = needs_of(workload, queue)
+        self._has_topology = bool(state.topologies) or any(each.shape.topology for each in workload.pod_sets)
+        self.needs = [self._suited(need, needs) for need in needs]
         self._full = tuple(pod_set.size for pod_set in workload.pod_sets)
         shrinks = len(self._full) == 1 and 0 < workload.min_count < self._full[0]
         # The smallest pod counts with which the workload can start.
@@ -120,10 +124,14 @@ class PlanSearch:
             return pairs
         return (*pairs, ("", NO_COMBINATION))
 
-    def _suited(self, need: Need) -> Need:
+    def _suited(self, need: Need, needs: list[Need]) -> Need:
         """The need, less the flavors on whose nodes its pods could never run."""
         shape, flavors = self.workload.pod_sets[need.pod_set].shape, self._state.flavors
         reasons = {each.name: reason for each in need.flavors if (reason := mismatch(flavors[each.name].spec, shape))}
+        if self._has_topology:
+            team = teammates(self.workload, need.pod_set)
+            others = (flavor for each in needs if each.pod_set in team for flavor in each.flavors)
+            reasons |= misfits(self._state, shape.topology, need.flavors, others)
         self._ruled_out |= reasons
         return Need(need.pod_set, need.charge, tuple(each for each in need.flavors if each.name not in reasons))
 
@@ -183,7 +191,7 @@ class PlanSearch:
         need = self.needs[len(chosen)]
         beside = [fit.flavor.name for fit, met in zip(chosen, self.needs, strict=False) if met.pod_set == need.pod_set]
         fits, rules = [], self.queue.spec.flavor_fungibility
-        for flavor in need.flavors:
+        for flavor in self._beside_its_team(need, chosen) if self._has_topology else need.flavors:
             wanted = need.usage(flavor.name, counts[need.pod_set])
             outcomes = [self._outcome(key, usage.get(key, 0) + value) for key, value in wanted.items()]
             if Outcome(Mode.NO_FIT) not in outcomes and (not beside or agree(self._state, [*beside, flavor.name])):
@@ -197,6 +205,15 @@ class PlanSearch:
             if self._can_free or fit.fits or (index == 0 and self._steps == len(chosen) + 1):
                 total = usage | {key: usage.get(key, 0) + value for key, value in fit.usage.items()}
                 yield from self._combinations(counts, (*chosen, fit), total)
+
+    def _beside_its_team(self, need: Need, chosen: tuple[FlavorFit, ...]) -> list[FlavorQuotas]:
+        """A pod set has one topology. A leader and its workers have the same flavor of each resource group."""
+        team = teammates(self.workload, need.pod_set)
+        taken = {fit.flavor.name for fit, met in zip(chosen, self.needs, strict=False) if met.pod_set in team}
+        groups = (each for each in self.queue.spec.resource_groups if need.charge.keys() & set(each.covered_resources))
+        shared = taken & {flavor.name for group in groups for flavor in group.flavors}
+        flavors = (each for each in need.flavors if each.name in shared or not shared)
+        return [each for each in flavors if len(topology_names(self._state, [*taken, each.name])) < 2]
 
     def _ranked(self, fits: list[FlavorFit]) -> list[FlavorFit]:
         """Orders flavors by the queue's flavorOrder. If it has none, or that fails, its strategy decides."""

@@ -47,7 +47,7 @@ class Admissions:
         self._arriving = ArrivingPods(state, self._charging, SlotFiller(placer, txn))
         self._workloads = state.workloads.follow()
         self._occupants = state.occupants.follow()
-        queues = state.cluster_queues, state.local_queues, state.priority_classes, state.flavors
+        queues = state.cluster_queues, state.local_queues, state.priority_classes, state.flavors, state.topologies
         self._queues = [table.follow() for table in queues]
         self._refusals = state.refusals.follow()
         self._nodes = state.nodes.follow()

@@ -4,6 +4,8 @@ from typing import Literal
 
 import msgspec
 
+from moorage.model.topology import Spanned
+
 PodState = Literal["Pending", "Running", "Succeeded", "Preempted", "Failed", "Deleted"]
 WorkloadState = Literal["Pending", "Admitted", "Finished"]
 
@@ -46,6 +48,8 @@ class WorkloadResult(_Part, frozen=True):
     submitted_at: float
     # When it succeeded, failed or was deleted.
     finished_at: float | None
+    # Where each pod set that has a topology was last placed.
+    topology: tuple[Spanned, ...]
 
     @property
     def title(self) -> str:

@@ -138,6 +138,7 @@ def _workload_result(workload: Found, admissions: Admissions, history: History) 
         pod_sets=workload.pod_sets,
         submitted_at=round(workload.arrival.at, 3),
         finished_at=None if workload.finished_at is None else round(workload.finished_at, 3),
+        topology=admissions.topology,
     )
 
 
