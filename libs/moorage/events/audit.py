@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from moorage.events.admissions import Template
-from moorage.events.facts import Operated, Terms
+from moorage.events.facts import Terms
 from moorage.events.shape import Shape
 from moorage.model.prices import PRICE
 
@@ -42,6 +42,11 @@ class Name(Data, frozen=True, kw_only=True):
     name: str
     uid: str
 
+    @property
+    def object_name(self) -> str:
+        """One replica of an object has the name NAME-INDEX, and the uid UID/INDEX."""
+        return self.name.rpartition("-")[0] if self.uid.count("/") == 1 else self.name
+
 
 class About(Data, frozen=True, kw_only=True):
     """How the data of every event about work begins. `workload.uid` is the record's key."""
@@ -54,8 +59,22 @@ class About(Data, frozen=True, kw_only=True):
     cluster_queue: str = ""
 
 
+class PodSet(Data, frozen=True, kw_only=True):
+    """Identical pods of an operator's object."""
+
+    name: str
+    pods: int
+    # Of each pod.
+    shape: Shape
+    # Some of its pods are made only after others have been bound.
+    late: bool = False
+    # If not 0, its pods give their quota back in groups of this many, as a JobSet's do Job by Job. Those that have
+    # succeeded are then not made again after an eviction.
+    group_size: int = 0
+
+
 class Request(Data, frozen=True, kw_only=True):
-    """What a Job or a pod asks for."""
+    """What a Job, an operator's object or a pod asks for."""
 
     created_at: Time
     # Orders those created within one second.
@@ -68,7 +87,7 @@ class Request(Data, frozen=True, kw_only=True):
     # A Job's own parallelism, node selector and tolerations.
     template: Template | None = None
     # Of an operator's object: its pod sets. `shape` is then that of the first, and `pods` counts them all.
-    operated: Operated | None = None
+    pod_sets: tuple[PodSet, ...] = ()
     # A Job's own.
     labels: dict[str, str] = {}
     # The uid of a pod's controller.
@@ -152,6 +171,9 @@ class Placement(About, frozen=True, kw_only=True):
     node: str
     # Why it preempts, or why the placement is withdrawn.
     message: str = ""
+    # For a pod of an operator's object: its pod set, and its rank in that, which is -1 if it has none.
+    pod_set: str = ""
+    rank: int = -1
 
 
 class Eviction(About, frozen=True, kw_only=True):
@@ -237,7 +259,7 @@ class Removed(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "removed"):
 
 
 class Submitted(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "submitted"):
-    """A queued Job, or any pod but those that such a Job makes, was first seen."""
+    """A queued Job or operator's object, or any pod but those that these make, was first seen."""
 
     data: Submission
 
@@ -297,7 +319,7 @@ class Evicted(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "evicted"):
 
 
 class Finished(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "finished"):
-    """A queued Job, a pod group or a pod ended, or was deleted before it did."""
+    """A queued Job or operator's object, a pod group or a pod ended, or was deleted before it did."""
 
     data: Ending
 

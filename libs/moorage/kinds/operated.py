@@ -7,11 +7,12 @@ new node selector with the last. The binder puts each pod on its flavor's nodes 
 from functools import cache
 from typing import Any, cast
 
+from moorage.events import audit
 from moorage.events.admissions import Admission, Grant, stamp_text
 from moorage.events.decisions import Attempt
 from moorage.events.facts import Job, Operated, OperatedPodSet, Pod
 from moorage.events.writes import Write
-from moorage.kinds.job import JobKind, is_stamped, observed_shapes, patch, record
+from moorage.kinds.job import JOB_POD_SET, JobKind, is_stamped, observed_shapes, patch, record
 from moorage.kinds.pod_group import POD_GROUP, PodGroupKind
 from moorage.kinds.workload import Asked, PodSet, Workload, WorkloadKind, WorkloadObject
 from moorage.model.names import ADMISSION, WAITING
@@ -59,7 +60,23 @@ class OperatedKind(JobKind):
         return patch(job, annotations | ({WAITING: None} if job.waiting else {}), suspend=False)
 
     def audit_fields(self, item: WorkloadObject) -> dict[str, Any]:
-        return super().audit_fields(item) | {"template": None, "operated": cast(Job, item).operated}
+        # An object that could not be read has a pod set with no pods, in place of its own.
+        own = (
+            each
+            for each in cast(Operated, cast(Job, item).operated).pod_sets
+            if each.size or each.shape.pod_set_name != JOB_POD_SET
+        )
+        pod_sets = tuple(
+            audit.PodSet(
+                name=each.shape.pod_set_name,
+                pods=each.size,
+                shape=each.shape,
+                late=each.late,
+                group_size=each.group_size,
+            )
+            for each in own
+        )
+        return super().audit_fields(item) | {"template": None, "pod_sets": pod_sets}
 
 
 class ReplicaKind(OperatedKind):

@@ -43,13 +43,13 @@ class WorkloadResult(_Part, frozen=True):
     admitted_at: float | None
     evictions: int
     message: str
+    # Where each pod set that has a topology was last placed.
+    topology: tuple[Spanned, ...]
     # As it asks for them, whatever it was given.
     pod_sets: list[PodSetResult]
     submitted_at: float
     # When it succeeded, failed or was deleted.
     finished_at: float | None
-    # Where each pod set that has a topology was last placed.
-    topology: tuple[Spanned, ...]
 
     @property
     def title(self) -> str:

@@ -135,10 +135,10 @@ def _workload_result(workload: Found, admissions: Admissions, history: History) 
         admitted_at=None if admissions.admitted_at is None else round(admissions.admitted_at, 3),
         evictions=admissions.evictions,
         message=workload.message,
+        topology=admissions.topology,
         pod_sets=workload.pod_sets,
         submitted_at=round(workload.arrival.at, 3),
         finished_at=None if workload.finished_at is None else round(workload.finished_at, 3),
-        topology=admissions.topology,
     )
 
 
