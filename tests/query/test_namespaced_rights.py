@@ -7,6 +7,7 @@ import pytest
 from moorage.model.errors import Unavailable
 from tests.kube.proxy import kubeconfig
 from tests.query.support import moorage, stamp
+from tests.simulator.operators import job_set, replicated
 from tests.simulator.support import job, manifest, pod
 
 RBAC = "rbac.authorization.k8s.io/v1"
@@ -35,7 +36,7 @@ def allowed(plane, tmp_path, prefix):
 
     def sign_in(*resources):
         api, name = plane.api, prefix.rstrip(".")
-        rules = [{"apiGroups": ["", "batch"], "resources": resources, "verbs": ["list"]}]
+        rules = [{"apiGroups": ["", "batch", "jobset.x-k8s.io"], "resources": resources, "verbs": ["list"]}]
         subjects = [{"kind": "ServiceAccount", "name": name, "namespace": "team"}]
         role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name}
         api.create(manifest("v1", "ServiceAccount", name, namespace="team"))
@@ -86,3 +87,23 @@ def test_an_administrator_gets_a_fresh_judgement(plane):
     explained = moorage("explain", "job/waits", "-n", "team", "--kubeconfig", plane.kubeconfig)
     assert "unseen" in explained.stdout
     assert explained.stderr == ""
+
+
+def test_an_operators_kind_is_read_if_the_cluster_has_it_and_the_user_may_list_it(plane, allowed):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    for group, version, kind in (("jobset.x-k8s.io", "v1alpha2", "JobSet"), ("ray.io", "v1", "RayJob")):
+        names = {"kind": kind, "plural": f"{kind.lower()}s"}
+        versions = [{"name": version, "served": True, "storage": True, "schema": schema}]
+        spec = {"group": group, "scope": "Namespaced", "names": names, "versions": versions}
+        plane.api.create(
+            manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{names['plural']}.{group}", spec=spec)
+        )
+    waiting = {"annotations": {"moorage.dev/waiting": NO_QUOTA}}
+    train = job_set("train", replicated("a", 2), spec={"suspend": True}, namespace="team", meta=waiting)
+    eventually(lambda: plane.api.request("POST", "/apis/jobset.x-k8s.io/v1alpha2/namespaces/team/jobsets", train))
+
+    explained = allowed("pods", "jobsets")("explain jobset/train -n team")
+
+    assert NO_QUOTA in explained.stdout
+    assert "cannot list rayjobs in namespace team" in explained.stderr
+    assert "pytorchjobs" not in explained.stderr

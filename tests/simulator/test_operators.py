@@ -1,10 +1,12 @@
 """Operators' objects in `simulate`, run by the simulated operator."""
 
 import json
+import re
 
 import pytest
 
 from moorage.model.errors import BadInput
+from tests.query.support import moorage
 from tests.simulator.operators import (
     QUEUE,
     SWEEP,
@@ -39,10 +41,11 @@ from tests.whatif.support import HOUR, timed
 CLUSTER = [
     node("n", 16),
     flavor("f"),
-    *queues("q", {"f": {"cpu": 8}}, preemption={"withinClusterQueue": "LowerPriority"}),
+    *queues("q", {"f": {"cpu": 8, "memory": "1Gi"}}, preemption={"withinClusterQueue": "LowerPriority"}),
     priority_class("high", 10),
 ]
 URGENT = job("urgent", "q", cpu=8, priority_class="high", submit="30m", runtime="10m")
+SLICES = {"moorage.dev/podset-slice-required-topology": "rack", "moorage.dev/podset-slice-size": "4"}
 KINDS = {
     "JobSet": (job_set("w", replicated("a", 2, jobs=2), replicated("b")), {"a": 4, "b": 1}),
     "PyTorchJob": (kubeflow("PyTorchJob", "w", replicas={"Worker": 2, "Master": 1}), {"master": 1, "worker": 2}),
@@ -201,6 +204,22 @@ def test_a_train_job_waits_for_its_runtime(capsys):
     assert "it can make no pods" in capsys.readouterr().err
 
 
+def test_an_object_in_no_queue_that_has_no_templates_is_only_warned_of(capsys):
+    assert workloads(ray_job("w", 1, queue=None, spec={"rayClusterSpec": None, "clusterSelector": {"a": "b"}})) == {}
+    assert "RayJob default/w: it can make no pods" in capsys.readouterr().err
+
+
+def test_the_guides_example_runs_as_the_guide_says(pytestconfig):
+    guide = (pytestconfig.rootpath / "docs/gpu-cluster.md").read_text()
+    shown = re.findall(r"```console\n\$ moorage ([^\n]*)\n(.*?)```", guide, re.DOTALL)
+    assert shown
+
+    for command, expected in shown:
+        arguments = (pytestconfig.rootpath / each if each.endswith(".yaml") else each for each in command.split())
+        printed = moorage(*arguments).stdout.splitlines()
+        assert [line for line in expected.splitlines() if line not in printed] == []
+
+
 def test_a_pod_groups_pods_queue_together():
     members = pod("m", 3, labels={"scheduling.x-k8s.io/pod-group": "g"}, copies=2, runtime="1h")
 
@@ -303,6 +322,8 @@ def test_the_queued_jobs_of_a_dumped_object_in_no_queue_stay_workloads():
         (job_set("w", replicated("a")) | {"kind": "Jobset"}, "did you mean JobSet"),
         (ray_job("w", 1) | {"apiVersion": "ray.io/v1alpha1"}, "a RayJob of ray.io/v1, and not of ray.io/v1alpha1"),
         (ray_job("w", 1, spec={"shutdownAfterJobFinishes": False}), "without spec.shutdownAfterJobFinishes"),
+        (ray_job("w", 1, spec={"rayClusterSpec": None, "clusterSelector": {"a": "b"}}), "on an existing cluster"),
+        (job_set("w", replicated("a", 2, annotations=SLICES)), "slices of 4 pods, but the pod set has only 2"),
         (ray_cluster("w", 1) | {"kind": "RayService"}, "on a RayService"),
         (leader_worker_set("w", "two", 2), "spec.replicas: expected a whole number"),
         (sweep("w", 1), "on a Sweep"),

@@ -14,12 +14,16 @@ from moorage.events import audit
 from moorage.whatif.export.timeline import Timeline
 from tests.auditor.support import name_of
 from tests.simulator.operators import (
+    SWEEP,
     job_set,
     kubeflow,
     leader_worker_set,
+    pod_group_object,
     ray_cluster,
     ray_job,
     replicated,
+    sweep,
+    template,
     train_job,
     training_runtime,
 )
@@ -42,6 +46,7 @@ from tests.whatif.support import HOUR, START, audited, decisions, exported, time
 
 SMALL = [node("n", 4), flavor("f"), queues("q", {"f": {"cpu": 4}}, preemption={"withinClusterQueue": "LowerPriority"})]
 URGENT = [priority_class("high", 10), job("urgent", "q", cpu=4, priority_class="high", submit="1h", runtime="10m")]
+SCALING = ((2, {}), (1, {"update": "2h"}), (2, {"update": "3h", "delete": "4h"}))
 
 
 def busy_day(seed, *, operators=False):
@@ -86,7 +91,7 @@ def operators_work(rng, name, pods, cpu, submit, options):
         job_set(name, replicated("a", 1, cpu, jobs=pods, completions=2), **uneven),
         kubeflow("PyTorchJob", name, cpu=cpu, replicas={"Master": 1, "Worker": pods}, **uneven),
         kubeflow("MPIJob", name, replicas={"Launcher": 1, "Worker": pods}, **options),
-        ray_job(name, pods, **options),
+        ray_job(name, pods, spec={"submitterPodTemplate": template()}, **options),
         ray_cluster(name, pods, **serving),
         leader_worker_set(name, 2, pods, **serving),
         train_job(name, "torch", pods, cpu, **options),
@@ -301,3 +306,54 @@ def test_what_cannot_be_carried_over_is_named(capsys, tmp_path):
 )
 def test_bad_options_are_refused(arguments, problem):
     assert problem in str(CliRunner().invoke(app, ["export", *arguments.split()]).exception)
+
+
+def replayed(*objects, since=0):
+    """The export, once it is known to give the same decisions."""
+    events = audited(*objects, config=SWEEP)
+    export = exported(events, since)
+    assert decisions(audited(export.documents, start=since), since) == decisions(events, since)
+    return export
+
+
+@pytest.mark.parametrize("since", [0, HOUR / 2, HOUR + 60])
+@pytest.mark.parametrize(
+    "work",
+    [
+        job_set("w", replicated("a", 2, jobs=2), meta=timed(runtimes="5m,10m,15m,2h")),
+        kubeflow("TFJob", "w", replicas={"PS": 1, "Worker": 2}, runtime="70m", meta=timed(resume="true")),
+        ray_job("w", 1, runtime="2h", spec={"submissionMode": "HTTPMode"}),
+        [training_runtime("torch"), train_job("w", "torch", 2, runtime="2h")],
+        [leader_worker_set("w", count, 2, meta=timed(**at)) for count, at in SCALING],
+    ],
+    ids=["JobSet", "TFJob", "RayJob", "TrainJob", "LeaderWorkerSet"],
+)
+def test_an_operators_object_is_exported_as_its_own_kind(work, since, request):
+    export = replayed(*SMALL, *URGENT, work, job("next", "q", cpu=2, submit="1m", runtime="1m"), since=since)
+
+    kinds = {each["kind"] for each in export.documents if each["metadata"]["name"] == "w"}
+    assert kinds == {request.node.callspec.id.partition("-")[0]}
+
+
+def test_a_kind_whose_adapter_is_not_given_is_exported_as_a_jobset():
+    export = replayed(*SMALL, *URGENT, sweep("w", 3, runtime="2h"))
+
+    assert [(message[-20:], whom) for message, whom in export.losses.items()] == [
+        ("exported as a JobSet", ["Sweep default/w"])
+    ]
+
+
+def test_replicas_that_have_a_domain_each_have_one_in_the_replay():
+    apart = {"annotations": {"leaderworkerset.sigs.k8s.io/exclusive-topology": "kubernetes.io/hostname"}}
+
+    export = replayed(*SMALL, node("later", submit="1h"), leader_worker_set("w", 2, 2, meta=apart))
+
+    assert [each["admittedAt"] for each in simulate(export.documents)["workloads"]] == [0, HOUR]
+
+
+def test_a_pod_group_object_is_exported_with_its_pods():
+    members = pod("m", labels={"scheduling.x-k8s.io/pod-group": "g"}, copies=3, runtime="1h", submit="1m")
+
+    export = replayed(*SMALL, pod_group_object("g", 2), members)
+
+    assert [each["spec"] for each in export.documents if each["kind"] == "PodGroup"] == [{"minMember": 2}]

@@ -28,7 +28,7 @@ class Relabelling:
     """Of one object. Raises FieldError."""
 
     def __init__(self, content: Json, *, is_work: bool = False) -> None:
-        """`is_work` is for an operator's object, whose metadata count even if it has no template, as a TrainJob's do."""
+        """`is_work` is for an operator's object, which may be queued though it has no template, as a TrainJob is."""
         self._is_work = is_work
         self.warnings: list[str] = []
         # The pods and pod templates in `result` that are in a queue, by their own label or their owner's.

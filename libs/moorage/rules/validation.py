@@ -31,7 +31,7 @@ from moorage.rules.queueing_labels import key_fault, read_terms
 from moorage.rules.strategic_merge import merged
 from moorage.rules.topology_annotations import check_pod_set, keys_used
 from moorage.rules.training_runtimes import Lookup, MissingRuntime
-from moorage.rules.unsupported import unsupported, unsupported_in_operators
+from moorage.rules.unsupported import LARGEST_GANG, unsupported, unsupported_in_operators
 
 _QUEUEING_KEYS = frozenset(spellings(*LABELS, *ANNOTATIONS))
 # The keys whose values `read_terms` can refuse. Most queued work has none of them.
@@ -134,7 +134,9 @@ def operator_faults(
         except FieldError as error:
             faults.append(error)
             continue
-        job = replace(job, metadata=own, spec=replace(job.spec, template=template, parallelism=1))
+        job = replace(
+            job, metadata=own, spec=replace(job.spec, template=template, parallelism=min(pod_set.size, LARGEST_GANG))
+        )
         for fault in object_faults(job, kueue=kueue, offline=offline):
             if isinstance(fault, FieldError) and fault.path[:2] == ("spec", "template"):
                 fault.path = pod_set.path + fault.path[2:]

@@ -200,7 +200,7 @@ class Timeline:
         """A replica that was scaled away leaves its uid to the next with its index. Returns whether it was one."""
         if life.end is None or life.object_uid == (uid := life.name.uid):
             return False
-        life.workload = own = f"{uid}/{life.seen}"
+        life.workload = own = f"{uid}#{life.seen}"
         life.name = replace(life.name, uid=own)
         self.lives[own], self.pods[own] = self.lives.pop(uid), self.pods.pop(uid, [])
         self.admissions[own] = self.admissions.pop(uid, [])
