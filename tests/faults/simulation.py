@@ -13,6 +13,7 @@ from moorage.model.cluster import Node
 from moorage.model.controllers import Job
 from moorage.model.pods import Pod
 from moorage.model.policies import Registry
+from moorage.model.provisioning_requests import REQUEST_KINDS
 from moorage.model.queueing import Queueing
 from moorage.model.queues import ClusterQueue, Cohort
 from moorage.policies import builtin
@@ -20,6 +21,7 @@ from moorage.runtime.leases import LeaseElector
 from moorage.runtime.runner import Runner
 from moorage.scorer.core import Scorer
 from moorage.simulator.assembly import Cluster
+from tests.faults.autoscaling import FAILING_REQUESTS, ShakyAutoscaler, ask_by_request
 from tests.faults.broker import Broker
 from tests.faults.bus import Bus, WorkTopics
 from tests.faults.changes import Changes, make_one
@@ -91,6 +93,9 @@ class Simulation:
         self.troubles = [each for each in TROUBLES if luck.random() < share] if troubles is None else troubles
         # It takes a minute or two to give up on a pod, so some storms are drawn out for faults to strike then too.
         pace = luck.choice([1, 4]) if self.troubles else 1
+        elastic = Random(f"autoscaler {seed}")
+        if troubles is None and elastic.random() < 0.2:
+            self.troubles.append(FAILING_REQUESTS)
         # Faults hide each other, so each seed has only some.
         share = random.choice([0.15, 0.4, 0.7])
         chosen = {fault: rate for fault, rate in (CALL_FAULTS | TIMED_FAULTS).items() if random.random() < share}
@@ -113,15 +118,18 @@ class Simulation:
             limit_jobs(objects, limits)
         if UNRULY_TENANT in self.troubles:
             move_in(objects, luck)
+        if FAILING_REQUESTS in self.troubles:
+            ask_by_request(objects, elastic)
         self.cluster = Cluster(manifests_of(objects), self.loop.time, self.settings)
         HangingKubelet(self.cluster.store, self.cluster.agenda, None)
+        ShakyAutoscaler(self.cluster, self.settings, elastic)
         self.checks = Checks(self.weather.tally, self.loop.time, trace, strategies)
         self.broker = Broker(self.loop, self.weather, self.checks)
         self.topics = WorkTopics(self.loop, self.weather, self.checks)
         self.server = Server(self.cluster)
         self.processes = []
         self._numbers = count()
-        for kind in (Node, Pod, Job, ClusterQueue, Cohort):
+        for kind in (Node, Pod, Job, ClusterQueue, Cohort, *REQUEST_KINDS):
             self.cluster.store.listen(kind, self._changed)
 
     def run(self):

@@ -9,8 +9,8 @@ import pytest
 from moorage.events.admissions import Admission, Grant, Template, stamp_text
 from moorage.events.codec import encode_record
 from moorage.events.shape import EVERY_PORT, HostPort
+from moorage.kinds.templates import template_of
 from moorage.model.taints import Toleration
-from moorage.whatif.export.shapes import template_of
 from tests.simulator.support import GPU, claim, controller, job, manifest, node, owned_by, pod
 from tests.watcher.odd import LIMITS, RECORD_BYTES, container, host_ports, made_up, observed, repelling
 

@@ -162,6 +162,8 @@ class Holding(About, frozen=True, kw_only=True):
 
 class Admission(Holding, frozen=True, kw_only=True):
     passed_over: tuple[PassedOver, ...] = ()
+    # The names of the ProvisioningRequests that ask for its nodes.
+    provisioning_requests: tuple[str, ...] = ()
     # It was found running, since `quota.admittedAt`, and the log did not know.
     adopted: bool = False
     topology: tuple[Domains, ...] = ()
@@ -277,7 +279,7 @@ class Released(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "released"):
 
 
 class Reserved(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "reserved"):
-    """Quota and nodes are kept for a preemptor until its victims have left. This is not billed."""
+    """Quota is kept for it until its victims have left, or its ProvisioningRequests are met. This is not billed."""
 
     data: Admission
 

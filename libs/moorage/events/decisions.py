@@ -111,6 +111,9 @@ class Attempt(Fact, frozen=True, kw_only=True, tag="attempt"):
     ran_seconds: float = 0.0
     # Autoscaled flavors that brought no nodes in time.
     timed_out: tuple[str, ...] = ()
+    # How many of its ProvisioningRequests have failed in a row, and why the last one did.
+    failed_requests: int = 0
+    request_failure: str = ""
     # A Job's pods as they really came, which is what it is judged by while the key of its template's shape is this.
     observed: Shape | None = None
     observed_for: str = ""

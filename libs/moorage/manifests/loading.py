@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from moorage.manifests import input_limits
+from moorage.manifests.admission_checks import folded
 from moorage.manifests.checking import checked, documents, heading, located
 from moorage.manifests.documents import Document
 from moorage.manifests.operated import OperatorKinds
@@ -71,17 +72,19 @@ def load(
 def load_documents(
     given: Iterable[Document], skipped: list[str], *, skip_unsupported: bool, adapters: Sequence[Adapter] | None = None
 ) -> Manifests:
-    written: list[_Written] = []
+    # By their position in the input.
+    found: dict[int, _Written] = {}
     total, kinds = 0, OperatorKinds(built_in_adapters() if adapters is None else adapters)
     # The operators' objects that would make queued pods, and every object that has made something in the input.
     operators: dict[Key, str] = {}
     owners: set[Key] = set()
-    # By their place in `written`. A TrainJob's runtime may come after it, so these are counted once all is read.
+    # By position too. A TrainJob's runtime may come after it, so these are counted once all is read.
     operated: dict[int, tuple[Document, OperatorObject]] = {}
     with _collector_paused():
-        for document in given:
-            content, item = document.content, None
+        for read in folded(given, skipped):
+            document, content, item = read.document, read.document.content, None
             with located(document, skipped, skip_unsupported=skip_unsupported):
+                read.check()
                 item = checked(document, skipped, kinds)
                 if makes_queued_pods(content) if item is None else kinds.makes_queued_jobs(item):
                     operators[key_of(content)] = f"{heading(document)}: {NO_PODS}"
@@ -90,20 +93,20 @@ def load_documents(
                     # It was skipped, but it runs. It counts just as it would in a cluster.
                     item = naming.in_namespace(decode(content, Pod))
                 if isinstance(item, OperatorObject):
-                    operated[len(written)] = document, item
+                    operated[read.position] = document, item
                 if item:
                     copies = _copy_count(item)
                     total = _counted(total, 1 + _pods_asked(item), copies)
-                    written.append(_Written(item, document.file, document.source, copies, timing_of(item)))
+                    found[read.position] = _Written(item, document.file, document.source, copies, timing_of(item))
                 elif is_operators(content["apiVersion"]):
                     owners.update(owners_of(content))
         for index, (document, each) in list(operated.items()):
             with located(document, skipped, skip_unsupported=skip_unsupported):
-                total = _counted(total, kinds.pods_asked(each), written[index].copies)
+                total = _counted(total, kinds.pods_asked(each), found[index].copies)
                 skipped += (f"{heading(document)}: {warning}" for warning in kinds.warnings(each))
                 del operated[index]
         # Those that are left have been skipped.
-        written = [entry for index, entry in enumerate(written) if index not in operated] if operated else written
+        written = [found[index] for index in sorted(found) if index not in operated]
         if operators:
             made = (entry.object.metadata for entry in written)
             owners.update((own.namespace, ref.kind, ref.name) for own in made for ref in own.owner_references)

@@ -69,8 +69,9 @@ class Object(Struct, frozen=True, kw_only=True):
     api_version: ClassVar[str]
     plural: ClassVar[str]
     namespaced: ClassVar[bool] = False
-    # If set, only the objects that match it are listed and watched.
+    # If set, only the objects that match these are listed and watched.
     field_selector: ClassVar[str] = ""
+    label_selector: ClassVar[str] = ""
 
     metadata: ObjectMeta
 

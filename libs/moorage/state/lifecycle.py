@@ -15,7 +15,6 @@ from moorage.events.admissions import PODS_GATED, RAN_TOO_LONG, Admission
 from moorage.events.facts import Pod
 from moorage.kinds.pods import creation_order
 from moorage.kinds.workload import Workload
-from moorage.model.duration import parse_duration
 from moorage.model.meta import qualified
 from moorage.model.queueing import Queueing
 from moorage.state.facts import Facts
@@ -30,6 +29,8 @@ _GATED_SECONDS = 30.0
 class Phase(Enum):
     # Quota and nodes are promised to it, but its victims have not left yet.
     RESERVED = "Reserved"
+    # It has quota but no nodes, and does not start until an autoscaler has met its ProvisioningRequests.
+    REQUESTING = "Requesting"
     # It has started with quota but no nodes, which an autoscaler is to provide.
     PROVISIONING = "Provisioning"
     # It has started and has its slots. Its pods are placed together, once they have all arrived.
@@ -43,11 +44,13 @@ class Phase(Enum):
 # From one phase to the next, and why. None stands for having no admission.
 TRANSITIONS: dict[tuple[Phase | None, Phase | None], str] = {
     (None, Phase.RESERVED): "it preempts",
+    (None, Phase.REQUESTING): "it has quota, and asks for nodes",
     (None, Phase.PROVISIONING): "it has quota, but no nodes",
     (None, Phase.AWAITING_PODS): "it has quota and nodes",
     (None, Phase.RUNNING): "it is adopted, or needs no slots",
     (Phase.RESERVED, Phase.AWAITING_PODS): "its victims have left",
     (Phase.RESERVED, Phase.RUNNING): "its victims have left, and its pods exist",
+    (Phase.REQUESTING, Phase.PROVISIONING): "its requests are provisioned",
     (Phase.PROVISIONING, Phase.RUNNING): "its pods fit on new nodes",
     (Phase.AWAITING_PODS, Phase.RUNNING): "all its pods have arrived",
     **{(phase, Phase.EVICTING): "preempted, or a deadline" for phase in Phase if phase is not Phase.EVICTING},
@@ -59,7 +62,7 @@ def phase_of(admission: Admission) -> Phase:
     if admission.evicted:
         return Phase.EVICTING
     if is_reservation(admission):
-        return Phase.RESERVED
+        return Phase.REQUESTING if admission.waits_for_request else Phase.RESERVED
     if admission.placed or not admission.slots:
         return Phase.RUNNING
     for slots in admission.slots:
@@ -69,7 +72,12 @@ def phase_of(admission: Admission) -> Phase:
 
 
 def is_reservation(admission: Admission) -> bool:
-    """True if the workload has never started under this admission: it is Reserved, or was evicted while it was."""
+    """True if the workload has not started under this admission: it is Reserved or Requesting, or was until evicted."""
+    return bool(admission.waits_for_request) or has_victims(admission)
+
+
+def has_victims(admission: Admission) -> bool:
+    """True for a reservation whose quota or nodes are not free yet."""
     return bool(admission.waits_for_workloads or admission.waits_for_pods)
 
 
@@ -101,6 +109,16 @@ def with_victims(
     waiting = replace(admission, waits_for_workloads=waits, waits_for_pods=tuple(pods), active_since=now)
     running = sum(not pod.shape.terminating for pod in _victims_pods(facts, waiting))
     return replace(waiting, victims_grace=_longest_grace(facts, waiting), victims_running=running)
+
+
+def awaiting_nodes(admission: Admission, request: str) -> Admission:
+    """Begins the phase Requesting, or says anew what it waits for."""
+    return replace(admission, waits_for_request=request)
+
+
+def with_nodes_provided(admission: Admission, now: float) -> Admission:
+    """Ends the phase Requesting. The workload's run time and its deadlines count from now."""
+    return replace(admission, waits_for_request="", at=now, active_since=now)
 
 
 def without_slots(admission: Admission) -> Admission:
@@ -144,7 +162,18 @@ def victims_deadline(facts: Facts, queueing: Queueing, admission: Admission) -> 
 def provisioning_timeouts(facts: Facts, admission: Admission) -> dict[str, float]:
     """The admission's autoscaled flavors, and the seconds that each has to provide nodes."""
     flavors = filter(None, map(facts.flavors.get, admission.flavors))
-    return {each.id: parse_duration(each.spec.provisioning_timeout) for each in flavors if each.spec.autoscaled}
+    if admission.waits_for_request:
+        # An autoscaler may keep a request in its own queue for days, and fails it when it gives up.
+        flavors = filter(lambda each: each.spec.provisioning and each.spec.provisioning_timeout, flavors)
+    return {each.id: each.spec.provisioning_seconds for each in flavors if each.spec.autoscaled}
+
+
+def nodes_deadline(facts: Facts, admission: Admission) -> Deadline | None:
+    """For the phases Requesting and Provisioning."""
+    if not (timeouts := provisioning_timeouts(facts, admission)):
+        return None
+    message = f"No nodes came in time for flavor {', '.join(timeouts)}"
+    return Deadline(admission.active_since + min(timeouts.values()), "ProvisioningTimeout", message)
 
 
 def _waits(facts: Facts, queueing: Queueing, workload: Workload, admission: Admission) -> Iterator[Deadline]:
@@ -153,13 +182,15 @@ def _waits(facts: Facts, queueing: Queueing, workload: Workload, admission: Admi
         yield victims_deadline(facts, queueing, admission)
         return
     yield from _gates(queueing, workload, admission)
+    if phase is Phase.REQUESTING:
+        yield from filter(None, [nodes_deadline(facts, admission)])
+        return
     if seconds := workload.object.terms.max_seconds:
         attempt = facts.attempts.get(admission.id)
         left = seconds - (attempt.ran_seconds if attempt else 0.0)
         yield Deadline(admission.at + left, RAN_TOO_LONG, f"It has run for its maximum of {seconds} seconds")
-    if phase is Phase.PROVISIONING and (timeouts := provisioning_timeouts(facts, admission)):
-        message = f"No nodes came in time for flavor {', '.join(timeouts)}"
-        yield Deadline(since + min(timeouts.values()), "ProvisioningTimeout", message)
+    if phase is Phase.PROVISIONING and (late := nodes_deadline(facts, admission)):
+        yield late
         return
     # A workload that was adopted before it had any pods is Provisioning too, but waits for no autoscaler.
     if phase is not Phase.RUNNING:

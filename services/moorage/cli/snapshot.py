@@ -23,6 +23,7 @@ from moorage.model.errors import BadInput, Unavailable
 from moorage.model.meta import Object, Ref
 from moorage.model.names import ADMISSION
 from moorage.model.pods import Pod
+from moorage.model.provisioning_requests import REQUEST_KINDS
 from moorage.model.queues import LocalQueue
 from moorage.query.snapshot import Snapshot
 from moorage.quota.admissions import adopt
@@ -154,7 +155,7 @@ async def _of_cluster(source: Source, settings: Settings, needs_cluster: bool) -
     async with connect(source.kubeconfig or settings.kubeconfig or None) as client:
         namespace = None if source.all_namespaces else source.namespace or client.namespace
         try:
-            kinds = [kind for kind in Watcher.watches(settings) if kind not in LIVE_ONLY]
+            kinds = [kind for kind in Watcher.watches(settings) if kind not in (*LIVE_ONLY, *REQUEST_KINDS)]
             objects = await client.snapshot(kind for kind in kinds if not issubclass(kind, OperatorObject))
             objects += await _operators_objects(client, settings, namespace, whole=True)
             objects = await with_denied_starts(client, namespace, objects)

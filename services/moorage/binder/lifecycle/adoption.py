@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from moorage.binder.lifecycle.lost_requests import adopt_requests
 from moorage.binder.lifecycle.requeue import evict
 from moorage.binder.lifecycle.superseded import superseded
 from moorage.binder.transaction import Transaction
@@ -36,7 +37,9 @@ class Adoption:
     def advance(self, changed: Iterable[str], now: float) -> bool:
         """Looks at the workloads that have changed. Returns whether there was anything to do."""
         workloads = list(filter(None, map(self._state.workloads.get, changed)))
-        return self._recall(workloads, now) or self._adopt(workloads, now) or self._take_back(now)
+        if self._recall(workloads, now) or self._adopt(workloads, now):
+            return True
+        return (self._starting and adopt_requests(self._state, self._ledger, self._txn, now)) or self._take_back(now)
 
     def _recall(self, workloads: list[Workload], now: float) -> bool:
         state = self._state

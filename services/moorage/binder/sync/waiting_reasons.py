@@ -48,6 +48,9 @@ class WaitingReasons(Reconciler):
             self._refusal_changed(class_key, now)
         ids = take_all(self._objects) | dict.fromkeys(self._objects_of(self._pending.take()))
         self.enqueue(self._may_need_telling(ids))
+        # Each of a group's pods shows the latest word on the request that it waits for.
+        requesting = (id for id in ids if (each := self._state.admissions.get(id)) and each.waits_for_request)
+        self.enqueue(self._objects_of(requesting))
         super().advance(now)
 
     def _objects_of(self, workloads: Iterable[str]) -> Iterator[str]:
@@ -74,9 +77,9 @@ class WaitingReasons(Reconciler):
                 yield uid
 
     def _is_reserved(self, uid: str) -> bool:
-        """True for a pod whose workload waits for its victims to leave."""
+        """True for a pod whose workload waits for its victims to leave, or for a ProvisioningRequest."""
         admission = self._state.admissions.get(self._state.workload_ids.get(uid, ""))
-        return admission is not None and phase_of(admission) is Phase.RESERVED
+        return admission is not None and phase_of(admission) in (Phase.RESERVED, Phase.REQUESTING)
 
     def _refusal_changed(self, class_key: str, now: float) -> None:
         refusal, members = self._state.refusals.get(class_key), self._state.classes.members(class_key)

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator
 from http import HTTPStatus
 from typing import TypeVar, assert_never, cast
 
+import msgspec
 from msgspec.structs import replace
 
 from moorage.events.observations import Gone, Listed, Listing, Observation, Seen
@@ -13,6 +14,8 @@ from moorage.events.writes import (
     Announce,
     Bind,
     ClearStartTime,
+    CreateObject,
+    DeleteObject,
     DeletePod,
     DryRun,
     MarkPod,
@@ -32,6 +35,7 @@ from moorage.model.field_paths import with_value
 from moorage.model.meta import Object, Ref
 from moorage.model.names import SELECTED_NODE
 from moorage.model.pods import Pod, PodSpec
+from moorage.model.provisioning_requests import REQUEST_KINDS
 from moorage.model.storage import PersistentVolume, PersistentVolumeClaim
 from moorage.rules.known_kinds import KINDS
 from moorage.simulator.cluster import kubelet
@@ -41,6 +45,8 @@ from moorage.simulator.cluster.storage import claim_ref
 from moorage.simulator.cluster.store import Store
 
 T = TypeVar("T", bound=Object)
+
+_REQUEST_KINDS: dict[str, type[Object]] = {kind.__name__: kind for kind in REQUEST_KINDS}
 
 
 class _Refused(Exception):
@@ -82,7 +88,7 @@ class SimulatedKubernetes:
             self._apply(write)
         except _Refused as refusal:
             return Written(write, refusal.status.value, str(refusal))
-        return Written(write, 201 if isinstance(write, (Bind, Announce)) else 200)
+        return Written(write, 201 if isinstance(write, (Bind, Announce, CreateObject)) else 200)
 
     def _apply(self, write: Write) -> None:
         match write:
@@ -123,11 +129,21 @@ class SimulatedKubernetes:
                 self._at_generation(_kind_of(write.write), write.write)
             case ClearStartTime():
                 self._clear_start_time(self._find_job(write))
+            case CreateObject():
+                self._create(write)
+            case DeleteObject():
+                self._store.remove(self._find(_REQUEST_KINDS[write.object.kind], write.object))
             case SetStatus():
                 # No decision reads a queue's status either.
                 self._find(KINDS[write.object.kind], write.object, json_patch=True)
             case _:
                 assert_never(write)
+
+    def _create(self, write: CreateObject) -> None:
+        ref, item = write.object, msgspec.convert(write.content, _REQUEST_KINDS[write.object.kind])
+        if self._store.get(type(item), (ref.namespace, ref.name)):
+            raise _Refused(HTTPStatus.CONFLICT, f"{ref} already exists")
+        self._store.create(replace(item, metadata=replace(item.metadata, namespace=ref.namespace)))
 
     def _bind(self, write: Bind) -> None:
         pod = self._find(Pod, write.pod, write.version)
