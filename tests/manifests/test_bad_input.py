@@ -171,7 +171,7 @@ UNSUPPORTED = {
     "elastic jobs": cron_job(job(KUEUED | switched_on("elastic-job"))),
     "more than 10,000 pods (spec.parallelism)": job(QUEUED, parallelism=10_001),
     "more than 10,000 pods (pod-group-total-count)": member(size="10001"),
-    "kueue.x-k8s.io/queue-name on a RayJob": manifest("ray.io/v1", "RayJob", metadata=KUEUED),
+    "kueue.x-k8s.io/queue-name on a RayService": manifest("ray.io/v1", "RayService", metadata=KUEUED),
     "queue-name on a DaemonSet": controller("DaemonSet", QUEUED),
 }
 
@@ -190,7 +190,7 @@ def test_what_is_unsupported_is_refused_by_name_or_listed(read, refusal, feature
         pod(containers=[container(resources={"limits": {"cpu": 1}})], resources={"limits": {"cpu": 2}}),
         cluster_queue("kueue.x-k8s.io/v1beta1", flavorFungibility={"whenCanBorrow": "Borrow"}),
         {"apiVersion": "v1", "kind": "List", "items": [controller(metadata={"annotations": {COPIES: "2"}})]},
-        manifest("ray.io/v1", "RayJob", metadata=KUEUED),
+        manifest("ray.io/v1", "RayService", metadata=KUEUED),
     ],
     ids=lambda sound: sound["kind"],
 )

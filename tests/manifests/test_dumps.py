@@ -131,7 +131,7 @@ def test_a_skipped_pod_that_does_not_run_is_left_out(objects, fields):
 
 
 def operators(spec):
-    return manifest("ray.io/v1", "RayJob", "train", spec=spec)
+    return manifest("ray.io/v1", "RayService", "train", spec=spec)
 
 
 IN_A_QUEUE = {"labels": {"moorage.dev/queue-name": "q"}}
@@ -142,11 +142,11 @@ IN_A_QUEUE = {"labels": {"moorage.dev/queue-name": "q"}}
 )
 def test_an_operators_missing_pods_are_warned_of(tmp_path, spec):
     done = run("simulate", write(tmp_path / "a.json", CLUSTER, operators(spec)))
-    assert "RayJob train: its operator is not simulated" in done.stderr
+    assert "RayService train: its operator is not simulated" in done.stderr
 
 
 def test_an_operator_that_has_made_its_pods_or_only_selects_some_is_not_warned_of(read):
-    meta = {"ownerReferences": [{"apiVersion": "ray.io/v1", "kind": "RayJob", "name": "train"}]}
+    meta = {"ownerReferences": [{"apiVersion": "ray.io/v1", "kind": "RayService", "name": "train"}]}
     for made in (pod("a", meta=meta), manifest("ray.io/v1", "RayCluster", "c", meta=meta)):
         assert read(operators({"driver": IN_A_QUEUE}), made).skipped == []
     assert read(operators({"podSelector": {"matchLabels": IN_A_QUEUE["labels"]}})).skipped == []

@@ -1,12 +1,15 @@
 """Someone with rights in one namespace sees what Moorage wrote there."""
 
 import json
+from contextlib import suppress
 
 import pytest
 
 from moorage.model.errors import Unavailable
 from tests.kube.proxy import kubeconfig
 from tests.query.support import moorage, stamp
+from tests.rig.api import ApiError
+from tests.rig.process import wait_for
 from tests.simulator.operators import job_set, replicated
 from tests.simulator.support import job, manifest, pod
 
@@ -89,6 +92,11 @@ def test_an_administrator_gets_a_fresh_judgement(plane):
     assert explained.stderr == ""
 
 
+def is_served(api, path):
+    with suppress(ApiError):
+        return api.request("GET", path)["resources"]
+
+
 def test_an_operators_kind_is_read_if_the_cluster_has_it_and_the_user_may_list_it(plane, allowed):
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     for group, version, kind in (("jobset.x-k8s.io", "v1alpha2", "JobSet"), ("ray.io", "v1", "RayJob")):
@@ -98,9 +106,10 @@ def test_an_operators_kind_is_read_if_the_cluster_has_it_and_the_user_may_list_i
         plane.api.create(
             manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{names['plural']}.{group}", spec=spec)
         )
+        wait_for(lambda path=f"/apis/{group}/{version}": is_served(plane.api, path))
     waiting = {"annotations": {"moorage.dev/waiting": NO_QUOTA}}
     train = job_set("train", replicated("a", 2), spec={"suspend": True}, namespace="team", meta=waiting)
-    eventually(lambda: plane.api.request("POST", "/apis/jobset.x-k8s.io/v1alpha2/namespaces/team/jobsets", train))
+    plane.api.create(train)
 
     explained = allowed("pods", "jobsets")("explain jobset/train -n team")
 

@@ -51,10 +51,11 @@ def test_a_result_has_every_pod_and_what_the_nodes_hold():
 
 def test_until_stops_the_clock_with_workloads_in_each_state():
     result = simulate(ONE_AT_A_TIME, pod("p", queue="team", runtime="1h", copies=3), pod("z", submit="2h"), until="90m")
-    common = {"namespace": "default", "clusterQueue": "team", "evictions": 0}
+    common = {"namespace": "default", "clusterQueue": "team", "evictions": 0, "kind": "Pod", "topology": []}
+    common |= {"podSets": [{"name": "main", "count": 1, "requests": {"cpu": 1}}], "submittedAt": 0, "finishedAt": None}
     admitted = common | {"flavors": {"cpu": "spot"}, "count": 1, "message": ""}
     first, second, third = result["workloads"]
-    assert first == admitted | {"name": "p-0", "state": "Finished", "admittedAt": 0}
+    assert first == admitted | {"name": "p-0", "state": "Finished", "admittedAt": 0, "finishedAt": 3600}
     assert second == admitted | {"name": "p-1", "state": "Admitted", "admittedAt": 3600}
     assert "quota" in third.pop("message")
     assert third == common | {"name": "p-2", "state": "Pending", "flavors": {}, "count": 0, "admittedAt": None}

@@ -66,7 +66,8 @@ class OperatorKinds:
         return count
 
     def warnings(self, item: OperatorObject) -> Iterator[str]:
-        if (adapter := self.adapters.get(type(item))) is None:
+        """Nobody wrote an object that has an owner, so that gets none."""
+        if (adapter := self.adapters.get(type(item))) is None or item.metadata.owner_references:
             return
         try:
             stages = stages_of(Reading(adapter, item, self._lookup))

@@ -50,7 +50,7 @@ def timing_of(item: Object) -> Timing:
             isinstance(item, Pod | Job | OperatorObject | Node | Namespace | ResourceQuota)
             or item.api_version == API_VERSION
         ):
-            kinds = "Pods, Jobs, operators' objects, Nodes, Namespaces, ResourceQuotas and Moorage's own kinds"
+            kinds = "Pods, Jobs, Nodes, Namespaces, ResourceQuotas, operators' objects and Moorage's own kinds"
             raise _fault(f"only {kinds} can change or go", key)
     update, delete = annotations.get(SIMULATE_UPDATE), annotations.get(SIMULATE_DELETE)
     if update and SIMULATE_SUBMIT in annotations:
