@@ -131,6 +131,7 @@
 - apiVersion: ray.io/v1
   kind: RayCluster
   suspend: spec.suspend
+  shrinks: true
   nameLabel: ray.io/cluster
   podSets:
     - &ray-head

@@ -18,6 +18,7 @@ from moorage.model.meta import Path
 from moorage.model.pods import Pod
 from moorage.quota.charges import charge
 from moorage.rules.errors import FieldError
+from moorage.rules.mutation import waits_for_a_label
 from moorage.rules.operators import PodSetReading, Reading, as_job, pod_set_of, rank_of
 from moorage.rules.unsupported import unsupported_in_operators
 from moorage.watcher.dependencies import Dependencies
@@ -56,8 +57,8 @@ class Operators:
     def queue_of(self, item: OperatorObject, before: facts.Job | None) -> str:
         """The queue that it is in unless one of its owners is queued. "" if it is in none."""
         settings = self._dependencies.settings(item.metadata.namespace)
-        if not self.adapters[type(item).__name__].suspend:
-            # It cannot be made to wait for a label.
+        adapter, managing = self.adapters[type(item).__name__], settings.queueing.manage_jobs_without_queue_name
+        if managing and not waits_for_a_label(adapter, item, kueue=settings.kueue_labels):
             settings = replace(settings, queueing=replace(settings.queueing, manage_jobs_without_queue_name=False))
         return queue_of(item.metadata, settings, before)
 
