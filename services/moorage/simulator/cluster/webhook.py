@@ -1,6 +1,6 @@
 """What Moorage's webhook does to the work and the PlacementProfiles that a simulation creates."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,14 +12,15 @@ from moorage.config.webhook import WebhookSettings
 from moorage.model.adapters import Adapter, OperatorObject
 from moorage.model.controllers import Job
 from moorage.model.errors import BadInput
+from moorage.model.field_paths import with_value
 from moorage.model.meta import Object, ObjectMeta
 from moorage.model.names import queueing_label
 from moorage.model.pods import Pod, PodSpec, PodTemplate
 from moorage.model.profiles import APPLIED_PROFILES, Catalogue, PlacementProfile
-from moorage.rules.apply_profiles import as_its_pods, due, profiled, receipt
+from moorage.rules.apply_profiles import as_its_pods, due, pods_of_templates, profiled, profiled_template, receipt
 from moorage.rules.decoding import decode
 from moorage.rules.errors import FieldError
-from moorage.rules.mutation import Work, made_by, mutate, mutate_operated, scheduled
+from moorage.rules.mutation import Work, made_by, mutate, mutate_operated, scheduled, template_at
 
 Made = TypeVar("Made", bound=Pod | PodTemplate)
 
@@ -59,11 +60,14 @@ class Webhook:
             return replace(item, spec=replace(item.spec, template=template))
         return self._profiled(item, item.metadata, namespace, namespace_labels)
 
-    def _profiled(self, made: Made, pod: ObjectMeta, namespace: str, labels: Mapping[str, str]) -> Made:
+    def _due(self, pod: ObjectMeta, namespace: str, labels: Mapping[str, str]) -> Sequence[PlacementProfile]:
         applying = due(self._catalogue, pod, namespace, labels)
         if applying.unknown or applying.forbidden:
             raise BadInput(applying.refusal(namespace))
-        if not (profiles := applying.profiles):
+        return applying.profiles
+
+    def _profiled(self, made: Made, pod: ObjectMeta, namespace: str, labels: Mapping[str, str]) -> Made:
+        if not (profiles := self._due(pod, namespace, labels)):
             return made
         names = ", ".join(profile.metadata.name for profile in profiles)
         key = (id(made.spec), made_by(pod, "Job"), names)
@@ -94,6 +98,14 @@ class Webhook:
         if item.metadata.uid:
             return item
         terms = self._terms(item, namespace_labels)
+        made = mutate_operated(adapter, item, **terms, has_default_queue=has_default_queue)
+        if made is item or (namespace := item.metadata.namespace) in self._unseen:
+            return made
+        # Its templates get their profiles now, so that quota counts them.
+        for path, pod in pods_of_templates(adapter, item).items():
+            if profiles := self._due(pod, namespace, namespace_labels):
+                template = profiled_template(template_at(item, path), pod, profiles, self._scheduler_names)
+                item = replace(item, spec=with_value(item.spec, path[1:], template))
         return mutate_operated(adapter, item, **terms, has_default_queue=has_default_queue)
 
     def admit_owned(self, pod: Pod) -> Pod:
