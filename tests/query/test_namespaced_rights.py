@@ -1,12 +1,16 @@
 """Someone with rights in one namespace sees what Moorage wrote there."""
 
 import json
+from contextlib import suppress
 
 import pytest
 
 from moorage.model.errors import Unavailable
 from tests.kube.proxy import kubeconfig
 from tests.query.support import moorage, stamp
+from tests.rig.api import ApiError
+from tests.rig.process import wait_for
+from tests.simulator.operators import job_set, replicated
 from tests.simulator.support import job, manifest, pod
 
 RBAC = "rbac.authorization.k8s.io/v1"
@@ -35,7 +39,7 @@ def allowed(plane, tmp_path, prefix):
 
     def sign_in(*resources):
         api, name = plane.api, prefix.rstrip(".")
-        rules = [{"apiGroups": ["", "batch"], "resources": resources, "verbs": ["list"]}]
+        rules = [{"apiGroups": ["", "batch", "jobset.x-k8s.io"], "resources": resources, "verbs": ["list"]}]
         subjects = [{"kind": "ServiceAccount", "name": name, "namespace": "team"}]
         role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name}
         api.create(manifest("v1", "ServiceAccount", name, namespace="team"))
@@ -86,3 +90,29 @@ def test_an_administrator_gets_a_fresh_judgement(plane):
     explained = moorage("explain", "job/waits", "-n", "team", "--kubeconfig", plane.kubeconfig)
     assert "unseen" in explained.stdout
     assert explained.stderr == ""
+
+
+def is_served(api, path):
+    with suppress(ApiError):
+        return api.request("GET", path)["resources"]
+
+
+def test_an_operators_kind_is_read_if_the_cluster_has_it_and_the_user_may_list_it(plane, allowed):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    for group, version, kind in (("jobset.x-k8s.io", "v1alpha2", "JobSet"), ("ray.io", "v1", "RayJob")):
+        names = {"kind": kind, "plural": f"{kind.lower()}s"}
+        versions = [{"name": version, "served": True, "storage": True, "schema": schema}]
+        spec = {"group": group, "scope": "Namespaced", "names": names, "versions": versions}
+        plane.api.create(
+            manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{names['plural']}.{group}", spec=spec)
+        )
+        wait_for(lambda path=f"/apis/{group}/{version}": is_served(plane.api, path))
+    waiting = {"annotations": {"moorage.dev/waiting": NO_QUOTA}}
+    train = job_set("train", replicated("a", 2), spec={"suspend": True}, namespace="team", meta=waiting)
+    plane.api.create(train)
+
+    explained = allowed("pods", "jobsets")("explain jobset/train -n team")
+
+    assert NO_QUOTA in explained.stdout
+    assert "cannot list rayjobs in namespace team" in explained.stderr
+    assert "pytorchjobs" not in explained.stderr

@@ -10,9 +10,11 @@ from moorage.manifests.admission_checks import folded
 from moorage.manifests.checking import checked, documents, heading, identify, located, skipped_for
 from moorage.manifests.documents import Document
 from moorage.manifests.kueue_labels import Relabelling, drop_items
+from moorage.manifests.operated import OperatorKinds
 from moorage.manifests.passed_over import KUEUE_CONFIGURATION, Key
 from moorage.manifests.references import dependents, identity_of
 from moorage.manifests.running_pods import node_of, stand_in
+from moorage.model.adapters import Adapter, built_in_adapters
 from moorage.model.meta import Json, part_of
 from moorage.model.names import API_VERSION, GROUP, KUEUE_GROUP, LAST_APPLIED
 from moorage.model.pods import Pod
@@ -39,15 +41,18 @@ class Converted(NamedTuple):
     warnings: list[str]
 
 
-def convert(paths: Sequence[str], *, skip_unsupported: bool = False) -> Converted:
-    """Raises BadInput, naming the file, the object and the field."""
+def convert(
+    paths: Sequence[str], *, skip_unsupported: bool = False, adapters: Sequence[Adapter] | None = None
+) -> Converted:
+    """Raises BadInput, naming the file, the object and the field. By default, the adapters are the built-in ones."""
+    operators = OperatorKinds(built_in_adapters() if adapters is None else adapters)
     kept, left_out, warnings = list[Document](), list[Key](), list[str]()
     latest = {entry.position: entry for entry in folded(documents(paths, warnings), warnings)}
     for entry in map(latest.__getitem__, sorted(latest)):
         document, converted = entry.document, None
         with located(document, warnings, skip_unsupported=skip_unsupported):
             entry.check()
-            converted = _converted(document, warnings)
+            converted = _converted(document, warnings, operators)
         if converted is None and node_of(document.content):
             converted = Relabelling(stand_in(document.content)).result
         if converted is not None:
@@ -65,14 +70,14 @@ def convert(paths: Sequence[str], *, skip_unsupported: bool = False) -> Converte
     return Converted(objects, warnings)
 
 
-def _converted(document: Document, warnings: list[str]) -> Json | None:
+def _converted(document: Document, warnings: list[str], operators: OperatorKinds) -> Json | None:
     api_version, kind = identify(document)
     if api_version.startswith(KUEUE_CONFIGURATION):
         raise Unsupported("Kueue's Configuration is not converted; copy its queueing fields into Moorage's")
     if openfaas.is_profile(document.content):
         return _profile(document, warnings)
     if not api_version.startswith(f"{KUEUE_GROUP}/"):
-        return _other(document, warnings)
+        return _other(document, warnings, operators)
     if kind == "Workload" and part_of(document.content, "metadata").get("ownerReferences"):
         warnings.append(f"{heading(document)}: left out, since Moorage queues its owner directly")
         return None
@@ -106,15 +111,15 @@ def _as_new(content: Json) -> Json:
     return kept | {"apiVersion": API_VERSION, "metadata": metadata}
 
 
-def _other(document: Document, warnings: list[str]) -> Json:
+def _other(document: Document, warnings: list[str], operators: OperatorKinds) -> Json:
     """An object that has nothing to do with queueing is not even checked."""
     content = document.content
-    relabelling = Relabelling(content)
-    foreign = is_operators(content["apiVersion"])
+    relabelling = Relabelling(content, is_work=operators.knows(content))
+    foreign = is_operators(content["apiVersion"]) and not operators.knows(content)
     for fault in kind_faults(content["apiVersion"], content["kind"], content, kueue=True) if foreign else ():
         raise fault
     if relabelling.result != content or relabelling.queued or content["apiVersion"].startswith(f"{GROUP}/"):
-        checked(document, warnings)
+        checked(document, warnings, operators)
     for template in relabelling.queued if foreign else ():
         try:
             check_object(decode({"metadata": {}} | template, Pod))

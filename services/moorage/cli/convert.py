@@ -1,10 +1,12 @@
 """`moorage convert`."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from moorage.cli.bus import reading_settings
 from moorage.cli.output import Format, show, warn
 from moorage.cli.sources import SkipUnsupported
 
@@ -20,12 +22,16 @@ def convert(
     output: Annotated[
         ManifestFormat, typer.Option("--output", "-o", help="How to print the objects.")
     ] = ManifestFormat.YAML,
+    config: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="A Moorage Configuration, for its workloadKinds.")
+    ] = None,
 ) -> None:
     """Print Kueue's objects and labels, and OpenFaaS's Profiles, as Moorage's. Changes no file."""
     from moorage.manifests import from_kueue
     from moorage.manifests.yaml_writer import write_yaml
 
-    objects, warnings = from_kueue.convert(paths, skip_unsupported=skip_unsupported)
+    adapters = reading_settings(config).adapters if config else None
+    objects, warnings = from_kueue.convert(paths, skip_unsupported=skip_unsupported, adapters=adapters)
     for message in warnings:
         warn(message)
     if output is ManifestFormat.JSON:

@@ -59,7 +59,7 @@ class Work:
         """For an object that has gone. Returns the same as `link`."""
         self.owners.forget(ref.uid)
         if ref.kind not in ("Pod", "Job") and tag_of(ref.kind) == JOB:
-            self._set_operated(ref.uid, [])
+            self._set_operated(ref.uid, None)
         return self._set_group(qualified(ref.namespace, ref.name), None) if ref.kind == POD_GROUP_KIND.__name__ else []
 
     def forget_pod(self, uid: str) -> None:
@@ -122,11 +122,13 @@ class Work:
         """Sets its facts, of which there may be several."""
         before = self._first_of(item.metadata.uid)
         queue = "" if self.has_queued_owner(item) else self._operators.queue_of(item, before)
-        self._set_operated(item.metadata.uid, self._operators.project(item, queue, before) if queue else [])
+        self._set_operated(item.metadata.uid, self._operators.project(item, queue, before) if queue else None)
 
-    def _set_operated(self, uid: str, made: list[facts.Job]) -> None:
-        if not made:
+    def _set_operated(self, uid: str, made: list[facts.Job] | None) -> None:
+        """None if it is in no queue. One with no replicas still is, since its next pod may be seen before it grows."""
+        if made is None:
             self._operators.forget(uid)
+            made = []
         for fact in made:
             self._changes.set(JOB, fact.id, fact)
         if not (made and made[0].id == uid):

@@ -23,11 +23,11 @@ def check(commit):
         # A tenant can break its own gang, by making one of its pods with a node.
         elif admission.get("placed") and not (old.get("placed") or any("node" in pod for pod in after.members[id])):
             placed = sum(bool(after.node_of(pod)) for pod in after.members[id])
-            require(
-                placed >= sum(grant["count"] for grant in admission["grants"]),
-                "gang",
-                f"only {placed} pods of {id} are placed",
+            early = (
+                slots.get("early", grant["count"])
+                for grant, slots in zip(admission["grants"], admission["slots"], strict=True)
             )
+            require(placed >= sum(early), "gang", f"only {placed} pods of {id} are placed")
     _check_quota(after, admitted)
     _check_growth(commit, admitted)
     yield from _check_starts(commit)
@@ -83,6 +83,7 @@ def _check_admission(commit, admission):
     awaits_nodes = provisioning.is_autoscaled(commit.after, admission) and not _slots(admission)
     for grant, slots, shape, count in zip(grants, admission["slots"], workload.shapes, workload.counts, strict=True):
         require(grant["charge"] == shape["requests"], "quota", f"{id} is charged wrongly")
+        require("early" not in slots or commit.before.may_come_late(id, grant["role"]), "gang", f"{id} starts in part")
         least = min(workload.min_count or count, count)
         require(least <= grant["count"] <= count, "gang", f"{id} has the wrong number of pods")
         require(len(slots["nodes"]) == (0 if awaits_nodes else grant["count"]), "gang", f"{id} lacks slots")
@@ -93,6 +94,10 @@ def _check_admission(commit, admission):
         yield "admission under a queue policy"
     if grants[0]["count"] < workload.counts[0]:
         yield "admission with fewer pods"
+    if any("early" in slots for slots in admission["slots"]):
+        yield "admission with a late pod set"
+    if admission.get("kind") in ("JobSet", "LeaderWorkerSet"):
+        yield f"admission of a {admission['kind']}"
     if len(grants) > 1:
         yield "admission of mixed shapes"
     if any(shape.affinity for shape in workload.plain().shapes):

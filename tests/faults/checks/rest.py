@@ -4,12 +4,12 @@ import json
 from collections import Counter
 
 from tests.faults.checks import resource_quotas
-from tests.faults.checks.api import offered, requests
+from tests.faults.checks.api import offered, requests, workload_ids
 from tests.faults.checks.charges import by_resource
 from tests.faults.checks.nodes import has_node, is_pinned, objection
 from tests.faults.checks.plain import amount
 from tests.faults.checks.starts import could_preempt, could_start
-from tests.faults.checks.view import is_in, is_over, is_reservation, priority, usage
+from tests.faults.checks.view import is_in, is_over, is_replica, is_reservation, pod_sets_of, priority, usage
 from tests.faults.checks.violation import require
 
 
@@ -31,7 +31,12 @@ def check(view, api, now):
         require(attempt.get("denial", {"lifted": True}).get("lifted"), "finished", f"{id} is denied for good")
     for id, job in view.jobs.items():
         runs = not (job.get("suspended") or job.get("finished") or view.is_left_gated(id) or id in view.pending)
-        require(not runs or id in view.admissions, "admission", f"{job['name']} is running, and is not admitted")
+        # A replica cannot be suspended. It runs only if its pods do, which is checked above.
+        require(
+            not runs or is_replica(job) or id in view.admissions,
+            "admission",
+            f"{job['name']} is running, and is not admitted",
+        )
     for workload in view.pending.values():
         require(not could_start(view, workload), "all that fits", f"{workload.name} would fit")
         could = workload.queue and could_preempt(view, workload)
@@ -77,7 +82,7 @@ def _check_mirror(view, objects):
     same(
         "Jobs",
         {id: job["generation"] for id, job in view.jobs.items()},
-        {id: job["metadata"]["generation"] for id, job in objects["Job"].items()},
+        {id: job["metadata"]["generation"] for job in objects["Job"].values() for id in workload_ids(job)},
     )
     same(
         "nodes",
@@ -121,8 +126,13 @@ def _check_admission(view, id):
 def _check_surplus(view, admission, grant, pods):
     """It is charged for no more than its pods hold, and those that are still to come."""
     id, job, there = admission["id"], view.jobs.get(admission["id"]), [pod for pod in pods if "node" in pod]
-    if "evicted" in admission or (admission.get("kind") == "Job" and (not job or job.get("finished"))):
+    if "evicted" in admission or (
+        admission.get("kind", "Pod") not in ("Pod", "PodGroup") and (not job or job.get("finished"))
+    ):
         most = len(there)
+    elif job and "operated" in job:
+        # A late pod set holds its quota before it has any pods.
+        most = max(next(n for shape, n in pod_sets_of(job) if shape["role"] == grant["role"]), len(there))
     elif job:
         # A Job that is running keeps the quota for a pod that its ResourceQuota does not let it make yet.
         needed = resource_quotas.per_pod(view, job["shape"])
@@ -167,7 +177,11 @@ def _check_replacements(view, admission, grant, pods):
 def _check_pending(view, workload):
     job, shape = view.jobs.get(workload.id), workload.shape
     pods = view.members[workload.id] if workload.queue else [view.pods[workload.id]]
-    told = job.get("waiting") if job else all(pod.get("scheduled") for pod in pods if not is_over(pod))
+    told = (
+        job.get("waiting")
+        if job and not is_replica(job)
+        else all(pod.get("scheduled") for pod in pods if not is_over(pod))
+    )
     require(told, "finished", f"{workload.name} is not told why it waits")
     if not workload.queue and shape.get("preempts", True):
         lower = {each.id for each in view.occupants if each.id in view.pods and priority(each.shape) < priority(shape)}

@@ -86,6 +86,17 @@ def is_in(pod, grant):
     return grant["role"] in ("main", pod["shape"].get("role"))
 
 
+def is_replica(job):
+    return "operated" in job and not job["operated"]["suspend"]
+
+
+def pod_sets_of(job):
+    """Each one's shape and count."""
+    if "operated" not in job:
+        return [(job["shape"], job["count"])]
+    return [(each["shape"], each["count"]) for each in job["operated"]["podSets"]]
+
+
 class View:
     def __init__(self, facts, strategies=()):
         """`strategies` are those of fair sharing, if it is on."""
@@ -107,10 +118,10 @@ class View:
         """None for a pod in no queue, and for one that is stranded."""
         if self.is_stranded(pod["id"]):
             return None
-        owner = pod.get("orphanOf") or pod.get("controller")
+        owner = pod.get("orphanOf") or pod.get("workload") or pod.get("controller")
         if (known := self.jobs.get(owner)) or (known := self.admissions.get(owner)):
             is_job = owner in self.jobs or known.get("kind") == "Job"
-            named = "orphanOf" in pod or (is_job and pod["shape"]["owner"].startswith("Job/"))
+            named = "orphanOf" in pod or "workload" in pod or (is_job and pod["shape"]["owner"].startswith("Job/"))
             if named and known.get("shape", known)["namespace"] == pod["shape"]["namespace"]:
                 return owner
         if group := pod.get("terms", {}).get("group"):
@@ -301,8 +312,18 @@ class View:
         """Whether this Job has no quota, and is left unsuspended only so that its pods can lose their gates."""
         return self.attempt(id).get("gated") and any(pod.get("gated") for pod in self.members.get(id, ()))
 
+    def may_come_late(self, id, role):
+        """Whether some of a pod set's pods may not come at once: it is late, or has run before and done some."""
+        [pod_set] = (each for each in self.jobs[id]["operated"]["podSets"] if each["shape"]["role"] == role)
+        return pod_set.get("late") or (pod_set.get("resumes") and self.attempt(id).get("ranSeconds"))
+
     def _pending_job(self, job):
         id, attempt = job["id"], self.attempt(job["id"])
+        if "operated" in job:
+            seen = [attempt["observed"], *attempt.get("alsoObserved", ())] if "observed" in attempt else []
+            seen = {shape["role"]: shape for shape in seen}
+            shapes = [seen.get(shape["role"], shape) for shape, count in pod_sets_of(job) for _ in range(count)]
+            return self._queued(id, job, shapes) if job.get("suspended") or is_replica(job) else None
         shape = attempt["observed"] if attempt.get("observedFor") == job["shape"]["digest"] else job["shape"]
         if job.get("suspended"):
             return self._queued(id, job, [shape] * job["count"])

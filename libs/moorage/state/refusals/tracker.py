@@ -48,6 +48,8 @@ class Change(NamedTuple):
     keys: frozenset[str] = frozenset()
     # The labels of the workload that has gained or lost quota.
     labels: Mapping[str, str] | None = None
+    # The priority of a pod that has taken a slot on the node. Unlike the vacant slot, it can be preempted.
+    seated: int | None = None
 
 
 class RefusalTracker:
@@ -78,6 +80,8 @@ class RefusalTracker:
         # Refusals by the resource that they are shortest of, sorted by how much of it they need on one node.
         self._by_need: dict[_Shortage, SortedList[tuple[int, str]]] = {}
         self._shortages: dict[str, list[_Shortage]] = {}
+        # By priority, the offset at which a pod last took a slot.
+        self._seated_at: dict[int, int] = {}
 
     def record(self, refusal: Refusal) -> None:
         """Makes the refusal active, and then applies to it the changes since it was decided."""
@@ -87,6 +91,8 @@ class RefusalTracker:
         self._released.add(refusal.id, short)
         if any(amount <= 0 for amount in short.values()):
             self._help(refusal.id, "quota")
+        if any(at > refusal.judged_at and self._may_preempt(refusal, low) for low, at in self._seated_at.items()):
+            self.clear(refusal.id)
         for help in refusal.helped_by:
             waiting = self._waiting(refusal.id)
             if waiting and help in waiting.helped_by and self._helped_since(waiting, self._shapes[refusal.id], help):
@@ -122,8 +128,12 @@ class RefusalTracker:
 
     def forget_changes(self) -> None:
         self._recent.clear()
+        self._seated_at.clear()
 
     def notice(self, offset: int, change: Change) -> None:
+        if change.seated is not None:
+            self._notice_seated(offset, change, change.seated)
+            return
         self._recent.setdefault(change.help, deque(maxlen=_RECENT)).append((offset, change))
         if change.released or change.help == "room":
             self.freed_at = offset
@@ -138,6 +148,22 @@ class RefusalTracker:
                 refusal = self.active.get(class_key) or self.eased[class_key]
                 if change.help in refusal.helped_by and _helps(change, room, refusal, self._shapes[class_key]):
                     self._help(class_key, change.help)
+
+    def _notice_seated(self, offset: int, change: Change, priority: int) -> None:
+        """It frees no room, so it is kept apart from the releases, and concerns only pods that could now preempt."""
+        self._seated_at[priority] = offset
+        higher = (needs for (_, _, floor), needs in self._by_need.items() if floor is not None and floor > priority)
+        room = _NodeRoom(self._nodes, self._node_occupants, change)
+        for class_key in [class_key for needs in higher for _, class_key in needs]:
+            refusal = self._waiting(class_key)
+            if refusal and self._may_preempt(refusal, priority) and room.could_take(refusal, self._shapes[class_key]):
+                self.clear(class_key)
+
+    def _may_preempt(self, refusal: Refusal, priority: int) -> bool:
+        """Only a pod in no queue needs a victim to have a pod. Queued work can evict a workload that has only slots."""
+        if refusal.cluster_queue or "room" not in refusal.helped_by:
+            return False
+        return (floor := _floor(self._shapes[refusal.id])) is not None and floor > priority
 
     def _waiting(self, class_key: str) -> Refusal | None:
         return self.active.get(class_key) or self.eased.get(class_key)
