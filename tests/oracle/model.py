@@ -29,6 +29,8 @@ class Shape:
     priority: int = 0
     preempts: bool = True
     terminating: bool = False
+    # Pairs of a node label and a size. The pods go in runs of that size, each of which shares a value of that label.
+    ties: tuple = ()
 
 
 class Node(NamedTuple):

@@ -55,6 +55,12 @@ def _skew(nodes, peers, shape, node, term):
     return counts[node.labels[term.key]] + own - min(counts[domain] for domain in domains)
 
 
+def _keeps_ties(shape, nodes):
+    """Only the last run may be short, so only one domain may have pods beyond whole runs."""
+    by_domain = ((Counter(node.labels[key] for node in nodes), size) for key, size in shape.ties)
+    return all(sum(count % size > 0 for count in counts.values()) <= 1 for counts, size in by_domain)
+
+
 def assignment(nodes, placed, shapes, counts, given=None):
     """Pairs of a pod set's index and a node, in an order in which each pod passes. None if there is no such order.
 
@@ -67,7 +73,8 @@ def assignment(nodes, placed, shapes, counts, given=None):
         taken = Counter(index for index, _ in chosen)
         left = [index for index, count in enumerate(counts) if taken[index] < count]
         if not left:
-            return chosen
+            pod_sets = ([nodes[name] for index, name in chosen if index == own] for own in range(len(shapes)))
+            return chosen if all(map(_keeps_ties, shapes, pod_sets)) else None
         # What can follow depends on where the pods are, and not on the order in which they came.
         if (key := tuple(sorted(chosen))) in tried:
             return None

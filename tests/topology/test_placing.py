@@ -91,16 +91,37 @@ def test_a_leader_shares_the_rack_of_its_workers_and_is_next_to_rank_one():
     assert placed(*nodes, *group) == ["a2z", "a2x", "a2y"]
 
 
-def test_taints_and_missing_labels_keep_nodes_out():
+def test_nodes_that_are_tainted_unlabelled_not_ready_or_cordoned_are_left_out():
     tainted = host("a1y", spec={"taints": [{"key": "repair", "effect": "NoSchedule"}]})
     unlabelled = node("loose", 96, gpus=64, labels={BLOCK: "a"})
-    assert placed(hosts("a1x a2x a2y a2z"), tainted, unlabelled, gang("j", 2, asking(preferred=RACK))) == ["a2x", "a2y"]
+    down = host("a1z")
+    down["status"]["conditions"] = [{"type": "Ready", "status": "False"}]
+    unfit = tainted, unlabelled, down, host("a1w", spec={"unschedulable": True})
+    assert placed(hosts("a1x a2x a2y a2z"), *unfit, gang("j", 2, asking(preferred=RACK))) == ["a2x", "a2y"]
 
 
 def test_anti_affinity_between_its_own_pods_is_honoured():
     apart = {"affinity": {"podAntiAffinity": {REQUIRED: [OWN | {"topologyKey": HOST}]}}}
     found = placed(hosts("a1x a1y a2x a2y a2z"), gang("j", 3, asking(RACK), gpus=1, template=apart))
     assert found == ["a2x", "a2y", "a2z"]
+
+
+WIDE_RULES = {
+    "one to a rack": {"affinity": {"podAntiAffinity": {REQUIRED: [OWN | {"topologyKey": RACK}]}}},
+    "spread over racks": {
+        "topologySpreadConstraints": [OWN | {"topologyKey": RACK, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}]
+    },
+}
+
+
+@pytest.mark.parametrize("rule", WIDE_RULES)
+def test_a_block_with_too_few_racks_is_passed_over_without_trying_all_its_layouts(rule):
+    racks = {"a": "123456789", "b": "123456789XYZ"}
+    nodes = [
+        host(f"{block}{rack}{name}".lower(), 2 + name) for block in racks for rack in racks[block] for name in range(4)
+    ]
+    found = placed(nodes, gang("j", 12, asking(BLOCK), gpus=1, template=WIDE_RULES[rule]))
+    assert [name[:2] for name in found] == [f"b{rack}" for rack in racks["b"].lower()]
 
 
 def test_affinity_to_another_pod_chooses_the_rack():

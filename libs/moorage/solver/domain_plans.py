@@ -5,17 +5,17 @@ It never says too little. So where there is no plan there is no layout, and wher
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from moorage.events.shape import Peers, Shape
+from moorage.events.shape import Shape
 from moorage.model.names import HOSTNAME
 from moorage.placement.index import masks
 from moorage.placement.index.domains import Path, Tree
-from moorage.placement.index.pod_counts import PodQuery
 from moorage.placement.index.resources import request_of
 from moorage.placement.kernel import kernel
+from moorage.solver.domain_limits import DomainLimits
 from moorage.solver.fewest_domains import Knapsack, Packing
 from moorage.solver.gang import Gang, Layout
 from moorage.solver.groups import Group, Groups
@@ -61,6 +61,7 @@ class Planner:
         packing = self.packing(team, [position for part in parts for position in part])
         for part in parts:
             packing, is_regular = self._narrowed(packing, team, part)
+            packing = self._limited(packing, team, part) if len(parts) == 1 else packing
             if (packed := Knapsack(tree, packing).solve()) is None:
                 return None if is_sure else TeamPlan({}, False)
             paths = [packed.leader, *packed.paths] if packed.leader else packed.paths
@@ -74,11 +75,12 @@ class Planner:
 
     def knapsack(self, team: Team, part: Sequence[int], *, empty: bool = False) -> Knapsack:
         """For pods that are tied to the same domain so far. With `empty`, as if nothing else were on any node."""
-        return Knapsack(self.trees[team], self._narrowed(self.packing(team, part, empty=empty), team, part)[0])
+        packing, _ = self._narrowed(self.packing(team, part, empty=empty), team, part)
+        return Knapsack(self.trees[team], packing if empty else self._limited(packing, team, part))
 
     def packing(self, team: Team, positions: Sequence[int], *, empty: bool = False) -> Packing:
         tree, layout, ties = self.trees[team], self._gang.layout, self.ties
-        workers = list(dict.fromkeys(self.group_of[each] for each in positions if each != team.leader))
+        workers = self._workers(team, positions)
         leader = self.group_of[team.leader] if team.leader is not None and team.leader in positions else None
         counter = _RoomCounter(self._gang, self._groups, tree, max(len(positions), _MOST_COUNTED), empty)
         near = {path for each in ties.teams if self.trees[each] is tree for path in ties.paths_of(each, layout)}
@@ -131,6 +133,14 @@ class Planner:
             parts.setdefault(cell, []).append(position)
         return [parts[cell] for cell in sorted(parts, key=lambda cell: -cell.layer if cell else 1)]
 
+    def _workers(self, team: Team, positions: Sequence[int]) -> list[Group]:
+        return list(dict.fromkeys(self.group_of[each] for each in positions if each != team.leader))
+
+    def _limited(self, packing: Packing, team: Team, part: Sequence[int]) -> Packing:
+        others = len(self._gang.pods) - len(self._gang.layout) - packing.pods
+        limits = DomainLimits(self._placer, self._groups, self._workers(team, part), others)
+        return limits.applied(self.trees[team], packing)
+
     def _narrowed(self, packing: Packing, team: Team, part: Sequence[int]) -> tuple[Packing, bool]:
         """The packing of one part, and whether any way to place it leaves the same room for the parts after it."""
         ties, slices, depth, is_regular = self.ties, dict[int, int](), 0, True
@@ -180,28 +190,17 @@ class _RoomCounter:
         """The most of these pods that their constraints let any one node have."""
         if not workers or self._are_apart(workers):
             return 1
-        return min([self._most, *self._spread_limits(workers)])
+        limits = DomainLimits(self._placer, self._groups, workers, 0)
+        on_hosts = (limits.on_a_host(each, len(self._gang.pods)) for each in limits.spreads if each.key == HOSTNAME)
+        return min([self._most, *on_hosts])
 
     @cached_property
     def _have_host_names(self) -> bool:
         return not any(self._tree.by_offset(masks.lacking(self._cluster.table, HOSTNAME)))
 
     def _are_apart(self, members: Sequence[Group]) -> bool:
-        apart = (key for key, groups in self._groups.apart if set(members) <= set(groups))
+        apart = DomainLimits(self._placer, self._groups, members, 0).apart
         return any(not key or (key == HOSTNAME and self._have_host_names) for key in apart)
-
-    def _spread_limits(self, workers: Sequence[Group]) -> Iterator[int]:
-        """No host gets more than `max_skew` above the emptiest, and the emptiest has no more than the average."""
-        shape, pod_counts = workers[0].shape, self._cluster.pod_counts
-        for spread in (each for each in workers[0].spreads if each.key == HOSTNAME):
-            peers = Peers(spread.selector, (shape.namespace,))
-            if all(
-                spread in e.spreads and pod_counts.includes(peers, shape.namespace, e.shape.labels) for e in workers
-            ):
-                suits = [each for each in self._placer.program(shape).filters if each.reason.hopeless]
-                hosts = self._placer.sweep.copies(suits, 1)[1]
-                pods = sum(pod_counts.selected(PodQuery((peers,), with_terminating=False))) + len(self._gang.pods)
-                yield pods // max(hosts, 1) + spread.max_skew
 
     def _copies(self, group: Group, limit: int, leader: Shape | None = None) -> list[int]:
         program, resources = self._placer.program(group.shape), self._cluster.resources

@@ -39,7 +39,7 @@ def why_no_domain(gang: Gang) -> str:
             return ""
         if message := _Shortage(gang, planner, failed).message():
             return f"beside its other pods, {message}"
-        within = gang.ties.within(position)
+        within = next((gang.ties.chosen.get(cell, ()) for cell in gang.ties.cells[position]), ())
         where = f"the nearest, {_label(failed, within)}, has" if within else "there are nodes with"
         return (
             f"Topology {failed.topology.name} has no place for its pods that meets their affinity, spread and volumes: "

@@ -117,7 +117,10 @@ class UnplacedSearch:
             if not (plan and plan.layout and gang.follow(plan.layout)):
                 while len(gang.layout) > before:
                     gang.pop()
-                failed.add(kind)
+                # A plan does not see every filter, so another node may still suit a pod that chooses no domain.
+                others = self._placer.ranked_nodes(gang.pods[position].flavored) if plan and not opens else ()
+                if not any(gang.follow({position: node}) for node in others):
+                    failed.add(kind)
 
     def _best_node(self, shape: Shape) -> str:
         nodes = [] if self._placer.unsupported(shape) else self._placer.best_nodes(shape, every_node=True)

@@ -1,0 +1,26 @@
+"""The fault simulation with topology, and that its check notices when a gang leaves its domain."""
+
+from collections import Counter
+
+import pytest
+
+from moorage.solver.ties import Ties
+from tests.faults.checks import Violation
+from tests.faults.simulation import Simulation
+
+SEEDS = range(12)
+
+
+def run(seed):
+    return Simulation(seed, racks=True).run().weather.tally
+
+
+def test_gangs_stay_in_their_domains_through_faults():
+    happened = sum(map(run, SEEDS), Counter())
+    assert {"admission within a domain", "replacement within a domain", "adoption"} <= happened.keys()
+
+
+def test_a_gang_that_is_not_tied_is_noticed(monkeypatch):
+    monkeypatch.setattr(Ties, "_cells_of", lambda self, seat: ())
+    with pytest.raises(Violation, match="domains"):
+        sum(map(run, range(60)), Counter())
