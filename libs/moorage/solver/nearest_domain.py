@@ -112,8 +112,8 @@ class _Shortage:
             return sum(resources.free(name, tree.rows[offset]) // asked[name] for offset in tree.span(path))
 
         scarcest = min(asked, key=room, default="pods")
-        amount = "" if scarcest == "pods" else f" ({format_amount(scarcest, asked[scarcest] * pods)} {scarcest})"
-        return f"room for {pods} more{amount}"
+        worth = "" if scarcest == "pods" else f" ({format_amount(scarcest, asked[scarcest] * pods)} {scarcest})"
+        return f"room for {pods} more{worth}"
 
     def _held(self, path: Path) -> str:
         """Work of the gang's own namespace is named. That of others is given by queue and count only."""
