@@ -31,6 +31,7 @@ from tests.faults.clusters import STORM, generate
 from tests.faults.kubernetes import Client, Server
 from tests.faults.operators import KINDS, OPERATORS, Owners, hand_to_operators
 from tests.faults.processes import Machines, Process
+from tests.faults.racks import add_topology
 from tests.faults.troubles import RESOURCE_QUOTA, TROUBLES, UNRULY_TENANT, HangingKubelet, Troubles, limit_jobs, prepare
 from tests.faults.unruly import UnrulyTenant, move_in
 from tests.faults.weather import Weather
@@ -86,8 +87,11 @@ def repeat_command(seed):
 
 
 class Simulation:
-    def __init__(self, seed, trace=None, rates=None, troubles=None):
-        """`rates` and `troubles` replace the faults and the troubles that the seed would choose."""
+    def __init__(self, seed, trace=None, rates=None, troubles=None, *, racks=False):
+        """`rates` and `troubles` replace the faults and the troubles that the seed would choose.
+
+        With `racks`, its flavors have a topology, and its gangs ask for domains.
+        """
         self.random = random = Random(seed)
         self._luck = luck = Random(f"troubles {seed}")
         share = luck.choice([0, 0.25, 0.4, 0.7])
@@ -117,6 +121,8 @@ class Simulation:
             self.troubles.append(RESOURCE_QUOTA)
         if RESOURCE_QUOTA in self.troubles:
             limit_jobs(objects, limits)
+        if racks:
+            add_topology(objects, Random(f"racks {seed}"))
         if UNRULY_TENANT in self.troubles:
             move_in(objects, luck)
         if FAILING_REQUESTS in self.troubles:

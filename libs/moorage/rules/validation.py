@@ -5,7 +5,7 @@ An object is refused either as invalid (FieldError) or as Unsupported. The rules
 its own for a new object, and adds only those that compare an object with its previous version.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import get_args
 
@@ -211,7 +211,7 @@ def _with_templates(item: Object, path: Path = ()) -> list[tuple[Path, Object]]:
     return [(path, item)]
 
 
-def _topology_faults(parts: list[tuple[Path, Object]], *, kueue: bool, dumped: bool) -> Iterator[FieldError]:
+def _topology_faults(parts: Sequence[tuple[Path, Object]], *, kueue: bool, dumped: bool) -> Iterator[FieldError]:
     """Faults in what queued work asks of topology. Only a pod or a pod template may ask."""
     if not any(part.metadata.annotations for _, part in parts):
         return

@@ -4,7 +4,7 @@ import json
 from contextlib import contextmanager
 from functools import partial
 
-from tests.faults.checks import charges, commits, evictions, order, provisioning, rest
+from tests.faults.checks import charges, commits, domains, evictions, order, provisioning, rest
 from tests.faults.checks.api import Api
 from tests.faults.checks.log import Log
 from tests.faults.checks.privacy import Privacy
@@ -43,6 +43,7 @@ class Checks:
         if commit := self.log.append(writer, records, read):
             self._tally.update(commits.check(commit))
             self._tally.update(charges.check(commit))
+            self._tally.update(domains.check(commit))
             self._tally.update(provisioning.check(commit))
             history = partial(self._history, commit)
             self._tally.update(evictions.check(commit, history))

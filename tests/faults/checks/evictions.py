@@ -7,6 +7,7 @@ been decided: policy must allow it at one of them, and it is in vain only if it 
 from collections import defaultdict
 
 from tests.faults.checks import provisioning, resource_quotas
+from tests.faults.checks.domains import is_tied
 from tests.faults.checks.nodes import objection
 from tests.faults.checks.plain import STRANDED_AFTER
 from tests.faults.checks.view import amounts_of, is_reservation, priority, usage
@@ -64,6 +65,8 @@ def _has_cause(before, admission, why):
             return is_reservation(admission) and not _victims_may_yet_leave(before, admission, why["at"])
         case "PodsDenied":
             return idle and any(each["controller"] == id for each in before.facts["failed-create"].values())
+        case "NodeFailures":
+            return is_tied(pod for pod in pods if pod["id"] in admission.get("unplaced", ()))
         case "QuotaUnavailable":
             return is_reservation(admission)
         case "ProvisioningFailed" | "ProvisioningTimeout" | "CapacityRevoked":

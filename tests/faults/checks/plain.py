@@ -47,8 +47,16 @@ def shape_of(shape):
             priority=shape.get("priority", 0),
             preempts=shape.get("preempts", True),
             terminating=shape.get("terminating", False),
+            ties=ties_of(shape),
         )
     return _shapes[shape.get("digest")]
+
+
+def ties_of(shape):
+    """A required level is a slice that is larger than any gang."""
+    asked = shape.get("topology", {})
+    whole = [(asked["required"], 2**31)] if "required" in asked else []
+    return *whole, *((each["topology"], each["size"]) for each in asked.get("slices", ()))
 
 
 def node_of(node):
