@@ -9,6 +9,7 @@ import pytest
 from moorage.events.admissions import Grant, Stamp, Template
 from moorage.kinds.job import JOB_POD_SET
 from tests.kube.objects import job, manifest, pod, unique
+from tests.live import operators
 from tests.manifests.samples import controller, cron_job, template
 
 QUEUE, STAMP, WAITING = "moorage.dev/queue-name", "moorage.dev/admission", "moorage.dev/waiting"
@@ -195,3 +196,34 @@ def test_a_job_that_the_server_will_not_resume_is_reported_and_the_rest_go_on(ap
     assert (done.returncode, names(done)) == (1, {"resumed": ["Job/sound"], "failed": ["Job/broken"]})
     assert "spec.parallelism" in json.loads(done.stdout)["failed"][0]["message"]
     api.delete("Job", "broken", namespace)
+
+
+def test_an_operators_object_is_resumed_and_what_it_owns_is_left_to_its_operator(
+    plane, api, namespace, create, release
+):
+    operators.install_crds(plane)
+    torch, train, serve = (operators.sample(kind, "q") for kind in ("PyTorchJob", "TrainJob", "LeaderWorkerSet"))
+    torch["spec"]["runPolicy"] = {"suspend": True}
+    train["spec"]["suspend"] = True
+    serve["spec"]["leaderWorkerTemplate"]["workerTemplate"]["spec"]["schedulerName"] = "moorage"
+    create(torch, annotations={WAITING: "no quota"})
+    create(torch, name="held", annotations={"moorage.dev/hold": "true"})
+    create(torch, name="unqueued", labels={})
+    create(serve)
+    job_set = operators.sample("JobSet", "q")
+    job_set["spec"]["suspend"] = True
+    job_set = create(job_set, ownerReferences=operators.owned_by(create(train)))
+    child = ours(operators.link("Job", "child", job_set, labels=QUEUED))
+    child["spec"]["suspend"] = True
+    create(child)
+
+    assert names(release("-o", "json")) == {
+        "resumed": ["TrainJob/work", "PyTorchJob/work"],
+        "onHold": ["PyTorchJob/held"],
+        "recreate": ["TrainJob/work"],
+        "edit": ["LeaderWorkerSet/work"],
+    }
+    objects = [each for kind in ("PyTorchJob", "TrainJob", "JobSet", "Job") for each in api.list(kind, namespace)]
+    still = [f"{each['kind']}/{each['metadata']['name']}" for each in objects if operators.is_suspended(each)]
+    assert still == ["PyTorchJob/held", "PyTorchJob/unqueued", "JobSet/work", "Job/child"]
+    assert "annotations" not in api.get("PyTorchJob", "work", namespace)["metadata"]

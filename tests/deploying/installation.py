@@ -160,9 +160,9 @@ class Installation(Cluster):
         return command, {name: translated(value) for name, value in self.variables(container).items()}
 
 
-def documented(language, containing):
-    """The block of code in docs/operations.md that has this text."""
-    blocks = (ROOT / "docs/operations.md").read_text().split(f"```{language}\n")[1:]
+def documented(language, containing, page="operations"):
+    """The block of code in that page of the docs which has this text."""
+    blocks = (ROOT / f"docs/{page}.md").read_text().split(f"```{language}\n")[1:]
     (block,) = (code for each in blocks if containing in (code := each.partition("```")[0]))
     return block
 

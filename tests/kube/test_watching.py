@@ -11,10 +11,12 @@ from moorage.events.observations import Gone, Listed, Listing, Malformed, Seen
 from moorage.kube import discovery, reading, watching
 from moorage.kube.client import connect
 from moorage.manifests.crds import crds
+from moorage.model.adapters import operator_kind
 from moorage.model.cluster import Namespace, Node
 from moorage.model.queues import ClusterQueue, ResourceFlavor
 from tests.kube.objects import custom, manifest, ref, until, version
 from tests.kube.proxy import answering, drop, hang, status
+from tests.webhook.objects import crd
 
 LISTING, LISTED = Listing(Node), Listed(Node)
 
@@ -62,9 +64,9 @@ def add_nodes(api, names):
     return [api.create(manifest("Node", name)) for name in names]
 
 
-def empower(api, account):
+def empower(api, account, role_name="system:kube-scheduler"):
     rbac = "rbac.authorization.k8s.io"
-    role = {"apiGroup": rbac, "kind": "ClusterRole", "name": "system:kube-scheduler"}
+    role = {"apiGroup": rbac, "kind": "ClusterRole", "name": role_name}
     subjects = [{"kind": "ServiceAccount", "name": account, "namespace": "default"}]
     api.create(manifest("ClusterRoleBinding", None, f"{rbac}/v1", roleRef=role, subjects=subjects))
 
@@ -218,6 +220,80 @@ async def test_a_kind_is_empty_while_its_crd_is_missing(client, api, follow, cap
     await flavors.sees(empty[1], 3)
     assert flavors.log[-3:] == [Gone(ref(spot)), *empty]
     assert warnings(caplog).count(warning) == 2
+
+
+def in_house(api, name, version="v1", *, installed=True):
+    kind = operator_kind(f"example.com/{version}", name, f"{name.lower()}s")
+    if installed:
+        api.create(crd("example.com", name))
+        api.create(manifest(name, "one", "example.com/v1"))
+    return kind, [Listing(kind), Listed(kind)]
+
+
+async def test_absent_kinds_share_one_look_and_come_and_go_unremarked(proxied, proxy, api, follow, caplog):
+    kinds = [in_house(api, f"Absent{index}", installed=False) for index in range(10)]
+    followers = [follow(proxied, kind) for kind, _ in kinds]
+    await until(lambda: all(each.log for each in followers))
+    proxy.requests.clear()
+    started = asyncio.get_running_loop().time()
+    await until(lambda: len(proxy.requests) >= 5)
+    assert {request.path for request in proxy.requests} == {"/apis"}
+    assert len(proxy.requests) <= 2 + (asyncio.get_running_loop().time() - started) / discovery.CRD_POLL
+
+    _, empty = in_house(api, "Absent3")
+    await followers[3].sees("one")
+    api.delete("CustomResourceDefinition", "absent3s.example.com")
+    await followers[3].sees(empty[1], 3)
+    assert followers[3].log[-2:] == empty
+    assert warnings(caplog) == []
+
+
+async def test_a_kind_that_is_served_at_another_version_is_empty_and_says_so_once(client, api, follow, caplog):
+    kind, empty = in_house(api, "Newer", "v2")
+    follower = follow(client, kind)
+    await until(lambda: warnings(caplog))
+    await asyncio.sleep(0.5)
+    assert follower.log == empty
+    [warning] = warnings(caplog)
+    assert "serves newers as example.com/v1" in warning
+
+
+async def test_an_operators_kind_that_may_not_be_listed_is_empty_until_it_may(
+    api, powerless, follow, caplog, monkeypatch
+):
+    monkeypatch.setattr(watching, "REFUSED_POLL", 0.1)
+    (account, path), rbac = powerless, "rbac.authorization.k8s.io"
+    kinds = in_house(api, "Secretive"), in_house(api, "Missing", installed=False)
+    async with connect(path) as client:
+        followers = [follow(client, kind) for kind, _ in kinds]
+        await until(lambda: warnings(caplog) and all(each.log for each in followers))
+        await asyncio.sleep(0.5)
+        assert [each.log for each in followers] == [empty for _, empty in kinds]
+
+        rules = [{"apiGroups": ["example.com"], "resources": ["secretives"], "verbs": ["list", "watch"]}]
+        api.create(manifest("ClusterRole", account, f"{rbac}/v1", rules=rules))
+        empower(api, account, account)
+        await followers[0].sees("one")
+    [warning] = warnings(caplog)
+    assert "permission to list and watch secretives.example.com" in warning
+
+
+async def test_an_operators_kind_that_the_server_keeps_failing_to_list_is_empty(
+    proxied, proxy, api, follow, monkeypatch
+):
+    monkeypatch.setattr(watching, "STARTING", 0.3)
+    monkeypatch.setattr(watching, "REFUSED_POLL", 0.1)
+    kind, empty = in_house(api, "Broken")
+
+    async def conversion_fails(request):
+        return status(500, "conversion webhook failed") if request.path.endswith("brokens") else None
+
+    proxy.intercept = conversion_fails
+    follower = follow(proxied, kind)
+    await follower.sees(empty[1])
+    assert follower.log == empty
+    proxy.intercept = None
+    await follower.sees("one")
 
 
 async def test_a_malformed_object_never_stops_the_others(client, api, follow):

@@ -32,7 +32,9 @@ def team(site, prefix):
     """It has three CPUs of quota, in a flavor of its own name."""
     team = OperatedTeam(site, prefix.rstrip("."))
     team.add_flavor(team.name)
-    team.add_queues({team.name: 3}, preemption={"withinClusterQueue": "LowerPriority"})
+    quotas = [{"name": "cpu", "nominalQuota": 3}, {"name": "memory", "nominalQuota": "1Gi"}]
+    group = {"coveredResources": ["cpu", "memory"], "flavors": [{"name": team.name, "resources": quotas}]}
+    team.add_queues({}, resourceGroups=[group], preemption={"withinClusterQueue": "LowerPriority"})
     site.create(*team.nodes(team.name, 3))
     yield team
     site.check_logs()
