@@ -3,7 +3,7 @@
 import pytest
 
 from moorage.model.names import RESERVED
-from tests.live import operators
+from tests.live import operators, provisioning
 from tests.live.objects import HOSTNAME, manifest, node, pod
 from tests.live.team import POOL, STAMP, WAITING, Team, annotation, pod_spec, toleration
 from tests.rig.api import ApiError
@@ -19,6 +19,7 @@ def play(cluster):
     _operators_kinds(cluster)
     _preemption(cluster)
     _volumes(cluster)
+    _provisioning(cluster)
 
 
 def _queued_work(cluster, team):
@@ -120,6 +121,16 @@ def _preemption(cluster):
     cluster.api.delete("Pod", "victim")
     assert cluster.wait_bound("preemptor") == "full"
     cluster.wait(lambda: not is_kept(), "the node to be released")
+
+
+def _provisioning(cluster):
+    provisioning.install(cluster)
+    team = Team(cluster, "asking")
+    team.add_flavor("asking", provisioning={"provisioningClassName": provisioning.CLASS})
+    team.add_queues({"asking": 2})
+    team.submit("asks")
+    provisioning.answer(team, provisioning.wait_request(team), "Failed")
+    provisioning.wait_nothing_left(team)
 
 
 def _volumes(cluster):

@@ -34,6 +34,14 @@ FULL_FLAVOR = {
     "topologyName": "racks",
     "autoscaled": True,
     "provisioningTimeout": "1h30m",
+    "provisioning": {
+        "provisioningClassName": "check-capacity.autoscaling.x-k8s.io",
+        "parameters": {"ValidUntilSeconds": "60"},
+        "managedResources": ["nvidia.com/gpu"],
+        "retryStrategy": {"backoffLimitCount": 0, "backoffBaseSeconds": 1, "backoffMaxSeconds": 2},
+        "podSetUpdates": {"nodeSelector": [{"key": "example.com/id", "valueFromProvisioningClassDetail": "Id"}]},
+        "podSetMergePolicy": "IdenticalPodTemplates",
+    },
     "costPerHour": {"cpu": 0.03, "nvidia.com/gpu": "2.5"},
 }
 FULL_QUEUE = {

@@ -53,6 +53,9 @@ rules:
     verbs: [patch]
   - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [patch]}
   - {apiGroups: [moorage.dev], resources: [localqueues/status, clusterqueues/status, cohorts/status], verbs: [patch]}
+  # To ask an autoscaler for a workload's nodes.
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [create, delete]}
+  - {apiGroups: [""], resources: [podtemplates], verbs: [create, delete]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   # Its uid says which cluster the topics belong to.
   - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}

@@ -60,6 +60,9 @@ rules:
   - apiGroups: [moorage.dev]
     resources: [localqueues, clusterqueues, cohorts, resourceflavors, topologies, workloadpriorityclasses, placementprofiles]
     verbs: [list, watch]
+  # Only those that the binder has made are read.
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [podtemplates], verbs: [list, watch]}
   # The operators' kinds that are built in.
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
   - apiGroups: [trainer.kubeflow.org]

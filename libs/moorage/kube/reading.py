@@ -65,6 +65,7 @@ class Page(NamedTuple):
 
 def query(kind: type[Object], parameters: dict[str, str | int]) -> str:
     selected = {"fieldSelector": kind.field_selector} if kind.field_selector else {}
+    selected |= {"labelSelector": kind.label_selector} if kind.label_selector else {}
     return f"{collection(kind.api_version, kind.plural)}?{urlencode(parameters | selected)}"
 
 

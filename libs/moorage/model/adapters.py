@@ -135,6 +135,8 @@ class Adapter(Struct, frozen=True):
     plural: str = ""
     # With none, its pods are made at once and wait unbound, and it is evicted by deleting them.
     suspend: FieldPath = ""
+    # Whether its pod sets may be made smaller while it is admitted.
+    shrinks: bool = False
     # The label in which its pods have the object's name.
     name_label: str = ""
     succeeded: tuple[Test, ...] = ()

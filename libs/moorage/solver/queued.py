@@ -15,6 +15,7 @@ from moorage.events.work import Plan, Request
 from moorage.placement.placer import Placer
 from moorage.quota.ledger import Ledger
 from moorage.quota.preemption.base import preempts
+from moorage.quota.provisioning import is_behind_requests
 from moorage.quota.steps import BUDGETS, RAN_OUT, OutOfSteps, Steps, budget_of
 from moorage.solver.domain_search import fit
 from moorage.solver.domain_victims import DomainVictimSearch
@@ -52,9 +53,12 @@ class QueuedSearch:
         # See `Ledger.take_protection`.
         self.protected_until: float | None = None
 
-    def as_planned(self, *plans: Plan) -> Solution | None:
-        """Step 1, for these plans if any are given."""
-        return next(filter(None, map(self._as_planned, plans or self._largest)), None)
+    def as_planned(self, *plans: Plan, will_assume: bool = False) -> Solution | None:
+        """Step 1, for these plans if any are given.
+
+        A caller that `will_assume` the solution's occupants may find them on their nodes already, which saves time.
+        """
+        return next(filter(None, (self._as_planned(plan, will_assume) for plan in plans or self._largest)), None)
 
     def with_victims_or_fewer_pods(self) -> Solution | None:
         """Steps 2 and 3."""
@@ -66,10 +70,15 @@ class QueuedSearch:
         self.protected_until = self._ledger().take_protection()
         return found
 
-    def _as_planned(self, plan: Plan) -> Solution | None:
+    def _as_planned(self, plan: Plan, will_assume: bool = False) -> Solution | None:
         with Gang(self.placer, self.workload, plan) as gang:
             if not plan.victims:
-                return gang.solution() if self._fit(gang) or gang.can_provision else None
+                if is_behind_requests(self.placer.cluster.state, self.workload, gang.grants) and gang.can_provision:
+                    return gang.solution()
+                found = gang.solution() if self._fit(gang) or gang.can_provision else None
+                if will_assume:
+                    gang.hand_over()
+                return found
             with choosing_victims(gang, self._ledger()) as victims:
                 found = self._with_kueue_victims(gang, victims)
         return awaiting_evictions(self._ledger(), self.workload, found)

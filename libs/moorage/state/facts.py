@@ -5,6 +5,7 @@ from typing import Any, TypeVar, cast
 
 from moorage.events import decisions, facts, storage
 from moorage.events.admissions import Admission
+from moorage.events.provisioning import Requested
 from moorage.events.records import Epoch, Fact, Synced, tag
 from moorage.kinds import kind_of_id, names_controller
 from moorage.kinds.pod_group import group_id
@@ -38,6 +39,7 @@ class Facts:
         self.resource_quotas = self._table(facts.ResourceQuota)
         self.admission_rules = self._table(facts.AdmissionRule)
         self.failed_creates = self._table(facts.FailedCreate)
+        self.requested = self._table(Requested)
 
         self.flaws = self._table(facts.Flaw)
         self.flavors = self._table(facts.Flavor)

@@ -10,7 +10,7 @@ from moorage.kinds.workload import Workload
 from moorage.model.meta import qualified
 from moorage.model.names import ON_HOLD
 from moorage.state.fold import State
-from moorage.state.lifecycle import Phase, phase_of
+from moorage.state.lifecycle import is_evicting, is_reservation
 
 BACKING_OFF = "it is backing off before it is tried again"
 OTHERS = "others"
@@ -38,6 +38,8 @@ def obstacle(state: State, id: str) -> Obstacle | None:
     """
     if pending := state.pending.get(id):
         if pending.backing_off:
+            if failure := state.attempts[id].request_failure:
+                return Obstacle(f"{failure}; {BACKING_OFF}")
             # The last message must not go on saying that it has a reservation.
             workload = state.workloads.get(id)
             return Obstacle(BACKING_OFF, bool(workload and read_reservation(last_written(workload))))
@@ -46,7 +48,8 @@ def obstacle(state: State, id: str) -> Obstacle | None:
         return Obstacle(behind(OTHERS, pending.cluster_queue)) if is_behind else None
     workload = state.workloads[id]
     if workload.admission:
-        return Obstacle(_reserved(workload.admission)) if phase_of(workload.admission) is Phase.RESERVED else None
+        waits = is_reservation(workload.admission) and not is_evicting(workload.admission)
+        return Obstacle(_reserved(workload.admission)) if waits else None
     if workload.kind.is_on_hold(workload):
         # If Moorage itself put the workload on hold, the message that it wrote then also says why.
         written = workload.kind.message(workload.object)
@@ -72,7 +75,7 @@ def _reserved(admission: Admission) -> str:
         flavors = "+".join(dict.fromkeys(grant.flavors.values()))
         shares.append(f"{grant.count} pod{'s' * (grant.count != 1)}{flavors and f' on flavor {flavors}'}")
     reserved = f"ClusterQueue {admission.cluster_queue} has reserved quota for {', '.join(shares)}"
-    return f"{reserved}; it waits for the work that it preempted to leave"
+    return f"{reserved}; it waits for {admission.waits_for_request or 'the work that it preempted to leave'}"
 
 
 def read_reservation(message: str) -> Reservation | None:

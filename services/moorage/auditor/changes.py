@@ -89,7 +89,12 @@ def _admission(state: State, old: Admission | None, new: Admission | None) -> It
         passed_over = tuple(audit.PassedOver(plan=plan, reason=reason) for plan, reason in new.passed_over)
         spans = tuple(audit.Domains(**asdict(each)) for each in spanned_by(state.labels_of, new))
         data = audit.Admission(
-            **about, quota=quota_of(new), passed_over=passed_over, adopted=new.adopted, topology=spans
+            **about,
+            quota=quota_of(new),
+            passed_over=passed_over,
+            adopted=new.adopted,
+            topology=spans,
+            provisioning_requests=tuple(new.requests),
         )
         yield audit.Reserved if is_reservation(new) else audit.Admitted, data
     elif not is_reservation(new) and old.grants != new.grants and usage_of(old.grants) != usage_of(new.grants):

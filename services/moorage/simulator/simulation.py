@@ -20,6 +20,7 @@ from moorage.scorer.core import Scorer
 from moorage.simulator.assembly import Cluster
 from moorage.simulator.clock import VirtualLoop
 from moorage.simulator.cluster.api import SimulatedKubernetes
+from moorage.simulator.cluster.autoscaler import Autoscaler
 from moorage.simulator.cluster.kubelet import Kubelet
 from moorage.simulator.results.history import History, TappedBus
 from moorage.simulator.results.recording import Recording
@@ -61,6 +62,7 @@ class Simulation:
         self._history = History(store, agenda)
         self._recording = Recording(store, agenda, self._history) if record else None
         Kubelet(store, agenda, default_runtime)
+        Autoscaler(store, agenda, settings)
         start = agenda.start.timestamp()
         self._runner = Runner(
             [Watcher, QueueManager, FlavorAssigner, Scorer, Binder],

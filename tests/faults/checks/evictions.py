@@ -6,7 +6,7 @@ been decided: policy must allow it at one of them, and it is in vain only if it 
 
 from collections import defaultdict
 
-from tests.faults.checks import resource_quotas
+from tests.faults.checks import provisioning, resource_quotas
 from tests.faults.checks.nodes import objection
 from tests.faults.checks.plain import STRANDED_AFTER
 from tests.faults.checks.view import amounts_of, is_reservation, priority, usage
@@ -66,6 +66,10 @@ def _has_cause(before, admission, why):
             return idle and any(each["controller"] == id for each in before.facts["failed-create"].values())
         case "QuotaUnavailable":
             return is_reservation(admission)
+        case "ProvisioningFailed" | "ProvisioningTimeout" | "CapacityRevoked":
+            return provisioning.has_cause(before, admission, why["reason"])
+        case "RequeuingLimitExceeded" if "ProvisioningRequest" in why["message"]:
+            return provisioning.has_cause(before, admission, "ProvisioningFailed")
         case "PodsDidNotArrive" | "PodsDidNotFit" | "RequeuingLimitExceeded":
             return idle and not admission.get("placed")
         case "Superseded":

@@ -51,6 +51,10 @@ def is_over(pod):
 
 
 def is_reservation(admission):
+    return has_victims(admission) or "waitsForRequest" in admission
+
+
+def has_victims(admission):
     return "waitsForWorkloads" in admission or "waitsForPods" in admission
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from moorage.binder.lifecycle.adoption import Adoption
 from moorage.binder.lifecycle.arriving_pods import ArrivingPods
 from moorage.binder.lifecycle.charging import Charging
+from moorage.binder.lifecycle.node_requests import NodeRequests
 from moorage.binder.lifecycle.overdue import OverduePods
 from moorage.binder.lifecycle.requeue import evict
 from moorage.binder.lifecycle.reservations import Reservations
@@ -43,6 +44,7 @@ class Admissions:
         self._overdue = OverduePods(state, txn)
         self._adoption = Adoption(state, queueing, ledger, txn)
         self._reservations = Reservations(state, queueing, ledger)
+        self._requests = NodeRequests(state, txn)
         self._charging = Charging(state, queueing, ledger)
         self._arriving = ArrivingPods(state, self._charging, SlotFiller(placer, txn))
         self._workloads = state.workloads.follow()
@@ -54,6 +56,7 @@ class Admissions:
         self._releases = state.released_queues.follow(), state.cohorts.follow()
         self._due: dict[str, None] = {}
         self.notes = self._arriving.notes
+        self.request_errors = self._requests.errors
         self.timers = Timers()
         self.overdue_timers = self._overdue.timers
 
@@ -70,6 +73,7 @@ class Admissions:
         state = self._state
         due, self._due = self._due | self.timers.take_due(now), {}
         due |= self._reservations.waiting_for(due, self._occupants.take())
+        due |= self._requests.take_answered()
         if take_all(self._releases):
             due |= self._arriving.short_of_quota
         for node in self._nodes.take():
@@ -129,7 +133,10 @@ class Admissions:
         self, workload: Workload, admission: Admission, on_nodes: Mapping[str, list[Pod]], now: float
     ) -> Admission | Deadline:
         state, kind = self._state, workload.kind
-        started = self._reservations.advance(admission, now) if lifecycle.is_reservation(admission) else admission
+        if lifecycle.has_victims(admission):
+            started = self._reservations.advance(admission, now)
+        else:
+            started = self._requests.advance(workload, admission, now)
         if isinstance(started, Deadline) and kind.expects_pods(workload):
             return started
         changed = self._resized(workload, admission if isinstance(started, Deadline) else started, on_nodes)

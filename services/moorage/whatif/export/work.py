@@ -12,17 +12,18 @@ from moorage.config.settings import Settings
 from moorage.events import audit
 from moorage.events.admissions import Grant, Stamp, Template
 from moorage.events.shape import Shape
+from moorage.kinds.templates import template_of
 from moorage.model import names
 from moorage.model.controllers import Job, JobSpec, JobStatus
 from moorage.model.meta import ObjectMeta, OwnerReference
 from moorage.model.pods import Named, Pod, PodStatus, PodTemplate
 from moorage.model.profiles import APPLIED_PROFILES
+from moorage.model.provisioning import PARAMETER
 from moorage.model.queue_labels import group_of, spellings, without
 from moorage.model.queues import FlavorSpec
 from moorage.rules.mutation import leaves_queueing_to_its_pods
 from moorage.rules.validation import usable_labels
 from moorage.watcher.pods import shape_of
-from moorage.whatif.export.shapes import template_of
 
 WithMetadata = TypeVar("WithMetadata", Job, Pod, PodTemplate)
 
@@ -159,4 +160,5 @@ def _metadata(
         names.HOLD: request.held and "true",
     }
     annotations = {**annotations, **{key: str(value) for key, value in said.items() if value}}
+    annotations |= {PARAMETER + key: value for key, value in terms.provisioning_parameters}
     return ObjectMeta(name=name.name, namespace=name.namespace, uid=name.uid, labels=labels, annotations=annotations)
