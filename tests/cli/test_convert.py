@@ -20,6 +20,7 @@ from tests.manifests.samples import (
     pod,
     template,
 )
+from tests.simulator.operators import SWEEP, sweep
 
 K, M = "kueue.x-k8s.io", "moorage.dev"
 V1, V2 = f"{K}/v1beta1", f"{K}/v1beta2"
@@ -141,6 +142,40 @@ def test_an_operators_pod_template_is_converted(converted):
     assert converted(operators(queued(K))).objects == [operators(queued(M), **OURS)]
 
 
+def job_set(prefix, **pod_spec):
+    pods = template({"annotations": {f"{prefix}/podset-required-topology": "rack"}}, **pod_spec)
+    jobs = [{"name": "a", "template": {"spec": {"template": pods}}}]
+    return manifest("jobset.x-k8s.io/v1alpha2", "JobSet", metadata=queued(prefix), spec={"replicatedJobs": jobs})
+
+
+def train_job(prefix):
+    pods = {"metadata": {"annotations": {f"{prefix}/podset-preferred-topology": "rack"}}, "spec": {"containers": []}}
+    jobs = [{"name": "node", "template": {"spec": {"template": pods}}}]
+    patches = [{"trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": jobs}}}}]
+    spec = {"runtimeRef": {"name": "torch"}, "runtimePatches": patches}
+    return manifest("trainer.kubeflow.org/v1alpha1", "TrainJob", metadata=queued(prefix), spec=spec)
+
+
+def pod_group(prefix):
+    return manifest("scheduling.x-k8s.io/v1alpha1", "PodGroup", metadata=queued(prefix), spec={"minMember": 2})
+
+
+def test_operators_kinds_are_converted_with_their_templates(converted):
+    objects, warnings = converted(job_set(K), train_job(K), pod_group(K))
+
+    assert (objects, warnings) == ([job_set(M, **OURS), train_job(M), pod_group(M)], [])
+
+
+def test_a_kind_of_ones_own_is_converted_with_its_configuration(moorage, tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(SWEEP))
+    given = json.dumps(sweep("s", 2, queue=None, labels={f"{K}/queue-name": "q"}))
+
+    done = moorage("convert", "-", "--config", str(tmp_path / "config.json"), stdin=given)
+
+    assert yaml.safe_load(done.stdout)["metadata"]["labels"] == {f"{M}/queue-name": "q"}
+    assert "on a Sweep" in moorage("convert", "-", stdin=given).stderr
+
+
 def test_what_its_owner_may_not_expect_gives_a_warning(converted):
     owned = manifest(V2, "Workload", metadata={"ownerReferences": [{"kind": "Job", "name": "x"}]})
     objects, (replaced, left_out) = converted(batch(K, schedulerName="other"), owned)
@@ -155,7 +190,7 @@ UNSUPPORTED = {
     "the kind MultiKueueCluster": manifest(V2, "MultiKueueCluster"),
     "the kind Workload": manifest(V2, "Workload"),
     "Kueue's Configuration": {"apiVersion": f"config.{V2}", "kind": "Configuration"},
-    "queue-name on a JobSet": manifest("jobset.x-k8s.io/v1alpha2", "JobSet", metadata=queued(K)),
+    "queue-name on a RayService": manifest("ray.io/v1", "RayService", metadata=queued(K)),
     "elastic jobs": job(queued(K, annotations={f"{K}/elastic-job": "true"})),
     "admission-gated-by": operators(queued(K, annotations={f"{K}/admission-gated-by": "a"})),
 }

@@ -29,6 +29,7 @@ from tests.faults.checks import Checks, Violation
 from tests.faults.checks.plain import LONGEST_GRACE
 from tests.faults.clusters import STORM, generate
 from tests.faults.kubernetes import Client, Server
+from tests.faults.operators import KINDS, OPERATORS, Owners, hand_to_operators
 from tests.faults.processes import Machines, Process
 from tests.faults.troubles import RESOURCE_QUOTA, TROUBLES, UNRULY_TENANT, HangingKubelet, Troubles, limit_jobs, prepare
 from tests.faults.unruly import UnrulyTenant, move_in
@@ -120,6 +121,11 @@ class Simulation:
             move_in(objects, luck)
         if FAILING_REQUESTS in self.troubles:
             ask_by_request(objects, elastic)
+        self._operators = operators = Random(f"operators {seed}")
+        if operators.random() < 0.4 and troubles is None and RESOURCE_QUOTA not in self.troubles:
+            self.troubles.append(OPERATORS)
+        if OPERATORS in self.troubles:
+            hand_to_operators(objects, operators)
         self.cluster = Cluster(manifests_of(objects), self.loop.time, self.settings)
         HangingKubelet(self.cluster.store, self.cluster.agenda, None)
         ShakyAutoscaler(self.cluster, self.settings, elastic)
@@ -129,7 +135,7 @@ class Simulation:
         self.server = Server(self.cluster)
         self.processes = []
         self._numbers = count()
-        for kind in (Node, Pod, Job, ClusterQueue, Cohort, *REQUEST_KINDS):
+        for kind in (Node, Pod, Job, ClusterQueue, Cohort, *REQUEST_KINDS, *KINDS):
             self.cluster.store.listen(kind, self._changed)
 
     def run(self):
@@ -201,6 +207,7 @@ class Simulation:
             (Changes(self.cluster, random).changes(), random, random.choice([0, 0.15, 0.5])),
             (Troubles(self.cluster, luck).changes(self.troubles), luck, luck.choice([0.15, 0.4])),
             (UnrulyTenant(self.cluster, luck).changes(), luck, 0.5 * (UNRULY_TENANT in self.troubles)),
+            (Owners(self.cluster, self._operators).changes(), self._operators, 0.15 * (OPERATORS in self.troubles)),
         ]
         for _ in range(STORM):
             await asyncio.sleep(random.uniform(0, 2) * self.weather.pace)

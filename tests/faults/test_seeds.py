@@ -47,6 +47,7 @@ def test_the_quick_set_meets_every_kind_of_fault_and_decision():
     decisions += ["request provisioned", "workload evicted: ProvisioningFailed"]
     troubles = ["pod stranded", "pod overdue", "quota charged beyond a grant", "slot taken over from a terminating pod"]
     troubles += "pod of an index failed", "Job deleted with its pods orphaned", "owner reference forged"
+    decisions += "admission of a JobSet", "admission of a LeaderWorkerSet", "admission with a late pod set"
     happened = sum(map(tally, SEEDS), Counter())
     assert {*faults, *decisions, *troubles, "Lease expired and taken", "commit fenced"} - happened.keys() == set()
     assert {"crash", "pause"} <= {name.split()[0] for name in happened}

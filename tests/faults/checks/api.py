@@ -4,7 +4,16 @@ import json
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from tests.faults.checks.plain import GROUP, LONGEST_GRACE, QUEUE, STAMP, amount, tenants_of, without_predecessors
+from tests.faults.checks.plain import (
+    GROUP,
+    LONGEST_GRACE,
+    QUEUE,
+    REPLICA,
+    STAMP,
+    amount,
+    tenants_of,
+    without_predecessors,
+)
 from tests.faults.checks.violation import require
 from tests.oracle.quota import Tree, charged
 
@@ -30,6 +39,12 @@ def requests(pod):
 
 def _amounts(quantities):
     return Counter({resource: amount(resource, quantity) for resource, quantity in quantities.items()})
+
+
+def workload_ids(job):
+    """A LeaderWorkerSet is a workload for each replica."""
+    uid = job["metadata"]["uid"]
+    return [f"{uid}/{each}" for each in range(job["spec"]["replicas"])] if "replicas" in job["spec"] else [uid]
 
 
 def is_running(pod):
@@ -93,8 +108,13 @@ class Api:
         metadata = pod["metadata"]
         for owner in metadata.get("ownerReferences", ()):
             job = self.objects["Job"].get(owner["uid"])
-            if job and owner["kind"] == "Job" and job["metadata"]["namespace"] == metadata["namespace"]:
-                return owner["uid"], job["metadata"]["labels"][QUEUE]
+            if (
+                job
+                and owner["kind"] == job.get("kind", "Job")
+                and job["metadata"]["namespace"] == metadata["namespace"]
+            ):
+                replica = metadata.get("labels", {}).get(REPLICA)
+                return owner["uid"] + (f"/{replica}" if replica else ""), job["metadata"]["labels"][QUEUE]
         labels = metadata.get("labels", {})
         id = f"group/{metadata['namespace']}/{labels[GROUP]}" if GROUP in labels else metadata["uid"]
         return (id, labels[QUEUE]) if QUEUE in labels else None
@@ -105,7 +125,9 @@ class Api:
         for uid, pod in self._working():
             workload = self._bound[uid].workload if uid in self._bound else self.workload_of(pod)
             # A pod that names a Job which has no quota is no more than a pod in no queue.
-            if workload and (uid in self._bound or not self.objects["Job"][workload[0]]["spec"].get("suspend")):
+            if workload and (
+                uid in self._bound or not self.objects["Job"][workload[0].partition("/")[0]]["spec"].get("suspend")
+            ):
                 pods[workload].append((requests(pod), is_terminating(pod)))
         return {workload: without_predecessors(each) for workload, each in pods.items()}
 

@@ -28,7 +28,7 @@ class Privacy:
             self._known_in[word].add(namespace)
 
     def preempted(self, namespace, preemptor):
-        for word in self._words_for[preemptor]:
+        for word in self._words_for[preemptor] or self._words_for[(preemptor or "").partition("/")[0]]:
             self._known_in[word].add(namespace)
 
     def check(self, write):

@@ -15,7 +15,7 @@ from moorage.quota.flavors.reasons import NO_COMBINATION, Reasons, shortage
 from moorage.quota.flavors.strategies import FlavorFit, Mode, Outcome, fits_first, preferred, ranked
 from moorage.quota.flavors.topology import misfits, teammates, topology_names
 from moorage.quota.namespaces.room import NamespaceRoom
-from moorage.quota.preemption.base import PreemptionRules, preempts, reclaims
+from moorage.quota.preemption.base import PreemptionRules, may_preempt_for, preempts
 from moorage.quota.preemption.shortage import Shortage
 from moorage.quota.preemption.victim_set import VictimSet
 from moorage.quota.reservations import evictions_awaited
@@ -241,9 +241,7 @@ class PlanSearch:
         with queue.tree.settled() as trial:
             mode = Mode.RECLAIM
             if value > pool.available():
-                # As in Kueue, preemption is considered only if the queue's nominal quota or a cohort below the root
-                # could supply the amount, or if the queue may preempt in order to borrow.
-                if not (value <= pool.quota or pool.lender(value).parent or self._evicts_to_borrow()):
+                if not may_preempt_for(self.queueing, queue, key, value):
                     return Outcome(Mode.NO_FIT)
                 victims = self._search({key: value})
                 if victims is None:
@@ -253,10 +251,6 @@ class PlanSearch:
                     if victim.queue == queue.name:
                         mode = Mode.PREEMPT
             return Outcome(mode, pool.lender(value).height, pool.used + value - pool.quota)
-
-    def _evicts_to_borrow(self) -> bool:
-        policy = self.queue.spec.preemption.borrow_within_cohort.policy
-        return policy != "Never" or (bool(self.queueing.fair_sharing) and reclaims(self.queue))
 
     def _search(self, usage: Usage) -> list[Charged] | None:
         if not preempts(self.queue):

@@ -134,6 +134,9 @@ class Recheck:
                 gang.solution() if ledger.has_quota(workload, plan) and gang.follow(layout, proposal.spares) else None
             )
         with choosing_victims(gang, ledger) as victims:
+            # The plan may have been made when its quota was free, and so needed no right to preempt for it.
+            if not victims.quota.rules.may_preempt_for_quota():
+                return None
             for victim in filter(None, map(victims.named, dict.fromkeys((*plan.victims, *(proposal.victims or ()))))):
                 victims.add(victim)
             if not (victims.quota.has_quota() and gang.follow(layout, proposal.spares)):
