@@ -75,6 +75,10 @@ def is_watch(request):
     return "watch" in request.query
 
 
+def own_crd(kind):
+    return next(each for each in crds() if each["spec"]["names"]["kind"] == kind)
+
+
 def warnings(caplog):
     return [record.getMessage() for record in caplog.records if record.name.startswith("moorage")]
 
@@ -212,7 +216,7 @@ async def test_a_kind_is_empty_while_its_crd_is_missing(client, api, follow, cap
     [warning] = warnings(caplog)
     assert warning.endswith("run `moorage crds | kubectl apply -f -`")
 
-    api.create(crds()[0])
+    api.create(own_crd("ResourceFlavor"))
     spot = api.create(custom("ResourceFlavor", {}, "spot"))
     await flavors.sees("spot")
     api.delete("CustomResourceDefinition", "resourceflavors.moorage.dev")
@@ -299,7 +303,7 @@ async def test_an_operators_kind_that_the_server_keeps_failing_to_list_is_empty(
 async def test_a_malformed_object_never_stops_the_others(client, api, follow):
     quota = {"name": "spot", "resources": [{"name": "cpu", "nominalQuota": 1, "lendingLimit": 2}]}
     overlent = {"cohortName": "all", "resourceGroups": [{"coveredResources": ["cpu"], "flavors": [quota]}]}
-    api.create(crds()[1])
+    api.create(own_crd("ClusterQueue"))
     listed = api.create(custom("ClusterQueue", overlent, "a"))
     api.create(custom("ClusterQueue", {}, "b"))
     queues = follow(client, ClusterQueue)

@@ -16,7 +16,7 @@ from tests.live.team import HOLD, pod_spec
 from tests.rig.api import ApiError
 from tests.rig.moorage import Moorage, find_defects
 from tests.rig.process import wait_for
-from tests.rig.webhook import MANIFESTS, NAME, install_webhook, wait_answering
+from tests.rig.webhook import MANIFESTS, NAME, NAMESPACE, install_webhook, wait_answering
 from tests.simulator.operators import SWEEP
 from tests.webhook.objects import PROFILE, QUEUE, STAMP, inside, profile
 
@@ -34,7 +34,8 @@ def webhook(plane, tmp_path_factory):
     plane.api.create(flavor | {"spec": {"autoscaled": True, "nodeLabels": {"pool": "elastic"}}})
     plane.api.create(cluster_queue)
     plane.api.create(profile("boards", podSpec={"nodeSelector": {"pool": "boards"}}))
-    managed = {"matchExpressions": [{"key": "unmanaged", "operator": "DoesNotExist"}]}
+    spared = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system", NAMESPACE, "free"]}
+    managed = {"matchExpressions": [spared]}
     configuration = {"webhook": install_webhook(plane), "workloadKinds": SWEEP["workloadKinds"]}
     configuration |= {"manageJobsWithoutQueueName": True, "managedJobsNamespaceSelector": managed}
     with Moorage(
@@ -110,12 +111,12 @@ def test_only_moorage_may_resume_or_stamp_it(create, change, start, kind):
     assert is_suspended(change(item, suspending(item, True)))
 
 
-def test_with_no_label_it_waits_for_one_where_that_is_asked(plane, create, change, user, ns):
+def test_with_no_label_it_waits_for_one_where_that_is_asked(plane, create, change, user):
     item = create(sample("JobSet", ""))
     with pytest.raises(ApiError, match="only Moorage may resume a JobSet in this namespace"):
         change(item, suspending(item, False))
-    plane.api.create(manifest("v1", "Namespace", f"{ns}-free", {"unmanaged": "yes"}))
-    assert user.create(inside(f"{ns}-free", sample("JobSet", "")))["spec"] == sample("JobSet", "")["spec"]
+    plane.api.create(manifest("v1", "Namespace", "free"))
+    assert user.create(inside("free", sample("JobSet", "")))["spec"] == sample("JobSet", "")["spec"]
 
 
 @pytest.mark.usefixtures("elastic_default")
