@@ -75,6 +75,7 @@ class _Configuration(Struct, frozen=True, kw_only=True):
     manage_jobs_without_queue_name: bool = False
     arrival_deadline: str | None = None
     max_victim_grace_period: str | None = None
+    backfill_patience: str | None = None
     tenant_order: PolicyChoice | None = None
 
 
@@ -122,6 +123,9 @@ def _queueing(written: _Configuration, place: Place) -> Queueing:
             written.arrival_deadline, Queueing().arrival_deadline, place / "arrivalDeadline"
         ),
         max_victim_grace_period=ceil(grace),
+        backfill_patience=positive_seconds(
+            written.backfill_patience, Queueing().backfill_patience, place / "backfillPatience"
+        ),
         tenant_order=written.tenant_order,
     )
 

@@ -133,6 +133,8 @@ class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
     victims_grace: int = 0
     # How many of their pods were not being deleted yet at `active_since`.
     victims_running: int = 0
+    # The limit on its run time that its queue gave it, if it has none of its own.
+    default_seconds: int = 0
     # How often it had been preempted before.
     preemptions: int = 0
     # Deadlines run from here: when it stopped being a reservation, or was adopted.
@@ -203,11 +205,14 @@ class Stamp(Struct, frozen=True):
     workload: str = ""
     local_queue: str = ""
     pod_set_name: str = msgspec.field(default="", name="role")
+    # As in an Admission.
+    default_seconds: int = 0
 
 
 def stamp_text(admission: Admission, uid: str, restore: Template | None = None, pod_set_name: str = "") -> str:
     """A pod's stamp gives the name of its pod set, and a controller's gives what to restore."""
     stamp = Stamp(uid, admission.attempt, admission.cluster_queue, admission.at, admission.grants, restore)
+    stamp = replace(stamp, default_seconds=admission.default_seconds)
     if pod_set_name:
         stamp = replace(stamp, workload=admission.id, local_queue=admission.local_queue, pod_set_name=pod_set_name)
     return msgspec.json.encode(stamp).decode()
@@ -222,7 +227,7 @@ def read_stamp(text: str | None, uid: str) -> Stamp | None:
     if not (stamp and stamp.uid == uid and stamp.grants and all(map(_is_sound, stamp.grants))):
         return None
     names = stamp.cluster_queue, stamp.local_queue, stamp.pod_set_name, *stamp.workload.split("/", 2)
-    in_range = 0 <= stamp.attempt < _LARGEST_COUNT and 0 <= stamp.at < _LARGEST_COUNT
+    in_range = all(0 <= each < _LARGEST_COUNT for each in (stamp.attempt, stamp.at, stamp.default_seconds))
     return stamp if in_range and max(map(len, names)) <= LONGEST_NAME else None
 
 

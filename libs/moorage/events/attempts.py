@@ -36,7 +36,7 @@ def read_attempt(text: str | None, uid: str) -> Attempt | None:
         return None
     if found is None or found.id != uid:
         return None
-    counts = found.number, found.false_starts, found.preemptions, found.requeues, found.refusals
-    times: tuple[float, ...] = found.not_before, found.queued_at or 0.0, found.ran_seconds
+    counts = found.number, found.false_starts, found.preemptions, found.requeues, found.refusals, found.gave_way
+    times: tuple[float, ...] = found.not_before, found.queued_at or 0.0, found.ran_seconds, found.rests_until
     times += (found.denial.at, found.denial.times, found.denial.count) if found.denial else ()
     return lasting(found, uid) if all(0 <= each < _LARGEST for each in (*counts, *times)) else None

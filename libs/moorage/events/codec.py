@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import msgspec
 
-from moorage.events import admissions, decisions, facts, records, storage, work
+from moorage.events import admissions, decisions, facts, records, reservations, storage, work
 from moorage.events.records import Fact, Record, Writer, tag
 from moorage.events.work import Batch, Topic, Work
 from moorage.model.notifications import PolicyFailed
@@ -16,7 +16,7 @@ _READABLE = (b"1", FORMAT)
 FORMAT_HEADERS = (("format", FORMAT),)
 
 # Every module that defines a fact.
-_MODULES = (admissions, records, facts, storage, decisions)
+_MODULES = (admissions, records, facts, storage, decisions, reservations)
 
 FACTS: dict[str, type[Fact]] = {
     tag(kind): kind
@@ -39,6 +39,7 @@ class Proposal(Work, frozen=True, kw_only=True):
     passed_over: tuple[tuple[str, str], ...] = ()
     order: tuple[int, ...] = ()
     spares: tuple[str, ...] = ()
+    reservation: reservations.Reservation | None = None
 
     def as_sent(self) -> Work:
         """The four share this one struct on the wire, and only the fields that are set tell them apart."""

@@ -24,6 +24,7 @@ Help = Literal[
     "queues",  # a queue, a cohort or a flavor changes
     "running",  # a workload that it watches gains or loses quota in its ClusterQueue
     "profiles",  # a PlacementProfile changes, or who may use it
+    "reservations",  # a Backfill queue's reservation moves or ends
 ]
 
 
@@ -124,6 +125,9 @@ class Attempt(Fact, frozen=True, kw_only=True, tag="attempt"):
     # Its controller was left running without quota, so that its pods are there to have their scheduling gates removed.
     gated: bool = False
     denial: Denial | None = None
+    # How often its reservation in a Backfill queue has run out of patience. It gets no other while the time is set.
+    gave_way: int = 0
+    rests_until: float = 0.0
 
 
 class Served(Fact, frozen=True, kw_only=True, tag="served"):
@@ -176,6 +180,10 @@ class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
     counted: tuple[str, ...] = ()
     # A ResourceQuota stops it. The binder clears such a refusal when the namespace has room.
     resource_quota: bool = False
+    # In a Backfill queue, true unless it is known that nothing can be reserved for the class.
+    may_reserve: bool = False
+    # The class is one workload that has a reservation, which any release may bring forward.
+    holds_reservation: bool = False
 
 
 def unsupported(key: str, judged_at: int, message: str) -> Refusal:

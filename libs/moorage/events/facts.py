@@ -54,6 +54,8 @@ class Terms(Struct, frozen=True):
 
     priority_class: str = ""
     max_seconds: int = 0
+    # Its activeDeadlineSeconds, which Kubernetes or its operator enforces. Even a pod in no queue has this.
+    deadline_seconds: int = 0
     # Of a Job that can start with fewer pods.
     min_count: int = 0
     # Of a pod in a pod group.
@@ -155,6 +157,8 @@ class Job(Fact, frozen=True, kw_only=True, tag="job"):
     terms: Terms = Terms()
     # Its own, which only policies read.
     labels: dict[str, str] = {}
+    # The longest that any of its pods will have.
+    grace_seconds: int = 30
     generation: int
     template: Template
     # How many of its pods can still run at once.

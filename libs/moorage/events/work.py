@@ -3,6 +3,7 @@
 from typing import Literal, get_args
 
 from moorage.events.decisions import Refusal, Shortfall
+from moorage.events.reservations import Reservation
 from moorage.model.meta import Struct
 from moorage.model.notifications import PolicyFailed
 
@@ -87,6 +88,8 @@ class Refused(Work, frozen=True, kw_only=True):
     """The workload cannot start, and neither can any other of its equivalence class."""
 
     refusal: Refusal
+    # For a workload of a Backfill queue, the earliest that it could be promised.
+    reservation: Reservation | None = None
 
 
 class Deferred(Work, frozen=True, kw_only=True):

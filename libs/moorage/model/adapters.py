@@ -135,6 +135,8 @@ class Adapter(Struct, frozen=True):
     plural: str = ""
     # With none, its pods are made at once and wait unbound, and it is evicted by deleting them.
     suspend: FieldPath = ""
+    # The most seconds that its operator lets it run from each start.
+    deadline: FieldPath = ""
     # The label in which its pods have the object's name.
     name_label: str = ""
     succeeded: tuple[Test, ...] = ()

@@ -78,6 +78,7 @@
   apiVersion: kubeflow.org/v1
   kind: TFJob
   suspend: spec.runPolicy.suspend
+  deadline: spec.runPolicy.activeDeadlineSeconds
   nameLabel: training.kubeflow.org/job-name
   podSets:
     - &replica-specs

@@ -19,3 +19,12 @@ def parse_duration(text: str) -> float:
     if seconds > _LONGEST_SECONDS:
         raise ValueError(f"{text[:80]!r} is longer than 292 years")
     return round(seconds, 9)
+
+
+def format_duration(seconds: float) -> str:
+    """In whole seconds, such as 1d12h or 45s."""
+    parts, left = [], round(seconds)
+    for unit in "dhms":
+        count, left = divmod(left, int(_SECONDS[unit]))
+        parts += [f"{count}{unit}"] if count else []
+    return "".join(parts) or "0s"

@@ -45,5 +45,7 @@ class Queueing(Struct, frozen=True):
     arrival_deadline: float = 300.0
     # The longest grace period, in seconds, that a preemptor waits for. A victim's longer one is cut down to it.
     max_victim_grace_period: int = 3600
+    # Seconds that a Backfill queue at first keeps room for a workload that waits for work with no limit.
+    backfill_patience: float = 86400.0
     # For the cohorts that name none.
     tenant_order: PolicyChoice | None = None

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import lru_cache
 from itertools import pairwise
+from math import inf
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -179,7 +181,10 @@ class ClusterQueueSpec(Struct, frozen=True):
     # Absent, as in Kueue, it admits no namespace.
     namespace_selector: LabelSelector | None = None
     cohort_name: str = ""
-    queueing_strategy: Literal["BestEffortFIFO", "StrictFIFO"] = "BestEffortFIFO"
+    queueing_strategy: Literal["BestEffortFIFO", "StrictFIFO", "Backfill"] = "BestEffortFIFO"
+    # Durations: the limit on the run time of work that states none, and the most that work may state.
+    default_exec_time: str | None = None
+    max_exec_time: str | None = None
     flavor_assignment_strategy: Literal["InOrder", "MinimizeBorrowing", "LowestCost"] | None = None
     flavor_fungibility: FlavorFungibility = FlavorFungibility()
     preemption: Preemption = Preemption()
@@ -192,11 +197,33 @@ class ClusterQueueSpec(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         _check_groups(self.resource_groups, "cohortName", self.cohort_name)
+        if self.default_seconds > (self.max_seconds or inf):
+            raise ValueError(f"defaultExecTime {self.default_exec_time} is above maxExecTime {self.max_exec_time}")
         # A Cohort is free of this rule, since it lends its children's quota too.
         for where, quota in _quotas(self.resource_groups):
             lent, nominal = quota.lending_limit, quota.nominal_quota
             if lent is not None and parse_quantity(lent) > parse_quantity(nominal):
                 raise ValueError(f"{where}: lendingLimit {lent} is above nominalQuota {nominal}")
+
+    @property
+    def default_seconds(self) -> int:
+        return _whole_seconds("defaultExecTime", self.default_exec_time)
+
+    @property
+    def max_seconds(self) -> int:
+        return _whole_seconds("maxExecTime", self.max_exec_time)
+
+
+@lru_cache(maxsize=256)
+def _whole_seconds(field: str, text: str | None) -> int:
+    """0 if the field is absent."""
+    try:
+        seconds = 0 if text is None else int(parse_duration(text))
+    except ValueError as error:
+        raise ValueError(f"{field}: {error}") from None
+    if text is not None and not seconds:
+        raise ValueError(f"{field}: must be at least 1s")
+    return seconds
 
 
 class ClusterQueue(Object, frozen=True, kw_only=True):

@@ -41,6 +41,7 @@ def admission_of(
         succeeded=workload.kind.succeeded(workload),
         kind=workload.kind.name,
         name=pending.name,
+        default_seconds=pending.default_seconds,
     )
 
 
@@ -121,6 +122,7 @@ def _from_stamp(state: State, workload: Workload, pending: PendingWorkload, stam
         slots.append(with_nodes(empty, seating.trimmed(seating.seated, seating.seated.keys() - seating.leaving, ())))
     admission = admission_of(state, pending, stamp.cluster_queue, granted, slots, now)
     admission = replace(admission, attempt=stamp.attempt, at=stamp.at, adopted=True)
+    admission = replace(admission, default_seconds=stamp.default_seconds)
     return with_pods_placed(admission) if any(pod.node for pod in pods) else admission
 
 

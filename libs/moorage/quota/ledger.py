@@ -14,11 +14,12 @@ from moorage.events.work import Plan
 from moorage.model.queueing import Queueing
 from moorage.quota.admission_filters import Filters, Wait
 from moorage.quota.cohort_cache import CohortCache
-from moorage.quota.cohort_tree import Charged, ChargeState, Queue, Usage
+from moorage.quota.cohort_tree import Charged, ChargeState, Queue, Trial, Usage
 from moorage.quota.flavors.eligibility import Need, agree, closed, inactive, mismatch, needs_of
 from moorage.quota.flavors.search import PlanDraft, PlanSearch, shares_of
 from moorage.quota.flavors.shortfalls import shortfalls
 from moorage.quota.namespaces.room import NamespaceRoom
+from moorage.quota.preemption.base import outranks_in_queue
 from moorage.quota.preemption.classic import ClassicRules
 from moorage.quota.preemption.fair import FairRules
 from moorage.quota.preemption.policy import VictimOrders
@@ -101,7 +102,7 @@ class Ledger:
             self._refresh(id)
         self._assumed[id], self._assumed_workloads[id] = plan, workload
         self.namespaces.assume(workload, plan)
-        usage, reserved = _usage(workload, plan), bool(plan.victims)
+        usage, reserved = usage_by(workload, plan), bool(plan.victims)
         self._cache.charge(Charged(0, 0.0, id, plan.cluster_queue, 0.0, usage, 0, ChargeState.ASSUMED, reserved))
         for victim in plan.victims:
             self._preemptors.add(victim, id, None)
@@ -166,7 +167,7 @@ class Ledger:
 
     def has_quota(self, workload: PendingWorkload, plan: Plan) -> bool:
         """Whether the plan fits in the quota that is free now."""
-        fits = self.queue(workload.cluster_queue).fits(_usage(workload, plan))
+        fits = self.queue(workload.cluster_queue).fits(usage_by(workload, plan))
         return fits and not self.namespaces.shortage(workload, plan.shares[0].count)
 
     def allows(self, workload: PendingWorkload, plan: Plan) -> bool:
@@ -186,15 +187,24 @@ class Ledger:
     def choosing_victims(self, workload: PendingWorkload, plan: Plan) -> Iterator[VictimSet]:
         """An empty set of victims for the plan's flavors and counts, in a tree that evictions under way have left."""
         queue = self.queue(workload.cluster_queue)
-        usage, shortage = _usage(workload, plan), self.namespaces.shortage(workload, plan.shares[0].count)
+        usage, shortage = usage_by(workload, plan), self.namespaces.shortage(workload, plan.shares[0].count)
         with queue.tree.settled(), VictimSet(self._rules(queue, workload, usage), shortage=shortage) as chosen:
             yield chosen
+
+    def could_preempt(self, workload: PendingWorkload, plan: Plan, other: Charged) -> bool:
+        """Whether the workload could evict another of its cohort tree, if that one were running."""
+        queue = self.queue(plan.cluster_queue)
+        if other.queue == queue.name:
+            return outranks_in_queue(queue.spec, workload, other)
+        with Trial(queue.tree) as trial:
+            trial.add(self.queue(other.queue), other.usage)
+            return self._rules(queue, workload, usage_by(workload, plan)).could_reclaim(other)
 
     def with_evictions_awaited(self, workload: PendingWorkload, plan: Plan) -> Plan:
         """The plan, with any evictions under way that it must wait for beside its own victims."""
         queue = self.queue(workload.cluster_queue)
         in_tree = [each for each in self._charges_of(plan) if each.queue in queue.tree.queues]
-        awaited = evictions_awaited(queue, _usage(workload, plan), in_tree)
+        awaited = evictions_awaited(queue, usage_by(workload, plan), in_tree)
         return replace(plan, victims=(*(each.id for each in awaited), *plan.victims))
 
     def start(self, id: str) -> list[str] | None:
@@ -301,7 +311,7 @@ def protection_notes(until: float | None) -> tuple[tuple[str, str], ...]:
     return () if until is None else (("", reason),)
 
 
-def _usage(workload: PendingWorkload, plan: Plan) -> Usage:
+def usage_by(workload: PendingWorkload, plan: Plan) -> Usage:
     """The nonzero part of `usage_of(grants(...))`. Building the grants, with labels and prices, is much slower."""
     usage: Usage = {}
     for pod_set, share in zip(workload.pod_sets, plan.shares, strict=True):

@@ -91,6 +91,8 @@ RULES: dict[type, dict[str, str]] = {
 KEYWORDS: dict[tuple[type, str], dict[str, Any]] = {
     (queues.FlavorSpec, "node_taints"): _keyed_by("key", "effect"),
     (queues.FlavorSpec, "provisioning_timeout"): {"maxLength": 64, "pattern": duration.PATTERN},
+    (queues.ClusterQueueSpec, "default_exec_time"): {"maxLength": 64, "pattern": duration.PATTERN},
+    (queues.ClusterQueueSpec, "max_exec_time"): {"maxLength": 64, "pattern": duration.PATTERN},
     (queues.FlavorSpec, "topology_name"): _REFERENCE,
     (topology.TopologySpec, "levels"): _keyed_by("nodeLabel"),
     (queues.FlavorQuotas, "name"): _REFERENCE,

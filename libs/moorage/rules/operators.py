@@ -110,6 +110,11 @@ class Reading:
         return [each.feature for each in self.adapter.refuse if self._root.holds(each.when)]
 
     @property
+    def deadline_seconds(self) -> int | None:
+        seconds = self._root.value(self.adapter.deadline) if self.adapter.deadline else None
+        return seconds if type(seconds) is int and 0 < seconds < 2**63 else None
+
+    @property
     def replicas(self) -> int | None:
         """How many workloads it is. None for a kind whose object is always one."""
         if (rule := self.adapter.replicas) is None:
@@ -255,7 +260,8 @@ def as_job(reading: Reading, pod_set: PodSetReading | None) -> Job:
         own = pod_set.pod_labels | ({label: metadata.name} if (label := reading.adapter.name_label) else {})
         template = replace(template, metadata=replace(template.metadata, labels=template.metadata.labels | own))
     # With a selector, a Job adds no labels of its own to its pods.
-    return Job(metadata=metadata, spec=JobSpec(template, LabelSelector(), size, size, suspend=reading.suspended))
+    spec = JobSpec(template, LabelSelector(), size, size, suspend=reading.suspended)
+    return Job(metadata=metadata, spec=replace(spec, active_deadline_seconds=reading.deadline_seconds))
 
 
 def pod_set_of(pod_sets: list[PodSetReading], labels: Mapping[str, str]) -> PodSetReading | None:

@@ -7,6 +7,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import takewhile
 
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ from moorage.solver.domain_search import fit
 from moorage.solver.domain_victims import DomainVictimSearch
 from moorage.solver.gang import Gang
 from moorage.solver.groups import Groups
+from moorage.solver.reserved_room import ReservedRoom
 from moorage.solver.solution import Solution
 from moorage.solver.sparing import awaiting_evictions, without_needless_victims
 from moorage.solver.victim_search import VictimSearch
@@ -33,11 +35,20 @@ _STEPS_PER_POD, _STEPS_PER_NODE = 16, 1
 
 
 class QueuedSearch:
-    """`ledger` is called only if victims come into it, since most workloads need none."""
+    """`ledger` is called only if victims come into it, since most workloads need none.
+
+    Without `room` it takes no notice of what Backfill queues have reserved.
+    """
 
     def __init__(
-        self, placer: Placer, ledger: Callable[[], Ledger], workload: PendingWorkload, request: Request
+        self,
+        placer: Placer,
+        ledger: Callable[[], Ledger],
+        workload: PendingWorkload,
+        request: Request,
+        room: ReservedRoom | None = None,
     ) -> None:
+        self._room = room
         self.placer = placer
         self.workload = workload
         self.request = request
@@ -67,6 +78,16 @@ class QueuedSearch:
         return found
 
     def _as_planned(self, plan: Plan) -> Solution | None:
+        return self._beside_reservations(plan, self._find_as_planned)
+
+    def _with_victims(self, plan: Plan) -> Solution | None:
+        return self._beside_reservations(plan, self._find_with_victims)
+
+    def _beside_reservations(self, plan: Plan, find: Callable[[Plan], Solution | None]) -> Solution | None:
+        room = self._room
+        return room.beside(self.workload, plan, partial(find, plan)) if room and room.reservations else find(plan)
+
+    def _find_as_planned(self, plan: Plan) -> Solution | None:
         with Gang(self.placer, self.workload, plan) as gang:
             if not plan.victims:
                 return gang.solution() if self._fit(gang) or gang.can_provision else None
@@ -87,7 +108,7 @@ class QueuedSearch:
         found = None if chosen else self._search(gang, victims)
         return found if all(each.leaving for each in victims.chosen) else None
 
-    def _with_victims(self, plan: Plan) -> Solution | None:
+    def _find_with_victims(self, plan: Plan) -> Solution | None:
         with (gang := Gang(self.placer, self.workload, plan)), choosing_victims(gang, self._ledger()) as victims:
             by_policy = bool(plan.victims) or preempts(victims.quota.rules.home)
             self.may_evict |= by_policy

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 from moorage.events import decisions, facts, storage
 from moorage.events.admissions import Admission
 from moorage.events.records import Epoch, Fact, Synced, tag
+from moorage.events.reservations import Reservation
 from moorage.kinds import kind_of_id, names_controller
 from moorage.kinds.pod_group import group_id
 from moorage.kinds.workload import Workload, WorkloadKind, WorkloadObject
@@ -57,6 +58,7 @@ class Facts:
 
         self.placements = self._table(decisions.Placement)
         self.admissions = self._table(Admission)
+        self.reservations = self._table(Reservation)
         self.attempts = self._table(decisions.Attempt)
         self.evictions = self._table(decisions.Eviction)
         self.overdue = self._table(decisions.Overdue)
@@ -70,6 +72,8 @@ class Facts:
         self.workload_ids: dict[str, str] = {}
         # The ResourceQuotas by namespace and id.
         self.namespace_quotas = Index[str, facts.ResourceQuota]()
+        # The names of the ClusterQueues whose strategy is Backfill.
+        self.backfill_queues: dict[str, None] = {}
         # The keys of the pod labels that any PlacementProfile reads.
         self.profile_labels = frozenset[str]()
 

@@ -15,6 +15,7 @@ from msgspec.structs import force_setattr
 from moorage.events import decisions, facts, storage
 from moorage.events.admissions import Admission, usage_of
 from moorage.events.records import Fact, Record, Synced, tag
+from moorage.events.reservations import Reservation
 from moorage.events.shape import Shape
 from moorage.events.work import Work
 from moorage.kinds.pods import needs_node
@@ -104,6 +105,7 @@ class State(Facts):
             decisions.Placement: self._placement_changed,
             decisions.Overdue: self._overdue_changed,
             Admission: self._admission_changed,
+            Reservation: self._reservation_changed,
             decisions.Attempt: self._attempt_changed,
             decisions.Served: lambda id, old: self.policy_inputs.local_queue_changed(id),
             decisions.Refusal: self._refusal_changed,
@@ -233,7 +235,13 @@ class State(Facts):
         else:
             self._reclaiming.discard(name)
         self.policy_inputs.cluster_queue_changed(name)
-        self._index_queues(queue.id for queue in self.local_queues.values() if queue.spec.cluster_queue == name)
+        had_backfill = bool(self.backfill_queues)
+        self.backfill_queues.pop(name, None)
+        if queue and queue.spec.queueing_strategy == "Backfill":
+            self.backfill_queues[name] = None
+        # With the first Backfill queue, workloads everywhere begin to differ by their limits.
+        everywhere = had_backfill != bool(self.backfill_queues)
+        self._index_queues(e.id for e in self.local_queues.values() if everywhere or e.spec.cluster_queue == name)
 
     def _local_queue_changed(self, id: str, old: facts.LocalQueue | None) -> None:
         self.policy_inputs.local_queue_changed(id)
@@ -290,6 +298,13 @@ class State(Facts):
             # Its requeue policy acts on each refusal, so its class must be judged at every release that could help.
             self.refusal_tracker.restless.add(workload.class_key)
             self._class_joined(workload)
+
+    def _reservation_changed(self, id: str, old: Reservation | None) -> None:
+        new = self.reservations.get(id)
+        if old and not (new and (old.slots, old.grants) == (new.slots, new.grants) and new.time <= old.time):
+            self._notice(Change("reservations"))
+        if not (old and new):
+            self._index_workload(id)
 
     def _controller_changed(self, uid: str, old: Fact | None) -> None:
         if (old is None) != (uid not in self.controllers):

@@ -153,7 +153,7 @@ def _waits(facts: Facts, queueing: Queueing, workload: Workload, admission: Admi
         yield victims_deadline(facts, queueing, admission)
         return
     yield from _gates(queueing, workload, admission)
-    if seconds := workload.object.terms.max_seconds:
+    if seconds := workload.object.terms.max_seconds or admission.default_seconds:
         attempt = facts.attempts.get(admission.id)
         left = seconds - (attempt.ran_seconds if attempt else 0.0)
         yield Deadline(admission.at + left, RAN_TOO_LONG, f"It has run for its maximum of {seconds} seconds")

@@ -1,6 +1,7 @@
 """A pending workload as the deciding services see it, and the keys by which they sort it. Lower keys go first."""
 
 from collections.abc import Mapping
+from math import inf
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -60,6 +61,8 @@ class PendingWorkload(Struct, frozen=True):
     since: int = 0
     # Set if this is no workload, but the entry for the unplaced pods of the one with this id. See `pending.unplaced`.
     admitted: str = ""
+    # The most seconds from its start until its pods have left.
+    lasts: float = inf
 
     # The other fields are for a workload in a queue. This one is empty if its LocalQueue does not exist.
     cluster_queue: str = ""
@@ -83,6 +86,15 @@ class PendingWorkload(Struct, frozen=True):
     pod_use: Mapping[tuple[str, str], int] = MappingProxyType({})
     # Set in a StrictFIFO queue. See `pending.lanes`.
     lane: str | None = None
+    # The limit on its run time that its queue gives it, if it has none of its own.
+    default_seconds: int = 0
+    # As in its Attempt.
+    gave_way: int = 0
+    rests_until: float = 0.0
+
+    @property
+    def resting(self) -> bool:
+        return bool(self.rests_until)
 
     @property
     def grouped_by_quota(self) -> bool:

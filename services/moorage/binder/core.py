@@ -50,9 +50,11 @@ class Binder(Core[ToBinder | Written]):
         # Earlier parts get to write to Kubernetes first.
         deciding, acting = (cleanup, admissions, denials, nominated), (bindings, controllers, evictions)
         self._parts = *deciding, *acting, kept, reasons, statuses, warnings
-        self._timers = [each.timers for each in (*deciding, bindings, evictions, kept, reasons, statuses)]
+        self._timers = [
+            each.timers for each in (*deciding, bindings, evictions, kept, reasons, statuses)
+        ]
         self._timers += [each.retries for each in (controllers, kept, reasons, statuses)]
-        self._timers += admissions.overdue_timers, cleanup.refusal_timers
+        self._timers += admissions.overdue_timers, cleanup.refusal_timers, self._proposals.backfill.timers
 
     def step(self, now: float, inbox: Sequence[ToBinder | Written]) -> Step:
         # 1. Catch up with the log and with the messages that have come.

@@ -44,6 +44,9 @@ class Transaction:
         """A number that rises with each new record, and never passes the offset that the last of them will get."""
         return self._state.offset + len(self._records)
 
+    def is_admitted(self, id: str) -> bool:
+        return self.get(Admission, id) is not None
+
     def attempt(self, id: str) -> Attempt:
         return self.get(Attempt, id) or Attempt(id=id, number=0)
 

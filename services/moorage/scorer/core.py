@@ -9,6 +9,7 @@ are ahead of it. Otherwise the two could wait for each other.
 
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
+from typing import Any
 
 from moorage.config.placing import placer_for
 from moorage.config.settings import Settings
@@ -18,8 +19,10 @@ from moorage.events.work import Proposal, Refused, Request, Work
 from moorage.quota.ledger import Ledger
 from moorage.runtime.core import Core, Step
 from moorage.scorer.assumed import AssumedProposals
-from moorage.solver import refusals, unqueued
+from moorage.solver import backfill, refusals, unqueued
 from moorage.solver.queued import QueuedSearch, passed_over
+from moorage.solver.reserved_room import ReservedRoom
+from moorage.solver.reserving import best_reservation, may_reserve
 from moorage.solver.solution import Solution
 from moorage.solver.unplaced import UnplacedSearch
 from moorage.state.fold import State
@@ -54,6 +57,10 @@ class Scorer(Core[Request]):
         self._requested = InFlight[Request](state)
         self._proposed = InFlight[Proposal](state)
         self._assumed = AssumedProposals(self._cluster, Ledger(state, settings.queueing))
+        self._room = ReservedRoom(self._placer, self._assumed.ledger)
+        self._patience = settings.queueing.backfill_patience
+        # The Backfill queues for which this step has worked out a reservation.
+        self._reserved: set[str] = set()
         # What this step's searches found on the log alone, by workload. It holds until something is assumed.
         self._searches: dict[str, QueuedSearch] = {}
         self._found: dict[str, Solution] = {}
@@ -74,12 +81,15 @@ class Scorer(Core[Request]):
                 self._proposed.remove(asked.id)
                 self._assumed.remove(asked.id)
         self._assumed.sync(now, idle=not (self._requested.items or self._proposed.items))
+        self._room.sync(now)
         if self._requested.items and (inbox or answered or self._unfinished):
             self._unfinished = False
             unplaced = self._try_each(self._requested.in_order(), self._place)
             self._try_each(self._refuse_infeasible(unplaced, now), self._preempt)
             self._searches.clear()
             self._found.clear()
+            self._reserved.clear()
+            self._room.clear()
         if not self._requested.items:
             self._placer.trials.clear()
         work, self._out = self._out, []
@@ -120,12 +130,14 @@ class Scorer(Core[Request]):
 
     def _place(self, workload: PendingWorkload, request: Request) -> Solution | None:
         if workload.admitted:
+            self._room.clear()
             return UnplacedSearch(self._placer, workload).solve()
         if self._placer.unsupported(workload.shape):
             return None
         if not workload.queued:
+            self._room.keep_from(workload, None)
             return unqueued.place(self._placer, workload)
-        search = QueuedSearch(self._placer, self._assumed.ledger, workload, request)
+        search = self._search(workload, request)
         if not self._assumed.all:
             self._searches[workload.id] = search
         return search.as_planned()
@@ -150,36 +162,69 @@ class Scorer(Core[Request]):
                 if verdict is Feasibility.PREEMPTS:
                     preemptors.append((workload, request))
                 elif isinstance(verdict, Refusal):
-                    offset, refusal = self._state.offset, bounded_refusal(verdict)
-                    self._answer(Refused(workload=workload.id, attempt=request.attempt, offset=offset, refusal=refusal))
+                    self._refuse(workload, request, bounded_refusal(verdict))
         return preemptors
 
+    def _refuse(self, workload: PendingWorkload, request: Request, refusal: Refusal) -> None:
+        state, reservation, queue = self._state, None, workload.cluster_queue
+        if queue in state.backfill_queues and refusal.reason == "WaitingForQuota":
+            is_due = workload.id in state.reservations or (queue not in self._reserved and may_reserve(state, workload))
+            if is_due:
+                ledger = self._assumed.ledger()
+                reservation = best_reservation(self._placer, ledger, self._room, workload, self._patience)
+                self._reserved |= {queue} if reservation else set()
+            refusal = backfill.refusal_in_queue(state, workload, refusal, reservation, tried=is_due)
+        about: dict[str, Any] = {"workload": workload.id, "attempt": request.attempt, "offset": state.offset}
+        self._answer(Refused(**about, refusal=refusal, reservation=reservation))
+
+    def _search(self, workload: PendingWorkload, request: Request) -> QueuedSearch:
+        return QueuedSearch(self._placer, self._assumed.ledger, workload, request, self._room)
+
     def _judge(self, workload: PendingWorkload, request: Request, now: float) -> Refusal | Feasibility:
-        placer = self._placer
+        placer, room = self._placer, self._room
         if workload.admitted:
+            room.clear()
             again = UnplacedSearch(placer, workload)
             return Feasibility.FITS if again.solve() else again.refusal(now)
         if reason := placer.unsupported(workload.shape):
             return unsupported(workload.full_key, self._state.offset, reason)
         if not workload.queued:
-            if placer.best_nodes(workload.shape):
-                return Feasibility.FITS
-            return unqueued.refusal(placer, workload) or Feasibility.PREEMPTS
+            return self._judge_pod(workload)
         if not (search := self._searches.get(workload.id)):
-            search = QueuedSearch(placer, self._assumed.ledger, workload, request)
+            search = self._search(workload, request)
             if search.as_planned():
                 return Feasibility.FITS
         if found := search.with_victims_or_fewer_pods():
             self._found[workload.id] = found
             return Feasibility.PREEMPTS
+        if room.reservations:
+            room.clear()
+            free = QueuedSearch(placer, self._assumed.ledger, workload, request)
+            if (found := free.as_planned() or free.with_victims_or_fewer_pods()) and not search.gave_up:
+                return backfill.held_back(self._state, room, workload, found, request.offset)
+            search = search if found else free
         return refusals.refusal(search, now)
+
+    def _judge_pod(self, workload: PendingWorkload) -> Refusal | Feasibility:
+        placer, room = self._placer, self._room
+        room.keep_from(workload, None)
+        if placer.best_nodes(workload.shape):
+            return Feasibility.FITS
+        if not room.reservations:
+            return unqueued.refusal(placer, workload) or Feasibility.PREEMPTS
+        if room.beside(workload, None, lambda: unqueued.preempt(placer, workload)):
+            return Feasibility.PREEMPTS
+        room.clear()
+        if found := unqueued.place(placer, workload) or unqueued.preempt(placer, workload):
+            return backfill.held_back(self._state, room, workload, found, self._state.offset)
+        return unqueued.refusal(placer, workload) or Feasibility.PREEMPTS
 
     def _preempt(self, workload: PendingWorkload, request: Request) -> Solution | None:
         if not workload.queued:
-            return unqueued.preempt(self._placer, workload)
+            return self._room.beside(workload, None, lambda: unqueued.preempt(self._placer, workload))
         if workload.id in self._found and not self._assumed.all:
             return self._found[workload.id]
-        return QueuedSearch(self._placer, self._assumed.ledger, workload, request).with_victims_or_fewer_pods()
+        return self._search(workload, request).with_victims_or_fewer_pods()
 
     def _propose(self, workload: PendingWorkload, request: Request, found: Solution) -> None:
         self._assumed.add(workload, found)

@@ -18,7 +18,7 @@ from moorage.rules.unsupported import unsupported
 from moorage.watcher.expected_tolerations import Added
 from moorage.watcher.job_templates import TemplateShapes
 from moorage.watcher.oversized import MAX_SHAPE, TOO_LARGE, finished
-from moorage.watcher.pods import arrival_of, created_at, profile_of, terms_of
+from moorage.watcher.pods import arrival_of, created_at, profile_of, terms_of, with_deadline
 
 
 def project_job(
@@ -68,7 +68,8 @@ def project_queued_job(
         shape=shape,
         created=created_at(metadata),
         arrival=before.arrival if before else _arrival(metadata),
-        terms=terms,
+        terms=with_deadline(terms, spec.active_deadline_seconds),
+        grace_seconds=pod.termination_grace_period_seconds,
         labels=labels,
         generation=metadata.generation,
         template=template,

@@ -106,6 +106,7 @@ class Operators:
             shape=derive(operated[0].shape, unsupported=problem[:MAX_MESSAGE]),
             template=Template(count := sum(each.count for each in operated)),
             count=count,
+            grace_seconds=max((each.grace_seconds for each in parts), default=whole.grace_seconds),
             finished=whole.finished or bool(reading.outcome),
             ended=reading.outcome,
             replaces_late=any(each.replaces_late for each in pod_sets),

@@ -50,6 +50,7 @@ def project_pod(pod: Pod, shape: Shape, settings: Settings, before: facts.Pod | 
     ready = status.condition("Ready") if shape.local_queue else None
     gates = [gate.name for gate in spec.scheduling_gates] if unbound else ()
     grace, deleted = metadata.deletion_grace_period_seconds, metadata.deletion_timestamp
+    terms = terms_of(metadata, settings)[0] if shape.local_queue else _NO_TERMS
     return facts.Pod(
         id=metadata.uid,
         name=metadata.name,
@@ -64,7 +65,7 @@ def project_pod(pod: Pod, shape: Shape, settings: Settings, before: facts.Pod | 
         grace_seconds=spec.termination_grace_period_seconds if grace is None else grace,
         leaves_by=deleted.timestamp() if deleted else None,
         on_hold=metadata.annotations.get(names.HOLD) == "true",
-        terms=terms_of(metadata, settings)[0] if shape.local_queue else _NO_TERMS,
+        terms=terms if spec.active_deadline_seconds is None else with_deadline(terms, spec.active_deadline_seconds),
         ready=ready is not None and ready.status == "True",
         recorded=read_attempt(metadata.annotations.get(names.ATTEMPT), metadata.uid) if shape.local_queue else None,
         version=metadata.resource_version if unbound else "",
@@ -93,6 +94,10 @@ def terms_of(metadata: ObjectMeta, settings: Settings) -> tuple[facts.Terms, str
         return facts.Terms(**read_terms(metadata, kueue=settings.kueue_labels)), ""
     except ValueError as error:
         return _NO_TERMS, str(error)
+
+
+def with_deadline(terms: facts.Terms, seconds: int | None) -> facts.Terms:
+    return replace(terms, deadline_seconds=seconds) if seconds else terms
 
 
 def topology_of(metadata: ObjectMeta, settings: Settings) -> tuple[TopologyRequest | None, str]:

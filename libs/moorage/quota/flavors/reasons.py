@@ -13,6 +13,8 @@ from moorage.quota.steps import RAN_OUT
 Reasons = tuple[tuple[str, str], ...]
 
 KEPT_FOR_HEAD = "the cohort's unused quota is held for the head of StrictFIFO ClusterQueue"
+ROOM_IS_RESERVED = "the room that it could have is reserved for the first blocked workload of ClusterQueue"
+HAS_RESERVATION = "room is reserved for it"
 NO_COMBINATION = "no combination of flavors has both matching node labels and enough unused quota"
 _INSUFFICIENT = "insufficient unused quota for "
 # These match what `by_flavor` and `_short` write. How much more is needed is the only figure that follows usage.
@@ -47,7 +49,7 @@ def by_flavor(reasons: Iterable[tuple[str, str]]) -> str:
 
 def is_for_want_of_capacity(message: str) -> bool:
     """True for a refusal by quota or nodes, as opposed to one by a rule."""
-    return message.startswith(("flavor ", KEPT_FOR_HEAD, NO_COMBINATION, RAN_OUT[1]))
+    return message.startswith(("flavor ", KEPT_FOR_HEAD, ROOM_IS_RESERVED, NO_COMBINATION, RAN_OUT[1]))
 
 
 def still_holds(written: str, message: str) -> bool:

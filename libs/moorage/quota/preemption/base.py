@@ -17,6 +17,7 @@ from math import inf
 from typing import Any
 
 from moorage.model.queueing import Queueing
+from moorage.model.queues import ClusterQueueSpec
 from moorage.quota.cohort_tree import Charged, Key, Node, Queue, Trial, Usage
 from moorage.quota.preemption.policy import VictimOrders
 from moorage.state.pending_workload import PendingWorkload
@@ -52,6 +53,11 @@ def _policy(home: Queue, queue: Queue) -> str:
         return "Never"
     preemption = home.spec.preemption
     return preemption.within_cluster_queue if queue is home else preemption.reclaim_within_cohort
+
+
+def outranks_in_queue(spec: ClusterQueueSpec, workload: PendingWorkload, other: Charged) -> bool:
+    """Whether the policy of the queue that they are both in lets the workload evict the other."""
+    return _passes(spec.preemption.within_cluster_queue, workload, other)
 
 
 def _passes(policy: str, workload: PendingWorkload, victim: Charged) -> bool:
@@ -155,6 +161,11 @@ class PreemptionRules(ABC):
         """
         branch = self._branch(self.home.tree.queues[victim.queue])
         return all(node.borrows(keys) for node in branch) and (self._owes(branch) or self._outranks(victim, position))
+
+    def could_reclaim(self, victim: Charged) -> bool:
+        """For work of another queue, which is charged for a trial and has not started, so that no policy is asked."""
+        allowed = _passes(_policy(self.home, self.home.tree.queues[victim.queue]), self.workload, victim)
+        return allowed and self.may_go_next(victim, self.position(), victim.usage)
 
     def uses_contested(self, victim: Charged) -> bool:
         return not victim.usage.keys().isdisjoint(self.contested)

@@ -1,13 +1,16 @@
 """Puts a PendingWorkload together from what its kind says it asks for, its queue, and its earlier attempts."""
 
+from math import inf
+
 from moorage.events.decisions import Attempt
 from moorage.events.facts import LocalQueue, Pod
-from moorage.events.shape import Shape
+from moorage.events.shape import Shape, hash_of
 from moorage.kinds.workload import Asked, PodSet, Workload
 from moorage.model.meta import qualified
 from moorage.model.selectors import flatten, matches
 from moorage.model.topology import group_problem
 from moorage.state.facts import Facts
+from moorage.state.limits import default_seconds, lasts, pod_lasts, why_too_long
 from moorage.state.pending.equivalence import class_keys, needs_node_key
 from moorage.state.pending.resource_quotas import unit_use, units, why_never
 from moorage.state.pending_workload import DefaultSortKey, NodeSortKey, PendingWorkload
@@ -20,8 +23,14 @@ def unqueued_pod(pod: Pod, attempt: Attempt, since: int) -> PendingWorkload:
     shape, owner = pod.shape, pod.controller or pod.id
     order = NodeSortKey(-shape.priority, DefaultSortKey(-shape.priority, pod.created, pod.arrival, pod.id))
     pod_sets, backing_off = (PodSet(shape, 1, (pod.id,)),), bool(attempt.not_before)
+    if not pod.terms.deadline_seconds:
+        return PendingWorkload(
+            pod.id, pod.name, shape.key, shape.key, pod_sets, order, owner, attempt.number, backing_off, since
+        )
+    # It may use reserved room that a pod of the same shape may not.
+    key = hash_of((shape.key, most := pod_lasts(pod)))
     return PendingWorkload(
-        pod.id, pod.name, shape.key, shape.key, pod_sets, order, owner, attempt.number, backing_off, since
+        pod.id, pod.name, key, key, pod_sets, order, owner, attempt.number, backing_off, since, lasts=most
     )
 
 
@@ -45,16 +54,20 @@ def assemble(facts: Facts, policies: Policies, workload: Workload, asked: Asked)
     if attempt.denial and not (attempt.denial.lifted or problem):
         problem = attempt.denial.message
     queue, labels = local.spec.cluster_queue if local else "", workload.kind.labels(item)
-    chosen = policies.chosen.get(queue)
+    cluster_queue, chosen = facts.cluster_queues.get(queue), policies.chosen.get(queue)
+    problem, default = problem or why_too_long(cluster_queue, item.terms), default_seconds(cluster_queue, item.terms)
     read = sorted(only({**shape.labels, **labels}, chosen.label_keys).items()) if chosen else []
     terms = queue, priority, min_count, attempt.timed_out, attempt.preemptions, problem, read
     limited = sorted((*key, value, quotas[key[0]].hard[key[1]]) for key, value in use.items())
     pods = [workload.pods[uid].shape for pod_set in pod_sets for uid in pod_set.pods]
-    cluster_queue = facts.cluster_queues.get(queue)
+    most = lasts(facts, workload, default)
+    # Nobody else gets the answer of a workload that has a reservation, or has given one up.
+    alone = (id, attempt.rests_until) if id in facts.reservations or attempt.rests_until else ()
     by_quota = not needs_node_key(cluster_queue, attempt.preemptions)
     is_strict = cluster_queue and cluster_queue.spec.queueing_strategy == "StrictFIFO"
+    asked_with = (terms, limited, alone) if use or alone else terms
     class_key, node_key, full_key = class_keys(
-        facts, pod_sets, pods, (terms, limited) if use else terms, by_quota=by_quota
+        facts, pod_sets, pods, asked_with, most if facts.backfill_queues else inf, by_quota=by_quota and not alone
     )
     queued_at = item.created if attempt.queued_at is None else attempt.queued_at
     return PendingWorkload(
@@ -76,7 +89,11 @@ def assemble(facts: Facts, policies: Policies, workload: Workload, asked: Asked)
         own_labels=labels,
         pod_use=use,
         lane=(shape.namespace if use else "") if is_strict else None,
-        max_seconds=item.terms.max_seconds,
+        max_seconds=item.terms.max_seconds or default,
+        lasts=most,
+        default_seconds=default,
+        gave_way=attempt.gave_way,
+        rests_until=attempt.rests_until,
     )
 
 

@@ -14,6 +14,7 @@ for as long as its class has members.
 """
 
 from collections.abc import Container, Iterable, Mapping, Sequence
+from math import inf
 from typing import NamedTuple
 
 from moorage.events.facts import ClusterQueue, PlacementProfile
@@ -57,15 +58,19 @@ def labels_read_by_own_terms(shape: Shape) -> set[str]:
 
 
 def class_keys(
-    facts: Facts, pod_sets: Sequence[PodSet], pods: Sequence[Shape], terms: object, *, by_quota: bool
+    facts: Facts, pod_sets: Sequence[PodSet], pods: Sequence[Shape], terms: object, lasts: float, *, by_quota: bool
 ) -> Keys:
-    """`pods` are the shapes of the pods that exist, and `terms` all else that counts."""
+    """`pods` are the shapes of the pods that exist, and `terms` all else that counts.
+
+    How long it `lasts` decides which reserved room it may use, and so counts where nodes do.
+    """
+    for_nodes = terms if lasts == inf else (terms, lasts)
     shapes = {shape.key: shape for shape in (*(each.shape for each in pod_sets), *pods)}
 
     def key_from(shape_keys: Mapping[str, str]) -> str:
         sizes = [(shape_keys[each.shape.key], each.size) for each in pod_sets]
         # `by_quota` is hashed too, so that an edit of the queue that regroups its workloads voids their work in flight.
-        return hash_of((sizes, sorted(shape_keys[each.key] for each in pods), terms, not by_quota))
+        return hash_of((sizes, sorted(shape_keys[each.key] for each in pods), for_nodes, not by_quota))
 
     node = full = key_from({key: key for key in shapes})
     if any(shape.labels for shape in shapes.values()):

@@ -244,7 +244,7 @@ def _floor(shape: Shape) -> int | None:
 
 def _can_ease(refusal: Refusal) -> bool:
     """Whether it is for want of something that `state.waking` can measure."""
-    return "quota" in refusal.helped_by or bool(refusal.counted)
+    return not refusal.holds_reservation and ("quota" in refusal.helped_by or bool(refusal.counted))
 
 
 def selects(selector: Selector, affinity: NodeSelector | None, tolerations: tuple[Toleration, ...], node: Node) -> bool:

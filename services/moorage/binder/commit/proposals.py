@@ -7,6 +7,7 @@ proposal waits here for as long as any work that goes before it is unanswered.
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
+from moorage.binder.commit.backfill import Backfill
 from moorage.binder.commit.recheck import Recheck, TooLarge
 from moorage.binder.lifecycle.cleanup import wake
 from moorage.binder.lifecycle.requeue import requeue_refused, try_again
@@ -14,11 +15,13 @@ from moorage.binder.lifecycle.stopped_classes import StoppedClasses
 from moorage.binder.transaction import Transaction
 from moorage.config.settings import Settings
 from moorage.events.decisions import Refusal, unsupported
+from moorage.events.reservations import Reservation
 from moorage.events.work import Deferred, Proposal, Refused
 from moorage.model.notifications import Judged, report
 from moorage.placement.placer import Placer
 from moorage.quota.headroom import Headroom
 from moorage.quota.ledger import Ledger
+from moorage.solver.reserved_room import ReservedRoom
 from moorage.state.fold import State
 from moorage.state.in_flight import InFlight
 from moorage.state.pending_workload import PendingWorkload
@@ -32,7 +35,9 @@ class Proposals:
         self._placer = placer
         self._ledger = ledger
         self._txn = txn
-        self._recheck = Recheck(placer, ledger, txn)
+        self._room = ReservedRoom(placer, lambda: ledger)
+        self._recheck = Recheck(placer, ledger, txn, self._room)
+        self.backfill = Backfill(placer, ledger, self._room, txn, settings.queueing.backfill_patience)
         self._ready = ReadyQueue(state, Headroom(state, ledger, settings.queueing))
         self._stopped = StoppedClasses(state, ledger, txn, self._ready)
         self._proposals = InFlight[Proposal | Refused](state)
@@ -59,19 +64,29 @@ class Proposals:
 
     def decide(self, now: float) -> None:
         wake(self._state, self._txn, self._ready)
+        self._room.sync(now)
+        self.backfill.advance(now)
         # Work that has just been cleared may go before these proposals, and is ready only once that is on the log.
         if self._stopped.advance() or not self._has_news:
             return
         self._has_news = False
+        self._decide_each(now)
+        self._room.clear()
+
+    def _decide_each(self, now: float) -> None:
         refused: set[str] = set()
         for workload, proposal in self._proposals.in_order():
-            if refusal := self._refusal(workload, proposal):
+            reservation = proposal.reservation if isinstance(proposal, Refused) else None
+            if not self.backfill.accept(workload, reservation):
+                report(Judged(workload.id, "conflict"))
+                try_again(self._txn, self._settings, workload.id, now, failed=False)
+            elif refusal := self._refusal(workload, proposal):
                 report(Judged(workload.id, "refused"))
                 if refusal.id not in refused:
                     refused.add(refusal.id)
                     self._txn.put(refusal)
                     requeue_refused(self._state, self._txn, workload, refusal, now)
-            elif self._ready.outranked(workload, proposal.offset, self._deferred_to):
+            elif self._is_outranked(workload, proposal):
                 # The proposal is kept for a later step, because the work ahead of it may want the same room or quota.
                 continue
             elif isinstance(proposal, Refused):
@@ -80,6 +95,14 @@ class Proposals:
             else:
                 self._commit(workload, proposal, now)
             self._proposals.remove(workload.id)
+            if reservation and self._txn.get(Reservation, workload.id) != self._state.reservations.get(workload.id):
+                # The other proposals must be checked against the new reservation, so it has to be on the log first.
+                self._has_news = True
+                return
+
+    def _is_outranked(self, workload: PendingWorkload, proposal: Proposal | Refused) -> bool:
+        is_behind = self._ready.outranked(workload, proposal.offset, self._deferred_to)
+        return is_behind or self.backfill.waits_for_a_reservation(workload)
 
     def _commit(self, workload: PendingWorkload, proposal: Proposal, now: float) -> None:
         try:

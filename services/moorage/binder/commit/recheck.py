@@ -19,6 +19,7 @@ from moorage.placement.preemption import evictable, reprieve, unit_of
 from moorage.quota.admissions import admission_of, borrowed
 from moorage.quota.ledger import Ledger
 from moorage.solver.gang import Gang
+from moorage.solver.reserved_room import ReservedRoom
 from moorage.solver.solution import Solution
 from moorage.solver.sparing import awaiting_evictions, without_needless_victims
 from moorage.solver.victims import Victims, choosing_victims
@@ -62,13 +63,16 @@ def _count_on_leaving_work(gang: Gang, victims: Victims) -> None:
 
 
 class Recheck:
-    def __init__(self, placer: Placer, ledger: Ledger, txn: Transaction) -> None:
+    def __init__(self, placer: Placer, ledger: Ledger, txn: Transaction, room: ReservedRoom) -> None:
+        self._room = room
         self._placer = placer
         self._state = placer.cluster.state
         self._ledger = ledger
         self._txn = txn
 
     def accept(self, workload: PendingWorkload, proposal: Proposal, now: float) -> bool:
+        if not workload.queued:
+            self._room.keep_from(workload, None)
         if workload.admitted:
             return accept_unplaced(self._placer, self._txn, workload, proposal, now)
         if not workload.queued:
@@ -76,14 +80,16 @@ class Recheck:
         plan = proposal.plan
         if plan is None or workload.problem or not self._ledger.offers(workload, plan):
             return False
+        self._room.keep_from(workload, plan)
         with Gang(self._placer, workload, plan) as gang:
             # A flavor may have lost its topology since the plan was made.
             asking = (grant for each, grant in zip(workload.pod_sets, gang.grants, strict=True) if each.shape.topology)
             if not all(grant.topology for grant in asking):
                 return False
-            if (verified := self._verify(gang, proposal)) is not None:
-                self._admit(gang, verified, proposal, now)
-        return verified is not None
+            if (verified := self._verify(gang, proposal)) is None or self._room.broken_by(workload, verified):
+                return False
+            self._admit(gang, verified, proposal, now)
+        return True
 
     def _accept_pod(self, workload: PendingWorkload, proposal: Proposal, now: float) -> bool:
         found = self._find_room(workload.shape, proposal)
@@ -91,6 +97,8 @@ class Recheck:
             return False
         node, leaving = found
         occupant = self._placer.occupant(workload.shape, node)
+        if leaving and self._room.broken_by(workload, Solution((node,), {workload.id: occupant}, victims=leaving)):
+            return False
         self._txn.assume(workload.id, occupant)
         message = proposal.message if leaving else ""
         self._txn.put(

@@ -75,10 +75,12 @@ class Cleanup:
             if done and not listed and ((workload := state.workloads.get(id)) is None or workload.ended):
                 txn.delete(Attempt, id)
                 self.timers.cancel(id)
-            elif attempt.not_before > now:
-                self.timers.set(id, attempt.not_before)
-            elif attempt.not_before:
-                txn.put(replace(attempt, not_before=0.0))
+            elif attempt.not_before or attempt.rests_until:
+                not_before, rests_until = (each * (each > now) for each in (attempt.not_before, attempt.rests_until))
+                if (later := replace(attempt, not_before=not_before, rests_until=rests_until)) != attempt:
+                    txn.put(later)
+                else:
+                    self.timers.set(id, min(filter(None, (not_before, rests_until))))
         eviction, occupant = state.evictions.get(id), state.occupants.get(id)
         if eviction and not (occupant and occupant.node == eviction.node):
             txn.delete(Eviction, id)

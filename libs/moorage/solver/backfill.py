@@ -1,0 +1,87 @@
+"""What a refusal says of reservations, and which changes to them could help it."""
+
+from math import ceil, inf
+
+from msgspec.structs import replace
+
+from moorage.events.audit import moment
+from moorage.events.decisions import MAX_MESSAGE, Help, Refusal
+from moorage.events.reservations import Reservation
+from moorage.model.duration import format_duration
+from moorage.quota.flavors.reasons import HAS_RESERVATION, ROOM_IS_RESERVED
+from moorage.solver.reserved_room import ReservedRoom
+from moorage.solver.solution import Solution
+from moorage.state.fold import State
+from moorage.state.pending_workload import PendingWorkload
+
+_ANY_ROOM: tuple[Help, ...] = ("nodes", "profiles", "queues", "reservations", "room", "storage")
+
+
+def held_back(state: State, room: ReservedRoom, workload: PendingWorkload, found: Solution, judged_at: int) -> Refusal:
+    """For a workload that could start by `found`, if nothing were reserved."""
+    shape, own = workload.shape, state.reservations.get(workload.id)
+    helped_by = _ANY_ROOM + (("quota",) if workload.queued else ())
+    by_labels = any(each.shape.peer_terms or each.shape.spread for each in workload.pod_sets)
+    is_repelled = any(slots.shape.peer_terms for each in room.reservations for slots in each.slots)
+    has_victims = bool(found.victims or (found.plan and found.plan.victims))
+    is_simple = len(workload.pod_sets) == 1 and not has_victims
+    return Refusal(
+        id=workload.key_for_nodes(by_labels=by_labels or is_repelled) if workload.queued else workload.class_key,
+        judged_at=judged_at,
+        reason="WaitingForQuota" if workload.queued else "Unschedulable",
+        message=why_held_back(room, workload, found),
+        helped_by=(*helped_by, "peers") if by_labels else helped_by,
+        needs=tuple((name, amount) for name, amount in shape.requests.items() if amount) if is_simple else (),
+        watches=((),) if by_labels else (),
+        cluster_queue=workload.cluster_queue,
+        # A holder gives way to younger reservations only until its own time.
+        retry_at=own.at if own and own.time > room.now else None,
+    )
+
+
+def why_held_back(room: ReservedRoom, workload: PendingWorkload, found: Solution) -> str:
+    """It is written on a tenant's objects, so it names the queue and not the holder."""
+    reservation = room.broken_by(workload, found) or room.binding(workload, found.plan, inf)[0]
+    start = f"{ROOM_IS_RESERVED} {reservation.cluster_queue}"
+    if reservation.at is None:
+        return f"{start}, which waits for work that has no limit on its run time"
+    if workload.lasts == inf:
+        return f"{start}, and only work with a limit on its run time may use it meanwhile"
+    return f"{start}, and it may take {format_duration(workload.lasts)} to run and stop, which is too long to go first"
+
+
+def refusal_in_queue(
+    state: State, workload: PendingWorkload, refusal: Refusal, made: Reservation | None, *, tried: bool
+) -> Refusal:
+    """For a workload of a Backfill queue. `made` is its best reservation, if the scorer has `tried` to find one."""
+    if workload.resting:
+        return _saying(refusal, about_rest(workload))
+    if tried and made is None:
+        # Others that ask for the same quota may well fit the nodes, and any new node may make this one fit.
+        id = workload.key_for_nodes(by_labels=False) if refusal.id == workload.class_key else refusal.id
+        return replace(refusal, id=id, helped_by=tuple(sorted({*refusal.helped_by, "nodes"})), keys=None)
+    if made is None or workload.id not in state.reservations:
+        return replace(refusal, may_reserve=True)
+    helped_by = tuple(sorted({*refusal.helped_by, "nodes", "quota"}))
+    refusal = replace(refusal, helped_by=helped_by, shortfalls=(), may_reserve=True, holds_reservation=True)
+    return _saying(refusal, about_reservation(made))
+
+
+def about_reservation(reservation: Reservation) -> str:
+    if reservation.at is not None:
+        return f"{HAS_RESERVATION}, and it starts by {_moment(reservation.at)} if running work keeps to its limits"
+    until = _moment(reservation.gives_way_at or 0)
+    return f"{HAS_RESERVATION} until {until}. Its start is unknown, since it waits for work that has no limit"
+
+
+def about_rest(workload: PendingWorkload) -> str:
+    waited = "it waited for work that has no limit on its run time, and that has not ended"
+    return f"it has given up its reserved room until {_moment(workload.rests_until)}: {waited}"
+
+
+def _saying(refusal: Refusal, more: str) -> Refusal:
+    return replace(refusal, message=f"{refusal.message.removesuffix('.')[: MAX_MESSAGE - len(more) - 2]}; {more}")
+
+
+def _moment(seconds: float) -> str:
+    return f"{moment(ceil(seconds)):%Y-%m-%dT%H:%M:%SZ}"

@@ -1,0 +1,283 @@
+"""Keeps work off the quota and nodes that Backfill queues have reserved, unless it will be gone in time.
+
+The rule is that at each reservation's time, the work that is still there and the reservations that have begun must fit
+together. On a node that comes to a fixed amount that must stay free now: what the reservation needs there, less what
+will have left by then. That amount is assumed on the node as a *filler*, so every search honours it without knowing.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from math import inf
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from moorage.events.admissions import usage_of
+from moorage.events.reservations import Reservation
+from moorage.events.shape import Shape, derive
+from moorage.events.work import Plan
+from moorage.model.selectors import matches
+from moorage.placement.placer import Placer
+from moorage.quota.cohort_tree import Charged, ChargeState, Trial, Usage
+from moorage.quota.ledger import Ledger, usage_by
+from moorage.solver.solution import Solution
+from moorage.state.limits import Departures
+from moorage.state.occupancy import Occupant, workload_of_slot
+from moorage.state.pending_workload import PendingWorkload
+
+# No pod can evict a filler.
+_HIGHEST_PRIORITY = 2**31 - 2
+Search = Callable[[], Solution | None]
+
+
+class _Filling(NamedTuple):
+    """All that decides which fillers there are, while the log stays the same."""
+
+    reservations: tuple[str, ...] = ()
+    # The reservation of the workload that is being placed, which is not in its own way.
+    own: str = ""
+    # The keys of the reserved shapes whose labels that workload's anti-affinity selects.
+    shunned: frozenset[str] = frozenset()
+    # Whether the nodes are filled completely.
+    closed: bool = False
+
+
+class ReservedRoom:
+    """Call `sync` after the State has changed, and `clear` before the Cluster is used without it."""
+
+    def __init__(self, placer: Placer, ledger: Callable[[], Ledger]) -> None:
+        self._cluster = placer.cluster
+        self._state = placer.cluster.state
+        self._ledger = ledger
+        self.now = 0.0
+        # Those whose holders are still pending, the oldest first.
+        self.reservations: list[Reservation] = []
+        self._departures: Departures | None = None
+        self._filling, self._fillers = _Filling(), list[str]()
+        self._leaving_quota: dict[str, dict[str, Counter[tuple[str, str]]]] = {}
+
+    @property
+    def departures(self) -> Departures:
+        """Following the log costs time, so that starts only when some queue needs it."""
+        if self._departures is None:
+            self._departures = Departures(self._state)
+            self._departures.sync()
+        return self._departures
+
+    def sync(self, now: float) -> None:
+        state, self.now = self._state, now
+        if self._departures:
+            self._departures.sync()
+        if state.reservations or self.reservations:
+            waiting = (each for each in state.reservations.values() if each.id in state.pending)
+            self.reservations = sorted(waiting, key=lambda each: each.seniority)
+            self._leaving_quota.clear()
+
+    def clear(self) -> None:
+        if self._filling.reservations:
+            self._fill(_Filling())
+
+    def beside(self, workload: PendingWorkload, plan: Plan | None, search: Search) -> Solution | None:
+        """What `search` finds for the workload while the room that it may not use is taken."""
+        if not self.reservations:
+            return search()
+        if plan and not plan.victims and self._takes_quota(workload, plan, self.binding(workload, plan, 0), ()):
+            return None
+        self.keep_from(workload, plan)
+        found = search()
+        if found and (found.victims or (found.plan and found.plan.victims)) and self.broken_by(workload, found):
+            # Some of its victims' room was promised already, or waiting for them would make it end too late.
+            self.keep_from(workload, plan, closed=True)
+            found = search()
+            return found if found and not self.broken_by(workload, found) else None
+        return found
+
+    def keep_from(self, workload: PendingWorkload, plan: Plan | None, *, closed: bool = False) -> None:
+        """Fills the reserved room that the workload may not use, until the next call or `clear`."""
+        if not self.reservations:
+            return
+        binding = self.binding(workload, plan, inf if closed else 0)
+        terms = [term for each in workload.pod_sets for term in each.shape.peer_terms if term.kind == "antiAffinity"]
+        shapes = (slots.shape for each in binding for slots in each.slots) if terms else ()
+        shunned = frozenset(each.key for each in shapes if any(matches(t.peers.selector, each.labels) for t in terms))
+        own = workload.id if workload.id in self._state.reservations else ""
+        self._fill(_Filling(tuple(each.id for each in binding), own, shunned, closed) if binding else _Filling())
+
+    def broken_by(self, workload: PendingWorkload, found: Solution) -> Reservation | None:
+        """The oldest reservation from which a solution would take quota or resources that it needs."""
+        if not self.reservations:
+            return None
+        state, plan = self._state, found.plan
+        victims = {*(plan.victims if plan else ()), *map(self.owner_of, found.victims or ())}
+        pods = (*(pod for id in victims for pod in state.pods_of(id).values()), *map(state.pods.get, victims))
+        binding = self.binding(workload, plan, max((pod.grace_seconds for pod in pods if pod), default=0))
+        if plan and (short := self._takes_quota(workload, plan, binding, victims)):
+            return short
+        added: dict[str, Counter[str]] = {}
+        for occupant in found.occupants.values():
+            added.setdefault(occupant.node, Counter()).update(occupant.shape.requests)
+        gone = {*victims, *found.occupants, *self._fillers}
+        for reservation in binding if added else ():
+            for node, needs in self._needs(reservation, workload.id).items():
+                if node in added and not self._has_room(node, needs + added[node], reservation, gone, added[node]):
+                    return reservation
+        return None
+
+    def is_intact(self, reservation: Reservation) -> bool:
+        """False if its room will not be free in time, as after work that it does not bind has taken some."""
+        if reservation.at is None:
+            return True
+        needs, queue = self._needs(reservation, "").items(), self._ledger().queue(reservation.cluster_queue)
+        with self._quota_then(reservation, ""):
+            has_quota = queue.fits(usage_of(reservation.grants))
+        return has_quota and all(self._has_room(node, each, reservation, self._fillers, each) for node, each in needs)
+
+    def owner_of(self, occupant: str) -> str:
+        """The id by which `departures` knows an occupant."""
+        return self._state.workload_ids.get(occupant) or workload_of_slot(occupant) or occupant
+
+    def end_of(self, reservation: Reservation) -> float:
+        return max(reservation.time, self.now) + self._state.pending[reservation.id].lasts
+
+    def binding(self, workload: PendingWorkload, plan: Plan | None, delay: float) -> list[Reservation]:
+        """The reservations that the workload must keep off, if it starts after so many seconds."""
+        if workload.admitted:
+            # A workload that has lost a node is first for the next room.
+            return []
+        own, end = self._state.reservations.get(workload.id), self.now + delay + workload.lasts
+        return [
+            each
+            for each in self.reservations
+            if each.id != workload.id
+            and (each.at is None or end > each.at)
+            # Two holders must never wait for each other, so the older one gives way only while that costs it nothing.
+            and not (own and own.seniority < each.seniority and (each.at is None or own.time <= self.now))
+            and not self._outranks(workload, plan, each)
+        ]
+
+    def _outranks(self, workload: PendingWorkload, plan: Plan | None, reservation: Reservation) -> bool:
+        """Whether the workload could preempt the holder once that had started, or is a lender that wants its own."""
+        holder = self._state.pending[reservation.id]
+        if plan is None:
+            lowest = min(each.shape.priority for each in holder.pod_sets)
+            return workload.shape.preempts and workload.shape.priority > lowest
+        ledger = self._ledger()
+        queue = ledger.queue(plan.cluster_queue)
+        if reservation.cluster_queue != queue.name:
+            if not (reservation.borrows and reservation.cluster_queue in queue.tree.queues):
+                return False
+            usage = usage_by(workload, plan)
+            if queue.within_nominal(usage) and not usage.keys().isdisjoint(usage_of(reservation.grants)):
+                return True
+        return ledger.could_preempt(workload, plan, as_charged(holder, usage_of(reservation.grants)))
+
+    def _takes_quota(
+        self, workload: PendingWorkload, plan: Plan, binding: Sequence[Reservation], victims: Collection[str]
+    ) -> Reservation | None:
+        if not binding:
+            return None
+        ledger, usage = self._ledger(), usage_by(workload, plan)
+        queue = ledger.queue(plan.cluster_queue)
+        for reservation in (each for each in binding if each.cluster_queue in queue.tree.queues):
+            home, reserved = ledger.queue(reservation.cluster_queue), usage_of(reservation.grants)
+            if home is not queue and queue.within_nominal(usage):
+                continue
+            with self._quota_then(reservation, workload.id) as trial:
+                before = {key: home.pools[key].available() for key in reserved}
+                for victim in filter(None, map(ledger.charged, victims)):
+                    if victim.queue in queue.tree.queues and not self._leaves_in_time(victim.id, reservation):
+                        trial.remove(victim)
+                trial.add(queue, usage)
+                if any(home.pools[key].available() < before[key] for key in home.short_of(reserved)):
+                    return reservation
+        return None
+
+    def _quota_then(self, reservation: Reservation, own: str) -> Trial:
+        """The usage of its cohort tree just before its holder starts, for a `with`."""
+        ledger = self._ledger()
+        tree = ledger.queue(reservation.cluster_queue).tree
+        trial = Trial(tree)
+        if reservation.at is None:
+            return trial
+        if (key := f"{reservation.cluster_queue}/{reservation.at}") not in self._leaving_quota:
+            leaving = self._leaving_quota[key] = {}
+            for _, id in self.departures.until(reservation.at):
+                if (charged := ledger.charged(id)) and charged.queue in tree.queues:
+                    leaving.setdefault(charged.queue, Counter()).update(charged.usage)
+        for name, usage in self._leaving_quota[key].items():
+            trial.add(tree.queues[name], dict(usage), -1)
+        for other in self._begun(reservation, own):
+            if other.cluster_queue in tree.queues:
+                trial.add(tree.queues[other.cluster_queue], usage_of(other.grants))
+        return trial
+
+    def _begun(self, reservation: Reservation, own: str) -> Iterator[Reservation]:
+        """The other reservations whose holders will be running at its time."""
+        for other in self.reservations if reservation.at is not None else ():
+            is_other = other.id != own and other.cluster_queue != reservation.cluster_queue
+            if is_other and other.time <= reservation.time < self.end_of(other):
+                yield other
+
+    def _leaves_in_time(self, id: str, reservation: Reservation) -> bool:
+        return reservation.at is not None and self.departures.of(id) <= reservation.at
+
+    def _needs(self, reservation: Reservation, own: str) -> dict[str, Counter[str]]:
+        """For each of its nodes, what the holders that run there at its time request."""
+        needs = {node: Counter[str]() for node in reservation.nodes}
+        for each in (reservation, *self._begun(reservation, own)):
+            for slots in each.slots:
+                for node in filter(needs.__contains__, slots.nodes):
+                    needs[node].update(slots.shape.requests)
+        return needs
+
+    def _has_room(
+        self, node: str, needs: Counter[str], reservation: Reservation, gone: Collection[str], resources: Iterable[str]
+    ) -> bool:
+        known, held = self._state.nodes.get(node), Counter(needs)
+        for id, shape in self._cluster.node_occupants.members(node).items():
+            owner = self.owner_of(id)
+            if not (id in gone or owner in gone or self._leaves_in_time(owner, reservation)):
+                held.update(shape.requests)
+        return known is not None and all(held[each] <= known.allocatable.get(each, 0) for each in resources)
+
+    def _fill(self, filling: _Filling) -> None:
+        if filling == self._filling:
+            return
+        for id in self._fillers:
+            self._cluster.forget(id)
+        self._filling, self._fillers = filling, []
+        for index, filler in enumerate(self._fillers_for(filling)):
+            self._fillers.append(id := f"reserved#{index}")
+            self._cluster.assume(id, filler)
+
+    def _fillers_for(self, filling: _Filling) -> Iterator[Occupant]:
+        state, kept = self._state, dict[str, Counter[str]]()
+        for reservation in map(state.reservations.__getitem__, filling.reservations):
+            for node, needs in self._needs(reservation, filling.own).items():
+                if filling.closed and (known := state.nodes.get(node)):
+                    needs = Counter({each: known.allocatable.get(each, 0) for each in needs})
+                for id, shape in state.node_occupants.members(node).items() if not filling.closed else ():
+                    if self._leaves_in_time(self.owner_of(id), reservation):
+                        needs -= Counter(shape.requests)
+                kept[node] = kept.get(node, Counter()) | needs
+            for slots in reservation.slots:
+                shape, is_shunned = slots.shape, slots.shape.key in filling.shunned
+                repels = tuple(term for term in shape.peer_terms if term.kind == "antiAffinity")
+                if is_shunned or repels or shape.ports:
+                    # It has labels only if it must, or it would attract the pods that follow the holder's.
+                    marker = replace(_EMPTY, namespace=shape.namespace, peer_terms=repels, ports=shape.ports)
+                    marker = derive(marker, labels=shape.labels if is_shunned else {})
+                    yield from (Occupant(node, marker) for node in dict.fromkeys(slots.nodes))
+        shapes: dict[tuple[tuple[str, int], ...], Shape] = {}
+        for node, needs in kept.items():
+            if key := tuple(needs.items()):
+                yield Occupant(node, shapes.get(key) or shapes.setdefault(key, derive(_EMPTY, requests=dict(key))))
+
+
+_EMPTY = Shape("", {}, (0, 0), (0, 0), priority=_HIGHEST_PRIORITY)
+
+
+def as_charged(holder: PendingWorkload, usage: Usage) -> Charged:
+    """The holder as a victim, if it had started."""
+    order, queued_at = (holder.priority, 0.0, holder.id), holder.default_order.queued_at
+    return Charged(*order, holder.cluster_queue, queued_at, usage, holder.preemptions, ChargeState.ADMITTED)
