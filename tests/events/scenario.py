@@ -2,6 +2,7 @@
 
 from moorage.events.topics import LAYOUTS
 from tests.live.objects import HOSTNAME, manifest, node, pod, queue, queued_pod
+from tests.live.provisioning import leftover_template
 from tests.rig.checks import QUEUE_LABEL
 
 DRIVER = "disk.example.com"
@@ -33,6 +34,7 @@ def surroundings():
         manifest("v1", "PersistentVolumeClaim", "data", spec=disk | {"resources": {"requests": {"storage": "1Gi"}}}),
         manifest("v1", "ResourceQuota", "limits", spec={"hard": {"pods": 100}}),
         manifest("v1", "ServiceAccount", "robot"),
+        leftover_template(),
         manifest(
             "v1", "Event", "denied", reason="FailedCreate", involvedObject={"kind": "Job", "namespace": "default"}
         ),

@@ -16,8 +16,9 @@ from moorage.model.taints import Toleration
 from moorage.model.topology import MOST_LEVELS, TopologyRequest
 from moorage.rules.unsupported import LARGEST_GANG
 
-# Two reasons for an eviction. After either, the workload stays on hold until its owner removes the annotation.
+# Three reasons for an eviction. After each, the workload stays on hold until its owner removes the annotation.
 RAN_TOO_LONG, RETRIED_TOO_OFTEN = "MaximumExecutionTimeExceeded", "RequeuingLimitExceeded"
+CAPACITY_REVOKED = "CapacityRevoked"
 # The reason for an eviction that takes back the quota but leaves the pods, so that their gates can be removed.
 PODS_GATED = "PodsGated"
 # No attempt's number comes near this, nor any time in seconds. A stamp that passes it is not believed.
@@ -55,6 +56,9 @@ class Grant(Struct, frozen=True):
     # How many pods' quota has been given back, though pods may yet come and ask for it again. That is so for pods that
     # are stranded, and for the finished pods of a kind that may restart them.
     given_back: int = 0
+    # The name and the class of the ProvisioningRequest that asks for its nodes, if one does.
+    request: str = ""
+    provisioning_class: str = ""
     topology: TopologyGrant | None = None
 
     @property
@@ -101,7 +105,7 @@ class Evicted(Struct, frozen=True):
 
     @property
     def puts_on_hold(self) -> bool:
-        return self.reason in (RAN_TOO_LONG, RETRIED_TOO_OFTEN)
+        return self.reason in (RAN_TOO_LONG, RETRIED_TOO_OFTEN, CAPACITY_REVOKED)
 
 
 class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
@@ -135,6 +139,8 @@ class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
     victims_running: int = 0
     # The limit on its run time that its queue gave it, if it has none of its own.
     default_seconds: int = 0
+    # Until its ProvisioningRequests are provisioned: one that it waits for, and the latest word on it.
+    waits_for_request: str = ""
     # How often it had been preempted before.
     preemptions: int = 0
     # Deadlines run from here: when it stopped being a reservation, or was adopted.
@@ -165,6 +171,11 @@ class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
     @property
     def flavors(self) -> list[str]:
         return list(dict.fromkeys(flavor for grant in self.grants for flavor in grant.flavors.values()))
+
+    @property
+    def requests(self) -> list[str]:
+        """The names of its ProvisioningRequests."""
+        return list(dict.fromkeys(grant.request for grant in self.grants if grant.request))
 
     @property
     def count(self) -> int:

@@ -1,4 +1,4 @@
-"""What the binder asks of Kubernetes. Each is one API call. All but a node's are guarded by the object's uid."""
+"""What the binder asks of Kubernetes. Each is one API call. All but a node's and a creation are guarded by a uid."""
 
 from typing import Any, Literal
 
@@ -117,6 +117,21 @@ class DryRun(Struct, frozen=True):
     write: PatchJob | ClearStartTime
 
 
+class CreateObject(Struct, frozen=True):
+    """Fails with 409 if there is one of that name."""
+
+    # It has no uid yet.
+    object: Ref
+    plural: str
+    content: dict[str, Any]
+
+
+class DeleteObject(Struct, frozen=True):
+    """Deletes a ProvisioningRequest or a PodTemplate."""
+
+    object: Ref
+
+
 class SetStatus(Struct, frozen=True):
     """Replaces the status of a ClusterQueue, a LocalQueue or a Cohort."""
 
@@ -149,6 +164,8 @@ Write = (
     | PatchJob
     | ClearStartTime
     | DryRun
+    | CreateObject
+    | DeleteObject
     | SetStatus
     | Announce
 )

@@ -5,6 +5,7 @@ from typing import Any
 
 from moorage.model.meta import Json, part_of
 from moorage.model.names import GROUP, KUEUE_GATES, KUEUE_GROUP, SCHEDULER
+from moorage.model.provisioning import KUEUE_PARAMETER, PARAMETER
 from moorage.model.queue_labels import (
     ANNOTATIONS,
     GROUP_KEYS,
@@ -109,10 +110,12 @@ def _metadata(metadata: Json) -> Json:
 
 
 def _keys(entries: Json) -> Json:
-    for old, new in _RENAMED.items():
+    parameters = (key for key in entries if isinstance(key, str) and key.startswith(KUEUE_PARAMETER))
+    renamed = _RENAMED | {key: PARAMETER + key.removeprefix(KUEUE_PARAMETER) for key in parameters}
+    for old, new in renamed.items():
         if old in entries and entries.get(new, entries[old]) != entries[old]:
             raise FieldError(f"{old} and {new} differ; keep one")
-    return {_RENAMED.get(key, key): value for key, value in entries.items()}
+    return {renamed.get(key, key): value for key, value in entries.items()}
 
 
 def _selector(value: Any) -> Any:

@@ -85,8 +85,9 @@ class ReservedRoom:
             return None
         self.keep_from(workload, plan)
         found = search()
-        if found and (found.victims or (found.plan and found.plan.victims)) and self.broken_by(workload, found):
-            # Some of its victims' room was promised already, or waiting for them would make it end too late.
+        starts_now = found and found.nodes and not (found.victims or (found.plan and found.plan.victims))
+        if found and not starts_now and self.broken_by(workload, found):
+            # Some of its victims' room was promised already, or its wait would make it end too late.
             self.keep_from(workload, plan, closed=True)
             found = search()
             return found if found and not self.broken_by(workload, found) else None
@@ -110,7 +111,9 @@ class ReservedRoom:
         state, plan = self._state, found.plan
         victims = {*(plan.victims if plan else ()), *map(self.owner_of, found.victims or ())}
         pods = (*(pod for id in victims for pod in state.pods_of(id).values()), *map(state.pods.get, victims))
-        binding = self.binding(workload, plan, max((pod.grace_seconds for pod in pods if pod), default=0))
+        # Nobody knows how long an autoscaler will take.
+        delay = max((pod.grace_seconds for pod in pods if pod), default=0) if found.nodes else inf
+        binding = self.binding(workload, plan, delay)
         if plan and (short := self._takes_quota(workload, plan, binding, victims)):
             return short
         added: dict[str, Counter[str]] = {}
@@ -274,7 +277,8 @@ class ReservedRoom:
                 yield Occupant(node, shapes.get(key) or shapes.setdefault(key, derive(_EMPTY, requests=dict(key))))
 
 
-_EMPTY = Shape("", {}, (0, 0), (0, 0), priority=_HIGHEST_PRIORITY)
+# Its namespace is one that no pod can be in.
+_EMPTY = Shape("-", {}, (0, 0), (0, 0), priority=_HIGHEST_PRIORITY)
 
 
 def as_charged(holder: PendingWorkload, usage: Usage) -> Charged:

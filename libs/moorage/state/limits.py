@@ -52,6 +52,8 @@ def _workload_leaves(facts: Facts, workload: Workload, admission: Admission) -> 
         return evicted.at + max((pod.grace_seconds for pod in pods), default=0)
     if not (workload.controller or workload.pods):
         return admission.at
+    if admission.waits_for_request:
+        return inf
     # A preemptor starts once its victims have left.
     start = admission.active_since + admission.victims_grace if admission.victims_grace else admission.at
     return start + lasts(facts, workload, admission.default_seconds)

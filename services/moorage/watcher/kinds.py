@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from moorage.events import facts
 from moorage.events import storage as storage_facts
+from moorage.events.provisioning import Requested
 from moorage.events.records import Fact, tag
 from moorage.model import cluster, controllers, queues, storage
 from moorage.model.adapters import POD_GROUP_KIND
@@ -16,6 +17,7 @@ from moorage.model.names import KEEPS_NODE, RESERVED
 from moorage.model.pod_defaults import LimitRange
 from moorage.model.pods import Pod, Resources
 from moorage.model.profiles import PlacementProfile
+from moorage.model.provisioning_requests import REQUEST_KINDS
 from moorage.model.quantity import amounts
 from moorage.model.resource_quotas import ResourceQuota
 from moorage.model.selectors import flatten, having
@@ -25,13 +27,14 @@ from moorage.watcher import storage as project
 from moorage.watcher.admission_control import admission_rule, failed_create, resource_quota
 from moorage.watcher.dependencies import DEFAULTING
 from moorage.watcher.pods import SPREADING_OWNERS
+from moorage.watcher.provisioning import requested
 
 # A projection takes the fact's id and the object. It returns None if the object cannot affect any decision.
 Projection = Callable[[str, Any], Fact | None]
 
 _ADMISSION_RULES = (LimitRange, ServiceAccount, *POLICIES, *WEBHOOKS)
 # The facts of each of these kinds share a table with those of other kinds, so their ids start with the kind.
-SHARING_A_TABLE = frozenset({*SPREADING_OWNERS, *(kind.__name__ for kind in _ADMISSION_RULES)})
+SHARING_A_TABLE = frozenset({*SPREADING_OWNERS, *(kind.__name__ for kind in (*_ADMISSION_RULES, *REQUEST_KINDS))})
 
 
 _BY_UID = (tag(facts.Pod), tag(facts.Job))
@@ -95,7 +98,7 @@ def _budget(id: str, budget: cluster.PodDisruptionBudget) -> facts.Budget | None
 
 
 def _flavor(id: str, flavor: queues.ResourceFlavor) -> facts.Flavor:
-    return facts.Flavor(id=id, spec=flavor.spec)
+    return facts.Flavor(id=id, spec=flavor.spec, object=flavor.ref if flavor.spec.provisioning else None)
 
 
 def _topology(id: str, topology: Topology) -> facts.Topology:
@@ -136,6 +139,7 @@ PROJECTIONS: dict[type[Object], tuple[type[Fact], Projection]] = {
     ResourceQuota: (facts.ResourceQuota, resource_quota),
     **dict.fromkeys(_ADMISSION_RULES, (facts.AdmissionRule, admission_rule)),
     Event: (facts.FailedCreate, failed_create),
+    **dict.fromkeys(REQUEST_KINDS, (Requested, requested)),
     queues.ResourceFlavor: (facts.Flavor, _flavor),
     Topology: (facts.Topology, _topology),
     queues.WorkloadPriorityClass: (facts.PriorityClass, _priority_class),

@@ -4,7 +4,7 @@ import json
 from contextlib import contextmanager
 from functools import partial
 
-from tests.faults.checks import charges, commits, evictions, order, rest
+from tests.faults.checks import charges, commits, evictions, order, provisioning, rest
 from tests.faults.checks.api import Api
 from tests.faults.checks.log import Log
 from tests.faults.checks.privacy import Privacy
@@ -43,6 +43,7 @@ class Checks:
         if commit := self.log.append(writer, records, read):
             self._tally.update(commits.check(commit))
             self._tally.update(charges.check(commit))
+            self._tally.update(provisioning.check(commit))
             history = partial(self._history, commit)
             self._tally.update(evictions.check(commit, history))
             self._tally.update(order.check(commit, history, self._has_had_turn))
@@ -93,6 +94,7 @@ class Checks:
     def at_rest(self, quiet_since, now):
         """`quiet_since` is on the simulation's clock, and `now` is on the cluster's."""
         require(self._last_act < quiet_since, "quiet", f"it was still busy at {self._last_act:.0f} s")
+        provisioning.check_at_rest(self.log.view(), self._api)
         self._tally.update(rest.check(self.log.view(), self._api, now))
 
     def _act(self, text):
