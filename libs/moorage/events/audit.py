@@ -192,6 +192,13 @@ class Lateness(About, frozen=True, kw_only=True):
     message: str
 
 
+class Promise(About, frozen=True, kw_only=True):
+    # When the limits of running work make room for it. None if it waits for work that has no limit.
+    starts_by: Time | None
+    flavors: tuple[str, ...]
+    nodes: tuple[str, ...]
+
+
 class Ending(About, frozen=True, kw_only=True):
     outcome: Literal["Succeeded", "Failed", "Deleted"]
     # Of a pod that had a node, and that its kubelet had started.
@@ -338,6 +345,18 @@ class Overdue(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "overdue"):
     data: Lateness
 
 
+class Promised(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "promised"):
+    """A Backfill queue made a reservation for a pending workload, or changed its time or nodes. It is not billed."""
+
+    data: Promise
+
+
+class Unpromised(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "unpromised"):
+    """A workload that is still pending lost its reservation in a Backfill queue."""
+
+    data: About
+
+
 # Events from one record of `state` come in this order, and their ids hold their place in it. Add new types at the end.
 AnyEvent = (
     Gap
@@ -358,6 +377,8 @@ AnyEvent = (
     | Finished
     | Refused
     | Overdue
+    | Promised
+    | Unpromised
 )
 # By the name that users give a type, such as "admitted".
 TYPES: dict[str, type[AnyEvent]] = {kind.__name__.lower(): kind for kind in get_args(AnyEvent)}

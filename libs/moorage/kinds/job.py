@@ -176,7 +176,8 @@ class JobKind(WorkloadKind):
     def audit_fields(self, item: WorkloadObject) -> dict[str, Any]:
         job = cast(Job, item)
         own = {"pods": job.count, "template": job.template, "labels": job.labels, "other_scheduler": job.foreign}
-        return own | {"replaces_late": job.replaces_late}
+        return own | {"grace_seconds": job.grace_seconds,
+            "replaces_late": job.replaces_late}
 
 
 class DeletedJobKind(PodGroupKind):

@@ -110,7 +110,7 @@ class Explainer:
             found = self._judge(pod)
         else:
             found = Explanation("" if pod.node else POD.message(pod) or NOTHING_WRITTEN, None, [])
-        message = GATED if pod.gated else ON_HOLD if pod.on_hold and not pod.node else self._for_its_workload(pod)
+        message = GATED if pod.gated else ON_HOLD if pod.on_hold and not pod.node else self._apart_from_its_fit(pod)
         profiles = self._reporter.forecasts.placer.cluster.profiles.of(pod.shape).names
         return PodReport(
             pod.shape.namespace,
@@ -123,9 +123,11 @@ class Explainer:
             found.warnings,
         )
 
-    def _for_its_workload(self, pod: Pod) -> str:
-        """Why a queued pod waits whatever nodes it fits, or "" if nothing but its own fit matters."""
+    def _apart_from_its_fit(self, pod: Pod) -> str:
+        """Why a pod waits whatever nodes it fits, or "" if nothing but its own fit matters."""
         workload = self._state.workload_of(pod.id)
+        if workload is None and (pending := self._state.pending.get(pod.id)):
+            return self._reporter.forecasts.why_pod_is_held_back(pending)
         if workload is None or pod.shape.unsupported or workload.ended or not _is_pending(pod):
             return ""
         if started := self._reporter.started(workload):

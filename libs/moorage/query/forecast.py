@@ -14,8 +14,11 @@ from moorage.quota.ledger import Assignment
 from moorage.quota.preemption.base import goes_by_age
 from moorage.quota.strict_heads import blocked_head, fits_beside, kept_by, restricted
 from moorage.quota.tenant_order import Head, TenantSorter
+from moorage.solver import unqueued
+from moorage.solver.backfill import why_held_back
 from moorage.solver.queued import QueuedSearch
 from moorage.solver.refusals import diagnose
+from moorage.solver.reserved_room import ReservedRoom
 from moorage.solver.verdicts import Verdicts
 from moorage.state.domains import spanned
 from moorage.state.pending_workload import PendingWorkload
@@ -42,6 +45,8 @@ class Forecasts:
         self.placer = placer_for(snapshot.state, snapshot.settings, seed=0)
         self.placer.cluster.sync()
         self._tenants = TenantSorter(snapshot.state.policies, snapshot.settings.queueing, snapshot.state.last_turn)
+        self.room = ReservedRoom(self.placer, lambda: self._ledger)
+        self.room.sync(snapshot.now or 0.0)
         self._known: dict[str, Forecast] = {}
 
     def of(self, workload: PendingWorkload) -> Forecast:
@@ -50,6 +55,15 @@ class Forecasts:
         if key not in self._known:
             self._known[key] = self._judge(workload)
         return self._known[key]
+
+    def why_pod_is_held_back(self, pod: PendingWorkload) -> str:
+        """For a pod in no queue. "" unless only a reservation is in its way."""
+        if not self.room.reservations or self.placer.unsupported(pod.shape):
+            return ""
+        found = self.room.beside(pod, None, lambda: unqueued.solve(self.placer, pod))
+        self.room.clear()
+        free = None if found else unqueued.solve(self.placer, pod)
+        return why_held_back(self.room, pod, free) if free else ""
 
     def _judge(self, workload: PendingWorkload) -> Forecast:
         placer, state = self.placer, self._state
@@ -60,8 +74,11 @@ class Forecasts:
         request = Request(
             workload=workload.id, attempt=0, offset=0, owner="", plans=quota.plans, passed_over=quota.passed_over
         )
-        search = QueuedSearch(placer, lambda: self._ledger, workload, request)
-        found = search.as_planned() or search.with_victims_or_fewer_pods()
+        bound = QueuedSearch(placer, lambda: self._ledger, workload, request, self.room)
+        found = bound.solve()
+        search = bound.without_reservations() if self.room.reservations else bound
+        if not found and search is not bound and (free := search.solve()):
+            return Forecast((("", why_held_back(self.room, workload, free)),), free.plan)
         reasons = Verdicts(search, [self._obstacle(search, plan) for plan in quota.plans]).reasons
         if not (found and found.plan):
             return Forecast(reasons, next(iter(quota.plans), None))

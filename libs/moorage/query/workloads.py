@@ -13,6 +13,7 @@ from moorage.query.admitted import ADMITTED, Started, why_stopping
 from moorage.query.forecast import Forecasts
 from moorage.query.snapshot import Snapshot
 from moorage.quota.flavors.reasons import by_flavor, is_for_want_of_capacity
+from moorage.solver.backfill import with_reservation
 from moorage.state.domains import spanned_by
 from moorage.state.lifecycle import is_evicting, may_run
 from moorage.state.pending_workload import PendingWorkload
@@ -140,6 +141,7 @@ class Reporter:
         if report.message:
             return report
         if not (forecast.admissible and forecast.plan):
+            reasons = with_reservation(reasons, pending, self._state.reservations.get(pending.id))
             # A refusal is not tried again until it could succeed, so its figures may have moved since it was written.
             # Somebody with rights in one namespace can read nothing newer, and all are to get the same answer.
             if is_for_want_of_capacity(written) and written != reasons and not forecast.barred:

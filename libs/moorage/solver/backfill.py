@@ -55,7 +55,7 @@ def refusal_in_queue(
 ) -> Refusal:
     """For a workload of a Backfill queue. `made` is its best reservation, if the scorer has `tried` to find one."""
     if workload.resting:
-        return _saying(refusal, about_rest(workload))
+        return replace(refusal, message=with_reservation(refusal.message, workload, None))
     if tried and made is None:
         # Others that ask for the same quota may well fit the nodes, and any new node may make this one fit.
         id = workload.key_for_nodes(by_labels=False) if refusal.id == workload.class_key else refusal.id
@@ -64,23 +64,25 @@ def refusal_in_queue(
         return replace(refusal, may_reserve=True)
     helped_by = tuple(sorted({*refusal.helped_by, "nodes", "quota"}))
     refusal = replace(refusal, helped_by=helped_by, shortfalls=(), may_reserve=True, holds_reservation=True)
-    return _saying(refusal, about_reservation(made))
+    return replace(refusal, message=with_reservation(refusal.message, workload, made))
 
 
-def about_reservation(reservation: Reservation) -> str:
+def with_reservation(message: str, workload: PendingWorkload, reservation: Reservation | None) -> str:
+    """Why it waits, and what has become of its own reservation."""
+    more = _about_rest(workload) if workload.resting else _about_reservation(reservation) if reservation else ""
+    return f"{message.removesuffix('.')[: MAX_MESSAGE - len(more) - 2]}; {more}" if more else message
+
+
+def _about_reservation(reservation: Reservation) -> str:
     if reservation.at is not None:
         return f"{HAS_RESERVATION}, and it starts by {_moment(reservation.at)} if running work keeps to its limits"
     until = _moment(reservation.gives_way_at or 0)
     return f"{HAS_RESERVATION} until {until}. Its start is unknown, since it waits for work that has no limit"
 
 
-def about_rest(workload: PendingWorkload) -> str:
+def _about_rest(workload: PendingWorkload) -> str:
     waited = "it waited for work that has no limit on its run time, and that has not ended"
     return f"it has given up its reserved room until {_moment(workload.rests_until)}: {waited}"
-
-
-def _saying(refusal: Refusal, more: str) -> Refusal:
-    return replace(refusal, message=f"{refusal.message.removesuffix('.')[: MAX_MESSAGE - len(more) - 2]}; {more}")
 
 
 def _moment(seconds: float) -> str:

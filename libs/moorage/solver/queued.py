@@ -64,6 +64,14 @@ class QueuedSearch:
         # See `Ledger.take_protection`.
         self.protected_until: float | None = None
 
+    def solve(self) -> Solution | None:
+        return self.as_planned() or self.with_victims_or_fewer_pods()
+
+    def without_reservations(self) -> "QueuedSearch":
+        if self._room:
+            self._room.clear()
+        return QueuedSearch(self.placer, self._ledger, self.workload, self.request)
+
     def as_planned(self, *plans: Plan) -> Solution | None:
         """Step 1, for these plans if any are given."""
         return next(filter(None, map(self._as_planned, plans or self._largest)), None)

@@ -24,6 +24,10 @@ def preempt(placer: Placer, workload: PendingWorkload) -> Solution | None:
     return Solution((found.node,), occupants, victims=victims, message=diagnosis.message[:MAX_MESSAGE])
 
 
+def solve(placer: Placer, workload: PendingWorkload) -> Solution | None:
+    return place(placer, workload) or preempt(placer, workload)
+
+
 def refusal(placer: Placer, workload: PendingWorkload) -> Refusal | None:
     """For a pod that fits on no node. None if it could preempt."""
     shape, state = workload.shape, placer.cluster.state

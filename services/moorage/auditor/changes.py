@@ -20,6 +20,7 @@ from moorage.events.admissions import Admission, usage_of
 from moorage.events.decisions import Eviction, Overdue, Placement
 from moorage.events.facts import Pod
 from moorage.events.records import Fact, tag
+from moorage.events.reservations import Reservation
 from moorage.kinds import CONTROLLER_TAG, kind_of
 from moorage.kinds.pod_group import POD, POD_GROUP
 from moorage.kinds.workload import WorkloadObject
@@ -130,6 +131,18 @@ def _overdue(state: State, old: Overdue | None, new: Overdue | None) -> Iterator
         yield audit.Overdue, late
 
 
+def _reservation(state: State, old: Reservation | None, new: Reservation | None) -> Iterator[News]:
+    known = new or old
+    if not (known and known.id in state.pending and (about := heading_of(state, known.id))):
+        return
+    if new is None:
+        yield audit.Unpromised, audit.About(**about)
+        return
+    flavors = tuple(dict.fromkeys(flavor for grant in new.grants for flavor in grant.flavors.values()))
+    starts_by = None if new.at is None else audit.moment(new.at)
+    yield audit.Promised, audit.Promise(**about, starts_by=starts_by, flavors=flavors, nodes=tuple(new.nodes))
+
+
 def _name(state: State, id: str) -> audit.Name | None:
     about = heading_of(state, id) if id else None
     return (about.get("pod") or about["workload"]) if about else None
@@ -144,6 +157,7 @@ MEANINGS: dict[str, Callable[[State, Any, Any], Iterator[News]]] = {
     tag(Placement): _placement,
     tag(Eviction): _eviction,
     tag(Overdue): _overdue,
+    tag(Reservation): _reservation,
 }
 
 

@@ -139,6 +139,11 @@ def _details(event: audit.AnyEvent) -> str:
             return data.message if data.message.startswith(data.reason) else f"{data.reason}: {data.message}"
         case audit.Ending():
             return data.outcome
+        case audit.Promise():
+            when = f"by {time_text(data.starts_by)}" if data.starts_by else "once work with no limit has ended"
+            return f"room on flavor {'+'.join(data.flavors)}, {when}"
+    if isinstance(event, audit.Unpromised):
+        return f"its reservation in ClusterQueue {data.cluster_queue}"
     return f"its quota in ClusterQueue {data.cluster_queue}"
 
 

@@ -8,9 +8,15 @@ from moorage.events.admissions import Admission
 from moorage.events.decisions import Attempt, Eviction, Overdue
 from moorage.events.observations import Malformed, Seen
 from moorage.events.records import Fact, put, tag
+from moorage.events.reservations import Reservation
 from moorage.model.pods import Pod
 from moorage.query import recovery
+from moorage.query.forecast import Forecasts
+from moorage.query.snapshot import Snapshot
+from moorage.quota.flavors.reasons import HAS_RESERVATION
 from moorage.quota.ledger import Ledger
+from moorage.solver.reserving import best_reservation
+from moorage.state.waiting_reasons import last_written
 from moorage.state.fold import State
 from moorage.watcher.core import Watcher, whole_cluster
 
@@ -50,7 +56,24 @@ def rebuilt_state(objects: Sequence[Seen | Malformed], settings: Settings, now: 
     apply(state, recovery.with_likely_slots(state, lambda: placer_for(state, settings, seed=0)))
     if state.resource_quotas:
         _pass_over_stopped_heads(state, Ledger(state, settings.queueing))
+    for queue in state.backfill_queues:
+        apply(state, filter(None, [_likely_reservation(Snapshot(state, [], settings, None, now, whole=True), queue)]))
     return state
+
+
+def _likely_reservation(snapshot: Snapshot, queue: str) -> Reservation | None:
+    """Only a message says who has a Backfill queue's reservation. If none does, it is the first that is blocked."""
+    state, forecasts = snapshot.state, Forecasts(snapshot)
+    in_order = [state.pending[key.id] for key in state.queues.order(queue)]
+    told = [each for each in in_order if HAS_RESERVATION in last_written(state.workloads[each.id])]
+    for workload in (each for each in told or in_order if not each.resting):
+        if (forecast := forecasts.of(workload)).admissible:
+            return None
+        patience = snapshot.settings.queueing.backfill_patience
+        args = forecasts.placer, snapshot.ledger, forecasts.room, workload, patience
+        if not forecast.barred and (found := best_reservation(*args)):
+            return found
+    return None
 
 
 def _pass_over_stopped_heads(state: State, ledger: Ledger) -> None:

@@ -198,9 +198,8 @@ class Scorer(Core[Request]):
             self._found[workload.id] = found
             return Feasibility.PREEMPTS
         if room.reservations:
-            room.clear()
-            free = QueuedSearch(placer, self._assumed.ledger, workload, request)
-            if (found := free.as_planned() or free.with_victims_or_fewer_pods()) and not search.gave_up:
+            free = search.without_reservations()
+            if (found := free.solve()) and not search.gave_up:
                 return backfill.held_back(self._state, room, workload, found, request.offset)
             search = search if found else free
         return refusals.refusal(search, now)
@@ -215,7 +214,7 @@ class Scorer(Core[Request]):
         if room.beside(workload, None, lambda: unqueued.preempt(placer, workload)):
             return Feasibility.PREEMPTS
         room.clear()
-        if found := unqueued.place(placer, workload) or unqueued.preempt(placer, workload):
+        if found := unqueued.solve(placer, workload):
             return backfill.held_back(self._state, room, workload, found, self._state.offset)
         return unqueued.refusal(placer, workload) or Feasibility.PREEMPTS
 
