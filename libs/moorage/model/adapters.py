@@ -137,6 +137,8 @@ class Adapter(Struct, frozen=True):
     suspend: FieldPath = ""
     # The most seconds that its operator lets it run from each start.
     deadline: FieldPath = ""
+    # Whether its pod sets may be made smaller while it is admitted.
+    shrinks: bool = False
     # The label in which its pods have the object's name.
     name_label: str = ""
     succeeded: tuple[Test, ...] = ()

@@ -19,6 +19,7 @@ from moorage.model.pods import Pod, PodSpec, PodTemplate
 from moorage.model.profiles import PROFILE, PlacementProfile
 from moorage.model.queue_labels import ANNOTATIONS, GROUP_KEYS, LABELS, group_of, key_used, spellings, without
 from moorage.model.selectors import LabelSelector
+from moorage.model.topology import group_problem
 from moorage.rules.copied_labels import are_copied, has_its_templates_labels
 from moorage.rules.decoding import decode
 from moorage.rules.errors import FieldError, Unsupported, described, shown
@@ -29,7 +30,7 @@ from moorage.rules.operators import PodSetReading, Reading, as_job
 from moorage.rules.pod_groups import marks_of
 from moorage.rules.queueing_labels import key_fault, read_terms
 from moorage.rules.strategic_merge import merged
-from moorage.rules.topology_annotations import check_pod_set, keys_used
+from moorage.rules.topology_annotations import check_pod_set, keys_used, read_request
 from moorage.rules.training_runtimes import Lookup, MissingRuntime
 from moorage.rules.unsupported import unsupported, unsupported_in_operators
 
@@ -138,6 +139,10 @@ def operator_faults(
             if isinstance(fault, FieldError) and fault.path[:2] == ("spec", "template"):
                 fault.path = pod_set.path + fault.path[2:]
             faults.append(fault)
+    if queued and not faults:
+        requests = (read_request(template_of(each).metadata.annotations, kueue=kueue) for each in pod_sets)
+        if problem := group_problem([(request, each.size) for request, each in zip(requests, pod_sets, strict=True)]):
+            faults.append(FieldError(problem, "spec"))
     if queued and (reason := unsupported_in_operators(reading, pod_sets, kueue_labels=kueue)):
         faults.append(Unsupported(reason))
     # What is wrong with the object's own metadata has been found once for each pod set.
@@ -213,13 +218,14 @@ def _topology_faults(parts: list[tuple[Path, Object]], *, kueue: bool, dumped: b
     is_one_pod_set = job is not None and not group_of(job.spec.template.metadata, kueue=kueue)
     # Partial admission may have lowered the parallelism of a Job that has been started.
     pods = job.spec.size if job and is_one_pod_set and not (dumped or ADMISSION in job.metadata.annotations) else 0
-    # A Job with an empty selector stands for one pod set of an operator's object. See `operators.as_job`.
-    is_alone = job is not None and is_one_pod_set and job.spec.selector != LabelSelector()
+    if job and job.spec.selector == LabelSelector():
+        # It stands for one pod set of an operator's object, and its completions give the size. See `operator_faults`.
+        pods, is_one_pod_set = job.spec.completions or 0, False
     for path, part in parts:
         annotations = part.metadata.annotations
         if isinstance(part, Pod):
             try:
-                check_pod_set(annotations, pods, kueue=kueue, alone=is_alone)
+                check_pod_set(annotations, pods, kueue=kueue, alone=is_one_pod_set)
             except ValueError as error:
                 yield FieldError(str(error), *path, "metadata", "annotations")
         elif isinstance(part, _MARKABLE):

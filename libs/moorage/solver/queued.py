@@ -72,9 +72,12 @@ class QueuedSearch:
             self._room.clear()
         return QueuedSearch(self.placer, self._ledger, self.workload, self.request)
 
-    def as_planned(self, *plans: Plan) -> Solution | None:
-        """Step 1, for these plans if any are given."""
-        return next(filter(None, map(self._as_planned, plans or self._largest)), None)
+    def as_planned(self, *plans: Plan, will_assume: bool = False) -> Solution | None:
+        """Step 1, for these plans if any are given.
+
+        A caller that `will_assume` the solution's occupants may find them on their nodes already, which saves time.
+        """
+        return next(filter(None, (self._as_planned(plan, will_assume) for plan in plans or self._largest)), None)
 
     def with_victims_or_fewer_pods(self) -> Solution | None:
         """Steps 2 and 3."""
@@ -86,8 +89,8 @@ class QueuedSearch:
         self.protected_until = self._ledger().take_protection()
         return found
 
-    def _as_planned(self, plan: Plan) -> Solution | None:
-        return self._beside_reservations(plan, self._find_as_planned)
+    def _as_planned(self, plan: Plan, will_assume: bool = False) -> Solution | None:
+        return self._beside_reservations(plan, partial(self._find_as_planned, will_assume=will_assume))
 
     def _with_victims(self, plan: Plan) -> Solution | None:
         return self._beside_reservations(plan, self._find_with_victims)
@@ -96,12 +99,15 @@ class QueuedSearch:
         room = self._room
         return room.beside(self.workload, plan, partial(find, plan)) if room and room.reservations else find(plan)
 
-    def _find_as_planned(self, plan: Plan) -> Solution | None:
+    def _find_as_planned(self, plan: Plan, *, will_assume: bool) -> Solution | None:
         with Gang(self.placer, self.workload, plan) as gang:
             if not plan.victims:
                 if is_behind_requests(self.placer.cluster.state, self.workload, gang.grants) and gang.can_provision:
                     return gang.solution()
-                return gang.solution() if self._fit(gang) or gang.can_provision else None
+                found = gang.solution() if self._fit(gang) or gang.can_provision else None
+                if will_assume:
+                    gang.hand_over()
+                return found
             with choosing_victims(gang, self._ledger()) as victims:
                 found = self._with_kueue_victims(gang, victims)
         return awaiting_evictions(self._ledger(), self.workload, found)
