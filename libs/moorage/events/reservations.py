@@ -22,6 +22,8 @@ class Reservation(Fact, frozen=True, kw_only=True, tag="reservation"):
     at: float | None
     # When the holder first had a reservation. If two are in each other's way, the older goes first.
     since: float
+    # If it has no time, the workloads and pods on its nodes that it counts on to end.
+    waits_for: tuple[str, ...] = ()
     # If it has no time, when it gives its room up for a while.
     gives_way_at: float | None = None
     # Whether the holder will then be beyond its queue's nominal quota.

@@ -135,6 +135,12 @@ class ReservedRoom:
             has_quota = queue.fits(usage_of(reservation.grants))
         return has_quota and all(self._has_room(node, each, reservation, self._fillers, each) for node, each in needs)
 
+    def leavers(self, reservation: Reservation) -> Iterable[str]:
+        """The ids of the workloads and pods that will have left when its holder starts."""
+        if reservation.at is None:
+            return reservation.waits_for
+        return (id for _, id in self.departures.until(reservation.at))
+
     def owner_of(self, occupant: str) -> str:
         """The id by which `departures` knows an occupant."""
         return self._state.workload_ids.get(occupant) or workload_of_slot(occupant) or occupant
@@ -200,11 +206,9 @@ class ReservedRoom:
         ledger = self._ledger()
         tree = ledger.queue(reservation.cluster_queue).tree
         trial = Trial(tree)
-        if reservation.at is None:
-            return trial
         if (key := f"{reservation.cluster_queue}/{reservation.at}") not in self._leaving_quota:
             leaving = self._leaving_quota[key] = {}
-            for _, id in self.departures.until(reservation.at):
+            for id in self.leavers(reservation):
                 if (charged := ledger.charged(id)) and charged.queue in tree.queues:
                     leaving.setdefault(charged.queue, Counter()).update(charged.usage)
         for name, usage in self._leaving_quota[key].items():
@@ -222,7 +226,7 @@ class ReservedRoom:
                 yield other
 
     def _leaves_in_time(self, id: str, reservation: Reservation) -> bool:
-        return reservation.at is not None and self.departures.of(id) <= reservation.at
+        return id in reservation.waits_for if reservation.at is None else self.departures.of(id) <= reservation.at
 
     def _needs(self, reservation: Reservation, own: str) -> dict[str, Counter[str]]:
         """For each of its nodes, what the holders that run there at its time request."""

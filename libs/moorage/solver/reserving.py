@@ -90,8 +90,7 @@ def holds(
     if reservation.at is None:
         gone = [id for node in reservation.nodes for id in cluster.node_occupants.members(node)]
     else:
-        leavers = room.departures.until(reservation.at)
-        gone = [id for _, leaver in leavers for id in _occupants(cluster.state, leaver)]
+        gone = [id for leaver in room.leavers(reservation) for id in _occupants(cluster.state, leaver)]
     nodes = [node for slots in reservation.slots for node in slots.nodes]
     with cluster.without(gone), Gang(placer, workload, plan) as gang:
         layout = gang.layout_of(nodes, reservation.order)
@@ -189,9 +188,14 @@ class _Future:
             order=found.order,
             at=None if at == inf else at,
             since=own.since if own else now,
+            waits_for=self._gone_from(found.nodes) if at == inf else (),
             gives_way_at=gives_way_at if at == inf else None,
             borrows=not self._queue.within_nominal(usage_of(granted)),
         )
+
+    def _gone_from(self, nodes: Iterable[str]) -> tuple[str, ...]:
+        here = (id for node in dict.fromkeys(nodes) for id in self._state.node_occupants.members(node))
+        return tuple(sorted({self._room.owner_of(id) for id in here if id not in self._cluster.occupants}))
 
     def _count_before(self, time: float) -> int:
         count = 0
