@@ -33,4 +33,6 @@ def starts(*objects, **options):
 
 
 def messages(*objects, until, **options):
-    return {name: each["message"] for name, each in by_name(simulate(*objects, until=until, **options)["workloads"]).items()}
+    return {
+        name: each["message"] for name, each in by_name(simulate(*objects, until=until, **options)["workloads"]).items()
+    }

@@ -31,7 +31,10 @@ def test_a_queue_outside_the_cohort_keeps_off_the_nodes():
 def test_two_heads_that_each_want_everything_go_one_after_the_other():
     for limit in (None, 101):
         running = work("x", 8, 100, limit, queue="a"), work("y", 8, 50, limit, queue="b")
-        heads = work("first", 8, 60, limit, at=1, pods=2, queue="a"), work("second", 8, 60, limit, at=2, pods=2, queue="b")
+        heads = (
+            work("first", 8, 60, limit, at=1, pods=2, queue="a"),
+            work("second", 8, 60, limit, at=2, pods=2, queue="b"),
+        )
         objects = nodes(2), flavor("f"), queue("a", 16), queue("b", 16)
         found = starts(*objects, *running, *heads, work("long", 1, 500, at=3, queue="b"))
         assert found == {"x": 0, "y": 0, "first": 100, "second": 160, "long": 220}

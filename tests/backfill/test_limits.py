@@ -40,7 +40,9 @@ def test_work_that_states_more_than_the_maximum_is_told_so_and_blocks_nobody():
 def test_a_new_default_does_not_stop_work_that_is_running():
     [*_, queue, _] = objects = cluster(1)
     spec = queue["spec"] | {"defaultExecTime": "10m"}
-    edit = manifest("moorage.dev/v1", "ClusterQueue", "q", spec=spec, meta={"annotations": {"moorage.dev/simulate-update": "5m"}})
+    edit = manifest(
+        "moorage.dev/v1", "ClusterQueue", "q", spec=spec, meta={"annotations": {"moorage.dev/simulate-update": "5m"}}
+    )
     found = by_name(simulate(objects, edit, work("old", 4, 100), work("new", 4, 100, at=6))["workloads"])
     assert (found["old"]["evictions"], found["new"]["evictions"]) == (0, 1)
 

@@ -191,7 +191,9 @@ def test_a_gang_reserves_one_rack_and_leaves_the_others_to_long_work():
     objects = racks, topology, flavor("f", topologyName="t", nodeLabels={"gpu": "yes"}), queue("q", 32)
     for each in racks:
         each["metadata"]["labels"]["gpu"] = "yes"
-    running = [work(rack, 8, end, end + 1, template={"nodeSelector": {"rack": rack}}) for rack, end in (("a", 200), ("b", 100))]
+    running = [
+        work(rack, 8, end, end + 1, template={"nodeSelector": {"rack": rack}}) for rack, end in (("a", 200), ("b", 100))
+    ]
     head = work("head", 8, 60, at=1, pods=2)
     head["spec"]["template"]["metadata"] = {"annotations": {"moorage.dev/podset-required-topology": "rack"}}
     found = starts(*objects, running, head, work("first", 8, 500, at=2), work("second", 8, 500, at=3))
@@ -202,8 +204,12 @@ def test_the_flavor_that_is_free_soonest_is_reserved():
     pools = [node(name, 64, gpus=8, labels={"pool": name}) for name in "ab"]
     flavors = [flavor(name, nodeLabels={"pool": name}) for name in "ab"]
     both = queues("q", {"a": {GPU: 8}, "b": {GPU: 8}}, queueingStrategy="Backfill")
-    running = [work(pool, 4, end, end + 1, template={"nodeSelector": {"pool": pool}}) for pool, end in (("a", 200), ("b", 100))]
-    found = starts(pools, flavors, both, running, work("head", 8, 60, at=1), [work(name, 4, 500, at=2) for name in "xy"])
+    running = [
+        work(pool, 4, end, end + 1, template={"nodeSelector": {"pool": pool}}) for pool, end in (("a", 200), ("b", 100))
+    ]
+    found = starts(
+        pools, flavors, both, running, work("head", 8, 60, at=1), [work(name, 4, 500, at=2) for name in "xy"]
+    )
     assert found == {"a": 0, "b": 0, "head": 100, "x": 2, "y": 160}
 
 
@@ -213,8 +219,13 @@ def test_with_no_limits_the_head_starts_once_the_work_that_it_found_has_ended():
 
 
 def test_with_no_limits_the_nodes_that_can_empty_are_reserved():
-    server = deployment("server", 1, template={"nodeSelector": {"kubernetes.io/hostname": "n0"}, **pod("", gpus=1)["spec"]})
-    jobs = [work(f"j{index}", 1, 30 + index, template={"nodeSelector": {"kubernetes.io/hostname": "n1"}}) for index in range(3)]
+    server = deployment(
+        "server", 1, template={"nodeSelector": {"kubernetes.io/hostname": "n0"}, **pod("", gpus=1)["spec"]}
+    )
+    jobs = [
+        work(f"j{index}", 1, 30 + index, template={"nodeSelector": {"kubernetes.io/hostname": "n1"}})
+        for index in range(3)
+    ]
     later = [work(f"later{index}", 7, 500, at=2) for index in range(2)]
     found = starts(cluster(2), server, jobs, work("head", 8, 60, at=1), later)
     assert (found["head"], found["later0"], found["later1"]) == (32, 2, 92)
@@ -222,7 +233,13 @@ def test_with_no_limits_the_nodes_that_can_empty_are_reserved():
 
 def test_a_reservation_with_no_time_gives_way_after_a_day_and_is_then_twice_as_patient():
     day = 24 * 60
-    scene = cluster(2), work("endless", 8, 3 * day), HEAD, work("first", 1, 5, at=2), work("second", 1, 5, at=2 * day + 9)
+    scene = (
+        cluster(2),
+        work("endless", 8, 3 * day),
+        HEAD,
+        work("first", 1, 5, at=2),
+        work("second", 1, 5, at=2 * day + 9),
+    )
     assert starts(*scene) == {"endless": 0, "head": 3 * day, "first": day + 1, "second": 3 * day + 60}
     assert messages(*scene, until="1h")["head"].endswith(
         "room is reserved for it until 2024-01-02T00:01:00Z. Its start is unknown, since it waits for work that has no limit"
@@ -234,7 +251,9 @@ def test_a_reservation_with_no_time_gives_way_after_a_day_and_is_then_twice_as_p
 
 def test_all_are_told_why_they_wait():
     told = messages(cluster(2), RUNNING, HEAD, work("long", 1, 5, 600, at=2), work("unlimited", 1, 5, at=2), until="1h")
-    assert told["head"].endswith("; room is reserved for it, and it starts by 2024-01-01T01:41:00Z if running work keeps to its limits")
+    assert told["head"].endswith(
+        "; room is reserved for it, and it starts by 2024-01-01T01:41:00Z if running work keeps to its limits"
+    )
     reserved = "the room that it could have is reserved for the first blocked workload of ClusterQueue q"
     assert told["long"] == f"{reserved}, and it may take 10h to run and stop, which is too long to go first"
     assert told["unlimited"] == f"{reserved}, and only work with a limit on its run time may use it meanwhile"

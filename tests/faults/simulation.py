@@ -30,7 +30,17 @@ from tests.faults.checks.plain import LONGEST_GRACE
 from tests.faults.clusters import STORM, generate
 from tests.faults.kubernetes import Client, Server
 from tests.faults.processes import Machines, Process
-from tests.faults.troubles import RESOURCE_QUOTA, TROUBLES, UNRULY_TENANT, HangingKubelet, Troubles, limit_jobs, prepare
+from tests.faults.troubles import (
+    BACKFILL,
+    RESOURCE_QUOTA,
+    TROUBLES,
+    UNRULY_TENANT,
+    HangingKubelet,
+    Troubles,
+    limit_jobs,
+    prepare,
+    use_backfill,
+)
 from tests.faults.unruly import UnrulyTenant, move_in
 from tests.faults.weather import Weather
 from tests.oracle.cases import STRATEGIES
@@ -116,6 +126,11 @@ class Simulation:
             self.troubles.append(RESOURCE_QUOTA)
         if RESOURCE_QUOTA in self.troubles:
             limit_jobs(objects, limits)
+        timing = Random(f"backfill {seed}")
+        if timing.random() < 0.2 and troubles is None:
+            self.troubles.append(BACKFILL)
+        if BACKFILL in self.troubles:
+            use_backfill(objects, timing, pace)
         if UNRULY_TENANT in self.troubles:
             move_in(objects, luck)
         if FAILING_REQUESTS in self.troubles:

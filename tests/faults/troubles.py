@@ -18,6 +18,7 @@ from tests.simulator.support import resource_quota
 DYING_NODES, LONG_GRACE, HANGING_PODS = "dying nodes", "long grace periods", "pods that hang"
 FAILED_INDEXES, RESIZES, ORPHANS, UNRULY_TENANT = "failed indexes", "resizes", "orphans", "an unruly tenant"
 RESOURCE_QUOTA = "a ResourceQuota"
+BACKFILL = "Backfill queues"
 TROUBLES = DYING_NODES, LONG_GRACE, HANGING_PODS, FAILED_INDEXES, RESIZES, ORPHANS, UNRULY_TENANT
 # How many seconds a pod stays after its grace period, as it would for a finalizer or a process that cannot be killed.
 HANGS = "example.com/hangs"
@@ -69,6 +70,16 @@ def limit_jobs(objects, random):
     for manifest in (each for each in work_in(objects) if each["kind"] == "Job"):
         manifest["spec"]["template"]["spec"]["activeDeadlineSeconds"] = 10**9
     objects.append(resource_quota({random.choice(["pods", "cpu"]): random.randint(2, 6)}, scopes=["Terminating"]))
+
+
+def use_backfill(objects, random, pace):
+    """Most queues reserve, and most work has a limit, which a little of it overruns."""
+    flat = (each for group in objects for each in (group if isinstance(group, list) else [group]))
+    for queue in (each for each in flat if each["kind"] == "ClusterQueue" and random.random() < 0.8):
+        queue["spec"]["queueingStrategy"] = "Backfill"
+        queue["spec"] |= {"defaultExecTime": f"{60 * pace}s"} if random.random() < 0.3 else {}
+    for manifest in (each for each in work_in(objects) if each["kind"] == "Job" and random.random() < 0.8):
+        manifest["metadata"]["labels"]["moorage.dev/max-exec-time-seconds"] = str(random.choice([5, 12, 30, 90]) * pace)
 
 
 def with_cpu(spec, cpu):

@@ -4,7 +4,7 @@ import json
 from contextlib import contextmanager
 from functools import partial
 
-from tests.faults.checks import charges, commits, evictions, order, provisioning, rest
+from tests.faults.checks import backfill, charges, commits, evictions, order, provisioning, rest
 from tests.faults.checks.api import Api
 from tests.faults.checks.log import Log
 from tests.faults.checks.privacy import Privacy
@@ -44,6 +44,7 @@ class Checks:
             self._tally.update(commits.check(commit))
             self._tally.update(charges.check(commit))
             self._tally.update(provisioning.check(commit))
+            self._tally.update(backfill.check(commit))
             history = partial(self._history, commit)
             self._tally.update(evictions.check(commit, history))
             self._tally.update(order.check(commit, history, self._has_had_turn))
@@ -95,6 +96,7 @@ class Checks:
         """`quiet_since` is on the simulation's clock, and `now` is on the cluster's."""
         require(self._last_act < quiet_since, "quiet", f"it was still busy at {self._last_act:.0f} s")
         provisioning.check_at_rest(self.log.view(), self._api)
+        backfill.check_at_rest(self.log.view())
         self._tally.update(rest.check(self.log.view(), self._api, now))
 
     def _act(self, text):

@@ -58,6 +58,10 @@ def _has_cause(before, admission, why):
             return before.queue(admission["clusterQueue"]).get("stopPolicy") == "HoldAndDrain"
         case "Suspended":
             return job and job.get("suspended")
+        case "MaximumExecutionTimeExceeded":
+            stated = (each.get("terms", {}).get("maxSeconds") for each in ([job] if job else pods))
+            limit = next(filter(None, stated), admission.get("defaultSeconds"))
+            return limit and why["at"] - admission["at"] + before.attempt(id).get("ranSeconds", 0) > limit - 0.001
         case "PodsGated":
             return idle and any(pod.get("gated") for pod in pods)
         case "VictimsDidNotLeave":
@@ -99,6 +103,7 @@ def _check_pod(commit, pod, ids):
         require(outranks, "undisturbed", f"{pod.name} may not preempt {id}")
 
         def is_needed(view, id=id):
+            view = view.beside_reservations(pod.id)
             gone = (each for each in view.occupants if each.leaving or view.owner_of(each) in set(ids) - {id})
             leaving_here = {each.id for each in gone if each.node == node}
             return objection(view, [each for each in view.occupants if each.id not in leaving_here], pod.shape, node)
@@ -126,8 +131,8 @@ def _check_workload(commit, workload, ids, history):
         gone = [id for id, each in view.admissions.items() if id in victims or "evicted" in each]
         if not resource_quotas.has_room(view, workload, plan.counts[0], gone, lagging=False):
             return False
-        search, victims = judge(view, victims)
-        return not search.fault(victims, nodes)
+        judged = (judge(each, victims) for each in dict.fromkeys([view, view.beside_reservations(workload.id)]))
+        return not any(search.fault(chosen, nodes) for search, chosen in judged)
 
     name = workload.name
     require(any(map(is_allowed, commit.moments(workload.id, ids))), "undisturbed", f"{name} may not preempt {ids}")

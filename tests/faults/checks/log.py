@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tests.faults.checks.view import View
 
-_DECISIONS = ("placement", "admission", "eviction", "overdue")
+_DECISIONS = ("placement", "admission", "eviction", "overdue", "reservation")
 
 
 class Commit(NamedTuple):

@@ -170,6 +170,7 @@ def _check_pending(view, workload):
     told = job.get("waiting") if job else all(pod.get("scheduled") for pod in pods if not is_over(pod))
     require(told, "finished", f"{workload.name} is not told why it waits")
     if not workload.queue and shape.get("preempts", True):
+        view = view.beside_reservations(workload.id)
         lower = {each.id for each in view.occupants if each.id in view.pods and priority(each.shape) < priority(shape)}
         lower -= view.overdue.keys()
         # A replica waits for a place at its profile's targets, and does not take a fellow's.

@@ -11,7 +11,11 @@ from tests.oracle.search import Search, plans
 
 
 def could_start(view, workload):
-    """Without evicting anybody, or counting on anybody's departure."""
+    """Without evicting anybody, counting on anybody's departure, or using reserved room."""
+    return all(_could_start(each, workload) for each in dict.fromkeys([view, view.beside_reservations(workload.id)]))
+
+
+def _could_start(view, workload):
     if not workload.queue:
         return has_node(view, view.occupants, workload.shape)
     if not has_turn(view, workload):
@@ -23,6 +27,10 @@ def could_start(view, workload):
 
 def could_preempt(view, workload):
     """For a queued workload, with any victims that policy allows."""
+    return all(_could_preempt(each, workload) for each in dict.fromkeys([view, view.beside_reservations(workload.id)]))
+
+
+def _could_preempt(view, workload):
     if not has_turn(view, workload):
         return False
     cluster, pending = view.cluster(), workload.plain()

@@ -103,6 +103,24 @@ class View:
             view.admissions.pop(id, None)
         return view
 
+    def only(self, tags):
+        return View({tag: self.facts[tag] for tag in list(tags)}, self.strategies)
+
+    @cached_property
+    def reservations(self):
+        """Those of Backfill queues whose holders are still pending."""
+        return {id: each for id, each in self.facts["reservation"].items() if id in self.pending}
+
+    def beside_reservations(self, id):
+        """As if all the other holders had started, and could not be evicted. What fits then cannot be in their way."""
+        if not (others := [each for each in self.facts["reservation"].values() if each["id"] != id]):
+            return self
+        view = View(self.facts, self.strategies)
+        for each in others:
+            started = {"id": f"reserved/{each['id']}", "stuck": True, "priority": 0, "queuedAt": 0, "at": 0}
+            view.admissions[started["id"]] = each | started
+        return view
+
     def workload_of(self, pod):
         """None for a pod in no queue, and for one that is stranded."""
         if self.is_stranded(pod["id"]):
