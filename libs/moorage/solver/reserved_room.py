@@ -113,14 +113,15 @@ class ReservedRoom:
         pods = (*(pod for id in victims for pod in state.pods_of(id).values()), *map(state.pods.get, victims))
         # Nobody knows how long an autoscaler will take.
         delay = max((pod.grace_seconds for pod in pods if pod), default=0) if found.nodes else inf
-        binding = self.binding(workload, plan, delay)
-        if plan and (short := self._takes_quota(workload, plan, binding, victims)):
-            return short
         added: dict[str, Counter[str]] = {}
         for occupant in found.occupants.values():
             added.setdefault(occupant.node, Counter()).update(occupant.shape.requests)
-        gone = {*victims, *found.occupants, *self._fillers}
-        for reservation in binding if added else ():
+        for reservation in self.binding(workload, plan, delay):
+            # Victims that are slow to stop may still be there at its time.
+            evicted = victims if self.now + delay <= reservation.time else set()
+            if plan and self._takes_quota(workload, plan, [reservation], evicted):
+                return reservation
+            gone = {*evicted, *found.occupants, *self._fillers}
             for node, needs in self._needs(reservation, workload.id).items():
                 if node in added and not self._has_room(node, needs + added[node], reservation, gone, added[node]):
                     return reservation
@@ -182,9 +183,9 @@ class ReservedRoom:
 
     def _takes_quota(
         self, workload: PendingWorkload, plan: Plan, binding: Sequence[Reservation], victims: Collection[str]
-    ) -> Reservation | None:
+    ) -> bool:
         if not binding:
-            return None
+            return False
         ledger, usage = self._ledger(), usage_by(workload, plan)
         queue = ledger.queue(plan.cluster_queue)
         for reservation in (each for each in binding if each.cluster_queue in queue.tree.queues):
@@ -198,8 +199,8 @@ class ReservedRoom:
                         trial.remove(victim)
                 trial.add(queue, usage)
                 if any(home.pools[key].available() < before[key] for key in home.short_of(reserved)):
-                    return reservation
-        return None
+                    return True
+        return False
 
     def _quota_then(self, reservation: Reservation, own: str) -> Trial:
         """The usage of its cohort tree just before its holder starts, for a `with`."""
