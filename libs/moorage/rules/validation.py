@@ -32,7 +32,7 @@ from moorage.rules.queueing_labels import key_fault, read_terms
 from moorage.rules.strategic_merge import merged
 from moorage.rules.topology_annotations import check_pod_set, keys_used, read_request
 from moorage.rules.training_runtimes import Lookup, MissingRuntime
-from moorage.rules.unsupported import unsupported, unsupported_in_operators
+from moorage.rules.unsupported import LARGEST_GANG, unsupported, unsupported_in_operators
 
 _QUEUEING_KEYS = frozenset(spellings(*LABELS, *ANNOTATIONS))
 # The keys whose values `read_terms` can refuse. Most queued work has none of them.
@@ -123,7 +123,8 @@ def operator_faults(
     except MissingRuntime:
         pass
     except FieldError as error:
-        faults.append(error)
+        # It may lack templates because of what it is refused for, as a RayJob on an existing cluster does.
+        faults += [error] if queued and not reading.refused_features else []
     # This annotation is refused below, and must not be compared with a Job's size first.
     own = replace(metadata, annotations=without(metadata.annotations, *spellings("job-min-parallelism")))
     faults += object_faults(replace(as_job(reading, None), metadata=own), kueue=kueue, offline=offline)
@@ -134,7 +135,9 @@ def operator_faults(
         except FieldError as error:
             faults.append(error)
             continue
-        job = replace(job, metadata=own, spec=replace(job.spec, template=template, parallelism=1))
+        job = replace(
+            job, metadata=own, spec=replace(job.spec, template=template, parallelism=min(pod_set.size, LARGEST_GANG))
+        )
         for fault in object_faults(job, kueue=kueue, offline=offline):
             if isinstance(fault, FieldError) and fault.path[:2] == ("spec", "template"):
                 fault.path = pod_set.path + fault.path[2:]

@@ -88,6 +88,9 @@ class Checks:
             self._api.writer = None
 
     def changed(self, kind, item, *, gone):
+        if kind in ("JobSet", "LeaderWorkerSet"):
+            # They are checked as Jobs are.
+            kind, item = "Job", item | {"kind": kind}
         if kind in ("Job", "Pod") and item["metadata"]["uid"] not in self._api.namespaces:
             self._privacy.created(item)
         self._tally.update(self._api.changed(kind, item, gone))

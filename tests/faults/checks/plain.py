@@ -6,6 +6,7 @@ from math import inf
 from tests.oracle.model import Node, Quota, Shape, Tenant, Term
 
 QUEUE, GROUP, STAMP = (f"moorage.dev/{key}" for key in ("queue-name", "pod-group-name", "admission"))
+REPLICA = "leaderworkerset.sigs.k8s.io/group-index"
 # In seconds: the simulation's maxVictimGracePeriod, and how long after its grace period a pod is given up on.
 LONGEST_GRACE, STRANDED_AFTER, OVERDUE_AFTER = 150, 30, 60
 # The oracle has no namespaces, so a pod's is one more of its labels.

@@ -60,7 +60,6 @@ class History:
     def __init__(self, store: Store, agenda: Agenda) -> None:
         self._store = store
         self._agenda = agenda
-        self._operated = store.operated
         # By uid, in order of creation: each as it was last seen.
         self.pods: dict[str, Pod] = {}
         self.jobs: dict[str, Job] = {}
@@ -151,7 +150,7 @@ class History:
         self._came_or_went(old, new, running=bool(new and not new.spec.suspend))
 
     def _operated_changed(self, old: OperatorObject | None, new: OperatorObject | None) -> None:
-        reading = self._operated.reading(new) if new and not old else None
+        reading = self._store.operated.reading(new) if new and not old else None
         # One that cannot be suspended has run only if it comes from a cluster.
         runs = reading and (not reading.suspended if reading.adapter.suspend else reading.item.status)
         self._came_or_went(old, new, running=bool(runs))
