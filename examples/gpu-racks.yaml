@@ -58,6 +58,8 @@ kind: ClusterQueue
 metadata: {name: research}
 spec:
   namespaceSelector: {}
+  queueingStrategy: Backfill
+  defaultExecTime: 1d
   resourceGroups:
     - coveredResources: [cpu, memory, nvidia.com/gpu]
       flavors:

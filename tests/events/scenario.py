@@ -71,7 +71,11 @@ def play(cluster):
     big = node("big", 8, {"size": "big"})
     big["metadata"]["annotations"] = {"example.com/speed": "9"}
     flavor, *queues = queue(
-        "research", 3, cohortName="company", policies={"queueOrder": {"name": "LocalQueueFairShare"}}
+        "research",
+        3,
+        cohortName="company",
+        queueingStrategy="Backfill",
+        policies={"queueOrder": {"name": "LocalQueueFairShare"}},
     )
     flavor["spec"] = {"nodeLabels": {"size": "big"}, "costPerHour": {"cpu": 0.04}}
     made = cluster.create(*surroundings(), flavor, *queues, big, node("small", 1, {"size": "small"}))

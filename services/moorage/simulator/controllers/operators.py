@@ -54,6 +54,8 @@ class _Run:
     changed: dict[int, None] = field(default_factory=dict)
     # Pods that were there before their owner could be read.
     early: dict[Key, None] = field(default_factory=dict)
+    # When its present run passes its deadline, if it has one.
+    expires: float | None = None
 
 
 class Operator(PodController[OperatorObject]):
@@ -118,6 +120,11 @@ class Operator(PodController[OperatorObject]):
             else:
                 self._shrink(owner, run, replicas)
             run.changed = dict.fromkeys(range(replicas))
+        if reading.suspended:
+            run.expires = None
+        elif run.expires is None and (seconds := reading.deadline_seconds) and self._adapter.failed:
+            run.expires = self.agenda.clock() + seconds
+            self.agenda.after(seconds, self._expire, (key, run.expires))
         changed, run.changed = [replica for replica in run.changed if replica < replicas], {}
         if reading.outcome or (changed and self._report(owner, run, replicas)) or reading.suspended:
             self._stop(owner, run, restarts=reading.suspended and not reading.outcome)
@@ -126,6 +133,12 @@ class Operator(PodController[OperatorObject]):
             for stage in operated.stages(owner, replica):
                 if not self._fill(owner, replica, stage, run.replicas[replica]):
                     run.changed[replica] = None
+
+    def _expire(self, due: tuple[Key, float]) -> None:
+        key, expires = due
+        owner = self.store.get(self._adapter.object_kind, key)
+        if owner and self._runs[key].expires == expires and not self.store.operated.reading(owner).outcome:
+            self.store.update(owner, status=satisfying({"status": owner.status}, self._adapter.failed[0])["status"])
 
     def _recall(self, owner: OperatorObject, run: _Run) -> None:
         """Takes on the pods of a dump. That may lack the pods of the groups that its status counts as done."""

@@ -86,6 +86,8 @@ class OperatedWork:
         for at in sorted({*requests, *scaled}):
             request = requests.get(at, request)
             fields: Json = with_value({}, steps_of(adapter.suspend), True) if adapter.suspend else {}
+            if adapter.deadline and request.terms.deadline_seconds:
+                fields = with_value(fields, steps_of(adapter.deadline), request.terms.deadline_seconds)
             if adapter.replicas:
                 alive = (life for life in lives if period.origin(life) <= at and (life.end is None or at < life.end))
                 count = max((_index(life) + 1 for life in alive), default=0)
