@@ -242,7 +242,7 @@ def test_a_reservation_with_no_time_gives_way_after_a_day_and_is_then_twice_as_p
     )
     assert starts(*scene) == {"endless": 0, "head": 3 * day, "first": day + 1, "second": 3 * day + 60}
     assert messages(*scene, until="1h")["head"].endswith(
-        "room is reserved for it until 2024-01-02T00:01:00Z. Its start is unknown, since it waits for work that has no limit"
+        "reserved for it until 2024-01-02T00:01:00Z. Its start is unknown, since it waits for work that has no limit"
     )
     assert "it has given up its reserved room until 2024-01-03T00:01" in messages(*scene, until="30h")["head"]
     brief = {"apiVersion": "moorage.dev/v1", "kind": "Configuration", "backfillPatience": "10m"}

@@ -12,7 +12,8 @@ from moorage.watcher.core import Watcher
 from tests.backfill.support import cluster, work
 from tests.pipeline.world import scenario
 from tests.query.test_sources_agree import answers, now, without_log
-from tests.simulator.support import pod
+from tests.simulator.operators import kubeflow
+from tests.simulator.support import flavor, job, node, pod, queues
 from tests.whatif.support import START, audited, decisions, exported
 
 RUNNING, HEAD = work("running", 8, 100, 101), work("head", 8, 60, at=1, pods=2)
@@ -63,3 +64,13 @@ def test_the_audit_stream_has_each_promise_and_its_withdrawal():
 def test_an_export_has_the_limits_that_decided_who_went_first(other):
     events = audited(cluster(2), RUNNING, HEAD, other)
     assert decisions(audited(exported(events).documents)) == decisions(events)
+
+
+def test_a_kubeflow_jobs_deadline_is_its_limit_in_a_simulation_and_in_an_export():
+    other = kubeflow("PyTorchJob", "other", replicas={"Master": 1}, submit="2m", runtime="9h")
+    other["spec"]["runPolicy"] = {"activeDeadlineSeconds": 600}
+    cpus = node("n", 8), flavor("f"), queues("q", {"f": {"cpu": 8}}, queueingStrategy="Backfill")
+    running = job("running", "q", cpu=4, runtime="100m", spec={"activeDeadlineSeconds": 7000})
+    events = audited(*cpus, running, job("head", "q", cpu=8, submit="1m", runtime="1m"), other)
+    assert [step[:2] for step in decisions(events)["other"]] == [("admitted", 120), ("released", 750)]
+    assert decisions(audited(exported(events).documents))["other"][0] == decisions(events)["other"][0]

@@ -16,8 +16,8 @@ from moorage.query.snapshot import Snapshot
 from moorage.quota.flavors.reasons import HAS_RESERVATION
 from moorage.quota.ledger import Ledger
 from moorage.solver.reserving import best_reservation
-from moorage.state.waiting_reasons import last_written
 from moorage.state.fold import State
+from moorage.state.waiting_reasons import last_written
 from moorage.watcher.core import Watcher, whole_cluster
 
 # Of the binder's records, those that say how far a workload has come. The others are new decisions.
