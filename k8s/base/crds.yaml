@@ -478,9 +478,20 @@ spec:
               queueingStrategy:
                 type: string
                 enum:
+                - Backfill
                 - BestEffortFIFO
                 - StrictFIFO
                 default: BestEffortFIFO
+              defaultExecTime:
+                type: string
+                maxLength: 64
+                pattern: "^(?:([0-9]{1,20}(?:\\.[0-9]{0,20})?|\\.[0-9]{1,20})(ns|us|\xB5\
+                  s|\u03BCs|ms|s|m|h|d))+$"
+              maxExecTime:
+                type: string
+                maxLength: 64
+                pattern: "^(?:([0-9]{1,20}(?:\\.[0-9]{0,20})?|\\.[0-9]{1,20})(ns|us|\xB5\
+                  s|\u03BCs|ms|s|m|h|d))+$"
               flavorAssignmentStrategy:
                 type: string
                 enum:

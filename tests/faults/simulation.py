@@ -32,7 +32,17 @@ from tests.faults.kubernetes import Client, Server
 from tests.faults.operators import KINDS, OPERATORS, Owners, hand_to_operators
 from tests.faults.processes import Machines, Process
 from tests.faults.racks import add_topology
-from tests.faults.troubles import RESOURCE_QUOTA, TROUBLES, UNRULY_TENANT, HangingKubelet, Troubles, limit_jobs, prepare
+from tests.faults.troubles import (
+    BACKFILL,
+    RESOURCE_QUOTA,
+    TROUBLES,
+    UNRULY_TENANT,
+    HangingKubelet,
+    Troubles,
+    limit_jobs,
+    prepare,
+    use_backfill,
+)
 from tests.faults.unruly import UnrulyTenant, move_in
 from tests.faults.weather import Weather
 from tests.oracle.cases import STRATEGIES
@@ -123,6 +133,11 @@ class Simulation:
             limit_jobs(objects, limits)
         if racks:
             add_topology(objects, Random(f"racks {seed}"))
+        timing = Random(f"backfill {seed}")
+        if timing.random() < 0.2 and troubles is None:
+            self.troubles.append(BACKFILL)
+        if BACKFILL in self.troubles:
+            use_backfill(objects, timing, pace)
         if UNRULY_TENANT in self.troubles:
             move_in(objects, luck)
         if FAILING_REQUESTS in self.troubles:

@@ -7,6 +7,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import takewhile
 
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ from moorage.solver.domain_search import fit
 from moorage.solver.domain_victims import DomainVictimSearch
 from moorage.solver.gang import Gang
 from moorage.solver.groups import Groups
+from moorage.solver.reserved_room import ReservedRoom
 from moorage.solver.solution import Solution
 from moorage.solver.sparing import awaiting_evictions, without_needless_victims
 from moorage.solver.victim_search import VictimSearch
@@ -34,11 +36,20 @@ _STEPS_PER_POD, _STEPS_PER_NODE = 16, 1
 
 
 class QueuedSearch:
-    """`ledger` is called only if victims come into it, since most workloads need none."""
+    """`ledger` is called only if victims come into it, since most workloads need none.
+
+    Without `room` it takes no notice of what Backfill queues have reserved.
+    """
 
     def __init__(
-        self, placer: Placer, ledger: Callable[[], Ledger], workload: PendingWorkload, request: Request
+        self,
+        placer: Placer,
+        ledger: Callable[[], Ledger],
+        workload: PendingWorkload,
+        request: Request,
+        room: ReservedRoom | None = None,
     ) -> None:
+        self._room = room
         self.placer = placer
         self.workload = workload
         self.request = request
@@ -52,6 +63,14 @@ class QueuedSearch:
         self.gave_up, self.may_evict = RAN_OUT in request.passed_over, False
         # See `Ledger.take_protection`.
         self.protected_until: float | None = None
+
+    def solve(self) -> Solution | None:
+        return self.as_planned() or self.with_victims_or_fewer_pods()
+
+    def without_reservations(self) -> "QueuedSearch":
+        if self._room:
+            self._room.clear()
+        return QueuedSearch(self.placer, self._ledger, self.workload, self.request)
 
     def as_planned(self, *plans: Plan, will_assume: bool = False) -> Solution | None:
         """Step 1, for these plans if any are given.
@@ -71,6 +90,16 @@ class QueuedSearch:
         return found
 
     def _as_planned(self, plan: Plan, will_assume: bool = False) -> Solution | None:
+        return self._beside_reservations(plan, partial(self._find_as_planned, will_assume=will_assume))
+
+    def _with_victims(self, plan: Plan) -> Solution | None:
+        return self._beside_reservations(plan, self._find_with_victims)
+
+    def _beside_reservations(self, plan: Plan, find: Callable[[Plan], Solution | None]) -> Solution | None:
+        room = self._room
+        return room.beside(self.workload, plan, partial(find, plan)) if room and room.reservations else find(plan)
+
+    def _find_as_planned(self, plan: Plan, *, will_assume: bool) -> Solution | None:
         with Gang(self.placer, self.workload, plan) as gang:
             if not plan.victims:
                 if is_behind_requests(self.placer.cluster.state, self.workload, gang.grants) and gang.can_provision:
@@ -96,7 +125,7 @@ class QueuedSearch:
         found = None if chosen else self._search(gang, victims)
         return found if all(each.leaving for each in victims.chosen) else None
 
-    def _with_victims(self, plan: Plan) -> Solution | None:
+    def _find_with_victims(self, plan: Plan) -> Solution | None:
         with (gang := Gang(self.placer, self.workload, plan)), choosing_victims(gang, self._ledger()) as victims:
             by_policy = bool(plan.victims) or preempts(victims.quota.rules.home)
             self.may_evict |= by_policy

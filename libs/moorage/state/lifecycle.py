@@ -185,7 +185,7 @@ def _waits(facts: Facts, queueing: Queueing, workload: Workload, admission: Admi
     if phase is Phase.REQUESTING:
         yield from filter(None, [nodes_deadline(facts, admission)])
         return
-    if seconds := workload.object.terms.max_seconds:
+    if seconds := workload.object.terms.max_seconds or admission.default_seconds:
         attempt = facts.attempts.get(admission.id)
         left = seconds - (attempt.ran_seconds if attempt else 0.0)
         yield Deadline(admission.at + left, RAN_TOO_LONG, f"It has run for its maximum of {seconds} seconds")

@@ -54,7 +54,7 @@ class Binder(Core[ToBinder | Written]):
         self._parts = *deciding, *acting, kept, reasons, statuses, warnings
         self._timers = [each.timers for each in (*deciding, bindings, evictions, kept, reasons, statuses)]
         self._timers += [each.retries for each in (controllers, requests, kept, reasons, statuses)]
-        self._timers += admissions.overdue_timers, cleanup.refusal_timers
+        self._timers += admissions.overdue_timers, cleanup.refusal_timers, self._proposals.backfill.timers
 
     def step(self, now: float, inbox: Sequence[ToBinder | Written]) -> Step:
         # 1. Catch up with the log and with the messages that have come.

@@ -184,6 +184,7 @@ def _check_pending(view, workload):
     )
     require(told, "finished", f"{workload.name} is not told why it waits")
     if not workload.queue and shape.get("preempts", True):
+        view = view.beside_reservations(workload.id)
         lower = {each.id for each in view.occupants if each.id in view.pods and priority(each.shape) < priority(shape)}
         lower -= view.overdue.keys()
         # A replica waits for a place at its profile's targets, and does not take a fellow's.

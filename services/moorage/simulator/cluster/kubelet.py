@@ -6,6 +6,7 @@ Nothing is heard from a node that is down or deleted. Its pods do not start, fin
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -14,7 +15,7 @@ from moorage.model.controllers import Job
 from moorage.model.duration import parse_duration
 from moorage.model.meta import Object
 from moorage.model.names import SIMULATE_RESUME, SIMULATE_RUNTIME, SIMULATE_RUNTIMES
-from moorage.model.pods import Condition, Pod, PodStatus
+from moorage.model.pods import Condition, Phase, Pod, PodStatus
 from moorage.rules.timing import parse_runtimes
 from moorage.simulator.cluster.agenda import Agenda
 from moorage.simulator.cluster.pods import (
@@ -32,6 +33,8 @@ from moorage.simulator.cluster.store import Key, Store, key_of
 # Kubernetes takes numbers of seconds that no date can hold, so here they stop at this many.
 CENTURY = 100 * 365 * 86400
 
+# People write an activeDeadlineSeconds of decades to mean none, and a simulation should not wait for it.
+_NO_DEADLINE = 10**9
 _SCHEDULED = Condition(SCHEDULED, "True")
 _NOT_READY = Condition(READY.type, "False")
 # Their pods are meant to run for ever. A static pod's owner is its Node.
@@ -168,6 +171,8 @@ class Kubelet:
             self._store.update(pod, status=_running(pod, self._agenda))
 
     def _run(self, pod: Pod) -> None:
+        if (deadline := pod.spec.active_deadline_seconds or _NO_DEADLINE) < _NO_DEADLINE:
+            self._agenda.after(deadline, partial(self._finish, phase="Failed"), pod)
         owner, text = pod.metadata.controller, pod.metadata.annotations.get(SIMULATE_RUNTIME)
         job: Object | None = None
         if member := self._store.operated.member(pod):
@@ -197,12 +202,13 @@ class Kubelet:
         owner = pod.metadata.controller
         return None if owner and owner.kind in _SERVERS else self._default_runtime
 
-    def _finish(self, started: Pod) -> None:
-        if (pod := self._current(started)) and not finished(pod) and not self._put_off(self._finish, pod):
+    def _finish(self, started: Pod, phase: Phase = "Succeeded") -> None:
+        pod = self._current(started)
+        if pod and not finished(pod) and not self._put_off(partial(self._finish, phase=phase), pod):
             if pod.metadata.deletion_timestamp:
                 self._store.remove(pod)
             else:
-                self._store.update(pod, status=replace(pod.status, phase="Succeeded"))
+                self._store.update(pod, status=replace(pod.status, phase=phase))
 
     def _remove(self, deleted: Pod) -> None:
         if (pod := self._current(deleted)) and (finished(pod) or not self._put_off(self._remove, pod)):

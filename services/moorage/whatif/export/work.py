@@ -44,6 +44,7 @@ def job_of(name: audit.Name, request: audit.Request, completions: int | None, gr
     # The shape already includes what the PlacementProfiles did, so the Job is marked as having had them applied.
     applied = {APPLIED_PROFILES: "exported"} if request.shape.placement_profiles else {}
     spec = JobSpec(annotated(template, applied), parallelism=request.pods, completions=completions, suspend=True)
+    spec = replace(spec, active_deadline_seconds=request.terms.deadline_seconds or None)
     if request.replaces_late:
         spec = replace(spec, pod_replacement_policy="Failed")
     job = Job(metadata=_metadata(name, request, request.labels, {}), spec=spec)
@@ -62,7 +63,8 @@ def pod_of(name: audit.Name, request: audit.Request, grace: int) -> Pod:
         kind, _, owner = request.shape.owner.split("/", 2)
         metadata = replace(metadata, owner_references=(OwnerReference(kind, owner, "", request.controller, True),))
     gates = (_GATE,) if request.gated else ()
-    return Pod(metadata=metadata, spec=replace(template.spec, scheduling_gates=gates))
+    deadline = request.terms.deadline_seconds or template.spec.active_deadline_seconds
+    return Pod(metadata=metadata, spec=replace(template.spec, scheduling_gates=gates, active_deadline_seconds=deadline))
 
 
 def pod_group_of(namespace: str, name: str, request: audit.Request) -> OperatorObject:
