@@ -1,11 +1,12 @@
 """The table of transitions against what the binder does, and against the manual."""
 
 import ast
+import json
 from pathlib import Path
 
 from moorage.state.lifecycle import TRANSITIONS
 from tests.binder.phases import transitions
-from tests.simulator.support import flavor, job, node, pod, pod_group, priority_class, queues, simulate
+from tests.simulator.support import flavor, job, node, owned_by, pod, pod_group, priority_class, queues, simulate
 
 ROOT = Path(__file__).parents[2]
 ELASTIC = flavor("f", nodeLabels={"pool": "f"}, autoscaled=True), queues("q", {"f": {"cpu": 4}})
@@ -25,6 +26,13 @@ def deleted_at(time):
     return {"annotations": {"moorage.dev/simulate-delete": time}}
 
 
+def stopped_with_a_pod_left():
+    grant = {"role": "main", "count": 1, "flavors": {"cpu": "f"}, "charge": {"cpu": 1000}}
+    stamp = {"uid": "uid-stopped", "attempt": 0, "clusterQueue": "q", "at": 1, "grants": [grant]}
+    meta = {"uid": "uid-stopped", "annotations": {"moorage.dev/admission": json.dumps(stamp)}}
+    return job("stopped", "q", spec={"suspend": True}, meta=meta), pod("left", on="n", meta=owned_by("Job", "stopped"))
+
+
 SCENES = [
     [*ELASTIC, node("late", labels={"pool": "f"}, submit="1m"), job("j", "q", runtime="1m")],
     [*ELASTIC, job("times-out", "q"), job("deleted", "q", meta=deleted_at("1m"))],
@@ -37,6 +45,7 @@ SCENES = [
     [*PREEMPTING[:4], job("gated", "q", template=GATED)],
     [*PREEMPTING[:4], job("deleted", "q", template=GATED, meta=deleted_at("10s"))],
     [*PREEMPTING[:4], pod("adopted", on="n", queue="q")],
+    [*PREEMPTING[:4], *stopped_with_a_pod_left()],
 ]
 
 

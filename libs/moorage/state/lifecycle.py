@@ -48,6 +48,7 @@ TRANSITIONS: dict[tuple[Phase | None, Phase | None], str] = {
     (None, Phase.PROVISIONING): "it has quota, but no nodes",
     (None, Phase.AWAITING_PODS): "it has quota and nodes",
     (None, Phase.RUNNING): "it is adopted, or needs no slots",
+    (None, Phase.EVICTING): "it is adopted as its pods leave",
     (Phase.RESERVED, Phase.AWAITING_PODS): "its victims have left",
     (Phase.RESERVED, Phase.RUNNING): "its victims have left, and its pods exist",
     (Phase.REQUESTING, Phase.PROVISIONING): "its requests are provisioned",
