@@ -72,7 +72,7 @@ def _with_pod_set(whole: Json, rule: PodSetRule, pod_set: audit.PodSet, template
         sizes[:2] = pod_set.pods // group, group
     for factor, size in zip(rule.count, sizes, strict=False):
         whole = with_value(whole, (*place, *steps_of(factor.path)), size + factor.minus)
-    return cast(Json, whole)
+    return whole
 
 
 def _written(adapter: Adapter, metadata: ObjectMeta, whole: Json, runtime_name: str) -> Written:
