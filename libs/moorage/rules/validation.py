@@ -79,7 +79,7 @@ def object_faults(item: Object, *, kueue: bool, offline: bool) -> Iterator[Field
     may be another scheduler's, and may use any feature.
     """
     # The loader calls this for every pod of a dump, so types are compared directly, which is quicker than isinstance.
-    parts = [((), item)] if type(item) is Pod else _with_templates(item)
+    parts: list[tuple[Path, Object]] = [((), item)] if type(item) is Pod else _with_templates(item)
     for path, part in parts:
         metadata = part.metadata
         if isinstance(part, _MARKABLE) or part.api_version == API_VERSION:

@@ -66,13 +66,13 @@ def _with_pod_set(whole: Json, rule: PodSetRule, pod_set: audit.PodSet, template
     if rule.each:
         key = next((each for each in rule.order if each.lower() == name), name)
         place += (f"{rule.name_from}={name}" if rule.name_from else key,)
-    whole = with_value(whole, (*place, *steps_of(rule.template)), template)
+    made: Json = with_value(whole, (*place, *steps_of(rule.template)), template)
     sizes = [pod_set.pods, *[1] * len(rule.count)]
     if len(rule.count) > 1 and rule.count[0].done and (group := pod_set.group_size or pod_set.pods):
         sizes[:2] = pod_set.pods // group, group
     for factor, size in zip(rule.count, sizes, strict=False):
-        whole = with_value(whole, (*place, *steps_of(factor.path)), size + factor.minus)
-    return whole
+        made = with_value(made, (*place, *steps_of(factor.path)), size + factor.minus)
+    return made
 
 
 def _written(adapter: Adapter, metadata: ObjectMeta, whole: Json, runtime_name: str) -> Written:
