@@ -79,7 +79,7 @@ BAD = [
     ("on a DaemonSet; put it on the pod template", controller("DaemonSet", queued())),
     ("on a DaemonSet", controller("DaemonSet", queued(), template=template(marked({QUEUE: ""})))),
     ("on a ReplicaSet", controller("ReplicaSet", queued(), template=template(marked({f"{K}/queue-name": "q"})))),
-    ("on a RayJob; put it on the pod template", manifest("ray.io/v1", "RayJob", metadata=queued())),
+    ("on a RayService; put it on the pod template", manifest("ray.io/v1", "RayService", metadata=queued())),
     ("'b c' is not a label value", own("ResourceFlavor", nodeLabels={"a": "b c"})),
     ("not a valid key", own("ResourceFlavor", nodeTaints=[{"key": "a b", "effect": "NoSchedule"}])),
     ("In needs at least one", cluster_queue(namespaceSelector={"matchExpressions": [{"key": "a", "operator": "In"}]})),

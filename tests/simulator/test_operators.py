@@ -6,6 +6,7 @@ import re
 import pytest
 
 from moorage.model.errors import BadInput
+from moorage.model.profiles import PROFILE
 from tests.query.support import moorage
 from tests.simulator.operators import (
     QUEUE,
@@ -334,3 +335,22 @@ def test_the_queued_jobs_of_a_dumped_object_in_no_queue_stay_workloads():
 def test_a_fault_is_named(item, problem):
     with pytest.raises(BadInput, match=problem):
         simulate(*CLUSTER, item)
+
+
+def test_a_pod_that_only_a_vacant_slot_kept_out_preempts_the_late_pod_that_takes_it():
+    stages = replicated("fetch", cpu=1, runtime="1h"), replicated("train", cpu=4, after={"fetch": "Complete"})
+    nodes = node("small", 1, labels={"role": "fetch"}), node("large", 4)
+    stages[0]["template"]["spec"]["template"]["spec"]["nodeSelector"] = {"role": "fetch"}
+
+    result = simulate(*nodes, *CLUSTER[1:], job_set("w", *stages), pod("p", 4, priority=10, submit="1m"))
+
+    assert by_name(result["pods"])["p"]["node"] == "large"
+
+
+def test_a_placement_profile_counts_in_a_pod_set_from_the_start():
+    larger = manifest("moorage.dev/v1", "PlacementProfile", "large", spec={"resources": {"requests": {"cpu": 3}}})
+    work = job_set("w", replicated("a", 2, cpu=None, annotations={PROFILE: "large"}), runtime="1h")
+
+    found = workloads(larger, work)["w"]
+
+    assert (found["podSets"][0]["requests"], found["evictions"], found["finishedAt"]) == ({"cpu": 3}, 0, HOUR)

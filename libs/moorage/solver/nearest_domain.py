@@ -39,7 +39,7 @@ def why_no_domain(gang: Gang) -> str:
             return ""
         if message := _Shortage(gang, planner, failed).message():
             return f"beside its other pods, {message}"
-        within = gang.ties.within(position)
+        within = next((gang.ties.chosen.get(cell, ()) for cell in gang.ties.cells[position]), ())
         where = f"the nearest, {_label(failed, within)}, has" if within else "there are nodes with"
         return (
             f"Topology {failed.topology.name} has no place for its pods that meets their affinity, spread and volumes: "
@@ -112,8 +112,8 @@ class _Shortage:
             return sum(resources.free(name, tree.rows[offset]) // asked[name] for offset in tree.span(path))
 
         scarcest = min(asked, key=room, default="pods")
-        amount = "" if scarcest == "pods" else f" ({format_amount(scarcest, asked[scarcest] * pods)} {scarcest})"
-        return f"room for {pods} more{amount}"
+        worth = "" if scarcest == "pods" else f" ({format_amount(scarcest, asked[scarcest] * pods)} {scarcest})"
+        return f"room for {pods} more{worth}"
 
     def _held(self, path: Path) -> str:
         """Work of the gang's own namespace is named. That of others is given by queue and count only."""

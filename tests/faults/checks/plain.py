@@ -6,6 +6,7 @@ from math import inf
 from tests.oracle.model import Node, Quota, Shape, Tenant, Term
 
 QUEUE, GROUP, STAMP = (f"moorage.dev/{key}" for key in ("queue-name", "pod-group-name", "admission"))
+REPLICA = "leaderworkerset.sigs.k8s.io/group-index"
 # In seconds: the simulation's maxVictimGracePeriod, and how long after its grace period a pod is given up on.
 LONGEST_GRACE, STRANDED_AFTER, OVERDUE_AFTER = 150, 30, 60
 # The oracle has no namespaces, so a pod's is one more of its labels.
@@ -46,8 +47,16 @@ def shape_of(shape):
             priority=shape.get("priority", 0),
             preempts=shape.get("preempts", True),
             terminating=shape.get("terminating", False),
+            ties=ties_of(shape),
         )
     return _shapes[shape.get("digest")]
+
+
+def ties_of(shape):
+    """A required level is a slice that is larger than any gang."""
+    asked = shape.get("topology", {})
+    whole = [(asked["required"], 2**31)] if "required" in asked else []
+    return *whole, *((each["topology"], each["size"]) for each in asked.get("slices", ()))
 
 
 def node_of(node):
