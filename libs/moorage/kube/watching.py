@@ -113,7 +113,7 @@ class Watch:
         await self._until_served()
 
     async def _until_served(self) -> None:
-        kind, told = self._kind, []
+        kind, told = self._kind, list[str]()
         while True:
             try:
                 versions = await self._discovery.next_versions(kind)

@@ -66,7 +66,7 @@ class Owners:
         group = part_of(request.object, "metadata", "labels").get(POD_GROUP_LABEL)
         if group and request.builtin == "Pod" and request.old_object is None:
             found = await self._read(POD_GROUP_KIND, group, namespace)
-            return replace(context, pod_group=found and marks_of(found, kueue=context.kueue))
+            return replace(context, pod_group=marks_of(found, kueue=context.kueue) if found else None)
         if adapter and request.sub_resource == "scale":
             return replace(context, scaled=await self._read(adapter.object_kind, request.name, namespace))
         if adapter and adapter.merge:
