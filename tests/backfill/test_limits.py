@@ -2,9 +2,10 @@
 
 import pytest
 
+from moorage.events.admissions import Admission
 from moorage.model.errors import BadInput
 from tests.backfill.support import cluster, messages, starts, work
-from tests.simulator.support import by_name, manifest, simulate
+from tests.simulator.support import by_name, logged, manifest, simulate
 
 
 @pytest.mark.parametrize("field", ["defaultExecTime", "maxExecTime"])
@@ -45,6 +46,26 @@ def test_a_new_default_does_not_stop_work_that_is_running():
     )
     found = by_name(simulate(objects, edit, work("old", 4, 100), work("new", 4, 100, at=6))["workloads"])
     assert (found["old"]["evictions"], found["new"]["evictions"]) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("spec", "ahead", "limit"),
+    [
+        ({}, [], 0),
+        ({"maxExecTime": "1d"}, [], 660),
+        ({}, [work("running", 8, 100, 101), work("head", 8, 60, at=1, pods=2)], 660),
+    ],
+    ids=["nothing relies on it", "a maximum", "a reservation"],
+)
+def test_a_job_is_held_to_the_deadline_that_let_it_start(spec, ahead, limit):
+    records = logged(cluster(2, **spec), ahead, work("j", 1, 5, at=2, spec={"activeDeadlineSeconds": 600}))
+    admissions = [record.fact for _, _, record in records if isinstance(record.fact, Admission)]
+    assert {each.default_seconds for each in admissions if each.name == "j"} == {limit}
+
+
+def test_a_limit_of_years_is_planned_as_none():
+    scene = work("running", 8, None, 30_000_000), work("head", 8, 60, at=1, pods=2), work("other", 1, 5, at=2)
+    assert starts(cluster(2), *scene, until="2d")["other"] == 24 * 60 + 1
 
 
 @pytest.mark.parametrize(

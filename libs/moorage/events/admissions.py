@@ -137,7 +137,7 @@ class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
     victims_grace: int = 0
     # How many of their pods were not being deleted yet at `active_since`.
     victims_running: int = 0
-    # The limit on its run time that its queue gave it, if it has none of its own.
+    # A limit on its run time that is not in its labels: its queue's, or one that holds it to its deadline.
     default_seconds: int = 0
     # Until its ProvisioningRequests are provisioned: one that it waits for, and the latest word on it.
     waits_for_request: str = ""

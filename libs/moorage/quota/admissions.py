@@ -17,6 +17,7 @@ from moorage.quota.grants import grants
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
 from moorage.state.lifecycle import with_pods_placed
+from moorage.state.limits import seconds_to_hold_to
 from moorage.state.pending.assembly import FIRST_ATTEMPT, assemble
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.ranks import Seating, with_nodes
@@ -42,7 +43,7 @@ def admission_of(
         succeeded=workload.kind.succeeded(workload),
         kind=workload.kind.name,
         name=pending.name,
-        default_seconds=pending.default_seconds,
+        default_seconds=pending.default_seconds or seconds_to_hold_to(state, workload, queue),
     )
 
 

@@ -71,7 +71,7 @@ class ReservedRoom:
         if state.reservations or self.reservations:
             waiting = (each for each in state.reservations.values() if each.id in state.pending)
             self.reservations = sorted(waiting, key=lambda each: each.seniority)
-            self._leaving_quota.clear()
+        self._leaving_quota.clear()
 
     def clear(self) -> None:
         if self._filling.reservations:

@@ -18,6 +18,7 @@ from moorage.kinds.workload import Workload
 from moorage.model.meta import qualified
 from moorage.model.queueing import Queueing
 from moorage.state.facts import Facts
+from moorage.state.limits import enforced_seconds
 
 # How many seconds past its grace period a pod is still expected to leave: on a working node, and on one that is down.
 VICTIM_SLACK = 60.0
@@ -186,7 +187,7 @@ def _waits(facts: Facts, queueing: Queueing, workload: Workload, admission: Admi
     if phase is Phase.REQUESTING:
         yield from filter(None, [nodes_deadline(facts, admission)])
         return
-    if seconds := workload.object.terms.max_seconds or admission.default_seconds:
+    if seconds := enforced_seconds(workload.object.terms, admission.default_seconds):
         attempt = facts.attempts.get(admission.id)
         left = seconds - (attempt.ran_seconds if attempt else 0.0)
         yield Deadline(admission.at + left, RAN_TOO_LONG, f"It has run for its maximum of {seconds} seconds")

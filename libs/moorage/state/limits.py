@@ -1,7 +1,7 @@
 """How long work may run, and so by when it will have left its nodes. Work with no limit leaves at infinity."""
 
 from collections.abc import Iterator
-from math import inf
+from math import ceil, inf
 
 from sortedcontainers import SortedList
 
@@ -11,12 +11,34 @@ from moorage.kinds.workload import Workload
 from moorage.model.duration import format_duration
 from moorage.state.facts import Facts
 
+# People write a limit of years to mean none, and no room should stand idle until then.
+_LONGEST_SECONDS = 366 * 86400
+# Moorage gives Kubernetes so long to enforce a deadline before it does so itself.
+_DEADLINE_SLACK = 60
+
 
 def default_seconds(queue: ClusterQueue | None, terms: Terms) -> int:
     """The limit that the queue gives to work with these terms. 0 if the work has its own, or the queue has none."""
     if queue is None or terms.max_seconds or terms.deadline_seconds:
         return 0
     return queue.spec.default_seconds or queue.spec.max_seconds
+
+
+def seconds_to_hold_to(facts: Facts, workload: Workload, queue: str) -> int:
+    """A limit that holds a controller to the deadline that it is admitted with. 0 if nothing can have relied on that.
+
+    Its owner could otherwise raise the deadline once it had got past a reservation or a maxExecTime.
+    """
+    known, attempt = facts.cluster_queues.get(queue), facts.attempts.get(workload.id)
+    deadline = workload.controller.terms.deadline_seconds if workload.controller else 0
+    if not (0 < deadline < _LONGEST_SECONDS and (facts.reservations or (known and known.spec.max_seconds))):
+        return 0
+    return ceil(attempt.ran_seconds if attempt else 0) + deadline + _DEADLINE_SLACK
+
+
+def enforced_seconds(terms: Terms, default: int) -> int:
+    """The limit, summed over admissions, at which Moorage evicts the work. 0 if there is none."""
+    return min(terms.max_seconds, default) or terms.max_seconds or default
 
 
 def why_too_long(queue: ClusterQueue | None, terms: Terms) -> str:
@@ -34,22 +56,25 @@ def lasts(facts: Facts, workload: Workload, default: int) -> float:
     if not (terms.max_seconds or default or terms.deadline_seconds):
         return inf
     # The first limit is summed over all its admissions, and Kubernetes counts the second afresh each time.
-    summed = (terms.max_seconds or default or inf) - (attempt.ran_seconds if attempt else 0.0)
+    summed = (enforced_seconds(terms, default) or inf) - (attempt.ran_seconds if attempt else 0.0)
     deadline = max(each.terms.deadline_seconds or inf for each in workload.objects)
-    return max(min(summed, deadline), 0) + max(each.grace_seconds for each in workload.objects)
+    return _finite(max(min(summed, deadline), 0) + max(each.grace_seconds for each in workload.objects))
 
 
 def pod_lasts(pod: Pod) -> float:
     """The same for a pod in no queue."""
-    return (pod.terms.deadline_seconds or inf) + pod.grace_seconds
+    return _finite((pod.terms.deadline_seconds or inf) + pod.grace_seconds)
+
+
+def _finite(seconds: float) -> float:
+    return seconds if seconds <= _LONGEST_SECONDS else inf
 
 
 def _workload_leaves(facts: Facts, workload: Workload, admission: Admission) -> float:
-    pods = [pod for pod in workload.pods.values() if not pod.finished]
-    if admission.stuck or (facts.overdue and any(pod.id in facts.overdue for pod in pods)):
+    if admission.stuck or not facts.overdue.keys().isdisjoint(workload.pods.keys()):
         return inf
     if evicted := admission.evicted:
-        return evicted.at + max((pod.grace_seconds for pod in pods), default=0)
+        return evicted.at + _finite(max((pod.grace_seconds for pod in workload.living), default=0))
     if not (workload.controller or workload.pods):
         return admission.at
     if admission.waits_for_request:
@@ -64,7 +89,8 @@ def _pod_leaves(facts: Facts, pod: Pod) -> float:
         return inf
     placement = facts.placements.get(pod.id)
     started = pod.started or (placement.at if placement else pod.created)
-    return min(started + pod_lasts(pod), pod.leaves_by or inf)
+    is_leaving = pod.leaves_by is not None and pod.grace_seconds <= _LONGEST_SECONDS
+    return min(started + pod_lasts(pod), (is_leaving and pod.leaves_by) or inf)
 
 
 class Departures:
