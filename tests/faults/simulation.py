@@ -133,11 +133,6 @@ class Simulation:
             limit_jobs(objects, limits)
         if racks:
             add_topology(objects, Random(f"racks {seed}"))
-        timing = Random(f"backfill {seed}")
-        if timing.random() < 0.2 and troubles is None:
-            self.troubles.append(BACKFILL)
-        if BACKFILL in self.troubles:
-            use_backfill(objects, timing, pace)
         if UNRULY_TENANT in self.troubles:
             move_in(objects, luck)
         if FAILING_REQUESTS in self.troubles:
@@ -147,6 +142,11 @@ class Simulation:
             self.troubles.append(OPERATORS)
         if OPERATORS in self.troubles:
             hand_to_operators(objects, operators)
+        timing = Random(f"backfill {seed}")
+        if timing.random() < 0.2 and troubles is None:
+            self.troubles.append(BACKFILL)
+        if BACKFILL in self.troubles:
+            use_backfill(objects, timing, pace)
         self.cluster = Cluster(manifests_of(objects), self.loop.time, self.settings)
         HangingKubelet(self.cluster.store, self.cluster.agenda, None)
         ShakyAutoscaler(self.cluster, self.settings, elastic)

@@ -74,11 +74,13 @@ def limit_jobs(objects, random):
 
 def use_backfill(objects, random, pace):
     """Most queues reserve, and most work has a limit, which a little of it overruns."""
-    flat = (each for group in objects for each in (group if isinstance(group, list) else [group]))
+    flat = [each for group in objects for each in (group if isinstance(group, list) else [group])]
+    # A LeaderWorkerSet's replica never ends, so with a limit it would be stopped and started for ever.
+    serves = any(each["kind"] == "LeaderWorkerSet" for each in flat)
     for queue in (each for each in flat if each["kind"] == "ClusterQueue" and random.random() < 0.8):
         queue["spec"]["queueingStrategy"] = "Backfill"
-        queue["spec"] |= {"defaultExecTime": f"{60 * pace}s"} if random.random() < 0.3 else {}
-    for manifest in (each for each in work_in(objects) if each["kind"] == "Job" and random.random() < 0.8):
+        queue["spec"] |= {"defaultExecTime": f"{60 * pace}s"} if random.random() < 0.3 and not serves else {}
+    for manifest in (each for each in flat if each["kind"] in ("Job", "JobSet") and random.random() < 0.8):
         manifest["metadata"]["labels"]["moorage.dev/max-exec-time-seconds"] = str(random.choice([5, 12, 30, 90]) * pace)
 
 

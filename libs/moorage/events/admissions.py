@@ -21,6 +21,8 @@ RAN_TOO_LONG, RETRIED_TOO_OFTEN = "MaximumExecutionTimeExceeded", "RequeuingLimi
 CAPACITY_REVOKED = "CapacityRevoked"
 # The reason for an eviction that takes back the quota but leaves the pods, so that their gates can be removed.
 PODS_GATED = "PodsGated"
+# The reason when a preemptor gives up waiting.
+VICTIMS_DID_NOT_LEAVE = "VictimsDidNotLeave"
 # No attempt's number comes near this, nor any time in seconds. A stamp that passes it is not believed.
 _LARGEST_COUNT = 2**37
 # The reasons when the API server denies the write that starts a workload, and when it denies its pods.

@@ -128,6 +128,8 @@ class Attempt(Fact, frozen=True, kw_only=True, tag="attempt"):
     # Its controller was left running without quota, so that its pods are there to have their scheduling gates removed.
     gated: bool = False
     denial: Denial | None = None
+    # It lost its last admission only because its victims did not leave.
+    had_turn: bool = False
     # How often its reservation in a Backfill queue has run out of patience. It gets no other while the time is set.
     gave_way: int = 0
     rests_until: float = 0.0

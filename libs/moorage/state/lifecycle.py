@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from moorage.events.admissions import PODS_GATED, RAN_TOO_LONG, Admission
+from moorage.events.admissions import PODS_GATED, RAN_TOO_LONG, VICTIMS_DID_NOT_LEAVE, Admission
 from moorage.events.facts import Pod
 from moorage.kinds.pods import creation_order
 from moorage.kinds.workload import Workload
@@ -158,7 +158,7 @@ def victims_deadline(facts: Facts, queueing: Queueing, admission: Admission) -> 
     """For the phase Reserved. The binder renews it if any victim has begun to leave in the meantime."""
     grace = min(admission.victims_grace or _longest_grace(facts, admission), queueing.max_victim_grace_period)
     message = "The work that it preempted has not left"
-    return Deadline(admission.active_since + grace + VICTIM_SLACK, "VictimsDidNotLeave", message)
+    return Deadline(admission.active_since + grace + VICTIM_SLACK, VICTIMS_DID_NOT_LEAVE, message)
 
 
 def provisioning_timeouts(facts: Facts, admission: Admission) -> dict[str, float]:

@@ -4,7 +4,7 @@ from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
-from moorage.events.admissions import PODS_GATED, Admission, Evicted
+from moorage.events.admissions import PODS_GATED, VICTIMS_DID_NOT_LEAVE, Admission, Evicted
 from moorage.events.bounds import bounded_admission
 from moorage.events.decisions import Attempt, Eviction
 from moorage.events.records import Fact, Record, delete, put, tag
@@ -81,8 +81,8 @@ class Transaction:
             last = self.attempt(id)
             ran = last.ran_seconds + (0.0 if is_reservation(admission) else max(why.at - admission.at, 0.0))
             number, preemptions = max(last.number, admission.attempt) + 1, last.preemptions + bool(why.by)
-            gated = why.reason == PODS_GATED
-            self.put(replace(last, number=number, conflicts=0, ran_seconds=ran, preemptions=preemptions, gated=gated))
+            last = replace(last, gated=why.reason == PODS_GATED, had_turn=why.reason == VICTIMS_DID_NOT_LEAVE)
+            self.put(replace(last, number=number, conflicts=0, ran_seconds=ran, preemptions=preemptions))
         for uid in self._state.pods_of(id):
             self.evict_pod(uid, why.by, profile, (admission.evicted or why).message)
 

@@ -378,5 +378,5 @@ class View:
             value,
             since,
             self.attempt(id).get("preemptions", 0),
-            (key, since, source["arrival"]),
+            (not (order and self.attempt(id).get("hadTurn")), key, since, source["arrival"]),
         )

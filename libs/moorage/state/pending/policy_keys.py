@@ -24,6 +24,7 @@ class PolicyKeys:
         self._chosen = policies.chosen
         self._cluster_queues = facts.cluster_queues
         self._refusals = facts.refusals
+        self._attempts = facts.attempts
         # Both are by ClusterQueue: its workloads with their keys, and its failures by workload or LocalQueue.
         self._keyed = Index[str, PendingWorkload]()
         self._failures = Index[str, PolicyFailed]()
@@ -51,14 +52,17 @@ class PolicyKeys:
         except PolicyError as error:
             self._fail(queue, id, error)
             key = ()
+        # A preemptor whose victims overstayed stays first. Otherwise the policy could give their room to work that it
+        # would have to preempt again, for ever.
+        rank = not ((attempt := self._attempts.get(id)) and attempt.had_turn), key
         if victims_go_by_age(self._cluster_queues[queue], workload.preemptions):
             # The first of a class is refused for all the others, so it must be the oldest, which has the most possible
             # victims. That holds only among workloads with the same key, so the key splits the class.
-            node_key, full_key = (hash_of((each, str(key))) for each in (workload.node_key, workload.full_key))
+            node_key, full_key = (hash_of((each, str(rank))) for each in (workload.node_key, workload.full_key))
             class_key = full_key if full_key in self._refusals else node_key
             workload = replace(workload, class_key=class_key, node_key=node_key, full_key=full_key)
         local = workload.local_queue_id if chosen.orders_local_queues else ""
-        keyed = replace(workload, policy_key=(key, default.queued_at, default.arrival), ordered_local_queue=local)
+        keyed = replace(workload, policy_key=(*rank, default.queued_at, default.arrival), ordered_local_queue=local)
         self._keyed.add(queue, id, keyed)
         return workload if queue in self._failures else keyed
 
