@@ -40,7 +40,8 @@ def test_a_deleted_jobs_quota_comes_back_as_each_of_its_orphans_is_deleted():
         assert (admitted(world), world.charged_cpu()) == (["gone", "next"], 2)
 
 
-def test_a_victim_that_is_late_to_leave_does_not_start_again_before_its_preemptor(monkeypatch):
+@pytest.mark.parametrize("others", [[], [job("other", "q", cpu=2, submit="20s")]], ids=["itself", "other work"])
+def test_a_late_victims_room_goes_to_its_preemptor_whatever_the_queue_order(monkeypatch, others):
     monkeypatch.setattr(worlds, "Kubelet", HangingKubelet)
     by_size = {"queueOrder": {"name": "SortKeys", "args": {"by": [{"key": "PodCount"}]}}}
     victim = job("victim", "q", cpu=2)
@@ -48,14 +49,14 @@ def test_a_victim_that_is_late_to_leave_does_not_start_again_before_its_preempto
     preemptor = job("preemptor", "q", 2, priority_class="high", submit="10s")
     queue = queues("q", {"f": {"cpu": 2}}, policies=by_size, **PREEMPTING)
 
-    @scenario(*CLUSTER, queue, victim, preemptor, policies=POLICIES)
+    @scenario(*CLUSTER, queue, victim, preemptor, others, policies=POLICIES)
     async def _(world):
         world.start()
         await asyncio.sleep(300)
         assert [each.stuck for each in world.state.admissions.values()] == [True]
         await world.settle()
         assert admitted(world) == ["preemptor"]
-        assert max(each.preemptions for each in world.state.attempts.values()) == 1
+        assert sum(each.preemptions for each in world.state.attempts.values()) == 1
 
 
 def test_a_larger_replacement_does_not_inherit_what_a_resize_took_beyond_the_quota():
