@@ -77,9 +77,9 @@ SAFEGUARDS = [
 ]
 
 
-def broken_invariant(seed, rates):
+def broken_invariant(seed, rates, troubles=()):
     try:
-        Simulation(seed, rates=rates, troubles=()).run()
+        Simulation(seed, rates=rates, troubles=troubles).run()
     except Violation as violation:
         return violation.invariant
     return None

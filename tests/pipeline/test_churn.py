@@ -50,6 +50,8 @@ def generation(n):
         deployment(f"web-{n}", 2),
         job(f"lost-{n}", f"missing-{n}"),
         job(f"runs-{n}", f"queue-{n}", 2),
+        queues(f"backfill-{n}", {f"flavor-{n}": {"cpu": 2}}, queueingStrategy="Backfill", defaultExecTime=f"{n + 1}h"),
+        *(job(f"timed-{n}-{size}", f"backfill-{n}", size) for size in (1, 2)),
         job(f"waits-{n}", f"queue-{n}", 10 + n),
         flavor(f"elastic-{n}", autoscaled=True),
         queues(f"elastic-{n}", {f"elastic-{n}": {"cpu": 999}}),
@@ -87,7 +89,7 @@ def growth():
         for n in range(5):
             world.cluster.arrive(manifests_of(generation(n)))
             await asyncio.sleep(120)
-            assert (len(world.nodes_by_pod()), len(world.state.admissions), len(world.state.pending)) == (11, 3, 5)
+            assert (len(world.nodes_by_pod()), len(world.state.admissions), len(world.state.pending)) == (12, 4, 6)
             while left := world.store.everything():
                 world.store.remove(left[-1])
             await world.settle()
@@ -98,7 +100,7 @@ def growth():
             rounds.append(entries([*runners, *steppers, world.bus], outside))
 
     world.run(script)
-    assert {"Bindings._progress", "QueueManager._binding", "AssumedProposals.all", "Watcher._latest"} <= rounds[
+    assert {"Bindings._progress", "QueueManager._binding", "AssumedProposals.all", "Changes._latest"} <= rounds[
         -1
     ].keys()
     return dict(rounds[-1] - rounds[1])
