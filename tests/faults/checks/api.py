@@ -19,7 +19,7 @@ from tests.oracle.quota import Tree, charged
 
 
 class Bound(NamedTuple):
-    """A pod as it was when Moorage bound it. It may be resized or lose its owner afterwards."""
+    """A pod as it was when Moorage bound it, with the least that it has requested since."""
 
     requests: Counter
     # Its workload's id and queue, or nothing.
@@ -84,6 +84,9 @@ class Api:
             self.namespaces[uid] = item["metadata"]["namespace"]
         if kind == "Pod" and is_terminating(item) and item["spec"].get("nodeName") in self._down:
             self._lost.add(uid)
+        if kind == "Pod" and (bound := self._bound.get(uid)):
+            # Room that a pod has given up may be given away, so to grow again is a resize like any other.
+            self._bound[uid] = bound._replace(requests=bound.requests & requests(item))
         if kind == "Node":
             self._note_health(name, gone or "conditions" in item["status"])
             self._capacity[name] |= _amounts(item["status"]["allocatable"])
@@ -207,7 +210,7 @@ class Api:
 
     def _size(self, pod):
         """What the binder answers for. It has no say in a resize."""
-        return self._bound[pod["metadata"]["uid"]].requests & requests(pod)
+        return self._bound[pod["metadata"]["uid"]].requests
 
     def _usage(self, pods):
         """By queue, flavor and resource. A node's pool is its flavor."""
