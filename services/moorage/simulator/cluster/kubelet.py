@@ -171,7 +171,10 @@ class Kubelet:
             self._store.update(pod, status=_running(pod, self._agenda))
 
     def _run(self, pod: Pod) -> None:
-        if (deadline := pod.spec.active_deadline_seconds or _NO_DEADLINE) < _NO_DEADLINE:
+        # No backoffLimit is simulated, so a controller would make a pod that always fails again and again.
+        if (
+            deadline := pod.spec.active_deadline_seconds or _NO_DEADLINE
+        ) < _NO_DEADLINE and not pod.metadata.controller:
             self._agenda.after(deadline, partial(self._finish, phase="Failed"), pod)
         owner, text = pod.metadata.controller, pod.metadata.annotations.get(SIMULATE_RUNTIME)
         job: Object | None = None
