@@ -40,6 +40,8 @@ def _fill(info):
             return tuple(_fill(item) for item in info.item_types)
         case inspect.IntType() if info.le is not None:
             return info.le
+        case inspect.StrType() if info.pattern:
+            return "a"
     return {
         inspect.AnyType: {"any": [1]},
         inspect.StrType: 'a/"é"\n船',

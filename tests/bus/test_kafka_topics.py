@@ -165,7 +165,7 @@ async def test_garbage_on_a_work_topic_is_skipped_and_logged_once(kafka, prefix,
         async with AIOKafkaProducer(bootstrap_servers=kafka.address) as producer:
             for value in [b"\xff", None, b"[]", b'{"epoch":"e","items":[{}]}', b'{"epoch":"\xff"}']:
                 await producer.send_and_wait(prefix + "nominations", value, b"key", headers=list(FORMAT_HEADERS))
-            for headers in [[], [("format", b"2")]]:
+            for headers in [[], [("format", b"99")]]:
                 await producer.send_and_wait(prefix + "nominations", encode_batch(nominations("no")), headers=headers)
         await kafka_bus.send("nominations", nominations("fine"))
         await until(lambda: items)

@@ -317,6 +317,9 @@ class View:
         )
 
     def _wants_node(self, pod):
+        if "workload" in pod and pod["workload"] not in self.jobs:
+            # Its operator's object has gone, and it is about to be deleted too.
+            return False
         return not (
             is_over(pod) or self.node_of(pod) or pod.get("gated") or pod.get("held") or "unsupported" in pod["shape"]
         )
