@@ -115,7 +115,7 @@ async def test_a_long_replay_comes_in_bounded_pages(kafka_bus):
     ("key", "value", "headers", "message"),
     [
         (b"comet/a", b'{"type":"comet","id":"a"}', encode_headers("watcher", "e"), "unknown tag 'comet'"),
-        (b"namespace/a", b"{}", [("format", b"2")], "unknown format version '2'"),
+        (b"namespace/a", b"{}", [("format", b"99")], "unknown format version '99'"),
         (b"namespace/a", b"not JSON", encode_headers("watcher", "e"), "JSON is malformed"),
     ],
     ids=["tag", "version", "value"],
