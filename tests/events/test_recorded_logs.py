@@ -119,8 +119,8 @@ class RestoredBus(MemoryBus):
 
 def test_a_binder_takes_over_from_it_and_finishes_what_was_begun(recording):
     before, uid = folded(recording), uids(recording)
-    # The simulator refuses the flavor that is there to be a flaw.
-    objects = [each for each in recording.objects if each["metadata"]["name"] != "racks"]
+    # The simulator refuses the objects that are there to be flaws: a flavor in format 1, and a queue since.
+    objects = [each for each in recording.objects if each["metadata"]["name"] not in ("racks", "flawed")]
     world = World(*objects, policies=load_settings([], live=True).policies)
     world.bus = RestoredBus(map(entry_of, recording.on("state")))
 
