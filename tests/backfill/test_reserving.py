@@ -242,11 +242,21 @@ def test_a_reservation_with_no_time_gives_way_after_a_day_and_is_then_twice_as_p
     )
     assert starts(*scene) == {"endless": 0, "head": 3 * day, "first": day + 1, "second": 3 * day + 60}
     assert messages(*scene, until="1h")["head"].endswith(
-        "reserved for it until 2024-01-02T00:01:00Z. Its start is unknown, since it waits for work that has no limit"
+        "until at least 2024-01-02T00:01:00Z. Its start is unknown, since it waits for work that has no limit"
     )
     assert "it has given up its reserved room until 2024-01-03T00:01" in messages(*scene, until="30h")["head"]
     brief = {"apiVersion": "moorage.dev/v1", "kind": "Configuration", "backfillPatience": "10m"}
     assert starts(*scene, config=brief, until="1h")["first"] == 11
+
+
+def test_blocked_workloads_do_not_take_turns_at_keeping_the_room_idle():
+    heads = [work(f"head{pods}", 8, 60, at=1, pods=pods) for pods in (3, 2)]
+    scene = cluster(3), work("endless", 8, None, pods=2), heads, work("small", 1, 5, at=2)
+    assert starts(*scene) == {"endless": 0, "head3": None, "head2": None, "small": 24 * 60 + 1}
+
+
+def test_a_simulation_comes_to_rest_beside_a_reservation_that_will_never_be_met():
+    assert starts(cluster(2), work("endless", 8, None), HEAD) == {"endless": 0, "head": None}
 
 
 def test_all_are_told_why_they_wait():

@@ -41,7 +41,9 @@ def test_every_source_says_who_has_the_reservation_and_whom_it_holds_back():
 
 
 def test_the_audit_stream_has_each_promise_and_its_withdrawal():
-    events = audited(cluster(2), work("endless", 8, None), work("short", 8, 5, 10), HEAD, until="30h")
+    events = audited(
+        cluster(2), work("endless", 8, None), work("short", 8, 5, 10), HEAD, work("long", 1, 5, at=9), until="30h"
+    )
     told = [each for each in events if isinstance(each, audit.Promised | audit.Unpromised)]
     assert [(type(each), each.subject, round(each.time.timestamp() - START)) for each in told] == [
         (audit.Promised, "default/job/head", 60),

@@ -77,7 +77,7 @@ def _about_reservation(reservation: Reservation) -> str:
     if reservation.at is not None:
         return f"{HAS_RESERVATION}, and it starts by {_moment(reservation.at)} if running work keeps to its limits"
     until = _moment(reservation.gives_way_at or 0)
-    return f"{HAS_RESERVATION} until {until}. Its start is unknown, since it waits for work that has no limit"
+    return f"{HAS_RESERVATION} until at least {until}. Its start is unknown, since it waits for work that has no limit"
 
 
 def _about_rest(workload: PendingWorkload) -> str:

@@ -6,7 +6,7 @@ first so many have gone. Work with no limit comes last, node by node, beginning 
 
 from collections.abc import Iterable, Iterator
 from heapq import merge
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from math import inf
 from operator import attrgetter
 from typing import NamedTuple, Self
@@ -56,6 +56,12 @@ def may_reserve(state: State, workload: PendingWorkload) -> bool:
         return False
     holder, spec = holder_in(state, workload.cluster_queue), state.cluster_queues[workload.cluster_queue].spec
     return holder is None or holder.id == workload.id or outranks_in_queue(spec, workload, as_charged(holder, {}))
+
+
+def rest_ahead(state: State, workload: PendingWorkload) -> float | None:
+    """When the last of the rests ends that work ahead of it in its queue is taking. None if there are none."""
+    ahead = takewhile(lambda key: key.id != workload.id, state.queues.order(workload.cluster_queue))
+    return max((state.pending[key.id].rests_until for key in ahead), default=0.0) or None
 
 
 def patience_of(workload: PendingWorkload, patience: float) -> float:

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from typing import Any
 
+from msgspec.structs import replace
+
 from moorage.config.placing import placer_for
 from moorage.config.settings import Settings
 from moorage.events.bounds import bounded_refusal
@@ -22,7 +24,7 @@ from moorage.scorer.assumed import AssumedProposals
 from moorage.solver import backfill, refusals, unqueued
 from moorage.solver.queued import QueuedSearch, passed_over
 from moorage.solver.reserved_room import ReservedRoom
-from moorage.solver.reserving import best_reservation, may_reserve
+from moorage.solver.reserving import best_reservation, may_reserve, rest_ahead
 from moorage.solver.solution import Solution
 from moorage.solver.unplaced import UnplacedSearch
 from moorage.state.fold import State
@@ -172,6 +174,9 @@ class Scorer(Core[Request]):
             if is_due:
                 ledger = self._assumed.ledger()
                 reservation = best_reservation(self._placer, ledger, self._room, workload, self._patience)
+                if reservation and reservation.at is None and (until := rest_ahead(state, workload)):
+                    # Room that has been given up must not be taken straight back by the next in line.
+                    reservation, refusal = None, replace(refusal, retry_at=min(until, refusal.retry_at or until))
                 self._reserved |= {queue} if reservation else set()
             refusal = backfill.refusal_in_queue(state, workload, refusal, reservation, tried=is_due)
         about: dict[str, Any] = {"workload": workload.id, "attempt": request.attempt, "offset": state.offset}

@@ -126,6 +126,10 @@ class RefusalTracker:
             self.clear(class_key)
         self.restless.clear()
 
+    def awaits(self, help: Help) -> bool:
+        """Whether any refusal waits for this kind of change."""
+        return (help, None) in self._index
+
     def forget_changes(self) -> None:
         self._recent.clear()
         self._seated_at.clear()

@@ -4,8 +4,6 @@ A scorer works a reservation out as it refuses the workload. So to get one made 
 workload's refusal, and meanwhile commits nothing that is behind it in the queue.
 """
 
-from math import inf
-
 from msgspec.structs import replace
 
 from moorage.binder.timers import Timers
@@ -87,12 +85,15 @@ class Backfill:
         refusal = state.active_refusals.get(holder.class_key)
         if not is_queued or holder.backing_off or holder.problem or (refusal and not refusal.may_reserve):
             return False
-        if (reservation.gives_way_at or inf) <= now:
+        # There is no point in giving way while no work is held back.
+        if not (reservation.gives_way_at and state.refusal_tracker.awaits("reservations")):
+            self.timers.cancel(holder.id)
+        elif reservation.gives_way_at > now:
+            self.timers.set(holder.id, reservation.gives_way_at)
+        else:
             attempt, rest = self._txn.attempt(holder.id), patience_of(holder, self._patience)
             self._txn.put(replace(attempt, gave_way=attempt.gave_way + 1, rests_until=now + rest))
             return False
-        if reservation.gives_way_at:
-            self.timers.set(holder.id, reservation.gives_way_at)
         return True
 
     def _is_intact(self, reservation: Reservation) -> bool:
