@@ -138,7 +138,8 @@ class Simulation:
         if FAILING_REQUESTS in self.troubles:
             ask_by_request(objects, elastic)
         self._operators = operators = Random(f"operators {seed}")
-        if operators.random() < 0.4 and troubles is None and RESOURCE_QUOTA not in self.troubles:
+        # An operator's pod sets are smaller than the Job that they are made from, so its slices would not suit them.
+        if operators.random() < 0.4 and troubles is None and RESOURCE_QUOTA not in self.troubles and not racks:
             self.troubles.append(OPERATORS)
         if OPERATORS in self.troubles:
             hand_to_operators(objects, operators)

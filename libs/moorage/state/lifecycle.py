@@ -7,18 +7,18 @@ tests check that the binder makes exactly those transitions.
 
 from collections.abc import Iterable, Iterator
 from enum import Enum
+from math import inf
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from moorage.events.admissions import PODS_GATED, RAN_TOO_LONG, VICTIMS_DID_NOT_LEAVE, Admission
-from moorage.events.facts import Pod
+from moorage.events.facts import Pod, Terms
 from moorage.kinds.pods import creation_order
 from moorage.kinds.workload import Workload
 from moorage.model.meta import qualified
 from moorage.model.queueing import Queueing
 from moorage.state.facts import Facts
-from moorage.state.limits import enforced_seconds
 
 # How many seconds past its grace period a pod is still expected to leave: on a working node, and on one that is down.
 VICTIM_SLACK = 60.0
@@ -138,6 +138,18 @@ def with_readiness(admission: Admission, ready: bool, now: float) -> Admission:
     if ready:
         return replace(admission, was_ready=True, unready_at=None)
     return replace(admission, unready_at=now) if admission.was_ready and admission.unready_at is None else admission
+
+
+def starts_by(admission: Admission) -> float:
+    """When its run time began to count, or at the latest will. Nobody knows how long an autoscaler will take."""
+    if admission.waits_for_request:
+        return inf
+    return admission.active_since + admission.victims_grace if admission.victims_grace else admission.at
+
+
+def enforced_seconds(terms: Terms, default: int) -> int:
+    """The limit, summed over admissions, at which Moorage evicts the work. 0 if there is none."""
+    return min(terms.max_seconds, default) or terms.max_seconds or default
 
 
 class Deadline(NamedTuple):

@@ -10,6 +10,7 @@ from moorage.events.facts import ClusterQueue, Pod, Terms
 from moorage.kinds.workload import Workload
 from moorage.model.duration import format_duration
 from moorage.state.facts import Facts
+from moorage.state.lifecycle import enforced_seconds, starts_by
 
 # People write a limit of years to mean none, and no room should stand idle until then.
 _LONGEST_SECONDS = 366 * 86400
@@ -34,11 +35,6 @@ def seconds_to_hold_to(facts: Facts, workload: Workload, queue: str) -> int:
     if not (0 < deadline < _LONGEST_SECONDS and (facts.reservations or (known and known.spec.max_seconds))):
         return 0
     return ceil(attempt.ran_seconds if attempt else 0) + deadline + _DEADLINE_SLACK
-
-
-def enforced_seconds(terms: Terms, default: int) -> int:
-    """The limit, summed over admissions, at which Moorage evicts the work. 0 if there is none."""
-    return min(terms.max_seconds, default) or terms.max_seconds or default
 
 
 def why_too_long(queue: ClusterQueue | None, terms: Terms) -> str:
@@ -77,11 +73,7 @@ def _workload_leaves(facts: Facts, workload: Workload, admission: Admission) -> 
         return evicted.at + _finite(max((pod.grace_seconds for pod in workload.living), default=0))
     if not (workload.controller or workload.pods):
         return admission.at
-    if admission.waits_for_request:
-        return inf
-    # A preemptor starts once its victims have left.
-    start = admission.active_since + admission.victims_grace if admission.victims_grace else admission.at
-    return start + lasts(facts, workload, admission.default_seconds)
+    return starts_by(admission) + lasts(facts, workload, admission.default_seconds)
 
 
 def _pod_leaves(facts: Facts, pod: Pod) -> float:
