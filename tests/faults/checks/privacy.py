@@ -35,6 +35,6 @@ class Privacy:
         # A dry run holds the write that it tries. Nodes and ClusterQueues are no tenant's.
         write = write.get("write", write)
         namespace = next((write[key]["namespace"] for key in _TARGETS if key in write), "")
-        for word in _WORD.findall(json.dumps(write)) if namespace else ():
-            knowing = self._known_in.get(word)
-            require(not knowing or namespace in knowing, "private", f"{word} is named in {write}")
+        words = _WORD.findall(json.dumps(write)) if namespace else ()
+        foreign = [word for word in words if (knowing := self._known_in.get(word)) and namespace not in knowing]
+        require(not foreign, "private", f"{foreign} is named in {write}")
