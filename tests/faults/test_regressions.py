@@ -17,6 +17,7 @@ from moorage.runtime.log import Log
 from moorage.scorer.core import Scorer
 from moorage.watcher.core import Watcher
 from tests.benchmarks import conflicts
+from tests.faults.simulation import Simulation
 from tests.pipeline.world import scenario
 from tests.simulator.support import flavor, job, node, pod, priority_class, queues
 
@@ -147,3 +148,8 @@ def test_scorers_that_pack_a_nearly_full_cluster_seldom_lose_every_node_that_the
     verdicts = conflicts.on_virtual_clock("MostAllocated", scorers=4, nodes=150)
     assert verdicts["accepted"] > 500
     assert conflicts.rate(verdicts) < 0.05
+
+
+@pytest.mark.parametrize("seed", [671, 3728], ids=["a stranded leader", "an owner made between two lists"])
+def test_an_operators_work_neither_keeps_quota_without_pods_nor_runs_without_quota(seed):
+    assert Simulation(seed).run().weather.tally["pod bound"] > 0

@@ -65,9 +65,12 @@ class Watcher(Core[Observation]):
         owning = (kind.__name__ for kind in (*BETWEEN, POD_GROUP_KIND))
         self._unlisted_once = {*DEPENDENCY_KINDS, *work.operator_kinds, *owning}
         self._now = 0.0
+        self._listing_since: float | None = None
 
     def step(self, now: float, inbox: Sequence[Observation]) -> Step:
         self._now, was_listing = now, bool(self._listing)
+        if self._listing_since is None or not was_listing:
+            self._listing_since = now
         for observation in inbox:
             if self._early is not None and isinstance(observation, Listed):
                 self._unlisted_once.discard(observation.kind.__name__)
@@ -78,7 +81,9 @@ class Watcher(Core[Observation]):
         if self._early is not None and not self._unlisted_once:
             early, self._early = self._early, None
             self._observe_early(early)
-        for held in self._waiting.take_due(now, everything=was_listing and not self._listing):
+        # An owner that the lists lack has gone, unless they took time and it was made between two of them.
+        has_listed = was_listing and not self._listing
+        for held in self._waiting.take_due(now, owners=has_listed, pods=has_listed and self._listing_since == now):
             self._take_in(held)
         for item in self._dependencies.take_outdated():
             self._work.link(item)

@@ -7,6 +7,7 @@ for a pod in no queue, it would be bound with no quota and outside its slot.
 from collections.abc import Callable
 
 from moorage.model.meta import Object
+from moorage.model.pods import Pod
 
 # If the owner has not come by then, it is taken to be gone.
 _SECONDS = 5.0
@@ -33,9 +34,12 @@ class WaitingForOwners:
     def drop(self, uid: str) -> None:
         self._held.pop(uid, None)
 
-    def take_due(self, now: float, *, everything: bool) -> list[Object]:
+    def take_due(self, now: float, *, owners: bool, pods: bool) -> list[Object]:
+        """With `pods`, all the pods are let go at once, and with `owners` all else."""
         due = [
-            item for item, until in self._held.values() if everything or until <= now or not self._awaits_owner(item)
+            item
+            for item, until in self._held.values()
+            if (pods if isinstance(item, Pod) else owners) or until <= now or not self._awaits_owner(item)
         ]
         for item in due:
             del self._held[item.metadata.uid]

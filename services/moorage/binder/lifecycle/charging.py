@@ -138,7 +138,10 @@ class Charging:
         overdue, kind = self._state.overdue, workload.kind
         if kind.replaces_stranded(workload):
             return 0
-        own = (pod for pod in workload.stranded.values() if overdue[pod.id].at > admission.at)
+        own = [pod for pod in workload.stranded.values() if overdue[pod.id].at > admission.at]
+        if own and kind.may_restart and not workload.living:
+            # Its other pods may be waiting for the stranded ones, as workers do for their leader.
+            return grant.count + grant.given_back
         stranded = sum(kind.pod_set_of(pod) == grant.pod_set_name for pod in own)
         staying = sum(
             kind.pod_set_of(pod) == grant.pod_set_name for pod in workload.living if not pod.shape.terminating
