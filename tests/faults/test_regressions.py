@@ -150,6 +150,8 @@ def test_scorers_that_pack_a_nearly_full_cluster_seldom_lose_every_node_that_the
     assert conflicts.rate(verdicts) < 0.05
 
 
-@pytest.mark.parametrize("seed", [671, 3728], ids=["a stranded leader", "an owner made between two lists"])
+@pytest.mark.parametrize(
+    "seed", [671, 3728, 3650], ids=["stranded leader", "owner made between lists", "owner seen late"]
+)
 def test_an_operators_work_neither_keeps_quota_without_pods_nor_runs_without_quota(seed):
     assert Simulation(seed).run().weather.tally["pod bound"] > 0

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from moorage.model.meta import Object
 from moorage.model.pods import Pod
 
-# If the owner has not come by then, it is taken to be gone.
-_SECONDS = 5.0
+# If the owner has not come by then, it is taken to be gone. Waiting costs little, since such a pod is soon collected.
+_SECONDS = 30.0
 
 
 class WaitingForOwners:
