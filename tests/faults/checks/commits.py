@@ -146,9 +146,11 @@ def _check_growth(commit, admitted):
         admission = after.admissions[id]
         grown = amounts_of(admission) - amounts_of(before.admissions[id])
         # A resize is charged whether or not it fits, so what the pods that were there already hold is left out.
-        unpaid = sum(
-            (Counter(pod["shape"]["requests"]) for pod in before.members[id] if before.node_of(pod)), Counter()
-        ) - by_resource(before.admissions[id])
+        unpaid = Counter()
+        for grant in before.admissions[id]["grants"]:
+            there = (pod for pod in before.members[id] if before.node_of(pod) and is_in(pod, grant))
+            held = sum((Counter(pod["shape"]["requests"]) for pod in there), Counter())
+            unpaid += held - by_resource({"grants": [grant]})
         grown = {key: each for key, each in grown.items() if not unpaid[key[1]]}
         others = [
             before.admissions.get(other, each)
