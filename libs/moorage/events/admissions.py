@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from moorage.events.decisions import VolumeChoice
+from moorage.events.devices import ClaimChoice
 from moorage.events.records import Fact
 from moorage.events.shape import Shape
 from moorage.model.meta import LONGEST_NAME, Struct
@@ -95,6 +96,10 @@ class Slots(Struct, frozen=True):
     ranks: tuple[int, ...] = ()
     # How many of its pods must have come before any is bound. None means all. The slots after those are *late*.
     early: int | None = None
+    # For each slot on a node, the position of its devices in `device_sets`. There a pool that is named after the node
+    # has no name, so that the slots of a large gang share a few sets. See `state.slot_devices`.
+    devices: dict[str, tuple[int, ...]] = {}
+    device_sets: tuple[tuple[ClaimChoice, ...], ...] = ()
 
 
 class Evicted(Struct, frozen=True):

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import msgspec
 
-from moorage.events import admissions, decisions, facts, provisioning, records, reservations, storage, work
+from moorage.events import admissions, decisions, devices, facts, provisioning, records, reservations, storage, work
 from moorage.events.records import Fact, Record, Writer, tag
 from moorage.events.work import Batch, Topic, Work
 from moorage.model.notifications import PolicyFailed
@@ -16,7 +16,7 @@ _READABLE = (b"1", FORMAT)
 FORMAT_HEADERS = (("format", FORMAT),)
 
 # Every module that defines a fact.
-_MODULES = (admissions, records, facts, storage, provisioning, decisions, reservations)
+_MODULES = (admissions, records, facts, storage, devices, provisioning, decisions, reservations)
 
 FACTS: dict[str, type[Fact]] = {
     tag(kind): kind

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import field
 
+from moorage.events.devices import ClaimChoice
 from moorage.events.records import Fact
 from moorage.events.shape import Shape
 from moorage.model.meta import Struct
@@ -20,6 +21,7 @@ Help = Literal[
     "nodes",  # a node appears or changes
     "peers",  # a pod that matters to it comes or goes anywhere
     "storage",  # a volume claim, a volume or a driver changes
+    "devices",  # a device is freed or published, or a DeviceClass or a resource claim that it names changes
     "quota",  # quota is released in its cohort tree
     "queues",  # a queue, a cohort or a flavor changes
     "running",  # a workload that it watches gains or loses quota in its ClusterQueue
@@ -42,6 +44,8 @@ class Placement(Fact, frozen=True, kw_only=True, tag="placement"):
     node: str
     at: float
     volumes: tuple[VolumeChoice, ...] = ()
+    # One for each of its resource claims. They are taken for as long as this fact lasts, even if the pod has gone.
+    devices: tuple[ClaimChoice, ...] = ()
     # Uids of the pods that must leave the node first.
     waits_for: tuple[str, ...] = ()
     # Set once it is being withdrawn: the last resourceVersion that a binding can have carried.

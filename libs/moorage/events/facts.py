@@ -7,6 +7,7 @@ from msgspec import field
 
 from moorage.events.admissions import Stamp, Template
 from moorage.events.decisions import Attempt
+from moorage.events.devices import ContainerRequest
 from moorage.events.records import Fact
 from moorage.events.shape import Shape
 from moorage.model.meta import Ref, Struct
@@ -102,6 +103,13 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     own_gate: bool = False
     scheduled: Condition | None = None
     nominated_node: str = ""
+    # Why a resource claim of its cannot be used yet. While this is set the pod counts as `gated`.
+    awaits: str = ""
+    # By the name of an entry in its `resourceClaims`, the name of the resource claim that was generated for it.
+    generated_claims: dict[str, str] = {}
+    # What each container asks of extended resources, and the resource claim that its status names for those.
+    extended_requests: tuple[ContainerRequest, ...] = ()
+    extended_claim: str = ""
     # Whether a pod in a queue has any annotation, which a JSON patch must know.
     annotated: bool = False
     # Whether it has a stamp already, and whether its owner has told autoscalers if they may move it.

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import field, json
 from msgspec.structs import force_setattr, replace
 
+from moorage.events.devices import ResourceClaimUse
 from moorage.events.storage import Claim
 from moorage.model.affinity import NodeAffinity, TopologySpreadConstraint
 from moorage.model.meta import Struct
@@ -125,6 +126,7 @@ class Shape(Struct, frozen=True, weakref=True, gc=True):
     images: tuple[str, ...] = ()
     volume_claims: tuple[ClaimUse, ...] = field(default=(), name="claims")
     disks: tuple[InlineDisk, ...] = ()
+    resource_claims: tuple[ResourceClaimUse, ...] = ()
     # What its node must declare.
     node_features: tuple[str, ...] = ()
     footprint: Footprint = Footprint()

@@ -57,6 +57,14 @@ class Named(Struct, frozen=True):
     name: str
 
 
+class PodResourceClaim(Struct, frozen=True):
+    """It names either a resource claim or a template. In a pod's status it names the claim that was generated."""
+
+    name: str
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class GroupReference(Struct, frozen=True):
     """Puts a pod in one of Kubernetes' own pod groups. Only its presence is read."""
 
@@ -82,7 +90,7 @@ class PodSpec(Struct, frozen=True):
     termination_grace_period_seconds: int = 30
     active_deadline_seconds: int | None = None
     volumes: tuple[Volume, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
     scheduling_group: GroupReference | None = None
     # The name of `scheduling_group` in Kubernetes 1.35.
     workload_ref: GroupReference | None = None
@@ -114,6 +122,19 @@ class ContainerStatus(Struct, frozen=True):
     allocated_resources: dict[str, Quantity] = {}
 
 
+class RequestMapping(Struct, frozen=True):
+    container_name: str
+    resource_name: str
+    request_name: str
+
+
+class ExtendedClaimStatus(Struct, frozen=True):
+    """The resource claim that a scheduler has made for a pod's extended resources."""
+
+    resource_claim_name: str
+    request_mappings: tuple[RequestMapping, ...] = ()
+
+
 class PodStatus(Struct, frozen=True):
     phase: Phase = "Pending"
     conditions: tuple[Condition, ...] = ()
@@ -124,6 +145,8 @@ class PodStatus(Struct, frozen=True):
     # What the pod as a whole has now. They count only for a pod with pod-level requests.
     resources: Resources | None = None
     allocated_resources: dict[str, Quantity] = {}
+    resource_claim_statuses: tuple[PodResourceClaim, ...] = ()
+    extended_resource_claim_status: ExtendedClaimStatus | None = None
 
     def condition(self, name: str) -> Condition | None:
         for condition in self.conditions:

@@ -48,6 +48,15 @@ def amounts(quantities: Mapping[str, Quantity]) -> Amounts:
     return {resource: _whole(quantity, resource == "cpu") for resource, quantity in quantities.items()}
 
 
+def thousandths(quantity: Quantity) -> int:
+    """The unit of a device's capacities and counters, which may be fractions."""
+    return _whole(quantity, True)
+
+
+def format_thousandths(value: int) -> str:
+    return f"{value}m" if value % 1000 else format_amount("memory", value // 1000)
+
+
 def format_amount(resource: str, value: int) -> str:
     if resource == "cpu":
         return f"{value}m" if value % 1000 else str(value // 1000)

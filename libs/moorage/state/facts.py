@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar, cast
 
-from moorage.events import decisions, facts, storage
+from moorage.events import decisions, devices, facts, storage
 from moorage.events.admissions import Admission
 from moorage.events.provisioning import Requested
 from moorage.events.records import Epoch, Fact, Synced, tag
@@ -57,6 +57,11 @@ class Facts:
         self.drivers = self._table(storage.Driver)
         self.capacities = self._table(storage.Capacity)
         self.attachments = self._table(storage.Attachment)
+
+        self.resource_slices = self._table(devices.Slice)
+        self.device_classes = self._table(devices.DeviceClass)
+        self.resource_claims = self._table(devices.ResourceClaim)
+        self.claim_templates = self._table(devices.ClaimTemplate)
 
         self.placements = self._table(decisions.Placement)
         self.admissions = self._table(Admission)

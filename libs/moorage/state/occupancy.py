@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from moorage.events.admissions import Admission, Slots, SlotVolumes
 from moorage.events.decisions import Placement, VolumeChoice
+from moorage.events.devices import ClaimChoice
 from moorage.events.facts import Pod
 from moorage.events.shape import ClaimUse, Shape, derive
 from moorage.model.meta import Struct
@@ -22,6 +23,8 @@ class Occupant(Struct, frozen=True):
     # What was chosen for its unbound volume claims. It is kept until the pod is bound. A choice names no volume claim
     # if it is for a template.
     volumes: tuple[VolumeChoice, ...] = ()
+    # What was chosen for its resource claims. Once it has no placement, the claims themselves say what it holds.
+    devices: tuple[ClaimChoice, ...] = ()
 
 
 class SlotGroup(NamedTuple):
