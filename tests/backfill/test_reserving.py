@@ -156,6 +156,24 @@ def test_a_preemptor_does_not_take_the_room_that_its_victim_was_to_leave_to_the_
     assert (found["head"], found["middle"]) == (100, 160)
 
 
+def test_a_preemptor_uses_the_part_of_its_victims_room_that_the_head_does_not_need():
+    objects = (
+        nodes(2),
+        flavor("f"),
+        queue("q", 8),
+        queue("b", 8, "BestEffortFIFO", **PREEMPTS),
+        priority_class("high", 1),
+    )
+    running = work("whole", 8, 50, 51, queue="b"), [pod(name, gpus=4, on="n1") for name in "xy"]
+    urgent = work("urgent", 4, None, at=2, pods=2, queue="b", priority_class="high", template={"priority": 5})
+    result = simulate(*objects, *running, work("head", 4, 60, at=1), urgent, until="5m")
+    on_nodes = {
+        each["name"].partition("-")[0] + "@" + each["node"] for each in result["pods"] if each["state"] == "Running"
+    }
+    assert on_nodes - {"x@n1", "y@n1"} == {"urgent@n0", "urgent@n1", "head@n0"}
+    assert len(on_nodes) == 4, "only one of the two pods on n1 is evicted"
+
+
 def test_pods_in_no_queue_keep_off_too_unless_they_end_in_time_or_could_preempt():
     urgent = manifest("scheduling.k8s.io/v1", "PriorityClass", "urgent", value=9)
     pods = [

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from moorage.events.writes import DeletePod, PatchJob
 from moorage.model.queueing import Queueing
+from moorage.model.queues import ClusterQueue
 from moorage.simulator.cluster import kubelet
-from tests.binder.support import annotate, create, events, job_named, never_leaves, nodes_of, pods_of, used
-from tests.pipeline.world import scenario
+from tests.binder.support import annotate, create, edit_spec, events, job_named, never_leaves, nodes_of, pods_of, used
+from tests.pipeline.world import manifests_of, scenario
 from tests.simulator.support import flavor, job, node, pod, pod_group, priority_class, queues
 
 QUEUE = [
@@ -59,6 +60,26 @@ def test_work_that_its_owner_stops_keeps_its_whole_grace_period_until_somebody_w
         create(world, job("high", "q", cpu=4, priority_class="high"))
         await asyncio.sleep(2)
         assert nodes_of(world, "high") == ["n"]
+
+
+def test_the_limit_applies_to_leaving_work_that_a_preemptor_comes_to_need_after_all():
+    slow = job("slow", "q", cpu=2, priority_class="high", template=FOR_EVER)
+
+    @scenario(node("n", 8), *QUEUE, slow, job("low", "q", cpu=2))
+    async def _(world):
+        world.start()
+        await world.settle()
+        create(world, job("high", "q", cpu=2, priority_class="high"))
+        await asyncio.sleep(1)
+        annotate(world, job_named(world, "slow"), hold="true")
+        (smaller,) = (
+            each.object
+            for each in manifests_of(queues("q", {"f": {"cpu": 2}}))
+            if each.object.ref.kind == "ClusterQueue"
+        )
+        edit_spec(world, ClusterQueue, ("", "q"), resource_groups=smaller.spec.resource_groups)
+        await asyncio.sleep(3700)
+        assert (nodes_of(world, "high"), events(world, "high", "VictimsDidNotLeave")) == (["n"], [])
 
 
 def test_a_preemptor_keeps_its_room_while_a_controller_is_still_deleting_its_victims_pods(monkeypatch):

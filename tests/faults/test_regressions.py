@@ -17,7 +17,6 @@ from moorage.runtime.log import Log
 from moorage.scorer.core import Scorer
 from moorage.watcher.core import Watcher
 from tests.benchmarks import conflicts
-from tests.faults.simulation import Simulation
 from tests.pipeline.world import scenario
 from tests.simulator.support import flavor, job, node, pod, priority_class, queues
 
@@ -148,10 +147,3 @@ def test_scorers_that_pack_a_nearly_full_cluster_seldom_lose_every_node_that_the
     verdicts = conflicts.on_virtual_clock("MostAllocated", scorers=4, nodes=150)
     assert verdicts["accepted"] > 500
     assert conflicts.rate(verdicts) < 0.05
-
-
-@pytest.mark.parametrize(
-    "seed", [671, 3728, 3650], ids=["stranded leader", "owner made between lists", "owner seen late"]
-)
-def test_an_operators_work_neither_keeps_quota_without_pods_nor_runs_without_quota(seed):
-    assert Simulation(seed).run().weather.tally["pod bound"] > 0

@@ -12,7 +12,7 @@ from moorage.events.writes import Bind, DeletePod, PatchJob
 from moorage.model.adapters import Adapter
 from moorage.model.controllers import Job
 from moorage.model.pods import Pod
-from tests.binder.support import create, delete, job_named, nodes_of, pods_of, set_phase, used
+from tests.binder.support import create, delete, job_named, never_leaves, nodes_of, pods_of, set_phase, set_ready, used
 from tests.kinds.support import (
     QUEUED,
     child_job,
@@ -86,13 +86,14 @@ def test_a_job_set_waits_starts_whole_is_preempted_by_suspending_and_finishes(lo
         assert {each.job.name for each in world.writes if isinstance(each, PatchJob)} == {"j", "high"}
 
 
-def test_a_pod_that_is_seen_before_the_job_between_waits_for_it():
+@pytest.mark.parametrize("lag", [2, 25])
+def test_a_pod_that_is_seen_before_the_job_between_waits_for_it(lag):
     @scenario(*QUEUE)
     async def _(world):
         item = await started(world, job_set("j", replicated("workers", 1)))
         child = child_job(world, item, "j-workers")
         make_pods(world, item, "workers", owner=child)
-        await asyncio.sleep(2)
+        await asyncio.sleep(lag)
         assert nodes_of(world, "j") == [""]
         world.store.create(child)
         await asyncio.sleep(1)
@@ -216,6 +217,20 @@ def test_each_replica_of_a_leader_worker_set_is_a_workload_that_is_evicted_by_de
                 delete(world, each)
         await world.settle()
         assert (used(world), len(world.state.workloads)) == (3, 1)
+
+
+def test_a_replica_whose_leader_is_stranded_keeps_no_quota_for_workers_that_will_never_come():
+    @scenario(*QUEUE)
+    async def _(world):
+        item = await started(world, leader_worker_set("l", 1, 3, startupPolicy="LeaderReady"))
+        (leader,) = make_pods(world, item, "leader", labels={GROUP_INDEX: "0"})
+        await asyncio.sleep(1)
+        assert used(world) == 3
+        never_leaves(world, leader.metadata.name)
+        set_ready(world, "n", "Unknown")
+        delete(world, world.pod(leader.metadata.name))
+        await asyncio.sleep(61)
+        assert used(world) == 0
 
 
 def test_a_train_job_waits_for_its_runtime_and_owns_its_job_set():

@@ -1,5 +1,7 @@
 """What a fact depends on besides its own object, and what happens while that is not yet known."""
 
+from msgspec.structs import replace
+
 from moorage.config.settings import Settings
 from moorage.events.admissions import Admission
 from moorage.events.observations import Listed, Listing, Malformed, Seen
@@ -8,7 +10,9 @@ from moorage.model.controllers import Job
 from moorage.model.pod_defaults import PriorityClass, RuntimeClass
 from moorage.model.queueing import Queueing
 from moorage.model.selectors import having
+from moorage.simulator.controllers.base import owned_by
 from moorage.watcher.core import Watcher
+from tests.kinds.support import job_set
 from tests.simulator.support import cohort, job, manifest, node, pod, priority_class, queues
 
 KUEUE = {"kueue.x-k8s.io/queue-name": "q"}
@@ -83,3 +87,13 @@ def test_an_unreadable_object_is_a_flaw_and_an_admitted_job_keeps_its_fact(watch
     assert [flaw.object.name for flaw in state.flaws.values()] == ["admitted", "waiting", "all"]
     watched.see(*documents)
     assert not state.flaws
+
+
+def test_a_pod_waits_for_an_owner_that_was_made_between_two_lists(watching):
+    watched, owner = watching(listed=False), job_set("j", uid="j")
+    owned = watched.stored(pod("p"))
+    owned = replace(owned, metadata=replace(owned.metadata, owner_references=owned_by(owner)))
+    watched.step(Listed(type(owner)))
+    rest = (Listed(kind) for kind in Watcher.watches(Settings()) if kind is not type(owner))
+    assert "p" not in {record.id for record in watched.watcher.step(2.0, [Seen(owned), *rest]).records}
+    assert "p" in {record.id for record in watched.watcher.step(3.0, [Seen(owner)]).records}

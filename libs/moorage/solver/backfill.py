@@ -23,8 +23,7 @@ def held_back(state: State, room: ReservedRoom, workload: PendingWorkload, found
     helped_by = _ANY_ROOM + (("quota",) if workload.queued else ())
     by_labels = any(each.shape.peer_terms or each.shape.spread for each in workload.pod_sets)
     is_repelled = any(slots.shape.peer_terms for each in room.reservations for slots in each.slots)
-    has_victims = bool(found.victims or (found.plan and found.plan.victims))
-    is_simple = len(workload.pod_sets) == 1 and not has_victims
+    is_simple = len(workload.pod_sets) == 1 and not found.evicted
     return Refusal(
         id=workload.key_for_nodes(by_labels=by_labels or is_repelled) if workload.queued else workload.class_key,
         judged_at=judged_at,

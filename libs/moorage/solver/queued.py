@@ -201,4 +201,4 @@ def _count(plan: Plan) -> int:
 
 def _worth(found: Solution) -> tuple[int, bool]:
     assert found.plan
-    return _count(found.plan), not (found.plan.victims or found.victims)
+    return _count(found.plan), not found.evicted

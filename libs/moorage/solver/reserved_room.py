@@ -27,6 +27,8 @@ from moorage.state.pending_workload import PendingWorkload
 
 # No pod can evict a filler.
 _HIGHEST_PRIORITY = 2**31 - 2
+# How often a search is repeated for victims whose room was promised already. After that it keeps off those nodes.
+_RETRIES = 3
 Search = Callable[[], Solution | None]
 
 
@@ -38,6 +40,8 @@ class _Filling(NamedTuple):
     own: str = ""
     # The keys of the reserved shapes whose labels that workload's anti-affinity selects.
     shunned: frozenset[str] = frozenset()
+    # The victims whose room that workload takes now, so that it is not free for a holder when they would have left.
+    victims: frozenset[str] = frozenset()
     # Whether the nodes are filled completely.
     closed: bool = False
 
@@ -84,41 +88,51 @@ class ReservedRoom:
         if plan and not plan.victims and self._takes_quota(workload, plan, self.binding(workload, plan, 0), ()):
             return None
         self.keep_from(workload, plan)
-        found = search()
-        starts_now = found and found.nodes and not (found.victims or (found.plan and found.plan.victims))
-        if found and not starts_now and self.broken_by(workload, found):
+        found, victims = search(), frozenset[str]()
+        for retry in range(_RETRIES + 1):
+            if not found or (found.nodes and not found.evicted) or not self.broken_by(workload, found):
+                return found
             # Some of its victims' room was promised already, or its wait would make it end too late.
-            self.keep_from(workload, plan, closed=True)
+            more = victims | self._victims_in(found)
+            closed, victims = plan is None or more == victims or retry == _RETRIES, more
+            self.keep_from(workload, plan, victims, closed=closed)
             found = search()
-            return found if found and not self.broken_by(workload, found) else None
-        return found
+            if closed:
+                break
+        return found if found and not self.broken_by(workload, found) else None
 
-    def keep_from(self, workload: PendingWorkload, plan: Plan | None, *, closed: bool = False) -> None:
+    def keep_from(
+        self,
+        workload: PendingWorkload,
+        plan: Plan | None,
+        victims: frozenset[str] = frozenset(),
+        *,
+        closed: bool = False,
+    ) -> None:
         """Fills the reserved room that the workload may not use, until the next call or `clear`."""
         if not self.reservations:
             return
-        binding = self.binding(workload, plan, inf if closed else 0)
+        binding = self.binding(workload, plan, inf if closed else self._longest_grace(victims))
         terms = [term for each in workload.pod_sets for term in each.shape.peer_terms if term.kind == "antiAffinity"]
         shapes = (slots.shape for each in binding for slots in each.slots) if terms else ()
         shunned = frozenset(each.key for each in shapes if any(matches(t.peers.selector, each.labels) for t in terms))
         own = workload.id if workload.id in self._state.reservations else ""
-        self._fill(_Filling(tuple(each.id for each in binding), own, shunned, closed) if binding else _Filling())
+        ids = tuple(each.id for each in binding)
+        self._fill(_Filling(ids, own, shunned, victims, closed) if ids else _Filling())
 
     def broken_by(self, workload: PendingWorkload, found: Solution) -> Reservation | None:
         """The oldest reservation from which a solution would take quota or resources that it needs."""
         if not self.reservations:
             return None
-        state, plan = self._state, found.plan
-        victims = {*(plan.victims if plan else ()), *map(self.owner_of, found.victims or ())}
-        pods = (*(pod for id in victims for pod in state.pods_of(id).values()), *map(state.pods.get, victims))
+        plan, victims = found.plan, self._victims_in(found)
         # Nobody knows how long an autoscaler will take.
-        delay = max((pod.grace_seconds for pod in pods if pod), default=0) if found.nodes else inf
+        delay = self._longest_grace(victims) if found.nodes else inf
         added: dict[str, Counter[str]] = {}
         for occupant in found.occupants.values():
             added.setdefault(occupant.node, Counter()).update(occupant.shape.requests)
         for reservation in self.binding(workload, plan, delay):
             # Victims that are slow to stop may still be there at its time.
-            evicted = victims if self.now + delay <= reservation.time else set()
+            evicted = victims if self.now + delay <= reservation.time else frozenset()
             if plan and self._takes_quota(workload, plan, [reservation], evicted):
                 return reservation
             gone = {*evicted, *found.occupants, *self._fillers}
@@ -164,6 +178,14 @@ class ReservedRoom:
             and not (own and own.seniority < each.seniority and (each.at is None or own.time <= self.now))
             and not self._outranks(workload, plan, each)
         ]
+
+    def _victims_in(self, found: Solution) -> frozenset[str]:
+        return frozenset(map(self.owner_of, found.evicted))
+
+    def _longest_grace(self, victims: Collection[str]) -> float:
+        state = self._state
+        pods = (*(pod for id in victims for pod in state.pods_of(id).values()), *map(state.pods.get, victims))
+        return max((pod.grace_seconds for pod in pods if pod), default=0)
 
     def _outranks(self, workload: PendingWorkload, plan: Plan | None, reservation: Reservation) -> bool:
         """Whether the workload could preempt the holder once that had started, or is a lender that wants its own."""
@@ -265,7 +287,7 @@ class ReservedRoom:
                 if filling.closed and (known := state.nodes.get(node)):
                     needs = Counter({each: known.allocatable.get(each, 0) for each in needs})
                 for id, shape in state.node_occupants.members(node).items() if not filling.closed else ():
-                    if self._leaves_in_time(self.owner_of(id), reservation):
+                    if (owner := self.owner_of(id)) not in filling.victims and self._leaves_in_time(owner, reservation):
                         needs -= Counter(shape.requests)
                 kept[node] = kept.get(node, Counter()) | needs
             for slots in reservation.slots:

@@ -17,3 +17,8 @@ class Solution(NamedTuple):
     message: str = ""
     order: tuple[int, ...] = ()
     spares: tuple[str, ...] = ()
+
+    @property
+    def evicted(self) -> tuple[str, ...]:
+        """The ids of all the workloads and pods that must leave first."""
+        return *(self.plan.victims if self.plan else ()), *(self.victims or ())

@@ -1,6 +1,6 @@
 """Puts back every victim that can be spared, so that nobody is evicted in vain."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from operator import attrgetter
 
@@ -16,13 +16,18 @@ from moorage.solver.solution import Solution
 from moorage.solver.victims import Victim, Victims
 from moorage.state.pending_workload import PendingWorkload
 
+Veto = Callable[[Solution], object]
 
-def without_needless_victims(gang: Gang, victims: Victims, steps: Steps | None = None) -> Solution | None:
+
+def without_needless_victims(
+    gang: Gang, victims: Victims, steps: Steps | None = None, veto: Veto | None = None
+) -> Solution | None:
     """Discards the victims without which a gang that is placed can still start, the costliest first.
 
-    With `steps` its pods may move to other nodes. Without, they stay where they are.
+    With `steps` its pods may move to other nodes. Without, they stay where they are. A victim is kept if `veto` objects
+    to the solution that spares it.
     """
-    sparing = _Sparing(gang, victims, dict(gang.layout), steps)
+    sparing = _Sparing(gang, victims, dict(gang.layout), steps, veto)
     gang.clear()
     # Once a victim in another queue is spared, one that only improved the preemptor's position may be needless too.
     while sparing.spares_any():
@@ -31,8 +36,10 @@ def without_needless_victims(gang: Gang, victims: Victims, steps: Steps | None =
         # The nodes were chosen for their victims. The same victims may leave room in fewer domains.
         with suppress(OutOfSteps):
             fit(gang, steps)
-    if not (gang.layout or gang.follow(sparing.layout)):
-        return None
+    return _solution(gang, victims) if gang.layout or gang.follow(sparing.layout) else None
+
+
+def _solution(gang: Gang, victims: Victims) -> Solution:
     plan = replace(gang.plan, victims=tuple(each.id for each in victims.chosen if each.is_workload))
     pods = tuple(each.id for each in victims.chosen if not each.is_workload)
     return gang.solution()._replace(plan=plan, victims=pods or None)
@@ -46,8 +53,9 @@ def awaiting_evictions(ledger: Ledger, workload: PendingWorkload, found: Solutio
 
 
 class _Sparing:
-    def __init__(self, gang: Gang, victims: Victims, layout: Layout, steps: Steps | None) -> None:
+    def __init__(self, gang: Gang, victims: Victims, layout: Layout, steps: Steps | None, veto: Veto | None) -> None:
         self._gang = gang
+        self._veto = veto
         self._placer = gang.placer
         self._victims = victims
         self._steps = steps
@@ -71,7 +79,7 @@ class _Sparing:
         if quota.has_quota():
             victims.restore(victim)
             layout = self.layout if self._holds_beside(victim) else self._other_layout()
-            if layout is not None and quota.permitted():
+            if layout is not None and quota.permitted() and not self._is_vetoed(layout):
                 if layout is not self.layout:
                     self.layout, self._positions = layout, _by_node(layout)
                 return True
@@ -79,6 +87,12 @@ class _Sparing:
         if victim.charged:
             quota.add(victim.charged)
         return False
+
+    def _is_vetoed(self, layout: Layout) -> bool:
+        if self._veto is None:
+            return False
+        with self._gang as gang:
+            return not gang.follow(layout) or bool(self._veto(_solution(gang, self._victims)))
 
     def _holds_beside(self, victim: Victim) -> bool:
         """Whether the layout still works, now that the victim is back."""
@@ -107,7 +121,7 @@ class _Sparing:
 
     def _look(self, victim: Victim) -> Hashable:
         """The same for victims of which one can be spared only if any of them can."""
-        if self._victims.quota.shortage:
+        if self._victims.quota.shortage or self._veto:
             return victim
         if not self._only_resources or any(each.shape.peer_terms for each in victim.occupants.values()):
             return victim

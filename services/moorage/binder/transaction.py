@@ -50,6 +50,10 @@ class Transaction:
     def attempt(self, id: str) -> Attempt:
         return self.get(Attempt, id) or Attempt(id=id, number=0)
 
+    def clear_refusal(self, class_key: str) -> None:
+        """Has the class tried again."""
+        self.put(replace(self._state.refusals[class_key], cleared=True, eased=False))
+
     def assume(self, id: str, occupant: Occupant) -> None:
         self._cluster.assume(id, occupant)
         self._moved.append(id)

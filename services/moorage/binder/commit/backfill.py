@@ -118,5 +118,5 @@ class Backfill:
         return None
 
     def _ask(self, workload: PendingWorkload) -> None:
-        if self._state.is_refused(key := workload.class_key):
-            self._txn.put(replace(self._state.refusals[key], cleared=True, eased=False))
+        if self._state.is_refused(workload.class_key):
+            self._txn.clear_refusal(workload.class_key)

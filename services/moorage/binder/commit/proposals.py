@@ -63,7 +63,7 @@ class Proposals:
                 self._deferred.add(proposal)
 
     def decide(self, now: float) -> None:
-        wake(self._state, self._txn, self._ready)
+        wake(self._txn, self._ready)
         self._room.sync(now)
         self.backfill.advance(now)
         # Work that has just been cleared may go before these proposals, and is ready only once that is on the log.

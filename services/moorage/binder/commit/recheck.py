@@ -3,6 +3,9 @@
 If it still holds, the placement or admission goes into the transaction, and then the evictions that it needs.
 """
 
+from functools import partial
+from math import inf
+
 import msgspec
 from msgspec.structs import replace
 
@@ -151,7 +154,10 @@ class Recheck:
                 return None
             # Room or quota may have been released since the scorer looked, so fewer victims may do.
             _count_on_leaving_work(gang, victims)
-            found = without_needless_victims(gang, victims)
+            # A victim may be needed only so that a reservation keeps its room.
+            is_bound = self._room.binding(workload, plan, inf)
+            veto = partial(self._room.broken_by, workload) if is_bound else None
+            found = without_needless_victims(gang, victims, veto=veto)
             if not victims.quota.permitted():
                 return None
         return awaiting_evictions(ledger, workload, found)

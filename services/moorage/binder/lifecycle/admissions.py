@@ -43,7 +43,7 @@ class Admissions:
         self._txn = txn
         self._overdue = OverduePods(state, txn)
         self._adoption = Adoption(state, queueing, ledger, txn)
-        self._reservations = Reservations(state, queueing, ledger)
+        self._reservations = Reservations(state, queueing, ledger, txn)
         self._requests = NodeRequests(state, txn)
         self._charging = Charging(state, queueing, ledger)
         self._arriving = ArrivingPods(state, self._charging, SlotFiller(placer, txn))

@@ -16,10 +16,10 @@ from moorage.state.table import take_all
 _CLEARING_SECONDS = 1.0
 
 
-def wake(state: State, txn: Transaction, ready: ReadyQueue) -> None:
+def wake(txn: Transaction, ready: ReadyQueue) -> None:
     """Clears the eased refusals whose turn has come. Call it after `Cleanup.advance`, and before taking any work."""
     for class_key in ready.take_woken():
-        txn.put(replace(state.refusals[class_key], cleared=True, eased=False))
+        txn.clear_refusal(class_key)
 
 
 class Cleanup:

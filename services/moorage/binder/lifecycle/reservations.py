@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from moorage.binder.transaction import Transaction
 from moorage.events.admissions import Admission
 from moorage.model.queueing import Queueing
 from moorage.quota.ledger import Ledger
@@ -17,7 +18,8 @@ _MOST_NAMED = 3
 
 
 class Reservations:
-    def __init__(self, state: State, queueing: Queueing, ledger: Ledger) -> None:
+    def __init__(self, state: State, queueing: Queueing, ledger: Ledger, txn: Transaction) -> None:
+        self._txn = txn
         self._state = state
         self._queueing = queueing
         self._ledger = ledger
@@ -49,6 +51,9 @@ class Reservations:
             if not others:
                 return lifecycle.with_victims_gone(admission, now)
             left, admission = others, lifecycle.with_victims(state, admission, others, (), now)
+            # They were leaving anyway. Now that somebody waits for them, the limit on their grace periods applies.
+            for uid in self._pods_of(others):
+                self._txn.evict_pod(uid, admission.id, state.pods[uid].shape.profile)
         elif now >= lifecycle.victims_deadline(state, self._queueing, admission).at:
             # A controller takes a while to delete many pods, and each has its grace period from then.
             renewed = lifecycle.with_victims(state, admission, left, pods, now)
