@@ -5,7 +5,7 @@ them, so one without a domain is in the domain of the device's driver.
 """
 
 from moorage.events.records import Fact
-from moorage.model.devices import Attribute, DeviceConfig
+from moorage.model.devices import Attribute, Consumer, DeviceConfig
 from moorage.model.meta import Ref, Struct
 from moorage.model.selectors import NodeSelector
 from moorage.model.taints import Taint, Toleration
@@ -171,8 +171,7 @@ class ResourceClaim(Fact, frozen=True, kw_only=True, tag="resource-claim"):
     devices: tuple[DeviceChoice, ...] | None = None
     # The nodes that can use its allocation. None stands for all.
     nodes: NodeSelector | None = None
-    # The uids of its consumers, which need not be pods.
-    reserved_for: tuple[str, ...] = ()
+    reserved_for: tuple[Consumer, ...] = ()
 
 
 class ClaimTemplate(Fact, frozen=True, kw_only=True, tag="resource-claim-template"):

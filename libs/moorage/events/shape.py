@@ -127,6 +127,9 @@ class Shape(Struct, frozen=True, weakref=True, gc=True):
     volume_claims: tuple[ClaimUse, ...] = field(default=(), name="claims")
     disks: tuple[InlineDisk, ...] = ()
     resource_claims: tuple[ResourceClaimUse, ...] = ()
+    # For a pod in a queue: what its own resource claims cost in quota, and what those that it names cost its pod set.
+    device_charge: Amounts = {}
+    shared_charge: Amounts = {}
     # What its node must declare.
     node_features: tuple[str, ...] = ()
     footprint: Footprint = Footprint()
