@@ -1,5 +1,6 @@
 """Dynamic resource allocation: the devices that drivers publish, and the resource claims that ask for them."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
@@ -21,6 +22,11 @@ ADMIN_ACCESS = "resource.kubernetes.io/admin-access"
 CLASS_RESOURCE = "deviceclass.resource.kubernetes.io/"
 # The API's limits on one resource claim: its devices, and the pods that it is reserved for.
 MAX_DEVICES, MAX_CONSUMERS = 32, 256
+# In bytes, of one CEL selector.
+MAX_EXPRESSION = 10 * 1024
+_NUMBER = "(0|[1-9][0-9]{0,19})"
+# The groups are the three numbers and the pre-release part.
+SEMVER = re.compile(rf"{_NUMBER}\.{_NUMBER}\.{_NUMBER}(?:-([-.0-9A-Za-z]{{1,64}}))?(?:\+[-.0-9A-Za-z]+)?")
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 AllocationMode = Literal["ExactCount", "All"]

@@ -1,6 +1,6 @@
 from array import array
-from collections.abc import Iterable
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Self, TypeAlias
 
 from moorage.placement.reasons import Reason
 
@@ -87,6 +87,94 @@ class PodAffinity(Score):
 
 class TopologySpread(Score):
     def __init__(self, terms: list[tuple[DomainCounts, int]], by_node: list[bool], ignored: _Ints) -> None: ...
+
+class Counter:
+    left: int
+    total: int
+    def __init__(self, total: int) -> None: ...
+
+class Stock:
+    index: int
+    model: int
+    shared: bool
+    local: bool
+    users: int
+    whole: int
+    left: _Ints
+    total: _Ints
+    draws: _Ints
+    counters: tuple[Counter, ...]
+    siblings: tuple[Self, ...]
+    def __init__(
+        self,
+        index: int,
+        model: int,
+        shared: bool,
+        local: bool,
+        capacities: Iterable[int],
+        counters: Iterable[Counter],
+        draws: Iterable[int],
+        size: float,
+    ) -> None: ...
+    def take(self, amounts: _Ints | None, sign: int) -> int: ...
+    def room(self, amounts: _Ints, empty: bool = False) -> int: ...
+    def idle(self) -> float: ...
+
+class Want:
+    count: int
+    admin: bool
+    def __init__(
+        self,
+        selected: _Ints,
+        charge: Callable[[Any], Sequence[int] | None],
+        count: int,
+        admin: bool,
+        exempt: _Ints | None,
+    ) -> None: ...
+    def amounts(self, stock: Stock) -> _Ints | None: ...
+    def is_exempt(self, row: int) -> bool: ...
+    def room(self, stock: Stock, empty: bool = False) -> int: ...
+    def times(self, site: Sequence[Stock], empty: bool = False) -> int: ...
+
+class Rooms:
+    def __init__(
+        self,
+        sites: Sequence[Sequence[Stock]],
+        stamps: _Reals,
+        loose: _Ints,
+        requests: Sequence[Sequence[Want]],
+        once: Sequence[Sequence[Want]],
+        plain: bool,
+        search: Callable[[int, int, int], int] | None,
+        ints: Callable[[], _Ints],
+        reals: Callable[[float], _Reals],
+    ) -> None: ...
+    def at(self, row: int, limit: int) -> int: ...
+
+class NoDevices(Filter):
+    rooms: Rooms
+    def __init__(self, reason: Reason, rooms: Rooms) -> None: ...
+
+class Mix:
+    def __init__(self, wants: Sequence[Want], kinds: list[tuple[int, int, int, int, float]]) -> None: ...
+
+class Stranding:
+    def __init__(
+        self,
+        mix: Mix,
+        sites: Sequence[Sequence[Stock]],
+        stamps: _Reals,
+        requests: Sequence[Sequence[Want]],
+        cpu: Demand,
+        memory: Demand,
+        reals: Callable[[float], _Reals],
+    ) -> None: ...
+    def by_device(self, row: int, want: Want) -> list[float]: ...
+
+class LeastStranding(Score):
+    def __init__(
+        self, stranding: Stranding, plugged: list[Demand], unlisted: float, stated: list[tuple[Score, int]]
+    ) -> None: ...
 
 class Sweep:
     @property

@@ -10,7 +10,7 @@ from cpython.list cimport PyList_GET_ITEM
 from cpython.object cimport Py_SIZE
 from libc.float cimport DBL_MAX
 from libc.limits cimport INT_MAX
-from libc.math cimport fabs, isfinite, log, sqrt
+from libc.math cimport fabs, isfinite, log, round, sqrt
 from libc.string cimport memcmp, memcpy, memset
 
 import array
@@ -37,6 +37,8 @@ include "usage.pxi"
 include "filters.pxi"
 include "resource_scores.pxi"
 include "relative_scores.pxi"
+include "devices.pxi"
+include "stranding.pxi"
 include "top_k.pxi"
 include "sweep.pxi"
 include "knapsack.pxi"

@@ -234,7 +234,7 @@ cdef class BestFit(OfDemands):
                 low = add_free(view, demand, unused, first, free)
             first = False
         if self.stated and low < extent(free, view.refused, count).high:
-            self.give_way(view, free)
+            give_way(view, self.stated, free)
             low = extent(free, view.refused, count).low
         with nogil:
             last = low + 10
@@ -244,21 +244,22 @@ cdef class BestFit(OfDemands):
                 total[i] += weight * whole(50 - 5 * more) + (lead if more == 0 else 0)
         return 0
 
-    cdef int give_way(self, View view, double* free) except -1:
-        """Rules out the nodes that fall short of the highest sum of the stated scores."""
-        cdef Score score
-        cdef int i, count = view.count
-        cdef array.array sums = new_reals(count)
-        cdef double* stated = sums.data.as_doubles
-        cdef double weight, highest, never = NO_LIMIT
-        for score, weight in self.stated:
-            score.prepare(view)
-            score.add(view, weight, stated)
-        with nogil:
-            highest = extent(stated, view.refused, count).high
-            for i in range(count):
-                free[i] = never if stated[i] < highest else free[i]
-        return 0
+
+cdef int give_way(View view, list scores, double* free) except -1:
+    """Rules out the nodes that fall short of the highest sum of the stated scores."""
+    cdef Score score
+    cdef int i, count = view.count
+    cdef array.array sums = new_reals(count)
+    cdef double* stated = sums.data.as_doubles
+    cdef double weight, highest, never = NO_LIMIT
+    for score, weight in scores:
+        score.prepare(view)
+        score.add(view, weight, stated)
+    with nogil:
+        highest = extent(stated, view.refused, count).high
+        for i in range(count):
+            free[i] = never if stated[i] < highest else free[i]
+    return 0
 
 
 cdef double add_free(View view, Demand demand, double unused, bint first, double* free) noexcept nogil:

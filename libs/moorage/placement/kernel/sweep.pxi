@@ -94,7 +94,7 @@ cdef class Sweep:
         return [row for _, row in sorted([(-view.total[i], i) for i in range(view.count) if not view.refused[i]])]
 
     def copies(self, list filters, int limit):
-        """A column of how many such pods each node has the resources for, up to `limit`, and the column's sum.
+        """A column of how many such pods each node has the resources and devices for, up to `limit`, and its sum.
 
         A node that any of the filters refuses takes none.
         """
@@ -114,6 +114,11 @@ cdef class Sweep:
                 with nogil:
                     for i in range(size):
                         out[i] = <int>least(most(of.limit[i] - of.used[i], 0) / of.amount, out[i])
+        for each in filters:
+            if type(each) is NoDevices:
+                for i in range(size):
+                    if out[i] > 1:
+                        out[i] = (<NoDevices>each).rooms.pods(i, out[i])
         with nogil:
             for i in range(size):
                 total += out[i]
@@ -208,6 +213,10 @@ cdef class Sweep:
         self.view.look_at(rows, count)
         memcpy(self.view.refused, self.view.ints(self.absent.data.as_ints, 0), count * sizeof(int))
         for each in filters:
+            if type(each) is NoDevices and first is not None:
+                # It may search a node, so it is spared those that lack resources.
+                mark_insufficient(self.view, first, second, second, self.view.refused)
+                first = None
             if type(each) is not Insufficient:
                 (<Filter>each).mark(self.view, self.view.refused)
             elif first is None:
