@@ -47,6 +47,19 @@ def sizes(count, short, tenants=1, seed=0, **spec):
     return objects
 
 
+def backfill(count, short, tenants=1, seed=0, **spec):
+    """One Job in eight is large, and no two have the same limit."""
+    random, objects = Random(seed), cluster(short, tenants, queueingStrategy="Backfill", **spec)
+    for index in range(count):
+        seconds, size = random.randint(60, 600), random.randint(12, 24) if index % 8 == 0 else random.randint(1, 4)
+        limit = {"moorage.dev/max-exec-time-seconds": str(seconds * random.randint(2, 4))}
+        options = {"runtime": f"{seconds}s", "labels": limit, **_size(random)}
+        if "preemption" in spec and index % 10 == 9:
+            options |= {"priority_class": "high", "submit": f"{5 * index}s"}
+        objects.append(job(f"j{index}", f"q{random.randrange(tenants)}", size, **options))
+    return objects
+
+
 def pods(count):
     random = Random(0)
     return cluster("nodes", tenants=0) + [
@@ -94,4 +107,8 @@ BACKLOGS = {
     "sweep-by-age": partial(sweep, short="quota", preemption=BY_AGE),
     "sweep-filtered": partial(sweep, short="quota", policies=LIMITED),
     "reclaim": reclaim,
+    "backfill-quota": partial(backfill, short="quota"),
+    "backfill-nodes": partial(backfill, short="nodes"),
+    "backfill-cohort": partial(backfill, short="both", tenants=4),
+    "backfill-cohort-preempting": partial(backfill, short="both", tenants=4, preemption=PREEMPTING),
 }

@@ -189,6 +189,8 @@ class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
     may_reserve: bool = False
     # The class is one workload that has a reservation, which any release may bring forward.
     holds_reservation: bool = False
+    # If only a reservation was in its way, the time at which that was so.
+    held_back_at: float | None = None
 
 
 def unsupported(key: str, judged_at: int, message: str) -> Refusal:

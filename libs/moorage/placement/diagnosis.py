@@ -9,11 +9,19 @@ from moorage.model.selectors import Selector
 from moorage.placement.index.node_table import Ints
 from moorage.placement.kernel import kernel
 from moorage.placement.placer import Placer
+from moorage.placement.program import Program
 from moorage.placement.reasons import Reason
 from moorage.state.pending.equivalence import labels_read_by_own_terms
 
 # The filters that `counted` relies on.
 _BASIC_FILTERS = frozenset(("NodeUnschedulable", "TaintToleration", "NodeAffinity"))
+
+
+def counted_by(program: Program) -> tuple[str, ...]:
+    """See `Refusal.counted`."""
+    if not _BASIC_FILTERS.issubset(program.profile.filters):
+        return ()
+    return tuple(sorted({each.reason.resource for each in program.local_filters if each.reason.resource}))
 
 
 def summary(nodes: int, counts: Mapping[str, int]) -> str:
@@ -99,10 +107,7 @@ class Diagnosis:
     @property
     def counted(self) -> tuple[str, ...]:
         """The resources that the filters check, if some node lacks room. See `Refusal.counted`."""
-        program = self._program
-        if not (any(reason.resource for reason in self._reasons) and _BASIC_FILTERS.issubset(program.profile.filters)):
-            return ()
-        return tuple(sorted({each.reason.resource for each in program.local_filters if each.reason.resource}))
+        return counted_by(self._program) if any(reason.resource for reason in self._reasons) else ()
 
     @property
     def by_labels(self) -> bool:

@@ -7,14 +7,17 @@ refusal. One that is too low would strand work that can start, so any new right 
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from moorage.events.reservations import Reservation
 from moorage.model.queueing import Queueing
-from moorage.quota.cohort_tree import Charged, Pool, Queue
+from moorage.quota.cohort_tree import Charged, Pool, Queue, Usage
 from moorage.quota.flavors.eligibility import inactive, mismatch
 from moorage.quota.ledger import Ledger
-from moorage.quota.preemption.base import goes_by_age, preemptible, preempts, reclaims
+from moorage.quota.preemption.base import goes_by_age, outranks_in_queue, preemptible, preempts, reclaims
+from moorage.quota.reserved import ReservedQuota, as_charged
 from moorage.state.fold import State
+from moorage.state.outlook import Outlook
 from moorage.state.pending_workload import PendingWorkload
-from moorage.state.waking.family import Limit
+from moorage.state.waking.family import Binding, Limit
 
 
 @dataclass
@@ -45,16 +48,39 @@ class Headroom:
             theirs: list[Charged] = [victim for queue in borrowers for victim in preemptible(workload, home, queue)]
             if not theirs:
                 return limits
-            # Under classic preemption with no borrowWithinCohort, a queue can take from others only what it is owed.
-            only_owed = not self._queueing.fair_sharing and home.spec.preemption.borrow_within_cohort.policy == "Never"
             owed = self._groups(workload, home, _owed)
             for victim in theirs:
                 trial.remove(victim)
             groups = self._groups(workload, home, Pool.available)
-            for group, most in zip(groups, owed, strict=True) if only_owed else ():
+            for group, most in zip(groups, owed, strict=True) if self._takes_only_owed(home) else ():
                 for name, amounts in group.items():
                     group[name] = {resource: min(amount, most[name][resource]) for resource, amount in amounts.items()}
             return [*limits, Limit(groups, list(trial.gone))]
+
+    def binding(
+        self, outlook: Outlook, workload: PendingWorkload, usage: Usage, lasts: int, evicts: bool
+    ) -> Binding | None:
+        home = self._ledger.queue(workload.cluster_queue)
+        binding = [each for each in outlook.overlapped(lasts) if not self._may_outrank(workload, home, usage, each)]
+        # Victims would give quota back, and to count them all for each size would take too long.
+        if not (evicts or home.tree.evicting) and ReservedQuota(outlook, self._ledger).is_taken(binding, home, usage):
+            return None
+        return tuple(each.id for each in binding)
+
+    def _may_outrank(self, workload: PendingWorkload, home: Queue, usage: Usage, reservation: Reservation) -> bool:
+        """False only if it could not preempt the holder, and is no lender that wants its own quota."""
+        if reservation.cluster_queue == home.name:
+            return outranks_in_queue(home.spec, workload, as_charged(self._state.pending[reservation.id], {}))
+        if not (reservation.borrows and reservation.cluster_queue in home.tree.queues):
+            return False
+        if home.within_nominal(usage):
+            return True
+        is_owed = home.tree.evicting or any(value <= _owed(home.pools[key]) for key, value in usage.items())
+        return reclaims(home) and bool(is_owed or not self._takes_only_owed(home))
+
+    def _takes_only_owed(self, home: Queue) -> bool:
+        """Under classic preemption with no borrowWithinCohort, a queue can take from others only what it is owed."""
+        return not self._queueing.fair_sharing and home.spec.preemption.borrow_within_cohort.policy == "Never"
 
     def _groups(
         self, workload: PendingWorkload, home: Queue, amount: Callable[[Pool], int]

@@ -8,6 +8,8 @@ from moorage.events.audit import moment
 from moorage.events.decisions import MAX_MESSAGE, Help, Refusal
 from moorage.events.reservations import Reservation
 from moorage.model.duration import format_duration
+from moorage.placement.diagnosis import counted_by
+from moorage.placement.placer import Placer
 from moorage.quota.flavors.reasons import HAS_RESERVATION, ROOM_IS_RESERVED
 from moorage.solver.reserved_room import ReservedRoom
 from moorage.solver.solution import Solution
@@ -17,9 +19,11 @@ from moorage.state.pending_workload import PendingWorkload
 _ANY_ROOM: tuple[Help, ...] = ("nodes", "profiles", "queues", "reservations", "room", "storage")
 
 
-def held_back(state: State, room: ReservedRoom, workload: PendingWorkload, found: Solution, judged_at: int) -> Refusal:
+def held_back(
+    placer: Placer, room: ReservedRoom, workload: PendingWorkload, found: Solution, judged_at: int
+) -> Refusal:
     """For a workload that could start by `found`, if nothing were reserved."""
-    shape, own = workload.shape, state.reservations.get(workload.id)
+    shape, own = workload.shape, placer.cluster.state.reservations.get(workload.id)
     helped_by = _ANY_ROOM + (("quota",) if workload.queued else ())
     by_labels = any(each.shape.peer_terms or each.shape.spread for each in workload.pod_sets)
     is_repelled = any(slots.shape.peer_terms for each in room.reservations for slots in each.slots)
@@ -33,6 +37,8 @@ def held_back(state: State, room: ReservedRoom, workload: PendingWorkload, found
         needs=tuple((name, amount) for name, amount in shape.requests.items() if amount) if is_simple else (),
         watches=((),) if by_labels else (),
         cluster_queue=workload.cluster_queue,
+        counted=counted_by(placer.program(shape)) if len(workload.pod_sets) == 1 else (),
+        held_back_at=room.now,
         # A holder gives way to younger reservations only until its own time.
         retry_at=own.at if own and own.time > room.now else None,
     )

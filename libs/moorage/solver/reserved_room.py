@@ -1,12 +1,10 @@
 """Keeps work off the quota and nodes that Backfill queues have reserved, unless it will be gone in time.
 
-The rule is that at each reservation's time, the work that is still there and the reservations that have begun must fit
-together. On a node that comes to a fixed amount that must stay free now: what the reservation needs there, less what
-will have left by then. That amount is assumed on the node as a *filler*, so every search honours it without knowing.
+What must stay free on a node is assumed there as a *filler*, so every search honours it without knowing.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
@@ -18,11 +16,11 @@ from moorage.events.shape import Shape, derive
 from moorage.events.work import Plan
 from moorage.model.selectors import matches
 from moorage.placement.placer import Placer
-from moorage.quota.cohort_tree import Charged, ChargeState, Trial, Usage
 from moorage.quota.ledger import Ledger, usage_by
+from moorage.quota.reserved import ReservedQuota, as_charged
 from moorage.solver.solution import Solution
-from moorage.state.limits import Departures
-from moorage.state.occupancy import Occupant, workload_of_slot
+from moorage.state.occupancy import Occupant
+from moorage.state.outlook import Outlook
 from moorage.state.pending_workload import PendingWorkload
 
 # No pod can evict a filler.
@@ -40,42 +38,20 @@ class _Filling(NamedTuple):
     own: str = ""
     # The keys of the reserved shapes whose labels that workload's anti-affinity selects.
     shunned: frozenset[str] = frozenset()
-    # The victims whose room that workload takes now, so that it is not free for a holder when they would have left.
+    # Whom that workload would evict.
     victims: frozenset[str] = frozenset()
     # Whether the nodes are filled completely.
     closed: bool = False
 
 
-class ReservedRoom:
+class ReservedRoom(Outlook):
     """Call `sync` after the State has changed, and `clear` before the Cluster is used without it."""
 
     def __init__(self, placer: Placer, ledger: Callable[[], Ledger]) -> None:
+        super().__init__(placer.cluster.state)
         self._cluster = placer.cluster
-        self._state = placer.cluster.state
         self._ledger = ledger
-        self.now = 0.0
-        # Those whose holders are still pending, the oldest first.
-        self.reservations: list[Reservation] = []
-        self._departures: Departures | None = None
         self._filling, self._fillers = _Filling(), list[str]()
-        self._leaving_quota: dict[str, dict[str, Counter[tuple[str, str]]]] = {}
-
-    @property
-    def departures(self) -> Departures:
-        """Following the log costs time, so that starts only when some queue needs it."""
-        if self._departures is None:
-            self._departures = Departures(self._state)
-            self._departures.sync()
-        return self._departures
-
-    def sync(self, now: float) -> None:
-        state, self.now = self._state, now
-        if self._departures:
-            self._departures.sync()
-        if state.reservations or self.reservations:
-            waiting = (each for each in state.reservations.values() if each.id in state.pending)
-            self.reservations = sorted(waiting, key=lambda each: each.seniority)
-        self._leaving_quota.clear()
 
     def clear(self) -> None:
         if self._filling.reservations:
@@ -136,7 +112,7 @@ class ReservedRoom:
             if plan and self._takes_quota(workload, plan, [reservation], evicted):
                 return reservation
             gone = {*evicted, *found.occupants, *self._fillers}
-            for node, needs in self._needs(reservation, workload.id).items():
+            for node, needs in self.needs(reservation, workload.id).items():
                 if node in added and not self._has_room(node, needs + added[node], reservation, gone, added[node]):
                     return reservation
         return None
@@ -145,35 +121,20 @@ class ReservedRoom:
         """False if its room will not be free in time, as after work that it does not bind has taken some."""
         if reservation.at is None:
             return True
-        needs, queue = self._needs(reservation, "").items(), self._ledger().queue(reservation.cluster_queue)
-        with self._quota_then(reservation, ""):
-            has_quota = queue.fits(usage_of(reservation.grants))
+        needs = self.needs(reservation).items()
+        has_quota = ReservedQuota(self, self._ledger()).will_be_free(reservation)
         return has_quota and all(self._has_room(node, each, reservation, self._fillers, each) for node, each in needs)
-
-    def leavers(self, reservation: Reservation) -> Iterable[str]:
-        """The ids of the workloads and pods that will have left when its holder starts."""
-        if reservation.at is None:
-            return reservation.waits_for
-        return (id for _, id in self.departures.until(reservation.at))
-
-    def owner_of(self, occupant: str) -> str:
-        """The id by which `departures` knows an occupant."""
-        return self._state.workload_ids.get(occupant) or workload_of_slot(occupant) or occupant
-
-    def end_of(self, reservation: Reservation) -> float:
-        return max(reservation.time, self.now) + self._state.pending[reservation.id].lasts
 
     def binding(self, workload: PendingWorkload, plan: Plan | None, delay: float) -> list[Reservation]:
         """The reservations that the workload must keep off, if it starts after so many seconds."""
         if workload.admitted:
             # A workload that has lost a node is first for the next room.
             return []
-        own, end = self._state.reservations.get(workload.id), self.now + delay + workload.lasts
+        own = self._state.reservations.get(workload.id)
         return [
             each
-            for each in self.reservations
+            for each in self.overlapped(delay + workload.lasts)
             if each.id != workload.id
-            and (each.at is None or end > each.at)
             # Two holders must never wait for each other, so the older one gives way only while that costs it nothing.
             and not (own and own.seniority < each.seniority and (each.at is None or own.time <= self.now))
             and not self._outranks(workload, plan, each)
@@ -189,11 +150,9 @@ class ReservedRoom:
 
     def _outranks(self, workload: PendingWorkload, plan: Plan | None, reservation: Reservation) -> bool:
         """Whether the workload could preempt the holder once that had started, or is a lender that wants its own."""
-        holder = self._state.pending[reservation.id]
         if plan is None:
-            lowest = min(each.shape.priority for each in holder.pod_sets)
-            return workload.shape.preempts and workload.shape.priority > lowest
-        ledger = self._ledger()
+            return self.pod_outranks(workload, reservation)
+        holder, ledger = self._state.pending[reservation.id], self._ledger()
         queue = ledger.queue(plan.cluster_queue)
         if reservation.cluster_queue != queue.name:
             if not (reservation.borrows and reservation.cluster_queue in queue.tree.queues):
@@ -209,56 +168,9 @@ class ReservedRoom:
         if not binding:
             return False
         ledger, usage = self._ledger(), usage_by(workload, plan)
-        queue = ledger.queue(plan.cluster_queue)
-        for reservation in (each for each in binding if each.cluster_queue in queue.tree.queues):
-            home, reserved = ledger.queue(reservation.cluster_queue), usage_of(reservation.grants)
-            if home is not queue and queue.within_nominal(usage):
-                continue
-            with self._quota_then(reservation, workload.id) as trial:
-                before = {key: home.pools[key].available() for key in reserved}
-                for victim in filter(None, map(ledger.charged, victims)):
-                    if victim.queue in queue.tree.queues and not self._leaves_in_time(victim.id, reservation):
-                        trial.remove(victim)
-                trial.add(queue, usage)
-                if any(home.pools[key].available() < before[key] for key in home.short_of(reserved)):
-                    return True
-        return False
-
-    def _quota_then(self, reservation: Reservation, own: str) -> Trial:
-        """The usage of its cohort tree just before its holder starts, for a `with`."""
-        ledger = self._ledger()
-        tree = ledger.queue(reservation.cluster_queue).tree
-        trial = Trial(tree)
-        if (key := f"{reservation.cluster_queue}/{reservation.at}") not in self._leaving_quota:
-            leaving = self._leaving_quota[key] = {}
-            for id in self.leavers(reservation):
-                if (charged := ledger.charged(id)) and charged.queue in tree.queues:
-                    leaving.setdefault(charged.queue, Counter()).update(charged.usage)
-        for name, usage in self._leaving_quota[key].items():
-            trial.add(tree.queues[name], dict(usage), -1)
-        for other in self._begun(reservation, own):
-            if other.cluster_queue in tree.queues:
-                trial.add(tree.queues[other.cluster_queue], usage_of(other.grants))
-        return trial
-
-    def _begun(self, reservation: Reservation, own: str) -> Iterator[Reservation]:
-        """The other reservations whose holders will be running at its time."""
-        for other in self.reservations if reservation.at is not None else ():
-            is_other = other.id != own and other.cluster_queue != reservation.cluster_queue
-            if is_other and other.time <= reservation.time < self.end_of(other):
-                yield other
-
-    def _leaves_in_time(self, id: str, reservation: Reservation) -> bool:
-        return id in reservation.waits_for if reservation.at is None else self.departures.of(id) <= reservation.at
-
-    def _needs(self, reservation: Reservation, own: str) -> dict[str, Counter[str]]:
-        """For each of its nodes, what the holders that run there at its time request."""
-        needs = {node: Counter[str]() for node in reservation.nodes}
-        for each in (reservation, *self._begun(reservation, own)):
-            for slots in each.slots:
-                for node in filter(needs.__contains__, slots.nodes):
-                    needs[node].update(slots.shape.requests)
-        return needs
+        return ReservedQuota(self, ledger, workload.id).is_taken(
+            binding, ledger.queue(plan.cluster_queue), usage, victims
+        )
 
     def _has_room(
         self, node: str, needs: Counter[str], reservation: Reservation, gone: Collection[str], resources: Iterable[str]
@@ -266,7 +178,7 @@ class ReservedRoom:
         known, held = self._state.nodes.get(node), Counter(needs)
         for id, shape in self._cluster.node_occupants.members(node).items():
             owner = self.owner_of(id)
-            if not (id in gone or owner in gone or self._leaves_in_time(owner, reservation)):
+            if not (id in gone or owner in gone or self.leaves_in_time(owner, reservation)):
                 held.update(shape.requests)
         return known is not None and all(held[each] <= known.allocatable.get(each, 0) for each in resources)
 
@@ -281,15 +193,8 @@ class ReservedRoom:
             self._cluster.assume(id, filler)
 
     def _fillers_for(self, filling: _Filling) -> Iterator[Occupant]:
-        state, kept = self._state, dict[str, Counter[str]]()
+        state = self._state
         for reservation in map(state.reservations.__getitem__, filling.reservations):
-            for node, needs in self._needs(reservation, filling.own).items():
-                if filling.closed and (known := state.nodes.get(node)):
-                    needs = Counter({each: known.allocatable.get(each, 0) for each in needs})
-                for id, shape in state.node_occupants.members(node).items() if not filling.closed else ():
-                    if (owner := self.owner_of(id)) not in filling.victims and self._leaves_in_time(owner, reservation):
-                        needs -= Counter(shape.requests)
-                kept[node] = kept.get(node, Counter()) | needs
             for slots in reservation.slots:
                 shape, is_shunned = slots.shape, slots.shape.key in filling.shunned
                 repels = tuple(term for term in shape.peer_terms if term.kind == "antiAffinity")
@@ -299,16 +204,20 @@ class ReservedRoom:
                     marker = derive(marker, labels=shape.labels if is_shunned else {})
                     yield from (Occupant(node, marker) for node in dict.fromkeys(slots.nodes))
         shapes: dict[tuple[tuple[str, int], ...], Shape] = {}
-        for node, needs in kept.items():
+        for node, needs in self._filled(filling).items():
             if key := tuple(needs.items()):
                 yield Occupant(node, shapes.get(key) or shapes.setdefault(key, derive(_EMPTY, requests=dict(key))))
+
+    def _filled(self, filling: _Filling) -> Mapping[str, Mapping[str, int]]:
+        if not filling.closed:
+            return self.kept(filling.reservations, filling.own, filling.victims)
+        state, filled = self._state, dict[str, dict[str, int]]()
+        for reservation in map(state.reservations.__getitem__, filling.reservations):
+            for node, needs in self.needs(reservation, filling.own).items():
+                allocatable = known.allocatable if (known := state.nodes.get(node)) else {}
+                filled.setdefault(node, {}).update({each: allocatable.get(each, 0) for each in needs})
+        return filled
 
 
 # Its namespace is one that no pod can be in.
 _EMPTY = Shape("-", {}, (0, 0), (0, 0), priority=_HIGHEST_PRIORITY)
-
-
-def as_charged(holder: PendingWorkload, usage: Usage) -> Charged:
-    """The holder as a victim, if it had started."""
-    order, queued_at = (holder.priority, 0.0, holder.id), holder.default_order.queued_at
-    return Charged(*order, holder.cluster_queue, queued_at, usage, holder.preemptions, ChargeState.ADMITTED)

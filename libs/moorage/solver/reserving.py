@@ -24,9 +24,10 @@ from moorage.quota.cohort_tree import Trial, Usage
 from moorage.quota.grants import flavored, grants
 from moorage.quota.ledger import Ledger, usage_by
 from moorage.quota.preemption.base import outranks_in_queue
+from moorage.quota.reserved import as_charged
 from moorage.solver.gang import Gang
 from moorage.solver.queued import QueuedSearch
-from moorage.solver.reserved_room import ReservedRoom, as_charged
+from moorage.solver.reserved_room import ReservedRoom
 from moorage.solver.solution import Solution
 from moorage.state.fold import State
 from moorage.state.occupancy import Occupant

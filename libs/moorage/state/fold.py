@@ -11,6 +11,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from msgspec.structs import force_setattr
+from sortedcontainers import SortedList
 
 from moorage.events import decisions, facts, storage
 from moorage.events.admissions import Admission, usage_of
@@ -71,6 +72,8 @@ class State(Facts):
         self.policy_inputs = PolicyInputs(self, self.policies, index.put_local_queue, self._notice)
         self.refusal_tracker = RefusalTracker(self.nodes, self.node_occupants, self.class_shapes, self.queues.root)
         self.active_refusals, self.eased_refusals = self.refusal_tracker.active, self.refusal_tracker.eased
+        # The `held_back_at` of the refusals that have one. The last is a time that all readers agree has passed.
+        self.held_back_times: SortedList[float] = SortedList()
         # These hold nothing. Their followers hear the name of each ClusterQueue in which quota is taken, or given back.
         self.charged_queues, self.released_queues = Table[None](), Table[None]()
         # The ids of the admissions. Its followers hear only of changes that matter to quota.
@@ -391,6 +394,10 @@ class State(Facts):
 
     def _refusal_changed(self, key: str, old: decisions.Refusal | None) -> None:
         refusal = self.refusals.get(key)
+        if old and old.held_back_at is not None:
+            self.held_back_times.remove(old.held_back_at)
+        if refusal and refusal.held_back_at is not None:
+            self.held_back_times.add(refusal.held_back_at)
         if latest := next((each for each in (refusal, old) if each and each.resource_quota), None):
             self._pending.set_stopped(key, latest.cluster_queue, stopped=latest is refusal and not latest.cleared)
         # A refusal under a narrower key moves those workloads into their own class, and its deletion moves them back.

@@ -95,16 +95,20 @@ class Departures:
         self._times: dict[str, float] = {}
         self._in_order: SortedList[tuple[float, str]] = SortedList()
 
-    def sync(self) -> None:
+    def sync(self) -> bool:
+        """Returns whether any time has changed."""
+        has_changed = False
         for id in (id for feed in self._feeds for id in feed.take()):
             old, new = self._times.get(id, inf), self._leaves(id)
             if old == new:
                 continue
+            has_changed = True
             if old < inf:
                 self._in_order.remove((self._times.pop(id), id))
             if new < inf:
                 self._times[id] = new
                 self._in_order.add((new, id))
+        return has_changed
 
     def of(self, id: str) -> float:
         return self._times.get(id, inf)

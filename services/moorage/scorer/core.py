@@ -205,7 +205,7 @@ class Scorer(Core[Request]):
         if room.reservations:
             free = search.without_reservations()
             if (found := free.solve()) and not search.gave_up:
-                return backfill.held_back(self._state, room, workload, found, request.offset)
+                return backfill.held_back(placer, room, workload, found, request.offset)
             search = search if found else free
         return refusals.refusal(search, now)
 
@@ -220,7 +220,7 @@ class Scorer(Core[Request]):
             return Feasibility.PREEMPTS
         room.clear()
         if found := unqueued.solve(placer, workload):
-            return backfill.held_back(self._state, room, workload, found, self._state.offset)
+            return backfill.held_back(placer, room, workload, found, self._state.offset)
         return unqueued.refusal(placer, workload) or Feasibility.PREEMPTS
 
     def _preempt(self, workload: PendingWorkload, request: Request) -> Solution | None:

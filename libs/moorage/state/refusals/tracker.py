@@ -28,8 +28,8 @@ from moorage.state.table import Index, Table
 
 # How many recent changes of each kind are kept. A refusal that is older than all of them is cleared to be safe.
 _RECENT = 256
-# The kinds of change that come with every pod or workload that ends.
-_RELEASES: tuple[Help, ...] = ("quota", "room", "peers")
+# The kinds of change that come with every pod or workload that ends, or that starts on its reservation.
+_RELEASES: tuple[Help, ...] = ("quota", "room", "peers", "reservations")
 # A kind of change, a resource, and the priority below which a pod on the node can be preempted.
 _Shortage = tuple[Help, str, int | None]
 
@@ -125,10 +125,6 @@ class RefusalTracker:
         for class_key in [*self.active, *self.eased]:
             self.clear(class_key)
         self.restless.clear()
-
-    def awaits(self, help: Help) -> bool:
-        """Whether any refusal waits for this kind of change."""
-        return (help, None) in self._index
 
     def forget_changes(self) -> None:
         self._recent.clear()

@@ -4,6 +4,7 @@ The test never says no to a workload that could start. It may say yes to one tha
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from itertools import product
 from math import inf, prod
 from operator import le
@@ -13,15 +14,30 @@ from moorage.events.decisions import Refusal
 from moorage.model.selectors import NodeSelector, Selector, having
 from moorage.model.taints import CORDON, Toleration, tolerated
 from moorage.state.fold import State
+from moorage.state.outlook import Outlook
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.refusals.tracker import selects
-from moorage.state.waking.node_room import NodeRoom, Spaces
+from moorage.state.waking.node_room import NodeRoom, Room, Spaces
 from moorage.state.waking.size_index import Entry, Fits, Size, SizeIndex
 
 # With more choices of flavors than this, nodes are not tested.
 _MAX_CHOICES = 16
-# The most quota of each charged resource, and the room on nodes unless that is no limit.
-_Way = tuple[list[float], Spaces | None]
+# Work with no limit is sorted as if it lasted this many seconds.
+_FOR_EVER = 10**10
+# The ids of the reservations that a workload must keep off.
+Binding = tuple[str, ...]
+
+
+class _Way(NamedTuple):
+    """One choice of flavors under one Limit."""
+
+    # The most quota of each charged resource.
+    most: list[float]
+    # The flavor of each resource that has quota. None if it is not known.
+    flavors: dict[str, str] | None
+    evicts: bool
+    # The room on nodes, unless that is no limit.
+    spaces: Callable[[Binding], Spaces] | None = None
 
 
 class Limit(NamedTuple):
@@ -40,6 +56,11 @@ class Quota(Protocol):
     def rank(self, workload: PendingWorkload) -> object:
         """A value that the workloads of a family share if their limits are the same."""
 
+    def binding(
+        self, outlook: Outlook, workload: PendingWorkload, usage: dict[tuple[str, str], int], lasts: int, evicts: bool
+    ) -> Binding | None:
+        """The reservations that surely bind the workload. None if it would surely take quota that one of them needs."""
+
 
 class Traits(NamedTuple):
     """What the workloads of a family have in common."""
@@ -53,6 +74,8 @@ class Traits(NamedTuple):
     charged: tuple[str, ...]
     counted: tuple[str, ...]
     several_pod_sets: bool
+    # Whether only a reservation was in their way.
+    held_back: bool
     # Its pods may evict pods of a lower priority than this.
     evicts_below: float
     node_selector: Selector
@@ -61,7 +84,10 @@ class Traits(NamedTuple):
 
 
 def classify(workload: PendingWorkload, refusal: Refusal) -> tuple[Traits, Entry]:
-    """A size has the total of each charged resource, then each counted resource for one pod, then the pod count."""
+    """A size has the total of each charged resource, then each counted resource for one pod, then the pod count.
+
+    Last come the seconds that the workload lasts, if a reservation held it back.
+    """
     shape, pod_sets, queued = workload.shape, workload.pod_sets, workload.queued
     counts = [workload.min_count or each.size for each in pod_sets]
     charges = [each.shape.charge | {"pods": 1} for each in pod_sets] if queued else []
@@ -72,6 +98,7 @@ def classify(workload: PendingWorkload, refusal: Refusal) -> tuple[Traits, Entry
         *(sum(count * charge.get(each, 0) for count, charge in zip(counts, charges, strict=True)) for each in charged),
         *(needs[each] for each in counted),
         counts[0],
+        0 if refusal.held_back_at is None else int(min(workload.lasts, _FOR_EVER)),
     )
     traits = Traits(
         workload.cluster_queue if queued else None,
@@ -80,6 +107,7 @@ def classify(workload: PendingWorkload, refusal: Refusal) -> tuple[Traits, Entry
         charged,
         counted,
         len(pod_sets) > 1,
+        refusal.held_back_at is not None,
         shape.priority if shape.preempts and counted else -inf,
         shape.node_selector,
         shape.node_affinity.required,
@@ -89,7 +117,10 @@ def classify(workload: PendingWorkload, refusal: Refusal) -> tuple[Traits, Entry
 
 
 class Family:
-    def __init__(self, state: State, traits: Traits, quota: Quota | None, room: NodeRoom | None) -> None:
+    def __init__(
+        self, state: State, traits: Traits, quota: Quota | None, room: NodeRoom | None, outlook: Outlook
+    ) -> None:
+        self._outlook = outlook
         self.traits = traits
         self.index = SizeIndex()
         self._state = state
@@ -122,10 +153,11 @@ class Family:
                     limits = quota.limits(workload) if quota else [Limit(())]
                     ranked[rank] = [way for limit in limits for way in self._ways(limit, least)]
                 ways = by_workload[workload.id] = ranked[rank]
-            for most, spaces in ways:
-                if not all(map(le, size, most)):
+            for way in ways:
+                binding = self._binding(way, size, workload) if all(map(le, size, way.most)) else None
+                if binding is None:
                     self.lacks_quota = True
-                elif spaces is None or spaces.hold(size[-1], size[split:-1]):
+                elif way.spaces is None or way.spaces(binding).hold(size[-2], size[split:-2]):
                     return True
                 else:
                     self.lacks_room = True
@@ -133,20 +165,41 @@ class Family:
 
         return fits
 
+    def _binding(self, way: _Way, size: Size, workload: PendingWorkload) -> Binding | None:
+        outlook = self._outlook
+        if not (self.traits.held_back and outlook.reservations):
+            return ()
+        if self._quota is None:
+            return tuple(each.id for each in outlook.overlapped(size[-1]) if not outlook.pod_outranks(workload, each))
+        if way.flavors is None:
+            return ()
+        amounts = zip(self.traits.charged, size, strict=False)
+        usage = {(way.flavors[each], each): amount for each, amount in amounts if amount and each in way.flavors}
+        return self._quota.binding(outlook, workload, usage, size[-1], way.evicts)
+
     def _ways(self, limit: Limit, least: Size) -> Iterator[_Way]:
         """One for each choice of flavors."""
-        traits, room = self.traits, self._room
-        if traits.several_pod_sets or prod(map(len, limit.groups)) > _MAX_CHOICES:
+        traits, room, evicts = self.traits, self._room, bool(limit.victims)
+        choices = prod(map(len, limit.groups))
+        if (traits.several_pod_sets and choices > 1) or choices > _MAX_CHOICES:
             # Each pod set may take another flavor, so all that is known is that the flavors must do together.
-            if all(limit.groups):
-                yield self._most(amounts for group in limit.groups for amounts in group.values()), None
+            yield _Way(self._most(amounts for group in limit.groups for amounts in group.values()), None, evicts)
             return
         cleared = room.without(limit.victims) if room else {}
-        needs = dict(zip(traits.counted, least[len(traits.charged) : -1], strict=True))
+        needs = dict(zip(traits.counted, least[len(traits.charged) : -2], strict=True))
         for choice in product(*limit.groups):
-            most = self._most(group[flavor] for group, flavor in zip(limit.groups, choice, strict=True))
+            amounts = [group[flavor] for group, flavor in zip(limit.groups, choice, strict=True)]
+            flavors = {resource: flavor for each, flavor in zip(amounts, choice, strict=True) for resource in each}
             suits = self._suiting(choice) if room else None
-            yield most, Spaces(room.spaces(needs, suits, cleared)) if room and suits else None
+            spaces = cache(partial(self._spaces, room, needs, suits, cleared)) if room and suits else None
+            yield _Way(self._most(amounts), flavors, evicts, spaces)
+
+    def _spaces(
+        self, room: NodeRoom, needs: dict[str, int], suits: Callable[[str], bool], cleared: Room, binding: Binding
+    ) -> Spaces:
+        return Spaces(
+            room.spaces(needs, suits, room.less(cleared, self._outlook.kept(binding)) if binding else cleared)
+        )
 
     def _most(self, flavors: Iterable[dict[str, int]]) -> list[float]:
         """The flavors' total of each charged resource. A queue need not cover `pods`, which then has no limit."""

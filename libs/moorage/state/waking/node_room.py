@@ -97,6 +97,14 @@ class NodeRoom:
                     room[node][resource] = room[node].get(resource, 0) + amount
         return room
 
+    def less(self, cleared: Room, kept: Mapping[str, Mapping[str, int]]) -> Room:
+        """`cleared`, with these amounts taken from what is free on each node."""
+        room = dict(cleared)
+        for node in filter(self._free.__contains__, kept):
+            free = cleared.get(node, self._free[node])
+            room[node] = {resource: amount - kept[node].get(resource, 0) for resource, amount in free.items()}
+        return room
+
     def spaces(self, least: Mapping[str, int], suits: Callable[[str], bool], cleared: Room) -> Iterator[Space]:
         """What is free of these resources on each node that suits and has the `least`. `cleared` is from `without`."""
         # Only the nodes that have enough of the scarcest resource are looked at.

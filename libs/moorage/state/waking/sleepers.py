@@ -2,8 +2,9 @@
 
 The simple rule is that a workload whose refusal is eased sleeps for as long as it plainly cannot start: its queue could
 not have the quota or, if nodes refused it, the nodes that suit it have too little room, even with everything evicted
-that it might evict. Of the others, the first of each family is *due*. It holds its place in the order, so that nothing
-behind it is decided first, and the binder wakes it by clearing its refusal.
+that it might evict. If a Backfill reservation held it back, the reserved room that it may not use is left out. Of the
+others, the first of each family is *due*. It holds its place in the order, so that nothing behind it is decided first,
+and the binder wakes it by clearing its refusal.
 
 Who is due follows from the facts as they are now, and not from the releases that led there. So every service comes to
 the same answer, also after a replay.
@@ -13,6 +14,7 @@ from collections.abc import Callable, Iterator
 
 from moorage.events.decisions import Refusal
 from moorage.state.fold import State
+from moorage.state.outlook import Outlook
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.table import take_all
 from moorage.state.waking.family import Family, Quota, Traits, classify
@@ -36,6 +38,7 @@ class Sleepers:
         self._charged, self._released = state.charged_queues.follow(), state.released_queues.follow()
         self._edits = [each.follow() for each in (state.cluster_queues, state.cohorts, state.flavors, state.topologies)]
         self._families: dict[Traits, Family] = {}
+        self._outlook = Outlook(state)
         # By class key: the first workload of the class, and the refusal that it was classified by.
         self._entries: dict[str, tuple[Family, Entry, Refusal]] = {}
         self._rooms: dict[_RoomKey, tuple[NodeRoom, _Families]] = {}
@@ -76,6 +79,11 @@ class Sleepers:
             self._leave_tree(family)
             self._join_tree(family)
             self._reconsider(family)
+        # The clocks of the services differ, so the time is taken from the log. An earlier time only wakes too many.
+        times = self._state.held_back_times
+        if self._outlook.sync(times[-1] if times else 0.0):
+            for family in (each for each in self._families.values() if each.traits.held_back):
+                self._reconsider(family)
         self._read_quota()
         for key in list(self._rooms):
             self._sync_room(key)
@@ -128,6 +136,9 @@ class Sleepers:
         """Whether a change to the admissions of a queue in its tree may help a family."""
         home = self._state.cluster_queues.get(family.traits.cluster_queue or "")
         rules = home.spec.preemption if home else None
+        if family.traits.held_back:
+            # What any queue of the tree uses decides whether a reservation will lack quota, and whom it binds.
+            return True
         if rules and rules.reclaim_within_cohort != "Never" and queue != family.traits.cluster_queue:
             # Even an admission can help, by making that queue a borrower whose work may be reclaimed.
             return True
@@ -157,7 +168,7 @@ class Sleepers:
         if traits.counted and key not in self._rooms:
             self._rooms[key] = NodeRoom(self._state, *key), {}
         room, families = self._rooms[key] if traits.counted else (None, {})
-        family = self._families[traits] = Family(self._state, traits, self._quota, room)
+        family = self._families[traits] = Family(self._state, traits, self._quota, room, self._outlook)
         families[family] = None
         self._join_tree(family)
         return family

@@ -86,7 +86,7 @@ class Backfill:
         if not is_queued or holder.backing_off or holder.problem or (refusal and not refusal.may_reserve):
             return False
         # There is no point in giving way while no work is held back.
-        if not (reservation.gives_way_at and state.refusal_tracker.awaits("reservations")):
+        if not (reservation.gives_way_at and state.held_back_times):
             self.timers.cancel(holder.id)
         elif reservation.gives_way_at > now:
             self.timers.set(holder.id, reservation.gives_way_at)
