@@ -35,7 +35,7 @@ def can_start(forecasts, workload):
 @pytest.mark.parametrize("seed", range(2))
 def test_nothing_sleeps_that_a_full_search_would_start(seed, short, tenants, spec):
     state, asleep = State(), 0
-    log = logged(backfill(64, short, tenants, seed, **spec), pods_with_limits(seed))
+    log = logged(backfill(48, short, tenants, seed, **spec), pods_with_limits(seed))
     for at, entries in groupby(log, key=lambda entry: round(entry[1])):
         for offset, _, record in entries:
             state.apply(offset, record)

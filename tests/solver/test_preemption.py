@@ -2,8 +2,13 @@
 
 from collections import Counter
 
+from moorage.config.settings import Settings
+from moorage.query.forecast import Forecasts
+from moorage.query.snapshot import Snapshot
+from moorage.state.fold import State
+from moorage.state.occupancy import Occupant
 from tests.placement.support import scheduler_config
-from tests.simulator.support import by_name, flavor, node, pod, queues, simulate
+from tests.simulator.support import by_name, flavor, job, logged, node, pod, priority_class, queues, simulate
 
 
 def states(*objects, **options):
@@ -71,3 +76,19 @@ def test_a_queued_pod_preempts_unqueued_pods_but_not_queued_ones():
     high = pod("high", priority=5, queue="q", submit="1s")
     assert states(node("n", 1), *quota, pod("low"), high) == {"low": "Preempted", "high": "Running"}
     assert states(node("n", 1), *quota, pod("low", queue="q"), high) == {"low": "Running", "high": "Pending"}
+
+
+def test_a_pod_that_is_only_assumed_is_not_evicted_with_its_admitted_workload():
+    quota = queues("q", {"f": {"cpu": 9}}, preemption={"withinClusterQueue": "LowerPriority"})
+    high = job("high", "q", 2, cpu=2, priority_class="high", submit="1s")
+    state = State()
+    for offset, _, record in logged(
+        node("n", 2, copies=2), flavor("f"), quota, priority_class("high", 1), job("low", "q", cpu=2), high
+    ):
+        state.apply(offset, record)
+        if waiting := [each for each in state.pending.values() if each.name == "high"]:
+            break
+    forecasts, (low,) = Forecasts(Snapshot(state, [], Settings(), None, 0, whole=True)), state.admissions.values()
+    (other,) = set(state.nodes) - set(low.slots[0].nodes)
+    forecasts.placer.cluster.assume(f"{low.id}#moved", Occupant(other, low.slots[0].shape))
+    assert not forecasts.of(waiting[0]).admissible

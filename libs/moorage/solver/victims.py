@@ -131,14 +131,14 @@ class Victims:
 
     def of(self, occupant: str) -> Victim | None:
         """Who would have to go for this occupant to leave its node. None if policy rules that out."""
-        if occupant in self._state.overdue:
+        if self._must_stay(occupant):
             return None
         owner = self._state.workload_ids.get(occupant) or workload_of_slot(occupant) or occupant
         return self._candidate(owner) or (self._candidate(occupant) if occupant in self._cluster.leaving else None)
 
     def rank_of(self, occupant: str) -> Rank | None:
         """The rank of the victim that `of` would give. This is several times quicker, since it does not make one."""
-        if occupant in self._state.overdue:
+        if self._must_stay(occupant):
             return None
         charged = self._ledger.charged(self._state.workload_ids.get(occupant, ""))
         if charged and charged.state is ChargeState.ADMITTED and occupant not in self._cluster.leaving:
@@ -203,6 +203,10 @@ class Victims:
                 spent[budget.id] = spent.get(budget.id, 0) + 1
                 violations += self._spent[budget.id] + spent[budget.id] > budget.allowed
         return Cost(violations, rank, work)
+
+    def _must_stay(self, occupant: str) -> bool:
+        """An occupant that is only assumed is not part of a victim, even if its workload is admitted."""
+        return occupant in self._state.overdue or occupant not in self._state.occupants
 
     def _candidate(self, id: str) -> Victim | None:
         if id in self._seen:
