@@ -25,6 +25,8 @@ metadata: {name: research}
 spec:
   cohortName: company
   namespaceSelector: {}
+  queueingStrategy: Backfill
+  defaultExecTime: 24h
   resourceGroups:
     - coveredResources: [nvidia.com/gpu]
       flavors: [{name: a100, resources: [{name: nvidia.com/gpu, nominalQuota: 16}]}]
@@ -40,6 +42,8 @@ metadata: {name: product}
 spec:
   cohortName: company
   namespaceSelector: {}
+  queueingStrategy: Backfill
+  defaultExecTime: 24h
   resourceGroups:
     - coveredResources: [nvidia.com/gpu]
       flavors: [{name: a100, resources: [{name: nvidia.com/gpu, nominalQuota: 16}]}]

@@ -7,6 +7,8 @@ metadata: {name: product}
 spec:
   cohortName: company
   namespaceSelector: {}
+  queueingStrategy: Backfill
+  defaultExecTime: 24h
   preemption: {reclaimWithinCohort: Any}
   resourceGroups:
     - coveredResources: [nvidia.com/gpu]

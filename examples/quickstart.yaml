@@ -41,13 +41,16 @@ spec:
   nodeLabels: {accelerator: a100}
   tolerations: [{key: nvidia.com/gpu, operator: Exists}]
 ---
-# Queues in one cohort lend each other what they do not use.
+# Queues in one cohort lend each other what they do not use. Under Backfill, the first Job that has to wait gets a
+# reservation, for the time when running work's limits make room.
 apiVersion: moorage.dev/v1
 kind: ClusterQueue
 metadata: {name: research}
 spec:
   cohortName: company
   namespaceSelector: {}
+  queueingStrategy: Backfill
+  defaultExecTime: 4h
   resourceGroups:
     - coveredResources: [nvidia.com/gpu]
       flavors: [{name: a100, resources: [{name: nvidia.com/gpu, nominalQuota: 4}]}]
@@ -58,6 +61,8 @@ metadata: {name: product}
 spec:
   cohortName: company
   namespaceSelector: {}
+  queueingStrategy: Backfill
+  defaultExecTime: 4h
   preemption: {reclaimWithinCohort: Any}
   resourceGroups:
     - coveredResources: [nvidia.com/gpu]

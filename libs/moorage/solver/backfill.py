@@ -12,6 +12,7 @@ from moorage.placement.diagnosis import counted_by
 from moorage.placement.placer import Placer
 from moorage.quota.flavors.reasons import HAS_RESERVATION, ROOM_IS_RESERVED
 from moorage.solver.reserved_room import ReservedRoom
+from moorage.solver.reserving import rest_ahead
 from moorage.solver.solution import Solution
 from moorage.state.fold import State
 from moorage.state.pending_workload import PendingWorkload
@@ -55,21 +56,29 @@ def why_held_back(room: ReservedRoom, workload: PendingWorkload, found: Solution
     return f"{start}, and it may take {format_duration(workload.lasts)} to run and stop, which is too long to go first"
 
 
-def refusal_in_queue(
-    state: State, workload: PendingWorkload, refusal: Refusal, made: Reservation | None, *, tried: bool
-) -> Refusal:
-    """For a workload of a Backfill queue. `made` is its best reservation, if the scorer has `tried` to find one."""
+def without_reservation(workload: PendingWorkload, refusal: Refusal) -> Refusal:
+    """For a workload of a Backfill queue whose turn it is not to get a reservation."""
     if workload.resting:
         return replace(refusal, message=with_reservation(refusal.message, workload, None))
-    if tried and made is None:
+    return replace(refusal, may_reserve=True)
+
+
+def with_best_reservation(
+    state: State, workload: PendingWorkload, refusal: Refusal, best: Reservation | None
+) -> tuple[Refusal, Reservation | None]:
+    """The refusal of a workload whose turn it is, and the reservation to propose with it."""
+    if best and best.at is None and (until := rest_ahead(state, workload)):
+        # Room that has been given up must not be taken straight back by the next in line.
+        best, refusal = None, replace(refusal, retry_at=min(until, refusal.retry_at or until))
+    if workload.resting or (best and workload.id not in state.reservations):
+        return without_reservation(workload, refusal), best
+    if best is None:
         # Others that ask for the same quota may well fit the nodes, and any new node may make this one fit.
         id = workload.key_for_nodes(by_labels=False) if refusal.id == workload.class_key else refusal.id
-        return replace(refusal, id=id, helped_by=tuple(sorted({*refusal.helped_by, "nodes"})), keys=None)
-    if made is None or workload.id not in state.reservations:
-        return replace(refusal, may_reserve=True)
+        return replace(refusal, id=id, helped_by=tuple(sorted({*refusal.helped_by, "nodes"})), keys=None), None
     helped_by = tuple(sorted({*refusal.helped_by, "nodes", "quota"}))
     refusal = replace(refusal, helped_by=helped_by, shortfalls=(), may_reserve=True, holds_reservation=True)
-    return replace(refusal, message=with_reservation(refusal.message, workload, made))
+    return replace(refusal, message=with_reservation(refusal.message, workload, best)), best
 
 
 def with_reservation(message: str, workload: PendingWorkload, reservation: Reservation | None) -> str:

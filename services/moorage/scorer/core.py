@@ -11,8 +11,6 @@ from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from typing import Any
 
-from msgspec.structs import replace
-
 from moorage.config.placing import placer_for
 from moorage.config.settings import Settings
 from moorage.events.bounds import bounded_refusal
@@ -24,7 +22,7 @@ from moorage.scorer.assumed import AssumedProposals
 from moorage.solver import backfill, refusals, unqueued
 from moorage.solver.queued import QueuedSearch, passed_over
 from moorage.solver.reserved_room import ReservedRoom
-from moorage.solver.reserving import best_reservation, may_reserve, rest_ahead
+from moorage.solver.reserving import best_reservation, may_reserve
 from moorage.solver.solution import Solution
 from moorage.solver.unplaced import UnplacedSearch
 from moorage.state.fold import State
@@ -170,15 +168,13 @@ class Scorer(Core[Request]):
     def _refuse(self, workload: PendingWorkload, request: Request, refusal: Refusal) -> None:
         state, reservation, queue = self._state, None, workload.cluster_queue
         if queue in state.backfill_queues and refusal.reason == "WaitingForQuota":
-            is_due = workload.id in state.reservations or (queue not in self._reserved and may_reserve(state, workload))
-            if is_due:
+            if workload.id in state.reservations or (queue not in self._reserved and may_reserve(state, workload)):
                 ledger = self._assumed.ledger()
                 reservation = best_reservation(self._placer, ledger, self._room, workload, self._patience)
-                if reservation and reservation.at is None and (until := rest_ahead(state, workload)):
-                    # Room that has been given up must not be taken straight back by the next in line.
-                    reservation, refusal = None, replace(refusal, retry_at=min(until, refusal.retry_at or until))
+                refusal, reservation = backfill.with_best_reservation(state, workload, refusal, reservation)
                 self._reserved |= {queue} if reservation else set()
-            refusal = backfill.refusal_in_queue(state, workload, refusal, reservation, tried=is_due)
+            else:
+                refusal = backfill.without_reservation(workload, refusal)
         about: dict[str, Any] = {"workload": workload.id, "attempt": request.attempt, "offset": state.offset}
         self._answer(Refused(**about, refusal=refusal, reservation=reservation))
 
