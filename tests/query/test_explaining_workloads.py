@@ -81,9 +81,9 @@ def test_an_incomplete_group_says_so():
 
 def test_with_no_name_each_pending_workload_is_judged_alone():
     text = printed("explain", cluster(), running("old", 1), job("a", "q", cpu=3), job("b", "q", cpu=3))
-    assert [row[1:8] for row in rows(text)[1:]] == [
-        ["job/a", "q", "1", "it", "would", "be", "admitted"],
-        ["job/b", "q", "2", "it", "would", "be", "admitted"],
+    assert [row[1:10] for row in rows(text)[1:]] == [
+        ["job/a", "q", "1", "now", "now", "it", "would", "be", "admitted"],
+        ["job/b", "q", "2", "unknown", "unknown", "it", "would", "be", "admitted"],
     ]
 
 

@@ -3,7 +3,6 @@ import msgspec
 from moorage.query.explain import Explainer
 from moorage.query.queues import queue_reports
 from moorage.query.snapshot import Snapshot
-from moorage.state.fold import State
 from tests.pipeline.world import scenario
 from tests.query.support import cluster
 from tests.simulator.support import job, pod, priority_class
@@ -26,8 +25,8 @@ def test_a_query_that_tries_preemptions_leaves_the_state_as_it_was(monkeypatch):
         await world.loop.rest(90)
         state, before = world.state, contents(world.state)
         with monkeypatch.context() as patch:
-            patch.delattr(State, "apply")
-            snapshot = Snapshot(state, [], world.settings, None, None, whole=True)
+            patch.setattr(state, "apply", None)
+            snapshot = Snapshot(state, [], world.settings, None, 0.0, whole=True)
             result = msgspec.to_builtins(Explainer(snapshot).pending())
             assert [each.admitted for each in queue_reports(snapshot)] == [1]
         assert [each["admission"]["victims"] for each in result["workloads"]] == [["default/low"]]

@@ -1,4 +1,4 @@
-"""The status of queues and cohorts, as Kueue has it. Moorage writes it for people, and never reads it back."""
+"""The status of queues and cohorts, as Kueue has it. Moorage writes it for people, and no decision rests on it."""
 
 from datetime import datetime
 from typing import Literal
@@ -45,3 +45,44 @@ class QueueStatus(Struct, frozen=True):
     flavors_reservation: tuple[FlavorUsage, ...] = ()
     flavors_usage: tuple[FlavorUsage, ...] = ()
     fair_sharing: Share | None = None
+
+
+class PendingEntry(Struct, frozen=True):
+    """A workload that waits. It has both times, or else the reason why it has none."""
+
+    kind: str
+    name: str
+    # In the queue order of its ClusterQueue, from 1. It has none while it is backing off or is barred from the queue.
+    position: int | None = None
+    estimated_start: datetime | None = None
+    latest_start: datetime | None = None
+    why_no_estimate: str = ""
+
+
+class SharedResource(Struct, frozen=True):
+    name: str
+    nominal_quota: Quantity = 0
+    total: Quantity = 0
+    borrowed: Quantity = 0
+
+
+class SharedFlavor(Struct, frozen=True):
+    name: str
+    resources: tuple[SharedResource, ...] = ()
+
+
+class SharedQueue(Struct, frozen=True):
+    """A ClusterQueue's quota and use, with the work of every namespace counted."""
+
+    name: str
+    pending_workloads: int = 0
+    admitted_workloads: int = 0
+    flavors_usage: tuple[SharedFlavor, ...] = ()
+    fair_sharing: Share | None = None
+
+
+class LocalQueueStatus(QueueStatus, frozen=True):
+    # Its first workloads in queue order, and when their estimates were made.
+    pending: tuple[PendingEntry, ...] = ()
+    estimated_at: datetime | None = None
+    cluster_queue: SharedQueue | None = None

@@ -76,4 +76,4 @@ def _why_no_nodes(snapshot: Snapshot, placer: Placer, admission: Admission, due:
     entry = entry_of(snapshot.state, admission, due, has_slots=admission.id in snapshot.state.vacant_slots)
     search = UnplacedSearch(placer, entry)
     found = search.solve()
-    return "" if found and all(found.nodes) else search.refusal(snapshot.now or 0.0).message
+    return "" if found and all(found.nodes) else search.refusal(snapshot.now).message

@@ -38,11 +38,13 @@ class Result(Struct, frozen=True):
 
 
 class Explainer:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, reporter: Reporter | None = None, most_pods: int | None = None) -> None:
+        """Only the first `most_pods` pods of a result are judged and given."""
+        self._most_pods = most_pods
         self._snapshot = snapshot
         self._state = snapshot.state
         self._pods = [pod for pod in self._state.pods.values() if snapshot.covers(pod.shape.namespace)]
-        self._reporter = Reporter(snapshot)
+        self._reporter = reporter or Reporter(snapshot)
         self._known: dict[tuple[str, str, str], Explanation] = {}
         self._members: dict[str, set[str]] = {}
 
@@ -102,7 +104,8 @@ class Explainer:
         return list(ids), list(filter(_is_pending, pods))
 
     def _result(self, pods: list[Pod], workloads: Iterable[Workload]) -> Result:
-        reports = [self._report(pod) for pod in sorted(pods, key=lambda pod: (pod.shape.namespace, pod.name))]
+        by_name = sorted(pods, key=lambda pod: (pod.shape.namespace, pod.name))
+        reports = [self._report(pod) for pod in by_name[: self._most_pods]]
         return Result(reports, self._reporter.reports(workloads))
 
     def _report(self, pod: Pod) -> PodReport:

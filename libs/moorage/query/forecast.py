@@ -3,7 +3,6 @@
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from moorage.config.placing import placer_for
 from moorage.events.work import Plan, Request
 from moorage.model.topology import Spanned
 from moorage.query.snapshot import Snapshot
@@ -42,11 +41,11 @@ class Forecasts:
     def __init__(self, snapshot: Snapshot) -> None:
         self._state = snapshot.state
         self._ledger = snapshot.ledger
-        self.placer = placer_for(snapshot.state, snapshot.settings, seed=0)
+        self.placer = snapshot.placer
         self.placer.cluster.sync()
         self._tenants = TenantSorter(snapshot.state.policies, snapshot.settings.queueing, snapshot.state.last_turn)
         self.room = ReservedRoom(self.placer, lambda: self._ledger)
-        self.room.sync(snapshot.now or 0.0)
+        self.room.sync(snapshot.now)
         self._known: dict[str, Forecast] = {}
 
     def of(self, workload: PendingWorkload) -> Forecast:

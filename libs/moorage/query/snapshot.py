@@ -1,7 +1,14 @@
 """A cluster at one moment, which is all that a query reads."""
 
+from collections.abc import Mapping
+from functools import cached_property
+from types import MappingProxyType
+
+from moorage.config.placing import placer_for
 from moorage.config.settings import Settings
 from moorage.model.meta import Ref
+from moorage.model.queue_status import LocalQueueStatus
+from moorage.placement.placer import Placer
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
 
@@ -15,9 +22,11 @@ class Snapshot:
         controllers: list[Ref],
         settings: Settings,
         namespace: str | None,
-        now: float | None,
+        now: float,
         *,
         whole: bool,
+        dated: bool = True,
+        statuses: Mapping[str, LocalQueueStatus] = MappingProxyType({}),
     ) -> None:
         self.state = state
         self.settings = settings
@@ -25,12 +34,19 @@ class Snapshot:
         self.controllers = controllers
         # The namespace that is asked about, or None for all.
         self.namespace = namespace
-        # None for manifests that have no dates.
         self.now = now
+        # False for manifests that have no dates. `now` is then the time at which a simulation would start.
+        self.dated = dated
         # If false, the State has only the work of one namespace, so no decision can be worked out from it.
         self.whole = whole
+        # By the id of each LocalQueue. They are read only if the State is not whole.
+        self.statuses = statuses
         self.ledger = Ledger(state, settings.queueing)
-        self.ledger.sync(now or 0.0)
+        self.ledger.sync(now)
+
+    @cached_property
+    def placer(self) -> Placer:
+        return placer_for(self.state, self.settings, seed=0)
 
     def covers(self, namespace: str) -> bool:
         return self.namespace in (None, namespace)

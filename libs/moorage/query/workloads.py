@@ -1,6 +1,7 @@
 """Where each queued workload stands, for `explain` and `get workloads`. Users' scripts read these structs as JSON."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Literal
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from moorage.model.topology import Spanned
 from moorage.query.admitted import ADMITTED, Started, why_stopping
 from moorage.query.forecast import Forecasts
 from moorage.query.snapshot import Snapshot
+from moorage.query.starts import Starts, starts_of
 from moorage.quota.flavors.reasons import by_flavor, is_for_want_of_capacity
 from moorage.solver.backfill import with_reservation
 from moorage.state.domains import spanned_by
@@ -21,6 +23,7 @@ from moorage.state.waiting_reasons import behind, last_written, name_of, obstacl
 
 NOTHING_WRITTEN = "Moorage has not written why it waits"
 _WITH_QUOTA = ("Admitted", "Evicting", "Reserved")
+_NOT_STARTED = ("Reserved", "Pending", "Held")
 
 
 class FlavorReport(Struct, frozen=True):
@@ -59,6 +62,12 @@ class WorkloadReport(Struct, frozen=True):
     # The admission that it has, or else would get.
     admission: AdmissionReport | None
     flavors: list[FlavorReport]
+    # For work that has not started: when it is likely to, and when it will if all work runs to its limit.
+    estimated_start: datetime | None
+    latest_start: datetime | None
+    # When that was worked out, and why it has no times if it has none.
+    estimated_at: datetime | None
+    why_no_estimate: str | None
 
     @property
     def has_quota(self) -> bool:
@@ -66,12 +75,13 @@ class WorkloadReport(Struct, frozen=True):
 
 
 class Reporter:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, starts: Starts = starts_of) -> None:
+        self._starts = starts
         self.forecasts = Forecasts(snapshot)
         self._snapshot = snapshot
         self._state = state = snapshot.state
         orders = map(state.queues.order, {workload.cluster_queue for workload in state.pending.values()})
-        self._positions = {key.id: position for order in orders for position, key in enumerate(order, 1)}
+        self.positions = {key.id: position for order in orders for position, key in enumerate(order, 1)}
         self._reports: dict[str, WorkloadReport] = {}
         self._started: dict[str, Started] = {}
 
@@ -83,9 +93,13 @@ class Reporter:
     def reports(self, workloads: Iterable[Workload]) -> list[WorkloadReport]:
         """By ClusterQueue: first those that have quota, then the pending in queue order, and then the rest by age."""
         by_age = sorted(workloads, key=lambda each: (each.object.created, each.object.arrival))
-        return sorted(map(self.report, by_age), key=_order)
+        waiting = {each.id: report for each in by_age if (report := self.report(each)).state in _NOT_STARTED}
+        starts = self._starts(self._snapshot, {id: report.message for id, report in waiting.items()})
+        estimated = {id: replace(report, **starts[id]._asdict()) for id, report in waiting.items()}
+        return sorted((estimated.get(each.id) or self.report(each) for each in by_age), key=_order)
 
     def report(self, workload: Workload) -> WorkloadReport:
+        """Without its estimates, since those are made for many workloads at once."""
         if workload.id not in self._reports:
             self._reports[workload.id] = self._report(workload)
         return self._reports[workload.id]
@@ -165,14 +179,18 @@ class Reporter:
             cluster_queue=local.spec.cluster_queue if local else "",
             state="Pending",
             priority=state.queue_priority(item) if self._snapshot.whole else None,
-            position=self._positions.get(workload.id) if self._snapshot.whole else None,
+            position=self.positions.get(workload.id) if self._snapshot.whole else None,
             pods=workload.kind.size(item),
-            age_seconds=None if now is None else max(int(now - item.created), 0),
+            age_seconds=max(int(now - item.created), 0) if self._snapshot.dated else None,
             message="",
             message_now=None,
             behind=None,
             admission=None,
             flavors=[],
+            estimated_start=None,
+            latest_start=None,
+            estimated_at=None,
+            why_no_estimate=None,
         )
 
 

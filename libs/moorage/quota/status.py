@@ -18,6 +18,16 @@ def queue_status(queue: Queue) -> dict[str, Any]:
         return status | {"flavorsUsage": _by_flavor(queue)}
 
 
+def shared_status(queue: Queue) -> dict[str, Any]:
+    """What a LocalQueue's status says of its ClusterQueue's quota."""
+    with queue.tree.in_use():
+        flavors = _by_flavor(queue)
+    for flavor in flavors:
+        for each in flavor["resources"]:
+            each["nominalQuota"] = format_amount(each["name"], queue.pools[flavor["name"], each["name"]].quota)
+    return {"flavorsUsage": flavors, **share_status(queue)}
+
+
 def _by_flavor(queue: Queue) -> list[dict[str, Any]]:
     return [
         {"name": flavor.name, "resources": [_totals(queue, flavor.name, each.name) for each in flavor.resources]}

@@ -1,13 +1,16 @@
 """The result of `moorage explain`, for people."""
 
 from collections.abc import Iterator
+from datetime import datetime
 
 from moorage.cli.output import printable, table
+from moorage.model.duration import format_duration
 from moorage.placement.explanation import NodeVerdict
 from moorage.query.explain import PodReport, Result
 from moorage.query.workloads import WorkloadReport, outcome, target
 from moorage.quota.flavors.reasons import by_flavor
 
+_MOMENT = "%Y-%m-%dT%H:%M:%SZ"
 _BEST_NODES = 10
 _NODES_A_REASON = 4
 _HEADINGS = {
@@ -26,7 +29,8 @@ def sections(result: Result, *, all_nodes: bool) -> Iterator[str]:
     if len(result.workloads) == 1:
         yield from _workload(result.workloads[0])
     else:
-        yield table(("NAMESPACE", "WORKLOAD", "CLUSTERQUEUE", "POSITION", "OUTCOME"), map(_row, result.workloads))
+        headings = "NAMESPACE", "WORKLOAD", "CLUSTERQUEUE", "POSITION", "STARTS", "LATEST", "OUTCOME"
+        yield table(headings, map(_row, result.workloads))
     if len(result.pods) == 1 or all_nodes:
         for pod in result.pods:
             yield printable(f"{pod.namespace}/{pod.name}: {_outcome(pod)}")
@@ -38,8 +42,43 @@ def sections(result: Result, *, all_nodes: bool) -> Iterator[str]:
         yield table(("NAMESPACE", "NAME", "OUTCOME"), ((pod.namespace, pod.name, _outcome(pod)) for pod in result.pods))
 
 
+def start_cells(report: WorkloadReport) -> dict[str, str]:
+    """How long after the estimate was made it is likely to start, and will at the latest."""
+    likely, latest, made = report.estimated_start, report.latest_start, report.estimated_at
+    if likely and latest and made:
+        return {"STARTS": _after(made, likely), "LATEST": _after(made, latest)}
+    return dict.fromkeys(("STARTS", "LATEST"), "unknown" if report.why_no_estimate else "")
+
+
+def _after(made: datetime, start: datetime) -> str:
+    seconds = (start - made).total_seconds()
+    unit = 3600 if seconds >= 86400 else 60 if seconds >= 60 else 1
+    return format_duration(round(seconds / unit) * unit) if seconds > 0 else "now"
+
+
+def _start(report: WorkloadReport) -> str:
+    likely, latest, made = report.estimated_start, report.latest_start, report.estimated_at
+    if not (likely and latest and made):
+        why = report.why_no_estimate
+        return (
+            ""
+            if not why
+            else "Its start is unknown."
+            if why == report.message
+            else printable(f"Its start is unknown: {why}")
+        )
+    if latest <= made:
+        return f"It can start now, as of {made:{_MOMENT}}."
+    return (
+        f"Likely start: {likely:{_MOMENT}} ({_after(made, likely)})\n"
+        f"Latest start: {latest:{_MOMENT}} ({_after(made, latest)}), if limits hold and no new work goes first\n"
+        f"Estimated at: {made:{_MOMENT}}"
+    )
+
+
 def _row(report: WorkloadReport) -> tuple[str, ...]:
-    return report.namespace, target(report), report.cluster_queue or "-", str(report.position or "-"), outcome(report)
+    cells = report.namespace, target(report), report.cluster_queue, str(report.position or "")
+    return *(each or "-" for each in (*cells, *start_cells(report).values())), outcome(report)
 
 
 def _workload(report: WorkloadReport) -> Iterator[str]:
@@ -54,6 +93,7 @@ def _workload(report: WorkloadReport) -> Iterator[str]:
         now = "" if report.message_now == tabled else f" {report.message_now}"
         yield printable(f"That is from when it was last tried. If it were tried now:{now}")
     yield table(("FLAVOR", "VERDICT"), ((each.name, each.reason or "has quota and nodes") for each in report.flavors))
+    yield _start(report)
     spans = report.admission.topology if report.admission else ()
     levels = ((each, level, count) for each in spans for level, count in each.domains.items())
     rows = ((each.pod_set, level, str(count), each.within.get(level, "-")) for each, level, count in levels)

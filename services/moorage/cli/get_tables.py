@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import asdict
 
+from moorage.cli.explanation_tables import start_cells
 from moorage.cli.output import printable, table
 from moorage.query.queues import QueueReport, QuotaReport
 from moorage.query.workloads import WorkloadReport, outcome, target
@@ -61,6 +62,7 @@ def _cells(report: WorkloadReport) -> dict[str, str]:
         "PODS": str(granted.pods if granted else report.pods),
         "FLAVORS": "+".join(granted.flavors) if granted else "",
         "AGE": "" if report.age_seconds is None else _age(report.age_seconds),
+        **start_cells(report),
         "WHY": report.message if granted else outcome(report),
     }
 

@@ -47,6 +47,9 @@ def simulate(
         ),
     ] = None,
     report: Annotated[str | None, typer.Option(metavar="FILE.html", help="Also write a page of charts.")] = None,
+    forecasts: Annotated[
+        bool, typer.Option("--forecasts", help="Also record when each workload, on arrival, would be told it starts.")
+    ] = False,
 ) -> None:
     """Schedule manifests on a virtual clock until nothing more can happen."""
     from moorage.cli import simulation_tables
@@ -72,8 +75,9 @@ def simulate(
     if changes:
         objects = _changed(manifests.objects, changes)
         inputs["After"] = objects, settings_of(configuration | changes.configuration, live=False)
+    record = report is not None
     runs = [
-        _run(Simulation(*each, seed=seed, until=limit, default_runtime=runtime, record=report is not None))
+        _run(Simulation(*each, seed=seed, until=limit, default_runtime=runtime, record=record, forecasts=forecasts))
         for each in inputs.values()
     ]
     if changes:

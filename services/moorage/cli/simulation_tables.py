@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from moorage.cli.output import printable, table
+from moorage.simulator.results.forecasts import SummaryWithForecasts
 from moorage.simulator.results.schema import QueueResult, QuotaUse, Result, Summary, Usage, WorkloadResult
 from moorage.whatif.comparison import ComparedResult, Figures, Pair
 
@@ -39,6 +40,7 @@ def sections(result: Result) -> Iterator[str]:
         ("RESOURCE", "REQUESTED", "ALLOCATABLE", "SHARE"),
         (_usage_row(resource, usage) for resource, usage in result.summary.resources.items()),
     )
+    yield _forecasts({"": result.summary})
     yield _last_line(result.summary)
 
 
@@ -88,6 +90,19 @@ def _number(value: float, decimals: int) -> str:
     return f"{value:.{decimals}f}".rstrip("0").rstrip(".")
 
 
+def _forecasts(summaries: dict[str, Summary]) -> str:
+    rows = []
+    for name, summary in summaries.items():
+        if isinstance(summary, SummaryWithForecasts):
+            score = summary.forecasts
+            share = "-" if score.started_by_latest is None else f"{score.started_by_latest:.1%}"
+            errors = (
+                "-" if each is None else _wait(each) for each in (score.median_error_seconds, score.mean_error_seconds)
+            )
+            rows.append((name or "on arrival", f"{score.waited:,}", f"{score.estimated:,}", share, *errors))
+    return table(("FORECASTS", "WAITED", "ESTIMATED", "STARTED BY LATEST", "MEDIAN ERROR", "MEAN ERROR"), rows)
+
+
 def _last_line(summary: Summary) -> str:
     ending = "Nothing more happens after" if summary.at_rest else "Stopped at"
     states = ", ".join(f"{count:,} {state.lower()}" for state, count in summary.pods.items() if count)
@@ -100,6 +115,7 @@ def comparison_sections(result: ComparedResult) -> Iterator[str]:
         ("CLUSTER QUEUE", "MEASURE", "BEFORE", "AFTER", "CHANGE"),
         (row for name, pair in result.comparison.queues.items() for row in _comparison_rows(name or "-", pair)),
     )
+    yield _forecasts({"BEFORE": result.summary, "AFTER": result.versus.summary})
     yield f"Before: {_last_line(result.summary)}\nAfter:  {_last_line(result.versus.summary)}"
     if result.comparison.queues:
         yield f"Use and cost are over {clock_time(result.comparison.seconds)} in both."

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import msgspec
 from msgspec.structs import replace
 
 from moorage.cli.denied_starts import with_denied_starts
@@ -20,10 +21,11 @@ from moorage.model.adapters import OperatorObject
 from moorage.model.admission_control import LIVE_ONLY
 from moorage.model.controllers import Job, StatefulSet
 from moorage.model.errors import BadInput, Unavailable
-from moorage.model.meta import Object, Ref
+from moorage.model.meta import Object, Ref, qualified
 from moorage.model.names import ADMISSION
 from moorage.model.pods import Pod
 from moorage.model.provisioning_requests import REQUEST_KINDS
+from moorage.model.queue_status import LocalQueueStatus
 from moorage.model.queues import LocalQueue
 from moorage.query.snapshot import Snapshot
 from moorage.quota.admissions import adopt
@@ -52,26 +54,34 @@ def take(source: Source, settings: Settings, *, needs_cluster: bool = False) -> 
     return _of_files(source, settings) if source.files else asyncio.run(_of_cluster(source, settings, needs_cluster))
 
 
-def _snapshot(
-    state: State, jobs: list[Ref], settings: Settings, namespace: str | None, now: float | None, *, whole: bool = True
-) -> Snapshot:
-    for flaw in state.flaws.values():
+def _with_warnings(snapshot: Snapshot) -> Snapshot:
+    for flaw in snapshot.state.flaws.values():
         warn(f"{flaw.object} is not used: {flaw.message}")
-    return Snapshot(state, jobs, settings, namespace, now, whole=whole)
+    return snapshot
 
 
 def _of_objects(
     objects: Sequence[Seen | Malformed],
     settings: Settings,
     namespace: str | None,
-    now: float | None,
+    now: float,
     *,
     whole: bool = True,
+    dated: bool = True,
 ) -> Snapshot:
     items = [each.object for each in objects if isinstance(each, Seen)]
-    state = rebuilt_state(objects, settings, now or 0.0)
+    state = rebuilt_state(objects, settings, now)
     jobs = [item.ref for item in items if isinstance(item, Job | OperatorObject)]
-    return _snapshot(state, jobs, settings, namespace, now, whole=whole)
+    statuses = {} if whole else dict(_statuses(items))
+    return _with_warnings(Snapshot(state, jobs, settings, namespace, now, whole=whole, dated=dated, statuses=statuses))
+
+
+def _statuses(items: Sequence[Object]) -> Iterator[tuple[str, LocalQueueStatus]]:
+    for item in (each for each in items if isinstance(each, LocalQueue)):
+        try:
+            yield qualified(item.metadata.namespace, item.metadata.name), msgspec.convert(item.status, LocalQueueStatus)
+        except msgspec.ValidationError as error:
+            warn(f"the status of {item.ref} is not used: {error}")
 
 
 def _of_log(source: Source, settings: Settings) -> Snapshot:
@@ -97,22 +107,23 @@ def _of_log(source: Source, settings: Settings) -> Snapshot:
     ledger.sync()
     apply(state, filter(None, (adopt(state, ledger, each, time.time()) for each in state.workloads.values())))
     namespace = None if source.all_namespaces else source.namespace or "default"
-    return _snapshot(state, list(jobs.values()), settings, namespace, time.time())
+    return _with_warnings(Snapshot(state, list(jobs.values()), settings, namespace, time.time(), whole=True))
 
 
 def _of_files(source: Source, settings: Settings) -> Snapshot:
     from moorage.manifests import load
-    from moorage.simulator.assembly import starting_objects
+    from moorage.simulator.assembly import DEFAULT_START, starting_objects
 
     manifests = load(source.files or [], skip_unsupported=source.skip_unsupported, adapters=settings.adapters)
     for message in manifests.skipped:
         warn(message)
     objects = starting_objects(manifests.objects, settings)
     dated = any(each.object.metadata.creation_timestamp for each in manifests.objects)
-    now = max((created_at(item.metadata) for item in objects), default=None) if dated else None
+    now = max((created_at(item.metadata) for item in objects), default=DEFAULT_START.timestamp())
     given = [each.object for each in manifests.objects if not each.update]
     seen = [Seen(item) for item in _as_dumped(objects, given) if type(item) in Watcher.watches(settings)]
-    return _of_objects(seen, settings, None if source.all_namespaces else source.namespace or "default", now)
+    namespace = None if source.all_namespaces else source.namespace or "default"
+    return _of_objects(seen, settings, namespace, now, dated=dated)
 
 
 def _as_dumped(objects: list[Object], given: list[Object]) -> Iterator[Object]:
@@ -188,7 +199,7 @@ async def _own_objects(client: "Client", namespace: str) -> list[Seen | Malforme
             refusals.append(str(error))
     for message in refusals:
         warn(message)
-    # These only add the name of a pending workload's ClusterQueue, and lead from a LeaderWorkerSet's pods to it.
+    # These only add a pending workload's ClusterQueue and estimates, and lead from a LeaderWorkerSet's pods to it.
     for extra in (LocalQueue, StatefulSet):
         with suppress(Unavailable):
             objects += await client.list_in(extra, namespace)

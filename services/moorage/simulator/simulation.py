@@ -22,6 +22,7 @@ from moorage.simulator.clock import VirtualLoop
 from moorage.simulator.cluster.api import SimulatedKubernetes
 from moorage.simulator.cluster.autoscaler import Autoscaler
 from moorage.simulator.cluster.kubelet import Kubelet
+from moorage.simulator.results.forecasts import Forecaster
 from moorage.simulator.results.history import History, TappedBus
 from moorage.simulator.results.recording import Recording
 from moorage.simulator.results.summary import Run, run_of
@@ -54,6 +55,7 @@ class Simulation:
         until: float | None,
         default_runtime: float | None,
         record: bool = False,
+        forecasts: bool = False,
     ) -> None:
         self._until = until
         self._loop = loop = VirtualLoop()
@@ -73,6 +75,7 @@ class Simulation:
             clock=lambda: start + loop.time(),
             seed=seed,
         )
+        self._forecaster = Forecaster(self._runner.state, settings, loop, start) if forecasts else None
         self._input_pods = sum(isinstance(manifest.object, Pod) for manifest in manifests)
 
     def progress(self) -> Progress:
@@ -85,12 +88,15 @@ class Simulation:
         store = self._cluster.store
         seconds = store.changed_at if at_rest else self._loop.time()
         run = run_of(store, self._history, self._runner.state, self._cluster.quotas, seconds=seconds, at_rest=at_rest)
+        run = self._forecaster.added_to(run) if self._forecaster else run
         return run._replace(recording=self._recording)
 
     def _committed(self, records: Sequence[Record]) -> None:
         self._history.committed(records)
         if self._recording:
             self._recording.committed(records)
+        if self._forecaster:
+            self._forecaster.committed()
 
     async def _until_rest(self) -> bool:
         self._cluster.submit()

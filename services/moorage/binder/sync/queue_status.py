@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from moorage.binder.sync.listings import Listings
 from moorage.binder.sync.outbox import Outbox
 from moorage.binder.sync.policy_failures import PolicyFailureLog
 from moorage.binder.sync.reconciler import Reconciler
@@ -57,6 +58,7 @@ class QueueStatuses(Reconciler):
         self._now = 0.0
         self.failures = PolicyFailureLog(state)
         self.timers = Timers()
+        self.listings = Listings(state, ledger, self._counts)
 
     def advance(self, now: float) -> None:
         state, self._now = self._state, now
@@ -76,7 +78,7 @@ class QueueStatuses(Reconciler):
             keys |= dict.fromkeys(f"Cohort/{id}" for id in state.cohorts)
             # Objects that have been deleted are looked at too, so that they are forgotten.
             keys |= dict.fromkeys(self._last)
-        self.enqueue(keys)
+        self.enqueue(keys | self.listings.take_changed(keys, self.timers, now))
         super().advance(now)
 
     def _entry(self, id: str) -> _Entry | None:
@@ -116,6 +118,7 @@ class QueueStatuses(Reconciler):
             write = SetStatus(queue.object, status | self._ledger.status(kind, id))
         elif kind == "LocalQueue" and (local := state.local_queues.get(id)):
             status["conditions"] = self._dated(key, _active(self._local_inactive(local)))
+            status |= self.listings.fields(local)
             write = SetStatus(
                 local.object,
                 status | {name: self._totals(key, name) for name in ("flavorsReservation", "flavorsUsage")},

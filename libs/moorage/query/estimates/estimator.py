@@ -1,0 +1,56 @@
+"""Makes estimates from a State, as often as it is asked to."""
+
+from collections import deque
+from collections.abc import Collection, Iterator
+
+from moorage.config.settings import Settings
+from moorage.query.estimates.demands import EmptyCluster
+from moorage.query.estimates.estimate import BEHIND, Estimate
+from moorage.query.estimates.playout import Playout
+from moorage.query.estimates.present import Present
+from moorage.quota.namespaces.usage import NamespaceUsage
+from moorage.state.fold import State
+from moorage.state.limits import Departures
+
+
+class Estimator:
+    """It keeps what it has learned of the nodes and queues, so the second time costs less than the first."""
+
+    def __init__(self, state: State, settings: Settings) -> None:
+        self._state = state
+        self._empty = EmptyCluster(state, settings)
+        self._departures = Departures(state)
+        self._usage = NamespaceUsage(state)
+
+    def estimates(self, now: float, wanted: Collection[str]) -> dict[str, Estimate]:
+        """All in one go."""
+        made: dict[str, Estimate] = {}
+        deque(self.estimating(self.present(now), wanted, made), maxlen=0)
+        return made
+
+    def present(self, now: float) -> Present:
+        self._departures.sync()
+        self._usage.sync()
+        return Present(self._state, self._empty, self._departures, self._usage, now)
+
+    def estimating(self, present: Present, wanted: Collection[str], made: dict[str, Estimate]) -> Iterator[int]:
+        """Fills `made` for the wanted workloads that are pending or wait with quota. The State may change meanwhile."""
+        yield from self._empty.sync()
+        yield from present.read()
+        made |= {id: present.known[id] for id in wanted if id in present.known}
+        if not (played := [id for id in wanted if id in present.pending and id not in made]):
+            return
+        latest = Playout(present, played, by_limits=True)
+        yield from latest.play()
+        ends = {id: latest.starts[id] for id in played if id in latest.starts}
+        for each in present.reservations:
+            # The binder has promised this time, and mends the reservation itself if it can no longer be kept.
+            if each.at is not None and each.id in wanted and ends.get(each.id) != present.now:
+                ends[each.id] = max(each.at, present.now)
+        likely = Playout(present, [id for id, time in ends.items() if time > present.now], by_limits=False)
+        yield from likely.play()
+        for id in played:
+            if (end := ends.get(id)) is not None:
+                made[id] = Estimate(min(likely.starts.get(id, end), end), end)
+            else:
+                made[id] = Estimate(why_none=latest.reasons.get(id, BEHIND))

@@ -1,0 +1,100 @@
+"""The quota and the nodes of a cluster at some moment of a playout."""
+
+from collections.abc import Callable, Iterator
+from math import inf
+
+from moorage.model.policy_views import Running
+from moorage.query.estimates.demands import Option, rules_for
+from moorage.query.estimates.estimate import FILTERED, RESOURCE_QUOTA
+from moorage.query.estimates.nodes import Found, Nodes
+from moorage.query.estimates.present import Present
+from moorage.query.estimates.runs import Run
+from moorage.quota.admission_filters import Filters
+from moorage.quota.cohort_cache import CohortCache
+from moorage.quota.cohort_tree import Charged, ChargeState
+from moorage.quota.namespaces.room import fewest
+from moorage.quota.preemption.policy import VictimOrders
+from moorage.state.pending.resource_quotas import units
+from moorage.state.pending_workload import PendingWorkload
+from moorage.state.policy.views import as_running
+
+_EFFORT_OF_CHARGE, _EFFORT_OF_POLICY = 5, 30
+
+
+class Future:
+    """`prepare` must be run to its end first."""
+
+    def __init__(self, present: Present) -> None:
+        self.present = present
+        self.now = present.now
+        self.runs = dict(present.runs)
+        self.nodes = Nodes(present.empty.placer, present.free, self.runs.values(), any_repels=present.any_repels)
+        self.victim_orders = VictimOrders(present.empty.state, self._view_of)
+        self.rules = rules_for(present.empty.settings.queueing, self.victim_orders)
+        # It hears of each run that comes (1) or goes (-1).
+        self.listener: Callable[[Run, int], None] = lambda run, sign: None
+        self._state = present.empty.state
+        self._quota = CohortCache()
+        self.queue = self._quota.queue
+        self._namespace_room = present.namespace_room.copy()
+        self._filters = Filters(self._state)
+
+    def prepare(self) -> Iterator[int]:
+        for name, cohort in self._state.cohorts.items():
+            self._quota.set_cohort(name, cohort.spec)
+        for name, queue in self._state.cluster_queues.items():
+            self._quota.set_queue(name, queue.spec)
+            yield _EFFORT_OF_CHARGE
+        for run in self.runs.values():
+            if run.charged:
+                self._quota.charge(run.charged)
+                yield _EFFORT_OF_CHARGE
+        if self.present.needs_solver or self.present.any_repels:
+            yield from self.nodes.prepare_solver()
+
+    def run_of(self, workload: PendingWorkload, option: Option, found: Found, start: float) -> Run:
+        run = Run(workload.id, start, start + workload.lasts, *found, workload=workload)
+        if queue := workload.cluster_queue:
+            order, queued_at = (workload.priority, -start, workload.id), workload.default_order.queued_at
+            run.charged = Charged(*order, queue, queued_at, option.usage, workload.preemptions, ChargeState.ADMITTED)
+        if workload.pod_use:
+            count = units(workload.pod_sets, option.grants[0].count)
+            run.use = {key: value * count for key, value in workload.pod_use.items()}
+        return run
+
+    def add(self, run: Run) -> None:
+        self.runs[run.id] = run
+        if run.charged:
+            self._quota.charge(run.charged)
+        self._count(run, 1)
+
+    def remove(self, run: Run) -> None:
+        del self.runs[run.id]
+        if run.charged:
+            self._quota.discharge(run.id)
+        self._count(run, -1)
+
+    def why_stopped(self, workload: PendingWorkload) -> str:
+        """What keeps the workload waiting, whatever quota and nodes are free."""
+        if workload.pod_use:
+            count = fewest(workload)
+            if any(value * count > self._namespace_room[key] for key, value in workload.pod_use.items()):
+                return RESOURCE_QUOTA
+        if (chosen := self._state.policies.chosen.get(workload.cluster_queue)) and chosen.filters:
+            running = list(filter(None, map(self.present.workload_of, self.runs.values())))
+            self.nodes.effort += _EFFORT_OF_POLICY + 5 * len(running)
+            if self._filters.wait(workload, running, self.now):
+                return FILTERED
+        return ""
+
+    def _count(self, run: Run, sign: int) -> None:
+        self.nodes.move(run, sign)
+        self.nodes.effort += _EFFORT_OF_CHARGE
+        for key, value in run.use.items():
+            self._namespace_room[key] -= sign * value
+        self.listener(run, sign)
+
+    def _view_of(self, id: str) -> Running:
+        workload = self.present.workload_of(run := self.runs[id])
+        assert workload
+        return as_running(workload, run.start if run.start < inf else self.now)

@@ -1,0 +1,249 @@
+"""The room on nodes during a playout.
+
+Most pods fit wherever their requests do, and for those it is enough to count how many each node takes. That count is
+kept for each size of pod, and follows the nodes that have changed. Any other gang is given to the solver.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from heapq import heapify, heapreplace
+from itertools import islice
+
+from moorage.events.shape import Shape, derive
+from moorage.placement.placer import Placer
+from moorage.query.estimates.demands import Demand, Option, PodSize
+from moorage.query.estimates.runs import Run, Seat
+from moorage.quota.steps import OutOfSteps
+from moorage.solver.domain_search import fit
+from moorage.solver.gang import Gang
+from moorage.solver.queued import steps_for
+from moorage.state.occupancy import Occupant
+
+# By resource and row.
+Free = dict[str, list[int]]
+# By row and resource, the most that may be taken beside a reservation.
+Spare = Mapping[int, Mapping[str, int]]
+Found = tuple[list[Seat], dict[str, Occupant]]
+
+_EFFORT_OF_SEARCH, _EFFORT_OF_POD = 300, 40
+_UNLIMITED = 2**31
+
+
+def take(free: Free, seats: Iterable[Seat], sign: int) -> None:
+    for row, shape, pods in seats:
+        free["pods"][row] -= sign * pods
+        for resource, amount in shape.requests.items():
+            if resource in free:
+                free[resource][row] -= sign * pods * amount
+
+
+class _Counts:
+    """How many pods of one size each node takes. Nodes that take none are left out."""
+
+    def __init__(self) -> None:
+        self.by_row: dict[int, int] = {}
+        self.by_count: dict[int, dict[int, None]] = {}
+        self.total = 0
+        # How many of the changes to nodes it has seen, if any.
+        self.seen = -1
+
+    def put(self, row: int, count: int) -> None:
+        if (old := self.by_row.get(row, 0)) == count:
+            return
+        self.total += count - old
+        if old:
+            del self.by_row[row], self.by_count[old][row]
+            if not self.by_count[old]:
+                del self.by_count[old]
+        if count:
+            self.by_row[row] = count
+            self.by_count.setdefault(count, {})[row] = None
+
+
+class Nodes:
+    def __init__(self, placer: Placer, free: Free, runs: Iterable[Run], *, any_repels: bool) -> None:
+        """`free` has the runs taken off already. If `any_repels`, some pod's anti-affinity may apply to any other."""
+        self.free = {resource: list(amounts) for resource, amounts in free.items()}
+        self.effort = 0
+        # Once this is false, rules about other pods are passed over, and of a topology only its required level counts.
+        self.is_exact = True
+        self._placer = placer
+        self._any_repels = any_repels
+        self._changes: list[int] = []
+        self._counts: dict[PodSize, _Counts] = {}
+        # The runs that the solver's Cluster has yet to gain (True) or lose.
+        self._unshown = dict.fromkeys(runs, True)
+        self._shown: set[Run] = set()
+
+    def move(self, run: Run, sign: int) -> None:
+        """Puts a run on its nodes (`sign` 1), or takes it off (-1)."""
+        take(self.free, run.seats, sign)
+        self._changes += [seat[0] for seat in run.seats]
+        self.effort += 2 + 2 * len(run.seats)
+        if (sign > 0) == (run in self._shown):
+            self._unshown.pop(run, None)
+        else:
+            self._unshown[run] = sign > 0
+
+    def prepare_solver(self) -> Iterator[int]:
+        """Brings the solver's Cluster from wherever the last playout left it. It is needed before any search."""
+        cluster = self._placer.cluster
+        wanted = {id for run in self._unshown for id in run.occupants}
+        for id in cluster.assumed.keys() - wanted:
+            cluster.forget(id)
+            yield _EFFORT_OF_POD // 2
+        for run in list(self._unshown):
+            moves = cluster.moves
+            self._show(run, present=self._unshown.pop(run))
+            yield 2 + (cluster.moves - moves) * _EFFORT_OF_POD // 2
+
+    def may_fit(self, option: Option) -> bool:
+        """False if it certainly does not."""
+        for size, grant in zip(option.sizes, option.grants, strict=True):
+            if self._counted(size).total < grant.count:
+                return option.can_provision
+        return True
+
+    def find(self, demand: Demand, option: Option, spare: Spare) -> Found | None:
+        """It finds no seats if an autoscaler is to provide them."""
+        found: Found | None = None
+        is_counted = not self.is_exact or (option.is_plain and not self._any_repels)
+        if is_counted and (seats := self._by_counting(demand, option, spare)) is not None:
+            found = seats, {}
+        elif self.is_exact and not (is_counted and len(option.sizes) == 1) and self.may_fit(option):
+            found = self._by_searching(demand, option, spare)
+        return found or (([], {}) if option.can_provision else None)
+
+    def _by_counting(self, demand: Demand, option: Option, spare: Spare) -> list[Seat] | None:
+        seats: list[Seat] = []
+        parts = sorted(
+            zip(option.sizes, option.grants, demand.workload.pod_sets, strict=True), key=lambda e: e[1].count
+        )
+        placed = []
+        for index, (size, grant, pod_set) in enumerate(parts):
+            level = grant.topology.request.required if grant.topology else ""
+            if (chosen := self._choose(size, grant.count, less(spare, seats, 1), level)) is None:
+                break
+            seats += (own := [Seat(row, pod_set.shape, pods) for row, pods in chosen.items()])
+            if index + 1 < len(parts):
+                placed.append(Run("", 0, 0, own))
+                self.move(placed[-1], 1)
+        for each in placed:
+            self.move(each, -1)
+        return None if chosen is None else seats
+
+    def _choose(self, size: PodSize, pods: int, spare: Spare, level: str) -> dict[int, int] | None:
+        """How many of the pods go to each row."""
+        counts = self._counted(size)
+        if counts.total < pods:
+            return None
+        shared = spare.keys() & counts.by_row.keys() if spare else ()
+        capped = {row: min(counts.by_row[row], _copies(size, spare[row])) for row in shared}
+        self.effort += 6 + 2 * len(capped)
+        if capped and counts.total - sum(counts.by_row[row] - most for row, most in capped.items()) < pods:
+            return None
+        in_order = sorted(counts.by_count, reverse=not size.packs)
+        rooms = (
+            (row, most) for count in in_order for row in counts.by_count[count] if (most := capped.get(row, count))
+        )
+        if level:
+            return self._in_one_domain(list(rooms), pods, level)
+        return _packed(rooms, pods) if size.packs or pods == 1 else _spread(rooms, pods)
+
+    def _in_one_domain(self, rooms: list[tuple[int, int]], pods: int, level: str) -> dict[int, int] | None:
+        cluster, domains = self._placer.cluster, dict[str, list[tuple[int, int]]]()
+        self.effort += len(rooms)
+        for room in rooms:
+            domains.setdefault(cluster.state.labels_of(cluster.table.names[room[0]])[level], []).append(room)
+        totals = [(total, name) for name, each in domains.items() if (total := sum(most for _, most in each)) >= pods]
+        return _packed(domains[min(totals)[1]], pods) if totals else None
+
+    def _counted(self, size: PodSize) -> _Counts:
+        counts = self._counts.get(size) or self._counts.setdefault(size, _Counts())
+        if counts.seen == len(self._changes):
+            return counts
+        is_far_behind = counts.seen < 0 or len(self._changes) - counts.seen > len(size.rows)
+        rows = size.rows if is_far_behind else size.rows.intersection(self._changes[counts.seen :])
+        counts.seen = len(self._changes)
+        self.effort += 1 + len(rows)
+        if all(resource in self.free for resource, _ in size.asks):
+            columns = [(self.free[resource], amount) for resource, amount in size.asks]
+            for row in rows:
+                most = _UNLIMITED
+                for column, amount in columns:
+                    if column[row] < most * amount:
+                        most = column[row] // amount
+                counts.put(row, most if most > 0 else 0)
+        return counts
+
+    def _by_searching(self, demand: Demand, option: Option, spare: Spare) -> Found | None:
+        cluster = self._placer.cluster
+        moves, fillers = cluster.moves, dict(self._fillers(spare))
+        for run, present in self._unshown.items():
+            self._show(run, present=present)
+        self._unshown.clear()
+        for id, filler in fillers.items():
+            cluster.assume(id, filler)
+        occupants = None
+        with Gang(self._placer, demand.workload, option.plan, option.grants) as gang, suppress(OutOfSteps):
+            occupants = list(gang.occupants.values()) if fit(gang, steps_for(gang, 0)) else None
+        for id in fillers:
+            cluster.forget(id)
+        self.effort += _EFFORT_OF_SEARCH + (cluster.moves - moves) * _EFFORT_OF_POD // 2
+        if occupants is None:
+            return None
+        seats = [Seat(cluster.table.rows[each.node], each.shape, 1) for each in occupants]
+        return seats, {f"found#{moves}#{index}": each for index, each in enumerate(occupants)}
+
+    def _fillers(self, spare: Spare) -> Iterator[tuple[str, Occupant]]:
+        for row, amounts in spare.items():
+            beyond = {resource: self.free[resource][row] - max(most, 0) for resource, most in amounts.items()}
+            if requests := {resource: each for resource, each in beyond.items() if each > 0 and resource != "pods"}:
+                filler = derive(Shape("-", requests, (0, 0), (0, 0)))
+                yield f"reserved#{row}", Occupant(self._placer.cluster.table.names[row], filler)
+
+    def _show(self, run: Run, *, present: bool) -> None:
+        cluster = self._placer.cluster
+        if not run.occupants:
+            pods = (Occupant(cluster.table.names[row], shape) for row, shape, count in run.seats for _ in range(count))
+            run.occupants = {f"counted#{run.id}#{run.start}#{index}": each for index, each in enumerate(pods)}
+        for id, occupant in run.occupants.items():
+            if present:
+                cluster.assume(id, occupant)
+            else:
+                cluster.forget(id)
+        (self._shown.add if present else self._shown.discard)(run)
+
+
+def less(spare: Spare, seats: Iterable[Seat], sign: int) -> Spare:
+    """What is spare once these seats are taken (`sign` 1), or given back (-1)."""
+    changed: dict[int, Mapping[str, int]] = {}
+    for row, shape, pods in seats:
+        if amounts := changed.get(row) or spare.get(row):
+            asked = shape.requests | {"pods": 1}
+            changed[row] = {name: left - sign * pods * asked.get(name, 0) for name, left in amounts.items()}
+    return {**spare, **changed} if changed else spare
+
+
+def _copies(size: PodSize, amounts: Mapping[str, int]) -> int:
+    return max(min([amounts[resource] // amount for resource, amount in size.asks], default=_UNLIMITED), 0)
+
+
+def _packed(rooms: Iterable[tuple[int, int]], pods: int) -> dict[int, int]:
+    chosen = {}
+    for row, most in rooms:
+        if not pods:
+            break
+        chosen[row] = min(most, pods)
+        pods -= chosen[row]
+    return chosen
+
+
+def _spread(rooms: Iterable[tuple[int, int]], pods: int) -> dict[int, int]:
+    """Each pod goes to the row that has most room left."""
+    heap, chosen = [(-most, row) for row, most in islice(rooms, pods)], Counter[int]()
+    heapify(heap)
+    for _ in range(pods):
+        chosen[heapreplace(heap, (heap[0][0] + 1, heap[0][1]))[1]] += 1
+    return chosen
