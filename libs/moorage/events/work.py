@@ -6,6 +6,7 @@ from moorage.events.decisions import Refusal, Shortfall
 from moorage.events.reservations import Reservation
 from moorage.model.meta import Struct
 from moorage.model.notifications import PolicyFailed
+from moorage.model.queue_status import PendingEntry
 
 Topic = Literal["nominations", "requests", "proposals"]
 
@@ -106,8 +107,17 @@ class PolicyFailures(Work, frozen=True, kw_only=True):
     failures: tuple[PolicyFailed, ...]
 
 
+class Estimates(Work, frozen=True, kw_only=True):
+    """The queue manager's news for the status of one LocalQueue. It is about no one workload."""
+
+    local_queue: str
+    made_at: float
+    # Its first pending workloads in order, by id.
+    pending: dict[str, PendingEntry] = {}
+
+
 # All that the binder can be told on the topic `proposals`.
-ToBinder = Proposal | Refused | Deferred | PolicyFailures
+ToBinder = Proposal | Refused | Deferred | PolicyFailures | Estimates
 
 
 class Batch(Struct, frozen=True, kw_only=True):
