@@ -896,12 +896,6 @@ spec:
             x-kubernetes-validations:
             - rule: self.clusterQueue == oldSelf.clusterQueue
               message: clusterQueue is immutable
-          apiVersion:
-            type: string
-          kind:
-            type: string
-          metadata:
-            type: object
           status:
             type: object
             properties:
@@ -1040,6 +1034,123 @@ spec:
                   weightedShare:
                     type: integer
                     format: int64
+              pending:
+                type: array
+                items:
+                  description: A workload that waits. It has both times, or else the
+                    reason why it has none.
+                  type: object
+                  required:
+                  - kind
+                  - name
+                  properties:
+                    kind:
+                      type: string
+                    name:
+                      type: string
+                    position:
+                      type: integer
+                      format: int64
+                    estimatedStart:
+                      type: string
+                      format: date-time
+                    latestStart:
+                      type: string
+                      format: date-time
+                    whyNoEstimate:
+                      type: string
+              estimatedAt:
+                type: string
+                format: date-time
+              clusterQueue:
+                description: A ClusterQueue's quota and use, with the work of every
+                  namespace counted.
+                type: object
+                required:
+                - name
+                properties:
+                  name:
+                    type: string
+                  pendingWorkloads:
+                    type: integer
+                    format: int64
+                  admittedWorkloads:
+                    type: integer
+                    format: int64
+                  flavorsUsage:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        name:
+                          type: string
+                        resources:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                            - name
+                            properties:
+                              name:
+                                type: string
+                              nominalQuota:
+                                description: A quantity that is not negative, such
+                                  as 2, 0.5, 500m or 1.5Gi.
+                                x-kubernetes-preserve-unknown-fields: true
+                                pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                                minimum: 0
+                                maxItems: 0
+                                maxProperties: 0
+                                not:
+                                  enum:
+                                  - true
+                                  - false
+                                  - []
+                                  - {}
+                              total:
+                                description: A quantity that is not negative, such
+                                  as 2, 0.5, 500m or 1.5Gi.
+                                x-kubernetes-preserve-unknown-fields: true
+                                pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                                minimum: 0
+                                maxItems: 0
+                                maxProperties: 0
+                                not:
+                                  enum:
+                                  - true
+                                  - false
+                                  - []
+                                  - {}
+                              borrowed:
+                                description: A quantity that is not negative, such
+                                  as 2, 0.5, 500m or 1.5Gi.
+                                x-kubernetes-preserve-unknown-fields: true
+                                pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                                minimum: 0
+                                maxItems: 0
+                                maxProperties: 0
+                                not:
+                                  enum:
+                                  - true
+                                  - false
+                                  - []
+                                  - {}
+                  fairSharing:
+                    description: Thousandths of the cohort's quota that are borrowed,
+                      for the resource where that is most, over the weight.
+                    type: object
+                    properties:
+                      weightedShare:
+                        type: integer
+                        format: int64
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

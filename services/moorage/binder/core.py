@@ -19,7 +19,7 @@ from moorage.binder.sync.workloads import Controllers
 from moorage.binder.transaction import Transaction
 from moorage.config.placing import placer_for
 from moorage.config.settings import Settings
-from moorage.events.work import PolicyFailures, ToBinder
+from moorage.events.work import Estimates, PolicyFailures, ToBinder
 from moorage.events.writes import Written
 from moorage.quota.ledger import Ledger
 from moorage.runtime.core import Core, Step, earliest
@@ -48,7 +48,7 @@ class Binder(Core[ToBinder | Written]):
         )
         requests = RequestObjects(state, outbox, admissions.request_errors)
         kept, warnings = KeptNodes(state, outbox), Warnings(state, outbox)
-        self._failures = statuses.failures
+        self._failures, self._listings = statuses.failures, statuses.listings
         # Earlier parts get to write to Kubernetes first.
         deciding, acting = (cleanup, admissions, denials, nominated), (bindings, controllers, evictions, requests)
         self._parts = *deciding, *acting, kept, reasons, statuses, warnings
@@ -61,12 +61,14 @@ class Binder(Core[ToBinder | Written]):
         self._placer.cluster.sync()
         self._ledger.sync(now)
         self._txn.folded()
-        self._proposals.receive([each for each in inbox if not isinstance(each, Written | PolicyFailures)])
+        self._proposals.receive([each for each in inbox if not isinstance(each, Written | PolicyFailures | Estimates)])
         for message in inbox:
             if isinstance(message, Written):
                 self._outbox.answer(message, now)
             elif isinstance(message, PolicyFailures):
                 self._failures.receive(message.failures)
+            elif isinstance(message, Estimates):
+                self._listings.receive(message)
 
         # 2. Note overdue pods, and adopt running work that the log does not know. That must be committed before
         # anything else is done, or the work would be stopped, or its quota given away.
