@@ -79,7 +79,7 @@ def from_plugins(plugins):
 
     return {
         "pre_filters": tuple(name for name in at("PreFilter") if name in DEFAULT_PRE_FILTERS),
-        "filters": tuple(name for name in at("Filter") if name != "DynamicResources"),
+        "filters": tuple(at("Filter")),
         "scores": tuple((name, weight) for name, weight in at("Score").items() if name != "VolumeBinding"),
         "preemption": "DefaultPreemption" in at("PostFilter"),
     }

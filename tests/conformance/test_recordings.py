@@ -42,3 +42,14 @@ def test_victims_are_kube_schedulers(path):
     for name, expected, pod in replay(path):
         found = pod["preemption"] or {"node": None, "victims": []}
         assert (found["node"], sorted(found["victims"])) == (expected["node"], sorted(expected["victims"])), name
+
+
+@recordings("devices")
+def test_nodes_that_have_the_devices_and_the_alternatives_chosen_there_are_kube_schedulers(path):
+    for name, expected, pod in replay(path):
+        feasible = {node["name"]: node for node in pod["nodes"] if node["feasible"]}
+        assert sorted(feasible) == sorted(expected["feasible"]), name
+        assert pod["message"].startswith(expected.get("message", "")), name
+        assert bool(pod["message"]) != bool(feasible), name
+        for node, alternative in expected.get("alternative", {}).items():
+            assert feasible[node]["devices"][0]["request"] == alternative, (name, node)

@@ -1,6 +1,7 @@
 """Which plugins a profile runs, in what order and with what weight."""
 
 from collections.abc import Callable, Iterable
+from itertools import product
 
 from msgspec.structs import fields, replace
 
@@ -17,6 +18,7 @@ from moorage.placement.profile import (
     DEFAULT_FILTERS,
     DEFAULT_PRE_FILTERS,
     DEFAULT_SCORES,
+    DEVICES,
     PACKING,
     PACKING_WEIGHT,
     Profile,
@@ -61,8 +63,7 @@ def _with(profile: Profile, running: Running) -> Profile:
     def at(point: str, built_in: Iterable[str]) -> list[Plugin]:
         return [each for each in running[point] if each.name in built_in or each.name not in EXTENSION_POINTS]
 
-    # DynamicResources filters only for resource claims, which Moorage refuses. VolumeBinding scores only behind an
-    # alpha gate.
+    # VolumeBinding scores only behind an alpha gate.
     return replace(
         profile,
         pre_filters=tuple(plugin.name for plugin in at("preFilter", DEFAULT_PRE_FILTERS)),
@@ -131,6 +132,6 @@ def _check_supported(running: Running, place: Place, *, live: bool) -> None:
                 f"{name} is enabled at {point} but not at {earlier}, so kube-scheduler would fail on every pod; "
                 "enable or disable both"
             )
-    for point in ("reserve", "preBind"):
-        if live and ("filter", "VolumeBinding") in runs and (point, "VolumeBinding") not in runs:
-            raise place.error(f"Moorage does not support VolumeBinding's filter without its {point}")
+    for name, point in product(("VolumeBinding", DEVICES), ("reserve", "preBind")):
+        if live and ("filter", name) in runs and (point, name) not in runs:
+            raise place.error(f"Moorage does not support {name}'s filter without its {point}")

@@ -119,6 +119,13 @@ class ResourceSlice(Object, frozen=True, kw_only=True):
     spec: ResourceSliceSpec
 
 
+class DeviceTaintRule(Object, frozen=True, kw_only=True):
+    """It is watched only to say that it is not supported."""
+
+    api_version = "resource.k8s.io/v1alpha3"
+    plural = "devicetaintrules"
+
+
 class Expression(Struct, frozen=True):
     expression: str
 

@@ -10,7 +10,7 @@ from moorage.placement.index.node_table import Ints
 from moorage.placement.kernel import kernel
 from moorage.placement.placer import Placer
 from moorage.placement.program import Program
-from moorage.placement.reasons import Reason
+from moorage.placement.reasons import CANNOT_ALLOCATE, Reason
 from moorage.state.pending.equivalence import labels_read_by_own_terms
 
 # The filters that `counted` relies on.
@@ -21,7 +21,8 @@ def counted_by(program: Program) -> tuple[str, ...]:
     """See `Refusal.counted`."""
     if not _BASIC_FILTERS.issubset(program.profile.filters):
         return ()
-    return tuple(sorted({each.reason.resource for each in program.local_filters if each.reason.resource}))
+    resources = {each.reason.resource for each in program.local_filters if each.reason.resource}
+    return tuple(sorted(resources.difference(program.backed)))
 
 
 def summary(nodes: int, counts: Mapping[str, int]) -> str:
@@ -58,7 +59,29 @@ class Diagnosis:
         counts = Counter[str]()
         for reason, _, count in self._blame:
             counts[reason.text] += count
-        return summary(self._nodes, counts)
+        gave_up = len(self._program.demand.need.gave_up) if self._program.demand else 0
+        more = f" On {gave_up} of them the search for devices ran out of steps." if gave_up else ""
+        return summary(self._nodes, counts) + more
+
+    def details(self, row: int) -> list[str]:
+        """If the node lacks devices: each request that fails there, and why."""
+        demand = self._program.demand
+        if not (demand and any(reason is CANNOT_ALLOCATE and mask[row] for reason, mask, _ in self._blame)):
+            return []
+        from moorage.placement.devices.shortfalls import shortfalls
+
+        return shortfalls(self._cluster.devices.inventory, demand, row)
+
+    @property
+    def example(self) -> str:
+        """The `details` of one node, to append to the message. A node with devices says more than one with none."""
+        rows = [row for reason, mask, _ in self._blame if reason is CANNOT_ALLOCATE for row in kernel.rows_of(mask)]
+        if not rows:
+            return ""
+        names, resolvable = self._cluster.table.names, self.resolvable
+        sites = self._cluster.devices.inventory.sites
+        row = min(rows, key=lambda row: (not resolvable[row], not sites[row], names[row]))
+        return f" On {names[row]}: {'; '.join(self.details(row))}."
 
     def reasons(self, row: int) -> list[str]:
         return [self._rejection.text] if self._rejection else [r.text for r, mask, _ in self._blame if mask[row]]
@@ -75,6 +98,9 @@ class Diagnosis:
         if self._program.policy_filters:
             # A policy sees all nodes at once, so a change anywhere may alter its answer for any node.
             helps.add("peers")
+        if self._cluster.wants_devices(self._shape):
+            # Freeing a device may also let it preempt for what else it lacks.
+            helps.add("devices")
         # For a pod with volumes, a storage change can also help with reasons that do not say so, such as an attachment
         # limit.
         return helps | {"storage"} if self._shape.volume_claims or self._shape.disks else helps
@@ -102,7 +128,8 @@ class Diagnosis:
             return ()
         wanted = self._shape.requests | {"pods": 1}
         by_scarcity = sorted(self._blame, key=lambda blame: -blame[2]) if self._nodes else []
-        return tuple((reason.resource, wanted[reason.resource]) for reason, _, _ in by_scarcity if reason.resource)
+        resources = (reason.resource for reason, _, _ in by_scarcity if reason.resource)
+        return tuple((each, wanted[each]) for each in resources if each not in self._program.backed)
 
     @property
     def counted(self) -> tuple[str, ...]:

@@ -1,10 +1,19 @@
 """What `moorage explain` shows for one pod: each node's verdict and scores, and whom the pod would preempt."""
 
+from msgspec.structs import replace
+
 from moorage.events.shape import Shape
 from moorage.model.meta import Struct, qualified
 from moorage.placement.diagnosis import Diagnosis
 from moorage.placement.placer import Placer
 from moorage.placement.preemption import Preemption
+
+
+class ChosenDevice(Struct, frozen=True):
+    request: str
+    driver: str
+    pool: str
+    device: str
 
 
 class NodeVerdict(Struct, frozen=True):
@@ -14,6 +23,9 @@ class NodeVerdict(Struct, frozen=True):
     # Weighted points, by plugin. As in kube-scheduler, nothing is scored if only one node is feasible.
     scores: dict[str, int]
     total: int
+    # If it lacks devices, each request that fails there and why. If it is feasible, the devices that the pod would get.
+    details: tuple[str, ...] = ()
+    devices: tuple[ChosenDevice, ...] = ()
 
 
 class Victims(Struct, frozen=True):
@@ -27,7 +39,7 @@ class Explanation(Struct, frozen=True):
     preemption: Victims | None
     # The feasible nodes, best first, and then the refused ones.
     nodes: list[NodeVerdict]
-    # One message for each score policy that failed, and so gave no points.
+    # One message for each score policy that failed, and so gave no points, and for each contested pool of devices.
     warnings: tuple[str, ...] = ()
 
 
@@ -46,11 +58,21 @@ def explain(placer: Placer, shape: Shape, nominated: str = "") -> Explanation:
     nodes = []
     for row, refused in reasons.items():
         scores = {} if refused else {name: by_row[row] for name, by_row in points.items()}
-        nodes.append(NodeVerdict(table.names[row], not refused, refused, scores, sum(scores.values())))
+        verdict = NodeVerdict(table.names[row], not refused, refused, scores, sum(scores.values()))
+        if program.demand and refused:
+            verdict = replace(verdict, details=tuple(diagnosis.details(row)))
+        elif program.demand:
+            chosen = (each for choice in placer.occupant(shape, verdict.name).devices for each in choice.devices)
+            verdict = replace(verdict, devices=tuple(ChosenDevice(each.request, *each.id) for each in chosen))
+        nodes.append(verdict)
     nodes.sort(key=lambda node: (not node.feasible, -node.total, node.name))
     if feasible:
         errors = ((name, each.error) for name, each in program.policy_scores.items() if each.error)
-        return Explanation("", None, nodes, tuple(f"the score {name} failed ({error})" for name, error in errors))
+        warnings = [f"the score {name} failed ({error})" for name, error in errors]
+        contested = placer.cluster.devices.contested() if program.demand else {}
+        pools = dict.fromkeys((each.driver, each.pool) for each in nodes[0].devices)
+        warnings += (f"another scheduler allocates from the pool {e[1]} of {e[0]} too" for e in pools if e in contested)
+        return Explanation("", None, nodes, tuple(warnings))
     preemption = Preemption(placer, shape, diagnosis)
     if found := preemption.best(nominated):
         victims = [qualified(victim.shape.namespace, victim.name) for victim in found.victims]

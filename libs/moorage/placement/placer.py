@@ -87,10 +87,7 @@ class Placer:
         if program is None:
             program = Program(cluster, self._plugins(shape), shape)
             cluster.bulky_programs += _is_bulky(shape)
-            # A program with volumes is never cached. It holds how many volumes the pod would add to each node, and that
-            # changes whenever another pod with the same volumes comes or goes.
-            has_volumes = shape.volume_claims or shape.disks
-            if not has_volumes and (program.needs_refresh or not cache_if_repeated or self._seen_before(shape)):
+            if program.lasts and (program.needs_refresh or not cache_if_repeated or self._seen_before(shape)):
                 if len(self._programs) > _MAX_PROGRAMS:
                     self._programs.clear()
                 self._programs[shape.key] = program
@@ -152,22 +149,35 @@ class Placer:
     def has_room(self, shape: Shape, node: str) -> bool:
         """Whether the pod passes the filters that read only this node and its pods.
 
-        Volumes, topology spread, pod affinity, policies and `replicas` are not checked.
+        Volumes, devices, topology spread, pod affinity, policies and `replicas` are not checked.
         """
         if shape.volume_claims or shape.disks:
             # A program with volumes is built afresh each time, and the binder asks again after each volume's write.
             shape = derive(shape, volume_claims=(), disks=())
         program, row = self.program(shape), self.cluster.table.rows.get(node)
-        return row is not None and self.sweep.accepts(program.local_filters, row)
+        filters = program.local_filters
+        if program.demand:
+            filters = [each for each in filters if each is not program.demand.need.filter]
+        return row is not None and self.sweep.accepts(filters, row)
 
     def profile(self, shape: Shape) -> Profile:
         """The pod's scheduler profile, with its PlacementProfiles applied."""
         return self._plugins(shape).profile
 
     def occupant(self, shape: Shape, node: str) -> Occupant:
-        """The pod as an occupant of a node that it fits, with volumes chosen for its unbound volume claims."""
+        """The pod as an occupant of a node that it fits, with its volumes and its devices chosen.
+
+        It has no devices if they are not free, as when its victims have not been lifted.
+        """
+        cluster = self.cluster
         binds = shape.volume_claims and "VolumeBinding" in self.profile(shape).filters
-        return Occupant(node, shape, choose_volumes(self.cluster, shape, node) if binds else ())
+        volumes = choose_volumes(cluster, shape, node) if binds else ()
+        if (shape.resource_claims or cluster.has_devices) and cluster.wants_devices(shape):
+            program = self.program(shape)
+            if program.demand:
+                devices = cluster.devices.choose(shape, program.demand, cluster.table.rows[node], packs=program.packs)
+                return Occupant(node, shape, volumes, devices or ())
+        return Occupant(node, shape, volumes)
 
     def _seen_before(self, shape: Shape) -> bool:
         """Records the shape, and returns whether it had been recorded recently."""

@@ -15,6 +15,7 @@ from moorage.events.shape import Shape
 from moorage.model.notifications import PolicyFailed, report
 from moorage.placement.index.node_metadata import Source
 from moorage.placement.index.node_table import Reals
+from moorage.placement.index.resources import UNLISTED
 from moorage.placement.kernel import kernel
 from moorage.placement.points import NodeFilter, NodeScore, NodesView, PodView
 from moorage.placement.profile import NodePolicy
@@ -136,7 +137,12 @@ class _Nodes:
         return self._copy(self._cluster.metadata.numbers("annotation", key))
 
     def allocatable(self, resource: str) -> NDArray[np.float64]:
-        return self._copy(self._cluster.resources.allocatable(resource))
+        resources = self._cluster.resources
+        amounts = self._copy(resources.allocatable(resource))
+        if resource in resources.backed:
+            amounts = np.where(amounts == UNLISTED, 0, amounts)
+            amounts.flags.writeable = False
+        return amounts
 
     def requested(self, resource: str) -> NDArray[np.float64]:
         self.reads_usage = True

@@ -6,7 +6,7 @@ their outcomes are shared between pods through the PreemptionCache.
 
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import dropwhile
 from math import inf
 
@@ -20,7 +20,7 @@ from moorage.placement.placer import Placer
 from moorage.placement.preemption_cache import Candidate, Outcome, Outranked
 from moorage.placement.reasons import Reason
 from moorage.placement.snapshot import Cluster
-from moorage.state.occupancy import workload_of_slot
+from moorage.state.occupancy import Occupant, workload_of_slot
 
 _HOPELESS = "Preemption is not helpful for scheduling"
 _NO_VICTIMS = "No preemption victims found for incoming pod"
@@ -45,12 +45,14 @@ class Preemption:
         worth_a_try = lower if self._profile.preemption and shape.preempts else array("i", [0]) * len(lower)
         # The nodes to try: those where evictions might help, and which have a pod that may be evicted.
         self._rows = kernel.rows_of(kernel.both(resolvable, worth_a_try))
+        self._awaits_release = bool(self._rows and program.demand) and self._fits_after_releases()
+        if self._awaits_release:
+            del self._rows[:]
         # Counts the reasons why nodes failed even with every evictable pod removed.
         self._failures = Counter[Reason]()
         # Pods of one shape share their trials, under `_shape_key`. That is safe only if a node's outcome depends on
         # that node alone; otherwise the key is None and nothing is cached.
-        has_volumes = shape.volume_claims or shape.disks
-        shared = not (program.needs_refresh or has_volumes) and program.filters == program.local_filters
+        shared = program.lasts and not program.needs_refresh and program.filters == program.local_filters
         self._shape_key = shape.key if shared else None
         # An Outranked outcome can be shared more widely, under `_priority_key`: with pods of any size that may evict
         # the same pods. This requires that resources are the only thing that evictions could fix for this pod.
@@ -93,6 +95,8 @@ class Preemption:
             return ""
         if not self._shape.preempts:
             return " preemption: not eligible due to preemptionPolicy=Never."
+        if self._awaits_release:
+            return " preemption: not needed, since devices are about to be freed."
         counts = Counter({_HOPELESS: nodes - self._resolvable, _NO_VICTIMS: self._resolvable - len(self._rows)})
         for reason, count in self._failures.items():
             counts[reason.text] += count
@@ -105,6 +109,12 @@ class Preemption:
     @property
     def watches(self) -> list[Selector]:
         return [selector for reason in self._failures for selector in reason.watches if selector is not None]
+
+    def _fits_after_releases(self) -> bool:
+        if not self._cluster.devices.holdings.releasing:
+            return False
+        with self._cluster.counting_on_releases():
+            return bool(self._placer.sweep.copies(self._placer.program(self._shape).filters, 1)[1])
 
     def _preference(self, candidate: Candidate) -> tuple[float, ...]:
         """The sort key of candidates, lowest first: budget violations, then the order of replica targets, then cost."""
@@ -150,7 +160,7 @@ class Preemption:
         lower = evictable(cluster, shape, node)
         if not lower:
             return [Reason(_NO_VICTIMS)]
-        with cluster.without(lower):
+        with cluster.preempting(lower):
             filters = placer.program(shape).filters
             if not placer.sweep.accepts(filters, row):
                 masks, _ = placer.sweep.diagnose(filters, row)
@@ -231,6 +241,16 @@ def reprieve(placer: Placer, shape: Shape, node: str, in_turn: list[str], lifted
                     cluster.lift(id)
                 victims += [id for id in unit if id in cluster.state.pods]
     return victims
+
+
+def occupant_after(placer: Placer, shape: Shape, node: str, victims: Collection[str]) -> Occupant:
+    """The pod as an occupant of a node that it fits once these pods have left. It may get their devices."""
+    cluster = placer.cluster
+    if not (victims and cluster.wants_devices(shape)):
+        return placer.occupant(shape, node)
+    units = {unit_of(cluster, uid) for uid in victims}
+    with cluster.preempting([id for id in evictable(cluster, shape, node) if unit_of(cluster, id) in units]):
+        return placer.occupant(shape, node)
 
 
 def budgets_of(cluster: Cluster, pod: Pod) -> list[Budget]:

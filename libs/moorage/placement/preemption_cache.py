@@ -54,10 +54,12 @@ class PreemptionCache:
         pods, occupants = self._cluster.state.pods, self._cluster.state.occupants
         node_occupants, leaving = self._cluster.node_occupants.members(node), self._cluster.leaving
         overdue = self._cluster.state.overdue
-        now = {
+        now: dict[str | None, object] = {
             uid: (shape, pods.get(uid), uid in occupants, uid in leaving, uid in overdue)
             for uid, shape in node_occupants.items()
         }
+        if self._cluster.has_devices:
+            now[None] = self._cluster.devices.held_on(self._cluster.table.rows[node])
         known = self._nodes.get(node)
         if not (known and known[0] == now):
             known = self._nodes[node] = now, {}

@@ -9,6 +9,7 @@ from moorage.model.names import SCHEDULER
 # A pseudo-resource for volume attachments. The two resource scores can name it, though no pod requests it.
 ATTACHABLE_VOLUMES = "attachable-volumes"
 
+DEVICES = "DynamicResources"
 # These are in kube-scheduler's order. The order matters, since a node reports the first filter that it fails.
 DEFAULT_FILTERS = (
     "NodeUnschedulable",
@@ -23,6 +24,7 @@ DEFAULT_FILTERS = (
     "VolumeZone",
     "PodTopologySpread",
     "InterPodAffinity",
+    DEVICES,
 )
 # The plugins whose preFilter can refuse a pod outright, or narrow its nodes. A preFilter runs even if the plugin's
 # filter is disabled.

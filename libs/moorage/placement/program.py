@@ -1,19 +1,20 @@
 """A Program is the kernel filters and scores for one shape. It is built by calling a profile's Plugins."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 from moorage.events.shape import Shape
 from moorage.model.profiles import PlacementProfile
 from moorage.model.selectors import Selector, having
 from moorage.placement.kernel import kernel
-from moorage.placement.plugins import FILTERS, PRE_FILTERS, SCORES, nodes, packing
-from moorage.placement.profile import PACKING, NodePolicy, Profile
+from moorage.placement.plugins import FILTERS, PRE_FILTERS, SCORES, devices, nodes, packing
+from moorage.placement.profile import DEVICES, PACKING, NodePolicy, Profile
 from moorage.placement.reasons import Reason, Rejected
 from moorage.placement.replicas import Tier
 from moorage.placement.snapshot import Cluster
 
 if TYPE_CHECKING:
+    from moorage.placement.devices.demands import Demand
     from moorage.placement.policy_plugin import PolicyPlugin
 
 # The local filters: those that depend on nothing but the node itself and the pods on it.
@@ -34,9 +35,15 @@ class Plugins:
         named += [(name, FILTERS[name], name in _LOCAL) for name in profile.filters if name in FILTERS]
         # kube-scheduler 1.34 has no such plugin, so no profile names it and none can turn it off.
         named.append(("NodeDeclaredFeatures", nodes.features, True))
-        # The filter plugins in order, each with whether it is local. A pod with no volumes skips the volume plugins.
-        self.with_volumes = [(plugin, local) for _, plugin, local in named]
-        self.without_volumes = [(plugin, local) for name, plugin, local in named if name not in _OF_VOLUMES]
+        # The filter plugins in order, each with whether it is local. A pod skips those for volumes or for devices if it
+        # has none, so these lists are by whether it has volumes, and then by whether it asks for devices.
+        self.filters = [
+            [
+                [(plugin, local) for name, plugin, local in named if name not in (*of_volumes, *of_devices)]
+                for of_devices in ((DEVICES,), ())
+            ]
+            for of_volumes in (_OF_VOLUMES, ())
+        ]
         # A score that has no built-in plugin is a policy.
         self.scores = [(name, SCORES.get(name), weight) for name, weight in profile.scores if name != PACKING]
         # 0 if the profile does not pack.
@@ -70,10 +77,20 @@ class Program:
         self._scores: dict[str, tuple[kernel.Score, int]] | None = None
         self._built_in = self.filters
         self._refreshed_at = -1, -1
-        built_in = plugins.with_volumes if shape.volume_claims or shape.disks else plugins.without_volumes
+        has_volumes = bool(shape.volume_claims or shape.disks)
+        wants_devices = bool(shape.resource_claims or cluster.has_devices) and cluster.wants_devices(shape)
+        # What it asks of devices, if anything.
+        self.demand: Demand | None = None
+        # False if it is built from what other pods have chosen, or from a volume claim or a resource claim that it
+        # names. It then holds only until another pod comes or goes.
+        self.lasts = not (has_volumes or (wants_devices and any(use.claim for use in shape.resource_claims)))
         try:
-            for plugin, local in built_in:
-                if filters := plugin(cluster, profile, shape):
+            for plugin, local in plugins.filters[has_volumes][wants_devices]:
+                filters = plugin(cluster, profile, shape)
+                if wants_devices and plugin is devices.allocatable:
+                    self.demand = cluster.devices.demands.of(shape)
+                    local = self.demand.is_local
+                if filters:
                     self.filters += filters
                     if local:
                         self.local_filters += filters
@@ -95,11 +112,15 @@ class Program:
                     scores[name] = self.policy_scores[name].score(), weight
                 elif score := plugin(cluster, profile, shape):
                     scores[name] = score, weight
+            # kube-scheduler 1.34 has no such score, so no profile names it.
+            if self.demand and (preference := self.demand.need.preference):
+                scores[DEVICES] = kernel.Proportion(preference, False), devices.ALTERNATIVES_WEIGHT
         else:
             for name, policy in self.policy_scores.items():
                 scores[name] = policy.score(), scores[name][1]
         # Packing gives way to some of the other scores, so it is built after them, and again if a policy's may be new.
-        if (weight := self._plugins.packing_weight) and (score := packing.score(cluster, profile, shape, scores)):
+        weight = self._plugins.packing_weight
+        if weight and (score := packing.score(cluster, profile, shape, self.demand, scores)):
             scores[PACKING] = score, weight
         return scores
 
@@ -127,7 +148,25 @@ class Program:
     @property
     def node_keys(self) -> set[str] | None:
         """The node labels and annotations that the filters read. None means any, as for a pod with volumes."""
-        return None if self._shape.volume_claims or self._shape.disks else set(self._node_keys())
+        reads_any = not self.lasts or (
+            self._cluster.wants_devices(self._shape) and self._cluster.devices.inventory.roaming
+        )
+        return None if reads_any else set(self._node_keys())
+
+    @property
+    def backed(self) -> Collection[str]:
+        """The extended resources that a node need not list, since DeviceClasses back them."""
+        return self._cluster.resources.backed
+
+    @property
+    def packs(self) -> bool:
+        return bool(self._plugins.packing_weight)
+
+    @property
+    def filters_on_empty(self) -> list[kernel.Filter]:
+        """Those that refuse a node whatever pods it has, apart from the resources. They may count too many pods."""
+        fixed = [each for each in self.local_filters if each.reason.hopeless]
+        return [*fixed, self.demand.need.filter_on_empty] if self.demand else fixed
 
     def _node_keys(self) -> Iterator[str]:
         shape, profile, replica_profile = self._shape, self.profile, self._plugins.replica_profile

@@ -22,6 +22,11 @@ class Reason(NamedTuple):
     watches: tuple[Selector | None, ...] = ()
 
 
+# DynamicResources' two reasons. They are here so that reading them imports no code for devices.
+CANNOT_ALLOCATE = Reason("cannot allocate all claims", "devices")
+NOT_AVAILABLE = Reason("resourceclaim not available on the node", "devices", hopeless=True)
+
+
 class Rejected(Exception):
     """Raised by a plugin that can tell, without looking at any node, that the pod fits nowhere."""
 

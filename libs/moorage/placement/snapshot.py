@@ -1,8 +1,8 @@
 """The Cluster: one service's view of the nodes and their occupants, which is State plus what it has assumed."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
 
 from moorage.events.facts import Node
 from moorage.events.shape import Shape
@@ -17,9 +17,13 @@ from moorage.placement.index.resources import Resources
 from moorage.placement.index.tallies import tally
 from moorage.placement.index.volume_supply import VolumeSupply
 from moorage.placement.replicas import ReplicaGroups
+from moorage.placement.supplies import Supply, Volumes
 from moorage.state.fold import State
 from moorage.state.occupancy import Occupant
 from moorage.state.table import Grouping, Index
+
+if TYPE_CHECKING:
+    from moorage.placement.devices.supply import DeviceSupply
 
 
 class Cluster:
@@ -39,6 +43,10 @@ class Cluster:
         self.pod_counts = PodCounts(self.table, state.namespaces)
         self.attachments = Attachments(state, self.table)
         self.volume_supply = VolumeSupply(state)
+        self._supplies: list[Supply] = [Volumes(self.attachments, self.volume_supply)]
+        # False until the cluster has a ResourceSlice or a DeviceClass, or a pod asks for devices.
+        self.has_devices = False
+        self._devices: DeviceSupply | None = None
         self.services = Grouping(state.services, lambda service: service.namespace)
         self.budgets = Budgets(state.budgets)
         self.occupants: dict[str, Occupant] = {}
@@ -66,7 +74,20 @@ class Cluster:
     @property
     def version(self) -> int:
         """While this number stays the same, a Program built for a pod without volumes stays valid."""
-        return self.table.version + self.pod_counts.version + self._spreading_version + self.profiles.version
+        of_nodes = self.table.version + (self._devices.version if self._devices else 0)
+        return of_nodes + self.pod_counts.version + self._spreading_version + self.profiles.version
+
+    @property
+    def devices(self) -> "DeviceSupply":
+        """It is made, and its code imported, at the first use."""
+        return self._devices or self._follow_devices()
+
+    def wants_devices(self, shape: Shape) -> bool:
+        return bool(shape.resource_claims) or (self.has_devices and self.devices.serves(shape))
+
+    def counting_on_releases(self) -> AbstractContextManager[None]:
+        """For a choice of victims, since nobody should be evicted for a device whose pod has gone already."""
+        return self.devices.counting_on_releases() if self.has_devices else nullcontext()
 
     def sync(self) -> None:
         """Applies what has changed in State since the last call."""
@@ -77,8 +98,12 @@ class Cluster:
         if namespaces:
             self.pod_counts.drop_columns()
         self._spreading_version += sum(bool(feed.take()) for feed in self._spreading_feeds)
-        for part in (self.attachments, self.volume_supply, self.services, self.budgets, self.metadata):
+        for supply in self._supplies:
+            supply.sync()
+        for part in (self.services, self.budgets, self.metadata):
             part.sync()
+        if not self.has_devices and (self.state.resource_slices or self.state.device_classes):
+            self._follow_devices()
         for uid in self._occupant_feed.take():
             self.restore(uid)
         for uid in self._eviction_feed.take():
@@ -127,6 +152,23 @@ class Cluster:
             for uid in lifted:
                 self.restore(uid)
 
+    def preempting(self, uids: Iterable[str]) -> AbstractContextManager[object]:
+        """`without` these occupants, and counting on releases."""
+        if not self.has_devices:
+            return self.without(uids)
+        stack = ExitStack()
+        stack.enter_context(self.counting_on_releases())
+        stack.enter_context(self.without(uids))
+        return stack
+
+    def _follow_devices(self) -> "DeviceSupply":
+        from moorage.placement.devices.supply import DeviceSupply
+
+        self._devices = DeviceSupply(self.state, self.table, self.resources, self.occupants, self.leaving)
+        self._supplies.append(self._devices)
+        self.has_devices = True
+        return self._devices
+
     def _update_leaving(self, uid: str) -> None:
         leaves = uid in self.state.evictions or uid in self._assumed_evictions
         if leaves != (uid in self.leaving):
@@ -161,9 +203,9 @@ class Cluster:
                 self.domains.count(row, shape, sign)
             if uid in self.leaving:
                 self.resources.count_leaving(row, shape, sign)
-        if shape.volume_claims or shape.disks:
-            self.attachments.set_pod(uid, node, shape if sign > 0 else None)
-            self.volume_supply.count(uid, occupant, sign)
+        if shape.volume_claims or shape.disks or self.has_devices:
+            for supply in self._supplies:
+                (supply.reserve if sign > 0 else supply.release)(uid, occupant)
 
     def _set_node(self, name: str, node: Node | None) -> None:
         row = self.table.rows.get(name)
@@ -178,3 +220,5 @@ class Cluster:
             elif row is not None:
                 self.table.remove(name)
                 self.attachments.clear_row(row)
+            if self._devices and row is not None:
+                self._devices.set_node(row)

@@ -18,6 +18,7 @@ from moorage.model.controllers import (
     StatefulSetSpec,
     selector_of,
 )
+from moorage.model.devices import ClaimMeta
 from moorage.model.duration import parse_duration
 from moorage.model.meta import ObjectMeta
 from moorage.model.names import (
@@ -39,6 +40,7 @@ from moorage.model.requests import is_extended
 from moorage.model.resources import CONTAINER_RESOURCES, check_resource_name
 from moorage.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement, matches
 from moorage.model.taints import Taint, Toleration
+from moorage.rules.device_validation import DEVICE_RULES, check_pod_claims
 from moorage.rules.errors import FieldError, described
 from moorage.rules.spelling import near_miss
 from moorage.rules.timing import parse_runtimes
@@ -147,6 +149,8 @@ def _pod_spec(spec: PodSpec) -> None:
     _labels(spec.node_selector, "nodeSelector")
     if spec.resources:
         check_resources(spec.resources)
+    if spec.resource_claims:
+        check_pod_claims(spec.resource_claims)
 
 
 def _node_status(status: NodeStatus) -> None:
@@ -238,7 +242,9 @@ def _flavor(spec: FlavorSpec) -> None:
 
 
 RULES: dict[type, Callable[[Any], None]] = {
+    **DEVICE_RULES,
     BudgetSpec: _budget,
+    ClaimMeta: _metadata,
     ClusterQueueSpec: lambda spec: check_reference(spec.cohort_name, "cohortName"),
     CohortSpec: lambda spec: check_reference(spec.parent_name, "parentName"),
     Container: lambda container: check_resources(container.resources),

@@ -4,19 +4,31 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from moorage.model import cluster, controllers, pod_defaults, pods, profiles, queues, resource_quotas, storage, topology
+from moorage.model import (
+    cluster,
+    controllers,
+    devices,
+    pod_defaults,
+    pods,
+    profiles,
+    queues,
+    resource_quotas,
+    storage,
+    topology,
+)
 from moorage.model.meta import Object, part_of
 from moorage.model.names import API_VERSION, GROUP, KUEUE_GROUP
 from moorage.rules.errors import FieldError, Unsupported, shown
 from moorage.rules.spelling import near_miss
 
+_MODULES = cluster, controllers, devices, pod_defaults, pods, profiles, queues, resource_quotas, storage, topology
 KINDS: dict[str, type[Object]] = {
     name: kind
-    for module in (cluster, controllers, pod_defaults, pods, profiles, queues, resource_quotas, storage, topology)
+    for module in _MODULES
     for name, kind in vars(module).items()
     if isinstance(kind, type) and issubclass(kind, Object) and kind is not Object
 }
-UNSUPPORTED_KINDS = ("AdmissionCheck",)
+UNSUPPORTED_KINDS = ("AdmissionCheck", "DeviceTaintRule")
 
 _KUEUE_V1BETA1 = f"{KUEUE_GROUP}/v1beta1"
 _KUEUE_V1ALPHA1 = f"{KUEUE_GROUP}/v1alpha1"

@@ -21,6 +21,7 @@ MAX_HOST_PORTS = 256
 MAX_VOLUMES = 256
 # Each is matched against every available volume. VolumeBinding checks this one, since the pod alone does not tell.
 MAX_UNBOUND_CLAIMS = 64
+MAX_RESOURCE_CLAIMS = 32
 MAX_PROFILES = 64
 MAX_SPREAD = 32
 MAX_TERMS = 100
@@ -42,6 +43,7 @@ def _is_plain(metadata: ObjectMeta, spec: PodSpec) -> bool:
     if spec.topology_spread_constraints or spec.resources or spec.affinity != _NO_AFFINITY:
         return False
     parts = len(metadata.labels) + len(spec.tolerations) + len(spec.node_selector) + len(spec.overhead)
+    parts += 2 * len(spec.resource_claims)
     for container in spec.containers + spec.init_containers:
         parts += 1 + len(container.ports) + len(container.resources.requests) + len(container.resources.limits)
     for volume in spec.volumes:
@@ -64,6 +66,7 @@ def _counts(metadata: ObjectMeta, spec: PodSpec) -> Iterator[tuple[str, int, int
     yield "tolerations", MAX_TOLERATIONS, len(spec.tolerations)
     yield "host ports", MAX_HOST_PORTS, ports
     yield "volume claims and disks", MAX_VOLUMES, claims + disks
+    yield "resource claims", MAX_RESOURCE_CLAIMS, len(spec.resource_claims)
     yield "placement profiles", MAX_PROFILES, len(named_profiles(metadata.annotations))
     yield "topology spread constraints", MAX_SPREAD, len(spec.topology_spread_constraints)
     yield "pod affinity and anti-affinity terms", MAX_TERMS, len(terms)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from moorage.model.controllers import JOB_CONTROLLER, Job
+from moorage.model.devices import DeviceTaintRule, ResourceSlice
 from moorage.model.meta import Object, ObjectMeta
 from moorage.model.names import queueing_label
 from moorage.model.pods import Pod, PodSpec
@@ -45,6 +46,14 @@ def unsupported_in_operators(reading: Reading, pod_sets: list[PodSetReading], *,
     return f"Moorage does not support {', '.join(used)}" if used else ""
 
 
+def unsupported_devices(item: ResourceSlice) -> str:
+    """In a cluster the slice's other devices are still used."""
+    names = [
+        each.name for each in item.spec.devices or () if each.binding_conditions or each.binding_failure_conditions
+    ]
+    return f"Moorage does not support bindingConditions, which the device {names[0]} has" if names else ""
+
+
 def _features(item: Object, kueue: bool) -> Iterator[str]:
     match item:
         case Pod(spec=spec, metadata=metadata):
@@ -66,6 +75,8 @@ def _features(item: Object, kueue: bool) -> Iterator[str]:
                 yield f"a gang of more than {LARGEST_GANG:,} pods (spec.parallelism)"
         case PlacementProfile(spec=profile) if profile.pod_spec.get("resourceClaims"):
             yield "spec.podSpec.resourceClaims"
+        case DeviceTaintRule():
+            yield "the kind DeviceTaintRule"
         case ClusterQueue(spec=queue):
             if any(queue.admission_checks_strategy.values()):
                 yield "spec.admissionChecksStrategy (admission checks)"
@@ -75,8 +86,6 @@ def _features(item: Object, kueue: bool) -> Iterator[str]:
 
 def _in_pod(metadata: ObjectMeta, spec: PodSpec) -> list[str]:
     used = limits_passed(metadata, spec)
-    if spec.resource_claims:
-        used.append("spec.resourceClaims")
     if spec.scheduling_group is not None:
         used.append(f"spec.schedulingGroup ({_NATIVE_GROUPS})")
     if spec.workload_ref is not None:

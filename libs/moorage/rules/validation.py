@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from moorage.model.adapters import Adapter, OperatorObject
 from moorage.model.controllers import CronJob, DaemonSet, Job, ReplicaSet, ReplicationController, TemplateOwner
+from moorage.model.devices import ResourceSlice
 from moorage.model.meta import Json, Object, ObjectMeta, Path, part_of
 from moorage.model.names import ADMISSION, API_VERSION, KUEUE_GROUP, queueing_label
 from moorage.model.pods import Pod, PodSpec, PodTemplate
@@ -32,7 +33,7 @@ from moorage.rules.queueing_labels import key_fault, read_terms
 from moorage.rules.strategic_merge import merged
 from moorage.rules.topology_annotations import check_pod_set, keys_used, read_request
 from moorage.rules.training_runtimes import Lookup, MissingRuntime
-from moorage.rules.unsupported import LARGEST_GANG, unsupported, unsupported_in_operators
+from moorage.rules.unsupported import LARGEST_GANG, unsupported, unsupported_devices, unsupported_in_operators
 
 _QUEUEING_KEYS = frozenset(spellings(*LABELS, *ANNOTATIONS))
 # The keys whose values `read_terms` can refuse. Most queued work has none of them.
@@ -100,6 +101,8 @@ def object_faults(item: Object, *, kueue: bool, offline: bool) -> Iterator[Field
         judged = offline or queueing_label(part.metadata.labels, "queue-name", kueue=kueue)
         if judged and (reason := unsupported(part, kueue_labels=kueue)):
             yield Unsupported(f"in the pod template, {reason}" if path and isinstance(part, Pod) else reason)
+    if type(item) is ResourceSlice and (reason := unsupported_devices(item)):
+        yield Unsupported(reason)
     if type(item) is PlacementProfile:
         yield from _pod_patch_faults(item.spec.pod_spec)
 

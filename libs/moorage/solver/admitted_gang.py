@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Self
 
 from msgspec.structs import replace
 
@@ -30,6 +32,7 @@ class AdmittedGang(Gang):
     def __init__(self, placer: Placer, entry: PendingWorkload, admission: Admission) -> None:
         cluster, state = placer.cluster, placer.cluster.state
         self._admission = admission
+        self._entered: list[ExitStack] = []
         self.all_or_none = phase_of(admission) is not Phase.RUNNING
         by_name = {each.shape.pod_set_name: each for each in entry.pod_sets}
         pairs = list(zip(admission.grants, admission.slots, strict=True))
@@ -67,6 +70,17 @@ class AdmittedGang(Gang):
             for rank, node in sorted(seating.seated.items()) if self.ties else ():
                 if self.ties and Seat(index, rank) not in self._members:
                     self.ties.anchor(Seat(index, rank), node)
+
+    def __enter__(self) -> Self:
+        cluster = self.placer.cluster
+        self._entered.append(stack := ExitStack())
+        if cluster.has_devices:
+            stack.enter_context(cluster.devices.taking_over(map(cluster.state.occupants.__getitem__, self.slots)))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        super().__exit__(*error)
+        self._entered.pop().close()
 
     @property
     def unsupported(self) -> str:

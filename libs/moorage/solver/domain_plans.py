@@ -176,7 +176,7 @@ class _RoomCounter:
         by_size: dict[object, list[int]] = {}
         limit = self.limit(workers)
         for group in workers:
-            room, key = self._copies(group, limit, leader), tuple(group.shape.requests.items())
+            room, key = self._copies(group, limit, leader), (group.shape.resource_claims, *group.shape.requests.items())
             by_size[key] = list(map(max, by_size[key], room)) if key in by_size else room
         if len(by_size) == 1:
             return by_size.popitem()[1]
@@ -206,10 +206,7 @@ class _RoomCounter:
         program, resources = self._placer.program(group.shape), self._cluster.resources
         if program.rejection:
             return [0] * len(self._tree.rows)
-        if self._empty:
-            filters = [each for each in program.local_filters if each.reason.hopeless]
-        else:
-            filters = self._groups.lasting_filters(group)
+        filters = program.filters_on_empty if self._empty else self._groups.lasting_filters(group)
         for reason in (each.reason for each in program.local_filters if leader or self._empty):
             if resource := reason.resource:
                 used = self._cluster.table.reals() if self._empty else resources.requested(resource)[:]

@@ -31,6 +31,7 @@ _LAYOUTS, _STEPS_PER_LAYOUT, _STEPS_PER_POD = 8, 200, 12
 # On up to this many nodes, every other layout is tried too, in case it is cheaper. The fewer the nodes, the likelier
 # that is to finish, so it gets these steps divided by their number.
 _FEW_NODES, _IMPROVING_STEPS = 128, 24_000
+_DEVICES = "*devices"
 
 
 class _Offer(NamedTuple):
@@ -229,27 +230,33 @@ class _Market:
         """After the `first`, the cheapest victims that hold what the next pod lacks."""
         row, resources = self._cluster.table.rows[node], self._cluster.resources
         names = filter(None, (each.reason.resource for each in self._placer.program(shape).filters))
-        asked = {name: amount for name in names if (amount := request_of(shape, name))}
+        asked: dict[str, float] = {name: amount for name in names if (amount := request_of(shape, name))}
         # Only the resources that could run short are followed.
         free = {name: left for name in asked if (left := resources.free(name, row)) < asked[name] * most}
-        held: dict[Victim, dict[str, int]] = {}
+        held: dict[Victim, dict[str, float]] = {}
         for victim, occupant in self._clearing.present(node) if free else ():
             had = held.get(victim)
             held[victim] = {name: request_of(occupant, name) + (had[name] if had else 0) for name in free}
+        if (demand := self._placer.program(shape).demand) and demand.need.requests:
+            from moorage.solver.device_clearing import pods_worth
+
+            # Devices are followed as one more resource, of which a pod asks for 1.
+            asked[_DEVICES], (free[_DEVICES], worth) = 1, pods_worth(self._cluster, demand.need, row, self._victims.of)
+            held = {each: {_DEVICES: worth.get(each, 0)} | held.get(each, {}) for each in (*held, *worth)}
         queue, more, placed = sorted(held.keys() - first, key=_harm), list(first), 0
-        for name, amount in (each for victim in first for each in held.get(victim, {}).items()):
-            free[name] += amount
+        for name, freed in (each for victim in first for each in held.get(victim, {}).items()):
+            free[name] += freed
         while placed < most:
             room, scarcest = min([(free[name] // asked[name], name) for name in free], default=(most, ""))
             if (pods := min(int(room), most)) > placed:
                 yield more, pods - placed
                 more, placed = [], pods
-            if placed == most or (found := next((each for each in queue if held[each][scarcest]), None)) is None:
+            if placed == most or (found := next((each for each in queue if held[each].get(scarcest)), None)) is None:
                 return
             queue.remove(found)
             more.append(found)
-            for name, amount in held[found].items():
-                free[name] += amount
+            for name, freed in held[found].items():
+                free[name] += freed
 
     def _share(self, victim: Victim) -> float:
         nodes = len(victim.nodes) if len(victim.occupants) > 1 else 1

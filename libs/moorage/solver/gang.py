@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 from moorage.events.admissions import Grant
 from moorage.events.shape import Shape
 from moorage.events.work import Plan
+from moorage.model.devices import MAX_DEVICES
 from moorage.model.requests import is_extended
 from moorage.placement.placer import Placer
 from moorage.quota.grants import flavored, grants
@@ -88,7 +89,10 @@ class Gang:
     def put(self, position: int, node: str) -> None:
         id, occupant = self._id(position), self.placer.occupant(self.pods[position].shape, node)
         self.layout[position], self.occupants[id] = node, occupant
-        self.placer.cluster.assume(id, occupant)
+        cluster = self.placer.cluster
+        cluster.assume(id, occupant)
+        if cluster.has_devices and cluster.wants_devices(occupant.shape):
+            self._loosen(id)
         if self.ties:
             self.ties.put(position, node)
 
@@ -97,7 +101,10 @@ class Gang:
         _, node = self.layout.popitem()
         if self.ties:
             self.ties.pop(node)
-        self.placer.cluster.forget(self.occupants.popitem()[0])
+        cluster, (id, _) = self.placer.cluster, self.occupants.popitem()
+        cluster.forget(id)
+        if cluster.has_devices:
+            cluster.devices.gang.discard(id)
 
     def clear(self) -> None:
         while self.layout:
@@ -154,11 +161,21 @@ class Gang:
     def hand_over(self) -> dict[str, Occupant]:
         """Leaves the pods assumed on their nodes. The caller must make the Cluster forget them."""
         occupants, self.occupants, self.layout = self.occupants, {}, {}
+        for id in occupants if self.placer.cluster.has_devices else ():
+            self.placer.cluster.devices.gang.discard(id)
         return occupants
 
     def occupants_in(self, pod_set: int) -> list[Occupant]:
         positions = (each for each in sorted(self.layout) if self.pods[each].pod_set == pod_set)
         return [self.occupants[self._id(each)] for each in positions]
+
+    def _loosen(self, id: str) -> None:
+        """Lets later pods take this one's devices. If it has none, it takes earlier pods', which then get others."""
+        cluster, occupant = self.placer.cluster, self.occupants[id]
+        if self.placer.program(occupant.shape).demand or occupant.devices:
+            for each, moved in cluster.devices.gang.add(id, has_devices=bool(occupant.devices)).items():
+                self.occupants[each] = moved
+                cluster.assume(each, moved)
 
     def _pods(self) -> list[GangPod]:
         state, pods = self.placer.cluster.state, list[GangPod]()
@@ -180,7 +197,11 @@ class Gang:
 
 def size_of(shape: Shape) -> int:
     """One number for how large a pod is. Accelerators outweigh any amount of CPU, and CPU any amount of memory."""
-    return _size(*shape.requests.items())
+    size = _size(*shape.requests.items())
+    if shape.resource_claims:
+        requests = (each for use in shape.resource_claims if use.wanted for each in use.wanted.requests)
+        size += sum(min(options[0].count or 1, MAX_DEVICES) for options in requests) << 128
+    return size
 
 
 @lru_cache(maxsize=1024)

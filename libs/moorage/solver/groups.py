@@ -45,6 +45,7 @@ class Group:
 
 class Groups:
     def __init__(self, gang: Gang) -> None:
+        self._gang = gang
         self._placer = gang.placer
         self._cluster = gang.placer.cluster
         by_shape = {shape.key: self._group(shape) for shape in gang.shapes}
@@ -147,15 +148,21 @@ class Groups:
         if self._opaque or self.waiting != [group]:
             return False
         own = [term for term in group.anti_affinity if term.key != _HOSTNAME and self._selects(term.peers, shape)]
+        demand = self._placer.program(shape).demand
+        if demand and demand.entries and not demand.is_local:
+            return False
         return len(own) + len(group.spreads) <= 1 and not self._chooses_a_volume(shape)
 
     def have_room(self, *, thorough: bool) -> bool:
         """False if the waiting pods certainly do not fit. True says nothing."""
         waiting, sweep, rooms = self.waiting, self._placer.sweep, dict[Group, Ints]()
         for group in waiting if thorough else waiting[:_LOOKAHEAD]:
-            if self._placer.program(group.shape).rejection:
+            program = self._placer.program(group.shape)
+            if program.rejection:
                 return False
             filters, count = self.lasting_filters(group), len(group.waiting)
+            if program.demand and not (self._gang.layout or program.demand.need.could_have(count)):
+                return False
             rooms[group], room = sweep.copies(filters, count)
             if room < count:
                 return False

@@ -39,7 +39,7 @@ class NodeCosts:
         program = placer.program(shape)
         resources = {each.reason.resource: each.reason for each in program.filters if each.reason.resource}
         # The nodes that could take such a pod if they were empty, and how many pods in all.
-        filters = [each for each in program.local_filters if each.reason.hopeless]
+        filters = program.filters_on_empty
         for resource in resources.keys() & shape.requests.keys():
             demand = cluster.resources.demand_on_empty(resource, shape.requests[resource])
             filters.append(kernel.Insufficient(resources[resource], demand))

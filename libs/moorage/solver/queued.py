@@ -110,7 +110,7 @@ class QueuedSearch:
                 return found
             with choosing_victims(gang, self._ledger()) as victims:
                 found = self._with_kueue_victims(gang, victims)
-        return awaiting_evictions(self._ledger(), self.workload, found)
+        return self._completed(found)
 
     def _with_kueue_victims(self, gang: Gang, victims: Victims) -> Solution | None:
         chosen = [] if victims.quota.has_quota() else victims.quota.rules.kueue_victims()
@@ -135,7 +135,15 @@ class QueuedSearch:
             # Evicting work on its own side may give the workload a better claim on other queues' work.
             if found is None and victims.hope_for_best():
                 found = self._search(gang, victims)
-        return awaiting_evictions(self._ledger(), self.workload, found)
+        return self._completed(found)
+
+    def _completed(self, found: Solution | None) -> Solution | None:
+        """For a solution that counts on releases. If it needs nothing else, the workload waits for them to happen."""
+        found, cluster = awaiting_evictions(self._ledger(), self.workload, found), self.placer.cluster
+        if found and found.plan and not found.evicted and cluster.has_devices and cluster.devices.holdings.releasing:
+            with Gang(self.placer, self.workload, found.plan) as gang:
+                return gang.solution() if gang.follow(gang.layout_of(found.nodes, found.order) or {}) else None
+        return found
 
     def _search(self, gang: Gang, victims: Victims) -> Solution | None:
         search: VictimSearch

@@ -28,8 +28,10 @@ def diagnose(search: QueuedSearch, plan: Plan) -> tuple[str, Diagnosis]:
             # The plan is out of date, since its pods would fit if its victims could still be evicted.
             return "the work that holds its quota cannot be preempted", Diagnosis(placer, search.workload.shape)
         diagnosis, placed = Diagnosis(placer, shape), len(gang.layout)
+        # What it says of devices holds only while the gang's other pods are on their nodes.
+        message = diagnosis.message + diagnosis.example
     some = f"only {placed} of {len(gang.pods)} pods fit; for the next, " if placed else ""
-    return some + diagnosis.message, diagnosis
+    return some + message, diagnosis
 
 
 def refusal(search: QueuedSearch, now: float) -> Refusal:
@@ -58,6 +60,8 @@ def refusal(search: QueuedSearch, now: float) -> Refusal:
             # With other nodes for its first pods, or with victims, a different filter may have been in the way.
             reasons = [each.reason for shape in gang.shapes for each in search.placer.program(shape).filters]
             helped_by.update(reason.help for reason in reasons)
+            if any(map(search.placer.cluster.wants_devices, gang.shapes)):
+                helped_by.add("devices")
             watches += (selector for reason in reasons for selector in reason.watches)
     verdicts, by_nodes = Verdicts(search, messages), bool(plans)
     for shape in verdicts.oversized:

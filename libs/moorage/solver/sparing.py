@@ -61,6 +61,7 @@ class _Sparing:
         self._steps = steps
         self._groups: Groups | None = None
         self._only_resources = self._is_local() and not any(shape.ports for shape in gang.shapes)
+        self._has_devices = any(map(gang.placer.cluster.wants_devices, gang.shapes))
         self.layout = layout
         self._positions = _by_node(layout)
 
@@ -98,7 +99,8 @@ class _Sparing:
         """Whether the layout still works, now that the victim is back."""
         beside = {position: node for node in victim.nodes for position in self._positions.get(node, ())}
         with self._gang as gang:
-            if not gang.follow(beside, fits=self._placer.has_room):
+            placer = self._placer
+            if not gang.follow(beside, fits=placer.fits if self._has_devices and self._is_local() else placer.has_room):
                 return False
         if self._is_local():
             return True
@@ -117,11 +119,11 @@ class _Sparing:
     def _is_local(self) -> bool:
         """Whether the gang's filters read nothing but a pod's own node."""
         programs = map(self._placer.program, self._gang.shapes)
-        return all(program.filters == program.local_filters for program in programs)
+        return all(program.filters == program.local_filters and program.lasts for program in programs)
 
     def _look(self, victim: Victim) -> Hashable:
         """The same for victims of which one can be spared only if any of them can."""
-        if self._victims.quota.shortage or self._veto:
+        if self._victims.quota.shortage or self._veto or self._has_devices:
             return victim
         if not self._only_resources or any(each.shape.peer_terms for each in victim.occupants.values()):
             return victim

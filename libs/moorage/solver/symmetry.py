@@ -27,8 +27,15 @@ class Symmetry:
         self._victims = victims
         self._pods = len(gang.pods)
         programs = [placer.program(group.shape) for group in groups.all]
-        # Volumes, policies and `replicas` can tell any two nodes apart.
-        self._all_differ = any(program.needs_refresh or program.node_keys is None for program in programs)
+        demands = [program.demand for program in programs if program.demand]
+        # Volumes, devices that several nodes reach, policies and `replicas` can tell any two nodes apart.
+        self._all_differ = any(program.needs_refresh or not program.lasts for program in programs)
+        self._all_differ |= not all(each.is_local for each in demands)
+        self._devices = None
+        if demands and not self._all_differ:
+            from moorage.solver.device_symmetry import DeviceSymmetry
+
+            self._devices = DeviceSymmetry(self._cluster, [each.need for each in demands])
         filters = [each for program in programs for each in program.filters] if not self._all_differ else []
         self._fixed = [each for each in filters if each.reason.hopeless and isinstance(each, kernel.Marked)]
         # By resource, the least and the most that a pod of the gang requests.
@@ -62,7 +69,7 @@ class Symmetry:
         if victim not in self._victim_numbers:
             look: Hashable = victim.id
             if len(victim.nodes) == 1 and not self._all_differ:
-                pods = sum(self._of_pod(each.shape) for each in victim.occupants.values())
+                pods = sum(self._of_pod(id, each.node, each.shape) for id, each in victim.occupants.items())
                 budgets = tuple(each.id for each in victim.budgets)
                 look = victim.rank, victim.charged and likeness(victim.charged), budgets, pods
             self._victim_numbers[victim] = self._numbers[look]
@@ -77,8 +84,9 @@ class Symmetry:
                 self._changed.add(node)
             self._node_numbers.pop(node, None)
 
-    def _of_pod(self, shape: Shape) -> int:
-        return self._numbers[self._groups.relation(shape), *shape.requests.items()]
+    def _of_pod(self, id: str, node: str, shape: Shape) -> int:
+        held = self._devices.of_occupant(id, node) if self._devices and node in self._cluster.table.rows else None
+        return self._numbers[self._groups.relation(shape), held, *shape.requests.items()]
 
     def _describe(self, node: str) -> Hashable:
         row, present = self._cluster.table.rows[node], self._cluster.node_occupants.members(node)
@@ -87,7 +95,7 @@ class Symmetry:
         occupants = 0
         for id, shape in present.items():
             if self._victims and (victim := self._victims.of(id)):
-                occupants += self._numbers[self.of_victim(victim), self._of_pod(shape)]
+                occupants += self._numbers[self.of_victim(victim), self._of_pod(id, node, shape)]
             elif relation := self._groups.relation(shape):
                 occupants += self._numbers[relation]
         return (
@@ -96,6 +104,7 @@ class Symmetry:
             # A domain that is just this node, as with a host name, is told from others only by the pods in it.
             tuple(ids[row] if sizes[ids[row]] > 1 or not ids[row] else None for ids, sizes in self._domains),
             occupants,
+            self._devices and self._devices.of_node(row),
         )
 
     def _room(self, row: int) -> Hashable:

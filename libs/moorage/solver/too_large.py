@@ -65,7 +65,8 @@ def too_large(placer: Placer, pod_sets: Sequence[Pods], *, together: bool) -> st
 
 def amounts_checked(placer: Placer, shape: Shape) -> dict[str, int]:
     """What a node must be able to allocate to hold the pod. A profile may ignore some of what it requests."""
-    return _asked(_program(placer, shape), shape)
+    program = _program(placer, shape)
+    return {name: amount for name, amount in _asked(program, shape).items() if name not in program.backed}
 
 
 def keys_read(placer: Placer, shape: Shape) -> set[str]:
@@ -74,11 +75,9 @@ def keys_read(placer: Placer, shape: Shape) -> set[str]:
 
 
 def _program(placer: Placer, shape: Shape) -> Program:
-    """The pod's filters that hold whatever other pods and volumes there are."""
-    tolerations = shape.tolerations + _TOLERATIONS
-    return placer.program(
-        derive(shape, tolerations=tolerations, peer_terms=(), ports=(), spread=(), volume_claims=(), disks=())
-    )
+    """The pod's filters that hold whatever other pods, volumes and devices there are."""
+    dropped = dict.fromkeys(("peer_terms", "ports", "spread", "volume_claims", "disks", "resource_claims"), ())
+    return placer.program(derive(shape, tolerations=shape.tolerations + _TOLERATIONS, **dropped))
 
 
 def _asked(program: Program, shape: Shape) -> dict[str, int]:

@@ -64,7 +64,7 @@ class UnplacedSearch:
                 watches += (*diagnosis.watches, *(selector for each in filters for selector in each.reason.watches))
             if not (message := gang.unsupported or why_no_domain(gang)):
                 diagnosis = Diagnosis(placer, rejected[0] if rejected else gang.place() or shapes[0])
-                message, needs = diagnosis.message, diagnosis.needs
+                message, needs = diagnosis.message + diagnosis.example, diagnosis.needs
         # `needs` is compared with the room that is free, which leaves out the pods' own slots.
         measurable = not gang.slots and all(shape.requests == shapes[0].requests for shape in shapes)
         pause = BUDGETS[self._budget][1] if self._gave_up else inf

@@ -3,7 +3,7 @@
 from moorage.events.decisions import MAX_MESSAGE, Refusal
 from moorage.placement.diagnosis import Diagnosis
 from moorage.placement.placer import Placer
-from moorage.placement.preemption import Preemption
+from moorage.placement.preemption import Preemption, occupant_after
 from moorage.solver.solution import Solution
 from moorage.state.pending_workload import PendingWorkload
 
@@ -20,7 +20,9 @@ def preempt(placer: Placer, workload: PendingWorkload) -> Solution | None:
     diagnosis = Diagnosis(placer, shape)
     if not (found := Preemption(placer, shape, diagnosis).best(nominated)):
         return None
-    occupants, victims = {workload.id: placer.occupant(shape, found.node)}, tuple(victim.id for victim in found.victims)
+    victims = tuple(victim.id for victim in found.victims)
+    leaving = (id for id in placer.cluster.node_occupants.members(found.node) if id in placer.cluster.leaving)
+    occupants = {workload.id: occupant_after(placer, shape, found.node, (*victims, *leaving))}
     return Solution((found.node,), occupants, victims=victims, message=diagnosis.message[:MAX_MESSAGE])
 
 

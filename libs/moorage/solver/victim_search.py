@@ -127,7 +127,8 @@ class VictimSearch(NodeSearch):
                 obstacles = [self._without(each, spared) for each in obstacles]
             if (forced := unavoidable(obstacles)) is None or not self._could_improve(obstacles):
                 return
-            victims = forced or (self._clearing.cheapest(obstacles) or [])[:1]
+            if not (victims := forced or (self._clearing.cheapest(obstacles) or [])[:1]):
+                return
             if self._victims.cost_of(victims, self._cost) < self._best and all(map(self._evict, victims)):
                 yield self._try(group, node, spared)
             self._undo(depth)
@@ -141,7 +142,7 @@ class VictimSearch(NodeSearch):
         violations, rank, work = self._cost
         rank = max(rank, *(min(victim.rank for victim in each.shares) for each in obstacles))
         work += max(
-            amount * min(victim.work / share for victim, share in shares.items()) for amount, shares in obstacles
+            amount * min(victim.work / share for victim, share in shares.items()) for amount, shares, _ in obstacles
         )
         return Cost(violations, rank, work * (1 + _NEGLIGIBLE)) < self._best
 

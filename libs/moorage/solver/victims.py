@@ -83,7 +83,7 @@ def occupants_of(state: State, workload: str) -> dict[str, Occupant]:
 
 @contextmanager
 def choosing_victims(gang: Gang, ledger: Ledger) -> Iterator["Victims"]:
-    with ledger.choosing_victims(gang.workload, gang.plan) as quota:
+    with ledger.choosing_victims(gang.workload, gang.plan) as quota, gang.placer.cluster.counting_on_releases():
         victims = Victims(gang, ledger, quota)
         try:
             yield victims

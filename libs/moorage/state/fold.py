@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 from msgspec.structs import force_setattr
 from sortedcontainers import SortedList
 
-from moorage.events import decisions, facts, storage
+from moorage.events import decisions, devices, facts, storage
 from moorage.events.admissions import Admission, usage_of
 from moorage.events.records import Fact, Record, Synced, tag
 from moorage.events.reservations import Reservation
@@ -22,6 +22,7 @@ from moorage.events.work import Work
 from moorage.kinds.pods import needs_node
 from moorage.kinds.workload import Workload, WorkloadObject
 from moorage.model.policies import Registry
+from moorage.state.devices import could_help
 from moorage.state.facts import Facts
 from moorage.state.lifecycle import is_evicting
 from moorage.state.occupancy import Occupancy, occupant_of
@@ -105,6 +106,9 @@ class State(Facts):
             facts.LocalQueue: self._local_queue_changed,
             facts.PriorityClass: lambda id, old: self._index_queues(self.queues.members),
             **dict.fromkeys((*_STORAGE, storage.Capacity, storage.Attachment), self._noticing(Change("storage"))),
+            devices.Slice: self._noticing(Change("devices")),
+            devices.DeviceClass: self._device_class_changed,
+            devices.ResourceClaim: self._resource_claim_changed,
             decisions.Placement: self._placement_changed,
             decisions.Overdue: self._overdue_changed,
             Admission: self._admission_changed,
@@ -217,9 +221,23 @@ class State(Facts):
 
     def _namespace_changed(self, name: str, old: facts.Namespace | None) -> None:
         self._notice(Change("peers"))
+        if self.device_classes:
+            # Its labels say whether it may have admin access.
+            self._notice(Change("devices"))
         if any(profile.spec.namespace_selector for profile in self.placement_profiles.values()):
             self._notice(Change("profiles"))
         self._index_queues(id for id in self.queues.members if id.startswith(f"{name}/"))
+
+    def _device_class_changed(self, name: str, old: Fact | None) -> None:
+        self._notice(Change("devices"))
+        # It may back an extended resource that no node lists.
+        self._notice(Change("nodes"))
+
+    def _resource_claim_changed(self, id: str, old: devices.ResourceClaim | None) -> None:
+        new = self.resource_claims.get(id)
+        self._occupancy.set_claim(old, new)
+        if could_help(old, new):
+            self._notice(Change("devices"))
 
     def _resource_quota_changed(self, id: str, old: facts.ResourceQuota | None) -> None:
         namespace = id.partition("/")[0]
@@ -286,8 +304,11 @@ class State(Facts):
             self._stranded.discard(id, uid)
         self._index_workload(id)
 
-    def _placement_changed(self, uid: str, old: Fact | None) -> None:
+    def _placement_changed(self, uid: str, old: decisions.Placement | None) -> None:
         pod = self.pods.get(uid)
+        if old and old.devices and uid not in self.occupants:
+            # Its devices have outlasted its pod.
+            self._notice(Change("devices"))
         # Fast path. Once a pod in no queue is bound, no index depends on its placement.
         if not (pod and pod.node) or uid in self.workload_ids:
             self._index_pod(uid)

@@ -4,14 +4,17 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from moorage.events.admissions import Admission, Slots, SlotVolumes
 from moorage.events.decisions import Placement, VolumeChoice
-from moorage.events.devices import ClaimChoice
+from moorage.events.devices import ClaimChoice, DeviceId, ResourceClaim
 from moorage.events.facts import Pod
 from moorage.events.shape import ClaimUse, Shape, derive
 from moorage.model.meta import Struct
 from moorage.state.lifecycle import Phase, is_evicting, phase_of
 from moorage.state.refusals.tracker import Change
+from moorage.state.slot_devices import devices_on, unmatched, with_devices
 from moorage.state.table import Index, Table
 
 
@@ -49,14 +52,20 @@ def occupant_of(pod: Pod | None, placement: Placement | None) -> Occupant | None
         return None
     if pod.node:
         return Occupant(pod.node, pod.shape)
-    return Occupant(placement.node, pod.shape, placement.volumes) if placement else None
+    return Occupant(placement.node, pod.shape, placement.volumes, placement.devices) if placement else None
 
 
 def slots_for(shape: Shape, occupants: Sequence[Occupant]) -> Slots:
-    """The slots of a pod set, which keep the nodes, the labels and the volumes of these occupants.
+    """The slots of a pod set, which keep the nodes, the labels, the volumes and the devices of these occupants.
 
     If the pods exist, their occupants must come in the pod set's order, since that is how the pods take their slots.
     """
+    slots = _slots_without_devices(shape, occupants)
+    held = [(each.node, each.devices) for each in occupants if each.devices]
+    return with_devices(slots, held) if held else slots
+
+
+def _slots_without_devices(shape: Shape, occupants: Sequence[Occupant]) -> Slots:
     nodes, labels = tuple(each.node for each in occupants), _own_labels(shape, occupants)
     if not (shape.volume_claims or any(each.shape.volume_claims for each in occupants)):
         return Slots(shape, nodes, labels=labels)
@@ -103,6 +112,20 @@ class Occupancy:
         self._slots: dict[SlotGroup, list[Occupant]] = {}
         self._taken = Counter[SlotGroup]()
         self._group_of: dict[str, SlotGroup] = {}
+        # By a pod's uid, the allocated resource claims that are reserved for it.
+        self._reserved = Index[str, ResourceClaim]()
+
+    def set_claim(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
+        """Which of a node's slots a bound pod has taken is known by its claims' devices."""
+        for claim in filter(None, (old, new)):
+            for consumer in claim.reserved_for:
+                if claim is new and new.devices:
+                    self._reserved.add(consumer.uid, claim.id, claim)
+                else:
+                    self._reserved.discard(consumer.uid, claim.id)
+        for consumer in (each for claim in filter(None, (old, new)) for each in claim.reserved_for):
+            if group := self._group_of.get(consumer.uid):
+                self._update_vacant(group)
 
     def put_pod(self, uid: str, occupant: Occupant | None, workload: str, pod_set_name: str) -> None:
         """A queued pod takes one of its pod set's slots on its node. When the pod goes, that slot is vacant again."""
@@ -116,12 +139,15 @@ class Occupancy:
             if not self._taken[old]:
                 del self._taken[old]
             self._update_vacant(old)
-        relabelled = old == new and occupant and new and occupant.shape.labels != self.occupants[uid].shape.labels
+        before = self.occupants[uid] if occupant and new and old == new else None
+        differs = (
+            before and occupant and (occupant.shape.labels, occupant.devices) != (before.shape.labels, before.devices)
+        )
         self._put(uid, occupant)
         if old != new and new:
             self._group_of[uid] = new
             self._taken[new] += 1
-        if new and (old != new or relabelled):
+        if new and (old != new or differs):
             self._update_vacant(new, frees_room=False)
 
     def set_slots(self, old: Admission | None, new: Admission | None) -> None:
@@ -150,15 +176,22 @@ class Occupancy:
             wanted += 1
 
     def _unmatched(self, group: SlotGroup) -> list[Occupant]:
-        """The group's slots, without one of the same labels for each pod that has taken a slot."""
-        here = self.node_occupants.members(group.node).items()
-        taken, left = [shape.labels for id, shape in here if self._group_of.get(id) == group], []
-        for slot in self._slots[group]:
+        """The group's slots, without one of the same devices, or else the same labels, for each pod that has a slot."""
+        here, slots = self.node_occupants.members(group.node).items(), self._slots[group]
+        pods = {id: shape for id, shape in here if self._group_of.get(id) == group}
+        if any(each.devices for each in slots):
+            return [slots[i] for i in unmatched([each.devices for each in slots], map(self._devices_of, sorted(pods)))]
+        taken, left = [shape.labels for shape in pods.values()], []
+        for slot in slots:
             if slot.shape.labels in taken:
                 taken.remove(slot.shape.labels)
             else:
                 left.append(slot)
         return left
+
+    def _devices_of(self, uid: str) -> list[DeviceId]:
+        sources = self.occupants[uid].devices or self._reserved.members(uid).values()
+        return [each.id for source in sources for each in source.devices or ()]
 
     def _put(self, id: str, occupant: Occupant | None, *, frees_room: bool = True) -> None:
         old = self.occupants.get(id)
@@ -179,6 +212,10 @@ class Occupancy:
             self._notice(Change("peers", peer=old.shape))
             if old.volumes:
                 self._notice(Change("storage"))
+        # A pod that is bound keeps its devices by its claims. One whose claims came first can be preempted only now.
+        has_bound = old and occupant and not occupant.devices and id in self._reserved
+        if (old and old.devices and not has_bound) or (not old and id in self._reserved):
+            self._notice(Change("devices"))
 
 
 def _slot_groups(admission: Admission | None) -> Iterator[tuple[SlotGroup, list[Occupant]]]:
@@ -193,6 +230,8 @@ def _slot_groups(admission: Admission | None) -> Iterator[tuple[SlotGroup, list[
                     vacant = [Occupant(node, slots.shape)] * count
                 for index, own in enumerate(slots.labels.get(node, ())[:count]):
                     vacant[index] = _with_labels(vacant[index], own)
+                for index, devices in enumerate(devices_on(slots, node)[:count] if slots.devices else ()):
+                    vacant[index] = replace(vacant[index], devices=devices)
                 yield SlotGroup(admission.id, grant.pod_set_name, node), vacant
 
 

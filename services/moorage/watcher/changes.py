@@ -27,6 +27,10 @@ class Changes:
         """The most recent fact, from this step or else from the log."""
         return self._latest.get((name, id)) or self._state.tables[name].get(id)
 
+    def present(self, name: str, id: str) -> Any:
+        """As `known`, but None if it has been deleted in this step."""
+        return self._latest.get((name, id), self._state.tables[name].get(id))
+
     def ids(self, name: str) -> Iterator[str]:
         yield from self._state.tables.get(name, ())
         yield from (id for other, id in self._latest if other == name)

@@ -15,15 +15,17 @@ from moorage.events.records import Fact, Synced, put, tag
 from moorage.model.adapters import POD_GROUP_KIND, OperatorObject
 from moorage.model.cluster import Node
 from moorage.model.controllers import Job
+from moorage.model.devices import ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from moorage.model.errors import BadInput
 from moorage.model.meta import Object, Ref
 from moorage.model.pods import Pod
 from moorage.model.profiles import PlacementProfile
 from moorage.rules.salvage import salvage
-from moorage.rules.unsupported import unsupported
+from moorage.rules.unsupported import unsupported, unsupported_devices
 from moorage.runtime.core import Core, Step
 from moorage.state.fold import State
 from moorage.watcher.changes import JOB, POD, Changes
+from moorage.watcher.claim_uses import CLAIM, TEMPLATE, ClaimUses
 from moorage.watcher.dependencies import DEPENDENCY_KINDS, Dependencies
 from moorage.watcher.kinds import PROJECTIONS, SHARING_A_TABLE, WATCHED, WITHOUT_FACTS, id_of, tag_of
 from moorage.watcher.node_annotations import Annotations
@@ -55,7 +57,8 @@ class Watcher(Core[Observation]):
         # The kinds whose list is still arriving, each with the ids that the list has shown so far.
         self._listing: dict[str, set[str]] = {kind.__name__: set() for kind in self.watches(settings)}
         self._changes = Changes(state)
-        self._dependencies = Dependencies(settings)
+        self._claims = ClaimUses(state, self._changes, offline=settings.claim_every_pod)
+        self._dependencies = Dependencies(settings, self._claims)
         self._annotations = Annotations(settings, state.placement_profiles)
         self._work = work = Work(state, settings, self._changes, self._dependencies)
         self._waiting = WaitingForOwners(work.awaits_owner)
@@ -63,7 +66,8 @@ class Watcher(Core[Observation]):
         # observations wait here. It is None from then on.
         self._early: list[Observation] | None = []
         owning = (kind.__name__ for kind in (*BETWEEN, POD_GROUP_KIND))
-        self._unlisted_once = {*DEPENDENCY_KINDS, *work.operator_kinds, *owning}
+        of_claims = ResourceClaim.__name__, ResourceClaimTemplate.__name__
+        self._unlisted_once = {*DEPENDENCY_KINDS, *work.operator_kinds, *owning, *of_claims}
         self._now = 0.0
         self._listing_since: float | None = None
 
@@ -85,6 +89,11 @@ class Watcher(Core[Observation]):
         has_listed = was_listing and not self._listing
         for held in self._waiting.take_due(now, owners=has_listed, pods=has_listed and self._listing_since == now):
             self._take_in(held)
+        for reader in self._claims.take_outdated():
+            if isinstance(reader, str):
+                self._dependencies.outdate(reader)
+            else:
+                self._project_and_set(reader)
         for item in self._dependencies.take_outdated():
             self._work.link(item)
             self._project_and_set(item)
@@ -168,6 +177,8 @@ class Watcher(Core[Observation]):
         # A pod or a Job is told why in its own status, if it is Moorage's. A node has only an Event to say so.
         if isinstance(item, Node) and item.metadata.unreadable:
             return fact, _flaw(ref, id, unsupported(item, kueue_labels=False))
+        if isinstance(item, ResourceSlice) and (reason := unsupported_devices(item)):
+            return fact, _flaw(ref, id, reason)
         return fact, None
 
     def _project(self, id: str, item: Object) -> Fact | None:
@@ -202,6 +213,8 @@ class Watcher(Core[Observation]):
             self._listing[kind].add(id)
 
     def _set(self, name: str, id: str, fact: Fact | None, flaw: facts.Flaw | None) -> None:
+        if name in (CLAIM, TEMPLATE):
+            self._claims.changed(name, id, fact)
         self._changes.set(name, id, fact, flaw)
         if name == _PROFILE:
             self._annotations.set_profile(id, fact if isinstance(fact, facts.PlacementProfile) else None)
@@ -217,6 +230,7 @@ class Watcher(Core[Observation]):
     def _forget(self, name: str, id: str) -> None:
         if name in (POD, JOB):
             self._changes.forget(name, id)
+            self._claims.forget(id)
         else:
             self._set(name, id, None, None)
         if name == POD:

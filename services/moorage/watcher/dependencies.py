@@ -22,6 +22,7 @@ from moorage.model.profiles import PlacementProfile
 from moorage.model.storage import StorageClass
 from moorage.rules.mutation import is_managed
 from moorage.rules.training_runtimes import RUNTIME_KINDS
+from moorage.watcher.claim_uses import ClaimUses
 from moorage.watcher.job_templates import TemplateShapes
 
 # The API server fills in a new pod's defaults from these kinds. They have no facts of their own.
@@ -36,7 +37,8 @@ DEPENDENCY_KINDS = frozenset({"Namespace", *(kind.__name__ for kind in _SHAPING)
 class Dependencies:
     """Keeps the objects that facts depend on, and the pods and Jobs to project again when one of those changes."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, claims: ClaimUses) -> None:
+        self.claims = claims
         self._managed = settings
         self._unmanaged = replace(
             settings,
@@ -57,7 +59,7 @@ class Dependencies:
     @property
     def shapes(self) -> TemplateShapes:
         if self._shapes is None:
-            self._shapes = TemplateShapes(self._sources.values())
+            self._shapes = TemplateShapes(self._sources.values(), self.claims)
         return self._shapes
 
     def settings(self, namespace: str) -> Settings:

@@ -19,6 +19,7 @@ from moorage.model.selectors import flatten, matches
 from moorage.model.storage import PersistentVolumeClaim
 from moorage.rules.api_defaults import ApiDefaults
 from moorage.rules.struct_defaults import completed
+from moorage.watcher.claim_uses import ClaimUses
 from moorage.watcher.expected_tolerations import Added
 from moorage.watcher.pods import topology_of, unqueued_shape
 from moorage.watcher.storage import volume_claim
@@ -36,7 +37,8 @@ class TemplateShapes:
     It must be replaced when any of its `sources` changes.
     """
 
-    def __init__(self, sources: Collection[Object]) -> None:
+    def __init__(self, sources: Collection[Object], claims: ClaimUses) -> None:
+        self._claims = claims
         self._defaults = ApiDefaults(each for each in sources if not isinstance(each, PlacementProfile))
         self._per_job_profiles = [
             each for each in sources if isinstance(each, PlacementProfile) and _tells_jobs_apart(each)
@@ -52,7 +54,11 @@ class TemplateShapes:
             if len(self._recent) >= _REMEMBERED:
                 self._recent.clear()
             self._recent[key] = shape
-        return shape
+        return (
+            replace(shape, resource_claims=self._claims.of_template(job.metadata, spec))
+            if spec.resource_claims
+            else shape
+        )
 
     def _metadata(self, job: Job) -> ObjectMeta:
         """The metadata of the Job's pods.

@@ -5,11 +5,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from moorage.events import devices as device_facts
 from moorage.events import facts
 from moorage.events import storage as storage_facts
 from moorage.events.provisioning import Requested
 from moorage.events.records import Fact, tag
-from moorage.model import cluster, controllers, queues, storage
+from moorage.model import cluster, controllers, devices, queues, storage
 from moorage.model.adapters import POD_GROUP_KIND
 from moorage.model.admission_control import POLICIES, WEBHOOKS, Event, ServiceAccount
 from moorage.model.meta import Object, Ref, qualified
@@ -26,6 +27,7 @@ from moorage.rules.training_runtimes import RUNTIME_KINDS
 from moorage.watcher import storage as project
 from moorage.watcher.admission_control import admission_rule, failed_create, resource_quota
 from moorage.watcher.dependencies import DEFAULTING
+from moorage.watcher.devices import claim_template, device_class, resource_claim, resource_slice
 from moorage.watcher.pods import SPREADING_OWNERS
 from moorage.watcher.provisioning import requested
 
@@ -136,6 +138,10 @@ PROJECTIONS: dict[type[Object], tuple[type[Fact], Projection]] = {
     storage.CSIDriver: (storage_facts.Driver, project.driver),
     storage.CSIStorageCapacity: (storage_facts.Capacity, project.capacity),
     storage.VolumeAttachment: (storage_facts.Attachment, project.attachment),
+    devices.ResourceSlice: (device_facts.Slice, resource_slice),
+    devices.DeviceClass: (device_facts.DeviceClass, device_class),
+    devices.ResourceClaim: (device_facts.ResourceClaim, resource_claim),
+    devices.ResourceClaimTemplate: (device_facts.ClaimTemplate, claim_template),
     ResourceQuota: (facts.ResourceQuota, resource_quota),
     **dict.fromkeys(_ADMISSION_RULES, (facts.AdmissionRule, admission_rule)),
     Event: (facts.FailedCreate, failed_create),
@@ -148,8 +154,8 @@ PROJECTIONS: dict[type[Object], tuple[type[Fact], Projection]] = {
     queues.ClusterQueue: _whole_spec(facts.ClusterQueue),
     queues.LocalQueue: _whole_spec(facts.LocalQueue),
 }
-# These only affect the facts of other objects.
-WITHOUT_FACTS = (*DEFAULTING, *RUNTIME_KINDS, POD_GROUP_KIND)
+# These only affect the facts of other objects, or are only refused.
+WITHOUT_FACTS: tuple[type[Object], ...] = (*DEFAULTING, *RUNTIME_KINDS, POD_GROUP_KIND, devices.DeviceTaintRule)
 WATCHED: tuple[type[Object], ...] = (*PROJECTIONS, *WITHOUT_FACTS, controllers.Job, Pod)
 # By kind, the tag of its facts. A kind that has no facts uses its own name, which the ids of its flaws start with.
 TAGS = (

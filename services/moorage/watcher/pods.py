@@ -8,6 +8,7 @@ from moorage.config.settings import Settings
 from moorage.events import facts
 from moorage.events.attempts import read_attempt
 from moorage.events.decisions import MAX_MESSAGE
+from moorage.events.devices import ResourceClaimUse
 from moorage.events.shape import (
     ClaimUse,
     HostPort,
@@ -108,9 +109,13 @@ def topology_of(metadata: ObjectMeta, settings: Settings) -> tuple[TopologyReque
         return None, str(error)
 
 
-def shape_of(pod: Pod, settings: Settings, offered: Container[str] = ()) -> Shape:
+def shape_of(
+    pod: Pod, settings: Settings, offered: Container[str] = (), resource_claims: tuple[ResourceClaimUse, ...] = ()
+) -> Shape:
     """`offered` are the resources that nodes have."""
     shape = unqueued_shape(pod, settings)
+    if resource_claims:
+        shape = replace(shape, resource_claims=resource_claims)
     labels = pod.metadata.labels
     if labels and (queue := names.queueing_label(labels, "queue-name", kueue=settings.kueue_labels)):
         shape = replace(
@@ -196,7 +201,7 @@ def _pod_set_name(pod: Pod, shape: Shape) -> str:
         pod.spec.affinity,
         shape.ports,
         shape.priority,
-        *filter(None, [shape.topology]),
+        *filter(None, [shape.topology, pod.spec.resource_claims]),
     )
     own = sorted({hash_of(each) for each in shape.tolerations if each.key not in DOWN_TAINTS})
     return f"{hash_of(alike, size=8)}.{hash_of(own, size=4)}" if own else hash_of(alike, size=8)

@@ -17,6 +17,7 @@ from moorage.model.storage import Volume
 from moorage.rules import unsupported
 from moorage.rules.pod_limits import MAX_RESOURCES
 from moorage.state.fold import State
+from moorage.watcher.claim_uses import ClaimUses
 from moorage.watcher.pods import shape_of
 
 # The only annotations that affect a shape.
@@ -37,7 +38,8 @@ class PodShapes:
     Entries are weak references, so each is dropped once no pod has its shape.
     """
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, claims: ClaimUses) -> None:
+        self._claims = claims
         self._state = state
         self._known = WeakValueDictionary[bytes, Shape]()
         self._offered = {name for node in state.nodes.values() for name in node.allocatable}
@@ -57,13 +59,13 @@ class PodShapes:
 
     def of(self, pod: Pod, settings: Settings) -> Shape:
         """`settings` are those for the pod's namespace."""
-        anonymous = _anonymous(pod)
-        key = blake2b(encode((anonymous, settings.kueue_labels)), digest_size=16).digest()
+        anonymous, uses = _anonymous(pod), self._claims.of_pod(pod) if pod.spec.resource_claims else ()
+        key = blake2b(encode((anonymous, settings.kueue_labels, uses)), digest_size=16).digest()
         shape = self._known.get(key)
         if shape is None:
             if len(self._known) >= _REMEMBERED:
                 self._known.clear()
-            shape = self._known[key] = self._state.shared(shape_of(anonymous, settings, self._offered))
+            shape = self._known[key] = self._state.shared(shape_of(anonymous, settings, self._offered, uses))
         if len(shape.requests) >= MAX_RESOURCES:
             self._cut_down[pod.metadata.uid] = pod
         elif self._cut_down:

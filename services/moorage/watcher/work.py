@@ -31,7 +31,7 @@ class Work:
         self._state = state
         self._changes = changes
         self._dependencies = dependencies
-        self.shapes = PodShapes(state)
+        self.shapes = PodShapes(state, dependencies.claims)
         self.tolerations = ExpectedTolerations(settings)
         self.owners = Owners(settings.adapters)
         self._operators = Operators(settings, dependencies, self.tolerations)
@@ -109,6 +109,8 @@ class Work:
             pod = replace(pod, terms=replace(pod.terms, may_grow=True), annotated=annotated)
         else:
             pod = project_pod(item, self.shapes.of(item, settings), settings, before)
+        if not pod.node and (item.spec.resource_claims or any("/" in each for each in pod.shape.requests)):
+            pod = self._dependencies.claims.completed(pod, item)
         return with_membership(self._state, pod, metadata.annotations.get(ADMISSION), before, settings)
 
     def project_job(self, item: Job) -> facts.Job | None:

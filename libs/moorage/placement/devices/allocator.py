@@ -18,7 +18,7 @@ from moorage.placement.index.node_table import Ints
 
 # A step is one device tried. One search may take this many, beside those that it needs if it never goes back.
 MAX_STEPS = 20_000
-# All the searches for one kind of pod start with this many, and each adds some, so that a hard kind costs a bounded time
+# All the searches for one kind of pod start with this many, and each adds some, so a hard kind costs a bounded time
 # however many nodes there are.
 _CREDIT, _CREDIT_PER_SEARCH = 10 * MAX_STEPS, 200
 _QUICK_STEPS = 40
@@ -142,6 +142,10 @@ class _Search:
             return
         picks, likeness, tried = self._picks, self._likeness, set[Hashable]()
         stocks = [each for each in stocks if want.room(each)]
+        if len(picks) > first:
+            # Admin access takes nothing, but even so one claim does not get a device twice, unless that is shared.
+            own = {each.stock for each in picks[first:] if not each.stock.shared}
+            stocks = [each for each in stocks if each not in own]
         for constraint in self._asks[position].constraints:
             if constraint.covers(option):
                 others = [each.stock for each in picks[first:] if constraint.covers(each.option)]

@@ -36,6 +36,10 @@ class Ask:
     def wants(self) -> list[Want]:
         return [want for options in self.requests for _, want in options]
 
+    def part(self, requests: int, constraints: int) -> "Ask":
+        """The claim with only its first so many of each."""
+        return Ask(self.requests[:requests], self.constraints[:constraints], self.site, complete=self._complete)
+
     def candidates(self, want: Want) -> list[Stock]:
         """The devices that suit it, free or not, in the order in which to try them."""
         if (stocks := self._candidates.get(want)) is None:

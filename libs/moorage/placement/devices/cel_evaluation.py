@@ -225,7 +225,9 @@ class Evaluation(Evaluator):
         name, *arguments = tree.children
         values = [_checked(self.visit(each)) for each in arguments]
         if name in QUADRATIC and values:
-            sizes = sorted(len(each) for each in (*values, values[0])[: max(len(values), 2)] if hasattr(each, "__len__"))
+            sizes = sorted(
+                len(each) for each in (*values, values[0])[: max(len(values), 2)] if hasattr(each, "__len__")
+            )
             self._spend(sizes[-1] * sizes[-2] / _CHARACTERS if sizes[1:] else 0)
         function: Callable[..., Any] = self.activation.resolve_function(name)
         return function(*values)

@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import SplitResult, parse_qs, quote, urlsplit
 
 import re2
-from celpy.celtypes import BoolType
+from celpy.celtypes import BoolType, StringType
 
 from moorage.model.devices import SEMVER
 from moorage.model.quantity import LARGEST, parse_quantity
@@ -242,7 +242,7 @@ def _is_global_unicast(ip: Any) -> bool:
 
 
 def _contains_cidr(outer: Any, inner: Any) -> bool:
-    return outer.version == _cidr(inner).version and _cidr(inner).network.subnet_of(outer.network)
+    return bool(outer.version == _cidr(inner).version and _cidr(inner).network.subnet_of(outer.network))
 
 
 # A name with a dot is called just so. The others are called as functions or as methods of their first argument.
@@ -272,6 +272,7 @@ FUNCTIONS: dict[str, Function] = {
     "orValue": lambda a, b: next(iter(a.values), b),
     "first": lambda items: Optional(tuple(_of(list, items)[:1])),
     "last": lambda items: Optional(tuple(_of(list, items)[-1:])),
+    "string": lambda a: str(a).lower() if isinstance(a, BoolType) else StringType(a),
     "contains": lambda text, part: part in _of(str, text),
     "charAt": lambda text, index: _within(_of(str, text), index)[:1],
     "indexOf": _index_of,

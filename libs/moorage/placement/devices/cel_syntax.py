@@ -6,7 +6,7 @@ for every level of precedence, and dropping those makes an evaluation several ti
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 from celpy import celtypes
 from celpy.celparser import CELParseError, CELParser
@@ -15,7 +15,8 @@ from lark import Token, Tree
 
 from moorage.placement.devices.cel_functions import FUNCTIONS
 
-Node = Tree[Any]
+# A lark Tree. Once it is shaped, its children may be names and values too.
+Node: TypeAlias = Any
 
 OPTIONAL_SELECT = "__optional"
 # For each macro, how many variables it binds, by its number of arguments.
@@ -33,7 +34,9 @@ _PASSING = frozenset(
     {"expr", "conditionalor", "conditionaland", "relation", "addition", "multiplication", "unary", "member", "primary"}
     | {"paren_expr"}
 )
-_TEXT = r'''[rR](?:""".*?"""|\'\'\'.*?\'\'\'|"[^"]*"|'[^']*')|(?P<quote>"""|\'\'\'|"|')(?:\\.|[^\\])*?(?P=quote)|//[^\n]*'''
+_TEXT = (
+    r'''[rR](?:""".*?"""|\'\'\'.*?\'\'\'|"[^"]*"|'[^']*')|(?P<quote>"""|\'\'\'|"|')(?:\\.|[^\\])*?(?P=quote)|//[^\n]*'''
+)
 _PARTS = re.compile(rf"{_TEXT}|\.\s*\?\s*(?P<field>\w+)|(?P<index>\[\s*\?)|\w+|[][]", re.DOTALL)
 
 
@@ -103,7 +106,7 @@ def _shaped(tree: Node, scope: frozenset[str], depth: int) -> Node:
         parts = list(_operands(tree))[::-1]
     elif kind in ("list_lit", "map_lit"):
         parts = parts[0].children if parts else []
-    shaped = [each if isinstance(each, Token) else _shaped(each, scope, depth) for each in parts]
+    shaped: list[Node] = [each if isinstance(each, Token) else _shaped(each, scope, depth) for each in parts]
     if kind == "list_lit" and all(each.data == "constant" for each in shaped):
         return Tree("constant", [celtypes.ListType(each.children[0] for each in shaped)])
     return Tree("select" if kind == "member_index" else kind, shaped, tree.meta)

@@ -54,7 +54,7 @@ def amounts_of(stock: Stock, chosen: DeviceChoice) -> "Ints | None":
 
 @contextmanager
 def trying(takes: Collection[Take], sign: int) -> Iterator[None]:
-    """Takes devices (`sign` 1) or frees them (-1) for a moment. Nothing that is cached by node may be asked meanwhile."""
+    """Takes devices (`sign` 1) or frees them (-1) for a moment. Nothing cached by node may be asked meanwhile."""
     for stock, amounts in takes:
         stock.take(amounts, sign)
     try:
@@ -84,6 +84,13 @@ class Holdings:
     def of(self, occupant: str) -> list[Holding]:
         return list(dict.fromkeys((*self._chosen.get(occupant, ()), *self.reserved.members(occupant).values())))
 
+    def of_claim(self, id: str) -> Holding | None:
+        """None if the claim is neither allocated nor chosen for."""
+        return self._of_claim.get(id) or self.all.get(id)
+
+    def node_of(self, user: str) -> str:
+        return (self._present.get(user) or self._state.placements[user]).node
+
     def set_claim(self, id: str, claim: ResourceClaim | None) -> None:
         if old := self._of_claim.pop(id, None):
             for consumer in old.claims.pop(id).reserved_for:
@@ -104,7 +111,7 @@ class Holdings:
         if occupant and occupant.devices:
             new = self._chosen[id] = []
             for choice in occupant.devices:
-                new.append(self._holding(choice.claim or (occupant.shape.namespace, id, choice.name)))
+                new.append(self._for(choice, occupant.shape.namespace, id))
                 new[-1].users[id] = choice
         if old or id in self._chosen or id in self.reserved:
             for holding in dict.fromkeys((*self.of(id), *old)):
@@ -113,13 +120,15 @@ class Holdings:
     def set_placement(self, uid: str) -> None:
         """A write of its claims may still land, so its devices count even when its pod no longer does."""
         placement, old = self._state.placements.get(uid), self._lingering.pop(uid, ())
+        if not (old or (placement and placement.devices)):
+            return
         for holding in old:
             holding.lingering.pop(uid, None)
         if placement and placement.devices and not ((occupant := self._state.occupants.get(uid)) and occupant.devices):
             namespace = pod.shape.namespace if (pod := self._state.pods.get(uid)) else ""
             new = self._lingering[uid] = []
             for choice in placement.devices:
-                new.append(self._holding(choice.claim or (namespace, uid, choice.name)))
+                new.append(self._for(choice, namespace, uid))
                 new[-1].lingering[uid] = choice
         for holding in dict.fromkeys((*self._lingering.get(uid, ()), *old)):
             self._update(holding)
@@ -152,6 +161,9 @@ class Holdings:
         stocks = self._inventory.stocks
         found = ((stocks.get(each.id), each) for each in devices if not each.admin)
         return [(stock, amounts_of(stock, each)) for stock, each in found if stock]
+
+    def _for(self, choice: ClaimChoice, namespace: str, id: str) -> Holding:
+        return self._of_claim.get(choice.claim) or self._holding(choice.claim or (namespace, id, choice.name))
 
     def _holding(self, key: Hashable) -> Holding:
         return self.all.get(key) or self.all.setdefault(key, Holding(key))

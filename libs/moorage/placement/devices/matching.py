@@ -79,9 +79,10 @@ class Matcher:
 
 
 class Want(kernel.Want):
-    __slots__ = ("__weakref__", "matcher", "option")
+    __slots__ = ("__weakref__", "is_extended", "matcher")
     matcher: Matcher
-    option: Option
+    # Whether it stands for an extended resource.
+    is_extended: bool
 
 
 class Wants:
@@ -92,7 +93,7 @@ class Wants:
         self._matchers = WeakValueDictionary[object, Matcher]()
         self._wants = WeakValueDictionary[object, Want]()
 
-    def of(self, option: Option, device_class: DeviceClass, exempt: Ints | None = None) -> Want:
+    def of(self, option: Option, device_class: DeviceClass, exempt: "Ints | None" = None) -> Want:
         option = replace(option, name="")
         key = device_class.selectors, option, id(exempt)
         if (want := self._wants.get(key)) is None:
@@ -105,7 +106,7 @@ class Wants:
                 option.admin,
                 exempt,
             )
-            want.matcher, want.option = matcher, option
+            want.matcher, want.is_extended = matcher, exempt is not None
             self._matchers[alike], self._wants[key] = matcher, want
         want.matcher.update()
         return want

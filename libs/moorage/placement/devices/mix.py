@@ -79,7 +79,7 @@ class Mix:
                 wanted.append(extended)
             if wanted:
                 main = next((each[0] for claim in wanted for each in claim.requests if not each[0].admin), None)
-                kind = main and Kind(main, shape.requests.get("cpu", 0), shape.requests.get("memory", 0))
+                kind = Kind(main, shape.requests.get("cpu", 0), shape.requests.get("memory", 0)) if main else None
                 askers.append(_Asker(kind, tuple(wanted), pods))
         return askers
 

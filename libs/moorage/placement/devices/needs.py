@@ -1,19 +1,19 @@
 """What one kind of pod needs of devices, and how many such pods each node has the devices for."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable
 from functools import cached_property
 from typing import NamedTuple
 
-from moorage.events.devices import Constraint
+from moorage.events.devices import Constraint, Option
 from moorage.model.devices import MAX_DEVICES
 from moorage.placement.devices.allocator import Allocator, OutOfSteps, Pick
 from moorage.placement.devices.asks import Ask, Order, Requests
 from moorage.placement.devices.holdings import Take, trying
 from moorage.placement.devices.inventory import Inventory, Stock
 from moorage.placement.devices.matching import Matcher, Want
-from moorage.placement.devices.reasons import CANNOT_ALLOCATE
 from moorage.placement.index.node_table import Ints, NodeTable
 from moorage.placement.kernel import kernel
+from moorage.placement.reasons import CANNOT_ALLOCATE
 
 # A request's first alternative scores this, and each later one a point less.
 _BEST_ALTERNATIVE = 8
@@ -52,7 +52,9 @@ class Need:
         self.requests = [[want for _, want in options] for claim in claims for options in claim.requests]
         self.wants = list(dict.fromkeys(want for options in self.requests for want in options))
         self.matchers: list[Matcher] = list(dict.fromkeys(want.matcher for want in self.wants))
-        self.has_alternatives = any("/" in option.name and option.request for option, _ in self._options(extended=False))
+        self.has_alternatives = any(_is_alternative(*each[0]) for claim in claims for each in claim.requests)
+        # Whether counting devices can tell if it fits.
+        self.is_plain = not (self.has_alternatives or kept) and all(map(_is_plain, claims))
         # The kube-scheduler score for its alternatives, on each node that was found to fit.
         self.preference = table.reals() if self.has_alternatives else None
         # By row, the node's stamp when a search there last ran out of steps.
@@ -88,30 +90,27 @@ class Need:
                 return picks if picks is not None and self._score(picks) >= self._score(first or []) else first
             return picks
 
-    def most_in_all(self) -> int:
-        """No more such pods fit the whole cluster, where each node would count a device that many reach."""
+    def could_have(self, pods: int) -> bool:
+        """False if the cluster has too few free devices in all. Each node's count includes those that many reach."""
+        if self.is_local:
+            return True
         stocks = list(self._inventory.stocks.values())
         own = ([want for _, want in each] for claim in self.claims if not claim.shared for each in claim.requests)
-        counted = (options for options in own if not any(want.can_be_exempt for want in options))
-        return min((sum(want.times(stocks) for want in options) for options in counted), default=2**31)
+        counted = (options for options in own if not options[0].is_extended)
+        return all(sum(want.times(stocks) for want in options) >= pods for options in counted)
 
     def suits(self, stock: Stock) -> bool:
         """Whether freeing this device could help."""
         return any(want.amounts(each) is not None for each in stock.siblings or (stock,) for want in self.wants)
 
-    def _options(self, *, extended: bool) -> Iterator[tuple["Option", Want]]:
-        pairs = (pair for claim in self.claims for options in claim.requests for pair in options)
-        return (pair for pair in pairs if pair[1].can_be_exempt == extended)
-
     def _filter(self, search: Callable[[int, int, int], int] | None) -> kernel.NoDevices:
         by_sharing: dict[bool, list[list[Want]]] = {False: [], True: []}
         for claim in self.claims:
             by_sharing[claim.shared] += ([want for _, want in options] for options in claim.requests)
-        plain = not (self.has_alternatives or self.kept) and all(map(_is_plain, self.claims))
         inventory, table = self._inventory, self._table
         each, once = by_sharing[False], by_sharing[True]
         rooms = kernel.Rooms(
-            inventory.sites, inventory.stamps, self._loose, each, once, plain, search, table.ints, table.reals
+            inventory.sites, inventory.stamps, self._loose, each, once, self.is_plain, search, table.ints, table.reals
         )
         return kernel.NoDevices(CANNOT_ALLOCATE, rooms)
 
@@ -155,8 +154,8 @@ class Need:
             _BEST_ALTERNATIVE - index
             for position, claim in enumerate(self.claims)
             for options in claim.requests
-            for index, (option, _) in enumerate(options)
-            if (position, option.name) in chosen and option.name != option.request
+            for index, (option, want) in enumerate(options)
+            if (position, option.name) in chosen and _is_alternative(option, want)
         )
 
 
@@ -171,4 +170,10 @@ def ask_of(inventory: Inventory, claim: Claim, *rows: int, order: Order | None =
 
 def _is_plain(claim: Claim) -> bool:
     counts = [option.count for options in claim.requests for option, _ in options]
+    if counts[1:] and any(options[0][0].admin for options in claim.requests):
+        return False
     return not claim.constraints and all(counts) and sum(counts) <= MAX_DEVICES
+
+
+def _is_alternative(option: Option, want: Want) -> bool:
+    return "/" in option.name and not want.is_extended

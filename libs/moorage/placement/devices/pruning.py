@@ -59,14 +59,17 @@ class Likeness:
         distinct = list(dict.fromkeys(asks))
         suiting = [(want, frozenset(ask.candidates(want))) for ask in distinct for want in ask.wants]
         self._suiting = list(dict.fromkeys(suiting))
-        self._problem = tuple(
-            (
-                tuple(tuple((option, ask.can_take_all(want)) for option, want in each) for each in ask.requests),
-                tuple(ask.constraints),
-                distinct.index(ask),
-            )
-            for ask in asks
-        ), tuple(map(self._suiting.index, suiting))
+        self._problem = (
+            tuple(
+                (
+                    tuple(tuple((option, ask.can_take_all(want)) for option, want in each) for each in ask.requests),
+                    tuple(ask.constraints),
+                    distinct.index(ask),
+                )
+                for ask in asks
+            ),
+            tuple(map(self._suiting.index, suiting)),
+        )
         stocks = dict.fromkeys(stock for ask in distinct for want in ask.wants for stock in ask.candidates(want))
         self._families = list(dict.fromkeys(map(family_of, stocks)))
         attributes = sorted({each.attribute for ask in distinct for each in ask.constraints})

@@ -3,7 +3,7 @@
 Only a resource that some node has offered has columns, since a pod can request any number of made-up ones.
 """
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 
 from moorage.events.facts import Node
 from moorage.events.shape import Shape
@@ -16,6 +16,8 @@ from moorage.state.table import Index
 # fits.
 _EXACT = 2.0**53
 _NO_POD = 2**31 - 1
+# What a node counts as having of an extended resource that it does not list and a DeviceClass backs.
+UNLISTED = 2.0**40
 
 
 class Resources:
@@ -33,6 +35,8 @@ class Resources:
         self._scored = table.reals(), table.reals()
         # The extended resources that a node has offered, even if none does now.
         self.extended: list[str] = []
+        # The extended resources that DeviceClasses back.
+        self.backed: Collection[str] = ()
         self._pods = self._column("pods")
         # The lowest priority on each node. Preemption skips the nodes that have no pod below the preemptor.
         self.lowest_priority = table.ints(_NO_POD)
@@ -75,6 +79,16 @@ class Resources:
             self._column(resource)
         for resource, column in self._allocatable.items():
             column[row] = min(node.allocatable.get(resource, 0), _EXACT - 1)
+        for resource in self.backed:
+            self._allocatable[resource][row] = self._allocatable[resource][row] or UNLISTED
+
+    def set_backed(self, resources: Collection[str]) -> None:
+        self.backed = resources
+        for resource in resources:
+            self._column(resource)
+        for row, node in enumerate(self._table.nodes):
+            if node:
+                self.set_node(row, node)
 
     def count(self, row: int, shape: Shape, sign: int, node_occupants: Mapping[str, Shape]) -> None:
         """Adds a pod to a node (`sign` 1) or removes it (-1). `node_occupants` must already reflect the change."""

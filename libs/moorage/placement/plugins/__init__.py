@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 from moorage.events.shape import Shape
 from moorage.placement.kernel import kernel
-from moorage.placement.plugins import nodes, pod_affinity, resources, spread, volume_binding, volumes
-from moorage.placement.profile import Profile
+from moorage.placement.plugins import devices, nodes, pod_affinity, resources, spread, volume_binding, volumes
+from moorage.placement.profile import DEVICES, Profile
 from moorage.placement.snapshot import Cluster
 
 # A filter plugin raises `Rejected` if the pod can go on no node at all.
@@ -37,6 +37,7 @@ FILTERS: dict[str, FilterPlugin] = {
     "VolumeZone": volumes.zones,
     "PodTopologySpread": spread.hard,
     "InterPodAffinity": pod_affinity.required,
+    DEVICES: devices.allocatable,
 }
 SCORES: dict[str, ScorePlugin] = {
     "TaintToleration": nodes.soft_taints,

@@ -3,38 +3,57 @@
 It ranks below what a user states and above the scores that every pod gets. No weight could do both, because a stated
 preference may be worth one point and the other scores hundreds. So its weight is enough to beat those, and it gives
 points only to the nodes that the stated scores rate highest.
+
+Where accelerators are devices that ResourceSlices publish, it prefers the nodes on which the pod strands the least.
 """
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from moorage.events.facts import Node
 from moorage.events.shape import Shape
 from moorage.model.requests import is_extended
+from moorage.placement.index.resources import UNLISTED
 from moorage.placement.kernel import kernel
 from moorage.placement.profile import PACKING, Profile
 from moorage.placement.snapshot import Cluster
+
+if TYPE_CHECKING:
+    from moorage.placement.devices.demands import Demand
 
 # These scores apply to a pod though nobody asked for them. Any other score comes from something that a user stated.
 _UNASKED = ("NodeResourcesFit", "NodeResourcesBalancedAllocation", "ImageLocality")
 
 
 def score(
-    cluster: Cluster, profile: Profile, shape: Shape, others: Mapping[str, tuple[kernel.Score, int]]
+    cluster: Cluster,
+    profile: Profile,
+    shape: Shape,
+    of_devices: "Demand | None",
+    others: Mapping[str, tuple[kernel.Score, int]],
 ) -> kernel.Score | None:
     """None if there is nothing to pack. `others` are the pod's scores and their weights, by plugin name."""
-    if not cluster.resources.extended:
+    if not (cluster.resources.extended or cluster.has_devices):
         return None
-    patterns = profile.accelerators
-    demands = [
-        cluster.resources.demand(resource, amount)
-        for resource, amount in shape.requests.items()
-        if "/" in resource and _is_accelerator(resource, patterns)
-    ] or cluster.table.remember((PACKING, patterns), lambda: _keeping_off(cluster, patterns))
-    if not demands:
+    patterns, resources = profile.accelerators, cluster.resources
+    asked = [each for each in shape.requests if "/" in each and _is_accelerator(each, patterns)]
+    demands = [resources.demand(resource, shape.requests[resource]) for resource in asked]
+    if not (demands or of_devices):
+        demands = cluster.table.remember((PACKING, patterns), lambda: _keeping_off(cluster, patterns))
+    by_devices = cluster.has_devices and cluster.devices.inventory.stocks and all(e in resources.backed for e in asked)
+    if not (demands or by_devices):
         return None
-    return kernel.BestFit(demands, [weighted for name, weighted in others.items() if _is_stated(name, profile, shape)])
+    stated = [weighted for name, weighted in others.items() if _is_stated(name, profile, shape)]
+    if not by_devices:
+        return kernel.BestFit(demands, stated)
+    devices = cluster.devices
+    if not (of_devices or devices.has_mix):
+        # Nothing is known yet of what the devices are good for, so the pod just keeps off the nodes that have any.
+        demands = [*demands, kernel.Demand(cluster.table.reals(), devices.inventory.equipped, 0)]
+    stranding = devices.stranding(shape, of_devices.need if of_devices else None)
+    return kernel.LeastStranding(stranding, demands, UNLISTED, stated)
 
 
 def _keeping_off(cluster: Cluster, patterns: tuple[str, ...]) -> list[kernel.Demand]:

@@ -96,6 +96,6 @@ def _read_by_quota(shape: Shape) -> object:
     """
     return (
         (shape.namespace, shape.local_queue, shape.charge, shape.priority, shape.placement_profiles),
-        (shape.requests, shape.profile),
+        (shape.requests, shape.profile, *shape.resource_claims),
         (shape.node_selector, shape.node_affinity.required, shape.tolerations, shape.topology),
     )

@@ -1,0 +1,148 @@
+"""Puts into a shape what its resource claims and their templates ask for, and says when a pod must wait for those.
+
+Pods whose claims come from one template then share a shape, and so one answer, and a Job has that shape before any of
+its claims exists.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from msgspec.structs import replace
+
+from moorage.events import facts
+from moorage.events.devices import ClaimTemplate, ContainerRequest, ResourceClaim, ResourceClaimUse
+from moorage.events.records import Fact, tag
+from moorage.model.meta import ObjectMeta, qualified
+from moorage.model.pods import Pod, PodSpec
+from moorage.model.quantity import amount
+from moorage.state.devices import missing_claim
+from moorage.state.fold import State
+from moorage.state.table import Feed, Index
+from moorage.watcher.changes import FLAW, POD, Changes
+
+CLAIM, TEMPLATE = tag(ResourceClaim), tag(ClaimTemplate)
+Uses = tuple[ResourceClaimUse, ...]
+# A tag and an id.
+_Key = tuple[str, str]
+
+
+class ClaimUses:
+    def __init__(self, state: State, changes: Changes, *, offline: bool) -> None:
+        """`offline` there may be no claim controller, so a pod does not wait for claims that are yet to be made."""
+        self._state, self._changes, self._offline = state, changes, offline
+        # Who has read each claim and template: a pod, or else the namespace of a Job. And the same by the reader's uid.
+        self._readers = Index[_Key, Pod | str]()
+        self._read: dict[str, set[_Key]] = {}
+        self._outdated: dict[str, Pod | str] = {}
+        # The unbound pods that have a generated claim which is allocated.
+        self._allocated: dict[str, Pod] = {}
+        self._placements: Feed | None = None
+
+    def of_template(self, owner: ObjectMeta, spec: PodSpec) -> Uses:
+        """For the pods that a Job will make."""
+        return tuple(self._resolved(owner, owner.namespace, use, "")[0] for use in _written(spec))
+
+    def of_pod(self, pod: Pod) -> Uses:
+        uid, generated = pod.metadata.uid, _generated(pod)
+        before = self._changes.known(POD, uid)
+        had = {each.name: each.wanted for each in before.shape.resource_claims} if before else {}
+        self.forget(uid)
+        uses = []
+        for written in _written(pod.spec):
+            use, claim = self._resolved(pod.metadata, pod, written, generated.get(written.name, ""))
+            if pod.spec.node_name:
+                # Its claims may be deleted before it is, and it is charged for them until then.
+                use = use if use.wanted else replace(use, wanted=had.get(use.name))
+            elif use.template and claim and claim.devices is not None:
+                self._allocated[uid] = pod
+                use = use if uid in self._state.placements else replace(use, claim=claim.object.name)
+            uses.append(use)
+        if pod.spec.node_name and all(each.wanted for each in uses):
+            self.forget(uid)
+        return tuple(uses)
+
+    def completed(self, fact: facts.Pod, pod: Pod) -> facts.Pod:
+        """Adds to an unbound pod's fact what the binder needs to write its claims, and whether it must wait."""
+        status = pod.status.extended_resource_claim_status
+        awaits = next(self._awaited(fact, pod), "")
+        return replace(
+            fact,
+            gated=fact.gated or bool(awaits),
+            awaits=awaits,
+            generated_claims=_generated(pod),
+            extended_requests=tuple(_extended_requests(pod.spec)),
+            extended_claim=status.resource_claim_name if status else "",
+        )
+
+    def changed(self, name: str, id: str, new: Fact | None) -> None:
+        """Call it just before the fact of a claim or a template is set."""
+        if (name, id) in self._readers and (new is None or _bearing(new) != _bearing(self._changes.present(name, id))):
+            self._outdated |= self._readers[name, id]
+
+    def forget(self, uid: str) -> None:
+        for key in self._read.pop(uid, ()):
+            self._readers.discard(key, uid)
+        self._outdated.pop(uid, None)
+        self._allocated.pop(uid, None)
+
+    def take_outdated(self) -> list[Pod | str]:
+        """The pods to project again, and the namespaces whose Jobs must be."""
+        if self._allocated and self._placements is None:
+            self._placements = self._state.placements.follow()
+        for uid in self._placements.take() if self._placements else ():
+            if uid in self._allocated:
+                self._outdated[uid] = self._allocated[uid]
+        outdated, self._outdated = self._outdated, {}
+        return list(outdated.values())
+
+    def _resolved(
+        self, owner: ObjectMeta, reader: Pod | str, use: ResourceClaimUse, generated: str
+    ) -> tuple[ResourceClaimUse, ResourceClaim | None]:
+        def read(name: str, object_name: str) -> ResourceClaim | None:
+            key = name, qualified(owner.namespace, object_name)
+            self._readers.add(key, owner.uid, reader)
+            self._read.setdefault(owner.uid, set()).add(key)
+            found: ResourceClaim | None = self._changes.present(*key)
+            return found
+
+        claim = read(CLAIM, use.claim or generated) if use.claim or generated else None
+        source = claim or (read(TEMPLATE, use.template) if use.template else None)
+        return replace(use, wanted=source.wanted) if source else use, claim
+
+    def _awaited(self, fact: facts.Pod, pod: Pod) -> Iterator[str]:
+        namespace, generated, flaw_of = pod.metadata.namespace, _generated(pod), partial(self._changes.present, FLAW)
+        for use in fact.shape.resource_claims:
+            name = use.claim or generated.get(use.name, "")
+            claim = self._changes.present(CLAIM, qualified(namespace, name)) if name else None
+            if claim and claim.terminating:
+                yield f'resourceclaim "{name}" is being deleted'
+            elif claim and use.template and claim.owner != fact.id:
+                yield f'resourceclaim "{name}" was not created for this pod (pod is not owner)'
+            elif not claim and (use.wanted is None or (name and not self._offline)):
+                yield missing_claim(flaw_of, namespace, replace(use, claim=name))
+            elif not (claim or self._offline):
+                yield f'the resourceclaim for "{use.name}" has not been created yet'
+
+
+def _written(spec: PodSpec) -> Iterator[ResourceClaimUse]:
+    for each in spec.resource_claims:
+        yield ResourceClaimUse(each.name, each.resource_claim_name, each.resource_claim_template_name)
+
+
+def _generated(pod: Pod) -> dict[str, str]:
+    return {each.name: each.resource_claim_name for each in pod.status.resource_claim_statuses}
+
+
+def _bearing(fact: Fact | None) -> object:
+    """What a shape, or a pod's wait, depends on."""
+    if isinstance(fact, ResourceClaim):
+        return fact.wanted, fact.owner, fact.terminating, fact.devices is None
+    return fact
+
+
+def _extended_requests(spec: PodSpec) -> Iterator[ContainerRequest]:
+    for position, container in enumerate(spec.init_containers + spec.containers):
+        ends_first = position < len(spec.init_containers) and container.restart_policy != "Always"
+        for resource, quantity in sorted(container.resources.requests.items()):
+            if "/" in resource and (count := amount(resource, quantity)):
+                yield ContainerRequest(container.name, position, resource, count, ends_first)
