@@ -22,14 +22,14 @@ class Lack(NamedTuple):
 
 def holders(cluster: Cluster, need: Need, row: int, victim_of: VictimOf) -> list[Victim]:
     """All whose leaving could help. Where the gang's own pods may move, that is whoever holds any device."""
-    site, is_loose = cluster.devices.inventory.sites[row], cluster.devices.gang.loose[row]
+    site, is_loose = cluster.devices.inventory.sites[row], need.loose[row]
     stocks = (each for each in site if each.holders and (is_loose or need.suits(each)))
     return list(dict.fromkeys(victim for stock in stocks for victim in _victims_on(stock, victim_of)))
 
 
 def lacks(cluster: Cluster, need: Need, row: int, victim_of: VictimOf) -> Iterator[Lack]:
     """One for each request that has no alternative, and for which too few devices have room."""
-    if cluster.devices.gang.loose[row]:
+    if need.loose[row]:
         return
     site = cluster.devices.inventory.sites[row]
     for want, *others in need.requests:

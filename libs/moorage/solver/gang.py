@@ -47,6 +47,8 @@ class Gang:
         self.layout: Layout = {}
         # The placed pods, by the ids under which the Cluster assumes them.
         self.occupants: dict[str, Occupant] = {}
+        # By the id of a pod that took devices from earlier ones, those pods as they were.
+        self._before_trade: dict[str, dict[str, Occupant]] = {}
         # The other nodes that `place` could have given the last pod.
         self.spares: tuple[str, ...] = ()
 
@@ -105,6 +107,10 @@ class Gang:
         cluster.forget(id)
         if cluster.has_devices:
             cluster.devices.gang.discard(id)
+            if before := self._before_trade.pop(id, None):
+                # The devices that they got instead may be those of a victim who is about to be put back.
+                self._replace(before)
+                cluster.devices.gang.add(before)
 
     def clear(self) -> None:
         while self.layout:
@@ -163,6 +169,7 @@ class Gang:
         occupants, self.occupants, self.layout = self.occupants, {}, {}
         for id in occupants if self.placer.cluster.has_devices else ():
             self.placer.cluster.devices.gang.discard(id)
+            self._before_trade.pop(id, None)
         return occupants
 
     def occupants_in(self, pod_set: int) -> list[Occupant]:
@@ -173,9 +180,17 @@ class Gang:
         """Lets later pods take this one's devices. If it has none, it takes earlier pods', which then get others."""
         cluster, occupant = self.placer.cluster, self.occupants[id]
         if self.placer.program(occupant.shape).demand or occupant.devices:
-            for each, moved in cluster.devices.gang.add(id, has_devices=bool(occupant.devices)).items():
-                self.occupants[each] = moved
-                cluster.assume(each, moved)
+            moved = {} if occupant.devices else cluster.devices.gang.traded_for(id)
+            if moved:
+                self._before_trade[id] = {each: self.occupants[each] for each in moved if each != id}
+                self._replace(moved)
+            if occupant.devices or moved:
+                cluster.devices.gang.add(moved or [id])
+
+    def _replace(self, occupants: dict[str, Occupant]) -> None:
+        self.occupants |= occupants
+        for id, occupant in occupants.items():
+            self.placer.cluster.assume(id, occupant)
 
     def _pods(self) -> list[GangPod]:
         state, pods = self.placer.cluster.state, list[GangPod]()

@@ -149,7 +149,7 @@ class Groups:
             return False
         own = [term for term in group.anti_affinity if term.key != _HOSTNAME and self._selects(term.peers, shape)]
         demand = self._placer.program(shape).demand
-        if demand and demand.entries and not demand.is_local:
+        if demand and (demand.entries or demand.need.joining) and not demand.is_local:
             return False
         return len(own) + len(group.spreads) <= 1 and not self._chooses_a_volume(shape)
 

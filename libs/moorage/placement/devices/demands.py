@@ -54,10 +54,11 @@ class Demands:
         table: NodeTable,
         inventory: Inventory,
         holdings: Holdings,
-        new_need: Callable[[list[Claim], list[Take]], Need],
+        new_need: Callable[[list[Claim], list[Take], list[Holding]], Need],
+        is_open: Callable[[Holding], bool],
     ) -> None:
         self._state, self._table, self._inventory, self._holdings = state, table, inventory, holdings
-        self._new_need = new_need
+        self._new_need, self._is_open = new_need, is_open
         self.wants = Wants(inventory)
         # By extended resource: the class that backs it, and a mask of the nodes that list it themselves.
         self.backing: dict[str, str] = {}
@@ -112,6 +113,7 @@ class Demands:
     def of(self, shape: Shape) -> Demand:
         """Raises Rejected if the pod can go on no node."""
         entries, settled, limits, kept = list[Entry](), list[ClaimChoice](), list[NodeSelector](), list[Take]()
+        joining = list[Holding]()
         for entry in (every := self.entries(shape)):
             if not (entry.claim and (holding := self._holdings.of_claim(entry.claim))):
                 self._check(shape, entry)
@@ -121,9 +123,12 @@ class Demands:
                 raise Rejected(f"claim {entry.claim} has {MAX_CONSUMERS} pods already, which is the most", "devices")
             devices, nodes = self.allocation_of(holding)
             settled.append(ClaimChoice(entry.name, devices, entry.claim))
-            limits += [nodes] if nodes else []
+            if self._is_open(holding):
+                joining.append(holding)
+            elif nodes:
+                limits.append(nodes)
             kept += [] if holding.devices else self._holdings.takes_of(devices)
-        need = self._need(entries, kept)
+        need = self._new_need(list(map(self.claim, entries)), kept, joining) if kept or joining else self._need(entries)
         for matcher in need.matchers:
             matcher.update()
         return Demand(entries, need, tuple(settled), limits, any(each.claim for each in every))
@@ -185,16 +190,14 @@ class Demands:
                 problem = f'adminAccess needs the label {ADMIN_ACCESS}: "true" on the namespace {shape.namespace}'
                 raise Rejected(f"{title(entry)}: {problem}", "devices")
 
-    def _need(self, entries: list[Entry], kept: list[Take]) -> Need:
+    def _need(self, entries: list[Entry]) -> Need:
         key = tuple([(each.wanted, bool(each.claim), each.name == EXTENDED) for each in entries])
-        if kept or (need := self._needs.get(key)) is None:
-            need = self._new_need(list(map(self.claim, entries)), kept)
-            if not kept:
-                if len(self._needs) == _MAX_NEEDS:
-                    del self._needs[next(iter(self._needs))]
-                self._needs[key] = need
-                for entry in entries:
-                    self._needs_of.setdefault(entry.wanted, set()).add(key)
+        if (need := self._needs.get(key)) is None:
+            if len(self._needs) == _MAX_NEEDS:
+                del self._needs[next(iter(self._needs))]
+            need = self._needs[key] = self._new_need(list(map(self.claim, entries)), [], [])
+            for entry in entries:
+                self._needs_of.setdefault(entry.wanted, set()).add(key)
         return need
 
 

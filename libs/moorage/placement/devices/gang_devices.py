@@ -5,7 +5,7 @@ gang's pods stay *loose* until it is handed over. A pod that does not fit beside
 and fits a node if they all can. The answer then does not depend on the order in which the pods came.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -31,6 +31,8 @@ class _Loose(NamedTuple):
 
     entry: Entry
     users: list[str]
+    # Those of the nodes that must reach its devices.
+    rows: tuple[int, ...]
     # None for a pod that has no devices yet.
     holding: Holding | None
 
@@ -58,20 +60,16 @@ class GangDevices:
     def on(self, row: int) -> Iterable[str]:
         return self._on_row.members(row)
 
-    def add(self, id: str, *, has_devices: bool) -> dict[str, Occupant]:
-        """For a pod that has just been assumed. Returns the occupants whose devices must change for it to have any."""
-        row = self._table.rows[self._occupants[id].node]
-        moved = {} if has_devices else self._reallocated(id, row)
-        if has_devices or moved:
-            self._rows[id] = row
+    def add(self, ids: Iterable[str]) -> None:
+        """For pods that have just been assumed with their devices."""
+        for id in ids:
+            row = self._rows[id] = self._row_of(id)
             self._on_row.add(row, id, None)
-            for each, occupant in (moved or {id: self._occupants[id]}).items():
-                devices = (device for choice in occupant.devices for device in choice.devices)
-                self._roaming[each] = {stock.reach for stock, _ in self._holdings.takes_of(devices) if not stock.local}
-                if not self._roaming[each]:
-                    del self._roaming[each]
+            devices = (each for choice in self._occupants[id].devices for each in choice.devices)
+            self._roaming[id] = {stock.reach for stock, _ in self._holdings.takes_of(devices) if not stock.local}
+            if not self._roaming[id]:
+                del self._roaming[id]
             self._mark(row)
-        return moved
 
     def discard(self, id: str) -> None:
         if (row := self._rows.pop(id, None)) is not None:
@@ -79,53 +77,25 @@ class GangDevices:
             self._roaming.pop(id, None)
             self._mark(row)
 
-    def movable(self, row: int) -> Movable:
-        claims = self._claims(row)
+    def is_open(self, holding: Holding) -> bool:
+        """Whether a claim that pods name may yet get other devices, which other nodes reach."""
+        if not (self._inventory.roaming and self._is_loose(holding)):
+            return False
+        is_small = len(self._rows) * len(self._table) <= MAX_ACROSS_NODES
+        return is_small and not any(stock.device.binds_to_node for stock, _ in holding.taken)
+
+    def movable(self, row: int, joining: Collection[Holding]) -> Movable:
+        claims = self._claims(row, joining)
         return Movable(self._asks(claims), [take for each in claims if each.holding for take in each.holding.taken])
 
-    def _mark(self, row: int) -> None:
-        before, self._across = self._across, set()
-        if self._roaming and len(self._rows) <= MAX_ACROSS_NODES:
-            reaches = set[Reach]().union(*self._roaming.values())
-            if len(self._rows) * max(len(each.rows) for each in reaches) <= MAX_ACROSS_NODES:
-                self._across.update(*(each.rows for each in reaches))
-        for each in (row, *before, *self._across):
-            self.loose[each] = each in self._on_row or each in self._across
-            self._inventory.stamps[each] += 1
-
-    def _claims(self, row: int) -> list[_Loose]:
-        claims: dict[Holding, _Loose] = {}
-        for id in self._rows if row in self._across else self.on(row):
-            entries = {each.name: each for each in self._demands.entries(self._occupants[id].shape)}
-            for holding in self._holdings.of(id):
-                if holding not in claims and (choice := holding.users.get(id)) and self._can_move(holding, row):
-                    claims[holding] = _Loose(entries[choice.name], list(holding.users), holding)
-        return list(claims.values())
-
-    def _can_move(self, holding: Holding, row: int) -> bool:
-        """A claim that pods name moves only among devices that this node reaches, since the new pod may name it too."""
-        rows = [self._rows.get(each) for each in holding.users]
-        if holding.claims or holding.lingering or None in rows:
-            return False
-        return row in rows or not isinstance(holding.key, str) or all(each.local for each, _ in holding.taken)
-
-    def _asks(self, claims: list[_Loose]) -> list[Ask]:
-        """Equal claims get the same Ask, which is how the search knows them to be equal."""
-        asks: dict[object, Ask] = {}
-        keys = [(each.entry[::2], *dict.fromkeys(map(self._row_of, each.users))) for each in claims]
-        for claim, key in zip(claims, keys, strict=True):
-            if key not in asks:
-                asks[key] = ask_of(self._inventory, self._demands.claim(claim.entry), *map(self._row_of, claim.users))
-        return [asks[key] for key in keys]
-
-    def _row_of(self, id: str) -> int:
-        return self._table.rows[self._occupants[id].node]
-
-    def _reallocated(self, id: str, row: int) -> dict[str, Occupant]:
-        if not self.loose[row]:
+    def traded_for(self, id: str) -> dict[str, Occupant]:
+        """For a pod that is assumed with no devices: it and the loose pods with new ones. Empty if there is no way."""
+        row = self._row_of(id)
+        demand = self._demands.of(self._occupants[id].shape)
+        if not demand.need.loose[row]:
             return {}
-        demand, others = self._demands.of(self._occupants[id].shape), self._claims(row)
-        claims = [*others, *(_Loose(entry, [id], None) for entry in demand.entries)]
+        others = self._claims(row, demand.need.joining)
+        claims = [*others, *(_Loose(entry, [id], (row,), None) for entry in demand.entries)]
         takes = [take for each in others if each.holding for take in each.holding.taken]
         try:
             with trying(demand.need.kept, 1), trying(takes, -1):
@@ -144,3 +114,41 @@ class GangDevices:
                     key = choice.claim or choice.name
                     held[key] = replace(held[key], devices=choice.devices) if key in held else choice
         return {user: replace(self._occupants[user], devices=tuple(held.values())) for user, held in choices.items()}
+
+    def _mark(self, row: int) -> None:
+        before, self._across = self._across, set()
+        if self._roaming and len(self._rows) <= MAX_ACROSS_NODES:
+            reaches = set[Reach]().union(*self._roaming.values())
+            if len(self._rows) * max(len(each.rows) for each in reaches) <= MAX_ACROSS_NODES:
+                self._across.update(*(each.rows for each in reaches))
+        for each in (row, *before, *self._across):
+            self.loose[each] = each in self._on_row or each in self._across
+            self._inventory.stamps[each] += 1
+
+    def _claims(self, row: int, joining: Collection[Holding]) -> list[_Loose]:
+        claims: dict[Holding, _Loose] = {}
+        for id in self._rows if joining or row in self._across else self.on(row):
+            entries = {each.name: each for each in self._demands.entries(self._occupants[id].shape)}
+            for holding in self._holdings.of(id):
+                if holding not in claims and self._is_loose(holding):
+                    rows = (*map(self._rows.__getitem__, holding.users), *([row] if holding in joining else []))
+                    # The new pod may name the claim too, and must then go on reaching its devices.
+                    if row in rows or not holding.users[id].claim or all(each.local for each, _ in holding.taken):
+                        entry, users = entries[holding.users[id].name], list(holding.users)
+                        claims[holding] = _Loose(entry, users, tuple(dict.fromkeys(rows)), holding)
+        return list(claims.values())
+
+    def _is_loose(self, holding: Holding) -> bool:
+        return not (holding.claims or holding.lingering) and all(each in self._rows for each in holding.users)
+
+    def _asks(self, claims: list[_Loose]) -> list[Ask]:
+        """Equal claims get the same Ask, which is how the search knows them to be equal."""
+        asks: dict[object, Ask] = {}
+        keys = [(each.entry.name, each.entry.wanted, each.rows) for each in claims]
+        for claim, key in zip(claims, keys, strict=True):
+            if key not in asks:
+                asks[key] = ask_of(self._inventory, self._demands.claim(claim.entry), *claim.rows)
+        return [asks[key] for key in keys]
+
+    def _row_of(self, id: str) -> int:
+        return self._table.rows[self._occupants[id].node]

@@ -8,7 +8,7 @@ from moorage.events.devices import Constraint, Option
 from moorage.model.devices import MAX_DEVICES
 from moorage.placement.devices.allocator import Allocator, OutOfSteps, Pick
 from moorage.placement.devices.asks import Ask, Order, Requests
-from moorage.placement.devices.holdings import Take, trying
+from moorage.placement.devices.holdings import Holding, Take, trying
 from moorage.placement.devices.inventory import Inventory, Stock
 from moorage.placement.devices.matching import Matcher, Want
 from moorage.placement.index.node_table import Ints, NodeTable
@@ -42,10 +42,16 @@ class Need:
         inventory: Inventory,
         claims: list[Claim],
         loose: Ints,
-        movable: Callable[[int], Movable],
+        movable: Callable[[int, Collection[Holding]], Movable],
         kept: Collection[Take] = (),
+        joining: Collection[Holding] = (),
     ) -> None:
-        """`kept` are the devices of the pod's allocated claims, if those count as free without the pod."""
+        """Of the claims that the pod shares with others, `kept` are the devices that count as free without it.
+
+        It is `joining` those that only a gang's loose pods have chosen for, and that may be chosen again for its node.
+        """
+        self.joining = joining
+        self.loose = table.ints(1) if joining else loose
         self.claims = claims
         self.kept = kept
         self.allocator = Allocator()
@@ -54,12 +60,12 @@ class Need:
         self.matchers: list[Matcher] = list(dict.fromkeys(want.matcher for want in self.wants))
         self.has_alternatives = any(_is_alternative(*each[0]) for claim in claims for each in claim.requests)
         # Whether counting devices can tell if it fits.
-        self.is_plain = not (self.has_alternatives or kept) and all(map(_is_plain, claims))
+        self.is_plain = not (self.has_alternatives or kept or joining) and all(map(_is_plain, claims))
         # The kube-scheduler score for its alternatives, on each node that was found to fit.
         self.preference = table.reals() if self.has_alternatives else None
         # By row, the node's stamp when a search there last ran out of steps.
         self._gave_up: dict[int, float] = {}
-        self._table, self._inventory, self._loose, self._movable = table, inventory, loose, movable
+        self._table, self._inventory, self._movable = table, inventory, movable
         self.filter = self._filter(self._search)
 
     @cached_property
@@ -70,7 +76,7 @@ class Need:
     @property
     def is_local(self) -> bool:
         """True if no device that it could use is reached by another node too."""
-        return not any(each.roaming for each in self.matchers)
+        return not self.joining and not any(each.roaming for each in self.matchers)
 
     @property
     def gave_up(self) -> list[int]:
@@ -83,6 +89,8 @@ class Need:
 
     def allocate(self, row: int, order: Order | None = None) -> list[Pick] | None:
         """The devices for one more pod. With an `order` it gets no later alternative than it would without."""
+        if not self._can_join(row):
+            return None
         with trying(self.kept, 1):
             picks = self._allocate(self.asks(row, order))
             if order and (picks is None or self.has_alternatives):
@@ -103,6 +111,9 @@ class Need:
         """Whether freeing this device could help."""
         return any(want.amounts(each) is not None for each in stock.siblings or (stock,) for want in self.wants)
 
+    def _can_join(self, row: int) -> bool:
+        return all(row in stock.reach.rows for holding in self.joining for stock, _ in holding.taken)
+
     def _filter(self, search: Callable[[int, int, int], int] | None) -> kernel.NoDevices:
         by_sharing: dict[bool, list[list[Want]]] = {False: [], True: []}
         for claim in self.claims:
@@ -110,7 +121,7 @@ class Need:
         inventory, table = self._inventory, self._table
         each, once = by_sharing[False], by_sharing[True]
         rooms = kernel.Rooms(
-            inventory.sites, inventory.stamps, self._loose, each, once, self.is_plain, search, table.ints, table.reals
+            inventory.sites, inventory.stamps, self.loose, each, once, self.is_plain, search, table.ints, table.reals
         )
         return kernel.NoDevices(CANNOT_ALLOCATE, rooms)
 
@@ -122,13 +133,13 @@ class Need:
 
     def _search(self, row: int, low: int, high: int) -> int:
         """The most pods that fit. `low` certainly do, and no more than `high` are asked about."""
-        asks, (others, takes) = self.asks(row), self._movable(row) if self._loose[row] else Movable([], [])
+        asks, (others, takes) = self.asks(row), self._movable(row, self.joining) if self.loose[row] else Movable([], [])
         own = [ask for ask, claim in zip(asks, self.claims, strict=True) if not claim.shared]
 
         def fits(pods: int) -> bool:
             more = asks + own * (pods - 1)
             try:
-                if self.allocator.can_allocate(more):
+                if self._can_join(row) and self.allocator.can_allocate(more):
                     return True
                 with trying(takes, -1):
                     return bool(others) and self.allocator.can_allocate(others + more)

@@ -13,7 +13,7 @@ from moorage.placement.devices.asks import Order
 from moorage.placement.devices.contested import ContestedPools
 from moorage.placement.devices.demands import Demand, Demands, as_choices
 from moorage.placement.devices.gang_devices import GangDevices
-from moorage.placement.devices.holdings import Holdings, Take
+from moorage.placement.devices.holdings import Holding, Holdings, Take
 from moorage.placement.devices.inventory import Inventory, PoolId, Stock
 from moorage.placement.devices.matching import Want
 from moorage.placement.devices.mix import Kind, Mix
@@ -40,8 +40,10 @@ class DeviceSupply:
         self._state, self._table, self._resources, self._occupants = state, table, resources, occupants
         self.inventory = Inventory(table)
         self.holdings = Holdings(state, self.inventory, occupants)
-        self.demands = Demands(state, table, self.inventory, self.holdings, self._new_need)
-        self.gang = GangDevices(table, self.inventory, self.holdings, self.demands, occupants)
+        self.demands = Demands(
+            state, table, self.inventory, self.holdings, self._new_need, lambda each: self.gang.is_open(each)
+        )
+        self.gang: GangDevices = GangDevices(table, self.inventory, self.holdings, self.demands, occupants)
         self._verifier = Verifier(state, table, self.inventory, self.holdings, self.demands, leaving)
         self._contested = ContestedPools(state)
         self._mix = Mix(state, self.demands.extended)
@@ -187,8 +189,8 @@ class DeviceSupply:
         """The pools from which both Moorage and another scheduler have allocated, each with a claim of the other's."""
         return self._contested.pools
 
-    def _new_need(self, claims: list[Claim], kept: list[Take]) -> Need:
-        return Need(self._table, self.inventory, claims, self.gang.loose, self.gang.movable, kept)
+    def _new_need(self, claims: list[Claim], kept: list[Take], joining: list[Holding]) -> Need:
+        return Need(self._table, self.inventory, claims, self.gang.loose, self.gang.movable, kept, joining)
 
     def _mix_for_kernel(self) -> kernel.Mix:
         wants, kinds = dict[Want, int](), []

@@ -21,7 +21,7 @@ def allocatable(cluster: Cluster, profile: Profile, shape: Shape) -> list[kernel
     outside = (masks.failing_terms(cluster.table, each) for each in demand.limits)
     found: list[kernel.Filter] = [kernel.Marked(NOT_AVAILABLE, mask) for mask in outside]
     # A node that fails both ways says that it cannot allocate, as in kube-scheduler.
-    return [demand.need.filter, *found] if demand.entries else found
+    return [demand.need.filter, *found] if demand.entries or demand.need.joining else found
 
 
 def _checked_demand(cluster: Cluster, shape: Shape) -> "Demand":
