@@ -15,7 +15,10 @@ from tests.benchmarks.clusters import (
     zone_spread,
 )
 from tests.benchmarks.contenders import BLIND, BLIND_EVENTS, COLD, KAFKA, ONE, PEER_ALL, SCHEDULERS
+from tests.claims import objects as claims
 from tests.live.objects import manifest
+from tests.rig.device_checks import claim_names
+from tests.rig.process import wait_for
 
 APPS, ZONES, DRIVER, ATTACHMENTS = 50, 3, "disks.example.com", 25
 
@@ -77,6 +80,28 @@ def preemption(nodes, pods, step=0):
     return [[high], map(small, range(nodes)), running, waiting]
 
 
+def devices(nodes, pods):
+    """The claims are made beforehand, by the real controller, so that it does not set the pace."""
+
+    def make_claims(plane):
+        def are_made():
+            return all(all(claim_names(pod)) for pod in plane.api.list("Pod"))
+
+        controller = plane.start_controllers("resourceclaim-controller")
+        wait_for(are_made, 1200, "every pod to have its claim", 5)
+        controller.kill()
+
+    models = ("small", "large")
+    specs = [claims.asking(claims.wanting(1, f"device.attributes['{claims.DRIVER}'].model == '{m}'")) for m in models]
+    return [
+        [claims.device_class(), *map(claims.template, models, specs)],
+        map(node_manifest, range(nodes)),
+        (claims.slice_of(f"node-{i}", [claims.gpu(n, model=models[n % 2]) for n in range(8)]) for i in range(nodes)),
+        (shaped_pod(f"pod-{i}", i, **claims.making(models[i % 2])) for i in range(pods)),
+        make_claims,
+    ]
+
+
 def _node(pod):
     return int(pod["spec"]["nodeName"].removeprefix("node-"))
 
@@ -114,6 +139,7 @@ class Case(NamedTuple):
     # By contender, the least ratio to kube-scheduler's rate.
     targets: tuple[tuple[str, float], ...] = ()
     contenders: tuple[str, ...] = (*SCHEDULERS, BLIND, BLIND_EVENTS)
+    nodes: int = 5000
     pods: int = 8000
     evicts: bool = False
 
@@ -126,6 +152,14 @@ CASES = {
     "spread": Case("50 apps, hard zone spread", apps(zone_spread), skewed, _CONSTRAINED),
     "anti-affinity": Case("50 apps, hostname anti-affinity", apps(anti_affinity), together, _CONSTRAINED),
     "volumes": Case("Every pod with a bound, zonal CSI volume", volumes, unattachable),
+    "devices": Case(
+        "Every pod with a claim to one of a node's 8 GPUs",
+        devices,
+        targets=((ONE, 2),),
+        contenders=SCHEDULERS,
+        nodes=1000,
+        pods=6000,
+    ),
     "preemption": Case("Every pod evicts one of a node's two", preemption, **_EVICTING),
     "preemption-sizes": Case("Every pod evicts one, and is a different size", partial(preemption, step=1), **_EVICTING),
 }

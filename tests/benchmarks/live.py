@@ -13,9 +13,12 @@ from tests.benchmarks.options import ratio, table
 from tests.benchmarks.planes import filled
 from tests.rig.api import THREADS
 from tests.rig.checks import Checks
+from tests.rig.device_checks import DeviceChecks
 
 CASES = (*cases.CASES, "stream")
 NODES, UNSCHEDULABLE, STREAM, STREAM_RATE = 5000, 10_000, 2000, 100
+# Nine nodes have every size in every zone.
+_FEWEST_NODES = 9
 
 
 def drain(restored, case, nodes, pods, name):
@@ -31,6 +34,7 @@ def drain(restored, case, nodes, pods, name):
         checks = Checks(plane.api)
         waited = [pod for pod in checks.bound if pod["metadata"]["name"].startswith("pod-")]
         assert (len(waited), checks.pending, checks.breaches()) == (pods, [], [])
+        assert not (faults := DeviceChecks.of(plane.api).problems()), faults[:10]
         if case.evicts:
             figures["victims"] = 2 * nodes - (len(checks.bound) - pods)
             assert name == PEER or figures["victims"] == pods, "it evicted more than it needed"
@@ -42,8 +46,8 @@ def drain(restored, case, nodes, pods, name):
         return figures
 
 
-def compare(options, case, nodes):
-    pods = options.sized(case.pods, 10)
+def compare(options, case):
+    nodes, pods = options.sized(case.nodes, _FEWEST_NODES), options.sized(case.pods, 10)
     with filled(*case.objects(nodes, pods)) as restored:
         results = options.in_turn(case.contenders, partial(drain, restored, case, nodes, pods))
     targets = {name: f"at least {least}x" for name, least in case.targets}
@@ -143,10 +147,8 @@ def stream(options, nodes):
 
 
 def main(options):
-    # Nine nodes have every size in every zone.
-    nodes = options.sized(NODES, 9)
     for name in options.cases_of(CASES):
         if name == "stream":
-            stream(options, nodes)
+            stream(options, options.sized(NODES, _FEWEST_NODES))
         else:
-            compare(options, cases.CASES[name], nodes)
+            compare(options, cases.CASES[name])

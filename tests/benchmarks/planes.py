@@ -18,12 +18,15 @@ def create(plane, objects):
 
 @contextmanager
 def filled(*groups):
-    """Creates Moorage's CRDs and then each group of objects. Gives a context manager of (plane, ExitStack)."""
+    """Creates Moorage's CRDs and then each group of objects. Gives a context manager of (plane, ExitStack).
+
+    A group may instead be a function, which is given the plane.
+    """
     saved = reaper.scratch_directory() / "etcd"
     with ControlPlane() as plane:
         plane.kubectl("apply", "--server-side", "-f", "-", input=run([PROGRAM, "crds"], env=bytecode_cache()))
         for group in groups:
-            create(plane, group)
+            group(plane) if callable(group) else create(plane, group)
         plane.stop_api_server()
         plane.etcd.stop()
         shutil.copytree(_data(plane), saved)

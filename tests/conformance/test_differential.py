@@ -3,12 +3,11 @@
 MOORAGE_TEST_SEEDS adds seeds: one, such as 17, or a range, such as 100-199.
 """
 
-import os
 import re
 
 import pytest
 
-from tests.conformance.differential.comparison import describe, differences
+from tests.conformance.differential.comparison import added_seeds, describe, differences
 from tests.conformance.differential.features import FEATURES, REASONS
 from tests.conformance.differential.generator import generate
 from tests.conformance.differential.oracle import oracle
@@ -18,11 +17,6 @@ pytestmark = pytest.mark.server
 
 # Between them these exercise everything in features.py. A change to the generator may call for others.
 SEEDS = [0, 1, 2, 3, 4, 5, 8, 16]
-
-
-def added_seeds():
-    first, _, last = os.environ.get("MOORAGE_TEST_SEEDS", "").partition("-")
-    return range(int(first), int(last or first) + 1) if first else []
 
 
 @pytest.fixture(scope="module")

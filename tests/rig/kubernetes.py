@@ -16,12 +16,20 @@ from tests.rig.process import Process, free_port, run
 
 # High enough that a client's own rate limit never decides a result.
 QPS = 5000
+# The flags for the features of dynamic resource allocation that Kubernetes 1.36 has on by default. With device taints,
+# kube-scheduler 1.34 does not start unless DeviceTaintRules are served.
+DEVICE_FEATURES = (
+    "--feature-gates="
+    "DRAPartitionableDevices=true,DRAConsumableCapacity=true,DRADeviceTaints=true,DRAExtendedResource=true",
+    "--runtime-config=resource.k8s.io/v1alpha3=true",
+)
 
 
 class ControlPlane:
     """etcd and kube-apiserver. `with` starts them, and at its end kills them and whatever was started against them.
 
-    Each of `flags` is a "--name=value" for the API server, and replaces the rig's own flag of that name.
+    Each of `flags` is a "--name=value" for the API server, and replaces the rig's own flag of that name. Its feature
+    gates hold for the controllers and for kube-scheduler too.
     """
 
     def __init__(self, flags: Sequence[str] = (), *, log_dir: Path | None = None) -> None:
@@ -29,6 +37,7 @@ class ControlPlane:
         self._state = reaper.scratch_directory(in_memory=True)
         self._log_dir = log_dir or reaper.scratch_directory()
         self._clients: list[Process] = []
+        self._gates = [flag for flag in flags if flag.startswith("--feature-gates=")]
         port = free_port()
         self.url = f"https://127.0.0.1:{port}"
         self.token = secrets.token_hex(16)
@@ -110,7 +119,7 @@ class ControlPlane:
 
     def _start_client(self, program: str, flags: Sequence[str]) -> Process:
         name = f"{program}-{len(self._clients)}"
-        process = Process(name, [self._programs / program, *flags], log_dir=self._log_dir)
+        process = Process(name, [self._programs / program, *flags, *self._gates], log_dir=self._log_dir)
         self._clients.append(process)
         return process.start()
 

@@ -41,6 +41,11 @@ rules:
   # To add what a flavor asks for, and to evict.
   - {apiGroups: [""], resources: [pods], verbs: [patch, delete]}
   - {apiGroups: [""], resources: [pods/status, persistentvolumeclaims, persistentvolumes], verbs: [patch]}
+  # To allocate devices. A claim is made and deleted only for extended resources, and is read and updated only if its
+  # opaque parameters make a patch fail. Kubernetes 1.36 and later also ask for the last rule.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, get, update, patch, delete]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [update, patch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [update, patch]}
   # To keep autoscalers off reserved nodes. The policy below lets it do no more than that.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   - {apiGroups: [batch], resources: [jobs, jobs/status], verbs: [patch]}

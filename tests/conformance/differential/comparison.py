@@ -1,9 +1,15 @@
 """Compares `moorage explain -o json` with kube-scheduler's answers."""
 
+import os
 import re
 
 from tests.conformance.differential.oracle import Answer
 from tests.placement.support import explain
+
+
+def added_seeds():
+    first, _, last = os.environ.get("MOORAGE_TEST_SEEDS", "").partition("-")
+    return range(int(first), int(last or first) + 1) if first else []
 
 
 def differences(recording):

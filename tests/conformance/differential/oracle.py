@@ -43,8 +43,9 @@ class Recording(NamedTuple):
 
 
 @contextmanager
-def oracle(folder):
-    with ControlPlane([_ADMISSION], log_dir=folder) as plane:
+def oracle(folder, flags=()):
+    """`flags` are the API server's."""
+    with ControlPlane([_ADMISSION, *flags], log_dir=folder) as plane:
         yield Oracle(plane, folder)
 
 
@@ -103,8 +104,9 @@ class Oracle:
             "podMaxBackoffSeconds": 3600,
         }
         for profile in config["profiles"]:
-            # It would fail before the log has named the node.
-            profile.setdefault("plugins", {})["preBind"] = {"disabled": [{"name": "VolumeBinding"}]}
+            # They would fail before the log has named the node.
+            writing = [{"name": "VolumeBinding"}, {"name": "DynamicResources"}]
+            profile.setdefault("plugins", {})["preBind"] = {"disabled": writing}
         # Started last, so that it has seen everything.
         scheduler = self._plane.start_scheduler(config, _LOGGING)
         asked, answers = [], {}
