@@ -9,6 +9,7 @@ from moorage.events import admissions, decisions, devices, facts, provisioning, 
 from moorage.events.records import Fact, Record, Writer, tag
 from moorage.events.work import Batch, Topic, Work
 from moorage.model.notifications import PolicyFailed
+from moorage.model.queue_status import PendingEntry
 
 FORMAT = b"2"
 # Format 2 only adds fields and kinds of fact to format 1, so the same structs read both.
@@ -27,7 +28,7 @@ FACTS: dict[str, type[Fact]] = {
 
 
 class Proposal(Work, frozen=True, kw_only=True):
-    """One of four messages: a refusal, a deferral, failures of policies, or else nodes for a workload."""
+    """One of five messages: a refusal, a deferral, failures of policies, estimates, or else nodes for a workload."""
 
     nodes: tuple[str, ...] = ()
     plan: work.Plan | None = None
@@ -40,11 +41,15 @@ class Proposal(Work, frozen=True, kw_only=True):
     order: tuple[int, ...] = ()
     spares: tuple[str, ...] = ()
     reservation: reservations.Reservation | None = None
+    local_queue: str = ""
+    made_at: float = 0.0
+    pending: dict[str, PendingEntry] = {}
 
     def as_sent(self) -> Work:
-        """The four share this one struct on the wire, and only the fields that are set tell them apart."""
+        """The five share this one struct on the wire, and only the fields that are set tell them apart."""
         kind: type[Work] = work.PolicyFailures if self.failures else work.Refused if self.refusal else work.Proposal
         kind = kind if self.deferred_to is None else work.Deferred
+        kind = work.Estimates if self.local_queue else kind
         return kind(**{name: getattr(self, name) for name in kind.__struct_fields__})
 
 

@@ -258,6 +258,7 @@ class LocalQueue(Object, frozen=True, kw_only=True):
     namespaced = True
 
     spec: LocalQueueSpec
+    status: dict[str, Any] = {}
 
 
 class CohortSpec(Struct, frozen=True):
