@@ -1,10 +1,11 @@
-"""What the binder asks of Kubernetes. Each is one API call. All but a node's and a creation are guarded by a uid."""
+"""What the binder asks of Kubernetes. Each is one API call. All but a node's and a creation are guarded."""
 
 from typing import Any, Literal
 
 from moorage.events.admissions import Template
+from moorage.model.devices import Consumer, ResourceClaimStatus
 from moorage.model.meta import Ref, Struct
-from moorage.model.pods import Condition
+from moorage.model.pods import Condition, ExtendedClaimStatus
 from moorage.model.selectors import NodeSelector
 from moorage.model.taints import Toleration
 
@@ -56,6 +57,41 @@ class ReserveVolume(Struct, frozen=True):
     volume: Ref
     version: str
     claim: Ref
+
+
+class PatchClaim(Struct, frozen=True):
+    """Replaces a resource claim's finalizers, and adds annotations. Fails with 409 unless it is still at `version`."""
+
+    claim: Ref
+    version: str
+    finalizers: tuple[str, ...]
+    annotations: dict[str, str] = {}
+
+
+class SetClaimStatus(Struct, frozen=True):
+    """Allocates a resource claim, or with an empty status deallocates it. Guarded as `PatchClaim` is."""
+
+    claim: Ref
+    version: str
+    status: ResourceClaimStatus
+
+
+class ReserveClaim(Struct, frozen=True):
+    """Changes whom a resource claim that is allocated is reserved for. Guarded as `PatchClaim` is."""
+
+    claim: Ref
+    version: str
+    added: tuple[Consumer, ...] = ()
+    # Uids.
+    removed: tuple[str, ...] = ()
+
+
+class NameClaim(Struct, frozen=True):
+    """Tells the kubelet which resource claim has a pod's extended resources. Fails with 409 unless at `version`."""
+
+    pod: Ref
+    version: str
+    status: ExtendedClaimStatus | None
 
 
 class PatchPod(Struct, frozen=True):
@@ -127,9 +163,11 @@ class CreateObject(Struct, frozen=True):
 
 
 class DeleteObject(Struct, frozen=True):
-    """Deletes a ProvisioningRequest or a PodTemplate."""
+    """Deletes a ProvisioningRequest, a PodTemplate or a resource claim."""
 
     object: Ref
+    # If given, fails with 409 unless the object is still at this version.
+    version: str = ""
 
 
 class SetStatus(Struct, frozen=True):
@@ -158,6 +196,10 @@ Write = (
     | DeletePod
     | SelectNode
     | ReserveVolume
+    | PatchClaim
+    | SetClaimStatus
+    | ReserveClaim
+    | NameClaim
     | PatchPod
     | Ungate
     | AnnotateNode

@@ -63,6 +63,11 @@ class Page(NamedTuple):
     continuation: str
 
 
+def is_optional(kind: type[Object]) -> bool:
+    """True for an operator's kind, and for those of dynamic resource allocation, which came with Kubernetes 1.34."""
+    return issubclass(kind, OperatorObject) or kind.api_version.startswith("resource.k8s.io/")
+
+
 def query(kind: type[Object], parameters: dict[str, str | int]) -> str:
     selected = {"fieldSelector": kind.field_selector} if kind.field_selector else {}
     selected |= {"labelSelector": kind.label_selector} if kind.label_selector else {}
@@ -70,11 +75,11 @@ def query(kind: type[Object], parameters: dict[str, str | int]) -> str:
 
 
 async def read_page(connection: Connection, kind: type[Object], continuation: str) -> Page | None:
-    """None if the kind's CRD is not installed."""
+    """None if the kind's CRD is not installed, or the server is too old for it."""
     try:
         answer = await connection.call(Request("GET", query(kind, {"limit": PAGE_SIZE, "continue": continuation})))
     except Refused as refusal:
-        if refusal.status.code == 404 and (kind.api_version == API_VERSION or issubclass(kind, OperatorObject)):
+        if refusal.status.code == 404 and (kind.api_version == API_VERSION or is_optional(kind)):
             return None
         raise
     try:

@@ -21,16 +21,21 @@ from moorage.events.writes import (
     DeletePod,
     DryRun,
     MarkPod,
+    NameClaim,
+    PatchClaim,
     PatchJob,
     PatchPod,
+    ReserveClaim,
     ReserveVolume,
     SelectNode,
+    SetClaimStatus,
     SetStatus,
     Ungate,
     Write,
 )
 from moorage.kube.connection import Request, collection
 from moorage.model.affinity import Affinity, NodeAffinity
+from moorage.model.devices import ResourceClaim
 from moorage.model.field_paths import with_value
 from moorage.model.meta import Ref
 from moorage.model.names import SELECTED_NODE
@@ -45,7 +50,7 @@ _MERGE = "application/merge-patch+json"
 _STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 _JSON_PATCH = "application/json-patch+json"
 _WITH_STATUS = {kind.__name__: kind.plural for kind in (ClusterQueue, Cohort, LocalQueue)}
-_DELETED = {kind.__name__: kind.plural for kind in REQUEST_KINDS}
+_DELETED = {kind.__name__: kind.plural for kind in (*REQUEST_KINDS, ResourceClaim)}
 _HOST = socket.gethostname()
 # The API server's limits.
 _NAME_LENGTH = 253
@@ -74,6 +79,11 @@ def request_for(write: Write) -> Request:
             metadata = {"annotations": {BOUND_BY_CONTROLLER: "yes"}, **_guard(volume, write.version)}
             body = {"metadata": metadata, "spec": {"claimRef": write.claim}}
             return Request("PATCH", _path(volume, "persistentvolumes"), encode(body), _MERGE)
+        case PatchClaim() | SetClaimStatus() | ReserveClaim():
+            return _patch_claim(write)
+        case NameClaim(pod=pod):
+            body = {"metadata": _guard(pod, write.version), "status": {"extendedResourceClaimStatus": write.status}}
+            return Request("PATCH", _path(pod, "pods") + "/status", encode(body), _MERGE)
         case PatchPod():
             return _patch_pod(write, [_set("/spec/tolerations/-", toleration) for toleration in write.tolerations])
         case Ungate(pod=pod):
@@ -96,7 +106,8 @@ def request_for(write: Write) -> Request:
         case CreateObject(object=item):
             return Request("POST", collection(item.api_version, write.plural, item.namespace), encode(write.content))
         case DeleteObject(object=item):
-            return Request("DELETE", _path(item, _DELETED[item.kind]), encode({"preconditions": _guard(item, "")}))
+            body = {"preconditions": _guard(item, write.version)}
+            return Request("DELETE", _path(item, _DELETED[item.kind]), encode(body))
         case SetStatus(object=item):
             operations = [_test("/metadata/uid", item.uid), _set("/status", write.status)]
             return _patch(_path(item, _WITH_STATUS[item.kind]) + "/status", operations)
@@ -108,6 +119,25 @@ def fallback_for(write: Write) -> Request | None:
     if isinstance(write, PatchPod) and write.tolerations:
         return _patch_pod(write, _created("/spec/tolerations", write.tolerations))
     return None
+
+
+def claim_path(write: PatchClaim | SetClaimStatus | ReserveClaim) -> str:
+    return _path(write.claim, ResourceClaim.plural) + ("" if isinstance(write, PatchClaim) else "/status")
+
+
+def _patch_claim(write: PatchClaim | SetClaimStatus | ReserveClaim) -> Request:
+    path, guard = claim_path(write), {"resourceVersion": write.version}
+    if isinstance(write, PatchClaim):
+        metadata = {**guard, "finalizers": write.finalizers, "annotations": write.annotations}
+        return Request("PATCH", path, encode({"metadata": metadata}), _MERGE)
+    if isinstance(write, ReserveClaim):
+        consumers = [*write.added, *({"$patch": "delete", "uid": uid} for uid in write.removed)]
+        body = {"metadata": guard, "status": {"reservedFor": consumers}}
+        return Request("PATCH", path, encode(body), _STRATEGIC_MERGE)
+    # A merge would drop the nulls in opaque parameters. The server compares those as bytes, so they are written as it
+    # would write them, with sorted keys, or later writes could seem to change them.
+    operations = [_set("/metadata/resourceVersion", write.version), _set("/status", write.status)]
+    return Request("PATCH", path, encode(operations, order="deterministic"), _JSON_PATCH)
 
 
 def _patch_pod(write: PatchPod, operations: list[_Operation]) -> Request:

@@ -10,7 +10,7 @@ from contextlib import aclosing, suppress
 from moorage.events.observations import Listed, Listing, Observation
 from moorage.kube.connection import Connection, Refused, Request
 from moorage.kube.discovery import Discovery
-from moorage.kube.reading import query, read_event, read_page
+from moorage.kube.reading import is_optional, query, read_event, read_page
 from moorage.model.adapters import OperatorObject
 from moorage.model.errors import Unavailable
 from moorage.model.meta import Object
@@ -24,7 +24,7 @@ SILENCE_MARGIN = 5.0
 STEADY = 1.0
 FIRST_BACKOFF = 0.1
 LONGEST_BACKOFF = 4.0
-# Between tries to list an operator's kind that the server has, and refuses.
+# Between tries to list an optional kind that the server has, and refuses.
 REFUSED_POLL = 10.0
 # A server that has just started answers 403 until it has loaded RBAC, so for this long that counts as an outage.
 STARTING = 10.0
@@ -105,7 +105,7 @@ class Watch:
         self._recovered()
         if not self._crd_missing:
             self._crd_missing, self._owes_list = True, False
-            if not issubclass(kind, OperatorObject):
+            if not is_optional(kind):
                 log.warning(
                     "the cluster has no %s CRD; to use queues, run `moorage crds | kubectl apply -f -`", kind.__name__
                 )
@@ -131,11 +131,13 @@ class Watch:
                 )
 
     async def _is_out_of_reach(self, error: Refused) -> bool:
-        """Whether the server keeps refusing to list an operator's kind, which must not hold up all other work."""
+        """Whether the server keeps refusing to list an optional kind, which must not hold up all other work."""
         code, now = error.status.code, self._clock()
         # A kind whose conversion webhook is down is answered so, though the server is not busy.
         is_about_kind = code not in (410, *_SERVER_WIDE) or _INITIALIZING in error.status.message
-        if self._version or not (is_about_kind and issubclass(self._kind, OperatorObject)):
+        # Devices that are in use must not come to look free, so their kinds are given up on only for lack of rights.
+        may_lack = is_optional(self._kind) if code == 403 else issubclass(self._kind, OperatorObject)
+        if self._version or not (is_about_kind and may_lack):
             return False
         if code != 403:
             self._refused_since = min(self._refused_since, now)

@@ -4,9 +4,10 @@ import asyncio
 
 from aiolimiter import AsyncLimiter
 
-from moorage.events.writes import Write, Written
+from moorage.events.writes import PatchClaim, ReserveClaim, Write, Written
 from moorage.kube.connection import Connection, Refused, Request
-from moorage.kube.requests import fallback_for, request_for
+from moorage.kube.protobuf_claims import PROTOBUF, patched
+from moorage.kube.requests import claim_path, fallback_for, request_for
 from moorage.model.errors import Unavailable
 
 # The most writes in flight at once. Each takes a connection of its own.
@@ -30,7 +31,18 @@ class Writer:
         if written.status == 422 and (fallback := fallback_for(write)):
             second = await self._send(write, fallback)
             return written if second.status == 422 else second
+        if written.status == 422 and isinstance(write, PatchClaim | ReserveClaim):
+            return await self._put_claim(write) or written
         return written
+
+    async def _put_claim(self, write: PatchClaim | ReserveClaim) -> Written | None:
+        """None if the resource claim cannot be read."""
+        path = claim_path(write)
+        try:
+            stored = await self._connection.call(Request("GET", path, headers={"Accept": PROTOBUF}))
+        except Unavailable:
+            return None
+        return await self._send(write, Request("PUT", path, patched(stored.body, write), PROTOBUF))
 
     async def _send(self, write: Write, request: Request) -> Written:
         async with self._in_flight:

@@ -106,7 +106,15 @@ class Recheck:
         self._txn.assume(workload.id, occupant)
         message = proposal.message if leaving else ""
         self._txn.put(
-            Placement(id=workload.id, node=node, at=now, volumes=occupant.volumes, waits_for=leaving, message=message)
+            Placement(
+                id=workload.id,
+                node=node,
+                at=now,
+                volumes=occupant.volumes,
+                devices=occupant.devices,
+                waits_for=leaving,
+                message=message,
+            )
         )
         for uid in leaving:
             self._evict(self._state.workload_ids.get(uid, ""), workload, "for its nodes", now)

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from moorage.binder.lifecycle.claim_users import ClaimUsers
 from moorage.binder.timers import Timers
 from moorage.binder.transaction import Transaction
 from moorage.events.decisions import Attempt, Eviction, Placement, Refusal, Served
@@ -23,8 +24,9 @@ def wake(txn: Transaction, ready: ReadyQueue) -> None:
 
 
 class Cleanup:
-    def __init__(self, state: State, txn: Transaction) -> None:
+    def __init__(self, state: State, users: ClaimUsers, txn: Transaction) -> None:
         self._state = state
+        self._users = users
         self._txn = txn
         tables = state.pods, state.placements, state.attempts, state.evictions, state.workloads
         self._by_id = [table.follow() for table in tables]
@@ -32,12 +34,17 @@ class Cleanup:
         self._admissions = state.admissions.follow()
         self._eased = state.eased_refusals.follow()
         self._by_queue = state.served.follow(), state.local_queues.follow(), state.cluster_queues.follow()
+        self._resource_claims = state.resource_claims.follow()
+        # The placements whose pods have gone, and that keep their devices until no allocation of them can land.
+        self._lingering: dict[str, None] = {}
         self.timers = Timers()
         self.refusal_timers = Timers()
 
     def advance(self, now: float) -> None:
         state = self._state
         entries = dict.fromkeys(map(entry_id, self._admissions.take()))
+        if self._resource_claims.take():
+            entries, self._lingering = entries | self._lingering, {}
         for id in take_all(self._by_id) | entries | self.timers.take_due(now):
             if id in state.placements or id in state.attempts or id in state.evictions:
                 self._clean(id, now)
@@ -67,8 +74,11 @@ class Cleanup:
         state, txn = self._state, self._txn
         pod = state.pods.get(id)
         done = (pod and pod.node) or is_over(pod)
-        if done and id in state.placements:
-            txn.delete(Placement, id)
+        if done and (placement := state.placements.get(id)):
+            if placement.devices and any(map(self._users.is_open, self._users.claims_of(id))):
+                self._lingering[id] = None
+            else:
+                txn.delete(Placement, id)
         if attempt := state.attempts.get(id):
             # The attempts of a workload's unplaced pods are counted for as long as its admission lists any.
             listed = (admission := state.admissions.get(workload_behind(id))) and admission.unplaced

@@ -69,7 +69,8 @@ def commit_pods(txn: Transaction, gang: AdmittedGang, now: float) -> None:
     for id, occupant in placed.items():
         txn.assume(id, occupant)
     for uid in filter(placed.__contains__, gang.uids.values()):
-        txn.put(Placement(id=uid, node=placed[uid].node, at=now, volumes=placed[uid].volumes))
+        occupant = placed[uid]
+        txn.put(Placement(id=uid, node=occupant.node, at=now, volumes=occupant.volumes, devices=occupant.devices))
 
 
 class SlotFiller:

@@ -5,6 +5,7 @@ resourceVersion. To withdraw a Binding that may be on its way, the binder change
 fail, and waits to see the pod still unbound.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from heapq import heappop, heappush
@@ -12,18 +13,21 @@ from math import inf
 
 from msgspec.structs import replace
 
+from moorage.binder.lifecycle.claim_users import ClaimUsers
 from moorage.binder.lifecycle.nominated_pods import victims_left
 from moorage.binder.lifecycle.requeue import try_again
+from moorage.binder.sync.device_binding import ClaimWriters, DeviceBinding
 from moorage.binder.sync.flavoring import Admitted, admission_of, annotations_for, preparation
 from moorage.binder.sync.messages import failed_scheduling, mark_unscheduled, scheduled
 from moorage.binder.sync.outbox import Outbox
-from moorage.binder.sync.volume_binding import WAITING_FOR_VOLUMES, VolumeBinding, Withdraw
+from moorage.binder.sync.prebind import PreBind, Withdraw
+from moorage.binder.sync.volume_binding import WAITING_FOR_VOLUMES, VolumeBinding
 from moorage.binder.timers import Timers
 from moorage.binder.transaction import Transaction
 from moorage.config.settings import Settings
 from moorage.events.decisions import MAX_MESSAGE, Placement
 from moorage.events.facts import Pod
-from moorage.events.writes import Bind, MarkPod, SelectNode, Write, Written
+from moorage.events.writes import Bind, MarkPod, Write, Written
 from moorage.kinds.pods import is_over
 from moorage.placement.placer import Placer
 from moorage.quota.grants import flavored
@@ -41,7 +45,7 @@ _LONGEST_PAUSE = 5.0
 class _Progress:
     """How far the binding of one pod has come."""
 
-    volumes: VolumeBinding
+    parts: list[PreBind]
     in_flight: bool = False
     last: Write | None = None
     # The last write is not sent again before this time.
@@ -50,26 +54,32 @@ class _Progress:
     # Set when the binder gives up on the last write, and then the placement is withdrawn.
     error: str = ""
     # The facts that it waits on, as KIND/ID.
-    awaited: list[str] = field(default_factory=list)
-    volumes_since: float | None = None
+    awaited: Sequence[str] = ()
+    waiting_since: dict[PreBind, float] = field(default_factory=dict)
 
 
 class Bindings:
-    def __init__(self, state: State, settings: Settings, placer: Placer, outbox: Outbox, txn: Transaction) -> None:
+    def __init__(
+        self, state: State, settings: Settings, placer: Placer, users: ClaimUsers, outbox: Outbox, txn: Transaction
+    ) -> None:
         self._txn = txn
         self._state = state
         self._settings = settings
         self._placer = placer
+        self._users = users
         self._outbox = outbox
         self._own_feeds = state.placements.follow(), state.pods.follow(), state.evictions.follow()
         self._other_feeds = {
             "occupant": state.occupants.follow(),
             "claim": state.volume_claims.follow(),
             "volume": state.volumes.follow(),
+            "resource-claim": state.resource_claims.follow(),
+            "placement": state.placements.follow(),
         }
         self._waiting_on = Index[str, None]()
         self._progress: dict[str, _Progress] = {}
-        self._claim_writers: dict[str, str] = {}
+        self._volume_writers: dict[str, str] = {}
+        self._claim_writers: dict[str, ClaimWriters] = {}
         self._due: list[tuple[int, float, int, str]] = []
         self._queued: set[str] = set()
         self._now = 0.0
@@ -101,8 +111,8 @@ class Bindings:
         if not (found := self._unbound(uid)):
             if progress := self._progress.pop(uid, None):
                 self._await(uid, progress, [], None)
-                if progress.volumes_since is not None:
-                    progress.volumes.end()
+                for part in progress.parts:
+                    part.end()
         elif uid not in self._queued:
             pod, placement = found
             self._queued.add(uid)
@@ -112,22 +122,18 @@ class Bindings:
         state, uid = self._state, pod.id
         progress = self._progress.get(uid)
         if progress is None:
-            volumes = VolumeBinding(self._placer.cluster, placement, self._claim_writers)
-            progress = self._progress[uid] = _Progress(volumes)
+            progress = self._progress[uid] = _Progress(self._prebinds(pod, placement))
         if progress.in_flight:
             return
         if placement.withdrawn_at:
-            if pod.version != placement.withdrawn_at:
-                try_again(self._txn, self._settings, uid, self._now, failed=True)
-            else:
-                self._send(pod, progress, mark_unscheduled(pod, "SchedulerError", placement.message, placement.at))
+            self._withdraw(pod, placement, progress)
             return
         admitted = admission_of(state, pod) if uid in state.workload_ids else None
         try:
             self._check(pod, placement, progress, admitted)
             if not (placement.waits_for and self._waits_for_victims(pod, placement, progress)):
                 self._check_room(pod, placement.node, admitted)
-                if not (placement.volumes and self._waits_for_volumes(pod, placement, progress)):
+                if not (progress.parts and self._waits_for_prebind(pod, progress)):
                     self._send(pod, progress, self._binding(pod, placement, admitted))
         except Withdraw as reason:
             self._txn.put(replace(placement, withdrawn_at=pod.version, at=self._now, message=str(reason)[:MAX_MESSAGE]))
@@ -184,23 +190,38 @@ class Bindings:
         self._await(pod.id, progress, [f"occupant/{uid}" for uid in victims], deadline)
         return True
 
-    def _waits_for_volumes(self, pod: Pod, placement: Placement, progress: _Progress) -> bool:
-        if not (keys := progress.volumes.waits_on()):
-            return False
-        if progress.volumes_since is None:
-            progress.volumes_since = self._now
-        # Even a timeout of 0 gives the first write a second to be answered.
-        timeout = max(self._placer.profile(pod.shape).bind_timeout_seconds, 1)
-        if self._now >= progress.volumes_since + timeout:
-            raise Withdraw(f"its volumes were not bound within {timeout} seconds")
-        write = progress.volumes.next_write() or progress.volumes.nomination(pod)
-        keys += [f"occupant/{uid}" for uid in progress.volumes.other_writers()]
-        self._await(pod.id, progress, keys, progress.volumes_since + timeout)
-        if write:
-            self._send(pod, progress, write)
-        return True
+    def _prebinds(self, pod: Pod, placement: Placement) -> list[PreBind]:
+        """Volumes come first, as with kube-scheduler. They may take minutes, and cannot be taken back."""
+        parts: list[PreBind] = []
+        if placement.volumes:
+            parts.append(VolumeBinding(self._placer, placement, self._volume_writers))
+        if placement.devices or pod.extended_claim:
+            cluster = self._placer.cluster
+            parts.append(DeviceBinding(cluster, placement, self._users, self._claim_writers, self._look_again))
+        return parts
 
-    def _await(self, uid: str, progress: _Progress, keys: list[str], deadline: float | None) -> None:
+    def _waits_for_prebind(self, pod: Pod, progress: _Progress) -> bool:
+        for part in progress.parts:
+            if wait := part.prebind(pod):
+                seconds, problem = part.time_limit(pod)
+                deadline = progress.waiting_since.setdefault(part, self._now) + seconds
+                if self._now >= deadline:
+                    raise Withdraw(f"{problem} within {seconds} seconds")
+                self._await(pod.id, progress, wait.keys, deadline)
+                if wait.write:
+                    self._send(pod, progress, wait.write)
+                return True
+        return False
+
+    def _withdraw(self, pod: Pod, placement: Placement, progress: _Progress) -> None:
+        if pod.version == placement.withdrawn_at:
+            self._send(pod, progress, mark_unscheduled(pod, "SchedulerError", placement.message, placement.at))
+        elif waits := [wait for part in progress.parts if (wait := part.release())]:
+            self._await(pod.id, progress, [key for wait in waits for key in wait.keys], None)
+        else:
+            try_again(self._txn, self._settings, pod.id, self._now, failed=True)
+
+    def _await(self, uid: str, progress: _Progress, keys: Sequence[str], deadline: float | None) -> None:
         for key in progress.awaited:
             self._waiting_on.discard(key, uid)
         for key in keys:
@@ -231,8 +252,8 @@ class Bindings:
                 return
             if isinstance(write, MarkPod) and write.condition.reason != WAITING_FOR_VOLUMES:
                 self._outbox.events.append(failed_scheduling(pod, write.condition.message, now))
-            if isinstance(write, SelectNode):
-                progress.volumes.selected(write)
+            for part in progress.parts:
+                part.landed(write)
         else:
             progress.failures += 1
             # After a 404 or a 409 the watcher will report a newer pod. That changes the write, which ends the pause.

@@ -97,6 +97,7 @@ def _template(shape: Shape) -> pods.PodTemplate:
         affinity=full.affinity,
         tolerations=full.tolerations,
         topology_spread_constraints=full.topology_spread_constraints,
+        resource_claims=full.resource_claims,
         priority_class_name=full.priority_class_name,
         volumes=tuple(
             Volume(name=f"volume-{index}", persistent_volume_claim=ClaimSource(claim))

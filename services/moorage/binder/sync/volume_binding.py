@@ -5,26 +5,23 @@ needs a write makes it, and the others wait. Each checks that it can reach the v
 """
 
 from moorage.binder.sync.messages import mark_unscheduled
+from moorage.binder.sync.prebind import Wait, Withdraw
 from moorage.events.decisions import Placement, VolumeChoice
 from moorage.events.facts import Pod
 from moorage.events.storage import Claim
-from moorage.events.writes import MarkPod, ReserveVolume, SelectNode
+from moorage.events.writes import MarkPod, ReserveVolume, SelectNode, Write
+from moorage.placement.placer import Placer
 from moorage.placement.plugins.volume_binding import node_to_select
-from moorage.placement.snapshot import Cluster
 
 # The reason of its PodScheduled condition meanwhile. It is not Unschedulable, which would call for a new node.
 WAITING_FOR_VOLUMES = "WaitingForVolumes"
 
 
-class Withdraw(Exception):
-    """The placement cannot be carried out. The text tells the pod's owner why."""
-
-
 class VolumeBinding:
-    def __init__(self, cluster: Cluster, placement: Placement, writers: dict[str, str]) -> None:
+    def __init__(self, placer: Placer, placement: Placement, writers: dict[str, str]) -> None:
         """All pods share `writers`, which has the uid of the queued pod that makes the write for each volume claim."""
-        self._cluster = cluster
-        self._state = cluster.state
+        self._placer = placer
+        self._state = placer.cluster.state
         self._writers = writers
         self._placement = placement
         # By volume claim, a version after which the claim is known to have had the selected-node annotation.
@@ -34,7 +31,29 @@ class VolumeBinding:
     def _queued(self) -> bool:
         return self._placement.id in self._state.workload_ids
 
-    def waits_on(self) -> list[str]:
+    def time_limit(self, pod: Pod) -> tuple[int, str]:
+        # Even a timeout of 0 gives the first write a second to be answered.
+        return max(self._placer.profile(pod.shape).bind_timeout_seconds, 1), "its volumes were not bound"
+
+    def prebind(self, pod: Pod) -> Wait | None:
+        if not (keys := self._unbound()):
+            return None
+        write = self._next_write() or self._nomination(pod)
+        return Wait([*keys, *(f"occupant/{uid}" for uid in self._other_writers())], write)
+
+    def release(self) -> None:
+        """As with kube-scheduler, a volume claim keeps the volume or the node that it has been given."""
+
+    def landed(self, write: Write) -> None:
+        if isinstance(write, SelectNode):
+            self._selected_after[f"{write.claim.namespace}/{write.claim.name}"] = write.version
+
+    def end(self) -> None:
+        for choice in self._placement.volumes:
+            if self._writers.get(choice.claim) == self._placement.id:
+                del self._writers[choice.claim]
+
+    def _unbound(self) -> list[str]:
         """The volume claims and volumes that are not bound yet, as KIND/ID. It is empty once the pod can be bound."""
         keys = []
         for choice in self._placement.volumes:
@@ -47,24 +66,19 @@ class VolumeBinding:
                 raise Withdraw(f'persistentvolume "{volume.id}" cannot be reached from node {node.id}')
         return keys
 
-    def other_writers(self) -> list[str]:
+    def _other_writers(self) -> list[str]:
         """The uids of the pods that write on this pod's behalf. It takes over from one that loses its placement."""
         uids = (self._writers.get(choice.claim) for choice in self._placement.volumes)
         return [uid for uid in uids if uid and uid != self._placement.id]
 
-    def end(self) -> None:
-        for choice in self._placement.volumes:
-            if self._writers.get(choice.claim) == self._placement.id:
-                del self._writers[choice.claim]
-
-    def next_write(self) -> SelectNode | ReserveVolume | None:
+    def _next_write(self) -> SelectNode | ReserveVolume | None:
         for choice in self._placement.volumes:
             claim = self._claim(choice)
             if not claim.volume and (write := self._reserve(claim, choice) if choice.volume else self._select(claim)):
                 return write
         return None
 
-    def nomination(self, pod: Pod) -> MarkPod | None:
+    def _nomination(self, pod: Pod) -> MarkPod | None:
         """Names the pod's node in its status while it waits, so that an autoscaler does not remove that node."""
         node = self._placement.node
         if pod.nominated_node == node:
@@ -72,9 +86,6 @@ class VolumeBinding:
         return mark_unscheduled(
             pod, WAITING_FOR_VOLUMES, f"waiting for its volumes on {node}", self._placement.at, node
         )
-
-    def selected(self, write: SelectNode) -> None:
-        self._selected_after[f"{write.claim.namespace}/{write.claim.name}"] = write.version
 
     def _claim(self, choice: VolumeChoice) -> Claim:
         claim = self._state.volume_claims.get(choice.claim)
@@ -100,7 +111,8 @@ class VolumeBinding:
             raise Withdraw(f'provisioning failed for persistentvolumeclaim "{claim.id}" on node {node}')
         if not self._takes_write(claim):
             return None
-        return SelectNode(claim.object, claim.version, node_to_select(self._cluster, claim, node) if shared else node)
+        selected = node_to_select(self._placer.cluster, claim, node) if shared else node
+        return SelectNode(claim.object, claim.version, selected)
 
     def _takes_write(self, claim: Claim) -> bool:
         """Makes this pod the volume claim's writer if it has none, and returns whether this pod is to write."""
