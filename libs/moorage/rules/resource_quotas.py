@@ -13,6 +13,9 @@ Use = dict[tuple[str, str], int]
 
 # This name counts a pod until it is deleted. All others stop counting it when it has finished.
 POD_OBJECTS = "count/pods"
+RESOURCE_CLAIMS = "count/resourceclaims.resource.k8s.io"
+# It follows the name of a DeviceClass.
+DEVICES_OF_CLASS = ".deviceclass.resource.k8s.io/devices"
 _COMPUTE = ("cpu", "memory")
 _LIMITED = (*_COMPUTE, "ephemeral-storage")
 _CLAIMS = ("persistentvolumeclaims", "count/persistentvolumeclaims")
@@ -38,7 +41,7 @@ def scopes_of(spec: ResourceQuotaSpec) -> tuple[ScopeRequirement, ...]:
 
 
 def counted_amounts(quantities: Mapping[str, Quantity]) -> Amounts:
-    """The entries of a `hard` or a `used` that count pods or volume claims."""
+    """The entries of a `hard` or a `used` that count pods, volume claims or resource claims."""
     return {name: amount(_resource(name), value) for name, value in quantities.items() if _is_counted(name)}
 
 
@@ -144,6 +147,8 @@ def _resource(name: str) -> str:
 def _is_counted(name: str) -> bool:
     resource = _resource(name)
     if name in ("pods", POD_OBJECTS, "requests.storage", *_CLAIMS) or _OF_CLASS in name or resource in _LIMITED:
+        return True
+    if name == RESOURCE_CLAIMS or name.endswith(DEVICES_OF_CLASS):
         return True
     if resource.startswith("hugepages-"):
         return not name.startswith("limits.")

@@ -19,10 +19,14 @@ from moorage.events.writes import (
     DeletePod,
     DryRun,
     MarkPod,
+    NameClaim,
+    PatchClaim,
     PatchJob,
     PatchPod,
+    ReserveClaim,
     ReserveVolume,
     SelectNode,
+    SetClaimStatus,
     SetStatus,
     Ungate,
     Write,
@@ -31,6 +35,7 @@ from moorage.events.writes import (
 from moorage.model.adapters import operator_kind
 from moorage.model.cluster import Node
 from moorage.model.controllers import Job, JobSpec
+from moorage.model.devices import ResourceClaim
 from moorage.model.field_paths import with_value
 from moorage.model.meta import Object, Ref
 from moorage.model.names import SELECTED_NODE
@@ -38,15 +43,17 @@ from moorage.model.pods import Pod, PodSpec
 from moorage.model.provisioning_requests import REQUEST_KINDS
 from moorage.model.storage import PersistentVolume, PersistentVolumeClaim
 from moorage.rules.known_kinds import KINDS
-from moorage.simulator.cluster import kubelet
+from moorage.simulator.cluster import kubelet, resource_claims
 from moorage.simulator.cluster.agenda import Agenda
 from moorage.simulator.cluster.pods import with_conditions
+from moorage.simulator.cluster.resource_quotas import Forbidden
 from moorage.simulator.cluster.storage import claim_ref
 from moorage.simulator.cluster.store import Store
 
 T = TypeVar("T", bound=Object)
 
-_REQUEST_KINDS: dict[str, type[Object]] = {kind.__name__: kind for kind in REQUEST_KINDS}
+# Those that the binder makes and deletes.
+_OWN_KINDS: dict[str, type[Object]] = {kind.__name__: kind for kind in (*REQUEST_KINDS, ResourceClaim)}
 
 
 class _Refused(Exception):
@@ -88,6 +95,10 @@ class SimulatedKubernetes:
             self._apply(write)
         except _Refused as refusal:
             return Written(write, refusal.status.value, str(refusal))
+        except resource_claims.Invalid as error:
+            return Written(write, HTTPStatus.UNPROCESSABLE_ENTITY.value, str(error))
+        except Forbidden as error:
+            return Written(write, HTTPStatus.FORBIDDEN.value, str(error))
         return Written(write, 201 if isinstance(write, (Bind, Announce, CreateObject)) else 200)
 
     def _apply(self, write: Write) -> None:
@@ -108,6 +119,11 @@ class SimulatedKubernetes:
             case ReserveVolume():
                 volume = self._find(PersistentVolume, write.volume, write.version)
                 self._store.update(volume, spec=replace(volume.spec, claim_ref=claim_ref(write.claim)))
+            case PatchClaim() | SetClaimStatus() | ReserveClaim():
+                resource_claims.apply(self._find(ResourceClaim, write.claim, write.version), write, self._store)
+            case NameClaim():
+                pod = self._find(Pod, write.pod, write.version)
+                self._store.update(pod, status=replace(pod.status, extended_resource_claim_status=write.status))
             case PatchPod():
                 pod = self._find(Pod, write.pod, write.version, json_patch=True)
                 tolerations = tuple(dict.fromkeys(pod.spec.tolerations + write.tolerations))
@@ -132,7 +148,7 @@ class SimulatedKubernetes:
             case CreateObject():
                 self._create(write)
             case DeleteObject():
-                self._store.remove(self._find(_REQUEST_KINDS[write.object.kind], write.object))
+                self._delete(self._find(_OWN_KINDS[write.object.kind], write.object, write.version))
             case SetStatus():
                 # No decision reads a queue's status either.
                 self._find(KINDS[write.object.kind], write.object, json_patch=True)
@@ -140,10 +156,16 @@ class SimulatedKubernetes:
                 assert_never(write)
 
     def _create(self, write: CreateObject) -> None:
-        ref, item = write.object, msgspec.convert(write.content, _REQUEST_KINDS[write.object.kind])
+        ref, item = write.object, msgspec.convert(write.content, _OWN_KINDS[write.object.kind])
         if self._store.get(type(item), (ref.namespace, ref.name)):
             raise _Refused(HTTPStatus.CONFLICT, f"{ref} already exists")
         self._store.create(replace(item, metadata=replace(item.metadata, namespace=ref.namespace)))
+
+    def _delete(self, item: Object) -> None:
+        if isinstance(item, ResourceClaim):
+            resource_claims.delete(item, self._store, self._agenda)
+        else:
+            self._store.remove(item)
 
     def _bind(self, write: Bind) -> None:
         pod = self._find(Pod, write.pod, write.version)

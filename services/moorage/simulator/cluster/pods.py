@@ -28,6 +28,15 @@ def disrupted(old: Pod | None, new: Pod | None) -> bool:
     return active(old) and (new is None or new.metadata.deletion_timestamp is not None)
 
 
+def claim_keys(pod: Pod) -> list[tuple[str, str]]:
+    """The namespace and name of each resource claim that the pod names, or that has been made for it."""
+    extended = pod.status.extended_resource_claim_status
+    entries = *pod.spec.resource_claims, *pod.status.resource_claim_statuses, *filter(None, [extended])
+    return list(
+        dict.fromkeys((pod.metadata.namespace, e.resource_claim_name) for e in entries if e.resource_claim_name)
+    )
+
+
 def completion_index(pod: Pod) -> int | None:
     text = pod.metadata.labels.get(COMPLETION_INDEX) or pod.metadata.annotations.get(COMPLETION_INDEX, "")
     return int(text) if text.isdecimal() and len(text) <= 10 else None

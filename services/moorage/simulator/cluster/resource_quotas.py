@@ -1,15 +1,17 @@
-"""The API server's check of each new pod against ResourceQuotas, and the controller that keeps their status."""
+"""The API server's check of new pods and resource claims against ResourceQuotas, and the keeping of their status."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from datetime import timedelta
 from typing import NamedTuple
 
+from moorage.watcher.devices import wanted_of
 from msgspec.structs import replace
 
 from moorage.events import facts
 from moorage.model.admission_control import Event, InvolvedObject
 from moorage.model.controllers import Job
+from moorage.model.devices import ResourceClaim
 from moorage.model.meta import Object, ObjectMeta, Ref, qualified
 from moorage.model.pods import Pod
 from moorage.model.requests import pod_requests
@@ -19,14 +21,15 @@ from moorage.rules.resource_quotas import Use, claim_use, footprint, format_use,
 from moorage.simulator.cluster.agenda import Agenda
 from moorage.simulator.cluster.pods import finished
 from moorage.simulator.cluster.store import Key, Store, key_of
+from moorage.state.pending.claim_quotas import resource_claim_use
 from moorage.watcher.admission_control import resource_quota
 from moorage.watcher.storage import volume_claim
 
-Counted = Pod | PersistentVolumeClaim
+Counted = Pod | PersistentVolumeClaim | ResourceClaim
 
 
 class Forbidden(Exception):
-    """A ResourceQuota does not let the pod be made. The text is the API server's."""
+    """A ResourceQuota does not let the pod or resource claim be made. The text is the API server's."""
 
 
 class Lack(NamedTuple):
@@ -46,16 +49,21 @@ class ResourceQuotas:
         self._retries: defaultdict[str, dict[tuple[Callable[[Key], None], Key], None]] = defaultdict(dict)
         # The pods that could not be made: by their controller, or by the pod itself, and then by node for a DaemonSet.
         self.lacking: dict[Ref, dict[str, Lack]] = {}
-        store.check_pod = self._check
+        store.check_quota = self._check
         store.listen(ResourceQuota, self._quota_changed)
         store.listen(Pod, self._counted_changed)
         store.listen(PersistentVolumeClaim, self._counted_changed)
+        store.listen(ResourceClaim, self._counted_changed)
+
+    def retry(self, wake: Callable[[Key], None], key: Key) -> None:
+        """Calls `wake` when the namespace in `key` may have more room."""
+        self._retries[key[0]][wake, key] = None
 
     def refused(self, owner: Object, node: str, lack: Lack, wake: Callable[[Key], None]) -> None:
         """Notes that a controller could not make a pod, and wakes it when its namespace may have more room."""
         metadata = owner.metadata
         self.lacking.setdefault(owner.ref, {})[node] = lack
-        self._retries[metadata.namespace][wake, key_of(owner)] = None
+        self.retry(wake, key_of(owner))
         if not isinstance(owner, Job):
             return
         # This is the only kind of Event that a decision reads.
@@ -68,15 +76,16 @@ class ResourceQuotas:
         )
         self._store.update(event, message=message, last_timestamp=self._agenda.timestamp())
 
-    def _check(self, pod: Pod) -> None:
-        quotas, metadata = self._quotas.get(pod.metadata.namespace), pod.metadata
-        # A pod of the input that has a uid or a node was made before the simulation began.
-        if not quotas or metadata.uid or (metadata.name and pod.spec.node_name):
+    def _check(self, item: Pod | ResourceClaim) -> None:
+        quotas, metadata = self._quotas.get(item.metadata.namespace), item.metadata
+        runs = item.spec.node_name if isinstance(item, Pod) else item.status.allocation
+        # An object of the input that has a uid, a node or devices was made before the simulation began.
+        if not quotas or metadata.uid or (metadata.name and runs):
             return
-        use = self._use(pod)
+        use = self._use(item)
         for id, quota in sorted(quotas.items()):
             name = id.partition("/")[2]
-            if names := missing(quota, footprint(pod)):
+            if isinstance(item, Pod) and (names := missing(quota, footprint(item))):
                 raise Forbidden(f"failed quota: {name}: must specify {','.join(names)}")
             if over := sorted(key for key in use if key[0] == id and self._used[key] + use[key] > quota.hard[key[1]]):
                 hard = {key: quota.hard[key[1]] for key in over}
@@ -98,7 +107,11 @@ class ResourceQuotas:
         self._quotas[namespace].pop(id, None)
         if new and (limits := resource_quota(id, replace(new, status=ResourceQuotaStatus()))):
             self._quotas[namespace][id] = limits
-        counted: list[Counted] = [*self._store.all(Pod), *self._store.all(PersistentVolumeClaim)]
+        counted: list[Counted] = [
+            *self._store.all(Pod),
+            *self._store.all(PersistentVolumeClaim),
+            *self._store.all(ResourceClaim),
+        ]
         for each in counted:
             if each.metadata.namespace == namespace:
                 self._count((type(each), key_of(each)))
@@ -134,6 +147,8 @@ class ResourceQuotas:
         if isinstance(item, Pod):
             use = pod_use(quotas, pod_requests(item), footprint(item))
             return once_finished(use) if finished(item) else use
+        if isinstance(item, ResourceClaim):
+            return resource_claim_use(quotas, wanted_of(item.spec))
         claim = volume_claim("", item)
         return claim_use(quotas, claim.size, claim.storage_class, claim.attributes_class)
 

@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from moorage.model.adapters import OperatorObject
 from moorage.model.controllers import Job
+from moorage.model.devices import ResourceClaim
 from moorage.model.field_paths import steps_of, with_value
 from moorage.model.meta import Json, Object, ObjectMeta
 from moorage.model.names import ADMISSION, ARRIVAL, ATTEMPT, SIMULATE_ORPHAN, WAITING
 from moorage.model.pods import Pod, PodSpec
-from moorage.simulator.cluster import kubelet
+from moorage.simulator.cluster import kubelet, resource_claims
 from moorage.simulator.cluster.agenda import Agenda
 from moorage.simulator.cluster.store import Key, Store, key_of
 
@@ -38,6 +39,9 @@ class Revisions:
             store.update(current, metadata, spec=self._operated_spec(current, version))
         elif isinstance(current, Pod) and isinstance(version, Pod):
             store.update(current, metadata, spec=_mutable_part(current.spec, version.spec))
+        elif isinstance(current, ResourceClaim):
+            # Its spec is immutable, and its status is not its author's.
+            store.update(current, metadata)
         else:
             store.supersede(current, replace(version, metadata=metadata))
         return True
@@ -51,9 +55,15 @@ class Revisions:
         return spec
 
     def delete(self, item: Object) -> None:
-        """It goes at once. Its pods have their grace period, or lose their owner first if it orphans them."""
+        """It goes at once, unless it is a resource claim in use.
+
+        Its pods have their grace period, or lose their owner first if it orphans them.
+        """
         store = self._store
         if (current := store.get(type(item), key_of(item))) is None:
+            return
+        if isinstance(current, ResourceClaim):
+            resource_claims.delete(current, store, self._agenda)
             return
         keys = self._dependents.get((type(item).__name__, key_of(item)), {})
         pods = [pod for key in keys if (pod := store.get(Pod, key))]

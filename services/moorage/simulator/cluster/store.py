@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 from moorage.model.adapters import Adapter, OperatorObject
 from moorage.model.cluster import Namespace, Node
 from moorage.model.controllers import Job
+from moorage.model.devices import ResourceClaim
 from moorage.model.errors import BadInput
 from moorage.model.meta import Object, ObjectMeta
 from moorage.model.pods import Pod
@@ -53,8 +54,8 @@ class Store:
         self._uids = count(1)
         self._suffixes = count(_STRIDE, _STRIDE)
         self.changed_at = 0.0
-        # The last step of a new pod's admission. It raises an error to refuse the pod.
-        self.check_pod: Callable[[Pod], None] = lambda pod: None
+        # The last step of the admission of a new pod or resource claim. It raises an error to refuse it.
+        self.check_quota: Callable[[Pod | ResourceClaim], None] = lambda item: None
         # By name. A node that was never here is not among them, since a dump may leave out the nodes of its pods.
         self.deleted_nodes: set[str] = set()
 
@@ -76,8 +77,8 @@ class Store:
     def create(self, item: T) -> T:
         # First, because an object that has a uid is taken to have had its defaults.
         item = cast(T, self._admit(item))
-        if isinstance(item, Pod):
-            self.check_pod(item)
+        if isinstance(item, Pod | ResourceClaim):
+            self.check_quota(item)
         kind, metadata = type(item), item.metadata
         key = (metadata.namespace, metadata.name or self._generate_name(kind, metadata))
         if key in self._objects[kind]:

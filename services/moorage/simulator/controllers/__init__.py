@@ -8,6 +8,7 @@ from moorage.simulator.controllers.ephemeral_volumes import EphemeralVolumes
 from moorage.simulator.controllers.jobs import Jobs
 from moorage.simulator.controllers.operators import Operator
 from moorage.simulator.controllers.replicas import Deployments, ReplicaSets, ReplicationControllers
+from moorage.simulator.controllers.resource_claims import ResourceClaims
 from moorage.simulator.controllers.stateful_sets import StatefulSets
 
 __all__ = ["Controllers", "start_controllers"]
@@ -21,4 +22,5 @@ def start_controllers(controllers: Controllers, *, repeat_cron_jobs: bool) -> No
         Operator(controllers, adapter)
     CronJobs(controllers, repeat=repeat_cron_jobs)
     EphemeralVolumes(controllers.store)
+    ResourceClaims(controllers)
     Budgets(controllers.store, controllers.agenda)

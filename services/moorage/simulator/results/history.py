@@ -1,10 +1,12 @@
 """What a result needs and neither Kubernetes nor the log keeps: pods that are gone, and admissions that have ended."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, cast
+
+from msgspec import UNSET
 
 from moorage.bus.memory import MemoryBus
 from moorage.bus.port import StateWriter
@@ -16,14 +18,16 @@ from moorage.kinds.workload import WorkloadObject
 from moorage.model.adapters import OperatorObject
 from moorage.model.cluster import Node
 from moorage.model.controllers import Job
+from moorage.model.devices import ResourceClaim
 from moorage.model.meta import Object, Struct
 from moorage.model.pods import Pod
 from moorage.model.queues import ClusterQueue, LocalQueue
 from moorage.model.topology import Spanned
 from moorage.simulator.cluster.agenda import Agenda
-from moorage.simulator.cluster.pods import disrupted, finished
+from moorage.simulator.cluster.pods import claim_keys, disrupted, finished
 from moorage.simulator.cluster.store import Key, Store, key_of
 from moorage.simulator.results.metering import Meter
+from moorage.simulator.results.schema import DeviceResult
 from moorage.state.domains import spanned_by
 from moorage.state.lifecycle import is_evicting, is_reservation
 
@@ -63,6 +67,8 @@ class History:
         # By uid, in order of creation: each as it was last seen.
         self.pods: dict[str, Pod] = {}
         self.jobs: dict[str, Job] = {}
+        # By uid, the devices of each pod that has been bound with any.
+        self.devices: dict[str, tuple[DeviceResult, ...]] = {}
         # By id, the last that the log said of each queued controller and pod.
         self.controller_facts: dict[str, WorkloadObject] = {}
         self.pod_facts: dict[str, facts.Pod] = {}
@@ -177,7 +183,15 @@ class History:
         if old is None:
             self.arrivals[new.metadata.uid] = Arrival(self._agenda.clock(), bool(new.spec.node_name))
         if old is None or not old.spec.node_name:
+            if new.spec.node_name and (new.spec.resource_claims or new.status.extended_resource_claim_status):
+                self.devices[new.metadata.uid] = tuple(self._devices_of(new))
             self.judged += _judged(new) - (old is not None and _judged(old))
+
+    def _devices_of(self, pod: Pod) -> Iterator[DeviceResult]:
+        for claim in filter(None, (self._store.get(ResourceClaim, key) for key in claim_keys(pod))):
+            for each in claim.status.allocation.devices.results if claim.status.allocation else ():
+                consumed = {name: str(amount) for name, amount in each.consumed_capacity.items()}
+                yield DeviceResult(each.request, each.driver, each.pool, each.device, consumed or UNSET)
 
 
 def _judged(pod: Pod) -> bool:

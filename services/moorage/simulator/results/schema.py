@@ -14,12 +14,24 @@ class _Part(msgspec.Struct, frozen=True, rename="camel", gc=False):
     """Unlike a Kubernetes object, it prints every field."""
 
 
+class DeviceResult(_Part, frozen=True):
+    # REQUEST, or REQUEST/ALTERNATIVE.
+    request: str
+    driver: str
+    pool: str
+    device: str
+    # Of a share, what it takes of each capacity. Any other result lacks the key.
+    consumed_capacity: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
+
+
 class PodResult(_Part, frozen=True):
     namespace: str
     name: str
     node: str | None
     state: PodState
     message: str
+    # Those that it has, or had while it ran.
+    devices: tuple[DeviceResult, ...] = ()
 
 
 class PodSetResult(_Part, frozen=True):
