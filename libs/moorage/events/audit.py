@@ -73,6 +73,22 @@ class PodSet(Data, frozen=True, kw_only=True):
     group_size: int = 0
 
 
+class Device(Data, frozen=True, kw_only=True):
+    """One device, or one share of it, that a pod is given."""
+
+    # The name of the entry in the pod's `resourceClaims`. Empty for a device that serves an extended resource.
+    claim: str
+    # REQUEST, or REQUEST/ALTERNATIVE.
+    request: str
+    device_class: str = ""
+    driver: str
+    pool: str
+    device: str
+    admin_access: bool = False
+    # Of a share: the quantity that it takes of each capacity.
+    consumed_capacity: dict[str, str] = {}
+
+
 class Request(Data, frozen=True, kw_only=True):
     """What a Job, an operator's object or a pod asks for."""
 
@@ -94,6 +110,7 @@ class Request(Data, frozen=True, kw_only=True):
     controller: str = ""
     # Of a pod that is bound already.
     node: str = ""
+    devices: tuple[Device, ...] = ()
     grace_seconds: int = 30
     held: bool = False
     gated: bool = False
@@ -176,6 +193,7 @@ class Placement(About, frozen=True, kw_only=True):
     # For a pod of an operator's object: its pod set, and its rank in that, which is -1 if it has none.
     pod_set: str = ""
     rank: int = -1
+    devices: tuple[Device, ...] = ()
 
 
 class Eviction(About, frozen=True, kw_only=True):
@@ -207,7 +225,7 @@ class Ending(About, frozen=True, kw_only=True):
 
 
 class Object(Data, frozen=True, kw_only=True):
-    """A Node, a Namespace, a ResourceQuota, or one of Moorage's own kinds."""
+    """A Node, a Namespace, a ResourceQuota, a ResourceSlice, a DeviceClass, or one of Moorage's own kinds."""
 
     kind: str
     namespace: str = ""

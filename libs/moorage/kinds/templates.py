@@ -14,6 +14,7 @@ from moorage.model.pods import (
     USERS_ON_HOST_NETWORK,
     Container,
     ContainerPort,
+    PodResourceClaim,
     PodSpec,
     PodTemplate,
     Resources,
@@ -66,6 +67,9 @@ def _template(shape: Shape, grace_seconds: int) -> PodTemplate:
         active_deadline_seconds=_NO_DEADLINE if "Terminating" in footprint.scopes else None,
         preemption_policy=None if shape.preempts else "Never",
         termination_grace_period_seconds=grace_seconds,
+        resource_claims=tuple(
+            PodResourceClaim(use.name, "" if use.template else use.claim, use.template) for use in shape.resource_claims
+        ),
         host_network=USERS_ON_HOST_NETWORK in shape.node_features,
         host_users=USERS_ON_HOST_NETWORK not in shape.node_features,
     )

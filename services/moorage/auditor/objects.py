@@ -1,12 +1,14 @@
-"""Nodes, namespaces, ResourceQuotas and Moorage's own kinds, as the manifests that would make them."""
+"""Nodes, namespaces, ResourceQuotas, devices and Moorage's own kinds, as the manifests that would make them."""
 
 from typing import Any
 
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from moorage.events import audit, facts
+from moorage.auditor.devices import class_spec, slice_spec
+from moorage.events import audit, devices, facts
 from moorage.events.records import Fact, tag
+from moorage.model.devices import RESOURCE_API
 from moorage.model.names import API_VERSION
 from moorage.model.quantity import format_amount
 from moorage.rules.resource_quotas import format_use
@@ -24,6 +26,8 @@ KINDS = {
     tag(facts.ClusterQueue): "ClusterQueue",
     tag(facts.LocalQueue): "LocalQueue",
     tag(facts.PlacementProfile): "PlacementProfile",
+    tag(devices.Slice): "ResourceSlice",
+    tag(devices.DeviceClass): "DeviceClass",
 }
 
 
@@ -54,6 +58,10 @@ def described(state: State, fact: Fact) -> audit.Object:
             spec: dict[str, Any] = {"hard": {key: format_use(key, value) for key, value in fact.hard.items()}}
             spec |= {"scopeSelector": {"matchExpressions": to_builtins(fact.scopes)}} if fact.scopes else {}
             manifest |= {"apiVersion": "v1", "spec": spec}
+        case devices.Slice():
+            manifest |= {"apiVersion": RESOURCE_API, "spec": to_builtins(slice_spec(fact))}
+        case devices.DeviceClass():
+            manifest |= {"apiVersion": RESOURCE_API, "spec": to_builtins(class_spec(fact))}
         case facts.PriorityClass():
             manifest["value"] = fact.value
         case (

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from moorage.auditor.changes import MEANINGS, News, restatement, subject_of
+from moorage.auditor.devices import PodDevices
 from moorage.auditor.refusals import Refusals
 from moorage.events import audit
 from moorage.events.decisions import Refusal
@@ -47,6 +48,7 @@ class Translator:
         self._start = position
         self._at, self._day = position.at, position.day
         self._refusals = Refusals(fold.state, position.unrefused)
+        self._devices = PodDevices(fold.state)
 
     def position(self, reached: int) -> Position:
         """To be saved once every event so far has been published."""
@@ -81,7 +83,8 @@ class Translator:
     def _events(self, news: Iterable[News], offset: int) -> Iterator[audit.AnyEvent]:
         time, start = audit.moment(self._at), f"{self._start.era:013}-{offset:015}"
         data: Any
-        for kind, data in news:
+        for kind, told in news:
+            data = self._devices.added_to(kind, told)
             subject = subject_of(data)
             whom = (data.pod or data.workload).uid if isinstance(data, audit.About) else subject
             yield kind(id=f"{start}-{_RANKS[kind]:02}-{whom}", subject=subject, time=time, data=data)

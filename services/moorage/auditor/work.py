@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from moorage.events import audit
 from moorage.events.admissions import Admission, usage_of
 from moorage.events.facts import Pod
+from moorage.events.shape import Shape
 from moorage.kinds import kind_of
 from moorage.kinds.pod_group import group_id
 from moorage.kinds.workload import WorkloadObject
@@ -115,5 +116,9 @@ def _asked(item: WorkloadObject) -> tuple[object, ...]:
     if template := own.get("template"):
         size = template.parallelism
     else:
-        size = [(each.name, each.pods, each.shape.requests) for each in own.get("pod_sets", ())]
-    return item.shape.local_queue, item.shape.requests, item.terms, item.on_hold, size, own.get("gated")
+        size = [(each.name, each.pods, *_wanted(each.shape)) for each in own.get("pod_sets", ())]
+    return item.shape.local_queue, _wanted(item.shape), item.terms, item.on_hold, size, own.get("gated")
+
+
+def _wanted(shape: Shape) -> tuple[object, ...]:
+    return shape.requests, [use.wanted for use in shape.resource_claims]

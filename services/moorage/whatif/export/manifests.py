@@ -13,7 +13,7 @@ from moorage.manifests.running_pods import node_of, stand_in
 from moorage.model import names
 from moorage.model.adapters import Adapter, built_in_adapters
 from moorage.model.controllers import Job
-from moorage.model.meta import ObjectMeta, OwnerReference
+from moorage.model.meta import Object, ObjectMeta, OwnerReference
 from moorage.model.names import JOB_NAMES
 from moorage.model.pods import Pod
 from moorage.rules.field_validation import DNS_SUBDOMAIN
@@ -62,14 +62,15 @@ class Export:
         for life in sorted(lives, key=lambda each: (self._period.origin(each), *_queue_order(each.requests[0][1]))):
             if life.name.kind not in ("Job", "Pod"):
                 if family := operated.pop(life.object_uid, None):
-                    yield from map(plain, self._operated.objects(family))
+                    yield from map(plain, self._period.with_devices(self._operated.objects(family)))
                 continue
             yield from self._pod_group(life)
-            made = self._job(life) if life.name.kind == "Job" else self._pod(life)
+            made = self._period.with_devices(self._job(life) if life.name.kind == "Job" else self._pod(life))
             if any(request.shape.unsupported for _, request in life.requests):
                 yield from self._supported(made)
             else:
                 yield from map(plain, made)
+        yield from map(plain, self._period.claims.shared_objects())
 
     def _pod_group(self, life: Lifetime) -> Iterator[Document]:
         """The PodGroup that a pod names, if it is the first to."""
@@ -79,7 +80,7 @@ class Export:
             self._groups.add(key)
             yield plain(work.pod_group_of(*key, request))
 
-    def _supported(self, made: Iterable[Job | Pod]) -> Iterator[Document]:
+    def _supported(self, made: Iterable[Object]) -> Iterator[Document]:
         """Leaves out what the loader would refuse, except that a running pod must still take its room."""
         for each in made:
             if is_accepted(document := plain(each), type(each)):

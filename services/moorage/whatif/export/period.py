@@ -1,7 +1,7 @@
 """What the export of every kind of work needs: its name, its times, and its state as the period begins."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from math import ceil
 from typing import Any
@@ -12,14 +12,17 @@ from msgspec.structs import replace
 from moorage.events import audit
 from moorage.model import names
 from moorage.model.meta import Object
+from moorage.model.pods import Pod
 from moorage.model.queues import FlavorSpec
 from moorage.rules.timing import UNSTATED
 from moorage.whatif.export import work
+from moorage.whatif.export.resource_claims import ResourceClaims
 from moorage.whatif.export.timeline import Lifetime, Timeline
 
 Document = dict[str, Any]
 
 _VOLUMES = "volumes are not in history, so these are exported without theirs"
+_DEVICES = "history does not say which devices these running pods had, so they hold none"
 UNSUPPORTED = "these were refused as unsupported, and are left out"
 UNFINISHED = "these have not finished, so they run for ever, or for --default-runtime"
 _RENAMED = "these had the name of an earlier one, and are renamed"
@@ -41,6 +44,7 @@ class Period:
             name: msgspec.convert(manifest["spec"], FlavorSpec) for name, manifest in self._firsts("ResourceFlavor")
         }
         self.node_labels = {name: manifest["metadata"]["labels"] for name, manifest in self._firsts("Node")}
+        self.claims = ResourceClaims()
         self._names = {named(life.name) for life in timeline.lives.values()}
         self._used: set[str] = set()
 
@@ -77,7 +81,7 @@ class Period:
     def requests(self, life: Lifetime) -> list[tuple[float, audit.Request]]:
         """The request as of entering the simulation, and then each later version, with their times."""
         origin = self.origin(life)
-        requests = list({max(at, origin): request for at, request in life.requests}.items())
+        requests = list({max(at, origin): self.claims.noted(request) for at, request in life.requests}.items())
         shapes = [requests[0][1].shape, *(each.shape for each in requests[0][1].pod_sets)]
         if any(shape.volume_claims or shape.disks for shape in shapes):
             self.losses[_VOLUMES].append(named(life.name))
@@ -93,6 +97,17 @@ class Period:
         self._names.add(named(name))
         self._used.add(named(name))
         return name
+
+    def with_devices(self, made: Iterable[Object]) -> Iterator[Object]:
+        """Adds the resource claims of the pods that are on their nodes already."""
+        for item in made:
+            if isinstance(item, Pod) and item.spec.node_name and (life := self.timeline.lives.get(item.metadata.uid)):
+                if item.spec.resource_claims and not life.devices:
+                    self.losses[_DEVICES].append(named(life.name))
+                pod, claims = self.claims.held_by(item, life.devices)
+                yield from (*claims, pod)
+            else:
+                yield item
 
     def dated(
         self, life: Lifetime, versions: dict[float, work.WithMetadata], annotations: dict[str, str], gone: float | None

@@ -25,6 +25,7 @@ class Lifetime:
     # Each version of the request, with its time. A pod that a queued Job made may have none.
     requests: list[tuple[float, audit.Request]] = field(default_factory=list)
     node: str = ""
+    devices: tuple[audit.Device, ...] = ()
     bound: float | None = None
     # True if the pod was already on its node when first seen, so that `bound` is only an estimate.
     found_bound: bool = False
@@ -159,7 +160,7 @@ class Timeline:
         if request and name.uid not in self.lives:
             self._submit(data, request, at)
         elif request and request.node:
-            self._bind(self.lives[name.uid], request.node, self._now)
+            self._bind(self.lives[name.uid], request, self._now)
         if quota and data.workload.uid not in self.admissions:
             self.admissions[data.workload.uid].append((at, (data.cluster_queue, quota)))
             self.found_admitted[data.workload.uid] = at
@@ -175,7 +176,7 @@ class Timeline:
             case audit.Updated() if uid in self.lives and at <= self.until:
                 self.lives[uid].requests.append((at, event.data.request))
             case audit.Bound() if life := self.lives.get(uid) or self._begin(data, at):
-                self._bind(life, event.data.node, at)
+                self._bind(life, event.data, at)
                 life.pod_set, life.rank = event.data.pod_set, event.data.rank
             case audit.Admitted() | audit.Resized():
                 if isinstance(event, audit.Admitted) and event.data.adopted and workload not in self.admissions:
@@ -221,7 +222,7 @@ class Timeline:
             life.pod_set = request.shape.pod_set_name
             if request.node:
                 life.found_bound = True
-                self._bind(life, request.node, at)
+                self._bind(life, request, at)
 
     def _begin(self, about: audit.About, at: float) -> Lifetime | None:
         """Starts a Lifetime. After the period, only pods of unfinished workloads matter, for their runtimes."""
@@ -234,7 +235,8 @@ class Timeline:
             self.pods[life.workload].append(life)
         return life
 
-    def _bind(self, life: Lifetime, node: str, at: float) -> None:
+    def _bind(self, life: Lifetime, where: audit.Request | audit.Placement, at: float) -> None:
+        node, life.devices = where.node, life.devices or where.devices
         if life.bound is None:
             life.node, life.bound, life.cut_off = node, at, node in self._down
             self._on_nodes[node][life.name.uid] = life
