@@ -1,0 +1,59 @@
+"""The fault simulation with devices, and that its checks notice when a safeguard is taken out."""
+
+from collections import Counter
+
+import pytest
+
+from moorage.binder.sync import claim_release, device_binding
+from moorage.watcher.device_costs import Cost, DeviceCosts
+from tests.faults.checks import Violation
+from tests.faults.devices import SimulationWithDevices
+
+# A binder that dies between two writes, with a log that cannot be relied on.
+CRASHES = {"crash before an API write": 0.03, "log wiped": 0.15, "API write timed out and landed late": 0.15}
+
+
+def run(seed, rates=None):
+    return SimulationWithDevices(seed, rates=rates).run().weather.tally
+
+
+def test_no_device_is_allocated_twice_or_for_nobody():
+    happened = sum((run(seed, CRASHES if seed % 4 > 1 else None) for seed in range(16)), Counter())
+
+    assert {
+        *("claim allocated", "shared claim reserved", "claim deallocated by the binder"),
+        *("claim allocated by a lost decision", "device taken by another scheduler", "reservation started"),
+    } <= happened.keys()
+
+
+def without_the_check_before_writing(patch):
+    patch(device_binding.DeviceBinding, "_verify", lambda self: None)
+
+
+def without_releasing_strays(patch):
+    patch(claim_release.ClaimRelease, "_blamed_by", lambda self, class_key: ())
+    patch(claim_release, "_STRAY_SECONDS", 1e9)
+
+
+def without_waiting_for_the_reservation(patch):
+    patch(device_binding.ClaimWriters, "is_done", lambda self, uid, claim: claim.devices is not None)
+
+
+def without_quota_for_devices(patch):
+    patch(DeviceCosts, "most", lambda self, wanted: Cost())
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "invariant"),
+    [
+        (without_the_check_before_writing, "devices"),
+        (without_releasing_strays, "leaks"),
+        (without_waiting_for_the_reservation, "served"),
+        (without_quota_for_devices, "quota"),
+    ],
+)
+def test_a_missing_safeguard_is_noticed(monkeypatch, sabotage, invariant):
+    sabotage(monkeypatch.setattr)
+    with pytest.raises(Violation) as caught:
+        sum((run(seed, CRASHES) for seed in range(1, 120, 2)), Counter())
+    assert caught.value.invariant == invariant
