@@ -122,3 +122,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Deleted pods have not left their nodes. Their Events Stranded and Overdue name the nodes.
+
+      - alert: MoorageBudgetNearlySpent
+        # What is committed is left out, since most work ends well before its limit and is refunded.
+        expr: |
+          max by (cluster_queue, local_queue, resource, flavor, period) (moorage_budget_spent / (moorage_budget_size > 0))
+          >= 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Queue {{ or $labels.local_queue $labels.cluster_queue }} has spent {{ $value | humanizePercentage }} of its
+            budget of {{ $labels.resource }} for this {{ $labels.period | toLower }}.

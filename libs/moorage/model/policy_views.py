@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from fractions import Fraction
+from types import MappingProxyType
 from typing import Protocol
 
 import msgspec
@@ -50,6 +51,21 @@ class LocalQueue(msgspec.Struct, frozen=True, kw_only=True):
     quota: Mapping[str, int]
     # Higher for one that was admitted from more recently. 0 if it never was.
     last_turn: int
+    # The mean of the quota that it has used, in which the past counts half as much after each half-life. Then the sum
+    # of that by the Configuration's resourceWeights, in cores, bytes and units.
+    decayed_usage: Mapping[str, float] = MappingProxyType({})
+    weighted_usage: float = 0.0
+
+
+class LabelValue(msgspec.Struct, frozen=True, kw_only=True):
+    """The work of one ClusterQueue that has one value of a label. Work that lacks the label has the value ""."""
+
+    label: str
+    value: str
+    # These are as for a LocalQueue.
+    quota: Mapping[str, int]
+    decayed_usage: Mapping[str, float]
+    weighted_usage: float
 
 
 class Tenant(msgspec.Struct, frozen=True, kw_only=True):

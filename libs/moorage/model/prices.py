@@ -1,7 +1,8 @@
-"""A flavor's `costPerHour`, in exact arithmetic."""
+"""Resource-hours and a flavor's `costPerHour`, in exact arithmetic."""
 
 import re
 from decimal import Context, Decimal
+from fractions import Fraction
 from functools import lru_cache
 
 from moorage.model.quantity import Quantity, parse_quantity
@@ -9,6 +10,9 @@ from moorage.model.quantity import Quantity, parse_quantity
 PRICE = re.compile(r"^[0-9]{1,1100}(\.[0-9]{1,1100})?$")
 # More digits than any quantity has.
 _EXACT = Context(prec=200)
+# In milliseconds.
+HOUR = 3_600_000
+DAY = 24 * HOUR
 
 
 def priced_unit(resource: str) -> int:
@@ -16,6 +20,15 @@ def priced_unit(resource: str) -> int:
     if resource == "cpu":
         return 1000
     return 2**30 if resource in ("memory", "storage", "ephemeral-storage") or resource.startswith("hugepages-") else 1
+
+
+def hours_of(resource: str, used: int) -> Fraction:
+    """`used` is an amount times milliseconds. The hours are of a core, of a GiB, or else of a unit."""
+    return Fraction(used, priced_unit(resource) * HOUR)
+
+
+def cost_of(resource: str, price: str, used: int) -> Fraction:
+    return Fraction(price) * hours_of(resource, used)
 
 
 @lru_cache(maxsize=1024)

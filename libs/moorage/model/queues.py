@@ -10,13 +10,14 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 from msgspec.structs import force_setattr
 
+from moorage.model.budgets import Budget, Budgets
 from moorage.model.duration import parse_duration
-from moorage.model.meta import Object, Struct
+from moorage.model.meta import Json, Object, Struct
 from moorage.model.names import API_VERSION
 from moorage.model.pods import Priority
 from moorage.model.policies import CohortPolicies, QueuePolicies
 from moorage.model.provisioning import Provisioning
-from moorage.model.quantity import Quantity, parse_quantity
+from moorage.model.quantity import Quantity, not_negative, parse_quantity
 from moorage.model.selectors import LabelSelector
 from moorage.model.taints import Taint, Toleration
 
@@ -26,16 +27,6 @@ StopPolicy = Literal["None", "Hold", "HoldAndDrain"]
 # Kueue's limits: on the flavors and on the resources of a queue, and on their pairs in one group.
 MOST_NAMES = 256
 MOST_QUOTAS = 512
-
-
-def _not_negative(field: str, quantity: Quantity) -> Fraction:
-    try:
-        value = parse_quantity(quantity)
-    except ValueError as error:
-        raise ValueError(f"{field}: {error}") from None
-    if value < 0:
-        raise ValueError(f"{field}: {quantity} is negative")
-    return value
 
 
 class FlavorSpec(Struct, frozen=True):
@@ -60,7 +51,7 @@ class FlavorSpec(Struct, frozen=True):
         if not timeout:
             raise ValueError("provisioningTimeout: must be longer than 0")
         for resource, cost in self.cost_per_hour.items():
-            _not_negative(f"costPerHour[{resource!r}]", cost)
+            not_negative(f"costPerHour[{resource!r}]", cost)
         if len({(taint.key, taint.effect) for taint in self.node_taints}) < len(self.node_taints):
             raise ValueError("nodeTaints: two have the same key and effect")
         for index, toleration in enumerate(self.tolerations):
@@ -88,9 +79,9 @@ class ResourceQuota(Struct, frozen=True):
     lending_limit: Quantity | None = None
 
     def __post_init__(self) -> None:
-        _not_negative("nominalQuota", self.nominal_quota)
+        not_negative("nominalQuota", self.nominal_quota)
         for field, limit in self.limits.items():
-            _not_negative(field, limit)
+            not_negative(field, limit)
 
     @property
     def limits(self) -> dict[str, Quantity]:
@@ -181,8 +172,12 @@ class FairSharing(Struct, frozen=True):
     weight: Quantity = 1
 
     def __post_init__(self) -> None:
-        if 0 < _not_negative("weight", self.weight) <= Fraction(1, 10**9):
+        if 0 < not_negative("weight", self.weight) <= Fraction(1, 10**9):
             raise ValueError("weight: must be 0, or above 1e-9")
+
+
+class AdmissionScope(Struct, frozen=True):
+    admission_mode: Literal["UsageBasedAdmissionFairSharing", "NoAdmissionFairSharing"] = "NoAdmissionFairSharing"
 
 
 class ClusterQueueSpec(Struct, frozen=True):
@@ -200,9 +195,10 @@ class ClusterQueueSpec(Struct, frozen=True):
     fair_sharing: FairSharing = FairSharing()
     stop_policy: StopPolicy = "None"
     policies: QueuePolicies = QueuePolicies()
-    # Declared so that they are refused by name, and not dropped by the API server.
+    admission_scope: AdmissionScope = AdmissionScope()
+    budgets: Budgets = ()
+    # Declared so that it is refused by name, and not dropped by the API server.
     admission_checks_strategy: dict[str, Any] = {}
-    admission_scope: dict[str, Any] = {}
 
     def __post_init__(self) -> None:
         _check_groups(self.resource_groups, "cohortName", self.cohort_name)
@@ -213,6 +209,21 @@ class ClusterQueueSpec(Struct, frozen=True):
             lent, nominal = quota.lending_limit, quota.nominal_quota
             if lent is not None and parse_quantity(lent) > parse_quantity(nominal):
                 raise ValueError(f"{where}: lendingLimit {lent} is above nominalQuota {nominal}")
+        for index, budget in enumerate(self.budgets):
+            if fault := self.why_uncounted(budget):
+                raise ValueError(f"budgets[{index}]: the queue {fault}")
+
+    def why_uncounted(self, budget: Budget) -> str:
+        """Why no work of this queue could ever spend a budget of hours, or ""."""
+        group = next((each for each in self.resource_groups if budget.resource in each.covered_resources), None)
+        if group is None:
+            return budget.resource and f"does not cover {budget.resource}"
+        is_listed = budget.flavor in ("", *(each.name for each in group.flavors))
+        return "" if is_listed else f"has no flavor {budget.flavor} of {budget.resource}"
+
+    @property
+    def shares_by_usage(self) -> bool:
+        return self.admission_scope.admission_mode == "UsageBasedAdmissionFairSharing"
 
     @property
     def default_seconds(self) -> int:
@@ -242,12 +253,16 @@ class ClusterQueue(Object, frozen=True, kw_only=True):
     plural = "clusterqueues"
 
     spec: ClusterQueueSpec = ClusterQueueSpec()
+    # Decisions read only its `accounts`. See `queue_status` for the rest.
+    status: Json = {}
 
 
 class LocalQueueSpec(Struct, frozen=True):
     cluster_queue: Name
     stop_policy: StopPolicy = "None"
     fair_sharing: FairSharing = FairSharing()
+    # Absent, it keeps those of an earlier LocalQueue with its name. An empty list lifts them.
+    budgets: Budgets | None = None
 
 
 class LocalQueue(Object, frozen=True, kw_only=True):
@@ -258,6 +273,7 @@ class LocalQueue(Object, frozen=True, kw_only=True):
     namespaced = True
 
     spec: LocalQueueSpec
+    status: Json = {}
 
 
 class CohortSpec(Struct, frozen=True):

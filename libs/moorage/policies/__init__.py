@@ -6,6 +6,7 @@ from moorage.model.extension_points import (
     FlavorOrder,
     GiveUp,
     Key,
+    OrdersLabelValues,
     OrdersLocalQueues,
     Protects,
     QueueOrder,
@@ -17,7 +18,7 @@ from moorage.model.extension_points import (
     VictimOrder,
 )
 from moorage.model.policies import Args, Policy
-from moorage.model.policy_views import Cluster, Demand, Flavor, LocalQueue, Running, Tenant, Workload
+from moorage.model.policy_views import Cluster, Demand, Flavor, LabelValue, LocalQueue, Running, Tenant, Workload
 from moorage.model.resources import check_resource_name
 from moorage.placement.points import NodeFilter, NodeScore, NodesView, PodView, ReadsAnnotations
 from moorage.quota.flavors.strategies import in_listed_order
@@ -32,10 +33,12 @@ __all__ = [
     "FlavorOrder",
     "GiveUp",
     "Key",
+    "LabelValue",
     "LocalQueue",
     "NodeFilter",
     "NodeScore",
     "NodesView",
+    "OrdersLabelValues",
     "OrdersLocalQueues",
     "PodView",
     "Policy",

@@ -3,7 +3,7 @@
 from moorage.policies.admission_filters import ClusterHeadroom, MaxRunningPerLabel
 from moorage.policies.flavor_order import InOrder, LowestCost, MinimizeBorrowing
 from moorage.policies.node_metric import NodeMetric
-from moorage.policies.queue_order import Ageing, LocalQueueFairShare, PriorityFIFO, SortKeys
+from moorage.policies.queue_order import Ageing, FairShareByLabel, LocalQueueFairShare, PriorityFIFO, SortKeys
 from moorage.policies.requeue import ExponentialBackoff, Immediate
 from moorage.policies.tenant_order import Classic, DominantResourceShare, RoundRobin
 from moorage.policies.victim_order import LeastWorkLost, LowestPriorityNewest, MinimumRuntime
@@ -14,6 +14,7 @@ __all__ = [
     "ClusterHeadroom",
     "DominantResourceShare",
     "ExponentialBackoff",
+    "FairShareByLabel",
     "Immediate",
     "InOrder",
     "LeastWorkLost",

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from moorage.policies import Args, Key, LocalQueue, Policy, Workload, check_resource_name, parse_duration
+from moorage.policies import Args, Key, LabelValue, LocalQueue, Policy, Workload, check_resource_name, parse_duration
 
 
 class PriorityFIFO(Policy, frozen=True):
@@ -93,3 +93,21 @@ class LocalQueueFairShare(PriorityFIFO, frozen=True):
         parts = [used / queue.quota[resource] for resource, used in queue.usage.items() if queue.quota.get(resource)]
         # The count decides for a ClusterQueue that only borrows.
         return max(parts, default=0) / queue.weight, 0 if parts else queue.running / queue.weight, queue.last_turn
+
+
+class FairShareByLabel(PriorityFIFO, frozen=True):
+    """The value of `label`, such as a user, that has lately used least of the quota for its weight goes first."""
+
+    label: Annotated[str, Meta(min_length=1, max_length=317)]
+    # By value. One that is not named weighs 1.
+    weights: dict[str, Annotated[float, Meta(ge=0, le=1e18)]] = {}
+
+    def shared_label(self) -> str:
+        return self.label
+
+    def label_value_key(self, value: LabelValue) -> Key:
+        if not (weight := self.weights.get(value.value, 1)):
+            return inf, inf
+        parts = [used / value.quota[name] for name, used in value.decayed_usage.items() if value.quota.get(name)]
+        # The sum decides for a ClusterQueue that only borrows.
+        return max(parts, default=0) / weight, value.weighted_usage / weight

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from moorage.events.decisions import Help, Refusal
+from moorage.events.decisions import Help, OverBudget, Refusal
 from moorage.model.extension_points import AdmissionFilter
 from moorage.model.policy_views import Demand, Running
 from moorage.model.quantity import Amounts
@@ -32,6 +32,8 @@ class Wait(NamedTuple):
     watches: tuple[Selector, ...] = ()
     # Set if the reason is no filter's, but a ResourceQuota's.
     resource_quota: bool = False
+    # Set if it is a budget's.
+    over_budget: OverBudget | None = None
 
     def refusal(self, workload: PendingWorkload, offset: int) -> Refusal:
         return Refusal(
@@ -43,6 +45,7 @@ class Wait(NamedTuple):
             watches=self.watches,
             keys=(),
             resource_quota=self.resource_quota,
+            over_budget=self.over_budget,
             cluster_queue=workload.cluster_queue,
         )
 

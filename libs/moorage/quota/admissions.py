@@ -15,6 +15,7 @@ from moorage.model.quantity import Amounts
 from moorage.quota.flavors.topology import topology_grant
 from moorage.quota.grants import grants
 from moorage.quota.ledger import Ledger
+from moorage.state.budgets.in_force import seconds_paid_for
 from moorage.state.fold import State
 from moorage.state.lifecycle import with_pods_placed
 from moorage.state.limits import seconds_to_hold_to
@@ -28,6 +29,7 @@ def admission_of(
     state: State, pending: PendingWorkload, queue: str, granted: Iterable[Grant], slots: Iterable[Slots], now: float
 ) -> Admission:
     workload = state.workloads[pending.id]
+    paid_for = seconds_paid_for(state, workload, pending.default_seconds) if pending.budgets else 0
     return Admission(
         id=pending.id,
         attempt=pending.attempt,
@@ -43,7 +45,7 @@ def admission_of(
         succeeded=workload.kind.succeeded(workload),
         kind=workload.kind.name,
         name=pending.name,
-        default_seconds=pending.default_seconds or seconds_to_hold_to(state, workload, queue),
+        default_seconds=paid_for or pending.default_seconds or seconds_to_hold_to(state, workload, queue),
     )
 
 

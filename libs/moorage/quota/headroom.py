@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from moorage.events.reservations import Reservation
 from moorage.model.queueing import Queueing
 from moorage.quota.cohort_tree import Charged, Pool, Queue, Usage
-from moorage.quota.flavors.eligibility import inactive, mismatch
+from moorage.quota.flavors.eligibility import inactive
 from moorage.quota.ledger import Ledger
 from moorage.quota.preemption.base import goes_by_age, outranks_in_queue, preemptible, preempts, reclaims
 from moorage.quota.reserved import ReservedQuota, as_charged
 from moorage.state.fold import State
+from moorage.state.needs import mismatch
 from moorage.state.outlook import Outlook
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.waking.family import Binding, Limit

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from moorage.events.admissions import usage_of
-from moorage.events.decisions import Shortfall
+from moorage.events.decisions import OverBudget, Shortfall
 from moorage.events.work import Plan
 from moorage.model.queueing import Queueing
 from moorage.quota.admission_filters import Filters, Wait
+from moorage.quota.budgets.balances import Balances
 from moorage.quota.cohort_cache import CohortCache
 from moorage.quota.cohort_tree import Charged, ChargeState, Queue, Trial, Usage
-from moorage.quota.flavors.eligibility import Need, agree, closed, inactive, mismatch, needs_of
+from moorage.quota.flavors.eligibility import agree, closed, inactive, needs_of
 from moorage.quota.flavors.search import PlanDraft, PlanSearch, shares_of
 from moorage.quota.flavors.shortfalls import shortfalls
 from moorage.quota.namespaces.room import NamespaceRoom
@@ -29,6 +30,7 @@ from moorage.quota.status import queue_status, share_status
 from moorage.quota.steps import RAN_OUT
 from moorage.state.fold import State
 from moorage.state.lifecycle import has_victims, is_evicting
+from moorage.state.needs import Need, mismatch
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.table import Index
 
@@ -42,8 +44,9 @@ class Assignment(NamedTuple):
     # The draft of each plan, in the same order.
     drafts: tuple[PlanDraft, ...] = ()
     retry_at: float | None = None
-    # Set if an admission filter refuses the workload. That refusal goes to the binder without a scorer.
+    # Set if a filter, a ResourceQuota or a budget stops the workload. That refusal goes to the binder without a scorer.
     wait: Wait | None = None
+    over_budget: OverBudget | None = None
 
     def narrowed(self, drafts: list[PlanDraft]) -> "Assignment":
         """With only the plans of these drafts, in their order and with their victims."""
@@ -66,6 +69,7 @@ class Ledger:
         self._admissions = state.charges.follow()
         self._cache = CohortCache()
         self.namespaces = NamespaceRoom(state, self._cache)
+        self.budgets = Balances(state)
         self._filters = Filters(state)
         self._orders = VictimOrders(state)
         self._rules = partial(FairRules if queueing.fair_sharing else ClassicRules, queueing, self._orders)
@@ -76,8 +80,9 @@ class Ledger:
         self._preemptors = Index[str, None]()
 
     def sync(self, now: float = 0.0) -> None:
-        """Catches up with the State. `now` is only passed on to policies."""
+        """Catches up with the State. `now` is for policies and budgets."""
         self._now = now
+        self.budgets.sync(now)
         self._filters.sync()
         self.namespaces.usage.sync()
         self._orders.sync(now)
@@ -103,6 +108,8 @@ class Ledger:
         self._assumed[id], self._assumed_workloads[id] = plan, workload
         self.namespaces.assume(workload, plan)
         usage, reserved = usage_by(workload, plan), bool(plan.victims)
+        if workload.budgets:
+            self.budgets.assume(workload, usage)
         self._cache.charge(Charged(0, 0.0, id, plan.cluster_queue, 0.0, usage, 0, ChargeState.ASSUMED, reserved))
         for victim in plan.victims:
             self._preemptors.add(victim, id, None)
@@ -112,6 +119,7 @@ class Ledger:
         if plan := self._assumed.pop(id, None):
             del self._assumed_workloads[id]
             self.namespaces.forget(id)
+            self.budgets.forget(id)
             self._cache.discharge(id)
             for victim in plan.victims:
                 self._preemptors.discard(victim, id)
@@ -121,9 +129,11 @@ class Ledger:
         return self._cache.queue(name)
 
     def wait(self, workload: PendingWorkload) -> Wait | None:
-        """Why a ResourceQuota or an admission filter refuses the workload. Assumed workloads count as admitted."""
-        return self.namespaces.wait(workload) or self._filters.wait(
-            workload, self._assumed_workloads.values(), self._now
+        """Why a ResourceQuota, a budget or an admission filter stops the workload. Assumed plans count as admitted."""
+        return (
+            self.namespaces.wait(workload)
+            or self.budgets.wait(workload)
+            or self._filters.wait(workload, self._assumed_workloads.values(), self._now)
         )
 
     def orders_tenants(self, cluster_queue: str) -> bool:
@@ -136,7 +146,7 @@ class Ledger:
         queue = self.queue(workload.cluster_queue)
         if closed(self._state, workload, queue) or self.wait(workload):
             return None
-        return PlanSearch(self._state, queue, workload, self._queueing, self._rules, self.namespaces)
+        return self._search(workload, queue)
 
     def plans_for(self, workload: PendingWorkload) -> Assignment:
         """Every plan that quota allows the workload, best first, and why the other flavors have none."""
@@ -146,7 +156,7 @@ class Ledger:
         if wait := self.wait(workload):
             return Assignment((), (("", wait.message),), None, wait=wait)
         self.take_protection()
-        search = PlanSearch(self._state, queue, workload, self._queueing, self._rules, self.namespaces)
+        search = self._search(workload, queue)
         plans = tuple(
             Plan(queue.name, shares_of(search.needs, each.flavors, each.counts), tuple(v.id for v in each.victims))
             for each in search.drafts
@@ -156,14 +166,15 @@ class Ledger:
         if not plans and self.namespaces.is_in_doubt(workload):
             passed_over += (("", self.namespaces.reason(workload)),)
         passed_over += (RAN_OUT,) if search.gave_up else ()
-        return Assignment(plans, passed_over, shortfalls(search), tuple(search.drafts), None if until == inf else until)
+        retry_at, drafts = None if until == inf else until, tuple(search.drafts)
+        return Assignment(plans, passed_over, shortfalls(search), drafts, retry_at, over_budget=search.over_budget())
 
     def offers(self, workload: PendingWorkload, plan: Plan) -> bool:
         """Whether the workload could have the plan if quota were free. A plan may be stale, or even malformed."""
         queue = self.queue(workload.cluster_queue)
-        return (
-            not closed(self._state, workload, queue) and self._suits(workload, queue, plan) and not self.wait(workload)
-        )
+        if closed(self._state, workload, queue) or not self._suits(workload, queue, plan) or self.wait(workload):
+            return False
+        return not workload.budgets or self.budgets.covers(workload, usage_by(workload, plan))
 
     def has_quota(self, workload: PendingWorkload, plan: Plan) -> bool:
         """Whether the plan fits in the quota that is free now."""
@@ -253,6 +264,9 @@ class Ledger:
         needs, counts = needs_of(workload, queue), tuple(pod_set.size for pod_set in workload.pod_sets)
         flavors = tuple(self._likeliest(queue, need, counts[need.pod_set], node_labels) for need in needs)
         return Plan(queue.name, shares_of(needs, flavors, counts)) if all(flavors) else None
+
+    def _search(self, workload: PendingWorkload, queue: Queue) -> PlanSearch:
+        return PlanSearch(self._state, queue, workload, self._queueing, self._rules, self.namespaces, self.budgets)
 
     def _likeliest(self, queue: Queue, need: Need, count: int, labels: Mapping[str, str]) -> str:
         """The flavor that best explains `labels`, or "" if every flavor contradicts them.

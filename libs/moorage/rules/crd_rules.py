@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from moorage.model import duration, profiles, queues, topology
+from moorage.model import budgets, duration, profiles, queues, topology
 from moorage.model.names import HOSTNAME
 from moorage.model.taints import Toleration
 
@@ -77,7 +77,21 @@ RULES: dict[type, dict[str, str]] = {
             "!has(self.preference) || self.whenCanBorrow == 'TryNextFlavor' && self.whenCanPreempt == 'TryNextFlavor'"
         )
     },
-    queues.ClusterQueueSpec: _group_rules("cohortName"),
+    budgets.Budget: {
+        "a budget has either resource and hours, or cost": (
+            "has(dyn(self).hours) != has(dyn(self).cost) && "
+            "(has(self.resource) && self.resource != '') == has(dyn(self).hours)"
+        ),
+        "a budget of cost has no flavor": "!has(dyn(self).cost) || !has(self.flavor) || self.flavor == ''",
+    },
+    queues.ClusterQueueSpec: _group_rules("cohortName")
+    | {
+        "a budget's resource and flavor must be among the resourceGroups": (
+            "!has(self.budgets) || self.budgets.all(b, !has(b.resource) || b.resource == '' || "
+            "has(self.resourceGroups) && self.resourceGroups.exists(g, b.resource in g.coveredResources && "
+            "(!has(b.flavor) || b.flavor == '' || g.flavors.exists(f, f.name == b.flavor))))"
+        )
+    },
     queues.CohortSpec: _group_rules("parentName"),
     queues.LocalQueueSpec: {"clusterQueue is immutable": "self.clusterQueue == oldSelf.clusterQueue"},
     profiles.ReplicaTarget: {

@@ -75,10 +75,12 @@ class ReadyQueue:
             self._update_class_head(class_key)
         for class_key in (due := self._sleepers.update()):
             self._update_class_head(class_key)
-        for local in filter(None, map(self._state.local_queues.get, local_queues)):
-            if order := self.queues.get(local.spec.cluster_queue):
-                order.rekey(local.id)
-                self._update_queue_head(local.spec.cluster_queue)
+        for id in local_queues:
+            # The id of a group begins with its ClusterQueue.
+            queue = local.spec.cluster_queue if (local := self._state.local_queues.get(id)) else id.partition("|")[0]
+            if order := self.queues.get(queue):
+                order.rekey(id)
+                self._update_queue_head(queue)
         return bool(ids or class_keys or due or local_queues)
 
     def take_woken(self) -> list[str]:

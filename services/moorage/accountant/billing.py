@@ -16,10 +16,8 @@ from msgspec.structs import replace
 from moorage.events import audit
 from moorage.events.usage import AnyRow, Mark, Run, Total
 from moorage.model.errors import Unavailable
-from moorage.model.prices import priced_unit
+from moorage.model.prices import DAY, cost_of
 
-HOUR = 3_600_000
-DAY = 24 * HOUR
 # Work that is found already running is billed back for at most this long.
 _FOUND_DAYS = 366
 # An event whose time is further than this from the previous event's is rejected.
@@ -49,7 +47,7 @@ def accrued(run: Run, until: int) -> Iterator[Total]:
         day = audit.from_milliseconds(start).date().isoformat()
         for share in run.shares:
             used = share.amount * (end - start)
-            cost = Fraction(share.price) * used / (priced_unit(share.resource) * HOUR)
+            cost = cost_of(share.resource, share.price, used)
             yield Total(
                 day=day,
                 cluster_queue=run.cluster_queue,

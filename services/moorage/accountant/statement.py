@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from moorage.accountant.billing import DAY, HOUR, accrued
+from moorage.accountant.billing import accrued
 from moorage.events.usage import AnyRow, Run, Total
-from moorage.model.prices import priced_unit
+from moorage.model.prices import DAY, hours_of
 
 
 class Entry(NamedTuple):
@@ -42,4 +42,4 @@ def _totals(rows: Iterable[AnyRow], first: date, last: date, now: int) -> Iterat
 
 
 def _hours(used: Counter[str]) -> dict[str, Fraction]:
-    return {resource: Fraction(used[resource], priced_unit(resource) * HOUR) for resource in sorted(used)}
+    return {resource: hours_of(resource, used[resource]) for resource in sorted(used)}

@@ -86,6 +86,8 @@ class AssumedPlans:
             # rarely needed.
             if not all(queue.fits(draft.usage) for draft in allowed) or self.ledger.wait(workload):
                 return None
+            if workload.budgets and not all(self.ledger.budgets.covers(workload, draft.usage) for draft in allowed):
+                return None
             drafts = [PlanDraft(flavors, counts, usage, queue.level(usage)) for flavors, counts, usage, _, _ in allowed]
             if len(drafts) == 1 or not (any(draft.level for draft in drafts) and heeds_borrowing(queue.spec)):
                 return drafts

@@ -112,6 +112,7 @@ class FlavorAssigner(Core[Nomination]):
                 passed_over=assignment.passed_over,
                 shortfalls=assignment.shortfalls,
                 retry_at=assignment.retry_at,
+                over_budget=assignment.over_budget,
             )
             self._nominated.remove(workload.id)
             self._requested.add(request)

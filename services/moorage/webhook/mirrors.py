@@ -1,6 +1,7 @@
 """The webhook's copies of objects, kept up to date by watches so that a request seldom waits for the API server."""
 
 import asyncio
+from collections.abc import Iterator
 from contextlib import aclosing
 
 from moorage.events.observations import Gone, Listed, Listing, Malformed, Seen
@@ -61,6 +62,14 @@ class Namespaces:
 
     async def read_labels(self, namespace: str) -> dict[str, str]:
         return part_of(await self._objects.read("v1", "namespaces", namespace), "metadata", "labels")
+
+    def local_queues(self, namespace: str) -> Iterator[LocalQueue]:
+        return (e for key, e in self._queues.objects.items() if key[0] == namespace and isinstance(e, LocalQueue))
+
+    def cluster_queues(self) -> Iterator[tuple[str, ClusterQueue]]:
+        return (
+            (key[1], each) for key, each in list(self._cluster_queues.objects.items()) if isinstance(each, ClusterQueue)
+        )
 
     def has_default_queue(self, namespace: str) -> bool:
         return isinstance(self._queues.objects.get((namespace, DEFAULT_QUEUE)), LocalQueue)

@@ -31,7 +31,7 @@ def patch_for(request: Request, context: Context) -> list[Json]:
     """Profiles come first, so that queued work ends with Moorage's schedulerName whatever they say."""
     content = _with_profiles(request, context)
     operations = _operations(request.object, list(_differences((), request.object, content)))
-    return operations + _queueing(replace(request, object=content), context)
+    return operations + _queueing(replace(request, new_object=content), context)
 
 
 def _with_profiles(request: Request, context: Context) -> Json:

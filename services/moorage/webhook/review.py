@@ -39,6 +39,9 @@ class Resource(Struct, frozen=True):
 
 class User(Struct, frozen=True):
     username: str = ""
+    uid: str = ""
+    groups: tuple[str, ...] = ()
+    extra: dict[str, tuple[str, ...]] = {}
 
 
 class Request(Struct, frozen=True):
@@ -46,15 +49,24 @@ class Request(Struct, frozen=True):
 
     uid: str
     kind: Kind
-    object: Json
-    # None at creation.
+    # These are None at deletion, and at creation.
+    new_object: Json | None = msgspec.field(name="object")
     old_object: Json | None = None
+    operation: str = ""
     namespace: str = ""
     user_info: User = User()
     # What the request is addressed to. With the subresource `scale`, the objects above are Scales.
     resource: Resource = Resource()
     sub_resource: str = ""
     name: str = ""
+
+    def __post_init__(self) -> None:
+        if self.new_object is None and self.operation != "DELETE":
+            raise ValueError("it has no object")
+
+    @property
+    def object(self) -> Json:
+        return self.new_object or {}
 
     @property
     def builtin(self) -> str:

@@ -16,6 +16,7 @@ from moorage.kube.client import Client
 from moorage.model.errors import Unavailable
 from moorage.model.meta import Json
 from moorage.webhook import checks
+from moorage.webhook.budgets import BudgetGuard
 from moorage.webhook.mirrors import Namespaces
 from moorage.webhook.owners import Owners
 from moorage.webhook.patches import patch_for
@@ -43,6 +44,7 @@ class Webhook:
         self._namespaces = Namespaces(kubernetes)
         self._profiles = Profiles(kubernetes, self._namespaces)
         self._owners = Owners(kubernetes.objects, settings.adapters)
+        self._budgets = BudgetGuard(kubernetes.objects, self._namespaces)
         self._mirrors = (*self._namespaces.mirrors, self._profiles.mirror)
         self._tls = tls = Tls()
         self._certificates = GivenFiles(own, tls) if own.cert_file else SharedSecret(own, tls, kubernetes.objects)
@@ -111,6 +113,10 @@ class Webhook:
 
     async def _judged(self, judge: Judge, request: Request) -> Json:
         """Owners cost a request each, so they are read only if they can change the answer."""
+        if judge is _verdict and (reason := await self._budgets.trespass(request)):
+            return {"allowed": False, "status": {"code": 403, "message": reason}}
+        if request.operation == "DELETE":
+            return {"allowed": True}
         context = await self._context(request)
         answer = judge(request, context)
         is_untouched = answer["allowed"] and not (answer.get("patch") or answer.get("warnings"))

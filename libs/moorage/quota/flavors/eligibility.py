@@ -1,45 +1,22 @@
 """Which queues and flavors a workload may use at all, whatever quota is in use."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from moorage.events.facts import ClusterQueue, Flavor, LocalQueue, Topology
 from moorage.events.records import Fact, tag
-from moorage.events.shape import Shape
 from moorage.model.meta import qualified
-from moorage.model.quantity import Amounts
-from moorage.model.queues import FlavorQuotas, FlavorSpec
-from moorage.model.selectors import Selector, matches
-from moorage.model.taints import repels
 from moorage.quota.cohort_tree import Key, Queue, Usage
 from moorage.quota.flavors.topology import teammates
 from moorage.state.fold import State
+from moorage.state.needs import Need, needs_in
 from moorage.state.pending_workload import PendingWorkload
 
 # Begins a reason that no release of quota can change.
 NEVER = "it could never fit: "
 
 
-class Need(NamedTuple):
-    """What one pod set asks of one resource group. A single flavor must supply all of it."""
-
-    pod_set: int
-    # What each pod is charged.
-    charge: Amounts
-    flavors: tuple[FlavorQuotas, ...]
-
-    def usage(self, flavor: str, count: int) -> Usage:
-        return {(flavor, resource): value * count for resource, value in self.charge.items() if value and count}
-
-
 def needs_of(workload: PendingWorkload, queue: Queue | ClusterQueue) -> list[Need]:
-    needs = []
-    for index, pod_set in enumerate(workload.pod_sets):
-        wanted = pod_set.shape.charge | {"pods": 1}
-        for group in queue.spec.resource_groups:
-            if charge := {resource: wanted[resource] for resource in group.covered_resources if resource in wanted}:
-                needs.append(Need(index, charge, group.flavors))
-    return needs
+    return needs_in(workload.pod_sets, queue.spec)
 
 
 def total_of(usages: Iterable[Usage]) -> Usage:
@@ -99,23 +76,6 @@ def closed(state: State, workload: PendingWorkload, queue: Queue) -> str:
         if each.shape.topology and not any(covered & {"pods", *shape.charge} for shape in team):
             cause = f"pod set {each.shape.pod_set_name} requests no resource that ClusterQueue {queue.name} covers"
             return f"{NEVER}{cause}, so it gets no flavor, and no topology to be placed by"
-    return ""
-
-
-def mismatch(flavor: FlavorSpec, shape: Shape) -> str:
-    """Why the pod can never run on this flavor's nodes, or "". Only the flavor's own label keys are compared."""
-    if flavor.node_taints and (taint := repels(flavor.node_taints, shape.tolerations + flavor.tolerations)):
-        return f"untolerated taint {taint.key}"
-    required = shape.node_affinity.required
-    if not (shape.node_selector or required):
-        return ""
-
-    def allows(selector: Selector) -> bool:
-        return matches(tuple(each for each in selector if each.key in flavor.node_labels), flavor.node_labels)
-
-    terms = required.node_selector_terms if required else ()
-    if not allows(shape.node_selector) or (terms and not any(allows(term.match_expressions) for term in terms)):
-        return "its node labels do not match the pod's node affinity/selector"
     return ""
 
 

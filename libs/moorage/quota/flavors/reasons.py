@@ -6,8 +6,9 @@ from enum import IntEnum
 
 from moorage.model.quantity import amount, format_amount
 from moorage.quota.cohort_tree import Key, Queue, Usage
-from moorage.quota.flavors.eligibility import NEVER, Need, beyond_reach, total_of
+from moorage.quota.flavors.eligibility import NEVER, beyond_reach, total_of
 from moorage.quota.steps import RAN_OUT
+from moorage.state.needs import Need
 
 # A flavor, and why the workload cannot have it. A reason that holds for the whole queue names no flavor.
 Reasons = tuple[tuple[str, str], ...]

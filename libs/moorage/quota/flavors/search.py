@@ -6,11 +6,13 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
+from moorage.events.decisions import OverBudget
 from moorage.events.work import Share
 from moorage.model.queueing import Queueing
 from moorage.model.queues import FlavorQuotas
+from moorage.quota.budgets.balances import Balances
 from moorage.quota.cohort_tree import Charged, Key, Queue, Usage
-from moorage.quota.flavors.eligibility import Need, agree, mismatch, needs_of
+from moorage.quota.flavors.eligibility import agree, needs_of
 from moorage.quota.flavors.reasons import NO_COMBINATION, Reasons, shortage
 from moorage.quota.flavors.strategies import FlavorFit, Mode, Outcome, fits_first, preferred, ranked
 from moorage.quota.flavors.topology import misfits, teammates, topology_names
@@ -20,7 +22,9 @@ from moorage.quota.preemption.shortage import Shortage
 from moorage.quota.preemption.victim_set import VictimSet
 from moorage.quota.reservations import evictions_awaited
 from moorage.quota.steps import BUDGETS, OutOfSteps, Steps, budget_of
+from moorage.state.budgets.purse import Lack, least_of
 from moorage.state.fold import State
+from moorage.state.needs import Need, mismatch
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.policy.guard import PolicyError
 
@@ -68,6 +72,7 @@ class PlanSearch:
         queueing: Queueing,
         rules: NewRules,
         namespaces: NamespaceRoom,
+        budgets: Balances | None = None,
     ) -> None:
         self._rules = rules
         self._namespaces = namespaces
@@ -88,6 +93,14 @@ class PlanSearch:
         shrinks = len(self._full) == 1 and 0 < workload.min_count < self._full[0]
         # The smallest pod counts with which the workload can start.
         self.fewest = (workload.min_count,) if shrinks else self._full
+        self._budgets, self._purse = budgets, budgets.purse(workload) if budgets else None
+        # What its budgets lack for the flavors, and then for the combinations of flavors, that they do not cover.
+        self._flavor_lacks = (
+            self._purse.verdict(queue.spec, workload.pod_sets, self.fewest).lacks if self._purse else {}
+        )
+        self._lacks: list[Lack] = []
+        if self._flavor_lacks:
+            self.needs = [self._covered(index, need) for index, need in enumerate(self.needs)]
         # Set if the preferred flavors at full size need a preemption that has no victims. A blocked StrictFIFO head
         # keeps this quota from other queues.
         self.awaited: PlanDraft | None = None
@@ -122,7 +135,24 @@ class PlanSearch:
         pairs = tuple((name, reasons[name]) for name in listed if name in reasons)
         if self.drafts or any(all(flavor.name in reasons for flavor in need.flavors) for need in self.needs):
             return pairs
-        return (*pairs, ("", NO_COMBINATION))
+        over = (f"on some combinations, {self._why_not_covered(lack)}" for lack in least_of(self._lacks))
+        return (*pairs, ("", NO_COMBINATION), *(("", reason) for reason in over))
+
+    def over_budget(self) -> OverBudget | None:
+        """What its budgets must gain before the workload could have any plan that it has not."""
+        if not (self._budgets and (lacks := [*self._flavor_lacks.values(), *self._lacks])):
+            return None
+        usable = {flavor.name for need in self.needs for flavor in need.flavors}
+        return self._budgets.over_budget(self.workload, lacks, {name for _, name in self._flavor_lacks} - usable)
+
+    def _covered(self, index: int, need: Need) -> Need:
+        """The need, less the flavors on which a budget would not cover even its fewest pods."""
+        lacks = {each.name: lack for each in need.flavors if (lack := self._flavor_lacks.get((index, each.name)))}
+        self._ruled_out |= {name: self._why_not_covered(lack) for name, lack in lacks.items()}
+        return need._replace(flavors=tuple(each for each in need.flavors if each.name not in lacks))
+
+    def _why_not_covered(self, lack: Lack) -> str:
+        return self._budgets.reason(self._purse, lack) if self._budgets and self._purse else ""
 
     def _suited(self, need: Need, needs: list[Need]) -> Need:
         """The need, less the flavors on whose nodes its pods could never run."""
@@ -185,6 +215,9 @@ class PlanSearch:
 
         Needs are met in order, and each one sees the quota that the earlier ones took.
         """
+        if self._purse and (lack := self._purse.lack(usage)):
+            self._lacks += [lack] * (counts == self.fewest)
+            return
         if len(chosen) == len(self.needs):
             yield chosen, usage
             return

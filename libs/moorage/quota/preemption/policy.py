@@ -1,7 +1,8 @@
 """Applies victimOrder policies.
 
 A workload can be protected by the policy of its own queue or by that of the preemptor's. The preemptor's policy orders
-the victims. If it has none, each queue's own policy orders that queue's workloads.
+the victims. If it has none, each queue's own policy orders that queue's workloads. Under admission fair sharing,
+the work of the LocalQueue with the highest usage goes first of what that leaves equal.
 """
 
 from collections.abc import Iterator
@@ -10,7 +11,9 @@ from typing import Any
 
 from moorage.model.extension_points import Protects
 from moorage.quota.cohort_tree import Charged, Queue
+from moorage.state.budgets.in_force import queues_of
 from moorage.state.fold import State
+from moorage.state.policy.decay import fair_share
 from moorage.state.policy.guard import Comparable, Guarded, PolicyError, comparable, number
 from moorage.state.policy.views import running_view
 
@@ -23,6 +26,7 @@ class VictimOrders:
         # and when its protection ends.
         self._answers: dict[tuple[str, str], tuple[Comparable, float]] = {}
         self._failed: set[str] = set()
+        self._shares: dict[tuple[str, str], float] = {}
         # The earliest time at which a victim that was skipped loses its protection. The Ledger resets this before a
         # search, and reads it afterwards to know when to retry.
         self.protected_until: float | None = None
@@ -31,17 +35,30 @@ class VictimOrders:
         self._now = now
         self._answers.clear()
         self._failed.clear()
+        self._shares.clear()
 
     def ordered(self, home: Queue, queue: Queue, victims: Iterator[Charged]) -> Iterator[Charged]:
         """Those of `victims`, all in `queue`, that are not protected from `home`, in the order to evict them."""
-        if not (home.spec.policies.victim_order or queue.spec.policies.victim_order):
+        if not (self.has_order(home) or self.has_order(queue)):
             return victims
         unprotected = [victim for victim in victims if not self.protects(home, victim)]
         decider = home if home.spec.policies.victim_order else queue
         return iter(sorted(unprotected, key=lambda victim: self.key(decider, victim)))
 
+    def has_order(self, queue: Queue) -> bool:
+        return bool(queue.spec.policies.victim_order) or queue.spec.shares_by_usage
+
     def key(self, home: Queue, victim: Charged) -> tuple[Comparable, Charged]:
-        return self._answer(home.name, victim)[0] if home.spec.policies.victim_order else (), victim
+        key = self._answer(home.name, victim)[0] if home.spec.policies.victim_order else ()
+        if not home.spec.shares_by_usage:
+            return key, victim
+        return (2, (key, comparable(-self._share(victim) if victim.queue == home.name else 0))), victim
+
+    def _share(self, victim: Charged) -> float:
+        queues = queues_of(self._state.admissions[victim.id])
+        if queues not in self._shares:
+            self._shares[queues] = fair_share(self._state, *queues)
+        return self._shares[queues]
 
     def protects(self, home: Queue, victim: Charged) -> bool:
         until = max(self._answer(home.name, victim)[1], self._answer(victim.queue, victim)[1])

@@ -9,7 +9,9 @@ from moorage.events.admissions import Admission, usage_of
 from moorage.events.facts import Pod
 from moorage.kinds.pods import is_over
 from moorage.model.quantity import amount
+from moorage.quota.budgets.balances import Balances
 from moorage.runtime.telemetry.series import Labels
+from moorage.state.budgets.in_force import applied_to
 from moorage.state.fold import State
 from moorage.state.pending_workload import PendingWorkload
 
@@ -27,6 +29,7 @@ def gauge(name: str, help: str, labels: Labels, values: Mapping[Labels, float]) 
 def cluster_gauges(state: State, now: float) -> Iterator[Metric]:
     yield from _pending(state, now)
     yield from _quota(state)
+    yield from _budgets(state, now)
     pods = Counter[Labels]({(queue,): 0 for queue in (*_POD_QUEUES.values(), "gated")})
     for pod in state.pods.values():
         if not pod.node and pod.shape.profile and pod.id not in state.placements and not is_over(pod):
@@ -90,6 +93,26 @@ def _quota(state: State) -> Iterator[Metric]:
     yield gauge("moorage_admitted_workloads", "Workloads that hold quota", ("cluster_queue",), admitted)
     yield gauge("moorage_quota_nominal", "Nominal quota, in cores, bytes or units", labels, _in_base_units(nominal))
     yield gauge("moorage_quota_usage", "Quota held, in cores, bytes or units", labels, _in_base_units(used))
+
+
+def _budgets(state: State, now: float) -> Iterator[Metric]:
+    """If a queue has two budgets that differ only in size, the smaller is the one that counts."""
+    balances = Balances(state)
+    balances.sync(now)
+    by_labels = {}
+    for id in state.queue_budgets:
+        local = state.local_queues.get(id)
+        queues = (local.spec.cluster_queue, id) if local else (id, "")
+        budgets = applied_to(state, id, "") if local or id in state.cluster_queues else ()
+        for each in sorted(budgets, key=lambda each: -each.budget.size):
+            by_labels[(*queues, each.budget.resource or "cost", each.budget.flavor, each.budget.period)] = each
+    labels = "cluster_queue", "local_queue", "resource", "flavor", "period"
+    for name, help, measure in (
+        ("size", "A budget, in resource-hours or money", lambda each: each.budget.size),
+        ("spent", "How much of it has been spent in this period", balances.spent),
+        ("committed", "How much more admitted work may spend within its limits", balances.committed),
+    ):
+        yield gauge(f"moorage_budget_{name}", help, labels, {key: float(measure(e)) for key, e in by_labels.items()})
 
 
 def _in_base_units(amounts: Mapping[tuple[str, str, str], int]) -> dict[Labels, float]:

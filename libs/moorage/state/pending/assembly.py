@@ -9,8 +9,10 @@ from moorage.kinds.workload import Asked, PodSet, Workload
 from moorage.model.meta import qualified
 from moorage.model.selectors import flatten, matches
 from moorage.model.topology import group_problem
+from moorage.state.budgets.in_force import applied_to, in_milliseconds
+from moorage.state.budgets.purse import why_never_covered
 from moorage.state.facts import Facts
-from moorage.state.limits import default_seconds, lasts, pod_lasts, why_too_long
+from moorage.state.limits import default_seconds, lasts, pod_lasts, runs_for, why_too_long
 from moorage.state.pending.equivalence import class_keys, needs_node_key
 from moorage.state.pending.resource_quotas import unit_use, units, why_never
 from moorage.state.pending_workload import DefaultSortKey, NodeSortKey, PendingWorkload
@@ -56,6 +58,10 @@ def assemble(facts: Facts, policies: Policies, workload: Workload, asked: Asked)
     queue, labels = local.spec.cluster_queue if local else "", workload.kind.labels(item)
     cluster_queue, chosen = facts.cluster_queues.get(queue), policies.chosen.get(queue)
     problem, default = problem or why_too_long(cluster_queue, item.terms), default_seconds(cluster_queue, item.terms)
+    budgets, length = applied_to(facts, queue, local.id) if local and cluster_queue else (), inf
+    if budgets and cluster_queue:
+        length = in_milliseconds(runs_for(workload, default, attempt.ran_seconds))
+        problem = problem or why_never_covered(facts, cluster_queue.spec, budgets, length, pod_sets, min_count)
     read = sorted(only({**shape.labels, **labels}, chosen.label_keys).items()) if chosen else []
     terms = queue, priority, min_count, attempt.timed_out, attempt.preemptions, problem, read
     limited = sorted((*key, value, quotas[key[0]].hard[key[1]]) for key, value in use.items())
@@ -65,7 +71,9 @@ def assemble(facts: Facts, policies: Policies, workload: Workload, asked: Asked)
     alone = (id, attempt.rests_until) if id in facts.reservations or attempt.rests_until else ()
     by_quota = not needs_node_key(cluster_queue, attempt.preemptions)
     is_strict = cluster_queue and cluster_queue.spec.queueing_strategy == "StrictFIFO"
-    asked_with = (terms, limited, alone) if use or alone else terms
+    asked_with: object = (terms, limited, alone) if use or alone else terms
+    asked_with = (asked_with, budgets, str(length)) if budgets else asked_with
+    lane = budgets[0].queue if budgets and budgets[0].is_local else shape.namespace if use else ""
     class_key, node_key, full_key = class_keys(
         facts, pod_sets, pods, asked_with, most if facts.backfill_queues else inf, by_quota=by_quota and not alone
     )
@@ -88,12 +96,14 @@ def assemble(facts: Facts, policies: Policies, workload: Workload, asked: Asked)
         preemptions=attempt.preemptions,
         own_labels=labels,
         pod_use=use,
-        lane=(shape.namespace if use else "") if is_strict else None,
+        lane=lane if is_strict else None,
         max_seconds=item.terms.max_seconds or default,
         lasts=most,
         default_seconds=default,
         gave_way=attempt.gave_way,
         rests_until=attempt.rests_until,
+        budgets=budgets,
+        runs_for=length,
     )
 
 

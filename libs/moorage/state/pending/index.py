@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from moorage.events.shape import Shape
 from moorage.model.policy_views import LocalQueue
 from moorage.state.facts import Facts
-from moorage.state.pending.policy_keys import PolicyKeys
+from moorage.state.pending.policy_keys import Group, PolicyKeys
 from moorage.state.pending.queues import Queues
 from moorage.state.pending_workload import PendingWorkload
-from moorage.state.policy.guard import Policies
+from moorage.state.policy.guard import Comparable, Policies
 from moorage.state.table import Index, Table
 
 # Work in flight for a workload is void once any of these has changed.
@@ -36,6 +36,8 @@ class PendingIndex:
         self.queues = Queues(facts)
         self.policy_keys = PolicyKeys(policies, facts)
         self._facts = facts
+        # The groups that have a sort key, by each of their `causes` and their id.
+        self._groups = Index[str, Group]()
         self._on_class_joined = on_class_joined
         self._on_class_empty = on_class_empty
         self._on_strict_head_left = on_strict_head_left
@@ -45,16 +47,36 @@ class PendingIndex:
             self._put(id, new)
         else:
             self._put(id, self.policy_keys.with_key(id, new))
+            for group in self.policy_keys.take_regrouped():
+                if (group in self.policy_keys.groups) != (group.id in self._groups.members(group.cluster_queue)):
+                    self._rekey_group(group)
             self._put_reordered()
 
     def put_local_queue(self, id: str, cluster_queue: str, view: LocalQueue | None) -> None:
         """Sorts a LocalQueue in again. It has a `view` only if a policy orders the LocalQueues of its ClusterQueue."""
-        key = self.policy_keys.local_queue_key(id, cluster_queue, view)
+        self._rekey(cluster_queue, id, self.policy_keys.local_queue_key(id, cluster_queue, view))
+        self.rekey_groups(id)
+
+    def rekey_groups(self, cause: str) -> None:
+        """Sorts in again the groups of a ClusterQueue, of a LocalQueue, or with the usage that has this id."""
+        for group in list(self._groups.members(cause).values()):
+            self._rekey_group(group)
+        self._put_reordered()
+
+    def _rekey_group(self, group: Group) -> None:
+        for cause in filter(None, group.causes):
+            if group in self.policy_keys.groups:
+                self._groups.add(cause, group.id, group)
+            else:
+                self._groups.discard(cause, group.id)
+        key = self.policy_keys.group_key(group, self.queues.local_queue_keys.get(group.local_queue, ()))
+        self._rekey(group.cluster_queue, group.id, key)
+
+    def _rekey(self, cluster_queue: str, id: str, key: Comparable | None) -> None:
         if key != self.queues.local_queue_keys.get(id):
             before = self._strict_head(cluster_queue)
             self.queues.rekey(cluster_queue, id, key)
             self._check_strict_head(cluster_queue, before)
-        self._put_reordered()
 
     def set_stopped(self, class_key: str, cluster_queue: str, *, stopped: bool) -> None:
         """Notes whether a ResourceQuota stops a class, which may give a StrictFIFO queue another head."""

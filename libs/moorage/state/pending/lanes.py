@@ -1,8 +1,8 @@
-"""Who is first in a StrictFIFO queue while a ResourceQuota stops its first workload.
+"""Who is first in a StrictFIFO queue while a ResourceQuota, or a LocalQueue's budget, stops its first workload.
 
 A namespace's ResourceQuota must not stall other namespaces. So the workloads that one applies to are in a *lane* for
 their namespace, and all others share one lane. A lane whose first workload is stopped is passed over whole, which
-keeps the order within that namespace.
+keeps the order within that namespace. A LocalQueue with budgets is a lane of its own, for the same reason.
 """
 
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from moorage.state.policy.guard import Comparable
 class Lanes:
     def __init__(self, local_queue_keys: Mapping[str, Comparable]) -> None:
         self._local_queue_keys = local_queue_keys
-        # The keys of the equivalence classes that a ResourceQuota stops.
+        # The keys of the equivalence classes that are stopped in either way.
         self._stopped: set[str] = set()
         # By ClusterQueue and lane.
         self._lanes: dict[str, dict[str, SortedQueue]] = {}

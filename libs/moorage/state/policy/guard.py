@@ -93,27 +93,36 @@ class Chosen(NamedTuple):
     flavor_order: Guarded[extension_points.FlavorOrder] | None = None
     victim_order: Guarded[Any] | None = None
     requeue: Guarded[Any] | None = None
-    # Whether its queueOrder orders LocalQueues too.
+    # Whether LocalQueues are ordered too, by its queueOrder or by admission fair sharing.
     orders_local_queues: bool = False
     # The labels that its filters and its flavorOrder read, which can split an equivalence class. None stands for all.
     label_keys: frozenset[str] | None = frozenset()
+    # Whether it has admission fair sharing, and the label whose values its queueOrder orders.
+    by_usage: bool = False
+    shared_label: str = ""
+
+    @property
+    def shares(self) -> bool:
+        """True if its order may depend on decayed usage."""
+        return self.orders_local_queues or bool(self.shared_label)
 
 
 class Policies:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
-        # By ClusterQueue. A queue that names no policy has no entry.
+        # By ClusterQueue. A queue has no entry unless it names a policy or has admission fair sharing.
         self.chosen: dict[str, Chosen] = {}
         # By the name of a Cohort. The default from the Configuration is under "".
         self._tenant_orders: dict[str, tuple[PolicyChoice, Guarded[extension_points.TenantOrder] | str]] = {}
         self._failures: dict[tuple[str, str, str], PolicyFailed] = {}
 
     def refresh(self, name: str, queue: ClusterQueue | None) -> None:
-        if not (queue and queue.spec.policies):
+        known = self.chosen.get(name)
+        if not (queue and (queue.spec.policies or queue.spec.shares_by_usage)):
             self.chosen.pop(name, None)
-        elif name not in self.chosen or self.chosen[name].spec != queue.spec.policies:
+        elif not known or (known.spec, known.by_usage) != (queue.spec.policies, queue.spec.shares_by_usage):
             try:
-                self.chosen[name] = self._choose(name, queue.spec.policies)
+                self.chosen[name] = self._choose(name, queue.spec.policies, by_usage=queue.spec.shares_by_usage)
             except (ValueError, PolicyError) as error:
                 self.chosen[name] = Chosen(queue.spec.policies, str(error))
 
@@ -141,11 +150,12 @@ class Policies:
         except ValueError as error:
             raise ValueError(f"{point}: {error}") from None
 
-    def _choose(self, name: str, spec: QueuePolicies) -> Chosen:
+    def _choose(self, name: str, spec: QueuePolicies, *, by_usage: bool) -> Chosen:
         order = self._make("queueOrder", spec.queue_order) if spec.queue_order else None
         filters = tuple(self._make("admissionFilters", choice) for choice in spec.admission_filters)
         flavor_order = self._make("flavorOrder", spec.flavor_order) if spec.flavor_order else None
-        read: frozenset[str] | None = frozenset()
+        label = order.ask(name, _shared_label) if order and order.can(extension_points.OrdersLabelValues) else ""
+        read: frozenset[str] | None = frozenset(filter(None, [label]))
         for reader in filter(None, (*filters, flavor_order)):
             if reader.can(extension_points.ReadsLabels):
                 reader.label_keys = reader.ask(name, _label_keys)
@@ -157,8 +167,10 @@ class Policies:
             flavor_order=flavor_order,
             victim_order=self._make("victimOrder", spec.victim_order) if spec.victim_order else None,
             requeue=self._make("requeue", spec.requeue) if spec.requeue else None,
-            orders_local_queues=order is not None and order.can(extension_points.OrdersLocalQueues),
+            orders_local_queues=by_usage or (order is not None and order.can(extension_points.OrdersLocalQueues)),
             label_keys=read,
+            by_usage=by_usage,
+            shared_label=label,
         )
 
 
@@ -172,6 +184,13 @@ def _label_keys(policy: extension_points.ReadsLabels) -> tuple[str, ...]:
     if isinstance(given, str) or not all(isinstance(key, str) for key in keys):
         raise Nonsense("label_keys must give a list of strings")
     return keys
+
+
+def _shared_label(policy: extension_points.OrdersLabelValues) -> str:
+    label = policy.shared_label()
+    if not (isinstance(label, str) and label and label.isascii() and "=" not in label):
+        raise Nonsense("shared_label must give the key of a label")
+    return label
 
 
 def _cause(error: BaseException) -> str:

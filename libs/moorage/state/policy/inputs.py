@@ -6,19 +6,30 @@ Only queues that have a policy are indexed, so other queues pay nothing for this
 from collections import Counter
 from collections.abc import Callable
 from types import MappingProxyType
+from typing import Protocol
 
+from moorage.events.accounts import consumer
 from moorage.events.admissions import Grant, usage_of
 from moorage.events.facts import LocalQueue
 from moorage.model import policy_views
 from moorage.model.meta import qualified
 from moorage.model.policy_views import Running
-from moorage.model.quantity import amount, parse_quantity
+from moorage.model.quantity import parse_quantity
 from moorage.model.selectors import ANY_LABEL
 from moorage.state.facts import Facts
+from moorage.state.policy.decay import decayed_usage, weighted_usage
 from moorage.state.policy.guard import Policies
-from moorage.state.policy.views import running_view
+from moorage.state.policy.views import quota_of, running_view
 from moorage.state.refusals.tracker import Change
 from moorage.state.table import Index
+
+
+class Ordering(Protocol):
+    """The index of pending workloads, which is told when its order may have changed."""
+
+    def put_local_queue(self, id: str, cluster_queue: str, view: policy_views.LocalQueue | None) -> None: ...
+
+    def rekey_groups(self, cause: str) -> None: ...
 
 
 class PolicyInputs:
@@ -26,18 +37,20 @@ class PolicyInputs:
         self,
         facts: Facts,
         policies: Policies,
-        put_local_queue: Callable[[str, str, policy_views.LocalQueue | None], None],
+        pending: Ordering,
         notice: Callable[[Change], None],
     ) -> None:
         self._facts = facts
         self._policies = policies
-        self._put_local_queue = put_local_queue
+        self._pending = pending
         self._notice = notice
         self._admitted: dict[str, tuple[Running, tuple[Grant, ...]]] = {}
         # By ClusterQueue and label. Each workload is also listed under ANY_LABEL.
         self.labelled = Index[tuple[str, tuple[str, str]], Running]()
         # By ClusterQueue and LocalQueue: the amount of each resource, and under "" the number of workloads.
         self._usage: dict[tuple[str, str], Counter[str]] = {}
+        # By ClusterQueue, the ids of its `Consumed` facts.
+        self.consumers = Index[str, None]()
 
     def cluster_queue_changed(self, name: str) -> None:
         facts, chosen = self._facts, self._policies.chosen
@@ -49,6 +62,25 @@ class PolicyInputs:
         if had_policies or name in chosen:
             for id in [id for id, local in facts.local_queues.items() if local.spec.cluster_queue == name]:
                 self.local_queue_changed(id)
+            self._pending.rekey_groups(name)
+
+    def consumed_changed(self, id: str) -> None:
+        queue, _, group = id.partition("|")
+        if id in self._facts.consumed:
+            self.consumers.add(queue, id, None)
+        else:
+            self.consumers.discard(queue, id)
+        self._usage_changed(queue, group)
+
+    def sampled(self, queue: str) -> None:
+        for id in self.consumers.members(queue):
+            self._usage_changed(queue, id.partition("|")[2])
+
+    def _usage_changed(self, queue: str, group: str) -> None:
+        if "=" in group:
+            self._pending.rekey_groups(consumer(queue, group))
+        else:
+            self.local_queue_changed(group)
 
     def workload_changed(self, id: str) -> None:
         admission, old, new = self._facts.admissions.get(id), self._admitted.pop(id, None), None
@@ -65,7 +97,9 @@ class PolicyInputs:
         local = self._facts.local_queues.get(id)
         queue = local.spec.cluster_queue if local else ""
         chosen = self._policies.chosen.get(queue)
-        self._put_local_queue(id, queue, self._view(local) if local and chosen and chosen.orders_local_queues else None)
+        self._pending.put_local_queue(
+            id, queue, self._view(local) if local and chosen and chosen.orders_local_queues else None
+        )
 
     def _count(self, id: str, view: Running, grants: tuple[Grant, ...], sign: int) -> None:
         for label in (*view.labels.items(), ANY_LABEL):
@@ -83,10 +117,7 @@ class PolicyInputs:
 
     def _view(self, local: LocalQueue) -> policy_views.LocalQueue:
         name = local.spec.cluster_queue
-        usage, quota = self._usage.get((name, local.id), Counter()), Counter[str]()
-        for group in self._facts.cluster_queues[name].spec.resource_groups:
-            for each in (each for flavor in group.flavors for each in flavor.resources):
-                quota[each.name] += amount(each.name, each.nominal_quota)
+        usage, decayed = self._usage.get((name, local.id), Counter()), decayed_usage(self._facts, name, local.id)
         namespace, _, own_name = local.id.partition("/")
         served = self._facts.served.get(local.id)
         return policy_views.LocalQueue(
@@ -95,6 +126,8 @@ class PolicyInputs:
             weight=float(parse_quantity(local.spec.fair_sharing.weight)),
             running=usage[""],
             usage=MappingProxyType({resource: used for resource, used in sorted(usage.items()) if resource and used}),
-            quota=MappingProxyType(dict(quota)),
+            quota=quota_of(self._facts, name),
             last_turn=served.turn if served else 0,
+            decayed_usage=MappingProxyType(decayed),
+            weighted_usage=weighted_usage(self._facts, name, decayed),
         )

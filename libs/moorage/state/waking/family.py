@@ -81,6 +81,8 @@ class Traits(NamedTuple):
     node_selector: Selector
     node_affinity: NodeSelector | None
     tolerations: tuple[Toleration, ...]
+    # The flavors that a budget keeps it from. The binder clears its refusal when that changes.
+    over_budget: tuple[str, ...]
 
 
 def classify(workload: PendingWorkload, refusal: Refusal) -> tuple[Traits, Entry]:
@@ -112,6 +114,7 @@ def classify(workload: PendingWorkload, refusal: Refusal) -> tuple[Traits, Entry
         shape.node_selector,
         shape.node_affinity.required,
         shape.tolerations,
+        refusal.over_budget.flavors if refusal.over_budget else (),
     )
     return traits, Entry(workload.queue_order if queued else workload.node_order, size, workload)
 
@@ -179,6 +182,9 @@ class Family:
 
     def _ways(self, limit: Limit, least: Size) -> Iterator[_Way]:
         """One for each choice of flavors."""
+        if barred := self.traits.over_budget:
+            groups = [{name: each for name, each in group.items() if name not in barred} for group in limit.groups]
+            limit = limit._replace(groups=groups)
         traits, room, evicts = self.traits, self._room, bool(limit.victims)
         choices = prod(map(len, limit.groups))
         if (traits.several_pod_sets and choices > 1) or choices > _MAX_CHOICES:

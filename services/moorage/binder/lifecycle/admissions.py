@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Mapping
+from math import inf
 
 from msgspec.structs import replace
 
@@ -18,7 +19,7 @@ from moorage.binder.lifecycle.slots import SlotFiller, following_pods
 from moorage.binder.timers import Timers
 from moorage.binder.transaction import Transaction
 from moorage.config.settings import Settings
-from moorage.events.admissions import Admission
+from moorage.events.admissions import RAN_TOO_LONG, Admission
 from moorage.events.facts import Pod
 from moorage.kinds.pods import needs_node
 from moorage.kinds.workload import Workload
@@ -26,6 +27,7 @@ from moorage.placement.placer import Placer
 from moorage.quota.ledger import Ledger
 from moorage.rules.unsupported import LARGEST_GANG
 from moorage.state import lifecycle
+from moorage.state.budgets.in_force import applied_to, limit_of, queues_of
 from moorage.state.fold import State
 from moorage.state.lifecycle import Deadline
 from moorage.state.occupancy import workload_of_slot
@@ -41,6 +43,7 @@ class Admissions:
         self._state = state
         self._queueing = queueing = settings.queueing
         self._txn = txn
+        self._budgets = ledger.budgets
         self._overdue = OverduePods(state, txn)
         self._adoption = Adoption(state, queueing, ledger, txn)
         self._reservations = Reservations(state, queueing, ledger, txn)
@@ -53,7 +56,7 @@ class Admissions:
         self._queues = [table.follow() for table in queues]
         self._refusals = state.refusals.follow()
         self._nodes = state.nodes.follow()
-        self._releases = state.released_queues.follow(), state.cohorts.follow()
+        self._releases = state.released_queues.follow(), state.cohorts.follow(), ledger.budgets.changed.follow()
         self._due: dict[str, None] = {}
         self.notes = self._arriving.notes
         self.request_errors = self._requests.errors
@@ -119,6 +122,7 @@ class Admissions:
             evict(state, self._queueing, self._txn, workload, outcome, now)
         elif outcome != admission:
             self._charging.assume(outcome)
+            self._budgets.assume_growth(outcome)
             self._txn.put(outcome)
 
     def _wind_down(self, workload: Workload, admission: Admission, on_nodes: Mapping[str, list[Pod]]) -> Admission:
@@ -141,7 +145,7 @@ class Admissions:
             return started
         changed = self._resized(workload, admission if isinstance(started, Deadline) else started, on_nodes)
         if not kind.expects_pods(workload):
-            return lifecycle.without_slots(changed)
+            return self._past_its_budget(workload, changed, now) or lifecycle.without_slots(changed)
         if self._queueing.wait_for_pods_ready and lifecycle.may_run(changed):
             changed = lifecycle.with_readiness(changed, kind.is_ready(workload, changed.count), now)
         if (priority := state.queue_priority(workload.object)) not in (None, changed.priority):
@@ -158,7 +162,21 @@ class Admissions:
             return deadline
         if deadline:
             self.timers.set(workload.id, deadline.at)
+            for applied in (
+                applied_to(state, *queues_of(changed)) if workload.id in self._arriving.short_of_quota else ()
+            ):
+                # A budget that does not cover a further pod may do so once it has renewed.
+                self.timers.bring_forward(workload.id, self._budgets.renews_at(applied) / 1000)
         return changed
+
+    def _past_its_budget(self, workload: Workload, admission: Admission, now: float) -> Deadline | None:
+        """Pods that outlive their Job may otherwise run for ever, but a budget has covered only their limit."""
+        if not (applied_to(self._state, *queues_of(admission)) and workload.living and lifecycle.may_run(admission)):
+            return None
+        end = limit_of(self._state, workload, admission).end / 1000
+        if now < end < inf:
+            self.timers.set(workload.id, end)
+        return Deadline(end, RAN_TOO_LONG, "It has run for as long as its budget covered") if end <= now else None
 
     def _resized(self, workload: Workload, admission: Admission, on_nodes: Mapping[str, list[Pod]]) -> Admission:
         """Makes its quota and its slots follow its pods."""

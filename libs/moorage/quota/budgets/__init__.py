@@ -1,0 +1,1 @@
+"""What is left of each budget, and whether that covers a workload."""

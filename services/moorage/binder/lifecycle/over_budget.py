@@ -1,0 +1,125 @@
+"""Clears the refusals that a budget had a part in, when it is refunded or renews.
+
+A refund has room for few, while thousands may wait. So of the classes that what is left would cover, only the first in
+order is cleared, and the next once that one has been answered. A renewal clears them all, to be told of the next.
+"""
+
+from fractions import Fraction
+from typing import NamedTuple, cast
+
+from moorage.binder.timers import Timers
+from moorage.binder.transaction import Transaction
+from moorage.events.admissions import usage_of
+from moorage.events.decisions import Refusal, Shortage
+from moorage.quota.budgets.balances import Balances
+from moorage.state.fold import State
+from moorage.state.pending_workload import Applied, PendingWorkload
+from moorage.state.ready import ReadyQueue
+from moorage.state.table import Index
+from moorage.state.waking.size_index import Entry, Size, SizeIndex
+
+
+class _Line(NamedTuple):
+    """Classes that are in one order, and wait for the same sum."""
+
+    applied: Applied
+    # With no amount.
+    shortage: Shortage
+    ordered_local_queue: str
+
+
+class OverBudgetClasses:
+    def __init__(self, state: State, balances: Balances, txn: Transaction, ready: ReadyQueue) -> None:
+        self._state = state
+        self._balances = balances
+        self._txn = txn
+        self._ready = ready
+        self._refusals, self._pending = state.refusals.follow(), state.pending.follow()
+        self._changes = balances.changed.follow()
+        # By the id of the budget's queue.
+        self._lines: dict[str, dict[_Line, SizeIndex]] = {}
+        # Both are about the classes in those lines: their entries by class key, and their keys by first workload.
+        self._entries: dict[str, list[tuple[_Line, Entry]]] = {}
+        self._class_keys: dict[str, str] = {}
+        # By line, the classes that were cleared from it and may not be answered yet.
+        self._cleared = Index[_Line, None]()
+        self._has_cleared = False
+        self.timers = Timers()
+
+    def advance(self, now: float) -> bool:
+        """Returns whether it has cleared any refusal."""
+        state, self._has_cleared = self._state, False
+        class_keys, ids, queues = self._refusals.take(), self._pending.take(), self._changes.take()
+        if not (state.queue_budgets or self._entries):
+            return False
+        for id in ids:
+            if id in self._class_keys:
+                class_keys[self._class_keys.pop(id)] = None
+            if (workload := state.pending.get(id)) and workload.class_key in self._entries:
+                class_keys[workload.class_key] = None
+        lines = dict.fromkeys(self._cleared)
+        for class_key in class_keys:
+            self._remove(class_key)
+            lines |= self._add(class_key)
+        for class_key in self.timers.take_due(now):
+            self._clear(class_key)
+        lines |= {line: None for queue in queues for line in self._lines.get(queue, ())}
+        for line in lines:
+            self._clear_next(line)
+        for reservation in state.reservations.values():
+            # Work that could preempt the holder, or that has overrun, may have spent what was kept for it.
+            holder = state.pending.get(reservation.id) if reservation.cluster_queue in queues else None
+            if holder and not self._balances.covers(holder, usage_of(reservation.grants)):
+                self._clear(holder.class_key)
+        return self._has_cleared
+
+    def _clear_next(self, line: _Line) -> None:
+        waiting = list(filter(None, map(self._unanswered, self._cleared.pop(line, ()))))
+        index = self._lines.get(line.applied.queue, {}).get(line)
+        if not index:
+            return
+        for workload in waiting:
+            self._cleared.add(line, workload.class_key, None)
+        left = self._balances.left_for(line.applied, line.shortage)
+        index.reconsider()
+        first = index.first(lambda size, _: size[0] <= left)
+        if first and all(first.order < each.queue_order for each in waiting):
+            self._clear(first.workload.class_key)
+            self._cleared.add(line, first.workload.class_key, None)
+
+    def _unanswered(self, class_key: str) -> PendingWorkload | None:
+        refusal = self._state.refusals.get(class_key)
+        return self._ready.first_of(class_key) if refusal and refusal.cleared and not refusal.eased else None
+
+    def _clear(self, class_key: str) -> None:
+        self._remove(class_key)
+        if (refusal := self._txn.get(Refusal, class_key)) and (refusal.eased or not refusal.cleared):
+            self._has_cleared = True
+            self._txn.clear_refusal(class_key)
+
+    def _add(self, class_key: str) -> dict[_Line, None]:
+        refusal = self._state.refusals.get(class_key)
+        over = refusal.over_budget if refusal and (refusal.eased or not refusal.cleared) else None
+        members = self._state.classes.members(class_key)
+        if not (over and members):
+            return {}
+        workload = self._ready.first_of(class_key) or next(iter(members.values()))
+        entries = self._entries[class_key] = []
+        self._class_keys[workload.id] = class_key
+        for each in (each for each in over.shortages if each.budget < len(workload.budgets)):
+            line = _Line(workload.budgets[each.budget], Shortage(0, "0", each.measure), workload.ordered_local_queue)
+            entries.append((line, entry := Entry(workload.queue_order, cast(Size, (Fraction(each.amount),)), workload)))
+            self._lines.setdefault(line.applied.queue, {}).setdefault(line, SizeIndex()).add(entry)
+        if over.renews_at is not None:
+            self.timers.set(class_key, over.renews_at)
+        return {line: None for line, _ in entries}
+
+    def _remove(self, class_key: str) -> None:
+        self.timers.cancel(class_key)
+        for line, entry in self._entries.pop(class_key, ()):
+            lines = self._lines[line.applied.queue]
+            lines[line].remove(entry)
+            if not lines[line]:
+                del lines[line]
+            if not lines:
+                del self._lines[line.applied.queue]

@@ -1,0 +1,29 @@
+"""Budgets and decayed usage, for people."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+
+from moorage.cli.output import table
+from moorage.query.accounts import BudgetReport, UsageReport, When
+
+
+def budget_table(budgets: Iterable[BudgetReport[When]], spelt: Callable[[When], str]) -> str:
+    rows = [(each.queue, *_cells(each), spelt(each.renews_at), each.message) for each in budgets]
+    headings = ("QUEUE", "BUDGET OF", "PERIOD", "SIZE", "SPENT", "COMMITTED", "RENEWS", "NOTE")
+    shown = len(headings) - (not any(row[-1] for row in rows))
+    return table(headings[:shown], (row[:shown] for row in rows))
+
+
+def day_of(time: datetime) -> str:
+    return f"{time:%Y-%m-%d}"
+
+
+def usage_table(usages: Iterable[UsageReport]) -> str:
+    rows = ((each.of, ", ".join(f"{name} {used:g}" for name, used in each.decayed_usage.items())) for each in usages)
+    return table(("USER OF THE QUEUE", "DECAYED USAGE"), ((of, used or "none") for of, used in rows))
+
+
+def _cells(budget: BudgetReport[When]) -> tuple[str, ...]:
+    what = f"{budget.resource} hours{budget.flavor and f' on {budget.flavor}'}" if budget.resource else "cost"
+    amounts = (f"{each:.4f}".rstrip("0").rstrip(".") for each in (budget.size, budget.spent, budget.committed))
+    return what, budget.period, *amounts
