@@ -11,7 +11,7 @@ from moorage.model.meta import Json, Object
 from moorage.model.names import GROUP
 from moorage.model.profiles import PlacementProfile
 from moorage.model.quantity import PATTERN, Quantity
-from moorage.model.queue_status import CohortStatus, QueueStatus
+from moorage.model.queue_status import CohortStatus, LocalQueueStatus, QueueStatus
 from moorage.model.queues import ClusterQueue, Cohort, LocalQueue, ResourceFlavor, WorkloadPriorityClass
 from moorage.model.topology import Topology
 from moorage.rules.crd_rules import KEYWORDS, RULES
@@ -56,7 +56,7 @@ _KINDS = (
         (_Column("Cohort", ".spec.cohortName"), _Column("Strategy", ".spec.queueingStrategy"), *_QUEUE_COLUMNS, _SHARE),
         QueueStatus,
     ),
-    _Kind(LocalQueue, "mlq", (_Column("ClusterQueue", ".spec.clusterQueue"), *_QUEUE_COLUMNS), QueueStatus),
+    _Kind(LocalQueue, "mlq", (_Column("ClusterQueue", ".spec.clusterQueue"), *_QUEUE_COLUMNS), LocalQueueStatus),
     _Kind(Cohort, "mco", (_Column("Parent", ".spec.parentName"), _SHARE), CohortStatus),
     _Kind(WorkloadPriorityClass, "mwpc", (_Column("Value", ".value", "integer"),)),
     _Kind(

@@ -5,11 +5,13 @@ the victims. If it has none, each queue's own policy orders that queue's workloa
 the work of the LocalQueue with the highest usage goes first of what that leaves equal.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from math import inf
 from typing import Any
 
 from moorage.model.extension_points import Protects
+from moorage.model.policy_views import Running
 from moorage.quota.cohort_tree import Charged, Queue
 from moorage.state.budgets.in_force import queues_of
 from moorage.state.fold import State
@@ -19,8 +21,10 @@ from moorage.state.policy.views import running_view
 
 
 class VictimOrders:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, view_of: Callable[[str], Running] | None = None) -> None:
+        """`view_of` is for victims that the State does not have."""
         self._state = state
+        self._view_of = view_of or partial(running_view, state)
         self._now = 0.0
         # Answers since the last sync. By the queue whose policy was asked and the victim's id: the victim's sort key,
         # and when its protection ends.
@@ -81,7 +85,7 @@ class VictimOrders:
         After one failure the queue uses the default order until the next sync. Protection is still asked about, so that
         a failure for one workload does not expose the others.
         """
-        victim, until = running_view(self._state, id), -inf
+        victim, until = self._view_of(id), -inf
         try:
             if order.can(Protects):
                 until = order.ask(queue, lambda policy: float(number(policy.protected_until(victim))))
