@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
+from typing import Any
 
 from moorage.cli.output import table
-from moorage.query.accounts import BudgetReport, UsageReport, When
+from moorage.query.accounts import BudgetReport, UsageReport
 
 
-def budget_table(budgets: Iterable[BudgetReport[When]], spelt: Callable[[When], str]) -> str:
-    rows = [(each.queue, *_cells(each), spelt(each.renews_at), each.message) for each in budgets]
+def budget_table(budgets: Iterable[BudgetReport[Any]], spelt: Callable[[Any], str]) -> str:
+    rows: list[tuple[str, ...]] = [(*_cells(each), spelt(each.renews_at), each.message) for each in budgets]
     headings = ("QUEUE", "BUDGET OF", "PERIOD", "SIZE", "SPENT", "COMMITTED", "RENEWS", "NOTE")
     shown = len(headings) - (not any(row[-1] for row in rows))
     return table(headings[:shown], (row[:shown] for row in rows))
@@ -23,7 +24,7 @@ def usage_table(usages: Iterable[UsageReport]) -> str:
     return table(("USER OF THE QUEUE", "DECAYED USAGE"), ((of, used or "none") for of, used in rows))
 
 
-def _cells(budget: BudgetReport[When]) -> tuple[str, ...]:
+def _cells(budget: BudgetReport[Any]) -> tuple[str, ...]:
     what = f"{budget.resource} hours{budget.flavor and f' on {budget.flavor}'}" if budget.resource else "cost"
     amounts = (f"{each:.4f}".rstrip("0").rstrip(".") for each in (budget.size, budget.spent, budget.committed))
-    return what, budget.period, *amounts
+    return budget.queue, what, budget.period, *amounts
