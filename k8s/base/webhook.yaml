@@ -249,6 +249,19 @@ items:
             apiVersions: [v1]
             resources: [resourceflavors, topologies, clusterqueues, localqueues, cohorts, workloadpriorityclasses, placementprofiles]
 
+      # So that no LocalQueue is deleted before the binder has recorded its budgets, which then outlast it.
+      - name: budgets.moorage.dev
+        failurePolicy: Fail
+        admissionReviewVersions: [v1]
+        sideEffects: None
+        clientConfig: *validate
+        namespaceSelector: *namespaces
+        rules:
+          - {operations: [DELETE], apiGroups: [moorage.dev], apiVersions: [v1], resources: [localqueues]}
+        matchConditions:
+          - name: has-budgets
+            expression: size(oldObject.spec.?budgets.orValue([])) > 0
+
       - name: operated.moorage.dev
         failurePolicy: Fail
         admissionReviewVersions: [v1]

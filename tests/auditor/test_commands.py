@@ -21,7 +21,7 @@ from tests.query.support import moorage
         ("run auditor", "the auditor needs the history that only Kafka keeps"),
         ("run accountant --bus memory", "the accountant needs"),
         ("audit deployment/web", "only pod/NAME, job/NAME, group/NAME and node/NAME"),
-        ("audit --type admited", "'admited' is none of admitted, bound"),
+        ("audit --type admited", "'admited' is none of accounted, admitted, bound"),
         ("audit --since yesterday", "--since: 'yesterday' is neither a duration"),
         ("audit --since 1h --until 2h", "--since is later than --until"),
         ("audit --follow --until 1h", "not both"),

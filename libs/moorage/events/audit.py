@@ -12,6 +12,7 @@ from msgspec import Meta
 from moorage.events.admissions import Template
 from moorage.events.facts import Terms
 from moorage.events.shape import Shape
+from moorage.model.budgets import Period
 from moorage.model.prices import PRICE
 
 SOURCE = "moorage.dev/auditor"
@@ -216,6 +217,51 @@ class Object(Data, frozen=True, kw_only=True):
     manifest: dict[str, Any]
 
 
+class Used(Data, frozen=True, kw_only=True):
+    """How the data of every event about a queue's use begins."""
+
+    # ClusterQueue or LocalQueue.
+    kind: str
+    namespace: str = ""
+    name: str
+    # Empty if it is not known, as for a LocalQueue that has been deleted.
+    cluster_queue: str
+    as_of: Time
+
+
+class BudgetUse(Data, frozen=True, kw_only=True):
+    period: Period
+    # Both are empty for a budget of cost. The two amounts are then money, and otherwise hours.
+    resource: str
+    flavor: str
+    size: float
+    spent: float
+    renews_at: Time
+
+
+class PeriodUse(Data, frozen=True, kw_only=True):
+    period: Period
+    since: Time
+    # By resource and flavor: amounts times milliseconds. The cost is an exact fraction, such as 7/2.
+    used: dict[str, dict[str, Amount]]
+    cost: str
+
+
+class Spending(Used, frozen=True, kw_only=True):
+    budgets: tuple[BudgetUse, ...]
+    periods: tuple[PeriodUse, ...]
+    # What it is billed for from `asOf` on.
+    held: tuple[Share, ...]
+
+
+class Consumption(Used, frozen=True, kw_only=True):
+    # LABEL=VALUE, if it is about the ClusterQueue's work with that label.
+    label: str = ""
+    # Both are amounts by resource. From `asOf` on, the first moves towards the second.
+    decayed_usage: dict[str, float]
+    held: dict[str, Amount]
+
+
 class Loss(Data, frozen=True, kw_only=True):
     # Compacted, LogReplaced, AuditReplaced or PositionLost.
     reason: str
@@ -357,6 +403,18 @@ class Unpromised(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "unpromised
     data: About
 
 
+class Accounted(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "accounted"):
+    """What a queue has spent, at each change to what it holds and with each restatement, once any has a budget."""
+
+    data: Spending
+
+
+class Consumed(Event, frozen=True, kw_only=True, tag=TYPE_PREFIX + "consumed"):
+    """The decayed usage by which a ClusterQueue orders a LocalQueue or a label's value, at the same times."""
+
+    data: Consumption
+
+
 # Events from one record of `state` come in this order, and their ids hold their place in it. Add new types at the end.
 AnyEvent = (
     Gap
@@ -379,6 +437,8 @@ AnyEvent = (
     | Overdue
     | Promised
     | Unpromised
+    | Accounted
+    | Consumed
 )
 # By the name that users give a type, such as "admitted".
 TYPES: dict[str, type[AnyEvent]] = {kind.__name__.lower(): kind for kind in get_args(AnyEvent)}

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from moorage.events import audit
-from moorage.events.admissions import Admission, usage_of
+from moorage.events.accounts import held_by
+from moorage.events.admissions import Admission
 from moorage.events.facts import Pod
 from moorage.kinds import kind_of
 from moorage.kinds.pod_group import group_id
@@ -74,18 +75,11 @@ def asks_alike(old: WorkloadObject, new: WorkloadObject) -> bool:
 
 
 def quota_of(admission: Admission) -> audit.Quota:
-    prices = {
-        (grant.flavors.get(name), name): price for grant in admission.grants for name, price in grant.prices.items()
-    }
     shares = tuple(
         audit.Share(
-            flavor=flavor,
-            resource=resource,
-            amount=amount,
-            borrowed=min(admission.borrowed.get(flavor, {}).get(resource, 0), amount),
-            price=prices.get((flavor, resource), "0"),
+            **asdict(each), borrowed=min(admission.borrowed.get(each.flavor, {}).get(each.resource, 0), each.amount)
         )
-        for (flavor, resource), amount in sorted(usage_of(admission.grants).items())
+        for each in held_by(admission.grants)
     )
     return audit.Quota(
         admitted_at=audit.moment(admission.at),

@@ -50,7 +50,7 @@ class Filter(NamedTuple):
             return False
         if isinstance(data, audit.About):
             return self._allows_work(data)
-        return self._allows_object(data) if isinstance(data, audit.Object) else True
+        return self._allows_object(data) if isinstance(data, audit.Object | audit.Used) else True
 
     def _allows_work(self, data: audit.About) -> bool:
         if self.namespace not in (None, data.workload.namespace):
@@ -71,7 +71,7 @@ class Filter(NamedTuple):
                     own.object_name,
                 )
 
-    def _allows_object(self, data: audit.Object) -> bool:
+    def _allows_object(self, data: audit.Object | audit.Used) -> bool:
         home = data.name if data.kind == "Namespace" else data.namespace
         if (home and self.namespace not in (None, home)) or self.target not in (None, (data.kind.lower(), data.name)):
             return False
@@ -139,12 +139,22 @@ def _details(event: audit.AnyEvent) -> str:
             return data.message if data.message.startswith(data.reason) else f"{data.reason}: {data.message}"
         case audit.Ending():
             return data.outcome
+        case audit.Spending():
+            return _joined(map(_spent, data.budgets))
+        case audit.Consumption():
+            return _amounts({resource: round(used) for resource, used in data.decayed_usage.items()})
         case audit.Promise():
             when = f"by {time_text(data.starts_by)}" if data.starts_by else "once work with no limit has ended"
             return f"room on flavor {'+'.join(data.flavors)}, {when}"
     if isinstance(event, audit.Unpromised):
         return f"its reservation in ClusterQueue {data.cluster_queue}"
     return f"its quota in ClusterQueue {data.cluster_queue}"
+
+
+def _spent(budget: audit.BudgetUse) -> str:
+    what = f"hours of {budget.resource}" if budget.resource else "in cost"
+    where = budget.flavor and f" on {budget.flavor}"
+    return f"{budget.spent:g} of {budget.size:g} {what}{where} this {budget.period.lower()}"
 
 
 def _request(about: audit.About, request: audit.Request) -> str:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from moorage.config.placement_profiles import check_profile
 from moorage.config.settings import Settings
 from moorage.events import facts
+from moorage.events.accounts import Saved
 from moorage.events.decisions import MAX_MESSAGE
 from moorage.events.observations import Gone, Listed, Listing, Malformed, Observation, Seen
 from moorage.events.records import Fact, Synced, put, tag
@@ -19,6 +20,7 @@ from moorage.model.errors import BadInput
 from moorage.model.meta import Object, Ref
 from moorage.model.pods import Pod
 from moorage.model.profiles import PlacementProfile
+from moorage.model.queues import ClusterQueue
 from moorage.rules.salvage import salvage
 from moorage.rules.unsupported import unsupported
 from moorage.runtime.core import Core, Step
@@ -29,11 +31,13 @@ from moorage.watcher.kinds import PROJECTIONS, SHARING_A_TABLE, WATCHED, WITHOUT
 from moorage.watcher.node_annotations import Annotations
 from moorage.watcher.oversized import checked_size
 from moorage.watcher.owners import BETWEEN
+from moorage.watcher.saved_accounts import saved_accounts
 from moorage.watcher.waiting_for_owners import WaitingForOwners
 from moorage.watcher.work import Work
 
 _NODE, _PROFILE = tag(facts.Node), tag(facts.PlacementProfile)
 _ANNOTATIONS, _NAMESPACE = tag(facts.NodeAnnotations), tag(facts.Namespace)
+_CLUSTER_QUEUE, _SAVED = tag(facts.ClusterQueue), tag(Saved)
 
 
 def whole_cluster(objects: Iterable[Observation], settings: Settings | None = None) -> list[Observation]:
@@ -144,6 +148,8 @@ class Watcher(Core[Observation]):
             self._annotations.set_node(ref.name, item.metadata.annotations)
             for pod in work.shapes.offer(item.status.allocatable):
                 self._project_and_set(pod)
+        elif isinstance(item, ClusterQueue):
+            self._changes.set(_SAVED, ref.name, saved_accounts(self._state, item))
         elif work.tolerations.learn(item):
             self._dependencies.outdate(ref.namespace or ref.name)
         self._project_and_set(item, ref)
@@ -223,6 +229,8 @@ class Watcher(Core[Observation]):
             self._work.forget_pod(id)
         elif name == _NAMESPACE:
             self._work.tolerations.forget(id)
+        elif name == _CLUSTER_QUEUE:
+            self._changes.set(_SAVED, id, None)
 
     def _forget_unlisted(self, kind: str) -> None:
         """Deletes every object that a finished list did not show. It was deleted while no watch was running."""

@@ -4,6 +4,7 @@ from collections import Counter
 from math import inf
 
 from tests.faults.checks.commits import new_admissions, new_placements
+from tests.faults.checks.limits import may_be_stopped
 from tests.faults.checks.view import amounts_of, priority, usage
 from tests.faults.checks.violation import require
 from tests.oracle.search import Search, plans
@@ -44,7 +45,11 @@ def check_at_rest(view):
 
 
 def _would_fit_alone(view, workload):
-    if view.is_filtered_out(workload.id, workload.queue) or view.facts["resource-quota"]:
+    if (
+        view.is_filtered_out(workload.id, workload.queue)
+        or view.facts["resource-quota"]
+        or may_be_stopped(view, workload)
+    ):
         return False
     empty = view.only(tag for tag in view.facts if tag not in ("pod", "admission", "placement"))
     cluster, pending = empty.cluster(), workload.plain()

@@ -10,12 +10,12 @@ from moorage.events.admissions import CAPACITY_REVOKED, RETRIED_TOO_OFTEN, Admis
 from moorage.events.provisioning import Requested, requested_id
 from moorage.kinds.workload import Workload
 from moorage.model.provisioning_requests import ACCEPTED, EXPIRED, FAILED, PROVISIONED, REVOKED
-from moorage.quota.flavors.eligibility import mismatch
 from moorage.quota.provisioning import config_of
 from moorage.rules.field_validation import LABEL_WORD
 from moorage.state import lifecycle
 from moorage.state.fold import State
 from moorage.state.lifecycle import Deadline, Phase
+from moorage.state.needs import mismatch
 from moorage.state.table import Table
 
 _REASON = "ProvisioningFailed"

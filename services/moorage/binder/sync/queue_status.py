@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from moorage.binder.sync.account_status import AccountStatus
 from moorage.binder.sync.listings import Listings
 from moorage.binder.sync.outbox import Outbox
 from moorage.binder.sync.policy_failures import PolicyFailureLog
@@ -32,10 +33,11 @@ class _Entry(NamedTuple):
 
 
 class QueueStatuses(Reconciler):
-    def __init__(self, state: State, ledger: Ledger, outbox: Outbox) -> None:
+    def __init__(self, state: State, ledger: Ledger, outbox: Outbox, accounts: AccountStatus) -> None:
         super().__init__(outbox, "reports")
         self._state = state
         self._ledger = ledger
+        self._accounts = accounts
         self._workloads = state.pending.follow(), state.admissions.follow()
         self._objects = [
             table.follow()
@@ -78,7 +80,7 @@ class QueueStatuses(Reconciler):
             keys |= dict.fromkeys(f"Cohort/{id}" for id in state.cohorts)
             # Objects that have been deleted are looked at too, so that they are forgotten.
             keys |= dict.fromkeys(self._last)
-        self.enqueue(keys | self.listings.take_changed(keys, self.timers, now))
+        self.enqueue(keys | self.listings.take_changed(keys, self.timers, now) | self._accounts.take_changed(now))
         super().advance(now)
 
     def _entry(self, id: str) -> _Entry | None:
@@ -115,10 +117,11 @@ class QueueStatuses(Reconciler):
             write = SetStatus(cohort.object, self._ledger.status(kind, id))
         elif kind == "ClusterQueue" and (queue := state.cluster_queues.get(id)):
             status["conditions"] = self._dated(key, _active(self._ledger.inactive(id)), self.failures.condition(id))
+            status |= self._accounts.fields(kind, id)
             write = SetStatus(queue.object, status | self._ledger.status(kind, id))
         elif kind == "LocalQueue" and (local := state.local_queues.get(id)):
             status["conditions"] = self._dated(key, _active(self._local_inactive(local)))
-            status |= self.listings.fields(local)
+            status |= self.listings.fields(local) | self._accounts.fields(kind, id)
             write = SetStatus(
                 local.object,
                 status | {name: self._totals(key, name) for name in ("flavorsReservation", "flavorsUsage")},

@@ -64,6 +64,8 @@ class Timeline:
         self.admissions: defaultdict[str, list[tuple[float, tuple[str, audit.Quota] | None]]] = defaultdict(list)
         # When a workload was first seen, if it was already admitted by then.
         self.found_admitted: dict[str, float] = {}
+        # By ClusterQueue and subject, what had been spent and used when the period began.
+        self.used: defaultdict[str, dict[tuple[str, str], audit.Spending | audit.Consumption]] = defaultdict(dict)
         self.gaps: list[audit.Gap] = []
         self._unfinished: set[str] = set()
         # The pods that have not ended, by node and uid, and the nodes that are down or gone.
@@ -94,6 +96,9 @@ class Timeline:
                 self.gaps.append(event)
         elif isinstance(event, audit.Existing | audit.Changed | audit.Removed):
             self._object(event, at)
+        elif isinstance(event, audit.Accounted | audit.Consumed):
+            if event.data.as_of.timestamp() < self.start:
+                self.used[event.data.cluster_queue][type(event).__name__, event.subject] = event.data
         elif isinstance(event, audit.Ongoing):
             self._ongoing(event.data, at)
         else:
