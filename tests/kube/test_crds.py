@@ -9,6 +9,7 @@ from moorage.events.observations import Seen
 from moorage.events.writes import SetStatus
 from moorage.manifests.crds import crds
 from moorage.model.queues import ClusterQueue, Cohort, LocalQueue, ResourceFlavor
+from moorage.watcher.kinds import PROJECTIONS
 from tests.kube.objects import custom, manifest, ref
 from tests.manifests.queue_mistakes import BEYOND_THE_CRD, MISTAKES, SOUND
 from tests.rig.api import ApiError
@@ -165,7 +166,7 @@ STATUS = {"conditions": [ACTIVE], "flavorsReservation": USAGE, "flavorsUsage": U
     ("kind", "spec", "status"),
     [(ClusterQueue, {}, STATUS), (LocalQueue, {"clusterQueue": "a"}, STATUS), (Cohort, {}, SHARE)],
 )
-async def test_a_status_is_replaced_whole_and_is_not_read_back(client, api, kind, spec, status):
+async def test_a_status_is_replaced_whole_and_is_no_part_of_its_fact(client, api, kind, spec, status):
     created = api.create(custom(kind.__name__, spec))
     item = ref(created)
 
@@ -173,7 +174,8 @@ async def test_a_status_is_replaced_whole_and_is_not_read_back(client, api, kind
     assert (await client.write(SetStatus(replace(item, uid="an-earlier-one"), {}))).status == 422
     stored = api.get(item.kind, item.name)
     assert (stored["status"], stored["metadata"]["generation"]) == (status, 1)
-    assert "status" not in msgspec.to_builtins(msgspec.convert(stored, kind))
+    project = PROJECTIONS[kind][1]
+    assert project("id", msgspec.convert(stored, kind)) == project("id", msgspec.convert(stored | {"status": {}}, kind))
 
     assert (await client.write(SetStatus(item, {"fairSharing": {}}))).ok
     assert api.get(item.kind, item.name)["status"] == {"fairSharing": {}}

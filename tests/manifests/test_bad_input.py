@@ -162,7 +162,6 @@ UNSUPPORTED = {
         "moorage.dev/v1", "PlacementProfile", spec={"podSpec": {"resourceClaims": [{"name": "gpu"}]}}
     ),
     "admission checks": cluster_queue("kueue.x-k8s.io/v1beta1", admissionChecks=["a"]),
-    "spec.admissionScope": cluster_queue(admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"}),
     "admission-gated-by": job(KUEUED, template=template({"annotations": {"kueue.x-k8s.io/admission-gated-by": "a"}})),
     "prebuilt-workload-name": job({"labels": KUEUED["labels"] | {"kueue.x-k8s.io/prebuilt-workload-name": "w"}}),
     "pod-group-fast-admission": pod(metadata=KUEUED | switched_on("pod-group-fast-admission")),

@@ -1,8 +1,8 @@
 """What the binder writes to `state`."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import field
+from msgspec import Meta, field
 
 from moorage.events.devices import ClaimChoice
 from moorage.events.records import Fact
@@ -155,6 +155,26 @@ class Shortfall(Struct, frozen=True):
     own: bool = False
 
 
+class Shortage(Struct, frozen=True):
+    """A budget, by its place among the workload's, must have this exact fraction before it can cover the workload."""
+
+    budget: Annotated[int, Meta(ge=0)]
+    amount: Annotated[str, Meta(pattern=r"^[0-9]{1,2000}(/[1-9][0-9]{0,2000})?$")]
+    # What is left of it; that, with what is kept for a reservation; or the most that a renewal could leave.
+    measure: Literal["left", "unreserved", "renewed"]
+
+
+class OverBudget(Struct, frozen=True):
+    """A budget has a part in a refusal. The binder clears that when any shortage is made up, or at the renewal."""
+
+    shortages: tuple[Shortage, ...] = ()
+    renews_at: float | None = None
+    # The flavors that the workload cannot have until then.
+    flavors: tuple[str, ...] = ()
+    # Its LocalQueue's own budgets stop it on every flavor, so a StrictFIFO queue passes that LocalQueue over.
+    is_local: bool = False
+
+
 class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
     """No workload with the class key `id` could start, as of the offset `judged_at`."""
 
@@ -193,6 +213,13 @@ class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
     may_reserve: bool = False
     # The class is one workload that has a reservation, which any release may bring forward.
     holds_reservation: bool = False
+    over_budget: OverBudget | None = None
+
+    @property
+    def stops_its_lane(self) -> bool:
+        """True if the cause is its own namespace's, so that it must not block a StrictFIFO queue."""
+        return self.resource_quota or bool(self.over_budget and self.over_budget.is_local)
+
     # If only a reservation was in its way, the time at which that was so.
     held_back_at: float | None = None
 

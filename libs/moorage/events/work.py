@@ -2,7 +2,7 @@
 
 from typing import Literal, get_args
 
-from moorage.events.decisions import Refusal, Shortfall
+from moorage.events.decisions import OverBudget, Refusal, Shortfall
 from moorage.events.reservations import Reservation
 from moorage.model.meta import Struct
 from moorage.model.notifications import PolicyFailed
@@ -64,6 +64,7 @@ class Request(Work, frozen=True, kw_only=True):
     shortfalls: tuple[Shortfall, ...] | None = ()
     # For the refusal too.
     retry_at: float | None = None
+    over_budget: OverBudget | None = None
 
 
 class Proposal(Work, frozen=True, kw_only=True):

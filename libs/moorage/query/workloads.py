@@ -10,6 +10,7 @@ from moorage.events.admissions import Admission
 from moorage.kinds.workload import Workload
 from moorage.model.meta import Struct, qualified
 from moorage.model.topology import Spanned
+from moorage.query.accounts import BudgetReport, UsageReport, as_date, budgets_of, usage_behind
 from moorage.query.admitted import ADMITTED, Started, why_stopping
 from moorage.query.forecast import Forecasts
 from moorage.query.snapshot import Snapshot
@@ -68,6 +69,9 @@ class WorkloadReport(Struct, frozen=True):
     # When that was worked out, and why it has no times if it has none.
     estimated_at: datetime | None
     why_no_estimate: str | None
+    # For pending work: the budgets that it is under, and the decayed usage that it is ordered by. Left out if none.
+    budgets: tuple[BudgetReport[datetime], ...] = ()
+    fair_sharing: tuple[UsageReport, ...] = ()
 
     @property
     def has_quota(self) -> bool:
@@ -84,6 +88,7 @@ class Reporter:
         self.positions = {key.id: position for order in orders for position, key in enumerate(order, 1)}
         self._reports: dict[str, WorkloadReport] = {}
         self._started: dict[str, Started] = {}
+        self._budgets: dict[tuple[str, str], tuple[BudgetReport[datetime], ...]] = {}
 
     def unfinished(self) -> list[Workload]:
         """The workloads that have not ended, in the namespaces that are asked about."""
@@ -149,6 +154,10 @@ class Reporter:
         queues = self._state.queues
         if not pending.backing_off and queues.blocks(pending):
             report = replace(report, behind=name_of(self._state, queues.strict_head(pending.cluster_queue)))
+        if (ids := (pending.local_queue_id, pending.cluster_queue)) not in self._budgets:
+            self._budgets[ids] = budgets_of(self._snapshot.ledger.budgets, ids, as_date)
+        if self._budgets[ids] or pending.ordered_local_queue:
+            report = replace(report, budgets=self._budgets[ids], fair_sharing=usage_behind(self._state, pending))
         forecast = self.forecasts.of(pending)
         report = replace(report, flavors=[FlavorReport(*each) for each in forecast.reasons if each[0]])
         reasons = by_flavor(each for each in forecast.reasons if each[1])

@@ -15,7 +15,7 @@ from moorage.state.lifecycle import enforced_seconds, starts_by
 # People write a limit of years to mean none, and no room should stand idle until then.
 _LONGEST_SECONDS = 366 * 86400
 # Moorage gives Kubernetes so long to enforce a deadline before it does so itself.
-_DEADLINE_SLACK = 60
+DEADLINE_SLACK = 60
 
 
 def default_seconds(queue: ClusterQueue | None, terms: Terms) -> int:
@@ -34,7 +34,7 @@ def seconds_to_hold_to(facts: Facts, workload: Workload, queue: str) -> int:
     deadline = workload.controller.terms.deadline_seconds if workload.controller else 0
     if not (0 < deadline < _LONGEST_SECONDS and (facts.reservations or (known and known.spec.max_seconds))):
         return 0
-    return ceil(attempt.ran_seconds if attempt else 0) + deadline + _DEADLINE_SLACK
+    return ceil(attempt.ran_seconds if attempt else 0) + deadline + DEADLINE_SLACK
 
 
 def why_too_long(queue: ClusterQueue | None, terms: Terms) -> str:
@@ -51,10 +51,15 @@ def lasts(facts: Facts, workload: Workload, default: int) -> float:
     terms, attempt = workload.object.terms, facts.attempts.get(workload.id)
     if not (terms.max_seconds or default or terms.deadline_seconds):
         return inf
+    running = runs_for(workload, default, attempt.ran_seconds if attempt else 0.0)
+    return _finite(running + max(each.grace_seconds for each in workload.objects))
+
+
+def runs_for(workload: Workload, default: int, ran: float) -> float:
+    """The most seconds from its start until it is stopped, if it `ran` for so long under earlier admissions."""
     # The first limit is summed over all its admissions, and Kubernetes counts the second afresh each time.
-    summed = (enforced_seconds(terms, default) or inf) - (attempt.ran_seconds if attempt else 0.0)
-    deadline = max(each.terms.deadline_seconds or inf for each in workload.objects)
-    return _finite(max(min(summed, deadline), 0) + max(each.grace_seconds for each in workload.objects))
+    summed = (enforced_seconds(workload.object.terms, default) or inf) - ran
+    return max(min(summed, max(each.terms.deadline_seconds or inf for each in workload.objects)), 0)
 
 
 def pod_lasts(pod: Pod) -> float:

@@ -61,7 +61,7 @@ class Translator:
         """If it starts at the end of a gap: that gap, and all that there is after it."""
         if loss := self._start.gap:
             yield from self._events([(audit.Gap, loss)], self._start.offset)
-            yield from self._events(restatement(self._state), self._start.offset)
+            yield from self._events(restatement(self._state), self._start.offset, restating=True)
 
     def read(self, offset: int, at: float, record: Record) -> Iterator[audit.AnyEvent]:
         """Take all of its events before reading the next."""
@@ -69,7 +69,7 @@ class Translator:
         if at // DAY_SECONDS > self._day:
             # Whatever stands still for longer than `audit` is kept would otherwise be lost to its readers.
             self._day = int(at // DAY_SECONDS)
-            yield from self._events(restatement(state), offset)
+            yield from self._events(restatement(state), offset, restating=True)
         old = state.tables[record.tag].get(record.id)
         self._fold.apply(offset, record)
         news = list(self._refusals.of_newcomers())
@@ -80,11 +80,15 @@ class Translator:
         if news:
             yield from sorted(self._events(news, offset), key=lambda event: event.id)
 
-    def _events(self, news: Iterable[News], offset: int) -> Iterator[audit.AnyEvent]:
+    def _events(self, news: Iterable[News], offset: int, *, restating: bool = False) -> Iterator[audit.AnyEvent]:
         time, start = audit.moment(self._at), f"{self._start.era:013}-{offset:015}"
         data: Any
         for kind, told in news:
             data = self._devices.added_to(kind, told)
             subject = subject_of(data)
             whom = (data.pod or data.workload).uid if isinstance(data, audit.About) else subject
-            yield kind(id=f"{start}-{_RANKS[kind]:02}-{whom}", subject=subject, time=time, data=data)
+            rank = _RANKS[kind]
+            if restating and isinstance(data, audit.Used):
+                # Its id must sort after those of the ongoing work, and before those of the record's own events.
+                rank, whom = _RANKS[audit.Ongoing], f"~{rank:02}-{whom}"
+            yield kind(id=f"{start}-{rank:02}-{whom}", subject=subject, time=time, data=data)

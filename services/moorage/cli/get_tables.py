@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import asdict
 
+from moorage.cli.account_tables import budget_table, day_of, usage_table
 from moorage.cli.explanation_tables import start_cells
 from moorage.cli.output import printable, table
 from moorage.query.queues import QueueReport, QuotaReport
@@ -18,6 +19,8 @@ def queue_sections(queues: list[QueueReport]) -> Iterator[str]:
     reserving = any(queue.reserved for queue in queues)
     for rows in map(_queue_cells, queues), (_quota_cells(queue, each) for queue in queues for each in queue.quotas):
         yield _table(list(rows), lambda heading: reserving or heading != "RESERVED")
+    yield budget_table((each for queue in queues for each in queue.budgets), day_of)
+    yield usage_table(each for queue in queues for each in queue.fair_sharing)
 
 
 def _queue_cells(queue: QueueReport) -> dict[str, str]:

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from typing import Any
 
+from msgspec.structs import replace
+
 from moorage.config.placing import placer_for
 from moorage.config.settings import Settings
 from moorage.events.bounds import bounded_refusal
@@ -175,6 +177,8 @@ class Scorer(Core[Request]):
                 self._reserved |= {queue} if reservation else set()
             else:
                 refusal = backfill.without_reservation(workload, refusal)
+        if request.over_budget:
+            refusal = replace(refusal, over_budget=request.over_budget)
         about: dict[str, Any] = {"workload": workload.id, "attempt": request.attempt, "offset": state.offset}
         self._answer(Refused(**about, refusal=refusal, reservation=reservation))
 

@@ -4,7 +4,7 @@ import json
 from contextlib import contextmanager
 from functools import partial
 
-from tests.faults.checks import backfill, charges, commits, domains, evictions, order, provisioning, rest
+from tests.faults.checks import backfill, budgets, charges, commits, domains, evictions, order, provisioning, rest
 from tests.faults.checks.api import Api
 from tests.faults.checks.log import Log
 from tests.faults.checks.privacy import Privacy
@@ -18,11 +18,12 @@ _LARGEST_RECORD = 1_000_000
 
 
 class Checks:
-    def __init__(self, tally, clock, trace, strategies):
-        """`strategies` are those of fair sharing, if it is on."""
+    def __init__(self, tally, clock, trace, strategies, start=0.0):
+        """`strategies` are those of fair sharing, if it is on. `start` is the cluster's time when `clock` is at 0."""
         self.log = Log(strategies)
         self._api = Api(self.log)
         self._privacy = Privacy()
+        self._books = budgets.Books(lambda: start + clock())
         self._tally, self._clock, self._trace = tally, clock, trace
         # By topic, workload and attempt: the earliest offset at which it was judged.
         self._asked = {}
@@ -40,7 +41,10 @@ class Checks:
             require(len(value or b"") < _LARGEST_RECORD, "stalls", f"Kafka would refuse the record {key.decode()}")
             records.append((offset, *key.decode().split("/", 1), value and json.loads(value)))
         self._note_preemptors(records)
-        if commit := self.log.append(writer, records, read):
+        commit = self.log.append(writer, records, read)
+        self._books.committed(writer, first, read, self.log.facts["admission"])
+        if commit:
+            self._tally.update(self._books.check(commit))
             self._tally.update(commits.check(commit))
             self._tally.update(charges.check(commit))
             self._tally.update(domains.check(commit))
@@ -69,6 +73,7 @@ class Checks:
     def lost(self, offset):
         self.note(f"the log is lost from offset {offset}")
         self.log.cut(offset)
+        self._books.lost(offset)
         self._asked.clear()
 
     def sent(self, topic, items):
@@ -94,6 +99,8 @@ class Checks:
             kind, item = "Job", item | {"kind": kind}
         if kind in ("Job", "Pod") and item["metadata"]["uid"] not in self._api.namespaces:
             self._privacy.created(item)
+        if kind == "ClusterQueue":
+            self._books.copied(item["metadata"]["name"], None if gone else item.get("status", {}).get("accounts"))
         self._tally.update(self._api.changed(kind, item, gone))
 
     def at_rest(self, quiet_since, now):
@@ -101,6 +108,7 @@ class Checks:
         require(self._last_act < quiet_since, "quiet", f"it was still busy at {self._last_act:.0f} s")
         provisioning.check_at_rest(self.log.view(), self._api)
         backfill.check_at_rest(self.log.view())
+        budgets.check_at_rest(self.log.view(), self._books.copies.values())
         self._tally.update(rest.check(self.log.view(), self._api, now))
 
     def _act(self, text):

@@ -10,6 +10,7 @@ from itertools import takewhile
 from moorage.binder.commit.backfill import Backfill
 from moorage.binder.commit.recheck import Recheck, TooLarge
 from moorage.binder.lifecycle.cleanup import wake
+from moorage.binder.lifecycle.over_budget import OverBudgetClasses
 from moorage.binder.lifecycle.requeue import requeue_refused, try_again
 from moorage.binder.lifecycle.stopped_classes import StoppedClasses
 from moorage.binder.transaction import Transaction
@@ -40,6 +41,7 @@ class Proposals:
         self.backfill = Backfill(placer, ledger, self._room, txn, settings.queueing.backfill_patience)
         self._ready = ReadyQueue(state, Headroom(state, ledger, settings.queueing))
         self._stopped = StoppedClasses(state, ledger, txn, self._ready)
+        self.over_budget = OverBudgetClasses(state, ledger.budgets, txn, self._ready)
         self._proposals = InFlight[Proposal | Refused](state)
         self._deferred = InFlight[Deferred](state)
         self._has_news = False
@@ -67,7 +69,7 @@ class Proposals:
         self._room.sync(now)
         self.backfill.advance(now)
         # Work that has just been cleared may go before these proposals, and is ready only once that is on the log.
-        if self._stopped.advance() or not self._has_news:
+        if self._stopped.advance() | self.over_budget.advance(now) or not self._has_news:
             return
         self._has_news = False
         self._decide_each(now)

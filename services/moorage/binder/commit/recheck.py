@@ -210,8 +210,8 @@ class Recheck:
     def _note_served(self, workload: PendingWorkload) -> None:
         """Records that the queue has been served, for policies that take turns. Its admissions would not last."""
         queue, turn = workload.cluster_queue, self._txn.offset
-        if workload.ordered_local_queue:
-            self._txn.put(Served(id=workload.ordered_local_queue, turn=turn))
+        if workload.ordered_local_queue and self._state.policies.chosen[queue].orders_local_queues:
+            self._txn.put(Served(id=workload.local_queue_id, turn=turn))
         if self._ledger.orders_tenants(queue):
             self._txn.put(Served(id=queue, turn=turn))
 

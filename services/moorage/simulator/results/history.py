@@ -64,6 +64,7 @@ class History:
     def __init__(self, store: Store, agenda: Agenda) -> None:
         self._store = store
         self._agenda = agenda
+        self.start = agenda.start
         # By uid, in order of creation: each as it was last seen.
         self.pods: dict[str, Pod] = {}
         self.jobs: dict[str, Job] = {}
