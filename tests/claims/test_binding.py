@@ -98,8 +98,10 @@ def test_a_crash_before_the_binding_leaks_nothing_even_if_that_binding_lands_lat
         await asyncio.sleep(60)
 
         assert not (await world.api.write(late)).ok
-        assert (world.nodes_by_pod()["p"] != late.node, checks_of(world).problems()) == (moves, [])
-        assert len(allocations(world)) == 1
+        assert (len(allocations(world)), checks_of(world).problems()) == (1, [])
+        # A claim for extended resources is not taken over, so that pod may go to either node.
+        if moves or not (loses_log and way == "extended"):
+            assert (world.nodes_by_pod()["p"] != late.node) == moves
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -128,32 +130,32 @@ def test_the_device_of_a_pod_that_is_deleted_is_not_given_away_while_its_allocat
         assert (len(world.nodes_by_pod()), checks_of(world).problems()) == (2, [])
 
 
-def take_away_the_slice(world, write):
-    world.store.remove(world.store.get(ResourceSlice, ("", write.status.allocation.devices.results[0].pool)))
-
-
-def let_another_scheduler_take_it(world, write):
-    status = replace(
-        write.status,
-        reserved_for=(msgspec.convert(claims.consumer("theirs", "theirs"), type(write.status.reserved_for[0])),),
-    )
-    theirs = msgspec.convert(claims.claim("theirs", namespace="default"), ResourceClaim)
-    world.store.create(replace(theirs, status=status))
-
-
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("mishap", [take_away_the_slice, let_another_scheduler_take_it])
-def test_a_device_that_is_lost_as_it_is_allocated_is_given_back_and_another_found(way, mishap):
+def test_a_pod_whose_slice_goes_before_its_claim_is_allocated_finds_another(way):
     @scenario(*WAYS[way])
     async def _(world):
-        write = await stopped_at(world, SetClaimStatus)
-        mishap(world, write)
+        write = await stopped_at(world, PatchClaim | CreateObject)
+        [placement] = world.state.placements.values()
+        world.store.remove(world.store.get(ResourceSlice, ("", placement.node)))
         assert (await world.api.write(write)).ok
         await world.settle()
 
-        checks = checks_of(world)
-        assert world.nodes_by_pod()["p"] != write.status.allocation.devices.results[0].pool
-        assert checks.given_twice(checks.claims.values()) + checks.unserved(checks.running.values()) == []
+        assert (world.nodes_by_pod()["p"] != placement.node, checks_of(world).problems()) == (True, [])
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_device_that_another_scheduler_allocates_a_moment_earlier_is_given_back(way):
+    @scenario(*WAYS[way])
+    async def _(world):
+        write = await stopped_at(world, SetClaimStatus)
+        node = write.status.allocation.devices.results[0].pool
+        status = {"allocation": claims.allocation(node, 0), "reservedFor": [claims.consumer("theirs", "uid")]}
+        world.store.create(msgspec.convert(claims.claim("theirs", namespace="default", status=status), ResourceClaim))
+        assert (await world.api.write(write)).ok
+        await world.settle()
+
+        assert world.nodes_by_pod()["p"] != node
+        assert checks_of(world).problems() == ["claim theirs is allocated for ['uid']"]
 
 
 def test_a_generated_claim_that_is_deleted_midway_is_made_again():

@@ -1,5 +1,7 @@
 """`moorage simulate` makes, allocates and frees resource claims, and says what each pod had."""
 
+from itertools import chain
+
 from typer.testing import CliRunner
 
 from moorage.cli.main import app
@@ -107,7 +109,7 @@ def test_a_gang_gets_no_quota_while_its_devices_are_taken_and_none_is_taken_from
     result = simulate(*objects, job("gang", "q", 4, template=making("one"), submit="1m"), config=CONFIG)
 
     assert [(each["admittedAt"], each["evictions"]) for each in result["workloads"]] == [(3600, 0)]
-    assert sorted(sum(devices_by_pod(result).values(), [])) == ["n0/gpu-0", "n0/gpu-1", "n1/gpu-0", "n1/gpu-1"]
+    assert sorted(chain(*devices_by_pod(result).values())) == ["n0/gpu-0", "n0/gpu-1", "n1/gpu-0", "n1/gpu-1"]
 
 
 def test_the_next_pod_of_a_job_gets_its_slots_device_before_a_pod_that_has_waited():

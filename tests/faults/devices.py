@@ -1,4 +1,4 @@
-"""The fault simulation on a cluster whose GPUs are devices. Odd seeds add shares, named claims and a rival scheduler."""
+"""The fault simulation on a cluster whose GPUs are devices. Odd seeds add shares, named claims and a rival."""
 
 from random import Random
 

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from moorage.binder.sync import claim_release, device_binding
-from moorage.watcher.device_costs import Cost, DeviceCosts
+from moorage.watcher.device_costs import DeviceCosts
 from tests.faults.checks import Violation
 from tests.faults.devices import SimulationWithDevices
 
@@ -40,7 +40,7 @@ def without_waiting_for_the_reservation(patch):
 
 
 def without_quota_for_devices(patch):
-    patch(DeviceCosts, "most", lambda self, wanted: Cost())
+    patch(DeviceCosts, "most", lambda self, wanted: ())
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ from tests.claims import objects as claims
 from tests.claims.objects import DRIVER, FINALIZER, asking, making, using, wanting
 from tests.live.cluster import Cluster
 from tests.live.objects import GPU, HOSTNAME, manifest, node, pod
-from tests.live.team import POOL, Team, serve
+from tests.live.team import POOL, Team, pod_spec
+from tests.rig.checks import QUEUE_LABEL
 from tests.rig.device_checks import DeviceChecks, consumers_of, results_of
 from tests.rig.kubernetes import DEVICE_FEATURES, ControlPlane
 
@@ -39,8 +40,7 @@ def cluster(plane, tmp_path):
     try:
         cluster.stop()
     finally:
-        for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "ResourceSlice"):
-            cluster.api.delete_all(kind)
+        cluster.api.delete_all("ResourceSlice")
         for job in cluster.api.list("Job"):
             cluster.api.delete("Job", job["metadata"]["name"], job["metadata"]["namespace"])
         for namespace in {each["metadata"]["namespace"] for each in cluster.api.list("Pod")}:
@@ -59,6 +59,13 @@ def bus(request):
 
 def add_gpus(cluster, name, devices, **options):
     cluster.create(claims.slice_of(name, devices), node(name, 64, **options))
+
+
+def submit(team, name, pods, template, labels=None):
+    """As the webhook would leave the Job."""
+    spec = pod_spec(cpu=0, schedulerName="moorage", **making(template))
+    job = {"suspend": True, "parallelism": pods, "completions": pods, "template": {"spec": spec}}
+    team.create(manifest("batch/v1", "Job", name, {QUEUE_LABEL: team.name, **(labels or {})}, spec=job))
 
 
 def settled(cluster):
@@ -86,14 +93,14 @@ def test_a_queued_gang_starts_is_preempted_and_frees_its_devices(cluster, bus, p
     team.create(claims.template("two", asking(wanting(2))))
     for index in range(2):
         add_gpus(cluster, f"n{index}", 2, labels={POOL: name})
-    serve(cluster, configuration=SETTINGS, **bus)
+    cluster.run(configuration=SETTINGS, **bus)
 
-    team.submit("low", pods=4, cpu=0, **making("one"))
+    submit(team, "low", 4, "one")
     assert team.wait_running("low") == ["n0", "n0", "n1", "n1"]
-    assert len({*sum(devices_by_pod(settled(cluster)).values(), [])}) == 4
+    assert len(set().union(*devices_by_pod(settled(cluster)).values())) == 4
     team.wait_status(pending=0, admitted=1, usage={name: 4})
 
-    team.submit("high", pods=1, priority_class=name, cpu=0, **making("two"))
+    submit(team, "high", 1, "two", {"moorage.dev/priority-class": name})
     [on] = team.wait_running("high")
     team.wait_waiting("low", QUOTA)
     team.wait(lambda: not team.pods("low"), "the victim's pods to go")
@@ -148,7 +155,7 @@ def test_a_kill_midway_leaves_no_device_allocated_twice_or_for_nobody(cluster, b
     settled(cluster)
     cluster.api.patch("Node", closed, {"spec": {"unschedulable": False}})
     cluster.wait(lambda: len(cluster.unbound()) == 2, "every GPU to be used")
-    assert len({*sum(devices_by_pod(settled(cluster)).values(), [])}) == 12
+    assert len(set().union(*devices_by_pod(settled(cluster)).values())) == 12
 
 
 def test_it_writes_what_kube_scheduler_writes(cluster):

@@ -4,9 +4,12 @@ Amounts of capacities and counters are in thousandths. Names of attributes and c
 them, so one without a domain is in the domain of the device's driver.
 """
 
+from collections.abc import Iterable, Mapping
+
 from moorage.events.records import Fact
 from moorage.model.devices import Attribute, Consumer, DeviceConfig
 from moorage.model.meta import Ref, Struct
+from moorage.model.quantity import Amounts
 from moorage.model.selectors import NodeSelector
 from moorage.model.taints import Taint, Toleration
 
@@ -62,6 +65,18 @@ class ResourceClaimUse(Struct, frozen=True):
     template: str = ""
     # From the resource claim if that exists, and otherwise from the template. None if neither does.
     wanted: Wanted | None = None
+    # What the claim costs in quota, by resource.
+    cost: tuple[tuple[str, int], ...] = ()
+
+
+def shared_costs(uses: Iterable[ResourceClaimUse]) -> dict[str, Amounts]:
+    """By name, what each resource claim that a pod names costs. Its whole pod set is charged that once."""
+    return {use.claim: dict(use.cost) for use in uses if use.cost and not use.template}
+
+
+def cost_in(costs: Mapping[str, Amounts], resource: str) -> int:
+    """The total of one resource in `shared_costs`."""
+    return sum(each.get(resource, 0) for each in costs.values())
 
 
 class ContainerRequest(Struct, frozen=True):

@@ -6,28 +6,33 @@ its claims exists.
 
 from collections.abc import Iterator
 from functools import partial
+from typing import cast
 
 from msgspec.structs import replace
 
 from moorage.events import facts
-from moorage.events.devices import ClaimTemplate, ContainerRequest, ResourceClaim, ResourceClaimUse
+from moorage.events.devices import ClaimTemplate, ContainerRequest, DeviceClass, ResourceClaim, ResourceClaimUse, Slice
 from moorage.events.records import Fact, tag
 from moorage.model.meta import ObjectMeta, qualified
 from moorage.model.pods import Pod, PodSpec
 from moorage.model.quantity import amount
+from moorage.model.queueing import Queueing
 from moorage.state.devices import missing_claim
 from moorage.state.fold import State
 from moorage.state.table import Feed, Index
 from moorage.watcher.changes import FLAW, POD, Changes
+from moorage.watcher.device_costs import DeviceCosts
 
 CLAIM, TEMPLATE = tag(ResourceClaim), tag(ClaimTemplate)
+_SLICE, _CLASS = tag(Slice), tag(DeviceClass)
+DEVICE_TAGS = CLAIM, TEMPLATE, _SLICE, _CLASS
 Uses = tuple[ResourceClaimUse, ...]
 # A tag and an id.
 _Key = tuple[str, str]
 
 
 class ClaimUses:
-    def __init__(self, state: State, changes: Changes, *, offline: bool) -> None:
+    def __init__(self, state: State, changes: Changes, queueing: Queueing, *, offline: bool) -> None:
         """`offline` there may be no claim controller, so a pod does not wait for claims that are yet to be made."""
         self._state, self._changes, self._offline = state, changes, offline
         # Who has read each claim and template: a pod, or else the namespace of a Job. And the same by the reader's uid.
@@ -37,6 +42,7 @@ class ClaimUses:
         # The unbound pods that have a generated claim which is allocated.
         self._allocated: dict[str, Pod] = {}
         self._placements: Feed | None = None
+        self._costs = DeviceCosts(queueing)
 
     def of_template(self, owner: ObjectMeta, spec: PodSpec) -> Uses:
         """For the pods that a Job will make."""
@@ -45,14 +51,17 @@ class ClaimUses:
     def of_pod(self, pod: Pod) -> Uses:
         uid, generated = pod.metadata.uid, _generated(pod)
         before = self._changes.known(POD, uid)
-        had = {each.name: each.wanted for each in before.shape.resource_claims} if before else {}
+        had = {each.name: each for each in before.shape.resource_claims} if before else {}
         self.forget(uid)
         uses = []
         for written in _written(pod.spec):
             use, claim = self._resolved(pod.metadata, pod, written, generated.get(written.name, ""))
             if pod.spec.node_name:
-                # Its claims may be deleted before it is, and it is charged for them until then.
-                use = use if use.wanted else replace(use, wanted=had.get(use.name))
+                if claim and claim.devices is not None:
+                    use = replace(use, cost=self._costs.held(claim.wanted, claim.devices))
+                elif (old := had.get(use.name)) and old.wanted:
+                    # Its claims may be deleted before it is, and it is charged for them until then.
+                    use = replace(use, wanted=old.wanted, cost=old.cost)
             elif use.template and claim and claim.devices is not None:
                 self._allocated[uid] = pod
                 use = use if uid in self._state.placements else replace(use, claim=claim.object.name)
@@ -75,8 +84,14 @@ class ClaimUses:
         )
 
     def changed(self, name: str, id: str, new: Fact | None) -> None:
-        """Call it just before the fact of a claim or a template is set."""
-        if (name, id) in self._readers and (new is None or _bearing(new) != _bearing(self._changes.present(name, id))):
+        """Call it just before a fact is set whose tag is among `DEVICE_TAGS`."""
+        if name == _SLICE:
+            self._costs.set_slice(id, cast("Slice | None", new))
+        elif name == _CLASS:
+            self._costs.set_class(id, cast("DeviceClass | None", new))
+        elif (name, id) in self._readers and (
+            new is None or _bearing(new) != _bearing(self._changes.present(name, id))
+        ):
             self._outdated |= self._readers[name, id]
 
     def forget(self, uid: str) -> None:
@@ -92,6 +107,8 @@ class ClaimUses:
         for uid in self._placements.take() if self._placements else ():
             if uid in self._allocated:
                 self._outdated[uid] = self._allocated[uid]
+        for readers in self._readers.values() if self._costs.take_outdated() else ():
+            self._outdated |= readers
         outdated, self._outdated = self._outdated, {}
         return list(outdated.values())
 
@@ -107,7 +124,7 @@ class ClaimUses:
 
         claim = read(CLAIM, use.claim or generated) if use.claim or generated else None
         source = claim or (read(TEMPLATE, use.template) if use.template else None)
-        return replace(use, wanted=source.wanted) if source else use, claim
+        return replace(use, wanted=source.wanted, cost=self._costs.most(source.wanted)) if source else use, claim
 
     def _awaited(self, fact: facts.Pod, pod: Pod) -> Iterator[str]:
         namespace, generated, flaw_of = pod.metadata.namespace, _generated(pod), partial(self._changes.present, FLAW)

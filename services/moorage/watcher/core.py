@@ -16,7 +16,7 @@ from moorage.events.records import Fact, Synced, put, tag
 from moorage.model.adapters import POD_GROUP_KIND, OperatorObject
 from moorage.model.cluster import Node
 from moorage.model.controllers import Job
-from moorage.model.devices import ResourceClaim, ResourceClaimTemplate, ResourceSlice
+from moorage.model.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from moorage.model.errors import BadInput
 from moorage.model.meta import Object, Ref
 from moorage.model.pods import Pod
@@ -27,7 +27,7 @@ from moorage.rules.unsupported import unsupported, unsupported_devices
 from moorage.runtime.core import Core, Step
 from moorage.state.fold import State
 from moorage.watcher.changes import JOB, POD, Changes
-from moorage.watcher.claim_uses import CLAIM, TEMPLATE, ClaimUses
+from moorage.watcher.claim_uses import DEVICE_TAGS, ClaimUses
 from moorage.watcher.dependencies import DEPENDENCY_KINDS, Dependencies
 from moorage.watcher.kinds import PROJECTIONS, SHARING_A_TABLE, WATCHED, WITHOUT_FACTS, id_of, tag_of
 from moorage.watcher.node_annotations import Annotations
@@ -61,7 +61,7 @@ class Watcher(Core[Observation]):
         # The kinds whose list is still arriving, each with the ids that the list has shown so far.
         self._listing: dict[str, set[str]] = {kind.__name__: set() for kind in self.watches(settings)}
         self._changes = Changes(state)
-        self._claims = ClaimUses(state, self._changes, offline=settings.claim_every_pod)
+        self._claims = ClaimUses(state, self._changes, settings.queueing, offline=settings.claim_every_pod)
         self._dependencies = Dependencies(settings, self._claims)
         self._annotations = Annotations(settings, state.placement_profiles)
         self._work = work = Work(state, settings, self._changes, self._dependencies)
@@ -70,7 +70,7 @@ class Watcher(Core[Observation]):
         # observations wait here. It is None from then on.
         self._early: list[Observation] | None = []
         owning = (kind.__name__ for kind in (*BETWEEN, POD_GROUP_KIND))
-        of_claims = ResourceClaim.__name__, ResourceClaimTemplate.__name__
+        of_claims = (kind.__name__ for kind in (ResourceClaim, ResourceClaimTemplate, ResourceSlice, DeviceClass))
         self._unlisted_once = {*DEPENDENCY_KINDS, *work.operator_kinds, *owning, *of_claims}
         self._now = 0.0
         self._listing_since: float | None = None
@@ -219,7 +219,7 @@ class Watcher(Core[Observation]):
             self._listing[kind].add(id)
 
     def _set(self, name: str, id: str, fact: Fact | None, flaw: facts.Flaw | None) -> None:
-        if name in (CLAIM, TEMPLATE):
+        if name in DEVICE_TAGS:
             self._claims.changed(name, id, fact)
         self._changes.set(name, id, fact, flaw)
         if name == _PROFILE:

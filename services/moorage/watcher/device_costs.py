@@ -7,19 +7,23 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from moorage.placement.devices.capacity import charged, qualified_name
-from moorage.placement.devices.selectors import selector_for
 from msgspec.structs import replace
 
 from moorage.events.devices import Device, DeviceChoice, DeviceClass, DeviceId, Option, Slice, Wanted
 from moorage.model.device_mappings import Dimension, Source
 from moorage.model.devices import CLASS_RESOURCE, MAX_DEVICES
+from moorage.model.quantity import LARGEST
 from moorage.model.queueing import Queueing
+from moorage.placement.devices.capacity import charged, qualified_name
+from moorage.placement.devices.selectors import selector_for
+from moorage.quota.charges import charge
 
 # Each option that is remembered is worked out again for every slice that changes.
 _MOST_SURVEYED = 1024
 
 Cost = Counter[str]
+# The same once the Configuration's exclusions and transformations have been applied, as a ResourceClaimUse has it.
+Charged = tuple[tuple[str, int], ...]
 
 
 class _Offer(NamedTuple):
@@ -43,6 +47,7 @@ class _Survey:
 
 class DeviceCosts:
     def __init__(self, queueing: Queueing) -> None:
+        self._queueing = queueing
         mappings = queueing.device_class_mappings
         self._mappings = {name: each for each in mappings for name in each.device_class_names}
         scopes = (source.dimension.device_selector for each in mappings for source in each.sources)
@@ -85,7 +90,7 @@ class DeviceCosts:
         self._has_forgotten &= not outdated
         return outdated
 
-    def most(self, wanted: Wanted) -> Cost:
+    def most(self, wanted: Wanted) -> Charged:
         """Of each resource, a request costs as much as its dearest alternative. Admin access holds no device."""
         total = Cost()
         for request in wanted.requests:
@@ -93,9 +98,9 @@ class DeviceCosts:
             for cost in (self._of_option(option) for option in request if not option.admin):
                 dearest = _larger(dearest, cost)
             total.update(dearest)
-        return total
+        return self._charged(total)
 
-    def held(self, wanted: Wanted, devices: Iterable[DeviceChoice]) -> Cost:
+    def held(self, wanted: Wanted, devices: Iterable[DeviceChoice]) -> Charged:
         """For a claim that is allocated. A device that is no longer published costs what its request asked for."""
         options, total = {option.name: option for request in wanted.requests for option in request}, Cost()
         for choice in devices:
@@ -108,7 +113,11 @@ class DeviceCosts:
             taken = dict(choice.consumed) if choice.consumed else {each.name: each.value for each in device.capacity}
             resource, amount = self._of_device(option, choice.driver, device, taken)
             total.update({resource: amount} if resource else {})
-        return total
+        return self._charged(total)
+
+    def _charged(self, cost: Cost) -> Charged:
+        amounts = {resource: min(amount, LARGEST) for resource, amount in cost.items()}
+        return tuple(sorted(charge(amounts, self._queueing).items()))
 
     def _resource_of(self, device_class: str) -> str:
         """Empty if it takes no quota. Once any class is mapped none is free, as two may select the same devices."""

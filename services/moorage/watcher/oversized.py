@@ -8,13 +8,15 @@ from collections.abc import Container, Sized
 from itertools import islice
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from moorage.config.settings import Settings
 from moorage.events import facts, storage
 from moorage.events.records import Fact
 from moorage.events.shape import EVERY_PORT, HostPort, Shape, derive, size_of
 from moorage.model.quantity import Amounts
 from moorage.model.resources import CONTAINER_RESOURCES
-from moorage.quota.charges import charge
+from moorage.quota.device_charges import charge_of
 from moorage.rules import pod_limits
 
 S = TypeVar("S", bound=Sized)
@@ -63,6 +65,7 @@ def _has_too_many(shape: Shape) -> bool:
 def _cut_down(shape: Shape, settings: Settings, offered: Container[str]) -> Shape:
     """Keeps its room and its quota, and as far as they are small, the parts that bear on other pods."""
     requests = _requests(shape.requests, offered)
+    uses = tuple(replace(each, wanted=None) for each in shape.resource_claims)
     smaller = Shape(
         namespace=shape.namespace,
         requests=requests,
@@ -70,7 +73,6 @@ def _cut_down(shape: Shape, settings: Settings, offered: Container[str]) -> Shap
         scored_placed=shape.scored_placed,
         profile=shape.profile,
         local_queue=shape.local_queue,
-        charge=charge(requests, settings.queueing) if shape.local_queue else {},
         pod_set_name=shape.pod_set_name,
         priority=shape.priority,
         preempts=shape.preempts,
@@ -81,9 +83,10 @@ def _cut_down(shape: Shape, settings: Settings, offered: Container[str]) -> Shap
         peer_terms=_if_small(shape.peer_terms, pod_limits.MAX_TERMS) or (),
         volume_claims=_if_small(shape.volume_claims[: pod_limits.MAX_VOLUMES], pod_limits.MAX_VOLUMES) or (),
         disks=_if_small(shape.disks[: pod_limits.MAX_VOLUMES], pod_limits.MAX_VOLUMES) or (),
+        resource_claims=_if_small(uses, len(uses)) or (),
         unsupported=shape.unsupported[:_MAX_PART] or TOO_LARGE,
     )
-    return derive(smaller)
+    return derive(smaller, charge=charge_of(smaller, settings.queueing) if shape.local_queue else {})
 
 
 def _if_small(part: S, most: int) -> S | None:

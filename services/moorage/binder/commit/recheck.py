@@ -18,7 +18,7 @@ from moorage.events.shape import Shape
 from moorage.events.work import Proposal
 from moorage.model.meta import qualified
 from moorage.placement.placer import Placer
-from moorage.placement.preemption import evictable, reprieve, unit_of
+from moorage.placement.preemption import evictable, occupant_after, reprieve, unit_of
 from moorage.quota.admissions import admission_of, borrowed
 from moorage.quota.ledger import Ledger
 from moorage.quota.provisioning import with_requests
@@ -100,7 +100,7 @@ class Recheck:
         if found is None:
             return False
         node, leaving = found
-        occupant = self._placer.occupant(workload.shape, node)
+        occupant = occupant_after(self._placer, workload.shape, node, leaving)
         if leaving and self._room.broken_by(workload, Solution((node,), {workload.id: occupant}, victims=leaving)):
             return False
         self._txn.assume(workload.id, occupant)
@@ -135,7 +135,7 @@ class Recheck:
         in_turn += [uid for uid in allowed if uid in leaving]
         units = {unit_of(cluster, uid) for uid in in_turn}
         lifted = [id for id in allowed if unit_of(cluster, id) in units]
-        with cluster.without(lifted):
+        with cluster.preempting(lifted):
             if not placer.fits(shape, node):
                 return None
             # Other pods may have left since the scorer looked, so fewer victims may do.

@@ -10,6 +10,7 @@ from moorage.placement.placer import Placer
 from moorage.quota.grants import flavored
 from moorage.solver.admitted_gang import AdmittedGang
 from moorage.solver.gang import Layout
+from moorage.solver.slot_devices import with_held_devices
 from moorage.state.lifecycle import phase_of, with_pods_placed
 from moorage.state.pending_workload import PendingWorkload
 
@@ -37,7 +38,8 @@ def accept_unplaced(placer: Placer, txn: Transaction, entry: PendingWorkload, pr
         verified, placed = dict(gang.layout), set(gang.occupants)
         commit_pods(txn, gang, now)
     left = () if gang.all_or_none else tuple(uid for uid in admission.unplaced if uid not in placed)
-    txn.put(replace(_with_moved_slots(gang, with_pods_placed(admission), verified), unplaced=left))
+    moved = _with_moved_slots(gang, with_pods_placed(admission), verified)
+    txn.put(replace(with_held_devices(cluster, moved), unplaced=left))
     return True
 
 

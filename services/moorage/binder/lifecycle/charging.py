@@ -10,15 +10,17 @@ from itertools import islice
 from msgspec.structs import replace
 
 from moorage.events.admissions import Admission, Grant, Slots, usage_of
+from moorage.events.devices import shared_costs
 from moorage.events.facts import Pod
 from moorage.kinds.pods import creation_order
 from moorage.kinds.workload import Workload
+from moorage.model.devices import CLASS_RESOURCE
 from moorage.model.prices import decimal_price
 from moorage.model.quantity import LARGEST, Amounts, format_amount
 from moorage.model.queueing import Queueing
 from moorage.model.requests import is_extended
-from moorage.quota.charges import charge
 from moorage.quota.cohort_tree import Charged, ChargeState, Tree, Trial, Usage
+from moorage.quota.device_charges import charge_of
 from moorage.quota.ledger import Ledger
 from moorage.rules.operators import MOST_POD_SETS
 from moorage.state.fold import State
@@ -32,8 +34,8 @@ class Charging:
         self._ledger = ledger
         # What this step has added to admissions. It counts in the cohort trees until the log has it.
         self._assumed: list[tuple[Tree, Charged]] = []
-        # The last requests that were priced, and their charge. Nearly all the pods of a workload have the same.
-        self._last: tuple[Amounts, Amounts] = {}, {}
+        # What was last priced, and its charge. Nearly all the pods of a workload ask for the same.
+        self._last: tuple[object, Amounts] = None, {}
 
     def folded(self) -> None:
         """Forgets what the last step assumed, since its records are in the State now."""
@@ -67,7 +69,7 @@ class Charging:
             return admission
         for resource in beyond.keys() - grant.flavors.keys():
             flavors = self._flavors(admission, grant, resource)
-            if len(flavors) != 1 and (flavors or is_extended(resource)):
+            if len(flavors) != 1 and (flavors or is_extended(resource) or _is_for_devices(pod, resource)):
                 return f"it asks for {resource}, which its workload was not admitted with"
         grant = self._with_pods(admission, grant, [pod], slots=1)
         covered = replace(admission, grants=(*admission.grants[:index], grant, *admission.grants[index + 1 :]))
@@ -91,7 +93,9 @@ class Charging:
         for name, pod in {workload.kind.pod_set_of(pod): pod for pod in pods}.items():
             if len(grants) < MOST_POD_SETS and all(grant.pod_set_name != name for grant in grants):
                 charged = {resource: (pod.shape.charge | {"pods": 1}).get(resource, 0) for resource in first.charge}
-                grants.append(replace(first, pod_set_name=name, count=0, charge=charged, extra={}, given_back=0))
+                grants.append(
+                    replace(first, pod_set_name=name, count=0, charge=charged, extra={}, given_back=0, shared={})
+                )
                 slots.append(Slots(pod.shape, ()))
         return replace(admission, grants=tuple(grants), slots=tuple(slots))
 
@@ -162,23 +166,27 @@ class Charging:
         if len(pods) > slots:
             # The same pods must be without slots whatever order the log gave them in.
             pods = sorted(pods, key=creation_order)
-        requests, beyond = None, Amounts()
+        asked, beyond = None, Amounts()
         for pod in islice(pods, slots):
-            if pod.shape.requests != requests:
-                requests, beyond = pod.shape.requests, self._beyond(grant, pod, has_slot=True)
+            if _asked(pod) != asked:
+                asked, beyond = _asked(pod), self._beyond(grant, pod, has_slot=True)
             if beyond:
                 yield pod, beyond
         for pod in pods[slots:]:
             yield pod, self._beyond(grant, pod, has_slot=False)
 
     def _beyond(self, grant: Grant, pod: Pod, *, has_slot: bool) -> Amounts:
-        if pod.shape.requests != self._last[0]:
-            self._last = pod.shape.requests, charge(pod.shape.requests, self._queueing)
-        if not has_slot:
-            return self._last[1] | ({"pods": 1} if "pods" in grant.charge else {})
-        return {
-            name: more for name, amount in self._last[1].items() if (more := amount - grant.charge.get(name, 0)) > 0
-        }
+        if _asked(pod) != self._last[0]:
+            self._last = _asked(pod), charge_of(pod.shape, self._queueing)
+        if has_slot:
+            beyond = _less(self._last[1], grant.charge)
+        else:
+            beyond = self._last[1] | ({"pods": 1} if "pods" in grant.charge else {})
+        # A claim that its pod set was not admitted with is charged to each pod that names it.
+        for claim, cost in shared_costs(pod.shape.resource_claims).items():
+            for name, more in _less(cost, grant.shared.get(claim, {}) if grant.count else {}).items():
+                beyond[name] = beyond.get(name, 0) + more
+        return beyond
 
     def _with_flavor(self, admission: Admission, grant: Grant, resource: str, node: str) -> Grant:
         """Gives the grant a flavor for a resource that it had no need of, if its queue covers that resource at all."""
@@ -199,3 +207,15 @@ class Charging:
                 taken = [grant.flavors[each] for each in group.covered_resources if each in grant.flavors]
                 return taken[:1] or [flavor.name for flavor in group.flavors]
         return []
+
+
+def _asked(pod: Pod) -> object:
+    return pod.shape.requests, pod.shape.resource_claims
+
+
+def _less(amounts: Amounts, covered: Amounts) -> Amounts:
+    return {name: more for name, amount in amounts.items() if (more := amount - covered.get(name, 0)) > 0}
+
+
+def _is_for_devices(pod: Pod, resource: str) -> bool:
+    return resource.startswith(CLASS_RESOURCE) or any(resource in dict(use.cost) for use in pod.shape.resource_claims)

@@ -7,8 +7,6 @@ devices for ever, and be tied to their node.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from moorage.placement.devices.reasons import CANNOT_ALLOCATE, NOT_AVAILABLE
-
 from moorage.binder.lifecycle.claim_users import ClaimUsers, consumers_of
 from moorage.binder.sync.messages import mark_unscheduled
 from moorage.binder.sync.outbox import Outbox
@@ -21,6 +19,7 @@ from moorage.events.facts import Pod
 from moorage.events.writes import DeleteObject, MarkPod, PatchClaim, ReserveClaim, SetClaimStatus, Write, Written
 from moorage.model.devices import DELETE_PROTECTION, ResourceClaimStatus
 from moorage.model.meta import qualified
+from moorage.placement.reasons import CANNOT_ALLOCATE, NOT_AVAILABLE
 from moorage.state.fold import State
 from moorage.state.table import Feed, Index, take_all
 
@@ -33,7 +32,8 @@ _MARK_AGAIN_SECONDS = 1.5
 class _Stray(NamedTuple):
     """A reservation for a pod that has no placement, as it was when it was first noticed."""
 
-    at: float
+    # When it is taken back.
+    due: float
     # The last resourceVersion of the pod that a Binding can have carried.
     version: str
 
@@ -79,17 +79,19 @@ class ClaimRelease(Reconciler):
         for uid in self._unbound.pop(id, ()):
             self._reserved_for.discard(uid, id)
         consumers = consumers_of(claim) if claim else {}
+        # A claim for extended resources suits only one node, and no placement takes it over.
+        patience = 0.0 if claim and claim.made_for == EXTENDED else _STRAY_SECONDS
         for uid in (uid for uid in consumers if not ((pod := state.pods.get(uid)) and pod.node)):
             self._unbound.setdefault(id, []).append(uid)
             self._reserved_for.add(uid, id, None)
             if claim and (pod := self._own_pod(claim, uid)) and uid not in state.placements:
-                self._strays.setdefault(id, {})[uid] = known.get(uid) or _Stray(self._now, pod.version)
+                self._strays.setdefault(id, {})[uid] = known.get(uid) or _Stray(self._now + patience, pod.version)
         strays = self._strays.get(id, {})
         if claim and claim.devices is not None and len(strays) == len(consumers) and not self._users.is_wanted(claim):
             self._idle.setdefault(id, False)
         else:
             self._idle.pop(id, None)
-        if later := [due for each in strays.values() if (due := each.at + _STRAY_SECONDS) > self._now]:
+        if later := [each.due for each in strays.values() if each.due > self._now]:
             self.timers.set(id, min(later))
 
     def _own_pod(self, claim: ResourceClaim, uid: str) -> Pod | None:
@@ -136,7 +138,7 @@ class ClaimRelease(Reconciler):
                 continue
             if placement and placement.withdrawn_at not in ("", pod.version):
                 leaving.append(pod.id)
-            elif stray and not placement and (is_blamed or self._now >= stray.at + _STRAY_SECONDS):
+            elif stray and not placement and (is_blamed or self._now >= stray.due):
                 if pod.version == stray.version:
                     return _touch(pod)
                 leaving.append(pod.id)

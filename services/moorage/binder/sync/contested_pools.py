@@ -19,7 +19,7 @@ class ContestedPools:
         self._warned: dict[tuple[str, str], float] = {}
 
     def advance(self, now: float) -> None:
-        if not (self._claims.take() and (contested := self._cluster.devices.contested())):
+        if not (self._claims.take() and self._cluster.has_devices and (contested := self._cluster.devices.contested())):
             return
         self._warned = {pool: at for pool, at in self._warned.items() if now < at + _QUIET_SECONDS}
         if not (new := contested.keys() - self._warned.keys()):

@@ -64,7 +64,7 @@ class Meter:
             _shift(self.gauges[key], now, sign * value)
         for grant in grants:
             for resource, price in grant.prices.items():
-                _shift(self._priced[resource, price], now, sign * grant.charge.get(resource, 0) * grant.count)
+                _shift(self._priced[resource, price], now, sign * grant.total(resource))
 
     def cost(self, now: float) -> float:
         """As the accountant bills: from admission to release, at the prices of the admission."""

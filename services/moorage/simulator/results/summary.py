@@ -6,6 +6,8 @@ from math import ceil
 from statistics import median
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from moorage.model.cluster import Node
 from moorage.model.pods import Pod
 from moorage.model.quantity import amounts
@@ -61,6 +63,7 @@ def run_of(
     store: Store, history: History, state: State, quotas: ResourceQuotas, *, seconds: float, at_rest: bool
 ) -> Run:
     pods = {uid: _pod_result(pod, history, at_rest=at_rest) for uid, pod in history.pods.items()}
+    pods |= {uid: replace(pods[uid], devices=devices) for uid, devices in history.devices.items()}
     workloads, fates = [], []
     members: defaultdict[str, list[WorkloadResult]] = defaultdict(list)
     waits: defaultdict[str, list[float]] = defaultdict(list)

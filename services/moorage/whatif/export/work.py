@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from moorage.config.settings import Settings
 from moorage.events import audit
 from moorage.events.admissions import Grant, Stamp, Template
+from moorage.events.devices import shared_costs
 from moorage.events.shape import Shape
 from moorage.kinds.templates import template_of
 from moorage.model import names
@@ -117,6 +118,7 @@ def grant_of(
         node_labels={key: value for spec in specs for key, value in spec.node_labels.items()},
         tolerations=tuple(dict.fromkeys(each for spec in specs for each in spec.tolerations)),
         prices={resource: each.price for resource, each in chosen.items() if each.price != "0"},
+        shared=shared_costs(shape.resource_claims),
     )
 
 
