@@ -8,6 +8,7 @@ from moorage.query.estimates.demands import EmptyCluster
 from moorage.query.estimates.estimate import BEHIND, Estimate
 from moorage.query.estimates.playout import Playout
 from moorage.query.estimates.present import Present
+from moorage.query.estimates.runs import likely_for
 from moorage.quota.namespaces.usage import NamespaceUsage
 from moorage.state.fold import State
 from moorage.state.limits import Departures
@@ -51,6 +52,8 @@ class Estimator:
         yield from likely.play()
         for id in played:
             if (end := ends.get(id)) is not None:
-                made[id] = Estimate(min(likely.starts.get(id, end), end), end)
+                made[id] = Estimate(
+                    min(likely.starts.get(id) or max(likely_for(end, present.now), likely.now), end), end
+                )
             else:
                 made[id] = Estimate(why_none=latest.reasons.get(id, BEHIND))

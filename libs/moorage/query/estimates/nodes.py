@@ -5,7 +5,7 @@ kept for each size of pod, and follows the nodes that have changed. Any other ga
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from heapq import heapify, heapreplace
 from itertools import islice
@@ -28,6 +28,7 @@ Found = tuple[list[Seat], dict[str, Occupant]]
 
 _EFFORT_OF_SEARCH, _EFFORT_OF_POD = 300, 40
 _UNLIMITED = 2**31
+_ROWS_AT_ONCE, _FEW_CHANGES, _MOST_SIZES = 16, 64, 1024
 
 
 def take(free: Free, seats: Iterable[Seat], sign: int) -> None:
@@ -41,14 +42,36 @@ def take(free: Free, seats: Iterable[Seat], sign: int) -> None:
 class _Counts:
     """How many pods of one size each node takes. Nodes that take none are left out."""
 
-    def __init__(self) -> None:
+    def __init__(self, free: Free, size: PodSize, seen: int) -> None:
         self.by_row: dict[int, int] = {}
         self.by_count: dict[int, dict[int, None]] = {}
         self.total = 0
-        # How many of the changes to nodes it has seen, if any.
-        self.seen = -1
+        # How many of the changes to nodes it has seen.
+        self.seen = seen
+        self._columns = [(free[resource], amount) for resource, amount in size.asks if resource in free]
+        # The rows that it has never looked at, without those that lack room when their turn comes.
+        self.unseen: Iterator[int] | None = iter(size.rows) if len(self._columns) == len(size.asks) else None
+        self._is_offered = self.unseen is not None
+        for column, amount in reversed(self._columns):
+            self.unseen = self.unseen and _with_room(self.unseen, column, amount)
 
-    def put(self, row: int, count: int) -> None:
+    def look_further(self) -> int:
+        rows = list(islice(self.unseen or (), _ROWS_AT_ONCE))
+        if len(rows) < _ROWS_AT_ONCE:
+            self.unseen = None
+        return self.look_at(rows)
+
+    def look_at(self, rows: Collection[int]) -> int:
+        """Returns the effort."""
+        for row in rows if self._is_offered else ():
+            most = _UNLIMITED
+            for column, amount in self._columns:
+                if column[row] < most * amount:
+                    most = column[row] // amount
+            self._put(row, most if most > 0 else 0)
+        return 1 + len(rows)
+
+    def _put(self, row: int, count: int) -> None:
         if (old := self.by_row.get(row, 0)) == count:
             return
         self.total += count - old
@@ -101,7 +124,7 @@ class Nodes:
     def may_fit(self, option: Option) -> bool:
         """False if it certainly does not."""
         for size, grant in zip(option.sizes, option.grants, strict=True):
-            if self._counted(size).total < grant.count:
+            if self._counted(size, grant.count).total < grant.count:
                 return option.can_provision
         return True
 
@@ -135,7 +158,7 @@ class Nodes:
 
     def _choose(self, size: PodSize, pods: int, spare: Spare, level: str) -> dict[int, int] | None:
         """How many of the pods go to each row."""
-        counts = self._counted(size)
+        counts = self._counted(size, _UNLIMITED if level else pods)
         if counts.total < pods:
             return None
         shared = spare.keys() & counts.by_row.keys() if spare else ()
@@ -159,22 +182,19 @@ class Nodes:
         totals = [(total, name) for name, each in domains.items() if (total := sum(most for _, most in each)) >= pods]
         return _packed(domains[min(totals)[1]], pods) if totals else None
 
-    def _counted(self, size: PodSize) -> _Counts:
-        counts = self._counts.get(size) or self._counts.setdefault(size, _Counts())
-        if counts.seen == len(self._changes):
-            return counts
-        is_far_behind = counts.seen < 0 or len(self._changes) - counts.seen > len(size.rows)
-        rows = size.rows if is_far_behind else size.rows.intersection(self._changes[counts.seen :])
-        counts.seen = len(self._changes)
-        self.effort += 1 + len(rows)
-        if all(resource in self.free for resource, _ in size.asks):
-            columns = [(self.free[resource], amount) for resource, amount in size.asks]
-            for row in rows:
-                most = _UNLIMITED
-                for column, amount in columns:
-                    if column[row] < most * amount:
-                        most = column[row] // amount
-                counts.put(row, most if most > 0 else 0)
+    def _counted(self, size: PodSize, enough: int) -> _Counts:
+        """Unless it must be exact, it stops looking at further nodes once they take `enough` pods."""
+        counts, changes = self._counts.get(size), self._changes
+        if counts is None or len(changes) - counts.seen > max(len(size.rows), _FEW_CHANGES):
+            if len(self._counts) > _MOST_SIZES:
+                self._counts.clear()
+            counts = self._counts[size] = _Counts(self.free, size, len(changes))
+            self.effort += 5 + len(size.rows) // 16
+        elif counts.seen < len(changes):
+            self.effort += counts.look_at(size.rows.intersection(changes[counts.seen :]))
+            counts.seen = len(changes)
+        while counts.unseen and (self.is_exact or counts.total < enough):
+            self.effort += counts.look_further()
         return counts
 
     def _by_searching(self, demand: Demand, option: Option, spare: Spare) -> Found | None:
@@ -224,6 +244,10 @@ def less(spare: Spare, seats: Iterable[Seat], sign: int) -> Spare:
             asked = shape.requests | {"pods": 1}
             changed[row] = {name: left - sign * pods * asked.get(name, 0) for name, left in amounts.items()}
     return {**spare, **changed} if changed else spare
+
+
+def _with_room(rows: Iterator[int], column: list[int], amount: int) -> Iterator[int]:
+    return (row for row in rows if column[row] >= amount)
 
 
 def _copies(size: PodSize, amounts: Mapping[str, int]) -> int:

@@ -33,7 +33,9 @@ _EFFORT_OF_TRY, _EFFORT_OF_START = 4, 12
 
 class Playout:
     def __init__(self, present: Present, wanted: Collection[str], *, by_limits: bool) -> None:
-        """It ends once all the `wanted` workloads have started, or nothing more can."""
+        """It ends once all the `wanted` workloads have started, or nothing more can. Unless it goes
+        `by_limits`, it also ends where it would turn coarse.
+        """
         self.starts: dict[str, float] = {}
         # For the wanted workloads that never start.
         self.reasons: dict[str, str] = {}
@@ -55,9 +57,13 @@ class Playout:
         # The lanes of StrictFIFO queues that a ResourceQuota stops at this moment.
         self._stopped_lanes: set[tuple[Line, str | None]] = set()
 
+    @property
+    def now(self) -> float:
+        return self._future.now
+
     def play(self) -> Iterator[int]:
         yield from self._prepare()
-        while self._wanted:
+        while self._wanted and (self._by_limits or not self._is_coarse):
             yield from self._start_all()
             if not self._events:
                 yield from self._explain()

@@ -15,6 +15,11 @@ from moorage.state.pending_workload import PendingWorkload
 _LIKELY_PARTS = (1 / 3, 1 / 2, 3 / 4)
 
 
+def likely_for(latest: float, now: float) -> float:
+    """For work that is too far back to play out. Nearly all that it waits for has yet to start."""
+    return now + _LIKELY_PARTS[0] * (latest - now)
+
+
 class Seat(NamedTuple):
     """Some pods of one shape on one node."""
 
