@@ -10,7 +10,8 @@ import pytest
 from moorage.binder.core import Binder
 from moorage.events.work import Estimates
 from moorage.model.queue_status import LocalQueueStatus
-from moorage.query.estimates.estimate import NO_LIMIT
+from moorage.query.estimates.estimate import FAILED, NO_LIMIT
+from moorage.query.estimates.estimator import Estimator
 from moorage.queue_manager.core import QueueManager
 from tests.backfill.support import cluster, work
 from tests.estimates.support import minutes, statuses
@@ -144,8 +145,29 @@ def test_an_idle_cluster_does_nothing_as_the_clock_moves():
 
         await until(world, 5)
         before = done()
-        await until(world, 5900)
+        await until(world, 1999)
         assert (done(), len(listed(world))) == (before, 20)
+
+
+def test_a_likely_time_that_has_passed_is_made_again():
+    @scenario(FIFO, work("first", 8, None, 600), work("a", 8, 5, 60, at=1))
+    async def _(world):
+        await until(world, 599)
+        written = [listed(world, each)["a"] for each in statuses(world) if "pending" in each]
+        assert written == [(1, likely, 600) for likely in (200, 300, 450, 600)]
+
+
+@pytest.mark.parametrize(("step", "reason"), [("estimating", FAILED), ("present", None)])
+def test_a_fault_in_the_estimates_stops_no_scheduling(step, reason, monkeypatch, caplog):
+    @scenario(FIFO, work("first", 8, 5, 60), work("a", 8, None, 60, at=1), work("b", 8, 5, 60, at=1))
+    async def _(world):
+        with monkeypatch.context() as patch:
+            patch.setattr(Estimator, step, lambda *_: 1 / 0)
+            await until(world, 4)
+        assert [each["whyNoEstimate"] for each in statuses(world)[-1].get("pending", ())] == [reason] * 2 * bool(reason)
+        assert "the estimates could not be made" in caplog.text
+        await until(world, 7)
+        assert listed(world) == {"b": (1, 25, 65)}
 
 
 def test_an_end_that_is_overdue_counts_as_soon():

@@ -1,25 +1,29 @@
 """Keeps the binder told of each LocalQueue's first pending workloads, and of when they will start.
 
-Nothing that decides waits for this. A round of estimates starts a little after the State has changed, and never because
-the clock has moved. It works on a copy, a few milliseconds at a time. While the log is busy it rests for far longer in
-between, and so takes a small and fixed share of the process, however long the backlog is.
+Nothing that decides waits for this. A round of estimates starts a little after the State has changed, or a listed time
+has passed. It works on a copy, a few milliseconds at a time. While the log is busy it rests for far longer in between,
+and so takes a small and fixed share of the process, however long the backlog is.
 """
 
+import logging
 from collections import deque
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import chain
+from math import ceil
 
 from moorage.config.settings import Settings
 from moorage.events.work import Estimates
 from moorage.model.queue_status import PendingEntry
-from moorage.query.estimates.estimate import Estimate, whole_second
+from moorage.query.estimates.estimate import FAILED, Estimate, whole_second
 from moorage.query.estimates.estimator import Estimator
 from moorage.query.estimates.present import Present
 from moorage.runtime.core import earliest
 from moorage.state.fold import State
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.table import take_all
+
+logger = logging.getLogger(__name__)
 
 _LISTED = 20
 _LONGEST_REASON = 512
@@ -45,7 +49,9 @@ class Estimating:
         queues = state.cluster_queues, state.local_queues, state.cohorts, state.flavors, state.topologies
         self._changes = [each.follow() for each in (*tables, *queues, state.placement_profiles, state.volume_claims)]
         self._round: Iterator[int] | None = None
+        # When the next slice is due, and when the first time in any list will have been outlived.
         self._next: float | None = None
+        self._stale_at: float | None = None
         self._now = self._quiet_at = 0.0
         self._offset = -1
         # By LocalQueue.
@@ -55,7 +61,9 @@ class Estimating:
 
     @property
     def wake_at(self) -> float | None:
-        return earliest(self._next, *(each[0][0] for each in self._repeats if each))
+        return earliest(
+            self._stale_at if self._next is None else self._next, *(each[0][0] for each in self._repeats if each)
+        )
 
     def step(self, now: float) -> list[Estimates]:
         self._now = now
@@ -63,8 +71,10 @@ class Estimating:
             self._offset, self._quiet_at = self._state.offset, now + _QUIET_SECONDS
         if self._next is not None and self._next <= now:
             self._slice()
-        if self._next is None and take_all(self._changes) and (self._state.queues.members or self._sent):
-            self._next = now + _SECONDS_BEFORE_ROUND
+        if self._next is None:
+            is_stale = take_all(self._changes) or (self._stale_at is not None and self._stale_at <= now)
+            if is_stale and (self._state.queues.members or self._sent):
+                self._next = now + _SECONDS_BEFORE_ROUND
         for repeats in self._repeats:
             while repeats and repeats[0][0] <= now:
                 message = repeats.popleft()[1]
@@ -74,15 +84,24 @@ class Estimating:
 
     def _slice(self) -> None:
         self._round, spent = self._round or self._estimate(), 0
-        for effort in self._round:
-            if (spent := spent + effort) >= _SLICE:
-                self._next = self._now + spent * (_BUSY_REST if self._now < self._quiet_at else _QUIET_REST)
-                return
+        try:
+            for effort in self._round:
+                if (spent := spent + effort) >= _SLICE:
+                    self._next = self._now + spent * (_BUSY_REST if self._now < self._quiet_at else _QUIET_REST)
+                    return
+        except Exception:
+            self._give_up()
         self._round = self._next = None
+
+    def _give_up(self) -> None:
+        """A fault in the estimates must never stop the queue manager, and with it all scheduling."""
+        logger.exception("the estimates could not be made")
+        self._estimator = None
 
     def _estimate(self) -> Iterator[int]:
         state = self._state
         take_all(self._changes)
+        self._stale_at = None
         self._estimator = self._estimator or Estimator(state, self._settings)
         present, offset, made = self._estimator.present(self._now), state.offset, dict[str, Estimate]()
         kinds = {}
@@ -94,13 +113,18 @@ class Estimating:
                 kinds[workload.id] = state.kind_of(workload.id).name
             if index % 256 == 0:
                 yield 256
-        yield from self._estimator.estimating(present, kinds, made)
+        try:
+            yield from self._estimator.estimating(present, kinds, made)
+        except Exception:
+            self._give_up()
+            made = dict.fromkeys(kinds, Estimate(why_none=FAILED))
         for id, listed in firsts.items():
             entries = {each.id: _entry(kinds[each.id], each, position, made[each.id]) for each, position in listed}
             message = Estimates(
                 workload="", attempt=0, offset=offset, local_queue=id, made_at=present.now, pending=entries
             )
             yield 10 * len(entries) + (_EFFORT_OF_MESSAGE if self._tell(message) else 0)
+            self._stale_at = earliest(self._stale_at, _outlived_at(self._sent[id]) if id in self._sent else None)
 
     def _tell(self, message: Estimates) -> bool:
         id = message.local_queue
@@ -132,6 +156,13 @@ def _in_order(present: Present) -> Iterator[tuple[PendingWorkload, int | None]]:
 def _entry(kind: str, workload: PendingWorkload, position: int | None, estimate: Estimate) -> PendingEntry:
     times = whole_second(estimate.likely), whole_second(estimate.latest)
     return PendingEntry(kind, workload.name, position, *times, estimate.why_none[:_LONGEST_REASON])
+
+
+def _outlived_at(message: Estimates) -> float | None:
+    """Work that could start at once is left out. It would only be told "now" again."""
+    times = (each.estimated_start.timestamp() for each in message.pending.values() if each.estimated_start)
+    first = min((each for each in times if each > ceil(message.made_at)), default=None)
+    return first and first + _MUCH_SECONDS
 
 
 def _has_moved_much(last: Estimates, new: Estimates) -> bool:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
+from moorage.query.estimates.backlogs import Backlog, Waiting
 from moorage.query.estimates.demands import Option
 from moorage.query.estimates.future import Future
-from moorage.query.estimates.lines import Line, Waiting
 from moorage.query.estimates.nodes import Found
-from moorage.query.estimates.promises import Promise, Promises
+from moorage.query.estimates.reservations import Reservations, Reserved
 from moorage.query.estimates.runs import Run
 from moorage.quota.cohort_tree import Trial
 from moorage.quota.preemption.base import PreemptionRules, preempts
@@ -26,35 +26,35 @@ class Start(NamedTuple):
 
 
 class Admitter:
-    def __init__(self, future: Future, promises: Promises) -> None:
+    def __init__(self, future: Future, reservations: Reservations) -> None:
         self._future = future
-        self._promises = promises
+        self._reservations = reservations
         # The pods in no queue that hold room now, lowest priority first. Any work may evict them by pod priority.
         pods = (run for run in future.runs.values() if not (run.charged or run.stays))
-        self._pods = sorted(pods, key=lambda run: run.seats[0].shape.priority)
+        self._pods = sorted(pods, key=lambda run: run.loads[0].shape.priority)
 
-    def options(self, line: Line, waiting: Waiting) -> list[Option]:
+    def options(self, backlog: Backlog, waiting: Waiting) -> list[Option]:
         """Those that fit in free quota with as few pods as it can start with, the preferred first."""
-        queue = line.queue
+        queue = backlog.queue
         fitting = [each for each in waiting.demand.smallest if queue.fits(each.usage)]
         if len(fitting) > 1 and queue.spec.flavor_fungibility.when_can_borrow == "TryNextFlavor":
             fitting.sort(key=lambda each: queue.level(each.usage))
         return fitting
 
-    def in_free_room(self, line: Line, waiting: Waiting, options: list[Option], kept: Kept) -> Start | None:
+    def in_free_room(self, backlog: Backlog, waiting: Waiting, options: list[Option], kept: Kept) -> Start | None:
         best = None
         for option in filter(self._future.nodes.may_fit, options):
-            binding = self._promises.binding(line, waiting.workload, option)
-            if found := self._fit(line, waiting, option, binding, kept):
+            binding = self._reservations.binding(backlog, waiting.workload, option)
+            if found := self._fit(backlog, waiting, option, binding, kept):
                 if not waiting.workload.min_count:
                     return Start(option, found, [])
-                start = self._grown(line, waiting, Start(option, found, []), binding, kept)
+                start = self._grown(backlog, waiting, Start(option, found, []), binding, kept)
                 best = start if best is None or start.option.grants[0].count > best.option.grants[0].count else best
         return best
 
-    def by_preempting(self, line: Line, waiting: Waiting, kept: Kept) -> Start | None:
-        future, queue, shape = self._future, line.queue, waiting.workload.shape
-        evicts_pods = shape.preempts and self._pods and self._pods[0].seats[0].shape.priority < shape.priority
+    def by_preempting(self, backlog: Backlog, waiting: Waiting, kept: Kept) -> Start | None:
+        future, queue, shape = self._future, backlog.queue, waiting.workload.shape
+        evicts_pods = shape.preempts and self._pods and self._pods[0].loads[0].shape.priority < shape.priority
         if not (evicts_pods or preempts(queue)):
             return None
         future.victim_orders.sync(future.now)
@@ -65,17 +65,17 @@ class Admitter:
             for_quota = [] if has_quota else rules.kueue_victims() if rules.may_preempt_for_quota() else None
             if for_quota is not None:
                 victims = [future.runs[each.id] for each in for_quota]
-                if start := self._evicting(line, waiting, option, victims, self._for_room(rules), kept):
+                if start := self._evicting(backlog, waiting, option, victims, self._for_room(rules), kept):
                     return start
         return None
 
     def _evicting(
-        self, line: Line, waiting: Waiting, option: Option, victims: list[Run], more: Iterator[Run], kept: Kept
+        self, backlog: Backlog, waiting: Waiting, option: Option, victims: list[Run], more: Iterator[Run], kept: Kept
     ) -> Start | None:
-        future, binding = self._future, self._promises.binding(line, waiting.workload, option)
+        future, binding = self._future, self._reservations.binding(backlog, waiting.workload, option)
 
         def fit() -> Found | None:
-            found = self._fit(line, waiting, option, binding, kept)
+            found = self._fit(backlog, waiting, option, binding, kept)
             # Nobody is evicted for nodes that an autoscaler may never provide.
             return found if found and found[0] else None
 
@@ -103,11 +103,13 @@ class Admitter:
         for each in list(rules.candidates()) if preempts(rules.home) else ():
             if each.queue == rules.home.name or rules.may_go_next(each, rules.position(), each.usage):
                 yield runs[each.id]
-        lower = takewhile(lambda run: shape.preempts and run.seats[0].shape.priority < shape.priority, self._pods)
+        lower = takewhile(lambda run: shape.preempts and run.loads[0].shape.priority < shape.priority, self._pods)
         yield from (run for run in lower if runs.get(run.id) is run)
 
-    def _fit(self, line: Line, waiting: Waiting, option: Option, binding: list[Promise], kept: Kept) -> Found | None:
-        queue = line.queue
+    def _fit(
+        self, backlog: Backlog, waiting: Waiting, option: Option, binding: list[Reserved], kept: Kept
+    ) -> Found | None:
+        queue = backlog.queue
         if kept:
             with Trial(queue.tree) as trial:
                 for name, usage in kept.items():
@@ -116,16 +118,16 @@ class Admitter:
                     return None
         elif not queue.fits(option.usage):
             return None
-        spare = self._promises.spare_beside(queue, waiting.workload.id, option.usage, binding) if binding else {}
+        spare = self._reservations.spare_beside(queue, waiting.workload.id, option.usage, binding) if binding else {}
         return None if spare is None else self._future.nodes.find(waiting.demand, option, spare)
 
-    def _grown(self, line: Line, waiting: Waiting, least: Start, binding: list[Promise], kept: Kept) -> Start:
+    def _grown(self, backlog: Backlog, waiting: Waiting, least: Start, binding: list[Reserved], kept: Kept) -> Start:
         """A Job that can shrink gets as many pods as fit."""
         counts, starts = range(waiting.workload.pod_sets[0].size, waiting.workload.min_count, -1), {}
 
         def fits(count: int) -> bool:
             option = waiting.demand.resized(least.option, count)
-            if found := self._fit(line, waiting, option, binding, kept):
+            if found := self._fit(backlog, waiting, option, binding, kept):
                 starts[count] = Start(option, found, [])
             return bool(found)
 

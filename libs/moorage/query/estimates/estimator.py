@@ -45,7 +45,7 @@ class Estimator:
         yield from latest.play()
         ends = {id: latest.starts[id] for id in played if id in latest.starts}
         for each in present.reservations:
-            # The binder has promised this time, and mends the reservation itself if it can no longer be kept.
+            # The binder has reserved this time, and mends the reservation itself if it can no longer be kept.
             if each.at is not None and each.id in wanted and ends.get(each.id) != present.now:
                 ends[each.id] = max(each.at, present.now)
         likely = Playout(present, [id for id, time in ends.items() if time > present.now], by_limits=False)

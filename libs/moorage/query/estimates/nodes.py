@@ -13,7 +13,7 @@ from itertools import islice
 from moorage.events.shape import Shape, derive
 from moorage.placement.placer import Placer
 from moorage.query.estimates.demands import Demand, Option, PodSize
-from moorage.query.estimates.runs import Run, Seat
+from moorage.query.estimates.runs import Load, Run
 from moorage.quota.steps import OutOfSteps
 from moorage.solver.domain_search import fit
 from moorage.solver.gang import Gang
@@ -24,15 +24,15 @@ from moorage.state.occupancy import Occupant
 Free = dict[str, list[int]]
 # By row and resource, the most that may be taken beside a reservation.
 Spare = Mapping[int, Mapping[str, int]]
-Found = tuple[list[Seat], dict[str, Occupant]]
+Found = tuple[list[Load], dict[str, Occupant]]
 
 _EFFORT_OF_SEARCH, _EFFORT_OF_POD = 300, 40
 _UNLIMITED = 2**31
 _ROWS_AT_ONCE, _FEW_CHANGES, _MOST_SIZES = 16, 64, 1024
 
 
-def take(free: Free, seats: Iterable[Seat], sign: int) -> None:
-    for row, shape, pods in seats:
+def take(free: Free, loads: Iterable[Load], sign: int) -> None:
+    for row, shape, pods in loads:
         free["pods"][row] -= sign * pods
         for resource, amount in shape.requests.items():
             if resource in free:
@@ -98,20 +98,21 @@ class Nodes:
         # The runs that the solver's Cluster has yet to gain (True) or lose.
         self._unshown = dict.fromkeys(runs, True)
         self._shown: set[Run] = set()
+        self._is_prepared = False
 
     def move(self, run: Run, sign: int) -> None:
         """Puts a run on its nodes (`sign` 1), or takes it off (-1)."""
-        take(self.free, run.seats, sign)
-        self._changes += [seat[0] for seat in run.seats]
-        self.effort += 2 + 2 * len(run.seats)
+        take(self.free, run.loads, sign)
+        self._changes += [load[0] for load in run.loads]
+        self.effort += 2 + 2 * len(run.loads)
         if (sign > 0) == (run in self._shown):
             self._unshown.pop(run, None)
         else:
             self._unshown[run] = sign > 0
 
     def prepare_solver(self) -> Iterator[int]:
-        """Brings the solver's Cluster from wherever the last playout left it. It is needed before any search."""
-        cluster = self._placer.cluster
+        """Brings the solver's Cluster from wherever the last playout left it. The first search would do it too."""
+        cluster, self._is_prepared = self._placer.cluster, True
         wanted = {id for run in self._unshown for id in run.occupants}
         for id in cluster.assumed.keys() - wanted:
             cluster.forget(id)
@@ -129,32 +130,32 @@ class Nodes:
         return True
 
     def find(self, demand: Demand, option: Option, spare: Spare) -> Found | None:
-        """It finds no seats if an autoscaler is to provide them."""
+        """It finds no loads if an autoscaler is to provide them."""
         found: Found | None = None
         is_counted = not self.is_exact or (option.is_plain and not self._any_repels)
-        if is_counted and (seats := self._by_counting(demand, option, spare)) is not None:
-            found = seats, {}
+        if is_counted and (loads := self._by_counting(demand, option, spare)) is not None:
+            found = loads, {}
         elif self.is_exact and not (is_counted and len(option.sizes) == 1) and self.may_fit(option):
             found = self._by_searching(demand, option, spare)
         return found or (([], {}) if option.can_provision else None)
 
-    def _by_counting(self, demand: Demand, option: Option, spare: Spare) -> list[Seat] | None:
-        seats: list[Seat] = []
+    def _by_counting(self, demand: Demand, option: Option, spare: Spare) -> list[Load] | None:
+        loads: list[Load] = []
         parts = sorted(
             zip(option.sizes, option.grants, demand.workload.pod_sets, strict=True), key=lambda e: e[1].count
         )
         placed = []
         for index, (size, grant, pod_set) in enumerate(parts):
             level = grant.topology.request.required if grant.topology else ""
-            if (chosen := self._choose(size, grant.count, less(spare, seats, 1), level)) is None:
+            if (chosen := self._choose(size, grant.count, less(spare, loads, 1), level)) is None:
                 break
-            seats += (own := [Seat(row, pod_set.shape, pods) for row, pods in chosen.items()])
+            loads += (own := [Load(row, pod_set.shape, pods) for row, pods in chosen.items()])
             if index + 1 < len(parts):
                 placed.append(Run("", 0, 0, own))
                 self.move(placed[-1], 1)
         for each in placed:
             self.move(each, -1)
-        return None if chosen is None else seats
+        return None if chosen is None else loads
 
     def _choose(self, size: PodSize, pods: int, spare: Spare, level: str) -> dict[int, int] | None:
         """How many of the pods go to each row."""
@@ -199,6 +200,7 @@ class Nodes:
 
     def _by_searching(self, demand: Demand, option: Option, spare: Spare) -> Found | None:
         cluster = self._placer.cluster
+        self.effort += 0 if self._is_prepared else sum(self.prepare_solver())
         moves, fillers = cluster.moves, dict(self._fillers(spare))
         for run, present in self._unshown.items():
             self._show(run, present=present)
@@ -213,8 +215,8 @@ class Nodes:
         self.effort += _EFFORT_OF_SEARCH + (cluster.moves - moves) * _EFFORT_OF_POD // 2
         if occupants is None:
             return None
-        seats = [Seat(cluster.table.rows[each.node], each.shape, 1) for each in occupants]
-        return seats, {f"found#{moves}#{index}": each for index, each in enumerate(occupants)}
+        loads = [Load(cluster.table.rows[each.node], each.shape, 1) for each in occupants]
+        return loads, {f"found#{moves}#{index}": each for index, each in enumerate(occupants)}
 
     def _fillers(self, spare: Spare) -> Iterator[tuple[str, Occupant]]:
         for row, amounts in spare.items():
@@ -226,7 +228,7 @@ class Nodes:
     def _show(self, run: Run, *, present: bool) -> None:
         cluster = self._placer.cluster
         if not run.occupants:
-            pods = (Occupant(cluster.table.names[row], shape) for row, shape, count in run.seats for _ in range(count))
+            pods = (Occupant(cluster.table.names[row], shape) for row, shape, count in run.loads for _ in range(count))
             run.occupants = {f"counted#{run.id}#{run.start}#{index}": each for index, each in enumerate(pods)}
         for id, occupant in run.occupants.items():
             if present:
@@ -236,10 +238,10 @@ class Nodes:
         (self._shown.add if present else self._shown.discard)(run)
 
 
-def less(spare: Spare, seats: Iterable[Seat], sign: int) -> Spare:
-    """What is spare once these seats are taken (`sign` 1), or given back (-1)."""
+def less(spare: Spare, loads: Iterable[Load], sign: int) -> Spare:
+    """What is spare once these loads are taken (`sign` 1), or given back (-1)."""
     changed: dict[int, Mapping[str, int]] = {}
-    for row, shape, pods in seats:
+    for row, shape, pods in loads:
         if amounts := changed.get(row) or spare.get(row):
             asked = shape.requests | {"pods": 1}
             changed[row] = {name: left - sign * pods * asked.get(name, 0) for name, left in amounts.items()}

@@ -13,11 +13,11 @@ from math import inf
 from msgspec.structs import replace
 
 from moorage.query.estimates.admitting import Admitter, Start
+from moorage.query.estimates.backlogs import Backlog, Waiting
 from moorage.query.estimates.estimate import BEHIND, NEVER_NODES, NO_LIMIT, RESOURCE_QUOTA
 from moorage.query.estimates.future import Future
-from moorage.query.estimates.lines import Line, Waiting
-from moorage.query.estimates.present import Backlog, Present
-from moorage.query.estimates.promises import Promises
+from moorage.query.estimates.present import Present, Queued
+from moorage.query.estimates.reservations import Reservations
 from moorage.query.estimates.runs import Run
 from moorage.query.estimates.turns import turns
 from moorage.quota.cohort_tree import Tree
@@ -43,10 +43,10 @@ class Playout:
         self._wanted = set(wanted)
         self._by_limits = by_limits
         self._future = future = Future(present)
-        self._promises = Promises(future)
-        self._admitter = Admitter(future, self._promises)
-        self._lines: dict[str, Line] = {}
-        self._trees: dict[Tree, list[Line]] = {}
+        self._reservations = Reservations(future)
+        self._admitter = Admitter(future, self._reservations)
+        self._backlogs: dict[str, Backlog] = {}
+        self._trees: dict[Tree, list[Backlog]] = {}
         # The trees that the next end of any work may help. The others wait for quota of their own.
         self._awake: dict[Tree, None] = {}
         # At each time a run ends, a workload joins its queue, or a tree is to be tried again.
@@ -55,7 +55,7 @@ class Playout:
         self._effort = self._failures = 0
         self._is_coarse = False
         # The lanes of StrictFIFO queues that a ResourceQuota stops at this moment.
-        self._stopped_lanes: set[tuple[Line, str | None]] = set()
+        self._stopped_lanes: set[tuple[Backlog, str | None]] = set()
 
     @property
     def now(self) -> float:
@@ -73,27 +73,29 @@ class Playout:
     def _prepare(self) -> Iterator[int]:
         present = self._present
         yield from self._future.prepare()
-        for name, backlog in present.backlogs.items():
-            if backlog.classes:
-                self._line(name)
-                yield 20 + 3 * len(backlog.classes)
+        for name, queued in present.by_queue.items():
+            if queued.classes:
+                self._backlog(name)
+                yield 20 + 3 * len(queued.classes)
         for run in present.runs.values():
             self._await_end(run)
             yield 2
         for time, workload in present.joining:
             self._at(max(time, present.now), workload)
         for reservation in sorted(present.reservations, key=lambda each: each.seniority):
-            line = self._line(reservation.cluster_queue)
-            if holder := next((each for each in line.heads if each.workload.id == reservation.id), None):
-                self._promises.restore(line, holder, reservation)
+            backlog = self._backlog(reservation.cluster_queue)
+            if holder := next((each for each in backlog.heads if each.workload.id == reservation.id), None):
+                self._reservations.restore(backlog, holder, reservation)
                 yield self._spent(0)
 
-    def _line(self, name: str) -> Line:
-        if name not in self._lines:
-            line = self._lines[name] = Line(self._future.queue(name), self._present.backlogs.get(name) or Backlog())
-            self._trees.setdefault(line.queue.tree, []).append(line)
-            self._awake[line.queue.tree] = None
-        return self._lines[name]
+    def _backlog(self, name: str) -> Backlog:
+        if name not in self._backlogs:
+            backlog = self._backlogs[name] = Backlog(
+                self._future.queue(name), self._present.by_queue.get(name) or Queued()
+            )
+            self._trees.setdefault(backlog.queue.tree, []).append(backlog)
+            self._awake[backlog.queue.tree] = None
+        return self._backlogs[name]
 
     def _start_all(self) -> Iterator[int]:
         """Starts all that can start at this moment."""
@@ -101,52 +103,52 @@ class Playout:
         self._stopped_lanes.clear()
         by_tree = [turns(self._future, self._admitter, self._trees[tree]) for tree in trees]
         in_order = by_tree[0] if len(by_tree) == 1 else merge(*by_tree, key=lambda turn: turn[1].workload.node_order)
-        for line, waiting, kept in in_order:
-            for _ in self._promises.plan_some():
+        for backlog, waiting, kept in in_order:
+            for _ in self._reservations.plan_some():
                 yield self._spent(0)
-            self._try(line, waiting, kept)
+            self._try(backlog, waiting, kept)
             yield self._spent(_EFFORT_OF_TRY)
             if not self._wanted:
                 return
 
-    def _try(self, line: Line, waiting: Waiting, kept: Kept) -> None:
+    def _try(self, backlog: Backlog, waiting: Waiting, kept: Kept) -> None:
         workload, admitter = waiting.workload, self._admitter
-        is_passed = line.is_strict and (line, workload.lane) in self._stopped_lanes
+        is_passed = backlog.is_strict and (backlog, workload.lane) in self._stopped_lanes
         stopped = RESOURCE_QUOTA if is_passed else self._future.why_stopped(workload)
-        options = [] if stopped else admitter.options(line, waiting)
-        start = admitter.in_free_room(line, waiting, options, kept) if options else None
+        options = [] if stopped else admitter.options(backlog, waiting)
+        start = admitter.in_free_room(backlog, waiting, options, kept) if options else None
         if not (start or stopped or self._is_coarse):
-            start = admitter.by_preempting(line, waiting, kept)
+            start = admitter.by_preempting(backlog, waiting, kept)
             if (until := self._future.victim_orders.protected_until) is not None:
                 self._future.victim_orders.protected_until = None
-                self._at(until, line.queue.tree)
+                self._at(until, backlog.queue.tree)
         if start:
-            self._start(line, workload, start)
+            self._start(backlog, workload, start)
             return
         self._failures += 1
         if options or stopped or not self._is_coarse:
-            self._awake[line.queue.tree] = None
-        if line.is_strict and stopped == RESOURCE_QUOTA:
-            self._stopped_lanes.add((line, workload.lane))
-            line.pass_over()
-        elif line.is_strict or (self._is_coarse and self._events and self._ends_the_turn(line, stopped)):
-            line.stop()
+            self._awake[backlog.queue.tree] = None
+        if backlog.is_strict and stopped == RESOURCE_QUOTA:
+            self._stopped_lanes.add((backlog, workload.lane))
+            backlog.pass_over()
+        elif backlog.is_strict or (self._is_coarse and self._events and self._ends_the_turn(backlog, stopped)):
+            backlog.stop()
         else:
-            if line.backfills and not (stopped or self._is_coarse):
-                self._promises.blocked(line, waiting)
-            line.pass_over()
+            if backlog.backfills and not (stopped or self._is_coarse):
+                self._reservations.blocked(backlog, waiting)
+            backlog.pass_over()
 
-    def _ends_the_turn(self, line: Line, stopped: str) -> bool:
+    def _ends_the_turn(self, backlog: Backlog, stopped: str) -> bool:
         """When coarse. It is not asked once nothing is left to end, so that no class is left untried for good."""
-        self._awake[line.queue.tree] = None
-        return (line.backfills and not stopped) or line.passed >= _COARSE_CLASSES
+        self._awake[backlog.queue.tree] = None
+        return (backlog.backfills and not stopped) or backlog.passed >= _COARSE_CLASSES
 
-    def _start(self, line: Line, workload: PendingWorkload, start: Start) -> None:
+    def _start(self, backlog: Backlog, workload: PendingWorkload, start: Start) -> None:
         future, present = self._future, self._present
         at = future.now + max((present.grace_of(each.id) for each in start.victims), default=0)
-        if self._promises.started(line, workload) and self._failures:
+        if self._reservations.started(backlog, workload) and self._failures:
             # Work that the reservation held back a moment ago may now start.
-            self._at(future.now, line.queue.tree)
+            self._at(future.now, backlog.queue.tree)
         for victim in start.victims:
             self._requeue(victim)
         future.add(run := future.run_of(workload, start.option, start.found, at))
@@ -154,11 +156,11 @@ class Playout:
         self.starts.setdefault(workload.id, at)
         self._wanted.discard(workload.id)
         future.nodes.effort += _EFFORT_OF_START
-        line.take()
+        backlog.take()
 
     def _requeue(self, victim: Run) -> None:
         present, now = self._present, self._future.now
-        self._promises.plan_again()
+        self._reservations.plan_again()
         gone = now + present.grace_of(victim.id)
         if victim.charged:
             self._at(gone, self._future.queue(victim.charged.queue).tree)
@@ -185,14 +187,14 @@ class Playout:
             elif isinstance(event, Tree):
                 self._wake(event)
             elif demand := self._present.demand_of(event):
-                (line := self._line(event.cluster_queue)).join(event, demand)
-                self._wake(line.queue.tree)
+                (backlog := self._backlog(event.cluster_queue)).join(event, demand)
+                self._wake(backlog.queue.tree)
 
     def _end(self, run: Run) -> None:
         future = self._future
         if future.runs.get(run.id) is run:
             if future.now < run.leaves:
-                self._promises.plan_again()
+                self._reservations.plan_again()
             future.remove(run)
             if run.charged:
                 self._wake(future.queue(run.charged.queue).tree)
@@ -207,24 +209,26 @@ class Playout:
         self._effort += effort
         if self._effort > _EXACT_EFFORT and not self._is_coarse:
             self._is_coarse, nodes.is_exact = True, False
-            self._promises.clear()
+            self._reservations.clear()
         return effort
 
     def _explain(self) -> Iterator[int]:
         """Why the rest never start. Only work with no limit still runs, so the test is whether they fit without it."""
         future = self._future
-        left = [(line, head, workloads) for line in self._lines.values() for head, workloads in line.left()]
+        left = [(backlog, head, workloads) for backlog in self._backlogs.values() for head, workloads in backlog.left()]
         stopped = [future.why_stopped(head.workload) for _, head, _ in left]
-        self._promises.clear()
+        self._reservations.clear()
         for run in [each for each in future.runs.values() if not each.stays]:
             future.remove(run)
             yield self._spent(0)
-        barred = {line for line in self._lines.values() if line.heads and line.heads[0].place >= line.end}
-        for (line, head, workloads), why in zip(left, stopped, strict=True):
+        barred = {
+            backlog for backlog in self._backlogs.values() if backlog.heads and backlog.heads[0].place >= backlog.end
+        }
+        for (backlog, head, workloads), why in zip(left, stopped, strict=True):
             if not any(future.nodes.find(head.demand, each, {}) for each in head.demand.smallest):
                 why = NEVER_NODES
-            reason = why or (BEHIND if line in barred else NO_LIMIT)
-            if line.is_strict and why not in ("", RESOURCE_QUOTA):
-                barred.add(line)
+            reason = why or (BEHIND if backlog in barred else NO_LIMIT)
+            if backlog.is_strict and why not in ("", RESOURCE_QUOTA):
+                barred.add(backlog)
             self.reasons |= {each.id: reason for each in workloads}
             yield self._spent(_EFFORT_OF_TRY + len(workloads) // 4)

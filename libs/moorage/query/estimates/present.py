@@ -11,7 +11,7 @@ from moorage.placement.index.domains import is_tenant
 from moorage.query.estimates.demands import Demand, EmptyCluster
 from moorage.query.estimates.estimate import AUTOSCALER, Estimate
 from moorage.query.estimates.nodes import Free, take
-from moorage.query.estimates.runs import Run, Seat
+from moorage.query.estimates.runs import Load, Run
 from moorage.quota.cohort_tree import Charged, ChargeState
 from moorage.quota.namespaces.usage import NamespaceUsage
 from moorage.state.fold import State
@@ -27,7 +27,7 @@ _BATCH = 256
 
 
 @dataclass(slots=True)
-class Backlog:
+class Queued:
     """What waits in one ClusterQueue, or what waits in none."""
 
     # In queue order. A workload's index here is its *place*.
@@ -58,7 +58,7 @@ class Present:
         self._asked_again: dict[str, PendingWorkload | None] = {}
 
         # By ClusterQueue. Pods in no queue are under "".
-        self.backlogs: dict[str, Backlog] = {}
+        self.by_queue: dict[str, Queued] = {}
         # The work that will join its queue at a known time: after a backoff, or once it has been evicted.
         self.joining: list[tuple[float, PendingWorkload]] = []
         # The estimates that need no playout.
@@ -69,7 +69,7 @@ class Present:
         self.needs_solver = False
 
     def read(self) -> Iterator[int]:
-        yield from self._read_backlogs()
+        yield from self._read_pending()
         yield from self._read_admissions()
         yield from self._read_nodes()
 
@@ -105,7 +105,7 @@ class Present:
         self.any_repels |= any(term.kind == "antiAffinity" for s in workload.pod_sets for term in s.shape.peer_terms)
         return demand
 
-    def _read_backlogs(self) -> Iterator[int]:
+    def _read_pending(self) -> Iterator[int]:
         loose = []
         for index, workload in enumerate(self.pending.values()):
             if workload.backing_off:
@@ -115,22 +115,22 @@ class Present:
             if index % _BATCH == 0 or self.empty.effort:
                 yield self._spent(_BATCH // 4 * (index % _BATCH == 0))
         # Whatever is in no queue's order and could start is a pod in no queue.
-        self.backlogs[""] = Backlog(sorted((each for each in loose if not each.queued), key=lambda e: e.node_order))
+        self.by_queue[""] = Queued(sorted((each for each in loose if not each.queued), key=lambda e: e.node_order))
         for name, order in self.orders.items():
-            self.backlogs[name] = Backlog([self.pending[key.default.id] for key in order])
-        for name, backlog in self.backlogs.items():
-            yield from self._classify(name, backlog)
+            self.by_queue[name] = Queued([self.pending[key.default.id] for key in order])
+        for name, queued in self.by_queue.items():
+            yield from self._classify(name, queued)
 
-    def _classify(self, queue: str, backlog: Backlog) -> Iterator[int]:
+    def _classify(self, queue: str, queued: Queued) -> Iterator[int]:
         state = self.empty.state
         has_policies, by_limit = queue in state.policies.chosen, bool(state.backfill_queues)
         places_by_key: dict[str, list[int]] = {}
-        for place, workload in enumerate(backlog.workloads):
+        for place, workload in enumerate(queued.workloads):
             key = workload.node_key or workload.full_key
             if (places := places_by_key.get(key)) is None and (demand := self.demand_of(workload)):
                 alike = demand, workload.priority, workload.lasts if by_limit else 0, workload.resting
                 own = key if has_policies else workload.shape.namespace if workload.pod_use else ""
-                places = places_by_key[key] = backlog.classes.setdefault((alike, own), (demand, []))[1]
+                places = places_by_key[key] = queued.classes.setdefault((alike, own), (demand, []))[1]
             if places is not None:
                 places.append(place)
             if place % _BATCH == 0 or self.empty.effort:
@@ -190,9 +190,9 @@ class Present:
             if occupant.node in rows:
                 owner, shape = self._workload_ids.get(id) or workload_of_slot(id) or id, occupant.shape
                 run = self.runs.get(owner) or self.runs.setdefault(owner, self._pod_run(owner, not is_tenant(shape)))
-                run.seats.append(seat := Seat(rows[occupant.node], shape, 1))
+                run.loads.append(load := Load(rows[occupant.node], shape, 1))
                 run.occupants[id] = occupant
-                take(self.free, [seat], 1)
+                take(self.free, [load], 1)
                 self.any_repels |= bool(shape.peer_terms) and any(e.kind == "antiAffinity" for e in shape.peer_terms)
             yield _EFFORT_OF_RUN // 2
 

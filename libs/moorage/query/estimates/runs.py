@@ -20,7 +20,7 @@ def likely_for(latest: float, now: float) -> float:
     return now + _LIKELY_PARTS[0] * (latest - now)
 
 
-class Seat(NamedTuple):
+class Load(NamedTuple):
     """Some pods of one shape on one node."""
 
     row: int
@@ -34,7 +34,7 @@ class Run:
     start: float
     # By when its limit makes it leave.
     leaves: float
-    seats: list[Seat]
+    loads: list[Load]
     # Empty until the solver needs to see it, if it was placed without the solver.
     occupants: dict[str, Occupant] = field(default_factory=dict)
     # None for a pod in no queue.

@@ -4,83 +4,88 @@ from collections.abc import Iterator
 from heapq import heapify, heappop, heappush
 
 from moorage.query.estimates.admitting import Admitter
+from moorage.query.estimates.backlogs import Backlog, Waiting
 from moorage.query.estimates.demands import Option
 from moorage.query.estimates.future import Future
-from moorage.query.estimates.lines import Line, Waiting
 from moorage.quota.cohort_tree import Queue, Trial
 from moorage.quota.flavors.search import PlanDraft
 from moorage.quota.preemption.base import may_preempt_for, preempts
 from moorage.quota.strict_heads import Kept, kept_by
 from moorage.quota.tenant_order import Head, TenantSorter
 
-# The line whose current workload is to be tried, and the quota that blocked StrictFIFO heads keep from it.
-Turn = tuple[Line, Waiting, Kept]
+# The backlog whose current workload is to be tried, and the quota that blocked StrictFIFO heads keep from it.
+Turn = tuple[Backlog, Waiting, Kept]
 _EFFORT_OF_HEAD = 8
 
 
-def turns(future: Future, admitter: Admitter, lines: list[Line]) -> Iterator[Turn]:
-    """Before it asks for the next turn, the caller must move the line on."""
-    for line in lines:
-        line.rewind()
-    if len(lines) == 1:
-        while line.current:
-            yield line, line.current, {}
+def turns(future: Future, admitter: Admitter, backlogs: list[Backlog]) -> Iterator[Turn]:
+    """Before it asks for the next turn, the caller must move the backlog on."""
+    for backlog in backlogs:
+        backlog.rewind()
+    if len(backlogs) == 1:
+        while backlog.current:
+            yield backlog, backlog.current, {}
         return
     state, queueing = future.present.empty.state, future.present.empty.settings.queueing
-    sorter, by_queue = TenantSorter(state.policies, queueing, state.last_turn), {line.queue: line for line in lines}
+    sorter, by_queue = (
+        TenantSorter(state.policies, queueing, state.last_turn),
+        {backlog.queue: backlog for backlog in backlogs},
+    )
     blocked: list[Head] = []
-    while lines := [line for line in lines if line.current]:
+    while backlogs := [backlog for backlog in backlogs if backlog.current]:
         heads = []
-        for line in lines:
+        for backlog in backlogs:
             # A head with no plan takes no quota, so the next workload of its queue joins this round instead.
-            while (waiting := line.current) and not (options := admitter.options(line, waiting)):
-                if preempts(line.queue):
+            while (waiting := backlog.current) and not (options := admitter.options(backlog, waiting)):
+                if preempts(backlog.queue):
                     options = waiting.demand.smallest
                     break
-                yield line, waiting, {}
-                blocked += _keeping(future, line, waiting)
+                yield backlog, waiting, {}
+                blocked += _keeping(future, backlog, waiting)
             if waiting:
-                heads.append(_head(line, waiting, options[0]))
+                heads.append(_head(backlog, waiting, options[0]))
         future.nodes.effort += _EFFORT_OF_HEAD * len(heads)
         for turn in _round(sorter, heads, blocked, by_queue) if heads else ():
             yield turn
             blocked += _keeping(future, *turn[:2])
 
 
-def _round(sorter: TenantSorter, heads: list[Head], blocked: list[Head], lines: dict[Queue, Line]) -> Iterator[Turn]:
+def _round(
+    sorter: TenantSorter, heads: list[Head], blocked: list[Head], backlogs: dict[Queue, Backlog]
+) -> Iterator[Turn]:
     """Quota goes in the order of tenants. Those that get it then get nodes in the scorers' order."""
     kept: Kept = {}
     heap = []
     with Trial(heads[0].queue.tree) as trial:
         for index, head in enumerate(sorter.order(heads + blocked)):
             queue, workload, draft = head
-            if (line := lines[queue]).current is None:
+            if (backlog := backlogs[queue]).current is None:
                 kept = kept | {queue.name: kept_by(head)}
             elif queue.fits(draft.usage):
                 trial.add(queue, draft.usage)
-                heap.append((0, workload.node_order, line, kept))
+                heap.append((0, workload.node_order, backlog, kept))
             else:
-                heap.append((1 + index, workload.node_order, line, kept))
+                heap.append((1 + index, workload.node_order, backlog, kept))
     heapify(heap)
     while heap:
-        rank, _, line, kept = heappop(heap)
-        passed = line.passed
-        assert line.current
-        yield line, line.current, kept
-        if line.current and line.passed > passed:
+        rank, _, backlog, kept = heappop(heap)
+        passed = backlog.passed
+        assert backlog.current
+        yield backlog, backlog.current, kept
+        if backlog.current and backlog.passed > passed:
             # It did not start, so its queue has not had its turn.
-            heappush(heap, (rank, line.current.workload.node_order, line, kept))
+            heappush(heap, (rank, backlog.current.workload.node_order, backlog, kept))
 
 
-def _head(line: Line, waiting: Waiting, option: Option) -> Head:
-    return Head(line.queue, waiting.workload, PlanDraft((), (), option.usage, line.queue.level(option.usage)))
+def _head(backlog: Backlog, waiting: Waiting, option: Option) -> Head:
+    return Head(backlog.queue, waiting.workload, PlanDraft((), (), option.usage, backlog.queue.level(option.usage)))
 
 
-def _keeping(future: Future, line: Line, tried: Waiting) -> list[Head]:
+def _keeping(future: Future, backlog: Backlog, tried: Waiting) -> list[Head]:
     """The workload, if it now blocks a StrictFIFO queue for want of quota that it could preempt for."""
-    if not line.is_strict or line.current or line.heads[line.passed : line.passed + 1] != [tried]:
+    if not backlog.is_strict or backlog.current or backlog.heads[backlog.passed : backlog.passed + 1] != [tried]:
         return []
     option, queueing = tried.demand.options[0], future.present.empty.settings.queueing
-    short = line.queue.short_of(option.usage)
-    keeps = short and all(may_preempt_for(queueing, line.queue, key, option.usage[key]) for key in short)
-    return [_head(line, tried, option)] if keeps else []
+    short = backlog.queue.short_of(option.usage)
+    keeps = short and all(may_preempt_for(queueing, backlog.queue, key, option.usage[key]) for key in short)
+    return [_head(backlog, tried, option)] if keeps else []

@@ -1,4 +1,4 @@
-"""The work that still waits in a playout. Only the first of each class is in its queue's line."""
+"""The work that still waits in one queue during a playout. Only the first of each class, its *head*, is tried."""
 
 from bisect import bisect_left, insort
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from moorage.query.estimates.demands import Demand
-from moorage.query.estimates.present import Backlog
+from moorage.query.estimates.present import Queued
 from moorage.quota.cohort_tree import Queue
 from moorage.state.pending_workload import PendingWorkload
 
@@ -22,8 +22,8 @@ class Waiting(NamedTuple):
     rest: Iterator[int]
 
 
-class Line:
-    def __init__(self, queue: Queue, backlog: Backlog) -> None:
+class Backlog:
+    def __init__(self, queue: Queue, queued: Queued) -> None:
         self.queue = queue
         self.is_strict = queue.spec.queueing_strategy == "StrictFIFO"
         self.backfills = queue.spec.queueing_strategy == "Backfill"
@@ -31,13 +31,13 @@ class Line:
         # How many of the heads have been passed over since `rewind`, and the one to try next.
         self.passed = 0
         self.current: Waiting | None = None
-        self._workloads = backlog.workloads
-        for demand, places in backlog.classes.values():
+        self._workloads = queued.workloads
+        for demand, places in queued.classes.values():
             self._enter(demand, iter(places))
         # Nothing is tried from this place on. That is so behind a StrictFIFO workload that could never start.
         self.end = len(self._workloads)
         if self.is_strict:
-            taken = set(chain.from_iterable(places for _, places in backlog.classes.values()))
+            taken = set(chain.from_iterable(places for _, places in queued.classes.values()))
             self.end = sum(1 for _ in takewhile(taken.__contains__, range(self.end)))
 
     def rewind(self) -> None:
@@ -64,7 +64,7 @@ class Line:
         insort(self.heads, Waiting(place - 0.5, workload, demand, iter(())), key=_place_and_age)
 
     def left(self) -> Iterator[tuple[Waiting, list[PendingWorkload]]]:
-        """Each class that has not started, with its workloads. The line is of no use afterwards."""
+        """Each class that has not started, with its workloads. The backlog is of no use afterwards."""
         for head in self.heads:
             yield head, [head.workload, *map(self._workloads.__getitem__, head.rest)]
 
