@@ -1,13 +1,16 @@
 """`explain` and `get` give one answer from the API server, the log, a dump, and with rights in one namespace."""
 
 import json
+from datetime import datetime
 
 import pytest
 
+from moorage.query.estimates.estimate import NO_LIMIT
 from tests.kube.proxy import kubeconfig
 from tests.live.cluster import Cluster
 from tests.live.objects import manifest
 from tests.live.team import HOLD, Team, pod_spec, serve
+from tests.live.test_backfill import submit
 from tests.query.support import moorage
 from tests.rig.checks import QUEUE_LABEL
 
@@ -16,6 +19,7 @@ DUMPED = "nodes,namespaces,pods,jobs,resourceflavors,clusterqueues,localqueues,w
 PREFIX = "one-answer."
 # What anybody is told of a workload. The rest of its report needs rights on the whole cluster.
 ANSWER = ("kind", "name", "localQueue", "clusterQueue", "state", "pods", "message", "admission")
+TIMES = "estimatedStart", "latestStart", "whyNoEstimate"
 PREEMPTS = {"withinClusterQueue": "LowerPriority"}
 
 
@@ -72,6 +76,14 @@ class Sources:
 
         found = self._agreed("get workloads", view, [*self._whole, self._own])
         return {name: (each["state"], each["message"]) for name, each in found.items()}
+
+    def starts(self):
+        """By the name of each pending workload: its likely and latest times, and why it has none."""
+
+        def view(result):
+            return {each["name"]: tuple(map(each.get, TIMES)) for each in result["workloads"] if each["estimatedAt"]}
+
+        return self._agreed("get workloads", view, [*self._whole, self._own])
 
     def pods(self, target):
         def view(result):
@@ -275,3 +287,43 @@ def test_a_gang_whose_node_is_drained_says_why_it_is_half_running(start):
     assert state == "Admitted"
     assert "1 node(s) were unschedulable" in message
     assert "1 node(s) were unschedulable" in sources.pods("job/gang")[replacement["metadata"]["name"]]
+
+
+def test_the_status_and_every_source_give_the_same_times(start):
+    team, sources = start(quota=8, nodes=0, queueingStrategy="Backfill")
+    team.cluster.add_nodes(*team.nodes(team.name, 2, cpu=4))
+    submit(team, "running", 1, 3600)
+    team.wait_running("running")
+    submit(team, "head", 2, 600)
+    promise = team.wait_waiting("head", "room is reserved for it, and it starts by")
+    submit(team, "endless", 2)
+    team.wait_waiting("endless", "insufficient")
+    submit(team, "last", 2, 600)
+
+    def status(count):
+        found = team.get("LocalQueue")["status"]
+        return len(found.get("pending", ())) == found["clusterQueue"]["pendingWorkloads"] == count and found
+
+    first = team.wait(lambda: status(3), "three workloads to be listed")
+    head, endless, last = first["pending"]
+    assert [(each["kind"], each["name"], each["position"]) for each in first["pending"]] == [
+        ("Job", "head", 1),
+        ("Job", "endless", 2),
+        ("Job", "last", 3),
+    ]
+    assert first["estimatedAt"] < head["estimatedStart"] < head["latestStart"]
+    assert f"it starts by {head['latestStart']}" in promise
+    assert (datetime.fromisoformat(endless["latestStart"]) - datetime.fromisoformat(head["latestStart"])).seconds == 630
+    assert (last.get("latestStart"), last["whyNoEstimate"]) == (None, NO_LIMIT)
+    [cpu] = first["clusterQueue"]["flavorsUsage"][0]["resources"]
+    assert cpu == {"name": "cpu", "nominalQuota": "8", "total": "4", "borrowed": "0"}
+
+    assert sources.starts() == {each["name"]: tuple(map(each.get, TIMES)) for each in first["pending"]}
+    team.stays(lambda: team.get("LocalQueue")["metadata"]["resourceVersion"])
+
+    team.finish("running")
+    team.wait_running("head")
+    team.wait(
+        lambda: (now := status(2)) and now["pending"][0]["latestStart"] < head["latestStart"],
+        "the times to move forward",
+    )
