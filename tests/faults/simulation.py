@@ -14,7 +14,7 @@ from moorage.model.controllers import Job
 from moorage.model.pods import Pod
 from moorage.model.policies import Registry
 from moorage.model.provisioning_requests import REQUEST_KINDS
-from moorage.model.queueing import Queueing
+from moorage.model.queueing import AdmissionFairSharing, Queueing
 from moorage.model.queues import ClusterQueue, Cohort
 from moorage.policies import builtin
 from moorage.runtime.leases import LeaseElector
@@ -23,6 +23,7 @@ from moorage.scorer.core import Scorer
 from moorage.simulator.assembly import Cluster
 from tests.faults.autoscaling import FAILING_REQUESTS, ShakyAutoscaler, ask_by_request
 from tests.faults.broker import Broker
+from tests.faults.budgets import BUDGETS, DECAYED_USAGE, add_budgets, share_by_usage
 from tests.faults.bus import Bus, WorkTopics
 from tests.faults.changes import Changes, make_one
 from tests.faults.checks import Checks, Violation
@@ -120,7 +121,11 @@ class Simulation:
             claim_every_pod=True,
             window=random.choice([4, 1024]),
             policies=POLICIES,
-            queueing=Queueing(fair_sharing=strategies, max_victim_grace_period=LONGEST_GRACE),
+            queueing=Queueing(
+                fair_sharing=strategies,
+                max_victim_grace_period=LONGEST_GRACE,
+                admission_fair_sharing=AdmissionFairSharing(half_life=30, interval=5),
+            ),
         )
         self.election = SimpleNamespace(lease_duration=5 * pace, renew_deadline=4 * pace, retry_period=1.5 * pace)
         self.loop = Machines()
@@ -148,10 +153,22 @@ class Simulation:
             self.troubles.append(BACKFILL)
         if BACKFILL in self.troubles:
             use_backfill(objects, timing, pace)
+        spending = Random(f"budgets {seed}")
+        # A LeaderWorkerSet's replica never ends, so with a limit it would be stopped and started for ever.
+        if spending.random() < 0.2 and troubles is None and OPERATORS not in self.troubles:
+            self.troubles.append(BUDGETS)
+        if spending.random() < 0.1 and troubles is None:
+            self.troubles.append(DECAYED_USAGE)
+        if BUDGETS in self.troubles:
+            add_budgets(objects, spending, pace)
+        if DECAYED_USAGE in self.troubles:
+            share_by_usage(objects, spending)
         self.cluster = Cluster(manifests_of(objects), self.loop.time, self.settings)
         HangingKubelet(self.cluster.store, self.cluster.agenda, None)
         ShakyAutoscaler(self.cluster, self.settings, elastic)
-        self.checks = Checks(self.weather.tally, self.loop.time, trace, strategies)
+        self.checks = Checks(
+            self.weather.tally, self.loop.time, trace, strategies, self.cluster.agenda.start.timestamp()
+        )
         self.broker = Broker(self.loop, self.weather, self.checks)
         self.topics = WorkTopics(self.loop, self.weather, self.checks)
         self.server = Server(self.cluster)

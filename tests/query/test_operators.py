@@ -4,13 +4,14 @@ import json
 
 import pytest
 
-from moorage.accountant.billing import HOUR, Books, decode_row
+from moorage.accountant.billing import Books, decode_row
 from moorage.cli.audit_events import Filter, chosen_types
 from moorage.cli.sources import kind_and_name
 from moorage.events import audit
 from moorage.events.usage import Total
 from moorage.model.adapters import built_in_adapters
 from moorage.model.errors import BadInput
+from moorage.model.prices import HOUR
 from tests.query.support import cluster, moorage, parsed, printed
 from tests.simulator.operators import SWEEP, job_set, leader_worker_set, ray_cluster, replicated, sweep
 from tests.simulator.support import write

@@ -1,8 +1,9 @@
 """Moorage's own Configuration. The fields that it shares with Kueue's have Kueue's defaults and checks."""
 
 from math import ceil
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
+from msgspec import Meta
 from msgspec.structs import replace
 
 from moorage.config.fields import Place, decode, positive_seconds, refuse_repeats, seconds
@@ -18,17 +19,23 @@ from moorage.model.meta import Struct
 from moorage.model.names import NAMESPACE_NAME
 from moorage.model.policies import PolicyChoice
 from moorage.model.quantity import amount
-from moorage.model.queueing import FairSharingStrategy, Queueing, Transformation, WaitForPodsReady
+from moorage.model.queueing import AdmissionFairSharing, FairSharingStrategy, Queueing, Transformation, WaitForPodsReady
 from moorage.model.selectors import LabelSelector, Selector, flatten, matches
 from moorage.rules.known_kinds import KINDS
 
-_UNSUPPORTED = ("admissionFairSharing", "multiKueue")
+_UNSUPPORTED = ("multiKueue",)
 _BOTH: tuple[FairSharingStrategy, ...] = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")
 
 
 class _FairSharing(Struct, frozen=True):
     enable: bool = True
     preemption_strategies: tuple[FairSharingStrategy, ...] = ()
+
+
+class _AdmissionFairSharing(Struct, frozen=True):
+    usage_half_life_time: str | None = None
+    usage_sampling_interval: str | None = None
+    resource_weights: dict[str, Annotated[float, Meta(ge=0, le=1e18)]] = {}
 
 
 class _RequeuingStrategy(Struct, frozen=True):
@@ -69,6 +76,7 @@ class _Configuration(Struct, frozen=True, kw_only=True):
     workload_kinds: tuple[Adapter, ...] = ()
     # The rest make up `Settings.queueing`.
     fair_sharing: _FairSharing | None = None
+    admission_fair_sharing: _AdmissionFairSharing = _AdmissionFairSharing()
     wait_for_pods_ready: _WaitForPodsReady | None = None
     resources: _Resources = _Resources()
     managed_jobs_namespace_selector: LabelSelector | None = None
@@ -126,7 +134,19 @@ def _queueing(written: _Configuration, place: Place) -> Queueing:
         backfill_patience=positive_seconds(
             written.backfill_patience, Queueing().backfill_patience, place / "backfillPatience"
         ),
+        admission_fair_sharing=_decay(written.admission_fair_sharing, place / "admissionFairSharing"),
         tenant_order=written.tenant_order,
+    )
+
+
+def _decay(written: _AdmissionFairSharing, place: Place) -> AdmissionFairSharing:
+    usual, half_life = AdmissionFairSharing(), written.usage_half_life_time
+    for resource in written.resource_weights:
+        check_key(resource, place / "resourceWeights")
+    return AdmissionFairSharing(
+        half_life=usual.half_life if half_life is None else seconds(half_life, place / "usageHalfLifeTime"),
+        interval=positive_seconds(written.usage_sampling_interval, usual.interval, place / "usageSamplingInterval"),
+        weights=written.resource_weights,
     )
 
 

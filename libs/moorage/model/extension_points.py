@@ -6,7 +6,7 @@ from typing import Protocol, TypeAlias, runtime_checkable
 
 import msgspec
 
-from moorage.model.policy_views import Cluster, Demand, Flavor, LocalQueue, Running, Tenant, Workload
+from moorage.model.policy_views import Cluster, Demand, Flavor, LabelValue, LocalQueue, Running, Tenant, Workload
 
 # Lower goes first. Numbers come before text, and text before tuples.
 Key: TypeAlias = int | float | Fraction | str | tuple["Key", ...]
@@ -24,6 +24,16 @@ class OrdersLocalQueues(Protocol):
 
     def local_queue_key(self, queue: LocalQueue) -> Key:
         """It is compared before `sort_key`, and asked again whenever the LocalQueue's usage changes."""
+
+
+@runtime_checkable
+class OrdersLabelValues(Protocol):
+    """Optional, for a queueOrder that shares its queue between the values of a label, such as users."""
+
+    def shared_label(self) -> str: ...
+
+    def label_value_key(self, value: LabelValue) -> Key:
+        """It is compared after `local_queue_key` and before `sort_key`, and asked again whenever usage is sampled."""
 
 
 @runtime_checkable

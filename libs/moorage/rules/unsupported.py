@@ -69,8 +69,6 @@ def _features(item: Object, kueue: bool) -> Iterator[str]:
         case ClusterQueue(spec=queue):
             if any(queue.admission_checks_strategy.values()):
                 yield "spec.admissionChecksStrategy (admission checks)"
-            if queue.admission_scope not in ({}, {"admissionMode": "NoAdmissionFairSharing"}):
-                yield "spec.admissionScope (usage-based admission fair sharing)"
 
 
 def _in_pod(metadata: ObjectMeta, spec: PodSpec) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar, cast
 
-from moorage.events import decisions, facts, storage
+from moorage.events import accounts, decisions, facts, storage
 from moorage.events.admissions import Admission
 from moorage.events.provisioning import Requested
 from moorage.events.records import Epoch, Fact, Synced, tag
@@ -11,6 +11,7 @@ from moorage.events.reservations import Reservation
 from moorage.kinds import kind_of_id, names_controller
 from moorage.kinds.pod_group import group_id
 from moorage.kinds.workload import Workload, WorkloadKind, WorkloadObject
+from moorage.model.budgets import Budget
 from moorage.state.table import Index, Table
 
 F = TypeVar("F", bound=Fact)
@@ -67,6 +68,11 @@ class Facts:
         self.served = self._table(decisions.Served)
         self.refusals = self._table(decisions.Refusal)
 
+        self.accounts = self._table(accounts.Account)
+        self.consumed = self._table(accounts.Consumed)
+        self.samples = self._table(accounts.Sample)
+        self.saved = self._table(accounts.Saved)
+
         # Every workload in a queue, pending and admitted alike, for as long as any object or admission of it is left.
         # Followers hear of any change to one's controller, pods or admission.
         self.workloads = Table[Workload]()
@@ -76,6 +82,8 @@ class Facts:
         self.namespace_quotas = Index[str, facts.ResourceQuota]()
         # The names of the ClusterQueues whose strategy is Backfill.
         self.backfill_queues: dict[str, None] = {}
+        # The budgets that are in force, by the id of their ClusterQueue or LocalQueue. The latter may be deleted.
+        self.queue_budgets = Table[tuple[Budget, ...]]()
         # The keys of the pod labels that any PlacementProfile reads.
         self.profile_labels = frozenset[str]()
 

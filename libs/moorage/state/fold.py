@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 from msgspec.structs import force_setattr
 from sortedcontainers import SortedList
 
-from moorage.events import decisions, facts, storage
+from moorage.events import accounts, decisions, facts, storage
 from moorage.events.admissions import Admission, usage_of
 from moorage.events.records import Fact, Record, Synced, tag
 from moorage.events.reservations import Reservation
@@ -22,6 +22,7 @@ from moorage.events.work import Work
 from moorage.kinds.pods import needs_node
 from moorage.kinds.workload import Workload, WorkloadObject
 from moorage.model.policies import Registry
+from moorage.state.budgets.in_force import stated_or_inherited
 from moorage.state.facts import Facts
 from moorage.state.lifecycle import is_evicting
 from moorage.state.occupancy import Occupancy, occupant_of
@@ -69,7 +70,7 @@ class State(Facts):
         )
         self.pending, self.classes, self.class_shapes = index.workloads, index.classes, index.class_shapes
         self.queues, self.policy_keys = index.queues, index.policy_keys
-        self.policy_inputs = PolicyInputs(self, self.policies, index.put_local_queue, self._notice)
+        self.policy_inputs = PolicyInputs(self, self.policies, index, self._notice)
         self.refusal_tracker = RefusalTracker(self.nodes, self.node_occupants, self.class_shapes, self.queues.root)
         self.active_refusals, self.eased_refusals = self.refusal_tracker.active, self.refusal_tracker.eased
         # The `held_back_at` of the refusals that have one. The last is a time that all readers agree has passed.
@@ -100,7 +101,8 @@ class State(Facts):
             **dict.fromkeys((facts.Service, facts.Owner), self._noticing(Change("peers"))),
             facts.ResourceQuota: self._resource_quota_changed,
             facts.Flaw: self._flaw_changed,
-            **dict.fromkeys((facts.Flavor, facts.Topology, facts.Cohort), self._noticing(Change("queues"))),
+            **dict.fromkeys((facts.Topology, facts.Cohort), self._noticing(Change("queues"))),
+            facts.Flavor: self._flavor_changed,
             facts.ClusterQueue: self._cluster_queue_changed,
             facts.LocalQueue: self._local_queue_changed,
             facts.PriorityClass: lambda id, old: self._index_queues(self.queues.members),
@@ -112,6 +114,9 @@ class State(Facts):
             decisions.Attempt: self._attempt_changed,
             decisions.Served: lambda id, old: self.policy_inputs.local_queue_changed(id),
             decisions.Refusal: self._refusal_changed,
+            accounts.Account: self._account_changed,
+            accounts.Consumed: lambda id, old: self.policy_inputs.consumed_changed(id),
+            accounts.Sample: lambda id, old: self.policy_inputs.sampled(id),
         }
         self._reactions = {tag(kind): react for kind, react in reactions.items()}
 
@@ -237,6 +242,7 @@ class State(Facts):
             self._reclaiming.add(name)
         else:
             self._reclaiming.discard(name)
+        self._index_budgets(name)
         self.policy_inputs.cluster_queue_changed(name)
         had_backfill = bool(self.backfill_queues)
         self.backfill_queues.pop(name, None)
@@ -247,8 +253,28 @@ class State(Facts):
         self._index_queues(e.id for e in self.local_queues.values() if everywhere or e.spec.cluster_queue == name)
 
     def _local_queue_changed(self, id: str, old: facts.LocalQueue | None) -> None:
+        self._index_budgets(id)
         self.policy_inputs.local_queue_changed(id)
         self._index_queues([id])
+
+    def _flavor_changed(self, name: str, old: facts.Flavor | None) -> None:
+        self._notice(Change("queues"))
+        if budgets := self.queue_budgets:
+            # Its prices and its labels decide whether a budget could ever cover a workload.
+            self._index_queues(
+                e.id for e in self.local_queues.values() if e.id in budgets or e.spec.cluster_queue in budgets
+            )
+
+    def _account_changed(self, id: str, old: accounts.Account | None) -> None:
+        if self._index_budgets(id):
+            self._index_queues([id])
+
+    def _index_budgets(self, queue: str) -> bool:
+        """Returns whether the budgets in force for a ClusterQueue or a LocalQueue have changed."""
+        budgets = stated_or_inherited(self, queue) or None
+        if has_changed := budgets != self.queue_budgets.get(queue):
+            self.queue_budgets.put(queue, budgets)
+        return has_changed
 
     def _index_queues(self, local_queues: Iterable[str]) -> None:
         for id in [id for queue in local_queues for id in self.queues.members.members(queue)]:
@@ -398,7 +424,7 @@ class State(Facts):
             self.held_back_times.remove(old.held_back_at)
         if refusal and refusal.held_back_at is not None:
             self.held_back_times.add(refusal.held_back_at)
-        if latest := next((each for each in (refusal, old) if each and each.resource_quota), None):
+        if latest := next((each for each in (refusal, old) if each and each.stops_its_lane), None):
             self._pending.set_stopped(key, latest.cluster_queue, stopped=latest is refusal and not latest.cleared)
         # A refusal under a narrower key moves those workloads into their own class, and its deletion moves them back.
         regrouped = self._pending.by_narrower_key.members(key) if refusal else self.classes.members(key)

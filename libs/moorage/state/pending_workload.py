@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from moorage.events.shape import Shape
 from moorage.events.work import Plan
 from moorage.kinds.workload import PodSet
+from moorage.model.budgets import Budget
 from moorage.model.meta import Struct, qualified
 
 
@@ -40,6 +41,22 @@ class QueueSortKey(NamedTuple):
     @property
     def id(self) -> str:
         return self.default.id
+
+
+class Applied(NamedTuple):
+    """One budget of the ClusterQueue or LocalQueue with the id `queue`."""
+
+    queue: str
+    budget: Budget
+
+    @property
+    def is_local(self) -> bool:
+        return "/" in self.queue
+
+    @property
+    def title(self) -> str:
+        budget, kind = self.budget, "LocalQueue" if self.is_local else "ClusterQueue"
+        return f"the budget of {kind} {self.queue} ({budget.in_words(budget.size)} a {budget.period.lower()})"
 
 
 class PendingWorkload(Struct, frozen=True):
@@ -78,7 +95,7 @@ class PendingWorkload(Struct, frozen=True):
     max_seconds: int = 0
     # The sort key that its queue's queueOrder gave it.
     policy_key: tuple[Any, ...] = ()
-    # The id of its LocalQueue if that policy orders LocalQueues too, and otherwise empty.
+    # The id of its LocalQueue if its queue orders those, or of its group if that orders the values of a label.
     ordered_local_queue: str = ""
     # The full key, less the pod labels that cannot help it to a node.
     node_key: str = ""
@@ -91,6 +108,9 @@ class PendingWorkload(Struct, frozen=True):
     # As in its Attempt.
     gave_way: int = 0
     rests_until: float = 0.0
+    # The budgets that it is under and, if there are any, the milliseconds for which they must cover it.
+    budgets: tuple[Applied, ...] = ()
+    runs_for: float = inf
 
     @property
     def resting(self) -> bool:

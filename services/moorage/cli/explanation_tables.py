@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from moorage.cli.account_tables import budget_table, day_of, usage_table
 from moorage.cli.output import printable, table
 from moorage.model.duration import format_duration
 from moorage.placement.explanation import NodeVerdict
@@ -94,6 +95,8 @@ def _workload(report: WorkloadReport) -> Iterator[str]:
         yield printable(f"That is from when it was last tried. If it were tried now:{now}")
     yield table(("FLAVOR", "VERDICT"), ((each.name, each.reason or "has quota and nodes") for each in report.flavors))
     yield _start(report)
+    yield budget_table(report.budgets, day_of)
+    yield usage_table(report.fair_sharing)
     spans = report.admission.topology if report.admission else ()
     levels = ((each, level, count) for each in spans for level, count in each.domains.items())
     rows = ((each.pod_set, level, str(count), each.within.get(level, "-")) for each, level, count in levels)

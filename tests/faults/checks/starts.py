@@ -4,6 +4,7 @@ from collections import Counter
 from itertools import product
 
 from tests.faults.checks import resource_quotas
+from tests.faults.checks.limits import may_be_stopped
 from tests.faults.checks.nodes import has_node
 from tests.faults.checks.view import usage
 from tests.oracle.quota import charged
@@ -42,7 +43,9 @@ def _could_preempt(view, workload):
 def has_turn(view, workload):
     queue = workload.queue
     blocked = view.is_strict(queue) and workload.id != _sure_head(view, queue)
-    return not (blocked or view.is_filtered_out(workload.id, queue)) and view.is_active(queue)
+    return not (
+        blocked or may_be_stopped(view, workload) or view.is_filtered_out(workload.id, queue)
+    ) and view.is_active(queue)
 
 
 def _sure_head(view, queue):
@@ -50,6 +53,8 @@ def _sure_head(view, queue):
     heads = view.possible_heads(queue)
     if len(heads) < 2:
         return next((each.id for each in heads), None)
+    if may_be_stopped(view, heads[0]):
+        return None
     stopped = "ResourceQuota" in view.jobs[heads[0].id].get("waiting", "")
     return heads[1].id if stopped and resource_quotas.fewest(view, heads[0]) > resource_quotas.room(view) else None
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from moorage.config.placing import placer_for
 from moorage.config.settings import Settings
-from moorage.events import decisions, facts
+from moorage.events import accounts, decisions, facts
 from moorage.events.admissions import Admission, Grant
 from moorage.events.provisioning import Requested
 from moorage.events.records import Epoch, Record, Synced, tag
@@ -43,7 +43,8 @@ _LEFT_OUT = {
     *map(tag, (decisions.Placement, decisions.Attempt, decisions.Eviction, decisions.Overdue, decisions.Refusal)),
 }
 # These change often, and no demand depends on them.
-_PASSING = frozenset(map(tag, (facts.NodeAnnotations, facts.Budget, decisions.Served)))
+_USE = accounts.Account, accounts.Consumed, accounts.Sample, accounts.Saved
+_PASSING = frozenset(map(tag, (facts.NodeAnnotations, facts.Budget, decisions.Served, *_USE)))
 _EFFORT_OF_FACT, _EFFORT_OF_DEMAND, _EFFORT_OF_PROGRAM = 40, 100, 300
 
 

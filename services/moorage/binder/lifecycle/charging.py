@@ -83,7 +83,7 @@ class Charging:
                 f"{format_amount(resource, more[flavor, resource])} {resource}" for flavor, resource in short
             )
             return f"it needs {amounts} more than its workload holds, which is not free in {admission.cluster_queue}"
-        return covered
+        return self._ledger.budgets.why_not_grown(covered) or covered
 
     def with_pod_sets(self, workload: Workload, admission: Admission, pods: list[Pod]) -> Admission:
         """Adds an empty grant, on the flavors of the first, for each pod set that these pods are the first of."""

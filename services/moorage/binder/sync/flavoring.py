@@ -12,9 +12,9 @@ from moorage.events.writes import PatchPod, Ungate
 from moorage.model.names import ADMISSION, ATTEMPT, KEEPS_POD
 from moorage.model.provisioning_requests import CLASS_NAME, CONSUMES
 from moorage.model.selectors import NodeSelector, NodeSelectorTerm, having
-from moorage.quota.flavors.eligibility import mismatch
 from moorage.state.fold import State
 from moorage.state.lifecycle import may_run
+from moorage.state.needs import mismatch
 
 Admitted = tuple[Admission, Grant]
 

@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from moorage.model.topology import Spanned
+from moorage.query.accounts import BudgetReport, UsageReport
 
 PodState = Literal["Pending", "Running", "Succeeded", "Preempted", "Failed", "Deleted"]
 WorkloadState = Literal["Pending", "Admitted", "Finished"]
@@ -101,6 +102,9 @@ class QueueResult(_Part, frozen=True):
     quotas: list[QuotaUse]
     # By reason.
     evictions: dict[str, int]
+    # At the end, as `get queues` gives them.
+    budgets: tuple[BudgetReport[float], ...] = ()
+    fair_sharing: tuple[UsageReport, ...] = ()
 
 
 class Summary(_Part, frozen=True):

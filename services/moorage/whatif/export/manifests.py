@@ -22,6 +22,7 @@ from moorage.rules.unsupported import LARGEST_GANG
 from moorage.rules.validation import is_accepted
 from moorage.simulator.cluster.pods import COMPLETION_INDEX
 from moorage.whatif.export import work
+from moorage.whatif.export.accounts import status_of
 from moorage.whatif.export.operated import OperatedWork
 from moorage.whatif.export.period import (
     UNFINISHED,
@@ -99,6 +100,8 @@ class Export:
             if at == self._period.start:
                 # This timestamp sets the simulation's time 0.
                 metadata["creationTimestamp"] = msgspec.to_builtins(work.timestamp(at))
+                if manifest["kind"] == "ClusterQueue":
+                    manifest = manifest | status_of(self._period.timeline.used[metadata["name"]].values())
             yield manifest | {"metadata": {key: value for key, value in metadata.items() if value}}
 
     def _is_exported(self, life: Lifetime) -> bool:
