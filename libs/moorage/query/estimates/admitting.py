@@ -110,6 +110,8 @@ class Admitter:
         self, backlog: Backlog, waiting: Waiting, option: Option, binding: list[Reserved], kept: Kept
     ) -> Found | None:
         queue = backlog.queue
+        if not self._future.is_covered(waiting.workload, option):
+            return None
         if kept:
             with Trial(queue.tree) as trial:
                 for name, usage in kept.items():

@@ -9,6 +9,7 @@ from moorage.query.estimates.estimate import BEHIND, Estimate
 from moorage.query.estimates.playout import Playout
 from moorage.query.estimates.present import Present
 from moorage.query.estimates.runs import likely_for
+from moorage.quota.budgets.balances import Balances
 from moorage.quota.namespaces.usage import NamespaceUsage
 from moorage.state.fold import State
 from moorage.state.limits import Departures
@@ -22,6 +23,7 @@ class Estimator:
         self._empty = EmptyCluster(state, settings)
         self._departures = Departures(state)
         self._usage = NamespaceUsage(state)
+        self._balances = Balances(state)
 
     def estimates(self, now: float, wanted: Collection[str]) -> dict[str, Estimate]:
         """All in one go."""
@@ -32,7 +34,8 @@ class Estimator:
     def present(self, now: float) -> Present:
         self._departures.sync()
         self._usage.sync()
-        return Present(self._state, self._empty, self._departures, self._usage, now)
+        self._balances.sync(now)
+        return Present(self._state, self._empty, self._departures, self._usage, self._balances, now)
 
     def estimating(self, present: Present, wanted: Collection[str], made: dict[str, Estimate]) -> Iterator[int]:
         """Fills `made` for the wanted workloads that are pending or wait with quota. The State may change meanwhile."""

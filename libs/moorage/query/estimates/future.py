@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 from math import inf
 
 from moorage.model.policy_views import Running
-from moorage.query.estimates.demands import Option, rules_for
-from moorage.query.estimates.estimate import FILTERED, RESOURCE_QUOTA
+from moorage.query.estimates.demands import Demand, Option, rules_for
+from moorage.query.estimates.estimate import FILTERED, OVER_BUDGET, RESOURCE_QUOTA
 from moorage.query.estimates.nodes import Found, Nodes
 from moorage.query.estimates.present import Present
 from moorage.query.estimates.runs import Run
+from moorage.query.estimates.spending import Spending
 from moorage.quota.admission_filters import Filters
 from moorage.quota.cohort_cache import CohortCache
 from moorage.quota.cohort_tree import Charged, ChargeState
@@ -29,6 +30,7 @@ class Future:
         self.now = present.now
         self.runs = dict(present.runs)
         self.nodes = Nodes(present.empty.placer, present.free, self.runs.values(), any_repels=present.any_repels)
+        self.spending = Spending(present.budgets.pop())
         self.victim_orders = VictimOrders(present.empty.state, self._view_of)
         self.rules = rules_for(present.empty.settings.queueing, self.victim_orders)
         # It hears of each run that comes (1) or goes (-1).
@@ -74,12 +76,19 @@ class Future:
             self._quota.discharge(run.id)
         self._count(run, -1)
 
-    def why_stopped(self, workload: PendingWorkload) -> str:
+    def is_covered(self, workload: PendingWorkload, option: Option) -> bool:
+        return not workload.budgets or self.spending.covered_from(workload, option.plan, self.now) <= self.now
+
+    def why_stopped(self, workload: PendingWorkload, demand: Demand) -> str:
         """What keeps the workload waiting, whatever quota and nodes are free."""
         if workload.pod_use:
             count = fewest(workload)
             if any(value * count > self._namespace_room[key] for key, value in workload.pod_use.items()):
                 return RESOURCE_QUOTA
+        if workload.budgets:
+            self.nodes.effort += _EFFORT_OF_POLICY * len(demand.smallest)
+            if self.spending.first_covered(workload, demand, self.now) > self.now:
+                return OVER_BUDGET
         if (chosen := self._state.policies.chosen.get(workload.cluster_queue)) and chosen.filters:
             running = list(filter(None, map(self.present.workload_of, self.runs.values())))
             self.nodes.effort += _EFFORT_OF_POLICY + 5 * len(running)

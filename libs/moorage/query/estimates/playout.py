@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from moorage.query.estimates.admitting import Admitter, Start
 from moorage.query.estimates.backlogs import Backlog, Waiting
-from moorage.query.estimates.estimate import BEHIND, NEVER_NODES, NO_LIMIT, RESOURCE_QUOTA
+from moorage.query.estimates.estimate import BEHIND, NEVER_NODES, NO_LIMIT, OVER_BUDGET, RESOURCE_QUOTA
 from moorage.query.estimates.future import Future
 from moorage.query.estimates.present import Present, Queued
 from moorage.query.estimates.reservations import Reservations
@@ -52,9 +52,10 @@ class Playout:
         # At each time a run ends, a workload joins its queue, or a tree is to be tried again.
         self._events: list[tuple[float, int, Run | PendingWorkload | Tree]] = []
         self._serial = count()
+        self._awaited: set[tuple[float, Tree]] = set()
         self._effort = self._failures = 0
         self._is_coarse = False
-        # The lanes of StrictFIFO queues that a ResourceQuota stops at this moment.
+        # The lanes of StrictFIFO queues that are passed over at this moment.
         self._stopped_lanes: set[tuple[Backlog, str | None]] = set()
 
     @property
@@ -114,21 +115,23 @@ class Playout:
     def _try(self, backlog: Backlog, waiting: Waiting, kept: Kept) -> None:
         workload, admitter = waiting.workload, self._admitter
         is_passed = backlog.is_strict and (backlog, workload.lane) in self._stopped_lanes
-        stopped = RESOURCE_QUOTA if is_passed else self._future.why_stopped(workload)
+        stopped = RESOURCE_QUOTA if is_passed else self._future.why_stopped(workload, waiting.demand)
         options = [] if stopped else admitter.options(backlog, waiting)
         start = admitter.in_free_room(backlog, waiting, options, kept) if options else None
         if not (start or stopped or self._is_coarse):
             start = admitter.by_preempting(backlog, waiting, kept)
             if (until := self._future.victim_orders.protected_until) is not None:
                 self._future.victim_orders.protected_until = None
-                self._at(until, backlog.queue.tree)
+                self._wake_at(until, backlog.queue.tree)
         if start:
             self._start(backlog, workload, start)
             return
         self._failures += 1
         if options or stopped or not self._is_coarse:
             self._awake[backlog.queue.tree] = None
-        if backlog.is_strict and stopped == RESOURCE_QUOTA:
+        if workload.budgets:
+            self._await_renewal(backlog, waiting)
+        if backlog.is_strict and self._lets_others_pass(waiting, stopped):
             self._stopped_lanes.add((backlog, workload.lane))
             backlog.pass_over()
         elif backlog.is_strict or (self._is_coarse and self._events and self._ends_the_turn(backlog, stopped)):
@@ -137,6 +140,18 @@ class Playout:
             if backlog.backfills and not (stopped or self._is_coarse):
                 self._reservations.blocked(backlog, waiting)
             backlog.pass_over()
+
+    def _await_renewal(self, backlog: Backlog, waiting: Waiting) -> None:
+        future = self._future
+        for option in waiting.demand.smallest:
+            if (time := future.spending.covered_from(waiting.workload, option.plan, future.now)) > future.now:
+                self._wake_at(time, backlog.queue.tree)
+
+    def _lets_others_pass(self, waiting: Waiting, stopped: str) -> bool:
+        """What stops only one namespace or LocalQueue must not stall the others in a StrictFIFO queue."""
+        future, (_, workload, demand, _) = self._future, waiting
+        is_local = stopped == OVER_BUDGET and future.spending.is_stopped_locally(workload, demand, future.now)
+        return is_local or stopped == RESOURCE_QUOTA
 
     def _ends_the_turn(self, backlog: Backlog, stopped: str) -> bool:
         """When coarse. It is not asked once nothing is left to end, so that no class is left untried for good."""
@@ -152,6 +167,7 @@ class Playout:
         for victim in start.victims:
             self._requeue(victim)
         future.add(run := future.run_of(workload, start.option, start.found, at))
+        future.spending.commit(workload, start.option.plan, at)
         self._await_end(run)
         self.starts.setdefault(workload.id, at)
         self._wanted.discard(workload.id)
@@ -165,12 +181,19 @@ class Playout:
         if victim.charged:
             self._at(gone, self._future.queue(victim.charged.queue).tree)
         if present.comes_back(victim.id) and (workload := present.workload_of(victim)):
+            self._future.spending.note_committed(workload, now)
             # Only max-exec-time-seconds counts the time that it has run already.
             lasts = workload.lasts - max(now - victim.start, 0) if workload.max_seconds else workload.lasts
             self._at(gone, replace(workload, lasts=max(lasts, 0), preemptions=workload.preemptions + 1))
 
     def _await_end(self, run: Run) -> None:
         self._at(run.leaves if self._by_limits else run.likely_end(self._future.now), run)
+
+    def _wake_at(self, time: float, tree: Tree) -> None:
+        """Many workloads may wait for one later time, which is then awaited only once."""
+        if (time, tree) not in self._awaited:
+            self._awaited.add((time, tree))
+            self._at(time, tree)
 
     def _at(self, time: float, event: Run | PendingWorkload | Tree) -> None:
         if time < inf:
@@ -216,7 +239,7 @@ class Playout:
         """Why the rest never start. Only work with no limit still runs, so the test is whether they fit without it."""
         future = self._future
         left = [(backlog, head, workloads) for backlog in self._backlogs.values() for head, workloads in backlog.left()]
-        stopped = [future.why_stopped(head.workload) for _, head, _ in left]
+        stopped = [future.why_stopped(head.workload, head.demand) for _, head, _ in left]
         self._reservations.clear()
         for run in [each for each in future.runs.values() if not each.stays]:
             future.remove(run)
@@ -228,7 +251,7 @@ class Playout:
             if not any(future.nodes.find(head.demand, each, {}) for each in head.demand.smallest):
                 why = NEVER_NODES
             reason = why or (BEHIND if backlog in barred else NO_LIMIT)
-            if backlog.is_strict and why not in ("", RESOURCE_QUOTA):
+            if backlog.is_strict and why and not self._lets_others_pass(head, why):
                 barred.add(backlog)
             self.reasons |= {each.id: reason for each in workloads}
             yield self._spent(_EFFORT_OF_TRY + len(workloads) // 4)

@@ -12,7 +12,9 @@ from moorage.query.estimates.demands import Demand, EmptyCluster
 from moorage.query.estimates.estimate import AUTOSCALER, Estimate
 from moorage.query.estimates.nodes import Free, take
 from moorage.query.estimates.runs import Load, Run
+from moorage.quota.budgets.balances import Balances
 from moorage.quota.cohort_tree import Charged, ChargeState
+from moorage.quota.future_budgets import FutureBudgets
 from moorage.quota.namespaces.usage import NamespaceUsage
 from moorage.state.fold import State
 from moorage.state.lifecycle import is_reservation, starts_by
@@ -40,7 +42,13 @@ class Present:
     """Making it takes only shallow copies. `read` does the rest, and must be run to its end."""
 
     def __init__(
-        self, state: State, empty: EmptyCluster, departures: Departures, usage: NamespaceUsage, now: float
+        self,
+        state: State,
+        empty: EmptyCluster,
+        departures: Departures,
+        usage: NamespaceUsage,
+        balances: Balances,
+        now: float,
     ) -> None:
         self.now = now
         self.empty = empty
@@ -49,6 +57,8 @@ class Present:
         self.orders = {name: list(order) for name in state.cluster_queues if (order := state.queues.order(name))}
         quotas = state.resource_quotas.values()
         self.namespace_room = Counter({(q.id, name): usage.room((q.id, name)) for q in quotas for name in q.hard})
+        # Each of the two playouts uses one of these up.
+        self.budgets = [FutureBudgets(balances), FutureBudgets(balances)]
         self._state = state
         self._departures = departures
         self._usage = usage
@@ -129,7 +139,7 @@ class Present:
             key = workload.node_key or workload.full_key
             if (places := places_by_key.get(key)) is None and (demand := self.demand_of(workload)):
                 alike = demand, workload.priority, workload.lasts if by_limit else 0, workload.resting
-                own = key if has_policies else workload.shape.namespace if workload.pod_use else ""
+                own = key if has_policies or workload.pod_use else (workload.budgets, workload.runs_for)
                 places = places_by_key[key] = queued.classes.setdefault((alike, own), (demand, []))[1]
             if places is not None:
                 places.append(place)

@@ -68,6 +68,8 @@ class Reservations:
         """Takes over a reservation from the log."""
         future, rows = self._future, self._future.present.empty.placer.cluster.table.rows
         reserved = self._by_backlog[backlog] = Reserved(backlog, holder)
+        if reservation.at is not None:
+            future.spending.note_committed(holder.workload, future.now)
         if all(node in rows for node in reservation.nodes):
             loads = [Load(rows[node], slots.shape, 1) for slots in reservation.slots for node in slots.nodes]
             start = max(reservation.time, future.now)
@@ -204,7 +206,7 @@ class Reservations:
             reserved.holder = waiting
             if waiting.demand in self._hopeless or waiting.workload.rests_until > future.now:
                 continue
-            if future.why_stopped(waiting.workload):
+            if future.why_stopped(waiting.workload, waiting.demand):
                 continue
             if self._find(reserved):
                 if reserved.run.start < inf or self._rests.get(backlog, 0) <= future.now:
@@ -220,6 +222,7 @@ class Reservations:
         # The holder of each other reservation counts as work that has started already.
         others = [each.run for each in self._others(reserved) if each.run.start < inf]
         gone: list[Run] = []
+        options = [each for each in demand.smallest if future.is_covered(workload, each)]
         nodes.effort += len(future.runs) // 2
         with Trial(queue.tree) as trial:
 
@@ -235,7 +238,7 @@ class Reservations:
                 for run in leavers:
                     move(run, -1)
                     gone.append(run)
-                for option in (each for each in demand.smallest if queue.fits(each.usage)):
+                for option in (each for each in options if queue.fits(each.usage)):
                     if found := nodes.find(demand, option, {}):
                         break
                 if found:
@@ -252,6 +255,8 @@ class Reservations:
         run = Run(f"holder#{workload.id}", start, start + workload.lasts, *found)
         self._settle(reserved, run, option.usage, waits_for)
         reserved.borrows = borrows
+        if start < inf:
+            future.spending.commit(workload, option.plan, future.now)
         return True
 
     def _leavers(self, runs: list[Run]) -> Iterator[tuple[float, Iterable[Run]]]:
