@@ -24,10 +24,10 @@ from tests.simulator.support import job, manifest, queues
 
 CASES = ("beside-admission", "get")
 WAITING, IDLE_SECONDS = 50_000, 10
-# The same program, but its queue manager never starts a round.
+# The same program, but its flavor assigner never starts a round.
 _WITHOUT = f"""#!{sys.executable}
 import runpy
-from moorage.queue_manager.estimating import Estimating
+from moorage.flavor_assigner.estimating import Estimating
 Estimating.step = lambda self, now: []
 runpy.run_path("{PROGRAM}", run_name="__main__")
 """

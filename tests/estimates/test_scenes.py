@@ -196,6 +196,7 @@ def test_an_admission_filter_sees_the_work_that_will_be_running():
         ([*cluster(2), resource_quota({"pods": "1"}), work("first", 8, None)], RESOURCE_QUOTA),
         ([*cluster(2, policies=most_running(1)), with_pods(work("first", 8, None), labels={"user": "ann"})], FILTERED),
         (cluster(1, stopPolicy="Hold"), "ClusterQueue q is stopped"),
+        ([*nodes(1), queue("q", 8)[1]], "ClusterQueue q does not exist"),
         (nodes(1), "LocalQueue default/q does not exist"),
     ],
 )

@@ -9,10 +9,10 @@ import pytest
 
 from moorage.binder.core import Binder
 from moorage.events.work import Estimates
+from moorage.flavor_assigner.core import FlavorAssigner
 from moorage.model.queue_status import LocalQueueStatus
 from moorage.query.estimates.estimate import FAILED, NO_LIMIT
 from moorage.query.estimates.estimator import Estimator
-from moorage.queue_manager.core import QueueManager
 from tests.backfill.support import cluster, work
 from tests.estimates.support import minutes, statuses
 from tests.pipeline.world import scenario
@@ -180,7 +180,7 @@ def test_an_end_that_is_overdue_counts_as_soon():
         assert report.estimated_start == report.latest_start == report.estimated_at
 
 
-@pytest.mark.parametrize("service", [QueueManager, Binder])
+@pytest.mark.parametrize("service", [FlavorAssigner, Binder])
 def test_the_list_comes_back_after_a_restart(service):
     @scenario(FIFO, work("first", 8, None, 60), work("a", 8, 5, 60, at=1))
     async def _(world):

@@ -7,8 +7,7 @@ from sortedcontainers import SortedList
 
 from moorage.config.settings import Settings
 from moorage.events.work import Nomination, Request, Work
-from moorage.queue_manager.estimating import Estimating
-from moorage.runtime.core import Core, Step, earliest
+from moorage.runtime.core import Core, Step
 from moorage.state.fold import State
 from moorage.state.in_flight import InFlight
 from moorage.state.pending_workload import DefaultSortKey, PendingWorkload, QueueSortKey
@@ -41,7 +40,6 @@ class QueueManager(Core[None]):
         # this starts at one, and grows by one for each workload that leaves the class.
         self._allowances: dict[str, int] = {}
         self._refusals = state.refusals.follow()
-        self._estimating = Estimating(state, settings) if settings.observed else None
 
     def step(self, now: float, inbox: Sequence[None]) -> Step:
         self._ready.update()
@@ -54,11 +52,7 @@ class QueueManager(Core[None]):
         for queue in queues:
             while (workload := self._ready.head(queue)) and self._has_room_for(workload):
                 work.append(self._nominate(workload, now))
-        wake_at = self._deadlines[0][0] if self._deadlines else None
-        if self._estimating:
-            work += self._estimating.step(now)
-            wake_at = earliest(wake_at, self._estimating.wake_at)
-        return Step(work=work, wake_at=wake_at)
+        return Step(work=work, wake_at=self._deadlines[0][0] if self._deadlines else None)
 
     def _has_room_for(self, workload: PendingWorkload) -> bool:
         if workload.class_key in self._state.eased_refusals:

@@ -9,12 +9,12 @@ from moorage.quota.flavors.eligibility import NEVER
 
 NO_LIMIT = "it waits for work that has no limit on its run time"
 NEVER_QUOTA = f"{NEVER}no flavor that suits it has enough quota"
-NEVER_NODES = f"{NEVER}the nodes that it can use now would not hold it even if all work ended"
+NEVER_NODES = "it could never fit on the nodes that it can use now, even if all work ended"
 BEHIND = "it is behind work whose start is unknown"
 RESOURCE_QUOTA = "a ResourceQuota stops it, and no work with a limit on its run time will make room"
 FILTERED = "an admission filter stops it, and would still do so once all work with a limit has ended"
 OVER_BUDGET = "its budget will not cover it within a year, beside the work that goes first"
-FAILED = "the estimate could not be made; the queue manager's log says why"
+FAILED = "the estimate could not be made; the flavor assigner's log says why"
 AUTOSCALER = "it waits for an autoscaler"
 
 

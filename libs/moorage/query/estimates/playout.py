@@ -63,7 +63,7 @@ class Playout:
         return self._future.now
 
     def play(self) -> Iterator[int]:
-        yield from self._prepare()
+        yield from self._prepare() if self._wanted else ()
         while self._wanted and (self._by_limits or not self._is_coarse):
             yield from self._start_all()
             if not self._events:

@@ -120,7 +120,7 @@ class Present:
         for index, workload in enumerate(self.pending.values()):
             if workload.backing_off:
                 self.joining += [(self._attempts[workload.id].not_before, workload)] if self.demand_of(workload) else []
-            elif not (workload.cluster_queue and not workload.problem) and not workload.admitted:
+            elif (workload.problem or workload.cluster_queue not in self.orders) and not workload.admitted:
                 loose += [workload] if self.demand_of(workload) else []
             if index % _BATCH == 0 or self.empty.effort:
                 yield self._spent(_BATCH // 4 * (index % _BATCH == 0))

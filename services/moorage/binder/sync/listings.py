@@ -70,6 +70,4 @@ class Listings:
             waiting = self._state.queues.members.members(local.id)
             if pending := [entry for id, entry in estimates.pending.items() if id in waiting]:
                 fields |= msgspec.to_builtins({"pending": pending, "estimatedAt": whole_second(estimates.made_at)})
-            else:
-                del self._estimates[local.id]
         return fields

@@ -33,7 +33,9 @@ class _Entry(NamedTuple):
 
 
 class QueueStatuses(Reconciler):
-    def __init__(self, state: State, ledger: Ledger, outbox: Outbox, accounts: AccountStatus) -> None:
+    def __init__(
+        self, state: State, ledger: Ledger, outbox: Outbox, accounts: AccountStatus, *, observed: bool
+    ) -> None:
         super().__init__(outbox, "reports")
         self._state = state
         self._ledger = ledger
@@ -61,6 +63,8 @@ class QueueStatuses(Reconciler):
         self.failures = PolicyFailureLog(state)
         self.timers = Timers()
         self.listings = Listings(state, ledger, self._counts)
+        # A simulation's statuses are never read, so it is spared the writes that the listings would add.
+        self._is_observed = observed
 
     def advance(self, now: float) -> None:
         state, self._now = self._state, now
@@ -80,7 +84,9 @@ class QueueStatuses(Reconciler):
             keys |= dict.fromkeys(f"Cohort/{id}" for id in state.cohorts)
             # Objects that have been deleted are looked at too, so that they are forgotten.
             keys |= dict.fromkeys(self._last)
-        self.enqueue(keys | self.listings.take_changed(keys, self.timers, now) | self._accounts.take_changed(now))
+        if self._is_observed:
+            keys |= self.listings.take_changed(keys, self.timers, now)
+        self.enqueue(keys | self._accounts.take_changed(now))
         super().advance(now)
 
     def _entry(self, id: str) -> _Entry | None:
@@ -121,7 +127,8 @@ class QueueStatuses(Reconciler):
             write = SetStatus(queue.object, status | self._ledger.status(kind, id))
         elif kind == "LocalQueue" and (local := state.local_queues.get(id)):
             status["conditions"] = self._dated(key, _active(self._local_inactive(local)))
-            status |= self.listings.fields(local) | self._accounts.fields(kind, id)
+            status |= self.listings.fields(local) if self._is_observed else {}
+            status |= self._accounts.fields(kind, id)
             write = SetStatus(
                 local.object,
                 status | {name: self._totals(key, name) for name in ("flavorsReservation", "flavorsUsage")},

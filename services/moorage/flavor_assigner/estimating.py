@@ -3,6 +3,8 @@
 Nothing that decides waits for this. A round of estimates starts a little after the State has changed, or a listed time
 has passed. It works on a copy, a few milliseconds at a time. While the log is busy it rests for far longer in between,
 and so takes a small and fixed share of the process, however long the backlog is.
+
+It is part of the flavor assigner because that is the one elected service that Kafka's ACLs let write to the binder.
 """
 
 import logging
@@ -94,7 +96,7 @@ class Estimating:
         self._round = self._next = None
 
     def _give_up(self) -> None:
-        """A fault in the estimates must never stop the queue manager, and with it all scheduling."""
+        """A fault in the estimates must never stop the flavor assigner, and with it all scheduling."""
         logger.exception("the estimates could not be made")
         self._estimator = None
 
