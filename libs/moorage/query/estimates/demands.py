@@ -14,11 +14,12 @@ from moorage.events.admissions import Admission, Grant
 from moorage.events.provisioning import Requested
 from moorage.events.records import Epoch, Record, Synced, tag
 from moorage.events.reservations import Reservation
-from moorage.events.shape import Footprint, Shape, hash_of
+from moorage.events.shape import Shape, hash_of
 from moorage.events.work import Plan, Share
 from moorage.kinds import CONTROLLER_TAG
 from moorage.model.queueing import Queueing
 from moorage.model.requests import is_extended
+from moorage.model.resource_quotas import Footprint
 from moorage.placement.index.resources import request_of
 from moorage.placement.kernel import kernel
 from moorage.query.estimates.estimate import NEVER_QUOTA
