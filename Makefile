@@ -54,6 +54,7 @@ benchmark: $(UV)
 generated: $(UV)
 	$(RUN) python -m moorage.events.schemas schemas
 	$(RUN) moorage crds > k8s/base/crds.yaml
+	$(RUN) python -m tests.deploying.generate
 
 $(UV):
 	@echo "Installing uv and Moorage's dependencies, and compiling the kernel" >&2

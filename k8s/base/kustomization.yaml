@@ -21,9 +21,6 @@ resources:
   - services/auditor.yaml
   - services/accountant.yaml
 
-components:
-  - pod
-
 # Their names end in a hash, so a change rolls the pods.
 configMapGenerator:
   - name: moorage-config

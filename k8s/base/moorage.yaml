@@ -1,3 +1,5 @@
 apiVersion: moorage.dev/v1
 kind: Configuration
-webhook: {address: 0.0.0.0}
+webhook:
+  address: 0.0.0.0
+  namespace: moorage-system

@@ -1,16 +1,15 @@
-# The overlays add the way to Kafka. A kubelet's probes need no rule.
+# Written by `make generated` from k8s/chart/templates/network-policies.yaml. Change that, not this.
+# The way to Kafka has a policy of its own. A kubelet's probes need no rule.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata:
-  name: moorage-deny
+metadata: {name: moorage-deny, namespace: "moorage-system", labels: {app.kubernetes.io/part-of: moorage}}
 spec:
   podSelector: {}
   policyTypes: [Ingress, Egress]
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata:
-  name: moorage-services
+metadata: {name: moorage-services, namespace: "moorage-system", labels: {app.kubernetes.io/part-of: moorage}}
 spec:
   podSelector:
     matchLabels: {app.kubernetes.io/name: moorage}
@@ -32,8 +31,7 @@ spec:
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata:
-  name: moorage-webhook
+metadata: {name: moorage-webhook, namespace: "moorage-system", labels: {app.kubernetes.io/part-of: moorage}}
 spec:
   podSelector:
     matchLabels: {moorage.dev/webhook: "true"}

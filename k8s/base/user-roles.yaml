@@ -1,9 +1,11 @@
+# Written by `make generated` from k8s/chart/templates/user-roles.yaml. Change that, not this.
 # Bound in a namespace, `view` reads its LocalQueues. Bound for the cluster, it reads every kind.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: moorage-view
   labels:
+    app.kubernetes.io/part-of: moorage
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [moorage.dev]
@@ -16,6 +18,7 @@ kind: ClusterRole
 metadata:
   name: moorage-view-workloads
   labels:
+    app.kubernetes.io/part-of: moorage
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get, list, watch]}
@@ -35,6 +38,7 @@ kind: ClusterRole
 metadata:
   name: moorage-edit
   labels:
+    app.kubernetes.io/part-of: moorage
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [moorage.dev]
@@ -44,8 +48,7 @@ rules:
 # For whoever hands out quota. A PlacementProfile can set any field of any new pod, so it is not included.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata:
-  name: moorage-queue-admin
+metadata: {name: moorage-queue-admin, labels: {app.kubernetes.io/part-of: moorage}}
 rules:
   - apiGroups: [moorage.dev]
     resources: [localqueues, clusterqueues, cohorts, resourceflavors, topologies, workloadpriorityclasses]

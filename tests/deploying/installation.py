@@ -1,4 +1,4 @@
-"""An overlay on a real API server, with processes in the place of its containers.
+"""The manifests on a real API server, with processes in the place of its containers.
 
 They get the command, variables and files that a kubelet would give. Only paths, addresses and ports are translated.
 """
@@ -43,15 +43,14 @@ class Container(Moorage):
 
 
 class Installation(Cluster):
-    def __init__(self, plane, overlay, folder):
+    def __init__(self, plane, folder):
         super().__init__(plane, folder)
-        self.overlay = ROOT / "k8s" / "overlays" / overlay
         # What a pod would see, and what stands for it here.
         self.translations = {"0.0.0.0:9090": "127.0.0.1:0"}
-        self.apply()
 
-    def apply(self):
-        self.plane.kubectl("apply", "--server-side", "--warnings-as-errors", "-k", self.overlay)
+    def apply(self, overlay):
+        """A folder, or the name of one in k8s/overlays."""
+        self.plane.kubectl("apply", "--server-side", "--warnings-as-errors", "-k", ROOT / "k8s/overlays" / overlay)
 
     def all(self, *kinds):
         return [each for kind in kinds for each in self.api.list(kind, NAMESPACE)]
@@ -84,7 +83,7 @@ class Installation(Cluster):
         self.listen_for_reviews(self.get("Service", NAME)["spec"]["clusterIP"], port)
 
     def listen_for_reviews(self, address, port):
-        self.translations["address: 0.0.0.0"] = f"address: {address}, port: {port}"
+        self.translations["webhook:\n  address: 0.0.0.0"] = f"webhook:\n  address: {address}\n  port: {port}"
 
     def ca_bundles(self):
         webhooks = [each for kind in REGISTRATIONS for each in self.get(kind, NAME)["webhooks"]]

@@ -36,7 +36,8 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="class")
 def cluster(request, folder):
     with ControlPlane(rights.auditing(folder), log_dir=folder) as plane:
-        installation = Installation(plane, request.cls.overlay, folder)
+        installation = Installation(plane, folder)
+        installation.apply(request.cls.overlay)
         yield installation
         for process in installation.processes:
             process.kill()
@@ -215,7 +216,7 @@ class TestBundledKafka(AnyOverlay):
 
         cluster.api.patch("Deployment", "moorage-scorer", {"spec": {"replicas": 5}}, NAMESPACE, "scale")
         before = others_fields()
-        cluster.apply()
+        cluster.apply(self.overlay)
         assert others_fields() == before
         assert None not in cluster.ca_bundles()
 
@@ -241,7 +242,7 @@ class TestSinglePod(AnyOverlay):
         # Only Kafka needs this one, and the webhook's right to get any namespace includes it.
         owner = rights.Right("moorage", "get", "", "namespaces", "kube-system", "")
         check_every_right_is_used(cluster, folder, but=[owner])
-        cluster.apply()
+        cluster.apply(self.overlay)
         assert None not in cluster.ca_bundles()
 
     def test_users_roles_cover_their_own_queues_and_no_quota(self, cluster):
@@ -292,7 +293,7 @@ class TestExistingKafka(AnyOverlay):
             for name, process in {name: cluster.start_pod(name) for name in ("moorage-watcher", NAME)}.items():
                 check_probes(cluster, name, process.wait_deciding())
             stop_without_complaint(cluster)
-        cluster.apply()
+        cluster.apply(self.overlay)
         assert None not in cluster.ca_bundles()
 
     def test_the_documented_kustomization_sets_the_image_the_brokers_and_the_configuration(self, cluster, tmp_path):

@@ -1,31 +1,95 @@
+# Written by `make generated` from k8s/chart/templates/services/scorer.yaml. Change that, not this.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: moorage-scorer, namespace: "moorage-system", labels: {app.kubernetes.io/part-of: moorage}}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: moorage, app.kubernetes.io/component: scorer}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: moorage-scorer, namespace: "moorage-system", labels: {app.kubernetes.io/part-of: moorage}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: moorage-scorer, labels: {app.kubernetes.io/part-of: moorage}}
+rules:
+  # Its uid says which cluster the topics belong to.
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: moorage-scorer, labels: {app.kubernetes.io/part-of: moorage}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: moorage-scorer}
+subjects: [{kind: ServiceAccount, name: moorage-scorer, namespace: "moorage-system"}]
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: moorage-scorer
-  labels: {app.kubernetes.io/name: moorage, app.kubernetes.io/component: scorer}
+  namespace: "moorage-system"
+  labels: {app.kubernetes.io/name: moorage, app.kubernetes.io/component: scorer, app.kubernetes.io/part-of: moorage}
 spec:
-  # No replicas, or each apply would fight the autoscaler.
   selector:
     matchLabels: {app.kubernetes.io/name: moorage, app.kubernetes.io/component: scorer}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   template:
     metadata:
       labels: {app.kubernetes.io/name: moorage, app.kubernetes.io/component: scorer}
+      annotations:
+        prometheus.io/port: "9090"
+        prometheus.io/scrape: "true"
     spec:
       serviceAccountName: moorage-scorer
+      schedulerName: default-scheduler
+      priorityClassName: moorage
+      nodeSelector:
+        kubernetes.io/os: linux
+      enableServiceLinks: false
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector: {matchLabels: {app.kubernetes.io/name: moorage}}
+          matchLabelKeys: [app.kubernetes.io/component, pod-template-hash]
+      securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: moorage
+          image: "moorage"
+          imagePullPolicy: IfNotPresent
+          command: [moorage]
           args: [run, scorer]
+          envFrom: [{configMapRef: {name: moorage-env}}]
+          ports:
+            - {name: metrics, containerPort: 9090}
           resources:
-            requests: {cpu: 500m, memory: 256Mi}
-            limits: {cpu: "2", memory: 2Gi}
+            limits:
+              cpu: "2"
+              memory: 2Gi
+            requests:
+              cpu: 500m
+              memory: 256Mi
+          startupProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 60}
+          livenessProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 10, timeoutSeconds: 10, failureThreshold: 6}
+          readinessProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 5, timeoutSeconds: 5}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+          volumeMounts:
+            - {name: config, mountPath: /etc/moorage, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: config, configMap: {name: moorage-config}}
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
 ---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
-metadata: {name: moorage-scorer}
+metadata: {name: moorage-scorer, namespace: "moorage-system", labels: {app.kubernetes.io/part-of: moorage}}
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: moorage-scorer}
   minReplicas: 2
-  # Scorers beyond the partitions of the topic `requests`, 12 by default, would have no work.
   maxReplicas: 6
   metrics:
     - type: Resource
@@ -40,29 +104,3 @@ spec:
     scaleDown:
       stabilizationWindowSeconds: 600
       policies: [{type: Pods, value: 1, periodSeconds: 120}]
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata: {name: moorage-scorer}
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels: {app.kubernetes.io/name: moorage, app.kubernetes.io/component: scorer}
----
-apiVersion: v1
-kind: ServiceAccount
-metadata: {name: moorage-scorer}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: moorage-scorer}
-rules:
-  # Its uid says which cluster the topics belong to.
-  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: moorage-scorer}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: moorage-scorer}
-subjects: [{kind: ServiceAccount, name: moorage-scorer, namespace: moorage-system}]

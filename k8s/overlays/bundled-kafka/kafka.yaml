@@ -1,6 +1,7 @@
+# Written by `make generated` from k8s/chart/templates/kafka/broker.yaml. Change that, not this.
 apiVersion: v1
 kind: Service
-metadata: {name: moorage-kafka}
+metadata: {name: moorage-kafka, namespace: "moorage-system", labels: {app.kubernetes.io/part-of: moorage}}
 spec:
   clusterIP: None
   # Or clients would cache that the name does not exist.
@@ -13,7 +14,8 @@ apiVersion: apps/v1
 kind: StatefulSet
 metadata:
   name: moorage-kafka
-  labels: {app.kubernetes.io/name: kafka}
+  namespace: "moorage-system"
+  labels: {app.kubernetes.io/name: kafka, app.kubernetes.io/part-of: moorage}
 spec:
   serviceName: moorage-kafka
   replicas: 1
@@ -25,7 +27,8 @@ spec:
     spec:
       schedulerName: default-scheduler
       priorityClassName: moorage
-      nodeSelector: {kubernetes.io/os: linux}
+      nodeSelector:
+        kubernetes.io/os: linux
       automountServiceAccountToken: false
       enableServiceLinks: false
       terminationGracePeriodSeconds: 60
@@ -39,7 +42,7 @@ spec:
       # Both call Java themselves, because the image's scripts write to its root file system.
       initContainers:
         - name: format
-          image: &image apache/kafka:4.3.1
+          image: &image "apache/kafka:4.3.1"
           command: [java, -cp, /opt/kafka/libs/*, kafka.tools.StorageTool]
           args:
             - format
@@ -47,8 +50,12 @@ spec:
             - --cluster-id=bW9vcmFnZS1idW5kbGVkLg
             - --config=/etc/moorage-kafka/server.properties
           resources: &resources
-            requests: {cpu: 250m, memory: 1Gi}
-            limits: {cpu: "2", memory: 2Gi}
+            limits:
+              cpu: "2"
+              memory: 2Gi
+            requests:
+              cpu: 250m
+              memory: 1Gi
           securityContext: &restricted
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -89,6 +96,7 @@ spec:
           configMap: {name: moorage-kafka}
         - name: tmp
           emptyDir: {sizeLimit: 64Mi}
+  # Kubernetes keeps the claim, and so the history, when the StatefulSet is deleted.
   volumeClaimTemplates:
     - metadata: {name: data}
       spec:

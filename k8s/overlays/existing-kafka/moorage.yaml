@@ -1,12 +1,13 @@
 apiVersion: moorage.dev/v1
 kind: Configuration
-webhook: {address: 0.0.0.0}
-# Each Kubernetes cluster needs a prefix of its own. docs/kafka.md has the other settings.
-topicPrefix: moorage.
 kafka:
-  tls:
-    caFile: /etc/moorage-kafka/ca.crt
   sasl:
     mechanism: SCRAM-SHA-512
-    usernameFile: /etc/moorage-kafka/username
     passwordFile: /etc/moorage-kafka/password
+    usernameFile: /etc/moorage-kafka/username
+  tls:
+    caFile: /etc/moorage-kafka/ca.crt
+topicPrefix: moorage.
+webhook:
+  address: 0.0.0.0
+  namespace: moorage-system

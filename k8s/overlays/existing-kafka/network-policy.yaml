@@ -1,6 +1,7 @@
+# Written by `make generated` from k8s/chart/templates/kafka/network-policies.yaml. Change that, not this.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {name: moorage-to-kafka}
+metadata: {name: moorage-to-kafka, namespace: "moorage-system", labels: {app.kubernetes.io/part-of: moorage}}
 spec:
   podSelector:
     matchLabels: {app.kubernetes.io/name: moorage}

@@ -9,9 +9,6 @@ resources:
   - ../../base
   - deployment.yaml
 
-components:
-  - ../../base/pod
-
 patches:
   # The services have no pods or accounts of their own,
   - target: {kind: Deployment|PodDisruptionBudget|ServiceAccount, name: moorage-.*}

@@ -1,0 +1,5 @@
+{{- if include "moorage.onKafka" $ }}
+{{- include "moorage.service" (list $ "accountant") }}
+{{- include "moorage.clusterRole" (list $ "accountant") }}
+  {{- include "moorage.clusterIdRule" $ }}
+{{- end }}
