@@ -3,13 +3,14 @@
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import aclosing
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import msgspec
 import typer
 
 from moorage.bus.kafka import Cluster
+from moorage.cli.audit_changes import CHANGES, Versions
 from moorage.cli.history import Received, read_events
 from moorage.cli.output import Format, printable
 from moorage.cli.periods import time_text
@@ -79,35 +80,48 @@ class Filter(NamedTuple):
 
 
 async def print_events(cluster: Cluster, wanted: Filter, output: Format, *, follow: bool) -> None:
-    timeline, found = _Timeline(), False
-    async with aclosing(read_events(cluster, wanted.since, follow=follow)) as pages:
+    timeline, found = Timeline(wanted) if output is Format.TABLE else None, False
+    async with aclosing(read_events(cluster, timeline.start if timeline else wanted.since, follow=follow)) as pages:
         async for page in pages:
-            if chosen := [each for each in page if wanted.allows(each.event)]:
+            if text := timeline.lines(each.event for each in page) if timeline else _encoded(page, wanted, output):
                 found = True
-                typer.echo(timeline.lines(chosen) if output is Format.TABLE else _encoded(chosen, output), nl=False)
+                typer.echo(text, nl=False)
     if not found:
         where = f" in namespace {wanted.namespace}" if wanted.namespace else ""
         print(printable(f"No events found{where}."), file=sys.stderr)
 
 
-def _encoded(chosen: list[Received], output: Format) -> bytes:
+def _encoded(page: list[Received], wanted: Filter, output: Format) -> bytes:
+    chosen = [each for each in page if wanted.allows(each.event)]
     if output is Format.JSON:
         return b"".join(msgspec.json.format(each.text, indent=-1) + b"\n" for each in chosen)
     return b"".join(b"---\n" + msgspec.yaml.encode(msgspec.json.decode(each.text)) for each in chosen)
 
 
-class _Timeline:
+class Timeline:
     """A table that is printed as it comes, so its columns can only widen."""
 
-    def __init__(self) -> None:
-        self._width = 0
+    def __init__(self, wanted: Filter) -> None:
+        self._wanted, self._width = wanted, 0
+        self._versions = None if wanted.types.isdisjoint(CHANGES) else Versions()
+        # The version before a change may be in an event that is not shown, such as one from another queue.
+        self._followed = wanted._replace(types=frozenset(audit.TYPES.values()), queue=None, since=None)
+        # Where to start reading. Each day begins by restating everything, so that is as far back as a change needs.
+        self.start = wanted.since
+        if wanted.since and self._versions:
+            self.start = wanted.since.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
 
-    def lines(self, chosen: list[Received]) -> bytes:
-        rows = [] if self._width else [("TIME", "EVENT", "SUBJECT", "DETAILS")]
-        for event, _ in chosen:
-            rows.append(
-                (time_text(event.time), type(event).__name__.lower(), printable(event.subject), _details(event))
-            )
+    def lines(self, events: Iterable[audit.AnyEvent]) -> bytes:
+        rows = []
+        for event in events:
+            change = self._versions.follow(event) if self._versions and self._followed.allows(event) else ""
+            if self._wanted.allows(event):
+                name = type(event).__name__.lower()
+                rows.append((time_text(event.time), name, printable(event.subject), change or _details(event)))
+        if not rows:
+            return b""
+        if not self._width:
+            rows.insert(0, ("TIME", "EVENT", "SUBJECT", "DETAILS"))
         width = self._width = max(self._width, *(len(row[2]) for row in rows))
         lines = (f"{time:24}   {name:9}   {subject:{width}}   {printable(rest)}" for time, name, subject, rest in rows)
         return "".join(f"{line.rstrip()}\n" for line in lines).encode()
