@@ -378,3 +378,16 @@ webhooks:
         - {key: kueue.x-k8s.io/queue-name, operator: Exists}
     rules: *every-kind
     matchConditions: *newly-labelled-by-an-operator
+
+  # So that no LocalQueue is deleted before the binder has recorded its budgets, which then outlast it.
+  - name: budgets.moorage.dev
+    failurePolicy: Fail
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig: *validate
+    namespaceSelector: *namespaces
+    rules:
+      - {operations: [DELETE], apiGroups: [moorage.dev], apiVersions: [v1], resources: [localqueues]}
+    matchConditions:
+      - name: has-budgets
+        expression: size(oldObject.spec.?budgets.orValue([])) > 0

@@ -67,7 +67,9 @@ REFUSED = {
     "transformations[0].outputs.credits: -1 is negative": transforming({"input": "cpu", "outputs": {"credits": -1}}),
     "does not support deviceClassMappings": {"resources": {"deviceClassMappings": [{"name": "gpu"}]}},
     "does not support a quotaCheckStrategy": {"resources": {"quotaCheckStrategy": "IgnoreUndeclared"}},
-    "does not support admissionFairSharing": {"admissionFairSharing": {}},
+    "usageSamplingInterval: must be longer than 0": {"admissionFairSharing": {"usageSamplingInterval": "0"}},
+    "usageHalfLifeTime: '1 week' is not a duration": {"admissionFairSharing": {"usageHalfLifeTime": "1 week"}},
+    "admissionFairSharing.resourceWeights": {"admissionFairSharing": {"resourceWeights": {"cpu": -1}}},
     "managedJobsNamespaceSelector: must not match the namespace kube-system": {"managedJobsNamespaceSelector": {}},
     "In needs at least one value": {
         "managedJobsNamespaceSelector": {"matchExpressions": [{"key": "a", "operator": "In"}]}

@@ -121,7 +121,7 @@ def test_a_pod_with_resource_claims_is_refused_by_name_while_others_go_on(served
 @pytest.mark.parametrize(
     ("name", "spec", "saying"),
     [
-        ("unsupported", {"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}}, "spec.admissionScope"),
+        ("unsupported", {"admissionChecksStrategy": {"admissionChecks": [{"name": "a"}]}}, "admission checks"),
         (
             "malformed",
             {

@@ -36,6 +36,7 @@ def names(count, stem="a"):
     return [f"example.com/{stem}{n}" for n in range(count)]
 
 
+CPU_HOURS = {"resource": "cpu", "hours": 0.5, "period": "Week"}
 # CEL cannot read these quantities, or would pass its cost budget.
 BEYOND_THE_CRD = [
     queue(groups(group(lendingLimit="4001m"), cohortName="all"), "cpu of flavor f0: lendingLimit 4001m is above"),
@@ -60,6 +61,15 @@ MISTAKES = [
     queue(groups(group(*[None] * 9, resources=names(57))), "may not pass 512"),
     queue({"preemption": {"borrowWithinCohort": {"policy": "LowerPriority"}}}, "needs a reclaimWithinCohort"),
     queue({"flavorFungibility": {"preference": "PreemptionOverBorrowing"}}, "preference needs both"),
+    queue({"budgets": [{"period": "Day"}]}, "either resource and hours, or cost"),
+    queue(groups(group(), budgets=[CPU_HOURS | {"cost": 1}]), "has either resource and hours"),
+    Mistake("LocalQueue", {"clusterQueue": "a", "budgets": [{"hours": 1, "period": "Day"}]}, "a budget has either"),
+    queue({"budgets": [{"cost": 1, "flavor": "f0", "period": "Day"}]}, "a budget of cost has no flavor"),
+    queue({"budgets": [CPU_HOURS]}, "the queue does not cover cpu", "must be among the resourceGroups"),
+    queue(
+        groups(group(), budgets=[CPU_HOURS | {"flavor": "g"}]), "has no flavor g", "must be among the resourceGroups"
+    ),
+    queue(groups(group(), budgets=[CPU_HOURS | {"hours": -3}]), "-3 is negative", "hours"),
     flavor("'ten' is not a duration", "provisioningTimeout", provisioningTimeout="ten"),
     flavor("must be longer than 0", provisioningTimeout="0s"),
     flavor("-0.1 is negative", "costPerHour", costPerHour={"cpu": -0.1}),
@@ -72,6 +82,10 @@ SOUND = {
     "tiers": ("ClusterQueue", groups(group(5, 5, 0, -(2**31)), group(resources=["memory"], stem="g"))),
     "limits": ("ClusterQueue", groups(group(lendingLimit="4000m", borrowingLimit=0.5), cohortName="all")),
     "a cohort lends more than its own": ("Cohort", groups(group(lendingLimit=9), parentName="all")),
+    "budgets": (
+        "ClusterQueue",
+        groups(group(), budgets=[CPU_HOURS | {"flavor": "f0"}, {"cost": "1k", "period": "Day"}]),
+    ),
     "no weight": ("ClusterQueue", groups(group(), fairSharing={"weight": 0})),
     "a preference": (
         "ClusterQueue",

@@ -13,11 +13,11 @@ REGISTRATIONS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration
 
 
 class Impersonating(Api):
-    """A client with every right, under another name. The rig's admin is who Moorage runs as, so it is trusted."""
+    """A client under another name, by default with every right. The rig's admin is trusted as Moorage is."""
 
-    def __init__(self, plane: ControlPlane, user: str) -> None:
+    def __init__(self, plane: ControlPlane, user: str, group: str = "system:masters") -> None:
         super().__init__(plane.url, plane.token, plane.ca_file)
-        self._headers |= {"Impersonate-User": user, "Impersonate-Group": "system:masters"}
+        self._headers |= {"Impersonate-User": user, "Impersonate-Group": group}
 
 
 def install_webhook(plane: ControlPlane) -> dict:

@@ -650,10 +650,73 @@ spec:
                       args:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
-              admissionChecksStrategy:
-                type: object
-                x-kubernetes-preserve-unknown-fields: true
               admissionScope:
+                type: object
+                properties:
+                  admissionMode:
+                    type: string
+                    enum:
+                    - NoAdmissionFairSharing
+                    - UsageBasedAdmissionFairSharing
+                    default: NoAdmissionFairSharing
+              budgets:
+                type: array
+                maxItems: 16
+                items:
+                  description: 'The most that a queue''s work may use in each period:
+                    hours of one resource, or money.'
+                  type: object
+                  required:
+                  - period
+                  properties:
+                    period:
+                      type: string
+                      enum:
+                      - Day
+                      - Month
+                      - Week
+                    resource:
+                      type: string
+                      maxLength: 253
+                    hours:
+                      description: A quantity that is not negative, such as 2, 0.5,
+                        500m or 1.5Gi.
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                      minimum: 0
+                      maxItems: 0
+                      maxProperties: 0
+                      not:
+                        enum:
+                        - true
+                        - false
+                        - []
+                        - {}
+                    flavor:
+                      type: string
+                      maxLength: 253
+                    cost:
+                      description: A quantity that is not negative, such as 2, 0.5,
+                        500m or 1.5Gi.
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                      minimum: 0
+                      maxItems: 0
+                      maxProperties: 0
+                      not:
+                        enum:
+                        - true
+                        - false
+                        - []
+                        - {}
+                  x-kubernetes-validations:
+                  - rule: has(dyn(self).hours) != has(dyn(self).cost) && (has(self.resource)
+                      && self.resource != '') == has(dyn(self).hours)
+                    message: a budget has either resource and hours, or cost
+                  - rule: '!has(dyn(self).cost) || !has(self.flavor) || self.flavor
+                      == '''''
+                    message: a budget of cost has no flavor
+              admissionChecksStrategy:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-validations:
@@ -664,13 +727,12 @@ spec:
             - rule: '!has(self.resourceGroups) || self.resourceGroups.all(g, g.coveredResources.all(r,
                 self.resourceGroups.exists_one(other, r in other.coveredResources)))'
               message: a resource may be in one group only
+            - rule: '!has(self.budgets) || self.budgets.all(b, !has(b.resource) ||
+                b.resource == '''' || has(self.resourceGroups) && self.resourceGroups.exists(g,
+                b.resource in g.coveredResources && (!has(b.flavor) || b.flavor ==
+                '''' || g.flavors.exists(f, f.name == b.flavor))))'
+              message: a budget's resource and flavor must be among the resourceGroups
             default: {}
-          apiVersion:
-            type: string
-          kind:
-            type: string
-          metadata:
-            type: object
           status:
             type: object
             properties:
@@ -801,6 +863,91 @@ spec:
                               - false
                               - []
                               - {}
+              budgets:
+                type: array
+                items:
+                  description: One budget in its present period. The amounts are in
+                    its own hours, or money.
+                  type: object
+                  required:
+                  - period
+                  - spent
+                  - committed
+                  - renewsAt
+                  properties:
+                    period:
+                      type: string
+                      enum:
+                      - Day
+                      - Month
+                      - Week
+                    resource:
+                      type: string
+                    flavor:
+                      type: string
+                    hours:
+                      description: A quantity that is not negative, such as 2, 0.5,
+                        500m or 1.5Gi.
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                      minimum: 0
+                      maxItems: 0
+                      maxProperties: 0
+                      not:
+                        enum:
+                        - true
+                        - false
+                        - []
+                        - {}
+                    cost:
+                      description: A quantity that is not negative, such as 2, 0.5,
+                        500m or 1.5Gi.
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                      minimum: 0
+                      maxItems: 0
+                      maxProperties: 0
+                      not:
+                        enum:
+                        - true
+                        - false
+                        - []
+                        - {}
+                    spent:
+                      description: A quantity that is not negative, such as 2, 0.5,
+                        500m or 1.5Gi.
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                      minimum: 0
+                      maxItems: 0
+                      maxProperties: 0
+                      not:
+                        enum:
+                        - true
+                        - false
+                        - []
+                        - {}
+                    committed:
+                      description: A quantity that is not negative, such as 2, 0.5,
+                        500m or 1.5Gi.
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                      minimum: 0
+                      maxItems: 0
+                      maxProperties: 0
+                      not:
+                        enum:
+                        - true
+                        - false
+                        - []
+                        - {}
+                    renewsAt:
+                      type: string
+                      format: date-time
+                    message:
+                      type: string
+              accounts:
+                type: string
               fairSharing:
                 description: Thousandths of the cohort's quota that are borrowed,
                   for the resource where that is most, over the weight.
@@ -809,6 +956,34 @@ spec:
                   weightedShare:
                     type: integer
                     format: int64
+                  admissionFairSharingStatus:
+                    type: object
+                    properties:
+                      consumedResources:
+                        type: object
+                        additionalProperties:
+                          description: A quantity that is not negative, such as 2,
+                            0.5, 500m or 1.5Gi.
+                          x-kubernetes-preserve-unknown-fields: true
+                          pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                          minimum: 0
+                          maxItems: 0
+                          maxProperties: 0
+                          not:
+                            enum:
+                            - true
+                            - false
+                            - []
+                            - {}
+                      lastUpdate:
+                        type: string
+                        format: date-time
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -893,6 +1068,63 @@ spec:
                       - []
                       - {}
                     default: 1
+              budgets:
+                type: array
+                maxItems: 16
+                items:
+                  description: 'The most that a queue''s work may use in each period:
+                    hours of one resource, or money.'
+                  type: object
+                  required:
+                  - period
+                  properties:
+                    period:
+                      type: string
+                      enum:
+                      - Day
+                      - Month
+                      - Week
+                    resource:
+                      type: string
+                      maxLength: 253
+                    hours:
+                      description: A quantity that is not negative, such as 2, 0.5,
+                        500m or 1.5Gi.
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                      minimum: 0
+                      maxItems: 0
+                      maxProperties: 0
+                      not:
+                        enum:
+                        - true
+                        - false
+                        - []
+                        - {}
+                    flavor:
+                      type: string
+                      maxLength: 253
+                    cost:
+                      description: A quantity that is not negative, such as 2, 0.5,
+                        500m or 1.5Gi.
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                      minimum: 0
+                      maxItems: 0
+                      maxProperties: 0
+                      not:
+                        enum:
+                        - true
+                        - false
+                        - []
+                        - {}
+                  x-kubernetes-validations:
+                  - rule: has(dyn(self).hours) != has(dyn(self).cost) && (has(self.resource)
+                      && self.resource != '') == has(dyn(self).hours)
+                    message: a budget has either resource and hours, or cost
+                  - rule: '!has(dyn(self).cost) || !has(self.flavor) || self.flavor
+                      == '''''
+                    message: a budget of cost has no flavor
             x-kubernetes-validations:
             - rule: self.clusterQueue == oldSelf.clusterQueue
               message: clusterQueue is immutable
@@ -1026,6 +1258,91 @@ spec:
                               - false
                               - []
                               - {}
+              budgets:
+                type: array
+                items:
+                  description: One budget in its present period. The amounts are in
+                    its own hours, or money.
+                  type: object
+                  required:
+                  - period
+                  - spent
+                  - committed
+                  - renewsAt
+                  properties:
+                    period:
+                      type: string
+                      enum:
+                      - Day
+                      - Month
+                      - Week
+                    resource:
+                      type: string
+                    flavor:
+                      type: string
+                    hours:
+                      description: A quantity that is not negative, such as 2, 0.5,
+                        500m or 1.5Gi.
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                      minimum: 0
+                      maxItems: 0
+                      maxProperties: 0
+                      not:
+                        enum:
+                        - true
+                        - false
+                        - []
+                        - {}
+                    cost:
+                      description: A quantity that is not negative, such as 2, 0.5,
+                        500m or 1.5Gi.
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                      minimum: 0
+                      maxItems: 0
+                      maxProperties: 0
+                      not:
+                        enum:
+                        - true
+                        - false
+                        - []
+                        - {}
+                    spent:
+                      description: A quantity that is not negative, such as 2, 0.5,
+                        500m or 1.5Gi.
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                      minimum: 0
+                      maxItems: 0
+                      maxProperties: 0
+                      not:
+                        enum:
+                        - true
+                        - false
+                        - []
+                        - {}
+                    committed:
+                      description: A quantity that is not negative, such as 2, 0.5,
+                        500m or 1.5Gi.
+                      x-kubernetes-preserve-unknown-fields: true
+                      pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                      minimum: 0
+                      maxItems: 0
+                      maxProperties: 0
+                      not:
+                        enum:
+                        - true
+                        - false
+                        - []
+                        - {}
+                    renewsAt:
+                      type: string
+                      format: date-time
+                    message:
+                      type: string
+              accounts:
+                type: string
               fairSharing:
                 description: Thousandths of the cohort's quota that are borrowed,
                   for the resource where that is most, over the weight.
@@ -1034,6 +1351,28 @@ spec:
                   weightedShare:
                     type: integer
                     format: int64
+                  admissionFairSharingStatus:
+                    type: object
+                    properties:
+                      consumedResources:
+                        type: object
+                        additionalProperties:
+                          description: A quantity that is not negative, such as 2,
+                            0.5, 500m or 1.5Gi.
+                          x-kubernetes-preserve-unknown-fields: true
+                          pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                          minimum: 0
+                          maxItems: 0
+                          maxProperties: 0
+                          not:
+                            enum:
+                            - true
+                            - false
+                            - []
+                            - {}
+                      lastUpdate:
+                        type: string
+                        format: date-time
               pending:
                 type: array
                 items:
@@ -1145,6 +1484,28 @@ spec:
                       weightedShare:
                         type: integer
                         format: int64
+                      admissionFairSharingStatus:
+                        type: object
+                        properties:
+                          consumedResources:
+                            type: object
+                            additionalProperties:
+                              description: A quantity that is not negative, such as
+                                2, 0.5, 500m or 1.5Gi.
+                              x-kubernetes-preserve-unknown-fields: true
+                              pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                              minimum: 0
+                              maxItems: 0
+                              maxProperties: 0
+                              not:
+                                enum:
+                                - true
+                                - false
+                                - []
+                                - {}
+                          lastUpdate:
+                            type: string
+                            format: date-time
           apiVersion:
             type: string
           kind:
@@ -1366,6 +1727,28 @@ spec:
                   weightedShare:
                     type: integer
                     format: int64
+                  admissionFairSharingStatus:
+                    type: object
+                    properties:
+                      consumedResources:
+                        type: object
+                        additionalProperties:
+                          description: A quantity that is not negative, such as 2,
+                            0.5, 500m or 1.5Gi.
+                          x-kubernetes-preserve-unknown-fields: true
+                          pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                          minimum: 0
+                          maxItems: 0
+                          maxProperties: 0
+                          not:
+                            enum:
+                            - true
+                            - false
+                            - []
+                            - {}
+                      lastUpdate:
+                        type: string
+                        format: date-time
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -1,8 +1,9 @@
-"""The status of queues and cohorts, as Kueue has it. Moorage writes it for people, and no decision rests on it."""
+"""The status of queues and cohorts, as Kueue has it. It is for people, and decisions read only `accounts`."""
 
 from datetime import datetime
 from typing import Literal
 
+from moorage.model.budgets import BudgetStatus
 from moorage.model.meta import Struct
 from moorage.model.quantity import Quantity
 
@@ -27,10 +28,17 @@ class FlavorUsage(Struct, frozen=True):
     resources: tuple[ResourceUsage, ...] = ()
 
 
+class DecayedUsage(Struct, frozen=True):
+    consumed_resources: dict[str, Quantity] = {}
+    last_update: datetime | None = None
+
+
 class Share(Struct, frozen=True):
     """Thousandths of the cohort's quota that are borrowed, for the resource where that is most, over the weight."""
 
     weighted_share: int = 0
+    # Only for a LocalQueue.
+    admission_fair_sharing_status: DecayedUsage | None = None
 
 
 class CohortStatus(Struct, frozen=True):
@@ -44,6 +52,9 @@ class QueueStatus(Struct, frozen=True):
     admitted_workloads: int = 0
     flavors_reservation: tuple[FlavorUsage, ...] = ()
     flavors_usage: tuple[FlavorUsage, ...] = ()
+    budgets: tuple[BudgetStatus, ...] = ()
+    # Only for a ClusterQueue: a copy of its and its LocalQueues' spending and decayed usage, which outlasts the log.
+    accounts: str = ""
     fair_sharing: Share | None = None
 
 

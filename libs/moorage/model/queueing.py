@@ -33,6 +33,15 @@ class WaitForPodsReady(Struct, frozen=True):
     backoff_max: float = 3600.0
 
 
+class AdmissionFairSharing(Struct, frozen=True):
+    """How usage decays. Times are in seconds."""
+
+    half_life: float = 7 * 86400.0
+    interval: float = 300.0
+    # By resource. One that is not named weighs 1.
+    weights: dict[str, float] = {}
+
+
 class Queueing(Struct, frozen=True):
     # Empty when fair sharing is off.
     fair_sharing: tuple[FairSharingStrategy, ...] = ()
@@ -47,5 +56,6 @@ class Queueing(Struct, frozen=True):
     max_victim_grace_period: int = 3600
     # Seconds that a Backfill queue at first keeps room for a workload that waits for work with no limit.
     backfill_patience: float = 86400.0
+    admission_fair_sharing: AdmissionFairSharing = AdmissionFairSharing()
     # For the cohorts that name none.
     tenant_order: PolicyChoice | None = None

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from datetime import datetime
 
 from moorage.model.meta import Struct
 from moorage.model.quantity import format_amount
+from moorage.query.accounts import BudgetReport, UsageReport, as_date, budgets_of, queues_within, usage_within
 from moorage.query.snapshot import Snapshot
 from moorage.state.lifecycle import is_reservation
 
@@ -31,6 +33,9 @@ class QueueReport(Struct, frozen=True):
     admitted: int
     reserved: int
     quotas: list[QuotaReport]
+    # These two cover its LocalQueues too, and are left out if there are none.
+    budgets: tuple[BudgetReport[datetime], ...] = ()
+    fair_sharing: tuple[UsageReport, ...] = ()
 
 
 def queue_reports(snapshot: Snapshot) -> list[QueueReport]:
@@ -49,6 +54,8 @@ def queue_reports(snapshot: Snapshot) -> list[QueueReport]:
             admitted=admissions[name, False],
             reserved=admissions[name, True],
             quotas=list(_quotas(snapshot, name)),
+            budgets=budgets_of(snapshot.ledger.budgets, queues_within(state, name), as_date),
+            fair_sharing=usage_within(state, name),
         )
         made.append(report)
     return made

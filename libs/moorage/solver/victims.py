@@ -98,7 +98,7 @@ class Victims:
         self._state = cluster.state
         self._ledger = ledger
         self.quota = quota
-        self._has_policy = bool(quota.rules.home.spec.policies.victim_order)
+        self._has_policy = quota.rules.orders.has_order(quota.rules.home)
         # A pod in no queue may be evicted if its priority is below that of every pod of the gang.
         shapes = gang.shapes
         preempts = all(shape.preempts and gang.placer.program(shape).profile.preemption for shape in shapes)

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from moorage.binder.commit.proposals import Proposals
 from moorage.binder.lifecycle.admissions import Admissions
+from moorage.binder.lifecycle.bookkeeping import Bookkeeping
 from moorage.binder.lifecycle.cleanup import Cleanup
 from moorage.binder.lifecycle.nominated_pods import NominatedPods
+from moorage.binder.sync.account_status import AccountStatus
 from moorage.binder.sync.bindings import Bindings
 from moorage.binder.sync.denials import Denials
 from moorage.binder.sync.evictions import Evictions
@@ -38,13 +40,15 @@ class Binder(Core[ToBinder | Written]):
         self._outbox = outbox = Outbox(settings)
         self._proposals = Proposals(state, settings, placer, ledger, txn)
         self._admissions = admissions = Admissions(state, settings, placer, ledger, txn)
+        self._books = Bookkeeping(state, settings.queueing, txn)
+        accounts = AccountStatus(state, ledger.budgets, observed=settings.observed)
         cleanup, nominated = Cleanup(state, txn), NominatedPods(state, settings, placer, txn)
         denials = Denials(state, settings.queueing, outbox, txn)
         bindings, evictions = Bindings(state, settings, placer, outbox, txn), Evictions(state, settings, outbox, txn)
         controllers = Controllers(state, outbox, denials.start_denied)
         reasons, statuses = (
             WaitingReasons(state, ledger, outbox, admissions.notes),
-            QueueStatuses(state, ledger, outbox),
+            QueueStatuses(state, ledger, outbox, accounts),
         )
         requests = RequestObjects(state, outbox, admissions.request_errors)
         kept, warnings = KeptNodes(state, outbox), Warnings(state, outbox)
@@ -55,6 +59,7 @@ class Binder(Core[ToBinder | Written]):
         self._timers = [each.timers for each in (*deciding, bindings, evictions, kept, reasons, statuses)]
         self._timers += [each.retries for each in (controllers, requests, kept, reasons, statuses)]
         self._timers += admissions.overdue_timers, cleanup.refusal_timers, self._proposals.backfill.timers
+        self._timers += self._books.timers, accounts.timers, self._proposals.over_budget.timers
 
     def step(self, now: float, inbox: Sequence[ToBinder | Written]) -> Step:
         # 1. Catch up with the log and with the messages that have come.
@@ -70,9 +75,9 @@ class Binder(Core[ToBinder | Written]):
             elif isinstance(message, Estimates):
                 self._listings.receive(message)
 
-        # 2. Note overdue pods, and adopt running work that the log does not know. That must be committed before
-        # anything else is done, or the work would be stopped, or its quota given away.
-        if not self._admissions.catch_up(now):
+        # 2. Note overdue pods, and adopt the running work and the spending that the log does not know. That must be
+        # committed before anything else is done, or the work would be stopped, or its quota or budget given away.
+        if not (self._admissions.catch_up(now) or self._books.catch_up(now)):
             # 3. Act on earlier commits.
             for part in self._parts:
                 part.advance(now)
@@ -80,5 +85,6 @@ class Binder(Core[ToBinder | Written]):
             # 4. Commit new decisions.
             self._proposals.decide(now)
 
+        records = self._books.with_accounts(self._txn.take(), now)
         wake_at = earliest(*(each.next for each in self._timers))
-        return Step(records=self._txn.take(), writes=self._outbox.take(), wake_at=wake_at)
+        return Step(records=records, writes=self._outbox.take(), wake_at=wake_at)

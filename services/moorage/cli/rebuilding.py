@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from moorage.config.placing import placer_for
 from moorage.config.settings import Settings
+from moorage.events.accounts import Account, Consumed, Sample
 from moorage.events.admissions import Admission
 from moorage.events.decisions import Attempt, Eviction, Overdue
 from moorage.events.observations import Malformed, Seen
@@ -20,8 +21,8 @@ from moorage.state.fold import State
 from moorage.state.waiting_reasons import last_written
 from moorage.watcher.core import Watcher, whole_cluster
 
-# Of the binder's records, those that say how far a workload has come. The others are new decisions.
-_STANDING = frozenset(map(tag, (Admission, Attempt, Eviction, Overdue)))
+# Of the binder's records, those that say how far a workload has come, or what has been used.
+_STANDING = frozenset(map(tag, (Admission, Attempt, Eviction, Overdue, Account, Consumed, Sample)))
 # The binder commits each of these before it goes on: overdue pods, adoptions, what those supersede, and charges.
 _MOST_STEPS = 16
 # The reasons in the DisruptionTarget condition of a pod that Moorage evicts.
@@ -32,7 +33,7 @@ def rebuilt_state(objects: Sequence[Seen | Malformed], settings: Settings, now: 
     state = State(settings.policies)
     for record in Watcher(state, settings, 0).step(0.0, whole_cluster(objects, settings)).records:
         state.apply(state.offset + 1, recovery.in_told_order(record))
-    if not state.workloads:
+    if not (state.workloads or state.saved):
         return state
     from moorage.binder.core import Binder
 
@@ -54,8 +55,8 @@ def rebuilt_state(objects: Sequence[Seen | Malformed], settings: Settings, now: 
     apply(state, recovery.pod_preemptions(state, [*victims, *state.evictions], now))
     apply(state, recovery.reservations(state, now))
     apply(state, recovery.with_likely_slots(state, lambda: placer_for(state, settings, seed=0)))
-    if state.resource_quotas:
-        _pass_over_stopped_heads(state, Ledger(state, settings.queueing))
+    if state.resource_quotas or state.queue_budgets:
+        _pass_over_stopped_heads(state, Ledger(state, settings.queueing), now)
     for queue in state.backfill_queues:
         apply(state, filter(None, [_likely_reservation(Snapshot(state, [], settings, None, now, whole=True), queue)]))
     return state
@@ -76,14 +77,15 @@ def _likely_reservation(snapshot: Snapshot, queue: str) -> Reservation | None:
     return None
 
 
-def _pass_over_stopped_heads(state: State, ledger: Ledger) -> None:
-    """Refuses each head of a StrictFIFO queue that a ResourceQuota stops, so that it blocks no other namespace."""
-    ledger.sync()
+def _pass_over_stopped_heads(state: State, ledger: Ledger, now: float) -> None:
+    """Refuses each head of a StrictFIFO queue that its namespace's own limits stop, so that it blocks no other."""
+    ledger.sync(now)
     for queue in state.cluster_queues:
         while (head := state.pending.get(state.queues.strict_head(queue))) and not state.queues.lanes.is_stopped(head):
-            if (wait := ledger.namespaces.wait(head)) is None:
+            wait = ledger.namespaces.wait(head) or ledger.budgets.wait(head)
+            if not (wait and (refusal := wait.refusal(head, state.offset)).stops_its_lane):
                 break
-            apply(state, [wait.refusal(head, state.offset)])
+            apply(state, [refusal])
 
 
 def apply(state: State, facts: Iterable[Fact]) -> None:

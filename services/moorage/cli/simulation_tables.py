@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from moorage.cli.account_tables import budget_table, usage_table
 from moorage.cli.output import printable, table
 from moorage.simulator.results.forecasts import SummaryWithForecasts
 from moorage.simulator.results.schema import QueueResult, QuotaUse, Result, Summary, Usage, WorkloadResult
@@ -36,6 +37,8 @@ def sections(result: Result) -> Iterator[str]:
         (*_QUEUE_HEADINGS, *_QUOTA_HEADINGS),
         (row for name, queue in result.summary.queues.items() for row in _queue_rows(name, queue)),
     )
+    yield budget_table((each for queue in result.summary.queues.values() for each in queue.budgets), clock_time)
+    yield usage_table(each for queue in result.summary.queues.values() for each in queue.fair_sharing)
     yield table(
         ("RESOURCE", "REQUESTED", "ALLOCATABLE", "SHARE"),
         (_usage_row(resource, usage) for resource, usage in result.summary.resources.items()),

@@ -7,6 +7,9 @@
   # To warn of a misspelt priority class.
   - {apiGroups: [moorage.dev], resources: [workloadpriorityclasses], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  # To learn who may change a LocalQueue's budgets, and whether those have been recorded.
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  - {apiGroups: [moorage.dev], resources: [clusterqueues], verbs: [get]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get]}
   # To find the queued object that owns new work, a pod's PodGroup and a TrainJob's runtime.
   - {apiGroups: [""], resources: [pods], verbs: [get]}

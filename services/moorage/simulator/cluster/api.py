@@ -36,6 +36,7 @@ from moorage.model.meta import Object, Ref
 from moorage.model.names import SELECTED_NODE
 from moorage.model.pods import Pod, PodSpec
 from moorage.model.provisioning_requests import REQUEST_KINDS
+from moorage.model.queues import ClusterQueue
 from moorage.model.storage import PersistentVolume, PersistentVolumeClaim
 from moorage.rules.known_kinds import KINDS
 from moorage.simulator.cluster import kubelet
@@ -134,8 +135,11 @@ class SimulatedKubernetes:
             case DeleteObject():
                 self._store.remove(self._find(_REQUEST_KINDS[write.object.kind], write.object))
             case SetStatus():
-                # No decision reads a queue's status either.
-                self._find(KINDS[write.object.kind], write.object, json_patch=True)
+                # Of a queue's status, decisions read only the accounts.
+                queue = self._find(KINDS[write.object.kind], write.object, json_patch=True)
+                kept = {key: value for key, value in write.status.items() if key == "accounts"}
+                if isinstance(queue, ClusterQueue) and kept.get("accounts") != queue.status.get("accounts"):
+                    self._store.update(queue, status=kept)
             case _:
                 assert_never(write)
 

@@ -10,6 +10,8 @@ from moorage.model.cluster import Node
 from moorage.model.pods import Pod
 from moorage.model.quantity import amounts
 from moorage.model.requests import pod_requests
+from moorage.query.accounts import budgets_of, queues_within, usage_within
+from moorage.quota.budgets.balances import Balances
 from moorage.simulator.cluster.pods import SCHEDULED, finished
 from moorage.simulator.cluster.resource_quotas import ResourceQuotas
 from moorage.simulator.cluster.store import Store
@@ -71,7 +73,8 @@ def run_of(
         fates.append(Fate(workload.id, outcome, workload.arrival, wait))
         if wait is not None and not workload.arrival.running:
             waits[outcome.cluster_queue].append(wait)
-    nodes = store.all(Node)
+    nodes, balances = store.all(Node), Balances(state)
+    balances.sync(history.start.timestamp() + seconds)
     summary = Summary(
         simulated_seconds=round(seconds, 3),
         at_rest=at_rest,
@@ -85,6 +88,10 @@ def run_of(
                 wait_seconds=_waits(sorted(waits[name])) if waits[name] else None,
                 quotas=list(_quotas(meter, seconds)),
                 evictions=dict(sorted(meter.evictions.items())),
+                budgets=budgets_of(
+                    balances, queues_within(state, name), lambda at: (at - history.start).total_seconds()
+                ),
+                fair_sharing=usage_within(state, name),
             )
             for name, meter in history.meters.items()
         },
