@@ -16,6 +16,7 @@ def play(cluster):
     _queued_work(cluster, team)
     _profile(cluster, team)
     _autoscaled_flavor(cluster)
+    _budget(cluster)
     _operators_kinds(cluster)
     _preemption(cluster)
     _volumes(cluster)
@@ -73,6 +74,14 @@ def _autoscaled_flavor(cluster):
         return team.api.request("POST", "/api/v1/namespaces/burst/pods?dryRun=All", made)["spec"].get("schedulingGates")
 
     assert cluster.wait(gates, "the webhook to see the flavor") == [{"name": "moorage.dev/admission"}]
+
+
+def _budget(cluster):
+    """The webhook asks the server whether whoever sets it may edit the ClusterQueue."""
+    team = Team(cluster, "frugal")
+    team.add_queues({"cheap": 1})
+    team.patch("LocalQueue", team.name, {"spec": {"budgets": [{"resource": "cpu", "hours": 10, "period": "Day"}]}})
+    team.wait(lambda: team.get("LocalQueue", team.name).get("status", {}).get("budgets"), "the budget's status")
 
 
 def _operators_kinds(cluster):
