@@ -15,7 +15,12 @@ from moorage.state.pending_workload import PendingWorkload
 _LIKELY_PARTS = (1 / 3, 1 / 2, 3 / 4)
 
 
-class Seat(NamedTuple):
+def likely_for(latest: float, now: float) -> float:
+    """For work that is too far back to play out. Nearly all that it waits for has yet to start."""
+    return now + _LIKELY_PARTS[0] * (latest - now)
+
+
+class Load(NamedTuple):
     """Some pods of one shape on one node."""
 
     row: int
@@ -29,7 +34,7 @@ class Run:
     start: float
     # By when its limit makes it leave.
     leaves: float
-    seats: list[Seat]
+    loads: list[Load]
     # Empty until the solver needs to see it, if it was placed without the solver.
     occupants: dict[str, Occupant] = field(default_factory=dict)
     # None for a pod in no queue.
