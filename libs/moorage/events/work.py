@@ -109,7 +109,7 @@ class PolicyFailures(Work, frozen=True, kw_only=True):
 
 
 class Estimates(Work, frozen=True, kw_only=True):
-    """The queue manager's news for the status of one LocalQueue. It is about no one workload."""
+    """The flavor assigner's news for the status of one LocalQueue. It is about no one workload."""
 
     local_queue: str
     made_at: float

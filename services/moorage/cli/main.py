@@ -4,11 +4,13 @@ import atexit
 import gc
 import logging
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from moorage.cli.audit import audit
+from moorage.cli.completion import completion
 from moorage.cli.convert import convert
 from moorage.cli.explain import explain
 from moorage.cli.export import export
@@ -25,7 +27,6 @@ from moorage.model.errors import BadInput, Unavailable
 app = typer.Typer(
     help="A Kubernetes scheduler and job queue in one.",
     no_args_is_help=True,
-    add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -62,14 +63,17 @@ def crds() -> None:
     typer.echo(yaml.safe_dump_all(crds.crds(), sort_keys=False), nl=False)
 
 
-def main() -> None:
+app.command()(completion)
+
+
+def main(command: Callable[[], object] = app) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(Text())
     logging.basicConfig(handlers=[handler])
     # Python would otherwise take apart all that is left, which after a large simulation takes seconds.
     atexit.register(gc.freeze)
     try:
-        app()
+        command()
     except (BadInput, Unavailable) as error:
         logging.getLogger("moorage").error("%s", error)
         sys.exit(2 if isinstance(error, BadInput) else 1)

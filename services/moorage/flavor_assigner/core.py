@@ -7,6 +7,7 @@ from moorage.config.settings import Settings
 from moorage.events.work import Deferred, Nomination, PolicyFailures, Refused, Request, Work
 from moorage.flavor_assigner.assumed import AssumedPlans
 from moorage.flavor_assigner.cycle import Cycle
+from moorage.flavor_assigner.estimating import Estimating
 from moorage.quota.cohort_tree import Tree
 from moorage.quota.headroom import Headroom
 from moorage.quota.ledger import Ledger
@@ -32,8 +33,16 @@ class FlavorAssigner(Core[Nomination]):
         self._edits = [each.follow() for each in (state.cluster_queues, state.cohorts, state.flavors, state.topologies)]
         self._nominated = InFlight[Nomination](state)
         self._requested = InFlight[Request](state)
+        self._estimating = Estimating(state, settings) if settings.observed else None
 
     def step(self, now: float, inbox: Sequence[Nomination]) -> Step:
+        work = self._decide(now, inbox)
+        if self._estimating is None:
+            return Step(work=work)
+        work += self._estimating.step(now)
+        return Step(work=work, wake_at=self._estimating.wake_at)
+
+    def _decide(self, now: float, inbox: Sequence[Nomination]) -> list[Work]:
         changed = self._catch_up(now)
         for nomination in inbox:
             if workload := self._nominated.add(nomination):
@@ -42,7 +51,7 @@ class FlavorAssigner(Core[Nomination]):
                 changed[workload.cluster_queue] = None
         changed |= self._ready.take_changed_heads()
         if not self._nominated.items:
-            return Step()
+            return []
         trees = {self._committed.queue(name).tree: None for name in changed}
         self._reopen(trees)
         work: list[Work] = [request for tree in trees for request in self._assign(tree)]
@@ -53,7 +62,7 @@ class FlavorAssigner(Core[Nomination]):
             work += self._tell_binder(deferred)
         if failures := self._state.policies.take_failures():
             work.append(PolicyFailures(workload="", attempt=0, offset=self._state.offset, failures=failures))
-        return Step(work=work)
+        return work
 
     def _tell_binder(self, deferred: list[PendingWorkload]) -> Iterator[Deferred]:
         """Tells the binder which workloads are deferred, so that it does not keep back the requests they wait for."""
