@@ -3,14 +3,14 @@
 MOORAGE_TEST_SEEDS adds seeds, as in test_differential.py.
 """
 
-import copy
 import functools
+import re
 
 import pytest
 
 from tests.conformance.differential.comparison import added_seeds, describe, differences
 from tests.conformance.differential.devices import generate
-from tests.conformance.differential.oracle import oracle
+from tests.conformance.differential.oracle import Answer, oracle
 from tests.rig.kubernetes import DEVICE_FEATURES
 
 pytestmark = pytest.mark.server
@@ -29,15 +29,21 @@ def record(tmp_path_factory):
         yield functools.cache(lambda seed: judge.record(generate(seed)))
 
 
+def as_in_both(answer):
+    """Only Moorage preempts for a device, and kube-scheduler scores alternatives only from 1.35 on."""
+    scores = {node: without("DynamicResources", each) for node, each in answer.scores.items()}
+    return Answer(scores, re.sub("( still not schedulable,)? preemption: .*", "", answer.message), answer.preemption)
+
+
 def without(field, value):
     if isinstance(value, dict):
         return {key: without(field, each) for key, each in value.items() if key != field}
-    return [without(field, each) for each in value] if isinstance(value, list) else copy.copy(value)
+    return [without(field, each) for each in value] if isinstance(value, list) else value
 
 
 @pytest.mark.parametrize("seed", sorted({*SEEDS, *added_seeds()}), ids="seed-{}".format)
 def test_every_probe_gets_kube_schedulers_answer(record, seed):
-    found = differences(record(seed))
+    found = differences(record(seed), as_in_both)
     assert not found, describe(seed, found)
 
 
@@ -53,4 +59,4 @@ def test_the_field_decides_an_answer(record, field):
         dump = [without(field, each) if each["apiVersion"].startswith("resource.") else each for each in recording.dump]
         return recording._replace(dump=dump)
 
-    assert any(differences(stripped(record(seed))) for seed in SEEDS)
+    assert any(differences(stripped(record(seed)), as_in_both) for seed in SEEDS)

@@ -13,6 +13,7 @@ from moorage.kube.client import connect
 from moorage.manifests.crds import crds
 from moorage.model.adapters import operator_kind
 from moorage.model.cluster import Namespace, Node
+from moorage.model.devices import RESOURCE_API, DeviceClass, DeviceTaintRule
 from moorage.model.queues import ClusterQueue, ResourceFlavor
 from tests.kube.objects import custom, manifest, ref, until, version
 from tests.kube.proxy import answering, drop, hang, status
@@ -224,6 +225,23 @@ async def test_a_kind_is_empty_while_its_crd_is_missing(client, api, follow, cap
     await flavors.sees(empty[1], 3)
     assert flavors.log[-3:] == [Gone(ref(spot)), *empty]
     assert warnings(caplog).count(warning) == 2
+
+
+async def test_a_kind_of_a_newer_kubernetes_is_empty_and_is_read_at_any_of_its_versions(
+    client, api, follow, caplog, monkeypatch
+):
+    absent = follow(client, DeviceTaintRule)
+    await absent.sees(Listed(DeviceTaintRule))
+
+    # This server has no DeviceTaintRules at any version, so another kind stands in.
+    monkeypatch.setattr(DeviceClass, "api_version", DeviceTaintRule.api_version)
+    monkeypatch.setitem(reading._LATER_VERSIONS, DeviceClass, (RESOURCE_API,))
+    later = follow(client, DeviceClass)
+    await later.sees(Listed(DeviceClass))
+    api.create(manifest("DeviceClass", "gpu", RESOURCE_API, spec={}))
+
+    await later.sees("gpu")
+    assert (len(absent.log), warnings(caplog)) == (2, [])
 
 
 def in_house(api, name, version="v1", *, installed=True):

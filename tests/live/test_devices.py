@@ -178,6 +178,8 @@ def test_it_writes_what_kube_scheduler_writes(cluster):
 
     cluster.run()
     ours = written("moorage")
+    # kube-scheduler copies them from 1.35 on. Without them, the pod of a tainted device would be evicted.
+    assert ours[1]["devices"]["results"][0].pop("tolerations") == tolerant["tolerations"]
     peer = cluster.plane.start_scheduler()
     try:
         assert ours == written("default-scheduler")

@@ -10,6 +10,7 @@ import msgspec
 from moorage.events.observations import Gone, Malformed, Seen
 from moorage.kube.connection import Connection, Refused, Request, Status, collection
 from moorage.model.adapters import OperatorObject
+from moorage.model.devices import RESOURCE_API, DeviceTaintRule
 from moorage.model.errors import Unavailable
 from moorage.model.meta import Json, Object, Ref, Struct
 from moorage.model.names import API_VERSION
@@ -18,6 +19,8 @@ from moorage.rules.salvage import SALVAGED, salvage
 T = TypeVar("T")
 
 PAGE_SIZE = 500
+# Only the metadata of these kinds is read, so whichever version the cluster serves will do.
+_LATER_VERSIONS: dict[type[Object], tuple[str, ...]] = {DeviceTaintRule: ("resource.k8s.io/v1beta2", RESOURCE_API)}
 # JSON that is too deep to decode is cut off at this depth, which is far below any field that Moorage reads.
 _DEEPEST = 100
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"|[\[\]{}]')
@@ -61,6 +64,7 @@ class Page(NamedTuple):
     version: str
     # Empty on the last page.
     continuation: str
+    api_version: str = ""
 
 
 def is_optional(kind: type[Object]) -> bool:
@@ -68,16 +72,29 @@ def is_optional(kind: type[Object]) -> bool:
     return issubclass(kind, OperatorObject) or kind.api_version.startswith("resource.k8s.io/")
 
 
-def query(kind: type[Object], parameters: dict[str, str | int]) -> str:
+def versions_of(kind: type[Object]) -> tuple[str, ...]:
+    """The API versions at which it can be read."""
+    return kind.api_version, *_LATER_VERSIONS.get(kind, ())
+
+
+def query(kind: type[Object], api_version: str, parameters: dict[str, str | int]) -> str:
     selected = {"fieldSelector": kind.field_selector} if kind.field_selector else {}
     selected |= {"labelSelector": kind.label_selector} if kind.label_selector else {}
-    return f"{collection(kind.api_version, kind.plural)}?{urlencode(parameters | selected)}"
+    return f"{collection(api_version, kind.plural)}?{urlencode(parameters | selected)}"
 
 
 async def read_page(connection: Connection, kind: type[Object], continuation: str) -> Page | None:
     """None if the kind's CRD is not installed, or the server is too old for it."""
+    for api_version in versions_of(kind):
+        if page := await _read_page(connection, kind, api_version, continuation):
+            return page._replace(api_version=api_version)
+    return None
+
+
+async def _read_page(connection: Connection, kind: type[Object], api_version: str, continuation: str) -> Page | None:
     try:
-        answer = await connection.call(Request("GET", query(kind, {"limit": PAGE_SIZE, "continue": continuation})))
+        path = query(kind, api_version, {"limit": PAGE_SIZE, "continue": continuation})
+        answer = await connection.call(Request("GET", path))
     except Refused as refusal:
         if refusal.status.code == 404 and (kind.api_version == API_VERSION or is_optional(kind)):
             return None

@@ -10,7 +10,7 @@ from contextlib import aclosing, suppress
 from moorage.events.observations import Listed, Listing, Observation
 from moorage.kube.connection import Connection, Refused, Request
 from moorage.kube.discovery import Discovery
-from moorage.kube.reading import is_optional, query, read_event, read_page
+from moorage.kube.reading import is_optional, query, read_event, read_page, versions_of
 from moorage.model.adapters import OperatorObject
 from moorage.model.errors import Unavailable
 from moorage.model.meta import Object
@@ -58,6 +58,7 @@ class Watch:
         # Where to resume: a watch from the version, or else a list from the continuation.
         self._version = ""
         self._continuation = ""
+        self._api_version = kind.api_version
         self._crd_missing = False
         # Whether the reader is waiting for a `Listed`, and since when the server has been refusing this kind alone.
         self._owes_list = True
@@ -93,7 +94,7 @@ class Watch:
         kind = self._kind
         while (page := await read_page(self._connection, kind, self._continuation)) is not None:
             batch: list[Observation] = [*page.objects] if self._continuation else [Listing(kind), *page.objects]
-            self._crd_missing = False
+            self._crd_missing, self._api_version = False, page.api_version
             self._continuation, self._owes_list = page.continuation, bool(page.continuation)
             self._refused_since, self._told_of_refusal = math.inf, False
             if not page.continuation:
@@ -120,7 +121,7 @@ class Watch:
             except Unavailable:
                 # The watches of the other kinds tell of an outage.
                 continue
-            if kind.api_version in versions:
+            if set(versions_of(kind)).intersection(versions):
                 return
             if versions and versions != told:
                 log.warning(
@@ -154,7 +155,7 @@ class Watch:
     async def _until_worth_asking(self, error: Refused) -> None:
         """Rights are checked before the kind is looked for, so a refusal matters only if the cluster has the kind."""
         with suppress(Unavailable):
-            if self._kind.api_version not in await self._discovery.versions(self._kind):
+            if set(versions_of(self._kind)).isdisjoint(await self._discovery.versions(self._kind)):
                 await self._until_served()
                 return
         if not self._told_of_refusal:
@@ -168,6 +169,7 @@ class Watch:
         length = random.randint(*WATCH_LENGTH)
         path = query(
             self._kind,
+            self._api_version,
             {"watch": 1, "allowWatchBookmarks": 1, "resourceVersion": self._version, "timeoutSeconds": length},
         )
         async with self._connection.stream(path, length + SILENCE_MARGIN) as chunks:
@@ -206,8 +208,8 @@ class Watch:
 
         A watch from such a version would hang without an error, but a list is refused.
         """
-        path = query(self._kind, {"limit": 1, "resourceVersion": self._version, "resourceVersionMatch": "NotOlderThan"})
-        await self._connection.call(Request("GET", path))
+        newer = {"resourceVersion": self._version, "resourceVersionMatch": "NotOlderThan"}
+        await self._connection.call(Request("GET", query(self._kind, self._api_version, {"limit": 1, **newer})))
 
     def _failed(self, error: Unavailable) -> float:
         """Warns or starts over, as the error calls for. Returns the pause that the server asked for."""

@@ -12,11 +12,13 @@ def added_seeds():
     return range(int(first), int(last or first) + 1) if first else []
 
 
-def differences(recording):
-    """By probe, kube-scheduler's answer and Moorage's, where they differ."""
+def differences(recording, compared=lambda answer: answer):
+    """By probe, kube-scheduler's answer and Moorage's, where they differ in the part that is `compared`."""
     pods = explain(recording.dump, config=recording.config)
     assert pods.keys() == recording.answers.keys()
-    pairs = {name: (_expected(answer), _found(pods[name])) for name, answer in recording.answers.items()}
+    pairs = {
+        name: (compared(_expected(answer)), compared(_found(pods[name]))) for name, answer in recording.answers.items()
+    }
     return {name: (expected, found) for name, (expected, found) in pairs.items() if expected != found}
 
 
