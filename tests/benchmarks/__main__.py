@@ -5,6 +5,7 @@ import argparse
 from tests.benchmarks import (
     admission,
     conflicts,
+    estimates,
     failover,
     idle_queues,
     kernel,
@@ -28,6 +29,7 @@ BENCHMARKS = {
     "live": live.main,
     "latency": latency.main,
     "admission": admission.main,
+    "estimates": estimates.main,
     "search": search.main,
     "racks": racks.main,
     "scorers": scorers.main,
@@ -40,6 +42,7 @@ BENCHMARKS = {
 CASES = {
     "live": live.CASES,
     "admission": admission.CASES,
+    "estimates": estimates.CASES,
     "search": search.CASES,
     "racks": racks.CASES,
     "scale": scale.CASES,
@@ -69,7 +72,9 @@ parser.add_argument(
 parser.add_argument(
     "--cases", type=names, default=[], help="; ".join(f"of {name}: {','.join(each)}" for name, each in CASES.items())
 )
-parser.add_argument("--contenders", type=names, default=[], help=f"of live, latency and admission: {','.join(TITLES)}")
+parser.add_argument(
+    "--contenders", type=names, default=[], help=f"of live, latency, admission and estimates: {','.join(TITLES)}"
+)
 arguments = parser.parse_args()
 
 chosen = arguments.names or list(BENCHMARKS)

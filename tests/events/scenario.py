@@ -1,5 +1,8 @@
 """A cluster whose log has every kind of fact and of work. It ends halfway through a preemption."""
 
+import time
+
+from moorage.events.accounts import Account, copy_text
 from moorage.events.topics import LAYOUTS
 from tests.live.objects import HOSTNAME, manifest, node, pod, queue, queued_pod
 from tests.live.provisioning import leftover_template
@@ -66,6 +69,19 @@ def strand_a_pod(cluster):
     cluster.api.delete("Node", "dead")
 
 
+def restore_an_account(cluster):
+    """A ClusterQueue's status knows of spending that the log does not, as after a loss of log."""
+    spec = {"budgets": [{"cost": 5, "period": "Month"}]}
+    cluster.create(manifest("moorage.dev/v1", "ClusterQueue", "paid", spec=spec))
+    cluster.wait(lambda: cluster.api.get("ClusterQueue", "paid").get("status", {}).get("accounts"), "its first copy")
+    newer = {"accounts": copy_text([Account(id="paid", at=round(time.time() * 1000))])}
+    cluster.api.request(
+        "PUT",
+        "/apis/moorage.dev/v1/clusterqueues/paid/status",
+        cluster.api.get("ClusterQueue", "paid") | {"status": newer},
+    )
+
+
 def play(cluster):
     """`cluster` is a live one, with the CRDs and with Moorage running. Returns the kinds of object that it made."""
     big = node("big", 8, {"size": "big"})
@@ -87,6 +103,7 @@ def play(cluster):
     cluster.api.delete_all("Pod")
 
     strand_a_pod(cluster)
+    restore_an_account(cluster)
 
     cluster.create(job("train", 2))
     cluster.wait(lambda: not cluster.api.get("Job", "train")["spec"]["suspend"], "the Job to start")

@@ -10,7 +10,7 @@ from contextlib import aclosing, suppress
 from moorage.events.observations import Listed, Listing, Observation
 from moorage.kube.connection import Connection, Refused, Request
 from moorage.kube.discovery import Discovery
-from moorage.kube.reading import query, read_event, read_page
+from moorage.kube.reading import is_optional, query, read_event, read_page, versions_of
 from moorage.model.adapters import OperatorObject
 from moorage.model.errors import Unavailable
 from moorage.model.meta import Object
@@ -24,7 +24,7 @@ SILENCE_MARGIN = 5.0
 STEADY = 1.0
 FIRST_BACKOFF = 0.1
 LONGEST_BACKOFF = 4.0
-# Between tries to list an operator's kind that the server has, and refuses.
+# Between tries to list an optional kind that the server has, and refuses.
 REFUSED_POLL = 10.0
 # A server that has just started answers 403 until it has loaded RBAC, so for this long that counts as an outage.
 STARTING = 10.0
@@ -58,6 +58,7 @@ class Watch:
         # Where to resume: a watch from the version, or else a list from the continuation.
         self._version = ""
         self._continuation = ""
+        self._api_version = kind.api_version
         self._crd_missing = False
         # Whether the reader is waiting for a `Listed`, and since when the server has been refusing this kind alone.
         self._owes_list = True
@@ -93,7 +94,7 @@ class Watch:
         kind = self._kind
         while (page := await read_page(self._connection, kind, self._continuation)) is not None:
             batch: list[Observation] = [*page.objects] if self._continuation else [Listing(kind), *page.objects]
-            self._crd_missing = False
+            self._crd_missing, self._api_version = False, page.api_version
             self._continuation, self._owes_list = page.continuation, bool(page.continuation)
             self._refused_since, self._told_of_refusal = math.inf, False
             if not page.continuation:
@@ -105,7 +106,7 @@ class Watch:
         self._recovered()
         if not self._crd_missing:
             self._crd_missing, self._owes_list = True, False
-            if not issubclass(kind, OperatorObject):
+            if not is_optional(kind):
                 log.warning(
                     "the cluster has no %s CRD; to use queues, run `moorage crds | kubectl apply -f -`", kind.__name__
                 )
@@ -120,7 +121,7 @@ class Watch:
             except Unavailable:
                 # The watches of the other kinds tell of an outage.
                 continue
-            if kind.api_version in versions:
+            if set(versions_of(kind)).intersection(versions):
                 return
             if versions and versions != told:
                 log.warning(
@@ -131,11 +132,13 @@ class Watch:
                 )
 
     async def _is_out_of_reach(self, error: Refused) -> bool:
-        """Whether the server keeps refusing to list an operator's kind, which must not hold up all other work."""
+        """Whether the server keeps refusing to list an optional kind, which must not hold up all other work."""
         code, now = error.status.code, self._clock()
         # A kind whose conversion webhook is down is answered so, though the server is not busy.
         is_about_kind = code not in (410, *_SERVER_WIDE) or _INITIALIZING in error.status.message
-        if self._version or not (is_about_kind and issubclass(self._kind, OperatorObject)):
+        # Devices that are in use must not come to look free, so their kinds are given up on only for lack of rights.
+        may_lack = is_optional(self._kind) if code == 403 else issubclass(self._kind, OperatorObject)
+        if self._version or not (is_about_kind and may_lack):
             return False
         if code != 403:
             self._refused_since = min(self._refused_since, now)
@@ -152,7 +155,7 @@ class Watch:
     async def _until_worth_asking(self, error: Refused) -> None:
         """Rights are checked before the kind is looked for, so a refusal matters only if the cluster has the kind."""
         with suppress(Unavailable):
-            if self._kind.api_version not in await self._discovery.versions(self._kind):
+            if set(versions_of(self._kind)).isdisjoint(await self._discovery.versions(self._kind)):
                 await self._until_served()
                 return
         if not self._told_of_refusal:
@@ -166,6 +169,7 @@ class Watch:
         length = random.randint(*WATCH_LENGTH)
         path = query(
             self._kind,
+            self._api_version,
             {"watch": 1, "allowWatchBookmarks": 1, "resourceVersion": self._version, "timeoutSeconds": length},
         )
         async with self._connection.stream(path, length + SILENCE_MARGIN) as chunks:
@@ -204,8 +208,8 @@ class Watch:
 
         A watch from such a version would hang without an error, but a list is refused.
         """
-        path = query(self._kind, {"limit": 1, "resourceVersion": self._version, "resourceVersionMatch": "NotOlderThan"})
-        await self._connection.call(Request("GET", path))
+        newer = {"resourceVersion": self._version, "resourceVersionMatch": "NotOlderThan"}
+        await self._connection.call(Request("GET", query(self._kind, self._api_version, {"limit": 1, **newer})))
 
     def _failed(self, error: Unavailable) -> float:
         """Warns or starts over, as the error calls for. Returns the pause that the server asked for."""

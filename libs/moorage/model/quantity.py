@@ -30,6 +30,17 @@ def parse_quantity(quantity: Quantity) -> Fraction:
     return Fraction(number) * (Fraction(10) ** int(exponent) if exponent else _SUFFIXES[suffix or ""])
 
 
+def not_negative(field: str, quantity: Quantity) -> Fraction:
+    """Raises ValueError, which names the field."""
+    try:
+        value = parse_quantity(quantity)
+    except ValueError as error:
+        raise ValueError(f"{field}: {error}") from None
+    if value < 0:
+        raise ValueError(f"{field}: {quantity} is negative")
+    return value
+
+
 def amount(resource: str, quantity: Quantity) -> int:
     """Rounds up, as Kubernetes does."""
     return _whole(quantity, resource == "cpu")

@@ -6,13 +6,14 @@ from typing import NamedTuple
 from moorage.events.admissions import Grant
 from moorage.events.shape import Shape
 from moorage.events.work import Plan
-from moorage.quota.flavors.eligibility import Need, needs_of
+from moorage.quota.flavors.eligibility import needs_of
 from moorage.quota.flavors.reasons import Prospect, Reasons, prospect_of
 from moorage.quota.grants import flavored, grants
 from moorage.quota.ledger import protection_notes
 from moorage.quota.steps import RAN_OUT
 from moorage.solver.queued import QueuedSearch
 from moorage.solver.too_large import Pods, too_large, without_peers
+from moorage.state.needs import Need
 
 
 class _Verdict(NamedTuple):

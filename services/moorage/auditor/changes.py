@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from moorage.auditor import objects
+from moorage.auditor.accounts import consumption_of, spending_of
 from moorage.auditor.work import (
     admission_heading,
     asks_alike,
@@ -17,6 +18,7 @@ from moorage.auditor.work import (
     request_of,
 )
 from moorage.events import audit
+from moorage.events.accounts import Account, Consumed
 from moorage.events.admissions import Admission, usage_of
 from moorage.events.decisions import Eviction, Overdue, Placement
 from moorage.events.facts import Pod
@@ -144,6 +146,16 @@ def _reservation(state: State, old: Reservation | None, new: Reservation | None)
     yield audit.Promised, audit.Promise(**about, starts_by=starts_by, flavors=flavors, nodes=tuple(new.nodes))
 
 
+def _account(state: State, old: Account | None, new: Account | None) -> Iterator[News]:
+    if new:
+        yield audit.Accounted, spending_of(state, new)
+
+
+def _consumed(state: State, old: Consumed | None, new: Consumed | None) -> Iterator[News]:
+    if new:
+        yield audit.Consumed, consumption_of(new)
+
+
 def _name(state: State, id: str) -> audit.Name | None:
     about = heading_of(state, id) if id else None
     return (about.get("pod") or about["workload"]) if about else None
@@ -159,11 +171,13 @@ MEANINGS: dict[str, Callable[[State, Any, Any], Iterator[News]]] = {
     tag(Eviction): _eviction,
     tag(Overdue): _overdue,
     tag(Reservation): _reservation,
+    tag(Account): _account,
+    tag(Consumed): _consumed,
 }
 
 
 def restatement(state: State) -> Iterator[News]:
-    """An event for every object and unfinished workload, in the order of the events' ids."""
+    """An event for every object, unfinished workload and account, in the order of the events' ids."""
     existing = [objects.described(state, fact) for name in objects.KINDS for fact in state.tables[name].values()]
     for each in sorted(existing, key=subject_of):
         yield audit.Existing, each
@@ -174,10 +188,16 @@ def restatement(state: State) -> Iterator[News]:
         request = request_of(item) if item else None
         quota = quota_of(admission) if admission and not is_reservation(admission) else None
         yield audit.Ongoing, audit.Standing(**about, request=request, quota=quota)
+    for spending in sorted((spending_of(state, each) for each in state.accounts.values()), key=subject_of):
+        yield audit.Accounted, spending
+    for consumption in sorted(map(consumption_of, state.consumed.values()), key=subject_of):
+        yield audit.Consumed, consumption
 
 
 def subject_of(data: audit.Data) -> str:
     named = (data.pod or data.workload) if isinstance(data, audit.About) else data
-    if not isinstance(named, audit.Name | audit.Object):
+    if not isinstance(named, audit.Name | audit.Object | audit.Used):
         return "log"
-    return f"{named.namespace}/{named.kind.lower()}/{named.name}".removeprefix("/")
+    # A ClusterQueue has many such users, and a LocalQueue may have been one of several ClusterQueues.
+    within = f"/{named.label or named.cluster_queue}" if isinstance(named, audit.Consumption) else ""
+    return f"{named.namespace}/{named.kind.lower()}/{named.name}{within}".removeprefix("/")

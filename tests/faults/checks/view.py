@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tests.faults.checks import plain, resource_quotas
+from tests.faults.checks.limits import is_never_covered
 from tests.oracle.model import Cluster, Pending, Running
 from tests.oracle.quota import Tree, charged
 
@@ -186,6 +187,35 @@ class View:
     def policy(self, queue, point):
         return self.queue(queue).get("policies", {}).get(point)
 
+    def has_decayed_usage(self, queue):
+        return "admissionScope" in self.queue(queue) or self._shares_by_team(queue)
+
+    def _shares_by_team(self, queue):
+        return (self.policy(queue, "queueOrder") or {}).get("name") == "FairShareByLabel"
+
+    def _decayed_usage(self, queue, group):
+        """By resource, as of the queue's last sample."""
+        sample, known = self.facts["sample"].get(queue), self.facts["consumed"].get(f"{queue}|{group}")
+        if not (sample and known):
+            return {}
+        past = 0.5 ** (max(sample["at"] - known["at"], 0) / 1000 / sample["halfLife"])
+        used, held = known.get("used", {}), known.get("held", {})
+        return {name: past * used.get(name, 0) + (1 - past) * held.get(name, 0) for name in {*used, *held}}
+
+    def _turn(self, queue, local_queue, labels):
+        """What goes before a workload's own key: its LocalQueue's decayed usage, and then its team's."""
+
+        def total(usage):
+            return sum(used / (1000 if name == "cpu" else 1) for name, used in sorted(usage.items()))
+
+        turn = [total(self._decayed_usage(queue, local_queue))] if "admissionScope" in self.queue(queue) else []
+        if self._shares_by_team(queue):
+            usage, quota = self._decayed_usage(queue, f"team={labels.get('team', '')}"), Counter()
+            for (_, resource), each in self.tenants[queue].quotas.items():
+                quota[resource] += each.nominal
+            turn += max((used / quota[name] for name, used in usage.items() if quota[name]), default=0), total(usage)
+        return tuple(turn)
+
     def is_filtered_out(self, id, queue):
         """By MaxRunningPerLabel, which lets each team run one Job in the queue."""
         if not (self.policy(queue, "admissionFilters") and id in self.jobs):
@@ -303,13 +333,18 @@ class View:
         _, hard = resource_quotas.limit(self) or ("", 0)
         ours = (each for each in self.pending.values() if each.queue == queue)
         return sorted(
-            (each for each in ours if resource_quotas.fewest(self, each) <= hard), key=lambda each: each.order_key
+            (each for each in ours if resource_quotas.fewest(self, each) <= hard and not is_never_covered(self, each)),
+            key=lambda each: each.order_key,
         )
 
     def possible_heads(self, queue):
         """Of a StrictFIFO queue: its first, and the first that no ResourceQuota applies to if one may stop that one."""
         order = self.pending_in(queue)
         refusals = (each for each in self.facts["refusal"].values() if each.get("clusterQueue") == queue)
+        refusals = list(refusals)
+        if any(each.get("overBudget", {}).get("isLocal") and not each.get("lapsed") for each in refusals):
+            # The first of each other namespace may pass a LocalQueue that its own budget stops.
+            return list({each.shape["namespace"]: each for each in reversed(order)}.values())[::-1]
         if not any(each.get("resourceQuota") and not each.get("lapsed") for each in refusals):
             return order[:1]
         return list(
@@ -381,5 +416,11 @@ class View:
             value,
             since,
             self.attempt(id).get("preemptions", 0),
-            (not (order and self.attempt(id).get("hadTurn")), key, since, source["arrival"]),
+            (
+                self._turn(queue, local["id"], shape.get("labels", {}) | source.get("labels", {})),
+                not ((order or self.has_decayed_usage(queue)) and self.attempt(id).get("hadTurn")),
+                key,
+                since,
+                source["arrival"],
+            ),
         )

@@ -9,16 +9,17 @@ from msgspec.structs import replace
 
 from moorage.config.placing import placer_for
 from moorage.config.settings import Settings
-from moorage.events import decisions, facts
+from moorage.events import accounts, decisions, facts
 from moorage.events.admissions import Admission, Grant
 from moorage.events.provisioning import Requested
 from moorage.events.records import Epoch, Record, Synced, tag
 from moorage.events.reservations import Reservation
-from moorage.events.shape import Footprint, Shape, hash_of
+from moorage.events.shape import Shape, hash_of
 from moorage.events.work import Plan, Share
 from moorage.kinds import CONTROLLER_TAG
 from moorage.model.queueing import Queueing
 from moorage.model.requests import is_extended
+from moorage.model.resource_quotas import Footprint
 from moorage.placement.index.resources import request_of
 from moorage.placement.kernel import kernel
 from moorage.query.estimates.estimate import NEVER_QUOTA
@@ -43,7 +44,8 @@ _LEFT_OUT = {
     *map(tag, (decisions.Placement, decisions.Attempt, decisions.Eviction, decisions.Overdue, decisions.Refusal)),
 }
 # These change often, and no demand depends on them.
-_PASSING = frozenset(map(tag, (facts.NodeAnnotations, facts.Budget, decisions.Served)))
+_USE = accounts.Account, accounts.Consumed, accounts.Sample, accounts.Saved
+_PASSING = frozenset(map(tag, (facts.NodeAnnotations, facts.Budget, decisions.Served, *_USE)))
 _EFFORT_OF_FACT, _EFFORT_OF_DEMAND, _EFFORT_OF_PROGRAM = 40, 100, 300
 
 

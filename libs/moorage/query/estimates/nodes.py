@@ -5,7 +5,7 @@ kept for each size of pod, and follows the nodes that have changed. Any other ga
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from heapq import heapify, heapreplace
 from itertools import islice
@@ -13,7 +13,7 @@ from itertools import islice
 from moorage.events.shape import Shape, derive
 from moorage.placement.placer import Placer
 from moorage.query.estimates.demands import Demand, Option, PodSize
-from moorage.query.estimates.runs import Run, Seat
+from moorage.query.estimates.runs import Load, Run
 from moorage.quota.steps import OutOfSteps
 from moorage.solver.domain_search import fit
 from moorage.solver.gang import Gang
@@ -24,14 +24,15 @@ from moorage.state.occupancy import Occupant
 Free = dict[str, list[int]]
 # By row and resource, the most that may be taken beside a reservation.
 Spare = Mapping[int, Mapping[str, int]]
-Found = tuple[list[Seat], dict[str, Occupant]]
+Found = tuple[list[Load], dict[str, Occupant]]
 
 _EFFORT_OF_SEARCH, _EFFORT_OF_POD = 300, 40
 _UNLIMITED = 2**31
+_ROWS_AT_ONCE, _FEW_CHANGES, _MOST_SIZES = 16, 64, 1024
 
 
-def take(free: Free, seats: Iterable[Seat], sign: int) -> None:
-    for row, shape, pods in seats:
+def take(free: Free, loads: Iterable[Load], sign: int) -> None:
+    for row, shape, pods in loads:
         free["pods"][row] -= sign * pods
         for resource, amount in shape.requests.items():
             if resource in free:
@@ -41,14 +42,36 @@ def take(free: Free, seats: Iterable[Seat], sign: int) -> None:
 class _Counts:
     """How many pods of one size each node takes. Nodes that take none are left out."""
 
-    def __init__(self) -> None:
+    def __init__(self, free: Free, size: PodSize, seen: int) -> None:
         self.by_row: dict[int, int] = {}
         self.by_count: dict[int, dict[int, None]] = {}
         self.total = 0
-        # How many of the changes to nodes it has seen, if any.
-        self.seen = -1
+        # How many of the changes to nodes it has seen.
+        self.seen = seen
+        self._columns = [(free[resource], amount) for resource, amount in size.asks if resource in free]
+        # The rows that it has never looked at, without those that lack room when their turn comes.
+        self.unseen: Iterator[int] | None = iter(size.rows) if len(self._columns) == len(size.asks) else None
+        self._is_offered = self.unseen is not None
+        for column, amount in reversed(self._columns):
+            self.unseen = self.unseen and _with_room(self.unseen, column, amount)
 
-    def put(self, row: int, count: int) -> None:
+    def look_further(self) -> int:
+        rows = list(islice(self.unseen or (), _ROWS_AT_ONCE))
+        if len(rows) < _ROWS_AT_ONCE:
+            self.unseen = None
+        return self.look_at(rows)
+
+    def look_at(self, rows: Collection[int]) -> int:
+        """Returns the effort."""
+        for row in rows if self._is_offered else ():
+            most = _UNLIMITED
+            for column, amount in self._columns:
+                if column[row] < most * amount:
+                    most = column[row] // amount
+            self._put(row, most if most > 0 else 0)
+        return 1 + len(rows)
+
+    def _put(self, row: int, count: int) -> None:
         if (old := self.by_row.get(row, 0)) == count:
             return
         self.total += count - old
@@ -75,20 +98,21 @@ class Nodes:
         # The runs that the solver's Cluster has yet to gain (True) or lose.
         self._unshown = dict.fromkeys(runs, True)
         self._shown: set[Run] = set()
+        self._is_prepared = False
 
     def move(self, run: Run, sign: int) -> None:
         """Puts a run on its nodes (`sign` 1), or takes it off (-1)."""
-        take(self.free, run.seats, sign)
-        self._changes += [seat[0] for seat in run.seats]
-        self.effort += 2 + 2 * len(run.seats)
+        take(self.free, run.loads, sign)
+        self._changes += [load[0] for load in run.loads]
+        self.effort += 2 + 2 * len(run.loads)
         if (sign > 0) == (run in self._shown):
             self._unshown.pop(run, None)
         else:
             self._unshown[run] = sign > 0
 
     def prepare_solver(self) -> Iterator[int]:
-        """Brings the solver's Cluster from wherever the last playout left it. It is needed before any search."""
-        cluster = self._placer.cluster
+        """Brings the solver's Cluster from wherever the last playout left it. The first search would do it too."""
+        cluster, self._is_prepared = self._placer.cluster, True
         wanted = {id for run in self._unshown for id in run.occupants}
         for id in cluster.assumed.keys() - wanted:
             cluster.forget(id)
@@ -101,41 +125,41 @@ class Nodes:
     def may_fit(self, option: Option) -> bool:
         """False if it certainly does not."""
         for size, grant in zip(option.sizes, option.grants, strict=True):
-            if self._counted(size).total < grant.count:
+            if self._counted(size, grant.count).total < grant.count:
                 return option.can_provision
         return True
 
     def find(self, demand: Demand, option: Option, spare: Spare) -> Found | None:
-        """It finds no seats if an autoscaler is to provide them."""
+        """It finds no loads if an autoscaler is to provide them."""
         found: Found | None = None
         is_counted = not self.is_exact or (option.is_plain and not self._any_repels)
-        if is_counted and (seats := self._by_counting(demand, option, spare)) is not None:
-            found = seats, {}
+        if is_counted and (loads := self._by_counting(demand, option, spare)) is not None:
+            found = loads, {}
         elif self.is_exact and not (is_counted and len(option.sizes) == 1) and self.may_fit(option):
             found = self._by_searching(demand, option, spare)
         return found or (([], {}) if option.can_provision else None)
 
-    def _by_counting(self, demand: Demand, option: Option, spare: Spare) -> list[Seat] | None:
-        seats: list[Seat] = []
+    def _by_counting(self, demand: Demand, option: Option, spare: Spare) -> list[Load] | None:
+        loads: list[Load] = []
         parts = sorted(
             zip(option.sizes, option.grants, demand.workload.pod_sets, strict=True), key=lambda e: e[1].count
         )
         placed = []
         for index, (size, grant, pod_set) in enumerate(parts):
             level = grant.topology.request.required if grant.topology else ""
-            if (chosen := self._choose(size, grant.count, less(spare, seats, 1), level)) is None:
+            if (chosen := self._choose(size, grant.count, less(spare, loads, 1), level)) is None:
                 break
-            seats += (own := [Seat(row, pod_set.shape, pods) for row, pods in chosen.items()])
+            loads += (own := [Load(row, pod_set.shape, pods) for row, pods in chosen.items()])
             if index + 1 < len(parts):
                 placed.append(Run("", 0, 0, own))
                 self.move(placed[-1], 1)
         for each in placed:
             self.move(each, -1)
-        return None if chosen is None else seats
+        return None if chosen is None else loads
 
     def _choose(self, size: PodSize, pods: int, spare: Spare, level: str) -> dict[int, int] | None:
         """How many of the pods go to each row."""
-        counts = self._counted(size)
+        counts = self._counted(size, _UNLIMITED if level else pods)
         if counts.total < pods:
             return None
         shared = spare.keys() & counts.by_row.keys() if spare else ()
@@ -159,26 +183,24 @@ class Nodes:
         totals = [(total, name) for name, each in domains.items() if (total := sum(most for _, most in each)) >= pods]
         return _packed(domains[min(totals)[1]], pods) if totals else None
 
-    def _counted(self, size: PodSize) -> _Counts:
-        counts = self._counts.get(size) or self._counts.setdefault(size, _Counts())
-        if counts.seen == len(self._changes):
-            return counts
-        is_far_behind = counts.seen < 0 or len(self._changes) - counts.seen > len(size.rows)
-        rows = size.rows if is_far_behind else size.rows.intersection(self._changes[counts.seen :])
-        counts.seen = len(self._changes)
-        self.effort += 1 + len(rows)
-        if all(resource in self.free for resource, _ in size.asks):
-            columns = [(self.free[resource], amount) for resource, amount in size.asks]
-            for row in rows:
-                most = _UNLIMITED
-                for column, amount in columns:
-                    if column[row] < most * amount:
-                        most = column[row] // amount
-                counts.put(row, most if most > 0 else 0)
+    def _counted(self, size: PodSize, enough: int) -> _Counts:
+        """Unless it must be exact, it stops looking at further nodes once they take `enough` pods."""
+        counts, changes = self._counts.get(size), self._changes
+        if counts is None or len(changes) - counts.seen > max(len(size.rows), _FEW_CHANGES):
+            if len(self._counts) > _MOST_SIZES:
+                self._counts.clear()
+            counts = self._counts[size] = _Counts(self.free, size, len(changes))
+            self.effort += 5 + len(size.rows) // 16
+        elif counts.seen < len(changes):
+            self.effort += counts.look_at(size.rows.intersection(changes[counts.seen :]))
+            counts.seen = len(changes)
+        while counts.unseen and (self.is_exact or counts.total < enough):
+            self.effort += counts.look_further()
         return counts
 
     def _by_searching(self, demand: Demand, option: Option, spare: Spare) -> Found | None:
         cluster = self._placer.cluster
+        self.effort += 0 if self._is_prepared else sum(self.prepare_solver())
         moves, fillers = cluster.moves, dict(self._fillers(spare))
         for run, present in self._unshown.items():
             self._show(run, present=present)
@@ -193,8 +215,8 @@ class Nodes:
         self.effort += _EFFORT_OF_SEARCH + (cluster.moves - moves) * _EFFORT_OF_POD // 2
         if occupants is None:
             return None
-        seats = [Seat(cluster.table.rows[each.node], each.shape, 1) for each in occupants]
-        return seats, {f"found#{moves}#{index}": each for index, each in enumerate(occupants)}
+        loads = [Load(cluster.table.rows[each.node], each.shape, 1) for each in occupants]
+        return loads, {f"found#{moves}#{index}": each for index, each in enumerate(occupants)}
 
     def _fillers(self, spare: Spare) -> Iterator[tuple[str, Occupant]]:
         for row, amounts in spare.items():
@@ -206,7 +228,7 @@ class Nodes:
     def _show(self, run: Run, *, present: bool) -> None:
         cluster = self._placer.cluster
         if not run.occupants:
-            pods = (Occupant(cluster.table.names[row], shape) for row, shape, count in run.seats for _ in range(count))
+            pods = (Occupant(cluster.table.names[row], shape) for row, shape, count in run.loads for _ in range(count))
             run.occupants = {f"counted#{run.id}#{run.start}#{index}": each for index, each in enumerate(pods)}
         for id, occupant in run.occupants.items():
             if present:
@@ -216,14 +238,18 @@ class Nodes:
         (self._shown.add if present else self._shown.discard)(run)
 
 
-def less(spare: Spare, seats: Iterable[Seat], sign: int) -> Spare:
-    """What is spare once these seats are taken (`sign` 1), or given back (-1)."""
+def less(spare: Spare, loads: Iterable[Load], sign: int) -> Spare:
+    """What is spare once these loads are taken (`sign` 1), or given back (-1)."""
     changed: dict[int, Mapping[str, int]] = {}
-    for row, shape, pods in seats:
+    for row, shape, pods in loads:
         if amounts := changed.get(row) or spare.get(row):
             asked = shape.requests | {"pods": 1}
             changed[row] = {name: left - sign * pods * asked.get(name, 0) for name, left in amounts.items()}
     return {**spare, **changed} if changed else spare
+
+
+def _with_room(rows: Iterator[int], column: list[int], amount: int) -> Iterator[int]:
+    return (row for row in rows if column[row] >= amount)
 
 
 def _copies(size: PodSize, amounts: Mapping[str, int]) -> int:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from moorage.binder.sync.account_status import AccountStatus
 from moorage.binder.sync.listings import Listings
 from moorage.binder.sync.outbox import Outbox
 from moorage.binder.sync.policy_failures import PolicyFailureLog
@@ -32,10 +33,13 @@ class _Entry(NamedTuple):
 
 
 class QueueStatuses(Reconciler):
-    def __init__(self, state: State, ledger: Ledger, outbox: Outbox) -> None:
+    def __init__(
+        self, state: State, ledger: Ledger, outbox: Outbox, accounts: AccountStatus, *, observed: bool
+    ) -> None:
         super().__init__(outbox, "reports")
         self._state = state
         self._ledger = ledger
+        self._accounts = accounts
         self._workloads = state.pending.follow(), state.admissions.follow()
         self._objects = [
             table.follow()
@@ -59,6 +63,8 @@ class QueueStatuses(Reconciler):
         self.failures = PolicyFailureLog(state)
         self.timers = Timers()
         self.listings = Listings(state, ledger, self._counts)
+        # A simulation's statuses are never read, so it is spared the writes that the listings would add.
+        self._is_observed = observed
 
     def advance(self, now: float) -> None:
         state, self._now = self._state, now
@@ -78,7 +84,9 @@ class QueueStatuses(Reconciler):
             keys |= dict.fromkeys(f"Cohort/{id}" for id in state.cohorts)
             # Objects that have been deleted are looked at too, so that they are forgotten.
             keys |= dict.fromkeys(self._last)
-        self.enqueue(keys | self.listings.take_changed(keys, self.timers, now))
+        if self._is_observed:
+            keys |= self.listings.take_changed(keys, self.timers, now)
+        self.enqueue(keys | self._accounts.take_changed(now))
         super().advance(now)
 
     def _entry(self, id: str) -> _Entry | None:
@@ -115,10 +123,12 @@ class QueueStatuses(Reconciler):
             write = SetStatus(cohort.object, self._ledger.status(kind, id))
         elif kind == "ClusterQueue" and (queue := state.cluster_queues.get(id)):
             status["conditions"] = self._dated(key, _active(self._ledger.inactive(id)), self.failures.condition(id))
+            status |= self._accounts.fields(kind, id)
             write = SetStatus(queue.object, status | self._ledger.status(kind, id))
         elif kind == "LocalQueue" and (local := state.local_queues.get(id)):
             status["conditions"] = self._dated(key, _active(self._local_inactive(local)))
-            status |= self.listings.fields(local)
+            status |= self.listings.fields(local) if self._is_observed else {}
+            status |= self._accounts.fields(kind, id)
             write = SetStatus(
                 local.object,
                 status | {name: self._totals(key, name) for name in ("flavorsReservation", "flavorsUsage")},

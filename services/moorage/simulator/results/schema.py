@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from moorage.model.topology import Spanned
+from moorage.query.accounts import BudgetReport, UsageReport
 
 PodState = Literal["Pending", "Running", "Succeeded", "Preempted", "Failed", "Deleted"]
 WorkloadState = Literal["Pending", "Admitted", "Finished"]
@@ -14,12 +15,24 @@ class _Part(msgspec.Struct, frozen=True, rename="camel", gc=False):
     """Unlike a Kubernetes object, it prints every field."""
 
 
+class DeviceResult(_Part, frozen=True):
+    # REQUEST, or REQUEST/ALTERNATIVE.
+    request: str
+    driver: str
+    pool: str
+    device: str
+    # Of a share, what it takes of each capacity. Any other result lacks the key.
+    consumed_capacity: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
+
+
 class PodResult(_Part, frozen=True):
     namespace: str
     name: str
     node: str | None
     state: PodState
     message: str
+    # Those that it has, or had while it ran.
+    devices: tuple[DeviceResult, ...] = ()
 
 
 class PodSetResult(_Part, frozen=True):
@@ -101,6 +114,9 @@ class QueueResult(_Part, frozen=True):
     quotas: list[QuotaUse]
     # By reason.
     evictions: dict[str, int]
+    # At the end, as `get queues` gives them.
+    budgets: tuple[BudgetReport[float], ...] = ()
+    fair_sharing: tuple[UsageReport, ...] = ()
 
 
 class Summary(_Part, frozen=True):

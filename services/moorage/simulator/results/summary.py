@@ -6,10 +6,14 @@ from math import ceil
 from statistics import median
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from moorage.model.cluster import Node
 from moorage.model.pods import Pod
 from moorage.model.quantity import amounts
 from moorage.model.requests import pod_requests
+from moorage.query.accounts import budgets_of, queues_within, usage_within
+from moorage.quota.budgets.balances import Balances
 from moorage.simulator.cluster.pods import SCHEDULED, finished
 from moorage.simulator.cluster.resource_quotas import ResourceQuotas
 from moorage.simulator.cluster.store import Store
@@ -59,6 +63,7 @@ def run_of(
     store: Store, history: History, state: State, quotas: ResourceQuotas, *, seconds: float, at_rest: bool
 ) -> Run:
     pods = {uid: _pod_result(pod, history, at_rest=at_rest) for uid, pod in history.pods.items()}
+    pods |= {uid: replace(pods[uid], devices=devices) for uid, devices in history.devices.items()}
     workloads, fates = [], []
     members: defaultdict[str, list[WorkloadResult]] = defaultdict(list)
     waits: defaultdict[str, list[float]] = defaultdict(list)
@@ -71,7 +76,8 @@ def run_of(
         fates.append(Fate(workload.id, outcome, workload.arrival, wait))
         if wait is not None and not workload.arrival.running:
             waits[outcome.cluster_queue].append(wait)
-    nodes = store.all(Node)
+    nodes, balances = store.all(Node), Balances(state)
+    balances.sync(history.start.timestamp() + seconds)
     summary = Summary(
         simulated_seconds=round(seconds, 3),
         at_rest=at_rest,
@@ -85,6 +91,10 @@ def run_of(
                 wait_seconds=_waits(sorted(waits[name])) if waits[name] else None,
                 quotas=list(_quotas(meter, seconds)),
                 evictions=dict(sorted(meter.evictions.items())),
+                budgets=budgets_of(
+                    balances, queues_within(state, name), lambda at: (at - history.start).total_seconds()
+                ),
+                fair_sharing=usage_within(state, name),
             )
             for name, meter in history.meters.items()
         },
