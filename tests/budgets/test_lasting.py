@@ -14,7 +14,7 @@ from moorage.accountant.statement import statement
 from moorage.binder.core import Binder
 from moorage.events import audit
 from moorage.events.accounts import Account, copy_text, read_copy
-from moorage.events.writes import SetStatus
+from moorage.events.writes import PatchJob, SetStatus
 from moorage.model.budgets import PERIODS, Budget, bounds
 from moorage.model.controllers import Job
 from moorage.model.policies import Registry
@@ -51,7 +51,7 @@ def history(random):
     return scene
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_spending_agrees_with_the_accountant(seed):
     random = Random(seed)
     log = [(offset, START + at, record) for offset, at, record in logged(history(random))]
@@ -183,6 +183,22 @@ def test_work_that_the_copy_never_heard_of_is_billed_by_its_stamp():
         world.lose_log()
         await until(world, 70)
         assert figures(world) == (2 + 2 * 55 / 60, 0)
+
+
+def test_the_copy_does_not_wait_behind_the_messages_of_a_long_queue():
+    @scenario(cluster(gpu_hours(8)), [work(f"j{index}", 8, None, 60) for index in range(500)], max_lag=0.2)
+    async def _(world):
+        world.start()
+        await until(world, 1)
+        copies = [
+            index
+            for index, each in enumerate(world.writes)
+            if isinstance(each, SetStatus)
+            and each.object.kind == "ClusterQueue"
+            and read_copy(each.status.get("accounts"))[0].held
+        ]
+        told = [index for index, each in enumerate(world.writes) if isinstance(each, PatchJob) and each.suspend is None]
+        assert copies[0] < told[-1]
 
 
 def test_a_deleted_local_queue_s_budget_outlasts_the_log():

@@ -221,6 +221,11 @@ def test_pods_with_no_job_are_covered_like_any_work():
     assert starts(cluster(gpu_hours(8)), one, group) == {"one": 0, "group": DAY}
 
 
+def test_a_job_that_kubernetes_stops_at_its_deadline_is_not_evicted_too():
+    job = work("a", 8, None, grace=5, spec={"activeDeadlineSeconds": 3600})
+    assert simulate(cluster(gpu_hours(8)), job)["summary"]["queues"]["q"]["evictions"] == {}
+
+
 def test_the_orphans_of_a_deleted_job_run_no_longer_than_was_covered():
     job = work("a", 8, None, 60, meta=timed(delete="5m", orphan="true"))
     found = simulate(cluster(gpu_hours(8)), job)

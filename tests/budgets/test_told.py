@@ -17,7 +17,7 @@ from moorage.state.fold import State
 from tests.backfill.support import starts, work
 from tests.budgets.support import DAY, cluster, gpu_hours, local_queue, updated
 from tests.budgets.test_fair_sharing import BY_USER, contest, of_user, order, teams
-from tests.simulator.support import GPU, logged, simulate, write
+from tests.simulator.support import GPU, by_name, logged, priority_class, simulate, write
 from tests.whatif.support import HOUR, START, audited, exported, timed
 
 SCENE = [*cluster(gpu_hours(10)), work("a", 8, 45, 60), work("b", 8, 5, 60, at=50)]
@@ -61,6 +61,16 @@ def test_explain_and_get_queues_show_the_budgets_and_the_usage_of_an_export(tmp_
         rows = [line.split() for line in printed(*command, "-f", path).splitlines()]
         assert ["q", GPU, "hours", "Day", "10", "6", "0", "2024-01-02"] in rows
         assert ["default/a", GPU] in [row[:2] for row in rows]
+
+
+def test_get_workloads_foresees_a_preemption_under_admission_fair_sharing(tmp_path):
+    scene = teams(preemption={"withinClusterQueue": "LowerPriority"}), priority_class("high", 9)
+    jobs = work("a1", 4, None, 600, queue="a"), work("b1", 4, None, 600, queue="b"), work("tick", 8, 1, 1, at=30)
+    documents = exported(audited(*scene, *jobs), since=HOUR, until=2 * HOUR).documents
+    path = write(tmp_path / "c.json", documents, work("high", 4, 5, 5, priority_class="high"))
+    found = by_name(json.loads(printed("get", "workloads", "-f", path, "-o", "json"))["workloads"])
+    assert len(found["high"]["admission"]["victims"]) == 1
+    assert found["high"]["estimatedStart"] < found["tick"]["estimatedStart"]
 
 
 def test_a_budget_that_limits_nothing_says_so():

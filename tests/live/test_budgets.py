@@ -85,6 +85,10 @@ def test_a_budget_outlives_the_binder_and_its_local_queue_and_only_an_admin_chan
     admin.patch("LocalQueue", "research", lower, "research")
     with pytest.raises(ApiError, match="has yet to record its budgets"):
         tenant.request("DELETE", path)
+    namespace_controller = Impersonating(
+        cluster.plane, "system:serviceaccount:kube-system:namespace-controller", "tenants"
+    )
+    namespace_controller.request("DELETE", f"{path}?dryRun=All")
 
     binder.start()
     binder.wait_deciding()

@@ -5,16 +5,17 @@ spends, its commitment falls by as much. So what is left rises only when work en
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from math import inf
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from moorage.events.accounts import Held, held_by, milliseconds
 from moorage.events.admissions import Admission
 from moorage.events.audit import from_milliseconds
-from moorage.events.decisions import OverBudget, Shortage
+from moorage.events.decisions import Deficit, OverBudget
 from moorage.events.reservations import Reservation
 from moorage.model.budgets import SHORTEST, bounds
 from moorage.quota.admission_filters import Wait
@@ -24,16 +25,24 @@ from moorage.state.budgets.purse import Lack, Purse, Usage, least_of, priced
 from moorage.state.budgets.spending import NOTHING, rate, spent
 from moorage.state.fold import State
 from moorage.state.pending_workload import Applied, PendingWorkload
-from moorage.state.table import Table
+from moorage.state.table import Index, Table
 
 Amounts = dict[Applied, Fraction]
+
+
+class _Reserved(NamedTuple):
+    """What the limit of a Backfill queue's holder comes to."""
+
+    holder: PendingWorkload
+    reservation: Reservation
+    amounts: Amounts
 
 
 class Balances:
     def __init__(self, state: State) -> None:
         self.state = state
         self._edits = state.queue_budgets.follow()
-        self._accounts, self._reservations = state.accounts.follow(), state.reservations.follow()
+        self._accounts = state.accounts.follow()
         # Its followers hear the id of each queue in which what is left may have changed, other than by a renewal.
         self.changed = Table[None]()
         # None while there is no budget, so that a cluster without any pays nothing.
@@ -41,19 +50,19 @@ class Balances:
         # In milliseconds.
         self.now = 0
         self._left: Amounts = {}
-        # By the holder of a Backfill queue's reservation, what its limit comes to.
-        self._reserved: dict[str, Amounts] = {}
-        # The same for each assumed plan, and for what admissions have grown by since the last sync. Then all in sum.
+        # By holder, by ClusterQueue and holder, and in sum.
+        self._reserved: dict[str, _Reserved] = {}
+        self._reserved_in = Index[str, _Reserved]()
+        self._kept = defaultdict[Applied, Fraction](Fraction)
+        # What each assumed plan comes to, and what admissions have grown by since the last sync. Then all in sum.
         self._assumed: dict[str, Amounts] = {}
         self._grown: list[Amounts] = []
         self._unlogged = defaultdict[Applied, Fraction](Fraction)
 
     def sync(self, now: float) -> None:
-        state, edited = self.state, self._edits.take()
-        accounts, reservations = self._accounts.take(), self._reservations.take()
+        state, edited, accounts = self.state, self._edits.take(), self._accounts.take()
         if edited:
             self.commitments = Commitments(state, self.changed) if state.queue_budgets else None
-            self._reserved.clear()
         if self.commitments is None:
             return
         self.now = max(self.now, milliseconds(now))
@@ -63,8 +72,8 @@ class Balances:
             self._count(self._grown.pop(), -1)
         for id in edited | accounts:
             self.changed.put(id, None)
-        for id in (*reservations, *(state.reservations if edited else ()), *self._reserved):
-            self._reserve(id, state.reservations.get(id))
+        for id in [*state.reservations, *(id for id in self._reserved if id not in state.reservations)]:
+            self._reserve(id)
 
     def assume(self, workload: PendingWorkload, usage: Usage) -> None:
         self._assumed[workload.id] = amounts = _amounts(workload.budgets, priced(self.state, usage), workload.runs_for)
@@ -94,7 +103,7 @@ class Balances:
 
     def committed(self, applied: Applied) -> Fraction:
         running = self.commitments.of(applied, self._time(applied)) if self.commitments else NOTHING
-        return running + self._kept(applied, self._reserved)
+        return running + self._kept[applied]
 
     def left(self, applied: Applied) -> Fraction:
         """By the log alone. It is below 0 if the budget is overdrawn."""
@@ -102,11 +111,11 @@ class Balances:
             self._left[applied] = applied.budget.size - self.spent(applied) - self.committed(applied)
         return self._left[applied]
 
-    def left_for(self, applied: Applied, shortage: Shortage) -> Fraction:
-        """What a refusal's shortage of this budget is to be compared with."""
-        if shortage.measure == "renewed":
+    def left_for(self, applied: Applied, deficit: Deficit) -> Fraction:
+        """What a refusal's deficit of this budget is to be compared with."""
+        if deficit.measure == "renewed":
             return self._most_once_renewed(applied)
-        return self.left(applied) + (self._kept(applied, self._reserved) if shortage.measure == "unreserved" else 0)
+        return self.left(applied) + (self._kept[applied] if deficit.measure == "unreserved" else 0)
 
     def renews_at(self, applied: Applied) -> int:
         return bounds(applied.budget.period, self._time(applied))[1]
@@ -115,9 +124,10 @@ class Balances:
         """What the workload may take, beside the assumed plans of others. None if it is under no budget."""
         if not workload.budgets:
             return None
-        own, passed = self._assumed.get(workload.id, {}), list(self._holders_passed_by(workload))
+        reserved = self._reserved_in.members(workload.cluster_queue).values()
+        own = [self._assumed.get(workload.id, {}), *(e.amounts for e in reserved if self._passes(workload, e.holder))]
         sums = {
-            each: self.left(each) - self._unlogged[each] + own.get(each, 0) + self._kept(each, passed)
+            each: self.left(each) - self._unlogged[each] + sum(some.get(each, 0) for some in own)
             for each in workload.budgets
         }
         return Purse(self.state, sums, workload.runs_for)
@@ -148,18 +158,19 @@ class Balances:
 
     def over_budget(self, workload: PendingWorkload, lacks: Sequence[Lack], flavors: Iterable[str] = ()) -> OverBudget:
         """What would make up any of these lacks. `flavors` are those that the workload cannot have meanwhile."""
-        shortages, renewals = [], []
-        is_bound = any(id not in self._holders_passed_by(workload) for id in self._reserved)
+        deficits, renewals = [], []
+        reserved = self._reserved_in.members(workload.cluster_queue).values()
+        is_bound = not any(self._passes(workload, each.holder) for each in reserved)
         for applied, amount in least_of(lacks):
             if amount is None or amount > applied.budget.size:
                 continue
             position = workload.budgets.index(applied)
-            shortages.append(Shortage(position, str(amount), "left" if is_bound else "unreserved"))
+            deficits.append(Deficit(position, str(amount), "left" if is_bound else "unreserved"))
             if amount > self._most_once_renewed(applied):
-                shortages.append(Shortage(position, str(amount), "renewed"))
+                deficits.append(Deficit(position, str(amount), "renewed"))
             else:
                 renewals.append(self.renews_at(applied) / 1000)
-        return OverBudget(tuple(shortages), min(renewals, default=None), tuple(sorted(flavors)))
+        return OverBudget(tuple(deficits), min(renewals, default=None), tuple(sorted(flavors)))
 
     def _time(self, applied: Applied) -> int:
         """The log's time, if this process's clock is behind it."""
@@ -173,32 +184,32 @@ class Balances:
         unlimited = self.commitments.sums(applied).unlimited if self.commitments else NOTHING
         return applied.budget.size - unlimited * SHORTEST[applied.budget.period]
 
-    def _reserve(self, id: str, reservation: Reservation | None) -> None:
+    def _reserve(self, id: str) -> None:
         """A reservation with no time is no promise, and may last for ever, so it keeps no budget."""
-        holder, old = self.state.pending.get(id), self._reserved.pop(id, {})
+        holder, reservation, old = self.state.pending.get(id), self.state.reservations.get(id), self._reserved.get(id)
+        if old and old.holder is holder and old.reservation is reservation:
+            return
+        if old:
+            self._reserved_in.discard(self._reserved.pop(id).holder.cluster_queue, id)
+            self._keep(old.amounts, -1)
         if reservation and reservation.at is not None and holder and holder.budgets:
-            self._reserved[id] = _amounts(holder.budgets, held_by(reservation.grants), holder.runs_for)
-        if old != (new := self._reserved.get(id, {})):
-            for applied in old | new:
-                self.changed.put(applied.queue, None)
+            amounts = _amounts(holder.budgets, held_by(reservation.grants), holder.runs_for)
+            self._reserved[id] = _Reserved(holder, reservation, amounts)
+            self._reserved_in.add(holder.cluster_queue, id, self._reserved[id])
+            self._keep(amounts, 1)
 
-    def _kept(self, applied: Applied, holders: Iterable[str]) -> Fraction:
-        return sum((self._reserved[id].get(applied, NOTHING) for id in holders), NOTHING)
+    def _keep(self, amounts: Amounts, sign: int) -> None:
+        for applied, amount in amounts.items():
+            self._kept[applied] += sign * amount
+            self.changed.put(applied.queue, None)
 
-    def _holders_passed_by(self, workload: PendingWorkload) -> Iterator[str]:
-        """Those whose reserved budget it may take: itself, any that it could preempt, and any counted as assumed."""
+    def _passes(self, workload: PendingWorkload, holder: PendingWorkload) -> bool:
+        """Whether it may take what is kept for the holder: as the holder, as its preemptor, or as that is assumed."""
         queue = self.state.cluster_queues.get(workload.cluster_queue)
-        preempts = queue and queue.spec.preemption.within_cluster_queue != "Never"
-        for id in self._reserved:
-            holder = self.state.pending.get(id)
-            is_apart = holder is None or holder.cluster_queue != workload.cluster_queue
-            if (
-                is_apart
-                or id == workload.id
-                or id in self._assumed
-                or (preempts and holder and holder.priority < workload.priority)
-            ):
-                yield id
+        preempts = queue is not None and queue.spec.preemption.within_cluster_queue != "Never"
+        return (
+            (preempts and holder.priority < workload.priority) or holder.id == workload.id or holder.id in self._assumed
+        )
 
     def _growth(self, admission: Admission) -> dict[Applied, Fraction | None]:
         """By budget, what the growth will spend. None stands for no end."""

@@ -43,12 +43,16 @@ class Commitments:
         self._state = state
         self._changed = changed
         self._workloads = state.workloads.follow()
+        # Most workloads may be pending, so the first sync looks at the admissions only.
+        self._workloads.take()
+        self._unseen = dict.fromkeys(state.admissions)
         self._runs: dict[str, Run] = {}
         self._by_end: SortedList[tuple[float, str]] = SortedList()
         self._sums: dict[Applied, Sums] = {}
 
     def sync(self, now: int) -> None:
-        for id in self._workloads.take():
+        changed, self._unseen = self._unseen | self._workloads.take(), {}
+        for id in changed:
             if (run := self._run(id, now)) != self._runs.get(id):
                 self._remove(id)
                 if run:

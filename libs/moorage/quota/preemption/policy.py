@@ -11,9 +11,9 @@ from math import inf
 from typing import Any
 
 from moorage.model.extension_points import Protects
+from moorage.model.meta import qualified
 from moorage.model.policy_views import Running
 from moorage.quota.cohort_tree import Charged, Queue
-from moorage.state.budgets.in_force import queues_of
 from moorage.state.fold import State
 from moorage.state.policy.decay import fair_share
 from moorage.state.policy.guard import Comparable, Guarded, PolicyError, comparable, number
@@ -59,7 +59,8 @@ class VictimOrders:
         return (2, (key, comparable(-self._share(victim) if victim.queue == home.name else 0))), victim
 
     def _share(self, victim: Charged) -> float:
-        queues = queues_of(self._state.admissions[victim.id])
+        known = self._state.admissions.get(victim.id) or self._view_of(victim.id)
+        queues = victim.queue, qualified(known.namespace, known.local_queue)
         if queues not in self._shares:
             self._shares[queues] = fair_share(self._state, *queues)
         return self._shares[queues]

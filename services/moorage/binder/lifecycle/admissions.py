@@ -129,7 +129,7 @@ class Admissions:
         """An evicted workload gives its quota back pod by pod."""
         changed = self._charging.resized(workload, admission, on_nodes)
         stuck = bool(on_nodes) and all(pod.id in self._state.overdue for pods in on_nodes.values() for pod in pods)
-        if changed is admission and stuck == admission.stuck:
+        if changed is admission and stuck == admission.stuck and not admission.unplaced:
             return admission
         return replace(lifecycle.without_slots(changed), stuck=stuck)
 
@@ -171,7 +171,9 @@ class Admissions:
 
     def _past_its_budget(self, workload: Workload, admission: Admission, now: float) -> Deadline | None:
         """Pods that outlive their Job may otherwise run for ever, but a budget has covered only their limit."""
-        if not (applied_to(self._state, *queues_of(admission)) and workload.living and lifecycle.may_run(admission)):
+        if not (applied_to(self._state, *queues_of(admission)) and lifecycle.may_run(admission)):
+            return None
+        if all(pod.shape.terminating for pod in workload.living):
             return None
         end = limit_of(self._state, workload, admission).end / 1000
         if now < end < inf:

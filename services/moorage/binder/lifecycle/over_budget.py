@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 from moorage.binder.timers import Timers
 from moorage.binder.transaction import Transaction
 from moorage.events.admissions import usage_of
-from moorage.events.decisions import Refusal, Shortage
+from moorage.events.decisions import Deficit, Refusal
 from moorage.quota.budgets.balances import Balances
 from moorage.state.fold import State
 from moorage.state.pending_workload import Applied, PendingWorkload
@@ -19,12 +19,12 @@ from moorage.state.table import Index
 from moorage.state.waking.size_index import Entry, Size, SizeIndex
 
 
-class _Line(NamedTuple):
+class _Group(NamedTuple):
     """Classes that are in one order, and wait for the same sum."""
 
     applied: Applied
     # With no amount.
-    shortage: Shortage
+    deficit: Deficit
     ordered_local_queue: str
 
 
@@ -37,12 +37,12 @@ class OverBudgetClasses:
         self._refusals, self._pending = state.refusals.follow(), state.pending.follow()
         self._changes = balances.changed.follow()
         # By the id of the budget's queue.
-        self._lines: dict[str, dict[_Line, SizeIndex]] = {}
-        # Both are about the classes in those lines: their entries by class key, and their keys by first workload.
-        self._entries: dict[str, list[tuple[_Line, Entry]]] = {}
+        self._groups: dict[str, dict[_Group, SizeIndex]] = {}
+        # Both are about the classes in those groups: their entries by class key, and their keys by first workload.
+        self._entries: dict[str, list[tuple[_Group, Entry]]] = {}
         self._class_keys: dict[str, str] = {}
-        # By line, the classes that were cleared from it and may not be answered yet.
-        self._cleared = Index[_Line, None]()
+        # By group, the classes that were cleared from it and may not be answered yet.
+        self._cleared = Index[_Group, None]()
         self._has_cleared = False
         self.timers = Timers()
 
@@ -57,15 +57,15 @@ class OverBudgetClasses:
                 class_keys[self._class_keys.pop(id)] = None
             if (workload := state.pending.get(id)) and workload.class_key in self._entries:
                 class_keys[workload.class_key] = None
-        lines = dict.fromkeys(self._cleared)
+        groups = dict.fromkeys(self._cleared)
         for class_key in class_keys:
             self._remove(class_key)
-            lines |= self._add(class_key)
+            groups |= self._add(class_key)
         for class_key in self.timers.take_due(now):
             self._clear(class_key)
-        lines |= {line: None for queue in queues for line in self._lines.get(queue, ())}
-        for line in lines:
-            self._clear_next(line)
+        groups |= {group: None for queue in queues for group in self._groups.get(queue, ())}
+        for group in groups:
+            self._clear_next(group)
         for reservation in state.reservations.values():
             # Work that could preempt the holder, or that has overrun, may have spent what was kept for it.
             holder = state.pending.get(reservation.id) if reservation.cluster_queue in queues else None
@@ -73,19 +73,19 @@ class OverBudgetClasses:
                 self._clear(holder.class_key)
         return self._has_cleared
 
-    def _clear_next(self, line: _Line) -> None:
-        waiting = list(filter(None, map(self._unanswered, self._cleared.pop(line, ()))))
-        index = self._lines.get(line.applied.queue, {}).get(line)
+    def _clear_next(self, group: _Group) -> None:
+        waiting = list(filter(None, map(self._unanswered, self._cleared.pop(group, ()))))
+        index = self._groups.get(group.applied.queue, {}).get(group)
         if not index:
             return
         for workload in waiting:
-            self._cleared.add(line, workload.class_key, None)
-        left = self._balances.left_for(line.applied, line.shortage)
+            self._cleared.add(group, workload.class_key, None)
+        left = self._balances.left_for(group.applied, group.deficit)
         index.reconsider()
         first = index.first(lambda size, _: size[0] <= left)
         if first and all(first.order < each.queue_order for each in waiting):
             self._clear(first.workload.class_key)
-            self._cleared.add(line, first.workload.class_key, None)
+            self._cleared.add(group, first.workload.class_key, None)
 
     def _unanswered(self, class_key: str) -> PendingWorkload | None:
         refusal = self._state.refusals.get(class_key)
@@ -97,7 +97,7 @@ class OverBudgetClasses:
             self._has_cleared = True
             self._txn.clear_refusal(class_key)
 
-    def _add(self, class_key: str) -> dict[_Line, None]:
+    def _add(self, class_key: str) -> dict[_Group, None]:
         refusal = self._state.refusals.get(class_key)
         over = refusal.over_budget if refusal and (refusal.eased or not refusal.cleared) else None
         members = self._state.classes.members(class_key)
@@ -106,20 +106,22 @@ class OverBudgetClasses:
         workload = self._ready.first_of(class_key) or next(iter(members.values()))
         entries = self._entries[class_key] = []
         self._class_keys[workload.id] = class_key
-        for each in (each for each in over.shortages if each.budget < len(workload.budgets)):
-            line = _Line(workload.budgets[each.budget], Shortage(0, "0", each.measure), workload.ordered_local_queue)
-            entries.append((line, entry := Entry(workload.queue_order, cast(Size, (Fraction(each.amount),)), workload)))
-            self._lines.setdefault(line.applied.queue, {}).setdefault(line, SizeIndex()).add(entry)
+        for each in (each for each in over.deficits if each.budget < len(workload.budgets)):
+            group = _Group(workload.budgets[each.budget], Deficit(0, "0", each.measure), workload.ordered_local_queue)
+            entries.append(
+                (group, entry := Entry(workload.queue_order, cast(Size, (Fraction(each.amount),)), workload))
+            )
+            self._groups.setdefault(group.applied.queue, {}).setdefault(group, SizeIndex()).add(entry)
         if over.renews_at is not None:
             self.timers.set(class_key, over.renews_at)
-        return {line: None for line, _ in entries}
+        return {group: None for group, _ in entries}
 
     def _remove(self, class_key: str) -> None:
         self.timers.cancel(class_key)
-        for line, entry in self._entries.pop(class_key, ()):
-            lines = self._lines[line.applied.queue]
-            lines[line].remove(entry)
-            if not lines[line]:
-                del lines[line]
-            if not lines:
-                del self._lines[line.applied.queue]
+        for group, entry in self._entries.pop(class_key, ()):
+            groups = self._groups[group.applied.queue]
+            groups[group].remove(entry)
+            if not groups[group]:
+                del groups[group]
+            if not groups:
+                del self._groups[group.applied.queue]

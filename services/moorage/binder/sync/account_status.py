@@ -35,7 +35,13 @@ class AccountStatus:
         self._by_queue = Grouping(state.accounts, lambda account: account.cluster_queue or None)
         # By key, the budgets as they were last told. They are worked out again only when that is worth a write.
         self._told: dict[str, list[Any]] = {}
+        # The keys of the ClusterQueues whose copies have changed since they were last asked for.
+        self._uncopied: dict[str, None] = {}
         self.timers = Timers()
+
+    @property
+    def copying(self) -> list[str]:
+        return list(self._uncopied)
 
     def take_changed(self, now: float) -> dict[str, None]:
         state = self._state
@@ -58,11 +64,14 @@ class AccountStatus:
         for queue in samples:
             groups = (id.partition("|")[2] for id in state.policy_inputs.consumers.members(queue))
             keys |= {f"LocalQueue/{group}": None for group in groups if "=" not in group}
+        known = (key for key in self._uncopied | keys if key.removeprefix("ClusterQueue/") in state.cluster_queues)
+        self._uncopied = dict.fromkeys(known)
         return keys
 
     def fields(self, kind: str, id: str) -> dict[str, Any]:
         if not self._observed:
             return {}
+        self._uncopied.pop(f"{kind}/{id}", None)
         fields = self._copy(id) if kind == "ClusterQueue" else self._fair_sharing(id)
         if id in self._state.queue_budgets:
             key = f"{kind}/{id}"
