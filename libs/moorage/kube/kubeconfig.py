@@ -12,6 +12,9 @@ from yarl import URL
 
 from moorage.model.errors import BadInput, describe
 
+# It names the context to use instead of the current one.
+CONTEXT_VARIABLE = "MOORAGE_KUBE_CONTEXT"
+
 _HeaderValue = Annotated[str, Meta(pattern=r"^[^\x00-\x1f\x7f]*\Z")]
 _PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 _EXEC_EXTENSION = "client.authentication.k8s.io/exec"
@@ -155,6 +158,10 @@ def kubeconfig_paths(given: str | None) -> list[Path]:
     paths = [Path(name).expanduser() for name in names if name]
     # As in kubectl, some of a list's files may be missing.
     return [path for path in paths if path.exists()] or paths
+
+
+def context_names(paths: Sequence[Path]) -> list[str]:
+    return sorted({str(entry.get("name")) for path in paths for entry in _read(path).contexts or ()})
 
 
 def choose(paths: Sequence[Path], name: str = "") -> Chosen:

@@ -53,6 +53,7 @@ class Namespaces:
         self._objects = kubernetes.objects
         self.mirrors = Mirror(Namespace), Mirror(LocalQueue), Mirror(ClusterQueue), Mirror(ResourceFlavor)
         self._namespaces, self._queues, self._cluster_queues, self._flavors = self.mirrors
+        self.local_queue_mirror = self._queues
 
     async def labels(self, namespace: str) -> dict[str, str]:
         """Raises `Unavailable` if it is too new for the watch to have shown it, and cannot be read either."""

@@ -8,6 +8,8 @@ from moorage.query.estimates.demands import EmptyCluster
 from moorage.query.estimates.estimate import BEHIND, Estimate
 from moorage.query.estimates.playout import Playout
 from moorage.query.estimates.present import Present
+from moorage.query.estimates.runs import likely_for
+from moorage.quota.budgets.balances import Balances
 from moorage.quota.namespaces.usage import NamespaceUsage
 from moorage.state.fold import State
 from moorage.state.limits import Departures
@@ -21,6 +23,7 @@ class Estimator:
         self._empty = EmptyCluster(state, settings)
         self._departures = Departures(state)
         self._usage = NamespaceUsage(state)
+        self._balances = Balances(state)
 
     def estimates(self, now: float, wanted: Collection[str]) -> dict[str, Estimate]:
         """All in one go."""
@@ -31,7 +34,8 @@ class Estimator:
     def present(self, now: float) -> Present:
         self._departures.sync()
         self._usage.sync()
-        return Present(self._state, self._empty, self._departures, self._usage, now)
+        self._balances.sync(now)
+        return Present(self._state, self._empty, self._departures, self._usage, self._balances, now)
 
     def estimating(self, present: Present, wanted: Collection[str], made: dict[str, Estimate]) -> Iterator[int]:
         """Fills `made` for the wanted workloads that are pending or wait with quota. The State may change meanwhile."""
@@ -44,13 +48,15 @@ class Estimator:
         yield from latest.play()
         ends = {id: latest.starts[id] for id in played if id in latest.starts}
         for each in present.reservations:
-            # The binder has promised this time, and mends the reservation itself if it can no longer be kept.
+            # The binder has reserved this time, and mends the reservation itself if it can no longer be kept.
             if each.at is not None and each.id in wanted and ends.get(each.id) != present.now:
                 ends[each.id] = max(each.at, present.now)
         likely = Playout(present, [id for id, time in ends.items() if time > present.now], by_limits=False)
         yield from likely.play()
         for id in played:
             if (end := ends.get(id)) is not None:
-                made[id] = Estimate(min(likely.starts.get(id, end), end), end)
+                made[id] = Estimate(
+                    min(likely.starts.get(id) or max(likely_for(end, present.now), likely.now), end), end
+                )
             else:
                 made[id] = Estimate(why_none=latest.reasons.get(id, BEHIND))
