@@ -82,13 +82,13 @@ def _owner(id: str, owner: controllers.Replicated) -> facts.Owner:
     return facts.Owner(id=id, selector=controllers.selector_of(owner.spec))
 
 
-def _budget(id: str, budget: cluster.PodDisruptionBudget) -> facts.Budget | None:
+def _budget(id: str, budget: cluster.PodDisruptionBudget) -> facts.DisruptionBudget | None:
     # kube-scheduler's preemption takes an empty selector to select no pod, though to the Eviction API it selects all.
     selector = flatten(budget.spec.selector)
     status = budget.status or cluster.BudgetStatus()
     if not selector:
         return None
-    return facts.Budget(
+    return facts.DisruptionBudget(
         id=id,
         namespace=budget.metadata.namespace,
         selector=selector,
@@ -125,7 +125,7 @@ PROJECTIONS: dict[type[Object], tuple[type[Fact], Projection]] = {
     cluster.Node: (facts.Node, _node),
     cluster.Namespace: (facts.Namespace, _namespace),
     cluster.Service: (facts.Service, _service),
-    cluster.PodDisruptionBudget: (facts.Budget, _budget),
+    cluster.PodDisruptionBudget: (facts.DisruptionBudget, _budget),
     controllers.ReplicaSet: (facts.Owner, _owner),
     controllers.StatefulSet: (facts.Owner, _owner),
     controllers.ReplicationController: (facts.Owner, _owner),

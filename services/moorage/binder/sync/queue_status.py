@@ -89,6 +89,11 @@ class QueueStatuses(Reconciler):
         self.enqueue(keys | self._accounts.take_changed(now))
         super().advance(now)
 
+    def send_copies(self, now: float) -> None:
+        """A copy of the accounts is all that outlasts the log, so it must not wait behind thousands of messages."""
+        self._now = now
+        self.hurry(self._accounts.copying, now)
+
     def _entry(self, id: str) -> _Entry | None:
         if admission := self._state.admissions.get(id):
             return _Entry(admission.cluster_queue, qualified(admission.namespace, admission.local_queue), admission)
