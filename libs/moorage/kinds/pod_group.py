@@ -50,7 +50,8 @@ class PodGroupKind(WorkloadKind):
         return Asked(pods[0], pod_sets, next((pod.shape.unsupported for pod in pods if pod.shape.unsupported), problem))
 
     def why_not_asking(self, workload: Workload) -> str:
-        return GATED if cast(Pod, workload.object).gated else "it runs, but no ClusterQueue can be charged for it"
+        pod = cast(Pod, workload.object)
+        return pod.awaits or GATED if pod.gated else "it runs, but no ClusterQueue can be charged for it"
 
     def pod_set_of(self, pod: Pod) -> str:
         return pod.shape.pod_set_name

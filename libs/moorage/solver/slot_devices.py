@@ -1,11 +1,15 @@
-"""Keeps the devices of an admission's slots in step with its pods."""
+"""The devices of slots: an admission's, which follow its pods, and those that a Backfill reservation keeps."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from moorage.events.admissions import Admission, Slots
+from moorage.events.devices import ClaimChoice
+from moorage.events.reservations import Reservation
 from moorage.placement.snapshot import Cluster
+from moorage.state.fold import State
 from moorage.state.slot_devices import Choices, devices_on, unmatched, with_devices
 
 
@@ -33,3 +37,15 @@ def _with_held(cluster: Cluster, admission: Admission, pod_set_name: str, slots:
         after = [*found, *map(before.__getitem__, left)][:count]
         held += ((node, each) for each in (before if Counter(after) == Counter(before) else after))
     return with_devices(slots, held)
+
+
+def reserved_devices(state: State, reservation: Reservation) -> Iterator[tuple[str, ClaimChoice]]:
+    """What a Backfill reservation keeps, each with its node. A claim that pods name counts once, if it needs any."""
+    named = set[str]()
+    for slots in reservation.slots:
+        for node in slots.devices:
+            for choice in (each for choices in devices_on(slots, node) for each in choices):
+                claim = state.resource_claims.get(choice.claim)
+                if not (choice.claim in named or (claim and claim.devices is not None)):
+                    named.update(filter(None, [choice.claim]))
+                    yield node, replace(choice, claim="")

@@ -13,7 +13,7 @@ from moorage.placement.devices.asks import Order
 from moorage.placement.devices.contested import ContestedPools
 from moorage.placement.devices.demands import Demand, Demands, as_choices
 from moorage.placement.devices.gang_devices import GangDevices
-from moorage.placement.devices.holdings import Holding, Holdings, Take
+from moorage.placement.devices.holdings import Holding, Holdings, Take, trying
 from moorage.placement.devices.inventory import Inventory, PoolId, Stock
 from moorage.placement.devices.matching import Want
 from moorage.placement.devices.mix import Kind, Mix
@@ -167,6 +167,21 @@ class DeviceSupply:
             name = named.get(claim_id)
             choices.append(ClaimChoice(name or claim.made_for, claim.devices or (), claim_id if name else ""))
         return tuple(choices)
+
+    def are_free(self, choices: Iterable[ClaimChoice]) -> bool:
+        """Whether these devices all exist, and could all be taken now."""
+        devices = [each for choice in choices for each in choice.devices if not each.admin]
+        takes = self.holdings.takes_of(devices)
+        with trying(takes, 1):
+            return len(takes) == len(devices) and not any(stock.is_overdrawn for stock, _ in takes)
+
+    def overlap(self, some: Iterable[ClaimChoice], others: Iterable[ClaimChoice]) -> bool:
+        """Whether the two have a device in common, or draw on one counter."""
+        first, second = (
+            self.holdings.takes_of(e for choice in each for e in choice.devices) for each in (some, others)
+        )
+        parts = {part for stock, _ in first for part in (stock, *stock.counters)}
+        return any(part in parts for stock, _ in second for part in (stock, *stock.counters))
 
     def held_on(self, row: int) -> object:
         """Changes whenever it changes who holds the node's devices, or what would free them."""
