@@ -90,13 +90,16 @@ def ways(claim, reach, taken, chosen=()):
                 yield from ways(claim, reach, now, (*chosen, *((position, index, each, amount) for each in devices)))
 
 
-def first_allocation(case, claims, taken):
-    """`claims` are pairs of a claim and the nodes that must reach its devices."""
+def first_allocation(case, claims, taken, failed):
+    """`claims` are pairs of a claim and the nodes that must reach its devices. No dead end is entered twice."""
     if not claims:
         return []
     (claim, nodes), *others = claims
+    if (state := (len(claims), *sorted(taken))) in failed:
+        return None
+    failed.add(state)
     for way in ways(claim, [each for each in case.devices if set(nodes) <= set(each.nodes)], taken):
-        if (rest := first_allocation(case, others, [*taken, *(each[2:] for each in way)])) is not None:
+        if (rest := first_allocation(case, others, [*taken, *(each[2:] for each in way)], failed)) is not None:
             return [way, *rest]
     return None
 
@@ -111,8 +114,13 @@ def allocation_on(case, nodes, gone=()):
     if case.one_rack and len(set(map(rack, nodes))) > 1:
         return None
     claims = [(claim, [at]) for (_, own), at in zip(case.pods, nodes, strict=True) for claim in own]
+    # Fast path. What cannot be had on one node alone cannot be had at all.
+    taken = [take for each in staying for take in each.takes]
+    parts = ([each for each in claims if each[1] == [name]] for name in set(nodes))
+    if nodes[1:] and any(first_allocation(case, part, taken, set()) is None for part in parts):
+        return None
     claims += [(case.common, nodes)] if case.common else []
-    return first_allocation(case, claims, [take for each in staying for take in each.takes])
+    return first_allocation(case, claims, taken, set())
 
 
 def fits(case, gone=()):
