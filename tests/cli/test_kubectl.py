@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.deploying.rights import allowed
 from tests.live.objects import manifest
 from tests.rig.install import kubernetes_programs, shell_programs
-from tests.rig.process import free_port
-from tests.webhook.objects import QUEUE, inside, job
+from tests.rig.process import free_port, wait_for
+from tests.webhook.objects import QUEUE, inside, job, local_queue
 
 pytestmark = pytest.mark.server
 
@@ -100,6 +101,23 @@ def test_a_context_chooses_the_server_too_and_moorage_alone_reads_no_default_fil
     assert "cannot reach" in run("kubectl", "moorage", "explain", status=1)
     assert "work-b" in run("kubectl", "moorage", "explain", "job/work-b", "--context=in-b")
     assert "no cluster to connect to" in run("moorage", "explain", status=2)
+
+
+def test_a_researcher_with_kubernetes_own_view_role_reads_her_queue_and_her_work(run, plane, tmp_path):
+    plane.kubectl("apply", "-f", ROOT / "k8s/base/user-roles.yaml")
+    plane.kubectl("create", "rolebinding", "alice", "--clusterrole=view", "--user=alice", "-n", "a")
+    plane.api.create(inside("a", local_queue("q")))
+    plane.start_controllers("clusterrole-aggregation")
+    wait_for(
+        lambda: allowed(plane.api, "alice", "list", "localqueues", group="moorage.dev", namespace="a"), 60, "her role"
+    )
+    config = json.loads(plane.kubeconfig.read_text())
+    config["users"][0]["user"]["as"] = "alice"
+    write_kubeconfig(tmp_path / ".kube/config", "in-a", config)
+
+    (row,) = json.loads(run("kubectl", "moorage", "get", "workloads", "-o", "json"))["workloads"]
+    assert (row["name"], row["clusterQueue"]) == ("work-a", "shared")
+    assert "namespace b" in run("kubectl", "moorage", "get", "workloads", "-n", "b", status=1)
 
 
 def test_what_cannot_be_used_is_refused_by_name(run, tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.rig.install import helm_program
+from tests.rig.install import HELM, helm_program
 from tests.rig.process import run
 
 K8S = Path(__file__).parents[2] / "k8s"
@@ -15,12 +15,12 @@ CHART = K8S / "chart"
 MODES = ("single-pod", "bundled-kafka", "existing-kafka")
 
 
-def helm(*arguments, values=None, kubeconfig=os.devnull):
+def helm(*arguments, values=None, kubeconfig=os.devnull, version=HELM):
     with tempfile.TemporaryDirectory() as home:
         env = {f"HELM_{each}_HOME": home for each in ("CACHE", "CONFIG", "DATA")}
         env |= {"KUBECONFIG": str(kubeconfig), "HELM_NAMESPACE": "", "HELM_KUBECONTEXT": "", "HELM_KUBEAPISERVER": ""}
         given = [] if values is None else ["--values", "-"]
-        return run([helm_program(), *arguments, *given], input=json.dumps(values), env=env)
+        return run([helm_program(version), *arguments, *given], input=json.dumps(values), env=env)
 
 
 def template(values=None, *flags):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from tests.deploying.installation import Installation
 from tests.live.objects import manifest
 from tests.live.team import Team
 from tests.rig.api import ApiError
+from tests.rig.install import OLDEST_HELM
 from tests.rig.process import ProcessError, free_port, wait_for
 from tests.rig.webhook import NAME, NAMESPACE, wait_answering
 
@@ -24,6 +26,11 @@ QUEUED_JOB = {
 }
 
 
+@cache
+def every_kind():
+    return ",".join({kind for kind, _ in objects(template({"mode": "bundled-kafka"}))})
+
+
 class Release(Installation):
     def __init__(self, plane, folder):
         super().__init__(plane, folder)
@@ -32,9 +39,9 @@ class Release(Installation):
         webhook = self.chart / "templates/webhook.yaml"
         webhook.write_text(webhook.read_text().replace("port: 443", f"port: {self.port}"))
 
-    def helm(self, *arguments, values=None, namespace=NAMESPACE):
+    def helm(self, *arguments, namespace=NAMESPACE, **options):
         where = [f"--namespace={namespace}"] if namespace else []
-        return helm(*arguments, *where, values=values, kubeconfig=self.plane.kubeconfig)
+        return helm(*arguments, *where, kubeconfig=self.plane.kubeconfig, **options)
 
     def start_single_pod(self):
         self.listen_for_reviews(self.get("Service", NAME)["spec"]["clusterIP"], self.port)
@@ -44,8 +51,7 @@ class Release(Installation):
 
     def ours(self):
         """Every object on the server that the chart or an overlay may have made, by kind and name."""
-        kinds = {kind for mode in ("single-pod", "bundled-kafka") for kind, _ in objects(template({"mode": mode}))}
-        found = self.plane.kubectl("get", ",".join(kinds), "-A", "-l", "app.kubernetes.io/part-of=moorage", "-o=json")
+        found = self.plane.kubectl("get", every_kind(), "-A", "-l", "app.kubernetes.io/part-of=moorage", "-o=json")
         return {(each["kind"], each["metadata"]["name"]): each for each in json.loads(found)["items"]}
 
 
@@ -149,6 +155,15 @@ def test_a_shared_namespace_is_refused_ones_own_is_left_alone_and_the_queues_go_
     assert {each["metadata"].get("namespace") for each in cluster.ours().values()} == {None, NAMESPACE}
     labels = cluster.api.get("Namespace", NAMESPACE)["metadata"]["labels"]
     assert labels["pod-security.kubernetes.io/enforce"] == "restricted"
+
+
+def test_helm_3_which_makes_the_namespace_itself(cluster):
+    notes = cluster.helm("install", "moorage", CHART, "--create-namespace", version=OLDEST_HELM)
+    assert f"kubectl label namespace {NAMESPACE}" in notes
+    cluster.helm("upgrade", "moorage", CHART, values={"mode": "bundled-kafka"}, version=OLDEST_HELM)
+    assert set(cluster.ours()) == set(objects(template({"mode": "bundled-kafka"}))) - {("Namespace", NAMESPACE)}
+    cluster.helm("uninstall", "moorage", version=OLDEST_HELM)
+    assert {kind for kind, _ in cluster.ours()} == {"CustomResourceDefinition"}
 
 
 @pytest.mark.parametrize("mode", MODES)
