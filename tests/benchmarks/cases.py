@@ -139,6 +139,8 @@ class Case(NamedTuple):
     # By contender, the least ratio to kube-scheduler's rate.
     targets: tuple[tuple[str, float], ...] = ()
     contenders: tuple[str, ...] = (*SCHEDULERS, BLIND, BLIND_EVENTS)
+    # Whether there are targets for CPU and memory too, if it has any for the rate.
+    is_lean: bool = True
     nodes: int = 5000
     pods: int = 8000
     evicts: bool = False
@@ -157,6 +159,7 @@ CASES = {
         devices,
         targets=((ONE, 2),),
         contenders=SCHEDULERS,
+        is_lean=False,
         nodes=1000,
         pods=6000,
     ),

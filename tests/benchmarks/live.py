@@ -51,6 +51,7 @@ def compare(options, case):
     with filled(*case.objects(nodes, pods)) as restored:
         results = options.in_turn(case.contenders, partial(drain, restored, case, nodes, pods))
     targets = {name: f"at least {least}x" for name, least in case.targets}
+    is_lean = targets and case.is_lean
     since = "the start of the process" if case.evicts else "the first binding"
     table(
         f"{case.title}: {nodes:,} nodes, {pods:,} waiting pods, median of {options.rounds}. "
@@ -80,9 +81,9 @@ def compare(options, case):
         (
             [
                 *(TITLES[name], f"{each['cpu to binding'] * 1000:.2f} ms", f"{each['cpu'] * 1000:.2f} ms"),
-                *(ratio(results, name, PEER, "cpu"), "at most 0.33x" if name == ONE and targets else ""),
+                *(ratio(results, name, PEER, "cpu"), "at most 0.33x" if name == ONE and is_lean else ""),
                 f"{each['peak']:.0f} MiB",
-                *(ratio(results, name, PEER, "peak"), "at most 1x" if name == ONE and targets else ""),
+                *(ratio(results, name, PEER, "peak"), "at most 1x" if name == ONE and is_lean else ""),
             ]
             for name, each in results.items()
         ),

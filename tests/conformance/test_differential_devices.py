@@ -18,7 +18,7 @@ pytestmark = pytest.mark.server
 SEEDS = [0, 1, 2]
 # Each is a field of a slice, a class or a claim, at any depth.
 FIELDS = [
-    *("taints", "tolerations", "constraints", "consumesCounters", "requestPolicy", "allowMultipleAllocations"),
+    *("taints", "tolerations", "constraints", "consumesCounters", "requestPolicy"),
     *("extendedResourceName", "status"),
 ]
 

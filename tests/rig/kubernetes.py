@@ -16,6 +16,7 @@ from tests.rig.process import Process, free_port, run
 
 # High enough that a client's own rate limit never decides a result.
 QPS = 5000
+HAS_DEVICES = tuple(map(int, install.KUBERNETES.split("."))) >= (1, 34)
 # The flags for the features of dynamic resource allocation that Kubernetes 1.36 has on by default. With device taints,
 # kube-scheduler 1.34 does not start unless DeviceTaintRules are served.
 DEVICE_FEATURES = (

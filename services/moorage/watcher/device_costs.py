@@ -80,8 +80,9 @@ class DeviceCosts:
         for id in ((old.driver, old.pool, each.name) for each in old.devices) if old else ():
             if devices.get(id, {}).pop(name, None) and not devices[id]:
                 del devices[id]
-        for each in fact.devices if fact else ():
-            devices.setdefault((fact.driver, fact.pool, each.name), {})[name] = each
+        if fact:
+            for each in fact.devices:
+                devices.setdefault((fact.driver, fact.pool, each.name), {})[name] = each
 
     def take_outdated(self) -> bool:
         """Whether any cost that was given out may be another now."""

@@ -1,8 +1,10 @@
-"""Generates a case in which devices decide: pools, classes, claims that are allocated, and probes with their own claims.
+"""Generates a case in which devices decide: pools, classes, allocated claims, and probes with claims of their own.
 
 It keeps clear of kube-scheduler 1.34's faults. A device that can be shared is alone in its slice and is asked for one
-at a time, `All` is never an alternative, and no constraint is on distinct attributes or on partitions. All pods have one
-priority, since only Moorage would preempt for a device.
+at a time, `All` is never an alternative, and no constraint is on distinct attributes. No partition has a constraint or
+a taint, either of which leaks its counters. Where a node's device plugin offers an extended resource, no pod asks for
+both that and a claim, which kube-scheduler would refuse there. All pods have one priority, since only Moorage would
+preempt for a device.
 """
 
 from tests.conformance.differential.dice import GPU, HOSTNAME, ZONE, Dice, manifest
@@ -25,21 +27,21 @@ _TYPES = ("gpu", "partition", "share", "link")
 
 
 def generate(seed):
-    dice = Dice(seed)
+    dice, has_plugins = Dice(seed), seed % 2
     zones = {f"node-{index}": dice.choice("ab") for index in range(dice.randint(4, 7))}
     slices = [each for name in zones for each in _slices(dice, name)]
     in_zone = {"nodeSelectorTerms": [{"matchExpressions": [{"key": ZONE, "operator": "In", "values": ["a"]}]}]}
     slices.append(_slice("links", [_device(dice, f"link-{i}", "link") for i in range(2)], nodeSelector=in_zone))
     running = list(_running(dice, slices))
     shared = [each["metadata"]["name"] for each in running if each["kind"] == "ResourceClaim"]
-    probes = [each for index in range(PROBES) for each in _probe(dice, f"probe-{index}", shared)]
-    nodes = [_node(dice, name, zone) for name, zone in zones.items()]
+    probes = [each for index in range(PROBES) for each in _probe(dice, f"probe-{index}", shared, has_plugins)]
+    nodes = [_node(dice, name, zone, has_plugins) for name, zone in zones.items()]
     config = scheduler_config(schedulerName="plain")
     return Case(config, [*nodes, *map(_class, _TYPES), *slices, *running, *probes])
 
 
-def _node(dice, name, zone):
-    allocatable = {"cpu": "16", "memory": "64Gi", "pods": "110", **dice.maybe(0.2, **{GPU: "2"})}
+def _node(dice, name, zone, has_plugins):
+    allocatable = {"cpu": "16", "memory": "64Gi", "pods": "110", **dice.maybe(0.4 * has_plugins, **{GPU: "2"})}
     labels = {HOSTNAME: name, ZONE: zone}
     return manifest("v1", "Node", name, meta={"labels": labels}, status={"allocatable": allocatable})
 
@@ -58,7 +60,13 @@ def _device(dice, name, type, **fields):
         **dice.maybe(0.4, fast={"bool": True}),
     }
     capacity = {"memory": {"value": dice.choice(["16Gi", "40Gi", "80G"])}}
-    return {"name": name, "attributes": attributes, "capacity": capacity, **dice.maybe(0.15, taints=[_TAINT]), **fields}
+    return {
+        "name": name,
+        "attributes": attributes,
+        "capacity": capacity,
+        **dice.maybe(0.15 * (type != "partition"), taints=[_TAINT]),
+        **fields,
+    }
 
 
 def _slice(name, devices, generation=2, pool=None, **spec):
@@ -112,11 +120,11 @@ def _running(dice, slices):
         yield manifest(API, "ResourceClaim", name, NAMESPACE, spec={"devices": {"requests": requests}}, status=status)
 
 
-def _probe(dice, name, shared):
+def _probe(dice, name, shared, has_plugins):
     claims = [_claim(dice, f"{name}-{index}") for index in range(dice.choice([0, 1, 1, 1, 1, 2]))]
     names = [each["metadata"]["name"] for each in claims] + (dice.some(shared, 1) if dice.chance(0.15) else [])
     pod = _pod(name, names, schedulerName="plain")
-    if not claims or dice.chance(0.1):
+    if not names or dice.chance(0.15 * (not has_plugins)):
         pod["spec"]["containers"][0]["resources"]["limits"] = {GPU: str(dice.randint(1, 3))}
     return [*claims, pod]
 

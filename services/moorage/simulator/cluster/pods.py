@@ -31,10 +31,9 @@ def disrupted(old: Pod | None, new: Pod | None) -> bool:
 def claim_keys(pod: Pod) -> list[tuple[str, str]]:
     """The namespace and name of each resource claim that the pod names, or that has been made for it."""
     extended = pod.status.extended_resource_claim_status
-    entries = *pod.spec.resource_claims, *pod.status.resource_claim_statuses, *filter(None, [extended])
-    return list(
-        dict.fromkeys((pod.metadata.namespace, e.resource_claim_name) for e in entries if e.resource_claim_name)
-    )
+    names = [each.resource_claim_name for each in (*pod.spec.resource_claims, *pod.status.resource_claim_statuses)]
+    names.append(extended.resource_claim_name if extended else "")
+    return [(pod.metadata.namespace, name) for name in dict.fromkeys(names) if name]
 
 
 def completion_index(pod: Pod) -> int | None:

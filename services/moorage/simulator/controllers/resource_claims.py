@@ -58,7 +58,7 @@ class ResourceClaims:
             if old and (owner := old.metadata.controller):
                 self._agenda.soon(self._sync_pod, (old.metadata.namespace, owner.name))
             return
-        uids = [each.uid for each in (*new.status.reserved_for, *new.metadata.owner_references)]
+        uids = [each.uid for each in new.status.reserved_for] + [each.uid for each in new.metadata.owner_references]
         for uid in uids:
             self._claims[uid][key_of(new)] = None
         if new.metadata.deletion_timestamp or not self._done.isdisjoint(uids):
