@@ -155,7 +155,7 @@ class Shortfall(Struct, frozen=True):
     own: bool = False
 
 
-class Shortage(Struct, frozen=True):
+class Deficit(Struct, frozen=True):
     """A budget, by its place among the workload's, must have this exact fraction before it can cover the workload."""
 
     budget: Annotated[int, Meta(ge=0)]
@@ -165,9 +165,9 @@ class Shortage(Struct, frozen=True):
 
 
 class OverBudget(Struct, frozen=True):
-    """A budget has a part in a refusal. The binder clears that when any shortage is made up, or at the renewal."""
+    """A budget has a part in a refusal. The binder clears that when any deficit is made up, or at the renewal."""
 
-    shortages: tuple[Shortage, ...] = ()
+    deficits: tuple[Deficit, ...] = ()
     renews_at: float | None = None
     # The flavors that the workload cannot have until then.
     flavors: tuple[str, ...] = ()
@@ -213,15 +213,14 @@ class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
     may_reserve: bool = False
     # The class is one workload that has a reservation, which any release may bring forward.
     holds_reservation: bool = False
+    # If only a reservation was in its way, the time at which that was so.
+    held_back_at: float | None = None
     over_budget: OverBudget | None = None
 
     @property
     def stops_its_lane(self) -> bool:
         """True if the cause is its own namespace's, so that it must not block a StrictFIFO queue."""
         return self.resource_quota or bool(self.over_budget and self.over_budget.is_local)
-
-    # If only a reservation was in its way, the time at which that was so.
-    held_back_at: float | None = None
 
 
 def unsupported(key: str, judged_at: int, message: str) -> Refusal:

@@ -53,6 +53,7 @@ class Binder(Core[ToBinder | Written]):
         requests = RequestObjects(state, outbox, admissions.request_errors)
         kept, warnings = KeptNodes(state, outbox), Warnings(state, outbox)
         self._failures, self._listings = statuses.failures, statuses.listings
+        self._send_copies = statuses.send_copies
         # Earlier parts get to write to Kubernetes first.
         deciding, acting = (cleanup, admissions, denials, nominated), (bindings, controllers, evictions, requests)
         self._parts = *deciding, *acting, kept, reasons, statuses, warnings
@@ -79,6 +80,7 @@ class Binder(Core[ToBinder | Written]):
         # committed before anything else is done, or the work would be stopped, or its quota or budget given away.
         if not (self._admissions.catch_up(now) or self._books.catch_up(now)):
             # 3. Act on earlier commits.
+            self._send_copies(now)
             for part in self._parts:
                 part.advance(now)
 

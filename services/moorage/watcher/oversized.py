@@ -43,7 +43,7 @@ def checked_size(fact: Fact | None) -> Fact | None:
     """For any fact but a pod's or a Job's. Raises ValueError if it is past a limit."""
     if size_of(fact) > MAX_FACT:
         raise ValueError(f"Moorage does not support more than {MAX_FACT // 1024} KiB of fields that it must read")
-    selecting = facts.Service, facts.Owner, facts.Budget, storage.Claim
+    selecting = facts.Service, facts.Owner, facts.DisruptionBudget, storage.Claim
     if isinstance(fact, selecting) and len(fact.selector) > pod_limits.MAX_REQUIREMENTS:
         raise ValueError(
             f"Moorage does not support a selector of more than {pod_limits.MAX_REQUIREMENTS:,} requirements"

@@ -6,7 +6,7 @@ one pod, or a tenant with thousands of budgets could slow down all preemption.
 
 from collections.abc import Iterator
 
-from moorage.events.facts import Budget
+from moorage.events.facts import DisruptionBudget
 from moorage.events.shape import Shape
 from moorage.model.selectors import ANY_LABEL, anchors, matches
 from moorage.placement.index.tallies import Label
@@ -15,10 +15,10 @@ from moorage.state.table import Index, Table
 
 
 class Budgets:
-    def __init__(self, table: Table[Budget]) -> None:
+    def __init__(self, table: Table[DisruptionBudget]) -> None:
         self._table = table
         self._feed = table.follow()
-        self._known: dict[str, Budget] = {}
+        self._known: dict[str, DisruptionBudget] = {}
         # By namespace, and a label that the pods which they select must have.
         self._by_label = Index[tuple[str, Label], None]()
 
@@ -32,7 +32,7 @@ class Budgets:
                 for label in anchors(new.selector):
                     self._by_label.add((new.namespace, label), id, None)
 
-    def selecting(self, shape: Shape) -> Iterator[Budget]:
+    def selecting(self, shape: Shape) -> Iterator[DisruptionBudget]:
         """As in kube-scheduler, none selects a pod that has no labels. They come by name, so every service agrees."""
         labels = (*shape.labels.items(), ANY_LABEL) if shape.labels and self._known else ()
         left = MAX_REQUIREMENTS
