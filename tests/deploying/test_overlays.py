@@ -14,7 +14,7 @@ from tests.deploying.installation import ROOT, Installation, documented, render
 from tests.deploying.network import Peer, connects, peer_of, selects
 from tests.live.objects import manifest, node, pod
 from tests.rig.api import ApiError
-from tests.rig.kubernetes import ControlPlane
+from tests.rig.kubernetes import DEVICE_FEATURES, ControlPlane
 from tests.rig.process import wait_for
 from tests.rig.secure_kafka import SecureKafka, password_of
 from tests.rig.webhook import NAME, NAMESPACE, wait_answering
@@ -35,7 +35,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="class")
 def cluster(request, folder):
-    with ControlPlane(rights.auditing(folder), log_dir=folder) as plane:
+    with ControlPlane([*rights.auditing(folder), *DEVICE_FEATURES], log_dir=folder) as plane:
         installation = Installation(plane, folder)
         installation.apply(request.cls.overlay)
         yield installation
@@ -59,7 +59,9 @@ def stop_without_complaint(cluster):
 
 def check_every_right_is_used(cluster, folder, but=()):
     assert [request for request, status in rights.requests(folder) if status == 403] == []
-    assert rights.unused(cluster.api, folder) == list(but)
+    # Kubernetes asks for that one only from 1.36 on.
+    unused = [each for each in rights.unused(cluster.api, folder) if each.resource != "resourceclaims/binding"]
+    assert unused == list(but)
 
 
 class AnyOverlay:

@@ -163,10 +163,11 @@ class Simulation:
             add_budgets(objects, spending, pace)
         if DECAYED_USAGE in self.troubles:
             share_by_usage(objects, spending)
+        self._finish_scene(objects)
         self.cluster = Cluster(manifests_of(objects), self.loop.time, self.settings)
         HangingKubelet(self.cluster.store, self.cluster.agenda, None)
         ShakyAutoscaler(self.cluster, self.settings, elastic)
-        self.checks = Checks(
+        self.checks = self._new_checks(
             self.weather.tally, self.loop.time, trace, strategies, self.cluster.agenda.start.timestamp()
         )
         self.broker = Broker(self.loop, self.weather, self.checks)
@@ -176,6 +177,12 @@ class Simulation:
         self._numbers = count()
         for kind in (Node, Pod, Job, ClusterQueue, Cohort, *REQUEST_KINDS, *KINDS):
             self.cluster.store.listen(kind, self._changed)
+
+    def _finish_scene(self, objects):
+        """A subclass may change the manifests, and the settings."""
+
+    def _new_checks(self, *arguments):
+        return Checks(*arguments)
 
     def run(self):
         """Raises `Violation`, or whatever a service raised."""
@@ -239,15 +246,18 @@ class Simulation:
             self.processes.remove(process)
             self.loop.after(self.random.uniform(0, 4), self._launch, process.services)
 
-    async def _storm(self):
+    def _actors(self):
+        """Each with the chance that one of its changes is made at each step."""
         random, luck = self.random, self._luck
-        # Each with the chance that one of its changes is made at each step.
-        actors = [
+        return [
             (Changes(self.cluster, random).changes(), random, random.choice([0, 0.15, 0.5])),
             (Troubles(self.cluster, luck).changes(self.troubles), luck, luck.choice([0.15, 0.4])),
             (UnrulyTenant(self.cluster, luck).changes(), luck, 0.5 * (UNRULY_TENANT in self.troubles)),
             (Owners(self.cluster, self._operators).changes(), self._operators, 0.15 * (OPERATORS in self.troubles)),
         ]
+
+    async def _storm(self):
+        random, actors = self.random, self._actors()
         for _ in range(STORM):
             await asyncio.sleep(random.uniform(0, 2) * self.weather.pace)
             for changes, dice, chance in actors:
@@ -295,5 +305,5 @@ class Simulation:
             fold = {
                 tag: msgspec.json.decode(msgspec.json.encode(dict(table))) for tag, table in tables.items() if table
             }
-            if fold != {tag: facts for tag, facts in self.checks.log.facts.items() if facts}:
+            if fold != {tag: facts for tag, facts in self.checks.facts().items() if facts}:
                 raise Violation("fold", f"{process.name} has another state than the log's")

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
+from moorage.config.device_mappings import check_mappings
 from moorage.config.fields import Place, decode, positive_seconds, refuse_repeats, seconds
 from moorage.config.labels import check_key, check_label_selector
 from moorage.config.policies import check_tenant_order
@@ -14,6 +15,7 @@ from moorage.config.webhook import WebhookSettings
 from moorage.model.adapters import Adapter
 from moorage.model.affinity import Positive
 from moorage.model.controllers import Count
+from moorage.model.device_mappings import DeviceClassMapping
 from moorage.model.kafka import KafkaSettings, topic_prefix_fault
 from moorage.model.meta import Struct
 from moorage.model.names import NAMESPACE_NAME
@@ -57,8 +59,8 @@ class _WaitForPodsReady(Struct, frozen=True):
 class _Resources(Struct, frozen=True):
     exclude_resource_prefixes: tuple[str, ...] = ()
     transformations: tuple[Transformation, ...] = ()
-    # Declared so that they are refused by name.
-    device_class_mappings: tuple[object, ...] = ()
+    device_class_mappings: tuple[DeviceClassMapping, ...] = ()
+    # Declared so that it is refused by name.
     quota_check_strategy: str = "BlockUndeclared"
 
 
@@ -124,6 +126,7 @@ def _queueing(written: _Configuration, place: Place) -> Queueing:
         fair_sharing=_strategies(written.fair_sharing, place / "fairSharing"),
         exclude_resource_prefixes=written.resources.exclude_resource_prefixes,
         transformations=written.resources.transformations,
+        device_class_mappings=written.resources.device_class_mappings,
         wait_for_pods_ready=_pods_ready(written.wait_for_pods_ready, place / "waitForPodsReady"),
         managed_namespaces=_managed(written.managed_jobs_namespace_selector, place / "managedJobsNamespaceSelector"),
         manage_jobs_without_queue_name=written.manage_jobs_without_queue_name,
@@ -181,8 +184,7 @@ def _pods_ready(written: _WaitForPodsReady | None, place: Place) -> WaitForPodsR
 
 
 def _check_resources(written: _Resources, place: Place) -> None:
-    if written.device_class_mappings:
-        raise place.error("Moorage does not support deviceClassMappings")
+    check_mappings(written.device_class_mappings, place / "deviceClassMappings")
     if written.quota_check_strategy != "BlockUndeclared":
         raise place.error("Moorage does not support a quotaCheckStrategy other than BlockUndeclared")
     refuse_repeats((each.input for each in written.transformations), place / "transformations")

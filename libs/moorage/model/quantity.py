@@ -59,10 +59,25 @@ def amounts(quantities: Mapping[str, Quantity]) -> Amounts:
     return {resource: _whole(quantity, resource == "cpu") for resource, quantity in quantities.items()}
 
 
+def thousandths(quantity: Quantity) -> int:
+    """The unit of a device's capacities and counters, which may be fractions."""
+    return _whole(quantity, True)
+
+
+def format_thousandths(value: int) -> str:
+    return f"{value}m" if value % 1000 else format_amount("memory", value // 1000)
+
+
+def is_in_bytes(resource: str) -> bool:
+    """No pod can request a name such as gpu.memory. It is one that `deviceClassMappings` gives to a capacity."""
+    is_mapped = resource.endswith(".memory") and "/" not in resource
+    return resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-") or is_mapped
+
+
 def format_amount(resource: str, value: int) -> str:
     if resource == "cpu":
         return f"{value}m" if value % 1000 else str(value // 1000)
-    if value and (resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")):
+    if value and is_in_bytes(resource):
         for suffix in reversed(_BINARY):
             if value % _SUFFIXES[suffix] == 0:
                 return f"{value // _SUFFIXES[suffix]}{suffix}"

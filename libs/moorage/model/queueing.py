@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from moorage.model.device_mappings import DeviceClassMapping
 from moorage.model.meta import Struct
 from moorage.model.names import NAMESPACE_NAME
 from moorage.model.policies import PolicyChoice
@@ -47,6 +48,7 @@ class Queueing(Struct, frozen=True):
     fair_sharing: tuple[FairSharingStrategy, ...] = ()
     exclude_resource_prefixes: tuple[str, ...] = ()
     transformations: tuple[Transformation, ...] = ()
+    device_class_mappings: tuple[DeviceClassMapping, ...] = ()
     wait_for_pods_ready: WaitForPodsReady | None = None
     managed_namespaces: Selector = (Requirement(NAMESPACE_NAME, "NotIn", ("kube-system",)),)
     manage_jobs_without_queue_name: bool = False

@@ -25,6 +25,8 @@ VICTIM_SLACK = 60.0
 STRANDED_AFTER = 30.0
 # How many seconds a workload keeps its quota while scheduling gates keep it from running.
 _GATED_SECONDS = 30.0
+# And for their resource claims, which the claim controller makes more slowly than a Job makes pods.
+_CLAIM_SECONDS = 240.0
 
 
 class Phase(Enum):
@@ -252,10 +254,12 @@ def _gates(queueing: Queueing, workload: Workload, admission: Admission) -> Iter
     gated = [pod for pod in living if pod.gated]
     if gated and len(living) - len(gated) < admission.count and not any(pod.node for pod in living):
         first = min(gated, key=creation_order)
-        at = max(admission.active_since, first.created) + min(_GATED_SECONDS, queueing.arrival_deadline)
+        patience = _CLAIM_SECONDS if first.awaits else _GATED_SECONDS
+        at = max(admission.active_since, first.created) + min(patience, queueing.arrival_deadline)
         # Another scheduler would bind the pods as soon as their gates went, so those cannot be left without quota.
         reason = PODS_GATED if workload.kind.takes_slots(workload) else "PodsDidNotArrive"
-        yield Deadline(at, reason, f"Pod {first.name} is held back by a scheduling gate")
+        cause = f"a resource claim: {first.awaits}" if first.awaits else "a scheduling gate"
+        yield Deadline(at, reason, f"Pod {first.name} is held back by {cause}")
 
 
 def _victims_pods(facts: Facts, admission: Admission) -> Iterator[Pod]:

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 
 from moorage.cli.account_tables import budget_table, usage_table
 from moorage.cli.output import printable, table
+from moorage.model.quantity import is_in_bytes
 from moorage.simulator.results.forecasts import SummaryWithForecasts
-from moorage.simulator.results.schema import QueueResult, QuotaUse, Result, Summary, Usage, WorkloadResult
+from moorage.simulator.results.schema import PodResult, QueueResult, QuotaUse, Result, Summary, Usage, WorkloadResult
 from moorage.whatif.comparison import ComparedResult, Figures, Pair
 
 _BINARY = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
@@ -20,9 +21,14 @@ def sections(result: Result) -> Iterator[str]:
     def note(message: str) -> str:
         return notes.setdefault(message, f"[{len(notes) + 1}]") if message else ""
 
+    # The column is left out if no pod has a device.
+    shown = any(pod.devices for pod in result.pods)
     yield table(
-        ("NAMESPACE", "POD", "STATE", "NODE", "WHY"),
-        ((pod.namespace, pod.name, pod.state, pod.node or "-", note(pod.message)) for pod in result.pods),
+        ("NAMESPACE", "POD", "STATE", "NODE", *["DEVICES"] * shown, "WHY"),
+        (
+            (pod.namespace, pod.name, pod.state, pod.node or "-", *[_devices(pod)] * shown, note(pod.message))
+            for pod in result.pods
+        ),
     )
     yield table(
         ("NAMESPACE", "WORKLOAD", "STATE", "CLUSTER QUEUE", "FLAVORS", "PODS", "ADMITTED", "EVICTIONS", "WHY"),
@@ -54,6 +60,14 @@ def clock_time(seconds: float) -> str:
     return "".join(f"{_number(n, 3)}{unit}" for n, unit in ((hours, "h"), (minutes, "m"), (rest, "s")) if n) or "0s"
 
 
+def _devices(pod: PodResult) -> str:
+    cells = []
+    for each in pod.devices:
+        share = ", ".join(f"{name} {amount}" for name, amount in (each.consumed_capacity or {}).items())
+        cells.append(f"{each.device} ({share})" if share else each.device)
+    return ", ".join(cells) or "-"
+
+
 def _workload_row(workload: WorkloadResult) -> tuple[str, ...]:
     flavors = ",".join(dict.fromkeys(workload.flavors.values()))
     admitted = "-" if workload.admitted_at is None else clock_time(workload.admitted_at)
@@ -83,7 +97,7 @@ def _usage_row(resource: str, usage: Usage) -> tuple[str, ...]:
 
 
 def _amount(resource: str, value: float) -> str:
-    if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
+    if is_in_bytes(resource):
         power = min(max(int(value).bit_length() - 1, 0) // 10, len(_BINARY) - 1)
         return _number(value / 1024**power, 1) + _BINARY[power]
     return _number(value, 3)

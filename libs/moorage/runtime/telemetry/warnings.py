@@ -3,7 +3,7 @@
 import logging
 import time
 
-from moorage.model.notifications import Denied, GaveUp, PolicyFailed, Report
+from moorage.model.notifications import Contested, Denied, GaveUp, PolicyFailed, Report
 from moorage.runtime.telemetry import metrics
 
 logger = logging.getLogger(__name__)
@@ -35,6 +35,8 @@ class Trouble:
             metrics.DENIALS.add(report.request)
             if self._throttle.allows((report.request, report.object.namespace)):
                 logger.warning("%s is denied (%s): %s", report.object, report.request, report.message)
+        elif isinstance(report, Contested) and self._throttle.allows(Contested):
+            logger.warning("%s", report.message)
         elif isinstance(report, PolicyFailed):
             key = report.point, report.policy, report.cluster_queue
             metrics.POLICY_ERRORS.add(*key)
