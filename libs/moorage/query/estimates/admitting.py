@@ -121,7 +121,8 @@ class Admitter:
         elif not queue.fits(option.usage):
             return None
         spare = self._reservations.spare_beside(queue, waiting.workload.id, option.usage, binding) if binding else {}
-        return None if spare is None else self._future.nodes.find(waiting.demand, option, spare)
+        holders = (each.run for each in binding)
+        return None if spare is None else self._future.nodes.find(waiting.demand, option, spare, holders)
 
     def _grown(self, backlog: Backlog, waiting: Waiting, least: Start, binding: list[Reserved], kept: Kept) -> Start:
         """A Job that can shrink gets as many pods as fit."""

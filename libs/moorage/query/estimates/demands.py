@@ -213,7 +213,8 @@ class EmptyCluster:
             suiting, _ = placer.sweep.copies([each for each in program.local_filters if each.reason.hopeless], 1)
             rows = frozenset(() if program.rejection else kernel.rows_of(suiting))
             by_size = sum(bool(each.reason.hopeless or each.reason.resource) for each in program.local_filters)
-            is_plain = not (_has_rules(shape) or program.needs_refresh) and by_size == len(program.filters)
+            has_rules = _has_rules(shape) or program.needs_refresh or placer.cluster.wants_devices(shape)
+            is_plain = not has_rules and by_size == len(program.filters)
             checked = tuple(amounts_checked(placer, shape))
             packs = program.profile.fit_strategy != "LeastAllocated" or any(map(is_extended, checked))
             self._suiting[key] = _Suited(self._rows.setdefault(rows, rows), checked, packs, is_plain)
@@ -225,5 +226,5 @@ def rules_for(queueing: Queueing, orders: VictimOrders) -> NewRules:
 
 
 def _has_rules(shape: Shape) -> bool:
-    volumes = shape.volume_claims or shape.disks
-    return bool(shape.peer_terms or shape.spread or shape.ports or volumes or shape.node_affinity.preferred)
+    claims = shape.volume_claims or shape.disks or shape.resource_claims
+    return bool(shape.peer_terms or shape.spread or shape.ports or claims or shape.node_affinity.preferred)

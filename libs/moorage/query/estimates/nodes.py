@@ -28,6 +28,7 @@ Found = tuple[list[Load], dict[str, Occupant]]
 
 _EFFORT_OF_SEARCH, _EFFORT_OF_POD = 300, 40
 _UNLIMITED = 2**31
+_NOTHING = derive(Shape("-", {}, (0, 0), (0, 0)))
 _ROWS_AT_ONCE, _FEW_CHANGES, _MOST_SIZES = 16, 64, 1024
 
 
@@ -129,14 +130,14 @@ class Nodes:
                 return option.can_provision
         return True
 
-    def find(self, demand: Demand, option: Option, spare: Spare) -> Found | None:
-        """It finds no loads if an autoscaler is to provide them."""
+    def find(self, demand: Demand, option: Option, spare: Spare, holders: Iterable[Run] = ()) -> Found | None:
+        """It keeps off the devices of the `holders` of reservations. It finds no loads if an autoscaler must act."""
         found: Found | None = None
         is_counted = not self.is_exact or (option.is_plain and not self._any_repels)
         if is_counted and (loads := self._by_counting(demand, option, spare)) is not None:
             found = loads, {}
         elif self.is_exact and not (is_counted and len(option.sizes) == 1) and self.may_fit(option):
-            found = self._by_searching(demand, option, spare)
+            found = self._by_searching(demand, option, spare, holders)
         return found or (([], {}) if option.can_provision else None)
 
     def _by_counting(self, demand: Demand, option: Option, spare: Spare) -> list[Load] | None:
@@ -198,17 +199,19 @@ class Nodes:
             self.effort += counts.look_further()
         return counts
 
-    def _by_searching(self, demand: Demand, option: Option, spare: Spare) -> Found | None:
+    def _by_searching(self, demand: Demand, option: Option, spare: Spare, holders: Iterable[Run]) -> Found | None:
         cluster = self._placer.cluster
         self.effort += 0 if self._is_prepared else sum(self.prepare_solver())
-        moves, fillers = cluster.moves, dict(self._fillers(spare))
+        moves, fillers = cluster.moves, dict(self._fillers(spare, holders))
         for run, present in self._unshown.items():
             self._show(run, present=present)
         self._unshown.clear()
         for id, filler in fillers.items():
             cluster.assume(id, filler)
         occupants = None
-        with Gang(self._placer, demand.workload, option.plan, option.grants) as gang, suppress(OutOfSteps):
+        gang = Gang(self._placer, demand.workload, option.plan, option.grants)
+        # This State has no pods, so the claims of any that the Cluster lacks count as about to be released.
+        with cluster.counting_on_releases(), gang, suppress(OutOfSteps):
             occupants = list(gang.occupants.values()) if fit(gang, steps_for(gang, 0)) else None
         for id in fillers:
             cluster.forget(id)
@@ -218,11 +221,14 @@ class Nodes:
         loads = [Load(cluster.table.rows[each.node], each.shape, 1) for each in occupants]
         return loads, {f"found#{moves}#{index}": each for index, each in enumerate(occupants)}
 
-    def _fillers(self, spare: Spare) -> Iterator[tuple[str, Occupant]]:
+    def _fillers(self, spare: Spare, holders: Iterable[Run]) -> Iterator[tuple[str, Occupant]]:
+        for id, each in (each for holder in holders for each in holder.occupants.items()):
+            if each.devices:
+                yield f"reserved#{id}", Occupant(each.node, _NOTHING, devices=each.devices)
         for row, amounts in spare.items():
             beyond = {resource: self.free[resource][row] - max(most, 0) for resource, most in amounts.items()}
             if requests := {resource: each for resource, each in beyond.items() if each > 0 and resource != "pods"}:
-                filler = derive(Shape("-", requests, (0, 0), (0, 0)))
+                filler = derive(_NOTHING, requests=requests)
                 yield f"reserved#{row}", Occupant(self._placer.cluster.table.names[row], filler)
 
     def _show(self, run: Run, *, present: bool) -> None:

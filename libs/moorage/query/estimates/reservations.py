@@ -65,12 +65,13 @@ class Reservations:
         future.listener = self._count
 
     def restore(self, backlog: Backlog, holder: Waiting, reservation: Reservation) -> None:
-        """Takes over a reservation from the log."""
-        future, rows = self._future, self._future.present.empty.placer.cluster.table.rows
+        """Takes over a reservation from the log. One that needs devices is planned afresh, so as to choose them."""
+        future, cluster = self._future, self._future.present.empty.placer.cluster
+        rows, needs_devices = cluster.table.rows, any(cluster.wants_devices(each.shape) for each in reservation.slots)
         reserved = self._by_backlog[backlog] = Reserved(backlog, holder)
         if reservation.at is not None:
             future.spending.note_committed(holder.workload, future.now)
-        if all(node in rows for node in reservation.nodes):
+        if not needs_devices and all(node in rows for node in reservation.nodes):
             loads = [Load(rows[node], slots.shape, 1) for slots in reservation.slots for node in slots.nodes]
             start = max(reservation.time, future.now)
             run = Run(f"holder#{reservation.id}", start, start + holder.workload.lasts, loads)
