@@ -7,7 +7,12 @@ RUN := $(UV) run --compile-bytecode --python $(PYTHON)
 .PHONY: demo rig test test-quick test-browser test-oldest-kubernetes test-newest-python lint benchmark generated
 
 demo: $(UV)
-	@$(RUN) --quiet --no-dev moorage simulate examples/quickstart.yaml
+	@$(RUN) --quiet --no-dev moorage simulate --story examples/quickstart.yaml
+	@printf '%s\n' '' 'Next, after export PATH=$$PWD/.venv/bin:$$PATH, try:' \
+		'  moorage explain job/train -n research -f examples/quickstart.yaml --at 12m   # why it waits, and until when' \
+		'  moorage simulate examples/quickstart.yaml                                    # the same run, in figures' \
+		'  moorage console -f examples/gpu-cluster.yaml                                 # a larger cluster, in a browser' \
+		'For your own cluster, read docs/gpu-cluster.md.'
 
 rig: $(UV)
 	$(RUN) python -m tests.rig.install

@@ -1,9 +1,9 @@
 # A small cluster to try Moorage on:
 #
-#   moorage simulate examples/quickstart.yaml
+#   moorage simulate --story examples/quickstart.yaml
 #
-# Two teams have four GPUs each. Research borrows the idle four, until product wants them back.
-# Add --until 20m to stop while research waits, and see why.
+# Two teams have four GPUs each. Research borrows the idle four, until product wants them back. While its large Job
+# waits, a short one uses the gap. Without --story the result is in figures.
 
 # The taint keeps other pods off it.
 apiVersion: v1
@@ -102,7 +102,7 @@ kind: Job
 metadata:
   name: evaluate
   namespace: product
-  labels: {moorage.dev/queue-name: gpus}
+  labels: {moorage.dev/queue-name: gpus, moorage.dev/max-exec-time-seconds: "3600"}
   annotations: {moorage.dev/simulate-submit: 10m, moorage.dev/simulate-runtime: 30m}
 spec:
   template:
@@ -113,3 +113,21 @@ spec:
           image: pytorch/pytorch
           resources:
             limits: {nvidia.com/gpu: 4}
+---
+# It states a limit of 15 minutes, so it may use the GPUs that are reserved for train.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: debug
+  namespace: research
+  labels: {moorage.dev/queue-name: gpus, moorage.dev/max-exec-time-seconds: "900"}
+  annotations: {moorage.dev/simulate-submit: 15m, moorage.dev/simulate-runtime: 10m}
+spec:
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+        - name: debug
+          image: pytorch/pytorch
+          resources:
+            limits: {nvidia.com/gpu: 2}

@@ -23,24 +23,42 @@ def run(*arguments, stdin="", **environment):
     return subprocess.run([*COMMAND, *arguments], input=stdin, env=env, capture_output=True, text=True, check=False)
 
 
-def test_the_quickstart_fits_one_screen_and_shows_borrowing_a_preemption_and_a_misfit():
+def test_the_quickstarts_tables_lead_with_the_summary_and_show_borrowing_a_preemption_and_a_misfit():
     done = run(QUICKSTART)
     assert (done.returncode, done.stderr) == (0, "")
     lines = done.stdout.splitlines()
     rows = [line.split() for line in lines]
-    assert len(lines) <= 24
     assert ["default", "too-big", "Pending", "-", "[1]"] in rows
     assert any(line.startswith("[1] 0/2 nodes are available: 1 Insufficient memory") for line in lines)
-    assert ["research", "train", "Finished", "research", "a100", "1", "40m30s", "1"] in rows
-    assert ["research", "0s/0s/0s", "1", "Preempted", "a100", "nvidia.com/gpu", "4", "140%", "4/4.7"] in rows
-    assert lines[-1] == "Nothing more happens after 1h40m30s. Nodes: 2. Pods: 1 pending, 2 succeeded, 1 preempted."
+    assert ["research", "job/train", "Finished", "research", "a100", "1", "40m30s", "1"] in rows
+    assert ["research", "0s/0s/0s", "0", "1", "Preempted", "a100", "nvidia.com/gpu", "4", "145%", "4/4.7"] in rows
+    assert lines[:3] == [
+        "Nothing more happens after 1h40m30s. Nodes: 2. Pods: 1 pending, 3 succeeded, 1 preempted.",
+        "Workloads: 3 finished.",
+        "GPU-hours lost to evictions: 1.4.",
+    ]
+
+
+def test_the_quickstarts_story_fits_one_screen():
+    lines = run("--story", QUICKSTART).stdout.splitlines()
+    told = [line.removeprefix(" " * 11) if line.startswith(" ") else " ".join(line.split(maxsplit=1)) for line in lines]
+    assert len(lines) <= 24
+    assert {
+        "research's job/train starts, borrowing 4 GPUs that other queues are not using.",
+        "pod/too-big waits: no node can take it (1 Insufficient memory, 1 node(s) had untolerated taint(s)).",
+        "10m product's job/evaluate arrives and asks for 4 GPUs, for at most 1h.",
+        "research's job/train is stopped, to give what it borrowed to product's job/evaluate.",
+        "research's job/train gets a reservation, and will start by 1h11m.",
+        "research's job/debug starts, ahead of research's job/train.",
+        "1h40m30s research's job/train finishes.",
+    } <= set(told)
 
 
 def test_json_and_yaml_say_the_same():
     as_json = run(QUICKSTART, "--until", "20m", "-o", "json")
     as_yaml = run("-", "--until", "20m", "-o", "yaml", stdin=Path(QUICKSTART).read_text())
     assert yaml.safe_load(as_yaml.stdout) == json.loads(as_json.stdout)
-    assert json.loads(as_json.stdout)["summary"]["workloads"] == {"Pending": 1, "Admitted": 1, "Finished": 0}
+    assert json.loads(as_json.stdout)["summary"]["workloads"] == {"Pending": 1, "Admitted": 2, "Finished": 0}
 
 
 def test_the_seed_alone_decides_the_bytes(tmp_path):
@@ -71,6 +89,7 @@ def test_the_seed_alone_decides_the_bytes(tmp_path):
         ([QUICKSTART, "--until", "soon"], "", "--until"),
         ([QUICKSTART, "--default-runtime", "5"], "", "--default-runtime"),
         ([QUICKSTART, "--config", "missing.yaml"], "", "missing.yaml"),
+        ([QUICKSTART, "--story", "-o", "json"], "", "--story"),
         ([QUICKSTART, "-o", "xml"], "", "xml"),
     ],
 )
@@ -109,7 +128,7 @@ def test_a_long_run_shows_a_progress_bar_on_a_terminal():
         printed = process.stdout.read()
     os.close(screen)
     assert process.returncode == 0
-    assert len(json.loads(printed)["pods"]) == 4
+    assert len(json.loads(printed)["pods"]) == 5
 
 
 def test_a_table_aligns_wide_characters_and_spells_out_control_characters():

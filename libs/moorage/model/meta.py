@@ -93,3 +93,8 @@ def part_of(value: Any, *path: str) -> Json:
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value if isinstance(value, dict) else {}
+
+
+def typed_name(kind: str, name: str) -> str:
+    """A workload's name as users type and read it, such as job/train."""
+    return f"{'group' if kind == 'PodGroup' else kind.lower()}/{name}"

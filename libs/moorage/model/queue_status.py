@@ -75,6 +75,8 @@ class SharedResource(Struct, frozen=True):
     nominal_quota: Quantity = 0
     total: Quantity = 0
     borrowed: Quantity = 0
+    # For work that waits for its victims to leave.
+    reserved: Quantity = 0
 
 
 class SharedFlavor(Struct, frozen=True):
@@ -86,9 +88,13 @@ class SharedQueue(Struct, frozen=True):
     """A ClusterQueue's quota and use, with the work of every namespace counted."""
 
     name: str
+    cohort_name: str = ""
+    queueing_strategy: str = ""
     pending_workloads: int = 0
+    reserving_workloads: int = 0
     admitted_workloads: int = 0
     flavors_usage: tuple[SharedFlavor, ...] = ()
+    budgets: tuple[BudgetStatus, ...] = ()
     fair_sharing: Share | None = None
 
 

@@ -1,16 +1,30 @@
 """What a pod asks of its node, by kube-scheduler's arithmetic."""
 
+import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 
 from moorage.model.pods import Container, Pod, Resources
 from moorage.model.quantity import LARGEST, Amounts, Quantity, amounts
 
 # For the NodeResourcesFit score only, so that pods without requests still spread out.
 WHEN_UNSTATED = {"cpu": 100, "memory": 200 * 2**20}
+# Such as nvidia.com/gpu, gpu.intel.com/i915 and nvidia.com/mig-1g.5gb, but not a GPU's memory or cores.
+_GPU = re.compile(r"(.*[/.-])?gpu(\.shared)?|gpu\.intel\.com/(i915|xe)|.*/mig-.*")
 
 
 def is_extended(resource: str) -> bool:
     return "/" in resource and "kubernetes.io/" not in resource
+
+
+def gpus_in(amounts: Mapping[str, int]) -> int:
+    """A MIG slice counts as one."""
+    return sum(amount for resource, amount in amounts.items() if _is_gpu(resource))
+
+
+@lru_cache(maxsize=1024)
+def _is_gpu(resource: str) -> bool:
+    return bool(_GPU.fullmatch(resource))
 
 
 def pod_requests(pod: Pod) -> Amounts:

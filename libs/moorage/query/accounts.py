@@ -6,9 +6,9 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from moorage.model.budgets import Period
+from moorage.model.budgets import BudgetStatus, Period
 from moorage.model.meta import Struct
-from moorage.model.quantity import amount
+from moorage.model.quantity import amount, parse_quantity
 from moorage.quota.budgets.balances import Balances
 from moorage.quota.budgets.reports import budget_reports
 from moorage.state.fold import State
@@ -43,20 +43,20 @@ class UsageReport(Struct, frozen=True):
 def budgets_of(
     balances: Balances, queues: Iterable[str], when: Callable[[datetime], When]
 ) -> tuple[BudgetReport[When], ...]:
-    return tuple(
-        BudgetReport(
-            id,
-            each.period,
-            each.resource,
-            each.flavor,
-            size=float(each.hours or each.cost or 0),
-            spent=float(each.spent),
-            committed=float(each.committed),
-            renews_at=when(each.renews_at),
-            message=each.message,
-        )
-        for id in queues
-        for each in budget_reports(balances, id)
+    return tuple(budget_report(id, each, when) for id in queues for each in budget_reports(balances, id))
+
+
+def budget_report(queue: str, status: BudgetStatus, when: Callable[[datetime], When]) -> BudgetReport[When]:
+    return BudgetReport(
+        queue,
+        status.period,
+        status.resource,
+        status.flavor,
+        size=float(parse_quantity(status.hours or status.cost or 0)),
+        spent=float(parse_quantity(status.spent)),
+        committed=float(parse_quantity(status.committed)),
+        renews_at=when(status.renews_at),
+        message=status.message,
     )
 
 

@@ -13,9 +13,12 @@ from moorage.model.errors import BadInput
 from moorage.model.meta import Struct
 from moorage.model.names import ON_HOLD
 from moorage.placement.explanation import Explanation, NodeVerdict, Victims, explain
+from moorage.query.listed import listed_queues
+from moorage.query.queues import QuotaReport, quotas_of
 from moorage.query.snapshot import Snapshot
 from moorage.query.workloads import NOTHING_WRITTEN, Reporter, WorkloadReport, outcome
 from moorage.quota.grants import flavored, grants
+from moorage.quota.status import weighted_share
 from moorage.state.pending.assembly import FIRST_ATTEMPT
 
 
@@ -32,9 +35,17 @@ class PodReport(Struct, frozen=True):
     warnings: tuple[str, ...]
 
 
+class QueueUse(Struct, frozen=True):
+    name: str
+    quotas: list[QuotaReport]
+    weighted_share: int
+
+
 class Result(Struct, frozen=True):
     pods: list[PodReport]
     workloads: list[WorkloadReport]
+    # Given if the result is about one workload, and that has no quota yet.
+    cluster_queue: QueueUse | None = None
 
 
 class Explainer:
@@ -106,7 +117,17 @@ class Explainer:
     def _result(self, pods: list[Pod], workloads: Iterable[Workload]) -> Result:
         by_name = sorted(pods, key=lambda pod: (pod.shape.namespace, pod.name))
         reports = [self._report(pod) for pod in by_name[: self._most_pods]]
-        return Result(reports, self._reporter.reports(workloads))
+        told = self._reporter.reports(workloads)
+        return Result(
+            reports, told, self._queue(told[0].cluster_queue) if [e.state for e in told] == ["Pending"] else None
+        )
+
+    def _queue(self, name: str) -> QueueUse | None:
+        snapshot = self._snapshot
+        if name in self._state.cluster_queues:
+            return QueueUse(name, list(quotas_of(snapshot, name)), weighted_share(snapshot.ledger.queue(name)))
+        listed = (each for each in listed_queues(snapshot) if each.name == name)
+        return next((QueueUse(name, each.quotas, each.weighted_share) for each in listed), None)
 
     def _report(self, pod: Pod) -> PodReport:
         if self._snapshot.whole:

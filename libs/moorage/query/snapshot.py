@@ -6,8 +6,9 @@ from types import MappingProxyType
 
 from moorage.config.placing import placer_for
 from moorage.config.settings import Settings
-from moorage.model.meta import Ref
-from moorage.model.queue_status import LocalQueueStatus
+from moorage.kinds.workload import Workload
+from moorage.model.meta import Ref, qualified
+from moorage.model.queue_status import LocalQueueStatus, PendingEntry
 from moorage.placement.placer import Placer
 from moorage.quota.ledger import Ledger
 from moorage.state.fold import State
@@ -47,6 +48,13 @@ class Snapshot:
     @cached_property
     def placer(self) -> Placer:
         return placer_for(self.state, self.settings, seed=0)
+
+    def entry_of(self, workload: Workload) -> PendingEntry | None:
+        """What its LocalQueue's status says of a workload, if it is among the first that wait."""
+        item, kind = workload.object, workload.kind
+        status = self.statuses.get(qualified(item.shape.namespace, item.shape.local_queue))
+        entries = status.pending if status else ()
+        return next((each for each in entries if (each.kind, each.name) == (kind.name, kind.name_of(item))), None)
 
     def covers(self, namespace: str) -> bool:
         return self.namespace in (None, namespace)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-from moorage.model.meta import qualified
 from moorage.query.estimates.estimate import Estimate, whole_second
 from moorage.query.estimates.estimator import Estimator
 from moorage.query.snapshot import Snapshot
@@ -37,10 +36,7 @@ def starts_of(snapshot: Snapshot, messages: Mapping[str, str]) -> dict[str, Star
 def _as_listed(snapshot: Snapshot, id: str, message: str) -> Start:
     if id not in snapshot.state.pending:
         return Start(None, None, None, message or None)
-    workload = snapshot.state.workloads[id]
-    item, kind = workload.object, workload.kind
-    status = snapshot.statuses.get(qualified(item.shape.namespace, item.shape.local_queue))
-    for each in status.pending if status else ():
-        if status and (each.kind, each.name) == (kind.name, kind.name_of(item)):
-            return Start(each.estimated_start, each.latest_start, status.estimated_at, each.why_no_estimate or None)
-    return Start(None, None, None, NOT_LISTED)
+    if (entry := snapshot.entry_of(snapshot.state.workloads[id])) is None:
+        return Start(None, None, None, NOT_LISTED)
+    made_at = snapshot.statuses[snapshot.state.pending[id].local_queue_id].estimated_at
+    return Start(entry.estimated_start, entry.latest_start, made_at, entry.why_no_estimate or None)

@@ -6,13 +6,15 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from moorage.events.admissions import Admission
+from moorage.events.admissions import Admission, usage_of
 from moorage.kinds.workload import Workload
-from moorage.model.meta import Struct, qualified
+from moorage.model.meta import Struct, qualified, typed_name
+from moorage.model.requests import gpus_in
 from moorage.model.topology import Spanned
-from moorage.query.accounts import BudgetReport, UsageReport, as_date, budgets_of, usage_behind
+from moorage.query.accounts import BudgetReport, UsageReport, as_date, budget_report, budgets_of, usage_behind
 from moorage.query.admitted import ADMITTED, Started, why_stopping
 from moorage.query.forecast import Forecasts
+from moorage.query.listed import listed_usage
 from moorage.query.snapshot import Snapshot
 from moorage.query.starts import Starts, starts_of
 from moorage.quota.flavors.reasons import by_flavor, is_for_want_of_capacity
@@ -53,6 +55,8 @@ class WorkloadReport(Struct, frozen=True):
     # Its position in the queue order of its ClusterQueue, from 1.
     position: int | None
     pods: int
+    # For all its pods: those that it is charged for, or else asks for.
+    gpus: int
     age_seconds: int | None
     # Why it, or some of its pods, wait. Empty if nothing does, or need.
     message: str
@@ -132,10 +136,12 @@ class Reporter:
             message = f"{written}; {message}"
         if self._snapshot.whole:
             return self._judged(replace(report, message=message), pending, written)
+        report = self._as_listed(report, pending)
         if not message and (reserved := read_reservation(written)):
             flavors = list(dict.fromkeys(name for _, names in reserved.shares for name in names))
             admission = AdmissionReport(flavors, sum(count for count, _ in reserved.shares), [], False)
             report = replace(report, state="Reserved", cluster_queue=reserved.cluster_queue, admission=admission)
+            report = replace(report, position=None, budgets=(), fair_sharing=())
         return replace(report, message=message or written or NOTHING_WRITTEN)
 
     def _with_quota(self, report: WorkloadReport, workload: Workload, has: Admission) -> WorkloadReport:
@@ -177,6 +183,32 @@ class Reporter:
         waits = forecast.victims or forecast.needs_autoscaler
         return replace(report, message=reasons if waits else "", admission=admission)
 
+    def _as_listed(self, report: WorkloadReport, pending: PendingWorkload) -> WorkloadReport:
+        """With what its LocalQueue's status says of it."""
+        id = pending.local_queue_id
+        if (status := self._snapshot.statuses.get(id)) is None:
+            return report
+        entry, shared = self._snapshot.entry_of(self._state.workloads[pending.id]), status.cluster_queue
+        owned = [(id, status.budgets), *([(shared.name, shared.budgets)] if shared else ())]
+        return replace(
+            report,
+            position=entry.position if entry else None,
+            budgets=tuple(budget_report(queue, each, as_date) for queue, budgets in owned for each in budgets),
+            fair_sharing=tuple(listed_usage(id, status)),
+        )
+
+    def _gpus(self, workload: Workload) -> int:
+        if workload.admission:
+            return sum(gpus_in({key[1]: amount}) for key, amount in usage_of(workload.admission.grants).items())
+        if pending := self._state.pending.get(workload.id):
+            parts = [(each.size, each.shape) for each in pending.pod_sets]
+        elif item := workload.controller:
+            asked = workload.kind.audit_fields(item)
+            parts = [(each.pods, each.shape) for each in asked.get("pod_sets", ())] or [(asked["pods"], item.shape)]
+        else:
+            parts = [(1, pod.shape) for pod in workload.living]
+        return sum(pods * gpus_in(shape.charge) for pods, shape in parts)
+
     def _outline(self, workload: Workload) -> WorkloadReport:
         state, item, now = self._state, workload.object, self._snapshot.now
         local = state.local_queues.get(qualified(item.shape.namespace, item.shape.local_queue))
@@ -190,6 +222,7 @@ class Reporter:
             priority=state.queue_priority(item) if self._snapshot.whole else None,
             position=self.positions.get(workload.id) if self._snapshot.whole else None,
             pods=workload.kind.size(item),
+            gpus=self._gpus(workload),
             age_seconds=max(int(now - item.created), 0) if self._snapshot.dated else None,
             message="",
             message_now=None,
@@ -204,8 +237,7 @@ class Reporter:
 
 
 def target(report: WorkloadReport) -> str:
-    """The workload's name as `explain` takes it, such as job/train."""
-    return f"{'group' if report.kind == 'PodGroup' else report.kind.lower()}/{report.name}"
+    return typed_name(report.kind, report.name)
 
 
 def outcome(report: WorkloadReport) -> str:

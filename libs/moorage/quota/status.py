@@ -7,8 +7,12 @@ from moorage.model.quantity import LARGEST, format_amount
 from moorage.quota.cohort_tree import Node, Queue
 
 
+def weighted_share(node: Node | None) -> int:
+    return ceil(min(node.share().weighted, LARGEST)) if node else 0
+
+
 def share_status(node: Node | None) -> dict[str, Any]:
-    return {"fairSharing": {"weightedShare": ceil(min(node.share().weighted, LARGEST)) if node else 0}}
+    return {"fairSharing": {"weightedShare": weighted_share(node)}}
 
 
 def queue_status(queue: Queue) -> dict[str, Any]:
@@ -21,11 +25,14 @@ def queue_status(queue: Queue) -> dict[str, Any]:
 def shared_status(queue: Queue) -> dict[str, Any]:
     """What a LocalQueue's status says of its ClusterQueue's quota."""
     with queue.tree.in_use():
-        flavors = _by_flavor(queue)
+        flavors, started = _by_flavor(queue), {key: pool.used for key, pool in queue.pools.items()}
     for flavor in flavors:
         for each in flavor["resources"]:
-            each["nominalQuota"] = format_amount(each["name"], queue.pools[flavor["name"], each["name"]].quota)
-    return {"flavorsUsage": flavors, **share_status(queue)}
+            pool = queue.pools[key := (flavor["name"], each["name"])]
+            each["nominalQuota"] = format_amount(each["name"], pool.quota)
+            each["reserved"] = format_amount(each["name"], pool.used - started[key])
+    spec = {"cohortName": queue.spec.cohort_name, "queueingStrategy": queue.spec.queueing_strategy}
+    return {**spec, "flavorsUsage": flavors, **share_status(queue)}
 
 
 def _by_flavor(queue: Queue) -> list[dict[str, Any]]:

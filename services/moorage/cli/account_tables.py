@@ -27,4 +27,5 @@ def usage_table(usages: Iterable[UsageReport]) -> str:
 def _cells(budget: BudgetReport[Any]) -> tuple[str, ...]:
     what = f"{budget.resource} hours{budget.flavor and f' on {budget.flavor}'}" if budget.resource else "cost"
     amounts = (f"{each:.4f}".rstrip("0").rstrip(".") for each in (budget.size, budget.spent, budget.committed))
-    return budget.queue, what, budget.period, *amounts
+    queue = f"{'LocalQueue' if '/' in budget.queue else 'ClusterQueue'} {budget.queue}"
+    return queue, what, budget.period, *amounts

@@ -25,13 +25,17 @@ def explain(
     skip_unsupported: sources.SkipUnsupported = False,
     output: FormatOption = Format.TABLE,
     bus: sources.Bus = None,
+    at: sources.At = None,
+    default_runtime: sources.DefaultRuntime = None,
 ) -> None:
     """Say why a pod or a workload waits, or where it would go and why. Changes nothing."""
     from moorage.cli import snapshot
     from moorage.cli.explanation_tables import sections
     from moorage.query.explain import Explainer
 
-    source = sources.Source(files, kubeconfig, config, namespace, all_namespaces, skip_unsupported, bus)
+    source = sources.Source(
+        files, kubeconfig, config, namespace, all_namespaces, skip_unsupported, bus, at, default_runtime
+    )
     settings = snapshot.settings_for(source)
     named = None if target is None else sources.kind_and_name(target, "explain", settings.adapters)
     explainer = Explainer(snapshot.take(source, settings))

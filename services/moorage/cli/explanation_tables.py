@@ -29,6 +29,10 @@ _HEADINGS = {
 def sections(result: Result, *, all_nodes: bool) -> Iterator[str]:
     if len(result.workloads) == 1:
         yield from _workload(result.workloads[0])
+        if queue := result.cluster_queue:
+            rows = ((queue.name, e.flavor, e.resource, e.quota, e.usage, e.borrowed) for e in queue.quotas)
+            yield table(("CLUSTERQUEUE", "FLAVOR", "RESOURCE", "QUOTA", "USAGE", "BORROWED"), rows)
+            yield f"Its weighted share of its cohort is {queue.weighted_share}." if queue.weighted_share else ""
     else:
         headings = "NAMESPACE", "WORKLOAD", "CLUSTERQUEUE", "POSITION", "STARTS", "LATEST", "OUTCOME"
         yield table(headings, map(_row, result.workloads))
@@ -40,7 +44,7 @@ def sections(result: Result, *, all_nodes: bool) -> Iterator[str]:
             yield from _scores([node for node in pod.nodes if node.feasible], all_nodes)
             yield _refusals([node for node in pod.nodes if not node.feasible], all_nodes)
     else:
-        yield table(("NAMESPACE", "NAME", "OUTCOME"), ((pod.namespace, pod.name, _outcome(pod)) for pod in result.pods))
+        yield table(("NAMESPACE", "POD", "OUTCOME"), ((pod.namespace, pod.name, _outcome(pod)) for pod in result.pods))
 
 
 def start_cells(report: WorkloadReport) -> dict[str, str]:

@@ -25,17 +25,22 @@ def get(
     skip_unsupported: sources.SkipUnsupported = False,
     output: FormatOption = Format.TABLE,
     bus: sources.Bus = None,
+    at: sources.At = None,
+    default_runtime: sources.DefaultRuntime = None,
 ) -> None:
     """Show each queue's usage, or who waits in what order. Changes nothing."""
     from moorage.cli import get_tables, snapshot
+    from moorage.query.listed import listed_queues
     from moorage.query.queues import queue_reports
     from moorage.query.workloads import Reporter
 
-    source = sources.Source(files, kubeconfig, config, namespace, all_namespaces, skip_unsupported, bus)
-    cluster = snapshot.take(source, snapshot.settings_for(source), needs_cluster=subject is Subject.QUEUES)
+    source = sources.Source(
+        files, kubeconfig, config, namespace, all_namespaces, skip_unsupported, bus, at, default_runtime
+    )
+    cluster = snapshot.take(source, snapshot.settings_for(source))
     if subject is Subject.QUEUES:
-        queues = queue_reports(cluster)
-        show({"queues": queues}, output, lambda: get_tables.queue_sections(queues))
+        queues = queue_reports(cluster) if cluster.whole else listed_queues(cluster)
+        show({"queues": queues}, output, lambda: get_tables.queue_sections(queues, cluster))
     else:
         reporter = Reporter(cluster)
         workloads = reporter.reports(reporter.unfinished())

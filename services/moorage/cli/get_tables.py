@@ -7,18 +7,26 @@ from msgspec.structs import asdict
 from moorage.cli.account_tables import budget_table, day_of, usage_table
 from moorage.cli.explanation_tables import start_cells
 from moorage.cli.output import printable, table
-from moorage.query.queues import QueueReport, QuotaReport
+from moorage.query.queues import LocalQueueReport, QueueReport, QuotaReport
+from moorage.query.snapshot import Snapshot
 from moorage.query.workloads import WorkloadReport, outcome, target
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 
 
-def queue_sections(queues: list[QueueReport]) -> Iterator[str]:
+def queue_sections(queues: list[QueueReport], snapshot: Snapshot) -> Iterator[str]:
     if not queues:
-        yield "There is no ClusterQueue."
-    reserving = any(queue.reserved for queue in queues)
+        unlisted = printable(
+            f"No LocalQueue that you may list in namespace {snapshot.namespace} tells of a ClusterQueue."
+        )
+        yield "There is no ClusterQueue." if snapshot.whole else unlisted
+    is_used = {"RESERVED": any(each.reserved for each in queues), "SHARE": any(each.weighted_share for each in queues)}
     for rows in map(_queue_cells, queues), (_quota_cells(queue, each) for queue in queues for each in queue.quotas):
-        yield _table(list(rows), lambda heading: reserving or heading != "RESERVED")
+        yield _table(list(rows), lambda heading: is_used.get(heading, True))
+    yield table(
+        ("LOCALQUEUE", "CLUSTERQUEUE", "PENDING", "ADMITTED", "USAGE"),
+        (_local_queue_cells(queue, each) for queue in queues for each in queue.local_queues),
+    )
     yield budget_table((each for queue in queues for each in queue.budgets), day_of)
     yield usage_table(each for queue in queues for each in queue.fair_sharing)
 
@@ -31,8 +39,14 @@ def _queue_cells(queue: QueueReport) -> dict[str, str]:
         "PENDING": str(queue.pending),
         "ADMITTED": str(queue.admitted),
         "RESERVED": str(queue.reserved),
+        "SHARE": str(queue.weighted_share),
         "ACTIVE": "yes" if queue.active else f"no: {queue.message}",
     }
+
+
+def _local_queue_cells(queue: QueueReport, local: LocalQueueReport) -> tuple[str, ...]:
+    usage = ", ".join(f"{amount} {resource}" for resource, amount in local.usage.items())
+    return local.name, queue.name, str(local.pending), str(local.admitted), usage or "-"
 
 
 def _quota_cells(queue: QueueReport, quota: QuotaReport) -> dict[str, str]:
@@ -56,13 +70,14 @@ def _cells(report: WorkloadReport) -> dict[str, str]:
     granted = report.admission if report.has_quota else None
     return {
         "NAMESPACE": report.namespace,
-        "NAME": target(report),
-        "QUEUE": report.local_queue,
+        "WORKLOAD": target(report),
+        "LOCALQUEUE": report.local_queue,
         "CLUSTERQUEUE": report.cluster_queue,
         "STATE": report.state,
         "PRIORITY": "" if report.priority is None else str(report.priority),
         "POSITION": str(report.position or ""),
         "PODS": str(granted.pods if granted else report.pods),
+        "GPUS": str(report.gpus or ""),
         "FLAVORS": "+".join(granted.flavors) if granted else "",
         "AGE": "" if report.age_seconds is None else _age(report.age_seconds),
         **start_cells(report),

@@ -37,3 +37,10 @@ def day_of(option: str, text: str, now: datetime) -> date:
 
 def time_text(time: datetime) -> str:
     return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def seconds_of(option: str, text: str | None) -> float | None:
+    try:
+        return None if text is None else parse_duration(text)
+    except ValueError as error:
+        raise BadInput(f"{option}: {error}") from None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from moorage.cli.output import Format, FormatOption, show, warn
+from moorage.cli.periods import seconds_of
 from moorage.cli.progress import Done, progress_bar
 from moorage.model.errors import BadInput
 
@@ -50,6 +51,10 @@ def simulate(
     forecasts: Annotated[
         bool, typer.Option("--forecasts", help="Also record when each workload, on arrival, would be told it starts.")
     ] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="List every pod and workload in the tables, however many there are.")
+    ] = False,
+    tell_story: Annotated[bool, typer.Option("--story", help="Tell what happens in sentences, not tables.")] = False,
 ) -> None:
     """Schedule manifests on a virtual clock until nothing more can happen."""
     from moorage.cli import simulation_tables
@@ -59,7 +64,9 @@ def simulate(
     from moorage.whatif.changes import read_changes
     from moorage.whatif.comparison import compare
 
-    limit, runtime = _seconds("--until", until), _seconds("--default-runtime", default_runtime)
+    limit, runtime = seconds_of("--until", until), seconds_of("--default-runtime", default_runtime)
+    if tell_story and (versus or output is not Format.TABLE):
+        raise BadInput("--story tells of one run in sentences, so it goes with neither --versus nor -o")
     if [*paths, *(config or []), *(versus or [])].count("-") > 1:
         raise BadInput("standard input can be read only once, and - is given more often")
     if report is not None:
@@ -75,16 +82,20 @@ def simulate(
     if changes:
         objects = _changed(manifests.objects, changes)
         inputs["After"] = objects, settings_of(configuration | changes.configuration, live=False)
-    record = report is not None
+    asked = {"record": report is not None, "forecasts": forecasts, "keep_log": tell_story}
     runs = [
-        _run(Simulation(*each, seed=seed, until=limit, default_runtime=runtime, record=record, forecasts=forecasts))
+        with_progress(Simulation(*each, seed=seed, until=limit, default_runtime=runtime, **asked))
         for each in inputs.values()
     ]
     if changes:
         compared = compare(*runs)
         show(compared, output, lambda: simulation_tables.comparison_sections(compared))
+    elif tell_story:
+        from moorage.whatif.story import story
+
+        show(None, output, lambda: simulation_tables.story_sections(runs[0].result, story(runs[0], settings.policies)))
     else:
-        show(runs[0].result, output, lambda: simulation_tables.sections(runs[0].result))
+        show(runs[0].result, output, lambda: simulation_tables.sections(runs[0].result, everything=everything))
     if report is not None:
         from moorage.whatif.report import render
 
@@ -105,7 +116,7 @@ def _changed(manifests: "list[Manifest]", changes: "Changes") -> "list[Manifest]
     return objects
 
 
-def _run(simulation: "Simulation") -> "Run":
+def with_progress(simulation: "Simulation") -> "Run":
     from moorage.cli.simulation_tables import clock_time
 
     def read_progress() -> Done:
@@ -134,12 +145,3 @@ def _writing(report: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise BadInput(f"--report: cannot write {report!r}: {error.strerror}") from None
-
-
-def _seconds(option: str, text: str | None) -> float | None:
-    from moorage.model.duration import parse_duration
-
-    try:
-        return None if text is None else parse_duration(text)
-    except ValueError as error:
-        raise BadInput(f"{option}: {error}") from None

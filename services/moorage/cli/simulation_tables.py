@@ -1,50 +1,115 @@
 """The tables that `moorage simulate` prints: one run's result, or the comparison of two runs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from moorage.cli.account_tables import budget_table, usage_table
 from moorage.cli.output import printable, table
+from moorage.model.meta import typed_name
 from moorage.simulator.results.forecasts import SummaryWithForecasts
 from moorage.simulator.results.schema import QueueResult, QuotaUse, Result, Summary, Usage, WorkloadResult
 from moorage.whatif.comparison import ComparedResult, Figures, Pair
 
+T = TypeVar("T")
+Row = Sequence[str]
+
+# With more pods, workloads and queues than this, only what went wrong is listed, in so many rows for each table.
+_FEW, _MOST_ROWS = 50, 20
+_POD_ILLS = {"Pending": 3, "Failed": 2, "Preempted": 1}
 _BINARY = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
-_QUEUE_HEADINGS = ("CLUSTER QUEUE", "WAIT P50/P95/MAX", "EVICTIONS")
+_QUEUE_HEADINGS = ("CLUSTERQUEUE", "WAIT P50/P95/MAX", "NEVER STARTED", "EVICTIONS")
 _QUOTA_HEADINGS = ("FLAVOR", "RESOURCE", "QUOTA", "USED", "BORROWED PEAK/HOURS")
 
 
-def sections(result: Result) -> Iterator[str]:
+def sections(result: Result, *, everything: bool = False) -> Iterator[str]:
     """Messages are long and many pods share one, so each is printed once, as a numbered note."""
-    notes: dict[str, str] = {}
+    summary, notes = result.summary, dict[str, str]()
+    is_short = not everything and len(result.pods) + len(result.workloads) + len(summary.queues) > _FEW
 
     def note(message: str) -> str:
         return notes.setdefault(message, f"[{len(notes) + 1}]") if message else ""
 
-    yield table(
-        ("NAMESPACE", "POD", "STATE", "NODE", "WHY"),
-        ((pod.namespace, pod.name, pod.state, pod.node or "-", note(pod.message)) for pod in result.pods),
-    )
-    yield table(
-        ("NAMESPACE", "WORKLOAD", "STATE", "CLUSTER QUEUE", "FLAVORS", "PODS", "ADMITTED", "EVICTIONS", "WHY"),
-        ((*_workload_row(workload), note(workload.message)) for workload in result.workloads),
-    )
-    yield table(
-        ("NAMESPACE", "PODS NOT MADE BY", "PODS", "WHY"),
-        ((x.namespace, f"{x.kind}/{x.name}", str(x.count), note(x.message)) for x in result.pods_not_made),
-    )
-    yield "\n".join(f"{number} {printable(message)}" for message, number in notes.items())
-    yield table(
+    def listing(
+        headings: Sequence[str],
+        items: Sequence[T],
+        rows: Callable[[T], Iterable[Row]],
+        ill: Callable[[T], int],
+        of: str,
+    ) -> str:
+        """`ill` says how badly an item went. A short listing has the worst first, and none that went well."""
+        wrong = sorted(filter(ill, items), key=ill, reverse=True) if is_short else items
+        shown = wrong[:_MOST_ROWS] if is_short else wrong
+        more = f"\n... and {len(wrong) - len(shown):,} more {of}" if len(shown) < len(wrong) else ""
+        return table(headings, (row for each in shown for row in rows(each))) + more
+
+    yield _headline(summary)
+    yield listing(
         (*_QUEUE_HEADINGS, *_QUOTA_HEADINGS),
-        (row for name, queue in result.summary.queues.items() for row in _queue_rows(name, queue)),
+        list(summary.queues.items()),
+        lambda each: _queue_rows(*each),
+        lambda each: 1 + bool(each[1].evictions) + 2 * bool(each[1].never_started.workloads),
+        "ClusterQueues",
     )
-    yield budget_table((each for queue in result.summary.queues.values() for each in queue.budgets), clock_time)
-    yield usage_table(each for queue in result.summary.queues.values() for each in queue.fair_sharing)
+    yield budget_table((each for queue in summary.queues.values() for each in queue.budgets), clock_time)
+    yield usage_table(each for queue in summary.queues.values() for each in queue.fair_sharing)
     yield table(
         ("RESOURCE", "REQUESTED", "ALLOCATABLE", "SHARE"),
-        (_usage_row(resource, usage) for resource, usage in result.summary.resources.items()),
+        (_usage_row(resource, usage) for resource, usage in summary.resources.items()),
     )
-    yield _forecasts({"": result.summary})
-    yield _last_line(result.summary)
+    yield _forecasts({"": summary})
+    yield listing(
+        ("NAMESPACE", "WORKLOAD", "STATE", "CLUSTERQUEUE", "FLAVORS", "PODS", "ADMITTED", "EVICTIONS", "WHY"),
+        result.workloads,
+        lambda each: [(*_workload_row(each), note(each.message))],
+        lambda each: 2 if each.state == "Pending" or each.admitted_at is None else bool(each.evictions or each.message),
+        "workloads that wait or were evicted",
+    )
+    yield listing(
+        ("NAMESPACE", "POD", "STATE", "NODE", "WHY"),
+        result.pods,
+        lambda pod: [(pod.namespace, pod.name, pod.state, pod.node or "-", note(pod.message))],
+        lambda pod: _POD_ILLS.get(pod.state, 0),
+        "pods that wait, failed or were preempted",
+    )
+    yield listing(
+        ("NAMESPACE", "PODS NOT MADE BY", "PODS", "WHY"),
+        result.pods_not_made,
+        lambda each: [(each.namespace, typed_name(each.kind, each.name), str(each.count), note(each.message))],
+        lambda each: each.count,
+        "that lack pods",
+    )
+    yield "\n".join(f"{number} {printable(message)}" for message, number in notes.items())
+    if is_short:
+        yield "Only what went wrong is listed. Add --all for every pod and workload."
+
+
+def story_sections(result: Result, sentences: Iterable[tuple[float, str]]) -> Iterator[str]:
+    rows, last = [], None
+    for seconds, sentence in sentences:
+        rows.append(("" if seconds == last else clock_time(seconds), sentence))
+        last = seconds
+    yield table(("AFTER", "WHAT HAPPENS"), rows)
+    yield _headline(result.summary)
+
+
+def _headline(summary: Summary) -> str:
+    lines, never = [_first_line(summary)], summary.never_started
+    if workloads := _by_state(summary.workloads):
+        lines.append(f"Workloads: {workloads}.")
+    if never.longest_wait_seconds is not None:
+        waited = _wait(never.longest_wait_seconds)
+        lines.append(f"Never started: {_number_of(never.workloads, 'workload')}, after waiting up to {waited}.")
+    if summary.gpu_hours_lost:
+        lines.append(f"GPU-hours lost to evictions: {_number(summary.gpu_hours_lost, 2)}.")
+    return "\n".join(lines)
+
+
+def _number_of(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _by_state(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {state.lower()}" for state, count in counts.items() if count)
 
 
 def clock_time(seconds: float) -> str:
@@ -65,10 +130,12 @@ def _queue_rows(name: str, queue: QueueResult) -> Iterator[tuple[str, ...]]:
     """One row for each flavor and resource. Figures for the whole queue are in the first row only."""
     waits = queue.wait_seconds
     times = "/".join(map(clock_time, (waits.median, waits.p95, waits.longest))) if waits else "-"
-    whole = times, ", ".join(f"{count} {reason}" for reason, count in queue.evictions.items()) or "0"
+    never = queue.never_started
+    starved = "0" if never.longest_wait_seconds is None else f"{never.workloads} ({_wait(never.longest_wait_seconds)})"
+    whole = times, starved, ", ".join(f"{count} {reason}" for reason, count in queue.evictions.items()) or "0"
     for cells in list(map(_quota_cells, queue.quotas)) or [("-",) * len(_QUOTA_HEADINGS)]:
         yield name, *whole, *cells
-        whole = "", ""
+        whole = "", "", ""
 
 
 def _quota_cells(quota: QuotaUse) -> tuple[str, ...]:
@@ -106,20 +173,20 @@ def _forecasts(summaries: dict[str, Summary]) -> str:
     return table(("FORECASTS", "WAITED", "ESTIMATED", "STARTED BY LATEST", "MEDIAN ERROR", "MEAN ERROR"), rows)
 
 
-def _last_line(summary: Summary) -> str:
+def _first_line(summary: Summary) -> str:
     ending = "Nothing more happens after" if summary.at_rest else "Stopped at"
-    states = ", ".join(f"{count:,} {state.lower()}" for state, count in summary.pods.items() if count)
+    states = _by_state(summary.pods)
     return f"{ending} {clock_time(summary.simulated_seconds)}. Nodes: {summary.nodes:,}. Pods: {states or 'none'}."
 
 
 def comparison_sections(result: ComparedResult) -> Iterator[str]:
     """Two simulations side by side."""
     yield table(
-        ("CLUSTER QUEUE", "MEASURE", "BEFORE", "AFTER", "CHANGE"),
+        ("CLUSTERQUEUE", "MEASURE", "BEFORE", "AFTER", "CHANGE"),
         (row for name, pair in result.comparison.queues.items() for row in _comparison_rows(name or "-", pair)),
     )
     yield _forecasts({"BEFORE": result.summary, "AFTER": result.versus.summary})
-    yield f"Before: {_last_line(result.summary)}\nAfter:  {_last_line(result.versus.summary)}"
+    yield f"Before: {_first_line(result.summary)}\nAfter:  {_first_line(result.versus.summary)}"
     if result.comparison.queues:
         yield f"Use and cost are over {clock_time(result.comparison.seconds)} in both."
 
@@ -146,6 +213,8 @@ def _comparison_rows(name: str, pair: Pair) -> Iterator[tuple[str, ...]]:
     for resource in dict.fromkeys(resource for side in sides if side for resource in side.utilisation):
         rows.append(row(f"{resource} used", _use_of(resource), "{:.0%}".format))
     rows.append(row("evictions", lambda side: side.evictions, _count))
+    if any(side and side.gpu_hours_lost for side in sides):
+        rows.append(row("GPU-hours lost", lambda side: side.gpu_hours_lost, "{:,.1f}".format))
     rows.append(row("cost", lambda side: side.cost, "{:,.2f}".format))
     for index, cells in enumerate(rows):
         yield "" if index else name, *cells

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from moorage.cli.denied_starts import with_denied_starts
 from moorage.cli.output import warn
+from moorage.cli.periods import seconds_of
 from moorage.cli.rebuilding import apply, rebuilt_state
 from moorage.cli.sources import Source
 from moorage.config import load_settings
@@ -44,14 +45,18 @@ def settings_for(source: Source) -> Settings:
         raise BadInput("give -f or --kubeconfig, not both")
     if source.bus is not None and (source.files or source.kubeconfig):
         raise BadInput(f"give {'-f' if source.files else '--kubeconfig'} or --bus, not both")
+    if source.at is not None and not source.files:
+        raise BadInput("--at simulates manifests, so it needs -f")
+    if source.default_runtime is not None and source.at is None:
+        raise BadInput("--default-runtime needs --at")
     return load_settings(source.config or [], live=not source.files, replace_default_scheduler=not source.files)
 
 
-def take(source: Source, settings: Settings, *, needs_cluster: bool = False) -> Snapshot:
-    """Unless it `needs_cluster`, someone who may not list the cluster gets what their namespace holds."""
+def take(source: Source, settings: Settings) -> Snapshot:
+    """Someone who may not list the cluster gets what their namespace holds."""
     if source.bus is not None:
         return _of_log(source, settings)
-    return _of_files(source, settings) if source.files else asyncio.run(_of_cluster(source, settings, needs_cluster))
+    return _of_files(source, settings) if source.files else asyncio.run(_of_cluster(source, settings))
 
 
 def _with_warnings(snapshot: Snapshot) -> Snapshot:
@@ -114,15 +119,22 @@ def _of_files(source: Source, settings: Settings) -> Snapshot:
     from moorage.manifests import load
     from moorage.simulator.assembly import DEFAULT_START, starting_objects
 
+    at, runtime = seconds_of("--at", source.at), seconds_of("--default-runtime", source.default_runtime)
     manifests = load(source.files or [], skip_unsupported=source.skip_unsupported, adapters=settings.adapters)
     for message in manifests.skipped:
         warn(message)
+    namespace = None if source.all_namespaces else source.namespace or "default"
+    if at is not None:
+        from moorage.cli.simulate import with_progress
+        from moorage.simulator.simulation import Simulation
+
+        with_progress(simulation := Simulation(manifests.objects, settings, seed=0, until=at, default_runtime=runtime))
+        return _with_warnings(simulation.snapshot(namespace))
     objects = starting_objects(manifests.objects, settings)
     dated = any(each.object.metadata.creation_timestamp for each in manifests.objects)
     now = max((created_at(item.metadata) for item in objects), default=DEFAULT_START.timestamp())
     given = [each.object for each in manifests.objects if not each.update]
     seen = [Seen(item) for item in _as_dumped(objects, given) if type(item) in Watcher.watches(settings)]
-    namespace = None if source.all_namespaces else source.namespace or "default"
     return _of_objects(seen, settings, namespace, now, dated=dated)
 
 
@@ -157,7 +169,7 @@ def _has_started(item: Object) -> bool:
     return isinstance(item, Job | OperatorObject) and ADMISSION in item.metadata.annotations
 
 
-async def _of_cluster(source: Source, settings: Settings, needs_cluster: bool) -> Snapshot:
+async def _of_cluster(source: Source, settings: Settings) -> Snapshot:
     from moorage.kube.client import connect
     from moorage.kube.namespaced import Forbidden
 
@@ -172,8 +184,6 @@ async def _of_cluster(source: Source, settings: Settings, needs_cluster: bool) -
             objects = await with_denied_starts(client, namespace, objects)
             return _of_objects(objects, settings, namespace, time.time())
         except Forbidden as error:
-            if needs_cluster:
-                raise
             if namespace is None:
                 raise Forbidden(f"{error}. Without -A, rights in one namespace are enough") from None
         objects = await _own_objects(client, namespace)
@@ -199,7 +209,7 @@ async def _own_objects(client: "Client", namespace: str) -> list[Seen | Malforme
             refusals.append(str(error))
     for message in refusals:
         warn(message)
-    # These only add a pending workload's ClusterQueue and estimates, and lead from a LeaderWorkerSet's pods to it.
+    # The first says how the queues stand, and the second leads from a LeaderWorkerSet's pods to it.
     for extra in (LocalQueue, StatefulSet):
         with suppress(Unavailable):
             objects += await client.list_in(extra, namespace)

@@ -24,6 +24,12 @@ AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Loo
 SkipUnsupported = Annotated[
     bool, typer.Option("--skip-unsupported", help="List unsupported objects and go on without them.")
 ]
+At = Annotated[
+    str | None, typer.Option(metavar="DURATION", help="With -f: simulate this long first, such as 2h, and answer then.")
+]
+DefaultRuntime = Annotated[
+    str | None, typer.Option(metavar="DURATION", help="With --at: how long pods that can finish run, unless annotated.")
+]
 # With no variable, which would clash with -f and --kubeconfig.
 Bus = Annotated[str | None, typer.Option(metavar="URL", help="Read the log at kafka://HOST:PORT instead of a cluster.")]
 
@@ -42,6 +48,8 @@ class Source(NamedTuple):
     all_namespaces: bool
     skip_unsupported: bool
     bus: str | None
+    at: str | None = None
+    default_runtime: str | None = None
 
 
 def kind_and_name(target: str, verb: str, adapters: "Sequence[Adapter]", *more: str) -> tuple[str, str]:

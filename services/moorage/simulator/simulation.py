@@ -13,7 +13,10 @@ from moorage.config.settings import Settings
 from moorage.events.records import Record
 from moorage.flavor_assigner.core import FlavorAssigner
 from moorage.manifests import Manifest
+from moorage.model.adapters import OperatorObject
+from moorage.model.controllers import Job
 from moorage.model.pods import Pod
+from moorage.query.snapshot import Snapshot
 from moorage.queue_manager.core import QueueManager
 from moorage.runtime.runner import Runner
 from moorage.scorer.core import Scorer
@@ -56,7 +59,10 @@ class Simulation:
         default_runtime: float | None,
         record: bool = False,
         forecasts: bool = False,
+        keep_log: bool = False,
     ) -> None:
+        self._settings = settings
+        self._log: list[tuple[float, Record]] | None = [] if keep_log else None
         self._until = until
         self._loop = loop = VirtualLoop()
         self._cluster = Cluster(manifests, loop.time, settings, repeat_cron_jobs=until is not None)
@@ -89,10 +95,18 @@ class Simulation:
         seconds = store.changed_at if at_rest else self._loop.time()
         run = run_of(store, self._history, self._runner.state, self._cluster.quotas, seconds=seconds, at_rest=at_rest)
         run = self._forecaster.added_to(run) if self._forecaster else run
-        return run._replace(recording=self._recording)
+        return run._replace(recording=self._recording, log=self._log or ())
+
+    def snapshot(self, namespace: str | None) -> Snapshot:
+        """The cluster as the services know it at `until`, once `run` has returned."""
+        controllers = [each.ref for each in self._cluster.store.everything() if isinstance(each, Job | OperatorObject)]
+        now = self._history.start.timestamp() + (self._until or 0.0)
+        return Snapshot(self._runner.state, controllers, self._settings, namespace, now, whole=True)
 
     def _committed(self, records: Sequence[Record]) -> None:
         self._history.committed(records)
+        if self._log is not None:
+            self._log += ((self._loop.time(), record) for record in records)
         if self._recording:
             self._recording.committed(records)
         if self._forecaster:

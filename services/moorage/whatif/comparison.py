@@ -26,6 +26,7 @@ class Figures(msgspec.Struct, frozen=True, rename="camel"):
     # By resource, over all of the resource's flavors.
     utilisation: dict[str, float | None]
     evictions: int
+    gpu_hours_lost: float
     cost: float
 
 
@@ -70,10 +71,14 @@ def figures(run: Run, seconds: float) -> dict[str, Figures]:
         members[fate.outcome.cluster_queue].append(fate)
     # Include workloads whose ClusterQueue does not exist. If their LocalQueue does not either, the name is empty.
     names = dict.fromkeys((*run.history.meters, *members))
-    return {name: _figures(members[name], run.history.meters.get(name) or Meter(), seconds) for name in names}
+    lost = {name: queue.gpu_hours_lost for name, queue in run.result.summary.queues.items()}
+    return {
+        name: _figures(members[name], run.history.meters.get(name) or Meter(), lost.get(name, 0.0), seconds)
+        for name in names
+    }
 
 
-def _figures(members: Sequence[Fate], meter: Meter, seconds: float) -> Figures:
+def _figures(members: Sequence[Fate], meter: Meter, lost: float, seconds: float) -> Figures:
     waits = sorted(inf if each.wait is None else each.wait for each in members if not each.arrival.running)
     gauges: defaultdict[str, list[Gauge]] = defaultdict(list)
     for (_, resource), gauge in meter.gauges.items():
@@ -87,6 +92,7 @@ def _figures(members: Sequence[Fate], meter: Meter, seconds: float) -> Figures:
         p95_wait_seconds=_finite(waits[ceil(len(waits) * 95 / 100) - 1]) if waits else None,
         utilisation={resource: utilisation(each) for resource, each in gauges.items()},
         evictions=meter.evictions.total(),
+        gpu_hours_lost=lost,
         cost=round(meter.cost(seconds), 6),
     )
 

@@ -63,17 +63,18 @@ class AccountStatus:
     def fields(self, kind: str, id: str) -> dict[str, Any]:
         if not self._observed:
             return {}
-        fields = self._copy(id) if kind == "ClusterQueue" else self._fair_sharing(id)
-        if id in self._state.queue_budgets:
-            key = f"{kind}/{id}"
-            reports = to_builtins(budget_reports(self._balances, id))
-            told = self._told.setdefault(key, reports)
-            if [each.get("message") for each in told] != [each.get("message") for each in reports]:
-                told = self._told[key] = reports
-            if told is reports:
-                self.timers.set(key, self._next_telling(id) / 1000 + 0.001)
-            fields["budgets"] = told
-        return fields
+        return (self._copy(id) if kind == "ClusterQueue" else self._fair_sharing(id)) | self.budgets(kind, id)
+
+    def budgets(self, kind: str, id: str) -> dict[str, Any]:
+        if not (self._observed and id in self._state.queue_budgets):
+            return {}
+        key, reports = f"{kind}/{id}", to_builtins(budget_reports(self._balances, id))
+        told = self._told.setdefault(key, reports)
+        if [each.get("message") for each in told] != [each.get("message") for each in reports]:
+            told = self._told[key] = reports
+        if told is reports:
+            self.timers.set(key, self._next_telling(id) / 1000 + 0.001)
+        return {"budgets": told}
 
     def _next_telling(self, id: str) -> int:
         """When a budget renews, or when work that is within its limits has spent enough to tell."""

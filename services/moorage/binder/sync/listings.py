@@ -64,7 +64,7 @@ class Listings:
         fields: dict[str, Any] = {}
         if (name := local.spec.cluster_queue) in self._state.cluster_queues:
             counts = self._counts.get(f"ClusterQueue/{name}") or Counter()
-            totals = {field: counts[field] for field in ("pendingWorkloads", "admittedWorkloads")}
+            totals = {field: counts[field] for field in ("pendingWorkloads", "reservingWorkloads", "admittedWorkloads")}
             fields["clusterQueue"] = {"name": name, **totals, **shared_status(self._ledger.queue(name))}
         if estimates := self._estimates.get(local.id):
             waiting = self._state.queues.members.members(local.id)

@@ -80,7 +80,8 @@ class QueueStatuses(Reconciler):
             keys |= dict.fromkeys(f"Cohort/{id}" for id in state.cohorts)
             # Objects that have been deleted are looked at too, so that they are forgotten.
             keys |= dict.fromkeys(self._last)
-        self.enqueue(keys | self.listings.take_changed(keys, self.timers, now) | self._accounts.take_changed(now))
+        keys |= self._accounts.take_changed(now)
+        self.enqueue(keys | self.listings.take_changed(keys, self.timers, now))
         super().advance(now)
 
     def _entry(self, id: str) -> _Entry | None:
@@ -122,6 +123,8 @@ class QueueStatuses(Reconciler):
         elif kind == "LocalQueue" and (local := state.local_queues.get(id)):
             status["conditions"] = self._dated(key, _active(self._local_inactive(local)))
             status |= self.listings.fields(local) | self._accounts.fields(kind, id)
+            if shared := status.get("clusterQueue"):
+                shared |= self._accounts.budgets("ClusterQueue", shared["name"])
             write = SetStatus(
                 local.object,
                 status | {name: self._totals(key, name) for name in ("flavorsReservation", "flavorsUsage")},

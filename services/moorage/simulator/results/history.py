@@ -17,6 +17,7 @@ from moorage.model.adapters import OperatorObject
 from moorage.model.cluster import Node
 from moorage.model.controllers import Job
 from moorage.model.meta import Object, Struct
+from moorage.model.names import SIMULATE_RESUME
 from moorage.model.pods import Pod
 from moorage.model.queues import ClusterQueue, LocalQueue
 from moorage.model.topology import Spanned
@@ -69,6 +70,9 @@ class History:
         self.pod_facts: dict[str, facts.Pod] = {}
         # By id, when each of those controllers, and each pod, finished or went.
         self.ended: dict[str, float] = {}
+        self.bound_at: dict[str, float] = {}
+        # The uids of the Jobs and operators' objects whose pods go on from where evicted ones stopped.
+        self.resuming: set[str] = set()
         # Of Jobs, operators' objects and pods: when each was removed.
         self.gone: dict[str, float] = {}
         # By namespace and name: the ClusterQueue that each LocalQueue last led to.
@@ -159,6 +163,8 @@ class History:
     def _came_or_went(self, old: Object | None, new: Object | None, *, running: bool) -> None:
         if new and not old:
             self.arrivals[new.metadata.uid] = Arrival(self._agenda.clock(), running)
+            if new.metadata.annotations.get(SIMULATE_RESUME) == "true":
+                self.resuming.add(new.metadata.uid)
         elif old and not new:
             self.gone[old.metadata.uid] = self._agenda.clock()
 
@@ -175,6 +181,8 @@ class History:
                 self.gone[old.metadata.uid] = self._agenda.clock()
             return
         self.pods[new.metadata.uid] = new
+        if new.spec.node_name and not (old and old.spec.node_name):
+            self.bound_at[new.metadata.uid] = self._agenda.clock()
         if old is None:
             self.arrivals[new.metadata.uid] = Arrival(self._agenda.clock(), bool(new.spec.node_name))
         if old is None or not old.spec.node_name:

@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from moorage.model.meta import typed_name
 from moorage.model.topology import Spanned
 from moorage.query.accounts import BudgetReport, UsageReport
 
@@ -54,8 +55,7 @@ class WorkloadResult(_Part, frozen=True):
 
     @property
     def title(self) -> str:
-        """Its name, after its kind if that is an operator's."""
-        return self.name if self.kind in ("Job", "Pod", "PodGroup") else f"{self.kind.lower()}/{self.name}"
+        return typed_name(self.kind, self.name)
 
 
 class PodsNotMade(_Part, frozen=True):
@@ -84,6 +84,13 @@ class Waits(_Part, frozen=True):
     longest: float
 
 
+class NeverStarted(_Part, frozen=True):
+    """The workloads that were never admitted, and the longest that one waited until the end or until it was deleted."""
+
+    workloads: int
+    longest_wait_seconds: float | None
+
+
 class QuotaUse(_Part, frozen=True):
     """In the units of `Usage`."""
 
@@ -102,6 +109,8 @@ class QueueResult(_Part, frozen=True):
     quotas: list[QuotaUse]
     # By reason.
     evictions: dict[str, int]
+    never_started: NeverStarted
+    gpu_hours_lost: float
     # At the end, as `get queues` gives them.
     budgets: tuple[BudgetReport[float], ...] = ()
     fair_sharing: tuple[UsageReport, ...] = ()
@@ -114,6 +123,9 @@ class Summary(_Part, frozen=True):
     nodes: int
     pods: dict[str, int]
     workloads: dict[str, int]
+    never_started: NeverStarted
+    # The GPU time of evicted pods, whose work must be done again.
+    gpu_hours_lost: float
     # By the pods that are on nodes at the end.
     resources: dict[str, Usage]
     # By ClusterQueue.

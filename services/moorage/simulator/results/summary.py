@@ -6,6 +6,7 @@ from math import ceil
 from statistics import median
 from typing import NamedTuple
 
+from moorage.events.records import Record
 from moorage.model.cluster import Node
 from moorage.model.pods import Pod
 from moorage.model.quantity import amounts
@@ -16,6 +17,7 @@ from moorage.simulator.cluster.pods import SCHEDULED, finished
 from moorage.simulator.cluster.resource_quotas import ResourceQuotas
 from moorage.simulator.cluster.store import Store
 from moorage.simulator.results.history import Admissions, Arrival, History
+from moorage.simulator.results.losses import gpu_hours_lost, never_started
 from moorage.simulator.results.metering import Meter, utilisation
 from moorage.simulator.results.recording import Recording
 from moorage.simulator.results.schema import (
@@ -55,6 +57,8 @@ class Run(NamedTuple):
     fates: list[Fate]
     history: History
     recording: Recording | None = None
+    # Each record of `state` after its time, if the simulation was told to keep them.
+    log: Sequence[tuple[float, Record]] = ()
 
 
 def run_of(
@@ -74,6 +78,7 @@ def run_of(
         if wait is not None and not workload.arrival.running:
             waits[outcome.cluster_queue].append(wait)
     nodes, balances = store.all(Node), Balances(state)
+    lost = gpu_hours_lost(history, pods, seconds)
     balances.sync(history.start.timestamp() + seconds)
     summary = Summary(
         simulated_seconds=round(seconds, 3),
@@ -81,6 +86,8 @@ def run_of(
         nodes=len(nodes),
         pods=_count(pods.values(), "Pending", "Running", "Succeeded", "Preempted"),
         workloads=_count(workloads, *_WORKLOAD_STATES),
+        never_started=never_started(workloads, seconds),
+        gpu_hours_lost=round(sum(lost.values()), 3),
         resources=_usage(nodes, store.all(Pod), state),
         queues={
             name: QueueResult(
@@ -88,6 +95,8 @@ def run_of(
                 wait_seconds=_waits(sorted(waits[name])) if waits[name] else None,
                 quotas=list(_quotas(meter, seconds)),
                 evictions=dict(sorted(meter.evictions.items())),
+                never_started=never_started(members[name], seconds),
+                gpu_hours_lost=round(lost.get(name, 0.0), 3),
                 budgets=budgets_of(
                     balances, queues_within(state, name), lambda at: (at - history.start).total_seconds()
                 ),
