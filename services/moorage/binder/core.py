@@ -48,7 +48,7 @@ class Binder(Core[ToBinder | Written]):
         controllers = Controllers(state, outbox, denials.start_denied)
         reasons, statuses = (
             WaitingReasons(state, ledger, outbox, admissions.notes),
-            QueueStatuses(state, ledger, outbox, accounts),
+            QueueStatuses(state, ledger, outbox, accounts, observed=settings.observed),
         )
         requests = RequestObjects(state, outbox, admissions.request_errors)
         kept, warnings = KeptNodes(state, outbox), Warnings(state, outbox)
