@@ -5,7 +5,6 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import NamedTuple
 
-from moorage.watcher.devices import wanted_of
 from msgspec.structs import replace
 
 from moorage.events import facts
@@ -23,6 +22,7 @@ from moorage.simulator.cluster.pods import finished
 from moorage.simulator.cluster.store import Key, Store, key_of
 from moorage.state.pending.claim_quotas import resource_claim_use
 from moorage.watcher.admission_control import resource_quota
+from moorage.watcher.devices import wanted_of
 from moorage.watcher.storage import volume_claim
 
 Counted = Pod | PersistentVolumeClaim | ResourceClaim
