@@ -77,6 +77,13 @@ class Sources:
         found = self._agreed("get workloads", view, [*self._whole, self._own])
         return {name: (each["state"], each["message"]) for name, each in found.items()}
 
+    def standing(self):
+        """Each workload's position, and the quota and usage of their ClusterQueue."""
+        sources = [*self._whole, self._own]
+        positions = self._agreed("get workloads", lambda r: {e["name"]: e["position"] for e in r["workloads"]}, sources)
+        queue = self._agreed("get queues", lambda r: next(e for e in r["queues"] if e.get("localQueues")), sources)
+        return positions, queue["quotas"][0]["quota"], queue["quotas"][0]["usage"]
+
     def starts(self):
         """By the name of each pending workload: its likely and latest times, and why it has none."""
 
@@ -316,9 +323,10 @@ def test_the_status_and_every_source_give_the_same_times(start):
     assert (datetime.fromisoformat(endless["latestStart"]) - datetime.fromisoformat(head["latestStart"])).seconds == 630
     assert (last.get("latestStart"), last["whyNoEstimate"]) == (None, NO_LIMIT)
     [cpu] = first["clusterQueue"]["flavorsUsage"][0]["resources"]
-    assert cpu == {"name": "cpu", "nominalQuota": "8", "total": "4", "borrowed": "0"}
+    assert cpu == {"name": "cpu", "nominalQuota": "8", "total": "4", "borrowed": "0", "reserved": "0"}
 
     assert sources.starts() == {each["name"]: tuple(map(each.get, TIMES)) for each in first["pending"]}
+    assert sources.standing() == ({"head": 1, "endless": 2, "last": 3, "running": None}, "8", "4")
     team.stays(lambda: team.get("LocalQueue")["metadata"]["resourceVersion"])
 
     team.finish("running")

@@ -23,7 +23,7 @@ rules:
   # To allocate devices. A claim is made and deleted only for extended resources, and is read and updated only if its
   # opaque parameters make a patch fail. Kubernetes 1.36 and later also ask for the last rule.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, get, update, patch, delete]}
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [update, patch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [get, update, patch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [update, patch]}
   # To keep autoscalers off reserved nodes. The policy below lets it do no more than that.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}

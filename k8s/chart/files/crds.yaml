@@ -1410,7 +1410,14 @@ spec:
                 properties:
                   name:
                     type: string
+                  cohortName:
+                    type: string
+                  queueingStrategy:
+                    type: string
                   pendingWorkloads:
+                    type: integer
+                    format: int64
+                  reservingWorkloads:
                     type: integer
                     format: int64
                   admittedWorkloads:
@@ -1476,6 +1483,103 @@ spec:
                                   - false
                                   - []
                                   - {}
+                              reserved:
+                                description: A quantity that is not negative, such
+                                  as 2, 0.5, 500m or 1.5Gi.
+                                x-kubernetes-preserve-unknown-fields: true
+                                pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                                minimum: 0
+                                maxItems: 0
+                                maxProperties: 0
+                                not:
+                                  enum:
+                                  - true
+                                  - false
+                                  - []
+                                  - {}
+                  budgets:
+                    type: array
+                    items:
+                      description: One budget in its present period. The amounts are
+                        in its own hours, or money.
+                      type: object
+                      required:
+                      - period
+                      - spent
+                      - committed
+                      - renewsAt
+                      properties:
+                        period:
+                          type: string
+                          enum:
+                          - Day
+                          - Month
+                          - Week
+                        resource:
+                          type: string
+                        flavor:
+                          type: string
+                        hours:
+                          description: A quantity that is not negative, such as 2,
+                            0.5, 500m or 1.5Gi.
+                          x-kubernetes-preserve-unknown-fields: true
+                          pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                          minimum: 0
+                          maxItems: 0
+                          maxProperties: 0
+                          not:
+                            enum:
+                            - true
+                            - false
+                            - []
+                            - {}
+                        cost:
+                          description: A quantity that is not negative, such as 2,
+                            0.5, 500m or 1.5Gi.
+                          x-kubernetes-preserve-unknown-fields: true
+                          pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                          minimum: 0
+                          maxItems: 0
+                          maxProperties: 0
+                          not:
+                            enum:
+                            - true
+                            - false
+                            - []
+                            - {}
+                        spent:
+                          description: A quantity that is not negative, such as 2,
+                            0.5, 500m or 1.5Gi.
+                          x-kubernetes-preserve-unknown-fields: true
+                          pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                          minimum: 0
+                          maxItems: 0
+                          maxProperties: 0
+                          not:
+                            enum:
+                            - true
+                            - false
+                            - []
+                            - {}
+                        committed:
+                          description: A quantity that is not negative, such as 2,
+                            0.5, 500m or 1.5Gi.
+                          x-kubernetes-preserve-unknown-fields: true
+                          pattern: ^([+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?$
+                          minimum: 0
+                          maxItems: 0
+                          maxProperties: 0
+                          not:
+                            enum:
+                            - true
+                            - false
+                            - []
+                            - {}
+                        renewsAt:
+                          type: string
+                          format: date-time
+                        message:
+                          type: string
                   fairSharing:
                     description: Thousandths of the cohort's quota that are borrowed,
                       for the resource where that is most, over the weight.

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from moorage.placement.devices.selectors import selector_for
-
 from moorage.config.fields import Place, quoted, refuse_repeats
 from moorage.config.labels import check_key
 from moorage.model.device_mappings import DeviceClassMapping, Source
 from moorage.model.resources import CONTAINER_RESOURCES
+from moorage.placement.devices.selectors import selector_for
 from moorage.rules.field_validation import DNS_SUBDOMAIN
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from moorage.events.admissions import usage_of
 from moorage.events.decisions import OverBudget, Shortfall
+from moorage.events.devices import cost_in, shared_costs
 from moorage.events.work import Plan
 from moorage.model.queueing import Queueing
 from moorage.quota.admission_filters import Filters, Wait
@@ -329,7 +330,10 @@ def usage_by(workload: PendingWorkload, plan: Plan) -> Usage:
     """The nonzero part of `usage_of(grants(...))`. Building the grants, with labels and prices, is much slower."""
     usage: Usage = {}
     for pod_set, share in zip(workload.pod_sets, plan.shares, strict=True):
+        shape = pod_set.shape
+        shared = shared_costs(shape.resource_claims) if shape.resource_claims and share.count else None
         for resource, flavor in share.flavors.items():
-            if value := share.count * (1 if resource == "pods" else pod_set.shape.charge.get(resource, 0)):
+            value = share.count * (1 if resource == "pods" else shape.charge.get(resource, 0))
+            if value := value + cost_in(shared, resource) if shared else value:
                 usage[flavor, resource] = usage.get((flavor, resource), 0) + value
     return usage

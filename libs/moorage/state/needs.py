@@ -1,8 +1,10 @@
 """What a workload asks of each of its queue's resource groups, and which flavors could supply that."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
+from moorage.events.devices import cost_in, shared_costs
 from moorage.events.shape import Shape
 from moorage.kinds.workload import PodSet
 from moorage.model.quantity import Amounts
@@ -18,18 +20,23 @@ class Need(NamedTuple):
     # What each pod is charged.
     charge: Amounts
     flavors: tuple[FlavorQuotas, ...]
+    # As in a Grant.
+    shared: Mapping[str, Amounts] = MappingProxyType({})
 
     def usage(self, flavor: str, count: int) -> dict[tuple[str, str], int]:
+        if self.shared and count:
+            totals = ((name, value * count + cost_in(self.shared, name)) for name, value in self.charge.items())
+            return {(flavor, resource): total for resource, total in totals if total}
         return {(flavor, resource): value * count for resource, value in self.charge.items() if value and count}
 
 
 def needs_in(pod_sets: Sequence[PodSet], spec: ClusterQueueSpec) -> list[Need]:
     needs = []
     for index, pod_set in enumerate(pod_sets):
-        wanted = pod_set.shape.charge | {"pods": 1}
+        wanted, shared = pod_set.shape.charge | {"pods": 1}, shared_costs(pod_set.shape.resource_claims)
         for group in spec.resource_groups:
             if charge := {resource: wanted[resource] for resource in group.covered_resources if resource in wanted}:
-                needs.append(Need(index, charge, group.flavors))
+                needs.append(Need(index, charge, group.flavors, shared))
     return needs
 
 

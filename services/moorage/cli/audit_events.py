@@ -148,7 +148,8 @@ def _details(event: audit.AnyEvent) -> str:
         case audit.Holding():
             return _quota(data, data.quota)
         case audit.Placement():
-            return _joined([f"node {data.node}", data.message])
+            devices = ", ".join(f"{each.pool}/{each.device}" for each in data.devices)
+            return _joined([f"node {data.node}", devices and f"devices {devices}", data.message])
         case audit.Eviction():
             return data.message if data.message.startswith(data.reason) else f"{data.reason}: {data.message}"
         case audit.Ending():
@@ -194,6 +195,9 @@ def _outline(manifest: dict[str, Any]) -> str:
     labels, status = manifest.get("metadata", {}).get("labels"), manifest.get("status", {})
     parts = {"value": manifest.get("value"), "labels": labels, "allocatable": status.get("allocatable")}
     parts |= manifest.get("spec", {})
+    if "devices" in parts:
+        # A ResourceSlice's would fill the screen.
+        parts["devices"] = [each["name"] for each in parts["devices"]]
     return _joined(f"{name} {msgspec.json.encode(value).decode()}" for name, value in parts.items() if value)
 
 

@@ -30,7 +30,7 @@ from moorage.model.profiles import named_profiles
 from moorage.model.requests import pod_requests, scored_requests
 from moorage.model.selectors import flatten, having
 from moorage.model.topology import TopologyRequest
-from moorage.quota.charges import charge
+from moorage.quota.device_charges import charge_of
 from moorage.rules.queueing_labels import read_terms
 from moorage.rules.resource_quotas import footprint
 from moorage.rules.topology_annotations import rank_of, read_request
@@ -121,7 +121,7 @@ def shape_of(
         shape = replace(
             shape,
             local_queue=queue,
-            charge=charge(shape.requests, settings.queueing),
+            charge=charge_of(shape, settings.queueing),
             pod_set_name=_pod_set_name(pod, shape),
             unsupported=shape.unsupported
             or terms_of(pod.metadata, settings)[1]

@@ -70,6 +70,10 @@ class Checks:
     def _has_had_turn(self, view, workload):
         return ("requests", workload.id, view.attempt(workload.id)["number"]) in self._asked
 
+    def facts(self):
+        """By tag and id."""
+        return self.log.facts
+
     def lost(self, offset):
         self.note(f"the log is lost from offset {offset}")
         self.log.cut(offset)

@@ -1,6 +1,6 @@
 """How much of each ResourceQuota is taken by what exists, and by the pods that admitted workloads have yet to make.
 
-The sums are worked out from the pods and volume claims on the log. A quota's own `status.used` would not do, since
+The sums are worked out from the pods and their claims on the log. A quota's own `status.used` would not do, since
 Kubernetes orders nothing across kinds: a new pod could stop counting as still to come before the status counted it.
 """
 
@@ -15,10 +15,13 @@ from moorage.model.meta import qualified
 from moorage.rules.resource_quotas import Use, claim_use, once_finished, pod_use
 from moorage.state.fold import State
 from moorage.state.lifecycle import is_evicting
+from moorage.state.pending.claim_quotas import generated_use, resource_claim_use
 from moorage.state.pending.resource_quotas import use_of
-from moorage.state.table import Feed, Index, Table, take_all
+from moorage.state.table import Feed, Grouping, Index, Table, take_all
 
 Key = tuple[str, str]
+# It goes before the id of a resource claim, which may be that of a volume claim too.
+_RESOURCE_CLAIM = "resource-claim/"
 
 
 class _Sum:
@@ -50,7 +53,9 @@ class NamespaceUsage:
         self._state = state
         self._quotas = state.resource_quotas.follow()
         self._known: dict[str, ResourceQuota] = {}
-        self._feeds: tuple[tuple[Feed, Feed], Feed, Feed] | None = None
+        self._feeds: tuple[tuple[Feed, Feed], Feed, Feed, Feed] | None = None
+        # By a pod's uid, the resource claims that were made for it.
+        self._generated = Grouping(state.resource_claims, lambda claim: claim.owner if claim.made_for else None)
         self._existing, self._coming = _Sum(), _Sum()
         # By namespace, the ids of the admissions that are being evicted. Then the namespace of each.
         self.evicting = Index[str, None]()
@@ -73,9 +78,13 @@ class NamespaceUsage:
                 (state.pods.follow(), state.overdue.follow()),
                 state.volume_claims.follow(),
                 state.workloads.follow(),
+                state.resource_claims.follow(),
             )
         uids, claims, workloads = take_all(self._feeds[0]), self._feeds[1].take(), self._feeds[2].take()
+        resource_claims = self._feeds[3].take()
+        self._generated.sync()
         if redefined:
+            resource_claims |= {id: None for id, e in state.resource_claims.items() if e.object.namespace in redefined}
             uids |= {uid: None for uid, pod in state.pods.items() if pod.shape.namespace in redefined}
             claims |= {id: None for id, claim in state.volume_claims.items() if claim.object.namespace in redefined}
             workloads |= {id: None for id, each in state.admissions.items() if each.namespace in redefined}
@@ -86,6 +95,12 @@ class NamespaceUsage:
             changed |= self._existing.put(id, self._of_claim(claim) if claim else {})
             if claim and claim.owner in state.workload_ids:
                 workloads[state.workload_ids[claim.owner]] = None
+        for id in resource_claims:
+            made = state.resource_claims.get(id)
+            use = resource_claim_use(self._quotas_of(made.object.namespace), made.wanted) if made else {}
+            changed |= self._existing.put(_RESOURCE_CLAIM + id, use)
+            if made and made.owner in state.workload_ids:
+                workloads[state.workload_ids[made.owner]] = None
         for id in workloads:
             changed |= self._read_workload(id)
         for namespace in sorted(changed):
@@ -108,7 +123,8 @@ class NamespaceUsage:
             for pod in workload.living:
                 # Any other pod either is not deleted, or is at once replaced by a controller that is in no queue.
                 if workload.kind.suspends or (pod.node and not pod.controller):
-                    for part in (pod.id, *_own_claims(pod)):
+                    generated = (_RESOURCE_CLAIM + each.id for each in self._generated.members(pod.id))
+                    for part in (pod.id, *_own_claims(pod), *generated):
                         held.update(self._existing.parts.get(part, {}))
         return held
 
@@ -156,6 +172,11 @@ class NamespaceUsage:
                     names = (qualified(shape.namespace, pod.name + use.name.removeprefix("*")) for pod in made)
                     for _ in (name for name in names if name not in self._state.volume_claims):
                         coming.update(claim_use(quotas, claim.size, claim.storage_class, claim.attributes_class))
+            for pod in made if template.resource_claims else ():
+                there = {each.made_for for each in self._generated.members(pod.id)}
+                coming.update(
+                    generated_use(quotas, (each for each in pod.shape.resource_claims if each.name not in there))
+                )
         return dict(coming)
 
     def _of_pod(self, pod: Pod) -> Use:

@@ -84,9 +84,10 @@ class QueueStatuses(Reconciler):
             keys |= dict.fromkeys(f"Cohort/{id}" for id in state.cohorts)
             # Objects that have been deleted are looked at too, so that they are forgotten.
             keys |= dict.fromkeys(self._last)
+        keys |= self._accounts.take_changed(now)
         if self._is_observed:
             keys |= self.listings.take_changed(keys, self.timers, now)
-        self.enqueue(keys | self._accounts.take_changed(now))
+        self.enqueue(keys)
         super().advance(now)
 
     def send_copies(self, now: float) -> None:
@@ -134,6 +135,8 @@ class QueueStatuses(Reconciler):
             status["conditions"] = self._dated(key, _active(self._local_inactive(local)))
             status |= self.listings.fields(local) if self._is_observed else {}
             status |= self._accounts.fields(kind, id)
+            if shared := status.get("clusterQueue"):
+                shared |= self._accounts.budgets("ClusterQueue", shared["name"])
             write = SetStatus(
                 local.object,
                 status | {name: self._totals(key, name) for name in ("flavorsReservation", "flavorsUsage")},
