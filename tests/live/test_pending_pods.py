@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.devices.limits import TOO_MANY_CLAIMS
 from tests.live.objects import node, pod, queue, queued_pod
 from tests.rig.moorage import PROGRAM, bytecode_cache
 from tests.rig.process import run
@@ -107,11 +108,10 @@ def test_another_schedulers_pods_are_left_alone_but_counted(served):
     assert served.api.get("Pod", "waiting") == waiting
 
 
-def test_a_pod_with_resource_claims_is_refused_by_name_while_others_go_on(served):
-    claims = [{"name": "gpu", "resourceClaimName": "gpu"}]
-    served.create(node("n"), pod("claims", resourceClaims=claims), pod("plain"))
+def test_a_pod_with_too_many_resource_claims_is_refused_by_name_while_others_go_on(served):
+    served.create(node("n"), pod("claims", resourceClaims=TOO_MANY_CLAIMS), pod("plain"))
 
-    refusal = served.wait_refused("claims", "Moorage does not support spec.resourceClaims")
+    refusal = served.wait_refused("claims", "Moorage does not support a pod with more than 32 resource claims")
 
     assert refusal["reason"] == "Unsupported"
     assert served.wait_event("claims", "FailedScheduling")["note"] == refusal["message"]

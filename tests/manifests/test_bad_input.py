@@ -7,6 +7,7 @@ import yaml
 
 from moorage.manifests import input_limits, load
 from moorage.model.errors import BadInput
+from tests.devices.limits import TOO_MANY_CLAIMS
 from tests.manifests.samples import (
     COPIES,
     asking,
@@ -154,12 +155,12 @@ def switched_on(name):
 
 
 UNSUPPORTED = {
-    "spec.resourceClaims": pod(resourceClaims=[{"name": "gpu"}]),
-    "in the pod template, Moorage does not support spec.resourceClaims": job(
-        template=template(resourceClaims=[{"name": "gpu"}])
+    "a pod with more than 32 resource claims": pod(resourceClaims=TOO_MANY_CLAIMS),
+    "in the pod template, Moorage does not support a pod with more than 32 resource claims": job(
+        template=template(resourceClaims=TOO_MANY_CLAIMS)
     ),
     "spec.podSpec.resourceClaims": manifest(
-        "moorage.dev/v1", "PlacementProfile", spec={"podSpec": {"resourceClaims": [{"name": "gpu"}]}}
+        "moorage.dev/v1", "PlacementProfile", spec={"podSpec": {"resourceClaims": TOO_MANY_CLAIMS}}
     ),
     "admission checks": cluster_queue("kueue.x-k8s.io/v1beta1", admissionChecks=["a"]),
     "admission-gated-by": job(KUEUED, template=template({"annotations": {"kueue.x-k8s.io/admission-gated-by": "a"}})),

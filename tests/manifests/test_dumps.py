@@ -9,6 +9,7 @@ from moorage.cli.main import app
 from moorage.manifests.running_pods import stand_in
 from moorage.model.errors import BadInput
 from moorage.model.requests import pod_requests
+from tests.devices.limits import TOO_MANY_CLAIMS
 from tests.simulator.support import GPU, by_name, controller, flavor, job, manifest, node, pod, queues, simulate, write
 
 K = "kueue.x-k8s.io"
@@ -88,7 +89,7 @@ def test_kueues_configuration_is_warned_of(read, configuration):
 
 
 UNSUPPORTED = {
-    "a resource claim": pod("odd", 8, on="n", queue="q", spec={"resourceClaims": [{"name": "gpu"}]}),
+    "too many resource claims": pod("odd", 8, on="n", queue="q", spec={"resourceClaims": TOO_MANY_CLAIMS}),
     "a gate": kueues("odd", {f"{K}/admission-gated-by": "a"}, 8, on="n"),
     "half a group's marks": kueues("odd", {f"{K}/pod-group-name": "g"}, 8, on="n"),
     "a queue that cannot exist": pod("odd", 8, on="n", queue="Team_A", meta={"uid": "1"}),
@@ -127,7 +128,7 @@ def test_a_skipped_pod_keeps_its_quota_too(tmp_path):
 
 @pytest.mark.parametrize("fields", [{}, {"on": "n", "status": {"phase": "Succeeded"}}])
 def test_a_skipped_pod_that_does_not_run_is_left_out(objects, fields):
-    assert objects(pod("odd", spec={"resourceClaims": [{"name": "gpu"}]}, **fields), skip_unsupported=True) == []
+    assert objects(pod("odd", spec={"resourceClaims": TOO_MANY_CLAIMS}, **fields), skip_unsupported=True) == []
 
 
 def operators(spec):

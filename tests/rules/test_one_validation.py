@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from moorage.manifests import load
 from moorage.model.errors import BadInput
 from moorage.model.queue_labels import ANNOTATIONS, LABELS
+from tests.devices.limits import TOO_MANY_CLAIMS
 from tests.manifests.queue_mistakes import MISTAKES, SOUND
 from tests.manifests.samples import cluster_queue, controller, cron_job, job, manifest, member, pod, template
 from tests.webhook.test_rules import patch, refusal
 
 M, K = "moorage.dev", "kueue.x-k8s.io"
 QUEUE = f"{M}/queue-name"
-CLAIMS = [{"name": "gpu"}]
 OWNED = {"ownerReferences": [{"apiVersion": "example.com/v1", "kind": "App", "name": "a", "uid": "1"}]}
 IN_A_GROUP = {f"{K}/pod-group-name": "g", f"{K}/pod-group-total-count": "2"}
 
@@ -70,9 +70,18 @@ BAD = [
     ("this is an annotation, not a label", controller(metadata=queued({f"{M}/profile": "p"}))),
     (f"did you mean {M}/priority-class?", job(queued({f"{M}/priorityclass": "high"}))),
     (f"did you mean {M}/profile?", job(queued(), template=template(marked(None, {f"{M}/profiles": "p"})))),
-    ("does not support spec.resourceClaims", pod(metadata=queued(), resourceClaims=CLAIMS)),
-    ("does not support spec.resourceClaims", job(queued(), template=template(resourceClaims=CLAIMS))),
-    ("in the pod template, Moorage does not support", controller(template=template(queued(), resourceClaims=CLAIMS))),
+    (
+        "does not support a pod with more than 32 resource claims",
+        pod(metadata=queued(), resourceClaims=TOO_MANY_CLAIMS),
+    ),
+    (
+        "does not support a pod with more than 32 resource claims",
+        job(queued(), template=template(resourceClaims=TOO_MANY_CLAIMS)),
+    ),
+    (
+        "in the pod template, Moorage does not support",
+        controller(template=template(queued(), resourceClaims=TOO_MANY_CLAIMS)),
+    ),
     ("(elastic jobs)", cron_job(job(queued(None, {f"{K}/elastic-job": "true"})))),
     ("more than 10,000 pods", job(queued(), parallelism=10_001)),
     ("more than 10,000 pods", member(size="10001")),
@@ -84,7 +93,7 @@ BAD = [
     ("not a valid key", own("ResourceFlavor", nodeTaints=[{"key": "a b", "effect": "NoSchedule"}])),
     ("In needs at least one", cluster_queue(namespaceSelector={"matchExpressions": [{"key": "a", "operator": "In"}]})),
     ("'Team A' cannot be a name", cluster_queue(cohortName="Team A")),
-    ("spec.podSpec.resourceClaims", own("PlacementProfile", podSpec={"resourceClaims": CLAIMS})),
+    ("spec.podSpec.resourceClaims", own("PlacementProfile", podSpec={"resourceClaims": TOO_MANY_CLAIMS})),
     ("cannot be set when a pod is created", own("PlacementProfile", podSpec={"ephemeralContainers": [{"name": "a"}]})),
     (
         "needs the effect NoExecute",
@@ -122,8 +131,8 @@ def test_both_refuse_for_the_same_cause(loader_says, cause, content):
 @pytest.mark.parametrize(
     "content",
     [
-        pod(resourceClaims=CLAIMS),
-        controller(template=template(resourceClaims=CLAIMS)),
+        pod(resourceClaims=TOO_MANY_CLAIMS),
+        controller(template=template(resourceClaims=TOO_MANY_CLAIMS)),
         job(marked({f"{K}/queue-name": "Team_A", f"{K}/priorityclass": "a", f"{K}/job-min-parallelism": "1"})),
     ],
 )

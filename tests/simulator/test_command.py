@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from moorage.cli.output import table
+from tests.devices.limits import TOO_MANY_CLAIMS
 from tests.simulator.support import controller, deployment, flavor, node, pod, queues, write
 
 COMMAND = [str(Path(sys.executable).with_name("moorage")), "simulate"]
@@ -102,12 +103,12 @@ def test_bad_input_exits_2_and_names_the_cause(arguments, stdin, cause):
 
 def test_what_is_unsupported_is_refused_or_else_listed_on_standard_error(tmp_path):
     path = write(
-        tmp_path / "cluster.json", node("n"), pod("plain"), pod("dra", spec={"resourceClaims": [{"name": "x"}]})
+        tmp_path / "cluster.json", node("n"), pod("plain"), pod("dra", spec={"resourceClaims": TOO_MANY_CLAIMS})
     )
     assert run(path).returncode == 2
     done = run(path, "--skip-unsupported", "-o", "json")
     assert [each["name"] for each in json.loads(done.stdout)["pods"]] == ["plain"]
-    assert "resourceClaims" in done.stderr
+    assert "resource claims" in done.stderr
 
 
 def test_a_long_run_shows_a_progress_bar_on_a_terminal():

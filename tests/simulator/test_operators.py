@@ -7,6 +7,7 @@ import pytest
 
 from moorage.model.errors import BadInput
 from moorage.model.profiles import PROFILE
+from tests.devices.limits import TOO_MANY_CLAIMS
 from tests.query.support import moorage
 from tests.simulator.operators import (
     QUEUE,
@@ -319,7 +320,10 @@ def test_the_queued_jobs_of_a_dumped_object_in_no_queue_stay_workloads():
         (job_set("w", replicated("a", 2000, jobs=2000), queue=None), "4,000,000 pods are above the limit"),
         (job_set("w", replicated("a"), labels={"moorage.dev/queue-nme": "q"}), "did you mean moorage.dev/queue-name"),
         (job_set("w", replicated("a", annotations={"moorage.dev/simulate-submit": "1h"})), "belongs on the object"),
-        (job_set("w", replicated("a", resourceClaims=[{"name": "gpu"}])), "does not support spec.resourceClaims"),
+        (
+            job_set("w", replicated("a", resourceClaims=TOO_MANY_CLAIMS)),
+            "does not support a pod with more than 32 resource claims",
+        ),
         (job_set("w", replicated("a")) | {"kind": "Jobset"}, "did you mean JobSet"),
         (ray_job("w", 1) | {"apiVersion": "ray.io/v1alpha1"}, "a RayJob of ray.io/v1, and not of ray.io/v1alpha1"),
         (ray_job("w", 1, spec={"shutdownAfterJobFinishes": False}), "without spec.shutdownAfterJobFinishes"),

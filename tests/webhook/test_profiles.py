@@ -168,7 +168,10 @@ def test_an_unknown_or_forbidden_profile_is_refused_by_name_until_it_is_not(plan
 @pytest.mark.parametrize(
     ("spec", "why"),
     [
-        ({"podSpec": {"resourceClaims": [{"name": "gpu"}]}}, "does not support spec.podSpec.resourceClaims"),
+        (
+            {"podSpec": {"resourceClaims": [{"name": "a", "resourceClaimName": "b"}]}},
+            "does not support spec.podSpec.resourceClaims",
+        ),
         ({"podSpec": {"tolerrations": []}}, "did you mean tolerations"),
         ({"plugins": {"filter": {"disabled": [{"name": "NodeResourcesFit"}]}}}, "cannot be disabled"),
         ({"replicas": {"targets": [{"count": 1}]}}, "either nodeName or nodeSelector"),

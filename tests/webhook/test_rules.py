@@ -10,6 +10,7 @@ from moorage.placement.profile import Profile
 from moorage.webhook import checks
 from moorage.webhook.patches import patch_for
 from moorage.webhook.review import Context, Request
+from tests.devices.limits import TOO_MANY_CLAIMS
 from tests.webhook.objects import KUEUES, QUEUE, STAMP, cron_job, deployment, job, pod
 
 SUSPEND = {"op": "add", "path": "/spec/suspend", "value": True}
@@ -114,7 +115,7 @@ def test_what_cannot_be_read_is_left_for_the_api_server_to_word():
         (job({QUEUE: "q", "moorage.dev/job-min-parallelism": "1"}), "is an annotation, not a label"),
         (pod({QUEUE: "q", "moorage.dev/pod-group-name": "g"}), "needs the annotation"),
         (pod({QUEUE: "q"}, {"moorage.dev/pod-group-total-count": "2"}), "needs the label"),
-        (pod({QUEUE: "q"}, resourceClaims=[{"name": "gpu"}]), "does not support spec.resourceClaims"),
+        (pod({QUEUE: "q"}, resourceClaims=TOO_MANY_CLAIMS), "does not support a pod with more than 32 resource claims"),
         (deployment({QUEUE: "q"}, "DaemonSet"), "on a DaemonSet"),
     ],
 )

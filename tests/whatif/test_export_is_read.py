@@ -16,6 +16,7 @@ from moorage.manifests.yaml_writer import write_yaml
 from moorage.rules.known_kinds import KINDS
 from moorage.rules.naming import in_namespace
 from moorage.rules.timing import timing_of
+from tests.devices.limits import TOO_MANY_CLAIMS
 from tests.reports.support import simulate
 from tests.simulator.support import cohort, flavor, job, manifest, node, pod, pod_group, priority_class, queues
 from tests.whatif.support import HOUR, audited, exported
@@ -52,7 +53,7 @@ APART = {"topologyKey": "pool", "labelSelector": {"matchLabels": {f"{M}/pod-grou
 SPECS = [
     {},
     {},
-    {"resourceClaims": [{"name": "gpu"}]},
+    {"resourceClaims": TOO_MANY_CLAIMS},
     {"tolerations": [{"operator": "Exists"}], "overhead": {"cpu": "1m"}},
     {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [APART]}}},
     {"topologySpreadConstraints": [APART | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}]},

@@ -73,7 +73,8 @@ class ClaimUses:
     def completed(self, fact: facts.Pod, pod: Pod) -> facts.Pod:
         """Adds to an unbound pod's fact what the binder needs to write its claims, and whether it must wait."""
         status = pod.status.extended_resource_claim_status
-        awaits = next(self._awaited(fact, pod), "")
+        # A pod that is refused outright is told so at once.
+        awaits = "" if fact.shape.unsupported else next(self._awaited(fact, pod), "")
         return replace(
             fact,
             gated=fact.gated or bool(awaits),
