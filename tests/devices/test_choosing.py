@@ -13,7 +13,7 @@ from tests.claims.objects import asking, device_class, gpu, making, slice_of, te
 from tests.claims.support import devices_by_pod, gpu_nodes
 from tests.placement.bench import Bench
 from tests.placement.support import run_explain
-from tests.simulator.support import GPU, by_name, flavor, job, node, pod, queues, simulate
+from tests.simulator.support import GPU, by_name, flavor, job, manifest, node, pod, queues, simulate
 
 SHARED = [gpu(index, 10, shared=True) for index in range(2)]
 
@@ -103,6 +103,24 @@ def test_the_guides_example_shares_one_gpu_and_leaves_the_other_whole():
     documents = list(yaml.safe_load_all((Path(__file__).parents[2] / "examples/gpu-devices.yaml").read_text()))
     held = {name: devices[0].partition("/")[2] for name, devices in devices_by_pod(simulate(documents)).items()}
     assert held == {"notebook-a": "gpu-0", "notebook-b": "gpu-0", "inference": "gpu-2-mig-1", "training": "gpu-1"}
+
+
+def test_a_gang_that_must_share_a_rack_counts_devices():
+    levels = [{"nodeLabel": "rack"}, {"nodeLabel": "kubernetes.io/hostname"}]
+    nodes = [node(f"n{index}", 16, labels={"rack": rack, "gpu": "yes"}) for index, rack in enumerate("aabb")]
+    cluster = [*nodes, *gpu_nodes(1, 2, 2, 2)[1:8:2], device_class(), template("one"), *queues("q", {"f": {"cpu": 99}})]
+    cluster += [manifest("moorage.dev/v1", "Topology", "t", spec={"levels": levels})]
+    cluster += [flavor("f", topologyName="t", nodeLabels={"gpu": "yes"})]
+
+    def in_one_rack(pods):
+        made = job("j", "q", pods, template=making("one"))
+        made["spec"]["template"]["metadata"] = {"annotations": {"moorage.dev/podset-required-topology": "rack"}}
+        return made
+
+    held = sorted(each for devices in devices_by_pod(simulate(cluster, in_one_rack(4))).values() for each in devices)
+    assert held == ["n2/gpu-0", "n2/gpu-1", "n3/gpu-0", "n3/gpu-1"]
+    said = run_explain(cluster, in_one_rack(5), arguments=["job/j"])
+    assert "the nearest, b, has room for 4 and lacks devices for 1 more" in said
 
 
 def test_explain_says_which_request_fails_for_a_pod_and_for_a_job():

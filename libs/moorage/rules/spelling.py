@@ -23,6 +23,7 @@ _OFTEN_MISPLACED = frozenset({
 _CLOSED = (LabelSelector, Resources)
 # By struct, the fields of Kubernetes that would be taken for mistakes. A test holds this against the API's own list.
 _GENUINE = {
+    "Attribute": {"bools", "ints", "strings", "versions"},
     "Resources": {"claims"},
     "StorageRequest": {"limits"},
     "StorageStatus": {"capacity"},

@@ -91,7 +91,8 @@ class _Shortage:
             message += f". Even empty, {'none' if depth and not within else 'it'} has room for "
             message += f"more than {most}" if depth and not within else f"only {most}"
         if not self._gang.placer.best_nodes(shape, every_node=True):
-            message += f". {Diagnosis(self._gang.placer, shape).message}"
+            diagnosis = Diagnosis(self._gang.placer, shape)
+            message += f". {diagnosis.message}{diagnosis.example}"
         return message
 
     def _asked(self, part: Sequence[int], pods: int) -> str:
@@ -105,13 +106,20 @@ class _Shortage:
     def _lacking(self, position: int, path: Path, pods: int) -> str:
         """With what so many pods ask of the resource that leaves room for the fewest."""
         shape, resources, tree = self._gang.pods[position].flavored, self._cluster.resources, self._tree
-        filters = self._gang.placer.program(shape).filters
+        program = self._gang.placer.program(shape)
+        filters = program.filters
         asked = {name: amount for each in filters if (amount := request_of(shape, name := each.reason.resource))}
 
         def room(name: str) -> float:
             return sum(resources.free(name, tree.rows[offset]) // asked[name] for offset in tree.span(path))
 
         scarcest = min(asked, key=room, default="pods")
+        if program.demand:
+            rooms, most = program.demand.need.filter.rooms, len(self._gang.pods)
+            if sum(rooms.at(tree.rows[offset], most) for offset in tree.span(path)) <= (
+                room(scarcest) if asked else most
+            ):
+                return f"devices for {pods} more"
         worth = "" if scarcest == "pods" else f" ({format_amount(scarcest, asked[scarcest] * pods)} {scarcest})"
         return f"room for {pods} more{worth}"
 
