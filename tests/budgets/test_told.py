@@ -42,7 +42,7 @@ def test_simulate_gives_each_budget_as_it_stands_at_the_end(tmp_path):
         | {"size": 10, "spent": 4, "committed": 4, "renewsAt": 86400, "message": ""}
     ]
     lines = printed("simulate", write(tmp_path / "c.json", SCENE), "--until", "30m").splitlines()
-    assert ["q", GPU, "hours", "Day", "10", "4", "4"] in [line.split()[:7] for line in lines]
+    assert ["ClusterQueue", "q", GPU, "hours", "Day", "10", "4", "4"] in [line.split()[:8] for line in lines]
 
 
 def test_simulate_gives_decayed_usage():
@@ -59,8 +59,8 @@ def test_explain_and_get_queues_show_the_budgets_and_the_usage_of_an_export(tmp_
     assert report["fairSharing"][0]["decayedUsage"][GPU] > 0
     for command in ("explain", "job/a2"), ("get", "queues"):
         rows = [line.split() for line in printed(*command, "-f", path).splitlines()]
-        assert ["q", GPU, "hours", "Day", "10", "6", "0", "2024-01-02"] in rows
-        assert ["default/a", GPU] in [row[:2] for row in rows]
+        assert ["ClusterQueue", "q", GPU, "hours", "Day", "10", "6", "0", "2024-01-02"] in rows
+        assert ["LocalQueue", "default/a", GPU] in [row[:3] for row in rows]
 
 
 def test_get_workloads_foresees_a_preemption_under_admission_fair_sharing(tmp_path):

@@ -20,6 +20,8 @@ def test_a_queue_is_charged_for_stamped_and_adopted_work():
         "admitted": 2,
         "reserved": 0,
         "quotas": [{"flavor": "f", "resource": "cpu", "quota": "4", "usage": "5", "borrowed": "1", "reserved": "0"}],
+        "weightedShare": 125,
+        "localQueues": [{"name": "default/q", "pending": 1, "admitted": 2, "usage": {"cpu": "5"}}],
     }
     assert ["q", "f", "cpu", "4", "5", "1"] in rows(printed("get queues", *objects))
 
