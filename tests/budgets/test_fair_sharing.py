@@ -106,6 +106,14 @@ def test_a_strict_queue_gets_a_new_head_as_usage_moves_and_then_comes_to_rest():
     assert result["summary"]["atRest"]
 
 
+def test_a_release_wakes_few_however_many_users_wait():
+    def refusals(users):
+        jobs = [of_user(work(f"j{index}", 8, 1 + index % 3), f"u{index}") for index in range(users)]
+        return sum(record.tag == "refusal" for _, _, record in logged(cluster(count=1, **BY_USER), jobs))
+
+    assert refusals(40) < 5 * refusals(10)
+
+
 def test_nothing_is_written_while_nothing_changes():
     entries = logged(
         teams(), work("a1", 8, None, queue="a"), work("a2", 8, 5, queue="a"), work("b2", 8, 5, queue="b", at=1)

@@ -87,7 +87,10 @@ class ReadyQueue:
         """For the binder, straight after `update`: the keys of the eased refusals that it is to clear."""
         state = self._state
         return list(
-            self._sleepers.take_woken(lambda w: self._members.get(w.id) is w and not state.is_refused(w.class_key))
+            self._sleepers.take_woken(
+                lambda w: self._members.get(w.id) is w and not state.is_refused(w.class_key),
+                lambda w: self.head(w.cluster_queue) is w,
+            )
         )
 
     def first_unqueued(self) -> PendingWorkload | None:

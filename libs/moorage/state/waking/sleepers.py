@@ -102,13 +102,18 @@ class Sleepers:
                 self._remove_family(family)
         return changed
 
-    def take_woken(self, is_ready: Callable[[PendingWorkload], bool]) -> Iterator[str]:
+    def take_woken(
+        self, is_ready: Callable[[PendingWorkload], bool], is_head: Callable[[PendingWorkload], bool]
+    ) -> Iterator[str]:
         """The keys of the classes to wake now. Call it straight after `update`.
 
         A release usually makes room for few. So a family wakes one at a time, and waits for the answer. It wakes more
         at once the longer that goes on, and starts again from one when a workload finds that the room has gone.
         """
         for family, due in self._due.items():
+            # Where LocalQueues or users are ordered, each has a family. Waking them all would cost a refusal for each.
+            if family.traits.ordered_local_queue and not is_head(due.workload):
+                continue
             last, streak = self._pace.get(family, (None, 0))
             if last and last.order < due.order and is_ready(last.workload):
                 continue
