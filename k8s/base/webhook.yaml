@@ -391,3 +391,8 @@ webhooks:
     matchConditions:
       - name: has-budgets
         expression: size(oldObject.spec.?budgets.orValue([])) > 0
+      # The deletion of a namespace never waits for Moorage.
+      - name: not-with-its-namespace
+        expression: >-
+          !(request.userInfo.username in
+            ["system:serviceaccount:kube-system:namespace-controller", "system:kube-controller-manager"])

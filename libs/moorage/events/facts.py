@@ -211,7 +211,7 @@ class Owner(Fact, frozen=True, kw_only=True, tag="owner"):
     selector: Selector
 
 
-class Budget(Fact, frozen=True, kw_only=True, tag="budget"):
+class DisruptionBudget(Fact, frozen=True, kw_only=True, tag="budget"):
     """A PodDisruptionBudget."""
 
     namespace: str

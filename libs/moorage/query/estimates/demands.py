@@ -45,7 +45,7 @@ _LEFT_OUT = {
 }
 # These change often, and no demand depends on them.
 _USE = accounts.Account, accounts.Consumed, accounts.Sample, accounts.Saved
-_PASSING = frozenset(map(tag, (facts.NodeAnnotations, facts.Budget, decisions.Served, *_USE)))
+_PASSING = frozenset(map(tag, (facts.NodeAnnotations, facts.DisruptionBudget, decisions.Served, *_USE)))
 _EFFORT_OF_FACT, _EFFORT_OF_DEMAND, _EFFORT_OF_PROGRAM = 40, 100, 300
 
 
