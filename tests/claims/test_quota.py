@@ -164,6 +164,25 @@ def test_a_larger_device_that_is_published_later_changes_the_cost_of_pending_wor
     assert charges(*objects, pod("p", spec=making("one")), waiting, config=mapped(BY_CAPACITY)) == [{MEMORY: 80 * GI}]
 
 
+def test_a_slice_of_an_earlier_generation_does_not_count():
+    old = claims.slice_of("n0", [gpu(0, "80Gi")], generation=0)
+    old["metadata"]["name"] = "old"
+    objects = gpu_nodes([gpu(0, "40Gi")]), old, queue(), job("j", "q", template=making("one"))
+
+    assert charges(*objects, config=mapped(BY_CAPACITY)) == [{MEMORY: 40 * GI}]
+
+
+def test_a_budget_counts_the_hours_of_devices():
+    budgeted = queues("q", {"f": {"cpu": 99, QUOTA: 99}}, budgets=[{"resource": QUOTA, "hours": 5, "period": "Day"}])
+    limit = {"moorage.dev/max-exec-time-seconds": "3600"}
+    jobs = [job(name, "q", 3, template=making("one"), runtime="50m", labels=limit) for name in "ab"]
+
+    result = simulate(gpu_nodes(8), flavor("f"), budgeted, *jobs, config=mapped(BY_COUNT), until="2h")
+
+    assert [each["state"] for each in result["workloads"]] == ["Finished", "Pending"]
+    assert "budget" in result["workloads"][1]["message"]
+
+
 CAPACITY = BY_CAPACITY["sources"][0]
 REFUSED = {
     "[1]: 'example.com/gpu' is listed twice": [BY_COUNT, mapping(classes=["other"])],

@@ -131,6 +131,20 @@ def test_a_preemptor_does_not_wait_for_ever_for_a_victim_whose_node_dies():
     assert [devices for name, devices in devices_by_pod(result).items() if name.startswith("high")] == [["n1/gpu-0"]]
 
 
+def test_a_started_job_whose_claims_cannot_be_made_gives_its_quota_back_once():
+    """Its template is deleted while it waits for its victim, and is made again later."""
+    templates = claims.template("t", meta=timed(delete="10m")), claims.template("t", meta=timed(update="5h"))
+    slow = making("t") | {"terminationGracePeriodSeconds": 1200}
+    low, high = job("low", "q", template=slow), job("high", "q", template=slow, priority_class="high", submit="1m")
+    objects = gpu_nodes(1), QUEUE, priority_class("high", 9), *templates, low, high
+
+    waiting = by_name(simulate(*objects, config=CONFIG, until="4h")["workloads"])["high"]
+    started = by_name(simulate(*objects, config=CONFIG)["workloads"])["high"]
+
+    assert (waiting["state"], waiting["evictions"]) == ("Pending", 1)
+    assert (started["state"], started["evictions"], started["admittedAt"]) == ("Admitted", 1, 5 * 3600)
+
+
 def test_extended_resources_are_served_by_a_claim_that_goes_with_its_pod():
     backed = node("n0"), claims.slice_of("n0", 2), claims.device_class(extendedResourceName=GPU)
     result = simulate(*backed, pod("a", gpus=2, runtime="1h"), pod("b", gpus=1, submit="1m"))

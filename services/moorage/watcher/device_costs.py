@@ -5,6 +5,7 @@ A claim that is not allocated yet costs the most that it could be given, so that
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -58,6 +59,9 @@ class DeviceCosts:
         self._devices: dict[DeviceId, dict[str, Device]] | None = {} if any(each.sources for each in mappings) else None
         self._surveys: dict[Option, _Survey] = {}
         self._changed_slices: dict[str, None] = {}
+        # The slices that are of an earlier generation than their pool's.
+        self._superseded: set[str] = set()
+        self._recent: dict[Wanted, Charged] = {}
         # Whether costs were given out whose grounds have changed, or have been forgotten.
         self._outdated = self._has_forgotten = False
 
@@ -68,6 +72,7 @@ class DeviceCosts:
         if old != fact:
             self._surveys = {key: each for key, each in self._surveys.items() if key.device_class != name}
             self._outdated = True
+            self._recent.clear()
 
     def set_slice(self, name: str, fact: Slice | None) -> None:
         old = self._slices.pop(name, None)
@@ -75,6 +80,7 @@ class DeviceCosts:
             self._slices[name] = fact
         if old != fact:
             self._changed_slices[name] = None
+            self._recent.clear()
         if (devices := self._devices) is None:
             return
         for id in ((old.driver, old.pool, each.name) for each in old.devices) if old else ():
@@ -86,20 +92,25 @@ class DeviceCosts:
 
     def take_outdated(self) -> bool:
         """Whether any cost that was given out may be another now."""
-        self._catch_up()
+        if self._surveys or self._has_forgotten:
+            self._catch_up()
         outdated, self._outdated = self._outdated, False
         self._has_forgotten &= not outdated
         return outdated
 
     def most(self, wanted: Wanted) -> Charged:
         """Of each resource, a request costs as much as its dearest alternative. Admin access holds no device."""
+        if (known := self._recent.get(wanted)) is not None:
+            return known
+        if len(self._recent) >= _MOST_SURVEYED:
+            self._recent.clear()
         total = Cost()
         for request in wanted.requests:
             dearest = Cost()
             for cost in (self._of_option(option) for option in request if not option.admin):
                 dearest = _larger(dearest, cost)
             total.update(dearest)
-        return self._charged(total)
+        return self._recent.setdefault(wanted, self._charged(total))
 
     def held(self, wanted: Wanted, devices: Iterable[DeviceChoice]) -> Charged:
         """For a claim that is allocated. A device that is no longer published costs what its request asked for."""
@@ -155,22 +166,25 @@ class DeviceCosts:
             return
         self._changed_slices = {}
         self._outdated |= self._has_forgotten
-        for survey in self._surveys.values():
-            before = survey.most
-            self._update(survey, changed)
-            self._outdated |= dict(survey.most) != dict(before)
-
-    def _update(self, survey: _Survey, names: Iterable[str]) -> None:
-        for name in names:
-            survey.offers.pop(name, None)
-            if (fact := self._slices.get(name)) and (offers := self._offers(survey, fact)):
-                survey.offers[name] = offers
         newest: dict[tuple[str, str], int] = {}
         for fact in self._slices.values():
             newest[fact.driver, fact.pool] = max(newest.get((fact.driver, fact.pool), 0), fact.generation)
-        slices = map(self._slices.__getitem__, survey.offers)
-        current = [e for s in slices if s.generation == newest[s.driver, s.pool] for e in survey.offers[s.id]]
-        survey.most = _dearest(current, survey.option.count) or self._stated(survey.option)
+        superseded = {name for name, each in self._slices.items() if each.generation < newest[each.driver, each.pool]}
+        names, self._superseded = changed.keys() | (superseded ^ self._superseded), superseded
+        for survey in self._surveys.values():
+            before = survey.most
+            self._update(survey, names)
+            self._outdated |= dict(survey.most) != dict(before)
+
+    def _update(self, survey: _Survey, names: Iterable[str]) -> None:
+        has_changed = not survey.most
+        for name in names:
+            fact, before = self._slices.get(name), survey.offers.pop(name, None)
+            if fact and name not in self._superseded and (offers := self._offers(survey, fact)):
+                survey.offers[name] = offers
+            has_changed |= survey.offers.get(name) != before
+        if has_changed:
+            survey.most = _dearest(chain(*survey.offers.values()), survey.option.count) or self._stated(survey.option)
 
     def _offers(self, survey: _Survey, fact: Slice) -> list[_Offer]:
         offers = []
