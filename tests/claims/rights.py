@@ -26,3 +26,5 @@ def play(cluster):
     for each in ("plain", "new"):
         cluster.create(pod(each, **claims.using(each)))
         cluster.wait_bound(each)
+    for name in ("gpus", "more"):
+        cluster.api.patch("Node", name, {"spec": {"unschedulable": True}})
