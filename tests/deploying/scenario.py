@@ -3,6 +3,7 @@
 import pytest
 
 from moorage.model.names import RESERVED
+from tests.claims import rights as devices
 from tests.live import operators, provisioning
 from tests.live.objects import HOSTNAME, manifest, node, pod
 from tests.live.team import POOL, STAMP, WAITING, Team, annotation, pod_spec, toleration
@@ -21,6 +22,7 @@ def play(cluster):
     _preemption(cluster)
     _volumes(cluster)
     _provisioning(cluster)
+    devices.play(cluster)
 
 
 def _queued_work(cluster, team):

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from moorage.binder.commit.proposals import Proposals
 from moorage.binder.lifecycle.admissions import Admissions
 from moorage.binder.lifecycle.bookkeeping import Bookkeeping
+from moorage.binder.lifecycle.claim_users import ClaimUsers
 from moorage.binder.lifecycle.cleanup import Cleanup
 from moorage.binder.lifecycle.nominated_pods import NominatedPods
 from moorage.binder.sync.account_status import AccountStatus
 from moorage.binder.sync.bindings import Bindings
+from moorage.binder.sync.claim_release import ClaimRelease
+from moorage.binder.sync.contested_pools import ContestedPools
 from moorage.binder.sync.denials import Denials
 from moorage.binder.sync.evictions import Evictions
 from moorage.binder.sync.kept_nodes import KeptNodes
@@ -42,9 +45,11 @@ class Binder(Core[ToBinder | Written]):
         self._admissions = admissions = Admissions(state, settings, placer, ledger, txn)
         self._books = Bookkeeping(state, settings.queueing, txn)
         accounts = AccountStatus(state, ledger.budgets, observed=settings.observed)
-        cleanup, nominated = Cleanup(state, txn), NominatedPods(state, settings, placer, txn)
+        self._claim_users = users = ClaimUsers(state)
+        cleanup, nominated = Cleanup(state, users, txn), NominatedPods(state, settings, placer, txn)
         denials = Denials(state, settings.queueing, outbox, txn)
-        bindings, evictions = Bindings(state, settings, placer, outbox, txn), Evictions(state, settings, outbox, txn)
+        bindings = Bindings(state, settings, placer, users, outbox, txn)
+        evictions, claims = Evictions(state, settings, outbox, txn), ClaimRelease(state, users, outbox, txn)
         controllers = Controllers(state, outbox, denials.start_denied)
         reasons, statuses = (
             WaitingReasons(state, ledger, outbox, admissions.notes),
@@ -55,10 +60,11 @@ class Binder(Core[ToBinder | Written]):
         self._failures, self._listings = statuses.failures, statuses.listings
         self._send_copies = statuses.send_copies
         # Earlier parts get to write to Kubernetes first.
-        deciding, acting = (cleanup, admissions, denials, nominated), (bindings, controllers, evictions, requests)
-        self._parts = *deciding, *acting, kept, reasons, statuses, warnings
-        self._timers = [each.timers for each in (*deciding, bindings, evictions, kept, reasons, statuses)]
-        self._timers += [each.retries for each in (controllers, requests, kept, reasons, statuses)]
+        deciding = cleanup, admissions, denials, nominated
+        acting = bindings, controllers, evictions, claims, requests
+        self._parts = *deciding, *acting, kept, reasons, statuses, warnings, ContestedPools(placer.cluster, outbox)
+        self._timers = [each.timers for each in (*deciding, bindings, evictions, claims, kept, reasons, statuses)]
+        self._timers += [each.retries for each in (controllers, claims, requests, kept, reasons, statuses)]
         self._timers += admissions.overdue_timers, cleanup.refusal_timers, self._proposals.backfill.timers
         self._timers += self._books.timers, accounts.timers, self._proposals.over_budget.timers
 
@@ -67,6 +73,7 @@ class Binder(Core[ToBinder | Written]):
         self._placer.cluster.sync()
         self._ledger.sync(now)
         self._txn.folded()
+        self._claim_users.sync()
         self._proposals.receive([each for each in inbox if not isinstance(each, Written | PolicyFailures | Estimates)])
         for message in inbox:
             if isinstance(message, Written):

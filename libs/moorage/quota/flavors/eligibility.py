@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from moorage.events.facts import ClusterQueue, Flavor, LocalQueue, Topology
 from moorage.events.records import Fact, tag
+from moorage.model.devices import CLASS_RESOURCE
 from moorage.model.meta import qualified
 from moorage.quota.cohort_tree import Key, Queue, Usage
 from moorage.quota.flavors.topology import teammates
@@ -69,8 +70,12 @@ def closed(state: State, workload: PendingWorkload, queue: Queue) -> str:
         return condition[1]
     covered = {resource for group in queue.spec.resource_groups for resource in group.covered_resources}
     charged = {resource for each in workload.pod_sets for resource, value in each.shape.charge.items() if value}
-    if uncovered := sorted(charged - covered):
-        return f"{NEVER}ClusterQueue {queue.name} does not cover {', '.join(uncovered)}"
+    uses = (use for each in workload.pod_sets for use in each.shape.resource_claims)
+    claimed = {resource for use in uses for resource, value in use.cost if value}
+    if uncovered := sorted((charged | claimed) - covered):
+        is_unmapped = any(each.startswith(CLASS_RESOURCE) and each in claimed for each in uncovered)
+        meaning = ", which stands for devices that deviceClassMappings does not count" if is_unmapped else ""
+        return f"{NEVER}ClusterQueue {queue.name} does not cover {', '.join(uncovered)}{meaning}"
     for index, each in enumerate(workload.pod_sets):
         team = (workload.pod_sets[other].shape for other in teammates(workload, index))
         if each.shape.topology and not any(covered & {"pods", *shape.charge} for shape in team):

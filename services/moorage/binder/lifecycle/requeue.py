@@ -15,7 +15,7 @@ from moorage.kinds.workload import Workload
 from moorage.model.extension_points import GiveUp, RequeuesRefused, Retry
 from moorage.model.queueing import Queueing, WaitForPodsReady
 from moorage.model.selectors import having
-from moorage.quota.charges import charge
+from moorage.quota.device_charges import charge_of
 from moorage.solver.gang import size_of
 from moorage.state.fold import State
 from moorage.state.lifecycle import Deadline, is_evicting, provisioning_timeouts
@@ -175,7 +175,7 @@ def _as_template(real: Shape, template: Shape, grant: Grant, queueing: Queueing)
     return derive(
         real,
         local_queue=template.local_queue,
-        charge=charge(real.requests, queueing),
+        charge=charge_of(real, queueing),
         pod_set_name=template.pod_set_name,
         labels=template.labels,
         volume_claims=template.volume_claims,
