@@ -38,7 +38,8 @@ test-oldest-kubernetes: $(UV)
 # These tests reach every dependency, TLS to both servers, and the compiled kernel.
 PORTABLE := tests/accountant/test_worker.py tests/bus/test_kafka_security.py tests/kube/test_kubeconfig.py \
 	tests/kube/test_rotation.py tests/telemetry/test_exporting.py tests/webhook/test_certificates.py \
-	tests/simulator tests/whatif/test_report.py tests/conformance/test_recordings.py tests/packaging/test_startup.py
+	tests/simulator tests/whatif/test_report.py tests/conformance/test_recordings.py tests/devices/test_selectors.py \
+	tests/packaging/test_startup.py
 
 # uv would take the other Python's build of Moorage for this one's, and so compile no kernel, unless told to reinstall.
 test-newest-python: $(UV)

@@ -134,7 +134,8 @@ class Explainer:
             found = self._judge(pod)
         else:
             found = Explanation("" if pod.node else POD.message(pod) or NOTHING_WRITTEN, None, [])
-        message = GATED if pod.gated else ON_HOLD if pod.on_hold and not pod.node else self._apart_from_its_fit(pod)
+        held = pod.awaits or (GATED if pod.gated else ON_HOLD if pod.on_hold and not pod.node else "")
+        message = held or self._apart_from_its_fit(pod)
         profiles = self._reporter.forecasts.placer.cluster.profiles.of(pod.shape).names
         return PodReport(
             pod.shape.namespace,
