@@ -1,22 +1,20 @@
 """The report, in the chromium on PATH."""
 
-import shutil
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from moorage.config import load_settings
 from moorage.manifests import load
 from moorage.simulator.simulation import Simulation
 from moorage.whatif.report import render
 from tests.query.support import moorage
+from tests.rig.browser import chromium
 from tests.simulator.support import flavor, job, node, pod, queues, simulate, write
 from tests.whatif.test_versus import GPU_EXAMPLE
 
 pytestmark = pytest.mark.browser
 
-QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
 MARKUP = '</script><!--<b>x</b><a href="#y">$data&amp;%{x}'
 
 
@@ -41,6 +39,8 @@ def pages(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
     moorage(*GPU_EXAMPLE, "--report", folder / "gpu.html")
     simulate(*crowded(), report=str(folder / "crowded.html"))
+    two = node("n", cpu=16), flavor("a"), flavor("b"), queues("q", {"a": {"cpu": 2}, "b": {"cpu": 6}})
+    simulate(*two, job("w", "q", cpu=4, runtime="1h"), report=str(folder / "flavors.html"))
     simulate(report=str(folder / "empty.html"))
     (folder / "marked.html").write_text(marked(folder), encoding="utf-8")
     return folder
@@ -49,8 +49,6 @@ def pages(tmp_path_factory):
 @pytest.fixture(scope="module")
 def opened(pages):
     """Opens a page. A script error, a refused resource or any request but for the file itself fails the test."""
-    chromium = shutil.which("chromium")
-    assert chromium, "install chromium"
 
     @contextmanager
     def open_file(name):
@@ -66,10 +64,8 @@ def opened(pages):
         page.close()
         assert problems == []
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=[f"--disable-{each}" for each in QUIET])
+    with chromium() as browser:
         yield open_file
-        browser.close()
 
 
 def traces(page, section):
@@ -99,6 +95,12 @@ def test_both_runs_stand_side_by_side(opened):
         assert [chart[0]["y"][1] for chart in traces(page, "waits")] == [0, 9]
 
 
+def test_each_flavor_is_drawn_against_its_own_quota(opened):
+    with opened("flavors") as page:
+        assert texts(page, "#usage h3") == ["q · flavor a", "q · flavor b"]
+        assert [(max(used["y"]), set(quota["y"])) for used, quota in traces(page, "usage")] == [(0, {2}), (4, {6})]
+
+
 def test_much_is_paged_grouped_and_searched(opened):
     with opened("crowded") as page:
         assert (len(texts(page, "#queues td button")), len(traces(page, "usage"))) == (12, 3)
@@ -119,8 +121,9 @@ def test_much_is_paged_grouped_and_searched(opened):
 def test_names_and_messages_stay_text(opened):
     with opened("marked") as page:
         assert texts(page, "#summary h2") == [MARKUP]
-        for selector in ("#queues td button", "#usage h3", "#usage .legendtext", "#nodes .ytick"):
+        for selector in ("#queues td button", "#nodes .ytick"):
             assert texts(page, selector)[0] == "<b>&lt;"
+        assert texts(page, "#usage h3")[0] == "<b>&lt; · flavor <b>&lt;"
         assert texts(page, "#timeline .ytick")[0] == "default/<b>&lt;"
         assert "flavor <b>&lt;" in texts(page, "#waiting .reason")[0]
         for section, point in (("timeline", {"curveNumber": 1, "pointNumber": 0}), ("nodes", {"xval": 9, "yval": 0})):

@@ -9,11 +9,12 @@ from typing import Annotated
 import typer
 
 from moorage.cli.audit import audit
+from moorage.cli.console import console
 from moorage.cli.convert import convert
 from moorage.cli.explain import explain
 from moorage.cli.export import export
 from moorage.cli.get import get
-from moorage.cli.logs import Text
+from moorage.cli.logs import to_stderr
 from moorage.cli.policies import policies, warning_of_failures
 from moorage.cli.release import release
 from moorage.cli.run import run
@@ -30,7 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, simulate, explain, get, audit, usage, export, topics, policies, convert, release):
+for command in (run, simulate, explain, get, console, audit, usage, export, topics, policies, convert, release):
     app.command()(command)
 
 
@@ -63,9 +64,7 @@ def crds() -> None:
 
 
 def main() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(Text())
-    logging.basicConfig(handlers=[handler])
+    to_stderr()
     # Python would otherwise take apart all that is left, which after a large simulation takes seconds.
     atexit.register(gc.freeze)
     try:

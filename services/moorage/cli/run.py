@@ -20,6 +20,7 @@ class ServiceName(StrEnum):
     WEBHOOK = "webhook"
     AUDITOR = "auditor"
     ACCOUNTANT = "accountant"
+    CONSOLE = "console"
 
 
 # Imports, and then the fold, make many small objects that live long, so frequent collection only costs time.
@@ -58,7 +59,7 @@ def run(
     """Schedule a real cluster."""
     logs.configure(log_format, log_level, ",".join(services or ["all"]))
     servers, address = brokers(bus), host_and_port("--listen", listen)
-    on_the_bus = [name for name in ServiceName if name not in (ServiceName.WEBHOOK, *_HISTORY)]
+    on_the_bus = [name for name in ServiceName if name not in (ServiceName.WEBHOOK, ServiceName.CONSOLE, *_HISTORY)]
     names: list[str] = [name for name in on_the_bus if not services or name in services]
     history = [name for name in _HISTORY if (name in services if services else servers)]
     if servers is None and history:
@@ -67,13 +68,24 @@ def run(
     if servers is None and names and names != on_the_bus:
         raise BadInput("the memory bus connects only the services in one process: name none, or use --bus kafka://...")
 
+    if servers is None and not names and ServiceName.CONSOLE in (services or ()):
+        raise BadInput(
+            "the console reads the log, and the memory bus has one only in the process that schedules: name no service "
+            "and put `console: {}` in the Configuration, or use --bus kafka://..., or try `moorage console`"
+        )
+
     gc.set_threshold(*GC_THRESHOLDS)
 
     from moorage.cli.serving import serve
     from moorage.config import load_settings
+    from moorage.console.service import Orders
 
     settings = load_settings(config or [], live=True, replace_default_scheduler=replace_default_scheduler)
+    if ServiceName.CONSOLE in services if services else settings.console:
+        names.append(ServiceName.CONSOLE)
     cluster = kafka_cluster(bus, settings) if servers and names else None
     if ServiceName.WEBHOOK in services if services else settings.webhook:
         names.append(ServiceName.WEBHOOK)
-    serve(names, settings, kubeconfig or settings.kubeconfig or None, cluster, address)
+    kubeconfig = kubeconfig or settings.kubeconfig or None
+    orders = Orders(kubeconfig, bus, tuple(map(str, config or ())), log_format, log_level)
+    serve(names, settings, kubeconfig, cluster, address, orders)

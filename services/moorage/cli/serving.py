@@ -17,6 +17,7 @@ from moorage.bus.memory import MemoryBus
 from moorage.bus.port import UnreadableRecord
 from moorage.cli.bus import kafka_bus
 from moorage.config.settings import Settings
+from moorage.console.service import Console, Orders
 from moorage.flavor_assigner.core import FlavorAssigner
 from moorage.kube.client import connect
 from moorage.model.errors import Unavailable
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from moorage.bus.kafka import Cluster
 
 _SERVICES: tuple[Service, ...] = (Watcher, QueueManager, FlavorAssigner, Scorer, Binder)
+_CONSOLE_WORKER = "moorage.cli.console_worker"
 
 
 class _Part(Protocol):
@@ -44,7 +46,12 @@ class _Part(Protocol):
 
 
 def serve(
-    names: Sequence[str], settings: Settings, kubeconfig: str | None, cluster: "Cluster | None", listen: tuple[str, int]
+    names: Sequence[str],
+    settings: Settings,
+    kubeconfig: str | None,
+    cluster: "Cluster | None",
+    listen: tuple[str, int],
+    console_orders: Orders,
 ) -> None:
     identity = f"{socket.gethostname()}_{secrets.token_hex(6)}"
 
@@ -76,6 +83,9 @@ def serve(
                 parts += history_services(names, cluster, elector, settings)
             if Webhook.name in names:
                 parts.append(Webhook(settings, kubernetes))
+            if Console.name in names:
+                own_log = None if cluster else lambda: runner.parts[1]
+                parts.append(Console(settings, _CONSOLE_WORKER, console_orders, own_log, alone=len(names) == 1))
 
             def status() -> dict[str, str]:
                 return kubernetes.status() | dict(item for part in parts for item in part.status().items())

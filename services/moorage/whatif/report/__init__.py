@@ -5,8 +5,8 @@ from importlib.resources import files
 from string import Template
 
 import msgspec
-from plotly.offline import get_plotlyjs
 
+from moorage import charts
 from moorage.simulator.results.summary import Run
 from moorage.whatif.report.data import describe
 
@@ -20,8 +20,8 @@ def render(runs: Sequence[Run], titles: Sequence[str]) -> str:
         style=_asset("page.css"),
         # Escaping < keeps any name or message from closing the script element or opening a comment.
         data=msgspec.json.encode(data).decode().replace("<", "\\u003c"),
-        plotly=get_plotlyjs(),
-        script=_asset("charts.js") + _asset("page.js"),
+        plotly=charts.plotly(),
+        script=charts.script() + _asset("charts.js") + _asset("page.js"),
     )
 
 

@@ -37,15 +37,7 @@ const heading = (run, ...more) => [...more, ...(runs.length > 1 ? [run.title] : 
 function plot(body, charts, ...title) {
   const frames = charts.map(() => element("div", "chart")), top = largest(charts.map(chart => chart.top ?? 0));
   body.append(sides((run, index) => [element("h3", "", ...heading(run, ...title)), frames[index]]));
-  charts.forEach(({ traces, layout }, index) => {
-    const yaxis = { automargin: true, ticklabelstandoff: 4, gridcolor: "#e8ecf1", fixedrange: true, ...layout.yaxis };
-    if ("top" in charts[index]) yaxis.range = [0, (top || 1) * 1.15];
-    Plotly.newPlot(frames[index], traces, {
-      margin: { l: 50, r: 14, t: 24, b: 26 }, font: { family: "system-ui, sans-serif", size: 11, color: "#566573" },
-      legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom", traceorder: "normal" },
-      hoverlabel: { namelength: -1 }, ...layout, yaxis,
-    }, { displayModeBar: false, responsive: true });
-  });
+  charts.forEach((chart, index) => drawChart(frames[index], chart, top));
 }
 
 // Returns how to draw it afresh. `draw` gets the body, the search text, and a function that gives a list's current page.
@@ -125,9 +117,14 @@ function drawQueues(body, search, paged) {
 function drawUsage(body, search, paged) {
   const resource = resourceChoice.value;
   const levels = (run, name) => (run.queues.get(name)?.levels ?? []).filter(level => level.resource === resource);
-  const names = paged(queueNames.filter(name => chosen(name) && runs.some(run => levels(run, name).length)), 3);
-  for (const name of names) plot(body, runs.map(run => usageChart(levels(run, name), flavors, resource)), name);
-  if (!names.length) body.append(empty("No queue has quota for this resource."));
+  const pairs = paged(queueNames.filter(chosen).flatMap(name =>
+    inAnyRun(run => levels(run, name).map(level => level.flavor)).map(flavor => [name, flavor])), 3);
+  for (const [name, flavor] of pairs) {
+    const color = COLORS[flavors.indexOf(flavor) % COLORS.length];
+    const chart = run => usageChart(levels(run, name).find(level => level.flavor === flavor), color, resource);
+    plot(body, runs.map(chart), name, `flavor ${flavor}`);
+  }
+  if (!pairs.length) body.append(empty("No queue has quota for this resource."));
 }
 
 function drawWaits(body) {
