@@ -76,7 +76,8 @@ def plane(shared_control_plane, tmp_path_factory):
 
 class TestOnKafka:
     @pytest.fixture(scope="class")
-    def cluster(self, plane, kafka, tmp_path_factory):
+    @classmethod
+    def cluster(cls, plane, kafka, tmp_path_factory):
         cluster, options = (
             Cluster(plane, tmp_path_factory.mktemp("moorage")),
             {"kafka": kafka.address, "prefix": "console."},
@@ -176,11 +177,13 @@ def certificate(folder):
 
 class TestInOneProcess:
     @pytest.fixture(scope="class")
-    def folder(self, tmp_path_factory):
+    @classmethod
+    def folder(cls, tmp_path_factory):
         return tmp_path_factory.mktemp("moorage")
 
     @pytest.fixture(scope="class")
-    def cluster(self, plane, folder):
+    @classmethod
+    def cluster(cls, plane, folder):
         cluster = Cluster(plane, folder)
         certificate(folder)
         block = {"port": free_port(), "certFile": str(folder / "tls.crt"), "keyFile": str(folder / "tls.key")}
