@@ -25,6 +25,9 @@ JAVA = 17
 MAVEN = "3.9"
 PROMETHEUS = "2.34"
 COMPOSE = "5.5"
+HELM = os.environ.get("MOORAGE_RIG_HELM") or "4.2"
+ZSH = "5"
+FISH = "4"
 NEWEST_PYTHON = "3.15"
 
 # `pytest --quick` sets this variable. Every server's program comes from `_once`, which then refuses.
@@ -60,6 +63,17 @@ def prometheus_program() -> Path:
 def compose_program() -> Path:
     specs = [f"docker-compose {COMPOSE}.*"]
     return _once(f"docker-compose-{COMPOSE}", functools.partial(_install_conda, specs)) / "bin" / "docker-compose"
+
+
+def helm_program() -> Path:
+    specs = [f"kubernetes-helm {HELM}.*"]
+    return _once(f"helm-{HELM}", functools.partial(_install_conda, specs)) / "bin" / "helm"
+
+
+def shell_programs() -> Path:
+    """The directory of zsh and fish."""
+    specs = [f"zsh {ZSH}.*", f"fish {FISH}.*"]
+    return _once(f"zsh-{ZSH}-fish-{FISH}", functools.partial(_install_conda, specs)) / "bin"
 
 
 def newest_python() -> Path:
@@ -146,3 +160,4 @@ def _install_kafka(target: Path) -> None:
 
 if __name__ == "__main__":
     print(kubernetes_programs(), kafka_jars(), java(), prometheus_program(), compose_program(), sep="\n")
+    print(helm_program(), shell_programs(), sep="\n")

@@ -6,6 +6,7 @@ because it would load them only once, and leave their keys in temporary files.
 
 import logging
 import math
+import os
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -15,7 +16,7 @@ from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 from yarl import URL
 
 from moorage.kube.exec_plugin import ExecPlugin
-from moorage.kube.kubeconfig import Chosen, User, choose
+from moorage.kube.kubeconfig import CONTEXT_VARIABLE, Chosen, User, choose
 from moorage.kube.oidc import OidcTokens
 from moorage.kube.proxies import proxy_for
 from moorage.kube.tls import Certificates, read_pem
@@ -61,7 +62,7 @@ class KubeconfigLogin(Login):
 
     def __init__(self, paths: list[Path]) -> None:
         self._paths = paths
-        self._first = chosen = choose(paths)
+        self._first = chosen = choose(paths, os.environ.get(CONTEXT_VARIABLE, ""))
         for warning in chosen.warnings:
             log.warning("kubeconfig: %s", warning)
         self.namespace, self.lease_namespace = chosen.namespace or "default", "kube-system"
