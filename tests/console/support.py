@@ -9,7 +9,6 @@ from zlib import crc32
 import msgspec
 import urllib3
 
-from moorage.accountant.whole_changes import WholeChanges
 from moorage.bus.kafka.history import Message
 from moorage.config import load_settings
 from moorage.console.access import Reviews
@@ -95,7 +94,7 @@ def archive_of(events, table):
     ]
     archive.add_events(sorted(messages, key=lambda each: each.partition))
     rows = sorted(table.items(), key=lambda row: row[0].endswith(b"/mark"))
-    archive.add_totals(WholeChanges("usage", print), [Message(0, 0, key, value) for key, value in rows])
+    archive.add_totals([Message(0, 0, key, value) for key, value in rows])
     for topic in ("audit", CHANGELOG_TOPIC):
         archive.set_trouble(topic, "")
     return archive

@@ -71,8 +71,6 @@ def test_a_page_of_usage_has_the_totals_of_all(served):
 def test_it_says_what_it_cannot_count(served, recorded):
     assert served.get("usage")["notes"] == served.get("usage?by=workload")["notes"] == []
     assert "only from 2024-01-01" in served.get("usage?by=workload&from=2023-12-01")["notes"][0]
-    with serving(recorded.snapshot(), archive_of(recorded.events, {})) as uncounted:
-        assert "the accountant is behind" in uncounted.get("usage")["notes"][0]
 
 
 def test_a_timeline_has_each_event_once_and_outlasts_its_workload(recorded):

@@ -4,8 +4,7 @@ import json
 import os
 import re
 import signal
-import ssl
-from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -14,7 +13,6 @@ from playwright.sync_api import expect
 
 from moorage.console.privacy import ELSEWHERE
 from moorage.console.routes import ROUTES
-from moorage.webhook.certificates import Keyring
 from tests.console.browsing import opened, row
 from tests.console.local import LocalConsole
 from tests.console.support import LIMIT, tenants_paths
@@ -22,9 +20,10 @@ from tests.live.cluster import Cluster
 from tests.live.objects import manifest
 from tests.live.team import Team, pod_spec
 from tests.rig.browser import chromium
+from tests.rig.certificates import Authority
 from tests.rig.checks import QUEUE_LABEL
 from tests.rig.moorage import PROGRAM, bytecode_cache
-from tests.rig.process import free_port, run
+from tests.rig.process import ProcessError, free_port, run
 
 RBAC = "rbac.authorization.k8s.io/v1"
 
@@ -151,28 +150,35 @@ class TestOnKafka:
             json.dumps({"apiVersion": "moorage.dev/v1", "kind": "Configuration", "topicPrefix": "console."})
         )
         on_log = f"--bus=kafka://{kafka.address}", f"--config={config}"
-        printed = json.loads(run([PROGRAM, "usage", "--by=namespace", "-ojson", *on_log], env=bytecode_cache()))[
-            "usage"
-        ]
-        [spent] = (each for each in printed if each["namespace"] == "ashen")
+        (token := tmp_path / "token").write_text(ash.token)
+
+        def usage(*options):
+            return json.loads(
+                run([PROGRAM, "usage", "--from=1d", "-n", "ashen", "-ojson", *options], env=bytecode_cache())
+            )["usage"]
+
         with LocalConsole(*on_log, log_dir=tmp_path) as local:
-            for where, token in (url, ash.token), (local.url, local.key):
-
-                def figures(where=where, token=token):
-                    rows = ask(where, "namespaces/ashen/usage?by=namespace", token).json().get("usage", ())
-                    return [(each["hours"]["cpu"], each["cost"]) for each in rows]
-
-                cluster.wait(
-                    lambda: figures() == [pytest.approx((spent["hours"]["cpu"], spent["cost"]))], "the same usage", 1
-                )
+            (key := tmp_path / "key").write_text(local.key)
+            for by, name in ("namespace", "ashen"), ("workload", "ashen/job/ashen-victim"):
+                [spent] = usage(f"--by={by}", *on_log)
+                assert (spent[by], spent["cost"]) == (name, spent["hours"]["cpu"])
+                for where, file in (url, token), (local.url, key):
+                    [told] = cluster.wait(
+                        partial(usage, f"--by={by}", f"--console={where}", f"--token-file={file}"), "usage"
+                    )
+                    assert (told[by], told["cost"]) == (name, pytest.approx(spent["cost"]))
+        level = {"auditEvents": 0, "stateOffsets": 0}
+        cluster.wait(lambda: ask(url, "usage", admin).json()["behind"] == level, "history to be up to date", 1)
 
 
 def certificate(folder):
     """Writes a new one, and returns how to trust it."""
-    ring = Keyring().advanced("console.test", timedelta(days=1), datetime.now(UTC), trusted=False)
-    (folder / "tls.crt").write_bytes(ring.certificate)
-    (folder / "tls.key").write_bytes(ring.key)
-    return {"ssl_context": ssl.create_default_context(cadata=ring.bundle.decode()), "server_hostname": "console.test"}
+    authority = Authority("console")
+    for name, content in zip(
+        ("ca.crt", "tls.crt", "tls.key"), (authority.certificate, *authority.issue("console")), strict=True
+    ):
+        (folder / name).write_bytes(content)
+    return {"ca_certs": str(folder / "ca.crt")}
 
 
 class TestInOneProcess:
@@ -204,6 +210,11 @@ class TestInOneProcess:
 
         team.submit("first")
         team.wait(lambda: states() == {"first": "Admitted"}, "the console to show it, with the new certificate")
+        (token := folder / "token").write_text(team.token)
+        asking = [PROGRAM, "usage", f"--console={url}", f"--token-file={token}", "-n", "lone"]
+        for options, saying in ([], "certificate verify failed"), ([f"--console-ca={folder}/ca.crt"], "only on Kafka"):
+            with pytest.raises(ProcessError, match=saying):
+                run([*asking, *options], env=bytecode_cache())
         with pytest.raises(urllib3.exceptions.ProtocolError):
             ask(url.replace("https", "http"), "workloads", None)
         [worker] = map(int, Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split())

@@ -115,15 +115,21 @@ def _share(node: Node) -> int:
 def _cluster_queue(snapshot: Snapshot, report: QueueReport) -> ClusterQueueUse:
     queue = snapshot.ledger.queue(report.name)
     quotas = [_quota_use(e.flavor, e.resource, e.quota, e.usage, e.borrowed, e.reserved) for e in report.quotas]
-    counts = report.pending, report.admitted, report.reserved
-    standing = (
-        report.strategy,
-        report.active,
-        report.message,
-        _budgets(snapshot, report.name),
-        list(report.fair_sharing),
+    return ClusterQueueUse(
+        name=report.name,
+        cohort=report.cohort,
+        pending=report.pending,
+        admitted=report.admitted,
+        reserved=report.reserved,
+        quotas=quotas,
+        share=_share(queue),
+        weight=queue.weight,
+        strategy=report.strategy,
+        active=report.active,
+        message=report.message,
+        budgets=_budgets(snapshot, report.name),
+        fair_sharing=list(report.fair_sharing),
     )
-    return ClusterQueueUse(report.name, report.cohort, *counts, quotas, _share(queue), queue.weight, *standing)
 
 
 def _as_written(status: LocalQueueStatus) -> ClusterQueueUse | None:

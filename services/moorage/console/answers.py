@@ -2,17 +2,15 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple, get_args
 
-from msgspec import field
 from msgspec.structs import replace
 
 from moorage.console import questions
 from moorage.console.errors import Refused
-from moorage.console.history.spending import Sum
 from moorage.console.history.timelines import Moment, still_known
+from moorage.console.usage import Usage, usage_from
 from moorage.console.view import Scene, View
 from moorage.events import audit
 from moorage.events.facts import Pod
@@ -36,7 +34,6 @@ _NOT_WHOLE = "this needs the right to list the whole cluster"
 # So many of a workload's pending pods are judged, and so many nodes are listed for each.
 _MOST_JUDGED, _MOST_VERDICTS = 5, 20
 _LONGEST_WAIT_SECONDS, _LOOK_SECONDS = 20.0, 0.2
-_PLACES = 9
 
 
 class Asking(NamedTuple):
@@ -72,7 +69,9 @@ async def workloads(asking: Asking, question: questions.WorkloadsQuestion) -> Wo
     ]
     sizes = [numbers(requested(scene.state, each)) for each in page]
     rows = [report for each in page for report in scene.reporter.reports([each])]
-    return Workloads(rows, sizes, len(found), question.after(len(found)), *map(stages.__getitem__, get_args(Stage)))
+    return Workloads(
+        rows, sizes, len(found), question.after_page(len(found)), *map(stages.__getitem__, get_args(Stage))
+    )
 
 
 class Explained(Struct, frozen=True):
@@ -110,7 +109,7 @@ async def workload(asking: Asking, question: questions.Paged) -> Explained:
         labels=labels_of(found) if found else {},
         members=pod_places(scene.state, pods[question.page]),
         total=len(pods),
-        next_offset=question.after(len(pods)),
+        next_offset=question.after_page(len(pods)),
         timeline=list(still_known(scene.state, found)) if found and scene.snapshot.dated else [],
         notes=asking.archive.notes() if asking.archive else [f"{NO_HISTORY}, so earlier events are missing here"],
     )
@@ -162,7 +161,7 @@ async def nodes(asking: Asking, question: questions.NodesQuestion) -> Nodes:
     page = rooms[question.page]
     shown = {each.domain for each in page}
     domains = domain_rooms(each for each in rooms if each.domain in shown)
-    return Nodes(page, domains, summed(rooms), len(rooms), question.after(len(rooms)))
+    return Nodes(page, domains, summed(rooms), len(rooms), question.after_page(len(rooms)))
 
 
 async def ahead(asking: Asking, question: questions.PlanQuestion) -> Plan:
@@ -173,51 +172,15 @@ async def ahead(asking: Asking, question: questions.PlanQuestion) -> Plan:
     return plan(scene.snapshot, scene.departures, scene.estimates.made, entries, question.page)
 
 
-class Usage(Struct, frozen=True):
-    """As `moorage usage -o json`. A row has a key for each word of `by`, and `hours` by resource, and `cost`."""
-
-    first: str = field(name="from")
-    last: str = field(name="to")
-    as_of: datetime
-    usage: list[dict[str, str | float | Numbers]]
-    total: int
-    next_offset: int | None
-    # Of all the rows.
-    hours: Numbers
-    cost: float
-    # Some labels that the work has, by which it can be grouped.
-    label_keys: list[str]
-    # Why some usage may be missing.
-    notes: list[str]
-
-
 async def usage(asking: Asking, question: questions.UsageQuestion) -> Usage:
     if asking.archive is None:
         raise Refused(404, NO_HISTORY)
-    now, words = audit.moment(asking.view.scene().snapshot.now), question.words
-    last = question.last or now.date()
-    first = question.first or last.replace(day=1)
-    if not 0 <= (last - first).days < questions.MOST_DAYS:
-        raise Refused(400, f"from, {first}, must not be later than to, {last}, nor over ten years before it")
-    sums = await asking.archive.sums(asking.namespace, words, first, last, audit.milliseconds(now))
-    if sort := question.sort:
-        sums.sort(key=lambda each: each.cost if sort == "cost" else each.hours.get(sort, 0), reverse=True)
-    rows: list[dict[str, str | float | Numbers]] = [
-        {**dict(zip(words, each.names, strict=True)), "hours": _rounded(each.hours), "cost": round(each.cost, _PLACES)}
-        for each in sums[question.page]
-    ]
-    cost, notes = round(sum(each.cost for each in sums), _PLACES), asking.archive.notes(words, first)
-    paging, keys = (len(sums), question.after(len(sums))), asking.archive.label_keys(asking.namespace)
-    return Usage(str(first), str(last), now, rows, *paging, _hours(sums), cost, keys, notes)
-
-
-def _hours(sums: Sequence[Sum]) -> Numbers:
-    resources = {resource for each in sums for resource in each.hours}
-    return _rounded({resource: sum(each.hours.get(resource, 0) for each in sums) for resource in resources})
-
-
-def _rounded(hours: Numbers) -> Numbers:
-    return {resource: round(value, _PLACES) for resource, value in sorted(hours.items())}
+    scene = asking.view.scene()
+    unaudited = max(scene.state.offset - asking.archive.audited, 0)
+    try:
+        return await usage_from(asking.archive, asking.namespace, question, audit.moment(scene.snapshot.now), unaudited)
+    except BadInput as error:
+        raise Refused(400, str(error)) from None
 
 
 class Changes(Struct, frozen=True):

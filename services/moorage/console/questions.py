@@ -6,12 +6,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from moorage.console.history.spending import LABEL, WORDS
+from moorage.console.history.spending import LABEL, WORDS, words_of
 from moorage.model.meta import LONGEST_NAME, Struct
 from moorage.model.topology import LABEL_KEY, MOST_LEVELS
 
 MOST_DAYS = 3660
-_MOST_WORDS = 6
 
 Offset = Annotated[int, Meta(ge=0, le=2**31, description="How many rows to skip.")]
 Search = Annotated[str, Meta(max_length=LONGEST_NAME, description="Words that must all be found.")]
@@ -30,7 +29,7 @@ class Paged(Question, frozen=True):
     def page(self) -> slice:
         return slice(self.offset, self.offset + self.limit)
 
-    def after(self, total: int) -> int | None:
+    def after_page(self, total: int) -> int | None:
         """The offset of the next page, if there is one."""
         return self.page.stop if self.page.stop < total else None
 
@@ -75,17 +74,20 @@ class UsageQuestion(Paged, frozen=True):
     sort: Annotated[
         str, Meta(max_length=LONGEST_NAME, description="cost or a resource, for the largest first. Default: by name.")
     ] = ""
+    after: Annotated[
+        str,
+        Meta(
+            max_length=3000, description="The `nextAfter` of the last page. Unlike an offset, new rows do not shift it."
+        ),
+    ] = ""
 
     def __post_init__(self) -> None:
-        for word in self.words:
-            if not (word in WORDS or (word.startswith(LABEL) and re.fullmatch(LABEL_KEY, word.removeprefix(LABEL)))):
-                raise ValueError(f"by: {word!r:.100} is none of {', '.join(WORDS)} and {LABEL}KEY")
-        if len(self.words) > _MOST_WORDS:
-            raise ValueError(f"by: give at most {_MOST_WORDS}")
-
-    @property
-    def words(self) -> list[str]:
-        return list(dict.fromkeys(map(str.strip, self.by.split(","))))
+        try:
+            words_of(self.by)
+        except ValueError as error:
+            raise ValueError(f"by: {error}") from None
+        if self.after and self.sort:
+            raise ValueError("give after or sort, not both")
 
 
 class ChangesQuestion(Question, frozen=True):

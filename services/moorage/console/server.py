@@ -87,9 +87,15 @@ class Server:
             app.router.add_get(path, partial(self._file, name))
         if self._access.login == "key":
             app.router.add_post("/", self._launch)
-        sizes = {"max_line_size": _LONGEST_LINE, "max_field_size": _LONGEST_HEADER, "auto_decompress": False}
         runner = web.AppRunner(
-            app, access_log=None, logger=_unlogged, keepalive_timeout=75, shutdown_timeout=0.1, **sizes
+            app,
+            access_log=None,
+            logger=_unlogged,
+            keepalive_timeout=75,
+            shutdown_timeout=0.1,
+            max_line_size=_LONGEST_LINE,
+            max_field_size=_LONGEST_HEADER,
+            auto_decompress=False,
         )
         await runner.setup()
         try:

@@ -4,9 +4,11 @@ There are two tables of one form. One copies the accountant's, which goes back f
 other is counted here from `audit`, by the accountant's own code, with each workload apart.
 """
 
+import re
 from collections.abc import Iterator, MutableMapping, Sequence
 from datetime import date, timedelta
 from fractions import Fraction
+from operator import itemgetter
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -18,6 +20,7 @@ from moorage.console.history.timelines import key_of
 from moorage.events import audit
 from moorage.events.usage import AnyRow, Run, Total
 from moorage.model.prices import DAY, hours_of
+from moorage.model.topology import LABEL_KEY
 
 LABEL = "label:"
 # What a sum can be grouped by, and the SQL for it.
@@ -29,6 +32,7 @@ _COLUMNS = {
     "workload": "spent.namespace || '/' || lower(replace(kind, 'PodGroup', 'group')) || '/' || name",
 }
 WORDS = tuple(_COLUMNS)
+_MOST_WORDS = 8
 # A price may be larger than any float.
 _LARGEST = Fraction(10**280)
 _EPOCH = date(1970, 1, 1)
@@ -73,6 +77,7 @@ class Spending:
 
     def sums(self, namespace: str | None, by: Sequence[str], first: date, last: date, now: int) -> list[Sum]:
         """`by` has `WORDS` and labels. Both days count, and work that still runs counts up to `now`."""
+        last = min(last, audit.from_milliseconds(now).date())
         days = [(first + timedelta(count),) * 2 for count in range((last - first).days + 1)] if "day" in by else None
         periods = [(str(a), _start_of(a), _start_of(b) + DAY) for a, b in days or [(first, last)]]
         given: dict[str, object] = {"periods": msgspec.json.encode(periods).decode(), "now": now, "own": namespace}
@@ -94,20 +99,19 @@ class Spending:
                 SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]')
                 FROM json_each(:periods)
             )
-            SELECT {groups}, {", ".join(f"sum({each})" for each in amounts)} FROM (
+            SELECT json_group_array(json_array(json_array({groups}), {", ".join(amounts)})) FROM (
+              SELECT {groups}, {", ".join(f"total({each}) AS {each}" for each in amounts)} FROM (
                 {part("1", "running = 0 AND since >= first AND since < last")}
                 UNION ALL
                 {part(ran, "running = 1 AND first < :now AND since < min(last, :now)")}
-            ) GROUP BY {groups} ORDER BY {groups}
-        """
-        count, resources = len(by), list(self._columns)
-        return [
-            Sum(
-                row[:count],
-                {name: value for name, value in zip(resources, row[count + 1 :], strict=True) if value},
-                row[count],
+              ) GROUP BY {groups}
             )
-            for row in self._database.execute(query, given)
+        """
+        # All the rows come as one value. Each row would need the interpreter's lock, which another thread may be using.
+        rows, resources = msgspec.json.decode(self._database.execute(query, given).fetchone()[0]), list(self._columns)
+        return [
+            Sum(tuple(group), {name: value for name, value in zip(resources, hours, strict=True) if value}, cost)
+            for group, cost, *hours in sorted(rows, key=itemgetter(0))
         ]
 
     def _insert(self, key: bytes, total: Total, running: bool, since: int) -> None:
@@ -163,6 +167,20 @@ class WorkloadBooks(MutableMapping[bytes, bytes]):
 
     def __len__(self) -> int:
         return int(self._database.execute("SELECT count(*) FROM books").fetchone()[0])
+
+
+def words_of(text: str) -> list[str]:
+    """Parses words with commas between. Only a label's key keeps its case. Raises ValueError."""
+    words: dict[str, None] = {}
+    for written in text.split(","):
+        name, colon, key = written.strip().partition(":")
+        word = name.lower() + colon + key
+        if not (word in WORDS or (word.startswith(LABEL) and re.fullmatch(LABEL_KEY, key))):
+            raise ValueError(f"{word!r:.100} is none of {', '.join(WORDS)} and {LABEL}KEY")
+        words[word] = None
+    if len(words) > _MOST_WORDS:
+        raise ValueError(f"give at most {_MOST_WORDS}")
+    return list(words)
 
 
 def needs_workloads(by: Sequence[str]) -> bool:

@@ -5,7 +5,7 @@ import { card, empty, menu, meter, notices, pager, table, tabs, tiles, toolbar }
 import { linkTo } from "./place.js";
 import { byScarcity, clock, hours, hoursOf } from "./words.js";
 
-const ROWS = 50, MOST_SERIES = 7, DAY = 86400e3;
+const ROWS = 50, MOST_SERIES = 7, LATE = 50, DAY = 86400e3;
 const GROUPS = [["", "Team"], ["namespace", "Namespace"], ["user", "User"], ["workload", "Workload"], ["flavor", "Flavor"], ["day", "Day"]];
 
 export const title = () => "Usage";
@@ -37,7 +37,7 @@ export function draw(data, { choices }) {
   return [
     toolbar("Usage", field("From", "from", days.from, today), field("To", "to", days.to, today),
       menu("Show", "measure", measure, [...days.cost > 0 || !resources.length ? [["cost", "Cost"]] : [], ...resources.map(name => [name, hoursOf(name)])])),
-    notices([...new Set([...days.notes, ...groups.notes])]),
+    notices([...new Set([...days.notes, ...groups.notes]), ...lateness(days.behind)]),
     tiles(["Cost", money(days.cost)], ...resources.slice(0, 3).map(name => [hoursOf(name), hours(days.hours[name])])),
     card("",
       h("div.bar", tabs("Group by", "by", choices.by ?? "", GROUPS), choices.by === "user" && menu("Label", "label", data.label, [...new Set([data.label, ...days.labelKeys])].map(key => [key, key]))),
@@ -52,6 +52,11 @@ export function draw(data, { choices }) {
       pager(choices, ROWS, groups.total)),
   ];
 }
+
+// On a busy cluster both are always a few behind.
+const lateness = ({ auditEvents, stateOffsets }) => [
+  auditEvents > LATE && `the accountant is ${number(auditEvents)} events behind, so recent usage is missing here`,
+  stateOffsets > LATE && `the auditor is ${number(stateOffsets)} offsets behind, so recent usage is missing here`].filter(Boolean);
 
 const nameOf = (by, name) => !name ? h("span.faint", "None") : by === "workload" ? h("a.name", { href: linkTo(`workloads/${name}`) }, name) : h("span.name", name);
 
