@@ -65,7 +65,6 @@ REFUSED = {
     "did you mean timeout?": ready(timeOut="1m"),
     "transformations[1]: 'cpu' is listed twice": transforming({"input": "cpu"}, {"input": "cpu"}),
     "transformations[0].outputs.credits: -1 is negative": transforming({"input": "cpu", "outputs": {"credits": -1}}),
-    "does not support deviceClassMappings": {"resources": {"deviceClassMappings": [{"name": "gpu"}]}},
     "does not support a quotaCheckStrategy": {"resources": {"quotaCheckStrategy": "IgnoreUndeclared"}},
     "usageSamplingInterval: must be longer than 0": {"admissionFairSharing": {"usageSamplingInterval": "0"}},
     "usageHalfLifeTime: '1 week' is not a duration": {"admissionFairSharing": {"usageHalfLifeTime": "1 week"}},

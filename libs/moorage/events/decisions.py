@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from moorage.events.devices import ClaimChoice
 from moorage.events.records import Fact
 from moorage.events.shape import Shape
 from moorage.model.meta import Struct
@@ -20,6 +21,7 @@ Help = Literal[
     "nodes",  # a node appears or changes
     "peers",  # a pod that matters to it comes or goes anywhere
     "storage",  # a volume claim, a volume or a driver changes
+    "devices",  # a device is freed or published, or a DeviceClass or a resource claim that it names changes
     "quota",  # quota is released in its cohort tree
     "queues",  # a queue, a cohort or a flavor changes
     "running",  # a workload that it watches gains or loses quota in its ClusterQueue
@@ -42,6 +44,8 @@ class Placement(Fact, frozen=True, kw_only=True, tag="placement"):
     node: str
     at: float
     volumes: tuple[VolumeChoice, ...] = ()
+    # One for each of its resource claims. They are taken for as long as this fact lasts, even if the pod has gone.
+    devices: tuple[ClaimChoice, ...] = ()
     # Uids of the pods that must leave the node first.
     waits_for: tuple[str, ...] = ()
     # Set once it is being withdrawn: the last resourceVersion that a binding can have carried.
@@ -151,7 +155,7 @@ class Shortfall(Struct, frozen=True):
     own: bool = False
 
 
-class Shortage(Struct, frozen=True):
+class Deficit(Struct, frozen=True):
     """A budget, by its place among the workload's, must have this exact fraction before it can cover the workload."""
 
     budget: Annotated[int, Meta(ge=0)]
@@ -161,9 +165,9 @@ class Shortage(Struct, frozen=True):
 
 
 class OverBudget(Struct, frozen=True):
-    """A budget has a part in a refusal. The binder clears that when any shortage is made up, or at the renewal."""
+    """A budget has a part in a refusal. The binder clears that when any deficit is made up, or at the renewal."""
 
-    shortages: tuple[Shortage, ...] = ()
+    deficits: tuple[Deficit, ...] = ()
     renews_at: float | None = None
     # The flavors that the workload cannot have until then.
     flavors: tuple[str, ...] = ()
@@ -209,15 +213,14 @@ class Refusal(Fact, frozen=True, kw_only=True, tag="refusal"):
     may_reserve: bool = False
     # The class is one workload that has a reservation, which any release may bring forward.
     holds_reservation: bool = False
+    # If only a reservation was in its way, the time at which that was so.
+    held_back_at: float | None = None
     over_budget: OverBudget | None = None
 
     @property
     def stops_its_lane(self) -> bool:
         """True if the cause is its own namespace's, so that it must not block a StrictFIFO queue."""
         return self.resource_quota or bool(self.over_budget and self.over_budget.is_local)
-
-    # If only a reservation was in its way, the time at which that was so.
-    held_back_at: float | None = None
 
 
 def unsupported(key: str, judged_at: int, message: str) -> Refusal:

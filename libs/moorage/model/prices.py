@@ -5,7 +5,7 @@ from decimal import Context, Decimal
 from fractions import Fraction
 from functools import lru_cache
 
-from moorage.model.quantity import Quantity, parse_quantity
+from moorage.model.quantity import Quantity, is_in_bytes, parse_quantity
 
 PRICE = re.compile(r"^[0-9]{1,1100}(\.[0-9]{1,1100})?$")
 # More digits than any quantity has.
@@ -19,7 +19,7 @@ def priced_unit(resource: str) -> int:
     """The amount that a price is for: a core, a GiB, or one."""
     if resource == "cpu":
         return 1000
-    return 2**30 if resource in ("memory", "storage", "ephemeral-storage") or resource.startswith("hugepages-") else 1
+    return 2**30 if resource == "storage" or is_in_bytes(resource) else 1
 
 
 def hours_of(resource: str, used: int) -> Fraction:

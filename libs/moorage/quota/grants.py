@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from moorage.events.admissions import Grant
+from moorage.events.devices import shared_costs
 from moorage.events.shape import Shape, derive
 from moorage.events.work import Plan
 from moorage.model.prices import decimal_price
@@ -31,6 +32,8 @@ def grants(state: State, workload: PendingWorkload, plan: Plan) -> tuple[Grant, 
             if (flavor := state.flavors.get(name)) and (price := flavor.spec.cost_per_hour.get(resource))
         }
         grant = Grant(shape.pod_set_name, share.count, share.flavors, charge, labels, tuple(tolerations), prices)
+        if shape.resource_claims:
+            grant = replace(grant, shared=shared_costs(shape.resource_claims))
         topology = topology_grant(state, workload, plan, index) if state.topologies else None
         made.append(replace(grant, topology=topology) if topology else grant)
     return tuple(made)

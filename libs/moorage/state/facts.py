@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar, cast
 
-from moorage.events import accounts, decisions, facts, storage
+from moorage.events import accounts, decisions, devices, facts, storage
 from moorage.events.admissions import Admission
 from moorage.events.provisioning import Requested
 from moorage.events.records import Epoch, Fact, Synced, tag
@@ -37,7 +37,7 @@ class Facts:
         self.namespaces = self._table(facts.Namespace)
         self.services = self._table(facts.Service)
         self.owners = self._table(facts.Owner)
-        self.budgets = self._table(facts.Budget)
+        self.budgets = self._table(facts.DisruptionBudget)
         self.resource_quotas = self._table(facts.ResourceQuota)
         self.admission_rules = self._table(facts.AdmissionRule)
         self.failed_creates = self._table(facts.FailedCreate)
@@ -58,6 +58,11 @@ class Facts:
         self.drivers = self._table(storage.Driver)
         self.capacities = self._table(storage.Capacity)
         self.attachments = self._table(storage.Attachment)
+
+        self.resource_slices = self._table(devices.Slice)
+        self.device_classes = self._table(devices.DeviceClass)
+        self.resource_claims = self._table(devices.ResourceClaim)
+        self.claim_templates = self._table(devices.ClaimTemplate)
 
         self.placements = self._table(decisions.Placement)
         self.admissions = self._table(Admission)

@@ -163,7 +163,7 @@ class PlanSearch:
             others = (flavor for each in needs if each.pod_set in team for flavor in each.flavors)
             reasons |= misfits(self._state, shape.topology, need.flavors, others)
         self._ruled_out |= reasons
-        return Need(need.pod_set, need.charge, tuple(each for each in need.flavors if each.name not in reasons))
+        return need._replace(flavors=tuple(each for each in need.flavors if each.name not in reasons))
 
     def _drafts(self, planned: set[Flavors]) -> list[PlanDraft]:
         """Plans at full size come first, even those that preempt.

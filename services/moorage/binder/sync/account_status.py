@@ -35,7 +35,13 @@ class AccountStatus:
         self._by_queue = Grouping(state.accounts, lambda account: account.cluster_queue or None)
         # By key, the budgets as they were last told. They are worked out again only when that is worth a write.
         self._told: dict[str, list[Any]] = {}
+        # The keys of the ClusterQueues whose copies have changed since they were last asked for.
+        self._uncopied: dict[str, None] = {}
         self.timers = Timers()
+
+    @property
+    def copying(self) -> list[str]:
+        return list(self._uncopied)
 
     def take_changed(self, now: float) -> dict[str, None]:
         state = self._state
@@ -58,22 +64,26 @@ class AccountStatus:
         for queue in samples:
             groups = (id.partition("|")[2] for id in state.policy_inputs.consumers.members(queue))
             keys |= {f"LocalQueue/{group}": None for group in groups if "=" not in group}
+        known = (key for key in self._uncopied | keys if key.removeprefix("ClusterQueue/") in state.cluster_queues)
+        self._uncopied = dict.fromkeys(known)
         return keys
 
     def fields(self, kind: str, id: str) -> dict[str, Any]:
         if not self._observed:
             return {}
-        fields = self._copy(id) if kind == "ClusterQueue" else self._fair_sharing(id)
-        if id in self._state.queue_budgets:
-            key = f"{kind}/{id}"
-            reports = to_builtins(budget_reports(self._balances, id))
-            told = self._told.setdefault(key, reports)
-            if [each.get("message") for each in told] != [each.get("message") for each in reports]:
-                told = self._told[key] = reports
-            if told is reports:
-                self.timers.set(key, self._next_telling(id) / 1000 + 0.001)
-            fields["budgets"] = told
-        return fields
+        self._uncopied.pop(f"{kind}/{id}", None)
+        return (self._copy(id) if kind == "ClusterQueue" else self._fair_sharing(id)) | self.budgets(kind, id)
+
+    def budgets(self, kind: str, id: str) -> dict[str, Any]:
+        if not (self._observed and id in self._state.queue_budgets):
+            return {}
+        key, reports = f"{kind}/{id}", to_builtins(budget_reports(self._balances, id))
+        told = self._told.setdefault(key, reports)
+        if [each.get("message") for each in told] != [each.get("message") for each in reports]:
+            told = self._told[key] = reports
+        if told is reports:
+            self.timers.set(key, self._next_telling(id) / 1000 + 0.001)
+        return {"budgets": told}
 
     def _next_telling(self, id: str) -> int:
         """When a budget renews, or when work that is within its limits has spent enough to tell."""

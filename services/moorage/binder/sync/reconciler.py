@@ -51,21 +51,30 @@ class Reconciler(ABC):
             self._sent.pop(id, None)
             self._due[id] = None
         while self._due and self._outbox.has_room(self._channel):
-            id = self._due.popitem(last=False)[0]
-            if id in self._in_flight:
-                continue
-            write = self._wanted(id)
-            if write is None:
-                self._sent.pop(id, None)
-                self._rejections.pop(id, None)
-                self.retries.cancel(id)
-            elif write != self._sent.get(id):
-                self._sent[id] = write
-                self._in_flight.add(id)
-                self._sending(id)
-                self.retries.cancel(id)
-                timed = replace(write, at=now) if isinstance(write, MarkPod) else write
-                self._outbox.send(self._channel, timed, partial(self._answered, id))
+            self._reconcile(next(iter(self._due)), now)
+
+    def hurry(self, ids: Iterable[str], now: float) -> None:
+        """Sends the writes of those of these ids that are due. Call it before the channel's room goes to others."""
+        for id in ids if self._due else ():
+            if id in self._due and self._outbox.has_room(self._channel):
+                self._reconcile(id, now)
+
+    def _reconcile(self, id: str, now: float) -> None:
+        del self._due[id]
+        if id in self._in_flight:
+            return
+        write = self._wanted(id)
+        if write is None:
+            self._sent.pop(id, None)
+            self._rejections.pop(id, None)
+            self.retries.cancel(id)
+        elif write != self._sent.get(id):
+            self._sent[id] = write
+            self._in_flight.add(id)
+            self._sending(id)
+            self.retries.cancel(id)
+            timed = replace(write, at=now) if isinstance(write, MarkPod) else write
+            self._outbox.send(self._channel, timed, partial(self._answered, id))
 
     def _answered(self, id: str, written: Written, now: float) -> None:
         self._in_flight.remove(id)

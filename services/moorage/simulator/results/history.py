@@ -1,10 +1,12 @@
 """What a result needs and neither Kubernetes nor the log keeps: pods that are gone, and admissions that have ended."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, cast
+
+from msgspec import UNSET
 
 from moorage.bus.memory import MemoryBus
 from moorage.bus.port import StateWriter
@@ -16,14 +18,17 @@ from moorage.kinds.workload import WorkloadObject
 from moorage.model.adapters import OperatorObject
 from moorage.model.cluster import Node
 from moorage.model.controllers import Job
+from moorage.model.devices import ResourceClaim
 from moorage.model.meta import Object, Struct
+from moorage.model.names import SIMULATE_RESUME
 from moorage.model.pods import Pod
 from moorage.model.queues import ClusterQueue, LocalQueue
 from moorage.model.topology import Spanned
 from moorage.simulator.cluster.agenda import Agenda
-from moorage.simulator.cluster.pods import disrupted, finished
+from moorage.simulator.cluster.pods import claim_keys, disrupted, finished
 from moorage.simulator.cluster.store import Key, Store, key_of
 from moorage.simulator.results.metering import Meter
+from moorage.simulator.results.schema import DeviceResult
 from moorage.state.domains import spanned_by
 from moorage.state.lifecycle import is_evicting, is_reservation
 
@@ -64,11 +69,16 @@ class History:
         # By uid, in order of creation: each as it was last seen.
         self.pods: dict[str, Pod] = {}
         self.jobs: dict[str, Job] = {}
+        # By uid, the devices of each pod that has been bound with any.
+        self.devices: dict[str, tuple[DeviceResult, ...]] = {}
         # By id, the last that the log said of each queued controller and pod.
         self.controller_facts: dict[str, WorkloadObject] = {}
         self.pod_facts: dict[str, facts.Pod] = {}
         # By id, when each of those controllers, and each pod, finished or went.
         self.ended: dict[str, float] = {}
+        self.bound_at: dict[str, float] = {}
+        # The uids of the Jobs and operators' objects whose pods go on from where evicted ones stopped.
+        self.resuming: set[str] = set()
         # Of Jobs, operators' objects and pods: when each was removed.
         self.gone: dict[str, float] = {}
         # By namespace and name: the ClusterQueue that each LocalQueue last led to.
@@ -159,6 +169,8 @@ class History:
     def _came_or_went(self, old: Object | None, new: Object | None, *, running: bool) -> None:
         if new and not old:
             self.arrivals[new.metadata.uid] = Arrival(self._agenda.clock(), running)
+            if new.metadata.annotations.get(SIMULATE_RESUME) == "true":
+                self.resuming.add(new.metadata.uid)
         elif old and not new:
             self.gone[old.metadata.uid] = self._agenda.clock()
 
@@ -175,10 +187,20 @@ class History:
                 self.gone[old.metadata.uid] = self._agenda.clock()
             return
         self.pods[new.metadata.uid] = new
+        if new.spec.node_name and not (old and old.spec.node_name):
+            self.bound_at[new.metadata.uid] = self._agenda.clock()
         if old is None:
             self.arrivals[new.metadata.uid] = Arrival(self._agenda.clock(), bool(new.spec.node_name))
         if old is None or not old.spec.node_name:
+            if new.spec.node_name and (new.spec.resource_claims or new.status.extended_resource_claim_status):
+                self.devices[new.metadata.uid] = tuple(self._devices_of(new))
             self.judged += _judged(new) - (old is not None and _judged(old))
+
+    def _devices_of(self, pod: Pod) -> Iterator[DeviceResult]:
+        for claim in filter(None, (self._store.get(ResourceClaim, key) for key in claim_keys(pod))):
+            for each in claim.status.allocation.devices.results if claim.status.allocation else ():
+                consumed = {name: str(amount) for name, amount in each.consumed_capacity.items()}
+                yield DeviceResult(each.request, each.driver, each.pool, each.device, consumed or UNSET)
 
 
 def _judged(pod: Pod) -> bool:
