@@ -1,11 +1,17 @@
 """How long each page of the console waits for its data, with 5,000 nodes and 50,000 workloads in 200 queues."""
 
+import asyncio
 import gc
+from functools import partial
 from time import perf_counter, process_time
+from types import SimpleNamespace
 
 from moorage.cli.run import GC_THRESHOLDS
+from moorage.console.estimates import Estimates
+from moorage.console.relay import send_log
 from moorage.events.records import put
-from tests.benchmarks.options import progress, table
+from moorage.runtime.log import Log
+from tests.benchmarks.options import table
 from tests.console.support import GPU, LIMIT, USER, Recorded, serving
 from tests.simulator.support import flavor, job, manifest, node, queues
 
@@ -53,27 +59,55 @@ def measure(served, user, paths):
     return {"seconds": perf_counter() - wall, "cpu": process_time() - cpu}
 
 
-def report(recorded, options):
+async def keep_estimating(scene):
+    """A round takes seconds at this size, and on a busy cluster one is under way half the time."""
+    while True:
+        await Estimates(scene.snapshot).make(set(scene.state.pending))
+
+
+async def relay(recorded):
+    """What it costs the scheduling process to send the whole log, and the longest that it is held up."""
+    log, sent, pauses = Log(), [], []
+    log.state = recorded.snapshot().state
+    pipe = SimpleNamespace(
+        is_closing=lambda: False, write=lambda data: sent.append(data[:4]), drain=partial(asyncio.sleep, 0)
+    )
+    sending = asyncio.create_task(send_log(lambda: log, pipe))
+    while sent[-1:] != [b"end\n"]:
+        started = process_time()
+        await asyncio.sleep(0)
+        pauses.append(process_time() - started)
+    sending.cancel()
+    return f"Relaying the log takes {sum(pauses):.2f} s of CPU, and at most {1000 * max(pauses):.0f} ms at a time."
+
+
+def main(options):
+    gc.set_threshold(*GC_THRESHOLDS)
+    recorded = Recorded(*cluster(options.sized(200, least=2)), seconds=3600)
     snapshot, started = recorded.snapshot(), process_time()
-    archive = recorded.archive()
-    progress("history", {"events": len(recorded.events), "cpu": process_time() - started})
-    state = snapshot.state
+    archive, state = recorded.archive(), snapshot.state
+    sizes = f"{len(state.nodes):,} nodes, {len(state.admissions):,} running and {len(state.pending):,} waiting Jobs."
+    history = f"Indexing {len(recorded.events):,} events takes {process_time() - started:.0f} s of CPU."
     # The console's process has no copy of the simulation for the collector to go through.
     gc.freeze()
-    gc.set_threshold(*GC_THRESHOLDS)
+    print(sizes, history, asyncio.run(relay(recorded)))
     with serving(snapshot, archive) as served:
         served.kubernetes.rights["tenant"] = {"team-0"}
         started = process_time()
         served.settled("plan")
-        progress("start times", {"cpu": process_time() - started})
-        results = {
-            page: options.repeated(page, lambda user=user, paths=paths: measure(served, user, paths))
-            for page, (user, *paths) in PAGES.items()
-        }
-    caption = f"{len(state.nodes):,} nodes, {len(state.admissions):,} running and {len(state.pending):,} waiting Jobs."
-    rows = ((page, f"{each['seconds']:.2f} s", f"{each['cpu']:.2f} s") for page, each in results.items())
-    table(caption, ("Page", "Its data arrives in", "CPU"), rows)
+        caption = f"A round of start times takes {process_time() - started:.1f} s of CPU."
+        scene = served.call(served.view.scene)
 
+        def every_page(suffix):
+            return [
+                options.repeated(page + suffix, partial(measure, served, user, paths))
+                for page, (user, *paths) in PAGES.items()
+            ]
 
-def main(options):
-    report(Recorded(*cluster(options.sized(200, least=2)), seconds=3600), options)
+        usual = every_page("")
+        estimating = asyncio.run_coroutine_threadsafe(keep_estimating(scene), served.loop)
+        busy = every_page(", during a round")
+        estimating.cancel()
+    figures = ((a["seconds"], a["cpu"], b["seconds"], b["cpu"]) for a, b in zip(usual, busy, strict=True))
+    rows = ((page, *(f"{each:.2f} s" for each in own)) for page, own in zip(PAGES, figures, strict=True))
+    table(caption, ("Page", "Its data arrives in", "CPU", "During a round", "CPU, with the round's"), rows)

@@ -68,9 +68,9 @@ def campus(hours):
 class Recorded:
     """The State, the events and the accountant's table, when a simulation of these objects is stopped."""
 
-    def __init__(self, *objects, seconds):
+    def __init__(self, *objects, seconds, **options):
         start = DEFAULT_START.timestamp()
-        log = [(offset, start + at, record) for offset, at, record in logged(*objects, until=f"{seconds}s")]
+        log = [(offset, start + at, record) for offset, at, record in logged(*objects, until=f"{seconds}s", **options)]
         self.log, self.now = log, start + seconds
         self.events = translated(log)
         self.table = counted(self.events)

@@ -6,12 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
 import pytest
+from msgspec.structs import replace
 
 from moorage.cli.snapshot import settings_for, take
 from moorage.cli.sources import Source
+from moorage.console.estimates import FAILED
 from moorage.events.admissions import Admission
-from moorage.events.records import delete
-from tests.console.support import GPU, TEAMS, serving
+from moorage.events.records import delete, put
+from moorage.events.shape import derive
+from moorage.query.estimates.estimator import Estimator
+from tests.claims import objects as claims
+from tests.console.support import GPU, TEAMS, Recorded, serving
 from tests.events.traffic import SCHEMAS
 from tests.query.support import moorage, running
 from tests.rig.process import run
@@ -89,8 +94,8 @@ def test_a_cohort_has_its_own_quota_and_its_members(small):
     quotas = {each["name"]: each["quotas"][0] for each in (*answer["queues"], *answer["cohorts"])}
     figures = {name: (each["quota"], each["usage"], each["borrowed"]) for name, each in quotas.items()}
     assert figures == {"q": (2, 3, 1), "r": (2, 0, 0), "all": (5, 3, 0)}
-    assert [(each["share"], each["pending"]) for each in answer["queues"]] == [(200, 2), (0, 1)]
-    assert answer["localQueues"][0]["usage"] == [{"flavor": "f", "resource": "cpu", "usage": 3}]
+    assert [(each["weightedShare"], each["pending"]) for each in answer["queues"]] == [(200, 2), (0, 1)]
+    assert answer["localQueues"][0]["usage"] == {"cpu": 3}
 
 
 def test_nodes_go_by_zone_or_by_any_label_and_a_cordoned_one_has_nothing_free(small):
@@ -126,6 +131,63 @@ def test_a_bad_question_is_refused_by_name(small, path, code, saying):
     response = small.request(path)
     assert (response.status, response.json()["code"]) == (code, code)
     assert saying in response.json()["message"]
+
+
+def test_pods_have_their_devices_and_nodes_count_them():
+    def partition(name, memory):
+        return {"name": name, "consumesCounters": [{"counterSet": "card", "counters": {"memory": {"value": memory}}}]}
+
+    card = {"sharedCounters": [{"name": "card", "counters": {"memory": {"value": "2"}}}]}
+    parts = [partition("whole", "2"), partition("left", "1"), partition("right", "1")]
+    cluster = (
+        node("a"),
+        claims.slice_of("a", 3),
+        node("b"),
+        claims.slice_of("b", parts, spec=card),
+        claims.device_class(),
+    )
+    on = {name: claims.making("one") | {"nodeSelector": {"kubernetes.io/hostname": name}} for name in "ab"}
+    work = job("train", "q", 2, template=on["a"]), pod("small", spec=on["b"])
+    queue = flavor("f"), queues("q", {"f": {"cpu": 9, "example.com/gpu": 9}}), claims.template("one")
+    config = {
+        "apiVersion": "moorage.dev/v1",
+        "kind": "Configuration",
+        "resources": {"deviceClassMappings": [claims.mapping()]},
+    }
+    with serving(Recorded(*cluster, *queue, *work, seconds=60, config=config).snapshot()) as served:
+        train, small = (served.get(f"namespaces/default/workloads/{each}") for each in ("job/train", "pod/small"))
+        nodes = served.get("nodes")["nodes"]
+    held = {(each["driver"], each["pool"], each["device"]) for pod in train["members"] for each in pod["devices"]}
+    assert ({each[:2] for each in held}, len(held)) == ({(claims.DRIVER, "a")}, 2)
+    assert train["requests"]["example.com/gpu"] == 2
+    [[taken]] = (each["devices"] for each in small["members"])
+    free = [each["free"].get(f"{claims.DRIVER}/devices", 0) for each in nodes]
+    assert free == [1, 0 if taken["device"] == "whole" else 1]
+
+
+def test_the_log_tells_of_a_job_in_no_queue_and_of_another_schedulers_pod():
+    snapshot = Recorded(node("n", 1), job("plain", None, 2), seconds=60).snapshot()
+    state = snapshot.state
+    waiting = next(each for each in state.pods.values() if not each.node)
+    state.apply(
+        state.offset + 1,
+        put(
+            replace(waiting, id="x", name="foreign", controller="", shape=derive(waiting.shape, profile="", labels={}))
+        ),
+    )
+    with serving(snapshot) as served:
+        plain, foreign = (served.get(f"namespaces/default/workloads/{each}") for each in ("job/plain", "pod/foreign"))
+    assert sorted(str(each["node"]) for each in plain["members"]) == ["None", "n"]
+    assert "Insufficient cpu" in plain["pods"][0]["message"]
+    assert "Insufficient cpu" in foreign["pods"][0]["message"]
+
+
+def test_a_fault_in_the_estimates_costs_only_the_start_times(recorded, monkeypatch, caplog):
+    monkeypatch.setattr(Estimator, "present", lambda self, now: 1 / 0)
+    with serving(recorded.snapshot()) as served:
+        rows = served.settled("workloads?state=waiting")["workloads"]
+    assert {each["whyNoEstimate"] for each in rows} == {FAILED}
+    assert "ZeroDivisionError" in caplog.text
 
 
 def test_it_says_so_while_it_reads_the_log():

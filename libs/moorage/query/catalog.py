@@ -74,14 +74,14 @@ class Catalog:
 
 
 def requested(state: State, workload: Workload) -> Counter[str]:
-    """What all of its pods ask for together. For admitted work, that is the quota that it has."""
+    """The quota that it has, or else asks for, for all its pods together."""
     total = Counter[str]()
     if workload.admission:
         parts = [(each.charge, each.count) for each in workload.admission.grants]
     elif pending := state.pending.get(workload.id):
-        parts = [(each.shape.requests, each.size) for each in pending.pod_sets]
+        parts = [(each.shape.charge, each.size) for each in pending.pod_sets]
     else:
-        parts = [(workload.object.shape.requests, workload.kind.size(workload.object))]
+        parts = [(workload.object.shape.charge, workload.kind.size(workload.object))]
     for amounts, count in parts:
         total.update({resource: amount * count for resource, amount in amounts.items() if resource != "pods"})
     return total

@@ -1,22 +1,20 @@
 """The cohort trees, with their ClusterQueues and LocalQueues: quota, use, shares and budgets."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from datetime import datetime
 
 from msgspec.structs import replace
 
-from moorage.events.admissions import usage_of
 from moorage.model.meta import Struct, qualified
-from moorage.model.quantity import Quantity, amount
-from moorage.model.queue_status import LocalQueueStatus
-from moorage.query.accounts import BudgetReport, UsageReport, as_date, budget_report, budgets_of
-from moorage.query.amounts import number
-from moorage.query.queues import QueueReport, queue_reports
+from moorage.model.quantity import Quantity, amount, amounts
+from moorage.query.accounts import BudgetReport, UsageReport
+from moorage.query.amounts import Numbers, number, numbers
+from moorage.query.listed import listed_queues
+from moorage.query.queues import LocalQueueReport, QueueReport, queue_reports
 from moorage.query.snapshot import Snapshot
 from moorage.quota.cohort_tree import Key, Node, Queue
-from moorage.quota.status import share_status
-from moorage.state.lifecycle import is_reservation
+from moorage.quota.status import weighted_share
 
 
 class QuotaUse(Struct, frozen=True):
@@ -41,8 +39,9 @@ class Member(Struct, frozen=True):
     reserved: int
     quotas: list[QuotaUse]
     # Thousandths of its cohort's quota that it borrows, over its weight.
-    share: int
-    weight: float
+    weighted_share: int
+    # None for someone who may not read ClusterQueues.
+    weight: float | None
 
 
 class ClusterQueueUse(Member, frozen=True):
@@ -55,19 +54,14 @@ class ClusterQueueUse(Member, frozen=True):
     fair_sharing: list[UsageReport]
 
 
-class Used(Struct, frozen=True):
-    flavor: str
-    resource: str
-    usage: float
-
-
 class LocalQueueUse(Struct, frozen=True):
     namespace: str
     name: str
     cluster_queue: str
     pending: int
     admitted: int
-    usage: list[Used]
+    # Over all flavors.
+    usage: Numbers
     budgets: list[BudgetReport[datetime]]
 
 
@@ -94,11 +88,11 @@ class Queues(Struct, frozen=True):
 
 
 def all_queues(snapshot: Snapshot) -> Queues:
-    local = list(_local_queues(snapshot))
+    reports = queue_reports(snapshot) if snapshot.whole else listed_queues(snapshot)
+    queues = {each.name: _cluster_queue(snapshot, each) for each in reports}
+    local = list(_local_queues(snapshot, reports))
     if not snapshot.whole:
-        shared = {each.name: each for each in map(_as_written, snapshot.statuses.values()) if each}
-        return Queues(list(shared.values()), [], local)
-    queues = {each.name: _cluster_queue(snapshot, each) for each in queue_reports(snapshot)}
+        return Queues(list(queues.values()), [], local)
     roots = {snapshot.ledger.queue(name).tree.root for name in queues}
     cohorts = [_cohort(snapshot, node, queues) for root in roots for node in root.walk() if not isinstance(node, Queue)]
     return Queues(list(queues.values()), sorted(cohorts, key=lambda each: each.name), local)
@@ -108,12 +102,7 @@ def _quota_use(flavor: str, resource: str, *quantities: Quantity) -> QuotaUse:
     return QuotaUse(flavor, resource, *(number(resource, amount(resource, each)) for each in quantities))
 
 
-def _share(node: Node) -> int:
-    return int(share_status(node)["fairSharing"]["weightedShare"])
-
-
 def _cluster_queue(snapshot: Snapshot, report: QueueReport) -> ClusterQueueUse:
-    queue = snapshot.ledger.queue(report.name)
     quotas = [_quota_use(e.flavor, e.resource, e.quota, e.usage, e.borrowed, e.reserved) for e in report.quotas]
     return ClusterQueueUse(
         name=report.name,
@@ -122,28 +111,14 @@ def _cluster_queue(snapshot: Snapshot, report: QueueReport) -> ClusterQueueUse:
         admitted=report.admitted,
         reserved=report.reserved,
         quotas=quotas,
-        share=_share(queue),
-        weight=queue.weight,
+        weighted_share=report.weighted_share,
+        weight=snapshot.ledger.queue(report.name).weight if snapshot.whole else None,
         strategy=report.strategy,
         active=report.active,
         message=report.message,
-        budgets=_budgets(snapshot, report.name),
+        budgets=[each for each in report.budgets if each.queue == report.name],
         fair_sharing=list(report.fair_sharing),
     )
-
-
-def _as_written(status: LocalQueueStatus) -> ClusterQueueUse | None:
-    """What a LocalQueue's status says of its ClusterQueue, for someone who may read nothing else."""
-    if (shared := status.cluster_queue) is None:
-        return None
-    quotas = [
-        _quota_use(flavor.name, each.name, each.nominal_quota, each.total, each.borrowed, 0)
-        for flavor in shared.flavors_usage
-        for each in flavor.resources
-    ]
-    share = shared.fair_sharing.weighted_share if shared.fair_sharing else 0
-    counts = shared.pending_workloads, shared.admitted_workloads, 0
-    return ClusterQueueUse(shared.name, "", *counts, quotas, share, 1.0, "", True, "", [], [])
 
 
 def _cohort(snapshot: Snapshot, node: Node, queues: dict[str, ClusterQueueUse]) -> Member:
@@ -164,30 +139,16 @@ def _cohort(snapshot: Snapshot, node: Node, queues: dict[str, ClusterQueueUse]) 
         sum(getattr(e, name) for e in below) for name in ("pending", "admitted", "reserved")
     )
     parent = node.parent.name if node.parent else ""
-    return Member(node.name, parent, pending, admitted, reserving, quotas, _share(node), node.weight)
+    return Member(node.name, parent, pending, admitted, reserving, quotas, weighted_share(node), node.weight)
 
 
-def _local_queues(snapshot: Snapshot) -> Iterable[LocalQueueUse]:
-    state = snapshot.state
-    pending = Counter(
-        (each.shape.namespace, each.shape.local_queue) for each in state.pending.values() if not each.admitted
-    )
-    admitted, usage = Counter[tuple[str, str]](), defaultdict[tuple[str, str], Counter[Key]](Counter)
-    for admission in (each for each in state.admissions.values() if not is_reservation(each)):
-        admitted[admission.namespace, admission.local_queue] += 1
-        usage[admission.namespace, admission.local_queue].update(usage_of(admission.grants))
-    for id, queue in sorted(state.local_queues.items()):
-        key = queue.object.namespace, queue.object.name
-        used = list(_used(usage[key]))
-        yield LocalQueueUse(*key, queue.spec.cluster_queue, pending[key], admitted[key], used, _budgets(snapshot, id))
-
-
-def _used(usage: Counter[Key]) -> Iterator[Used]:
-    return (Used(flavor, resource, number(resource, value)) for (flavor, resource), value in usage.items())
-
-
-def _budgets(snapshot: Snapshot, queue: str) -> list[BudgetReport[datetime]]:
-    if snapshot.whole:
-        return list(budgets_of(snapshot.ledger.budgets, [queue], as_date))
-    written = snapshot.statuses[queue].budgets if queue in snapshot.statuses else ()
-    return [budget_report(queue, each, as_date) for each in written]
+def _local_queues(snapshot: Snapshot, reports: list[QueueReport]) -> Iterator[LocalQueueUse]:
+    """One whose ClusterQueue is missing is given too, since that is a mistake worth seeing."""
+    known = {each.name: each for report in reports for each in report.local_queues}
+    budgets = defaultdict[str, list[BudgetReport[datetime]]](list)
+    for budget in (each for report in reports for each in report.budgets):
+        budgets[budget.queue].append(budget)
+    for id, queue in sorted(snapshot.state.local_queues.items()):
+        own, names = known.get(id) or LocalQueueReport(id, 0, 0, {}), (queue.object.namespace, queue.object.name)
+        usage = numbers(amounts(own.usage))
+        yield LocalQueueUse(*names, queue.spec.cluster_queue, own.pending, own.admitted, usage, budgets[id])

@@ -1,14 +1,14 @@
 """Nodes by their place in a topology, with what is used, reserved and free."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
 from moorage.events.facts import Node
 from moorage.model.meta import Struct
 from moorage.model.names import HOSTNAME
 from moorage.query.amounts import Numbers, numbers
+from moorage.query.node_devices import DeviceCounts, device_counts
 from moorage.query.snapshot import Snapshot
 from moorage.state.occupancy import workload_of_slot
 from moorage.state.outlook import Outlook
@@ -48,7 +48,10 @@ def node_rooms(snapshot: Snapshot, levels: Sequence[str] = ()) -> list[NodeRoom]
     kept = outlook.kept(each.id for each in outlook.reservations)
     known = (tuple(key for key in each.spec.labels if key != HOSTNAME) for _, each in sorted(state.topologies.items()))
     choices = [levels] if levels else [*sorted(filter(None, known), key=len, reverse=True), (_ZONE,)]
-    rooms = [_room(snapshot, node, kept.get(name, Counter()), choices) for name, node in state.nodes.items()]
+    devices = device_counts(snapshot)
+    rooms = [
+        _room(snapshot, node, kept.get(name, {}), devices.get(name), choices) for name, node in state.nodes.items()
+    ]
     return sorted(
         rooms, key=lambda each: (not each.domain, [*map(_natural, each.domain)], each.domain, _natural(each.name))
     )
@@ -71,20 +74,28 @@ def summed(rooms: Sequence[NodeRoom], domain: tuple[str, ...] = ()) -> DomainRoo
     return DomainRoom(**totals, domain=domain, nodes=len(rooms))
 
 
-def _room(snapshot: Snapshot, node: Node, kept: Counter[str], choices: Sequence[Sequence[str]]) -> NodeRoom:
-    used, reserved = dict[str, int](), dict(kept)
+def _room(
+    snapshot: Snapshot,
+    node: Node,
+    kept: Mapping[str, int],
+    devices: DeviceCounts | None,
+    choices: Sequence[Sequence[str]],
+) -> NodeRoom:
+    allocatable, used, reserved = node.allocatable, dict[str, int](), dict(kept)
+    if devices:
+        allocatable, used, reserved = allocatable | devices.published, used | devices.used, reserved | devices.reserved
     for id, shape in snapshot.state.node_occupants.members(node.id).items():
         counted = reserved if workload_of_slot(id) else used
         for resource, amount in ({"pods": 1} | shape.requests).items():
             counted[resource] = counted.get(resource, 0) + amount
-    unused = {resource: max(amount - used.get(resource, 0), 0) for resource, amount in node.allocatable.items()}
+    unused = {resource: max(amount - used.get(resource, 0), 0) for resource, amount in allocatable.items()}
     # A preemptor's slots overlap the room of its victims, which counts as used until they have left.
     reserved = {resource: min(amount, unused.get(resource, 0)) for resource, amount in reserved.items()}
     state = "Down" if node.down or node.unreadable else "Cordoned" if node.cordoned else "Ready"
     free = {resource: amount - reserved.get(resource, 0) for resource, amount in unused.items() if state == "Ready"}
     levels = next((each for each in choices if all(key in node.labels for key in each)), ())
     domain = tuple(node.labels[key] for key in levels)
-    return NodeRoom(numbers(node.allocatable), numbers(used), numbers(reserved), numbers(free), node.id, domain, state)
+    return NodeRoom(numbers(allocatable), numbers(used), numbers(reserved), numbers(free), node.id, domain, state)
 
 
 def _natural(name: str) -> str:

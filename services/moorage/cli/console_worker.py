@@ -20,6 +20,7 @@ from moorage.cli.bus import brokers, kafka_bus, kafka_cluster, reading_settings
 from moorage.cli.run import GC_THRESHOLDS
 from moorage.config.console import ConsoleSettings
 from moorage.console.access import Reviews
+from moorage.console.errors import first_of
 from moorage.console.following import follow_log, show_live
 from moorage.console.history.archive import Archive
 from moorage.console.relay import LONGEST_LINE, receive_log
@@ -50,10 +51,10 @@ async def _serve(report: Callable[[Report], None]) -> None:
         archive = None
         if brokers(orders.bus):
             cluster, archive = kafka_cluster(orders.bus, settings), Archive()
-            bus = await kafka_bus(cluster, kubernetes, [Console.name])
-            # This refuses another cluster's topics, for which this cluster's access reviews would mean nothing.
+            await kafka_bus(cluster, kubernetes, [Console.name])
+            # Topics that cannot be used are an error at the start, and are waited for later.
             await prepare_topics(cluster)
-            tasks.create_task(follow_log(view, bus, settings))
+            tasks.create_task(follow_log(view, cluster, settings))
             tasks.create_task(archive.follow(cluster))
         if own.cert_file:
             tasks.create_task(_renew(GivenFiles(own, tls)))
@@ -106,7 +107,7 @@ def main() -> None:
     try:
         uvloop.run(_serve(report))
     except* (BadInput, Unavailable, UnreadableRecord) as errors:
-        report(Report(failure=str(errors.exceptions[0])))
+        report(Report(failure=str(first_of(errors))))
 
 
 if __name__ == "__main__":

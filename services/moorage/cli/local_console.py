@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import getpass
 import io
 import secrets
 import signal
@@ -18,7 +17,6 @@ from typing import TextIO
 import typer
 import uvloop
 
-from moorage.bus.kafka import KafkaBus
 from moorage.bus.kafka.history import find
 from moorage.bus.port import UnreadableRecord
 from moorage.cli.bus import kafka_cluster
@@ -27,6 +25,7 @@ from moorage.cli.snapshot import settings_for, take
 from moorage.cli.sources import Source
 from moorage.config.settings import Settings
 from moorage.console.access import OwnKey
+from moorage.console.errors import first_of
 from moorage.console.following import follow_log
 from moorage.console.history.archive import Archive
 from moorage.console.server import Server
@@ -50,7 +49,7 @@ def serve_locally(source: Source, port: int, *, browser: bool) -> None:
             first = None if source.bus is not None else _taken(source, settings)
             uvloop.run(_serve(source, settings, first, port, browser=browser))
     except* (BadInput, Unavailable, UnreadableRecord) as errors:
-        error = errors.exceptions[0]
+        error = first_of(errors)
         raise (BadInput if isinstance(error, BadInput) else Unavailable)(str(error)) from None
 
 
@@ -64,13 +63,13 @@ async def _serve(source: Source, settings: Settings, first: Snapshot | None, por
             cluster, archive = kafka_cluster(source.bus, settings), Archive()
             async with cluster.admin() as admin:
                 await find(cluster, admin, "state")
-            tasks.create_task(follow_log(view, KafkaBus(cluster), settings))
+            tasks.create_task(follow_log(view, cluster, settings))
             tasks.create_task(archive.follow(cluster))
         else:
             view.show(first, None if source.files else time.time)
             if not source.files:
                 tasks.create_task(_keep_listing(view, source, settings))
-        access = OwnKey(key, getpass.getuser(), first.namespace if first else None)
+        access = OwnKey(key, first.namespace if first else None)
         server = Server(view, archive, access, "From files" if source.files else "Live")
         async with server.listening("127.0.0.1", port) as url:
             typer.echo(f"The console is at {url}\nIts key is {key}\nPress Ctrl-C to stop it.")

@@ -50,13 +50,12 @@ class OwnKey:
 
     login = "key"
 
-    def __init__(self, key: str, user: str, only: str | None) -> None:
+    def __init__(self, key: str, only: str | None) -> None:
         self._key = key.encode()
-        self._user = User(user)
         self._only = only
 
     async def identify(self, token: str, address: str) -> User | None:
-        return self._user if hmac.compare_digest(token.encode(), self._key) else None
+        return User("you") if hmac.compare_digest(token.encode(), self._key) else None
 
     async def may_read(self, user: User, namespace: str | None) -> bool:
         return self._only in (None, namespace)

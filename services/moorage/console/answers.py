@@ -20,10 +20,10 @@ from moorage.model.meta import Struct
 from moorage.query.amounts import Numbers, numbers
 from moorage.query.catalog import Stage, labels_of, requested
 from moorage.query.cohorts import Queues, all_queues
-from moorage.query.explain import Explainer, PodReport, Result
+from moorage.query.explain import Explainer, PodReport, QueueUse, Result
 from moorage.query.nodes import DomainRoom, NodeRoom, domain_rooms, node_rooms, summed
 from moorage.query.plan import Plan, plan
-from moorage.query.pods import PodPlace, pod_places
+from moorage.query.pods import JOB_NAME, PodPlace, pod_places
 from moorage.query.workloads import WorkloadReport, outcome
 
 if TYPE_CHECKING:
@@ -75,10 +75,11 @@ async def workloads(asking: Asking, question: questions.WorkloadsQuestion) -> Wo
 
 
 class Explained(Struct, frozen=True):
-    """`pods` and `workloads` are what `moorage explain` gives, for the first few pods and the best few nodes."""
+    """The first three are what `moorage explain` gives, for the first few pods and the best few nodes."""
 
     pods: list[PodReport]
     workloads: list[WorkloadReport]
+    cluster_queue: QueueUse | None
     # The first workload's report in one line.
     outcome: str
     requests: Numbers
@@ -104,6 +105,7 @@ async def workload(asking: Asking, question: questions.Paged) -> Explained:
     answer = Explained(
         pods=[replace(each, nodes=each.nodes[:_MOST_VERDICTS]) for each in result.pods],
         workloads=result.workloads[: question.limit],
+        cluster_queue=result.cluster_queue,
         outcome=outcome(result.workloads[0]) if result.workloads else "",
         requests=numbers(requested(scene.state, found)) if found else {},
         labels=labels_of(found) if found else {},
@@ -117,7 +119,7 @@ async def workload(asking: Asking, question: questions.Paged) -> Explained:
         timeline := await asking.archive.timeline(namespace, kind, name, found.id if found else None)
     ):
         return replace(answer, timeline=timeline)
-    if not (result.pods or result.workloads):
+    if not (result.pods or result.workloads or pods):
         raise Refused(404, f"there is no {kind} {name} in namespace {namespace}")
     return answer
 
@@ -134,8 +136,13 @@ def _workload_of(scene: Scene, report: WorkloadReport) -> Workload | None:
 
 
 def _pods_named(scene: Scene, asking: Asking) -> list[Pod]:
-    pods = scene.state.pods.values() if asking.kind.lower() == "pod" else ()
-    return [pod for pod in pods if pod.name == asking.name and pod.shape.namespace == asking.namespace]
+    """Those of a pod or a Job that is in no queue."""
+    kind, own = (
+        asking.kind.lower(),
+        (each for each in scene.state.pods.values() if each.shape.namespace == asking.namespace),
+    )
+    named = (pod for pod in own if (kind, asking.name) in (("pod", pod.name), ("job", pod.shape.labels.get(JOB_NAME))))
+    return sorted(named, key=lambda pod: pod.name)
 
 
 async def queues(asking: Asking, question: questions.Question) -> Queues:
@@ -155,7 +162,8 @@ class Nodes(Struct, frozen=True):
 
 async def nodes(asking: Asking, question: questions.NodesQuestion) -> Nodes:
     scene = asking.view.scene()
-    rooms = scene.kept(("nodes", question.levels), lambda: node_rooms(scene.snapshot, question.levels))
+    levels = question.levels
+    rooms = node_rooms(scene.snapshot, levels) if levels else scene.kept("nodes", lambda: node_rooms(scene.snapshot))
     for word in set(question.search.lower().split()):
         rooms = [each for each in rooms if word in f"/{'/'.join(each.domain)}/ {each.name} {each.state}".lower()]
     page = rooms[question.page]

@@ -1,4 +1,4 @@
-"""Why a request gets no answer."""
+"""Why a request gets no answer, or the console stops."""
 
 from moorage.model.meta import Struct
 
@@ -16,3 +16,8 @@ class Refused(Exception):
         self.status = Status(code, message)
         # In seconds.
         self.retry_after = retry_after
+
+
+def first_of(error: BaseException) -> BaseException:
+    """The first error out of nested task groups."""
+    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

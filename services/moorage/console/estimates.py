@@ -1,6 +1,7 @@
 """Keeps start times for all pending work. A round can take seconds, so no request waits for a slow one."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,6 +11,9 @@ from moorage.query.estimates.estimator import Estimator
 from moorage.query.snapshot import Snapshot
 from moorage.query.starts import Start, starts_of
 
+logger = logging.getLogger(__name__)
+
+FAILED = "its start time could not be worked out"
 NOT_YET = "its start time is being worked out"
 
 # In seconds.
@@ -29,6 +33,7 @@ class Estimates:
         # What the last round was made from, and the CPU seconds that it took.
         self._offset: int | None = None
         self._made_at = self._cost = 0.0
+        self._has_failed = False
         self._asked, self._done = asyncio.Event(), asyncio.Event()
 
     @property
@@ -72,12 +77,20 @@ class Estimates:
             return
         now, offset, made = self._snapshot.now, self._snapshot.state.offset, dict[str, Estimate]()
         cost, started = 0.0, time.thread_time()
-        for _ in self._estimator.estimating(self._estimator.present(now), wanted, made) if wanted else ():
-            if (spent := time.thread_time() - started) > _SLICE:
-                cost += spent
-                self._cost = max(self._cost, cost)
-                await asyncio.sleep(0)
-                started = time.thread_time()
+        try:
+            for _ in self._estimator.estimating(self._estimator.present(now), wanted, made) if wanted else ():
+                if (spent := time.thread_time() - started) > _SLICE:
+                    cost += spent
+                    self._cost = max(self._cost, cost)
+                    await asyncio.sleep(0)
+                    started = time.thread_time()
+            self._has_failed = False
+        except Exception:
+            # Whatever one tenant's work may cause here must not take the pages from everyone.
+            if not self._has_failed:
+                logger.exception("the console failed to work out start times")
+            self._has_failed, made = True, dict.fromkeys(wanted, Estimate(why_none=FAILED))
+            self._estimator = Estimator(self._snapshot.state, self._snapshot.settings)
         self.made = dict.fromkeys(wanted, Estimate()) | made
         self._offset, self._made_at, self._cost = offset, now, cost + time.thread_time() - started
         self.rounds += 1

@@ -24,7 +24,7 @@ _SECONDS_BETWEEN_ROUNDS = 0.25
 # Encoding this many takes well under a millisecond, after which the other services get their turn.
 _SLICE = 100
 # No record is larger than Kafka would take.
-LONGEST_LINE = 2**28
+LONGEST_LINE = 2**25
 
 
 async def send_log(current: Callable[[], Log], pipe: asyncio.StreamWriter) -> None:

@@ -16,7 +16,7 @@ import msgspec
 
 from moorage.config.settings import Settings
 from moorage.console.relay import send_log
-from moorage.model.errors import Unavailable
+from moorage.model.errors import Unavailable, describe
 from moorage.model.meta import Struct
 from moorage.runtime.log import Log
 from moorage.runtime.tls import GivenFiles, Tls
@@ -98,6 +98,8 @@ class Console:
         self._silent_beats = 0
         try:
             while not (await asyncio.wait(tasks[:1], timeout=HEARTBEAT))[0]:
+                if tasks[-1].done() and (error := tasks[-1].exception()):
+                    return f"the log cannot be sent to the console: {describe(error)}"
                 self._silent_beats += 1
                 if self._silent_beats > _STUCK_BEATS:
                     return "the console's process has said nothing for two minutes"

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from moorage.console.errors import Refused
 from moorage.console.estimates import Estimates
 from moorage.query.catalog import Catalog
+from moorage.query.pods import jobs_by_their_pods
 from moorage.query.snapshot import Snapshot
 from moorage.query.workloads import Reporter
 from moorage.state.limits import Departures
@@ -60,6 +61,7 @@ class Scene:
     def within(self, namespace: str) -> Snapshot:
         narrowed = copy(self.snapshot)
         narrowed.namespace = namespace
+        narrowed.controllers = [*narrowed.controllers, *jobs_by_their_pods(self.state, namespace)]
         return narrowed
 
     def kept(self, key: Hashable, make: Callable[[], T]) -> T:

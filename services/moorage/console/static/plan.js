@@ -19,7 +19,7 @@ export function draw(data, { choices }) {
     toolbar("Plan", filters(choices, { queue: "ClusterQueue" }), searchBox(choices, "Find by name, queue or label")),
     tiles(["Running", number(data.totalRunning)], ["Waiting, with a start time", number(data.totalStarting)],
       ["Waiting, start unknown", data.totalUnknown ? unknown : "0"]),
-    card("", data.running.length + data.starting.length ? h("div.scrolls", chartFrame(chartOf(data), "When running work ends and waiting work starts"))
+    card("", data.running.length + data.starting.length ? chartFrame(chartOf(data), "When running work ends and waiting work starts")
       : choices.search || choices.queue ? noMatch() : empty("Nothing is planned", "Running work appears here, and waiting work once its start can be told from the limits on run time."),
     pager(choices, ROWS, total)),
     data.starting.length > 0 && card("Next to start", table([
@@ -49,7 +49,10 @@ function chartOf({ now: nowText, running, starting }) {
   });
   const chart = spanChart(names, KINDS, spans, 22);
   const mark = { x0: local(now), x1: local(now), yref: "paper", y0: 0, y1: 1, type: "line", line: { color: "#1c2733", width: 1, dash: "dot" } };
-  Object.assign(chart.layout, { shapes: [mark], margin: { l: 50, r: 14, t: 30, b: 40 }, height: chart.layout.height + 20 });
+  // On a narrow screen the legend takes several lines, and there is no room for namespaces.
+  const isNarrow = innerWidth < 760;
+  if (isNarrow) chart.layout.yaxis.ticktext = rows.map(row => short(row.name));
+  Object.assign(chart.layout, { shapes: [mark], margin: { l: 50, r: 14, t: 30, b: 40 }, height: chart.layout.height + (isNarrow ? 80 : 20) });
   chart.layout.xaxis = { type: "date", range: [local(left), local(right)], gridcolor: "#e8ecf1", showgrid: true, fixedrange: true };
   return chart;
 }

@@ -15,7 +15,7 @@ export function draw(data, { choices }) {
   const resource = resources.includes(choices.resource) ? choices.resource : resources[0];
   const total = (field, members = data.queues) => sum(members.map(member => member[field]));
   const tops = [...data.queues, ...data.cohorts].filter(member => !data.cohorts.some(cohort => cohort.name === member.cohort));
-  const quotas = tops.flatMap(member => member.quotas).filter(quota => quota.resource === resource);
+  const quotas = (choices.namespace ? data.queues : tops).flatMap(member => member.quotas).filter(quota => quota.resource === resource);
   const rows = treeRows(data, tops, choices), first = Number(choices.offset ?? 0), shown = rows.slice(first, first + ROWS);
   const work = (row, state, count) => row.kind === "ClusterQueue" && count
     ? h("a", { href: linkTo("workloads", { queue: row.name, state }), "aria-label": `${count} ${state} in ${row.name}` }, number(count)) : number(count);
@@ -30,10 +30,10 @@ export function draw(data, { choices }) {
       : "Create a ResourceFlavor, a ClusterQueue and a LocalQueue, and they will appear here.") : [
       table([
         ["Queue", heading, "lead"],
-        ["Use against quota", row => row.quotas ? quotaMeters(row, resource) : row.usage && ownUse(row, resource), "wide"],
+        ["Use against quota", row => row.quotas ? quotaMeters(row, resource) : row.usage && size(row.usage), "wide"],
         ["Running", row => "admitted" in row && work(row, "running", row.admitted), "number"],
         ["Waiting", row => "pending" in row && work(row, "waiting", row.pending), "number"],
-        data.cohorts.length + data.queues.filter(queue => queue.share).length > 0 && ["Share", share, "number"],
+        data.cohorts.length + data.queues.filter(queue => queue.weightedShare).length > 0 && ["Share", share, "number"],
         shown.some(row => row.decayedUsage) && ["Recent use", row => row.decayedUsage && h("span", { title: "Decayed usage. The lowest goes first." }, size(row.decayedUsage))],
         shown.some(row => row.budgets?.length) && ["Budgets", row => row.budgets?.map(budgetMeter), "wide"],
       ], shown),
@@ -71,8 +71,8 @@ const heading = row => h(`div.branch${row.depth ? ".below" : ""}`, { style: `--d
   row.kind === "ClusterQueue" ? h("a.name", { href: linkTo("workloads", { queue: row.name }) }, row.name) : h("span.name", row.name),
   row.message && [" ", chip("Inactive")], note([row.kind, row.strategy].filter(Boolean).join(" · ")), row.message && note(sentence(row.message)));
 
-const share = row => row.quotas && (row.cohort || row.share > 0) && h("span", { title: "What it borrows of its cohort's quota, over its weight. The lowest goes first." },
-  row.share > 1e9 ? "∞" : `${number(row.share / 10)}%`, row.weight !== 1 && note(`weight ${number(row.weight)}`));
+const share = row => row.quotas && (row.cohort || row.weightedShare > 0) && h("span", { title: "What it borrows of its cohort's quota, over its weight. The lowest goes first." },
+  row.weightedShare > 1e9 ? "∞" : `${number(row.weightedShare / 10)}%`, (row.weight ?? 1) !== 1 && note(`weight ${number(row.weight)}`));
 
 function quotaMeters(member, wanted) {
   const resources = byScarcity(member.quotas.map(quota => quota.resource)), resource = resources.includes(wanted) ? wanted : resources[0];
@@ -83,9 +83,6 @@ function quotaMeters(member, wanted) {
       meter([["used", usage - borrowed], ["borrowed", borrowed], ["kept", reserved]], quota, [`${flavor}: ${text}`, ...more].join(", ")));
   });
 }
-
-const ownUse = (queue, resource) => queue.usage.filter(each => each.resource === resource && each.usage)
-  .map(({ flavor, usage }) => h("div.gauge", h("span", flavor), h("span", amount(resource, usage))));
 
 function budgetMeter({ period, resource, flavor, size: limit, spent, committed, renewsAt, message }) {
   const what = resource ? `${hoursOf(resource)}${flavor ? ` on ${flavor}` : ""}` : "Cost";

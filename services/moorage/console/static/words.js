@@ -20,7 +20,7 @@ export function amount(resource, value = 0) {
 // A resource such as GPUs comes first, since it is the likeliest to be scarce.
 export function byScarcity(resources) {
   const rank = name => name.includes("/") ? 0 : name === "cpu" ? 1 : name === "memory" ? 2 : 3;
-  return [...new Set(resources)].sort((a, b) => rank(a) - rank(b) || a.localeCompare(b));
+  return [...new Set(resources)].sort((a, b) => rank(a) - rank(b) || /gpu/.test(b) - /gpu/.test(a) || a.localeCompare(b));
 }
 
 export const size = requests => byScarcity(Object.keys(requests)).slice(0, 3).map(name => amount(name, requests[name])).join(" · ");

@@ -20,7 +20,8 @@ export function draw(data, { choices }) {
     toolbar("Workloads", searchBox(choices, "Find by name, queue or label")),
     card("",
       h("div.bar", tabs("State", "state", state, [["", "All", count(data.waiting + data.running + data.held)],
-        ["waiting", "Waiting", count(data.waiting)], ["running", "Running", count(data.running)], ["held", "On hold", count(data.held)]]),
+        ["waiting", "Waiting", count(data.waiting)], ["running", "Running", count(data.running)],
+        ...data.held || state === "held" ? [["held", "On hold", count(data.held)]] : []]),
       filters(choices, { queue: "ClusterQueue", node: "Node" })),
       data.total ? table([
         ["Workload", named, "lead"],
