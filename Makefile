@@ -59,6 +59,7 @@ benchmark: $(UV)
 
 generated: $(UV)
 	$(RUN) python -m moorage.events.schemas schemas
+	$(RUN) python -m moorage.console.openapi schemas
 	$(RUN) moorage crds > k8s/base/crds.yaml
 	$(RUN) python -m tests.deploying.generate
 

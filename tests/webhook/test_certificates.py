@@ -11,8 +11,9 @@ from moorage.config import load_settings
 from moorage.config.webhook import WebhookSettings
 from moorage.kube.client import connect
 from moorage.model.errors import BadInput, Unavailable
+from moorage.runtime.tls import GivenFiles, Tls
 from moorage.webhook.certificates import Keyring
-from moorage.webhook.tls import GivenFiles, SharedSecret, Tls
+from moorage.webhook.tls import SharedSecret
 from tests.rig.moorage import Moorage, find_defects
 from tests.rig.process import free_port, wait_for
 from tests.rig.webhook import NAME, NAMESPACE, REGISTRATIONS, install_webhook, wait_answering
@@ -128,14 +129,14 @@ async def test_someone_elses_secret_is_left_alone(plane, block):
     )
     async with connect(str(plane.kubeconfig)) as client:
         with pytest.raises(Unavailable, match="is not the webhook's own"):
-            await SharedSecret(WebhookSettings(service_name="theirs"), Tls(), client.objects).refresh()
+            await SharedSecret(WebhookSettings(service_name="theirs"), Tls("webhook"), client.objects).refresh()
     assert plane.api.get("Secret", "theirs-tls", NAMESPACE)["data"] == data
 
 
 def test_missing_files_are_bad_input(tmp_path):
     settings = WebhookSettings(cert_file=str(tmp_path / "absent.crt"), key_file=str(tmp_path / "absent.key"))
     with pytest.raises(BadInput, match=r"absent\.crt.*No such file"):
-        GivenFiles(settings, Tls())
+        GivenFiles(settings, Tls("webhook"))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from moorage.events.admissions import Grant
 from moorage.events.facts import Pod
-from moorage.events.shape import Shape
+from moorage.events.shape import Shape, derive
 from moorage.kinds.pod_group import GATED, POD
 from moorage.kinds.workload import Workload
 from moorage.model.errors import BadInput
@@ -185,6 +185,9 @@ class Explainer:
     def _explain(self, pod: Pod, shape: Shape, admitted: str = "") -> Explanation:
         """The room that is kept for the pods of the `admitted` workload is theirs to use."""
         placer, placed = self._reporter.forecasts.placer, pod.id in self._state.occupants
+        if not shape.profile:
+            # On the log, another scheduler's pod has no profile.
+            shape = derive(shape, profile=self._snapshot.settings.profiles[0].name)
         key = shape.key, pod.id if placed else pod.nominated_node, admitted
         if key not in self._known:
             with placer.cluster.without([pod.id, *self._state.vacant_slots.members(admitted)]):

@@ -5,14 +5,14 @@ from contextlib import aclosing
 from datetime import datetime
 from typing import NamedTuple
 
-from moorage.accountant.billing import decode_row, foreign, partition_of
+from moorage.accountant.whole_changes import WholeChanges
 from moorage.bus.kafka import Cluster
 from moorage.bus.kafka.history import Message, extents_of, find, open_reader, saved_position
 from moorage.bus.kafka.reader import read_state
 from moorage.bus.port import LogReset, UnreadableRecord
 from moorage.cli.output import warn
 from moorage.events.audit import AnyEvent, Gap, decode_event
-from moorage.events.usage import CHANGELOG_TOPIC, AnyRow, Mark
+from moorage.events.usage import CHANGELOG_TOPIC, AnyRow
 from moorage.model.errors import Unavailable
 from moorage.state.fold import State
 
@@ -90,38 +90,26 @@ class Tables(NamedTuple):
 
 
 async def read_tables(cluster: Cluster) -> Tables:
-    rows: dict[bytes | None, AnyRow | None] = {}
-    counted: dict[int, int] = {}
-    # Rows wait here for the mark that ends their event's writes. Using only some would count work twice.
-    partial: dict[int, dict[bytes | None, AnyRow | None]] = {}
-    topic, skipped = cluster.prefix + CHANGELOG_TOPIC, _Skipped()
+    rows: dict[bytes, AnyRow | None] = {}
+    changes = WholeChanges(cluster.prefix + CHANGELOG_TOPIC, _Skipped().report)
     async with (
         open_reader(cluster, CHANGELOG_TOPIC, committed=True) as reader,
         aclosing(reader.read(await reader.extents())) as read,
     ):
         async for delivery in read:
-            for partition, offset, key, value in delivery.messages:
-                if partition_of(key) != partition:
-                    skipped.report(foreign(offset, partition, topic))
-                    continue
-                try:
-                    row = partial.setdefault(partition, {})[key] = decode_row(value) if value else None
-                except ValueError as error:
-                    where = f"offset {offset} in partition {partition} of {topic}"
-                    raise Unavailable(f"cannot read {where}: {error}") from None
-                if isinstance(row, Mark):
-                    rows |= partial.pop(partition)
-                    counted[partition] = row.next_offset
+            rows |= changes.take(delivery.messages)
+    audit = await extents_of(cluster, "audit")
+    uncounted = sum(len(range(max(e.start, changes.counted.get(index, 0)), e.stop)) for index, e in audit.items())
+    return Tables(list(filter(None, rows.values())), uncounted, await unaudited_offsets(cluster))
+
+
+async def unaudited_offsets(cluster: Cluster) -> int:
     try:
         position = await saved_position(cluster)
     except UnreadableRecord as error:
         raise Unavailable(str(error)) from None
-    audit, state = await extents_of(cluster, "audit"), (await extents_of(cluster, "state"))[0]
-    uncounted = sum(len(range(max(each.start, counted.get(index, 0)), each.stop)) for index, each in audit.items())
-    reached = position.offset + 1 if position else 0
-    return Tables(
-        list(filter(None, rows.values())), uncounted, state.stop - reached if reached <= state.stop else len(state)
-    )
+    state, reached = (await extents_of(cluster, "state"))[0], position.offset + 1 if position else 0
+    return state.stop - reached if reached <= state.stop else len(state)
 
 
 async def fold_log(cluster: Cluster, state: State) -> None:

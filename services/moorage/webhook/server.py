@@ -15,6 +15,7 @@ from moorage.config.webhook import WebhookSettings
 from moorage.kube.client import Client
 from moorage.model.errors import Unavailable
 from moorage.model.meta import Json
+from moorage.runtime.tls import GivenFiles, Tls
 from moorage.webhook import checks
 from moorage.webhook.budgets import BudgetGuard
 from moorage.webhook.mirrors import Namespaces
@@ -23,7 +24,7 @@ from moorage.webhook.owners import Owners
 from moorage.webhook.patches import patch_for
 from moorage.webhook.profiles import Profiles
 from moorage.webhook.review import Context, Request, Review
-from moorage.webhook.tls import GivenFiles, SharedSecret, Tls
+from moorage.webhook.tls import SharedSecret
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +49,7 @@ class Webhook:
         self._budgets = BudgetGuard(kubernetes.objects, self._namespaces)
         self._missing = MissingNames(kubernetes, self._namespaces.local_queue_mirror)
         self._mirrors = (*self._namespaces.mirrors, self._profiles.mirror, *self._missing.mirrors)
-        self._tls = tls = Tls()
+        self._tls = tls = Tls(self.name)
         self._certificates = GivenFiles(own, tls) if own.cert_file else SharedSecret(own, tls, kubernetes.objects)
         self._trusted = set(own.trusted_users)
         self._listening = False
