@@ -58,6 +58,10 @@ services:
   accountant:
     <<: *moorage
     command: [run, accountant]
+  console:
+    <<: *moorage
+    command: [run, console]
+    ports: [127.0.0.1:8090:8090]
 
   kafka:
     image: apache/kafka:4.3.1

@@ -8,7 +8,7 @@ scrape_configs:
   - job_name: moorage
     # A service's name has an address for each replica.
     dns_sd_configs:
-      - names: [watcher, queue-manager, flavor-assigner, scorer, binder, auditor, accountant]
+      - names: [watcher, queue-manager, flavor-assigner, scorer, binder, auditor, accountant, console]
         type: A
         port: 9090
         refresh_interval: 10s

@@ -20,6 +20,7 @@ resources:
   - services/webhook.yaml
   - services/auditor.yaml
   - services/accountant.yaml
+  - services/console.yaml
 
 # Their names end in a hash, so a change rolls the pods.
 configMapGenerator:

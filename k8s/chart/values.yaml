@@ -30,6 +30,14 @@ crds:
   # Without this, uninstalling deletes the CRDs, and so every queue and profile.
   keep: true
 
+# With neither a certificate nor a proxy, only kubectl port-forward reaches it. See docs/console.md.
+console:
+  enabled: true
+  # A Secret of yours, of the type kubernetes.io/tls.
+  tlsSecretName: ""
+  # A proxy of yours ends TLS, so the console may take tokens over plain HTTP.
+  behindProxy: false
+
 existingKafka:
   brokers: [kafka.kafka.svc:9093]
   # A Secret of yours, mounted at /etc/moorage-kafka. Empty for none.
@@ -52,9 +60,10 @@ bundledKafka:
     limits: {cpu: "2", memory: 2Gi}
 
 singlePod:
+  # The console is a second process, with its own copy of the cluster. Without it, half the memory will do.
   resources:
-    requests: {cpu: 100m, memory: 256Mi}
-    limits: {cpu: "2", memory: 1Gi}
+    requests: {cpu: 100m, memory: 512Mi}
+    limits: {cpu: "2", memory: 2Gi}
 
 # On Kafka. A second replica of a service that holds a Lease is a warm standby.
 # Each also takes an `imageTag`, to keep it at an older version while the others are upgraded.
@@ -101,6 +110,11 @@ services:
     resources:
       requests: {cpu: 100m, memory: 256Mi}
       limits: {cpu: "2", memory: 1Gi}
+  console:
+    replicas: 2
+    resources:
+      requests: {cpu: 100m, memory: 384Mi}
+      limits: {cpu: "2", memory: 2Gi}
 
 # For every pod, the bundled broker's too.
 nodeSelector: {kubernetes.io/os: linux}

@@ -90,8 +90,11 @@ class Installation(Cluster):
         return {each["clientConfig"].get("caBundle") for each in webhooks}
 
     def start_pod(self, deployment):
+        # Each pod would have a loopback of its own.
+        self.translations["port: 8090"] = f"port: {(console_port := free_port())}"
         command, env = self._moorage(deployment)
         process = Container(f"{deployment}-{len(self.processes)}", command, env, self._log_dir)
+        process.console_url = f"http://127.0.0.1:{console_port}"
         self.processes.append(process)
         return process.start()
 
@@ -124,6 +127,13 @@ class Installation(Cluster):
         headers |= {"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {}
         with urllib3.PoolManager(ca_certs=str(self.plane.ca_file)) as pool:
             return pool.request(method, self.plane.url + path, json=body, headers=headers)
+
+    def ask_console(self, process, path):
+        """As a user who may list Jobs everywhere. Nothing until the console is ready."""
+        if process.status().get("console") == "deciding":
+            headers = {"Authorization": f"Bearer {self.plane.token}"}
+            return urllib3.request("GET", f"{process.console_url}/api/v1{path}", headers=headers).data.decode()
+        return ""
 
     def _token(self, account):
         path = f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/{account}/token"

@@ -111,6 +111,7 @@ def test_another_namespace_is_used_throughout(namespace, tmp_path):
         ({"existingKafka": {"brokers": []}}, "brokers"),
         ({"configuration": {"workloadKinds": [{"kind": "Sweep"}]}}, "apiVersion"),
         ({"configuration": {"webhook": {"port": 1}}}, "configuration.webhook.port is the chart's to set"),
+        ({"configuration": {"console": {}}}, "configuration.console is the chart's to set"),
         ({"env": {"MOORAGE_BUS": "memory"}}, "env.MOORAGE_BUS is the chart's to set"),
         ({"files": {"moorage.yaml": ""}}, "files cannot replace moorage.yaml"),
         ({"mode": "bundled-kafka", "networkPolicies": {"enabled": False}}, "its broker has no password"),
@@ -219,6 +220,28 @@ def test_each_value_for_pods_reaches_them():
     (claim,) = (each["spec"] for each in made["StatefulSet", "moorage-kafka"]["spec"]["volumeClaimTemplates"])
     assert (claim["storageClassName"], claim["resources"]["requests"]) == ("fast", {"storage": "1Ti"})
     assert made["NetworkPolicy", "moorage-services"]["spec"]["egress"][-1] == {"ports": [{"port": 3128}]}
+
+
+@pytest.mark.parametrize(("mode", "pod"), [("single-pod", "moorage"), ("existing-kafka", "moorage-console")])
+def test_the_console_leaves_loopback_only_with_a_certificate_or_a_proxy(mode, pod, tmp_path):
+    def rendered(**console):
+        return objects(template({"mode": mode, "console": console}))
+
+    assert settings(rendered(), tmp_path).console.on_loopback
+    proxied = settings(rendered(behindProxy=True), tmp_path).console
+    assert (proxied.address, proxied.behind_proxy, proxied.cert_file) == ("0.0.0.0", True, "")
+
+    secure = settings(made := rendered(tlsSecretName="certificate"), tmp_path).console
+    assert (secure.address, secure.behind_proxy) == ("0.0.0.0", False)
+    assert [name for name, each in pods(made).items() if '"certificate"' in json.dumps(each)] == [pod]
+    mount = pods(made)[pod]["spec"]["containers"][0]["volumeMounts"][-1]["mountPath"]
+    assert (secure.cert_file, secure.key_file) == (f"{mount}/tls.crt", f"{mount}/tls.key")
+
+    without = rendered(enabled=False)
+    assert settings(without, tmp_path).console is None
+    assert "console" not in json.dumps(
+        [each for (kind, _), each in without.items() if kind != "CustomResourceDefinition"]
+    )
 
 
 def test_the_crds_and_the_network_policies_can_be_left_out():

@@ -59,7 +59,11 @@ def test_every_service_but_the_webhook_has_a_command_and_settings_that_moorage_a
         assert list(given["services"]) == [name]
         assert f"://{brokers(given['bus'])}," in services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
         assert given["kubeconfig"] in mounts(service)
-        assert load_settings([str(mounts(service)[str(each)]) for each in given["config"]], live=True).webhook is None
+        settings = load_settings([str(mounts(service)[str(each)]) for each in given["config"]], live=True)
+        assert settings.webhook is None
+    assert [(settings.console.address, settings.console.port)] == [
+        ("0.0.0.0", each["target"]) for each in ours["console"]["ports"]
+    ]
 
 
 def test_prometheus_scrapes_every_service_and_loads_the_alerts(services, ours):

@@ -7,6 +7,7 @@ from copy import deepcopy
 import pytest
 import yaml
 
+from moorage.config.console import ConsoleSettings
 from moorage.config.webhook import WebhookSettings
 from moorage.model.names import KEEPS_NODE, RESERVED
 from tests.deploying import rights, scenario
@@ -22,9 +23,10 @@ from tests.rig.webhook import NAME, NAMESPACE, wait_answering
 pytestmark = pytest.mark.server
 
 ELECTED = [f"moorage-{name}" for name in ("watcher", "queue-manager", "flavor-assigner", "binder", "auditor")]
-ON_KAFKA = [*ELECTED, "moorage-scorer", "moorage-accountant"]
+ON_KAFKA = [*ELECTED, "moorage-scorer", "moorage-accountant", "moorage-console"]
 APART = [*ON_KAFKA, NAME]
 OUTSIDE, TENANT, PROMETHEUS = Peer(), Peer({}, {}), Peer({}, {"moorage.dev/metrics": "true"})
+PROXY = Peer({}, {"moorage.dev/console": "true"})
 OPENSHIFT_DNS = Peer({}, {"kubernetes.io/metadata.name": "openshift-dns"})
 
 
@@ -63,7 +65,7 @@ def check_every_right_is_used(cluster, folder, but=()):
 
 
 class AnyOverlay:
-    binder = "moorage-binder"
+    binder, console = "moorage-binder", "moorage-console"
 
     def test_its_pods_are_admitted_as_restricted_while_the_webhook_is_down(self, cluster):
         def admit(template):
@@ -96,6 +98,14 @@ class AnyOverlay:
                 behind.append(name)
                 assert service["ports"][0]["targetPort"] == peer.ports["webhook"] == WebhookSettings().port
         assert behind == [self.webhook]
+
+    def test_the_consoles_service_names_its_pods_and_its_port(self, cluster):
+        service = cluster.get("Service", "moorage-console")["spec"]
+        peers = {name: peer_of(template) for name, template in cluster.templates().items()}
+        assert [name for name, peer in peers.items() if service["selector"].items() <= peer.labels.items()] == [
+            self.console
+        ]
+        assert peers[self.console].ports[service["ports"][0]["targetPort"]] == ConsoleSettings().port
 
     def test_the_binder_may_change_nothing_on_a_node_but_its_own_annotations(self, cluster):
         account = cluster.templates()[self.binder]["spec"]["serviceAccountName"]
@@ -144,6 +154,7 @@ class AnyOverlay:
         assert reaching(OPENSHIFT_DNS, 5353, "UDP") == reaching(OPENSHIFT_DNS, 5353) == ours
         assert reaching(OUTSIDE, 80) == []
         assert reached_by(OUTSIDE) == reached_by(TENANT) == {(self.webhook, 9443)}
+        assert reached_by(PROXY) == {(self.webhook, 9443), (self.console, 8090)}
         assert reached_by(PROMETHEUS) == {(self.webhook, 9443), *((name, 9090) for name in ours)}
 
         bus = cluster.variables(cluster.templates()[self.webhook]["spec"]["containers"][0]).get("MOORAGE_BUS")
@@ -175,6 +186,7 @@ class TestBundledKafka(AnyOverlay):
         assert who_may("create", "pods/binding") == who_may("patch", "jobs", group="batch") == ["moorage-binder"]
         assert who_may("patch", "nodes", namespace="") == ["moorage-binder"]
         assert who_may("patch", "nodes/status", namespace="") == who_may("delete", "nodes", namespace="") == []
+        assert who_may("create", "tokenreviews", group="authentication.k8s.io", namespace="") == [self.console]
         assert who_may("list", "pods") == ["moorage-watcher"]
         assert who_may("get", "secrets", name=f"{NAME}-tls") == [NAME]
         assert who_may("get", "secrets", name="moorage-kafka") == who_may("list", "secrets") == []
@@ -201,6 +213,7 @@ class TestBundledKafka(AnyOverlay):
 
             cluster.wait(lambda: "evicted" in printed("audit", "job/first", "-n", "lab"), "the audit trail")
             cluster.wait(lambda: '"lab"' in printed("usage", "--from=1d"), "the queue's usage")
+            cluster.wait(lambda: '"first"' in cluster.ask_console(pods[self.console], "/workloads"), "the console")
             assert pods["moorage-binder"].metric("moorage_api_writes_total", write="Bind", status="201") >= 6
             stop_without_complaint(cluster)
             kafka.kill()
@@ -222,7 +235,8 @@ class TestBundledKafka(AnyOverlay):
 
 
 class TestSinglePod(AnyOverlay):
-    overlay, workloads, webhook, binder = "single-pod", ["moorage"], "moorage", "moorage"
+    overlay, workloads = "single-pod", ["moorage"]
+    webhook = binder = console = "moorage"
 
     def test_it_works_with_its_own_rights_and_hands_over_in_a_rolling_update(self, cluster, folder):
         cluster.route_webhook()
@@ -233,6 +247,7 @@ class TestSinglePod(AnyOverlay):
 
         scenario.play(cluster)
 
+        cluster.wait(lambda: '"first"' in cluster.ask_console(old, "/workloads"), "the console")
         check_probes(cluster, "moorage", new)
         assert new.status()["binder"] == "standing by"
         old.stop()

@@ -40,6 +40,8 @@ spec:
 {{- $name := $all | ternary "moorage" (print "moorage-" $component) }}
 {{- $labels := print "app.kubernetes.io/name: moorage, app.kubernetes.io/component: " $component }}
 {{- $webhook := or $all (eq $component "webhook") }}
+{{- $console := and $.Values.console.enabled (or $all (eq $component "console")) }}
+{{- $consoleSecret := and $console $.Values.console.tlsSecretName }}
 {{- $kafkaSecret := and (eq $.Values.mode "existing-kafka") (not $webhook) $.Values.existingKafka.secretName }}
 ---
 apiVersion: v1
@@ -64,7 +66,7 @@ spec:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   template:
     metadata:
-      labels: { {{- $labels }}{{ if $webhook }}, moorage.dev/webhook: "true"{{ end }}}
+      labels: { {{- $labels }}{{ if $webhook }}, moorage.dev/webhook: "true"{{ end }}{{ if $console }}, moorage.dev/console: "true"{{ end }}}
       annotations:
         {{- /* So that a change of configuration rolls the pods. */}}
         checksum/config: {{ include (print $.Template.BasePath "/config.yaml") $ | sha256sum | quote }}
@@ -93,6 +95,9 @@ spec:
             {{- if $webhook }}
             - {name: webhook, containerPort: 9443}
             {{- end }}
+            {{- if $console }}
+            - {name: console, containerPort: 8090}
+            {{- end }}
           {{- if $webhook }}
           {{- /* It answers until the API server has stopped calling this pod. */}}
           lifecycle: {preStop: {sleep: {seconds: 5}}}
@@ -111,6 +116,12 @@ spec:
             {{- end }}
             - {name: config, mountPath: /etc/moorage, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            {{- if eq $component "console" }}
+            - {name: history, mountPath: /var/tmp}
+            {{- end }}
+            {{- if $consoleSecret }}
+            - {name: console-tls, mountPath: /etc/moorage-console, readOnly: true}
+            {{- end }}
             {{- with $.Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
         {{- with $kafkaSecret }}
@@ -119,5 +130,12 @@ spec:
         - {name: config, configMap: {name: moorage-config}}
         {{- /* In memory, because the webhook's key passes through it. */}}
         - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
+        {{- if eq $component "console" }}
+        {{- /* On disk, for the console's index of the history. SQLite looks in /var/tmp before /tmp. */}}
+        - {name: history, emptyDir: {}}
+        {{- end }}
+        {{- with $consoleSecret }}
+        - {name: console-tls, secret: {secretName: {{ quote . }}}}
+        {{- end }}
         {{- with $.Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
 {{- end }}

@@ -15,6 +15,9 @@
 {{- range keys (pick (.Values.configuration.webhook | default dict) "address" "port" "namespace" "serviceName") }}
 {{- fail (printf "configuration.webhook.%s is the chart's to set, since its Service and registrations must agree" .) }}
 {{- end }}
+{{- if hasKey .Values.configuration "console" }}
+{{- fail "configuration.console is the chart's to set: use console.enabled, console.tlsSecretName and console.behindProxy" }}
+{{- end }}
 {{- range keys (pick .Values.env "MOORAGE_BUS" "MOORAGE_CONFIG" "MOORAGE_LISTEN") }}
 {{- fail (printf "env.%s is the chart's to set: use mode, existingKafka.brokers, configuration or listenAddress" .) }}
 {{- end }}

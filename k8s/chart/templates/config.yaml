@@ -1,5 +1,15 @@
 {{- $namespace := include "moorage.namespace" $ }}
 {{- $own := dict "webhook" (dict "address" .Values.listenAddress "namespace" $namespace) }}
+{{- if .Values.console.enabled }}
+{{- $console := dict "port" 8090 }}
+{{- if .Values.console.tlsSecretName }}
+{{- $_ := merge $console (dict "address" .Values.listenAddress "certFile" "/etc/moorage-console/tls.crt" "keyFile" "/etc/moorage-console/tls.key") }}
+{{- end }}
+{{- if .Values.console.behindProxy }}
+{{- $_ := merge $console (dict "address" .Values.listenAddress "behindProxy" true) }}
+{{- end }}
+{{- $_ := set $own "console" $console }}
+{{- end }}
 {{- $host := contains ":" .Values.listenAddress | ternary (printf "[%s]" .Values.listenAddress) .Values.listenAddress }}
 {{- $env := dict "MOORAGE_CONFIG" "/etc/moorage/moorage.yaml" "MOORAGE_LISTEN" (print $host ":9090") "MOORAGE_LOG_FORMAT" "json" }}
 {{- if eq .Values.mode "bundled-kafka" }}

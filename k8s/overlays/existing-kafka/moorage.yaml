@@ -1,5 +1,7 @@
 apiVersion: moorage.dev/v1
 kind: Configuration
+console:
+  port: 8090
 kafka:
   sasl:
     mechanism: SCRAM-SHA-512

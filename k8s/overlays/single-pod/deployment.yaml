@@ -17,7 +17,7 @@ spec:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: moorage, app.kubernetes.io/component: all, moorage.dev/webhook: "true"}
+      labels: {app.kubernetes.io/name: moorage, app.kubernetes.io/component: all, moorage.dev/webhook: "true", moorage.dev/console: "true"}
       annotations:
         prometheus.io/port: "9090"
         prometheus.io/scrape: "true"
@@ -45,14 +45,15 @@ spec:
           ports:
             - {name: metrics, containerPort: 9090}
             - {name: webhook, containerPort: 9443}
+            - {name: console, containerPort: 8090}
           lifecycle: {preStop: {sleep: {seconds: 5}}}
           resources:
             limits:
               cpu: "2"
-              memory: 1Gi
+              memory: 2Gi
             requests:
               cpu: 100m
-              memory: 256Mi
+              memory: 512Mi
           startupProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 60}
           livenessProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 10, timeoutSeconds: 10, failureThreshold: 6}
           readinessProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 5, timeoutSeconds: 5}
