@@ -4,6 +4,7 @@ They get the command, variables and files that a kubelet would give. Only paths,
 """
 
 import json
+import os
 import re
 import sys
 from base64 import b64decode
@@ -19,13 +20,11 @@ from tests.rig.process import Process, free_port, run
 from tests.rig.webhook import NAME, NAMESPACE, REGISTRATIONS
 
 ROOT = Path(__file__).parents[2]
-# The command `moorage`, but for where the service account is mounted.
-_MOORAGE = """
-import pathlib, sys
-from moorage.cli.main import main
+# Tells every Python of a container, the console's second process included, where the service account is mounted.
+_SITE_CUSTOMIZE = """
+import pathlib
 from moorage.kube import credentials
-credentials.SERVICE_ACCOUNT = pathlib.Path(sys.argv.pop(1))
-main()
+credentials.SERVICE_ACCOUNT = pathlib.Path(__file__).parent
 """
 
 
@@ -149,7 +148,9 @@ class Installation(Cluster):
         (root / "namespace").write_text(NAMESPACE)
         host, port = self.plane.url.removeprefix("https://").split(":")
         env |= {"KUBERNETES_SERVICE_HOST": host, "KUBERNETES_SERVICE_PORT": port, "KUBECONFIG": ""}
-        return [sys.executable, "-P", "-c", _MOORAGE, root, *(arguments or own)], env | bytecode_cache()
+        (root / "sitecustomize.py").write_text(_SITE_CUSTOMIZE)
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(root), os.environ.get("PYTHONPATH")]))
+        return [sys.executable, "-P", "-m", "moorage.cli", *(arguments or own)], env | bytecode_cache()
 
     def _prepare(self, spec, container, root):
         """Fills its mounts under `root`, and returns its command and its variables."""
