@@ -11,7 +11,7 @@ from itertools import dropwhile
 from math import inf
 
 from moorage.events.decisions import Help
-from moorage.events.facts import Budget, Pod
+from moorage.events.facts import DisruptionBudget, Pod
 from moorage.events.shape import Shape
 from moorage.model.selectors import Selector
 from moorage.placement.diagnosis import Diagnosis, summary
@@ -233,7 +233,7 @@ def reprieve(placer: Placer, shape: Shape, node: str, in_turn: list[str], lifted
     return victims
 
 
-def budgets_of(cluster: Cluster, pod: Pod) -> list[Budget]:
+def budgets_of(cluster: Cluster, pod: Pod) -> list[DisruptionBudget]:
     """The disruption budgets that the pod's eviction would count against."""
     return [each for each in cluster.budgets.selecting(pod.shape) if pod.name not in each.disrupted]
 

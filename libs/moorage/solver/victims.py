@@ -9,7 +9,7 @@ from math import inf
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
-from moorage.events.facts import Budget
+from moorage.events.facts import DisruptionBudget
 from moorage.placement.kernel import kernel
 from moorage.placement.preemption import budgets_of
 from moorage.quota.cohort_tree import Charged, ChargeState
@@ -56,7 +56,7 @@ class Victim:
     # The quota that its eviction frees. Work that is leaving has been taken out of the cohort tree already.
     charged: Charged | None = None
     # One entry for each of its pods in each disruption budget.
-    budgets: tuple[Budget, ...] = ()
+    budgets: tuple[DisruptionBudget, ...] = ()
 
     @property
     def leaving(self) -> bool:
@@ -245,7 +245,7 @@ class Victims:
             uid, occupants, False, (True, (), priority), _work(occupants), tie, None, self._budgets(occupants)
         )
 
-    def _budgets(self, occupants: Iterable[str]) -> tuple[Budget, ...]:
+    def _budgets(self, occupants: Iterable[str]) -> tuple[DisruptionBudget, ...]:
         if not self._state.budgets:
             return ()
         pods = filter(None, map(self._state.pods.get, occupants))
