@@ -21,7 +21,7 @@ test-quick: $(UV)
 
 # Needs chromium on PATH.
 test-browser: $(UV)
-	$(RUN) pytest -m browser tests/whatif
+	$(RUN) pytest -m browser tests/whatif tests/console
 
 # The manifests, a Job's life, pod groups, preemption and the webhook, on the oldest Kubernetes that is supported.
 test-oldest-kubernetes: $(UV)
