@@ -52,7 +52,9 @@ class Release(Installation):
     def ours(self):
         """Every object on the server that the chart or an overlay may have made, by kind and name."""
         found = self.plane.kubectl("get", every_kind(), "-A", "-l", "app.kubernetes.io/part-of=moorage", "-o=json")
-        return {(each["kind"], each["metadata"]["name"]): each for each in json.loads(found)["items"]}
+        # On Kubernetes 1.30, an empty list of admission policies comes as an item.
+        items = [each for each in json.loads(found)["items"] if not each["kind"].endswith("List")]
+        return {(each["kind"], each["metadata"]["name"]): each for each in items}
 
 
 @pytest.fixture
