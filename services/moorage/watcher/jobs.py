@@ -12,7 +12,7 @@ from moorage.kinds.job import JOB_POD_SET
 from moorage.model import names
 from moorage.model.controllers import Job, index_ranges
 from moorage.model.meta import ObjectMeta
-from moorage.quota.charges import charge
+from moorage.quota.device_charges import charge_of
 from moorage.rules.mutation import DEFAULT_QUEUE, in_queue, leaves_queueing_to_its_pods
 from moorage.rules.unsupported import unsupported
 from moorage.watcher.expected_tolerations import Added
@@ -53,7 +53,7 @@ def project_queued_job(
         shape,
         profile=settings.profiles[0].name,
         local_queue=queue,
-        charge=charge(shape.requests, settings.queueing),
+        charge=charge_of(shape, settings.queueing),
         pod_set_name=JOB_POD_SET,
         unsupported=problem or shape.unsupported,
     )

@@ -16,7 +16,7 @@ from moorage.model.controllers import Job
 from moorage.model.field_paths import steps_of, value_at
 from moorage.model.meta import Path
 from moorage.model.pods import Pod
-from moorage.quota.charges import charge
+from moorage.quota.device_charges import charge_of
 from moorage.rules.errors import FieldError
 from moorage.rules.mutation import waits_for_a_label
 from moorage.rules.operators import PodSetReading, Reading, as_job, pod_set_of, rank_of
@@ -121,7 +121,7 @@ class Operators:
         if (queued := self._queued.get(top)) is None:
             return None
         labels, replicas = pod.metadata.labels, queued.adapter.replicas
-        pod_set, cost = pod_set_of(queued.pod_sets, labels), charge(shape.requests, self._settings(pod).queueing)
+        pod_set, cost = pod_set_of(queued.pod_sets, labels), charge_of(shape, self._settings(pod).queueing)
         shape = derive(
             shape, local_queue=queued.local_queue, charge=cost, pod_set_name=pod_set.name if pod_set else "?"
         )

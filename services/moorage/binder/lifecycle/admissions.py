@@ -26,6 +26,7 @@ from moorage.kinds.workload import Workload
 from moorage.placement.placer import Placer
 from moorage.quota.ledger import Ledger
 from moorage.rules.unsupported import LARGEST_GANG
+from moorage.solver.slot_devices import with_held_devices
 from moorage.state import lifecycle
 from moorage.state.budgets.in_force import applied_to, limit_of, queues_of
 from moorage.state.fold import State
@@ -43,10 +44,11 @@ class Admissions:
         self._state = state
         self._queueing = queueing = settings.queueing
         self._txn = txn
+        self._cluster = placer.cluster
         self._budgets = ledger.budgets
         self._overdue = OverduePods(state, txn)
         self._adoption = Adoption(state, queueing, ledger, txn)
-        self._reservations = Reservations(state, queueing, ledger, txn)
+        self._reservations = Reservations(placer.cluster, queueing, ledger, txn)
         self._requests = NodeRequests(state, txn)
         self._charging = Charging(state, queueing, ledger)
         self._arriving = ArrivingPods(state, self._charging, SlotFiller(placer, txn))
@@ -120,7 +122,7 @@ class Admissions:
         )
         if isinstance(outcome, Deadline):
             evict(state, self._queueing, self._txn, workload, outcome, now)
-        elif outcome != admission:
+        elif (outcome := with_held_devices(self._cluster, outcome)) != admission:
             self._charging.assume(outcome)
             self._budgets.assume_growth(outcome)
             self._txn.put(outcome)

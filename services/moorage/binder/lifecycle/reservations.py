@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from moorage.binder.transaction import Transaction
 from moorage.events.admissions import Admission
 from moorage.model.queueing import Queueing
+from moorage.placement.snapshot import Cluster
 from moorage.quota.ledger import Ledger
 from moorage.state import lifecycle
-from moorage.state.fold import State
 from moorage.state.lifecycle import Deadline
-from moorage.state.table import Index
+from moorage.state.table import Index, take_all
 
 _NO_QUOTA = Deadline(0.0, "QuotaUnavailable", "The quota that was reserved for it is no longer there")
 # A message lists no more pods or queues than this.
@@ -18,17 +18,20 @@ _MOST_NAMED = 3
 
 
 class Reservations:
-    def __init__(self, state: State, queueing: Queueing, ledger: Ledger, txn: Transaction) -> None:
+    def __init__(self, cluster: Cluster, queueing: Queueing, ledger: Ledger, txn: Transaction) -> None:
         self._txn = txn
-        self._state = state
+        self._cluster = cluster
+        self._state = state = cluster.state
         self._queueing = queueing
         self._ledger = ledger
-        # The ids of reservations, by each workload or pod that they wait for.
+        # The ids of reservations, by each workload, pod, resource claim or placement that they wait for.
         self._waiting = Index[str, None]()
+        self._holders = state.resource_claims.follow(), state.placements.follow()
 
     def waiting_for(self, *changed: Iterable[str]) -> dict[str, None]:
         """The reservations to look at again, now that these workloads and occupants have changed."""
         due: dict[str, None] = {}
+        changed += (take_all(self._holders),)
         for ids in changed if self._waiting else ():
             for id in ids:
                 due |= self._waiting.pop(id, {})
@@ -44,7 +47,12 @@ class Reservations:
         # What is left of a stuck victim is on other nodes, so only its quota can be in the way.
         left = [each.id for each in victims if not each.stuck]
         pods = [uid for uid in admission.waits_for_pods if uid in state.occupants and uid in state.evictions]
-        if not (left or pods):
+        if not (left or pods) and (holders := self._holders_of_its_devices(admission)):
+            # The claim controller frees a victim's devices only after the victim has gone.
+            if now >= (deadline := lifecycle.victims_deadline(state, self._queueing, admission)).at:
+                return deadline._replace(message="The devices of the work that it preempted have not been freed")
+            left = holders
+        elif not (left or pods):
             # Another reservation may have started first, with the quota that this one's victims freed.
             if (others := self._ledger.start(admission.id)) is None:
                 return self._given_up(admission, self._pods_of(each.id for each in victims)) if victims else _NO_QUOTA
@@ -63,6 +71,10 @@ class Reservations:
         for id in (*left, *pods):
             self._waiting.add(id, admission.id, None)
         return admission
+
+    def _holders_of_its_devices(self, admission: Admission) -> list[str]:
+        slots = self._state.vacant_slots.members(admission.id) if self._cluster.has_devices else ()
+        return [id for slot in slots for id in self._cluster.devices.awaited(slot)]
 
     def _overdue_on_its_nodes(self, admission: Admission) -> list[str]:
         """The pods whose room it may have been promised, and that have since failed to leave."""
