@@ -6,6 +6,7 @@ import traceback
 from collections import Counter
 
 from tests.faults.checks import Violation
+from tests.faults.devices import SimulationWithDevices
 from tests.faults.simulation import Simulation, repeat_command
 
 parser = argparse.ArgumentParser(prog="python -m tests.faults", description=__doc__)
@@ -13,21 +14,23 @@ parser.add_argument("--seed", type=int, default=0, help="the first (default: 0)"
 parser.add_argument("--seeds", type=int, default=1, help="how many (default: 1)")
 parser.add_argument("--trace", action="store_true", help="print every fault, record, batch of work and API write")
 parser.add_argument("--racks", action="store_true", help="give the flavors a topology, which gangs ask for")
+parser.add_argument("--devices", action="store_true", help="make the GPUs devices, which pods claim")
 arguments = parser.parse_args()
 
 times, seeds, failed = Counter(), Counter(), []
 for seed in range(arguments.seed, arguments.seed + arguments.seeds):
-    simulation = Simulation(seed, print if arguments.trace else None, racks=arguments.racks)
+    trace = print if arguments.trace else None
+    simulation = (
+        SimulationWithDevices(seed, trace) if arguments.devices else Simulation(seed, trace, racks=arguments.racks)
+    )
     try:
         simulation.run()
     except Exception as error:
         failed.append(seed)
         what = error if isinstance(error, Violation) else traceback.format_exc()
         troubles = f", with {', '.join(simulation.troubles)}" if simulation.troubles else ""
-        print(
-            f"seed {seed} failed{troubles}: {what}\n  repeat it: {repeat_command(seed)}{' --racks' * arguments.racks}",
-            flush=True,
-        )
+        options = " --racks" * arguments.racks + " --devices" * arguments.devices
+        print(f"seed {seed} failed{troubles}: {what}\n  repeat it: {repeat_command(seed)}{options}", flush=True)
     times.update(simulation.weather.tally)
     seeds.update(simulation.weather.tally.keys())
     if (done := seed + 1 - arguments.seed) % 100 == 0:

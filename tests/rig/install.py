@@ -25,7 +25,8 @@ JAVA = 17
 MAVEN = "3.9"
 PROMETHEUS = "2.34"
 COMPOSE = "5.5"
-HELM = os.environ.get("MOORAGE_RIG_HELM") or "4.2"
+HELM = "4.2"
+OLDEST_HELM = "3.19"
 ZSH = "5"
 FISH = "4"
 NEWEST_PYTHON = "3.15"
@@ -65,9 +66,9 @@ def compose_program() -> Path:
     return _once(f"docker-compose-{COMPOSE}", functools.partial(_install_conda, specs)) / "bin" / "docker-compose"
 
 
-def helm_program() -> Path:
-    specs = [f"kubernetes-helm {HELM}.*"]
-    return _once(f"helm-{HELM}", functools.partial(_install_conda, specs)) / "bin" / "helm"
+def helm_program(version: str = HELM) -> Path:
+    specs = [f"kubernetes-helm {version}.*"]
+    return _once(f"helm-{version}", functools.partial(_install_conda, specs)) / "bin" / "helm"
 
 
 def shell_programs() -> Path:
@@ -160,4 +161,4 @@ def _install_kafka(target: Path) -> None:
 
 if __name__ == "__main__":
     print(kubernetes_programs(), kafka_jars(), java(), prometheus_program(), compose_program(), sep="\n")
-    print(helm_program(), shell_programs(), sep="\n")
+    print(helm_program(), helm_program(OLDEST_HELM), shell_programs(), sep="\n")

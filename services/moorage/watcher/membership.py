@@ -12,7 +12,7 @@ from moorage.events.admissions import Admission, Stamp, read_stamp
 from moorage.events.shape import derive
 from moorage.kinds import names_controller
 from moorage.kinds.pod_group import group_id
-from moorage.quota.charges import charge
+from moorage.quota.device_charges import charge_of
 from moorage.state.fold import State
 
 
@@ -31,7 +31,7 @@ def with_membership(
     orphan_of = "" if names_controller(pod, home) or (shape.local_queue and group_id(pod) == home) else home
     if stamp and pod.node and not shape.local_queue and (orphan_of or (shape.terminating and not pod.finished)):
         # Its stamp may be all that is left to say which queue is to be charged for it.
-        shape = derive(shape, local_queue=stamp.local_queue, charge=charge(shape.requests, settings.queueing))
+        shape = derive(shape, local_queue=stamp.local_queue, charge=charge_of(shape, settings.queueing))
     if shape.local_queue or orphan_of:
         name = _pod_set_name(pod, stamp, admission, before)
         shape = shape if name == shape.pod_set_name else derive(shape, pod_set_name=name)

@@ -8,13 +8,15 @@ from moorage.events.facts import ResourceQuota
 from moorage.events.shape import Shape
 from moorage.kinds.workload import PodSet
 from moorage.rules.resource_quotas import Use, claim_use, format_use, missing, pod_use
+from moorage.state.pending.claim_quotas import generated_use
 
 
 def use_of(quotas: Collection[ResourceQuota], shape: Shape) -> Use:
-    """What one more pod of a controller's shape would add, with the volume claims that are made for it."""
+    """What one more pod of a controller's shape would add, with the volume and resource claims that are made for it."""
     use = Counter(pod_use(quotas, shape.requests, shape.footprint))
     for claim in filter(None, (each.template for each in shape.volume_claims)):
         use.update(claim_use(quotas, claim.size, claim.storage_class, claim.attributes_class))
+    use.update(generated_use(quotas, shape.resource_claims))
     return dict(use)
 
 

@@ -11,6 +11,7 @@ from operator import le
 from typing import NamedTuple, Protocol
 
 from moorage.events.decisions import Refusal
+from moorage.events.devices import cost_in, shared_costs
 from moorage.model.selectors import NodeSelector, Selector, having
 from moorage.model.taints import CORDON, Toleration, tolerated
 from moorage.state.fold import State
@@ -96,8 +97,11 @@ def classify(workload: PendingWorkload, refusal: Refusal) -> tuple[Traits, Entry
     charged = tuple(sorted({resource for charge in charges for resource in charge}))
     needs = shape.requests | {"pods": 1}
     counted = tuple(filter(needs.get, refusal.counted))
+    totals = [sum(n * charge.get(each, 0) for n, charge in zip(counts, charges, strict=True)) for each in charged]
+    for shared in (shared_costs(each.shape.resource_claims) for each in pod_sets if each.shape.resource_claims):
+        totals = [total + cost_in(shared, each) for total, each in zip(totals, charged, strict=True)]
     size = (
-        *(sum(count * charge.get(each, 0) for count, charge in zip(counts, charges, strict=True)) for each in charged),
+        *totals,
         *(needs[each] for each in counted),
         counts[0],
         0 if refusal.held_back_at is None else int(min(workload.lasts, _FOR_EVER)),
