@@ -9,6 +9,7 @@ from tests.live.objects import HOSTNAME, manifest, node, pod
 from tests.live.team import POOL, STAMP, WAITING, Team, annotation, pod_spec, toleration
 from tests.rig.api import ApiError
 from tests.rig.checks import QUEUE_LABEL
+from tests.rig.kubernetes import HAS_DEVICES
 
 
 def play(cluster):
@@ -22,7 +23,8 @@ def play(cluster):
     _preemption(cluster)
     _volumes(cluster)
     _provisioning(cluster)
-    devices.play(cluster)
+    if HAS_DEVICES:
+        devices.play(cluster)
 
 
 def _queued_work(cluster, team):

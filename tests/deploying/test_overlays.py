@@ -15,7 +15,7 @@ from tests.deploying.installation import ROOT, Installation, documented, render
 from tests.deploying.network import Peer, connects, peer_of, selects
 from tests.live.objects import manifest, node, pod
 from tests.rig.api import ApiError
-from tests.rig.kubernetes import DEVICE_FEATURES, ControlPlane
+from tests.rig.kubernetes import DEVICE_FEATURES, HAS_DEVICES, ControlPlane
 from tests.rig.process import wait_for
 from tests.rig.secure_kafka import SecureKafka, password_of
 from tests.rig.webhook import NAME, NAMESPACE, wait_answering
@@ -37,7 +37,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="class")
 def cluster(request, folder):
-    with ControlPlane([*rights.auditing(folder), *DEVICE_FEATURES], log_dir=folder) as plane:
+    with ControlPlane([*rights.auditing(folder), *DEVICE_FEATURES * HAS_DEVICES], log_dir=folder) as plane:
         installation = Installation(plane, folder)
         installation.apply(request.cls.overlay)
         yield installation
@@ -63,7 +63,7 @@ def check_every_right_is_used(cluster, folder, but=()):
     assert [request for request, status in rights.requests(folder) if status == 403] == []
     # Kubernetes asks for that one only from 1.36 on.
     unused = [each for each in rights.unused(cluster.api, folder) if each.resource != "resourceclaims/binding"]
-    assert unused == list(but)
+    assert [each for each in unused if HAS_DEVICES or each.group != "resource.k8s.io"] == list(but)
 
 
 class AnyOverlay:
