@@ -4,6 +4,7 @@ import time
 
 from moorage.events.accounts import Account, copy_text
 from moorage.events.topics import LAYOUTS
+from tests.claims import objects as claims
 from tests.live.objects import HOSTNAME, manifest, node, pod, queue, queued_pod
 from tests.live.provisioning import leftover_template
 from tests.rig.checks import QUEUE_LABEL
@@ -37,6 +38,10 @@ def surroundings():
         manifest("v1", "PersistentVolumeClaim", "data", spec=disk | {"resources": {"requests": {"storage": "1Gi"}}}),
         manifest("v1", "ResourceQuota", "limits", spec={"hard": {"pods": 100}}),
         manifest("v1", "ServiceAccount", "robot"),
+        claims.device_class(),
+        claims.slice_of("big", 2),
+        claims.template("one"),
+        claims.claim("gpu"),
         leftover_template(),
         manifest(
             "v1", "Event", "denied", reason="FailedCreate", involvedObject={"kind": "Job", "namespace": "default"}
@@ -104,6 +109,8 @@ def play(cluster):
 
     strand_a_pod(cluster)
     restore_an_account(cluster)
+    cluster.create(pod("notebook", **claims.using("gpu")))
+    cluster.wait_bound("notebook")
 
     cluster.create(job("train", 2))
     cluster.wait(lambda: not cluster.api.get("Job", "train")["spec"]["suspend"], "the Job to start")

@@ -22,7 +22,7 @@ def recording():
 def test_the_published_schemas_are_current(tmp_path):
     run([sys.executable, "-m", "moorage.events.schemas", tmp_path])
     made, published = ({path.name: path.read_text() for path in folder.iterdir()} for folder in (tmp_path, SCHEMAS))
-    assert set(published) == {f"{name}.json" for name in (*LAYOUTS, "asyncapi")}
+    assert set(published) == {f"{name}.json" for name in (*LAYOUTS, "asyncapi", "openapi")}
     stale = [name for name in made if made[name] != published[name]]
     assert not stale, "run: python -m moorage.events.schemas schemas"
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
+from moorage.config.console import ConsoleSettings
 from moorage.config.device_mappings import check_mappings
 from moorage.config.fields import Place, decode, positive_seconds, refuse_repeats, seconds
 from moorage.config.labels import check_key, check_label_selector
@@ -73,6 +74,7 @@ class _Configuration(Struct, frozen=True, kw_only=True):
     window: Positive = Settings().window
     answer_deadline: str | None = None
     webhook: WebhookSettings | None = None
+    console: ConsoleSettings | None = None
     # They are loaded before either document is read.
     policy_modules: tuple[str, ...] = ()
     workload_kinds: tuple[Adapter, ...] = ()
@@ -105,6 +107,7 @@ def apply_own(settings: Settings, content: dict[str, Any], place: Place) -> Sett
         answer_deadline=positive_seconds(own.answer_deadline, settings.answer_deadline, place / "answerDeadline"),
         queueing=_queueing(own, place),
         webhook=own.webhook,
+        console=own.console,
         adapters=_adapters(settings.adapters, own.workload_kinds, place / "workloadKinds"),
     )
 

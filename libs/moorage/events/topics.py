@@ -10,7 +10,7 @@ from moorage.model.meta import Struct
 OWNER_TOPIC = "owner"
 
 SCHEDULING = ("watcher", "queue-manager", "flavor-assigner", "scorer", "binder")
-SERVICES = (*SCHEDULING, "auditor", "accountant")
+SERVICES = (*SCHEDULING, "auditor", "accountant", "console")
 # Stands for `moorage audit`, `usage` and `export`, and `explain` and `get` with `--bus`.
 COMMANDS = "commands"
 # By service. Each name follows the prefix, as a topic's does.
@@ -61,7 +61,7 @@ LAYOUTS = {
             "segment.bytes": 128 * 2**20,
         },
         writers=("watcher", "binder"),
-        readers=(*SCHEDULING, "auditor", COMMANDS),
+        readers=(*SCHEDULING, "auditor", "console", COMMANDS),
     ),
     "nominations": Layout(
         "Workloads whose turn has come.", 1, _BRIEF, writers=("queue-manager",), readers=("flavor-assigner",)
@@ -77,20 +77,20 @@ LAYOUTS = {
         12,
         {"cleanup.policy": "delete", "retention.ms": 90 * 24 * _HOUR_MS},
         writers=("auditor",),
-        readers=("accountant", COMMANDS),
+        readers=("accountant", "console", COMMANDS),
     ),
     POSITION_TOPIC: Layout(
         "How far the auditor has come.",
         1,
         {**_COMPACTED, "min.compaction.lag.ms": 0},
         writers=("auditor",),
-        readers=("auditor", COMMANDS),
+        readers=("auditor", "console", COMMANDS),
     ),
     CHANGELOG_TOPIC: Layout(
         "The accountant's table of usage and cost, partitioned like audit. Read with isolation.level=read_committed.",
         12,
         _COMPACTED,
         writers=("accountant",),
-        readers=("accountant", COMMANDS),
+        readers=("accountant", "console", COMMANDS),
     ),
 }
