@@ -38,7 +38,10 @@ def test_no_real_field_is_taken_for_a_mistake():
     for name, kind in KINDS.items():
         if kind.api_version.startswith("moorage.dev"):
             continue
-        for info, model in pairs(inspect.type_info(kind), getattr(client, f"V1{name}")):
+        for info, model in pairs(
+            inspect.type_info(kind),
+            getattr(client, "ResourceV1ResourceClaim" if name == "ResourceClaim" else f"V1{name}"),
+        ):
             declared = [field.encode_name for field in info.fields]
             for key in set(model.attribute_map.values()) - set(declared):
                 undeclared += 1
