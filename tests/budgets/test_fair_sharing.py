@@ -1,9 +1,11 @@
 """Admission fair sharing, and policies that read decayed usage."""
 
+from itertools import count
 from random import Random
 
 import pytest
 
+from moorage.binder.core import Binder
 from moorage.events.accounts import Consumed
 from moorage.manifests.from_kueue import convert
 from moorage.state.policy.decay import used_at
@@ -104,6 +106,18 @@ def test_a_strict_queue_gets_a_new_head_as_usage_moves_and_then_comes_to_rest():
     result = simulate(teams(queueingStrategy="StrictFIFO"), *history, *waiting)
     assert 105 < by_name(result["workloads"])["b2"]["admittedAt"] / 60 < 125
     assert result["summary"]["atRest"]
+
+
+def test_a_strict_queue_that_was_long_unused_does_not_keep_the_binder_busy(monkeypatch):
+    steps, step = count(), Binder.step
+
+    def counted(*arguments):
+        assert next(steps) < 1000
+        return step(*arguments)
+
+    monkeypatch.setattr(Binder, "step", counted)
+    jobs = (work(f"{team}{index}", 8, 10, queue=team, at=60) for team in "ab" for index in range(2))
+    assert order(teams(queueingStrategy="StrictFIFO"), *jobs) == ["a0", "b0", "a1", "b1"]
 
 
 def test_a_release_wakes_few_however_many_users_wait():

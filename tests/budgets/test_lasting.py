@@ -29,7 +29,7 @@ from tests.backfill.support import LIMIT, work
 from tests.budgets.support import DAY, cluster, gpu_hours, local_queue, named, two_flavors, updated
 from tests.budgets.test_fair_sharing import BY_USER, contest, of_user, teams
 from tests.pipeline.world import scenario
-from tests.simulator.support import GPU, logged, pod, priority_class
+from tests.simulator.support import GPU, logged, pod, priority_class, resource_group
 from tests.whatif.support import timed
 
 START = DEFAULT_START.timestamp()
@@ -280,6 +280,22 @@ def test_decayed_usage_outlasts_a_restart_and_the_log(fault, spec):
         await until(world, 150)
         fault(world)
         await until(world, 207)
+        assert (has_started(world, "a2"), has_started(world, "b2")) == (False, True)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_work_that_was_planned_before_usage_was_restored_does_not_go_first(seed):
+    jobs = work("a1", 8, 120, queue="a"), work("a2", 8, 60, queue="a", at=130), work("b2", 8, 60, queue="b", at=131)
+
+    # There is quota for both, and one node.
+    @scenario(teams(resourceGroups=[resource_group({"f": {GPU: 16}})]), *jobs, seed=seed, max_lag=0.2)
+    async def _(world):
+        world.start()
+        await until(world, 125)
+        world.kill()
+        await until(world, 135)
+        world.lose_log()
+        await until(world, 140)
         assert (has_started(world, "a2"), has_started(world, "b2")) == (False, True)
 
 

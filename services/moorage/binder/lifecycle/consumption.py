@@ -58,7 +58,7 @@ class Consumption:
         for queue in self._due.take_due(now / 1000):
             self._sample(queue, now)
         for queue in self._strict:
-            self._set_timer(queue)
+            self._set_timer(queue, now)
 
     def settle(self, changed: Mapping[str, Admission | None], now: int) -> None:
         """Takes the admissions that this step puts and deletes."""
@@ -117,14 +117,16 @@ class Consumption:
         sample, settings = self._state.samples.get(queue), self._settings
         return sample is not None and (sample.half_life, sample.weights) == (settings.half_life, settings.weights)
 
-    def _set_timer(self, queue: str) -> None:
+    def _set_timer(self, queue: str, now: int) -> None:
         settings, sample = self._settings, self._txn.get(Sample, queue)
         self.timers.cancel(queue)
         is_used = queue in self._state.policy_inputs.consumers
         if sample and is_used and self._state.queues.order(queue).local_queues > 1:
             quiet = sample.at / 1000 - self._changed_at[queue]
             if quiet <= _SETTLED * settings.half_life:
-                self.timers.set(queue, sample.at / 1000 + max(settings.interval, quiet * _SLOWING) + 0.001)
+                # No sample is written while nothing is used, so the last one may be long past.
+                due = sample.at / 1000 + max(settings.interval, quiet * _SLOWING)
+                self.timers.set(queue, (due if due > now / 1000 else now / 1000 + settings.interval) + 0.001)
 
     def _put(self, known: Consumed, now: int, entered: Counter[str]) -> None:
         """As in Kueue, work that enters counts at once as if it had run for one interval. That is its entry penalty."""
