@@ -54,7 +54,7 @@ def _request(about: audit.About, request: audit.Request) -> dict[str, Any]:
     size = _size(request.template.parallelism if request.template else request.pods, request.shape)
     sizes = {"podSets": [{"name": each.name, **_size(each.pods, each.shape)} for each in request.pod_sets]}
     own = {"LocalQueue": about.local_queue, "held": request.held, "gated": request.gated}
-    return own | (sizes if request.pod_sets else size) | to_builtins(request.terms)
+    return {**own, **(sizes if request.pod_sets else size), **to_builtins(request.terms)}
 
 
 def _size(pods: int, shape: Shape) -> dict[str, Any]:

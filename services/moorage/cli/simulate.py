@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -82,10 +83,9 @@ def simulate(
     if changes:
         objects = _changed(manifests.objects, changes)
         inputs["After"] = objects, settings_of(configuration | changes.configuration, live=False)
-    asked = {"record": report is not None, "forecasts": forecasts, "keep_log": tell_story}
+    simulation = partial(Simulation, seed=seed, until=limit, default_runtime=runtime, forecasts=forecasts)
     runs = [
-        with_progress(Simulation(*each, seed=seed, until=limit, default_runtime=runtime, **asked))
-        for each in inputs.values()
+        with_progress(simulation(*each, record=report is not None, keep_log=tell_story)) for each in inputs.values()
     ]
     if changes:
         compared = compare(*runs)

@@ -98,8 +98,8 @@ class Console:
         self._silent_beats = 0
         try:
             while not (await asyncio.wait(tasks[:1], timeout=HEARTBEAT))[0]:
-                if tasks[-1].done() and (error := tasks[-1].exception()):
-                    return f"the log cannot be sent to the console: {describe(error)}"
+                if tasks[-1].done() and (failure := tasks[-1].exception()):
+                    return f"the log cannot be sent to the console: {describe(failure)}"
                 self._silent_beats += 1
                 if self._silent_beats > _STUCK_BEATS:
                     return "the console's process has said nothing for two minutes"
