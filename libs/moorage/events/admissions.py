@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from moorage.events.decisions import VolumeChoice
+from moorage.events.devices import ClaimChoice, cost_in
 from moorage.events.records import Fact
 from moorage.events.shape import Shape
 from moorage.model.meta import LONGEST_NAME, Struct
@@ -62,6 +63,13 @@ class Grant(Struct, frozen=True):
     request: str = ""
     provisioning_class: str = ""
     topology: TopologyGrant | None = None
+    # By name, what each resource claim that its pods share costs. It is charged once, for as long as any pod is.
+    shared: dict[str, Amounts] = {}
+
+    def total(self, resource: str) -> int:
+        """For all its pods together, without `extra`."""
+        once = cost_in(self.shared, resource) if self.shared and self.count else 0
+        return self.charge.get(resource, 0) * self.count + once
 
     @property
     def is_tied(self) -> bool:
@@ -95,6 +103,10 @@ class Slots(Struct, frozen=True):
     ranks: tuple[int, ...] = ()
     # How many of its pods must have come before any is bound. None means all. The slots after those are *late*.
     early: int | None = None
+    # For each slot on a node, the position of its devices in `device_sets`. There a pool that is named after the node
+    # has no name, so that the slots of a large gang share a few sets. See `state.slot_devices`.
+    devices: dict[str, tuple[int, ...]] = {}
+    device_sets: tuple[tuple[ClaimChoice, ...], ...] = ()
 
 
 class Evicted(Struct, frozen=True):
@@ -189,9 +201,9 @@ def usage_of(grants: Iterable[Grant]) -> dict[tuple[str, str], int]:
     """By flavor and resource."""
     usage: dict[tuple[str, str], int] = {}
     for grant in grants:
-        for resource, amount in grant.charge.items():
+        for resource in grant.charge:
             key = grant.flavors[resource], resource
-            usage[key] = usage.get(key, 0) + amount * grant.count + grant.extra.get(resource, 0)
+            usage[key] = usage.get(key, 0) + grant.total(resource) + grant.extra.get(resource, 0)
     return usage
 
 
@@ -246,6 +258,7 @@ def read_stamp(text: str | None, uid: str) -> Stamp | None:
 
 def _is_sound(grant: Grant) -> bool:
     amounts = grant.count, grant.given_back, *grant.charge.values(), *grant.extra.values()
+    amounts += tuple(amount for each in grant.shared.values() for amount in each.values())
     return (
         grant.charge.keys() == grant.flavors.keys()
         and all(0 <= amount <= LARGEST for amount in amounts)

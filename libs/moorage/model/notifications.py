@@ -52,7 +52,13 @@ class Denied(Struct, frozen=True):
     message: str
 
 
-Report = PolicyFailed | Judged | GaveUp | Denied
+class Contested(Struct, frozen=True):
+    """Another scheduler allocates from a pool of devices that Moorage allocates from."""
+
+    message: str
+
+
+Report = PolicyFailed | Judged | GaveUp | Denied | Contested
 Listener = Callable[[Report], None]
 
 _listeners = ContextVar[tuple[Listener, ...]]("listeners", default=())

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from moorage.model.adapters import OperatorObject
 from moorage.model.cluster import Namespace, Node
 from moorage.model.controllers import Job
+from moorage.model.devices import RESOURCE_API
 from moorage.model.duration import parse_duration
 from moorage.model.meta import Object
 from moorage.model.names import (
@@ -48,10 +49,10 @@ def timing_of(item: Object) -> Timing:
     for key in (SIMULATE_UPDATE, SIMULATE_DELETE):
         if key in annotations and not (
             isinstance(item, Pod | Job | OperatorObject | Node | Namespace | ResourceQuota)
-            or item.api_version == API_VERSION
+            or item.api_version in (API_VERSION, RESOURCE_API)
         ):
-            kinds = "Pods, Jobs, Nodes, Namespaces, ResourceQuotas, operators' objects and Moorage's own kinds"
-            raise _fault(f"only {kinds} can change or go", key)
+            kinds = "Pods, Jobs, Nodes, Namespaces, ResourceQuotas, the kinds of resource.k8s.io, operators' objects"
+            raise _fault(f"only {kinds} and Moorage's own kinds can change or go", key)
     update, delete = annotations.get(SIMULATE_UPDATE), annotations.get(SIMULATE_DELETE)
     if update and SIMULATE_SUBMIT in annotations:
         raise _fault(f"give it or {SIMULATE_SUBMIT}, not both", SIMULATE_UPDATE)

@@ -22,6 +22,7 @@ _HEADINGS = {
     "InterPodAffinity": "POD-AFFINITY",
     "NodeResourcesBalancedAllocation": "BALANCE",
     "AcceleratorPacking": "PACKING",
+    "DynamicResources": "ALTERNATIVES",
     "ImageLocality": "IMAGES",
 }
 
@@ -29,6 +30,10 @@ _HEADINGS = {
 def sections(result: Result, *, all_nodes: bool) -> Iterator[str]:
     if len(result.workloads) == 1:
         yield from _workload(result.workloads[0])
+        if queue := result.cluster_queue:
+            rows = ((queue.name, e.flavor, e.resource, e.quota, e.usage, e.borrowed) for e in queue.quotas)
+            yield table(("CLUSTERQUEUE", "FLAVOR", "RESOURCE", "QUOTA", "USAGE", "BORROWED"), rows)
+            yield f"Its weighted share of its cohort is {queue.weighted_share}." if queue.weighted_share else ""
     else:
         headings = "NAMESPACE", "WORKLOAD", "CLUSTERQUEUE", "POSITION", "STARTS", "LATEST", "OUTCOME"
         yield table(headings, map(_row, result.workloads))
@@ -40,7 +45,7 @@ def sections(result: Result, *, all_nodes: bool) -> Iterator[str]:
             yield from _scores([node for node in pod.nodes if node.feasible], all_nodes)
             yield _refusals([node for node in pod.nodes if not node.feasible], all_nodes)
     else:
-        yield table(("NAMESPACE", "NAME", "OUTCOME"), ((pod.namespace, pod.name, _outcome(pod)) for pod in result.pods))
+        yield table(("NAMESPACE", "POD", "OUTCOME"), ((pod.namespace, pod.name, _outcome(pod)) for pod in result.pods))
 
 
 def start_cells(report: WorkloadReport) -> dict[str, str]:
@@ -129,10 +134,10 @@ def _scores(nodes: list[NodeVerdict], all_nodes: bool) -> Iterator[str]:
 
 def _refusals(nodes: list[NodeVerdict], all_nodes: bool) -> str:
     if all_nodes:
-        return table(("REFUSED", "WHY"), ((node.name, "; ".join(node.reasons)) for node in nodes))
+        return table(("REFUSED", "WHY"), ((node.name, "; ".join(node.details or node.reasons)) for node in nodes))
     by_reason: dict[str, list[str]] = {}
     for node in nodes:
-        by_reason.setdefault("; ".join(node.reasons), []).append(node.name)
+        by_reason.setdefault("; ".join(node.details or node.reasons), []).append(node.name)
     rows = []
     for why, names in sorted(by_reason.items(), key=lambda item: -len(item[1])):
         more = ", ..." if len(names) > _NODES_A_REASON else ""

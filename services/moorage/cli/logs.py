@@ -44,6 +44,12 @@ class Json(logging.Formatter):
         return json.dumps(line | _fields(self, record))
 
 
+def to_stderr() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(Text())
+    logging.basicConfig(handlers=[handler])
+
+
 def configure(format: LogFormat, level: LogLevel, service: str) -> None:
     """Sets up logging for `moorage run`. `service` labels the records that name no service themselves."""
     root, number = logging.getLogger(), logging.getLevelNamesMapping()[level.upper()]

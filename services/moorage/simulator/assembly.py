@@ -51,8 +51,8 @@ class Cluster:
         self._manifests = manifests
         self._repeat = repeat_cron_jobs
         self.quotas = ResourceQuotas(self.store, self.agenda)
-        self._controllers = Controllers(self.store, self.agenda, self.quotas)
-        start_controllers(self._controllers, repeat_cron_jobs=repeat_cron_jobs)
+        self.controllers = Controllers(self.store, self.agenda, self.quotas)
+        start_controllers(self.controllers, repeat_cron_jobs=repeat_cron_jobs)
         Storage(self.store, self.agenda, dumped_uids)
         revised = any(each.update or each.delete is not None for each in manifests)
         self._revisions = Revisions(self.store, self.agenda) if revised else None
@@ -94,11 +94,11 @@ class Cluster:
             key=lambda m: (self._is_work(m.object), m.object.metadata.creation_timestamp or now),
         )
         handover = hand_over([manifest.object for manifest in manifests], self.store.operated)
-        self._controllers.operated |= handover.operated
+        self.controllers.operated |= handover.operated
         manifests = [manifest for manifest, item in zip(manifests, handover.objects, strict=True) if item]
         objects = ownership.adopt([item for item in handover.objects if item])
         implied = ownership.missing_replica_sets(objects)
-        self._controllers.parents = ownership.parents((*objects, *implied))
+        self.controllers.parents = ownership.parents((*objects, *implied))
         for manifest, item in zip(manifests, objects, strict=True):
             try:
                 self._create(item)

@@ -21,7 +21,7 @@ def check(view, api, now):
         # A pod that nobody waits for keeps all its grace period, however long.
         is_leaving = view.pods[id].get("leavesBy", 0) > now and not eviction["preemptor"]
         require(is_leaving, "finished", f"{id} is half evicted")
-    _check_real_pods(view, api, now)
+    check_real_pods(view, api, now)
     for id in view.admissions:
         _check_admission(view, id)
     for id in view.members:
@@ -45,7 +45,7 @@ def check(view, api, now):
         yield "left waiting"
 
 
-def _check_real_pods(view, api, now):
+def check_real_pods(view, api, now):
     for (id, queue), held in api.held().items():
         # After a loss of log, the pods that a Job has left behind are adopted one by one.
         heirs = [id, *(pod["id"] for pod in view.pods.values() if pod.get("stamp", {}).get("workload") == id)]
