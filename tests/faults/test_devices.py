@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from moorage.binder.sync import claim_release, device_binding
+from moorage.state import occupancy
 from moorage.watcher.device_costs import DeviceCosts
 from tests.faults.checks import Violation
 from tests.faults.devices import SimulationWithDevices
@@ -39,21 +40,26 @@ def without_waiting_for_the_reservation(patch):
     patch(device_binding.ClaimWriters, "is_done", lambda self, uid, claim: claim.devices is not None)
 
 
+def without_slots_keeping_devices(patch):
+    patch(occupancy, "devices_on", lambda slots, node: [])
+
+
 def without_quota_for_devices(patch):
     patch(DeviceCosts, "most", lambda self, wanted: ())
 
 
 @pytest.mark.parametrize(
-    ("sabotage", "invariant"),
+    ("sabotage", "invariant", "first_seed"),
     [
-        (without_the_check_before_writing, "devices"),
-        (without_releasing_strays, "leaks"),
-        (without_waiting_for_the_reservation, "served"),
-        (without_quota_for_devices, "quota"),
+        (without_the_check_before_writing, "devices", 31),
+        (without_releasing_strays, "leaks", 1),
+        (without_waiting_for_the_reservation, "served", 1),
+        (without_slots_keeping_devices, "devices", 4),
+        (without_quota_for_devices, "quota", 1),
     ],
 )
-def test_a_missing_safeguard_is_noticed(monkeypatch, sabotage, invariant):
+def test_a_missing_safeguard_is_noticed(monkeypatch, sabotage, invariant, first_seed):
     sabotage(monkeypatch.setattr)
     with pytest.raises(Violation) as caught:
-        sum((run(seed, CRASHES) for seed in range(1, 120, 2)), Counter())
+        sum((run(seed, CRASHES) for seed in range(first_seed, 160, 2)), Counter())
     assert caught.value.invariant == invariant

@@ -3,6 +3,7 @@
 import json
 
 from tests.faults.checks import Checks, charges, commits, rest
+from tests.faults.checks.view import is_reservation
 from tests.faults.checks.violation import require
 from tests.oracle.model import GPU
 from tests.rig.device_checks import DeviceChecks, results_of
@@ -26,6 +27,45 @@ def _counted(value):
     if "digest" in value and (gpus := _whole_gpus(value.get("resourceClaims", ()), "template")):
         return value | {"requests": value["requests"] | {GPU: gpus}}
     return {key: _counted(each) for key, each in value.items()}
+
+
+def _whole(choices, node):
+    """A slot leaves out the name of its node's pool."""
+    devices = (each for choice in choices for each in choice.get("devices", ()))
+    return [(each["pool"] or node, each["device"]) for each in devices if "consumed" not in each]
+
+
+def _holder(view, uid):
+    """The pod's workload, or the pod itself if it is in no queue."""
+    return (uid in view.pods and view.workload_of(view.pods[uid])) or uid
+
+
+def _holdings(view):
+    """Each whole device with its holder. Those who wait for victims have none yet."""
+    for uid, placement in view.placements.items():
+        if "waitsFor" not in placement:
+            yield from ((device, _holder(view, uid)) for device in _whole(placement.get("devices", ()), ""))
+    for claim in view.facts["resource-claim"].values():
+        for consumer in claim.get("reservedFor", ()):
+            if (pod := view.pods.get(consumer["uid"])) and view.node_of(pod):
+                yield from ((device, _holder(view, pod["id"])) for device in _whole([claim], ""))
+    for id, admission in view.admissions.items():
+        for slots in () if "evicted" in admission or is_reservation(admission) else admission.get("slots", ()):
+            for node, positions in slots.get("devices", {}).items():
+                yield from ((device, id) for each in positions for device in _whole(slots["deviceSets"][each], node))
+
+
+def _check_chosen(commit):
+    """A pending workload is given no device that another's claim, placement or slot has."""
+    after = commit.after
+    started = {*commits.new_admissions(commit), *commits.new_placements(commit)} & commit.before.pending.keys()
+    holdings = set(_holdings(after))
+    # A pod whose own claim is allocated already has no choice. The binder gives way for it before it binds.
+    claims = (each for each in after.facts["resource-claim"].values() if each.get("owner") in after.pods)
+    pinned = {(device, _holder(after, each["owner"])) for each in claims for device in _whole([each], "")}
+    for device, holder in holdings - pinned:
+        others = [other for same, other in holdings if same == device and other != holder]
+        require(not (holder in started and others), "devices", f"{holder} is given {device}, which {others} have")
 
 
 class ChecksWithDevices(Checks):
@@ -52,10 +92,10 @@ class ChecksWithDevices(Checks):
         self._note_preemptors(records)
         # Order and victims are not judged: a device is still taken for a while after its pod has gone.
         if commit := self.log.append(writer, records, read):
-            if any(each.reserved for each in commit.after.occupants):
-                # A preemptor and its victim have the same device, which a count would take for two.
-                for name, node in commit.after.nodes.items():
-                    commit.after.nodes[name] = node | {"allocatable": node["allocatable"] | {GPU: 99}}
+            _check_chosen(commit)
+            # A count would be too strict: a preemptor has its victim's device, and a claim may be seen freed first.
+            for name, node in commit.after.nodes.items():
+                commit.after.nodes[name] = node | {"allocatable": node["allocatable"] | {GPU: 99}}
             self._tally.update(commits.check(commit))
             self._tally.update(charges.check(commit))
             if any("waitsFor" in each and "devices" in each for each in commit.after.placements.values()):
