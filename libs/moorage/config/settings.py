@@ -2,6 +2,7 @@
 
 from msgspec import field
 
+from moorage.config.console import ConsoleSettings
 from moorage.config.webhook import WebhookSettings
 from moorage.model.adapters import Adapter, built_in_adapters
 from moorage.model.kafka import KafkaSettings
@@ -54,3 +55,5 @@ class Settings(Struct, frozen=True):
     kafka: KafkaSettings = KafkaSettings()
     # Given, the webhook starts with the other services.
     webhook: WebhookSettings | None = None
+    # The same holds for the console.
+    console: ConsoleSettings | None = None

@@ -26,8 +26,10 @@ def held_back(
     """For a workload that could start by `found`, if nothing were reserved."""
     shape, own = workload.shape, placer.cluster.state.reservations.get(workload.id)
     helped_by = _ANY_ROOM + (("quota",) if workload.queued else ())
+    helped_by += ("devices",) if any(placer.cluster.wants_devices(each.shape) for each in workload.pod_sets) else ()
     by_labels = any(each.shape.peer_terms or each.shape.spread for each in workload.pod_sets)
     is_repelled = any(slots.shape.peer_terms for each in room.reservations for slots in each.slots)
+    backed = placer.cluster.resources.backed
     is_simple = len(workload.pod_sets) == 1 and not found.evicted
     return Refusal(
         id=workload.key_for_nodes(by_labels=by_labels or is_repelled) if workload.queued else workload.class_key,
@@ -35,7 +37,7 @@ def held_back(
         reason="WaitingForQuota" if workload.queued else "Unschedulable",
         message=why_held_back(room, workload, found),
         helped_by=(*helped_by, "peers") if by_labels else helped_by,
-        needs=tuple((name, amount) for name, amount in shape.requests.items() if amount) if is_simple else (),
+        needs=tuple(each for each in shape.requests.items() if each[1] and each[0] not in backed) if is_simple else (),
         watches=((),) if by_labels else (),
         cluster_queue=workload.cluster_queue,
         counted=counted_by(placer.program(shape)) if len(workload.pod_sets) == 1 else (),

@@ -11,11 +11,12 @@ import typer
 
 from moorage.cli.audit import audit
 from moorage.cli.completion import completion
+from moorage.cli.console import console
 from moorage.cli.convert import convert
 from moorage.cli.explain import explain
 from moorage.cli.export import export
 from moorage.cli.get import get
-from moorage.cli.logs import Text
+from moorage.cli.logs import to_stderr
 from moorage.cli.policies import policies, warning_of_failures
 from moorage.cli.release import release
 from moorage.cli.run import run
@@ -31,7 +32,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, simulate, explain, get, audit, usage, export, topics, policies, convert, release):
+for command in (run, simulate, explain, get, console, audit, usage, export, topics, policies, convert, release):
     app.command()(command)
 
 
@@ -67,9 +68,7 @@ app.command()(completion)
 
 
 def main(command: Callable[[], object] = app) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(Text())
-    logging.basicConfig(handlers=[handler])
+    to_stderr()
     # Python would otherwise take apart all that is left, which after a large simulation takes seconds.
     atexit.register(gc.freeze)
     try:

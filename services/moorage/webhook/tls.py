@@ -1,67 +1,25 @@
-"""Where the certificate being served comes from: given files, or a Secret that all replicas share."""
+"""The certificate that the webhook makes for itself, in a Secret that all replicas share."""
 
 import logging
 import ssl
 import time
 from base64 import b64encode
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 import msgspec
 
 from moorage.config.webhook import WebhookSettings
 from moorage.kube.objects import Json, Objects
 from moorage.model.duration import parse_duration
-from moorage.model.errors import BadInput, Unavailable
+from moorage.model.errors import Unavailable
+from moorage.runtime.tls import Tls
 from moorage.webhook.certificates import Keyring
 
 logger = logging.getLogger(__name__)
 
-# Seconds between looks at the files, or at the Secret and the registrations.
+# Seconds between looks at the Secret and the registrations.
 _PERIOD = 2.0
 _REGISTRATIONS = ("mutatingwebhookconfigurations", "validatingwebhookconfigurations")
-
-
-class Tls:
-    """One context to listen with, which hands each new connection the latest certificate."""
-
-    def __init__(self) -> None:
-        self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self._loaded = b""
-
-    def serve(self, certificate: bytes, key: bytes) -> None:
-        """Raises OSError, and keeps the one before, if they are unreadable or not a pair."""
-        if (pem := certificate + b"\n" + key) == self._loaded:
-            return
-        latest = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        # The ssl module reads only files. Without a password it would ask the terminal for one.
-        with NamedTemporaryFile(buffering=0) as file:
-            file.write(pem)
-            latest.load_cert_chain(file.name, password="")
-        self.context.sni_callback = lambda connection, *_: setattr(connection, "context", latest)
-        if self._loaded:
-            logger.info("the webhook serves a new certificate")
-        self._loaded = pem
-
-
-class GivenFiles:
-    period = _PERIOD
-
-    def __init__(self, settings: WebhookSettings, tls: Tls) -> None:
-        self._files = settings.cert_file, settings.key_file
-        self._tls = tls
-        self._load(BadInput)
-
-    async def refresh(self) -> None:
-        self._load(Unavailable)
-
-    def _load(self, failure: type[Exception]) -> None:
-        try:
-            self._tls.serve(*(Path(file).read_bytes() for file in self._files))
-        except OSError as error:
-            why = "they are not a PEM certificate and its unencrypted key" if isinstance(error, ssl.SSLError) else error
-            raise failure(f"the webhook cannot use {' and '.join(self._files)}: {why}") from None
 
 
 class SharedSecret:
