@@ -130,6 +130,9 @@ class Proposals:
         if not (plan and workload.queued):
             return False
         for head in self._before(workload):
+            if head.ordered_local_queue != workload.ordered_local_queue and self._plans_without_victims(head):
+                # Usage has been sampled or restored since the request was sent, and it is now another's turn.
+                return True
             if head.node_order < workload.node_order and head.id not in self._deferred.items:
                 return False
             # A workload with no plan is about to be refused, so the one after it is what counts.
