@@ -179,6 +179,7 @@ def _as_template(real: Shape, template: Shape, grant: Grant, queueing: Queueing)
         pod_set_name=template.pod_set_name,
         labels=template.labels,
         volume_claims=template.volume_claims,
+        resource_claims=tuple(replace(use, claim="") if use.template else use for use in real.resource_claims),
         terminating=False,
         node_selector=tuple(each for each in real.node_selector if each not in added),
         tolerations=tuple(
