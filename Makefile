@@ -26,7 +26,7 @@ test-quick: $(UV)
 
 # Needs chromium on PATH.
 test-browser: $(UV)
-	$(RUN) pytest -m browser tests/whatif
+	$(RUN) pytest -m browser tests/whatif tests/console
 
 # The manifests, a Job's life, pod groups, preemption and the webhook, on the oldest Kubernetes that is supported.
 test-oldest-kubernetes: $(UV)
@@ -38,7 +38,8 @@ test-oldest-kubernetes: $(UV)
 # These tests reach every dependency, TLS to both servers, and the compiled kernel.
 PORTABLE := tests/accountant/test_worker.py tests/bus/test_kafka_security.py tests/kube/test_kubeconfig.py \
 	tests/kube/test_rotation.py tests/telemetry/test_exporting.py tests/webhook/test_certificates.py \
-	tests/simulator tests/whatif/test_report.py tests/conformance/test_recordings.py tests/packaging/test_startup.py
+	tests/simulator tests/whatif/test_report.py tests/conformance/test_recordings.py tests/devices/test_selectors.py \
+	tests/packaging/test_startup.py
 
 # uv would take the other Python's build of Moorage for this one's, and so compile no kernel, unless told to reinstall.
 test-newest-python: $(UV)
@@ -58,6 +59,7 @@ benchmark: $(UV)
 
 generated: $(UV)
 	$(RUN) python -m moorage.events.schemas schemas
+	$(RUN) python -m moorage.console.openapi schemas
 	$(RUN) moorage crds > k8s/base/crds.yaml
 	$(RUN) python -m tests.deploying.generate
 

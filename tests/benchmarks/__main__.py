@@ -5,6 +5,7 @@ import argparse
 from tests.benchmarks import (
     admission,
     conflicts,
+    console,
     estimates,
     failover,
     idle_queues,
@@ -35,6 +36,7 @@ BENCHMARKS = {
     "scorers": scorers.main,
     "scale": scale.main,
     "squares": squares.main,
+    "console": console.main,
     "failover": lambda options: failover.main(),
     "conflicts": lambda options: conflicts.main(),
     "memory": lambda options: memory.main(),

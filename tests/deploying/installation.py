@@ -4,6 +4,7 @@ They get the command, variables and files that a kubelet would give. Only paths,
 """
 
 import json
+import os
 import re
 import sys
 from base64 import b64decode
@@ -19,13 +20,11 @@ from tests.rig.process import Process, free_port, run
 from tests.rig.webhook import NAME, NAMESPACE, REGISTRATIONS
 
 ROOT = Path(__file__).parents[2]
-# The command `moorage`, but for where the service account is mounted.
-_MOORAGE = """
-import pathlib, sys
-from moorage.cli.main import main
+# Tells every Python of a container, the console's second process included, where the service account is mounted.
+_SITE_CUSTOMIZE = """
+import pathlib
 from moorage.kube import credentials
-credentials.SERVICE_ACCOUNT = pathlib.Path(sys.argv.pop(1))
-main()
+credentials.SERVICE_ACCOUNT = pathlib.Path(__file__).parent
 """
 
 
@@ -90,8 +89,11 @@ class Installation(Cluster):
         return {each["clientConfig"].get("caBundle") for each in webhooks}
 
     def start_pod(self, deployment):
+        # Each pod would have a loopback of its own.
+        self.translations["port: 8090"] = f"port: {(console_port := free_port())}"
         command, env = self._moorage(deployment)
         process = Container(f"{deployment}-{len(self.processes)}", command, env, self._log_dir)
+        process.console_url = f"http://127.0.0.1:{console_port}"
         self.processes.append(process)
         return process.start()
 
@@ -125,6 +127,13 @@ class Installation(Cluster):
         with urllib3.PoolManager(ca_certs=str(self.plane.ca_file)) as pool:
             return pool.request(method, self.plane.url + path, json=body, headers=headers)
 
+    def ask_console(self, process, path):
+        """As a user who may list Jobs everywhere. Nothing until the console is ready."""
+        if process.status().get("console") == "deciding":
+            headers = {"Authorization": f"Bearer {self.plane.token}"}
+            return urllib3.request("GET", f"{process.console_url}/api/v1{path}", headers=headers).data.decode()
+        return ""
+
     def _token(self, account):
         path = f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/{account}/token"
         return self.api.request("POST", path, {"spec": {}})["status"]["token"]
@@ -139,7 +148,9 @@ class Installation(Cluster):
         (root / "namespace").write_text(NAMESPACE)
         host, port = self.plane.url.removeprefix("https://").split(":")
         env |= {"KUBERNETES_SERVICE_HOST": host, "KUBERNETES_SERVICE_PORT": port, "KUBECONFIG": ""}
-        return [sys.executable, "-P", "-c", _MOORAGE, root, *(arguments or own)], env | bytecode_cache()
+        (root / "sitecustomize.py").write_text(_SITE_CUSTOMIZE)
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(root), os.environ.get("PYTHONPATH")]))
+        return [sys.executable, "-P", "-m", "moorage.cli", *(arguments or own)], env | bytecode_cache()
 
     def _prepare(self, spec, container, root):
         """Fills its mounts under `root`, and returns its command and its variables."""

@@ -1,12 +1,7 @@
 """The `webhook` block of the Configuration."""
 
-from ipaddress import ip_address
-from typing import Annotated
-
-from msgspec import Meta
-
+from moorage.config.listening import ListeningSettings, Port
 from moorage.model.duration import parse_duration
-from moorage.model.meta import Struct
 from moorage.rules.field_validation import DNS_LABEL
 
 # In seconds. A certificate tells the time in whole seconds, and a rotation needs several.
@@ -14,12 +9,9 @@ _SHORTEST_LIFETIME = 10
 _LONGEST_LIFETIME = 100 * 365 * 86400
 
 
-class WebhookSettings(Struct, frozen=True):
-    address: str = "127.0.0.1"
-    port: Annotated[int, Meta(ge=0, le=65535)] = 9443
-    # Without these it makes its own certificates, each valid for `certificate_lifetime`.
-    cert_file: str = ""
-    key_file: str = ""
+class WebhookSettings(ListeningSettings, frozen=True):
+    port: Port = 9443
+    # Without certFile and keyFile it makes its own certificates, each valid for this long.
     certificate_lifetime: str = "8760h"
     # Also the name of the two registrations, and with "-tls" of the Secret.
     service_name: str = "moorage-webhook"
@@ -27,12 +19,7 @@ class WebhookSettings(Struct, frozen=True):
     trusted_users: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        try:
-            ip_address(self.address)
-        except ValueError:
-            raise ValueError(f"address {self.address!r:.100} is not an IP address, such as 0.0.0.0") from None
-        if bool(self.cert_file) != bool(self.key_file):
-            raise ValueError("give both certFile and keyFile, or neither")
+        super().__post_init__()
         for field, name in (("serviceName", self.service_name), ("namespace", self.namespace)):
             if not DNS_LABEL.fullmatch(name):
                 raise ValueError(f"{field} {name!r:.100} is not a name of up to 63 small letters, digits and '-'")

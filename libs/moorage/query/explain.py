@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from moorage.events.admissions import Grant
 from moorage.events.facts import Pod
-from moorage.events.shape import Shape
+from moorage.events.shape import Shape, derive
 from moorage.kinds.pod_group import GATED, POD
 from moorage.kinds.workload import Workload
 from moorage.model.errors import BadInput
@@ -134,7 +134,8 @@ class Explainer:
             found = self._judge(pod)
         else:
             found = Explanation("" if pod.node else POD.message(pod) or NOTHING_WRITTEN, None, [])
-        message = GATED if pod.gated else ON_HOLD if pod.on_hold and not pod.node else self._apart_from_its_fit(pod)
+        held = pod.awaits or (GATED if pod.gated else ON_HOLD if pod.on_hold and not pod.node else "")
+        message = held or self._apart_from_its_fit(pod)
         profiles = self._reporter.forecasts.placer.cluster.profiles.of(pod.shape).names
         return PodReport(
             pod.shape.namespace,
@@ -184,6 +185,9 @@ class Explainer:
     def _explain(self, pod: Pod, shape: Shape, admitted: str = "") -> Explanation:
         """The room that is kept for the pods of the `admitted` workload is theirs to use."""
         placer, placed = self._reporter.forecasts.placer, pod.id in self._state.occupants
+        if not shape.profile:
+            # On the log, another scheduler's pod has no profile.
+            shape = derive(shape, profile=self._snapshot.settings.profiles[0].name)
         key = shape.key, pod.id if placed else pod.nominated_node, admitted
         if key not in self._known:
             with placer.cluster.without([pod.id, *self._state.vacant_slots.members(admitted)]):

@@ -18,6 +18,7 @@ from moorage.model.selectors import matches
 from moorage.placement.placer import Placer
 from moorage.quota.ledger import Ledger, usage_by
 from moorage.quota.reserved import ReservedQuota, as_charged
+from moorage.solver.slot_devices import reserved_devices
 from moorage.solver.solution import Solution
 from moorage.state.occupancy import Occupant
 from moorage.state.outlook import Outlook
@@ -115,6 +116,12 @@ class ReservedRoom(Outlook):
             for node, needs in self.needs(reservation, workload.id).items():
                 if node in added and not self._has_room(node, needs + added[node], reservation, gone, added[node]):
                     return reservation
+            if self._cluster.has_devices:
+                chosen = (choice for occupant in found.occupants.values() for choice in occupant.devices)
+                if self._cluster.devices.overlap(
+                    chosen, (each for _, each in reserved_devices(self._state, reservation))
+                ):
+                    return reservation
         return None
 
     def is_intact(self, reservation: Reservation) -> bool:
@@ -180,7 +187,12 @@ class ReservedRoom(Outlook):
             owner = self.owner_of(id)
             if not (id in gone or owner in gone or self.leaves_in_time(owner, reservation)):
                 held.update(shape.requests)
-        return known is not None and all(held[each] <= known.allocatable.get(each, 0) for each in resources)
+        if known is None:
+            return False
+        # Devices stand in for a resource that a DeviceClass backs and the node does not list.
+        backed = self._cluster.resources.backed
+        counted = (each for each in resources if each not in backed or known.allocatable.get(each))
+        return all(held[each] <= known.allocatable.get(each, 0) for each in counted)
 
     def _fill(self, filling: _Filling) -> None:
         if filling == self._filling:
@@ -203,6 +215,7 @@ class ReservedRoom(Outlook):
                     marker = replace(_EMPTY, namespace=shape.namespace, peer_terms=repels, ports=shape.ports)
                     marker = derive(marker, labels=shape.labels if is_shunned else {})
                     yield from (Occupant(node, marker) for node in dict.fromkeys(slots.nodes))
+            yield from (Occupant(node, NO_REQUESTS, (), (each,)) for node, each in reserved_devices(state, reservation))
         shapes: dict[tuple[tuple[str, int], ...], Shape] = {}
         for node, needs in self._filled(filling).items():
             if key := tuple(needs.items()):
@@ -221,3 +234,4 @@ class ReservedRoom(Outlook):
 
 # Its namespace is one that no pod can be in.
 _EMPTY = Shape("-", {}, (0, 0), (0, 0), priority=_HIGHEST_PRIORITY)
+NO_REQUESTS = derive(_EMPTY)

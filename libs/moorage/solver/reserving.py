@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from moorage.events.admissions import Slots, usage_of
 from moorage.events.bounds import MAX_ADMISSION
 from moorage.events.reservations import Reservation
-from moorage.events.shape import size_of
+from moorage.events.shape import Shape, size_of
 from moorage.events.work import Plan, Request, Share
 from moorage.placement.index.domains import is_tenant
 from moorage.placement.placer import Placer
@@ -27,11 +27,13 @@ from moorage.quota.preemption.base import outranks_in_queue
 from moorage.quota.reserved import as_charged
 from moorage.solver.gang import Gang
 from moorage.solver.queued import QueuedSearch
-from moorage.solver.reserved_room import ReservedRoom
+from moorage.solver.reserved_room import NO_REQUESTS, ReservedRoom
+from moorage.solver.slot_devices import reserved_devices
 from moorage.solver.solution import Solution
 from moorage.state.fold import State
 from moorage.state.occupancy import Occupant
 from moorage.state.pending_workload import PendingWorkload
+from moorage.state.slot_devices import with_devices
 
 # The pods of these owners are replaced for ever, so their nodes are the last that will empty.
 _SERVING = ("ReplicaSet/", "StatefulSet/", "ReplicationController/")
@@ -100,6 +102,9 @@ def holds(
         gone = [id for leaver in room.leavers(reservation) for id in _occupants(cluster.state, leaver)]
     nodes = [node for slots in reservation.slots for node in slots.nodes]
     with cluster.without(gone), Gang(placer, workload, plan) as gang:
+        kept = [each for _, each in reserved_devices(cluster.state, reservation)]
+        if kept and reservation.at is not None and not cluster.devices.are_free(kept):
+            return False
         layout = gang.layout_of(nodes, reservation.order)
         # With no time, nobody knows which pods will still be there for its affinity or its spread.
         fits = placer.has_room if reservation.at is None else None
@@ -181,7 +186,9 @@ class _Future:
     def _reservation(self, found: Solution, patience: float) -> Reservation:
         assert found.plan
         workload, now, own = self._workload, self._room.now, self._own
-        granted, nodes = grants(self._state, workload, found.plan), iter(found.nodes)
+        granted = grants(self._state, workload, found.plan)
+        by_position = dict(zip(found.order or range(len(found.nodes)), found.occupants.values(), strict=True))
+        placed = (by_position[each] for each in sorted(by_position))
         at = max(self._leavers[self._gone - 1].at, now) if self._gone else now
         gives_way_at = (own and own.gives_way_at) or now + patience_of(workload, patience)
         return Reservation(
@@ -189,7 +196,7 @@ class _Future:
             cluster_queue=workload.cluster_queue,
             grants=granted,
             slots=tuple(
-                Slots(each.shape, tuple(islice(nodes, grant.count)))
+                _slots(each.shape, list(islice(placed, grant.count)))
                 for each, grant in zip(workload.pod_sets, granted, strict=True)
             ),
             order=found.order,
@@ -243,6 +250,9 @@ class _Future:
                 for node in slots.nodes:
                     self._others.append(id := f"holder#{len(self._others)}")
                     self._cluster.assume(id, Occupant(node, slots.shape))
+            for node, choice in reserved_devices(self._state, other):
+                self._others.append(id := f"holder#{len(self._others)}")
+                self._cluster.assume(id, Occupant(node, NO_REQUESTS, (), (choice,)))
             if other.cluster_queue in queues:
                 self._trial.add(queues[other.cluster_queue], usage_of(other.grants))
             yield _Leaver(self._room.end_of(other), self._others[first:], other.cluster_queue, usage_of(other.grants))
@@ -272,6 +282,11 @@ class _Future:
 
 def _occupants(state: State, id: str) -> tuple[str, ...]:
     return (*state.pods_of(id), *state.vacant_slots.members(id)) or (id,)
+
+
+def _slots(shape: Shape, occupants: list[Occupant]) -> Slots:
+    nodes = tuple(each.node for each in occupants)
+    return with_devices(Slots(shape, nodes), ((each.node, each.devices) for each in occupants))
 
 
 def _plan_of(reservation: Reservation) -> Plan:

@@ -22,6 +22,7 @@ _HEADINGS = {
     "InterPodAffinity": "POD-AFFINITY",
     "NodeResourcesBalancedAllocation": "BALANCE",
     "AcceleratorPacking": "PACKING",
+    "DynamicResources": "ALTERNATIVES",
     "ImageLocality": "IMAGES",
 }
 
@@ -133,10 +134,10 @@ def _scores(nodes: list[NodeVerdict], all_nodes: bool) -> Iterator[str]:
 
 def _refusals(nodes: list[NodeVerdict], all_nodes: bool) -> str:
     if all_nodes:
-        return table(("REFUSED", "WHY"), ((node.name, "; ".join(node.reasons)) for node in nodes))
+        return table(("REFUSED", "WHY"), ((node.name, "; ".join(node.details or node.reasons)) for node in nodes))
     by_reason: dict[str, list[str]] = {}
     for node in nodes:
-        by_reason.setdefault("; ".join(node.reasons), []).append(node.name)
+        by_reason.setdefault("; ".join(node.details or node.reasons), []).append(node.name)
     rows = []
     for why, names in sorted(by_reason.items(), key=lambda item: -len(item[1])):
         more = ", ..." if len(names) > _NODES_A_REASON else ""

@@ -22,12 +22,13 @@ from moorage.model.adapters import OperatorObject
 from moorage.model.admission_control import LIVE_ONLY
 from moorage.model.controllers import Job, StatefulSet
 from moorage.model.errors import BadInput, Unavailable
-from moorage.model.meta import Object, Ref, qualified
+from moorage.model.meta import Object, qualified
 from moorage.model.names import ADMISSION
 from moorage.model.pods import Pod
 from moorage.model.provisioning_requests import REQUEST_KINDS
 from moorage.model.queue_status import LocalQueueStatus
 from moorage.model.queues import LocalQueue
+from moorage.query.pods import jobs_by_their_pods
 from moorage.query.snapshot import Snapshot
 from moorage.quota.admissions import adopt
 from moorage.quota.ledger import Ledger
@@ -97,12 +98,9 @@ def _of_log(source: Source, settings: Settings) -> Snapshot:
     asyncio.run(fold_log(kafka_cluster(source.bus, settings), state))
     if not state.synced_epoch:
         warn("the watcher has yet to compare this log with the cluster, so it may be incomplete or stale")
-    jobs = {job.id: job.ref for job in state.controllers.values()}
+    jobs = [*(job.ref for job in state.controllers.values()), *jobs_by_their_pods(state)]
     for pod in list(state.pods.values()):
         shape = pod.shape
-        # The log knows a Job in no queue only by its pods.
-        if pod.controller and (name := shape.labels.get("job-name")):
-            jobs.setdefault(pod.controller, Ref("batch/v1", "Job", shape.namespace, name, pod.controller))
         if not shape.profile:
             # As on a cluster, another scheduler's pods can be asked about too.
             claimed = derive(shape, profile=settings.profiles[0].name)
@@ -112,7 +110,7 @@ def _of_log(source: Source, settings: Settings) -> Snapshot:
     ledger.sync()
     apply(state, filter(None, (adopt(state, ledger, each, time.time()) for each in state.workloads.values())))
     namespace = None if source.all_namespaces else source.namespace or "default"
-    return _with_warnings(Snapshot(state, list(jobs.values()), settings, namespace, time.time(), whole=True))
+    return _with_warnings(Snapshot(state, jobs, settings, namespace, time.time(), whole=True))
 
 
 def _of_files(source: Source, settings: Settings) -> Snapshot:
