@@ -113,9 +113,9 @@ def test_much_is_paged_grouped_and_searched(opened):
         page.get_by_role("button", name="95th percentile").click()
         assert texts(page, "#queues td button")[:3] == ["q1", "q0", "q2"]
         page.locator("#timeline").get_by_role("button", name="Next").click()
-        assert texts(page, "#timeline .ytick") == [f"default/w-{index}" for index in range(30, 60)]
+        assert texts(page, "#timeline .ytick") == [f"default/job/w-{index}" for index in range(30, 60)]
         page.get_by_label("Find a workload").fill("w-69")
-        assert texts(page, "#timeline .ytick") == ["default/w-69"]
+        assert texts(page, "#timeline .ytick") == ["default/job/w-69"]
 
 
 def test_names_and_messages_stay_text(opened):
@@ -124,7 +124,7 @@ def test_names_and_messages_stay_text(opened):
         for selector in ("#queues td button", "#nodes .ytick"):
             assert texts(page, selector)[0] == "<b>&lt;"
         assert texts(page, "#usage h3")[0] == "<b>&lt; · flavor <b>&lt;"
-        assert texts(page, "#timeline .ytick")[0] == "default/<b>&lt;"
+        assert texts(page, "#timeline .ytick")[0] == "default/job/<b>&lt;"
         assert "flavor <b>&lt;" in texts(page, "#waiting .reason")[0]
         for section, point in (("timeline", {"curveNumber": 1, "pointNumber": 0}), ("nodes", {"xval": 9, "yval": 0})):
             chart = page.locator(f"#{section} .chart")
