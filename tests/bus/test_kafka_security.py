@@ -224,7 +224,9 @@ def test_each_service_runs_with_only_its_own_acls_and_all_its_traffic_fits_the_s
     try:
         for service in SERVICES:
             block = secrets.trust | secrets.login(service) | SMALL
-            cluster.start([service], kafka=address, prefix=prefix, configuration={"kafka": block})
+            cluster.start(
+                [service], kafka=address, prefix=prefix, configuration={"kafka": block, "console": {"port": 0}}
+            )
         for process in cluster.processes:
             process.wait_deciding()
         scenario.play(cluster)
