@@ -4,6 +4,7 @@ import pytest
 
 from moorage.model.errors import BadInput
 from tests.auditor.support import billed, counted, name_of
+from tests.backfill.support import starts
 from tests.claims import objects as claims
 from tests.claims.objects import DRIVER, asking, gpu, making, mapping, using, wanting
 from tests.claims.support import QUOTA, being, gpu_nodes, mapped
@@ -206,3 +207,12 @@ def test_a_wrong_mapping_is_named(message):
     with pytest.raises(BadInput) as caught:
         simulate(node("n"), config=mapped(*REFUSED[message]))
     assert f"resources.deviceClassMappings{message}" in str(caught.value)
+
+
+def test_a_budget_counts_devices():
+    budget = {"resource": QUOTA, "hours": 4, "period": "Day"}
+    limited = flavor("f"), queues("q", {"f": {"cpu": 99, QUOTA: 99}}, budgets=[budget], defaultExecTime="1h")
+    jobs = [job(name, "q", template=making("two"), runtime="59m") for name in "abc"]
+    scene = gpu_nodes(8), claims.template("two", asking(wanting(2))), limited, jobs
+
+    assert starts(*scene, config=mapped(BY_COUNT)) == {"a": 0, "b": 0, "c": 24 * 60}

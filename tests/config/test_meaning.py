@@ -51,7 +51,7 @@ PROFILES = {
     ),
     "a filter enabled again goes first": (
         plugins(filter=on("InterPodAffinity")),
-        {"filters": ("InterPodAffinity", *DEFAULT_FILTERS[:-1])},
+        {"filters": ("InterPodAffinity", *(each for each in DEFAULT_FILTERS if each != "InterPodAffinity"))},
     ),
     "a filter disabled and enabled goes last": (
         plugins(filter=off("NodeUnschedulable") | on("NodeUnschedulable")),

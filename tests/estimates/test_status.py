@@ -13,6 +13,7 @@ from moorage.flavor_assigner.core import FlavorAssigner
 from moorage.model.queue_status import LocalQueueStatus
 from moorage.query.estimates.estimate import FAILED, NO_LIMIT
 from moorage.query.estimates.estimator import Estimator
+from moorage.solver.queued import QueuedSearch
 from tests.backfill.support import cluster, work
 from tests.estimates.support import minutes, statuses
 from tests.pipeline.world import scenario
@@ -204,3 +205,16 @@ def test_a_lost_message_is_sent_again():
         world.bus.send = losing
         await until(world, 2)
         assert (len(lost), listed(world)) == (1, {"a": (1, 20, 60)})
+
+
+def test_work_that_is_thought_to_start_by_preempting_but_never_does_is_told_so_once(monkeypatch):
+    monkeypatch.setattr(QueuedSearch, "with_victims_or_fewer_pods", lambda self: None)
+    preempting = cluster(1, strategy="BestEffortFIFO", preemption={"withinClusterQueue": "LowerPriority"})
+    urgent = work("urgent", 8, 5, 60, at=1, priority_class="high")
+
+    @scenario(preempting, priority_class("high", 1), work("first", 8, None), urgent)
+    async def _(world):
+        await until(world, 3)
+        written = len(statuses(world))
+        await until(world, 30)
+        assert (listed(world)["urgent"][1] <= 2, len(statuses(world))) == (True, written)

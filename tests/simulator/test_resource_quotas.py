@@ -65,7 +65,7 @@ def test_the_table_lists_the_pods_that_were_not_made(tmp_path, capsys):
 
     printed = capsys.readouterr().out
     assert EXCEEDED in printed
-    assert any(line.split()[2:] == ["3", "[1]"] for line in printed.splitlines() if "ReplicaSet/web-" in line)
+    assert any(line.split()[2:] == ["3", "[1]"] for line in printed.splitlines() if "replicaset/web-" in line)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from moorage.events.writes import ReserveVolume, SelectNode
 from moorage.model.cluster import Node
 from moorage.model.storage import PersistentVolumeClaim
 from tests.auditor.support import name_of
+from tests.estimates.support import statuses
 from tests.pipeline.world import scenario
 from tests.query.support import parsed
 from tests.simulator.support import (
@@ -273,6 +274,8 @@ def test_a_pod_group_evicts_nobody_until_its_ephemeral_volume_claims_are_made():
         world.start()
         await world.settle()
         assert [name[:3] for name in world.nodes_by_pod()] == ["old", "old"]
+        [listed] = statuses(world)[-1]["pending"]
+        assert ("estimatedStart" in listed, "g-1-scratch0" in listed["whyNoEstimate"]) == (False, True)
 
         world.store.create(made)
         await world.settle()

@@ -291,8 +291,8 @@ def test_what_cannot_be_carried_over_is_named(capsys, tmp_path):
     assert "moorage simulate FILE --until 3h" in printed.out
     (tmp_path / "day.yaml").write_text(printed.out)
     # Nothing was restated after the gap.
-    ending = CliRunner().invoke(app, ["simulate", str(tmp_path / "day.yaml")]).stdout.splitlines()[-1]
-    assert ending == "Nothing more happens after 2h. Nodes: 0. Pods: 1 succeeded, 1 deleted."
+    summary = CliRunner().invoke(app, ["simulate", str(tmp_path / "day.yaml")]).stdout.splitlines()[0]
+    assert summary == "Nothing more happens after 2h. Nodes: 0. Pods: 1 succeeded, 1 deleted."
 
 
 @pytest.mark.parametrize(

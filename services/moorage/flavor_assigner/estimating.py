@@ -9,7 +9,7 @@ It is part of the flavor assigner because that is the one elected service that K
 
 import logging
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from itertools import chain
 from math import ceil
@@ -126,7 +126,8 @@ class Estimating:
                 workload="", attempt=0, offset=offset, local_queue=id, made_at=present.now, pending=entries
             )
             yield 10 * len(entries) + (_EFFORT_OF_MESSAGE if self._tell(message) else 0)
-            self._stale_at = earliest(self._stale_at, _outlived_at(self._sent[id]) if id in self._sent else None)
+            if sent := self._sent.get(id):
+                self._stale_at = earliest(self._stale_at, _outlived_at(sent, made))
 
     def _tell(self, message: Estimates) -> bool:
         id = message.local_queue
@@ -160,9 +161,10 @@ def _entry(kind: str, workload: PendingWorkload, position: int | None, estimate:
     return PendingEntry(kind, workload.name, position, *times, estimate.why_none[:_LONGEST_REASON])
 
 
-def _outlived_at(message: Estimates) -> float | None:
+def _outlived_at(message: Estimates, made: Mapping[str, Estimate]) -> float | None:
     """Work that could start at once is left out. It would only be told "now" again."""
-    times = (each.estimated_start.timestamp() for each in message.pending.values() if each.estimated_start)
+    later = (entry.estimated_start for id, entry in message.pending.items() if not made[id].at_once)
+    times = (each.timestamp() for each in later if each)
     first = min((each for each in times if each > ceil(message.made_at)), default=None)
     return first and first + _MUCH_SECONDS
 

@@ -107,6 +107,7 @@ class EmptyCluster:
     def __init__(self, source: State, settings: Settings) -> None:
         self.settings = settings
         self.state = State(settings.policies)
+        self._pods = source.pods
         self.placer = placer_for(self.state, settings, seed=0)
         self._ledger = Ledger(self.state, settings.queueing)
         self._feeds = [(name, table, table.follow()) for name, table in source.tables.items() if name not in _LEFT_OUT]
@@ -143,9 +144,15 @@ class EmptyCluster:
     def _barred(self, workload: PendingWorkload) -> str:
         self.effort += _EFFORT_OF_FACT
         queue = self._ledger.queue(workload.cluster_queue)
-        return self.placer.unsupported(workload.shape) or (
-            closed(self.state, workload, queue) if workload.queued else ""
-        )
+        if why := self.placer.unsupported(workload.shape):
+            return why
+        # Alike pods may each have volume claims of their own, so the first of a pod set does not speak for the rest.
+        uids = (uid for each in workload.pod_sets if each.shape.volume_claims for uid in each.pods)
+        mounting = [pod.shape for pod in map(self._pods.get, uids) if pod]
+        self.effort += _EFFORT_OF_PROGRAM * len(mounting)
+        rejections = filter(None, (self.placer.program(shape).rejection for shape in mounting))
+        why = closed(self.state, workload, queue) if workload.queued else ""
+        return why or next((each.text for each in rejections), "")
 
     def _shared(self, workload: PendingWorkload) -> Demand | str:
         """Workloads that differ only in their limits, images, priorities and the like have one demand."""

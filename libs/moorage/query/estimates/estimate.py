@@ -24,6 +24,8 @@ class Estimate(NamedTuple):
     likely: float | None = None
     latest: float | None = None
     why_none: str = ""
+    # Whether it could be admitted now. Its times are then later only by its victims' grace period.
+    at_once: bool = False
 
 
 def whole_second(seconds: float | None) -> datetime | None:

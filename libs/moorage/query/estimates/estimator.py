@@ -55,8 +55,7 @@ class Estimator:
         yield from likely.play()
         for id in played:
             if (end := ends.get(id)) is not None:
-                made[id] = Estimate(
-                    min(likely.starts.get(id) or max(likely_for(end, present.now), likely.now), end), end
-                )
+                time = min(likely.starts.get(id) or max(likely_for(end, present.now), likely.now), end)
+                made[id] = Estimate(time, end, at_once=id in latest.admitted_at_once)
             else:
                 made[id] = Estimate(why_none=latest.reasons.get(id, BEHIND))

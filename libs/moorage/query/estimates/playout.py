@@ -37,6 +37,7 @@ class Playout:
         `by_limits`, it also ends where it would turn coarse.
         """
         self.starts: dict[str, float] = {}
+        self.admitted_at_once: set[str] = set()
         # For the wanted workloads that never start.
         self.reasons: dict[str, str] = {}
         self._present = present
@@ -170,6 +171,8 @@ class Playout:
         future.spending.commit(workload, start.option.plan, at)
         self._await_end(run)
         self.starts.setdefault(workload.id, at)
+        if future.now == present.now:
+            self.admitted_at_once.add(workload.id)
         self._wanted.discard(workload.id)
         future.nodes.effort += _EFFORT_OF_START
         backlog.take()
