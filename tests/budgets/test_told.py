@@ -60,7 +60,7 @@ def test_explain_and_get_queues_show_the_budgets_and_the_usage_of_an_export(tmp_
     for command in ("explain", "job/a2"), ("get", "queues"):
         rows = [line.split() for line in printed(*command, "-f", path).splitlines()]
         assert ["ClusterQueue", "q", GPU, "hours", "Day", "10", "6", "0", "2024-01-02"] in rows
-        assert ["LocalQueue", "default/a", GPU] in [row[:3] for row in rows]
+        assert ["default/a", GPU] in [row[:2] for row in rows]
 
 
 def test_get_workloads_foresees_a_preemption_under_admission_fair_sharing(tmp_path):

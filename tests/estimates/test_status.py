@@ -21,6 +21,7 @@ from tests.query.test_sources_agree import answers
 from tests.simulator.support import GPU, manifest, priority_class
 
 FIFO = cluster(1, strategy="BestEffortFIFO")
+SLOW_TO_LEAVE = {"terminationGracePeriodSeconds": 30}
 
 
 def listed(world, status=None):
@@ -207,12 +208,18 @@ def test_a_lost_message_is_sent_again():
         assert (len(lost), listed(world)) == (1, {"a": (1, 20, 60)})
 
 
+def failing_for(name, search):
+    return lambda self, **options: None if self.workload.name == name else search(self, **options)
+
+
 def test_work_that_is_thought_to_start_by_preempting_but_never_does_is_told_so_once(monkeypatch):
-    monkeypatch.setattr(QueuedSearch, "with_victims_or_fewer_pods", lambda self: None)
+    # The scheduler's search is made to find nothing for it, so that the estimate is wrong.
+    for name in "as_planned", "with_victims_or_fewer_pods":
+        monkeypatch.setattr(QueuedSearch, name, failing_for("urgent", getattr(QueuedSearch, name)))
     preempting = cluster(1, strategy="BestEffortFIFO", preemption={"withinClusterQueue": "LowerPriority"})
     urgent = work("urgent", 8, 5, 60, at=1, priority_class="high")
 
-    @scenario(preempting, priority_class("high", 1), work("first", 8, None), urgent)
+    @scenario(preempting, priority_class("high", 1), work("first", 8, None, template=SLOW_TO_LEAVE), urgent)
     async def _(world):
         await until(world, 3)
         written = len(statuses(world))
