@@ -52,10 +52,16 @@ def test_it_lists_the_first_twenty_with_their_times_and_the_cluster_queues_use()
         assert (status["pending"][0]["kind"], status["estimatedAt"][:17]) == ("Job", "2024-01-01T00:01:")
         assert status["clusterQueue"] == {
             "name": "q",
+            "cohortName": "",
+            "queueingStrategy": "BestEffortFIFO",
             "pendingWorkloads": 25,
+            "reservingWorkloads": 1,
             "admittedWorkloads": 1,
             "flavorsUsage": [
-                {"name": "f", "resources": [{"name": GPU, "nominalQuota": "8", "total": "8", "borrowed": "0"}]}
+                {
+                    "name": "f",
+                    "resources": [{"name": GPU, "nominalQuota": "8", "total": "8", "borrowed": "0", "reserved": "0"}],
+                }
             ],
             "fairSharing": {"weightedShare": 0},
         }

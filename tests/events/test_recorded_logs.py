@@ -1,5 +1,6 @@
 """Today's code against a recorded log of every format version. tests/events/scenario.py says what happened in each."""
 
+import asyncio
 import json
 
 import msgspec
@@ -99,7 +100,10 @@ def test_it_folds_to_what_the_cluster_was_like(recording):
     standing = {key for key, value in {raw.key: raw.value for raw in recording.on("state")}.items() if value}
     assert {f"{tag}/{id}" for tag, table in state.tables.items() for id in table} == standing
     assert set(state.nodes) == {"big", "small"}
-    assert {id: pod.node for id, pod in state.pods.items()} == {uid["victim"]: "small", uid["preemptor"]: ""}
+    # Format 1 had no devices.
+    notebook = {uid["notebook"]: "big"} if "notebook" in uid else {}
+    assert {id: pod.node for id, pod in state.pods.items()} == {uid["victim"]: "small", uid["preemptor"]: ""} | notebook
+    assert [len(claim.devices) for claim in state.resource_claims.values()] == [1] * len(notebook)
     [grant] = state.admissions[uid["train"]].grants
     assert (list(state.admissions), grant.count, grant.charge["cpu"]) == ([uid["train"]], 2, 1000)
     assert list(state.pending) == [uid["waits"]]
@@ -127,10 +131,12 @@ def test_a_binder_takes_over_from_it_and_finishes_what_was_begun(recording):
     @world.run
     async def _(world):
         world.start()
-        await world.settle()
+        # A budget's renewal is always ahead, so the clock never runs out of timers.
+        await asyncio.sleep(3600)
 
     assert world.state.epochs["binder"] != before.epochs["binder"]
     nodes = world.nodes_by_pod()
+    assert nodes.pop("notebook", "big") == "big"
     assert (nodes.pop("preemptor"), list(nodes.values())) == ("small", ["big", "big"])
     assert list(world.state.admissions) == [uid["train"]]
     assert world.state.admissions[uid["train"]].grants == before.admissions[uid["train"]].grants

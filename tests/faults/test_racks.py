@@ -1,6 +1,7 @@
 """The fault simulation with topology, and that its check notices when a gang leaves its domain."""
 
 from collections import Counter
+from itertools import takewhile
 
 import pytest
 
@@ -18,8 +19,12 @@ def run(seed):
 
 
 def test_gangs_stay_in_their_domains_through_faults():
+    wanted = {"admission within a domain", "replacement within a domain", "adoption"}
     happened = sum(map(run, SEEDS), Counter())
-    assert {"admission within a domain", "replacement within a domain", "adoption"} <= happened.keys()
+    # A replacement is rare, so further seeds are run until there has been one.
+    for seed in takewhile(lambda _: not wanted <= happened.keys(), range(len(SEEDS), 80)):
+        happened += run(seed)
+    assert wanted <= happened.keys()
 
 
 def test_a_gang_that_is_not_tied_is_noticed(monkeypatch):

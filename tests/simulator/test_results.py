@@ -30,7 +30,14 @@ def states(entries):
 def test_a_result_has_every_pod_and_what_the_nodes_hold():
     result = simulate(node("n", 2, "1Gi"), pod("fits", "1500m", "1Mi"), pod("huge", 64, namespace="a"))
     fits, huge = result["pods"]
-    assert fits == {"namespace": "default", "name": "fits", "node": "n", "state": "Running", "message": ""}
+    assert fits == {
+        "namespace": "default",
+        "name": "fits",
+        "node": "n",
+        "state": "Running",
+        "message": "",
+        "devices": [],
+    }
     assert (huge["namespace"], huge["node"], huge["state"]) == ("a", None, "Pending")
     assert huge["message"].startswith("0/1 nodes are available: 1 Insufficient cpu.")
     assert result["workloads"] == []
@@ -46,6 +53,8 @@ def test_a_result_has_every_pod_and_what_the_nodes_hold():
             "pods": {"requested": 1, "allocatable": 110},
         },
         "queues": {},
+        "neverStarted": {"workloads": 0, "longestWaitSeconds": None},
+        "gpuHoursLost": 0,
     }
 
 
