@@ -1,7 +1,6 @@
 """The fault simulation with topology, and that its check notices when a gang leaves its domain."""
 
 from collections import Counter
-from itertools import takewhile
 
 import pytest
 
@@ -22,7 +21,9 @@ def test_gangs_stay_in_their_domains_through_faults():
     wanted = {"admission within a domain", "replacement within a domain", "adoption"}
     happened = sum(map(run, SEEDS), Counter())
     # A replacement is rare, so further seeds are run until there has been one.
-    for seed in takewhile(lambda _: not wanted <= happened.keys(), range(len(SEEDS), 80)):
+    for seed in range(len(SEEDS), 80):
+        if wanted <= happened.keys():
+            break
         happened += run(seed)
     assert wanted <= happened.keys()
 
