@@ -3,6 +3,7 @@
 import secrets
 import sys
 from functools import partial
+from itertools import cycle, islice
 from random import Random
 from time import process_time, sleep
 from unittest.mock import patch
@@ -10,12 +11,12 @@ from unittest.mock import patch
 from moorage.query.estimates.estimator import Estimator
 from tests.backfill.support import LIMIT
 from tests.benchmarks import watching
-from tests.benchmarks.admission import JOBS, NODES, QUEUES, queued_job, tenants
+from tests.benchmarks.admission import NODES, QUEUES, queued_job, tenants
 from tests.benchmarks.broker import warm_broker
 from tests.benchmarks.clusters import node_manifest
 from tests.benchmarks.contenders import DEFAULT_ELECTION, KAFKA, ONE, TITLES, check_logs
 from tests.benchmarks.meters import cpu_seconds, wait_quiet
-from tests.benchmarks.options import table
+from tests.benchmarks.options import medians, progress, table
 from tests.benchmarks.planes import filled
 from tests.query.support import printed
 from tests.rig import reaper
@@ -23,12 +24,14 @@ from tests.rig.moorage import PROGRAM, SERVICES, Moorage
 from tests.simulator.support import job, manifest, queues
 
 CASES = ("beside-admission", "get")
-WAITING, IDLE_SECONDS = 50_000, 10
-# The same program, but its flavor assigner never starts a round.
-_WITHOUT = f"""#!{sys.executable}
-import runpy
+WAITING, BATCH, IDLE_SECONDS = 50_000, 1500, 10
+# The same program, but while a file is beside it, its flavor assigner puts all work on estimates off.
+_SWITCHED = f"""#!{sys.executable}
+import os, runpy
 from moorage.flavor_assigner.estimating import Estimating
-Estimating.step = lambda self, now: []
+is_off, step, wake_at = lambda: os.path.exists(__file__ + ".off"), Estimating.step, Estimating.wake_at.fget
+Estimating.step = lambda self, now: [] if is_off() else step(self, now)
+Estimating.wake_at = property(lambda self: None if is_off() else wake_at(self))
 runpy.run_path("{PROGRAM}", run_name="__main__")
 """
 
@@ -54,8 +57,11 @@ def processes_of(name, plane, program):
     return [Moorage(plane.kubeconfig, [service], **options) for service in SERVICES]
 
 
-def admit(restored, jobs, name, program):
-    """The Jobs to start are in queues on hold until the backlog has been read and told why it waits."""
+def admit(restored, jobs, rounds, program, name):
+    """The Jobs to start are in queues on hold until the backlog has been read and told why it waits.
+
+    They are then let go in batches, with and without estimates in turn, so that the same processes do both.
+    """
     with restored() as (plane, stack):
         processes = [stack.enter_context(each) for each in processes_of(name, plane, program)]
         for process in processes:
@@ -63,35 +69,38 @@ def admit(restored, jobs, name, program):
         for _ in range(3):
             sleep(2)
             wait_quiet(*processes, plane.api_server, timeout=1800)
-        if program == PROGRAM:
-            assert plane.api.get("LocalQueue", "last", "default")["status"]["pending"][0]["latestStart"]
+        assert plane.api.get("LocalQueue", "last", "default")["status"]["pending"][0]["latestStart"]
         before, changes = cpu_seconds(*processes), watching.Watch(plane, "/apis/moorage.dev/v1/localqueues")
         sleep(IDLE_SECONDS)
         figures = {"idle": (cpu_seconds(*processes) - before) / IDLE_SECONDS, "writes": len(changes.times)}
-        before, starts = cpu_seconds(*processes), watching.Watch(plane, watching.JOBS, generation=2)
-        for index in range(QUEUES):
-            plane.api.patch("ClusterQueue", f"q{index}", {"spec": {"stopPolicy": "None"}})
-        first, last = starts.wait(jobs, processes)
-        figures |= {"rate": (jobs - 1) / (last - first), "cpu": (cpu_seconds(*processes) - before) / jobs}
+        runs, switch = {"": [], " without": []}, program.with_suffix(".off")
+        # The first batch only warms the processes up.
+        for batch, mode in enumerate([None, *islice(cycle(["", " without", " without", ""]), 2 * rounds)]):
+            switch.touch() if mode else switch.unlink(missing_ok=True)
+            before, starts = cpu_seconds(*processes), watching.Watch(plane, watching.JOBS, generation=2)
+            plane.api.patch("ClusterQueue", f"q{batch}", {"spec": {"stopPolicy": "None"}})
+            first, last = starts.wait(jobs, processes)
+            measured = {"rate": (jobs - 1) / (last - first), "cpu": (cpu_seconds(*processes) - before) / jobs}
+            progress(f"{name}{mode or ''}", measured)
+            runs.get(mode, []).append(measured)
+            switch.touch()
+            wait_quiet(*processes, plane.api_server)
+        switch.unlink()
         check_logs(processes)
-        return figures
+        return figures | {f"{key}{mode}": value for mode, each in runs.items() for key, value in medians(each).items()}
 
 
 def beside_admission(options, waiting, nodes):
-    jobs, without = options.sized(JOBS, 10), reaper.scratch_directory() / "moorage"
-    without.write_text(_WITHOUT)
-    without.chmod(0o755)
-    held = tenants(-(-jobs // QUEUES))
+    jobs, program = options.sized(BATCH, 10), reaper.scratch_directory() / "moorage"
+    program.write_text(_SWITCHED)
+    program.chmod(0o755)
+    held = tenants(jobs)
     for each in held:
         each["spec"] |= {"stopPolicy": "Hold"} if each["kind"] == "ClusterQueue" else {}
-
-    def both(restored, name):
-        return admit(restored, jobs, name, PROGRAM) | {
-            f"{figure} without": value for figure, value in admit(restored, jobs, name, without).items()
-        }
-
-    with filled(map(node_manifest, range(nodes)), held, backlog(waiting), map(queued_job, range(jobs))) as restored:
-        results = options.in_turn((ONE, KAFKA), partial(both, restored))
+    batches = (queued_job(index * QUEUES + batch) for batch in range(2 * options.rounds + 1) for index in range(jobs))
+    with filled(map(node_manifest, range(nodes)), held, backlog(waiting), batches) as restored:
+        measure = partial(admit, restored, jobs, options.rounds, program)
+        results = options._replace(rounds=1).in_turn((ONE, KAFKA), measure)
     table(
         f"{jobs:,} Jobs start while {waiting:,} wait, on {nodes:,} nodes. With estimates, then without. Median of "
         f"{options.rounds}.",
@@ -101,7 +110,7 @@ def beside_admission(options, waiting, nodes):
                 *(TITLES[name], f"{each['rate']:.0f}, {each['rate without']:.0f}"),
                 *(f"{1 - each['rate'] / each['rate without']:.0%}", "at most 10%"),
                 f"{each['cpu'] * 1000:.2f} ms, {each['cpu without'] * 1000:.2f} ms",
-                *(f"{each['idle']:.1%}, {each['idle without']:.1%}", f"{each['writes']:.0f}"),
+                *(f"{each['idle']:.1%}", f"{each['writes']:.0f}"),
             ]
             for name, each in results.items()
         ),

@@ -1,5 +1,6 @@
 """Makes a value of any message type with every field set, so that new types and fields are covered unasked."""
 
+import re
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -41,7 +42,7 @@ def _fill(info):
         case inspect.IntType() if info.le is not None:
             return info.le
         case inspect.StrType() if info.pattern:
-            return "a"
+            return next((text for text in ("a", "1") if re.search(info.pattern, text)), "a")
     return {
         inspect.AnyType: {"any": [1]},
         inspect.StrType: 'a/"é"\n船',

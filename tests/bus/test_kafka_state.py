@@ -184,3 +184,36 @@ async def test_compaction_resets_a_reader_left_behind_and_no_other(kafka, prefix
         assert delete(Namespace, "deleted") in records(following.result())
         with pytest.raises(LogReset, match="deletions are kept for only 5 s"):
             await anext(behind)
+
+
+async def settled(writer, pages, *records):
+    """Commits and reads back, as a service does."""
+    await read_to(pages, offset := await writer.commit(records))
+    return offset
+
+
+async def test_only_a_first_or_a_large_commit_takes_a_transaction_and_so_a_marker(kafka_bus):
+    large = [namespace(f"large-{index}", text=noise(300_000)) for index in range(3)]
+    commits = [[namespace("first")], [namespace("a"), namespace("b")], [namespace("c")], large, [namespace("d")]]
+    async with kafka_bus.writer("binder", "e") as writer, aclosing(kafka_bus.read_state()) as pages:
+        offsets = [await settled(writer, pages, *each) for each in commits]
+    assert offsets == [0, 3, 4, 7, 9]
+    assert records(await replay(kafka_bus)) == [record for each in commits for record in each]
+
+
+@pytest.mark.parametrize("limit", ["SECONDS_BETWEEN_TRANSACTIONS", "HIGH_EPOCH"])
+async def test_a_writer_whose_successor_could_get_another_producer_id_uses_transactions(kafka_bus, monkeypatch, limit):
+    monkeypatch.setattr(f"moorage.bus.kafka.writer.{limit}", 0)
+    async with kafka_bus.writer("binder", "e") as writer, aclosing(kafka_bus.read_state()) as pages:
+        assert [await settled(writer, pages, namespace(name)) for name in "abc"] == [0, 2, 4]
+
+
+async def test_a_successors_first_commit_fences_commits_in_no_transaction(kafka, prefix, kafka_bus):
+    async with kafka_bus.writer("binder", "old") as old, aclosing(kafka_bus.read_state()) as pages:
+        assert [await settled(old, pages, namespace(name)) for name in "abc"] == [0, 2, 3]
+        async with kafka_bus.writer("binder", "new") as new:
+            await settled(new, pages, namespace("new"))
+            with pytest.raises(InDoubt, match=r"fenced|newer"):
+                await old.commit([namespace("late")])
+            await settled(new, pages, namespace("newer"))
+    assert [entry.record.id for entry in await replay(kafka_bus)] == ["a", "b", "c", "new", "newer"]

@@ -2,8 +2,9 @@
 
 import asyncio
 from bisect import bisect_left
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import dataclass
+from itertools import dropwhile
 
 from moorage.bus.port import Entry
 from moorage.events.codec import decode_record, encode_record
@@ -45,6 +46,8 @@ class Broker:
         self.down_until = 0.0
         self._unstable = deque()
         self._producers = {}
+        # By writer: each of its producers in turn, with the offset of its first record if the log has that.
+        self._first_offsets = defaultdict(dict)
 
     @property
     def stable(self):
@@ -52,13 +55,21 @@ class Broker:
 
     def fence(self, name, producer):
         self._producers[name] = producer
+        self._first_offsets[name][producer.epoch] = None
         for transaction in [each for each in self._unstable if each.writer == name]:
             self.finish(transaction, committed=False)
 
     def has_fenced(self, name, producer):
         return self._producers[name] is not producer
 
+    def has_heard_from_a_successor(self, name, epoch):
+        """All that fences a commit in no transaction, since only the partition's leader sees it."""
+        later = list(dropwhile(lambda each: each[0] != epoch, self._first_offsets[name].items()))[1:]
+        return any(offset is not None for _, offset in later)
+
     def begin(self, writer, epoch, records, sequence, read):
+        if self._first_offsets[writer][epoch] is None:
+            self._first_offsets[writer][epoch] = self.end
         encoded = [encode_record(record) for record in records]
         entries = [
             Entry(self.end + index, writer, epoch, decode_record(*each), sequence=sequence + index)
@@ -69,11 +80,11 @@ class Broker:
         self._unstable.append(transaction)
         return transaction
 
-    def finish(self, transaction, committed):
+    def finish(self, transaction, committed, marker=True):
         if transaction.committed is not None:
             return
         transaction.committed = committed
-        self.end += 1
+        self.end += marker
         while self._unstable and self._unstable[0].committed is not None:
             done = self._unstable.popleft()
             if done.committed:
@@ -120,6 +131,8 @@ class Broker:
         self._unstable.clear()
         self.entries = [entry for entry in self.entries if entry.offset < offset]
         self._cuts = [cut for cut in self._cuts if cut < offset]
+        for firsts in self._first_offsets.values():
+            firsts |= {epoch: None for epoch, first in firsts.items() if first is not None and first >= offset}
         self.end = offset
         self.losses += 1
         for cursor in self.cursors:

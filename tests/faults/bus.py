@@ -1,9 +1,11 @@
 """One process's connection to the simulated Kafka, and the work topics."""
 
 import asyncio
+import math
 from collections import defaultdict, deque
 from contextlib import asynccontextmanager, nullcontext
 
+from moorage.bus.kafka.writer import SECONDS_BETWEEN_TRANSACTIONS
 from moorage.bus.memory import Inbox
 from moorage.bus.port import InDoubt, LogReset, Page, share
 from moorage.events.records import Epoch
@@ -13,6 +15,8 @@ PARTITIONS = 12
 # In seconds: how far back a new receiver reads, and how long a dead scorer keeps its partitions.
 LOOK_BACK = {"nominations": 5, "requests": 1, "proposals": 5}
 SESSION = 6
+# Far fewer than a real batch holds, so that transactions stay common.
+ONE_BATCH = 2
 
 
 class WorkTopics:
@@ -124,8 +128,9 @@ class Bus:
 
 class Producer:
     def __init__(self, bus, name, epoch):
-        self._bus, self._name, self._epoch = bus, name, epoch
+        self._bus, self._name, self.epoch = bus, name, epoch
         self._written = 0
+        self._transaction_at = -math.inf
 
     async def commit(self, records):
         bus, process = self._bus, self._bus.process
@@ -140,14 +145,24 @@ class Producer:
 
     async def _land(self, records, read, losses):
         bus, broker, process = self._bus, self._bus.broker, self._bus.process
+        is_plain = bus.loop.time() < self._transaction_at + SECONDS_BETWEEN_TRANSACTIONS and len(records) <= ONE_BATCH
+        if not is_plain:
+            self._transaction_at = bus.loop.time()
         await bus.travel()
-        if broker.has_fenced(self._name, self):
+        if (
+            broker.has_heard_from_a_successor(self._name, self.epoch)
+            if is_plain
+            else broker.has_fenced(self._name, self)
+        ):
             bus.weather.tally["commit fenced"] += 1
             return None
-        if self._epoch in broker.out_of_sequence:
+        if self.epoch in broker.out_of_sequence:
             return None
         read = read if losses == broker.losses else None
-        transaction = broker.begin(self._name, self._epoch, records, self._written, read)
+        transaction = broker.begin(self._name, self.epoch, records, self._written, read)
+        if is_plain:
+            broker.finish(transaction, committed=True, marker=False)
+            return transaction
         timeout = bus.loop.after(TRANSACTION_TIMEOUT, broker.finish, transaction, False)
         process.risk("inside a commit")
         await process.awake()

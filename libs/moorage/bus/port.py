@@ -68,7 +68,7 @@ class Bus(Protocol):
         """Yields, each time it is asked, the `reached` of a reader that is up to date. It needs no `connect`."""
 
     def writer(self, name: Writer, epoch: str) -> AbstractAsyncContextManager[StateWriter]:
-        """Fences every earlier writer of that name."""
+        """Fences every earlier writer of that name, by the end of its own first commit."""
 
     async def send(self, topic: Topic, batch: Batch) -> None:
         """May split the batch, and may lose it. It does not wait for delivery."""

@@ -53,6 +53,8 @@ class Cluster:
         self.domains = Domains(self.table, self.node_occupants)
         # Rises whenever an occupant is added or removed, even if only for a trial.
         self.moves = 0
+        # Rises whenever `sync` finds a node changed, or an occupant on one that this service had not assumed there.
+        self.surprises = 0
         self.metadata = NodeMetadata(state, self.table)
         self.profiles = AppliedProfiles(state)
         self.replicas = ReplicaGroups(self.table, self.profiles, self.occupants)
@@ -95,6 +97,7 @@ class Cluster:
         self.profiles.sync(namespaces_changed=bool(namespaces))
         for name in self._node_feed.take():
             self._set_node(name, self.state.nodes.get(name))
+            self.surprises += 1
         if namespaces:
             self.pod_counts.drop_columns()
         self._spreading_version += sum(bool(feed.take()) for feed in self._spreading_feeds)
@@ -105,7 +108,10 @@ class Cluster:
         if not self.has_devices and (self.state.resource_slices or self.state.device_classes):
             self._follow_devices()
         for uid in self._occupant_feed.take():
-            self.restore(uid)
+            occupant = self.state.occupants.get(uid) or self.assumed.get(uid)
+            if occupant != self.occupants.get(uid):
+                self.surprises += occupant is not None
+                self._move(uid, occupant)
         for uid in self._eviction_feed.take():
             self._update_leaving(uid)
         self.pod_counts.sync()

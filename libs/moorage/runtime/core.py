@@ -26,6 +26,8 @@ class Step:
     writes: list[Write] = field(default_factory=list)
     # When to step again if nothing else happens.
     wake_at: float | None = None
+    # True if no change to `state` can give the core work. It then steps for its messages, and seldom for the log.
+    dozes: bool = False
 
 
 class Core(ABC, Generic[Message]):

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import AsyncExitStack, aclosing, nullcontext, suppress
 from random import Random
@@ -36,6 +36,8 @@ _LONGEST_PAUSE = 0.1
 _MAX_MESSAGES = 4096
 # Lost work is sent again, so past this many batches the inbox drops the oldest.
 _MAX_BATCHES = 4096
+# A core that dozes catches up after this many offsets, so that its next message never finds it far behind.
+_DOZE_OFFSETS = 128
 
 
 class Host(NamedTuple):
@@ -58,6 +60,10 @@ class Inbox:
         self._batches: deque[tuple[int, Batch]] = deque(maxlen=_MAX_BATCHES)
         self._emptied = asyncio.Event()
 
+    @property
+    def awaits_the_log(self) -> bool:
+        return bool(self._batches)
+
     def put(self, message: object) -> None:
         self._messages.append(message)
         self.alarm.set()
@@ -74,13 +80,14 @@ class Inbox:
     async def fill_with_work(self, source: AsyncGenerator[list[Batch]]) -> None:
         async with aclosing(source):
             async for batches in source:
-                self._batches += ((max(work.offset for work in b.items), b) for b in batches if b.items)
+                self._batches += ((max([work.offset for work in b.items]), b) for b in batches if b.items)
                 self.alarm.set()
 
     def take(self) -> tuple[list[object], list[float]]:
         """Returns the messages, and when each batch was sent. A batch is kept back until its offset is folded."""
         messages, self._messages = self._messages, []
-        self._emptied.set()
+        if len(messages) >= _MAX_MESSAGES:
+            self._emptied.set()
         sent = []
         for _ in range(len(self._batches)):
             offset, batch = self._batches.popleft()
@@ -90,6 +97,30 @@ class Inbox:
                 messages += batch.items
                 sent.append(batch.sent_at)
         return messages, sent
+
+
+class _Timer:
+    """Sets an alarm at a time by the host's clock. Most steps ask for the same time again, which then costs nothing."""
+
+    def __init__(self, clock: Callable[[], float], alarm: asyncio.Event) -> None:
+        self._clock = clock
+        self._alarm = alarm
+        self._time: float | None = None
+        self._handle: asyncio.Handle | None = None
+
+    def set(self, time: float | None) -> None:
+        if time == self._time:
+            return
+        if self._handle:
+            self._handle.cancel()
+        self._time, self._handle = time, None
+        if time is not None:
+            # It is set a little late, so that rounding never wakes the core early.
+            self._handle = asyncio.get_running_loop().call_later(max(time - self._clock(), 0) + 1e-6, self._fire)
+
+    def _fire(self) -> None:
+        self._time = self._handle = None
+        self._alarm.set()
 
 
 class Term:
@@ -164,7 +195,7 @@ class Term:
     async def _decide(self) -> None:
         host, alarm, epoch = self._host, self._inbox.alarm, self._epoch
         core = self._service(self._log.state, host.settings, host.random.getrandbits(32))
-        timer = None
+        timer = _Timer(host.clock, alarm)
         if self._service.writer == "binder" and host.settings.observed:
             self._meter = Meter(self._log.state, host.settings)
         self.deciding = True
@@ -173,19 +204,16 @@ class Term:
             while self._epoch == epoch:
                 alarm.clear()
                 step = self._step(core)
-                await self._carry_out(step, epoch)
-                if timer:
-                    timer.cancel()
-                if step.wake_at is not None:
-                    # The timer is set a little late, so that rounding never wakes the core early.
-                    delay = max(step.wake_at - host.clock(), 0) + 1e-6
-                    timer = asyncio.get_running_loop().call_later(delay, alarm.set)
+                dozes = step.dozes and not self._inbox.awaits_the_log
+                self._log.snooze(alarm, self._log.reached + _DOZE_OFFSETS if dozes else -1)
+                if step.records or step.work or step.writes or self._narrator:
+                    await self._carry_out(step, epoch)
+                timer.set(step.wake_at)
                 await alarm.wait()
         finally:
             # The meter follows the fold, and would go on gathering its changes.
             self.deciding, self._meter = False, None
-            if timer:
-                timer.cancel()
+            timer.set(None)
 
     def _hear(self, report: Report) -> None:
         if isinstance(report, Judged):
@@ -201,7 +229,8 @@ class Term:
         if self._narrator:
             self._narrator.begin(messages)
         step = core.step(now, messages)
-        metrics.STEP_SECONDS.observe(time.perf_counter() - started, self.name)
+        if self._host.settings.observed:
+            metrics.STEP_SECONDS.observe(time.perf_counter() - started, self.name)
         if self._meter:
             self._meter.step(now, self._judged, step.records)
         return step
@@ -238,11 +267,15 @@ class Term:
         offset = await self._writer.commit(records)
         if offset - len(records) < before:
             raise LogReset(f"a commit landed at offset {offset}, though {before} had been read")
-        for tag, count in Counter(record.tag for record in records if record.fact).items():
-            metrics.RECORDS.add(tag, count=count)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_READ_BACK_SECONDS if log.caught_up else None):
-                await log.until(lambda: log.reached >= offset)
+        for record in records if self._host.settings.observed else ():
+            if record.fact:
+                metrics.RECORDS.add(record.tag)
+        if self._host.bus.private:
+            await log.reaching(offset)
+        elif log.reached < offset:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_READ_BACK_SECONDS if log.caught_up else None):
+                    await log.reaching(offset)
         if log.written.get(self._token) != offset:
             raise InDoubt(f"the commit at offset {offset} was acknowledged, but is not on the log")
         metrics.COMMIT_SECONDS.observe(time.perf_counter() - started, self.name)

@@ -1,13 +1,15 @@
 """A process's one reader of `state`. Its services share the fold."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import aclosing, contextmanager
 
 from moorage.bus.port import Bus, Entry, LogReset
-from moorage.events.records import Epoch, Synced
+from moorage.events.records import Epoch, Record, Synced, Writer, tag
 from moorage.model.policies import Registry
 from moorage.state.fold import State
+
+_ABOUT_EPOCHS = tag(Epoch), tag(Synced)
 
 
 class Log:
@@ -21,38 +23,42 @@ class Log:
         self.written: dict[str, int] = {}
         # By the same tokens, the sequence number that each epoch's next record must have.
         self._due: dict[str, int] = {}
-        self._alarms: list[asyncio.Event] = []
+        # Each alarm, and the offset from which it is set.
+        self._alarms: dict[asyncio.Event, int] = {}
 
     async def follow(self, bus: Bus) -> None:
         async with aclosing(bus.read_state()) as pages:
             async for page in pages:
-                for entry in page.entries:
-                    if self.caught_up:
-                        self._check_epoch(entry)
-                    if entry.sequence is not None:
-                        self._check_sequence(entry, entry.sequence)
-                    record = entry.record
-                    self.written[entry.epoch] = entry.offset
-                    self.state.apply(entry.offset, record)
-                    if record.traceparent:
-                        self.traces[record.tag, record.id] = record.traceparent
-                    elif self.traces:
-                        self.traces.pop((record.tag, record.id), None)
+                is_new_epoch = self._fold(page.entries)
                 self.reached = max(page.reached, self.state.offset)
                 if page.caught_up and not self.caught_up:
                     self.caught_up = True
                     self.state.end_replay()
-                for alarm in self._alarms:
-                    alarm.set()
+                for alarm, offset in self._alarms.items():
+                    if offset <= self.reached or is_new_epoch:
+                        alarm.set()
 
     @contextmanager
     def ringing(self, alarm: asyncio.Event) -> Iterator[None]:
         """Sets `alarm` whenever more has been folded."""
-        self._alarms.append(alarm)
+        self._alarms[alarm] = -1
         try:
             yield
         finally:
-            self._alarms.remove(alarm)
+            del self._alarms[alarm]
+
+    def snooze(self, alarm: asyncio.Event, offset: int) -> None:
+        """Keeps a ringing alarm quiet until this offset is reached, or until an epoch begins or is answered."""
+        self._alarms[alarm] = offset
+
+    async def reaching(self, offset: int) -> None:
+        self._alarms[alarm := asyncio.Event()] = offset
+        try:
+            while self.reached < offset:
+                await alarm.wait()
+                alarm.clear()
+        finally:
+            del self._alarms[alarm]
 
     async def until(self, condition: Callable[[], object]) -> None:
         with self.ringing(alarm := asyncio.Event()):
@@ -60,15 +66,31 @@ class Log:
                 await alarm.wait()
                 alarm.clear()
 
-    def _check_sequence(self, entry: Entry, sequence: int) -> None:
-        """Raises `LogReset` at a gap in sequence numbers, which shows a rollback even if the log has grown back."""
-        if self.caught_up and sequence != self._due.get(entry.epoch, 0):
-            raise LogReset(f"the record at offset {entry.offset} does not follow the {entry.writer}'s last")
-        self._due[entry.epoch] = sequence + 1
+    def _fold(self, entries: Iterable[Entry]) -> bool:
+        """Returns whether an epoch began, or was answered."""
+        apply, checked, is_new_epoch = self.state.apply, None, False
+        for offset, writer, epoch, record, _, sequence in entries:
+            if record.tag in _ABOUT_EPOCHS:
+                checked, is_new_epoch = None, True
+            if epoch != checked and self.caught_up:
+                self._check_epoch(offset, writer, epoch, record)
+                checked = epoch
+            if sequence is not None:
+                # A gap in sequence numbers shows a rollback, even if the log has grown back.
+                if self.caught_up and sequence != self._due.get(epoch, 0):
+                    raise LogReset(f"the record at offset {offset} does not follow the {writer}'s last")
+                self._due[epoch] = sequence + 1
+            self.written[epoch] = offset
+            apply(offset, record)
+            if record.traceparent:
+                self.traces[record.tag, record.id] = record.traceparent
+            elif self.traces:
+                self.traces.pop((record.tag, record.id), None)
+        return is_new_epoch
 
-    def _check_epoch(self, entry: Entry) -> None:
+    def _check_epoch(self, offset: int, writer: Writer, token: str, record: Record) -> None:
         """Raises `LogReset` for a record whose epoch never began on this log, since it must be from another log."""
-        epoch, fact = self.state.epochs.get(entry.writer), entry.record.fact
-        known = isinstance(fact, Epoch) or (epoch and epoch.token == entry.epoch)
+        epoch, fact = self.state.epochs.get(writer), record.fact
+        known = isinstance(fact, Epoch) or (epoch and epoch.token == token)
         if not known or (isinstance(fact, Synced) and fact.token not in self.written):
-            raise LogReset(f"the record at offset {entry.offset} is from a different log")
+            raise LogReset(f"the record at offset {offset} is from a different log")

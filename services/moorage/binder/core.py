@@ -21,14 +21,17 @@ from moorage.binder.sync.request_objects import RequestObjects
 from moorage.binder.sync.waiting_reasons import WaitingReasons
 from moorage.binder.sync.warnings import Warnings
 from moorage.binder.sync.workloads import Controllers
+from moorage.binder.timers import first_due
 from moorage.binder.transaction import Transaction
 from moorage.config.placing import placer_for
 from moorage.config.settings import Settings
-from moorage.events.work import Estimates, PolicyFailures, ToBinder
+from moorage.events.work import Deferred, Estimates, PolicyFailures, Proposal, Refused, ToBinder
 from moorage.events.writes import Written
 from moorage.quota.ledger import Ledger
-from moorage.runtime.core import Core, Step, earliest
+from moorage.runtime.core import Core, Step
 from moorage.state.fold import State
+
+_ANSWERS = Proposal, Refused, Deferred
 
 
 class Binder(Core[ToBinder | Written]):
@@ -44,29 +47,34 @@ class Binder(Core[ToBinder | Written]):
         self._proposals = Proposals(state, settings, placer, ledger, txn)
         self._admissions = admissions = Admissions(state, settings, placer, ledger, txn)
         self._books = Bookkeeping(state, settings.queueing, txn)
-        accounts = AccountStatus(state, ledger.budgets, observed=settings.observed)
         self._claim_users = users = ClaimUsers(state)
         cleanup, nominated = Cleanup(state, users, txn), NominatedPods(state, settings, placer, txn)
         denials = Denials(state, settings.queueing, outbox, txn)
         bindings = Bindings(state, settings, placer, users, outbox, txn)
         evictions, claims = Evictions(state, settings, outbox, txn), ClaimRelease(state, users, outbox, txn)
         controllers = Controllers(state, outbox, denials.start_denied)
-        reasons, statuses = (
-            WaitingReasons(state, ledger, outbox, admissions.notes),
-            QueueStatuses(state, ledger, outbox, accounts, observed=settings.observed),
-        )
+        reasons = WaitingReasons(state, ledger, outbox, admissions.notes)
         requests = RequestObjects(state, outbox, admissions.request_errors)
-        kept, warnings = KeptNodes(state, outbox), Warnings(state, outbox)
-        self._failures, self._listings = statuses.failures, statuses.listings
-        self._send_copies = statuses.send_copies
+        kept = KeptNodes(state, outbox)
         # Earlier parts get to write to Kubernetes first.
         deciding = cleanup, admissions, denials, nominated
         acting = bindings, controllers, evictions, claims, requests
-        self._parts = *deciding, *acting, kept, reasons, statuses, warnings, ContestedPools(placer.cluster, outbox)
-        self._timers = [each.timers for each in (*deciding, bindings, evictions, claims, kept, reasons, statuses)]
-        self._timers += [each.retries for each in (controllers, claims, requests, kept, reasons, statuses)]
+        self._parts = [each.advance for each in (*deciding, *acting, kept, reasons)]
+        self._timers = [each.timers for each in (*deciding, bindings, evictions, claims, kept, reasons)]
+        self._timers += [each.retries for each in (controllers, claims, requests, kept, reasons)]
         self._timers += admissions.overdue_timers, cleanup.refusal_timers, self._proposals.backfill.timers
-        self._timers += self._books.timers, accounts.timers, self._proposals.over_budget.timers
+        self._timers += self._books.timers, self._proposals.over_budget.timers
+        # In a simulation nobody reads a status or an Event.
+        self._statuses: QueueStatuses | None = None
+        if settings.observed:
+            accounts = AccountStatus(state, ledger.budgets)
+            self._statuses = statuses = QueueStatuses(state, ledger, outbox, accounts)
+            self._parts += (
+                statuses.advance,
+                Warnings(state, outbox).advance,
+                ContestedPools(placer.cluster, outbox).advance,
+            )
+            self._timers += statuses.timers, statuses.retries, accounts.timers
 
     def step(self, now: float, inbox: Sequence[ToBinder | Written]) -> Step:
         # 1. Catch up with the log and with the messages that have come.
@@ -74,26 +82,26 @@ class Binder(Core[ToBinder | Written]):
         self._ledger.sync(now)
         self._txn.folded()
         self._claim_users.sync()
-        self._proposals.receive([each for each in inbox if not isinstance(each, Written | PolicyFailures | Estimates)])
+        self._proposals.receive([each for each in inbox if isinstance(each, _ANSWERS)])
         for message in inbox:
             if isinstance(message, Written):
                 self._outbox.answer(message, now)
-            elif isinstance(message, PolicyFailures):
-                self._failures.receive(message.failures)
-            elif isinstance(message, Estimates):
-                self._listings.receive(message)
+            elif self._statuses and isinstance(message, PolicyFailures):
+                self._statuses.failures.receive(message.failures)
+            elif self._statuses and isinstance(message, Estimates):
+                self._statuses.listings.receive(message)
 
         # 2. Note overdue pods, and adopt the running work and the spending that the log does not know. That must be
         # committed before anything else is done, or the work would be stopped, or its quota or budget given away.
         if not (self._admissions.catch_up(now) or self._books.catch_up(now)):
             # 3. Act on earlier commits.
-            self._send_copies(now)
-            for part in self._parts:
-                part.advance(now)
+            if self._statuses:
+                self._statuses.send_copies(now)
+            for advance in self._parts:
+                advance(now)
 
             # 4. Commit new decisions.
             self._proposals.decide(now)
 
         records = self._books.with_accounts(self._txn.take(), now)
-        wake_at = earliest(*(each.next for each in self._timers))
-        return Step(records=records, writes=self._outbox.take(), wake_at=wake_at)
+        return Step(records=records, writes=self._outbox.take(), wake_at=first_due(self._timers))

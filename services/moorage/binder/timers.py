@@ -1,5 +1,6 @@
 """Timers for a core, which has no clock of its own."""
 
+from collections.abc import Iterable
 from heapq import heappop, heappush
 
 
@@ -39,3 +40,8 @@ class Timers:
             del self._times[id]
             due[id] = None
         return due
+
+
+def first_due(timers: Iterable[Timers]) -> float | None:
+    times = [time for each in timers if each._heap and (time := each.next) is not None]
+    return min(times) if times else None

@@ -23,6 +23,9 @@ class Transaction:
         self._records: dict[tuple[str, str], Record] = {}
         self._moved: list[str] = []
         self._evicted: list[str] = []
+        # The pods that were found to fit their nodes, with nothing having come since that could change that.
+        self.still_fitting: set[str] = set()
+        self._checked_at = cluster.surprises, cluster.profiles.version
 
     def put(self, fact: Fact) -> None:
         record = put(bounded_admission(fact) if isinstance(fact, Admission) else fact)
@@ -92,6 +95,8 @@ class Transaction:
 
     def take(self) -> list[Record]:
         """Deletions come last. A reader that stops midway must not see room or quota as free if it is taken again."""
+        if not self._records:
+            return []
         records, self._records = list(self._records.values()), {}
         return sorted(records, key=lambda record: record.fact is None)
 
@@ -101,5 +106,8 @@ class Transaction:
             self._cluster.forget(id)
         for uid in self._evicted:
             self._cluster.assume_eviction(uid, -1)
+        if self._checked_at != (now := (self._cluster.surprises, self._cluster.profiles.version)):
+            self._checked_at = now
+            self.still_fitting.clear()
         self._moved.clear()
         self._evicted.clear()

@@ -37,10 +37,11 @@ class FlavorAssigner(Core[Nomination]):
 
     def step(self, now: float, inbox: Sequence[Nomination]) -> Step:
         work = self._decide(now, inbox)
+        dozes = not self._nominated.items
         if self._estimating is None:
-            return Step(work=work)
+            return Step(work=work, dozes=dozes)
         work += self._estimating.step(now)
-        return Step(work=work, wake_at=self._estimating.wake_at)
+        return Step(work=work, wake_at=self._estimating.wake_at, dozes=dozes and self._estimating.dozes)
 
     def _decide(self, now: float, inbox: Sequence[Nomination]) -> list[Work]:
         changed = self._catch_up(now)

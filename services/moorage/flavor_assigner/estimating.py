@@ -67,6 +67,11 @@ class Estimating:
             self._stale_at if self._next is None else self._next, *(each[0][0] for each in self._repeats if each)
         )
 
+    @property
+    def dozes(self) -> bool:
+        """True if a round is coming anyway, or if there are no queues. A queue's first workload is nominated."""
+        return self._next is not None or not (self._state.local_queues or self._sent)
+
     def step(self, now: float) -> list[Estimates]:
         self._now = now
         if self._offset != self._state.offset:

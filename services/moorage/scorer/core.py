@@ -98,7 +98,7 @@ class Scorer(Core[Request]):
         # Step again at once only if this step answered something. Otherwise the first requests are waiting for the log
         # to answer proposals, and another step would only repeat this one.
         self._unfinished &= bool(work)
-        return Step(work=work, wake_at=now if self._unfinished else None)
+        return Step(work=work, wake_at=now if self._unfinished else None, dozes=not self._requested.items)
 
     def _within_budget(self, asked: list[Asked]) -> Iterator[Asked]:
         """Yields requests until this stage has used up its trial moves."""

@@ -101,6 +101,10 @@ class ClaimUses:
         self._outdated.pop(uid, None)
         self._allocated.pop(uid, None)
 
+    @property
+    def follows_placements(self) -> bool:
+        return bool(self._allocated)
+
     def take_outdated(self) -> list[Pod | str]:
         """The pods to project again, and the namespaces whose Jobs must be."""
         if self._allocated and self._placements is None:

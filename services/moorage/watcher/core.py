@@ -107,7 +107,7 @@ class Watcher(Core[Observation]):
         binder = self._state.epochs.get("binder")
         if binder and not self._listing and not self._state.synced_epoch:
             records.append(put(Synced(id=binder.id, token=binder.token)))
-        return Step(records=records, wake_at=self._waiting.next)
+        return Step(records=records, wake_at=self._waiting.next, dozes=not self._claims.follows_placements)
 
     def _observe_early(self, early: list[Observation]) -> None:
         """Owners go before what they own. The observations of each kind keep their order."""

@@ -38,7 +38,7 @@ class ExpectedTolerations:
 
     def learn(self, item: Object) -> bool:
         """Returns whether this has changed what is expected in the object's namespace."""
-        if isinstance(item, Pod):
+        if isinstance(item, Pod) and self.of(item.metadata.namespace).for_resources:
             wanted = for_extended_resources(item.spec)
             if wanted and not item.metadata.unreadable and lacking(item.spec.tolerations, wanted):
                 return self._set(

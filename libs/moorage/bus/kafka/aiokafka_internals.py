@@ -28,6 +28,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.conn import AIOKafkaConnection, collect_hosts, create_conn
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import LeaderNotAvailableError, OffsetOutOfRangeError, UnknownTopicOrPartitionError, for_code
+from aiokafka.producer.message_accumulator import BatchBuilder, MessageBatch
 from aiokafka.protocol.admin import SaslHandShakeRequest
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.coordination import FindCoordinatorRequest
@@ -122,6 +123,27 @@ async def _probe(host: str, port: int, request: Request, arguments: dict[str, An
 async def coordinator_error(admin: AIOKafkaAdminClient, kind: str, name: str) -> int:
     """The broker's error code when it is asked who coordinates a Group or a TransactionalId."""
     return int((await admin._send_request(FindCoordinatorRequest(name, _COORDINATORS[kind]))).error_code)
+
+
+def plain_batch(producer: AIOKafkaProducer) -> BatchBuilder:
+    """A batch that is in no transaction, though the producer has a transactional id."""
+    return BatchBuilder(producer._message_accumulator._batch_size, producer._message_accumulator._compression_type)
+
+
+async def send_plain(producer: AIOKafkaProducer, batch: BatchBuilder, partition: TopicPartition) -> int:
+    """Sends a `plain_batch` under the producer's id, epoch and sequence numbers. Returns its first offset."""
+    accumulator = producer._message_accumulator
+    if accumulator._exception:
+        raise accumulator._exception
+    queued = MessageBatch(partition, batch, accumulator._batch_ttl, 0)
+    accumulator._batches[partition].append(queued)
+    if not accumulator._waiter_future.done():
+        accumulator._waiter_future.set_result(None)
+    return int((await asyncio.shield(queued.future)).offset)
+
+
+def producer_epoch(producer: AIOKafkaProducer) -> int:
+    return int(producer._txn_manager.producer_epoch)
 
 
 async def fetch_batches(consumer: AIOKafkaConsumer, partition: TopicPartition, offset: int) -> bytes:

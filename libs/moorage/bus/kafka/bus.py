@@ -1,7 +1,7 @@
 """Implements the `Bus` protocol on Kafka."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 
 from moorage.bus.kafka.clients import Cluster
 from moorage.bus.kafka.head import state_heads
@@ -21,6 +21,8 @@ class KafkaBus:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._senders: list[Sender] = []
+        # The offset that this bus's latest reader of `state` has reached.
+        self._reached = -1
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[None]:
@@ -33,14 +35,17 @@ class KafkaBus:
             finally:
                 self._senders.remove(sender)
 
-    def read_state(self) -> AsyncGenerator[Page]:
-        return read_state(self._cluster)
+    async def read_state(self) -> AsyncGenerator[Page]:
+        async with aclosing(read_state(self._cluster)) as pages:
+            async for page in pages:
+                self._reached = page.reached
+                yield page
 
     def state_heads(self) -> AsyncGenerator[int]:
         return state_heads(self._cluster)
 
     def writer(self, name: Writer, epoch: str) -> AbstractAsyncContextManager[StateWriter]:
-        return open_writer(self._cluster, name, epoch)
+        return open_writer(self._cluster, name, epoch, lambda: self._reached)
 
     async def send(self, topic: Topic, batch: Batch) -> None:
         self._senders[-1].send(topic, batch)

@@ -104,6 +104,7 @@ class Recheck:
         if leaving and self._room.broken_by(workload, Solution((node,), {workload.id: occupant}, victims=leaving)):
             return False
         self._txn.assume(workload.id, occupant)
+        (self._txn.still_fitting.discard if leaving else self._txn.still_fitting.add)(workload.id)
         message = proposal.message if leaving else ""
         self._txn.put(
             Placement(

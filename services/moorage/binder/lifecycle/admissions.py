@@ -91,6 +91,8 @@ class Admissions:
             entry = next(iter(state.classes.members(class_key).values()), None)
             if entry and entry.admitted:
                 due[entry.admitted] = None
+        if not due:
+            return
         admitted = [admission for id in due if (admission := state.admissions.get(id))]
         for id in due:
             self.timers.cancel(id)

@@ -37,6 +37,8 @@ class Adoption:
     def advance(self, changed: Iterable[str], now: float) -> bool:
         """Looks at the workloads that have changed. Returns whether there was anything to do."""
         workloads = list(filter(None, map(self._state.workloads.get, changed)))
+        if not (workloads or self._starting or self._in_doubt):
+            return False
         if self._recall(workloads, now) or self._adopt(workloads, now):
             return True
         return (self._starting and adopt_requests(self._state, self._ledger, self._txn, now)) or self._take_back(now)

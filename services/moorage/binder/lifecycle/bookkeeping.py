@@ -27,10 +27,15 @@ class Bookkeeping:
     def catch_up(self, now: float) -> bool:
         """Takes in what the log has lost, and samples usage. If it returns True, that must be committed first."""
         state, before = self._state, self._txn.offset
-        saved = filter(None, map(state.saved.get, self._saved.take()))
-        rows = sorted((row for each in saved for row in newer_than_log(state, each.text)), key=lambda row: row.at)
-        self._accounts.catch_up([row for row in rows if isinstance(row, Account)], milliseconds(now))
-        self._consumption.catch_up([row for row in rows if isinstance(row, Consumed)], milliseconds(now))
+        accounts: list[Account] = []
+        consumed: list[Consumed] = []
+        if changed := self._saved.take():
+            saved = filter(None, map(state.saved.get, changed))
+            rows = sorted((row for each in saved for row in newer_than_log(state, each.text)), key=lambda row: row.at)
+            accounts += (row for row in rows if isinstance(row, Account))
+            consumed += (row for row in rows if isinstance(row, Consumed))
+        self._accounts.catch_up(accounts, at := milliseconds(now))
+        self._consumption.catch_up(consumed, at)
         return self._txn.offset > before
 
     def with_accounts(self, records: list[Record], now: float) -> list[Record]:

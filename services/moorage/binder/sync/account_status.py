@@ -24,12 +24,11 @@ _MOST_CONSUMERS = 2000
 
 
 class AccountStatus:
-    """Keys are KIND/ID. Without `observed`, as in a simulation, nobody reads a status, so nothing is added to it."""
+    """Keys are KIND/ID."""
 
-    def __init__(self, state: State, balances: Balances, *, observed: bool) -> None:
+    def __init__(self, state: State, balances: Balances) -> None:
         self._state = state
         self._balances = balances
-        self._observed = observed
         self._changed, self._consumed = balances.changed.follow(), state.consumed.follow()
         self._edits, self._samples = state.queue_budgets.follow(), state.samples.follow()
         self._by_queue = Grouping(state.accounts, lambda account: account.cluster_queue or None)
@@ -50,8 +49,6 @@ class AccountStatus:
             e.take() for e in (self._edits, self._changed, self._consumed, self._samples)
         )
         keys = self.timers.take_due(now)
-        if not self._observed:
-            return {}
         for id in (*edited, *(id for id in changed if id in state.queue_budgets)):
             keys[f"{'Local' if '/' in id else 'Cluster'}Queue/{id}"] = None
             if (account := state.accounts.get(id)) and account.cluster_queue:
@@ -69,13 +66,11 @@ class AccountStatus:
         return keys
 
     def fields(self, kind: str, id: str) -> dict[str, Any]:
-        if not self._observed:
-            return {}
         self._uncopied.pop(f"{kind}/{id}", None)
         return (self._copy(id) if kind == "ClusterQueue" else self._fair_sharing(id)) | self.budgets(kind, id)
 
     def budgets(self, kind: str, id: str) -> dict[str, Any]:
-        if not (self._observed and id in self._state.queue_budgets):
+        if id not in self._state.queue_budgets:
             return {}
         key, reports = f"{kind}/{id}", to_builtins(budget_reports(self._balances, id))
         told = self._told.setdefault(key, reports)

@@ -109,6 +109,7 @@ class Bindings:
 
     def _look_again(self, uid: str) -> None:
         if not (found := self._unbound(uid)):
+            self._txn.still_fitting.discard(uid)
             if progress := self._progress.pop(uid, None):
                 self._await(uid, progress, [], None)
                 for part in progress.parts:
@@ -132,7 +133,8 @@ class Bindings:
         try:
             self._check(pod, placement, progress, admitted)
             if not (placement.waits_for and self._waits_for_victims(pod, placement, progress)):
-                self._check_room(pod, placement.node, admitted)
+                if uid not in self._txn.still_fitting:
+                    self._check_room(pod, placement.node, admitted)
                 if not (progress.parts and self._waits_for_prebind(pod, progress)):
                     self._send(pod, progress, self._binding(pod, placement, admitted))
         except Withdraw as reason:

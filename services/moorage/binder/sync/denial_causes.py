@@ -68,8 +68,11 @@ class Causes:
         """The workloads with a source that has changed since the last call. Call it before `version`."""
         self._rules.sync()
         self._versions.clear()
-        changed = [*map(_source_of, self._rule_ids.take()), *(("Namespace", name) for name in self._namespaces.take())]
-        changed += (("ResourceQuota", id.partition("/")[0]) for id in self._quotas.take())
+        rules, namespaces, quotas = self._rule_ids.take(), self._namespaces.take(), self._quotas.take()
+        if not self._watchers:
+            return {}
+        changed = [*map(_source_of, rules), *(("Namespace", name) for name in namespaces)]
+        changed += (("ResourceQuota", id.partition("/")[0]) for id in quotas)
         return {id: None for source in dict.fromkeys(changed) for id in self._watchers.members(source)}
 
     def version(self, source: Source) -> str:

@@ -33,9 +33,7 @@ class _Entry(NamedTuple):
 
 
 class QueueStatuses(Reconciler):
-    def __init__(
-        self, state: State, ledger: Ledger, outbox: Outbox, accounts: AccountStatus, *, observed: bool
-    ) -> None:
+    def __init__(self, state: State, ledger: Ledger, outbox: Outbox, accounts: AccountStatus) -> None:
         super().__init__(outbox, "reports")
         self._state = state
         self._ledger = ledger
@@ -63,8 +61,6 @@ class QueueStatuses(Reconciler):
         self.failures = PolicyFailureLog(state)
         self.timers = Timers()
         self.listings = Listings(state, ledger, self._counts)
-        # A simulation's statuses are never read, so it is spared the writes that the listings would add.
-        self._is_observed = observed
 
     def advance(self, now: float) -> None:
         state, self._now = self._state, now
@@ -85,8 +81,7 @@ class QueueStatuses(Reconciler):
             # Objects that have been deleted are looked at too, so that they are forgotten.
             keys |= dict.fromkeys(self._last)
         keys |= self._accounts.take_changed(now)
-        if self._is_observed:
-            keys |= self.listings.take_changed(keys, self.timers, now)
+        keys |= self.listings.take_changed(keys, self.timers, now)
         self.enqueue(keys)
         super().advance(now)
 
@@ -133,7 +128,7 @@ class QueueStatuses(Reconciler):
             write = SetStatus(queue.object, status | self._ledger.status(kind, id))
         elif kind == "LocalQueue" and (local := state.local_queues.get(id)):
             status["conditions"] = self._dated(key, _active(self._local_inactive(local)))
-            status |= self.listings.fields(local) if self._is_observed else {}
+            status |= self.listings.fields(local)
             status |= self._accounts.fields(kind, id)
             if shared := status.get("clusterQueue"):
                 shared |= self._accounts.budgets("ClusterQueue", shared["name"])

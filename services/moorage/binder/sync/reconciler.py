@@ -44,7 +44,8 @@ class Reconciler(ABC):
         return id in self._sent
 
     def enqueue(self, ids: Iterable[str]) -> None:
-        self._due.update(dict.fromkeys(ids))
+        for id in ids:
+            self._due[id] = None
 
     def advance(self, now: float) -> None:
         for id in self.retries.take_due(now):

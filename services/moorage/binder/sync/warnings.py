@@ -21,7 +21,8 @@ class Warnings:
 
     def advance(self, now: float) -> None:
         state = self._state
-        self._events.extend(flawed(flaw, now) for flaw in map(state.flaws.get, self._flaws.take()) if flaw)
+        for flaw in filter(None, map(state.flaws.get, self._flaws.take())):
+            self._events.append(flawed(flaw, now))
         for overdue in filter(None, map(state.overdue.get, self._overdue.take())):
             self._about_overdue(overdue, now)
         for admission in filter(None, map(state.admissions.get, self._admissions.take())):
