@@ -21,6 +21,8 @@ class Step:
 
     # The records are committed together, and folded before the next step.
     records: list[Record] = field(default_factory=list)
+    # True if nothing depends on the records, so that the next step may come before they are committed.
+    can_wait: bool = False
     work: list[Work] = field(default_factory=list)
     # Each is answered by a `Written`. Writes are sent before `records` commit, so they must not depend on those.
     writes: list[Write] = field(default_factory=list)

@@ -3,9 +3,9 @@
 import asyncio
 import logging
 import time
-from collections import deque
-from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import AsyncExitStack, aclosing, nullcontext, suppress
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, nullcontext, suppress
+from math import inf
 from random import Random
 from typing import Any, NamedTuple
 
@@ -16,7 +16,8 @@ from moorage.events.work import TOPICS, Batch, Topic, Work
 from moorage.events.writes import Bind, Write
 from moorage.kube.port import Kubernetes
 from moorage.model.notifications import Judged, Report, listening
-from moorage.runtime.core import Core, Step
+from moorage.runtime.core import Core, Step, earliest
+from moorage.runtime.inbox import Inbox, Timer
 from moorage.runtime.log import Log
 from moorage.runtime.telemetry import metrics, spans
 from moorage.runtime.telemetry.decision_metrics import Binding, Meter
@@ -28,14 +29,8 @@ logger = logging.getLogger(__name__)
 # which another writer's open transaction can hold readers back.
 _READ_BACK_SECONDS = 60
 _ASK_AGAIN_SECONDS = 30
-# A transaction costs the broker and every reader much the same whatever it holds. So a commit puts off the next by this
-# much for each of its records, up to a limit, and under load they grow large. A lone pod never waits.
-_PAUSE_PER_RECORD = 0.003
-_LONGEST_PAUSE = 0.1
-# Watches pause when the inbox has this many messages, which bounds the size of the watcher's transactions.
-_MAX_MESSAGES = 4096
-# Lost work is sent again, so past this many batches the inbox drops the oldest.
-_MAX_BATCHES = 4096
+# Records that can wait are committed with the next others, or else after this many seconds.
+_LONGEST_WAIT = 0.05
 # A core that dozes catches up after this many offsets, so that its next message never finds it far behind.
 _DOZE_OFFSETS = 128
 
@@ -48,79 +43,6 @@ class Host(NamedTuple):
     kubernetes: Kubernetes
     clock: Callable[[], float]
     random: Random
-
-
-class Inbox:
-    """Gathers a core's messages between its steps."""
-
-    def __init__(self, log: Log) -> None:
-        self.alarm = asyncio.Event()
-        self._log = log
-        self._messages: list[object] = []
-        self._batches: deque[tuple[int, Batch]] = deque(maxlen=_MAX_BATCHES)
-        self._emptied = asyncio.Event()
-
-    @property
-    def awaits_the_log(self) -> bool:
-        return bool(self._batches)
-
-    def put(self, message: object) -> None:
-        self._messages.append(message)
-        self.alarm.set()
-
-    async def fill(self, source: AsyncGenerator[Sequence[object]]) -> None:
-        async with aclosing(source):
-            async for messages in source:
-                self._messages += messages
-                self.alarm.set()
-                while len(self._messages) >= _MAX_MESSAGES:
-                    self._emptied.clear()
-                    await self._emptied.wait()
-
-    async def fill_with_work(self, source: AsyncGenerator[list[Batch]]) -> None:
-        async with aclosing(source):
-            async for batches in source:
-                self._batches += ((max([work.offset for work in b.items]), b) for b in batches if b.items)
-                self.alarm.set()
-
-    def take(self) -> tuple[list[object], list[float]]:
-        """Returns the messages, and when each batch was sent. A batch is kept back until its offset is folded."""
-        messages, self._messages = self._messages, []
-        if len(messages) >= _MAX_MESSAGES:
-            self._emptied.set()
-        sent = []
-        for _ in range(len(self._batches)):
-            offset, batch = self._batches.popleft()
-            if offset > self._log.reached:
-                self._batches.append((offset, batch))
-            elif batch.epoch == self._log.state.synced_epoch:
-                messages += batch.items
-                sent.append(batch.sent_at)
-        return messages, sent
-
-
-class _Timer:
-    """Sets an alarm at a time by the host's clock. Most steps ask for the same time again, which then costs nothing."""
-
-    def __init__(self, clock: Callable[[], float], alarm: asyncio.Event) -> None:
-        self._clock = clock
-        self._alarm = alarm
-        self._time: float | None = None
-        self._handle: asyncio.Handle | None = None
-
-    def set(self, time: float | None) -> None:
-        if time == self._time:
-            return
-        if self._handle:
-            self._handle.cancel()
-        self._time, self._handle = time, None
-        if time is not None:
-            # It is set a little late, so that rounding never wakes the core early.
-            self._handle = asyncio.get_running_loop().call_later(max(time - self._clock(), 0) + 1e-6, self._fire)
-
-    def _fire(self) -> None:
-        self._time = self._handle = None
-        self._alarm.set()
 
 
 class Term:
@@ -137,7 +59,9 @@ class Term:
         self._tasks = asyncio.TaskGroup()
         self._token = f"{host.random.getrandbits(64):016x}"
         self._writer: StateWriter | None = None
-        self._next_commit = 0.0
+        # The records that wait for a later commit, and until when they may.
+        self._waiting: list[Record] = []
+        self._waiting_until: float | None = None
         self._judged: list[Judged] = []
         self._meter: Meter | None = None
         self._narrator = Narrator(service.name, log) if spans.is_wanted() else None
@@ -195,7 +119,7 @@ class Term:
     async def _decide(self) -> None:
         host, alarm, epoch = self._host, self._inbox.alarm, self._epoch
         core = self._service(self._log.state, host.settings, host.random.getrandbits(32))
-        timer = _Timer(host.clock, alarm)
+        timer = Timer(host.clock, alarm)
         if self._service.writer == "binder" and host.settings.observed:
             self._meter = Meter(self._log.state, host.settings)
         self.deciding = True
@@ -206,13 +130,16 @@ class Term:
                 step = self._step(core)
                 dozes = step.dozes and not self._inbox.awaits_the_log
                 self._log.snooze(alarm, self._log.reached + _DOZE_OFFSETS if dozes else -1)
+                if not host.bus.private:
+                    self._gather(step)
                 if step.records or step.work or step.writes or self._narrator:
                     await self._carry_out(step, epoch)
-                timer.set(step.wake_at)
+                timer.set(earliest(step.wake_at, self._waiting_until) if self._waiting else step.wake_at)
                 await alarm.wait()
         finally:
             # The meter follows the fold, and would go on gathering its changes.
             self.deciding, self._meter = False, None
+            self._waiting, self._waiting_until = [], None
             timer.set(None)
 
     def _hear(self, report: Report) -> None:
@@ -235,12 +162,24 @@ class Term:
             self._meter.step(now, self._judged, step.records)
         return step
 
+    def _gather(self, step: Step) -> None:
+        """Takes the step's records out of it if they can wait, or else adds those that have waited."""
+        if not (records := step.records + self._waiting):
+            return
+        now = self._host.clock()
+        until = min(self._waiting_until or inf, now + _LONGEST_WAIT)
+        if (step.can_wait or not step.records) and now < until:
+            step.records, self._waiting, self._waiting_until = [], records, until
+        else:
+            step.records, self._waiting, self._waiting_until = records, [], None
+
     async def _carry_out(self, step: Step, epoch: str) -> None:
-        host, writes = self._host, []
+        host = self._host
+        self._inbox.unanswered_writes += len(step.writes)
         for write in step.writes:
             binding = self._meter.binding(host.clock(), write) if self._meter and isinstance(write, Bind) else None
             telling = self._narrator.write(write) if self._narrator else None
-            writes.append(self._tasks.create_task(self._write(write, binding, telling)))
+            self._tasks.create_task(self._write(write, binding, telling))
         with self._narrator.telling(step, self._judged) if self._narrator else nullcontext():
             by_topic: dict[Topic, list[Work]] = {}
             for work in step.work:
@@ -250,15 +189,8 @@ class Term:
                 metrics.WORK.add(topic, count=len(items))
             if step.records:
                 if not host.bus.private:
-                    await self._pace(len(step.records), writes)
+                    await self._inbox.pace(len(step.records))
                 await self._commit(step.records)
-
-    async def _pace(self, records: int, writes: list[asyncio.Task[None]]) -> None:
-        """Pauses between commits. It stops once the step's writes are answered, so the API server is not left idle."""
-        clock = asyncio.get_running_loop().time
-        if (pause := self._next_commit - clock()) > 0:
-            await (asyncio.wait(writes, timeout=pause) if writes else asyncio.sleep(pause))
-        self._next_commit = clock() + min(records * _PAUSE_PER_RECORD, _LONGEST_PAUSE)
 
     async def _commit(self, records: Sequence[Record]) -> None:
         """Returns once the records are read back, so a writer's State is a plain fold, like any other's."""
@@ -287,4 +219,4 @@ class Term:
             binding.count(self._host.clock())
         if telling:
             telling.answered(written)
-        self._inbox.put(written)
+        self._inbox.answer(written)

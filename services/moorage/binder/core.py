@@ -48,7 +48,8 @@ class Binder(Core[ToBinder | Written]):
         self._admissions = admissions = Admissions(state, settings, placer, ledger, txn)
         self._books = Bookkeeping(state, settings.queueing, txn)
         self._claim_users = users = ClaimUsers(state)
-        cleanup, nominated = Cleanup(state, users, txn), NominatedPods(state, settings, placer, txn)
+        self._cleanup = cleanup = Cleanup(state, users, txn)
+        nominated = NominatedPods(state, settings, placer, txn)
         denials = Denials(state, settings.queueing, outbox, txn)
         bindings = Bindings(state, settings, placer, users, outbox, txn)
         evictions, claims = Evictions(state, settings, outbox, txn), ClaimRelease(state, users, outbox, txn)
@@ -104,4 +105,5 @@ class Binder(Core[ToBinder | Written]):
             self._proposals.decide(now)
 
         records = self._books.with_accounts(self._txn.take(), now)
-        return Step(records=records, writes=self._outbox.take(), wake_at=first_due(self._timers))
+        can_wait = bool(records) and all(map(self._cleanup.can_wait, records))
+        return Step(records=records, can_wait=can_wait, writes=self._outbox.take(), wake_at=first_due(self._timers))

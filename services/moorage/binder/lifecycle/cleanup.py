@@ -6,6 +6,7 @@ from moorage.binder.lifecycle.claim_users import ClaimUsers
 from moorage.binder.timers import Timers
 from moorage.binder.transaction import Transaction
 from moorage.events.decisions import Attempt, Eviction, Placement, Refusal, Served
+from moorage.events.records import Record, tag
 from moorage.kinds.pods import is_over
 from moorage.state.fold import State
 from moorage.state.pending.unplaced import entry_id, workload_behind
@@ -15,6 +16,7 @@ from moorage.state.table import take_all
 # The binder waits this long before it records that a refusal is cleared. Most are replaced or deleted sooner, which
 # saves a record.
 _CLEARING_SECONDS = 1.0
+_PLACEMENT = tag(Placement)
 
 
 def wake(txn: Transaction, ready: ReadyQueue) -> None:
@@ -54,6 +56,12 @@ class Cleanup:
         for id in take_all(self._by_queue):
             if id not in state.local_queues and id not in state.cluster_queues:
                 self._txn.delete(Served, id)
+
+    def can_wait(self, record: Record) -> bool:
+        """True for the deletion of a bound pod's placement, which frees nothing unless it has devices."""
+        state, is_deletion = self._state, record.fact is None and record.tag == _PLACEMENT
+        placement = state.placements.get(record.id) if is_deletion else None
+        return bool(placement and not placement.devices and (pod := state.pods.get(record.id)) and pod.node)
 
     def _clean_refusal(self, class_key: str, now: float, *, overdue: bool) -> None:
         state, refusal = self._state, self._state.refusals.get(class_key)
