@@ -1,7 +1,7 @@
 """Says why a pod does not fit each node, in kube-scheduler's words, and which changes could make it fit."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from moorage.events.decisions import Help
 from moorage.events.shape import Shape
@@ -83,8 +83,22 @@ class Diagnosis:
         row = min(rows, key=lambda row: (not resolvable[row], not sites[row], names[row]))
         return f" On {names[row]}: {'; '.join(self.details(row))}."
 
-    def reasons(self, row: int) -> list[str]:
-        return [self._rejection.text] if self._rejection else [r.text for r, mask, _ in self._blame if mask[row]]
+    def reasons(self) -> dict[int, list[str]]:
+        """By the row of each node that is refused."""
+        if self._rejection:
+            return {row: [self._rejection.text] for row in self._cluster.table.rows.values()}
+        reasons: dict[int, list[str]] = {}
+        for reason, mask, count in self._blame:
+            for row in kernel.rows_of(mask) if count else ():
+                reasons.setdefault(row, []).append(reason.text)
+        return reasons
+
+    @property
+    def feasible(self) -> Sequence[int]:
+        """The rows of the nodes that pass every filter, in order."""
+        if self._rejection:
+            return ()
+        return kernel.rows_of(kernel.unless(kernel.below(self._verdicts, 1), self._cluster.table.absent))
 
     @property
     def resolvable(self) -> Ints:

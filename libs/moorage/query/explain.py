@@ -1,6 +1,8 @@
 """The result of `moorage explain`."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 
 from msgspec.structs import replace
 
@@ -12,7 +14,7 @@ from moorage.kinds.workload import Workload
 from moorage.model.errors import BadInput
 from moorage.model.meta import Struct
 from moorage.model.names import ON_HOLD
-from moorage.placement.explanation import Explanation, NodeVerdict, Victims, explain
+from moorage.placement.explanation import Explanation, Fit, NodeVerdict, Victims, explain, verdicts
 from moorage.query.listed import listed_queues
 from moorage.query.queues import QuotaReport, quotas_of
 from moorage.query.snapshot import Snapshot
@@ -20,6 +22,9 @@ from moorage.query.workloads import NOTHING_WRITTEN, Reporter, WorkloadReport, o
 from moorage.quota.grants import flavored, grants
 from moorage.quota.status import weighted_share
 from moorage.state.pending.assembly import FIRST_ATTEMPT
+
+# How many verdicts are kept, in all, for shapes that several pods have.
+_MOST_KEPT = 100_000
 
 
 class PodReport(Struct, frozen=True):
@@ -41,11 +46,29 @@ class QueueUse(Struct, frozen=True):
     weighted_share: int
 
 
+class Trial(Struct, frozen=True):
+    """How a pod was tried on the nodes. Pods with equal keys share one."""
+
+    key: tuple[str, str, str]
+    shape: Shape
+    # The pod is taken off its node, if it has one. The room that is kept for an admitted workload is its pods' to use.
+    pod: str
+    admitted: str
+    found: Explanation
+
+
 class Result(Struct, frozen=True):
+    # These have no `nodes`, which take room for each pod times each node. `Explainer.in_full` adds them.
     pods: list[PodReport]
     workloads: list[WorkloadReport]
     # Given if the result is about one workload, and that has no quota yet.
     cluster_queue: QueueUse | None = None
+    # One for each pod. None if it was not tried.
+    trials: Sequence[Trial | None] = ()
+
+    @property
+    def fits(self) -> list[Fit | None]:
+        return [trial.found.fit if trial else None for trial in self.trials]
 
 
 class Explainer:
@@ -56,7 +79,7 @@ class Explainer:
         self._state = snapshot.state
         self._pods = [pod for pod in self._state.pods.values() if snapshot.covers(pod.shape.namespace)]
         self._reporter = reporter or Reporter(snapshot)
-        self._known: dict[tuple[str, str, str], Explanation] = {}
+        self._trials: dict[tuple[str, str, str], Trial] = {}
         self._members: dict[str, set[str]] = {}
 
     def pending(self) -> Result:
@@ -84,6 +107,22 @@ class Explainer:
             where = f"namespace {snapshot.namespace}" if snapshot.namespace else "any namespace"
             raise BadInput(f"there is no {kind} {name} in {where}")
         return self._result(pods, filter(None, map(state.workloads.get, dict.fromkeys(ids))))
+
+    def in_full(self, result: Result) -> Iterator[PodReport]:
+        """The result's pods with their `nodes`, which are worked out as each pod is taken."""
+        placer, kept = self._reporter.forecasts.placer, dict[tuple[str, str, str], list[NodeVerdict]]()
+        left = Counter(trial.key for trial in result.trials if trial)
+        for report, trial in zip(result.pods, result.trials, strict=True):
+            if trial is None:
+                yield report
+                continue
+            if (nodes := kept.pop(trial.key, None)) is None:
+                with self._with_its_room(trial.pod, trial.admitted):
+                    nodes = verdicts(placer, trial.shape)
+            left[trial.key] -= 1
+            if left[trial.key] and len(kept) * len(nodes) < _MOST_KEPT:
+                kept[trial.key] = nodes
+            yield replace(report, nodes=nodes)
 
     def _controlled(self, kind: str, name: str) -> tuple[list[str], list[Pod]]:
         """The ids of the objects with this name and of their workloads, and their pending pods.
@@ -116,11 +155,13 @@ class Explainer:
 
     def _result(self, pods: list[Pod], workloads: Iterable[Workload]) -> Result:
         by_name = sorted(pods, key=lambda pod: (pod.shape.namespace, pod.name))
-        reports = [self._report(pod) for pod in by_name[: self._most_pods]]
+        reports, trials = [], []
+        for pod in by_name[: self._most_pods]:
+            trials.append(trial := self._judge(pod) if self._snapshot.whole else None)
+            reports.append(self._report(pod, trial))
         told = self._reporter.reports(workloads)
-        return Result(
-            reports, told, self._queue(told[0].cluster_queue) if [e.state for e in told] == ["Pending"] else None
-        )
+        queue = self._queue(told[0].cluster_queue) if [each.state for each in told] == ["Pending"] else None
+        return Result(reports, told, queue, trials)
 
     def _queue(self, name: str) -> QueueUse | None:
         snapshot = self._snapshot
@@ -129,11 +170,9 @@ class Explainer:
         listed = (each for each in listed_queues(snapshot) if each.name == name)
         return next((QueueUse(name, each.quotas, each.weighted_share) for each in listed), None)
 
-    def _report(self, pod: Pod) -> PodReport:
-        if self._snapshot.whole:
-            found = self._judge(pod)
-        else:
-            found = Explanation("" if pod.node else POD.message(pod) or NOTHING_WRITTEN, None, [])
+    def _report(self, pod: Pod, trial: Trial | None) -> PodReport:
+        written = "" if self._snapshot.whole or pod.node else POD.message(pod) or NOTHING_WRITTEN
+        found = trial.found if trial else Explanation(written, None, [])
         held = pod.awaits or (GATED if pod.gated else ON_HOLD if pod.on_hold and not pod.node else "")
         message = held or self._apart_from_its_fit(pod)
         profiles = self._reporter.forecasts.placer.cluster.profiles.of(pod.shape).names
@@ -142,8 +181,9 @@ class Explainer:
             pod.name,
             pod.node or None,
             message or found.message,
-            found.preemption,
-            found.nodes,
+            # A queue decides whom its work may preempt, so those victims are in the workload's report.
+            None if self._workload_of(pod) else found.preemption,
+            [],
             profiles,
             found.warnings,
         )
@@ -169,30 +209,34 @@ class Explainer:
             self._members[workload.id] = {uid for each in asked.pod_sets for uid in each.pods} if asked else set()
         return bool(members := self._members[workload.id]) and pod.id not in members
 
-    def _judge(self, pod: Pod) -> Explanation:
-        """A pod in a queue is tried only on the flavors that its workload has, or would get."""
+    def _workload_of(self, pod: Pod) -> Workload | None:
+        """None if the pod is judged as one in no queue."""
         workload = self._state.workload_of(pod.id)
-        if workload is None or pod.shape.unsupported or workload.ended:
-            return self._explain(pod, pod.shape)
-        found, pending = Explanation("", None, []), self._state.pending.get(workload.id)
-        if workload.admission:
-            found = self._explain(pod, _flavored(workload, pod, workload.admission.grants), workload.id)
-        elif pending and (plan := self._reporter.forecasts.of(pending).plan):
-            found = self._explain(pod, _flavored(workload, pod, grants(self._state, pending, plan)))
-        # Its queue decides whom it may preempt, so the victims are in its workload's report and not in the pod's.
-        return replace(found, preemption=None)
+        return None if workload is None or pod.shape.unsupported or workload.ended else workload
 
-    def _explain(self, pod: Pod, shape: Shape, admitted: str = "") -> Explanation:
-        """The room that is kept for the pods of the `admitted` workload is theirs to use."""
-        placer, placed = self._reporter.forecasts.placer, pod.id in self._state.occupants
+    def _judge(self, pod: Pod) -> Trial | None:
+        """A pod in a queue is tried only on the flavors that its workload has, or would get."""
+        if (workload := self._workload_of(pod)) is None:
+            return self._try(pod, pod.shape)
+        if workload.admission:
+            return self._try(pod, _flavored(workload, pod, workload.admission.grants), workload.id)
+        if (pending := self._state.pending.get(workload.id)) and (plan := self._reporter.forecasts.of(pending).plan):
+            return self._try(pod, _flavored(workload, pod, grants(self._state, pending, plan)))
+        return None
+
+    def _try(self, pod: Pod, shape: Shape, admitted: str = "") -> Trial:
         if not shape.profile:
             # On the log, another scheduler's pod has no profile.
             shape = derive(shape, profile=self._snapshot.settings.profiles[0].name)
-        key = shape.key, pod.id if placed else pod.nominated_node, admitted
-        if key not in self._known:
-            with placer.cluster.without([pod.id, *self._state.vacant_slots.members(admitted)]):
-                self._known[key] = explain(placer, shape, pod.nominated_node)
-        return self._known[key]
+        key = shape.key, pod.id if pod.id in self._state.occupants else pod.nominated_node, admitted
+        if key not in self._trials:
+            with self._with_its_room(pod.id, admitted):
+                found = explain(self._reporter.forecasts.placer, shape, pod.nominated_node, with_nodes=False)
+            self._trials[key] = Trial(key, shape, pod.id, admitted, found)
+        return self._trials[key]
+
+    def _with_its_room(self, pod: str, admitted: str) -> AbstractContextManager[None]:
+        return self._reporter.forecasts.placer.cluster.without([pod, *self._state.vacant_slots.members(admitted)])
 
 
 def _flavored(workload: Workload, pod: Pod, granted: tuple[Grant, ...]) -> Shape:

@@ -95,7 +95,9 @@ def _encoded(page: list[Received], wanted: Filter, output: Format) -> bytes:
     chosen = [each for each in page if wanted.allows(each.event)]
     if output is Format.JSON:
         return b"".join(msgspec.json.format(each.text, indent=-1) + b"\n" for each in chosen)
-    return b"".join(b"---\n" + msgspec.yaml.encode(msgspec.json.decode(each.text)) for each in chosen)
+    from moorage.manifests.yaml_writer import result_yaml
+
+    return b"".join(piece for each in chosen for piece in (b"---\n", *result_yaml(msgspec.json.decode(each.text))))
 
 
 class Timeline:

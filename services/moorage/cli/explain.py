@@ -41,6 +41,10 @@ def explain(
     explainer = Explainer(snapshot.take(source, settings))
     result = explainer.named(*named) if named else explainer.pending()
     nothing = f"{target} is in no queue, and has no pending pod." if named else "Nothing is pending."
+    pods = explainer.in_full(result)
+    queue = {"clusterQueue": result.cluster_queue} if result.cluster_queue else {}
     show(
-        result, output, lambda: sections(result, all_nodes=all_nodes) if result.pods or result.workloads else [nothing]
+        {"pods": pods, "workloads": result.workloads, **queue},
+        output,
+        lambda: sections(result, pods, all_nodes=all_nodes) if result.pods or result.workloads else [nothing],
     )

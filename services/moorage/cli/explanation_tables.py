@@ -1,12 +1,12 @@
 """The result of `moorage explain`, for people."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from moorage.cli.account_tables import budget_table, day_of, usage_table
 from moorage.cli.output import printable, table
 from moorage.model.duration import format_duration
-from moorage.placement.explanation import NodeVerdict
+from moorage.placement.explanation import Fit, NodeVerdict
 from moorage.query.explain import PodReport, Result
 from moorage.query.workloads import WorkloadReport, outcome, target
 from moorage.quota.flavors.reasons import by_flavor
@@ -27,7 +27,8 @@ _HEADINGS = {
 }
 
 
-def sections(result: Result, *, all_nodes: bool) -> Iterator[str]:
+def sections(result: Result, in_full: Iterable[PodReport], *, all_nodes: bool) -> Iterator[str]:
+    """`in_full` gives the result's pods with their nodes. It is read only if nodes are shown."""
     if len(result.workloads) == 1:
         yield from _workload(result.workloads[0])
         if queue := result.cluster_queue:
@@ -38,14 +39,15 @@ def sections(result: Result, *, all_nodes: bool) -> Iterator[str]:
         headings = "NAMESPACE", "WORKLOAD", "CLUSTERQUEUE", "POSITION", "STARTS", "LATEST", "OUTCOME"
         yield table(headings, map(_row, result.workloads))
     if len(result.pods) == 1 or all_nodes:
-        for pod in result.pods:
-            yield printable(f"{pod.namespace}/{pod.name}: {_outcome(pod)}")
+        for pod, fit in zip(in_full, result.fits, strict=True):
+            yield printable(f"{pod.namespace}/{pod.name}: {_outcome(pod, fit)}")
             if pod.profiles:
                 yield printable(f"PlacementProfiles: {', '.join(pod.profiles)}")
             yield from _scores([node for node in pod.nodes if node.feasible], all_nodes)
             yield _refusals([node for node in pod.nodes if not node.feasible], all_nodes)
     else:
-        yield table(("NAMESPACE", "POD", "OUTCOME"), ((pod.namespace, pod.name, _outcome(pod)) for pod in result.pods))
+        pods = zip(result.pods, result.fits, strict=True)
+        yield table(("NAMESPACE", "POD", "OUTCOME"), ((pod.namespace, pod.name, _outcome(pod, e)) for pod, e in pods))
 
 
 def start_cells(report: WorkloadReport) -> dict[str, str]:
@@ -108,20 +110,18 @@ def _workload(report: WorkloadReport) -> Iterator[str]:
     yield table(("POD SET", "LEVEL", "DOMAINS", "WITHIN"), rows)
 
 
-def _outcome(pod: PodReport) -> str:
+def _outcome(pod: PodReport, fit: Fit | None) -> str:
     bound = f"bound to {pod.node}; if it were pending: " if pod.node else ""
     if pod.preemption:
         victims = ", ".join(pod.preemption.victims)
         return f"{bound}{pod.message} Preemption would make room on {pod.preemption.node} by evicting {victims}."
     if pod.message:
         return bound + pod.message
-    if not pod.nodes:
+    if fit is None:
         return f"bound to {pod.node}"
-    feasible = [node for node in pod.nodes if node.feasible]
-    ties = sum(node.total == feasible[0].total for node in feasible) - 1
-    tied = f", tied with {ties} more" if ties else ""
+    tied = f", tied with {fit.ties} more" if fit.ties else ""
     warned = "".join(f"; {warning}" for warning in pod.warnings)
-    return f"{bound}fits {len(feasible)} of {len(pod.nodes)} nodes; the best is {feasible[0].name}{tied}{warned}"
+    return f"{bound}fits {fit.feasible} of {fit.nodes} nodes; the best is {fit.best}{tied}{warned}"
 
 
 def _scores(nodes: list[NodeVerdict], all_nodes: bool) -> Iterator[str]:

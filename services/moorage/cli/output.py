@@ -1,13 +1,14 @@
 """Printing results as a table, JSON or YAML, and warnings beside them."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 _FORMULA = ("=", "+", "-", "@")
+_GATHERED_BYTES = 2**16
 
 
 class Format(StrEnum):
@@ -20,17 +21,61 @@ FormatOption = Annotated[Format, typer.Option("--output", "-o", help="How to pri
 
 
 def show(result: object, output: Format, sections: Callable[[], Iterable[str]]) -> None:
-    """`result` is anything msgspec can encode. `sections` gives its form for people; empty ones are left out."""
-    import msgspec
+    """`result` is anything msgspec can encode. `sections` gives its form for people; empty ones are left out.
 
+    If it is a dict, a value may be an iterator. That is printed as a list, one item at a time, and never held whole.
+    """
     match output:
         case Format.JSON:
-            data = msgspec.json.format(msgspec.json.encode(result)) + b"\n"
+            pieces = _json(result)
         case Format.YAML:
-            data = msgspec.yaml.encode(result)
+            from moorage.manifests.yaml_writer import result_yaml
+
+            pieces = result_yaml(result)
         case Format.TABLE:
-            data = ("\n\n".join(filter(None, sections())) + "\n").encode()
-    typer.echo(data, nl=False)
+            pieces = _paragraphs(filter(None, sections()))
+    print_pieces(pieces)
+
+
+def print_pieces(pieces: Iterable[bytes]) -> None:
+    """Small pieces are gathered, since each write is a system call."""
+    gathered = bytearray()
+    for piece in pieces:
+        if len(gathered) + len(piece) < _GATHERED_BYTES:
+            gathered += piece
+        else:
+            typer.echo(gathered, nl=False)
+            typer.echo(piece, nl=False)
+            gathered.clear()
+    typer.echo(gathered, nl=False)
+
+
+def _paragraphs(texts: Iterable[str]) -> Iterator[bytes]:
+    for index, text in enumerate(texts):
+        yield b"\n\n" * bool(index)
+        yield text.encode()
+    yield b"\n"
+
+
+def _json(result: object) -> Iterator[bytes]:
+    from msgspec import json
+
+    if not (isinstance(result, dict) and result):
+        yield from (json.format(json.encode(result)), b"\n")
+        return
+    # Each part is formatted inside as many brackets as it is deep, and those are then cut off.
+    for index, (key, value) in enumerate(result.items()):
+        yield b",\n" if index else b"{\n"
+        if not isinstance(value, Iterator):
+            yield json.format(json.encode({key: value}))[len("{\n") : -len("\n}")]
+            continue
+        yield b"  %s: [" % json.encode(key)
+        count = 0
+        for count, item in enumerate(value, 1):
+            yield b",\n" if count > 1 else b"\n"
+            yield json.format(json.encode([[item]]))[len("[\n  [\n") : -len("\n  ]\n]")]
+        yield b"\n  ]" if count else b"]"
+    yield b"\n}\n"
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -96,14 +96,15 @@ async def workload(asking: Asking, question: questions.Paged) -> Explained:
     namespace, kind, name = asking.namespace or "", asking.kind.lower(), asking.name
     kind = "group" if kind == "podgroup" else kind
     scene = await _with_estimates(asking.view)
+    explainer = Explainer(scene.within(namespace), scene.reporter, _MOST_JUDGED)
     try:
-        result = Explainer(scene.within(namespace), scene.reporter, _MOST_JUDGED).named(kind, name)
+        result = explainer.named(kind, name)
     except BadInput:
         result = Result([], [])
     found = _workload_of(scene, result.workloads[0]) if result.workloads else None
     pods = found.kind.by_rank([*found.pods.values(), *found.stranded.values()]) if found else _pods_named(scene, asking)
     answer = Explained(
-        pods=[replace(each, nodes=each.nodes[:_MOST_VERDICTS]) for each in result.pods],
+        pods=[replace(each, nodes=each.nodes[:_MOST_VERDICTS]) for each in explainer.in_full(result)],
         workloads=result.workloads[: question.limit],
         cluster_queue=result.cluster_queue,
         outcome=outcome(result.workloads[0]) if result.workloads else "",
