@@ -34,10 +34,10 @@ def cluster(*, cpu=8, quota=4, **spec):
     return [node("n", cpu), flavor("f"), *queues("q", {"f": {"cpu": quota}}, **spec)]
 
 
-def stamp(uid, cpu, *, pods=1, role="main", queue="q"):
+def stamp(uid, cpu, *, pods=1, role="main", queue="q", at=1.0):
     """The annotation of a workload that was admitted on the flavor f."""
     grant = {"role": role, "count": pods, "flavors": {"cpu": "f"}, "charge": {"cpu": cpu * 1000}}
-    admission = {"uid": uid, "attempt": 0, "clusterQueue": queue, "at": 1.0, "grants": [grant]}
+    admission = {"uid": uid, "attempt": 0, "clusterQueue": queue, "at": at, "grants": [grant]}
     return {"moorage.dev/admission": json.dumps(admission)}
 
 

@@ -48,6 +48,13 @@ class Forecasts:
         self.room.sync(snapshot.now)
         self._known: dict[str, Forecast] = {}
 
+    def start_again(self) -> None:
+        """For a State whose reservations have changed. The answers are then those that a new one would give."""
+        self.room.clear()
+        self.room.sync(self.room.now)
+        self.placer.seed(0)
+        self._known.clear()
+
     def of(self, workload: PendingWorkload) -> Forecast:
         queue = self._ledger.queue(workload.cluster_queue)
         key = workload.id if goes_by_age(workload, queue) else workload.full_key

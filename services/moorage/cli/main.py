@@ -19,7 +19,7 @@ from moorage.cli.get import get
 from moorage.cli.logs import to_stderr
 from moorage.cli.policies import policies, warning_of_failures
 from moorage.cli.release import release
-from moorage.cli.run import run
+from moorage.cli.run import GC_THRESHOLDS, run
 from moorage.cli.simulate import simulate
 from moorage.cli.topics import topics
 from moorage.cli.usage import usage
@@ -69,6 +69,7 @@ app.command()(completion)
 
 def main(command: Callable[[], object] = app) -> None:
     to_stderr()
+    gc.set_threshold(*GC_THRESHOLDS)
     # Python would otherwise take apart all that is left, which after a large simulation takes seconds.
     atexit.register(gc.freeze)
     try:

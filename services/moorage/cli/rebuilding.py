@@ -57,14 +57,17 @@ def rebuilt_state(objects: Sequence[Seen | Malformed], settings: Settings, now: 
     apply(state, recovery.with_likely_slots(state, lambda: placer_for(state, settings, seed=0)))
     if state.resource_quotas or state.queue_budgets:
         _pass_over_stopped_heads(state, Ledger(state, settings.queueing), now)
-    for queue in state.backfill_queues:
-        apply(state, filter(None, [_likely_reservation(Snapshot(state, [], settings, None, now, whole=True), queue)]))
+    if waiting := [queue for queue in state.backfill_queues if state.queues.order(queue)]:
+        forecasts = Forecasts(snapshot := Snapshot(state, [], settings, None, now, whole=True))
+        for queue in waiting:
+            apply(state, filter(None, [_likely_reservation(snapshot, forecasts, queue)]))
+            forecasts.start_again()
     return state
 
 
-def _likely_reservation(snapshot: Snapshot, queue: str) -> Reservation | None:
+def _likely_reservation(snapshot: Snapshot, forecasts: Forecasts, queue: str) -> Reservation | None:
     """Only a message says who has a Backfill queue's reservation. If none does, it is the first that is blocked."""
-    state, forecasts = snapshot.state, Forecasts(snapshot)
+    state = snapshot.state
     in_order = [state.pending[key.id] for key in state.queues.order(queue)]
     told = [each for each in in_order if HAS_RESERVATION in last_written(state.workloads[each.id])]
     for workload in (each for each in told or in_order if not each.resting):
