@@ -148,9 +148,13 @@ def webhook(teams, options):
             wait_answering(plane)
             wait_quiet(process)
             jobs, pods = "/apis/batch/v1/namespaces/team-0/jobs", "/api/v1/namespaces/team-0/pods"
+            bulky = job("new", "team-0")
+            variables = [{"name": f"VARIABLE_{index}", "value": "x" * 40} for index in range(25 * teams)]
+            bulky["spec"]["template"]["spec"]["containers"][0]["env"] = variables
             yield {
                 "Starting": starting,
                 f"Answering about {count} Jobs": partial(answering, process, jobs, job("new", "team-0")),
+                "The same, with 25 variables for each team": partial(answering, process, jobs, bulky),
                 f"Answering about {count} pods": partial(answering, process, pods, pod("new", queue="team-0")),
             }
 
@@ -212,7 +216,7 @@ def at_two_sizes(options, case):
             name,
             *(f"{each['cpu']:.2f} s, {each['peak']:.0f} MiB" for each in (small, large)),
             f"{large['cpu'] / small['cpu']:.1f}x" if small["cpu"] else "",
-            f"{large['printed'] / 2**20:,.2f} MiB" if "printed" in large else "",
+            f"{large['printed'] / 1024:,.0f} KiB" if "printed" in large else "",
         )
         for (name, small), large in zip(results[0].items(), results[1].values(), strict=True)
     )

@@ -1,8 +1,10 @@
 """What the commands read from Kafka. Nothing here joins a group, writes, or creates a topic."""
 
+from bisect import bisect_right
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from datetime import datetime
+from operator import attrgetter
 from typing import NamedTuple
 
 from moorage.accountant.whole_changes import WholeChanges
@@ -18,6 +20,9 @@ from moorage.state.fold import State
 
 # After this many warnings, unreadable records are skipped silently.
 _MOST_WARNINGS = 10
+# A table's columns are as wide as a page needs, so pages are long.
+_PAGE_EVENTS = 20_000
+_ID = attrgetter("event.id")
 
 
 class Received(NamedTuple):
@@ -40,11 +45,14 @@ class _Deduplicator:
     """Drops repeats and what cannot be read."""
 
     def __init__(self, topic: str) -> None:
-        # The highest event id seen in each partition.
-        self.highest: dict[int, str] = {}
+        self._highest: dict[int, str] = {}
         self._topic = topic
         self._gaps: set[str] = set()
         self._skipped = _Skipped()
+
+    def highest(self, partition: int) -> str:
+        """The highest event id seen in the partition."""
+        return self._highest.get(partition, "")
 
     def accept(self, message: Message) -> Received | None:
         try:
@@ -53,9 +61,9 @@ class _Deduplicator:
             where = f"offset {message.offset} in partition {message.partition} of {self._topic}"
             self._skipped.report(f"skipped the record at {where}: {str(error)[:200]}")
             return None
-        if event.id <= self.highest.get(message.partition, ""):
+        if event.id <= self.highest(message.partition):
             return None
-        self.highest[message.partition] = event.id
+        self._highest[message.partition] = event.id
         if isinstance(event, Gap):
             if event.id in self._gaps:
                 return None
@@ -70,14 +78,14 @@ async def read_events(
     unique, buffered = _Deduplicator(cluster.prefix + "audit"), list[Received]()
     async with open_reader(cluster, "audit") as reader:
         extents = await reader.extents(since.timestamp() if since else None)
-        async with aclosing(reader.read(extents, follow=follow)) as deliveries:
+        async with aclosing(reader.read(extents, follow=follow, reached=unique.highest)) as deliveries:
             async for messages, unfinished in deliveries:
                 buffered += filter(None, map(unique.accept, messages))
-                buffered.sort(key=lambda each: each.event.id)
+                buffered.sort(key=_ID)
                 # An unfinished partition may still deliver any id above its highest, so later events must wait.
-                limit = min((unique.highest.get(partition, "") for partition in unfinished), default=None)
-                count = sum(limit is None or each.event.id <= limit for each in buffered)
-                if count:
+                limit = min(map(unique.highest, unfinished), default=None)
+                count = len(buffered) if limit is None else bisect_right(buffered, limit, key=_ID)
+                if count >= (_PAGE_EVENTS if unfinished else 1):
                     yield buffered[:count]
                     del buffered[:count]
 
