@@ -21,7 +21,7 @@ from tests.rig.webhook import Impersonating, install_webhook, wait_answering
 from tests.simulator.support import job, pod, write
 
 # Of the smaller input.
-TEAMS, PODS, QUEUES = 4, 1000, 100
+TEAMS, PODS, QUEUES = 4, 1000, 30
 NODES, ANSWERS = 1000, 500
 ASKING = (
     "get queues",

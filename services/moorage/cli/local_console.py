@@ -1,7 +1,6 @@
 """Assembles `moorage console`, and runs it until a signal."""
 
 import asyncio
-import gc
 import io
 import secrets
 import signal
@@ -20,7 +19,6 @@ import uvloop
 from moorage.bus.kafka.history import find
 from moorage.bus.port import UnreadableRecord
 from moorage.cli.bus import kafka_cluster
-from moorage.cli.run import GC_THRESHOLDS
 from moorage.cli.snapshot import settings_for, take
 from moorage.cli.sources import Source
 from moorage.config.settings import Settings
@@ -42,7 +40,6 @@ _LAUNCHER = """<!doctype html><title>Moorage</title>
 
 
 def serve_locally(source: Source, port: int, *, browser: bool) -> None:
-    gc.set_threshold(*GC_THRESHOLDS)
     settings = settings_for(source)
     try:
         with redirect_stderr(_EachLineOnce(sys.stderr)), suppress(asyncio.CancelledError):
