@@ -4,6 +4,7 @@ import argparse
 
 from tests.benchmarks import (
     admission,
+    commands,
     conflicts,
     console,
     estimates,
@@ -37,6 +38,7 @@ BENCHMARKS = {
     "scale": scale.main,
     "squares": squares.main,
     "console": console.main,
+    "commands": commands.main,
     "failover": lambda options: failover.main(),
     "conflicts": lambda options: conflicts.main(),
     "memory": lambda options: memory.main(),
@@ -49,6 +51,7 @@ CASES = {
     "racks": racks.CASES,
     "scale": scale.CASES,
     "squares": squares.CASES,
+    "commands": commands.CASES,
 }
 
 

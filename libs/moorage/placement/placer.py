@@ -41,7 +41,7 @@ class Placer:
     def __init__(self, state: State, profiles: Sequence[Profile], seed: int, overlay: Overlay) -> None:
         self.cluster = Cluster(state)
         self.trials = PreemptionCache(self.cluster)
-        self.random = Random(seed)
+        self.random = Random()
         self._profiles = {profile.name: Plugins(profile) for profile in profiles}
         self._overlay = overlay
         # Keyed by the name of a scheduler profile, then the names of the PlacementProfiles applied to it. The entries
@@ -52,6 +52,10 @@ class Placer:
         self._seen: set[str] = set()
         self._version = -1
         self._sweep = kernel.Sweep(0, self.cluster.table.absent), 0
+        self.seed(seed)
+
+    def seed(self, seed: int) -> None:
+        self.random.seed(seed)
         # Where the next sample of nodes starts. It is random, so that scorers do not all want the same nodes.
         self._cursor = self.random.getrandbits(30)
 

@@ -22,6 +22,7 @@ class Outlook:
         self.now = 0.0
         # Those whose holders are still pending, the oldest first.
         self.reservations: list[Reservation] = []
+        self._by_node: dict[str, list[Reservation]] = {}
         self._departures: Departures | None = None
         # A cache for `quota.reserved`: by reservation, what each ClusterQueue will have given back in time for it.
         self.leaving_quota: dict[str, dict[str, Counter[tuple[str, str]]]] = {}
@@ -41,6 +42,11 @@ class Outlook:
         if state.reservations or self.reservations:
             waiting = (each for each in state.reservations.values() if each.id in state.pending)
             self.reservations = sorted(waiting, key=lambda each: each.seniority)
+            if self.reservations != before[1]:
+                self._by_node = {}
+                for each in self.reservations:
+                    for node in each.nodes:
+                        self._by_node.setdefault(node, []).append(each)
         self.now = now
         self.leaving_quota.clear()
         return has_moved or before != (now, self.reservations)
@@ -70,9 +76,9 @@ class Outlook:
     def end_of(self, reservation: Reservation) -> float:
         return max(reservation.time, self.now) + self._state.pending[reservation.id].lasts
 
-    def begun(self, reservation: Reservation, own: str) -> Iterator[Reservation]:
-        """The other reservations, apart from `own`, whose holders will be running at its time."""
-        for other in self.reservations if reservation.at is not None else ():
+    def begun(self, reservation: Reservation, own: str, among: Iterable[Reservation]) -> Iterator[Reservation]:
+        """Those others, apart from `own`, whose holders will be running at its time."""
+        for other in among if reservation.at is not None else ():
             is_other = other.id != own and other.cluster_queue != reservation.cluster_queue
             if is_other and other.time <= reservation.time < self.end_of(other):
                 yield other
@@ -80,7 +86,8 @@ class Outlook:
     def needs(self, reservation: Reservation, own: str = "") -> dict[str, Counter[str]]:
         """For each of its nodes, what the holders that run there at its time request."""
         needs = {node: Counter[str]() for node in reservation.nodes}
-        for each in (reservation, *self.begun(reservation, own)):
+        sharing = {each.id: each for node in needs for each in self._by_node.get(node, ())}
+        for each in (reservation, *self.begun(reservation, own, sharing.values())):
             for slots in each.slots:
                 for node in filter(needs.__contains__, slots.nodes):
                     needs[node].update(slots.shape.requests)
