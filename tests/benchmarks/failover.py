@@ -1,6 +1,7 @@
-"""Takeovers on Kafka with the default Lease settings, and scorers that come and go, while pods keep arriving.
+"""Takeovers on Kafka, scorers that come and go, and one frozen broker of three, while pods keep arriving.
 
-A leader is ended just after it renews its Lease, which is the worst moment for a kill.
+Leases and the three brokers have their default settings. A leader is ended just after it renews its Lease, which is
+the worst moment for a kill. A broker stays frozen until every pod that came meanwhile is bound.
 """
 
 import itertools
@@ -19,14 +20,17 @@ from tests.live.cluster import Cluster
 from tests.live.objects import node, pod, queue, queued_pod
 from tests.rig import reaper
 from tests.rig.checks import Checks
-from tests.rig.kafka import Kafka
+from tests.rig.kafka import Kafka, ThreeBrokers
 from tests.rig.kubernetes import ControlPlane
 from tests.rig.moorage import ELECTED, SERVICES
 from tests.rig.process import wait_for
+from tests.rig.topics import Topics
 
 NODES, PODS_A_SECOND = 200, 20
 # Seconds of load after each event, for its effects to show.
 AFTERMATH = 2.0
+# Seconds of load while a broker is frozen.
+FREEZE = 20.0
 ENDINGS = {"kill -9": signal.SIGKILL, "clean stop": signal.SIGTERM}
 
 
@@ -53,7 +57,7 @@ class Arrivals:
                 stopping.set()
             making.result()
         self._cluster.wait(lambda: all(name in self._bound for name in made), "every pod to be bound")
-        times = sorted(self._bound[name] for name in made)
+        times = sorted([min(made.values()), *(self._bound[name] for name in made)])
         figures.append(max(self._bound[name] - at for name, at in made.items()))
         figures.append(max(later - earlier for earlier, later in itertools.pairwise(times)))
 
@@ -93,44 +97,93 @@ def row(event, *seconds):
     print(f"| {event} | {' | '.join('' if each is None else f'{each:.1f} s' for each in seconds)} |", flush=True)
 
 
-def main():
+def undisturbed(arrivals):
+    # The first round warms the broker up.
+    for _ in range(2):
+        with arrivals.measuring() as figures:
+            pass
+    return figures
+
+
+def takeovers(cluster, kafka, arrivals, start, leaders):
+    print("| Event | Until the standby is deciding | Longest wait of a pod | Longest time without a binding |")
+    print("| --- | --- | --- | --- |")
+    row("None", None, *undisturbed(arrivals))
+    for service, (ending, number) in itertools.product(ELECTED, ENDINGS.items()):
+        [standby] = start(service)
+        wait_for(lambda standby=standby: standby.get("/readyz").status == 200, 90, "the standby to read the log")
+        with arrivals.measuring() as figures:
+            wait_renewal(cluster.api, service)
+            leaders[service].send_signal(number)
+            ended = monotonic()
+            leaders[service] = standby.wait_deciding()
+            takeover = monotonic() - ended
+        row(f"{service}, {ending}", takeover, *figures)
+    for ending, number in ENDINGS.items():
+        with arrivals.measuring() as figures:
+            [scorer] = start("scorer")
+            scorer.wait_deciding()
+            wait_for(lambda scorer=scorer: scorer.metric("moorage_work_total", topic="proposals"), 90, pause=0.2)
+        row("A second scorer joins", None, *figures)
+        with arrivals.measuring() as figures:
+            scorer.send_signal(number)
+            sleep(6)
+        row(f"One scorer of two, {ending}", None, *figures)
+
+
+def roles_of(kafka):
+    """By role, the node that has it."""
+    topics = Topics(kafka.address, "moorage.")
+    return {
+        "leader of state": topics.partitions("state")[0]["leader"],
+        "binder's coordinator": topics.coordinator("binder"),
+        "watcher's coordinator": topics.coordinator("watcher"),
+        "scorers' coordinator": topics.coordinator("scorers", of_group=True),
+        "controller": kafka.controller(),
+    }
+
+
+def frozen_brokers(cluster, kafka, arrivals, start, leaders):
+    topics = Topics(kafka.address, "moorage.")
+    print("| The frozen broker is | Longest wait of a pod | Longest time without a binding |\n| --- | --- | --- |")
+    row("None", *undisturbed(arrivals))
+    frozen = None
+    # A broker that has just come back leads nothing, so the last to be frozen is then a mere follower.
+    for role in (*roles_of(kafka), "follower"):
+        roles = roles_of(kafka)
+        frozen = roles.get(role, frozen)
+        process = kafka.nodes[frozen].process
+        try:
+            with arrivals.measuring() as figures:
+                process.send_signal(signal.SIGSTOP)
+                sleep(FREEZE)
+        finally:
+            process.send_signal(signal.SIGCONT)
+        row(", ".join(name for name, node in roles.items() if node == frozen) or "a follower", *figures)
+        wait_for(lambda: len(topics.partitions("state")[0]["isr"]) == 3, 120, "the broker to catch up", pause=1)
+        undisturbed(arrivals)
+
+
+CASES = {"takeovers": (Kafka, takeovers), "frozen-broker": (ThreeBrokers, frozen_brokers)}
+
+
+def measure(brokers, disturb):
     with ExitStack() as stack:
-        plane, kafka = stack.enter_context(ControlPlane()), stack.enter_context(Kafka())
+        plane, kafka = stack.enter_context(ControlPlane()), stack.enter_context(brokers())
         cluster = Cluster(plane, reaper.scratch_directory())
         stack.callback(cluster.stop)
         cluster.install_crds()
         plane.api.create_all([*queue("team", cpu=100 * NODES), *(node(f"n{i}", cpu=100) for i in range(NODES))])
-        arrivals = Arrivals(cluster)
 
         def start(*services):
             return cluster.start(*([each] for each in services), kafka=kafka.address, scheduler=DEFAULT_ELECTION)
 
         leaders = {service: each.wait_deciding() for service, each in zip(SERVICES, start(*SERVICES), strict=True)}
-        print("| Event | Until the standby is deciding | Longest wait of a pod | Longest time without a binding |")
-        print("| --- | --- | --- | --- |")
-        # The first round warms the broker up.
-        for _ in range(2):
-            with arrivals.measuring() as figures:
-                pass
-        row("None", None, *figures)
-        for service, (ending, number) in itertools.product(ELECTED, ENDINGS.items()):
-            [standby] = start(service)
-            wait_for(lambda standby=standby: standby.get("/readyz").status == 200, 90, "the standby to read the log")
-            with arrivals.measuring() as figures:
-                wait_renewal(plane.api, service)
-                leaders[service].send_signal(number)
-                ended = monotonic()
-                leaders[service] = standby.wait_deciding()
-                takeover = monotonic() - ended
-            row(f"{service}, {ending}", takeover, *figures)
-        for ending, number in ENDINGS.items():
-            with arrivals.measuring() as figures:
-                [scorer] = start("scorer")
-                scorer.wait_deciding()
-                wait_for(lambda scorer=scorer: scorer.metric("moorage_work_total", topic="proposals"), 90, pause=0.2)
-            row("A second scorer joins", None, *figures)
-            with arrivals.measuring() as figures:
-                scorer.send_signal(number)
-                sleep(6)
-            row(f"One scorer of two, {ending}", None, *figures)
+        disturb(cluster, kafka, Arrivals(cluster), start, leaders)
         assert Checks(plane.api).problems() == []
+
+
+def main(options):
+    for name in options.cases_of(CASES):
+        measure(*CASES[name])
+        print()

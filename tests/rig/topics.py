@@ -5,6 +5,7 @@ import asyncio
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.protocol.coordination import FindCoordinatorRequest
 
 
 class Topics:
@@ -17,6 +18,15 @@ class Topics:
     def names(self) -> list[str]:
         topics = self._administer(lambda admin: admin.list_topics())
         return [topic.removeprefix(self._prefix) for topic in topics if topic.startswith(self._prefix)]
+
+    def partitions(self, name: str) -> list[dict]:
+        """Each with its "leader" and its "isr"."""
+        return self._administer(lambda admin: admin.describe_topics([self._prefix + name]))[0]["partitions"]
+
+    def coordinator(self, name: str, *, of_group: bool = False) -> int:
+        """The node that coordinates this transactional id, or this group."""
+        request = FindCoordinatorRequest(self._prefix + name, 0 if of_group else 1)
+        return self._administer(lambda admin: admin._send_request(request)).coordinator_id
 
     def delete(self, *names: str) -> None:
         self._administer(lambda admin: admin.delete_topics([self._prefix + name for name in names]))

@@ -85,8 +85,10 @@ class Cluster:
         admin = AIOKafkaAdminClient(**self._settings(REQUEST_TIMEOUT))
         return self._running(admin, admin.close, CONNECT_TIMEOUT)
 
-    def producer(self, **settings: object) -> AbstractAsyncContextManager[AIOKafkaProducer]:
-        producer = AIOKafkaProducer(**self._settings(REQUEST_TIMEOUT), compression_type="lz4", **settings)
+    def producer(self, *, patient: bool = False, **settings: object) -> AbstractAsyncContextManager[AIOKafkaProducer]:
+        """A `patient` one keeps its records for as long as a cluster takes to drop a frozen broker."""
+        timeout = 3 * REQUEST_TIMEOUT if patient else REQUEST_TIMEOUT
+        producer = AIOKafkaProducer(**self._settings(timeout), compression_type="lz4", **settings)
         return self._running(producer, producer.stop, PATIENCE)
 
     def consumer(self, partition: TopicPartition, **settings: object) -> AbstractAsyncContextManager[AIOKafkaConsumer]:

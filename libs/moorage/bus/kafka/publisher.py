@@ -78,5 +78,8 @@ class Publisher:
 
 @asynccontextmanager
 async def open_publisher(cluster: Cluster) -> AsyncIterator[Publisher]:
-    async with cluster.admin() as admin, cluster.producer(acks="all", max_batch_size=_BATCH_BYTES) as producer:
+    async with (
+        cluster.admin() as admin,
+        cluster.producer(patient=True, acks="all", max_batch_size=_BATCH_BYTES) as producer,
+    ):
         yield Publisher(cluster, admin, producer, await find(cluster, admin, "audit"))

@@ -93,7 +93,7 @@ class Sender:
 
 @asynccontextmanager
 async def open_sender(cluster: Cluster, request_partitions: int) -> AsyncIterator[Sender]:
-    async with cluster.producer(acks=1, max_batch_size=BATCH_BYTES) as producer:
+    async with cluster.producer(patient=True, acks=1, max_batch_size=BATCH_BYTES) as producer:
         sender = Sender(producer, cluster.prefix, request_partitions)
         forwarding = asyncio.create_task(sender.forward())
         try:
