@@ -7,7 +7,7 @@ import pytest
 from moorage.bus.kafka import Cluster
 from moorage.bus.kafka.aiokafka_internals import topic_setting
 from moorage.bus.kafka.topics import prepare_topics
-from moorage.events.topics import LAYOUTS
+from moorage.events.topics import LAYOUTS, LIVENESS_TOPIC
 from moorage.model.errors import Unavailable
 from moorage.model.kafka import KafkaSettings
 from tests.rig import install
@@ -34,7 +34,7 @@ async def settings_of(cluster, name, *keys):
 async def test_topics_are_made_without_the_settings_that_the_broker_fixes(hosted, prefix, caplog):
     cluster = Cluster(hosted.address, f"fixed.{prefix}")
 
-    assert set(await prepare_topics(cluster)) == set(LAYOUTS)
+    assert set(await prepare_topics(cluster)) == LAYOUTS.keys() - {LIVENESS_TOPIC}
 
     assert await settings_of(cluster, "state", "cleanup.policy", "min.compaction.lag.ms") == ["compact", "0"]
     assert await settings_of(cluster, "audit", "retention.ms") == ["7776000000"]

@@ -13,9 +13,9 @@ from aiokafka.protocol.admin import CreateAclsRequest
 from moorage.bus.kafka import Cluster, Tenant
 from moorage.bus.kafka.acls import OPERATIONS
 from moorage.bus.kafka.aiokafka_internals import describe
-from moorage.bus.kafka.topics import prepare_topics
-from moorage.events.topics import COMMANDS, LAYOUTS, SERVICES
-from moorage.model.errors import Unavailable
+from moorage.bus.kafka.topics import prepare_optional_topic, prepare_topics
+from moorage.events.topics import COMMANDS, LAYOUTS, LIVENESS_TOPIC, SERVICES
+from moorage.model.errors import BadInput, Unavailable
 from moorage.model.kafka import KafkaSettings
 from tests.bus.helpers import administering
 from tests.events import scenario
@@ -212,6 +212,20 @@ async def test_what_the_acls_lack_is_named_before_anything_is_written(secrets, b
     assert "do not allow Write on TransactionalId watcher." in await refusal("watcher")
     assert "allow Read on Topic requests, Write on Topic proposals, Read on Group scorers." in await refusal("scorer")
     assert "refuses to create the topic owner" in await refusal("binder")
+
+
+@pytest.mark.parametrize("lacking", ["topics", "acls"])
+async def test_the_topic_for_heartbeats_and_the_rights_to_it_can_be_done_without(secrets, broker, prefix, lacking):
+    plan = printed(secrets, prefix)
+    plan[lacking] = [each for each in plan[lacking] if each["name"] != prefix + LIVENESS_TOPIC]
+    await provide(broker, plan["topics"], [acl for acl in plan["acls"] if acl["service"] == "binder"])
+    cluster = secrets.cluster("SASL_PLAINTEXT", secrets.login("binder"), prefix)
+    cluster.tenant = Tenant("uid", ("binder",))
+
+    await prepare_topics(cluster)
+
+    with pytest.raises(BadInput, match=f"[Tt]opic {prefix}{LIVENESS_TOPIC}.*`moorage topics`"):
+        await prepare_optional_topic(cluster, LIVENESS_TOPIC)
 
 
 def test_each_service_runs_with_only_its_own_acls_and_all_its_traffic_fits_the_schemas(

@@ -9,7 +9,7 @@ from moorage.bus.kafka import Cluster, Tenant
 from moorage.bus.kafka.aiokafka_internals import topic_setting
 from moorage.bus.kafka.topics import prepare_topics
 from moorage.events.codec import FORMAT_HEADERS, encode_batch
-from moorage.events.topics import LAYOUTS
+from moorage.events.topics import LAYOUTS, LIVENESS_TOPIC
 from moorage.model.errors import BadInput, Unavailable
 from moorage.model.kafka import KafkaSettings
 from tests.bus.helpers import administering, create_topic, delete_topic, noise, nominations, receiving, requests, until
@@ -45,7 +45,11 @@ async def test_services_may_race_to_create_the_topics(kafka, prefix, tidy):
         assert await topic_setting(admin, prefix + "requests", "retention.ms") == "300000"
         assert await topic_setting(admin, prefix + "audit", "retention.ms") == str(90 * 86_400_000)
     partitions = {topic["topic"].removeprefix(prefix): len(topic["partitions"]) for topic in topics}
-    assert partitions == dict.fromkeys(LAYOUTS, 1) | {"requests": 12, "audit": 12, CHANGELOG: 12}
+    assert partitions == dict.fromkeys(LAYOUTS.keys() - {LIVENESS_TOPIC}, 1) | {
+        "requests": 12,
+        "audit": 12,
+        CHANGELOG: 12,
+    }
 
 
 async def test_topics_are_made_as_configured(kafka, prefix):

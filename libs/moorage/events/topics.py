@@ -8,8 +8,12 @@ from moorage.events.usage import ACCOUNTANT_GROUP, CHANGELOG_TOPIC, POSITION_TOP
 from moorage.model.meta import Struct
 
 OWNER_TOPIC = "owner"
+LIVENESS_TOPIC = "liveness"
 
 SCHEDULING = ("watcher", "queue-manager", "flavor-assigner", "scorer", "binder")
+# A standby replaces one of these as soon as its heartbeats and its renewals have both stopped. For a moment there may
+# then be two, which is safe: Kafka fences the two writers, and the others only advise. Nothing fences the auditor.
+BEATING = ("watcher", "queue-manager", "flavor-assigner", "binder")
 SERVICES = (*SCHEDULING, "auditor", "accountant", "console")
 # Stands for `moorage audit`, `usage` and `export`, and `explain` and `get` with `--bus`.
 COMMANDS = "commands"
@@ -27,12 +31,21 @@ class Ownership(Struct, frozen=True):
     cluster: Annotated[str, Meta(min_length=1)]
 
 
+class Heartbeat(Struct, frozen=True):
+    """A process that holds a Lease, or waits for one, is alive."""
+
+    # As in a Lease's holderIdentity.
+    identity: str
+
+
 class Layout(NamedTuple):
     about: str
     partitions: int
     settings: dict[str, str | int]
     writers: tuple[str, ...]
     readers: tuple[str, ...]
+    # Whether the services work without it, and without any right to it.
+    optional: bool = False
 
 
 # The open segment is never compacted, and every restart replays it.
@@ -71,6 +84,14 @@ LAYOUTS = {
     ),
     "proposals": Layout(
         "Nodes, or why there are none.", 1, _BRIEF, writers=("flavor-assigner", "scorer"), readers=("binder",)
+    ),
+    LIVENESS_TOPIC: Layout(
+        "Heartbeats, by which a standby notices a dead leader before its Lease runs out.",
+        1,
+        _BRIEF,
+        writers=BEATING,
+        readers=BEATING,
+        optional=True,
     ),
     "audit": Layout(
         "Every decision, as CloudEvents for anyone to read.",

@@ -1,21 +1,31 @@
-"""Leader election on Kubernetes Leases."""
+"""Leader election on Kubernetes Leases.
+
+A standby takes a Lease that has expired. With heartbeats it also takes one early, if the holder has for some seconds
+neither beaten nor renewed. Either alone is no sign of death: it may be the bus, or the API server, that is slow.
+"""
 
 import asyncio
 import logging
 import math
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from typing import Protocol
 
 from moorage.config.settings import Election
 from moorage.kube.port import Lease, Leases
 from moorage.model.errors import Unavailable
+from moorage.runtime.heartbeats import Heartbeats
 
 log = logging.getLogger(__name__)
 
 # In seconds. A standby sees a release within one poll, and an expiry within two: one to see the last renewal.
 LONGEST_POLL = 0.5
 RELEASE_TIMEOUT = 2.0
+# A longer time between two answered polls shows trouble with the API server.
+_LONGEST_GAP = 3 * LONGEST_POLL
+# A holder is taken for dead after a silence of this many seconds, or this share of its Lease's duration, or this many
+# of the periods between renewals, whichever is longest.
+_SILENT_SECONDS, _SILENT_SHARE, _SILENT_PERIODS = 3.0, 0.2, 1.5
 
 
 class LeaseLost(Exception):
@@ -33,10 +43,11 @@ class Elector(Protocol):
 class LeaseElector(Elector):
     """Times Leases by the event loop's clock alone. `identity` must be unique among running processes."""
 
-    def __init__(self, leases: Leases, identity: str, election: Election) -> None:
+    def __init__(self, leases: Leases, identity: str, election: Election, heartbeats: Heartbeats | None = None) -> None:
         self._leases = leases
         self._identity = identity
         self._election = election
+        self._heartbeats = heartbeats
         # Concurrent calls share the identity, so only this set stops two of them from holding the same Lease.
         self._in_use: set[str] = set()
 
@@ -46,14 +57,15 @@ class LeaseElector(Elector):
         # A Lease lost while waiting for the next one interrupts nothing, so that only starts the wait again.
         while not leading:
             locks = [
-                _Lock(self._leases, f"moorage-{service}", self._identity, self._election)
+                _Lock(self._leases, f"moorage-{service}", self._identity, self._election, self._heartbeats)
                 for service in dict.fromkeys(services)
             ]
             deadline = asyncio.timeout(None)
             campaign = _Campaign(locks, deadline, self._election, self._in_use)
             try:
                 async with deadline:
-                    await campaign.begin()
+                    with self._heartbeats.listening() if self._heartbeats else nullcontext():
+                        await campaign.begin()
                     leading = True
                     yield
             except TimeoutError:
@@ -68,7 +80,9 @@ class LeaseElector(Elector):
 class _Lock:
     """One Lease, as one candidate sees it."""
 
-    def __init__(self, leases: Leases, name: str, identity: str, election: Election) -> None:
+    def __init__(
+        self, leases: Leases, name: str, identity: str, election: Election, heartbeats: Heartbeats | None
+    ) -> None:
         self.name = name
         # The leader may act until this time, unless a renewal extends it.
         self.held_until = math.inf
@@ -77,29 +91,49 @@ class _Lock:
         self._leases = leases
         self._identity = identity
         self._election = election
+        self._heartbeats = heartbeats
         self._clock = asyncio.get_running_loop().time
         self._seen = Lease(name, "", 0)
         # When this version was first seen. None before the first answer.
         self._seen_since: float | None = None
+        # When the last look was answered, and since when every look has promptly shown this version. The holder
+        # cannot renew while the API server is away, so only this stretch counts against it.
+        self._looked = self._steady_since = self._clock()
 
     @property
     def free(self) -> bool:
         if self._seen_since is None:
             return False
         expired = self._clock() >= self._seen_since + self._seen.duration_seconds
-        return expired or self._seen.holder in ("", self._identity)
+        return expired or self._seen.holder in ("", self._identity) or self._holder_is_dead
+
+    @property
+    def _holder_is_dead(self) -> bool:
+        if not self._heartbeats:
+            return False
+        silence = min(self._heartbeats.silence(self._seen.holder), self._looked - self._steady_since)
+        longest = self._seen.duration_seconds * _SILENT_SHARE, self._election.retry_period * _SILENT_PERIODS
+        return silence >= max(_SILENT_SECONDS, *longest)
 
     async def look(self) -> None:
         async with self._bounded_call():
+            before = self._seen.version
             await self._read()
+            now = self._clock()
+            if self._seen.version != before or now - self._looked > _LONGEST_GAP:
+                self._steady_since = now
+            self._looked = now
             # If the Lease is free, the failing call may be the write that takes it, so keep the message.
             if not self.free:
                 self.trouble = ""
 
     async def take(self) -> bool:
+        holder, dead, held = self._seen.holder, self._holder_is_dead, False
         async with self._bounded_call():
-            return await self._hold()
-        return False
+            held = await self._hold()
+        if held and dead and holder not in ("", self._identity):
+            log.warning("took the Lease %s from %s, whose heartbeats and renewals have stopped", self.name, holder)
+        return held
 
     async def renew(self) -> bool:
         """Returns False if another candidate has taken the Lease."""

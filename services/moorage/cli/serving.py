@@ -7,6 +7,7 @@ import socket
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 import uvloop
@@ -18,11 +19,13 @@ from moorage.bus.port import UnreadableRecord
 from moorage.cli.bus import kafka_bus
 from moorage.config.settings import Settings
 from moorage.console.service import Console, Orders
+from moorage.events.topics import BEATING
 from moorage.flavor_assigner.core import FlavorAssigner
 from moorage.kube.client import connect
 from moorage.model.errors import Unavailable
 from moorage.model.notifications import listening
 from moorage.queue_manager.core import QueueManager
+from moorage.runtime.heartbeats import Heartbeats, HeartbeatThread
 from moorage.runtime.leases import LeaseElector
 from moorage.runtime.runner import Runner, Service
 from moorage.runtime.telemetry import health, tracing
@@ -62,17 +65,17 @@ def serve(
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         async with connect(kubeconfig, qps=settings.qps, burst=settings.burst) as kubernetes:
             services = [service for service in _SERVICES if service.name in names]
-            elector = LeaseElector(kubernetes.leases, identity, settings.election)
+            heartbeats = _heartbeats(cluster, identity) if cluster and set(names) & set(BEATING) else None
             runner = Runner(
                 services,
                 settings=settings,
                 bus=await kafka_bus(cluster, kubernetes, names) if cluster else MemoryBus(),
                 kubernetes=kubernetes,
-                elector=elector,
+                elector=LeaseElector(kubernetes.leases, identity, settings.election, heartbeats),
                 clock=time.time,
                 seed=secrets.randbits(64),
             )
-            parts: list[_Part] = []
+            parts: list[_Part] = [HeartbeatThread(heartbeats)] if heartbeats else []
             if services:
                 REGISTRY.register(watchdog := Watchdog(runner))
                 # The watchdog comes second, so that its "stuck" overrides the runner's status.
@@ -80,6 +83,8 @@ def serve(
             if cluster:
                 from moorage.cli.history_services import history_services
 
+                # Nothing fences an auditor, so its standby waits for the Lease to run out.
+                elector = LeaseElector(kubernetes.leases, identity, settings.election)
                 parts += history_services(names, cluster, elector, settings)
             if Webhook.name in names:
                 parts.append(Webhook(settings, kubernetes))
@@ -99,6 +104,12 @@ def serve(
             uvloop.run(main())
     except UnreadableRecord as error:
         raise Unavailable(str(error)) from None
+
+
+def _heartbeats(cluster: "Cluster", identity: str) -> Heartbeats:
+    from moorage.bus.kafka.liveness import open_channel
+
+    return Heartbeats(partial(open_channel, cluster, identity))
 
 
 async def _together(parts: Sequence[_Part]) -> None:

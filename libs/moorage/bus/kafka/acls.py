@@ -31,8 +31,8 @@ class Acl(Struct, frozen=True):
 def least_acls(service: str, prefix: str, audit_partitions: int = LAYOUTS["audit"].partitions) -> Iterator[Acl]:
     for name, layout in LAYOUTS.items():
         operations = ["Read"] * (service in layout.readers) + ["Write"] * (service in layout.writers)
-        if service in SERVICES:
-            # A service checks every topic before it starts. Read and Write imply Describe.
+        if service in SERVICES and (operations or not layout.optional):
+            # A service checks every topic that it uses or that must exist. Read and Write imply Describe.
             operations = [*(operations or ["Describe"]), "DescribeConfigs"]
         elif name == "state":
             # Every reader of `state` asks how long deletions are kept.

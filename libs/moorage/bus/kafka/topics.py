@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import msgspec
 from aiokafka import TopicPartition
@@ -34,6 +34,11 @@ MAX_RECORD_BYTES = 1_000_000
 # The default replication factor, if there are at least this many brokers.
 REPLICAS = 3
 _BAD_SETTINGS = (InvalidConfigurationError.errno, PolicyViolationError.errno)
+_NEEDED = [name for name, layout in LAYOUTS.items() if not layout.optional]
+
+
+class _Refused(Unavailable):
+    """The broker works, but denies a right or will not create a topic."""
 
 
 class TopicSpec(Struct, frozen=True):
@@ -70,15 +75,27 @@ def _required(name: str, settings: KafkaSettings, found: Mapping[str, int]) -> t
 
 
 async def prepare_topics(cluster: Cluster) -> dict[str, int]:
-    """Returns each topic's partition count. Every check is made before any state or work is written."""
+    """Returns each needed topic's partition count. Every check is made before any state or work is written."""
+    return await _prepare(cluster, _NEEDED)
+
+
+async def prepare_optional_topic(cluster: Cluster, name: str) -> None:
+    """Raises `BadInput` if the broker is not set up for the topic, and `Unavailable` only in an outage."""
+    try:
+        await _prepare(cluster, [name])
+    except _Refused as error:
+        raise BadInput(str(error)) from None
+
+
+async def _prepare(cluster: Cluster, names: Sequence[str]) -> dict[str, int]:
     if fault := topic_prefix_fault(cluster.prefix):
         raise BadInput(f"the prefix {fault}")
     async with cluster.admin() as admin:
         async with cluster.within(CONNECT_TIMEOUT):
-            found = await _survey(cluster, admin)
+            found = await _survey(cluster, admin, names)
             for name in found:
                 await _check(cluster, admin, name, found)
-        for name in LAYOUTS:
+        for name in names:
             if name not in found:
                 async with cluster.within(PATIENCE):
                     found[name] = await _create(cluster, admin, name, found)
@@ -89,10 +106,10 @@ async def prepare_topics(cluster: Cluster) -> dict[str, int]:
     return found
 
 
-async def _survey(cluster: Cluster, admin: AIOKafkaAdminClient) -> dict[str, int]:
-    """The partitions of the topics that exist. Raises `Unavailable` if the tenant's services lack an ACL."""
+async def _survey(cluster: Cluster, admin: AIOKafkaAdminClient, names: Sequence[str]) -> dict[str, int]:
+    """The partitions of the topics that exist. Raises `_Refused` if the tenant's services lack an ACL."""
     found, allowed = {}, {}
-    for name in LAYOUTS:
+    for name in names:
         topic = cluster.prefix + name
         try:
             if description := await describe(admin, topic):
@@ -101,9 +118,10 @@ async def _survey(cluster: Cluster, admin: AIOKafkaAdminClient) -> dict[str, int
             allowed[topic] = 0
     services = cluster.tenant.services if cluster.tenant else ()
     partitions = partitions_of("audit", cluster.settings, found)
+    # A topic that was not surveyed is not in `allowed`, so no right to it is missed.
     acls = (acl for service in services for acl in least_acls(service, cluster.prefix, partitions))
     if missing := await missing_rights(admin, acls, allowed):
-        raise Unavailable(
+        raise _Refused(
             f"the ACLs of the Kafka broker at {cluster.servers} do not allow {', '.join(missing)}. "
             "`moorage topics` lists what each service needs"
         )
@@ -142,7 +160,7 @@ async def _create(cluster: Cluster, admin: AIOKafkaAdminClient, name: str, found
             await asyncio.sleep(0.02)
         elif error:
             why = (message or for_code(error).__name__).rstrip(".")
-            raise Unavailable(
+            raise _Refused(
                 f"the Kafka broker at {cluster.servers} refuses to create the topic {spec.name}: {why}. "
                 "`moorage topics` shows how to make it"
             )
