@@ -67,13 +67,18 @@ class Watchdog:
         yield gauge("moorage_bus_up", "1 if the bus answered the last check", (), {(): bool(lag)})
         if status.get(_SPEAKER) == "deciding":
             yield from cluster_gauges(log.state, time.time())
-        if log.caught_up:
-            prune(metrics.SERIES, "cluster_queue", lambda name: not name or name in log.state.cluster_queues)
+        self._forget_deleted_queues()
         for series in metrics.SERIES:
             yield series.collect()
 
+    def _forget_deleted_queues(self) -> None:
+        if (log := self._runner.parts[1]).caught_up:
+            prune(metrics.SERIES, "cluster_queue", lambda name: not name or name in log.state.cluster_queues)
+
     def _check(self, head: int) -> None:
         _, log, terms = self._runner.parts
+        # Nobody may ever scrape the metrics.
+        self._forget_deleted_queues()
         self._lag = max(head - log.reached, 0)
         places: dict[str, object] = {term.name: (term, term.steps) for term in terms if term.owes_a_step}
         if self._lag:
