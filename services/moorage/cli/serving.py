@@ -1,6 +1,7 @@
 """Assembles the services of `moorage run`, and runs them until a signal."""
 
 import asyncio
+import gc
 import secrets
 import signal
 import socket
@@ -25,6 +26,7 @@ from moorage.kube.client import connect
 from moorage.model.errors import Unavailable
 from moorage.model.notifications import listening
 from moorage.queue_manager.core import QueueManager
+from moorage.runtime.garbage import GarbageCollector
 from moorage.runtime.heartbeats import Heartbeats, HeartbeatThread
 from moorage.runtime.leases import LeaseElector
 from moorage.runtime.runner import Runner, Service
@@ -56,6 +58,8 @@ def serve(
     listen: tuple[str, int],
     console_orders: Orders,
 ) -> None:
+    # All that exists by now lasts as long as the process, so no collection need look at it.
+    gc.freeze()
     identity = f"{socket.gethostname()}_{secrets.token_hex(6)}"
 
     async def main() -> None:
@@ -75,7 +79,9 @@ def serve(
                 clock=time.time,
                 seed=secrets.randbits(64),
             )
-            parts: list[_Part] = [HeartbeatThread(heartbeats)] if heartbeats else []
+            parts: list[_Part] = [GarbageCollector()]
+            if heartbeats:
+                parts.append(HeartbeatThread(heartbeats))
             if services:
                 REGISTRY.register(watchdog := Watchdog(runner))
                 # The watchdog comes second, so that its "stuck" overrides the runner's status.

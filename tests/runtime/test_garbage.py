@@ -1,0 +1,33 @@
+"""Cyclic garbage goes though too little is allocated for Python to look for it."""
+
+import asyncio
+import gc
+import weakref
+
+from moorage.runtime.garbage import GarbageCollector
+from moorage.simulator.clock import VirtualLoop
+
+
+class Cycle:
+    def __init__(self):
+        self.itself = self
+
+
+def test_a_cycle_that_has_grown_old_is_collected():
+    async def main():
+        collecting = asyncio.create_task(GarbageCollector().run())
+        await asyncio.sleep(1)
+        cycle = Cycle()
+        await asyncio.sleep(100)
+        gone, cycle = weakref.ref(cycle), None
+        assert gone()
+        await asyncio.sleep(1000)
+        assert gone() is None
+        collecting.cancel()
+
+    gc.disable()
+    try:
+        with asyncio.Runner(loop_factory=VirtualLoop) as runner:
+            runner.run(main())
+    finally:
+        gc.enable()
