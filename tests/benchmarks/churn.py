@@ -57,11 +57,11 @@ def delete(api, objects):
         api.request("PUT", f"/api/v1/namespaces/{team}/finalize", api.get("Namespace", team) | {"spec": {}})
 
 
-def churn(plane, console, seconds):
-    """Yields after each generation. One person looks at the console, and nobody scrapes the metrics."""
+def churn(plane, console):
+    """Yields the seconds so far after each generation. One person uses the console, and nobody scrapes."""
     api, living, began = plane.api, deque(), monotonic()
     url, headers = re.findall(r"the console is at (\S+)", console.log)[-1], {"Authorization": f"Bearer {plane.token}"}
-    for n in range(round(seconds / PERIOD)):
+    for n in itertools.count():
         living.append(generation(n))
         create(api, living[-1])
         if len(living) > LIVING:
@@ -91,13 +91,16 @@ def main(options):
         processes["standby binder"] = standby
         families = {name: with_children(process) for name, process in processes.items()}
         everyone = list(itertools.chain(*families.values()))
-        readings, cpu = {}, cpu_seconds(*everyone)
-        for done, elapsed in enumerate(churn(plane, processes["console"], seconds), 1):
-            if done * READINGS // round(seconds / PERIOD) > len(readings):
+        readings, done, cpu = {}, 0, cpu_seconds(*everyone)
+        for elapsed in churn(plane, processes["console"]):
+            done += 1
+            if elapsed >= (len(readings) + 1) * seconds / READINGS:
                 now = {name: sum(mebibytes(each, "VmRSS") for each in family) for name, family in families.items()}
                 readings[elapsed] = now
                 progress(f"{elapsed / 60:.1f} min", now)
                 cluster.check_logs()
+            if elapsed >= seconds:
+                break
         share = (cpu_seconds(*everyone) - cpu) / elapsed
         bound = processes["binder"].metric("scheduler_schedule_attempts_total", result="scheduled")
         assert bound >= 4 * done, f"only {bound:g} pods were bound in {done} generations"

@@ -83,6 +83,8 @@ class _Client(AIOKafkaClient):  # type: ignore[misc]
       broker, all that waits for it fails, and aiokafka tries again with the new leaders and coordinators.
     """
 
+    _sync_task: asyncio.Task[None] | None
+
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         # By node and group, as `_conns` is.

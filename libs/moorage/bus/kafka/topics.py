@@ -118,8 +118,9 @@ async def _survey(cluster: Cluster, admin: AIOKafkaAdminClient, names: Sequence[
             allowed[topic] = 0
     services = cluster.tenant.services if cluster.tenant else ()
     partitions = partitions_of("audit", cluster.settings, found)
-    # A topic that was not surveyed is not in `allowed`, so no right to it is missed.
-    acls = (acl for service in services for acl in least_acls(service, cluster.prefix, partitions))
+    every = (acl for service in services for acl in least_acls(service, cluster.prefix, partitions))
+    # Groups and transactional ids are checked along with the needed topics.
+    acls = (acl for acl in every if (acl.name in allowed if acl.resource_type == "Topic" else names == _NEEDED))
     if missing := await missing_rights(admin, acls, allowed):
         raise _Refused(
             f"the ACLs of the Kafka broker at {cluster.servers} do not allow {', '.join(missing)}. "
