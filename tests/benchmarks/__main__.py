@@ -4,6 +4,7 @@ import argparse
 
 from tests.benchmarks import (
     admission,
+    churn,
     commands,
     conflicts,
     console,
@@ -40,6 +41,8 @@ BENCHMARKS = {
     "console": console.main,
     "commands": commands.main,
     "failover": lambda options: failover.main(),
+    "failover": failover.main,
+    "churn": churn.main,
     "conflicts": lambda options: conflicts.main(),
     "memory": lambda options: memory.main(),
 }
@@ -52,6 +55,7 @@ CASES = {
     "scale": scale.CASES,
     "squares": squares.CASES,
     "commands": commands.CASES,
+    "failover": failover.CASES,
 }
 
 
@@ -72,7 +76,10 @@ parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)}. Default: all")
 parser.add_argument("--rounds", type=positive(int), default=3, help="runs to take each median of. Default: 3")
 parser.add_argument(
-    "--scale", type=positive(float), default=1, help="multiplies sizes, except in failover, conflicts and memory"
+    "--scale",
+    type=positive(float),
+    default=1,
+    help="multiplies sizes, and the hour of churn. Not in failover, conflicts and memory",
 )
 parser.add_argument(
     "--cases", type=names, default=[], help="; ".join(f"of {name}: {','.join(each)}" for name, each in CASES.items())

@@ -33,6 +33,7 @@ from tests.faults.kubernetes import Client, Server
 from tests.faults.operators import KINDS, OPERATORS, Owners, hand_to_operators
 from tests.faults.processes import Machines, Process
 from tests.faults.racks import add_topology
+from tests.faults.takeovers import TAKEOVERS, Takeovers
 from tests.faults.troubles import (
     BACKFILL,
     RESOURCE_QUOTA,
@@ -173,6 +174,11 @@ class Simulation:
         self.broker = Broker(self.loop, self.weather, self.checks)
         self.topics = WorkTopics(self.loop, self.weather, self.checks)
         self.server = Server(self.cluster)
+        beating = Random(f"takeovers {seed}")
+        if beating.random() < 0.3 and troubles is None:
+            self.troubles.append(TAKEOVERS)
+        self._takeovers = takeovers = Takeovers(self, beating) if TAKEOVERS in self.troubles else None
+        self.election = takeovers.election(pace) if takeovers else self.election
         self.processes = []
         self._numbers = count()
         for kind in (Node, Pod, Job, ClusterQueue, Cohort, *REQUEST_KINDS, *KINDS):
@@ -228,12 +234,13 @@ class Simulation:
         name = f"{services[0].name if len(services) == 1 else 'all'}-{next(self._numbers)}"
         process = Process(name, services, loop, weather, self._replace)
         client = Client(process, loop, weather, self.server, self.broker, self.checks)
+        beats = self._takeovers and any(service.elected for service in services)
         runner = Runner(
             services,
             settings=self.settings,
             bus=Bus(process, loop, weather, self.broker, self.topics),
             kubernetes=client,
-            elector=LeaseElector(client, name, self.election),
+            elector=self._takeovers.elector(process, client) if beats else LeaseElector(client, name, self.election),
             clock=lambda: start + loop.time(),
             seed=self.random.getrandbits(32),
         )
@@ -242,6 +249,8 @@ class Simulation:
 
     def _replace(self, process):
         self.checks.note(f"{process.name} has ended")
+        if self._takeovers:
+            self._takeovers.ended(process)
         if process in self.processes:
             self.processes.remove(process)
             self.loop.after(self.random.uniform(0, 4), self._launch, process.services)
@@ -254,6 +263,7 @@ class Simulation:
             (Troubles(self.cluster, luck).changes(self.troubles), luck, luck.choice([0.15, 0.4])),
             (UnrulyTenant(self.cluster, luck).changes(), luck, 0.5 * (UNRULY_TENANT in self.troubles)),
             (Owners(self.cluster, self._operators).changes(), self._operators, 0.15 * (OPERATORS in self.troubles)),
+            *([(self._takeovers.changes(), self._takeovers.dice, 0.15)] if self._takeovers else []),
         ]
 
     async def _storm(self):
@@ -295,6 +305,8 @@ class Simulation:
         """Hours of renewals would be most of a seed's cost. No leader is restarted, which could hide a stall."""
         self.election.retry_period, self.election.renew_deadline, self.election.lease_duration = 1e5, 2e5, 3e5
         self.server.answers_standbys = False
+        if self._takeovers:
+            self._takeovers.stop()
 
     def _changed(self, old, new):
         self.checks.changed(type(new or old).__name__, msgspec.to_builtins(new or old), gone=new is None)

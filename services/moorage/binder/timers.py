@@ -20,12 +20,14 @@ class Timers:
         if self._times.get(id) != time:
             self._times[id] = time
             heappush(self._heap, (time, id))
+            self._tidy()
 
     def bring_forward(self, id: str, time: float) -> None:
         self.set(id, min(time, self._times.get(id, time)))
 
     def cancel(self, id: str) -> None:
-        self._times.pop(id, None)
+        if self._times.pop(id, None) is not None:
+            self._tidy()
 
     @property
     def next(self) -> float | None:
@@ -40,6 +42,11 @@ class Timers:
             del self._times[id]
             due[id] = None
         return due
+
+    def _tidy(self) -> None:
+        """An outdated entry stays while any earlier time stands, which may be for weeks. This clears them all."""
+        if len(self._heap) > 2 * len(self._times):
+            self._heap = sorted((time, id) for id, time in self._times.items())
 
 
 def first_due(timers: Iterable[Timers]) -> float | None:

@@ -29,6 +29,7 @@ from moorage.console.service import HEARTBEAT, Console, Orders, Report
 from moorage.console.view import View
 from moorage.kube.client import connect
 from moorage.model.errors import BadInput, Unavailable
+from moorage.runtime.garbage import GarbageCollector
 from moorage.runtime.tls import GivenFiles, Tls
 
 logger = logging.getLogger("moorage.console")
@@ -59,6 +60,7 @@ async def _serve(report: Callable[[Report], None]) -> None:
         if own.cert_file:
             tasks.create_task(_renew(GivenFiles(own, tls)))
         tasks.create_task(view.run())
+        tasks.create_task(GarbageCollector().run())
         server = Server(view, archive, Reviews(kubernetes.objects), "Live")
         async with server.listening(own.address, own.port, tls.context if own.cert_file else None) as url:
             logger.info("the console is at %s", url)
@@ -95,6 +97,7 @@ def main() -> None:
     # A terminal sends SIGINT to both processes. This one waits for `moorage run` to end it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.set_threshold(*GC_THRESHOLDS)
+    gc.freeze()
     logs.to_stderr()
     # Reports get standard output to themselves, since a policy may print.
     reports = os.dup(1)

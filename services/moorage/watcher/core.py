@@ -62,7 +62,7 @@ class Watcher(Core[Observation]):
         self._listing: dict[str, set[str]] = {kind.__name__: set() for kind in self.watches(settings)}
         self._changes = Changes(state)
         self._claims = ClaimUses(state, self._changes, settings.queueing, offline=settings.claim_every_pod)
-        self._dependencies = Dependencies(settings, self._claims)
+        self._dependencies = Dependencies(settings, self._claims, state.controllers)
         self._annotations = Annotations(settings, state.placement_profiles)
         self._work = work = Work(state, settings, self._changes, self._dependencies)
         self._waiting = WaitingForOwners(work.awaits_owner)

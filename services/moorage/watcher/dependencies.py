@@ -6,6 +6,7 @@ has yet to make, and so does a TrainJob's runtime. What is said of Jobs here hol
 """
 
 from collections import defaultdict
+from collections.abc import Sized
 from typing import cast
 
 from msgspec.structs import replace
@@ -37,7 +38,8 @@ DEPENDENCY_KINDS = frozenset({"Namespace", *(kind.__name__ for kind in _SHAPING)
 class Dependencies:
     """Keeps the objects that facts depend on, and the pods and Jobs to project again when one of those changes."""
 
-    def __init__(self, settings: Settings, claims: ClaimUses) -> None:
+    def __init__(self, settings: Settings, claims: ClaimUses, jobs: Sized) -> None:
+        self._jobs = jobs
         self.claims = claims
         self._managed = settings
         self._unmanaged = replace(
@@ -59,7 +61,7 @@ class Dependencies:
     @property
     def shapes(self) -> TemplateShapes:
         if self._shapes is None:
-            self._shapes = TemplateShapes(self._sources.values(), self.claims)
+            self._shapes = TemplateShapes(self._sources.values(), self.claims, self._jobs)
         return self._shapes
 
     def settings(self, namespace: str) -> Settings:

@@ -92,7 +92,8 @@ class DeviceCosts:
 
     def take_outdated(self) -> bool:
         """Whether any cost that was given out may be another now."""
-        if self._surveys or self._has_forgotten:
+        # With no survey to update, it catches up only so often that the names of deleted slices cannot pile up.
+        if self._surveys or self._has_forgotten or len(self._changed_slices) > 2 * len(self._slices):
             self._catch_up()
         outdated, self._outdated = self._outdated, False
         self._has_forgotten &= not outdated

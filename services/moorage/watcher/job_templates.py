@@ -1,6 +1,6 @@
 """Predicts the shape of the pods that a Job will make, including the defaults that the API server will give them."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sized
 from typing import cast
 
 from msgspec.json import encode
@@ -26,7 +26,8 @@ from moorage.watcher.storage import volume_claim
 
 _UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 _ANNOTATIONS = (*PROFILE_ANNOTATIONS, *spellings(*TOPOLOGY_ANNOTATIONS))
-_REMEMBERED = 4096
+# The cache holds twice as many shapes as there are Jobs, within these bounds.
+_FEWEST_REMEMBERED, _MOST_REMEMBERED = 64, 4096
 # In bytes. An entry outlasts its Job, so a large one is not kept.
 _LARGEST_REMEMBERED = 8 * 1024
 
@@ -37,8 +38,9 @@ class TemplateShapes:
     It must be replaced when any of its `sources` changes.
     """
 
-    def __init__(self, sources: Collection[Object], claims: ClaimUses) -> None:
+    def __init__(self, sources: Collection[Object], claims: ClaimUses, jobs: Sized) -> None:
         self._claims = claims
+        self._jobs = jobs
         self._defaults = ApiDefaults(each for each in sources if not isinstance(each, PlacementProfile))
         self._per_job_profiles = [
             each for each in sources if isinstance(each, PlacementProfile) and _tells_jobs_apart(each)
@@ -51,7 +53,7 @@ class TemplateShapes:
         key = encode((metadata, spec, added, settings.kueue_labels))
         shape = self._recent.get(key) or self._shape(Pod(metadata=metadata, spec=_pod_spec(spec)), added, settings)
         if len(key) <= _LARGEST_REMEMBERED:
-            if len(self._recent) >= _REMEMBERED:
+            if len(self._recent) >= min(_FEWEST_REMEMBERED + 2 * len(self._jobs), _MOST_REMEMBERED):
                 self._recent.clear()
             self._recent[key] = shape
         return (

@@ -24,6 +24,12 @@ class Estimator:
         self._departures = Departures(state)
         self._usage = NamespaceUsage(state)
         self._balances = Balances(state)
+        self._offset = state.offset
+
+    @property
+    def is_far_behind(self) -> bool:
+        """Whether a new one would have less to read. Until it is used, it gathers the id of all that comes and goes."""
+        return self._state.offset - self._offset > sum(map(len, self._state.tables.values()))
 
     def estimates(self, now: float, wanted: Collection[str]) -> dict[str, Estimate]:
         """All in one go."""
@@ -32,6 +38,7 @@ class Estimator:
         return made
 
     def present(self, now: float) -> Present:
+        self._offset = self._state.offset
         self._departures.sync()
         self._usage.sync()
         self._balances.sync(now)

@@ -4,7 +4,6 @@ What is left of a budget is its size, less what has been spent in this period, l
 spends, its commitment falls by as much. So what is left rises only when work ends early, or when the budget renews.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from math import inf
@@ -53,11 +52,11 @@ class Balances:
         # By holder, by ClusterQueue and holder, and in sum.
         self._reserved: dict[str, _Reserved] = {}
         self._reserved_in = Index[str, _Reserved]()
-        self._kept = defaultdict[Applied, Fraction](Fraction)
+        self._kept: Amounts = {}
         # What each assumed plan comes to, and what admissions have grown by since the last sync. Then all in sum.
         self._assumed: dict[str, Amounts] = {}
         self._grown: list[Amounts] = []
-        self._unlogged = defaultdict[Applied, Fraction](Fraction)
+        self._unlogged: Amounts = {}
 
     def sync(self, now: float) -> None:
         state, edited, accounts = self.state, self._edits.take(), self._accounts.take()
@@ -94,7 +93,7 @@ class Balances:
         for applied, more in self._growth(admission).items() if self.commitments else ():
             if more is None:
                 return f"{applied.title} stops it: its workload has no limit on its run time"
-            if more > self.left(applied) - self._unlogged[applied]:
+            if more > self.left(applied) - self._unlogged.get(applied, 0):
                 return f"what is left of {applied.title} does not cover it; {self._renewal(applied)}"
         return ""
 
@@ -103,7 +102,7 @@ class Balances:
 
     def committed(self, applied: Applied) -> Fraction:
         running = self.commitments.of(applied, self._time(applied)) if self.commitments else NOTHING
-        return running + self._kept[applied]
+        return running + self._kept.get(applied, 0)
 
     def left(self, applied: Applied) -> Fraction:
         """By the log alone. It is below 0 if the budget is overdrawn."""
@@ -115,7 +114,7 @@ class Balances:
         """What a refusal's deficit of this budget is to be compared with."""
         if deficit.measure == "renewed":
             return self._most_once_renewed(applied)
-        return self.left(applied) + (self._kept[applied] if deficit.measure == "unreserved" else 0)
+        return self.left(applied) + (self._kept.get(applied, 0) if deficit.measure == "unreserved" else 0)
 
     def renews_at(self, applied: Applied) -> int:
         return bounds(applied.budget.period, self._time(applied))[1]
@@ -127,7 +126,7 @@ class Balances:
         reserved = self._reserved_in.members(workload.cluster_queue).values()
         own = [self._assumed.get(workload.id, {}), *(e.amounts for e in reserved if self._passes(workload, e.holder))]
         sums = {
-            each: self.left(each) - self._unlogged[each] + sum(some.get(each, 0) for some in own)
+            each: self.left(each) - self._unlogged.get(each, 0) + sum(some.get(each, 0) for some in own)
             for each in workload.budgets
         }
         return Purse(self.state, sums, workload.runs_for)
@@ -199,8 +198,8 @@ class Balances:
             self._keep(amounts, 1)
 
     def _keep(self, amounts: Amounts, sign: int) -> None:
-        for applied, amount in amounts.items():
-            self._kept[applied] += sign * amount
+        _add(self._kept, amounts, sign)
+        for applied in amounts:
             self.changed.put(applied.queue, None)
 
     def _passes(self, workload: PendingWorkload, holder: PendingWorkload) -> bool:
@@ -224,8 +223,14 @@ class Balances:
         return {each: None if left == inf else more * int(left) for each, more in rates if more > 0 and left}
 
     def _count(self, amounts: Amounts, sign: int) -> None:
-        for applied, amount in amounts.items():
-            self._unlogged[applied] += sign * amount
+        _add(self._unlogged, amounts, sign)
+
+
+def _add(sums: Amounts, amounts: Amounts, sign: int) -> None:
+    """A sum of 0 is dropped, since its queue may have gone."""
+    for applied, amount in amounts.items():
+        if total := sums.pop(applied, 0) + sign * amount:
+            sums[applied] = total
 
 
 def _amounts(budgets: Iterable[Applied], held: tuple[Held, ...], length: float) -> Amounts:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import OrderedDict
 
 from moorage.model.notifications import Contested, Denied, GaveUp, PolicyFailed, Report
 from moorage.runtime.telemetry import metrics
@@ -12,11 +13,14 @@ logger = logging.getLogger(__name__)
 class Throttle:
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self._quiet_until: dict[object, float] = {}
+        # The soonest comes first.
+        self._quiet_until = OrderedDict[object, float]()
 
     def allows(self, key: object = None) -> bool:
         now = time.monotonic()
-        if now < self._quiet_until.get(key, now):
+        while self._quiet_until and next(iter(self._quiet_until.values())) <= now:
+            self._quiet_until.popitem(last=False)
+        if key in self._quiet_until:
             return False
         self._quiet_until[key] = now + self._seconds
         return True
