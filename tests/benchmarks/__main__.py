@@ -40,7 +40,6 @@ BENCHMARKS = {
     "squares": squares.main,
     "console": console.main,
     "commands": commands.main,
-    "failover": lambda options: failover.main(),
     "failover": failover.main,
     "churn": churn.main,
     "conflicts": lambda options: conflicts.main(),
