@@ -76,7 +76,7 @@ def test_the_right_to_list_jobs_is_enough_for_a_job(allowed):
 @pytest.mark.parametrize(
     ("command", "error"),
     [
-        ("get queues -n team", "needs permission to list"),
+        ("get queues -n team", "cannot list localqueues in namespace team"),
         ("get workloads -A", "Without -A"),
         ("explain job/waits -n default", "cannot list pods in namespace default"),
     ],

@@ -37,6 +37,7 @@ def get(
     source = sources.Source(
         files, kubeconfig, config, namespace, all_namespaces, skip_unsupported, bus, at, default_runtime
     )
+    source = source._replace(needs_local_queues=subject is Subject.QUEUES)
     cluster = snapshot.take(source, snapshot.settings_for(source))
     if subject is Subject.QUEUES:
         queues = queue_reports(cluster) if cluster.whole else listed_queues(cluster)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -184,7 +184,7 @@ async def _of_cluster(source: Source, settings: Settings) -> Snapshot:
         except Forbidden as error:
             if namespace is None:
                 raise Forbidden(f"{error}. Without -A, rights in one namespace are enough") from None
-        objects = await _own_objects(client, namespace)
+        objects = await _own_objects(client, namespace, source.needs_local_queues)
         objects += await _operators_objects(client, settings, namespace, whole=False)
         objects = await with_denied_starts(client, namespace, objects)
     warn(f"you may not list the whole cluster, so this is only what Moorage last wrote in namespace {namespace}")
@@ -192,7 +192,7 @@ async def _of_cluster(source: Source, settings: Settings) -> Snapshot:
     return _of_objects(objects, replace(settings, kueue_labels=True), namespace, time.time(), whole=False)
 
 
-async def _own_objects(client: "Client", namespace: str) -> list[Seen | Malformed]:
+async def _own_objects(client: "Client", namespace: str, needs_local_queues: bool) -> list[Seen | Malformed]:
     """The right to list either Jobs or pods is enough."""
     from moorage.kube.namespaced import Forbidden
 
@@ -209,7 +209,7 @@ async def _own_objects(client: "Client", namespace: str) -> list[Seen | Malforme
         warn(message)
     # The first says how the queues stand, and the second leads from a LeaderWorkerSet's pods to it.
     for extra in (LocalQueue, StatefulSet):
-        with suppress(Unavailable):
+        with nullcontext() if extra is LocalQueue and needs_local_queues else suppress(Unavailable):
             objects += await client.list_in(extra, namespace)
     return objects
 

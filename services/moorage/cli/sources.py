@@ -50,6 +50,8 @@ class Source(NamedTuple):
     bus: str | None
     at: str | None = None
     default_runtime: str | None = None
+    # True if there is no answer without the LocalQueues, so that lacking the right to list them is an error.
+    needs_local_queues: bool = False
 
 
 def kind_and_name(target: str, verb: str, adapters: "Sequence[Adapter]", *more: str) -> tuple[str, str]:
