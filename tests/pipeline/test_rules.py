@@ -16,7 +16,19 @@ from moorage.queue_manager.core import QueueManager
 from moorage.scorer.core import Scorer
 from moorage.watcher.core import Watcher
 from tests.pipeline.world import scenario
-from tests.simulator.support import claim, flavor, mounting, node, pod, queues, storage_class
+from tests.simulator.support import (
+    claim,
+    flavor,
+    job,
+    manifest,
+    mounting,
+    node,
+    pod,
+    pod_group,
+    priority_class,
+    queues,
+    storage_class,
+)
 
 
 def binds(world):
@@ -277,3 +289,26 @@ def test_commits_grow_under_load_and_a_lone_pod_does_not_wait(monkeypatch):
         await world.settle()
         assert len(world.nodes_by_pod()) == 1001
         assert len(commits) < 100
+
+
+def test_a_head_that_cannot_start_does_not_hide_the_pod_priority_of_the_job_behind_it():
+    classes = (
+        priority_class("first", 9),
+        manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=10, preemptionPolicy="Never"),
+    )
+    incomplete = pod_group("incomplete", "q", 1, size=2, priority_class="first")
+    urgent = job("urgent", "q", cpu=2, priority_class="later", template={"priorityClassName": "high"})
+    scene = node("n", 2), flavor("f"), queues("q", {"f": {"cpu": 9}}), *classes, priority_class("later", 1)
+
+    @scenario(*scene, incomplete, urgent, pod("plain", 2))
+    async def _(world):
+        send = world.bus.send
+
+        async def slow_to_nominate(topic, batch):
+            await asyncio.sleep(topic == "nominations")
+            await send(topic, batch)
+
+        world.bus.send = slow_to_nominate
+        world.start()
+        await asyncio.sleep(3)
+        assert [name[:6] for name in world.nodes_by_pod()] == ["urgent"]

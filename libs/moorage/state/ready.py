@@ -8,6 +8,7 @@ the binder has cleared that refusal, and meanwhile the work behind it waits.
 """
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from math import inf
 
 from sortedcontainers import SortedList
@@ -20,6 +21,8 @@ from moorage.state.waking.sleepers import Sleepers
 
 # For a workload that the flavor assigner has deferred, the lowest pod priority that it waits for. Otherwise None.
 DeferredTo = Callable[[str], int | None]
+# A queue's window, beyond which no workload is being answered yet.
+_MOST_PASSED_OVER = 64
 
 
 class _Class:
@@ -56,9 +59,10 @@ class ReadyQueue:
         # Most services seldom need the order of pods in no queue, so new ones wait here until it is asked for.
         self._unsorted: dict[str, PendingWorkload] = {}
         self._highest_unsorted_priority = -inf
-        # The head of each ClusterQueue, in node order and by the queue's name.
-        self._queue_heads: SortedList[NodeSortKey] = SortedList()
+        # By ClusterQueue, its head, and its first workload that could want nodes. Then the latter in node order.
         self._head_of: dict[str, NodeSortKey] = {}
+        self._contender_of: dict[str, NodeSortKey] = {}
+        self._contenders: SortedList[NodeSortKey] = SortedList()
         self._changed_heads: dict[str, None] = {}
         self._taken: set[str] = set()
         self._paused: set[str] = set()
@@ -130,7 +134,7 @@ class ReadyQueue:
         """True if the workload must wait for the answer to other work, which was ready at `offset` and goes first."""
         if self._highest_unsorted_priority > -workload.node_order.negated_pod_priority:
             self._sort()
-        if not (self._unqueued or self._queue_heads):
+        if not (self._unqueued or self._head_of):
             return False
         return any(self._ready_since(other) <= offset for other in self._ahead(workload, deferred_to))
 
@@ -141,7 +145,7 @@ class ReadyQueue:
             if key.negated_pod_priority >= priority:
                 break
             yield self._members[key.id]
-        for key in self._queue_heads:
+        for key in self._contenders:
             if key.negated_pod_priority >= priority:
                 break
             head = self._members[key.id]
@@ -236,8 +240,15 @@ class ReadyQueue:
         else:
             del self.queues[queue]
         if before != after:
-            _replace(self._queue_heads, before, after)
             self._changed_heads[queue] = None
+        if after and self._members[after.id].problem:
+            # It is only waiting to be told why it cannot start, and must not hide the pod priority of the next.
+            behind = (self._members[key.id] for key in islice(order, _MOST_PASSED_OVER))
+            after = next((each.node_order for each in behind if not each.problem), None)
+        if (before := self._contender_of.pop(queue, None)) != after:
+            _replace(self._contenders, before, after)
+        if after:
+            self._contender_of[queue] = after
 
 
 def _replace(keys: SortedList[NodeSortKey], old: NodeSortKey | None, new: NodeSortKey | None) -> None:
