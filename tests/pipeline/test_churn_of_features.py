@@ -2,9 +2,8 @@
 
 import asyncio
 import json
-from collections import Counter
 from functools import reduce
-from operator import or_
+from operator import and_, or_
 
 import pytest
 
@@ -13,6 +12,7 @@ from moorage.binder.timers import Timers
 from moorage.config import load_settings
 from moorage.config.settings import Settings
 from moorage.console.view import View
+from moorage.query.estimates.estimator import Estimator
 from moorage.query.snapshot import Snapshot
 from moorage.runtime.log import Log
 from moorage.runtime.telemetry import metrics, warnings
@@ -58,7 +58,10 @@ async def start_readers(world):
 
 
 def growth(settings, make, rounds, *, is_all_deleted=False):
-    """By attribute, how much higher its count gets in the last third of the rounds than in the second third."""
+    """By attribute, how far its least count in the last third of the rounds is above its most in the second third.
+
+    What is emptied every few rounds therefore does not count, and what gains one entry a round does.
+    """
     world, counts = World(*lasting(), queueing=settings.queueing, policies=settings.policies), []
 
     def objects():
@@ -91,7 +94,7 @@ def growth(settings, make, rounds, *, is_all_deleted=False):
 
     world.run(script)
     assert {"Balances._kept", "Catalog.entries", "Fold._offsets", "EmptyCluster._feeds"} <= counts[0].keys()
-    earlier, later = (reduce(or_, counts[rounds * i // 3 : rounds * (i + 1) // 3], Counter()) for i in (1, 2))
+    earlier, later = reduce(or_, counts[rounds // 3 : -rounds // 3]), reduce(and_, counts[-rounds // 3 :])
     return {name: more for name, more in (later - earlier).items() if name not in KEPT}
 
 
@@ -101,6 +104,11 @@ def test_teams_that_come_and_go_beside_a_lasting_queue_leave_nothing_behind(sett
 
 def test_nothing_piles_up_unread_once_no_work_waits(settings):
     assert growth(settings, bystanders, 9, is_all_deleted=True) == {}
+
+
+def test_an_idle_estimator_that_was_kept_would_be_noticed(settings, monkeypatch):
+    monkeypatch.setattr(Estimator, "is_far_behind", False)
+    assert "EmptyCluster._feeds" in growth(settings, bystanders, 3, is_all_deleted=True)
 
 
 def test_the_shapes_of_deleted_jobs_are_not_kept_by_the_thousand():
