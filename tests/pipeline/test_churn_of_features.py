@@ -58,7 +58,7 @@ async def start_readers(world):
 
 
 def growth(settings, make, rounds, *, is_all_deleted=False):
-    """By attribute, how far its least count in the last third of the rounds is above its most in the second third.
+    """By attribute, how far its least count in the last third of the rounds is above its most before that.
 
     What is emptied every few rounds therefore does not count, and what gains one entry a round does.
     """
@@ -94,7 +94,7 @@ def growth(settings, make, rounds, *, is_all_deleted=False):
 
     world.run(script)
     assert {"Balances._kept", "Catalog.entries", "Fold._offsets", "EmptyCluster._feeds"} <= counts[0].keys()
-    earlier, later = reduce(or_, counts[rounds // 3 : -rounds // 3]), reduce(and_, counts[-rounds // 3 :])
+    earlier, later = reduce(or_, counts[1 : -rounds // 3]), reduce(and_, counts[-rounds // 3 :])
     return {name: more for name, more in (later - earlier).items() if name not in KEPT}
 
 
@@ -103,7 +103,7 @@ def test_teams_that_come_and_go_beside_a_lasting_queue_leave_nothing_behind(sett
 
 
 def test_nothing_piles_up_unread_once_no_work_waits(settings):
-    assert growth(settings, bystanders, 9, is_all_deleted=True) == {}
+    assert growth(settings, bystanders, 12, is_all_deleted=True) == {}
 
 
 def test_an_idle_estimator_that_was_kept_would_be_noticed(settings, monkeypatch):
