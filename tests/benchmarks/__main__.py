@@ -4,6 +4,8 @@ import argparse
 
 from tests.benchmarks import (
     admission,
+    churn,
+    commands,
     conflicts,
     console,
     estimates,
@@ -37,7 +39,9 @@ BENCHMARKS = {
     "scale": scale.main,
     "squares": squares.main,
     "console": console.main,
-    "failover": lambda options: failover.main(),
+    "commands": commands.main,
+    "failover": failover.main,
+    "churn": churn.main,
     "conflicts": lambda options: conflicts.main(),
     "memory": lambda options: memory.main(),
 }
@@ -49,6 +53,8 @@ CASES = {
     "racks": racks.CASES,
     "scale": scale.CASES,
     "squares": squares.CASES,
+    "commands": commands.CASES,
+    "failover": failover.CASES,
 }
 
 
@@ -69,7 +75,10 @@ parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)}. Default: all")
 parser.add_argument("--rounds", type=positive(int), default=3, help="runs to take each median of. Default: 3")
 parser.add_argument(
-    "--scale", type=positive(float), default=1, help="multiplies sizes, except in failover, conflicts and memory"
+    "--scale",
+    type=positive(float),
+    default=1,
+    help="multiplies sizes, and the hour of churn. Not in failover, conflicts and memory",
 )
 parser.add_argument(
     "--cases", type=names, default=[], help="; ".join(f"of {name}: {','.join(each)}" for name, each in CASES.items())

@@ -6,7 +6,8 @@ from collections import Counter, deque
 from types import FunctionType, ModuleType
 from weakref import WeakValueDictionary
 
-from moorage.state.table import Index
+from moorage.binder.timers import Timers
+from moorage.state.table import Grouping, Index
 from tests.pipeline.world import World, manifests_of
 from tests.simulator.support import (
     claim,
@@ -28,6 +29,7 @@ CACHES = {
     "PodCounts._queries_by_label",
     "PodCounts._query_columns",
     "Placer._seen",
+    "TemplateShapes._recent",
 }
 
 
@@ -73,7 +75,8 @@ def entries(roots, outside):
             continue
         if isinstance(item, dict | list | set | deque):
             counts[name] += len(item)
-        if type(item).__module__.startswith("moorage.") and hasattr(item, "__dict__") and not isinstance(item, dict):
+        is_part = isinstance(item, dict | Grouping | Timers)
+        if type(item).__module__.startswith("moorage.") and hasattr(item, "__dict__") and not is_part:
             due += ((f"{type(item).__name__}.{field}", value) for field, value in vars(item).items())
         else:
             due += ((name, value) for value in gc.get_referents(item))

@@ -5,7 +5,7 @@ from typing import Any, get_args
 from moorage.events import audit
 from moorage.events.codec import BATCHES, FACTS, FORMAT, FORMAT_HEADERS, Headers
 from moorage.events.records import Writer
-from moorage.events.topics import GROUPS, LAYOUTS, OWNER_TOPIC, SERVICES, Layout
+from moorage.events.topics import GROUPS, LAYOUTS, LIVENESS_TOPIC, OWNER_TOPIC, SERVICES, Layout
 from moorage.events.usage import CHANGELOG_TOPIC, POSITION_TOPIC
 
 Json = dict[str, Any]
@@ -55,7 +55,7 @@ def _channel(topic: str, layout: Layout) -> Json:
 
 def _envelope(topic: str) -> tuple[Json, Json]:
     """The schemas of the key and of the headers."""
-    if topic in BATCHES:
+    if topic in BATCHES or topic == LIVENESS_TOPIC:
         return {"type": "null"}, _headers(FORMAT_HEADERS)
     state = _headers(FORMAT_HEADERS)
     state["required"] += ["writer", "epoch"]

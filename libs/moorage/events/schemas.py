@@ -12,7 +12,7 @@ import msgspec
 from moorage.events.asyncapi import asyncapi
 from moorage.events.audit import AnyEvent
 from moorage.events.codec import BATCHES, FACTS
-from moorage.events.topics import LAYOUTS, OWNER_TOPIC, Ownership
+from moorage.events.topics import LAYOUTS, LIVENESS_TOPIC, OWNER_TOPIC, Heartbeat, Ownership
 from moorage.events.usage import CHANGELOG_TOPIC, POSITION_TOPIC, AnyRow, Position
 
 
@@ -22,6 +22,7 @@ def schema_files() -> dict[str, str]:
     values: dict[str, Any] = {
         OWNER_TOPIC: Ownership,
         "state": reduce(or_, [*facts, None]),
+        LIVENESS_TOPIC: Heartbeat,
         "audit": AnyEvent,
         POSITION_TOPIC: Position,
         CHANGELOG_TOPIC: AnyRow | None,

@@ -54,9 +54,9 @@ class ReservedQuota:
                     leaving.setdefault(charged.queue, Counter()).update(charged.usage)
         for name, usage in outlook.leaving_quota[key].items():
             trial.add(tree.queues[name], dict(usage), -1)
-        for other in outlook.begun(reservation, self._own):
-            if other.cluster_queue in tree.queues:
-                trial.add(tree.queues[other.cluster_queue], usage_of(other.grants))
+        in_tree = (each for each in outlook.reservations if each.cluster_queue in tree.queues)
+        for other in outlook.begun(reservation, self._own, in_tree):
+            trial.add(tree.queues[other.cluster_queue], usage_of(other.grants))
         return trial
 
 

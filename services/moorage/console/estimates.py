@@ -75,6 +75,8 @@ class Estimates:
         self._asked.clear()
         if not self.is_stale:
             return
+        if not wanted and self._estimator.is_far_behind:
+            self._estimator = Estimator(self._snapshot.state, self._snapshot.settings)
         now, offset, made = self._snapshot.now, self._snapshot.state.offset, dict[str, Estimate]()
         cost, started = 0.0, time.thread_time()
         try:

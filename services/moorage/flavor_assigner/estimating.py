@@ -82,6 +82,8 @@ class Estimating:
             is_stale = take_all(self._changes) or (self._stale_at is not None and self._stale_at <= now)
             if is_stale and (self._state.queues.members or self._sent):
                 self._next = now + _SECONDS_BEFORE_ROUND
+            elif self._estimator and self._estimator.is_far_behind:
+                self._estimator = None
         for repeats in self._repeats:
             while repeats and repeats[0][0] <= now:
                 message = repeats.popleft()[1]

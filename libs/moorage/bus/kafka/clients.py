@@ -151,11 +151,12 @@ class Poller:
                 return []
             raise self._cluster.unreachable(cause(error)) from None
 
-    async def poll(self, seconds: float, limit: int) -> Sequence[Any]:
+    async def poll(self, seconds: float, limit: int, *partitions: TopicPartition) -> Sequence[Any]:
+        """From these partitions, or from all if none is given."""
         consumer = self._consumer
         # A member of a group waits out a rebalance, whatever timeout it is given.
         async with asyncio.timeout(PATIENCE):
-            fetched = await consumer.getmany(timeout_ms=seconds * 1000, max_records=limit)
+            fetched = await consumer.getmany(*partitions, timeout_ms=seconds * 1000, max_records=limit)
         if fetched:
             self._silence = 0.0
             return [message for messages in fetched.values() for message in messages]

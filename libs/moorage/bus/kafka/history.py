@@ -1,6 +1,6 @@
 """Reads `audit`, and what the auditor and the accountant keep. It joins no group and creates nothing."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import aclosing, asynccontextmanager
 from typing import NamedTuple
 
@@ -63,8 +63,14 @@ class Reader:
                 starts = {each: found[each].offset if found[each] else ends[each] for each in partitions}
         return {each.partition: range(min(starts[each], ends[each]), ends[each]) for each in partitions}
 
-    async def read(self, extents: Mapping[int, range], *, follow: bool = False) -> AsyncGenerator[Delivery]:
-        """Reads the extents, skipping expired offsets. With `follow`, it reads on past their ends for ever."""
+    async def read(
+        self, extents: Mapping[int, range], *, follow: bool = False, reached: Callable[[int], str] | None = None
+    ) -> AsyncGenerator[Delivery]:
+        """Reads the extents, skipping expired offsets. With `follow`, it reads on past their ends for ever.
+
+        A caller that merges the partitions says how far each has `reached`, and is given only those that are furthest
+        behind. Whatever it got of the others it would have to keep until these had caught up.
+        """
         consumer, poller = self._consumer, Poller(self._cluster, self._consumer)
         consumer.pause(*self._partitions)
         for index, extent in extents.items():
@@ -73,8 +79,12 @@ class Reader:
                 consumer.resume(self._partitions[index])
         unfinished = {index for index, extent in extents.items() if extent}
         while unfinished or follow:
+            behind: list[TopicPartition] = []
+            if reached and unfinished:
+                least = min(map(reached, unfinished))
+                behind = [self._partitions[index] for index in unfinished if reached(index) == least]
             async with self._cluster.within(2 * PATIENCE):
-                fetched = await poller.poll(_WAIT, _PAGE_RECORDS)
+                fetched = await poller.poll(_WAIT, _PAGE_RECORDS, *behind)
                 for index in list(unfinished):
                     if await consumer.position(self._partitions[index]) >= extents[index].stop:
                         unfinished.remove(index)

@@ -25,7 +25,8 @@ from moorage.events.records import Record, Writer
 from moorage.model.errors import BadInput
 
 # Seconds. A dead writer's open transaction holds every reader back for this long, unless a successor fences it.
-TRANSACTION_TIMEOUT = 10
+# A cluster takes 9 to 13 s to drop a frozen broker. A commit that outlasts that saves its writer from starting over.
+TRANSACTION_TIMEOUT = 20
 BATCH_BYTES = 512 * 1024
 # A successor gets another producer id if the broker has forgotten the transactional id, or if the epochs have run out
 # at 32,767. So a writer makes a transaction after this many seconds without one, and always from this epoch on.

@@ -71,6 +71,7 @@ class NamespaceUsage:
     def sync(self) -> None:
         state = self._state
         changed, redefined = self._read_quotas()
+        self._generated.sync()
         if self._feeds is None and not self._known:
             return
         if self._feeds is None:
@@ -82,7 +83,6 @@ class NamespaceUsage:
             )
         uids, claims, workloads = take_all(self._feeds[0]), self._feeds[1].take(), self._feeds[2].take()
         resource_claims = self._feeds[3].take()
-        self._generated.sync()
         if redefined:
             resource_claims |= {id: None for id, e in state.resource_claims.items() if e.object.namespace in redefined}
             uids |= {uid: None for uid, pod in state.pods.items() if pod.shape.namespace in redefined}

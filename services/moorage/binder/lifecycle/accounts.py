@@ -84,7 +84,7 @@ class Accounts:
                 added[queue].append(self._runs[id])
         for queue, runs in added.items():
             self._put(self._advanced(self._account(queue), now), runs, now)
-        if added and now // DAY > self._swept:
+        if now // DAY > self._swept:
             self._swept = now // DAY
             self._sweep(now)
 

@@ -55,6 +55,8 @@ class AccountStatus:
                 keys[f"ClusterQueue/{account.cluster_queue}"] = None
         for key in keys:
             self._told.pop(key, None)
+            # Telling the budgets again sets the timer again, unless the queue has gone.
+            self.timers.cancel(key)
         for id in consumed:
             queue, _, group = id.partition("|")
             keys |= {f"ClusterQueue/{queue}": None} | ({f"LocalQueue/{group}": None} if "=" not in group else {})
