@@ -99,6 +99,17 @@ def test_a_preempted_pod_stays_in_the_result_beside_its_replacement():
     assert result["summary"]["simulatedSeconds"] == 60 + 30 + 60
 
 
+def test_a_preemptor_waits_for_the_room_that_a_higher_victim_leaves_over_and_evicts_nothing():
+    result = simulate(
+        node("n", 6),
+        pod("low", 2, on="n", priority=0),
+        pod("high", 2, "10Gi", on="n", priority=10, spec={"terminationGracePeriodSeconds": 600}),
+        pod("highest", 2, "10Gi", priority=20, submit="1m"),
+        pod("middle", 2, priority=5, submit="2m"),
+    )
+    assert states(result["pods"]) == ["Running", "Preempted", "Running", "Running"]
+
+
 def test_pods_that_a_dump_shows_as_failed_or_terminating_are_not_taken_for_successes():
     leaving = pod("leaving", on="n", meta={"deletionTimestamp": "2025-01-01T00:00:00Z"})
     result = simulate(node("n", 1), pod("failed", on="n", status={"phase": "Failed"}), leaving, pod("next"))

@@ -196,14 +196,17 @@ class Preemption:
 def evictable(cluster: Cluster, shape: Shape, node: str) -> list[str]:
     """The ids of the occupants that `shape` may clear from the node.
 
-    They are the pods of a lower pod priority. An admitted workload goes whole, so such a pod takes its workload's other
-    pods and vacant slots with it. Assumed pods cannot be evicted, and overdue ones will not leave.
+    They are the pods of a lower pod priority, and those of any priority that are being evicted anyway. An admitted
+    workload goes whole, so such a pod takes its workload's other pods and vacant slots with it. Assumed pods cannot be
+    evicted, and overdue ones will not leave.
     """
     state, here = cluster.state, cluster.node_occupants.members(node)
     lower = [
         uid
         for uid, occupant in here.items()
-        if occupant.priority < shape.priority and uid in state.pods and uid in state.occupants
+        if (occupant.priority < shape.priority or uid in cluster.leaving)
+        and uid in state.pods
+        and uid in state.occupants
     ]
     if state.overdue:
         lower = [uid for uid in lower if uid not in state.overdue]
