@@ -29,7 +29,7 @@ def estimate_throughout(world, seconds, pause):
             for _ in islice(work, 0, None, 200):
                 await asyncio.sleep(pause / 4)
             assert made.keys() == set(wanted)
-            for likely, latest, why_none in made.values():
+            for likely, latest, why_none, _ in made.values():
                 assert (likely, latest) == (None, None) if why_none else present.now <= likely <= latest
             timed.extend(each for each in made.values() if each.latest)
             await asyncio.sleep(pause)

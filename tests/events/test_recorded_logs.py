@@ -11,14 +11,14 @@ from moorage.bus.port import Entry
 from moorage.config import load_settings
 from moorage.events.audit import decode_event
 from moorage.events.codec import BATCHES, FORMAT, check_format, decode_batch, decode_headers, decode_record
-from moorage.events.topics import OWNER_TOPIC, Ownership
+from moorage.events.topics import LIVENESS_TOPIC, OWNER_TOPIC, Heartbeat, Ownership
 from moorage.events.usage import CHANGELOG_TOPIC, POSITION_TOPIC, AnyRow, Position
 from moorage.state.fold import State
 from tests.events.recording import load, path_of
 from tests.pipeline.world import World
 
 VERSIONS = range(1, int(FORMAT) + 1)
-OTHER_VALUES = {OWNER_TOPIC: Ownership, POSITION_TOPIC: Position, CHANGELOG_TOPIC: AnyRow}
+OTHER_VALUES = {OWNER_TOPIC: Ownership, LIVENESS_TOPIC: Heartbeat, POSITION_TOPIC: Position, CHANGELOG_TOPIC: AnyRow}
 # These have a version of their own, which does not move with the log's.
 HISTORY = {"audit", POSITION_TOPIC, CHANGELOG_TOPIC}
 

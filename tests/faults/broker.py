@@ -56,6 +56,9 @@ class Broker:
     def fence(self, name, producer):
         self._producers[name] = producer
         self._first_offsets[name][producer.epoch] = None
+        self.abort_open_transactions(name)
+
+    def abort_open_transactions(self, name):
         for transaction in [each for each in self._unstable if each.writer == name]:
             self.finish(transaction, committed=False)
 

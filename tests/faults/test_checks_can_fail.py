@@ -40,7 +40,8 @@ def without_the_recheck_of_quota(patch):
 
 
 def without_the_fence(patch):
-    patch(Broker, "fence", lambda self, name, producer: None)
+    patch(Broker, "abort_open_transactions", lambda self, name: None)
+    patch(Broker, "has_heard_from_a_successor", lambda self, name, epoch: False)
     patch(Broker, "has_fenced", lambda self, name, producer: False)
 
 

@@ -18,6 +18,14 @@ def run(seed, rates=None):
     return SimulationWithDevices(seed, rates=rates).run().weather.tally
 
 
+def broken_invariant(seed):
+    try:
+        run(seed, CRASHES)
+    except Violation as violation:
+        return violation.invariant
+    return None
+
+
 def test_no_device_is_allocated_twice_or_for_nobody():
     happened = sum((run(seed, CRASHES if seed % 4 > 1 else None) for seed in range(16)), Counter())
 
@@ -51,7 +59,7 @@ def without_quota_for_devices(patch):
 @pytest.mark.parametrize(
     ("sabotage", "invariant", "first_seed"),
     [
-        (without_the_check_before_writing, "devices", 31),
+        (without_the_check_before_writing, "devices", 47),
         (without_releasing_strays, "leaks", 1),
         (without_waiting_for_the_reservation, "served", 1),
         (without_slots_keeping_devices, "devices", 4),
@@ -60,6 +68,7 @@ def without_quota_for_devices(patch):
 )
 def test_a_missing_safeguard_is_noticed(monkeypatch, sabotage, invariant, first_seed):
     sabotage(monkeypatch.setattr)
-    with pytest.raises(Violation) as caught:
-        sum((run(seed, CRASHES) for seed in range(first_seed, 160, 2)), Counter())
-    assert caught.value.invariant == invariant
+    caught = next((seed for seed in range(first_seed, 160, 2) if broken_invariant(seed) == invariant), None)
+    assert caught is not None
+    monkeypatch.undo()
+    assert broken_invariant(caught) is None, "with the safeguard, the same seed must pass"

@@ -17,7 +17,7 @@ def run(seeds):
 
 def test_the_invariants_hold_while_a_replaced_leader_still_believes_that_it_leads():
     cuts = (f"leader cut off from {links}" for links in ("heartbeats", "Leases", "both"))
-    assert {"Lease taken early", "leader in a long step", *cuts} <= run(range(8)).keys()
+    assert {"Lease taken early", "leader in a long step", *cuts} <= run(range(16)).keys()
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import time
 import weakref
 
 from moorage.runtime.garbage import GarbageCollector
@@ -13,7 +14,10 @@ class Cycle:
         self.itself = self
 
 
-def test_a_cycle_that_has_grown_old_is_collected():
+def test_a_cycle_that_has_grown_old_is_collected(monkeypatch):
+    # The rest between collections grows with their cost, and so with whatever earlier tests have left on the heap.
+    monkeypatch.setattr(time, "thread_time", lambda: 0.0)
+
     async def main():
         collecting = asyncio.create_task(GarbageCollector().run())
         await asyncio.sleep(1)

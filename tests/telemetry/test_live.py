@@ -24,6 +24,7 @@ QUEUED = [
     ("scorer", "score"),
     ("binder", "decide"),
 ]
+BUDGET = {"budgets": [{"resource": "cpu", "hours": 100, "period": "Day"}], "defaultExecTime": "1h"}
 
 
 def scrape(process):
@@ -38,7 +39,7 @@ def run(shared_control_plane, kafka, tmp_path_factory):
     cluster.install_crds()
     team = Team(cluster, "team")
     cluster.create(node("n", cpu=4))
-    for each in queue("team", cpu=2):
+    for each in queue("team", cpu=2, **BUDGET):
         team.create(each)
     with Collector() as collector:
         env = {
