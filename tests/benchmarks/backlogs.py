@@ -1,9 +1,10 @@
-"""Backlogs of any length, in which no two workloads are alike. A few dozen run at a time."""
+"""Work of any size: backlogs with no two workloads alike, cohorts of many queues, and workloads of many pods."""
 
 from functools import partial
 from random import Random
 
-from tests.simulator.support import GPU, flavor, job, node, pod, priority_class, queues
+from tests.simulator.operators import job_set, replicated
+from tests.simulator.support import GPU, cohort, flavor, job, node, pod, pod_group, priority_class, queues
 
 NODES, CORES = 8, 32
 # Cores of quota, and nodes.
@@ -88,6 +89,48 @@ def reclaim(count):
     ]
 
 
+def crowd(count, short="quota", *, alike=False, nested=False, seed=0, **spec):
+    """Each of `count` queues in one tree has five Jobs, but every fourth has one, and then lends its quota."""
+    random, cores = Random(seed), 8 if short == "quota" else 800
+    quota = {"f": {"cpu": cores, "memory": f"{4 * cores}Gi"}}
+    objects = [node("n", CORES, f"{4 * CORES}Gi", copies=max(count // (1 if short == "quota" else 4), 1)), flavor("f")]
+    # Ten queues make a team, and there are four departments of teams.
+    teams = -(-count // 10) if nested else 0
+    objects += (cohort(f"team{index}", parent=f"department{index % 4}") for index in range(teams))
+    objects += (cohort(f"department{index}", parent="all") for index in range(min(teams, 4)))
+    for index in range(count):
+        objects += queues(f"q{index}", quota, cohortName=f"team{index // 10}" if nested else "all", **spec)
+    for turn in range(5):
+        for index in (index for index in range(count) if index % 4 or not turn):
+            pods, size = (2, {"cpu": 2, "memory": "4Gi"}) if alike else (random.randint(1, 3), _size(random))
+            # No two end at the same moment, however many there are.
+            runtime = f"{random.randint(60_000, 600_000)}ms"
+            objects.append(job(f"j{index}-{turn}", f"q{index}", pods, runtime=runtime, **size))
+    return objects
+
+
+def one_by_one(count, kind):
+    """One workload of `count` pods, each of which ends at a moment of its own."""
+    seconds = Random(0).sample(range(60, 60 + count), count)
+    timed = {"meta": {"annotations": {"moorage.dev/simulate-runtimes": ",".join(f"{each}s" for each in seconds)}}}
+    objects = [node("n", 8, copies=count // 8 + 1), flavor("f"), *queues("q", {"f": {"cpu": count}})]
+    if not count:
+        return objects
+    if kind == "group":
+        members = (pod_group("w", "q", 1, size=count, first=at, runtime=f"{s}s") for at, s in enumerate(seconds))
+        return objects + [member for [member] in members]
+    if kind == "jobset":
+        # A JobSet gives quota back Job by Job.
+        return [*objects, job_set("w", replicated("workers", jobs=count), **timed)]
+    spec = {
+        "job": {},
+        "indexed": {"completionMode": "Indexed"},
+        "replaced": {"parallelism": max(count // 4, 1)},
+        "narrow": {"parallelism": min(count, 10)},
+    }
+    return [*objects, job("w", "q", count, spec=spec[kind], **timed)]
+
+
 _APART = {"labelSelector": {"matchLabels": {"sweep": "rates"}}, "topologyKey": "kubernetes.io/hostname"}
 ONE_A_NODE = {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [_APART]}}}
 
@@ -111,4 +154,20 @@ BACKLOGS = {
     "backfill-nodes": partial(backfill, short="nodes"),
     "backfill-cohort": partial(backfill, short="both", tenants=4),
     "backfill-cohort-preempting": partial(backfill, short="both", tenants=4, preemption=PREEMPTING),
+}
+
+# Each takes the number of queues. Those whose names end in -fair are for a Configuration with fair sharing.
+FAIR = {"apiVersion": "moorage.dev/v1", "kind": "Configuration", "fairSharing": {"enable": True}}
+CROWDS = {
+    f"queues{name}{'-nested' * nested}{'-preempting' * bool(spec)}{fair}": partial(crowd, nested=nested, **own, **spec)
+    for name, own in {"": {}, "-alike": {"alike": True}, "-nodes": {"short": "nodes"}}.items()
+    for nested in (False, True)
+    for spec in ({}, {"preemption": PREEMPTING})
+    for fair in ("", "-fair")
+    if not (own and nested)
+}
+# Each takes the number of pods. In the last two only a quarter or ten run at once, and each that ends is replaced.
+GANGS = {
+    f"pods-{kind}": partial(one_by_one, kind=kind)
+    for kind in ("job", "indexed", "group", "jobset", "replaced", "narrow")
 }

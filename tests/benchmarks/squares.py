@@ -1,4 +1,4 @@
-"""How the CPU time of `moorage simulate` grows with a backlog in which no two workloads are alike."""
+"""How the CPU time of `moorage simulate` grows with a backlog, a cohort's queues, or one workload's pods."""
 
 import json
 import os
@@ -6,22 +6,25 @@ import resource
 import subprocess
 from itertools import pairwise
 
-from tests.benchmarks.backlogs import BACKLOGS
+from tests.benchmarks.backlogs import BACKLOGS, CROWDS, FAIR, GANGS
 from tests.benchmarks.options import table
 from tests.rig import reaper
 from tests.rig.moorage import PROGRAM, bytecode_cache
 from tests.simulator.support import write
 
-CASES = BACKLOGS
-FEWEST = 200
+CASES = BACKLOGS | CROWDS | GANGS
+# What is counted, the cases, and the smallest of the three sizes.
+GROUPS = ("Workloads", BACKLOGS, 200), ("Queues", CROWDS, 20), ("Pods", GANGS, 100)
 
 
 def _cpu_seconds(options, name, count):
     objects = CASES[name](count)
-    command = [PROGRAM, "simulate", write(reaper.scratch_directory() / "cluster.json", objects), "-o", "json"]
+    folder = reaper.scratch_directory()
+    command = [PROGRAM, "simulate", write(folder / "cluster.json", objects), "-o", "json"]
+    command += ["--config", write(folder / "config.json", FAIR)] if name.endswith("-fair") else []
     queued = any(each["kind"] == "ClusterQueue" for each in objects)
     kind, end = ("workloads", "Finished") if queued else ("pods", "Succeeded")
-    expected = sum(each["kind"] in ("Job", "Pod") for each in objects)
+    expected = min(count, 1) if name in GANGS else sum(each["kind"] in ("Job", "Pod") for each in objects)
 
     def measure():
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -40,10 +43,11 @@ def _growth(none, fewer, more):
 
 
 def main(options):
-    counts = [options.sized(FEWEST) * times for times in (1, 10, 100)]
-    rows = []
-    for name in options.cases_of(CASES):
-        none, *times = (_cpu_seconds(options, name, count) for count in (0, *counts))
-        rows.append([name, *(f"{each:.1f} s" for each in times), *(_growth(none, *pair) for pair in pairwise(times))])
-    caption = f"CPU time, median of {options.rounds}. In brackets, less a run with no work. The target is at most 12x."
-    table(caption, ["", *(f"{each:,}" for each in counts), *(f"{a:,} to {b:,}" for a, b in pairwise(counts))], rows)
+    for what, cases, fewest in GROUPS:
+        counts, rows = [options.sized(fewest) * times for times in (1, 10, 100)], []
+        for name in options.cases_of(cases):
+            none, *times = (_cpu_seconds(options, name, count) for count in (0, *counts))
+            growth = (_growth(none, *pair) for pair in pairwise(times))
+            rows.append([name, *(f"{each:.1f} s" for each in times), *growth])
+        heads = [what, *(f"{each:,}" for each in counts), *(f"{a:,} to {b:,}" for a, b in pairwise(counts))]
+        table(f"CPU time, median of {options.rounds}. In brackets, less a run with no work.", heads, rows)

@@ -12,7 +12,7 @@ from moorage.events.facts import Job, Pod
 from moorage.events.shape import Shape, derive
 from moorage.events.writes import ClearStartTime, PatchJob, Write
 from moorage.kinds.pod_group import PodGroupKind
-from moorage.kinds.pods import last_bound
+from moorage.kinds.pods import is_staying, last_bound
 from moorage.kinds.workload import Asked, Outcome, PodSet, Workload, WorkloadKind, WorkloadObject
 from moorage.model.names import ADMISSION, ARRIVAL, ATTEMPT, HOLD, ON_HOLD, WAITING
 from moorage.model.selectors import having
@@ -97,7 +97,7 @@ class JobKind(WorkloadKind):
     def expects_pods(self, workload: Workload) -> bool:
         return not _job(workload).finished
 
-    def succeeded(self, workload: Workload) -> tuple[str, ...]:
+    def succeeded(self, workload: Workload, besides: tuple[str, ...] = ()) -> tuple[str, ...]:
         return ()
 
     def pods_needed(self, workload: Workload, grant: Grant) -> int:
@@ -108,7 +108,7 @@ class JobKind(WorkloadKind):
         if not (job.suspended or job.finished):
             return job if job.stamp or job.from_kueue else None
         # It has stopped, but its pods may not have left yet.
-        pod = last_bound(workload.pods.values())
+        pod = last_bound(workload.pods)
         return pod and (job if job.stamp else pod if pod.stamp else None)
 
     def recorded(self, workload: Workload) -> Attempt | None:
@@ -155,8 +155,9 @@ class JobKind(WorkloadKind):
 
     def restore(self, workload: Workload, attempt: Attempt | None) -> Write | None:
         job = _job(workload)
+        staying = workload.pods.where(is_staying).values()
         # The stamp stays until the pods are being deleted. If the log is lost, their own stamps speak for them then.
-        if not (job.suspended and job.stamp) or any(pod.node and not pod.shape.terminating for pod in workload.living):
+        if not (job.suspended and job.stamp) or any(pod.node for pod in staying):
             return patch(job, lacking) if (lacking := record(job, attempt)) else None
         if job.has_start_time:
             return ClearStartTime(job.ref, job.generation)

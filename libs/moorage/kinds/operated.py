@@ -14,6 +14,7 @@ from moorage.events.facts import Job, Operated, OperatedPodSet, Pod
 from moorage.events.writes import Write
 from moorage.kinds.job import JOB_POD_SET, JobKind, is_stamped, observed_shapes, patch, record
 from moorage.kinds.pod_group import POD_GROUP, PodGroupKind
+from moorage.kinds.pods import has_succeeded, is_staying
 from moorage.kinds.workload import Asked, PodSet, Workload, WorkloadKind, WorkloadObject
 from moorage.model.names import ADMISSION, WAITING
 
@@ -30,9 +31,8 @@ class OperatedKind(JobKind):
     def is_ready(self, workload: Workload, pods: int) -> bool:
         """Pods that come late count once they are there. Nobody can say how soon they should be."""
         expected = sum(each.count for each in _pod_sets(workload) if not each.late)
-        living, succeeded = workload.living, sum(pod.phase == "Succeeded" for pod in workload.pods.values())
-        staying = [pod for pod in living if not pod.shape.terminating]
-        return len(staying) + succeeded >= max(min(expected, pods), 1) and all(pod.ready for pod in staying)
+        arrived = len(workload.pods.where(is_staying)) + len(workload.pods.where(has_succeeded))
+        return arrived >= max(min(expected, pods), 1) and not workload.pods.where(_is_unready)
 
     def why_not_replaced(self, workload: Workload) -> str:
         why = WorkloadKind.why_not_replaced(self, workload)
@@ -135,6 +135,10 @@ def operated_kind(name: str, *, suspends: bool) -> WorkloadKind:
 @cache
 def deleted_kind(name: str) -> WorkloadKind:
     return DeletedOperatedKind(name, makes_pods=True)
+
+
+def _is_unready(pod: Pod) -> bool:
+    return is_staying(pod) and not pod.ready
 
 
 def _early(workload: Workload, pod_set: OperatedPodSet, attempt: Attempt) -> int | None:

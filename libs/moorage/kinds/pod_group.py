@@ -8,7 +8,7 @@ from moorage.events.attempts import attempt_text, is_recorded
 from moorage.events.decisions import Attempt
 from moorage.events.facts import Pod
 from moorage.events.writes import PatchPod, Write
-from moorage.kinds.pods import creation_order, is_over, last_bound, needs_node
+from moorage.kinds.pods import creation_order, has_succeeded, is_living, is_on_hold, last_bound, needs_node
 from moorage.kinds.workload import Asked, Outcome, PodSet, Workload, WorkloadKind, WorkloadObject
 from moorage.model.names import ATTEMPT
 from moorage.rules.operators import MOST_POD_SETS
@@ -32,7 +32,7 @@ class PodGroupKind(WorkloadKind):
 
     def asked(self, workload: Workload, attempt: Attempt) -> Asked | None:
         """A group is complete once its living and succeeded pods make up its size. Any later pods are spare."""
-        if not any(map(needs_node, workload.pods.values())):
+        if not workload.pods.where(needs_node):
             return None
         first = workload.object
         size, name, pods = self.size(first), self.name_of(first), []
@@ -57,13 +57,13 @@ class PodGroupKind(WorkloadKind):
         return pod.shape.pod_set_name
 
     def is_on_hold(self, workload: Workload) -> bool:
-        return any(pod.on_hold for pod in workload.pods.values())
+        return bool(workload.pods.where(is_on_hold))
 
     def is_ready(self, workload: Workload, pods: int) -> bool:
-        return sum(pod.ready for pod in workload.living) >= pods
+        return len(workload.pods.where(_is_ready)) >= pods
 
     def is_finished(self, workload: Workload) -> bool:
-        return all(map(is_over, workload.pods.values()))
+        return not workload.living
 
     def has_run(self, workload: Workload) -> bool:
         """The pods of its next run may be there already when the last of this one is seen to end."""
@@ -71,7 +71,7 @@ class PodGroupKind(WorkloadKind):
             return True
         needed = sum(max(self.pods_needed(workload, grant), 0) for grant in workload.admission.grants)
         return not needed or (
-            bool(self.succeeded(workload)) and needed < self.size(workload.object) <= len(workload.living)
+            needed < self.size(workload.object) <= len(workload.living) and bool(self.succeeded(workload))
         )
 
     def may_grow(self, workload: Workload) -> bool:
@@ -80,24 +80,19 @@ class PodGroupKind(WorkloadKind):
     def expects_pods(self, workload: Workload) -> bool:
         return any(pod.shape.local_queue for pod in workload.pods.values())
 
-    def succeeded(self, workload: Workload) -> tuple[str, ...]:
-        return tuple(sorted(pod.id for pod in workload.pods.values() if pod.phase == "Succeeded"))
+    def succeeded(self, workload: Workload, besides: tuple[str, ...] = ()) -> tuple[str, ...]:
+        return tuple(sorted(workload.pods.besides(besides, has_succeeded)))
 
     def pods_needed(self, workload: Workload, grant: Grant) -> int:
-        counted = workload.admission.succeeded if workload.admission else ()
-        newly = set(self.succeeded(workload)).difference(counted)
-        return (
-            grant.count
-            + grant.given_back
-            - sum(self.pod_set_of(workload.pods[uid]) == grant.pod_set_name for uid in newly)
-        )
+        newly = workload.pods.besides(workload.admission.succeeded if workload.admission else (), has_succeeded)
+        return grant.count + grant.given_back - sum(self.pod_set_of(e) == grant.pod_set_name for e in newly.values())
 
     def started(self, workload: Workload) -> WorkloadObject | None:
-        return last_bound(workload.pods.values())
+        return last_bound(workload.pods)
 
     def recorded(self, workload: Workload) -> Attempt | None:
-        attempts = (pod.recorded for pod in workload.living if pod.recorded)
-        return max(attempts, key=lambda attempt: (attempt.number, attempt.id), default=None)
+        pod = workload.pods.greatest(_attempt_order)
+        return pod.recorded if pod else None
 
     def running(self, workload: Workload, started: WorkloadObject, attempt: Attempt) -> Asked:
         """The pods count as they are, even if the group is no longer complete. Those beyond its size are spare."""
@@ -124,6 +119,14 @@ class PodGroupKind(WorkloadKind):
         pod = cast(Pod, item)
         own = {"controller": pod.controller, "node": pod.node, "grace_seconds": pod.grace_seconds, "gated": pod.gated}
         return own | {"other_scheduler": not pod.shape.profile}
+
+
+def _is_ready(pod: Pod) -> bool:
+    return pod.ready and is_living(pod)
+
+
+def _attempt_order(pod: Pod) -> object:
+    return (pod.recorded.number, pod.recorded.id) if pod.recorded and is_living(pod) else None
 
 
 def _succeeded_in_this_run(workload: Workload, size: int) -> int:

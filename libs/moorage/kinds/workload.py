@@ -1,15 +1,17 @@
 """A workload, and the questions that only its kind can answer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal, NamedTuple
+from collections.abc import Collection, Iterable, Mapping
+from math import inf
+from typing import Any, Literal, NamedTuple, cast
 
 from moorage.events.admissions import Admission, Grant
 from moorage.events.decisions import Attempt
 from moorage.events.facts import Job, Pod
 from moorage.events.shape import Shape
 from moorage.events.writes import Write
-from moorage.kinds.pods import creation_order, is_over
+from moorage.kinds.members import Members
+from moorage.kinds.pods import creation_order, is_living, is_over, is_staying
 from moorage.model.meta import Struct
 
 # The object that carries a workload's name, queue and annotations. Outside this package the type checker allows only
@@ -50,7 +52,7 @@ class Workload(Struct, frozen=True):
     controller: WorkloadObject | None
     # By uid, finished pods included. Nothing may depend on their order, which differs between two processes if one of
     # them replayed a compacted log.
-    pods: Mapping[str, Pod]
+    pods: Members
     admission: Admission | None
     # The pods that it had and that are now stranded, by uid. They are not among `pods`.
     stranded: Mapping[str, Pod]
@@ -58,7 +60,7 @@ class Workload(Struct, frozen=True):
     @property
     def object(self) -> WorkloadObject:
         """Its controller, or else its oldest living pod. There is neither if only its admission is left."""
-        return self.controller or min(self.pods.values(), key=lambda pod: (is_over(pod), creation_order(pod)))
+        return self.controller or cast(Pod, self.pods.least(_living_first))
 
     @property
     def objects(self) -> Iterable[WorkloadObject]:
@@ -66,17 +68,49 @@ class Workload(Struct, frozen=True):
         return [self.controller] if self.controller else self.pods.values()
 
     @property
-    def living(self) -> list[Pod]:
-        return [pod for pod in self.pods.values() if not is_over(pod)]
+    def living(self) -> Collection[Pod]:
+        return self.pods.where(is_living).values()
+
+    @property
+    def staying(self) -> Mapping[str, Mapping[str, Pod]]:
+        """Its pods that have neither finished nor been deleted, by pod set and uid."""
+        return self.pods.by(_pod_set_staying, self.kind)
 
     @property
     def oldest_living(self) -> Pod | None:
-        return min(self.living, key=creation_order, default=None)
+        pod = self.pods.least(_living_first)
+        return None if is_over(pod) else pod
+
+    @property
+    def longest_grace(self) -> int:
+        """Among its `objects`."""
+        return self.controller.grace_seconds if self.controller else max(self.pods.by(_grace))
+
+    @property
+    def longest_deadline(self) -> float:
+        """The longest activeDeadlineSeconds among its `objects`, which is infinite for one that has none."""
+        return _deadline(self.controller) if self.controller else max(self.pods.by(_deadline))
 
     @property
     def ended(self) -> bool:
         """True once it has finished and has given its quota back."""
         return self.admission is None and self.kind.is_finished(self)
+
+
+def _living_first(pod: Pod) -> object:
+    return is_over(pod), creation_order(pod)
+
+
+def _pod_set_staying(kind: "WorkloadKind", pod: Pod) -> str | None:
+    return kind.pod_set_of(pod) if is_staying(pod) else None
+
+
+def _grace(pod: Pod) -> int:
+    return pod.grace_seconds
+
+
+def _deadline(item: WorkloadObject) -> float:
+    return item.terms.deadline_seconds or inf
 
 
 class WorkloadKind(ABC):
@@ -176,7 +210,7 @@ class WorkloadKind(ABC):
         """False once the pods that are left will not be replaced, so that its vacant slots can go."""
 
     @abstractmethod
-    def succeeded(self, workload: Workload) -> tuple[str, ...]:
+    def succeeded(self, workload: Workload, besides: tuple[str, ...] = ()) -> tuple[str, ...]:
         """The uids of succeeded pods that its admission must remember, because no controller counts them."""
 
     @abstractmethod

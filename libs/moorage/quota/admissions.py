@@ -123,7 +123,7 @@ def _from_stamp(state: State, workload: Workload, pending: PendingWorkload, stam
     for grant in granted:
         pod_set = pod_sets.get(grant.pod_set_name)
         empty = Slots(pod_set.shape, (), early=pod_set.early) if pod_set else Slots(pending.shape, ())
-        seating = Seating(state, state.occupants, grant, empty, on_nodes.get(grant.pod_set_name, ()))
+        seating = Seating(state, state.occupants, grant, empty, on_nodes.get(grant.pod_set_name, {}).values())
         slots.append(with_nodes(empty, seating.trimmed(seating.seated, seating.seated.keys() - seating.leaving, ())))
     admission = admission_of(state, pending, stamp.cluster_queue, granted, slots, now)
     admission = replace(admission, attempt=stamp.attempt, at=stamp.at, adopted=True)

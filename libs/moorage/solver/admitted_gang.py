@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from typing import Self
 
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from moorage.events.admissions import Admission
 from moorage.events.facts import Pod
 from moorage.events.work import Plan
+from moorage.kinds.pods import is_unfinished
 from moorage.kinds.workload import PodSet
 from moorage.placement.placer import Placer
 from moorage.quota.grants import flavored
@@ -18,8 +20,9 @@ from moorage.solver.ties import Seat, teams_of
 from moorage.state.lifecycle import Phase, phase_of
 from moorage.state.occupancy import SlotGroup
 from moorage.state.pending_workload import PendingWorkload
-from moorage.state.ranks import Seating, finished_ranks
-from moorage.state.slot_holders import is_lost, pods_on_nodes
+from moorage.state.ranks import FinishedRanks, Seating
+from moorage.state.slot_holders import is_lost
+from moorage.state.unsettled import seating_of
 
 
 class AdmittedGang(Gang):
@@ -29,7 +32,10 @@ class AdmittedGang(Gang):
     are placed, and all that must share a domain with them. Otherwise the first to come could choose too small a domain.
     """
 
-    def __init__(self, placer: Placer, entry: PendingWorkload, admission: Admission) -> None:
+    def __init__(
+        self, placer: Placer, entry: PendingWorkload, admission: Admission, *, within_slots: bool = False
+    ) -> None:
+        """`within_slots` is for replacements that are only tried in vacant slots, so that few seats need be known."""
         cluster, state = placer.cluster, placer.cluster.state
         self._admission = admission
         self._entered: list[ExitStack] = []
@@ -44,19 +50,26 @@ class AdmittedGang(Gang):
             for index in team
             if admission.grants[index].is_tied and any(pod_sets[each].pods for each in team)
         }
-        on_nodes, due = pods_on_nodes(cluster.occupants, state.workloads[admission.id]), set[str]()
-        due.update(*(each.pods for each in pod_sets))
+        workload, due = state.workloads[admission.id], {uid for each in pod_sets for uid in each.pods}
+
+        def seated(name: str, uid: str) -> Pod | None:
+            pod = workload.pods.get(uid)
+            is_there = pod and uid in cluster.occupants and uid not in due and not is_lost(state, pod)
+            return pod if pod and is_there and workload.kind.pod_set_of(pod) == name else None
+
         # By the index of each pod set that is involved.
         self.seatings: dict[int, Seating] = {}
         for index, (grant, slots) in enumerate(pairs):
             if self.all_or_none or pod_sets[index].pods or grant.topology:
-                pods = (e for e in on_nodes.get(grant.pod_set_name, ()) if e.id not in due and not is_lost(state, e))
-                self.seatings[index] = Seating(state, cluster.occupants, grant, slots, pods)
+                own = partial(seated, grant.pod_set_name)
+                few = seating_of(state, admission, index, own) if within_slots and not grant.topology else None
+                pods = filter(None, map(own, workload.pods.where(is_unfinished)))
+                self.seatings[index] = few or Seating(state, cluster.occupants, grant, slots, pods)
         # Its positions, in order. A stand-in has no pod.
         self._members: dict[Seat, Pod | None] = {}
         for index in self.seatings:
             pods_due = [state.pods[uid] for uid in pod_sets[index].pods]
-            ranked = self._ranked(index, pods_due, finished_ranks(state, admission.id, admission.grants[index]))
+            ranked = self._ranked(index, pods_due, FinishedRanks(workload, admission.grants[index]))
             self._members |= {Seat(index, rank): ranked[rank] for rank in sorted(ranked)}
         self.seats, self._real = list(self._members), list(self._members.values())
         # The uid of each pod that is here, by position.
@@ -108,7 +121,7 @@ class AdmittedGang(Gang):
         vacant = (rank for rank in seating.planned if rank not in seating.seated)
         return {rank: seating.planned[rank] for rank in vacant if Seat(index, rank) not in self._members}
 
-    def _ranked(self, index: int, pods: list[Pod], finished: set[int]) -> dict[int, Pod | None]:
+    def _ranked(self, index: int, pods: list[Pod], finished: FinishedRanks) -> dict[int, Pod | None]:
         seating, ranked = self.seatings[index], dict[int, Pod | None]()
         if self.all_or_none:
             # A whole pod set takes its slots in order, as it was planned, even if its ranks have gaps.

@@ -9,6 +9,7 @@ from moorage.events.admissions import Admission, Slots
 from moorage.events.devices import ClaimChoice
 from moorage.events.reservations import Reservation
 from moorage.placement.snapshot import Cluster
+from moorage.state.dropped_slots import kept_nodes
 from moorage.state.fold import State
 from moorage.state.slot_devices import Choices, devices_on, unmatched, with_devices
 
@@ -25,7 +26,7 @@ def with_held_devices(cluster: Cluster, admission: Admission) -> Admission:
 def _with_held(cluster: Cluster, admission: Admission, pod_set_name: str, slots: Slots) -> Slots:
     state, held = cluster.state, list[tuple[str, Choices]]()
     pods, kind = state.pods_of(admission.id), state.kind_of(admission.id)
-    for node, count in Counter(slots.nodes).items():
+    for node, count in Counter(kept_nodes(slots)).items():
         here = cluster.node_occupants.members(node)
         own = [pods[id] for id in here if id in pods and kind.pod_set_of(pods[id]) == pod_set_name]
         # A pod that is being replaced leaves its slot to the replacement.

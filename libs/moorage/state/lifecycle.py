@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from moorage.events.admissions import PODS_GATED, RAN_TOO_LONG, VICTIMS_DID_NOT_LEAVE, Admission
 from moorage.events.facts import Pod, Terms
-from moorage.kinds.pods import creation_order
+from moorage.kinds.pods import creation_order, is_gated, is_leaving
 from moorage.kinds.workload import Workload
 from moorage.model.meta import qualified
 from moorage.model.queueing import Queueing
@@ -240,7 +240,7 @@ def _outside_its_domain(
     waiting = (pod for pod in map(workload.pods.get, admission.unplaced) if pod and not pod.node)
     since = [pod.created for pod in waiting if workload.kind.pod_set_of(pod) in tied]
     # The room of a pod that is being deleted may be all that it waits for.
-    leaving = (pod for pod in workload.pods.values() if pod.shape.terminating and not pod.finished)
+    leaving = workload.pods.where(is_leaving).values()
     if since and not any(pod.node and pod.id not in facts.overdue and not facts.is_down(pod.node) for pod in leaving):
         seconds, why = queueing.arrival_deadline, admission.waiting.removeprefix("it is admitted, but ")
         message = f"Its topology domain had no room for a replacement within {seconds:g} seconds: {why}"
@@ -248,7 +248,7 @@ def _outside_its_domain(
 
 
 def _gates(queueing: Queueing, workload: Workload, admission: Admission) -> Iterator[Deadline]:
-    if not any(pod.gated for pod in workload.pods.values()):
+    if not workload.pods.where(is_gated):
         return
     living = workload.living
     gated = [pod for pod in living if pod.gated]

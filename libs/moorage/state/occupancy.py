@@ -1,7 +1,7 @@
 """What takes up room on which nodes: pods, and the slots that no pod has taken yet."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from moorage.events.devices import ClaimChoice, DeviceId, ResourceClaim
 from moorage.events.facts import Pod
 from moorage.events.shape import ClaimUse, Shape, derive
 from moorage.model.meta import Struct
+from moorage.state.dropped_slots import has_only_dropped, kept_nodes, nodes_dropped
 from moorage.state.lifecycle import Phase, is_evicting, phase_of
 from moorage.state.refusals.tracker import Change
 from moorage.state.slot_devices import devices_on, unmatched, with_devices
@@ -112,6 +113,10 @@ class Occupancy:
         self._slots: dict[SlotGroup, list[Occupant]] = {}
         self._taken = Counter[SlotGroup]()
         self._group_of: dict[str, SlotGroup] = {}
+        # By workload and pod set, the nodes on which it has more pods than slots, or fewer.
+        self._uneven = Index[tuple[str, str], None]()
+        # By workload and then by a large pod set's name, where in `Slots.nodes` each node is.
+        self._positions = Index[str, dict[str, list[int]]]()
         # By a pod's uid, the allocated resource claims that are reserved for it.
         self._reserved = Index[str, ResourceClaim]()
 
@@ -150,7 +155,24 @@ class Occupancy:
         if new and (old != new or differs):
             self._update_vacant(new, frees_room=False)
 
+    def unsettled_slots(self, admission: Admission, index: int, also: Iterable[str]) -> dict[str, list[int]]:
+        """For a pod set of an admission on the log: the nodes on which its pods and its slots are not equally many.
+
+        Those and the nodes in `also` are each given with their positions in `Slots.nodes`, dropped ones included.
+        """
+        id, name = admission.id, admission.grants[index].pod_set_name
+        if (positions := self._positions.members(id).get(name)) is None:
+            self._positions.add(id, name, positions := {})
+            for position, node in enumerate(admission.slots[index].nodes):
+                positions.setdefault(node, []).append(position)
+        return {node: positions.get(node, []) for node in (*self._uneven.members((id, name)), *also)}
+
     def set_slots(self, old: Admission | None, new: Admission | None) -> None:
+        if old and new and _has_only_shrunk(old, new):
+            self._drop_slots(old, new)
+            return
+        if old:
+            self._positions.pop(old.id, None)
         before, after = dict(_slot_groups(old)), dict(_slot_groups(new))
         for group in before:
             del self._slots[group]
@@ -158,9 +180,22 @@ class Occupancy:
         for group in after | before:
             self._update_vacant(group)
 
+    def _drop_slots(self, old: Admission, new: Admission) -> None:
+        for grant, before, after in zip(new.grants, old.slots, new.slots, strict=True):
+            for node, count in Counter(nodes_dropped(before, after)).items():
+                group = SlotGroup(new.id, grant.pod_set_name, node)
+                del self._slots[group][-count:]
+                if not self._slots[group]:
+                    del self._slots[group]
+                self._update_vacant(group)
+
     def _update_vacant(self, group: SlotGroup, *, frees_room: bool = True) -> None:
         """Makes the group's vacant slots the right number. A slot that goes because a pod took it frees no room."""
         wanted = 0
+        if self._taken[group] == len(self._slots.get(group, ())):
+            self._uneven.discard(group[:2], group.node)
+        else:
+            self._uneven.add(group[:2], group.node, None)
         if group in self._slots:
             slots = self._slots[group]
             wanted = max(len(slots) - self._taken[group], 0)
@@ -218,12 +253,22 @@ class Occupancy:
             self._notice(Change("devices"))
 
 
+def _has_only_shrunk(old: Admission, new: Admission) -> bool:
+    """True if both are running with the same slots, but for any that a large pod set has dropped."""
+    return (
+        phase_of(old) is phase_of(new) is Phase.RUNNING
+        and len(old.slots) == len(new.slots) > 0
+        and all(map(has_only_dropped, old.slots, new.slots))
+        and [each.pod_set_name for each in old.grants] == [each.pod_set_name for each in new.grants]
+    )
+
+
 def _slot_groups(admission: Admission | None) -> Iterator[tuple[SlotGroup, list[Occupant]]]:
     if admission and admission.slots and not is_evicting(admission):
         for grant, slots in zip(admission.grants, admission.slots, strict=True):
             # Once the pods are placed their own placements keep the volumes, and a replacement chooses afresh.
             keeps_volumes = (slots.volumes or slots.shared_volumes) and phase_of(admission) is not Phase.RUNNING
-            for node, count in Counter(slots.nodes).items():
+            for node, count in Counter(kept_nodes(slots)).items():
                 if keeps_volumes:
                     vacant = [_with_volumes(slots, node, index) for index in range(count)]
                 else:

@@ -159,11 +159,11 @@ class NamespaceUsage:
         if is_evicting(admission) and kind.is_suspended(workload):
             return {}
         coming, templates = Counter[Key](), {each.pod_set_name: each for each in planned_shapes_of(controller)[0]}
-        living = [pod for pod in workload.living if not pod.shape.terminating]
+        staying = workload.staying
         for index, grant in enumerate(admission.grants):
             template = templates.get(grant.pod_set_name, controller.shape)
             shape = admission.slots[index].shape if admission.slots else template
-            made = [pod for pod in living if kind.pod_set_of(pod) == grant.pod_set_name]
+            made = staying.get(grant.pod_set_name, {}).values()
             if (count := min(grant.count, kind.pods_needed(workload, grant)) - len(made)) > 0:
                 coming.update({key: value * count for key, value in use_of(quotas, shape).items()})
             # An ephemeral volume's claim is made a moment after its pod. Its name is the pod's, and then the volume's.

@@ -4,20 +4,21 @@ Those that do not fit their slots go back to a scorer, as one pending entry for 
 already, so the entry travels like a pod in no queue. It is not a workload, and users never see it.
 """
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
 from moorage.events.admissions import Admission
 from moorage.events.facts import Pod
 from moorage.events.shape import derive, hash_of
-from moorage.kinds.pods import needs_node
+from moorage.kinds.pods import is_leaving, needs_node
 from moorage.kinds.workload import PodSet, Workload
 from moorage.state.facts import Facts
 from moorage.state.lifecycle import Phase, may_run, phase_of
 from moorage.state.occupancy import Occupancy
 from moorage.state.pending.assembly import FIRST_ATTEMPT
 from moorage.state.pending_workload import DefaultSortKey, NodeSortKey, PendingWorkload
+from moorage.state.slot_holders import pods_on_nodes
 
 _PREFIX = "unplaced/"
 
@@ -39,16 +40,25 @@ class Arrivals(NamedTuple):
     extra: list[Pod]
 
 
+def pods_to_place(occupants: Container[str], workload: Workload) -> Mapping[str, Pod]:
+    """`occupants` must be the State's own."""
+    return workload.pods.where(_lacks_node, occupants)
+
+
+def _lacks_node(occupants: Container[str], pod: Pod) -> bool:
+    return pod.id not in occupants and needs_node(pod)
+
+
 def arrivals(facts: Facts, occupants: Container[str], workload: Workload, admission: Admission) -> Arrivals:
     kind, wanted = workload.kind, {grant.pod_set_name: grant.count for grant in admission.grants}
-    waiting, successors = [], set(admission.successors.values())
-    for pod in workload.pods.values():
-        if pod.id in occupants:
-            # A pod that is being deleted hands its slot on, unless its own predecessor is still there.
-            if (not pod.shape.terminating or pod.id in successors) and wanted.get(pod_set := kind.pod_set_of(pod)):
-                wanted[pod_set] -= 1
-        elif needs_node(pod) and not facts.attempts.get(pod.id, FIRST_ATTEMPT).not_before:
-            waiting.append(pod)
+    on_nodes, successors = pods_on_nodes(occupants, workload), set(admission.successors.values())
+    # A pod that is being deleted hands its slot on, unless its own predecessor is still there.
+    handing_on = [uid for uid in workload.pods.where(is_leaving) if uid not in successors]
+    for name, there in on_nodes.items():
+        if name in wanted:
+            wanted[name] = max(wanted[name] - len(there) + sum(uid in there for uid in handing_on), 0)
+    unplaced = pods_to_place(occupants, workload).values()
+    waiting = (pod for pod in unplaced if not facts.attempts.get(pod.id, FIRST_ATTEMPT).not_before)
     due: dict[str, list[Pod]] = {name: [] for name in wanted}
     extra = []
     for pod in kind.by_rank(waiting):

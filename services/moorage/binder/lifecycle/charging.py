@@ -4,8 +4,8 @@ A pod that is on a node is charged for in full, even beyond its queue's limits, 
 pod that is still to be placed must first get from free quota whatever its grant does not cover.
 """
 
-from collections.abc import Iterable, Mapping
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -24,7 +24,15 @@ from moorage.quota.device_charges import charge_of
 from moorage.quota.ledger import Ledger
 from moorage.rules.operators import MOST_POD_SETS
 from moorage.state.fold import State
-from moorage.state.slot_holders import holders, is_lost, successors
+from moorage.state.slot_holders import Holders, OnNodes, successors
+
+
+class _Lot(NamedTuple):
+    """So many pods that cost the same as this one."""
+
+    pod: Pod
+    number: int
+    has_slots: bool
 
 
 class Charging:
@@ -43,16 +51,14 @@ class Charging:
             tree.count(charged, -1)
         self._assumed.clear()
 
-    def resized(self, workload: Workload, admission: Admission, on_nodes: Mapping[str, list[Pod]]) -> Admission:
+    def resized(self, workload: Workload, admission: Admission, on_nodes: OnNodes) -> Admission:
         """The admission, charged for these pods and for those that are still to come, and for no others."""
-        pairs = successors(self._state, admission, on_nodes)
+        pairs = successors(self._state, workload, admission, on_nodes)
         changed = admission if pairs == admission.successors else replace(admission, successors=pairs)
-        grants = [
-            self._resized(workload, changed, each, on_nodes.get(each.pod_set_name, [])) for each in changed.grants
-        ]
+        grants = [self._resized(workload, changed, each) for each in changed.grants]
         # A pod that was made with a node need not be like any that the workload was admitted with.
         for name in sorted(on_nodes.keys() - {grant.pod_set_name for grant in grants}) if grants else ():
-            grants[0] = self._with_pods(changed, grants[0], on_nodes[name], slots=0)
+            grants[0] = self._with_pods(changed, grants[0], _one_by_one(on_nodes[name].values(), slots=0))
         return changed if tuple(grants) == changed.grants else replace(changed, grants=tuple(grants))
 
     def cover(self, admission: Admission, index: int, pod: Pod, *, has_slot: bool) -> Admission | str:
@@ -71,7 +77,7 @@ class Charging:
             flavors = self._flavors(admission, grant, resource)
             if len(flavors) != 1 and (flavors or is_extended(resource) or _is_for_devices(pod, resource)):
                 return f"it asks for {resource}, which its workload was not admitted with"
-        grant = self._with_pods(admission, grant, [pod], slots=1)
+        grant = self._with_pods(admission, grant, [_Lot(pod, 1, has_slots=True)])
         covered = replace(admission, grants=(*admission.grants[:index], grant, *admission.grants[index + 1 :]))
         queue = self._ledger.queue(admission.cluster_queue)
         had, whole = usage_of(admission.grants), usage_of(covered.grants)
@@ -116,11 +122,11 @@ class Charging:
             key: more for key, amount in usage_of(admission.grants).items() if (more := amount - had.get(key, 0)) > 0
         }
 
-    def _resized(self, workload: Workload, admission: Admission, grant: Grant, pods: list[Pod]) -> Grant:
+    def _resized(self, workload: Workload, admission: Admission, grant: Grant) -> Grant:
         state, kind = self._state, workload.kind
-        holding = holders(state, admission, pods)
+        holding = Holders(state, state.occupants, workload, admission, grant.pod_set_name)
         # A pod on a node that is down holds no slot, but is charged for until it is stranded.
-        held = len(holding) + (sum(is_lost(state, pod) for pod in pods) if len(holding) < len(pods) else 0)
+        held = len(holding) + len(holding.lost)
         if admission.evicted:
             needed, given_back = 0 if kind.has_stopped(workload) else grant.count, 0
         elif not kind.expects_pods(workload):
@@ -135,7 +141,9 @@ class Charging:
             given_back = grant.count + grant.given_back - count
         if (count, given_back) != (grant.count, grant.given_back) or grant.extra:
             grant = replace(grant, count=count, given_back=given_back, extra={})
-        return self._with_pods(admission, grant, holding, slots=count)
+        if len(holding) > count:
+            return self._with_pods(admission, grant, _one_by_one(holding, slots=count))
+        return self._with_pods(admission, grant, (_Lot(*each, has_slots=True) for each in holding.alike()))
 
     def _unreplaced(self, workload: Workload, admission: Admission, grant: Grant) -> int:
         """How many of a grant's pods have been stranded under this admission, with no replacement to be expected."""
@@ -147,33 +155,19 @@ class Charging:
             # Its other pods may be waiting for the stranded ones, as workers do for their leader.
             return grant.count + grant.given_back
         stranded = sum(kind.pod_set_of(pod) == grant.pod_set_name for pod in own)
-        staying = sum(
-            kind.pod_set_of(pod) == grant.pod_set_name for pod in workload.living if not pod.shape.terminating
-        )
+        staying = len(workload.staying.get(grant.pod_set_name, ()))
         return min(stranded, grant.count + grant.given_back - staying)
 
-    def _with_pods(self, admission: Admission, grant: Grant, pods: list[Pod], *, slots: int) -> Grant:
-        """Adds to the grant's `extra` what these pods hold beyond it. Only so many of them have slots."""
-        for pod, beyond in self._excesses(grant, pods, slots):
-            for resource, amount in beyond.items():
+    def _with_pods(self, admission: Admission, grant: Grant, lots: Iterable[_Lot]) -> Grant:
+        """Adds to the grant's `extra` what these pods hold beyond it."""
+        planned = grant
+        for pod, number, has_slots in lots:
+            for resource, amount in self._beyond(planned, pod, has_slot=has_slots).items():
                 grant = self._with_flavor(admission, grant, resource, pod.node)
                 if resource in grant.flavors:
-                    total = min(grant.extra.get(resource, 0) + amount, LARGEST)
+                    total = min(grant.extra.get(resource, 0) + amount * number, LARGEST)
                     grant = replace(grant, extra=grant.extra | {resource: total})
         return grant
-
-    def _excesses(self, grant: Grant, pods: list[Pod], slots: int) -> Iterable[tuple[Pod, Amounts]]:
-        if len(pods) > slots:
-            # The same pods must be without slots whatever order the log gave them in.
-            pods = sorted(pods, key=creation_order)
-        asked, beyond = None, Amounts()
-        for pod in islice(pods, slots):
-            if _asked(pod) != asked:
-                asked, beyond = _asked(pod), self._beyond(grant, pod, has_slot=True)
-            if beyond:
-                yield pod, beyond
-        for pod in pods[slots:]:
-            yield pod, self._beyond(grant, pod, has_slot=False)
 
     def _beyond(self, grant: Grant, pod: Pod, *, has_slot: bool) -> Amounts:
         if _asked(pod) != self._last[0]:
@@ -207,6 +201,11 @@ class Charging:
                 taken = [grant.flavors[each] for each in group.covered_resources if each in grant.flavors]
                 return taken[:1] or [flavor.name for flavor in group.flavors]
         return []
+
+
+def _one_by_one(pods: Iterable[Pod], *, slots: int) -> Iterator[_Lot]:
+    """The oldest have the slots, so that the same pods are without one whatever order the log gave them in."""
+    return (_Lot(pod, 1, place < slots) for place, pod in enumerate(sorted(pods, key=creation_order)))
 
 
 def _asked(pod: Pod) -> object:

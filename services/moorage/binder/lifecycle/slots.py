@@ -10,18 +10,21 @@ from itertools import chain
 from msgspec.structs import replace
 
 from moorage.binder.transaction import Transaction
-from moorage.events.admissions import Admission
+from moorage.events.admissions import Admission, Slots
 from moorage.events.decisions import Placement
 from moorage.events.facts import Pod
+from moorage.kinds.workload import Workload
 from moorage.placement.placer import Placer
 from moorage.solver.admitted_gang import AdmittedGang
 from moorage.solver.gang import Layout
+from moorage.state.dropped_slots import is_large, nodes_by_rank, slot_count, without_ranks
 from moorage.state.fold import State
 from moorage.state.lifecycle import Phase, phase_of, with_pods_placed
 from moorage.state.occupancy import SlotGroup
 from moorage.state.pending.unplaced import entry_of
-from moorage.state.ranks import Seating, finished_ranks, with_nodes
-from moorage.state.slot_holders import holders
+from moorage.state.ranks import FinishedRanks, Seating, with_nodes
+from moorage.state.slot_holders import Holders
+from moorage.state.unsettled import seating_of
 
 # A replacement is tried in this many of the vacant slots before it goes to a scorer.
 _TRIES = 16
@@ -36,7 +39,7 @@ def with_slots(admission: Admission, index: int, nodes: Mapping[int, str]) -> Ad
     if slots[index] == old:
         return admission
     order: tuple[int, ...] = ()
-    if old.nodes[: len(nodes)] == slots[index].nodes:
+    if admission.order and old.nodes[: len(nodes)] == slots[index].nodes:
         # Only its last slots have gone, so the others keep their turns.
         end = sum(len(each.nodes) for each in slots[: index + 1])
         gone = range(end, end + len(old.nodes) - len(nodes))
@@ -44,23 +47,31 @@ def with_slots(admission: Admission, index: int, nodes: Mapping[int, str]) -> Ad
     return replace(admission, slots=tuple(slots), order=order)
 
 
-def following_pods(state: State, admission: Admission, on_nodes: Mapping[str, list[Pod]]) -> Admission:
+def following_pods(state: State, workload: Workload, admission: Admission) -> Admission:
     """Moves the slots to the nodes of the pods that hold them, and drops those that no pod will want."""
     changed, running = admission, phase_of(admission) is Phase.RUNNING
     for index, (grant, slots) in enumerate(zip(admission.grants, admission.slots, strict=False)):
-        pods = holders(state, admission, on_nodes.get(grant.pod_set_name, []))
-        nodes = sorted(state.occupants[pod.id].node for pod in pods)
-        # Fast path. Its pods are all on their slots, or have all yet to come.
-        if len(slots.nodes) <= grant.count and (sorted(slots.nodes) == nodes or not (nodes or running)):
+        pods = Holders(state, state.occupants, workload, admission, grant.pod_set_name)
+        # Fast path. Its pods have all yet to come, or are all on their slots.
+        if slot_count(slots) <= grant.count and (not (pods or running) or _are_on_slots(state, pods, slots)):
             continue
-        seating = Seating(state, state.occupants, grant, slots, pods)
+        seating = seating_of(state, admission, index, pods.get) or Seating(state, state.occupants, grant, slots, pods)
         kept = {rank: node for rank, node in seating.planned.items() if not (running and state.is_down(node))}
         kept |= seating.seated
-        if len(kept) > grant.count:
-            staying = seating.seated.keys() - seating.leaving
-            kept = seating.trimmed(kept, staying, finished_ranks(state, admission.id, grant))
-        changed = with_slots(changed, index, kept)
+        if len(kept) > seating.wanted:
+            kept = seating.trimmed(kept, seating.seated.keys() - seating.leaving, FinishedRanks(workload, grant))
+        if not (running and is_large(slots) and kept.items() <= seating.planned.items()):
+            settled = {rank: node for rank, node in nodes_by_rank(slots).items() if rank not in seating.planned}
+            changed = with_slots(changed, index, settled | kept)
+        elif dropped := seating.planned.keys() - kept.keys():
+            fewer = (*changed.slots[:index], without_ranks(slots, dropped), *changed.slots[index + 1 :])
+            changed = replace(changed, slots=fewer)
     return changed
+
+
+def _are_on_slots(state: State, pods: Holders, slots: Slots) -> bool:
+    """False for a large pod set, whose seating is quicker to work out than this."""
+    return not is_large(slots) and sorted(slots.nodes) == sorted(state.occupants[pod.id].node for pod in pods)
 
 
 def commit_pods(txn: Transaction, gang: AdmittedGang, now: float) -> None:
@@ -134,7 +145,7 @@ class SlotFiller:
     def _place_replacements(self, admission: Admission, due: list[list[Pod]], now: float) -> list[Pod]:
         """Returns those that do not fit the slot of their rank, nor another that is free if they have no rank."""
         entry = entry_of(self._state, admission, due, has_slots=True)
-        with AdmittedGang(self._placer, entry, admission) as gang:
+        with AdmittedGang(self._placer, entry, admission, within_slots=True) as gang:
             vacant: dict[tuple[str, str], list[str]] = {}
             for id, group in gang.slots.items():
                 vacant.setdefault((group.pod_set_name, group.node), []).append(id)
