@@ -34,24 +34,22 @@ NODES, PODS = 50_000, 20_000
 BATCH = 1024
 
 
-class Bench:
-    def __init__(self, plane, kafka, nodes, pods):
+class Scorers:
+    """Gives scorers these requests, on a log of this State."""
+
+    def __init__(self, plane, kafka, state, requests):
         self._plane, self._kafka = plane, kafka
-        self._state = state_of(map(node_manifest, range(nodes)), (unique_pod(f"pod-{i}", i) for i in range(pods)))
-        self._records = records_of(self._state)
-        self._waiting = sorted(self._state.pending.values(), key=lambda workload: workload.node_order)
-        assert len({workload.class_key for workload in self._waiting}) == pods
+        self._state, self._requests = state, requests
+        self._records = records_of(state)
 
     async def score(self, count):
-        """The figures, and the proposals in the order of the line."""
+        """The figures, and the proposals in the order of the requests."""
         prefix, proposals = f"{secrets.token_hex(4)}.", {}
         async with log_of(self._kafka, prefix, self._records) as (bus, _, offset):
             with ExitStack() as stack:
                 scorers = [stack.enter_context(self._process("scorer", prefix)) for _ in range(count)]
                 await asyncio.to_thread(self._gather, scorers, prefix)
-                requests = [
-                    Request(workload=w.id, attempt=w.attempt, offset=offset, owner=w.owner) for w in self._waiting
-                ]
+                requests = [replace(each, offset=offset) for each in self._requests]
                 figures = await _fill(scorers, bus, "requests", BINDER, requests)
                 async with aclosing(bus.receive("proposals")) as received, asyncio.timeout(STALL):
                     while len(proposals) < len(requests):
@@ -60,7 +58,32 @@ class Bench:
                 assert all(scorer.metric("moorage_work_total", topic="proposals") for scorer in scorers)
                 check_logs(scorers)
         assert all(proposal.nodes for proposal in proposals.values())
-        return measured, [proposals[workload.id] for workload in self._waiting]
+        return measured, [proposals[each.workload] for each in requests]
+
+    def _process(self, service, prefix):
+        return Moorage(self._plane.kubeconfig, [service], kafka=self._kafka.address, prefix=prefix)
+
+    def _gather(self, scorers, prefix):
+        def joined():
+            return asyncio.run(group_size(self._kafka.address, prefix)) == len(scorers)
+
+        self._settle(scorers)
+        wait_for(joined, STALL, "every scorer to join", pause=0.2)
+        self._settle(scorers)
+
+    def _settle(self, processes):
+        for process in processes:
+            process.wait_deciding(STALL)
+        wait_quiet(*processes, self._kafka.process)
+
+
+class Bench(Scorers):
+    def __init__(self, plane, kafka, nodes, pods):
+        state = state_of(map(node_manifest, range(nodes)), (unique_pod(f"pod-{i}", i) for i in range(pods)))
+        waiting = sorted(state.pending.values(), key=lambda workload: workload.node_order)
+        assert len({workload.class_key for workload in waiting}) == pods
+        requests = [Request(workload=w.id, attempt=w.attempt, offset=0, owner=w.owner) for w in waiting]
+        super().__init__(plane, kafka, state, requests)
 
     async def bind(self, proposals):
         prefix = f"{secrets.token_hex(4)}."
@@ -102,22 +125,6 @@ class Bench:
                     )
                     nodes |= bound
         return nodes
-
-    def _process(self, service, prefix):
-        return Moorage(self._plane.kubeconfig, [service], kafka=self._kafka.address, prefix=prefix)
-
-    def _gather(self, scorers, prefix):
-        def joined():
-            return asyncio.run(group_size(self._kafka.address, prefix)) == len(scorers)
-
-        self._settle(scorers)
-        wait_for(joined, STALL, "every scorer to join", pause=0.2)
-        self._settle(scorers)
-
-    def _settle(self, processes):
-        for process in processes:
-            process.wait_deciding(STALL)
-        wait_quiet(*processes, self._kafka.process)
 
 
 async def _fill(processes, bus, topic, epoch, items):

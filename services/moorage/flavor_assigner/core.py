@@ -8,6 +8,7 @@ from moorage.events.work import Deferred, Nomination, PolicyFailures, Refused, R
 from moorage.flavor_assigner.assumed import AssumedPlans
 from moorage.flavor_assigner.cycle import Cycle
 from moorage.flavor_assigner.estimating import Estimating
+from moorage.flavor_assigner.owners import Owners
 from moorage.quota.cohort_tree import Tree
 from moorage.quota.headroom import Headroom
 from moorage.quota.ledger import Ledger
@@ -33,6 +34,7 @@ class FlavorAssigner(Core[Nomination]):
         self._edits = [each.follow() for each in (state.cluster_queues, state.cohorts, state.flavors, state.topologies)]
         self._nominated = InFlight[Nomination](state)
         self._requested = InFlight[Request](state)
+        self._owners = Owners()
         self._estimating = Estimating(state, settings) if settings.observed else None
 
     def step(self, now: float, inbox: Sequence[Nomination]) -> Step:
@@ -83,6 +85,7 @@ class FlavorAssigner(Core[Nomination]):
         self._nominated.take_answered()
         changed: dict[str, None] = {}
         for workload, _ in self._requested.take_answered():
+            self._owners.answered(workload.id)
             self._assumed.remove(workload)
             self._ready.put_back(workload.id)
             changed[workload.cluster_queue] = None
@@ -104,6 +107,7 @@ class FlavorAssigner(Core[Nomination]):
     def _withdraw(self, workload: PendingWorkload) -> None:
         if workload.id in self._requested.items:
             self._requested.remove(workload.id)
+            self._owners.answered(workload.id)
             self._assumed.remove(workload)
             self._ready.put_back(workload.id)
 
@@ -118,6 +122,7 @@ class FlavorAssigner(Core[Nomination]):
                 attempt=workload.attempt,
                 offset=state.offset,
                 owner=owner,
+                owner_number=self._owners.number(owner, workload.id),
                 plans=assignment.plans,
                 passed_over=assignment.passed_over,
                 shortfalls=assignment.shortfalls,
