@@ -4,8 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
 from functools import cached_property
+from itertools import takewhile
 from math import inf
 from typing import NamedTuple, Self
+
+from sortedcontainers import SortedList
 
 from moorage.model.quantity import amount, parse_quantity
 from moorage.model.queues import ClusterQueueSpec, CohortSpec
@@ -103,6 +106,15 @@ class Pool:
             pool = pool.parent
         return pool
 
+    def owed(self) -> int:
+        """The most that fits in the unused quota here, or in a cohort above other than the root."""
+        pool, most, withheld = self, 0, 0
+        while pool.parent:
+            most = max(most, withheld + max(pool.quota - pool.used, 0))
+            withheld += max(pool.withheld - pool.used, 0)
+            pool = pool.parent
+        return most
+
     def passed_up(self, value: int) -> int:
         """How much of `value` more usage would count at the parent."""
         return max(0, value - max(0, self.withheld - self.used))
@@ -121,6 +133,9 @@ class _Pools(dict[Key, Pool]):
 
 class Node:
     """A cohort, or the base of a ClusterQueue. A node adds up its children's quota, so they must be built first."""
+
+    # The nodes of its tree whose usage may have changed since the tree last looked.
+    moved: dict["Node", None]
 
     def __init__(self, name: str, spec: CohortSpec | ClusterQueueSpec, children: Iterable["Node"] = ()) -> None:
         self.name = name
@@ -155,6 +170,11 @@ class Node:
         yield self
         for child in self.children:
             yield from child.walk()
+
+    def add(self, usage: Usage, sign: int = 1) -> None:
+        pools, self.moved[self] = self.pools, None
+        for key, value in usage.items():
+            pools[key].add(sign * value)
 
     def borrows(self, keys: Iterable[Key]) -> bool:
         return any((pool := self.pools[key]).used > pool.quota for key in keys)
@@ -197,11 +217,6 @@ class Queue(Node):
         # The admitted workloads that are not being evicted, in the default victim order.
         self.evictable = evictable
 
-    def add(self, usage: Usage, sign: int = 1) -> None:
-        pools = self.pools
-        for key, value in usage.items():
-            pools[key].add(sign * value)
-
     def fits(self, usage: Usage) -> bool:
         return all(value <= self.pools[key].available() for key, value in usage.items())
 
@@ -226,28 +241,92 @@ class Tree:
         # The workloads that are being evicted. They stay charged until their pods have left.
         self.evicting: dict[str, Charged] = {}
         # Their total by queue, and that of the reservations that are not being evicted. There may be thousands of each.
-        self._evicting_usage = defaultdict[str, Counter[Key]](Counter)
+        self.evicting_usage = defaultdict[str, Counter[Key]](Counter)
         self._reserved_usage = defaultdict[str, Counter[Key]](Counter)
+        # Whether a policy has a say in the order of any queue's victims, and whether any quota is withheld.
+        self.orders_victims = any(q.spec.policies.victim_order or q.spec.shares_by_usage for q in self.queues.values())
+        self._withholds = any(node.withheld for node in root.walk())
+        # The rest spares preemption a look at every queue. Each is brought up to date only when it is asked for.
+        self._moved: dict[Node, None] = dict.fromkeys(self.queues.values())
+        self._borrowers: dict[Queue, None] = {}
+        # Each node's weighted share, the nodes for which that may be outdated, and each cohort's children by share.
+        self._shares: dict[Node, float] = {}
+        self._reshared: dict[Node, None] = {}
+        self._by_share: dict[Node, SortedList[tuple[float, str, bool, Node]]] = defaultdict(SortedList)
+        self._evictable: SortedList[Charged] | None = None
+        # How many evictable workloads use each set of flavors and resources.
+        self._uses = Counter[tuple[Key, ...]]()
+        for node in root.walk():
+            node.moved = self._moved
         for queue in self.queues.values():
             queue.tree = self
+
+    def borrowers(self) -> dict[Queue, None]:
+        """The queues that borrow anything, in a dictionary of the caller's own and in no order."""
+        self._catch_up()
+        return self._borrowers.copy()
+
+    def evictable(self) -> Iterable[Charged]:
+        """Those of all the queues, in the default victim order."""
+        if self._evictable is None:
+            self._evictable = SortedList(each for queue in self.queues.values() for each in queue.evictable)
+        return self._evictable
+
+    def outranked(self, cohort: Node, share: float) -> Iterator[Node]:
+        """The children from which fair sharing might let one of this weighted share take, the highest share first."""
+        self._catch_up()
+        for node in self._reshared:
+            old, new = self._shares.get(node), node.share().weighted
+            if new != old and node.parent:
+                order, self._shares[node] = self._by_share[node.parent], new
+                order.discard((old or 0.0, node.name, isinstance(node, Queue), node))
+                order.add((new, node.name, isinstance(node, Queue), node))
+        self._reshared.clear()
+        # Between equal shares, only a victim whose going leaves its side's share as it is may be evicted.
+        return (
+            node
+            for _, _, _, node in takewhile(
+                lambda each: each[0] > share or (each[0] == share and (share == inf or self._may_keep_a_share())),
+                reversed(self._by_share[cohort]),
+            )
+        )
+
+    def _may_keep_a_share(self) -> bool:
+        used = {key for key, pool in self.root.pools.items() if pool.used}
+        return self._withholds or not all(map(used.issubset, self._uses))
+
+    def _catch_up(self) -> None:
+        for node in self._moved:
+            if isinstance(node, Queue) and node.borrows(node.pools):
+                self._borrowers[node] = None
+            elif isinstance(node, Queue):
+                self._borrowers.pop(node, None)
+            self._reshared.update(dict.fromkeys(node.path))
+        self._moved.clear()
 
     def count(self, charged: Charged, sign: int) -> None:
         """Charges a workload (`sign` 1) or discharges it (-1)."""
         self.queues[charged.queue].add(charged.usage, sign)
+        if charged.state is ChargeState.ADMITTED:
+            self._uses[keys := tuple(charged.usage)] += sign
+            if not self._uses[keys]:
+                del self._uses[keys]
+            if self._evictable is not None:
+                (self._evictable.add if sign > 0 else self._evictable.remove)(charged)
         evicting = charged.state is ChargeState.EVICTING
         if evicting and sign > 0:
             self.evicting[charged.id] = charged
         elif evicting:
             del self.evicting[charged.id]
         if evicting or charged.reserved:
-            totals = self._evicting_usage if evicting else self._reserved_usage
+            totals = self.evicting_usage if evicting else self._reserved_usage
             totals[charged.queue] += Counter({key: sign * value for key, value in charged.usage.items()})
             if not totals[charged.queue]:
                 del totals[charged.queue]
 
     def settled(self) -> "Trial":
         """The usage once every workload that is being evicted has left, for a `with`."""
-        return self._without(self._evicting_usage)
+        return self._without(self.evicting_usage)
 
     def in_use(self) -> "Trial":
         """The usage of the workloads that have started, for a `with`."""

@@ -4,15 +4,27 @@ These are upper bounds, by which `state.waking` leaves a refused workload asleep
 refusal. One that is too low would strand work that can start, so any new right to preempt must be allowed for here.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
 from moorage.events.reservations import Reservation
 from moorage.model.queueing import Queueing
-from moorage.quota.cohort_tree import Charged, Pool, Queue, Usage
+from moorage.quota.cohort_tree import Pool, Queue, Trial, Usage
+from moorage.quota.crowds.calling import Crowd, is_crowd
 from moorage.quota.flavors.eligibility import inactive
 from moorage.quota.ledger import Ledger
-from moorage.quota.preemption.base import goes_by_age, outranks_in_queue, preemptible, preempts, reclaims
+from moorage.quota.preemption.base import (
+    FEW_QUEUES,
+    goes_by_age,
+    outranks_in_queue,
+    preemptible,
+    preemptible_in,
+    preempts,
+    reclaims,
+)
+from moorage.quota.preemption.givers import givers, owing
 from moorage.quota.reserved import ReservedQuota, as_charged
 from moorage.state.fold import State
 from moorage.state.needs import mismatch
@@ -31,32 +43,56 @@ class Headroom:
         home = self._ledger.queue(workload.cluster_queue)
         if not preempts(home):
             return None
+        if goes_by_age(workload, home) and len(home.tree.queues) > FEW_QUEUES:
+            # To list its victims would take longer than to work out its limits.
+            return workload.id
         if goes_by_age(workload, home):
-            return tuple(victim.id for queue in _victim_queues(home) for victim in preemptible(workload, home, queue))
+            others = preemptible_in(workload, home, _borrowers(home))
+            return tuple(victim.id for victim in chain(preemptible(workload, home, home), others))
         return workload.priority
 
-    def limits(self, workload: PendingWorkload) -> list[Limit]:
-        """One for evicting within its own queue, and one for reclaiming as well if any other queue has borrowed."""
+    def limit(self, workload: PendingWorkload) -> Limit:
         home = self._ledger.queue(workload.cluster_queue)
         if inactive(self._state, home):
             # It is woken, to be told why.
-            return [Limit(())]
+            return Limit(())
+        with home.tree.settled(), Trial(home.tree, preemptible(workload, home, home)) as trial:
+            return Limit(self._groups(workload, home, Pool.available), list(trial.gone))
+
+    def may_reclaim(self, workload: PendingWorkload, usage: Usage | None) -> bool:
+        home = self._ledger.queue(workload.cluster_queue)
+        if not reclaims(home) or inactive(self._state, home):
+            return False
+        if usage is None:
+            return True
+        with home.tree.settled():
+            wanted = {key: usage[key] for key in home.short_of(usage)} if self._queueing.fair_sharing else usage
+            own = partial(preemptible, workload, home, home)
+            return bool(givers(self._queueing, home, usage, own, is_owed=bool(owing(home, wanted))))
+
+    def limit_by_reclaiming(self, workload: PendingWorkload, enough: Usage | None) -> Limit | None:
+        home = self._ledger.queue(workload.cluster_queue)
         with home.tree.settled() as trial:
-            borrowers = [queue for queue in _victim_queues(home)[1:] if queue.borrows(list(queue.pools))]
+            theirs = preemptible_in(workload, home, _borrowers(home))
             for victim in preemptible(workload, home, home):
                 trial.remove(victim)
-            limits = [Limit(self._groups(workload, home, Pool.available), list(trial.gone))]
-            theirs: list[Charged] = [victim for queue in borrowers for victim in preemptible(workload, home, queue)]
-            if not theirs:
-                return limits
-            owed = self._groups(workload, home, _owed)
+            owed, own = self._groups(workload, home, Pool.owed), len(trial.gone)
             for victim in theirs:
                 trial.remove(victim)
+                if enough is not None and home.fits(enough):
+                    break
+            if len(trial.gone) == own:
+                return None
             groups = self._groups(workload, home, Pool.available)
             for group, most in zip(groups, owed, strict=True) if self._takes_only_owed(home) else ():
                 for name, amounts in group.items():
                     group[name] = {resource: min(amount, most[name][resource]) for resource, amount in amounts.items()}
-            return [*limits, Limit(groups, list(trial.gone))]
+            return Limit(groups, list(trial.gone))
+
+    def crowd(self, cluster_queue: str) -> Crowd | None:
+        if not is_crowd(self._state, self._ledger, cluster_queue):
+            return None
+        return Crowd(self._state, self._ledger, self._queueing, self._ledger.queue(cluster_queue).tree)
 
     def binding(
         self, outlook: Outlook, workload: PendingWorkload, usage: Usage, lasts: int, evicts: bool
@@ -76,7 +112,7 @@ class Headroom:
             return False
         if home.within_nominal(usage):
             return True
-        is_owed = home.tree.evicting or any(value <= _owed(home.pools[key]) for key, value in usage.items())
+        is_owed = home.tree.evicting or any(value <= home.pools[key].owed() for key, value in usage.items())
         return reclaims(home) and bool(is_owed or not self._takes_only_owed(home))
 
     def _takes_only_owed(self, home: Queue) -> bool:
@@ -99,16 +135,8 @@ class Headroom:
         ]
 
 
-def _victim_queues(home: Queue) -> list[Queue]:
-    """`home` comes first."""
-    return [home, *(queue for queue in home.tree.queues.values() if queue is not home)] if reclaims(home) else [home]
-
-
-def _owed(pool: Pool) -> int:
-    """The most that fits in the unused quota of the queue, or of a cohort above it other than the root."""
-    most = withheld = 0
-    while pool.parent:
-        most = max(most, withheld + max(pool.quota - pool.used, 0))
-        withheld += max(pool.withheld - pool.used, 0)
-        pool = pool.parent
-    return most
+def _borrowers(home: Queue) -> Collection[Queue]:
+    """The other queues that it might reclaim from."""
+    borrowers = home.tree.borrowers() if reclaims(home) else {}
+    borrowers.pop(home, None)
+    return borrowers

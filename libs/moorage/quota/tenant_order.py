@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from heapq import heappop, heappush
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -16,7 +16,7 @@ from msgspec.structs import asdict
 from moorage.model.extension_points import TenantOrder
 from moorage.model.policy_views import Tenant
 from moorage.model.queueing import Queueing
-from moorage.quota.cohort_tree import Node, Queue
+from moorage.quota.cohort_tree import Node, Queue, Usage
 from moorage.quota.flavors.search import PlanDraft
 from moorage.state.pending_workload import DefaultSortKey, PendingWorkload
 from moorage.state.policy.guard import Comparable, Guarded, Policies, PolicyError, comparable
@@ -49,6 +49,19 @@ def by_borrowing_level(tenant: Tenant | _Figures) -> tuple[int, int]:
 def by_share(tenant: Tenant | _Figures) -> tuple[bool, float, float]:
     """Kueue's order within a round under fair sharing: tenants that need not borrow, and then the lowest share."""
     return tenant.borrows, tenant.share, tenant.zero_weight_share
+
+
+def default_key(node: Node, below: Node, usage: Usage, level: int, *, fair: bool) -> tuple[Any, ...]:
+    """The tenant's place among its siblings in one round of the default order, if `below` admitted this usage next."""
+    return by_share(_measured(node, below, usage, level)) if fair else (level,)
+
+
+def _measured(node: Node, below: Node, usage: Usage, level: int, round: int = 0) -> _Figures:
+    # The tenant is measured with the head charged. This runs for every head, and a Trial would be slower.
+    below.add(usage)
+    figures = _Figures(round, level, node.borrows(usage), *node.share())
+    below.add(usage, -1)
+    return figures
 
 
 class TenantSorter:
@@ -108,10 +121,7 @@ class TenantSorter:
     def _key(self, node: Node, head: Head, policy: Guarded[TenantOrder] | None) -> Comparable:
         """The sort key of the tenant `node` among its siblings, if it admits `head` next."""
         queue, workload, draft = head
-        # The tenant is measured with the head charged. This runs for every head, and a Trial would be slower.
-        queue.add(draft.usage)
-        figures = _Figures(self.rounds[queue.name], draft.level, node.borrows(draft.usage), *node.share())
-        queue.add(draft.usage, -1)
+        figures = _measured(node, queue, draft.usage, draft.level, self.rounds[queue.name])
         if not policy:
             return (figures.round, by_share(figures)) if self._queueing.fair_sharing else by_borrowing_level(figures)
         turn = max(self._last_turn(each.name) for each in node.walk() if isinstance(each, Queue))

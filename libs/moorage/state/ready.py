@@ -8,6 +8,7 @@ the binder has cleared that refusal, and meanwhile the work behind it waits.
 """
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from math import inf
 
 from sortedcontainers import SortedList
@@ -48,7 +49,7 @@ class ReadyQueue:
         self._state = state
         self._feeds = state.pending.follow(), state.active_refusals.follow(), state.queues.local_queue_keys.follow()
         self._eased = state.eased_refusals.follow()
-        self._sleepers = Sleepers(state, quota)
+        self._sleepers = Sleepers(state, quota, self._awake_heads)
         self._members: dict[str, PendingWorkload] = {}
         self._classes: dict[str, _Class] = {}
         # The head of each class of pods in no queue.
@@ -73,14 +74,15 @@ class ReadyQueue:
             self._sort()
         for class_key in class_keys:
             self._update_class_head(class_key)
-        for class_key in (due := self._sleepers.update()):
-            self._update_class_head(class_key)
         for id in local_queues:
             # The id of a group begins with its ClusterQueue.
             queue = local.spec.cluster_queue if (local := self._state.local_queues.get(id)) else id.partition("|")[0]
             if order := self.queues.get(queue):
                 order.rekey(id)
                 self._update_queue_head(queue)
+            self._sleepers.reordered(queue)
+        for class_key in (due := self._sleepers.update()):
+            self._update_class_head(class_key)
         return bool(ids or class_keys or due or local_queues)
 
     def take_woken(self) -> list[str]:
@@ -133,6 +135,12 @@ class ReadyQueue:
         if not (self._unqueued or self._queue_heads):
             return False
         return any(self._ready_since(other) <= offset for other in self._ahead(workload, deferred_to))
+
+    def _awake_heads(self) -> Iterator[PendingWorkload]:
+        """The first workload of each queue that is ready without being woken."""
+        for order in self.queues.values():
+            heads = (self._members[key.id] for key in order)
+            yield from islice((each for each in heads if each.class_key not in self._state.eased_refusals), 1)
 
     def _ahead(self, workload: PendingWorkload, deferred_to: DeferredTo) -> Iterator[PendingWorkload]:
         """Deferred work is left out if it may be waiting for this very workload, since neither would ever go."""
@@ -220,6 +228,8 @@ class ReadyQueue:
         if (queue := members.queue) is None:
             _replace(self._unqueued, old.node_order if old else None, new.node_order if new else None)
             return
+        if not eased:
+            self._sleepers.reordered(queue)
         keys = self._state.queues.local_queue_keys
         order = self.queues.get(queue) or self.queues.setdefault(queue, SortedQueue(keys))
         if old:

@@ -8,7 +8,7 @@ from moorage.events.decisions import Shortfall
 from moorage.quota.cohort_tree import Queue, Usage
 from moorage.quota.flavors.eligibility import beyond_reach, total_of
 from moorage.quota.flavors.search import PlanSearch
-from moorage.quota.preemption.base import preemptible, reclaims
+from moorage.quota.preemption.base import FEW_QUEUES, preemptible, reclaims
 
 
 def shortfalls(search: PlanSearch) -> tuple[Shortfall, ...] | None:
@@ -46,6 +46,9 @@ def shortfalls(search: PlanSearch) -> tuple[Shortfall, ...] | None:
             and not search.queueing.fair_sharing
             and home.spec.preemption.borrow_within_cohort.policy == "Never"
         )
+        if reclaims(home) and not only_nominal and len(home.tree.queues) > FEW_QUEUES:
+            # With so many queues to take from there would hardly ever be a bound, and to look for one takes long.
+            return ()
         # Take out everything that the workload might evict, so that the bounds are never too high.
         for queue in home.tree.queues.values() if reclaims(home) and not only_nominal else [home]:
             trial.add(queue, total_of(charged.usage for charged in preemptible(search.workload, home, queue)), -1)

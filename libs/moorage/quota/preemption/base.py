@@ -8,17 +8,18 @@ find a set that passes, and is always tried first.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 from heapq import merge
-from itertools import chain, pairwise
+from itertools import chain, takewhile
 from math import inf
 from typing import Any
 
 from moorage.model.queueing import Queueing
 from moorage.model.queues import ClusterQueueSpec
 from moorage.quota.cohort_tree import Charged, Key, Node, Queue, Trial, Usage
+from moorage.quota.preemption.givers import givers, owing
 from moorage.quota.preemption.policy import VictimOrders
 from moorage.state.pending_workload import PendingWorkload
 
@@ -26,6 +27,8 @@ from moorage.state.pending_workload import PendingWorkload
 # workloads have both been preempted this many times, priority and then age decide between them, as they do under every
 # other policy. Each workload is below this count only for a while, so evictions must come to an end.
 _LOOP_THRESHOLD = 2
+# The victims of up to this many queues are merged. For more it is quicker to pick them from those of the whole tree.
+FEW_QUEUES = 8
 
 
 def preemptible(workload: PendingWorkload, home: Queue, queue: Queue, ceiling: float = inf) -> Iterator[Charged]:
@@ -39,6 +42,20 @@ def preemptible(workload: PendingWorkload, home: Queue, queue: Queue, ceiling: f
         if victim.priority > ceiling:
             return
         if _passes(policy, workload, victim):
+            yield victim
+
+
+def preemptible_in(
+    workload: PendingWorkload, home: Queue, queues: Collection[Queue], ceiling: float = inf
+) -> Iterator[Charged]:
+    """The same for several other queues, in the default victim order."""
+    if len(queues) <= FEW_QUEUES:
+        yield from merge(*(preemptible(workload, home, queue, ceiling) for queue in queues))
+        return
+    if home.spec.preemption.reclaim_within_cohort != "Any":
+        ceiling = min(ceiling, workload.priority - (home.spec.preemption.reclaim_within_cohort == "LowerPriority"))
+    for victim in takewhile(lambda each: each.priority <= ceiling, home.tree.evictable()):
+        if (queue := home.tree.queues[victim.queue]) in queues and _passes(_policy(home, queue), workload, victim):
             yield victim
 
 
@@ -116,22 +133,12 @@ class PreemptionRules(ABC):
     def __post_init__(self) -> None:
         home = self.home
         self.contested = home.short_of(self.usage) or list(self.usage)
-        # The other queues that may have to give. One that is within its nominal quota of everything never does.
-        others = home.tree.queues.values() if reclaims(home) else ()
-        self.borrowers = [queue for queue in others if queue is not home and queue.borrows(queue.pools)]
-        # Fast path. In these queues all work of a lower priority is a candidate, since no victimOrder can protect it.
-        may_give = (queue for queue in (home, *self.borrowers) if _policy(home, queue) != "Never")
-        self._unguarded = {
-            q.name for q in may_give if not (q.spec.policies.victim_order or home.spec.policies.victim_order)
-        }
-        # The preemptor is *owed* its request by all that lies beside its own side of a cohort, if the request fits in
-        # the unused nominal quota of that side. These are the cohorts for which that holds.
-        self._owing: set[Node] = set()
-        wanted = self._owed_usage()
-        for ours, cohort in pairwise(home.path):
-            if self._owing or ours.within_nominal(wanted):
-                self._owing.add(cohort)
-            wanted = {key: ours.pools[key].passed_up(value) for key, value in wanted.items()}
+        self._owing = owing(home, self._owed_usage())
+        # The other queues that may have to give, in no order.
+        self.borrowers: Collection[Queue] = ()
+        if reclaims(home):
+            own = partial(preemptible, self.workload, home, home)
+            self.borrowers = givers(self.queueing, home, self.usage, own, is_owed=bool(self._owing))
 
     @abstractmethod
     def kueue_victims(self) -> list[Charged] | None:
@@ -159,16 +166,21 @@ class PreemptionRules(ABC):
 
     def is_candidate(self, victim: Charged) -> bool:
         """Whether the victim passes the tests that do not depend on who else is evicted."""
-        if victim.priority < self.workload.priority and victim.queue in self._unguarded:
-            return True
-        queue = self.home.tree.queues.get(victim.queue)
-        if queue is None or not (queue is self.home or queue in self.borrowers):
+        home = self.home
+        queue = home.tree.queues.get(victim.queue)
+        if queue is None or not (queue is home or queue in self.borrowers):
             return False
-        return _passes(_policy(self.home, queue), self.workload, victim) and not self.orders.protects(self.home, victim)
+        passes = _passes(_policy(home, queue), self.workload, victim)
+        return passes and not (home.tree.orders_victims and self.orders.protects(home, victim))
 
     def candidates(self) -> Iterator[Charged]:
         """All that pass `is_candidate`, in victim order: first in the other queues, and then in `home`."""
-        return chain(self._merged(map(self._evictable, self.borrowers)), self._evictable(self.home))
+        return chain(self._borrowed(), self._evictable(self.home))
+
+    def candidates_below(self, node: Node) -> Iterator[Charged]:
+        """Those in the queues at or below a node, in no order."""
+        queues = (each for each in node.walk() if isinstance(each, Queue))
+        return chain.from_iterable(self._evictable(q) for q in queues if q is self.home or q in self.borrowers)
 
     def may_go_next(self, victim: Charged, position: Any, keys: Collection[Key]) -> bool:
         """Whether a candidate in another queue, which is still charged, may be evicted next.
@@ -195,9 +207,14 @@ class PreemptionRules(ABC):
     def _contesting(self, queue: Queue, ceiling: float = inf) -> Iterator[Charged]:
         return filter(self.uses_contested, self._evictable(queue, ceiling))
 
-    def _merged(self, by_queue: Iterable[Iterator[Charged]]) -> Iterator[Charged]:
-        key = partial(self.orders.key, self.home) if self.home.spec.policies.victim_order else None
-        return merge(*by_queue, key=key)
+    def _borrowed(self, ceiling: float = inf, keep: Callable[[Charged], bool] | None = None) -> Iterator[Charged]:
+        """The candidates in the other queues, in victim order. Each must pass `keep` at the time that it is read."""
+        home = self.home
+        if not home.tree.orders_victims:
+            return filter(keep, preemptible_in(self.workload, home, self.borrowers, ceiling))
+        key = partial(self.orders.key, home) if home.spec.policies.victim_order else None
+        # Merging reads ahead of the caller's evictions, so each candidate is tested again as it comes out.
+        return filter(keep, merge(*(filter(keep, self._evictable(each, ceiling)) for each in self.borrowers), key=key))
 
     def _branch(self, queue: Queue) -> list[Node]:
         """`queue` and its ancestors, up to but not including the first cohort that it shares with `home`."""

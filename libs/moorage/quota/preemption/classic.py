@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain, takewhile
+from itertools import chain
 from math import inf
 
 from moorage.quota.cohort_tree import Charged, Queue, Trial, Usage
@@ -11,16 +11,10 @@ from moorage.quota.preemption.base import PreemptionRules, fill_back
 
 class ClassicRules(PreemptionRules):
     def kueue_victims(self) -> list[Charged] | None:
-        # Each queue that borrows a contested resource and has candidates, and whether it owes the preemptor.
-        owes = {
-            queue: self._owes(self._branch(queue))
-            for queue in self.borrowers
-            if self._borrows_contested(queue) and any(self._contesting(queue))
-        }
-        for borrowing in self._attempts(owes):
+        for borrowing in self._attempts():
             fits = partial(self._fits, borrowing)
             with Trial(self.home.tree) as trial:
-                for victim in chain(self._reclaimable(owes, borrowing), self._contesting(self.home)):
+                for victim in chain(self._reclaimable(borrowing), self._contesting(self.home)):
                     trial.remove(victim)
                     if fits():
                         return fill_back(trial, fits)
@@ -39,15 +33,16 @@ class ClassicRules(PreemptionRules):
     def _fits(self, borrowing: bool) -> bool:
         return self.home.fits(self.usage) and (borrowing or self.home.within_nominal(self.usage))
 
-    def _attempts(self, owes: dict[Queue, bool]) -> tuple[bool, ...]:
+    def _attempts(self) -> tuple[bool, ...]:
         """Kueue makes one or two attempts to find victims. For each, whether the preemptor may end up borrowing."""
-        if not owes:
+        is_owed = any(self._given(owed=True))
+        if not (is_owed or any(self._given(owed=False))):
             return (True,)
         if self.home.spec.preemption.borrow_within_cohort.policy != "Never":
             return True, False
         if any((pool := self.home.pools[key]).used >= pool.quota for key in self.contested):
             return (True,)
-        return (True, False) if any(owes.values()) else (False, True)
+        return (True, False) if is_owed else (False, True)
 
     def _ceiling(self, borrowing: bool) -> float:
         """The highest priority that may be evicted from a queue that does not owe the preemptor."""
@@ -59,20 +54,23 @@ class ClassicRules(PreemptionRules):
         threshold = rule.max_priority_threshold
         return min(self.workload.priority - 1, inf if threshold is None else threshold)
 
-    def _reclaimable(self, owes: dict[Queue, bool], borrowing: bool) -> Iterator[Charged]:
-        """Yields the borrowers' candidates in victim order, beginning with the queues that owe the preemptor.
+    def _reclaimable(self, borrowing: bool) -> Iterator[Charged]:
+        """The borrowers' candidates in victim order, beginning with the queues that owe the preemptor."""
+        return chain(self._given(owed=True), self._given(owed=False, ceiling=self._ceiling(borrowing)))
 
-        A queue gives no more once it, or a cohort on its `_branch`, has stopped borrowing.
+    def _given(self, *, owed: bool, ceiling: float = inf) -> Iterator[Charged]:
+        """The candidates of the queues that owe the preemptor, or of those that do not.
+
+        A queue gives no more once it, or a cohort on its `_branch`, has stopped borrowing a contested resource.
         """
 
-        def borrowed(victim: Charged) -> bool:
-            return self._borrows_contested(self.home.tree.queues[victim.queue])
+        def gives(victim: Charged) -> bool:
+            queue = self.home.tree.queues[victim.queue]
+            borrows = self.uses_contested(victim) and self._borrows_contested(queue)
+            return borrows and self._owes(self._branch(queue)) == owed
 
-        for owed in (True, False):
-            ceiling = inf if owed else self._ceiling(borrowing)
-            by_queue = (takewhile(borrowed, self._contesting(queue, ceiling)) for queue in owes if owes[queue] == owed)
-            # Merging reads ahead of the caller's evictions, so each candidate is tested again as it comes out.
-            yield from filter(borrowed, self._merged(by_queue))
+        has_none = len(self._owing) == (0 if owed else len(self.home.path) - 1)
+        return iter(()) if has_none else self._borrowed(ceiling, gives)
 
     def _borrows_contested(self, queue: Queue) -> bool:
         return all(node.borrows(self.contested) for node in self._branch(queue))

@@ -1,10 +1,13 @@
 """Fair-share preemption: victims come from whoever borrows most for their weight."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from heapq import heappop, heappush
+from itertools import pairwise
 
 from moorage.model.queueing import FairSharingStrategy
 from moorage.quota.cohort_tree import Charged, FairShare, Node, Queue, Trial, Usage
-from moorage.quota.preemption.base import PreemptionRules, fill_back
+from moorage.quota.preemption.base import PreemptionRules, fill_back, reclaims
 from moorage.quota.preemption.victim_set import permits
 
 # The next candidate of each queue that has one left.
@@ -19,7 +22,7 @@ class FairRules(PreemptionRules):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._shares_before = self._our_shares() if self.borrowers else {}
+        self._shares_before = self._our_shares() if reclaims(self.home) else {}
 
     def kueue_victims(self) -> list[Charged] | None:
         spared: set[str] = set()
@@ -79,6 +82,8 @@ class FairRules(PreemptionRules):
                     yield victim
                     break
                 rejected.setdefault(queue, victim)
+                if not self._may_take_any(queue, ours):
+                    heads.pop(queue, None)
         # As in Kueue, the second strategy tries only one rejected candidate from each queue.
         for queue in self._targets(rejected) if second else ():
             victim = rejected.pop(queue)
@@ -95,6 +100,12 @@ class FairRules(PreemptionRules):
         borrows = all(node.borrows(self.contested) for node in branch)
         return borrows and (self._owes(branch) or self._outranks(victim, ours, strategies))
 
+    def _may_take_any(self, queue: Queue, ours: Shares) -> bool:
+        """False if no candidate of the queue could pass now, so that the rest need not be tried."""
+        branch = self._branch(queue)
+        outranks = self._owes(branch) or ours[branch[-1].path[1]] <= branch[-1].share()
+        return outranks and all(node.borrows(self.contested) for node in branch)
+
     def _our_shares(self) -> Shares:
         return {node.parent: node.share() for node in self.home.path if node.parent}
 
@@ -106,28 +117,34 @@ class FairRules(PreemptionRules):
 
     def _targets(self, heads: Heads) -> Iterator[Queue]:
         """Yields the queue to take the next victim from, until no queue has a candidate left."""
-        nodes = {node for queue in heads for node in queue.path}
-        while queue := self._highest(self.home.tree.root, heads, nodes):
-            yield queue
+        children = defaultdict[Node, dict[Node, None]](dict)
+        for node, parent in (pair for queue in heads for pair in pairwise(queue.path)):
+            children[parent][node] = None
+        return self._highest(self.home.tree.root, heads, children)
 
-    def _highest(self, node: Node, heads: Heads, nodes: set[Node]) -> Queue | None:
-        """Descends from `node` to a queue with candidates, always into the child with the highest share.
+    def _highest(self, node: Node, heads: Heads, children: Mapping[Node, Iterable[Node]]) -> Iterator[Queue]:
+        """Descends from `node` to a queue with candidates again and again, each time into the highest share.
 
-        On equal shares a cohort goes before a queue, and another queue before `home`. Children that have nothing more
-        to give are dropped from `nodes`.
+        On equal shares a cohort goes before a queue, and another queue before `home`. An eviction changes only the
+        shares on its own path, so only the child that has given one is ranked again.
         """
-        if isinstance(node, Queue):
-            return node if node in heads else None
-        ranked: list[tuple[tuple[object, ...], Node]] = []
-        for child in node.children:
-            if child in nodes and (child in self.home.path or child.borrows(child.pools)):
+        while isinstance(node, Queue) and node in heads:
+            yield node
+        heap: list[tuple[tuple[object, ...], Node, Iterator[Queue]]] = []
+
+        def rank(child: Node, targets: Iterator[Queue]) -> None:
+            if child in self.home.path or child.borrows(child.pools):
                 share, tie = child.share()
                 if not isinstance(child, Queue):
-                    ranked.append(((-share, -tie, 0), child))
+                    heappush(heap, ((-share, -tie, 0, child.name), child, targets))
                 elif head := heads.get(child):
-                    ranked.append(((-share, -tie, 1, child is self.home, self.orders.key(self.home, head)), child))
-        for _, child in sorted(ranked, key=lambda entry: entry[0]):
-            if queue := self._highest(child, heads, nodes):
-                return queue
-            nodes.discard(child)
-        return None
+                    key = -share, -tie, 1, child is self.home, self.orders.key(self.home, head)
+                    heappush(heap, (key, child, targets))
+
+        for child in children.get(node, ()):
+            rank(child, self._highest(child, heads, children))
+        while heap:
+            _, child, targets = heappop(heap)
+            if queue := next(targets, None):
+                yield queue
+                rank(child, targets)

@@ -115,8 +115,7 @@ class VictimSet:
         rules, before = self.rules, self.position
         if rules.borrowers:
             # The share of our side of a higher cohort also falls when a queue beside ours loses work.
-            side = {node.name for node in rules.home.path[-2].walk()}
-            with Trial(rules.home.tree, (each for each in rules.candidates() if each.queue in side)):
+            with Trial(rules.home.tree, rules.candidates_below(rules.home.path[-2])):
                 self.position = rules.position()
             self._could_go.clear()
         return bool(self.position != before)

@@ -22,11 +22,15 @@ from moorage.state.waking.node_room import NodeRoom, Room, Spaces
 from moorage.state.waking.size_index import Entry, Fits, Size, SizeIndex
 
 # With more choices of flavors than this, nodes are not tested.
-_MAX_CHOICES = 16
+MAX_CHOICES = 16
 # Work with no limit is sorted as if it lasted this many seconds.
 _FOR_EVER = 10**10
 # The ids of the reservations that a workload must keep off.
 Binding = tuple[str, ...]
+# By flavor and resource.
+Usage = dict[tuple[str, str], int]
+# Gives the first workload of a ClusterQueue that is ready, or would be due if the queue were called.
+HeadOf = Callable[[str], PendingWorkload | None]
 
 
 class _Way(NamedTuple):
@@ -50,15 +54,34 @@ class Limit(NamedTuple):
     victims: Sequence[str] = ()
 
 
+class Crowd(Protocol):
+    """A cohort tree with so many queues that only those which could get a turn are looked at."""
+
+    def changed(self, cluster_queue: str) -> None:
+        """Call this when a queue's admissions or its families have changed."""
+
+    def call(self, families: Callable[[str], Iterable["Family"]], awake: Iterable[str], head_of: HeadOf) -> list[str]:
+        """The queues whose families may have a workload due. `awake` are those that have a ready workload."""
+
+
 class Quota(Protocol):
-    def limits(self, workload: PendingWorkload) -> Sequence[Limit]:
-        """They do not depend on the workload's size, and are no lower for one that is earlier in the default order."""
+    def crowd(self, cluster_queue: str) -> Crowd | None:
+        """For the queue's tree, if that is large. It is of no use once any queue, cohort or flavor has been edited."""
+
+    def limit(self, workload: PendingWorkload) -> Limit:
+        """With victims only in its own queue. It is the same for any size, and no lower for work that is earlier."""
+
+    def may_reclaim(self, workload: PendingWorkload, usage: Usage | None) -> bool:
+        """False if it could evict nothing of another queue for this usage, nor for more. None stands for any usage."""
+
+    def limit_by_reclaiming(self, workload: PendingWorkload, enough: Usage | None) -> Limit | None:
+        """With victims in other queues too, if there are any. No more of those are counted than `enough` needs."""
 
     def rank(self, workload: PendingWorkload) -> object:
-        """A value that the workloads of a family share if their limits are the same."""
+        """A value that the workloads of a family share if their limits are the same. None if they never evict."""
 
     def binding(
-        self, outlook: Outlook, workload: PendingWorkload, usage: dict[tuple[str, str], int], lasts: int, evicts: bool
+        self, outlook: Outlook, workload: PendingWorkload, usage: Usage, lasts: int, evicts: bool
     ) -> Binding | None:
         """The reservations that surely bind the workload. None if it would surely take quota that one of them needs."""
 
@@ -84,6 +107,33 @@ class Traits(NamedTuple):
     tolerations: tuple[Toleration, ...]
     # The flavors that a budget keeps it from. The binder clears its refusal when that changes.
     over_budget: tuple[str, ...]
+
+
+class Nodes(NamedTuple):
+    """The nodes that a family could use, and the resources that it needs there. Equal for families that are alike."""
+
+    state: State
+    room: NodeRoom
+    counted: tuple[str, ...]
+    selector: Selector
+    affinity: NodeSelector | None
+    tolerations: tuple[Toleration, ...]
+    # Each choice of flavors.
+    choices: tuple[tuple[str, ...], ...]
+    # No pod of the family has a higher priority.
+    priority: float
+
+    def spaces(self, least: Sequence[int]) -> Spaces:
+        tests = [_suiting(self.state, self.selector, self.affinity, self.tolerations, each) for each in self.choices]
+        needs = dict(zip(self.counted, least, strict=True))
+        return Spaces(self.room.spaces(needs, lambda node: any(suits(node) for suits in tests), {}))
+
+    def confine(self, workload: PendingWorkload, flavors: tuple[str, ...]) -> bool:
+        """Whether these are the only nodes that the workload's pods could use, with these flavors."""
+        shape = workload.shape
+        terms = shape.node_selector, shape.node_affinity.required, shape.tolerations
+        is_alike = terms == (self.selector, self.affinity, self.tolerations)
+        return is_alike and len(workload.pod_sets) == 1 and flavors in self.choices
 
 
 def classify(workload: PendingWorkload, refusal: Refusal) -> tuple[Traits, Entry]:
@@ -147,20 +197,44 @@ class Family:
         tolerations = traits.tolerations if traits.cluster_queue is None else (Toleration(operator="Exists"),)
         return known is not None and selects(traits.node_selector, traits.node_affinity, tolerations, known)
 
+    def nodes(self, choices: Sequence[tuple[str, ...]]) -> Nodes | None:
+        """For these choices of flavors, and with no workload evicted. None if room on nodes is no limit."""
+        state, traits = self._state, self.traits
+        if self._room is None or any(_is_autoscaled(state, each) for each in choices):
+            return None
+        terms = traits.node_selector, traits.node_affinity, traits.tolerations
+        priority = inf if traits.evicts_below == -inf else traits.evicts_below
+        return Nodes(state, self._room, traits.counted, *terms, tuple(choices), priority)
+
     def test(self, least: Size) -> Fits:
         """The test as of now, for sizes from `least` up. It is of no use once the State has changed."""
         quota, split = self._quota, len(self.traits.charged)
-        ranked: dict[object, list[_Way]] = {}
-        by_workload: dict[str, list[_Way]] = {}
+        ranks: dict[str, object] = {}
+        # By rank: the ways with victims only in its own queue, and those with all that it might evict in others too.
+        own: dict[object, list[_Way]] = {}
+        reclaiming: dict[object, list[_Way]] = {}
+
+        def ways(size: Size, workload: PendingWorkload) -> Iterator[_Way]:
+            if workload.id not in ranks:
+                ranks[workload.id] = quota.rank(workload) if quota else None
+            if (rank := ranks[workload.id]) not in own:
+                own[rank] = list(self._ways(quota.limit(workload) if quota else Limit(()), least))
+            yield from own[rank]
+            for way in own[rank] if quota and rank is not None else ():
+                usage = self._usage(way, size)
+                if not (quota and quota.may_reclaim(workload, usage)):
+                    continue
+                if usage is not None and not (self._room or self.traits.held_back):
+                    # Only their quota matters, so a few victims may settle it.
+                    yield from self._ways(quota.limit_by_reclaiming(workload, usage), least)
+                    continue
+                if rank not in reclaiming:
+                    reclaiming[rank] = list(self._ways(quota.limit_by_reclaiming(workload, None), least))
+                yield from reclaiming[rank]
+                return
 
         def fits(size: Size, workload: PendingWorkload) -> bool:
-            if (ways := by_workload.get(workload.id)) is None:
-                rank = quota.rank(workload) if quota else None
-                if rank not in ranked:
-                    limits = quota.limits(workload) if quota else [Limit(())]
-                    ranked[rank] = [way for limit in limits for way in self._ways(limit, least)]
-                ways = by_workload[workload.id] = ranked[rank]
-            for way in ways:
+            for way in ways(size, workload):
                 binding = self._binding(way, size, workload) if all(map(le, size, way.most)) else None
                 if binding is None:
                     self.lacks_quota = True
@@ -172,26 +246,32 @@ class Family:
 
         return fits
 
+    def _usage(self, way: _Way, size: Size) -> Usage | None:
+        if way.flavors is None:
+            return None
+        amounts = zip(self.traits.charged, size, strict=False)
+        return {(way.flavors[each], each): amount for each, amount in amounts if amount and each in way.flavors}
+
     def _binding(self, way: _Way, size: Size, workload: PendingWorkload) -> Binding | None:
         outlook = self._outlook
         if not (self.traits.held_back and outlook.reservations):
             return ()
         if self._quota is None:
             return tuple(each.id for each in outlook.overlapped(size[-1]) if not outlook.pod_outranks(workload, each))
-        if way.flavors is None:
+        if (usage := self._usage(way, size)) is None:
             return ()
-        amounts = zip(self.traits.charged, size, strict=False)
-        usage = {(way.flavors[each], each): amount for each, amount in amounts if amount and each in way.flavors}
         return self._quota.binding(outlook, workload, usage, size[-1], way.evicts)
 
-    def _ways(self, limit: Limit, least: Size) -> Iterator[_Way]:
+    def _ways(self, limit: Limit | None, least: Size) -> Iterator[_Way]:
         """One for each choice of flavors."""
+        if limit is None:
+            return
         if barred := self.traits.over_budget:
             groups = [{name: each for name, each in group.items() if name not in barred} for group in limit.groups]
             limit = limit._replace(groups=groups)
         traits, room, evicts = self.traits, self._room, bool(limit.victims)
         choices = prod(map(len, limit.groups))
-        if (traits.several_pod_sets and choices > 1) or choices > _MAX_CHOICES:
+        if (traits.several_pod_sets and choices > 1) or choices > MAX_CHOICES:
             # Each pod set may take another flavor, so all that is known is that the flavors must do together.
             yield _Way(self._most(amounts for group in limit.groups for amounts in group.values()), None, evicts)
             return
@@ -200,8 +280,10 @@ class Family:
         for choice in product(*limit.groups):
             amounts = [group[flavor] for group, flavor in zip(limit.groups, choice, strict=True)]
             flavors = {resource: flavor for each, flavor in zip(amounts, choice, strict=True) for resource in each}
-            suits = self._suiting(choice) if room else None
-            spaces = cache(partial(self._spaces, room, needs, suits, cleared)) if room and suits else None
+            spaces = None
+            if room and not _is_autoscaled(self._state, choice):
+                suits = _suiting(self._state, traits.node_selector, traits.node_affinity, traits.tolerations, choice)
+                spaces = cache(partial(self._spaces, room, needs, suits, cleared))
             yield _Way(self._most(amounts), flavors, evicts, spaces)
 
     def _spaces(
@@ -219,17 +301,25 @@ class Family:
                 totals[resource] = totals.get(resource, 0) + amount
         return [totals.get(resource, inf) for resource in self.traits.charged]
 
-    def _suiting(self, flavors: tuple[str, ...]) -> Callable[[str], bool] | None:
-        """Says which nodes pods of these flavors can use. None if an autoscaler may provide them."""
-        traits, nodes = self.traits, self._state.nodes
-        specs = [self._state.flavors[name].spec for name in flavors]
-        if any(spec.autoscaled for spec in specs):
-            return None
-        selector = traits.node_selector + having({k: v for spec in specs for k, v in spec.node_labels.items()})
-        tolerations = traits.tolerations + tuple(each for spec in specs for each in spec.tolerations)
 
-        def suits(name: str) -> bool:
-            cordoned = nodes[name].cordoned and not tolerated(CORDON, tolerations)
-            return not cordoned and selects(selector, traits.node_affinity, tolerations, nodes[name])
+def _is_autoscaled(state: State, flavors: tuple[str, ...]) -> bool:
+    return any(state.flavors[name].spec.autoscaled for name in flavors)
 
-        return suits
+
+def _suiting(
+    state: State,
+    own: Selector,
+    affinity: NodeSelector | None,
+    tolerating: tuple[Toleration, ...],
+    flavors: tuple[str, ...],
+) -> Callable[[str], bool]:
+    """Says which nodes pods with these terms can use, on these flavors."""
+    nodes, specs = state.nodes, [state.flavors[name].spec for name in flavors]
+    selector = own + having({k: v for spec in specs for k, v in spec.node_labels.items()})
+    tolerations = tolerating + tuple(each for spec in specs for each in spec.tolerations)
+
+    def suits(name: str) -> bool:
+        cordoned = nodes[name].cordoned and not tolerated(CORDON, tolerations)
+        return not cordoned and selects(selector, affinity, tolerations, nodes[name])
+
+    return suits

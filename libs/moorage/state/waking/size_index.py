@@ -5,6 +5,7 @@ least size does not fit, nothing in the branch does, and it is not looked at aga
 """
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from moorage.state.pending_workload import PendingWorkload
@@ -23,6 +24,15 @@ class Entry(NamedTuple):
     order: Any
     size: Size
     workload: PendingWorkload
+
+
+class Cell(NamedTuple):
+    """Sums up some entries."""
+
+    least: Size
+    # The earliest in the default order, which may evict whatever any of the others may.
+    senior: PendingWorkload
+    first: Entry
 
 
 class _Leaf:
@@ -56,7 +66,6 @@ class _Branch:
         self.count: int = low.count + high.count
         self.first: Entry = low.first if low.first.order < high.first.order else high.first
         self.least: Size = tuple(map(min, low.least, high.least))
-        # The earliest in the default order, which may evict whatever any of the others may.
         is_low = low.senior.node_order.default < high.senior.node_order.default
         self.senior: PendingWorkload = low.senior if is_low else high.senior
 
@@ -77,6 +86,14 @@ class SizeIndex:
         assert self._root
         return self._root.least
 
+    def cells(self, most: int) -> list[Cell]:
+        """Divides the entries into no more than so many sets, each of similar sizes."""
+        trees = [self._root] if self._root else []
+        while 0 < len(trees) < most and isinstance(largest := max(trees, key=attrgetter("count")), _Branch):
+            trees.remove(largest)
+            trees += largest.low, largest.high
+        return [Cell(each.least, each.senior, each.first) for each in trees]
+
     def reconsider(self) -> None:
         """Call this whenever a size that did not fit may have come to."""
         self._round += 1
@@ -88,7 +105,8 @@ class SizeIndex:
         assert self._root
         self._root = _without(self._root, entry)
 
-    def first(self, fits: Fits) -> Entry | None:
+    def first(self, fits: Fits, skip: Callable[[Entry], bool] | None = None) -> Entry | None:
+        """An entry that is skipped stays out until the next `reconsider`."""
         best: Entry | None = None
         now = self._round
 
@@ -96,7 +114,7 @@ class SizeIndex:
             nonlocal best
             if tree.ruled_out == now or (best and best.order < tree.first.order):
                 return
-            if not fits(tree.least, tree.senior):
+            if (skip and isinstance(tree, _Leaf) and skip(tree.first)) or not fits(tree.least, tree.senior):
                 tree.ruled_out = now
             elif isinstance(tree, _Leaf):
                 best = tree.first

@@ -6,18 +6,22 @@ that it might evict. If a Backfill reservation held it back, the reserved room t
 others, the first of each family is *due*. It holds its place in the order, so that nothing behind it is decided first,
 and the binder wakes it by clearing its refusal.
 
+In a large cohort tree, a *crowd*, thousands of families could use one release. There only the families of the queues
+that could get a turn are looked at: see `quota.crowds`.
+
 Who is due follows from the facts as they are now, and not from the releases that led there. So every service comes to
 the same answer, also after a replay.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from moorage.events.decisions import Refusal
 from moorage.state.fold import State
 from moorage.state.outlook import Outlook
 from moorage.state.pending_workload import PendingWorkload
-from moorage.state.table import take_all
-from moorage.state.waking.family import Family, Quota, Traits, classify
+from moorage.state.table import Index, take_all
+from moorage.state.waking.family import Crowd, Family, Quota, Traits, classify
 from moorage.state.waking.node_room import NodeRoom
 from moorage.state.waking.size_index import Entry
 
@@ -30,9 +34,17 @@ _SPARE_CHANGES = 1000
 _STREAK = 4
 
 
+class _Room(NamedTuple):
+    room: NodeRoom
+    # The families that use it: those in no crowd, and then how many in each crowd, by its root.
+    families: _Families
+    crowds: dict[str, int]
+
+
 class Sleepers:
-    def __init__(self, state: State, quota: Quota | None) -> None:
-        """Without `quota`, no queued workload is ever due."""
+    def __init__(self, state: State, quota: Quota | None, awake: Callable[[], Iterable[PendingWorkload]]) -> None:
+        """Without `quota`, no queued workload is ever due. `awake` gives each queue's first ready workload."""
+        self._awake = awake
         self._state = state
         self._quota = quota
         self._charged, self._released = state.charged_queues.follow(), state.released_queues.follow()
@@ -41,9 +53,15 @@ class Sleepers:
         self._outlook = Outlook(state)
         # By class key: the first workload of the class, and the refusal that it was classified by.
         self._entries: dict[str, tuple[Family, Entry, Refusal]] = {}
-        self._rooms: dict[_RoomKey, tuple[NodeRoom, _Families]] = {}
-        # By the root of a cohort tree.
+        self._rooms: dict[_RoomKey, _Room] = {}
+        # By the root of a cohort tree that is no crowd, and by the ClusterQueue in one that is.
         self._by_tree: dict[str, _Families] = {}
+        self._by_queue: dict[str, _Families] = {}
+        # By root: each tree that has had sleepers since the last edit, and then the families that are due in crowds.
+        self._crowds: dict[str, Crowd | None] = {}
+        self._due_in: dict[str, list[Family]] = {}
+        # The roots of the crowds whose queues must be called again.
+        self._stirred: dict[str, None] = {}
         self._tree_of: dict[Family, str] = {}
         self._due: dict[Family, Entry] = {}
         # The families that must be searched again.
@@ -61,6 +79,7 @@ class Sleepers:
             family.index.remove(entry)
             if self._due.get(family) is entry or not family.index:
                 self._stale[family] = None
+            self._queue_changed(family.traits.cluster_queue)
         if first and (self._quota or not first.queued):
             refusal = self._state.eased_refusals[class_key]
             traits, entry = classify(first, refusal)
@@ -68,6 +87,12 @@ class Sleepers:
             family.index.add(entry)
             self._entries[class_key] = family, entry, refusal
             self._stale[family] = None
+            self._queue_changed(traits.cluster_queue)
+
+    def reordered(self, cluster_queue: str) -> None:
+        """Call this when the ready workloads of a queue have changed."""
+        if self._by_queue and self._crowds.get(root := self._state.queues.root(cluster_queue)):
+            self._stirred[root] = None
 
     def is_due(self, class_key: str) -> bool:
         found = self._entries.get(class_key)
@@ -75,10 +100,8 @@ class Sleepers:
 
     def update(self) -> list[str]:
         """Catches up with the State, and returns the keys of the classes that have become due or ceased to be."""
-        for family in list(self._tree_of) if take_all(self._edits) else ():
-            self._leave_tree(family)
-            self._join_tree(family)
-            self._reconsider(family)
+        if take_all(self._edits):
+            self._regroup()
         # The clocks of the services differ, so the time is taken from the log. An earlier time only wakes too many.
         times = self._state.held_back_times
         if self._outlook.sync(times[-1] if times else 0.0):
@@ -90,17 +113,59 @@ class Sleepers:
         stale, self._stale = self._stale, {}
         changed: list[str] = []
         for family in stale:
-            index = family.index
-            old, new = self._due.pop(family, None), index.first(family.test(index.least)) if index else None
-            if new:
-                self._due[family] = new
-            else:
-                self._pace.pop(family, None)
-            if new is not old:
-                changed += (each.workload.class_key for each in (old, new) if each)
+            if self._crowds.get(root := self._tree_of.get(family, "")) and family.index:
+                self._stirred[root] = None
+                continue
+            changed += self._set_due(family, _first(family))
             if not family.index:
                 self._remove_family(family)
+        if self._stirred:
+            changed += self._call_crowds()
         return changed
+
+    def _set_due(self, family: Family, new: Entry | None) -> list[str]:
+        old = self._due.pop(family, None)
+        if new:
+            self._due[family] = new
+        else:
+            self._pace.pop(family, None)
+        return [each.workload.class_key for each in (old, new) if each and new is not old]
+
+    def _call_crowds(self) -> Iterator[str]:
+        roots, self._stirred = self._stirred, {}
+        awake = Index[str, PendingWorkload]()
+        for head in self._awake():
+            awake.add(self._state.queues.root(head.cluster_queue), head.cluster_queue, head)
+        for root in roots:
+            if crowd := self._crowds[root]:
+                due = self._call(crowd, awake.members(root))
+                for family in dict.fromkeys((*self._due_in.get(root, ()), *due)):
+                    yield from self._set_due(family, due.get(family))
+                self._due_in[root] = list(due)
+
+    def _call(self, crowd: Crowd, awake: dict[str, PendingWorkload]) -> dict[Family, Entry]:
+        """The workload that is due in each family of the crowd that has one."""
+        found: dict[str, dict[Family, Entry]] = {}
+
+        def firsts(queue: str) -> dict[Family, Entry]:
+            if queue not in found:
+                found[queue] = {}
+                for family in self._by_queue.get(queue, ()):
+                    # It has not heard of the releases since its queue was last called.
+                    family.reconsider()
+                    if entry := _first(family):
+                        found[queue][family] = entry
+            return found[queue]
+
+        def head_of(queue: str) -> PendingWorkload | None:
+            head = awake.get(queue)
+            for entry in firsts(queue).values():
+                if head is None or self._state.queues.precedes(entry.workload, head):
+                    head = entry.workload
+            return head
+
+        called = crowd.call(lambda queue: self._by_queue.get(queue, ()), awake, head_of)
+        return {family: entry for queue in called for family, entry in firsts(queue).items()}
 
     def take_woken(
         self, is_ready: Callable[[PendingWorkload], bool], is_head: Callable[[PendingWorkload], bool]
@@ -130,12 +195,19 @@ class Sleepers:
 
     def _read_quota(self) -> None:
         state, released, charged = self._state, self._released.take(), self._charged.take()
-        for queue in charged | released if self._by_tree else ():
+        for queue in charged | released if self._crowds else ():
+            self._queue_changed(queue)
             for family in self._by_tree.get(state.queues.root(queue), ()):
                 if self._may_gain(family, queue, released=queue in released):
                     self._reconsider(family)
                 elif family in self._due:
                     self._stale[family] = None
+
+    def _queue_changed(self, queue: str | None) -> None:
+        if queue is not None and (crowd := self._crowds.get(root := self._state.queues.root(queue))):
+            crowd.changed(queue)
+            if self._by_queue:
+                self._stirred[root] = None
 
     def _may_gain(self, family: Family, queue: str, *, released: bool) -> bool:
         """Whether a change to the admissions of a queue in its tree may help a family."""
@@ -152,9 +224,9 @@ class Sleepers:
         return released and (family.lacks_quota or bool(evicts))
 
     def _sync_room(self, key: _RoomKey) -> None:
-        room, families = self._rooms[key]
+        room, families, crowds = self._rooms[key]
         gained, changed = room.sync()
-        if families:
+        if families or crowds:
             room.changes = 0
         elif room.changes > len(self._state.occupants) + len(self._state.nodes) + _SPARE_CHANGES:
             del self._rooms[key]
@@ -163,37 +235,72 @@ class Sleepers:
                 self._reconsider(family)
         if changed:
             self._stale |= {family: None for family in self._due if family in families}
+            self._stirred |= dict.fromkeys(crowds)
 
     def _reconsider(self, family: Family) -> None:
         family.reconsider()
         self._stale[family] = None
 
+    def _regroup(self) -> None:
+        """An edit may have changed any tree."""
+        families = list(self._tree_of)
+        for family in families:
+            self._leave(family)
+        self._crowds.clear()
+        self._due_in.clear()
+        self._stirred.clear()
+        for family in families:
+            self._join(family)
+            self._reconsider(family)
+            if family in self._due and self._crowds[root := self._tree_of[family]]:
+                self._due_in.setdefault(root, []).append(family)
+
     def _add_family(self, traits: Traits) -> Family:
         key = _room_key(traits)
         if traits.counted and key not in self._rooms:
-            self._rooms[key] = NodeRoom(self._state, *key), {}
-        room, families = self._rooms[key] if traits.counted else (None, {})
+            self._rooms[key] = _Room(NodeRoom(self._state, *key), {}, {})
+        room = self._rooms[key].room if traits.counted else None
         family = self._families[traits] = Family(self._state, traits, self._quota, room, self._outlook)
-        families[family] = None
-        self._join_tree(family)
+        self._join(family)
         return family
 
     def _remove_family(self, family: Family) -> None:
         del self._families[family.traits]
-        if family.traits.counted:
-            del self._rooms[_room_key(family.traits)][1][family]
-        self._leave_tree(family)
+        self._leave(family)
 
-    def _join_tree(self, family: Family) -> None:
-        if (queue := family.traits.cluster_queue) is not None:
+    def _join(self, family: Family) -> None:
+        """Files the family under its tree and its room."""
+        traits, root = family.traits, ""
+        if self._quota and (queue := traits.cluster_queue) is not None:
             root = self._tree_of[family] = self._state.queues.root(queue)
-            self._by_tree.setdefault(root, {})[family] = None
+            if root not in self._crowds:
+                self._crowds[root] = self._quota.crowd(queue)
+            groups, name = (self._by_queue, queue) if self._crowds[root] else (self._by_tree, root)
+            groups.setdefault(name, {})[family] = None
+        if traits.counted:
+            _, families, crowds = self._rooms[_room_key(traits)]
+            if self._crowds.get(root):
+                crowds[root] = crowds.get(root, 0) + 1
+            else:
+                families[family] = None
 
-    def _leave_tree(self, family: Family) -> None:
-        if root := self._tree_of.pop(family, ""):
-            del self._by_tree[root][family]
-            if not self._by_tree[root]:
-                del self._by_tree[root]
+    def _leave(self, family: Family) -> None:
+        traits, root = family.traits, self._tree_of.pop(family, "")
+        if root:
+            groups, name = (self._by_queue, traits.cluster_queue or "") if self._crowds[root] else (self._by_tree, root)
+            del groups[name][family]
+            if not groups[name]:
+                del groups[name]
+        if traits.counted:
+            _, families, crowds = self._rooms[_room_key(traits)]
+            if not self._crowds.get(root):
+                del families[family]
+            elif (left := crowds.pop(root) - 1) > 0:
+                crowds[root] = left
+
+
+def _first(family: Family) -> Entry | None:
+    return family.index.first(family.test(family.index.least)) if family.index else None
 
 
 def _room_key(traits: Traits) -> _RoomKey:
