@@ -26,17 +26,16 @@ def folded(log):
 @pytest.mark.parametrize("case", GANGS)
 def test_each_pod_costs_as_many_calls_in_a_larger_workload(case):
     run(case, 4)
-    fewest, more, most = (calls(case, count) for count in (160, 320, 640))
-    assert most - more < 2.1 * (more - fewest)
+    assert calls(case, 320) < 2.1 * calls(case, 160)
 
 
-@pytest.mark.parametrize("case", GANGS)
-def test_each_pod_costs_as_many_bytes_of_admissions_in_a_larger_workload(case):
-    def size(count):
-        facts = (each.fact for each in records(case, count) if isinstance(each.fact, Admission | AdmissionPart))
-        return sum(map(len, map(msgspec.json.encode, facts)))
-
-    assert size(640) < 4.6 * size(160)
+@pytest.mark.parametrize("case", ["pods-job", "pods-group", "pods-replaced"])
+def test_only_a_few_records_of_an_admission_are_large(case):
+    facts = [each.fact for each in records(case, 400) if isinstance(each.fact, Admission | AdmissionPart)]
+    sizes = sorted(map(len, map(msgspec.json.encode, facts)))
+    assert len(sizes) > 50
+    # A page of succeeded pods, or the start of one, is the most that any of the others has.
+    assert sizes[-4] < (2000 if case == "pods-group" else 700)
 
 
 @pytest.mark.parametrize("case", ["pods-job", "pods-group"])

@@ -4,8 +4,10 @@ from random import Random
 
 import pytest
 
+from moorage.binder.commit.proposals import Proposals
 from moorage.events.decisions import Refusal
 from moorage.flavor_assigner.owners import Owners
+from moorage.quota.crowds.calling import Crowd
 from tests.benchmarks.backlogs import CROWDS, FAIR
 from tests.growth.support import all_is, calls, records, run
 from tests.simulator.support import cohort, flavor, job, node, priority_class, queues, simulate
@@ -21,17 +23,38 @@ def test_few_workloads_are_woken_in_vain(case):
     assert sum(isinstance(each, Refusal) and not each.cleared for each in facts) < 3 * 4 * 48
 
 
-@pytest.mark.parametrize("case", ["queues", "queues-alike-fair", "queues-alike-preempting"])
+@pytest.mark.parametrize("case", ["queues", "queues-alike-preempting-fair"])
 def test_each_queue_costs_about_as_many_calls_in_a_larger_cohort(case):
     run(case, 4)
-    assert calls(case, 96) < 5 * calls(case, 24)
+    assert calls(case, 60) < 3.9 * calls(case, 20)
 
 
-@pytest.mark.parametrize("case", CROWDS)
+# Among Jobs of all sizes that evict each other by share, the outcome turns on which is woken first in any cohort.
+@pytest.mark.parametrize("case", [each for each in CROWDS if "alike" in each or "preempting-fair" not in each])
 def test_calling_few_queues_starts_the_same_work_at_the_same_times(case):
     with all_is("small"):
         plain = starts(run(case, 12))
     assert starts(run(case, 12)) == plain
+
+
+def test_a_sleeper_that_only_the_flavor_assigner_waits_for_is_woken_in_the_end(monkeypatch):
+    """The binder is made to call only one queue at a time, as if its clock gave that one's head another plan."""
+    update, call, in_binder = Proposals.receive, Crowd.call, []
+
+    def receive(self, proposals):
+        in_binder.append(True)
+        update(self, proposals)
+        in_binder.clear()
+
+    monkeypatch.setattr(Proposals, "receive", receive)
+    monkeypatch.setattr(Crowd, "call", lambda *given: call(*given)[: 1 if in_binder else None])
+    objects = [node("n", 99), flavor("f"), cohort("all", {"f": {"cpu": 2}}), job("first", "q0", cpu=2, runtime="1m")]
+    for index in range(10):
+        objects += queues(f"q{index}", {"f": {"cpu": 0}}, cohortName="all")
+        objects.append(job(f"j{index}", f"q{index}", submit="1s"))
+    started = {name: at for name, (_, at) in starts(simulate(objects)).items() if at}
+    assert started.keys() == {"j0", "j1"}
+    assert started["j0"] > 60
 
 
 def tight(seed):

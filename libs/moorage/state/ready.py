@@ -66,6 +66,13 @@ class ReadyQueue:
 
     def update(self) -> bool:
         """Catches up with the State, and returns whether the order may have changed."""
+        has_changed = self.follow()
+        for class_key in (due := self._sleepers.update()):
+            self._update_class_head(class_key)
+        return has_changed or bool(due)
+
+    def follow(self) -> bool:
+        """The first half of `update`, which leaves open who is due. Work can be put back after it."""
         ids, class_keys, local_queues = (feed.take() for feed in self._feeds)
         for id in ids:
             self._refresh(id)
@@ -81,9 +88,7 @@ class ReadyQueue:
                 order.rekey(id)
                 self._update_queue_head(queue)
             self._sleepers.reordered(queue)
-        for class_key in (due := self._sleepers.update()):
-            self._update_class_head(class_key)
-        return bool(ids or class_keys or due or local_queues)
+        return bool(ids or class_keys or local_queues)
 
     def take_woken(self) -> list[str]:
         """For the binder, straight after `update`: the keys of the eased refusals that it is to clear."""
@@ -94,6 +99,14 @@ class ReadyQueue:
                 lambda w: self.head(w.cluster_queue) is w,
             )
         )
+
+    def rouse(self, cluster_queue: str) -> None:
+        """For the binder, before `update`, if work of this queue has long been deferred.
+
+        Which queues of a crowd are called depends on who has a plan, and so a little on each service's clock. The
+        flavor assigner may thus be waiting for a sleeper that is not due here. So all that could start are woken.
+        """
+        self._sleepers.rouse(cluster_queue)
 
     def first_unqueued(self) -> PendingWorkload | None:
         if self._unsorted:

@@ -52,6 +52,10 @@ class FlavorAssigner(Core[Nomination]):
                 # If the workload was nominated before, its request may have been lost, so it starts afresh.
                 self._withdraw(workload)
                 changed[workload.cluster_queue] = None
+        # Who is due depends on the work that has just been put back, so this comes after that.
+        self._ready.update()
+        if take_all(self._edits):
+            changed |= dict.fromkeys(self._ready.queues)
         changed |= self._ready.take_changed_heads()
         if not self._nominated.items:
             return []
@@ -80,7 +84,7 @@ class FlavorAssigner(Core[Nomination]):
     def _catch_up(self, now: float) -> dict[str, None]:
         """Reads what the log has changed. Returns the ClusterQueues whose cohort trees may be able to make progress."""
         self._committed.sync(now)
-        self._ready.update()
+        self._ready.follow()
         self._assumed.ledger.sync(now)
         self._nominated.take_answered()
         changed: dict[str, None] = {}
@@ -89,8 +93,6 @@ class FlavorAssigner(Core[Nomination]):
             self._assumed.remove(workload)
             self._ready.put_back(workload.id)
             changed[workload.cluster_queue] = None
-        if take_all(self._edits):
-            changed |= dict.fromkeys(self._ready.queues)
         return changed
 
     def _reopen(self, trees: Container[Tree]) -> None:
@@ -99,10 +101,14 @@ class FlavorAssigner(Core[Nomination]):
         Nothing is assumed for such a request, so work behind it would otherwise take what has been freed.
         """
         freed_at, sent = self._state.refusal_tracker.freed_at, self._requested.items.values()
+        reopened = False
         for workload, request in list(takewhile(lambda each: each[1].offset < freed_at, sent)):
             if not request.plans and self._committed.queue(workload.cluster_queue).tree in trees:
                 self._withdraw(workload)
                 self._nominated.add(Nomination(workload=workload.id, attempt=workload.attempt, offset=request.offset))
+                reopened = True
+        if reopened:
+            self._ready.update()
 
     def _withdraw(self, workload: PendingWorkload) -> None:
         if workload.id in self._requested.items:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from heapq import heappop, heappush
 from operator import le
 from typing import Any
@@ -98,7 +99,7 @@ class _Round:
             passed.append(head)
             # Its turn was worked out before the last few heads were assumed, so it may have come too late. It is still
             # called if any after it is, since it has a part in that one's turn.
-            if head.queue.name in self._called or self._still_fits(head):
+            if head.queue.name in self._called or self._still_fits(head.queue):
                 for each in passed:
                     self._called[each.queue.name] = None
                     self._assume(each)
@@ -150,15 +151,19 @@ class _Round:
             if (cohort, kind) not in self._tests:
                 index.reconsider()
                 self._tests[cohort, kind] = self._test(cohort, kind)
-            found.append(
-                index.first(self._tests[cohort, kind], lambda e: cohort.children[e.order[-1]] in self._entered)
-            )
+            found.append(index.first(self._tests[cohort, kind], partial(self._is_out, cohort, kind)))
         return min(filter(None, found), key=lambda entry: entry.order, default=None)
 
-    def _still_fits(self, head: Head) -> bool:
-        cohort, entries = head.queue.path[1], self._standings.entries.get(head.queue, {})
-        tests = {kind: self._test(cohort, kind) for kind in dict.fromkeys(key[0] for key in entries)}
-        return any(tests[key[0]](entry.size, entry.workload) for key, entry in entries.items())
+    def _is_out(self, cohort: Node, kind: Kind, entry: Entry) -> bool:
+        return cohort.children[entry.order[-1]] in self._entered or self._has_lost_its_room(kind, entry)
+
+    def _has_lost_its_room(self, kind: Kind, entry: Entry) -> bool:
+        return self._room.is_taken(kind, Parts.of(kind, entry.size).room, entry.workload)
+
+    def _still_fits(self, queue: Queue) -> bool:
+        entries = [(key[0], entry) for key, entry in self._standings.entries.get(queue, {}).items()]
+        tests = {kind: self._test(queue.path[1], kind) for kind in dict(entries)}
+        return any(tests[kind](e.size, e.workload) and not self._has_lost_its_room(kind, e) for kind, e in entries)
 
     def _test(self, cohort: Node, kind: Kind) -> Fits:
         with self._leaving.applied(cohort):
@@ -175,7 +180,7 @@ class _Round:
             has_quota = any(all(map(le, parts.quota, most)) for most in limits)
             if not (has_quota or (kind.reclaims and self._fair and self._may_take_by_share(cohort, kind, parts))):
                 return False
-            return self._room.could_hold(kind, parts.room, senior)
+            return self._room.could_hold(kind, parts.room)
 
         return fits
 

@@ -29,24 +29,27 @@ class RoomLeft:
         self._heads: dict[Kind, list[PendingWorkload]] = {kind: [] for kind in self._least}
         self._sure: dict[Kind, list[tuple[NodeSortKey, int, Size]]] = {}
 
-    def could_hold(self, kind: Kind, room: Size, senior: PendingWorkload) -> bool:
+    def could_hold(self, kind: Kind, room: Size) -> bool:
+        """On the log alone."""
+        return kind.nodes is None or self._spaces_of(kind).hold(room[-1], room[:-1])
+
+    def is_taken(self, kind: Kind, room: Size, senior: PendingWorkload) -> bool:
+        """Whether the heads before it surely leave too little. That may be so for one size and not for a larger."""
         if kind.nodes is None:
-            return True
-        spaces, needs, pods = self._spaces_of(kind), room[:-1], room[-1]
-        if not spaces.hold(pods, needs):
             return False
+        spaces, needs, pods = self._spaces_of(kind), room[:-1], room[-1]
         order = NodeSortKey(-kind.nodes.priority, senior.default_order)
         if not (ahead := list(takewhile(lambda each: each[0] < order, self._sure.get(kind, ())))):
-            return True
+            return False
         if spaces.hold(pods + sum(count for _, count, _ in ahead), tuple(map(max, needs, *(e[2] for e in ahead)))):
-            return True
+            return False
         usable, others = spaces.split(needs)
-        left = [sum(amounts) for amounts in zip(*usable, strict=True)]
+        left = [sum(space[axis] for space in usable) for axis in range(len(needs))]
         for _, count, taken in ahead:
             # Those of its pods that fit nowhere else must take from the usable spaces.
             forced = max(count - sum(min(map(floordiv, space, taken)) for space in others), 0)
             left = [amount - forced * each for amount, each in zip(left, taken, strict=True)]
-        return all(amount >= pods * need for amount, need in zip(left, needs, strict=True))
+        return any(amount < pods * need for amount, need in zip(left, needs, strict=True))
 
     def assume(self, head: Head) -> None:
         workload, draft = head.workload, head.draft

@@ -17,6 +17,8 @@ Fits = Callable[[Size, PendingWorkload], bool]
 
 # A branch is rebuilt once one side has more than this part of its workloads.
 _LOPSIDED = 0.75
+# More entries than this make one cell, since it would take too long to sort them at every change.
+_MOST_DIVIDED = 128
 
 
 class Entry(NamedTuple):
@@ -87,12 +89,16 @@ class SizeIndex:
         return self._root.least
 
     def cells(self, most: int) -> list[Cell]:
-        """Divides the entries into no more than so many sets, each of similar sizes."""
-        trees = [self._root] if self._root else []
-        while 0 < len(trees) < most and isinstance(largest := max(trees, key=attrgetter("count")), _Branch):
-            trees.remove(largest)
-            trees += largest.low, largest.high
-        return [Cell(each.least, each.senior, each.first) for each in trees]
+        """Divides the entries into no more than so many sets, each of similar sizes.
+
+        The sets depend only on the entries, and not on the shape of the tree, which differs from service to service.
+        """
+        assert self._root
+        if self._root.count > _MOST_DIVIDED:
+            return [Cell(self._root.least, self._root.senior, self._root.first)]
+        entries = sorted(_entries(self._root), key=attrgetter("size", "order"))
+        step = -(-len(entries) // most)
+        return [_cell(entries[start : start + step]) for start in range(0, len(entries), step)]
 
     def reconsider(self) -> None:
         """Call this whenever a size that did not fit may have come to."""
@@ -137,6 +143,12 @@ class SizeIndex:
         for entry in found:
             self.add(entry)
         return found
+
+
+def _cell(entries: list[Entry]) -> Cell:
+    least = tuple(map(min, zip(*(each.size for each in entries), strict=True)))
+    senior = min((each.workload for each in entries), key=attrgetter("node_order.default"))
+    return Cell(least, senior, min(entries, key=attrgetter("order")))
 
 
 def _spread(amounts: tuple[int, ...]) -> float:

@@ -62,6 +62,8 @@ class Sleepers:
         self._due_in: dict[str, list[Family]] = {}
         # The roots of the crowds whose queues must be called again.
         self._stirred: dict[str, None] = {}
+        # Those in which every queue is to be called, once.
+        self._roused: set[str] = set()
         self._tree_of: dict[Family, str] = {}
         self._due: dict[Family, Entry] = {}
         # The families that must be searched again.
@@ -93,6 +95,12 @@ class Sleepers:
         """Call this when the ready workloads of a queue have changed."""
         if self._by_queue and self._crowds.get(root := self._state.queues.root(cluster_queue)):
             self._stirred[root] = None
+
+    def rouse(self, cluster_queue: str) -> None:
+        """Has the next `update` call all the queues of this one's tree."""
+        if self._crowds.get(root := self._state.queues.root(cluster_queue)):
+            self._stirred[root] = None
+            self._roused.add(root)
 
     def is_due(self, class_key: str) -> bool:
         found = self._entries.get(class_key)
@@ -132,18 +140,21 @@ class Sleepers:
         return [each.workload.class_key for each in (old, new) if each and new is not old]
 
     def _call_crowds(self) -> Iterator[str]:
-        roots, self._stirred = self._stirred, {}
+        roots, self._stirred, roused, self._roused = self._stirred, {}, self._roused, set()
         awake = Index[str, PendingWorkload]()
         for head in self._awake():
             awake.add(self._state.queues.root(head.cluster_queue), head.cluster_queue, head)
         for root in roots:
             if crowd := self._crowds[root]:
-                due = self._call(crowd, awake.members(root))
+                due = self._call(crowd, awake.members(root), self._queues_in(root) if root in roused else ())
                 for family in dict.fromkeys((*self._due_in.get(root, ()), *due)):
                     yield from self._set_due(family, due.get(family))
                 self._due_in[root] = list(due)
 
-    def _call(self, crowd: Crowd, awake: dict[str, PendingWorkload]) -> dict[Family, Entry]:
+    def _queues_in(self, root: str) -> list[str]:
+        return [queue for queue in self._by_queue if self._state.queues.root(queue) == root]
+
+    def _call(self, crowd: Crowd, awake: dict[str, PendingWorkload], also: Iterable[str]) -> dict[Family, Entry]:
         """The workload that is due in each family of the crowd that has one."""
         found: dict[str, dict[Family, Entry]] = {}
 
@@ -165,7 +176,7 @@ class Sleepers:
             return head
 
         called = crowd.call(lambda queue: self._by_queue.get(queue, ()), awake, head_of)
-        return {family: entry for queue in called for family, entry in firsts(queue).items()}
+        return {family: entry for queue in (*called, *also) for family, entry in firsts(queue).items()}
 
     def take_woken(
         self, is_ready: Callable[[PendingWorkload], bool], is_head: Callable[[PendingWorkload], bool]
