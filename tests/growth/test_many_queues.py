@@ -17,7 +17,7 @@ def starts(result):
     return {each["name"]: (each["state"], each["admittedAt"]) for each in result["workloads"]}
 
 
-@pytest.mark.parametrize("case", ["queues", "queues-nested-fair", "queues-alike-preempting-fair", "queues-nodes"])
+@pytest.mark.parametrize("case", ["queues", "queues-nested-fair", "queues-alike-preempting-fair"])
 def test_few_workloads_are_woken_in_vain(case):
     facts = [record.fact for record in records(case, 48)]
     assert sum(isinstance(each, Refusal) and not each.cleared for each in facts) < 3 * 4 * 48

@@ -10,7 +10,6 @@ from typing import Any
 from moorage.model.queueing import Queueing
 from moorage.quota.cohort_tree import Key, Node, Queue, Tree
 from moorage.quota.crowds.offsets import Offsets
-from moorage.quota.crowds.room import RoomLeft
 from moorage.quota.crowds.standings import Parts, Standings
 from moorage.quota.crowds.wants import Kind, wants_of
 from moorage.quota.ledger import Ledger
@@ -18,6 +17,7 @@ from moorage.quota.tenant_order import Head, default_key
 from moorage.state.fold import State
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.waking.family import Family, HeadOf
+from moorage.state.waking.node_room import Spaces
 from moorage.state.waking.size_index import Entry, Fits, Size
 
 # A tree with more queues than this is a crowd.
@@ -80,7 +80,7 @@ class _Round:
         # What the heads so far add to the usage, and what evictions under way take from it.
         self._assumed, self._leaving = Offsets(), Offsets()
         self._victims: set[str] = set()
-        self._room = RoomLeft(standings.indexes[tree.root], len(tree.queues))
+        self._spaces: dict[Kind, Spaces] = {}
         self._entered: set[Node] = set()
         # They hold until another head is assumed.
         self._tests: dict[tuple[Node, Kind], Fits] = {}
@@ -132,7 +132,10 @@ class _Round:
                 push(child, rest)
 
     def _head(self, queue: Queue) -> Iterator[Head]:
-        if workload := self._head_of(queue.name):
+        if self._waits_only_for_nodes(queue):
+            # Fast path. Its turn would leave quota for all the others, so its plan need not be worked out.
+            self._called[queue.name] = None
+        elif workload := self._head_of(queue.name):
             if (search := self._ledger.choice(workload)) and search.drafts:
                 yield Head(queue, workload, search.drafts[0])
             else:
@@ -151,19 +154,16 @@ class _Round:
             if (cohort, kind) not in self._tests:
                 index.reconsider()
                 self._tests[cohort, kind] = self._test(cohort, kind)
-            found.append(index.first(self._tests[cohort, kind], partial(self._is_out, cohort, kind)))
+            found.append(index.first(self._tests[cohort, kind], partial(self._is_entered, cohort)))
         return min(filter(None, found), key=lambda entry: entry.order, default=None)
 
-    def _is_out(self, cohort: Node, kind: Kind, entry: Entry) -> bool:
-        return cohort.children[entry.order[-1]] in self._entered or self._has_lost_its_room(kind, entry)
-
-    def _has_lost_its_room(self, kind: Kind, entry: Entry) -> bool:
-        return self._room.is_taken(kind, Parts.of(kind, entry.size).room, entry.workload)
+    def _is_entered(self, cohort: Node, entry: Entry) -> bool:
+        return cohort.children[entry.order[-1]] in self._entered
 
     def _still_fits(self, queue: Queue) -> bool:
         entries = [(key[0], entry) for key, entry in self._standings.entries.get(queue, {}).items()]
         tests = {kind: self._test(queue.path[1], kind) for kind in dict(entries)}
-        return any(tests[kind](e.size, e.workload) and not self._has_lost_its_room(kind, e) for kind, e in entries)
+        return any(tests[kind](entry.size, entry.workload) for kind, entry in entries)
 
     def _test(self, cohort: Node, kind: Kind) -> Fits:
         with self._leaving.applied(cohort):
@@ -180,9 +180,28 @@ class _Round:
             has_quota = any(all(map(le, parts.quota, most)) for most in limits)
             if not (has_quota or (kind.reclaims and self._fair and self._may_take_by_share(cohort, kind, parts))):
                 return False
-            return self._room.could_hold(kind, parts.room)
+            return self._has_room(kind, parts.room)
 
         return fits
+
+    def _has_room(self, kind: Kind, room: Size) -> bool:
+        """On the log alone. Nobody can say here which nodes the heads will get, so all that fit are called."""
+        if kind.nodes is None:
+            return True
+        if kind not in self._spaces:
+            # A kind is missing at the root if borrowing limits rule all its work out.
+            index = self._standings.indexes[self._tree.root].get(kind)
+            least = Parts.of(kind, index.least).room[:-1] if index else (1,) * len(kind.nodes.counted)
+            self._spaces[kind] = kind.nodes.spaces(least)
+        return self._spaces[kind].hold(room[-1], room[:-1])
+
+    def _waits_only_for_nodes(self, queue: Queue) -> bool:
+        """Whether nodes refused all its sleeping work, and there is quota for as much of it in every queue."""
+        times, entries = len(self._tree.queues), self._standings.entries.get(queue, {})
+        return bool(entries) and all(
+            kind.nodes and queue.fits({key: n * times for key, n in zip(kind.choices[0], size, strict=False)})
+            for kind, _, size in entries
+        )
 
     def _may_take_by_share(self, cohort: Node, kind: Kind, parts: Parts) -> bool:
         """From another child of this cohort, or from beside any cohort above it."""
@@ -202,7 +221,6 @@ class _Round:
             if victim.id not in self._tree.evicting and victim.id not in self._victims:
                 self._victims.add(victim.id)
                 self._assumed.add(self._tree.queues[victim.queue], victim.usage, -1)
-        self._room.assume(head)
         self._tests.clear()
 
 

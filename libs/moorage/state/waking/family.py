@@ -120,20 +120,11 @@ class Nodes(NamedTuple):
     tolerations: tuple[Toleration, ...]
     # Each choice of flavors.
     choices: tuple[tuple[str, ...], ...]
-    # No pod of the family has a higher priority.
-    priority: float
 
     def spaces(self, least: Sequence[int]) -> Spaces:
         tests = [_suiting(self.state, self.selector, self.affinity, self.tolerations, each) for each in self.choices]
         needs = dict(zip(self.counted, least, strict=True))
         return Spaces(self.room.spaces(needs, lambda node: any(suits(node) for suits in tests), {}))
-
-    def confine(self, workload: PendingWorkload, flavors: tuple[str, ...]) -> bool:
-        """Whether these are the only nodes that the workload's pods could use, with these flavors."""
-        shape = workload.shape
-        terms = shape.node_selector, shape.node_affinity.required, shape.tolerations
-        is_alike = terms == (self.selector, self.affinity, self.tolerations)
-        return is_alike and len(workload.pod_sets) == 1 and flavors in self.choices
 
 
 def classify(workload: PendingWorkload, refusal: Refusal) -> tuple[Traits, Entry]:
@@ -203,8 +194,7 @@ class Family:
         if self._room is None or any(_is_autoscaled(state, each) for each in choices):
             return None
         terms = traits.node_selector, traits.node_affinity, traits.tolerations
-        priority = inf if traits.evicts_below == -inf else traits.evicts_below
-        return Nodes(state, self._room, traits.counted, *terms, tuple(choices), priority)
+        return Nodes(state, self._room, traits.counted, *terms, tuple(choices))
 
     def test(self, least: Size) -> Fits:
         """The test as of now, for sizes from `least` up. It is of no use once the State has changed."""

@@ -39,14 +39,6 @@ class Spaces:
                 break
         return count <= 0
 
-    def split(self, needs: Sequence[int]) -> tuple[list[Space], list[Space]]:
-        """Those that have room for such a pod, and the others."""
-        self._seen += self._unseen
-        parts: tuple[list[Space], list[Space]] = [], []
-        for space in self._seen:
-            parts[not all(map(ge, space, needs))].append(space)
-        return parts
-
 
 class NodeRoom:
     """Pods that are being evicted count as gone, and so do those that pod priority lets `priority` evict.
