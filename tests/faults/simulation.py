@@ -301,7 +301,9 @@ class Simulation:
 
     def _compare_folds(self):
         for process in self.processes:
-            tables = process.runner.state.tables
+            state = process.runner.state
+            # A State has each large admission whole, and the log has it in parts.
+            tables = state.tables | {"admission": state.admissions | state.parts.heads}
             fold = {
                 tag: msgspec.json.decode(msgspec.json.encode(dict(table))) for tag, table in tables.items() if table
             }

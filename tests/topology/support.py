@@ -69,12 +69,12 @@ class Bench(Watched):
         self.see(manifest("v1", "Namespace", "default"), *objects)
         self._started = 0.0
 
-    def run(self, name, priority, nodes, gpus, cpu=1):
+    def run(self, name, priority, nodes, gpus, cpu=1, queue="q"):
         """Adds a Job that runs a pod on each of these nodes. Call `adopt` afterwards."""
-        running = job(name, "q", len(nodes), cpu, gpus=gpus, priority_class=f"p{priority}", template=OURS)
+        running = job(name, queue, len(nodes), cpu, gpus=gpus, priority_class=f"p{priority}", template=OURS)
         charge = {"cpu": cpu * 1000, GPU: gpus}
         grant, self._started = Grant("main", len(nodes), dict.fromkeys(charge, "racks"), charge), self._started + 1
-        stamp = Stamp(f"uid-{name}", 0, "q", self._started, (grant,), Template(len(nodes)))
+        stamp = Stamp(f"uid-{name}", 0, queue, self._started, (grant,), Template(len(nodes)))
         running["metadata"] |= {"uid": stamp.uid, "annotations": {ADMISSION: msgspec.json.encode(stamp).decode()}}
         meta = owned_by("Job", name)
         pods = (pod(f"{name}-{i}", cpu, gpus=gpus, on=on, spec=OURS, meta=meta) for i, on in enumerate(nodes))

@@ -80,12 +80,16 @@ class Bus(Protocol):
         """
 
 
+def _number_of(request: Request) -> int:
+    return crc32(request.owner.encode()) if request.owner_number is None else request.owner_number
+
+
 def share(batch: Batch, ways: int) -> dict[int, Batch]:
-    """Splits a batch among scorers, by a stable hash of each request's owner. Other kinds of work go to share 0."""
+    """Splits a batch among scorers, by each request's owner. Other kinds of work go to share 0."""
     if ways == 1:
         return {0: batch}
     shares: dict[int, list[Work]] = {}
     for item in batch.items:
-        index = crc32(item.owner.encode()) % ways if isinstance(item, Request) else 0
+        index = _number_of(item) % ways if isinstance(item, Request) else 0
         shares.setdefault(index, []).append(item)
     return {index: replace(batch, items=tuple(items)) for index, items in shares.items()}

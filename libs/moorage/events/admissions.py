@@ -107,6 +107,25 @@ class Slots(Struct, frozen=True):
     # has no name, so that the slots of a large gang share a few sets. See `state.slot_devices`.
     devices: dict[str, tuple[int, ...]] = {}
     device_sets: tuple[tuple[ClaimChoice, ...], ...] = ()
+    # A bit for each of `nodes`, from the lowest of the first byte, which is set if that slot has been given up. Only a
+    # large pod set that is running has any. See `state.dropped_slots`.
+    dropped: bytes = b""
+
+
+class Apart(Struct, frozen=True):
+    """What an admission's record leaves to its parts. See `state.admission_parts`."""
+
+    # The `dropped` of each pod set's slots. The rest of them is in the part WORKLOAD#slots.
+    dropped: tuple[bytes, ...] = ()
+    # The first of its `succeeded` are in this many parts: WORKLOAD#0, WORKLOAD#1 and so on.
+    pages: int = 0
+
+
+class AdmissionPart(Fact, frozen=True, kw_only=True, tag="admission-part"):
+    """A piece of a large admission that stays the same while its pods end."""
+
+    slots: tuple[Slots, ...] = ()
+    succeeded: tuple[str, ...] = ()
 
 
 class Evicted(Struct, frozen=True):
@@ -173,6 +192,8 @@ class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
     evicted: Evicted | None = None
     # It is evicted, and all the pods that it has left are overdue on working nodes. No preemptor counts on its quota.
     stuck: bool = False
+    # Only a record on the log has this. An admission in a State is whole.
+    apart: Apart | None = None
     # The rest is for history. An admission outlasts a workload that is deleted, so it bears the name.
     kind: str = "Pod"
     name: str = ""

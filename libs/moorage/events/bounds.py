@@ -37,4 +37,5 @@ def _room_only(slots: Slots, grant: Grant) -> Slots:
         name: each for name, each in full.requests.items() if name in grant.charge or name in CONTAINER_RESOURCES
     }
     room = Shape(full.namespace, requests, full.scored, full.scored_placed, full.profile, priority=full.priority)
-    return Slots(derive(room, pod_set_name=full.pod_set_name), slots.nodes, ranks=slots.ranks, early=slots.early)
+    shape = derive(room, pod_set_name=full.pod_set_name)
+    return Slots(shape, slots.nodes, ranks=slots.ranks, early=slots.early, dropped=slots.dropped)

@@ -56,6 +56,9 @@ class Request(Work, frozen=True, kw_only=True):
 
     # Requests with the same owner reach the same scorer, which keeps them from conflicting.
     owner: str
+    # The flavor assigner's number for the owner, which then chooses the scorer in its place. The few cohort trees that
+    # have requests at one time have different numbers, so they spread evenly, as their names would not.
+    owner_number: int | None = None
     # In order of preference. None for a pod in no queue; empty when quota allows none.
     plans: tuple[Plan, ...] | None = None
     # Each flavor that is in no plan, and why. A reason that holds for the whole queue names none.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from moorage.events.admissions import Admission, Grant
 from moorage.model.topology import Spanned
+from moorage.state.dropped_slots import kept_nodes
 
 # Gives the labels of a node, or none if it has gone.
 Labels = Callable[[str], Mapping[str, str]]
@@ -23,4 +24,4 @@ def spanned(labels_of: Labels, grants: Sequence[Grant], nodes: Iterable[Iterable
 
 
 def spanned_by(labels_of: Labels, admission: Admission) -> tuple[Spanned, ...]:
-    return spanned(labels_of, admission.grants, (slots.nodes for slots in admission.slots))
+    return spanned(labels_of, admission.grants, map(kept_nodes, admission.slots))

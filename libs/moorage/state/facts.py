@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import Any, TypeVar, cast
 
 from moorage.events import accounts, decisions, devices, facts, storage
-from moorage.events.admissions import Admission
+from moorage.events.admissions import Admission, AdmissionPart
 from moorage.events.provisioning import Requested
 from moorage.events.records import Epoch, Fact, Synced, tag
 from moorage.events.reservations import Reservation
 from moorage.kinds import kind_of_id, names_controller
+from moorage.kinds.members import NO_MEMBERS, Members
 from moorage.kinds.pod_group import group_id
 from moorage.kinds.workload import Workload, WorkloadKind, WorkloadObject
 from moorage.model.budgets import Budget
@@ -66,6 +67,7 @@ class Facts:
 
         self.placements = self._table(decisions.Placement)
         self.admissions = self._table(Admission)
+        self.admission_parts = self._table(AdmissionPart)
         self.reservations = self._table(Reservation)
         self.attempts = self._table(decisions.Attempt)
         self.evictions = self._table(decisions.Eviction)
@@ -141,9 +143,9 @@ class Facts:
         """The workload of a queued pod."""
         return self.workloads.get(self.workload_ids.get(uid, ""))
 
-    def pods_of(self, id: str) -> Mapping[str, facts.Pod]:
+    def pods_of(self, id: str) -> Members:
         """The pods of a queued workload, by uid. An id that is not a workload's has none."""
-        return workload.pods if (workload := self.workloads.get(id)) else {}
+        return workload.pods if (workload := self.workloads.get(id)) else NO_MEMBERS
 
     def last_turn(self, queue: str) -> int:
         """Rises with each admission from this ClusterQueue or LocalQueue, if a policy takes turns among them."""

@@ -14,14 +14,16 @@ from msgspec.structs import force_setattr
 from sortedcontainers import SortedList
 
 from moorage.events import accounts, decisions, devices, facts, storage
-from moorage.events.admissions import Admission, usage_of
-from moorage.events.records import Fact, Record, Synced, tag
+from moorage.events.admissions import Admission, AdmissionPart, usage_of
+from moorage.events.records import Fact, Record, Synced, put, tag
 from moorage.events.reservations import Reservation
 from moorage.events.shape import Shape
 from moorage.events.work import Work
-from moorage.kinds.pods import needs_node
+from moorage.kinds.members import MembersByWorkload
+from moorage.kinds.pods import is_on_hold, needs_node
 from moorage.kinds.workload import Workload, WorkloadObject
 from moorage.model.policies import Registry
+from moorage.state.admission_parts import AdmissionParts
 from moorage.state.budgets.in_force import stated_or_inherited
 from moorage.state.devices import could_help
 from moorage.state.facts import Facts
@@ -36,6 +38,7 @@ from moorage.state.policy.guard import Policies
 from moorage.state.policy.inputs import PolicyInputs
 from moorage.state.refusals.node_changes import annotation_changes, node_changes
 from moorage.state.refusals.tracker import Change, RefusalTracker
+from moorage.state.slot_holders import pods_on_nodes
 from moorage.state.table import Index, Table
 
 # It is called with the id of a fact that has changed, and the fact that the id had before.
@@ -66,6 +69,8 @@ class State(Facts):
         self._occupancy = occupancy = Occupancy(self._notice)
         self.occupants, self.node_occupants = occupancy.occupants, occupancy.node_occupants
         self.vacant_slots, self.freed_nodes = occupancy.vacant_slots, occupancy.freed_nodes
+        self.unsettled_slots = occupancy.unsettled_slots
+        self.parts = AdmissionParts(self.admissions, self.admission_parts)
         self._pending = index = PendingIndex(
             self, self.policies, self._class_joined, self._class_emptied, self._strict_head_left
         )
@@ -82,7 +87,7 @@ class State(Facts):
         self.charges = Table[bool]()
 
         # The pods of each queued workload, its stranded pods, and the uids of all pods by the id of their owner.
-        self._workload_pods, self._stranded = Index[str, facts.Pod](), Index[str, facts.Pod]()
+        self._workload_pods, self._stranded = MembersByWorkload(), Index[str, facts.Pod]()
         self._controlled = Index[str, None]()
         # The offsets of each class's latest refusal, and of the watcher's latest answer to a binder.
         self._refused_at: dict[str, int] = {}
@@ -114,6 +119,7 @@ class State(Facts):
             decisions.Placement: self._placement_changed,
             decisions.Overdue: self._overdue_changed,
             Admission: self._admission_changed,
+            AdmissionPart: self._part_changed,
             Reservation: self._reservation_changed,
             decisions.Attempt: self._attempt_changed,
             decisions.Served: lambda id, old: self.policy_inputs.local_queue_changed(id),
@@ -210,6 +216,10 @@ class State(Facts):
     def _node_changed(self, name: str, old: facts.Node | None) -> None:
         for change in node_changes(old, self.nodes.get(name)):
             self._notice(change)
+        if (old is None or old.down) != self.is_down(name):
+            # Its terminating pods hold their slots only while it is up.
+            for uid in filter(self.workload_ids.__contains__, self.node_occupants.members(name)):
+                self._workload_pods.add(self.workload_ids[uid], uid, self.pods[uid])
 
     def _annotations_changed(self, name: str, old: facts.NodeAnnotations | None) -> None:
         for change in annotation_changes(old, self.node_annotations.get(name)):
@@ -361,8 +371,13 @@ class State(Facts):
             self._index_pods_of(uid)
         self._index_workload(uid)
 
+    def _part_changed(self, id: str, old: AdmissionPart | None) -> None:
+        if head := self.parts.head_of(id):
+            self.apply(self.offset, put(head))
+
     def _admission_changed(self, id: str, old: Admission | None) -> None:
-        admission = self.admissions.get(id)
+        if admission := self.parts.joined(id, self.admissions.get(id)):
+            self.admissions[id] = admission
         if id not in self.controllers and not (old and admission):
             # A deleted controller keeps its pods for just as long as it has an admission.
             self._index_pods_of(id)
@@ -402,8 +417,10 @@ class State(Facts):
             self._workload_pods.discard(before, uid)
         if pod and id:
             self.workload_ids[uid], pod_set = id, self.kind_of(id).pod_set_of(pod)
-            self._workload_pods.add(id, uid, pod)
         self._occupancy.put_pod(uid, occupant_of(pod, placement), id, pod_set)
+        if pod and id:
+            # This comes after its occupant, which some selections of a workload's pods read.
+            self._workload_pods.add(id, uid, pod)
         if before != id and uid in self.occupants:
             # Who may evict the pod depends on its workload, so the followers of occupants must look again.
             self.occupants.put(uid, self.occupants[uid])
@@ -435,7 +452,7 @@ class State(Facts):
             self._index_pod(id)
             return
         # A workload that was evicted is not pending again until its pods have left their nodes.
-        idle = admission is None and not any(pod.id in self.occupants or pod.on_hold for pod in pods.values())
+        idle = admission is None and not (pods and (pods_on_nodes(self.occupants, workload) or pods.where(is_on_hold)))
         asked = workload.kind.asked(workload, self.attempts.get(id, FIRST_ATTEMPT)) if idle else None
         self._pending.put(id, assemble(self, self.policies, workload, asked) if asked else None)
 

@@ -52,14 +52,14 @@ def lasts(facts: Facts, workload: Workload, default: int) -> float:
     if not (terms.max_seconds or default or terms.deadline_seconds):
         return inf
     running = runs_for(workload, default, attempt.ran_seconds if attempt else 0.0)
-    return _finite(running + max(each.grace_seconds for each in workload.objects))
+    return _finite(running + workload.longest_grace)
 
 
 def runs_for(workload: Workload, default: int, ran: float) -> float:
     """The most seconds from its start until it is stopped, if it `ran` for so long under earlier admissions."""
     # The first limit is summed over all its admissions, and Kubernetes counts the second afresh each time.
     summed = (enforced_seconds(workload.object.terms, default) or inf) - ran
-    return max(min(summed, max(each.terms.deadline_seconds or inf for each in workload.objects)), 0)
+    return max(min(summed, workload.longest_deadline), 0)
 
 
 def pod_lasts(pod: Pod) -> float:

@@ -5,13 +5,17 @@ or out of range, is given the rank of a slot that is free. Nothing records that:
 """
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import chain, count, islice
+from typing import cast
 
 from msgspec.structs import replace
 
 from moorage.events.admissions import Grant, Slots
 from moorage.events.facts import Pod
-from moorage.kinds.pods import creation_order
+from moorage.kinds.pods import creation_order, has_succeeded
+from moorage.kinds.workload import Workload, WorkloadKind
+from moorage.state.dropped_slots import is_kept, last_rank, nodes_by_rank, position_of, rank_at, slot_count
 from moorage.state.facts import Facts
 from moorage.state.occupancy import Occupant
 
@@ -20,7 +24,7 @@ def with_nodes(slots: Slots, nodes: Mapping[int, str]) -> Slots:
     """The slots on these nodes, which are given by rank."""
     ranks = tuple(sorted(nodes))
     has_gaps = bool(ranks) and ranks[-1] != len(ranks) - 1
-    return replace(slots, nodes=tuple(map(nodes.__getitem__, ranks)), ranks=ranks if has_gaps else ())
+    return replace(slots, nodes=tuple(map(nodes.__getitem__, ranks)), ranks=ranks if has_gaps else (), dropped=b"")
 
 
 def own_rank(grant: Grant, pod: Pod) -> int:
@@ -28,23 +32,54 @@ def own_rank(grant: Grant, pod: Pod) -> int:
     return pod.rank - (grant.topology.first_rank if grant.topology else 0)
 
 
+class Settled:
+    """The ranks of a pod set's slots on all but a few nodes. Each has its pod, and none of those is being deleted."""
+
+    def __init__(self, slots: Slots, unsettled: Mapping[str, Iterable[int]]) -> None:
+        """`unsettled` has those few nodes, each with its positions in the slots."""
+        self._slots = slots
+        positions = sorted(each for of_node in unsettled.values() for each in of_node if is_kept(slots, each))
+        # The node of each of the other slots, by rank.
+        self.others = {rank_at(slots, position): slots.nodes[position] for position in positions}
+        self.count = slot_count(slots) - len(positions)
+
+    def __contains__(self, rank: object) -> bool:
+        return rank not in self.others and position_of(self._slots, cast(int, rank)) is not None
+
+
 class Seating:
-    """One pod set's slots, and the ranks of those of its pods that are on nodes."""
+    """One pod set's slots, and the ranks of those of its pods that are on nodes.
+
+    With `settled`, those slots and their pods are left out of `pods` and of all the attributes, and only counted.
+    """
 
     def __init__(
-        self, facts: Facts, occupants: Mapping[str, Occupant], grant: Grant, slots: Slots, pods: Iterable[Pod]
+        self,
+        facts: Facts,
+        occupants: Mapping[str, Occupant],
+        grant: Grant,
+        slots: Slots,
+        pods: Iterable[Pod],
+        settled: Settled | None = None,
     ) -> None:
         self._facts = facts
         self._grant = grant
         self._early = slots.early
+        self._settled: Container[int] = settled or ()
+        self._settled_count = settled.count if settled else 0
         # The node of each slot, by rank.
-        self.planned = dict(zip(slots.ranks or count(), slots.nodes, strict=False))
-        self._size = grant.topology.size if grant.topology else max(grant.count, max(self.planned, default=-1) + 1)
+        self.planned = settled.others if settled else nodes_by_rank(slots)
+        # How many slots the grant is for, beside those that are settled.
+        self.wanted = grant.count - self._settled_count
+        self._size = grant.topology.size if grant.topology else max(grant.count, last_rank(slots) + 1)
         # The node of each pod, by rank, and the ranks of the pods that are being deleted.
         self.seated: dict[int, str] = {}
         self.leaving: set[int] = set()
         in_order = sorted(pods, key=lambda pod: (pod.shape.terminating, creation_order(pod)))
-        self._seat_elsewhere(self._seat_on_slots([(pod, occupants[pod.id].node) for pod in in_order]))
+        strays = self._seat_on_slots([(pod, occupants[pod.id].node) for pod in in_order])
+        # Whether any pod's node has no slot for it.
+        self.has_strays = bool(strays)
+        self._seat_elsewhere(strays)
 
     def is_late(self, rank: int) -> bool:
         return self._early is not None and rank >= self._early
@@ -65,15 +100,16 @@ class Seating:
         given, others = dict[int, Pod](), []
         for pod in pods:
             rank = own_rank(self._grant, pod)
-            if self.has_own_rank(pod) and rank not in given and (rank not in self.seated or rank in self.leaving):
+            if self.has_own_rank(pod) and rank not in given and (not self._is_seated(rank) or rank in self.leaving):
                 given[rank] = pod
             else:
                 others.append(pod)
         taken = self.seated.keys() | given.keys()
-        free = list(islice(self._free(taken, finished), max(self._grant.count - len(taken), 0)))
+        lacking = self.wanted - len(taken)
+        free = list(islice(self._free(taken, finished), lacking)) if lacking > 0 else []
         # The slot of a pod that is leaving is taken over before that of a pod that has yet to come.
         early, late = [r for r in free if not self.is_late(r)], [r for r in free if self.is_late(r)]
-        spare = (rank for rank in count() if rank not in taken and rank not in free)
+        spare = (rank for rank in count() if not (rank in taken or rank in free or rank in self._settled))
         given |= zip(chain(early, sorted(self.leaving - given.keys()), late, spare), others, strict=False)
         return given, [rank for rank in free if rank not in given]
 
@@ -83,12 +119,17 @@ class Seating:
         def key(rank: int) -> tuple[bool, bool, bool, int]:
             return rank not in staying, rank not in self.seated, rank in finished, rank
 
-        return {rank: nodes[rank] for rank in sorted(nodes, key=key)[: self._grant.count]}
+        return {rank: nodes[rank] for rank in sorted(nodes, key=key)[: self.wanted]}
 
     def _free(self, taken: Container[int], finished: Container[int]) -> Iterator[int]:
         """The ranks that no pod has, the likeliest to be wanted first."""
-        ranks = chain(self.planned, (rank for rank in range(self._size) if rank not in self.planned))
+        has_gaps = len(self.planned) + self._settled_count < self._size or self._grant.topology
+        gaps = (r for r in range(self._size if has_gaps else 0) if not (r in self.planned or r in self._settled))
+        ranks = chain(self.planned, gaps)
         return iter(sorted((rank for rank in ranks if rank not in taken), key=finished.__contains__))
+
+    def _is_seated(self, rank: int) -> bool:
+        return rank in self.seated or rank in self._settled
 
     def _seat(self, rank: int, pod: Pod, node: str) -> None:
         self.seated[rank] = node
@@ -119,9 +160,9 @@ class Seating:
         others = []
         for pod, node in pods:
             rank = own_rank(self._grant, pod)
-            if not self.has_own_rank(pod) or (rank in self.seated and not pod.shape.terminating):
+            if not self.has_own_rank(pod) or (self._is_seated(rank) and not pod.shape.terminating):
                 others.append((pod, node))
-            elif not (pod.shape.terminating and (rank in self.planned or rank in self.seated)):
+            elif not (pod.shape.terminating and (rank in self.planned or self._is_seated(rank))):
                 self._seat(rank, pod, node)
         if not others:
             return
@@ -147,8 +188,20 @@ class Seating:
                 yield (layer, rank // each.size), self._labels(node)[: topology.levels.index(each.topology) + 1]
 
 
-def finished_ranks(facts: Facts, workload_id: str, grant: Grant) -> set[int]:
+class FinishedRanks:
     """The ranks of the pod set's pods that have succeeded, and are still there."""
-    workload = facts.workloads[workload_id]
-    done = (pod for pod in workload.pods.values() if pod.phase == "Succeeded")
-    return {own_rank(grant, pod) for pod in done if workload.kind.pod_set_of(pod) == grant.pod_set_name}
+
+    def __init__(self, workload: Workload, grant: Grant) -> None:
+        self._workload, self._grant = workload, grant
+
+    def __contains__(self, rank: object) -> bool:
+        first = self._grant.topology.first_rank if self._grant.topology else 0
+        return (self._grant.pod_set_name, cast(int, rank) + first) in self._succeeded
+
+    @cached_property
+    def _succeeded(self) -> Container[tuple[str, int]]:
+        return self._workload.pods.by(_succeeded_as, self._workload.kind)
+
+
+def _succeeded_as(kind: WorkloadKind, pod: Pod) -> tuple[str, int] | None:
+    return (kind.pod_set_of(pod), pod.rank) if has_succeeded(pod) else None

@@ -26,6 +26,7 @@ from moorage.events.records import Fact, tag
 from moorage.events.reservations import Reservation
 from moorage.kinds import CONTROLLER_TAG, kind_of
 from moorage.kinds.pod_group import POD, POD_GROUP
+from moorage.kinds.pods import has_succeeded, is_unfinished
 from moorage.kinds.workload import WorkloadObject
 from moorage.state.domains import spanned_by
 from moorage.state.fold import State
@@ -62,9 +63,9 @@ def _pod(state: State, old: Pod | None, new: Pod | None) -> Iterator[News]:
         about, outcome = heading(state, pod), POD.outcome(pod)
         started = None if pod.started is None else audit.moment(pod.started)
         yield audit.Finished, audit.Ending(**about, outcome=outcome, node=pod.node, started_at=started)
-        members = state.pods_of(about["workload"].uid).values()
-        if about["workload"].kind == POD_GROUP.name and all(member.finished for member in members):
-            if outcome == "Succeeded" and sum(each.phase == "Succeeded" for each in members) < pod.terms.group_size:
+        members = state.pods_of(about["workload"].uid)
+        if about["workload"].kind == POD_GROUP.name and not members.where(is_unfinished):
+            if outcome == "Succeeded" and len(members.where(has_succeeded)) < pod.terms.group_size:
                 outcome = "Failed"
             about["pod"] = None
             yield audit.Finished, audit.Ending(**about, outcome=outcome)

@@ -76,7 +76,7 @@ class Translator:
         if record.tag == _REFUSAL:
             news += self._refusals.of_class(record.id, old)
         elif meaning := MEANINGS.get(record.tag):
-            news += meaning(state, old, record.fact)
+            news += meaning(state, old, state.tables[record.tag].get(record.id))
         if news:
             yield from sorted(self._events(news, offset), key=lambda event: event.id)
 

@@ -82,6 +82,7 @@ class Binder(Core[ToBinder | Written]):
         self._placer.cluster.sync()
         self._ledger.sync(now)
         self._txn.folded()
+        self._admissions.folded()
         self._claim_users.sync()
         self._proposals.receive([each for each in inbox if isinstance(each, _ANSWERS)])
         for message in inbox:

@@ -14,6 +14,7 @@ from moorage.state.lifecycle import is_evicting, is_reservation
 from moorage.state.occupancy import Occupant
 
 F = TypeVar("F", bound=Fact)
+_ADMISSION = tag(Admission)
 
 
 class Transaction:
@@ -28,7 +29,8 @@ class Transaction:
         self._checked_at = cluster.surprises, cluster.profiles.version
 
     def put(self, fact: Fact) -> None:
-        record = put(bounded_admission(fact) if isinstance(fact, Admission) else fact)
+        is_whole = isinstance(fact, Admission) and not self._state.parts.can_stay_apart(fact)
+        record = put(bounded_admission(cast(Admission, fact)) if is_whole else fact)
         self._records[record.tag, record.id] = record
 
     def delete(self, kind: type[Fact], id: str) -> None:
@@ -97,7 +99,10 @@ class Transaction:
         """Deletions come last. A reader that stops midway must not see room or quota as free if it is taken again."""
         if not self._records:
             return []
-        records, self._records = list(self._records.values()), {}
+        records: list[Record] = []
+        for record in self._records.values():
+            records += self._state.parts.records(record) if record.tag == _ADMISSION else (record,)
+        self._records = {}
         return sorted(records, key=lambda record: record.fact is None)
 
     def folded(self) -> None:

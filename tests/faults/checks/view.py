@@ -1,5 +1,6 @@
 """What one moment of the log means: who takes up room and quota, and who is pending."""
 
+from base64 import b64decode
 from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import cached_property
@@ -74,6 +75,28 @@ def amounts_of(admission):
     return +amounts
 
 
+def whole(admission, parts):
+    """With what its record leaves to its parts, and without the slots that it has dropped."""
+    id, slots = admission["id"], admission.get("slots", [])
+    if (apart := admission.get("apart")) is not None:
+        paged = [uid for page in range(apart.get("pages", 0)) for uid in parts[f"{id}#{page}"]["succeeded"]]
+        if dropped := apart.get("dropped"):
+            pairs = zip(parts[f"{id}#slots"]["slots"], dropped, strict=True)
+            slots = [each | {"dropped": bits} for each, bits in pairs]
+        admission = admission | {"apart": None, "succeeded": paged + list(admission.get("succeeded", []))}
+    if not any("dropped" in each for each in slots):
+        return admission
+    return admission | {"slots": list(map(_kept, slots))}
+
+
+def _kept(slots):
+    bits = int.from_bytes(b64decode(slots.get("dropped", "")), "little")
+    ranked = zip(slots.get("ranks") or range(len(slots["nodes"])), slots["nodes"], strict=True)
+    kept = dict(each for at, each in enumerate(ranked) if not bits >> at & 1)
+    rest = {name: each for name, each in slots.items() if name != "dropped"}
+    return rest | {"nodes": list(kept.values()), "ranks": list(kept)}
+
+
 def usage(admissions):
     """By ClusterQueue and quota key."""
     used = Counter()
@@ -106,6 +129,7 @@ class View:
         self.nodes, self.pods, self.jobs = facts["node"], facts["pod"], facts["job"]
         self.placements, self.admissions, self.evictions = facts["placement"], facts["admission"], facts["eviction"]
         self.overdue = facts["overdue"]
+        self.admissions |= {id: whole(each, facts["admission-part"]) for id, each in self.admissions.items()}
 
     def without(self, ids):
         """As if these had not been placed or admitted."""

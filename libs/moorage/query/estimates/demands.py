@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from moorage.config.placing import placer_for
 from moorage.config.settings import Settings
 from moorage.events import accounts, decisions, facts
-from moorage.events.admissions import Admission, Grant
+from moorage.events.admissions import Admission, AdmissionPart, Grant
 from moorage.events.provisioning import Requested
 from moorage.events.records import Epoch, Record, Synced, tag
 from moorage.events.reservations import Reservation
@@ -40,6 +40,7 @@ from moorage.state.policy.guard import only
 # The facts about work and about decisions. All the others describe the cluster itself.
 _LEFT_OUT = {
     CONTROLLER_TAG,
+    tag(AdmissionPart),
     *map(tag, (Epoch, Synced, Admission, Reservation, Requested, facts.Pod, facts.FailedCreate, facts.ResourceQuota)),
     *map(tag, (decisions.Placement, decisions.Attempt, decisions.Eviction, decisions.Overdue, decisions.Refusal)),
 }

@@ -90,7 +90,7 @@ def labels_of(workload: Workload) -> Mapping[str, str]:
 
 def _speaker(workload: Workload) -> WorkloadObject | None:
     """The first pod speaks for a group even after it has finished, so that its labels do not change as it runs."""
-    return workload.controller or min(workload.pods.values(), key=creation_order, default=None)
+    return workload.controller or workload.pods.least(creation_order)
 
 
 def _total(parts: Iterable[tuple[Mapping[str, int], int]]) -> Mapping[str, int]:

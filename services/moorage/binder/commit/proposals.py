@@ -53,6 +53,11 @@ class Proposals:
             self._ledger.forget(id)
             self._ready.put_back(id)
         self._accepted.clear()
+        for each in proposals:
+            # A workload is deferred a second time only once its nomination has gone unanswered and been repeated.
+            earlier = self._deferred.items.get(each.workload) if isinstance(each, Deferred) else None
+            if earlier and self._state.unanswered(earlier[1]):
+                self._ready.rouse(earlier[0].cluster_queue)
         self._has_news |= self._ready.update() or bool(proposals)
         self._ready.take_changed_heads()
         self._proposals.take_answered()

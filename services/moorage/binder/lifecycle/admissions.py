@@ -3,7 +3,6 @@
 `state.lifecycle` defines the phases and their deadlines. This file decides when to look at an admission, and acts.
 """
 
-from collections.abc import Mapping
 from math import inf
 
 from msgspec.structs import replace
@@ -20,8 +19,7 @@ from moorage.binder.timers import Timers
 from moorage.binder.transaction import Transaction
 from moorage.config.settings import Settings
 from moorage.events.admissions import RAN_TOO_LONG, Admission
-from moorage.events.facts import Pod
-from moorage.kinds.pods import needs_node
+from moorage.kinds.pods import is_staying
 from moorage.kinds.workload import Workload
 from moorage.placement.placer import Placer
 from moorage.quota.ledger import Ledger
@@ -32,7 +30,8 @@ from moorage.state.budgets.in_force import applied_to, limit_of, queues_of
 from moorage.state.fold import State
 from moorage.state.lifecycle import Deadline
 from moorage.state.occupancy import workload_of_slot
-from moorage.state.slot_holders import pods_on_nodes
+from moorage.state.pending.unplaced import pods_to_place
+from moorage.state.slot_holders import OnNodes, pods_on_nodes
 from moorage.state.table import take_all
 
 # How long a victim that was late to leave stays out of its queue, so that its preemptor has the first turn.
@@ -65,10 +64,13 @@ class Admissions:
         self.timers = Timers()
         self.overdue_timers = self._overdue.timers
 
+    def folded(self) -> None:
+        """Forgets the quota that the last step assumed, since its records are in the State now."""
+        self._charging.folded()
+
     def catch_up(self, now: float) -> bool:
         """Records what has happened without the binder. If it returns True, that must be committed first."""
         state = self._state
-        self._charging.folded()
         self._due |= self._workloads.take()
         if take_all(self._queues):
             self._due |= dict.fromkeys(id for id in state.workloads if id not in state.pending)
@@ -129,17 +131,15 @@ class Admissions:
             self._budgets.assume_growth(outcome)
             self._txn.put(outcome)
 
-    def _wind_down(self, workload: Workload, admission: Admission, on_nodes: Mapping[str, list[Pod]]) -> Admission:
+    def _wind_down(self, workload: Workload, admission: Admission, on_nodes: OnNodes) -> Admission:
         """An evicted workload gives its quota back pod by pod."""
         changed = self._charging.resized(workload, admission, on_nodes)
-        stuck = bool(on_nodes) and all(pod.id in self._state.overdue for pods in on_nodes.values() for pod in pods)
+        stuck = bool(on_nodes) and all(uid in self._state.overdue for pods in on_nodes.values() for uid in pods)
         if changed is admission and stuck == admission.stuck and not admission.unplaced:
             return admission
         return replace(lifecycle.without_slots(changed), stuck=stuck)
 
-    def _run(
-        self, workload: Workload, admission: Admission, on_nodes: Mapping[str, list[Pod]], now: float
-    ) -> Admission | Deadline:
+    def _run(self, workload: Workload, admission: Admission, on_nodes: OnNodes, now: float) -> Admission | Deadline:
         state, kind = self._state, workload.kind
         if lifecycle.has_victims(admission):
             started = self._reservations.advance(admission, now)
@@ -155,7 +155,7 @@ class Admissions:
         if (priority := state.queue_priority(workload.object)) not in (None, changed.priority):
             changed = replace(changed, priority=priority)
         deadline = lifecycle.next_deadline(state, self._queueing, workload, changed)
-        has_arrivals = any(uid not in state.occupants and needs_node(pod) for uid, pod in workload.pods.items())
+        has_arrivals = pods_to_place(state.occupants, workload)
         if has_arrivals and changed.slots and lifecycle.may_run(changed) and not (deadline and deadline.at <= now):
             if isinstance(placed := self._arriving.place(workload, changed, now), Deadline):
                 return placed
@@ -177,19 +177,19 @@ class Admissions:
         """Pods that outlive their Job may otherwise run for ever, but a budget has covered only their limit."""
         if not (applied_to(self._state, *queues_of(admission)) and lifecycle.may_run(admission)):
             return None
-        if all(pod.shape.terminating for pod in workload.living):
+        if not workload.pods.where(is_staying):
             return None
         end = limit_of(self._state, workload, admission).end / 1000
         if now < end < inf:
             self.timers.set(workload.id, end)
         return Deadline(end, RAN_TOO_LONG, "It has run for as long as its budget covered") if end <= now else None
 
-    def _resized(self, workload: Workload, admission: Admission, on_nodes: Mapping[str, list[Pod]]) -> Admission:
+    def _resized(self, workload: Workload, admission: Admission, on_nodes: OnNodes) -> Admission:
         """Makes its quota and its slots follow its pods."""
-        changed = following_pods(self._state, self._charging.resized(workload, admission, on_nodes), on_nodes)
-        if succeeded := workload.kind.succeeded(workload):
+        changed = following_pods(self._state, workload, self._charging.resized(workload, admission, on_nodes))
+        if succeeded := workload.kind.succeeded(workload, besides=admission.succeeded):
             # No group has more members than this, and an admission must fit in one record.
-            changed = replace(changed, succeeded=tuple(dict.fromkeys(admission.succeeded + succeeded))[:LARGEST_GANG])
+            changed = replace(changed, succeeded=(admission.succeeded + succeeded)[:LARGEST_GANG])
         # A log that was rolled back may have lost the commit that placed the pods.
         return lifecycle.with_pods_placed(changed) if on_nodes and not lifecycle.has_placed_pods(changed) else changed
 

@@ -1,7 +1,7 @@
 """One operator for every kind that has an adapter. It makes an object's pods itself, with no Jobs between."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from moorage.model.adapters import Adapter, OperatorObject
@@ -30,6 +30,21 @@ class _Progress:
     # By rank, how many of its pods have succeeded. Then the ranks that need no more.
     succeeded: Counter[int] = field(default_factory=Counter)
     done: set[int] = field(default_factory=set)
+    # The stage's size and group size when groups were last counted, how many ranks of each were done, how many groups
+    # were whole, and the ranks that have been done since.
+    _counted_for: tuple[int, int] | None = None
+    _done_in: Counter[int] = field(default_factory=Counter)
+    _whole: int = 0
+    _uncounted: list[int] = field(default_factory=list)
+
+    def finish(self, ranks: Iterable[int]) -> None:
+        self._uncounted += (fresh := [rank for rank in ranks if rank not in self.done])
+        self.done.update(fresh)
+
+    def restart(self) -> None:
+        self.succeeded.clear()
+        self.done.clear()
+        self._counted_for = None
 
     def free_ranks(self, stage: Stage) -> Iterator[int]:
         holders = (*self.active, *(self.terminating if stage.pod_set.replaces_late else ()))
@@ -37,8 +52,14 @@ class _Progress:
         return (rank for rank in range(stage.pod_set.size) if rank not in taken)
 
     def groups_done(self, stage: Stage) -> int:
-        counts = Counter(rank // stage.group_size for rank in self.done if rank < stage.pod_set.size)
-        return sum(count == stage.group_size for count in counts.values())
+        size, group_size = sizes = stage.pod_set.size, stage.group_size
+        if sizes != self._counted_for:
+            self._counted_for, self._done_in, self._whole, self._uncounted = sizes, Counter(), 0, list(self.done)
+        for group in (rank // group_size for rank in self._uncounted if rank < size):
+            self._done_in[group] += 1
+            self._whole += self._done_in[group] == group_size
+        self._uncounted.clear()
+        return self._whole
 
 
 @dataclass(slots=True)
@@ -105,7 +126,7 @@ class Operator(PodController[OperatorObject]):
             progress.terminating.add(name)
         elif was_active and pod.status.phase == "Succeeded" and 0 <= rank < stage.pod_set.size:
             progress.succeeded[rank] += 1
-            progress.done.update([rank] if progress.succeeded[rank] >= stage.runs(rank) else ())
+            progress.finish([rank] if progress.succeeded[rank] >= stage.runs(rank) else ())
 
     def sync(self, owner: OperatorObject) -> None:
         key, operated = key_of(owner), self.store.operated
@@ -152,7 +173,7 @@ class Operator(PodController[OperatorObject]):
             for group in sorted(idle, key=lambda group: -counts[group])[
                 : (stage.pod_set.size - stage.pod_set.left) // size
             ]:
-                progress.done.update(range(group * size, (group + 1) * size))
+                progress.finish(range(group * size, (group + 1) * size))
 
     def _shrink(self, owner: OperatorObject, run: _Run, replicas: int) -> None:
         """Deletes the pods that a changed spec has no place for."""
@@ -169,8 +190,7 @@ class Operator(PodController[OperatorObject]):
                 progress = by_name[stage.pod_set.name]
                 if restarts and not any(each.done for each in stage.pod_set.rule.count):
                     self._delete(owner, list(progress.ranks))
-                    progress.succeeded.clear()
-                    progress.done.clear()
+                    progress.restart()
                 else:
                     self._delete(owner, list(progress.active))
 
