@@ -74,6 +74,24 @@ def strand_a_pod(cluster):
     cluster.api.delete("Node", "dead")
 
 
+def run_a_large_group(cluster):
+    """Once one of its pods has succeeded, its admission keeps its slots in a part."""
+    cluster.create(*queue("large", 33), node("roomy", 33, {"size": "big"}))
+    labels = {QUEUE_LABEL: "large", "moorage.dev/pod-group-name": "large"}
+    names = [f"large-{index}" for index in range(33)]
+    for name in names:
+        member = pod(name, nodeSelector={HOSTNAME: "roomy"})
+        member["metadata"] |= {"labels": labels, "annotations": {"moorage.dev/pod-group-total-count": "33"}}
+        cluster.create(member)
+    cluster.wait(lambda: all(map(cluster.node_of, names)), "the group to be bound")
+    done = cluster.api.get("Pod", names[0]) | {"status": {"phase": "Succeeded"}}
+    cluster.api.request("PUT", f"/api/v1/namespaces/default/pods/{names[0]}/status", done)
+    usage = lambda: cluster.api.get("ClusterQueue", "large").get("status", {}).get("flavorsUsage")  # noqa: E731
+    cluster.wait(lambda: usage() and usage()[0]["resources"][0]["total"] == "32", "its quota to be given back")
+    cluster.api.delete_all("Pod")
+    cluster.api.delete("Node", "roomy")
+
+
 def restore_an_account(cluster):
     """A ClusterQueue's status knows of spending that the log does not, as after a loss of log."""
     spec = {"budgets": [{"cost": 5, "period": "Month"}]}
@@ -108,6 +126,7 @@ def play(cluster):
     cluster.api.delete_all("Pod")
 
     strand_a_pod(cluster)
+    run_a_large_group(cluster)
     restore_an_account(cluster)
     cluster.create(pod("notebook", **claims.using("gpu")))
     cluster.wait_bound("notebook")

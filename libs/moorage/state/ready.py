@@ -51,7 +51,7 @@ class ReadyQueue:
         self._state = state
         self._feeds = state.pending.follow(), state.active_refusals.follow(), state.queues.local_queue_keys.follow()
         self._eased = state.eased_refusals.follow()
-        self._sleepers = Sleepers(state, quota)
+        self._sleepers = Sleepers(state, quota, self._awake_heads)
         self._members: dict[str, PendingWorkload] = {}
         self._classes: dict[str, _Class] = {}
         # The head of each class of pods in no queue.
@@ -69,6 +69,13 @@ class ReadyQueue:
 
     def update(self) -> bool:
         """Catches up with the State, and returns whether the order may have changed."""
+        has_changed = self.follow()
+        for class_key in (due := self._sleepers.update()):
+            self._update_class_head(class_key)
+        return has_changed or bool(due)
+
+    def follow(self) -> bool:
+        """The first half of `update`, which leaves open who is due. Work can be put back after it."""
         ids, class_keys, local_queues = (feed.take() for feed in self._feeds)
         for id in ids:
             self._refresh(id)
@@ -77,15 +84,14 @@ class ReadyQueue:
             self._sort()
         for class_key in class_keys:
             self._update_class_head(class_key)
-        for class_key in (due := self._sleepers.update()):
-            self._update_class_head(class_key)
         for id in local_queues:
             # The id of a group begins with its ClusterQueue.
             queue = local.spec.cluster_queue if (local := self._state.local_queues.get(id)) else id.partition("|")[0]
             if order := self.queues.get(queue):
                 order.rekey(id)
                 self._update_queue_head(queue)
-        return bool(ids or class_keys or due or local_queues)
+            self._sleepers.reordered(queue)
+        return bool(ids or class_keys or local_queues)
 
     def take_woken(self) -> list[str]:
         """For the binder, straight after `update`: the keys of the eased refusals that it is to clear."""
@@ -96,6 +102,14 @@ class ReadyQueue:
                 lambda w: self.head(w.cluster_queue) is w,
             )
         )
+
+    def rouse(self, cluster_queue: str) -> None:
+        """For the binder, before `update`, if work of this queue has long been deferred.
+
+        Which queues of a crowd are called depends on who has a plan, and so a little on each service's clock. The
+        flavor assigner may thus be waiting for a sleeper that is not due here. So all that could start are woken.
+        """
+        self._sleepers.rouse(cluster_queue)
 
     def first_unqueued(self) -> PendingWorkload | None:
         if self._unsorted:
@@ -137,6 +151,12 @@ class ReadyQueue:
         if not (self._unqueued or self._head_of):
             return False
         return any(self._ready_since(other) <= offset for other in self._ahead(workload, deferred_to))
+
+    def _awake_heads(self) -> Iterator[PendingWorkload]:
+        """The first workload of each queue that is ready without being woken."""
+        for order in self.queues.values():
+            heads = (self._members[key.id] for key in order)
+            yield from islice((each for each in heads if each.class_key not in self._state.eased_refusals), 1)
 
     def _ahead(self, workload: PendingWorkload, deferred_to: DeferredTo) -> Iterator[PendingWorkload]:
         """Deferred work is left out if it may be waiting for this very workload, since neither would ever go."""
@@ -224,6 +244,8 @@ class ReadyQueue:
         if (queue := members.queue) is None:
             _replace(self._unqueued, old.node_order if old else None, new.node_order if new else None)
             return
+        if not eased:
+            self._sleepers.reordered(queue)
         keys = self._state.queues.local_queue_keys
         order = self.queues.get(queue) or self.queues.setdefault(queue, SortedQueue(keys))
         if old:

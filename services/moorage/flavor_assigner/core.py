@@ -8,6 +8,7 @@ from moorage.events.work import Deferred, Nomination, PolicyFailures, Refused, R
 from moorage.flavor_assigner.assumed import AssumedPlans
 from moorage.flavor_assigner.cycle import Cycle
 from moorage.flavor_assigner.estimating import Estimating
+from moorage.flavor_assigner.owners import Owners
 from moorage.quota.cohort_tree import Tree
 from moorage.quota.headroom import Headroom
 from moorage.quota.ledger import Ledger
@@ -33,6 +34,7 @@ class FlavorAssigner(Core[Nomination]):
         self._edits = [each.follow() for each in (state.cluster_queues, state.cohorts, state.flavors, state.topologies)]
         self._nominated = InFlight[Nomination](state)
         self._requested = InFlight[Request](state)
+        self._owners = Owners()
         self._estimating = Estimating(state, settings) if settings.observed else None
 
     def step(self, now: float, inbox: Sequence[Nomination]) -> Step:
@@ -50,6 +52,10 @@ class FlavorAssigner(Core[Nomination]):
                 # If the workload was nominated before, its request may have been lost, so it starts afresh.
                 self._withdraw(workload)
                 changed[workload.cluster_queue] = None
+        # Who is due depends on the work that has just been put back, so this comes after that.
+        self._ready.update()
+        if take_all(self._edits):
+            changed |= dict.fromkeys(self._ready.queues)
         changed |= self._ready.take_changed_heads()
         if not self._nominated.items:
             return []
@@ -78,16 +84,15 @@ class FlavorAssigner(Core[Nomination]):
     def _catch_up(self, now: float) -> dict[str, None]:
         """Reads what the log has changed. Returns the ClusterQueues whose cohort trees may be able to make progress."""
         self._committed.sync(now)
-        self._ready.update()
+        self._ready.follow()
         self._assumed.ledger.sync(now)
         self._nominated.take_answered()
         changed: dict[str, None] = {}
         for workload, _ in self._requested.take_answered():
+            self._owners.answered(workload.id)
             self._assumed.remove(workload)
             self._ready.put_back(workload.id)
             changed[workload.cluster_queue] = None
-        if take_all(self._edits):
-            changed |= dict.fromkeys(self._ready.queues)
         return changed
 
     def _reopen(self, trees: Container[Tree]) -> None:
@@ -96,14 +101,19 @@ class FlavorAssigner(Core[Nomination]):
         Nothing is assumed for such a request, so work behind it would otherwise take what has been freed.
         """
         freed_at, sent = self._state.refusal_tracker.freed_at, self._requested.items.values()
+        reopened = False
         for workload, request in list(takewhile(lambda each: each[1].offset < freed_at, sent)):
             if not request.plans and self._committed.queue(workload.cluster_queue).tree in trees:
                 self._withdraw(workload)
                 self._nominated.add(Nomination(workload=workload.id, attempt=workload.attempt, offset=request.offset))
+                reopened = True
+        if reopened:
+            self._ready.update()
 
     def _withdraw(self, workload: PendingWorkload) -> None:
         if workload.id in self._requested.items:
             self._requested.remove(workload.id)
+            self._owners.answered(workload.id)
             self._assumed.remove(workload)
             self._ready.put_back(workload.id)
 
@@ -118,6 +128,7 @@ class FlavorAssigner(Core[Nomination]):
                 attempt=workload.attempt,
                 offset=state.offset,
                 owner=owner,
+                owner_number=self._owners.number(owner, workload.id),
                 plans=assignment.plans,
                 passed_over=assignment.passed_over,
                 shortfalls=assignment.shortfalls,

@@ -5,6 +5,7 @@ least size does not fit, nothing in the branch does, and it is not looked at aga
 """
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from moorage.state.pending_workload import PendingWorkload
@@ -16,6 +17,8 @@ Fits = Callable[[Size, PendingWorkload], bool]
 
 # A branch is rebuilt once one side has more than this part of its workloads.
 _LOPSIDED = 0.75
+# More entries than this make one cell, since it would take too long to sort them at every change.
+_MOST_DIVIDED = 128
 
 
 class Entry(NamedTuple):
@@ -23,6 +26,15 @@ class Entry(NamedTuple):
     order: Any
     size: Size
     workload: PendingWorkload
+
+
+class Cell(NamedTuple):
+    """Sums up some entries."""
+
+    least: Size
+    # The earliest in the default order, which may evict whatever any of the others may.
+    senior: PendingWorkload
+    first: Entry
 
 
 class _Leaf:
@@ -56,7 +68,6 @@ class _Branch:
         self.count: int = low.count + high.count
         self.first: Entry = low.first if low.first.order < high.first.order else high.first
         self.least: Size = tuple(map(min, low.least, high.least))
-        # The earliest in the default order, which may evict whatever any of the others may.
         is_low = low.senior.node_order.default < high.senior.node_order.default
         self.senior: PendingWorkload = low.senior if is_low else high.senior
 
@@ -77,6 +88,18 @@ class SizeIndex:
         assert self._root
         return self._root.least
 
+    def cells(self, most: int) -> list[Cell]:
+        """Divides the entries into no more than so many sets, each of similar sizes.
+
+        The sets depend only on the entries, and not on the shape of the tree, which differs from service to service.
+        """
+        assert self._root
+        if self._root.count > _MOST_DIVIDED:
+            return [Cell(self._root.least, self._root.senior, self._root.first)]
+        entries = sorted(_entries(self._root), key=attrgetter("size", "order"))
+        step = -(-len(entries) // most)
+        return [_cell(entries[start : start + step]) for start in range(0, len(entries), step)]
+
     def reconsider(self) -> None:
         """Call this whenever a size that did not fit may have come to."""
         self._round += 1
@@ -88,7 +111,8 @@ class SizeIndex:
         assert self._root
         self._root = _without(self._root, entry)
 
-    def first(self, fits: Fits) -> Entry | None:
+    def first(self, fits: Fits, skip: Callable[[Entry], bool] | None = None) -> Entry | None:
+        """An entry that is skipped stays out until the next `reconsider`."""
         best: Entry | None = None
         now = self._round
 
@@ -96,7 +120,7 @@ class SizeIndex:
             nonlocal best
             if tree.ruled_out == now or (best and best.order < tree.first.order):
                 return
-            if not fits(tree.least, tree.senior):
+            if (skip and isinstance(tree, _Leaf) and skip(tree.first)) or not fits(tree.least, tree.senior):
                 tree.ruled_out = now
             elif isinstance(tree, _Leaf):
                 best = tree.first
@@ -119,6 +143,12 @@ class SizeIndex:
         for entry in found:
             self.add(entry)
         return found
+
+
+def _cell(entries: list[Entry]) -> Cell:
+    least = tuple(map(min, zip(*(each.size for each in entries), strict=True)))
+    senior = min((each.workload for each in entries), key=attrgetter("node_order.default"))
+    return Cell(least, senior, min(entries, key=attrgetter("order")))
 
 
 def _spread(amounts: tuple[int, ...]) -> float:
