@@ -20,6 +20,7 @@ from moorage.quota.provisioning import is_behind_requests
 from moorage.quota.steps import BUDGETS, RAN_OUT, OutOfSteps, Steps, budget_of
 from moorage.solver.domain_search import fit
 from moorage.solver.domain_victims import DomainVictimSearch
+from moorage.solver.emptying import move_to_later_node
 from moorage.solver.gang import Gang
 from moorage.solver.groups import Groups
 from moorage.solver.reserved_room import ReservedRoom
@@ -104,7 +105,9 @@ class QueuedSearch:
             if not plan.victims:
                 if is_behind_requests(self.placer.cluster.state, self.workload, gang.grants) and gang.can_provision:
                     return gang.solution()
-                found = gang.solution() if self._fit(gang) or gang.can_provision else None
+                if (fits := self._fit(gang)) and self._room:
+                    move_to_later_node(gang, self._room)
+                found = gang.solution() if fits or gang.can_provision else None
                 if will_assume:
                     gang.hand_over()
                 return found

@@ -38,7 +38,7 @@ def score(
     if not (cluster.resources.extended or cluster.has_devices):
         return None
     patterns, resources = profile.accelerators, cluster.resources
-    asked = [each for each in shape.requests if "/" in each and _is_accelerator(each, patterns)]
+    asked = _asked(shape, patterns)
     demands = [resources.demand(resource, shape.requests[resource]) for resource in asked]
     if not (demands or of_devices):
         demands = cluster.table.remember((PACKING, patterns), lambda: _keeping_off(cluster, patterns))
@@ -54,6 +54,17 @@ def score(
         demands = [*demands, kernel.Demand(cluster.table.reals(), devices.inventory.equipped, 0)]
     stranding = devices.stranding(shape, of_devices.need if of_devices else None)
     return kernel.LeastStranding(stranding, demands, UNLISTED, stated)
+
+
+def packed_alone(profile: Profile, shape: Shape, scores: Mapping[str, tuple[kernel.Score, int]]) -> list[str]:
+    """The accelerators by which the pod is packed. Empty if anything that a user stated ranks its nodes too."""
+    ranking = (name for name, (each, _) in scores.items() if not isinstance(each, kernel.Constant))
+    is_alone = PACKING in scores and not any(_is_stated(name, profile, shape) for name in ranking)
+    return _asked(shape, profile.accelerators) if is_alone else []
+
+
+def _asked(shape: Shape, patterns: tuple[str, ...]) -> list[str]:
+    return [each for each in shape.requests if "/" in each and _is_accelerator(each, patterns)]
 
 
 def _keeping_off(cluster: Cluster, patterns: tuple[str, ...]) -> list[kernel.Demand]:

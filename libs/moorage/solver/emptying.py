@@ -1,0 +1,35 @@
+"""Packs a Backfill queue's small work by time as well as by room.
+
+A large workload waits for whole nodes. A long pod beside short ones keeps their node from emptying, while beside other
+long ones it costs nothing. So of the nodes that packing rates highest, a lone pod takes the one whose emptying it puts
+off the least.
+"""
+
+from moorage.placement.plugins.packing import packed_alone
+from moorage.solver.gang import Gang
+from moorage.state.outlook import Outlook
+
+# The ranking is exact only for so many nodes. The spares after them are drawn from further down.
+_CANDIDATES = 8
+
+
+def move_to_later_node(gang: Gang, outlook: Outlook) -> None:
+    """For a gang that has been placed. A user's preference counts for more, so a pod with any stays where it is."""
+    placer, shape = gang.placer, gang.pods[0].flavored if len(gang.pods) == 1 else None
+    if not (shape and gang.spares and gang.workload.cluster_queue in placer.cluster.state.backfill_queues):
+        return
+    program = placer.program(shape)
+    if program.demand or not (accelerators := packed_alone(program.profile, shape, program.scores)):
+        return
+    nodes, end = [gang.layout[0], *gang.spares], outlook.now + gang.workload.lasts
+
+    def put_off(node: str) -> tuple[bool, float]:
+        here = placer.cluster.node_occupants.members(node).items()
+        using = (id for id, each in here if id not in gang.occupants and any(map(each.requests.get, accelerators)))
+        empties = max(filter(None, map(outlook.leaves_by, using)), default=None)
+        return (True, 0.0) if empties is None else (False, 0.0 if end <= empties else end - empties)
+
+    if (best := min(nodes[:_CANDIDATES], key=put_off)) != nodes[0]:
+        gang.pop()
+        gang.put(0, best)
+        gang.spares = tuple(each for each in nodes if each != best)
