@@ -46,6 +46,7 @@ def _fill(info):
     return {
         inspect.AnyType: {"any": [1]},
         inspect.StrType: 'a/"é"\n船',
+        inspect.BytesType: b"\x00\xff",
         inspect.IntType: 2**62 + 1,
         inspect.FloatType: 0.1,
         inspect.BoolType: True,

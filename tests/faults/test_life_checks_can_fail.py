@@ -18,6 +18,7 @@ from moorage.quota.cohort_tree import Queue
 from moorage.simulator.cluster import kubelet
 from moorage.state import lifecycle
 from moorage.state.facts import Facts
+from moorage.state.slot_holders import Holders
 from moorage.watcher import pods, work
 from tests.faults.kubernetes import Client
 from tests.faults.scenes import broken_in_scene, restart
@@ -103,14 +104,15 @@ HANGING_VICTIM = cluster(
     pod("victim", queue="q", meta={"annotations": {HANGS: "for ever"}}),
     pod("preemptor", queue="q", namespace=NAMESPACE, **HIGH),
 )
+NO_OCCUPANTS = frozenset()
 # By what goes wrong: the objects, the acts, what is patched, and the invariant that must then break.
 CASES = {
-    "a resize is free": (ONE_JOB, [resize], (Charging, "_excesses", lambda *_: ()), "charged"),
+    "a resize is free": (ONE_JOB, [resize], (Charging, "_beyond", lambda *_, **how: {}), "charged"),
     "an orphan is free": (ONE_JOB, [disown], (work, "with_membership", lambda state, pod, *_: pod), "charged"),
     "a predecessor's quota goes early": (
         PREEMPTION,
         [],
-        (charging, "holders", lambda *_: []),
+        (charging, "Holders", lambda facts, occupants, *rest: Holders(facts, NO_OCCUPANTS, *rest)),
         "charged",
     ),
     "a pod is stranded early": (ONE_JOB, [kill_its_node], (overdue, "STRANDED_AFTER", 0), "charged"),

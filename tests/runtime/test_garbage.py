@@ -22,10 +22,10 @@ def test_a_cycle_that_has_grown_old_is_collected(monkeypatch):
         collecting = asyncio.create_task(GarbageCollector().run())
         await asyncio.sleep(1)
         cycle = Cycle()
-        await asyncio.sleep(100)
+        await asyncio.sleep(40)
         gone, cycle = weakref.ref(cycle), None
         assert gone()
-        await asyncio.sleep(1000)
+        await asyncio.sleep(40)
         assert gone() is None
         collecting.cancel()
 

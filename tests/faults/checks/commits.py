@@ -29,13 +29,13 @@ def check(commit):
             )
             require(placed >= sum(early), "gang", f"only {placed} pods of {id} are placed")
     _check_quota(after, admitted)
-    _check_growth(commit, admitted)
     yield from _check_starts(commit)
     for id in new_placements(commit):
         yield "placement"
         require(id in after.pods and not before.node_of(before.pods[id]), "room", f"{id} is gone or has a node")
         if workload := after.workload_of(after.pods[id]):
             _check_member(after, workload, id)
+    _check_growth(commit, admitted)
     yield from (
         "withdrawal"
         for id, new in after.placements.items()
