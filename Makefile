@@ -4,7 +4,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --compile-bytecode --python $(PYTHON)
 
-.PHONY: demo rig test test-quick test-browser test-oldest-kubernetes test-newest-python lint benchmark generated
+.PHONY: demo rig test test-quick test-browser test-oldest-kubernetes test-newest-python lint benchmark benchmark-quick generated
 
 demo: $(UV)
 	@$(RUN) --quiet --no-dev moorage simulate --story examples/quickstart.yaml
@@ -56,6 +56,11 @@ lint: $(UV)
 
 benchmark: $(UV)
 	$(RUN) python -m tests.benchmarks
+
+# The headline ratios, from one run of each.
+benchmark-quick: rig
+	$(RUN) python -m tests.benchmarks live admission scorers gang-scorers --rounds 1 --cases shapes,jobs \
+		--contenders kube-scheduler,one,kafka-cold,blind
 
 generated: $(UV)
 	$(RUN) python -m moorage.events.schemas schemas

@@ -16,7 +16,6 @@ from tests.simulator.support import flavor, job, queues
 
 CASES = ("jobs", "gangs")
 NODES, JOBS, QUEUES, COHORTS, GANGS, GANG_SIZE = 500, 3000, 30, 5, 100, 32
-TARGETS = {ONE: "at least 50%", KAFKA: "at least 33%"}
 
 
 def tenants(cpu, cohorts=0):
@@ -57,11 +56,11 @@ def one_pod_jobs(options, nodes):
     table(
         f"{jobs:,} suspended one-pod Jobs in {QUEUES} queues of {COHORTS} cohorts, on {nodes:,} nodes, with no Job "
         f"controller. First start to last, median of {options.rounds}.",
-        ["", "Jobs/s", "Of the blind loop", "Target", "Process start to last Job", "CPU a Job", "Peak"],
+        ["", "Jobs/s", "Of the blind loop", "Process start to last Job", "CPU a Job", "Peak"],
         (
             [
                 *(TITLES[name], f"{each['rate']:.0f}", ratio(results, name, BLIND, "rate", "{:.0%}")),
-                *(TARGETS.get(name, ""), f"{each['last']:.1f} s"),
+                f"{each['last']:.1f} s",
                 *(f"{each['cpu'] * 1000:.2f} ms", f"{each['peak']:.0f} MiB"),
             ]
             for name, each in results.items()

@@ -14,7 +14,7 @@ from tests.benchmarks.clusters import (
     unique_pod,
     zone_spread,
 )
-from tests.benchmarks.contenders import BLIND, BLIND_EVENTS, COLD, KAFKA, ONE, PEER_ALL, SCHEDULERS
+from tests.benchmarks.contenders import BLIND, BLIND_EVENTS, COLD, PEER_ALL, SCHEDULERS
 from tests.claims import objects as claims
 from tests.live.objects import manifest
 from tests.rig.device_checks import claim_names
@@ -136,30 +136,23 @@ class Case(NamedTuple):
     objects: Callable
     # Of the bound pods: what is wrong, beyond overcommitted nodes.
     problems: Callable = lambda pods: []
-    # By contender, the least ratio to kube-scheduler's rate.
-    targets: tuple[tuple[str, float], ...] = ()
     contenders: tuple[str, ...] = (*SCHEDULERS, BLIND, BLIND_EVENTS)
-    # Whether there are targets for CPU and memory too, if it has any for the rate.
-    is_lean: bool = True
     nodes: int = 5000
     pods: int = 8000
     evicts: bool = False
 
 
-_PLAIN, _CONSTRAINED = ((ONE, 2), (KAFKA, 1.3)), ((ONE, 5), (KAFKA, 3))
 _EVICTING = {"contenders": SCHEDULERS, "pods": 1000, "evicts": True}
 CASES = {
-    "shapes": Case("50 shapes", shapes, targets=_PLAIN, contenders=(*SCHEDULERS, COLD, PEER_ALL, BLIND, BLIND_EVENTS)),
-    "sizes": Case("Every pod a different size", sizes, targets=_PLAIN),
-    "spread": Case("50 apps, hard zone spread", apps(zone_spread), skewed, _CONSTRAINED),
-    "anti-affinity": Case("50 apps, hostname anti-affinity", apps(anti_affinity), together, _CONSTRAINED),
+    "shapes": Case("50 shapes", shapes, contenders=(*SCHEDULERS, COLD, PEER_ALL, BLIND, BLIND_EVENTS)),
+    "sizes": Case("Every pod a different size", sizes),
+    "spread": Case("50 apps, hard zone spread", apps(zone_spread), skewed),
+    "anti-affinity": Case("50 apps, hostname anti-affinity", apps(anti_affinity), together),
     "volumes": Case("Every pod with a bound, zonal CSI volume", volumes, unattachable),
     "devices": Case(
         "Every pod with a claim to one of a node's 8 GPUs",
         devices,
-        targets=((ONE, 2),),
         contenders=SCHEDULERS,
-        is_lean=False,
         nodes=1000,
         pods=6000,
     ),

@@ -104,11 +104,11 @@ def beside_admission(options, waiting, nodes):
     table(
         f"{jobs:,} Jobs start while {waiting:,} wait, on {nodes:,} nodes. With estimates, then without. Median of "
         f"{options.rounds}.",
-        ["", "Jobs/s", "Slower by", "Target", "CPU a Job", "Idle: share of a core", "Idle: statuses written"],
+        ["", "Jobs/s", "Slower by", "CPU a Job", "Idle: share of a core", "Idle: statuses written"],
         (
             [
                 *(TITLES[name], f"{each['rate']:.0f}, {each['rate without']:.0f}"),
-                *(f"{1 - each['rate'] / each['rate without']:.0%}", "at most 10%"),
+                f"{1 - each['rate'] / each['rate without']:.0%}",
                 f"{each['cpu'] * 1000:.2f} ms, {each['cpu without'] * 1000:.2f} ms",
                 *(f"{each['idle']:.1%}", f"{each['writes']:.0f}"),
             ]

@@ -27,13 +27,13 @@ from tests.benchmarks.options import table
 from tests.rig import reaper
 
 NODES, PLACED, PODS, APPS = 5000, 20_000, 3000, 50
-# Of an app's name, the fields of its pods. Whether they have a ReplicaSet. And the target, in microseconds.
+# Of an app's name, the fields of its pods. Whether they have a ReplicaSet.
 CASES = {
-    "Resources only": (lambda app: {}, False, 25),
-    "Node selector": (lambda app: {"nodeSelector": {ZONE: "zone-1"}}, False, None),
-    "Hard zone spread": (zone_spread, False, 100),
-    "Hostname anti-affinity": (anti_affinity, False, 100),
-    "A Deployment's default spread": (lambda app: {}, True, 100),
+    "Resources only": (lambda app: {}, False),
+    "Node selector": (lambda app: {"nodeSelector": {ZONE: "zone-1"}}, False),
+    "Hard zone spread": (zone_spread, False),
+    "Hostname anti-affinity": (anti_affinity, False),
+    "A Deployment's default spread": (lambda app: {}, True),
 }
 
 
@@ -56,7 +56,7 @@ def cluster_of(nodes, running):
 
 
 def new_shapes(case, count):
-    fields, owned, _ = CASES[case]
+    fields, owned = CASES[case]
     for i in range(count):
         app = f"app-{i % APPS}"
         made = shape(pod_manifest("p", 100 + i, 128 + i, app=app, **fields(app)))
@@ -105,19 +105,19 @@ def main(options):
         return json.loads(subprocess.check_output(command, env=os.environ | build))
 
     def rows():
-        for case, (*_, target) in CASES.items():
+        for case in CASES:
             for part, what in enumerate(("Filter, score and choose", "With building its program")):
                 times = [sorted(run["means"][case][part] for run in runs) for runs in by_build]
                 best, *others = [f"{median(each):.0f} µs ({each[0]:.0f} to {each[-1]:.0f})" for each in times]
                 gain = f"{median(times[-1]) / median(times[0]):.1f}x"
-                yield ["" if part else case, what, best, f"{target} µs" if target else "", *others, gain]
+                yield ["" if part else case, what, best, *others, gain]
 
     # Runs are brief and vary widely, so there are more of them.
     count = 2 * options.rounds + 1
     by_build = list(zip(*[list(map(in_new_process, builds)) for _ in range(count)], strict=True))
     table(
         f"{nodes:,} nodes that hold {running:,} pods. Median and range of {count} means of {pods:,} pods.",
-        ["Pod", "Time to", by_build[0][0]["build"], "Target", "baseline", "scalar", "Against scalar"],
+        ["Pod", "Time to", by_build[0][0]["build"], "baseline", "scalar", "Against scalar"],
         rows(),
     )
 

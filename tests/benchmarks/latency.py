@@ -6,7 +6,7 @@ from time import monotonic, sleep
 
 from tests.benchmarks import contenders, watching
 from tests.benchmarks.clusters import node_manifest, shaped_pod
-from tests.benchmarks.contenders import COLD, KAFKA, ONE, PEER, SCHEDULERS, TITLES
+from tests.benchmarks.contenders import COLD, KAFKA, PEER, SCHEDULERS, TITLES
 from tests.benchmarks.meters import cpu_seconds
 from tests.benchmarks.options import table
 from tests.benchmarks.planes import filled
@@ -15,7 +15,6 @@ from tests.rig.checks import Checks
 NODES, PODS, IDLE_SECONDS = 5000, 100, 20
 # Seconds between pods, in which the last one's Event is written.
 PAUSE = 0.2
-TARGETS = {ONE: "at most +10 ms", KAFKA: "at most +25 ms"}
 
 
 def measure(restored, pods, idle_seconds, name):
@@ -47,21 +46,20 @@ def main(options):
         results = options.in_turn((*SCHEDULERS, COLD), partial(measure, restored, pods, idle_seconds))
     table(
         f"Creation to binding: the median of {pods} pods on {nodes:,} nodes, median of {options.rounds}.",
-        ["", "Latency", "Against kube-scheduler", "Target"],
+        ["", "Latency", "Against kube-scheduler"],
         (
             [
                 *(TITLES[name], f"{each['ms']:.1f} ms"),
                 f"{each['ms'] - results[PEER]['ms']:+.1f} ms" if PEER in results else "",
-                TARGETS.get(name, ""),
             ]
             for name, each in results.items()
         ),
     )
     table(
         f"Idle for {idle_seconds} s afterwards.",
-        ["", "Service", "Of a core", "Target"],
+        ["", "Service", "Of a core"],
         (
-            [TITLES[name], service, f"{share:.2%}", "" if name == PEER else "under 2%"]
+            [TITLES[name], service, f"{share:.2%}"]
             for name, each in results.items()
             for service, share in each.items()
             if service != "ms" and name != COLD

@@ -7,7 +7,7 @@ from time import monotonic, sleep
 
 from tests.benchmarks import cases, contenders, watching
 from tests.benchmarks.clusters import SHAPES, node_manifest, pod_manifest, shaped_pod
-from tests.benchmarks.contenders import BLIND, BLIND_EVENTS, ONE, PEER, SCHEDULERS, TITLES
+from tests.benchmarks.contenders import BLIND, BLIND_EVENTS, PEER, SCHEDULERS, TITLES
 from tests.benchmarks.meters import cpu_seconds, mebibytes, wait_quiet
 from tests.benchmarks.options import ratio, table
 from tests.benchmarks.planes import filled
@@ -50,19 +50,17 @@ def compare(options, case):
     nodes, pods = options.sized(case.nodes, _FEWEST_NODES), options.sized(case.pods, 10)
     with filled(*case.objects(nodes, pods)) as restored:
         results = options.in_turn(case.contenders, partial(drain, restored, case, nodes, pods))
-    targets = {name: f"at least {least}x" for name, least in case.targets}
-    is_lean = targets and case.is_lean
     since = "the start of the process" if case.evicts else "the first binding"
     table(
         f"{case.title}: {nodes:,} nodes, {pods:,} waiting pods, median of {options.rounds}. "
         f"The rate is from {since} to the last binding, and times are from the start of the process.",
         [
-            *("", "Pods/s", "Against kube-scheduler", "Target", "Of the blind loop", "Of that with Events"),
+            *("", "Pods/s", "Against kube-scheduler", "Of the blind loop", "Of that with Events"),
             *("Last binding", "Last Event", "Events", "Victims"),
         ],
         (
             [
-                *(TITLES[name], f"{each['rate']:.0f}", ratio(results, name, PEER, "rate"), targets.get(name, "")),
+                *(TITLES[name], f"{each['rate']:.0f}", ratio(results, name, PEER, "rate")),
                 *(ratio(results, name, ceiling, "rate", "{:.0%}") for ceiling in (BLIND, BLIND_EVENTS)),
                 f"{each['last']:.1f} s",
                 f"{each['last event']:.1f} s" if each["events"] else "",
@@ -75,15 +73,15 @@ def compare(options, case):
     table(
         "CPU a pod, from the start of the process, and peak memory. Both leave out the broker.",
         [
-            *("", "To the last binding", "To the last Event", "Against kube-scheduler", "Target"),
-            *("Peak", "Against kube-scheduler", "Target"),
+            *("", "To the last binding", "To the last Event", "Against kube-scheduler"),
+            *("Peak", "Against kube-scheduler"),
         ],
         (
             [
                 *(TITLES[name], f"{each['cpu to binding'] * 1000:.2f} ms", f"{each['cpu'] * 1000:.2f} ms"),
-                *(ratio(results, name, PEER, "cpu"), "at most 0.33x" if name == ONE and is_lean else ""),
+                ratio(results, name, PEER, "cpu"),
                 f"{each['peak']:.0f} MiB",
-                *(ratio(results, name, PEER, "peak"), "at most 1x" if name == ONE and is_lean else ""),
+                ratio(results, name, PEER, "peak"),
             ]
             for name, each in results.items()
         ),

@@ -56,7 +56,7 @@ def replay(options):
         asyncio.run(write(records_of(state)))
         result = options.repeated("replay", measure)
     what = f"A scorer starts and replays {nodes:,} nodes and {pods:,} running pods, in apps of 30, from Kafka"
-    yield what, f"{result['seconds']:.1f} s, {result['peak']:.0f} MiB", "under 15 s"
+    yield what, f"{result['seconds']:.1f} s, {result['peak']:.0f} MiB"
 
 
 def churn(options):
@@ -84,7 +84,7 @@ def churn(options):
             progress(f"round {done + 1}", {"MiB": resident[-1]})
         contenders.check_logs(processes)
     what = f"Memory after each round of creating and deleting {nodes:,} nodes, {pods:,} pods, {jobs:,} Jobs and queues"
-    yield what, f"{', '.join(f'{each:.0f}' for each in resident)} MiB", "flat"
+    yield what, f"{', '.join(f'{each:.0f}' for each in resident)} MiB"
 
 
 def _delete(plane, manifest):
@@ -102,4 +102,4 @@ CASES = {
 
 def main(options):
     rows = (row for name in options.cases_of(CASES) for row in CASES[name](options))
-    table(f"Times are medians of {options.rounds}.", ["", "Measured", "Target"], rows)
+    table(f"Times are medians of {options.rounds}.", ["", "Measured"], rows)

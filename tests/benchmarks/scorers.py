@@ -175,9 +175,9 @@ def main(options):
     table(
         f"{pods:,} pods, all different, on {nodes:,} nodes, median of {options.rounds}. The binder's writes to "
         f"Kubernetes succeed at once and are not sent. At that ceiling it serves {ratios['The binder']:.1f} scorers.",
-        ["", "Pods/s", "CPU a pod", "Against one scorer", "Target"],
+        ["", "Pods/s", "CPU a pod", "Against one scorer"],
         (
-            [name, f"{each['rate']:,.0f}", f"{each['cpu'] * 1e6:.0f} µs", f"{ratios[name]:.2f}x", target]
-            for (name, each), target in zip(results.items(), ("", "at least 1.6x", ""), strict=True)
+            [name, f"{each['rate']:,.0f}", f"{each['cpu'] * 1e6:.0f} µs", f"{ratios[name]:.2f}x"]
+            for name, each in results.items()
         ),
     )

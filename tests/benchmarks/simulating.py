@@ -81,19 +81,19 @@ def _queueing(options, count):
 
 
 def _growth(what, none, tenth, whole):
-    """Start-up would hide a cost that grows, so the target is for the time beyond that of a run with none."""
+    """Start-up would hide a cost that grows, so the time beyond that of a run with none is compared too."""
     none, tenth, whole = (each["seconds"] for each in (none, tenth, whole))
-    yield f"Ten times the {what}: time", f"{whole / tenth:.1f}x ({tenth:.1f} s to {whole:.1f} s)", "at most 12x"
+    yield f"Ten times the {what}: time", f"{whole / tenth:.1f}x ({tenth:.1f} s to {whole:.1f} s)"
     net = f"{(whole - none) / (tenth - none):.1f}x" if tenth > 1.1 * none else "too brief to tell"
-    yield f"The same, less the {none:.1f} s of a run with none", net, "at most 12x"
+    yield f"The same, less the {none:.1f} s of a run with none", net
 
 
 def pods(options):
     nodes, tenth = options.sized(NODES, 9), options.sized(PODS // 10)
     *_, whole = runs = [_placing(options, nodes, count) for count in (0, tenth, tenth * 10)]
     what = f"`moorage simulate`, {tenth * 10:,} pods of 50 shapes on {nodes:,} nodes"
-    yield what, f"{tenth * 10 / whole['seconds']:,.0f} pods/s", "at least 4,000"
-    yield "Its peak memory", f"{whole['peak'] / 1024:.2f} GiB", "under 1.5 GiB"
+    yield what, f"{tenth * 10 / whole['seconds']:,.0f} pods/s"
+    yield "Its peak memory", f"{whole['peak'] / 1024:.2f} GiB"
     yield from _growth(f"pods, from {tenth:,}", *runs)
 
 
@@ -109,4 +109,4 @@ def usage(options):
         assert "simulate" in run([PROGRAM, "--help"], env=bytecode_cache())
         return monotonic() - started
 
-    yield "`moorage --help`", f"{median(seconds() for _ in range(5 * options.rounds)):.2f} s", "at most 0.3 s"
+    yield "`moorage --help`", f"{median(seconds() for _ in range(5 * options.rounds)):.2f} s"
