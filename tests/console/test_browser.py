@@ -43,7 +43,7 @@ def test_the_keyboard_alone_leads_to_a_workload_and_its_link_shows_the_same_to_a
     with opened(browser, served.url, "token-of-admin") as page:
         expect(row(page, "language")).to_contain_text("GPU-hours a week")
         page.keyboard.press("2")
-        expect(page.get_by_role("link", name="Waiting")).to_be_visible()
+        expect(page.get_by_role("link", name=re.compile("^Waiting"))).to_be_visible()
         page.keyboard.press("/")
         page.keyboard.type(f"{waiting['namespace']}/{waiting['name']}")
         expect(page).to_have_url(re.compile(f"search=.*{waiting['name']}$"))
