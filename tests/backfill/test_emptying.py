@@ -1,4 +1,4 @@
-"""A Backfill queue's small work goes where it least puts off a node's emptying."""
+"""A Backfill queue's small work keeps off the nodes that will soon empty."""
 
 import pytest
 
@@ -15,9 +15,9 @@ def neighbour_of(small, **spec):
     return next((name for name in ("brief", "lasting") if nodes[name] == nodes["small"]), None)
 
 
-@pytest.mark.parametrize(("limit", "neighbour"), [(5, "brief"), (500, "lasting"), (900, "lasting"), (None, "brief")])
-def test_it_takes_the_tightest_of_the_nodes_that_it_holds_up_least(limit, neighbour):
-    assert neighbour_of(work("small", 1, 4, limit, at=2)) == neighbour
+@pytest.mark.parametrize("limit", [5, 500, 900, None])
+def test_it_takes_the_node_that_will_empty_last(limit):
+    assert neighbour_of(work("small", 1, 4, limit, at=2)) == "lasting"
 
 
 def test_other_strategies_pack_by_room_alone():

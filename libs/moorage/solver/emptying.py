@@ -1,8 +1,7 @@
 """Packs a Backfill queue's small work by time as well as by room.
 
-A large workload waits for whole nodes. A long pod beside short ones keeps their node from emptying, while beside other
-long ones it costs nothing. So of the nodes that packing rates highest, a lone pod takes the one whose emptying it puts
-off the least.
+A large workload waits for whole nodes. A pod beside brief ones may keep their node from emptying, while beside longer
+ones it costs nothing. So of the nodes that packing rates highest, a lone pod takes the one that will empty last.
 """
 
 from moorage.placement.plugins.packing import packed_alone
@@ -21,15 +20,14 @@ def move_to_later_node(gang: Gang, outlook: Outlook) -> None:
     program = placer.program(shape)
     if program.demand or not (accelerators := packed_alone(program.profile, shape, program.scores)):
         return
-    nodes, end = [gang.layout[0], *gang.spares], outlook.now + gang.workload.lasts
+    nodes = [gang.layout[0], *gang.spares]
 
-    def put_off(node: str) -> tuple[bool, float]:
+    def empties_by(node: str) -> float:
         here = placer.cluster.node_occupants.members(node).items()
         using = (id for id, each in here if id not in gang.occupants and any(map(each.requests.get, accelerators)))
-        empties = max(filter(None, map(outlook.leaves_by, using)), default=None)
-        return (True, 0.0) if empties is None else (False, 0.0 if end <= empties else end - empties)
+        return max(map(outlook.leaves_by, using), default=0.0)
 
-    if (best := min(nodes[:_CANDIDATES], key=put_off)) != nodes[0]:
+    if (best := max(nodes[:_CANDIDATES], key=empties_by)) != nodes[0]:
         gang.pop()
         gang.put(0, best)
         gang.spares = tuple(each for each in nodes if each != best)

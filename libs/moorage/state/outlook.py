@@ -73,12 +73,12 @@ class Outlook:
         """The id by which `departures` knows an occupant."""
         return self._state.workload_ids.get(occupant) or workload_of_slot(occupant) or occupant
 
-    def leaves_by(self, occupant: str) -> float | None:
-        """One that is only proposed counts from now. None if it stands for no work, as reserved room does."""
+    def leaves_by(self, occupant: str) -> float:
+        """One that is only proposed counts from now. 0 if it stands for no work, as reserved room does."""
         state, id = self._state, self.owner_of(occupant)
         if occupant in state.occupants:
             return self.departures.of(id)
-        return self.now + workload.lasts if (workload := state.pending.get(id)) else None
+        return self.now + workload.lasts if (workload := state.pending.get(id)) else 0.0
 
     def end_of(self, reservation: Reservation) -> float:
         return max(reservation.time, self.now) + self._state.pending[reservation.id].lasts
