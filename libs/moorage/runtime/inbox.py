@@ -17,7 +17,7 @@ _MAX_BATCHES = 4096
 _PLENTY_OF_WRITES = 128
 # A commit to Kafka costs the broker and every reader much the same whatever it holds. So each puts off the next by so
 # many seconds, and under load they grow large. A writer that has been idle has credit, so a lone pod never waits.
-_PAUSE, _PAUSE_PER_RECORD, _LONGEST_PAUSE, _CREDIT = 0.012, 0.0015, 0.1, 0.04
+_PAUSE, _PAUSE_PER_RECORD, _LONGEST_PAUSE, _CREDIT = 0.025, 0.001, 0.1, 0.04
 
 
 class Inbox:
