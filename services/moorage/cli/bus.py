@@ -76,10 +76,6 @@ def reading_settings(config: Sequence[Path] | None) -> "Settings":
     return load_settings(config or [], live=True, replace_default_scheduler=True)
 
 
-def configured_cluster(bus: str | None, config: Sequence[Path] | None) -> "Cluster":
-    return kafka_cluster(bus, reading_settings(config))
-
-
 async def kafka_bus(cluster: "Cluster", kubernetes: "Client", services: Sequence[str]) -> "KafkaBus":
     """Makes the bus, and sets `cluster.tenant` so that no service touches another Kubernetes cluster's topics."""
     from moorage.bus.kafka import KafkaBus, Tenant

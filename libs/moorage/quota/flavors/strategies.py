@@ -107,10 +107,6 @@ def fits_first(spec: ClusterQueueSpec) -> bool:
     return patient or (strategy_of(spec) != "InOrder" and not spec.policies.flavor_order)
 
 
-def chooses_as_kueue(spec: ClusterQueueSpec) -> bool:
-    return strategy_of(spec) == "InOrder" and not spec.policies.flavor_order
-
-
 def heeds_borrowing(spec: ClusterQueueSpec) -> bool:
     """Whether the order of flavors that all fit depends on how much each would borrow."""
     return spec.flavor_fungibility.when_can_borrow == "TryNextFlavor" or strategy_of(spec) != "InOrder"
