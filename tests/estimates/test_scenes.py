@@ -116,6 +116,17 @@ def test_a_victim_order_protects_until_its_time():
     assert latest(*objects, work("victim", 8, None), urgent, until="2h") == {"urgent": 45}
 
 
+def test_a_victim_gets_no_more_grace_than_the_configured_limit():
+    objects = cluster(1, preemption=PREEMPTS), PRIORITIES, work("victim", 8, None, grace=2**55)
+    assert latest(*objects, full("urgent", 8, 10, at=1, priority_class="high"), until="2h") == {"urgent": 61}
+
+
+def test_work_that_would_start_after_a_century_has_no_time():
+    year = 365 * 24 * 60
+    told = forecasts(cluster(1), *(work(f"j{n}", 8, None, year, at=n) for n in range(102)), until="2h")
+    assert [name for name, each in told.items() if each["latestStart"] is None] == ["j101"]
+
+
 def test_a_preemptor_starts_when_its_victims_have_left():
     objects = cluster(1, preemption=PREEMPTS), PRIORITIES, work("victim", 8, None, grace=5)
     assert latest(*objects, full("urgent", 8, 10, at=1, priority_class="high"), until="1h") == {"urgent": 6}

@@ -2,13 +2,16 @@
 
 import asyncio
 import logging
+import sys
 from itertools import count
 from random import Random
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import msgspec
 
 from moorage.config.settings import Settings
+from moorage.flavor_assigner.estimating import Estimating
 from moorage.model.cluster import Node
 from moorage.model.controllers import Job
 from moorage.model.pods import Pod
@@ -96,6 +99,11 @@ POLICIES = Registry([getattr(builtin, name) for name in builtin.__all__])
 
 def repeat_command(seed):
     return f"python -m tests.faults --seed {seed} --trace"
+
+
+def _raise_again(estimating):
+    """A service only logs a fault in the estimates, and here that must fail the seed."""
+    raise sys.exception()
 
 
 class Simulation:
@@ -194,7 +202,10 @@ class Simulation:
         """Raises `Violation`, or whatever a service raised."""
         logging.disable(logging.WARNING)
         try:
-            with asyncio.Runner(loop_factory=lambda: self.loop) as runner:
+            with (
+                patch.object(Estimating, "_give_up", _raise_again),
+                asyncio.Runner(loop_factory=lambda: self.loop) as runner,
+            ):
                 runner.run(self._until_failure())
         finally:
             logging.disable(logging.NOTSET)

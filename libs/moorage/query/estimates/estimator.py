@@ -20,6 +20,7 @@ class Estimator:
 
     def __init__(self, state: State, settings: Settings) -> None:
         self._state = state
+        self._longest_grace = settings.queueing.max_victim_grace_period
         self._empty = EmptyCluster(state, settings)
         self._departures = Departures(state)
         self._usage = NamespaceUsage(state)
@@ -42,7 +43,9 @@ class Estimator:
         self._departures.sync()
         self._usage.sync()
         self._balances.sync(now)
-        return Present(self._state, self._empty, self._departures, self._usage, self._balances, now)
+        return Present(
+            self._state, self._empty, self._departures, self._usage, self._balances, now, self._longest_grace
+        )
 
     def estimating(self, present: Present, wanted: Collection[str], made: dict[str, Estimate]) -> Iterator[int]:
         """Fills `made` for the wanted workloads that are pending or wait with quota. The State may change meanwhile."""

@@ -8,7 +8,6 @@ queues must be tried again, they are tried after several ends and not after each
 from collections.abc import Collection, Iterator
 from heapq import heappop, heappush, merge
 from itertools import count
-from math import inf
 
 from msgspec.structs import replace
 
@@ -24,6 +23,8 @@ from moorage.quota.cohort_tree import Tree
 from moorage.quota.strict_heads import Kept
 from moorage.state.pending_workload import PendingWorkload
 
+# A century, in seconds. What would happen later never does, or long limits could add up to more than a date can hold.
+_HORIZON = 100 * 365 * 86400
 _EXACT_EFFORT = 1_000_000
 _COARSE_CLASSES = 8
 # When coarse, one more end is awaited for each so many workloads that were last tried in vain.
@@ -199,7 +200,7 @@ class Playout:
             self._at(time, tree)
 
     def _at(self, time: float, event: Run | PendingWorkload | Tree) -> None:
-        if time < inf:
+        if time < self._present.now + _HORIZON:
             heappush(self._events, (time, next(self._serial), event))
 
     def _advance(self) -> None:

@@ -49,8 +49,10 @@ class Present:
         usage: NamespaceUsage,
         balances: Balances,
         now: float,
+        longest_grace: int,
     ) -> None:
         self.now = now
+        self._longest_grace = longest_grace
         self.empty = empty
         self.pending = dict(state.pending)
         self.reservations = [each for each in state.reservations.values() if each.id in state.pending]
@@ -102,8 +104,10 @@ class Present:
         return bool(workload and workload.controller and not (workload.ended or workload.kind.is_on_hold(workload)))
 
     def grace_of(self, id: str) -> int:
+        """As a victim, which gets no more than maxVictimGracePeriod."""
         workload, pod = self._workloads.get(id), self._state.pods.get(id)
-        return max((each.grace_seconds for each in (workload.objects if workload else [pod]) if each), default=0)
+        stated = (each.grace_seconds for each in (workload.objects if workload else [pod]) if each)
+        return min(max(stated, default=0), self._longest_grace)
 
     def demand_of(self, workload: PendingWorkload) -> Demand | None:
         """None if it can never start, in which case its estimate is known."""
