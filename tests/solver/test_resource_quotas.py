@@ -309,3 +309,11 @@ def test_a_release_costs_a_look_at_few_of_the_waiting_jobs(monkeypatch, strategy
     assert list(admitted) == [each["metadata"]["name"] for each in jobs]
     assert sum(isinstance(record.fact, Refusal) for _, _, record in log) < 4 * size
     assert len(looks) < 16 * size
+
+
+def test_the_order_of_tenants_decides_who_gets_the_room_and_pod_priority_does_not():
+    tenants = [queues(name, {"f": {"cpu": cpu}}, cohortName="all") for name, cpu in (("owner", 8), ("borrower", 0))]
+    borrows = job("borrows", "borrower", 2, template={"priority": 9}, runtime="1m", submit="10s")
+    own = job("own", "owner", 1, runtime="1m", submit="10s")
+    objects = node("n", 16), flavor("f"), *tenants, resource_quota({"pods": "2"}), borrows, own
+    assert starts(run(*objects)) == {"own": 10, "borrows": 70}

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator
 
 from moorage.flavor_assigner.assumed import AssumedPlans
 from moorage.model.queueing import Queueing
-from moorage.quota.cohort_tree import Tree
+from moorage.quota.cohort_tree import Queue, Tree
 from moorage.quota.flavors.search import PlanDraft
 from moorage.quota.ledger import Assignment, Ledger
 from moorage.quota.preemption.base import goes_by_age
@@ -81,8 +81,9 @@ class Cycle:
                 kept[queue.name] = kept_by(head)
                 continue
             assignment, drafts = judged[workload.id]
-            # Earlier heads of this round have been assumed since `drafts` was ranked, and may have taken its quota.
-            if index and not (drafts and all(not each.victims and queue.fits(each.usage) for each in drafts)):
+            # Earlier heads of this round have been assumed since `drafts` was ranked. They may have taken its quota, or
+            # its room in a ResourceQuota.
+            if index and (workload.pod_use or not _all_fit(queue, drafts)):
                 drafts = self._assumed.reorder(workload, assignment.drafts)
             if drafts is None or (final := self._restrict(kept, head, assignment, drafts)) is None:
                 # The workload waits for the assumed plans in its way to be answered. Its own plan is assumed until the
@@ -128,3 +129,7 @@ class Cycle:
         if key not in self._assignments:
             self._assignments[key] = self._committed.plans_for(workload)
         return self._assignments[key]
+
+
+def _all_fit(queue: Queue, drafts: list[PlanDraft] | None) -> bool:
+    return bool(drafts) and all(not each.victims and queue.fits(each.usage) for each in drafts or ())
