@@ -9,7 +9,7 @@ It is part of the flavor assigner because that is the one elected service that K
 
 import logging
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import datetime
 from itertools import chain
 from math import ceil
@@ -127,14 +127,17 @@ class Estimating:
         except Exception:
             self._give_up()
             made = dict.fromkeys(kinds, Estimate(why_none=FAILED))
+        # If work that could start at once does, that brings a new round. If it does not, all the times that follow from
+        # its start would slide with the clock, and be written again for ever.
+        is_settled = not any(each.at_once for each in made.values())
         for id, listed in firsts.items():
             entries = {each.id: _entry(kinds[each.id], each, position, made[each.id]) for each, position in listed}
             message = Estimates(
                 workload="", attempt=0, offset=offset, local_queue=id, made_at=present.now, pending=entries
             )
             yield 10 * len(entries) + (_EFFORT_OF_MESSAGE if self._tell(message) else 0)
-            if sent := self._sent.get(id):
-                self._stale_at = earliest(self._stale_at, _outlived_at(sent, made))
+            if is_settled and (sent := self._sent.get(id)):
+                self._stale_at = earliest(self._stale_at, _outlived_at(sent))
 
     def _tell(self, message: Estimates) -> bool:
         id = message.local_queue
@@ -168,10 +171,8 @@ def _entry(kind: str, workload: PendingWorkload, position: int | None, estimate:
     return PendingEntry(kind, workload.name, position, *times, estimate.why_none[:_LONGEST_REASON])
 
 
-def _outlived_at(message: Estimates, made: Mapping[str, Estimate]) -> float | None:
-    """Work that could start at once is left out. It would only be told "now" again."""
-    later = (entry.estimated_start for id, entry in message.pending.items() if not made[id].at_once)
-    times = (each.timestamp() for each in later if each)
+def _outlived_at(message: Estimates) -> float | None:
+    times = (each.estimated_start.timestamp() for each in message.pending.values() if each.estimated_start)
     first = min((each for each in times if each > ceil(message.made_at)), default=None)
     return first and first + _MUCH_SECONDS
 
