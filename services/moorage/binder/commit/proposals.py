@@ -5,7 +5,7 @@ proposal waits here for as long as any work that goes before it is unanswered.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from moorage.binder.commit.backfill import Backfill
 from moorage.binder.commit.recheck import Recheck, TooLarge
@@ -27,6 +27,9 @@ from moorage.state.fold import State
 from moorage.state.in_flight import InFlight
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.ready import ReadyQueue
+
+# A queue nominates no more than so many workloads at once, so the work after them is not waiting for an answer.
+_MOST_AHEAD = 64
 
 
 class Proposals:
@@ -134,20 +137,22 @@ class Proposals:
         ledger, plan = self._ledger, proposal.plan
         if not (plan and workload.queued):
             return False
-        for head in self._before(workload):
+        for head in islice(self._before(workload), _MOST_AHEAD):
             if head.ordered_local_queue != workload.ordered_local_queue and self._plans_without_victims(head):
                 # Usage has been sampled or restored since the request was sent, and it is now another's turn.
                 return True
             if head.node_order < workload.node_order and head.id not in self._deferred.items:
-                return False
-            # A workload with no plan is about to be refused, so the one after it is what counts.
+                # It became ready only after the proposal was made, or the binder would be waiting for it.
+                continue
             if before := self._plans_without_victims(head):
                 if not ledger.allows(workload, plan):
                     return False
                 ledger.assume(workload, plan)
                 after = self._plans_without_victims(head)
                 ledger.forget(workload.id)
-                return not before <= after
+                # One that loses nothing does not speak for the next, which may need another flavor or a ResourceQuota.
+                if not before <= after:
+                    return True
         return False
 
     def _before(self, workload: PendingWorkload) -> Iterator[PendingWorkload]:
