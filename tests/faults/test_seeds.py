@@ -15,6 +15,9 @@ from tests.faults.simulation import CALL_FAULTS, TIMED_FAULTS, Simulation, repea
 from tests.rig.moorage import bytecode_cache
 
 SEEDS = range(40)
+# In the first, an estimate has work start at once that does not. In the other, work with a higher pod priority is
+# proposed for a ResourceQuota's last room, which work that is several places ahead of it then wants.
+RARE = 761, 2047
 ROOT = Path(__file__).parents[2]
 
 
@@ -35,7 +38,7 @@ def python(*arguments, **env):
     return subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True, check=True).stdout
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [*SEEDS, *RARE])
 def test_the_invariants_hold_through_faults_and_then_all_that_fits_starts(seed):
     tally(seed)
 

@@ -82,7 +82,10 @@ def _leaves(view, id):
     if any(pod["id"] in view.overdue for pod in pods):
         return inf
     if admission is None:
-        return max((pod.get("leavesBy", inf) for pod in pods), default=inf)
+        # The log has a victim's eviction before it has its deletion.
+        by = view.evictions.get(id, {}).get("preemptor")
+        evicted_at = (view.admissions.get(by) or view.placements.get(by, {})).get("at", inf)
+        return max((pod.get("leavesBy", evicted_at + pod.get("graceSeconds", 30)) for pod in pods), default=inf)
     if "evicted" in admission:
         return admission["evicted"]["at"] + max((pod.get("graceSeconds", 30) for pod in pods), default=0)
     items = [job] if job else view.members.get(id, ())

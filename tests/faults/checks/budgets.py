@@ -42,6 +42,8 @@ class Books:
         # By ClusterQueue, and then by the id of each account in its status: the time of that copy.
         self.copies = {}
         self._has_lost = False
+        # The id and the time of every admission that has been billed.
+        self._seen = set()
 
     def committed(self, writer, first, read, admissions):
         """The binder decided no earlier than the last record that it had read was written, and no later than now."""
@@ -57,6 +59,9 @@ class Books:
                 stretch.end = earliest
             if new:
                 is_new = not (old or new.get("adopted")) and new["at"] >= earliest and read is not None
+                # After a rollback, one that the books have had before may look new.
+                is_new = is_new and (id, new["at"]) not in self._seen
+                self._seen.add((id, new["at"]))
                 self._open[id] = [_Stretch(new, new["at"] if is_new else self._now()) for _ in range(2)]
                 for queue, stretch in zip(queues_of(new), self._open[id], strict=True):
                     self._stretches[queue].append(stretch)
