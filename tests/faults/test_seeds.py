@@ -15,9 +15,14 @@ from tests.faults.simulation import CALL_FAULTS, TIMED_FAULTS, Simulation, repea
 from tests.rig.moorage import bytecode_cache
 
 SEEDS = range(40)
-# In the first, an estimate has work start at once that does not. In the other, work with a higher pod priority is
-# proposed for a ResourceQuota's last room, which work that is several places ahead of it then wants.
-RARE = 761, 2047
+RARE = (
+    # An estimate has work start at once that does not.
+    761,
+    # Work is proposed for a ResourceQuota's last room, which work that is several places ahead of it then wants.
+    2047,
+    # The log is rolled back, and grows to just the offset that a scorer had read.
+    4414,
+)
 ROOT = Path(__file__).parents[2]
 
 

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 
+from moorage.bus.port import LogReset
 from moorage.events.work import Batch
 from moorage.events.writes import Written
 from moorage.runtime.log import Log
@@ -18,6 +19,9 @@ _PLENTY_OF_WRITES = 128
 # A commit to Kafka costs the broker and every reader much the same whatever it holds. So each puts off the next by so
 # many seconds, and under load they grow large. A writer that has been idle has credit, so a lone pod never waits.
 _PAUSE, _PAUSE_PER_RECORD, _LONGEST_PAUSE, _CREDIT = 0.025, 0.001, 0.1, 0.04
+
+# Work from a lost log stops coming within a few seconds. If it goes on for so many, the lost log is this reader's.
+_DOUBT_SECONDS = 20
 
 
 class Inbox:
@@ -37,6 +41,8 @@ class Inbox:
         # By the event loop's clock: when the pauses for all commits so far are over.
         self._paid_at = 0.0
         self._pause: asyncio.Future[None] | None = None
+        # The last unknown epoch that work came from, how far the log had been read, and when the first such was sent.
+        self._doubt = "", -1, 0.0
 
     @property
     def awaits_the_log(self) -> bool:
@@ -79,6 +85,8 @@ class Inbox:
             elif batch.epoch == self._log.state.synced_epoch:
                 messages += batch.items
                 sent.append(batch.sent_at)
+            elif batch.epoch not in self._log.written:
+                self._doubt_the_log(batch)
         return messages, sent
 
     async def pace(self, records: int) -> None:
@@ -90,6 +98,13 @@ class Inbox:
         if self._paid_at - _CREDIT > loop.time():
             self._pause = loop.create_future()
             loop.call_at(self._paid_at - _CREDIT, self._resume, self._pause)
+
+    def _doubt_the_log(self, batch: Batch) -> None:
+        """A log that was rolled back may have grown to just where this reader stood, and then no record shows it."""
+        if self._doubt[:2] != (batch.epoch, self._log.reached):
+            self._doubt = batch.epoch, self._log.reached, batch.sent_at
+        elif batch.sent_at - self._doubt[2] > _DOUBT_SECONDS:
+            raise LogReset("work keeps coming from an epoch that is not on the log as it was read")
 
     def _resume(self, pause: asyncio.Future[None]) -> None:
         self._pause = None
