@@ -19,7 +19,7 @@ from moorage.state.fold import State
 from moorage.state.occupancy import Occupant
 
 # How many top-ranked nodes are returned: the best, and others in case the binder finds it taken.
-_BEST_NODES = 8
+BEST_NODES = 8
 # With fewer feasible nodes than this, one draw gives few spares, so spares are drawn twice.
 _FEW_NODES = 256
 _MAX_PROGRAMS = 256
@@ -118,10 +118,10 @@ class Placer:
         """
         sweep = self.sweep
         rows = self._best_rows(shape, sweep, every_node)
-        if len(rows) == _BEST_NODES:
-            spares = sweep.spares(_BEST_NODES, self.random.getrandbits(32))
+        if len(rows) == BEST_NODES:
+            spares = sweep.spares(BEST_NODES, self.random.getrandbits(32))
             if sweep.feasible < _FEW_NODES:
-                spares = list(chain(*zip(spares, sweep.spares(_BEST_NODES, self.random.getrandbits(32)), strict=True)))
+                spares = list(chain(*zip(spares, sweep.spares(BEST_NODES, self.random.getrandbits(32)), strict=True)))
             rows += spares
         return kernel.named(rows, self.cluster.table.names)
 
@@ -139,7 +139,7 @@ class Placer:
         if not sweep.feasible:
             return []
         scores = program.scores.values() if sweep.feasible > 1 else ()
-        return sweep.best(scores, _BEST_NODES, self.random.getrandbits(32))
+        return sweep.best(scores, BEST_NODES, self.random.getrandbits(32))
 
     def fits(self, shape: Shape, node: str) -> bool:
         program, row = self.program(shape), self.cluster.table.rows.get(node)

@@ -4,12 +4,10 @@ A large workload waits for whole nodes. A pod beside brief ones may keep their n
 ones it costs nothing. So of the nodes that packing rates highest, a lone pod takes the one that will empty last.
 """
 
+from moorage.placement.placer import BEST_NODES
 from moorage.placement.plugins.packing import packed_alone
 from moorage.solver.gang import Gang
 from moorage.state.outlook import Outlook
-
-# The ranking is exact only for so many nodes. The spares after them are drawn from further down.
-_CANDIDATES = 8
 
 
 def move_to_later_node(gang: Gang, outlook: Outlook) -> None:
@@ -27,7 +25,7 @@ def move_to_later_node(gang: Gang, outlook: Outlook) -> None:
         using = (id for id, each in here if id not in gang.occupants and any(map(each.requests.get, accelerators)))
         return max(map(outlook.leaves_by, using), default=0.0)
 
-    if (best := max(nodes[:_CANDIDATES], key=empties_by)) != nodes[0]:
+    if (best := max(nodes[:BEST_NODES], key=empties_by)) != nodes[0]:
         gang.pop()
         gang.put(0, best)
         gang.spares = tuple(each for each in nodes if each != best)

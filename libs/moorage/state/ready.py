@@ -22,7 +22,7 @@ from moorage.state.waking.sleepers import Sleepers
 # For a workload that the flavor assigner has deferred, the lowest pod priority that it waits for. Otherwise None.
 DeferredTo = Callable[[str], int | None]
 # A queue's window, beyond which no workload is being answered yet.
-_MOST_PASSED_OVER = 64
+QUEUE_WINDOW = 64
 
 
 class _Class:
@@ -265,7 +265,7 @@ class ReadyQueue:
             self._changed_heads[queue] = None
         if after and self._members[after.id].problem:
             # It is only waiting to be told why it cannot start, and must not hide the pod priority of the next.
-            behind = (self._members[key.id] for key in islice(order, _MOST_PASSED_OVER))
+            behind = (self._members[key.id] for key in islice(order, QUEUE_WINDOW))
             after = next((each.node_order for each in behind if not each.problem), None)
         if (before := self._contender_of.pop(queue, None)) != after:
             _replace(self._contenders, before, after)

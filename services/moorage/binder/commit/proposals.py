@@ -26,10 +26,7 @@ from moorage.solver.reserved_room import ReservedRoom
 from moorage.state.fold import State
 from moorage.state.in_flight import InFlight
 from moorage.state.pending_workload import PendingWorkload
-from moorage.state.ready import ReadyQueue
-
-# A queue nominates no more than so many workloads at once, so the work after them is not waiting for an answer.
-_MOST_AHEAD = 64
+from moorage.state.ready import QUEUE_WINDOW, ReadyQueue
 
 
 class Proposals:
@@ -137,7 +134,7 @@ class Proposals:
         ledger, plan = self._ledger, proposal.plan
         if not (plan and workload.queued):
             return False
-        for head in islice(self._before(workload), _MOST_AHEAD):
+        for head in islice(self._before(workload), QUEUE_WINDOW):
             if head.ordered_local_queue != workload.ordered_local_queue and self._plans_without_victims(head):
                 # Usage has been sampled or restored since the request was sent, and it is now another's turn.
                 return True
