@@ -11,14 +11,14 @@ from moorage.bus.memory import MemoryWriter
 from moorage.bus.port import Entry, InDoubt, LogReset, Page
 from moorage.events.facts import Namespace
 from moorage.events.records import Epoch, Synced, put
-from moorage.events.work import Batch, Deferred, Proposal
+from moorage.events.work import Awaited, Batch, Deferred, Proposal
 from moorage.quota.ledger import Ledger
 from moorage.runtime.log import Log
 from moorage.scorer.core import Scorer
 from moorage.watcher.core import Watcher
 from tests.benchmarks import conflicts
 from tests.pipeline.world import scenario
-from tests.simulator.support import flavor, job, node, pod, priority_class, queues
+from tests.simulator.support import flavor, job, manifest, node, pod, priority_class, queues
 
 QUEUE = node("n", cpu=8), flavor("f"), queues("q", {"f": {"cpu": 2}}), priority_class("high", 100)
 
@@ -136,11 +136,41 @@ def test_an_old_proposal_does_not_take_the_quota_of_deferred_work_before_it(quot
             Proposal(
                 workload=behind.id, attempt=0, offset=state.offset, nodes=("n",), plan=ledger.plans_for(behind).plans[0]
             ),
-            *(Deferred(workload=each.id, attempt=0, offset=state.offset, deferred_to=0) for each in ahead),
+            *(Deferred(workload=each.id, attempt=0, offset=state.offset, cluster_queue="q") for each in ahead),
         )
         await world.bus.send("proposals", Batch(epoch=state.synced_epoch, items=items))
         await asyncio.sleep(1)
         assert [admission.name for admission in state.admissions.values()] == admitted
+
+
+@pytest.mark.parametrize("is_answered", [False, True])
+def test_a_lower_pod_passes_deferred_work_only_while_that_waits_for_a_fellow_as_low(is_answered):
+    tenants = [queues(name, {"f": {"cpu": 1}}, cohortName="all") for name in "qr"]
+    work = job("deferred", "q", template={"priorityClassName": "high"}), job("fellow", "r"), pod("lower")
+
+    @scenario(*QUEUE[:2], *tenants, manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=9), *work)
+    async def _(world):
+        world.start(Watcher, Binder)
+        await world.settle()
+        state = world.state
+        ids, sent = {each.name: each.id for each in state.pending.values()}, {"attempt": 0, "offset": state.offset}
+
+        async def tell(*items):
+            await world.bus.send("proposals", Batch(epoch=state.synced_epoch, items=items))
+            await asyncio.sleep(1)
+
+        await tell(
+            Deferred(workload=ids["deferred"], cluster_queue="q", **sent),
+            Awaited(workload=ids["fellow"], priority=0, **sent),
+        )
+        if is_answered:
+            ledger = Ledger(state, world.settings.queueing)
+            ledger.sync(0)
+            plan = ledger.plans_for(state.pending[ids["fellow"]]).plans[0]
+            await tell(Proposal(workload=ids["fellow"], nodes=("n",), plan=plan, **sent))
+            assert ids["fellow"] in state.admissions
+        await tell(Proposal(workload=ids["lower"], nodes=("n",), **sent))
+        assert (ids["lower"] in state.pending) == is_answered
 
 
 def test_scorers_that_pack_a_nearly_full_cluster_seldom_lose_every_node_that_they_offer():

@@ -20,6 +20,8 @@ RARE = (
     761,
     # Work is proposed for a ResourceQuota's last room, which work that is several places ahead of it then wants.
     2047,
+    # Deferred work is no longer waiting for its fellows, and a pod of lower priority is proposed for its node.
+    2290,
     # The log is rolled back, and grows to just the offset that a scorer had read.
     4414,
 )

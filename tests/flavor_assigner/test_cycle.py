@@ -5,7 +5,7 @@ from moorage.events import facts
 from moorage.events.admissions import Template
 from moorage.events.decisions import Refusal
 from moorage.events.records import delete, put
-from moorage.events.work import Deferred, Nomination
+from moorage.events.work import Awaited, Deferred, Nomination
 from moorage.flavor_assigner.core import FlavorAssigner
 from tests.quota.support import FAIR, Books, cpus, queue, shape
 from tests.simulator.support import cohort
@@ -30,6 +30,8 @@ class Desk(Books):
         for work in self.assigner.step(0, inbox).work:
             if isinstance(work, Deferred):
                 sent.append(f"{work.workload} deferred")
+            elif isinstance(work, Awaited):
+                self.awaited = work.workload
             else:
                 self.requests[work.workload] = work
                 sent.append(f"{work.workload} {','.join(plan.name for plan in work.plans) or 'refused'}")
@@ -89,6 +91,14 @@ def test_what_fails_only_for_an_assumed_plan_is_deferred_and_keeps_its_quota():
     assert desk.step(*ids) == ["first a", "second deferred", "third deferred"]
     desk.refuse("first")
     assert desk.step() == ["second a"]
+
+
+def test_the_binder_is_told_of_the_lowest_request_that_deferred_work_still_waits_for():
+    desk = Desk(cohort("all", cpus(a=10)), *(queue(name, 0, cohort="all") for name in "xyz"))
+    desk.step(desk.submit("low", "x", 4), desk.submit("middle", "y", 3, priority=1))
+    assert (desk.step(desk.submit("high", "z", 8, priority=2)), desk.awaited) == (["high deferred"], "low")
+    desk.refuse("low")
+    assert (desk.step(), desk.awaited) == ([], "middle")
 
 
 def test_nobody_is_evicted_and_no_flavor_is_lost_for_an_assumed_plan():

@@ -39,14 +39,15 @@ FACTS: dict[str, type[Fact]] = {
 
 
 class Proposal(Work, frozen=True, kw_only=True):
-    """One of five messages: a refusal, a deferral, failures of policies, estimates, or else nodes for a workload."""
+    """A refusal, a deferral, an awaited request, failures of policies, estimates, or else a workload's nodes."""
 
     nodes: tuple[str, ...] = ()
     plan: work.Plan | None = None
     victims: tuple[str, ...] | None = None
     message: str = ""
     refusal: decisions.Refusal | None = None
-    deferred_to: int | None = None
+    cluster_queue: str | None = None
+    priority: int | None = None
     failures: tuple[PolicyFailed, ...] = ()
     passed_over: tuple[tuple[str, str], ...] = ()
     order: tuple[int, ...] = ()
@@ -57,9 +58,10 @@ class Proposal(Work, frozen=True, kw_only=True):
     pending: dict[str, PendingEntry] = {}
 
     def as_sent(self) -> Work:
-        """The five share this one struct on the wire, and only the fields that are set tell them apart."""
+        """All that the binder is told share this struct on the wire. Only the fields that are set tell them apart."""
         kind: type[Work] = work.PolicyFailures if self.failures else work.Refused if self.refusal else work.Proposal
-        kind = kind if self.deferred_to is None else work.Deferred
+        kind = kind if self.cluster_queue is None else work.Deferred
+        kind = kind if self.priority is None else work.Awaited
         kind = work.Estimates if self.local_queue else kind
         return kind(**{name: getattr(self, name) for name in kind.__struct_fields__})
 

@@ -100,9 +100,17 @@ class Refused(Work, frozen=True, kw_only=True):
 class Deferred(Work, frozen=True, kw_only=True):
     """The flavor assigner cannot plan the workload until other requests of its cohort tree are answered."""
 
-    # The lowest pod priority among those requests. The binder may keep only work below it waiting for this workload,
-    # or the two could wait for each other.
-    deferred_to: int
+    cluster_queue: str
+
+
+class Awaited(Work, frozen=True, kw_only=True):
+    """Of the requests that a cohort tree's deferred work waits for, the one with the lowest pod priority.
+
+    Until it is answered, the binder may keep only work below this priority waiting for that deferred work. Otherwise
+    the three could wait for each other.
+    """
+
+    priority: int
 
 
 class PolicyFailures(Work, frozen=True, kw_only=True):
@@ -121,7 +129,7 @@ class Estimates(Work, frozen=True, kw_only=True):
 
 
 # All that the binder can be told on the topic `proposals`.
-ToBinder = Proposal | Refused | Deferred | PolicyFailures | Estimates
+ToBinder = Proposal | Refused | Deferred | Awaited | PolicyFailures | Estimates
 
 
 class Batch(Struct, frozen=True, kw_only=True):

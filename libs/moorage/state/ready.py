@@ -19,9 +19,11 @@ from moorage.state.pending_workload import NodeSortKey, PendingWorkload, QueueSo
 from moorage.state.waking.family import Quota
 from moorage.state.waking.sleepers import Sleepers
 
-# For a workload that the flavor assigner has deferred, the lowest pod priority that it waits for. Otherwise None.
-DeferredTo = Callable[[str], int | None]
-# A queue's window, beyond which no workload is being answered yet.
+# For a workload that the flavor assigner has deferred, the lowest pod priority that it waits for, which is infinite
+# once those requests are answered. For any other workload, None.
+DeferredTo = Callable[[str], float | None]
+# How many of a ClusterQueue's workloads are answered at a time. Each queue has a window of its own, so that no tenant
+# loses quota for being nominated late.
 QUEUE_WINDOW = 64
 
 

@@ -25,13 +25,13 @@ from moorage.binder.timers import first_due
 from moorage.binder.transaction import Transaction
 from moorage.config.placing import placer_for
 from moorage.config.settings import Settings
-from moorage.events.work import Deferred, Estimates, PolicyFailures, Proposal, Refused, ToBinder
+from moorage.events.work import Awaited, Deferred, Estimates, PolicyFailures, Proposal, Refused, ToBinder
 from moorage.events.writes import Written
 from moorage.quota.ledger import Ledger
 from moorage.runtime.core import Core, Step
 from moorage.state.fold import State
 
-_ANSWERS = Proposal, Refused, Deferred
+_ANSWERS = Proposal, Refused, Deferred, Awaited
 
 
 class Binder(Core[ToBinder | Written]):

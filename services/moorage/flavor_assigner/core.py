@@ -1,10 +1,10 @@
 """Takes each cohort tree's nominations in the order of its tenants, and sends each on with the plans quota allows."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import takewhile
 
 from moorage.config.settings import Settings
-from moorage.events.work import Deferred, Nomination, PolicyFailures, Refused, Request, Work
+from moorage.events.work import Awaited, Deferred, Nomination, PolicyFailures, Refused, Request, Work
 from moorage.flavor_assigner.assumed import AssumedPlans
 from moorage.flavor_assigner.cycle import Cycle
 from moorage.flavor_assigner.estimating import Estimating
@@ -64,22 +64,27 @@ class FlavorAssigner(Core[Nomination]):
         work: list[Work] = [request for tree in trees for request in self._assign(tree)]
         # Discard the changes of head that this step made itself.
         self._ready.take_changed_heads()
-        ids = dict.fromkeys(nomination.workload for nomination in inbox)
-        if deferred := [item[0] for id in ids if (item := self._nominated.items.get(id))]:
-            work += self._tell_binder(deferred)
+        if self._nominated.items:
+            work += self._tell_binder(inbox, trees)
         if failures := self._state.policies.take_failures():
             work.append(PolicyFailures(workload="", attempt=0, offset=self._state.offset, failures=failures))
         return work
 
-    def _tell_binder(self, deferred: list[PendingWorkload]) -> Iterator[Deferred]:
+    def _tell_binder(self, inbox: Sequence[Nomination], trees: Iterable[Tree]) -> Iterator[Deferred | Awaited]:
         """Tells the binder which workloads are deferred, so that it does not keep back the requests they wait for."""
-        lowest: dict[Tree, int] = {}
-        for workload, _ in self._requested.items.values():
-            tree, priority = self._committed.queue(workload.cluster_queue).tree, workload.shape.priority
-            lowest[tree] = min(priority, lowest.get(tree, priority))
-        for workload in deferred:
-            floor = lowest.get(self._committed.queue(workload.cluster_queue).tree, workload.shape.priority)
-            yield Deferred(workload=workload.id, attempt=workload.attempt, offset=self._state.offset, deferred_to=floor)
+        for id in dict.fromkeys(nomination.workload for nomination in inbox):
+            if item := self._nominated.items.get(id):
+                attempt, queue = item[0].attempt, item[0].cluster_queue
+                yield Deferred(workload=id, attempt=attempt, offset=self._state.offset, cluster_queue=queue)
+        waiting = {name: tree for tree in trees if self._ready.queues.keys() & tree.queues for name in tree.queues}
+        # Among equals the latest is named, since it is likely to be answered last.
+        lowest: dict[Tree, tuple[int, Request]] = {}
+        for workload, request in self._requested.items.values() if waiting else ():
+            tree, priority = waiting.get(workload.cluster_queue), workload.shape.priority
+            if tree and (tree not in lowest or priority <= lowest[tree][0]):
+                lowest[tree] = priority, request
+        for priority, request in lowest.values():
+            yield Awaited(workload=request.workload, attempt=request.attempt, offset=request.offset, priority=priority)
 
     def _catch_up(self, now: float) -> dict[str, None]:
         """Reads what the log has changed. Returns the ClusterQueues whose cohort trees may be able to make progress."""

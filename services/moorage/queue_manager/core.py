@@ -11,10 +11,7 @@ from moorage.runtime.core import Core, Step
 from moorage.state.fold import State
 from moorage.state.in_flight import InFlight
 from moorage.state.pending_workload import DefaultSortKey, PendingWorkload, QueueSortKey
-from moorage.state.ready import ReadyQueue
-
-# Every ClusterQueue has a window of its own, so that no tenant loses quota for being nominated late.
-_QUEUE_WINDOW = 64
+from moorage.state.ready import QUEUE_WINDOW, ReadyQueue
 
 
 class QueueManager(Core[None]):
@@ -62,7 +59,7 @@ class QueueManager(Core[None]):
         # behind it wait for this workload, which must then still be sent.
         if workload.queued:
             keys = self._queued_keys.get((workload.cluster_queue, workload.ordered_local_queue))
-            return not keys or len(keys) < _QUEUE_WINDOW or keys.bisect_left(workload.queue_order) < _QUEUE_WINDOW
+            return not keys or len(keys) < QUEUE_WINDOW or keys.bisect_left(workload.queue_order) < QUEUE_WINDOW
         room = self._settings.window - len(self._binding)
         return len(self._unqueued_keys) < room or self._unqueued_keys.bisect_left(workload.default_order) < room
 

@@ -19,7 +19,7 @@ from moorage.events.admissions import Admission
 from moorage.events.decisions import Eviction, Placement
 from moorage.events.facts import Pod
 from moorage.events.records import Fact, Record
-from moorage.events.work import Deferred, Estimates, Work
+from moorage.events.work import Awaited, Deferred, Estimates, Work
 from moorage.events.writes import Bind, ClearStartTime, DeletePod, MarkPod, PatchJob, PatchPod, Write, Written
 from moorage.kinds import CONTROLLER_TAG
 from moorage.kinds.workload import WorkloadObject
@@ -165,7 +165,7 @@ class Narrator:
 
     def _pass_on(self, work: Work) -> Work:
         parent = self._cause(work.workload)
-        if not (parent or self._logs) or isinstance(work, Estimates):
+        if not (parent or self._logs) or isinstance(work, Estimates | Awaited):
             return work
         name = "defer" if isinstance(work, Deferred) else _SPAN_NAMES[self._service]
         context = self._tell(name, parent, partial(attributes.of_work, self._state, work))

@@ -6,6 +6,7 @@ proposal waits here for as long as any work that goes before it is unanswered.
 
 from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
+from math import inf
 
 from moorage.binder.commit.backfill import Backfill
 from moorage.binder.commit.recheck import Recheck, TooLarge
@@ -17,7 +18,7 @@ from moorage.binder.transaction import Transaction
 from moorage.config.settings import Settings
 from moorage.events.decisions import Refusal, unsupported
 from moorage.events.reservations import Reservation
-from moorage.events.work import Deferred, Proposal, Refused
+from moorage.events.work import Awaited, Deferred, Proposal, Refused
 from moorage.model.notifications import Judged, report
 from moorage.placement.placer import Placer
 from moorage.quota.headroom import Headroom
@@ -44,30 +45,37 @@ class Proposals:
         self.over_budget = OverBudgetClasses(state, ledger.budgets, txn, self._ready)
         self._proposals = InFlight[Proposal | Refused](state)
         self._deferred = InFlight[Deferred](state)
+        self._awaited = InFlight[Awaited](state)
+        # By cohort tree, the lowest pod priority that its deferred work is known to wait for.
+        self._lowest_awaited: dict[str, int] = {}
         self._has_news = False
         self._accepted: list[str] = []
 
-    def receive(self, proposals: Sequence[Proposal | Refused | Deferred]) -> None:
+    def receive(self, proposals: Sequence[Proposal | Refused | Deferred | Awaited]) -> None:
         # What the last step accepted is on the log by now, so it need no longer be assumed.
         for id in self._accepted:
             self._ledger.forget(id)
             self._ready.put_back(id)
         self._accepted.clear()
-        for each in proposals:
+        for each in (each for each in proposals if isinstance(each, Deferred)):
             # A workload is deferred a second time only once its nomination has gone unanswered and been repeated.
-            earlier = self._deferred.items.get(each.workload) if isinstance(each, Deferred) else None
-            if earlier and self._state.unanswered(earlier[1]):
-                self._ready.rouse(earlier[0].cluster_queue)
+            if (earlier := self._deferred.items.get(each.workload)) and self._state.unanswered(earlier[1]):
+                self._ready.rouse(each.cluster_queue)
         self._has_news |= self._ready.update() or bool(proposals)
         self._ready.take_changed_heads()
         self._proposals.take_answered()
         self._deferred.take_answered()
+        self._awaited.take_answered()
         for proposal in proposals:
-            if not isinstance(proposal, Deferred):
+            if isinstance(proposal, Awaited):
+                self._awaited.add(proposal)
+            elif not isinstance(proposal, Deferred):
                 self._proposals.add(proposal)
                 self._deferred.remove(proposal.workload)
             elif proposal.workload not in self._proposals.items:
                 self._deferred.add(proposal)
+                # A workload that is deferred has no request, so nothing waits for that any more.
+                self._awaited.remove(proposal.workload)
 
     def decide(self, now: float) -> None:
         wake(self._txn, self._ready)
@@ -77,6 +85,10 @@ class Proposals:
         if self._stopped.advance() | self.over_budget.advance(now) or not self._has_news:
             return
         self._has_news = False
+        self._lowest_awaited.clear()
+        for workload, awaited in self._awaited.items.values():
+            tree = self._state.queues.root(workload.cluster_queue)
+            self._lowest_awaited[tree] = min(awaited.priority, self._lowest_awaited.get(tree, awaited.priority))
         self._decide_each(now)
         self._room.clear()
 
@@ -162,9 +174,9 @@ class Proposals:
     def _plans_without_victims(self, workload: PendingWorkload) -> set[str]:
         return {plan.name for plan in self._ledger.plans_for(workload).plans if not plan.victims}
 
-    def _deferred_to(self, id: str) -> int | None:
+    def _deferred_to(self, id: str) -> float | None:
         item = self._deferred.items.get(id)
-        return item[1].deferred_to if item else None
+        return self._lowest_awaited.get(self._state.queues.root(item[0].cluster_queue), inf) if item else None
 
     def _refusal(self, workload: PendingWorkload, proposal: Proposal | Refused) -> Refusal | None:
         if not workload.admitted and (reason := self._placer.unsupported(workload.shape)):
