@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -119,6 +120,33 @@ def test_a_train_job_takes_its_runtimes_jobs_with_its_own_nodes_resources_and_pa
     assert (init.template, node.size, node.is_written) == (NODE, 8, False)
     containers = [{"name": "sidecar"}, {"name": "node", "resources": resources}]
     assert node.template["spec"] == {"containers": containers, "nodeSelector": {"a": "b"}}
+
+
+def patched_template(own, patch, name="node"):
+    """The pod template of a TrainJob whose runtime has the pod spec `own`."""
+    job, changes = (
+        {"name": called, "template": {"spec": {"template": {"spec": spec}}}}
+        for called, spec in (("node", own), (name, patch))
+    )
+    item = train_job(runtimePatches=[{"trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": [changes]}}}}])
+    return read(item, runtime("torch", job)).pod_sets()[0].template
+
+
+def test_a_train_jobs_patch_passes_over_what_has_the_wrong_type():
+    own, patch = {"containers": ["node", {"name": ["node"]}]}, {"containers": [{"name": "new"}]}
+    assert patched_template(own, patch)["spec"]["containers"] == [{"name": "new"}, "node", {"name": ["node"]}]
+    assert patched_template(own, patch, name=["node"]) == {"spec": own}
+
+
+def test_a_long_list_in_a_train_jobs_patch_is_merged_quickly():
+    def spec(env):
+        return {"containers": [{"name": "node", "env": env}]}
+
+    own = [{"name": f"V{index}"} for index in range(16_000)]
+    changes = [each | {"value": "new"} for each in own[:8000]] + [each | {"$patch": "delete"} for each in own[12_000:]]
+    began = time.process_time()
+    assert patched_template(spec(own), spec(changes)) == {"spec": spec(changes[:8000] + own[8000:12_000])}
+    assert time.process_time() - began < 2
 
 
 @pytest.mark.parametrize(("launcher_trains", "workers"), [(False, 4), (True, 3)])

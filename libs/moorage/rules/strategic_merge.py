@@ -1,8 +1,10 @@
 """Kubernetes' strategic merge patch, for a PodSpec. It works on plain JSON, and changes neither of its inputs."""
 
+from collections import deque
+from collections.abc import Hashable
 from typing import Any
 
-from moorage.model.meta import Json, Path
+from moorage.model.meta import Json, Path, part_of
 from moorage.rules.errors import FieldError
 
 _IN_A_CONTAINER = {"env": "name", "ports": "containerPort", "volumeDevices": "devicePath", "volumeMounts": "mountPath"}
@@ -17,6 +19,8 @@ MERGE_KEYS: dict[Path, str] = {
     ("topologySpreadConstraints",): "topologyKey",
 }
 _PATCH, _RETAIN = "$patch", "$retainKeys"
+# Of the items that share a key, only so many are compared with an item of the patch.
+_MOST_COMPARED = 16
 
 
 def merged(original: Json, patch: Json, path: Path = ()) -> Json:
@@ -73,25 +77,41 @@ def _merged_list(original: list[Json], patch: list[Any], path: Path) -> list[Jso
             raise FieldError(f"needs a {key}, by which this list is merged", index)
     if any(item.get(_PATCH) == "replace" for item in patch):
         original = []
-    deleted = [item[key] for item in patch if item.get(_PATCH) == "delete"]
-    untouched = {place: item for place, item in enumerate(original) if item.get(key) not in deleted}
+    deleted = {_key_of(item, key) for item in patch if item.get(_PATCH) == "delete"}
+    untouched = {place: item for place, item in enumerate(original) if _key_of(item, key) not in deleted}
+    places: dict[Hashable, list[int]] = {}
+    for place, item in untouched.items():
+        places.setdefault(_key_of(item, key), []).append(place)
     # In the patch's order, each with its place in the original, or -1 if it is new.
     patched: list[tuple[int, Json]] = []
     for index, item in enumerate(patch):
         try:
             if not _directive(item):
-                place = _counterpart(item, untouched, key)
+                place = _take_counterpart(item, places.get(_key_of(item, key), []), original)
                 patched.append((place, merged(untouched.pop(place, {}), item, path)))
         except FieldError as error:
             raise error.under(index) from None
-    result = []
+    result, left = [], deque(untouched)
     for place, item in patched:
-        result += [untouched.pop(earlier) for earlier in list(untouched) if earlier < place]
+        while left and left[0] < place:
+            result.append(untouched.pop(left.popleft()))
         result.append(item)
     return [*result, *untouched.values()]
 
 
-def _counterpart(item: Json, candidates: dict[int, Json], key: str) -> int:
-    """A key may repeat, as for one port under TCP and UDP. Kubernetes would fold the two into one."""
-    alike = [place for place, other in candidates.items() if other.get(key) == item[key]]
-    return max(alike, key=lambda place: sum(candidates[place].get(f) == v for f, v in item.items()), default=-1)
+def _key_of(item: object, key: str) -> Hashable:
+    """An operator's template has not been validated, so an item or its key may be of any type."""
+    value = part_of(item).get(key)
+    return value if isinstance(value, Hashable) else repr(value)
+
+
+def _take_counterpart(item: Json, places: list[int], original: list[Json]) -> int:
+    """Of the `places` that have the item's key, removes and returns the one most like it. It is -1 if there is none.
+
+    A key may repeat, as for one port under TCP and UDP. Kubernetes would fold the two into one.
+    """
+    if not places:
+        return -1
+    best = max(places[:_MOST_COMPARED], key=lambda place: sum(original[place].get(f) == v for f, v in item.items()))
+    places.remove(best)
+    return best

@@ -46,8 +46,8 @@ def job_set_of(train_job: OperatorObject, lookup: Lookup) -> Json:
         part_of(each, "trainingRuntimeSpec", "template") for each in _mappings(train_job.spec, "runtimePatches")
     ):
         job_set = job_set | {"metadata": merged(part_of(job_set, "metadata"), part_of(patch, "metadata"))}
-        by_name = {each.get("name"): each for each in _mappings(part_of(patch, "spec"), "replicatedJobs")}
-        jobs = [_patched(job, by_name.get(job.get("name"), {})) for job in jobs]
+        by_name = {str(each.get("name")): each for each in _mappings(part_of(patch, "spec"), "replicatedJobs")}
+        jobs = [_patched(job, by_name.get(str(job.get("name")), {})) for job in jobs]
     made: Json = with_value(job_set, ("spec", "replicatedJobs"), jobs)
     return made
 
