@@ -6,11 +6,13 @@ import time
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from moorage.config import load_settings
 from moorage.model.errors import BadInput
 from moorage.rules.errors import FieldError
 from moorage.rules.operators import Reading, labels_of, pod_set_of, rank_of
+from moorage.rules.validation import operator_faults
 from tests.kinds.support import (
     ADAPTERS,
     job_set,
@@ -147,6 +149,13 @@ def test_a_long_list_in_a_train_jobs_patch_is_merged_quickly():
     began = time.process_time()
     assert patched_template(spec(own), spec(changes)) == {"spec": spec(changes[:8000] + own[8000:12_000])}
     assert time.process_time() - began < 2
+
+
+def test_a_minimum_size_is_refused_as_unsupported_and_not_compared_with_a_size():
+    item, key = job_set("j", replicated("a", 4)), "moorage.dev/job-min-parallelism"
+    metadata = replace(item.metadata, labels={"moorage.dev/queue-name": "q"}, annotations={key: "2"})
+    faults = operator_faults(ADAPTERS["JobSet"], replace(item, metadata=metadata), kueue=True, offline=True)
+    assert list(map(str, faults)) == [f"Moorage does not support the annotation {key} on a JobSet"]
 
 
 @pytest.mark.parametrize(("launcher_trains", "workers"), [(False, 4), (True, 3)])

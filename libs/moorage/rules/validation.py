@@ -129,7 +129,7 @@ def operator_faults(
         # It may lack templates because of what it is refused for, as a RayJob on an existing cluster does.
         faults += [error] if queued and not reading.refused_features else []
     # This annotation is refused below, and must not be compared with a Job's size first.
-    own = replace(metadata, annotations=without(metadata.annotations, *spellings("job-min-parallelism")))
+    own = replace(metadata, annotations=without(metadata.annotations, "job-min-parallelism"))
     faults += object_faults(replace(as_job(reading, None), metadata=own), kueue=kueue, offline=offline)
     for pod_set in pod_sets:
         try:
