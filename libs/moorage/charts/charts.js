@@ -23,7 +23,7 @@ function duration(seconds) {
 
 function unitOf(resource) {
   if (resource === "cpu") return "cores";
-  return /^(memory|storage|ephemeral-storage|hugepages-.*)$/.test(resource) ? "GiB" : resource.split("/").pop();
+  return /^(memory|storage|ephemeral-storage|hugepages-.*|[^/]*\.memory)$/.test(resource) ? "GiB" : resource.split("/").pop();
 }
 
 // `series` have a name, a colour and a value for each of `x`. They are stacked.
