@@ -1,6 +1,7 @@
 """The `console` block of the Configuration."""
 
-from moorage.config.listening import ListeningSettings, Port
+from moorage.config.listening import ListeningSettings
+from moorage.model.pods import Port
 
 
 class ConsoleSettings(ListeningSettings, frozen=True):

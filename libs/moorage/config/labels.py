@@ -1,7 +1,7 @@
 """Checks of label keys and node selectors. The API server makes them for a pod, but never sees a configuration."""
 
 from moorage.config.fields import Place, quoted
-from moorage.model.affinity import NodeAffinity
+from moorage.model.affinity import PREFERRED_FIELD, REQUIRED_FIELD, NodeAffinity
 from moorage.model.selectors import LabelSelector, NodeSelectorTerm, Requirement
 from moorage.rules.field_validation import LABEL_WORD, is_label_key, values_fault
 
@@ -28,13 +28,11 @@ def check_label_selector(selector: LabelSelector, place: Place) -> None:
 
 
 def check_node_affinity(affinity: NodeAffinity, place: Place) -> None:
-    required = place / "requiredDuringSchedulingIgnoredDuringExecution" / "nodeSelectorTerms"
+    required = place / REQUIRED_FIELD / "nodeSelectorTerms"
     for index, term in enumerate(affinity.required.node_selector_terms if affinity.required else ()):
         _check_term(term, required / index)
     for index, preferred in enumerate(affinity.preferred):
-        _check_term(
-            preferred.preference, place / "preferredDuringSchedulingIgnoredDuringExecution" / index / "preference"
-        )
+        _check_term(preferred.preference, place / PREFERRED_FIELD / index / "preference")
 
 
 def _check_term(term: NodeSelectorTerm, place: Place) -> None:

@@ -1,13 +1,9 @@
 """Where a server listens and with which certificate, as the webhook and the console are both told."""
 
 from ipaddress import ip_address
-from typing import Annotated
-
-from msgspec import Meta
 
 from moorage.model.meta import Struct
-
-Port = Annotated[int, Meta(ge=0, le=65535)]
+from moorage.model.pods import Port
 
 
 class ListeningSettings(Struct, frozen=True):

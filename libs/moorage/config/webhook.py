@@ -1,7 +1,8 @@
 """The `webhook` block of the Configuration."""
 
-from moorage.config.listening import ListeningSettings, Port
+from moorage.config.listening import ListeningSettings
 from moorage.model.duration import parse_duration
+from moorage.model.pods import Port
 from moorage.rules.field_validation import DNS_LABEL
 
 # In seconds. A certificate tells the time in whole seconds, and a rotation needs several.

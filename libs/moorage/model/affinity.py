@@ -7,8 +7,8 @@ from msgspec import Meta, field
 from moorage.model.meta import Struct
 from moorage.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+REQUIRED_FIELD = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED_FIELD = "preferredDuringSchedulingIgnoredDuringExecution"
 
 Weight = Annotated[int, Meta(ge=1, le=100)]
 Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]
@@ -20,8 +20,8 @@ class PreferredNodes(Struct, frozen=True):
 
 
 class NodeAffinity(Struct, frozen=True):
-    required: NodeSelector | None = field(default=None, name=_REQUIRED)
-    preferred: tuple[PreferredNodes, ...] = field(default=(), name=_PREFERRED)
+    required: NodeSelector | None = field(default=None, name=REQUIRED_FIELD)
+    preferred: tuple[PreferredNodes, ...] = field(default=(), name=PREFERRED_FIELD)
 
     def on_node(self, name: str) -> "NodeAffinity":
         """The same affinity, which only the node with this name can meet."""
@@ -52,8 +52,8 @@ class PreferredPods(Struct, frozen=True):
 
 
 class PodAffinity(Struct, frozen=True):
-    required: tuple[PodAffinityTerm, ...] = field(default=(), name=_REQUIRED)
-    preferred: tuple[PreferredPods, ...] = field(default=(), name=_PREFERRED)
+    required: tuple[PodAffinityTerm, ...] = field(default=(), name=REQUIRED_FIELD)
+    preferred: tuple[PreferredPods, ...] = field(default=(), name=PREFERRED_FIELD)
 
 
 class Affinity(Struct, frozen=True):

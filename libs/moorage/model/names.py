@@ -22,6 +22,9 @@ SIMULATE_RUNTIME = f"{GROUP}/simulate-runtime"
 SIMULATE_SUBMIT = f"{GROUP}/simulate-submit"
 SIMULATE_UPDATE = f"{GROUP}/simulate-update"
 
+# The pattern of an object's name, which is a DNS subdomain. It has no anchors and no limit on the length.
+SUBDOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
+
 # Moorage's scheduling gate, which keeps a pod's node selector open until its flavor is known.
 OWN_GATE = f"{GROUP}/admission"
 # Each keeps an autoscaler from removing a node: the first two if the node has them, and the others if a pod there does.

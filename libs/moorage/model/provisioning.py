@@ -5,27 +5,26 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from moorage.model.controllers import Count
 from moorage.model.meta import Struct
-from moorage.model.names import GROUP, KUEUE_GROUP
+from moorage.model.names import GROUP, KUEUE_GROUP, SUBDOMAIN
 
 # Followed by a parameter's name, each is an annotation by which a workload gives that parameter its own value.
 PARAMETER, KUEUE_PARAMETER = f"provreq.{GROUP}/", f"provreq.{KUEUE_GROUP}/"
 # The limits of a ProvisioningRequest.
 MOST_PARAMETERS, LONGEST_PARAMETER = 100, 255
 
-_SUBDOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
-_Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 _Parameters = dict[str, Annotated[str, Meta(max_length=LONGEST_PARAMETER)]]
 
 
 class RetryStrategy(Struct, frozen=True):
-    backoff_limit_count: _Count = 3
-    backoff_base_seconds: _Count = 60
-    backoff_max_seconds: _Count = 1800
+    backoff_limit_count: Count = 3
+    backoff_base_seconds: Count = 60
+    backoff_max_seconds: Count = 1800
 
 
 class SelectorUpdate(Struct, frozen=True):
-    key: Annotated[str, Meta(max_length=317, pattern=rf"^({_SUBDOMAIN}/)?([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]$")]
+    key: Annotated[str, Meta(max_length=317, pattern=rf"^({SUBDOMAIN}/)?([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]$")]
     value_from_provisioning_class_detail: Annotated[str, Meta(min_length=1, max_length=253)]
 
 
@@ -36,7 +35,7 @@ class PodSetUpdates(Struct, frozen=True):
 class Provisioning(Struct, frozen=True):
     """Makes the flavor autoscaled, and asks for all of a workload's nodes at once by ProvisioningRequest."""
 
-    provisioning_class_name: Annotated[str, Meta(max_length=253, pattern=f"^{_SUBDOMAIN}$")]
+    provisioning_class_name: Annotated[str, Meta(max_length=253, pattern=f"^{SUBDOMAIN}$")]
     parameters: Annotated[_Parameters, Meta(max_length=MOST_PARAMETERS)] = {}
     # A pod set that requests none of these is left out of the request. With none given, every pod set is in it.
     managed_resources: Annotated[tuple[str, ...], Meta(max_length=100)] = ()

@@ -7,12 +7,10 @@ from typing import Annotated
 from msgspec import Meta
 
 from moorage.model.meta import Object, Struct
-from moorage.model.names import API_VERSION, HOSTNAME
+from moorage.model.names import API_VERSION, HOSTNAME, SUBDOMAIN
 
 # The key of a label, as Kueue's schema has it.
-LABEL_KEY = (
-    r"^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$"
-)
+LABEL_KEY = rf"^({SUBDOMAIN}/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$"
 LONGEST_KEY = 316
 MOST_LEVELS = 16
 

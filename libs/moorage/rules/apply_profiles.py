@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from moorage.model.adapters import Adapter, OperatorObject
+from moorage.model.affinity import REQUIRED_FIELD
 from moorage.model.field_paths import with_value
 from moorage.model.meta import Json, ObjectMeta, Path, part_of
 from moorage.model.names import JOB_NAMES, SCHEDULER
@@ -24,7 +25,6 @@ from moorage.rules.mutation import is_mirror, made_by
 from moorage.rules.operators import Reading, as_job
 from moorage.rules.strategic_merge import merged
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 # Such as "LimitRanger plugin set: cpu, memory request for container app; cpu limit for container app".
 _LIMIT_RANGER = "kubernetes.io/limit-ranger"
 _DEFAULTED = re.compile(r"[:;] ([^:;]+) (request|limit) for container ([^;]+)")
@@ -137,10 +137,10 @@ def _confined(spec: Json, node: str) -> Json:
         term | {"matchFields": [*(each for each in term.get("matchFields") or () if each != named), named]}
         if any(term.values())
         else term
-        for term in part_of(spec, "affinity", "nodeAffinity", _REQUIRED).get("nodeSelectorTerms") or ()
+        for term in part_of(spec, "affinity", "nodeAffinity", REQUIRED_FIELD).get("nodeSelectorTerms") or ()
     ]
     required = {"nodeSelectorTerms": terms or [{"matchFields": [named]}]}
-    return merged(spec, {"nodeName": None, "affinity": {"nodeAffinity": {_REQUIRED: required}}})
+    return merged(spec, {"nodeName": None, "affinity": {"nodeAffinity": {REQUIRED_FIELD: required}}})
 
 
 def _with_resources(container: Json, offered: Resources, pod: ObjectMeta) -> Json:

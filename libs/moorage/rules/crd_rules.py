@@ -3,11 +3,10 @@
 from typing import Any
 
 from moorage.model import budgets, duration, profiles, queues, topology
-from moorage.model.names import HOSTNAME
+from moorage.model.names import HOSTNAME, SUBDOMAIN
 from moorage.model.taints import Toleration
 
-_NAME = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
-_REFERENCE = {"maxLength": 253, "pattern": f"^({_NAME})?$"}
+_REFERENCE = {"maxLength": 253, "pattern": f"^({SUBDOMAIN})?$"}
 
 
 def _keyed_by(*keys: str) -> dict[str, Any]:

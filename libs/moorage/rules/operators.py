@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from moorage.model.adapters import NAME, Adapter, Exclusive, Factor, OperatorObject, PodSetRule, Test
+from moorage.model.affinity import REQUIRED_FIELD
 from moorage.model.controllers import Job, JobSpec
 from moorage.model.field_paths import ROOT, steps_of, value_at, with_value
 from moorage.model.meta import Json, Path
@@ -190,7 +191,7 @@ def _exclusive(template: Json, exclusive: Exclusive, key: str, text: str) -> Jso
     own, others = ({"key": label, "operator": operator, "values": [value]} for operator in ("In", "NotIn"))
     selected = {"podAffinity": [own], "podAntiAffinity": [{"key": label, "operator": "Exists"}, others]}
     for field, expressions in selected.items():
-        path = "spec", "affinity", field, "requiredDuringSchedulingIgnoredDuringExecution"
+        path = "spec", "affinity", field, REQUIRED_FIELD
         term = {"topologyKey": key, "labelSelector": {"matchExpressions": expressions}}
         term |= {"namespaceSelector": {}} if exclusive.all_namespaces else {}
         written = value_at(template, path)

@@ -9,9 +9,10 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 
 from moorage.config.webhook import WebhookSettings
-from moorage.kube.objects import Json, Objects
+from moorage.kube.objects import Objects
 from moorage.model.duration import parse_duration
 from moorage.model.errors import Unavailable
+from moorage.model.meta import Json
 from moorage.runtime.tls import Tls
 from moorage.webhook.certificates import Keyring
 
