@@ -36,7 +36,7 @@ class JobKind(WorkloadKind):
         return cast(Job, item).labels
 
     def asked(self, workload: Workload, attempt: Attempt) -> Asked | None:
-        job = _job(workload)
+        job = job_of(workload)
         if job.on_hold or job.finished:
             return None
         if job.suspended:
@@ -50,11 +50,11 @@ class JobKind(WorkloadKind):
 
     def unless_short(self, workload: Workload, asked: Asked) -> Asked:
         """It cannot be admitted while its controller would make fewer pods than that."""
-        is_short = workload.stranded and _job(workload).replaces_late
+        is_short = workload.stranded and job_of(workload).replaces_late
         return asked._replace(problem=self.why_not_replaced(workload)) if is_short else asked
 
     def why_not_asking(self, workload: Workload) -> str:
-        if not (job := _job(workload)).suspended:
+        if not (job := job_of(workload)).suspended:
             gated = any(pod.gated for pod in workload.living)
             return _WAITS_FOR_GATES if gated else "it is not suspended, and has no admission"
         return "its earlier pods have yet to leave their nodes" if job.count else "it has no pods to run"
@@ -63,48 +63,48 @@ class JobKind(WorkloadKind):
         return JOB_POD_SET
 
     def takes_slots(self, workload: Workload) -> bool:
-        return not _job(workload).foreign
+        return not job_of(workload).foreign
 
     def is_on_hold(self, workload: Workload) -> bool:
-        return _job(workload).on_hold
+        return job_of(workload).on_hold
 
     def is_suspended(self, workload: Workload) -> bool:
-        return _job(workload).suspended
+        return job_of(workload).suspended
 
     def was_stopped_by_owner(self, workload: Workload) -> bool:
-        return _job(workload).suspended and is_stamped(workload)
+        return job_of(workload).suspended and is_stamped(workload)
 
     def has_stopped(self, workload: Workload) -> bool:
-        job, why = _job(workload), workload.admission and workload.admission.evicted
+        job, why = job_of(workload), workload.admission and workload.admission.evicted
         is_left_gated = bool(why and why.reason == PODS_GATED) and _may_stay_started(workload)
         return job.finished or is_left_gated or (job.suspended and not _needs_hold(workload))
 
     def is_ready(self, workload: Workload, pods: int) -> bool:
-        return _job(workload).ready and not _job(workload).suspended
+        return job_of(workload).ready and not job_of(workload).suspended
 
     def is_finished(self, workload: Workload) -> bool:
-        return _job(workload).finished
+        return job_of(workload).finished
 
     def has_run(self, workload: Workload) -> bool:
-        return _job(workload).finished
+        return job_of(workload).finished
 
     def replaces_stranded(self, workload: Workload) -> bool:
-        return not _job(workload).replaces_late
+        return not job_of(workload).replaces_late
 
     def why_not_replaced(self, workload: Workload) -> str:
         return f"{super().why_not_replaced(workload)}: with podReplacementPolicy: Failed, it must be gone first"
 
     def expects_pods(self, workload: Workload) -> bool:
-        return not _job(workload).finished
+        return not job_of(workload).finished
 
     def succeeded(self, workload: Workload, besides: tuple[str, ...] = ()) -> tuple[str, ...]:
         return ()
 
     def pods_needed(self, workload: Workload, grant: Grant) -> int:
-        return _job(workload).count
+        return job_of(workload).count
 
     def started(self, workload: Workload) -> WorkloadObject | None:
-        job = _job(workload)
+        job = job_of(workload)
         if not (job.suspended or job.finished):
             return job if job.stamp or job.from_kueue else None
         # It has stopped, but its pods may not have left yet.
@@ -112,17 +112,17 @@ class JobKind(WorkloadKind):
         return pod and (job if job.stamp else pod if pod.stamp else None)
 
     def recorded(self, workload: Workload) -> Attempt | None:
-        return _job(workload).recorded
+        return job_of(workload).recorded
 
     def running(self, workload: Workload, started: WorkloadObject, attempt: Attempt) -> Asked:
         """If its real pods once differed from its template, as when a webhook adds to them, their shape is used."""
-        job = _job(workload)
+        job = job_of(workload)
         [shape] = observed_shapes(job, attempt) or [job.shape]
         problem = "" if job.template.parallelism else "it asks for no pods: its parallelism is 0"
         return Asked(job, (PodSet(shape, job.count),), problem)
 
     def start(self, workload: Workload, admission: Admission, attempt: Attempt | None) -> Write | None:
-        job, grant = _job(workload), admission.grants[0]
+        job, grant = job_of(workload), admission.grants[0]
         if is_stamped(workload):
             return patch(job, {WAITING: None}) if job.waiting and not (job.suspended or admission.waiting) else None
         if not job.suspended:
@@ -140,7 +140,7 @@ class JobKind(WorkloadKind):
         return patch(job, annotations | ({WAITING: None} if job.waiting else {}), suspend=False, template=template)
 
     def stop(self, workload: Workload, attempt: Attempt | None) -> Write | None:
-        job, admission = _job(workload), workload.admission
+        job, admission = job_of(workload), workload.admission
         message = admission.evicted.message if admission and admission.evicted else ""
         if _needs_hold(workload):
             return patch(job, {WAITING: f"{message}; {ON_HOLD}", HOLD: "true"} | record(job, attempt), suspend=True)
@@ -154,7 +154,7 @@ class JobKind(WorkloadKind):
         return patch(job, {WAITING: waiting} | record(job, attempt), suspend=True)
 
     def restore(self, workload: Workload, attempt: Attempt | None) -> Write | None:
-        job = _job(workload)
+        job = job_of(workload)
         staying = workload.pods.where(is_staying).values()
         # The stamp stays until the pods are being deleted. If the log is lost, their own stamps speak for them then.
         if not (job.suspended and job.stamp) or any(pod.node for pod in staying):
@@ -166,7 +166,7 @@ class JobKind(WorkloadKind):
         )
 
     def set_message(self, workload: Workload, message: str) -> Write | None:
-        return None if message == _job(workload).waiting else patch(_job(workload), {WAITING: message})
+        return None if message == job_of(workload).waiting else patch(job_of(workload), {WAITING: message})
 
     def message(self, item: WorkloadObject) -> str:
         return cast(Job, item).waiting
@@ -180,17 +180,19 @@ class JobKind(WorkloadKind):
         return own | {"grace_seconds": job.grace_seconds, "replaces_late": job.replaces_late}
 
 
-class DeletedJobKind(PodGroupKind):
-    """The pods that a deleted Job leaves behind. Its queue stays charged for them until they have gone."""
-
-    def pod_set_of(self, pod: Pod) -> str:
-        return JOB_POD_SET
+class DeletedKind(PodGroupKind):
+    """The pods that a deleted controller leaves behind. Its queue stays charged for them until they have gone."""
 
     def expects_pods(self, workload: Workload) -> bool:
         return False
 
 
-def _job(workload: Workload) -> Job:
+class DeletedJobKind(DeletedKind):
+    def pod_set_of(self, pod: Pod) -> str:
+        return JOB_POD_SET
+
+
+def job_of(workload: Workload) -> Job:
     return cast(Job, workload.controller)
 
 
@@ -214,19 +216,19 @@ def observed_shapes(job: Job, attempt: Attempt) -> list[Shape]:
 
 def is_stamped(workload: Workload) -> bool:
     """True if the Job's stamp is that of its present admission."""
-    stamp, admission = _job(workload).stamp, workload.admission
+    stamp, admission = job_of(workload).stamp, workload.admission
     return bool(stamp and admission and (stamp.attempt, stamp.at) == (admission.attempt, admission.at))
 
 
 def _needs_hold(workload: Workload) -> bool:
     """True if the Job was evicted for a reason that puts it on hold, and does not have the annotation yet."""
     why = workload.admission.evicted if workload.admission else None
-    return why is not None and why.puts_on_hold and not _job(workload).on_hold
+    return why is not None and why.puts_on_hold and not job_of(workload).on_hold
 
 
 def _may_stay_started(workload: Workload) -> bool:
     """True if a Job without quota can be left unsuspended, because none of its pods can run until Moorage binds it."""
-    job = _job(workload)
+    job = job_of(workload)
     return bool(job.stamp) and not (job.foreign or job.on_hold or any(pod.node for pod in workload.living))
 
 

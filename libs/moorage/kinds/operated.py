@@ -12,8 +12,8 @@ from moorage.events.admissions import Admission, Grant, stamp_text
 from moorage.events.decisions import Attempt
 from moorage.events.facts import Job, Operated, OperatedPodSet, Pod
 from moorage.events.writes import Write
-from moorage.kinds.job import JOB_POD_SET, JobKind, is_stamped, observed_shapes, patch, record
-from moorage.kinds.pod_group import POD_GROUP, PodGroupKind
+from moorage.kinds.job import JOB_POD_SET, DeletedKind, JobKind, is_stamped, job_of, observed_shapes, patch, record
+from moorage.kinds.pod_group import POD_GROUP
 from moorage.kinds.pods import has_succeeded, is_staying
 from moorage.kinds.workload import Asked, PodSet, Workload, WorkloadKind, WorkloadObject
 from moorage.model.names import ADMISSION, WAITING
@@ -36,13 +36,13 @@ class OperatedKind(JobKind):
 
     def why_not_replaced(self, workload: Workload) -> str:
         why = WorkloadKind.why_not_replaced(self, workload)
-        return f"{why}: its operator waits for it to be gone" if _job(workload).replaces_late else why
+        return f"{why}: its operator waits for it to be gone" if job_of(workload).replaces_late else why
 
     def pods_needed(self, workload: Workload, grant: Grant) -> int:
         return next((each.count for each in _pod_sets(workload) if each.shape.pod_set_name == grant.pod_set_name), 0)
 
     def running(self, workload: Workload, started: WorkloadObject, attempt: Attempt) -> Asked:
-        job, wanted = _job(workload), [each for each in _pod_sets(workload) if each.count]
+        job, wanted = job_of(workload), [each for each in _pod_sets(workload) if each.count]
         seen = {shape.pod_set_name: shape for shape in observed_shapes(job, attempt)}
         pod_sets = tuple(
             PodSet(seen.get(each.shape.pod_set_name, each.shape), each.count, early=_early(workload, each, attempt))
@@ -51,7 +51,7 @@ class OperatedKind(JobKind):
         return Asked(job, pod_sets) if pod_sets else Asked(job, (PodSet(job.shape, 0),), "it asks for no pods")
 
     def start(self, workload: Workload, admission: Admission, attempt: Attempt | None) -> Write | None:
-        job = _job(workload)
+        job = job_of(workload)
         if is_stamped(workload):
             return super().start(workload, admission, attempt)
         annotations = record(job, attempt) | {ADMISSION: stamp_text(admission, job.id)}
@@ -89,7 +89,7 @@ class ReplicaKind(OperatedKind):
     suspends = False
 
     def asked(self, workload: Workload, attempt: Attempt) -> Asked | None:
-        job = _job(workload)
+        job = job_of(workload)
         if job.on_hold or job.finished or any(pod.gated for pod in workload.living):
             return None
         return self.unless_short(workload, self.running(workload, job, attempt))
@@ -120,13 +120,6 @@ class ReplicaKind(OperatedKind):
         return None
 
 
-class DeletedOperatedKind(PodGroupKind):
-    """The pods that a deleted object leaves behind. Its queue stays charged for them until they have gone."""
-
-    def expects_pods(self, workload: Workload) -> bool:
-        return False
-
-
 @cache
 def operated_kind(name: str, *, suspends: bool) -> WorkloadKind:
     return (OperatedKind if suspends else ReplicaKind)(name, makes_pods=True)
@@ -134,7 +127,7 @@ def operated_kind(name: str, *, suspends: bool) -> WorkloadKind:
 
 @cache
 def deleted_kind(name: str) -> WorkloadKind:
-    return DeletedOperatedKind(name, makes_pods=True)
+    return DeletedKind(name, makes_pods=True)
 
 
 def _is_unready(pod: Pod) -> bool:
@@ -156,9 +149,5 @@ def _early(workload: Workload, pod_set: OperatedPodSet, attempt: Attempt) -> int
     return max(pod_set.count - succeeded, 0) if succeeded else None
 
 
-def _job(workload: Workload) -> Job:
-    return cast(Job, workload.controller)
-
-
 def _pod_sets(workload: Workload) -> tuple[OperatedPodSet, ...]:
-    return cast(Operated, _job(workload).operated).pod_sets
+    return cast(Operated, job_of(workload).operated).pod_sets

@@ -67,7 +67,7 @@ def checked(document: Document, warnings: list[str], operators: OperatorKinds | 
     if openfaas.is_profile(content):
         return openfaas.checked_profile(content)
     if kind is None:
-        if operated := (operators or OperatorKinds(built_in_adapters())).checked(content):
+        if operated := (operators or OperatorKinds()).checked(content):
             return operated
         for fault in kind_faults(content["apiVersion"], content["kind"], content, kueue=True):
             raise fault

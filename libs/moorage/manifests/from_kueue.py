@@ -14,7 +14,7 @@ from moorage.manifests.operated import OperatorKinds
 from moorage.manifests.passed_over import KUEUE_CONFIGURATION, Key
 from moorage.manifests.references import dependents, identity_of
 from moorage.manifests.running_pods import node_of, stand_in
-from moorage.model.adapters import Adapter, built_in_adapters
+from moorage.model.adapters import Adapter
 from moorage.model.meta import Json, part_of
 from moorage.model.names import API_VERSION, GROUP, KUEUE_GROUP, LAST_APPLIED
 from moorage.model.pods import Pod
@@ -45,7 +45,7 @@ def convert(
     paths: Sequence[str], *, skip_unsupported: bool = False, adapters: Sequence[Adapter] | None = None
 ) -> Converted:
     """Raises BadInput, naming the file, the object and the field. By default, the adapters are the built-in ones."""
-    operators = OperatorKinds(built_in_adapters() if adapters is None else adapters)
+    operators = OperatorKinds(adapters)
     kept, left_out, warnings = list[Document](), list[Key](), list[str]()
     latest = {entry.position: entry for entry in folded(documents(paths, warnings), warnings)}
     for entry in map(latest.__getitem__, sorted(latest)):

@@ -14,7 +14,7 @@ from moorage.manifests.documents import Document
 from moorage.manifests.operated import OperatorKinds
 from moorage.manifests.passed_over import NO_PODS, Key, key_of, makes_queued_pods, owners_of
 from moorage.manifests.running_pods import node_of
-from moorage.model.adapters import Adapter, OperatorObject, built_in_adapters
+from moorage.model.adapters import Adapter, OperatorObject
 from moorage.model.cluster import Node
 from moorage.model.controllers import CronJob, Job, JobSpec, Replicated
 from moorage.model.errors import BadInput
@@ -74,7 +74,7 @@ def load_documents(
 ) -> Manifests:
     # By their position in the input.
     found: dict[int, _Written] = {}
-    total, kinds = 0, OperatorKinds(built_in_adapters() if adapters is None else adapters)
+    total, kinds = 0, OperatorKinds(adapters)
     # The operators' objects that would make queued pods, and every object that has made something in the input.
     operators: dict[Key, str] = {}
     owners: set[Key] = set()

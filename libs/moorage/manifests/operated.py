@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from moorage.manifests import input_limits
-from moorage.model.adapters import POD_GROUP_KIND, Adapter, OperatorObject
+from moorage.model.adapters import POD_GROUP_KIND, Adapter, OperatorObject, built_in_adapters
 from moorage.model.meta import Json, Object, part_of, qualified
 from moorage.model.names import SIMULATE_RUNTIME, SIMULATE_RUNTIMES
 from moorage.model.queue_labels import key_used
@@ -18,7 +18,8 @@ from moorage.rules.validation import operator_faults, pod_group_faults, raise_fi
 
 
 class OperatorKinds:
-    def __init__(self, adapters: Sequence[Adapter]) -> None:
+    def __init__(self, adapters: Sequence[Adapter] | None = None) -> None:
+        adapters = built_in_adapters() if adapters is None else adapters
         self.adapters: dict[type[Object], Adapter] = {each.object_kind: each for each in adapters}
         kinds = (*(each.object_kind for each in adapters), *RUNTIME_KINDS, POD_GROUP_KIND)
         self._kinds = {kind.__name__: kind for kind in kinds}

@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from moorage.manifests import openfaas
 from moorage.manifests.kueue_labels import holds_pods
 from moorage.manifests.passed_over import Key, key_of
 from moorage.model.meta import Json, part_of, qualified
@@ -16,7 +17,7 @@ from moorage.rules.known_kinds import is_operators
 def identity_of(content: Json) -> Key | None:
     """The key by which others name it. None unless it is of Moorage's kinds, in any spelling."""
     kind, group = content["kind"], content["apiVersion"].partition("/")[0]
-    if (group, kind) == ("openfaas.com", "Profile"):
+    if openfaas.is_profile(content):
         kind = "PlacementProfile"
     elif group not in (GROUP, KUEUE_GROUP):
         return None

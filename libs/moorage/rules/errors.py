@@ -39,6 +39,11 @@ def split_error(error: ValidationError) -> tuple[str, str]:
     return (problem, path.strip(".`")) if found else (str(error), "")
 
 
+def problem_with_path(error: ValidationError) -> str:
+    problem, path = split_error(error)
+    return f"{path}: {problem}" if path else problem
+
+
 def shown(text: str) -> str:
     """A user's text, cut short and with nothing that a terminal would act on."""
     text = text if len(text) <= 300 else text[:300] + "…"

@@ -16,7 +16,7 @@ from moorage.model.field_paths import ROOT, steps_of, value_at, with_value
 from moorage.model.meta import Json, Path
 from moorage.model.pods import PodSpec, PodTemplate
 from moorage.model.selectors import LabelSelector
-from moorage.rules.errors import FieldError, described, split_error
+from moorage.rules.errors import FieldError, described, problem_with_path
 from moorage.rules.training_runtimes import Lookup, job_set_of
 
 # Every pod is stamped with all its workload's pod sets, so there cannot be many.
@@ -256,8 +256,7 @@ def as_job(reading: Reading, pod_set: PodSetReading | None) -> Job:
         try:
             template = msgspec.convert(pod_set.template, PodTemplate)
         except msgspec.ValidationError as error:
-            problem, path = split_error(error)
-            raise FieldError(f"{path}: {problem}" if path else problem, *pod_set.path) from None
+            raise FieldError(problem_with_path(error), *pod_set.path) from None
         own = pod_set.pod_labels | ({label: metadata.name} if (label := reading.adapter.name_label) else {})
         template = replace(template, metadata=replace(template.metadata, labels=template.metadata.labels | own))
     # With a selector, a Job adds no labels of its own to its pods.

@@ -58,8 +58,7 @@ def footprint(pod: Pod) -> Footprint:
     unstated.update(f"limits.{name}" for name in _COMPUTE for each in stated if name not in each.limits)
     is_sized_whole = bool(whole.requests or whole.limits)
     sizes = (each for resources in (whole, *stated) for each in (resources.requests, resources.limits))
-    affinities = spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity
-    terms = [term for each in affinities for term in (*each.required, *(x.pod_affinity_term for x in each.preferred))]
+    terms = spec.affinity.pod_terms
     inside = {
         "Terminating": spec.active_deadline_seconds is not None,
         "BestEffort": not any(amount(name, each.get(name, 0)) for each in sizes for name in _COMPUTE),

@@ -14,7 +14,7 @@ from moorage.model.meta import Json, Object, ObjectMeta, OwnerReference, Path, S
 from moorage.model.names import ADMISSION
 from moorage.model.pod_defaults import RuntimeScheduling
 from moorage.model.profiles import PlacementProfile
-from moorage.rules.errors import FieldError, split_error
+from moorage.rules.errors import FieldError, problem_with_path
 from moorage.rules.known_kinds import KINDS
 from moorage.rules.mutation import DEFAULT_QUEUE, Work, is_managed, mutate, mutate_operated, queue_of_operated
 from moorage.rules.operators import Reading
@@ -105,8 +105,7 @@ class Request(Struct, frozen=True):
         try:
             return msgspec.convert(content | {"metadata": metadata}, kind or KINDS[self.builtin])
         except msgspec.ValidationError as error:
-            problem, path = split_error(error)
-            return FieldError(f"{path}: {problem}" if path else problem)
+            return FieldError(problem_with_path(error))
 
 
 class Review(Struct, frozen=True):

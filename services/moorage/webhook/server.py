@@ -117,7 +117,7 @@ class Webhook:
     async def _judged(self, judge: Judge, request: Request) -> Json:
         """Owners cost a request each, so they are read only if they can change the answer."""
         if judge is _verdict and (reason := await self._budgets.trespass(request)):
-            return {"allowed": False, "status": {"code": 403, "message": reason}}
+            return _denied(403, reason)
         if request.operation == "DELETE":
             return {"allowed": True}
         context = await self._context(request)
@@ -150,7 +150,7 @@ class Webhook:
 def _mutation(request: Request, context: Context) -> Json:
     placements = [context.placement] if request.builtin in ("Job", "Pod") else context.placements.values()
     if refusal := next((each.refusal for each in placements if each.refusal), ""):
-        return {"allowed": False, "status": {"code": 400, "message": refusal}}
+        return _denied(400, refusal)
     if patch := patch_for(request, context):
         return {"allowed": True, "patchType": "JSONPatch", "patch": msgspec.json.encode(patch)}
     return {"allowed": True}
@@ -159,8 +159,12 @@ def _mutation(request: Request, context: Context) -> Json:
 def _verdict(request: Request, context: Context) -> Json:
     for check, code in ((checks.trespasses, 403), (checks.mistakes, 400)):
         if reasons := check(request, context):
-            return {"allowed": False, "status": {"code": code, "message": "; ".join(reasons)}}
+            return _denied(code, "; ".join(reasons))
     return {"allowed": True, "warnings": checks.warnings(request, context)}
+
+
+def _denied(code: int, message: str) -> Json:
+    return {"allowed": False, "status": {"code": code, "message": message}}
 
 
 async def _persist(call: Callable[[], Awaitable[T]]) -> T:
