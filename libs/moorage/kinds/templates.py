@@ -38,7 +38,7 @@ def template_of(shape: Shape, grace_seconds: int) -> PodTemplate:
     template = _template(shape, grace_seconds)
     if not limits_passed(replace(template.metadata, namespace=shape.namespace), template.spec):
         return template
-    # It ran without Moorage's consent. A simulation would refuse it as it is, so it is left with its room.
+    # It ran without Moorage's consent. A simulation would refuse it, so only the room that it takes is kept.
     requests = dict(islice(sorted(shape.requests.items(), key=lambda each: "/" in each[0]), MAX_RESOURCES - 2))
     room = Shape(shape.namespace, requests, shape.scored, shape.scored_placed, shape.profile, priority=shape.priority)
     return _template(replace(room, labels=shape.labels, ports=shape.ports[:MAX_HOST_PORTS]), grace_seconds)

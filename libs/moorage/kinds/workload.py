@@ -158,7 +158,7 @@ class WorkloadKind(ABC):
         """The name of the pod set that one of its pods belongs to."""
 
     def by_rank(self, pods: Iterable[Pod]) -> list[Pod]:
-        """Its pods in the order in which they have a claim on their pod set's slots. Any after the last are spare."""
+        """Its pods in the order in which they take their pod set's slots. Any after the last are spare."""
         return sorted(pods, key=creation_order)
 
     def takes_slots(self, workload: Workload) -> bool:

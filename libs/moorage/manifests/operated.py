@@ -67,7 +67,7 @@ class OperatorKinds:
         return count
 
     def warnings(self, item: OperatorObject) -> Iterator[str]:
-        """Nobody wrote an object that has an owner, so that gets none."""
+        """An object that has an owner gets no warnings, since a controller wrote it and not the user."""
         if (adapter := self.adapters.get(type(item))) is None or item.metadata.owner_references:
             return
         try:

@@ -75,9 +75,9 @@ def _sizes(spec: Json, *container_fields: str) -> Json:
     return _filled(containers) | _only(spec, "overhead") | _size(spec)
 
 
-def _size(holder: Any) -> Json:
+def _size(part: Any) -> Json:
     """The requests and limits of a container or a whole pod."""
-    return _filled({"resources": _only(part_of(holder, "resources"), "requests", "limits")})
+    return _filled({"resources": _only(part_of(part, "resources"), "requests", "limits")})
 
 
 def _only(mapping: Any, *keys: str) -> Json:

@@ -32,7 +32,7 @@ class PolicyFailed(Struct, frozen=True):
 
 
 class Judged(Struct, frozen=True):
-    """The binder has answered a proposal for the waiting workload with this id."""
+    """The binder has answered a proposal for the pending workload with this id."""
 
     workload: str
     verdict: Verdict

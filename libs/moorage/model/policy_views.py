@@ -23,7 +23,7 @@ class Demand(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Workload(Demand, frozen=True, kw_only=True):
-    """A Job, a pod group or one pod."""
+    """A Job, an operator's object, a pod group or one pod."""
 
     name: str
     # Seconds since 1970: its creation, unless it has been sent to the back since.

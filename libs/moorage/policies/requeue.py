@@ -33,7 +33,7 @@ class ExponentialBackoff(Policy, frozen=True):
 
 
 class Immediate(Policy, frozen=True):
-    """Back in line at once, whatever it was evicted for."""
+    """Ready again at once, whatever it was evicted for."""
 
     to_back: bool = False
 

@@ -68,7 +68,7 @@ def check_object(item: Object) -> None:
 def raise_first(item: Object, faults: Iterable[FieldError | Unsupported]) -> None:
     for fault in faults:
         if item.metadata.uid and isinstance(item, (*_MARKABLE, OperatorObject)):
-            # Work in a dump is as its cluster holds it. Its reader can leave it out, but can seldom mend it.
+            # Work in a dump is as its cluster holds it. The user can skip it, but can seldom mend it.
             raise Unsupported(str(fault))
         raise fault
 

@@ -25,7 +25,7 @@ _TRIES, _PAUSE_SECONDS = 10, 0.5
 
 
 class BudgetGuard:
-    """Each call raises `Unavailable`."""
+    """Any call may raise `Unavailable`."""
 
     def __init__(self, objects: Objects, namespaces: Namespaces) -> None:
         self._objects = objects
@@ -63,21 +63,22 @@ class BudgetGuard:
         return "" if qualified(namespace, name) in ids else min(ids, default="")
 
     async def _is_kept(self, queue: str, local: Json) -> bool:
+        """Waits for the ClusterQueue's status to show the LocalQueue's budgets. False if it does not in time."""
         metadata = part_of(local, "metadata")
         id = qualified(metadata.get("namespace", ""), metadata.get("name", ""))
         try:
             budgets = msgspec.convert(part_of(local, "spec").get("budgets") or (), tuple[Budget, ...])
         except msgspec.ValidationError:
             return False
-        for _ in range(_TRIES if budgets else 0):
+        if not budgets:
+            return True
+        for _ in range(_TRIES):
             if (known := await self._read(queue)) is None:
-                break
+                return True
             if (account := _accounts(part_of(known, "status")).get(id)) and account.budgets == budgets:
-                break
+                return True
             await asyncio.sleep(_PAUSE_SECONDS)
-        else:
-            return not budgets
-        return True
+        return False
 
     async def _kept(self, queue: str) -> dict[str, Account]:
         return _accounts(part_of(await self._read(queue), "status"))

@@ -32,7 +32,7 @@ _BETWEEN: dict[tuple[str, str], type[Object]] = {
 
 
 class Owners:
-    """Each call raises `Unavailable`."""
+    """Any call that reads may raise `Unavailable`."""
 
     def __init__(self, objects: Objects, adapters: tuple[Adapter, ...]) -> None:
         self._objects = objects

@@ -49,7 +49,7 @@ class Request(Struct, frozen=True):
 
     uid: str
     kind: Kind
-    # These are None at deletion, and at creation.
+    # The first is None at deletion, and the second at creation.
     new_object: Json | None = msgspec.field(name="object")
     old_object: Json | None = None
     operation: str = ""

@@ -168,7 +168,7 @@ def _denied(code: int, message: str) -> Json:
 
 
 async def _persist(call: Callable[[], Awaitable[T]]) -> T:
-    """Tries until it works, and warns once of each failure in a row."""
+    """Tries until it works, and does not repeat a warning while the failure stays the same."""
     warned = ""
     while True:
         try:
