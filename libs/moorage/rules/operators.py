@@ -10,12 +10,13 @@ import msgspec
 from msgspec.structs import replace
 
 from moorage.model.adapters import NAME, Adapter, Exclusive, Factor, OperatorObject, PodSetRule, Test
+from moorage.model.affinity import REQUIRED_FIELD
 from moorage.model.controllers import Job, JobSpec
 from moorage.model.field_paths import ROOT, steps_of, value_at, with_value
 from moorage.model.meta import Json, Path
 from moorage.model.pods import PodSpec, PodTemplate
 from moorage.model.selectors import LabelSelector
-from moorage.rules.errors import FieldError, described, split_error
+from moorage.rules.errors import FieldError, described, problem_with_path
 from moorage.rules.training_runtimes import Lookup, job_set_of
 
 # Every pod is stamped with all its workload's pod sets, so there cannot be many.
@@ -190,7 +191,7 @@ def _exclusive(template: Json, exclusive: Exclusive, key: str, text: str) -> Jso
     own, others = ({"key": label, "operator": operator, "values": [value]} for operator in ("In", "NotIn"))
     selected = {"podAffinity": [own], "podAntiAffinity": [{"key": label, "operator": "Exists"}, others]}
     for field, expressions in selected.items():
-        path = "spec", "affinity", field, "requiredDuringSchedulingIgnoredDuringExecution"
+        path = "spec", "affinity", field, REQUIRED_FIELD
         term = {"topologyKey": key, "labelSelector": {"matchExpressions": expressions}}
         term |= {"namespaceSelector": {}} if exclusive.all_namespaces else {}
         written = value_at(template, path)
@@ -255,8 +256,7 @@ def as_job(reading: Reading, pod_set: PodSetReading | None) -> Job:
         try:
             template = msgspec.convert(pod_set.template, PodTemplate)
         except msgspec.ValidationError as error:
-            problem, path = split_error(error)
-            raise FieldError(f"{path}: {problem}" if path else problem, *pod_set.path) from None
+            raise FieldError(problem_with_path(error), *pod_set.path) from None
         own = pod_set.pod_labels | ({label: metadata.name} if (label := reading.adapter.name_label) else {})
         template = replace(template, metadata=replace(template.metadata, labels=template.metadata.labels | own))
     # With a selector, a Job adds no labels of its own to its pods.
