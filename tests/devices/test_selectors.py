@@ -67,6 +67,8 @@ def test_these_hold(expression):
         ("device.name == 'a'", "CEL compile error: undefined field 'name'"),
         ("!" * 500 + "true", "CEL compile error: it is nested more than 100 deep"),
         (f"'{'a' * 10240}' == ''", "CEL compile error: it is longer than 10 KiB"),
+        (r"'\UFFFFFFFF' == ''", "CEL compile error: the literal"),
+        ("timestamp('2020-01-01T00:00:00Z').getHours('America') == 1", "CEL runtime error: "),
         (f"{OWN}.missing == 1 && true", "CEL runtime error: no such key: missing"),
         (f"{MEMORY} > quantity('1Gi')", "CEL runtime error: no such overload"),
         (f"{MEMORY}.isLessThan(semver('1.0.0'))", "CEL runtime error: no such overload"),
@@ -92,11 +94,19 @@ def doubled(first, step):
         doubled("'ab'", "a + a"),
         doubled("[1]", "[a, a]"),
         doubled("'aaaa'", "a.replace('a', a)"),
+        "cel.bind(same, lists.range(50), lists.range(200).map(n, same + [n]).distinct() != [])",
     ],
-    ids=["loops", "text", "lists", "replace"],
+    ids=["loops", "text", "lists", "replace", "lists of lists"],
 )
 def test_one_that_would_run_for_long_or_fill_the_memory_is_stopped(expression):
     assert "cost limit exceeded (100,000 steps for one device)" in answer(expression)
+
+
+def test_a_value_may_be_nested_no_deeper_than_the_text():
+    wrapped = "[" * 60 + "a" + "]" * 60
+    assert answer(f"cel.bind(a, 1, cel.bind(a, {wrapped}, a == a))") is True
+    deep = "cel.bind(a, 1, " + f"cel.bind(a, {wrapped}, " * 18 + "a == a" + ")" * 19
+    assert answer(deep) == "CEL runtime error: a value is nested more than 100 deep"
 
 
 def test_one_that_is_dear_for_every_device_is_stopped_after_a_few():

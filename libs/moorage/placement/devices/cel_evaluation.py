@@ -5,7 +5,7 @@ which `||`, `&&`, `all` and `exists` absorb if another operand decides.
 """
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from fractions import Fraction
 from typing import Any
 
@@ -24,7 +24,7 @@ from moorage.placement.devices.cel_functions import (
     ordering,
     version,
 )
-from moorage.placement.devices.cel_syntax import Node
+from moorage.placement.devices.cel_syntax import MAX_DEPTH, Node
 
 # So many characters cost as much as one item of a list, and so many items as much as one step.
 _CHARACTERS, _ITEMS = 16, 8
@@ -171,8 +171,13 @@ class Evaluation(Evaluator):
             return CELEvalError("no such overload")
         except (ValueError, ArithmeticError, LookupError) as error:
             return CELEvalError(str(error))
-        if isinstance(value, str | bytes | list | MapType | Optional) and tree.data != "constant":
-            self._weigh(value)
+        except OSError:
+            # cel-python opens a time zone's file by its name, and "America" is a folder.
+            return CELEvalError("no such time zone")
+        is_sized = isinstance(value, str | bytes | list | MapType | Optional) and tree.data != "constant"
+        if is_sized and self._weigh(value) > MAX_DEPTH:
+            # Comparing or printing it would pass Python's limit on nested calls.
+            return CELEvalError(f"a value is nested more than {MAX_DEPTH} deep")
         return value
 
     def visit_children(self, tree: Node) -> list[Any]:
@@ -226,7 +231,7 @@ class Evaluation(Evaluator):
         values = [_checked(self.visit(each)) for each in arguments]
         if name in QUADRATIC and values:
             sizes = sorted(
-                len(each) for each in (*values, values[0])[: max(len(values), 2)] if hasattr(each, "__len__")
+                _size(each) for each in (*values, values[0])[: max(len(values), 2)] if isinstance(each, Sized)
             )
             self._spend(sizes[-1] * sizes[-2] / _CHARACTERS if sizes[1:] else 0)
         function: Callable[..., Any] = self.activation.resolve_function(name)
@@ -271,16 +276,35 @@ class Evaluation(Evaluator):
         if self.steps_left < 0:
             raise TooCostly
 
-    def _weigh(self, value: Any) -> None:
-        """Charges for a value's whole size, since a few steps could otherwise double it again and again."""
-        left = [value]
+    def _weigh(self, value: Any) -> int:
+        """Charges for a value's whole size, since a few steps could otherwise double it again and again.
+
+        Returns how deep it is nested.
+        """
+        left, deepest = [(value, 0)], 0
         while left:
-            each = left.pop()
+            each, depth = left.pop()
             self._spend((1 + (len(each) / _CHARACTERS if isinstance(each, str | bytes) else 0)) / _ITEMS)
-            if isinstance(each, list | Optional):
-                left += each.values if isinstance(each, Optional) else each
-            elif isinstance(each, MapType):
-                left += (*each.keys(), *each.values())
+            left += ((part, depth + 1) for part in _parts(each))
+            deepest = max(deepest, depth)
+        return deepest
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    """What a list, a map or an optional holds."""
+    if isinstance(value, MapType):
+        return *value.keys(), *value.values()
+    return value.values if isinstance(value, Optional) else value if isinstance(value, list) else ()
+
+
+def _size(value: Sized) -> int:
+    """Its length. A list also counts all that its items hold, since comparing two items looks at all of that."""
+    size, left = len(value), list(value) if isinstance(value, list) else []
+    while left:
+        parts = list(_parts(left.pop()))
+        size += len(parts)
+        left += parts
+    return size
 
 
 def _truth(value: Any) -> bool:

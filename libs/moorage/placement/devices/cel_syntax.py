@@ -6,6 +6,7 @@ for every level of precedence, and dropping those makes an evaluation several ti
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from celpy import celtypes
@@ -27,7 +28,7 @@ MACROS = {
     "transformList": {3: 2, 4: 2},
     "transformMap": {3: 2, 4: 2},
 }
-_MAX_DEPTH = 100
+MAX_DEPTH = 100
 _TYPES = ("bool", "bytes", "double", "int", "list", "map", "null_type", "string", "uint")
 _FIELDS = ("driver", "attributes", "capacity", "allowMultipleAllocations")
 _PASSING = frozenset(
@@ -84,16 +85,14 @@ def _operands(tree: Node) -> Iterator[Node]:
 
 
 def _shaped(tree: Node, scope: frozenset[str], depth: int) -> Node:
-    if depth > _MAX_DEPTH:
-        raise ValueError(f"it is nested more than {_MAX_DEPTH} deep")
+    if depth > MAX_DEPTH:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
     tree, depth = _bare(tree), depth + 1
     kind, parts = tree.data, tree.children
     if name := _name(tree):
         return _reference(name, scope)
     if kind == "literal":
-        if isinstance(value := Evaluator(tree, Activation()).literal(tree), CELEvalError):
-            raise ValueError(f"the literal {parts[0]} is out of range")
-        return Tree("constant", [value])
+        return Tree("constant", [_literal(tree)])
     if kind in ("ident_arg", "dot_ident_arg", "member_dot_arg"):
         return _call(tree, scope, depth)
     if kind == "member_object":
@@ -110,6 +109,14 @@ def _shaped(tree: Node, scope: frozenset[str], depth: int) -> Node:
     if kind == "list_lit" and all(each.data == "constant" for each in shaped):
         return Tree("constant", [celtypes.ListType(each.children[0] for each in shaped)])
     return Tree("select" if kind == "member_index" else kind, shaped, tree.meta)
+
+
+def _literal(tree: Node) -> Any:
+    # cel-python returns most errors, but raises for an escape far beyond the last code point.
+    with suppress(OverflowError):
+        if not isinstance(value := Evaluator(tree, Activation()).literal(tree), CELEvalError):
+            return value
+    raise ValueError(f"the literal {tree.children[0]} is out of range")
 
 
 def _reference(name: str, scope: frozenset[str]) -> Node:
