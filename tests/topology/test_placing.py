@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.placement.support import scheduler_config
 from tests.simulator.support import (
     GPU,
     by_name,
@@ -122,6 +123,20 @@ def test_a_block_with_too_few_racks_is_passed_over_without_trying_all_its_layout
     ]
     found = placed(nodes, gang("j", 12, asking(BLOCK), gpus=1, template=WIDE_RULES[rule]))
     assert [name[:2] for name in found] == [f"b{rack}" for rack in racks["b"].lower()]
+
+
+@pytest.mark.parametrize("key", [HOST, RACK])
+@pytest.mark.parametrize(
+    ("selector", "disabled"),
+    [({"labelSelector": {}}, []), (OWN, [{"name": "PodTopologySpread"}])],
+    ids=["empty selector", "filter turned off"],
+)
+def test_a_spread_that_refuses_no_node_does_not_limit_a_domain(key, selector, disabled):
+    spread = selector | {"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
+    spreading = gang("j", 8, asking(RACK), gpus=1, template={"topologySpreadConstraints": [spread]})
+    config = scheduler_config(plugins={"filter": {"disabled": disabled}})
+    result = simulate(host("a1x"), host("a2x", 1), spreading, racked_queues(), config=config)
+    assert ranked(result, "j") == ["a1x"] * 8
 
 
 def test_affinity_to_another_pod_chooses_the_rack():

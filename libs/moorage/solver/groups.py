@@ -213,12 +213,14 @@ class Groups:
         profile = self._placer.program(shape).profile
         terms = shape.peer_terms if "InterPodAffinity" in profile.filters else ()
         affinity = frozenset(term for term in terms if term.kind == "affinity")
+        spreads = hard_constraints(self._cluster, profile, shape) if "PodTopologySpread" in profile.filters else ()
         profiles = shape.profile, self._cluster.profiles.of(shape).names
         return Group(
             shape,
             affinity,
             anti_affinity=tuple(term for term in terms if term.kind == "antiAffinity"),
-            spreads=hard_constraints(self._cluster, profile, shape),
+            # As in kube-scheduler, a constraint with an empty selector counts no pod.
+            spreads=tuple(each for each in spreads if each.selector),
             reach=(shape.node_selector, shape.node_affinity.required, shape.tolerations, profiles, affinity),
         )
 
