@@ -4,7 +4,7 @@ These are upper bounds, by which `state.waking` leaves a refused workload asleep
 refusal. One that is too low would strand work that can start, so any new right to preempt must be allowed for here.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -18,11 +18,13 @@ from moorage.quota.ledger import Ledger
 from moorage.quota.preemption.base import (
     FEW_QUEUES,
     goes_by_age,
+    other_borrowers,
     outranks_in_queue,
     preemptible,
     preemptible_in,
     preempts,
     reclaims,
+    takes_only_owed,
 )
 from moorage.quota.preemption.givers import givers, owing
 from moorage.quota.reserved import ReservedQuota, as_charged
@@ -47,7 +49,7 @@ class Headroom:
             # To list its victims would take longer than to work out its limits.
             return workload.id
         if goes_by_age(workload, home):
-            others = preemptible_in(workload, home, _borrowers(home))
+            others = preemptible_in(workload, home, other_borrowers(home))
             return tuple(victim.id for victim in chain(preemptible(workload, home, home), others))
         return workload.priority
 
@@ -73,7 +75,7 @@ class Headroom:
     def limit_by_reclaiming(self, workload: PendingWorkload, enough: Usage | None) -> Limit | None:
         home = self._ledger.queue(workload.cluster_queue)
         with home.tree.settled() as trial:
-            theirs = preemptible_in(workload, home, _borrowers(home))
+            theirs = preemptible_in(workload, home, other_borrowers(home))
             for victim in preemptible(workload, home, home):
                 trial.remove(victim)
             owed, own = self._groups(workload, home, Pool.owed), len(trial.gone)
@@ -84,7 +86,7 @@ class Headroom:
             if len(trial.gone) == own:
                 return None
             groups = self._groups(workload, home, Pool.available)
-            for group, most in zip(groups, owed, strict=True) if self._takes_only_owed(home) else ():
+            for group, most in zip(groups, owed, strict=True) if takes_only_owed(self._queueing, home) else ():
                 for name, amounts in group.items():
                     group[name] = {resource: min(amount, most[name][resource]) for resource, amount in amounts.items()}
             return Limit(groups, list(trial.gone))
@@ -113,11 +115,7 @@ class Headroom:
         if home.within_nominal(usage):
             return True
         is_owed = home.tree.evicting or any(value <= home.pools[key].owed() for key, value in usage.items())
-        return reclaims(home) and bool(is_owed or not self._takes_only_owed(home))
-
-    def _takes_only_owed(self, home: Queue) -> bool:
-        """Under classic preemption with no borrowWithinCohort, a queue can take from others only what it is owed."""
-        return not self._queueing.fair_sharing and home.spec.preemption.borrow_within_cohort.policy == "Never"
+        return reclaims(home) and bool(is_owed or not takes_only_owed(self._queueing, home))
 
     def _groups(
         self, workload: PendingWorkload, home: Queue, amount: Callable[[Pool], int]
@@ -133,10 +131,3 @@ class Headroom:
             for group in home.spec.resource_groups
             if (resources := wanted.intersection(group.covered_resources))
         ]
-
-
-def _borrowers(home: Queue) -> Collection[Queue]:
-    """The other queues that it might reclaim from."""
-    borrowers = home.tree.borrowers() if reclaims(home) else {}
-    borrowers.pop(home, None)
-    return borrowers

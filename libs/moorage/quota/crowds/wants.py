@@ -9,6 +9,7 @@ from moorage.model.queueing import Queueing
 from moorage.quota.cohort_tree import Key, Queue
 from moorage.quota.flavors.eligibility import inactive, total_of
 from moorage.quota.preemption.base import preemptible, reclaims
+from moorage.quota.preemption.givers import borrows_by_priority
 from moorage.state.fold import State
 from moorage.state.needs import mismatch
 from moorage.state.pending_workload import PendingWorkload
@@ -48,8 +49,9 @@ def wants_of(state: State, queueing: Queueing, home: Queue, family: Family) -> I
     A want of no quota has its queue called always. That is for work of which too little is known.
     """
     traits, cells = family.traits, family.index.cells(CELLS)
-    by_priority = not queueing.fair_sharing and home.spec.preemption.borrow_within_cohort.policy != "Never"
-    is_known = not (traits.held_back or inactive(state, home) or (reclaims(home) and by_priority))
+    is_known = not (
+        traits.held_back or inactive(state, home) or (reclaims(home) and borrows_by_priority(queueing, home))
+    )
     flavors, choices = _choices(state, home, traits, cells[0].senior) if is_known else ((), ())
     # Victims would give room as well, and on nodes that differ from queue to queue.
     nodes = family.nodes(flavors) if choices and not reclaims(home) else None

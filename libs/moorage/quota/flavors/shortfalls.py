@@ -8,7 +8,7 @@ from moorage.events.decisions import Shortfall
 from moorage.quota.cohort_tree import Queue, Usage
 from moorage.quota.flavors.eligibility import beyond_reach, total_of
 from moorage.quota.flavors.search import PlanSearch
-from moorage.quota.preemption.base import FEW_QUEUES, preemptible, reclaims
+from moorage.quota.preemption.base import FEW_QUEUES, preemptible, reclaims, takes_only_owed
 
 
 def shortfalls(search: PlanSearch) -> tuple[Shortfall, ...] | None:
@@ -41,11 +41,7 @@ def shortfalls(search: PlanSearch) -> tuple[Shortfall, ...] | None:
     with home.tree.settled() as trial:
         # In a flat cohort with classic preemption and no borrowWithinCohort, a queue can take from others only while it
         # stays within its nominal quota.
-        only_nominal = (
-            len(home.path) == 2
-            and not search.queueing.fair_sharing
-            and home.spec.preemption.borrow_within_cohort.policy == "Never"
-        )
+        only_nominal = len(home.path) == 2 and takes_only_owed(search.queueing, home)
         if reclaims(home) and not only_nominal and len(home.tree.queues) > FEW_QUEUES:
             # With so many queues to take from there would hardly ever be a bound, and to look for one takes long.
             return ()

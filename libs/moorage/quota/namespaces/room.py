@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from moorage.events.work import Plan
 from moorage.quota.admission_filters import Wait
 from moorage.quota.cohort_cache import CohortCache
-from moorage.quota.cohort_tree import Charged, Queue
+from moorage.quota.cohort_tree import Charged
 from moorage.quota.namespaces.usage import Key, NamespaceUsage
-from moorage.quota.preemption.base import goes_by_age, preemptible, preempts, reclaims
+from moorage.quota.preemption.base import goes_by_age, other_borrowers, preemptible, preempts
 from moorage.quota.preemption.shortage import Shortage
 from moorage.rules.resource_quotas import Use
 from moorage.state.fold import State
@@ -144,7 +144,7 @@ class NamespaceRoom:
 
     def _preemptible(self, workload: PendingWorkload) -> Iterator[Charged]:
         home = self._cache.queue(workload.cluster_queue)
-        for queue in _victim_queues(home):
+        for queue in (home, *other_borrowers(home)):
             yield from preemptible(workload, home, queue)
 
     def _is_met_by(self, shortage: Shortage, victims: Iterable[Charged]) -> bool:
@@ -157,12 +157,3 @@ class NamespaceRoom:
 
 def fewest(workload: PendingWorkload) -> int:
     return units(workload.pod_sets, workload.min_count or workload.pod_sets[0].size)
-
-
-def _victim_queues(home: Queue) -> list[Queue]:
-    others = home.tree.queues.values() if reclaims(home) else ()
-    return (
-        [home, *(queue for queue in others if queue is not home and queue.borrows(queue.pools))]
-        if preempts(home)
-        else []
-    )

@@ -96,6 +96,18 @@ def preempts(queue: Queue) -> bool:
     return queue.spec.preemption.within_cluster_queue != "Never" or reclaims(queue)
 
 
+def other_borrowers(home: Queue) -> Collection[Queue]:
+    """The queues that `home` might reclaim from, in no order."""
+    borrowers = home.tree.borrowers() if reclaims(home) else {}
+    borrowers.pop(home, None)
+    return borrowers
+
+
+def takes_only_owed(queueing: Queueing, home: Queue) -> bool:
+    """Under classic preemption with no borrowWithinCohort, a queue can take from others only what it is owed."""
+    return not queueing.fair_sharing and home.spec.preemption.borrow_within_cohort.policy == "Never"
+
+
 def may_preempt_for(queueing: Queueing, queue: Queue, key: Key, value: int) -> bool:
     """Whether a workload that is short of `value` of one resource may evict for it.
 

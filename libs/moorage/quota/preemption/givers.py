@@ -24,6 +24,11 @@ def owing(home: Queue, wanted: Usage) -> set[Node]:
     return cohorts
 
 
+def borrows_by_priority(queueing: Queueing, home: Queue) -> bool:
+    """Whether borrowWithinCohort lets the queue evict in order to borrow. Fair sharing ignores that field."""
+    return not queueing.fair_sharing and home.spec.preemption.borrow_within_cohort.policy != "Never"
+
+
 def givers(
     queueing: Queueing, home: Queue, usage: Usage, own: Callable[[], Iterable[Charged]], *, is_owed: bool
 ) -> Collection[Queue]:
@@ -31,8 +36,7 @@ def givers(
     # One that is within its nominal quota of everything never has to give.
     borrowers = home.tree.borrowers()
     borrowers.pop(home, None)
-    by_priority = not queueing.fair_sharing and home.spec.preemption.borrow_within_cohort.policy != "Never"
-    if is_owed or by_priority or not borrowers:
+    if is_owed or not borrowers or borrows_by_priority(queueing, home):
         return borrowers
     with Trial(home.tree, own()) as trial:
         if not queueing.fair_sharing:
