@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from moorage.events.shape import Peers, PeerTerm, Shape, Spread, hash_of
 from moorage.model.meta import qualified
+from moorage.model.names import HOSTNAME
 from moorage.placement.index.node_table import Ints
 from moorage.placement.index.pod_counts import PodQuery
 from moorage.placement.index.resources import request_of
@@ -19,7 +20,6 @@ from moorage.solver.gang import Gang
 from moorage.solver.ties import Team, Ties
 from moorage.solver.waste import could_hold
 
-_HOSTNAME = "kubernetes.io/hostname"
 # A pod group whose pods each have their own volume has as many groups as pods. After the first pod is placed, the
 # bounds look at only so many of them.
 _LOOKAHEAD = 8
@@ -147,7 +147,7 @@ class Groups:
         shape = group.shape
         if self._opaque or self.waiting != [group]:
             return False
-        own = [term for term in group.anti_affinity if term.key != _HOSTNAME and self._selects(term.peers, shape)]
+        own = [term for term in group.anti_affinity if term.key != HOSTNAME and self._selects(term.peers, shape)]
         demand = self._placer.program(shape).demand
         if demand and (demand.entries or demand.need.joining) and not demand.is_local:
             return False

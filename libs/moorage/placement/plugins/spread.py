@@ -2,6 +2,7 @@
 
 from moorage.events.shape import Peers, Shape, Spread, spread_of
 from moorage.model.affinity import TopologySpreadConstraint
+from moorage.model.names import HOSTNAME
 from moorage.model.selectors import Selector, matches
 from moorage.placement.index import masks
 from moorage.placement.index.node_table import Ints
@@ -11,9 +12,8 @@ from moorage.placement.profile import Profile
 from moorage.placement.reasons import Reason
 from moorage.placement.snapshot import Cluster
 
-_HOSTNAME = "kubernetes.io/hostname"
 _SYSTEM_DEFAULTS = (
-    TopologySpreadConstraint(3, _HOSTNAME, "ScheduleAnyway"),
+    TopologySpreadConstraint(3, HOSTNAME, "ScheduleAnyway"),
     TopologySpreadConstraint(5, "topology.kubernetes.io/zone", "ScheduleAnyway"),
 )
 _SKEWED = "node(s) didn't match pod topology spread constraints"
@@ -51,7 +51,7 @@ def soft(cluster: Cluster, profile: Profile, shape: Shape) -> kernel.Score | Non
     table, lenient = cluster.table, not shape.spread and profile.default_constraints is None
     ignored = masks.nowhere(table) if lenient else masks.lacking(table, *[each.key for each in constraints])
     terms = [(_pods(cluster, shape, each, ignored), each.max_skew) for each in constraints]
-    return kernel.TopologySpread(terms, [each.key == _HOSTNAME for each in constraints], ignored)
+    return kernel.TopologySpread(terms, [each.key == HOSTNAME for each in constraints], ignored)
 
 
 def _constraints(cluster: Cluster, profile: Profile, shape: Shape) -> tuple[Spread, ...]:
