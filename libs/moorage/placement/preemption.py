@@ -69,9 +69,9 @@ class Preemption:
     def best(self, nominated: str = "") -> Candidate | None:
         """The best node to preempt on, with its victims, or None if there is none.
 
-        The search stops once it has seen as many candidates as the profile asks for,
-        provided that the best of them breaks no disruption budget. A pod whose `nominated` node needs only terminating
-        pods to leave keeps that node, so that it does not evict a second set of victims.
+        The search stops once it has seen as many candidates as the profile asks for, provided that the best of them
+        breaks no disruption budget. A pod whose `nominated` node needs only terminating pods to leave keeps that node,
+        so that it does not evict a second set of victims.
         """
         row, self._to_beat = self._cluster.table.rows.get(nominated), (inf,)
         again = self._try(row) if row is not None and row in self._rows else None

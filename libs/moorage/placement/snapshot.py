@@ -75,7 +75,7 @@ class Cluster:
 
     @property
     def version(self) -> int:
-        """While this number stays the same, a Program built for a pod without volumes stays valid."""
+        """While this number stays the same, a Program that `lasts` stays valid."""
         of_nodes = self.table.version + (self._devices.version if self._devices else 0)
         return of_nodes + self.pod_counts.version + self._spreading_version + self.profiles.version
 

@@ -67,7 +67,7 @@ def recalled(state: State, workload: Workload) -> Attempt | None:
     recorded, known = workload.kind.recorded(workload), state.attempts.get(workload.id)
     if recorded is None or (known and known.number >= recorded.number) or workload.ended:
         return None
-    # It can only ever have been sent back in its queue.
+    # A workload is only ever sent back in its queue, so it cannot have been queued before it was created.
     queued_at = recorded.queued_at and max(recorded.queued_at, min(each.created for each in workload.objects))
     return replace(recorded, id=workload.id, queued_at=queued_at or None)
 
@@ -82,11 +82,9 @@ def adopt(state: State, ledger: Ledger, workload: Workload, now: float) -> Admis
     known, attempt, stamp = workload.admission, state.attempts.get(workload.id), started.stamp
     if known and not (stamp and stamp.at > known.at):
         return None
+    suspended = workload.kind.is_suspended(workload)
     # The write that started a controller may have been on its way when the admission was taken back.
-    suspended, is_outdated = (
-        workload.kind.is_suspended(workload),
-        attempt and (stamp.attempt if stamp else -1) < attempt.number,
-    )
+    is_outdated = attempt and (stamp.attempt if stamp else -1) < attempt.number
     if workload.kind.suspends and is_outdated and not (known or suspended):
         return None
     asked = workload.kind.running(workload, started, attempt or FIRST_ATTEMPT)

@@ -246,7 +246,7 @@ class Tree:
         # Whether a policy has a say in the order of any queue's victims, and whether any quota is withheld.
         self.orders_victims = any(q.spec.policies.victim_order or q.spec.shares_by_usage for q in self.queues.values())
         self._withholds = any(node.withheld for node in root.walk())
-        # The rest spares preemption a look at every queue. Each is brought up to date only when it is asked for.
+        # The indexes below save preemption from visiting every queue. Each is updated only when it is asked for.
         self._moved: dict[Node, None] = dict.fromkeys(self.queues.values())
         self._borrowers: dict[Queue, None] = {}
         # Each node's weighted share, the nodes for which that may be outdated, and each cohort's children by share.
@@ -267,7 +267,7 @@ class Tree:
         return self._borrowers.copy()
 
     def evictable(self) -> Iterable[Charged]:
-        """Those of all the queues, in the default victim order."""
+        """The evictable workloads of all the queues, in the default victim order."""
         if self._evictable is None:
             self._evictable = SortedList(each for queue in self.queues.values() for each in queue.evictable)
         return self._evictable

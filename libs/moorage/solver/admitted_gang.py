@@ -35,7 +35,7 @@ class AdmittedGang(Gang):
     def __init__(
         self, placer: Placer, entry: PendingWorkload, admission: Admission, *, within_slots: bool = False
     ) -> None:
-        """`within_slots` is for replacements that are only tried in vacant slots, so that few seats need be known."""
+        """`within_slots` is for replacements that are only tried in vacant slots, so that few ranks need be known."""
         cluster, state = placer.cluster, placer.cluster.state
         self._admission = admission
         self._entered: list[ExitStack] = []
@@ -111,7 +111,7 @@ class AdmittedGang(Gang):
         return pod is not None and self.seatings[self.seats[position].pod_set].has_own_rank(pod)
 
     def planned_node(self, position: int) -> str:
-        """That of the slot of its rank, or "" if there is none."""
+        """The node of the slot of the pod's rank, or "" if there is none."""
         index, rank = self.seats[position]
         return self.seatings[index].planned.get(rank, "")
 

@@ -71,7 +71,7 @@ class Knapsack:
         self._of_racks: dict[tuple[int, ...], kernel.Prices] = {}
         # The children of each priced domain that could get any pods, the tightest first.
         self._children: dict[Domain, dict[Domain, kernel.Prices]] = {}
-        # If so, the number of children that a domain uses is known from their room alone.
+        # With no mark and no domain that is theirs already, room alone says how many children a domain uses.
         self._is_plain = not (self._marked or packing.theirs)
 
     def holders(self) -> list[Path]:

@@ -18,7 +18,7 @@ class Team:
     """The pods whose domains are counted together: one pod set, or a leader and its workers."""
 
     topology: TopologyGrant
-    # That of its workers.
+    # The pod set of its workers.
     pod_set_name: str
     # Positions in the gang. The workers are in rank order.
     workers: list[int] = field(default_factory=list)
@@ -31,12 +31,12 @@ class Team:
         return self.workers if self.leader is None else [self.leader, *self.workers]
 
     def depth_of(self, level: str) -> int:
-        """0, which is that of the whole tree, for no level."""
+        """The depth of a level's domains. No level means the whole tree, whose depth is 0."""
         return self.topology.levels.index(level) + 1 if level else 0
 
     @property
     def depth(self) -> int:
-        """That of its nodes."""
+        """The depth of its nodes."""
         return len(above_nodes(self.topology.levels)) + 1
 
     @property

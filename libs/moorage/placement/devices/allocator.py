@@ -21,6 +21,7 @@ MAX_STEPS = 20_000
 # All the searches for one kind of pod start with this many, and each adds some, so a hard kind costs a bounded time
 # however many nodes there are.
 _CREDIT, _CREDIT_PER_SEARCH = 10 * MAX_STEPS, 200
+# A search gets this many without `pruning`, which takes time to set up.
 _QUICK_STEPS = 40
 _MAX_KNOWN = 1024
 

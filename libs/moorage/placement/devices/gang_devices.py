@@ -31,7 +31,7 @@ class _Loose(NamedTuple):
 
     entry: Entry
     users: list[str]
-    # Those of the nodes that must reach its devices.
+    # The rows of the nodes that must reach its devices.
     rows: tuple[int, ...]
     # None for a pod that has no devices yet.
     holding: Holding | None

@@ -59,7 +59,7 @@ class Tree:
         self.paths = [path for path, _ in found]
         self.rows = array("i", [row for _, row in found])
         self.offsets = {path[-1]: offset for offset, path in enumerate(self.paths)}
-        # That of the nodes.
+        # The depth of its nodes.
         self.depth = len(above_nodes(levels)) + 1
         self.domains: dict[Path, Domain] = {}
         # How many domains there are at each depth.

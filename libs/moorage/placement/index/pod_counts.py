@@ -47,7 +47,7 @@ class PodCounts:
         self._namespaces = namespaces
         # For each key: where its pods are, and the columns of the queries that select them.
         self._pods: dict[_PodKey, tuple[PodsByRow, list[Ints]]] = {}
-        # Keys that have had no pods. A search lifts the same pods again and again, so they are kept until `sync`.
+        # Keys whose last pod has gone. A search lifts the same pods again and again, so they are kept until `sync`.
         self._emptied: set[_PodKey] = set()
         self._keys_by_label: dict[Label, dict[_PodKey, None]] = {}
         self._query_columns: dict[PodQuery, Ints] = {}

@@ -14,6 +14,7 @@ _TOO_MANY_TERMS = (
     f"Moorage does not support more than {MAX_WEIGHT:,} keys and values in the affinity and anti-affinity terms of the "
     "running pods in its namespace that may select it"
 )
+# A program that is built from more terms of existing pods than this counts as bulky.
 _USUAL_TERMS = 256
 
 

@@ -82,7 +82,7 @@ class _Round:
         self._victims: set[str] = set()
         self._spaces: dict[Kind, Spaces] = {}
         self._entered: set[Node] = set()
-        # They hold until another head is assumed.
+        # A cache of `_test`, which is valid until another head is assumed.
         self._tests: dict[tuple[Node, Kind], Fits] = {}
 
     def play(self, awake: list[Queue]) -> list[str]:

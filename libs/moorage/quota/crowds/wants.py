@@ -21,7 +21,7 @@ CELLS = 8
 
 
 class Kind(NamedTuple):
-    """What the wants have in common that can be compared by their amounts alone."""
+    """Wants of the same kind can be compared by their amounts alone."""
 
     # For each choice of flavors, the flavor of each resource that has quota.
     choices: tuple[tuple[Key, ...], ...] = ((),)
@@ -37,9 +37,9 @@ class Want(NamedTuple):
     kind: Kind
     # The earliest of them in the default order.
     senior: PendingWorkload
-    # Of each resource of a choice.
+    # The least that they need of each resource of a choice.
     quota: tuple[int, ...] = ()
-    # Of each counted resource for one pod, and then the pod count.
+    # The least that one pod needs of each counted resource, and then the pod count.
     room: tuple[int, ...] = ()
 
 
