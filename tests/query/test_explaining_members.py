@@ -64,3 +64,12 @@ def test_an_aged_reason_comes_with_the_present_one():
     assert lines[1] == waiting["annotations"]["moorage.dev/waiting"]
     assert lines[3].endswith("If it were tried now:")
     assert lines[6].endswith("insufficient unused quota for cpu (2 asked, 1 more needed)")
+
+
+def test_a_group_with_a_stranded_member():
+    deleted = {"creationTimestamp": "2020-01-01T00:00:00Z", "deletionTimestamp": "2020-01-01T00:01:00Z"}
+    stranded = pod_group("g", "q", 1, size=2, on="gone", meta=deleted | {"deletionGracePeriodSeconds": 30})
+    later = pod_group("g", "q", 2, first=1, meta={"creationTimestamp": "2020-01-02T00:00:00Z"})
+    result = parsed("explain group/g", cluster(), stranded, later)
+    assert [each["name"] for each in result["workloads"]] == ["g"]
+    assert [each["name"] for each in result["pods"]] == ["g-1", "g-2"]

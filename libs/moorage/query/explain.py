@@ -101,7 +101,8 @@ class Explainer:
         else:
             own = (pod for pod in self._pods if not (pod.workload or pod.controller in state.controllers))
             members = [pod for pod in own if pod.terms.group == name]
-            ids = [state.workload_ids[pod.id] for pod in members]
+            # A stranded member is in no workload.
+            ids = [state.workload_ids[pod.id] for pod in members if pod.id in state.workload_ids]
             pods = [pod for pod in members if _is_pending(pod)]
         if not (pods or ids):
             where = f"namespace {snapshot.namespace}" if snapshot.namespace else "any namespace"
