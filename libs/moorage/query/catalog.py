@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from math import inf
 from typing import Literal, NamedTuple
 
+from moorage.events.admissions import usage_of
+from moorage.events.shape import Shape
 from moorage.kinds.workload import Workload
 from moorage.model.meta import qualified
 from moorage.state.fold import State
@@ -77,14 +79,25 @@ def requested(state: State, workload: Workload) -> Counter[str]:
     """The quota that it has, or else asks for, for all its pods together."""
     total = Counter[str]()
     if workload.admission:
-        parts = [(each.charge, each.count) for each in workload.admission.grants]
-    elif pending := state.pending.get(workload.id):
-        parts = [(each.shape.charge, each.size) for each in pending.pod_sets]
+        for (_, resource), amount in usage_of(workload.admission.grants).items():
+            total[resource] += amount
     else:
-        parts = [(workload.object.shape.charge, workload.kind.size(workload.object))]
-    for amounts, count in parts:
-        total.update({resource: amount * count for resource, amount in amounts.items() if resource != "pods"})
+        # If all its pods have ended, it is shown with the size that it had.
+        item = workload.object
+        for count, shape in pods_asked_for(state, workload) or [(workload.kind.size(item), item.shape)]:
+            total.update({resource: amount * count for resource, amount in shape.charge.items()})
+    del total["pods"]
     return total
+
+
+def pods_asked_for(state: State, workload: Workload) -> list[tuple[int, Shape]]:
+    """How many pods of each shape, for a workload that has no quota."""
+    if pending := state.pending.get(workload.id):
+        return [(each.size, each.shape) for each in pending.pod_sets]
+    if item := workload.controller:
+        asked = workload.kind.audit_fields(item)
+        return [(each.pods, each.shape) for each in asked.get("pod_sets", ())] or [(asked["pods"], item.shape)]
+    return [(1, pod.shape) for pod in workload.living]
 
 
 def labels_of(workload: Workload) -> dict[str, str]:

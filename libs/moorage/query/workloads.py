@@ -13,6 +13,7 @@ from moorage.model.requests import gpus_in
 from moorage.model.topology import Spanned
 from moorage.query.accounts import BudgetReport, UsageReport, as_date, budget_report, budgets_of, usage_behind
 from moorage.query.admitted import ADMITTED, Started, why_stopping
+from moorage.query.catalog import pods_asked_for
 from moorage.query.forecast import Forecasts
 from moorage.query.listed import listed_usage
 from moorage.query.snapshot import Snapshot
@@ -200,14 +201,7 @@ class Reporter:
     def _gpus(self, workload: Workload) -> int:
         if workload.admission:
             return sum(gpus_in({key[1]: amount}) for key, amount in usage_of(workload.admission.grants).items())
-        if pending := self._state.pending.get(workload.id):
-            parts = [(each.size, each.shape) for each in pending.pod_sets]
-        elif item := workload.controller:
-            asked = workload.kind.audit_fields(item)
-            parts = [(each.pods, each.shape) for each in asked.get("pod_sets", ())] or [(asked["pods"], item.shape)]
-        else:
-            parts = [(1, pod.shape) for pod in workload.living]
-        return sum(pods * gpus_in(shape.charge) for pods, shape in parts)
+        return sum(pods * gpus_in(shape.charge) for pods, shape in pods_asked_for(self._state, workload))
 
     def _outline(self, workload: Workload) -> WorkloadReport:
         state, item, now = self._state, workload.object, self._snapshot.now
