@@ -47,6 +47,8 @@ class Period:
         self.claims = ResourceClaims()
         self._names = {named(life.name) for life in timeline.lives.values()}
         self._used: set[str] = set()
+        # For each name that is reused, the suffixes that have not been tried yet.
+        self._numbers = defaultdict[str, Iterator[int]](lambda: count(2))
 
     def _firsts(self, kind: str) -> Iterator[tuple[str, Document]]:
         for (its_kind, _, name), versions in self.timeline.objects.items():
@@ -91,7 +93,8 @@ class Period:
         """A name that no earlier Job or pod has. Two that used one name in turn might overlap under another policy."""
         name = name or life.name
         if named(name) in self._used:
-            others = (replace(name, name=f"{name.name[:55].rstrip('.')}-{number}") for number in count(2))
+            numbers = self._numbers[named(name)]
+            others = (replace(name, name=f"{name.name[:55].rstrip('.')}-{number}") for number in numbers)
             name = next(each for each in others if named(each) not in self._names)
             self.losses[_RENAMED].append(named(name))
         self._names.add(named(name))
