@@ -23,6 +23,7 @@ from tests.query.support import moorage
         ("audit deployment/web", "only pod/NAME, job/NAME, group/NAME and node/NAME"),
         ("audit --type admited", "'admited' is none of accounted, admitted, bound"),
         ("audit --since yesterday", "--since: 'yesterday' is neither a duration"),
+        ("audit --since 0001-01-01T00:00:00+05:00", "--since: .* is neither a duration"),
         ("audit --since 1h --until 2h", "--since is later than --until"),
         ("audit --follow --until 1h", "not both"),
         ("usage --by team", "'team' is none of queue, namespace, flavor, day"),

@@ -15,11 +15,11 @@ def time_of(option: str, text: str, now: datetime) -> datetime:
         return now - timedelta(seconds=parse_duration(text))
     try:
         time = datetime.fromisoformat(text)
-    except ValueError:
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
         raise BadInput(
             f"{option}: {text!r:.100} is neither a duration such as 90m or 7d, nor a time such as 2026-03-01T12:00:00Z"
         ) from None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def day_of(option: str, text: str, now: datetime) -> date:
