@@ -7,6 +7,7 @@ event, and then each total's own `applied` shows what that event has already cha
 
 import re
 from collections.abc import Iterable, Iterator, MutableMapping
+from datetime import date
 from fractions import Fraction
 from typing import TypeVar
 
@@ -37,6 +38,11 @@ def partition_of(key: bytes | None) -> int | None:
 
 def foreign(offset: int, partition: int, topic: str) -> str:
     return f"skipped the record at offset {offset} in partition {partition} of {topic}: no accountant wrote its key"
+
+
+def start_of(day: date) -> int:
+    """In milliseconds since 1970, in UTC."""
+    return (day - date(1970, 1, 1)).days * DAY
 
 
 def accrued(run: Run, until: int) -> Iterator[Total]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from moorage.accountant.billing import accrued
+from moorage.accountant.billing import accrued, start_of
 from moorage.events.usage import AnyRow, Run, Total
 from moorage.model.prices import DAY, hours_of
 
@@ -33,7 +33,7 @@ def statement(rows: Iterable[AnyRow], by: Sequence[str], first: date, last: date
 
 
 def _totals(rows: Iterable[AnyRow], first: date, last: date, now: int) -> Iterator[Total]:
-    start, end = (((day - date(1970, 1, 1)).days + extra) * DAY for day, extra in ((first, 0), (last, 1)))
+    start, end = start_of(first), start_of(last) + DAY
     for row in rows:
         if isinstance(row, Run):
             yield from accrued(replace(row, since=max(row.since, start)), min(now, end))

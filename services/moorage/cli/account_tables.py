@@ -1,10 +1,9 @@
 """Budgets and decayed usage, for people."""
 
 from collections.abc import Callable, Iterable
-from datetime import datetime
 from typing import Any
 
-from moorage.cli.output import table
+from moorage.cli.output import decimal_text, table
 from moorage.query.accounts import BudgetReport, UsageReport
 
 
@@ -15,10 +14,6 @@ def budget_table(budgets: Iterable[BudgetReport[Any]], spelt: Callable[[Any], st
     return table(headings[:shown], (row[:shown] for row in rows))
 
 
-def day_of(time: datetime) -> str:
-    return f"{time:%Y-%m-%d}"
-
-
 def usage_table(usages: Iterable[UsageReport]) -> str:
     rows = ((each.of, ", ".join(f"{name} {used:g}" for name, used in each.decayed_usage.items())) for each in usages)
     return table(("USER OF THE QUEUE", "DECAYED USAGE"), ((of, used or "none") for of, used in rows))
@@ -26,6 +21,6 @@ def usage_table(usages: Iterable[UsageReport]) -> str:
 
 def _cells(budget: BudgetReport[Any]) -> tuple[str, ...]:
     what = f"{budget.resource} hours{budget.flavor and f' on {budget.flavor}'}" if budget.resource else "cost"
-    amounts = (f"{each:.4f}".rstrip("0").rstrip(".") for each in (budget.size, budget.spent, budget.committed))
+    amounts = (decimal_text(each, 4) for each in (budget.size, budget.spent, budget.committed))
     queue = f"{'LocalQueue' if '/' in budget.queue else 'ClusterQueue'} {budget.queue}"
     return queue, what, budget.period, *amounts

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import aclosing
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,7 +13,7 @@ from moorage.bus.kafka import Cluster
 from moorage.cli.audit_changes import CHANGES, Versions
 from moorage.cli.history import Received, read_events
 from moorage.cli.output import Format, printable
-from moorage.cli.periods import time_text
+from moorage.cli.periods import midnight_before, time_text
 from moorage.events import audit
 from moorage.model.errors import BadInput
 from moorage.model.quantity import format_amount
@@ -111,7 +111,7 @@ class Timeline:
         # Where to start reading. Each day begins by restating everything, so that is as far back as a change needs.
         self.start = wanted.since
         if wanted.since and self._versions:
-            self.start = wanted.since.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+            self.start = midnight_before(wanted.since)
 
     def lines(self, events: Iterable[audit.AnyEvent]) -> bytes:
         rows = []

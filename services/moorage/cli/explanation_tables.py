@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from moorage.cli.account_tables import budget_table, day_of, usage_table
+from moorage.cli.account_tables import budget_table, usage_table
 from moorage.cli.output import printable, table
+from moorage.cli.periods import day_text, second_text
 from moorage.model.duration import format_duration
 from moorage.placement.explanation import Fit, NodeVerdict
 from moorage.query.explain import PodReport, Result
 from moorage.query.workloads import WorkloadReport, outcome, target
 from moorage.quota.flavors.reasons import by_flavor
 
-_MOMENT = "%Y-%m-%dT%H:%M:%SZ"
 _BEST_NODES = 10
 _NODES_A_REASON = 4
 _HEADINGS = {
@@ -76,11 +76,11 @@ def _start(report: WorkloadReport) -> str:
             else printable(f"Its start is unknown: {why}")
         )
     if latest <= made:
-        return f"It can start now, as of {made:{_MOMENT}}."
+        return f"It can start now, as of {second_text(made)}."
     return (
-        f"Likely start: {likely:{_MOMENT}} ({_after(made, likely)})\n"
-        f"Latest start: {latest:{_MOMENT}} ({_after(made, latest)}), if limits hold and no new work goes first\n"
-        f"Estimated at: {made:{_MOMENT}}"
+        f"Likely start: {second_text(likely)} ({_after(made, likely)})\n"
+        f"Latest start: {second_text(latest)} ({_after(made, latest)}), if limits hold and no new work goes first\n"
+        f"Estimated at: {second_text(made)}"
     )
 
 
@@ -102,7 +102,7 @@ def _workload(report: WorkloadReport) -> Iterator[str]:
         yield printable(f"That is from when it was last tried. If it were tried now:{now}")
     yield table(("FLAVOR", "VERDICT"), ((each.name, each.reason or "has quota and nodes") for each in report.flavors))
     yield _start(report)
-    yield budget_table(report.budgets, day_of)
+    yield budget_table(report.budgets, day_text)
     yield usage_table(report.fair_sharing)
     spans = report.admission.topology if report.admission else ()
     levels = ((each, level, count) for each in spans for level, count in each.domains.items())

@@ -11,6 +11,7 @@ import typer
 from moorage.bus.kafka import Cluster
 from moorage.cli.history import read_events
 from moorage.cli.output import warn
+from moorage.cli.periods import midnight_before, second_text
 from moorage.cli.simulation_tables import clock_time
 from moorage.manifests.yaml_writer import write_yaml
 from moorage.model.adapters import Adapter
@@ -29,9 +30,8 @@ _BATCH = 1000
 async def read_period(cluster: Cluster, since: datetime, until: datetime) -> Timeline:
     """Reads the period's events, and goes on past `until` to learn how long the period's workloads ran."""
     timeline = Timeline(since.timestamp(), until.timestamp())
-    # The auditor restates everything at the first change of each day, so start at midnight. If there has been no event
-    # since then, read from the beginning.
-    for first in (since.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0), None):
+    # Start at that day's restatement. If there has been no event since midnight, read from the beginning.
+    for first in (midnight_before(since), None):
         async with aclosing(read_events(cluster, first)) as pages:
             async for page in pages:
                 for event, _ in page:
@@ -71,4 +71,4 @@ def print_export(timeline: Timeline, adapters: Sequence[Adapter] | None = None) 
 
 
 def _time(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
+    return second_text(datetime.fromtimestamp(seconds, UTC))

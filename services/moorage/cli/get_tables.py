@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import asdict
 
-from moorage.cli.account_tables import budget_table, day_of, usage_table
+from moorage.cli.account_tables import budget_table, usage_table
 from moorage.cli.explanation_tables import start_cells
 from moorage.cli.output import printable, table
+from moorage.cli.periods import day_text
 from moorage.query.queues import LocalQueueReport, QueueReport, QuotaReport
 from moorage.query.snapshot import Snapshot
 from moorage.query.workloads import WorkloadReport, outcome, target
@@ -27,7 +28,7 @@ def queue_sections(queues: list[QueueReport], snapshot: Snapshot) -> Iterator[st
         ("LOCALQUEUE", "CLUSTERQUEUE", "PENDING", "ADMITTED", "USAGE"),
         (_local_queue_cells(queue, each) for queue in queues for each in queue.local_queues),
     )
-    yield budget_table((each for queue in queues for each in queue.budgets), day_of)
+    yield budget_table((each for queue in queues for each in queue.budgets), day_text)
     yield usage_table(each for queue in queues for each in queue.fair_sharing)
 
 

@@ -107,6 +107,11 @@ def csv_text(rows: Iterable[Sequence[str | float]]) -> str:
     return text.getvalue()
 
 
+def decimal_text(value: float, places: int) -> str:
+    """Rounded to one or more places, without trailing zeros."""
+    return f"{value:.{places}f}".rstrip("0").rstrip(".")
+
+
 def warn(message: str) -> None:
     print(f"warning: {printable(message)}", file=sys.stderr)
 

@@ -35,6 +35,20 @@ def day_of(option: str, text: str, now: datetime) -> date:
         ) from None
 
 
+def midnight_before(time: datetime) -> datetime:
+    """In UTC. The auditor restates everything at the first change after it."""
+    return time.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+
+
+def day_text(time: datetime) -> str:
+    return f"{time:%Y-%m-%d}"
+
+
+def second_text(time: datetime) -> str:
+    """For a time in UTC."""
+    return f"{time:%Y-%m-%dT%H:%M:%SZ}"
+
+
 def time_text(time: datetime) -> str:
     return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 

@@ -1,6 +1,5 @@
 """`moorage run`."""
 
-import gc
 from enum import StrEnum
 from typing import Annotated
 
@@ -73,8 +72,6 @@ def run(
             "the console reads the log, and the memory bus has one only in the process that schedules: name no service "
             "and put `console: {}` in the Configuration, or use --bus kafka://..., or try `moorage console`"
         )
-
-    gc.set_threshold(*GC_THRESHOLDS)
 
     from moorage.cli.serving import serve
     from moorage.config import load_settings

@@ -12,6 +12,7 @@ import typer
 from moorage.cli.output import Format, FormatOption, show, warn
 from moorage.cli.periods import seconds_of
 from moorage.cli.progress import Done, progress_bar
+from moorage.cli.sources import SkipUnsupported
 from moorage.model.errors import BadInput
 
 if TYPE_CHECKING:
@@ -37,9 +38,7 @@ def simulate(
         str | None,
         typer.Option(metavar="DURATION", help="How long pods that can finish run, unless annotated."),
     ] = None,
-    skip_unsupported: Annotated[
-        bool, typer.Option("--skip-unsupported", help="List unsupported objects and go on without them.")
-    ] = False,
+    skip_unsupported: SkipUnsupported = False,
     output: FormatOption = Format.TABLE,
     versus: Annotated[
         list[str] | None,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from moorage.cli.account_tables import budget_table, usage_table
-from moorage.cli.output import printable, table
+from moorage.cli.output import decimal_text, printable, table
 from moorage.model.meta import typed_name
 from moorage.model.quantity import is_in_bytes
 from moorage.simulator.results.forecasts import SummaryWithForecasts
@@ -105,7 +105,7 @@ def _headline(summary: Summary) -> str:
         waited = _wait(never.longest_wait_seconds)
         lines.append(f"Never started: {_number_of(never.workloads, 'workload')}, after waiting up to {waited}.")
     if summary.gpu_hours_lost:
-        lines.append(f"GPU-hours lost to evictions: {_number(summary.gpu_hours_lost, 2)}.")
+        lines.append(f"GPU-hours lost to evictions: {decimal_text(summary.gpu_hours_lost, 2)}.")
     return "\n".join(lines)
 
 
@@ -121,7 +121,9 @@ def clock_time(seconds: float) -> str:
     """Formats a duration as it is written in the input: 0s, 1m30s, 2h."""
     minutes, rest = divmod(round(seconds, 3), 60)
     hours, minutes = divmod(int(minutes), 60)
-    return "".join(f"{_number(n, 3)}{unit}" for n, unit in ((hours, "h"), (minutes, "m"), (rest, "s")) if n) or "0s"
+    return (
+        "".join(f"{decimal_text(n, 3)}{unit}" for n, unit in ((hours, "h"), (minutes, "m"), (rest, "s")) if n) or "0s"
+    )
 
 
 def _devices(pod: PodResult) -> str:
@@ -165,12 +167,8 @@ def _usage_row(resource: str, usage: Usage) -> tuple[str, ...]:
 def _amount(resource: str, value: float) -> str:
     if is_in_bytes(resource):
         power = min(max(int(value).bit_length() - 1, 0) // 10, len(_BINARY) - 1)
-        return _number(value / 1024**power, 1) + _BINARY[power]
-    return _number(value, 3)
-
-
-def _number(value: float, decimals: int) -> str:
-    return f"{value:.{decimals}f}".rstrip("0").rstrip(".")
+        return decimal_text(value / 1024**power, 1) + _BINARY[power]
+    return decimal_text(value, 3)
 
 
 def _forecasts(summaries: dict[str, Summary]) -> str:

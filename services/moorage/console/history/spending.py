@@ -15,7 +15,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from moorage.accountant.billing import Books, accrued, added, decode_row
+from moorage.accountant.billing import Books, accrued, added, decode_row, start_of
 from moorage.console.history.timelines import key_of
 from moorage.events import audit
 from moorage.events.usage import AnyRow, Run, Total
@@ -35,7 +35,6 @@ WORDS = tuple(_COLUMNS)
 _MOST_WORDS = 8
 # A price may be larger than any float.
 _LARGEST = Fraction(10**280)
-_EPOCH = date(1970, 1, 1)
 
 
 class Sum(NamedTuple):
@@ -64,7 +63,7 @@ class Spending:
     def put(self, key: bytes, row: AnyRow | None) -> None:
         self._database.execute(f"DELETE FROM {self._table} WHERE key = ?", (key,))
         if isinstance(row, Total):
-            self._insert(key, row, False, _start_of(date.fromisoformat(row.day)))
+            self._insert(key, row, False, start_of(date.fromisoformat(row.day)))
         elif isinstance(row, Run):
             by_flavor: dict[str, Total] = {}
             for part in accrued(row, row.since + 1):
@@ -79,7 +78,7 @@ class Spending:
         """`by` has `WORDS` and labels. Both days count, and work that still runs counts up to `now`."""
         last = min(last, audit.from_milliseconds(now).date())
         days = [(first + timedelta(count),) * 2 for count in range((last - first).days + 1)] if "day" in by else None
-        periods = [(str(a), _start_of(a), _start_of(b) + DAY) for a, b in days or [(first, last)]]
+        periods = [(str(a), start_of(a), start_of(b) + DAY) for a, b in days or [(first, last)]]
         given: dict[str, object] = {"periods": msgspec.json.encode(periods).decode(), "now": now, "own": namespace}
         given |= {f"label{index}": f'$."{word.removeprefix(LABEL)}"' for index, word in enumerate(by)}
         names = [_COLUMNS.get(word) or f"json_extract(labels, :label{index})" for index, word in enumerate(by)]
@@ -185,7 +184,3 @@ def words_of(text: str) -> list[str]:
 
 def needs_workloads(by: Sequence[str]) -> bool:
     return any(word == "workload" or word.startswith(LABEL) for word in by)
-
-
-def _start_of(day: date) -> int:
-    return (day - _EPOCH).days * DAY
