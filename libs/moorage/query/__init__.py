@@ -1,1 +1,1 @@
-"""Answers for `explain` and `get`. It reads a State and never changes it."""
+"""Answers for `explain`, `get` and the console, and estimates. It reads a State and never changes it."""

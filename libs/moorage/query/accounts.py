@@ -76,7 +76,7 @@ def usage_within(state: State, cluster_queue: str) -> tuple[UsageReport, ...]:
 
 
 def usage_behind(state: State, workload: PendingWorkload) -> tuple[UsageReport, ...]:
-    """The usage that has a say in the workload's place in its queue."""
+    """The usage that has a say in the workload's position in its queue."""
     chosen, groups = state.policies.chosen.get(workload.cluster_queue), []
     if chosen and chosen.orders_local_queues:
         groups.append(workload.local_queue_id)

@@ -174,8 +174,8 @@ class Explainer:
     def _report(self, pod: Pod, trial: Trial | None) -> PodReport:
         written = "" if self._snapshot.whole or pod.node else POD.message(pod) or NOTHING_WRITTEN
         found = trial.found if trial else Explanation(written, None, [])
-        held = pod.awaits or (GATED if pod.gated else ON_HOLD if pod.on_hold and not pod.node else "")
-        message = held or self._apart_from_its_fit(pod)
+        not_tried = pod.awaits or (GATED if pod.gated else ON_HOLD if pod.on_hold and not pod.node else "")
+        message = not_tried or self._apart_from_its_fit(pod)
         profiles = self._reporter.forecasts.placer.cluster.profiles.of(pod.shape).names
         return PodReport(
             pod.shape.namespace,

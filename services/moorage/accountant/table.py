@@ -51,7 +51,7 @@ class Tables(TableManager):
         return _NoReplay(self.app, self, beacon=self.beacon, loop=self.loop)
 
 
-class _Held(NamedTuple):
+class _Owned(NamedTuple):
     changelog: Changelog
     closing: AsyncExitStack
 
@@ -66,11 +66,11 @@ class Partitions:
         self._cluster = cluster
         self._table = table
         self._warn = warn
-        self._held: dict[int, _Held] = {}
+        self._owned: dict[int, _Owned] = {}
 
     async def keep(self, assigned: set[int]) -> None:
         """Lets go of the partitions that have moved away, and takes over those that are new."""
-        gone, new = self._held.keys() - assigned, assigned - self._held.keys()
+        gone, new = self._owned.keys() - assigned, assigned - self._owned.keys()
         rows = self._table.data
         for key in [key for key in rows if partition_of(key) in gone]:
             del rows[key]
@@ -78,7 +78,7 @@ class Partitions:
             # The next owner counts again whatever was not committed.
             self._table.changes.pop(index, None)
             del self.books[index]
-        await asyncio.gather(*(self._held.pop(index).closing.aclose() for index in gone), *map(self._fence, new))
+        await asyncio.gather(*(self._owned.pop(index).closing.aclose() for index in gone), *map(self._fence, new))
         if new:
             await self._replay(new)
             self.books |= {index: Books(self._table, index) for index in new}
@@ -86,11 +86,11 @@ class Partitions:
     async def commit(self, index: int) -> None:
         self.books[index].write_mark()
         if changes := self._table.changes.pop(index, None):
-            await self._held[index].changelog.commit(changes)
+            await self._owned[index].changelog.commit(changes)
 
     async def _fence(self, index: int) -> None:
         closing = AsyncExitStack()
-        self._held[index] = _Held(await closing.enter_async_context(open_changelog(self._cluster, index)), closing)
+        self._owned[index] = _Owned(await closing.enter_async_context(open_changelog(self._cluster, index)), closing)
 
     async def _replay(self, partitions: set[int]) -> None:
         rows = self._table.data

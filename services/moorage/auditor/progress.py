@@ -15,7 +15,7 @@ _STUCK_CHECKS = 12
 
 
 class Progress:
-    """It is stuck if it has been behind for a minute, with the broker answering, and has taken no page."""
+    """The auditor is stuck if it has been behind for a minute, with the broker answering, and has taken no page."""
 
     def __init__(self) -> None:
         self._reached = -1

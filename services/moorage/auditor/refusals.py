@@ -11,7 +11,7 @@ from moorage.quota.flavors.reasons import still_holds
 from moorage.state.fold import State
 from moorage.state.table import Index
 
-# So many are remembered across a restart. The rest are taken to have been told.
+# The saved position lists at most this many unrefused workloads. After a restart, any others count as told.
 _MOST_KEPT = 1000
 
 

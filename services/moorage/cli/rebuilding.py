@@ -22,7 +22,7 @@ from moorage.state.waiting_reasons import last_written
 from moorage.watcher.core import Watcher, whole_cluster
 
 # Of the binder's records, those that say how far a workload has come, or what has been used.
-_STANDING = frozenset(map(tag, (Admission, Attempt, Eviction, Overdue, Account, Consumed, Sample)))
+_PROGRESS = frozenset(map(tag, (Admission, Attempt, Eviction, Overdue, Account, Consumed, Sample)))
 # The binder commits each of these before it goes on: overdue pods, adoptions, what those supersede, and charges.
 _MOST_STEPS = 16
 # The reasons in the DisruptionTarget condition of a pod that Moorage evicts.
@@ -41,7 +41,7 @@ def rebuilt_state(objects: Sequence[Seen | Malformed], settings: Settings, now: 
 
     def run_binder() -> None:
         for _ in range(_MOST_STEPS):
-            if not (records := [each for each in binder.step(now, ()).records if each.tag in _STANDING]):
+            if not (records := [each for each in binder.step(now, ()).records if each.tag in _PROGRESS]):
                 return
             for record in records:
                 state.apply(state.offset + 1, record)

@@ -69,8 +69,8 @@ async def release_cluster(
         await _check_stopped(client, dry_run=dry_run)
         result = Release(dry_run, [], [], [], [], [])
         objects = await _objects(client, settings, namespace)
-        held = _Held(objects, settings)
-        if namespace is not None and namespace not in held.namespace_labels:
+        dependents = _Dependents(objects, settings)
+        if namespace is not None and namespace not in dependents.namespace_labels:
             raise BadInput(f"there is no namespace {namespace}")
         # kube-scheduler takes over a profile that bears its name.
         schedulers = {profile.name for profile in settings.profiles} - {"default-scheduler"}
@@ -79,19 +79,19 @@ async def release_cluster(
             if namespace not in (None, item.metadata.namespace) or item.metadata.deletion_timestamp:
                 continue
             # Its operator resumes what a queued object owns, and it is that object which must be changed.
-            top = item if isinstance(item, Pod) else held.queued_owner(item) or item
-            if top is item and held.waits(item):
+            top = item if isinstance(item, Pod) else dependents.queued_owner(item) or item
+            if top is item and dependents.waits(item):
                 if item.metadata.annotations.get(HOLD) == "true":
                     result.on_hold.append(_entry(item))
                 else:
                     to_resume.append(item)
-            if not schedulers.isdisjoint(held.schedulers_needed(item)):
-                is_fixed = isinstance(top, Job | Pod) or bool((adapter := held.adapter(top)) and adapter.suspend)
+            if not schedulers.isdisjoint(dependents.schedulers_needed(item)):
+                is_fixed = isinstance(top, Job | Pod) or bool((adapter := dependents.adapter(top)) and adapter.suspend)
                 entries = result.recreate if is_fixed else result.edit
                 if top.metadata.uid not in named:
                     named.add(top.metadata.uid)
                     entries.append(_entry(top))
-        resuming = (_resume(client, item, held.adapter(item)) for item in to_resume)
+        resuming = (_resume(client, item, dependents.adapter(item)) for item in to_resume)
         faults = [""] * len(to_resume) if dry_run else await asyncio.gather(*resuming)
     for item, fault in zip(to_resume, faults, strict=True):
         (result.failed if fault else result.resumed).append(_entry(item, fault))
@@ -125,7 +125,7 @@ async def _check_stopped(client: Client, *, dry_run: bool) -> None:
         warn(problem)
 
 
-class _Held:
+class _Dependents:
     """Tells which of a cluster's objects depend on Moorage."""
 
     def __init__(self, objects: list[Object], settings: Settings) -> None:

@@ -103,8 +103,7 @@ def _of_log(source: Source, settings: Settings) -> Snapshot:
         shape = pod.shape
         if not shape.profile:
             # As on a cluster, another scheduler's pods can be asked about too.
-            claimed = derive(shape, profile=settings.profiles[0].name)
-            apply(state, [replace(pod, shape=claimed)])
+            apply(state, [replace(pod, shape=derive(shape, profile=settings.profiles[0].name))])
     # Running work that the log does not know is adopted, as the binder would, so that its quota counts.
     ledger = Ledger(state, settings.queueing)
     ledger.sync()
@@ -207,7 +206,7 @@ async def _own_objects(client: "Client", namespace: str, needs_local_queues: boo
             refusals.append(str(error))
     for message in refusals:
         warn(message)
-    # The first says how the queues stand, and the second leads from a LeaderWorkerSet's pods to it.
+    # LocalQueues say how the queues stand, and StatefulSets lead from a LeaderWorkerSet's pods to it.
     for extra in (LocalQueue, StatefulSet):
         with nullcontext() if extra is LocalQueue and needs_local_queues else suppress(Unavailable):
             objects += await client.list_in(extra, namespace)

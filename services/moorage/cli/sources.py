@@ -1,4 +1,4 @@
-"""The options by which `explain` and `get` are told what to read."""
+"""The options by which `explain`, `get` and `console` are told what to read."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple

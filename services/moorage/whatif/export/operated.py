@@ -32,7 +32,7 @@ from moorage.whatif.export.ranks import by_rank
 from moorage.whatif.export.runtimes import Completion, runs_of, shutdown_seconds
 from moorage.whatif.export.timeline import Lifetime
 
-# It can have any pod sets.
+# The kind to fall back on, since it can have any pod sets.
 _GENERAL = "JobSet"
 _AS_ANOTHER_KIND = f"no adapter can write these as their own kind, so each is exported as a {_GENERAL}"
 
