@@ -15,11 +15,11 @@ def time_of(option: str, text: str, now: datetime) -> datetime:
         return now - timedelta(seconds=parse_duration(text))
     try:
         time = datetime.fromisoformat(text)
-    except ValueError:
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
         raise BadInput(
             f"{option}: {text!r:.100} is neither a duration such as 90m or 7d, nor a time such as 2026-03-01T12:00:00Z"
         ) from None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def day_of(option: str, text: str, now: datetime) -> date:
@@ -33,6 +33,20 @@ def day_of(option: str, text: str, now: datetime) -> date:
             f"{option}: {text!r:.100} is neither a day such as 2026-03-01 nor a duration such as 7d. "
             "Usage is kept by the day, in UTC"
         ) from None
+
+
+def midnight_before(time: datetime) -> datetime:
+    """In UTC. The auditor restates everything at the first change after it."""
+    return time.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+
+
+def day_text(time: datetime) -> str:
+    return f"{time:%Y-%m-%d}"
+
+
+def second_text(time: datetime) -> str:
+    """For a time in UTC."""
+    return f"{time:%Y-%m-%dT%H:%M:%SZ}"
 
 
 def time_text(time: datetime) -> str:
