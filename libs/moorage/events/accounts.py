@@ -117,5 +117,5 @@ def read_copy(text: object) -> tuple[Account | Consumed, ...]:
         return msgspec.json.decode(
             zlib.decompressobj().decompress(b64decode(str(text)), _LARGEST_COPY), type=_Copy
         ).rows
-    except (ValueError, zlib.error) as error:
+    except (ValueError, RecursionError, zlib.error) as error:
         raise ValueError(f"status.accounts is unreadable, and is passed over: {error}") from None

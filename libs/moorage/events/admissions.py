@@ -268,7 +268,7 @@ def read_stamp(text: str | None, uid: str) -> Stamp | None:
     """None if the stamp is unreadable or was copied from another object, as Moorage did not write it for this one."""
     try:
         stamp = msgspec.json.decode(text, type=Stamp) if text else None
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, RecursionError):
         return None
     if not (stamp and stamp.uid == uid and stamp.grants and all(map(_is_sound, stamp.grants))):
         return None

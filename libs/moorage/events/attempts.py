@@ -32,7 +32,7 @@ def read_attempt(text: str | None, uid: str) -> Attempt | None:
     """None if the annotation is unreadable or was copied from another object."""
     try:
         found = msgspec.json.decode(text, type=Attempt) if text and len(text) <= _MAX_CHARACTERS else None
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, RecursionError):
         return None
     if found is None or found.id != uid:
         return None
