@@ -7,13 +7,14 @@ order is cleared, and the next once that one has been answered. A renewal clears
 from fractions import Fraction
 from typing import NamedTuple, cast
 
+from moorage.binder.lifecycle.waiting_classes import WaitingClasses
 from moorage.binder.timers import Timers
 from moorage.binder.transaction import Transaction
 from moorage.events.admissions import usage_of
-from moorage.events.decisions import Deficit, Refusal
+from moorage.events.decisions import Deficit
 from moorage.quota.budgets.balances import Balances
 from moorage.state.fold import State
-from moorage.state.pending_workload import Applied, PendingWorkload
+from moorage.state.pending_workload import Applied
 from moorage.state.ready import ReadyQueue
 from moorage.state.table import Index
 from moorage.state.waking.size_index import Entry, Size, SizeIndex
@@ -28,13 +29,10 @@ class _Group(NamedTuple):
     ordered_local_queue: str
 
 
-class OverBudgetClasses:
+class OverBudgetClasses(WaitingClasses):
     def __init__(self, state: State, balances: Balances, txn: Transaction, ready: ReadyQueue) -> None:
-        self._state = state
+        super().__init__(state, txn, ready)
         self._balances = balances
-        self._txn = txn
-        self._ready = ready
-        self._refusals, self._pending = state.refusals.follow(), state.pending.follow()
         self._changes = balances.changed.follow()
         # By the id of the budget's queue.
         self._groups: dict[str, dict[_Group, SizeIndex]] = {}
@@ -43,7 +41,6 @@ class OverBudgetClasses:
         self._class_keys: dict[str, str] = {}
         # By group, the classes that were cleared from it and may not be answered yet.
         self._cleared = Index[_Group, None]()
-        self._has_cleared = False
         self.timers = Timers()
 
     def advance(self, now: float) -> bool:
@@ -87,23 +84,15 @@ class OverBudgetClasses:
             self._clear(first.workload.class_key)
             self._cleared.add(group, first.workload.class_key, None)
 
-    def _unanswered(self, class_key: str) -> PendingWorkload | None:
-        refusal = self._state.refusals.get(class_key)
-        return self._ready.first_of(class_key) if refusal and refusal.cleared and not refusal.eased else None
-
     def _clear(self, class_key: str) -> None:
         self._remove(class_key)
-        if (refusal := self._txn.get(Refusal, class_key)) and (refusal.eased or not refusal.cleared):
-            self._has_cleared = True
-            self._txn.clear_refusal(class_key)
+        super()._clear(class_key)
 
     def _add(self, class_key: str) -> dict[_Group, None]:
         refusal = self._state.refusals.get(class_key)
         over = refusal.over_budget if refusal and (refusal.eased or not refusal.cleared) else None
-        members = self._state.classes.members(class_key)
-        if not (over and members):
+        if not (over and (workload := self._first_of(class_key))):
             return {}
-        workload = self._ready.first_of(class_key) or next(iter(members.values()))
         entries = self._entries[class_key] = []
         self._class_keys[workload.id] = class_key
         for each in (each for each in over.deficits if each.budget < len(workload.budgets)):

@@ -9,8 +9,7 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
+from moorage.binder.lifecycle.waiting_classes import WaitingClasses
 from moorage.binder.transaction import Transaction
 from moorage.events.decisions import Refusal
 from moorage.quota.ledger import Ledger
@@ -35,14 +34,11 @@ class _Group(NamedTuple):
 _Groups = dict[_Group, tuple[PendingWorkload, SizeIndex]]
 
 
-class StoppedClasses:
+class StoppedClasses(WaitingClasses):
     def __init__(self, state: State, ledger: Ledger, txn: Transaction, ready: ReadyQueue) -> None:
-        self._state = state
+        super().__init__(state, txn, ready)
         self._ledger = ledger
         self._room = room = ledger.namespaces
-        self._txn = txn
-        self._ready = ready
-        self._refusals, self._pending = state.refusals.follow(), state.pending.follow()
         self._changes = room.usage.changed_at.follow()
         # By namespace, and then by class key.
         self._groups: dict[str, _Groups] = {}
@@ -53,7 +49,6 @@ class StoppedClasses:
         # yet. The second has those that were refused for another reason, in which a ResourceQuota may have had a part.
         self._cleared = Index[str, None]()
         self._in_doubt = Index[str, None]()
-        self._has_cleared = False
 
     def advance(self) -> bool:
         """Returns whether it has cleared any refusal."""
@@ -130,23 +125,9 @@ class StoppedClasses:
         search = self._ledger.choice(workload)
         return _needed(workload) if search and search.drafts else {}
 
-    def _unanswered(self, class_key: str) -> PendingWorkload | None:
-        """The workload of a cleared class that is tried next, unless none is ready or the class is refused again."""
-        refusal = self._state.refusals.get(class_key)
-        return self._ready.first_of(class_key) if refusal and refusal.cleared and not refusal.eased else None
-
     def _expect(self, workload: PendingWorkload) -> None:
         self._cleared.add(workload.shape.namespace, workload.class_key, None)
         self._class_keys[workload.id] = workload.class_key
-
-    def _clear(self, class_key: str) -> None:
-        if (refusal := self._txn.get(Refusal, class_key)) and (refusal.eased or not refusal.cleared):
-            self._has_cleared = True
-            self._txn.put(replace(refusal, cleared=True, eased=False))
-
-    def _first_of(self, class_key: str) -> PendingWorkload | None:
-        """If none of the class is ready, any member will do."""
-        return self._ready.first_of(class_key) or next(iter(self._state.classes.members(class_key).values()), None)
 
     def _add(self, workload: PendingWorkload) -> None:
         keys = tuple(sorted(workload.pod_use))
