@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Meta
 
 from moorage.events.admissions import Grant, usage_of
+from moorage.events.decisions import ExactFraction
 from moorage.events.records import Fact
 from moorage.model.budgets import Budget, Period
 from moorage.model.meta import Struct
@@ -40,8 +41,7 @@ class Spent(Struct, frozen=True):
     since: _Milliseconds
     # By resource and flavor: amounts times milliseconds.
     used: dict[str, dict[str, _Count]] = {}
-    # An exact fraction.
-    cost: Annotated[str, Meta(pattern=r"^[0-9]{1,2000}(/[1-9][0-9]{0,2000})?$")] = "0"
+    cost: ExactFraction = "0"
 
 
 class Account(Fact, frozen=True, kw_only=True, tag="account"):

@@ -24,10 +24,11 @@ CAPACITY_REVOKED = "CapacityRevoked"
 PODS_GATED = "PodsGated"
 # The reason when a preemptor gives up waiting.
 VICTIMS_DID_NOT_LEAVE = "VictimsDidNotLeave"
-# No attempt's number comes near this, nor any time in seconds. A stamp that passes it is not believed.
-_LARGEST_COUNT = 2**37
 # The reasons when the API server denies the write that starts a workload, and when it denies its pods.
 START_DENIED, PODS_DENIED = "StartDenied", "PodsDenied"
+
+# No count comes near this, nor any time in seconds. An annotation that passes it is not believed.
+LARGEST_COUNT = 2**37
 
 
 class TopologyGrant(Struct, frozen=True):
@@ -273,7 +274,7 @@ def read_stamp(text: str | None, uid: str) -> Stamp | None:
     if not (stamp and stamp.uid == uid and stamp.grants and all(map(_is_sound, stamp.grants))):
         return None
     names = stamp.cluster_queue, stamp.local_queue, stamp.pod_set_name, *stamp.workload.split("/", 2)
-    in_range = all(0 <= each < _LARGEST_COUNT for each in (stamp.attempt, stamp.at, stamp.default_seconds))
+    in_range = all(0 <= each < LARGEST_COUNT for each in (stamp.attempt, stamp.at, stamp.default_seconds))
     return stamp if in_range and max(map(len, names)) <= LONGEST_NAME else None
 
 

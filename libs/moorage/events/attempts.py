@@ -3,11 +3,11 @@
 import msgspec
 from msgspec.structs import replace
 
+from moorage.events.admissions import LARGEST_COUNT
 from moorage.events.decisions import Attempt
 
-# Nothing that Moorage writes comes near these, and an annotation that passes them is not believed.
+# Nothing that Moorage writes comes near this, and an annotation that passes it is not believed.
 _MAX_CHARACTERS = 16384
-_LARGEST = 2**37
 
 
 def lasting(attempt: Attempt, uid: str) -> Attempt:
@@ -39,4 +39,4 @@ def read_attempt(text: str | None, uid: str) -> Attempt | None:
     counts = found.number, found.false_starts, found.preemptions, found.requeues, found.refusals, found.failed_requests
     times: tuple[float, ...] = found.not_before, found.queued_at or 0.0, found.ran_seconds, found.rests_until
     times += (found.denial.at, found.denial.times, found.denial.count) if found.denial else ()
-    return lasting(found, uid) if all(0 <= each < _LARGEST for each in (*counts, found.gave_way, *times)) else None
+    return lasting(found, uid) if all(0 <= each < LARGEST_COUNT for each in (*counts, found.gave_way, *times)) else None

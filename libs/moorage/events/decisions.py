@@ -15,6 +15,9 @@ MAX_MESSAGE = 32768
 # Of what the API server says when it denies a request.
 MAX_DENIAL = 2048
 
+# Such as 7/2, or 3.
+ExactFraction = Annotated[str, Meta(pattern=r"^[0-9]{1,2000}(/[1-9][0-9]{0,2000})?$")]
+
 # The kinds of change that can clear a refusal.
 Help = Literal[
     "room",  # a pod leaves a node
@@ -159,7 +162,7 @@ class Deficit(Struct, frozen=True):
     """A budget, by its place among the workload's, must have this exact fraction before it can cover the workload."""
 
     budget: Annotated[int, Meta(ge=0)]
-    amount: Annotated[str, Meta(pattern=r"^[0-9]{1,2000}(/[1-9][0-9]{0,2000})?$")]
+    amount: ExactFraction
     # What is left of it; that, with what is kept for a reservation; or the most that a renewal could leave.
     measure: Literal["left", "unreserved", "renewed"]
 

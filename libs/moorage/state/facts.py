@@ -147,6 +147,10 @@ class Facts:
         """The pods of a queued workload, by uid. An id that is not a workload's has none."""
         return workload.pods if (workload := self.workloads.get(id)) else NO_MEMBERS
 
+    def ran_seconds(self, id: str) -> float:
+        """How long the workload has run under admissions that were evicted."""
+        return attempt.ran_seconds if (attempt := self.attempts.get(id)) else 0.0
+
     def last_turn(self, queue: str) -> int:
         """Rises with each admission from this ClusterQueue or LocalQueue, if a policy takes turns among them."""
         return served.turn if (served := self.served.get(queue)) else 0

@@ -27,6 +27,8 @@ STRANDED_AFTER = 30.0
 _GATED_SECONDS = 30.0
 # And for their resource claims, which the claim controller makes more slowly than a Job makes pods.
 _CLAIM_SECONDS = 240.0
+# How an admission's `waiting` begins.
+ADMITTED_BUT = "it is admitted, but "
 
 
 class Phase(Enum):
@@ -202,8 +204,7 @@ def _waits(facts: Facts, queueing: Queueing, workload: Workload, admission: Admi
         yield from filter(None, [nodes_deadline(facts, admission)])
         return
     if seconds := enforced_seconds(workload.object.terms, admission.default_seconds):
-        attempt = facts.attempts.get(admission.id)
-        left = seconds - (attempt.ran_seconds if attempt else 0.0)
+        left = seconds - facts.ran_seconds(admission.id)
         yield Deadline(admission.at + left, RAN_TOO_LONG, f"It has run for its maximum of {seconds} seconds")
     if phase is Phase.PROVISIONING and (late := nodes_deadline(facts, admission)):
         yield late
@@ -242,7 +243,7 @@ def _outside_its_domain(
     # The room of a pod that is being deleted may be all that it waits for.
     leaving = workload.pods.where(is_leaving).values()
     if since and not any(pod.node and pod.id not in facts.overdue and not facts.is_down(pod.node) for pod in leaving):
-        seconds, why = queueing.arrival_deadline, admission.waiting.removeprefix("it is admitted, but ")
+        seconds, why = queueing.arrival_deadline, admission.waiting.removeprefix(ADMITTED_BUT)
         message = f"Its topology domain had no room for a replacement within {seconds:g} seconds: {why}"
         yield Deadline(max(min(since), admission.active_since) + seconds, "NodeFailures", message)
 

@@ -30,11 +30,11 @@ def seconds_to_hold_to(facts: Facts, workload: Workload, queue: str) -> int:
 
     Its owner could otherwise raise the deadline once it had got past a reservation or a maxExecTime.
     """
-    known, attempt = facts.cluster_queues.get(queue), facts.attempts.get(workload.id)
+    known = facts.cluster_queues.get(queue)
     deadline = workload.controller.terms.deadline_seconds if workload.controller else 0
     if not (0 < deadline < _LONGEST_SECONDS and (facts.reservations or (known and known.spec.max_seconds))):
         return 0
-    return ceil(attempt.ran_seconds if attempt else 0) + deadline + DEADLINE_SLACK
+    return ceil(facts.ran_seconds(workload.id)) + deadline + DEADLINE_SLACK
 
 
 def why_too_long(queue: ClusterQueue | None, terms: Terms) -> str:
@@ -48,10 +48,10 @@ def why_too_long(queue: ClusterQueue | None, terms: Terms) -> str:
 
 def lasts(facts: Facts, workload: Workload, default: int) -> float:
     """The most seconds from its next or present start until its pods have left. `default` is its queue's limit."""
-    terms, attempt = workload.object.terms, facts.attempts.get(workload.id)
+    terms = workload.object.terms
     if not (terms.max_seconds or default or terms.deadline_seconds):
         return inf
-    running = runs_for(workload, default, attempt.ran_seconds if attempt else 0.0)
+    running = runs_for(workload, default, facts.ran_seconds(workload.id))
     return _finite(running + workload.longest_grace)
 
 

@@ -48,7 +48,7 @@ def limit_of(facts: Facts, workload: Workload, admission: Admission) -> Limit:
     evicted, waits = admission.evicted, is_reservation(admission)
     if not (workload.controller or workload.pods) or (evicted and waits):
         return Limit(0, 0)
-    ran = attempt.ran_seconds if (attempt := facts.attempts.get(workload.id)) else 0.0
+    ran = facts.ran_seconds(workload.id)
     # At an eviction this run is added to the earlier ones.
     earlier = max(ran - (evicted.at - admission.at), 0.0) if evicted else ran
     length = in_milliseconds(runs_for(workload, admission.default_seconds, earlier))
@@ -57,7 +57,7 @@ def limit_of(facts: Facts, workload: Workload, admission: Admission) -> Limit:
 
 def seconds_paid_for(facts: Facts, workload: Workload, default: int) -> int:
     """A limit that holds work to what its budgets covered, even if its deadline is raised or its Job is deleted."""
-    ran = attempt.ran_seconds if (attempt := facts.attempts.get(workload.id)) else 0.0
+    ran = facts.ran_seconds(workload.id)
     if (left := runs_for(workload, default, ran)) == inf:
         return 0
     summed = workload.object.terms.max_seconds or default

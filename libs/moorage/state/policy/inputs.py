@@ -119,7 +119,6 @@ class PolicyInputs:
         name = local.spec.cluster_queue
         usage, decayed = self._usage.get((name, local.id), Counter()), decayed_usage(self._facts, name, local.id)
         namespace, _, own_name = local.id.partition("/")
-        served = self._facts.served.get(local.id)
         return policy_views.LocalQueue(
             namespace=namespace,
             name=own_name,
@@ -127,7 +126,7 @@ class PolicyInputs:
             running=usage[""],
             usage=MappingProxyType({resource: used for resource, used in sorted(usage.items()) if resource and used}),
             quota=quota_of(self._facts, name),
-            last_turn=served.turn if served else 0,
+            last_turn=self._facts.last_turn(local.id),
             decayed_usage=MappingProxyType(decayed),
             weighted_usage=weighted_usage(self._facts, name, decayed),
         )

@@ -6,7 +6,6 @@ If it still holds, the placement or admission goes into the transaction, and the
 from functools import partial
 from math import inf
 
-import msgspec
 from msgspec.structs import replace
 
 from moorage.binder.commit.unplaced import accept_unplaced
@@ -14,7 +13,7 @@ from moorage.binder.lifecycle.requeue import preempt
 from moorage.binder.transaction import Transaction
 from moorage.events.admissions import Admission, Evicted
 from moorage.events.decisions import Placement, Served
-from moorage.events.shape import Shape
+from moorage.events.shape import Shape, size_of
 from moorage.events.work import Proposal
 from moorage.model.meta import qualified
 from moorage.placement.placer import Placer
@@ -40,7 +39,7 @@ class TooLarge(Exception):
 
 
 def _is_too_large(admission: Admission) -> bool:
-    return len(msgspec.json.encode(admission)) > _MAX_BYTES
+    return size_of(admission) > _MAX_BYTES
 
 
 def _count_on_leaving_work(gang: Gang, victims: Victims) -> None:

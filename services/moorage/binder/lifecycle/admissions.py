@@ -196,4 +196,4 @@ class Admissions:
 
 def _about_stranded(workload: Workload, admission: Admission) -> str:
     is_short = workload.stranded and any(grant.given_back for grant in admission.grants)
-    return f"it is admitted, but {workload.kind.why_not_replaced(workload)}" if is_short else ""
+    return f"{lifecycle.ADMITTED_BUT}{workload.kind.why_not_replaced(workload)}" if is_short else ""

@@ -11,7 +11,7 @@ from moorage.events.decisions import MAX_MESSAGE
 from moorage.events.facts import Pod
 from moorage.kinds.workload import Workload
 from moorage.state.fold import State
-from moorage.state.lifecycle import Deadline, Phase, phase_of
+from moorage.state.lifecycle import ADMITTED_BUT, Deadline, Phase, phase_of
 from moorage.state.pending.unplaced import arrivals, entry_id
 from moorage.state.table import Table
 from moorage.state.waiting_reasons import SPARE
@@ -114,4 +114,4 @@ def _summary(workload: Workload, notes: dict[str, Note]) -> str:
         return ""
     name, why = min((workload.pods[uid].name, message) for uid, (_, message) in notes.items())
     who = f"pod {name} has" if len(notes) == 1 else f"{len(notes)} pods, such as {name}, have"
-    return f"it is admitted, but {who} no node: {why}"[:MAX_MESSAGE]
+    return f"{ADMITTED_BUT}{who} no node: {why}"[:MAX_MESSAGE]

@@ -5,7 +5,7 @@ pod that is still to be placed must first get from free quota whatever its grant
 """
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -25,6 +25,8 @@ from moorage.quota.ledger import Ledger
 from moorage.rules.operators import MOST_POD_SETS
 from moorage.state.fold import State
 from moorage.state.slot_holders import Holders, OnNodes, successors
+
+K = TypeVar("K")
 
 
 class _Lot(NamedTuple):
@@ -80,8 +82,8 @@ class Charging:
         grant = self._with_pods(admission, grant, [_Lot(pod, 1, has_slots=True)])
         covered = replace(admission, grants=(*admission.grants[:index], grant, *admission.grants[index + 1 :]))
         queue = self._ledger.queue(admission.cluster_queue)
-        had, whole = usage_of(admission.grants), usage_of(covered.grants)
-        more = {key: amount - had.get(key, 0) for key, amount in whole.items() if amount > had.get(key, 0)}
+        whole = usage_of(covered.grants)
+        more = _less(whole, usage_of(admission.grants))
         # What the log has for it may be beyond the queue's limits, after a resize. That is not free for a new pod.
         with Trial(queue.tree) as trial:
             trial.add(queue, usage_of(self._state.admissions[admission.id].grants), -1)
@@ -115,12 +117,7 @@ class Charging:
 
     def _unlogged(self, admission: Admission) -> Usage:
         logged = self._state.admissions[admission.id].grants
-        if logged is admission.grants:
-            return {}
-        had = usage_of(logged)
-        return {
-            key: more for key, amount in usage_of(admission.grants).items() if (more := amount - had.get(key, 0)) > 0
-        }
+        return {} if logged is admission.grants else _less(usage_of(admission.grants), usage_of(logged))
 
     def _resized(self, workload: Workload, admission: Admission, grant: Grant) -> Grant:
         state, kind = self._state, workload.kind
@@ -187,7 +184,7 @@ class Charging:
         if resource in grant.flavors or not (names := self._flavors(admission, grant, resource)):
             return grant
         specs = {name: flavor.spec for name in names if (flavor := self._state.flavors.get(name))}
-        labels = known.labels if (known := self._state.nodes.get(node)) else {}
+        labels = self._state.labels_of(node)
         name = next((name for name, spec in specs.items() if spec.node_labels.items() <= labels.items()), names[0])
         price = specs[name].cost_per_hour.get(resource) if name in specs else None
         prices = grant.prices | ({resource: decimal_price(price)} if price else {})
@@ -212,8 +209,8 @@ def _asked(pod: Pod) -> object:
     return pod.shape.requests, pod.shape.resource_claims
 
 
-def _less(amounts: Amounts, covered: Amounts) -> Amounts:
-    return {name: more for name, amount in amounts.items() if (more := amount - covered.get(name, 0)) > 0}
+def _less(amounts: dict[K, int], covered: dict[K, int]) -> dict[K, int]:
+    return {key: more for key, amount in amounts.items() if (more := amount - covered.get(key, 0)) > 0}
 
 
 def _is_for_devices(pod: Pod, resource: str) -> bool:

@@ -17,6 +17,11 @@ def consumers_of(claim: ResourceClaim) -> dict[str, None]:
     return {each.uid: None for each in claim.reserved_for}
 
 
+def claim_id(pod: Pod, choice: ClaimChoice) -> str:
+    """The id of the resource claim that the pod names, or that was generated for it from a template."""
+    return choice.claim or qualified(pod.shape.namespace, pod.generated_claims.get(choice.name, ""))
+
+
 class ClaimUsers:
     """As of the last `sync`."""
 
@@ -41,10 +46,9 @@ class ClaimUsers:
 
     def claim_for(self, pod: Pod, choice: ClaimChoice) -> ResourceClaim | None:
         """None if it has gone, or has not been made yet."""
-        claims, namespace = self._state.resource_claims, pod.shape.namespace
         if choice.name != EXTENDED:
-            return claims.get(choice.claim or qualified(namespace, pod.generated_claims.get(choice.name, "")))
-        made = self._made_for.members(pod.id)
+            return self._state.resource_claims.get(claim_id(pod, choice))
+        made, namespace = self._made_for.members(pod.id), pod.shape.namespace
         return next((each for each in made if each.made_for == EXTENDED and each.object.namespace == namespace), None)
 
     def claims_of(self, uid: str) -> Iterator[ResourceClaim]:

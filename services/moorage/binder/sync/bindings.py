@@ -22,7 +22,7 @@ from moorage.binder.sync.messages import failed_scheduling, mark_unscheduled, sc
 from moorage.binder.sync.outbox import Outbox
 from moorage.binder.sync.prebind import PreBind, Withdraw
 from moorage.binder.sync.volume_binding import WAITING_FOR_VOLUMES, VolumeBinding
-from moorage.binder.timers import Timers
+from moorage.binder.timers import Timers, doubled
 from moorage.binder.transaction import Transaction
 from moorage.config.settings import Settings
 from moorage.events.decisions import MAX_MESSAGE, Placement
@@ -260,9 +260,7 @@ class Bindings:
             progress.failures += 1
             # After a 404 or a 409 the watcher will report a newer pod. That changes the write, which ends the pause.
             outdated = written.status in (404, 409)
-            progress.retry_at = now + (
-                _LONGEST_PAUSE if outdated else min(0.25 * 2 ** min(progress.failures, 8), _LONGEST_PAUSE)
-            )
+            progress.retry_at = now + (_LONGEST_PAUSE if outdated else doubled(0.25, progress.failures, _LONGEST_PAUSE))
             passing = outdated or written.status == 429 or written.status >= 500
             # If there was no answer at all, the server is down. Withdrawing would need it too, so the write is retried.
             if written.status and not (passing and progress.failures < _TRIES):

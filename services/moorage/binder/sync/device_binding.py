@@ -8,7 +8,7 @@ pod's allocation it also shows every earlier one, and a pod is never bound to a 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from moorage.binder.lifecycle.claim_users import ClaimUsers, consumers_of
+from moorage.binder.lifecycle.claim_users import ClaimUsers, claim_id, consumers_of
 from moorage.binder.sync.claim_manifests import allocation, extended_claim, split_among_containers
 from moorage.binder.sync.prebind import Wait, Withdraw
 from moorage.events.decisions import Placement
@@ -131,8 +131,7 @@ class DeviceBinding:
         self, pod: Pod, choice: ClaimChoice, claim: ResourceClaim | None, devices: tuple[DeviceChoice, ...]
     ) -> Wait | None:
         if claim is None:
-            id = choice.claim or qualified(pod.shape.namespace, pod.generated_claims.get(choice.name, ""))
-            return Wait([f"resource-claim/{id}"])
+            return Wait([f"resource-claim/{claim_id(pod, choice)}"])
         if claim.terminating:
             raise Withdraw(f'resourceclaim "{claim.object.name}" is being deleted')
         if len(claim.reserved_for) >= MAX_CONSUMERS and pod.id not in consumers_of(claim):
