@@ -92,7 +92,8 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     leaves_by: float | None = None
     # By the hold annotation.
     on_hold: bool = field(default=False, name="held")
-    # These three are kept only for a pod in a queue. `recorded` is from the annotation moorage.dev/attempt.
+    # These three are kept only for a pod in a queue, but for `terms.deadline_seconds`. `recorded` is from the
+    # annotation moorage.dev/attempt.
     terms: Terms = Terms()
     ready: bool = False
     recorded: Attempt | None = None

@@ -82,7 +82,7 @@ class ClaimRequest(Struct, frozen=True):
 
 class ClaimUse(Struct, frozen=True):
     name: str
-    # The uid of the pod that must own the claim, for a generic ephemeral volume.
+    # The uid of the pod that must own the volume claim, for a generic ephemeral volume.
     owner: str = ""
     # Set for a generic ephemeral volume of a pod that has yet to be made. Each such pod will get a new volume claim,
     # so `name` has "*" in place of the pod's name, and names no object.

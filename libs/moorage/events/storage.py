@@ -43,7 +43,7 @@ class Volume(Fact, frozen=True, kw_only=True, tag="volume"):
     block: bool = False
     labels: dict[str, str] = {}
     node_affinity: NodeSelector | None = None
-    # The id of the claim that it is kept for, and that claim's uid if it is known.
+    # The id of the volume claim that it is kept for, and that claim's uid if it is known.
     claim: str = ""
     claim_uid: str = ""
     available: bool = False

@@ -52,7 +52,7 @@ class SelectNode(Struct, frozen=True):
 
 
 class ReserveVolume(Struct, frozen=True):
-    """Points a PersistentVolume at a claim. Fails with 409 unless the volume is still at `version`."""
+    """Points a PersistentVolume at a volume claim. Fails with 409 unless the volume is still at `version`."""
 
     volume: Ref
     version: str

@@ -17,7 +17,7 @@ def missing_claim(flaw_of: Callable[[str], Flaw | None], namespace: str, use: Re
 
 
 def could_help(old: ResourceClaim | None, new: ResourceClaim | None) -> bool:
-    """Whether a change to a claim could let a refused pod run. What happens to a claim on its way to a pod cannot."""
+    """Whether a change to a resource claim could let a refused pod run. Allocating it for its own pod cannot."""
     if old is None or new is None or old.object.uid != new.object.uid:
         return bool(old and old.devices is not None) or bool(new and not new.made_for)
     if old.devices is None:

@@ -243,7 +243,7 @@ class Occupancy:
                 self.freed_nodes.put(old.node, None)
                 self._notice(Change("room", node=old.node))
             else:
-                self._notice(Change("room", node=old.node, seated=old.shape.priority))
+                self._notice(Change("room", node=old.node, slot_taken_by=old.shape.priority))
             self._notice(Change("peers", peer=old.shape))
             if old.volumes:
                 self._notice(Change("storage"))

@@ -43,7 +43,7 @@ def obstacle(state: State, id: str) -> Obstacle | None:
             # The last message must not go on saying that it has a reservation.
             workload = state.workloads.get(id)
             return Obstacle(BACKING_OFF, bool(workload and read_reservation(last_written(workload))))
-        # A workload that a ResourceQuota stops is passed over, and its refusal says why.
+        # A workload that a ResourceQuota or its LocalQueue's budget stops is passed over, and its refusal says why.
         is_behind = state.queues.blocks(pending) and not state.queues.lanes.is_stopped(pending)
         return Obstacle(behind(OTHERS, pending.cluster_queue)) if is_behind else None
     workload = state.workloads[id]

@@ -79,7 +79,7 @@ class PendingIndex:
             self._check_strict_head(cluster_queue, before)
 
     def set_stopped(self, class_key: str, cluster_queue: str, *, stopped: bool) -> None:
-        """Notes whether a ResourceQuota stops a class, which may give a StrictFIFO queue another head."""
+        """Notes whether a ResourceQuota or a LocalQueue's budget stops a class. See `pending.lanes`."""
         before = self._strict_head(cluster_queue)
         self.queues.lanes.set_stopped(class_key, cluster_queue, stopped=stopped)
         self._check_strict_head(cluster_queue, before)

@@ -49,7 +49,7 @@ class Change(NamedTuple):
     # The labels of the workload that has gained or lost quota.
     labels: Mapping[str, str] | None = None
     # The priority of a pod that has taken a slot on the node. Unlike the vacant slot, it can be preempted.
-    seated: int | None = None
+    slot_taken_by: int | None = None
 
 
 class RefusalTracker:
@@ -81,7 +81,7 @@ class RefusalTracker:
         self._by_need: dict[_Shortage, SortedList[tuple[int, str]]] = {}
         self._shortages: dict[str, list[_Shortage]] = {}
         # By priority, the offset at which a pod last took a slot.
-        self._seated_at: dict[int, int] = {}
+        self._slot_taken_at: dict[int, int] = {}
 
     def record(self, refusal: Refusal) -> None:
         """Makes the refusal active, and then applies to it the changes since it was decided."""
@@ -91,7 +91,7 @@ class RefusalTracker:
         self._released.add(refusal.id, short)
         if any(amount <= 0 for amount in short.values()):
             self._help(refusal.id, "quota")
-        if any(at > refusal.judged_at and self._may_preempt(refusal, low) for low, at in self._seated_at.items()):
+        if any(at > refusal.judged_at and self._may_preempt(refusal, low) for low, at in self._slot_taken_at.items()):
             self.clear(refusal.id)
         for help in refusal.helped_by:
             waiting = self._waiting(refusal.id)
@@ -128,11 +128,11 @@ class RefusalTracker:
 
     def forget_changes(self) -> None:
         self._recent.clear()
-        self._seated_at.clear()
+        self._slot_taken_at.clear()
 
     def notice(self, offset: int, change: Change) -> None:
-        if change.seated is not None:
-            self._notice_seated(offset, change, change.seated)
+        if change.slot_taken_by is not None:
+            self._notice_slot_taken(offset, change, change.slot_taken_by)
             return
         self._recent.setdefault(change.help, deque(maxlen=_RECENT)).append((offset, change))
         if change.released or change.help == "room":
@@ -149,9 +149,9 @@ class RefusalTracker:
                 if change.help in refusal.helped_by and _helps(change, room, refusal, self._shapes[class_key]):
                     self._help(class_key, change.help)
 
-    def _notice_seated(self, offset: int, change: Change, priority: int) -> None:
-        """It frees no room, so it is kept apart from the releases, and concerns only pods that could now preempt."""
-        self._seated_at[priority] = offset
+    def _notice_slot_taken(self, offset: int, change: Change, priority: int) -> None:
+        """A pod that takes its slot frees no room, so this is no release. It helps only pods that could preempt it."""
+        self._slot_taken_at[priority] = offset
         higher = (needs for (_, _, floor), needs in self._by_need.items() if floor is not None and floor > priority)
         room = _NodeRoom(self._nodes, self._node_occupants, change)
         for class_key in [class_key for needs in higher for _, class_key in needs]:

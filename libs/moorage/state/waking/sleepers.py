@@ -61,8 +61,8 @@ class Sleepers:
         self._crowds: dict[str, Crowd | None] = {}
         self._due_in: dict[str, list[Family]] = {}
         # The roots of the crowds whose queues must be called again.
-        self._stirred: dict[str, None] = {}
-        # Those in which every queue is to be called, once.
+        self._to_call: dict[str, None] = {}
+        # Those of them in which every queue is to be called, once.
         self._roused: set[str] = set()
         self._tree_of: dict[Family, str] = {}
         self._due: dict[Family, Entry] = {}
@@ -94,12 +94,12 @@ class Sleepers:
     def reordered(self, cluster_queue: str) -> None:
         """Call this when the ready workloads of a queue have changed."""
         if self._by_queue and self._crowds.get(root := self._state.queues.root(cluster_queue)):
-            self._stirred[root] = None
+            self._to_call[root] = None
 
     def rouse(self, cluster_queue: str) -> None:
         """Has the next `update` call all the queues of this one's tree."""
         if self._crowds.get(root := self._state.queues.root(cluster_queue)):
-            self._stirred[root] = None
+            self._to_call[root] = None
             self._roused.add(root)
 
     def is_due(self, class_key: str) -> bool:
@@ -122,12 +122,12 @@ class Sleepers:
         changed: list[str] = []
         for family in stale:
             if self._crowds.get(root := self._tree_of.get(family, "")) and family.index:
-                self._stirred[root] = None
+                self._to_call[root] = None
                 continue
             changed += self._set_due(family, _first(family))
             if not family.index:
                 self._remove_family(family)
-        if self._stirred:
+        if self._to_call:
             changed += self._call_crowds()
         return changed
 
@@ -140,7 +140,7 @@ class Sleepers:
         return [each.workload.class_key for each in (old, new) if each and new is not old]
 
     def _call_crowds(self) -> Iterator[str]:
-        roots, self._stirred, roused, self._roused = self._stirred, {}, self._roused, set()
+        roots, self._to_call, roused, self._roused = self._to_call, {}, self._roused, set()
         awake = Index[str, PendingWorkload]()
         for head in self._awake():
             awake.add(self._state.queues.root(head.cluster_queue), head.cluster_queue, head)
@@ -218,7 +218,7 @@ class Sleepers:
         if queue is not None and (crowd := self._crowds.get(root := self._state.queues.root(queue))):
             crowd.changed(queue)
             if self._by_queue:
-                self._stirred[root] = None
+                self._to_call[root] = None
 
     def _may_gain(self, family: Family, queue: str, *, released: bool) -> bool:
         """Whether a change to the admissions of a queue in its tree may help a family."""
@@ -246,7 +246,7 @@ class Sleepers:
                 self._reconsider(family)
         if changed:
             self._stale |= {family: None for family in self._due if family in families}
-            self._stirred |= dict.fromkeys(crowds)
+            self._to_call |= dict.fromkeys(crowds)
 
     def _reconsider(self, family: Family) -> None:
         family.reconsider()
@@ -259,7 +259,7 @@ class Sleepers:
             self._leave(family)
         self._crowds.clear()
         self._due_in.clear()
-        self._stirred.clear()
+        self._to_call.clear()
         for family in families:
             self._join(family)
             self._reconsider(family)

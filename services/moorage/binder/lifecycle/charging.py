@@ -173,7 +173,7 @@ class Charging:
             beyond = _less(self._last[1], grant.charge)
         else:
             beyond = self._last[1] | ({"pods": 1} if "pods" in grant.charge else {})
-        # A claim that its pod set was not admitted with is charged to each pod that names it.
+        # A resource claim that its pod set was not admitted with is charged to each pod that names it.
         for claim, cost in shared_costs(pod.shape.resource_claims).items():
             for name, more in _less(cost, grant.shared.get(claim, {}) if grant.count else {}).items():
                 beyond[name] = beyond.get(name, 0) + more

@@ -52,7 +52,7 @@ class Cleanup:
                 self._clean(id, now)
         due = self.refusal_timers.take_due(now)
         for class_key in take_all(self._by_class) | self._eased.take() | due:
-            self._clean_refusal(class_key, now, overdue=class_key in due)
+            self._clean_refusal(class_key, now, is_due=class_key in due)
         for id in take_all(self._by_queue):
             if id not in state.local_queues and id not in state.cluster_queues:
                 self._txn.delete(Served, id)
@@ -63,7 +63,7 @@ class Cleanup:
         placement = state.placements.get(record.id) if is_deletion else None
         return bool(placement and not placement.devices and (pod := state.pods.get(record.id)) and pod.node)
 
-    def _clean_refusal(self, class_key: str, now: float, *, overdue: bool) -> None:
+    def _clean_refusal(self, class_key: str, now: float, *, is_due: bool) -> None:
         state, refusal = self._state, self._state.refusals.get(class_key)
         active, eased = class_key in state.active_refusals, class_key in state.eased_refusals
         if class_key not in state.class_shapes:
@@ -73,7 +73,7 @@ class Cleanup:
             self.refusal_timers.cancel(class_key)
         elif active and refusal.retry_at is not None and refusal.retry_at > now:
             self.refusal_timers.set(class_key, refusal.retry_at)
-        elif overdue:
+        elif is_due:
             self._txn.put(replace(refusal, cleared=True, eased=eased))
         else:
             self.refusal_timers.bring_forward(class_key, now + _CLEARING_SECONDS)

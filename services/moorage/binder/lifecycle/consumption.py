@@ -45,7 +45,7 @@ class Consumption:
         self._held: dict[str, Counter[str]] = {}
         self._changed_at: dict[str, float] = {}
         self._is_open = False
-        # Nobody wakes the binder for the first of these.
+        # When each queue's next sample is due, which does not wake the binder. `timers` wakes it for StrictFIFO queues.
         self._due, self.timers = Timers(), Timers()
 
     def catch_up(self, saved: Iterable[Consumed], now: int) -> None:

@@ -26,12 +26,12 @@ class Reservations:
         self._ledger = ledger
         # The ids of reservations, by each workload, pod, resource claim or placement that they wait for.
         self._waiting = Index[str, None]()
-        self._holders = state.resource_claims.follow(), state.placements.follow()
+        self._device_users = state.resource_claims.follow(), state.placements.follow()
 
     def waiting_for(self, *changed: Iterable[str]) -> dict[str, None]:
         """The reservations to look at again, now that these workloads and occupants have changed."""
         due: dict[str, None] = {}
-        changed += (take_all(self._holders),)
+        changed += (take_all(self._device_users),)
         for ids in changed if self._waiting else ():
             for id in ids:
                 due |= self._waiting.pop(id, {})
@@ -47,11 +47,11 @@ class Reservations:
         # What is left of a stuck victim is on other nodes, so only its quota can be in the way.
         left = [each.id for each in victims if not each.stuck]
         pods = [uid for uid in admission.waits_for_pods if uid in state.occupants and uid in state.evictions]
-        if not (left or pods) and (holders := self._holders_of_its_devices(admission)):
+        if not (left or pods) and (users := self._users_of_its_devices(admission)):
             # The claim controller frees a victim's devices only after the victim has gone.
             if now >= (deadline := lifecycle.victims_deadline(state, self._queueing, admission)).at:
                 return deadline._replace(message="The devices of the work that it preempted have not been freed")
-            left = holders
+            left = users
         elif not (left or pods):
             # Another reservation may have started first, with the quota that this one's victims freed.
             if (others := self._ledger.start(admission.id)) is None:
@@ -72,7 +72,7 @@ class Reservations:
             self._waiting.add(id, admission.id, None)
         return admission
 
-    def _holders_of_its_devices(self, admission: Admission) -> list[str]:
+    def _users_of_its_devices(self, admission: Admission) -> list[str]:
         slots = self._state.vacant_slots.members(admission.id) if self._cluster.has_devices else ()
         return [id for slot in slots for id in self._cluster.devices.awaited(slot)]
 

@@ -12,7 +12,7 @@ from moorage.binder.timers import Timers, doubled
 from moorage.events.writes import MarkPod, Write, Written
 
 _RETRY_SECONDS = 5.0
-# The pause doubles up to this while the API server rejects an id's writes.
+# The pause doubles up to this while an admission policy or a webhook denies an id's writes.
 _LONGEST_RETRY_SECONDS = 60.0
 
 
