@@ -8,6 +8,7 @@ from moorage.events.observations import Listed, Listing, Malformed, Seen
 from moorage.events.records import put
 from moorage.model.controllers import Job
 from moorage.model.pod_defaults import PriorityClass, RuntimeClass
+from moorage.model.pods import Pod
 from moorage.model.queueing import Queueing
 from moorage.model.selectors import having
 from moorage.simulator.controllers.base import owned_by
@@ -97,3 +98,15 @@ def test_a_pod_waits_for_an_owner_that_was_made_between_two_lists(watching):
     rest = (Listed(kind) for kind in Watcher.watches(Settings()) if kind is not type(owner))
     assert "p" not in {record.id for record in watched.watcher.step(2.0, [Seen(owned), *rest]).records}
     assert "p" in {record.id for record in watched.watcher.step(3.0, [Seen(owner)]).records}
+
+
+def test_a_pod_that_waits_for_its_owner_is_forgotten_if_a_new_list_lacks_it(watching):
+    watched, references = watching(), owned_by(job_set("j", uid="j"))
+    kept, lost = (
+        replace(each, metadata=replace(each.metadata, owner_references=references))
+        for each in map(watched.stored, (pod("kept"), pod("lost")))
+    )
+    assert watched.step(Seen(kept), Seen(lost)) == []
+    watched.step(Listing(Pod), Seen(kept))
+    records = watched.watcher.step(60.0, [Listed(Pod)]).records
+    assert [record.id for record in records] == ["kept"]

@@ -91,16 +91,16 @@ class Watcher(Core[Observation]):
             self._observe_early(early)
         # An owner that the lists lack has gone, unless they took time and it was made between two of them.
         has_listed = was_listing and not self._listing
-        for held in self._waiting.take_due(now, owners=has_listed, pods=has_listed and self._listing_since == now):
-            self._take_in(held)
+        for item in self._waiting.take_due(now, owners=has_listed, pods=has_listed and self._listing_since == now):
+            self._take_in(item)
         for reader in self._claims.take_outdated():
             if isinstance(reader, str):
                 self._dependencies.outdate(reader)
             else:
                 self._project_and_set(reader)
-        for item in self._dependencies.take_outdated():
-            self._work.link(item)
-            self._project_and_set(item)
+        for dependent in self._dependencies.take_outdated():
+            self._work.link(dependent)
+            self._project_and_set(dependent)
         # Annotations are written first, so that no reader sees a node or a profile without those that it needs.
         records = self._changes.take({(_ANNOTATIONS, name): fact for name, fact in self._annotations.take()})
         # The binder decides nothing until its epoch is answered with `synced`, which says that every kind is listed.
@@ -139,6 +139,7 @@ class Watcher(Core[Observation]):
             case Listed(kind):
                 self._work.owners.end_list(kind.__name__)
                 self._dependencies.forget_unlisted(kind, self._listing[kind.__name__])
+                self._waiting.drop_unlisted(kind, self._listing[kind.__name__])
                 self._forget_unlisted(kind.__name__)
 
     def _see(self, item: Object) -> None:
@@ -146,7 +147,7 @@ class Watcher(Core[Observation]):
             self._project_and_set(member)
         if self._listing:
             self._note_listed(type(item).__name__, id_of(item.ref))
-        if not self._waiting.hold(item, self._now):
+        if not self._waiting.delay(item, self._now):
             self._take_in(item)
 
     def _take_in(self, item: Object) -> None:

@@ -4,7 +4,7 @@ Kubernetes orders nothing across kinds, so a pod can be seen before the Job that
 for a pod in no queue, it would be bound with no quota and outside its slot.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from moorage.model.meta import Object
 from moorage.model.pods import Pod
@@ -17,30 +17,35 @@ class WaitingForOwners:
     def __init__(self, awaits_owner: Callable[[Object], bool]) -> None:
         self._awaits_owner = awaits_owner
         # By uid, the latest version of each object, and when it is let go.
-        self._held: dict[str, tuple[Object, float]] = {}
+        self._waiting: dict[str, tuple[Object, float]] = {}
 
     @property
     def next(self) -> float | None:
-        return min((until for _, until in self._held.values()), default=None)
+        return min((until for _, until in self._waiting.values()), default=None)
 
-    def hold(self, item: Object, now: float) -> bool:
+    def delay(self, item: Object, now: float) -> bool:
         """Returns whether the object must wait."""
         uid = item.metadata.uid
-        earlier = self._held.pop(uid, None)
+        earlier = self._waiting.pop(uid, None)
         if waits := self._awaits_owner(item):
-            self._held[uid] = item, earlier[1] if earlier else now + _SECONDS
+            self._waiting[uid] = item, earlier[1] if earlier else now + _SECONDS
         return waits
 
     def drop(self, uid: str) -> None:
-        self._held.pop(uid, None)
+        self._waiting.pop(uid, None)
+
+    def drop_unlisted(self, kind: type[Object], listed: Container[str]) -> None:
+        """Drops the objects of this kind whose uids a finished list did not show, since they have been deleted."""
+        for uid in [uid for uid, (item, _) in self._waiting.items() if type(item) is kind and uid not in listed]:
+            del self._waiting[uid]
 
     def take_due(self, now: float, *, owners: bool, pods: bool) -> list[Object]:
-        """With `pods`, all the pods are let go at once, and with `owners` all else."""
+        """Those that need wait no longer. With `pods` that is every pod, and with `owners` every other object."""
         due = [
             item
-            for item, until in self._held.values()
+            for item, until in self._waiting.values()
             if (pods if isinstance(item, Pod) else owners) or until <= now or not self._awaits_owner(item)
         ]
         for item in due:
-            del self._held[item.metadata.uid]
+            del self._waiting[item.metadata.uid]
         return due
