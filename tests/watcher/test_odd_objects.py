@@ -8,8 +8,11 @@ import pytest
 
 from moorage.events.admissions import Admission, Grant, Template, stamp_text
 from moorage.events.codec import encode_record
+from moorage.events.observations import Seen
 from moorage.events.shape import EVERY_PORT, HostPort
 from moorage.kinds.templates import template_of
+from moorage.model.meta import ObjectMeta
+from moorage.model.provisioning_requests import REQUESTED, ProvisioningRequest
 from moorage.model.taints import Toleration
 from tests.simulator.support import GPU, claim, controller, job, manifest, node, owned_by, pod
 from tests.watcher.odd import LIMITS, RECORD_BYTES, container, host_ports, made_up, observed, repelling
@@ -247,3 +250,9 @@ def test_a_job_expects_the_default_tolerations_of_its_namespace(watching):
     watched = watching(job("j", "q"))
     watched.see(manifest("v1", "Namespace", "default", meta={"annotations": annotations}))
     assert Toleration("team", value="a") in watched.state.controllers["j"].shape.tolerations
+
+
+def test_a_request_whose_annotation_is_too_deep_to_decode_is_not_moorages(watching):
+    deep = '{"x":' + "[" * 50_000 + "]" * 50_000 + "}"
+    request = ProvisioningRequest(metadata=ObjectMeta("r", namespace="default", annotations={REQUESTED: deep}))
+    assert watching().step(Seen(request)) == []

@@ -27,7 +27,7 @@ def requested(id: str, item: ProvisioningRequest | PodTemplate) -> Requested | N
     metadata = item.metadata
     try:
         purpose = msgspec.json.decode(metadata.annotations.get(REQUESTED, ""), type=Purpose)
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, RecursionError):
         return None
     fact = Requested(id=id, object=item.ref, purpose=purpose, deleting=metadata.deletion_timestamp is not None)
     if isinstance(item, PodTemplate):
