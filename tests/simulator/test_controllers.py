@@ -21,6 +21,7 @@ from tests.simulator.support import (
     pod_spec,
     storage_class,
 )
+from tests.whatif.support import timed
 
 HASHED = {"app": "web", "pod-template-hash": "abc"}
 INDEX = "batch.kubernetes.io/job-completion-index"
@@ -174,6 +175,16 @@ def test_a_job_past_its_deadline_loses_its_pods(cluster):
     assert bench.names() == []
 
 
+@pytest.mark.parametrize("policy", ["Forbid", "Replace"])
+def test_a_cron_job_goes_on_after_one_of_its_jobs_is_deleted(cluster, policy):
+    cron = cron_job(runtime="1m", concurrencyPolicy=policy)
+    running = controller("Job", "earlier", meta=owned_by("CronJob", "c") | timed(delete="5m"))
+    bench = cluster(cron, running, repeat_cron_jobs=True)
+    bench.advance(24 * 60)
+    assert "earlier" not in bench.names(Job)
+    assert minutes(bench) == [10, 20]
+
+
 def test_a_cron_job_fires_once_when_the_simulation_has_no_end(cluster):
     bench = cluster(cron_job(runtime="1m"))
     assert bench.advance() == 60
@@ -224,6 +235,18 @@ def test_a_budget_without_a_status_follows_its_pods(cluster, spec, status, allow
         step()
         seen.append(bench.get(PodDisruptionBudget, "b").status.disruptions_allowed)
     assert seen == allowed
+
+
+@pytest.mark.parametrize(("before", "after", "allowed"), [("web", "db", 0), ("db", "web", 1)])
+def test_a_budget_follows_a_pod_whose_labels_change(cluster, before, after, allowed):
+    spec = {"minAvailable": 0, "selector": {"matchLabels": {"app": "web"}}}
+    versions = (
+        pod("p", on="n", labels={"app": before}),
+        pod("p", on="n", labels={"app": after}, meta=timed(update="1m")),
+    )
+    bench = cluster(manifest("policy/v1", "PodDisruptionBudget", "b", spec=spec), *versions)
+    bench.advance()
+    assert bench.get(PodDisruptionBudget, "b").status.disruptions_allowed == allowed
 
 
 def test_starting_objects_have_everything_submitted_and_no_time_passed(manifests):

@@ -57,6 +57,10 @@ class Budgets:
                 covered.count(pod, 1)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old and new and old.metadata.labels != new.metadata.labels:
+            # Other budgets may select it now.
+            self._pod_changed(old, None)
+            old = None
         if self._index and (pod := new or old):
             for covered in self._index.matching(pod.metadata):
                 covered.count(old, -1)

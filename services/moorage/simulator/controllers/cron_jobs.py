@@ -40,10 +40,10 @@ class CronJobs(Controller[CronJob]):
             self._fire(owner, now)
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
-        if new and (owner := new.metadata.controller) and owner.kind == "CronJob":
-            key = (new.metadata.namespace, owner.name)
-            if new.finished or new.metadata.deletion_timestamp:
-                self._active[key].pop(new.metadata.name, None)
+        if (job := new or old) and (owner := job.metadata.controller) and owner.kind == "CronJob":
+            key = (job.metadata.namespace, owner.name)
+            if new is None or new.finished or new.metadata.deletion_timestamp:
+                self._active[key].pop(job.metadata.name, None)
                 self.agenda.soon(self._catch_up, key)
             else:
                 self._active[key][new.metadata.name] = new
