@@ -37,7 +37,7 @@ from moorage.kube.connection import Request, collection
 from moorage.model.affinity import Affinity, NodeAffinity
 from moorage.model.devices import ResourceClaim
 from moorage.model.field_paths import with_value
-from moorage.model.meta import Ref
+from moorage.model.meta import LONGEST_NAME, Ref
 from moorage.model.names import SELECTED_NODE
 from moorage.model.provisioning_requests import REQUEST_KINDS
 from moorage.model.queues import ClusterQueue, Cohort, LocalQueue
@@ -53,7 +53,6 @@ _WITH_STATUS = {kind.__name__: kind.plural for kind in (ClusterQueue, Cohort, Lo
 _DELETED = {kind.__name__: kind.plural for kind in (*REQUEST_KINDS, ResourceClaim)}
 _HOST = socket.gethostname()
 # The API server's limits.
-_NAME_LENGTH = 253
 _INSTANCE_LENGTH = 128
 _NOTE_BYTES = 1024
 
@@ -186,7 +185,7 @@ def _announce(write: Announce) -> Request:
     # The time comes first, so that an object's Events are listed in order.
     suffix = f".{time.time_ns():x}{secrets.token_hex(3)}"
     body = {
-        "metadata": {"name": write.regarding.name[: _NAME_LENGTH - len(suffix)].rstrip(".-") + suffix},
+        "metadata": {"name": write.regarding.name[: LONGEST_NAME - len(suffix)].rstrip(".-") + suffix},
         "eventTime": micro_time(write.at),
         "reportingController": write.controller,
         "reportingInstance": f"{write.controller}-{_HOST}"[:_INSTANCE_LENGTH],

@@ -3,7 +3,7 @@
 from moorage.events import facts
 from moorage.events.decisions import MAX_DENIAL
 from moorage.model.admission_control import Event
-from moorage.model.meta import Object
+from moorage.model.meta import LONGEST_NAME, Object
 from moorage.model.pod_defaults import LimitRange
 from moorage.model.resource_quotas import ResourceQuota
 from moorage.rules.resource_quotas import counted_amounts, scopes_of
@@ -29,7 +29,7 @@ def failed_create(id: str, event: Event) -> facts.FailedCreate:
     return facts.FailedCreate(
         id=id,
         namespace=event.metadata.namespace,
-        controller=event.involved_object.uid[:253],
+        controller=event.involved_object.uid[:LONGEST_NAME],
         message=event.message[:MAX_DENIAL],
         at=time.timestamp() if time else 0.0,
     )

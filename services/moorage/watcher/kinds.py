@@ -26,6 +26,7 @@ from moorage.model.topology import Topology
 from moorage.rules.training_runtimes import RUNTIME_KINDS
 from moorage.watcher import storage as project
 from moorage.watcher.admission_control import admission_rule, failed_create, resource_quota
+from moorage.watcher.changes import JOB, POD
 from moorage.watcher.dependencies import DEFAULTING
 from moorage.watcher.devices import claim_template, device_class, resource_claim, resource_slice
 from moorage.watcher.pods import SPREADING_OWNERS
@@ -37,14 +38,12 @@ Projection = Callable[[str, Any], Fact | None]
 _ADMISSION_RULES = (LimitRange, ServiceAccount, *POLICIES, *WEBHOOKS)
 # The facts of each of these kinds share a table with those of other kinds, so their ids start with the kind.
 SHARING_A_TABLE = frozenset({*SPREADING_OWNERS, *(kind.__name__ for kind in (*_ADMISSION_RULES, *REQUEST_KINDS))})
-
-
-_BY_UID = (tag(facts.Pod), tag(facts.Job))
+_BY_UID = (POD, JOB)
 
 
 def tag_of(kind: str) -> str:
     """Any kind that is not known here has an adapter, and its facts are Jobs'."""
-    return TAGS.get(kind, _BY_UID[1])
+    return TAGS.get(kind, JOB)
 
 
 def id_of(ref: Ref) -> str:
@@ -161,5 +160,5 @@ WATCHED: tuple[type[Object], ...] = (*PROJECTIONS, *WITHOUT_FACTS, controllers.J
 TAGS = (
     {kind.__name__: kind.__name__ for kind in WITHOUT_FACTS}
     | {kind.__name__: tag(fact) for kind, (fact, _) in PROJECTIONS.items()}
-    | {"Job": tag(facts.Job), "Pod": tag(facts.Pod)}
+    | {"Job": JOB, "Pod": POD}
 )

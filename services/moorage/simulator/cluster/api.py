@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from http import HTTPStatus
-from typing import TypeVar, assert_never, cast
+from typing import TypeVar, assert_never
 
 import msgspec
 from msgspec.structs import replace
@@ -232,8 +232,9 @@ class SimulatedKubernetes:
 
 
 def _kind_of(write: PatchJob | ClearStartTime) -> type[Object]:
-    is_operators = isinstance(write, PatchJob) and write.job.kind != "Job"
-    return operator_kind(write.job.api_version, write.job.kind, cast(PatchJob, write).plural) if is_operators else Job
+    if isinstance(write, PatchJob) and write.job.kind != "Job":
+        return operator_kind(write.job.api_version, write.job.kind, write.plural)
+    return Job
 
 
 def _invalid(message: str) -> _Refused:

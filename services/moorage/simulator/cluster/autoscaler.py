@@ -19,6 +19,7 @@ from moorage.model.pods import Condition, Pod
 from moorage.model.provisioning_requests import ACCEPTED, CONSUMES, PROVISIONED, PodTemplate, ProvisioningRequest
 from moorage.quota.steps import OutOfSteps
 from moorage.simulator.cluster.agenda import Agenda
+from moorage.simulator.cluster.pods import finished
 from moorage.simulator.cluster.store import Key, Store, key_of
 from moorage.solver.gang import Gang
 from moorage.solver.node_search import fit
@@ -77,7 +78,7 @@ class Autoscaler:
     def _cluster_changed(self, old: Object | None, new: Object | None) -> None:
         assert self._view
         self._view.note(old, new)
-        if isinstance(new, Pod) and not (new.spec.node_name and new.status.phase in ("Succeeded", "Failed")):
+        if isinstance(new, Pod) and not (new.spec.node_name and finished(new)):
             is_newly_bound = new.spec.node_name and not (isinstance(old, Pod) and old.spec.node_name)
             key = new.metadata.namespace, new.metadata.annotations.get(CONSUMES, "")
             if not (is_newly_bound and key in self._booked):

@@ -9,13 +9,11 @@ from moorage.model.adapters import OperatorObject
 from moorage.model.controllers import Job, ReplicaSet, StatefulSet
 from moorage.model.meta import Object, OwnerReference
 from moorage.model.pods import Pod
+from moorage.rules.mutation import DEEPEST_OWNER
 from moorage.rules.stages import queues_its_jobs
 from moorage.simulator.cluster.operated import Operated, is_queued
 from moorage.simulator.cluster.store import Key, key_of
 from moorage.simulator.controllers.base import owned_by
-
-# No operator goes this deep, but references can be made to form a circle.
-_DEEPEST = 8
 
 
 class Handover(NamedTuple):
@@ -57,7 +55,7 @@ class _Lineage:
     def above(self, item: Object) -> list[Object]:
         """Its controller, that one's controller, and so on."""
         found: list[Object] = []
-        while len(found) < _DEEPEST and (ref := item.metadata.controller):
+        while len(found) < DEEPEST_OWNER and (ref := item.metadata.controller):
             owner = self._objects.get((ref.kind, (item.metadata.namespace, ref.name)))
             if owner and owner.metadata.uid and ref.uid not in ("", owner.metadata.uid):
                 break

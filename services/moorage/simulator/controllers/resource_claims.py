@@ -43,7 +43,7 @@ class ResourceClaims:
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new and not finished(new):
             if new.spec.resource_claims and old is None:
-                self._agenda.soon(self._sync_pod, key_of(new))
+                self._wake_pod(key_of(new))
         elif (pod := new or old) and (pod.spec.resource_claims or self._claims):
             self._done.add(pod.metadata.uid)
             for key in self._claims.pop(pod.metadata.uid, ()):
@@ -51,12 +51,12 @@ class ResourceClaims:
 
     def _template_changed(self, old: ResourceClaimTemplate | None, new: ResourceClaimTemplate | None) -> None:
         for key in self._lacking.pop(key_of(new), ()) if new else ():
-            self._agenda.soon(self._sync_pod, key)
+            self._wake_pod(key)
 
     def _claim_changed(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
         if new is None:
             if old and (owner := old.metadata.controller):
-                self._agenda.soon(self._sync_pod, (old.metadata.namespace, owner.name))
+                self._wake_pod((old.metadata.namespace, owner.name))
             return
         uids = [each.uid for each in new.status.reserved_for] + [each.uid for each in new.metadata.owner_references]
         for uid in uids:

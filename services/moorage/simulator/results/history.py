@@ -32,7 +32,7 @@ from moorage.simulator.results.schema import DeviceResult
 from moorage.state.domains import spanned_by
 from moorage.state.lifecycle import is_evicting, is_reservation
 
-_ADMISSION, _CONTROLLER, _POD = tag(Admission), CONTROLLER_TAG, tag(facts.Pod)
+_ADMISSION, _POD = tag(Admission), tag(facts.Pod)
 
 
 class Arrival(Struct, frozen=True):
@@ -107,7 +107,7 @@ class History:
             elif record.tag == _POD:
                 if isinstance(record.fact, facts.Pod) and record.fact.shape.local_queue:
                     self.pod_facts[record.id] = record.fact
-            elif record.tag == _CONTROLLER:
+            elif record.tag == CONTROLLER_TAG:
                 self._note_controller(record.id, cast("WorkloadObject | None", record.fact))
 
     def _note_controller(self, id: str, fact: WorkloadObject | None) -> None:
