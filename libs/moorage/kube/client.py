@@ -61,7 +61,7 @@ class Client(Kubernetes):
         return objects
 
     async def served(self, kinds: Sequence[type[Object]]) -> list[type[Object]]:
-        """Of kinds that CRDs define. All are kept if the server will not say, so that listing shows what is wrong."""
+        """Those of these CRD kinds that the server has. If it will not say, all, so that listing shows the fault."""
         try:
             return [kind for kind in kinds if kind.api_version in await self._discovery.versions(kind)]
         except Unavailable:

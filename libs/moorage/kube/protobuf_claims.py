@@ -1,6 +1,6 @@
 """Changes a resource claim in Kubernetes' protobuf encoding, which leaves every other byte of it as it is.
 
-The API server compares a claim's opaque parameters as bytes, and encodes them afresh for any write that comes as JSON.
+The API server compares its opaque parameters as bytes, and encodes them afresh for any write that comes as JSON.
 So if a client has stored them with spaces, every such write seems to change an immutable field, and is refused.
 """
 

@@ -20,7 +20,8 @@ _PLENTY_OF_WRITES = 128
 # many seconds, and under load they grow large. A writer that has been idle has credit, so a lone pod never waits.
 _PAUSE, _PAUSE_PER_RECORD, _LONGEST_PAUSE, _CREDIT = 0.025, 0.001, 0.1, 0.04
 
-# Work from a lost log stops coming within a few seconds. If it goes on for so many, the lost log is this reader's.
+# Work from an epoch that is not on the log normally stops within a few seconds. If it goes on for this many, it is
+# this reader that has the wrong log.
 _DOUBT_SECONDS = 20
 
 

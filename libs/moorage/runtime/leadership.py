@@ -25,11 +25,11 @@ from moorage.runtime.telemetry.spans import Narrator, Telling
 
 logger = logging.getLogger(__name__)
 
-# How long a writer waits to read its own commit back. It is well past the time for
-# which another writer's open transaction can hold readers back.
+# How long a writer waits to read its own commit back. It is well past the time for which another writer's open
+# transaction can hold readers back.
 _READ_BACK_SECONDS = 60
 _ASK_AGAIN_SECONDS = 30
-# Records that can wait are committed with the next others, or else after this many seconds.
+# Records that can wait are committed with the next that cannot, or else after this many seconds.
 _LONGEST_WAIT = 0.05
 # A core that dozes catches up after this many offsets, so that its next message never finds it far behind.
 _DOZE_OFFSETS = 128

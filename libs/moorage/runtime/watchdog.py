@@ -20,7 +20,7 @@ _CHECK_SECONDS = 5.0
 # A minute, which is longer than any wait that ends by itself. Counting checks leaves out a pause of the whole process.
 _STUCK_CHECKS = 12
 _READER = "the reader of the state topic"
-# The one that speaks for the cluster, so that a sum over all processes counts nothing twice.
+# Only the process that leads this service reports the cluster's gauges, so that a sum over all counts nothing twice.
 _SPEAKER = "queue-manager"
 
 

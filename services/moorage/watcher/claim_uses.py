@@ -1,7 +1,7 @@
 """Puts into a shape what its resource claims and their templates ask for, and says when a pod must wait for those.
 
-Pods whose claims come from one template then share a shape, and so one answer, and a Job has that shape before any of
-its claims exists.
+Pods whose resource claims come from one template then share a shape, and so one answer. A Job has that shape before
+any of its resource claims exists.
 """
 
 from collections.abc import Iterator
@@ -33,13 +33,13 @@ _Key = tuple[str, str]
 
 class ClaimUses:
     def __init__(self, state: State, changes: Changes, queueing: Queueing, *, offline: bool) -> None:
-        """`offline` there may be no claim controller, so a pod does not wait for claims that are yet to be made."""
+        """When `offline`, nothing may ever make a pod's resource claims, so the pod does not wait for them."""
         self._state, self._changes, self._offline = state, changes, offline
-        # Who has read each claim and template: a pod, or else the namespace of a Job. And the same by the reader's uid.
+        # By resource claim or template, whose shapes depend on it: a pod, or for a Job its namespace. Then the reverse.
         self._readers = Index[_Key, Pod | str]()
         self._read: dict[str, set[_Key]] = {}
         self._outdated: dict[str, Pod | str] = {}
-        # The unbound pods that have a generated claim which is allocated.
+        # The unbound pods that have a generated resource claim which is allocated.
         self._allocated: dict[str, Pod] = {}
         self._placements: Feed | None = None
         self._costs = DeviceCosts(queueing)
@@ -60,7 +60,7 @@ class ClaimUses:
                 if claim and claim.devices is not None:
                     use = replace(use, cost=self._costs.held(claim.wanted, claim.devices))
                 elif (old := had.get(use.name)) and old.wanted:
-                    # Its claims may be deleted before it is, and it is charged for them until then.
+                    # A pod's resource claims may be deleted first. It is charged for them until it has gone too.
                     use = replace(use, wanted=old.wanted, cost=old.cost)
             elif use.template and claim and claim.devices is not None:
                 self._allocated[uid] = pod
@@ -71,7 +71,7 @@ class ClaimUses:
         return tuple(uses)
 
     def completed(self, fact: facts.Pod, pod: Pod) -> facts.Pod:
-        """Adds to an unbound pod's fact what the binder needs to write its claims, and whether it must wait."""
+        """Adds what the binder needs to write an unbound pod's resource claims, and whether the pod must wait."""
         status = pod.status.extended_resource_claim_status
         # A pod that is refused outright is told so at once.
         awaits = "" if fact.shape.unsupported else next(self._awaited(fact, pod), "")

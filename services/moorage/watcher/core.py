@@ -89,7 +89,8 @@ class Watcher(Core[Observation]):
         if self._early is not None and not self._unlisted_once:
             early, self._early = self._early, None
             self._observe_early(early)
-        # An owner that the lists lack has gone, unless they took time and it was made between two of them.
+        # Once all kinds are listed, an owner that is still missing has gone, so nothing need wait for it. Pods go on
+        # waiting if the lists took time, since their owner may have been made between two lists.
         has_listed = was_listing and not self._listing
         for item in self._waiting.take_due(now, owners=has_listed, pods=has_listed and self._listing_since == now):
             self._take_in(item)

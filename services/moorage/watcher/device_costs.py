@@ -1,6 +1,6 @@
 """What resource claims cost in quota, by the Configuration's `deviceClassMappings`.
 
-A claim that is not allocated yet costs the most that it could be given, so that no choice of devices passes a quota.
+One that is not allocated yet costs the most that it could be given, so that no choice of devices passes a quota.
 """
 
 from collections import Counter
@@ -62,7 +62,7 @@ class DeviceCosts:
         # The slices that are of an earlier generation than their pool's.
         self._superseded: set[str] = set()
         self._recent: dict[Wanted, Charged] = {}
-        # Whether costs were given out whose grounds have changed, or have been forgotten.
+        # Whether a cost that was given out has changed, and whether the survey behind one has been dropped.
         self._outdated = self._has_forgotten = False
 
     def set_class(self, name: str, fact: DeviceClass | None) -> None:
@@ -91,7 +91,7 @@ class DeviceCosts:
                 devices.setdefault((fact.driver, fact.pool, each.name), {})[name] = each
 
     def take_outdated(self) -> bool:
-        """Whether any cost that was given out may be another now."""
+        """Whether any cost that was given out may have changed since."""
         # With no survey to update, it catches up only so often that the names of deleted slices cannot pile up.
         if self._surveys or self._has_forgotten or len(self._changed_slices) > 2 * len(self._slices):
             self._catch_up()
@@ -114,7 +114,7 @@ class DeviceCosts:
         return self._recent.setdefault(wanted, self._charged(total))
 
     def held(self, wanted: Wanted, devices: Iterable[DeviceChoice]) -> Charged:
-        """For a claim that is allocated. A device that is no longer published costs what its request asked for."""
+        """For an allocated resource claim. A device that is no longer published costs what its request asked for."""
         options, total = {option.name: option for request in wanted.requests for option in request}, Cost()
         for choice in devices:
             if choice.admin or not (option := options.get(choice.request)):
@@ -200,7 +200,7 @@ class DeviceCosts:
         return offers
 
     def _of_device(self, option: Option, driver: str, device: Device, taken: Mapping[str, int]) -> tuple[str, int]:
-        """A resource and an amount. A device that its mapping's sources do not measure is as one of no mapping."""
+        """A resource and an amount. A device that its mapping's sources do not measure counts as one, unmapped."""
         resource, sources = self._resource_of(option.device_class), self._sources_of(option)
         measured = []
         for source in (each for each in sources if self._is_in_scope(each.dimension, driver, device)):

@@ -42,7 +42,7 @@ _BY_UID = (POD, JOB)
 
 
 def tag_of(kind: str) -> str:
-    """Any kind that is not known here has an adapter, and its facts are Jobs'."""
+    """Any kind that is not known here has an adapter, and its facts go in the table of Jobs."""
     return TAGS.get(kind, JOB)
 
 

@@ -1,7 +1,7 @@
 """Keeps a pod in the workload and the pod set that it was admitted in, whatever is done to it afterwards.
 
-A running pod can lose its owner or its labels, and be resized. If its place followed those changes, its queue would
-stop being charged for it. Its previous fact says where it belongs, and its stamp does if the log has been lost.
+A running pod can lose its owner or its labels, and be resized. If its workload followed those changes, its queue
+would stop being charged for it. Its previous fact says where it belongs, and its stamp does if the log has been lost.
 """
 
 from msgspec.structs import replace

@@ -24,7 +24,7 @@ S = TypeVar("S", bound=Sized)
 # All in bytes. A Job's record has a shape, its labels, its template and its annotations, and must stay below 1 MB.
 MAX_SHAPE = 128 * 1024
 MAX_FACT = 512 * 1024
-# Of each part that a shape which is cut down could do without.
+# A shape that is cut down keeps each optional part, such as its labels, only up to this size.
 _MAX_PART = 16 * 1024
 # A pod with more host ports than this is taken to have them all.
 _MAX_PORTS_KEPT = 2048
@@ -101,7 +101,7 @@ def _requests(requests: Amounts, offered: Container[str]) -> Amounts:
 
 
 def _ports(ports: tuple[HostPort, ...]) -> tuple[HostPort, ...]:
-    """Where they are too many or too long to keep, it is taken to have more of them, and never fewer."""
+    """Ports too many or too long to keep are widened to every address, or to every port, so no conflict is lost."""
     if _if_small(ports, _MAX_PORTS_KEPT) is not None:
         return ports
     numbers = dict.fromkeys(HostPort(each.protocol, each.port) for each in ports)

@@ -17,7 +17,7 @@ _LOOK_BACK = 1000
 
 
 class KafkaChannel:
-    """It fetches once for each beat of its own. A consumer would fetch for everybody's, and keep a process awake."""
+    """Fetches once after each of its own beats. A consumer would wake the process for every other process's too."""
 
     def __init__(self, cluster: Cluster, producer: AIOKafkaProducer, identity: str) -> None:
         self._cluster = cluster

@@ -107,7 +107,7 @@ def _names(state: State, ids: Iterable[str]) -> Iterable[str]:
 
 
 def _given(**values: Iterable[str]) -> Attributes:
-    """Those that are not empty, cut to size."""
+    """The values that are not empty, cut to size."""
     cut = {
         name: value[:_MOST_CHARACTERS] if isinstance(value, str) else tuple(islice(value, _MOST_ITEMS))
         for name, value in values.items()

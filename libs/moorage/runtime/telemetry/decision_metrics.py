@@ -27,7 +27,7 @@ class Binding:
     attempts: int
 
     def count(self, now: float) -> None:
-        """It has succeeded."""
+        """Call it once the Binding has succeeded."""
         metrics.ATTEMPTS.add(self.profile, "scheduled")
         metrics.POD_ATTEMPTS.observe(self.attempts)
         label = str(self.attempts) if self.attempts < _MANY_ATTEMPTS else f"{_MANY_ATTEMPTS}+"
@@ -51,7 +51,7 @@ class Meter:
                 metrics.ATTEMPTS.add(profile.name, result, count=0)
 
     def step(self, now: float, judged: Sequence[Judged], records: Sequence[Record]) -> None:
-        """Before the records are folded, so that each can be compared with what it replaces."""
+        """Call it before the records are folded, so that each can be compared with what it replaces."""
         state = self._state
         for uid in self._pods.take():
             if (pod := state.pods.get(uid)) and needs_node(pod):
@@ -69,7 +69,7 @@ class Meter:
             self._count(records)
 
     def binding(self, now: float, write: Bind) -> Binding:
-        """It is noted when it is sent, because the watcher may report the binding before the server does."""
+        """Call it when the write is sent, because the watcher may report the pod as bound before the server answers."""
         state, uid = self._state, write.pod.uid
         admission = state.admissions.get(state.workload_ids.get(uid, ""))
         # The wait for quota is left out, as kube-scheduler leaves out the time behind a gate.

@@ -27,7 +27,7 @@ class Throttle:
 
 
 class Trouble:
-    """A listener for reports. It counts all the trouble, and logs one error a minute for each policy and place."""
+    """A listener for reports. It counts every failure, and logs at most one warning a minute for each source."""
 
     def __init__(self) -> None:
         self._throttle = Throttle(60)

@@ -29,7 +29,7 @@ class Controllers:
         self.parents: set[tuple[str, Key]] = set()
         # The operators' objects whose pods the simulated operator makes, by kind and key.
         self.operated: set[tuple[str, Key]] = set()
-        # How many seconds the claim controller takes to free a resource claim.
+        # How many seconds it takes to free a resource claim once its pods are done.
         self.claim_lag = 0.0
         self._made = 0
         store.listen(Pod, self._pod_changed)

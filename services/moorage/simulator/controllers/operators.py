@@ -19,7 +19,7 @@ from moorage.simulator.controllers.base import Controllers, PodController
 
 @dataclass(slots=True)
 class _Progress:
-    """Of one pod set."""
+    """How far the pods of one pod set have got."""
 
     # By a pod's name, its rank. Those that are being deleted or have finished keep theirs until they have gone.
     ranks: dict[str, int] = field(default_factory=dict)
@@ -47,8 +47,8 @@ class _Progress:
         self._counted_for = None
 
     def free_ranks(self, stage: Stage) -> Iterator[int]:
-        holders = (*self.active, *(self.terminating if stage.pod_set.replaces_late else ()))
-        taken = self.done.union(self.ranks[name] for name in holders)
+        names = (*self.active, *(self.terminating if stage.pod_set.replaces_late else ()))
+        taken = self.done.union(self.ranks[name] for name in names)
         return (rank for rank in range(stage.pod_set.size) if rank not in taken)
 
     def groups_done(self, stage: Stage) -> int:
@@ -64,7 +64,7 @@ class _Progress:
 
 @dataclass(slots=True)
 class _Run:
-    """Of one object."""
+    """What the operator remembers of one object."""
 
     # By replica, and then by pod set.
     replicas: defaultdict[int, defaultdict[str, _Progress]] = field(

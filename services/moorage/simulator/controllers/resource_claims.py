@@ -1,6 +1,6 @@
-"""The claim controller: it makes pods' resource claims from their templates, and frees them when their pods are done.
+"""Makes pods' resource claims from their templates, and frees them when their pods are done.
 
-It also does the garbage collector's part, which is to delete the claims of a pod that has gone.
+It also does the garbage collector's part, which is to delete the resource claims of a pod that has gone.
 """
 
 from collections import defaultdict
@@ -30,9 +30,9 @@ class ResourceClaims:
         self._agenda = controllers.agenda
         self._controllers = controllers
         # The uids of the pods that have finished or gone. A pod that was never here is not among them, since a dump may
-        # leave out the pods of its claims.
+        # leave out the pods of its resource claims.
         self._done: set[str] = set()
-        # By a pod's uid, the claims that it owns or is a consumer of.
+        # By a pod's uid, the resource claims that it owns or is a consumer of.
         self._claims: defaultdict[str, dict[Key, None]] = defaultdict(dict)
         # By the key of a template that does not exist, the pods that wait for it.
         self._lacking: defaultdict[Key, dict[Key, None]] = defaultdict(dict)
@@ -114,7 +114,7 @@ class ResourceClaims:
         self._agenda.soon(self._sync_pod, key)
 
     def _reserve(self, pod: Pod) -> None:
-        """For a pod that came with its node. A claim that is written by hand cannot know its uid, so names decide."""
+        """For a pod that came with its node. A hand-written resource claim lacks its uid, so names decide."""
         own = Consumer("pods", pod.metadata.name, pod.metadata.uid)
         for claim in filter(None, (self._store.get(ResourceClaim, key) for key in claim_keys(pod))):
             if claim.status.allocation and own not in claim.status.reserved_for:

@@ -54,7 +54,7 @@ def units(resource: str, value: float) -> float:
 
 
 def _is_controller(id: str, history: History, state: State) -> bool:
-    """One that has only been taken out of its queue is not."""
+    """True if it is a queued controller, or was when it was deleted. False if it has only left its queue."""
     return id in state.controllers or (id in history.controller_facts and id in history.gone)
 
 
