@@ -1,4 +1,4 @@
-"""The memory of every service on Kafka, over an hour in which objects of ever new names come and go."""
+"""The memory of every service on Kafka, over an hour in which teams come and go with all their objects."""
 
 import itertools
 import re
@@ -26,6 +26,9 @@ from tests.rig.moorage import SERVICES
 LENGTH, PERIOD = 3600, 4
 # How many generations exist at once, and how often the memory is read.
 LIVING, READINGS = 3, 12
+# Queues take their names from so many, and all else has ever new ones. A deleted queue's account is kept until the
+# month is over, which an hour could not tell from a leak. tests/pipeline/test_churn_of_features.py lets months pass.
+TEAMS = 50
 NAMES = (*SERVICES, "auditor", "accountant", "console")
 
 
@@ -62,13 +65,13 @@ def churn(plane, console):
     api, living, began = plane.api, deque(), monotonic()
     url, headers = re.findall(r"the console is at (\S+)", console.log)[-1], {"Authorization": f"Bearer {plane.token}"}
     for n in itertools.count():
-        living.append(generation(n))
+        living.append(generation(n, team := f"team-{n % TEAMS}"))
         create(api, living[-1])
         if len(living) > LIVING:
             delete(api, living.popleft())
         sleep(max(began + (n + 1) * PERIOD - monotonic(), 0))
-        Kubelet(api, f"team-{n}").step()
-        pages = ["workloads", "queues", "nodes", f"namespaces/team-{n}/usage?by=workload"]
+        Kubelet(api, team).step()
+        pages = ["workloads", "queues", "nodes", f"namespaces/{team}/usage?by=workload"]
         answer = urllib3.request("GET", f"{url}api/v1/{pages[n % len(pages)]}", headers=headers, timeout=60)
         assert answer.status == 200, answer.data
         yield monotonic() - began
@@ -95,7 +98,7 @@ def main(options):
         for elapsed in churn(plane, processes["console"]):
             done += 1
             if elapsed >= (len(readings) + 1) * seconds / READINGS:
-                now = {name: sum(mebibytes(each, "VmRSS") for each in family) for name, family in families.items()}
+                now = {name: sum(mebibytes(each, "RssAnon") for each in family) for name, family in families.items()}
                 readings[elapsed] = now
                 progress(f"{elapsed / 60:.1f} min", now)
                 cluster.check_logs()
@@ -105,7 +108,8 @@ def main(options):
         bound = processes["binder"].metric("scheduler_schedule_attempts_total", result="scheduled")
         assert bound >= 4 * done, f"only {bound:g} pods were bound in {done} generations"
     table(
-        f"Resident MiB, over {done:,} generations and {bound:,.0f} bindings. All used {share:.0%} of a core.",
+        f"Resident MiB, less mapped files, over {done:,} generations and {bound:,.0f} bindings. "
+        f"All used {share:.0%} of a core.",
         ["Minutes", *processes],
         ([f"{at / 60:.1f}", *(f"{each:.1f}" for each in sizes.values())] for at, sizes in readings.items()),
     )

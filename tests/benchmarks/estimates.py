@@ -57,6 +57,20 @@ def processes_of(name, plane, program):
     return [Moorage(plane.kubeconfig, [service], **options) for service in SERVICES]
 
 
+def settle(plane, processes):
+    for process in processes:
+        process.wait_deciding(600)
+    for _ in range(3):
+        sleep(2)
+        wait_quiet(*processes, plane.api_server, timeout=1800)
+
+
+def tell_the_backlog(plane):
+    """Writing on every Job why it waits takes minutes, so it is done once for all contenders."""
+    with processes_of(ONE, plane, PROGRAM)[0] as process:
+        settle(plane, [process])
+
+
 def admit(restored, jobs, rounds, program, name):
     """The Jobs to start are in queues on hold until the backlog has been read and told why it waits.
 
@@ -64,11 +78,7 @@ def admit(restored, jobs, rounds, program, name):
     """
     with restored() as (plane, stack):
         processes = [stack.enter_context(each) for each in processes_of(name, plane, program)]
-        for process in processes:
-            process.wait_deciding(600)
-        for _ in range(3):
-            sleep(2)
-            wait_quiet(*processes, plane.api_server, timeout=1800)
+        settle(plane, processes)
         assert plane.api.get("LocalQueue", "last", "default")["status"]["pending"][0]["latestStart"]
         before, changes = cpu_seconds(*processes), watching.Watch(plane, "/apis/moorage.dev/v1/localqueues")
         sleep(IDLE_SECONDS)
@@ -98,7 +108,7 @@ def beside_admission(options, waiting, nodes):
     for each in held:
         each["spec"] |= {"stopPolicy": "Hold"} if each["kind"] == "ClusterQueue" else {}
     batches = (queued_job(index * QUEUES + batch) for batch in range(2 * options.rounds + 1) for index in range(jobs))
-    with filled(map(node_manifest, range(nodes)), held, backlog(waiting), batches) as restored:
+    with filled(map(node_manifest, range(nodes)), held, backlog(waiting), batches, tell_the_backlog) as restored:
         measure = partial(admit, restored, jobs, options.rounds, program)
         results = options._replace(rounds=1).in_turn((ONE, KAFKA), measure)
     table(

@@ -11,7 +11,7 @@ def cpu_seconds(*processes):
 
 
 def mebibytes(process, field="VmHWM"):
-    """Peak resident memory, or with VmRSS the present. 0 for a process that has just ended."""
+    """Peak resident memory, or another field of /proc/PID/status. 0 for a process that has just ended."""
     _, found, rest = Path(f"/proc/{process.pid}/status").read_text().partition(f"{field}:")
     return int(rest.split()[0]) / 1024 if found else 0
 

@@ -33,9 +33,12 @@ def lasting():
     ]
 
 
-def generation(n):
-    """A namespace with its nodes, queues and work, and a guest in the lasting queue. Some work runs, and some waits."""
-    team, cpu = f"team-{n}", f"{100 + n % 800}m"
+def generation(n, team=""):
+    """A namespace with its nodes, queues and work, and a guest in the lasting queue. Some work runs, and some waits.
+
+    `team` names the namespace, its queues and its flavor.
+    """
+    team, cpu = team or f"team-{n}", f"{100 + n % 800}m"
     own = {"namespace": team, "labels": {_USER: f"user-{n}", _LIMIT: str(3600 + n), f"key-{n}": f"value-{n}"}}
     place = {"pool": team, "block": f"block-{n}", RACK: f"rack-{n}", f"feature-{n}": "yes"}
     apart = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {f"key-{n}": f"value-{n}"}}}
