@@ -18,7 +18,7 @@ from moorage.quota.cohort_tree import Queue
 from moorage.simulator.cluster import kubelet
 from moorage.state import lifecycle
 from moorage.state.facts import Facts
-from moorage.state.slot_holders import Holders
+from moorage.state.pods_in_slots import PodsInSlots
 from moorage.watcher import pods, work
 from tests.faults.kubernetes import Client
 from tests.faults.scenes import broken_in_scene, restart
@@ -112,7 +112,7 @@ CASES = {
     "a predecessor's quota goes early": (
         PREEMPTION,
         [],
-        (charging, "Holders", lambda facts, occupants, *rest: Holders(facts, NO_OCCUPANTS, *rest)),
+        (charging, "PodsInSlots", lambda facts, occupants, *rest: PodsInSlots(facts, NO_OCCUPANTS, *rest)),
         "charged",
     ),
     "a pod is stranded early": (ONE_JOB, [kill_its_node], (overdue, "STRANDED_AFTER", 0), "charged"),

@@ -29,6 +29,6 @@ def test_gangs_stay_in_their_domains_through_faults():
 
 
 def test_a_gang_that_is_not_tied_is_noticed(monkeypatch):
-    monkeypatch.setattr(Ties, "_cells_of", lambda self, seat: ())
+    monkeypatch.setattr(Ties, "_cells_of", lambda self, pod_rank: ())
     with pytest.raises(Violation, match="domains"):
         sum(map(run, range(60)), Counter())

@@ -44,7 +44,7 @@ class PreemptionCache:
 
     def begin_search(self) -> None:
         """Empties the cache if it is too large, or if the cluster's version or a disruption budget has changed."""
-        basis = self._cluster.version, list(self._cluster.state.budgets.values())
+        basis = self._cluster.version, list(self._cluster.state.disruption_budgets.values())
         if basis != self._basis or self._added > _MAX_OUTCOMES:
             self.clear()
             self._basis = basis

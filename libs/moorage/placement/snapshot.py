@@ -48,7 +48,7 @@ class Cluster:
         self.has_devices = False
         self._devices: DeviceSupply | None = None
         self.services = Grouping(state.services, lambda service: service.namespace)
-        self.budgets = Budgets(state.budgets)
+        self.budgets = Budgets(state.disruption_budgets)
         self.occupants: dict[str, Occupant] = {}
         self.domains = Domains(self.table, self.node_occupants)
         # Rises whenever an occupant is added or removed, even if only for a trial.

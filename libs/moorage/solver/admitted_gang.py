@@ -16,13 +16,13 @@ from moorage.kinds.workload import PodSet
 from moorage.placement.placer import Placer
 from moorage.quota.grants import flavored
 from moorage.solver.gang import Gang, GangPod
-from moorage.solver.ties import Seat, teams_of
+from moorage.solver.ties import PodRank, teams_of
 from moorage.state.lifecycle import Phase, phase_of
 from moorage.state.occupancy import SlotGroup
 from moorage.state.pending_workload import PendingWorkload
-from moorage.state.ranks import FinishedRanks, Seating
-from moorage.state.slot_holders import is_lost
-from moorage.state.unsettled import seating_of
+from moorage.state.pods_in_slots import is_lost
+from moorage.state.ranks import FinishedRanks, Ranking
+from moorage.state.unsettled import ranking_of
 
 
 class AdmittedGang(Gang):
@@ -52,37 +52,37 @@ class AdmittedGang(Gang):
         }
         workload, due = state.workloads[admission.id], {uid for each in pod_sets for uid in each.pods}
 
-        def seated(name: str, uid: str) -> Pod | None:
+        def on_node(name: str, uid: str) -> Pod | None:
             pod = workload.pods.get(uid)
             is_there = pod and uid in cluster.occupants and uid not in due and not is_lost(state, pod)
             return pod if pod and is_there and workload.kind.pod_set_of(pod) == name else None
 
         # By the index of each pod set that is involved.
-        self.seatings: dict[int, Seating] = {}
+        self.rankings: dict[int, Ranking] = {}
         for index, (grant, slots) in enumerate(pairs):
             if self.all_or_none or pod_sets[index].pods or grant.topology:
-                own = partial(seated, grant.pod_set_name)
-                few = seating_of(state, admission, index, own) if within_slots and not grant.topology else None
+                own = partial(on_node, grant.pod_set_name)
+                few = ranking_of(state, admission, index, own) if within_slots and not grant.topology else None
                 pods = filter(None, map(own, workload.pods.where(is_unfinished)))
-                self.seatings[index] = few or Seating(state, cluster.occupants, grant, slots, pods)
+                self.rankings[index] = few or Ranking(state, cluster.occupants, grant, slots, pods)
         # Its positions, in order. A stand-in has no pod.
-        self._members: dict[Seat, Pod | None] = {}
-        for index in self.seatings:
+        self._members: dict[PodRank, Pod | None] = {}
+        for index in self.rankings:
             pods_due = [state.pods[uid] for uid in pod_sets[index].pods]
             ranked = self._ranked(index, pods_due, FinishedRanks(workload, admission.grants[index]))
-            self._members |= {Seat(index, rank): ranked[rank] for rank in sorted(ranked)}
-        self.seats, self._real = list(self._members), list(self._members.values())
+            self._members |= {PodRank(index, rank): ranked[rank] for rank in sorted(ranked)}
+        self.pod_ranks, self._real = list(self._members), list(self._members.values())
         # The uid of each pod that is here, by position.
         self.uids = {position: pod.id for position, pod in enumerate(self._real) if pod}
         widened = replace(entry, pod_sets=pod_sets)
         super().__init__(placer, widened, Plan(admission.cluster_queue, ()), admission.grants)
-        self.involved = {seat.pod_set for seat in self.seats}
+        self.involved = {pod_rank.pod_set for pod_rank in self.pod_ranks}
         # The vacant slots that must be lifted while the pods are placed.
         self.slots = dict(self._slots_in_the_way())
-        for index, seating in self.seatings.items():
-            for rank, node in sorted(seating.seated.items()) if self.ties else ():
-                if self.ties and Seat(index, rank) not in self._members:
-                    self.ties.anchor(Seat(index, rank), node)
+        for index, ranking in self.rankings.items():
+            for rank, node in sorted(ranking.occupied.items()) if self.ties else ():
+                if self.ties and PodRank(index, rank) not in self._members:
+                    self.ties.anchor(PodRank(index, rank), node)
 
     def __enter__(self) -> Self:
         cluster = self.placer.cluster
@@ -108,29 +108,29 @@ class AdmittedGang(Gang):
 
     def has_own_rank(self, position: int) -> bool:
         pod = self._real[position]
-        return pod is not None and self.seatings[self.seats[position].pod_set].has_own_rank(pod)
+        return pod is not None and self.rankings[self.pod_ranks[position].pod_set].has_own_rank(pod)
 
     def planned_node(self, position: int) -> str:
         """The node of the slot of the pod's rank, or "" if there is none."""
-        index, rank = self.seats[position]
-        return self.seatings[index].planned.get(rank, "")
+        index, rank = self.pod_ranks[position]
+        return self.rankings[index].planned.get(rank, "")
 
-    def unclaimed_slots(self, index: int) -> dict[int, str]:
+    def vacant_slots(self, index: int) -> dict[int, str]:
         """The node of each slot of a pod set whose rank neither runs nor is in this gang."""
-        seating = self.seatings[index]
-        vacant = (rank for rank in seating.planned if rank not in seating.seated)
-        return {rank: seating.planned[rank] for rank in vacant if Seat(index, rank) not in self._members}
+        ranking = self.rankings[index]
+        vacant = (rank for rank in ranking.planned if rank not in ranking.occupied)
+        return {rank: ranking.planned[rank] for rank in vacant if PodRank(index, rank) not in self._members}
 
     def _ranked(self, index: int, pods: list[Pod], finished: FinishedRanks) -> dict[int, Pod | None]:
-        seating, ranked = self.seatings[index], dict[int, Pod | None]()
+        ranking, ranked = self.rankings[index], dict[int, Pod | None]()
         if self.all_or_none:
             # A whole pod set takes its slots in order, as it was planned, even if its ranks have gaps.
-            ranks = seating.first_ranks()
-            ranked |= zip(ranks, pods, strict=True) if len(pods) == len(ranks) else seating.ranks_for(pods, ())[0]
+            ranks = ranking.first_ranks()
+            ranked |= zip(ranks, pods, strict=True) if len(pods) == len(ranks) else ranking.ranks_for(pods, ())[0]
             left = [rank for rank in ranks if rank not in ranked][: max(len(ranks) - len(ranked), 0)]
-            to_come = [rank for rank in left if rank in seating.planned or index in self.tied]
+            to_come = [rank for rank in left if rank in ranking.planned or index in self.tied]
         else:
-            given, left = seating.ranks_for(pods, finished)
+            given, left = ranking.ranks_for(pods, finished)
             ranked |= given
             to_come = left if index in self.tied else []
         return ranked | dict.fromkeys(to_come)
@@ -140,8 +140,8 @@ class AdmittedGang(Gang):
         cluster, names, kept = self.placer.cluster, set[str](), Counter[tuple[str, str]]()
         for index in self.involved:
             names.add(name := self.grants[index].pod_set_name)
-            is_late = self.seatings[index].is_late
-            kept.update((name, node) for rank, node in self.unclaimed_slots(index).items() if is_late(rank))
+            is_late = self.rankings[index].is_late
+            kept.update((name, node) for rank, node in self.vacant_slots(index).items() if is_late(rank))
         for id, group in cluster.state.vacant_slots.members(self._admission.id).items():
             if group.pod_set_name in names and id in cluster.occupants:
                 kept[group.pod_set_name, group.node] -= 1
@@ -158,8 +158,8 @@ class AdmittedGang(Gang):
             pods.append(found[index, shape.key])
         return pods
 
-    def _seats(self) -> list[Seat]:
-        return self.seats
+    def _pod_ranks(self) -> list[PodRank]:
+        return self.pod_ranks
 
     def _id(self, position: int) -> str:
         return self.uids.get(position) or f"{self._admission.id}#{position}"

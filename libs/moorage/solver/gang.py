@@ -13,7 +13,7 @@ from moorage.model.requests import is_extended
 from moorage.placement.placer import Placer
 from moorage.quota.grants import flavored, grants
 from moorage.solver.solution import Solution
-from moorage.solver.ties import Seat, Ties
+from moorage.solver.ties import PodRank, Ties
 from moorage.state.occupancy import Occupant
 from moorage.state.pending_workload import PendingWorkload
 
@@ -42,7 +42,7 @@ class Gang:
         self.pods = self._pods()
         # None unless some of its pods have a topology.
         has_topology = any(grant.topology for grant in self.grants)
-        ties = Ties(state.nodes, self.grants, self._seats()) if has_topology else None
+        ties = Ties(state.nodes, self.grants, self._pod_ranks()) if has_topology else None
         self.ties = ties if ties and ties.teams else None
         self.layout: Layout = {}
         # The placed pods, by the ids under which the Cluster assumes them.
@@ -202,9 +202,9 @@ class Gang:
                 pods += [GangPod(index, pod_set.shape, flavored(pod_set.shape, grant))] * grant.count
         return pods
 
-    def _seats(self) -> list[Seat]:
+    def _pod_ranks(self) -> list[PodRank]:
         by_pod_set = groupby(pod.pod_set for pod in self.pods)
-        return [Seat(index, rank) for index, pods in by_pod_set for rank, _ in enumerate(pods)]
+        return [PodRank(index, rank) for index, pods in by_pod_set for rank, _ in enumerate(pods)]
 
     def _id(self, position: int) -> str:
         return f"{self.workload.id}#{position}"

@@ -55,7 +55,7 @@ class Cell(NamedTuple):
     number: int
 
 
-class Seat(NamedTuple):
+class PodRank(NamedTuple):
     """A pod's place in its workload."""
 
     pod_set: int
@@ -63,18 +63,18 @@ class Seat(NamedTuple):
 
 
 class Ties:
-    def __init__(self, nodes: Mapping[str, Node], grants: Sequence[Grant], seats: Sequence[Seat]) -> None:
-        """`seats` has one for each position in the gang."""
+    def __init__(self, nodes: Mapping[str, Node], grants: Sequence[Grant], pod_ranks: Sequence[PodRank]) -> None:
+        """`pod_ranks` has one for each position in the gang."""
         self._nodes = nodes
         self._leaders: set[int] = set()
         self._teams = dict(self._form_teams(grants))
         # By position: its team, and its cells from the outermost in.
-        self.team_of = [self._teams.get(seat.pod_set) for seat in seats]
+        self.team_of = [self._teams.get(pod_rank.pod_set) for pod_rank in pod_ranks]
         self.cells: list[tuple[Cell, ...]] = []
         self._cells: dict[tuple[int, int], tuple[Cell, ...]] = {}
-        for position, (seat, team) in enumerate(zip(seats, self.team_of, strict=True)):
-            self.cells.append(self._cells_of(seat))
-            if team and seat.pod_set in self._leaders and team.leader is None:
+        for position, (pod_rank, team) in enumerate(zip(pod_ranks, self.team_of, strict=True)):
+            self.cells.append(self._cells_of(pod_rank))
+            if team and pod_rank.pod_set in self._leaders and team.leader is None:
                 team.leader = position
             elif team:
                 team.workers.append(position)
@@ -87,12 +87,12 @@ class Ties:
         self._pods_on = Counter[str]()
         self._paths: dict[Team, dict[str, Path | None]] = {team: {} for team in self._teams.values()}
 
-    def anchor(self, seat: Seat, node: str) -> None:
+    def anchor(self, pod_rank: PodRank, node: str) -> None:
         """Counts a pod that is not in the gang. Call this before any `put`."""
-        if (team := self._teams.get(seat.pod_set)) and (path := self.path(team, node)):
+        if (team := self._teams.get(pod_rank.pod_set)) and (path := self.path(team, node)):
             team.anchors.add(path)
             self._pods_on[node] += 1
-            for cell in self._cells_of(seat):
+            for cell in self._cells_of(pod_rank):
                 self.chosen.setdefault(cell, path[: cell.depth])
 
     def path(self, team: Team, node: str) -> Path | None:
@@ -145,14 +145,16 @@ class Ties:
                 self._leaders.update(members[:-1])
                 yield from ((index, team) for index in members)
 
-    def _cells_of(self, seat: Seat) -> tuple[Cell, ...]:
-        if not (team := self._teams.get(seat.pod_set)):
+    def _cells_of(self, pod_rank: PodRank) -> tuple[Cell, ...]:
+        if not (team := self._teams.get(pod_rank.pod_set)):
             return ()
         request = team.topology.request
-        key = seat.pod_set, seat.rank // request.slices[-1].size if request.slices else 0
+        key = pod_rank.pod_set, pod_rank.rank // request.slices[-1].size if request.slices else 0
         if key not in self._cells:
             whole = [Cell(team, team.depth_of(request.required), 0, 0)] if request.required else []
-            slices = (Cell(team, depth, layer, seat.rank // size) for layer, (depth, size) in enumerate(team.layers, 1))
+            slices = (
+                Cell(team, depth, layer, pod_rank.rank // size) for layer, (depth, size) in enumerate(team.layers, 1)
+            )
             self._cells[key] = *whole, *slices
         return self._cells[key]
 

@@ -246,7 +246,7 @@ class Victims:
         )
 
     def _budgets(self, occupants: Iterable[str]) -> tuple[DisruptionBudget, ...]:
-        if not self._state.budgets:
+        if not self._state.disruption_budgets:
             return ()
         pods = filter(None, map(self._state.pods.get, occupants))
         return tuple(budget for pod in pods for budget in budgets_of(self._cluster, pod))

@@ -38,7 +38,7 @@ class Facts:
         self.namespaces = self._table(facts.Namespace)
         self.services = self._table(facts.Service)
         self.owners = self._table(facts.Owner)
-        self.budgets = self._table(facts.DisruptionBudget)
+        self.disruption_budgets = self._table(facts.DisruptionBudget)
         self.resource_quotas = self._table(facts.ResourceQuota)
         self.admission_rules = self._table(facts.AdmissionRule)
         self.failed_creates = self._table(facts.FailedCreate)

@@ -34,11 +34,11 @@ from moorage.state.pending.equivalence import labels_read_by_profiles, victims_g
 from moorage.state.pending.index import PendingIndex
 from moorage.state.pending.unplaced import entry_id, unplaced_entry, workload_behind
 from moorage.state.pending_workload import PendingWorkload
+from moorage.state.pods_in_slots import pods_on_nodes
 from moorage.state.policy.guard import Policies
 from moorage.state.policy.inputs import PolicyInputs
 from moorage.state.refusals.node_changes import annotation_changes, node_changes
 from moorage.state.refusals.tracker import Change, RefusalTracker
-from moorage.state.slot_holders import pods_on_nodes
 from moorage.state.table import Index, Table
 
 # It is called with the id of a fact that has changed, and the fact that the id had before.

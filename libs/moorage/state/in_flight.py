@@ -29,9 +29,9 @@ class InFlight(Generic[W]):
             self.classes.add(workload.class_key, workload.id, None)
         return workload
 
-    def remove(self, uid: str) -> None:
-        if item := self.items.pop(uid, None):
-            self.classes.discard(item[0].class_key, uid)
+    def remove(self, id: str) -> None:
+        if item := self.items.pop(id, None):
+            self.classes.discard(item[0].class_key, id)
 
     def take_answered(self) -> list[tuple[PendingWorkload, W]]:
         changed, class_keys = self._pending.take(), self._refusals.take()

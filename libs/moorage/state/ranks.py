@@ -47,7 +47,7 @@ class Settled:
         return rank not in self.others and position_of(self._slots, cast(int, rank)) is not None
 
 
-class Seating:
+class Ranking:
     """One pod set's slots, and the ranks of those of its pods that are on nodes.
 
     With `settled`, those slots and their pods are left out of `pods` and of all the attributes, and only counted.
@@ -73,13 +73,13 @@ class Seating:
         self.wanted = grant.count - self._settled_count
         self._size = grant.topology.size if grant.topology else max(grant.count, last_rank(slots) + 1)
         # The node of each pod, by rank, and the ranks of the pods that are being deleted.
-        self.seated: dict[int, str] = {}
+        self.occupied: dict[int, str] = {}
         self.leaving: set[int] = set()
         in_order = sorted(pods, key=lambda pod: (pod.shape.terminating, creation_order(pod)))
-        strays = self._seat_on_slots([(pod, occupants[pod.id].node) for pod in in_order])
+        strays = self._rank_on_slots([(pod, occupants[pod.id].node) for pod in in_order])
         # Whether any pod's node has no slot for it.
         self.has_strays = bool(strays)
-        self._seat_elsewhere(strays)
+        self._rank_elsewhere(strays)
 
     def is_late(self, rank: int) -> bool:
         return self._early is not None and rank >= self._early
@@ -100,11 +100,11 @@ class Seating:
         given, others = dict[int, Pod](), []
         for pod in pods:
             rank = own_rank(self._grant, pod)
-            if self.has_own_rank(pod) and rank not in given and (not self._is_seated(rank) or rank in self.leaving):
+            if self.has_own_rank(pod) and rank not in given and (not self._is_occupied(rank) or rank in self.leaving):
                 given[rank] = pod
             else:
                 others.append(pod)
-        taken = self.seated.keys() | given.keys()
+        taken = self.occupied.keys() | given.keys()
         lacking = self.wanted - len(taken)
         free = list(islice(self._free(taken, finished), lacking)) if lacking > 0 else []
         # The slot of a pod that is leaving is taken over before that of a pod that has yet to come.
@@ -117,7 +117,7 @@ class Seating:
         """No more of these slots than the grant is for. Those of `staying` pods go last, and the `finished` first."""
 
         def key(rank: int) -> tuple[bool, bool, bool, int]:
-            return rank not in staying, rank not in self.seated, rank in finished, rank
+            return rank not in staying, rank not in self.occupied, rank in finished, rank
 
         return {rank: nodes[rank] for rank in sorted(nodes, key=key)[: self.wanted]}
 
@@ -128,46 +128,46 @@ class Seating:
         ranks = chain(self.planned, gaps)
         return iter(sorted((rank for rank in ranks if rank not in taken), key=finished.__contains__))
 
-    def _is_seated(self, rank: int) -> bool:
-        return rank in self.seated or rank in self._settled
+    def _is_occupied(self, rank: int) -> bool:
+        return rank in self.occupied or rank in self._settled
 
-    def _seat(self, rank: int, pod: Pod, node: str) -> None:
-        self.seated[rank] = node
+    def _occupy(self, rank: int, pod: Pod, node: str) -> None:
+        self.occupied[rank] = node
         if pod.shape.terminating:
             self.leaving.add(rank)
 
-    def _seat_on_slots(self, pods: list[tuple[Pod, str]]) -> list[tuple[Pod, str]]:
+    def _rank_on_slots(self, pods: list[tuple[Pod, str]]) -> list[tuple[Pod, str]]:
         """Returns the pods whose nodes have no slot for them."""
         others, left = [], []
         for pod, node in pods:
-            if self.planned.get(rank := own_rank(self._grant, pod)) == node and rank not in self.seated:
-                self._seat(rank, pod, node)
+            if self.planned.get(rank := own_rank(self._grant, pod)) == node and rank not in self.occupied:
+                self._occupy(rank, pod, node)
             else:
                 others.append((pod, node))
         vacant: dict[str, list[int]] = {}
         for rank, node in reversed(self.planned.items()) if others else ():
-            if rank not in self.seated:
+            if rank not in self.occupied:
                 vacant.setdefault(node, []).append(rank)
         for pod, node in others:
             if vacant.get(node):
-                self._seat(vacant[node].pop(), pod, node)
+                self._occupy(vacant[node].pop(), pod, node)
             else:
                 left.append((pod, node))
         return left
 
-    def _seat_elsewhere(self, pods: list[tuple[Pod, str]]) -> None:
+    def _rank_elsewhere(self, pods: list[tuple[Pod, str]]) -> None:
         """For pods that were adopted, or were made with a node. One that is being deleted draws no slot after it."""
         others = []
         for pod, node in pods:
             rank = own_rank(self._grant, pod)
-            if not self.has_own_rank(pod) or (self._is_seated(rank) and not pod.shape.terminating):
+            if not self.has_own_rank(pod) or (self._is_occupied(rank) and not pod.shape.terminating):
                 others.append((pod, node))
-            elif not (pod.shape.terminating and (rank in self.planned or self._is_seated(rank))):
-                self._seat(rank, pod, node)
+            elif not (pod.shape.terminating and (rank in self.planned or self._is_occupied(rank))):
+                self._occupy(rank, pod, node)
         if not others:
             return
-        free = dict.fromkeys(self._free(self.seated, ()))
-        chosen = {cell: domain for rank, node in self.seated.items() for cell, domain in self._slices(rank, node)}
+        free = dict.fromkeys(self._free(self.occupied, ()))
+        chosen = {cell: domain for rank, node in self.occupied.items() for cell, domain in self._slices(rank, node)}
         for pod, node in sorted(others, key=lambda each: (each[0].shape.terminating, self._labels(each[1]), each[1])):
             if pod.shape.terminating:
                 free = {rank: None for rank in free if rank not in self.planned}
@@ -175,7 +175,7 @@ class Seating:
             if (found := next(chain(suiting, free), None)) is not None:
                 del free[found]
                 chosen |= self._slices(found, node)
-                self._seat(found, pod, node)
+                self._occupy(found, pod, node)
 
     def _labels(self, node: str) -> tuple[str, ...]:
         labels, topology = self._facts.labels_of(node), self._grant.topology

@@ -1,6 +1,6 @@
-"""The seating of a large running pod set, worked out only for the few nodes on which anything has changed.
+"""The ranking of a large running pod set, worked out only for the few nodes on which anything has changed.
 
-Pods are seated node by node. A node is *settled* if it has as many of the pod set's pods as slots, and none of them is
+Pods get ranks node by node. A node is *settled* if it has as many of the pod set's pods as slots, and none of them is
 being deleted. All its slots are then taken, and which pod has which makes no difference elsewhere.
 """
 
@@ -12,11 +12,11 @@ from moorage.kinds.pods import is_leaving
 from moorage.state.dropped_slots import has_only_dropped, is_large
 from moorage.state.fold import State
 from moorage.state.lifecycle import Phase, phase_of
-from moorage.state.ranks import Seating, Settled
+from moorage.state.ranks import Ranking, Settled
 
 
-def seating_of(state: State, admission: Admission, index: int, seated: Callable[[str], Pod | None]) -> Seating | None:
-    """None if the whole pod set must be seated. `seated` gives the pod with a uid, if it is one of those to seat.
+def ranking_of(state: State, admission: Admission, index: int, pod_of: Callable[[str], Pod | None]) -> Ranking | None:
+    """None if the whole pod set must be ranked. `pod_of` gives the pod with a uid, if it is one of those to rank.
 
     `admission` may differ from the log's by slots that it has dropped on unsettled nodes.
     """
@@ -28,11 +28,11 @@ def seating_of(state: State, admission: Admission, index: int, seated: Callable[
         return None
     leaving = filter(None, map(state.occupants.get, workload.pods.where(is_leaving)))
     unsettled = state.unsettled_slots(logged, index, (each.node for each in leaving))
-    pods = [pod for node in unsettled for pod in map(seated, state.node_occupants.members(node)) if pod]
+    pods = [pod for node in unsettled for pod in map(pod_of, state.node_occupants.members(node)) if pod]
     settled = Settled(slots, unsettled)
     if settled.count + sum(not pod.shape.terminating for pod in pods) > grant.count:
         # Some pod that stays must go without a slot, and it may be on any node.
         return None
-    seating = Seating(state, state.occupants, grant, slots, pods, settled)
-    # A pod with no slot on its node is seated by the topology domains of all the others.
-    return None if grant.topology and seating.has_strays else seating
+    ranking = Ranking(state, state.occupants, grant, slots, pods, settled)
+    # A pod with no slot on its node is ranked by the topology domains of all the others.
+    return None if grant.topology and ranking.has_strays else ranking

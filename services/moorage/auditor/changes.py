@@ -31,7 +31,7 @@ from moorage.kinds.workload import WorkloadObject
 from moorage.state.domains import spanned_by
 from moorage.state.fold import State
 from moorage.state.lifecycle import is_evicting, is_reservation
-from moorage.state.slot_holders import overdue_message
+from moorage.state.pods_in_slots import overdue_message
 
 # An event without its envelope.
 News = tuple[type[audit.AnyEvent], audit.Data]

@@ -12,6 +12,7 @@ from moorage.binder.sync.account_status import AccountStatus
 from moorage.binder.sync.bindings import Bindings
 from moorage.binder.sync.claim_release import ClaimRelease
 from moorage.binder.sync.contested_pools import ContestedPools
+from moorage.binder.sync.controllers import Controllers
 from moorage.binder.sync.denials import Denials
 from moorage.binder.sync.evictions import Evictions
 from moorage.binder.sync.kept_nodes import KeptNodes
@@ -20,7 +21,6 @@ from moorage.binder.sync.queue_status import QueueStatuses
 from moorage.binder.sync.request_objects import RequestObjects
 from moorage.binder.sync.waiting_reasons import WaitingReasons
 from moorage.binder.sync.warnings import Warnings
-from moorage.binder.sync.workloads import Controllers
 from moorage.binder.timers import first_due
 from moorage.binder.transaction import Transaction
 from moorage.config.placing import placer_for

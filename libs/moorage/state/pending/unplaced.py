@@ -18,7 +18,7 @@ from moorage.state.lifecycle import Phase, may_run, phase_of
 from moorage.state.occupancy import Occupancy
 from moorage.state.pending.assembly import FIRST_ATTEMPT
 from moorage.state.pending_workload import DefaultSortKey, NodeSortKey, PendingWorkload
-from moorage.state.slot_holders import pods_on_nodes
+from moorage.state.pods_in_slots import pods_on_nodes
 
 _PREFIX = "unplaced/"
 

@@ -31,7 +31,7 @@ from moorage.state.fold import State
 from moorage.state.lifecycle import Deadline
 from moorage.state.occupancy import workload_of_slot
 from moorage.state.pending.unplaced import pods_to_place
-from moorage.state.slot_holders import OnNodes, pods_on_nodes
+from moorage.state.pods_in_slots import OnNodes, pods_on_nodes
 from moorage.state.table import take_all
 
 # How long a victim that was late to leave stays out of its queue, so that its preemptor has the first turn.

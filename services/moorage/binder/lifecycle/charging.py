@@ -24,7 +24,7 @@ from moorage.quota.device_charges import charge_of
 from moorage.quota.ledger import Ledger
 from moorage.rules.operators import MOST_POD_SETS
 from moorage.state.fold import State
-from moorage.state.slot_holders import Holders, OnNodes, successors
+from moorage.state.pods_in_slots import OnNodes, PodsInSlots, successors
 
 K = TypeVar("K")
 
@@ -121,9 +121,9 @@ class Charging:
 
     def _resized(self, workload: Workload, admission: Admission, grant: Grant) -> Grant:
         state, kind = self._state, workload.kind
-        holding = Holders(state, state.occupants, workload, admission, grant.pod_set_name)
+        in_slots = PodsInSlots(state, state.occupants, workload, admission, grant.pod_set_name)
         # A pod on a node that is down holds no slot, but is charged for until it is stranded.
-        held = len(holding) + len(holding.lost)
+        held = len(in_slots) + len(in_slots.lost)
         if admission.evicted:
             needed, given_back = 0 if kind.has_stopped(workload) else grant.count, 0
         elif not kind.expects_pods(workload):
@@ -138,9 +138,9 @@ class Charging:
             given_back = grant.count + grant.given_back - count
         if (count, given_back) != (grant.count, grant.given_back) or grant.extra:
             grant = replace(grant, count=count, given_back=given_back, extra={})
-        if len(holding) > count:
-            return self._with_pods(admission, grant, _one_by_one(holding, slots=count))
-        return self._with_pods(admission, grant, (_Lot(*each, has_slots=True) for each in holding.alike()))
+        if len(in_slots) > count:
+            return self._with_pods(admission, grant, _one_by_one(in_slots, slots=count))
+        return self._with_pods(admission, grant, (_Lot(*each, has_slots=True) for each in in_slots.alike()))
 
     def _unreplaced(self, workload: Workload, admission: Admission, grant: Grant) -> int:
         """How many of a grant's pods have been stranded under this admission, with no replacement to be expected."""

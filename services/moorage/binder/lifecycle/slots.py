@@ -22,9 +22,9 @@ from moorage.state.fold import State
 from moorage.state.lifecycle import Phase, phase_of, with_pods_placed
 from moorage.state.occupancy import SlotGroup
 from moorage.state.pending.unplaced import entry_of
-from moorage.state.ranks import FinishedRanks, Seating, with_nodes
-from moorage.state.slot_holders import Holders
-from moorage.state.unsettled import seating_of
+from moorage.state.pods_in_slots import PodsInSlots
+from moorage.state.ranks import FinishedRanks, Ranking, with_nodes
+from moorage.state.unsettled import ranking_of
 
 # A replacement is tried in this many of the vacant slots before it goes to a scorer.
 _TRIES = 16
@@ -51,26 +51,26 @@ def following_pods(state: State, workload: Workload, admission: Admission) -> Ad
     """Moves the slots to the nodes of the pods that hold them, and drops those that no pod will want."""
     changed, running = admission, phase_of(admission) is Phase.RUNNING
     for index, (grant, slots) in enumerate(zip(admission.grants, admission.slots, strict=False)):
-        pods = Holders(state, state.occupants, workload, admission, grant.pod_set_name)
+        pods = PodsInSlots(state, state.occupants, workload, admission, grant.pod_set_name)
         # Fast path. Its pods have all yet to come, or are all on their slots.
         if slot_count(slots) <= grant.count and (not (pods or running) or _are_on_slots(state, pods, slots)):
             continue
-        seating = seating_of(state, admission, index, pods.get) or Seating(state, state.occupants, grant, slots, pods)
-        kept = {rank: node for rank, node in seating.planned.items() if not (running and state.is_down(node))}
-        kept |= seating.seated
-        if len(kept) > seating.wanted:
-            kept = seating.trimmed(kept, seating.seated.keys() - seating.leaving, FinishedRanks(workload, grant))
-        if not (running and is_large(slots) and kept.items() <= seating.planned.items()):
-            settled = {rank: node for rank, node in nodes_by_rank(slots).items() if rank not in seating.planned}
+        ranking = ranking_of(state, admission, index, pods.get) or Ranking(state, state.occupants, grant, slots, pods)
+        kept = {rank: node for rank, node in ranking.planned.items() if not (running and state.is_down(node))}
+        kept |= ranking.occupied
+        if len(kept) > ranking.wanted:
+            kept = ranking.trimmed(kept, ranking.occupied.keys() - ranking.leaving, FinishedRanks(workload, grant))
+        if not (running and is_large(slots) and kept.items() <= ranking.planned.items()):
+            settled = {rank: node for rank, node in nodes_by_rank(slots).items() if rank not in ranking.planned}
             changed = with_slots(changed, index, settled | kept)
-        elif dropped := seating.planned.keys() - kept.keys():
+        elif dropped := ranking.planned.keys() - kept.keys():
             fewer = (*changed.slots[:index], without_ranks(slots, dropped), *changed.slots[index + 1 :])
             changed = replace(changed, slots=fewer)
     return changed
 
 
-def _are_on_slots(state: State, pods: Holders, slots: Slots) -> bool:
-    """False for a large pod set, whose seating is quicker to work out than this."""
+def _are_on_slots(state: State, pods: PodsInSlots, slots: Slots) -> bool:
+    """False for a large pod set, whose ranking is quicker to work out than this."""
     return not is_large(slots) and sorted(slots.nodes) == sorted(state.occupants[pod.id].node for pod in pods)
 
 
@@ -149,14 +149,14 @@ class SlotFiller:
             vacant: dict[tuple[str, str], list[str]] = {}
             for id, group in gang.slots.items():
                 vacant.setdefault((group.pod_set_name, group.node), []).append(id)
-            unclaimed = {index: list(gang.unclaimed_slots(index).values()) for index in gang.involved}
+            vacant = {index: list(gang.vacant_slots(index).values()) for index in gang.involved}
             for position in gang.uids:
-                index = gang.seats[position].pod_set
-                others = [] if gang.has_own_rank(position) else unclaimed[index][:_TRIES]
+                index = gang.pod_ranks[position].pod_set
+                others = [] if gang.has_own_rank(position) else vacant[index][:_TRIES]
                 for tried, node in enumerate((gang.planned_node(position), *others)):
                     if self._take_slot(gang, position, node, vacant.get((gang.grants[index].pod_set_name, node), [])):
                         if tried:
-                            unclaimed[index].remove(node)
+                            vacant[index].remove(node)
                         break
             unplaced = {uid for position, uid in gang.uids.items() if position not in gang.layout}
             commit_pods(self._txn, gang, now)

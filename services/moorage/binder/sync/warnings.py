@@ -8,7 +8,7 @@ from moorage.events.writes import Announce
 from moorage.model.names import SCHEDULER
 from moorage.state.fold import State
 from moorage.state.lifecycle import is_reservation
-from moorage.state.slot_holders import overdue_message
+from moorage.state.pods_in_slots import overdue_message
 
 
 class Warnings:

@@ -56,7 +56,7 @@ def successors(facts: Facts, workload: Workload, admission: Admission, on_nodes:
     return pairs
 
 
-class Holders:
+class PodsInSlots:
     """Those of one pod set's pods on nodes that hold a slot."""
 
     def __init__(
