@@ -1,14 +1,13 @@
 """The AsyncAPI document: each topic's settings, keys and headers, and which service reads and writes it."""
 
-from typing import Any, get_args
+from typing import get_args
 
 from moorage.events import audit
 from moorage.events.codec import BATCHES, FACTS, FORMAT, FORMAT_HEADERS, Headers
 from moorage.events.records import Writer
 from moorage.events.topics import GROUPS, LAYOUTS, LIVENESS_TOPIC, OWNER_TOPIC, SERVICES, Layout
 from moorage.events.usage import CHANGELOG_TOPIC, POSITION_TOPIC
-
-Json = dict[str, Any]
+from moorage.model.meta import Json
 
 _BINDING = {"bindingVersion": "0.5.0"}
 

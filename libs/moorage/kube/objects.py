@@ -1,12 +1,9 @@
 """Reads and writes single objects as plain JSON with all their fields, so that an update keeps what others have set."""
 
-from typing import Any
-
 import msgspec
 
 from moorage.kube.connection import Connection, Request, collection
-
-Json = dict[str, Any]
+from moorage.model.meta import Json
 
 
 class Objects:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from moorage.model.names import ZONE
 from moorage.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
 from moorage.model.storage import Disks, PersistentVolume
 
@@ -21,7 +22,7 @@ _CSI_ZONES = {
     "kubernetes.io/gce-pd": "topology.gke.io/zone",
     "kubernetes.io/cinder": "topology.cinder.csi.openstack.org/zone",
 }
-_ZONE, _OLD_ZONE = "topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"
+_OLD_ZONE = "failure-domain.beta.kubernetes.io/zone"
 _REGION, _OLD_REGION = "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"
 
 
@@ -38,7 +39,7 @@ def migrated_affinity(volume: PersistentVolume) -> NodeSelector | None:
         return affinity
     terms = affinity.node_selector_terms if affinity else (NodeSelectorTerm(),)
     keys = {each.key for term in terms for each in term.match_expressions}
-    zone = next((key for known in (keys, labels) for key in (_ZONE, _OLD_ZONE) if key in known), None)
+    zone = next((key for known in (keys, labels) for key in (ZONE, _OLD_ZONE) if key in known), None)
     if zone is None:
         return affinity
     renamed = {zone: csi_zone} | ({_OLD_REGION: _REGION} if zone == _OLD_ZONE else {})

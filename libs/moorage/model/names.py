@@ -36,7 +36,13 @@ KUEUE_GATES = (f"{KUEUE_GROUP}/admission", f"{KUEUE_GROUP}/topology")
 # Kubernetes' own.
 HOSTNAME = "kubernetes.io/hostname"
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
-JOB_NAMES = ("job-name", "batch.kubernetes.io/job-name")
+ZONE = "topology.kubernetes.io/zone"
+COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
+# A Job's pods have its name and its uid in two spellings each.
+JOB_NAME, BATCH_JOB_NAME = "job-name", "batch.kubernetes.io/job-name"
+BATCH_CONTROLLER_UID = "batch.kubernetes.io/controller-uid"
+JOB_NAMES = (JOB_NAME, BATCH_JOB_NAME)
+CONTROLLER_UIDS = ("controller-uid", BATCH_CONTROLLER_UID)
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # On a volume claim, the node that its volume is wanted for.
 SELECTED_NODE = "volume.kubernetes.io/selected-node"

@@ -17,7 +17,7 @@ from moorage.model.names import API_VERSION
 from moorage.model.pods import Priority
 from moorage.model.policies import CohortPolicies, QueuePolicies
 from moorage.model.provisioning import Provisioning
-from moorage.model.quantity import Quantity, not_negative, parse_quantity
+from moorage.model.quantity import Quantity, amount, not_negative, parse_quantity
 from moorage.model.selectors import LabelSelector
 from moorage.model.taints import Taint, Toleration
 
@@ -199,6 +199,15 @@ class ClusterQueueSpec(Struct, frozen=True):
     budgets: Budgets = ()
     # Declared so that it is refused by name, and not dropped by the API server.
     admission_checks_strategy: dict[str, Any] = {}
+
+    def nominal_quotas(self) -> dict[tuple[str, str], int]:
+        """By flavor and resource."""
+        return {
+            (flavor.name, quota.name): amount(quota.name, quota.nominal_quota)
+            for group in self.resource_groups
+            for flavor in group.flavors
+            for quota in flavor.resources
+        }
 
     def __post_init__(self) -> None:
         _check_groups(self.resource_groups, "cohortName", self.cohort_name)

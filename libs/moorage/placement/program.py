@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 from moorage.events.shape import Shape
+from moorage.model.names import BATCH_JOB_NAME
 from moorage.model.profiles import PlacementProfile
 from moorage.model.selectors import Selector, having
 from moorage.placement.kernel import kernel
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 # The local filters: those that depend on nothing but the node itself and the pods on it.
 _LOCAL = ("NodeUnschedulable", "TaintToleration", "NodeAffinity", "NodePorts", "NodeResourcesFit")
 _OF_VOLUMES = ("VolumeRestrictions", "NodeVolumeLimits", "VolumeBinding", "VolumeZone")
-_JOB_NAME = "batch.kubernetes.io/job-name"
 
 
 class Plugins:
@@ -186,7 +186,7 @@ class Program:
         keys = replicas.group_by if replicas else ()
         if not keys and (owner := self._cluster.state.owners.get(shape.owner)):
             return owner.selector
-        keys = keys or ((_JOB_NAME,) if shape.owner.startswith("Job/") else ())
+        keys = keys or ((BATCH_JOB_NAME,) if shape.owner.startswith("Job/") else ())
         return having({key: shape.labels[key] for key in keys if key in shape.labels})
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 Numbers = dict[str, float]
 
 
-def number(resource: str, amount: int) -> float:
+def number(resource: str, amount: float) -> float:
     return amount / 1000 if resource == "cpu" else amount
 
 

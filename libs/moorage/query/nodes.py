@@ -6,14 +6,13 @@ from itertools import groupby
 
 from moorage.events.facts import Node
 from moorage.model.meta import Struct
-from moorage.model.names import HOSTNAME
+from moorage.model.names import HOSTNAME, ZONE
 from moorage.query.amounts import Numbers, numbers
 from moorage.query.node_devices import DeviceCounts, device_counts
 from moorage.query.snapshot import Snapshot
 from moorage.state.occupancy import workload_of_slot
 from moorage.state.outlook import Outlook
 
-_ZONE = "topology.kubernetes.io/zone"
 _DIGITS = re.compile(r"\d+")
 
 
@@ -47,7 +46,7 @@ def node_rooms(snapshot: Snapshot, levels: Sequence[str] = ()) -> list[NodeRoom]
     outlook.sync(snapshot.now)
     kept = outlook.kept(each.id for each in outlook.reservations)
     known = (tuple(key for key in each.spec.labels if key != HOSTNAME) for _, each in sorted(state.topologies.items()))
-    choices = [levels] if levels else [*sorted(filter(None, known), key=len, reverse=True), (_ZONE,)]
+    choices = [levels] if levels else [*sorted(filter(None, known), key=len, reverse=True), (ZONE,)]
     devices = device_counts(snapshot)
     rooms = [
         _room(snapshot, node, kept.get(name, {}), devices.get(name), choices) for name, node in state.nodes.items()

@@ -6,11 +6,10 @@ from datetime import datetime
 from moorage.events.devices import DeviceChoice
 from moorage.events.facts import Pod
 from moorage.model.meta import Ref, Struct
+from moorage.model.names import JOB_NAME
 from moorage.query.amounts import Numbers, numbers
 from moorage.query.estimates.estimate import whole_second
 from moorage.state.fold import State
-
-JOB_NAME = "job-name"
 
 
 class Device(Struct, frozen=True):

@@ -1,8 +1,9 @@
-"""What a pod's requests cost in quota."""
+"""What a pod costs in quota. The watcher has worked out what each of its resource claims costs."""
 
 from fractions import Fraction
 from math import ceil
 
+from moorage.events.shape import Shape
 from moorage.model.quantity import LARGEST, Amounts, amount, parse_quantity
 from moorage.model.queueing import Queueing
 
@@ -25,3 +26,12 @@ def charge(requests: Amounts, queueing: Queueing) -> Amounts:
         for name, factor in rule.outputs.items():
             totals[name] = totals.get(name, 0) + used * parse_quantity(factor)
     return {name: min(ceil(value * amount(name, 1)), LARGEST) for name, value in totals.items()}
+
+
+def charge_of(shape: Shape, queueing: Queueing) -> Amounts:
+    """A claim that pods name is charged once for their pod set. Its resources are listed here, but it adds nothing."""
+    total = charge(shape.requests, queueing)
+    for use in shape.resource_claims:
+        for resource, amount in use.cost:
+            total[resource] = min(total.get(resource, 0) + amount * bool(use.template), LARGEST)
+    return total

@@ -7,19 +7,19 @@ reads the object alone, since a file does not say who wrote it, and since people
 from collections.abc import Container
 
 from moorage.model.controllers import Job
-from moorage.model.names import JOB_NAMES, KUEUE_GROUP
+from moorage.model.names import BATCH_CONTROLLER_UID, BATCH_JOB_NAME, CONTROLLER_UIDS, JOB_NAMES, KUEUE_GROUP
 
 # Only controllers write these, on pods or on what describes a pod. An object that has one took its labels from a pod.
 # The webhook's registration repeats the list, so that such objects never wait for the webhook.
 POD_MARKS = (
     "pod-template-hash",
     "controller-revision-hash",
-    "batch.kubernetes.io/controller-uid",
-    "batch.kubernetes.io/job-name",
+    BATCH_CONTROLLER_UID,
+    BATCH_JOB_NAME,
     f"{KUEUE_GROUP}/managed",
     "io.kubernetes.pod.namespace",
 )
-_ADDED_TO_A_TEMPLATE = frozenset({*JOB_NAMES, "controller-uid", "batch.kubernetes.io/controller-uid"})
+_ADDED_TO_A_TEMPLATE = frozenset({*JOB_NAMES, *CONTROLLER_UIDS})
 
 
 def are_copied(labels: Container[str], *, owned: bool) -> bool:

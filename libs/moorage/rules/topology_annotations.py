@@ -10,7 +10,7 @@ from itertools import pairwise
 import msgspec
 
 from moorage.model.meta import ObjectMeta
-from moorage.model.names import GROUP, queueing_label
+from moorage.model.names import COMPLETION_INDEX, GROUP, queueing_label
 from moorage.model.queue_labels import TOPOLOGY_ANNOTATIONS, key_used, spellings
 from moorage.model.topology import LABEL_KEY, LONGEST_KEY, Slice, TopologyRequest
 from moorage.rules.field_validation import DNS_SUBDOMAIN
@@ -18,7 +18,6 @@ from moorage.rules.queueing_labels import positive
 
 _REQUIRED, _PREFERRED, _UNCONSTRAINED, _SLICE_LEVEL, _SLICE_SIZE, _LAYERS, _GROUP = TOPOLOGY_ANNOTATIONS
 _SPELT = frozenset(spellings(*TOPOLOGY_ANNOTATIONS))
-_COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 _MOST_LAYERS = 3
 _NUMBER = re.compile(r"[0-9]{1,9}")
 
@@ -89,7 +88,7 @@ def rank_of(metadata: ObjectMeta, *, kueue: bool) -> int:
     """By the pod's index in its pod group, or else by its Job's completion index. It is -1 if the pod has neither."""
     labels, annotations = metadata.labels, metadata.annotations
     named = queueing_label(annotations, "pod-group-pod-index-label", kueue=kueue)
-    index = labels.get(named or key_used(labels, "pod-group-pod-index", kueue=kueue) or _COMPLETION_INDEX, "")
+    index = labels.get(named or key_used(labels, "pod-group-pod-index", kueue=kueue) or COMPLETION_INDEX, "")
     try:
         return max(int(index) - index_offset(annotations, kueue=kueue), -1) if _NUMBER.fullmatch(index) else -1
     except ValueError:

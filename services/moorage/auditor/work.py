@@ -13,6 +13,7 @@ from moorage.kinds import kind_of
 from moorage.kinds.pod_group import group_id
 from moorage.kinds.workload import WorkloadObject
 from moorage.model.meta import qualified
+from moorage.model.names import JOB_NAME
 from moorage.state.fold import State
 
 # The fields of `audit.About`, with which the data of every event about work begins.
@@ -38,7 +39,7 @@ def heading(state: State, item: WorkloadObject) -> Heading:
     if has_queued_controller(state, item):
         return (heading_of(state, state.owner_of(item)) or {}) | {"pod": pod}
     workload = replace(own, uid=group_id(item))
-    if item.controller and not item.shape.local_queue and (job := item.shape.labels.get("job-name")):
+    if item.controller and not item.shape.local_queue and (job := item.shape.labels.get(JOB_NAME)):
         # Its Job is in no queue, or has gone.
         workload = audit.Name(kind="Job", namespace=namespace, name=job, uid=item.controller)
     return _queued(state, workload, item) | {"pod": pod}

@@ -13,8 +13,9 @@ from aiolimiter import AsyncLimiter
 
 from moorage.console.errors import Refused
 from moorage.console.limits import Allowance
-from moorage.kube.objects import Json, Objects
+from moorage.kube.objects import Objects
 from moorage.model.errors import Unavailable
+from moorage.model.meta import Json
 
 logger = logging.getLogger(__name__)
 

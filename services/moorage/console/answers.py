@@ -17,13 +17,14 @@ from moorage.events.facts import Pod
 from moorage.kinds.workload import Workload
 from moorage.model.errors import BadInput
 from moorage.model.meta import Struct
+from moorage.model.names import JOB_NAME
 from moorage.query.amounts import Numbers, numbers
 from moorage.query.catalog import Stage, labels_of, requested
 from moorage.query.cohorts import Queues, all_queues
 from moorage.query.explain import Explainer, PodReport, QueueUse, Result
 from moorage.query.nodes import DomainRoom, NodeRoom, domain_rooms, node_rooms, summed
 from moorage.query.plan import Plan, plan
-from moorage.query.pods import JOB_NAME, PodPlace, pod_places
+from moorage.query.pods import PodPlace, pod_places
 from moorage.query.workloads import WorkloadReport, outcome
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from moorage.events.admissions import Template
 from moorage.events.shape import ClaimRequest, ClaimUse, Shape
 from moorage.model.controllers import Job
 from moorage.model.meta import Object, ObjectMeta, OwnerReference
-from moorage.model.names import JOB_NAMES
+from moorage.model.names import CONTROLLER_UIDS, JOB_NAMES
 from moorage.model.pods import Pod, PodSpec
 from moorage.model.profiles import PROFILE_ANNOTATIONS, PlacementProfile, named_profiles
 from moorage.model.queue_labels import TOPOLOGY_ANNOTATIONS, spellings
@@ -24,7 +24,6 @@ from moorage.watcher.expected_tolerations import Added
 from moorage.watcher.pods import topology_of, unqueued_shape
 from moorage.watcher.storage import volume_claim
 
-_UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 _ANNOTATIONS = (*PROFILE_ANNOTATIONS, *spellings(*TOPOLOGY_ANNOTATIONS))
 # The cache holds twice as many shapes as there are Jobs, within these bounds.
 _FEWEST_REMEMBERED, _MOST_REMEMBERED = 64, 4096
@@ -120,7 +119,7 @@ def _pod_spec(spec: PodSpec) -> PodSpec:
 def _tells_jobs_apart(profile: PlacementProfile) -> bool:
     """Whether it may treat two identical Jobs differently: it counts replicas, or selects by a Job's name or uid."""
     keys = (requirement.key for requirement in flatten(profile.spec.pod_selector) or ())
-    return bool(profile.spec.replicas) or any(key in JOB_NAMES or key in _UID_LABELS for key in keys)
+    return bool(profile.spec.replicas) or any(key in JOB_NAMES or key in CONTROLLER_UIDS for key in keys)
 
 
 def _selects_pods(spec: PodSpec) -> bool:
@@ -129,7 +128,7 @@ def _selects_pods(spec: PodSpec) -> bool:
 
 
 def _anonymous(labels: dict[str, str]) -> dict[str, str]:
-    return {key: value for key, value in labels.items() if key not in JOB_NAMES and key not in _UID_LABELS}
+    return {key: value for key, value in labels.items() if key not in JOB_NAMES and key not in CONTROLLER_UIDS}
 
 
 def _labels(job: Job) -> dict[str, str]:
@@ -138,4 +137,4 @@ def _labels(job: Job) -> dict[str, str]:
     if job.spec.selector:
         # The API server has already added them to the template, unless manualSelector told it not to.
         return labels
-    return labels | dict.fromkeys(JOB_NAMES, job.metadata.name) | dict.fromkeys(_UID_LABELS, job.metadata.uid)
+    return labels | dict.fromkeys(JOB_NAMES, job.metadata.name) | dict.fromkeys(CONTROLLER_UIDS, job.metadata.uid)

@@ -12,7 +12,7 @@ from moorage.kinds.job import JOB_POD_SET
 from moorage.model import names
 from moorage.model.controllers import Job, index_ranges
 from moorage.model.meta import ObjectMeta
-from moorage.quota.device_charges import charge_of
+from moorage.quota.charges import charge_of
 from moorage.rules.mutation import DEFAULT_QUEUE, in_queue, leaves_queueing_to_its_pods
 from moorage.rules.unsupported import unsupported
 from moorage.watcher.expected_tolerations import Added

@@ -12,7 +12,7 @@ from moorage.events.admissions import Admission, Stamp, read_stamp
 from moorage.events.shape import derive
 from moorage.kinds import names_controller
 from moorage.kinds.pod_group import group_id
-from moorage.quota.device_charges import charge_of
+from moorage.quota.charges import charge_of
 from moorage.state.fold import State
 
 

@@ -16,7 +16,7 @@ from moorage.model.controllers import Job
 from moorage.model.field_paths import steps_of, value_at
 from moorage.model.meta import Path
 from moorage.model.pods import Pod
-from moorage.quota.device_charges import charge_of
+from moorage.quota.charges import charge_of
 from moorage.rules.errors import FieldError
 from moorage.rules.mutation import waits_for_a_label
 from moorage.rules.operators import PodSetReading, Reading, as_job, pod_set_of, rank_of

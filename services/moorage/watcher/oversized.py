@@ -16,7 +16,7 @@ from moorage.events.records import Fact
 from moorage.events.shape import EVERY_PORT, HostPort, Shape, derive, size_of
 from moorage.model.quantity import Amounts
 from moorage.model.resources import CONTAINER_RESOURCES
-from moorage.quota.device_charges import charge_of
+from moorage.quota.charges import charge_of
 from moorage.rules import pod_limits
 
 S = TypeVar("S", bound=Sized)

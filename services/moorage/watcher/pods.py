@@ -30,7 +30,7 @@ from moorage.model.profiles import named_profiles
 from moorage.model.requests import pod_requests, scored_requests
 from moorage.model.selectors import flatten, having
 from moorage.model.topology import TopologyRequest
-from moorage.quota.device_charges import charge_of
+from moorage.quota.charges import charge_of
 from moorage.rules.queueing_labels import read_terms
 from moorage.rules.resource_quotas import footprint
 from moorage.rules.topology_annotations import rank_of, read_request

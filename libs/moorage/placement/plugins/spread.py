@@ -2,7 +2,7 @@
 
 from moorage.events.shape import Peers, Shape, Spread, spread_of
 from moorage.model.affinity import TopologySpreadConstraint
-from moorage.model.names import HOSTNAME
+from moorage.model.names import HOSTNAME, ZONE
 from moorage.model.selectors import Selector, matches
 from moorage.placement.index import masks
 from moorage.placement.index.node_table import Ints
@@ -14,7 +14,7 @@ from moorage.placement.snapshot import Cluster
 
 _SYSTEM_DEFAULTS = (
     TopologySpreadConstraint(3, HOSTNAME, "ScheduleAnyway"),
-    TopologySpreadConstraint(5, "topology.kubernetes.io/zone", "ScheduleAnyway"),
+    TopologySpreadConstraint(5, ZONE, "ScheduleAnyway"),
 )
 _SKEWED = "node(s) didn't match pod topology spread constraints"
 _UNLABELLED = Reason(f"{_SKEWED} (missing required label)", hopeless=True)

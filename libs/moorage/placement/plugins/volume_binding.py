@@ -14,6 +14,7 @@ from moorage.events.decisions import VolumeChoice
 from moorage.events.shape import ClaimRequest, Shape
 from moorage.events.storage import Claim, Volume
 from moorage.model.meta import Ref, qualified
+from moorage.model.names import ZONE
 from moorage.model.selectors import NodeSelector, Requirement, Selector
 from moorage.placement.index import masks
 from moorage.placement.index.node_table import Ints, NodeTable
@@ -28,7 +29,6 @@ _NO_VOLUME = Reason("node(s) didn't find available persistent volumes to bind", 
 NO_SPACE = _NO_VOLUME._replace(text="node(s) did not have enough free storage")
 _VOLUME_GONE = _NO_VOLUME._replace(text="node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)")
 
-_ZONE = "topology.kubernetes.io/zone"
 _NOT_MADE = Ref("v1", "PersistentVolumeClaim", "", "", "")
 _MAX_REQUESTS = 64
 
@@ -184,7 +184,7 @@ def _too_far(cluster: Cluster, shape: Shape, claim: Claim, selected: str) -> Int
     if not (node and _is_shared(shape, claim)):
         return masks.not_named(cluster.table, selected)
     allowed = cluster.state.storage_classes[claim.storage_class].topologies
-    keys = [each.key for term in allowed.node_selector_terms for each in term.match_expressions] if allowed else [_ZONE]
+    keys = [each.key for term in allowed.node_selector_terms for each in term.match_expressions] if allowed else [ZONE]
     alike = (
         Requirement(key, "In", (node.labels[key],)) if key in node.labels else Requirement(key, "DoesNotExist")
         for key in dict.fromkeys(keys)

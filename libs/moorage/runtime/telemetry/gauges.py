@@ -8,7 +8,6 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from moorage.events.admissions import Admission, usage_of
 from moorage.events.facts import Pod
 from moorage.kinds.pods import is_over
-from moorage.model.quantity import amount
 from moorage.quota.budgets.balances import Balances
 from moorage.runtime.telemetry.series import Labels
 from moorage.state.budgets.in_force import applied_to
@@ -74,11 +73,9 @@ def _pending(state: State, now: float) -> Iterator[Metric]:
 
 def _quota(state: State) -> Iterator[Metric]:
     nominal = {
-        (queue.id, flavor.name, quota.name): amount(quota.name, quota.nominal_quota)
+        (queue.id, flavor, resource): quota
         for queue in state.cluster_queues.values()
-        for group in queue.spec.resource_groups
-        for flavor in group.flavors
-        for quota in flavor.resources
+        for (flavor, resource), quota in queue.spec.nominal_quotas().items()
     }
     by_queue: dict[str, list[Admission]] = {name: [] for name in state.cluster_queues}
     for admission in state.admissions.values():

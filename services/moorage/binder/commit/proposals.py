@@ -10,7 +10,6 @@ from math import inf
 
 from moorage.binder.commit.backfill import Backfill
 from moorage.binder.commit.recheck import Recheck, TooLarge
-from moorage.binder.lifecycle.cleanup import wake
 from moorage.binder.lifecycle.over_budget import OverBudgetClasses
 from moorage.binder.lifecycle.requeue import requeue_refused, try_again
 from moorage.binder.lifecycle.stopped_classes import StoppedClasses
@@ -78,7 +77,9 @@ class Proposals:
                 self._awaited.remove(proposal.workload)
 
     def decide(self, now: float) -> None:
-        wake(self._txn, self._ready)
+        # Clear the eased refusals whose turn has come. This must follow `Cleanup.advance`, and precede taking any work.
+        for class_key in self._ready.take_woken():
+            self._txn.clear_refusal(class_key)
         self._room.sync(now)
         self.backfill.advance(now)
         # Work that has just been cleared may go before these proposals, and is ready only once that is on the log.

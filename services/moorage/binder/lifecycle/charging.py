@@ -19,8 +19,8 @@ from moorage.model.prices import decimal_price
 from moorage.model.quantity import LARGEST, Amounts, format_amount
 from moorage.model.queueing import Queueing
 from moorage.model.requests import is_extended
+from moorage.quota.charges import charge_of
 from moorage.quota.cohort_tree import Charged, ChargeState, Tree, Trial, Usage
-from moorage.quota.device_charges import charge_of
 from moorage.quota.ledger import Ledger
 from moorage.rules.operators import MOST_POD_SETS
 from moorage.state.fold import State

@@ -10,19 +10,12 @@ from moorage.events.records import Record, tag
 from moorage.kinds.pods import is_over
 from moorage.state.fold import State
 from moorage.state.pending.unplaced import entry_id, workload_behind
-from moorage.state.ready import ReadyQueue
 from moorage.state.table import take_all
 
 # The binder waits this long before it records that a refusal is cleared. Most are replaced or deleted sooner, which
 # saves a record.
 _CLEARING_SECONDS = 1.0
 _PLACEMENT = tag(Placement)
-
-
-def wake(txn: Transaction, ready: ReadyQueue) -> None:
-    """Clears the eased refusals whose turn has come. Call it after `Cleanup.advance`, and before taking any work."""
-    for class_key in ready.take_woken():
-        txn.clear_refusal(class_key)
 
 
 class Cleanup:

@@ -15,7 +15,7 @@ from moorage.kinds.workload import Workload
 from moorage.model.extension_points import GiveUp, RequeuesRefused, Retry
 from moorage.model.queueing import Queueing, WaitForPodsReady
 from moorage.model.selectors import having
-from moorage.quota.device_charges import charge_of
+from moorage.quota.charges import charge_of
 from moorage.solver.gang import size_of
 from moorage.state.fold import State
 from moorage.state.lifecycle import Deadline, is_evicting, provisioning_timeouts

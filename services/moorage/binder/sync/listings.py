@@ -23,6 +23,11 @@ _COPIES_A_SECOND = 2
 _MEMBERS = "Members/"
 
 
+def count_fields(counts: Counter[str]) -> dict[str, int]:
+    """The fields of a queue's status that count its workloads."""
+    return {field: counts[field] for field in ("pendingWorkloads", "reservingWorkloads", "admittedWorkloads")}
+
+
 class Listings:
     def __init__(self, state: State, ledger: Ledger, counts: Mapping[str, Counter[str]]) -> None:
         """`counts` are those of each queue's workloads, by KIND/ID and field."""
@@ -64,8 +69,7 @@ class Listings:
         fields: dict[str, Any] = {}
         if (name := local.spec.cluster_queue) in self._state.cluster_queues:
             counts = self._counts.get(f"ClusterQueue/{name}") or Counter()
-            totals = {field: counts[field] for field in ("pendingWorkloads", "reservingWorkloads", "admittedWorkloads")}
-            fields["clusterQueue"] = {"name": name, **totals, **shared_status(self._ledger.queue(name))}
+            fields["clusterQueue"] = {"name": name, **count_fields(counts), **shared_status(self._ledger.queue(name))}
         if estimates := self._estimates.get(local.id):
             waiting = self._state.queues.members.members(local.id)
             if pending := [entry for id, entry in estimates.pending.items() if id in waiting]:

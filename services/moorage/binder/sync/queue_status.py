@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from moorage.binder.sync.account_status import AccountStatus
-from moorage.binder.sync.listings import Listings
+from moorage.binder.sync.listings import Listings, count_fields
 from moorage.binder.sync.outbox import Outbox
 from moorage.binder.sync.policy_failures import PolicyFailureLog
 from moorage.binder.sync.reconciler import Reconciler
@@ -117,9 +117,7 @@ class QueueStatuses(Reconciler):
             self.timers.set(key, self._not_before[key])
             return self._last.get(key)
         counts = self._counts.get(key, Counter())
-        status: dict[str, Any] = {
-            name: counts[name] for name in ("pendingWorkloads", "reservingWorkloads", "admittedWorkloads")
-        }
+        status: dict[str, Any] = count_fields(counts)
         if kind == "Cohort" and (cohort := state.cohorts.get(id)):
             write = SetStatus(cohort.object, self._ledger.status(kind, id))
         elif kind == "ClusterQueue" and (queue := state.cluster_queues.get(id)):

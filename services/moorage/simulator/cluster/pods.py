@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
+from moorage.model.names import COMPLETION_INDEX
 from moorage.model.pods import Condition, Pod, PodStatus
 
 SCHEDULED = "PodScheduled"
-COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 READY = Condition("Ready", "True")
 _GATED = Condition(SCHEDULED, "False", "SchedulingGated", "Scheduling is blocked due to non-empty scheduling gates")
 

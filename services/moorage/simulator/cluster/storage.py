@@ -9,7 +9,7 @@ from sortedcontainers import SortedList
 from moorage.model.cluster import Node
 from moorage.model.disks import MIGRATED_TO
 from moorage.model.meta import ObjectMeta, Ref
-from moorage.model.names import BETA_CLASS, BIND_COMPLETED, NO_PROVISIONER, SELECTED_NODE
+from moorage.model.names import BETA_CLASS, BIND_COMPLETED, NO_PROVISIONER, SELECTED_NODE, ZONE
 from moorage.model.quantity import Quantity, amount
 from moorage.model.selectors import NodeSelector, NodeSelectorTerm, flatten, having, matches
 from moorage.model.storage import (
@@ -26,7 +26,6 @@ from moorage.simulator.cluster.agenda import Agenda
 from moorage.simulator.cluster.store import Key, Store, key_of
 
 PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
-_ZONE = "topology.kubernetes.io/zone"
 _AVAILABLE, _BOUND, _RELEASED = (StorageStatus(phase) for phase in ("Available", "Bound", "Released"))
 
 
@@ -165,7 +164,7 @@ def _topology(storage_class: StorageClass, node: Node | None) -> dict[str, str]:
     if node is None:
         return {rule.key: rule.values[0] for term in allowed[:1] for rule in term if rule.values}
     labels = node.metadata.labels
-    keys = [rule.key for term in allowed for rule in term] or [_ZONE]
+    keys = [rule.key for term in allowed for rule in term] or [ZONE]
     return {key: labels[key] for key in keys if key in labels}
 
 

@@ -9,10 +9,10 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from moorage.model.controllers import Job, index_ranges
-from moorage.model.names import SIMULATE_RESUME, SIMULATE_RUNTIMES
+from moorage.model.names import COMPLETION_INDEX, CONTROLLER_UIDS, JOB_NAMES, SIMULATE_RESUME, SIMULATE_RUNTIMES
 from moorage.model.pods import Condition, Pod
 from moorage.simulator.cluster import kubelet
-from moorage.simulator.cluster.pods import COMPLETION_INDEX, active, completion_index, finished, ready
+from moorage.simulator.cluster.pods import active, completion_index, finished, ready
 from moorage.simulator.cluster.store import Key, Store, key_of
 from moorage.simulator.controllers.base import Controllers, PodController
 
@@ -171,8 +171,7 @@ class Jobs(PodController[Job]):
 
     def _make_pod(self, job: Job, progress: _Progress, busy: Container[int | None], lacking: int) -> Pod | None:
         name, prefix, template, index = job.metadata.name, "", job.spec.template, None
-        labels = {"job-name": name, "controller-uid": job.metadata.uid}
-        labels |= {f"batch.kubernetes.io/{key}": value for key, value in labels.items()}
+        labels = dict.fromkeys(JOB_NAMES, name) | dict.fromkeys(CONTROLLER_UIDS, job.metadata.uid)
         if job.spec.completion_mode == "Indexed":
             labels[COMPLETION_INDEX] = str(index := progress.take_index(busy))
             prefix = f"{name}-{labels[COMPLETION_INDEX]}-"

@@ -8,7 +8,6 @@ from functools import lru_cache
 
 from moorage.events.admissions import Grant, usage_of
 from moorage.model.prices import priced_unit
-from moorage.model.quantity import amount
 from moorage.model.queues import ClusterQueueSpec
 
 
@@ -49,12 +48,7 @@ class Meter:
 
     def set_quotas(self, now: float, spec: ClusterQueueSpec | None) -> None:
         """None once the queue is deleted."""
-        quotas = {
-            (flavor.name, quota.name): amount(quota.name, quota.nominal_quota)
-            for group in (spec.resource_groups if spec else ())
-            for flavor in group.flavors
-            for quota in flavor.resources
-        }
+        quotas = spec.nominal_quotas() if spec else {}
         for key in (*self.gauges, *quotas):
             self.gauges[key].advance(now)
             self.gauges[key].nominal = quotas.get(key, 0)

@@ -14,6 +14,7 @@ from moorage.model.pods import Pod
 from moorage.model.quantity import amounts
 from moorage.model.requests import pod_requests
 from moorage.query.accounts import budgets_of, queues_within, usage_within
+from moorage.query.amounts import number
 from moorage.quota.budgets.balances import Balances
 from moorage.simulator.cluster.pods import SCHEDULED, finished
 from moorage.simulator.cluster.resource_quotas import ResourceQuotas
@@ -35,7 +36,7 @@ from moorage.simulator.results.schema import (
     WorkloadResult,
     WorkloadState,
 )
-from moorage.simulator.results.workloads import Found, units, workloads_of
+from moorage.simulator.results.workloads import Found, workloads_of
 from moorage.state.fold import State
 from moorage.state.lifecycle import is_evicting
 
@@ -172,10 +173,10 @@ def _quotas(meter: Meter, end: float) -> Iterator[QuotaUse]:
         yield QuotaUse(
             flavor=flavor,
             resource=resource,
-            nominal=units(resource, gauge.nominal),
+            nominal=number(resource, gauge.nominal),
             utilisation=utilisation([gauge]),
-            peak_borrowed=units(resource, max(gauge.peak_borrowed, gauge.borrowing)),
-            borrowed_hours=round(units(resource, gauge.borrowed) / 3600, 3),
+            peak_borrowed=number(resource, max(gauge.peak_borrowed, gauge.borrowing)),
+            borrowed_hours=round(number(resource, gauge.borrowed) / 3600, 3),
         )
 
 
@@ -195,6 +196,6 @@ def _usage(nodes: Iterable[Node], pods: Iterable[Pod], state: State) -> dict[str
             for resource, value in (known.shape.requests if known else pod_requests(pod)).items():
                 requested[resource] += value
     return {
-        resource: Usage(units(resource, requested[resource]), units(resource, allocatable[resource]))
+        resource: Usage(number(resource, requested[resource]), number(resource, allocatable[resource]))
         for resource in sorted(allocatable + Counter(requested))
     }

@@ -14,6 +14,7 @@ from moorage.model.pods import Pod
 from moorage.model.quantity import Amounts
 from moorage.model.queue_labels import group_of
 from moorage.model.requests import pod_requests
+from moorage.query.amounts import number
 from moorage.simulator.results.history import Arrival, History
 from moorage.simulator.results.schema import PodResult, PodSetResult
 from moorage.state.fold import State
@@ -47,10 +48,6 @@ def workloads_of(history: History, state: State, pods: dict[str, PodResult], end
             members.append(uid)
     for id, each in places.items():
         yield each if isinstance(each, Found) else _of_pods(id, each, history, state, pods, end)
-
-
-def units(resource: str, value: float) -> float:
-    return value / 1000 if resource == "cpu" else value
 
 
 def _is_controller(id: str, history: History, state: State) -> bool:
@@ -105,7 +102,7 @@ def _of_pods(id: str, uids: list[str], history: History, state: State, pods: dic
 
 
 def _pod_set(name: str, count: int, requests: Amounts) -> PodSetResult:
-    return PodSetResult(name, count, {key: units(key, requests[key]) for key in sorted(requests)})
+    return PodSetResult(name, count, {key: number(key, requests[key]) for key in sorted(requests)})
 
 
 def _group_of(pod: Pod, history: History) -> str:

@@ -14,13 +14,12 @@ from moorage.model import names
 from moorage.model.adapters import Adapter, built_in_adapters
 from moorage.model.controllers import Job
 from moorage.model.meta import Object, ObjectMeta, OwnerReference
-from moorage.model.names import JOB_NAMES
+from moorage.model.names import COMPLETION_INDEX, JOB_NAMES
 from moorage.model.pods import Pod
 from moorage.rules.field_validation import DNS_SUBDOMAIN
 from moorage.rules.pod_groups import POD_GROUP_LABEL
 from moorage.rules.unsupported import LARGEST_GANG
 from moorage.rules.validation import is_accepted
-from moorage.simulator.cluster.pods import COMPLETION_INDEX
 from moorage.whatif.export import work
 from moorage.whatif.export.accounts import status_of
 from moorage.whatif.export.operated import OperatedWork
