@@ -8,7 +8,7 @@ from moorage.events.admissions import Admission
 from moorage.events.decisions import Refusal
 from moorage.events.records import put
 from moorage.state.fold import State
-from moorage.state.ranks import Ranking
+from moorage.state.ranks import SlotMap
 from tests.simulator.support import flavor, job, logged, node, pod_group, queues
 
 QUEUE = flavor("f"), queues("q", {"f": {"cpu": 9}})
@@ -39,8 +39,8 @@ def test_a_running_group_gives_the_same_answers():
     def answers(state):
         workload = state.workloads["group/default/g"]
         [grant], [slots] = workload.admission.grants, workload.admission.slots
-        ranking = Ranking(state, state.occupants, grant, replace(slots, nodes=()), workload.pods.values())
-        return workload.kind.started(workload).name, workload.oldest_living.name, ranking.occupied
+        slot_map = SlotMap(state, state.occupants, grant, replace(slots, nodes=()), workload.pods.values())
+        return workload.kind.started(workload).name, workload.oldest_living.name, slot_map.occupied
 
     first, second = map(answers, in_every_order_of_pods(node("a", 1), node("b", 1), *QUEUE, pod_group("g", "q", 2)))
     assert first == second

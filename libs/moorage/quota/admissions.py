@@ -22,7 +22,7 @@ from moorage.state.limits import seconds_to_hold_to
 from moorage.state.pending.assembly import FIRST_ATTEMPT, assemble
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.pods_in_slots import pods_on_nodes
-from moorage.state.ranks import Ranking, with_nodes
+from moorage.state.ranks import SlotMap, with_nodes
 
 
 def admission_of(
@@ -121,9 +121,9 @@ def _from_stamp(state: State, workload: Workload, pending: PendingWorkload, stam
     for grant in granted:
         pod_set = pod_sets.get(grant.pod_set_name)
         empty = Slots(pod_set.shape, (), early=pod_set.early) if pod_set else Slots(pending.shape, ())
-        ranking = Ranking(state, state.occupants, grant, empty, on_nodes.get(grant.pod_set_name, {}).values())
+        slot_map = SlotMap(state, state.occupants, grant, empty, on_nodes.get(grant.pod_set_name, {}).values())
         slots.append(
-            with_nodes(empty, ranking.trimmed(ranking.occupied, ranking.occupied.keys() - ranking.leaving, ()))
+            with_nodes(empty, slot_map.trimmed(slot_map.occupied, slot_map.occupied.keys() - slot_map.leaving, ()))
         )
     admission = admission_of(state, pending, stamp.cluster_queue, granted, slots, now)
     admission = replace(admission, attempt=stamp.attempt, at=stamp.at, adopted=True)

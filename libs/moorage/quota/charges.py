@@ -32,6 +32,6 @@ def charge_of(shape: Shape, queueing: Queueing) -> Amounts:
     """A claim that pods name is charged once for their pod set. Its resources are listed here, but it adds nothing."""
     total = charge(shape.requests, queueing)
     for use in shape.resource_claims:
-        for resource, amount in use.cost:
-            total[resource] = min(total.get(resource, 0) + amount * bool(use.template), LARGEST)
+        for resource, cost in use.cost:
+            total[resource] = min(total.get(resource, 0) + cost * bool(use.template), LARGEST)
     return total

@@ -21,8 +21,8 @@ from moorage.state.lifecycle import Phase, phase_of
 from moorage.state.occupancy import SlotGroup
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.pods_in_slots import is_lost
-from moorage.state.ranks import FinishedRanks, Ranking
-from moorage.state.unsettled import ranking_of
+from moorage.state.ranks import FinishedRanks, SlotMap
+from moorage.state.unsettled import slot_map_of
 
 
 class AdmittedGang(Gang):
@@ -58,16 +58,16 @@ class AdmittedGang(Gang):
             return pod if pod and is_there and workload.kind.pod_set_of(pod) == name else None
 
         # By the index of each pod set that is involved.
-        self.rankings: dict[int, Ranking] = {}
+        self.slot_maps: dict[int, SlotMap] = {}
         for index, (grant, slots) in enumerate(pairs):
             if self.all_or_none or pod_sets[index].pods or grant.topology:
                 own = partial(on_node, grant.pod_set_name)
-                few = ranking_of(state, admission, index, own) if within_slots and not grant.topology else None
+                few = slot_map_of(state, admission, index, own) if within_slots and not grant.topology else None
                 pods = filter(None, map(own, workload.pods.where(is_unfinished)))
-                self.rankings[index] = few or Ranking(state, cluster.occupants, grant, slots, pods)
+                self.slot_maps[index] = few or SlotMap(state, cluster.occupants, grant, slots, pods)
         # Its positions, in order. A stand-in has no pod.
         self._members: dict[PodRank, Pod | None] = {}
-        for index in self.rankings:
+        for index in self.slot_maps:
             pods_due = [state.pods[uid] for uid in pod_sets[index].pods]
             ranked = self._ranked(index, pods_due, FinishedRanks(workload, admission.grants[index]))
             self._members |= {PodRank(index, rank): ranked[rank] for rank in sorted(ranked)}
@@ -79,8 +79,8 @@ class AdmittedGang(Gang):
         self.involved = {pod_rank.pod_set for pod_rank in self.pod_ranks}
         # The vacant slots that must be lifted while the pods are placed.
         self.slots = dict(self._slots_in_the_way())
-        for index, ranking in self.rankings.items():
-            for rank, node in sorted(ranking.occupied.items()) if self.ties else ():
+        for index, slot_map in self.slot_maps.items():
+            for rank, node in sorted(slot_map.occupied.items()) if self.ties else ():
                 if self.ties and PodRank(index, rank) not in self._members:
                     self.ties.anchor(PodRank(index, rank), node)
 
@@ -108,29 +108,29 @@ class AdmittedGang(Gang):
 
     def has_own_rank(self, position: int) -> bool:
         pod = self._real[position]
-        return pod is not None and self.rankings[self.pod_ranks[position].pod_set].has_own_rank(pod)
+        return pod is not None and self.slot_maps[self.pod_ranks[position].pod_set].has_own_rank(pod)
 
     def planned_node(self, position: int) -> str:
         """The node of the slot of the pod's rank, or "" if there is none."""
         index, rank = self.pod_ranks[position]
-        return self.rankings[index].planned.get(rank, "")
+        return self.slot_maps[index].planned.get(rank, "")
 
     def vacant_slots(self, index: int) -> dict[int, str]:
         """The node of each slot of a pod set whose rank neither runs nor is in this gang."""
-        ranking = self.rankings[index]
-        vacant = (rank for rank in ranking.planned if rank not in ranking.occupied)
-        return {rank: ranking.planned[rank] for rank in vacant if PodRank(index, rank) not in self._members}
+        slot_map = self.slot_maps[index]
+        vacant = (rank for rank in slot_map.planned if rank not in slot_map.occupied)
+        return {rank: slot_map.planned[rank] for rank in vacant if PodRank(index, rank) not in self._members}
 
     def _ranked(self, index: int, pods: list[Pod], finished: FinishedRanks) -> dict[int, Pod | None]:
-        ranking, ranked = self.rankings[index], dict[int, Pod | None]()
+        slot_map, ranked = self.slot_maps[index], dict[int, Pod | None]()
         if self.all_or_none:
             # A whole pod set takes its slots in order, as it was planned, even if its ranks have gaps.
-            ranks = ranking.first_ranks()
-            ranked |= zip(ranks, pods, strict=True) if len(pods) == len(ranks) else ranking.ranks_for(pods, ())[0]
+            ranks = slot_map.first_ranks()
+            ranked |= zip(ranks, pods, strict=True) if len(pods) == len(ranks) else slot_map.ranks_for(pods, ())[0]
             left = [rank for rank in ranks if rank not in ranked][: max(len(ranks) - len(ranked), 0)]
-            to_come = [rank for rank in left if rank in ranking.planned or index in self.tied]
+            to_come = [rank for rank in left if rank in slot_map.planned or index in self.tied]
         else:
-            given, left = ranking.ranks_for(pods, finished)
+            given, left = slot_map.ranks_for(pods, finished)
             ranked |= given
             to_come = left if index in self.tied else []
         return ranked | dict.fromkeys(to_come)
@@ -140,7 +140,7 @@ class AdmittedGang(Gang):
         cluster, names, kept = self.placer.cluster, set[str](), Counter[tuple[str, str]]()
         for index in self.involved:
             names.add(name := self.grants[index].pod_set_name)
-            is_late = self.rankings[index].is_late
+            is_late = self.slot_maps[index].is_late
             kept.update((name, node) for rank, node in self.vacant_slots(index).items() if is_late(rank))
         for id, group in cluster.state.vacant_slots.members(self._admission.id).items():
             if group.pod_set_name in names and id in cluster.occupants:

@@ -47,7 +47,7 @@ class Settled:
         return rank not in self.others and position_of(self._slots, cast(int, rank)) is not None
 
 
-class Ranking:
+class SlotMap:
     """One pod set's slots, and the ranks of those of its pods that are on nodes.
 
     With `settled`, those slots and their pods are left out of `pods` and of all the attributes, and only counted.

@@ -54,21 +54,21 @@ def _with_moved_slots(gang: AdmittedGang, admission: Admission, layout: Layout) 
     """
     placer, cluster = gang.placer, gang.placer.cluster
     for index in sorted(gang.involved):
-        grant, ranking = admission.grants[index], gang.rankings[index]
+        grant, slot_map = admission.grants[index], gang.slot_maps[index]
         placed = {
             gang.pod_ranks[each].rank: node for each, node in layout.items() if gang.pod_ranks[each].pod_set == index
         }
-        late = {rank: node for rank, node in gang.vacant_slots(index).items() if ranking.is_late(rank)}
-        nodes, shape = late | ranking.occupied | placed, flavored(admission.slots[index].shape, grant)
+        late = {rank: node for rank, node in gang.vacant_slots(index).items() if slot_map.is_late(rank)}
+        nodes, shape = late | slot_map.occupied | placed, flavored(admission.slots[index].shape, grant)
         lifted: dict[str, list[str]] = {}
         for id, group in gang.slots.items():
             if group.pod_set_name == grant.pod_set_name:
                 lifted.setdefault(group.node, []).append(id)
-        for rank, node in ranking.planned.items() if not (index in gang.tied or placer.unsupported(shape)) else ():
+        for rank, node in slot_map.planned.items() if not (index in gang.tied or placer.unsupported(shape)) else ():
             if rank not in nodes and len(nodes) < grant.count and lifted.get(node) and placer.fits(shape, node):
                 cluster.restore(lifted[node].pop())
                 nodes[rank] = node
         # If there are too many, those that are being deleted have just been replaced.
-        staying = (nodes.keys() - ranking.leaving) | placed.keys()
-        admission = with_slots(admission, index, ranking.trimmed(nodes, staying, ()))
+        staying = (nodes.keys() - slot_map.leaving) | placed.keys()
+        admission = with_slots(admission, index, slot_map.trimmed(nodes, staying, ()))
     return admission

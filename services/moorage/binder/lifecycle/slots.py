@@ -23,8 +23,8 @@ from moorage.state.lifecycle import Phase, phase_of, with_pods_placed
 from moorage.state.occupancy import SlotGroup
 from moorage.state.pending.unplaced import entry_of
 from moorage.state.pods_in_slots import PodsInSlots
-from moorage.state.ranks import FinishedRanks, Ranking, with_nodes
-from moorage.state.unsettled import ranking_of
+from moorage.state.ranks import FinishedRanks, SlotMap, with_nodes
+from moorage.state.unsettled import slot_map_of
 
 # A replacement is tried in this many of the vacant slots before it goes to a scorer.
 _TRIES = 16
@@ -55,22 +55,22 @@ def following_pods(state: State, workload: Workload, admission: Admission) -> Ad
         # Fast path. Its pods have all yet to come, or are all on their slots.
         if slot_count(slots) <= grant.count and (not (pods or running) or _are_on_slots(state, pods, slots)):
             continue
-        ranking = ranking_of(state, admission, index, pods.get) or Ranking(state, state.occupants, grant, slots, pods)
-        kept = {rank: node for rank, node in ranking.planned.items() if not (running and state.is_down(node))}
-        kept |= ranking.occupied
-        if len(kept) > ranking.wanted:
-            kept = ranking.trimmed(kept, ranking.occupied.keys() - ranking.leaving, FinishedRanks(workload, grant))
-        if not (running and is_large(slots) and kept.items() <= ranking.planned.items()):
-            settled = {rank: node for rank, node in nodes_by_rank(slots).items() if rank not in ranking.planned}
+        slot_map = slot_map_of(state, admission, index, pods.get) or SlotMap(state, state.occupants, grant, slots, pods)
+        kept = {rank: node for rank, node in slot_map.planned.items() if not (running and state.is_down(node))}
+        kept |= slot_map.occupied
+        if len(kept) > slot_map.wanted:
+            kept = slot_map.trimmed(kept, slot_map.occupied.keys() - slot_map.leaving, FinishedRanks(workload, grant))
+        if not (running and is_large(slots) and kept.items() <= slot_map.planned.items()):
+            settled = {rank: node for rank, node in nodes_by_rank(slots).items() if rank not in slot_map.planned}
             changed = with_slots(changed, index, settled | kept)
-        elif dropped := ranking.planned.keys() - kept.keys():
+        elif dropped := slot_map.planned.keys() - kept.keys():
             fewer = (*changed.slots[:index], without_ranks(slots, dropped), *changed.slots[index + 1 :])
             changed = replace(changed, slots=fewer)
     return changed
 
 
 def _are_on_slots(state: State, pods: PodsInSlots, slots: Slots) -> bool:
-    """False for a large pod set, whose ranking is quicker to work out than this."""
+    """False for a large pod set, whose SlotMap is quicker to work out than this."""
     return not is_large(slots) and sorted(slots.nodes) == sorted(state.occupants[pod.id].node for pod in pods)
 
 
