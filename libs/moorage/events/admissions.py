@@ -10,7 +10,7 @@ from moorage.events.decisions import VolumeChoice
 from moorage.events.devices import ClaimChoice, cost_in
 from moorage.events.records import Fact
 from moorage.events.shape import Shape
-from moorage.model.meta import LONGEST_NAME, Struct
+from moorage.model.meta import LONGEST_NAME, Struct, read_json
 from moorage.model.prices import PRICE
 from moorage.model.quantity import LARGEST, Amounts
 from moorage.model.taints import Toleration
@@ -268,8 +268,8 @@ def stamp_text(admission: Admission, uid: str, restore: Template | None = None, 
 def read_stamp(text: str | None, uid: str) -> Stamp | None:
     """None if the stamp is unreadable or was copied from another object, as Moorage did not write it for this one."""
     try:
-        stamp = msgspec.json.decode(text, type=Stamp) if text else None
-    except (msgspec.DecodeError, RecursionError):
+        stamp = read_json(text, Stamp) if text else None
+    except ValueError:
         return None
     if not (stamp and stamp.uid == uid and stamp.grants and all(map(_is_sound, stamp.grants))):
         return None

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from moorage.events.admissions import LARGEST_COUNT
 from moorage.events.decisions import Attempt
+from moorage.model.meta import read_json
 
 # Nothing that Moorage writes comes near this, and an annotation that passes it is not believed.
 _MAX_CHARACTERS = 16384
@@ -31,8 +32,8 @@ def attempt_text(attempt: Attempt, uid: str) -> str:
 def read_attempt(text: str | None, uid: str) -> Attempt | None:
     """None if the annotation is unreadable or was copied from another object."""
     try:
-        found = msgspec.json.decode(text, type=Attempt) if text and len(text) <= _MAX_CHARACTERS else None
-    except (msgspec.DecodeError, RecursionError):
+        found = read_json(text, Attempt) if text and len(text) <= _MAX_CHARACTERS else None
+    except ValueError:
         return None
     if found is None or found.id != uid:
         return None

@@ -8,6 +8,7 @@ import msgspec
 
 from moorage.kube.connection import Connection, Request, collection
 from moorage.kube.port import Lease, Leases
+from moorage.kube.reading import decode_pruned
 from moorage.kube.requests import micro_time
 
 
@@ -25,6 +26,9 @@ class _Stored(msgspec.Struct):
 
 class _List(msgspec.Struct):
     items: list[_Stored]
+
+
+_LIST = msgspec.json.Decoder(_List)
 
 
 class HeldLease(NamedTuple):
@@ -47,7 +51,8 @@ class LeaseStore(Leases):
         """The Leases of this name, in any namespace, that have a holder and have not expired by the local clock."""
         path = f"{collection('coordination.k8s.io/v1', 'leases')}?fieldSelector=metadata.name%3D{name}"
         held = []
-        for stored in msgspec.json.decode((await self._connection.call(Request("GET", path))).body, type=_List).items:
+        # A tenant may make a Lease of this name, with managedFields of any depth.
+        for stored in decode_pruned(_LIST, (await self._connection.call(Request("GET", path))).body).items:
             lease = stored.lease
             renewed = datetime.fromisoformat(stored.spec.get("renewTime") or stored.metadata["creationTimestamp"])
             if lease.holder and time.time() < renewed.timestamp() + lease.duration_seconds:

@@ -106,7 +106,7 @@ async def _read_page(connection: Connection, kind: type[Object], api_version: st
 
 
 def decode_page(kind: type[Object], body: bytes) -> Page:
-    page = _decode(_LIST, body)
+    page = decode_pruned(_LIST, body)
     objects = [_observe(kind, item)[0] for item in page.items or ()]
     return Page(objects, page.metadata.resource_version, page.metadata.continuation)
 
@@ -114,18 +114,18 @@ def decode_page(kind: type[Object], body: bytes) -> Page:
 def read_event(connection: Connection, kind: type[Object], line: bytes) -> tuple[Seen | Malformed | Gone | None, str]:
     """Decodes one line of a watch. Returns its observation, or None for a bookmark, and the version to resume from."""
     try:
-        event = _decode(_EVENT, line)
+        event = decode_pruned(_EVENT, line)
         if event.type in ("ADDED", "MODIFIED"):
             return _observe(kind, event.object)
         if event.type == "ERROR":
             raise Refused(connection.url, msgspec.json.decode(event.object, type=Status))
-        metadata = _decode(_HEADER, event.object).metadata
+        metadata = decode_pruned(_HEADER, event.object).metadata
     except msgspec.DecodeError as error:
         raise _unreadable(connection, kind, error) from None
     return Gone(metadata.ref(kind)) if event.type == "DELETED" else None, metadata.resource_version
 
 
-def _decode(decoder: msgspec.json.Decoder[T], text: bytes | msgspec.Raw) -> T:
+def decode_pruned(decoder: msgspec.json.Decoder[T], text: bytes | msgspec.Raw) -> T:
     try:
         return decoder.decode(text)
     except RecursionError:
@@ -150,10 +150,10 @@ def _prune(text: bytes) -> bytes:
 
 def _observe(kind: type[Object], raw: msgspec.Raw) -> tuple[Seen | Malformed, str]:
     try:
-        item = _decode(_decoder(kind), raw)
+        item = decode_pruned(_decoder(kind), raw)
     except msgspec.ValidationError as error:
-        metadata = _decode(_HEADER, raw).metadata
-        salvaged = salvage(_decode(_ANYTHING, raw), kind, str(error)) if kind in SALVAGED else None
+        metadata = decode_pruned(_HEADER, raw).metadata
+        salvaged = salvage(decode_pruned(_ANYTHING, raw), kind, str(error)) if kind in SALVAGED else None
         return Malformed(metadata.ref(kind), str(error), salvaged), metadata.resource_version
     return Seen(item), item.metadata.resource_version
 

@@ -1,7 +1,7 @@
 """What every Kubernetes object has."""
 
 from datetime import datetime
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 
@@ -11,6 +11,8 @@ Json = dict[str, Any]
 Path = tuple[str, ...]
 # No object has a longer name, kind or uid. A reference to one is often not validated, so it is cut to this length.
 LONGEST_NAME = 253
+
+T = TypeVar("T")
 
 
 class Struct(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
@@ -86,6 +88,16 @@ def reference(kind: type[Object], metadata: ObjectMeta) -> Ref:
 
 def qualified(namespace: str, name: str) -> str:
     return f"{namespace}/{name}" if namespace else name
+
+
+def read_json(text: str | bytes, shape: type[T]) -> T:
+    """For text that anybody may have written, such as an annotation. Raises ValueError, whatever is wrong with it."""
+    try:
+        return msgspec.json.decode(text, type=shape)
+    except msgspec.DecodeError as error:
+        raise ValueError(str(error)) from None
+    except RecursionError:
+        raise ValueError("JSON is nested too deeply") from None
 
 
 def part_of(value: Any, *path: str) -> Json:

@@ -6,9 +6,8 @@ tainted with that name. PodTolerationRestriction adds those that an annotation o
 
 from collections.abc import Iterable
 
-import msgspec
-
 from moorage.model.cluster import Namespace
+from moorage.model.meta import read_json
 from moorage.model.pods import PodSpec
 from moorage.model.requests import is_extended
 from moorage.model.taints import Toleration
@@ -32,8 +31,8 @@ def of_namespace(namespace: Namespace) -> tuple[Toleration, ...]:
     """What PodTolerationRestriction would add."""
     text = namespace.metadata.annotations.get(_DEFAULT_TOLERATIONS)
     try:
-        return msgspec.json.decode(text, type=tuple[Toleration, ...]) if text else ()
-    except msgspec.DecodeError:
+        return read_json(text, tuple[Toleration, ...]) if text else ()
+    except ValueError:
         return ()
 
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import msgspec
 
-from moorage.model.meta import ObjectMeta
+from moorage.model.meta import ObjectMeta, read_json
 from moorage.model.names import COMPLETION_INDEX, GROUP, queueing_label
 from moorage.model.queue_labels import TOPOLOGY_ANNOTATIONS, key_used, spellings
 from moorage.model.topology import LABEL_KEY, LONGEST_KEY, Slice, TopologyRequest
@@ -120,8 +120,8 @@ def _check_level(key: str, level: str) -> None:
 
 def _layers(key: str, text: str) -> tuple[Slice, ...]:
     try:
-        layers = msgspec.json.decode(text, type=list[_Layer])
-    except msgspec.DecodeError as error:
+        layers = read_json(text, list[_Layer])
+    except ValueError as error:
         raise ValueError(f'the annotation {key} must be a JSON list of {{"topology", "size"}}: {error}') from None
     if not 1 <= len(layers) <= _MOST_LAYERS:
         raise ValueError(f"the annotation {key} must have 1 to {_MOST_LAYERS} entries, not {len(layers)}")

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from moorage.events.provisioning import Purpose, Requested
-from moorage.model.meta import LONGEST_NAME
+from moorage.model.meta import LONGEST_NAME, read_json
 from moorage.model.provisioning_requests import (
     CONDITIONS,
     PROVISIONED,
@@ -26,8 +26,8 @@ def requested(id: str, item: ProvisioningRequest | PodTemplate) -> Requested | N
     """None for an object that Moorage did not make."""
     metadata = item.metadata
     try:
-        purpose = msgspec.json.decode(metadata.annotations.get(REQUESTED, ""), type=Purpose)
-    except (msgspec.DecodeError, RecursionError):
+        purpose = read_json(metadata.annotations.get(REQUESTED, ""), Purpose)
+    except ValueError:
         return None
     fact = Requested(id=id, object=item.ref, purpose=purpose, deleting=metadata.deletion_timestamp is not None)
     if isinstance(item, PodTemplate):
