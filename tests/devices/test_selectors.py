@@ -127,3 +127,12 @@ def test_devices_that_differ_only_in_what_it_does_not_read_share_an_evaluation()
 def test_devices_that_it_can_tell_apart_do_not(expression):
     selector = Selector(expression)
     assert [selector.test(DRIVER, gpu(index)) for index in range(4)] == [False, False, True, False]
+
+
+@pytest.mark.parametrize("fault", [AssertionError, NotImplementedError, RecursionError])
+def test_any_exception_from_the_library_is_the_selectors_error(fault, monkeypatch):
+    def fail(self, tree):
+        raise fault
+
+    monkeypatch.setattr("celpy.evaluation.Evaluator.addition", fail)
+    assert f"it cannot be evaluated ({fault.__name__})" in answer("1 + 1 == 2")

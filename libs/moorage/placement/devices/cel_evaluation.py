@@ -174,6 +174,11 @@ class Evaluation(Evaluator):
         except OSError:
             # cel-python opens a time zone's file by its name, and "America" is a folder.
             return CELEvalError("no such time zone")
+        except TooCostly:
+            raise
+        except Exception as error:
+            # Tenants write selectors, so no fault in cel-python may stop a service.
+            return CELEvalError(f"it cannot be evaluated ({type(error).__name__})")
         is_sized = isinstance(value, str | bytes | list | MapType | Optional) and tree.data != "constant"
         if is_sized and self._weigh(value) > MAX_DEPTH:
             # Comparing or printing it would pass Python's limit on nested calls.
