@@ -1,5 +1,11 @@
 """A pod in a queue is told what its workload waits for, before anything is said of the nodes that it fits."""
 
+from moorage.events.decisions import Overdue
+from moorage.events.records import Record, tag
+from moorage.kinds import CONTROLLER_TAG
+from moorage.query.explain import Explainer
+from moorage.query.snapshot import Snapshot
+from tests.pipeline.world import scenario
 from tests.query.support import cluster, parsed, printed, stamp
 from tests.simulator.support import flavor, job, node, owned_by, pod, pod_group, queues
 
@@ -73,3 +79,18 @@ def test_a_group_with_a_stranded_member():
     result = parsed("explain group/g", cluster(), stranded, later)
     assert [each["name"] for each in result["workloads"]] == ["g"]
     assert [each["name"] for each in result["pods"]] == ["g-1", "g-2"]
+
+
+def test_a_deleted_job_that_has_only_its_admission_left():
+    @scenario(cluster(), job("j", "q"))
+    async def _(world):
+        world.start()
+        await world.settle()
+        state = world.state
+        [deleted], [last] = state.controllers.values(), state.pods.values()
+        world.kill()
+        stranded = Overdue(id=last.id, node="n", at=0, stranded=True, workload=deleted.id)
+        for record in Record(tag(Overdue), last.id, stranded), Record(CONTROLLER_TAG, deleted.id, None):
+            state.apply(state.offset + 1, record)
+        snapshot = Snapshot(state, [deleted.ref], world.settings, None, 0, whole=True)
+        assert Explainer(snapshot).named("job", "j").workloads == []

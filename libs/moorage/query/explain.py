@@ -107,7 +107,9 @@ class Explainer:
         if not (pods or ids):
             where = f"namespace {snapshot.namespace}" if snapshot.namespace else "any namespace"
             raise BadInput(f"there is no {kind} {name} in {where}")
-        return self._result(pods, filter(None, map(state.workloads.get, dict.fromkeys(ids))))
+        workloads = filter(None, map(state.workloads.get, dict.fromkeys(ids)))
+        # There is nothing to report of a workload that has only its admission left.
+        return self._result(pods, (each for each in workloads if each.controller or each.pods))
 
     def in_full(self, result: Result) -> Iterator[PodReport]:
         """The result's pods with their `nodes`, which are worked out as each pod is taken."""
