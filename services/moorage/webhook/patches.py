@@ -109,7 +109,8 @@ def _rewritten_templates(request: Request, adapter: Adapter, context: Context) -
         return
     if not is_foreign(adapter, old, context.scheduler_names):
         specs = (part_of(template_at(old, path), "spec") for path in written_templates(adapter, old))
-        gated = any({"name": OWN_GATE} in (each.get("schedulingGates") or ()) for each in specs)
+        gates = (each.get("schedulingGates") for each in specs)
+        gated = any(isinstance(each, list) and {"name": OWN_GATE} in each for each in gates)
         paths = (path for path in written_templates(adapter, new) if template_at(old, path) != template_at(new, path))
         yield from _differences((), new, with_scheduled_templates(new, paths, context.scheduler_names, gated=gated))
 
