@@ -4,6 +4,9 @@ A scorer works a reservation out as it refuses the workload. So to get one made 
 workload's refusal, and meanwhile commits nothing that is behind it in the queue.
 """
 
+from collections.abc import Iterator
+from itertools import tee
+
 from msgspec.structs import replace
 
 from moorage.binder.timers import Timers
@@ -30,6 +33,9 @@ class Backfill:
         self._changes = [each.follow() for each in (state.pending, state.refusals, state.reservations)]
         self._nodes, self._occupants = state.nodes.follow(), state.occupants.follow()
         self._charged = state.charged_queues.follow()
+        # By ClusterQueue, what `_candidates` has found in the State at this offset.
+        self._found: dict[str, Iterator[PendingWorkload]] = {}
+        self._found_at = state.offset
         self.timers = Timers()
 
     def advance(self, now: float) -> None:
@@ -108,14 +114,29 @@ class Backfill:
             holder = None
         if holder and state.cluster_queues[queue].spec.preemption.within_cluster_queue == "Never":
             return None
-        for key in state.queues.order(queue):
-            workload = state.pending[key.id]
-            refusal = state.active_refusals.get(workload.class_key) or state.eased_refusals.get(workload.class_key)
-            has_started = self._txn.is_admitted(workload.id)
-            if not (has_started or workload.resting or (refusal and not refusal.may_reserve)):
+        for workload in self._candidates(queue):
+            if not self._txn.is_admitted(workload.id):
                 is_next = holder is None or (workload is not holder and may_reserve(state, workload))
                 return workload if is_next else None
         return None
+
+    def _candidates(self, queue: str) -> Iterator[PendingWorkload]:
+        """The queue's workloads that could have a reservation, in order.
+
+        Each proposal asks for them. So the others, which may be many, are passed over only once for each State.
+        """
+        if self._found_at != self._state.offset:
+            self._found, self._found_at = {}, self._state.offset
+        self._found[queue], found = tee(self._found.get(queue) or self._find_candidates(queue))
+        return found
+
+    def _find_candidates(self, queue: str) -> Iterator[PendingWorkload]:
+        state = self._state
+        for key in state.queues.order(queue):
+            workload = state.pending[key.id]
+            refusal = state.active_refusals.get(workload.class_key) or state.eased_refusals.get(workload.class_key)
+            if not (workload.resting or (refusal and not refusal.may_reserve)):
+                yield workload
 
     def _ask(self, workload: PendingWorkload) -> None:
         if self._state.is_refused(workload.class_key):
