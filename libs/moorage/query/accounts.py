@@ -60,10 +60,12 @@ def budget_report(queue: str, status: BudgetStatus, when: Callable[[datetime], W
     )
 
 
-def queues_within(state: State, cluster_queue: str) -> list[str]:
-    """The ClusterQueue, and then those of its LocalQueues that have budgets."""
-    known = filter(None, map(state.local_queues.get, state.queue_budgets))
-    return [cluster_queue, *sorted(each.id for each in known if each.spec.cluster_queue == cluster_queue)]
+def budgeted_queues(state: State) -> dict[str, list[str]]:
+    """By ClusterQueue, the ids of those of its LocalQueues that have budgets."""
+    within: dict[str, list[str]] = {}
+    for local in filter(None, map(state.local_queues.get, sorted(state.queue_budgets))):
+        within.setdefault(local.spec.cluster_queue, []).append(local.id)
+    return within
 
 
 def as_date(time: datetime) -> datetime:

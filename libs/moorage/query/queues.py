@@ -7,7 +7,7 @@ from datetime import datetime
 from moorage.events.admissions import usage_of
 from moorage.model.meta import Struct, qualified
 from moorage.model.quantity import format_amount
-from moorage.query.accounts import BudgetReport, UsageReport, as_date, budgets_of, queues_within, usage_within
+from moorage.query.accounts import BudgetReport, UsageReport, as_date, budgeted_queues, budgets_of, usage_within
 from moorage.query.snapshot import Snapshot
 from moorage.quota.status import weighted_share
 from moorage.state.lifecycle import is_reservation
@@ -57,7 +57,7 @@ def queue_reports(snapshot: Snapshot) -> list[QueueReport]:
     state, made = snapshot.state, []
     pending = Counter(workload.cluster_queue for workload in state.pending.values())
     admissions = Counter((each.cluster_queue, is_reservation(each)) for each in state.admissions.values())
-    local_queues = _local_queues(snapshot)
+    local_queues, budgeted = _local_queues(snapshot), budgeted_queues(state)
     for name, queue in sorted(state.cluster_queues.items()):
         _, message = snapshot.ledger.inactive(name) or ("", "")
         report = QueueReport(
@@ -72,7 +72,7 @@ def queue_reports(snapshot: Snapshot) -> list[QueueReport]:
             quotas=list(quotas_of(snapshot, name)),
             weighted_share=weighted_share(snapshot.ledger.queue(name)),
             local_queues=tuple(local_queues.get(name, ())),
-            budgets=budgets_of(snapshot.ledger.budgets, queues_within(state, name), as_date),
+            budgets=budgets_of(snapshot.ledger.budgets, [name, *budgeted.get(name, ())], as_date),
             fair_sharing=usage_within(state, name),
         )
         made.append(report)

@@ -95,13 +95,14 @@ class NamespaceRoom:
         usage, charges = self.usage, self._cache.charges
         if not (wanted := usage.coming.get(id)):
             return []
+        namespace = self._state.admissions[id].namespace
         # Other reservations make no pods until they start.
         room = Counter({key: usage.room(key) for key in wanted})
-        for other, use in usage.coming.items():
+        for other in usage.expecting.members(namespace):
             if other != id and other in charges and charges[other].reserved:
-                room.update({key: value for key, value in use.items() if key in wanted})
+                room.update({key: value for key, value in usage.coming[other].items() if key in wanted})
         awaited = []
-        for other in sorted(usage.evicting.members(self._state.admissions[id].namespace)):
+        for other in sorted(usage.evicting.members(namespace)):
             held = usage.held_by(other)
             if any(room[key] < 0 for key in held if key in wanted):
                 awaited.append(other)

@@ -60,6 +60,9 @@ class NamespaceUsage:
         # By namespace, the ids of the admissions that are being evicted. Then the namespace of each.
         self.evicting = Index[str, None]()
         self._evicting_from: dict[str, str] = {}
+        # The same for the workloads that are in `coming`.
+        self.expecting = Index[str, None]()
+        self._expecting_in: dict[str, str] = {}
         # By namespace, the offset at which its usage was last seen to change.
         self.changed_at = Table[int]()
 
@@ -150,6 +153,10 @@ class NamespaceUsage:
             self._evicting_from[id] = admission.namespace
             self.evicting.add(admission.namespace, id, None)
         changed = self._coming.put(id, self._still_to_come(workload, quotas) if workload and quotas else {})
+        self.expecting.discard(self._expecting_in.pop(id, ""), id)
+        if admission and id in self.coming:
+            self._expecting_in[id] = admission.namespace
+            self.expecting.add(admission.namespace, id, None)
         return changed | ({before} ^ {self._evicting_from.get(id, "")}) - {""}
 
     def _still_to_come(self, workload: Workload, quotas: Collection[ResourceQuota]) -> Use:

@@ -95,6 +95,8 @@ class Kubelet:
         self._left: dict[tuple[str, int | None], float] = {}
         # By the name of a silent node, what it will do to its pods once it is back.
         self._unheard: defaultdict[str, list[tuple[Callable[[Pod], None], Pod]]] = defaultdict(list)
+        # The pods of each node, oldest first. It is made when needed, and lasts until a pod is made or bound.
+        self._by_node: defaultdict[str, list[Pod]] | None = None
         store.listen(Pod, self._pod_changed)
         store.listen(Node, self._node_changed)
 
@@ -106,8 +108,12 @@ class Kubelet:
 
     def _lose(self, node: str) -> None:
         """The control plane takes the pods of a node that is down to be not ready."""
-        for pod in self._store.all(Pod):
-            if pod.spec.node_name == node and ready(pod) and self._put_off(self._report_ready, pod):
+        if self._by_node is None:
+            self._by_node = defaultdict(list)
+            for pod in self._store.all(Pod):
+                self._by_node[pod.spec.node_name].append(pod)
+        for pod in filter(None, map(self._current, self._by_node[node])):
+            if ready(pod) and self._put_off(self._report_ready, pod):
                 self._store.update(pod, status=replace(pod.status, conditions=with_conditions(pod.status, _NOT_READY)))
 
     def _catch_up(self, node: str) -> None:
@@ -126,6 +132,8 @@ class Kubelet:
             self._left[share] = max(due - self._agenda.clock(), 0)
         if new is None:
             return
+        if self._by_node is not None and not (old and old.spec.node_name):
+            self._by_node = None
         if new.metadata.deletion_timestamp and old is None:
             self._agenda.soon(self._go_on_leaving, key_of(new))
         elif new.metadata.deletion_timestamp and old and not old.metadata.deletion_timestamp:

@@ -13,7 +13,7 @@ from moorage.model.cluster import Node
 from moorage.model.pods import Pod
 from moorage.model.quantity import amounts
 from moorage.model.requests import pod_requests
-from moorage.query.accounts import budgets_of, queues_within, usage_within
+from moorage.query.accounts import budgeted_queues, budgets_of, usage_within
 from moorage.query.amounts import number
 from moorage.quota.budgets.balances import Balances
 from moorage.simulator.cluster.pods import SCHEDULED, finished
@@ -81,7 +81,7 @@ def run_of(
         fates.append(Fate(workload.id, outcome, workload.arrival, wait))
         if wait is not None and not workload.arrival.running:
             waits[outcome.cluster_queue].append(wait)
-    nodes, balances = store.all(Node), Balances(state)
+    nodes, balances, budgeted = store.all(Node), Balances(state), budgeted_queues(state)
     lost = gpu_hours_lost(history, pods, seconds)
     balances.sync(history.start.timestamp() + seconds)
     summary = Summary(
@@ -102,7 +102,7 @@ def run_of(
                 never_started=never_started(members[name], seconds),
                 gpu_hours_lost=round(lost.get(name, 0.0), 3),
                 budgets=budgets_of(
-                    balances, queues_within(state, name), lambda at: (at - history.start).total_seconds()
+                    balances, [name, *budgeted.get(name, ())], lambda at: (at - history.start).total_seconds()
                 ),
                 fair_sharing=usage_within(state, name),
             )

@@ -1,7 +1,8 @@
 """Works out how long each of a Job's pods needs to run, from how long its pods ran in history."""
 
 import heapq
-from bisect import bisect_right, insort
+from bisect import bisect_left, bisect_right, insort
+from collections import deque
 from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
@@ -89,16 +90,23 @@ def runs_of(job: Lifetime, pods: Sequence[Lifetime], granted: Sequence[tuple[flo
     History does not say when such a pod was deleted. It shows as one more pod on a node than the Job has quota for.
     """
     runs = sorted((_run_of(job, pod) for pod in pods if pod.node), key=lambda each: each.start)
-    doubtful = [index for index, each in enumerate(runs) if _may_have_been_replaced(each.pod)]
+    doubtful = deque(index for index, each in enumerate(runs) if _may_have_been_replaced(each.pod))
     stops = sorted(each.stop for each in runs if each.stop is not None)
+    # A heap of the doubtful runs that have started and have not stopped, by their stops.
+    there: list[tuple[float, int]] = []
     for position, new in enumerate(runs) if doubtful else ():
         changes = bisect_right(granted, (new.start, inf))
         if not changes or position - bisect_right(stops, new.start) < granted[changes - 1][1]:
             continue
-        there = (index for index in doubtful if runs[index].start < new.start < (runs[index].stop or inf))
-        if (index := min(there, key=lambda each: runs[each].stop or inf, default=None)) is not None:
+        while doubtful and runs[doubtful[0]].start < new.start:
+            index = doubtful.popleft()
+            heapq.heappush(there, (runs[index].stop or inf, index))
+        while there and there[0][0] <= new.start:
+            heapq.heappop(there)
+        if there:
+            _, index = heapq.heappop(there)
             if (stop := runs[index].stop) is not None:
-                stops.remove(stop)
+                del stops[bisect_left(stops, stop)]
             insort(stops, new.start)
             runs[index] = runs[index]._replace(stop=new.start, whole=False)
     return runs
