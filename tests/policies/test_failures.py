@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+from moorage.binder.sync.policy_failures import PolicyFailureLog
 from moorage.config import load_settings
 from moorage.events.writes import SetStatus
 from moorage.model.notifications import PolicyFailed, listening
@@ -128,3 +129,21 @@ def test_a_bad_choice_makes_its_queues_inactive_until_it_is_mended():
         assert admitted(world) == ["sound", "unknown"]
 
     World(*objects, policies=REGISTRY).run(script)
+
+
+def test_the_failures_of_a_deleted_queue_are_forgotten():
+    async def script(world):
+        world.start()
+        await world.settle()
+        log = PolicyFailureLog(world.state)
+        log.receive(heard)
+        assert log.condition("filter")
+        world.store.remove(world.store.get(ClusterQueue, ("", "filter")))
+        await world.settle()
+        log.take_changed()
+        assert not log._failures
+
+    heard = []
+    with listening(lambda each: isinstance(each, PolicyFailed) and heard.append(each)):
+        objects = *BASE, *queue("filter", admissionFilters=[use("Broken")]), job("j", "filter")
+        World(*objects, policies=REGISTRY).run(script)

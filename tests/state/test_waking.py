@@ -11,6 +11,7 @@ from moorage.events.decisions import Refusal
 from moorage.flavor_assigner.core import FlavorAssigner
 from moorage.queue_manager.core import QueueManager
 from moorage.state.fold import State
+from moorage.state.refusals.released_quota import ReleasedQuota
 from moorage.state.waking.size_index import Entry, SizeIndex
 from tests.benchmarks.backlogs import BACKLOGS
 from tests.pipeline.world import scenario
@@ -107,3 +108,11 @@ def test_a_replay_of_a_compacted_log_agrees_on_what_is_eased():
     assert len(live.eased_refusals) == 3
     assert replayed.eased_refusals.keys() == live.eased_refusals.keys()
     assert replayed.active_refusals.keys() == live.active_refusals.keys()
+
+
+def test_released_quota_is_forgotten_with_the_last_refusal_that_waits_for_it():
+    released, pool = ReleasedQuota(), ("q", "f", "cpu")
+    released.add("class", {pool: 2})
+    assert [list(released.release({pool: 1})) for _ in range(2)] == [[], ["class"]]
+    released.discard("class")
+    assert not any(vars(released).values())

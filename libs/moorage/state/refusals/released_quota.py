@@ -24,6 +24,8 @@ class ReleasedQuota:
     def discard(self, class_key: str) -> None:
         for pool, threshold in self._by_class.pop(class_key, {}).items():
             self._thresholds[pool].remove((threshold, class_key))
+            if not self._thresholds[pool]:
+                del self._thresholds[pool], self._released[pool]
 
     def release(self, released: Mapping[Pool, int]) -> Iterator[str]:
         """Counts a release, and returns the class keys of the refusals whose shortfall is now made up."""

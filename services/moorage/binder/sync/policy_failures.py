@@ -14,6 +14,7 @@ class PolicyFailureLog:
     def __init__(self, state: State) -> None:
         self._state = state
         self._orders = state.policy_keys.broken.follow()
+        self._queues = state.cluster_queues.follow()
         # By ClusterQueue: the policies that it had when they failed, and the failures by extension point and policy.
         self._failures: dict[str, tuple[object, dict[tuple[str, str], PolicyFailed]]] = {}
         self._changed: dict[str, None] = {}
@@ -29,6 +30,9 @@ class PolicyFailureLog:
                 self._changed[queue] = None
 
     def take_changed(self) -> dict[str, None]:
+        for queue in self._queues.take():
+            if queue not in self._state.cluster_queues:
+                self._failures.pop(queue, None)
         self.receive(self._state.policies.take_failures())
         changed, self._changed = self._changed, {}
         return changed | self._orders.take()
