@@ -108,6 +108,8 @@ class QueueStatuses(Reconciler):
             for (flavor, resource), amount in usage_of(admission.grants).items():
                 amounts["flavorsReservation", flavor, resource] += sign * amount
                 amounts["flavorsUsage", flavor, resource] += sign * amount * started
+            # Unary plus drops the zeros, which a binder that has just started would not know of.
+            self._amounts[keys[1]] = +amounts
             keys += [f"Cohort/{name}" for name in self._state.queues.cohorts_above(entry.cluster_queue)]
         return dict.fromkeys(keys)
 
