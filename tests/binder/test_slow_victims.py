@@ -9,7 +9,18 @@ from moorage.events.writes import DeletePod, PatchJob
 from moorage.model.queueing import Queueing
 from moorage.model.queues import ClusterQueue
 from moorage.simulator.cluster import kubelet
-from tests.binder.support import annotate, create, edit_spec, events, job_named, never_leaves, nodes_of, pods_of, used
+from tests.binder.support import (
+    annotate,
+    create,
+    edit_spec,
+    events,
+    job_named,
+    never_leaves,
+    nodes_of,
+    pods_of,
+    set_ready,
+    used,
+)
 from tests.pipeline.world import manifests_of, scenario
 from tests.simulator.support import flavor, job, node, pod, pod_group, priority_class, queues
 
@@ -161,3 +172,18 @@ def test_one_stuck_pod_of_a_large_victim_does_not_hold_up_a_preemptor_that_needs
         create(world, job("high", "q", cpu=3, priority_class="high"))
         await world.settle()
         assert (nodes_of(world, "high"), used(world), events(world, "high", "VictimsDidNotLeave")) == (["a"], 4, [])
+
+
+def test_an_evicted_pod_in_no_queue_is_told_that_it_is_overdue_and_then_that_it_is_stranded():
+    @scenario(node("n"), pod("low-0", 4))
+    async def _(world):
+        world.start()
+        await world.settle()
+        never_leaves(world, "low-0")
+        create(world, pod("high-0", 4, priority=10))
+        await asyncio.sleep(600)
+        [before] = world.state.overdue.values()
+        set_ready(world, "n", "Unknown")
+        await asyncio.sleep(60)
+        assert [len(events(world, "low-0", reason)) for reason in ("Overdue", "Stranded")] == [1, 1]
+        assert world.state.overdue[before.id].at == before.at

@@ -52,6 +52,11 @@ class OverduePods:
             self.timers.set(uid, due)
             return False
         workload, evicted = state.workload_ids.get(uid, ""), uid in state.evictions
-        self._txn.put(Overdue(id=uid, node=pod.node, at=now, stranded=down, evicted=evicted, workload=workload))
+        at = now
+        if known and known.evicted and not workload:
+            # Only `evicted` gets such a pod its Event. Its time stays too, or a reservation that was made since, and
+            # never counted on its room, would be given up for it.
+            evicted, at = True, known.at
+        self._txn.put(Overdue(id=uid, node=pod.node, at=at, stranded=down, evicted=evicted, workload=workload))
         self._txn.delete(Eviction, uid)
         return True
