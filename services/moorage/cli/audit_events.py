@@ -125,7 +125,7 @@ class Timeline:
         if not self._width:
             rows.insert(0, ("TIME", "EVENT", "SUBJECT", "DETAILS"))
         width = self._width = max(self._width, *(len(row[2]) for row in rows))
-        lines = (f"{time:24}   {name:9}   {subject:{width}}   {printable(rest)}" for time, name, subject, rest in rows)
+        lines = (f"{time:24}   {name:10}   {subject:{width}}   {printable(rest)}" for time, name, subject, rest in rows)
         return "".join(f"{line.rstrip()}\n" for line in lines).encode()
 
 
