@@ -149,14 +149,14 @@ class SlotFiller:
             vacant: dict[tuple[str, str], list[str]] = {}
             for id, group in gang.slots.items():
                 vacant.setdefault((group.pod_set_name, group.node), []).append(id)
-            vacant = {index: list(gang.vacant_slots(index).values()) for index in gang.involved}
+            spare = {index: list(gang.vacant_slots(index).values()) for index in gang.involved}
             for position in gang.uids:
                 index = gang.pod_ranks[position].pod_set
-                others = [] if gang.has_own_rank(position) else vacant[index][:_TRIES]
+                others = [] if gang.has_own_rank(position) else spare[index][:_TRIES]
                 for tried, node in enumerate((gang.planned_node(position), *others)):
                     if self._take_slot(gang, position, node, vacant.get((gang.grants[index].pod_set_name, node), [])):
                         if tried:
-                            vacant[index].remove(node)
+                            spare[index].remove(node)
                         break
             unplaced = {uid for position, uid in gang.uids.items() if position not in gang.layout}
             commit_pods(self._txn, gang, now)
