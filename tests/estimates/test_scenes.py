@@ -5,7 +5,18 @@ import pytest
 from moorage.query.estimates.estimate import BEHIND, FILTERED, NEVER_NODES, NEVER_QUOTA, NO_LIMIT, RESOURCE_QUOTA
 from tests.backfill.support import cluster, nodes, queue, work
 from tests.estimates.support import forecasts, full, latest, minutes
-from tests.simulator.support import GPU, flavor, job, node, pod, pod_group, priority_class, queues, resource_quota
+from tests.simulator.support import (
+    GPU,
+    cohort,
+    flavor,
+    job,
+    node,
+    pod,
+    pod_group,
+    priority_class,
+    queues,
+    resource_quota,
+)
 from tests.topology.support import RACK, asking, hosts, racked_queues
 
 STRATEGIES = ("BestEffortFIFO", "StrictFIFO", "Backfill")
@@ -227,3 +238,24 @@ def test_no_room_is_kept_in_the_estimates_for_work_that_could_never_fit():
     objects = nodes(2), flavor("f"), queue("q", 99), full("first", 8, 30, pods=2)
     arrivals = full("huge", 8, 10, pods=3, at=1), full("big", 8, 10, pods=2, at=1), full("small", 8, 10, at=1)
     assert latest(*objects, *arrivals) == {"huge": NEVER_NODES, "big": 30, "small": 40}
+
+
+@pytest.mark.parametrize("gpus", [8, 16], ids=["fits its nodes", "never fits its nodes"])
+def test_a_strict_head_with_no_victims_keeps_its_quota_though_its_queue_preempts(gpus):
+    own = queue("q", 16, "StrictFIFO", cohortName="c", preemption=PREEMPTS)
+    tenants = own, queue("b", 0, "BestEffortFIFO", cohortName="c")
+    running = full("one", 8, 30), full("two", 8, 60)
+    arrivals = full("head", gpus, 10, pods=16 // gpus, at=1), full("borrower", 8, 100, queue="b", at=1)
+    told = forecasts(nodes(2), flavor("f"), *tenants, *running, *arrivals, until="3h")["borrower"]
+    assert minutes(told["latestStart"]) == minutes(told["admittedAt"]) == (70 if gpus == 8 else 60)
+
+
+def test_work_does_not_pass_a_strict_head_in_the_turn_of_older_work_that_cannot_start():
+    borrows = {"reclaimWithinCohort": "LowerPriority", "borrowWithinCohort": {"policy": "LowerPriority"}}
+    own = queue("q", 0, "StrictFIFO", cohortName="c", preemption=borrows)
+    tenants = cohort("c", {"f": {GPU: 25}}), own, queue("b", 0, "BestEffortFIFO", cohortName="c")
+    running = full("one", 8, 30), full("two", 8, 60)
+    arrivals = full("unfit", 9, 10, queue="b", at=1), full("head", 12, 10, pods=2, at=2)
+    objects = nodes(3), flavor("f"), *tenants, *running, *arrivals, full("borrower", 8, 100, queue="b", at=3)
+    told = forecasts(*objects, until="3h")["borrower"]
+    assert minutes(told["latestStart"]) == minutes(told["admittedAt"]) == 60

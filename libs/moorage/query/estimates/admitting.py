@@ -53,10 +53,22 @@ class Admitter:
         return best
 
     def by_preempting(self, backlog: Backlog, waiting: Waiting, kept: Kept) -> Start | None:
-        future, queue, shape = self._future, backlog.queue, waiting.workload.shape
+        queue, shape = backlog.queue, waiting.workload.shape
         evicts_pods = shape.preempts and self._pods and self._pods[0].loads[0].shape.priority < shape.priority
         if not (evicts_pods or preempts(queue)):
             return None
+        for option, victims, rules in self._with_victims(backlog, waiting):
+            if start := self._evicting(backlog, waiting, option, victims, self._for_room(rules), kept):
+                return start
+        return None
+
+    def can_get_quota(self, backlog: Backlog, waiting: Waiting) -> bool:
+        """With victims if need be, and whatever room the nodes have."""
+        return any(self._with_victims(backlog, waiting))
+
+    def _with_victims(self, backlog: Backlog, waiting: Waiting) -> Iterator[tuple[Option, list[Run], PreemptionRules]]:
+        """Each option that can get its quota, with the victims that it needs for that."""
+        future, queue = self._future, backlog.queue
         future.victim_orders.sync(future.now)
         for option in waiting.demand.smallest:
             rules = future.rules(queue, waiting.workload, option.usage)
@@ -64,10 +76,7 @@ class Admitter:
             has_quota = queue.fits(option.usage)
             for_quota = [] if has_quota else rules.kueue_victims() if rules.may_preempt_for_quota() else None
             if for_quota is not None:
-                victims = [future.runs[each.id] for each in for_quota]
-                if start := self._evicting(backlog, waiting, option, victims, self._for_room(rules), kept):
-                    return start
-        return None
+                yield option, [future.runs[each.id] for each in for_quota], rules
 
     def _evicting(
         self, backlog: Backlog, waiting: Waiting, option: Option, victims: list[Run], more: Iterator[Run], kept: Kept

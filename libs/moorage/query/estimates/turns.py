@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from heapq import heapify, heappop, heappush
+from itertools import takewhile
 
 from moorage.query.estimates.admitting import Admitter
 from moorage.query.estimates.backlogs import Backlog, Waiting
@@ -37,7 +38,7 @@ def turns(future: Future, admitter: Admitter, backlogs: list[Backlog]) -> Iterat
         for backlog in backlogs:
             # A head with no plan takes no quota, so the next workload of its queue joins this round instead.
             while (waiting := backlog.current) and not (options := admitter.options(backlog, waiting)):
-                if preempts(backlog.queue):
+                if preempts(backlog.queue) and not _lacks_victims(future, admitter, backlog, waiting):
                     options = waiting.demand.smallest
                     break
                 yield backlog, waiting, {}
@@ -45,9 +46,16 @@ def turns(future: Future, admitter: Admitter, backlogs: list[Backlog]) -> Iterat
             if waiting:
                 heads.append(_head(backlog, waiting, options[0]))
         future.nodes.effort += _EFFORT_OF_HEAD * len(heads)
-        for turn in _round(sorter, heads, blocked, by_queue) if heads else ():
-            yield turn
-            blocked += _keeping(future, *turn[:2])
+        firsts = {head.workload.id for head in heads}
+        for backlog, waiting, kept in _round(sorter, heads, blocked, by_queue) if heads else ():
+            if blocked and waiting.workload.id not in firsts:
+                # It has the turn of one that did not start, but may come after blocked heads that that one preceded.
+                option = (admitter.options(backlog, waiting) or waiting.demand.smallest)[0]
+                future.nodes.effort += _EFFORT_OF_HEAD * len(blocked)
+                yield backlog, waiting, _kept_from(_head(backlog, waiting, option), sorter, blocked)
+            else:
+                yield backlog, waiting, kept
+            blocked += _keeping(future, backlog, waiting)
 
 
 def _round(
@@ -75,6 +83,16 @@ def _round(
         if backlog.current and backlog.passed > passed:
             # It did not start, so its queue has not had its turn.
             heappush(heap, (rank, backlog.current.workload.node_order, backlog, kept))
+
+
+def _kept_from(head: Head, sorter: TenantSorter, blocked: list[Head]) -> Kept:
+    ahead = takewhile(lambda each: each.queue is not head.queue, sorter.order([head, *blocked]))
+    return {each.queue.name: kept_by(each) for each in ahead}
+
+
+def _lacks_victims(future: Future, admitter: Admitter, backlog: Backlog, waiting: Waiting) -> bool:
+    """Asked only of a StrictFIFO head, which then keeps quota from this very round. A coarse playout does not ask."""
+    return backlog.is_strict and future.nodes.is_exact and not admitter.can_get_quota(backlog, waiting)
 
 
 def _head(backlog: Backlog, waiting: Waiting, option: Option) -> Head:
