@@ -9,8 +9,8 @@ from itertools import pairwise
 
 import msgspec
 
-from moorage.model.meta import ObjectMeta
-from moorage.model.names import GROUP, queueing_label
+from moorage.model.meta import ObjectMeta, read_json
+from moorage.model.names import COMPLETION_INDEX, GROUP, queueing_label
 from moorage.model.queue_labels import TOPOLOGY_ANNOTATIONS, key_used, spellings
 from moorage.model.topology import LABEL_KEY, LONGEST_KEY, Slice, TopologyRequest
 from moorage.rules.field_validation import DNS_SUBDOMAIN
@@ -18,7 +18,6 @@ from moorage.rules.queueing_labels import positive
 
 _REQUIRED, _PREFERRED, _UNCONSTRAINED, _SLICE_LEVEL, _SLICE_SIZE, _LAYERS, _GROUP = TOPOLOGY_ANNOTATIONS
 _SPELT = frozenset(spellings(*TOPOLOGY_ANNOTATIONS))
-_COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 _MOST_LAYERS = 3
 _NUMBER = re.compile(r"[0-9]{1,9}")
 
@@ -89,7 +88,7 @@ def rank_of(metadata: ObjectMeta, *, kueue: bool) -> int:
     """By the pod's index in its pod group, or else by its Job's completion index. It is -1 if the pod has neither."""
     labels, annotations = metadata.labels, metadata.annotations
     named = queueing_label(annotations, "pod-group-pod-index-label", kueue=kueue)
-    index = labels.get(named or key_used(labels, "pod-group-pod-index", kueue=kueue) or _COMPLETION_INDEX, "")
+    index = labels.get(named or key_used(labels, "pod-group-pod-index", kueue=kueue) or COMPLETION_INDEX, "")
     try:
         return max(int(index) - index_offset(annotations, kueue=kueue), -1) if _NUMBER.fullmatch(index) else -1
     except ValueError:
@@ -121,8 +120,8 @@ def _check_level(key: str, level: str) -> None:
 
 def _layers(key: str, text: str) -> tuple[Slice, ...]:
     try:
-        layers = msgspec.json.decode(text, type=list[_Layer])
-    except msgspec.DecodeError as error:
+        layers = read_json(text, list[_Layer])
+    except ValueError as error:
         raise ValueError(f'the annotation {key} must be a JSON list of {{"topology", "size"}}: {error}') from None
     if not 1 <= len(layers) <= _MOST_LAYERS:
         raise ValueError(f"the annotation {key} must have 1 to {_MOST_LAYERS} entries, not {len(layers)}")

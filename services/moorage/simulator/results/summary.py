@@ -13,7 +13,8 @@ from moorage.model.cluster import Node
 from moorage.model.pods import Pod
 from moorage.model.quantity import amounts
 from moorage.model.requests import pod_requests
-from moorage.query.accounts import budgets_of, queues_within, usage_within
+from moorage.query.accounts import budgeted_queues, budgets_of, usage_within
+from moorage.query.amounts import number
 from moorage.quota.budgets.balances import Balances
 from moorage.simulator.cluster.pods import SCHEDULED, finished
 from moorage.simulator.cluster.resource_quotas import ResourceQuotas
@@ -35,7 +36,7 @@ from moorage.simulator.results.schema import (
     WorkloadResult,
     WorkloadState,
 )
-from moorage.simulator.results.workloads import Found, units, workloads_of
+from moorage.simulator.results.workloads import Found, workloads_of
 from moorage.state.fold import State
 from moorage.state.lifecycle import is_evicting
 
@@ -80,7 +81,7 @@ def run_of(
         fates.append(Fate(workload.id, outcome, workload.arrival, wait))
         if wait is not None and not workload.arrival.running:
             waits[outcome.cluster_queue].append(wait)
-    nodes, balances = store.all(Node), Balances(state)
+    nodes, balances, budgeted = store.all(Node), Balances(state), budgeted_queues(state)
     lost = gpu_hours_lost(history, pods, seconds)
     balances.sync(history.start.timestamp() + seconds)
     summary = Summary(
@@ -101,7 +102,7 @@ def run_of(
                 never_started=never_started(members[name], seconds),
                 gpu_hours_lost=round(lost.get(name, 0.0), 3),
                 budgets=budgets_of(
-                    balances, queues_within(state, name), lambda at: (at - history.start).total_seconds()
+                    balances, [name, *budgeted.get(name, ())], lambda at: (at - history.start).total_seconds()
                 ),
                 fair_sharing=usage_within(state, name),
             )
@@ -172,10 +173,10 @@ def _quotas(meter: Meter, end: float) -> Iterator[QuotaUse]:
         yield QuotaUse(
             flavor=flavor,
             resource=resource,
-            nominal=units(resource, gauge.nominal),
+            nominal=number(resource, gauge.nominal),
             utilisation=utilisation([gauge]),
-            peak_borrowed=units(resource, max(gauge.peak_borrowed, gauge.borrowing)),
-            borrowed_hours=round(units(resource, gauge.borrowed) / 3600, 3),
+            peak_borrowed=number(resource, max(gauge.peak_borrowed, gauge.borrowing)),
+            borrowed_hours=round(number(resource, gauge.borrowed) / 3600, 3),
         )
 
 
@@ -195,6 +196,6 @@ def _usage(nodes: Iterable[Node], pods: Iterable[Pod], state: State) -> dict[str
             for resource, value in (known.shape.requests if known else pod_requests(pod)).items():
                 requested[resource] += value
     return {
-        resource: Usage(units(resource, requested[resource]), units(resource, allocatable[resource]))
+        resource: Usage(number(resource, requested[resource]), number(resource, allocatable[resource]))
         for resource in sorted(allocatable + Counter(requested))
     }
