@@ -259,3 +259,22 @@ def test_work_does_not_pass_a_strict_head_in_the_turn_of_older_work_that_cannot_
     objects = nodes(3), flavor("f"), *tenants, *running, *arrivals, full("borrower", 8, 100, queue="b", at=3)
     told = forecasts(*objects, until="3h")["borrower"]
     assert minutes(told["latestStart"]) == minutes(told["admittedAt"]) == 60
+
+
+def test_tenants_take_the_turns_that_their_policy_gives_them():
+    tenants = [queue(name, 0, "BestEffortFIFO", cohortName="c") for name in "ab"]
+    turns = cohort("c", {"f": {GPU: 8}}, policies={"tenantOrder": {"name": "RoundRobin"}})
+    arrivals = [full(f"{name}{n}", 8, 10, queue=name, at=at) for at, name in enumerate("ab", 1) for n in range(2)]
+    objects = nodes(1), flavor("f"), turns, *tenants, full("first", 8, 30, queue="a"), *arrivals
+    told = forecasts(*objects)
+    assert [minutes(told[name]["admittedAt"]) for name in ("b0", "a0", "b1", "a1")] == [30, 40, 50, 60]
+    assert [minutes(told[name]["latestStart"]) for name in ("b0", "b1")] == [30, 50]
+
+
+def test_a_tenant_that_its_policy_prefers_gets_several_turns_in_a_row():
+    weights = {"a": 9, "b": 1}
+    tenants = [queue(name, 0, "BestEffortFIFO", cohortName="c", fairSharing={"weight": weights[name]}) for name in "ab"]
+    shares = cohort("c", {"f": {GPU: 16}}, policies={"tenantOrder": {"name": "DominantResourceShare"}})
+    arrivals = [full(name, 8, 10, queue=name[0], at=1) for name in ("a0", "a1", "b0")]
+    objects = nodes(2), flavor("f"), shares, *tenants, full("first", 8, 30, pods=2, queue="a"), *arrivals
+    assert latest(*objects) == {"a0": 30, "a1": 30, "b0": 40}

@@ -1,6 +1,7 @@
 """The quota and the nodes of a cluster at some moment of a playout."""
 
 from collections.abc import Callable, Iterator
+from itertools import count
 from math import inf
 
 from moorage.model.policy_views import Running
@@ -40,6 +41,9 @@ class Future:
         self.queue = self._quota.queue
         self._namespace_room = present.namespace_room.copy()
         self._filters = Filters(self._state)
+        # By ClusterQueue, the turn of its latest start in the playout. Each is later than any turn on the log.
+        self._turns: dict[str, int] = {}
+        self._next_turn = count(1 + max((each.turn for each in self._state.served.values()), default=0))
 
     def prepare(self) -> Iterator[int]:
         for name, cohort in self._state.cohorts.items():
@@ -60,8 +64,8 @@ class Future:
             order, queued_at = (workload.priority, -start, workload.id), workload.default_order.queued_at
             run.charged = Charged(*order, queue, queued_at, option.usage, workload.preemptions, ChargeState.ADMITTED)
         if workload.pod_use:
-            count = units(workload.pod_sets, option.grants[0].count)
-            run.use = {key: value * count for key, value in workload.pod_use.items()}
+            pods = units(workload.pod_sets, option.grants[0].count)
+            run.use = {key: value * pods for key, value in workload.pod_use.items()}
         return run
 
     def add(self, run: Run) -> None:
@@ -69,6 +73,12 @@ class Future:
         if run.charged:
             self._quota.charge(run.charged)
         self._count(run, 1)
+
+    def note_turn(self, cluster_queue: str) -> None:
+        self._turns[cluster_queue] = next(self._next_turn)
+
+    def last_turn(self, cluster_queue: str) -> int:
+        return self._turns.get(cluster_queue) or self._state.last_turn(cluster_queue)
 
     def remove(self, run: Run) -> None:
         del self.runs[run.id]
@@ -82,8 +92,8 @@ class Future:
     def why_stopped(self, workload: PendingWorkload, demand: Demand) -> str:
         """What keeps the workload waiting, whatever quota and nodes are free."""
         if workload.pod_use:
-            count = fewest(workload)
-            if any(value * count > self._namespace_room[key] for key, value in workload.pod_use.items()):
+            pods = fewest(workload)
+            if any(value * pods > self._namespace_room[key] for key, value in workload.pod_use.items()):
                 return RESOURCE_QUOTA
         if workload.budgets:
             self.nodes.effort += _EFFORT_OF_POLICY * len(demand.smallest)

@@ -169,6 +169,7 @@ class Playout:
         for victim in start.victims:
             self._requeue(victim)
         future.add(run := future.run_of(workload, start.option, start.found, at))
+        future.note_turn(workload.cluster_queue)
         future.spending.commit(workload, start.option.plan, at)
         self._await_end(run)
         self.starts.setdefault(workload.id, at)

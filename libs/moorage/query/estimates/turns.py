@@ -28,10 +28,9 @@ def turns(future: Future, admitter: Admitter, backlogs: list[Backlog]) -> Iterat
             yield backlog, backlog.current, {}
         return
     state, queueing = future.present.empty.state, future.present.empty.settings.queueing
-    sorter, by_queue = (
-        TenantSorter(state.policies, queueing, state.last_turn),
-        {backlog.queue: backlog for backlog in backlogs},
-    )
+    sorter = TenantSorter(state.policies, queueing, future.last_turn)
+    by_queue = {backlog.queue: backlog for backlog in backlogs}
+    by_policy = backlogs[0].queue.tree.orders_tenants or queueing.tenant_order is not None
     blocked: list[Head] = []
     while backlogs := [backlog for backlog in backlogs if backlog.current]:
         heads = []
@@ -47,7 +46,9 @@ def turns(future: Future, admitter: Admitter, backlogs: list[Backlog]) -> Iterat
                 heads.append(_head(backlog, waiting, options[0]))
         future.nodes.effort += _EFFORT_OF_HEAD * len(heads)
         firsts = {head.workload.id for head in heads}
-        for backlog, waiting, kept in _round(sorter, heads, blocked, by_queue) if heads else ():
+        # As in the flavor assigner, a tenantOrder policy is asked again after each pick. A coarse playout saves that.
+        one_pick = by_policy and future.nodes.is_exact
+        for backlog, waiting, kept in _round(sorter, heads, blocked, by_queue, one_pick=one_pick) if heads else ():
             if blocked and waiting.workload.id not in firsts:
                 # It has the turn of one that did not start, but may come after blocked heads that that one preceded.
                 option = (admitter.options(backlog, waiting) or waiting.demand.smallest)[0]
@@ -59,7 +60,7 @@ def turns(future: Future, admitter: Admitter, backlogs: list[Backlog]) -> Iterat
 
 
 def _round(
-    sorter: TenantSorter, heads: list[Head], blocked: list[Head], backlogs: dict[Queue, Backlog]
+    sorter: TenantSorter, heads: list[Head], blocked: list[Head], backlogs: dict[Queue, Backlog], *, one_pick: bool
 ) -> Iterator[Turn]:
     """Quota goes in the order of tenants. Those that get it then get nodes in the scorers' order."""
     kept: Kept = {}
@@ -74,6 +75,9 @@ def _round(
                 heap.append((0, workload.node_order, backlog, kept))
             else:
                 heap.append((1 + index, workload.node_order, backlog, kept))
+            if one_pick and heap:
+                sorter.rounds[queue.name] += 1
+                break
     heapify(heap)
     while heap:
         rank, _, backlog, kept = heappop(heap)
