@@ -10,12 +10,14 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from statistics import median
 from time import monotonic, sleep
 
 import urllib3
 from urllib3.exceptions import HTTPError
 
 from tests.benchmarks.contenders import DEFAULT_ELECTION
+from tests.benchmarks.options import progress, table
 from tests.live.cluster import Cluster
 from tests.live.objects import node, pod, queue, queued_pod
 from tests.rig import reaper
@@ -45,8 +47,8 @@ class Arrivals:
 
     @contextmanager
     def measuring(self):
-        """Gives a list that ends up with the longest wait of a pod, and the longest time without a binding."""
-        made, figures, stopping = {}, [], threading.Event()
+        """Gives a dict that ends up with the longest wait of a pod, and the longest time without a binding."""
+        made, figures, stopping = {}, {}, threading.Event()
         with ThreadPoolExecutor(1) as thread:
             making = thread.submit(self._make, made, stopping)
             try:
@@ -58,8 +60,8 @@ class Arrivals:
             making.result()
         self._cluster.wait(lambda: all(name in self._bound for name in made), "every pod to be bound")
         times = sorted([min(made.values()), *(self._bound[name] for name in made)])
-        figures.append(max(self._bound[name] - at for name, at in made.items()))
-        figures.append(max(later - earlier for earlier, later in itertools.pairwise(times)))
+        figures["wait"] = max(self._bound[name] - at for name, at in made.items())
+        figures["stall"] = max(later - earlier for earlier, later in itertools.pairwise(times))
 
     def _make(self, made, stopping):
         while not stopping.wait(1 / PODS_A_SECOND):
@@ -93,10 +95,6 @@ def wait_renewal(api, service):
     wait_for(lambda: renewed() != before, what="a renewal", pause=0.02)
 
 
-def row(event, *seconds):
-    print(f"| {event} | {' | '.join('' if each is None else f'{each:.1f} s' for each in seconds)} |", flush=True)
-
-
 def undisturbed(arrivals):
     # The first round warms the broker up.
     for _ in range(2):
@@ -106,9 +104,7 @@ def undisturbed(arrivals):
 
 
 def takeovers(cluster, kafka, arrivals, start, leaders):
-    print("| Event | Until the standby is deciding | Longest wait of a pod | Longest time without a binding |")
-    print("| --- | --- | --- | --- |")
-    row("None", None, *undisturbed(arrivals))
+    yield "None", undisturbed(arrivals)
     for service, (ending, number) in itertools.product(ELECTED, ENDINGS.items()):
         [standby] = start(service)
         wait_for(lambda standby=standby: standby.get("/readyz").status == 200, 90, "the standby to read the log")
@@ -117,18 +113,18 @@ def takeovers(cluster, kafka, arrivals, start, leaders):
             leaders[service].send_signal(number)
             ended = monotonic()
             leaders[service] = standby.wait_deciding()
-            takeover = monotonic() - ended
-        row(f"{service}, {ending}", takeover, *figures)
+            figures["takeover"] = monotonic() - ended
+        yield f"{service}, {ending}", figures
     for ending, number in ENDINGS.items():
         with arrivals.measuring() as figures:
             [scorer] = start("scorer")
             scorer.wait_deciding()
             wait_for(lambda scorer=scorer: scorer.metric("moorage_work_total", topic="proposals"), 90, pause=0.2)
-        row("A second scorer joins", None, *figures)
+        yield "A second scorer joins", figures
         with arrivals.measuring() as figures:
             scorer.send_signal(number)
             sleep(6)
-        row(f"One scorer of two, {ending}", None, *figures)
+        yield f"One scorer of two, {ending}", figures
 
 
 def roles_of(kafka):
@@ -145,13 +141,11 @@ def roles_of(kafka):
 
 def frozen_brokers(cluster, kafka, arrivals, start, leaders):
     topics = Topics(kafka.address, "moorage.")
-    print("| The frozen broker is | Longest wait of a pod | Longest time without a binding |\n| --- | --- | --- |")
-    row("None", *undisturbed(arrivals))
+    yield "None", undisturbed(arrivals)
     frozen = None
     # A broker that has just come back leads nothing, so the last to be frozen is then a mere follower.
     for role in (*roles_of(kafka), "follower"):
-        roles = roles_of(kafka)
-        frozen = roles.get(role, frozen)
+        frozen = roles_of(kafka).get(role, frozen)
         process = kafka.nodes[frozen].process
         try:
             with arrivals.measuring() as figures:
@@ -159,7 +153,7 @@ def frozen_brokers(cluster, kafka, arrivals, start, leaders):
                 sleep(FREEZE)
         finally:
             process.send_signal(signal.SIGCONT)
-        row(", ".join(name for name, node in roles.items() if node == frozen) or "a follower", *figures)
+        yield f"The {role} is frozen", figures
         wait_for(lambda: len(topics.partitions("state")[0]["isr"]) == 3, 120, "the broker to catch up", pause=1)
         undisturbed(arrivals)
 
@@ -179,11 +173,24 @@ def measure(brokers, disturb):
             return cluster.start(*([each] for each in services), kafka=kafka.address, scheduler=DEFAULT_ELECTION)
 
         leaders = {service: each.wait_deciding() for service, each in zip(SERVICES, start(*SERVICES), strict=True)}
-        disturb(cluster, kafka, Arrivals(cluster), start, leaders)
+        yield from disturb(cluster, kafka, Arrivals(cluster), start, leaders)
         assert Checks(plane.api).problems() == []
+
+
+def cell(runs, figure):
+    seconds = [each[figure] for each in runs if figure in each]
+    return f"{median(seconds):.1f} s ({max(seconds):.1f})" if seconds else ""
 
 
 def main(options):
     for name in options.cases_of(CASES):
-        measure(*CASES[name])
-        print()
+        runs = {}
+        for _ in range(options.rounds):
+            for event, figures in measure(*CASES[name]):
+                progress(event, figures)
+                runs.setdefault(event, []).append(figures)
+        table(
+            f"Median of {options.rounds}, and in brackets the worst.",
+            ["Event", "Until the standby is deciding", "Longest wait of a pod", "Longest time without a binding"],
+            ([event, *(cell(each, key) for key in ("takeover", "wait", "stall"))] for event, each in runs.items()),
+        )
