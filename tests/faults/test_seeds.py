@@ -22,6 +22,8 @@ RARE = (
     2047,
     # Deferred work is no longer waiting for its fellows, and a pod of lower priority is proposed for its node.
     2290,
+    # A victim is found stuck in the very step that has a proposal which counts on its quota.
+    2536,
     # The log is rolled back, and grows to just the offset that a scorer had read.
     4414,
 )

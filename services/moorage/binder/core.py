@@ -103,7 +103,8 @@ class Binder(Core[ToBinder | Written]):
                 advance(now)
 
             # 4. Commit new decisions.
-            self._proposals.decide(now)
+            if not self._admissions.has_found_stuck:
+                self._proposals.decide(now)
 
         records = self._books.with_accounts(self._txn.take(), now)
         can_wait = bool(records) and all(map(self._cleanup.can_wait, records))

@@ -59,6 +59,8 @@ class Admissions:
         self._nodes = state.nodes.follow()
         self._releases = state.released_queues.follow(), state.cohorts.follow(), ledger.budgets.changed.follow()
         self._due: dict[str, None] = {}
+        # Whether this step has found a victim stuck. The ledger counts on its quota until that is on the log.
+        self.has_found_stuck = False
         self.notes = self._arriving.notes
         self.request_errors = self._requests.errors
         self.timers = Timers()
@@ -67,6 +69,7 @@ class Admissions:
     def folded(self) -> None:
         """Forgets the quota that the last step assumed, since its records are in the State now."""
         self._charging.folded()
+        self.has_found_stuck = False
 
     def catch_up(self, now: float) -> bool:
         """Records what has happened without the binder. If it returns True, that must be committed first."""
@@ -137,6 +140,7 @@ class Admissions:
         stuck = bool(on_nodes) and all(uid in self._state.overdue for pods in on_nodes.values() for uid in pods)
         if changed is admission and stuck == admission.stuck and not admission.unplaced:
             return admission
+        self.has_found_stuck |= stuck and not admission.stuck
         return replace(lifecycle.without_slots(changed), stuck=stuck)
 
     def _run(self, workload: Workload, admission: Admission, on_nodes: OnNodes, now: float) -> Admission | Deadline:
