@@ -26,6 +26,8 @@ RARE = (
     2536,
     # The log is rolled back, and grows to just the offset that a scorer had read.
     4414,
+    # A late pod has succeeded, and the slot that it left is all that keeps its fellow off the node.
+    6018,
 )
 ROOT = Path(__file__).parents[2]
 

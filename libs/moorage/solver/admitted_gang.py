@@ -65,11 +65,12 @@ class AdmittedGang(Gang):
                 few = slot_map_of(state, admission, index, own) if within_slots and not grant.topology else None
                 pods = filter(None, map(own, workload.pods.where(is_unfinished)))
                 self.slot_maps[index] = few or SlotMap(state, cluster.occupants, grant, slots, pods)
+        self._finished = {index: FinishedRanks(workload, admission.grants[index]) for index in self.slot_maps}
         # Its positions, in order. A stand-in has no pod.
         self._members: dict[PodRank, Pod | None] = {}
         for index in self.slot_maps:
             pods_due = [state.pods[uid] for uid in pod_sets[index].pods]
-            ranked = self._ranked(index, pods_due, FinishedRanks(workload, admission.grants[index]))
+            ranked = self._ranked(index, pods_due, self._finished[index])
             self._members |= {PodRank(index, rank): ranked[rank] for rank in sorted(ranked)}
         self.pod_ranks, self._real = list(self._members), list(self._members.values())
         # The uid of each pod that is here, by position.
@@ -121,6 +122,11 @@ class AdmittedGang(Gang):
         vacant = (rank for rank in slot_map.planned if rank not in slot_map.occupied)
         return {rank: slot_map.planned[rank] for rank in vacant if PodRank(index, rank) not in self._members}
 
+    def late_slots(self, index: int) -> dict[int, str]:
+        """Those of the vacant slots that are kept for late pods. No pod will come for a rank that has succeeded."""
+        is_late, finished = self.slot_maps[index].is_late, self._finished[index]
+        return {rank: node for rank, node in self.vacant_slots(index).items() if is_late(rank) and rank not in finished}
+
     def _ranked(self, index: int, pods: list[Pod], finished: FinishedRanks) -> dict[int, Pod | None]:
         slot_map, ranked = self.slot_maps[index], dict[int, Pod | None]()
         if self.all_or_none:
@@ -140,8 +146,7 @@ class AdmittedGang(Gang):
         cluster, names, kept = self.placer.cluster, set[str](), Counter[tuple[str, str]]()
         for index in self.involved:
             names.add(name := self.grants[index].pod_set_name)
-            is_late = self.slot_maps[index].is_late
-            kept.update((name, node) for rank, node in self.vacant_slots(index).items() if is_late(rank))
+            kept.update((name, node) for node in self.late_slots(index).values())
         for id, group in cluster.state.vacant_slots.members(self._admission.id).items():
             if group.pod_set_name in names and id in cluster.occupants:
                 kept[group.pod_set_name, group.node] -= 1

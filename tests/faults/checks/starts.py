@@ -51,11 +51,16 @@ def has_turn(view, workload):
 def _sure_head(view, queue):
     """Its id, or None if the log has yet to show whether a ResourceQuota stops the first workload."""
     heads = view.possible_heads(queue)
+    refusals = (each for each in view.facts["refusal"].values() if each.get("clusterQueue") == queue)
+    if any("overBudget" in each and "could never fit" in each["message"] for each in refusals):
+        # A flavor that could never hold a workload is not tested against budgets. So even if no budget could cover it,
+        # it may block its queue, as any head that can never fit does.
+        return None
     if len(heads) < 2:
         return next((each.id for each in heads), None)
     if may_be_stopped(view, heads[0]):
         return None
-    stopped = "ResourceQuota" in view.jobs[heads[0].id].get("waiting", "")
+    stopped = "ResourceQuota" in view.jobs.get(heads[0].id, {}).get("waiting", "")
     return heads[1].id if stopped and resource_quotas.fewest(view, heads[0]) > resource_quotas.room(view) else None
 
 

@@ -58,8 +58,10 @@ def _with_moved_slots(gang: AdmittedGang, admission: Admission, layout: Layout) 
         placed = {
             gang.pod_ranks[each].rank: node for each, node in layout.items() if gang.pod_ranks[each].pod_set == index
         }
-        late = {rank: node for rank, node in gang.vacant_slots(index).items() if slot_map.is_late(rank)}
-        nodes, shape = late | slot_map.occupied | placed, flavored(admission.slots[index].shape, grant)
+        nodes, shape = (
+            gang.late_slots(index) | slot_map.occupied | placed,
+            flavored(admission.slots[index].shape, grant),
+        )
         lifted: dict[str, list[str]] = {}
         for id, group in gang.slots.items():
             if group.pod_set_name == grant.pod_set_name:
