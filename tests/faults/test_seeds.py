@@ -28,6 +28,8 @@ RARE = (
     4414,
     # A late pod has succeeded, and the slot that it left is all that keeps its fellow off the node.
     6018,
+    # Two Jobs and a pod in no queue evict each other in a circle, by queue order and by pod priority.
+    6389,
 )
 ROOT = Path(__file__).parents[2]
 

@@ -76,6 +76,8 @@ class Running:
     usage: dict = field(default_factory=dict)
     queued_at: float = 0.0
     preemptions: int = 0
+    # The lowest among its pods. It counts only if it has been preempted.
+    pod_priority: int = 0
     protected: bool = False
 
     def __repr__(self):

@@ -78,13 +78,16 @@ class Policy:
             return False
         if victim.queue != pending.queue and not self._borrows(victim, self._before, for_quota_only=False):
             return False
+        circling = min(victim.preemptions, pending.preemptions) >= 2
+        if circling and any(shape.priority < victim.pod_priority for shape in pending.shapes):
+            return False
         lower = victim.priority < pending.priority
         lower_or_newer = lower or (victim.priority == pending.priority and victim.queued_at > pending.queued_at)
         return {
             "Never": False,
             "LowerPriority": lower,
             "LowerOrNewerEqualPriority": lower_or_newer,
-            "Any": lower_or_newer or min(victim.preemptions, pending.preemptions) < 2,
+            "Any": lower_or_newer or not circling,
         }[self._queue.within if victim.queue == pending.queue else self._queue.reclaim]
 
     def _borrows(self, victim, usage, for_quota_only):

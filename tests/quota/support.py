@@ -126,6 +126,7 @@ class Books:
             id=workload.id,
             attempt=0,
             preemptions=workload.preemptions,
+            pod_priority=workload.pod_priority,
             namespace="default",
             local_queue=workload.cluster_queue,
             cluster_queue=workload.cluster_queue,

@@ -234,6 +234,16 @@ def test_between_two_that_have_both_been_preempted_twice_reclaiming_goes_by_prio
     assert books.victims("x", priority=priority, preempted=times[1]) == victims
 
 
+@pytest.mark.parametrize(
+    ("times", "pod_priority", "victims"),
+    [((1, 9), 0, ["w"]), ((9, 1), 0, ["w"]), ((2, 2), 4, None), ((2, 2), 5, ["w"])],
+)
+def test_between_two_that_have_both_been_preempted_twice_higher_pods_are_spared(times, pod_priority, victims):
+    books = Books(queue("x", 1, within="LowerPriority"))
+    books.run("w", "x", preempted=times[0], spec={"priority": 5})
+    assert books.victims("x", priority=1, preempted=times[1], spec={"priority": pod_priority}) == victims
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_every_plan_passes_the_recheck_with_any_further_victims_that_the_rules_accept(seed):
     random = Random(seed)

@@ -175,8 +175,9 @@ class Admission(Fact, frozen=True, kw_only=True, tag="admission"):
     default_seconds: int = 0
     # Until its ProvisioningRequests are provisioned: one that it waits for, and the latest word on it.
     waits_for_request: str = ""
-    # How often it had been preempted before.
+    # How often it had been preempted before, and the lowest priority of its pods. They end circles of evictions.
     preemptions: int = 0
+    pod_priority: int = 0
     # Deadlines run from here: when it stopped being a reservation, or was adopted.
     active_since: float = 0.0
     # Members of a pod group that have succeeded, and whose quota has been given back.

@@ -37,6 +37,7 @@ def admission_of(
         local_queue=pending.shape.local_queue,
         cluster_queue=queue,
         priority=pending.priority,
+        pod_priority=pending.pod_priority,
         queued_at=pending.default_order.queued_at,
         at=now,
         active_since=now,

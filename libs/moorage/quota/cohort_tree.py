@@ -43,6 +43,8 @@ class Charged(NamedTuple):
     state: ChargeState
     # True for a reservation, whose quota is promised but not in use yet.
     reserved: bool = False
+    # The lowest among its pods.
+    pod_priority: int = 0
 
 
 class FairShare(NamedTuple):

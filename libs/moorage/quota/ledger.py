@@ -294,8 +294,9 @@ class Ledger:
         state = ChargeState.STUCK if admission.stuck else state
         queue, preemptions = admission.cluster_queue, admission.preemptions
         order = admission.priority, -admission.at, id
+        reserved, pod_priority = has_victims(admission), admission.pod_priority
         self._cache.charge(
-            Charged(*order, queue, admission.queued_at, usage, preemptions, state, has_victims(admission))
+            Charged(*order, queue, admission.queued_at, usage, preemptions, state, reserved, pod_priority)
         )
 
     def _charges_of(self, plan: Plan) -> list[Charged]:

@@ -60,7 +60,8 @@ class ReservedQuota:
         return trial
 
 
-def as_charged(holder: PendingWorkload, usage: Usage) -> Charged:
-    """The holder as a victim, if it had started."""
-    order, queued_at = (holder.priority, 0.0, holder.id), holder.default_order.queued_at
-    return Charged(*order, holder.cluster_queue, queued_at, usage, holder.preemptions, ChargeState.ADMITTED)
+def as_charged(workload: PendingWorkload, usage: Usage, at: float = 0.0) -> Charged:
+    """The workload as a victim, if it had been admitted at this time."""
+    order, queued_at = (workload.priority, -at, workload.id), workload.default_order.queued_at
+    queue, state = workload.cluster_queue, ChargeState.ADMITTED
+    return Charged(*order, queue, queued_at, usage, workload.preemptions, state, pod_priority=workload.pod_priority)

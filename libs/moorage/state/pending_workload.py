@@ -161,6 +161,11 @@ class PendingWorkload(Struct, frozen=True):
         """Its priority in the queue, which may differ from that of its pods."""
         return -self.node_order.default.negated_priority
 
+    @property
+    def pod_priority(self) -> int:
+        """The lowest among its pods."""
+        return min(each.shape.priority for each in self.pod_sets)
+
     def takes(self, plan: Plan) -> bool:
         """True if the plan gives each of its pod sets a number of pods that it can start with."""
         return len(plan.shares) == len(self.pod_sets) and all(

@@ -277,6 +277,7 @@ class View:
                 amounts_of(each),
                 each["queuedAt"],
                 each.get("preemptions", 0),
+                each.get("podPriority", 0),
             )
             running.append(Running(id, tuple(pods.pop(id, ())), *terms, protected="stuck" in each))
         for id, placed in pods.items():

@@ -13,9 +13,9 @@ from moorage.query.estimates.runs import Run
 from moorage.query.estimates.spending import Spending
 from moorage.quota.admission_filters import Filters
 from moorage.quota.cohort_cache import CohortCache
-from moorage.quota.cohort_tree import Charged, ChargeState
 from moorage.quota.namespaces.room import fewest
 from moorage.quota.preemption.policy import VictimOrders
+from moorage.quota.reserved import as_charged
 from moorage.state.pending.resource_quotas import units
 from moorage.state.pending_workload import PendingWorkload
 from moorage.state.policy.views import as_running
@@ -60,9 +60,8 @@ class Future:
 
     def run_of(self, workload: PendingWorkload, option: Option, found: Found, start: float) -> Run:
         run = Run(workload.id, start, start + workload.lasts, *found, workload=workload)
-        if queue := workload.cluster_queue:
-            order, queued_at = (workload.priority, -start, workload.id), workload.default_order.queued_at
-            run.charged = Charged(*order, queue, queued_at, option.usage, workload.preemptions, ChargeState.ADMITTED)
+        if workload.cluster_queue:
+            run.charged = as_charged(workload, option.usage, start)
         if workload.pod_use:
             pods = units(workload.pod_sets, option.grants[0].count)
             run.use = {key: value * pods for key, value in workload.pod_use.items()}

@@ -219,4 +219,5 @@ class Present:
 def _charged(admission: Admission, state: ChargeState) -> Charged:
     usage = {key: value for key, value in usage_of(admission.grants).items() if value}
     order = admission.priority, -admission.at, admission.id
-    return Charged(*order, admission.cluster_queue, admission.queued_at, usage, admission.preemptions, state)
+    queue, queued_at = admission.cluster_queue, admission.queued_at
+    return Charged(*order, queue, queued_at, usage, admission.preemptions, state, pod_priority=admission.pod_priority)

@@ -80,9 +80,11 @@ def outranks_in_queue(spec: ClusterQueueSpec, workload: PendingWorkload, other: 
 def _passes(policy: str, workload: PendingWorkload, victim: Charged) -> bool:
     if policy == "Never":
         return False
-    if victim.priority < workload.priority:
-        return True
-    if policy == "Any" and min(workload.preemptions, victim.preemptions) < _LOOP_THRESHOLD:
+    may_be_circling = workload.preemptions >= _LOOP_THRESHOLD and victim.preemptions >= _LOOP_THRESHOLD
+    if may_be_circling and victim.pod_priority > workload.pod_priority:
+        # A pod in no queue whose priority lies between theirs can evict this workload, and be evicted by the victim.
+        return False
+    if victim.priority < workload.priority or (policy == "Any" and not may_be_circling):
         return True
     newer = victim.priority == workload.priority and victim.queued_at > workload.default_order.queued_at
     return newer and policy != "LowerPriority"

@@ -92,7 +92,8 @@ class Traits(NamedTuple):
     # None for pods in no queue.
     cluster_queue: str | None
     ordered_local_queue: str
-    preemptions: int
+    # How often they have been preempted, and if ever, their pod priority. Both can limit whom they may evict.
+    preemptions: tuple[int, int]
     # The resources that it is charged for, and those that nodes must have. There are none of the latter unless nodes
     # refused it.
     charged: tuple[str, ...]
@@ -150,7 +151,7 @@ def classify(workload: PendingWorkload, refusal: Refusal) -> tuple[Traits, Entry
     traits = Traits(
         workload.cluster_queue if queued else None,
         workload.ordered_local_queue,
-        workload.preemptions,
+        (workload.preemptions, workload.pod_priority if workload.preemptions else 0),
         charged,
         counted,
         len(pod_sets) > 1,
