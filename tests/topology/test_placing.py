@@ -2,6 +2,7 @@
 
 import pytest
 
+from moorage.solver.clearing import Clearing
 from tests.placement.support import scheduler_config
 from tests.simulator.support import (
     GPU,
@@ -20,7 +21,20 @@ from tests.simulator.support import (
     storage_class,
     volume,
 )
-from tests.topology.support import BLOCK, HOST, RACK, asking, gang, host, hosts, racked_queues, ranked, topology
+from tests.topology.support import (
+    BLOCK,
+    HOST,
+    OURS,
+    RACK,
+    Bench,
+    asking,
+    gang,
+    host,
+    hosts,
+    racked_queues,
+    ranked,
+    topology,
+)
 
 QUOTA = {"cpu": 1000, GPU: 1000}
 OWN = {"labelSelector": {"matchLabels": {"app": "j"}}}
@@ -289,6 +303,27 @@ def test_nobody_is_evicted_if_no_rack_can_be_cleared():
 def test_nobody_is_evicted_for_a_preference():
     found = evicted(hosts("a1x a1y a2x"), small("a", "a1x"), urgent(2, asking(preferred=RACK)))
     assert found == (["a1y", "a2x"], [])
+
+
+def test_full_nodes_with_no_victim_are_not_priced(monkeypatch):
+    priced, obstacles = set(), Clearing.obstacles
+
+    def noting(self, shape, node, *rest):
+        priced.add(node)
+        return obstacles(self, shape, node, *rest)
+
+    monkeypatch.setattr(Clearing, "obstacles", noting)
+    bench = Bench(*racked_queues(), *hosts("a1x a1y"))
+    bench.run("low", 0, ["a1x"], 8)
+    # So many nodes that the search does not go on to try every layout.
+    for index in range(200):
+        bench.see(host(f"b{index}"))
+        bench.run(f"high-{index}", 9, [f"b{index}"], 8)
+    bench.adopt()
+    bench.see(gang("j", 2, asking(RACK), priority_class="p5", template=OURS, spec={"suspend": True}))
+    [workload] = bench.state.pending
+    [proposal] = bench.work(workload, bench.cores()[:2])
+    assert (sorted(proposal.nodes), proposal.plan.victims, priced) == (["a1x", "a1y"], ("uid-low",), {"a1x", "a1y"})
 
 
 def test_each_slice_gets_a_rack_cleared():

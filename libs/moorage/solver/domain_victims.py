@@ -108,11 +108,13 @@ class _Market:
         # Whether a victim is paid for in equal parts by its nodes, or in full by each. Each suits some racks.
         self._shared = True
         self._saw_a_gang = False
+        self._within_reach: dict[Group, dict[str, int]] = {}
         self._offers: dict[tuple[Group, bool], dict[str, list[_Offer]]] = {}
         self._sizes = Counter(chain(*self._ties.cells))
         self._room: dict[Cell, Counter[Path]] = {}
 
     def cheapest_layouts(self) -> list[Layout]:
+        self._within_reach = {group: costs.room_within_reach() for group, costs in self._costs.items()}
         starts, (first, *others) = list(self._choices(self._pod_sets[0])), self._pod_sets
         if self._saw_a_gang:
             self._shared = False
@@ -184,7 +186,7 @@ class _Market:
     def _offers_for(self, positions: Sequence[int]) -> dict[str, list[_Offer]]:
         group, team = self._planner.group_of[positions[0]], self._ties.team_of[positions[0]]
         most = min(self._planner.most_on_a_node(team, group), len(positions)) if team else len(positions)
-        limits = {node: min(pods, most) for node, pods in self._costs[group].room_when_empty()}
+        limits = {node: min(pods, most) for node, pods in self._within_reach[group].items()}
         placed = {node: self._price(group, node, limits[node]) for node in self._gang.layout.values() if node in limits}
         known = self._offers.setdefault((group, self._shared), {})
         for node in limits:

@@ -62,6 +62,21 @@ class NodeCosts:
         names = self._placer.cluster.table.names
         return ((names[row], self._copies[row]) for row in self._rows)
 
+    def room_within_reach(self) -> dict[str, int]:
+        """As `room_when_empty`, but it may leave out nodes that are too full and have no victim.
+
+        In a shared cluster that is most of them. Where victims outnumber nodes, listing them would save no time.
+        """
+        room, cluster = dict(self.room_when_empty()), self._placer.cluster
+        of_victims = [node for _, node in islice(self._victims.nodes_by_rank(), len(room))]
+        if len(of_victims) == len(room):
+            return room
+        filters = [each for each in self._placer.program(self._group.shape).filters if each.reason.resource]
+        with_room = (cluster.table.names[row] for row in kernel.rows_of(self._placer.sweep.copies(filters, 1)[0]))
+        of_leaving = (occupant.node for id in cluster.leaving if (occupant := cluster.occupants.get(id)))
+        reached = {*of_victims, *with_room, *of_leaving}
+        return {node: pods for node, pods in room.items() if node in reached}
+
     def cheapest(self) -> str:
         """The node that looks best for the group's next pod, or ""."""
         self._price_enough()
