@@ -4,11 +4,14 @@ import asyncio
 import math
 from collections import defaultdict, deque
 from contextlib import asynccontextmanager, nullcontext
+from contextvars import ContextVar
+from unittest.mock import patch
 
 from moorage.bus.kafka.writer import SECONDS_BETWEEN_TRANSACTIONS
 from moorage.bus.memory import Inbox
 from moorage.bus.port import InDoubt, LogReset, Page, share
 from moorage.events.records import Epoch
+from moorage.runtime.leadership import Term
 from tests.faults.broker import TRANSACTION_TIMEOUT, Cursor
 
 PARTITIONS = 12
@@ -17,6 +20,20 @@ LOOK_BACK = {"nominations": 5, "requests": 1, "proposals": 5}
 SESSION = 6
 # Far fewer than a real batch holds, so that transactions stay common.
 ONE_BATCH = 2
+
+# The offset that the service in this task had read to at its latest step.
+_read_at_step = ContextVar("read_at_step", default=math.inf)
+
+
+def noting_steps():
+    """A writer reads on during the pause before a commit, but its decisions can only be held to what the step saw."""
+    step = Term._step
+
+    def noted(self, core):
+        _read_at_step.set(self._log.reached)
+        return step(self, core)
+
+    return patch.object(Term, "_step", noted)
 
 
 class WorkTopics:
@@ -134,7 +151,7 @@ class Producer:
 
     async def commit(self, records):
         bus, process = self._bus, self._bus.process
-        read, losses = None if process.misled else process.read, bus.broker.losses
+        read, losses = None if process.misled else min(process.read, _read_at_step.get()), bus.broker.losses
         await process.reach("before a commit")
         transaction = await asyncio.shield(bus.loop.spawn(self._land(records, read, losses)))
         await process.reach("after a commit")

@@ -27,7 +27,7 @@ from moorage.simulator.assembly import Cluster
 from tests.faults.autoscaling import FAILING_REQUESTS, ShakyAutoscaler, ask_by_request
 from tests.faults.broker import Broker
 from tests.faults.budgets import BUDGETS, DECAYED_USAGE, add_budgets, share_by_usage
-from tests.faults.bus import Bus, WorkTopics
+from tests.faults.bus import Bus, WorkTopics, noting_steps
 from tests.faults.changes import Changes, make_one
 from tests.faults.checks import Checks, Violation
 from tests.faults.checks.plain import LONGEST_GRACE
@@ -204,6 +204,7 @@ class Simulation:
         try:
             with (
                 patch.object(Estimating, "_give_up", _raise_again),
+                noting_steps(),
                 asyncio.Runner(loop_factory=lambda: self.loop) as runner,
             ):
                 runner.run(self._until_failure())

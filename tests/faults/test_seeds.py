@@ -18,6 +18,8 @@ SEEDS = range(40)
 RARE = (
     # An estimate has work start at once that does not.
     761,
+    # A Job is held while its admission waits out the pause between two commits.
+    769,
     # Work is proposed for a ResourceQuota's last room, which work that is several places ahead of it then wants.
     2047,
     # Deferred work is no longer waiting for its fellows, and a pod of lower priority is proposed for its node.
